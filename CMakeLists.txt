@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.20)
+project(steppe VERSION 0.1.0 LANGUAGES CXX)
+
+option(STEPPE_PYTHON "Build the Python extension" OFF)
+option(STEPPE_TESTS "Build the C++ tests" OFF)
+option(STEPPE_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# Only the kernels gain from -O3, and they ask for it themselves.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+add_library(steppe_warnings INTERFACE)
+target_compile_options(steppe_warnings INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Wno-psabi
+  $<$<BOOL:${STEPPE_WERROR}>:-Werror>)
+
+find_package(Threads REQUIRED)
+add_subdirectory(src/cpu/simd)
+
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER engine_sources EXCLUDE REGEX "/src/cpu/simd/")
+add_library(steppe STATIC ${engine_sources})
+add_library(steppe::steppe ALIAS steppe)
+target_include_directories(steppe PUBLIC include PRIVATE src)
+target_link_libraries(steppe PRIVATE steppe_simd steppe_warnings Threads::Threads)
+
+if(STEPPE_PYTHON)
+  add_subdirectory(python)
+endif()
+if(STEPPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

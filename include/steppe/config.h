@@ -1,0 +1,56 @@
+// Process-wide settings, and counts of the work done.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace steppe::config {
+
+// The pool's size: STEPPE_THREADS, else what the CPU affinity and the cgroup quota allow.
+int threads();
+// Programs compiled from now on use this many, from 1 to 1,024.
+void set_threads(int count);
+
+// The instruction set in use: STEPPE_ISA, else the best one available.
+std::string isa();
+// Those that this build and this CPU both have, best first.
+std::vector<std::string> available_isas();
+// Programs compiled from now on use it. Throws ValueError if it is not available.
+void set_isa(const std::string& name);
+
+// Runs programs on the reference interpreter: unoptimised, slow, and the oracle for the compiler.
+bool reference_mode();
+void set_reference_mode(bool on);
+
+// Totals since the process began. They do not depend on timing.
+struct Counters {
+  std::int64_t traces = 0;
+  std::int64_t programs_compiled = 0;
+  std::int64_t programs_run = 0;
+  // Two for each multiply-add of a matrix product. A cond counts its costlier branch.
+  std::int64_t product_flops = 0;
+  // Results written by all other kernels, in elements.
+  std::int64_t elements = 0;
+};
+Counters counters();
+
+// The program that ran last, as text, and the workspace that it needs.
+std::string last_program();
+std::int64_t last_workspace_bytes();
+
+// The fused multiply-add rate of all the pool's threads, measured now, in FLOP/s.
+double measure_peak_flops(bool double_precision = false);
+
+// Lets a language binding stay responsive while the engine works or waits.
+struct Host {
+  // Calls its argument with the host's own lock released.
+  void (*run_unlocked)(const std::function<void()>&) = nullptr;
+  // Called on the calling thread about every 50 ms, inside run_unlocked, and never after a step's
+  // first write to a variable. It may throw to abandon the step.
+  void (*check_interrupt)() = nullptr;
+};
+void set_host(const Host& host);
+
+}  // namespace steppe::config

@@ -1,0 +1,49 @@
+// The exceptions that steppe raises. Each message names the op and the offending values.
+#pragma once
+
+#include <stdexcept>
+
+namespace steppe {
+
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Shapes that do not fit an op's rule.
+class ShapeError : public Error {
+ public:
+  using Error::Error;
+};
+
+// An axis outside a tensor's rank, or one given twice.
+class AxisError : public Error {
+ public:
+  using Error::Error;
+};
+
+// A dtype that an op does not take.
+class DTypeError : public Error {
+ public:
+  using Error::Error;
+};
+
+// An index outside its axis. One held in a tensor is found when a result is read.
+class IndexError : public Error {
+ public:
+  using Error::Error;
+};
+
+// Any other argument or setting that is not allowed.
+class ValueError : public Error {
+ public:
+  using Error::Error;
+};
+
+// The value of a tensor was needed while it stood for any value, or after its trace had ended.
+class TraceError : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace steppe

@@ -1,0 +1,48 @@
+// Recording a function once and replaying it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "steppe/tensor.h"
+
+namespace steppe {
+
+namespace runtime {
+class Replay;
+}
+
+// A function recorded for arguments of fixed shapes and dtypes. It keeps the outer tensors that
+// it used, and reads its variables afresh on every call.
+class Trace {
+ public:
+  // Calls `fn` once on symbolic arguments. Its assignments are recorded, not carried out.
+  Trace(const TensorFunction& fn, const std::vector<TensorSpec>& arguments);
+
+  // Under a tape or another trace, records the ops again. Elsewhere it runs the compiled program,
+  // which has finished when it returns; if it throws, no variable has changed.
+  Tensors operator()(const Tensors& arguments) const;
+
+  const std::vector<TensorSpec>& arguments() const;
+  std::vector<TensorSpec> results() const;
+  // True if `fn` made a variable. Such a trace may hold set-up work: use it once, then trace again.
+  bool made_variables() const;
+  // The compiled program as text.
+  std::string dump() const;
+
+  // For the engine's own use.
+  runtime::Replay& replay() const { return *replay_; }
+
+ private:
+  std::shared_ptr<runtime::Replay> replay_;
+};
+
+// Wraps `fn` so that it is traced once for each set of argument shapes and dtypes.
+TensorFunction function(TensorFunction fn);
+
+// True while this thread records the body of a Trace, a scan or a cond.
+bool is_tracing();
+
+}  // namespace steppe

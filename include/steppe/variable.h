@@ -1,0 +1,60 @@
+// Variables: the only state that programs change.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "steppe/tensor.h"
+
+namespace steppe {
+
+namespace graph {
+struct VariableState;
+}
+
+// A handle: copies name the same variable. Its shape and dtype are fixed.
+class Variable {
+ public:
+  // Computes `initial` now, so it may not be symbolic. Tapes watch trainable variables unasked.
+  explicit Variable(const Tensor& initial, bool trainable = true);
+  explicit Variable(std::shared_ptr<graph::VariableState> state) : state_(std::move(state)) {}
+
+  const TensorSpec& spec() const;
+  DType dtype() const { return spec().dtype; }
+  const Shape& shape() const { return spec().shape; }
+  bool trainable() const;
+  void set_trainable(bool trainable) const;
+
+  // The value at this point of the program. Later assignments leave the result as it is.
+  Tensor value() const;
+  operator Tensor() const { return value(); }  // NOLINT(google-explicit-constructor)
+
+  // Records an assignment, which is carried out at the next read of any tensor. The value must
+  // have the variable's shape and dtype. No gradient flows through an assignment.
+  void assign(const Tensor& value) const;
+  void assign_add(const Tensor& delta) const;
+  void assign_sub(const Tensor& delta) const;
+
+  bool is(const Variable& other) const { return state_ == other.state_; }
+  // For the engine's own use.
+  const std::shared_ptr<graph::VariableState>& state() const { return state_; }
+
+ private:
+  std::shared_ptr<graph::VariableState> state_;
+};
+
+// While it lives, this thread's ops and assignments are outside every open trace and tape.
+// Use it to make a variable's initial value in the middle of a trace.
+class InitScope {
+ public:
+  InitScope();
+  ~InitScope();
+  InitScope(const InitScope&) = delete;
+  InitScope& operator=(const InitScope&) = delete;
+
+ private:
+  struct Suspended;
+  std::unique_ptr<Suspended> suspended_;
+};
+
+}  // namespace steppe

@@ -1,0 +1,83 @@
+// The names of the primitives. Each one's rules are in graph/primitives/.
+#pragma once
+
+#include <cstdint>
+
+namespace steppe::graph {
+
+enum class Op : std::uint8_t {
+  // Sources.
+  Parameter,
+  Data,
+  Constant,
+  Iota,
+  // Element-wise. All operands have the result's shape.
+  Cast,
+  Neg,
+  Abs,
+  Sign,
+  Exp,
+  Expm1,
+  Log,
+  Log1p,
+  Tanh,
+  Sigmoid,
+  Erf,
+  Sqrt,
+  Sin,
+  Cos,
+  Floor,
+  Round,
+  Not,
+  Add,
+  Sub,
+  Mul,
+  Div,
+  FloorDiv,
+  Mod,
+  Pow,
+  Max,
+  Min,
+  Atan2,
+  Equal,
+  NotEqual,
+  Less,
+  LessEqual,
+  And,
+  Or,
+  Xor,
+  ShiftLeft,
+  ShiftRight,
+  Select,
+  RandomBits,
+  // Views of one operand.
+  Identity,
+  Broadcast,
+  Reshape,
+  Transpose,
+  Slice,
+  // The rest.
+  Concat,
+  Pad,
+  Reduce,
+  ArgMax,
+  Cumsum,
+  ArgSort,
+  Dot,
+  Gather,
+  Scatter,
+  // Several results, each picked out by a Result node.
+  Scan,
+  Cond,
+  RowBlocks,
+  CustomGradient,
+  Result,
+};
+
+inline constexpr int kOpCount = static_cast<int>(Op::Result) + 1;
+
+constexpr bool is_elementwise(Op op) { return op >= Op::Cast && op <= Op::RandomBits; }
+constexpr bool is_view(Op op) { return op >= Op::Identity && op <= Op::Slice; }
+constexpr bool has_several_results(Op op) { return op >= Op::Scan && op <= Op::CustomGradient; }
+
+}  // namespace steppe::graph
