@@ -1,0 +1,68 @@
+# Development builds. They live in build/ and .venv/; users install with pip instead.
+
+PYTHON ?= python3
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+CMAKE_FLAGS ?=
+
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+# Two builds of one folder at a time would corrupt it.
+LOCKED := $(if $(shell command -v flock),flock build/.lock)
+LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+DEVELOP := $(BIN)/python python/develop.py
+CXX_FILES = $(shell find include src python/bindings tests/cpp -name '*.h' -o -name '*.cpp')
+CXX_SOURCES = $(filter-out tests/% src/cpu/simd/%,$(filter %.cpp,$(CXX_FILES)))
+
+.PHONY: build test test-cpp test-python demo bench lint format clean
+
+build: build/build.ninja
+	$(LOCKED) cmake --build build --parallel $(JOBS) --target steppe_python
+	@$(LOCKED) $(DEVELOP) link build/python/steppe
+
+test: test-cpp test-python
+
+test-cpp: build/build.ninja
+	@$(LOCKED) cmake -B build -DSTEPPE_TESTS=ON > /dev/null || { \
+	  $(LOCKED) cmake -B build -DSTEPPE_TESTS=OFF > /dev/null; \
+	  echo "The C++ tests need GoogleTest: install libgtest-dev, gtest-devel or googletest."; \
+	  exit 1; }
+	$(LOCKED) cmake --build build --parallel $(JOBS)
+	ctest --test-dir build --output-on-failure --parallel $(JOBS)
+
+test-python: build .venv/.has-test
+	pytest
+
+demo: build .venv/.has-demo
+	$(BIN)/python examples/demo.py
+
+bench: build
+	$(BIN)/python bench/compare.py
+
+lint: build .venv/.has-dev
+	clang-format --dry-run --Werror $(CXX_FILES)
+	ruff format --check
+	ruff check
+	mypy
+	printf '%s\n' $(CXX_SOURCES) | xargs -P $(JOBS) -n 4 clang-tidy -p build --quiet
+
+format: .venv/.has-dev
+	clang-format -i $(CXX_FILES)
+	ruff check --fix-only --select I
+	ruff format
+
+clean:
+	rm -rf build python/steppe/_engine python/steppe/_engine.*.so
+
+build/build.ninja: | .venv/.has-build
+	@mkdir -p build
+	$(LOCKED) cmake -S . -B build -G Ninja -DSTEPPE_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(BIN)/python $(LAUNCHER) $(CMAKE_FLAGS)
+
+# Marks one group of pyproject.toml's requirements as installed.
+.venv/.has-%: pyproject.toml | .venv/bin/python
+	$(DEVELOP) install $*
+	@touch $@
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,22 @@
+// All of steppe's public interface.
+#pragma once
+
+#include "steppe/batches.h"
+#include "steppe/config.h"
+#include "steppe/control.h"
+#include "steppe/creation.h"
+#include "steppe/dtype.h"
+#include "steppe/error.h"
+#include "steppe/function.h"
+#include "steppe/indexing.h"
+#include "steppe/linalg.h"
+#include "steppe/manipulation.h"
+#include "steppe/math.h"
+#include "steppe/nn.h"
+#include "steppe/operand.h"
+#include "steppe/random.h"
+#include "steppe/recurrent.h"
+#include "steppe/reduction.h"
+#include "steppe/tape.h"
+#include "steppe/tensor.h"
+#include "steppe/variable.h"

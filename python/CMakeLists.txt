@@ -1,0 +1,24 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(_engine NB_STATIC NB_SUPPRESS_WARNINGS ${binding_sources})
+target_link_libraries(_engine PRIVATE steppe steppe_warnings)
+
+# The stub generator imports the module from a package that holds nothing else.
+set(package "${CMAKE_CURRENT_BINARY_DIR}/steppe")
+file(CONFIGURE OUTPUT "${package}/__init__.py" CONTENT "")
+set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+nanobind_add_stub(steppe_python
+  MODULE steppe._engine
+  RECURSIVE
+  OUTPUT_PATH "${package}"
+  OUTPUT "${package}/_engine/__init__.pyi"
+  PYTHON_PATH "${CMAKE_CURRENT_BINARY_DIR}"
+  DEPENDS _engine)
+
+install(TARGETS _engine LIBRARY DESTINATION steppe)
+install(DIRECTORY "${package}/_engine" DESTINATION steppe)
+install(FILES steppe_keras.pth _steppe_keras_hook.py DESTINATION .)

@@ -1,0 +1,46 @@
+"""The Makefile's steps that set up a checkout's virtual environment."""
+
+import filecmp
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+from pathlib import Path
+
+SOURCES = Path(__file__).resolve().parent
+
+
+def install(group: str) -> None:
+    """Installs the requirements of `build`, or those of one of the project's extras."""
+    settings = tomllib.loads((SOURCES.parent / "pyproject.toml").read_text())
+    if group == "build":
+        wanted = settings["build-system"]["requires"] + settings["project"]["dependencies"]
+    else:
+        wanted = settings["project"]["optional-dependencies"][group]
+    programs = {"build": ["cmake", "ninja"], "dev": ["clang-format", "clang-tidy"]}
+    wanted += [name for name in programs.get(group, []) if not shutil.which(name)]
+    pip = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+    subprocess.run([*pip, "install", "--quiet", *wanted], check=True)
+
+
+def link(built: str) -> None:
+    """Makes the sources importable, with the extension and the stubs from the folder `built`."""
+    for file in [*Path(built).glob("_engine.*.so"), *Path(built).glob("_engine/*.pyi")]:
+        _replace(file, SOURCES / "steppe" / file.relative_to(built))
+    # One file, as the hooks' lines need the path before them.
+    lines = [str(SOURCES), *(hook.read_text().strip() for hook in SOURCES.glob("*.pth"))]
+    Path(sysconfig.get_path("purelib"), "steppe_checkout.pth").write_text("\n".join(lines) + "\n")
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Copies by renaming: a process that has loaded the old library keeps running."""
+    if target.exists() and filecmp.cmp(source, target):
+        return
+    target.parent.mkdir(exist_ok=True)
+    Path(shutil.copy2(source, f"{target}.new")).replace(target)
+
+
+if __name__ == "__main__":
+    command, argument = sys.argv[1:]
+    {"install": install, "link": link}[command](argument)
