@@ -1,8 +1,9 @@
-// Products and norms.
+// Products, norms and decompositions.
 #pragma once
 
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "steppe/operand.h"
@@ -25,6 +26,9 @@ namespace linalg {
 // Without an order: the root of the sum of squares. The gradient is 0 where the norm is.
 Tensor norm(const Tensor& x, std::optional<double> order = {}, const Axes& axes = {},
             bool keepdims = false);
+
+// Q and R of each matrix, with LAPACK's signs. Q is square only if `complete`.
+std::pair<Tensor, Tensor> qr(const Tensor& x, bool complete = false);
 
 }  // namespace linalg
 }  // namespace steppe

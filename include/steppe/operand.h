@@ -23,8 +23,7 @@ class Operand {
   Operand(Tensor tensor);
   Operand(const Variable& variable) : Operand(variable.value()) {}
   template <class T>
-    requires std::is_arithmetic_v<T>
-  Operand(T number) : weak_(true) {
+  requires std::is_arithmetic_v<T> Operand(T number) : weak_(true) {
     if constexpr (std::is_same_v<T, bool>) {
       value_ = number;
     } else if constexpr (std::is_floating_point_v<T>) {

@@ -1,0 +1,128 @@
+#include "ops/contraction.h"
+
+#include <algorithm>
+#include <map>
+
+#include "ops/common.h"
+#include "steppe/manipulation.h"
+#include "steppe/math.h"
+
+namespace steppe::ops {
+namespace {
+
+using LabelLengths = std::map<int, std::int64_t>;
+
+int position_of(const Labels& labels, int label) {
+  return static_cast<int>(std::find(labels.begin(), labels.end(), label) - labels.begin());
+}
+
+bool has(const Labels& labels, int label) {
+  return position_of(labels, label) < std::ssize(labels);
+}
+
+Labels among(Labels labels, const Labels& others) {
+  std::erase_if(labels, [&](int label) { return !has(others, label); });
+  return labels;
+}
+
+Labels without(Labels labels, const Labels& others) {
+  std::erase_if(labels, [&](int label) { return has(others, label); });
+  return labels;
+}
+
+std::vector<int> axes_of(const Labelled& term, const Labels& labels) {
+  std::vector<int> axes;
+  for (const int label : labels) axes.push_back(position_of(term.labels, label));
+  return axes;
+}
+
+Tensor arranged(const Labelled& term, const Labels& order) {
+  return prim::transpose(term.tensor, axes_of(term, order));
+}
+
+Labelled without_broadcast_axes(const Labelled& term, const LabelLengths& lengths) {
+  Labels stretched;
+  for (std::size_t axis = 0; axis < term.labels.size(); ++axis) {
+    const int label = term.labels[axis];
+    if (term.tensor.shape()[axis] != lengths.at(label)) stretched.push_back(label);
+  }
+  return {squeeze(term.tensor, axes_of(term, stretched)), without(term.labels, stretched)};
+}
+
+Labelled summed_to(const Labelled& term, const Labels& kept) {
+  const std::vector<int> axes = axes_of(term, without(term.labels, kept));
+  return {fold(Op::Add, term.tensor, axes, false), among(term.labels, kept)};
+}
+
+// `kept` lists the labels that are still needed, in the order wanted.
+Labelled product(Labelled a, Labelled b, const Labels& kept) {
+  a = summed_to(a, joined(kept, b.labels));
+  b = summed_to(b, joined(kept, a.labels));
+  const Labels shared = among(a.labels, b.labels);
+  const Labels batch = among(kept, shared);
+  const Labels summed = without(shared, kept);
+  // The operand that has the first free axis goes on the left, which saves a transpose.
+  const Labels free = without(among(kept, joined(a.labels, b.labels)), shared);
+  if (!free.empty() && !has(a.labels, free[0])) std::swap(a, b);
+  const Labels rows = joined(batch, without(a.labels, shared));
+  const Labels columns = without(b.labels, shared);
+
+  const Tensor left = arranged(a, joined(rows, summed));
+  const Tensor right = arranged(b, joined(joined(batch, summed), columns));
+  const Labels labels = joined(rows, columns);
+  const int batch_rank = static_cast<int>(batch.size());
+  if (!summed.empty()) {
+    return {prim::dot(left, right, batch_rank, static_cast<int>(summed.size())), labels};
+  }
+  return {expand_dims(left, axis_range(left.rank(), static_cast<int>(labels.size()))) *
+              expand_dims(right, axis_range(batch_rank, left.rank())),
+          labels};
+}
+
+// The two terms whose product takes the fewest multiplications.
+std::pair<int, int> cheapest_pair(const std::vector<Labelled>& terms, const LabelLengths& lengths) {
+  std::pair<int, int> best{0, 1};
+  double least = kInfinity;
+  for (int i = 0; i < std::ssize(terms); ++i) {
+    for (int j = i + 1; j < std::ssize(terms); ++j) {
+      auto cost = static_cast<double>(terms[i].tensor.size());
+      for (const int label : without(terms[j].labels, terms[i].labels)) {
+        cost *= static_cast<double>(lengths.at(label));
+      }
+      if (cost < least) {
+        least = cost;
+        best = {i, j};
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+Tensor contract(std::vector<Labelled> terms, const Labels& output) {
+  DType dtype = DType::Bool;
+  LabelLengths lengths;
+  for (const auto& [tensor, labels] : terms) {
+    dtype = promote_types(dtype, tensor.dtype());
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      std::int64_t& length = lengths.try_emplace(labels[axis], 1).first->second;
+      if (length == 1) length = tensor.shape()[axis];
+    }
+  }
+  for (Labelled& term : terms) {
+    term = without_broadcast_axes({astype(term.tensor, dtype), term.labels}, lengths);
+  }
+  while (terms.size() > 1) {
+    const auto [first, second] = cheapest_pair(terms, lengths);
+    Labels kept = output;
+    for (int i = 0; i < std::ssize(terms); ++i) {
+      if (i != first && i != second) kept = joined(kept, without(terms[i].labels, kept));
+    }
+    terms[first] = product(terms[first], terms[second], kept);
+    terms.erase(terms.begin() + second);
+  }
+  return arranged(summed_to(terms[0], output), output);
+}
+
+}  // namespace steppe::ops

@@ -1,0 +1,23 @@
+// Products of tensors whose axes carry labels: the common ground of matmul, tensordot and einsum.
+#pragma once
+
+#include <vector>
+
+#include "steppe/tensor.h"
+
+namespace steppe::ops {
+
+using Labels = std::vector<int>;
+
+// One label for each axis, and none twice.
+struct Labelled {
+  Tensor tensor;
+  Labels labels;
+};
+
+// The product of `terms`, summed over every label that is not in `output`. Axes with one label
+// have the same length, or length 1. Those are dropped and never broadcast, so a weight that a
+// batch shares stays one matrix.
+Tensor contract(std::vector<Labelled> terms, const Labels& output);
+
+}  // namespace steppe::ops

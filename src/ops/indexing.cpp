@@ -1,0 +1,225 @@
+#include "steppe/indexing.h"
+
+#include <algorithm>
+
+#include "ops/common.h"
+#include "ops/positions.h"
+#include "steppe/creation.h"
+#include "steppe/manipulation.h"
+#include "steppe/math.h"
+#include "steppe/reduction.h"
+
+namespace steppe {
+
+using namespace ops;
+
+namespace {
+
+// The same indices for every position along the axes before `axis`. Those stay batch axes of the
+// gather or scatter, so the compiler can still split along them.
+Tensor for_leading_axes(const Tensor& indices, const Tensor& x, int axis) {
+  const Shape shape = joined(lengths(x.shape(), 0, axis), indices.shape());
+  return prim::broadcast(as_indices(indices), checked(shape));
+}
+
+// One axis of a block: either a known start, or the positions from a start that is a tensor.
+struct Window {
+  std::int64_t start = 0;
+  std::int64_t count = 0;
+  Tensor positions;
+};
+
+Window window_along(const Tensor& x, int axis, const Operand& start, std::int64_t count) {
+  if (!is_integer(start.dtype()) || !start.shape().empty()) {
+    fail<DTypeError>("a start must be an integer scalar, not ",
+                     TensorSpec{start.dtype(), start.shape()});
+  }
+  const std::int64_t length = x.shape()[axis];
+  const std::optional<double> known = start.number();
+  const double first = known.value_or(0) + (known.value_or(0) < 0 ? length : 0);
+  if (first < 0 || first + static_cast<double>(std::max<std::int64_t>(count, 0)) > length) {
+    fail<IndexError>(count, " elements from ", known ? Words(*known) : Words("any start"),
+                     " are out of range for axis ", axis, " of shape ", x.shape());
+  }
+  if (known && count == -1) count = length - static_cast<std::int64_t>(first);
+  if (count < 0) fail<ShapeError>("axis ", axis, " of the block has the length ", count);
+  if (known) return {.start = static_cast<std::int64_t>(first), .count = count};
+  const Tensor given = astype(as_indices(start.tensor()), DType::Int64);
+  return {
+      .count = count,
+      .positions = where(less(given, 0), given + length, given) + prim::iota(DType::Int64, count)};
+}
+
+std::vector<Window> windows(const Tensor& x, const std::vector<Operand>& starts,
+                            const Shape& shape) {
+  if (std::ssize(starts) != x.rank() || std::ssize(shape) != x.rank()) {
+    fail<ShapeError>(starts.size(), " starts and a block of shape ", shape, " do not fit shape ",
+                     x.shape());
+  }
+  std::vector<Window> result;
+  result.reserve(starts.size());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    result.push_back(window_along(x, axis, starts[axis], shape[axis]));
+  }
+  return result;
+}
+
+Tensor cut(const Tensor& x, int axis, const Window& window) {
+  if (!window.positions) return prim::slice_axis(x, axis, window.start, window.count);
+  return prim::gather(x, for_leading_axes(window.positions, x, axis), indexing(axis, false));
+}
+
+// `x`, which is already cut to the block along the axes before `axis`, with the block put in.
+Tensor paste(const Tensor& x, int axis, const std::vector<Window>& windows, const Tensor& block) {
+  if (axis == x.rank()) return block;
+  const Window& window = windows[axis];
+  Tensor part = paste(cut(x, axis, window), axis + 1, windows, block);
+  if (window.positions) {
+    return prim::scatter(Op::Identity, x, for_leading_axes(window.positions, x, axis), part,
+                         indexing(axis, false));
+  }
+  if (part.shape() == x.shape()) return part;
+  const Tensors parts = split_at(x, {window.start, window.start + window.count}, axis);
+  return prim::concat({parts[0], part, parts[2]}, axis);
+}
+
+Op fold_of(Combine combine) {
+  switch (combine) {
+    case Combine::Add: return Op::Add;
+    case Combine::Multiply: return Op::Mul;
+    case Combine::Max: return Op::Max;
+    case Combine::Min: return Op::Min;
+    default: return Op::Identity;
+  }
+}
+
+// One more than the largest id, which must be read.
+std::int64_t count_ids(const Tensor& ids, const char* argument) {
+  if (ids.size() == 0) return 0;
+  if (ids.is_symbolic()) {
+    fail<TraceError>("the result's shape depends on the values in a traced ", ids.spec(),
+                     ", which are not known: give ", argument);
+  }
+  const auto largest = max(ids).item<std::int64_t>();
+  return std::clamp<std::int64_t>(largest, -1, std::numeric_limits<std::int64_t>::max() - 1) + 1;
+}
+
+Operand lowest_of(DType dtype) {
+  if (is_float(dtype)) return -kInfinity;
+  if (dtype == DType::Bool || is_unsigned(dtype)) return false;
+  return std::numeric_limits<std::int64_t>::min() >> (64 - 8 * size_of(dtype));
+}
+
+Tensor fold_segments(Op op, const Operand& neutral, const Tensor& data, const Tensor& ids,
+                     std::optional<std::int64_t> segments) {
+  const Tensor indices = as_indices(ids);
+  if (ids.rank() > data.rank() || lengths(data.shape(), 0, ids.rank()) != ids.shape()) {
+    fail<ShapeError>("ids of shape ", ids.shape(), " must match the leading axes of shape ",
+                     data.shape());
+  }
+  const std::int64_t count = segments ? *segments : count_ids(indices, "the number of segments");
+  Tensor base = full(joined({count}, lengths(data.shape(), ids.rank())), neutral, data.dtype());
+  if (count == 0 && !segments) return base;
+  const Tensor left_out = expand_dims(less(indices, 0), axis_range(ids.rank(), data.rank()));
+  return prim::scatter(op, base, maximum(indices, 0), where(left_out, neutral, data),
+                       indexing(0, false));
+}
+
+}  // namespace
+
+Tensor take(const Tensor& x, const Tensor& indices, std::optional<int> axis) {
+  const OpName name("take");
+  const auto [source, along] = axis_or_flat(x, axis);
+  return prim::gather(source, for_leading_axes(indices, source, along), indexing(along));
+}
+
+Tensor take_along_axis(const Tensor& x, const Tensor& indices, std::optional<int> axis) {
+  const OpName name("take_along_axis");
+  const auto [source, along] = axis_or_flat(x, axis);
+  if (indices.rank() != source.rank()) {
+    fail<ShapeError>("shape ", source.shape(), " and indices of shape ", indices.shape(),
+                     " must have the same rank");
+  }
+  const int last = source.rank() - 1;
+  const Shape shared = broadcast_shapes(with_length(source.shape(), along, 1),
+                                        with_length(indices.shape(), along, 1));
+  const auto aligned = [&, along = along](const Tensor& t) {
+    return moveaxis(prim::broadcast(t, with_length(shared, along, t.shape()[along])), {along},
+                    {last});
+  };
+  const Tensor taken = prim::gather(aligned(source), aligned(as_indices(indices)), indexing(last));
+  return moveaxis(taken, {last}, {along});
+}
+
+Tensor slice(const Tensor& x, const std::vector<Operand>& starts, const Shape& shape) {
+  const OpName name("slice");
+  Tensor block = x;
+  int axis = 0;
+  for (const Window& window : windows(x, starts, shape)) block = cut(block, axis++, window);
+  return block;
+}
+
+Tensor slice_update(const Tensor& x, const std::vector<Operand>& starts, const Tensor& block) {
+  const OpName name("slice_update");
+  return paste(x, 0, windows(x, starts, block.shape()), astype(block, x.dtype()));
+}
+
+Tensor scatter_update(const Tensor& x, const Tensor& indices, const Operand& updates,
+                      Combine combine) {
+  const OpName name("scatter_update");
+  if (indices.rank() == 0 || indices.shape().back() < 1 || indices.shape().back() > x.rank()) {
+    fail<ShapeError>("indices of shape ", indices.shape(), " do not fit shape ", x.shape(),
+                     ": their last length must be from 1 to ", x.rank());
+  }
+  const int depth = static_cast<int>(indices.shape().back());
+  const Shape indexed = lengths(x.shape(), 0, depth);
+  const Shape row = lengths(x.shape(), depth);
+  const Tensor positions = flat_positions(unstack(indices, -1), indexed);
+  const Tensor rows = broadcast_to(updates.as(x.dtype()), joined(positions.shape(), row));
+  const Tensor base = prim::reshape(x, joined({element_count(indexed)}, row));
+  return prim::reshape(prim::scatter(fold_of(combine), base, positions, rows, indexing()),
+                       x.shape());
+}
+
+Tensor scatter(const Tensor& indices, const Tensor& values, const Shape& shape) {
+  const OpName name("scatter");
+  return scatter_update(zeros(shape, values.dtype()), indices, values, Combine::Add);
+}
+
+Tensor segment_sum(const Tensor& data, const Tensor& ids, std::optional<std::int64_t> segments) {
+  const OpName name("segment_sum");
+  return fold_segments(Op::Add, false, data, ids, segments);
+}
+
+Tensor segment_max(const Tensor& data, const Tensor& ids, std::optional<std::int64_t> segments) {
+  const OpName name("segment_max");
+  return fold_segments(Op::Max, lowest_of(data.dtype()), data, ids, segments);
+}
+
+Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, std::int64_t minlength,
+                std::optional<std::int64_t> length) {
+  const OpName name("bincount");
+  const int last = resolve_axis(-1, x.rank());
+  const Tensor bins = as_indices(x);
+  if (minlength < 0) fail<ValueError>("minlength must not be negative, but is ", minlength);
+  if (weights && weights->shape() != x.shape()) {
+    fail<ShapeError>("weights of shape ", weights->shape(), " do not fit shape ", x.shape());
+  }
+  const Tensor amounts =
+      weights ? astype(*weights, result_type({*weights, 1.0})) : ones_like(x, DType::Int64);
+  const std::int64_t count = length ? *length : std::max(minlength, count_ids(bins, "length"));
+  return prim::scatter(Op::Add, zeros(with_length(x.shape(), last, count), amounts.dtype()), bins,
+                       amounts, indexing(last, false));
+}
+
+Tensor one_hot(const Tensor& labels, std::int64_t classes, int axis, DType dtype) {
+  const OpName name("one_hot");
+  if (classes < 0) fail<ValueError>("the number of classes must not be negative: ", classes);
+  const int rank = labels.rank() + 1;
+  axis = resolve_axis(axis, rank);
+  const Tensor ids = is_integer(labels.dtype()) ? as_indices(labels) : widened(labels);
+  const Tensor candidates = along_axis(prim::iota(ids.dtype(), classes), axis, rank);
+  return astype(equal(expand_dims(ids, {axis}), candidates), dtype);
+}
+
+}  // namespace steppe

@@ -1,0 +1,145 @@
+// The part of math.h that gives floats: roots, exponentials, logarithms and trigonometry.
+#include <numbers>
+
+#include "ops/common.h"
+#include "steppe/math.h"
+
+namespace steppe {
+
+using namespace ops;
+
+namespace {
+
+using std::numbers::ln2;
+
+// Beyond this, x * x + 1 rounds to x * x even in float64.
+constexpr double kHuge = 0x1p28;
+
+Tensor unary(Op op, const Tensor& x) { return prim::apply(op, {as_float(x)}); }
+
+// Evaluates a formula of several steps with one rounding to a 16-bit float, at the end.
+Tensor in_wide_floats(const Tensor& x, Tensor (*formula)(const Tensor&)) {
+  return astype(formula(widened(x)), float_dtype(x.dtype()));
+}
+
+DType float_result(const Operand& a, const Operand& b) {
+  const auto floated = [](const Operand& x) {
+    return x.is_weak() ? x : Operand(as_float(x.tensor()));
+  };
+  return float_dtype(common_dtype(floated(a), floated(b)));
+}
+
+// `near(x)` up to kHuge and log(2x) beyond it, with no overflow in the branch not taken.
+Tensor with_logarithmic_tail(const Tensor& x, Tensor (*near)(const Tensor&)) {
+  const Tensor huge = greater(x, kHuge);
+  return where(huge, log(where(huge, x, 1)) + ln2, near(where(huge, 2, x)));
+}
+
+// Extends `positive_half` to an odd function. Unlike sign and abs, this has a slope at 0.
+Tensor odd(const Tensor& x, Tensor (*positive_half)(const Tensor&)) {
+  const Tensor wide = widened(x);
+  const Tensor below = less(wide, 0);
+  const Tensor y = positive_half(where(below, -wide, wide));
+  return astype(where(below, -y, y), float_dtype(x.dtype()));
+}
+
+}  // namespace
+
+Tensor sqrt(const Tensor& x) { return unary(Op::Sqrt, x); }
+Tensor exp(const Tensor& x) { return unary(Op::Exp, x); }
+Tensor expm1(const Tensor& x) { return unary(Op::Expm1, x); }
+Tensor log(const Tensor& x) { return unary(Op::Log, x); }
+Tensor log1p(const Tensor& x) { return unary(Op::Log1p, x); }
+Tensor erf(const Tensor& x) { return unary(Op::Erf, x); }
+Tensor sin(const Tensor& x) { return unary(Op::Sin, x); }
+Tensor cos(const Tensor& x) { return unary(Op::Cos, x); }
+Tensor tanh(const Tensor& x) { return unary(Op::Tanh, x); }
+
+Tensor reciprocal(const Tensor& x) { return 1 / as_float(x); }
+Tensor rsqrt(const Tensor& x) { return 1 / sqrt(x); }
+Tensor exp2(const Tensor& x) { return power(2, as_float(x)); }
+Tensor arctan(const Tensor& x) { return arctan2(as_float(x), 1); }
+
+Tensor log2(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& v) { return log(v) / ln2; });
+}
+
+Tensor log10(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& v) { return log(v) / std::numbers::ln10; });
+}
+
+Tensor tan(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& v) { return sin(v) / cos(v); });
+}
+
+Tensor arcsin(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& v) { return arctan2(v, sqrt((1 - v) * (1 + v))); });
+}
+
+Tensor arccos(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& v) { return arctan2(sqrt((1 - v) * (1 + v)), v); });
+}
+
+// Halving the argument keeps the exponentials finite wherever the result is.
+Tensor sinh(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& v) {
+    const Tensor up = expm1(v * 0.5);
+    const Tensor down = expm1(v * -0.5);
+    return (up - down) * ((up + down) * 0.5 + 1);
+  });
+}
+
+Tensor cosh(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& v) {
+    const Tensor up = exp(v * 0.5);
+    const Tensor down = exp(v * -0.5);
+    return up * 0.5 * up + down * 0.5 * down;
+  });
+}
+
+Tensor arcsinh(const Tensor& x) {
+  return odd(x, [](const Tensor& positive) {
+    return with_logarithmic_tail(
+        positive, [](const Tensor& v) { return log1p(v + v * v / (1 + sqrt(1 + v * v))); });
+  });
+}
+
+Tensor arccosh(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& wide) {
+    return with_logarithmic_tail(
+        wide, [](const Tensor& v) { return log1p(v - 1 + sqrt(v - 1) * sqrt(v + 1)); });
+  });
+}
+
+Tensor arctanh(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& v) { return (log1p(v) - log1p(-v)) * 0.5; });
+}
+
+Tensor arctan2(const Operand& y, const Operand& x) {
+  const OpName name("arctan2");
+  return binary(Op::Atan2, y, x, float_result(y, x));
+}
+
+Tensor hypot(const Operand& a, const Operand& b) {
+  const OpName name("hypot");
+  const DType dtype = float_result(a, b);
+  const Tensor p = abs(widened(a.as(dtype)));
+  const Tensor q = abs(widened(b.as(dtype)));
+  const Tensor larger = maximum(p, q);
+  const Tensor length = larger * sqrt(1 + square(divide_no_nan(minimum(p, q), larger)));
+  return astype(where(isinf(p) | isinf(q), kInfinity, length), dtype);
+}
+
+Tensor logaddexp(const Operand& a, const Operand& b) {
+  const OpName name("logaddexp");
+  const DType dtype = float_result(a, b);
+  const Tensor p = a.as(dtype);
+  const Tensor q = b.as(dtype);
+  // Selecting, unlike max and abs, leaves every derivative right at a tie.
+  const Tensor first = greater(p, q);
+  const Tensor larger = where(first, p, q);
+  const Tensor gap = where(equal(p, q) & isinf(p), 0, where(first, q, p) - larger);
+  return larger + log1p(exp(gap));
+}
+
+}  // namespace steppe
