@@ -1,0 +1,115 @@
+#include "autodiff/backprop.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "autodiff/cotangent_sum.h"
+#include "graph/context.h"
+#include "graph/primitive.h"
+#include "graph/traverse.h"
+
+namespace steppe::autodiff {
+namespace {
+
+using graph::Op;
+
+class Backpropagation {
+ public:
+  Backpropagation(const std::vector<Recorded>& ops, const std::vector<Source>& sources) {
+    for (const Source& source : sources) active_.insert(source.begin(), source.end());
+    for (const Recorded& op : ops) {
+      if (std::any_of(op.inputs.begin(), op.inputs.end(),
+                      [&](const Tensor& input) { return is_active(input); })) {
+        active_.insert(op.node->id);
+      }
+    }
+  }
+
+  void add(const Tensor& node, Tensor cotangent) {
+    if (cotangent && is_active(node)) terms_[node->id].push_back(std::move(cotangent));
+  }
+
+  Tensor total(std::uint64_t id) {
+    const auto found = terms_.find(id);
+    if (found == terms_.end()) return {};
+    found->second = {sum_cotangents(found->second)};
+    return found->second[0];
+  }
+
+  void pass_through(const Recorded& op) {
+    const graph::LabelScope label(op.node->label);
+    if (graph::has_several_results(op.op)) return pass_through_control(op);
+    const Tensor cotangent = total(op.node->id);
+    if (!cotangent) return;
+    if (op.op == Op::Result) {
+      std::vector<Tensors>& results = result_terms_[op.inputs[0]->id];
+      results.resize(op.inputs[0]->results.size());
+      results[op.node->attributes.index].push_back(cotangent);
+      return;
+    }
+    for (int i = 0; i < op.inputs.size(); ++i) {
+      if (!is_active(op.inputs[i])) continue;
+      add(op.inputs[i], graph::primitive(op.op).gradient(
+                            {op.node->attributes, op.inputs, op.node, cotangent, i}));
+    }
+  }
+
+ private:
+  bool is_active(const Tensor& node) const { return active_.contains(node->id); }
+
+  void pass_through_control(const Recorded& op) {
+    const auto found = result_terms_.find(op.node->id);
+    if (found == result_terms_.end()) return;
+    Tensors cotangents;
+    for (const Tensors& terms : found->second) cotangents.push_back(sum_cotangents(terms));
+    std::vector<bool> wanted;
+    for (const Tensor& input : op.inputs) wanted.push_back(is_active(input));
+    const auto gradient = op.op == Op::Scan   ? scan_gradient
+                          : op.op == Op::Cond ? cond_gradient
+                                              : call_custom_gradient;
+    const Tensors results = gradient({op.node->attributes, op.inputs, cotangents, wanted});
+    for (std::size_t i = 0; i < results.size(); ++i) add(op.inputs[i], results[i]);
+  }
+
+  // The nodes that depend on a source.
+  std::unordered_set<std::uint64_t> active_;
+  std::unordered_map<std::uint64_t, Tensors> terms_;
+  std::unordered_map<std::uint64_t, std::vector<Tensors>> result_terms_;
+};
+
+}  // namespace
+
+bool carries_gradient(const Tensor& node) {
+  if (graph::has_several_results(node->op)) return true;
+  return is_float(node.dtype()) &&
+         (node->op == Op::Result || graph::primitive(node->op).gradient != nullptr);
+}
+
+Tensors backpropagate(const std::vector<Recorded>& ops, const Tensors& targets,
+                      const Tensors& seeds, const std::vector<Source>& sources) {
+  Backpropagation pass(ops, sources);
+  for (std::size_t i = 0; i < targets.size(); ++i) pass.add(targets[i], seeds[i]);
+  for (auto op = ops.rbegin(); op != ops.rend(); ++op) pass.pass_through(*op);
+  Tensors cotangents;
+  for (const Source& source : sources) {
+    Tensors terms;
+    for (const std::uint64_t id : source) {
+      if (Tensor term = pass.total(id)) terms.push_back(std::move(term));
+    }
+    cotangents.push_back(sum_cotangents(terms));
+  }
+  return cotangents;
+}
+
+Tensors backpropagate(const Tensors& targets, const Tensors& seeds, const Tensors& sources) {
+  std::vector<Recorded> ops;
+  for (const Tensor& node : graph::sorted_nodes(targets)) {
+    if (carries_gradient(node)) ops.push_back({node->op, node, node->inputs});
+  }
+  std::vector<Source> ids;
+  for (const Tensor& source : sources) ids.push_back(source ? Source{source->id} : Source{});
+  return backpropagate(ops, targets, seeds, ids);
+}
+
+}  // namespace steppe::autodiff

@@ -1,0 +1,178 @@
+#include "steppe/tape.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "autodiff/backprop.h"
+#include "graph/context.h"
+#include "graph/message.h"
+#include "graph/prim.h"
+
+namespace steppe {
+
+using graph::message;
+
+namespace autodiff {
+
+// The ops that a tape has seen. Its references count as the graph's own, not as a user's handles,
+// so that having been recorded never makes a value be stored.
+class OpList {
+ public:
+  OpList() = default;
+  OpList(const OpList& other) : ops_(other.ops_) {
+    for (const Recorded& op : ops_) count(op, 1);
+  }
+  OpList& operator=(const OpList&) = delete;
+  ~OpList() { clear(); }
+
+  void add(const Tensor& node) {
+    count(ops_.emplace_back(Recorded{node->op, node, node->inputs}), 1);
+  }
+  void clear() {
+    for (const Recorded& op : ops_) count(op, -1);
+    ops_.clear();
+  }
+  const std::vector<Recorded>& ops() const { return ops_; }
+
+ private:
+  static void count(const Recorded& op, int change) {
+    op.node->uses += change;
+    for (const Tensor& input : op.inputs) input->uses += change;
+  }
+
+  std::vector<Recorded> ops_;
+};
+
+class Tape final : public graph::Observer {
+ public:
+  Tape(bool persistent, bool watch_accessed)
+      : persistent_(persistent), watch_accessed_(watch_accessed) {}
+
+  void start() {
+    if (recording_) throw Error("GradientTape: the tape is already recording");
+    if (!started_ && graph::context().is_top_level()) evaluate();
+    graph::context().tapes.push_back(this);
+    recording_ = started_ = true;
+  }
+
+  void stop() {
+    std::erase(graph::context().tapes, this);
+    recording_ = false;
+  }
+
+  bool recording() const { return recording_; }
+
+  void reset() {
+    ops_.clear();
+    tracked_.clear();
+    variables_.clear();
+    reads_.clear();
+    spent_ = false;
+  }
+
+  void watch(const Tensor& tensor) {
+    if (is_float(tensor.dtype())) tracked_.insert(tensor->id);
+  }
+
+  void watch(const Variable& variable) {
+    if (is_float(variable.dtype()) && reads_.try_emplace(variable.state().get()).second) {
+      variables_.push_back(variable);
+    }
+  }
+
+  const std::vector<Variable>& variables() const { return variables_; }
+
+  void on_node(const Tensor& node) override {
+    const auto is_tracked = [&](const Tensor& input) { return tracked_.contains(input->id); };
+    if (std::any_of(node->inputs.begin(), node->inputs.end(), is_tracked) &&
+        carries_gradient(node)) {
+      ops_.add(node);
+      tracked_.insert(node->id);
+    }
+  }
+
+  void on_read(const Variable& variable, const Tensor& value) override {
+    if (watch_accessed_ && variable.trainable()) watch(variable);
+    if (const auto found = reads_.find(variable.state().get()); found != reads_.end()) {
+      found->second.push_back(value->id);
+      tracked_.insert(value->id);
+    }
+  }
+
+  Tensors gradient(const Tensors& targets, const Tensors& seeds,
+                   const std::vector<GradientTape::Source>& sources) {
+    if (spent_) {
+      throw Error(
+          "GradientTape: a tape that is not persistent gives one set of gradients; make it with "
+          "persistent=True");
+    }
+    std::vector<Source> ids;
+    for (const GradientTape::Source& source : sources) ids.push_back(ids_of(source));
+    // A persistent tape that is still open records the gradient's ops too, so walk a copy.
+    const OpList ops = ops_;
+    if (!persistent_) {
+      stop();
+      ops_.clear();
+      spent_ = true;
+    }
+    return backpropagate(ops.ops(), targets, seeds, ids);
+  }
+
+ private:
+  Source ids_of(const GradientTape::Source& source) const {
+    if (const auto* variable = std::get_if<Variable>(&source)) {
+      const auto found = reads_.find(variable->state().get());
+      return found == reads_.end() ? Source{} : found->second;
+    }
+    const Tensor& tensor = std::get<Tensor>(source);
+    return tensor && tracked_.contains(tensor->id) ? Source{tensor->id} : Source{};
+  }
+
+  const bool persistent_;
+  const bool watch_accessed_;
+  bool started_ = false;
+  bool recording_ = false;
+  bool spent_ = false;
+  OpList ops_;
+  std::unordered_set<std::uint64_t> tracked_;
+  std::vector<Variable> variables_;
+  std::unordered_map<const graph::VariableState*, Source> reads_;
+};
+
+}  // namespace autodiff
+
+GradientTape::GradientTape(bool persistent, bool watch_accessed_variables)
+    : tape_(std::make_unique<autodiff::Tape>(persistent, watch_accessed_variables)) {}
+GradientTape::~GradientTape() { tape_->stop(); }
+
+void GradientTape::start() { tape_->start(); }
+void GradientTape::stop() { tape_->stop(); }
+bool GradientTape::recording() const { return tape_->recording(); }
+void GradientTape::reset() { tape_->reset(); }
+
+void GradientTape::watch(const Source& source) {
+  std::visit([&](const auto& value) { tape_->watch(value); }, source);
+}
+
+std::vector<Variable> GradientTape::watched_variables() const { return tape_->variables(); }
+
+Tensors GradientTape::gradient(const Tensors& targets, const std::vector<Source>& sources,
+                               const Tensors& output_gradients) {
+  if (!output_gradients.empty() && output_gradients.size() != targets.size()) {
+    throw ValueError(message("gradient: got ", output_gradients.size(), " output gradients for ",
+                             targets.size(), " targets"));
+  }
+  Tensors seeds;
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    const Tensor given = output_gradients.empty() ? Tensor() : output_gradients[i];
+    if (given && given.shape() != targets[i].shape()) {
+      throw ShapeError(message("gradient: output gradient ", i, " has shape ", given.shape(),
+                               ", but its target has ", targets[i].shape()));
+    }
+    seeds.push_back(given ? prim::cast(given, targets[i].dtype()) : prim::full_like(targets[i], 1));
+  }
+  return tape_->gradient(targets, seeds, sources);
+}
+
+}  // namespace steppe

@@ -1,0 +1,98 @@
+#include "cpu/loops.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+
+#include "graph/message.h"
+#include "graph/primitives/elementwise.h"
+#include "runtime/launch.h"
+#include "runtime/thread_pool.h"
+#include "steppe/config.h"
+
+namespace steppe {
+namespace cpu {
+namespace {
+
+std::atomic<const InstructionSet*> chosen = nullptr;
+
+const InstructionSet* named(std::string_view name, std::string_view setting) {
+  std::string names;
+  for (const InstructionSet* set = supported_instruction_sets(); set->name != nullptr; ++set) {
+    if (name == set->name) return set;
+    names += graph::message(names.empty() ? "" : ", ", set->name);
+  }
+  throw ValueError(graph::message(setting, ": \"", name,
+                                  "\" is not among this machine's instruction sets: ", names));
+}
+
+const InstructionSet& instruction_set() {
+  if (chosen == nullptr) {
+    const char* setting = std::getenv("STEPPE_ISA");
+    chosen = setting != nullptr && *setting != 0 ? named(setting, "STEPPE_ISA")
+                                                 : supported_instruction_sets();
+  }
+  return *chosen;
+}
+
+}  // namespace
+
+const Kernels& kernels() { return *instruction_set().kernels; }
+
+const FloatKernels* float_kernels(DType dtype) {
+  if (dtype == DType::Float32) return &kernels().f32;
+  return dtype == DType::Float64 ? &kernels().f64 : nullptr;
+}
+
+graph::TileLoop elementwise_loop(graph::Op op, DType dtype) {
+  const graph::TileLoop loop = kernels().elementwise(op, dtype);
+  return loop != nullptr ? loop : graph::plain_loop(op, dtype);
+}
+
+graph::TileLoop cast_loop(DType from, DType to) {
+  const graph::TileLoop loop = kernels().cast(from, to);
+  return loop != nullptr ? loop : graph::plain_cast(from, to);
+}
+
+graph::TileLoop loop_for(const graph::Node& node) {
+  const DType dtype = node.inputs.back().dtype();
+  return node.op == graph::Op::Cast ? cast_loop(dtype, node.spec.dtype)
+                                    : elementwise_loop(node.op, dtype);
+}
+
+}  // namespace cpu
+
+std::string config::isa() { return cpu::instruction_set().name; }
+
+std::vector<std::string> config::available_isas() {
+  std::vector<std::string> names;
+  for (const auto* set = cpu::supported_instruction_sets(); set->name != nullptr; ++set) {
+    names.emplace_back(set->name);
+  }
+  return names;
+}
+
+void config::set_isa(const std::string& name) {
+  const cpu::InstructionSet* set = cpu::named(name, "set_isa");
+  if (cpu::chosen.exchange(set) != set) runtime::invalidate_programs();
+}
+
+double config::measure_peak_flops(bool double_precision) {
+  using Clock = std::chrono::steady_clock;
+  constexpr int kTrials = 25;
+  constexpr std::int64_t kRounds = 2'000'000;
+  const cpu::FloatKernels& kernels = double_precision ? cpu::kernels().f64 : cpu::kernels().f32;
+  std::vector<double> flops(threads());
+  std::vector<double> rates;
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const Clock::time_point start = Clock::now();
+    runtime::parallel(threads(),
+                      [&](int part) { flops[part] = kernels.spin_multiply_adds(kRounds); });
+    const std::chrono::duration<double> elapsed = Clock::now() - start;
+    rates.push_back(flops[0] * threads() / elapsed.count());
+  }
+  return *std::max_element(rates.begin(), rates.end());
+}
+
+}  // namespace steppe

@@ -1,0 +1,18 @@
+// The kernels of the instruction set in use.
+#pragma once
+
+#include "cpu/simd/kernels.h"
+#include "graph/node.h"
+
+namespace steppe::cpu {
+
+const Kernels& kernels();
+// Null unless the dtype is float32 or float64.
+const FloatKernels* float_kernels(DType dtype);
+
+// The vector loop where there is one, and else the plain one. Column strides must be 0 or 1.
+graph::TileLoop elementwise_loop(graph::Op op, DType dtype);
+graph::TileLoop cast_loop(DType from, DType to);
+graph::TileLoop loop_for(const graph::Node& node);
+
+}  // namespace steppe::cpu

@@ -1,0 +1,200 @@
+// The vector loops of the element-wise ops.
+#pragma once
+
+#include "cpu/simd/kernels.h"
+#include "cpu/simd/math.h"
+#include "graph/threefry.h"
+
+namespace steppe::cpu {
+namespace {
+
+using graph::Op;
+using graph::Tile;
+using graph::TileLoop;
+
+// Marks an operand or a result that is a bool beside vectors of another type.
+struct Flag {};
+
+template <class Kind, class T>
+using Stored = std::conditional_t<std::is_same_v<Kind, Flag>, std::uint8_t, T>;
+
+// Reads one input along a row. A repeated element is read from a vector's worth of copies, so
+// that one loop serves both kinds of input.
+template <class Kind, class T>
+class RowReader {
+ public:
+  using Item = Stored<Kind, T>;
+
+  STEPPE_INLINE RowReader(const Tile::Input& input, int64_t row, Item* copies)
+      : next_(static_cast<const Item*>(input.data) + row * input.row_stride),
+        step_(input.column_stride * kLanes<T>) {
+    if (step_ != 0) return;
+    store(copies, splat(*next_));
+    next_ = copies;
+  }
+
+  template <bool kWhole>
+  STEPPE_INLINE auto read(int64_t count) {
+    const Item* from = next_;
+    next_ += step_;
+    if constexpr (std::is_same_v<Kind, Flag>) {
+      return load_flags<T>(from, count);
+    } else {
+      return kWhole ? load(from) : load_first(from, count);
+    }
+  }
+
+ private:
+  const Item* next_;
+  int64_t step_;
+};
+
+template <class T, class Formula, class Out, class... Readers>
+STEPPE_INLINE void map_row(Stored<Out, T>* out, int64_t columns, Readers... readers) {
+  for (; columns >= kLanes<T>; columns -= kLanes<T>, out += kLanes<T>) {
+    const auto value = Formula{}(readers.template read<true>(kLanes<T>)...);
+    if constexpr (std::is_same_v<Out, Flag>) {
+      store_flags<T>(out, value, kLanes<T>);
+    } else {
+      store(out, value);
+    }
+  }
+  if (columns == 0) return;
+  const auto value = Formula{}(readers.template read<false>(columns)...);
+  if constexpr (std::is_same_v<Out, Flag>) {
+    store_flags<T>(out, value, columns);
+  } else {
+    store_first(out, value, columns);
+  }
+}
+
+template <class T, class Formula, int kInputs, class Out, class First>
+__attribute__((flatten)) void map_tile(const Tile& given) {
+  const Tile tile = given;
+  alignas(kVectorBytes) Stored<First, T> first_copies[kLanes<Stored<First, T>>];
+  alignas(kVectorBytes) T copies[2][kLanes<T>];
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    auto* out = static_cast<Stored<Out, T>*>(tile.out) + row * tile.out_row_stride;
+    const RowReader<First, T> first(tile.in[0], row, first_copies);
+    const auto other = [&](int i) { return RowReader<T, T>(tile.in[i], row, copies[i - 1]); };
+    if constexpr (kInputs == 1) {
+      map_row<T, Formula, Out>(out, tile.columns, first);
+    } else if constexpr (kInputs == 2) {
+      map_row<T, Formula, Out>(out, tile.columns, first, other(1));
+    } else {
+      map_row<T, Formula, Out>(out, tile.columns, first, other(1), other(2));
+    }
+  }
+}
+
+template <class T, int kInputs, class Out = T, class First = T, class Formula>
+TileLoop loop_of(Formula) {
+  return map_tile<T, Formula, kInputs, Out, First>;
+}
+
+// For every type.
+template <class T>
+TileLoop choice_loop(Op op) {
+  using V = Vec<T>;
+  switch (op) {
+    case Op::Equal: return loop_of<T, 2, Flag>([](V a, V b) { return a == b; });
+    case Op::NotEqual: return loop_of<T, 2, Flag>([](V a, V b) { return a != b; });
+    case Op::Less: return loop_of<T, 2, Flag>([](V a, V b) { return a < b; });
+    case Op::LessEqual: return loop_of<T, 2, Flag>([](V a, V b) { return a <= b; });
+    case Op::Max: return loop_of<T, 2>([](V a, V b) { return maximum(a, b); });
+    case Op::Min: return loop_of<T, 2>([](V a, V b) { return minimum(a, b); });
+    case Op::Select:
+      return loop_of<T, 3, T, Flag>([](Mask<V> flag, V a, V b) { return flag ? a : b; });
+    default: return nullptr;
+  }
+}
+
+// For floats and unsigned integers, which also serve signed ones.
+template <class T>
+TileLoop ring_loop(Op op) {
+  using V = Vec<T>;
+  switch (op) {
+    case Op::Neg: return loop_of<T, 1>([](V x) { return -x; });
+    case Op::Add: return loop_of<T, 2>([](V a, V b) { return a + b; });
+    case Op::Sub: return loop_of<T, 2>([](V a, V b) { return a - b; });
+    case Op::Mul: return loop_of<T, 2>([](V a, V b) { return a * b; });
+    default: return nullptr;
+  }
+}
+
+template <class T>
+TileLoop bitwise_loop(Op op) {
+  using V = Vec<T>;
+  switch (op) {
+    case Op::And: return loop_of<T, 2>([](V a, V b) { return a & b; });
+    case Op::Or: return loop_of<T, 2>([](V a, V b) { return a | b; });
+    case Op::Xor: return loop_of<T, 2>([](V a, V b) { return a ^ b; });
+    default: return nullptr;
+  }
+}
+
+template <class T>
+TileLoop integer_loop(Op op) {
+  using Unsigned = std::make_unsigned_t<T>;
+  if (const TileLoop loop = ring_loop<Unsigned>(op)) return loop;
+  if (const TileLoop loop = bitwise_loop<Unsigned>(op)) return loop;
+  return choice_loop<T>(op);
+}
+
+inline TileLoop word_loop(Op op) {
+  using T = std::uint32_t;
+  using V = Vec<T>;
+  switch (op) {
+    case Op::RandomBits:
+      return loop_of<T, 3>([](V a, V b, V i) { return graph::threefry(a, b, i); });
+    case Op::ShiftRight:
+      return loop_of<T, 2>([](V x, V n) { return n < 32 ? x >> (n & 31) : V{}; });
+    default: return integer_loop<T>(op);
+  }
+}
+
+inline TileLoop bool_loop(Op op) {
+  using T = std::uint8_t;
+  if (op == Op::Not) return loop_of<T, 1>([](Vec<T> x) { return x ^ 1; });
+  if (const TileLoop loop = bitwise_loop<T>(op)) return loop;
+  return choice_loop<T>(op);
+}
+
+template <class T>
+TileLoop float_loop(Op op) {
+  using V = Vec<T>;
+  switch (op) {
+    case Op::Abs: return loop_of<T, 1>([](V x) { return magnitude(x); });
+    case Op::Sign:
+      return loop_of<T, 1>([](V x) { return magnitude(x) > 0 ? with_sign_of(V{} + 1, x) : x; });
+    case Op::Exp: return loop_of<T, 1>([](V x) { return exp(x); });
+    case Op::Expm1: return loop_of<T, 1>([](V x) { return expm1(x); });
+    case Op::Log: return loop_of<T, 1>([](V x) { return log(x); });
+    case Op::Log1p: return loop_of<T, 1>([](V x) { return log1p(x); });
+    case Op::Tanh: return loop_of<T, 1>([](V x) { return tanh(x); });
+    case Op::Sigmoid: return loop_of<T, 1>([](V x) { return sigmoid(x); });
+    case Op::Erf: return loop_of<T, 1>([](V x) { return erf(x); });
+    case Op::Sqrt: return loop_of<T, 1>([](V x) { return square_root(x); });
+    case Op::Floor: return loop_of<T, 1>([](V x) { return round_down(x); });
+    case Op::Round: return loop_of<T, 1>([](V x) { return round_to_even(x); });
+    case Op::Div: return loop_of<T, 2>([](V a, V b) { return a / b; });
+    default: break;
+  }
+  if (const TileLoop loop = ring_loop<T>(op)) return loop;
+  return choice_loop<T>(op);
+}
+
+inline TileLoop elementwise_loop(Op op, DType dtype) {
+  switch (dtype) {
+    case DType::Bool: return bool_loop(op);
+    case DType::Int32: return integer_loop<std::int32_t>(op);
+    case DType::Int64: return integer_loop<std::int64_t>(op);
+    case DType::UInt32: return word_loop(op);
+    case DType::Float32: return float_loop<float>(op);
+    case DType::Float64: return float_loop<double>(op);
+    default: return nullptr;
+  }
+}
+
+}  // namespace
+}  // namespace steppe::cpu

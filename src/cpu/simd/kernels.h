@@ -1,0 +1,69 @@
+// The vector kernels of one instruction set. Strides count elements.
+#pragma once
+
+#include <cstdint>
+
+#include "graph/op.h"
+#include "graph/tile.h"
+#include "steppe/dtype.h"
+
+namespace steppe::cpu {
+
+// out = addend + a * b, for any number of rows and one panel of columns.
+struct PanelProduct {
+  std::int64_t rows, depth, columns;
+  const void* a;
+  std::int64_t a_row_stride, a_depth_stride;
+  // Each of its rows can be read up to a whole number of vectors.
+  const void* b;
+  std::int64_t b_stride;
+  // Null for zeros. It may be the same as `out`.
+  const void* addend;
+  std::int64_t addend_stride;
+  void* out;
+  std::int64_t out_stride;
+};
+
+struct MatrixView {
+  const void* data;
+  std::int64_t rows, columns;
+  std::int64_t row_stride, column_stride;
+};
+
+struct FloatKernels {
+  // Elements in a vector, and the most vectors in a panel.
+  int lanes;
+  int panel_vectors;
+
+  void (*multiply_panel)(const PanelProduct&);
+  // Copies to rows that are `stride` apart, and fills each one's last vector with zeros.
+  void (*pack)(const MatrixView& from, void* to, std::int64_t stride);
+
+  // These take adjacent columns, and fold with Add, Max or Min. Sums are blocked, so that their
+  // error grows slowly. With `accumulate`, the result is folded into `out`.
+  void (*fold_each_row)(graph::Op fold, const MatrixView& in, void* out, bool accumulate);
+  void (*fold_each_column)(graph::Op fold, const MatrixView& in, void* out, bool accumulate);
+  // For rows of under 2^31 elements.
+  void (*arg_max_each_row)(graph::Op fold, const MatrixView& in, std::int64_t* out);
+
+  // Runs independent multiply-adds in registers, and returns how many FLOPs that was.
+  double (*spin_multiply_adds)(std::int64_t rounds);
+};
+
+struct Kernels {
+  // Null where there is no vector loop. The inputs' column strides must be 0 or 1.
+  graph::TileLoop (*elementwise)(graph::Op op, DType dtype);
+  graph::TileLoop (*cast)(DType from, DType to);
+  FloatKernels f32;
+  FloatKernels f64;
+};
+
+struct InstructionSet {
+  const char* name;
+  const Kernels* kernels;
+};
+
+// Those that both this build and this processor have, best first. A null name ends the list.
+const InstructionSet* supported_instruction_sets();
+
+}  // namespace steppe::cpu

@@ -1,0 +1,74 @@
+// Asking the processor what it has, and setting its modes.
+#include "runtime/processor.h"
+
+#include <array>
+
+#include "cpu/simd/kernels.h"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace steppe {
+namespace cpu {
+
+extern const Kernels avx512_kernels, avx2_kernels, neon_kernels, baseline_kernels;
+
+const InstructionSet* supported_instruction_sets() {
+  static const auto sets = [] {
+    std::array<InstructionSet, 4> found{};
+    std::size_t count = 0;
+#if defined(__x86_64__)
+    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (avx2 && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl")) {
+      found[count++] = {"avx512", &avx512_kernels};
+    }
+    if (avx2) found[count++] = {"avx2", &avx2_kernels};
+#elif defined(__aarch64__)
+    found[count++] = {"neon", &neon_kernels};
+#endif
+    found[count] = {"baseline", &baseline_kernels};
+    return found;
+  }();
+  return sets.data();
+}
+
+}  // namespace cpu
+
+namespace runtime {
+
+#if defined(__x86_64__)
+
+void pause_briefly() { _mm_pause(); }
+void restore_float_mode(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
+std::uint64_t flush_denormals() {
+  constexpr unsigned kFlushResultsAndOperands = 0x8040;
+  const unsigned mode = _mm_getcsr();
+  _mm_setcsr(mode | kFlushResultsAndOperands);
+  return mode;
+}
+
+#elif defined(__aarch64__)
+
+void pause_briefly() { asm volatile("yield"); }
+void restore_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+std::uint64_t flush_denormals() {
+  constexpr std::uint64_t kFlushToZero = std::uint64_t{1} << 24;
+  std::uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  restore_float_mode(mode | kFlushToZero);
+  return mode;
+}
+
+#else
+
+void pause_briefly() {}
+void restore_float_mode(std::uint64_t) {}
+std::uint64_t flush_denormals() { return 0; }
+
+#endif
+
+}  // namespace runtime
+}  // namespace steppe

@@ -1,0 +1,74 @@
+#include "graph/context.h"
+
+#include "graph/node.h"
+#include "steppe/function.h"
+
+namespace steppe {
+namespace graph {
+namespace {
+
+// A loop that never reads anything must not grow its graph, or keep its batches, without bound.
+// One step stays far below these limits, so that it is not cut in two.
+constexpr std::int64_t kMaxPendingNodes = 50'000;
+constexpr std::int64_t kMaxPendingBytes = std::int64_t{256} << 20;
+constexpr std::int64_t kLargeArrayBytes = std::int64_t{64} << 10;
+constexpr std::int64_t kArraysInOneStep = 8;
+
+struct Pending {
+  std::int64_t nodes = 0;
+  std::int64_t large_arrays = 0;
+  std::int64_t bytes = 0;
+
+  bool is_excessive() const {
+    return nodes > kMaxPendingNodes ||
+           (bytes > kMaxPendingBytes && large_arrays > kArraysInOneStep);
+  }
+};
+
+thread_local Pending pending;
+
+}  // namespace
+
+Context& context() {
+  thread_local Context current;
+  return current;
+}
+
+const std::string*& current_label() {
+  thread_local const std::string* label = nullptr;
+  return label;
+}
+
+void announce(const Tensor& node) {
+  const Context& current = context();
+  for (Observer* tape : current.tapes) tape->on_node(node);
+  if (current.internal || node->symbolic) return;
+
+  ++pending.nodes;
+  if (node->op == Op::Data && node->spec.bytes() >= kLargeArrayBytes) {
+    ++pending.large_arrays;
+    pending.bytes += node->spec.bytes();
+  }
+  const bool computes =
+      !node->inputs.empty() && !is_view(node->op) && !has_several_results(node->op);
+  if (computes && pending.is_excessive() && current.is_top_level()) evaluate({node});
+}
+
+void reset_pending_count() { pending = {}; }
+
+}  // namespace graph
+
+struct InitScope::Suspended : graph::ContextScope {
+  using ContextScope::ContextScope;
+};
+
+InitScope::InitScope() : suspended_(std::make_unique<Suspended>(graph::Context{})) {}
+InitScope::~InitScope() = default;
+
+NameScope::NameScope(const std::string& label)
+    : outer_(std::exchange(graph::current_label(), graph::intern(label))) {}
+NameScope::~NameScope() { graph::current_label() = outer_; }
+
+bool is_tracing() { return graph::context().frame != nullptr; }
+
+}  // namespace steppe

@@ -1,0 +1,74 @@
+// What each thread is recording into.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "steppe/tensor.h"
+#include "steppe/variable.h"
+
+namespace steppe::graph {
+
+class TraceFrame;
+
+// A tape's view of recording.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  virtual void on_node(const Tensor& node) = 0;
+  virtual void on_read(const Variable& variable, const Tensor& value) = 0;
+};
+
+struct Context {
+  // The tapes opened inside the innermost frame. Outer ones see a body only as a whole.
+  std::vector<Observer*> tapes;
+  TraceFrame* frame = nullptr;
+  // True while the engine builds graphs of its own, which are never evaluated.
+  bool internal = false;
+
+  bool is_top_level() const { return tapes.empty() && frame == nullptr && !internal; }
+};
+
+Context& context();
+
+// Replaces this thread's context while it lives.
+class ContextScope {
+ public:
+  explicit ContextScope(Context inner) : outer_(std::exchange(context(), std::move(inner))) {}
+  ~ContextScope() { context() = std::move(outer_); }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  Context outer_;
+};
+
+// Hides the nodes built while it lives from all tapes.
+class InternalScope : ContextScope {
+ public:
+  InternalScope() : ContextScope({.internal = true}) {}
+};
+
+const std::string*& current_label();
+
+// Gives new nodes an interned label, unless that is null.
+class LabelScope {
+ public:
+  explicit LabelScope(const std::string* label) : outer_(current_label()) {
+    if (label != nullptr) current_label() = label;
+  }
+  ~LabelScope() { current_label() = outer_; }
+  LabelScope(const LabelScope&) = delete;
+  LabelScope& operator=(const LabelScope&) = delete;
+
+ private:
+  const std::string* outer_;
+};
+
+// Shows a new node to the tapes. As a backstop, evaluates it if too much is pending.
+void announce(const Tensor& node);
+// Called by every evaluation.
+void reset_pending_count();
+
+}  // namespace steppe::graph

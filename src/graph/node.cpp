@@ -1,0 +1,144 @@
+#include "graph/node.h"
+
+#include <cstring>
+#include <mutex>
+#include <unordered_set>
+
+#include "graph/context.h"
+#include "graph/element_types.h"
+#include "graph/message.h"
+#include "graph/primitive.h"
+
+namespace steppe::graph {
+namespace {
+
+std::atomic<std::uint64_t> node_count = 0;
+
+// Frees whatever only `inputs` kept alive, with a work list: a long chain must not recurse.
+void release(Tensors inputs) {
+  while (!inputs.empty()) {
+    const Tensor input = std::move(inputs.back());
+    inputs.pop_back();
+    --input->uses;
+    if (input.node().use_count() == 1) {
+      for (Tensor& next : input->inputs) inputs.push_back(std::move(next));
+      input->inputs.clear();
+    }
+  }
+}
+
+void check_size(std::string_view name, const TensorSpec& spec) {
+  // Leaves room for sums of sizes in 64 bits, and is beyond any machine's memory.
+  constexpr double kMaxElements = 0x1p56;
+  if (spec.shape.size() > kMaxRank) {
+    throw ShapeError(message(name, ": shape ", spec.shape, " has over ", kMaxRank, " axes"));
+  }
+  double count = 1;
+  for (const std::int64_t length : spec.shape) {
+    if (length < 0) throw ShapeError(message(name, ": shape ", spec.shape, " is negative"));
+    count *= static_cast<double>(std::max<std::int64_t>(length, 1));
+  }
+  if (count > kMaxElements) {
+    throw ShapeError(message(name, ": shape ", spec.shape, " has over 2^56 elements"));
+  }
+}
+
+}  // namespace
+
+Node::Node(Op op, Tensors inputs, Attributes attributes)
+    : op(op), inputs(std::move(inputs)), attributes(std::move(attributes)), id(node_count++) {
+  symbolic = op == Op::Parameter;
+  for (const Tensor& input : this->inputs) {
+    ++input->uses;
+    symbolic = symbolic || input->symbolic;
+  }
+}
+
+Node::~Node() { release(std::move(inputs)); }
+
+void Node::settle(std::shared_ptr<Storage> value) {
+  op = Op::Data;
+  storage = std::move(value);
+  release(std::exchange(inputs, {}));
+}
+
+std::uint64_t next_node_id() { return node_count; }
+
+const std::string* intern(const std::string& text) {
+  static std::mutex mutex;
+  static auto* const texts = new std::unordered_set<std::string>;
+  const std::lock_guard lock(mutex);
+  return &*texts->insert(text).first;
+}
+
+Tensor record(Op op, Tensors inputs, Attributes attributes) {
+  const Primitive& rules = primitive(op);
+  for (const Tensor& input : inputs) {
+    if (!input) throw ValueError(message(rules.name, ": an operand is an empty Tensor"));
+  }
+  Tensor node(std::make_shared<Node>(op, std::move(inputs), std::move(attributes)));
+  if (has_several_results(op)) {
+    node->results = rules.result_specs(*node.node());
+    for (const TensorSpec& spec : node->results) check_size(rules.name, spec);
+  } else {
+    node->spec = rules.spec(*node.node());
+    check_size(rules.name, node->spec);
+  }
+  node->label = current_label();
+  announce(node);
+  return node;
+}
+
+Tensor result_of(const Tensor& node, int index) {
+  return record(Op::Result, {node}, {.index = index});
+}
+
+Tensors record_results(Op op, Tensors inputs, Attributes attributes) {
+  const Tensor node = record(op, std::move(inputs), std::move(attributes));
+  Tensors results;
+  for (int i = 0; i < node->results.size(); ++i) results.push_back(result_of(node, i));
+  return results;
+}
+
+Tensor record_like(const Tensor& node, Tensors inputs) {
+  return record_like(node, std::move(inputs), node->attributes);
+}
+
+Tensor record_like(const Tensor& node, Tensors inputs, Attributes attributes) {
+  const LabelScope label(node->label);
+  return record(node->op, std::move(inputs), std::move(attributes));
+}
+
+Tensor parameter(const TensorSpec& spec) {
+  return record(Op::Parameter, {}, {.dtype = spec.dtype, .shape = spec.shape});
+}
+
+Tensors parameters_like(const Tensors& tensors) {
+  Tensors parameters;
+  for (const Tensor& tensor : tensors) parameters.push_back(parameter(tensor.spec()));
+  return parameters;
+}
+
+Tensor data(Array array) {
+  Tensor node = record(Op::Data, {}, {.dtype = array.spec.dtype, .shape = array.spec.shape});
+  node->storage = std::move(array.storage);
+  return node;
+}
+
+std::vector<TensorSpec> specs_of(const Tensors& tensors) {
+  std::vector<TensorSpec> specs;
+  for (const Tensor& tensor : tensors) specs.push_back(tensor.spec());
+  return specs;
+}
+
+std::optional<double> known_fill(const Tensor& x) {
+  const Node* node = x.node().get();
+  while (is_view(node->op)) node = node->inputs[0].node().get();
+  if (node->op != Op::Constant) return std::nullopt;
+  return visit_dtype(node->spec.dtype, [&](auto element) {
+    std::memcpy(&element, &node->attributes.bits, sizeof element);
+    return convert<double>(element);
+  });
+}
+
+}  // namespace steppe::graph

@@ -1,0 +1,129 @@
+// The graph: nodes, and closed functions of them.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/array.h"
+#include "graph/op.h"
+#include "steppe/tensor.h"
+
+namespace steppe::graph {
+
+// Every path back from a result ends at one of the parameters, a Constant or an Iota.
+struct Graph {
+  Tensors parameters;
+  Tensors results;
+};
+
+// Where a value is cut when a computation is divided: along an axis, or as one of these.
+inline constexpr int kWhole = -1;    // Each part sees, or gives, all of it.
+inline constexpr int kPartial = -2;  // Each part has a share, and the shares add up to it.
+
+// One way to divide a node's work into independent parts.
+struct Split {
+  std::vector<int> operands;
+  std::vector<int> results;
+
+  bool operator==(const Split&) const = default;
+};
+
+// A Scan's operands, and its body's parameters, are (carries, xs, invariants). Its results, and
+// its body's, are (carries, ys, sums): each y is stacked over the steps, and each sum added up.
+struct ScanLayout {
+  std::int64_t length = 0;
+  bool reverse = false;
+  int carries = 0;
+  int xs = 0;
+  int ys = 0;
+
+  int first_invariant() const { return carries + xs; }
+  int first_sum() const { return carries + ys; }
+  bool operator==(const ScanLayout&) const = default;
+};
+
+// RowBlocks runs a body on each of `blocks` near-equal parts of `rows` rows. A split axis holds
+// the same whole number of elements for each row. bodies[0] takes rows / blocks rows and, where
+// that leaves a remainder, bodies[1] takes one more.
+struct BlockLayout {
+  std::int64_t rows = 0;
+  std::int64_t blocks = 0;
+  Split split;
+
+  std::int64_t first_row(std::int64_t block) const { return block * rows / blocks; }
+  bool operator==(const BlockLayout&) const = default;
+};
+
+// What an op needs besides its operands. Fields that it does not use keep their defaults.
+struct Attributes {
+  DType dtype = DType::Bool;            // sources, Cast
+  Shape shape;                          // sources, Broadcast, Reshape, Slice, Pad
+  Shape start;                          // Slice, Pad
+  Shape step;                           // Slice, Pad
+  std::vector<int> axes;                // Transpose, Reduce
+  int axis = 0;                         // Concat, ArgMax, Cumsum, ArgSort
+  int batch = 0;                        // Dot, Gather, Scatter
+  int contracted = 0;                   // Dot
+  int index = 0;                        // Result, CustomGradient
+  Op fold = Op::Identity;               // Reduce, ArgMax, Scatter
+  bool wrap_negative = true;            // Gather, Scatter
+  const std::string* caller = nullptr;  // Gather, Scatter; interned
+  std::uint64_t bits = 0;               // Constant: the element's bytes
+  ScanLayout scan;
+  BlockLayout blocks;
+  std::vector<std::shared_ptr<const Graph>> bodies;  // Scan, Cond (true, false), RowBlocks
+  // CustomGradient: from (operands, cotangents) to the cotangents of the leading operands.
+  std::shared_ptr<const TensorFunction> backward;
+};
+
+struct Node {
+  Node(Op op, Tensors inputs, Attributes attributes);
+  ~Node();
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+
+  // Becomes Data and lets go of its inputs.
+  void settle(std::shared_ptr<Storage> value);
+
+  Op op;
+  Tensors inputs;
+  const Attributes attributes;
+  TensorSpec spec;                   // Unused where the op has several results.
+  std::vector<TensorSpec> results;   // Only where it has.
+  std::shared_ptr<Storage> storage;  // Only for Data.
+  // Greater than those of its inputs, so that sorting by it gives the order of recording.
+  const std::uint64_t id;
+  const std::string* label = nullptr;  // From NameScope; interned.
+  bool symbolic = false;
+  // References from other nodes and from tapes. Any further one is a handle that a user holds.
+  std::atomic<int> uses = 0;
+};
+
+// The id that the next node will get, or less.
+std::uint64_t next_node_id();
+// One copy of each distinct text, which lives as long as the process.
+const std::string* intern(const std::string& text);
+
+// Checks the operands, adds a node and shows it to this thread's tapes.
+Tensor record(Op op, Tensors inputs, Attributes attributes = {});
+// The same for an op with several results, which it returns.
+Tensors record_results(Op op, Tensors inputs, Attributes attributes);
+Tensor result_of(const Tensor& node, int index);
+// The same op, under the same label, on other operands.
+Tensor record_like(const Tensor& node, Tensors inputs);
+Tensor record_like(const Tensor& node, Tensors inputs, Attributes attributes);
+
+Tensor parameter(const TensorSpec& spec);
+Tensors parameters_like(const Tensors& tensors);
+Tensor data(Array array);
+std::vector<TensorSpec> specs_of(const Tensors& tensors);
+
+// The one number that fills a tensor, if that is known from its structure.
+std::optional<double> known_fill(const Tensor& x);
+inline bool is_zeros(const Tensor& x) { return known_fill(x) == 0.0; }
+
+}  // namespace steppe::graph

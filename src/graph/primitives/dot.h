@@ -1,0 +1,31 @@
+// The axes of a Dot: (B..., M..., K...) times (B..., K..., N...) gives (B..., M..., N...).
+// The compiler may give it a third operand, of the result's shape, which is added.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "graph/node.h"
+
+namespace steppe::graph {
+
+struct DotAxes {
+  DotAxes(const Attributes& attributes, const Tensors& inputs);
+  explicit DotAxes(const Node& node) : DotAxes(node.attributes, node.inputs) {}
+
+  // How many axes each group has.
+  int batch_axes, m_axes, k_axes, n_axes;
+  // How many elements.
+  std::int64_t batch = 1, m = 1, k = 1, n = 1;
+
+  std::int64_t flops() const { return 2 * batch * m * k * n; }
+};
+
+// The plain kernel, on operands in C order. `addend` may be null, or the same as `out`.
+void plain_dot(DType dtype, const DotAxes& axes, const std::byte* a, const std::byte* b,
+               const std::byte* addend, std::byte* out);
+
+// `x` with the `first` axes after its `batch` axes moved to the end.
+Tensor swap_groups(const Tensor& x, int batch, int first);
+
+}  // namespace steppe::graph

@@ -1,0 +1,269 @@
+// The element-wise primitives: one entry each, with its formula and its gradient.
+#include "graph/primitives/elementwise.h"
+
+#include <numbers>
+#include <utility>
+
+#include "graph/element_types.h"
+#include "graph/message.h"
+#include "graph/prim.h"
+#include "graph/primitive.h"
+#include "graph/primitives/scalar_math.h"
+#include "graph/threefry.h"
+
+namespace steppe::graph {
+namespace {
+
+using prim::add;
+using prim::apply;
+using prim::div;
+using prim::equal;
+using prim::full_like;
+using prim::mul;
+using prim::neg;
+using prim::select;
+using prim::sub;
+using scalar::ring;
+
+// The dtypes that an op takes.
+enum Takes : std::uint8_t { kAny, kNumbers, kFloats, kBits, kIntegers, kWords };
+
+template <class T>
+constexpr bool takes(Takes kind) {
+  constexpr bool kFloat = std::is_floating_point_v<Wide<T>>;
+  constexpr bool kBool = std::is_same_v<T, bool>;
+  return kind == kAny || (kind == kNumbers && !kBool) || (kind == kFloats && kFloat) ||
+         (kind == kBits && !kFloat) || (kind == kIntegers && !kFloat && !kBool) ||
+         (kind == kWords && std::is_same_v<T, std::uint32_t>);
+}
+
+constexpr bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
+
+constexpr std::size_t arity(Op op) { return op < Op::Add ? 1 : op < Op::Select ? 2 : 3; }
+
+template <class T>
+auto element(const Tile::Input& in, std::int64_t row, std::int64_t column) {
+  return widen(static_cast<const T*>(in.data)[row * in.row_stride + column * in.column_stride]);
+}
+
+template <Op kOp, class Formula, class T>
+void loop(const Tile& given) {
+  using Out = std::conditional_t<is_comparison(kOp), bool, T>;
+  using First = std::conditional_t<kOp == Op::Select, bool, T>;
+  const Tile tile = given;
+  for (std::int64_t row = 0; row < tile.rows; ++row) {
+    Out* out = static_cast<Out*>(tile.out) + row * tile.out_row_stride;
+    for (std::int64_t i = 0; i < tile.columns; ++i) {
+      const auto first = element<First>(tile.in[0], row, i);
+      if constexpr (arity(kOp) == 1) {
+        out[i] = convert<Out>(Formula{}(first));
+      } else if constexpr (arity(kOp) == 2) {
+        out[i] = convert<Out>(Formula{}(first, element<T>(tile.in[1], row, i)));
+      } else {
+        out[i] = convert<Out>(
+            Formula{}(first, element<T>(tile.in[1], row, i), element<T>(tile.in[2], row, i)));
+      }
+    }
+  }
+}
+
+using LoopChooser = TileLoop (*)(DType);
+std::array<LoopChooser, kOpCount> loop_choosers;
+
+TensorSpec elementwise_spec(const Node& node) {
+  const std::string_view name = primitive(node.op).name;
+  if (node.inputs.size() != arity(node.op)) {
+    throw ValueError(message(name, ": takes ", arity(node.op), " operands"));
+  }
+  const TensorSpec& last = node.inputs.back().spec();
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    const TensorSpec& spec = node.inputs[i].spec();
+    if (spec.shape != last.shape) {
+      throw ShapeError(message(name, ": shapes ", spec.shape, " and ", last.shape, " differ"));
+    }
+    const DType wanted = node.op == Op::Select && i == 0 ? DType::Bool : last.dtype;
+    if (spec.dtype != wanted) {
+      throw DTypeError(message(name, ": operand ", i, " is ", spec.dtype, ", not ", wanted));
+    }
+  }
+  if (node.op == Op::Cast) return {node.attributes.dtype, last.shape};
+  if (plain_loop(node.op, last.dtype) == nullptr) {
+    throw DTypeError(message(name, ": does not take ", last.dtype));
+  }
+  return {is_comparison(node.op) ? DType::Bool : last.dtype, last.shape};
+}
+
+void elementwise_reference(const Node& node, const Arrays& inputs, const Array& out) {
+  Tile tile{.columns = element_count(out.spec.shape), .out = out.data()};
+  for (std::size_t i = 0; i < inputs.size(); ++i) tile.in[i].data = inputs[i].data();
+  plain_loop(node)(tile);
+}
+
+std::vector<Split> elementwise_splits(const Node& node) { return aligned_splits(node); }
+
+using Gradient = Tensor (*)(const Backward&);
+
+template <Op kOp, Takes kTakes, class Formula>
+void define(PrimitiveTable& table, std::string_view name, Formula, Gradient gradient = nullptr) {
+  table[kOp] = {name, elementwise_spec, elementwise_reference, gradient, elementwise_splits};
+  loop_choosers[static_cast<std::size_t>(kOp)] = [](DType dtype) {
+    return visit_dtype(dtype, []<class T>(T) -> TileLoop {
+      if constexpr (takes<T>(kTakes)) return loop<kOp, Formula, T>;
+      return nullptr;
+    });
+  };
+}
+
+Tensor ones(const Backward& b) { return full_like(b.cotangent, 1); }
+Tensor zeros(const Backward& b) { return full_like(b.cotangent, 0); }
+
+// All of the cotangent where the operand was chosen, and half of it at a tie.
+Tensor extremum_gradient(const Backward& b) {
+  const Tensor share = select(equal(b.inputs[0], b.inputs[1]),
+                              mul(b.cotangent, full_like(b.output, 0.5)), b.cotangent);
+  return select(equal(b.input(), b.output), share, zeros(b));
+}
+
+// The selects keep 0^0 and 0 * log(0) from turning into NaN.
+Tensor pow_gradient(const Backward& b) {
+  const Tensor& base = b.inputs[0];
+  const Tensor& exponent = b.inputs[1];
+  if (b.operand == 0) {
+    const Tensor lowered = select(equal(exponent, zeros(b)), ones(b), sub(exponent, ones(b)));
+    return mul(b.cotangent, mul(exponent, apply(Op::Pow, {base, lowered})));
+  }
+  const Tensor safe_base = select(equal(base, zeros(b)), ones(b), base);
+  return mul(b.cotangent, mul(b.output, apply(Op::Log, {safe_base})));
+}
+
+void define_unary(PrimitiveTable& t) {
+  t[Op::Cast] = {"cast", elementwise_spec, elementwise_reference,
+                 [](const Backward& b) { return prim::cast(b.cotangent, b.input().dtype()); },
+                 elementwise_splits};
+  define<Op::Neg, kNumbers>(
+      t, "negative", [](auto x) { return -ring(x); },
+      [](const Backward& b) { return neg(b.cotangent); });
+  define<Op::Abs, kAny>(
+      t, "abs", [](auto x) { return scalar::abs(x); },
+      [](const Backward& b) { return mul(b.cotangent, apply(Op::Sign, b.inputs)); });
+  define<Op::Sign, kNumbers>(
+      t, "sign", [](auto x) { return scalar::sign(x); }, zeros);
+  define<Op::Exp, kFloats>(
+      t, "exp", [](auto x) { return std::exp(x); },
+      [](const Backward& b) { return mul(b.cotangent, b.output); });
+  define<Op::Expm1, kFloats>(
+      t, "expm1", [](auto x) { return std::expm1(x); },
+      [](const Backward& b) { return mul(b.cotangent, apply(Op::Exp, b.inputs)); });
+  define<Op::Log, kFloats>(
+      t, "log", [](auto x) { return std::log(x); },
+      [](const Backward& b) { return div(b.cotangent, b.input()); });
+  define<Op::Log1p, kFloats>(
+      t, "log1p", [](auto x) { return std::log1p(x); },
+      [](const Backward& b) { return div(b.cotangent, add(b.input(), ones(b))); });
+  define<Op::Tanh, kFloats>(
+      t, "tanh", [](auto x) { return std::tanh(x); },
+      [](const Backward& b) { return mul(b.cotangent, sub(ones(b), mul(b.output, b.output))); });
+  define<Op::Sigmoid, kFloats>(
+      t, "sigmoid", [](auto x) { return scalar::sigmoid(x); },
+      [](const Backward& b) { return mul(b.cotangent, mul(b.output, sub(ones(b), b.output))); });
+  define<Op::Erf, kFloats>(
+      t, "erf", [](auto x) { return std::erf(x); },
+      [](const Backward& b) {
+        const Tensor bell = apply(Op::Exp, {neg(mul(b.input(), b.input()))});
+        return mul(b.cotangent, mul(bell, full_like(bell, 2 * std::numbers::inv_sqrtpi)));
+      });
+  define<Op::Sqrt, kFloats>(
+      t, "sqrt", [](auto x) { return std::sqrt(x); },
+      [](const Backward& b) { return div(b.cotangent, add(b.output, b.output)); });
+  define<Op::Sin, kFloats>(
+      t, "sin", [](auto x) { return std::sin(x); },
+      [](const Backward& b) { return mul(b.cotangent, apply(Op::Cos, b.inputs)); });
+  define<Op::Cos, kFloats>(
+      t, "cos", [](auto x) { return std::cos(x); },
+      [](const Backward& b) { return neg(mul(b.cotangent, apply(Op::Sin, b.inputs))); });
+  define<Op::Floor, kFloats>(
+      t, "floor", [](auto x) { return std::floor(x); }, zeros);
+  define<Op::Round, kFloats>(
+      t, "round", [](auto x) { return std::nearbyint(x); }, zeros);
+  define<Op::Not, kBits>(t, "invert", [](auto x) { return scalar::invert(x); });
+}
+
+void define_arithmetic(PrimitiveTable& t) {
+  define<Op::Add, kAny>(
+      t, "add", [](auto x, auto y) { return ring(x) + ring(y); },
+      [](const Backward& b) { return b.cotangent; });
+  define<Op::Sub, kNumbers>(
+      t, "subtract", [](auto x, auto y) { return ring(x) - ring(y); },
+      [](const Backward& b) { return b.operand == 0 ? b.cotangent : neg(b.cotangent); });
+  define<Op::Mul, kAny>(
+      t, "multiply", [](auto x, auto y) { return ring(x) * ring(y); },
+      [](const Backward& b) { return mul(b.cotangent, b.inputs[1 - b.operand]); });
+  define<Op::Div, kFloats>(
+      t, "divide", [](auto x, auto y) { return x / y; },
+      [](const Backward& b) {
+        const Tensor scaled = div(b.cotangent, b.inputs[1]);
+        return b.operand == 0 ? scaled : neg(mul(scaled, b.output));
+      });
+  define<Op::FloorDiv, kNumbers>(
+      t, "floor_divide", [](auto x, auto y) { return scalar::floor_div(x, y); }, zeros);
+  define<Op::Mod, kNumbers>(
+      t, "mod", [](auto x, auto y) { return scalar::mod(x, y); },
+      [](const Backward& b) {
+        return b.operand == 0 ? b.cotangent : neg(mul(b.cotangent, apply(Op::FloorDiv, b.inputs)));
+      });
+  define<Op::Pow, kNumbers>(
+      t, "power", [](auto x, auto y) { return scalar::pow(x, y); }, pow_gradient);
+  define<Op::Max, kAny>(
+      t, "maximum", [](auto x, auto y) { return scalar::max(x, y); }, extremum_gradient);
+  define<Op::Min, kAny>(
+      t, "minimum", [](auto x, auto y) { return scalar::min(x, y); }, extremum_gradient);
+  define<Op::Atan2, kFloats>(
+      t, "arctan2", [](auto y, auto x) { return std::atan2(y, x); },
+      [](const Backward& b) {
+        const Tensor& y = b.inputs[0];
+        const Tensor& x = b.inputs[1];
+        return mul(b.cotangent, div(b.operand == 0 ? x : neg(y), add(mul(x, x), mul(y, y))));
+      });
+}
+
+void define_logic(PrimitiveTable& t) {
+  define<Op::Equal, kAny>(t, "equal", [](auto x, auto y) { return x == y; });
+  define<Op::NotEqual, kAny>(t, "not_equal", [](auto x, auto y) { return x != y; });
+  define<Op::Less, kAny>(t, "less", [](auto x, auto y) { return x < y; });
+  define<Op::LessEqual, kAny>(t, "less_equal", [](auto x, auto y) { return x <= y; });
+  define<Op::And, kBits>(t, "bitwise_and", [](auto x, auto y) { return x & y; });
+  define<Op::Or, kBits>(t, "bitwise_or", [](auto x, auto y) { return x | y; });
+  define<Op::Xor, kBits>(t, "bitwise_xor", [](auto x, auto y) { return x ^ y; });
+  define<Op::ShiftLeft, kIntegers>(t, "left_shift",
+                                   [](auto x, auto y) { return scalar::shift_left(x, y); });
+  define<Op::ShiftRight, kIntegers>(t, "right_shift",
+                                    [](auto x, auto y) { return scalar::shift_right(x, y); });
+  define<Op::Select, kAny>(
+      t, "where", [](bool condition, auto x, auto y) { return condition ? x : y; },
+      [](const Backward& b) {
+        return b.operand == 1 ? select(b.inputs[0], b.cotangent, zeros(b))
+                              : select(b.inputs[0], zeros(b), b.cotangent);
+      });
+  define<Op::RandomBits, kWords>(t, "random_bits",
+                                 [](auto k0, auto k1, auto i) { return threefry(k0, k1, i); });
+}
+
+}  // namespace
+
+void define_elementwise(PrimitiveTable& table) {
+  define_unary(table);
+  define_arithmetic(table);
+  define_logic(table);
+}
+
+TileLoop plain_loop(Op op, DType dtype) {
+  primitive(op);  // The choosers are filled in with the table.
+  return loop_choosers[static_cast<std::size_t>(op)](dtype);
+}
+
+TileLoop plain_loop(const Node& node) {
+  const DType dtype = node.inputs.back().dtype();
+  return node.op == Op::Cast ? plain_cast(dtype, node.spec.dtype) : plain_loop(node.op, dtype);
+}
+
+}  // namespace steppe::graph

@@ -1,0 +1,197 @@
+// The primitives that take indices from a tensor.
+#include "graph/primitives/indexing.h"
+
+#include <cstring>
+
+#include "graph/message.h"
+#include "graph/prim.h"
+#include "graph/primitive.h"
+#include "graph/primitives/elementwise.h"
+#include "graph/traverse.h"
+
+namespace steppe::graph {
+
+IndexedRows::IndexedRows(const Node& node)
+    : wide_(node.inputs[1].dtype() == DType::Int64),
+      wrap_negative_(node.attributes.wrap_negative),
+      caller_(node.attributes.caller),
+      label_(node.label) {
+  const Shape& table = node.inputs[0].shape();
+  const Shape& indices = node.inputs[1].shape();
+  const int axis = node.attributes.batch;
+  batch = product_of(table, 0, axis);
+  length = table[axis];
+  count = product_of(indices, axis, indices.size());
+  width = product_of(table, axis + 1, table.size());
+}
+
+void IndexedRows::fail(std::int64_t index) const {
+  throw IndexError(message(*caller_, ": index ", index, " is out of range for an axis of length ",
+                           length, label_ != nullptr ? message(" (in ", *label_, ")") : ""));
+}
+
+namespace {
+
+TensorSpec gather_spec(const Node& node) {
+  const std::string& name = *node.attributes.caller;
+  const Tensor& table = node.inputs[0];
+  const Tensor& indices = node.inputs[1];
+  const int batch = node.attributes.batch;
+  if (indices.dtype() != DType::Int32 && indices.dtype() != DType::Int64) {
+    throw DTypeError(message(name, ": indices must be int32 or int64, not ", indices.dtype()));
+  }
+  if (batch < 0 || table.rank() <= batch || indices.rank() < batch ||
+      part_of(table.shape(), 0, batch) != part_of(indices.shape(), 0, batch)) {
+    throw ShapeError(message(name, ": indices of shape ", indices.shape(), " do not fit axis ",
+                             batch, " of shape ", table.shape()));
+  }
+  return {table.dtype(), joined(indices.shape(), part_of(table.shape(), batch + 1))};
+}
+
+TensorSpec scatter_spec(const Node& node) {
+  const Op fold = node.attributes.fold;
+  const std::string& name = *node.attributes.caller;
+  if (fold != Op::Identity && fold != Op::Add && fold != Op::Mul && fold != Op::Max &&
+      fold != Op::Min) {
+    throw ValueError(message(name, ": cannot fold with ", primitive(fold).name));
+  }
+  const TensorSpec wanted = gather_spec(node);
+  const TensorSpec& updates = node.inputs[2].spec();
+  if (updates != wanted) {
+    const std::string text = message(name, ": the updates are ", updates, ", not ", wanted);
+    if (updates.shape != wanted.shape) throw ShapeError(text);
+    throw DTypeError(text);
+  }
+  return node.inputs[0].spec();
+}
+
+void gather_reference(const Node& node, const Arrays& inputs, const Array& out) {
+  const IndexedRows rows(node);
+  const std::int64_t bytes = rows.width * size_of(out.spec.dtype);
+  for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
+    std::memcpy(out.data() + i * bytes, inputs[0].data() + rows.row(inputs[1].data(), i) * bytes,
+                bytes);
+  }
+}
+
+void scatter_reference(const Node& node, const Arrays& inputs, const Array& out) {
+  const IndexedRows rows(node);
+  const Op fold = node.attributes.fold;
+  const std::int64_t bytes = rows.width * size_of(out.spec.dtype);
+  std::memcpy(out.data(), inputs[0].data(), out.spec.bytes());
+  for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
+    std::byte* target = out.data() + rows.row(inputs[1].data(), i) * bytes;
+    const std::byte* update = inputs[2].data() + i * bytes;
+    if (fold == Op::Identity) {
+      std::memcpy(target, update, bytes);
+    } else {
+      plain_loop(
+          fold, out.spec.dtype)({.columns = rows.width, .out = target, .in = {{target}, {update}}});
+    }
+  }
+}
+
+prim::Indexing indexing_of(const Attributes& attributes) {
+  return {attributes.batch, attributes.wrap_negative, *attributes.caller};
+}
+
+Tensor gather_gradient(const Backward& b) {
+  return prim::scatter(Op::Add, prim::full_like(b.inputs[0], 0), b.inputs[1], b.cotangent,
+                       indexing_of(b.attributes));
+}
+
+// The gradients of a Scatter that does more than add.
+class ScatterGradient {
+ public:
+  explicit ScatterGradient(const Backward& b) : b_(b), indexing_(indexing_of(b.attributes)) {}
+
+  // Only the last update for an index counts.
+  Tensor replacing() const {
+    if (b_.operand == 0) return put(Op::Identity, b_.cotangent, prim::full_like(updates(), 0));
+    const Tensor positions =
+        prim::reshape(prim::iota(DType::Int64, indices().size()), indices().shape());
+    const Shape slots = part_of(base().shape(), 0, indexing_.batch + 1);
+    const Tensor last = take(put(Op::Max, prim::full({DType::Int64, slots}, 0), positions));
+    Shape shape = indices().shape();
+    shape.resize(updates().rank(), 1);
+    const Tensor wins = prim::reshape(prim::equal(last, positions), shape);
+    return prim::select(prim::broadcast(wins, updates().shape()), take(b_.cotangent),
+                        prim::full_like(updates(), 0));
+  }
+
+  // Shared evenly among the values that equal the result.
+  Tensor extremum() const {
+    const Tensor base_wins = as_number(prim::equal(base(), b_.output));
+    const Tensor update_wins = as_number(prim::equal(updates(), take(b_.output)));
+    const Tensor share = prim::div(b_.cotangent, put(Op::Add, base_wins, update_wins));
+    return b_.operand == 0 ? prim::mul(share, base_wins) : prim::mul(take(share), update_wins);
+  }
+
+  // The product of all other factors, without dividing by a zero.
+  Tensor product() const {
+    if (b_.operand == 0) return put(Op::Mul, b_.cotangent, updates());
+    const Tensor zeros = prim::full_like(updates(), 0);
+    const Tensor is_zero = prim::equal(updates(), zeros);
+    const Tensor safe = prim::select(is_zero, prim::full_like(zeros, 1), updates());
+    const Tensor rest = take(prim::mul(b_.cotangent, put(Op::Mul, base(), safe)));
+    const Tensor zero_count = take(put(Op::Add, prim::full_like(base(), 0), as_number(is_zero)));
+    return prim::select(prim::equal(zero_count, as_number(is_zero)), prim::div(rest, safe), zeros);
+  }
+
+  Tensor take(const Tensor& table) const { return prim::gather(table, indices(), indexing_); }
+
+ private:
+  const Tensor& base() const { return b_.inputs[0]; }
+  const Tensor& indices() const { return b_.inputs[1]; }
+  const Tensor& updates() const { return b_.inputs[2]; }
+  Tensor as_number(const Tensor& flag) const { return prim::cast(flag, base().dtype()); }
+  Tensor put(Op fold, const Tensor& table, const Tensor& values) const {
+    return prim::scatter(fold, table, indices(), values, indexing_);
+  }
+
+  const Backward& b_;
+  prim::Indexing indexing_;
+};
+
+Tensor scatter_gradient(const Backward& b) {
+  const ScatterGradient gradient(b);
+  switch (b.attributes.fold) {
+    case Op::Add: return b.operand == 0 ? b.cotangent : gradient.take(b.cotangent);
+    case Op::Mul: return gradient.product();
+    case Op::Identity: return gradient.replacing();
+    default: return gradient.extremum();
+  }
+}
+
+// As (table, indices) and the gathered rows.
+std::vector<Split> gather_splits(const Node& node) {
+  const int batch = node.attributes.batch;
+  const int index_rank = node.inputs[1].rank();
+  std::vector<Split> splits;
+  for (int i = 0; i < index_rank; ++i) splits.push_back({{i < batch ? i : kWhole, i}, {i}});
+  for (int i = batch + 1; i < node.inputs[0].rank(); ++i) {
+    splits.push_back({{i, kWhole}, {index_rank + i - batch - 1}});
+  }
+  return splits;
+}
+
+std::vector<Split> scatter_splits(const Node& node) {
+  std::vector<Split> splits;
+  for (const Split& split : gather_splits(node)) {
+    const bool across_indices = split.operands[0] == kWhole;
+    if (across_indices && node.attributes.fold != Op::Add) continue;
+    const int table = across_indices ? kPartial : split.operands[0];
+    splits.push_back({{table, split.operands[1], split.results[0]}, {table}});
+  }
+  return splits;
+}
+
+}  // namespace
+
+void define_indexing(PrimitiveTable& table) {
+  table[Op::Gather] = {"gather", gather_spec, gather_reference, gather_gradient, gather_splits};
+  table[Op::Scatter] = {"scatter", scatter_spec, scatter_reference, scatter_gradient,
+                        scatter_splits};
+}
+
+}  // namespace steppe::graph

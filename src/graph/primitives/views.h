@@ -1,0 +1,37 @@
+// Where a view finds its elements.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "graph/node.h"
+
+namespace steppe::graph {
+
+// Element `index` is at offset + sum(index * strides), counted in elements.
+struct Layout {
+  Shape shape;
+  Shape strides;
+  std::int64_t offset = 0;
+
+  static Layout c_order(const Shape& shape) { return {shape, c_order_strides(shape)}; }
+  bool is_c_order() const;
+
+  Layout transposed(const std::vector<int>& order) const;
+  Layout window(const Shape& start, const Shape& step, const Shape& window_shape) const;
+  Layout along(int axis, std::int64_t start, std::int64_t count) const;
+  // Null where the elements would have to move.
+  std::optional<Layout> reshaped(const Shape& new_shape) const;
+  // True if both name the same elements in the same order.
+  bool operator==(const Layout& other) const;
+};
+
+// The layout of a view node over its operand's. Null only for a Reshape that needs a copy.
+std::optional<Layout> view_layout(const Node& view, const Layout& operand);
+
+// Checks the start and step of a Slice or Pad that relate `inner` to `outer`.
+void check_window(const Node& node, const Shape& inner, const Shape& outer);
+std::vector<Split> window_splits(const Node& node);
+std::vector<int> inverse_order(const std::vector<int>& order);
+
+}  // namespace steppe::graph

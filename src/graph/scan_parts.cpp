@@ -1,0 +1,52 @@
+#include "graph/scan_parts.h"
+
+#include "graph/context.h"
+#include "graph/traverse.h"
+
+namespace steppe::graph {
+
+ScanParts hoist_invariants(const ScanParts& scan) {
+  const Graph& body = scan.body;
+  const int first_invariant = scan.layout.first_invariant();
+  const Tensors varying_parameters = part_of(body.parameters, 0, first_invariant);
+  const Tensors nodes = sorted_nodes(body.results);
+
+  NodeSet varying;
+  for (const Tensor& parameter : varying_parameters) varying.insert(key(parameter));
+  for (const Tensor& node : nodes) {
+    for (const Tensor& input : node->inputs) {
+      if (varying.contains(key(input))) varying.insert(key(node));
+    }
+  }
+  const auto is_hoisted = [&](const Tensor& node) {
+    return !varying.contains(key(node)) && node->op != Op::Broadcast && !known_fill(node);
+  };
+  Tensors hoisted;
+  for (const Tensor& node : sorted_nodes(body.results, is_hoisted)) {
+    if (is_hoisted(node)) hoisted.push_back(node);
+  }
+
+  Substitution outside(part_of(body.parameters, first_invariant),
+                       part_of(scan.operands, first_invariant));
+  ScanParts result{joined(part_of(scan.operands, 0, first_invariant), outside.rebuild_all(hoisted)),
+                   scan.layout};
+  const InternalScope internal;
+  const Tensors boundary = joined(varying_parameters, hoisted);
+  result.body.parameters = parameters_like(boundary);
+  result.body.results = Substitution(boundary, result.body.parameters).rebuild_all(body.results);
+  return result;
+}
+
+ScanParts parts_of_scan(const Attributes& attributes, Tensors operands) {
+  return {std::move(operands), attributes.scan, *attributes.bodies[0]};
+}
+
+Attributes scan_attributes(const ScanParts& scan) {
+  return {.scan = scan.layout, .bodies = {share(scan.body)}};
+}
+
+Tensors record_scan(const ScanParts& scan) {
+  return record_results(Op::Scan, scan.operands, scan_attributes(scan));
+}
+
+}  // namespace steppe::graph

@@ -1,0 +1,22 @@
+// A Scan taken apart, for code that builds one from another.
+#pragma once
+
+#include "graph/node.h"
+
+namespace steppe::graph {
+
+struct ScanParts {
+  Tensors operands;
+  ScanLayout layout;
+  Graph body;
+};
+
+// Records the body's work that depends on invariants alone in the current context, and passes
+// its results in as the new invariants. Broadcasts stay inside, where they cost nothing.
+ScanParts hoist_invariants(const ScanParts& scan);
+
+ScanParts parts_of_scan(const Attributes& attributes, Tensors operands);
+Attributes scan_attributes(const ScanParts& scan);
+Tensors record_scan(const ScanParts& scan);
+
+}  // namespace steppe::graph

@@ -1,0 +1,29 @@
+// The lock on variables' values and on nodes that are being evaluated, and the host's hooks.
+#pragma once
+
+#include <functional>
+
+namespace steppe::graph {
+
+// Recursive. A thread that has to wait lets go of the host's lock first, so the two cannot
+// deadlock.
+class StateLock {
+ public:
+  StateLock() { acquire(); }
+  ~StateLock() { release(); }
+  StateLock(const StateLock&) = delete;
+  StateLock& operator=(const StateLock&) = delete;
+
+  void acquire();
+  void release();
+
+ private:
+  bool held_ = false;
+};
+
+// Calls `work` with the host's lock released.
+void run_unlocked(const std::function<void()>& work);
+// Gives the host a chance to throw, if it has not had one lately. Only inside run_unlocked.
+void check_interrupt();
+
+}  // namespace steppe::graph

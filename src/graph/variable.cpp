@@ -1,0 +1,114 @@
+#include "steppe/variable.h"
+
+#include <cstring>
+
+#include "graph/context.h"
+#include "graph/message.h"
+#include "graph/node.h"
+#include "graph/prim.h"
+#include "graph/state_lock.h"
+#include "graph/trace_frame.h"
+#include "graph/variable_state.h"
+
+namespace steppe {
+namespace {
+
+using graph::message;
+using graph::Op;
+
+// The Data that a tensor stands for if it needs no program, or else an empty Tensor.
+Tensor data_without_running(const Tensor& x) {
+  Tensor source = x;
+  while (source->op == Op::Identity || source->op == Op::Reshape) source = source->inputs[0];
+  const graph::InternalScope internal;
+  if (source->op == Op::Data) return graph::data({x.spec(), source->storage});
+
+  while (graph::is_view(source->op)) source = source->inputs[0];
+  if (source->op != Op::Constant) return {};
+  graph::Array array = graph::Array::uninitialised(x.spec());
+  graph::import_array({&source->attributes.bits, x.dtype(), {x.size()}, {0}}, x.dtype(),
+                      array.data());
+  return graph::data(std::move(array));
+}
+
+void check_fits(std::string_view name, const TensorSpec& variable, const TensorSpec& value) {
+  if (value == variable) return;
+  const std::string text = message(name, ": a variable of ", variable, " cannot take ", value);
+  if (value.shape != variable.shape) throw ShapeError(text);
+  throw DTypeError(text);
+}
+
+}  // namespace
+
+std::vector<std::weak_ptr<graph::VariableState>>& graph::assigned_variables() {
+  static auto* const variables = new std::vector<std::weak_ptr<VariableState>>;
+  return *variables;
+}
+
+Variable::Variable(const Tensor& initial, bool trainable)
+    : state_(
+          std::make_shared<graph::VariableState>(graph::VariableState{initial.spec(), trainable})) {
+  if (initial.is_symbolic()) {
+    throw TraceError(
+        "Variable: the initial value depends on a traced argument or variable; make the variable "
+        "before tracing, or make its value in an init scope");
+  }
+  const graph::StateLock lock;
+  state_->stored = data_without_running(initial);
+  if (!state_->stored) {
+    evaluate({initial});
+    state_->stored = data_without_running(initial);
+  }
+  graph::TraceFrame::note_new_variable();
+}
+
+const TensorSpec& Variable::spec() const { return state_->spec; }
+bool Variable::trainable() const { return state_->trainable; }
+void Variable::set_trainable(bool trainable) const { state_->trainable = trainable; }
+
+Tensor Variable::value() const {
+  const graph::Context& context = graph::context();
+  Tensor current;
+  if (context.frame != nullptr) {
+    current = context.frame->read(*this);
+    if (context.tapes.empty()) return current;
+    current = graph::TraceFrame::relink(current, current);
+  } else {
+    const graph::StateLock lock;
+    current = graph::record(Op::Identity, {state_->pending ? state_->pending : state_->stored});
+  }
+  // Each read is a node of its own, so that a tape can tell it from other uses of the same value.
+  for (graph::Observer* tape : context.tapes) tape->on_read(*this, current);
+  return current;
+}
+
+void Variable::assign(const Tensor& value) const {
+  check_fits("assign", spec(), value.spec());
+  if (graph::TraceFrame* frame = graph::context().frame) return frame->write(*this, value);
+  if (value.is_symbolic()) {
+    throw TraceError("assign: the value is a placeholder, or belongs to a trace that has ended");
+  }
+  const graph::StateLock lock;
+  auto& assigned = graph::assigned_variables();
+  // A known value that is no part of a step is stored now, so a later failure cannot drop it.
+  if (assigned.empty()) {
+    if (Tensor known = data_without_running(value)) {
+      state_->stored = std::move(known);
+      return;
+    }
+  }
+  if (!state_->pending) assigned.push_back(state_);
+  state_->pending = value;
+}
+
+void Variable::assign_add(const Tensor& delta) const {
+  check_fits("assign_add", spec(), delta.spec());
+  assign(prim::add(value(), delta));
+}
+
+void Variable::assign_sub(const Tensor& delta) const {
+  check_fits("assign_sub", spec(), delta.spec());
+  assign(prim::sub(value(), delta));
+}
+
+}  // namespace steppe

@@ -1,0 +1,45 @@
+// What the runtime needs from a device.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "compile/program.h"
+
+namespace steppe::runtime {
+
+// Work that does not depend on timing, for one run.
+struct Work {
+  std::int64_t product_flops = 0;
+  std::int64_t elements = 0;
+};
+
+// A program made ready for one device. Immutable, so several threads may run it at once.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  // Values are in C order. A result that updates a parameter may be given that parameter's
+  // memory; no other two may overlap. If it throws, no such result has been written.
+  virtual void run(std::span<const std::byte* const> parameters,
+                   std::span<std::byte* const> results) const = 0;
+
+  virtual Work work() const = 0;
+  virtual std::int64_t workspace_bytes() const = 0;
+  virtual std::string dump() const = 0;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+  // `program` has been through the passes that all devices share.
+  virtual std::shared_ptr<const Executable> load(const compile::Program& program) const = 0;
+};
+
+// Defined in cpu/.
+const Device& cpu_device();
+
+}  // namespace steppe::runtime

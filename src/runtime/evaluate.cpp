@@ -1,0 +1,169 @@
+// Lazy evaluation: turns pending nodes into one program, runs it and stores the results.
+#include "runtime/evaluate.h"
+
+#include <cstring>
+
+#include "graph/context.h"
+#include "graph/traverse.h"
+#include "graph/variable_state.h"
+#include "runtime/launch.h"
+#include "runtime/program_cache.h"
+
+namespace steppe {
+namespace runtime {
+namespace {
+
+using graph::key;
+using graph::NodeMap;
+using graph::NodeSet;
+using graph::Op;
+using Variables = std::vector<std::shared_ptr<graph::VariableState>>;
+
+bool is_known(const Tensor& node) { return node->op == Op::Data || node->op == Op::Constant; }
+
+// Lets a node that only relabels known elements share their memory.
+void settle_relabelled(const Tensor& node) {
+  Tensor source = node;
+  while (source->op == Op::Identity || source->op == Op::Reshape) source = source->inputs[0];
+  if (!source.is(node) && is_known(source)) node->settle(storage_of(source));
+}
+
+class Evaluation {
+ public:
+  Evaluation(const Tensors& wanted, Variables variables) : variables_(std::move(variables)) {
+    for (const Tensor& tensor : wanted) add_result(tensor, {});
+    for (const auto& variable : variables_) add_result(variable->pending, variable->stored);
+    if (program_.results.empty()) return;
+    program_.nodes = graph::sorted_nodes(program_.results);
+    add_held_values();
+  }
+
+  void run(graph::StateLock& lock) {
+    if (!program_.results.empty()) {
+      const CachedProgram cached = find_or_compile(program_);
+      const Storages results = allocate_results();
+      Storages parameters;
+      for (const Tensor& parameter : cached.parameters) parameters.push_back(storage_of(parameter));
+      // Other threads may go on meanwhile, unless variables are about to change.
+      if (variables_.empty()) lock.release();
+      launch(cached.executable, parameters, results);
+      lock.acquire();
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        if (!is_known(program_.results[i])) program_.results[i]->settle(results[i]);
+      }
+    }
+    const graph::InternalScope internal;
+    for (const auto& variable : variables_) {
+      variable->stored = graph::data({variable->spec, storage_of(variable->pending)});
+      variable->pending = {};
+    }
+  }
+
+ private:
+  void add_result(const Tensor& node, const Tensor& updated) {
+    settle_relabelled(node);
+    if (is_known(node) || !results_.insert(key(node)).second) return;
+    program_.results.push_back(node);
+    program_.updates.push_back(updated);
+  }
+
+  // A value that the user holds and that this program computes anyway is stored too. Otherwise
+  // reading it later would repeat the work, and a state passed from step to step would be
+  // computed again from the first step each time.
+  void add_held_values() {
+    NodeMap<int> own_references;
+    for (const Tensor& node : graph::joined(program_.results, program_.updates)) {
+      ++own_references[key(node)];
+    }
+    for (const auto& variable : variables_) ++own_references[key(variable->stored)];
+    for (auto node = program_.nodes.rbegin(); node != program_.nodes.rend(); ++node) {
+      // One more reference is the entry in `nodes`.
+      const int references = (*node)->uses + own_references[key(*node)] + 1;
+      if (node->node().use_count() > references) held_.insert(key(*node));
+      if (!held_.contains(key(*node)) || results_.contains(key(*node))) continue;
+      if (graph::is_view((*node)->op)) held_.insert(key((*node)->inputs[0]));
+    }
+    for (const Tensor& node : program_.nodes) {
+      if (held_.contains(key(node)) && !graph::is_view(node->op) &&
+          !graph::has_several_results(node->op)) {
+        add_result(node, {});
+      }
+    }
+  }
+
+  // The nodes that someone can still reach, and ask to have computed, once the results are stored.
+  NodeSet survivors() const {
+    NodeSet alive = held_;
+    const NodeMap<int> inner_uses = graph::count_uses(program_.nodes, {});
+    for (auto node = program_.nodes.rbegin(); node != program_.nodes.rend(); ++node) {
+      if ((*node)->uses > inner_uses.at(key(*node))) alive.insert(key(*node));
+      if (!alive.contains(key(*node)) || results_.contains(key(*node))) continue;
+      for (const Tensor& input : (*node)->inputs) alive.insert(key(input));
+    }
+    return alive;
+  }
+
+  // A variable is updated in place unless something holds its old value.
+  Storages allocate_results() const {
+    NodeSet reusable;
+    if (!variables_.empty()) {
+      const NodeSet alive = survivors();
+      for (const Tensor& node : program_.nodes) {
+        if (node->op == Op::Data && !alive.contains(key(node)) && node->storage.use_count() == 1) {
+          reusable.insert(key(node));
+        }
+      }
+    }
+    Storages results;
+    for (std::size_t i = 0; i < program_.results.size(); ++i) {
+      const Tensor& old = program_.updates[i];
+      results.push_back(reusable.contains(key(old))
+                            ? old->storage
+                            : std::make_shared<graph::Storage>(program_.results[i].spec().bytes()));
+    }
+    return results;
+  }
+
+  Variables variables_;
+  PendingProgram program_;
+  NodeSet results_;
+  NodeSet held_;
+};
+
+}  // namespace
+
+std::shared_ptr<graph::Storage> storage_of(const Tensor& known) {
+  if (known->op == Op::Data) return known->storage;
+  auto storage = std::make_shared<graph::Storage>(known.spec().bytes());
+  std::memcpy(storage->data(), &known->attributes.bits, storage->bytes());
+  return storage;
+}
+
+}  // namespace runtime
+
+void evaluate(const Tensors& tensors) {
+  for (const Tensor& tensor : tensors) {
+    if (!tensor) throw ValueError("evaluate: got an empty Tensor");
+    if (tensor.is_symbolic()) {
+      throw TraceError(
+          "the value of a " + to_string(tensor.spec()) +
+          " tensor is not known: it is a placeholder, or depends on an argument or a variable of "
+          "a traced function, scan or cond");
+    }
+  }
+  graph::StateLock lock;
+  graph::reset_pending_count();
+  runtime::Variables variables;
+  for (const auto& weak : std::exchange(graph::assigned_variables(), {})) {
+    if (auto variable = weak.lock()) variables.push_back(std::move(variable));
+  }
+  try {
+    runtime::Evaluation(tensors, variables).run(lock);
+  } catch (...) {
+    lock.acquire();
+    for (const auto& variable : variables) variable->pending = {};
+    throw;
+  }
+}
+
+}  // namespace steppe

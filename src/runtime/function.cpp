@@ -1,0 +1,78 @@
+#include "steppe/function.h"
+
+#include <algorithm>
+#include <list>
+
+#include "graph/message.h"
+#include "graph/traverse.h"
+#include "runtime/evaluate.h"
+#include "runtime/replay.h"
+
+namespace steppe {
+
+using graph::message;
+
+Trace::Trace(const TensorFunction& fn, const std::vector<TensorSpec>& arguments)
+    : replay_(std::make_shared<runtime::Replay>(fn, arguments)) {}
+
+Tensors Trace::operator()(const Tensors& arguments) const {
+  const std::vector<TensorSpec>& specs = replay_->arguments();
+  if (arguments.size() != specs.size()) {
+    throw ValueError(message("trace: takes ", specs.size(), " arguments, not ", arguments.size()));
+  }
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    if (arguments[i].spec() == specs[i]) continue;
+    const std::string text =
+        message("trace: argument ", i, " is ", arguments[i].spec(), ", not ", specs[i]);
+    if (arguments[i].shape() != specs[i].shape) throw ShapeError(text);
+    throw DTypeError(text);
+  }
+  const auto is_symbolic = [](const Tensor& argument) { return argument.is_symbolic(); };
+  if (!graph::context().is_top_level() ||
+      std::any_of(arguments.begin(), arguments.end(), is_symbolic)) {
+    return replay_->record(arguments);
+  }
+  evaluate(arguments);
+  runtime::Replay::Buffers buffers;
+  for (const Tensor& argument : arguments) {
+    buffers.arguments.push_back(runtime::storage_of(argument));
+  }
+  replay_->run(buffers);
+  return replay_->results_as_tensors(buffers);
+}
+
+const std::vector<TensorSpec>& Trace::arguments() const { return replay_->arguments(); }
+
+std::vector<TensorSpec> Trace::results() const {
+  const graph::TracedBody& body = replay_->body();
+  return graph::specs_of(graph::part_of(body.graph.results, 0, body.result_count));
+}
+
+bool Trace::made_variables() const { return replay_->body().made_variables; }
+
+std::string Trace::dump() const { return replay_->executable()->dump(); }
+
+TensorFunction function(TensorFunction fn) {
+  constexpr std::size_t kMaxTraces = 256;
+  // Most recently used first. Guarded by the StateLock.
+  const auto traces = std::make_shared<std::list<Trace>>();
+  return [fn = std::move(fn), traces](const Tensors& arguments) {
+    if (is_tracing()) return fn(arguments);
+    const std::vector<TensorSpec> specs = graph::specs_of(arguments);
+    graph::StateLock lock;
+    const auto found = std::find_if(traces->begin(), traces->end(),
+                                    [&](const Trace& trace) { return trace.arguments() == specs; });
+    if (found != traces->end()) {
+      traces->splice(traces->begin(), *traces, found);
+    } else {
+      traces->emplace_front(fn, specs);
+    }
+    const Trace trace = traces->front();
+    if (trace.made_variables()) traces->pop_front();
+    if (traces->size() > kMaxTraces) traces->pop_back();
+    lock.release();
+    return trace(arguments);
+  };
+}
+
+}  // namespace steppe

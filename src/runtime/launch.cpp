@@ -1,0 +1,128 @@
+#include "runtime/launch.h"
+
+#include <atomic>
+#include <cstring>
+#include <mutex>
+
+#include "compile/print.h"
+#include "graph/context.h"
+#include "graph/interpreter.h"
+#include "steppe/config.h"
+
+namespace steppe {
+namespace runtime {
+namespace {
+
+std::atomic<bool> use_reference = false;
+std::atomic<std::uint64_t> version = 0;
+
+struct Tally {
+  std::mutex mutex;
+  config::Counters counters;
+  std::shared_ptr<const Executable> last;
+};
+
+Tally& tally() {
+  static auto* const instance = new Tally;
+  return *instance;
+}
+
+class Interpreted final : public Executable {
+ public:
+  explicit Interpreted(graph::Graph graph) : graph_(std::move(graph)) {}
+
+  void run(std::span<const std::byte* const> parameters,
+           std::span<std::byte* const> results) const override {
+    graph::check_interrupt();
+    graph::Arrays arguments;
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      arguments.push_back(graph::Array::uninitialised(graph_.parameters[i].spec()));
+      std::memcpy(arguments[i].data(), parameters[i], arguments[i].spec.bytes());
+    }
+    const graph::Arrays outputs = graph::interpret(graph_, arguments);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      std::memcpy(results[i], outputs[i].data(), outputs[i].spec.bytes());
+    }
+  }
+
+  Work work() const override { return {}; }
+  std::int64_t workspace_bytes() const override { return 0; }
+  std::string dump() const override { return compile::print(graph_); }
+
+ private:
+  graph::Graph graph_;
+};
+
+std::shared_ptr<const Executable> last_executable() {
+  const std::lock_guard lock(tally().mutex);
+  return tally().last;
+}
+
+}  // namespace
+
+std::shared_ptr<const Executable> compile_program(const compile::Program& program) {
+  {
+    const std::lock_guard lock(tally().mutex);
+    ++tally().counters.programs_compiled;
+  }
+  if (use_reference) return std::make_shared<Interpreted>(program.graph);
+  const graph::InternalScope internal;
+  return cpu_device().load(compile::optimise(program));
+}
+
+std::uint64_t settings_version() { return version; }
+void invalidate_programs() { ++version; }
+
+void launch(const std::shared_ptr<const Executable>& executable, const Storages& parameters,
+            const Storages& results) {
+  // Kept between runs so that a steady step allocates nothing, and moved out meanwhile because
+  // a signal handler may run another program on this thread.
+  thread_local std::vector<std::byte*> spare;
+  std::vector<std::byte*> addresses = std::move(spare);
+  addresses.clear();
+  for (const auto& storage : parameters) addresses.push_back(storage->data());
+  for (const auto& storage : results) addresses.push_back(storage->data());
+  const auto run = [&] {
+    executable->run({addresses.data(), parameters.size()},
+                    std::span(addresses).subspan(parameters.size()));
+  };
+  graph::run_unlocked(std::cref(run));
+  spare = std::move(addresses);
+
+  const Work work = executable->work();
+  const std::lock_guard lock(tally().mutex);
+  ++tally().counters.programs_run;
+  tally().counters.product_flops += work.product_flops;
+  tally().counters.elements += work.elements;
+  tally().last = executable;
+}
+
+void count_trace() {
+  const std::lock_guard lock(tally().mutex);
+  ++tally().counters.traces;
+}
+
+}  // namespace runtime
+
+bool config::reference_mode() { return runtime::use_reference; }
+
+void config::set_reference_mode(bool on) {
+  if (runtime::use_reference.exchange(on) != on) runtime::invalidate_programs();
+}
+
+config::Counters config::counters() {
+  const std::lock_guard lock(runtime::tally().mutex);
+  return runtime::tally().counters;
+}
+
+std::string config::last_program() {
+  const auto last = runtime::last_executable();
+  return last ? last->dump() : "";
+}
+
+std::int64_t config::last_workspace_bytes() {
+  const auto last = runtime::last_executable();
+  return last ? last->workspace_bytes() : 0;
+}
+
+}  // namespace steppe

@@ -1,0 +1,29 @@
+// Compiling programs and running them, under the process-wide settings.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "graph/array.h"
+#include "graph/state_lock.h"
+#include "runtime/device.h"
+
+namespace steppe::runtime {
+
+// For the current device, or for the reference interpreter.
+std::shared_ptr<const Executable> compile_program(const compile::Program& program);
+
+// Changes whenever a setting makes earlier executables stale.
+std::uint64_t settings_version();
+void invalidate_programs();
+
+using Storages = std::vector<std::shared_ptr<graph::Storage>>;
+
+// Runs with the host's lock released, and counts the work.
+void launch(const std::shared_ptr<const Executable>& executable, const Storages& parameters,
+            const Storages& results);
+
+void count_trace();
+
+}  // namespace steppe::runtime

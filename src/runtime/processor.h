@@ -1,0 +1,16 @@
+// The two processor controls that the pool needs. Defined in cpu/simd/, with all else that names
+// an instruction set.
+#pragma once
+
+#include <cstdint>
+
+namespace steppe::runtime {
+
+// Tells the processor that this thread is spinning.
+void pause_briefly();
+
+// Makes this thread flush denormals to zero, and returns its earlier floating-point mode.
+std::uint64_t flush_denormals();
+void restore_float_mode(std::uint64_t mode);
+
+}  // namespace steppe::runtime

@@ -1,0 +1,95 @@
+#include "runtime/replay.h"
+
+#include "graph/traverse.h"
+#include "graph/variable_state.h"
+#include "runtime/evaluate.h"
+
+namespace steppe::runtime {
+
+Replay::Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments)
+    : arguments_(std::move(arguments)),
+      body_(graph::trace_body(fn, arguments_, graph::Numbers::Inline)) {
+  count_trace();
+}
+
+Tensors Replay::record(const Tensors& arguments) const {
+  Tensors operands = arguments;
+  for (const Variable& variable : body_.variables) operands.push_back(variable.value());
+  const Tensors outputs = graph::inline_graph(body_.graph, graph::joined(operands, body_.captures));
+  for (std::size_t i = 0; i < body_.written.size(); ++i) {
+    body_.variables[body_.written[i]].assign(outputs[body_.result_count + i]);
+  }
+  return graph::part_of(outputs, 0, body_.result_count);
+}
+
+std::shared_ptr<const Executable> Replay::executable() {
+  const graph::StateLock lock;
+  if (!executable_ || settings_ != settings_version()) {
+    compile::Program program{body_.graph,
+                             std::vector<int>(body_.result_count, compile::kNoParameter)};
+    for (const std::size_t variable : body_.written) {
+      program.updates.push_back(static_cast<int>(body_.argument_count + variable));
+    }
+    settings_ = settings_version();
+    executable_ = compile_program(program);
+  }
+  return executable_;
+}
+
+void Replay::bind(Buffers& buffers) const {
+  const auto allocate = [&](std::size_t result) {
+    return std::make_shared<graph::Storage>(body_.graph.results[result].spec().bytes());
+  };
+  buffers.all_parameters.clear();
+  buffers.all_results.clear();
+  buffers.results.resize(body_.result_count);
+  for (std::size_t i = 0; i < body_.result_count; ++i) {
+    if (buffers.results[i].use_count() != 1) buffers.results[i] = allocate(i);
+    buffers.all_results.push_back(buffers.results[i]);
+  }
+  for (const std::size_t variable : body_.written) {
+    // A variable is updated in place unless something holds its old value.
+    const Tensor& stored = body_.variables[variable].state()->stored;
+    const bool unshared = stored.node().use_count() == 1 && stored->storage.use_count() == 1;
+    buffers.all_results.push_back(unshared ? stored->storage
+                                           : allocate(buffers.all_results.size()));
+  }
+  buffers.all_parameters = buffers.arguments;
+  for (const Variable& variable : body_.variables) {
+    buffers.all_parameters.push_back(variable.state()->stored->storage);
+  }
+  for (const Tensor& capture : body_.captures)
+    buffers.all_parameters.push_back(storage_of(capture));
+}
+
+void Replay::run(Buffers& buffers) {
+  graph::StateLock lock;
+  if (!captures_evaluated_ || !graph::assigned_variables().empty()) evaluate(body_.captures);
+  captures_evaluated_ = true;
+  const std::shared_ptr<const Executable> program = executable();
+  bind(buffers);
+  // Other threads may go on meanwhile, unless variables are about to change.
+  if (body_.written.empty()) lock.release();
+  launch(program, buffers.all_parameters, buffers.all_results);
+
+  for (std::size_t i = 0; i < body_.written.size(); ++i) {
+    graph::VariableState& variable = *body_.variables[body_.written[i]].state();
+    const auto& storage = buffers.all_results[body_.result_count + i];
+    if (storage == variable.stored->storage) continue;
+    const graph::InternalScope internal;
+    variable.stored = graph::data({variable.spec, storage});
+  }
+  buffers.all_parameters.clear();
+  buffers.all_results.clear();
+}
+
+Tensors Replay::results_as_tensors(const Buffers& buffers) const {
+  const graph::InternalScope internal;
+  Tensors results;
+  for (std::size_t i = 0; i < buffers.results.size(); ++i) {
+    results.push_back(graph::data({body_.graph.results[i].spec(), buffers.results[i]}));
+  }
+  return results;
+}
+
+}  // namespace steppe::runtime

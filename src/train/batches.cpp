@@ -1,0 +1,106 @@
+#include "steppe/batches.h"
+
+#include <chrono>
+#include <cstring>
+
+#include "graph/message.h"
+#include "graph/traverse.h"
+#include "runtime/replay.h"
+#include "runtime/thread_pool.h"
+#include "steppe/config.h"
+#include "train/row_source.h"
+
+namespace steppe {
+namespace {
+
+using graph::message;
+using Clock = std::chrono::steady_clock;
+
+// Below this, waking another thread costs more than the copy.
+constexpr std::int64_t kBytesPerThread = std::int64_t{32} << 10;
+
+void check_rows(const std::vector<ArrayView>& arrays, const BatchRange& range, std::int64_t batch) {
+  const auto check_within = [&](std::int64_t rows) {
+    if (range.first_row < 0 || range.batches < 0 || range.first_row > rows ||
+        (batch > 0 && range.batches > (rows - range.first_row) / batch)) {
+      throw IndexError(message("run_batches: ", range.batches, " batches of ", batch, " from row ",
+                               range.first_row, " do not fit in ", rows, " rows"));
+    }
+  };
+  if (!range.order.empty()) return check_within(static_cast<std::int64_t>(range.order.size()));
+  for (const ArrayView& array : arrays) check_within(array.shape[0]);
+}
+
+void check_sinks(const Trace& step, const BatchRange& range, const std::vector<ResultSink>& sinks) {
+  if (sinks.empty()) return;
+  const std::vector<TensorSpec> results = step.results();
+  if (sinks.size() != results.size()) {
+    throw ValueError(
+        message("run_batches: ", sinks.size(), " sinks for ", results.size(), " results"));
+  }
+  for (std::size_t i = 0; i < sinks.size(); ++i) {
+    if (sinks[i].bytes < range.batches * results[i].bytes()) {
+      throw ShapeError(message("run_batches: ", range.batches, " results of ", results[i],
+                               " do not fit in ", sinks[i].bytes, " bytes"));
+    }
+  }
+}
+
+}  // namespace
+
+BatchOutcome run_batches(const Trace& step, const std::vector<ArrayView>& arrays,
+                         const BatchRange& range, const std::vector<ResultSink>& sinks) {
+  const std::vector<TensorSpec>& arguments = step.arguments();
+  if (arrays.size() != arguments.size()) {
+    throw ValueError(
+        message("run_batches: ", arrays.size(), " arrays for ", arguments.size(), " arguments"));
+  }
+  if (!graph::context().is_top_level()) {
+    throw TraceError("run_batches: cannot run under a tape or inside a trace");
+  }
+  std::vector<train::RowSource> sources;
+  runtime::Replay::Buffers buffers;
+  std::int64_t bytes = 0;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    sources.emplace_back(arrays[i], arguments[i]);
+    if (arguments[i].shape[0] != arguments[0].shape[0]) {
+      throw ShapeError(message("run_batches: arguments ", arguments[0], " and ", arguments[i],
+                               " differ in their first axis"));
+    }
+    buffers.arguments.push_back(std::make_shared<graph::Storage>(arguments[i].bytes()));
+    bytes += arguments[i].bytes();
+  }
+  const std::int64_t batch = arguments.empty() ? 0 : arguments[0].shape[0];
+  check_rows(arrays, range, batch);
+  check_sinks(step, range, sinks);
+  const int parts = static_cast<int>(
+      std::clamp<std::int64_t>(std::min(bytes / kBytesPerThread, batch), 1, config::threads()));
+
+  BatchOutcome outcome;
+  const Clock::time_point start = Clock::now();
+  graph::run_unlocked([&] {
+    while (outcome.batches_run < range.batches) {
+      graph::check_interrupt();
+      const std::int64_t first = range.first_row + outcome.batches_run * batch;
+      runtime::parallel(parts, [&](int part) {
+        const runtime::Range rows = runtime::share_of(batch, part, parts);
+        for (std::size_t i = 0; i < sources.size(); ++i) {
+          sources[i].gather(range.order, first + rows.begin, rows.size(),
+                            buffers.arguments[i]->data() + rows.begin * sources[i].row_bytes());
+        }
+      });
+      step.replay().run(buffers);
+      for (std::size_t i = 0; i < sinks.size(); ++i) {
+        const graph::Storage& result = *buffers.results[i];
+        std::memcpy(static_cast<std::byte*>(sinks[i].data) + outcome.batches_run * result.bytes(),
+                    result.data(), result.bytes());
+      }
+      ++outcome.batches_run;
+      if (std::chrono::duration<double>(Clock::now() - start).count() >= range.seconds) break;
+    }
+  });
+  outcome.last_results = step.replay().results_as_tensors(buffers);
+  return outcome;
+}
+
+}  // namespace steppe

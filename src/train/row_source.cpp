@@ -1,0 +1,83 @@
+#include "train/row_source.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/loops.h"
+#include "graph/message.h"
+#include "graph/primitives/elementwise.h"
+#include "graph/primitives/views.h"
+#include "graph/traverse.h"
+
+namespace steppe::train {
+namespace {
+
+using graph::message;
+using graph::part_of;
+
+// Shuffled rows each miss the cache, so several are requested ahead of their turn.
+constexpr std::int64_t kRowsAhead = 6;
+constexpr std::int64_t kBytesAhead = 1024;
+constexpr std::int64_t kCacheLine = 64;
+
+}  // namespace
+
+RowSource::RowSource(const ArrayView& array, const TensorSpec& batch) : dtype_(batch.dtype) {
+  if (array.shape.empty() || batch.shape.empty() ||
+      part_of(array.shape, 1) != part_of(batch.shape, 1) ||
+      (!array.byte_strides.empty() && array.byte_strides.size() != array.shape.size())) {
+    throw ShapeError(message("run_batches: an array of shape ", array.shape,
+                             " has no batches of shape ", batch.shape));
+  }
+  const std::int64_t size = size_of(array.dtype);
+  Shape strides = array.byte_strides;
+  if (strides.empty()) {
+    for (const std::int64_t stride : graph::c_order_strides(array.shape)) {
+      strides.push_back(stride * size);
+    }
+  }
+  row_ = {array.data, array.dtype, part_of(array.shape, 1), part_of(strides, 1)};
+  rows_ = array.shape[0];
+  row_stride_ = strides[0];
+  row_elements_ = element_count(row_.shape);
+  row_bytes_ = row_elements_ * size_of(dtype_);
+
+  const auto flat = graph::Layout{row_.shape, row_.byte_strides}.reshaped({row_elements_});
+  const std::int64_t spacing = flat && row_elements_ > 1 ? flat->strides[0] : size;
+  if (flat && spacing % size == 0 && row_stride_ % size == 0 &&
+      reinterpret_cast<std::uintptr_t>(array.data) % size == 0) {
+    element_stride_ = spacing / size;
+    convert_ = element_stride_ == 1 ? cpu::cast_loop(array.dtype, dtype_)
+                                    : graph::plain_cast(array.dtype, dtype_);
+  }
+}
+
+void RowSource::copy_row(const std::byte* row, std::byte* out) const {
+  if (convert_ != nullptr) {
+    convert_({.columns = row_elements_, .out = out, .in = {{row, 0, element_stride_}}});
+  } else {
+    graph::import_array({row, row_.dtype, row_.shape, row_.byte_strides}, dtype_, out);
+  }
+}
+
+void RowSource::gather(std::span<const std::int64_t> order, std::int64_t first, std::int64_t count,
+                       std::byte* out) const {
+  const auto* const base = static_cast<const std::byte*>(row_.data);
+  const std::int64_t ahead_bytes = std::min(kBytesAhead, row_elements_ * size_of(row_.dtype));
+  const auto exists = [&](std::int64_t row) { return row >= 0 && row < rows_; };
+  for (std::int64_t i = first; i < first + count; ++i, out += row_bytes_) {
+    if (i + kRowsAhead < order.size() && exists(order[i + kRowsAhead])) {
+      const std::byte* later = base + order[i + kRowsAhead] * row_stride_;
+      for (std::int64_t offset = 0; offset < ahead_bytes; offset += kCacheLine) {
+        __builtin_prefetch(later + offset);
+      }
+    }
+    const std::int64_t row = order.empty() ? i : order[i];
+    if (!exists(row)) {
+      throw IndexError(message("run_batches: row ", row, " is out of range for ", rows_, " rows"));
+    }
+    copy_row(base + row * row_stride_, out);
+  }
+}
+
+}  // namespace steppe::train
