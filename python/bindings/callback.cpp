@@ -1,0 +1,53 @@
+#include "callback.h"
+
+#include <atomic>
+
+namespace steppe::python {
+namespace {
+
+// A reference that was dropped by a thread without the GIL.
+struct Dropped {
+  PyObject* object;
+  Dropped* next;
+};
+
+// A list without a lock, so that a fork can never find one held.
+std::atomic<Dropped*> dropped{nullptr};
+
+int release_dropped(void* /*unused*/) {
+  for (Dropped* entry = dropped.exchange(nullptr); entry != nullptr;) {
+    const std::unique_ptr<Dropped> done(std::exchange(entry, entry->next));
+    Py_DECREF(done->object);
+  }
+  return 0;
+}
+
+// The engine may hold a lock of its own here, so this neither waits for the GIL nor runs Python
+// code: the interpreter's main thread does the release between two of its instructions.
+void release_later(PyObject* object) {
+  if (!nb::is_alive() || Py_IsInitialized() == 0) return;
+  auto* entry = new Dropped{object, dropped.load()};
+  Dropped* earlier = entry->next;
+  while (!dropped.compare_exchange_weak(earlier, entry)) entry->next = earlier;
+  if (earlier == nullptr) Py_AddPendingCall(release_dropped, nullptr);
+}
+
+}  // namespace
+
+Tensors load_optional_tensors(nb::handle list) {
+  Tensors tensors;
+  for (const nb::handle item : list) tensors.push_back(item.is_none() ? Tensor() : to_tensor(item));
+  return tensors;
+}
+
+TensorFunction keep_function(nb::object function) {
+  // The main thread may be busy or its queue full, and this keeps the list short regardless.
+  release_dropped(nullptr);
+  const std::shared_ptr<PyObject> kept(function.release().ptr(), release_later);
+  return [kept](const Tensors& arguments) {
+    const nb::gil_scoped_acquire held;
+    return load_optional_tensors(nb::handle(kept.get())(arguments));
+  };
+}
+
+}  // namespace steppe::python

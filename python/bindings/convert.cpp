@@ -1,0 +1,131 @@
+#include "convert.h"
+
+#include "ndarray.h"
+#include "steppe/manipulation.h"
+#include "steppe/math.h"
+
+namespace steppe::python {
+namespace {
+
+template <class T>
+T* instance_of(nb::handle object) {
+  static const auto type = reinterpret_cast<PyTypeObject*>(nb::type<T>().ptr());
+  const bool usable = PyObject_TypeCheck(object.ptr(), type) != 0 && nb::inst_ready(object);
+  return usable ? nb::inst_ptr<T>(object) : nullptr;
+}
+
+// NumPy's scalars are typed, even those that derive from Python's numbers.
+std::optional<Operand> as_number(nb::handle object) {
+  PyObject* raw = object.ptr();
+  if (PyFloat_CheckExact(raw)) return PyFloat_AS_DOUBLE(raw);
+  if (PyBool_Check(raw)) return raw == Py_True;
+  if (!PyLong_CheckExact(raw)) return std::nullopt;
+  int overflow = 0;
+  const std::int64_t value = PyLong_AsLongLongAndOverflow(raw, &overflow);
+  if (overflow == 0) return value;
+  if (std::uint64_t large = 0; nb::try_cast(object, large)) return large;
+  const double rounded = PyLong_AsDouble(raw);
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return rounded;
+}
+
+bool has_tensor_method(nb::handle object) {
+  return !PyFloat_CheckExact(object.ptr()) && !PyLong_CheckExact(object.ptr()) &&
+         !is_numpy_value(object) && nb::hasattr(object, "__steppe_tensor__");
+}
+
+// Such a list is stacked, so that gradients flow and nothing is read.
+bool holds_tensors(nb::handle list, int depth = 0) {
+  if (depth == kMaxRank) return false;
+  for (const nb::handle item : list) {
+    if (is_list_or_tuple(item) ? holds_tensors(item, depth + 1) : has_tensor_method(item)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+PyTensor* as_py_tensor(nb::handle object) { return instance_of<PyTensor>(object); }
+
+PyVariable* as_py_variable(nb::handle object) { return instance_of<PyVariable>(object); }
+
+nb::object wrap(Tensor tensor, bool weak) {
+  if (!tensor) return nb::none();
+  return nb::cast(PyTensor{std::move(tensor), weak});
+}
+
+Operand to_operand(nb::handle object) {
+  if (const PyTensor* wrapped = as_py_tensor(object)) {
+    return wrapped->weak ? Operand::weak(wrapped->tensor) : Operand(wrapped->tensor);
+  }
+  if (std::optional<Operand> number = as_number(object)) return *std::move(number);
+  return to_tensor(object);
+}
+
+Tensor to_tensor(nb::handle object, std::optional<DType> dtype) {
+  const auto converted = [&](const Tensor& x) { return dtype ? astype(x, *dtype) : x; };
+  if (const PyTensor* wrapped = as_py_tensor(object)) return converted(wrapped->tensor);
+  if (const PyVariable* wrapped = as_py_variable(object)) return converted(wrapped->variable);
+  if (const std::optional<Operand> number = as_number(object)) {
+    return number->as(dtype.value_or(number->dtype()));
+  }
+  if (is_list_or_tuple(object) && holds_tensors(object)) {
+    Tensors rows;
+    for (const nb::handle item : object) rows.push_back(to_tensor(item, dtype));
+    return stack(rows);
+  }
+  if (has_tensor_method(object)) {
+    const nb::object given = object.attr("__steppe_tensor__")();
+    if (as_py_tensor(given) == nullptr && as_py_variable(given) == nullptr) {
+      throw DTypeError(class_of(object) + ".__steppe_tensor__ must give a Tensor, not " +
+                       class_of(given));
+    }
+    return to_tensor(given, dtype);
+  }
+  return copy_array(object, dtype);
+}
+
+bool is_tensor_like(nb::handle object) {
+  PyObject* raw = object.ptr();
+  return as_py_tensor(object) != nullptr || PyFloat_Check(raw) || PyLong_Check(raw) ||
+         is_list_or_tuple(object) || is_numpy_value(object) || has_tensor_method(object) ||
+         nb::hasattr(object, "__array__") || nb::hasattr(object, "__dlpack__");
+}
+
+bool is_list_or_tuple(nb::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+
+std::string class_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+
+nb::tuple to_tuple(const Shape& shape) { return nb::tuple(store(shape)); }
+
+std::int64_t to_integer(nb::handle object, std::int64_t lowest, std::int64_t highest) {
+  const std::int64_t value = PyNumber_AsSsize_t(object.ptr(), PyExc_OverflowError);
+  if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  if (value < lowest || value > highest) {
+    throw ValueError("the integer " + std::to_string(value) + " is too large for this argument");
+  }
+  return value;
+}
+
+bool is_one_integer(nb::handle object) {
+  if (is_list_or_tuple(object) || PyIndex_Check(object.ptr()) == 0) return false;
+  return PyLong_Check(object.ptr()) || nb::getattr(object, "ndim", nb::int_(0)).equal(nb::int_(0));
+}
+
+Axes Convert<Axes>::load(nb::handle object) {
+  return object.is_none() ? Axes() : Axes(python::load<std::vector<int>>(object));
+}
+
+TensorSpec Convert<TensorSpec>::load(nb::handle object) {
+  return {.dtype = python::load<DType>(object[1]), .shape = python::load<Shape>(object[0])};
+}
+
+nb::object Convert<TensorSpec>::store(const TensorSpec& spec) {
+  return nb::make_tuple(to_tuple(spec.shape), spec.dtype);
+}
+
+}  // namespace steppe::python

@@ -1,0 +1,90 @@
+#include "module.h"
+
+#include <nanobind/stl/string.h>
+
+#include "convert.h"
+#include "steppe/config.h"
+
+namespace steppe::python {
+namespace {
+
+// RuntimeError and MemoryError are nanobind's own translations of the rest.
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const ShapeError& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  } catch (const ValueError& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  } catch (const DTypeError& error) {
+    PyErr_SetString(PyExc_TypeError, error.what());
+  } catch (const IndexError& error) {
+    PyErr_SetString(PyExc_IndexError, error.what());
+  } catch (const AxisError& error) {
+    const nb::object type = nb::module_::import_("numpy.exceptions").attr("AxisError");
+    PyErr_SetString(type.ptr(), error.what());
+  }
+}
+
+void run_without_gil(const std::function<void()>& work) {
+  if (PyGILState_Check() == 0) return work();
+  const nb::gil_scoped_release released;
+  work();
+}
+
+void check_signals() {
+  const nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+}  // namespace
+
+void bind_config(nb::module_& m) {
+  using config::Counters;
+  nb::class_<Counters>(m, "Counters", "Totals since the process began, independent of timing.")
+      .def_ro("traces", &Counters::traces)
+      .def_ro("programs_compiled", &Counters::programs_compiled)
+      .def_ro("programs_run", &Counters::programs_run)
+      .def_ro("product_flops", &Counters::product_flops)
+      .def_ro("elements", &Counters::elements);
+  m.def("counters", &config::counters);
+  m.def("threads", &config::threads, "The size of the thread pool.");
+  m.def("set_threads", &config::set_threads, "count"_a, "Applies to programs compiled from now.");
+  m.def("isa", &config::isa, "The instruction set in use.");
+  m.def("available_isas", &config::available_isas, "Those of this build and CPU, best first.");
+  m.def("set_isa", &config::set_isa, "name"_a, "Applies to programs compiled from now.");
+  m.def("reference_mode", &config::reference_mode);
+  m.def("set_reference_mode", &config::set_reference_mode, "on"_a,
+        "Runs programs on the reference interpreter: slow, and the oracle for the compiler.");
+  m.def("last_program", &config::last_program, "The program that ran last, as text.");
+  m.def("last_workspace_bytes", &config::last_workspace_bytes);
+  m.def("measure_peak_flops", &config::measure_peak_flops, "double_precision"_a = false,
+        "The fused multiply-add rate of all the pool's threads, measured now, in FLOP/s.");
+}
+
+}  // namespace steppe::python
+
+// Nothing here may import NumPy: the stub generator loads the module where NumPy is absent.
+NB_MODULE(_engine, m) {
+  namespace nb = nanobind;
+  using namespace steppe::python;
+
+  // A model in a global variable is still alive when the interpreter exits.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  const nb::exception<steppe::TraceError> trace_error(m, "TraceError", PyExc_RuntimeError);
+  steppe::config::set_host({.run_unlocked = run_without_gil, .check_interrupt = check_signals});
+
+  bind_tensor(m);
+  bind_variable(m);
+  bind_transforms(m);
+  const auto add = [&](const char* name, std::initializer_list<void (*)(nb::module_&)> parts) {
+    nb::module_ submodule = m.def_submodule(name);
+    for (const auto bind : parts) bind(submodule);
+  };
+  add("config", {bind_config});
+  add("xp", {bind_math, bind_arrays});
+  add("linalg", {bind_linalg});
+  add("nn", {bind_nn});
+  add("random", {bind_random});
+}

@@ -1,0 +1,29 @@
+// The parts of the extension module steppe._engine.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace steppe::python {
+
+void bind_tensor(nanobind::module_& m);
+void bind_variable(nanobind::module_& m);
+void bind_transforms(nanobind::module_& m);
+void bind_config(nanobind::module_& m);
+void bind_math(nanobind::module_& m);
+void bind_arrays(nanobind::module_& m);
+void bind_linalg(nanobind::module_& m);
+void bind_nn(nanobind::module_& m);
+void bind_random(nanobind::module_& m);
+
+// What Tensor and Variable have in common.
+void bind_operators(nanobind::handle type);
+void bind_array_methods(nanobind::handle type);
+
+// Adds a method whose `self` is converted like any other argument.
+template <class Function, class... Extra>
+void def_method(nanobind::handle type, const char* name, Function function, const Extra&... extra) {
+  nanobind::cpp_function_def(function, nanobind::scope(type), nanobind::name(name),
+                             nanobind::is_method(), extra...);
+}
+
+}  // namespace steppe::python

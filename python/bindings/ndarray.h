@@ -1,0 +1,45 @@
+// Exchanging arrays with NumPy and DLPack.
+#pragma once
+
+#include "convert.h"
+
+namespace steppe::python {
+
+// The module, imported on first use.
+nb::handle numpy();
+// Whether it is a NumPy array or scalar.
+bool is_numpy_value(nb::handle object);
+
+// The memory of a NumPy array, which stays in place while this lives. Needs the GIL throughout.
+class BorrowedArray {
+ public:
+  enum class Access : std::uint8_t { Read, WriteInOrder };
+
+  // For reading, takes anything that NumPy makes an array of, and swaps foreign byte order.
+  explicit BorrowedArray(nb::handle object, Access access = Access::Read);
+  ~BorrowedArray() { PyBuffer_Release(&buffer_); }
+  BorrowedArray(const BorrowedArray&) = delete;
+  BorrowedArray& operator=(const BorrowedArray&) = delete;
+
+  ArrayView view() const;
+  void* data() const { return buffer_.buf; }
+  std::int64_t bytes() const { return buffer_.len; }
+
+ private:
+  Py_buffer buffer_{};
+  DType dtype_;
+};
+
+// These copy the elements at once.
+Tensor copy_array(nb::handle object, std::optional<DType> dtype);
+Tensor copy_dlpack(nb::handle object);
+
+// A read-only array that shares the tensor's memory.
+nb::object view_as_numpy(const Tensor& tensor);
+// The elements as NumPy prints them, indented to follow `prefix`.
+std::string array_text(const Tensor& tensor, const char* prefix);
+// The protocol's __dlpack__. Not every consumer respects a read-only flag, so it exports a copy
+// unless asked for none.
+nb::object export_dlpack(const Tensor& tensor, const nb::kwargs& options);
+
+}  // namespace steppe::python

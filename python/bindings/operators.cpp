@@ -1,0 +1,88 @@
+// Python's operators. Among traced numbers they follow Python's rules, and give another.
+#include "convert.h"
+#include "module.h"
+#include "steppe/linalg.h"
+#include "steppe/math.h"
+
+namespace steppe::python {
+namespace {
+
+using Binary = Tensor (*)(const Operand&, const Operand&);
+// Shown as a Tensor in signatures, though it may be NotImplemented.
+using OperatorResult = nb::typed<nb::object, Tensor>;
+
+Tensor matrix_product(const Operand& a, const Operand& b) { return matmul(a.tensor(), b.tensor()); }
+
+// In Python's arithmetic, True + True is 2.
+Operand counted(const Operand& x) {
+  return x.is_weak() && x.dtype() == DType::Bool ? Operand::weak(x.as(DType::Int64)) : x;
+}
+
+Tensor among_numbers(Binary op, const Operand& a, const Operand& b) {
+  if (op == bitwise_and || op == bitwise_or || op == bitwise_xor) return op(a, b);
+  if (!is_float(a.dtype()) && !is_float(b.dtype()) && (op == power || op == left_shift)) {
+    throw TraceError("this integer may outgrow int64 or be a fraction, so its value is needed");
+  }
+  return op(counted(a), counted(b));
+}
+
+nb::object apply(Binary op, bool reflected, const Operand& self, nb::handle other) {
+  if (!is_tensor_like(other)) return nb::borrow(Py_NotImplemented);
+  if (self.is_weak() && is_list_or_tuple(other)) {
+    throw TraceError("a traced number meets a " + class_of(other) + ", so its value is needed");
+  }
+  const Operand converted = to_operand(other);
+  const Operand& a = reflected ? converted : self;
+  const Operand& b = reflected ? self : converted;
+  const bool numbers = a.is_weak() && b.is_weak();
+  return wrap(numbers ? among_numbers(op, a, b) : op(a, b), numbers);
+}
+
+void def_binary(nb::handle type, const std::string& name, Binary op, bool reflected) {
+  const auto method = [op, reflected](const Operand& self, Pending other) {
+    return OperatorResult(apply(op, reflected, self, other.object));
+  };
+  def_method(type, ((reflected ? "__r" : "__") + name + "__").c_str(), method, nb::arg().none());
+}
+
+void def_unary(nb::handle type, const char* name, Tensor (*op)(const Tensor&)) {
+  def_method(type, name, [op](const Operand& self) {
+    return OperatorResult(wrap(op(counted(self).tensor()), self.is_weak()));
+  });
+}
+
+}  // namespace
+
+void bind_operators(nb::handle type) {
+  using Table = std::initializer_list<std::pair<const char*, Binary>>;
+  for (const auto& [name, op] : Table{{"add", add},
+                                      {"sub", subtract},
+                                      {"mul", multiply},
+                                      {"truediv", divide},
+                                      {"floordiv", floor_divide},
+                                      {"mod", remainder},
+                                      {"pow", power},
+                                      {"matmul", matrix_product},
+                                      {"and", bitwise_and},
+                                      {"or", bitwise_or},
+                                      {"xor", bitwise_xor},
+                                      {"lshift", left_shift},
+                                      {"rshift", right_shift}}) {
+    def_binary(type, name, op, false);
+    def_binary(type, name, op, true);
+  }
+  for (const auto& [name, op] : Table{{"eq", equal},
+                                      {"ne", not_equal},
+                                      {"lt", less},
+                                      {"le", less_equal},
+                                      {"gt", greater},
+                                      {"ge", greater_equal}}) {
+    def_binary(type, name, op, false);
+  }
+  def_unary(type, "__neg__", negative);
+  def_unary(type, "__abs__", abs);
+  def_unary(type, "__invert__", invert);
+  def_unary(type, "__pos__", [](const Tensor& x) { return x; });
+}
+
+}  // namespace steppe::python

@@ -1,0 +1,30 @@
+"""A deep-learning engine with one fast path: operations record, and reading computes."""
+
+from steppe import config, nn, numpy, random
+from steppe._control import cond, scan
+from steppe._engine import Tensor, TraceError, Variable, init_scope, name_scope, stop_gradient
+from steppe._function import Function, evaluate, function
+from steppe._gradients import custom_gradient, grad, value_and_grad
+from steppe._tape import GradientTape
+
+__all__ = [
+    "Function",
+    "GradientTape",
+    "Tensor",
+    "TraceError",
+    "Variable",
+    "cond",
+    "config",
+    "custom_gradient",
+    "evaluate",
+    "function",
+    "grad",
+    "init_scope",
+    "name_scope",
+    "nn",
+    "numpy",
+    "random",
+    "scan",
+    "stop_gradient",
+    "value_and_grad",
+]

@@ -1,0 +1,253 @@
+"""Recording a Python function once, and replaying it."""
+
+import functools
+import threading
+import types
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+
+import numpy as np
+
+from steppe import _engine, _tree
+from steppe._engine import Tensor, TraceError, xp
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_MAX_TRACES = 256
+# Integers beyond this are not exact in float64, or their products overflow int64 too readily.
+_LARGEST_RUN_TIME_INTEGER = 2**31
+
+
+def evaluate(*nests: Any) -> None:
+    """Computes the tensors in these nests, and all pending assignments, as one program."""
+    _engine.evaluate([leaf for leaf in _tree.flatten(nests)[0] if isinstance(leaf, Tensor)])
+
+
+class _Call:
+    """One call's arguments, sorted into tensors, numbers and what a trace is specialised on."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.leaves, self.structure = _tree.flatten((args, kwargs))
+        # These two hold positions among the leaves.
+        self.tensors: list[int] = []
+        self.numbers: dict[int, Hashable] = {}
+        # The arguments that count by their identity.
+        self.objects: list[Any] = []
+        self.symbolic = False
+        self.kind = (self.structure, tuple(map(self._classify, range(len(self.leaves)))))
+
+    def _classify(self, position: int) -> Hashable:
+        leaf = self.leaves[position]
+        kind = type(leaf)
+        if kind is float or (kind is int and abs(leaf) <= _LARGEST_RUN_TIME_INTEGER):
+            # As text, NaN equals itself and -0.0 differs from 0.0.
+            self.numbers[position] = leaf.hex() if kind is float else leaf
+            return kind
+        if kind is not Tensor and _is_tensor_argument(leaf):
+            leaf = self.leaves[position] = xp.asarray(leaf)
+        if isinstance(leaf, Tensor):
+            self.tensors.append(position)
+            self.symbolic |= leaf.is_symbolic
+            return leaf.shape, leaf.dtype
+        if _has_value_equality(leaf):
+            return kind, leaf
+        self.objects.append(leaf)
+        return id(leaf)
+
+    def key(self, run_time: Iterable[int]) -> Hashable:
+        return self.kind, tuple((self.numbers | dict.fromkeys(run_time)).values())
+
+
+def _is_tensor_argument(leaf: Any) -> bool:
+    if isinstance(leaf, type | str | bytes) or hasattr(leaf, "__steppe_variable__"):
+        return False
+    if isinstance(leaf, np.ndarray | np.generic):
+        return True
+    return hasattr(leaf, "__steppe_tensor__") or hasattr(leaf, "__array__")
+
+
+def _has_value_equality(leaf: Any) -> bool:
+    if type(leaf).__eq__ is object.__eq__ or hasattr(leaf, "__steppe_variable__"):
+        return False
+    try:
+        hash(leaf)
+    except TypeError:
+        return False
+    return True
+
+
+class _Recording:
+    """A function's trace, with the numbers at the positions `run_time` as inputs."""
+
+    def __init__(self, fn: Callable[..., Any], call: _Call, run_time: frozenset[int]) -> None:
+        self.run_time = run_time
+        self._inputs = [*call.tensors, *sorted(run_time)]
+        self._results: list[Any] = []
+        self._structure: _tree.Structure = None
+        # The position of each result that is computed, and whether it is a Python number.
+        self._outputs: list[tuple[int, bool]] = []
+
+        def flat(tensors: list[Tensor]) -> list[Tensor]:
+            leaves = list(call.leaves)
+            for position, tensor in zip(self._inputs, tensors, strict=True):
+                leaves[position] = _engine.as_number(tensor) if position in run_time else tensor
+            args, kwargs = _tree.unflatten(call.structure, leaves)
+            results, self._structure = _tree.flatten(fn(*args, **kwargs))
+            self._results = [None if isinstance(leaf, Tensor) else leaf for leaf in results]
+            self._outputs = [
+                (i, leaf.is_weak) for i, leaf in enumerate(results) if isinstance(leaf, Tensor)
+            ]
+            return [results[i] for i, _ in self._outputs]
+
+        inputs = [xp.asarray(call.leaves[position]) for position in self._inputs]
+        self.trace = _engine.Trace(flat, [(tensor.shape, tensor.dtype) for tensor in inputs])
+
+    def replay(self, call: _Call) -> Any:
+        results = list(self._results)
+        outputs = self.trace([call.leaves[position] for position in self._inputs])
+        for (position, is_number), tensor in zip(self._outputs, outputs, strict=True):
+            results[position] = tensor.item() if is_number else tensor
+        return _tree.unflatten(self._structure, results)
+
+
+@dataclass
+class _History:
+    """What is known about the calls of one kind, which differ at most in their numbers."""
+
+    first_numbers: dict[int, Hashable]
+    # Keeps the identities in the kind valid: weak references, or the objects that allow none.
+    anchors: list[Any]
+    run_time: frozenset[int] = frozenset()
+    # The numbers whose values the function needs.
+    specialised: set[int] = field(default_factory=set)
+    made_variables: set[Hashable] = field(default_factory=set)
+
+
+class Function(Generic[P, R]):
+    """A function that is traced for each kind of call and then replayed. See `function`."""
+
+    def __init__(self, fn: Callable[P, R], max_traces: int = _MAX_TRACES) -> None:
+        if max_traces < 1:
+            raise ValueError(f"function: max_traces must be at least 1, but is {max_traces}")
+        # A callable object's own attributes stay with it.
+        functools.update_wrapper(self, fn, updated=())
+        self._fn = fn
+        self._max_traces = max_traces
+        # Both are in order of last use. The lock is never held while tracing.
+        self._histories: OrderedDict[Hashable, _History] = OrderedDict()
+        self._recordings: OrderedDict[Hashable, _Recording] = OrderedDict()
+        self._lock = threading.RLock()
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if _engine.is_tracing():
+            return self._fn(*args, **kwargs)
+        call = _Call(args, kwargs)
+        if call.symbolic:
+            return self._fn(*args, **kwargs)
+        history = self._recall(self._histories, call.kind) or self._start_history(call)
+        recording = self._recall(self._recordings, call.key(history.run_time))
+        result: R = (recording or self._record(call, history)).replay(call)
+        return result
+
+    def _record(self, call: _Call, history: _History) -> _Recording:
+        changed = {i for i, value in call.numbers.items() if value != history.first_numbers[i]}
+        wanted = history.run_time | (changed - history.specialised)
+        recording = self._most_general_recording(call, wanted)
+        history.run_time = recording.run_time
+        history.specialised |= wanted - recording.run_time
+        key = call.key(recording.run_time)
+        if not recording.trace.made_variables:
+            history.made_variables.discard(key)
+            self._remember(self._recordings, key, recording)
+        elif key in history.made_variables:
+            raise TraceError(
+                f"function: {getattr(self._fn, '__name__', 'it')} makes new variables on every "
+                "call: make them outside it, or on its first call only"
+            )
+        else:
+            history.made_variables.add(key)
+        return recording
+
+    def _most_general_recording(self, call: _Call, wanted: frozenset[int]) -> _Recording:
+        """Makes run-time inputs of as many of the `wanted` numbers as the function allows."""
+
+        def attempt(run_time: frozenset[int]) -> _Recording | None:
+            try:
+                return _Recording(self._fn, call, run_time)
+            except Exception:
+                return None
+
+        if wanted and (recording := attempt(wanted)):
+            return recording
+        # What this one raises is the function's own error.
+        best = _Recording(self._fn, call, frozenset())
+        for position in sorted(wanted):
+            if (more := best.run_time | {position}) != wanted:
+                best = attempt(more) or best
+        return best
+
+    def _start_history(self, call: _Call) -> _History:
+        owner, kind = weakref.ref(self), call.kind
+
+        def forget(_: object) -> None:
+            if function := owner():
+                function._forget(kind)
+
+        history = _History(call.numbers, [_anchor(item, forget) for item in call.objects])
+        for evicted in self._remember(self._histories, kind, history):
+            self._forget(evicted)
+        return history
+
+    def _forget(self, kind: Hashable) -> None:
+        with self._lock:
+            self._histories.pop(kind, None)
+            keys: list[Any] = list(self._recordings)
+            for key in keys:
+                if key[0] == kind:
+                    self._recordings.pop(key, None)
+
+    def _recall(self, cache: OrderedDict[Hashable, Any], key: Hashable) -> Any:
+        with self._lock:
+            if (entry := cache.get(key)) is not None:
+                cache.move_to_end(key)
+            return entry
+
+    def _remember(self, cache: OrderedDict[Hashable, Any], key: Hashable, entry: Any) -> list[Any]:
+        """Gives the keys that made way."""
+        with self._lock:
+            cache[key] = entry
+            return [cache.popitem(last=False)[0] for _ in range(len(cache) - self._max_traces)]
+
+
+def _anchor(item: Any, on_death: Callable[[Any], None]) -> Any:
+    try:
+        return weakref.ref(item, on_death)
+    except TypeError:
+        return item
+
+
+@overload
+def function(fn: Callable[P, R], *, max_traces: int = ...) -> Function[P, R]: ...
+@overload
+def function(*, max_traces: int = ...) -> Callable[[Callable[P, R]], Function[P, R]]: ...
+def function(fn: Callable[..., Any] | None = None, *, max_traces: int = _MAX_TRACES) -> Any:
+    """Decorates `fn` so that it is recorded once and replayed. That saves Python's time only.
+
+    A trace serves the calls with the same nesting, shapes and dtypes, and the same other objects.
+    A Python number that changes between calls becomes a run-time input, unless `fn` needs its
+    value for a shape or a branch. The `max_traces` traces used last are kept.
+    """
+    if fn is None:
+        return functools.partial(Function, max_traces=max_traces)
+    return Function(fn, max_traces)

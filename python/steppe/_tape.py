@@ -1,0 +1,92 @@
+"""TensorFlow's gradient tape."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Self
+
+from steppe import _engine, _tree
+from steppe._engine import Variable, xp
+
+
+class GradientTape:
+    """Remembers the ops on watched values inside its `with` blocks, to differentiate them later.
+
+    A persistent tape allows any number of `gradient` calls, and costs no more than another.
+    """
+
+    def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
+        self._tape = _engine.Tape(persistent, watch_accessed_variables)
+
+    def __enter__(self) -> Self:
+        if self._tape.recording:
+            raise ValueError("GradientTape: this tape is already recording")
+        self._tape.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._tape.stop()
+
+    def watch(self, tensor: Any) -> None:
+        """Follows a tensor, a variable or a nest of them. Trainable variables need no asking."""
+        for leaf in _tree.flatten(tensor)[0]:
+            self._tape.watch(leaf)
+
+    def watched_variables(self) -> tuple[Variable, ...]:
+        """In the order first read or watched."""
+        return tuple(self._tape.watched_variables())
+
+    @contextlib.contextmanager
+    def stop_recording(self) -> Iterator[None]:
+        """Hides the ops in this block from the tape."""
+        if not self._tape.recording:
+            raise RuntimeError("stop_recording: the tape is not recording")
+        self._tape.stop()
+        try:
+            yield
+        finally:
+            self._tape.start()
+
+    def reset(self) -> None:
+        """Forgets all that was recorded and watched."""
+        self._tape.reset()
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: str = "none",
+    ) -> Any:
+        """The gradient of the sum of the nest `target`, nested like `sources`.
+
+        `output_gradients` weighs each target, with None for ones. A source that the targets do not
+        depend on gives None, or zeros if `unconnected_gradients` is "zero".
+        """
+        if unconnected_gradients not in ("none", "zero"):
+            raise ValueError(
+                "gradient: unconnected_gradients must be 'none' or 'zero', "
+                f"not {unconnected_gradients!r}"
+            )
+        if target is None:
+            raise TypeError("gradient: the target must be a tensor or a nest of them, not None")
+        targets, weights = _weighted_targets(target, output_gradients)
+        leaves, structure = _tree.flatten(sources)
+        gradients = self._tape.gradient(targets, leaves, weights)
+        if unconnected_gradients == "zero":
+            gradients = [
+                xp.zeros_like(source) if gradient is None else gradient
+                for source, gradient in zip(leaves, gradients, strict=True)
+            ]
+        return _tree.unflatten(structure, gradients)
+
+
+def _weighted_targets(target: Any, output_gradients: Any) -> tuple[list[Any], list[Any]]:
+    targets = _tree.flatten(target)[0]
+    if output_gradients is None:
+        return targets, []
+    if isinstance(target, dict) and isinstance(output_gradients, dict):
+        output_gradients = [output_gradients[key] for key in target]
+    weights = _tree.flatten(output_gradients, none_is_leaf=True)[0]
+    if len(weights) != len(targets):
+        raise ValueError(f"gradient: {len(weights)} output gradients for {len(targets)} targets")
+    return targets, weights

@@ -1,0 +1,3 @@
+"""Norms and decompositions."""
+
+from steppe._engine.linalg import *

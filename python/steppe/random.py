@@ -1,0 +1,3 @@
+"""Random values as pure functions of a key: a uint32 tensor of shape (2,), used for one draw."""
+
+from steppe._engine.random import *
