@@ -1,0 +1,153 @@
+"""Lets `import keras` find the steppe backend.
+
+`steppe_keras.pth` imports this module in every interpreter, so it loads nothing at the top level
+that Python has not loaded already. It changes Keras only if the chosen backend is steppe.
+
+Keras 3.16 loads the backends on its list from `keras_<name>` packages: steppe joins that list.
+Keras 3.15 ends each chain of backend names in `else: raise`: an import replaces that statement,
+in memory only.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import CodeType, ModuleType
+
+_NAME = "steppe"
+_CONFIG = "keras.src.backend.config"
+_DYNAMIC_BACKEND = "keras.src.utils.backend_utils"
+_LAST_BRANCHES = {
+    "keras.src.backend": "from keras_steppe.src.flat_namespace import *",
+    "keras.src.layers.layer": "from keras_steppe.src.layer import BackendLayer",
+    "keras.src.models.model": "from keras_steppe.src.trainer import Trainer",
+    "keras.src.export.saved_model": (
+        "from keras.src.export.saved_model_export_archive import "
+        "SavedModelExportArchive as BackendSavedModelExportArchive"
+    ),
+}
+_WATCHED = frozenset([_CONFIG, _DYNAMIC_BACKEND, *_LAST_BRANCHES])
+
+
+def install() -> None:
+    if _KerasFinder not in sys.meta_path:
+        sys.meta_path.insert(0, _KerasFinder)
+
+
+class _KerasFinder:
+    @staticmethod
+    def find_spec(
+        name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        if name not in _WATCHED or _chosen_backend() != _NAME:
+            return None
+        release = tuple(int(part) for part in _keras_version().split(".")[:2])
+        if not (3, 15) <= release < (4, 0):
+            raise _unknown_keras("it needs Keras 3.15 or a later 3.x")
+        if release > (3, 15):
+            return _amended(name, path, after=_list_backend) if name == _CONFIG else None
+        if name == _DYNAMIC_BACKEND:
+            return _amended(name, path, after=_extend_dynamic_backend)
+        if name in _LAST_BRANCHES:
+            return _amended(name, path, last_branch=_LAST_BRANCHES[name])
+        return None
+
+
+def _chosen_backend() -> object:
+    """What Keras is about to choose: KERAS_BACKEND, else the entry in keras.json."""
+    if chosen := os.environ.get("KERAS_BACKEND"):
+        return chosen
+    import json
+
+    home = os.path.expanduser("~")
+    default = os.path.join(home if os.access(home, os.W_OK) else "/tmp", ".keras")
+    folder = os.path.expanduser(os.environ.get("KERAS_HOME", default))
+    try:
+        with open(os.path.join(folder, "keras.json")) as file:
+            return json.load(file).get("backend")
+    except (OSError, ValueError, AttributeError):
+        return None
+
+
+def _keras_version() -> str:
+    import importlib
+
+    return str(importlib.import_module("keras.src.version").__version__)
+
+
+def _unknown_keras(reason: str) -> ImportError:
+    return ImportError(
+        f"The steppe backend does not know Keras {_keras_version()}: {reason}. "
+        "Install a release that it is tested on: pip install 'keras>=3.15.1,<3.17'"
+    )
+
+
+def _amended(
+    name: str,
+    path: "Sequence[str] | None",
+    last_branch: str = "",
+    after: "Callable[[ModuleType], None] | None" = None,
+) -> "ModuleSpec":
+    from importlib.machinery import PathFinder, SourceFileLoader
+
+    spec = PathFinder.find_spec(name, path)
+    if spec is None or not isinstance(spec.loader, SourceFileLoader):
+        raise _unknown_keras(f"it has no source file for {name}")
+
+    class Loader(SourceFileLoader):
+        def get_code(self, fullname: str) -> "CodeType | None":
+            if not last_branch:
+                return super().get_code(fullname)
+            # Never cached: the .pyc file also serves the other backends.
+            return _with_last_branch(self.get_data(self.path), self.path, last_branch)
+
+        def exec_module(self, module: "ModuleType") -> None:
+            super().exec_module(module)
+            if after:
+                after(module)
+
+    spec.loader = Loader(name, spec.loader.path)
+    return spec
+
+
+def _with_last_branch(source: bytes, filename: str, statement: str) -> "CodeType":
+    import ast
+
+    module = ast.parse(source, filename)
+    for node in module.body:
+        while isinstance(node, ast.If) and len(node.orelse) == 1:
+            (branch,) = node.orelse
+            if isinstance(branch, ast.Raise) and "backend()" in ast.unparse(node.test):
+                replacement = ast.increment_lineno(ast.parse(statement), branch.lineno - 1)
+                node.orelse = replacement.body
+                return compile(module, filename, "exec", dont_inherit=True)
+            node = branch
+    raise _unknown_keras(f"{filename} has no chain of backend names")
+
+
+def _list_backend(config: "ModuleType") -> None:
+    if not hasattr(config, "PLUGGABLE_BACKENDS"):
+        raise _unknown_keras("it has no list of pluggable backends")
+    vars(config)["PLUGGABLE_BACKENDS"] |= {_NAME}
+
+
+def _extend_dynamic_backend(module: "ModuleType") -> None:
+    """Preprocessing layers reach their backend by name, through this class."""
+    dynamic = module.DynamicBackend
+    select_known, look_up_known = dynamic.set_backend, dynamic.__getattr__
+
+    def set_backend(self: object, backend: str) -> None:
+        if backend == _NAME:
+            vars(self)["_backend"] = backend
+        else:
+            select_known(self, backend)
+
+    def look_up(self: object, name: str) -> object:
+        if vars(self).get("_backend") == _NAME:
+            return getattr(module.backend_module, name)
+        return look_up_known(self, name) if vars(self) else object.__getattribute__(self, name)
+
+    dynamic.set_backend, dynamic.__getattr__ = set_backend, look_up

@@ -1,0 +1,119 @@
+"""Turns Keras's arguments into tensors, and applies its dtype rules.
+
+The engine promotes as NumPy does. Keras promotes as JAX does, and narrows 64-bit host data to
+32 bits. Operands are brought to Keras's result dtype here, so the engine has nothing to promote.
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from keras.src import tree
+from keras.src.backend.common import KerasVariable, result_type, standardize_dtype
+from keras.src.backend.config import floatx
+
+import steppe.numpy as xp
+from steppe import Tensor
+
+# A dtype, or the type of a Python number, which takes the precision of the other operands.
+Kind = np.dtype[Any] | type
+
+_NUMBERS = (bool, int, float)
+_NARROWER = {"int64": "int32", "uint64": "uint32"}
+
+
+@functools.cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """`dtype.name`, which NumPy works out anew on every access."""
+    return dtype.name
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return "float" in name_of(dtype)
+
+
+def host_dtype(dtype: np.dtype[Any]) -> str:
+    """The dtype that host data gets if none is asked for."""
+    name = name_of(dtype)
+    if name == "float64":
+        return name if floatx() == name else "float32"
+    return _NARROWER.get(name, name)
+
+
+def convert_to_tensor(
+    x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None
+) -> Tensor:
+    """Returns `x` itself, with its mask and logits, if it needs no conversion."""
+    if sparse or ragged:
+        raise ValueError("The steppe backend has no sparse or ragged tensors.")
+    if dtype is not None:
+        dtype = name_of(dtype) if isinstance(dtype, np.dtype) else standardize_dtype(dtype)
+    if isinstance(x, KerasVariable):
+        x = x.value
+    elif hasattr(x, "__steppe_tensor__"):
+        x = x.__steppe_tensor__()
+    if isinstance(x, Tensor):
+        if not x.is_weak and (dtype is None or dtype == name_of(x.dtype)):
+            return x
+        return xp.astype(x, dtype or common_dtype([x]))
+    if type(x) in _NUMBERS:
+        return xp.asarray(x, dtype or common_dtype([x]))
+    if isinstance(x, list | tuple):
+        leaves = tree.flatten(x)
+        if any(isinstance(leaf, Tensor | KerasVariable) for leaf in leaves):
+            dtype = dtype or common_dtype(map(_operand, leaves))
+            return xp.stack([convert_to_tensor(item, dtype) for item in x])
+        if dtype is None and all(type(leaf) in _NUMBERS for leaf in leaves):
+            dtype = common_dtype(leaves)
+    array = np.asarray(x)
+    return xp.asarray(array, dtype or host_dtype(array.dtype))
+
+
+def convert_to_numpy(x: Any) -> np.ndarray[Any, Any]:
+    """A writable copy."""
+    return np.array(x)
+
+
+def to_float(x: Any) -> Tensor:
+    """Integers and booleans become Keras's default float."""
+    tensor = convert_to_tensor(x)
+    return tensor if is_float(tensor.dtype) else xp.astype(tensor, floatx())
+
+
+def common_dtype(operands: Iterable[Any], *also: type) -> str:
+    """Keras's result dtype for tensors and Python numbers, and numbers of the types in `also`."""
+    return _result_dtype(frozenset([*map(_kind, operands), *also]), floatx())
+
+
+def promote(*operands: Any, at_least: type = bool) -> list[Tensor]:
+    """The operands in their common dtype, which can hold a number of the type `at_least`."""
+    converted = [_operand(x) for x in operands]
+    dtype = common_dtype(converted, at_least)
+    return [convert_to_tensor(x, dtype) for x in converted]
+
+
+def _operand(x: Any) -> Any:
+    return x if type(x) in _NUMBERS or isinstance(x, Tensor) else convert_to_tensor(x)
+
+
+def _kind(x: Any) -> Kind:
+    if not isinstance(x, Tensor):
+        return type(x)
+    if x.is_weak:
+        return {"b": bool, "f": float}.get(x.dtype.kind, int)
+    return x.dtype
+
+
+@functools.cache
+def _result_dtype(kinds: frozenset[Kind], default_float: str) -> str:
+    dtypes = {kind.name for kind in kinds if isinstance(kind, np.dtype)}
+    numbers = [kind for kind in kinds if isinstance(kind, type)]
+    result = str(result_type(*dtypes, *numbers))
+    # Keras narrows every result to 32 bits. A tensor has 64 only on request, so they are kept
+    # unless it meets a narrower one.
+    if result == "float32" and (dtypes == {"float64"} or default_float == "float64"):
+        return "float32" if "float32" in dtypes and "float64" not in dtypes else "float64"
+    if len(dtypes) == 1 and result == _NARROWER.get(min(dtypes)):
+        return min(dtypes)
+    return result

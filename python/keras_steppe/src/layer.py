@@ -1,0 +1,35 @@
+"""What the backend adds to every layer."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import steppe
+from steppe import _engine
+
+
+class BackendLayer:
+    # How often a tensor attribute was replaced. Traces hold such tensors as constants, so this is
+    # part of their key: Normalization, for one, replaces its mean when weights are loaded.
+    _constants_revision = 0
+
+    def _setattr_hook(self, name: str, value: Any) -> tuple[str, Any]:
+        if name == "build":
+            value = _outside_traces(value)
+        elif name == "use_cudnn" and value is True:
+            # True makes Keras refuse to run without a special kernel. Here, none is needed.
+            value = "auto"
+        elif isinstance(value, steppe.Tensor) and name[0] != "_" and not _engine.is_tracing():
+            self._constants_revision += 1
+        return name, value
+
+
+def _outside_traces(build: Callable[..., Any]) -> Callable[..., Any]:
+    """What `build` computes or assigns must outlive the trace that first calls the layer."""
+
+    @functools.wraps(build)
+    def build_once(*args: Any, **kwargs: Any) -> Any:
+        with steppe.init_scope():
+            return build(*args, **kwargs)
+
+    return build_once

@@ -1,0 +1,132 @@
+"""Activations, cross-entropies and normalisation."""
+
+import warnings
+from typing import Any
+
+from keras.src.backend import config
+from keras.src.backend.common import standardize_dtype
+
+import steppe.numpy as xp
+from keras_steppe.src.conversion import convert_to_tensor, promote, to_float
+from keras_steppe.src.missing import missing_ops
+from keras_steppe.src.ops.wrappers import on_float, on_tensor
+from steppe import Tensor, nn
+
+__getattr__ = missing_ops("ops")
+
+relu = on_tensor(nn.relu)
+relu6 = on_tensor(nn.relu6)
+leaky_relu = on_float(nn.leaky_relu)
+elu = on_float(nn.elu)
+celu = on_float(nn.celu)
+selu = on_float(nn.selu)
+gelu = on_float(nn.gelu)
+glu = on_float(nn.glu)
+log_sigmoid = on_float(nn.log_sigmoid)
+hard_sigmoid = on_float(nn.hard_sigmoid)
+sparse_sigmoid = on_float(nn.sparse_sigmoid)
+silu = on_float(nn.silu)
+hard_silu = on_float(nn.hard_silu)
+softplus = on_float(nn.softplus)
+sparse_plus = on_float(nn.sparse_plus)
+squareplus = on_float(nn.squareplus)
+softsign = on_float(nn.softsign)
+tanh = on_float(xp.tanh)
+hard_tanh = on_float(nn.hard_tanh)
+tanh_shrink = on_float(nn.tanh_shrink)
+soft_shrink = on_float(nn.soft_shrink)
+hard_shrink = on_float(nn.hard_shrink)
+threshold = on_float(nn.threshold)
+sparsemax = on_float(nn.sparsemax)
+
+
+def sigmoid(x: Any) -> Tensor:
+    logits = to_float(x)
+    return _with_logits(nn.sigmoid(logits), logits)
+
+
+def softmax(x: Any, axis: Any = -1) -> Tensor:
+    logits = to_float(x)
+    return _with_logits(nn.softmax(logits, axis), logits)
+
+
+def log_softmax(x: Any, axis: Any = -1) -> Tensor:
+    return nn.log_softmax(to_float(x), axis)
+
+
+def one_hot(
+    x: Any, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
+) -> Tensor:
+    labels = convert_to_tensor(x, "int32", sparse=sparse)
+    return xp.one_hot(labels, int(num_classes), axis, standardize_dtype(dtype))
+
+
+def multi_hot(
+    x: Any, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
+) -> Tensor:
+    encoded = one_hot(x, num_classes, axis, dtype, sparse)
+    return xp.max(encoded, axis=1 if encoded.ndim > 2 else 0)
+
+
+def categorical_crossentropy(
+    target: Any, output: Any, from_logits: bool = False, axis: int = -1
+) -> Tensor:
+    output, from_logits = _prefer_logits(output, from_logits)
+    target = convert_to_tensor(target, output.dtype)
+    return nn.categorical_crossentropy(target, output, from_logits, axis, config.epsilon())
+
+
+def sparse_categorical_crossentropy(
+    target: Any, output: Any, from_logits: bool = False, axis: int = -1
+) -> Tensor:
+    output, from_logits = _prefer_logits(output, from_logits)
+    labels = convert_to_tensor(target, "int32")
+    if labels.ndim == output.ndim and labels.shape[axis] == 1:
+        labels = xp.squeeze(labels, axis)
+    return nn.sparse_categorical_crossentropy(labels, output, from_logits, axis, config.epsilon())
+
+
+def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Tensor:
+    output, from_logits = _prefer_logits(output, from_logits)
+    target = convert_to_tensor(target, output.dtype)
+    return nn.binary_crossentropy(target, output, from_logits, config.epsilon())
+
+
+def moments(
+    x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False
+) -> tuple[Tensor, Tensor]:
+    """There is one device, so its moments are the synchronised ones."""
+    return nn.moments(to_float(x), axes, keepdims)
+
+
+def batch_normalization(
+    x: Any,
+    mean: Any,
+    variance: Any,
+    axis: int,
+    offset: Any = None,
+    scale: Any = None,
+    epsilon: float = 1e-3,
+) -> Tensor:
+    x, mean, variance = promote(x, mean, variance, at_least=float)
+    offset, scale = (None if v is None else convert_to_tensor(v, x.dtype) for v in (offset, scale))
+    return nn.batch_normalization(x, mean, variance, axis, offset, scale, epsilon)
+
+
+def _with_logits(probabilities: Tensor, logits: Tensor) -> Tensor:
+    vars(probabilities)["_keras_logits"] = logits
+    return probabilities
+
+
+def _prefer_logits(output: Any, from_logits: bool) -> tuple[Tensor, bool]:
+    """Takes the logits behind a softmax or a sigmoid, as TensorFlow does: they never saturate."""
+    logits = getattr(output, "_keras_logits", None)
+    if logits is None:
+        return to_float(output), bool(from_logits)
+    if from_logits:
+        warnings.warn(
+            "A cross-entropy got `from_logits=True`, but its input is the result of a softmax or "
+            "a sigmoid. It uses the logits from before that activation.",
+            stacklevel=3,
+        )
+    return logits, True

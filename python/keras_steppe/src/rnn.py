@@ -1,0 +1,84 @@
+"""Recurrent layers. Every one of them is a scan over its cell."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from keras.src import tree
+
+import steppe.numpy as xp
+from keras_steppe.src.conversion import convert_to_tensor
+from keras_steppe.src.stateless import Bodies
+from steppe import Tensor, _engine
+
+
+def rnn(
+    step_function: Callable[[Any, Any], tuple[Any, Any]],
+    inputs: Any,
+    initial_states: Any,
+    go_backwards: bool = False,
+    mask: Any = None,
+    constants: Sequence[Any] | None = None,
+    unroll: bool = False,
+    input_length: int | None = None,
+    time_major: bool = False,
+    zero_output_for_mask: bool = False,
+    return_all_outputs: bool = True,
+) -> tuple[Any, Any, Any]:
+    """Returns the last output, all outputs and the last states. `unroll` changes nothing."""
+
+    def swapped_if_time_major(x: Any) -> Tensor:
+        tensor = convert_to_tensor(x)
+        return xp.swapaxes(tensor, 0, 1) if time_major else tensor
+
+    output_layout = None
+
+    def flat_step(x: list[Tensor], states: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        nonlocal output_layout
+        nested_states = tree.pack_sequence_as(initial_states, states)
+        if constants:
+            nested_states = [*nested_states, *constants]
+        # Under a stateless scope, what a cell assigns lasts only for its own step.
+        (output, new_states), _ = Bodies().call(
+            lambda: step_function(tree.pack_sequence_as(inputs, x), nested_states)
+        )
+        output_layout = tree.map_structure(lambda _: None, output)
+        flat_states = tree.flatten(new_states)
+        if len(flat_states) != len(states):
+            raise ValueError(
+                f"rnn: the cell took {len(states)} states but returned {len(flat_states)}."
+            )
+        return (
+            [convert_to_tensor(y) for y in tree.flatten(output)],
+            [convert_to_tensor(n, old.dtype) for n, old in zip(flat_states, states, strict=True)],
+        )
+
+    if mask is not None:
+        mask = swapped_if_time_major(convert_to_tensor(tree.flatten(mask)[0], "bool"))
+        if mask.ndim == 3:
+            mask = xp.any(mask, axis=-1)
+    last_outputs, outputs, states = _engine.rnn(
+        flat_step,
+        [swapped_if_time_major(x) for x in tree.flatten(inputs)],
+        [convert_to_tensor(state) for state in tree.flatten(initial_states)],
+        mask,
+        bool(go_backwards),
+        bool(zero_output_for_mask),
+        bool(return_all_outputs),
+    )
+    return (
+        tree.pack_sequence_as(output_layout, last_outputs),
+        tree.pack_sequence_as(output_layout, [swapped_if_time_major(y) for y in outputs]),
+        tree.pack_sequence_as(initial_states, states),
+    )
+
+
+def cudnn_ok(*args: Any, **kwargs: Any) -> bool:
+    return False
+
+
+def _no_special_kernel(*args: Any, **kwargs: Any) -> NoReturn:
+    """Keras catches this, and calls `rnn` with the layer's cell."""
+    raise NotImplementedError("The steppe backend runs every recurrent layer through `rnn`.")
+
+
+lstm = gru = bidirectional_lstm = bidirectional_gru = _no_special_kernel

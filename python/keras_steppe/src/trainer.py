@@ -1,0 +1,273 @@
+"""`fit`, `evaluate`, `predict` and their one-batch forms."""
+
+import warnings
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from keras.src import tree
+from keras.src.backend import config
+from keras.src.callbacks import CallbackList
+from keras.src.optimizers import Optimizer
+from keras.src.trainers import trainer as keras_trainer
+from keras.src.trainers.data_adapters.data_adapter_utils import (
+    pack_x_y_sample_weight,
+    unpack_x_y_sample_weight,
+)
+from keras.src.utils.python_utils import pythonify_logs
+from keras.src.utils.traceback_utils import filter_traceback
+
+import steppe
+from keras_steppe.src.conversion import convert_to_numpy
+from keras_steppe.src.training.arrays import as_arrays, split_off_validation, with_class_weights
+from keras_steppe.src.training.batch_hooks import BatchHooks
+from keras_steppe.src.training.feeds import Feed, make_feed
+from keras_steppe.src.training.predictions import Predictions
+from keras_steppe.src.training.step import StepFunction
+
+Logs = dict[str, Any]
+
+# Keras 3.16 renamed it.
+_Base: Any = getattr(keras_trainer, "BaseTrainer", None) or keras_trainer.Trainer
+
+
+class Trainer(_Base):
+    """The public methods take the arguments that `keras.Model` documents."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # `compile` resets these three, which drops their traces.
+        self.train_function: StepFunction | None = None
+        self.test_function: StepFunction | None = None
+        self.predict_function: StepFunction | None = None
+        self._validation_feed: Feed | None = None
+
+    def train_step(self, data: Any) -> Logs:
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        with steppe.GradientTape() as tape:
+            y_pred = self._forward(x, training=True)
+            loss = self._tracked_loss(x, y, y_pred, sample_weight, training=True)
+            if self.optimizer is not None:
+                loss = self.optimizer.scale_loss(loss)
+        if weights := self.trainable_weights:
+            self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+        else:
+            warnings.warn("The model has no trainable weights.", stacklevel=2)
+        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+
+    def test_step(self, data: Any) -> Logs:
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        y_pred = self._forward(x, training=False)
+        self._tracked_loss(x, y, y_pred, sample_weight, training=False)
+        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+
+    def predict_step(self, data: Any) -> Any:
+        return self._forward(unpack_x_y_sample_weight(data)[0], training=False)
+
+    def make_train_function(self, force: bool = False) -> StepFunction:
+        self.train_function = self._readied(self.train_function, self.train_step, force)
+        return self.train_function
+
+    def make_test_function(self, force: bool = False) -> StepFunction:
+        self.test_function = self._readied(self.test_function, self.test_step, force)
+        return self.test_function
+
+    def make_predict_function(self, force: bool = False) -> StepFunction:
+        self.predict_function = self._readied(self.predict_function, self.predict_step, force)
+        return self.predict_function
+
+    @filter_traceback
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: int | str = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool | str = True,
+        class_weight: Mapping[int, float] | None = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: int | list[int] = 1,
+    ) -> Any:
+        self._assert_compile_called("fit")
+        if (limit := config.max_epochs()) and limit < epochs:
+            warnings.warn(f"Limiting epochs to {limit}, as Keras's max_epochs asks.", stacklevel=2)
+            epochs = limit
+        data, held_out = as_arrays(x, y, sample_weight), None
+        if validation_data is not None:
+            held_out = as_arrays(*unpack_x_y_sample_weight(validation_data))
+        elif validation_split:
+            data, held_out = split_off_validation(data, validation_split)
+        group = self.steps_per_execution
+        feed = make_feed(data, batch_size, steps_per_epoch, group, shuffle, class_weight)
+        callbacks = self._callback_list(callbacks, verbose, epochs, feed, add_history=True)
+        validation_batch_size = validation_batch_size or batch_size
+        validation_feed = None
+        if held_out is not None:
+            validation_feed = make_feed(held_out, validation_batch_size, validation_steps, group)
+
+        self.stop_training = False
+        callbacks.on_train_begin()
+        step = self.make_train_function()
+        logs = None
+        for epoch in range(self._initial_epoch or initial_epoch, epochs):
+            self.reset_metrics()
+            callbacks.on_epoch_begin(epoch)
+            logs = self._final_logs(feed.run_epoch(step, BatchHooks(self, callbacks, "train")))
+            if held_out is not None and self._should_eval(epoch, validation_freq):
+                self._validation_feed = validation_feed
+                try:
+                    # Through the public method, which subclasses override.
+                    validation_logs = self.evaluate(
+                        x=held_out[0],
+                        y=held_out[1],
+                        sample_weight=held_out[2],
+                        batch_size=validation_batch_size,
+                        steps=validation_steps,
+                        callbacks=callbacks,
+                        return_dict=True,
+                        _use_cached_eval_dataset=True,
+                    )
+                finally:
+                    self._validation_feed = None
+                logs |= {f"val_{name}": value for name, value in validation_logs.items()}
+            callbacks.on_epoch_end(epoch, logs)
+            if self.stop_training:
+                break
+        if isinstance(self.optimizer, Optimizer) and self.optimizer.built and epochs > 0:
+            self.optimizer.finalize_variable_values(self.trainable_weights)
+        callbacks.on_train_end(logs=logs)
+        return self.history
+
+    @filter_traceback
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        self._assert_compile_called("evaluate")
+        feed = self._validation_feed if kwargs.pop("_use_cached_eval_dataset", False) else None
+        if kwargs:
+            raise ValueError(f"`evaluate` does not take the arguments {sorted(kwargs)}.")
+        if feed is None:
+            data = as_arrays(x, y, sample_weight)
+            feed = make_feed(data, batch_size, steps, self.steps_per_execution)
+        else:
+            feed.rewind()
+        callbacks = self._callback_list(callbacks, verbose, 1, feed)
+
+        self.stop_evaluating = False
+        callbacks.on_test_begin()
+        self.reset_metrics()
+        hooks = BatchHooks(self, callbacks, "test")
+        logs = self._final_logs(feed.run_epoch(self.make_test_function(), hooks))
+        callbacks.on_test_end(logs)
+        return logs if return_dict else self._flatten_metrics_in_order(logs)
+
+    @filter_traceback
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> Any:
+        feed = make_feed(as_arrays(x), batch_size, steps, self.steps_per_execution)
+        callbacks = self._callback_list(callbacks, verbose, 1, feed)
+        predictions = Predictions(feed.steps)
+
+        self.stop_predicting = False
+        callbacks.on_predict_begin()
+        hooks = BatchHooks(self, callbacks, "predict")
+        feed.run_epoch(self.make_predict_function(), hooks, predictions)
+        callbacks.on_predict_end()
+        return predictions.result()
+
+    def train_on_batch(
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: Mapping[int, float] | None = None,
+        return_dict: bool = False,
+    ) -> Any:
+        self._assert_compile_called("train_on_batch")
+        data = as_arrays(x, y, sample_weight)
+        if class_weight is not None:
+            data = with_class_weights(data, class_weight)
+        return self._logs_of_batch(self.make_train_function(), data, return_dict)
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        self._assert_compile_called("test_on_batch")
+        data = as_arrays(x, y, sample_weight)
+        return self._logs_of_batch(self.make_test_function(), data, return_dict)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        result = self.make_predict_function()(pack_x_y_sample_weight(*as_arrays(x)))
+        return tree.map_structure(lambda y: None if y is None else convert_to_numpy(y), result)
+
+    def _forward(self, x: Any, training: bool) -> Any:
+        return self(x, training=training) if self._call_has_training_arg else self(x)
+
+    def _tracked_loss(self, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Any:
+        loss = self._compute_loss(x, y, y_pred, sample_weight=sample_weight, training=training)
+        rows = next(leaf for leaf in tree.flatten(x) if leaf is not None).shape[0]
+        self._loss_tracker.update_state(loss, sample_weight=rows)
+        return loss
+
+    def _readied(
+        self, function: StepFunction | None, step: Callable[[Any], Any], force: bool
+    ) -> StepFunction:
+        if function is None or force:
+            function = StepFunction(step)
+        function.eager = bool(self.run_eagerly)
+        function.model_state = self._traced_state()
+        return function
+
+    def _traced_state(self) -> Hashable:
+        """What a trace takes for granted, but can change without a new `compile`."""
+        layers = self._flatten_layers()
+        return (
+            getattr(self, "optimizer", None),
+            tuple((layer, layer.trainable, layer._constants_revision) for layer in layers),
+            tuple(id(variable) for variable in self.trainable_variables),
+        )
+
+    def _callback_list(
+        self, callbacks: Any, verbose: int | str, epochs: int, feed: Feed, add_history: bool = False
+    ) -> CallbackList:
+        if isinstance(callbacks, CallbackList):
+            return callbacks
+        return CallbackList(
+            callbacks,
+            add_history=add_history,
+            add_progbar=verbose != 0,
+            model=self,
+            verbose=verbose,
+            epochs=epochs,
+            steps=feed.steps,
+        )
+
+    def _final_logs(self, last_step_logs: Logs) -> Logs:
+        return pythonify_logs(self._get_metrics_result_or_logs(last_step_logs))
+
+    def _logs_of_batch(self, step: StepFunction, data: Any, return_dict: bool) -> Any:
+        self.reset_metrics()
+        logs = pythonify_logs(step(pack_x_y_sample_weight(*data)))
+        return logs if return_dict else self._flatten_metrics_in_order(logs)

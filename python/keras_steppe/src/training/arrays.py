@@ -1,0 +1,91 @@
+"""Prepares the in-memory arguments of `fit`, `evaluate` and `predict`, without copying them."""
+
+import math
+import numbers
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from keras.src import tree
+from keras.src.backend.config import floatx
+from keras.src.trainers.data_adapters import array_slicing
+
+from keras_steppe.src.conversion import host_dtype, is_float
+from steppe import Tensor
+
+Array = np.ndarray[Any, Any]
+# Inputs, targets and sample weights. Each may be nested, or None.
+Data = tuple[Any, Any, Any]
+
+
+def as_arrays(x: Any, y: Any = None, sample_weight: Any = None) -> Data:
+    """Views pandas objects and tensors as NumPy arrays. Anything else stays as it is."""
+    x, y = tree.map_structure(_as_array, (x, y))
+    return x, y, _as_weights(sample_weight)
+
+
+def all_arrays(data: Data) -> bool:
+    return all(leaf is None or isinstance(leaf, np.ndarray) for leaf in tree.flatten(data))
+
+
+def batch_dtype(array: Array) -> str:
+    """The dtype in which a step gets this array's rows."""
+    return str(floatx()) if is_float(array.dtype) else host_dtype(array.dtype)
+
+
+def with_class_weights(data: Data, class_weight: Mapping[int, float]) -> Data:
+    """Weighs each row by its class. A class that is not listed weighs 1."""
+    x, y, sample_weight = data
+    if sample_weight is not None:
+        raise ValueError("Pass either `sample_weight` or `class_weight`, not both.")
+    if y is None or tree.is_nested(y):
+        raise ValueError("`class_weight` needs exactly one array of targets.")
+    labels = np.asarray(y)
+    if labels.ndim > 1:
+        labels = labels[..., 0] if labels.shape[-1] == 1 else labels.argmax(axis=-1)
+    classes, positions = np.unique(labels, return_inverse=True)
+    weights = np.array([class_weight.get(round(float(c)), 1.0) for c in classes], floatx())
+    return x, y, weights[positions].reshape(labels.shape)
+
+
+def split_off_validation(data: Data, share: float) -> tuple[Data, Data]:
+    """Holds out the last rows."""
+    if not all_arrays(data):
+        training, validation = array_slicing.train_validation_split(data, share)
+        return training, validation
+    rows = len(next(leaf for leaf in tree.flatten(data) if leaf is not None))
+    kept = math.floor(rows * (1.0 - share))
+    if not 0 < kept < rows:
+        raise ValueError(
+            f"`validation_split={share}` leaves no rows for training, or none for validation, "
+            f"out of {rows}."
+        )
+
+    def part(span: slice) -> Any:
+        return tree.map_structure(lambda a: None if a is None else a[span], data)
+
+    return part(slice(kept)), part(slice(kept, None))
+
+
+def _as_array(x: Any, series_as_column: bool = True) -> Any:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(x, pandas.Series | pandas.DataFrame):
+        array = x.to_numpy()
+        if array.dtype == object:  # Columns of mixed or nullable types.
+            array = x.to_numpy(floatx(), na_value=np.nan)
+        return array[:, None] if array.ndim == 1 and series_as_column else array
+    if isinstance(x, np.ndarray) and not x.dtype.isnative:
+        return x.astype(x.dtype.newbyteorder("="))
+    return np.asarray(x) if isinstance(x, Tensor | np.ndarray) else x
+
+
+def _as_weights(weights: Any) -> Any:
+    if isinstance(weights, Mapping):
+        return {name: _as_weights(value) for name, value in weights.items()}
+    if not isinstance(weights, list | tuple):
+        return _as_array(weights, series_as_column=False)
+    if weights and isinstance(weights[0], numbers.Number | np.bool_):
+        return np.asarray(weights, floatx())
+    parts = [_as_weights(part) for part in weights]
+    return parts if isinstance(weights, list) else tuple(parts)
