@@ -9,9 +9,10 @@ target_link_libraries(_engine PRIVATE steppe steppe_warnings)
 # Parsing nanobind takes longer than compiling most of these files.
 set_target_properties(_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
 
-# The stub generator imports the module from a package that holds nothing else.
+# The stub generator imports the module from an empty package, as NumPy may not be installed yet.
 set(package "${CMAKE_CURRENT_BINARY_DIR}/steppe")
 file(CONFIGURE OUTPUT "${package}/__init__.py" CONTENT "")
+file(CONFIGURE OUTPUT "${package}/typing.py" CONTENT "")
 set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 nanobind_add_stub(steppe_python
   MODULE steppe._engine
@@ -19,6 +20,7 @@ nanobind_add_stub(steppe_python
   OUTPUT_PATH "${package}"
   OUTPUT "${package}/_engine/__init__.pyi"
   PYTHON_PATH "${CMAKE_CURRENT_BINARY_DIR}"
+  PATTERN_FILE "${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt"
   DEPENDS _engine)
 
 install(TARGETS _engine LIBRARY DESTINATION steppe)

@@ -231,7 +231,10 @@ struct type_caster<steppe::DType> : steppe::python::Caster<steppe::DType> {};
 template <>
 struct type_caster<steppe::Axes> : steppe::python::Caster<steppe::Axes> {};
 template <class T>
-struct type_caster<std::optional<T>> : steppe::python::Caster<std::optional<T>> {};
+struct type_caster<std::optional<T>> : steppe::python::Caster<std::optional<T>> {
+  // nanobind adds "| None" to an argument that may be None.
+  static constexpr auto Name = steppe::python::Convert<T>::kName;
+};
 template <class T>
 struct type_caster<std::pair<T, T>> : steppe::python::Caster<std::pair<T, T>> {};
 template <class T>

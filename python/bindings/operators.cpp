@@ -1,4 +1,6 @@
 // Python's operators. Among traced numbers they follow Python's rules, and give another.
+#include <cmath>
+
 #include "convert.h"
 #include "module.h"
 #include "steppe/linalg.h"
@@ -20,7 +22,10 @@ Operand counted(const Operand& x) {
 
 Tensor among_numbers(Binary op, const Operand& a, const Operand& b) {
   if (op == bitwise_and || op == bitwise_or || op == bitwise_xor) return op(a, b);
-  if (!is_float(a.dtype()) && !is_float(b.dtype()) && (op == power || op == left_shift)) {
+  const bool integers = !is_float(a.dtype()) && !is_float(b.dtype());
+  const double exponent = op == power ? b.number().value_or(HUGE_VAL) : 0;
+  if (integers && exponent < 0) return power(a.as(DType::Float64), b);
+  if (integers && (exponent > 2 || op == left_shift)) {
     throw TraceError("this integer may outgrow int64 or be a fraction, so its value is needed");
   }
   return op(counted(a), counted(b));

@@ -160,6 +160,25 @@ std::string tensor_text(const PyTensor& self) {
   return "Tensor(" + array_text(x, "Tensor(") + ", dtype=" + dtype + ")";
 }
 
+// To isinstance, a traced number is the number too, so code takes the branch that it would
+// untraced.
+void pass_traced_numbers_as_numbers(nb::handle type) {
+  const auto get = [](PyObject* self, void* /*closure*/) {
+    const PyTensor* wrapped = as_py_tensor(self);
+    PyTypeObject* shown = Py_TYPE(self);
+    if (wrapped != nullptr && wrapped->weak) {
+      const DType dtype = wrapped->tensor.dtype();
+      shown = is_float(dtype) ? &PyFloat_Type : is_integer(dtype) ? &PyLong_Type : &PyBool_Type;
+    }
+    return Py_NewRef(shown);
+  };
+  static PyGetSetDef attribute{"__class__", get};
+  // Assigning this attribute in the usual way would change the class's own class.
+  auto* raw = reinterpret_cast<PyTypeObject*>(type.ptr());
+  nb::borrow<nb::dict>(raw->tp_dict)["__class__"] = nb::steal(PyDescr_NewGetSet(raw, &attribute));
+  PyType_Modified(raw);
+}
+
 }  // namespace
 
 void bind_array_methods(nb::handle type) {
@@ -233,6 +252,7 @@ void bind_tensor(nb::module_& m) {
       });
   bind_array_methods(type);
   bind_operators(type);
+  pass_traced_numbers_as_numbers(type);
 }
 
 }  // namespace steppe::python

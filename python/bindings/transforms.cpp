@@ -16,7 +16,7 @@ namespace steppe::python {
 namespace {
 
 using TensorPair = std::pair<Tensors, Tensors>;
-using Callback = nb::typed<nb::callable, nb::any(nb::ellipsis)>;
+using Callback = nb::typed<nb::callable, nb::any(...)>;
 using Objects = nb::typed<nb::iterable, nb::any>;
 
 // Calls a function that maps two lists to two lists.

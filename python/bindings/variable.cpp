@@ -81,7 +81,9 @@ void bind_variable(nb::module_& m) {
             new (self) PyVariable(variable, std::move(name));
           },
           "value"_a, "dtype"_a = nb::none(), "trainable"_a = true, "name"_a = nb::none())
-      .def_prop_ro("name", [](const PyVariable& self) { return self.name; })
+      .def_prop_ro(
+          "name", [](const PyVariable& self) { return self.name; },
+          nb::sig("def name(self) -> str | None"))
       .def_prop_rw(
           "trainable", [](const PyVariable& self) { return self.variable.trainable(); },
           [](const PyVariable& self, bool on) { self.variable.set_trainable(on); })

@@ -42,11 +42,11 @@ class _Call:
 
     def _classify(self, position: int) -> Hashable:
         leaf = self.leaves[position]
-        kind = type(leaf)
+        kind: Any = type(leaf)
         if kind is float or (kind is int and abs(leaf) <= _LARGEST_RUN_TIME_INTEGER):
             # As text, NaN equals itself and -0.0 differs from 0.0.
             self.numbers[position] = leaf.hex() if kind is float else leaf
-            return kind
+            return "float" if kind is float else "int"
         if kind is not Tensor and _is_tensor_argument(leaf):
             leaf = self.leaves[position] = xp.asarray(leaf)
         if isinstance(leaf, Tensor):
@@ -56,7 +56,7 @@ class _Call:
         if _has_value_equality(leaf):
             return kind, leaf
         self.objects.append(leaf)
-        return id(leaf)
+        return "object", id(leaf)
 
     def key(self, run_time: Iterable[int]) -> Hashable:
         return self.kind, tuple((self.numbers | dict.fromkeys(run_time)).values())
@@ -71,7 +71,8 @@ def _is_tensor_argument(leaf: Any) -> bool:
 
 
 def _has_value_equality(leaf: Any) -> bool:
-    if type(leaf).__eq__ is object.__eq__ or hasattr(leaf, "__steppe_variable__"):
+    kind: Any = type(leaf)
+    if kind.__eq__ is object.__eq__ or hasattr(leaf, "__steppe_variable__"):
         return False
     try:
         hash(leaf)
