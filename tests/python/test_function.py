@@ -1,0 +1,161 @@
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import steppe
+import steppe.numpy as xp
+from checks import assert_same, sample
+from steppe import _engine
+
+X = sample(2, 3, dtype="float32")
+
+
+def counted(fn, **options):
+    """The decorated function, and a list that grows each time its Python code runs."""
+    runs = []
+
+    def noted(*args, **kwargs):
+        runs.append(None)
+        return fn(*args, **kwargs)
+
+    return steppe.function(noted, **options), runs
+
+
+def test_one_trace_for_each_kind_of_call():
+    f, runs = counted(lambda batch, mode: {"y": batch["x"][0] * 2, "rest": (mode, None)})
+    for x, mode in [(X, "a"), (xp.array(X + 1), "a"), (X, "b"), (X[:1], "a"), (X, "a")]:
+        result = f({"x": [x]}, mode=mode)
+        assert_same(result["y"], np.asarray(x) * 2)
+        assert result["rest"] == (mode, None)
+    assert len(runs) == 3
+
+
+def test_changing_numbers_become_inputs():
+    def update(x, rate, step):
+        assert isinstance(rate, float) and isinstance(step, int)
+        return x * (rate * (1 - 0.9**step) * step**-1) + (step > 2) + step**2 // 2, -rate * step
+
+    f, runs = counted(update)
+    for step in range(1, 6):
+        y, number = f(X, 0.1 / step, step)
+        expected, expected_number = update(X, 0.1 / step, step)
+        assert_same(y, expected)
+        assert (type(number), number) == (float, expected_number)
+    assert len(runs) == 2
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, n: xp.tile(x, n),
+        lambda x, n: x[:, :n],
+        lambda x, n: x if n > 2 else -x,
+        lambda x, n: x * len([0] * n),
+        lambda x, n: x * len(f"{10**n}"),
+        lambda x, n: x * {2: 5}.get(n, 1),
+        lambda x, n: x * 2**-n,
+        lambda x, n: x.sum() + xp.arange(n),
+    ],
+)
+def test_a_number_whose_value_is_needed_specialises_alone(use):
+    f, runs = counted(lambda x, n, rate: use(x, n) * rate)
+    for rate in (0.5, 0.25, 0.125):
+        for n in (1, 2, 3):
+            assert_same(f(X, n, rate), use(xp.array(X), n) * rate)
+    before = len(runs)
+    for n in (1, 2, 3):
+        f(X, n, 7.0)
+    assert len(runs) == before
+
+
+def test_the_functions_own_error_comes_through():
+    f = steppe.function(lambda x, n: xp.reshape(x, n))
+    f(X, 6)
+    with pytest.raises(ValueError, match=r"reshape: .* as \(5,\)"):
+        f(X, 5)
+    with pytest.raises(steppe.TraceError):
+        steppe.function(lambda x: x if x.sum() > 0 else -x)(X)
+
+
+def test_variables_are_live_and_count_by_identity():
+    f = steppe.function(lambda v: v.assign_add(1.0).value())
+    a, b = steppe.Variable(0.0), steppe.Variable(10.0)
+    assert [f(v).item() for v in (a, b, a)] == [1, 11, 2]
+    a.assign(100.0)
+    assert f(a).item() == 101
+
+
+class Accumulator:
+    total = None
+
+    @steppe.function
+    def add(self, x):
+        if self.total is None:
+            with steppe.init_scope():
+                start = xp.ones(x.shape, x.dtype)
+            self.total = steppe.Variable(start)
+            self.total.assign_add(10.0)
+        return self.total.assign_add(x).value()
+
+
+def test_methods_set_up_once_and_do_not_keep_their_object():
+    first, second = Accumulator(), Accumulator()
+    for count in (1, 2, 3):
+        assert_same(first.add(X), 11 + count * X)
+    assert_same(second.add(X), 11 + X)
+    alive = weakref.ref(first)
+    del first
+    gc.collect()
+    assert alive() is None
+
+
+def test_making_variables_on_every_call_is_refused():
+    f = steppe.function(lambda: steppe.Variable(1.0) + 1)
+    f()
+    with pytest.raises(steppe.TraceError, match="every call"):
+        f()
+
+
+def test_inlines_under_tapes_and_traces():
+    w = steppe.Variable(3.0)
+    inner = steppe.function(lambda x: w * x * x)
+
+    def slopes(x):
+        with steppe.GradientTape() as tape:
+            tape.watch(x)
+            y = inner(x)
+        return tape.gradient(y, [w, x])
+
+    for f in (slopes, steppe.function(slopes)):
+        assert [g.item() for g in f(xp.array(2.0))] == [4, 12]
+
+
+def test_the_cache_drops_the_trace_used_longest_ago():
+    f, runs = counted(lambda x: x + 1, max_traces=2)
+    for length in (1, 2, 1, 3, 1):
+        f(np.ones(length))
+    assert len(runs) == 3
+    f(np.ones(2))
+    assert len(runs) == 4
+
+
+def test_run_batches_gathers_rows_in_order():
+    total = steppe.Variable(0.0, "float32")
+
+    def step(batch):
+        total.assign_add(batch[0].sum())
+        return [batch[0] * 2]
+
+    trace = _engine.Trace(step, [((2, 3), "float32")])
+    assert trace.results == [((2, 3), np.dtype("float32"))]
+    data = np.asfortranarray(np.arange(18.0).reshape(6, 3))
+    data.flags.writeable = False
+    order, sink = np.arange(6)[::-1], np.zeros((4, 3), "float32")
+    ran, (last,) = _engine.run_batches(trace, [data], order, 1, 2, np.inf, [sink])
+    assert (ran, total.item()) == (2, data[1:5].sum())
+    assert np.array_equal(sink, 2 * data[4:0:-1])
+    assert_same(last, sink[2:])
+    with pytest.raises(TypeError, match="run_batches: an array of float64"):
+        _engine.run_batches(trace, [data], None, 0, 1, np.inf, [np.zeros((4, 3))])
