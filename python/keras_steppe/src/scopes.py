@@ -8,7 +8,7 @@ from keras.src.backend.common.name_scope import name_scope as keras_name_scope
 import steppe
 
 
-class name_scope(keras_name_scope):
+class name_scope(keras_name_scope):  # type: ignore[misc]
     """Also labels the engine's ops, so that dumps and errors name the layer."""
 
     def __enter__(self) -> Self:

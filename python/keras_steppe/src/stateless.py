@@ -44,7 +44,7 @@ class Bodies:
         return result
 
 
-class _NotingScope(StatelessScope):
+class _NotingScope(StatelessScope):  # type: ignore[misc]
     def __init__(self, outer: StatelessScope, assigned: dict[int, Any]) -> None:
         super().__init__(collect_losses=outer.collect_losses)
         self.state_mapping = dict(outer.state_mapping)

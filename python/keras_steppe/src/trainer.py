@@ -1,5 +1,8 @@
 """`fit`, `evaluate`, `predict` and their one-batch forms."""
 
+# Keras has no type annotations.
+# mypy: allow-subclassing-any, allow-untyped-decorators, no-warn-return-any
+
 import warnings
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any

@@ -11,7 +11,7 @@ from keras_steppe.src.conversion import convert_to_tensor
 from steppe import Tensor
 
 
-class Variable(KerasVariable):
+class Variable(KerasVariable):  # type: ignore[misc]
     # None until initialised, which a stateless scope puts off.
     _state: steppe.Variable | None = None
 

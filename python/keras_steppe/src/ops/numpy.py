@@ -156,9 +156,9 @@ empty = zeros
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
-    bounds = [*((0, start) if stop is None else (start, stop)), 1 if step is None else step]
-    dtype = common_dtype(promote(*bounds)) if dtype is None else standardize_dtype(dtype)
-    return xp.arange(*bounds, dtype=dtype)
+    if dtype is None:
+        dtype = common_dtype(promote(*(x for x in (start, stop, step) if x is not None)))
+    return xp.arange(start, stop, step, standardize_dtype(dtype))
 
 
 def linspace(

@@ -1,0 +1,168 @@
+"""Different ways to write one program give equal results and do the same work.
+
+bench/twins.py times the same pairs at full size.
+"""
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from keras import layers, ops
+from reference_cases.common import normal, uniform, with_fixed_weights
+from support import X, Y, assert_close, regressor, work_of
+
+import steppe
+
+SEQUENCES, TARGETS = normal(8, 6, 3), normal(8, 1)
+
+
+def recurrent(layer):
+    return with_fixed_weights(keras.Sequential([keras.Input((6, 3)), layer, layers.Dense(1)]))
+
+
+def steady(step, model):
+    """The weights after four steps, and the work of the last."""
+    for _ in range(3):
+        step()
+    work = work_of(step)
+    assert work["product_flops"] > 0
+    assert work["traces"] == work["programs_compiled"] == 0
+    return model.get_weights(), work
+
+
+class TwoLosses:
+    """One loss trains every weight, and a second one the head alone."""
+
+    def __init__(self):
+        self.model = self.forward = recurrent(layers.LSTM(5))
+        self.all, self.head = self.model.trainable_weights, self.model.layers[-1].trainable_weights
+        self.optimizers = [keras.optimizers.Adam(0.01), keras.optimizers.Adam(0.01)]
+
+    def losses(self, x, y):
+        error = self.forward(x) - y
+        return ops.mean(ops.square(error)), ops.mean(ops.abs(error))
+
+    def update(self, for_all, for_head):
+        self.optimizers[0].apply(for_all, self.all)
+        self.optimizers[1].apply(for_head, self.head)
+
+    def one_tape_after_another(self, x, y):
+        with steppe.GradientTape() as tape:
+            first, _ = self.losses(x, y)
+        for_all = tape.gradient(first, self.all)
+        with steppe.GradientTape() as tape:
+            _, second = self.losses(x, y)
+        self.update(for_all, tape.gradient(second, self.head))
+
+    def persistent_tape(self, x, y, look=lambda loss: None):
+        with steppe.GradientTape(persistent=True) as tape:
+            first, second = self.losses(x, y)
+        look(first)
+        self.update(tape.gradient(first, self.all), tape.gradient(second, self.head))
+
+    def side_by_side(self, x, y):
+        with steppe.GradientTape() as one, steppe.GradientTape() as other:
+            first, second = self.losses(x, y)
+        self.update(one.gradient(first, self.all), other.gradient(second, self.head))
+
+
+def train_with_tapes(form, decorate=steppe.function, decorate_forward=False, **options):
+    trainer = TwoLosses()
+    if decorate_forward:
+        trainer.forward = steppe.function(trainer.model)
+    step = decorate(lambda x, y: form(trainer, x, y, **options))
+    x, y = ops.array(SEQUENCES), ops.array(TARGETS)
+    return steady(lambda: step(x, y), trainer.model)
+
+
+def undecorated(function):
+    return function
+
+
+@pytest.mark.parametrize("decorate", [steppe.function, undecorated])
+@pytest.mark.parametrize("form", [TwoLosses.persistent_tape, TwoLosses.side_by_side])
+def test_the_arrangement_of_tapes_does_not_matter(form, decorate):
+    weights, work = train_with_tapes(form, decorate)
+    expected_weights, expected_work = train_with_tapes(TwoLosses.one_tape_after_another, decorate)
+    assert_close(weights, expected_weights)
+    assert work == expected_work
+
+
+@pytest.mark.parametrize("decorate_forward", [False, True])
+def test_the_decorator_saves_no_products(decorate_forward):
+    weights, work = train_with_tapes(TwoLosses.persistent_tape, undecorated, decorate_forward)
+    expected_weights, expected_work = train_with_tapes(TwoLosses.persistent_tape)
+    assert_close(weights, expected_weights)
+    assert work["programs_run"] == 1
+    assert work["product_flops"] == expected_work["product_flops"]
+
+
+def test_reading_the_loss_early_costs_at_most_one_forward_pass():
+    weights, work = train_with_tapes(TwoLosses.persistent_tape, undecorated, look=float)
+    expected_weights, expected_work = train_with_tapes(TwoLosses.persistent_tape)
+    model = recurrent(layers.LSTM(5))
+    forward = work_of(lambda: model.predict_on_batch(SEQUENCES))
+    assert_close(weights, expected_weights)
+    assert work["product_flops"] <= expected_work["product_flops"] + forward["product_flops"]
+
+
+class OwnLstmCell(layers.Layer):
+    state_size = (5, 5)
+
+    def build(self, shape):
+        self.kernel = self.add_weight((shape[-1], 20))
+        self.recurrent_kernel = self.add_weight((5, 20))
+        self.bias = self.add_weight((20,))
+
+    def call(self, x, states):
+        h, c = states
+        i, f, g, o = ops.split(x @ self.kernel + h @ self.recurrent_kernel + self.bias, 4, axis=-1)
+        c = ops.sigmoid(f) * c + ops.sigmoid(i) * ops.tanh(g)
+        h = ops.sigmoid(o) * ops.tanh(c)
+        return h, [h, c]
+
+
+def train_recurrent(layer):
+    model = recurrent(layer)
+    model.compile("adam", "mse")
+    return steady(lambda: model.fit(SEQUENCES, TARGETS, shuffle=False, verbose=0), model)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: layers.RNN(layers.LSTMCell(5)),
+        lambda: layers.RNN(OwnLstmCell()),
+        lambda: layers.LSTM(5, unroll=True),
+        lambda: layers.LSTM(5, use_cudnn=True),
+        lambda: layers.LSTM(5, use_cudnn=False),
+    ],
+    ids=["cell", "own_cell", "unrolled", "use_cudnn", "no_cudnn"],
+)
+def test_every_way_to_write_an_lstm_is_the_same(make):
+    weights, work = train_recurrent(make())
+    expected_weights, expected_work = train_recurrent(layers.LSTM(5))
+    assert_close(weights, expected_weights)
+    assert work == expected_work
+
+
+def train_weighted(sample_weight=None, validation_weight=None):
+    model = regressor(weighted_metrics=["mae"])
+    options = {"sample_weight": sample_weight, "validation_data": (X, Y, validation_weight)}
+    return steady(lambda: model.fit(X, Y, 8, shuffle=False, verbose=0, **options), model)
+
+
+@pytest.mark.parametrize("form", [np.float64, np.ndarray.tolist, pd.Series])
+def test_the_form_of_the_weights_does_not_matter(form):
+    weights, work = train_weighted(form(uniform(44)), form(uniform(44)))
+    expected_weights, expected_work = train_weighted(uniform(44), uniform(44))
+    assert_close(weights, expected_weights)
+    assert work == expected_work
+
+
+def test_weights_add_no_programs_and_no_products():
+    weights, work = train_weighted(np.ones(44), np.ones(44))
+    expected_weights, expected_work = train_weighted()
+    assert_close(weights, expected_weights)
+    for counter in ("programs_run", "product_flops"):
+        assert work[counter] == expected_work[counter]
