@@ -31,7 +31,7 @@ test-cpp: build/build.ninja
 	ctest --test-dir build --output-on-failure --parallel $(JOBS)
 
 test-python: build .venv/.has-test
-	pytest
+	$(BIN)/pytest
 
 demo: build .venv/.has-demo
 	$(BIN)/python examples/demo.py
@@ -41,15 +41,15 @@ bench: build
 
 lint: build .venv/.has-dev
 	clang-format --dry-run --Werror $(CXX_FILES)
-	ruff format --check
-	ruff check
-	mypy
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
 	printf '%s\n' $(CXX_SOURCES) | xargs -P $(JOBS) -n 4 clang-tidy -p build --quiet
 
 format: .venv/.has-dev
 	clang-format -i $(CXX_FILES)
-	ruff check --fix-only --select I
-	ruff format
+	$(BIN)/ruff check --fix-only --select I
+	$(BIN)/ruff format
 
 clean:
 	rm -rf build python/steppe/_engine python/steppe/_engine.*.so

@@ -146,6 +146,17 @@ void bind_reading_methods(nb::handle type) {
   def_method(type, "__int__", [](const Tensor& x) { return nb::int_(item_of(x)); });
   def_method(type, "__float__", [](const Tensor& x) { return nb::float_(item_of(x)); });
   def_method(type, "__bool__", [](const Tensor& x) { return nb::bool_(item_of(x)); });
+  def_method(
+      type, "__round__",
+      [](const Tensor& x, nb::handle digits) {
+        return item_of(x).attr("__round__")(
+            *(digits.is_none() ? nb::tuple() : nb::make_tuple(digits)));
+      },
+      "ndigits"_a = nb::none(),
+      nb::sig("def __round__(self, ndigits: int | None = None) -> typing.Any"));
+  def_method(type, "__contains__", [](const Tensor& x, const Operand& value) {
+    return any(equal(x, value)).item<bool>();
+  });
   def_method(type, "__format__", [](nb::handle self, const nb::str& format) {
     refuse_traced_number(self);
     if (nb::len(format) == 0) return nb::str(self);

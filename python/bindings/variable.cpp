@@ -101,6 +101,16 @@ void bind_variable(nb::module_& m) {
                                                    self.variable.trainable(), self.name);
         return Reduced(nb::make_tuple(object.type(), arguments, object.attr("__dict__")));
       });
+  // Python would otherwise rebind the name to a tensor, and leave the variable as it was.
+  for (const char* name : {"__iadd__", "__isub__", "__imul__", "__itruediv__"}) {
+    type.def(
+        name,
+        [](const PyVariable&, Pending) -> Tensor {
+          throw DTypeError(
+              "a Variable has no in-place operators: use assign, assign_add or assign_sub");
+        },
+        nb::arg().none());
+  }
   bind_array_methods(type);
   bind_operators(type);
 }

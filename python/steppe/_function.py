@@ -1,6 +1,7 @@
 """Recording a Python function once, and replaying it."""
 
 import functools
+import sys
 import threading
 import types
 import weakref
@@ -149,6 +150,14 @@ class Function(Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]: ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A decorated definition is pickled by its name, and any other without its traces."""
+        name: str = getattr(self, "__qualname__", "")
+        found: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Function, (self._fn, self._max_traces))
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if _engine.is_tracing():

@@ -1,4 +1,6 @@
+import copy
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -109,6 +111,11 @@ def test_methods_set_up_once_and_do_not_keep_their_object():
     del first
     gc.collect()
     assert alive() is None
+
+
+def test_functions_can_be_copied_and_pickled():
+    assert pickle.loads(pickle.dumps(Accumulator.add)) is Accumulator.add
+    assert_same(copy.deepcopy(steppe.function(lambda x: -x))(X), -X)
 
 
 def test_making_variables_on_every_call_is_refused():

@@ -67,6 +67,7 @@ def test_python_protocols():
     assert repr(x[0]) == "Tensor([1.5, 2. ], dtype=float32)"
     assert f"{x[0]}" == "[1.5 2. ]"
     assert x not in (None, "text")
+    assert (3 in x, 5 in x, round(x[0, 0]), round(x[0, 0] / 7, 2)) == (True, False, 2, 0.21)
     with pytest.raises(ValueError, match=r"\(2, 2\)"):
         bool(x)
     with pytest.raises(TypeError, match="scalar"):

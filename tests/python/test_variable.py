@@ -13,6 +13,8 @@ def test_assignments_take_host_values_in_the_variables_dtype():
     v = steppe.Variable([1, 2], "float32")
     assert v.assign(np.array([3.0, 4.0])).assign_add(1).assign_sub([0.5, 0.5]) is v
     assert_same(2 * v - v[0], np.float32([3.5, 5.5]))
+    with pytest.raises(TypeError, match="assign_add"):
+        v += 1
 
 
 def test_earlier_values_never_change():
