@@ -148,6 +148,6 @@ def _extend_dynamic_backend(module: "ModuleType") -> None:
     def look_up(self: object, name: str) -> object:
         if vars(self).get("_backend") == _NAME:
             return getattr(module.backend_module, name)
-        return look_up_known(self, name) if vars(self) else object.__getattribute__(self, name)
+        return look_up_known(self, name)
 
     dynamic.set_backend, dynamic.__getattr__ = set_backend, look_up

@@ -97,6 +97,17 @@ def test_a_stop_at_the_start_of_an_epoch_allows_one_step_as_on_other_backends():
     assert steps_taken(model) == 12
 
 
+def test_a_layer_frozen_by_a_callback_stays_as_it_is_from_the_next_epoch():
+    model, one_epoch = regressor(), regressor()
+    freeze = callbacks.LambdaCallback(
+        on_epoch_end=lambda epoch, logs: setattr(model.layers[0], "trainable", False)
+    )
+    fit(model, freeze, epochs=2)
+    fit(one_epoch)
+    assert_close(model.layers[0].get_weights(), one_epoch.layers[0].get_weights())
+    assert steps_taken(model) == 22
+
+
 def test_evaluate_and_predict_can_be_stopped():
     class Stop(callbacks.Callback):
         def on_test_batch_end(self, batch, logs=None):

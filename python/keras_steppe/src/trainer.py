@@ -117,11 +117,12 @@ class Trainer(_Base):
 
         self.stop_training = False
         callbacks.on_train_begin()
-        step = self.make_train_function()
         logs = None
         for epoch in range(self._initial_epoch or initial_epoch, epochs):
             self.reset_metrics()
             callbacks.on_epoch_begin(epoch)
+            # Asked for anew, as a callback may have frozen a layer or compiled again.
+            step = self.make_train_function()
             logs = self._final_logs(feed.run_epoch(step, BatchHooks(self, callbacks, "train")))
             if held_out is not None and self._should_eval(epoch, validation_freq):
                 self._validation_feed = validation_feed
