@@ -143,7 +143,7 @@ def tapes(form: Callable[..., None], decorated: str | None = "step", **options: 
 def weighted(workload: str, training: Any = None, validation: Any = None) -> Program:
     """Each option makes weights from an array of ones, so that the results stay equal."""
     if workload == "mlp":
-        # A quarter of the rows: six processes hold their data at once.
+        # A quarter of the rows: five processes hold their data at once.
         model, data = workloads.mlp(rows=174_483, held_out=29_081, weighted=False)
     else:
         model, data = workloads.small()

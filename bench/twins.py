@@ -25,9 +25,11 @@ from memory import PeakGrowth
 from twin_programs import COMPARISONS, Comparison, Twin
 
 MEMORY_LIMIT = 1.15
-# Below this, a difference in resident memory is the allocator's and the interpreter's doing.
-MEMORY_NOISE_MB = 4
+# Resident memory is read in whole MB, and Python's allocator takes it 1 MB at a time.
+MEMORY_NOISE_MB = 2
 RESULT_TOLERANCE = 1e-4
+# A process has only one first run, so a limit on it takes the best of this many processes.
+FIRST_RUNS = 3
 LINE = "{:>4}  {:9}{:31}{:>9}{:>7}{:>7}{:>7}{:>6}{:>8}  {}"
 
 
@@ -86,7 +88,13 @@ def measure(comparison: Comparison, rounds: int) -> list[Measurement]:
             for orders, measurement in workers[:: -1 if turn % 2 else 1]:
                 orders.send(True)
                 measurement.seconds.append(orders.recv())
-    return [measurement for _, measurement in workers]
+    measurements = [measurement for _, measurement in workers]
+    if any(twin.first_run_too for twin in comparison.twins):
+        for twin, best in (FIRST_RUNS - 1) * list(zip(comparison.twins, measurements, strict=True)):
+            if twin.first_run_too or best is measurements[0]:
+                with started(twin) as (_, again):
+                    best.first_seconds = min(best.first_seconds, again.first_seconds)
+    return measurements
 
 
 def agree(found: list[np.ndarray], expected: list[np.ndarray]) -> bool:
