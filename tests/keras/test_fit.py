@@ -137,6 +137,15 @@ def test_short_epochs_continue_through_the_data():
         assert rows_seen(shuffle=False, steps_per_epoch=5) == list(range(10))
 
 
+def test_executions_are_whole_for_arrays_as_for_datasets():
+    from_arrays, from_dataset = regressor(steps_per_execution=2), regressor(steps_per_execution=2)
+    assert_close(
+        trained(X, Y, model=from_arrays, batch_size=8, steps_per_epoch=3, epochs=1),
+        trained(Dataset(), model=from_dataset, steps_per_epoch=3, epochs=1),
+    )
+    assert steps_taken(from_arrays) == 4
+
+
 def test_validation_steps_start_again_each_epoch():
     model = regressor(keras.optimizers.SGD(0.0))
     history, _ = trained(
@@ -219,6 +228,7 @@ def test_a_step_that_always_makes_variables_is_refused():
         Wasteful().predict(X, 4, verbose=0)
 
 
+@pytest.mark.filterwarnings("ignore:Your input ran out of data")
 def test_predict_keeps_the_structure_and_order_of_results():
     class Several(keras.Model):
         def call(self, x):

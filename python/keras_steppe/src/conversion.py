@@ -111,9 +111,10 @@ def _result_dtype(kinds: frozenset[Kind], default_float: str) -> str:
     numbers = [kind for kind in kinds if isinstance(kind, type)]
     result = str(result_type(*dtypes, *numbers))
     # Keras narrows every result to 32 bits. A tensor has 64 only on request, so they are kept
-    # unless it meets a narrower one.
-    if result == "float32" and (dtypes == {"float64"} or default_float == "float64"):
-        return "float32" if "float32" in dtypes and "float64" not in dtypes else "float64"
+    # unless it meets a narrower one of its kind.
+    floats = {name for name in dtypes if "float" in name} or {default_float}
+    if result == "float32" and "float64" in floats:
+        return "float64" if len(floats) == 1 or default_float == "float64" else result
     if len(dtypes) == 1 and result == _NARROWER.get(min(dtypes)):
         return min(dtypes)
     return result

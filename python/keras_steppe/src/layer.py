@@ -17,8 +17,8 @@ class BackendLayer:
         if name == "build":
             value = _outside_traces(value)
         elif name == "use_cudnn" and value is True:
-            # True makes Keras refuse to run without a special kernel. Here, none is needed.
-            value = "auto"
+            # Without a special kernel, Keras refuses to run if this `is True`. 1 only equals it.
+            value = 1
         elif isinstance(value, steppe.Tensor) and name[0] != "_" and not _engine.is_tracing():
             self._constants_revision += 1
         return name, value

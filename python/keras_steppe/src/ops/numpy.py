@@ -337,10 +337,10 @@ tensordot = on_pair(xp.tensordot)
 
 def _factors(*operands: Any) -> list[Tensor]:
     """Keras's quantised layers count on int8 products coming out as int32."""
-    factors = promote(*operands)
-    if name_of(factors[0].dtype) == "int8":
+    factors = [convert_to_tensor(x) for x in operands]
+    if {name_of(factor.dtype) for factor in factors} == {"int8"}:
         return [xp.astype(factor, "int32") for factor in factors]
-    return factors
+    return promote(*factors)
 
 
 def matmul(x1: Any, x2: Any) -> Tensor:

@@ -88,7 +88,9 @@ class ArrayFeed:
         """Returns the last step's result."""
         if self._next_row == self._rows:
             self._order, self._next_row = self._new_order(), 0
-        steps = min(self.steps, math.ceil((self._rows - self._next_row) / self._batch_size))
+        # As on other backends, only the end of the data cuts an execution short.
+        wanted = math.ceil(self.steps / self._steps_per_execution) * self._steps_per_execution
+        steps = min(wanted, math.ceil((self._rows - self._next_row) / self._batch_size))
         result: Any = {}
         done = 0
         while done < steps:
