@@ -1,11 +1,13 @@
 #include "autodiff/backprop.h"
 
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "autodiff/cotangent_sum.h"
 #include "graph/context.h"
+#include "graph/prim.h"
 #include "graph/primitive.h"
 #include "graph/traverse.h"
 
@@ -17,7 +19,20 @@ using graph::Op;
 class Backpropagation {
  public:
   Backpropagation(const std::vector<Recorded>& ops, const std::vector<Source>& sources) {
-    for (const Source& source : sources) active_.insert(source.begin(), source.end());
+    std::unordered_set<std::uint64_t> alone;
+    for (const Source& source : sources) {
+      active_.insert(source.begin(), source.end());
+      if (source.size() == 1) alone.insert(source[0]);
+    }
+    // The reads of a variable share one total, except any that is a source in its own right.
+    for (const Source& source : sources) {
+      std::optional<std::uint64_t> first;
+      for (const std::uint64_t id : source) {
+        if (alone.contains(id)) continue;
+        if (first) shares_total_of_[id] = *first;
+        first = first.value_or(id);
+      }
+    }
     for (const Recorded& op : ops) {
       if (std::any_of(op.inputs.begin(), op.inputs.end(),
                       [&](const Tensor& input) { return is_active(input); })) {
@@ -27,7 +42,15 @@ class Backpropagation {
   }
 
   void add(const Tensor& node, Tensor cotangent) {
-    if (cotangent && is_active(node)) terms_[node->id].push_back(std::move(cotangent));
+    if (!cotangent || !is_active(node)) return;
+    const auto shared = shares_total_of_.find(node->id);
+    Tensors& terms = terms_[shared == shares_total_of_.end() ? node->id : shared->second];
+    // Adding at once frees each term early. Those of slices wait, to be concatenated.
+    if (!terms.empty() && terms.back()->op != Op::Pad && cotangent->op != Op::Pad) {
+      terms.back() = prim::add(terms.back(), cotangent);
+    } else {
+      terms.push_back(std::move(cotangent));
+    }
   }
 
   Tensor total(std::uint64_t id) {
@@ -74,6 +97,7 @@ class Backpropagation {
 
   // The nodes that depend on a source.
   std::unordered_set<std::uint64_t> active_;
+  std::unordered_map<std::uint64_t, std::uint64_t> shares_total_of_;
   std::unordered_map<std::uint64_t, Tensors> terms_;
   std::unordered_map<std::uint64_t, std::vector<Tensors>> result_terms_;
 };

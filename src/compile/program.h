@@ -1,6 +1,9 @@
-// What the compiler works on.
+// What the compiler works on, and the order of its passes.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <string_view>
 #include <vector>
 
 #include "graph/node.h"
@@ -16,7 +19,16 @@ struct Program {
   std::vector<int> updates;
 };
 
-// The passes that every device shares. The result computes the same values, up to rounding.
-Program optimise(const Program& program);
+// A pass gives a graph with the same parameters that computes the same values, up to rounding.
+struct Pass {
+  std::string_view name;
+  std::function<graph::Graph(const Program&)> run;
+};
+
+// Those that every device shares.
+std::vector<Pass> common_passes();
+
+// Runs the passes in order and verifies the result.
+Program run_passes(Program program, const std::vector<Pass>& passes);
 
 }  // namespace steppe::compile

@@ -1,41 +1,130 @@
-// The CPU device.
+// The CPU as a device: its passes, and its executables.
 #include "runtime/device.h"
 
-#include <cstring>
+#include <unistd.h>
 
-#include "compile/print.h"
-#include "graph/interpreter.h"
+#include <algorithm>
+
+#include "compile/passes.h"
+#include "cpu/lower.h"
+#include "graph/message.h"
+#include "graph/state_lock.h"
+#include "runtime/thread_pool.h"
+#include "runtime/workspace.h"
+#include "steppe/config.h"
 
 namespace steppe {
+namespace cpu {
 namespace {
-struct Plain : runtime::Executable {
-  graph::Graph graph_;
-  void run(std::span<const std::byte* const> parameters,
-           std::span<std::byte* const> results) const override {
-    graph::Arrays arguments;
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      arguments.push_back(graph::Array::uninitialised(graph_.parameters[i].spec()));
-      std::memcpy(arguments[i].data(), parameters[i], arguments[i].spec.bytes());
-    }
-    const graph::Arrays outputs = graph::interpret(graph_, arguments);
-    for (std::size_t i = 0; i < results.size(); ++i)
-      std::memcpy(results[i], outputs[i].data(), outputs[i].spec.bytes());
-  }
-  runtime::Work work() const override { return {}; }
-  std::int64_t workspace_bytes() const override { return 0; }
-  std::string dump() const override { return compile::print(graph_); }
-};
-struct Cpu : runtime::Device {
-  std::shared_ptr<const runtime::Executable> load(const compile::Program& program) const override {
-    auto plain = std::make_shared<Plain>();
-    plain->graph_ = program.graph;
-    return plain;
-  }
-};
-}  // namespace
-const runtime::Device& runtime::cpu_device() {
-  static const Cpu cpu;
-  return cpu;
+
+using compile::Program;
+using graph::message;
+
+std::int64_t whole_lines(std::int64_t bytes) { return (bytes + 127) / 128 * 128; }
+
+std::int64_t private_cache_bytes() {
+  constexpr std::int64_t kLeast = std::int64_t{512} << 10;
+  constexpr std::int64_t kMost = std::int64_t{2} << 20;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const std::int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return std::clamp(reported, kLeast, kMost);
+#else
+  return kLeast;
+#endif
 }
-compile::Program compile::optimise(const Program& program) { return program; }
+
+Plan build(const Program& program) {
+  Builder builder(config::threads());
+  const auto argument = [&](const Tensor& value) {
+    return builder.at_slot(builder.new_slot(), value.dtype(), graph::Layout::c_order(value.shape()));
+  };
+  std::vector<Place> parameters;
+  std::vector<Sink> sinks;
+  for (const Tensor& parameter : program.graph.parameters) parameters.push_back(argument(parameter));
+  for (std::size_t i = 0; i < program.graph.results.size(); ++i) {
+    const int updated = program.updates[i];
+    sinks.push_back({argument(program.graph.results[i]),
+                     updated == compile::kNoParameter ? Sink::Mode::Write : Sink::Mode::Overwrite, updated});
+  }
+  lower(builder, program.graph, parameters, sinks);
+  return builder.finish();
+}
+
+// The workspace holds the shared buffers, and then an area for each thread.
+class CpuExecutable final : public runtime::Executable {
+ public:
+  explicit CpuExecutable(const Program& program)
+      : plan_(build(program)),
+        parameter_count_(program.graph.parameters.size()),
+        result_count_(program.graph.results.size()),
+        scratch_offset_(whole_lines(plan_.slot_count * std::int64_t{sizeof(Slot)})),
+        locals_offset_(scratch_offset_ + whole_lines(plan_.scratch_bytes)),
+        area_bytes_(locals_offset_ + whole_lines(plan_.local_bytes)) {}
+
+  void run(std::span<const std::byte* const> parameters, std::span<std::byte* const> results) const override {
+    const runtime::Workspace workspace(workspace_bytes());
+    const runtime::FlushDenormals flush;
+    Run run{plan_.locations.data(), plan_.slot_count, workspace.data() + whole_lines(plan_.shared_bytes),
+            area_bytes_, scratch_offset_};
+    const Frame frame(run, 0);
+    // Steps never write through the slots of constants and parameters.
+    const auto writable = [](const void* address) { return static_cast<std::byte*>(const_cast<void*>(address)); };
+    frame.slot(kSharedSlot).address = workspace.data();
+    frame.slot(kLocalSlot).address = run.areas + locals_offset_;
+    frame.slot(kConstantSlot).address = writable(plan_.constants.data());
+    int slot = kFirstArgumentSlot;
+    for (const std::byte* parameter : parameters) frame.slot(slot++).address = writable(parameter);
+    for (std::byte* result : results) frame.slot(slot++).address = result;
+
+    const Steps& steps = plan_.block.steps;
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (i <= plan_.first_write) graph::check_interrupt();
+      steps[i]->run(frame);
+    }
+  }
+
+  runtime::Work work() const override { return plan_.work; }
+
+  std::int64_t workspace_bytes() const override {
+    return whole_lines(plan_.shared_bytes) + plan_.threads * area_bytes_;
+  }
+
+  std::string dump() const override {
+    std::string text = message("program: ", parameter_count_, " parameters from b0, ", result_count_, " results from b",
+                               parameter_count_, "\nworkspace: ", plan_.shared_bytes, " bytes shared, ", area_bytes_,
+                               " for each of ", plan_.threads, " threads\nwork: ", plan_.work.product_flops,
+                               " FLOPs in products, ", plan_.work.elements, " other elements\n");
+    for (const std::string& line : plan_.block.lines) text += line + "\n";
+    return text;
+  }
+
+ private:
+  Plan plan_;
+  std::size_t parameter_count_, result_count_;
+  std::int64_t scratch_offset_, locals_offset_, area_bytes_;
+};
+
+class Cpu final : public runtime::Device {
+ public:
+  std::vector<compile::Pass> passes() const override {
+    const compile::Machine machine{config::threads(), private_cache_bytes()};
+    return {{"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},
+            {"batch_loop_products", [](const Program& p) { return compile::batch_loop_products(p.graph); }},
+            {"prune", [](const Program& p) { return compile::prune(p.graph); }},
+            {"fuse_addends", [](const Program& p) { return compile::fuse_addends(p.graph); }}};
+  }
+
+  std::shared_ptr<const runtime::Executable> load(const Program& program) const override {
+    return std::make_shared<CpuExecutable>(program);
+  }
+};
+
+}  // namespace
+}  // namespace cpu
+
+const runtime::Device& runtime::cpu_device() {
+  static const auto* const device = new cpu::Cpu;
+  return *device;
+}
+
 }  // namespace steppe

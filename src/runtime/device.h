@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "compile/program.h"
 
@@ -35,7 +36,9 @@ class Executable {
 class Device {
  public:
   virtual ~Device() = default;
-  // `program` has been through the passes that all devices share.
+  // Its own passes, which follow the common ones.
+  virtual std::vector<compile::Pass> passes() const = 0;
+  // `program` has been through all of those.
   virtual std::shared_ptr<const Executable> load(const compile::Program& program) const = 0;
 };
 

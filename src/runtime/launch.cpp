@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "compile/print.h"
-#include "graph/context.h"
 #include "graph/interpreter.h"
+#include "graph/traverse.h"
 #include "steppe/config.h"
 
 namespace steppe {
@@ -66,8 +66,9 @@ std::shared_ptr<const Executable> compile_program(const compile::Program& progra
     ++tally().counters.programs_compiled;
   }
   if (use_reference) return std::make_shared<Interpreted>(program.graph);
-  const graph::InternalScope internal;
-  return cpu_device().load(compile::optimise(program));
+  const Device& device = cpu_device();
+  return device.load(
+      compile::run_passes(program, graph::joined(compile::common_passes(), device.passes())));
 }
 
 std::uint64_t settings_version() { return version; }

@@ -1,0 +1,50 @@
+#include "compile/memory_plan.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace steppe::compile {
+namespace {
+
+constexpr std::int64_t kCacheLine = 64;
+constexpr std::int64_t kPage = 4096;
+
+// Buffers of whole pages get a few more lines: at equal offsets within a page, streams that run
+// side by side would compete for the same cache sets.
+std::int64_t padded(std::int64_t bytes) {
+  const std::int64_t lines = (bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
+  return lines > 0 && lines % kPage == 0 ? lines + 5 * kCacheLine : lines;
+}
+
+}  // namespace
+
+MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
+  std::vector<std::size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](std::size_t a, std::size_t b) { return buffers[a].bytes > buffers[b].bytes; });
+
+  // The largest first, each in the lowest gap that is free all its life.
+  struct Placed {
+    std::int64_t offset, end, first, last;
+  };
+  std::vector<Placed> by_offset;
+  MemoryPlan plan{std::vector<std::int64_t>(buffers.size())};
+  for (const std::size_t index : order) {
+    const Lifetime& buffer = buffers[index];
+    const std::int64_t bytes = padded(buffer.bytes);
+    std::int64_t offset = 0;
+    auto next = by_offset.begin();
+    for (; next != by_offset.end() && next->offset < offset + bytes; ++next) {
+      if (next->first <= buffer.last && buffer.first <= next->last) offset = std::max(offset, next->end);
+    }
+    next = std::upper_bound(by_offset.begin(), next, offset,
+                            [](std::int64_t at, const Placed& other) { return at < other.offset; });
+    by_offset.insert(next, {offset, offset + bytes, buffer.first, buffer.last});
+    plan.offsets[index] = offset;
+    plan.bytes = std::max(plan.bytes, offset + bytes);
+  }
+  return plan;
+}
+
+}  // namespace steppe::compile

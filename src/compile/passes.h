@@ -1,0 +1,38 @@
+// The passes, one a file. Each also rewrites the bodies inside its graph.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "compile/program.h"
+
+namespace steppe::compile {
+
+// Makes one loop of those that carry the same state over the same operands.
+graph::Graph merge_loops(const graph::Graph& graph);
+// Folds constants, applies identities, shares equal nodes and hoists what a loop never changes.
+graph::Graph simplify(const graph::Graph& graph);
+// Drops the results of loops and branches that nothing uses, and the operands that they need.
+graph::Graph prune(const graph::Graph& graph);
+// Makes one product of narrow ones that share their left operand.
+graph::Graph merge_products(const graph::Graph& graph);
+
+// What the cost model knows of the device.
+struct Machine {
+  int threads = 1;
+  // Of the cache that each thread has to itself.
+  std::int64_t cache_bytes = 0;
+};
+
+// Wraps regions that treat rows independently in RowBlocks, where that pays.
+graph::Graph fuse_rows(const Program& program, const Machine& machine);
+// Where a loop's products have few rows, does those on its xs for all steps at once beforehand.
+graph::Graph batch_loop_products(const graph::Graph& graph);
+// Lets a product add what is added to it.
+graph::Graph fuse_addends(const graph::Graph& graph);
+
+// The node's attributes with `pass` applied to each of its bodies.
+graph::Attributes with_bodies(const Tensor& node,
+                              const std::function<graph::Graph(const graph::Graph&)>& pass);
+
+}  // namespace steppe::compile

@@ -1,0 +1,33 @@
+#include "compile/program.h"
+
+#include "compile/passes.h"
+#include "compile/verify.h"
+#include "graph/context.h"
+#include "graph/traverse.h"
+
+namespace steppe::compile {
+
+std::vector<Pass> common_passes() {
+  return {{"merge_loops", [](const Program& p) { return merge_loops(p.graph); }},
+          {"simplify", [](const Program& p) { return simplify(p.graph); }},
+          {"prune", [](const Program& p) { return prune(p.graph); }},
+          {"merge_products", [](const Program& p) { return merge_products(p.graph); }},
+          {"simplify", [](const Program& p) { return simplify(p.graph); }}};
+}
+
+Program run_passes(Program program, const std::vector<Pass>& passes) {
+  const graph::InternalScope internal;
+  const graph::Graph original = program.graph;
+  for (const Pass& pass : passes) program.graph = pass.run(program);
+  verify(program.graph, original);
+  return program;
+}
+
+graph::Attributes with_bodies(const Tensor& node,
+                              const std::function<graph::Graph(const graph::Graph&)>& pass) {
+  graph::Attributes attributes = node->attributes;
+  for (auto& body : attributes.bodies) body = graph::share(pass(*body));
+  return attributes;
+}
+
+}  // namespace steppe::compile

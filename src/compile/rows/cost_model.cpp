@@ -1,0 +1,170 @@
+// Whether a region gains from running in blocks, and how large those should be. The constants
+// are orders of magnitude for a current core; only large differences decide anything.
+#include <algorithm>
+#include <cmath>
+
+#include "compile/rows/regions.h"
+#include "graph/primitives/dot.h"
+
+namespace steppe::compile {
+namespace {
+
+using graph::key;
+using graph::Op;
+
+constexpr double kFlopsPerCycle = 48;
+constexpr double kElementsPerCycle = 6;
+constexpr double kCyclesToStartKernel = 60;
+constexpr double kCyclesToSynchronise = 1500;
+constexpr double kCacheBytesPerCycle = 48;
+constexpr double kMemoryBytesPerCycle = 12;
+// The rows that a product needs to hide the reading of its weights from cache, or from beyond it.
+constexpr double kRowsForCachedWeights = 32;
+constexpr double kRowsForLargeWeights = 128;
+
+double bytes_of(const TensorSpec& spec) { return static_cast<double>(spec.bytes()); }
+
+struct Bytes {
+  double cut = 0;
+  double shared = 0;
+
+  void add(const TensorSpec& spec, int place) { (place >= 0 ? cut : shared) += bytes_of(spec); }
+};
+
+Bytes bytes_touched(const Tensor& node, const graph::Split& split) {
+  Bytes bytes;
+  for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+    if (!graph::known_fill(node->inputs[i])) bytes.add(node->inputs[i].spec(), split.operands[i]);
+  }
+  bytes.add(node.spec(), split.results[0]);
+  return bytes;
+}
+
+// Sums over a region's members and, step by step, over the bodies of its loops.
+class Survey {
+ public:
+  Survey(const Machine& machine, std::int64_t rows)
+      : machine_(machine), rows_(static_cast<double>(rows)) {}
+
+  void add(const Tensor& node, const Member& member, double repeats) {
+    if (node->op == Op::Parameter) return;
+    if (node->op == Op::Scan) return add_scan(node, member, repeats);
+    const double cycles = cycles_of(node);
+    const Bytes bytes = bytes_touched(node, member.split);
+    const double written = member.split.results[0] >= 0 ? bytes_of(node.spec()) : 0;
+    // Chains of element-wise ops are fused anyway, and store only some of their values.
+    const double weight = graph::is_elementwise(node->op) ? 0.25 : 1;
+    work += repeats * cycles;
+    kernels += repeats * weight;
+    unfused += repeats * (std::min(cycles, cycles / threads() + weight * kCyclesToSynchronise) +
+                          weight * transfer(written));
+    if (repeats == 1) bytes_per_row += weight * written / rows_;
+    if (node->op != Op::Dot) return;
+
+    const graph::DotAxes axes(*key(node));
+    unfused += repeats * transfer(bytes.shared);
+    shared_per_block += repeats * bytes.shared;
+    largest_shared = std::max(largest_shared, bytes.shared);
+    if (repeats * cycles > heaviest_) {
+      heaviest_ = repeats * cycles;
+      const bool sums_rows = member.split.results[0] == graph::kPartial;
+      product_rows_per_row = static_cast<double>(axes.batch * (sums_rows ? axes.k : axes.m)) / rows_;
+    }
+  }
+
+  // For bytes that all threads share out, as they go to or come from wherever they fit.
+  double transfer(double bytes) const {
+    const bool fits = 2 * bytes <= threads() * static_cast<double>(machine_.cache_bytes);
+    return bytes / threads() / (fits ? kCacheBytesPerCycle : kMemoryBytesPerCycle);
+  }
+
+  double work = 0;
+  double kernels = 0;
+  double unfused = 0;
+  double bytes_per_row = 0;
+  double shared_per_block = 0;
+  double largest_shared = 0;
+  double product_rows_per_row = 0;
+
+ private:
+  double threads() const { return machine_.threads; }
+
+  void add_scan(const Tensor& node, const Member& member, double repeats) {
+    for (std::size_t i = 0; i < node->results.size(); ++i) {
+      if (member.split.results[i] < 0) continue;
+      bytes_per_row += bytes_of(node->results[i]) / rows_;
+      unfused += repeats * transfer(bytes_of(node->results[i]));
+    }
+    for (const Tensor& inner : member.body->graph().nodes) {
+      if (const Member* divided = member.body->member(inner)) {
+        add(inner, *divided, repeats * static_cast<double>(node->attributes.scan.length));
+      }
+    }
+  }
+
+  const Machine& machine_;
+  double rows_;
+  double heaviest_ = 0;
+};
+
+// Blocks fill part of the cache, unless products need more rows; threads get equal numbers.
+std::int64_t choose_blocks(const Survey& survey, std::int64_t rows, const Machine& machine) {
+  const auto cache = static_cast<double>(machine.cache_bytes);
+  double block_rows = std::max(1.0, cache / 4 / std::max(survey.bytes_per_row, 1.0));
+  if (survey.product_rows_per_row > 0) {
+    const double wanted = survey.largest_shared <= cache ? kRowsForCachedWeights : kRowsForLargeWeights;
+    block_rows = std::max(block_rows, wanted / survey.product_rows_per_row);
+  }
+  const double each = std::ceil(static_cast<double>(rows) / machine.threads / block_rows);
+  return std::min(rows, static_cast<std::int64_t>(each) * machine.threads);
+}
+
+}  // namespace
+
+double cycles_of(const Tensor& node) {
+  if (node->op == Op::Dot) return static_cast<double>(graph::DotAxes(*key(node)).flops()) / kFlopsPerCycle;
+  if (node->op == Op::Scan) {
+    double step = 0;
+    for (const Tensor& inner : graph::sorted_nodes(node->attributes.bodies[0]->results)) {
+      step += cycles_of(inner);
+    }
+    return step * static_cast<double>(node->attributes.scan.length);
+  }
+  if (node->inputs.empty() || graph::is_view(node->op) || node->op >= Op::Cond) return 0;
+  const bool reads_more = node->op == Op::Reduce || node->op == Op::ArgMax;
+  const Tensor& largest = node->op == Op::Scatter ? node->inputs[2] : reads_more ? node->inputs[0] : node;
+  return static_cast<double>(largest.size()) / kElementsPerCycle;
+}
+
+bool is_mostly_shared(const Tensor& node, const Member& member, const Machine& machine) {
+  if (node->op != Op::Dot && node->op != Op::Scatter) return false;
+  const Bytes bytes = bytes_touched(node, member.split);
+  return bytes.shared * machine.threads > bytes.cut &&
+         bytes.shared > static_cast<double>(machine.cache_bytes) / 16;
+}
+
+void estimate(Region& region, const Division& division, const Machine& machine) {
+  Survey survey(machine, division.rows());
+  for (const Tensor& node : region.members) survey.add(node, *division.member(node), 1);
+  region.blocks = choose_blocks(survey, division.rows(), machine);
+  const auto rounds = static_cast<double>((region.blocks + machine.threads - 1) / machine.threads);
+  const bool cached = 2 * survey.largest_shared <= static_cast<double>(machine.cache_bytes);
+
+  double fused = kCyclesToSynchronise + rounds * survey.work / static_cast<double>(region.blocks) +
+                 (rounds - 1) * survey.kernels * kCyclesToStartKernel;
+  // Products read their weights while they compute, so only part of that time is lost.
+  fused += rounds * survey.shared_per_block / (cached ? kCacheBytesPerCycle : kMemoryBytesPerCycle) /
+           (rounds > 1 ? 4 : 1);
+  for (const Cut& cut : region.exports) {
+    const Tensor& node = cut.node;
+    const double bytes = bytes_of(node->results.empty() ? node->spec : node->results[cut.result]);
+    // Each thread clears its share of a sum, and the shares are then added up.
+    fused += cut.place >= 0 ? survey.transfer(bytes) : 2 * bytes / kMemoryBytesPerCycle;
+  }
+  const bool is_trivial = region.blocks == 1 || (region.members.size() == 1 &&
+                                                 region.members[0]->op != Op::Scan &&
+                                                 region.exports[0].place >= 0);
+  region.cycles_saved = is_trivial ? 0 : survey.unfused - fused;
+}
+
+}  // namespace steppe::compile

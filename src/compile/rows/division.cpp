@@ -1,0 +1,167 @@
+#include "compile/rows/division.h"
+
+#include <algorithm>
+
+#include "graph/primitive.h"
+
+namespace steppe::compile {
+namespace {
+
+using graph::key;
+using graph::kPartial;
+using graph::kWhole;
+using graph::Op;
+using graph::Split;
+
+bool divides(const Shape& shape, int place, std::int64_t rows) {
+  return place < 0 || (shape[place] > 0 && shape[place] % rows == 0);
+}
+
+bool divides(const Tensor& node, const Split& split, std::int64_t rows) {
+  for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+    if (!divides(node->inputs[i].shape(), split.operands[i], rows)) return false;
+  }
+  return divides(node.shape(), split.results[0], rows);
+}
+
+}  // namespace
+
+Cut origin_of(Tensor value) {
+  while (graph::is_view(value->op)) value = value->inputs[0];
+  if (value->op == Op::Result) return {value->inputs[0], value->attributes.index};
+  return {value};
+}
+
+std::optional<int> place_of_operand(const Tensor& view, int place, std::int64_t rows) {
+  // Views are linear, so the view of a share is a share of the view.
+  if (place < 0) return place;
+  for (const Split& split : graph::primitive(view->op).splits(*key(view))) {
+    if (split.results[0] == place && divides(view, split, rows)) return split.operands[0];
+  }
+  return std::nullopt;
+}
+
+RowGraph::RowGraph(const graph::Graph& source) : graph(source) {
+  for (const Tensor& node : graph::sorted_nodes(source.results)) {
+    if (graph::is_view(node->op) || node->op == Op::Result) continue;
+    nodes.push_back(node);
+    users.try_emplace(key(node));
+    for (const Tensor& input : node->inputs) users[key(origin_of(input).node)].push_back(node);
+  }
+  for (const Tensor& parameter : source.parameters) users.try_emplace(key(parameter));
+}
+
+const std::vector<Member>& SplitFinder::operator()(const Tensor& node, std::int64_t rows) {
+  const auto [entry, is_new] = found_.try_emplace({node->id, rows});
+  if (!is_new) return entry->second;
+  if (node->op == Op::Scan) return entry->second = scan_splits(node, rows);
+  std::vector<Split> splits;
+  if (node->op == Op::Parameter) splits = graph::aligned_splits(*key(node));
+  if (const auto rule = graph::primitive(node->op).splits) splits = rule(*key(node));
+  for (Split& split : splits) {
+    if (divides(node, split, rows)) entry->second.push_back({std::move(split)});
+  }
+  return entry->second;
+}
+
+const Member* Division::member(const Tensor& node) const {
+  const auto found = members_.find(key(node));
+  return found == members_.end() ? nullptr : &found->second;
+}
+
+std::optional<Cut> Division::trace(const Tensor& value, int place) const {
+  Tensor view = value;
+  for (; graph::is_view(view->op); view = view->inputs[0]) {
+    const std::optional<int> inner = place_of_operand(view, place, rows_);
+    if (!inner) return std::nullopt;
+    place = *inner;
+  }
+  Cut cut = origin_of(view);
+  cut.place = place;
+  return cut;
+}
+
+bool Division::yields(const Tensor& value, int place) const {
+  if (place == kPartial && graph::is_zeros(value)) return true;
+  if (!divides(value.shape(), place, rows_)) return false;
+  const std::optional<Cut> cut = trace(value, place);
+  if (!cut) return false;
+  const Member* source = member(cut->node);
+  return cut->place == (source != nullptr ? source->split.results[cut->result] : kWhole);
+}
+
+std::optional<int> Division::place_of(const Tensor& value) const {
+  for (const int place : {kWhole, kPartial}) {
+    if (yields(value, place)) return place;
+  }
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    if (yields(value, axis)) return axis;
+  }
+  return std::nullopt;
+}
+
+void Division::add(const Tensor& node, const Member& how) {
+  members_.emplace(key(node), how);
+  unvisited_.push_back(node);
+}
+
+void Division::grow(const Tensor& seed, const Member& how, SplitFinder& finder,
+                    const graph::NodeSet& excluded) {
+  add(seed, how);
+  // Breadth first, so that where two cuts meet, the one nearer the seed wins.
+  for (std::size_t i = 0; i < unvisited_.size(); ++i) {
+    const Tensor node = unvisited_[i];
+    pull_in_producers(node, finder, excluded);
+    pull_in_users(node, finder, excluded);
+  }
+  unvisited_.clear();
+}
+
+void Division::pull_in_producers(const Tensor& node, SplitFinder& finder,
+                                 const graph::NodeSet& excluded) {
+  const Split& split = member(node)->split;
+  for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+    const std::optional<Cut> cut = trace(node->inputs[i], split.operands[i]);
+    if (!cut || cut->place < 0 || member(cut->node) != nullptr ||
+        excluded.contains(key(cut->node)) || (cut->node->op == Op::Parameter && !is_body_)) {
+      continue;
+    }
+    for (const Member& how : finder(cut->node, rows_)) {
+      if (how.split.results[cut->result] != cut->place) continue;
+      add(cut->node, how);
+      break;
+    }
+  }
+}
+
+void Division::pull_in_users(const Tensor& node, SplitFinder& finder,
+                             const graph::NodeSet& excluded) {
+  for (const Tensor& user : graph_->users.at(key(node))) {
+    if (member(user) != nullptr || excluded.contains(key(user))) continue;
+    const auto takes_the_cut = [&](const Member& how) {
+      for (std::size_t i = 0; i < user->inputs.size(); ++i) {
+        const std::optional<Cut> cut = trace(user->inputs[i], how.split.operands[i]);
+        if (cut && cut->node.is(node) && cut->place >= 0 &&
+            cut->place == member(node)->split.results[cut->result]) {
+          return true;
+        }
+      }
+      return false;
+    };
+    const std::vector<Member>& ways = finder(user, rows_);
+    const auto way = std::find_if(ways.begin(), ways.end(), takes_the_cut);
+    if (way != ways.end()) add(user, *way);
+  }
+}
+
+void Division::add_partial_sums() {
+  for (const Tensor& node : graph_->nodes) {
+    if (member(node) != nullptr || (node->op != Op::Add && node->op != Op::Concat)) continue;
+    const auto is_partial = [&](const Tensor& input) { return yields(input, kPartial); };
+    if (std::all_of(node->inputs.begin(), node->inputs.end(), is_partial)) {
+      members_[key(node)] = {{std::vector<int>(node->inputs.size(), kPartial), {kPartial}}};
+    }
+  }
+}
+
+}  // namespace steppe::compile

@@ -1,0 +1,97 @@
+// Finds the nodes of a graph that can be divided along one set of rows, from their primitives'
+// splits alone.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "graph/traverse.h"
+
+namespace steppe::compile {
+
+// A graph with the edges that a division follows. Views and Result nodes are not divided in their
+// own right: edges pass through them.
+struct RowGraph {
+  explicit RowGraph(const graph::Graph& source);
+
+  graph::Graph graph;
+  // Those that compute, and the parameters, in order.
+  Tensors nodes;
+  // For each of them, the nodes that use it.
+  graph::NodeMap<Tensors> users;
+};
+
+// One result of a node, and where it is cut: along an axis, kWhole or kPartial.
+struct Cut {
+  Tensor node;
+  int result = 0;
+  int place = graph::kWhole;
+};
+
+// The result of a computing node that `value` is, or is a view of.
+Cut origin_of(Tensor value);
+// Where a view's operand is cut if the view is cut at `place`. Null if it cannot be.
+std::optional<int> place_of_operand(const Tensor& view, int place, std::int64_t rows);
+
+class Division;
+
+// How one node is divided.
+struct Member {
+  graph::Split split;
+  // For a Scan, how its body is.
+  std::shared_ptr<const Division> body;
+};
+
+// Every way to divide a node in `rows` rows. It remembers them, since a Scan's take a search.
+class SplitFinder {
+ public:
+  const std::vector<Member>& operator()(const Tensor& node, std::int64_t rows);
+
+ private:
+  std::vector<Member> scan_splits(const Tensor& node, std::int64_t rows);
+
+  std::map<std::pair<std::uint64_t, std::int64_t>, std::vector<Member>> found_;
+};
+
+class Division {
+ public:
+  // In a loop's body, parameters are members too, since there the cut is decided inside.
+  Division(std::shared_ptr<const RowGraph> graph, std::int64_t rows, bool is_body)
+      : graph_(std::move(graph)), rows_(rows), is_body_(is_body) {}
+
+  // Adds the seed, and every node but the `excluded` that the cut reaches from it.
+  void grow(const Tensor& seed, const Member& how, SplitFinder& finder,
+            const graph::NodeSet& excluded = {});
+  // Adds the sums of partial results, which are partial results themselves.
+  void add_partial_sums();
+  void remove(const Tensor& node) { members_.erase(graph::key(node)); }
+
+  const RowGraph& graph() const { return *graph_; }
+  std::int64_t rows() const { return rows_; }
+  const Member* member(const Tensor& node) const;
+
+  // Where the origin of `value` must be cut for the value to be cut at `place`. Null if a view
+  // between them mixes the rows.
+  std::optional<Cut> trace(const Tensor& value, int place) const;
+  // Whether `value` comes out cut at `place` when its origin runs divided. One that is no member
+  // runs whole.
+  bool yields(const Tensor& value, int place) const;
+  // The place for which that holds, if any.
+  std::optional<int> place_of(const Tensor& value) const;
+
+ private:
+  void add(const Tensor& node, const Member& how);
+  void pull_in_producers(const Tensor& node, SplitFinder& finder, const graph::NodeSet& excluded);
+  void pull_in_users(const Tensor& node, SplitFinder& finder, const graph::NodeSet& excluded);
+
+  std::shared_ptr<const RowGraph> graph_;
+  std::int64_t rows_;
+  bool is_body_;
+  graph::NodeMap<Member> members_;
+  Tensors unvisited_;
+};
+
+}  // namespace steppe::compile

@@ -1,0 +1,38 @@
+// Sorts a division's members into regions, each of which runs block by block with no barrier.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compile/passes.h"
+#include "compile/rows/division.h"
+
+namespace steppe::compile {
+
+struct Region {
+  // In order.
+  Tensors members;
+  // The members' results that are needed outside, each with its cut.
+  std::vector<Cut> exports;
+  // Set by the cost model.
+  std::int64_t blocks = 0;
+  double cycles_saved = 0;
+};
+
+// A region ends wherever a node needs all rows of a value. Regions come in the order they run in.
+std::vector<Region> find_regions(Division& division);
+
+// Chooses the number of blocks, and estimates the gain over running the members one at a time.
+void estimate(Region& region, const Division& division, const Machine& machine);
+
+// Whether the member's operands and results that are not cut, which every thread would go
+// through, outweigh those that are.
+bool is_mostly_shared(const Tensor& node, const Member& member, const Machine& machine);
+
+// The time that a node takes on one core, roughly.
+double cycles_of(const Tensor& node);
+
+// The graph with each region replaced by a RowBlocks.
+graph::Graph wrap_regions(const Division& division, const std::vector<Region>& regions);
+
+}  // namespace steppe::compile

@@ -1,0 +1,218 @@
+#include "compile/rules.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "graph/interpreter.h"
+#include "graph/prim.h"
+#include "graph/primitives/dot.h"
+#include "graph/traverse.h"
+
+namespace steppe::compile {
+namespace {
+
+using graph::is_zeros;
+using graph::known_fill;
+using graph::Op;
+
+Tensor fold_empty(const Tensor& x) {
+  if (x.size() == 0 && x->op != Op::Broadcast) return prim::full_like(x, 0);
+  if (x.size() == 0) return known_fill(x) ? Tensor() : prim::full_like(x, 0);
+  if (x->op == Op::Scatter) return x->inputs[1].size() == 0 ? x->inputs[0] : Tensor();
+  if ((x->op != Op::Reduce && x->op != Op::Dot && x->op != Op::Pad) || x->inputs[0].size() != 0) {
+    return {};
+  }
+  if (x->inputs.size() == 3) return x->inputs[2];
+  return prim::full_like(x, x->attributes.fold == Op::Mul ? 1 : 0);
+}
+
+Tensor fold_constants(const Tensor& x) {
+  const auto is_constant = [](const Tensor& input) { return input->op == Op::Constant; };
+  if (!graph::is_elementwise(x->op) || !std::all_of(x->inputs.begin(), x->inputs.end(), is_constant)) {
+    return {};
+  }
+  graph::Attributes attributes{.dtype = x.dtype()};
+  std::memcpy(&attributes.bits, graph::interpret({{}, {x}}, {})[0].data(), x.spec().bytes());
+  return graph::record(Op::Constant, {}, std::move(attributes));
+}
+
+// Work on repeated values is done once, and its result repeated.
+Tensor sink_broadcasts(const Tensor& x) {
+  if (!graph::is_elementwise(x->op)) return {};
+  Shape common;
+  for (const Tensor& input : x->inputs) {
+    if (input->op != Op::Broadcast) return {};
+    const Shape& shape = input->inputs[0].shape();
+    if (shape.size() > common.size()) common.insert(common.begin(), shape.size() - common.size(), 1);
+    std::transform(shape.rbegin(), shape.rend(), common.rbegin(), common.rbegin(),
+                   [](std::int64_t a, std::int64_t b) { return std::max(a, b); });
+  }
+  if (common == x.shape()) return {};
+  Tensors inputs;
+  for (const Tensor& input : x->inputs) inputs.push_back(prim::broadcast(input->inputs[0], common));
+  return prim::broadcast(graph::record_like(x, inputs), x.shape());
+}
+
+Tensor slice_of_concat(const Tensor& x, const Tensor& joined) {
+  const int axis = joined->attributes.axis;
+  Shape start = x->attributes.start;
+  const std::int64_t reach = (x.shape()[axis] - 1) * x->attributes.step[axis];
+  for (const Tensor& part : joined->inputs) {
+    const std::int64_t length = part.shape()[axis];
+    if (std::min(start[axis], start[axis] + reach) >= 0 &&
+        std::max(start[axis], start[axis] + reach) < length) {
+      return prim::slice(part, start, x->attributes.step, x.shape());
+    }
+    start[axis] -= length;
+  }
+  return {};
+}
+
+Tensor join_views(const Tensor& x) {
+  if (!graph::is_view(x->op)) return {};
+  const Tensor& inner = x->inputs[0];
+  const graph::Attributes& outer = x->attributes;
+  const bool only_relabels = x->op == Op::Reshape || x->op == Op::Broadcast;
+  if (x->op == Op::Identity || (only_relabels && x.shape() == inner.shape())) return inner;
+  if (x->op == Op::Reshape && inner->op == Op::Constant) return prim::broadcast(inner, x.shape());
+  if (inner->op == Op::Broadcast && inner->inputs[0].size() == 1) {
+    return prim::broadcast(prim::reshape(inner->inputs[0], {}), x.shape());
+  }
+  if (x->op == Op::Slice && inner->op == Op::Concat) return slice_of_concat(x, inner);
+  if (inner->op != x->op) return {};
+
+  const Tensor& source = inner->inputs[0];
+  if (x->op == Op::Broadcast) return prim::broadcast(source, x.shape());
+  if (x->op == Op::Reshape) return prim::reshape(source, x.shape());
+  if (x->op == Op::Transpose) {
+    std::vector<int> order;
+    for (const int axis : outer.axes) order.push_back(inner->attributes.axes[axis]);
+    return prim::transpose(source, order);
+  }
+  Shape start = inner->attributes.start;
+  Shape step = inner->attributes.step;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    start[axis] += outer.start[axis] * step[axis];
+    step[axis] = x.shape()[axis] > 1 ? step[axis] * outer.step[axis] : 1;
+  }
+  return prim::slice(source, start, step, x.shape());
+}
+
+Tensor simplify_power(const Tensor& base, double exponent) {
+  if (exponent == 1) return base;
+  if (exponent == 2) return prim::mul(base, base);
+  if (exponent == 3) return prim::mul(prim::mul(base, base), base);
+  if (!is_float(base.dtype())) return {};
+  if (exponent == 0.5) return prim::apply(Op::Sqrt, {base});
+  if (exponent != -0.5 && exponent != -1 && exponent != -2) return {};
+  return prim::div(prim::full_like(base, 1), simplify_power(base, -exponent));
+}
+
+// Adds into a table the rows that the other term would have added into zeros.
+Tensor add_rows(const Tensor& table, const Tensor& rows) {
+  if (rows->op != Op::Scatter || rows->attributes.fold != Op::Add || !is_zeros(rows->inputs[0])) {
+    return {};
+  }
+  return graph::record_like(rows, {table, rows->inputs[1], rows->inputs[2]});
+}
+
+Tensor use_identities(const Tensor& x) {
+  if (!graph::is_elementwise(x->op)) return {};
+  const Tensor& a = x->inputs.front();
+  const Tensor& b = x->inputs.back();
+  const std::optional<double> left = known_fill(a);
+  const std::optional<double> right = known_fill(b);
+  switch (x->op) {
+    case Op::Cast: return a.dtype() == x.dtype() ? a : Tensor();
+    case Op::Neg:
+    case Op::Not: return a->op == x->op ? a->inputs[0] : Tensor();
+    case Op::Add:
+      if (left == 0.0 || right == 0.0) return left == 0.0 ? b : a;
+      if (b->op == Op::Neg) return prim::sub(a, b->inputs[0]);
+      if (a->op == Op::Neg) return prim::sub(b, a->inputs[0]);
+      if (Tensor sum = add_rows(a, b)) return sum;
+      return add_rows(b, a);
+    case Op::Sub: return right == 0.0 ? a : Tensor();
+    case Op::Mul: return left == 1.0 ? b : right == 1.0 ? a : Tensor();
+    case Op::Div: {
+      // Only a power of two has an exact reciprocal.
+      int exponent = 0;
+      const bool exact = right && std::frexp(*right, &exponent) == 0.5 && std::abs(exponent) < 14;
+      return exact ? prim::mul(a, prim::full_like(b, 1 / *right)) : Tensor();
+    }
+    case Op::Pow: return right ? simplify_power(a, *right) : Tensor();
+    case Op::Select:
+      if (left == 0.0) return b;
+      if (left || x->inputs[1].is(b)) return x->inputs[1];
+      return a->op == Op::Not ? prim::select(a->inputs[0], b, x->inputs[1]) : Tensor();
+    default: return {};
+  }
+}
+
+Tensor drop_trivial_reduce(const Tensor& x) {
+  if (x->op != Op::Reduce) return {};
+  const Tensor& input = x->inputs[0];
+  std::vector<int> axes = x->attributes.axes;
+  if (std::erase_if(axes, [&](int axis) { return input.shape()[axis] == 1; }) == 0) return {};
+  return prim::reduce(x->attributes.fold, input, axes);
+}
+
+Tensor tidy_concat(const Tensor& x) {
+  if (x->op != Op::Concat) return {};
+  const int axis = x->attributes.axis;
+  Tensors parts;
+  for (const Tensor& part : x->inputs) {
+    if (part.size() != 0) parts.push_back(part);
+  }
+  return parts.size() == x->inputs.size() && parts.size() > 1 ? Tensor() : prim::concat(parts, axis);
+}
+
+// A product with nothing to sum, or with one row and one column, gains nothing from tiles.
+Tensor expand_thin_dot(const Tensor& x) {
+  if (x->op != Op::Dot || x->inputs.size() != 2) return {};
+  const graph::DotAxes axes(*x.node());
+  const bool is_inner = axes.m == 1 && axes.n == 1 && size_of(x.dtype()) >= 4;
+  if (axes.k != 1 && !is_inner) return {};
+  const Shape batch = graph::part_of(x.shape(), 0, axes.batch_axes);
+  if (is_inner) {
+    const Shape flat = graph::joined(batch, Shape{axes.k});
+    const Tensor terms = prim::mul(prim::reshape(x->inputs[0], flat), prim::reshape(x->inputs[1], flat));
+    return prim::reshape(prim::reduce(Op::Add, terms, {axes.batch_axes}), x.shape());
+  }
+  Shape left = x.shape();
+  Shape right = x.shape();
+  std::fill(left.end() - axes.n_axes, left.end(), 1);
+  std::fill(right.begin() + axes.batch_axes, right.end() - axes.n_axes, 1);
+  return prim::mul(prim::broadcast(prim::reshape(x->inputs[0], left), x.shape()),
+                   prim::broadcast(prim::reshape(x->inputs[1], right), x.shape()));
+}
+
+// Products of 16-bit floats are summed in float32.
+Tensor widen_half_dot(const Tensor& x) {
+  if (x->op != Op::Dot || !is_float(x.dtype()) || size_of(x.dtype()) != 2) return {};
+  Tensors inputs;
+  for (const Tensor& input : x->inputs) inputs.push_back(prim::cast(input, DType::Float32));
+  return prim::cast(graph::record_like(x, inputs), x.dtype());
+}
+
+constexpr Tensor (*kRules[])(const Tensor&) = {
+    fold_empty,          fold_constants, sink_broadcasts, join_views,    use_identities,
+    drop_trivial_reduce, tidy_concat,    expand_thin_dot, widen_half_dot};
+
+}  // namespace
+
+Tensor apply_rules(const Tensor& node) {
+  for (const auto rule : kRules) {
+    if (Tensor simpler = rule(node)) return simpler;
+  }
+  return {};
+}
+
+Tensor refill(const Tensor& filled, const Shape& shape) {
+  Tensor constant = filled;
+  while (constant->op != Op::Constant) constant = constant->inputs[0];
+  return prim::broadcast(graph::record_like(constant, {}), shape);
+}
+
+}  // namespace steppe::compile

@@ -1,0 +1,110 @@
+#include "compile/schedule.h"
+
+#include <algorithm>
+#include <map>
+
+#include "graph/traverse.h"
+
+namespace steppe::compile {
+namespace {
+
+using graph::key;
+using graph::Op;
+
+// Works from the results back: a node is ready once all its users have their places.
+class Scheduler {
+ public:
+  explicit Scheduler(const graph::Graph& graph) {
+    const Tensors nodes = graph::sorted_nodes(graph.results);
+    users_left_ = graph::count_uses(nodes, {});
+    for (const Tensor& node : nodes) {
+      if (users_left_[key(node)] == 0) make_ready(node);
+    }
+  }
+
+  std::vector<Tensors> run(bool updates_last) {
+    for (bool in_tail = updates_last; place_free_nodes();) {
+      in_tail = in_tail && !elementwise_.empty();
+      auto group = in_tail ? largest_group() : latest_group();
+      const bool other_is_later =
+          !others_.empty() && (group == elementwise_.end() ||
+                               others_.rbegin()->first > group->second.rbegin()->first);
+      if (!in_tail && other_is_later) {
+        place({take_latest(others_)});
+      } else {
+        place_group(group);
+      }
+    }
+    std::reverse(order_.begin(), order_.end());
+    return std::move(order_);
+  }
+
+ private:
+  using Ready = std::map<std::uint64_t, Tensor>;
+  using Groups = std::map<Shape, Ready>;
+
+  static Tensor take_latest(Ready& ready) {
+    return std::move(ready.extract(std::prev(ready.end())).mapped());
+  }
+
+  void make_ready(const Tensor& node) {
+    const bool is_free = graph::is_view(node->op) || node->op == Op::Result || node->inputs.empty();
+    Ready& ready = is_free ? free_ : graph::is_elementwise(node->op) ? elementwise_[node.shape()] : others_;
+    ready.emplace(node->id, node);
+  }
+
+  void release_inputs(const Tensor& node) {
+    for (const Tensor& input : node->inputs) {
+      if (--users_left_[key(input)] == 0) make_ready(input);
+    }
+  }
+
+  void place(Tensors nodes) {
+    release_inputs(nodes[0]);
+    order_.push_back(std::move(nodes));
+  }
+
+  // Returns whether any other node is left.
+  bool place_free_nodes() {
+    while (!free_.empty()) place({take_latest(free_)});
+    return !elementwise_.empty() || !others_.empty();
+  }
+
+  // Views wait meanwhile, so a group never reads its own values through one.
+  void place_group(Groups::iterator ready) {
+    Tensors group;
+    while (!ready->second.empty()) {
+      group.push_back(take_latest(ready->second));
+      release_inputs(group.back());
+    }
+    elementwise_.erase(ready);
+    std::reverse(group.begin(), group.end());
+    order_.push_back(std::move(group));
+  }
+
+  Groups::iterator largest_group() {
+    return std::max_element(elementwise_.begin(), elementwise_.end(), [](auto& a, auto& b) {
+      return element_count(a.first) < element_count(b.first);
+    });
+  }
+
+  Groups::iterator latest_group() {
+    return std::max_element(elementwise_.begin(), elementwise_.end(), [](auto& a, auto& b) {
+      return a.second.rbegin()->first < b.second.rbegin()->first;
+    });
+  }
+
+  graph::NodeMap<int> users_left_;
+  Ready free_;
+  Ready others_;
+  Groups elementwise_;
+  std::vector<Tensors> order_;
+};
+
+}  // namespace
+
+std::vector<Tensors> schedule(const graph::Graph& graph, bool updates_last) {
+  return Scheduler(graph).run(updates_last);
+}
+
+}  // namespace steppe::compile

@@ -1,0 +1,35 @@
+// Which results can be written straight over the parameter that they replace.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "graph/traverse.h"
+
+namespace steppe::cpu {
+
+class InPlace {
+ public:
+  // `late_reads` are results that are copied out only after the last step. With `atomic`, nothing
+  // may be overwritten while a step that can fail is still to come.
+  InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads, bool atomic);
+
+  bool allows(const Tensor& writer, const Tensor& parameter) const;
+
+ private:
+  // The entry of the schedule, and the place within it.
+  using Position = std::pair<std::size_t, std::size_t>;
+  struct Read {
+    Position position;
+    // Whether it reads each element only while making that same element of its own result.
+    bool element_by_element;
+  };
+
+  void add_read(Tensor value, Read read);
+
+  graph::NodeMap<Position> positions_;
+  graph::NodeMap<std::vector<Read>> reads_;
+  std::size_t first_safe_entry_ = 0;
+};
+
+}  // namespace steppe::cpu

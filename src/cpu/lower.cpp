@@ -1,0 +1,289 @@
+#include "cpu/lower.h"
+
+#include <algorithm>
+
+#include "compile/schedule.h"
+#include "cpu/in_place.h"
+#include "cpu/loops.h"
+#include "cpu/steps/chain.h"
+#include "cpu/steps/kernel.h"
+#include "graph/primitive.h"
+
+namespace steppe::cpu {
+namespace {
+
+using graph::key;
+using graph::NodeMap;
+using graph::Op;
+using Mode = Sink::Mode;
+
+Emitter emitter_of(Op op) {
+  switch (op) {
+    case Op::Iota: return emit_iota;
+    case Op::Dot: return emit_dot;
+    case Op::Reduce: return emit_reduce;
+    case Op::Gather: return emit_gather;
+    case Op::Scatter: return emit_scatter;
+    default: return emit_along_axis;
+  }
+}
+
+bool has_adjacent_columns(const graph::Layout& layout) {
+  for (std::size_t axis = layout.shape.size(); axis-- > 0;) {
+    if (layout.shape[axis] > 1) return layout.strides[axis] == 1;
+  }
+  return true;
+}
+
+// Sinks are first handed back from the results towards the kernels, so that each value is
+// computed where it is wanted. Then the steps are emitted in order.
+class Lowering {
+ public:
+  Lowering(Builder& builder, const graph::Graph& graph, const std::vector<Place>& parameters,
+           const std::vector<Sink>& sinks)
+      : builder_(builder),
+        graph_(graph),
+        sinks_(sinks),
+        schedule_(compile::schedule(graph, /*updates_last=*/builder.depth() == 0)),
+        uses_(graph::count_uses(graph::sorted_nodes(graph.results), graph.results)) {
+    for (std::size_t i = 0; i < parameters.size(); ++i) places_[key(graph.parameters[i])] = parameters[i];
+  }
+
+  void run() {
+    claim_results();
+    for (auto entry = schedule_.rbegin(); entry != schedule_.rend(); ++entry) hand_back(entry->front());
+    for (const Tensors& entry : schedule_) {
+      builder_.set_label(entry.back()->label);
+      if (graph::is_elementwise(entry[0]->op)) {
+        emit_group(entry);
+      } else {
+        emit_node(entry[0]);
+      }
+    }
+    builder_.set_label(nullptr);
+    deliver_late_results();
+  }
+
+ private:
+  const Place& place_of(const Tensor& node) const { return places_.at(key(node)); }
+
+  const Sink* sink_of(const Tensor& node) const {
+    const auto found = sink_of_.find(key(node));
+    return found == sink_of_.end() ? nullptr : &found->second;
+  }
+
+  // A value that is accumulated exists nowhere by itself, so nothing else may use it.
+  bool offer(const Tensor& node, const Sink& sink) {
+    if (node->op == Op::Parameter || (sink.accumulates() && uses_.at(key(node)) > 1)) return false;
+    return sink_of_.try_emplace(key(node), sink).second;
+  }
+
+  void deliver(const Place& from, const Sink& sink) {
+    if (from.is_at(sink.place)) return;
+    if (sink.mode == Mode::Overwrite) builder_.begin_writes();
+    (sink.accumulates() ? emit_add : emit_copy)(builder_, from, sink.place);
+  }
+
+  void claim_results() {
+    Tensors late_reads;
+    for (std::size_t i = 0; i < sinks_.size(); ++i) {
+      const Tensor& result = graph_.results[i];
+      if (sinks_[i].mode == Mode::Overwrite || result->op != Op::Parameter) late_reads.push_back(result);
+    }
+    const InPlace in_place(schedule_, late_reads, /*atomic=*/builder_.depth() == 0);
+    for (std::size_t i = 0; i < sinks_.size(); ++i) {
+      const Tensor& result = graph_.results[i];
+      const Sink& sink = sinks_[i];
+      if (sink.mode == Mode::Overwrite) {
+        if (!in_place.allows(result, graph_.parameters[sink.parameter]) || !offer(result, sink)) late_.push_back(i);
+      } else if (result->op == Op::Parameter) {
+        deliver(place_of(result), sink);
+      } else if (!offer(result, sink)) {
+        late_.push_back(i);
+      }
+    }
+  }
+
+  // The part of a Concat's or a Pad's place that an operand takes.
+  static Sink part_of_join(const Tensor& join, Sink whole, std::size_t operand, std::int64_t& start) {
+    const graph::Attributes& attributes = join->attributes;
+    const Shape& shape = join->inputs[operand].shape();
+    graph::Layout& layout = whole.place.layout;
+    if (join->op == Op::Pad) {
+      layout = layout.window(attributes.start, attributes.step, shape);
+    } else {
+      layout = layout.along(attributes.axis, start, shape[attributes.axis]);
+      start += shape[attributes.axis];
+    }
+    return whole;
+  }
+
+  void hand_back(const Tensor& node) {
+    const Sink* sink = sink_of(node);
+    if (node->op == Op::Result) results_of_[key(node->inputs[0])].push_back(node);
+    if (node->op == Op::Concat) {
+      if (sink == nullptr) sink = &(sink_of_[key(node)] = {builder_.allocate(node.spec())});
+      std::int64_t start = 0;
+      std::vector<bool>& taken = handed_back_[key(node)];
+      for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+        const Sink part = part_of_join(node, *sink, i, start);
+        taken.push_back(!graph::is_view(node->inputs[i]->op) && offer(node->inputs[i], part));
+      }
+    }
+    if (sink == nullptr) return;
+    if (node->op == Op::Dot && node->inputs.size() == 3 && sink->accumulates() && offer(node->inputs[2], *sink)) {
+      handed_back_[key(node)];
+    }
+    if (node->op == Op::Reshape || node->op == Op::Transpose) {
+      const graph::Layout& layout = sink->place.layout;
+      const std::optional<graph::Layout> inner =
+          node->op == Op::Reshape ? layout.reshaped(node->inputs[0].shape())
+                                  : layout.transposed(graph::inverse_order(node->attributes.axes));
+      if (inner && offer(node->inputs[0], {sink->place.with(*inner), sink->mode})) handed_back_[key(node)];
+    }
+  }
+
+  // Records where a node has been computed, and delivers it if that is not its sink.
+  void settle(const Tensor& node, Place place) {
+    place.varies_at = builder_.depth();
+    place.value = node->id;
+    if (const Sink* sink = sink_of(node)) deliver(place, *sink);
+    places_[key(node)] = std::move(place);
+  }
+
+  void emit_group(const Tensors& group) {
+    const NodeMap<int> inner_uses = graph::count_uses(group, {});
+    Chain chain(group[0].shape());
+    NodeMap<int> values;
+    std::vector<std::pair<Tensor, Place>> stored;
+    for (const Tensor& node : group) {
+      std::vector<int> inputs;
+      for (const Tensor& input : node->inputs) {
+        if (!values.contains(key(input))) values[key(input)] = chain.input(place_of(input));
+        inputs.push_back(values[key(input)]);
+      }
+      const Sink* sink = sink_of(node);
+      const bool delivers = sink != nullptr && has_adjacent_columns(sink->place.layout);
+      const bool adds = delivers && sink->accumulates();
+      if (delivers && sink->mode == Mode::Overwrite) builder_.begin_writes();
+      std::optional<Place> place;
+      if (uses_.at(key(node)) > inner_uses.at(key(node))) {
+        place = delivers ? sink->place : builder_.allocate(node.spec());
+        stored.emplace_back(node, *place);
+      }
+      const int value = chain.apply(graph::primitive(node->op).name, loop_for(*key(node)), inputs,
+                                    node.dtype(), adds ? std::nullopt : place);
+      if (adds) {
+        chain.apply("add", elementwise_loop(Op::Add, node.dtype()), {chain.input(sink->place), value},
+                    node.dtype(), sink->place);
+      }
+      values[key(node)] = value;
+    }
+    chain.emit(builder_);
+    for (auto& [node, place] : stored) settle(node, std::move(place));
+  }
+
+  void emit_view(const Tensor& node) {
+    const Sink* sink = sink_of(node);
+    const bool is_delivered = handed_back_.contains(key(node));
+    if (is_delivered && sink->accumulates()) return;
+    Place source = place_of(node->inputs[0]);
+    if (!graph::view_layout(*key(node), source.layout)) source = in_c_order(builder_, source);
+    const Place& place = places_[key(node)] = source.with(graph::view_layout(*key(node), source.layout).value());
+    if (sink != nullptr && !is_delivered) deliver(place, *sink);
+  }
+
+  void emit_join(const Tensor& node) {
+    const Sink* sink = sink_of(node);
+    const Sink whole = sink != nullptr ? *sink : Sink{builder_.allocate(node.spec())};
+    if (node->op == Op::Pad && !whole.accumulates()) emit_zeros(builder_, whole.place);
+    std::int64_t start = 0;
+    for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+      const Sink part = part_of_join(node, whole, i, start);
+      const bool is_delivered = node->op == Op::Concat && handed_back_.at(key(node))[i];
+      if (is_delivered || (part.accumulates() && graph::is_zeros(node->inputs[i]))) continue;
+      deliver(place_of(node->inputs[i]), part);
+    }
+    settle(node, whole.place);
+  }
+
+  void emit_node(const Tensor& node) {
+    if (node->op == Op::Parameter || node->op == Op::Result) return;
+    if (graph::is_view(node->op)) return emit_view(node);
+    if (node->op == Op::Concat || node->op == Op::Pad) return emit_join(node);
+    if (node->op == Op::Constant) {
+      return settle(node, builder_.constant(node.dtype(), node->attributes.bits));
+    }
+    std::vector<Place> inputs;
+    const std::size_t count = node->inputs.size() - (handed_back_.contains(key(node)) ? 1 : 0);
+    for (std::size_t i = 0; i < count; ++i) inputs.push_back(place_of(node->inputs[i]));
+    if (graph::has_several_results(node->op)) return emit_with_results(node, inputs);
+
+    const Sink* sink = sink_of(node);
+    if (sink != nullptr && sink->mode == Mode::Overwrite) builder_.begin_writes();
+    // A product adds onto the memory of one that nothing else uses.
+    const bool reuses_addend = sink == nullptr && node->op == Op::Dot && count == 3 &&
+                               node->inputs[2]->op == Op::Dot && uses_.at(key(node->inputs[2])) == 1;
+    const Sink addend = reuses_addend ? Sink{inputs[2]} : Sink{};
+    settle(node, emitter_of(node->op)(builder_, *key(node), inputs, reuses_addend ? &addend : sink));
+  }
+
+  void emit_with_results(const Tensor& node, const std::vector<Place>& inputs) {
+    std::vector<const Sink*> sinks(node->results.size());
+    const Tensors& results = results_of_.at(key(node));
+    for (const Tensor& result : results) {
+      const int index = result->attributes.index;
+      const auto picks_the_same = [&](const Tensor& other) { return other->attributes.index == index; };
+      if (std::count_if(results.begin(), results.end(), picks_the_same) == 1) sinks[index] = sink_of(result);
+    }
+    const std::vector<Place> places = emit_control(builder_, *key(node), inputs, sinks);
+    for (const Tensor& result : results) settle(result, places[result->attributes.index]);
+  }
+
+  void deliver_late_results() {
+    std::vector<int> overwritten;
+    for (const std::size_t i : late_) {
+      if (sinks_[i].mode != Mode::Overwrite) continue;
+      overwritten.push_back(place_of(graph_.parameters[sinks_[i].parameter]).buffer);
+    }
+    // What is about to be overwritten is saved first, as when two carries swap.
+    std::vector<std::pair<Place, const Sink*>> overwrites;
+    for (const std::size_t i : late_) {
+      const Sink& sink = sinks_[i];
+      Place from = place_of(graph_.results[i]);
+      if (sink.mode != Mode::Overwrite) {
+        deliver(from, sink);
+        continue;
+      }
+      if (!graph_.results[i].is(graph_.parameters[sink.parameter]) &&
+          std::find(overwritten.begin(), overwritten.end(), from.buffer) != overwritten.end()) {
+        const Place saved = builder_.allocate(from.spec());
+        emit_copy(builder_, std::exchange(from, saved), saved);
+      }
+      overwrites.emplace_back(std::move(from), &sink);
+    }
+    for (const auto& [from, sink] : overwrites) deliver(from, *sink);
+  }
+
+  Builder& builder_;
+  const graph::Graph& graph_;
+  const std::vector<Sink>& sinks_;
+  const std::vector<Tensors> schedule_;
+  const NodeMap<int> uses_;
+  NodeMap<Place> places_;
+  NodeMap<Sink> sink_of_;
+  // The nodes that have left their sink to an operand and, for a Concat, which operands took it.
+  NodeMap<std::vector<bool>> handed_back_;
+  NodeMap<Tensors> results_of_;
+  // The results that are copied to their sinks after the last step.
+  std::vector<std::size_t> late_;
+};
+
+}  // namespace
+
+void lower(Builder& builder, const graph::Graph& graph, const std::vector<Place>& parameters,
+           const std::vector<Sink>& sinks) {
+  Lowering(builder, graph, parameters, sinks).run();
+}
+
+}  // namespace steppe::cpu

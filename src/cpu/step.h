@@ -1,0 +1,89 @@
+// What a program is on the CPU: a list of steps that find their memory through a frame.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace steppe::cpu {
+
+// A byte within one of the program's buffers.
+struct Operand {
+  int buffer = -1;
+  std::int64_t offset = 0;
+};
+
+// Each thread has a table of slots: addresses that are known only at run time, and loop counts.
+union Slot {
+  std::byte* address;
+  std::int64_t count;
+};
+
+// The first slots. The program's parameters and results follow, and then those of its loops.
+enum : std::uint8_t { kSharedSlot, kLocalSlot, kConstantSlot, kFirstArgumentSlot };
+
+// Where a buffer starts.
+struct Location {
+  int slot = kSharedSlot;
+  std::int64_t offset = 0;
+};
+
+// One run of a program. Each thread has an area that holds its slots, scratch and local buffers.
+struct Run {
+  const Location* locations;
+  int slot_count;
+  std::byte* areas;
+  std::int64_t area_bytes;
+  std::int64_t scratch_offset;
+  // Set when the calling thread has thrown, so that the others stop early.
+  std::atomic<bool> abandoned = false;
+};
+
+class Frame {
+ public:
+  Frame(Run& run, int thread) : run_(run), thread_(thread), slots_(reinterpret_cast<Slot*>(area(0))) {}
+
+  // Gives the thread that runs a part of row blocks the same slots, but its own local buffers.
+  void fork(int part) const;
+  Frame of_part(int part) const { return {run_, thread_ + part}; }
+
+  std::byte* operator[](const Operand& operand) const {
+    const Location& location = run_.locations[operand.buffer];
+    return slots_[location.slot].address + location.offset + operand.offset;
+  }
+  // A local buffer as another part has it.
+  std::byte* local_of(int part, const Operand& operand) const {
+    return (*this)[operand] + part * run_.area_bytes;
+  }
+  // For a part of one step, while it runs.
+  std::byte* scratch(int part) const { return area(part) + run_.scratch_offset; }
+  Slot& slot(int index) const { return slots_[index]; }
+
+  // Lets the host interrupt. False if the run has been abandoned.
+  bool keep_going() const;
+  void abandon() const { run_.abandoned = true; }
+
+ private:
+  std::byte* area(int part) const { return run_.areas + (thread_ + part) * run_.area_bytes; }
+
+  Run& run_;
+  int thread_;
+  Slot* slots_;
+};
+
+// Immutable once built. A step shares its own work among threads, as decided when it was built.
+class Step {
+ public:
+  virtual ~Step() = default;
+  virtual void run(const Frame& frame) const = 0;
+};
+
+using Steps = std::vector<std::unique_ptr<const Step>>;
+
+inline void run_all(const Steps& steps, const Frame& frame) {
+  for (const auto& step : steps) step->run(frame);
+}
+
+}  // namespace steppe::cpu

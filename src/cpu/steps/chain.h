@@ -1,0 +1,53 @@
+// Fused element-wise ops: a short sequence of vector loops, run tile by tile within the L1 cache.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "cpu/builder.h"
+#include "graph/tile.h"
+
+namespace steppe::cpu {
+
+class Chain {
+ public:
+  explicit Chain(Shape shape) : shape_(std::move(shape)) {}
+
+  // Each returns the number of a value. Places have the chain's shape.
+  int input(const Place& place);
+  // A value with no place exists for one tile at a time.
+  int apply(std::string_view name, graph::TileLoop loop, std::vector<int> inputs, DType dtype,
+            std::optional<Place> place);
+
+  void emit(Builder& builder);
+
+  struct Value {
+    DType dtype;
+    std::optional<Place> place;
+    bool is_input;
+  };
+  struct Instruction {
+    std::string_view name;
+    graph::TileLoop loop;
+    std::vector<int> inputs;
+    int out;
+  };
+
+ private:
+  void merge_axes();
+  void gather_strided_inputs();
+  std::string describe() const;
+
+  Shape shape_;
+  std::vector<Value> values_;
+  std::vector<Instruction> instructions_;
+};
+
+void emit_copy(Builder& builder, const Place& from, const Place& to);
+void emit_add(Builder& builder, const Place& term, const Place& total);
+void emit_zeros(Builder& builder, const Place& to);
+// The place itself if it is in C order, or else a copy that is.
+Place in_c_order(Builder& builder, const Place& place);
+
+}  // namespace steppe::cpu

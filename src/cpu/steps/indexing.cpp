@@ -1,0 +1,135 @@
+// The steps that make indices or follow them.
+#include "graph/primitives/indexing.h"
+
+#include <cstring>
+
+#include "cpu/loops.h"
+#include "cpu/steps/chain.h"
+#include "cpu/steps/kernel.h"
+#include "graph/element_types.h"
+#include "graph/message.h"
+#include "runtime/thread_pool.h"
+
+namespace steppe::cpu {
+namespace {
+
+using graph::IndexedRows;
+using graph::message;
+using graph::Op;
+using runtime::Range;
+
+constexpr double kCyclesPerRow = 4;
+constexpr double kBytesPerCycle = 16;
+
+// The place as (rows, width), with each row's elements adjacent.
+Place as_rows(Builder& builder, const Place& place, std::int64_t rows, std::int64_t width) {
+  const auto layout = place.layout.reshaped({rows, width});
+  if (layout && (width == 1 || layout->strides[1] == 1)) return place.with(*layout);
+  const Place dense = in_c_order(builder, place);
+  return dense.with({{rows, width}, {width, 1}, dense.layout.offset});
+}
+
+int parts_to_move(const Builder& builder, const IndexedRows& rows, std::int64_t row_bytes) {
+  return builder.parts_for(static_cast<double>(rows.batch * rows.count) *
+                           (kCyclesPerRow + static_cast<double>(row_bytes) / kBytesPerCycle));
+}
+
+// A known size lets the compiler make one move of the copy.
+void copy_row(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  if (bytes == 4) {
+    std::memcpy(to, from, 4);
+  } else if (bytes == 8) {
+    std::memcpy(to, from, 8);
+  } else {
+    std::memcpy(to, from, bytes);
+  }
+}
+
+// Adds single elements, for which calling a vector loop would be nearly all of the cost.
+template <class T>
+void add_elements(const IndexedRows& rows, const std::byte* indices, const std::byte* updates,
+                  std::int64_t stride, std::byte* table) {
+  for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
+    reinterpret_cast<T*>(table)[rows.row(indices, i)] += reinterpret_cast<const T*>(updates)[i * stride];
+  }
+}
+
+}  // namespace
+
+Place emit_gather(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs, const Sink* sink) {
+  const IndexedRows rows(node);
+  const Place table = as_rows(builder, inputs[0], rows.batch * rows.length, rows.width);
+  const Place indices = in_c_order(builder, inputs[1]);
+  Place out = dense_destination(builder, node.spec, sink);
+  const std::int64_t bytes = rows.width * size_of(out.dtype);
+  const std::int64_t stride = table.layout.strides[0] * size_of(out.dtype);
+  const int parts = parts_to_move(builder, rows, bytes);
+  builder.work().elements += element_count(out.shape());
+  builder.emit(make_step([=, from = builder.use(table), at = builder.use(indices), to = builder.use(out)](const Frame& frame) {
+                 runtime::parallel(parts, [&](int part) {
+                   const Range share = runtime::share_of(rows.batch * rows.count, part, parts);
+                   const std::byte* const source = frame[from];
+                   const std::byte* const positions = frame[at];
+                   std::byte* const target = frame[to];
+                   for (std::int64_t i = share.begin; i < share.end; ++i) {
+                     copy_row(target + i * bytes, source + rows.row(positions, i) * stride, bytes);
+                   }
+                 });
+               }),
+               message("gather ", to_string(table), " at ", to_string(indices), " -> ", to_string(out), threads_note(parts)));
+  return out;
+}
+
+Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs, const Sink* sink) {
+  const IndexedRows rows(node);
+  const Op fold = node.attributes.fold;
+  const DType dtype = node.spec.dtype;
+  const Place indices = in_c_order(builder, inputs[1]);
+  const Place updates = as_rows(builder, inputs[2], rows.batch * rows.count, rows.width);
+  const bool accumulates = fold == Op::Add && sink != nullptr && sink->accumulates() && sink->place.layout.is_c_order();
+  Place out = accumulates ? sink->place : dense_destination(builder, node.spec, sink);
+  if (!accumulates) {
+    if (!inputs[0].is_at(out)) emit_copy(builder, inputs[0], out);
+  } else if (!graph::is_zeros(node.inputs[0])) {
+    emit_add(builder, inputs[0], out);
+  }
+
+  const std::int64_t size = size_of(dtype);
+  const std::int64_t stride = updates.layout.strides[0];
+  // Threads take columns, so that rows with the same index are still folded in order.
+  const std::int64_t line = 64 / size;
+  const int parts = rows.width < 8 * line ? 1 : parts_to_move(builder, rows, rows.width * size);
+  const graph::TileLoop loop = fold == Op::Identity ? cast_loop(dtype, dtype) : elementwise_loop(fold, dtype);
+  const bool adds_elements = fold == Op::Add && rows.width == 1 && float_kernels(dtype) != nullptr;
+  builder.work().elements += element_count(updates.shape());
+  builder.emit(make_step([=, from = builder.use(updates), at = builder.use(indices), to = builder.use(out)](const Frame& frame) {
+                 if (adds_elements) {
+                   const auto add = dtype == DType::Float32 ? add_elements<float> : add_elements<double>;
+                   return add(rows, frame[at], frame[from], stride, frame[to]);
+                 }
+                 runtime::parallel(parts, [&](int part) {
+                   const Range columns = runtime::share_of(rows.width, part, parts, line);
+                   for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
+                     std::byte* const target = frame[to] + (rows.row(frame[at], i) * rows.width + columns.begin) * size;
+                     const std::byte* const update = frame[from] + (i * stride + columns.begin) * size;
+                     loop({.columns = columns.size(), .out = target, .in = {{update}, {target}}});
+                   }
+                 });
+               }),
+               message("scatter ", to_string(updates), " at ", to_string(indices), " -> ", to_string(out), threads_note(parts)));
+  return out;
+}
+
+Place emit_iota(Builder& builder, const graph::Node& node, const std::vector<Place>&, const Sink* sink) {
+  Place out = dense_destination(builder, node.spec, sink);
+  builder.emit(make_step([dtype = out.dtype, count = out.shape()[0], to = builder.use(out)](const Frame& frame) {
+                 graph::visit_dtype(dtype, [&]<class T>(T) {
+                   T* const values = reinterpret_cast<T*>(frame[to]);
+                   for (std::int64_t i = 0; i < count; ++i) values[i] = graph::convert<T>(i);
+                 });
+               }),
+               "iota -> " + to_string(out));
+  return out;
+}
+
+}  // namespace steppe::cpu

@@ -1,0 +1,41 @@
+// The steps of the primitives that are neither element-wise nor control.
+#pragma once
+
+#include <vector>
+
+#include "cpu/builder.h"
+
+namespace steppe::cpu {
+
+// Each emits the steps for one node and returns the place of its result. That is the sink's place
+// if it could deliver there directly, and otherwise the caller does. `sink` may be null.
+using Emitter = Place (*)(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
+                          const Sink* sink);
+
+// `inputs` may leave out the node's addend, when that has been accumulated into the sink already.
+Place emit_dot(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+Place emit_reduce(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+// ArgMax, Cumsum and ArgSort.
+Place emit_along_axis(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+Place emit_gather(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+Place emit_scatter(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+Place emit_iota(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+
+// The sink's place if a kernel that writes in C order can use it, or else new memory.
+inline Place dense_destination(Builder& builder, const TensorSpec& spec, const Sink* sink) {
+  const bool fits = sink != nullptr && !sink->accumulates() && sink->place.layout.is_c_order();
+  return fits ? sink->place : builder.allocate(spec);
+}
+
+// A step made of a function of the frame.
+template <class Fn>
+std::unique_ptr<const Step> make_step(Fn fn) {
+  struct FunctionStep final : Step {
+    explicit FunctionStep(Fn given) : fn(std::move(given)) {}
+    void run(const Frame& frame) const override { fn(frame); }
+    Fn fn;
+  };
+  return std::make_unique<FunctionStep>(std::move(fn));
+}
+
+}  // namespace steppe::cpu

@@ -1,0 +1,104 @@
+#include "cpu/steps/matrix_product.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace steppe::cpu {
+namespace {
+
+// A block of b stays in L2 while all rows pass, and one of its panels in L1 while a block of a does.
+constexpr std::int64_t kDepthBlock = 256;
+constexpr std::int64_t kRowBlock = 96;
+constexpr std::int64_t kColumnBlockBytes = 1536;
+// Rows that are further apart than this crowd a few cache sets, so they are worth copying.
+constexpr std::int64_t kNearBytes = 512;
+// Too few rows to repay packing b.
+constexpr std::int64_t kFewRows = 8;
+
+std::int64_t even_block(std::int64_t count, std::int64_t most) {
+  if (count <= most) return count;
+  const std::int64_t blocks = (count + most - 1) / most;
+  return (count + blocks - 1) / blocks;
+}
+
+}  // namespace
+
+std::vector<Panel> cut_panels(const FloatKernels& kernels, std::int64_t columns, int groups) {
+  const std::int64_t vectors = (columns + kernels.lanes - 1) / kernels.lanes;
+  const std::int64_t per_round = std::int64_t{kernels.panel_vectors} * groups;
+  const std::int64_t count = std::min(vectors, (vectors + per_round - 1) / per_round * groups);
+  std::vector<Panel> panels;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const runtime::Range range = runtime::share_of(vectors, i, count);
+    const std::int64_t first = range.begin * kernels.lanes;
+    const std::int64_t width = range.size() * kernels.lanes;
+    panels.push_back({first, std::min(width, columns - first), width});
+  }
+  return panels;
+}
+
+std::int64_t MatrixProduct::scratch_bytes() const {
+  return std::min(depth, kDepthBlock) * (kColumnBlockBytes + kRowBlock * element_bytes);
+}
+
+void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
+                        std::int64_t used_depth, std::byte* scratch) const {
+  const std::int64_t size = element_bytes;
+  const std::int64_t depth_block = even_block(used_depth, kDepthBlock);
+  const bool one_row_block = some_rows.size() <= kRowBlock;
+  const std::int64_t widest = std::int64_t{kernels->panel_vectors} * kernels->lanes;
+  const std::int64_t panel_block = kColumnBlockBytes / (widest * size);
+  const bool b_reads_well =
+      b.column == 1 && (some_rows.size() <= kFewRows || std::abs(b.row) * size <= kNearBytes);
+  const bool packs_a = std::abs(a.column) * size > 2 * kNearBytes && some_panels.size() > 2;
+  std::byte* const a_copy = scratch + std::min(depth, kDepthBlock) * kColumnBlockBytes;
+
+  for (std::int64_t first_panel = some_panels.begin; first_panel < some_panels.end;
+       first_panel += panel_block) {
+    const std::int64_t last_panel = std::min(some_panels.end, first_panel + panel_block);
+    for (std::int64_t k = 0; k < used_depth; k += depth_block) {
+      for (std::int64_t row = some_rows.begin; row < some_rows.end; row += kRowBlock) {
+        PanelProduct p{.rows = std::min(kRowBlock, some_rows.end - row),
+                       .depth = std::min(depth_block, used_depth - k),
+                       .a = at.a + (row * a.row + k * a.column) * size,
+                       .a_row_stride = a.row,
+                       .a_depth_stride = a.column,
+                       .addend_stride = k == 0 ? addend.row : out.row,
+                       .out_stride = out.row};
+        if (packs_a) {
+          kernels->pack({p.a, p.depth, p.rows, a.column, a.row}, a_copy, kRowBlock);
+          p.a = a_copy;
+          p.a_row_stride = 1;
+          p.a_depth_stride = kRowBlock;
+        }
+        for (std::int64_t i = first_panel; i < last_panel; ++i) {
+          const Panel& panel = panels[i];
+          const std::byte* const source = at.b + (k * b.row + panel.first_column * b.column) * size;
+          p.columns = panel.columns;
+          p.b_stride = panel.width;
+          if (b_is_packed) {
+            p.b = at.b + (panel.first_column * depth + k * panel.width) * size;
+          } else if (b_reads_well && panel.columns == panel.width) {
+            p.b = source;
+            p.b_stride = b.row;
+          } else {
+            std::byte* const copy = scratch + (one_row_block ? 0 : (i - first_panel) * widest * p.depth * size);
+            if (row == some_rows.begin) {
+              kernels->pack({source, p.depth, panel.columns, b.row, b.column}, copy, panel.width);
+            }
+            p.b = copy;
+          }
+          p.out = at.out + (row * out.row + panel.first_column) * size;
+          p.addend = p.out;
+          if (k == 0) {
+            p.addend = at.addend != nullptr ? at.addend + (row * addend.row + panel.first_column) * size
+                                            : nullptr;
+          }
+          kernels->multiply_panel(p);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace steppe::cpu
