@@ -81,7 +81,7 @@ class Search {
     std::vector<std::pair<double, Tensor>> seeds;
     for (const Tensor& node : graph_->nodes) {
       const double cycles = excluded_.contains(key(node)) ? 0 : cycles_of(node);
-      if (cycles >= kMinSeedCycles) seeds.emplace_back(cycles, node);
+      if (cycles > (machine_.fuse_everything ? 0 : kMinSeedCycles)) seeds.emplace_back(cycles, node);
     }
     std::stable_sort(seeds.begin(), seeds.end(), [](auto& a, auto& b) { return a.first > b.first; });
     seeds.resize(std::min(seeds.size(), kSeedsPerRound));
@@ -122,6 +122,7 @@ class Search {
     Plan plan;
     for (Region& region : find_regions(division)) {
       estimate(region, division, machine_);
+      if (machine_.fuse_everything) region.cycles_saved = static_cast<double>(region.members.size());
       if (region.cycles_saved <= 0) continue;
       plan.cycles_saved += region.cycles_saved;
       plan.regions.push_back(std::move(region));

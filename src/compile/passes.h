@@ -22,6 +22,8 @@ struct Machine {
   int threads = 1;
   // Of the cache that each thread has to itself.
   std::int64_t cache_bytes = 0;
+  // For tests: every region that is possible counts as a gain.
+  bool fuse_everything = false;
 };
 
 // Wraps regions that treat rows independently in RowBlocks, where that pays.
