@@ -31,11 +31,12 @@ Tensors simplify_cond(const Tensor& node, const Tensors& operands) {
   if (const auto predicate = graph::known_fill(operands[0])) {
     return graph::inline_graph(simplify(*node->attributes.bodies[*predicate != 0 ? 0 : 1]), given);
   }
-  return graph::record_results(Op::Cond, operands, with_bodies(node, [&](const Graph& body) {
-    Tensors arguments = body.parameters;
-    inline_known(given, 0, given.size(), body, arguments);
-    return simplify({body.parameters, graph::inline_graph(body, arguments)});
-  }));
+  return graph::record_results(
+      Op::Cond, operands, with_bodies(node, [&](const Graph& body) {
+        Tensors arguments = body.parameters;
+        inline_known(given, 0, given.size(), body, arguments);
+        return simplify({body.parameters, graph::inline_graph(body, arguments)});
+      }));
 }
 
 Tensors simplify_scan(const Tensor& node, const Tensors& operands) {

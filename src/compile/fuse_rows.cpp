@@ -81,9 +81,11 @@ class Search {
     std::vector<std::pair<double, Tensor>> seeds;
     for (const Tensor& node : graph_->nodes) {
       const double cycles = excluded_.contains(key(node)) ? 0 : cycles_of(node);
-      if (cycles > (machine_.fuse_everything ? 0 : kMinSeedCycles)) seeds.emplace_back(cycles, node);
+      if (cycles > (machine_.fuse_everything ? 0 : kMinSeedCycles))
+        seeds.emplace_back(cycles, node);
     }
-    std::stable_sort(seeds.begin(), seeds.end(), [](auto& a, auto& b) { return a.first > b.first; });
+    std::stable_sort(seeds.begin(), seeds.end(),
+                     [](auto& a, auto& b) { return a.first > b.first; });
     seeds.resize(std::min(seeds.size(), kSeedsPerRound));
     for (const auto& [cycles, seed] : seeds) {
       for (const std::int64_t rows : row_counts(seed)) {
@@ -122,7 +124,8 @@ class Search {
     Plan plan;
     for (Region& region : find_regions(division)) {
       estimate(region, division, machine_);
-      if (machine_.fuse_everything) region.cycles_saved = static_cast<double>(region.members.size());
+      if (machine_.fuse_everything)
+        region.cycles_saved = static_cast<double>(region.members.size());
       if (region.cycles_saved <= 0) continue;
       plan.cycles_saved += region.cycles_saved;
       plan.regions.push_back(std::move(region));

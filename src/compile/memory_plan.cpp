@@ -21,8 +21,9 @@ std::int64_t padded(std::int64_t bytes) {
 MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
   std::vector<std::size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](std::size_t a, std::size_t b) { return buffers[a].bytes > buffers[b].bytes; });
+  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+    return buffers[a].bytes > buffers[b].bytes;
+  });
 
   // The largest first, each in the lowest gap that is free all its life.
   struct Placed {
@@ -36,7 +37,8 @@ MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
     std::int64_t offset = 0;
     auto next = by_offset.begin();
     for (; next != by_offset.end() && next->offset < offset + bytes; ++next) {
-      if (next->first <= buffer.last && buffer.first <= next->last) offset = std::max(offset, next->end);
+      if (next->first <= buffer.last && buffer.first <= next->last)
+        offset = std::max(offset, next->end);
     }
     next = std::upper_bound(by_offset.begin(), next, offset,
                             [](std::int64_t at, const Placed& other) { return at < other.offset; });

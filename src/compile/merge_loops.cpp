@@ -63,7 +63,8 @@ void merge(const Tensors& scans, Rewriter& rewriter) {
   Tensors ys;
   Tensors sums;
   for (const Tensor& scan : scans) {
-    const Tensors results = graph::inline_graph(*scan->attributes.bodies[0], merged.body.parameters);
+    const Tensors results =
+        graph::inline_graph(*scan->attributes.bodies[0], merged.body.parameters);
     const int first_sum = scan->attributes.scan.first_sum();
     ys = joined(ys, part_of(results, carries, first_sum));
     sums = joined(sums, part_of(results, first_sum));

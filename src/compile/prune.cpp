@@ -96,8 +96,8 @@ Graph prune(const Graph& graph) {
     if (!live.contains(key(node))) return {};
     if (!is_prunable(node)) return rewriter.copy(node, prune);
     const Pruned& cut = pruned[key(node)];
-    const Tensors outputs =
-        graph::record_results(node->op, rewriter(chosen(node->inputs, cut.operands)), cut.attributes);
+    const Tensors outputs = graph::record_results(
+        node->op, rewriter(chosen(node->inputs, cut.operands)), cut.attributes);
     Tensors results;
     std::size_t next = 0;
     for (const bool kept : cut.results) results.push_back(kept ? outputs[next++] : Tensor());

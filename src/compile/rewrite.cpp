@@ -28,8 +28,8 @@ graph::Graph Rewriter::run(const std::function<Tensor(const Tensor&)>& visit) {
     if (node->op == Op::Parameter) continue;
     const graph::LabelScope label(node->label);
     const bool is_replaced = node->op == Op::Result && replaced_.contains(key(node->inputs[0]));
-    copies_.bind(node, is_replaced ? replaced_[key(node->inputs[0])][node->attributes.index]
-                                   : visit(node));
+    copies_.bind(
+        node, is_replaced ? replaced_[key(node->inputs[0])][node->attributes.index] : visit(node));
   }
   return {graph_.parameters, copies_(graph_.results)};
 }

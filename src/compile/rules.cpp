@@ -29,7 +29,8 @@ Tensor fold_empty(const Tensor& x) {
 
 Tensor fold_constants(const Tensor& x) {
   const auto is_constant = [](const Tensor& input) { return input->op == Op::Constant; };
-  if (!graph::is_elementwise(x->op) || !std::all_of(x->inputs.begin(), x->inputs.end(), is_constant)) {
+  if (!graph::is_elementwise(x->op) ||
+      !std::all_of(x->inputs.begin(), x->inputs.end(), is_constant)) {
     return {};
   }
   graph::Attributes attributes{.dtype = x.dtype()};
@@ -44,7 +45,8 @@ Tensor sink_broadcasts(const Tensor& x) {
   for (const Tensor& input : x->inputs) {
     if (input->op != Op::Broadcast) return {};
     const Shape& shape = input->inputs[0].shape();
-    if (shape.size() > common.size()) common.insert(common.begin(), shape.size() - common.size(), 1);
+    if (shape.size() > common.size())
+      common.insert(common.begin(), shape.size() - common.size(), 1);
     std::transform(shape.rbegin(), shape.rend(), common.rbegin(), common.rbegin(),
                    [](std::int64_t a, std::int64_t b) { return std::max(a, b); });
   }
@@ -165,7 +167,8 @@ Tensor tidy_concat(const Tensor& x) {
   for (const Tensor& part : x->inputs) {
     if (part.size() != 0) parts.push_back(part);
   }
-  return parts.size() == x->inputs.size() && parts.size() > 1 ? Tensor() : prim::concat(parts, axis);
+  return parts.size() == x->inputs.size() && parts.size() > 1 ? Tensor()
+                                                              : prim::concat(parts, axis);
 }
 
 // A product with nothing to sum, or with one row and one column, gains nothing from tiles.
@@ -177,7 +180,8 @@ Tensor expand_thin_dot(const Tensor& x) {
   const Shape batch = graph::part_of(x.shape(), 0, axes.batch_axes);
   if (is_inner) {
     const Shape flat = graph::joined(batch, Shape{axes.k});
-    const Tensor terms = prim::mul(prim::reshape(x->inputs[0], flat), prim::reshape(x->inputs[1], flat));
+    const Tensor terms =
+        prim::mul(prim::reshape(x->inputs[0], flat), prim::reshape(x->inputs[1], flat));
     return prim::reshape(prim::reduce(Op::Add, terms, {axes.batch_axes}), x.shape());
   }
   Shape left = x.shape();
@@ -196,9 +200,9 @@ Tensor widen_half_dot(const Tensor& x) {
   return prim::cast(graph::record_like(x, inputs), x.dtype());
 }
 
-constexpr Tensor (*kRules[])(const Tensor&) = {
-    fold_empty,          fold_constants, sink_broadcasts, join_views,    use_identities,
-    drop_trivial_reduce, tidy_concat,    expand_thin_dot, widen_half_dot};
+constexpr Tensor (*kRules[])(const Tensor&) = {fold_empty,  fold_constants,  sink_broadcasts,
+                                               join_views,  use_identities,  drop_trivial_reduce,
+                                               tidy_concat, expand_thin_dot, widen_half_dot};
 
 }  // namespace
 

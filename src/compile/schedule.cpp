@@ -27,8 +27,8 @@ class Scheduler {
       in_tail = in_tail && !elementwise_.empty();
       auto group = in_tail ? largest_group() : latest_group();
       const bool other_is_later =
-          !others_.empty() && (group == elementwise_.end() ||
-                               others_.rbegin()->first > group->second.rbegin()->first);
+          !others_.empty() &&
+          (group == elementwise_.end() || others_.rbegin()->first > group->second.rbegin()->first);
       if (!in_tail && other_is_later) {
         place({take_latest(others_)});
       } else {
@@ -49,7 +49,9 @@ class Scheduler {
 
   void make_ready(const Tensor& node) {
     const bool is_free = graph::is_view(node->op) || node->op == Op::Result || node->inputs.empty();
-    Ready& ready = is_free ? free_ : graph::is_elementwise(node->op) ? elementwise_[node.shape()] : others_;
+    Ready& ready = is_free                           ? free_
+                   : graph::is_elementwise(node->op) ? elementwise_[node.shape()]
+                                                     : others_;
     ready.emplace(node->id, node);
   }
 

@@ -32,7 +32,8 @@ class Canon {
 
     const graph::LabelScope label(like->label);
     Tensor node = graph::record_like(like, std::move(inputs));
-    if (const Tensor simpler = graph::has_several_results(node->op) ? Tensor() : apply_rules(node)) {
+    if (const Tensor simpler =
+            graph::has_several_results(node->op) ? Tensor() : apply_rules(node)) {
       node = (*this)(simpler);
     } else {
       canonical_.bind(node, node);

@@ -16,8 +16,8 @@ constexpr double kCyclesPerPart = 4000;
 
 std::string to_string(const Place& place) {
   const graph::Layout& layout = place.layout;
-  return message("b", place.buffer, layout.offset != 0 ? message("+", layout.offset) : "", layout.shape,
-                 layout.is_c_order() ? "" : message("/", layout.strides));
+  return message("b", place.buffer, layout.offset != 0 ? message("+", layout.offset) : "",
+                 layout.shape, layout.is_c_order() ? "" : message("/", layout.strides));
 }
 
 std::string threads_note(int parts) { return parts > 1 ? message(" on ", parts, " threads") : ""; }
@@ -38,7 +38,8 @@ Place Builder::add_buffer(Buffer buffer, DType dtype, graph::Layout layout) {
 
 Place Builder::allocate_at(int depth, const TensorSpec& spec) {
   const Location location{is_per_thread(depth) ? kLocalSlot : kSharedSlot};
-  return add_buffer({{spec.bytes(), -1}, depth, location}, spec.dtype, graph::Layout::c_order(spec.shape));
+  return add_buffer({{spec.bytes(), -1}, depth, location}, spec.dtype,
+                    graph::Layout::c_order(spec.shape));
 }
 
 Place Builder::constant(DType dtype, std::uint64_t bits) {

@@ -28,7 +28,9 @@ struct Place {
 
   const Shape& shape() const { return layout.shape; }
   TensorSpec spec() const { return {dtype, layout.shape}; }
-  Place with(graph::Layout other) const { return {buffer, dtype, std::move(other), varies_at, value}; }
+  Place with(graph::Layout other) const {
+    return {buffer, dtype, std::move(other), varies_at, value};
+  }
   bool is_at(const Place& other) const { return buffer == other.buffer && layout == other.layout; }
 };
 

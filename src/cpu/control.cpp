@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstring>
 
-
 #include "cpu/loops.h"
 #include "cpu/lower.h"
 #include "cpu/steps/chain.h"
@@ -26,7 +25,8 @@ constexpr double kCyclesBetweenChecks = 200'000;
 // Slots that a loop moves along its operands and results.
 class Cursors {
  public:
-  // A place of `layout` that starts where `whole` does and moves on by `stride` elements a position.
+  // A place of `layout` that starts where `whole` does and moves on by `stride` elements a
+  // position.
   Place add(Builder& builder, const Place& whole, std::int64_t stride, graph::Layout layout) {
     cursors_.push_back({builder.new_slot(), builder.use(whole), stride * size_of(whole.dtype)});
     return builder.at_slot(cursors_.back().slot, whole.dtype, std::move(layout));
@@ -48,13 +48,15 @@ class Cursors {
 };
 
 Place writable(Builder& builder, const TensorSpec& spec, const Sink* sink) {
-  const bool fits = sink != nullptr && sink->mode == Mode::Write &&
-                    (spec.shape.empty() || spec.shape.back() == 1 || sink->place.layout.strides.back() == 1);
+  const bool fits =
+      sink != nullptr && sink->mode == Mode::Write &&
+      (spec.shape.empty() || spec.shape.back() == 1 || sink->place.layout.strides.back() == 1);
   return fits ? sink->place : builder.allocate(spec);
 }
 
 // Lowers a body, and returns its steps with the work of one run of them.
-std::pair<Block, runtime::Work> lower_body(Builder& builder, const graph::Graph& body, const Places& parameters,
+std::pair<Block, runtime::Work> lower_body(Builder& builder, const graph::Graph& body,
+                                           const Places& parameters,
                                            const std::vector<Sink>& sinks) {
   const runtime::Work before = std::exchange(builder.work(), {});
   lower(builder, body, parameters, sinks);
@@ -66,7 +68,8 @@ void add_work(Builder& builder, const runtime::Work& work, std::int64_t times) {
   builder.work().elements += work.elements * times;
 }
 
-Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs, const Sinks& sinks) {
+Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs,
+                 const Sinks& sinks) {
   const graph::ScanLayout scan = node.attributes.scan;
   Places results;
   for (int i = 0; i < node.results.size(); ++i) {
@@ -95,18 +98,22 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
       parameters[i].varies_at = builder.depth();
       body_sinks.push_back({results[i], Mode::Overwrite, i});
     } else {
-      body_sinks.push_back(i < scan.first_sum() ? Sink{one_step_of(results[i])} : Sink{results[i], Mode::Accumulate});
+      body_sinks.push_back(i < scan.first_sum() ? Sink{one_step_of(results[i])}
+                                                : Sink{results[i], Mode::Accumulate});
     }
   }
-  for (int i = scan.carries; i < scan.first_invariant(); ++i) parameters[i] = one_step_of(inputs[i]);
+  for (int i = scan.carries; i < scan.first_invariant(); ++i)
+    parameters[i] = one_step_of(inputs[i]);
   auto [body, work] = lower_body(builder, *node.attributes.bodies[0], parameters, body_sinks);
   builder.leave();
   add_work(builder, work, scan.length);
 
-  const double cycles = static_cast<double>(work.product_flops) / 32 + static_cast<double>(work.elements) + 100;
+  const double cycles =
+      static_cast<double>(work.product_flops) / 32 + static_cast<double>(work.elements) + 100;
   const auto period = static_cast<std::int64_t>(kCyclesBetweenChecks / cycles) + 1;
   builder.set_label(node.label);
-  builder.emit(make_step([=, cursors = std::move(cursors), steps = std::move(body.steps)](const Frame& frame) {
+  builder.emit(make_step([=, cursors = std::move(cursors),
+                          steps = std::move(body.steps)](const Frame& frame) {
                  for (std::int64_t count = 0, next_check = period; count < scan.length; ++count) {
                    if (count == next_check) {
                      if (!frame.keep_going()) return;
@@ -122,7 +129,8 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
   return results;
 }
 
-Places emit_cond(Builder& builder, const graph::Node& node, const Places& inputs, const Sinks& sinks) {
+Places emit_cond(Builder& builder, const graph::Node& node, const Places& inputs,
+                 const Sinks& sinks) {
   Places results;
   std::vector<Sink> body_sinks;
   for (std::size_t i = 0; i < node.results.size(); ++i) {
@@ -130,14 +138,19 @@ Places emit_cond(Builder& builder, const graph::Node& node, const Places& inputs
   }
   builder.enter({ScopeKind::Branch});
   const Operand predicate = builder.use(inputs[0]);
-  auto [if_true, true_work] = lower_body(builder, *node.attributes.bodies[0], graph::part_of(inputs, 1), body_sinks);
-  auto [if_false, false_work] = lower_body(builder, *node.attributes.bodies[1], graph::part_of(inputs, 1), body_sinks);
+  auto [if_true, true_work] =
+      lower_body(builder, *node.attributes.bodies[0], graph::part_of(inputs, 1), body_sinks);
+  auto [if_false, false_work] =
+      lower_body(builder, *node.attributes.bodies[1], graph::part_of(inputs, 1), body_sinks);
   builder.leave();
-  add_work(builder, {std::max(true_work.product_flops, false_work.product_flops),
-                     std::max(true_work.elements, false_work.elements)}, 1);
+  add_work(builder,
+           {std::max(true_work.product_flops, false_work.product_flops),
+            std::max(true_work.elements, false_work.elements)},
+           1);
 
   builder.set_label(node.label);
-  builder.emit(make_step([predicate, first = std::move(if_true.steps), second = std::move(if_false.steps)](const Frame& frame) {
+  builder.emit(make_step([predicate, first = std::move(if_true.steps),
+                          second = std::move(if_false.steps)](const Frame& frame) {
                  run_all(*frame[predicate] != std::byte{0} ? first : second, frame);
                }),
                "cond " + to_string(inputs[0]));
@@ -150,14 +163,16 @@ Places emit_cond(Builder& builder, const graph::Node& node, const Places& inputs
 // added in the threads' order, so that the result does not depend on timing.
 class RowBlocksStep final : public Step {
  public:
-  RowBlocksStep(Builder& builder, const graph::Node& node, const Places& inputs, const Places& results)
+  RowBlocksStep(Builder& builder, const graph::Node& node, const Places& inputs,
+                const Places& results)
       : layout_(node.attributes.blocks),
         parts_(static_cast<int>(std::min<std::int64_t>(builder.parts_for(1e30), layout_.blocks))) {
     builder.enter({ScopeKind::RowBlocks});
     Places parameters = inputs;
     std::vector<Sink> sinks;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (layout_.split.operands[i] >= 0) parameters[i] = rows_of(builder, inputs[i], layout_.split.operands[i]);
+      if (layout_.split.operands[i] >= 0)
+        parameters[i] = rows_of(builder, inputs[i], layout_.split.operands[i]);
     }
     std::int64_t sum_bytes = 0;
     for (std::size_t i = 0; i < results.size(); ++i) {
@@ -167,15 +182,18 @@ class RowBlocksStep final : public Step {
         continue;
       }
       sinks.push_back({builder.allocate(result.spec()), Mode::Accumulate});
-      sums_.push_back({builder.use(sinks.back().place), builder.use(result), element_count(result.shape()),
-                       size_of(result.dtype), elementwise_loop(Op::Add, result.dtype)});
+      sums_.push_back({builder.use(sinks.back().place), builder.use(result),
+                       element_count(result.shape()), size_of(result.dtype),
+                       elementwise_loop(Op::Add, result.dtype)});
       sum_bytes += result.spec().bytes();
     }
 
     const std::int64_t larger_blocks = layout_.rows % layout_.blocks;
     for (const auto& body : node.attributes.bodies) {
-      for (std::size_t i = 0; i < parameters.size(); ++i) parameters[i].layout.shape = body->parameters[i].shape();
-      for (std::size_t i = 0; i < sinks.size(); ++i) sinks[i].place.layout.shape = body->results[i].shape();
+      for (std::size_t i = 0; i < parameters.size(); ++i)
+        parameters[i].layout.shape = body->parameters[i].shape();
+      for (std::size_t i = 0; i < sinks.size(); ++i)
+        sinks[i].place.layout.shape = body->results[i].shape();
       auto [block, work] = lower_body(builder, *body, parameters, sinks);
       add_work(builder, work, bodies_.empty() ? layout_.blocks - larger_blocks : larger_blocks);
       bodies_.push_back(std::move(block));
@@ -186,7 +204,8 @@ class RowBlocksStep final : public Step {
   }
 
   std::string describe() const {
-    return message("row blocks: ", layout_.rows, " rows in ", layout_.blocks, " blocks", threads_note(parts_));
+    return message("row blocks: ", layout_.rows, " rows in ", layout_.blocks, " blocks",
+                   threads_note(parts_));
   }
   const std::vector<Block>& bodies() const { return bodies_; }
 
@@ -223,7 +242,8 @@ class RowBlocksStep final : public Step {
     for (std::int64_t block = blocks.begin; block < blocks.end && frame.keep_going(); ++block) {
       const std::int64_t first = layout_.first_row(block);
       cursors_.move_to(frame, first);
-      run_all(bodies_[layout_.first_row(block + 1) - first - layout_.rows / layout_.blocks].steps, frame);
+      run_all(bodies_[layout_.first_row(block + 1) - first - layout_.rows / layout_.blocks].steps,
+              frame);
     }
   }
 
@@ -235,7 +255,9 @@ class RowBlocksStep final : public Step {
       const std::byte* so_far = frame.local_of(0, sum.share) + offset;
       if (parts_ == 1) std::memcpy(total, so_far, range.size() * sum.size);
       for (int other = 1; other < parts_; ++other, so_far = total) {
-        sum.add({.columns = range.size(), .out = total, .in = {{so_far}, {frame.local_of(other, sum.share) + offset}}});
+        sum.add({.columns = range.size(),
+                 .out = total,
+                 .in = {{so_far}, {frame.local_of(other, sum.share) + offset}}});
       }
     }
   }
@@ -248,26 +270,32 @@ class RowBlocksStep final : public Step {
   std::vector<Block> bodies_;
 };
 
-Places emit_row_blocks(Builder& builder, const graph::Node& node, const Places& inputs, const Sinks& sinks) {
+Places emit_row_blocks(Builder& builder, const graph::Node& node, const Places& inputs,
+                       const Sinks& sinks) {
   const graph::BlockLayout& layout = node.attributes.blocks;
   Places results;
   for (std::size_t i = 0; i < node.results.size(); ++i) {
-    results.push_back(layout.split.results[i] >= 0 ? writable(builder, node.results[i], sinks[i])
-                                                   : dense_destination(builder, node.results[i], sinks[i]));
+    results.push_back(layout.split.results[i] >= 0
+                          ? writable(builder, node.results[i], sinks[i])
+                          : dense_destination(builder, node.results[i], sinks[i]));
   }
   auto owned = std::make_unique<RowBlocksStep>(builder, node, inputs, results);
   const RowBlocksStep& step = *owned;
   builder.set_label(nullptr);
   builder.emit(std::move(owned), step.describe());
   std::int64_t rows = layout.rows / layout.blocks;
-  for (const Block& body : step.bodies()) builder.list_body(message("for ", rows++, " rows:"), body);
+  for (const Block& body : step.bodies())
+    builder.list_body(message("for ", rows++, " rows:"), body);
   return results;
 }
 
 }  // namespace
 
-Places emit_control(Builder& builder, const graph::Node& node, const Places& inputs, const Sinks& sinks) {
-  const auto emit = node.op == Op::Scan ? emit_scan : node.op == Op::Cond ? emit_cond : emit_row_blocks;
+Places emit_control(Builder& builder, const graph::Node& node, const Places& inputs,
+                    const Sinks& sinks) {
+  const auto emit = node.op == Op::Scan   ? emit_scan
+                    : node.op == Op::Cond ? emit_cond
+                                          : emit_row_blocks;
   return emit(builder, node, inputs, sinks);
 }
 

@@ -36,15 +36,18 @@ std::int64_t private_cache_bytes() {
 Plan build(const Program& program) {
   Builder builder(config::threads());
   const auto argument = [&](const Tensor& value) {
-    return builder.at_slot(builder.new_slot(), value.dtype(), graph::Layout::c_order(value.shape()));
+    return builder.at_slot(builder.new_slot(), value.dtype(),
+                           graph::Layout::c_order(value.shape()));
   };
   std::vector<Place> parameters;
   std::vector<Sink> sinks;
-  for (const Tensor& parameter : program.graph.parameters) parameters.push_back(argument(parameter));
+  for (const Tensor& parameter : program.graph.parameters)
+    parameters.push_back(argument(parameter));
   for (std::size_t i = 0; i < program.graph.results.size(); ++i) {
     const int updated = program.updates[i];
     sinks.push_back({argument(program.graph.results[i]),
-                     updated == compile::kNoParameter ? Sink::Mode::Write : Sink::Mode::Overwrite, updated});
+                     updated == compile::kNoParameter ? Sink::Mode::Write : Sink::Mode::Overwrite,
+                     updated});
   }
   lower(builder, program.graph, parameters, sinks);
   return builder.finish();
@@ -61,14 +64,17 @@ class CpuExecutable final : public runtime::Executable {
         locals_offset_(scratch_offset_ + whole_lines(plan_.scratch_bytes)),
         area_bytes_(locals_offset_ + whole_lines(plan_.local_bytes)) {}
 
-  void run(std::span<const std::byte* const> parameters, std::span<std::byte* const> results) const override {
+  void run(std::span<const std::byte* const> parameters,
+           std::span<std::byte* const> results) const override {
     const runtime::Workspace workspace(workspace_bytes());
     const runtime::FlushDenormals flush;
-    Run run{plan_.locations.data(), plan_.slot_count, workspace.data() + whole_lines(plan_.shared_bytes),
-            area_bytes_, scratch_offset_};
+    Run run{plan_.locations.data(), plan_.slot_count,
+            workspace.data() + whole_lines(plan_.shared_bytes), area_bytes_, scratch_offset_};
     const Frame frame(run, 0);
     // Steps never write through the slots of constants and parameters.
-    const auto writable = [](const void* address) { return static_cast<std::byte*>(const_cast<void*>(address)); };
+    const auto writable = [](const void* address) {
+      return static_cast<std::byte*>(const_cast<void*>(address));
+    };
     frame.slot(kSharedSlot).address = workspace.data();
     frame.slot(kLocalSlot).address = run.areas + locals_offset_;
     frame.slot(kConstantSlot).address = writable(plan_.constants.data());
@@ -90,10 +96,11 @@ class CpuExecutable final : public runtime::Executable {
   }
 
   std::string dump() const override {
-    std::string text = message("program: ", parameter_count_, " parameters from b0, ", result_count_, " results from b",
-                               parameter_count_, "\nworkspace: ", plan_.shared_bytes, " bytes shared, ", area_bytes_,
-                               " for each of ", plan_.threads, " threads\nwork: ", plan_.work.product_flops,
-                               " FLOPs in products, ", plan_.work.elements, " other elements\n");
+    std::string text = message(
+        "program: ", parameter_count_, " parameters from b0, ", result_count_, " results from b",
+        parameter_count_, "\nworkspace: ", plan_.shared_bytes, " bytes shared, ", area_bytes_,
+        " for each of ", plan_.threads, " threads\nwork: ", plan_.work.product_flops,
+        " FLOPs in products, ", plan_.work.elements, " other elements\n");
     for (const std::string& line : plan_.block.lines) text += line + "\n";
     return text;
   }
@@ -109,7 +116,8 @@ class Cpu final : public runtime::Device {
   std::vector<compile::Pass> passes() const override {
     const compile::Machine machine{config::threads(), private_cache_bytes()};
     return {{"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},
-            {"batch_loop_products", [](const Program& p) { return compile::batch_loop_products(p.graph); }},
+            {"batch_loop_products",
+             [](const Program& p) { return compile::batch_loop_products(p.graph); }},
             {"prune", [](const Program& p) { return compile::prune(p.graph); }},
             {"fuse_addends", [](const Program& p) { return compile::fuse_addends(p.graph); }}};
   }

@@ -39,7 +39,8 @@ bool InPlace::allows(const Tensor& writer, const Tensor& parameter) const {
   const auto reads = reads_.find(key(parameter));
   return reads == reads_.end() ||
          std::all_of(reads->second.begin(), reads->second.end(), [&](const Read& read) {
-           return read.position.first < at.first || (read.position <= at && read.element_by_element);
+           return read.position.first < at.first ||
+                  (read.position <= at && read.element_by_element);
          });
 }
 

@@ -46,12 +46,14 @@ class Lowering {
         sinks_(sinks),
         schedule_(compile::schedule(graph, /*updates_last=*/builder.depth() == 0)),
         uses_(graph::count_uses(graph::sorted_nodes(graph.results), graph.results)) {
-    for (std::size_t i = 0; i < parameters.size(); ++i) places_[key(graph.parameters[i])] = parameters[i];
+    for (std::size_t i = 0; i < parameters.size(); ++i)
+      places_[key(graph.parameters[i])] = parameters[i];
   }
 
   void run() {
     claim_results();
-    for (auto entry = schedule_.rbegin(); entry != schedule_.rend(); ++entry) hand_back(entry->front());
+    for (auto entry = schedule_.rbegin(); entry != schedule_.rend(); ++entry)
+      hand_back(entry->front());
     for (const Tensors& entry : schedule_) {
       builder_.set_label(entry.back()->label);
       if (graph::is_elementwise(entry[0]->op)) {
@@ -88,14 +90,16 @@ class Lowering {
     Tensors late_reads;
     for (std::size_t i = 0; i < sinks_.size(); ++i) {
       const Tensor& result = graph_.results[i];
-      if (sinks_[i].mode == Mode::Overwrite || result->op != Op::Parameter) late_reads.push_back(result);
+      if (sinks_[i].mode == Mode::Overwrite || result->op != Op::Parameter)
+        late_reads.push_back(result);
     }
     const InPlace in_place(schedule_, late_reads, /*atomic=*/builder_.depth() == 0);
     for (std::size_t i = 0; i < sinks_.size(); ++i) {
       const Tensor& result = graph_.results[i];
       const Sink& sink = sinks_[i];
       if (sink.mode == Mode::Overwrite) {
-        if (!in_place.allows(result, graph_.parameters[sink.parameter]) || !offer(result, sink)) late_.push_back(i);
+        if (!in_place.allows(result, graph_.parameters[sink.parameter]) || !offer(result, sink))
+          late_.push_back(i);
       } else if (result->op == Op::Parameter) {
         deliver(place_of(result), sink);
       } else if (!offer(result, sink)) {
@@ -105,7 +109,8 @@ class Lowering {
   }
 
   // The part of a Concat's or a Pad's place that an operand takes.
-  static Sink part_of_join(const Tensor& join, Sink whole, std::size_t operand, std::int64_t& start) {
+  static Sink part_of_join(const Tensor& join, Sink whole, std::size_t operand,
+                           std::int64_t& start) {
     const graph::Attributes& attributes = join->attributes;
     const Shape& shape = join->inputs[operand].shape();
     graph::Layout& layout = whole.place.layout;
@@ -131,7 +136,8 @@ class Lowering {
       }
     }
     if (sink == nullptr) return;
-    if (node->op == Op::Dot && node->inputs.size() == 3 && sink->accumulates() && offer(node->inputs[2], *sink)) {
+    if (node->op == Op::Dot && node->inputs.size() == 3 && sink->accumulates() &&
+        offer(node->inputs[2], *sink)) {
       handed_back_[key(node)];
     }
     if (node->op == Op::Reshape || node->op == Op::Transpose) {
@@ -139,7 +145,8 @@ class Lowering {
       const std::optional<graph::Layout> inner =
           node->op == Op::Reshape ? layout.reshaped(node->inputs[0].shape())
                                   : layout.transposed(graph::inverse_order(node->attributes.axes));
-      if (inner && offer(node->inputs[0], {sink->place.with(*inner), sink->mode})) handed_back_[key(node)];
+      if (inner && offer(node->inputs[0], {sink->place.with(*inner), sink->mode}))
+        handed_back_[key(node)];
     }
   }
 
@@ -174,8 +181,8 @@ class Lowering {
       const int value = chain.apply(graph::primitive(node->op).name, loop_for(*key(node)), inputs,
                                     node.dtype(), adds ? std::nullopt : place);
       if (adds) {
-        chain.apply("add", elementwise_loop(Op::Add, node.dtype()), {chain.input(sink->place), value},
-                    node.dtype(), sink->place);
+        chain.apply("add", elementwise_loop(Op::Add, node.dtype()),
+                    {chain.input(sink->place), value}, node.dtype(), sink->place);
       }
       values[key(node)] = value;
     }
@@ -189,7 +196,8 @@ class Lowering {
     if (is_delivered && sink->accumulates()) return;
     Place source = place_of(node->inputs[0]);
     if (!graph::view_layout(*key(node), source.layout)) source = in_c_order(builder_, source);
-    const Place& place = places_[key(node)] = source.with(graph::view_layout(*key(node), source.layout).value());
+    const Place& place = places_[key(node)] =
+        source.with(graph::view_layout(*key(node), source.layout).value());
     if (sink != nullptr && !is_delivered) deliver(place, *sink);
   }
 
@@ -223,9 +231,11 @@ class Lowering {
     if (sink != nullptr && sink->mode == Mode::Overwrite) builder_.begin_writes();
     // A product adds onto the memory of one that nothing else uses.
     const bool reuses_addend = sink == nullptr && node->op == Op::Dot && count == 3 &&
-                               node->inputs[2]->op == Op::Dot && uses_.at(key(node->inputs[2])) == 1;
+                               node->inputs[2]->op == Op::Dot &&
+                               uses_.at(key(node->inputs[2])) == 1;
     const Sink addend = reuses_addend ? Sink{inputs[2]} : Sink{};
-    settle(node, emitter_of(node->op)(builder_, *key(node), inputs, reuses_addend ? &addend : sink));
+    settle(node,
+           emitter_of(node->op)(builder_, *key(node), inputs, reuses_addend ? &addend : sink));
   }
 
   void emit_with_results(const Tensor& node, const std::vector<Place>& inputs) {
@@ -233,8 +243,11 @@ class Lowering {
     const Tensors& results = results_of_.at(key(node));
     for (const Tensor& result : results) {
       const int index = result->attributes.index;
-      const auto picks_the_same = [&](const Tensor& other) { return other->attributes.index == index; };
-      if (std::count_if(results.begin(), results.end(), picks_the_same) == 1) sinks[index] = sink_of(result);
+      const auto picks_the_same = [&](const Tensor& other) {
+        return other->attributes.index == index;
+      };
+      if (std::count_if(results.begin(), results.end(), picks_the_same) == 1)
+        sinks[index] = sink_of(result);
     }
     const std::vector<Place> places = emit_control(builder_, *key(node), inputs, sinks);
     for (const Tensor& result : results) settle(result, places[result->attributes.index]);

@@ -14,6 +14,7 @@ void lower(Builder& builder, const graph::Graph& graph, const std::vector<Place>
 // For a Scan, Cond or RowBlocks, with a sink or null for each result. Returns the results' places
 // as an Emitter does.
 std::vector<Place> emit_control(Builder& builder, const graph::Node& node,
-                                const std::vector<Place>& inputs, const std::vector<const Sink*>& sinks);
+                                const std::vector<Place>& inputs,
+                                const std::vector<const Sink*>& sinks);
 
 }  // namespace steppe::cpu

@@ -43,7 +43,8 @@ struct Run {
 
 class Frame {
  public:
-  Frame(Run& run, int thread) : run_(run), thread_(thread), slots_(reinterpret_cast<Slot*>(area(0))) {}
+  Frame(Run& run, int thread)
+      : run_(run), thread_(thread), slots_(reinterpret_cast<Slot*>(area(0))) {}
 
   // Gives the thread that runs a part of row blocks the same slots, but its own local buffers.
   void fork(int part) const;

@@ -36,7 +36,8 @@ struct Workspace::Mapping {
     if (region != nullptr) munmap(region, region_bytes);
     bytes = 0;
     region_bytes = wanted + kHugePage;
-    region = mmap(nullptr, region_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    region =
+        mmap(nullptr, region_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (region == MAP_FAILED) {
       region = nullptr;
       return false;

@@ -68,7 +68,8 @@ class Survey {
     if (repeats * cycles > heaviest_) {
       heaviest_ = repeats * cycles;
       const bool sums_rows = member.split.results[0] == graph::kPartial;
-      product_rows_per_row = static_cast<double>(axes.batch * (sums_rows ? axes.k : axes.m)) / rows_;
+      product_rows_per_row =
+          static_cast<double>(axes.batch * (sums_rows ? axes.k : axes.m)) / rows_;
     }
   }
 
@@ -112,7 +113,8 @@ std::int64_t choose_blocks(const Survey& survey, std::int64_t rows, const Machin
   const auto cache = static_cast<double>(machine.cache_bytes);
   double block_rows = std::max(1.0, cache / 4 / std::max(survey.bytes_per_row, 1.0));
   if (survey.product_rows_per_row > 0) {
-    const double wanted = survey.largest_shared <= cache ? kRowsForCachedWeights : kRowsForLargeWeights;
+    const double wanted =
+        survey.largest_shared <= cache ? kRowsForCachedWeights : kRowsForLargeWeights;
     block_rows = std::max(block_rows, wanted / survey.product_rows_per_row);
   }
   const double each = std::ceil(static_cast<double>(rows) / machine.threads / block_rows);
@@ -122,7 +124,8 @@ std::int64_t choose_blocks(const Survey& survey, std::int64_t rows, const Machin
 }  // namespace
 
 double cycles_of(const Tensor& node) {
-  if (node->op == Op::Dot) return static_cast<double>(graph::DotAxes(*key(node)).flops()) / kFlopsPerCycle;
+  if (node->op == Op::Dot)
+    return static_cast<double>(graph::DotAxes(*key(node)).flops()) / kFlopsPerCycle;
   if (node->op == Op::Scan) {
     double step = 0;
     for (const Tensor& inner : graph::sorted_nodes(node->attributes.bodies[0]->results)) {
@@ -132,7 +135,9 @@ double cycles_of(const Tensor& node) {
   }
   if (node->inputs.empty() || graph::is_view(node->op) || node->op >= Op::Cond) return 0;
   const bool reads_more = node->op == Op::Reduce || node->op == Op::ArgMax;
-  const Tensor& largest = node->op == Op::Scatter ? node->inputs[2] : reads_more ? node->inputs[0] : node;
+  const Tensor& largest = node->op == Op::Scatter ? node->inputs[2]
+                          : reads_more            ? node->inputs[0]
+                                                  : node;
   return static_cast<double>(largest.size()) / kElementsPerCycle;
 }
 
@@ -153,17 +158,17 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
   double fused = kCyclesToSynchronise + rounds * survey.work / static_cast<double>(region.blocks) +
                  (rounds - 1) * survey.kernels * kCyclesToStartKernel;
   // Products read their weights while they compute, so only part of that time is lost.
-  fused += rounds * survey.shared_per_block / (cached ? kCacheBytesPerCycle : kMemoryBytesPerCycle) /
-           (rounds > 1 ? 4 : 1);
+  fused += rounds * survey.shared_per_block /
+           (cached ? kCacheBytesPerCycle : kMemoryBytesPerCycle) / (rounds > 1 ? 4 : 1);
   for (const Cut& cut : region.exports) {
     const Tensor& node = cut.node;
     const double bytes = bytes_of(node->results.empty() ? node->spec : node->results[cut.result]);
     // Each thread clears its share of a sum, and the shares are then added up.
     fused += cut.place >= 0 ? survey.transfer(bytes) : 2 * bytes / kMemoryBytesPerCycle;
   }
-  const bool is_trivial = region.blocks == 1 || (region.members.size() == 1 &&
-                                                 region.members[0]->op != Op::Scan &&
-                                                 region.exports[0].place >= 0);
+  const bool is_trivial =
+      region.blocks == 1 || (region.members.size() == 1 && region.members[0]->op != Op::Scan &&
+                             region.exports[0].place >= 0);
   region.cycles_saved = is_trivial ? 0 : survey.unfused - fused;
 }
 

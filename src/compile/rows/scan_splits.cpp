@@ -1,4 +1,5 @@
-// A Scan can be divided if its whole body can, with each carry cut the same before and after a step.
+// A Scan can be divided if its whole body can, with each carry cut the same before and after a
+// step.
 #include <algorithm>
 
 #include "compile/rows/division.h"

@@ -33,7 +33,8 @@ class Block {
     const Member* member = division_.member(node);
     Tensors inputs;
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
-      inputs.push_back(get(node->inputs[i], member != nullptr ? member->split.operands[i] : kWhole));
+      inputs.push_back(
+          get(node->inputs[i], member != nullptr ? member->split.operands[i] : kWhole));
     }
     built_.bind(node, resized(node, std::move(inputs), member));
   }
@@ -110,7 +111,8 @@ class Wrapping {
         graph_(division.graph().graph),
         outside_(graph_.parameters, graph_.parameters) {
     for (const Tensor& node : graph::sorted_nodes(graph_.results)) {
-      if (node->op == Op::Result) result_nodes_[{node->inputs[0]->id, node->attributes.index}].push_back(node);
+      if (node->op == Op::Result)
+        result_nodes_[{node->inputs[0]->id, node->attributes.index}].push_back(node);
     }
     // A region needs only earlier ones, so each is ready when its turn comes.
     for (const Region& region : regions) wrap(region);
@@ -136,7 +138,8 @@ class Wrapping {
         // Every block has the same value, so the first one's is the only share.
         const Tensor row = prim::slice_axis(block.get(row_numbers_, 0), 0, 0, 1);
         const Tensor is_first = prim::reshape(prim::equal(row, prim::full_like(row, 0)), {});
-        value = prim::select(prim::broadcast(is_first, value.shape()), value, prim::full_like(value, 0));
+        value = prim::select(prim::broadcast(is_first, value.shape()), value,
+                             prim::full_like(value, 0));
       }
       body.results.push_back(value);
     }
@@ -152,14 +155,16 @@ class Wrapping {
     if (division_.rows() % region.blocks != 0) {
       attributes.bodies.push_back(graph::share(body_of(region, rows + 1, imports, split.operands)));
     }
-    for (const Cut& cut : region.exports) split.results.push_back(cut.place >= 0 ? cut.place : kPartial);
+    for (const Cut& cut : region.exports)
+      split.results.push_back(cut.place >= 0 ? cut.place : kPartial);
 
     const Tensors results =
         graph::record_results(Op::RowBlocks, outside_.rebuild_all(imports), std::move(attributes));
     for (std::size_t i = 0; i < results.size(); ++i) {
       const Cut& cut = region.exports[i];
       if (!graph::has_several_results(cut.node->op)) outside_.bind(cut.node, results[i]);
-      for (const Tensor& node : result_nodes_[{cut.node->id, cut.result}]) outside_.bind(node, results[i]);
+      for (const Tensor& node : result_nodes_[{cut.node->id, cut.result}])
+        outside_.bind(node, results[i]);
     }
   }
 

@@ -34,7 +34,8 @@ class ChainStep final : public Step {
         row_tiles_(rounded_up(rows_, tile_rows_)),
         tiles_(element_count(outer_) * row_tiles_ * column_tiles_) {
     const double work = static_cast<double>(element_count(shape) * (instructions.size() + 1));
-    parts_ = static_cast<int>(std::min<std::int64_t>(builder.parts_for(work / kElementsPerCycle), tiles_));
+    parts_ = static_cast<int>(
+        std::min<std::int64_t>(builder.parts_for(work / kElementsPerCycle), tiles_));
     for (int i = 0; i < values.size(); ++i) {
       if (!values[i].place) continue;
       Shape strides = values[i].place->layout.strides;
@@ -122,7 +123,8 @@ class ChainStep final : public Step {
 
   void run_tiles(const Frame& frame, std::byte* scratch, runtime::Range tiles) const {
     auto** const addresses = reinterpret_cast<std::byte**>(scratch);
-    for (const Temporary& temporary : temporaries_) addresses[temporary.value] = scratch + temporary.offset;
+    for (const Temporary& temporary : temporaries_)
+      addresses[temporary.value] = scratch + temporary.offset;
 
     // The first element of the tile, as an index into the shape.
     const int row_axis = static_cast<int>(outer_.size());
@@ -140,10 +142,12 @@ class ChainStep final : public Step {
     for (std::int64_t left = tiles.size(); left > 0; --left) {
       for (const Stream& stream : streams_) {
         std::byte* address = frame[stream.start];
-        for (int axis = 0; axis < row_axis + 2; ++axis) address += index[axis] * stream.byte_strides[axis];
+        for (int axis = 0; axis < row_axis + 2; ++axis)
+          address += index[axis] * stream.byte_strides[axis];
         addresses[stream.value] = address;
       }
-      run_tile(addresses, std::min(tile_rows_, rows_ - row), std::min(tile_columns_, columns_ - column));
+      run_tile(addresses, std::min(tile_rows_, rows_ - row),
+               std::min(tile_columns_, columns_ - column));
       if ((column += tile_columns_) < columns_) continue;
       column = 0;
       if ((row += tile_rows_) < rows_) continue;
@@ -242,10 +246,12 @@ void Chain::gather_strided_inputs() {
   for (Instruction& instruction : std::exchange(instructions_, {})) {
     for (int& input : instruction.inputs) {
       const std::optional<Place>& place = values_[input].place;
-      if (!place || place->layout.strides.back() == 0 || place->layout.strides.back() == 1) continue;
+      if (!place || place->layout.strides.back() == 0 || place->layout.strides.back() == 1)
+        continue;
       const DType dtype = place->dtype;
       if (!gathered.contains(input)) {
-        gathered[input] = apply("copy", graph::plain_cast(dtype, dtype), {input}, dtype, std::nullopt);
+        gathered[input] =
+            apply("copy", graph::plain_cast(dtype, dtype), {input}, dtype, std::nullopt);
       }
       input = gathered[input];
     }
@@ -270,7 +276,8 @@ void Chain::emit(Builder& builder) {
   if (element_count(shape_) == 0) return;
   merge_axes();
   gather_strided_inputs();
-  builder.work().elements += element_count(shape_) * static_cast<std::int64_t>(instructions_.size());
+  builder.work().elements +=
+      element_count(shape_) * static_cast<std::int64_t>(instructions_.size());
   auto step = std::make_unique<ChainStep>(builder, shape_, values_, instructions_);
   const std::string text = describe() + threads_note(step->parts());
   builder.emit(std::move(step), text);

@@ -28,7 +28,8 @@ constexpr std::int64_t kDepthToCollect = 96;
 std::int64_t rows_of(const Place& matrix) { return matrix.shape().end()[-2]; }
 std::int64_t columns_of(const Place& matrix) { return matrix.shape().back(); }
 Strides strides_of(const Place& matrix) {
-  return {matrix.layout.strides.end()[-2], columns_of(matrix) == 1 ? 1 : matrix.layout.strides.back()};
+  return {matrix.layout.strides.end()[-2],
+          columns_of(matrix) == 1 ? 1 : matrix.layout.strides.back()};
 }
 
 Place transposed(Place matrix) {
@@ -37,9 +38,10 @@ Place transposed(Place matrix) {
   return matrix;
 }
 
-std::optional<Place> as_matrix(const Place& place, int batch_axes, std::int64_t rows, std::int64_t columns) {
-  const auto layout =
-      place.layout.reshaped(graph::joined(graph::part_of(place.shape(), 0, batch_axes), Shape{rows, columns}));
+std::optional<Place> as_matrix(const Place& place, int batch_axes, std::int64_t rows,
+                               std::int64_t columns) {
+  const auto layout = place.layout.reshaped(
+      graph::joined(graph::part_of(place.shape(), 0, batch_axes), Shape{rows, columns}));
   return layout ? std::optional(place.with(*layout)) : std::nullopt;
 }
 
@@ -72,30 +74,34 @@ Place packed_copy(Builder& builder, const Place& matrix, const std::vector<Panel
                   int loop_depth, const Collecting& collecting) {
   const Strides strides = strides_of(matrix);
   const std::int64_t rows = rows_of(matrix);
-  graph::Encoding identity{matrix.buffer, static_cast<std::int64_t>(matrix.value), matrix.layout.offset,
-                           rows, strides.row, strides.column, collecting.steps};
+  graph::Encoding identity{matrix.buffer,        static_cast<std::int64_t>(matrix.value),
+                           matrix.layout.offset, rows,
+                           strides.row,          strides.column,
+                           collecting.steps};
   for (const Panel& panel : panels) identity.insert(identity.end(), {panel.columns, panel.width});
   Place& copy = builder.scope(loop_depth).copies[identity];
   if (copy.buffer >= 0) return copy;
 
   const std::int64_t depth = rows * collecting.steps;
   const std::int64_t size = size_of(matrix.dtype);
-  copy = builder.allocate_at(loop_depth - 1,
-                             {matrix.dtype, {depth, panels.back().first_column + panels.back().width}});
+  copy = builder.allocate_at(
+      loop_depth - 1, {matrix.dtype, {depth, panels.back().first_column + panels.back().width}});
   const int at = collecting.steps > 1 ? loop_depth : loop_depth - 1;
   const int parts = std::min(builder.parts_at(at, static_cast<double>(matrix.spec().bytes()) / 16),
                              static_cast<int>(panels.size()));
   const auto pack = float_kernels(matrix.dtype)->pack;
-  auto step = make_step([=, from = builder.use(matrix), to = builder.use(copy)](const Frame& frame) {
+  auto step = make_step([=, from = builder.use(matrix),
+                         to = builder.use(copy)](const Frame& frame) {
     const std::int64_t first_row =
         collecting.steps > 1 ? frame.slot(collecting.counter).count % collecting.steps * rows : 0;
     runtime::parallel(parts, [&](int part) {
       const Range share = runtime::share_of(static_cast<std::int64_t>(panels.size()), part, parts);
       for (std::int64_t i = share.begin; i < share.end; ++i) {
         const Panel& panel = panels[i];
-        pack({frame[from] + panel.first_column * strides.column * size, rows, panel.columns, strides.row,
-              strides.column},
-             frame[to] + (panel.first_column * depth + first_row * panel.width) * size, panel.width);
+        pack({frame[from] + panel.first_column * strides.column * size, rows, panel.columns,
+              strides.row, strides.column},
+             frame[to] + (panel.first_column * depth + first_row * panel.width) * size,
+             panel.width);
       }
     });
   });
@@ -107,11 +113,19 @@ Place packed_copy(Builder& builder, const Place& matrix, const std::vector<Panel
 
 class ProductStep final : public Step {
  public:
-  ProductStep(Builder& builder, Place a, Place b, const std::optional<Place>& addend, const Place& out,
-              bool accumulates)
-      : batch_(graph::part_of(out.shape(), 0, out.shape().size() - 2)), count_(element_count(batch_)) {
-    product_ = {float_kernels(out.dtype), size_of(out.dtype), rows_of(a), columns_of(a), {},
-                strides_of(a), strides_of(b), addend ? strides_of(*addend) : Strides{}, strides_of(out)};
+  ProductStep(Builder& builder, Place a, Place b, const std::optional<Place>& addend,
+              const Place& out, bool accumulates)
+      : batch_(graph::part_of(out.shape(), 0, out.shape().size() - 2)),
+        count_(element_count(batch_)) {
+    product_ = {float_kernels(out.dtype),
+                size_of(out.dtype),
+                rows_of(a),
+                columns_of(a),
+                {},
+                strides_of(a),
+                strides_of(b),
+                addend ? strides_of(*addend) : Strides{},
+                strides_of(out)};
     if (accumulates && count_ == 1) plan_collecting(builder);
     divide(builder, columns_of(b));
     if (collecting_.steps > 1) {
@@ -128,7 +142,8 @@ class ProductStep final : public Step {
   }
 
   std::string note() const {
-    return (collecting_.steps > 1 ? message(" every ", collecting_.steps, " steps") : "") + threads_note(parts_);
+    return (collecting_.steps > 1 ? message(" every ", collecting_.steps, " steps") : "") +
+           threads_note(parts_);
   }
 
   void run(const Frame& frame) const override {
@@ -164,23 +179,28 @@ class ProductStep final : public Step {
   void plan_collecting(Builder& builder) {
     const Builder::Scope& loop = builder.scope(builder.depth());
     if (loop.kind != ScopeKind::Scan) return;
-    const std::int64_t steps = std::clamp<std::int64_t>(kDepthToCollect / product_.depth, 1, loop.length);
+    const std::int64_t steps =
+        std::clamp<std::int64_t>(kDepthToCollect / product_.depth, 1, loop.length);
     collecting_ = {loop.counter, steps, loop.length};
   }
 
   // Threads share the larger operand out between them, and each reads all of the smaller one.
   void divide(const Builder& builder, std::int64_t columns) {
     const std::int64_t vectors = (columns + product_.kernels->lanes - 1) / product_.kernels->lanes;
-    const double flops = 2.0 * static_cast<double>(count_ * product_.rows * product_.depth * collecting_.steps) *
-                         static_cast<double>(vectors * product_.kernels->lanes);
+    const double flops =
+        2.0 * static_cast<double>(count_ * product_.rows * product_.depth * collecting_.steps) *
+        static_cast<double>(vectors * product_.kernels->lanes);
     parts_ = builder.parts_for(flops / kFlopsPerCycle);
-    const auto shares_evenly = [&](std::int64_t count) { return count % parts_ == 0 || count >= 8 * parts_; };
+    const auto shares_evenly = [&](std::int64_t count) {
+      return count % parts_ == 0 || count >= 8 * parts_;
+    };
     if (shares_evenly(count_)) {
       shared_axis_ = Axis::Batch;
     } else if (product_.rows < parts_ * 4 || (columns > product_.rows && shares_evenly(vectors))) {
       shared_axis_ = Axis::Panels;
     }
-    product_.panels = cut_panels(*product_.kernels, columns, shared_axis_ == Axis::Panels ? parts_ : 1);
+    product_.panels =
+        cut_panels(*product_.kernels, columns, shared_axis_ == Axis::Panels ? parts_ : 1);
   }
 
   void collect(Builder& builder, Place& a, Place& b) {
@@ -222,17 +242,20 @@ Place emit_plain_dot(Builder& builder, const graph::Node& node, const std::vecto
   Place out = dense_destination(builder, node.spec, sink);
   std::vector<Operand> from;
   for (const Place& input : dense) from.push_back(builder.use(input));
-  builder.emit(make_step([axes = DotAxes(node), dtype = out.dtype, from, to = builder.use(out)](const Frame& frame) {
+  builder.emit(make_step([axes = DotAxes(node), dtype = out.dtype, from,
+                          to = builder.use(out)](const Frame& frame) {
                  graph::plain_dot(dtype, axes, frame[from[0]], frame[from[1]],
                                   from.size() == 3 ? frame[from[2]] : nullptr, frame[to]);
                }),
-               message("plain product ", to_string(dense[0]), " x ", to_string(dense[1]), " -> ", to_string(out)));
+               message("plain product ", to_string(dense[0]), " x ", to_string(dense[1]), " -> ",
+                       to_string(out)));
   return out;
 }
 
 }  // namespace
 
-Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs, const Sink* sink) {
+Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
+               const Sink* sink) {
   const DotAxes axes(node);
   builder.work().product_flops += axes.flops();
   if (float_kernels(node.spec.dtype) == nullptr) return emit_plain_dot(builder, node, inputs, sink);
@@ -241,10 +264,15 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
 
   // Vectors run along the result's adjacent elements. Where those are down its columns, the
   // transposed product is computed instead, as it is for one column that `a` lies along.
-  const auto result_matrix = [&](const Place& place) { return as_matrix(place, axes.batch_axes, axes.m, axes.n); };
-  const auto has_adjacent_columns = [](const Place& matrix) { return strides_of(matrix).column == 1; };
+  const auto result_matrix = [&](const Place& place) {
+    return as_matrix(place, axes.batch_axes, axes.m, axes.n);
+  };
+  const auto has_adjacent_columns = [](const Place& matrix) {
+    return strides_of(matrix).column == 1;
+  };
   std::optional<Place> out = sink != nullptr ? result_matrix(sink->place) : std::nullopt;
-  const bool delivers = out && (has_adjacent_columns(*out) || has_adjacent_columns(transposed(*out)));
+  const bool delivers =
+      out && (has_adjacent_columns(*out) || has_adjacent_columns(transposed(*out)));
   Place result = delivers ? sink->place : builder.allocate(node.spec);
   out = result_matrix(result).value();
   const bool swaps = !has_adjacent_columns(*out) ||
@@ -259,8 +287,9 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
       addend = out;
     }
   }
-  const std::string text = message("product ", to_string(a), " x ", to_string(b),
-                                   addend ? message(" + b", addend->buffer) : "", " -> ", to_string(*out));
+  const std::string text =
+      message("product ", to_string(a), " x ", to_string(b),
+              addend ? message(" + b", addend->buffer) : "", " -> ", to_string(*out));
   if (swaps) {
     a = transposed(std::exchange(b, transposed(a)));
     out = transposed(*out);

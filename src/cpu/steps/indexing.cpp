@@ -50,13 +50,15 @@ template <class T>
 void add_elements(const IndexedRows& rows, const std::byte* indices, const std::byte* updates,
                   std::int64_t stride, std::byte* table) {
   for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
-    reinterpret_cast<T*>(table)[rows.row(indices, i)] += reinterpret_cast<const T*>(updates)[i * stride];
+    reinterpret_cast<T*>(table)[rows.row(indices, i)] +=
+        reinterpret_cast<const T*>(updates)[i * stride];
   }
 }
 
 }  // namespace
 
-Place emit_gather(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs, const Sink* sink) {
+Place emit_gather(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
+                  const Sink* sink) {
   const IndexedRows rows(node);
   const Place table = as_rows(builder, inputs[0], rows.batch * rows.length, rows.width);
   const Place indices = in_c_order(builder, inputs[1]);
@@ -65,7 +67,8 @@ Place emit_gather(Builder& builder, const graph::Node& node, const std::vector<P
   const std::int64_t stride = table.layout.strides[0] * size_of(out.dtype);
   const int parts = parts_to_move(builder, rows, bytes);
   builder.work().elements += element_count(out.shape());
-  builder.emit(make_step([=, from = builder.use(table), at = builder.use(indices), to = builder.use(out)](const Frame& frame) {
+  builder.emit(make_step([=, from = builder.use(table), at = builder.use(indices),
+                          to = builder.use(out)](const Frame& frame) {
                  runtime::parallel(parts, [&](int part) {
                    const Range share = runtime::share_of(rows.batch * rows.count, part, parts);
                    const std::byte* const source = frame[from];
@@ -76,17 +79,20 @@ Place emit_gather(Builder& builder, const graph::Node& node, const std::vector<P
                    }
                  });
                }),
-               message("gather ", to_string(table), " at ", to_string(indices), " -> ", to_string(out), threads_note(parts)));
+               message("gather ", to_string(table), " at ", to_string(indices), " -> ",
+                       to_string(out), threads_note(parts)));
   return out;
 }
 
-Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs, const Sink* sink) {
+Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
+                   const Sink* sink) {
   const IndexedRows rows(node);
   const Op fold = node.attributes.fold;
   const DType dtype = node.spec.dtype;
   const Place indices = in_c_order(builder, inputs[1]);
   const Place updates = as_rows(builder, inputs[2], rows.batch * rows.count, rows.width);
-  const bool accumulates = fold == Op::Add && sink != nullptr && sink->accumulates() && sink->place.layout.is_c_order();
+  const bool accumulates =
+      fold == Op::Add && sink != nullptr && sink->accumulates() && sink->place.layout.is_c_order();
   Place out = accumulates ? sink->place : dense_destination(builder, node.spec, sink);
   if (!accumulates) {
     if (!inputs[0].is_at(out)) emit_copy(builder, inputs[0], out);
@@ -99,30 +105,37 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
   // Threads take columns, so that rows with the same index are still folded in order.
   const std::int64_t line = 64 / size;
   const int parts = rows.width < 8 * line ? 1 : parts_to_move(builder, rows, rows.width * size);
-  const graph::TileLoop loop = fold == Op::Identity ? cast_loop(dtype, dtype) : elementwise_loop(fold, dtype);
+  const graph::TileLoop loop =
+      fold == Op::Identity ? cast_loop(dtype, dtype) : elementwise_loop(fold, dtype);
   const bool adds_elements = fold == Op::Add && rows.width == 1 && float_kernels(dtype) != nullptr;
   builder.work().elements += element_count(updates.shape());
-  builder.emit(make_step([=, from = builder.use(updates), at = builder.use(indices), to = builder.use(out)](const Frame& frame) {
-                 if (adds_elements) {
-                   const auto add = dtype == DType::Float32 ? add_elements<float> : add_elements<double>;
-                   return add(rows, frame[at], frame[from], stride, frame[to]);
-                 }
-                 runtime::parallel(parts, [&](int part) {
-                   const Range columns = runtime::share_of(rows.width, part, parts, line);
-                   for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
-                     std::byte* const target = frame[to] + (rows.row(frame[at], i) * rows.width + columns.begin) * size;
-                     const std::byte* const update = frame[from] + (i * stride + columns.begin) * size;
-                     loop({.columns = columns.size(), .out = target, .in = {{update}, {target}}});
-                   }
-                 });
-               }),
-               message("scatter ", to_string(updates), " at ", to_string(indices), " -> ", to_string(out), threads_note(parts)));
+  builder.emit(
+      make_step([=, from = builder.use(updates), at = builder.use(indices),
+                 to = builder.use(out)](const Frame& frame) {
+        if (adds_elements) {
+          const auto add = dtype == DType::Float32 ? add_elements<float> : add_elements<double>;
+          return add(rows, frame[at], frame[from], stride, frame[to]);
+        }
+        runtime::parallel(parts, [&](int part) {
+          const Range columns = runtime::share_of(rows.width, part, parts, line);
+          for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
+            std::byte* const target =
+                frame[to] + (rows.row(frame[at], i) * rows.width + columns.begin) * size;
+            const std::byte* const update = frame[from] + (i * stride + columns.begin) * size;
+            loop({.columns = columns.size(), .out = target, .in = {{update}, {target}}});
+          }
+        });
+      }),
+      message("scatter ", to_string(updates), " at ", to_string(indices), " -> ", to_string(out),
+              threads_note(parts)));
   return out;
 }
 
-Place emit_iota(Builder& builder, const graph::Node& node, const std::vector<Place>&, const Sink* sink) {
+Place emit_iota(Builder& builder, const graph::Node& node, const std::vector<Place>&,
+                const Sink* sink) {
   Place out = dense_destination(builder, node.spec, sink);
-  builder.emit(make_step([dtype = out.dtype, count = out.shape()[0], to = builder.use(out)](const Frame& frame) {
+  builder.emit(make_step([dtype = out.dtype, count = out.shape()[0],
+                          to = builder.use(out)](const Frame& frame) {
                  graph::visit_dtype(dtype, [&]<class T>(T) {
                    T* const values = reinterpret_cast<T*>(frame[to]);
                    for (std::int64_t i = 0; i < count; ++i) values[i] = graph::convert<T>(i);

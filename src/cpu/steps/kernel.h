@@ -9,8 +9,8 @@ namespace steppe::cpu {
 
 // Each emits the steps for one node and returns the place of its result. That is the sink's place
 // if it could deliver there directly, and otherwise the caller does. `sink` may be null.
-using Emitter = Place (*)(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
-                          const Sink* sink);
+using Emitter = Place (*)(Builder& builder, const graph::Node& node,
+                          const std::vector<Place>& inputs, const Sink* sink);
 
 // `inputs` may leave out the node's addend, when that has been accumulated into the sink already.
 Place emit_dot(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);

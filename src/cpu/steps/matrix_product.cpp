@@ -6,7 +6,8 @@
 namespace steppe::cpu {
 namespace {
 
-// A block of b stays in L2 while all rows pass, and one of its panels in L1 while a block of a does.
+// A block of b stays in L2 while all rows pass, and one of its panels in L1 while a block of a
+// does.
 constexpr std::int64_t kDepthBlock = 256;
 constexpr std::int64_t kRowBlock = 96;
 constexpr std::int64_t kColumnBlockBytes = 1536;
@@ -82,7 +83,8 @@ void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::
             p.b = source;
             p.b_stride = b.row;
           } else {
-            std::byte* const copy = scratch + (one_row_block ? 0 : (i - first_panel) * widest * p.depth * size);
+            std::byte* const copy =
+                scratch + (one_row_block ? 0 : (i - first_panel) * widest * p.depth * size);
             if (row == some_rows.begin) {
               kernels->pack({source, p.depth, panel.columns, b.row, b.column}, copy, panel.width);
             }
@@ -91,8 +93,9 @@ void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::
           p.out = at.out + (row * out.row + panel.first_column) * size;
           p.addend = p.out;
           if (k == 0) {
-            p.addend = at.addend != nullptr ? at.addend + (row * addend.row + panel.first_column) * size
-                                            : nullptr;
+            p.addend = at.addend != nullptr
+                           ? at.addend + (row * addend.row + panel.first_column) * size
+                           : nullptr;
           }
           kernels->multiply_panel(p);
         }

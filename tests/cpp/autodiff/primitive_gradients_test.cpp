@@ -32,10 +32,14 @@ void add_elementwise(std::vector<Case>& cases) {
     if (op == Op::Not) continue;
     const bool needs_positive = op == Op::Log || op == Op::Log1p || op == Op::Sqrt || op == Op::Pow;
     const bool divides = op == Op::Div || op == Op::Mod || op == Op::FloorDiv;
-    cases.push_back({std::string(graph::primitive(op).name), std::vector<Shape>(op < Op::Add ? 1 : 2, {7}),
-                     [op](const Tensors& x) { return prim::apply(op, x); }, needs_positive || divides ? 0.3 : -2});
+    cases.push_back({std::string(graph::primitive(op).name),
+                     std::vector<Shape>(op < Op::Add ? 1 : 2, {7}),
+                     [op](const Tensors& x) { return prim::apply(op, x); },
+                     needs_positive || divides ? 0.3 : -2});
   }
-  cases.push_back({"where", {{7}, {7}}, [](const Tensors& x) { return where(less(x[0], 0), x[0] * x[1], x[1]); }});
+  cases.push_back({"where", {{7}, {7}}, [](const Tensors& x) {
+                     return where(less(x[0], 0), x[0] * x[1], x[1]);
+                   }});
   // Differences are too fine for a narrower dtype, so this casts to the same one.
   cases.push_back({"cast", {{7}}, [](const Tensors& x) {
                      return graph::record(Op::Cast, {x[0]}, {.dtype = DType::Float64});
@@ -43,16 +47,30 @@ void add_elementwise(std::vector<Case>& cases) {
 }
 
 void add_layout(std::vector<Case>& cases) {
-  cases.push_back({"broadcast", {{3, 1}}, [](const Tensors& x) { return prim::broadcast(x[0], {2, 3, 4}); }});
-  cases.push_back({"reshape", {{3, 4}}, [](const Tensors& x) { return prim::reshape(x[0], {2, 6}); }});
-  cases.push_back({"transpose", {{2, 3, 4}}, [](const Tensors& x) { return prim::transpose(x[0], {2, 0, 1}); }});
-  cases.push_back({"slice", {{5, 6}}, [](const Tensors& x) { return prim::slice(x[0], {1, 5}, {2, -2}, {2, 3}); }});
+  cases.push_back({"broadcast", {{3, 1}}, [](const Tensors& x) {
+                     return prim::broadcast(x[0], {2, 3, 4});
+                   }});
+  cases.push_back({"reshape", {{3, 4}}, [](const Tensors& x) {
+                     return prim::reshape(x[0], {2, 6});
+                   }});
+  cases.push_back({"transpose", {{2, 3, 4}}, [](const Tensors& x) {
+                     return prim::transpose(x[0], {2, 0, 1});
+                   }});
+  cases.push_back({"slice", {{5, 6}}, [](const Tensors& x) {
+                     return prim::slice(x[0], {1, 5}, {2, -2}, {2, 3});
+                   }});
   cases.push_back({"overlapping_slices", {{2, 9}}, [](const Tensors& x) {
-                     const auto part = [&](std::int64_t start) { return prim::slice_axis(x[0], 1, start, 2); };
+                     const auto part = [&](std::int64_t start) {
+                       return prim::slice_axis(x[0], 1, start, 2);
+                     };
                      return part(6) * part(0) + part(1) * part(4);
                    }});
-  cases.push_back({"pad", {{2, 3}}, [](const Tensors& x) { return prim::pad(x[0], {1, 5}, {2, -2}, {5, 6}); }});
-  cases.push_back({"concat", {{2, 3}, {2, 1}}, [](const Tensors& x) { return prim::concat({x[0], x[1], x[0]}, 1); }});
+  cases.push_back({"pad", {{2, 3}}, [](const Tensors& x) {
+                     return prim::pad(x[0], {1, 5}, {2, -2}, {5, 6});
+                   }});
+  cases.push_back({"concat", {{2, 3}, {2, 1}}, [](const Tensors& x) {
+                     return prim::concat({x[0], x[1], x[0]}, 1);
+                   }});
 }
 
 void add_sums_and_indexing(std::vector<Case>& cases) {
@@ -62,21 +80,30 @@ void add_sums_and_indexing(std::vector<Case>& cases) {
                        return prim::scatter(fold, x[0], indices({2, 5}), x[1], {.batch = 1});
                      }});
     if (fold == Op::Identity) continue;
-    cases.push_back({"reduce_" + name, {{2, 3, 2}}, [fold](const Tensors& x) { return prim::reduce(fold, x[0], {0, 2}); }});
+    cases.push_back({"reduce_" + name, {{2, 3, 2}}, [fold](const Tensors& x) {
+                       return prim::reduce(fold, x[0], {0, 2});
+                     }});
   }
   cases.push_back({"product_at_zero", {{4}}, [](const Tensors& x) {
-                     return prim::reduce(Op::Mul, prim::concat({x[0], prim::full({DType::Float64, {1}}, 0)}, 0), {0});
+                     return prim::reduce(
+                         Op::Mul, prim::concat({x[0], prim::full({DType::Float64, {1}}, 0)}, 0),
+                         {0});
                    }});
   cases.push_back({"cumsum", {{3, 4}}, [](const Tensors& x) { return prim::cumsum(x[0], 1); }});
-  cases.push_back({"dot", {{2, 3, 2, 2, 3}, {2, 2, 3, 2}}, [](const Tensors& x) { return prim::dot(x[0], x[1], 1, 2); }});
-  cases.push_back({"gather", {{2, 4, 2}}, [](const Tensors& x) { return prim::gather(x[0], indices({2, 5}), {.batch = 1}); }});
+  cases.push_back({"dot", {{2, 3, 2, 2, 3}, {2, 2, 3, 2}}, [](const Tensors& x) {
+                     return prim::dot(x[0], x[1], 1, 2);
+                   }});
+  cases.push_back({"gather", {{2, 4, 2}}, [](const Tensors& x) {
+                     return prim::gather(x[0], indices({2, 5}), {.batch = 1});
+                   }});
 }
 
 Tensor recurrence(const Tensors& x, bool reverse) {
   const ScanResult out = scan(
       [&](const Tensors& carry, const Tensors& step) {
         const Tensor next = tanh(matmul(carry[0], x[2] * 0.5) + step[0]);
-        return ScanResult{{next * carry[1], nn::sigmoid(carry[0]), carry[2] + 1}, {next * carry[2]}};
+        return ScanResult{{next * carry[1], nn::sigmoid(carry[0]), carry[2] + 1},
+                          {next * carry[2]}};
       },
       {x[0], prim::full_like(x[0], 1), Tensor::scalar(0.0)}, {x[1]}, {.reverse = reverse});
   return out.ys[0] + out.carry[0];
@@ -94,14 +121,16 @@ void add_control(std::vector<Case>& cases) {
                    }});
   cases.push_back({"cond_in_scan", {{3}, {6, 3}}, [](const Tensors& x) {
                      const auto body = [&](const Tensors& carry, const Tensors& step) {
-                       return ScanResult{cond(less(sum(step[0]), 0), [&] { return Tensors{sin(carry[0] * step[0])}; },
-                                              [&] { return Tensors{carry[0] + x[0]}; })};
+                       return ScanResult{cond(
+                           less(sum(step[0]), 0), [&] { return Tensors{sin(carry[0] * step[0])}; },
+                           [&] { return Tensors{carry[0] + x[0]}; })};
                      };
                      return scan(body, {x[0]}, {x[1]}).carry[0];
                    }});
   cases.push_back({"custom_gradient", {{5}}, [](const Tensors& x) {
-                     return custom_gradient(x, {stop_gradient(sin(x[0]))},
-                                            [x](const Tensors& given) { return Tensors{given[0] * cos(x[0])}; })[0];
+                     return custom_gradient(
+                         x, {stop_gradient(sin(x[0]))},
+                         [x](const Tensors& given) { return Tensors{given[0] * cos(x[0])}; })[0];
                    }});
 }
 
@@ -121,7 +150,8 @@ Tensor score(const Tensor& y) {
 
 void check_gradient(const ScalarFunction& fn, const Arrays& point) {
   constexpr double kStep = 1e-6;
-  const graph::Graph value = program_of([&](const Tensors& x) { return Tensors{fn(x)}; }, point).graph;
+  const graph::Graph value =
+      program_of([&](const Tensors& x) { return Tensors{fn(x)}; }, point).graph;
   Arrays differences;
   for (const graph::Array& argument : point) {
     differences.push_back(graph::Array::uninitialised(argument.spec));
@@ -135,7 +165,8 @@ void check_gradient(const ScalarFunction& fn, const Arrays& point) {
       argument.as<double>()[i] = original;
     }
   }
-  EXPECT_TRUE(are_close(graph::interpret(program_of(grad(fn), point).graph, point), differences, 1e-7));
+  EXPECT_TRUE(
+      are_close(graph::interpret(program_of(grad(fn), point).graph, point), differences, 1e-7));
   EXPECT_TRUE(matches_reference(grad(fn), point, 1e-12));
 }
 
@@ -145,7 +176,8 @@ class Gradient : public ::testing::TestWithParam<Case> {
     Random random(7);
     Arrays arguments;
     for (const Shape& shape : GetParam().shapes) {
-      arguments.push_back(random_array(random, {DType::Float64, shape}, GetParam().low, GetParam().high));
+      arguments.push_back(
+          random_array(random, {DType::Float64, shape}, GetParam().low, GetParam().high));
     }
     return arguments;
   }
@@ -170,7 +202,8 @@ TEST(Gradients, TheCasesCoverEveryPrimitiveThatHasOne) {
   std::set<Op> covered;
   for (const Case& each : all_cases()) {
     Tensors arguments;
-    for (const Shape& shape : each.shapes) arguments.push_back(Tensor::placeholder({DType::Float64, shape}));
+    for (const Shape& shape : each.shapes)
+      arguments.push_back(Tensor::placeholder({DType::Float64, shape}));
     for (const Tensor& node : graph::sorted_nodes({each.fn(arguments)})) covered.insert(node->op);
   }
   for (int i = 0; i < graph::kOpCount; ++i) {

@@ -23,11 +23,13 @@ std::uint64_t seed_count() {
 
 // The CPU's passes, but with row blocks wherever they are possible, however little they gain.
 std::vector<compile::Pass> passes_with_forced_blocks(int threads) {
-  std::vector<compile::Pass> passes = graph::joined(compile::common_passes(), runtime::cpu_device().passes());
+  std::vector<compile::Pass> passes =
+      graph::joined(compile::common_passes(), runtime::cpu_device().passes());
   for (compile::Pass& pass : passes) {
     if (pass.name != "fuse_rows") continue;
     pass.run = [threads](const compile::Program& program) {
-      return compile::fuse_rows(program, {.threads = threads, .cache_bytes = 4096, .fuse_everything = true});
+      return compile::fuse_rows(program,
+                                {.threads = threads, .cache_bytes = 4096, .fuse_everything = true});
     };
   }
   return passes;
@@ -54,7 +56,8 @@ TEST(RandomPrograms, EveryPassKeepsTheResultsAndIsReached) {
       const bool changed = encoded(program.graph) != before;
       changes[pass.name] += changed ? 1 : 0;
       if (!changed) continue;
-      ASSERT_TRUE(are_close(graph::interpret(program.graph, arguments), expected, 1e-10)) << "after " << pass.name;
+      ASSERT_TRUE(are_close(graph::interpret(program.graph, arguments), expected, 1e-10))
+          << "after " << pass.name;
     }
     ASSERT_TRUE(are_close(run_on_cpu(program, arguments), expected, 1e-10));
     with_several_regions += count_of("row_blocks", compile::print(program.graph)) > 1 ? 1 : 0;
@@ -69,11 +72,12 @@ TEST(RandomPrograms, CompiledAsUsualTheyMatchTheInterpreter) {
     SCOPED_TRACE(seed);
     const Settings settings(isas[seed % isas.size()], static_cast<int>(seed / 8 % 3) + 1);
     const bool single = seed / 4 % 2 == 0;
-    const auto [program, arguments] = random_program(seed, single ? DType::Float32 : DType::Float64);
-    const compile::Program compiled =
-        compile::run_passes(program, graph::joined(compile::common_passes(), runtime::cpu_device().passes()));
-    ASSERT_TRUE(are_close(run_on_cpu(compiled, arguments), graph::interpret(program.graph, arguments),
-                          single ? 1e-4 : 1e-10));
+    const auto [program, arguments] =
+        random_program(seed, single ? DType::Float32 : DType::Float64);
+    const compile::Program compiled = compile::run_passes(
+        program, graph::joined(compile::common_passes(), runtime::cpu_device().passes()));
+    ASSERT_TRUE(are_close(run_on_cpu(compiled, arguments),
+                          graph::interpret(program.graph, arguments), single ? 1e-4 : 1e-10));
   }
 }
 

@@ -17,17 +17,21 @@ constexpr DType kFloats[] = {DType::Float32, DType::Float64};
 
 std::vector<DType> all_dtypes() {
   std::vector<DType> dtypes;
-  for (int i = 0; i <= static_cast<int>(DType::Float64); ++i) dtypes.push_back(static_cast<DType>(i));
+  for (int i = 0; i <= static_cast<int>(DType::Float64); ++i)
+    dtypes.push_back(static_cast<DType>(i));
   return dtypes;
 }
 
-double tolerance(DType dtype) { return dtype == DType::Float64 ? 1e-13 : dtype == DType::Float32 ? 4e-6 : 0; }
+double tolerance(DType dtype) {
+  return dtype == DType::Float64 ? 1e-13 : dtype == DType::Float32 ? 4e-6 : 0;
+}
 
 class Kernels : public OnEveryIsa {
  protected:
   // Floats get a NaN and both infinities, where there is room.
   Array awkward_values(const TensorSpec& spec) {
-    Array array = random_array(random_, spec, is_unsigned(spec.dtype) ? 0 : -4, is_float(spec.dtype) ? 4 : 40);
+    Array array = random_array(random_, spec, is_unsigned(spec.dtype) ? 0 : -4,
+                               is_float(spec.dtype) ? 4 : 40);
     const std::int64_t count = element_count(spec.shape);
     for (const double special : {std::nan(""), HUGE_VAL, -HUGE_VAL, 0.0}) {
       if (!is_float(spec.dtype) || count < 16) break;
@@ -44,8 +48,9 @@ Tensors on_every_layout(Op op, const Tensors& operands) {
   const Shape shape = operands[0].shape();
   Tensors results{prim::apply(op, operands)};
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    for (const Tensor& view : {prim::slice_axis(operands[i], 0, 0, 1), prim::slice_axis(operands[i], 1, 0, 1),
-                               prim::slice(operands[i], {0, shape[1] - 1}, {1, -1}, shape)}) {
+    for (const Tensor& view :
+         {prim::slice_axis(operands[i], 0, 0, 1), prim::slice_axis(operands[i], 1, 0, 1),
+          prim::slice(operands[i], {0, shape[1] - 1}, {1, -1}, shape)}) {
       Tensors changed = operands;
       changed[i] = prim::broadcast(view, shape);
       results.push_back(prim::apply(op, changed));
@@ -61,9 +66,11 @@ TEST_P(Kernels, Elementwise) {
       for (const Shape& shape : {Shape{3, 1}, Shape{2, 7}, Shape{3, 67}}) {
         Arrays operands;
         for (int i = 0; i < (op < Op::Add ? 1 : op < Op::Select ? 2 : 3); ++i) {
-          operands.push_back(awkward_values({op == Op::Select && i == 0 ? DType::Bool : dtype, shape}));
+          operands.push_back(
+              awkward_values({op == Op::Select && i == 0 ? DType::Bool : dtype, shape}));
         }
-        EXPECT_TRUE(matches_reference([&](const Tensors& x) { return on_every_layout(op, x); }, operands, tolerance(dtype)))
+        EXPECT_TRUE(matches_reference([&](const Tensors& x) { return on_every_layout(op, x); },
+                                      operands, tolerance(dtype)))
             << graph::primitive(op).name;
       }
     }
@@ -77,7 +84,8 @@ TEST_P(Kernels, EveryLengthOfATail) {
         const Tensor flag = prim::less(x[0], x[1]);
         return Tensors{flag, prim::apply(Op::Not, {flag}), prim::select(flag, x[0], x[1]), x[0]};
       };
-      EXPECT_TRUE(matches_reference(fn, {awkward_values({dtype, {length}}), awkward_values({dtype, {length}})}, 0));
+      EXPECT_TRUE(matches_reference(
+          fn, {awkward_values({dtype, {length}}), awkward_values({dtype, {length}})}, 0));
     }
   }
 }
@@ -112,11 +120,12 @@ Tensors products_in_every_layout(const Tensors& x) {
   const auto product = [](const Tensor& a, const Tensor& b) { return prim::dot(a, b, 0, 1); };
   const Tensor bias = prim::broadcast(prim::slice_axis(x[4], 0, 0, 1), x[4].shape());
   return {product(x[0], x[1]), prim::add(product(flipped(x[2]), x[1]), bias),
-          prim::add(product(x[0], flipped(x[3])), x[4]), flipped(product(flipped(x[2]), flipped(x[3])))};
+          prim::add(product(x[0], flipped(x[3])), x[4]),
+          flipped(product(flipped(x[2]), flipped(x[3])))};
 }
 
 TEST_P(Kernels, Products) {
-  std::vector<Shape> sizes{{1, 300, 1},  {1, 70, 200},  {200, 70, 1},  {13, 530, 17},
+  std::vector<Shape> sizes{{1, 300, 1},    {1, 70, 200},   {200, 70, 1},  {13, 530, 17},
                            {101, 33, 410}, {300, 20, 130}, {600, 3, 200}, {5, 1, 9}};
   for (std::int64_t m = 1; m <= 17; ++m) sizes.push_back({m, m + 1, 4 * m + 1});
   for (std::int64_t n = 1; n <= 66; ++n) sizes.push_back({n % 9 + 2, 5, n});
@@ -129,7 +138,8 @@ TEST_P(Kernels, Products) {
       for (const Shape& shape : {Shape{m, k}, Shape{k, n}, Shape{k, m}, Shape{n, k}, Shape{m, n}}) {
         operands.push_back(random_array(random_, {dtype, shape}));
       }
-      EXPECT_TRUE(matches_reference(products_in_every_layout, operands, tolerance(dtype))) << to_string(size);
+      EXPECT_TRUE(matches_reference(products_in_every_layout, operands, tolerance(dtype)))
+          << to_string(size);
     }
   }
 }
@@ -138,14 +148,16 @@ TEST_P(Kernels, ProductsWithSeveralAxesAndOfEveryDType) {
   const auto fn = [](const Tensors& x) {
     const Tensor moved = prim::transpose(x[0], {1, 0, 2, 3});
     const Tensor strided = prim::slice(x[1], {0, 0, 0, 0}, {1, 1, 1, 2}, {3, 5, 19, 4});
-    return Tensors{prim::dot(x[0], x[1], 2, 1), prim::dot(x[0], strided, 2, 1),
-                   prim::dot(moved, prim::transpose(x[1], {2, 1, 0, 3}), 0, 1),
-                   prim::dot(prim::transpose(x[0], {2, 1, 3, 0}), prim::transpose(x[1], {1, 2, 0, 3}), 0, 3)};
+    return Tensors{
+        prim::dot(x[0], x[1], 2, 1), prim::dot(x[0], strided, 2, 1),
+        prim::dot(moved, prim::transpose(x[1], {2, 1, 0, 3}), 0, 1),
+        prim::dot(prim::transpose(x[0], {2, 1, 3, 0}), prim::transpose(x[1], {1, 2, 0, 3}), 0, 3)};
   };
   for (const DType dtype : all_dtypes()) {
     const Arrays operands{random_array(random_, {dtype, {3, 5, 11, 19}}, 0, 3),
                           random_array(random_, {dtype, {3, 5, 19, 7}}, 0, 3)};
-    EXPECT_TRUE(matches_reference(fn, operands, size_of(dtype) == 2 ? 0x1p-7 : tolerance(dtype))) << name_of(dtype);
+    EXPECT_TRUE(matches_reference(fn, operands, size_of(dtype) == 2 ? 0x1p-7 : tolerance(dtype)))
+        << name_of(dtype);
   }
 }
 
@@ -154,7 +166,8 @@ TEST_P(Kernels, Reductions) {
     Tensors results;
     for (const Tensor& x : {given[0], prim::transpose(given[0], {2, 0, 1})}) {
       for (const std::vector<int>& axes : {std::vector{0}, {1}, {2}, {0, 2}, {1, 2}, {0, 1, 2}}) {
-        for (const Op fold : {Op::Add, Op::Max, Op::Min}) results.push_back(prim::reduce(fold, x, axes));
+        for (const Op fold : {Op::Add, Op::Max, Op::Min})
+          results.push_back(prim::reduce(fold, x, axes));
       }
       for (int axis = 0; axis < 3; ++axis) {
         results.insert(results.end(), {prim::arg_max(x, axis), prim::arg_max(x, axis, true),
@@ -164,9 +177,12 @@ TEST_P(Kernels, Reductions) {
     return results;
   };
   for (const DType dtype : {DType::Float32, DType::Float64, DType::Int32, DType::Bool}) {
-    for (const Shape& shape : {Shape{1, 1, 3}, Shape{3, 5, 17}, Shape{2, 300, 7}, Shape{2, 70, 131}, Shape{1, 2, 4500}}) {
-      EXPECT_TRUE(matches_reference(fn, {awkward_values({dtype, shape})}, tolerance(dtype))) << to_string(shape);
-      EXPECT_TRUE(matches_reference(fn, {random_array(random_, {dtype, shape}, -3, -1)}, tolerance(dtype)));
+    for (const Shape& shape : {Shape{1, 1, 3}, Shape{3, 5, 17}, Shape{2, 300, 7}, Shape{2, 70, 131},
+                               Shape{1, 2, 4500}}) {
+      EXPECT_TRUE(matches_reference(fn, {awkward_values({dtype, shape})}, tolerance(dtype)))
+          << to_string(shape);
+      EXPECT_TRUE(
+          matches_reference(fn, {random_array(random_, {dtype, shape}, -3, -1)}, tolerance(dtype)));
     }
   }
 }
@@ -175,7 +191,8 @@ TEST_P(Kernels, LongSumsStayAccurate) {
   const auto fn = [](const Tensors& x) {
     return Tensors{prim::reduce(Op::Add, x[0], {0}), prim::reduce(Op::Add, x[0], {0, 1})};
   };
-  EXPECT_TRUE(matches_reference(fn, {random_array(random_, {DType::Float32, {500'000, 2}}, 0.1, 0.1001)}, 1e-6));
+  EXPECT_TRUE(matches_reference(
+      fn, {random_array(random_, {DType::Float32, {500'000, 2}}, 0.1, 0.1001)}, 1e-6));
 }
 
 TEST_P(Kernels, GatherAndScatter) {
@@ -189,9 +206,10 @@ TEST_P(Kernels, GatherAndScatter) {
         }
         return results;
       };
-      const Arrays operands{random_array(random_, {dtype, {3, 9, width}}, -2, 2),
-                            random_array(random_, {width == 2 ? DType::Int64 : DType::Int32, {3, 20}}, -9, 9),
-                            random_array(random_, {dtype, {3, 20, width}}, -2, 2)};
+      const Arrays operands{
+          random_array(random_, {dtype, {3, 9, width}}, -2, 2),
+          random_array(random_, {width == 2 ? DType::Int64 : DType::Int32, {3, 20}}, -9, 9),
+          random_array(random_, {dtype, {3, 20, width}}, -2, 2)};
       EXPECT_TRUE(matches_reference(fn, operands, tolerance(dtype))) << width;
     }
   }
@@ -199,12 +217,19 @@ TEST_P(Kernels, GatherAndScatter) {
 
 TEST_P(Kernels, EmptyOperands) {
   const auto fn = [](const Tensors& x) {
-    return Tensors{prim::dot(x[0], prim::transpose(x[0], {1, 0}), 0, 1), prim::reduce(Op::Add, x[0], {1}),
-                   prim::reduce(Op::Mul, x[0], {1}), prim::concat({x[0], x[1]}, 1), prim::neg(x[0]), x[0],
-                   prim::pad(x[0], {0, 0}, {1, 1}, {3, 2}), prim::cumsum(x[0], 0)};
+    return Tensors{prim::dot(x[0], prim::transpose(x[0], {1, 0}), 0, 1),
+                   prim::reduce(Op::Add, x[0], {1}),
+                   prim::reduce(Op::Mul, x[0], {1}),
+                   prim::concat({x[0], x[1]}, 1),
+                   prim::neg(x[0]),
+                   x[0],
+                   prim::pad(x[0], {0, 0}, {1, 1}, {3, 2}),
+                   prim::cumsum(x[0], 0)};
   };
-  EXPECT_TRUE(matches_reference(
-      fn, {random_array(random_, {DType::Float32, {3, 0}}), random_array(random_, {DType::Float32, {3, 2}})}, 0));
+  EXPECT_TRUE(matches_reference(fn,
+                                {random_array(random_, {DType::Float32, {3, 0}}),
+                                 random_array(random_, {DType::Float32, {3, 2}})},
+                                0));
 }
 
 }  // namespace

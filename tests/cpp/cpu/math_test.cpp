@@ -36,7 +36,8 @@ const Function kFunctions[] = {
 template <class T>
 std::vector<T> sample_points(Random& random) {
   using Limits = std::numeric_limits<T>;
-  std::vector<T> points{0, 0.5, 1, 1.5, 2.5, Limits::min(), Limits::max(), Limits::infinity(), Limits::quiet_NaN()};
+  std::vector<T> points{
+      0, 0.5, 1, 1.5, 2.5, Limits::min(), Limits::max(), Limits::infinity(), Limits::quiet_NaN()};
   for (int exponent = Limits::min_exponent; exponent < Limits::max_exponent; ++exponent) {
     for (int i = 0; i < 4; ++i) points.push_back(std::ldexp(draw_real(random, 0.5, 1), exponent));
   }
@@ -55,7 +56,8 @@ double error_in_ulps(T found, long double exact) {
   // A result at the edge of the denormals may be flushed to zero.
   if (found == 0 && std::fabs(exact) < 2 * Limits::min()) return 0;
   if (!std::isfinite(found) || !std::isfinite(rounded)) return HUGE_VAL;
-  return static_cast<double>(std::fabs(found - exact) / std::ldexp(1.0L, std::ilogb(exact) - Limits::digits + 1));
+  return static_cast<double>(std::fabs(found - exact) /
+                             std::ldexp(1.0L, std::ilogb(exact) - Limits::digits + 1));
 }
 
 template <class T>

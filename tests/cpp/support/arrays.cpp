@@ -18,7 +18,8 @@ using graph::Arrays;
 // A copy of an array with marked bytes on both sides.
 class Guarded {
  public:
-  explicit Guarded(const Array& array) : spec_(array.spec), storage_(array.spec.bytes() + 2 * kGuard) {
+  explicit Guarded(const Array& array)
+      : spec_(array.spec), storage_(array.spec.bytes() + 2 * kGuard) {
     std::memset(storage_.data(), kMark, storage_.bytes());
     std::memcpy(data(), array.data(), spec_.bytes());
   }
@@ -57,7 +58,8 @@ double draw_real(Random& random, double low, double high) {
 Array random_array(Random& random, const TensorSpec& spec, double low, double high) {
   std::vector<double> values(element_count(spec.shape));
   for (double& value : values) {
-    value = spec.dtype == DType::Bool ? static_cast<double>(random() & 1) : draw_real(random, low, high);
+    value = spec.dtype == DType::Bool ? static_cast<double>(random() & 1)
+                                      : draw_real(random, low, high);
   }
   Array array = Array::uninitialised(spec);
   graph::import_array({values.data(), DType::Float64, spec.shape}, spec.dtype, array.data());
@@ -79,20 +81,25 @@ std::vector<double> values_of(const Array& array) {
   return values;
 }
 
-::testing::AssertionResult are_close(const Arrays& found, const Arrays& expected, double tolerance) {
+::testing::AssertionResult are_close(const Arrays& found, const Arrays& expected,
+                                     double tolerance) {
   if (found.size() != expected.size()) return ::testing::AssertionFailure() << "the counts differ";
   for (std::size_t i = 0; i < found.size(); ++i) {
     const TensorSpec& spec = expected[i].spec;
-    if (found[i].spec != spec) return ::testing::AssertionFailure() << "result " << i << "'s spec differs";
+    if (found[i].spec != spec)
+      return ::testing::AssertionFailure() << "result " << i << "'s spec differs";
     const std::vector<double> a = values_of(found[i]);
     const std::vector<double> b = values_of(expected[i]);
     double scale = 1;
-    for (const double value : b) scale = std::isfinite(value) ? std::max(scale, std::fabs(value)) : scale;
+    for (const double value : b)
+      scale = std::isfinite(value) ? std::max(scale, std::fabs(value)) : scale;
     const double allowed = is_float(spec.dtype) ? tolerance * scale : 0;
     for (std::size_t j = 0; j < a.size(); ++j) {
-      if (a[j] == b[j] || std::fabs(a[j] - b[j]) <= allowed || (std::isnan(a[j]) && std::isnan(b[j]))) continue;
-      return ::testing::AssertionFailure() << "result " << i << " of " << to_string(spec) << " has " << a[j]
-                                           << " at " << j << ", not " << b[j];
+      if (a[j] == b[j] || std::fabs(a[j] - b[j]) <= allowed ||
+          (std::isnan(a[j]) && std::isnan(b[j])))
+        continue;
+      return ::testing::AssertionFailure() << "result " << i << " of " << to_string(spec) << " has "
+                                           << a[j] << " at " << j << ", not " << b[j];
     }
   }
   return ::testing::AssertionSuccess();
@@ -118,25 +125,29 @@ Arrays run_on_cpu(const compile::Program& program, const Arrays& arguments) {
     const Array stale = Array::uninitialised(program.graph.results[i].spec());
     std::memset(stale.data(), 0xFF, stale.spec.bytes());
     const int updated = program.updates[i];
-    outputs.push_back(updated == compile::kNoParameter ? std::make_shared<Guarded>(stale) : inputs[updated]);
+    outputs.push_back(updated == compile::kNoParameter ? std::make_shared<Guarded>(stale)
+                                                       : inputs[updated]);
     results.push_back(outputs.back()->data());
   }
   runtime::cpu_device().load(program)->run(parameters, results);
 
   for (int i = 0; i < inputs.size(); ++i) {
     if (std::count(program.updates.begin(), program.updates.end(), i) != 0) continue;
-    EXPECT_TRUE(are_close({inputs[i]->checked_contents()}, {arguments[i]}, 0)) << "a parameter changed";
+    EXPECT_TRUE(are_close({inputs[i]->checked_contents()}, {arguments[i]}, 0))
+        << "a parameter changed";
   }
   Arrays found;
   for (const auto& output : outputs) found.push_back(output->checked_contents());
   return found;
 }
 
-::testing::AssertionResult matches_reference(const TensorFunction& fn, const Arrays& arguments, double tolerance) {
+::testing::AssertionResult matches_reference(const TensorFunction& fn, const Arrays& arguments,
+                                             double tolerance) {
   const compile::Program program = program_of(fn, arguments);
-  const compile::Program compiled =
-      compile::run_passes(program, graph::joined(compile::common_passes(), runtime::cpu_device().passes()));
-  return are_close(run_on_cpu(compiled, arguments), graph::interpret(program.graph, arguments), tolerance);
+  const compile::Program compiled = compile::run_passes(
+      program, graph::joined(compile::common_passes(), runtime::cpu_device().passes()));
+  return are_close(run_on_cpu(compiled, arguments), graph::interpret(program.graph, arguments),
+                   tolerance);
 }
 
 Settings::Settings(const std::string& isa, int threads) {
@@ -151,7 +162,8 @@ Settings::~Settings() {
 
 int count_of(const std::string& word, const std::string& text) {
   int count = 0;
-  for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++count;
+  for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1))
+    ++count;
   return count;
 }
 

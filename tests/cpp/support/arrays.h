@@ -38,8 +38,8 @@ compile::Program program_of(const TensorFunction& fn, const graph::Arrays& argum
 // test if it writes outside its results.
 graph::Arrays run_on_cpu(const compile::Program& program, const graph::Arrays& arguments);
 // Compiles `fn` as the runtime does, and compares it with the interpreter.
-::testing::AssertionResult matches_reference(const TensorFunction& fn, const graph::Arrays& arguments,
-                                             double tolerance);
+::testing::AssertionResult matches_reference(const TensorFunction& fn,
+                                             const graph::Arrays& arguments, double tolerance);
 
 // Uses this instruction set and this many threads while it lives.
 class Settings {
@@ -61,7 +61,7 @@ class OnEveryIsa : public ::testing::TestWithParam<std::string> {
   Random random_{1};
 };
 
-#define STEPPE_ON_EVERY_ISA(Suite)                                                  \
+#define STEPPE_ON_EVERY_ISA(Suite)                                                    \
   INSTANTIATE_TEST_SUITE_P(Isa, Suite, ::testing::ValuesIn(config::available_isas()), \
                            [](const auto& instance) { return instance.param; })
 

@@ -79,7 +79,8 @@ class Generator {
       case 6: return maximum(x, -0.271) * 1 + 0;
       case 7: return sin(x) * stop_gradient(tanh(y));
       case 8: return log(sqrt(x * x + 1)) / 4;
-      case 9: return random::dropout(prim::cast(prim::iota(DType::Int32, 2), DType::UInt32), x, 0.3);
+      case 9:
+        return random::dropout(prim::cast(prim::iota(DType::Int32, 2), DType::UInt32), x, 0.3);
       case 10: return tanh(x * y);
       default: return (x + y) * 0.7;
     }
@@ -93,7 +94,8 @@ class Generator {
       case 0: return matmul(x, transpose(weight(columns, width(x))));
       case 1: return tanh(plain + matmul(y, weight(width(y), columns)) + weight(1, columns));
       case 2: return plain * tanh(matmul(x, weight(width(x), columns)));
-      case 3: return tanh(mean(prim::dot(prim::dot(x, y, 1, 0), weight(width(y), columns), 0, 1), 1));
+      case 3:
+        return tanh(mean(prim::dot(prim::dot(x, y, 1, 0), weight(width(y), columns), 0, 1), 1));
       case 4: return tanh(prim::dot(prim::dot(x, y, 1, 0), tanh(y), 1, 1));
       default: return plain;
     }
@@ -160,11 +162,12 @@ class Generator {
           Tensors inner{y, carry[1], matmul(step[0], weight(2, width(x))) + carry[0]};
           grow(inner, ops, depth + 1);
           const Tensor next = tanh(with_width(inner.back(), width(x))) * cos(carry[2]);
-          return ScanResult{{swaps ? carry[1] : next, swaps ? carry[0] : carry[1] * 0.5 + next, carry[2] + 0.3},
-                            {matmul(next, weight(width(x), 3)), any(inner)}};
+          return ScanResult{
+              {swaps ? carry[1] : next, swaps ? carry[0] : carry[1] * 0.5 + next, carry[2] + 0.3},
+              {matmul(next, weight(width(x), 3)), any(inner)}};
         },
-        {x, prim::full_like(x, 0), prim::full({x.dtype(), {}}, 0)}, {prim::transpose(steps, {1, 0, 2})},
-        {.reverse = number(0, 1) == 0});
+        {x, prim::full_like(x, 0), prim::full({x.dtype(), {}}, 0)},
+        {prim::transpose(steps, {1, 0, 2})}, {.reverse = number(0, 1) == 0});
     if (number(0, 1) == 0) return out.carry[number(0, 1)] * cos(out.carry[2]);
     return mean(any(out.ys), 0) + with_width(out.carry[0], 1);
   }
@@ -194,7 +197,8 @@ RandomProgram random_program(std::uint64_t seed, DType dtype) {
   for (int i = 0; i < kWeights; ++i) {
     arguments.push_back(random_array(random, {dtype, {kMaxWidth, kMaxWidth}}, -0.4, 0.4));
   }
-  for (int i = 0; i < 2; ++i) arguments.push_back(random_array(random, {dtype, {rows, draw(random, 1, kMaxWidth)}}));
+  for (int i = 0; i < 2; ++i)
+    arguments.push_back(random_array(random, {dtype, {rows, draw(random, 1, kMaxWidth)}}));
   arguments.push_back(random_array(random, {DType::Int32, {rows}}, 0, kMaxWidth));
 
   std::vector<int> updates;
@@ -215,9 +219,10 @@ RandomProgram random_program(std::uint64_t seed, DType dtype) {
     for (int i = 0; i <= kWeights; ++i) {
       if (!gradients[i]) continue;
       const std::int64_t kind = draw(random, 0, 5);
-      results.push_back(kind < 2   ? gradients[i]
-                        : kind < 5 ? given[i] - gradients[i] * 0.5
-                                   : i < kWeights ? transpose(weights[(i + 1) % kWeights]) : given[i]);
+      results.push_back(kind < 2       ? gradients[i]
+                        : kind < 5     ? given[i] - gradients[i] * 0.5
+                        : i < kWeights ? transpose(weights[(i + 1) % kWeights])
+                                       : given[i]);
       updates.push_back(kind == 0 ? compile::kNoParameter : i);
     }
     return results;
