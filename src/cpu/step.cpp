@@ -13,7 +13,7 @@ void Frame::fork(int part) const {
 }
 
 bool Frame::keep_going() const {
-  if (thread_ == 0) graph::check_interrupt();
+  graph::check_interrupt();
   return !run_.abandoned.load(std::memory_order_relaxed);
 }
 

@@ -58,13 +58,14 @@ void StateLock::release() {
 }
 
 void run_unlocked(const std::function<void()>& work) {
-  if (host.run_unlocked == nullptr || host_is_unlocked) return work();
+  if (host_is_unlocked) return work();
   const HostLockState unlocked(true);
+  if (host.run_unlocked == nullptr) return work();
   host.run_unlocked(work);
 }
 
 void check_interrupt() {
-  if (host.check_interrupt == nullptr) return;
+  if (host.check_interrupt == nullptr || !host_is_unlocked) return;
   thread_local Clock::time_point last_check = Clock::now();
   const Clock::time_point now = Clock::now();
   if (now - last_check < kInterruptPeriod) return;

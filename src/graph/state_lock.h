@@ -23,7 +23,8 @@ class StateLock {
 
 // Calls `work` with the host's lock released.
 void run_unlocked(const std::function<void()>& work);
-// Gives the host a chance to throw, if it has not had one lately. Only inside run_unlocked.
+// Gives the host a chance to throw, if it has not had one lately. It does nothing outside
+// run_unlocked, and so nothing on the pool's threads.
 void check_interrupt();
 
 }  // namespace steppe::graph

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <exception>
 #include <memory>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -17,52 +18,77 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Spinning covers the gaps inside and between steps; yielding lets a thread that shares our core
-// run; after that, an idle pool sleeps.
-constexpr auto kSpinTime = std::chrono::microseconds(20);
-constexpr auto kYieldTime = std::chrono::microseconds(1000);
+// How a thread waits: it spins, then lets others on its core run, and in the end sleeps.
+struct Patience {
+  std::chrono::microseconds before_yielding;
+  std::chrono::microseconds before_sleeping;
+};
+// A worker stays awake through the gaps inside and between steps. The caller never yields, since
+// on a busy machine that would give a whole time slice away in the middle of a step.
+constexpr Patience kWorkerPatience{std::chrono::microseconds(20), std::chrono::microseconds(1000)};
+constexpr Patience kCallerPatience{std::chrono::microseconds(300), std::chrono::microseconds(300)};
 
-// A count that one thread raises and one other waits on.
-class alignas(128) Signal {
+// A number that one thread sets and one other waits on.
+class Signal {
  public:
-  void raise(std::uint32_t count) {
-    count_ = count;
-    if (sleeping_) count_.notify_one();
+  std::uint64_t value() const { return value_.load(std::memory_order_acquire); }
+
+  void set(std::uint64_t value) {
+    value_ = value;
+    if (!sleeping_) return;
+    ++wakings_;
+    wakings_.notify_one();
   }
 
-  void await(std::uint32_t count) {
-    if (spin(count)) return;
+  void await_at_least(std::uint64_t wanted, const Patience& patience) {
+    if (spin(wanted, patience)) return;
     sleeping_ = true;
-    for (std::uint32_t seen = count_; seen != count; seen = count_) count_.wait(seen);
+    for (std::uint32_t seen = wakings_; value_ < wanted; seen = wakings_) wakings_.wait(seen);
     sleeping_ = false;
   }
 
  private:
-  bool spin(std::uint32_t count) const {
+  bool spin(std::uint64_t wanted, const Patience& patience) const {
     for (Clock::time_point start;;) {
       for (int i = 0; i < 64; ++i) {
-        if (count_.load(std::memory_order_acquire) == count) return true;
+        if (value() >= wanted) return true;
         pause_briefly();
       }
       const Clock::time_point now = Clock::now();
       if (start == Clock::time_point()) start = now;
-      if (now - start > kYieldTime) return false;
-      if (now - start > kSpinTime) std::this_thread::yield();
+      if (now - start > patience.before_sleeping) return false;
+      if (now - start > patience.before_yielding) std::this_thread::yield();
     }
   }
 
-  std::atomic<std::uint32_t> count_ = 0;
+  std::atomic<std::uint64_t> value_ = 0;
+  std::atomic<std::uint32_t> wakings_ = 0;
   std::atomic<bool> sleeping_ = false;
 };
 
+// One part of each job is offered to each worker. If the worker has not taken it by the time the
+// caller is free, as on a crowded machine, the caller does it instead.
 struct Worker {
-  Signal started;
-  Signal finished;
-  // Written by the caller before `started`, and by the worker before `finished`.
-  std::uint32_t jobs = 0;
+  // These hold the numbers of jobs.
+  alignas(128) Signal offered;
+  std::atomic<std::uint64_t> taken = 0;
   void (*task)(const void*, int) = nullptr;
   const void* context = nullptr;
+  alignas(128) Signal finished;
   std::exception_ptr error;
+
+  bool take(std::uint64_t job) {
+    std::uint64_t previous = job - 1;
+    return taken.compare_exchange_strong(previous, job);
+  }
+
+  void perform(int part) {
+    try {
+      task(context, part);
+    } catch (...) {
+      error = std::current_exception();
+    }
+  }
 
   [[noreturn]] void serve(int part) {
     // Signals belong to the user's threads.
@@ -70,15 +96,22 @@ struct Worker {
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, nullptr);
     flush_denormals();
-    for (std::uint32_t job = 1;; ++job) {
-      started.await(job);
-      try {
-        task(context, part);
-      } catch (...) {
-        error = std::current_exception();
-      }
-      finished.raise(job);
+    for (std::uint64_t job = 0;;) {
+      offered.await_at_least(job + 1, kWorkerPatience);
+      job = offered.value();
+      if (!take(job)) continue;
+      perform(part);
+      finished.set(job);
     }
+  }
+
+  std::exception_ptr complete(std::uint64_t job, int part) {
+    if (finished.value() < job && take(job)) {
+      perform(part);
+    } else {
+      finished.await_at_least(job, kCallerPatience);
+    }
+    return error ? std::exchange(error, nullptr) : nullptr;
   }
 };
 
@@ -86,37 +119,40 @@ struct Worker {
 struct Pool {
   std::atomic<bool> busy = false;
   std::vector<std::unique_ptr<Worker>> workers;
+  // How many jobs each worker has been offered.
+  std::vector<std::uint64_t> jobs;
 
   void grow_to(int count) {
-    workers.reserve(count);
     while (workers.size() < count) {
-      auto worker = std::make_unique<Worker>();
-      std::thread(&Worker::serve, worker.get(), static_cast<int>(workers.size()) + 1).detach();
-      workers.push_back(std::move(worker));
+      workers.push_back(std::make_unique<Worker>());
+      jobs.resize(workers.size());
+      try {
+        std::thread(&Worker::serve, workers.back().get(), static_cast<int>(workers.size()))
+            .detach();
+      } catch (const std::system_error&) {
+        continue;  // A worker with no thread never takes its part, so the caller does.
+      }
     }
   }
 
   std::exception_ptr run(int parts, void (*task)(const void*, int), const void* context) {
     std::exception_ptr error;
-    int started = 0;
+    int offers = 0;
     try {
       grow_to(parts - 1);
-      for (; started < parts - 1; ++started) {
-        Worker& worker = *workers[started];
+      for (; offers < parts - 1; ++offers) {
+        Worker& worker = *workers[offers];
         worker.task = task;
         worker.context = context;
-        worker.started.raise(++worker.jobs);
+        worker.offered.set(++jobs[offers]);
       }
       task(context, 0);
     } catch (...) {
       error = std::current_exception();
     }
-    for (int i = 0; i < started; ++i) {
-      Worker& worker = *workers[i];
-      worker.finished.await(worker.jobs);
-      if (!worker.error) continue;
-      if (!error) error = worker.error;
-      worker.error = nullptr;
+    for (int i = 0; i < offers; ++i) {
+      const std::exception_ptr other = workers[i]->complete(jobs[i], i + 1);
+      if (!error) error = other;
     }
     return error;
   }

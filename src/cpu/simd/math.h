@@ -148,7 +148,7 @@ template <class V, class T = Element<V>>
 STEPPE_INLINE V erf(V x) {
   const V size = at_most(splat(Coefficients<T>::kErfEnd), magnitude(x));
   const V square = size * size;
-  const V near = size + size * polynomial(square, Coefficients<T>::kErf);
+  const V near = size * (1 + polynomial(square, Coefficients<T>::kErf));
   const auto [n, rest] = exp_parts(-square);
   const V far =
       1 - scale(rest + 1, n) * polynomial((size - 2) / (size + 2), Coefficients<T>::kErfc);

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "steppe/steppe.h"
+#include "support/arrays.h"
 
 namespace steppe {
 namespace {
@@ -12,15 +13,7 @@ Tensor counting(const Shape& shape) {
   return reshape(arange(0, element_count(shape), 1, DType::Float32), shape);
 }
 
-template <class Exception, class Call>
-std::string message_of(Call call) {
-  try {
-    call();
-  } catch (const Exception& error) {
-    return error.what();
-  }
-  return "nothing was thrown";
-}
+using testing::message_of;
 
 TEST(Operands, NumbersTakeTheTensorsDType) {
   const Tensor x = counting({3});

@@ -1,0 +1,155 @@
+// What the passes achieve. That they keep results is tested on random programs.
+#include "compile/passes.h"
+
+#include "compile/memory_plan.h"
+#include "compile/print.h"
+#include "compile/verify.h"
+#include "graph/prim.h"
+#include "graph/traverse.h"
+#include "runtime/device.h"
+#include "steppe/steppe.h"
+#include "support/arrays.h"
+
+namespace steppe::testing {
+namespace {
+
+using graph::Op;
+
+class Passes : public ::testing::Test {
+ protected:
+  compile::Program compiled(const TensorFunction& fn, const std::vector<Shape>& shapes) {
+    graph::Arrays arguments;
+    for (const Shape& shape : shapes)
+      arguments.push_back(graph::Array::uninitialised({DType::Float32, shape}));
+    return compile::run_passes(
+        program_of(fn, arguments),
+        graph::joined(compile::common_passes(), runtime::cpu_device().passes()));
+  }
+
+  static std::int64_t workspace_bytes(const compile::Program& program) {
+    return runtime::cpu_device().load(program)->workspace_bytes();
+  }
+
+  // How many nodes have this op, those in bodies aside.
+  static int count(Op op, const graph::Graph& graph) {
+    int found = 0;
+    for (const Tensor& node : graph::sorted_nodes(graph.results)) found += node->op == op ? 1 : 0;
+    return found;
+  }
+
+  Settings settings_{config::isa(), 2};
+};
+
+// The gradient for the first argument only.
+TensorFunction weight_gradient(const ScalarFunction& loss) {
+  return [loss](const Tensors& x) { return Tensors{grad(loss)(x)[0]}; };
+}
+
+Tensor last_state(const Tensor& weights, const Tensor& sequences) {
+  const auto body = [&](const Tensors& carry, const Tensors& x) {
+    return ScanResult{{tanh(matmul(carry[0], weights) + x[0])}};
+  };
+  const Tensor start =
+      prim::full({DType::Float32, {sequences.shape()[0], sequences.shape()[2]}}, 0);
+  return scan(body, {start}, {prim::transpose(sequences, {1, 0, 2})}).carry[0];
+}
+
+TEST_F(Passes, IdentitiesLeaveNoWork) {
+  const auto fn = [](const Tensors& x) {
+    const Tensor one = ones_like(x[0]) * 3 - 2;
+    return Tensors{transpose(transpose(where(greater(one, 0), x[0] * one + 0, exp(x[0]))))};
+  };
+  const graph::Graph graph = compiled(fn, {{3, 4}}).graph;
+  EXPECT_TRUE(graph.results[0].is(graph.parameters[0])) << compile::print(graph);
+}
+
+TEST_F(Passes, InvariantWorkLeavesTheLoopAndUnusedResultsAreDropped) {
+  const auto fn = [](const Tensors& x) {
+    const auto body = [&](const Tensors& carry, const Tensors&) {
+      return ScanResult{{carry[0] * exp(carry[1]), carry[1], sin(carry[2])}, {cos(carry[0])}};
+    };
+    return Tensors{scan(body, {x[0], x[1], x[0]}, {}, {.length = 5}).carry[0]};
+  };
+  const graph::Graph graph = compiled(fn, {{4}, {4}}).graph;
+  const graph::Graph& body = *graph.results[0]->inputs[0]->attributes.bodies[0];
+  EXPECT_EQ(count(Op::Exp, graph), 1);
+  EXPECT_EQ(graph::sorted_nodes(body.results).size(), 3) << compile::print(body);
+}
+
+TEST_F(Passes, NarrowSiblingProductsBecomeOne) {
+  const auto fn = [](const Tensors& x) { return Tensors{matmul(x[0], x[1]), matmul(x[0], x[2])}; };
+  EXPECT_EQ(count(Op::Dot, compiled(fn, {{16, 8}, {8, 1}, {8, 3}}).graph), 1);
+}
+
+TEST_F(Passes, ALoopsResidualsExistOnlyForABlockOfRows) {
+  // The mask's total is a sum over the inputs, which must not part the two passes.
+  const auto step = weight_gradient(
+      [](const Tensors& x) { return sum(last_state(x[0], x[1]) * x[2]) / sum(x[2]); });
+  const compile::Program few = compiled(step, {{64, 64}, {128, 50, 64}, {128, 1}});
+  const compile::Program many = compiled(step, {{64, 64}, {2048, 50, 64}, {2048, 1}});
+  EXPECT_EQ(count(Op::Scan, many.graph), 0);
+  EXPECT_EQ(workspace_bytes(many), workspace_bytes(few));
+}
+
+TEST_F(Passes, WideLogitsAreNeverStored) {
+  const auto step =
+      weight_gradient([](const Tensors& x) { return mean(logsumexp(matmul(x[1], x[0]), 1)); });
+  constexpr std::int64_t kLogitsBytes = std::int64_t{4096} * 5000 * 4;
+  EXPECT_LT(workspace_bytes(compiled(step, {{32, 5000}, {4096, 32}})), kLogitsBytes / 4);
+}
+
+TEST_F(Passes, MathsAcrossRowsEndsARegion) {
+  const auto fn = [](const Tensors& x) {
+    const Tensor h = tanh(matmul(tanh(matmul(x[1], x[0])), x[0]));
+    return Tensors{tanh(matmul(tanh(matmul(h - mean(h, 0), x[0])), x[0]))};
+  };
+  EXPECT_EQ(count(Op::RowBlocks, compiled(fn, {{64, 64}, {20'000, 64}}).graph), 2);
+}
+
+TEST_F(Passes, TheDumpShowsLoopsKernelsAndLabels) {
+  const auto step = weight_gradient([](const Tensors& x) {
+    const NameScope scope("encoder");
+    return sum(last_state(x[0], x[1]));
+  });
+  const std::string dump =
+      runtime::cpu_device().load(compiled(step, {{64, 64}, {128, 50, 64}}))->dump();
+  for (const char* expected : {"row blocks: 128 rows", "scan over 50 steps in reverse",
+                               "{tanh}  # encoder", "pack ", "workspace: "}) {
+    EXPECT_GT(count_of(expected, dump), 0) << expected << " is not in\n" << dump;
+  }
+}
+
+TEST(Verifier, RefusesFaultyGraphs) {
+  const Tensor x = Tensor::placeholder({DType::Float32, {2}});
+  const Tensor y = prim::neg(x);
+  EXPECT_NO_THROW(compile::verify({{x}, {y}}));
+  EXPECT_THROW(compile::verify({{}, {y}}), Error);
+  EXPECT_THROW(compile::verify({{x}, {prim::add(y, floats({1, 2}))}}), Error);
+  EXPECT_THROW(compile::verify({{x}, {y, y}}, {{x}, {y}}), Error);
+  y->spec.shape = {3};
+  EXPECT_THROW(compile::verify({{x}, {y}}), Error);
+}
+
+TEST(MemoryPlan, BuffersInUseTogetherNeverOverlap) {
+  Random random(3);
+  std::vector<compile::Lifetime> buffers;
+  for (int i = 0; i < 300; ++i)
+    buffers.push_back({draw(random, 1, 9000), i, i + draw(random, 0, 12)});
+  const compile::MemoryPlan plan = compile::plan_memory(buffers);
+  std::int64_t peak = 0;
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    std::int64_t in_use = buffers[i].bytes;
+    for (std::size_t j = 0; j < i; ++j) {
+      if (buffers[j].last < buffers[i].first) continue;
+      in_use += buffers[j].bytes;
+      ASSERT_TRUE(plan.offsets[i] + buffers[i].bytes <= plan.offsets[j] ||
+                  plan.offsets[j] + buffers[j].bytes <= plan.offsets[i]);
+    }
+    ASSERT_LE(plan.offsets[i] + buffers[i].bytes, plan.bytes);
+    peak = std::max(peak, in_use);
+  }
+  EXPECT_LT(plan.bytes, peak * 5 / 4);
+}
+
+}  // namespace
+}  // namespace steppe::testing

@@ -1,0 +1,100 @@
+#include <atomic>
+#include <cstdlib>
+#include <numeric>
+
+#include "steppe/steppe.h"
+#include "support/arrays.h"
+
+namespace {
+std::atomic<std::int64_t> allocations = 0;
+}
+
+void* operator new(std::size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(bytes)) return memory;
+  throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+
+namespace steppe::testing {
+namespace {
+
+using Floats = std::vector<float>;
+
+const std::vector<double> kNumbers{0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+// Five rows of two, in Fortran order.
+const ArrayView kTable{kNumbers.data(), DType::Float64, {5, 2}, {8, 40}};
+
+Trace echo() {
+  return {[](const Tensors& x) { return x; }, {{DType::Float32, {2, 2}}}};
+}
+
+TEST(Batches, RowsAreGatheredInOrderAndConverted) {
+  const std::vector<std::int64_t> order{1, 4, 0, 3, 2};
+  Floats out(8);
+  const BatchOutcome outcome = run_batches(echo(), {kTable}, {order, 1, 2}, {{out.data(), 32}});
+  EXPECT_EQ(outcome.batches_run, 2);
+  EXPECT_EQ(out, (Floats{4, 9, 0, 5, 3, 8, 2, 7}));
+  EXPECT_EQ(outcome.last_results[0].to_vector<float>(), (Floats{3, 8, 2, 7}));
+}
+
+TEST(Batches, ItReturnsWhenItsTimeIsUp) {
+  EXPECT_EQ(run_batches(echo(), {kTable}, {.batches = 2, .seconds = 0}).batches_run, 1);
+}
+
+TEST(Batches, RowsAndSinksThatDoNotFitAreRefused) {
+  const std::vector<std::int64_t> order{0, 5};
+  Floats out(4);
+  EXPECT_THROW(run_batches(echo(), {kTable}, {.batches = 3}), IndexError);
+  EXPECT_THROW(run_batches(echo(), {kTable}, {order}), IndexError);
+  EXPECT_THROW(run_batches(echo(), {kTable}, {.batches = 2}, {{out.data(), 16}}), ShapeError);
+  EXPECT_THROW(run_batches(echo(), {{kNumbers.data(), DType::Float64, {2, 5}}}, {}), ShapeError);
+}
+
+class Training : public ::testing::Test {
+ protected:
+  Trace step() {
+    const auto fn = [this](const Tensors& x) {
+      GradientTape tape;
+      tape.start();
+      const Tensor loss = mean(square(tanh(matmul(tanh(matmul(x[0], weights_)), weights_)) - x[0]));
+      tape.stop();
+      weights_.assign_sub(tape.gradient({loss}, {weights_})[0]);
+      return Tensors{loss};
+    };
+    return {fn, {{DType::Float32, {1000, 32}}}};
+  }
+
+  Settings settings_{config::isa(), 3};
+  Random random_{5};
+  Tensor initial_ = random_tensor(random_, {DType::Float32, {32, 32}}, -0.2, 0.2);
+  Variable weights_{initial_};
+  graph::Array rows_ = random_array(random_, {DType::Float32, {20'000, 32}});
+  ArrayView data_{rows_.data(), DType::Float32, rows_.spec.shape};
+};
+
+TEST_F(Training, ASteadyStepAllocatesNothing) {
+  const Trace trace = step();
+  const auto count_for = [&](std::int64_t batches) {
+    const std::int64_t before = allocations;
+    run_batches(trace, {data_}, {.batches = batches});
+    return allocations - before;
+  };
+  count_for(2);
+  EXPECT_EQ(count_for(20), count_for(1));
+}
+
+TEST_F(Training, TheSameStartGivesTheSameBits) {
+  const auto train = [&] {
+    weights_.assign(initial_);
+    run_batches(step(), {data_}, {.batches = 20});
+    return weights_.value().to_vector<float>();
+  };
+  const Floats first = train();
+  EXPECT_NE(first, initial_.to_vector<float>());
+  EXPECT_EQ(train(), first);
+}
+
+}  // namespace
+}  // namespace steppe::testing
