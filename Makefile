@@ -12,9 +12,10 @@ LOCKED := $(if $(shell command -v flock),flock build/.lock)
 LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 DEVELOP := $(BIN)/python python/develop.py
 CXX_FILES = $(shell find include src python/bindings tests/cpp -name '*.h' -o -name '*.cpp')
-CXX_SOURCES = $(filter-out tests/% src/cpu/simd/%,$(filter %.cpp,$(CXX_FILES)))
+CXX_SOURCES = $(filter %.cpp,$(CXX_FILES))
+GTEST_SOURCE ?= /usr/src/googletest
 
-.PHONY: build test test-cpp test-python demo bench lint format clean
+.PHONY: build test test-cpp test-python test-neon demo bench lint format clean with-tests
 
 build: build/build.ninja
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target steppe_python
@@ -22,16 +23,19 @@ build: build/build.ninja
 
 test: test-cpp test-python
 
-test-cpp: build/build.ninja
-	@$(LOCKED) cmake -B build -DSTEPPE_TESTS=ON > /dev/null || { \
-	  $(LOCKED) cmake -B build -DSTEPPE_TESTS=OFF > /dev/null; \
-	  echo "The C++ tests need GoogleTest: install libgtest-dev, gtest-devel or googletest."; \
-	  exit 1; }
+test-cpp: with-tests
 	$(LOCKED) cmake --build build --parallel $(JOBS)
 	ctest --test-dir build --output-on-failure --parallel $(JOBS)
 
 test-python: build .venv/.has-test
 	$(BIN)/pytest
+
+# Needs g++-aarch64-linux-gnu, qemu-user and GoogleTest's sources.
+test-neon: .venv/.has-build
+	cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64-qemu.cmake -DSTEPPE_TESTS=ON \
+	  -DSTEPPE_GTEST_SOURCE=$(GTEST_SOURCE) $(LAUNCHER) $(CMAKE_FLAGS)
+	cmake --build build/aarch64 --parallel $(JOBS) --target kernel_tests
+	ctest --test-dir build/aarch64 --tests-regex kernel_tests --verbose
 
 demo: build .venv/.has-demo
 	$(BIN)/python examples/demo.py
@@ -39,7 +43,7 @@ demo: build .venv/.has-demo
 bench: build
 	$(BIN)/python bench/compare.py
 
-lint: build .venv/.has-dev
+lint: build with-tests .venv/.has-dev
 	clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
@@ -53,6 +57,12 @@ format: .venv/.has-dev
 
 clean:
 	rm -rf build python/steppe/_engine python/steppe/_engine.*.so
+
+with-tests: build/build.ninja
+	@$(LOCKED) cmake -B build -DSTEPPE_TESTS=ON > /dev/null || { \
+	  $(LOCKED) cmake -B build -DSTEPPE_TESTS=OFF > /dev/null; \
+	  echo "The C++ tests need GoogleTest: install libgtest-dev, gtest-devel or googletest."; \
+	  exit 1; }
 
 build/build.ninja: | .venv/.has-build
 	@mkdir -p build

@@ -4,7 +4,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
-nanobind_add_module(_engine NB_STATIC NB_SUPPRESS_WARNINGS ${binding_sources})
+nanobind_add_module(_engine NB_STATIC NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_engine PRIVATE steppe steppe_warnings)
 # Parsing nanobind takes longer than compiling most of these files.
 set_target_properties(_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)

@@ -2,15 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <new>
 
 #include "graph/message.h"
 #include "graph/primitives/elementwise.h"
 
 namespace steppe::graph {
 namespace {
-
-constexpr std::align_val_t kAlignment{64};
 
 // Drops axes of length 1 and joins those that are adjacent in memory.
 void merge_axes(Shape& shape, Shape& strides) {
@@ -31,12 +28,6 @@ void merge_axes(Shape& shape, Shape& strides) {
 }
 
 }  // namespace
-
-Storage::Storage(std::int64_t bytes)
-    : data_(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), kAlignment))),
-      bytes_(bytes) {}
-
-Storage::~Storage() { ::operator delete(data_, kAlignment); }
 
 Array Array::uninitialised(const TensorSpec& spec) {
   return {spec, std::make_shared<Storage>(spec.bytes())};

@@ -6,25 +6,10 @@
 #include <memory>
 #include <vector>
 
+#include "graph/storage.h"
 #include "steppe/tensor.h"
 
 namespace steppe::graph {
-
-// Uninitialised memory, aligned to a cache line.
-class Storage {
- public:
-  explicit Storage(std::int64_t bytes);
-  ~Storage();
-  Storage(const Storage&) = delete;
-  Storage& operator=(const Storage&) = delete;
-
-  std::byte* data() const { return data_; }
-  std::int64_t bytes() const { return bytes_; }
-
- private:
-  std::byte* data_;
-  std::int64_t bytes_;
-};
 
 // Elements in C order.
 struct Array {

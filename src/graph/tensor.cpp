@@ -1,9 +1,11 @@
 #include "steppe/tensor.h"
 
+#include "graph/context.h"
 #include "graph/message.h"
 #include "graph/node.h"
 #include "graph/primitives/elementwise.h"
 #include "graph/state_lock.h"
+#include "graph/variable_state.h"
 
 namespace steppe {
 
@@ -29,6 +31,12 @@ Tensor Tensor::copy_of(const ArrayView& array, DType dtype) {
   }
   // The node comes first, since it checks the shape.
   Tensor tensor = graph::data({{dtype, array.shape}, nullptr});
+  // A large array is most likely the next batch. Finishing the pending step frees the last one.
+  constexpr std::int64_t kLargeBytes = std::int64_t{1} << 20;
+  if (tensor.spec().bytes() >= kLargeBytes && graph::context().is_top_level()) {
+    const graph::StateLock lock;
+    if (!graph::assigned_variables().empty()) evaluate();
+  }
   tensor->storage = std::make_shared<graph::Storage>(tensor.spec().bytes());
   graph::import_array(array, dtype, tensor->storage->data());
   return tensor;
