@@ -1,6 +1,7 @@
 // All of steppe's public interface.
 #pragma once
 
+#include "steppe/attention.h"
 #include "steppe/batches.h"
 #include "steppe/config.h"
 #include "steppe/control.h"

@@ -3,6 +3,7 @@
 
 #include "convert.h"
 #include "module.h"
+#include "steppe/attention.h"
 #include "steppe/random.h"
 
 namespace steppe::python {
@@ -15,6 +16,15 @@ Tensor dropout_with_open_lengths(
   Shape shape;
   for (const std::optional<std::int64_t> length : *noise) shape.push_back(length.value_or(-1));
   return random::dropout(key, x, rate, shape);
+}
+
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const std::optional<Tensor>& bias, const std::optional<Tensor>& mask,
+                 const std::optional<Operand>& scale, bool is_causal,
+                 std::optional<double> soft_cap, const Operand& dropout_rate,
+                 const std::optional<Tensor>& dropout_key) {
+  return nn::dot_product_attention(
+      query, key, value, {bias, mask, scale, is_causal, soft_cap, dropout_rate, dropout_key});
 }
 
 }  // namespace
@@ -42,6 +52,10 @@ void bind_nn(nb::module_& m) {
   m.def("softmax", &softmax, "x"_a, "axis"_a.none() = -1);
   m.def("log_softmax", &log_softmax, "x"_a, "axis"_a.none() = -1);
   m.def("sparsemax", &sparsemax, "x"_a, "axis"_a = -1);
+  m.def("dot_product_attention", &attention, "query"_a, "key"_a, "value"_a, "bias"_a = nb::none(),
+        "mask"_a = nb::none(), "scale"_a = nb::none(), "is_causal"_a = false,
+        "attn_logits_soft_cap"_a = nb::none(), "dropout_rate"_a = 0.0,
+        "dropout_key"_a = nb::none());
 
   const auto from_logits = "from_logits"_a = false;
   const auto epsilon = "epsilon"_a = 1e-7;

@@ -1,4 +1,4 @@
-"""Activations, cross-entropies and normalisation."""
+"""Activations, cross-entropies, normalisation and attention."""
 
 import warnings
 from typing import Any
@@ -111,6 +111,30 @@ def batch_normalization(
     x, mean, variance = promote(x, mean, variance, at_least=float)
     offset, scale = (None if v is None else convert_to_tensor(v, x.dtype) for v in (offset, scale))
     return nn.batch_normalization(x, mean, variance, axis, offset, scale, epsilon)
+
+
+def dot_product_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    bias: Any = None,
+    mask: Any = None,
+    scale: Any = None,
+    is_causal: bool = False,
+    flash_attention: bool | None = None,
+    attn_logits_soft_cap: float | None = None,
+) -> Tensor:
+    """`flash_attention` changes nothing: there is one path."""
+    query, key, value = promote(query, key, value, at_least=float)
+    if query.ndim != 4:
+        raise ValueError(
+            "dot_product_attention: the query must be 4D, (batch, length, heads, depth), "
+            f"not of shape {query.shape}."
+        )
+    bias, mask = (None if x is None else convert_to_tensor(x) for x in (bias, mask))
+    return nn.dot_product_attention(
+        query, key, value, bias, mask, scale, bool(is_causal), attn_logits_soft_cap
+    )
 
 
 def _with_logits(probabilities: Tensor, logits: Tensor) -> Tensor:
