@@ -77,6 +77,7 @@ NB_MODULE(_engine, m) {
 
   bind_tensor(m);
   bind_variable(m);
+  bind_promotion_rule(m);
   bind_transforms(m);
   const auto add = [&](const char* name, std::initializer_list<void (*)(nb::module_&)> parts) {
     nb::module_ submodule = m.def_submodule(name);

@@ -7,6 +7,7 @@ namespace steppe::python {
 
 void bind_tensor(nanobind::module_& m);
 void bind_variable(nanobind::module_& m);
+void bind_promotion_rule(nanobind::module_& m);
 void bind_transforms(nanobind::module_& m);
 void bind_config(nanobind::module_& m);
 void bind_math(nanobind::module_& m);

@@ -31,14 +31,34 @@ Tensor among_numbers(Binary op, const Operand& a, const Operand& b) {
   return op(counted(a), counted(b));
 }
 
+// An owned reference, or null for NumPy's rule.
+thread_local PyObject* promotion_rule = nullptr;
+
+// Whether NumPy's rule gives a dtype that no tensor among the operands has. Host data don't count.
+bool widens(Binary op, const Operand& self, const Operand& operand, nb::handle other) {
+  const DType dtype = result_type({self, operand});
+  if (op == divide && !is_float(dtype)) return true;
+  const auto has_it = [dtype](const Operand& x) { return !x.is_weak() && x.dtype() == dtype; };
+  return !has_it(self) && !(has_it(operand) && nb::hasattr(other, "__steppe_tensor__"));
+}
+
+std::pair<Operand, Operand> promoted(Binary op, const Operand& self, nb::handle other) {
+  const Operand operand = to_operand(other);
+  if (promotion_rule == nullptr || (self.is_weak() && operand.is_weak()) ||
+      !widens(op, self, operand, other)) {
+    return {self, operand};
+  }
+  const nb::object pair = nb::borrow(promotion_rule)(store(self), other, op == divide);
+  return {to_operand(pair[0]), to_operand(pair[1])};
+}
+
 nb::object apply(Binary op, bool reflected, const Operand& self, nb::handle other) {
   if (!is_tensor_like(other)) return nb::borrow(Py_NotImplemented);
   if (self.is_weak() && is_list_or_tuple(other)) {
     throw TraceError("a traced number meets a " + class_of(other) + ", so its value is needed");
   }
-  const Operand converted = to_operand(other);
-  const Operand& a = reflected ? converted : self;
-  const Operand& b = reflected ? self : converted;
+  auto [a, b] = promoted(op, self, other);
+  if (reflected) std::swap(a, b);
   const bool numbers = a.is_weak() && b.is_weak();
   return wrap(numbers ? among_numbers(op, a, b) : op(a, b), numbers);
 }
@@ -57,6 +77,20 @@ void def_unary(nb::handle type, const char* name, Tensor (*op)(const Tensor&)) {
 }
 
 }  // namespace
+
+void bind_promotion_rule(nb::module_& m) {
+  m.def(
+      "promotion_rule", [] { return nb::borrow(promotion_rule ? promotion_rule : Py_None); },
+      "This thread's rule, or None.");
+  m.def(
+      "set_promotion_rule",
+      [](nb::handle rule) {
+        Py_XDECREF(std::exchange(promotion_rule, rule.is_none() ? nullptr : rule.inc_ref().ptr()));
+      },
+      "rule"_a.none(),
+      "Where NumPy's rule would widen every tensor, this thread's operators instead work on the "
+      "pair that `rule(tensor, other, needs_float)` gives. None restores NumPy's rule.");
+}
 
 void bind_operators(nb::handle type) {
   using Table = std::initializer_list<std::pair<const char*, Binary>>;

@@ -39,7 +39,9 @@ class _Call:
         # The arguments that count by their identity.
         self.objects: list[Any] = []
         self.symbolic = False
-        self.kind = (self.structure, tuple(map(self._classify, range(len(self.leaves)))))
+        leaf_kinds = tuple(map(self._classify, range(len(self.leaves))))
+        # The rule decides dtypes in the trace, and differs inside a Keras layer.
+        self.kind = (self.structure, leaf_kinds, _engine.promotion_rule())
 
     def _classify(self, position: int) -> Hashable:
         leaf = self.leaves[position]

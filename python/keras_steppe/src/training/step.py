@@ -9,6 +9,7 @@ from typing import Any
 
 import steppe
 from keras_steppe.src.conversion import convert_to_tensor, name_of
+from keras_steppe.src.operators import keras_promotion
 from steppe import Tensor, _engine, _tree
 
 Spec = tuple[tuple[int, ...], str]
@@ -37,7 +38,7 @@ class StepFunction:
     """Runs `train_step`, `test_step` or `predict_step` on batches."""
 
     def __init__(self, step: Callable[[Any], Any]) -> None:
-        self._step = step
+        self._step = keras_promotion()(step)
         self._traces: OrderedDict[Hashable, TracedStep] = OrderedDict()
         # The Trainer sets these two before each use. A trace serves only the model's state at
         # the time, and is kept, because adversarial training goes back and forth between two.
