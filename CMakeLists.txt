@@ -3,6 +3,7 @@ project(steppe VERSION 0.1.0 LANGUAGES CXX)
 
 option(STEPPE_PYTHON "Build the Python extension" OFF)
 option(STEPPE_TESTS "Build the C++ tests" OFF)
+option(STEPPE_UNITY "Compile several files at a time, which halves a clean build" ON)
 option(STEPPE_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -33,6 +34,20 @@ add_library(steppe STATIC ${engine_sources})
 add_library(steppe::steppe ALIAS steppe)
 target_include_directories(steppe PUBLIC include PRIVATE src)
 target_link_libraries(steppe PRIVATE steppe_simd steppe_warnings Threads::Threads)
+
+# Files of one folder share most of their headers and templates, so they are compiled a few at a time.
+function(compile_in_groups target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    get_filename_component(folder "${source}" DIRECTORY)
+    get_filename_component(folder "${folder}" NAME)
+    math(EXPR count_${folder} "0${count_${folder}} + 1")
+    math(EXPR group "(${count_${folder}} - 1) / 8")
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder}${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${STEPPE_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
+compile_in_groups(steppe)
 
 if(STEPPE_PYTHON)
   add_subdirectory(python)

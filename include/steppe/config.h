@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "steppe/dtype.h"
+
 namespace steppe::config {
 
 // The pool's size: STEPPE_THREADS, else what the CPU affinity and the cgroup quota allow.
@@ -19,6 +21,12 @@ std::string isa();
 std::vector<std::string> available_isas();
 // Programs compiled from now on use it. Throws ValueError if it is not available.
 void set_isa(const std::string& name);
+
+// The bytes that one program may use for its variables, inputs, results and workspace:
+// STEPPE_MEMORY_LIMIT, else what the machine or its cgroup has. A program that needs more is
+// compiled again in smaller blocks, keeping less; if that is not enough, it throws MemoryError.
+std::int64_t memory_limit();
+void set_memory_limit(std::int64_t bytes);
 
 // Runs programs on the reference interpreter: unoptimised, slow, and the oracle for the compiler.
 bool reference_mode();
@@ -40,8 +48,9 @@ Counters counters();
 std::string last_program();
 std::int64_t last_workspace_bytes();
 
-// The fused multiply-add rate of all the pool's threads, measured now, in FLOP/s.
-double measure_peak_flops(bool double_precision = false);
+// The multiply-add rate of all the pool's threads in products of a float dtype, measured now, in
+// FLOP/s.
+double measure_peak_flops(DType dtype = DType::Float32);
 
 // Lets a language binding stay responsive while the engine works or waits.
 struct Host {

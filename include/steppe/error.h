@@ -40,6 +40,12 @@ class ValueError : public Error {
   using Error::Error;
 };
 
+// A program that cannot be made to fit in config::memory_limit(). Nothing has been changed.
+class MemoryError : public Error {
+ public:
+  using Error::Error;
+};
+
 // The value of a tensor was needed while it stood for any value, or after its trace had ended.
 class TraceError : public Error {
  public:

@@ -1,6 +1,7 @@
 // Recording a function once and replaying it.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <utility>
@@ -29,6 +30,9 @@ class Trace {
   std::vector<TensorSpec> results() const;
   // True if `fn` made a variable. Such a trace may hold set-up work: use it once, then trace again.
   bool made_variables() const;
+  // The most memory that a call takes, variables and arguments included. It compiles, but does not
+  // run.
+  std::int64_t peak_bytes() const;
   // The compiled program as text.
   std::string dump() const;
 

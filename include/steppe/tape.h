@@ -66,4 +66,8 @@ TensorFunction grad(ScalarFunction fn);
 // No gradient flows through the ops that computed `outputs`.
 Tensors custom_gradient(const Tensors& inputs, const Tensors& outputs, TensorFunction backward);
 
+// Calls `fn` once, on symbolic values, and returns its results. Their gradient computes the values
+// inside it again, so that none of them is kept meanwhile.
+Tensors remat(const std::function<Tensors()>& fn);
+
 }  // namespace steppe

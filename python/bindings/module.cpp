@@ -18,6 +18,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     PyErr_SetString(PyExc_ValueError, error.what());
   } catch (const DTypeError& error) {
     PyErr_SetString(PyExc_TypeError, error.what());
+  } catch (const MemoryError& error) {
+    PyErr_SetString(PyExc_MemoryError, error.what());
   } catch (const IndexError& error) {
     PyErr_SetString(PyExc_IndexError, error.what());
   } catch (const AxisError& error) {
@@ -58,8 +60,13 @@ void bind_config(nb::module_& m) {
         "Runs programs on the reference interpreter: slow, and the oracle for the compiler.");
   m.def("last_program", &config::last_program, "The program that ran last, as text.");
   m.def("last_workspace_bytes", &config::last_workspace_bytes);
-  m.def("measure_peak_flops", &config::measure_peak_flops, "double_precision"_a = false,
-        "The fused multiply-add rate of all the pool's threads, measured now, in FLOP/s.");
+  m.def("get_memory_limit", &config::memory_limit, "The bytes that one program may use.");
+  m.def("set_memory_limit", &config::set_memory_limit, "bytes"_a);
+  m.def(
+      "measure_peak_flops",
+      [](const std::string& dtype) { return config::measure_peak_flops(dtype_named(dtype)); },
+      "dtype"_a = "float32",
+      "The multiply-add rate of all the pool's threads in products, measured now, in FLOP/s.");
 }
 
 }  // namespace steppe::python

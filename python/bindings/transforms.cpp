@@ -133,6 +133,7 @@ void bind_trace(nb::module_& m) {
       .def("__call__", &call_trace, "arguments"_a)
       .def_prop_ro("made_variables", &Trace::made_variables)
       .def_prop_ro("results", &Trace::results)
+      .def("peak_bytes", &Trace::peak_bytes)
       .def("dump", &Trace::dump, "The compiled program as text.");
   m.def("is_tracing", &is_tracing);
   m.def(
@@ -162,6 +163,7 @@ void bind_control(nb::module_& m) {
         return TensorPair{result.carry, result.ys};
       },
       "body"_a, "carry"_a, "xs"_a, "length"_a.none(), "reverse"_a);
+  m.def("remat", [](const Callback& fn) { return remat([&] { return load<Tensors>(fn()); }); });
   m.def("cond", [](const Tensor& predicate, const Callback& if_true, const Callback& if_false) {
     return cond(
         predicate, [&] { return load<Tensors>(if_true()); },

@@ -4,7 +4,7 @@ from steppe import config, nn, numpy, random
 from steppe._control import cond, scan
 from steppe._engine import Tensor, TraceError, Variable, init_scope, name_scope, stop_gradient
 from steppe._function import Function, evaluate, function
-from steppe._gradients import custom_gradient, grad, value_and_grad
+from steppe._gradients import custom_gradient, grad, remat, value_and_grad
 from steppe._tape import GradientTape
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "nn",
     "numpy",
     "random",
+    "remat",
     "scan",
     "stop_gradient",
     "value_and_grad",

@@ -167,10 +167,20 @@ class Function(Generic[P, R]):
         call = _Call(args, kwargs)
         if call.symbolic:
             return self._fn(*args, **kwargs)
+        result: R = self._recording_for(call).replay(call)
+        return result
+
+    def peak_bytes(self, *args: P.args, **kwargs: P.kwargs) -> int:
+        """The most memory that this call would take, with its variables and arguments.
+
+        It traces and compiles, but runs nothing. Raises MemoryError as the call itself would.
+        """
+        return self._recording_for(_Call(args, kwargs)).trace.peak_bytes()
+
+    def _recording_for(self, call: _Call) -> _Recording:
         history = self._recall(self._histories, call.kind) or self._start_history(call)
         recording = self._recall(self._recordings, call.key(history.run_time))
-        result: R = (recording or self._record(call, history)).replay(call)
-        return result
+        return recording or self._record(call, history)
 
     def _record(self, call: _Call, history: _History) -> _Recording:
         changed = {i for i, value in call.numbers.items() if value != history.first_numbers[i]}

@@ -124,3 +124,24 @@ def _is_array(leaf: Any) -> bool:
 def _takes_variables(grad_fn: Callable[..., Any]) -> bool:
     parameters = inspect.signature(grad_fn).parameters.values()
     return any(p.name == "variables" or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def remat(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes the gradient of `fn` compute the values inside it again, instead of keeping them.
+
+    `fn` is called on symbolic values, as the body of a `cond` is.
+    """
+
+    @functools.wraps(fn, updated=())
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        structure: _tree.Structure = None
+
+        def flat() -> list[Any]:
+            nonlocal structure
+            leaves, structure = _tree.flatten(fn(*args, **kwargs))
+            return leaves
+
+        results = _engine.remat(flat)
+        return _tree.unflatten(structure, results)
+
+    return wrapped

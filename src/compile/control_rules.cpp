@@ -62,9 +62,17 @@ Tensors simplify_scan(const Tensor& node, const Tensors& operands) {
     scan.operands.push_back(operands[i]);
   }
   body.results = graph::inline_graph(scan.body, arguments);
+  for (std::size_t i = layout.first_sum(); i < body.results.size(); ++i) {
+    if (is_half(body.results[i].dtype()))
+      body.results[i] = prim::cast(body.results[i], DType::Float32);
+  }
   scan.body = simplify(body);
 
   Tensors results = graph::record_scan(graph::hoist_invariants(scan));
+  for (std::size_t i = layout.first_sum(); i < results.size(); ++i) {
+    if (is_half(node->results[i].dtype))
+      results[i] = narrow_provisionally(results[i], node->results[i].dtype);
+  }
   // A y that is stacked already, as another y or as one of the xs, is not stacked again.
   graph::NodeMap<Tensor> stacked;
   for (int i = layout.carries; i < layout.first_invariant(); ++i) {

@@ -1,9 +1,12 @@
 // Row-block fusion: tries the cuts of the heaviest nodes, and applies the one that saves most.
 #include <algorithm>
+#include <unordered_map>
 
 #include "compile/passes.h"
 #include "compile/rewrite.h"
 #include "compile/rows/regions.h"
+#include "graph/primitives/dot.h"
+#include "graph/structure.h"
 
 namespace steppe::compile {
 namespace {
@@ -15,7 +18,9 @@ using graph::Op;
 
 // These bound the time spent searching. Independent parts of a program take a round each.
 constexpr int kMaxRounds = 8;
-constexpr std::size_t kSeedsPerRound = 8;
+constexpr int kMaxDepth = 3;
+constexpr std::size_t kHeavySeeds = 4;
+constexpr std::size_t kBulkySeeds = 3;
 constexpr double kMinSeedCycles = 500;
 
 struct Plan {
@@ -70,6 +75,31 @@ bool counts_indices(const Tensor& node, const graph::Split& split, std::int64_t 
   return false;
 }
 
+// Nodes of one op on equal shapes, such as those of a model's repeated layers.
+struct Family {
+  Tensors nodes;
+  double cycles = 0;
+};
+
+std::vector<Family> families_by_cost(const RowGraph& graph, const NodeSet& excluded) {
+  std::vector<Family> families;
+  std::unordered_map<graph::Encoding, std::size_t, graph::EncodingHash> positions;
+  for (const Tensor& node : graph.nodes) {
+    const double cycles = excluded.contains(key(node)) ? 0 : cycles_of(node);
+    if (cycles == 0) continue;
+    graph::Encoding encoding;
+    graph::encode_op(node->op, node->attributes, encoding);
+    for (const Tensor& input : node->inputs) graph::encode_spec(input.spec(), encoding);
+    const auto [found, is_new] = positions.try_emplace(std::move(encoding), families.size());
+    if (is_new) families.emplace_back();
+    families[found->second].nodes.push_back(node);
+    families[found->second].cycles += cycles;
+  }
+  std::stable_sort(families.begin(), families.end(),
+                   [](auto& a, auto& b) { return a.cycles > b.cycles; });
+  return families;
+}
+
 class Search {
  public:
   Search(const Graph& graph, const std::vector<int>& updates, const Machine& machine)
@@ -77,28 +107,54 @@ class Search {
         excluded_(update_chains(*graph_, updates)),
         machine_(machine) {}
 
-  Plan best_plan() {
-    std::vector<std::pair<double, Tensor>> seeds;
-    for (const Tensor& node : graph_->nodes) {
-      const double cycles = excluded_.contains(key(node)) ? 0 : cycles_of(node);
-      if (cycles > (machine_.fuse_everything ? 0 : kMinSeedCycles))
-        seeds.emplace_back(cycles, node);
+  // Those that save anything, best first.
+  std::vector<Plan> plans() {
+    std::vector<Family> families = families_by_cost(*graph_, excluded_);
+    for (std::size_t i = 0; i < std::min(families.size(), kHeavySeeds); ++i) {
+      // Inside a block, only the values that are still too large are worth another cut.
+      if ((machine_.depth > 0 || families[i].cycles < kMinSeedCycles) && !machine_.fuse_everything)
+        break;
+      const Tensor& seed = families[i].nodes[0];
+      for_each_cut(seed, [&](const Member& how, std::int64_t rows) { try_whole(seed, how, rows); });
     }
-    std::stable_sort(seeds.begin(), seeds.end(),
-                     [](auto& a, auto& b) { return a.first > b.first; });
-    seeds.resize(std::min(seeds.size(), kSeedsPerRound));
-    for (const auto& [cycles, seed] : seeds) {
-      for (const std::int64_t rows : row_counts(seed)) {
-        for (const Member& how : finder_(seed, rows)) {
-          if (counts_indices(seed, how.split, rows)) try_cut(seed, how, rows);
-        }
-      }
+
+    std::int64_t largest = 0;
+    for (const Family& family : families) {
+      if (family.nodes[0]->op == Op::Dot) largest = std::max(largest, family.nodes[0].size());
     }
-    return std::move(best_);
+    std::erase_if(families, [&](const Family& family) {
+      return !is_bulky(family.nodes[0]) || 2 * family.nodes[0].size() < largest;
+    });
+    std::stable_sort(families.begin(), families.end(),
+                     [](auto& a, auto& b) { return a.nodes[0].size() > b.nodes[0].size(); });
+    for (std::size_t i = 0; i < std::min(families.size(), kBulkySeeds); ++i) {
+      for_each_cut(families[i].nodes[0], [&](const Member& how, std::int64_t rows) {
+        if (how.split.results[0] >= 0) try_around(families[i].nodes, how, rows);
+      });
+    }
+    std::stable_sort(plans_.begin(), plans_.end(),
+                     [](auto& a, auto& b) { return a.cycles_saved > b.cycles_saved; });
+    return std::move(plans_);
   }
 
  private:
-  void try_cut(const Tensor& seed, const Member& how, std::int64_t rows) {
+  template <class Fn>
+  void for_each_cut(const Tensor& seed, const Fn& fn) {
+    for (const std::int64_t rows : row_counts(seed)) {
+      for (const Member& how : finder_(seed, rows)) {
+        if (counts_indices(seed, how.split, rows)) fn(how, rows);
+      }
+    }
+  }
+
+  // A product whose result is larger than its operands and than the cache: scores, or logits.
+  bool is_bulky(const Tensor& node) const {
+    return node->op == Op::Dot && 2 * node.spec().bytes() > machine_.cache_bytes &&
+           graph::DotAxes(*key(node)).expands();
+  }
+
+  // Follows the cut as far as it goes.
+  void try_whole(const Tensor& seed, const Member& how, std::int64_t rows) {
     for (const Division& earlier : tried_) {
       const Member* member = earlier.member(seed);
       if (earlier.rows() == rows && member != nullptr && member->split == how.split) return;
@@ -106,17 +162,42 @@ class Search {
     Division division(graph_, rows, /*is_body=*/false);
     division.grow(seed, how, finder_, excluded_);
     tried_.push_back(division);
+    // A table's gradient is best left sparse, and a product that is mostly weights may do better
+    // outside, split by columns.
+    remove_mostly_shared(division, Op::Scatter);
     consider(division);
+    if (remove_mostly_shared(division, Op::Dot)) consider(division);
+  }
 
-    // Products that are mostly weights may do better outside, split by columns.
+  // Follows it only through the products that make or use values as large as the seeds' results.
+  void try_around(const Tensors& seeds, const Member& how, std::int64_t rows) {
+    const auto is_large = [&](const Tensor& value) {
+      return 5 * value.size() > 3 * seeds[0].size() && origin_of(value).node->op != Op::Parameter;
+    };
+    NodeSet excluded = excluded_;
+    for (const Tensor& node : graph_->nodes) {
+      const bool is_small_product =
+          node->op == Op::Dot && !is_large(node) &&
+          std::none_of(node->inputs.begin(), node->inputs.end(), is_large);
+      if (is_small_product || node->op == Op::Scan) excluded.insert(key(node));
+    }
+    Division division(graph_, rows, /*is_body=*/false);
+    for (const Tensor& seed : seeds) {
+      if (division.member(seed) == nullptr) division.grow(seed, how, finder_, excluded);
+    }
+    remove_mostly_shared(division, Op::Scatter);
+    consider(std::move(division));
+  }
+
+  bool remove_mostly_shared(Division& division, Op op) const {
     bool changed = false;
     for (const Tensor& node : graph_->nodes) {
-      const Member* member = division.member(node);
+      const Member* member = node->op == op ? division.member(node) : nullptr;
       if (member == nullptr || !is_mostly_shared(node, *member, machine_)) continue;
       division.remove(node);
       changed = true;
     }
-    if (changed) consider(division);
+    return changed;
   }
 
   void consider(Division division) {
@@ -131,7 +212,7 @@ class Search {
       plan.regions.push_back(std::move(region));
     }
     plan.division = std::move(division);
-    if (plan.cycles_saved > best_.cycles_saved) best_ = std::move(plan);
+    if (plan.cycles_saved > 0) plans_.push_back(std::move(plan));
   }
 
   std::shared_ptr<const RowGraph> graph_;
@@ -139,23 +220,68 @@ class Search {
   const Machine& machine_;
   SplitFinder finder_;
   std::vector<Division> tried_;
-  Plan best_;
+  std::vector<Plan> plans_;
 };
+
+// The most bytes that exist at once if the nodes run in order, those inside bodies aside.
+std::int64_t peak_bytes(const Graph& graph) {
+  const Tensors nodes = graph::sorted_nodes(graph.results);
+  NodeSet alive;
+  std::int64_t bytes = 0;
+  std::int64_t peak = 0;
+  const auto use = [&](Tensor value) {
+    while (graph::is_view(value->op)) value = value->inputs[0];
+    const bool takes_memory = !value->inputs.empty() && !graph::has_several_results(value->op);
+    if (takes_memory && alive.insert(key(value)).second) bytes += value.spec().bytes();
+  };
+  for (const Tensor& result : graph.results) use(result);
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (graph::is_view((*node)->op)) continue;
+    for (const Tensor& input : (*node)->inputs) use(input);
+    peak = std::max(peak, bytes);
+    if (alive.contains(key(*node))) bytes -= node->spec().bytes();
+  }
+  return peak;
+}
+
+// A region gathers its members in one place. One that so keeps much more alive is passed over.
+std::optional<Graph> apply_best(const Graph& graph, const std::vector<Plan>& plans,
+                                const Machine& machine) {
+  if (plans.empty()) return std::nullopt;
+  const std::int64_t allowed = peak_bytes(graph) * 9 / 8 + machine.cache_bytes;
+  for (const Plan& plan : plans) {
+    Graph fused = wrap_regions(plan.division.value(), plan.regions);
+    if (machine.fuse_everything || peak_bytes(fused) <= allowed) return fused;
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
 Graph fuse_rows(const Program& program, const Machine& machine) {
   Graph graph = program.graph;
   for (int round = 0; round < kMaxRounds; ++round) {
-    const Plan plan = Search(graph, program.updates, machine).best_plan();
-    if (!plan.division) break;
-    graph = wrap_regions(*plan.division, plan.regions);
+    std::optional<Graph> fused =
+        apply_best(graph, Search(graph, program.updates, machine).plans(), machine);
+    if (!fused) break;
+    graph = std::move(*fused);
   }
-  // The bodies of loops and branches that stayed outside may hold regions of their own.
+  // Bodies may hold regions of their own. A block that is still too large is cut along another
+  // axis, on its one thread, as attention is by heads and then by queries.
+  std::unordered_map<graph::Encoding, Graph, graph::EncodingHash> fused_bodies;
   Rewriter rewriter(graph);
   return rewriter.run([&](const Tensor& node) {
+    Machine inner = machine;
+    if (node->op == Op::RowBlocks) {
+      inner.threads = 1;
+      if (++inner.depth == kMaxDepth) return graph::record_like(node, rewriter(node->inputs));
+    }
     return rewriter.copy(node, [&](const Graph& body) {
-      return node->op == Op::RowBlocks ? body : fuse_rows({body, {}}, machine);
+      graph::Encoding encoding{inner.threads, inner.depth};
+      graph::encode_graph(body, encoding);
+      const auto [found, is_new] = fused_bodies.try_emplace(std::move(encoding));
+      if (is_new) found->second = fuse_rows({body, {}}, inner);
+      return found->second;
     });
   });
 }

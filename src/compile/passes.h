@@ -17,15 +17,23 @@ graph::Graph prune(const graph::Graph& graph);
 // Makes one product of narrow ones that share their left operand.
 graph::Graph merge_products(const graph::Graph& graph);
 
+inline constexpr int kMostFrugal = 4;
+
 // What the cost model knows of the device.
 struct Machine {
   int threads = 1;
   // Of the cache that each thread has to itself.
   std::int64_t cache_bytes = 0;
+  // From 0 to kMostFrugal: how much time to give up for memory.
+  int frugality = 0;
+  // How many levels of row blocks lie around the graph.
+  int depth = 0;
   // For tests: every region that is possible counts as a gain.
   bool fuse_everything = false;
 };
 
+// Drops values that wait long for their next use, where they can be made again cheaply.
+graph::Graph recompute(const graph::Graph& graph, const Machine& machine);
 // Wraps regions that treat rows independently in RowBlocks, where that pays.
 graph::Graph fuse_rows(const Program& program, const Machine& machine);
 // Where a loop's products have few rows, does those on its xs for all steps at once beforehand.

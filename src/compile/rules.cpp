@@ -72,7 +72,7 @@ Tensor slice_of_concat(const Tensor& x, const Tensor& joined) {
 }
 
 Tensor join_views(const Tensor& x) {
-  if (!graph::is_view(x->op)) return {};
+  if (!graph::is_view(x->op) || x->attributes.barrier) return {};
   const Tensor& inner = x->inputs[0];
   const graph::Attributes& outer = x->attributes;
   const bool only_relabels = x->op == Op::Reshape || x->op == Op::Broadcast;
@@ -82,7 +82,7 @@ Tensor join_views(const Tensor& x) {
     return prim::broadcast(prim::reshape(inner->inputs[0], {}), x.shape());
   }
   if (x->op == Op::Slice && inner->op == Op::Concat) return slice_of_concat(x, inner);
-  if (inner->op != x->op) return {};
+  if (inner->op != x->op || inner->attributes.barrier) return {};
 
   const Tensor& source = inner->inputs[0];
   if (x->op == Op::Broadcast) return prim::broadcast(source, x.shape());
@@ -111,14 +111,6 @@ Tensor simplify_power(const Tensor& base, double exponent) {
   return prim::div(prim::full_like(base, 1), simplify_power(base, -exponent));
 }
 
-// Adds into a table the rows that the other term would have added into zeros.
-Tensor add_rows(const Tensor& table, const Tensor& rows) {
-  if (rows->op != Op::Scatter || rows->attributes.fold != Op::Add || !is_zeros(rows->inputs[0])) {
-    return {};
-  }
-  return graph::record_like(rows, {table, rows->inputs[1], rows->inputs[2]});
-}
-
 Tensor use_identities(const Tensor& x) {
   if (!graph::is_elementwise(x->op)) return {};
   const Tensor& a = x->inputs.front();
@@ -132,9 +124,7 @@ Tensor use_identities(const Tensor& x) {
     case Op::Add:
       if (left == 0.0 || right == 0.0) return left == 0.0 ? b : a;
       if (b->op == Op::Neg) return prim::sub(a, b->inputs[0]);
-      if (a->op == Op::Neg) return prim::sub(b, a->inputs[0]);
-      if (Tensor sum = add_rows(a, b)) return sum;
-      return add_rows(b, a);
+      return a->op == Op::Neg ? prim::sub(b, a->inputs[0]) : Tensor();
     case Op::Sub: return right == 0.0 ? a : Tensor();
     case Op::Mul: return left == 1.0 ? b : right == 1.0 ? a : Tensor();
     case Op::Div: {
@@ -192,17 +182,38 @@ Tensor expand_thin_dot(const Tensor& x) {
                    prim::broadcast(prim::reshape(x->inputs[1], right), x.shape()));
 }
 
-// Products of 16-bit floats are summed in float32.
-Tensor widen_half_dot(const Tensor& x) {
-  if (x->op != Op::Dot || !is_float(x.dtype()) || size_of(x.dtype()) != 2) return {};
-  Tensors inputs;
-  for (const Tensor& input : x->inputs) inputs.push_back(prim::cast(input, DType::Float32));
-  return prim::cast(graph::record_like(x, inputs), x.dtype());
+// Rows added into zeros stay sparse through scaling, so a table's update touches only its rows.
+Tensor keep_rows_sparse(const Tensor& x) {
+  if (!graph::is_elementwise(x->op)) return {};
+  const auto is_sparse = [](const Tensor& value) {
+    return value->op == Op::Scatter && value->attributes.fold == Op::Add &&
+           is_zeros(value->inputs[0]);
+  };
+  const auto is_number = [](const Tensor& value) {
+    return value->op == Op::Broadcast && value->inputs[0].size() == 1;
+  };
+  const Tensor& a = x->inputs.front();
+  const Tensor& b = x->inputs.back();
+  if (x->op == Op::Add && (is_sparse(a) || is_sparse(b))) {
+    const Tensor& rows = is_sparse(b) ? b : a;
+    return graph::record_like(rows, {is_sparse(b) ? a : b, rows->inputs[1], rows->inputs[2]});
+  }
+  if (x->op == Op::Sub && is_sparse(b) && is_float(x.dtype())) {
+    return graph::record_like(b, {a, b->inputs[1], prim::neg(b->inputs[2])});
+  }
+  const bool scales_a = (x->op == Op::Mul || x->op == Op::Div) && is_sparse(a) && is_number(b);
+  if (!scales_a && !(x->op == Op::Mul && is_sparse(b) && is_number(a))) return {};
+  const Tensor& rows = scales_a ? a : b;
+  const Tensor& updates = rows->inputs[2];
+  const Tensor factor =
+      prim::broadcast(prim::reshape((scales_a ? b : a)->inputs[0], {}), updates.shape());
+  return graph::record_like(
+      rows, {rows->inputs[0], rows->inputs[1], graph::record_like(x, {updates, factor})});
 }
 
-constexpr Tensor (*kRules[])(const Tensor&) = {fold_empty,  fold_constants,  sink_broadcasts,
-                                               join_views,  use_identities,  drop_trivial_reduce,
-                                               tidy_concat, expand_thin_dot, widen_half_dot};
+constexpr Tensor (*kRules[])(const Tensor&) = {
+    fold_empty,          fold_constants, sink_broadcasts, join_views,       use_identities,
+    drop_trivial_reduce, tidy_concat,    expand_thin_dot, keep_rows_sparse, sum_halves_in_float32};
 
 }  // namespace
 

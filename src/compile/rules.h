@@ -6,11 +6,16 @@
 namespace steppe::compile {
 
 // A simpler way to compute a node whose inputs are already simplified, or an empty Tensor.
-// Rules keep NaN and infinity where they were; only the sign of a zero may change.
+// Rules keep NaN and infinity where they were; only the sign of a zero may change, and a
+// table's untouched rows stay as they are even if its update is scaled by such a number.
 Tensor apply_rules(const Tensor& node);
 
 // The same for a Scan or Cond, whose bodies it also simplifies. Gives one value for each result.
 Tensors simplify_control(const Tensor& node, const Tensors& operands);
+
+// One of the rules, and the Cast that it ends a sum with.
+Tensor sum_halves_in_float32(const Tensor& x);
+Tensor narrow_provisionally(const Tensor& sum, DType dtype);
 
 // A copy, made of new nodes, of a value with a known fill.
 Tensor refill(const Tensor& filled, const Shape& shape);

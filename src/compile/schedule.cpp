@@ -18,11 +18,23 @@ class Scheduler {
     const Tensors nodes = graph::sorted_nodes(graph.results);
     users_left_ = graph::count_uses(nodes, {});
     for (const Tensor& node : nodes) {
-      if (users_left_[key(node)] == 0) make_ready(node);
+      if (users_left_[key(node)] != 0) continue;
+      unused_.insert(key(node));
+      make_ready(node);
     }
   }
 
   std::vector<Tensors> run(bool updates_last) {
+    Tensors last_scatters;
+    while (updates_last && place_free_nodes()) {
+      const auto found = std::find_if(others_.begin(), others_.end(), [&](const auto& entry) {
+        return entry.second->op == Op::Scatter && unused_.contains(key(entry.second));
+      });
+      if (found == others_.end()) break;
+      last_scatters.push_back(found->second);
+      others_.erase(found);
+      place({last_scatters.back()});
+    }
     for (bool in_tail = updates_last; place_free_nodes();) {
       in_tail = in_tail && !elementwise_.empty();
       auto group = in_tail ? largest_group() : latest_group();
@@ -36,6 +48,7 @@ class Scheduler {
       }
     }
     std::reverse(order_.begin(), order_.end());
+    for (const Tensor& scatter : last_scatters) advance_views(scatter->inputs[1]);
     return std::move(order_);
   }
 
@@ -84,6 +97,21 @@ class Scheduler {
     order_.push_back(std::move(group));
   }
 
+  // Moves a source to the start, and views of a value to just after it.
+  void advance_views(const Tensor& value) {
+    const auto entry_of = [&](const Tensor& node) {
+      return std::find_if(order_.begin(), order_.end(), [&](const Tensors& entry) {
+        return std::any_of(entry.begin(), entry.end(),
+                           [&](const Tensor& other) { return other.is(node); });
+      });
+    };
+    if (!graph::is_view(value->op) && !value->inputs.empty()) return;
+    if (!value->inputs.empty()) advance_views(value->inputs[0]);
+    const auto from = entry_of(value);
+    std::rotate(value->inputs.empty() ? order_.begin() : entry_of(value->inputs[0]) + 1, from,
+                from + 1);
+  }
+
   Groups::iterator largest_group() {
     return std::max_element(elementwise_.begin(), elementwise_.end(), [](auto& a, auto& b) {
       return element_count(a.first) < element_count(b.first);
@@ -97,6 +125,7 @@ class Scheduler {
   }
 
   graph::NodeMap<int> users_left_;
+  graph::NodeSet unused_;
   Ready free_;
   Ready others_;
   Groups elementwise_;

@@ -1,6 +1,7 @@
 #include "cpu/builder.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "graph/message.h"
 
@@ -38,8 +39,9 @@ Place Builder::add_buffer(Buffer buffer, DType dtype, graph::Layout layout) {
 
 Place Builder::allocate_at(int depth, const TensorSpec& spec) {
   const Location location{is_per_thread(depth) ? kLocalSlot : kSharedSlot};
-  return add_buffer({{spec.bytes(), -1}, depth, location}, spec.dtype,
-                    graph::Layout::c_order(spec.shape));
+  return add_buffer(
+      {{spec.bytes(), -1}, depth, location, {spec, label_, is_per_thread(depth) ? threads_ : 1}},
+      spec.dtype, graph::Layout::c_order(spec.shape));
 }
 
 Place Builder::constant(DType dtype, std::uint64_t bits) {
@@ -121,10 +123,31 @@ std::int64_t Builder::assign_offsets(int slot) {
   return memory.bytes;
 }
 
+std::vector<runtime::TensorUse> Builder::tensors_when_fullest() const {
+  const auto is_planned = [](const Buffer& buffer) {
+    return buffer.life.bytes > 0 && buffer.life.first >= 0;
+  };
+  std::vector<std::int64_t> in_use(now_ + 2);
+  for (const Buffer& buffer : buffers_) {
+    if (!is_planned(buffer)) continue;
+    in_use[buffer.life.first] += buffer.life.bytes * buffer.use.copies;
+    in_use[buffer.life.last + 1] -= buffer.life.bytes * buffer.use.copies;
+  }
+  std::partial_sum(in_use.begin(), in_use.end(), in_use.begin());
+  const std::int64_t fullest = std::max_element(in_use.begin(), in_use.end()) - in_use.begin();
+  std::vector<runtime::TensorUse> tensors;
+  for (const Buffer& buffer : buffers_) {
+    if (is_planned(buffer) && buffer.life.first <= fullest && fullest <= buffer.life.last)
+      tensors.push_back(buffer.use);
+  }
+  return tensors;
+}
+
 Plan Builder::finish() {
   plan_.block = take_block();
   plan_.first_write = first_write_.value_or(plan_.block.steps.size());
   plan_.threads = threads_;
+  plan_.fullest = tensors_when_fullest();
   plan_.shared_bytes = assign_offsets(kSharedSlot);
   plan_.local_bytes = assign_offsets(kLocalSlot);
   for (const Buffer& buffer : buffers_) plan_.locations.push_back(buffer.location);

@@ -77,6 +77,7 @@ struct Plan {
   std::int64_t scratch_bytes = 0;
   std::int64_t local_bytes = 0;
   runtime::Work work;
+  std::vector<runtime::TensorUse> fullest;
 };
 
 class Builder {
@@ -139,6 +140,7 @@ class Builder {
     compile::Lifetime life{.first = -1};
     int depth = 0;
     Location location;
+    runtime::TensorUse use;
   };
   struct Level {
     Scope scope;
@@ -151,6 +153,7 @@ class Builder {
   bool is_per_thread(int depth) const;
   Place add_buffer(Buffer buffer, DType dtype, graph::Layout layout);
   std::int64_t assign_offsets(int slot);
+  std::vector<runtime::TensorUse> tensors_when_fullest() const;
 
   int threads_;
   Plan plan_;

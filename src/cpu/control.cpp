@@ -164,9 +164,15 @@ Places emit_cond(Builder& builder, const graph::Node& node, const Places& inputs
 class RowBlocksStep final : public Step {
  public:
   RowBlocksStep(Builder& builder, const graph::Node& node, const Places& inputs,
-                const Places& results)
+                const Places& results, const Sinks& given)
       : layout_(node.attributes.blocks),
         parts_(static_cast<int>(std::min<std::int64_t>(builder.parts_for(1e30), layout_.blocks))) {
+    Places shares(results.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (layout_.split.results[i] >= 0) continue;
+      const std::int64_t elements = (element_count(results[i].shape()) + 63) / 64 * 64;
+      shares[i] = builder.allocate({results[i].dtype, {parts_ - 1, elements}});
+    }
     builder.enter({ScopeKind::RowBlocks});
     Places parameters = inputs;
     std::vector<Sink> sinks;
@@ -181,9 +187,12 @@ class RowBlocksStep final : public Step {
         sinks.push_back({rows_of(builder, result, layout_.split.results[i])});
         continue;
       }
-      sinks.push_back({builder.allocate(result.spec()), Mode::Accumulate});
-      sums_.push_back({builder.use(sinks.back().place), builder.use(result),
-                       element_count(result.shape()), size_of(result.dtype),
+      const int slot = builder.new_slot();
+      sinks.push_back({builder.at_slot(slot, result.dtype, result.layout), Mode::Accumulate});
+      const bool continues =
+          given[i] != nullptr && given[i]->accumulates() && given[i]->place.is_at(result);
+      sums_.push_back({slot, builder.use(result), builder.use(shares[i]), shares[i].shape()[1],
+                       element_count(result.shape()), size_of(result.dtype), continues,
                        elementwise_loop(Op::Add, result.dtype)});
       sum_bytes += result.spec().bytes();
     }
@@ -198,7 +207,7 @@ class RowBlocksStep final : public Step {
       add_work(builder, work, bodies_.empty() ? layout_.blocks - larger_blocks : larger_blocks);
       bodies_.push_back(std::move(block));
     }
-    for (const Sink& sink : sinks) builder.use(sink.place);
+
     builder.leave();
     sum_parts_ = builder.parts_for(static_cast<double>(sum_bytes * parts_) / 16);
   }
@@ -214,22 +223,32 @@ class RowBlocksStep final : public Step {
     for (int part = 1; part < parts_; ++part) frame.fork(part);
     runtime::parallel(parts_, [&](int part) {
       try {
-        run_blocks(frame.of_part(part), runtime::share_of(layout_.blocks, part, parts_));
+        run_blocks(frame.of_part(part), part);
       } catch (...) {
         if (part == 0) frame.abandon();
         throw;
       }
     });
-    if (!sums_.empty()) runtime::parallel(sum_parts_, [&](int part) { add_shares(frame, part); });
+    if (!sums_.empty() && parts_ > 1)
+      runtime::parallel(sum_parts_, [&](int part) { add_shares(frame, part); });
   }
 
  private:
+  // The first part's share is the total itself.
   struct Sum {
-    Operand share;
+    int slot;
     Operand total;
+    Operand other_shares;
+    std::int64_t share_stride;
     std::int64_t elements;
     std::int64_t size;
+    // Whether the total already holds terms from elsewhere.
+    bool continues;
     graph::TileLoop add;
+
+    std::byte* share(const Frame& frame, int part) const {
+      return part == 0 ? frame[total] : frame[other_shares] + (part - 1) * share_stride * size;
+    }
   };
 
   Place rows_of(Builder& builder, const Place& whole, int axis) {
@@ -237,8 +256,12 @@ class RowBlocksStep final : public Step {
     return cursors_.add(builder, whole, whole.layout.strides[axis] * per_row, whole.layout);
   }
 
-  void run_blocks(const Frame& frame, runtime::Range blocks) const {
-    for (const Sum& sum : sums_) std::memset(frame[sum.share], 0, sum.elements * sum.size);
+  void run_blocks(const Frame& frame, int part) const {
+    for (const Sum& sum : sums_) {
+      std::byte* const share = frame.slot(sum.slot).address = sum.share(frame, part);
+      if (part > 0 || !sum.continues) std::memset(share, 0, sum.elements * sum.size);
+    }
+    const runtime::Range blocks = runtime::share_of(layout_.blocks, part, parts_);
     for (std::int64_t block = blocks.begin; block < blocks.end && frame.keep_going(); ++block) {
       const std::int64_t first = layout_.first_row(block);
       cursors_.move_to(frame, first);
@@ -252,12 +275,10 @@ class RowBlocksStep final : public Step {
       const runtime::Range range = runtime::share_of(sum.elements, part, sum_parts_, 64);
       const std::int64_t offset = range.begin * sum.size;
       std::byte* const total = frame[sum.total] + offset;
-      const std::byte* so_far = frame.local_of(0, sum.share) + offset;
-      if (parts_ == 1) std::memcpy(total, so_far, range.size() * sum.size);
-      for (int other = 1; other < parts_; ++other, so_far = total) {
+      for (int other = 1; other < parts_; ++other) {
         sum.add({.columns = range.size(),
                  .out = total,
-                 .in = {{so_far}, {frame.local_of(other, sum.share) + offset}}});
+                 .in = {{total}, {sum.share(frame, other) + offset}}});
       }
     }
   }
@@ -275,11 +296,14 @@ Places emit_row_blocks(Builder& builder, const graph::Node& node, const Places& 
   const graph::BlockLayout& layout = node.attributes.blocks;
   Places results;
   for (std::size_t i = 0; i < node.results.size(); ++i) {
-    results.push_back(layout.split.results[i] >= 0
-                          ? writable(builder, node.results[i], sinks[i])
-                          : dense_destination(builder, node.results[i], sinks[i]));
+    if (layout.split.results[i] >= 0) {
+      results.push_back(writable(builder, node.results[i], sinks[i]));
+    } else {
+      const bool fits = sinks[i] != nullptr && sinks[i]->place.layout.is_c_order();
+      results.push_back(fits ? sinks[i]->place : builder.allocate(node.results[i]));
+    }
   }
-  auto owned = std::make_unique<RowBlocksStep>(builder, node, inputs, results);
+  auto owned = std::make_unique<RowBlocksStep>(builder, node, inputs, results, sinks);
   const RowBlocksStep& step = *owned;
   builder.set_label(nullptr);
   builder.emit(std::move(owned), step.describe());

@@ -9,6 +9,7 @@
 #include "cpu/lower.h"
 #include "graph/message.h"
 #include "graph/state_lock.h"
+#include "runtime/memory_limit.h"
 #include "runtime/thread_pool.h"
 #include "runtime/workspace.h"
 #include "steppe/config.h"
@@ -95,12 +96,15 @@ class CpuExecutable final : public runtime::Executable {
     return whole_lines(plan_.shared_bytes) + plan_.threads * area_bytes_;
   }
 
+  std::vector<runtime::TensorUse> workspace_tensors() const override { return plan_.fullest; }
+
   std::string dump() const override {
     std::string text = message(
         "program: ", parameter_count_, " parameters from b0, ", result_count_, " results from b",
         parameter_count_, "\nworkspace: ", plan_.shared_bytes, " bytes shared, ", area_bytes_,
         " for each of ", plan_.threads, " threads\nwork: ", plan_.work.product_flops,
-        " FLOPs in products, ", plan_.work.elements, " other elements\n");
+        " FLOPs in products, ", plan_.work.elements,
+        " other elements\nlargest at the peak:", runtime::list_largest(plan_.fullest), "\n");
     for (const std::string& line : plan_.block.lines) text += line + "\n";
     return text;
   }
@@ -113,13 +117,15 @@ class CpuExecutable final : public runtime::Executable {
 
 class Cpu final : public runtime::Device {
  public:
-  std::vector<compile::Pass> passes() const override {
-    const compile::Machine machine{config::threads(), private_cache_bytes()};
-    return {{"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},
-            {"batch_loop_products",
-             [](const Program& p) { return compile::batch_loop_products(p.graph); }},
-            {"prune", [](const Program& p) { return compile::prune(p.graph); }},
-            {"fuse_addends", [](const Program& p) { return compile::fuse_addends(p.graph); }}};
+  std::vector<compile::Pass> passes(int frugality) const override {
+    const compile::Machine machine{config::threads(), private_cache_bytes(), frugality};
+    return {
+        {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
+        {"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},
+        {"batch_loop_products",
+         [](const Program& p) { return compile::batch_loop_products(p.graph); }},
+        {"prune", [](const Program& p) { return compile::prune(p.graph); }},
+        {"fuse_addends", [](const Program& p) { return compile::fuse_addends(p.graph); }}};
   }
 
   std::shared_ptr<const runtime::Executable> load(const Program& program) const override {

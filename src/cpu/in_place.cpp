@@ -7,7 +7,8 @@ namespace steppe::cpu {
 using graph::key;
 using graph::Op;
 
-InPlace::InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads, bool atomic) {
+InPlace::InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads, bool atomic,
+                 const Tensors& checked_early) {
   for (std::size_t entry = 0; entry < schedule.size(); ++entry) {
     for (std::size_t i = 0; i < schedule[entry].size(); ++i) {
       const Tensor& node = schedule[entry][i];
@@ -18,9 +19,16 @@ InPlace::InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads
                              (op == Op::Dot && operand == 2);
         add_read(node->inputs[operand], {{entry, i}, in_step});
       }
-      if (atomic && (op == Op::Gather || op == Op::Scatter || graph::has_several_results(op))) {
-        first_safe_entry_ = entry + 1;
-      }
+      const auto is_node = [&](const Tensor& scatter) { return scatter.is(node); };
+      const auto indexed_by_node = [&](const Tensor& scatter) {
+        return scatter->inputs[1].is(node);
+      };
+      const bool can_fail =
+          op == Op::Gather || graph::has_several_results(op) ||
+          (op == Op::Scatter &&
+           std::none_of(checked_early.begin(), checked_early.end(), is_node)) ||
+          std::any_of(checked_early.begin(), checked_early.end(), indexed_by_node);
+      if (atomic && can_fail) first_safe_entry_ = entry + 1;
     }
   }
   for (const Tensor& result : late_reads) add_read(result, {{schedule.size(), 0}, false});

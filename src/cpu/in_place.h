@@ -11,8 +11,10 @@ namespace steppe::cpu {
 class InPlace {
  public:
   // `late_reads` are results that are copied out only after the last step. With `atomic`, nothing
-  // may be overwritten while a step that can fail is still to come.
-  InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads, bool atomic);
+  // may be overwritten while a step that can fail is still to come; the indices of the
+  // `checked_early` scatters are checked as soon as they exist.
+  InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads, bool atomic,
+          const Tensors& checked_early);
 
   bool allows(const Tensor& writer, const Tensor& parameter) const;
 

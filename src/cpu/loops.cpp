@@ -40,9 +40,19 @@ const InstructionSet& instruction_set() {
 
 const Kernels& kernels() { return *instruction_set().kernels; }
 
-const FloatKernels* float_kernels(DType dtype) {
-  if (dtype == DType::Float32) return &kernels().f32;
-  return dtype == DType::Float64 ? &kernels().f64 : nullptr;
+const FoldKernels* fold_kernels(DType dtype) {
+  if (dtype == DType::Float32) return &kernels().fold32;
+  return dtype == DType::Float64 ? &kernels().fold64 : nullptr;
+}
+
+const ProductKernels* product_kernels(DType dtype) {
+  switch (dtype) {
+    case DType::Float16: return &kernels().float16;
+    case DType::BFloat16: return &kernels().bfloat16;
+    case DType::Float32: return &kernels().float32;
+    case DType::Float64: return &kernels().float64;
+    default: return nullptr;
+  }
 }
 
 graph::TileLoop elementwise_loop(graph::Op op, DType dtype) {
@@ -53,12 +63,6 @@ graph::TileLoop elementwise_loop(graph::Op op, DType dtype) {
 graph::TileLoop cast_loop(DType from, DType to) {
   const graph::TileLoop loop = kernels().cast(from, to);
   return loop != nullptr ? loop : graph::plain_cast(from, to);
-}
-
-graph::TileLoop loop_for(const graph::Node& node) {
-  const DType dtype = node.inputs.back().dtype();
-  return node.op == graph::Op::Cast ? cast_loop(dtype, node.spec.dtype)
-                                    : elementwise_loop(node.op, dtype);
 }
 
 }  // namespace cpu
@@ -78,17 +82,20 @@ void config::set_isa(const std::string& name) {
   if (cpu::chosen.exchange(set) != set) runtime::invalidate_programs();
 }
 
-double config::measure_peak_flops(bool double_precision) {
+double config::measure_peak_flops(DType dtype) {
   using Clock = std::chrono::steady_clock;
   constexpr int kTrials = 25;
   constexpr std::int64_t kRounds = 2'000'000;
-  const cpu::FloatKernels& kernels = double_precision ? cpu::kernels().f64 : cpu::kernels().f32;
+  if (!is_float(dtype))
+    throw DTypeError(graph::message("measure_peak_flops: ", dtype, " is not a float"));
+  const cpu::ProductKernels& kernels = *cpu::product_kernels(dtype);
   std::vector<double> flops(threads());
   std::vector<double> rates;
   for (int trial = 0; trial < kTrials; ++trial) {
     const Clock::time_point start = Clock::now();
-    runtime::parallel(threads(),
-                      [&](int part) { flops[part] = kernels.spin_multiply_adds(kRounds); });
+    runtime::parallel(threads(), [&](int part) {
+      flops[part] = 2 * kernels.depth_per_lane * kernels.spin_multiply_adds(kRounds);
+    });
     const std::chrono::duration<double> elapsed = Clock::now() - start;
     rates.push_back(flops[0] * threads() / elapsed.count());
   }

@@ -8,11 +8,12 @@ namespace steppe::cpu {
 
 const Kernels& kernels();
 // Null unless the dtype is float32 or float64.
-const FloatKernels* float_kernels(DType dtype);
+const FoldKernels* fold_kernels(DType dtype);
+// Null unless the dtype is a float.
+const ProductKernels* product_kernels(DType dtype);
 
 // The vector loop where there is one, and else the plain one. Column strides must be 0 or 1.
 graph::TileLoop elementwise_loop(graph::Op op, DType dtype);
 graph::TileLoop cast_loop(DType from, DType to);
-graph::TileLoop loop_for(const graph::Node& node);
 
 }  // namespace steppe::cpu

@@ -4,10 +4,10 @@
 
 #include "compile/schedule.h"
 #include "cpu/in_place.h"
-#include "cpu/loops.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
-#include "graph/primitive.h"
+
+#include "cpu/group_chain.h"
 
 namespace steppe::cpu {
 namespace {
@@ -61,6 +61,7 @@ class Lowering {
       } else {
         emit_node(entry[0]);
       }
+      check_table_updates(entry);
     }
     builder_.set_label(nullptr);
     deliver_late_results();
@@ -90,10 +91,12 @@ class Lowering {
     Tensors late_reads;
     for (std::size_t i = 0; i < sinks_.size(); ++i) {
       const Tensor& result = graph_.results[i];
+      if (builder_.depth() == 0 && sinks_[i].mode == Mode::Overwrite && result->op == Op::Scatter)
+        table_updates_.push_back(result);
       if (sinks_[i].mode == Mode::Overwrite || result->op != Op::Parameter)
         late_reads.push_back(result);
     }
-    const InPlace in_place(schedule_, late_reads, /*atomic=*/builder_.depth() == 0);
+    const InPlace in_place(schedule_, late_reads, /*atomic=*/builder_.depth() == 0, table_updates_);
     for (std::size_t i = 0; i < sinks_.size(); ++i) {
       const Tensor& result = graph_.results[i];
       const Sink& sink = sinks_[i];
@@ -160,31 +163,17 @@ class Lowering {
 
   void emit_group(const Tensors& group) {
     const NodeMap<int> inner_uses = graph::count_uses(group, {});
-    Chain chain(group[0].shape());
-    NodeMap<int> values;
+    GroupChain chain(group, [&](const Tensor& input) { return place_of(input); });
     std::vector<std::pair<Tensor, Place>> stored;
     for (const Tensor& node : group) {
-      std::vector<int> inputs;
-      for (const Tensor& input : node->inputs) {
-        if (!values.contains(key(input))) values[key(input)] = chain.input(place_of(input));
-        inputs.push_back(values[key(input)]);
-      }
+      chain.compute(node);
+      if (uses_.at(key(node)) == inner_uses.at(key(node))) continue;
       const Sink* sink = sink_of(node);
       const bool delivers = sink != nullptr && has_adjacent_columns(sink->place.layout);
-      const bool adds = delivers && sink->accumulates();
       if (delivers && sink->mode == Mode::Overwrite) builder_.begin_writes();
-      std::optional<Place> place;
-      if (uses_.at(key(node)) > inner_uses.at(key(node))) {
-        place = delivers ? sink->place : builder_.allocate(node.spec());
-        stored.emplace_back(node, *place);
-      }
-      const int value = chain.apply(graph::primitive(node->op).name, loop_for(*key(node)), inputs,
-                                    node.dtype(), adds ? std::nullopt : place);
-      if (adds) {
-        chain.apply("add", elementwise_loop(Op::Add, node.dtype()),
-                    {chain.input(sink->place), value}, node.dtype(), sink->place);
-      }
-      values[key(node)] = value;
+      const Sink target = delivers ? *sink : Sink{builder_.allocate(node.spec())};
+      chain.store(node, target);
+      stored.emplace_back(node, target.place);
     }
     chain.emit(builder_);
     for (auto& [node, place] : stored) settle(node, std::move(place));
@@ -229,13 +218,17 @@ class Lowering {
 
     const Sink* sink = sink_of(node);
     if (sink != nullptr && sink->mode == Mode::Overwrite) builder_.begin_writes();
-    // A product adds onto the memory of one that nothing else uses.
-    const bool reuses_addend = sink == nullptr && node->op == Op::Dot && count == 3 &&
-                               node->inputs[2]->op == Op::Dot &&
-                               uses_.at(key(node->inputs[2])) == 1;
-    const Sink addend = reuses_addend ? Sink{inputs[2]} : Sink{};
-    settle(node,
-           emitter_of(node->op)(builder_, *key(node), inputs, reuses_addend ? &addend : sink));
+    // A product adds onto the memory of an addend that nothing else uses, and a Scatter likewise.
+    const std::size_t base = node->op == Op::Dot ? 2 : 0;
+    const bool reuses = sink == nullptr &&
+                        (node->op == Op::Scatter || (node->op == Op::Dot && count == 3)) &&
+                        owns_its_memory(node->inputs[base]);
+    const Sink reused = reuses ? Sink{inputs[base]} : Sink{};
+    settle(node, emitter_of(node->op)(builder_, *key(node), inputs, reuses ? &reused : sink));
+  }
+
+  bool owns_its_memory(const Tensor& value) const {
+    return uses_.at(key(value)) == 1 && (value->op == Op::Dot || graph::is_elementwise(value->op));
   }
 
   void emit_with_results(const Tensor& node, const std::vector<Place>& inputs) {
@@ -251,6 +244,16 @@ class Lowering {
     }
     const std::vector<Place> places = emit_control(builder_, *key(node), inputs, sinks);
     for (const Tensor& result : results) settle(result, places[result->attributes.index]);
+  }
+
+  void check_table_updates(const Tensors& entry) {
+    for (const Tensor& scatter : table_updates_) {
+      const Tensor& indices = scatter->inputs[1];
+      if (std::any_of(entry.begin(), entry.end(),
+                      [&](const Tensor& node) { return node.is(indices); })) {
+        emit_index_check(builder_, *key(scatter), place_of(indices));
+      }
+    }
   }
 
   void deliver_late_results() {
@@ -288,6 +291,8 @@ class Lowering {
   // The nodes that have left their sink to an operand and, for a Concat, which operands took it.
   NodeMap<std::vector<bool>> handed_back_;
   NodeMap<Tensors> results_of_;
+  // The scatters that give a variable its next value.
+  Tensors table_updates_;
   // The results that are copied to their sinks after the last step.
   std::vector<std::size_t> late_;
 };

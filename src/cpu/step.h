@@ -54,10 +54,6 @@ class Frame {
     const Location& location = run_.locations[operand.buffer];
     return slots_[location.slot].address + location.offset + operand.offset;
   }
-  // A local buffer as another part has it.
-  std::byte* local_of(int part, const Operand& operand) const {
-    return (*this)[operand] + part * run_.area_bytes;
-  }
   // For a part of one step, while it runs.
   std::byte* scratch(int part) const { return area(part) + run_.scratch_offset; }
   Slot& slot(int index) const { return slots_[index]; }

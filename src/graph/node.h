@@ -60,7 +60,7 @@ struct BlockLayout {
 
 // What an op needs besides its operands. Fields that it does not use keep their defaults.
 struct Attributes {
-  DType dtype = DType::Bool;            // sources, Cast
+  DType dtype = DType::Bool;            // sources, Cast; a Dot that sums 16-bit floats in float32
   Shape shape;                          // sources, Broadcast, Reshape, Slice, Pad
   Shape start;                          // Slice, Pad
   Shape step;                           // Slice, Pad
@@ -71,6 +71,8 @@ struct Attributes {
   int index = 0;                        // Result, CustomGradient
   Op fold = Op::Identity;               // Reduce, ArgMax, Scatter
   bool wrap_negative = true;            // Gather, Scatter
+  bool provisional = false;             // Cast: made by the compiler, which may skip its rounding
+  bool barrier = false;                 // Reshape: never simplified away
   const std::string* caller = nullptr;  // Gather, Scatter; interned
   std::uint64_t bits = 0;               // Constant: the element's bytes
   ScanLayout scan;

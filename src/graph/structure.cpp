@@ -34,7 +34,7 @@ void encode_spec(const TensorSpec& spec, Encoding& out) {
 
 void encode_op(Op op, const Attributes& attributes, Encoding& out) {
   const Attributes& a = attributes;
-  put(out, op, a.dtype);
+  put(out, op, a.dtype, a.provisional, a.barrier);
   if (is_elementwise(op)) return;
   put_list(out, a.shape);
   put_list(out, a.start);

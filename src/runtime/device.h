@@ -18,6 +18,13 @@ struct Work {
   std::int64_t elements = 0;
 };
 
+// A tensor in a workspace, of which each thread may have a copy.
+struct TensorUse {
+  TensorSpec spec;
+  const std::string* label = nullptr;
+  int copies = 1;
+};
+
 // A program made ready for one device. Immutable, so several threads may run it at once.
 class Executable {
  public:
@@ -30,14 +37,16 @@ class Executable {
 
   virtual Work work() const = 0;
   virtual std::int64_t workspace_bytes() const = 0;
+  // Those that exist when the workspace is fullest.
+  virtual std::vector<TensorUse> workspace_tensors() const = 0;
   virtual std::string dump() const = 0;
 };
 
 class Device {
  public:
   virtual ~Device() = default;
-  // Its own passes, which follow the common ones.
-  virtual std::vector<compile::Pass> passes() const = 0;
+  // Its own passes, which follow the common ones. See compile::Machine for `frugality`.
+  virtual std::vector<compile::Pass> passes(int frugality) const = 0;
   // `program` has been through all of those.
   virtual std::shared_ptr<const Executable> load(const compile::Program& program) const = 0;
 };

@@ -6,6 +6,7 @@
 #include "graph/message.h"
 #include "graph/traverse.h"
 #include "runtime/evaluate.h"
+#include "runtime/memory_limit.h"
 #include "runtime/replay.h"
 
 namespace steppe {
@@ -49,6 +50,10 @@ std::vector<TensorSpec> Trace::results() const {
 }
 
 bool Trace::made_variables() const { return replay_->body().made_variables; }
+
+std::int64_t Trace::peak_bytes() const {
+  return runtime::memory_need(replay_->program(), *replay_->executable());
+}
 
 std::string Trace::dump() const { return replay_->executable()->dump(); }
 

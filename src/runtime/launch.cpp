@@ -4,9 +4,11 @@
 #include <cstring>
 #include <mutex>
 
+#include "compile/passes.h"
 #include "compile/print.h"
 #include "graph/interpreter.h"
 #include "graph/traverse.h"
+#include "runtime/memory_limit.h"
 #include "steppe/config.h"
 
 namespace steppe {
@@ -47,6 +49,7 @@ class Interpreted final : public Executable {
 
   Work work() const override { return {}; }
   std::int64_t workspace_bytes() const override { return 0; }
+  std::vector<TensorUse> workspace_tensors() const override { return {}; }
   std::string dump() const override { return compile::print(graph_); }
 
  private:
@@ -67,8 +70,15 @@ std::shared_ptr<const Executable> compile_program(const compile::Program& progra
   }
   if (use_reference) return std::make_shared<Interpreted>(program.graph);
   const Device& device = cpu_device();
-  return device.load(
-      compile::run_passes(program, graph::joined(compile::common_passes(), device.passes())));
+  const compile::Program common = compile::run_passes(program, compile::common_passes());
+  std::shared_ptr<const Executable> leanest;
+  for (int frugality = 0; frugality <= compile::kMostFrugal; ++frugality) {
+    auto executable = device.load(compile::run_passes(common, device.passes(frugality)));
+    if (memory_need(program, *executable) <= config::memory_limit()) return executable;
+    if (!leanest || executable->workspace_bytes() < leanest->workspace_bytes())
+      leanest = executable;
+  }
+  refuse_for_memory(program, *leanest);
 }
 
 std::uint64_t settings_version() { return version; }

@@ -22,16 +22,22 @@ Tensors Replay::record(const Tensors& arguments) const {
   return graph::part_of(outputs, 0, body_.result_count);
 }
 
+compile::Program Replay::program() const {
+  compile::Program program{body_.graph,
+                           std::vector<int>(body_.result_count, compile::kNoParameter)};
+  for (const std::size_t variable : body_.written) {
+    program.updates.push_back(static_cast<int>(body_.argument_count + variable));
+  }
+  return program;
+}
+
 std::shared_ptr<const Executable> Replay::executable() {
   const graph::StateLock lock;
   if (!executable_ || settings_ != settings_version()) {
-    compile::Program program{body_.graph,
-                             std::vector<int>(body_.result_count, compile::kNoParameter)};
-    for (const std::size_t variable : body_.written) {
-      program.updates.push_back(static_cast<int>(body_.argument_count + variable));
-    }
-    settings_ = settings_version();
-    executable_ = compile_program(program);
+    // The version is kept only once compiling has succeeded.
+    const std::uint64_t version = settings_version();
+    executable_ = compile_program(program());
+    settings_ = version;
   }
   return executable_;
 }

@@ -21,6 +21,8 @@ class Replay {
   // Compiles on first use, and after a change of settings.
   std::shared_ptr<const Executable> executable();
 
+  compile::Program program() const;
+
   // The memory of one call. A caller that keeps it for the next call spares all allocation.
   struct Buffers {
     // Filled in by the caller.

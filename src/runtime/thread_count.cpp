@@ -1,16 +1,15 @@
-#include "runtime/thread_count.h"
-
+// How many threads the process may keep busy.
 #include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
-#include <fstream>
 #include <string>
 #include <thread>
 
 #include "graph/message.h"
+#include "runtime/cgroup.h"
 #include "runtime/launch.h"
 #include "steppe/config.h"
 
@@ -20,18 +19,6 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 std::atomic<int> chosen_threads = 0;
-
-std::optional<int> quota_of(const std::filesystem::path& group) {
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  // An unlimited group reads "max" in version 2 and -1 in version 1.
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::nullopt;
-  return static_cast<int>(std::clamp<std::int64_t>((quota + period / 2) / period, 1, kMaxThreads));
-}
 
 int default_threads() {
   if (const char* setting = std::getenv("STEPPE_THREADS"); setting != nullptr && *setting != 0) {
@@ -49,31 +36,11 @@ int default_threads() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
 #endif
-  return std::clamp(count, 1,
-                    cgroup_cpu_limit("/proc/self/cgroup", "/sys/fs/cgroup").value_or(kMaxThreads));
+  return static_cast<int>(std::clamp<std::int64_t>(std::min(count, kMaxThreads), 1,
+                                                   cgroup_cpu_limit({}).value_or(kMaxThreads)));
 }
 
 }  // namespace
-
-std::optional<int> cgroup_cpu_limit(const std::filesystem::path& membership,
-                                    const std::filesystem::path& root) {
-  std::optional<int> limit;
-  std::ifstream lines(membership);
-  // Each line is "id:controllers:path".
-  for (std::string id, controllers, path; std::getline(lines, id, ':') &&
-                                          std::getline(lines, controllers, ':') &&
-                                          std::getline(lines, path);) {
-    const bool limits_cpu = ("," + controllers + ",").find(",cpu,") != std::string::npos;
-    if (!controllers.empty() && !limits_cpu) continue;
-    for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
-      if (const auto quota = quota_of(root / controllers / group)) {
-        limit = std::min(*quota, limit.value_or(*quota));
-      }
-      if (group.empty()) break;
-    }
-  }
-  return limit;
-}
 
 }  // namespace runtime
 

@@ -58,6 +58,8 @@ BatchOutcome run_batches(const Trace& step, const std::vector<ArrayView>& arrays
   if (!graph::context().is_top_level()) {
     throw TraceError("run_batches: cannot run under a tape or inside a trace");
   }
+  // A step that does not fit in memory is refused before its batch is allocated.
+  step.replay().executable();
   std::vector<train::RowSource> sources;
   runtime::Replay::Buffers buffers;
   std::int64_t bytes = 0;

@@ -16,6 +16,7 @@ function(add_test_program name)
   target_link_libraries(${name} PRIVATE steppe steppe_test_support steppe_warnings GTest::gtest_main)
   # The tests' own code gains nothing from optimisation, and compiles much faster without.
   target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${STEPPE_UNITY} UNITY_BUILD_BATCH_SIZE 6)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
 

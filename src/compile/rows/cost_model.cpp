@@ -58,32 +58,42 @@ class Survey {
     kernels += repeats * weight;
     unfused += repeats * (std::min(cycles, cycles / threads() + weight * kCyclesToSynchronise) +
                           weight * transfer(written));
+    inner_traffic += repeats * weight * written / threads() / kCacheBytesPerCycle;
     if (repeats == 1) bytes_per_row += weight * written / rows_;
     if (node->op != Op::Dot) return;
 
     const graph::DotAxes axes(*key(node));
-    unfused += repeats * transfer(bytes.shared);
-    shared_per_block += repeats * bytes.shared;
+    unfused += repeats * bytes.shared / threads() / reading_rate(bytes.shared / threads());
+    reading_per_block += repeats * bytes.shared / reading_rate(bytes.shared);
     largest_shared = std::max(largest_shared, bytes.shared);
-    if (repeats * cycles > heaviest_) {
+    if (repeats * cycles > heaviest_ && bytes.shared > 0) {
       heaviest_ = repeats * cycles;
-      const bool sums_rows = member.split.results[0] == graph::kPartial;
-      product_rows_per_row =
-          static_cast<double>(axes.batch * (sums_rows ? axes.k : axes.m)) / rows_;
+      const graph::Split& split = member.split;
+      const std::int64_t length = split.results[0] == graph::kPartial ? axes.k
+                                  : split.operands[0] >= 0            ? axes.m
+                                                                      : axes.n;
+      product_rows_per_row = static_cast<double>(length) / rows_;
     }
   }
 
   // For bytes that all threads share out, as they go to or come from wherever they fit.
   double transfer(double bytes) const {
     const bool fits = 2 * bytes <= threads() * static_cast<double>(machine_.cache_bytes);
-    return bytes / threads() / (fits ? kCacheBytesPerCycle : kMemoryBytesPerCycle);
+    if (fits) return bytes / threads() / kCacheBytesPerCycle;
+    return std::ldexp(bytes / threads() / kMemoryBytesPerCycle, 2 * machine_.frugality);
+  }
+
+  double reading_rate(double weight_bytes) const {
+    return 2 * weight_bytes <= static_cast<double>(machine_.cache_bytes) ? kCacheBytesPerCycle
+                                                                         : kMemoryBytesPerCycle;
   }
 
   double work = 0;
   double kernels = 0;
   double unfused = 0;
+  double inner_traffic = 0;
   double bytes_per_row = 0;
-  double shared_per_block = 0;
+  double reading_per_block = 0;
   double largest_shared = 0;
   double product_rows_per_row = 0;
 
@@ -117,6 +127,7 @@ std::int64_t choose_blocks(const Survey& survey, std::int64_t rows, const Machin
         survey.largest_shared <= cache ? kRowsForCachedWeights : kRowsForLargeWeights;
     block_rows = std::max(block_rows, wanted / survey.product_rows_per_row);
   }
+  block_rows = std::max(1.0, std::ldexp(block_rows, -machine.frugality));
   const double each = std::ceil(static_cast<double>(rows) / machine.threads / block_rows);
   return std::min(rows, static_cast<std::int64_t>(each) * machine.threads);
 }
@@ -153,18 +164,18 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
   for (const Tensor& node : region.members) survey.add(node, *division.member(node), 1);
   region.blocks = choose_blocks(survey, division.rows(), machine);
   const auto rounds = static_cast<double>((region.blocks + machine.threads - 1) / machine.threads);
-  const bool cached = 2 * survey.largest_shared <= static_cast<double>(machine.cache_bytes);
 
-  double fused = kCyclesToSynchronise + rounds * survey.work / static_cast<double>(region.blocks) +
+  double fused = (machine.threads > 1 ? kCyclesToSynchronise : 0) + survey.inner_traffic +
+                 rounds * survey.work / static_cast<double>(region.blocks) +
                  (rounds - 1) * survey.kernels * kCyclesToStartKernel;
   // Products read their weights while they compute, so only part of that time is lost.
-  fused += rounds * survey.shared_per_block /
-           (cached ? kCacheBytesPerCycle : kMemoryBytesPerCycle) / (rounds > 1 ? 4 : 1);
+  fused += survey.reading_per_block * (1 + (rounds - 1) / 4);
   for (const Cut& cut : region.exports) {
     const Tensor& node = cut.node;
     const double bytes = bytes_of(node->results.empty() ? node->spec : node->results[cut.result]);
     // Each thread clears its share of a sum, and the shares are then added up.
-    fused += cut.place >= 0 ? survey.transfer(bytes) : 2 * bytes / kMemoryBytesPerCycle;
+    fused += cut.place >= 0 ? survey.transfer(bytes)
+                            : std::min(machine.threads, 2) * bytes / kMemoryBytesPerCycle;
   }
   const bool is_trivial =
       region.blocks == 1 || (region.members.size() == 1 && region.members[0]->op != Op::Scan &&

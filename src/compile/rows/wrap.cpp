@@ -1,4 +1,5 @@
 // Builds the RowBlocks for regions, and the graph around them.
+#include <algorithm>
 #include <functional>
 
 #include "compile/rows/regions.h"
@@ -109,18 +110,37 @@ class Wrapping {
   Wrapping(const Division& division, const std::vector<Region>& regions)
       : division_(division),
         graph_(division.graph().graph),
+        nodes_(graph::sorted_nodes(graph_.results)),
         outside_(graph_.parameters, graph_.parameters) {
-    for (const Tensor& node : graph::sorted_nodes(graph_.results)) {
+    for (const Tensor& node : nodes_) {
       if (node->op == Op::Result)
         result_nodes_[{node->inputs[0]->id, node->attributes.index}].push_back(node);
     }
     // A region needs only earlier ones, so each is ready when its turn comes.
-    for (const Region& region : regions) wrap(region);
+    for (const Region& region : regions) {
+      for (const Tensor& member : region.members) wrapped_.insert(graph::key(member));
+    }
+    for (const Region& region : regions) {
+      catch_up_with(region.members.back());
+      wrap(region);
+    }
   }
 
   Graph finish() { return {graph_.parameters, outside_.rebuild_all(graph_.results)}; }
 
  private:
+  // Keeps the other nodes in their order: one that ran late would keep its operands alive.
+  void catch_up_with(const Tensor& last) {
+    const auto is_made = [&](const Tensor& node) { return outside_.has(node); };
+    std::erase_if(nodes_, [&](const Tensor& node) {
+      if (is_made(node) || wrapped_.contains(graph::key(node))) return true;
+      if (node->id > last->id || !std::all_of(node->inputs.begin(), node->inputs.end(), is_made))
+        return false;
+      outside_.rebuild(node);
+      return true;
+    });
+  }
+
   Graph body_of(const Region& region, std::int64_t rows, Tensors& imports,
                 std::vector<int>& places) const {
     Graph body;
@@ -171,6 +191,9 @@ class Wrapping {
   const Division& division_;
   const Graph& graph_;
   const Tensor row_numbers_ = prim::iota(DType::Int64, division_.rows());
+  // Those that are still to be made outside, in order.
+  Tensors nodes_;
+  graph::NodeSet wrapped_;
   graph::Substitution outside_;
   std::map<std::pair<std::uint64_t, int>, Tensors> result_nodes_;
 };

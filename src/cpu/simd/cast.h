@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/simd/elementwise.h"
+#include "cpu/simd/half.h"
 
 namespace steppe::cpu {
 namespace {
@@ -59,6 +60,11 @@ inline TileLoop cast_loop(DType from, DType to) {
       default: return copy_loop<std::uint64_t>();
     }
   }
+  using Single = PlainFormat<float>;
+  if (from == DType::Float32 && to == DType::BFloat16) return reformat_tile<Single, BFloat16Format>;
+  if (from == DType::Float32 && to == DType::Float16) return reformat_tile<Single, Float16Format>;
+  if (from == DType::BFloat16 && to == DType::Float32) return reformat_tile<BFloat16Format, Single>;
+  if (from == DType::Float16 && to == DType::Float32) return reformat_tile<Float16Format, Single>;
   switch (to) {
     case DType::Int32: return conversion_to<std::int32_t>(from);
     case DType::Int64: return conversion_to<std::int64_t>(from);

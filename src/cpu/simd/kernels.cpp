@@ -3,6 +3,7 @@
 
 #include "cpu/simd/cast.h"
 #include "cpu/simd/elementwise.h"
+#include "cpu/simd/pack.h"
 #include "cpu/simd/product.h"
 #include "cpu/simd/reduce.h"
 
@@ -10,14 +11,29 @@ namespace steppe::cpu {
 namespace {
 
 template <class T>
-constexpr FloatKernels kFloatKernels = {
-    kLanes<T>,        kPanelVectors,       multiply_panel<T>,   pack<T>,
-    fold_each_row<T>, fold_each_column<T>, arg_max_each_row<T>, spin_multiply_adds<T>};
+constexpr FoldKernels kFolds = {kLanes<T>, fold_each_row<T>, fold_each_column<T>,
+                                arg_max_each_row<T>};
+
+template <class Format, class T = typename OneALane<Format>::Lane>
+constexpr ProductKernels kProducts = {kLanes<T>,
+                                      kPanelVectors,
+                                      sizeof(typename Format::Stored),
+                                      sizeof(T),
+                                      1,
+                                      multiply_panel<PlainArithmetic<T>>,
+                                      pack<OneALane<Format>>,
+                                      spin_multiply_adds<PlainArithmetic<T>>};
 
 }  // namespace
 
 extern const Kernels STEPPE_KERNELS;
-const Kernels STEPPE_KERNELS = {elementwise_loop, cast_loop, kFloatKernels<float>,
-                                kFloatKernels<double>};
+const Kernels STEPPE_KERNELS = {elementwise_loop,
+                                cast_loop,
+                                kFolds<float>,
+                                kFolds<double>,
+                                kProducts<PlainFormat<float>>,
+                                kProducts<PlainFormat<double>>,
+                                kProducts<Float16Format>,
+                                kProducts<BFloat16Format>};
 
 }  // namespace steppe::cpu

@@ -30,14 +30,26 @@ struct MatrixView {
   std::int64_t row_stride, column_stride;
 };
 
-struct FloatKernels {
-  // Elements in a vector, and the most vectors in a panel.
+// Products of one dtype. They work in lanes of float32 or float64; a lane of the operands holds
+// one element, or two that follow each other along the depth.
+struct ProductKernels {
+  // Lanes in a vector, and the most vectors in a panel.
   int lanes;
   int panel_vectors;
+  int element_bytes;
+  int lane_bytes;
+  int depth_per_lane;
 
+  // Its depth and strides count lanes.
   void (*multiply_panel)(const PanelProduct&);
-  // Copies to rows that are `stride` apart, and fills each one's last vector with zeros.
+  // Copies to rows of lanes that are `stride` apart, and fills each one's last vector with zeros.
   void (*pack)(const MatrixView& from, void* to, std::int64_t stride);
+  // Runs independent multiply-adds in registers, and returns how many that was.
+  double (*spin_multiply_adds)(std::int64_t rounds);
+};
+
+struct FoldKernels {
+  int lanes;
 
   // These take adjacent columns, and fold with Add, Max or Min. Sums are blocked, so that their
   // error grows slowly. With `accumulate`, the result is folded into `out`.
@@ -45,17 +57,14 @@ struct FloatKernels {
   void (*fold_each_column)(graph::Op fold, const MatrixView& in, void* out, bool accumulate);
   // For rows of under 2^31 elements.
   void (*arg_max_each_row)(graph::Op fold, const MatrixView& in, std::int64_t* out);
-
-  // Runs independent multiply-adds in registers, and returns how many FLOPs that was.
-  double (*spin_multiply_adds)(std::int64_t rounds);
 };
 
 struct Kernels {
   // Null where there is no vector loop. The inputs' column strides must be 0 or 1.
   graph::TileLoop (*elementwise)(graph::Op op, DType dtype);
   graph::TileLoop (*cast)(DType from, DType to);
-  FloatKernels f32;
-  FloatKernels f64;
+  FoldKernels fold32, fold64;
+  ProductKernels float32, float64, float16, bfloat16;
 };
 
 struct InstructionSet {

@@ -13,16 +13,23 @@ namespace steppe {
 namespace cpu {
 
 extern const Kernels avx512_kernels, avx2_kernels, neon_kernels, baseline_kernels;
+extern const ProductKernels avx512_bfloat16_products;
 
 const InstructionSet* supported_instruction_sets() {
   static const auto sets = [] {
-    std::array<InstructionSet, 4> found{};
+    std::array<InstructionSet, 5> found{};
     std::size_t count = 0;
 #if defined(__x86_64__)
+    // Every processor with these two has F16C as well.
     const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (avx2 && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl")) {
+      if (__builtin_cpu_supports("avx512bf16")) {
+        static Kernels with_bfloat16 = avx512_kernels;
+        with_bfloat16.bfloat16 = avx512_bfloat16_products;
+        found[count++] = {"avx512bf16", &with_bfloat16};
+      }
       found[count++] = {"avx512", &avx512_kernels};
     }
     if (avx2) found[count++] = {"avx2", &avx2_kernels};

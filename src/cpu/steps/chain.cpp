@@ -16,7 +16,7 @@ using graph::message;
 
 // Enough to hide a loop's start, and few enough that a chain's live values fit in L1.
 constexpr std::int64_t kTileElements = 1024;
-constexpr double kElementsPerCycle = 8;
+constexpr double kResultsPerCycle = 8;
 
 std::int64_t rounded_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
@@ -35,7 +35,7 @@ class ChainStep final : public Step {
         tiles_(element_count(outer_) * row_tiles_ * column_tiles_) {
     const double work = static_cast<double>(element_count(shape) * (instructions.size() + 1));
     parts_ = static_cast<int>(
-        std::min<std::int64_t>(builder.parts_for(work / kElementsPerCycle), tiles_));
+        std::min<std::int64_t>(builder.parts_for(work / kResultsPerCycle), tiles_));
     for (int i = 0; i < values.size(); ++i) {
       if (!values[i].place) continue;
       Shape strides = values[i].place->layout.strides;
@@ -189,13 +189,21 @@ int Chain::apply(std::string_view name, graph::TileLoop loop, std::vector<int> i
   return instructions_.back().out;
 }
 
+bool Chain::place_newest(int value, const Place& place) {
+  if (value + 1 != values_.size() || values_[value].place) return false;
+  values_[value].place = place;
+  return true;
+}
+
 // Leaves as few axes as every place allows, but at least two, with the outputs' columns adjacent.
 void Chain::merge_axes() {
   std::vector<Place*> places;
   for (Value& value : values_) {
     if (value.place) places.push_back(&*value.place);
   }
-  const Shape leading = values_[instructions_.back().out].place.value().layout.strides;
+  const auto is_output = [](const Value& value) { return value.place && !value.is_input; };
+  const Shape leading =
+      std::find_if(values_.begin(), values_.end(), is_output)->place.value().layout.strides;
   std::vector<int> order;
   for (int axis = 0; axis < shape_.size(); ++axis) {
     if (shape_[axis] > 1) order.push_back(axis);

@@ -20,6 +20,9 @@ class Chain {
   int apply(std::string_view name, graph::TileLoop loop, std::vector<int> inputs, DType dtype,
             std::optional<Place> place);
 
+  // Gives the value just made a place, if it has none. Returns whether it did.
+  bool place_newest(int value, const Place& place);
+
   void emit(Builder& builder);
 
   struct Value {

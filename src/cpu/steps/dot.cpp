@@ -23,6 +23,8 @@ constexpr double kFlopsPerCycle = 32;
 // A product that adds to a loop's sum reads and writes all of that sum. With less depth than this,
 // its operands are collected over several steps and multiplied together.
 constexpr std::int64_t kDepthToCollect = 96;
+// With this many rows, packing costs so little that a lasting copy is not worth its memory.
+constexpr std::int64_t kRowsToPackAnew = 384;
 
 // From here on, a matrix is a place of shape (batch axes..., rows, columns).
 std::int64_t rows_of(const Place& matrix) { return matrix.shape().end()[-2]; }
@@ -82,26 +84,30 @@ Place packed_copy(Builder& builder, const Place& matrix, const std::vector<Panel
   Place& copy = builder.scope(loop_depth).copies[identity];
   if (copy.buffer >= 0) return copy;
 
-  const std::int64_t depth = rows * collecting.steps;
-  const std::int64_t size = size_of(matrix.dtype);
-  copy = builder.allocate_at(
-      loop_depth - 1, {matrix.dtype, {depth, panels.back().first_column + panels.back().width}});
+  const ProductKernels* kernels = product_kernels(matrix.dtype);
+  const std::int64_t lane_rows = (rows + kernels->depth_per_lane - 1) / kernels->depth_per_lane;
+  const std::int64_t depth = lane_rows * collecting.steps;
+  copy = builder.allocate_at(loop_depth - 1,
+                             {kernels->lane_bytes == 4 ? DType::Float32 : DType::Float64,
+                              {depth, panels.back().first_column + panels.back().width}});
   const int at = collecting.steps > 1 ? loop_depth : loop_depth - 1;
   const int parts = std::min(builder.parts_at(at, static_cast<double>(matrix.spec().bytes()) / 16),
                              static_cast<int>(panels.size()));
-  const auto pack = float_kernels(matrix.dtype)->pack;
+
   auto step = make_step([=, from = builder.use(matrix),
                          to = builder.use(copy)](const Frame& frame) {
     const std::int64_t first_row =
-        collecting.steps > 1 ? frame.slot(collecting.counter).count % collecting.steps * rows : 0;
+        collecting.steps > 1 ? frame.slot(collecting.counter).count % collecting.steps * lane_rows
+                             : 0;
     runtime::parallel(parts, [&](int part) {
       const Range share = runtime::share_of(static_cast<std::int64_t>(panels.size()), part, parts);
       for (std::int64_t i = share.begin; i < share.end; ++i) {
         const Panel& panel = panels[i];
-        pack({frame[from] + panel.first_column * strides.column * size, rows, panel.columns,
-              strides.row, strides.column},
-             frame[to] + (panel.first_column * depth + first_row * panel.width) * size,
-             panel.width);
+        kernels->pack({frame[from] + panel.first_column * strides.column * kernels->element_bytes,
+                       rows, panel.columns, strides.row, strides.column},
+                      frame[to] + (panel.first_column * depth + first_row * panel.width) *
+                                      kernels->lane_bytes,
+                      panel.width);
       }
     });
   });
@@ -117,8 +123,7 @@ class ProductStep final : public Step {
               const Place& out, bool accumulates)
       : batch_(graph::part_of(out.shape(), 0, out.shape().size() - 2)),
         count_(element_count(batch_)) {
-    product_ = {float_kernels(out.dtype),
-                size_of(out.dtype),
+    product_ = {product_kernels(a.dtype),
                 rows_of(a),
                 columns_of(a),
                 {},
@@ -130,14 +135,17 @@ class ProductStep final : public Step {
     divide(builder, columns_of(b));
     if (collecting_.steps > 1) {
       collect(builder, a, b);
-    } else if (const auto loop = builder.steady_loop(b); loop && count_ == 1) {
+    } else if (const auto loop = builder.steady_loop(b);
+               loop && count_ == 1 && product_.rows < kRowsToPackAnew) {
       b = packed_copy(builder, b, product_.panels, *loop, {});
       product_.b_is_packed = true;
     }
     builder.need_scratch(product_.scratch_bytes());
     const Place* places[] = {&a, &b, addend ? &*addend : nullptr, &out};
     for (int i = 0; i < 4; ++i) {
-      if (places[i] != nullptr) operands_[i] = {builder.use(*places[i]), places[i]->layout.strides};
+      if (places[i] == nullptr) continue;
+      operands_[i] = {builder.use(*places[i]), places[i]->layout.strides,
+                      size_of(places[i]->dtype)};
     }
   }
 
@@ -174,13 +182,14 @@ class ProductStep final : public Step {
   struct Batched {
     Operand start;
     Shape strides;
+    std::int64_t element_bytes = 0;
   };
 
   void plan_collecting(Builder& builder) {
     const Builder::Scope& loop = builder.scope(builder.depth());
     if (loop.kind != ScopeKind::Scan) return;
-    const std::int64_t steps =
-        std::clamp<std::int64_t>(kDepthToCollect / product_.depth, 1, loop.length);
+    const std::int64_t steps = std::clamp<std::int64_t>(
+        kDepthToCollect / product_.in_lanes(product_.depth), 1, loop.length);
     collecting_ = {loop.counter, steps, loop.length};
   }
 
@@ -210,8 +219,9 @@ class ProductStep final : public Step {
     a = packed_copy(builder, transposed(a), {whole}, builder.depth(), collecting_);
     b = packed_copy(builder, b, product_.panels, builder.depth(), collecting_);
     product_.a = {1, whole.width};
-    product_.b_is_packed = true;
-    product_.depth *= collecting_.steps;
+    product_.a_is_packed = product_.b_is_packed = true;
+    product_.depth =
+        product_.in_lanes(product_.depth) * product_.kernels->depth_per_lane * collecting_.steps;
   }
 
   std::byte* address(const Frame& frame, int operand, std::int64_t item) const {
@@ -222,7 +232,7 @@ class ProductStep final : public Step {
       --axis;
       offset += item % batch_[axis] * batched.strides[axis];
     }
-    return frame[batched.start] + offset * product_.element_bytes;
+    return frame[batched.start] + offset * batched.element_bytes;
   }
 
   Shape batch_;
@@ -258,7 +268,7 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
                const Sink* sink) {
   const DotAxes axes(node);
   builder.work().product_flops += axes.flops();
-  if (float_kernels(node.spec.dtype) == nullptr) return emit_plain_dot(builder, node, inputs, sink);
+  if (!is_float(node.spec.dtype)) return emit_plain_dot(builder, node, inputs, sink);
   Place a = to_matrix(builder, inputs[0], axes.batch_axes, axes.m_axes);
   Place b = to_matrix(builder, inputs[1], axes.batch_axes, axes.k_axes);
 

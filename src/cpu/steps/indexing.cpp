@@ -34,6 +34,19 @@ int parts_to_move(const Builder& builder, const IndexedRows& rows, std::int64_t 
                            (kCyclesPerRow + static_cast<double>(row_bytes) / kBytesPerCycle));
 }
 
+// A variable that is updated in place is a parameter and a result with the same memory, which is
+// known only when the program runs.
+void copy_unless_same(Builder& builder, const Place& from, const Place& to) {
+  if (from.is_at(to)) return;
+  if (!from.layout.is_c_order() || builder.depth() > 0) return emit_copy(builder, from, to);
+  builder.emit(make_step([source = builder.use(from), target = builder.use(to),
+                          bytes = to.spec().bytes()](const Frame& frame) {
+                 if (frame[source] != frame[target])
+                   std::memcpy(frame[target], frame[source], bytes);
+               }),
+               message("copy unless in place ", to_string(from), " -> ", to_string(to)));
+}
+
 // A known size lets the compiler make one move of the copy.
 void copy_row(std::byte* to, const std::byte* from, std::int64_t bytes) {
   if (bytes == 4) {
@@ -95,7 +108,7 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
       fold == Op::Add && sink != nullptr && sink->accumulates() && sink->place.layout.is_c_order();
   Place out = accumulates ? sink->place : dense_destination(builder, node.spec, sink);
   if (!accumulates) {
-    if (!inputs[0].is_at(out)) emit_copy(builder, inputs[0], out);
+    copy_unless_same(builder, inputs[0], out);
   } else if (!graph::is_zeros(node.inputs[0])) {
     emit_add(builder, inputs[0], out);
   }
@@ -107,7 +120,7 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
   const int parts = rows.width < 8 * line ? 1 : parts_to_move(builder, rows, rows.width * size);
   const graph::TileLoop loop =
       fold == Op::Identity ? cast_loop(dtype, dtype) : elementwise_loop(fold, dtype);
-  const bool adds_elements = fold == Op::Add && rows.width == 1 && float_kernels(dtype) != nullptr;
+  const bool adds_elements = fold == Op::Add && rows.width == 1 && fold_kernels(dtype) != nullptr;
   builder.work().elements += element_count(updates.shape());
   builder.emit(
       make_step([=, from = builder.use(updates), at = builder.use(indices),
@@ -129,6 +142,15 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
       message("scatter ", to_string(updates), " at ", to_string(indices), " -> ", to_string(out),
               threads_note(parts)));
   return out;
+}
+
+void emit_index_check(Builder& builder, const graph::Node& scatter, const Place& indices) {
+  const Place dense = in_c_order(builder, indices);
+  builder.emit(
+      make_step([rows = IndexedRows(scatter), at = builder.use(dense)](const Frame& frame) {
+        for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) rows.row(frame[at], i);
+      }),
+      "check indices " + to_string(dense));
 }
 
 Place emit_iota(Builder& builder, const graph::Node& node, const std::vector<Place>&,

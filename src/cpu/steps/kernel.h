@@ -21,6 +21,9 @@ Place emit_gather(Builder&, const graph::Node&, const std::vector<Place>& inputs
 Place emit_scatter(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_iota(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 
+// Emits a step that only throws what the Scatter would for a bad index.
+void emit_index_check(Builder& builder, const graph::Node& scatter, const Place& indices);
+
 // The sink's place if a kernel that writes in C order can use it, or else new memory.
 inline Place dense_destination(Builder& builder, const TensorSpec& spec, const Sink* sink) {
   const bool fits = sink != nullptr && !sink->accumulates() && sink->place.layout.is_c_order();

@@ -24,7 +24,7 @@ std::int64_t even_block(std::int64_t count, std::int64_t most) {
 
 }  // namespace
 
-std::vector<Panel> cut_panels(const FloatKernels& kernels, std::int64_t columns, int groups) {
+std::vector<Panel> cut_panels(const ProductKernels& kernels, std::int64_t columns, int groups) {
   const std::int64_t vectors = (columns + kernels.lanes - 1) / kernels.lanes;
   const std::int64_t per_round = std::int64_t{kernels.panel_vectors} * groups;
   const std::int64_t count = std::min(vectors, (vectors + per_round - 1) / per_round * groups);
@@ -39,46 +39,69 @@ std::vector<Panel> cut_panels(const FloatKernels& kernels, std::int64_t columns,
 }
 
 std::int64_t MatrixProduct::scratch_bytes() const {
-  return std::min(depth, kDepthBlock) * (kColumnBlockBytes + kRowBlock * element_bytes);
+  const std::int64_t lanes_deep = std::min(in_lanes(depth), kDepthBlock);
+  return lanes_deep * kColumnBlockBytes +
+         (lanes_deep + 2 * kernels->lanes) * kRowBlock * kernels->lane_bytes;
+}
+
+// Points the kernel at a block of a, which is copied if it cannot be read well where it is.
+void MatrixProduct::supply_a(const std::byte* a_start, std::int64_t row, std::int64_t k,
+                             std::int64_t some_depth, bool is_reused, std::byte* copy,
+                             PanelProduct& p) const {
+  const auto use = [&](const void* start, std::int64_t row_stride, std::int64_t depth_stride) {
+    p.a = start;
+    p.a_row_stride = row_stride;
+    p.a_depth_stride = depth_stride;
+  };
+  if (a_is_packed)
+    return use(a_start + (row * a.row + in_lanes(k) * a.column) * kernels->lane_bytes, a.row,
+               a.column);
+  const std::byte* const block = a_start + (row * a.row + k * a.column) * kernels->element_bytes;
+  if (kernels->depth_per_lane == 2) {
+    if (a.column == 1 && a.row % 2 == 0 && some_depth % 2 == 0) return use(block, a.row / 2, 1);
+  } else if (kernels->element_bytes == kernels->lane_bytes) {
+    const bool is_far = std::abs(a.column) * kernels->element_bytes > 2 * kNearBytes;
+    if (!is_far || !is_reused) return use(block, a.row, a.column);
+  } else if (a.column == 1) {
+    const std::int64_t stride = ((some_depth / kernels->lanes + 1) | 1) * kernels->lanes;
+    kernels->pack({block, p.rows, some_depth, a.row, 1}, copy, stride);
+    return use(copy, stride, 1);
+  }
+  kernels->pack({block, some_depth, p.rows, a.column, a.row}, copy, kRowBlock);
+  use(copy, 1, kRowBlock);
 }
 
 void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
                         std::int64_t used_depth, std::byte* scratch) const {
-  const std::int64_t size = element_bytes;
-  const std::int64_t depth_block = even_block(used_depth, kDepthBlock);
+  const std::int64_t size = kernels->lane_bytes;
+  const std::int64_t depth_block =
+      even_block(in_lanes(used_depth), kDepthBlock) * kernels->depth_per_lane;
   const bool one_row_block = some_rows.size() <= kRowBlock;
   const std::int64_t widest = std::int64_t{kernels->panel_vectors} * kernels->lanes;
   const std::int64_t panel_block = kColumnBlockBytes / (widest * size);
-  const bool b_reads_well =
-      b.column == 1 && (some_rows.size() <= kFewRows || std::abs(b.row) * size <= kNearBytes);
-  const bool packs_a = std::abs(a.column) * size > 2 * kNearBytes && some_panels.size() > 2;
-  std::byte* const a_copy = scratch + std::min(depth, kDepthBlock) * kColumnBlockBytes;
+  const bool b_reads_well = b.column == 1 && kernels->element_bytes == size &&
+                            (some_rows.size() <= kFewRows || std::abs(b.row) * size <= kNearBytes);
+  std::byte* const a_copy = scratch + std::min(in_lanes(depth), kDepthBlock) * kColumnBlockBytes;
 
   for (std::int64_t first_panel = some_panels.begin; first_panel < some_panels.end;
        first_panel += panel_block) {
     const std::int64_t last_panel = std::min(some_panels.end, first_panel + panel_block);
     for (std::int64_t k = 0; k < used_depth; k += depth_block) {
+      const std::int64_t some_depth = std::min(depth_block, used_depth - k);
       for (std::int64_t row = some_rows.begin; row < some_rows.end; row += kRowBlock) {
         PanelProduct p{.rows = std::min(kRowBlock, some_rows.end - row),
-                       .depth = std::min(depth_block, used_depth - k),
-                       .a = at.a + (row * a.row + k * a.column) * size,
-                       .a_row_stride = a.row,
-                       .a_depth_stride = a.column,
+                       .depth = in_lanes(some_depth),
                        .addend_stride = k == 0 ? addend.row : out.row,
                        .out_stride = out.row};
-        if (packs_a) {
-          kernels->pack({p.a, p.depth, p.rows, a.column, a.row}, a_copy, kRowBlock);
-          p.a = a_copy;
-          p.a_row_stride = 1;
-          p.a_depth_stride = kRowBlock;
-        }
+        supply_a(at.a, row, k, some_depth, some_panels.size() > 2, a_copy, p);
         for (std::int64_t i = first_panel; i < last_panel; ++i) {
           const Panel& panel = panels[i];
-          const std::byte* const source = at.b + (k * b.row + panel.first_column * b.column) * size;
+          const std::byte* const source =
+              at.b + (k * b.row + panel.first_column * b.column) * kernels->element_bytes;
           p.columns = panel.columns;
           p.b_stride = panel.width;
           if (b_is_packed) {
-            p.b = at.b + (panel.first_column * depth + k * panel.width) * size;
+            p.b = at.b + (panel.first_column * in_lanes(depth) + in_lanes(k) * panel.width) * size;
           } else if (b_reads_well && panel.columns == panel.width) {
             p.b = source;
             p.b_stride = b.row;
@@ -86,7 +109,8 @@ void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::
             std::byte* const copy =
                 scratch + (one_row_block ? 0 : (i - first_panel) * widest * p.depth * size);
             if (row == some_rows.begin) {
-              kernels->pack({source, p.depth, panel.columns, b.row, b.column}, copy, panel.width);
+              kernels->pack({source, some_depth, panel.columns, b.row, b.column}, copy,
+                            panel.width);
             }
             p.b = copy;
           }

@@ -11,7 +11,7 @@
 namespace steppe::cpu {
 
 // The right operand is cut into panels, each a few vectors wide. Packed, a panel's rows are
-// adjacent, and it starts `first_column * depth` elements into the copy.
+// adjacent, and it starts `first_column` times its rows into the copy.
 struct Panel {
   std::int64_t first_column;
   std::int64_t columns;
@@ -20,7 +20,7 @@ struct Panel {
 };
 
 // Near-equal panels, whose number is a multiple of `groups` if there are enough vectors.
-std::vector<Panel> cut_panels(const FloatKernels& kernels, std::int64_t columns, int groups);
+std::vector<Panel> cut_panels(const ProductKernels& kernels, std::int64_t columns, int groups);
 
 struct Strides {
   std::int64_t row = 0;
@@ -29,13 +29,14 @@ struct Strides {
 
 // out = addend + a * b. The columns of `addend` and `out` are adjacent.
 struct MatrixProduct {
-  const FloatKernels* kernels = nullptr;
-  std::int64_t element_bytes = 0;
+  const ProductKernels* kernels = nullptr;
+
   std::int64_t rows = 0;
   std::int64_t depth = 0;
   std::vector<Panel> panels;
   Strides a, b, addend, out;
-  // Whether b has been packed already.
+  // Whether an operand has been packed already. Then a's strides count lanes.
+  bool a_is_packed = false;
   bool b_is_packed = false;
 
   struct Addresses {
@@ -49,6 +50,15 @@ struct MatrixProduct {
   void run(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
            std::int64_t used_depth, std::byte* scratch) const;
   std::int64_t scratch_bytes() const;
+
+  // How many lanes hold this much depth.
+  std::int64_t in_lanes(std::int64_t some_depth) const {
+    return kernels->depth_per_lane == 1 ? some_depth : (some_depth + 1) / 2;
+  }
+
+ private:
+  void supply_a(const std::byte* a_start, std::int64_t row, std::int64_t k, std::int64_t some_depth,
+                bool is_reused, std::byte* copy, PanelProduct& p) const;
 };
 
 }  // namespace steppe::cpu

@@ -56,7 +56,7 @@ Place as_lanes(Builder& builder, const Place& place, const Lanes& lanes) {
 // Each lane is a row of a matrix. `op` is Reduce or ArgMax.
 void emit_rows(Builder& builder, Op op, Op fold, const Place& in, const Place& out,
                bool accumulate) {
-  const FloatKernels* kernels = float_kernels(in.dtype);
+  const FoldKernels* kernels = fold_kernels(in.dtype);
   const std::int64_t rows = in.shape()[0];
   const std::int64_t length = in.shape()[1];
   const std::int64_t stride = in.layout.strides[0];
@@ -82,7 +82,7 @@ void emit_rows(Builder& builder, Op op, Op fold, const Place& in, const Place& o
 
 // Each lane is a column of one of several matrices.
 void emit_columns(Builder& builder, Op fold, const Place& in, const Place& out, bool accumulate) {
-  const FloatKernels* kernels = float_kernels(in.dtype);
+  const FoldKernels* kernels = fold_kernels(in.dtype);
   const int parts =
       builder.parts_for(static_cast<double>(element_count(in.shape())) / kElementsPerCycle);
   builder.emit(
@@ -113,7 +113,7 @@ Place emit_fold(Builder& builder, Op fold, const Place& in, int first, int last,
   const Lanes lanes = Lanes::along(spec, first, last);
   std::fill(spec.shape.begin() + first, spec.shape.begin() + last + 1, 1);
   builder.work().elements += element_count(in.shape());
-  const bool vectorised = float_kernels(in.dtype) != nullptr && fold != Op::Mul;
+  const bool vectorised = fold_kernels(in.dtype) != nullptr && fold != Op::Mul;
   const bool accumulate = vectorised && fold == Op::Add && sink != nullptr && sink->accumulates() &&
                           sink->place.layout.is_c_order();
   Place out = accumulate ? sink->place : dense_destination(builder, spec, sink);
@@ -150,7 +150,7 @@ Place emit_along_axis(Builder& builder, const graph::Node& node, const std::vect
   const Lanes lanes = Lanes::along(in.spec(), node.attributes.axis, node.attributes.axis);
   Place out = dense_destination(builder, node.spec, sink);
   builder.work().elements += element_count(in.shape());
-  if (node.op == Op::ArgMax && float_kernels(in.dtype) != nullptr && lanes.inner == 1 &&
+  if (node.op == Op::ArgMax && fold_kernels(in.dtype) != nullptr && lanes.inner == 1 &&
       lanes.length < std::numeric_limits<std::int32_t>::max() / 2) {
     emit_rows(builder, node.op, node.attributes.fold, as_lanes(builder, in, lanes), out, false);
   } else {

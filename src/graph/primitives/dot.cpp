@@ -45,7 +45,8 @@ TensorSpec dot_spec(const Node& node) {
   if (node.inputs[1].dtype() != dtype) {
     throw DTypeError(message("dot: ", dtype, " and ", node.inputs[1].dtype(), " differ"));
   }
-  TensorSpec spec{dtype, joined(part_of(a, 0, a.size() - contracted), part_of(b, shared))};
+  TensorSpec spec{node.attributes.dtype == DType::Float32 ? DType::Float32 : dtype,
+                  joined(part_of(a, 0, a.size() - contracted), part_of(b, shared))};
   if (node.inputs.size() == 3 && node.inputs[2].spec() != spec) {
     throw ShapeError(message("dot: cannot add ", node.inputs[2].spec(), " to ", spec));
   }
@@ -53,7 +54,13 @@ TensorSpec dot_spec(const Node& node) {
 }
 
 void dot_reference(const Node& node, const Arrays& inputs, const Array& out) {
-  plain_dot(out.spec.dtype, DotAxes(node), inputs[0].data(), inputs[1].data(),
+  Arrays factors;
+  for (const Array& given : {inputs[0], inputs[1]}) {
+    factors.push_back(Array::uninitialised({out.spec.dtype, given.spec.shape}));
+    import_array({given.data(), given.spec.dtype, given.spec.shape}, out.spec.dtype,
+                 factors.back().data());
+  }
+  plain_dot(out.spec.dtype, DotAxes(node), factors[0].data(), factors[1].data(),
             inputs.size() == 3 ? inputs[2].data() : nullptr, out.data());
 }
 

@@ -1,5 +1,6 @@
 // The axes of a Dot: (B..., M..., K...) times (B..., K..., N...) gives (B..., M..., N...).
-// The compiler may give it a third operand, of the result's shape, which is added.
+// The compiler may give it a third operand, of the result's shape, which is added, and may make
+// the result of 16-bit floats a float32.
 #pragma once
 
 #include <cstddef>
@@ -19,6 +20,8 @@ struct DotAxes {
   std::int64_t batch = 1, m = 1, k = 1, n = 1;
 
   std::int64_t flops() const { return 2 * batch * m * k * n; }
+  // Whether the result is at least twice as large as either operand.
+  bool expands() const { return 2 * k <= m && 2 * k <= n; }
 };
 
 // The plain kernel, on operands in C order. `addend` may be null, or the same as `out`.

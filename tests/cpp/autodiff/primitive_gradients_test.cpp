@@ -127,6 +127,9 @@ void add_control(std::vector<Case>& cases) {
                      };
                      return scan(body, {x[0]}, {x[1]}).carry[0];
                    }});
+  cases.push_back({"remat", {{2, 3}, {4, 2, 3}, {3, 3}}, [](const Tensors& x) {
+                     return remat([&] { return Tensors{recurrence(x, false)}; })[0];
+                   }});
   cases.push_back({"custom_gradient", {{5}}, [](const Tensors& x) {
                      return custom_gradient(
                          x, {stop_gradient(sin(x[0]))},

@@ -23,7 +23,7 @@ class Passes : public ::testing::Test {
       arguments.push_back(graph::Array::uninitialised({DType::Float32, shape}));
     return compile::run_passes(
         program_of(fn, arguments),
-        graph::joined(compile::common_passes(), runtime::cpu_device().passes()));
+        graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)));
   }
 
   static std::int64_t workspace_bytes(const compile::Program& program) {
@@ -104,6 +104,54 @@ TEST_F(Passes, MathsAcrossRowsEndsARegion) {
     return Tensors{tanh(matmul(tanh(matmul(h - mean(h, 0), x[0])), x[0]))};
   };
   EXPECT_EQ(count(Op::RowBlocks, compiled(fn, {{64, 64}, {20'000, 64}}).graph), 2);
+}
+
+// Layers of attention with dropout and a mask, spelt out as products.
+Tensor attention_layers(const Tensors& x) {
+  Tensor h = x[1];
+  for (int layer = 0; layer < 3; ++layer) {
+    const Tensor q = matmul(h, x[0]);
+    const Tensor scores = where(greater(x[2], 0), einsum("bqhd,bkhd->bhqk", {q, h}), -1e9);
+    const Tensor key = prim::iota(DType::UInt32, 2) + layer;
+    h = tanh(h + einsum("bhqk,bkhd->bqhd", {random::dropout(key, nn::softmax(scores), 0.1), h}));
+  }
+  return mean(square(h));
+}
+
+TEST_F(Passes, AttentionsMemoryGrowsLinearlyWithLength) {
+  for (const Shape& heads_and_batch : {Shape{1, 1}, Shape{4, 2}}) {
+    const auto bytes_at = [&](std::int64_t length) {
+      const Shape shape{heads_and_batch[1], length, heads_and_batch[0], 32};
+      return workspace_bytes(
+          compiled(weight_gradient(attention_layers), {{32, 32}, shape, {length}}));
+    };
+    EXPECT_LT(bytes_at(4096), bytes_at(2048) * 21 / 10);
+    EXPECT_LT(bytes_at(4096), std::int64_t{4096} * 4096 * 4 * heads_and_batch[0] / 2);
+  }
+}
+
+TEST_F(Passes, AttentionInBlocksMatchesTheInterpreter) {
+  Random random(2);
+  graph::Arrays arguments;
+  for (const Shape& shape : {Shape{4, 4}, Shape{2, 301, 3, 4}, Shape{301}}) {
+    arguments.push_back(random_array(random, {DType::Float64, shape}));
+  }
+  EXPECT_TRUE(matches_reference(grad(attention_layers), arguments, 1e-12));
+}
+
+TEST_F(Passes, SumsOfSixteenBitFloatsAreKeptInFloat32) {
+  // In bfloat16, a sum of ones stops at 256.
+  const auto step = weight_gradient([](const Tensors& x) {
+    const Tensor w = astype(x[0], DType::BFloat16);
+    const auto body = [&](const Tensors& carry, const Tensors&) {
+      return ScanResult{
+          {carry[0] + matmul(ones({3, 2}, DType::BFloat16) + stop_gradient(carry[0]) * 0, w)}};
+    };
+    return sum(astype(scan(body, {zeros({3, 2}, DType::BFloat16)}, {}, {.length = 1001}).carry[0],
+                      DType::Float32));
+  });
+  EXPECT_EQ(step({zeros({2, 2}, DType::Float32)})[0].to_vector<float>(),
+            std::vector<float>(4, 3003));
 }
 
 TEST_F(Passes, TheDumpShowsLoopsKernelsAndLabels) {

@@ -24,13 +24,14 @@ std::uint64_t seed_count() {
 // The CPU's passes, but with row blocks wherever they are possible, however little they gain.
 std::vector<compile::Pass> passes_with_forced_blocks(int threads) {
   std::vector<compile::Pass> passes =
-      graph::joined(compile::common_passes(), runtime::cpu_device().passes());
+      graph::joined(compile::common_passes(), runtime::cpu_device().passes(0));
+  const compile::Machine machine{
+      .threads = threads, .cache_bytes = 512, .depth = 1, .fuse_everything = true};
   for (compile::Pass& pass : passes) {
-    if (pass.name != "fuse_rows") continue;
-    pass.run = [threads](const compile::Program& program) {
-      return compile::fuse_rows(program,
-                                {.threads = threads, .cache_bytes = 4096, .fuse_everything = true});
-    };
+    if (pass.name == "fuse_rows")
+      pass.run = [machine](auto& program) { return compile::fuse_rows(program, machine); };
+    if (pass.name == "recompute")
+      pass.run = [machine](auto& program) { return compile::recompute(program.graph, machine); };
   }
   return passes;
 }
@@ -75,7 +76,7 @@ TEST(RandomPrograms, CompiledAsUsualTheyMatchTheInterpreter) {
     const auto [program, arguments] =
         random_program(seed, single ? DType::Float32 : DType::Float64);
     const compile::Program compiled = compile::run_passes(
-        program, graph::joined(compile::common_passes(), runtime::cpu_device().passes()));
+        program, graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)));
     ASSERT_TRUE(are_close(run_on_cpu(compiled, arguments),
                           graph::interpret(program.graph, arguments), single ? 1e-4 : 1e-10));
   }

@@ -13,7 +13,7 @@ using graph::Array;
 using graph::Arrays;
 using graph::Op;
 
-constexpr DType kFloats[] = {DType::Float32, DType::Float64};
+constexpr DType kFloats[] = {DType::Float16, DType::BFloat16, DType::Float32, DType::Float64};
 
 std::vector<DType> all_dtypes() {
   std::vector<DType> dtypes;
@@ -22,8 +22,15 @@ std::vector<DType> all_dtypes() {
   return dtypes;
 }
 
+// A 16-bit result is a rounded float32 one, so the kernels' small errors may move it by one place.
 double tolerance(DType dtype) {
-  return dtype == DType::Float64 ? 1e-13 : dtype == DType::Float32 ? 4e-6 : 0;
+  switch (dtype) {
+    case DType::Float64: return 1e-13;
+    case DType::Float32: return 4e-6;
+    case DType::Float16: return 0x1p-10;
+    case DType::BFloat16: return 0x1p-7;
+    default: return 0;
+  }
 }
 
 class Kernels : public OnEveryIsa {
@@ -114,6 +121,19 @@ TEST_P(Kernels, Casts) {
   }
 }
 
+TEST_P(Kernels, EverySixteenBitValueAndEveryTieIsCastExactly) {
+  for (const DType dtype : {DType::Float16, DType::BFloat16}) {
+    const Array all = Array::uninitialised({dtype, {1 << 16}});
+    for (int bits = 0; bits < 1 << 16; ++bits) all.as<std::uint16_t>()[bits] = bits;
+    const Array ties = Array::uninitialised({DType::Float32, {1 << 19}});
+    for (std::uint32_t i = 0; i < 1 << 19; ++i) ties.as<std::uint32_t>()[i] = i << 12;
+    const auto fn = [&](const Tensors& x) {
+      return Tensors{prim::cast(x[0], DType::Float32), prim::cast(x[1], dtype)};
+    };
+    EXPECT_TRUE(matches_reference(fn, {all, ties}, 0));
+  }
+}
+
 // a * b, with each operand and the result stored either way round, and with addends.
 Tensors products_in_every_layout(const Tensors& x) {
   const auto flipped = [](const Tensor& matrix) { return prim::transpose(matrix, {1, 0}); };
@@ -125,8 +145,9 @@ Tensors products_in_every_layout(const Tensors& x) {
 }
 
 TEST_P(Kernels, Products) {
-  std::vector<Shape> sizes{{1, 300, 1},    {1, 70, 200},   {200, 70, 1},  {13, 530, 17},
-                           {101, 33, 410}, {300, 20, 130}, {600, 3, 200}, {5, 1, 9}};
+  std::vector<Shape> sizes{{1, 300, 1},    {1, 70, 200},  {200, 70, 1},
+                           {13, 530, 17},  {7, 1031, 20}, {101, 33, 410},
+                           {300, 20, 130}, {600, 3, 200}, {5, 1, 9}};
   for (std::int64_t m = 1; m <= 17; ++m) sizes.push_back({m, m + 1, 4 * m + 1});
   for (std::int64_t n = 1; n <= 66; ++n) sizes.push_back({n % 9 + 2, 5, n});
   for (const DType dtype : kFloats) {
@@ -156,8 +177,7 @@ TEST_P(Kernels, ProductsWithSeveralAxesAndOfEveryDType) {
   for (const DType dtype : all_dtypes()) {
     const Arrays operands{random_array(random_, {dtype, {3, 5, 11, 19}}, 0, 3),
                           random_array(random_, {dtype, {3, 5, 19, 7}}, 0, 3)};
-    EXPECT_TRUE(matches_reference(fn, operands, size_of(dtype) == 2 ? 0x1p-7 : tolerance(dtype)))
-        << name_of(dtype);
+    EXPECT_TRUE(matches_reference(fn, operands, tolerance(dtype))) << name_of(dtype);
   }
 }
 

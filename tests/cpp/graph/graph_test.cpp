@@ -37,7 +37,7 @@ TEST(Primitives, SizesPastTheLimitsAreRefused) {
   EXPECT_THROW(prim::full({DType::Float32, {kHuge, kHuge}}, 0), ShapeError);
   EXPECT_THROW(prim::full({DType::Float32, Shape(kMaxRank + 1, 1)}, 0), ShapeError);
   EXPECT_THROW(prim::iota(DType::Int32, -1), ShapeError);
-  EXPECT_THROW(prim::full({DType::Float32, {kHuge, 1 << 14}}, 0).read(), std::bad_alloc);
+  EXPECT_THROW(prim::full({DType::Float32, {kHuge, 1 << 14}}, 0).read(), MemoryError);
 }
 
 TEST(Primitives, IndexingIsIn64Bits) {

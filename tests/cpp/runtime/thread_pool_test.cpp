@@ -4,9 +4,10 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <filesystem>
 #include <fstream>
 
-#include "runtime/thread_count.h"
+#include "runtime/cgroup.h"
 #include "support/arrays.h"
 
 namespace steppe::testing {
@@ -53,7 +54,7 @@ TEST(ThreadCount, TheTightestCgroupQuotaCounts) {
   };
   const auto limit = [&](const char* membership) {
     write("membership", membership);
-    return runtime::cgroup_cpu_limit(root / "membership", root);
+    return runtime::cgroup_cpu_limit({root / "membership", root});
   };
   write("pod/cpu.max", "300000 100000\n");
   write("pod/job/cpu.max", "max 100000\n");
@@ -62,6 +63,10 @@ TEST(ThreadCount, TheTightestCgroupQuotaCounts) {
   EXPECT_EQ(limit("0::/pod/job\n"), 3);
   EXPECT_EQ(limit("5:cpuset:/\n4:cpu,cpuacct:/job\n"), 1);
   EXPECT_EQ(limit("0::/elsewhere\n"), std::nullopt);
+  write("pod/memory.max", "max\n");
+  write("pod/job/memory.max", "5000000\n");
+  write("membership", "0::/pod/job\n");
+  EXPECT_EQ(runtime::cgroup_memory_limit({root / "membership", root}), 5'000'000);
   fs::remove_all(root);
 }
 

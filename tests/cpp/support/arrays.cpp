@@ -145,7 +145,7 @@ Arrays run_on_cpu(const compile::Program& program, const Arrays& arguments) {
                                              double tolerance) {
   const compile::Program program = program_of(fn, arguments);
   const compile::Program compiled = compile::run_passes(
-      program, graph::joined(compile::common_passes(), runtime::cpu_device().passes()));
+      program, graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)));
   return are_close(run_on_cpu(compiled, arguments), graph::interpret(program.graph, arguments),
                    tolerance);
 }

@@ -148,8 +148,7 @@ def grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
 
 
 def remat(f: Function) -> Function:
-    """Returns `f`: the compiler decides what to keep for the backward pass."""
-    return f
+    return steppe.remat(f)
 
 
 def _tensors(nested: Any) -> Any:

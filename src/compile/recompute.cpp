@@ -1,0 +1,197 @@
+// A value that waits long for its next use, as a forward value does for the backward pass, takes
+// memory all that time. Where it comes cheaply from values that wait anyway, it is dropped and
+// made again: an activation from its input, a dropout mask from its key, attention's scores from
+// the queries and keys.
+#include <algorithm>
+
+#include "compile/passes.h"
+#include "compile/rewrite.h"
+#include "compile/rows/regions.h"
+#include "graph/primitives/dot.h"
+
+namespace steppe::compile {
+namespace {
+
+using graph::key;
+using graph::Op;
+
+// A wait is long if it takes this many times what making the value again would.
+constexpr double kLongWait = 2;
+// A value that no product made must also wait for this share of the program: few can wait less.
+constexpr double kLongShare = 0.02;
+constexpr double kCyclesPerElement = 2.5;
+// A value this many times smaller, such as a row's sum, is worth keeping in another's place.
+constexpr std::int64_t kMuchSmaller = 8;
+constexpr int kMaxOps = 32;
+// The deepest product that is cheap, unless memory is short.
+constexpr std::int64_t kMaxDepth = 256;
+
+struct Life {
+  // In cycles from the start of the graph.
+  double last_use = 0;
+  // When its last long wait ends, or 0.
+  double last_return = 0;
+  double long_wait = 0;
+  double cycles_per_element = kCyclesPerElement;
+  // Equality is exact, and a value made again may differ in its last bits.
+  bool is_compared = false;
+  bool is_dropped = false;
+  // While rewriting: the newest copy, and when that was last used.
+  Tensor copy;
+  double copy_used = 0;
+};
+
+class Recomputation {
+ public:
+  Recomputation(const graph::Graph& graph, const Machine& machine)
+      : graph_(graph), machine_(machine), rewriter_(graph) {}
+
+  graph::Graph run() {
+    measure_lives();
+    std::int64_t saved = 0;
+    for (const Tensor& node : rewriter_.nodes()) saved += try_to_drop(node);
+    // What fits in the caches costs nothing to keep.
+    if (saved < 8 * (machine_.cache_bytes >> machine_.frugality)) {
+      for (auto& entry : lives_) entry.second.is_dropped = false;
+    }
+    double now = 0;
+    return rewriter_.run([&](const Tensor& node) {
+      Tensors inputs = rewriter_(node->inputs);
+      if (!graph::is_view(node->op)) {
+        for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = fetch(node->inputs[i], now);
+      }
+      now += cycles_of(node);
+      const auto in_body = [&](const graph::Graph& body) { return recompute(body, machine_); };
+      Life& life = lives_[key(node)];
+      life.copy_used = now;
+      return life.copy = graph::record_like(node, std::move(inputs), with_bodies(node, in_body));
+    });
+  }
+
+ private:
+  static Tensor under_views(Tensor value) {
+    while (graph::is_view(value->op)) value = value->inputs[0];
+    return value;
+  }
+
+  bool is_cheap(const Tensor& node) const {
+    if (node->op != Op::Dot) return graph::is_elementwise(node->op);
+    const graph::DotAxes axes(*key(node));
+    return machine_.frugality > 1 ? 2 * axes.k <= axes.n : axes.k <= kMaxDepth && axes.expands();
+  }
+
+  void measure_lives() {
+    double total = 0;
+    for (const Tensor& node : rewriter_.nodes()) total += cycles_of(node);
+    double now = 0;
+    const auto use = [&](const Tensor& value) -> Life& {
+      Life& life = lives_[key(under_views(value))];
+      if (now - life.last_use > life.long_wait) life.last_return = now;
+      life.last_use = now;
+      return life;
+    };
+    for (const Tensor& node : rewriter_.nodes()) {
+      if (graph::is_view(node->op)) continue;
+      Life own;
+      const auto elements =
+          static_cast<double>(std::max<std::int64_t>(element_count(node->spec.shape), 1));
+      for (const Tensor& input : node->inputs) {
+        Life& life = use(input);
+        if (node->op == Op::Equal) life.is_compared = true;
+        if (graph::is_elementwise(node->op) && under_views(input).size() == node.size()) {
+          own.cycles_per_element = std::max(own.cycles_per_element, life.cycles_per_element);
+        }
+      }
+      if (node->op == Op::Dot && is_cheap(node))
+        own.cycles_per_element += cycles_of(node) / elements;
+      own.last_use = now += cycles_of(node);
+      own.long_wait = kLongWait * own.cycles_per_element * elements;
+      if (own.cycles_per_element == kCyclesPerElement)
+        own.long_wait = std::max(own.long_wait, kLongShare * total);
+      lives_[key(node)] = own;
+    }
+    for (const Tensor& result : graph_.results) use(result).is_compared = true;
+  }
+
+  // Returns the bytes that no longer wait.
+  std::int64_t try_to_drop(const Tensor& value) {
+    const Life& life = lives_[key(value)];
+    if (life.last_return == 0 || !is_cheap(value) || life.is_compared) return 0;
+    // Making small values again saves nothing.
+    if (value.spec().bytes() < machine_.cache_bytes / 16) return 0;
+    Tensors ops{value};
+    std::int64_t newly_kept = 0;
+    for (std::size_t i = 0; i < ops.size(); ++i) {
+      for (const Tensor& input : key(ops[i])->inputs) {
+        const Tensor source = under_views(input);
+        // A function of a weight, such as its 16-bit copy, is shared by all rows and all uses.
+        if (source->op == Op::Parameter && source.spec().bytes() >= value.spec().bytes() &&
+            ops[i]->op != Op::Dot)
+          return 0;
+        const Life& other = lives_[key(source)];
+        const bool waits_anyway =
+            !other.is_dropped && other.last_use + life.long_wait >= life.last_return;
+        const auto is_source = [&](const Tensor& op) { return op.is(source); };
+        if (source->inputs.empty() || waits_anyway ||
+            std::any_of(ops.begin(), ops.end(), is_source))
+          continue;
+        const std::int64_t bytes = source.spec().bytes();
+        if (!other.is_dropped && bytes * kMuchSmaller <= value.spec().bytes()) {
+          newly_kept += bytes;
+        } else if (is_cheap(source) && ops.size() < kMaxOps &&
+                   !(other.is_compared && other.last_return > 0)) {
+          ops.push_back(source);
+        } else {
+          return keep_narrow_form(value);
+        }
+      }
+    }
+    if (newly_kept >= value.spec().bytes()) return 0;
+    for (const Tensor& op : ops) lives_[key(op)].is_dropped = true;
+    for (const Tensor& op : ops) {
+      for (const Tensor& input : op->inputs) {
+        Life& source = lives_[key(under_views(input))];
+        source.last_use = std::max(source.last_use, life.last_return);
+      }
+    }
+    return value.spec().bytes() - newly_kept;
+  }
+
+  // A float that was only widened waits in its narrow form.
+  std::int64_t keep_narrow_form(const Tensor& value) {
+    const Tensor source = under_views(value->inputs[0]);
+    const std::int64_t saved = value.spec().bytes() - source.spec().bytes();
+    if (value->op != Op::Cast || saved <= 0) return 0;
+    Life& life = lives_[key(value)];
+    life.is_dropped = true;
+    lives_[key(source)].last_use = std::max(lives_[key(source)].last_use, life.last_return);
+    return saved;
+  }
+
+  // The value for a use at this time: its newest copy if that is recent, and else a new one.
+  Tensor fetch(const Tensor& value, double now) {
+    if (!lives_[key(under_views(value))].is_dropped) return rewriter_(value);
+    if (graph::is_view(value->op)) return graph::record_like(value, {fetch(value->inputs[0], now)});
+    Life& life = lives_[key(value)];
+    if (now - life.copy_used > life.long_wait) {
+      Tensors inputs;
+      for (const Tensor& input : value->inputs) inputs.push_back(fetch(input, now));
+      life.copy = graph::record_like(value, std::move(inputs));
+    }
+    life.copy_used = now;
+    return life.copy;
+  }
+
+  const graph::Graph& graph_;
+  const Machine& machine_;
+  Rewriter rewriter_;
+  graph::NodeMap<Life> lives_;
+};
+
+}  // namespace
+
+graph::Graph recompute(const graph::Graph& graph, const Machine& machine) {
+  return Recomputation(graph, machine).run();
+}
+
+}  // namespace steppe::compile

@@ -1,0 +1,74 @@
+#include "cpu/group_chain.h"
+
+#include "cpu/loops.h"
+#include "graph/primitive.h"
+
+namespace steppe::cpu {
+namespace {
+
+using graph::Op;
+
+DType working(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
+
+}  // namespace
+
+GroupChain::GroupChain(const Tensors& group, std::function<Place(const Tensor&)> place_of_input)
+    : chain_(group[0].shape()), place_of_input_(std::move(place_of_input)) {}
+
+GroupChain::Forms& GroupChain::forms_of(const Tensor& node) {
+  const auto [found, is_input] = forms_.try_emplace(graph::key(node));
+  if (is_input) found->second.own = chain_.input(place_of_input_(node));
+  return found->second;
+}
+
+int GroupChain::convert(int value, DType from, DType to) {
+  return from == to ? value : chain_.apply("cast", cast_loop(from, to), {value}, to, std::nullopt);
+}
+
+int GroupChain::own(const Tensor& node) {
+  Forms& forms = forms_of(node);
+  if (forms.own < 0) forms.own = convert(forms.wide, working(node.dtype()), node.dtype());
+  return forms.own;
+}
+
+int GroupChain::wide(const Tensor& node, bool rounded) {
+  Forms& forms = forms_of(node);
+  if (forms.wide < 0 || (rounded && forms.unrounded)) {
+    forms.wide = convert(own(node), node.dtype(), working(node.dtype()));
+    forms.unrounded = false;
+  }
+  return forms.wide;
+}
+
+void GroupChain::compute(const Tensor& node) {
+  const Op op = node->op;
+  const DType dtype = node.dtype();
+  const DType from = working(node->inputs.back().dtype());
+  std::vector<int> inputs;
+  const bool is_exact = op >= Op::Equal && op <= Op::LessEqual;
+  for (const Tensor& input : node->inputs) inputs.push_back(wide(input, is_exact));
+
+  Forms forms{.unrounded = is_half(dtype)};
+  if (op != Op::Cast) {
+    forms.wide = chain_.apply(graph::primitive(op).name, elementwise_loop(op, from), inputs,
+                              working(dtype), std::nullopt);
+  } else if (is_half(dtype) && !node->attributes.provisional) {
+    forms = {.own = convert(convert(inputs[0], from, DType::Float32), DType::Float32, dtype)};
+  } else {
+    forms.wide = convert(inputs[0], from, working(dtype));
+  }
+  forms_[graph::key(node)] = forms;
+}
+
+void GroupChain::store(const Tensor& node, const Sink& sink) {
+  const DType dtype = node.dtype();
+  const int value = own(node);
+  if (sink.accumulates()) {
+    chain_.apply("add", elementwise_loop(Op::Add, dtype), {chain_.input(sink.place), value}, dtype,
+                 sink.place);
+  } else if (!chain_.place_newest(value, sink.place)) {
+    chain_.apply("copy", cast_loop(dtype, dtype), {value}, dtype, sink.place);
+  }
+}
+
+}  // namespace steppe::cpu

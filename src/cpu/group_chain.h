@@ -1,0 +1,41 @@
+// Turns a group of element-wise nodes into a chain.
+#pragma once
+
+#include <functional>
+
+#include "cpu/steps/chain.h"
+#include "graph/traverse.h"
+
+namespace steppe::cpu {
+
+// Inside a chain, 16-bit floats are float32. They are rounded where they are stored, where they are
+// compared, and where the program itself casts them.
+class GroupChain {
+ public:
+  GroupChain(const Tensors& group, std::function<Place(const Tensor&)> place_of_input);
+
+  // Call these for the group's nodes in order, `store` only for those that are needed outside.
+  void compute(const Tensor& node);
+  void store(const Tensor& node, const Sink& sink);
+  void emit(Builder& builder) { chain_.emit(builder); }
+
+ private:
+  // A node's value in its own dtype and in the dtype that it is computed in, where those exist.
+  struct Forms {
+    int own = -1;
+    int wide = -1;
+    // Whether `wide` has bits that the node's own dtype lacks.
+    bool unrounded = false;
+  };
+
+  Forms& forms_of(const Tensor& node);
+  int own(const Tensor& node);
+  int wide(const Tensor& node, bool rounded);
+  int convert(int value, DType from, DType to);
+
+  Chain chain_;
+  std::function<Place(const Tensor&)> place_of_input_;
+  graph::NodeMap<Forms> forms_;
+};
+
+}  // namespace steppe::cpu
