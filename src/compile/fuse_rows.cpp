@@ -174,17 +174,22 @@ class Search {
     const auto is_large = [&](const Tensor& value) {
       return 5 * value.size() > 3 * seeds[0].size() && origin_of(value).node->op != Op::Parameter;
     };
-    NodeSet excluded = excluded_;
+    NodeSet small = excluded_;
+    NodeSet heavy_and_small = excluded_;
     for (const Tensor& node : graph_->nodes) {
-      const bool is_small_product =
-          node->op == Op::Dot && !is_large(node) &&
-          std::none_of(node->inputs.begin(), node->inputs.end(), is_large);
-      if (is_small_product || node->op == Op::Scan) excluded.insert(key(node));
+      if (node->op != Op::Scan &&
+          (is_large(node) || std::any_of(node->inputs.begin(), node->inputs.end(), is_large)))
+        continue;
+      small.insert(key(node));
+      if (node->op == Op::Dot || node->op == Op::Scan) heavy_and_small.insert(key(node));
     }
+    // The large values are cut first, so that a small one that is both a query and a key cannot
+    // cut them the other way.
     Division division(graph_, rows, /*is_body=*/false);
     for (const Tensor& seed : seeds) {
-      if (division.member(seed) == nullptr) division.grow(seed, how, finder_, excluded);
+      if (division.member(seed) == nullptr) division.grow(seed, how, finder_, small);
     }
+    division.grow_further(finder_, heavy_and_small);
     remove_mostly_shared(division, Op::Scatter);
     consider(std::move(division));
   }

@@ -21,24 +21,24 @@ Tensor hash(const Tensor& key0, const Tensor& key1, const Tensor& counter, const
                                       prim::broadcast(counter, shape)});
 }
 
-// Two independent words for every element of a shape. Each row along the first axis has a key of
-// its own, so a block of rows can be drawn, or drawn again, without knowing where it lies.
+// Two independent words for every element of a shape. Each row along the last axis has a key of
+// its own, so any block can be drawn, or drawn again, from values far smaller than itself.
 class Source {
  public:
   Source(const Tensor& key, const Shape& shape) : shape_(checked(shape)) {
     if (key.dtype() != DType::UInt32) fail<DTypeError>("a key is uint32(2,), not ", key.spec());
     if (key.shape() != Shape{2}) fail<ShapeError>("a key is uint32(2,), not ", key.spec());
-    const int rank = static_cast<int>(shape.size());
-    const std::int64_t rows = rank == 0 ? 1 : shape[0];
-    const Shape row = rank == 0 ? Shape{} : with_length(shape, 0, 1);
+    const int last = static_cast<int>(shape.size()) - 1;
+    const Shape column = last < 0 ? Shape{} : with_length(shape, last, 1);
+    const Shape row = last < 0 ? Shape{} : Shape{shape.back()};
+    const std::int64_t rows = element_count(column);
     if (rows > (std::int64_t{1} << 31) || element_count(row) > (std::int64_t{1} << 32)) {
       fail<ShapeError>("shape ", shape, " has over 2^31 rows, or over 2^32 elements in a row");
     }
     const Tensors words = unstack(key);
-    const Tensor even = prim::iota(DType::UInt32, rows) * 2;
-    const Shape column = rank == 0 ? Shape{} : with_length(Shape(rank, 1), 0, rows);
-    row_key0_ = prim::reshape(hash(words[0], words[1], even, {rows}), column);
-    row_key1_ = prim::reshape(hash(words[0], words[1], even + 1, {rows}), column);
+    const Tensor even = prim::reshape(prim::iota(DType::UInt32, rows), column) * 2;
+    row_key0_ = hash(words[0], words[1], even, column);
+    row_key1_ = hash(words[0], words[1], even + 1, column);
     counter_ = prim::reshape(prim::iota(DType::UInt32, element_count(row)), row);
   }
 

@@ -108,6 +108,17 @@ void Division::add(const Tensor& node, const Member& how) {
 void Division::grow(const Tensor& seed, const Member& how, SplitFinder& finder,
                     const graph::NodeSet& excluded) {
   add(seed, how);
+  spread(finder, excluded);
+}
+
+void Division::grow_further(SplitFinder& finder, const graph::NodeSet& excluded) {
+  for (const Tensor& node : graph_->nodes) {
+    if (member(node) != nullptr) unvisited_.push_back(node);
+  }
+  spread(finder, excluded);
+}
+
+void Division::spread(SplitFinder& finder, const graph::NodeSet& excluded) {
   // Breadth first, so that where two cuts meet, the one nearer the seed wins.
   for (std::size_t i = 0; i < unvisited_.size(); ++i) {
     const Tensor node = unvisited_[i];

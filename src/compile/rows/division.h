@@ -65,6 +65,8 @@ class Division {
   // Adds the seed, and every node but the `excluded` that the cut reaches from it.
   void grow(const Tensor& seed, const Member& how, SplitFinder& finder,
             const graph::NodeSet& excluded = {});
+  // The same from all members.
+  void grow_further(SplitFinder& finder, const graph::NodeSet& excluded);
   // Adds the sums of partial results, which are partial results themselves.
   void add_partial_sums();
   void remove(const Tensor& node) { members_.erase(graph::key(node)); }
@@ -84,6 +86,7 @@ class Division {
 
  private:
   void add(const Tensor& node, const Member& how);
+  void spread(SplitFinder& finder, const graph::NodeSet& excluded);
   void pull_in_producers(const Tensor& node, SplitFinder& finder, const graph::NodeSet& excluded);
   void pull_in_users(const Tensor& node, SplitFinder& finder, const graph::NodeSet& excluded);
 
