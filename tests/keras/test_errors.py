@@ -23,6 +23,7 @@ from steppe import _engine
         (lambda: ops.bitwise_and(X, X), TypeError, r"bitwise_and.*float32"),
         (lambda: np.asarray(ops.take(X, [44], axis=0)), IndexError, r"take.*44"),
         (lambda: ops.convert_to_tensor(X, sparse=True), ValueError, "no sparse"),
+        (lambda: ops.dot_product_attention(X, X, X), ValueError, r"attention.*4D.*\(44, 3\)"),
         (lambda: keras.device("gpu:0"), ValueError, "gpu:0"),
         (lambda: ops.fft((X, X)), NotImplementedError, "steppe.*fft"),
         (lambda: ops.image.rgb_to_hsv(X[None]), NotImplementedError, "steppe.*image.rgb_to_hsv"),

@@ -3,12 +3,14 @@
 bench/twins.py times the same pairs at full size.
 """
 
+import re
+
 import keras
 import numpy as np
 import pandas as pd
 import pytest
 from keras import layers, ops
-from reference_cases.common import normal, uniform, with_fixed_weights
+from reference_cases.common import integers, normal, uniform, with_fixed_weights
 from support import X, Y, assert_close, regressor, work_of
 
 import steppe
@@ -166,3 +168,32 @@ def test_weights_add_no_programs_and_no_products():
     assert_close(weights, expected_weights)
     for counter in ("programs_run", "product_flops"):
         assert work[counter] == expected_work[counter]
+
+
+def train_transformer(dropout):
+    """Gives the weights, the work and the program, without the names of its layers."""
+    tokens = keras.Input((6,), dtype="int32")
+    h = dropout(layers.Embedding(9, 8)(tokens))
+    attend, norm, dense = (
+        layers.MultiHeadAttention(2, 4),
+        layers.LayerNormalization(),
+        layers.Dense(8, "gelu"),
+    )
+    for _ in range(2):
+        h = norm(h + dropout(attend(h, h)))
+        h = h + dropout(dense(h))
+    model = with_fixed_weights(keras.Model(tokens, layers.Dense(9, "softmax")(h)))
+    model.compile("adam", "sparse_categorical_crossentropy")
+    step, ids = model.make_train_function(), integers(9, 4, 6)
+    weights, work = steady(lambda: step((ids, ids)), model)
+    step((ids, ids))
+    return weights, work, re.sub(r" *#.*", "", steppe.config.last_program())
+
+
+def test_dropout_at_rate_0_is_the_same_program_as_none():
+    weights, work, program = train_transformer(layers.Dropout(0.0))
+    expected_weights, expected_work, expected_program = train_transformer(lambda h: h)
+    np.testing.assert_equal(weights, expected_weights)
+    assert work == expected_work
+    assert "product" in program
+    assert program == expected_program

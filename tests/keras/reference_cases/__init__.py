@@ -3,10 +3,10 @@
 A case takes no arguments, draws its own weights and data, and returns nested NumPy arrays.
 """
 
-from . import layers, models, objectives, ops, optimizers
+from . import attention, embeddings, layers, models, objectives, ops, optimizers, promotion
 
 CASES = {
     f"{group.__name__.rpartition('.')[2]}/{name}": case
-    for group in (models, layers, optimizers, objectives, ops)
+    for group in (models, layers, attention, embeddings, optimizers, objectives, ops, promotion)
     for name, case in group.CASES.items()
 }

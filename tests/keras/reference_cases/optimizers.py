@@ -26,6 +26,28 @@ def loss_scaled(**options):
     return optimizers.LossScaleOptimizer(optimizers.Adam(0.05), **options)
 
 
+def with_every_option():
+    return optimizers.AdamW(
+        schedules.CosineDecay(0.05, 8),
+        weight_decay=0.1,
+        global_clipnorm=0.5,
+        gradient_accumulation_steps=2,
+        use_ema=True,
+        ema_momentum=0.5,
+        ema_overwrite_frequency=2,
+    )
+
+
+def overflow():
+    """The third step's loss is finite, but not its scaled gradients."""
+    model = keras.Sequential([keras.Input((5,)), keras.layers.Dense(4)])
+    with_fixed_weights(model).compile(loss_scaled(dynamic_growth_steps=3), "mse")
+    x = normal(48, 5)
+    x[16:24] *= 1e18
+    model.fit(x, normal(48, 4), 8, shuffle=False, verbose=0)
+    return model.get_weights(), to_numpy(list(model.optimizer.variables))
+
+
 NEED_AN_OPTIMIZER = {
     "LossScaleOptimizer": partial(loss_scaled, dynamic_growth_steps=2),
     "MultiOptimizer": multi_optimizer,
@@ -41,6 +63,10 @@ OPTIMIZERS = {
     "accumulation": partial(optimizers.Adam, 0.05, gradient_accumulation_steps=2),
     "ema": partial(optimizers.SGD, 0.05, use_ema=True, ema_momentum=0.5, ema_overwrite_frequency=4),
     "scheduled": lambda: optimizers.SGD(schedules.ExponentialDecay(0.1, 2, 0.5)),
+    "every_option": with_every_option,
+    "every_option_loss_scaled": lambda: optimizers.LossScaleOptimizer(
+        with_every_option(), dynamic_growth_steps=2
+    ),
 }
 
 SCHEDULE_ARGUMENTS = {
@@ -70,6 +96,7 @@ KERNEL_FUNCTIONS = (
 
 CASES = (
     {name: partial(train, make) for name, make in OPTIMIZERS.items()}
+    | {"overflow": overflow}
     | {name: partial(rates, name) for name in classes_of(schedules, schedules.LearningRateSchedule)}
     | {name: partial(on_a_kernel, kind) for name, kind in KERNEL_FUNCTIONS.items()}
 )
