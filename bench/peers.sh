@@ -1,11 +1,12 @@
 #!/bin/sh
 # Installs the peers and the data set that compare.py needs, once; about a minute.
 # With --newest, also installs or upgrades the peers' newest PyPI releases, which take several GB.
+# With --bert, also installs transformers, for bert_check.py.
 set -eu
 peers=${STEPPE_PEERS:-$HOME/.cache/steppe-peers}
 case "$*" in
-  "" | --newest) ;;
-  *) echo "usage: $0 [--newest]" >&2; exit 2 ;;
+  "" | --newest | --bert) ;;
+  *) echo "usage: $0 [--newest | --bert]" >&2; exit 2 ;;
 esac
 
 create() {
@@ -27,6 +28,11 @@ create tensorflow 'tensorflow=*=cpu*' pandas
 if [ "$*" = --newest ]; then
   newest jax-torch jax torch
   newest tensorflow tensorflow
+fi
+if [ "$*" = --bert ]; then
+  [ -x "$peers/bert/bin/python" ] ||
+    "$peers/jax-torch/bin/python" -m venv --system-site-packages "$peers/bert"
+  "$peers/bert/bin/python" -m pip install -q transformers
 fi
 dpkg -s dataset-fashion-mnist >/dev/null 2>&1 ||
   { apt-get update -q && apt-get install -y -q dataset-fashion-mnist; }
