@@ -36,6 +36,7 @@ class Comparison:
     # The first is A.
     twins: list[Twin]
     equal_results: bool = True
+    rounds: int = 9
 
 
 def with_fixed_weights(model: keras.Model) -> keras.Model:
@@ -156,6 +157,32 @@ def weighted(workload: str, training: Any = None, validation: Any = None) -> Pro
     return fitting(model, data)
 
 
+def transformer(policy: str = "float32", **options: Any) -> Program:
+    keras.config.set_dtype_policy(policy)
+    return fitting(*workloads.albert(**options))
+
+
+def transformers(row: int, variants: dict[str, dict[str, Any]], equal: bool) -> Comparison:
+    twins = [Twin(name, partial(transformer, **options)) for name, options in variants.items()]
+    return Comparison(row, "albert", twins, equal, rounds=3)
+
+
+def embedding(rows: int, used: int = 1000, width: int = 64, batch: int = 256) -> Program:
+    """Every table gets the same ids, and starts with the same values in the rows that they name."""
+    table, head = layers.Embedding(rows, width, "zeros"), layers.Dense(1, None, False, "ones")
+    stack = [keras.Input((32,), dtype="int32"), table, layers.GlobalAveragePooling1D(), head]
+    model = keras.Sequential(stack)
+    model.compile("sgd", "mse")
+    rng = np.random.default_rng(0)
+    start = np.zeros((rows, width), "float32")
+    start[:used] = rng.uniform(-0.1, 0.1, (used, width))
+    table.set_weights([start])
+    steppe.evaluate()  # The table's own bytes are in place before memory is watched.
+    ids = rng.integers(used, size=(128 * batch, 32), dtype="int32")
+    run = partial(model.fit, ids, ids[:, :1] / used, batch, shuffle=False, verbose=0)
+    return run, lambda: [np.array(table.embeddings[:used]), *head.get_weights()]
+
+
 def recurrent_options(cell: str) -> list[Twin]:
     changes = [
         {"dropout": 0.1},
@@ -231,6 +258,23 @@ COMPARISONS = [
         ],
         equal_results=False,
     ),
+    transformers(9, {"no dropout layers": {"rate": None}, "rate 0": {"rate": 0.0}}, equal=True),
+    transformers(10, {"rate 0": {"rate": 0.0}, "rate 0.1": {"rate": 0.1}}, equal=False),
+    transformers(11, {"no mask": {"mask": None}, "all-true mask": {"mask": "padding"}}, equal=True),
+    transformers(
+        11,
+        {"causal flag": {"mask": "causal"}, "explicit triangle": {"mask": "triangle"}},
+        equal=True,
+    ),
+    transformers(
+        12, {p: {"policy": p} for p in ("float32", "mixed_float16", "mixed_bfloat16")}, equal=False
+    ),
+    transformers(
+        13, {f"{n:,} words": {"vocabulary": n} for n in (30_000, 29_999, 30_001)}, equal=False
+    ),
     Comparison(14, "mlp", weight_forms("mlp")),
     Comparison(14, "small", weight_forms("small")),
+    Comparison(
+        20, "embedding", [Twin(f"{n:,} rows", partial(embedding, n)) for n in (1000, 1_000_000)]
+    ),
 ]

@@ -30,7 +30,7 @@ MEMORY_NOISE_MB = 2
 RESULT_TOLERANCE = 1e-4
 # A process has only one first run, so a limit on it takes the best of this many processes.
 FIRST_RUNS = 3
-LINE = "{:>4}  {:9}{:31}{:>9}{:>7}{:>7}{:>7}{:>6}{:>8}  {}"
+LINE = "{:>4}  {:10}{:31}{:>9}{:>7}{:>7}{:>7}{:>6}{:>8}  {}"
 
 
 @dataclass
@@ -137,7 +137,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("rows", nargs="*", type=int, metavar="ROW", help=f"from {rows}")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, help="by default, each comparison's own number")
     args = parser.parse_args()
     if unknown := set(args.rows) - set(rows):
         parser.error(f"the rows are {rows}, not {sorted(unknown)}")
@@ -148,7 +148,7 @@ def main() -> int:
         )
     )
     chosen = [c for c in COMPARISONS if c.row in (args.rows or rows)]
-    verdicts = [report(comparison, measure(comparison, args.rounds)) for comparison in chosen]
+    verdicts = [report(c, measure(c, args.rounds or c.rounds)) for c in chosen]
     return int(not all(verdicts))
 
 
