@@ -171,7 +171,8 @@ def test_weights_add_no_programs_and_no_products():
 
 
 def train_transformer(dropout):
-    """Gives the weights, the work and the program, without the names of its layers."""
+    """Gives the weights, the work and the program, without the labels of its steps."""
+    keras.backend.clear_session()  # Layers are numbered from 0 again.
     tokens = keras.Input((6,), dtype="int32")
     h = dropout(layers.Embedding(9, 8)(tokens))
     attend, norm, dense = (
