@@ -12,7 +12,6 @@ LOCKED := $(if $(shell command -v flock),flock build/.lock)
 LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 DEVELOP := $(BIN)/python python/develop.py
 CXX_FILES = $(shell find include src python/bindings tests/cpp -name '*.h' -o -name '*.cpp')
-CXX_SOURCES = $(filter %.cpp,$(CXX_FILES))
 GTEST_SOURCE ?= /usr/src/googletest
 
 .PHONY: build test test-cpp test-python test-neon demo bench lint format clean with-tests
@@ -48,7 +47,7 @@ lint: build with-tests .venv/.has-dev
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	printf '%s\n' $(CXX_SOURCES) | xargs -P $(JOBS) -n 4 clang-tidy -p build --quiet
+	$(DEVELOP) sources build | xargs -P $(JOBS) -n 1 clang-tidy -p build --config-file=.clang-tidy --quiet
 
 format: .venv/.has-dev
 	clang-format -i $(CXX_FILES)

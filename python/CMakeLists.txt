@@ -7,10 +7,7 @@ file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_engine NB_STATIC NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_engine PRIVATE steppe steppe_warnings)
 # Parsing nanobind takes longer than compiling most of these files.
-set_target_properties(_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
-# Never built: it puts each file in compile_commands.json, for clang-tidy and editors.
-add_library(binding_files OBJECT EXCLUDE_FROM_ALL ${binding_sources})
-target_link_libraries(binding_files PRIVATE nanobind-static steppe steppe_warnings)
+set_target_properties(_engine PROPERTIES UNITY_BUILD ${STEPPE_UNITY} UNITY_BUILD_BATCH_SIZE 6)
 
 # The stub generator imports the module from an empty package, as NumPy may not be installed yet.
 set(package "${CMAKE_CURRENT_BINARY_DIR}/steppe")

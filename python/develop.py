@@ -1,6 +1,7 @@
 """The Makefile's steps that set up a checkout's virtual environment."""
 
 import filecmp
+import json
 import shutil
 import subprocess
 import sys
@@ -33,6 +34,13 @@ def link(built: str) -> None:
     Path(sysconfig.get_path("purelib"), "steppe_checkout.pth").write_text("\n".join(lines) + "\n")
 
 
+def sources(build: str) -> None:
+    """Prints what the compiler is given in the folder `build`: files, or groups of them."""
+    commands = json.loads(Path(build, "compile_commands.json").read_text())
+    files = {command["file"] for command in commands if "/nanobind/src/" not in command["file"]}
+    print("\n".join(sorted(files)))
+
+
 def _replace(source: Path, target: Path) -> None:
     """Copies by renaming: a process that has loaded the old library keeps running."""
     if target.exists() and filecmp.cmp(source, target):
@@ -43,4 +51,4 @@ def _replace(source: Path, target: Path) -> None:
 
 if __name__ == "__main__":
     command, argument = sys.argv[1:]
-    {"install": install, "link": link}[command](argument)
+    {"install": install, "link": link, "sources": sources}[command](argument)

@@ -167,7 +167,11 @@ class Function(Generic[P, R]):
         call = _Call(args, kwargs)
         if call.symbolic:
             return self._fn(*args, **kwargs)
-        result: R = self._recording_for(call).replay(call)
+        key, recording = self._recording_for(call)
+        if recording.trace.made_variables:  # It may hold set-up work, so it runs only once.
+            with self._lock:
+                self._recordings.pop(key, None)
+        result: R = recording.replay(call)
         return result
 
     def peak_bytes(self, *args: P.args, **kwargs: P.kwargs) -> int:
@@ -175,12 +179,13 @@ class Function(Generic[P, R]):
 
         It traces and compiles, but runs nothing. Raises MemoryError as the call itself would.
         """
-        return self._recording_for(_Call(args, kwargs)).trace.peak_bytes()
+        return self._recording_for(_Call(args, kwargs))[1].trace.peak_bytes()
 
-    def _recording_for(self, call: _Call) -> _Recording:
+    def _recording_for(self, call: _Call) -> tuple[Hashable, _Recording]:
         history = self._recall(self._histories, call.kind) or self._start_history(call)
         recording = self._recall(self._recordings, call.key(history.run_time))
-        return recording or self._record(call, history)
+        recording = recording or self._record(call, history)
+        return call.key(recording.run_time), recording
 
     def _record(self, call: _Call, history: _History) -> _Recording:
         changed = {i for i, value in call.numbers.items() if value != history.first_numbers[i]}
@@ -191,7 +196,6 @@ class Function(Generic[P, R]):
         key = call.key(recording.run_time)
         if not recording.trace.made_variables:
             history.made_variables.discard(key)
-            self._remember(self._recordings, key, recording)
         elif key in history.made_variables:
             raise TraceError(
                 f"function: {getattr(self._fn, '__name__', 'it')} makes new variables on every "
@@ -199,6 +203,7 @@ class Function(Generic[P, R]):
             )
         else:
             history.made_variables.add(key)
+        self._remember(self._recordings, key, recording)
         return recording
 
     def _most_general_recording(self, call: _Call, wanted: frozenset[int]) -> _Recording:

@@ -57,6 +57,12 @@ class StepFunction:
         traced = self.traced(structure, [(x.shape, name_of(x.dtype)) for x in tensors])
         return _tree.unflatten(traced.results, traced.trace(tensors))
 
+    def peak_bytes(self, batch: Any) -> int:
+        """The most memory that a step would take, with its variables and batch. Runs nothing."""
+        leaves, structure = _tree.flatten(batch)
+        specs = [(x.shape, name_of(x.dtype)) for x in map(convert_to_tensor, leaves)]
+        return self.traced(structure, specs).trace.peak_bytes()
+
     def traced(self, batch: _tree.Structure, specs: Sequence[Spec]) -> TracedStep:
         """A trace that made variables may hold set-up work: it is good for one step only."""
         key = (self.model_state, batch, tuple(specs))

@@ -1,0 +1,107 @@
+"""Knowing a step's memory beforehand, limiting it, and trading time for it."""
+
+import keras
+import numpy as np
+import pytest
+from reference_cases.common import normal, with_fixed_weights
+from support import assert_close, work_of
+
+import steppe
+
+X, Y = normal(64, 200, 8), normal(64, 1)
+
+
+@pytest.fixture(autouse=True)
+def restored_limit():
+    limit = steppe.config.memory_limit
+    yield
+    steppe.config.memory_limit = limit
+
+
+def recurrent():
+    stack = [keras.Input((200, 8)), keras.layers.LSTM(32, name="memory"), keras.layers.Dense(1)]
+    model = with_fixed_weights(keras.Sequential(stack))
+    model.compile("sgd", "mse")
+    return model
+
+
+def test_a_step_fits_itself_to_the_limit_and_trains_the_same():
+    free, limited = recurrent(), recurrent()
+    step = free.make_train_function()
+    assert work_of(lambda: step.peak_bytes((X, Y)))["product_flops"] == 0
+    limit = step.peak_bytes((X, Y)) // 2
+    free.train_on_batch(X, Y)
+
+    steppe.config.memory_limit = limit
+    limited.train_on_batch(X, Y)
+    assert steppe.config.last_workspace_bytes() < limit
+    assert_close(limited.get_weights(), free.get_weights())
+
+
+def test_a_step_that_cannot_fit_names_its_largest_tensors_and_changes_nothing():
+    model = recurrent()
+    before = model.get_weights()
+    steppe.config.memory_limit = 500_000
+    with pytest.raises(MemoryError, match=r"(?s)needs .* MB.* is 0\.5 MB.*float32\(200, .*memory"):
+        model.fit(X, Y, batch_size=64, verbose=0)
+    np.testing.assert_equal(model.get_weights(), before)
+    assert int(model.optimizer.iterations) == 0
+
+
+def test_a_limit_must_be_positive():
+    with pytest.raises(ValueError, match="memory_limit: got 0"):
+        steppe.config.memory_limit = 0
+
+
+def test_asking_a_function_for_its_peak_keeps_its_set_up_work():
+    made = []
+
+    @steppe.function
+    def count():
+        if not made:
+            made.append(steppe.Variable(0.0))
+            made[0].assign(10.0)
+        made[0].assign_add(1.0)
+
+    assert count.peak_bytes() > 0
+    count()
+    count()
+    assert float(made[0].value()) == 12
+
+
+class Block(keras.layers.Layer):
+    def __init__(self, wrap):
+        super().__init__()
+        self.wrap, self.dense = wrap, keras.layers.Dense(8, "tanh")
+        self.dropout = keras.layers.Dropout(0.5, seed=1)
+
+    def build(self, shape):
+        self.dense.build(shape)
+
+    def call(self, x, training=False):
+        return self.wrap(lambda x: self.dense(self.dropout(self.dense(x), training=training)))(x)
+
+
+@pytest.mark.parametrize("run_eagerly", [False, True])
+def test_remat_repeats_products_and_changes_no_result(run_eagerly):
+    def trained(wrap):
+        model = with_fixed_weights(keras.Sequential([keras.Input((8,)), Block(wrap), Block(wrap)]))
+        model.compile("sgd", "mse", run_eagerly=run_eagerly)
+        work = work_of(lambda: model.fit(X[0], X[1], shuffle=False, verbose=0))
+        return model.get_weights(), work["product_flops"]
+
+    (plain, plain_flops), (again, again_flops) = trained(lambda f: f), trained(keras.remat)
+    assert_close(again, plain)
+    assert again_flops > plain_flops
+
+
+def test_a_remat_scope_reaches_every_layer():
+    def trained():
+        model = recurrent()
+        return model, work_of(lambda: model.train_on_batch(X, Y))["product_flops"]
+
+    plain, plain_flops = trained()
+    with keras.RematScope(mode="full"):
+        again, again_flops = trained()
+    assert_close(again.get_weights(), plain.get_weights())
+    assert again_flops > plain_flops
