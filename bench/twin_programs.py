@@ -9,6 +9,7 @@ import keras
 import keras_workloads as workloads
 import numpy as np
 import pandas as pd
+from albert_variants import albert
 from keras import layers, ops
 
 import steppe
@@ -159,7 +160,7 @@ def weighted(workload: str, training: Any = None, validation: Any = None) -> Pro
 
 def transformer(policy: str = "float32", **options: Any) -> Program:
     keras.config.set_dtype_policy(policy)
-    return fitting(*workloads.albert(**options))
+    return fitting(*albert(**options))
 
 
 def transformers(row: int, variants: dict[str, dict[str, Any]], equal: bool) -> Comparison:

@@ -66,7 +66,7 @@ class Tensor {
     return scalar_from(&value, dtype_of<T>(), dtype);
   }
   // Has a shape and a dtype but no value: for finding the shapes that ops would give.
-  static Tensor placeholder(TensorSpec spec);
+  static Tensor placeholder(const TensorSpec& spec);
 
   explicit operator bool() const { return node_ != nullptr; }
   const TensorSpec& spec() const;

@@ -33,8 +33,8 @@ bool Builder::is_per_thread(int depth) const {
 }
 
 Place Builder::add_buffer(Buffer buffer, DType dtype, graph::Layout layout) {
-  buffers_.push_back(buffer);
-  return {static_cast<int>(buffers_.size()) - 1, dtype, std::move(layout), buffer.depth};
+  buffers_.push_back(std::move(buffer));
+  return {static_cast<int>(buffers_.size()) - 1, dtype, std::move(layout), buffers_.back().depth};
 }
 
 Place Builder::allocate_at(int depth, const TensorSpec& spec) {

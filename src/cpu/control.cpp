@@ -134,7 +134,10 @@ Places emit_cond(Builder& builder, const graph::Node& node, const Places& inputs
   Places results;
   std::vector<Sink> body_sinks;
   for (std::size_t i = 0; i < node.results.size(); ++i) {
-    body_sinks.push_back({results.emplace_back(writable(builder, node.results[i], sinks[i]))});
+    const bool overwrites = sinks[i] != nullptr && sinks[i]->mode == Mode::Overwrite;
+    body_sinks.push_back(overwrites ? *sinks[i]
+                                    : Sink{writable(builder, node.results[i], sinks[i])});
+    results.push_back(body_sinks.back().place);
   }
   builder.enter({ScopeKind::Branch});
   const Operand predicate = builder.use(inputs[0]);

@@ -16,14 +16,15 @@ class InPlace {
   InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads, bool atomic,
           const Tensors& checked_early);
 
-  bool allows(const Tensor& writer, const Tensor& parameter) const;
+  bool allows(const Tensor& value, const Tensor& parameter) const;
 
  private:
   // The entry of the schedule, and the place within it.
   using Position = std::pair<std::size_t, std::size_t>;
   struct Read {
     Position position;
-    // Whether it reads each element only while making that same element of its own result.
+    // Whether it reads each element only while making that same element of its own result, or
+    // is a Cond, whose branches see to that themselves.
     bool element_by_element;
   };
 

@@ -44,7 +44,9 @@ class Lowering {
       : builder_(builder),
         graph_(graph),
         sinks_(sinks),
-        schedule_(compile::schedule(graph, /*updates_last=*/builder.depth() == 0)),
+        schedule_(compile::schedule(
+            graph, /*updates_last=*/builder.scope(builder.depth()).kind == ScopeKind::Program ||
+                       builder.scope(builder.depth()).kind == ScopeKind::Branch)),
         uses_(graph::count_uses(graph::sorted_nodes(graph.results), graph.results)) {
     for (std::size_t i = 0; i < parameters.size(); ++i)
       places_[key(graph.parameters[i])] = parameters[i];
@@ -231,16 +233,28 @@ class Lowering {
     return uses_.at(key(value)) == 1 && (value->op == Op::Dot || graph::is_elementwise(value->op));
   }
 
+  // The sink as a Cond's branches see it. They have the operands after the predicate.
+  Sink for_branches(const Tensor& cond, const Sink& sink) {
+    builder_.begin_writes();
+    for (int i = 1; i < cond->inputs.size(); ++i) {
+      if (cond->inputs[i].is(graph_.parameters[sink.parameter]))
+        return {sink.place, Mode::Overwrite, i - 1};
+    }
+    return {sink.place};
+  }
+
   void emit_with_results(const Tensor& node, const std::vector<Place>& inputs) {
     std::vector<const Sink*> sinks(node->results.size());
+    std::vector<Sink> overwrites(sinks.size());
     const Tensors& results = results_of_.at(key(node));
+    std::vector<int> picks(sinks.size());
+    for (const Tensor& result : results) ++picks[result->attributes.index];
     for (const Tensor& result : results) {
       const int index = result->attributes.index;
-      const auto picks_the_same = [&](const Tensor& other) {
-        return other->attributes.index == index;
-      };
-      if (std::count_if(results.begin(), results.end(), picks_the_same) == 1)
-        sinks[index] = sink_of(result);
+      const Sink* sink = sink_of(result);
+      if (sink == nullptr || picks[index] > 1) continue;
+      sinks[index] =
+          sink->mode == Mode::Overwrite ? &(overwrites[index] = for_branches(node, *sink)) : sink;
     }
     const std::vector<Place> places = emit_control(builder_, *key(node), inputs, sinks);
     for (const Tensor& result : results) settle(result, places[result->attributes.index]);

@@ -48,7 +48,7 @@ Tensor Tensor::scalar_from(const void* value, DType from, DType to) {
   return graph::record(graph::Op::Constant, {}, std::move(attributes));
 }
 
-Tensor Tensor::placeholder(TensorSpec spec) { return graph::parameter(spec); }
+Tensor Tensor::placeholder(const TensorSpec& spec) { return graph::parameter(spec); }
 
 const TensorSpec& Tensor::spec() const {
   if (!node_) throw ValueError("an empty Tensor has no shape, dtype or value");

@@ -67,7 +67,7 @@ def test_shuffle_permutes_whole_slices():
 
 
 def test_values_depend_on_key_and_position_alone():
-    assert_same(random.bits(KEY, (9, 2, 3))[:4].reshape(4, 6), random.bits(KEY, (4, 6)))
+    assert_same(random.bits(KEY, (9, 2, 3))[:4].reshape(8, 3), random.bits(KEY, (8, 3)))
     keys = [
         KEY,
         KEY + np.uint32([0, 1]),

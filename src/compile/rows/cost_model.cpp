@@ -163,7 +163,7 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
   Survey survey(machine, division.rows());
   for (const Tensor& node : region.members) survey.add(node, *division.member(node), 1);
   region.blocks = choose_blocks(survey, division.rows(), machine);
-  const auto rounds = static_cast<double>((region.blocks + machine.threads - 1) / machine.threads);
+  const double rounds = std::ceil(static_cast<double>(region.blocks) / machine.threads);
 
   double fused = (machine.threads > 1 ? kCyclesToSynchronise : 0) + survey.inner_traffic +
                  rounds * survey.work / static_cast<double>(region.blocks) +

@@ -225,7 +225,22 @@ RandomProgram random_program(std::uint64_t seed, DType dtype) {
                                        : given[i]);
       updates.push_back(kind == 0 ? compile::kNoParameter : i);
     }
-    return results;
+    if (draw(random, 0, 2) > 0) return results;
+    // As an optimizer that may skip its step does.
+    const auto skipping = [&] {
+      Tensors unchanged = results;
+      for (std::size_t i = 0; i < updates.size(); ++i) {
+        if (updates[i] != compile::kNoParameter) unchanged[i] = given[updates[i]];
+      }
+      return unchanged;
+    };
+    const auto stepping = [&] {
+      Tensors moved = skipping();
+      for (std::size_t i = 2; i < moved.size(); ++i)
+        moved[i] = moved[i] * 0.9 + results[i] - mean(moved[i - 1]);
+      return moved;
+    };
+    return cond(less(sum(given[0]), 2), stepping, skipping);
   };
   compile::Program program = program_of(step, arguments);
   program.updates = updates;
