@@ -2,9 +2,12 @@
 #pragma once
 
 #include "cpu/simd/half.h"
+#include "cpu/simd/product.h"
 
 namespace steppe::cpu {
 namespace {
+
+constexpr int kRowsAhead = 8;
 
 // Transposes a square in registers.
 template <class T>
@@ -94,6 +97,11 @@ void pack(const MatrixView& given, void* packed, int64_t stride) {
       const Stored* at = first + column * from.column_stride;
       return Packing::across(at, has_second ? at + from.row_stride : nullptr, count);
     };
+    // A panel's rows are short and far apart, which the processor's own prefetching misses.
+    for (int i = 0; i < kPanelVectors * kLanes<T>; i += kLineBytes / sizeof(Stored)) {
+      __builtin_prefetch(first + kRowsAhead * from.row_stride + i);
+      if (has_second) __builtin_prefetch(first + (kRowsAhead + 1) * from.row_stride + i);
+    }
     int64_t column = 0;
     if (adjacent) {
       for (; column + kLanes<T> <= from.columns; column += kLanes<T>)

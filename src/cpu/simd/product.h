@@ -8,6 +8,7 @@ namespace steppe::cpu {
 namespace {
 
 constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
+constexpr int64_t kDeep = 192;
 
 template <class T>
 struct PlainArithmetic {
@@ -37,6 +38,15 @@ __attribute__((noinline)) void multiply_tile(const PanelProduct& p, int64_t firs
         const T* from = addend + (first_row + row) * p.addend_stride + v * kLanes<T>;
         sums[row][v] = v == kLast ? load_first(from, last_lanes) : load(from);
       }
+    }
+  }
+
+  // A deep product is a large one, whose result is not in cache: ask for the next tile's now.
+  if (p.depth >= kDeep) {
+    const T* next = static_cast<const T*>(p.out) + (first_row + kRows) * p.out_stride;
+    for (int row = 0; row < kRows; ++row) {
+      for (int i = 0; i < kVectors * kLanes<T>; i += kLineBytes / sizeof(T))
+        __builtin_prefetch(next + row * p.out_stride + i, 1);
     }
   }
 

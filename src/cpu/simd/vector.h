@@ -42,6 +42,8 @@ constexpr int kVectorBytes = 16;
 constexpr int kRegisters = 16;
 #endif
 
+constexpr int kLineBytes = 64;
+
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
 

@@ -6,11 +6,10 @@
 namespace steppe::cpu {
 namespace {
 
-// A block of b stays in L2 while all rows pass, and one of its panels in L1 while a block of a
-// does.
-constexpr std::int64_t kDepthBlock = 256;
-constexpr std::int64_t kRowBlock = 96;
-constexpr std::int64_t kColumnBlockBytes = 1536;
+// A block of b and one of a stay in L2, while all rows pass.
+constexpr std::int64_t kDepthBlock = 512;
+constexpr std::int64_t kRowBlock = 48;
+constexpr std::int64_t kColumnBlockBytes = 1024;
 // Rows that are further apart than this crowd a few cache sets, so they are worth copying.
 constexpr std::int64_t kNearBytes = 512;
 // Too few rows to repay packing b.
