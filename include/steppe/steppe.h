@@ -5,6 +5,7 @@
 #include "steppe/batches.h"
 #include "steppe/config.h"
 #include "steppe/control.h"
+#include "steppe/convolution.h"
 #include "steppe/creation.h"
 #include "steppe/dtype.h"
 #include "steppe/error.h"

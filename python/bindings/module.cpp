@@ -93,6 +93,6 @@ NB_MODULE(_engine, m) {
   add("config", {bind_config});
   add("xp", {bind_math, bind_arrays});
   add("linalg", {bind_linalg});
-  add("nn", {bind_nn});
+  add("nn", {bind_nn, bind_convolution});
   add("random", {bind_random});
 }

@@ -14,6 +14,7 @@ void bind_math(nanobind::module_& m);
 void bind_arrays(nanobind::module_& m);
 void bind_linalg(nanobind::module_& m);
 void bind_nn(nanobind::module_& m);
+void bind_convolution(nanobind::module_& m);
 void bind_random(nanobind::module_& m);
 
 // What Tensor and Variable have in common.

@@ -20,6 +20,14 @@ void print_attributes(const Tensor& node, std::ostream& out) {
   switch (node->op) {
     case Op::Constant: out << ' ' << graph::known_fill(node).value(); break;
     case Op::Transpose: out << " order=" << list(a.axes); break;
+    case Op::Windows:
+    case Op::AddWindows:
+    case Op::PickAtMax:
+    case Op::AddAtMax:
+      out << " axis=" << a.sliding.axis << " lengths=" << to_string(a.sliding.lengths)
+          << " strides=" << to_string(a.sliding.strides)
+          << " dilations=" << to_string(a.sliding.dilations);
+      break;
     case Op::Slice:
     case Op::Pad: out << " start=" << to_string(a.start) << " step=" << to_string(a.step); break;
     case Op::Reduce: out << ' ' << graph::primitive(a.fold).name << " axes=" << list(a.axes); break;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "compile/window_rules.h"
 #include "graph/interpreter.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
@@ -82,7 +83,7 @@ Tensor join_views(const Tensor& x) {
     return prim::broadcast(prim::reshape(inner->inputs[0], {}), x.shape());
   }
   if (x->op == Op::Slice && inner->op == Op::Concat) return slice_of_concat(x, inner);
-  if (inner->op != x->op || inner->attributes.barrier) return {};
+  if (inner->op != x->op || x->op == Op::Windows || inner->attributes.barrier) return {};
 
   const Tensor& source = inner->inputs[0];
   if (x->op == Op::Broadcast) return prim::broadcast(source, x.shape());
@@ -212,8 +213,9 @@ Tensor keep_rows_sparse(const Tensor& x) {
 }
 
 constexpr Tensor (*kRules[])(const Tensor&) = {
-    fold_empty,          fold_constants, sink_broadcasts, join_views,       use_identities,
-    drop_trivial_reduce, tidy_concat,    expand_thin_dot, keep_rows_sparse, sum_halves_in_float32};
+    fold_empty,       fold_constants,      sink_broadcasts,      join_views,
+    use_identities,   drop_trivial_reduce, tidy_concat,          expand_thin_dot,
+    keep_rows_sparse, simplify_windows,    sum_halves_in_float32};
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "compile/band_windows.h"
 #include "compile/passes.h"
 #include "cpu/lower.h"
 #include "graph/message.h"
@@ -125,6 +126,10 @@ class Cpu final : public runtime::Device {
         {"batch_loop_products",
          [](const Program& p) { return compile::batch_loop_products(p.graph); }},
         {"prune", [](const Program& p) { return compile::prune(p.graph); }},
+        {"band_windows",
+         [machine](const Program& p) {
+           return compile::band_windows(p.graph, machine.cache_bytes);
+         }},
         {"fuse_addends", [](const Program& p) { return compile::fuse_addends(p.graph); }}};
   }
 

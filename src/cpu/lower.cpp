@@ -22,6 +22,10 @@ Emitter emitter_of(Op op) {
     case Op::Iota: return emit_iota;
     case Op::Dot: return emit_dot;
     case Op::Reduce: return emit_reduce;
+    case Op::SumProducts: return emit_sum_products;
+    case Op::AddWindows: return emit_add_windows;
+    case Op::PickAtMax:
+    case Op::AddAtMax: return emit_window_maxima;
     case Op::Gather: return emit_gather;
     case Op::Scatter: return emit_scatter;
     default: return emit_along_axis;
@@ -186,7 +190,11 @@ class Lowering {
     const bool is_delivered = handed_back_.contains(key(node));
     if (is_delivered && sink->accumulates()) return;
     Place source = place_of(node->inputs[0]);
-    if (!graph::view_layout(*key(node), source.layout)) source = in_c_order(builder_, source);
+    // Windows read each element several times, so one that is out of place is moved beforehand.
+    const bool is_scattered = node->op == Op::Windows && !has_adjacent_columns(source.layout);
+    if (is_scattered || !graph::view_layout(*key(node), source.layout)) {
+      source = in_c_order(builder_, source);
+    }
     const Place& place = places_[key(node)] =
         source.with(graph::view_layout(*key(node), source.layout).value());
     if (sink != nullptr && !is_delivered) deliver(place, *sink);

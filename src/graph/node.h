@@ -58,13 +58,25 @@ struct BlockLayout {
   bool operator==(const BlockLayout&) const = default;
 };
 
+// Windows that slide along consecutive axes from `axis` on, as many as fit. Along each axis,
+// element k of window i is element i * stride + k * dilation.
+struct Sliding {
+  int axis = 0;
+  Shape lengths;
+  Shape strides;
+  Shape dilations;
+
+  int rank() const { return static_cast<int>(lengths.size()); }
+  std::int64_t span(int i) const { return (lengths[i] - 1) * dilations[i] + 1; }
+};
+
 // What an op needs besides its operands. Fields that it does not use keep their defaults.
 struct Attributes {
   DType dtype = DType::Bool;            // sources, Cast; a Dot that sums 16-bit floats in float32
-  Shape shape;                          // sources, Broadcast, Reshape, Slice, Pad
+  Shape shape;                          // sources, Broadcast, Reshape, Slice, Pad, AddWindows
   Shape start;                          // Slice, Pad
   Shape step;                           // Slice, Pad
-  std::vector<int> axes;                // Transpose, Reduce
+  std::vector<int> axes;                // Transpose, Reduce, SumProducts
   int axis = 0;                         // Concat, ArgMax, Cumsum, ArgSort
   int batch = 0;                        // Dot, Gather, Scatter
   int contracted = 0;                   // Dot
@@ -75,6 +87,7 @@ struct Attributes {
   bool barrier = false;                 // Reshape: never simplified away
   const std::string* caller = nullptr;  // Gather, Scatter; interned
   std::uint64_t bits = 0;               // Constant: the element's bytes
+  Sliding sliding;                      // Windows, AddWindows, PickAtMax, AddAtMax
   ScanLayout scan;
   BlockLayout blocks;
   std::vector<std::shared_ptr<const Graph>> bodies;  // Scan, Cond (true, false), RowBlocks

@@ -42,6 +42,12 @@ void encode_op(Op op, const Attributes& attributes, Encoding& out) {
   put_list(out, a.axes);
   put(out, a.axis, a.batch, a.contracted, a.index, a.fold, a.wrap_negative, a.bits,
       reinterpret_cast<std::uintptr_t>(a.caller));
+  put_list(out, a.sliding.lengths);
+  if (a.sliding.rank() > 0) {
+    put(out, a.sliding.axis);
+    put_list(out, a.sliding.strides);
+    put_list(out, a.sliding.dilations);
+  }
   if (!has_several_results(op)) return;
   put(out, a.scan.length, a.scan.reverse, a.scan.carries, a.scan.xs, a.scan.ys, a.blocks.rows,
       a.blocks.blocks, a.bodies.size());

@@ -27,7 +27,7 @@ from steppe import _engine
         (lambda: keras.device("gpu:0"), ValueError, "gpu:0"),
         (lambda: ops.fft((X, X)), NotImplementedError, "steppe.*fft"),
         (lambda: ops.image.rgb_to_hsv(X[None]), NotImplementedError, "steppe.*image.rgb_to_hsv"),
-        (lambda: layers.Conv1D(2, 2)(X[None]), NotImplementedError, "steppe.*conv"),
+        (lambda: ops.max_pool(X[None], 45), ValueError, r"max_pool.*\(45,\).*\(44,\)"),
     ],
 )
 def test_an_op_names_itself_and_the_offending_values(mistake, error, message):

@@ -5,6 +5,7 @@
 
 #include "compile/rows/regions.h"
 #include "graph/primitives/dot.h"
+#include "graph/primitives/windows.h"
 
 namespace steppe::compile {
 namespace {
@@ -40,6 +41,28 @@ Bytes bytes_touched(const Tensor& node, const graph::Split& split) {
   return bytes;
 }
 
+// A product copies the windows that it takes. Blocks need room for that, but save nothing on it,
+// as band_windows keeps the copy small without them.
+double bytes_copied(const Tensor& node, const graph::Split& split) {
+  double bytes = 0;
+  for (int i = 0; i < 2; ++i) {
+    const Tensor& operand = node->inputs[i];
+    if (split.operands[i] >= 0 && graph::shows_windows(operand)) bytes += bytes_of(operand.spec());
+  }
+  return bytes;
+}
+
+// Windows that leave a region to be added up are stored whole, which band_windows would avoid.
+bool exports_windows(const Region& region, const Division& division) {
+  for (const Cut& cut : region.exports) {
+    if (cut.node->op != Op::Dot) continue;
+    for (const Tensor& user : division.graph().users.at(key(cut.node))) {
+      if (user->op == Op::AddWindows) return true;
+    }
+  }
+  return false;
+}
+
 // Sums over a region's members and, step by step, over the bodies of its loops.
 class Survey {
  public:
@@ -61,6 +84,7 @@ class Survey {
     inner_traffic += repeats * weight * written / threads() / kCacheBytesPerCycle;
     if (repeats == 1) bytes_per_row += weight * written / rows_;
     if (node->op != Op::Dot) return;
+    if (repeats == 1) bytes_per_row += bytes_copied(node, member.split) / rows_;
 
     const graph::DotAxes axes(*key(node));
     unfused += repeats * bytes.shared / threads() / reading_rate(bytes.shared / threads());
@@ -145,6 +169,9 @@ double cycles_of(const Tensor& node) {
     return step * static_cast<double>(node->attributes.scan.length);
   }
   if (node->inputs.empty() || graph::is_view(node->op) || node->op >= Op::Cond) return 0;
+  if (const std::int64_t terms = graph::window_terms(*key(node)); terms > 0) {
+    return static_cast<double>(terms) / kElementsPerCycle;
+  }
   const bool reads_more = node->op == Op::Reduce || node->op == Op::ArgMax;
   const Tensor& largest = node->op == Op::Scatter ? node->inputs[2]
                           : reads_more            ? node->inputs[0]
@@ -180,7 +207,8 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
   const bool is_trivial =
       region.blocks == 1 || (region.members.size() == 1 && region.members[0]->op != Op::Scan &&
                              region.exports[0].place >= 0);
-  region.cycles_saved = is_trivial ? 0 : survey.unfused - fused;
+  region.cycles_saved =
+      is_trivial || exports_windows(region, division) ? 0 : survey.unfused - fused;
 }
 
 }  // namespace steppe::compile

@@ -6,13 +6,15 @@
 #include "cpu/simd/pack.h"
 #include "cpu/simd/product.h"
 #include "cpu/simd/reduce.h"
+#include "cpu/simd/windows.h"
 
 namespace steppe::cpu {
 namespace {
 
 template <class T>
-constexpr FoldKernels kFolds = {kLanes<T>, fold_each_row<T>, fold_each_column<T>,
-                                arg_max_each_row<T>};
+constexpr FoldKernels kFolds = {kLanes<T>,           fold_each_row<T>, fold_each_column<T>,
+                                arg_max_each_row<T>, sum_products<T>,  pick_at_max<T>,
+                                add_at_max<T>};
 
 template <class Format, class T = typename OneALane<Format>::Lane>
 constexpr ProductKernels kProducts = {kLanes<T>,

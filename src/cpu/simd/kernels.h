@@ -48,6 +48,34 @@ struct ProductKernels {
   double (*spin_multiply_adds)(std::int64_t rounds);
 };
 
+// out[row, column] = the sum of a * b over a rectangle of terms.
+struct ProductSum {
+  struct Factor {
+    const void* data;
+    // The column stride is 0 or 1.
+    std::int64_t row_stride, column_stride, outer_stride, inner_stride;
+  };
+
+  std::int64_t rows, columns, outer_terms, inner_terms;
+  Factor a, b;
+  void* out;
+  std::int64_t out_row_stride;
+  // With this, the sums are added to `out`, whose rows may then overlap.
+  bool accumulate;
+};
+
+// A line of windows over `keys`, in each of which every column has its own first maximum.
+struct WindowLine {
+  std::int64_t windows, columns, window_stride;
+  // Where a window's elements are, from its start. There are under 2^31.
+  const std::int64_t* offsets;
+  std::int64_t offset_count;
+  const void* keys;
+  // One of these is laid out like `keys`, and the other has a row for each window.
+  const void* in;
+  void* out;
+};
+
 struct FoldKernels {
   int lanes;
 
@@ -57,6 +85,11 @@ struct FoldKernels {
   void (*fold_each_column)(graph::Op fold, const MatrixView& in, void* out, bool accumulate);
   // For rows of under 2^31 elements.
   void (*arg_max_each_row)(graph::Op fold, const MatrixView& in, std::int64_t* out);
+
+  void (*sum_products)(const ProductSum&);
+  // These move values from, and add them to, the places of the maxima. NaN counts as the largest.
+  void (*pick_at_max)(const WindowLine&);
+  void (*add_at_max)(const WindowLine&);
 };
 
 struct Kernels {

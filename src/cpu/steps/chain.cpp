@@ -20,6 +20,18 @@ constexpr double kResultsPerCycle = 8;
 
 std::int64_t rounded_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
+// A tile that would be tiny takes its rows from the nearest axis that is much longer.
+void lengthen_tiny_tiles(Shape& shape, std::vector<Shape>& strides) {
+  if (shape.size() < 3 || shape.end()[-2] * shape.back() >= kTileElements / 8) return;
+  const std::size_t rows = shape.size() - 2;
+  for (std::size_t axis = rows; axis-- > 0;) {
+    if (shape[axis] <= 2 * shape[rows]) continue;
+    std::swap(shape[axis], shape[rows]);
+    for (Shape& each : strides) std::swap(each[axis], each[rows]);
+    return;
+  }
+}
+
 // The chain's shape is (outer axes..., rows, columns).
 class ChainStep final : public Step {
  public:
@@ -225,6 +237,7 @@ void Chain::merge_axes() {
       strides[i].back() = places[i]->layout.strides[axis];
     }
   }
+  lengthen_tiny_tiles(shape, strides);
   for (std::size_t i = 0; i < places.size(); ++i) {
     places[i]->layout.shape = shape;
     places[i]->layout.strides = std::move(strides[i]);

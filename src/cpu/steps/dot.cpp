@@ -47,6 +47,15 @@ std::optional<Place> as_matrix(const Place& place, int batch_axes, std::int64_t 
   return layout ? std::optional(place.with(*layout)) : std::nullopt;
 }
 
+// How many adjacent elements the axes from `first` up to `end` finish with.
+std::int64_t adjacent_run(const graph::Layout& layout, int first, int end) {
+  std::int64_t run = 1;
+  while (end-- > first && (layout.shape[end] == 1 || layout.strides[end] == run)) {
+    run *= layout.shape[end];
+  }
+  return run;
+}
+
 // Copies the operand if its axes cannot be joined, keeping its adjacent elements adjacent.
 Place to_matrix(Builder& builder, const Place& place, int batch_axes, int row_axes) {
   const int split = batch_axes + row_axes;
@@ -55,7 +64,8 @@ Place to_matrix(Builder& builder, const Place& place, int batch_axes, int row_ax
   if (auto matrix = as_matrix(place, batch_axes, rows, columns)) return *matrix;
   std::vector<int> order(place.shape().size());
   std::iota(order.begin(), order.end(), 0);
-  if (row_axes > 0 && place.layout.strides[split - 1] == 1) {
+  if (adjacent_run(place.layout, batch_axes, split) >
+      adjacent_run(place.layout, split, static_cast<int>(order.size()))) {
     std::rotate(order.begin() + batch_axes, order.begin() + split, order.end());
   }
   Place copy = in_c_order(builder, place.with(place.layout.transposed(order)));

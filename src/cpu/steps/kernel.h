@@ -17,6 +17,12 @@ Place emit_dot(Builder&, const graph::Node&, const std::vector<Place>& inputs, c
 Place emit_reduce(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 // ArgMax, Cumsum and ArgSort.
 Place emit_along_axis(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+Place emit_sum_products(Builder&, const graph::Node&, const std::vector<Place>& inputs,
+                        const Sink*);
+Place emit_add_windows(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+// PickAtMax and AddAtMax.
+Place emit_window_maxima(Builder&, const graph::Node&, const std::vector<Place>& inputs,
+                         const Sink*);
 Place emit_gather(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_scatter(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_iota(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);

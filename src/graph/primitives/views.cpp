@@ -50,6 +50,20 @@ Layout Layout::along(int axis, std::int64_t start, std::int64_t count) const {
   return out;
 }
 
+Layout Layout::slid(const Sliding& sliding) const {
+  Layout out = *this;
+  for (int i = 0; i < sliding.rank(); ++i) {
+    const int axis = sliding.axis + i;
+    const int own_axis = axis + sliding.rank();
+    out.shape[axis] = (shape[axis] - sliding.span(i)) / sliding.strides[i] + 1;
+    if (out.shape[axis] > 1) out.strides[axis] *= sliding.strides[i];
+    const std::int64_t dilation = sliding.lengths[i] > 1 ? sliding.dilations[i] : 1;
+    out.shape.insert(out.shape.begin() + own_axis, sliding.lengths[i]);
+    out.strides.insert(out.strides.begin() + own_axis, strides[axis] * dilation);
+  }
+  return out;
+}
+
 std::optional<Layout> Layout::reshaped(const Shape& new_shape) const {
   Layout out{new_shape, c_order_strides(new_shape), offset};
   if (element_count(shape) == 0) return out;
@@ -77,6 +91,7 @@ std::optional<Layout> view_layout(const Node& view, const Layout& operand) {
   switch (view.op) {
     case Op::Reshape: return operand.reshaped(attributes.shape);
     case Op::Transpose: return operand.transposed(attributes.axes);
+    case Op::Windows: return operand.slid(attributes.sliding);
     case Op::Slice: return operand.window(attributes.start, attributes.step, attributes.shape);
     case Op::Broadcast: {
       Layout out{attributes.shape, Shape(attributes.shape.size(), 0), operand.offset};
@@ -123,14 +138,14 @@ std::vector<int> inverse_order(const std::vector<int>& order) {
   return inverse;
 }
 
-namespace {
-
 void view_reference(const Node& node, const Arrays& inputs, const Array& out) {
   if (element_count(out.spec.shape) == 0) return;
   const Layout from = view_layout(node, Layout::c_order(inputs[0].spec.shape)).value();
   copy_strided(out.spec.dtype, from.shape, inputs[0].data() + from.offset * size_of(out.spec.dtype),
                from.strides, out.data(), c_order_strides(from.shape));
 }
+
+namespace {
 
 TensorSpec broadcast_spec(const Node& node) {
   const Shape& from = node.inputs[0].shape();

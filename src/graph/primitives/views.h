@@ -20,6 +20,8 @@ struct Layout {
   Layout transposed(const std::vector<int>& order) const;
   Layout window(const Shape& start, const Shape& step, const Shape& window_shape) const;
   Layout along(int axis, std::int64_t start, std::int64_t count) const;
+  // The sliding axes count the windows, and the windows' own axes follow them.
+  Layout slid(const Sliding& sliding) const;
   // Null where the elements would have to move.
   std::optional<Layout> reshaped(const Shape& new_shape) const;
   // True if both name the same elements in the same order.
@@ -28,6 +30,9 @@ struct Layout {
 
 // The layout of a view node over its operand's. Null only for a Reshape that needs a copy.
 std::optional<Layout> view_layout(const Node& view, const Layout& operand);
+
+// The plain kernel of every view.
+void view_reference(const Node& node, const Arrays& inputs, const Array& out);
 
 // Checks the start and step of a Slice or Pad that relate `inner` to `outer`.
 void check_window(const Node& node, const Shape& inner, const Shape& outer);

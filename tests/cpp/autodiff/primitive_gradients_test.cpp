@@ -4,6 +4,7 @@
 #include "graph/interpreter.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
+#include "graph/primitives/windows.h"
 #include "graph/traverse.h"
 #include "steppe/steppe.h"
 #include "support/arrays.h"
@@ -98,6 +99,32 @@ void add_sums_and_indexing(std::vector<Case>& cases) {
                    }});
 }
 
+void add_windows(std::vector<Case>& cases) {
+  const graph::Sliding sliding{1, {2, 3}, {2, 1}, {2, 1}};
+  const Shape source{1, 5, 4, 2};
+  const Shape windows{1, 2, 2, 2, 3, 2};
+  cases.push_back(
+      {"windows", {source}, [=](const Tensors& x) { return prim::windows(x[0], sliding); }});
+  cases.push_back({"add_windows", {windows}, [=](const Tensors& x) {
+                     return prim::add_windows(x[0], sliding, source);
+                   }});
+  cases.push_back({"add_windows_of_products", {windows, windows}, [=](const Tensors& x) {
+                     return graph::record(Op::AddWindows, x, {.shape = source, .sliding = sliding});
+                   }});
+  cases.push_back({"pick_at_max", {source}, [=](const Tensors& x) {
+                     return prim::pick_at_max(x[0], sin(x[0]), sliding);
+                   }});
+  cases.push_back({"add_at_max", {source, {1, 2, 2, 2}}, [=](const Tensors& x) {
+                     return prim::add_at_max(x[0], x[1], sliding) + x[0];
+                   }});
+  cases.push_back({"depthwise_conv", {source, {2, 2, 2, 2}}, [](const Tensors& x) {
+                     return nn::depthwise_conv(x[0], x[1], {.strides = {2}});
+                   }});
+  cases.push_back({"grouped_conv", {{1, 5, 4}, {3, 2, 4}}, [](const Tensors& x) {
+                     return nn::conv(x[0], x[1], {.padding = nn::Padding::Same});
+                   }});
+}
+
 Tensor recurrence(const Tensors& x, bool reverse) {
   const ScanResult out = scan(
       [&](const Tensors& carry, const Tensors& step) {
@@ -142,6 +169,7 @@ std::vector<Case> all_cases() {
   add_elementwise(cases);
   add_layout(cases);
   add_sums_and_indexing(cases);
+  add_windows(cases);
   add_control(cases);
   return cases;
 }

@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "compile/band_windows.h"
 #include "compile/passes.h"
 #include "compile/print.h"
 #include "graph/context.h"
@@ -21,7 +22,7 @@ std::uint64_t seed_count() {
   return setting != nullptr ? std::strtoull(setting, nullptr, 10) : 400;
 }
 
-// The CPU's passes, but with row blocks wherever they are possible, however little they gain.
+// The CPU's passes, but with row blocks and bands wherever possible, however little they gain.
 std::vector<compile::Pass> passes_with_forced_blocks(int threads) {
   std::vector<compile::Pass> passes =
       graph::joined(compile::common_passes(), runtime::cpu_device().passes(0));
@@ -30,6 +31,8 @@ std::vector<compile::Pass> passes_with_forced_blocks(int threads) {
   for (compile::Pass& pass : passes) {
     if (pass.name == "fuse_rows")
       pass.run = [machine](auto& program) { return compile::fuse_rows(program, machine); };
+    if (pass.name == "band_windows")
+      pass.run = [](auto& program) { return compile::band_windows(program.graph, 64); };
     if (pass.name == "recompute")
       pass.run = [machine](auto& program) { return compile::recompute(program.graph, machine); };
   }

@@ -29,8 +29,10 @@ class Generator {
       const std::int64_t kind = number(0, 23);
       std::int64_t used = 1;
       Tensor made;
-      if (kind < 7) {
+      if (kind < 6) {
         made = elementwise(x, pool);
+      } else if (kind < 7) {
+        made = over_windows(x);
       } else if (kind < 12) {
         made = product(x, pool);
       } else if (kind < 15) {
@@ -112,6 +114,38 @@ class Generator {
       }
       default: return with_width(x, number(1, kMaxWidth));
     }
+  }
+
+  // Slides along a row, as a sequence with a few channels, or down the rows.
+  Tensor over_windows(const Tensor& x) {
+    const std::int64_t channels = number(1, 3);
+    const Tensor sequence = number(0, 5) == 0
+                                ? prim::reshape(with_width(x, channels), {1, rows_, channels})
+                                : prim::reshape(with_width(x, 7 * channels), {rows_, 7, channels});
+    const std::int64_t length = number(1, 3);
+    const auto kernel = [&](std::int64_t inputs, std::int64_t outputs) {
+      return prim::reshape(weight(length * inputs, outputs), {length, inputs, outputs});
+    };
+    const Shape strides{sequence.shape()[0] == rows_ ? number(1, 3) : 1};
+    const nn::ConvOptions options{strides, nn::Padding::Same, {}, {number(1, 2)}};
+    const auto slid = [&] {
+      switch (number(0, 5)) {
+        case 0:
+        case 1: return nn::conv(sequence, kernel(channels, number(1, 2)), options);
+        case 2: return nn::depthwise_conv(sequence, kernel(channels, 2), options);
+        case 3: return nn::conv_transpose(sequence, kernel(2, channels), options);
+        case 4: return nn::average_pool(sequence, {length}, {strides, nn::Padding::Same});
+        default: {
+          // A slope parts equal elements, among which rounding would choose.
+          const Tensor slope =
+              prim::reshape(prim::iota(x.dtype(), sequence.shape()[1]), {sequence.shape()[1], 1});
+          return nn::max_pool(sequence + sin(slope) * 0.173, {length},
+                              {strides, nn::Padding::Same});
+        }
+      }
+    };
+    const Tensor matrix = reshape(slid(), {rows_, -1});
+    return with_width(matrix, std::min(width(matrix), kMaxWidth));
   }
 
   Tensor along_axis(const Tensor& x, int axis) {

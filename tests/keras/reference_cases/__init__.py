@@ -3,10 +3,30 @@
 A case takes no arguments, draws its own weights and data, and returns nested NumPy arrays.
 """
 
-from . import attention, embeddings, layers, models, objectives, ops, optimizers, promotion
+from . import (
+    attention,
+    convolution,
+    embeddings,
+    layers,
+    models,
+    objectives,
+    ops,
+    optimizers,
+    promotion,
+)
 
 CASES = {
     f"{group.__name__.rpartition('.')[2]}/{name}": case
-    for group in (models, layers, attention, embeddings, optimizers, objectives, ops, promotion)
+    for group in (
+        models,
+        layers,
+        convolution,
+        attention,
+        embeddings,
+        optimizers,
+        objectives,
+        ops,
+        promotion,
+    )
     for name, case in group.CASES.items()
 }

@@ -9,6 +9,7 @@ from keras.src.backend.common import standardize_dtype
 import steppe.numpy as xp
 from keras_steppe.src.conversion import convert_to_tensor, promote, to_float
 from keras_steppe.src.missing import missing_ops
+from keras_steppe.src.ops.convolution import *  # noqa: F403
 from keras_steppe.src.ops.wrappers import on_float, on_tensor
 from steppe import Tensor, nn
 

@@ -1,0 +1,98 @@
+"""Convolution and pooling. Keras finds them in `nn`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from keras.src.backend.config import standardize_data_format
+
+from keras_steppe.src.conversion import promote, to_float
+from steppe import Tensor, nn
+from steppe.typing import Integers
+
+__all__ = [
+    "adaptive_average_pool",
+    "adaptive_max_pool",
+    "average_pool",
+    "conv",
+    "conv_transpose",
+    "depthwise_conv",
+    "max_pool",
+    "separable_conv",
+]
+
+Op = Callable[..., Tensor]
+
+
+def _convolution(op: Op) -> Op:
+    def call(
+        inputs: Any,
+        kernel: Any,
+        strides: Integers = 1,
+        padding: str = "valid",
+        data_format: str | None = None,
+        dilation_rate: Integers = 1,
+    ) -> Tensor:
+        x, kernel = promote(inputs, kernel, at_least=float)
+        return op(x, kernel, strides, padding, standardize_data_format(data_format), dilation_rate)
+
+    return call
+
+
+def _pooling(op: Op) -> Op:
+    def call(
+        inputs: Any,
+        pool_size: Integers,
+        strides: Integers | None = None,
+        padding: str = "valid",
+        data_format: str | None = None,
+    ) -> Tensor:
+        return op(
+            to_float(inputs), pool_size, strides, padding, standardize_data_format(data_format)
+        )
+
+    return call
+
+
+def _adaptive_pooling(op: Op) -> Op:
+    def call(inputs: Any, output_size: Integers, data_format: str | None = None) -> Tensor:
+        return op(to_float(inputs), output_size, standardize_data_format(data_format))
+
+    return call
+
+
+conv = _convolution(nn.conv)
+depthwise_conv = _convolution(nn.depthwise_conv)
+max_pool = _pooling(nn.max_pool)
+average_pool = _pooling(nn.average_pool)
+adaptive_max_pool = _adaptive_pooling(nn.adaptive_max_pool)
+adaptive_average_pool = _adaptive_pooling(nn.adaptive_average_pool)
+
+
+def separable_conv(
+    inputs: Any,
+    depthwise_kernel: Any,
+    pointwise_kernel: Any,
+    strides: Integers = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    dilation_rate: Integers = 1,
+) -> Tensor:
+    x, depthwise, pointwise = promote(inputs, depthwise_kernel, pointwise_kernel, at_least=float)
+    data_format = standardize_data_format(data_format)
+    return nn.separable_conv(x, depthwise, pointwise, strides, padding, data_format, dilation_rate)
+
+
+def conv_transpose(
+    inputs: Any,
+    kernel: Any,
+    strides: Integers = 1,
+    padding: str = "valid",
+    output_padding: Integers | None = None,
+    data_format: str | None = None,
+    dilation_rate: Integers = 1,
+) -> Tensor:
+    x, kernel = promote(inputs, kernel, at_least=float)
+    data_format = standardize_data_format(data_format)
+    return nn.conv_transpose(
+        x, kernel, strides, padding, output_padding, data_format, dilation_rate
+    )

@@ -1,0 +1,153 @@
+#include "compile/band_windows.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compile/rewrite.h"
+#include "graph/prim.h"
+#include "graph/primitives/dot.h"
+#include "graph/primitives/views.h"
+#include "graph/primitives/windows.h"
+
+namespace steppe::compile {
+namespace {
+
+using graph::key;
+using graph::Op;
+
+// The axes of `rank`, with `axis` first.
+std::vector<int> moved_to_front(int axis, int rank) {
+  std::vector<int> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
+  return order;
+}
+
+// `count` equal parts of an axis, stacked.
+Tensor bands_of(const Tensor& x, int axis, std::int64_t count) {
+  Shape shape = x.shape();
+  shape[axis] /= count;
+  shape.insert(shape.begin() + axis, count);
+  return prim::transpose(prim::reshape(x, shape), moved_to_front(axis, x.rank() + 1));
+}
+
+Tensor parameter_for_a_step(const Tensor& stack) {
+  return graph::parameter({stack.dtype(), graph::part_of(stack.shape(), 1)});
+}
+
+class Banding {
+ public:
+  explicit Banding(std::int64_t cache_bytes) : cache_bytes_(cache_bytes) {}
+
+  graph::Graph run(const graph::Graph& graph) {
+    Rewriter rewriter(graph);
+    return rewriter.run([&](const Tensor& node) {
+      note_windows_passed_on(node);
+      Tensor made;
+      if (node->op == Op::AddWindows) {
+        made = gathered_instead(*key(node), rewriter(node->inputs));
+      } else if (node->op == Op::Dot && node->inputs.size() == 2 && is_windows(node->inputs[0])) {
+        made = banded(rewriter.copy(node, nullptr));
+      }
+      return made ? made : rewriter.copy(node, [&](const graph::Graph& body) { return run(body); });
+    });
+  }
+
+ private:
+  bool is_windows(const Tensor& x) const {
+    return graph::shows_windows(x) || window_parameters_.contains(key(x));
+  }
+
+  // Row blocks along a sliding axis take the windows themselves as an operand.
+  void note_windows_passed_on(const Tensor& node) {
+    for (std::size_t i = 0; node->op == Op::RowBlocks && i < node->inputs.size(); ++i) {
+      if (!is_windows(node->inputs[i])) continue;
+      for (const auto& body : node->attributes.bodies) {
+        window_parameters_.insert(key(body->parameters[i]));
+      }
+    }
+  }
+
+  // A loop over bands of the left operand's longer side, or the product itself if that is small.
+  Tensor banded(const Tensor& dot) const {
+    const graph::DotAxes axes(*key(dot));
+    const Tensor& a = dot->inputs[0];
+    const Tensor& b = dot->inputs[1];
+    if (a.spec().bytes() <= cache_bytes_) return dot;
+    const bool cuts_rows = axes.m >= axes.k;
+    // Every band goes over all of this, so a band may as well be as large.
+    const std::int64_t revisited = (cuts_rows ? b : dot).spec().bytes();
+    if (a.spec().bytes() <= 2 * std::max(b.spec().bytes(), dot.spec().bytes())) return dot;
+
+    int axis = axes.batch_axes + (cuts_rows ? 0 : axes.m_axes);
+    while (a.shape()[axis] == 1) ++axis;
+    const std::int64_t length = a.shape()[axis];
+    std::int64_t count = std::clamp<std::int64_t>(
+        a.spec().bytes() / std::max(cache_bytes_ / 4, revisited), 2, length);
+    while (length % count != 0) ++count;
+
+    const Tensors operands{bands_of(a, axis, count),
+                           cuts_rows ? b : bands_of(b, axis - axes.m_axes, count)};
+    const Tensors parts{parameter_for_a_step(operands[0]),
+                        cuts_rows ? graph::parameter(b.spec()) : parameter_for_a_step(operands[1])};
+    const graph::Attributes loop{
+        .scan = {.length = count, .xs = cuts_rows ? 1 : 2, .ys = cuts_rows ? 1 : 0},
+        .bodies = {graph::share({parts, {banded(graph::record_like(dot, parts))}})}};
+    Tensor result = graph::record_results(Op::Scan, operands, loop)[0];
+    if (!cuts_rows) return result;
+    const std::vector<int> back = graph::inverse_order(moved_to_front(axis, result.rank()));
+    return prim::reshape(prim::transpose(result, back), dot.shape());
+  }
+
+  // Adding up the windows that a product gives would store them first. With strides of 1, the same
+  // comes of a product of the padded operand's windows with the reversed kernel.
+  Tensor gathered_instead(const graph::Node& node, const Tensors& inputs) const {
+    const graph::Sliding& sliding = node.attributes.sliding;
+    const Tensor& dot = inputs[0];
+    if (inputs.size() != 1 || dot->op != Op::Dot || dot->inputs.size() != 2 ||
+        dot.spec().bytes() <= 2 * cache_bytes_ || sliding.strides != Shape(sliding.rank(), 1)) {
+      return {};
+    }
+    const graph::DotAxes axes(*key(dot));
+    const int positions = sliding.axis + sliding.rank();
+    // The border is extra work, which only a large image hides.
+    if (axes.batch_axes != 0 || axes.m_axes != positions || axes.k_axes != 1 ||
+        4 * graph::product_of(node.spec.shape, 0, positions) > 5 * axes.m) {
+      return {};
+    }
+
+    const Tensor& x = dot->inputs[0];
+    const Tensor& kernel = dot->inputs[1];
+    Shape border(x.rank(), 0);
+    Shape padded = x.shape();
+    Shape last(kernel.rank(), 0);
+    Shape direction(kernel.rank(), 1);
+    for (int i = 0; i < sliding.rank(); ++i) {
+      border[sliding.axis + i] = sliding.span(i) - 1;
+      padded[sliding.axis + i] += 2 * (sliding.span(i) - 1);
+      last[i + 1] = sliding.lengths[i] - 1;
+      direction[i + 1] = -1;
+    }
+    const Tensor reversed =
+        prim::transpose(prim::slice(kernel, last, direction, kernel.shape()),
+                        graph::inverse_order(moved_to_front(sliding.rank(), kernel.rank())));
+    // Flattening puts it in order once, which every band would otherwise do.
+    const Tensor in_order =
+        prim::reshape(prim::reshape(reversed, {reversed.size()}), reversed.shape());
+    const Tensor windows = prim::windows(prim::pad(x, border, Shape(x.rank(), 1), padded), sliding);
+    graph::Attributes attributes = dot->attributes;
+    attributes.contracted = sliding.rank() + 1;
+    return banded(graph::record_like(dot, {windows, in_order}, attributes));
+  }
+
+  std::int64_t cache_bytes_;
+  graph::NodeSet window_parameters_;
+};
+
+}  // namespace
+
+graph::Graph band_windows(const graph::Graph& graph, std::int64_t cache_bytes) {
+  return Banding(cache_bytes).run(graph);
+}
+
+}  // namespace steppe::compile

@@ -1,0 +1,228 @@
+// The steps of SumProducts and AddWindows. Each is a nest of loops around out += a * b, with no
+// copy of a strided operand.
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "cpu/loops.h"
+#include "cpu/steps/chain.h"
+#include "cpu/steps/kernel.h"
+#include "graph/message.h"
+#include "graph/primitive.h"
+#include "runtime/thread_pool.h"
+
+namespace steppe::cpu {
+namespace {
+
+constexpr double kTermsPerCycle = 8;
+// A longer sum is taken in pieces, so that its operands stay in cache from one vector to the next.
+constexpr std::int64_t kTermsAtOnce = 64;
+constexpr std::int64_t kEnoughRows = 4;
+constexpr std::int64_t kWidestVector = 16;
+
+struct Loop {
+  std::int64_t length = 1;
+  // Strides. That of `out` is 0 along a sum.
+  std::int64_t a = 0;
+  std::int64_t b = 0;
+  std::int64_t out = 0;
+  // Whether each index has elements of `out` to itself, so that threads can share the loop.
+  bool is_parallel = false;
+
+  bool sums() const { return out == 0; }
+  bool takes_vectors() const { return out == 1 && (a == 0 || a == 1) && (b == 0 || b == 1); }
+};
+
+// One loop for each axis, but joined where all three places allow. `out` has the factors' shape.
+std::vector<Loop> loops_over(const Place& a, const Place& b, const Place& out, int first_shared,
+                             int end_shared) {
+  std::vector<Loop> loops;
+  for (int axis = 0; axis < out.shape().size(); ++axis) {
+    Loop loop{out.shape()[axis], a.layout.strides[axis], b.layout.strides[axis],
+              out.layout.strides[axis]};
+    if (loop.length == 1) continue;
+    loop.is_parallel = !loop.sums() && (axis < first_shared || axis >= end_shared);
+    if (!loops.empty() && loops.back().a == loop.a * loop.length &&
+        loops.back().b == loop.b * loop.length && loops.back().out == loop.out * loop.length) {
+      loop.length *= loops.back().length;
+      loop.is_parallel = loop.is_parallel && loops.back().is_parallel;
+      loops.pop_back();
+    }
+    loops.push_back(loop);
+  }
+  return loops;
+}
+
+// Removes the innermost loop that `suits`. If none does, gives a loop of one round.
+template <class Predicate>
+Loop take_innermost(std::vector<Loop>& loops, Predicate suits) {
+  const auto found = std::find_if(loops.rbegin(), loops.rend(), suits);
+  if (found == loops.rend()) return {};
+  const Loop loop = *found;
+  loops.erase(std::next(found).base());
+  return loop;
+}
+
+// The kernel runs the first four loops, and the step the others, from the outermost on.
+class Nest {
+ public:
+  enum Role : std::uint8_t { kColumns, kRows, kOuterTerms, kInnerTerms, kFirstOuter };
+
+  explicit Nest(std::vector<Loop> loops) {
+    Loop& columns = loops_[kColumns];
+    Loop& rows = loops_[kRows];
+    columns = take_innermost(loops, [](const Loop& loop) { return loop.takes_vectors(); });
+    // Rows that share a vector would each wait for the store before.
+    rows = take_innermost(loops, [](const Loop& loop) {
+      return loop.out >= kWidestVector && loop.length >= kEnoughRows;
+    });
+    if (rows.length == 1) {
+      rows = take_innermost(loops, [](const Loop& loop) { return !loop.sums(); });
+    }
+    loops_[kInnerTerms] = take_innermost(loops, [](const Loop& loop) { return loop.sums(); });
+    loops_[kOuterTerms] = take_innermost(loops, [&](const Loop& loop) {
+      return loop.sums() && loop.length * loops_[kInnerTerms].length <= kTermsAtOnce;
+    });
+    for (const Loop& loop : loops) loops_[count_++] = loop;
+  }
+
+  bool finishes_sums_at_once() const {
+    return std::none_of(loops_.begin() + kFirstOuter, loops_.begin() + count_,
+                        [](const Loop& loop) { return loop.sums(); });
+  }
+
+  // The loop for threads to share, preferring the outermost. Null if there is none.
+  std::optional<int> loop_to_share(int parts) const {
+    const auto suits = [&](int i) { return loops_[i].is_parallel && loops_[i].length >= parts; };
+    for (int i = kFirstOuter; i < count_; ++i) {
+      if (suits(i)) return i;
+    }
+    for (const int i : {kRows, kColumns}) {
+      if (suits(i)) return i;
+    }
+    return std::nullopt;
+  }
+
+  Loop& operator[](int i) { return loops_[i]; }
+
+  struct Addresses {
+    const std::byte* a;
+    const std::byte* b;
+    std::byte* out;
+
+    Addresses after(const Loop& loop, std::int64_t bytes) const {
+      return {a + loop.a * bytes, b + loop.b * bytes, out + loop.out * bytes};
+    }
+  };
+
+  void run(const FoldKernels& kernels, std::int64_t element_bytes, const Addresses& at,
+           bool accumulate, int level = kFirstOuter) const {
+    if (level < count_) {
+      for (std::int64_t i = 0; i < loops_[level].length; ++i) {
+        run(kernels, element_bytes, at.after(loops_[level], i * element_bytes), accumulate,
+            level + 1);
+      }
+      return;
+    }
+    const Loop& rows = loops_[kRows];
+    const Loop& columns = loops_[kColumns];
+    const Loop& outer = loops_[kOuterTerms];
+    const Loop& inner = loops_[kInnerTerms];
+    kernels.sum_products({rows.length,
+                          columns.length,
+                          outer.length,
+                          inner.length,
+                          {at.a, rows.a, columns.a, outer.a, inner.a},
+                          {at.b, rows.b, columns.b, outer.b, inner.b},
+                          at.out,
+                          rows.out,
+                          accumulate});
+  }
+
+ private:
+  std::array<Loop, kMaxRank + kFirstOuter> loops_;
+  int count_ = kFirstOuter;
+};
+
+// The place itself if vectors can run along its last axis. Otherwise a copy, in which repeated
+// elements are still stored once.
+Place for_vectors(Builder& builder, const Place& place) {
+  const graph::Layout& layout = place.layout;
+  if (layout.shape.back() == 1 || layout.strides.back() == 0 || layout.strides.back() == 1) {
+    return place;
+  }
+  graph::Layout distinct = layout;
+  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    if (layout.strides[axis] == 0) distinct.shape[axis] = 1;
+  }
+  Place copy = in_c_order(builder, place.with(distinct));
+  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    if (layout.strides[axis] == 0) copy.layout.strides[axis] = 0;
+  }
+  copy.layout.shape = layout.shape;
+  return copy;
+}
+
+Place ones_like(Builder& builder, const Place& place) {
+  const std::uint64_t bits = place.dtype == DType::Float32 ? std::bit_cast<std::uint32_t>(1.0F)
+                                                           : std::bit_cast<std::uint64_t>(1.0);
+  return builder.constant(place.dtype, bits).with({place.shape(), Shape(place.shape().size(), 0)});
+}
+
+// `spread` gives, from the result's layout, the element that each term is added to.
+template <class Spread>
+Place emit_nest(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
+                const Sink* sink, Spread spread) {
+  const Place a = for_vectors(builder, inputs[0]);
+  const Place b = inputs.size() == 2 ? for_vectors(builder, inputs[1]) : ones_like(builder, a);
+  const bool adds_to_sink =
+      sink != nullptr && sink->accumulates() && sink->place.layout.is_c_order();
+  Place out = adds_to_sink ? sink->place : dense_destination(builder, node.spec, sink);
+
+  const graph::Sliding& sliding = node.attributes.sliding;
+  const Nest nest(loops_over(a, b, out.with(spread(out.layout)), sliding.axis,
+                             sliding.axis + 2 * sliding.rank()));
+  const bool accumulate = adds_to_sink || sliding.rank() > 0 || !nest.finishes_sums_at_once();
+  if (accumulate && !adds_to_sink) emit_zeros(builder, out);
+
+  const std::int64_t terms = element_count(a.shape());
+  builder.work().elements += terms;
+  const int wanted = builder.parts_for(static_cast<double>(terms) / kTermsPerCycle);
+  const std::optional<int> shared = nest.loop_to_share(wanted);
+  const int parts = shared ? wanted : 1;
+  auto step = make_step([=, index = shared.value_or(Nest::kRows), kernels = fold_kernels(out.dtype),
+                         size = size_of(out.dtype), from_a = builder.use(a),
+                         from_b = builder.use(b), to = builder.use(out)](const Frame& frame) {
+    runtime::parallel(parts, [&](int part) {
+      Nest own = nest;
+      const runtime::Range share = runtime::share_of(own[index].length, part, parts);
+      own[index].length = share.size();
+      const Nest::Addresses start{frame[from_a], frame[from_b], frame[to]};
+      own.run(*kernels, size, start.after(own[index], share.begin * size), accumulate);
+    });
+  });
+  builder.emit(std::move(step), graph::message(graph::primitive(node.op).name, " ", to_string(a),
+                                               inputs.size() == 2 ? " x " + to_string(b) : "",
+                                               " -> ", to_string(out), threads_note(parts)));
+  return out;
+}
+
+}  // namespace
+
+Place emit_sum_products(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
+                        const Sink* sink) {
+  return emit_nest(builder, node, inputs, sink, [&](graph::Layout layout) {
+    layout.shape = inputs[0].shape();
+    for (const int axis : node.attributes.axes) layout.strides[axis] = 0;
+    return layout;
+  });
+}
+
+Place emit_add_windows(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
+                       const Sink* sink) {
+  return emit_nest(builder, node, inputs, sink, [&](const graph::Layout& layout) {
+    return layout.slid(node.attributes.sliding);
+  });
+}
+
+}  // namespace steppe::cpu
