@@ -100,6 +100,16 @@ std::optional<int> Division::place_of(const Tensor& value) const {
   return std::nullopt;
 }
 
+bool Division::is_generated(const Tensor& node) const {
+  constexpr std::int64_t kGrowth = 64;
+  const auto is_small = [&](const Tensor& input) {
+    const Tensor source = origin_of(input).node;
+    return input->op == Op::Broadcast && input->inputs[0].size() * kGrowth <= node.size() &&
+           member(source) == nullptr;
+  };
+  return graph::is_elementwise(node->op) && std::all_of(node->inputs.begin(), node->inputs.end(), is_small);
+}
+
 void Division::add(const Tensor& node, const Member& how) {
   members_.emplace(key(node), how);
   unvisited_.push_back(node);

@@ -83,6 +83,9 @@ class Division {
   bool yields(const Tensor& value, int place) const;
   // The place for which that holds, if any.
   std::optional<int> place_of(const Tensor& value) const;
+  // Whether the node makes a large value from small ones outside the division, as a causal mask is
+  // made from positions. Each block that needs it makes it itself.
+  bool is_generated(const Tensor& node) const;
 
  private:
   void add(const Tensor& node, const Member& how);

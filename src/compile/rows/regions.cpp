@@ -114,7 +114,7 @@ std::vector<Region> find_regions(Division& division) {
   const auto use = [&](const Tensor& value, int stage) {
     Cut cut = origin_of(value);
     const Member* member = division.member(cut.node);
-    if (member == nullptr || stage_of(cut.node) == stage) return;
+    if (member == nullptr || stage_of(cut.node) == stage || division.is_generated(cut.node)) return;
     cut.place = member->split.results[cut.result];
     if (exported.emplace(cut.node->id, cut.result).second) {
       regions[stage_of(cut.node)].exports.push_back(cut);
@@ -127,7 +127,9 @@ std::vector<Region> find_regions(Division& division) {
   for (const Tensor& result : division.graph().graph.results) use(result, -1);
 
   std::vector<Region> ordered;
-  for (auto& entry : regions) ordered.push_back(std::move(entry.second));
+  for (auto& entry : regions) {
+ if (!entry.second.exports.empty()) ordered.push_back(std::move(entry.second));
+ }
   return ordered;
 }
 

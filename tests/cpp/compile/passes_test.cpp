@@ -106,12 +106,14 @@ TEST_F(Passes, MathsAcrossRowsEndsARegion) {
   EXPECT_EQ(count(Op::RowBlocks, compiled(fn, {{64, 64}, {20'000, 64}}).graph), 2);
 }
 
-// Layers of attention with dropout and a mask, spelt out as products.
+// Layers of attention with dropout and masks, spelt out as products.
 Tensor attention_layers(const Tensors& x) {
   Tensor h = x[1];
+  const Tensor positions = prim::iota(DType::Int32, x[2].size());
+  const Tensor causal = less_equal(positions, expand_dims(positions, {1}));
   for (int layer = 0; layer < 3; ++layer) {
     const Tensor q = matmul(h, x[0]);
-    const Tensor scores = where(greater(x[2], 0), einsum("bqhd,bkhd->bhqk", {q, h}), -1e9);
+    const Tensor scores = where(causal, where(greater(x[2], 0), einsum("bqhd,bkhd->bhqk", {q, h}), -1e9), -1e9);
     const Tensor key = prim::iota(DType::UInt32, 2) + layer;
     h = tanh(h + einsum("bhqk,bkhd->bqhd", {random::dropout(key, nn::softmax(scores), 0.1), h}));
   }
