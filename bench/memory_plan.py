@@ -65,7 +65,8 @@ def main() -> int:
     short, middle, long = (outcome.measured_mb for outcome in lengths)
     faults = {
         "a plan is off": any(
-            abs(o.planned_mb - o.measured_mb) > 0.1 * o.measured_mb for o in [free, limited, *lengths]
+            abs(o.planned_mb - o.measured_mb) > 0.1 * o.measured_mb
+            for o in [free, limited, *lengths]
         ),
         "the limit changes the losses": not np.allclose(limited.losses, free.losses, 1e-4, 0),
         "the limit costs too much": limited.seconds > 1.4 * free.seconds,

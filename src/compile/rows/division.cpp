@@ -107,7 +107,8 @@ bool Division::is_generated(const Tensor& node) const {
     return input->op == Op::Broadcast && input->inputs[0].size() * kGrowth <= node.size() &&
            member(source) == nullptr;
   };
-  return graph::is_elementwise(node->op) && std::all_of(node->inputs.begin(), node->inputs.end(), is_small);
+  return graph::is_elementwise(node->op) &&
+         std::all_of(node->inputs.begin(), node->inputs.end(), is_small);
 }
 
 void Division::add(const Tensor& node, const Member& how) {

@@ -128,8 +128,8 @@ std::vector<Region> find_regions(Division& division) {
 
   std::vector<Region> ordered;
   for (auto& entry : regions) {
- if (!entry.second.exports.empty()) ordered.push_back(std::move(entry.second));
- }
+    if (!entry.second.exports.empty()) ordered.push_back(std::move(entry.second));
+  }
   return ordered;
 }
 

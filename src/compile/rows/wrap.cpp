@@ -14,8 +14,6 @@ using graph::kPartial;
 using graph::kWhole;
 using graph::Op;
 
-
-
 // Records a division's nodes again for a block of some of its rows.
 class Block {
  public:
@@ -60,7 +58,9 @@ class Block {
   Tensor make(const Tensor& value, int place) {
     if (graph::known_fill(value)) return refill(value, part_of(value.spec(), place).shape);
     const Cut origin = origin_of(value);
-    if (!built_.has(origin.node) && division_.is_generated(origin.node) && division_.yields(value, place)) build(origin.node);
+    if (!built_.has(origin.node) && division_.is_generated(origin.node) &&
+        division_.yields(value, place))
+      build(origin.node);
     // A node that was made whole in here cannot serve a use that wants a part of it.
     const bool is_inside = built_.has(origin.node) && division_.yields(value, place);
     if (!graph::is_view(value->op)) return is_inside ? result(origin) : import_(value, place);

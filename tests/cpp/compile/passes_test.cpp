@@ -113,7 +113,8 @@ Tensor attention_layers(const Tensors& x) {
   const Tensor causal = less_equal(positions, expand_dims(positions, {1}));
   for (int layer = 0; layer < 3; ++layer) {
     const Tensor q = matmul(h, x[0]);
-    const Tensor scores = where(causal, where(greater(x[2], 0), einsum("bqhd,bkhd->bhqk", {q, h}), -1e9), -1e9);
+    const Tensor scores =
+        where(causal, where(greater(x[2], 0), einsum("bqhd,bkhd->bhqk", {q, h}), -1e9), -1e9);
     const Tensor key = prim::iota(DType::UInt32, 2) + layer;
     h = tanh(h + einsum("bhqk,bkhd->bqhd", {random::dropout(key, nn::softmax(scores), 0.1), h}));
   }
