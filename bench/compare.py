@@ -6,7 +6,7 @@
 Run it with a Python that has steppe installed, on an otherwise idle machine. `=N` is the lead
 over the fastest peer that must be reached; the exit status is 1 if one isn't. Each figure is the
 median of interleaved rounds. A peer over twice as slow as the best one runs in the first only.
-The share of the peak is the workload's matrix products over the measured float32 FMA rate.
+The share of the peak is the workload's matrix products over the measured FMA rate of its dtype.
 """
 
 import argparse
@@ -21,7 +21,7 @@ HERE = Path(__file__).parent
 PEERS = Path(os.environ.get("STEPPE_PEERS", Path.home() / ".cache/steppe-peers"))
 # The matrix products of one step's forward and backward passes.
 GFLOP = {"lstm": 36.5, "forecast": 55, "mlp": 1.03, "small": 0.013, "convnet": 1.83, "albert": 605}
-DEFAULT_CASES = ["lstm=1.5", "forecast=1.5", "mlp=1.5", "small=1.5"]
+DEFAULT_CASES = ["lstm=1.5", "forecast=1.5", "mlp=1.5", "small=1.5", "convnet=2"]
 LINE = "{:24}{:26}{:>10}{:>9}{:>14}{:>11}"
 
 Command = list[str | Path]
@@ -78,11 +78,14 @@ def measure(entries: dict[str, tuple[str, Command]], rounds: int) -> Results:
     return results
 
 
-def measure_peak_gflops() -> float:
+def measure_peak_gflops(policy: str) -> float:
     import steppe
 
-    peak = max(steppe.config.measure_peak_flops() for _ in range(3)) / 1e9
-    print(f"{steppe.config.threads()} threads, {steppe.config.isa()}: peak {peak:.0f} GFLOP/s")
+    dtype = policy.removeprefix("mixed_")
+    peak = max(steppe.config.measure_peak_flops(dtype) for _ in range(3)) / 1e9
+    print(
+        f"{steppe.config.threads()} threads, {steppe.config.isa()}: {peak:.0f} GFLOP/s in {dtype}"
+    )
     return peak
 
 
@@ -107,10 +110,12 @@ def main() -> int:
     )
     args = parser.parse_args()
 
-    peak = None if args.peers_only else measure_peak_gflops()
+    cases = args.cases or DEFAULT_CASES
+    policies = {case.partition("=")[0].partition(":")[2] or "float32" for case in cases}
+    peaks = {} if args.peers_only else {p: measure_peak_gflops(p) for p in sorted(policies)}
     print(LINE.format("workload", "engine", "step ms", "of peak", "first step s", "memory MB"))
     verdicts, short = [], False
-    for case in args.cases or DEFAULT_CASES:
+    for case in cases:
         label, _, wanted = case.partition("=")
         workload, _, policy = label.partition(":")
         if workload not in GFLOP:
@@ -119,6 +124,7 @@ def main() -> int:
         if args.peers_only:
             del entries["steppe"]
         results = measure(entries, args.rounds)
+        peak = peaks.get(policy or "float32")
         print_results(label, results, peak and 1e3 * GFLOP[workload] / peak)
         if not args.peers_only:
             lead = best_peer_ms(results) / step_ms(results["steppe"])

@@ -166,7 +166,7 @@ Tensor tidy_concat(const Tensor& x) {
 Tensor expand_thin_dot(const Tensor& x) {
   if (x->op != Op::Dot || x->inputs.size() != 2) return {};
   const graph::DotAxes axes(*x.node());
-  const bool is_inner = axes.m == 1 && axes.n == 1 && size_of(x.dtype()) >= 4;
+  const bool is_inner = axes.m == 1 && axes.n == 1 && size_of(x->inputs[0].dtype()) >= 4;
   if (axes.k != 1 && !is_inner) return {};
   const Shape batch = graph::part_of(x.shape(), 0, axes.batch_axes);
   if (is_inner) {
@@ -187,8 +187,10 @@ Tensor expand_thin_dot(const Tensor& x) {
 Tensor keep_rows_sparse(const Tensor& x) {
   if (!graph::is_elementwise(x->op)) return {};
   const auto is_sparse = [](const Tensor& value) {
+    // Very many terms for each row, as in a histogram, would be lost if each were added to a total.
+    constexpr std::int64_t kMaxTermsPerRow = 16;
     return value->op == Op::Scatter && value->attributes.fold == Op::Add &&
-           is_zeros(value->inputs[0]);
+           is_zeros(value->inputs[0]) && value->inputs[2].size() <= kMaxTermsPerRow * value.size();
   };
   const auto is_number = [](const Tensor& value) {
     return value->op == Op::Broadcast && value->inputs[0].size() == 1;

@@ -157,6 +157,13 @@ TEST_F(Passes, SumsOfSixteenBitFloatsAreKeptInFloat32) {
             std::vector<float>(4, 3003));
 }
 
+TEST_F(Passes, AHistogramIsSummedBeforeItIsAddedToALargeTotal) {
+  const Tensor counts =
+      prim::scatter(Op::Add, zeros({1}, DType::Float32), zeros({1000}, DType::Int32),
+                    ones({1000}, DType::Float32), {});
+  EXPECT_EQ((floats({0x1p25F}) + counts).item<float>(), 0x1p25F + 1000);
+}
+
 TEST_F(Passes, TheDumpShowsLoopsKernelsAndLabels) {
   const auto step = weight_gradient([](const Tensors& x) {
     const NameScope scope("encoder");

@@ -1,0 +1,226 @@
+#include "compile/rows/search.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "graph/primitives/dot.h"
+#include "graph/structure.h"
+
+namespace steppe::compile {
+namespace {
+
+using graph::Graph;
+using graph::key;
+using graph::NodeSet;
+using graph::Op;
+
+// These bound the time spent searching.
+constexpr std::size_t kHeavySeeds = 4;
+constexpr std::size_t kBulkySeeds = 3;
+constexpr double kMinSeedCycles = 500;
+
+// The element-wise ops that end in variables stay outside, where they can write in place.
+NodeSet update_chains(const RowGraph& graph, const std::vector<int>& updates) {
+  NodeSet chains;
+  for (std::size_t i = 0; i < updates.size(); ++i) {
+    const Tensor& result = graph.graph.results[i];
+    if (updates[i] != kNoParameter && graph::is_elementwise(result->op)) chains.insert(key(result));
+  }
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const Tensors& users = graph.users.at(key(*node));
+    const auto continues = [&](const Tensor& user) {
+      return chains.contains(key(user)) && user.shape() == node->shape();
+    };
+    if (graph::is_elementwise((*node)->op) && !users.empty() &&
+        std::all_of(users.begin(), users.end(), continues)) {
+      chains.insert(key(*node));
+    }
+  }
+  return chains;
+}
+
+// The lengths that might be a node's number of rows.
+Shape row_counts(const Tensor& node) {
+  Shape counts;
+  if (node->op == Op::Scan) {
+    const Tensors& parameters = node->attributes.bodies[0]->parameters;
+    for (int i = 0; i < node->attributes.scan.first_invariant(); ++i) {
+      counts = graph::joined(counts, parameters[i].shape());
+    }
+  } else {
+    counts = graph::joined(node->inputs[0].shape(), node.shape());
+  }
+  std::erase_if(counts, [](std::int64_t count) { return count < 2; });
+  std::sort(counts.begin(), counts.end());
+  counts.erase(std::unique(counts.begin(), counts.end()), counts.end());
+  return counts;
+}
+
+// Whether each row is one index along an axis that the split cuts.
+bool counts_indices(const Tensor& node, const graph::Split& split, std::int64_t rows) {
+  for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+    const int axis = split.operands[i];
+    if (axis >= 0 && node->inputs[i].shape()[axis] == rows) return true;
+  }
+  return false;
+}
+
+// Nodes of one op on equal shapes, such as those of a model's repeated layers.
+struct Family {
+  Tensors nodes;
+  double cycles = 0;
+};
+
+std::vector<Family> families_by_cost(const RowGraph& graph, const NodeSet& excluded) {
+  std::vector<Family> families;
+  std::unordered_map<graph::Encoding, std::size_t, graph::EncodingHash> positions;
+  for (const Tensor& node : graph.nodes) {
+    const double cycles = excluded.contains(key(node)) ? 0 : cycles_of(node);
+    if (cycles == 0) continue;
+    graph::Encoding encoding;
+    graph::encode_op(node->op, node->attributes, encoding);
+    for (const Tensor& input : node->inputs) graph::encode_spec(input.spec(), encoding);
+    const auto [found, is_new] = positions.try_emplace(std::move(encoding), families.size());
+    if (is_new) families.emplace_back();
+    families[found->second].nodes.push_back(node);
+    families[found->second].cycles += cycles;
+  }
+  std::stable_sort(families.begin(), families.end(),
+                   [](auto& a, auto& b) { return a.cycles > b.cycles; });
+  return families;
+}
+
+class Search {
+ public:
+  Search(const Graph& graph, const std::vector<int>& updates, const Machine& machine)
+      : graph_(std::make_shared<const RowGraph>(graph)),
+        excluded_(update_chains(*graph_, updates)),
+        machine_(machine) {}
+
+  std::vector<RowPlan> plans() {
+    std::vector<Family> families = families_by_cost(*graph_, excluded_);
+    for (std::size_t i = 0; i < std::min(families.size(), kHeavySeeds); ++i) {
+      // Inside a block, only the values that are still too large are worth another cut.
+      if ((machine_.depth > 0 || families[i].cycles < kMinSeedCycles) && !machine_.fuse_everything)
+        break;
+      const Tensor& seed = families[i].nodes[0];
+      for_each_cut(seed, [&](const Member& how, std::int64_t rows) { try_whole(seed, how, rows); });
+    }
+
+    std::int64_t largest = 0;
+    for (const Family& family : families) {
+      if (family.nodes[0]->op == Op::Dot) largest = std::max(largest, family.nodes[0].size());
+    }
+    std::erase_if(families, [&](const Family& family) {
+      return !is_bulky(family.nodes[0]) || 2 * family.nodes[0].size() < largest;
+    });
+    std::stable_sort(families.begin(), families.end(),
+                     [](auto& a, auto& b) { return a.nodes[0].size() > b.nodes[0].size(); });
+    for (std::size_t i = 0; i < std::min(families.size(), kBulkySeeds); ++i) {
+      for_each_cut(families[i].nodes[0], [&](const Member& how, std::int64_t rows) {
+        if (how.split.results[0] >= 0) try_around(families[i].nodes, how, rows);
+      });
+    }
+    std::stable_sort(plans_.begin(), plans_.end(),
+                     [](auto& a, auto& b) { return a.cycles_saved > b.cycles_saved; });
+    return std::move(plans_);
+  }
+
+ private:
+  template <class Fn>
+  void for_each_cut(const Tensor& seed, const Fn& fn) {
+    for (const std::int64_t rows : row_counts(seed)) {
+      for (const Member& how : finder_(seed, rows)) {
+        if (counts_indices(seed, how.split, rows)) fn(how, rows);
+      }
+    }
+  }
+
+  // A product whose result is larger than its operands and than the cache: scores, or logits.
+  bool is_bulky(const Tensor& node) const {
+    return node->op == Op::Dot && 2 * node.spec().bytes() > machine_.cache_bytes &&
+           graph::DotAxes(*key(node)).expands();
+  }
+
+  // Follows the cut as far as it goes.
+  void try_whole(const Tensor& seed, const Member& how, std::int64_t rows) {
+    for (const Division& earlier : tried_) {
+      const Member* member = earlier.member(seed);
+      if (earlier.rows() == rows && member != nullptr && member->split == how.split) return;
+    }
+    Division division(graph_, rows, /*is_body=*/false);
+    division.grow(seed, how, finder_, excluded_);
+    tried_.push_back(division);
+    // A table's gradient is best left sparse, and a product that is mostly weights may do better
+    // outside, split by columns.
+    remove_mostly_shared(division, Op::Scatter);
+    consider(division);
+    if (remove_mostly_shared(division, Op::Dot)) consider(division);
+  }
+
+  // Follows it only through the products that make or use values as large as the seeds' results.
+  void try_around(const Tensors& seeds, const Member& how, std::int64_t rows) {
+    const auto is_large = [&](const Tensor& value) {
+      return 5 * value.size() > 3 * seeds[0].size() && origin_of(value).node->op != Op::Parameter;
+    };
+    NodeSet small = excluded_;
+    NodeSet heavy_and_small = excluded_;
+    for (const Tensor& node : graph_->nodes) {
+      if (node->op != Op::Scan &&
+          (is_large(node) || std::any_of(node->inputs.begin(), node->inputs.end(), is_large)))
+        continue;
+      small.insert(key(node));
+      if (node->op == Op::Dot || node->op == Op::Scan) heavy_and_small.insert(key(node));
+    }
+    // The large values are cut first, so that a small one that is both a query and a key cannot
+    // cut them the other way.
+    Division division(graph_, rows, /*is_body=*/false);
+    for (const Tensor& seed : seeds) {
+      if (division.member(seed) == nullptr) division.grow(seed, how, finder_, small);
+    }
+    division.grow_further(finder_, heavy_and_small);
+    remove_mostly_shared(division, Op::Scatter);
+    consider(std::move(division));
+  }
+
+  bool remove_mostly_shared(Division& division, Op op) const {
+    bool changed = false;
+    for (const Tensor& node : graph_->nodes) {
+      const Member* member = node->op == op ? division.member(node) : nullptr;
+      if (member == nullptr || !is_mostly_shared(node, *member, machine_)) continue;
+      division.remove(node);
+      changed = true;
+    }
+    return changed;
+  }
+
+  void consider(Division division) {
+    division.add_partial_sums();
+    RowPlan plan{std::move(division)};
+    for (Region& region : find_regions(plan.division)) {
+      estimate(region, plan.division, machine_);
+      if (machine_.fuse_everything)
+        region.cycles_saved = static_cast<double>(region.members.size());
+      if (region.cycles_saved <= 0) continue;
+      plan.cycles_saved += region.cycles_saved;
+      plan.regions.push_back(std::move(region));
+    }
+    if (plan.cycles_saved > 0) plans_.push_back(std::move(plan));
+  }
+
+  std::shared_ptr<const RowGraph> graph_;
+  NodeSet excluded_;
+  const Machine& machine_;
+  SplitFinder finder_;
+  std::vector<Division> tried_;
+  std::vector<RowPlan> plans_;
+};
+
+}  // namespace
+
+std::vector<RowPlan> find_row_plans(const Graph& graph, const std::vector<int>& updates,
+                                    const Machine& machine) {
+  return Search(graph, updates, machine).plans();
+}
+
+}  // namespace steppe::compile

@@ -1,0 +1,180 @@
+// The step that runs a region block by block, on all threads.
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/bodies.h"
+#include "cpu/loops.h"
+#include "graph/message.h"
+#include "runtime/thread_pool.h"
+
+namespace steppe::cpu {
+namespace {
+
+using graph::message;
+using graph::Op;
+using Mode = Sink::Mode;
+
+// Each thread takes a run of blocks and keeps its own share of every sum. The shares are then
+// added in the threads' order, so that the result does not depend on timing.
+class RowBlocksStep final : public Step {
+ public:
+  RowBlocksStep(Builder& builder, const graph::Node& node, const Places& inputs,
+                const Places& results, const Sinks& given)
+      : layout_(node.attributes.blocks),
+        parts_(static_cast<int>(std::min<std::int64_t>(builder.parts_for(1e30), layout_.blocks))) {
+    Places shares(results.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (layout_.split.results[i] >= 0) continue;
+      const std::int64_t elements = (element_count(results[i].shape()) + 63) / 64 * 64;
+      shares[i] = builder.allocate({results[i].dtype, {parts_ - 1, elements}});
+    }
+    builder.enter({ScopeKind::RowBlocks});
+    Places parameters = inputs;
+    std::vector<Sink> sinks;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (layout_.split.operands[i] >= 0)
+        parameters[i] = rows_of(builder, inputs[i], layout_.split.operands[i]);
+    }
+    std::int64_t sum_bytes = 0;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const Place& result = results[i];
+      if (layout_.split.results[i] >= 0) {
+        sinks.push_back({rows_of(builder, result, layout_.split.results[i])});
+        continue;
+      }
+      const int slot = builder.new_slot();
+      sinks.push_back({builder.at_slot(slot, result.dtype, result.layout), Mode::Accumulate});
+      const bool continues =
+          given[i] != nullptr && given[i]->accumulates() && given[i]->place.is_at(result);
+      sums_.push_back({slot, builder.use(result), builder.use(shares[i]), shares[i].shape()[1],
+                       element_count(result.shape()), size_of(result.dtype), continues,
+                       elementwise_loop(Op::Add, result.dtype)});
+      sum_bytes += result.spec().bytes();
+    }
+
+    const std::int64_t larger_blocks = layout_.rows % layout_.blocks;
+    for (const auto& body : node.attributes.bodies) {
+      for (std::size_t i = 0; i < parameters.size(); ++i)
+        parameters[i].layout.shape = body->parameters[i].shape();
+      for (std::size_t i = 0; i < sinks.size(); ++i)
+        sinks[i].place.layout.shape = body->results[i].shape();
+      auto [block, work] = lower_body(builder, *body, parameters, sinks);
+      add_work(builder, work, bodies_.empty() ? layout_.blocks - larger_blocks : larger_blocks);
+      has_long_steps_ =
+          rough_cycles(work) > kCyclesBetweenChecks * static_cast<double>(block.steps.size());
+      bodies_.push_back(std::move(block));
+    }
+
+    builder.leave();
+    sum_parts_ = builder.parts_for(static_cast<double>(sum_bytes * parts_) / 16);
+  }
+
+  std::string describe() const {
+    return message("row blocks: ", layout_.rows, " rows in ", layout_.blocks, " blocks",
+                   threads_note(parts_));
+  }
+  const std::vector<Block>& bodies() const { return bodies_; }
+
+  void run(const Frame& frame) const override {
+    // Forked here, since the calling thread's own slots change once it starts.
+    for (int part = 1; part < parts_; ++part) frame.fork(part);
+    runtime::parallel(parts_, [&](int part) {
+      try {
+        run_blocks(frame.of_part(part), part);
+      } catch (...) {
+        if (part == 0) frame.abandon();
+        throw;
+      }
+    });
+    if (!sums_.empty() && parts_ > 1)
+      runtime::parallel(sum_parts_, [&](int part) { add_shares(frame, part); });
+  }
+
+ private:
+  // The first part's share is the total itself.
+  struct Sum {
+    int slot;
+    Operand total;
+    Operand other_shares;
+    std::int64_t share_stride;
+    std::int64_t elements;
+    std::int64_t size;
+    // Whether the total already holds terms from elsewhere.
+    bool continues;
+    graph::TileLoop add;
+
+    std::byte* share(const Frame& frame, int part) const {
+      return part == 0 ? frame[total] : frame[other_shares] + (part - 1) * share_stride * size;
+    }
+  };
+
+  Place rows_of(Builder& builder, const Place& whole, int axis) {
+    const std::int64_t per_row = whole.shape()[axis] / layout_.rows;
+    return cursors_.add(builder, whole, whole.layout.strides[axis] * per_row, whole.layout);
+  }
+
+  void run_blocks(const Frame& frame, int part) const {
+    for (const Sum& sum : sums_) {
+      std::byte* const share = frame.slot(sum.slot).address = sum.share(frame, part);
+      if (part > 0 || !sum.continues) std::memset(share, 0, sum.elements * sum.size);
+    }
+    const runtime::Range blocks = runtime::share_of(layout_.blocks, part, parts_);
+    for (std::int64_t block = blocks.begin; block < blocks.end && frame.keep_going(); ++block) {
+      const std::int64_t first = layout_.first_row(block);
+      cursors_.move_to(frame, first);
+      const std::int64_t extra_rows =
+          layout_.first_row(block + 1) - first - layout_.rows / layout_.blocks;
+      for (const auto& step : bodies_[extra_rows].steps) {
+        if (has_long_steps_ && !frame.keep_going()) return;
+        step->run(frame);
+      }
+    }
+  }
+
+  void add_shares(const Frame& frame, int part) const {
+    for (const Sum& sum : sums_) {
+      const runtime::Range range = runtime::share_of(sum.elements, part, sum_parts_, 64);
+      const std::int64_t offset = range.begin * sum.size;
+      std::byte* const total = frame[sum.total] + offset;
+      for (int other = 1; other < parts_; ++other) {
+        sum.add({.columns = range.size(),
+                 .out = total,
+                 .in = {{total}, {sum.share(frame, other) + offset}}});
+      }
+    }
+  }
+
+  graph::BlockLayout layout_;
+  int parts_;
+  int sum_parts_ = 1;
+  bool has_long_steps_ = false;
+  Cursors cursors_;
+  std::vector<Sum> sums_;
+  std::vector<Block> bodies_;
+};
+
+}  // namespace
+
+Places emit_row_blocks(Builder& builder, const graph::Node& node, const Places& inputs,
+                       const Sinks& sinks) {
+  const graph::BlockLayout& layout = node.attributes.blocks;
+  Places results;
+  for (std::size_t i = 0; i < node.results.size(); ++i) {
+    if (layout.split.results[i] >= 0) {
+      results.push_back(writable(builder, node.results[i], sinks[i]));
+    } else {
+      const bool fits = sinks[i] != nullptr && sinks[i]->place.layout.is_c_order();
+      results.push_back(fits ? sinks[i]->place : builder.allocate(node.results[i]));
+    }
+  }
+  auto owned = std::make_unique<RowBlocksStep>(builder, node, inputs, results, sinks);
+  const RowBlocksStep& step = *owned;
+  builder.set_label(nullptr);
+  builder.emit(std::move(owned), step.describe());
+  std::int64_t rows = layout.rows / layout.blocks;
+  for (const Block& body : step.bodies())
+    builder.list_body(message("for ", rows++, " rows:"), body);
+  return results;
+}
+
+}  // namespace steppe::cpu
