@@ -51,6 +51,8 @@ Tensor sparse_categorical_crossentropy(const Tensor& labels, const Tensor& outpu
 // Element by element.
 Tensor binary_crossentropy(const Tensor& target, const Tensor& output, bool from_logits = false,
                            double epsilon = 1e-7);
+// The peak signal-to-noise ratio over all elements, in decibels. `max_value` is the peak.
+Tensor psnr(const Tensor& a, const Tensor& b, const Operand& max_value);
 
 // The mean and the variance.
 std::pair<Tensor, Tensor> moments(const Tensor& x, const Axes& axes, bool keepdims = false);

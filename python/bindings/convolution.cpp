@@ -1,26 +1,20 @@
-// The convolution and pooling of steppe.nn.
+// The convolution, pooling and patches of steppe.nn.
 #include "steppe/convolution.h"
 
 #include <nanobind/stl/string.h>
 
+#include "choices.h"
 #include "convert.h"
 #include "module.h"
+#include "steppe/patches.h"
 
 namespace steppe::python {
 namespace {
 
 nn::Padding padding_named(const std::string& op, const std::string& name) {
-  if (name == "valid") return nn::Padding::Valid;
-  if (name == "same") return nn::Padding::Same;
-  if (name == "causal") return nn::Padding::Causal;
-  throw ValueError(op + ": padding must be 'valid', 'same' or 'causal', not '" + name + "'");
-}
-
-nn::DataFormat data_format_named(const std::string& op, const std::string& name) {
-  if (name == "channels_last") return nn::DataFormat::ChannelsLast;
-  if (name == "channels_first") return nn::DataFormat::ChannelsFirst;
-  throw ValueError(op + ": data_format must be 'channels_last' or 'channels_first', not '" + name +
-                   "'");
+  using enum nn::Padding;
+  return choice_named<nn::Padding>(op, "padding", name,
+                                   {{"valid", Valid}, {"same", Same}, {"causal", Causal}});
 }
 
 nn::ConvOptions conv_options(const std::string& op, const Shape& strides,
@@ -93,6 +87,35 @@ void bind_convolution(nb::module_& m) {
   };
   def_adaptive("adaptive_max_pool", nn::adaptive_max_pool);
   def_adaptive("adaptive_average_pool", nn::adaptive_average_pool);
+}
+
+void bind_patches(nb::module_& m) {
+  const auto undilated = "dilation"_a = 1;
+  const auto unpadded = "padding"_a = 0;
+  const auto unit_stride = "stride"_a = 1;
+  m.def(
+      "unfold",
+      [](const Tensor& x, const Shape& kernel_size, const Shape& dilation, const Shape& padding,
+         const Shape& stride) { return nn::unfold(x, kernel_size, {dilation, padding, stride}); },
+      "x"_a, "kernel_size"_a, undilated, unpadded, unit_stride);
+  m.def(
+      "fold",
+      [](const Tensor& x, const Shape& output_size, const Shape& kernel_size, const Shape& dilation,
+         const Shape& padding, const Shape& stride) {
+        return nn::fold(x, output_size, kernel_size, {dilation, padding, stride});
+      },
+      "x"_a, "output_size"_a, "kernel_size"_a, undilated, unpadded, unit_stride);
+
+  const auto def_blocks = [&](const char* name, decltype(&nn::space_to_depth) op) {
+    m.def(
+        name,
+        [name, op](const Tensor& x, std::int64_t block_size, const std::string& format) {
+          return op(x, block_size, data_format_named(name, format));
+        },
+        "x"_a, "block_size"_a, "data_format"_a = "channels_last");
+  };
+  def_blocks("space_to_depth", nn::space_to_depth);
+  def_blocks("depth_to_space", nn::depth_to_space);
 }
 
 }  // namespace steppe::python

@@ -93,6 +93,7 @@ NB_MODULE(_engine, m) {
   add("config", {bind_config});
   add("xp", {bind_math, bind_arrays});
   add("linalg", {bind_linalg});
-  add("nn", {bind_nn, bind_convolution});
+  add("nn", {bind_nn, bind_convolution, bind_patches, bind_ctc});
+  add("image", {bind_image});
   add("random", {bind_random});
 }

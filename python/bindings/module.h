@@ -15,6 +15,9 @@ void bind_arrays(nanobind::module_& m);
 void bind_linalg(nanobind::module_& m);
 void bind_nn(nanobind::module_& m);
 void bind_convolution(nanobind::module_& m);
+void bind_patches(nanobind::module_& m);
+void bind_ctc(nanobind::module_& m);
+void bind_image(nanobind::module_& m);
 void bind_random(nanobind::module_& m);
 
 // What Tensor and Variable have in common.

@@ -64,6 +64,7 @@ void bind_nn(nb::module_& m) {
   m.def("sparse_categorical_crossentropy", &sparse_categorical_crossentropy, "target"_a, "output"_a,
         from_logits, "axis"_a = -1, epsilon);
   m.def("binary_crossentropy", &binary_crossentropy, "target"_a, "output"_a, from_logits, epsilon);
+  m.def("psnr", &psnr, "x1"_a, "x2"_a, "max_val"_a);
   m.def("moments", &moments, "x"_a, "axes"_a.none(), "keepdims"_a = false);
   m.def("batch_normalization", &batch_normalization, "x"_a, "mean"_a, "variance"_a, "axis"_a,
         "offset"_a = nb::none(), "scale"_a = nb::none(), "epsilon"_a = 1e-3);

@@ -1,6 +1,6 @@
 """A deep-learning engine with one fast path: operations record, and reading computes."""
 
-from steppe import config, nn, numpy, random
+from steppe import config, image, nn, numpy, random
 from steppe._control import cond, scan
 from steppe._engine import Tensor, TraceError, Variable, init_scope, name_scope, stop_gradient
 from steppe._function import Function, evaluate, function
@@ -19,6 +19,7 @@ __all__ = [
     "evaluate",
     "function",
     "grad",
+    "image",
     "init_scope",
     "name_scope",
     "nn",

@@ -1,4 +1,4 @@
-// The cross-entropies of nn.h. They work in at least float32, where 1 - epsilon is not 1.
+// The cross-entropies and psnr of nn.h. They work in at least float32, where 1 - epsilon is not 1.
 #include "ops/common.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
@@ -81,6 +81,15 @@ Tensor binary_crossentropy(const Tensor& target, const Tensor& output, bool from
     losses = -(truth * log(p) + (1 - truth) * log1p(-p));
   }
   return astype(losses, float_dtype(output.dtype()));
+}
+
+Tensor psnr(const Tensor& a, const Tensor& b, const Operand& max_value) {
+  const OpName name("psnr");
+  if (a.shape() != b.shape()) fail<ShapeError>("shapes ", a.shape(), " and ", b.shape(), " differ");
+  const DType dtype = result_type({a, b});
+  const Tensor noise = mean(square(widened(a) - widened(b)));
+  const Tensor ratio = 20 * log10(max_value.as(noise.dtype())) - 10 * log10(noise);
+  return is_float(dtype) ? astype(ratio, dtype) : ratio;
 }
 
 }  // namespace steppe::nn

@@ -1,11 +1,12 @@
-"""Convolution and pooling. Keras finds them in `nn`."""
+"""Convolution, pooling and patches. Keras finds them in `nn`."""
 
 from collections.abc import Callable
 from typing import Any
 
 from keras.src.backend.config import standardize_data_format
 
-from keras_steppe.src.conversion import promote, to_float
+from keras_steppe.src.conversion import convert_to_tensor, promote, to_float
+from keras_steppe.src.ops.wrappers import on_tensor
 from steppe import Tensor, nn
 from steppe.typing import Integers
 
@@ -15,9 +16,13 @@ __all__ = [
     "average_pool",
     "conv",
     "conv_transpose",
+    "depth_to_space",
     "depthwise_conv",
+    "fold",
     "max_pool",
     "separable_conv",
+    "space_to_depth",
+    "unfold",
 ]
 
 Op = Callable[..., Tensor]
@@ -60,12 +65,23 @@ def _adaptive_pooling(op: Op) -> Op:
     return call
 
 
+def _block_move(op: Op) -> Op:
+    def call(x: Any, block_size: int, data_format: str | None = "channels_last") -> Tensor:
+        return op(convert_to_tensor(x), block_size, standardize_data_format(data_format))
+
+    return call
+
+
 conv = _convolution(nn.conv)
 depthwise_conv = _convolution(nn.depthwise_conv)
 max_pool = _pooling(nn.max_pool)
 average_pool = _pooling(nn.average_pool)
 adaptive_max_pool = _adaptive_pooling(nn.adaptive_max_pool)
 adaptive_average_pool = _adaptive_pooling(nn.adaptive_average_pool)
+unfold = on_tensor(nn.unfold)
+fold = on_tensor(nn.fold)
+space_to_depth = _block_move(nn.space_to_depth)
+depth_to_space = _block_move(nn.depth_to_space)
 
 
 def separable_conv(

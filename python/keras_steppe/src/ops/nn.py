@@ -1,4 +1,4 @@
-"""Activations, cross-entropies, normalisation and attention."""
+"""Activations, losses, normalisation and attention."""
 
 import warnings
 from typing import Any
@@ -8,12 +8,9 @@ from keras.src.backend.common import standardize_dtype
 
 import steppe.numpy as xp
 from keras_steppe.src.conversion import convert_to_tensor, promote, to_float
-from keras_steppe.src.missing import missing_ops
 from keras_steppe.src.ops.convolution import *  # noqa: F403
 from keras_steppe.src.ops.wrappers import on_float, on_tensor
 from steppe import Tensor, nn
-
-__getattr__ = missing_ops("ops")
 
 relu = on_tensor(nn.relu)
 relu6 = on_tensor(nn.relu6)
@@ -91,6 +88,38 @@ def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> 
     output, from_logits = _prefer_logits(output, from_logits)
     target = convert_to_tensor(target, output.dtype)
     return nn.binary_crossentropy(target, output, from_logits, config.epsilon())
+
+
+def ctc_loss(
+    target: Any, output: Any, target_length: Any, output_length: Any, mask_index: int = 0
+) -> Tensor:
+    target, target_length, output_length = (
+        convert_to_tensor(x, "int32") for x in (target, target_length, output_length)
+    )
+    return nn.ctc_loss(target, to_float(output), target_length, output_length, mask_index)
+
+
+def ctc_decode(
+    inputs: Any,
+    sequence_lengths: Any,
+    strategy: str = "greedy",
+    beam_width: int = 100,
+    top_paths: int = 1,
+    merge_repeated: bool = True,
+    mask_index: int | None = 0,
+) -> tuple[Tensor, Tensor]:
+    if strategy not in ("greedy", "beam_search"):
+        raise ValueError(f"ctc_decode: Invalid strategy {strategy!r}: use greedy or beam_search.")
+    lengths = convert_to_tensor(sequence_lengths, "int32")
+    blank = -1 if mask_index is None else mask_index
+    return nn.ctc_decode(
+        to_float(inputs), lengths, strategy, beam_width, top_paths, bool(merge_repeated), blank
+    )
+
+
+def psnr(x1: Any, x2: Any, max_val: Any) -> Tensor:
+    x1, x2 = promote(x1, x2, at_least=float)
+    return nn.psnr(x1, x2, max_val)
 
 
 def moments(
