@@ -14,7 +14,8 @@ std::pair<Tensor, Tensor> moments(const Tensor& x, const Axes& axes, bool keepdi
   const DType dtype = result_type({x, 1.0});
   const Tensor wide = widened(astype(x, dtype));
   const Tensor centre = mean(wide, axes, true);
-  const Tensor variance = mean(square(wide - centre), axes, keepdims);
+  Tensor variance = mean(square(wide - centre), axes, keepdims);
+  if (dtype == DType::Float16) variance = minimum(variance, largest_finite(dtype));
   return {astype(prim::reshape(centre, variance.shape()), dtype), astype(variance, dtype)};
 }
 

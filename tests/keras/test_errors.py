@@ -26,7 +26,7 @@ from steppe import _engine
         (lambda: ops.dot_product_attention(X, X, X), ValueError, r"attention.*4D.*\(44, 3\)"),
         (lambda: keras.device("gpu:0"), ValueError, "gpu:0"),
         (lambda: ops.fft((X, X)), NotImplementedError, "steppe.*fft"),
-        (lambda: ops.image.rgb_to_hsv(X[None]), NotImplementedError, "steppe.*image.rgb_to_hsv"),
+        (lambda: ops.image.resize(X[None], (2, 2), "area"), ValueError, "resize.*'area'"),
         (lambda: ops.max_pool(X[None], 45), ValueError, r"max_pool.*\(45,\).*\(44,\)"),
     ],
 )

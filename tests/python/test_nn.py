@@ -98,3 +98,7 @@ def test_normalisation():
     )
     with pytest.raises(ValueError, match=r"batch_normalization: the variance has shape \(3,\)"):
         nn.batch_normalization(x, mean, variance, -1)
+
+
+def test_a_float16_variance_saturates():
+    assert nn.moments(np.float16([-1000, 1000]), 0)[1].item() == 65504

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import steppe
+from keras_steppe.src.amendments import amend
 from steppe import _engine
 
 
@@ -12,6 +13,10 @@ class BackendLayer:
     # How often a tensor attribute was replaced. Traces hold such tensors as constants, so this is
     # part of their key: Normalization, for one, replaces its mean when weights are loaded.
     _constants_revision = 0
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        amend(cls)
 
     def _setattr_hook(self, name: str, value: Any) -> tuple[str, Any]:
         if name == "build":

@@ -1,4 +1,4 @@
-"""Every loss but CTC, with its gradient, and every metric, both with sample weights."""
+"""Every loss, with its gradient, and every metric, both with sample weights."""
 
 from functools import partial
 
@@ -27,6 +27,8 @@ def data_for(name):
     """Targets, predictions and weights of the kind that a loss or a metric of this name takes."""
     if name in ("Accuracy", "IoU", "MeanIoU"):
         return LABELS, integers(CLASSES, ROWS, seed=1), WEIGHTS
+    if name == "CTC":
+        return integers(CLASSES, ROWS, 3), normal(ROWS, 7, CLASSES), WEIGHTS
     if name == "BinaryIoU":
         return ONE_HOT[:, 0], SCORES[:, 0], WEIGHTS
     if name.startswith("Sparse") or name in ("Circle", "CategoricalGeneralizedCrossEntropy"):
@@ -76,11 +78,7 @@ METRIC_OPTIONS = {
 }
 
 CASES = (
-    {
-        f"loss_{name}": partial(loss, name)
-        for name in classes_of(losses, losses.Loss)
-        if name != "CTC"
-    }
+    {f"loss_{name}": partial(loss, name) for name in classes_of(losses, losses.Loss)}
     | {
         f"loss_{name}_from_logits": partial(loss, name, from_logits=True)
         for name in classes_of(losses, losses.Loss)

@@ -6,7 +6,6 @@ from typing import Any
 from keras.src.backend.config import standardize_data_format
 
 from keras_steppe.src.conversion import convert_to_tensor, promote, to_float
-from keras_steppe.src.ops.wrappers import on_tensor
 from steppe import Tensor, nn
 from steppe.typing import Integers
 
@@ -78,8 +77,6 @@ max_pool = _pooling(nn.max_pool)
 average_pool = _pooling(nn.average_pool)
 adaptive_max_pool = _adaptive_pooling(nn.adaptive_max_pool)
 adaptive_average_pool = _adaptive_pooling(nn.adaptive_average_pool)
-unfold = on_tensor(nn.unfold)
-fold = on_tensor(nn.fold)
 space_to_depth = _block_move(nn.space_to_depth)
 depth_to_space = _block_move(nn.depth_to_space)
 
@@ -112,3 +109,24 @@ def conv_transpose(
     return nn.conv_transpose(
         x, kernel, strides, padding, output_padding, data_format, dilation_rate
     )
+
+
+def unfold(
+    x: Any,
+    kernel_size: Integers,
+    dilation: Integers = 1,
+    padding: Integers = 0,
+    stride: Integers = 1,
+) -> Tensor:
+    return nn.unfold(convert_to_tensor(x), kernel_size, dilation, padding, stride)
+
+
+def fold(
+    x: Any,
+    output_size: Integers,
+    kernel_size: Integers,
+    dilation: Integers = 1,
+    padding: Integers = 0,
+    stride: Integers = 1,
+) -> Tensor:
+    return nn.fold(convert_to_tensor(x), output_size, kernel_size, dilation, padding, stride)

@@ -1,6 +1,7 @@
 """Activations, losses, normalisation and attention."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from keras.src.backend import config
@@ -9,33 +10,69 @@ from keras.src.backend.common import standardize_dtype
 import steppe.numpy as xp
 from keras_steppe.src.conversion import convert_to_tensor, promote, to_float
 from keras_steppe.src.ops.convolution import *  # noqa: F403
-from keras_steppe.src.ops.wrappers import on_float, on_tensor
 from steppe import Tensor, nn
 
-relu = on_tensor(nn.relu)
-relu6 = on_tensor(nn.relu6)
-leaky_relu = on_float(nn.leaky_relu)
-elu = on_float(nn.elu)
-celu = on_float(nn.celu)
-selu = on_float(nn.selu)
-gelu = on_float(nn.gelu)
-glu = on_float(nn.glu)
-log_sigmoid = on_float(nn.log_sigmoid)
-hard_sigmoid = on_float(nn.hard_sigmoid)
-sparse_sigmoid = on_float(nn.sparse_sigmoid)
-silu = on_float(nn.silu)
-hard_silu = on_float(nn.hard_silu)
-softplus = on_float(nn.softplus)
-sparse_plus = on_float(nn.sparse_plus)
-squareplus = on_float(nn.squareplus)
-softsign = on_float(nn.softsign)
-tanh = on_float(xp.tanh)
-hard_tanh = on_float(nn.hard_tanh)
-tanh_shrink = on_float(nn.tanh_shrink)
-soft_shrink = on_float(nn.soft_shrink)
-hard_shrink = on_float(nn.hard_shrink)
-threshold = on_float(nn.threshold)
-sparsemax = on_float(nn.sparsemax)
+
+def unary(
+    op: Callable[[Tensor], Tensor], convert: Callable[[Any], Tensor] = convert_to_tensor
+) -> Callable[[Any], Tensor]:
+    return lambda x: op(convert(x))
+
+
+relu = unary(nn.relu)
+relu6 = unary(nn.relu6)
+selu = unary(nn.selu, to_float)
+log_sigmoid = unary(nn.log_sigmoid, to_float)
+hard_sigmoid = unary(nn.hard_sigmoid, to_float)
+sparse_sigmoid = unary(nn.sparse_sigmoid, to_float)
+silu = unary(nn.silu, to_float)
+hard_silu = unary(nn.hard_silu, to_float)
+softplus = unary(nn.softplus, to_float)
+sparse_plus = unary(nn.sparse_plus, to_float)
+softsign = unary(nn.softsign, to_float)
+hard_tanh = unary(nn.hard_tanh, to_float)
+tanh_shrink = unary(nn.tanh_shrink, to_float)
+tanh = unary(xp.tanh, to_float)
+
+
+def leaky_relu(x: Any, negative_slope: float = 0.2) -> Tensor:
+    return nn.leaky_relu(to_float(x), negative_slope)
+
+
+def elu(x: Any, alpha: float = 1.0) -> Tensor:
+    return nn.elu(to_float(x), alpha)
+
+
+def celu(x: Any, alpha: float = 1.0) -> Tensor:
+    return nn.celu(to_float(x), alpha)
+
+
+def gelu(x: Any, approximate: bool = True) -> Tensor:
+    return nn.gelu(to_float(x), bool(approximate))
+
+
+def glu(x: Any, axis: int = -1) -> Tensor:
+    return nn.glu(to_float(x), axis)
+
+
+def squareplus(x: Any, b: float = 4) -> Tensor:
+    return nn.squareplus(to_float(x), b)
+
+
+def soft_shrink(x: Any, threshold: float = 0.5) -> Tensor:
+    return nn.soft_shrink(to_float(x), threshold)
+
+
+def hard_shrink(x: Any, threshold: float = 0.5) -> Tensor:
+    return nn.hard_shrink(to_float(x), threshold)
+
+
+def threshold(x: Any, threshold: float, default_value: float) -> Tensor:
+    return nn.threshold(to_float(x), threshold, default_value)
+
+
+def sparsemax(x: Any, axis: int = -1) -> Tensor:
+    return nn.sparsemax(to_float(x), axis)
 
 
 def sigmoid(x: Any) -> Tensor:

@@ -1,0 +1,82 @@
+"""Changes the few built-in layers that would refuse this backend, or could not be traced on it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from keras.src.version import __version__ as keras_version
+
+import steppe.numpy as xp
+from keras_steppe.src import ops
+from keras_steppe.src.conversion import convert_to_tensor
+from steppe import Tensor
+
+Method = Callable[..., Any]
+
+
+def amend(layer_class: type) -> None:
+    """Is called for every class of layer, as it is defined."""
+    if layer_class.__module__.startswith("keras.src."):
+        for name, change in _AMENDMENTS.get(layer_class.__name__, {}).items():
+            if method := vars(layer_class).get(name):
+                setattr(layer_class, name, change(method))
+
+
+def _accepting_synchronized(init: Method) -> Method:
+    """Keras allows that option on TensorFlow alone, but the backend's `moments` takes it."""
+    signature = inspect.signature(init)
+
+    @functools.wraps(init)
+    def accepting(self: Any, *args: Any, **kwargs: Any) -> None:
+        given = signature.bind(self, *args, **kwargs)
+        synchronized = given.arguments.pop("synchronized", False)
+        init(*given.args, **given.kwargs)
+        self.synchronized = synchronized
+
+    vars(accepting)["__signature__"] = signature
+    return accepting
+
+
+def _unless_in_tf_data(replacement: Method, original: Method) -> Method:
+    """Inside a `tf.data` pipeline, a preprocessing layer computes with TensorFlow."""
+
+    @functools.wraps(original)
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return (replacement if self.backend.name == "steppe" else original)(self, *args, **kwargs)
+
+    return method
+
+
+def _with_static_histogram(original: Method) -> Method:
+    """Keras 3.15 reads the values to find the length, and 3.16 passes over them for each bin."""
+
+    def histogram(self: Any, values: Any, value_range: Any, nbins: int) -> Tensor:
+        low, high = value_range
+        scaled = (convert_to_tensor(values, "float32") - low) * (nbins - 1) / (high - low)
+        bins = xp.clip(xp.astype(scaled, "int32"), 0, nbins - 1)
+        return xp.astype(xp.bincount(xp.ravel(bins), length=nbins), "int32")
+
+    return _unless_in_tf_data(histogram, original)
+
+
+def _with_traceable_branch(original: Method) -> Method:
+    """Keras 3.15 avoids `nonzero`, which reads its operand, only for backends that it names."""
+    if not keras_version.startswith("3.15."):
+        return original
+    backend = SimpleNamespace(name="jax", numpy=ops.numpy, cast=ops.cast)
+
+    def equalize(self: Any, *args: Any) -> Any:
+        return original(SimpleNamespace(backend=backend, bins=self.bins), *args)
+
+    return _unless_in_tf_data(equalize, original)
+
+
+_AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
+    "BatchNormalization": {"__init__": _accepting_synchronized},
+    "Equalization": {
+        "_custom_histogram_fixed_width": _with_static_histogram,
+        "_apply_equalization": _with_traceable_branch,
+    },
+}
