@@ -48,5 +48,7 @@ TensorFunction function(TensorFunction fn);
 
 // True while this thread records the body of a Trace, a scan or a cond.
 bool is_tracing();
+// Tells the innermost such body from those around it. It is 0 outside all of them.
+std::uintptr_t current_body();
 
 }  // namespace steppe

@@ -136,6 +136,7 @@ void bind_trace(nb::module_& m) {
       .def("peak_bytes", &Trace::peak_bytes)
       .def("dump", &Trace::dump, "The compiled program as text.");
   m.def("is_tracing", &is_tracing);
+  m.def("current_body", &current_body);
   m.def(
       "placeholder",
       [](const Shape& shape, DType dtype) {

@@ -6,12 +6,14 @@ from steppe._engine import Tensor, TraceError, Variable, init_scope, name_scope,
 from steppe._function import Function, evaluate, function
 from steppe._gradients import custom_gradient, grad, remat, value_and_grad
 from steppe._tape import GradientTape
+from steppe._untraced import UntracedWarning
 
 __all__ = [
     "Function",
     "GradientTape",
     "Tensor",
     "TraceError",
+    "UntracedWarning",
     "Variable",
     "cond",
     "config",

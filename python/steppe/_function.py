@@ -6,21 +6,19 @@ import threading
 import types
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
-import numpy as np
-
 from steppe import _engine, _tree
+from steppe._call import Call
 from steppe._engine import Tensor, TraceError, xp
+from steppe._untraced import SetUpNeeded, warn_untraced
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _MAX_TRACES = 256
-# Integers beyond this are not exact in float64, or their products overflow int64 too readily.
-_LARGEST_RUN_TIME_INTEGER = 2**31
 
 
 def evaluate(*nests: Any) -> None:
@@ -28,66 +26,10 @@ def evaluate(*nests: Any) -> None:
     _engine.evaluate([leaf for leaf in _tree.flatten(nests)[0] if isinstance(leaf, Tensor)])
 
 
-class _Call:
-    """One call's arguments, sorted into tensors, numbers and what a trace is specialised on."""
-
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.leaves, self.structure = _tree.flatten((args, kwargs))
-        # These two hold positions among the leaves.
-        self.tensors: list[int] = []
-        self.numbers: dict[int, Hashable] = {}
-        # The arguments that count by their identity.
-        self.objects: list[Any] = []
-        self.symbolic = False
-        leaf_kinds = tuple(map(self._classify, range(len(self.leaves))))
-        # The rule decides dtypes in the trace, and differs inside a Keras layer.
-        self.kind = (self.structure, leaf_kinds, _engine.promotion_rule())
-
-    def _classify(self, position: int) -> Hashable:
-        leaf = self.leaves[position]
-        kind: Any = type(leaf)
-        if kind is float or (kind is int and abs(leaf) <= _LARGEST_RUN_TIME_INTEGER):
-            # As text, NaN equals itself and -0.0 differs from 0.0.
-            self.numbers[position] = leaf.hex() if kind is float else leaf
-            return "float" if kind is float else "int"
-        if kind is not Tensor and _is_tensor_argument(leaf):
-            leaf = self.leaves[position] = xp.asarray(leaf)
-        if isinstance(leaf, Tensor):
-            self.tensors.append(position)
-            self.symbolic |= leaf.is_symbolic
-            return leaf.shape, leaf.dtype
-        if _has_value_equality(leaf):
-            return kind, leaf
-        self.objects.append(leaf)
-        return "object", id(leaf)
-
-    def key(self, run_time: Iterable[int]) -> Hashable:
-        return self.kind, tuple((self.numbers | dict.fromkeys(run_time)).values())
-
-
-def _is_tensor_argument(leaf: Any) -> bool:
-    if isinstance(leaf, type | str | bytes) or hasattr(leaf, "__steppe_variable__"):
-        return False
-    if isinstance(leaf, np.ndarray | np.generic):
-        return True
-    return hasattr(leaf, "__steppe_tensor__") or hasattr(leaf, "__array__")
-
-
-def _has_value_equality(leaf: Any) -> bool:
-    kind: Any = type(leaf)
-    if kind.__eq__ is object.__eq__ or hasattr(leaf, "__steppe_variable__"):
-        return False
-    try:
-        hash(leaf)
-    except TypeError:
-        return False
-    return True
-
-
 class _Recording:
     """A function's trace, with the numbers at the positions `run_time` as inputs."""
 
-    def __init__(self, fn: Callable[..., Any], call: _Call, run_time: frozenset[int]) -> None:
+    def __init__(self, fn: Callable[..., Any], call: Call, run_time: frozenset[int]) -> None:
         self.run_time = run_time
         self._inputs = [*call.tensors, *sorted(run_time)]
         self._results: list[Any] = []
@@ -110,7 +52,7 @@ class _Recording:
         inputs = [xp.asarray(call.leaves[position]) for position in self._inputs]
         self.trace = _engine.Trace(flat, [(tensor.shape, tensor.dtype) for tensor in inputs])
 
-    def replay(self, call: _Call) -> Any:
+    def replay(self, call: Call) -> Any:
         results = list(self._results)
         outputs = self.trace([call.leaves[position] for position in self._inputs])
         for (position, is_number), tensor in zip(self._outputs, outputs, strict=True):
@@ -129,6 +71,13 @@ class _History:
     # The numbers whose values the function needs.
     specialised: set[int] = field(default_factory=set)
     made_variables: set[Hashable] = field(default_factory=set)
+    # Whether the function needs a tensor's value, and whether it has had its one call to set up.
+    untraced: bool = False
+    set_up: bool = False
+
+
+class _EndlessVariables(TraceError):
+    """Running untraced would hide this mistake."""
 
 
 class Function(Generic[P, R]):
@@ -145,6 +94,7 @@ class Function(Generic[P, R]):
         self._histories: OrderedDict[Hashable, _History] = OrderedDict()
         self._recordings: OrderedDict[Hashable, _Recording] = OrderedDict()
         self._lock = threading.RLock()
+        self._warned = False
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -164,13 +114,15 @@ class Function(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if _engine.is_tracing():
             return self._fn(*args, **kwargs)
-        call = _Call(args, kwargs)
+        call = Call(args, kwargs)
         if call.symbolic:
             return self._fn(*args, **kwargs)
-        key, recording = self._recording_for(call)
+        recording = self._recording_if_traceable(call)
+        if recording is None:
+            return self._run_untraced(call)
         if recording.trace.made_variables:  # It may hold set-up work, so it runs only once.
             with self._lock:
-                self._recordings.pop(key, None)
+                self._recordings.pop(call.key(recording.run_time), None)
         result: R = recording.replay(call)
         return result
 
@@ -179,15 +131,43 @@ class Function(Generic[P, R]):
 
         It traces and compiles, but runs nothing. Raises MemoryError as the call itself would.
         """
-        return self._recording_for(_Call(args, kwargs))[1].trace.peak_bytes()
+        call = Call(args, kwargs)
+        return self._recording_for(call, self._history_of(call)).trace.peak_bytes()
 
-    def _recording_for(self, call: _Call) -> tuple[Hashable, _Recording]:
-        history = self._recall(self._histories, call.kind) or self._start_history(call)
+    def _recording_if_traceable(self, call: Call) -> _Recording | None:
+        """An abandoned trace has changed no variable, so the call can start again."""
+        history = self._history_of(call)
+        if history.untraced:
+            return None
+        try:
+            return self._recording_for(call, history)
+        except _EndlessVariables:
+            raise
+        except TraceError as error:
+            history.untraced = history.set_up or not isinstance(error, SetUpNeeded)
+            history.set_up = True
+            if history.untraced and not self._warned:
+                self._warned = True
+                warn_untraced(f"The function `{self._name()}`", error)
+            return None
+
+    def _run_untraced(self, call: Call) -> R:
+        args, kwargs = _tree.unflatten(call.structure, call.leaves)
+        result = self._fn(*args, **kwargs)
+        evaluate(result)
+        return result
+
+    def _name(self) -> str:
+        return getattr(self._fn, "__name__", type(self._fn).__name__)
+
+    def _history_of(self, call: Call) -> _History:
+        return self._recall(self._histories, call.kind) or self._start_history(call)
+
+    def _recording_for(self, call: Call, history: _History) -> _Recording:
         recording = self._recall(self._recordings, call.key(history.run_time))
-        recording = recording or self._record(call, history)
-        return call.key(recording.run_time), recording
+        return recording or self._record(call, history)
 
-    def _record(self, call: _Call, history: _History) -> _Recording:
+    def _record(self, call: Call, history: _History) -> _Recording:
         changed = {i for i, value in call.numbers.items() if value != history.first_numbers[i]}
         wanted = history.run_time | (changed - history.specialised)
         recording = self._most_general_recording(call, wanted)
@@ -197,16 +177,16 @@ class Function(Generic[P, R]):
         if not recording.trace.made_variables:
             history.made_variables.discard(key)
         elif key in history.made_variables:
-            raise TraceError(
-                f"function: {getattr(self._fn, '__name__', 'it')} makes new variables on every "
-                "call: make them outside it, or on its first call only"
+            raise _EndlessVariables(
+                f"function: {self._name()} makes new variables on every call: make them outside "
+                "it, or on its first call only"
             )
         else:
             history.made_variables.add(key)
         self._remember(self._recordings, key, recording)
         return recording
 
-    def _most_general_recording(self, call: _Call, wanted: frozenset[int]) -> _Recording:
+    def _most_general_recording(self, call: Call, wanted: frozenset[int]) -> _Recording:
         """Makes run-time inputs of as many of the `wanted` numbers as the function allows."""
 
         def attempt(run_time: frozenset[int]) -> _Recording | None:
@@ -224,7 +204,7 @@ class Function(Generic[P, R]):
                 best = attempt(more) or best
         return best
 
-    def _start_history(self, call: _Call) -> _History:
+    def _start_history(self, call: Call) -> _History:
         owner, kind = weakref.ref(self), call.kind
 
         def forget(_: object) -> None:
@@ -273,7 +253,8 @@ def function(fn: Callable[..., Any] | None = None, *, max_traces: int = _MAX_TRA
 
     A trace serves the calls with the same nesting, shapes and dtypes, and the same other objects.
     A Python number that changes between calls becomes a run-time input, unless `fn` needs its
-    value for a shape or a branch. The `max_traces` traces used last are kept.
+    value for a shape or a branch. If `fn` needs a tensor's value, it runs untraced, with one
+    warning. The `max_traces` traces used last are kept.
     """
     if fn is None:
         return functools.partial(Function, max_traces=max_traces)

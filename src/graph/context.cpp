@@ -71,4 +71,6 @@ NameScope::~NameScope() { graph::current_label() = outer_; }
 
 bool is_tracing() { return graph::context().frame != nullptr; }
 
+std::uintptr_t current_body() { return reinterpret_cast<std::uintptr_t>(graph::context().frame); }
+
 }  // namespace steppe

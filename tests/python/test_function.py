@@ -1,5 +1,6 @@
 import copy
 import gc
+import linecache
 import pickle
 import weakref
 
@@ -77,8 +78,24 @@ def test_the_functions_own_error_comes_through():
     f(X, 6)
     with pytest.raises(ValueError, match=r"reshape: .* as \(5,\)"):
         f(X, 5)
-    with pytest.raises(steppe.TraceError):
-        steppe.function(lambda x: x if x.sum() > 0 else -x)(X)
+
+
+def test_needing_a_value_runs_untraced_with_one_warning():
+    calls = steppe.Variable(0)
+
+    @steppe.function
+    def magnitude(x):
+        calls.assign_add(1)
+        assert isinstance(x, steppe.Tensor)
+        return x if x.sum() > 0 else -x
+
+    with pytest.warns(steppe.UntracedWarning, match="`magnitude` runs untraced") as caught:
+        for x in (abs(X), -abs(X), -abs(X[:1])):
+            assert_same(magnitude(x), abs(x))
+    (warning,) = caught
+    assert "x.sum() > 0" in linecache.getline(warning.filename, warning.lineno)
+    assert f"{__file__}:{warning.lineno}" in str(warning.message)
+    assert calls.item() == 3
 
 
 def test_variables_are_live_and_count_by_identity():

@@ -109,7 +109,11 @@ def test_gradients_add_up_over_repeated_indices():
         (lambda x: xp.slice(x, xp.array([2, 0, 0]), (2, 1, 1)).numpy(), IndexError, "slice: .*3"),
         (lambda x: xp.segment_sum(x, [0, 1, 2], 2).numpy(), IndexError, "segment_sum: .*2"),
         (lambda x: xp.bincount([1, -1]).numpy(), IndexError, "bincount: .*-1"),
-        (steppe.function(lambda x: x[x > 0]), steppe.TraceError, "getitem: .* where"),
+        (
+            lambda x: steppe.scan(lambda _, y: y[y > 0], 0, x),
+            steppe.TraceError,
+            "getitem: .* where",
+        ),
     ],
 )
 def test_errors(call, error, message):

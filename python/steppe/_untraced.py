@@ -1,0 +1,34 @@
+"""Reports code that has to run without a trace, because it needs a traced tensor's value."""
+
+import traceback
+import warnings
+
+from steppe._engine import TraceError
+
+_LIBRARIES = ("steppe", "keras_steppe", "keras", "numpy", "optree", "contextlib")
+
+
+class SetUpNeeded(TraceError):
+    """The code makes state that a trace cannot, but may well be traceable once that is made."""
+
+
+class UntracedWarning(UserWarning):
+    """A function gives the right result, but its Python code runs on every call."""
+
+
+def warn_untraced(subject: str, error: TraceError) -> None:
+    """Warns from the innermost line of the user's code that `error` passed through."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    frame, line = next(
+        (entry for entry in reversed(frames) if _is_users(entry[0].f_globals)), frames[-1]
+    )
+    path = frame.f_code.co_filename
+    message = (
+        f"{subject} runs untraced, which is slower: {path}:{line} needs a value that a trace "
+        "does not have. To branch on a tensor inside a trace, use `where` or `cond`."
+    )
+    warnings.warn_explicit(message, UntracedWarning, path, line, frame.f_globals.get("__name__"))
+
+
+def _is_users(namespace: dict[str, object]) -> bool:
+    return str(namespace.get("__name__")).partition(".")[0] not in _LIBRARIES
