@@ -1,6 +1,7 @@
 """The programs that twins.py compares. To add a row, add a `Comparison` at the end."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,6 +29,10 @@ class Twin:
     work: float = 1.0
     # Whether the limit also holds for the first run, with its tracing and compiling.
     first_run_too: bool = False
+    # The limit on that first run, if it is another.
+    first_limit: float | None = None
+    # The name of the twin whose memory this one is held to, if that is not A.
+    memory_as: str | None = None
 
 
 @dataclass
@@ -142,6 +147,53 @@ def tapes(form: Callable[..., None], decorated: str | None = "step", **options: 
     return run, model.get_weights
 
 
+def scheduled(argument: Callable[[Any], Any]) -> Program:
+    """A tape-style step that is told its rate and its number, which change with every call."""
+    model, data = workloads.lstm()
+    loop = TwoLosses(with_fixed_weights(model))
+    numbers = itertools.count(1)
+
+    @steppe.function
+    def step(x: Any, y: Any, rate: Any, number: Any) -> None:
+        loop.optimizers[0].learning_rate = rate
+        with steppe.GradientTape(persistent=True) as tape:
+            first, second = loop.losses(x, y)
+            second *= ops.minimum(1.0, ops.cast(number, "float32") / 100)
+        loop.update(tape.gradient(first, loop.all), tape.gradient(second, loop.head))
+
+    def run() -> None:
+        for first in range(0, len(data["x"]), data["batch_size"]):
+            batch = (ops.array(data[name][first : first + data["batch_size"]]) for name in "xy")
+            number = next(numbers)
+            step(*batch, argument(1e-3 * 0.99**number), argument(number))
+
+    return run, model.get_weights
+
+
+def masked(hidden: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Program:
+    """`hidden` takes the positions and a length for each row, and gives the steps to mask."""
+    plain, data = workloads.lstm()
+    rows, steps = data["x"].shape[:2]
+    lengths = np.random.default_rng(0).integers(1, steps + 1, (rows, 1))
+    data["x"][hidden(np.arange(steps), lengths)] = 0
+    model = keras.Sequential([keras.Input(plain.input_shape[1:]), layers.Masking(), *plain.layers])
+    model.compile("adam", plain.loss)
+    return fitting(model, data)
+
+
+def of_lengths(lengths: Sequence[int]) -> Program:
+    plain, data = workloads.lstm()
+    model = keras.Sequential([keras.Input((None, plain.input_shape[-1])), *plain.layers])
+    model.compile("adam", plain.loss)
+    x, y = (data[name][: data["batch_size"]] for name in "xy")
+
+    def run() -> None:
+        batches = ((x[:, :length], y) for length in lengths)
+        model.fit(batches, steps_per_epoch=len(lengths), shuffle=False, verbose=0)
+
+    return run, with_fixed_weights(model).get_weights
+
+
 def weighted(workload: str, training: Any = None, validation: Any = None) -> Program:
     """Each option makes weights from an array of ones, so that the results stay equal."""
     if workload == "mlp":
@@ -234,6 +286,14 @@ COMPARISONS = [
             Twin("loss read before gradient", partial(persistent, None, read_loss=True), 1.45),
         ],
     ),
+    Comparison(
+        3,
+        "lstm",
+        [
+            Twin("rate and step as tensors", partial(scheduled, ops.array)),
+            Twin("as Python numbers", partial(scheduled, lambda number: number)),
+        ],
+    ),
     Comparison(4, "lstm", recurrent_options("LSTM"), equal_results=False),
     Comparison(4, "lstm", recurrent_options("GRU"), equal_results=False),
     Comparison(
@@ -247,6 +307,18 @@ COMPARISONS = [
         ],
     ),
     Comparison(
+        6,
+        "lstm",
+        [
+            Twin("no mask", recurrent),
+            Twin("padded right", partial(masked, lambda t, n: t >= n)),
+            Twin("padded left", partial(masked, lambda t, n: t[::-1] >= n)),
+            Twin("holes", partial(masked, lambda t, n: (t + n) % 5 == 0)),
+            Twin("an empty row", partial(masked, lambda t, n: t >= np.where(n == n[0], 0, n))),
+        ],
+        equal_results=False,
+    ),
+    Comparison(
         7,
         "lstm",
         [
@@ -258,6 +330,25 @@ COMPARISONS = [
             for units in (152, 150, 149)
         ],
         equal_results=False,
+    ),
+    Comparison(
+        8,
+        "lstm",
+        [
+            Twin("length 100", partial(of_lengths, [100] * 101)),
+            Twin(
+                "length 150", partial(of_lengths, [150] * 10), work=15 / 101, memory_as="length 150"
+            ),
+            Twin(
+                "lengths 50 to 150",
+                partial(of_lengths, range(50, 151)),
+                first_run_too=True,
+                first_limit=1.5,
+                memory_as="length 150",
+            ),
+        ],
+        equal_results=False,
+        rounds=3,
     ),
     transformers(9, {"no dropout layers": {"rate": None}, "rate 0": {"rate": 0.0}}, equal=True),
     transformers(10, {"rate 0": {"rate": 0.0}, "rate 0.1": {"rate": 0.1}}, equal=False),

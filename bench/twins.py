@@ -107,13 +107,15 @@ def agree(found: list[np.ndarray], expected: list[np.ndarray]) -> bool:
 def report(comparison: Comparison, measurements: list[Measurement]) -> bool:
     """Prints a line for each program. Returns whether all are within their limits."""
     a, passed = measurements[0], True
+    by_name = {twin.name: m for twin, m in zip(comparison.twins, measurements, strict=True)}
     for twin, b in zip(comparison.twins, measurements, strict=True):
         ratio = median(y / x for x, y in zip(a.seconds, b.seconds, strict=True)) / twin.work
         first_ratio = b.first_seconds / a.first_seconds
+        base_mb = by_name.get(twin.memory_as, a).memory_mb
         faults = {
             "time": ratio > twin.limit,
-            "first run": twin.first_run_too and first_ratio > twin.limit,
-            "memory": b.memory_mb > max(MEMORY_LIMIT * a.memory_mb, a.memory_mb + MEMORY_NOISE_MB),
+            "first run": twin.first_run_too and first_ratio > (twin.first_limit or twin.limit),
+            "memory": b.memory_mb > max(MEMORY_LIMIT * base_mb, base_mb + MEMORY_NOISE_MB),
             "results": comparison.equal_results and not agree(b.result, a.result),
         }
         failed = ", ".join(name for name, fault in faults.items() if fault)
@@ -124,7 +126,7 @@ def report(comparison: Comparison, measurements: list[Measurement]) -> bool:
             "-" if b is a else f"{twin.limit:.2f}",
             f"{first_ratio:.2f}" if twin.first_run_too else "-",
             f"{b.memory_mb:.0f}",
-            f"{b.memory_mb / max(a.memory_mb, 1):.2f}",
+            f"{b.memory_mb / max(base_mb, 1):.2f}",
             f"FAILED: {failed}" if failed else "A" if b is a else "ok",
         ]
         print(LINE.format(comparison.row, comparison.workload, twin.name, *cells), flush=True)

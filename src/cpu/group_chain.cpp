@@ -60,6 +60,10 @@ void GroupChain::compute(const Tensor& node) {
   forms_[graph::key(node)] = forms;
 }
 
+void GroupChain::sum(const Tensor& reduce, const Sink& sink) {
+  chain_.sum(own(reduce->inputs[0]), reduce->attributes.axes, sink);
+}
+
 void GroupChain::store(const Tensor& node, const Sink& sink) {
   const DType dtype = node.dtype();
   const int value = own(node);

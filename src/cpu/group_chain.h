@@ -17,6 +17,8 @@ class GroupChain {
   // Call these for the group's nodes in order, `store` only for those that are needed outside.
   void compute(const Tensor& node);
   void store(const Tensor& node, const Sink& sink);
+  // Takes a sum of a computed value tile by tile, so that the value need not be stored for it.
+  void sum(const Tensor& reduce, const Sink& sink);
   void emit(Builder& builder) { chain_.emit(builder); }
 
  private:

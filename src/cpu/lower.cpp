@@ -8,6 +8,7 @@
 #include "cpu/steps/kernel.h"
 
 #include "cpu/group_chain.h"
+#include "cpu/loops.h"
 
 namespace steppe::cpu {
 namespace {
@@ -39,6 +40,14 @@ bool has_adjacent_columns(const graph::Layout& layout) {
   return true;
 }
 
+// Each thread of a chain keeps totals of its own, which only a sum of many terms repays.
+bool is_summed_in_chain(const Tensor& node) {
+  constexpr std::int64_t kLeastTerms = 32;
+  return node->op == Op::Reduce && node->attributes.fold == Op::Add &&
+         graph::is_elementwise(node->inputs[0]->op) && fold_kernels(node.dtype()) != nullptr &&
+         node.size() > 0 && node->inputs[0].size() >= kLeastTerms * node.size();
+}
+
 // Sinks are first handed back from the results towards the kernels, so that each value is
 // computed where it is wanted. Then the steps are emitted in order.
 class Lowering {
@@ -54,6 +63,9 @@ class Lowering {
         uses_(graph::count_uses(graph::sorted_nodes(graph.results), graph.results)) {
     for (std::size_t i = 0; i < parameters.size(); ++i)
       places_[key(graph.parameters[i])] = parameters[i];
+    for (const Tensors& entry : schedule_) {
+      if (is_summed_in_chain(entry[0])) sums_of_[key(entry[0]->inputs[0])].push_back(entry[0]);
+    }
   }
 
   void run() {
@@ -173,7 +185,8 @@ class Lowering {
     std::vector<std::pair<Tensor, Place>> stored;
     for (const Tensor& node : group) {
       chain.compute(node);
-      if (uses_.at(key(node)) == inner_uses.at(key(node))) continue;
+      const int sums = add_sums(chain, node);
+      if (uses_.at(key(node)) == inner_uses.at(key(node)) + sums) continue;
       const Sink* sink = sink_of(node);
       const bool delivers = sink != nullptr && has_adjacent_columns(sink->place.layout);
       if (delivers && sink->mode == Mode::Overwrite) builder_.begin_writes();
@@ -183,6 +196,21 @@ class Lowering {
     }
     chain.emit(builder_);
     for (auto& [node, place] : stored) settle(node, std::move(place));
+  }
+
+  // Returns how many. They are settled when their own turn comes.
+  int add_sums(GroupChain& chain, const Tensor& node) {
+    const auto found = sums_of_.find(key(node));
+    if (found == sums_of_.end()) return 0;
+    for (const Tensor& sum : found->second) {
+      const Sink* sink = sink_of(sum);
+      const bool delivers =
+          sink != nullptr && sink->mode != Mode::Overwrite && sink->place.layout.is_c_order();
+      const Sink total = delivers ? *sink : Sink{builder_.allocate(sum.spec())};
+      chain.sum(sum, total);
+      places_[key(sum)] = total.place;
+    }
+    return static_cast<int>(found->second.size());
   }
 
   void emit_view(const Tensor& node) {
@@ -218,6 +246,7 @@ class Lowering {
     if (node->op == Op::Parameter || node->op == Op::Result) return;
     if (graph::is_view(node->op)) return emit_view(node);
     if (node->op == Op::Concat || node->op == Op::Pad) return emit_join(node);
+    if (is_summed_in_chain(node)) return settle(node, place_of(node));
     if (node->op == Op::Constant) {
       return settle(node, builder_.constant(node.dtype(), node->attributes.bits));
     }
@@ -313,6 +342,7 @@ class Lowering {
   // The nodes that have left their sink to an operand and, for a Concat, which operands took it.
   NodeMap<std::vector<bool>> handed_back_;
   NodeMap<Tensors> results_of_;
+  NodeMap<Tensors> sums_of_;
   // The scatters that give a variable its next value.
   Tensors table_updates_;
   // The results that are copied to their sinks after the last step.

@@ -23,15 +23,25 @@ class Chain {
   // Gives the value just made a place, if it has none. Returns whether it did.
   bool place_newest(int value, const Place& place);
 
+  // Adds a float32 or float64 value up along `axes`. The total is in C order, with those axes of
+  // length 1, and is not an Overwrite.
+  void sum(int value, const std::vector<int>& axes, const Sink& total);
+
   void emit(Builder& builder);
 
+  enum class Role : std::uint8_t { Input, Computed, Sum, AddedSum };
   struct Value {
     DType dtype;
+    // A sum's has a stride of 0 along the axes that it sums.
     std::optional<Place> place;
-    bool is_input;
+    Role role;
+
+    bool is_output() const { return role == Role::Computed && place; }
+    bool is_sum() const { return role >= Role::Sum; }
   };
   struct Instruction {
     std::string_view name;
+    // Null for a sum.
     graph::TileLoop loop;
     std::vector<int> inputs;
     int out;

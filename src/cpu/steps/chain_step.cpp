@@ -1,0 +1,314 @@
+#include "cpu/steps/chain_step.h"
+
+#include <algorithm>
+#include <map>
+
+#include "cpu/loops.h"
+#include "cpu/steps/tile_sum.h"
+#include "runtime/thread_pool.h"
+
+namespace steppe::cpu {
+namespace {
+
+using ChainValues = std::vector<Chain::Value>;
+
+constexpr double kResultsPerCycle = 8;
+constexpr std::int64_t kCacheLine = 64;
+// A chain this long may well find its operands beyond the private caches.
+constexpr std::int64_t kElementsToPrefetch = 24 * kTileElements;
+// Starting a row this short costs about as much as computing it.
+constexpr std::int64_t kShortRow = 128;
+// How many tiles add to an element of a running sum before that is flushed.
+constexpr std::int64_t kTilesPerFlush = 64;
+
+std::int64_t rounded_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+class ChainStep final : public Step {
+ public:
+  ChainStep(Builder& builder, const Shape& shape, const ChainValues& values,
+            const std::vector<Chain::Instruction>& instructions)
+      : outer_(shape.begin(), shape.end() - 2),
+        rows_(shape[shape.size() - 2]),
+        columns_(shape.back()),
+        tile_columns_(std::min(columns_, kTileElements)),
+        tile_rows_(rounded_up(rows_, rounded_up(rows_, kTileElements / tile_columns_))),
+        column_tiles_(rounded_up(columns_, tile_columns_)),
+        row_tiles_(rounded_up(rows_, tile_rows_)),
+        tiles_(element_count(outer_) * row_tiles_ * column_tiles_),
+        tiles_per_flush_(tiles_),
+        value_count_(std::ssize(values)),
+        scratch_bytes_(rounded_up(2 * value_count_ * sizeof(std::byte*), kCacheLine) * kCacheLine) {
+    const double work = static_cast<double>(element_count(shape) * (instructions.size() + 1));
+    parts_ = static_cast<int>(
+        std::min<std::int64_t>(builder.parts_for(work / kResultsPerCycle), tiles_));
+    std::vector<graph::Tile::Input> strides(values.size(), {nullptr, tile_columns_, 1});
+    for (int i = 0; i < values.size(); ++i) {
+      if (values[i].place) add_place(builder, values[i], i, strides[i]);
+    }
+    place_temporaries(values, instructions);
+    builder.need_scratch(scratch_bytes_);
+    for (const Chain::Instruction& instruction : instructions) add_call(instruction, strides);
+    if (element_count(shape) >= kElementsToPrefetch && calls_.size() > 1) plan_prefetches(values);
+  }
+
+  int parts() const { return parts_; }
+
+  void run(const Frame& frame) const override {
+    runtime::parallel(parts_, [&](int part) {
+      run_tiles(frame, frame.scratch(part), runtime::share_of(tiles_, part, parts_));
+    });
+    for (const TileSum& sum : sums_) sum.finish(frame, parts_);
+  }
+
+ private:
+  // A value in memory, or one of `sums_`.
+  struct Stream {
+    int value;
+    Operand start;
+    Shape byte_strides;
+    int sum = -1;
+  };
+  struct Temporary {
+    int value;
+    std::int64_t offset;
+  };
+  // A short row that every tile repeats. Spread over a whole tile once, it lets loops run flat.
+  struct RepeatedRow {
+    Operand row;
+    std::int64_t offset;
+    graph::TileLoop copy;
+  };
+  // Cache lines of a stream's next tile.
+  struct Prefetch {
+    int stream;
+    std::int64_t begin, end;
+  };
+  struct Call {
+    graph::TileLoop loop;
+    graph::Tile tile;
+    int out;
+    int in[graph::kMaxTileInputs];
+    // Whether each operand's rows follow one another, so that a tile is one long row.
+    bool flat;
+    int sum = -1;
+    std::vector<Prefetch> prefetches = {};
+  };
+
+  std::int64_t room_for_a_tile(DType dtype) {
+    const std::int64_t lines = rounded_up(tile_rows_ * tile_columns_ * size_of(dtype), kCacheLine);
+    return std::exchange(scratch_bytes_, scratch_bytes_ + (lines + 1) * kCacheLine);
+  }
+
+  void add_place(Builder& builder, const Chain::Value& value, int number,
+                 graph::Tile::Input& seen) {
+    const Place& place = value.place.value();
+    Shape strides = place.layout.strides;
+    const bool repeats_a_row =
+        strides.back() == 1 && std::count(strides.begin(), strides.end(), 0) + 1 == strides.size();
+    if (value.role == Chain::Role::Input && repeats_a_row && columns_ <= kShortRow &&
+        tiles_ >= 4 * parts_) {
+      temporaries_.push_back({number, room_for_a_tile(value.dtype)});
+      repeated_rows_.push_back(
+          {builder.use(place), temporaries_.back().offset, cast_loop(value.dtype, value.dtype)});
+      return;
+    }
+    seen = {nullptr, strides.end()[-2], strides.back()};
+    for (std::int64_t& stride : strides) stride *= size_of(value.dtype);
+    streams_.push_back({number, builder.use(place), std::move(strides)});
+    if (!value.is_sum()) return;
+    streams_.back().sum = static_cast<int>(sums_.size());
+    const TileSum& sum = sums_.emplace_back(builder, value, scratch_bytes_);
+    const std::int64_t in_a_tile =
+        (seen.row_stride != 0 ? tile_rows_ : 1) * (seen.column_stride != 0 ? tile_columns_ : 1);
+    tiles_per_flush_ =
+        std::min(tiles_per_flush_, kTilesPerFlush * rounded_up(sum.elements(), in_a_tile));
+  }
+
+  void place_temporaries(const ChainValues& values,
+                         const std::vector<Chain::Instruction>& instructions) {
+    std::vector<std::size_t> last_use(values.size());
+    for (std::size_t i = 0; i < instructions.size(); ++i) {
+      for (const int input : instructions[i].inputs) last_use[input] = i;
+    }
+    Shape offsets(values.size(), -1);
+    std::map<DType, Shape> unused;
+    for (std::size_t i = 0; i < instructions.size(); ++i) {
+      for (const int input : instructions[i].inputs) {
+        if (last_use[input] != i || offsets[input] < 0) continue;
+        unused[values[input].dtype].push_back(std::exchange(offsets[input], -1));
+      }
+      const int out = instructions[i].out;
+      if (values[out].place) continue;
+      Shape& spare = unused[values[out].dtype];
+      if (spare.empty()) spare.push_back(room_for_a_tile(values[out].dtype));
+      offsets[out] = spare.back();
+      spare.pop_back();
+      temporaries_.push_back({out, offsets[out]});
+    }
+  }
+
+  void add_call(const Chain::Instruction& instruction,
+                const std::vector<graph::Tile::Input>& strides) {
+    Call call{instruction.loop, {}, instruction.out, {}, columns_ == tile_columns_};
+    const auto strides_of = [&](int value) {
+      call.flat = call.flat && strides[value].row_stride == strides[value].column_stride * columns_;
+      return strides[value];
+    };
+    call.tile.out_row_stride = strides_of(instruction.out).row_stride;
+    for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
+      call.in[i] = instruction.inputs[i];
+      call.tile.in[i] = strides_of(instruction.inputs[i]);
+    }
+    for (const Stream& stream : streams_) {
+      if (stream.value == call.out) call.sum = stream.sum;
+    }
+    calls_.push_back(call);
+  }
+
+  // Only a tile's first loops read memory and only its last ones write it, so memory and arithmetic
+  // would take turns. Each loop therefore asks for an even share of the next tile.
+  void plan_prefetches(const ChainValues& values) {
+    std::vector<std::pair<int, std::int64_t>> lines;
+    for (int i = 0; i < streams_.size(); ++i) {
+      const Stream& stream = streams_[i];
+      const std::int64_t row_stride = stream.byte_strides.end()[-2];
+      const std::int64_t size = size_of(values[stream.value].dtype);
+      if (stream.sum >= 0 || stream.byte_strides.back() != size || (rows_ > 1 && row_stride == 0))
+        continue;
+      const std::int64_t runs = row_stride == tile_columns_ * size ? 1 : tile_rows_;
+      for (std::int64_t run = 0; run < runs; ++run) {
+        for (std::int64_t at = 0; at < tile_rows_ / runs * tile_columns_ * size; at += kCacheLine) {
+          lines.emplace_back(i, run * row_stride + at);
+        }
+      }
+    }
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+      const auto [stream, at] = lines[i];
+      std::vector<Prefetch>& runs = calls_[i * calls_.size() / lines.size()].prefetches;
+      if (runs.empty() || runs.back().stream != stream || runs.back().end != at)
+        runs.push_back({stream, at, at});
+      runs.back().end += kCacheLine;
+    }
+  }
+
+  // A tile's first element, as an index into the shape.
+  class Position {
+   public:
+    Position(const ChainStep& step, std::int64_t tile)
+        : step_(step), row_axis_(std::ssize(step.outer_)) {
+      if (tile == 0) return;
+      index_[row_axis_ + 1] = tile % step.column_tiles_ * step.tile_columns_;
+      tile /= step.column_tiles_;
+      index_[row_axis_] = tile % step.row_tiles_ * step.tile_rows_;
+      tile /= step.row_tiles_;
+      for (auto axis = row_axis_; axis-- > 0; tile /= step.outer_[axis])
+        index_[axis] = tile % step.outer_[axis];
+    }
+
+    std::int64_t rows() const {
+      return std::min(step_.tile_rows_, step_.rows_ - index_[row_axis_]);
+    }
+    std::int64_t columns() const {
+      return std::min(step_.tile_columns_, step_.columns_ - index_[row_axis_ + 1]);
+    }
+
+    std::int64_t offset(const Shape& strides) const {
+      std::int64_t total = 0;
+      for (int axis = 0; axis < row_axis_ + 2; ++axis) total += index_[axis] * strides[axis];
+      return total;
+    }
+
+    void advance() {
+      if ((index_[row_axis_ + 1] += step_.tile_columns_) < step_.columns_) return;
+      index_[row_axis_ + 1] = 0;
+      if ((index_[row_axis_] += step_.tile_rows_) < step_.rows_) return;
+      index_[row_axis_] = 0;
+      for (auto axis = row_axis_; axis-- > 0 && ++index_[axis] == step_.outer_[axis];)
+        index_[axis] = 0;
+    }
+
+   private:
+    const ChainStep& step_;
+    std::ptrdiff_t row_axis_;
+    std::int64_t index_[kMaxRank + 2] = {};
+  };
+
+  // The scratch starts with each value's address in this tile, and each stream's in the next.
+  void run_tiles(const Frame& frame, std::byte* scratch, runtime::Range tiles) const {
+    auto** const addresses = reinterpret_cast<std::byte**>(scratch);
+    std::byte** const next = addresses + value_count_;
+    for (const Temporary& temporary : temporaries_)
+      addresses[temporary.value] = scratch + temporary.offset;
+    for (const RepeatedRow& repeated : repeated_rows_) {
+      repeated.copy({.rows = tile_rows_,
+                     .columns = columns_,
+                     .out = scratch + repeated.offset,
+                     .out_row_stride = columns_,
+                     .in = {{frame[repeated.row], 0, 1}}});
+    }
+
+    Position position(*this, tiles.begin);
+    const auto locate = [&] {
+      for (std::size_t i = 0; i < streams_.size(); ++i) {
+        const Stream& stream = streams_[i];
+        std::byte* const start =
+            stream.sum < 0 ? frame[stream.start] : sums_[stream.sum].running(scratch);
+        next[i] = start + position.offset(stream.byte_strides);
+      }
+    };
+    locate();
+    for (std::int64_t first = tiles.begin; first < tiles.end; first += tiles_per_flush_) {
+      for (const TileSum& sum : sums_) sum.start(scratch);
+      for (std::int64_t tile = first; tile < std::min(tiles.end, first + tiles_per_flush_);
+           ++tile) {
+        for (std::size_t i = 0; i < streams_.size(); ++i) addresses[streams_[i].value] = next[i];
+        const std::int64_t rows = position.rows();
+        const std::int64_t columns = position.columns();
+        if (tile + 1 < tiles.end) {
+          position.advance();
+          locate();
+        }
+        run_tile(addresses, next, rows, columns);
+      }
+      for (const TileSum& sum : sums_) sum.flush(scratch, first == tiles.begin);
+    }
+  }
+
+  void run_tile(std::byte* const* addresses, std::byte* const* next, std::int64_t rows,
+                std::int64_t columns) const {
+    for (const Call& call : calls_) {
+      for (const Prefetch& run : call.prefetches) {
+        const std::byte* const start = next[run.stream];
+        for (std::int64_t at = run.begin; at < run.end; at += kCacheLine)
+          __builtin_prefetch(start + at, 0, 2);
+      }
+      graph::Tile tile = call.tile;
+      tile.rows = call.flat ? 1 : rows;
+      tile.columns = call.flat ? rows * columns : columns;
+      tile.out = addresses[call.out];
+      for (int i = 0; i < graph::kMaxTileInputs; ++i) tile.in[i].data = addresses[call.in[i]];
+      call.sum < 0 ? call.loop(tile) : sums_[call.sum].take(tile);
+    }
+  }
+
+  Shape outer_;
+  std::int64_t rows_, columns_, tile_columns_, tile_rows_, column_tiles_, row_tiles_, tiles_;
+  std::int64_t tiles_per_flush_, value_count_, scratch_bytes_;
+  int parts_ = 1;
+  std::vector<Stream> streams_;
+  std::vector<Temporary> temporaries_;
+  std::vector<RepeatedRow> repeated_rows_;
+  std::vector<TileSum> sums_;
+  std::vector<Call> calls_;
+};
+
+}  // namespace
+
+void emit_chain_step(Builder& builder, const Shape& shape, const ChainValues& values,
+                     const std::vector<Chain::Instruction>& instructions, const std::string& text) {
+  auto step = std::make_unique<ChainStep>(builder, shape, values, instructions);
+  const std::string note = threads_note(step->parts());
+  builder.emit(std::move(step), text + note);
+}
+
+}  // namespace steppe::cpu
