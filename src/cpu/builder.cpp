@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <sstream>
 
 #include "graph/message.h"
 
@@ -75,14 +76,15 @@ int Builder::parts_at(int depth, double cycles) const {
 void Builder::emit_at(int depth, std::unique_ptr<const Step> step, const std::string& text) {
   Block& block = levels_[depth].block;
   block.steps.push_back(std::move(step));
-  block.lines.push_back(label_ != nullptr ? message(text, "  # ", *label_) : text);
+  block.text += (label_ != nullptr ? message(text, "  # ", *label_) : text) + "\n";
   ++now_;
 }
 
-void Builder::list_body(const std::string& title, const Block& body) {
-  std::vector<std::string>& lines = levels_.back().block.lines;
-  if (!title.empty()) lines.push_back("  " + title);
-  for (const std::string& line : body.lines) lines.push_back("  | " + line);
+void Builder::list_body(const std::string& title, Block& body) {
+  std::string& text = levels_.back().block.text;
+  if (!title.empty()) text += "  " + title + "\n";
+  std::istringstream lines(std::exchange(body.text, {}));
+  for (std::string line; std::getline(lines, line);) text += "  | " + line + "\n";
 }
 
 void Builder::begin_writes() {
@@ -150,7 +152,11 @@ Plan Builder::finish() {
   plan_.fullest = tensors_when_fullest();
   plan_.shared_bytes = assign_offsets(kSharedSlot);
   plan_.local_bytes = assign_offsets(kLocalSlot);
+  plan_.locations.reserve(buffers_.size());
   for (const Buffer& buffer : buffers_) plan_.locations.push_back(buffer.location);
+  // A model with many shapes keeps a plan for each.
+  plan_.fullest.shrink_to_fit();
+  plan_.block.text.shrink_to_fit();
   return std::move(plan_);
 }
 

@@ -61,7 +61,7 @@ enum class ScopeKind : std::uint8_t { Program, Scan, RowBlocks, Branch };
 // Steps, and their text for the dump.
 struct Block {
   Steps steps;
-  std::vector<std::string> lines;
+  std::string text;
 };
 
 // Everything that a built program consists of.
@@ -114,8 +114,8 @@ class Builder {
   }
   // In an outer scope, the step runs before the loop that is being built there.
   void emit_at(int depth, std::unique_ptr<const Step> step, const std::string& text);
-  // Adds the text of a body below that of the step just emitted.
-  void list_body(const std::string& title, const Block& body);
+  // Moves the text of a body below that of the step just emitted.
+  void list_body(const std::string& title, Block& body);
   // The program's next step is the first that may write a variable.
   void begin_writes();
 

@@ -106,8 +106,7 @@ class CpuExecutable final : public runtime::Executable {
         " for each of ", plan_.threads, " threads\nwork: ", plan_.work.product_flops,
         " FLOPs in products, ", plan_.work.elements,
         " other elements\nlargest at the peak:", runtime::list_largest(plan_.fullest), "\n");
-    for (const std::string& line : plan_.block.lines) text += line + "\n";
-    return text;
+    return text + plan_.block.text;
   }
 
  private:

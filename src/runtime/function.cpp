@@ -45,11 +45,10 @@ Tensors Trace::operator()(const Tensors& arguments) const {
 const std::vector<TensorSpec>& Trace::arguments() const { return replay_->arguments(); }
 
 std::vector<TensorSpec> Trace::results() const {
-  const graph::TracedBody& body = replay_->body();
-  return graph::specs_of(graph::part_of(body.graph.results, 0, body.result_count));
+  return replay_->results();
 }
 
-bool Trace::made_variables() const { return replay_->body().made_variables; }
+bool Trace::made_variables() const { return replay_->made_variables(); }
 
 std::int64_t Trace::peak_bytes() const {
   return runtime::memory_need(replay_->program(), *replay_->executable());

@@ -8,14 +8,22 @@ namespace steppe::runtime {
 
 Replay::Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments)
     : arguments_(std::move(arguments)),
-      body_(graph::trace_body(fn, arguments_, graph::Numbers::Inline)) {
+      body_(graph::trace_body(fn, arguments_, graph::Numbers::Inline)),
+      packed_(body_.graph),
+      results_(graph::specs_of(graph::part_of(body_.graph.results, 0, body_.result_count))) {
+  body_.graph = {};
   count_trace();
 }
 
-Tensors Replay::record(const Tensors& arguments) const {
+Tensors Replay::record(const Tensors& arguments) {
+  const graph::Graph& graph = [&]() -> const graph::Graph& {
+    const graph::StateLock lock;
+    if (!unpacked_) unpacked_ = packed_.unpack();
+    return *unpacked_;
+  }();
   Tensors operands = arguments;
   for (const Variable& variable : body_.variables) operands.push_back(variable.value());
-  const Tensors outputs = graph::inline_graph(body_.graph, graph::joined(operands, body_.captures));
+  const Tensors outputs = graph::inline_graph(graph, graph::joined(operands, body_.captures));
   for (std::size_t i = 0; i < body_.written.size(); ++i) {
     body_.variables[body_.written[i]].assign(outputs[body_.result_count + i]);
   }
@@ -23,7 +31,7 @@ Tensors Replay::record(const Tensors& arguments) const {
 }
 
 compile::Program Replay::program() const {
-  compile::Program program{body_.graph,
+  compile::Program program{packed_.unpack(),
                            std::vector<int>(body_.result_count, compile::kNoParameter)};
   for (const std::size_t variable : body_.written) {
     program.updates.push_back(static_cast<int>(body_.argument_count + variable));
@@ -43,14 +51,14 @@ std::shared_ptr<const Executable> Replay::executable() {
 }
 
 void Replay::bind(Buffers& buffers) const {
-  const auto allocate = [&](std::size_t result) {
-    return std::make_shared<graph::Storage>(body_.graph.results[result].spec().bytes());
+  const auto allocate = [](const TensorSpec& spec) {
+    return std::make_shared<graph::Storage>(spec.bytes());
   };
   buffers.all_parameters.clear();
   buffers.all_results.clear();
   buffers.results.resize(body_.result_count);
   for (std::size_t i = 0; i < body_.result_count; ++i) {
-    if (buffers.results[i].use_count() != 1) buffers.results[i] = allocate(i);
+    if (buffers.results[i].use_count() != 1) buffers.results[i] = allocate(results_[i]);
     buffers.all_results.push_back(buffers.results[i]);
   }
   for (const std::size_t variable : body_.written) {
@@ -58,7 +66,7 @@ void Replay::bind(Buffers& buffers) const {
     const Tensor& stored = body_.variables[variable].state()->stored;
     const bool unshared = stored.node().use_count() == 1 && stored->storage.use_count() == 1;
     buffers.all_results.push_back(unshared ? stored->storage
-                                           : allocate(buffers.all_results.size()));
+                                           : allocate(stored.spec()));
   }
   buffers.all_parameters = buffers.arguments;
   for (const Variable& variable : body_.variables) {
@@ -93,7 +101,7 @@ Tensors Replay::results_as_tensors(const Buffers& buffers) const {
   const graph::InternalScope internal;
   Tensors results;
   for (std::size_t i = 0; i < buffers.results.size(); ++i) {
-    results.push_back(graph::data({body_.graph.results[i].spec(), buffers.results[i]}));
+    results.push_back(graph::data({results_[i], buffers.results[i]}));
   }
   return results;
 }

@@ -3,9 +3,11 @@
 
 #include <memory>
 #include <vector>
+#include <optional>
 
 #include "graph/trace_frame.h"
 #include "runtime/launch.h"
+#include "graph/packed_graph.h"
 
 namespace steppe::runtime {
 
@@ -14,10 +16,11 @@ class Replay {
   Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments);
 
   const std::vector<TensorSpec>& arguments() const { return arguments_; }
-  const graph::TracedBody& body() const { return body_; }
+  const std::vector<TensorSpec>& results() const { return results_; }
+  bool made_variables() const { return body_.made_variables; }
 
   // Records the ops again in the current context.
-  Tensors record(const Tensors& arguments) const;
+  Tensors record(const Tensors& arguments);
   // Compiles on first use, and after a change of settings.
   std::shared_ptr<const Executable> executable();
 
@@ -41,8 +44,12 @@ class Replay {
   void bind(Buffers& buffers) const;
 
   std::vector<TensorSpec> arguments_;
+  // Its graph is empty, and kept packed instead.
   graph::TracedBody body_;
-  // These are guarded by the StateLock.
+  graph::PackedGraph packed_;
+  std::vector<TensorSpec> results_;
+  // These are guarded by the StateLock. The graph stays unpacked once it has been recorded again.
+  std::optional<graph::Graph> unpacked_;
   std::shared_ptr<const Executable> executable_;
   std::uint64_t settings_ = 0;
   bool captures_evaluated_ = false;

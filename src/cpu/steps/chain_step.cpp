@@ -41,14 +41,18 @@ class ChainStep final : public Step {
     const double work = static_cast<double>(element_count(shape) * (instructions.size() + 1));
     parts_ = static_cast<int>(
         std::min<std::int64_t>(builder.parts_for(work / kResultsPerCycle), tiles_));
-    std::vector<graph::Tile::Input> strides(values.size(), {nullptr, tile_columns_, 1});
+    pitches_.assign(values.size(), {tile_columns_, 1});
+    calls_.reserve(instructions.size());
     for (int i = 0; i < values.size(); ++i) {
-      if (values[i].place) add_place(builder, values[i], i, strides[i]);
+      if (values[i].place) add_place(builder, values[i], i);
     }
     place_temporaries(values, instructions);
     builder.need_scratch(scratch_bytes_);
-    for (const Chain::Instruction& instruction : instructions) add_call(instruction, strides);
+    for (const Chain::Instruction& instruction : instructions) add_call(instruction);
     if (element_count(shape) >= kElementsToPrefetch && calls_.size() > 1) plan_prefetches(values);
+    streams_.shrink_to_fit();
+    byte_strides_.shrink_to_fit();
+    temporaries_.shrink_to_fit();
   }
 
   int parts() const { return parts_; }
@@ -64,9 +68,8 @@ class ChainStep final : public Step {
   // A value in memory, or one of `sums_`.
   struct Stream {
     int value;
+    int sum;
     Operand start;
-    Shape byte_strides;
-    int sum = -1;
   };
   struct Temporary {
     int value;
@@ -81,17 +84,22 @@ class ChainStep final : public Step {
   // Cache lines of a stream's next tile.
   struct Prefetch {
     int stream;
-    std::int64_t begin, end;
+    int lines;
+    std::int64_t offset;
   };
   struct Call {
     graph::TileLoop loop;
-    graph::Tile tile;
     int out;
     int in[graph::kMaxTileInputs];
+    int sum = -1;
+    // Its prefetches follow those of the call before.
+    std::uint16_t prefetches = 0;
     // Whether each operand's rows follow one another, so that a tile is one long row.
     bool flat;
-    int sum = -1;
-    std::vector<Prefetch> prefetches = {};
+  };
+  // Within a tile, in elements.
+  struct Pitch {
+    std::int64_t row, column;
   };
 
   std::int64_t room_for_a_tile(DType dtype) {
@@ -99,8 +107,7 @@ class ChainStep final : public Step {
     return std::exchange(scratch_bytes_, scratch_bytes_ + (lines + 1) * kCacheLine);
   }
 
-  void add_place(Builder& builder, const Chain::Value& value, int number,
-                 graph::Tile::Input& seen) {
+  void add_place(Builder& builder, const Chain::Value& value, int number) {
     const Place& place = value.place.value();
     Shape strides = place.layout.strides;
     const bool repeats_a_row =
@@ -112,14 +119,15 @@ class ChainStep final : public Step {
           {builder.use(place), temporaries_.back().offset, cast_loop(value.dtype, value.dtype)});
       return;
     }
-    seen = {nullptr, strides.end()[-2], strides.back()};
+    const Pitch seen = pitches_[number] = {strides.end()[-2], strides.back()};
     for (std::int64_t& stride : strides) stride *= size_of(value.dtype);
-    streams_.push_back({number, builder.use(place), std::move(strides)});
+    streams_.push_back({number, -1, builder.use(place)});
+    if (tiles_ > 1) byte_strides_.insert(byte_strides_.end(), strides.begin(), strides.end());
     if (!value.is_sum()) return;
     streams_.back().sum = static_cast<int>(sums_.size());
     const TileSum& sum = sums_.emplace_back(builder, value, scratch_bytes_);
     const std::int64_t in_a_tile =
-        (seen.row_stride != 0 ? tile_rows_ : 1) * (seen.column_stride != 0 ? tile_columns_ : 1);
+        (seen.row != 0 ? tile_rows_ : 1) * (seen.column != 0 ? tile_columns_ : 1);
     tiles_per_flush_ =
         std::min(tiles_per_flush_, kTilesPerFlush * rounded_up(sum.elements(), in_a_tile));
   }
@@ -147,17 +155,14 @@ class ChainStep final : public Step {
     }
   }
 
-  void add_call(const Chain::Instruction& instruction,
-                const std::vector<graph::Tile::Input>& strides) {
-    Call call{instruction.loop, {}, instruction.out, {}, columns_ == tile_columns_};
-    const auto strides_of = [&](int value) {
-      call.flat = call.flat && strides[value].row_stride == strides[value].column_stride * columns_;
-      return strides[value];
+  void add_call(const Chain::Instruction& instruction) {
+    const auto is_flat = [&](int value) {
+      return columns_ == tile_columns_ && pitches_[value].row == pitches_[value].column * columns_;
     };
-    call.tile.out_row_stride = strides_of(instruction.out).row_stride;
+    Call call{.loop = instruction.loop, .out = instruction.out, .flat = is_flat(instruction.out)};
     for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
       call.in[i] = instruction.inputs[i];
-      call.tile.in[i] = strides_of(instruction.inputs[i]);
+      call.flat = call.flat && is_flat(call.in[i]);
     }
     for (const Stream& stream : streams_) {
       if (stream.value == call.out) call.sum = stream.sum;
@@ -171,23 +176,24 @@ class ChainStep final : public Step {
     std::vector<std::pair<int, std::int64_t>> lines;
     for (int i = 0; i < streams_.size(); ++i) {
       const Stream& stream = streams_[i];
-      const std::int64_t row_stride = stream.byte_strides.end()[-2];
+      const Pitch pitch = pitches_[stream.value];
       const std::int64_t size = size_of(values[stream.value].dtype);
-      if (stream.sum >= 0 || stream.byte_strides.back() != size || (rows_ > 1 && row_stride == 0))
-        continue;
-      const std::int64_t runs = row_stride == tile_columns_ * size ? 1 : tile_rows_;
+      if (stream.sum >= 0 || pitch.column != 1 || (rows_ > 1 && pitch.row == 0)) continue;
+      const std::int64_t runs = pitch.row == tile_columns_ ? 1 : tile_rows_;
       for (std::int64_t run = 0; run < runs; ++run) {
         for (std::int64_t at = 0; at < tile_rows_ / runs * tile_columns_ * size; at += kCacheLine) {
-          lines.emplace_back(i, run * row_stride + at);
+          lines.emplace_back(i, run * pitch.row * size + at);
         }
       }
     }
     for (std::size_t i = 0; i < lines.size(); ++i) {
       const auto [stream, at] = lines[i];
-      std::vector<Prefetch>& runs = calls_[i * calls_.size() / lines.size()].prefetches;
-      if (runs.empty() || runs.back().stream != stream || runs.back().end != at)
-        runs.push_back({stream, at, at});
-      runs.back().end += kCacheLine;
+      Call& call = calls_[i * calls_.size() / lines.size()];
+      if (call.prefetches == 0 || lines[i - 1] != std::pair(stream, at - kCacheLine)) {
+        prefetches_.push_back({stream, 0, at});
+        ++call.prefetches;
+      }
+      ++prefetches_.back().lines;
     }
   }
 
@@ -212,7 +218,7 @@ class ChainStep final : public Step {
       return std::min(step_.tile_columns_, step_.columns_ - index_[row_axis_ + 1]);
     }
 
-    std::int64_t offset(const Shape& strides) const {
+    std::int64_t offset(const std::int64_t* strides) const {
       std::int64_t total = 0;
       for (int axis = 0; axis < row_axis_ + 2; ++axis) total += index_[axis] * strides[axis];
       return total;
@@ -253,7 +259,7 @@ class ChainStep final : public Step {
         const Stream& stream = streams_[i];
         std::byte* const start =
             stream.sum < 0 ? frame[stream.start] : sums_[stream.sum].running(scratch);
-        next[i] = start + position.offset(stream.byte_strides);
+        next[i] = tiles_ == 1 ? start : start + position.offset(&byte_strides_[i * (outer_.size() + 2)]);
       }
     };
     locate();
@@ -276,17 +282,17 @@ class ChainStep final : public Step {
 
   void run_tile(std::byte* const* addresses, std::byte* const* next, std::int64_t rows,
                 std::int64_t columns) const {
+    const Prefetch* prefetch = prefetches_.data();
     for (const Call& call : calls_) {
-      for (const Prefetch& run : call.prefetches) {
-        const std::byte* const start = next[run.stream];
-        for (std::int64_t at = run.begin; at < run.end; at += kCacheLine)
-          __builtin_prefetch(start + at, 0, 2);
+      for (int left = call.prefetches; left > 0; --left, ++prefetch) {
+        const std::byte* const start = next[prefetch->stream] + prefetch->offset;
+        for (int i = 0; i < prefetch->lines; ++i) __builtin_prefetch(start + i * kCacheLine, 0, 2);
       }
-      graph::Tile tile = call.tile;
-      tile.rows = call.flat ? 1 : rows;
-      tile.columns = call.flat ? rows * columns : columns;
-      tile.out = addresses[call.out];
-      for (int i = 0; i < graph::kMaxTileInputs; ++i) tile.in[i].data = addresses[call.in[i]];
+      const auto input = [&](int i) -> graph::Tile::Input {
+        return {addresses[call.in[i]], pitches_[call.in[i]].row, pitches_[call.in[i]].column};
+      };
+      const graph::Tile tile{call.flat ? 1 : rows, call.flat ? rows * columns : columns,
+                             addresses[call.out], pitches_[call.out].row, {input(0), input(1), input(2)}};
       call.sum < 0 ? call.loop(tile) : sums_[call.sum].take(tile);
     }
   }
@@ -296,10 +302,14 @@ class ChainStep final : public Step {
   std::int64_t tiles_per_flush_, value_count_, scratch_bytes_;
   int parts_ = 1;
   std::vector<Stream> streams_;
+  // For each stream, one for each axis. A single tile needs none.
+  Shape byte_strides_;
   std::vector<Temporary> temporaries_;
   std::vector<RepeatedRow> repeated_rows_;
   std::vector<TileSum> sums_;
   std::vector<Call> calls_;
+  std::vector<Prefetch> prefetches_;
+  std::vector<Pitch> pitches_;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "runtime/device.h"
 #include "support/arrays.h"
 #include "support/random_program.h"
+#include "graph/packed_graph.h"
 
 namespace steppe::testing {
 namespace {
@@ -64,6 +65,7 @@ TEST(RandomPrograms, EveryPassKeepsTheResultsAndIsReached) {
           << "after " << pass.name;
     }
     ASSERT_TRUE(are_close(run_on_cpu(program, arguments), expected, 1e-10));
+    ASSERT_EQ(encoded(graph::PackedGraph(program.graph).unpack()), encoded(program.graph));
     with_several_regions += count_of("row_blocks", compile::print(program.graph)) > 1 ? 1 : 0;
   }
   for (const auto& [name, count] : changes) EXPECT_GE(count, 20) << name;
