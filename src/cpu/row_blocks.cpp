@@ -73,7 +73,7 @@ class RowBlocksStep final : public Step {
     return message("row blocks: ", layout_.rows, " rows in ", layout_.blocks, " blocks",
                    threads_note(parts_));
   }
-  const std::vector<Block>& bodies() const { return bodies_; }
+  std::vector<Block>& bodies() { return bodies_; }
 
   void run(const Frame& frame) const override {
     // Forked here, since the calling thread's own slots change once it starts.
@@ -168,12 +168,11 @@ Places emit_row_blocks(Builder& builder, const graph::Node& node, const Places& 
     }
   }
   auto owned = std::make_unique<RowBlocksStep>(builder, node, inputs, results, sinks);
-  const RowBlocksStep& step = *owned;
+  RowBlocksStep& step = *owned;
   builder.set_label(nullptr);
   builder.emit(std::move(owned), step.describe());
   std::int64_t rows = layout.rows / layout.blocks;
-  for (const Block& body : step.bodies())
-    builder.list_body(message("for ", rows++, " rows:"), body);
+  for (Block& body : step.bodies()) builder.list_body(message("for ", rows++, " rows:"), body);
   return results;
 }
 
