@@ -26,11 +26,12 @@ target_compile_options(steppe_warnings INTERFACE
   $<$<BOOL:${STEPPE_WERROR}>:-Werror>)
 
 find_package(Threads REQUIRED)
+add_subdirectory(src/graph/numerics)
 add_subdirectory(src/cpu/simd)
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER engine_sources EXCLUDE REGEX "/src/cpu/simd/")
-add_library(steppe STATIC ${engine_sources})
+list(FILTER engine_sources EXCLUDE REGEX "/src/(cpu/simd|graph/numerics)/")
+add_library(steppe STATIC ${engine_sources} $<TARGET_OBJECTS:steppe_numerics>)
 add_library(steppe::steppe ALIAS steppe)
 target_include_directories(steppe PUBLIC include PRIVATE src)
 target_link_libraries(steppe PRIVATE steppe_simd steppe_warnings Threads::Threads)
@@ -38,6 +39,7 @@ target_link_libraries(steppe PRIVATE steppe_simd steppe_warnings Threads::Thread
 # Files of one folder share most of their headers and templates, so they are compiled a few at a time.
 function(compile_in_groups target)
   get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
   foreach(source IN LISTS sources)
     get_filename_component(folder "${source}" DIRECTORY)
     get_filename_component(folder "${folder}" NAME)

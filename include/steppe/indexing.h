@@ -50,6 +50,11 @@ Tensor segment_sum(const Tensor& data, const Tensor& ids,
 // An empty segment gives the dtype's lowest value.
 Tensor segment_max(const Tensor& data, const Tensor& ids,
                    std::optional<std::int64_t> segments = {});
+// An empty segment gives the dtype's highest value.
+Tensor segment_min(const Tensor& data, const Tensor& ids,
+                   std::optional<std::int64_t> segments = {});
+Tensor segment_prod(const Tensor& data, const Tensor& ids,
+                    std::optional<std::int64_t> segments = {});
 // Counts along the last axis. Without `length`, `x` is read to find it.
 Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights = {},
                 std::int64_t minlength = 0, std::optional<std::int64_t> length = {});

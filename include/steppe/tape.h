@@ -61,6 +61,11 @@ using ScalarFunction = std::function<Tensor(const Tensors&)>;
 std::function<std::pair<Tensor, Tensors>(const Tensors&)> value_and_grad(ScalarFunction fn);
 TensorFunction grad(ScalarFunction fn);
 
+// The results of `fn` at `primals`, and their derivatives in the direction of `tangents`. A result
+// that is no float has zeros for those.
+std::pair<Tensors, Tensors> jvp(const TensorFunction& fn, const Tensors& primals,
+                                const Tensors& tangents);
+
 // Returns `outputs`, which the caller computed from `inputs`, with `backward` as their gradient.
 // It maps one cotangent for each output (zeros if unused) to one for each input (empty for none).
 // No gradient flows through the ops that computed `outputs`.

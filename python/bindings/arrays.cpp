@@ -178,8 +178,10 @@ void bind_indexing(nb::module_& m) {
       },
       "x"_a, "indices"_a, "updates"_a, "reduction"_a = nb::none(),
       "`x` with `updates` put or folded in at the index vectors in `indices`.");
-  for (const auto& [name, op] :
-       {std::pair{"segment_sum", &segment_sum}, {"segment_max", &segment_max}}) {
+  for (const auto& [name, op] : {std::pair{"segment_sum", &segment_sum},
+                                 {"segment_max", &segment_max},
+                                 {"segment_min", &segment_min},
+                                 {"segment_prod", &segment_prod}}) {
     m.def(name, op, "data"_a, "segment_ids"_a, "num_segments"_a = nb::none());
   }
   m.def("bincount", &bincount, "x"_a, "weights"_a = nb::none(), "minlength"_a = 0,

@@ -112,35 +112,11 @@ void bind_products(nb::module_& m) {
 
 }  // namespace
 
-void bind_linalg(nb::module_& m) {
-  m.def(
-      "norm",
-      [](const Tensor& x, nb::handle order, const Axes& axes, bool keepdims) {
-        if (!nb::isinstance<nb::str>(order)) {
-          return linalg::norm(x, load<std::optional<double>>(order), axes, keepdims);
-        }
-        if (load<std::string>(order) != "fro" || axes.resolve(x.rank()).size() != 2) {
-          throw ValueError("norm: the only named order is 'fro', over two axes, but got '" +
-                           load<std::string>(order) + "' for shape " + to_string(x.shape()));
-        }
-        return linalg::norm(x, {}, axes, keepdims);
-      },
-      "x"_a, "ord"_a = nb::none(), "axis"_a = nb::none(), "keepdims"_a = false);
-  m.def(
-      "qr",
-      [](const Tensor& x, const std::string& mode) {
-        if (mode != "reduced" && mode != "complete") {
-          throw ValueError("qr: the mode must be 'reduced' or 'complete', not '" + mode + "'");
-        }
-        return linalg::qr(x, mode == "complete");
-      },
-      "a"_a, "mode"_a = "reduced");
-}
-
 void bind_math(nb::module_& m) {
   bind_elementwise(m);
   bind_reductions(m);
   bind_products(m);
+  bind_special(m);
 }
 
 }  // namespace steppe::python

@@ -86,6 +86,7 @@ NB_MODULE(_engine, m) {
   bind_variable(m);
   bind_promotion_rule(m);
   bind_transforms(m);
+  bind_control_flow(m);
   const auto add = [&](const char* name, std::initializer_list<void (*)(nb::module_&)> parts) {
     nb::module_ submodule = m.def_submodule(name);
     for (const auto bind : parts) bind(submodule);
@@ -95,5 +96,6 @@ NB_MODULE(_engine, m) {
   add("linalg", {bind_linalg});
   add("nn", {bind_nn, bind_convolution, bind_patches, bind_ctc});
   add("image", {bind_image});
+  add("fft", {bind_fft});
   add("random", {bind_random});
 }

@@ -1,10 +1,18 @@
 """A deep-learning engine with one fast path: operations record, and reading computes."""
 
 from steppe import config, image, nn, numpy, random
-from steppe._control import cond, scan
+from steppe._control import (
+    associative_scan,
+    cond,
+    fori_loop,
+    scan,
+    switch,
+    vectorized_map,
+    while_loop,
+)
 from steppe._engine import Tensor, TraceError, Variable, init_scope, name_scope, stop_gradient
 from steppe._function import Function, evaluate, function
-from steppe._gradients import custom_gradient, grad, remat, value_and_grad
+from steppe._gradients import custom_gradient, grad, jvp, remat, value_and_grad
 from steppe._tape import GradientTape
 from steppe._untraced import UntracedWarning
 
@@ -15,14 +23,17 @@ __all__ = [
     "TraceError",
     "UntracedWarning",
     "Variable",
+    "associative_scan",
     "cond",
     "config",
     "custom_gradient",
     "evaluate",
+    "fori_loop",
     "function",
     "grad",
     "image",
     "init_scope",
+    "jvp",
     "name_scope",
     "nn",
     "numpy",
@@ -30,5 +41,8 @@ __all__ = [
     "remat",
     "scan",
     "stop_gradient",
+    "switch",
     "value_and_grad",
+    "vectorized_map",
+    "while_loop",
 ]

@@ -1,14 +1,73 @@
 """Loops and branches that are compiled and differentiable."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from steppe import _engine, _tree
 from steppe._engine import Tensor, xp
 
+Function = Callable[..., Any]
+
 
 class _RetypedCarry(Exception):
-    """Abandons a scan's first recording, which showed the dtypes for the numbers in its carry."""
+    """Abandons a loop's recording, which showed the dtypes for the numbers in its carry."""
+
+
+class _Carry:
+    """A loop's nested carry as the engine's flat one.
+
+    A Python number in it takes the dtype that the body gives it.
+    """
+
+    def __init__(self, op: str, nest: Any) -> None:
+        self._op = op
+        self._initial, self._structure = _tree.flatten(nest)
+        self._start = list(self._initial)
+
+    def record(self, loop: Callable[[list[Any]], list[Tensor]]) -> Any:
+        """Calls `loop` on the first carry until the dtypes stand, and nests the last carry."""
+        while True:
+            with contextlib.suppress(_RetypedCarry):
+                return _tree.unflatten(self._structure, loop(self._start))
+
+    def nested(self, now: list[Tensor]) -> Any:
+        return _tree.unflatten(self._structure, map(_weak_like, self._start, now))
+
+    def following(self, now: list[Tensor], nest: Any) -> list[Any]:
+        """Flattens what the body made of `now`."""
+        values = _tree.flatten_like(self._structure, nest, f"{self._op}: the body's carry")
+        retyped = False
+        for i, value in enumerate(values):
+            dtype = xp.result_type(_weak_like(self._start[i], now[i]), value)
+            if _is_number(value):
+                values[i] = xp.asarray(value, dtype)
+            if _is_number(self._start[i]) and (dtype != now[i].dtype or not _is_number(value)):
+                # A number stays one until it meets a tensor.
+                typed = xp.asarray(self._initial[i], dtype)
+                self._start[i] = _engine.as_number(typed) if _is_number(value) else typed
+                retyped = True
+        if retyped:
+            raise _RetypedCarry
+        return values
+
+
+class _Results:
+    """Flattens the results of several calls, which must all be nested as the first is."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+        self._structures: list[_tree.Structure] = []
+
+    def flat(self, result: Any) -> list[Any]:
+        if self._structures:
+            return _tree.flatten_like(self._structures[0], result, self._what)
+        leaves, structure = _tree.flatten(result)
+        self._structures.append(structure)
+        return leaves
+
+    def nested(self, leaves: list[Tensor]) -> Any:
+        return _tree.unflatten(self._structures[0], leaves)
 
 
 def scan(
@@ -23,39 +82,60 @@ def scan(
     Gives the last carry and the stacked ys. All may be nested. A Python number in the carry takes
     the dtype that the body gives it, which takes another call of the body to find.
     """
-    initial, carry_structure = _tree.flatten(carry)
-    start = list(initial)
+    state = _Carry("scan", carry)
     sequences, x_structure = _tree.flatten(xs)
-    y_structure: _tree.Structure = None
+    ys = _Results("scan: y")
+    stacked: list[Tensor] = []
 
     def flat_body(now: list[Tensor], x: list[Tensor]) -> tuple[list[Any], list[Any]]:
-        nonlocal y_structure
-        now = [_weak_like(first, value) for first, value in zip(start, now, strict=True)]
-        result = body(_tree.unflatten(carry_structure, now), _tree.unflatten(x_structure, x))
+        result = body(state.nested(now), _tree.unflatten(x_structure, x))
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError("scan: the body must return (carry, y)")
-        following = _tree.flatten_like(carry_structure, result[0], "scan: the body's carry")
-        retyped = False
-        for i, value in enumerate(following):
-            dtype = xp.result_type(now[i], value)
-            if _is_number(value):
-                following[i] = xp.asarray(value, dtype)
-            if _is_number(start[i]) and (dtype != now[i].dtype or not _is_number(value)):
-                # A number stays one until it meets a tensor.
-                typed = xp.asarray(initial[i], dtype)
-                start[i] = _engine.as_number(typed) if _is_number(value) else typed
-                retyped = True
-        if retyped:
-            raise _RetypedCarry
-        ys, y_structure = _tree.flatten(result[1])
-        return following, ys
+        return state.following(now, result[0]), ys.flat(result[1])
 
-    while True:
-        try:
-            last, stacked = _engine.scan(flat_body, start, sequences, length, reverse)
-        except _RetypedCarry:
-            continue
-        return _tree.unflatten(carry_structure, last), _tree.unflatten(y_structure, stacked)
+    def loop(start: list[Any]) -> list[Tensor]:
+        last, stacked[:] = _engine.scan(flat_body, start, sequences, length, reverse)
+        return last
+
+    return state.record(loop), ys.nested(stacked)
+
+
+def while_loop(
+    condition: Function, body: Function, carry: Any, maximum_iterations: Any = None
+) -> Any:
+    """Replaces the carry, which is as in `scan`, by `body(carry)` while `condition(carry)` holds.
+
+    Inside a trace, a gradient needs a `maximum_iterations` that is not traced, and takes time and
+    memory for all of them.
+    """
+    if isinstance(maximum_iterations, Tensor) and maximum_iterations.is_symbolic:
+        return while_loop(
+            lambda both: xp.logical_and(both[1] < maximum_iterations, condition(both[0])),
+            lambda both: (body(both[0]), both[1] + 1),
+            (carry, xp.asarray(0)),
+        )[0]
+    state = _Carry("while_loop", carry)
+    return state.record(
+        lambda start: _engine.while_loop(
+            lambda now: condition(state.nested(now)),
+            lambda now: state.following(now, body(state.nested(now))),
+            start,
+            maximum_iterations,
+        )
+    )
+
+
+def fori_loop(lower: Any, upper: Any, body: Function, carry: Any) -> Any:
+    """Replaces the carry by `body(i, carry)` for each `i` in `range(lower, upper)`.
+
+    `i` promotes as a Python number does. With a traced bound this is a `while_loop`.
+    """
+    state = _Carry("fori_loop", carry)
+
+    def flat_body(i: Tensor, now: list[Tensor]) -> list[Any]:
+        return state.following(now, body(_engine.as_number(i), state.nested(now)))
+
+    return state.record(lambda start: _engine.fori_loop(lower, upper, flat_body, start))
 
 
 def cond(
@@ -65,19 +145,47 @@ def cond(
 
     Both are called once, to record them, and must give the same nesting, shapes and dtypes.
     """
-    structures: list[_tree.Structure] = []
+    results = _Results("cond: each branch's result")
+    return results.nested(
+        _engine.cond(
+            xp.asarray(predicate, "bool"),
+            lambda: results.flat(if_true(*operands)),
+            lambda: results.flat(if_false(*operands)),
+        )
+    )
 
-    def flat(branch: Callable[..., Any]) -> list[Any]:
-        result = branch(*operands)
-        if structures:
-            return _tree.flatten_like(structures[0], result, "cond: each branch's result")
-        leaves, structure = _tree.flatten(result)
-        structures.append(structure)
-        return leaves
 
-    chosen = xp.asarray(predicate, "bool")
-    results = _engine.cond(chosen, lambda: flat(if_true), lambda: flat(if_false))
-    return _tree.unflatten(structures[0], results)
+def switch(index: Any, branches: Sequence[Function], *operands: Any) -> Any:
+    """As `cond`, with the branch at an integer `index`, or the nearest if that is out of range."""
+    results = _Results("switch: each branch's result")
+
+    def flat(branch: Function) -> Function:
+        return lambda: results.flat(branch(*operands))
+
+    return results.nested(_engine.switch(index, map(flat, branches)))
+
+
+def associative_scan(fn: Function, elems: Any, reverse: bool = False, axis: int = 0) -> Any:
+    """The running results of an associative `fn(earlier, later)` along an axis, as in JAX."""
+    leaves, structure = _tree.flatten(elems)
+
+    def flat(earlier: list[Tensor], later: list[Tensor]) -> list[Any]:
+        result = fn(_tree.unflatten(structure, earlier), _tree.unflatten(structure, later))
+        return _tree.flatten_like(structure, result, "associative_scan: the function's result")
+
+    return _tree.unflatten(structure, _engine.associative_scan(flat, leaves, reverse, axis))
+
+
+def vectorized_map(fn: Function, elements: Any) -> Any:
+    """The stacked results of `fn` for each position along the first axis of the nested `elements`.
+
+    Each op of `fn` becomes one op on all positions. If `fn` assigns variables, this is a `scan`.
+    """
+    leaves, structure = _tree.flatten(elements)
+    results = _Results("vectorized_map: the result")
+    return results.nested(
+        _engine.vectorized_map(lambda x: results.flat(fn(_tree.unflatten(structure, x))), leaves)
+    )
 
 
 def _is_number(value: Any) -> bool:

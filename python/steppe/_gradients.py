@@ -66,6 +66,34 @@ def grad(
     return differentiated
 
 
+def jvp(
+    fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """Gives `fn(*primals)` and its derivative in the direction of `tangents`, as in JAX.
+
+    With `has_aux`, `fn` returns (result, anything), and that comes third.
+    """
+    if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
+        raise TypeError("jvp: primals and tangents must be tuples or lists of the arguments")
+    leaves, structure = _tree.flatten(primals)
+    directions = _tree.flatten_like(structure, tangents, "jvp: the tangents")
+    result_structure: _tree.Structure = None
+    aux: list[Any] = []
+
+    def flat(tensors: list[Tensor]) -> list[Any]:
+        nonlocal result_structure
+        result = fn(*_tree.unflatten(structure, tensors))
+        if has_aux:
+            if not (isinstance(result, tuple | list) and len(result) == 2):
+                raise TypeError("jvp: with has_aux, the function must return (result, aux)")
+            result, aux[:] = result[0], result[1:]
+        results, result_structure = _tree.flatten(result)
+        return results
+
+    both = _engine.jvp(flat, leaves, directions)
+    return *(_tree.unflatten(result_structure, part) for part in both), *aux
+
+
 def custom_gradient(fn: Callable[..., Any]) -> Callable[..., Any]:
     """Decorates a function that returns (outputs, grad_fn), as in TensorFlow.
 

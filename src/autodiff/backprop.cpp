@@ -88,9 +88,10 @@ class Backpropagation {
     for (const Tensors& terms : found->second) cotangents.push_back(sum_cotangents(terms));
     std::vector<bool> wanted;
     for (const Tensor& input : op.inputs) wanted.push_back(is_active(input));
-    const auto gradient = op.op == Op::Scan   ? scan_gradient
-                          : op.op == Op::Cond ? cond_gradient
-                                              : call_custom_gradient;
+    const auto gradient = op.op == Op::Scan    ? scan_gradient
+                          : op.op == Op::While ? while_gradient
+                          : op.op == Op::Cond  ? cond_gradient
+                                               : call_custom_gradient;
     const Tensors results = gradient({op.node->attributes, op.inputs, cotangents, wanted});
     for (std::size_t i = 0; i < results.size(); ++i) add(op.inputs[i], results[i]);
   }

@@ -41,6 +41,7 @@ struct ControlBackward {
 
 // Each gives one cotangent for each input, empty where there is none.
 Tensors scan_gradient(const ControlBackward& backward);
+Tensors while_gradient(const ControlBackward& backward);
 Tensors cond_gradient(const ControlBackward& backward);
 Tensors call_custom_gradient(const ControlBackward& backward);
 

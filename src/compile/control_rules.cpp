@@ -41,6 +41,7 @@ Tensors simplify_cond(const Tensor& node, const Tensors& operands) {
 
 Tensors simplify_scan(const Tensor& node, const Tensors& operands) {
   graph::ScanParts scan = graph::parts_of_scan(node->attributes, operands);
+  scan.op = node->op;
   const graph::ScanLayout layout = scan.layout;
   if (layout.length == 0) {
     Tensors results = part_of(operands, 0, layout.carries);
@@ -88,7 +89,8 @@ Tensors simplify_scan(const Tensor& node, const Tensors& operands) {
 
 Tensors simplify_control(const Tensor& node, const Tensors& operands) {
   switch (node->op) {
-    case Op::Scan: return simplify_scan(node, operands);
+    case Op::Scan:
+    case Op::While: return simplify_scan(node, operands);
     case Op::Cond: return simplify_cond(node, operands);
     case Op::CustomGradient: return part_of(operands, node->attributes.index);
     default: return graph::record_results(node->op, operands, with_bodies(node, simplify));

@@ -43,6 +43,10 @@ void print_attributes(const Tensor& node, std::ostream& out) {
       out << " length=" << a.scan.length << (a.scan.reverse ? " reverse" : "")
           << " carries=" << a.scan.carries << " xs=" << a.scan.xs << " ys=" << a.scan.ys;
       break;
+    case Op::While:
+      if (a.scan.length != graph::kUnbounded) out << " limit=" << a.scan.length;
+      out << " carries=" << a.scan.carries;
+      break;
     case Op::RowBlocks:
       out << " rows=" << a.blocks.rows << " blocks=" << a.blocks.blocks
           << " in=" << list(a.blocks.split.operands) << " out=" << list(a.blocks.split.results);

@@ -33,7 +33,7 @@ void mark_used_parameters(const Graph& graph, Flags& used) {
   }
 }
 
-// A Scan or Cond cut down to the results that are used.
+// A loop or a Cond cut down to the results that are used.
 struct Pruned {
   Flags results;
   Flags operands;
@@ -44,6 +44,7 @@ struct Pruned {
     graph::ScanLayout& scan = attributes.scan;
     std::vector<Graph> bodies;
     Flags parameters;
+    if (node->op == Op::While) results[0] = true;
     // A carry stays if a later step needs it.
     for (bool grew = true; grew;) {
       bodies.clear();
@@ -69,7 +70,9 @@ struct Pruned {
   }
 };
 
-bool is_prunable(const Tensor& node) { return node->op == Op::Scan || node->op == Op::Cond; }
+bool is_prunable(const Tensor& node) {
+  return node->op == Op::Scan || node->op == Op::While || node->op == Op::Cond;
+}
 
 }  // namespace
 

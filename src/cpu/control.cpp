@@ -14,9 +14,11 @@ using graph::message;
 using graph::Op;
 using Mode = Sink::Mode;
 
+// Also a While. How many steps that takes is not known, so its work counts once.
 Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs,
                  const Sinks& sinks) {
   const graph::ScanLayout scan = node.attributes.scan;
+  const bool is_while = node.op == Op::While;
   Places results;
   for (int i = 0; i < node.results.size(); ++i) {
     const bool is_sum = i >= scan.first_sum();
@@ -52,23 +54,27 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
     parameters[i] = one_step_of(inputs[i]);
   auto [body, work] = lower_body(builder, *node.attributes.bodies[0], parameters, body_sinks);
   builder.leave();
-  add_work(builder, work, scan.length);
+  add_work(builder, work, is_while ? 1 : scan.length);
 
   const auto period = static_cast<std::int64_t>(kCyclesBetweenChecks / rough_cycles(work)) + 1;
+  const Operand flag = is_while ? builder.use(results[0]) : Operand{};
   builder.set_label(node.label);
-  builder.emit(make_step([=, cursors = std::move(cursors),
-                          steps = std::move(body.steps)](const Frame& frame) {
-                 for (std::int64_t count = 0, next_check = period; count < scan.length; ++count) {
-                   if (count == next_check) {
-                     if (!frame.keep_going()) return;
-                     next_check += period;
-                   }
-                   frame.slot(counter).count = count;
-                   cursors.move_to(frame, scan.reverse ? scan.length - 1 - count : count);
-                   run_all(steps, frame);
-                 }
-               }),
-               message("scan over ", scan.length, " steps", scan.reverse ? " in reverse" : ""));
+  builder.emit(
+      make_step(
+          [=, cursors = std::move(cursors), steps = std::move(body.steps)](const Frame& frame) {
+            for (std::int64_t count = 0, next_check = period; count < scan.length; ++count) {
+              if (is_while && *frame[flag] == std::byte{0}) return;
+              if (count == next_check) {
+                if (!frame.keep_going()) return;
+                next_check += period;
+              }
+              frame.slot(counter).count = count;
+              cursors.move_to(frame, scan.reverse ? scan.length - 1 - count : count);
+              run_all(steps, frame);
+            }
+          }),
+      is_while ? "while " + to_string(results[0])
+               : message("scan over ", scan.length, " steps", scan.reverse ? " in reverse" : ""));
   builder.list_body("", body);
   return results;
 }
@@ -110,9 +116,9 @@ Places emit_cond(Builder& builder, const graph::Node& node, const Places& inputs
 
 Places emit_control(Builder& builder, const graph::Node& node, const Places& inputs,
                     const Sinks& sinks) {
-  const auto emit = node.op == Op::Scan   ? emit_scan
-                    : node.op == Op::Cond ? emit_cond
-                                          : emit_row_blocks;
+  const auto emit = node.op == Op::RowBlocks ? emit_row_blocks
+                    : node.op == Op::Cond    ? emit_cond
+                                             : emit_scan;
   return emit(builder, node, inputs, sinks);
 }
 

@@ -4,6 +4,7 @@
 
 #include "graph/message.h"
 #include "graph/prim.h"
+#include "graph/primitive.h"
 #include "graph/scan_parts.h"
 #include "graph/trace_frame.h"
 #include "graph/traverse.h"
@@ -76,21 +77,33 @@ struct BranchInterface {
   }
 };
 
-}  // namespace
+void check_count(graph::Op op, const Tensors& before, const Tensors& after) {
+  if (after.size() == before.size()) return;
+  throw ValueError(message(graph::primitive(op).name, ": the body turns a carry of ", before.size(),
+                           " tensors into one of ", after.size()));
+}
 
-ScanResult scan(const ScanBody& body, const Tensors& carry, const Tensors& xs,
-                const ScanOptions& options) {
-  const std::int64_t length = scan_length(xs, options);
+Tensor as_flag(const Tensor& predicate, std::string_view what) {
+  if (predicate.size() != 1) {
+    throw ShapeError(
+        message(what, " has shape ", predicate.shape(), ", but must have one element"));
+  }
+  return prim::reshape(prim::cast(predicate, DType::Bool), {});
+}
+
+// Records a Scan, or with `first_flag` a While. That is called once the body has been traced, so a
+// body that throws leaves none of the condition's assignments behind.
+ScanResult record_loop(const ScanBody& body, const Tensors& carry, const Tensors& xs,
+                       std::int64_t length, bool reverse,
+                       const std::function<Tensor()>& first_flag = nullptr) {
+  const graph::Op op = first_flag ? graph::Op::While : graph::Op::Scan;
   std::vector<TensorSpec> arguments;
   for (const Tensor& x : carry) arguments.push_back(x.spec());
   for (const Tensor& x : xs) arguments.push_back({x.dtype(), part_of(x.shape(), 1)});
   const graph::TracedBody traced = graph::trace_body(
       [&](const Tensors& given) {
         const ScanResult step = body(part_of(given, 0, carry.size()), part_of(given, carry.size()));
-        if (step.carry.size() != carry.size()) {
-          throw ValueError(message("scan: the body turns a carry of ", carry.size(),
-                                   " tensors into one of ", step.carry.size()));
-        }
+        check_count(op, carry, step.carry);
         return joined(step.carry, step.ys);
       },
       arguments, graph::Numbers::Capture);
@@ -99,6 +112,7 @@ ScanResult scan(const ScanBody& body, const Tensors& carry, const Tensors& xs,
   const Tensors& parameters = traced.graph.parameters;
   const Tensors& results = traced.graph.results;
   Tensors carries = carry;
+  if (first_flag) carries[0] = first_flag();
   Tensors carry_parameters = part_of(parameters, 0, carry.size());
   Tensors invariants = traced.captures;
   Tensors invariant_parameters = part_of(parameters, arguments.size() + traced.variables.size());
@@ -110,11 +124,12 @@ ScanResult scan(const ScanBody& body, const Tensors& carry, const Tensors& xs,
   const Tensors ys = part_of(results, carry.size(), traced.result_count);
   const graph::ScanParts parts{
       joined(carries, xs, invariants),
-      {length, options.reverse, static_cast<int>(carries.size()), static_cast<int>(xs.size()),
+      {length, reverse, static_cast<int>(carries.size()), static_cast<int>(xs.size()),
        static_cast<int>(ys.size())},
       {joined(carry_parameters, part_of(parameters, carry.size(), arguments.size()),
               invariant_parameters),
-       joined(part_of(results, 0, carry.size()), part_of(results, traced.result_count), ys)}};
+       joined(part_of(results, 0, carry.size()), part_of(results, traced.result_count), ys)},
+      op};
 
   // Hoisting before differentiation keeps the gradients of the hoisted work out of the loop too.
   const Tensors outputs = graph::record_scan(graph::hoist_invariants(parts));
@@ -124,12 +139,40 @@ ScanResult scan(const ScanBody& body, const Tensors& carry, const Tensors& xs,
   return {part_of(outputs, 0, carry.size()), part_of(outputs, carries.size())};
 }
 
+}  // namespace
+
+ScanResult scan(const ScanBody& body, const Tensors& carry, const Tensors& xs,
+                const ScanOptions& options) {
+  return record_loop(body, carry, xs, scan_length(xs, options), options.reverse);
+}
+
+Tensors while_loop(const LoopCondition& condition, const TensorFunction& body, const Tensors& carry,
+                   std::optional<std::int64_t> maximum_iterations) {
+  const auto flag_of = [&](const Tensors& values) {
+    return as_flag(condition(values), "while_loop: the condition");
+  };
+  const auto step = [&](const Tensors& flag_and_carry, const Tensors&) {
+    const Tensors next = body(part_of(flag_and_carry, 1));
+    check_count(graph::Op::While, carry, next);
+    for (std::size_t i = 0; i < carry.size(); ++i) {
+      if (next[i].spec() == carry[i].spec()) continue;
+      const std::string text = message("while_loop: after a step, carry ", i, " is ",
+                                       next[i].spec(), ", not ", carry[i].spec());
+      if (next[i].shape() != carry[i].shape()) throw ShapeError(text);
+      throw DTypeError(text);
+    }
+    return ScanResult{joined(Tensors{flag_of(next)}, next)};
+  };
+  const std::int64_t limit =
+      std::max<std::int64_t>(maximum_iterations.value_or(graph::kUnbounded), 0);
+  const Tensors flag_and_carry = joined(Tensors{Tensor::scalar(true)}, carry);
+  return part_of(
+      record_loop(step, flag_and_carry, {}, limit, false, [&] { return flag_of(carry); }).carry, 1);
+}
+
 Tensors cond(const Tensor& predicate, const std::function<Tensors()>& if_true,
              const std::function<Tensors()>& if_false) {
-  if (predicate.size() != 1) {
-    throw ShapeError(message("cond: the predicate has shape ", predicate.shape(),
-                             ", but must have one element"));
-  }
+  const Tensor flag = as_flag(predicate, "cond: the predicate");
   const auto trace = [](const std::function<Tensors()>& branch) {
     return graph::trace_body([&](const Tensors&) { return branch(); }, {}, graph::Numbers::Capture);
   };
@@ -146,7 +189,6 @@ Tensors cond(const Tensor& predicate, const std::function<Tensors()>& if_true,
   for (const Variable& variable : shared.variables) operands.push_back(variable.value());
   operands = joined(operands, shared.captures);
 
-  const Tensor flag = prim::reshape(prim::cast(predicate, DType::Bool), {});
   const Tensors outputs =
       graph::record_results(graph::Op::Cond, joined(Tensors{flag}, operands),
                             {.bodies = {graph::share(shared.adapt(first, operands)),

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -34,6 +35,8 @@ struct Split {
 
 // A Scan's operands, and its body's parameters, are (carries, xs, invariants). Its results, and
 // its body's, are (carries, ys, sums): each y is stacked over the steps, and each sum added up.
+// A While has no xs, ys or sums. It takes a step as long as its first carry, a flag, is set, and
+// at most `length` times.
 struct ScanLayout {
   std::int64_t length = 0;
   bool reverse = false;
@@ -45,6 +48,8 @@ struct ScanLayout {
   int first_sum() const { return carries + ys; }
   bool operator==(const ScanLayout&) const = default;
 };
+
+inline constexpr std::int64_t kUnbounded = std::numeric_limits<std::int64_t>::max();
 
 // RowBlocks runs a body on each of `blocks` near-equal parts of `rows` rows. A split axis holds
 // the same whole number of elements for each row. bodies[0] takes rows / blocks rows and, where
@@ -90,7 +95,7 @@ struct Attributes {
   Sliding sliding;                      // Windows, AddWindows, PickAtMax, AddAtMax
   ScanLayout scan;
   BlockLayout blocks;
-  std::vector<std::shared_ptr<const Graph>> bodies;  // Scan, Cond (true, false), RowBlocks
+  std::vector<std::shared_ptr<const Graph>> bodies;  // loops, Cond (true, false), RowBlocks
   // CustomGradient: from (operands, cotangents) to the cotangents of the leading operands.
   std::shared_ptr<const TensorFunction> backward;
 };

@@ -28,6 +28,11 @@ enum class Op : std::uint8_t {
   Cos,
   Floor,
   Round,
+  Erfc,
+  Erfinv,
+  Lgamma,
+  I0e,
+  I1e,
   Not,
   Add,
   Sub,
@@ -39,6 +44,9 @@ enum class Op : std::uint8_t {
   Max,
   Min,
   Atan2,
+  Polygamma,
+  Gammainc,
+  GammaincSlope,
   Equal,
   NotEqual,
   Less,
@@ -71,9 +79,20 @@ enum class Op : std::uint8_t {
   Dot,
   Gather,
   Scatter,
+  // On whole matrices.
+  Cholesky,
+  SolveLower,
+  SolveUpper,
+  Solve,
+  Lu,
+  Eigh,
+  Eig,
+  Svd,
+  Fft,
   // Several results, each picked out by a Result node.
   Scan,
   Cond,
+  While,
   RowBlocks,
   CustomGradient,
   Result,
@@ -83,6 +102,7 @@ inline constexpr int kOpCount = static_cast<int>(Op::Result) + 1;
 
 constexpr bool is_elementwise(Op op) { return op >= Op::Cast && op <= Op::RandomBits; }
 constexpr bool is_view(Op op) { return op >= Op::Identity && op <= Op::Slice; }
+constexpr bool is_on_matrices(Op op) { return op >= Op::Cholesky && op <= Op::Fft; }
 constexpr bool has_several_results(Op op) { return op >= Op::Scan && op <= Op::CustomGradient; }
 
 }  // namespace steppe::graph

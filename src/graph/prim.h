@@ -23,7 +23,7 @@ Tensor iota(DType dtype, std::int64_t count);
 Tensor cast(const Tensor& x, DType dtype);
 
 // Any other element-wise op, on operands of one shape and one dtype.
-//  - Floats only: Exp to Round, Div, Atan2. Round goes to the nearest even.
+//  - Floats only: Exp to I1e, Div, Atan2 to GammaincSlope. Round goes to the nearest even.
 //  - Integers and bool only: Not, And, Or, Xor. Integers only: the shifts.
 //  - On bool, Add and Max are "or", Mul and Min are "and". Comparisons give bool.
 //  - Max and Min pass NaN on, and halve the gradient at a tie.

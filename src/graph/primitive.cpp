@@ -9,9 +9,10 @@ namespace steppe::graph {
 const Primitive& primitive(Op op) {
   static PrimitiveTable table = [] {
     PrimitiveTable defined;
-    for (const auto define : {define_sources, define_elementwise, define_views, define_joins,
-                              define_windows, define_window_maxima, define_sum_products,
-                              define_reductions, define_dot, define_indexing, define_control}) {
+    for (const auto define :
+         {define_sources, define_elementwise, define_special, define_views, define_joins,
+          define_windows, define_window_maxima, define_sum_products, define_reductions, define_dot,
+          define_indexing, define_matrices, define_control}) {
       define(defined);
     }
     return defined;

@@ -51,6 +51,7 @@ class PrimitiveTable {
 
 void define_sources(PrimitiveTable& table);
 void define_elementwise(PrimitiveTable& table);
+void define_special(PrimitiveTable& table);
 void define_views(PrimitiveTable& table);
 void define_joins(PrimitiveTable& table);
 void define_windows(PrimitiveTable& table);
@@ -59,6 +60,7 @@ void define_sum_products(PrimitiveTable& table);
 void define_reductions(PrimitiveTable& table);
 void define_dot(PrimitiveTable& table);
 void define_indexing(PrimitiveTable& table);
+void define_matrices(PrimitiveTable& table);
 void define_control(PrimitiveTable& table);
 
 // The splits that cut every operand and the result along the same axis, for each axis but those

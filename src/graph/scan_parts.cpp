@@ -14,6 +14,9 @@ ScanParts hoist_invariants(const ScanParts& scan) {
   NodeSet varying;
   for (const Tensor& parameter : varying_parameters) varying.insert(key(parameter));
   for (const Tensor& node : nodes) {
+    const bool may_fail =
+        node->op == Op::Gather || node->op == Op::Scatter || !node->attributes.bodies.empty();
+    if (scan.op == Op::While && may_fail) varying.insert(key(node));
     for (const Tensor& input : node->inputs) {
       if (varying.contains(key(input))) varying.insert(key(node));
     }
@@ -29,7 +32,9 @@ ScanParts hoist_invariants(const ScanParts& scan) {
   Substitution outside(part_of(body.parameters, first_invariant),
                        part_of(scan.operands, first_invariant));
   ScanParts result{joined(part_of(scan.operands, 0, first_invariant), outside.rebuild_all(hoisted)),
-                   scan.layout};
+                   scan.layout,
+                   {},
+                   scan.op};
   const InternalScope internal;
   const Tensors boundary = joined(varying_parameters, hoisted);
   result.body.parameters = parameters_like(boundary);
@@ -46,7 +51,7 @@ Attributes scan_attributes(const ScanParts& scan) {
 }
 
 Tensors record_scan(const ScanParts& scan) {
-  return record_results(Op::Scan, scan.operands, scan_attributes(scan));
+  return record_results(scan.op, scan.operands, scan_attributes(scan));
 }
 
 }  // namespace steppe::graph

@@ -1,4 +1,4 @@
-// A Scan taken apart, for code that builds one from another.
+// A Scan or a While taken apart, for code that builds one from another.
 #pragma once
 
 #include "graph/node.h"
@@ -9,10 +9,12 @@ struct ScanParts {
   Tensors operands;
   ScanLayout layout;
   Graph body;
+  Op op = Op::Scan;
 };
 
 // Records the body's work that depends on invariants alone in the current context, and passes
-// its results in as the new invariants. Broadcasts stay inside, where they cost nothing.
+// its results in as the new invariants. Broadcasts stay inside, where they cost nothing, and
+// so does whatever could fail in a While, which may take no step.
 ScanParts hoist_invariants(const ScanParts& scan);
 
 ScanParts parts_of_scan(const Attributes& attributes, Tensors operands);

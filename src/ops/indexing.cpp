@@ -110,6 +110,13 @@ Operand lowest_of(DType dtype) {
   return std::numeric_limits<std::int64_t>::min() >> (64 - 8 * size_of(dtype));
 }
 
+Operand highest_of(DType dtype) {
+  if (is_float(dtype)) return kInfinity;
+  if (dtype == DType::Bool) return true;
+  return std::numeric_limits<std::uint64_t>::max() >>
+         (64 - 8 * size_of(dtype) + (is_unsigned(dtype) ? 0 : 1));
+}
+
 Tensor fold_segments(Op op, const Operand& neutral, const Tensor& data, const Tensor& ids,
                      std::optional<std::int64_t> segments) {
   const Tensor indices = as_indices(ids);
@@ -194,6 +201,16 @@ Tensor segment_sum(const Tensor& data, const Tensor& ids, std::optional<std::int
 Tensor segment_max(const Tensor& data, const Tensor& ids, std::optional<std::int64_t> segments) {
   const OpName name("segment_max");
   return fold_segments(Op::Max, lowest_of(data.dtype()), data, ids, segments);
+}
+
+Tensor segment_min(const Tensor& data, const Tensor& ids, std::optional<std::int64_t> segments) {
+  const OpName name("segment_min");
+  return fold_segments(Op::Min, highest_of(data.dtype()), data, ids, segments);
+}
+
+Tensor segment_prod(const Tensor& data, const Tensor& ids, std::optional<std::int64_t> segments) {
+  const OpName name("segment_prod");
+  return fold_segments(Op::Mul, true, data, ids, segments);
 }
 
 Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, std::int64_t minlength,

@@ -38,9 +38,18 @@ Tensor vector_norm(const Tensor& x, double order, int axis) {
   return where(zero, 0, power(where(zero, 1, total), 1 / order));
 }
 
+// Folds the singular values of the matrices over two axes, and keeps those.
+Tensor fold_singular_values(Op op, const Tensor& x, const std::vector<int>& axes) {
+  const Tensor values = linalg::svdvals(moveaxis(x, axes, {-2, -1}));
+  return expand_dims(fold(op, values, {values.rank() - 1}, false), axes);
+}
+
 Tensor matrix_norm(const Tensor& x, double order, int row_axis, int column_axis) {
+  if (std::abs(order) == 2) {
+    return fold_singular_values(order > 0 ? Op::Max : Op::Min, x, {row_axis, column_axis});
+  }
   if (std::abs(order) != 1 && !std::isinf(order)) {
-    fail<ValueError>("a matrix norm's order must be 1, -1, inf or -inf, not ", order);
+    fail<ValueError>("a matrix norm's order must be 1, -1, 2, -2, inf or -inf, not ", order);
   }
   if (std::isinf(order)) std::swap(row_axis, column_axis);
   const Tensor totals = sum(abs(x), row_axis, true);
@@ -130,6 +139,18 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const std::vector<int>& a_axe
   return contract({{a, axis_range(0, a.rank())}, {b, b_labels}}, output);
 }
 
+Tensor cdist(const Tensor& x, const Tensor& y) {
+  const OpName name("cdist");
+  if (x.rank() < 2 || y.rank() < 2) {
+    fail<ShapeError>("needs matrices, not shapes ", x.shape(), " and ", y.shape());
+  }
+  require_same_length(x, x.rank() - 1, y, y.rank() - 1);
+  const DType dtype = result_type({x, y, 1.0});
+  const Tensor steps =
+      expand_dims(widened(astype(x, dtype)), {-2}) - expand_dims(astype(y, dtype), {-3});
+  return astype(linalg::norm(steps, {}, -1), dtype);
+}
+
 Tensor linalg::norm(const Tensor& x, std::optional<double> order, const Axes& axes, bool keepdims) {
   const OpName name("norm");
   const DType dtype = result_type({x, 1.0});
@@ -146,6 +167,14 @@ Tensor linalg::norm(const Tensor& x, std::optional<double> order, const Axes& ax
     fail<AxisError>("an order needs one or two axes, not ", along, " of shape ", x.shape());
   }
   return astype(keepdims ? result : squeeze(result, along), dtype);
+}
+
+Tensor linalg::nuclear_norm(const Tensor& x, const Axes& axes, bool keepdims) {
+  const OpName name("norm");
+  const std::vector<int> along = axes.resolve(x.rank());
+  if (along.size() != 2) fail<AxisError>("needs two axes, not ", along, " of shape ", x.shape());
+  const Tensor result = fold_singular_values(Op::Add, x, along);
+  return keepdims ? result : squeeze(result, along);
 }
 
 std::pair<Tensor, Tensor> linalg::qr(const Tensor& x, bool complete) {

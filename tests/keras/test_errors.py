@@ -25,7 +25,7 @@ from steppe import _engine
         (lambda: ops.convert_to_tensor(X, sparse=True), ValueError, "no sparse"),
         (lambda: ops.dot_product_attention(X, X, X), ValueError, r"attention.*4D.*\(44, 3\)"),
         (lambda: keras.device("gpu:0"), ValueError, "gpu:0"),
-        (lambda: ops.fft((X, X)), NotImplementedError, "steppe.*fft"),
+        (lambda: ops.fft((X, X.T)), ValueError, r"fft.*\(44, 3\) and \(3, 44\)"),
         (lambda: ops.image.resize(X[None], (2, 2), "area"), ValueError, "resize.*'area'"),
         (lambda: ops.max_pool(X[None], 45), ValueError, r"max_pool.*\(45,\).*\(44,\)"),
     ],

@@ -81,6 +81,8 @@ def test_segments_and_counts():
     ids, data = np.array([2, -1, 0, 2]), np.array([1.0, np.nan, 3.0, 4.0])
     assert_same(xp.segment_sum(data, ids), [3.0, 0, 5])
     assert_same(xp.segment_max(data, ids, 4), [3, -np.inf, 4, -np.inf])
+    assert_same(xp.segment_min(xp.astype(data, "int8"), ids), np.int8([3, 127, 1]))
+    assert_same(xp.segment_prod(data, ids), [3.0, 1, 4])
     assert_same(xp.scatter([[1], [1]], [2, 3], (3,)), [0, 5, 0])
     assert_same(xp.one_hot(ids, 2, 0, "int8"), np.int8([[0, 0, 1, 0], [0, 0, 0, 0]]))
     assert_same(xp.bincount([[0, 0], [2, 1]]), [[2, 0, 0], [0, 1, 1]])

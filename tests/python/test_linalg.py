@@ -94,7 +94,7 @@ def test_qr_of_a_singular_matrix_and_its_gradient():
         (lambda x: xp.einsum("ij->k", x), "einsum: label 'k'"),
         (lambda x: xp.einsum("ij,j", x), "einsum: .* names 2 operands"),
         (lambda x: xp.einsum("i$", x), "einsum: .* only letters"),
-        (lambda x: xp.linalg.norm(x, 2), "norm: .* not 2"),
+        (lambda x: xp.linalg.norm(x, 3), "norm: .* not 3"),
     ],
 )
 def test_errors(call, message):

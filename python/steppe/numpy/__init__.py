@@ -23,6 +23,7 @@ from numpy import uint32 as uint32
 from numpy import uint64 as uint64
 
 from steppe._engine.xp import *
+from steppe.numpy import fft as fft
 from steppe.numpy import linalg as linalg
 
 

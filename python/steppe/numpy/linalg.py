@@ -1,3 +1,3 @@
-"""Norms and decompositions."""
+"""Norms, decompositions and solvers."""
 
 from steppe._engine.linalg import *

@@ -6,6 +6,7 @@
 #include "graph/primitive.h"
 #include "graph/primitives/elementwise.h"
 #include "graph/primitives/views.h"
+#include "graph/state_lock.h"
 #include "graph/traverse.h"
 
 namespace steppe::graph {
@@ -88,6 +89,21 @@ Arrays scan_reference(const Node& node, const Arrays& inputs) {
     }
   }
   return results;
+}
+
+Specs while_specs(const Node& node) {
+  check_same(node, "the flag, operand", 0, node.inputs.at(0).spec(), {DType::Bool, {}});
+  return scan_specs(node);
+}
+
+Arrays while_reference(const Node& node, const Arrays& inputs) {
+  const ScanLayout& loop = node.attributes.scan;
+  Arrays carries = part_of(inputs, 0, loop.carries);
+  for (std::int64_t count = 0; count < loop.length && *carries[0].as<bool>(); ++count) {
+    check_interrupt();
+    carries = interpret(*node.attributes.bodies[0], joined(carries, part_of(inputs, loop.carries)));
+  }
+  return carries;
 }
 
 // A Cond's operands are the predicate and then the arguments that both branches take.
@@ -173,6 +189,8 @@ void define_control(PrimitiveTable& table) {
       .name = "scan", .result_specs = scan_specs, .reference_results = scan_reference};
   table[Op::Cond] = {
       .name = "cond", .result_specs = cond_specs, .reference_results = cond_reference};
+  table[Op::While] = {
+      .name = "while_loop", .result_specs = while_specs, .reference_results = while_reference};
   table[Op::RowBlocks] = {.name = "row_blocks",
                           .result_specs = row_blocks_specs,
                           .reference_results = row_blocks_reference};

@@ -31,12 +31,26 @@ Tensor indices(const Shape& shape) {
 void add_elementwise(std::vector<Case>& cases) {
   for (Op op = Op::Neg; op <= Op::Atan2; op = static_cast<Op>(static_cast<int>(op) + 1)) {
     if (op == Op::Not) continue;
-    const bool needs_positive = op == Op::Log || op == Op::Log1p || op == Op::Sqrt || op == Op::Pow;
+    const bool needs_positive =
+        op == Op::Log || op == Op::Log1p || op == Op::Sqrt || op == Op::Pow || op == Op::Lgamma;
     const bool divides = op == Op::Div || op == Op::Mod || op == Op::FloorDiv;
     cases.push_back({std::string(graph::primitive(op).name),
                      std::vector<Shape>(op < Op::Add ? 1 : 2, {7}),
                      [op](const Tensors& x) { return prim::apply(op, x); },
-                     needs_positive || divides ? 0.3 : -2});
+                     op == Op::Erfinv            ? -0.8
+                     : needs_positive || divides ? 0.3
+                                                 : -2,
+                     op == Op::Erfinv ? 0.8 : 2});
+  }
+  cases.push_back({"digamma", {{7}}, [](const Tensors& x) { return digamma(x[0]); }, 0.7});
+  // In its first operand, the incomplete gamma function has only one derivative.
+  for (const Op op : {Op::Gammainc, Op::GammaincSlope}) {
+    cases.push_back({std::string(graph::primitive(op).name),
+                     {{7}},
+                     [op](const Tensors& x) {
+                       return prim::apply(op, {prim::full_like(x[0], 1.7), x[0]});
+                     },
+                     0.3});
   }
   cases.push_back({"where", {{7}, {7}}, [](const Tensors& x) {
                      return where(less(x[0], 0), x[0] * x[1], x[1]);
@@ -125,6 +139,44 @@ void add_windows(std::vector<Case>& cases) {
                    }});
 }
 
+void add_matrices(std::vector<Case>& cases) {
+  using namespace linalg;
+  // Well conditioned, with real eigenvalues that lie apart, and with pivots off the diagonal.
+  const auto apart = [](const Tensor& x) { return x * 0.3 + diag(arange(2.0, 9.0, 3.0)); };
+  const auto flat = [](const Tensors& parts) { return concatenate(parts, std::nullopt); };
+  const Shape square{2, 3, 3};
+  cases.push_back({"cholesky", {square}, [=](const Tensors& x) { return cholesky(apart(x[0])); }});
+  cases.push_back({"solve", {square, {2, 3, 2}}, [=](const Tensors& x) {
+                     return solve(flip(apart(x[0]), -2), x[1]);
+                   }});
+  cases.push_back({"solve_triangular", {square, {2, 3, 2}}, [=](const Tensors& x) {
+                     return solve_triangular(apart(x[0]),
+                                             solve_triangular(apart(x[0]), x[1], true));
+                   }});
+  cases.push_back({"eigh", {square}, [=](const Tensors& x) {
+                     const auto [values, vectors] = eigh(apart(x[0]));
+                     return flat({values, vectors});
+                   }});
+  cases.push_back({"eig", {square}, [=](const Tensors& x) {
+                     const auto [values, vectors] = eig(apart(x[0]));
+                     return flat({values, vectors});
+                   }});
+  for (const Shape& shape : {Shape{3, 3}, Shape{4, 2}, Shape{2, 4}}) {
+    const std::string rows = std::to_string(shape[0]);
+    cases.push_back(
+        {"lu_" + rows, {shape}, [](const Tensors& x) { return lu_factor(x[0]).first; }});
+    cases.push_back({"svd_" + rows, {shape}, [=](const Tensors& x) {
+                       const Svd parts = svd(x[0], false);
+                       return flat({parts.u, parts.s, parts.vh});
+                     }});
+  }
+  cases.push_back({"pinv", {{4, 2}}, [](const Tensors& x) { return pinv(x[0]); }});
+  cases.push_back({"fft", {{2, 5}, {2, 5}}, [=](const Tensors& x) {
+                     const auto [real, imaginary] = fft::fft({x[0], x[1]});
+                     return flat({real, imaginary});
+                   }});
+}
+
 Tensor recurrence(const Tensors& x, bool reverse) {
   const ScanResult out = scan(
       [&](const Tensors& carry, const Tensors& step) {
@@ -154,6 +206,13 @@ void add_control(std::vector<Case>& cases) {
                      };
                      return scan(body, {x[0]}, {x[1]}).carry[0];
                    }});
+  cases.push_back({"while_loop", {{3}, {3}}, [](const Tensors& x) {
+                     return while_loop([](const Tensors& now) { return less(now[1], 3); },
+                                       [&](const Tensors& now) {
+                                         return Tensors{sin(now[0] * x[1]), now[1] + 1};
+                                       },
+                                       {x[0], Tensor::scalar(0)}, 5)[0];
+                   }});
   cases.push_back({"remat", {{2, 3}, {4, 2, 3}, {3, 3}}, [](const Tensors& x) {
                      return remat([&] { return Tensors{recurrence(x, false)}; })[0];
                    }});
@@ -170,6 +229,7 @@ std::vector<Case> all_cases() {
   add_layout(cases);
   add_sums_and_indexing(cases);
   add_windows(cases);
+  add_matrices(cases);
   add_control(cases);
   return cases;
 }

@@ -9,6 +9,7 @@ from . import (
     embeddings,
     images,
     layers,
+    linalg,
     models,
     objectives,
     ops,
@@ -28,6 +29,7 @@ CASES = {
         optimizers,
         objectives,
         ops,
+        linalg,
         promotion,
     )
     for name, case in group.CASES.items()

@@ -3,6 +3,7 @@
 from keras_steppe.src.missing import missing_ops
 from keras_steppe.src.ops import core, image, linalg, math, nn, numpy
 from keras_steppe.src.ops.core import (
+    associative_scan,
     cast,
     cond,
     convert_to_numpy,
@@ -23,9 +24,11 @@ from keras_steppe.src.ops.core import (
     switch,
     unstack,
     vectorized_map,
+    while_loop,
 )
 
 __all__ = [
+    "associative_scan",
     "cast",
     "cond",
     "convert_to_numpy",
@@ -52,6 +55,7 @@ __all__ = [
     "switch",
     "unstack",
     "vectorized_map",
+    "while_loop",
 ]
 
 __getattr__ = missing_ops("ops")

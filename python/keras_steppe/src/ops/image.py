@@ -13,7 +13,6 @@ from keras.src.version import __version__ as keras_version
 
 import steppe.numpy as xp
 from keras_steppe.src.conversion import convert_to_tensor, to_float
-
 from steppe import Tensor, image
 
 Op = Callable[..., Tensor]

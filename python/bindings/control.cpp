@@ -1,0 +1,50 @@
+// Control flow beyond scan and cond, on flat lists. The package adds the nesting.
+#include "steppe/control.h"
+
+#include "convert.h"
+#include "module.h"
+#include "steppe/tape.h"
+
+namespace steppe::python {
+namespace {
+
+using Body = nb::typed<nb::callable, nb::any(...)>;
+
+// Converts the function's result to a list of tensors.
+auto giving_tensors(const Body& fn) {
+  return [fn](const auto&... arguments) { return load<Tensors>(fn(arguments...)); };
+}
+
+}  // namespace
+
+void bind_control_flow(nb::module_& m) {
+  m.def(
+      "while_loop",
+      [](const Body& condition, const Body& body, const Tensors& carry,
+         std::optional<std::int64_t> limit) {
+        return while_loop([&](const Tensors& now) { return to_tensor(condition(now)); },
+                          giving_tensors(body), carry, limit);
+      },
+      "condition"_a, "body"_a, "carry"_a, "maximum_iterations"_a.none());
+  m.def("fori_loop",
+        [](const Operand& lower, const Operand& upper, const Body& body, const Tensors& carry) {
+          return fori_loop(lower, upper, giving_tensors(body), carry);
+        });
+  m.def("switch", [](const Tensor& index, const nb::typed<nb::iterable, Body>& branches) {
+    std::vector<std::function<Tensors()>> converted;
+    for (const nb::handle branch : branches) {
+      converted.emplace_back(giving_tensors(nb::borrow<Body>(branch)));
+    }
+    return switch_case(index, converted);
+  });
+  m.def("associative_scan", [](const Body& fn, const Tensors& xs, bool reverse, int axis) {
+    return associative_scan(giving_tensors(fn), xs, reverse, axis);
+  });
+  m.def("vectorized_map",
+        [](const Body& fn, const Tensors& xs) { return vectorized_map(giving_tensors(fn), xs); });
+  m.def("jvp", [](const Body& fn, const Tensors& primals, const Tensors& tangents) {
+    return jvp(giving_tensors(fn), primals, tangents);
+  });
+}
+
+}  // namespace steppe::python

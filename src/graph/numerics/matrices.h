@@ -1,0 +1,48 @@
+// The kernels that work on one matrix at a time. Elements are float64 unless said otherwise.
+#pragma once
+
+#include <cstdint>
+
+namespace steppe::graph::numerics {
+
+// Strides count elements, and may have any sign.
+struct Matrix {
+  const void* data = nullptr;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t row_stride = 0;
+  std::int64_t column_stride = 0;
+
+  template <class T = double>
+  T at(std::int64_t row, std::int64_t column) const {
+    return static_cast<const T*>(data)[row * row_stride + column * column_stride];
+  }
+};
+
+struct Task {
+  Matrix a;
+  Matrix b;
+  // In C order, of the shape that graph/primitives/matrices.h gives.
+  void* out = nullptr;
+  // For the solvers: as many elements as `a` and `b` have together.
+  double* scratch = nullptr;
+};
+
+using Kernel = void (*)(const Task&);
+
+// These allocate nothing, except for Eigen's packed panels of large matrices.
+void cholesky(const Task& task);
+void solve_lower(const Task& task);
+void solve_upper(const Task& task);
+void solve(const Task& task);
+void lu(const Task& task);
+
+void eigh(const Task& task);
+void eig(const Task& task);
+void svd(const Task& task);
+
+// `a` and `b` are one row each, of real and of imaginary parts. Each thread keeps its last plans.
+void fft_float32(const Task& task);
+void fft_float64(const Task& task);
+
+}  // namespace steppe::graph::numerics
