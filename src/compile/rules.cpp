@@ -151,6 +151,12 @@ Tensor drop_trivial_reduce(const Tensor& x) {
   return prim::reduce(x->attributes.fold, input, axes);
 }
 
+Tensor negate_after_summing(const Tensor& x) {
+  if (x->op != Op::Reduce || x->attributes.fold != Op::Add || x->inputs[0]->op != Op::Neg)
+    return {};
+  return prim::neg(graph::record_like(x, x->inputs[0]->inputs));
+}
+
 Tensor tidy_concat(const Tensor& x) {
   if (x->op != Op::Concat) return {};
   const int axis = x->attributes.axis;
@@ -215,9 +221,9 @@ Tensor keep_rows_sparse(const Tensor& x) {
 }
 
 constexpr Tensor (*kRules[])(const Tensor&) = {
-    fold_empty,       fold_constants,      sink_broadcasts,      join_views,
-    use_identities,   drop_trivial_reduce, tidy_concat,          expand_thin_dot,
-    keep_rows_sparse, simplify_windows,    sum_halves_in_float32};
+    fold_empty,      fold_constants,      sink_broadcasts,      join_views,
+    use_identities,  drop_trivial_reduce, negate_after_summing, tidy_concat,
+    expand_thin_dot, keep_rows_sparse,    simplify_windows,     sum_halves_in_float32};
 
 }  // namespace
 

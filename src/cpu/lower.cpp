@@ -153,7 +153,8 @@ class Lowering {
       std::vector<bool>& taken = handed_back_[key(node)];
       for (std::size_t i = 0; i < node->inputs.size(); ++i) {
         const Sink part = part_of_join(node, *sink, i, start);
-        taken.push_back(!graph::is_view(node->inputs[i]->op) && offer(node->inputs[i], part));
+        const Op op = node->inputs[i]->op;
+        taken.push_back((!graph::is_view(op) || op == Op::Reshape) && offer(node->inputs[i], part));
       }
     }
     if (sink == nullptr) return;

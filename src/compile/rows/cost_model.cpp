@@ -100,6 +100,26 @@ class Survey {
     }
   }
 
+  // A value from outside that several products read comes from memory once, if a block of it stays
+  // in cache between them: the data of a regression, for its value and its gradient.
+  void add_rereads(const Region& region, const Division& division) {
+    graph::NodeMap<int> reads;
+    for (const Tensor& node : region.members) {
+      for (std::size_t i = 0; node->op == Op::Dot && i < 2; ++i) {
+        const Tensor source = origin_of(node->inputs[i]).node;
+        if (division.member(node)->split.operands[i] < 0 || division.member(source) != nullptr ||
+            graph::shows_windows(node->inputs[i]))
+          continue;
+        const double bytes = bytes_of(node->inputs[i].spec());
+        // Only a product with little to compute waits for its operand.
+        const double wait = transfer(bytes) - 2 * cycles_of(node) / threads();
+        if (wait <= 0 || ++reads[key(source)] < 2) continue;
+        unfused += wait;
+        if (reads[key(source)] == 2) bytes_per_row += bytes / rows_;
+      }
+    }
+  }
+
   // For bytes that all threads share out, as they go to or come from wherever they fit.
   double transfer(double bytes) const {
     const bool fits = 2 * bytes <= threads() * static_cast<double>(machine_.cache_bytes);
@@ -189,6 +209,7 @@ bool is_mostly_shared(const Tensor& node, const Member& member, const Machine& m
 void estimate(Region& region, const Division& division, const Machine& machine) {
   Survey survey(machine, division.rows());
   for (const Tensor& node : region.members) survey.add(node, *division.member(node), 1);
+  survey.add_rereads(region, division);
   region.blocks = choose_blocks(survey, division.rows(), machine);
   const double rounds = std::ceil(static_cast<double>(region.blocks) / machine.threads);
 

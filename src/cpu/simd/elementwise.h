@@ -12,6 +12,8 @@ using graph::Op;
 using graph::Tile;
 using graph::TileLoop;
 
+constexpr int kAbreast = kRegisters / 8;
+
 // Marks an operand or a result that is a bool beside vectors of another type.
 struct Flag {};
 
@@ -51,6 +53,16 @@ class RowReader {
 
 template <class T, class Formula, class Out, class... Readers>
 STEPPE_INLINE void map_row(Stored<Out, T>* out, int64_t columns, Readers... readers) {
+  if constexpr (requires { Formula::kLong; }) {
+    // One vector's steps each wait for the one before, so several go side by side.
+    for (; columns >= kAbreast * kLanes<T>; columns -= kAbreast * kLanes<T>) {
+      Vec<T> values[kAbreast];
+#pragma GCC unroll 4
+      for (Vec<T>& value : values) value = Formula{}(readers.template read<true>(kLanes<T>)...);
+#pragma GCC unroll 4
+      for (int i = 0; i < kAbreast; ++i, out += kLanes<T>) store(out, values[i]);
+    }
+  }
   for (; columns >= kLanes<T>; columns -= kLanes<T>, out += kLanes<T>) {
     const auto value = Formula{}(readers.template read<true>(kLanes<T>)...);
     if constexpr (std::is_same_v<Out, Flag>) {
@@ -90,6 +102,14 @@ __attribute__((flatten)) void map_tile(const Tile& given) {
 template <class T, int kInputs, class Out = T, class First = T, class Formula>
 TileLoop loop_of(Formula) {
   return map_tile<T, Formula, kInputs, Out, First>;
+}
+
+template <class T, class Formula>
+TileLoop long_loop_of(Formula) {
+  struct Long : Formula {
+    enum : bool { kLong = true };
+  };
+  return map_tile<T, Long, 1, T, T>;
 }
 
 // For every type.
@@ -167,13 +187,13 @@ TileLoop float_loop(Op op) {
     case Op::Abs: return loop_of<T, 1>([](V x) { return magnitude(x); });
     case Op::Sign:
       return loop_of<T, 1>([](V x) { return magnitude(x) > 0 ? with_sign_of(V{} + 1, x) : x; });
-    case Op::Exp: return loop_of<T, 1>([](V x) { return exp(x); });
-    case Op::Expm1: return loop_of<T, 1>([](V x) { return expm1(x); });
-    case Op::Log: return loop_of<T, 1>([](V x) { return log(x); });
-    case Op::Log1p: return loop_of<T, 1>([](V x) { return log1p(x); });
-    case Op::Tanh: return loop_of<T, 1>([](V x) { return tanh(x); });
-    case Op::Sigmoid: return loop_of<T, 1>([](V x) { return sigmoid(x); });
-    case Op::Erf: return loop_of<T, 1>([](V x) { return erf(x); });
+    case Op::Exp: return long_loop_of<T>([](V x) { return exp(x); });
+    case Op::Expm1: return long_loop_of<T>([](V x) { return expm1(x); });
+    case Op::Log: return long_loop_of<T>([](V x) { return log(x); });
+    case Op::Log1p: return long_loop_of<T>([](V x) { return log1p(x); });
+    case Op::Tanh: return long_loop_of<T>([](V x) { return tanh(x); });
+    case Op::Sigmoid: return long_loop_of<T>([](V x) { return sigmoid(x); });
+    case Op::Erf: return long_loop_of<T>([](V x) { return erf(x); });
     case Op::Sqrt: return loop_of<T, 1>([](V x) { return square_root(x); });
     case Op::Floor: return loop_of<T, 1>([](V x) { return round_down(x); });
     case Op::Round: return loop_of<T, 1>([](V x) { return round_to_even(x); });

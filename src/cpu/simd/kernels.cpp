@@ -6,15 +6,16 @@
 #include "cpu/simd/pack.h"
 #include "cpu/simd/product.h"
 #include "cpu/simd/reduce.h"
+#include "cpu/simd/rows.h"
 #include "cpu/simd/windows.h"
 
 namespace steppe::cpu {
 namespace {
 
 template <class T>
-constexpr FoldKernels kFolds = {kLanes<T>,           fold_each_row<T>, fold_each_column<T>,
-                                arg_max_each_row<T>, sum_products<T>,  pick_at_max<T>,
-                                add_at_max<T>};
+constexpr FoldKernels kFolds = {
+    kLanes<T>,      fold_each_row<T>, fold_each_column<T>, arg_max_each_row<T>, sum_products<T>,
+    pick_at_max<T>, add_at_max<T>,    multiply_column<T>,  add_rows<T>,         spread_columns<T>};
 
 template <class Format, class T = typename OneALane<Format>::Lane>
 constexpr ProductKernels kProducts = {kLanes<T>,

@@ -90,6 +90,13 @@ struct FoldKernels {
   // These move values from, and add them to, the places of the maxima. NaN counts as the largest.
   void (*pick_at_max)(const WindowLine&);
   void (*add_at_max)(const WindowLine&);
+
+  // For one column. The elements of b, the addend, the result and each row of a are adjacent.
+  void (*multiply_column)(const PanelProduct&);
+  // Adds each row of `in`, in turn, to the elements from table[starts[row]] on.
+  void (*add_rows)(const MatrixView& in, const std::int64_t* starts, void* table);
+  // A copy of an input whose column stride is 0. It may write up to a vector past a row's end.
+  graph::TileLoop spread_columns;
 };
 
 struct Kernels {

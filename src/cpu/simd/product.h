@@ -101,6 +101,33 @@ void multiply_panel(const PanelProduct& p) {
   }
 }
 
+// One column would leave a tile's vectors nearly empty, so here they run along the depth.
+template <class T>
+void multiply_column(const PanelProduct& given) {
+  const PanelProduct p = given;
+  const T* b = static_cast<const T*>(p.b);
+  for (int64_t first = 0; first < p.rows; first += kLanes<T>) {
+    const int64_t rows = smaller(kLanes<T>, p.rows - first);
+    const T* a[kLanes<T>];
+    for (int row = 0; row < kLanes<T>; ++row) {
+      a[row] = static_cast<const T*>(p.a) + (first + smaller(row, rows - 1)) * p.a_row_stride;
+    }
+    Vec<T> sums[kLanes<T>] = {};
+    const auto add = [&](int64_t k, auto read) {
+      const Vec<T> factor = read(b + k);
+#pragma GCC unroll 16
+      for (int row = 0; row < kLanes<T>; ++row) sums[row] += read(a[row] + k) * factor;
+    };
+    int64_t k = 0;
+    for (; k + kLanes<T> <= p.depth; k += kLanes<T>)
+      add(k, [](const T* from) { return load(from); });
+    if (k < p.depth) add(k, [&](const T* from) { return load_first(from, p.depth - k); });
+    Vec<T> totals = fold_each_vector<T>(sums, [](Vec<T> x, Vec<T> y) { return x + y; });
+    if (p.addend != nullptr) totals += load_first(static_cast<const T*>(p.addend) + first, rows);
+    store_first(static_cast<T*>(p.out) + first, totals, rows);
+  }
+}
+
 template <class Arithmetic, class T = typename Arithmetic::Lane>
 double spin_multiply_adds(int64_t rounds) {
   constexpr int kChains = kRegisters * 3 / 4;

@@ -9,6 +9,8 @@ namespace {
 
 // How many values one lane takes in before its sum is added to a higher total.
 constexpr int64_t kRunLength = 64;
+// Up to this length, folding a row's lanes would take longer than reading it.
+constexpr int64_t kShortRowVectors = 8;
 
 template <graph::Op kFold>
 struct Fold {
@@ -49,12 +51,39 @@ STEPPE_INLINE T fold_run(const T* from, int64_t count, F fold) {
   return fold_lanes(sum, fold);
 }
 
+// As many rows as a vector has lanes, side by side.
+template <class T, class F>
+STEPPE_INLINE Vec<T> fold_rows_together(const T* from, int64_t stride, int64_t columns, F fold) {
+  const int64_t last = (columns - 1) / kLanes<T> * kLanes<T>;
+  const auto inside = lane_numbers<Vec<T>>() < static_cast<int>(columns - last);
+  Vec<T> sums[kLanes<T>];
+#pragma GCC unroll 16
+  for (int row = 0; row < kLanes<T>; ++row) {
+    sums[row] = inside ? load_first(from + row * stride + last, columns - last)
+                       : splat(F::template kNeutral<T>);
+  }
+  for (int64_t column = 0; column < last; column += kLanes<T>) {
+#pragma GCC unroll 16
+    for (int row = 0; row < kLanes<T>; ++row)
+      sums[row] = fold(sums[row], load(from + row * stride + column));
+  }
+  return fold_each_vector<T>(sums, fold);
+}
+
 template <class T>
 void fold_each_row(graph::Op op, const MatrixView& in, void* results, bool accumulate) {
   with_fold(op, [&]<class F>(F fold) {
     constexpr int64_t kRun = 4 * kRunLength * kLanes<T>;
     T* out = static_cast<T*>(results);
-    for (int64_t row = 0; row < in.rows; ++row) {
+    int64_t row = 0;
+    for (;
+         in.columns > 0 && in.columns <= kShortRowVectors * kLanes<T> && row + kLanes<T> <= in.rows;
+         row += kLanes<T>) {
+      const Vec<T> totals = fold_rows_together(static_cast<const T*>(in.data) + row * in.row_stride,
+                                               in.row_stride, in.columns, fold);
+      store(out + row, accumulate ? fold(load(out + row), totals) : totals);
+    }
+    for (; row < in.rows; ++row) {
       const T* from = static_cast<const T*>(in.data) + row * in.row_stride;
       double total = accumulate ? out[row] : F::template kNeutral<T>;
       for (int64_t i = 0; i < in.columns; i += kRun) {

@@ -275,5 +275,20 @@ STEPPE_INLINE Element<V> fold_lanes(V value, Fold fold) {
   }
 }
 
+// Lane i is the fold of the lanes of square[i]. It takes far fewer steps than one at a time.
+template <class T, class Fold>
+STEPPE_INLINE Vec<T> fold_each_vector(Vec<T> (&square)[kLanes<T>], Fold fold) {
+  constexpr auto kSequence = std::make_integer_sequence<int, kLanes<T>>{};
+#pragma GCC unroll 4
+  for (int half = kLanes<T> / 2; half > 0; half /= 2) {
+#pragma GCC unroll 8
+    for (int i = 0; i < half; ++i) {
+      square[i] = fold(interleave<0>(square[i], square[i + half], kSequence),
+                       interleave<kLanes<T> / 2>(square[i], square[i + half], kSequence));
+    }
+  }
+  return square[0];
+}
+
 }  // namespace
 }  // namespace steppe::cpu

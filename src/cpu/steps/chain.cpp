@@ -115,19 +115,27 @@ void Chain::merge_axes() {
   shape_ = shape;
 }
 
-// Vector loops take columns that are adjacent or repeated. Others are copied to a tile first.
+// Vector loops take columns that are adjacent or repeated. Others are copied to a tile first, and
+// so is a value for each of many short rows, which lets the loops run flat.
 void Chain::gather_strided_inputs() {
+  constexpr std::int64_t kShortRowVectors = 4;
+  const auto copy_for = [&](const Place& place) -> graph::TileLoop {
+    const Shape& strides = place.layout.strides;
+    if (strides.back() == 1) return nullptr;
+    if (strides.back() != 0) return graph::plain_cast(place.dtype, place.dtype);
+    const FoldKernels* kernels = fold_kernels(place.dtype);
+    const bool spreads = kernels != nullptr && strides.end()[-2] != 0 &&
+                         shape_.back() < kShortRowVectors * kernels->lanes;
+    return spreads ? kernels->spread_columns : nullptr;
+  };
   std::map<int, int> gathered;
   for (Instruction& instruction : std::exchange(instructions_, {})) {
     for (int& input : instruction.inputs) {
-      const std::optional<Place>& place = values_[input].place;
-      if (!place || place->layout.strides.back() == 0 || place->layout.strides.back() == 1)
-        continue;
-      const DType dtype = place->dtype;
-      if (!gathered.contains(input)) {
-        gathered[input] =
-            apply("copy", graph::plain_cast(dtype, dtype), {input}, dtype, std::nullopt);
-      }
+      const std::optional<Place> place = values_[input].place;
+      const graph::TileLoop copy = place ? copy_for(*place) : nullptr;
+      if (copy == nullptr) continue;
+      if (!gathered.contains(input))
+        gathered[input] = apply("copy", copy, {input}, values_[input].dtype, std::nullopt);
       input = gathered[input];
     }
     instructions_.push_back(std::move(instruction));

@@ -141,12 +141,20 @@ class ProductStep final : public Step {
                 strides_of(b),
                 addend ? strides_of(*addend) : Strides{},
                 strides_of(out)};
-    if (accumulates && count_ == 1) plan_collecting(builder);
+    const FoldKernels* folds = fold_kernels(a.dtype);
+    if (folds != nullptr && columns_of(b) == 1 && product_.depth >= folds->lanes &&
+        product_.a.column == 1 && product_.b.row == 1 && product_.out.row == 1 &&
+        (!addend || product_.addend.row == 1)) {
+      product_.multiply_column = folds->multiply_column;
+    } else if (accumulates && count_ == 1) {
+      plan_collecting(builder);
+    }
     divide(builder, columns_of(b));
     if (collecting_.steps > 1) {
       collect(builder, a, b);
-    } else if (const auto loop = builder.steady_loop(b);
-               loop && count_ == 1 && product_.rows < kRowsToPackAnew) {
+    } else if (const auto loop = builder.steady_loop(b); loop && count_ == 1 &&
+                                                         product_.rows < kRowsToPackAnew &&
+                                                         product_.multiply_column == nullptr) {
       b = packed_copy(builder, b, product_.panels, *loop, {});
       product_.b_is_packed = true;
     }

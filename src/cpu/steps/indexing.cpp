@@ -47,14 +47,14 @@ void copy_unless_same(Builder& builder, const Place& from, const Place& to) {
                message("copy unless in place ", to_string(from), " -> ", to_string(to)));
 }
 
-// A known size lets the compiler make one move of the copy.
-void copy_row(std::byte* to, const std::byte* from, std::int64_t bytes) {
-  if (bytes == 4) {
-    std::memcpy(to, from, 4);
-  } else if (bytes == 8) {
-    std::memcpy(to, from, 8);
-  } else {
-    std::memcpy(to, from, bytes);
+// `kBytes` is a row's size where that is a single element, and else 0. `rows` is passed by value,
+// so that stores cannot alias it.
+template <int kBytes>
+void copy_rows(IndexedRows rows, Range share, const std::byte* indices, const std::byte* table,
+               std::int64_t stride, std::byte* out, std::int64_t bytes) {
+  if (kBytes != 0) bytes = kBytes;
+  for (std::int64_t i = share.begin; i < share.end; ++i) {
+    std::memcpy(out + i * bytes, table + rows.row(indices, i) * stride, bytes);
   }
 }
 
@@ -65,6 +65,21 @@ void add_elements(const IndexedRows& rows, const std::byte* indices, const std::
   for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
     reinterpret_cast<T*>(table)[rows.row(indices, i)] +=
         reinterpret_cast<const T*>(updates)[i * stride];
+  }
+}
+
+void add_indexed_rows(const FoldKernels& kernels, const IndexedRows& rows, const std::byte* indices,
+                      MatrixView updates, std::int64_t element_bytes, std::byte* table) {
+  constexpr std::int64_t kAtOnce = 128;
+  std::int64_t starts[kAtOnce];
+  const std::int64_t count = updates.rows;
+  for (std::int64_t first = 0; first < count; first += kAtOnce) {
+    updates.rows = std::min(kAtOnce, count - first);
+    for (std::int64_t i = 0; i < updates.rows; ++i)
+      starts[i] = rows.row(indices, first + i) * rows.width;
+    kernels.add_rows(updates, starts, table);
+    updates.data = static_cast<const std::byte*>(updates.data) +
+                   updates.rows * updates.row_stride * element_bytes;
   }
 }
 
@@ -80,20 +95,17 @@ Place emit_gather(Builder& builder, const graph::Node& node, const std::vector<P
   const std::int64_t stride = table.layout.strides[0] * size_of(out.dtype);
   const int parts = parts_to_move(builder, rows, bytes);
   builder.work().elements += element_count(out.shape());
-  builder.emit(make_step([=, from = builder.use(table), at = builder.use(indices),
-                          to = builder.use(out)](const Frame& frame) {
-                 runtime::parallel(parts, [&](int part) {
-                   const Range share = runtime::share_of(rows.batch * rows.count, part, parts);
-                   const std::byte* const source = frame[from];
-                   const std::byte* const positions = frame[at];
-                   std::byte* const target = frame[to];
-                   for (std::int64_t i = share.begin; i < share.end; ++i) {
-                     copy_row(target + i * bytes, source + rows.row(positions, i) * stride, bytes);
-                   }
-                 });
-               }),
-               message("gather ", to_string(table), " at ", to_string(indices), " -> ",
-                       to_string(out), threads_note(parts)));
+  builder.emit(
+      make_step([=, from = builder.use(table), at = builder.use(indices),
+                 to = builder.use(out)](const Frame& frame) {
+        runtime::parallel(parts, [&](int part) {
+          const Range share = runtime::share_of(rows.batch * rows.count, part, parts);
+          const auto copy = bytes == 4 ? copy_rows<4> : bytes == 8 ? copy_rows<8> : copy_rows<0>;
+          copy(rows, share, frame[at], frame[from], stride, frame[to], bytes);
+        });
+      }),
+      message("gather ", to_string(table), " at ", to_string(indices), " -> ", to_string(out),
+              threads_note(parts)));
   return out;
 }
 
@@ -120,17 +132,24 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
   const int parts = rows.width < 8 * line ? 1 : parts_to_move(builder, rows, rows.width * size);
   const graph::TileLoop loop =
       fold == Op::Identity ? cast_loop(dtype, dtype) : elementwise_loop(fold, dtype);
-  const bool adds_elements = fold == Op::Add && rows.width == 1 && fold_kernels(dtype) != nullptr;
+  const FoldKernels* adders = fold == Op::Add ? fold_kernels(dtype) : nullptr;
   builder.work().elements += element_count(updates.shape());
   builder.emit(
       make_step([=, from = builder.use(updates), at = builder.use(indices),
                  to = builder.use(out)](const Frame& frame) {
-        if (adds_elements) {
+        if (adders != nullptr && rows.width == 1) {
           const auto add = dtype == DType::Float32 ? add_elements<float> : add_elements<double>;
           return add(rows, frame[at], frame[from], stride, frame[to]);
         }
         runtime::parallel(parts, [&](int part) {
           const Range columns = runtime::share_of(rows.width, part, parts, line);
+          if (adders != nullptr) {
+            const std::int64_t skipped = columns.begin * size;
+            return add_indexed_rows(
+                *adders, rows, frame[at],
+                {frame[from] + skipped, rows.batch * rows.count, columns.size(), stride, 1}, size,
+                frame[to] + skipped);
+          }
           for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
             std::byte* const target =
                 frame[to] + (rows.row(frame[at], i) * rows.width + columns.begin) * size;

@@ -73,6 +73,17 @@ void MatrixProduct::supply_a(const std::byte* a_start, std::int64_t row, std::in
 void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
                         std::int64_t used_depth, std::byte* scratch) const {
   const std::int64_t size = kernels->lane_bytes;
+  if (multiply_column != nullptr) {
+    if (some_panels.size() == 0) return;
+    const std::int64_t first = some_rows.begin * size;
+    return multiply_column({.rows = some_rows.size(),
+                            .depth = used_depth,
+                            .a = at.a + first * a.row,
+                            .a_row_stride = a.row,
+                            .b = at.b,
+                            .addend = at.addend != nullptr ? at.addend + first : nullptr,
+                            .out = at.out + first});
+  }
   const std::int64_t depth_block =
       even_block(in_lanes(used_depth), kDepthBlock) * kernels->depth_per_lane;
   const bool one_row_block = some_rows.size() <= kRowBlock;

@@ -38,6 +38,8 @@ struct MatrixProduct {
   // Whether an operand has been packed already. Then a's strides count lanes.
   bool a_is_packed = false;
   bool b_is_packed = false;
+  // If not null, the one column is computed by this.
+  void (*multiply_column)(const PanelProduct&) = nullptr;
 
   struct Addresses {
     const std::byte* a;

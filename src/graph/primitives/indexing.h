@@ -23,7 +23,7 @@ class IndexedRows {
                                      : reinterpret_cast<const std::int32_t*>(indices)[position];
     const std::int64_t index = given < 0 && wrap_negative_ ? given + length : given;
     if (index < 0 || index >= length) fail(given);
-    return (batch == 1 ? 0 : position / count * length) + index;
+    return (batch == 1 ? 0 : count == 1 ? position : position / count) * length + index;
   }
 
  private:

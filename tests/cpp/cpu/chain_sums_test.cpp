@@ -50,5 +50,20 @@ TEST_P(ChainSums, DoNotStoreTheirTermsAndStayAccurate) {
   EXPECT_LT(config::last_workspace_bytes(), kRows * 1024);
 }
 
+TEST_P(ChainSums, ManyShortRowsAreFoldedAndSpread) {
+  const auto by_rows = [](const Tensors& x) {
+    const Tensor largest = max(x[0], {1}, true);
+    return Tensors{x[0] - largest, min(x[0], {1}), sum(x[0], {1}), matmul(x[0], x[1]) + largest};
+  };
+  for (const DType dtype : {DType::Float32, DType::Float64}) {
+    for (const std::int64_t columns : {1, 2, 7, 16, 17, 45, 64, 129}) {
+      const graph::Arrays operands{random_array(random_, {dtype, {83, columns}}),
+                                   random_array(random_, {dtype, {columns, 1}})};
+      EXPECT_TRUE(matches_reference(by_rows, operands, dtype == DType::Float32 ? 4e-6 : 1e-13))
+          << columns;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace steppe::testing
