@@ -14,7 +14,7 @@ DEVELOP := $(BIN)/python python/develop.py
 CXX_FILES = $(shell find include src python/bindings tests/cpp -name '*.h' -o -name '*.cpp')
 GTEST_SOURCE ?= /usr/src/googletest
 
-.PHONY: build test test-cpp test-python test-neon demo bench lint format clean with-tests
+.PHONY: build test test-cpp test-python test-neon keras-suite demo bench lint format clean with-tests
 
 build: build/build.ninja
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target steppe_python
@@ -35,6 +35,10 @@ test-neon: .venv/.has-build
 	  -DSTEPPE_GTEST_SOURCE=$(GTEST_SOURCE) $(LAUNCHER) $(CMAKE_FLAGS)
 	cmake --build build/aarch64 --parallel $(JOBS) --target kernel_tests
 	ctest --test-dir build/aarch64 --tests-regex kernel_tests --verbose
+
+# Needs micromamba. For example: make keras-suite SUITE_FLAGS="losses metrics --minutes 5"
+keras-suite: build .venv/.has-test
+	$(BIN)/python tests/keras_suite/run.py $(SUITE_FLAGS)
 
 demo: build .venv/.has-demo
 	$(BIN)/python examples/demo.py

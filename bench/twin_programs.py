@@ -27,6 +27,8 @@ class Twin:
     limit: float = 1.15
     # Its arithmetic as a multiple of A's, where the limit is per FLOP.
     work: float = 1.0
+    # Time that each run may take on top of that.
+    extra_seconds: float = 0.0
     # Whether the limit also holds for the first run, with its tracing and compiling.
     first_run_too: bool = False
     # The limit on that first run, if it is another.

@@ -1,7 +1,8 @@
 """Checks that programs which should cost the same do: python bench/twins.py [ROW...]
 
-Each comparison in twin_programs.py has a program A and its twins. Every program lives in its own
-process, so that its peak memory is its own, and takes turns with A on an otherwise idle machine.
+Each comparison in twin_programs.py and input_twins.py has a program A and its twins. Every program
+lives in its own process, so that its peak memory is its own, and takes turns with A on an otherwise
+idle machine.
 A ratio is the median over the rounds. The exit status is 1 if a limit is passed, or if programs
 that must give equal results do not.
 """
@@ -19,11 +20,14 @@ from statistics import median
 
 os.environ["KERAS_BACKEND"] = "steppe"
 
+import input_twins
 import keras
 import numpy as np
+import twin_programs
 from memory import PeakGrowth
-from twin_programs import COMPARISONS, Comparison, Twin
+from twin_programs import Comparison, Twin
 
+COMPARISONS = sorted(twin_programs.COMPARISONS + input_twins.COMPARISONS, key=lambda c: c.row)
 MEMORY_LIMIT = 1.15
 # Resident memory is read in whole MB, and Python's allocator takes it 1 MB at a time.
 MEMORY_NOISE_MB = 2
@@ -109,7 +113,8 @@ def report(comparison: Comparison, measurements: list[Measurement]) -> bool:
     a, passed = measurements[0], True
     by_name = {twin.name: m for twin, m in zip(comparison.twins, measurements, strict=True)}
     for twin, b in zip(comparison.twins, measurements, strict=True):
-        ratio = median(y / x for x, y in zip(a.seconds, b.seconds, strict=True)) / twin.work
+        rounds = zip(a.seconds, b.seconds, strict=True)
+        ratio = median((y - twin.extra_seconds) / x for x, y in rounds) / twin.work
         first_ratio = b.first_seconds / a.first_seconds
         base_mb = by_name.get(twin.memory_as, a).memory_mb
         faults = {

@@ -29,7 +29,12 @@ _LAST_BRANCHES = {
         "SavedModelExportArchive as BackendSavedModelExportArchive"
     ),
 }
-_WATCHED = frozenset([_CONFIG, _DYNAMIC_BACKEND, *_LAST_BRANCHES])
+# On every release, these get the changes in a module of `keras_steppe.src.amendments`.
+_AMENDMENTS = {
+    "keras.src.callbacks.tensorboard": "tensorboard",
+    "keras.src.legacy.saving.legacy_h5_format": "legacy_h5",
+}
+_WATCHED = frozenset([_CONFIG, _DYNAMIC_BACKEND, *_LAST_BRANCHES, *_AMENDMENTS])
 
 
 def install() -> None:
@@ -47,6 +52,8 @@ class _KerasFinder:
         release = tuple(int(part) for part in _keras_version().split(".")[:2])
         if not (3, 15) <= release < (4, 0):
             raise _unknown_keras("it needs Keras 3.15 or a later 3.x")
+        if name in _AMENDMENTS:
+            return _amended(name, path, after=_apply_amendment)
         if release > (3, 15):
             return _amended(name, path, after=_list_backend) if name == _CONFIG else None
         if name == _DYNAMIC_BACKEND:
@@ -126,6 +133,13 @@ def _with_last_branch(source: bytes, filename: str, statement: str) -> "CodeType
                 return compile(module, filename, "exec", dont_inherit=True)
             node = branch
     raise _unknown_keras(f"{filename} has no chain of backend names")
+
+
+def _apply_amendment(module: "ModuleType") -> None:
+    import importlib
+
+    name = f"keras_steppe.src.amendments.{_AMENDMENTS[module.__name__]}"
+    importlib.import_module(name).amend(module)
 
 
 def _list_backend(config: "ModuleType") -> None:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <span>
 #include <vector>
@@ -39,5 +40,11 @@ struct BatchOutcome {
 // If a step throws, the steps before it stand and that one has changed nothing.
 BatchOutcome run_batches(const Trace& step, const std::vector<ArrayView>& arrays,
                          const BatchRange& range, const std::vector<ResultSink>& sinks = {});
+
+// Runs `step` on another thread while this one calls `meanwhile`, which may make the next batch.
+// Whatever `meanwhile` does to a variable waits for the step, so the outcome is that of calling one
+// after the other. If `meanwhile` throws, the step either stands or has changed nothing.
+Tensors run_step_while(const Trace& step, const Tensors& arguments,
+                       const std::function<void()>& meanwhile);
 
 }  // namespace steppe

@@ -149,6 +149,9 @@ void bind_trace(nb::module_& m) {
   m.def("evaluate", &evaluate, "tensors"_a);
   m.def("run_batches", &run_batches_on, "trace"_a, "arrays"_a, "order"_a.none(), "first_row"_a,
         "batches"_a, "seconds"_a, "sinks"_a.none());
+  m.def("run_step_while", [](const Trace& step, const Tensors& arguments, const Callback& work) {
+    return run_step_while(step, arguments, [&] { work(); });
+  });
 }
 
 void bind_control(nb::module_& m) {

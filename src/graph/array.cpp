@@ -1,6 +1,7 @@
 #include "graph/array.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "graph/message.h"
@@ -25,6 +26,40 @@ void merge_axes(Shape& shape, Shape& strides) {
   }
   shape = std::move(merged_shape);
   strides = std::move(merged_strides);
+}
+
+// Whether all elements are aligned, and the first axis runs through memory faster than the last.
+bool is_stored_by_columns(const ArrayView& array) {
+  const Shape& strides = array.byte_strides;
+  const std::int64_t size = size_of(array.dtype);
+  return strides.size() > 1 && strides[0] != 0 && std::abs(strides[0]) < std::abs(strides.back()) &&
+         reinterpret_cast<std::uintptr_t>(array.data) % size == 0 &&
+         std::ranges::all_of(strides, [&](std::int64_t stride) { return stride % size == 0; });
+}
+
+// Goes tile by tile, so that each cache line that is read or written is used whole.
+void import_by_tiles(const ArrayView& array, DType dtype, std::byte* out) {
+  constexpr std::int64_t kRows = 128;
+  constexpr std::int64_t kColumns = 16;
+  const auto middle = [](const Shape& all) { return Shape(all.begin() + 1, all.end() - 1); };
+  const Shape& strides = array.byte_strides;
+  const Shape out_strides = c_order_strides(array.shape);
+  const std::int64_t size = size_of(array.dtype);
+  const TileLoop cast = plain_cast(array.dtype, dtype);
+  for (std::int64_t row = 0; row < array.shape[0]; row += kRows) {
+    const auto copy_columns = [&](std::int64_t source, std::int64_t target) {
+      for (std::int64_t column = 0; column < array.shape.back(); column += kColumns) {
+        const std::byte* from = static_cast<const std::byte*>(array.data) + source +
+                                row * strides[0] + column * strides.back();
+        cast({.rows = std::min(kRows, array.shape[0] - row),
+              .columns = std::min(kColumns, array.shape.back() - column),
+              .out = out + (target + row * out_strides[0] + column) * size_of(dtype),
+              .out_row_stride = out_strides[0],
+              .in = {{from, strides[0] / size, strides.back() / size}}});
+      }
+    };
+    for_each_offset(middle(array.shape), middle(strides), middle(out_strides), copy_columns);
+  }
 }
 
 }  // namespace
@@ -76,6 +111,10 @@ void import_array(const ArrayView& array, DType dtype, std::byte* out) {
   }
   if (element_count(shape) == 0) return;
   merge_axes(shape, strides);
+  if (shape.size() > 1) {
+    const ArrayView merged{array.data, array.dtype, shape, strides};
+    if (is_stored_by_columns(merged)) return import_by_tiles(merged, dtype, out);
+  }
   if (shape.empty()) {
     shape = {1};
     strides = {size};

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "steppe/config.h"
+#include "steppe/error.h"
 
 namespace steppe {
 namespace {
@@ -17,6 +18,7 @@ constexpr auto kInterruptPeriod = std::chrono::milliseconds(50);
 config::Host host;
 thread_local bool host_is_unlocked = false;
 thread_local int lock_depth = 0;
+thread_local const std::atomic<bool>* interrupt_flag = nullptr;
 
 std::mutex& state_mutex() {
   static std::mutex mutex;
@@ -64,7 +66,14 @@ void run_unlocked(const std::function<void()>& work) {
   host.run_unlocked(work);
 }
 
+InterruptFlag::InterruptFlag(const std::atomic<bool>& flag) { interrupt_flag = &flag; }
+InterruptFlag::~InterruptFlag() { interrupt_flag = nullptr; }
+
 void check_interrupt() {
+  if (interrupt_flag != nullptr) {
+    if (*interrupt_flag) throw Error("the program was interrupted");
+    return;
+  }
   if (host.check_interrupt == nullptr || !host_is_unlocked) return;
   thread_local Clock::time_point last_check = Clock::now();
   const Clock::time_point now = Clock::now();

@@ -1,6 +1,7 @@
 // The lock on variables' values and on nodes that are being evaluated, and the host's hooks.
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 namespace steppe::graph {
@@ -26,5 +27,15 @@ void run_unlocked(const std::function<void()>& work);
 // Gives the host a chance to throw, if it has not had one lately. It does nothing outside
 // run_unlocked, and so nothing on the pool's threads.
 void check_interrupt();
+
+// While it lives, check_interrupt on this thread leaves the host alone, and throws once another
+// thread has set the flag.
+class InterruptFlag {
+ public:
+  explicit InterruptFlag(const std::atomic<bool>& flag);
+  ~InterruptFlag();
+  InterruptFlag(const InterruptFlag&) = delete;
+  InterruptFlag& operator=(const InterruptFlag&) = delete;
+};
 
 }  // namespace steppe::graph

@@ -12,6 +12,7 @@
 namespace steppe::train {
 namespace {
 
+using graph::joined;
 using graph::message;
 using graph::part_of;
 
@@ -63,6 +64,13 @@ void RowSource::copy_row(const std::byte* row, std::byte* out) const {
 void RowSource::gather(std::span<const std::int64_t> order, std::int64_t first, std::int64_t count,
                        std::byte* out) const {
   const auto* const base = static_cast<const std::byte*>(row_.data);
+  // Scattered elements are taken for all the rows at once, as they may be stored by columns.
+  if (order.empty() && (convert_ == nullptr || element_stride_ != 1)) {
+    graph::import_array({base + first * row_stride_, row_.dtype, joined(Shape{count}, row_.shape),
+                         joined(Shape{row_stride_}, row_.byte_strides)},
+                        dtype_, out);
+    return;
+  }
   const std::int64_t ahead_bytes = std::min(kBytesAhead, row_elements_ * size_of(row_.dtype));
   const auto exists = [&](std::int64_t row) { return row >= 0 && row < rows_; };
   for (std::int64_t i = first; i < first + count; ++i, out += row_bytes_) {

@@ -18,7 +18,7 @@ class RowSource {
   std::int64_t row_bytes() const { return row_bytes_; }
 
   // Writes `count` rows to `out`, converted: those that `order` names from position `first` on,
-  // or consecutive ones if it is empty. Throws IndexError for a row that the array lacks.
+  // or consecutive ones if it is empty. Throws IndexError if `order` names no row.
   void gather(std::span<const std::int64_t> order, std::int64_t first, std::int64_t count,
               std::byte* out) const;
 

@@ -158,6 +158,16 @@ def test_a_checkpoint_holds_the_trained_model(tmp_path):
     assert_close(loaded.get_weights(), model.get_weights())
 
 
+def test_a_legacy_checkpoint_trains_on_as_the_model_does(tmp_path):
+    model = regressor()
+    model.compile("adam", keras.losses.MeanSquaredError())
+    fit(model, callbacks.ModelCheckpoint(tmp_path / "model.h5"))
+    loaded = keras.saving.load_model(tmp_path / "model.h5")
+    for each in (model, loaded):
+        fit(each)
+    assert_close(loaded.get_weights(), model.get_weights())
+
+
 def test_the_progress_bar_shows_steps_and_metrics_and_silence_is_silent(capfd):
     model = regressor(metrics=["mae"])
     fit(model, validation_split=0.2)

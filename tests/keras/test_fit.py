@@ -67,12 +67,28 @@ def test_fit_equals_a_loop_of_train_on_batch():
         lambda a: np.repeat(a[::-1], 2, axis=1)[::-1, ::2],
         np.asfortranarray,
         pd.DataFrame,
+        lambda a: pd.DataFrame(a).astype({0: "Float64"}),
         ops.convert_to_tensor,
+        np.ndarray.tolist,
+        lambda a: a.astype(object),
+        lambda a: a.astype(np.longdouble),
     ],
-    ids=["float64", "big_endian", "strided", "fortran", "pandas", "tensor"],
+    ids="float64 big_endian strided fortran pandas nullable tensor list object long".split(),
 )
-def test_the_form_of_an_array_does_not_matter(convert):
-    assert_close(trained(convert(X), convert(Y), batch_size=8), trained(X, Y, batch_size=8))
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_the_form_of_an_array_does_not_matter(convert, shuffle):
+    def run(x, y):
+        keras.utils.set_random_seed(1)
+        return trained(x, y, batch_size=8, shuffle=shuffle, validation_split=0.25)
+
+    assert_close(run(convert(X), convert(Y)), run(X, Y))
+
+
+def test_a_dict_may_hold_lists_and_series():
+    inputs = {name: keras.Input((1,), name=name) for name in "ab"}
+    model = keras.Model(inputs, inputs["a"] - inputs["b"])
+    found = model.predict({"b": pd.Series(X[:, 1]), "a": X[:, :1].tolist()}, verbose=0)
+    assert_close(found, X[:, :1] - X[:, 1:2])
 
 
 def test_a_mapped_file_is_not_copied(tmp_path):
@@ -195,6 +211,24 @@ def test_a_new_compile_or_trainable_takes_effect():
     )
 
 
+def test_a_frozen_variable_and_lora_take_effect_between_batches():
+    def changed_by_a_step():
+        before = [np.array(weight) for weight in model.weights]
+        model.train_on_batch(X, Y)
+        return [
+            w.name for w, old in zip(model.weights, before, strict=True) if (w.numpy() != old).any()
+        ]
+
+    model = regressor()
+    for _ in range(2):
+        assert changed_by_a_step() == ["kernel", "bias", "kernel", "bias"]
+    model.layers[0].bias.trainable = False
+    assert changed_by_a_step() == ["kernel", "kernel", "bias"]
+    model.layers[1].enable_lora(1)
+    model.compile("sgd", "mse")
+    assert changed_by_a_step() == ["kernel", "bias", "lora_kernel_b"]
+
+
 def test_a_custom_step_builds_its_layers_and_trains():
     class Custom(keras.Model):
         def __init__(self):
@@ -248,6 +282,28 @@ def test_a_stateful_layer_carries_its_state_from_batch_to_batch():
     expected = np.concatenate([model(batch) for batch in np.split(x, 4)])
     model.layers[0].reset_state()
     assert_close(model.predict(x, 4, verbose=0), expected)
+
+
+@pytest.mark.parametrize("layer", [layers.LSTM, layers.GRU])
+def test_a_stateful_layer_trains_as_one_that_is_handed_its_state(layer):
+    x, y = normal(12, 3, 2), normal(12, 3)
+    model = keras.Sequential([keras.Input((3, 2), batch_size=4), layer(3, stateful=True)])
+    plain = layer(3, return_state=True)
+    plain.build((4, 3, 2))
+    plain.set_weights(model.get_weights())
+    model.compile(keras.optimizers.SGD(0.5), "mse")
+    reset = keras.callbacks.LambdaCallback(lambda epoch, logs: model.layers[0].reset_state())
+    _, weights = trained(x, y, model=model, batch_size=4, callbacks=[reset])
+
+    optimizer = keras.optimizers.SGD(0.5)
+    for first in 2 * [0, 4, 8]:
+        if first == 0:
+            state = None
+        with steppe.GradientTape() as tape:
+            found, *state = plain(x[first : first + 4], initial_state=state)
+            loss = ops.mean(ops.square(found - y[first : first + 4]))
+        optimizer.apply(tape.gradient(loss, plain.weights), plain.weights)
+    assert_close(weights, plain.get_weights())
 
 
 def test_an_optional_input_may_be_none():

@@ -1,13 +1,11 @@
 """A pytest plug-in that gives Keras's own tests what its repository would, on any backend."""
 
-import importlib.util
 import socket
 import sys
 import types
 
+import backend_names
 import pytest
-
-_TRAINER_TESTS = "keras.src.trainers.trainer_test"
 
 
 def _backend():
@@ -36,20 +34,10 @@ def pytest_configure(config):
     conftest.skip_if_backend = _skip_if_backend
 
 
-def pytest_pycollect_makemodule(module_path):
-    if module_path.parts[-2:] == ("trainers", "trainer_test.py") and _backend() == "steppe":
-        _import_trainer_tests(module_path)
-
-
-def _import_trainer_tests(path):
-    """The file picks a Trainer class by the backend's name, as Keras 3.15 itself does."""
-    from _steppe_keras_hook import _amended
-
-    if _TRAINER_TESTS not in sys.modules:
-        branch = "from keras_steppe.src.trainer import Trainer"
-        spec = _amended(_TRAINER_TESTS, [str(path.parent)], last_branch=branch)
-        module = sys.modules[_TRAINER_TESTS] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+def pytest_pycollect_makemodule(module_path, parent):
+    file = module_path.relative_to(parent.config.rootpath).as_posix()
+    if file in backend_names.FILES and _backend() == "steppe":
+        backend_names.import_tests(file, module_path)
 
 
 def pytest_collection_modifyitems(items):

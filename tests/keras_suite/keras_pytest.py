@@ -13,7 +13,8 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-OUTPUT = HERE.parents[1] / "build" / "keras-suite"
+ROOT = HERE.parents[1]
+OUTPUT = ROOT / "build" / "keras-suite"
 
 
 def keras_sources():

@@ -5,8 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 import steppe
-from keras_steppe.src.amendments import amend
+from keras_steppe.src import revision
+from keras_steppe.src.amendments.layers import amend
 from steppe import _engine
+
+# Keras and the Trainer set these in every call, and no trace depends on them.
+_BOOKKEEPING = frozenset(
+    "_called stop_training stop_evaluating stop_predicting "
+    "train_function test_function predict_function".split()
+)
 
 
 class BackendLayer:
@@ -19,6 +26,8 @@ class BackendLayer:
         amend(cls)
 
     def _setattr_hook(self, name: str, value: Any) -> tuple[str, Any]:
+        if name not in _BOOKKEEPING:
+            revision.advance()
         if name == "build":
             value = _outside_traces(value)
         elif name == "use_cudnn" and value is True:

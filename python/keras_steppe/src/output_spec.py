@@ -9,7 +9,9 @@ from keras.src.backend.common.keras_tensor import KerasTensor
 from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.common.symbolic_scope import SymbolicScope
 
-from steppe import Tensor, _engine
+import steppe
+import steppe.numpy as xp
+from steppe import Tensor, TraceError, _engine
 
 # Shapes are static, so an unknown length is tried at two sizes, and a result's axis is unknown if
 # it follows. They are far enough apart to stay different after striding, and small because some
@@ -21,16 +23,23 @@ def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> An
     inputs = [x for x in tree.flatten((args, kwargs)) if isinstance(x, KerasTensor)]
     lengths = _TRIAL_LENGTHS if any(None in x.shape for x in inputs) else _TRIAL_LENGTHS[:1]
     with StatelessScope(), SymbolicScope():
-        trials = [_record(fn, args, kwargs, length) for length in lengths]
+        try:
+            trials = [_record(fn, args, kwargs, n, _engine.placeholder) for n in lengths]
+        except TraceError:
+            # Python code needs a value. Only what it reads is computed.
+            with steppe.init_scope():
+                trials = [_record(fn, args, kwargs, n, xp.ones) for n in lengths]
         return tree.map_structure(_describe, trials[0], trials[-1])
 
 
-def _record(fn: Callable[..., Any], args: Any, kwargs: Any, unknown_length: int) -> Any:
+def _record(
+    fn: Callable[..., Any], args: Any, kwargs: Any, unknown_length: int, make: Callable[..., Tensor]
+) -> Any:
     def stand_in(x: Any) -> Any:
         if not isinstance(x, KerasTensor):
             return x
         shape = tuple(unknown_length if length is None else length for length in x.shape)
-        return _engine.placeholder(shape, x.dtype)
+        return make(shape, x.dtype)
 
     args, kwargs = tree.map_structure(stand_in, (args, kwargs))
     # A scope for each trial, so that the second does not read what the first assigned.

@@ -8,7 +8,7 @@ from keras.src import tree
 import steppe.numpy as xp
 from keras_steppe.src.conversion import convert_to_tensor
 from keras_steppe.src.stateless import Bodies
-from steppe import Tensor, _engine
+from steppe import Tensor, TraceError, _engine
 
 
 def rnn(
@@ -56,20 +56,46 @@ def rnn(
         mask = swapped_if_time_major(convert_to_tensor(tree.flatten(mask)[0], "bool"))
         if mask.ndim == 3:
             mask = xp.any(mask, axis=-1)
-    last_outputs, outputs, states = _engine.rnn(
-        flat_step,
-        [swapped_if_time_major(x) for x in tree.flatten(inputs)],
-        [convert_to_tensor(state) for state in tree.flatten(initial_states)],
-        mask,
-        bool(go_backwards),
-        bool(zero_output_for_mask),
-        bool(return_all_outputs),
-    )
+    sequences = [swapped_if_time_major(x) for x in tree.flatten(inputs)]
+    start = [convert_to_tensor(state) for state in tree.flatten(initial_states)]
+    options = (bool(go_backwards), bool(zero_output_for_mask), bool(return_all_outputs))
+    try:
+        last_outputs, outputs, states = _engine.rnn(flat_step, sequences, start, mask, *options)
+    except TraceError:
+        if _engine.is_tracing():
+            raise
+        # The cell needs a value. The engine's loop then only masks and collects its results.
+        results = _step_by_step(flat_step, sequences, start, mask, bool(go_backwards))
+        count = len(results) - len(start)
+        last_outputs, outputs, states = _engine.rnn(
+            lambda x, _: (x[:count], x[count:]), results, start, mask, *options
+        )
     return (
         tree.pack_sequence_as(output_layout, last_outputs),
         tree.pack_sequence_as(output_layout, [swapped_if_time_major(y) for y in outputs]),
         tree.pack_sequence_as(initial_states, states),
     )
+
+
+def _step_by_step(
+    step: Callable[[list[Tensor], list[Tensor]], tuple[list[Tensor], list[Tensor]]],
+    sequences: list[Tensor],
+    states: list[Tensor],
+    mask: Tensor | None,
+    backwards: bool,
+) -> list[Tensor]:
+    """Calls the cell at each time. Gives the sequences of its outputs and then of its states."""
+    results = {}
+    for time in sorted(range(sequences[0].shape[1]), reverse=backwards):
+        outputs, following = step([x[:, time] for x in sequences], states)
+        results[time] = [*outputs, *following]
+        if mask is not None:
+            # Transposed, a state has its rows last, where the mask broadcasts.
+            pairs = zip(following, states, strict=True)
+            following = [xp.where(mask[:, time], new.T, old.T).T for new, old in pairs]
+        states = following
+    in_order = [results[time] for time in sorted(results)]
+    return [xp.stack(parts, axis=1) for parts in zip(*in_order, strict=True)]
 
 
 def cudnn_ok(*args: Any, **kwargs: Any) -> bool:

@@ -4,7 +4,7 @@
 # mypy: allow-subclassing-any, allow-untyped-decorators, no-warn-return-any
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from keras.src import tree
@@ -26,6 +26,7 @@ from keras_steppe.src.training.batch_hooks import BatchHooks
 from keras_steppe.src.training.feeds import Feed, make_feed
 from keras_steppe.src.training.predictions import Predictions
 from keras_steppe.src.training.step import StepFunction
+from steppe import _engine
 
 Logs = dict[str, Any]
 
@@ -43,6 +44,7 @@ class Trainer(_Base):
         self.test_function: StepFunction | None = None
         self.predict_function: StepFunction | None = None
         self._validation_feed: Feed | None = None
+        self._warned_of_untraced_step = False
 
     def train_step(self, data: Any) -> Logs:
         x, y, sample_weight = unpack_x_y_sample_weight(data)
@@ -123,7 +125,7 @@ class Trainer(_Base):
             callbacks.on_epoch_begin(epoch)
             # Asked for anew, as a callback may have frozen a layer or compiled again.
             step = self.make_train_function()
-            logs = self._final_logs(feed.run_epoch(step, BatchHooks(self, callbacks, "train")))
+            logs = self._final_logs(_run_epoch(feed, step, BatchHooks(self, callbacks, "train")))
             if held_out is not None and self._should_eval(epoch, validation_freq):
                 self._validation_feed = validation_feed
                 try:
@@ -177,7 +179,7 @@ class Trainer(_Base):
         callbacks.on_test_begin()
         self.reset_metrics()
         hooks = BatchHooks(self, callbacks, "test")
-        logs = self._final_logs(feed.run_epoch(self.make_test_function(), hooks))
+        logs = self._final_logs(_run_epoch(feed, self.make_test_function(), hooks))
         callbacks.on_test_end(logs)
         return logs if return_dict else self._flatten_metrics_in_order(logs)
 
@@ -197,7 +199,7 @@ class Trainer(_Base):
         self.stop_predicting = False
         callbacks.on_predict_begin()
         hooks = BatchHooks(self, callbacks, "predict")
-        feed.run_epoch(self.make_predict_function(), hooks, predictions)
+        _run_epoch(feed, self.make_predict_function(), hooks, predictions)
         callbacks.on_predict_end()
         return predictions.result()
 
@@ -239,19 +241,9 @@ class Trainer(_Base):
         self, function: StepFunction | None, step: Callable[[Any], Any], force: bool
     ) -> StepFunction:
         if function is None or force:
-            function = StepFunction(step)
-        function.eager = bool(self.run_eagerly)
-        function.model_state = self._traced_state()
+            function = StepFunction(self, step)
+        function.refresh()
         return function
-
-    def _traced_state(self) -> Hashable:
-        """What a trace takes for granted, but can change without a new `compile`."""
-        layers = self._flatten_layers()
-        return (
-            getattr(self, "optimizer", None),
-            tuple((layer, layer.trainable, layer._constants_revision) for layer in layers),
-            tuple(id(variable) for variable in self.trainable_variables),
-        )
 
     def _callback_list(
         self, callbacks: Any, verbose: int | str, epochs: int, feed: Feed, add_history: bool = False
@@ -275,3 +267,13 @@ class Trainer(_Base):
         self.reset_metrics()
         logs = pythonify_logs(step(pack_x_y_sample_weight(*data)))
         return logs if return_dict else self._flatten_metrics_in_order(logs)
+
+
+def _run_epoch(
+    feed: Feed, step: StepFunction, hooks: BatchHooks, predictions: Predictions | None = None
+) -> Any:
+    """Its results are plain numbers, so it is outside any tape that the caller has open."""
+    if _engine.is_tracing():
+        raise steppe.TraceError("`fit`, `evaluate` and `predict` cannot be part of a trace.")
+    with steppe.init_scope():
+        return feed.run_epoch(step, hooks, predictions)

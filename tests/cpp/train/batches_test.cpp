@@ -1,6 +1,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <numeric>
+#include <thread>
 
 #include "steppe/steppe.h"
 #include "support/arrays.h"
@@ -37,6 +38,44 @@ TEST(Batches, RowsAreGatheredInOrderAndConverted) {
   EXPECT_EQ(outcome.batches_run, 2);
   EXPECT_EQ(out, (Floats{4, 9, 0, 5, 3, 8, 2, 7}));
   EXPECT_EQ(outcome.last_results[0].to_vector<float>(), (Floats{3, 8, 2, 7}));
+}
+
+TEST(Batches, ArraysThatAreStoredByColumnsComeInRowOrder) {
+  // No length is a whole number of tiles, and the middle axis runs backwards.
+  const Shape shape{131, 3, 19};
+  std::vector<double> numbers(element_count(shape));
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const ArrayView array{&numbers[262], DType::Float64, shape, {8, -1048, 3144}};
+  Floats expected;
+  for (int i = 0; i < 131; ++i) {
+    for (int j = 2; j >= 0; --j) {
+      for (int k = 0; k < 19; ++k) expected.push_back(static_cast<float>(i + 131 * j + 393 * k));
+    }
+  }
+  EXPECT_EQ(Tensor::copy_of(array, DType::Float32).to_vector<float>(), expected);
+  const Trace step([](const Tensors& x) { return x; }, {{DType::Float32, {130, 3, 19}}});
+  EXPECT_EQ(run_batches(step, {array}, {.first_row = 1}).last_results[0].to_vector<float>(),
+            Floats(expected.begin() + 57, expected.end()));
+}
+
+TEST(Batches, AStepRunsWithoutTheCallerAndComesBeforeItsReads) {
+  const Variable total(ones({2}, DType::Float32));
+  const auto add = [&](const Tensors& x) {
+    total.assign_add(x[0]);
+    return x;
+  };
+  const Trace step(add, {total.spec()});
+  const Tensor one = ones({2}, DType::Float32);
+  evaluate({one});
+  const auto before = config::counters().programs_run;
+  run_step_while(step, {one}, [&] {
+    while (config::counters().programs_run == before) std::this_thread::yield();
+  });
+  Floats seen;
+  run_step_while(step, {one}, [&] { seen = total.value().to_vector<float>(); });
+  EXPECT_EQ(seen, (Floats{3, 3}));
+  EXPECT_THROW(run_step_while(step, {}, [] {}), ValueError);
+  EXPECT_THROW(run_step_while(step, {one}, [] { throw std::range_error(""); }), std::range_error);
 }
 
 TEST(Batches, ItReturnsWhenItsTimeIsUp) {

@@ -10,8 +10,11 @@ import numpy as np
 from keras.src import tree
 from keras.src.backend.config import floatx
 from keras.src.trainers.data_adapters import array_slicing
+from keras.src.trainers.data_adapters.data_adapter_utils import is_scipy_sparse, is_torch_tensor
 
-from keras_steppe.src.conversion import host_dtype, is_float
+import steppe
+import steppe.numpy as xp
+from keras_steppe.src.conversion import convert_to_tensor, host_dtype, is_float
 from steppe import Tensor
 
 Array = np.ndarray[Any, Any]
@@ -20,9 +23,15 @@ Data = tuple[Any, Any, Any]
 
 
 def as_arrays(x: Any, y: Any = None, sample_weight: Any = None) -> Data:
-    """Views pandas objects and tensors as NumPy arrays. Anything else stays as it is."""
-    x, y = tree.map_structure(_as_array, (x, y))
-    return x, y, _as_weights(sample_weight)
+    """Gives every dense array, of any library, as NumPy's. Anything else stays as it is."""
+    return _as_nest(x), _as_nest(y), _as_weights(sample_weight)
+
+
+def as_tensor(leaf: Any) -> Tensor:
+    """Copies one part of a batch."""
+    if not isinstance(leaf, Tensor):
+        leaf = _as_array(leaf.toarray() if is_scipy_sparse(leaf) else leaf, series_as_column=False)
+    return convert_to_tensor(leaf)
 
 
 def all_arrays(data: Data) -> bool:
@@ -32,6 +41,18 @@ def all_arrays(data: Data) -> bool:
 def batch_dtype(array: Array) -> str:
     """The dtype in which a step gets this array's rows."""
     return str(floatx()) if is_float(array.dtype) else host_dtype(array.dtype)
+
+
+def with_whole_rows(array: Array) -> Array:
+    """Copies an array that is stored by columns, if it fits in memory, to take rows at random."""
+    by_columns = any(
+        length > 1 and abs(stride) > abs(array.strides[0]) > 0
+        for length, stride in zip(array.shape[1:], array.strides[1:], strict=True)
+    )
+    if not by_columns or array.nbytes > steppe.config.memory_limit // 4:
+        return array
+    narrower = min(array.dtype, np.dtype(batch_dtype(array)), key=lambda dtype: dtype.itemsize)
+    return np.asarray(xp.asarray(array, narrower))
 
 
 def with_class_weights(data: Data, class_weight: Mapping[int, float]) -> Data:
@@ -68,16 +89,46 @@ def split_off_validation(data: Data, share: float) -> tuple[Data, Data]:
     return part(slice(kept)), part(slice(kept, None))
 
 
+def _as_nest(x: Any) -> Any:
+    if _is_table(x):
+        return _as_array(np.asarray(x))
+    if isinstance(x, Mapping):
+        return {name: _as_nest(value) for name, value in x.items()}
+    if not isinstance(x, list | tuple):
+        return _as_array(x)
+    parts = [_as_nest(part) for part in x]
+    if hasattr(x, "_fields"):
+        return type(x)(*parts)
+    return parts if isinstance(x, list) else tuple(parts)
+
+
+def _is_table(x: Any) -> bool:
+    """Whether it is a sequence of numbers, or a list of such rows, and not one of arrays."""
+    if not isinstance(x, list | tuple) or not x:
+        return False
+    if isinstance(x[0], numbers.Number | np.bool_):
+        return True
+    return isinstance(x, list) and _is_table(x[0]) and _is_table(x[-1])
+
+
 def _as_array(x: Any, series_as_column: bool = True) -> Any:
+    if not hasattr(x, "__array__"):
+        return x
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(x, pandas.Series | pandas.DataFrame):
         array = x.to_numpy()
         if array.dtype == object:  # Columns of mixed or nullable types.
             array = x.to_numpy(floatx(), na_value=np.nan)
-        return array[:, None] if array.ndim == 1 and series_as_column else array
-    if isinstance(x, np.ndarray) and not x.dtype.isnative:
-        return x.astype(x.dtype.newbyteorder("="))
-    return np.asarray(x) if isinstance(x, Tensor | np.ndarray) else x
+        x = array[:, None] if array.ndim == 1 and series_as_column else array
+    if not isinstance(x, np.ndarray) and is_torch_tensor(x):
+        x = x.detach().cpu()
+        x = x.float() if x.is_floating_point() and x.itemsize < 4 else x
+    array = np.asarray(x)
+    if array.dtype.kind in "SUTmMc":
+        raise TypeError(f"The steppe backend takes arrays of real numbers, not of {array.dtype}.")
+    if array.dtype.char in "Og":  # Python objects, and long doubles.
+        return array.astype(floatx())
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def _as_weights(weights: Any) -> Any:

@@ -8,6 +8,10 @@ from keras.src.utils.python_utils import is_default
 
 Phase = Literal["train", "test", "predict"]
 
+# How long steps follow each other unreported if no callback needs every batch. The progress bar is
+# drawn, and a stop flag that another thread has set is seen, this often.
+SLICE_SECONDS = 0.1
+
 _STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}
 _PROGRESS_HOOKS = [getattr(ProgbarLogger, f"on_{phase}_batch_end") for phase in _STOP_FLAGS]
 _SAVING_HOOKS = [ModelCheckpoint.on_train_batch_end, BackupAndRestore.on_train_batch_end]
@@ -22,15 +26,23 @@ class BatchHooks:
         self._end = getattr(callbacks, names[1])
         if phase == "train":
             names += ["on_batch_begin", "on_batch_end"]
-        self.need_every_batch = type(callbacks) is not CallbackList or any(
-            _needs_every_batch(callback, name) for callback in callbacks.callbacks for name in names
-        )
+        hooks = [(callback, name) for callback in callbacks.callbacks for name in names]
+        active = [hook for hook in hooks if _needs_every_batch(*hook)]
+        own_list = type(callbacks) is not CallbackList
+        self.need_every_batch = own_list or bool(active)
+        # Such code may change the data, or draw the random numbers that making a batch would.
+        self.run_user_code = own_list or any(_is_user_code(*hook) for hook in active)
 
     def end(self, batch: int, result: Any) -> None:
         self._end(batch, {"outputs": result} if self._phase == "predict" else result)
 
     def asked_to_stop(self) -> bool:
         return bool(getattr(self._model, _STOP_FLAGS[self._phase]))
+
+
+def _is_user_code(callback: Any, name: str) -> bool:
+    module = getattr(getattr(callback, name), "__module__", None) or ""
+    return not (module.startswith("keras.") or getattr(callback, "async_safe", False))
 
 
 def _needs_every_batch(callback: Any, name: str) -> bool:

@@ -7,10 +7,15 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
+from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
+
 import steppe
 from keras_steppe.src.conversion import convert_to_tensor, name_of
 from keras_steppe.src.operators import keras_promotion
-from steppe import Tensor, _engine, _tree
+from keras_steppe.src.training.arrays import as_tensor
+from keras_steppe.src.training.model_state import ModelState
+from steppe import Tensor, TraceError, _engine, _tree
+from steppe._untraced import SetUpNeeded, warn_untraced
 
 Spec = tuple[tuple[int, ...], str]
 
@@ -37,35 +42,67 @@ class TracedStep:
 class StepFunction:
     """Runs `train_step`, `test_step` or `predict_step` on batches."""
 
-    def __init__(self, step: Callable[[Any], Any]) -> None:
+    def __init__(self, model: Any, step: Callable[[Any], Any]) -> None:
+        self._model = model
+        self._name = getattr(step, "__name__", "the step")
         self._step = keras_promotion()(step)
+        self._eager = False
+        # A trace serves only the model's state at the time, and is kept, because adversarial
+        # training goes back and forth between two.
         self._traces: OrderedDict[Hashable, TracedStep] = OrderedDict()
-        # The Trainer sets these two before each use. A trace serves only the model's state at
-        # the time, and is kept, because adversarial training goes back and forth between two.
-        self.model_state: Hashable = None
-        self.eager = False
+        self._watcher = ModelState()
+        self._model_state: Hashable = None
+        # Whether the step needs a tensor's value, and whether it has had its one call to set up.
+        self._untraceable = self._set_up = False
 
-    def __call__(self, batch: Any) -> Any:
-        """Runs one step, which has finished when this returns."""
+    def refresh(self) -> None:
+        """Takes note of the model as it is now."""
+        self._eager = bool(self._model.run_eagerly)
+        self._model_state = self._watcher.key(self._model)
+
+    def __call__(self, batch: Any, meanwhile: Callable[[], None] | None = None) -> Any:
+        """Runs one step, which has finished when this returns.
+
+        `meanwhile` is called while the engine computes, once the batch is copied, or not at all.
+        """
         leaves, structure = _tree.flatten(batch)
-        tensors = [convert_to_tensor(x) for x in leaves]
-        if self.eager:
+        tensors = [as_tensor(x) for x in leaves]
+        traced = self.traced(structure, _specs_of(tensors))
+        if traced is None:
             leaves, results = _tree.flatten(self._step(_tree.unflatten(structure, tensors)))
             values = [convert_to_tensor(x) for x in leaves]
             steppe.evaluate(values)
             return _tree.unflatten(results, values)
-        traced = self.traced(structure, [(x.shape, name_of(x.dtype)) for x in tensors])
-        return _tree.unflatten(traced.results, traced.trace(tensors))
+        if meanwhile is None:
+            return _tree.unflatten(traced.results, traced.trace(tensors))
+        values = _engine.run_step_while(traced.trace, tensors, meanwhile)
+        return _tree.unflatten(traced.results, values)
 
     def peak_bytes(self, batch: Any) -> int:
         """The most memory that a step would take, with its variables and batch. Runs nothing."""
         leaves, structure = _tree.flatten(batch)
-        specs = [(x.shape, name_of(x.dtype)) for x in map(convert_to_tensor, leaves)]
-        return self.traced(structure, specs).trace.peak_bytes()
+        specs = _specs_of([as_tensor(x) for x in leaves])
+        return self._find_or_trace(structure, specs).trace.peak_bytes()
 
-    def traced(self, batch: _tree.Structure, specs: Sequence[Spec]) -> TracedStep:
+    def traced(self, batch: _tree.Structure, specs: Sequence[Spec]) -> TracedStep | None:
+        """None if the step must run as plain Python."""
+        if self._eager or self._untraceable:
+            return None
+        try:
+            return self._find_or_trace(batch, specs)
+        except TraceError as error:
+            # The assignments of the abandoned trace were only recorded, and go with it.
+            _drop_dropout_masks(self._model)
+            self._untraceable = self._set_up or not isinstance(error, SetUpNeeded)
+            self._set_up = True
+            if self._untraceable and not self._model._warned_of_untraced_step:
+                self._model._warned_of_untraced_step = True
+                warn_untraced(f"The model's `{self._name}`", error)
+            return None
+
+    def _find_or_trace(self, batch: _tree.Structure, specs: Sequence[Spec]) -> TracedStep:
         """A trace that made variables may hold set-up work: it is good for one step only."""
-        key = (self.model_state, batch, tuple(specs))
+        key = (self._model_state, batch, tuple(specs))
         previous = self._traces.get(key)
         if previous is not None and not previous.trace.made_variables:
             self._traces.move_to_end(key)
@@ -80,6 +117,18 @@ class StepFunction:
         if len(self._traces) > _MAX_TRACES:
             self._traces.popitem(last=False)
         return traced
+
+
+def _specs_of(tensors: Sequence[Tensor]) -> list[Spec]:
+    return [(x.shape, name_of(x.dtype)) for x in tensors]
+
+
+def _drop_dropout_masks(model: Any) -> None:
+    """A recurrent cell keeps its masks until the end of the layer's call, which has not come."""
+    for layer in model._flatten_layers():
+        if isinstance(layer, DropoutRNNCell):
+            layer.reset_dropout_mask()
+            layer.reset_recurrent_dropout_mask()
 
 
 @contextlib.contextmanager

@@ -1,0 +1,106 @@
+"""Runs a step over batches that the engine gathers from borrowed arrays, many steps to a call."""
+
+import math
+from typing import Any
+
+import numpy as np
+from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
+
+from keras_steppe.src.conversion import convert_to_tensor
+from keras_steppe.src.training.arrays import Array, Data, batch_dtype, with_whole_rows
+from keras_steppe.src.training.batch_hooks import SLICE_SECONDS, BatchHooks
+from keras_steppe.src.training.pace import Pace
+from keras_steppe.src.training.predictions import Predictions
+from keras_steppe.src.training.step import StepFunction
+from steppe import _engine, _tree
+
+
+class ArrayFeed:
+    def __init__(self, data: Data, batch_size: int | None, pace: Pace, shuffle: bool | str) -> None:
+        # It checks the arrays, and matches the weights to the targets.
+        adapter = ArrayDataAdapter(*data, batch_size=batch_size, steps=pace.steps)
+        self._arrays, self._structure = _tree.flatten(adapter._inputs)
+        self._dtypes = [batch_dtype(array) for array in self._arrays]
+        self._rows = len(self._arrays[0])
+        self._batch_size = int(adapter.batch_size)
+        if self._rows == 0 or self._batch_size < 1:
+            raise ValueError(f"Cannot make batches of {self._batch_size} from {self._rows} rows.")
+        if shuffle:
+            self._arrays = [with_whole_rows(array) for array in self._arrays]
+        self._shuffle = shuffle
+        self._pace = pace
+        self.steps: int = pace.steps or adapter.num_batches
+        self._order: Array | None = None
+        # An epoch of fewer steps than the data has leaves the rest to the next one.
+        self._next_row = self._rows
+
+    def rewind(self) -> None:
+        self._next_row = self._rows
+
+    def run_epoch(
+        self, step: StepFunction, hooks: BatchHooks, predictions: Predictions | None = None
+    ) -> Any:
+        """Returns the last step's result."""
+        if self._next_row == self._rows:
+            self._order, self._next_row = self._new_order(), 0
+        batches_left = math.ceil((self._rows - self._next_row) / self._batch_size)
+        steps = int(min(self._pace.whole_executions(), batches_left))
+        result: Any = {}
+        done = 0
+        while done < steps:
+            hooks.begin(done)
+            # The first execution is always reported: the progress bar times the others from it.
+            if hooks.need_every_batch or done == 0:
+                last = done + self._pace.steps_per_execution
+                while done < (goal := min(last, steps)):
+                    ran, result = self._run(step, goal - done, math.inf, predictions)
+                    done += ran
+            else:
+                ran, result = self._run(step, steps - done, SLICE_SECONDS, predictions)
+                last = done = done + ran
+            hooks.end(last - 1, result)
+            if hooks.asked_to_stop():
+                return result
+        self._pace.warn_if_short(steps)
+        return result
+
+    def _new_order(self) -> Array | None:
+        if not self._shuffle:
+            return None
+        # NumPy's global generator is the one that `keras.utils.set_random_seed` seeds.
+        order = np.random.permutation(self._rows)  # noqa: NPY002
+        if self._shuffle == "batch":  # Rows move only within their batch.
+            return order[np.argsort(order // self._batch_size, kind="stable")]
+        return order
+
+    def _run(
+        self, step: StepFunction, steps: int, seconds: float, predictions: Predictions | None
+    ) -> tuple[int, Any]:
+        """Runs from one to `steps` batches of one size. Returns how many, and the last result."""
+        rows_left = self._rows - self._next_row
+        size = min(self._batch_size, rows_left)
+        specs = [((size, *a.shape[1:]), d) for a, d in zip(self._arrays, self._dtypes, strict=True)]
+        traced = step.traced(self._structure, specs)
+        if traced is None:
+            return 1, self._run_eagerly(step, size, predictions)
+        steps = 1 if traced.trace.made_variables else min(steps, rows_left // size)
+        sinks = None
+        if predictions is not None:
+            sinks = predictions.sinks(traced.results, traced.trace.results, steps)
+        ran, results = _engine.run_batches(
+            traced.trace, self._arrays, self._order, self._next_row, steps, seconds, sinks
+        )
+        if predictions is not None:
+            predictions.commit(ran)
+        self._next_row += ran * size
+        return ran, _tree.unflatten(traced.results, results)
+
+    def _run_eagerly(self, step: StepFunction, size: int, predictions: Predictions | None) -> Any:
+        span = slice(self._next_row, self._next_row + size)
+        rows = span if self._order is None else self._order[span]
+        batch = [convert_to_tensor(array[rows], batch_dtype(array)) for array in self._arrays]
+        result = step(_tree.unflatten(self._structure, batch))
+        if predictions is not None:
+            predictions.append(result)
+        self._next_row += size
+        return result

@@ -1,0 +1,81 @@
+"""Where batches that are made in Python come from, and fetching them ahead of their turn."""
+
+import contextlib
+import time
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from keras_steppe.src.training.arrays import Data
+
+_END = object()
+# What an iterator gave that no step has used yet: a batch, or an exception. It outlives a call of
+# `fit` that stops early, so that the next call on the same generator starts with it.
+_unused: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+
+
+class Pass:
+    """One pass over a source's batches."""
+
+    def __init__(self, iterator: Iterator[Any]) -> None:
+        self._iterator = iterator
+        self._ready: list[Any] = []
+        with contextlib.suppress(TypeError):  # Not every iterator can be weakly referred to.
+            self._ready = _unused.setdefault(iterator, [])
+        self.last_fetch_seconds = 0.0
+
+    def fetch(self) -> None:
+        """Gets the next batch ready. An exception waits for that batch's turn."""
+        if self._ready:
+            return
+        began = time.perf_counter()
+        try:
+            self._ready.append(next(self._iterator, _END))
+        except Exception as error:
+            self._ready.append(error)
+        self.last_fetch_seconds = time.perf_counter() - began
+
+    def has_more(self) -> bool:
+        self.fetch()
+        if isinstance(self._ready[0], Exception):
+            raise self._ready.pop()
+        if self._ready[0] is _END:
+            self._ready.clear()
+        return bool(self._ready)
+
+    def take(self) -> Any:
+        """The batch that `has_more` has found."""
+        return self._ready.pop()
+
+
+class IterableAdapter:
+    """Serves an iterator, or an object with `__steppe_batches__`, as Keras's adapters do the rest.
+
+    Keras's own adapter for generators reads two batches in advance, and repeats them on each pass.
+    """
+
+    def __init__(self, data: Data) -> None:
+        source, y, sample_weight = data
+        for name, value in (("y", y), ("sample_weight", sample_weight)):
+            if value is not None:
+                raise ValueError(
+                    f"When `x` is a {type(source).__name__}, `{name}` should not be passed: make "
+                    "it part of each batch."
+                )
+        self._batches: Iterable[Any] = source
+        self.num_batches: int | None = None
+        if hasattr(source, "__steppe_batches__"):
+            self._batches, self.num_batches = source.__steppe_batches__()
+
+    @staticmethod
+    def serves(x: Any) -> bool:
+        return hasattr(x, "__steppe_batches__") or isinstance(x, Iterator)
+
+    def get_numpy_iterator(self) -> Iterator[Any]:
+        return iter(self._batches)
+
+    def on_epoch_begin(self) -> None:
+        """An iterable has no hooks."""
+
+    def on_epoch_end(self) -> None:
+        """An iterable has no hooks."""

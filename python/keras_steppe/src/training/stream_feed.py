@@ -1,0 +1,97 @@
+"""Runs a step over batches that are made in Python, one after another."""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from keras.src.trainers.data_adapters import get_data_adapter
+from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
+
+from keras_steppe.src.training.arrays import Data, with_class_weights
+from keras_steppe.src.training.batch_hooks import SLICE_SECONDS, BatchHooks
+from keras_steppe.src.training.pace import Pace
+from keras_steppe.src.training.predictions import Predictions
+from keras_steppe.src.training.sources import IterableAdapter, Pass
+from keras_steppe.src.training.step import StepFunction
+
+# A quicker fetch is not worth starting a thread for the step.
+_SLOW_FETCH_SECONDS = 3e-4
+
+
+class StreamFeed:
+    def __init__(
+        self,
+        data: Data,
+        batch_size: int | None,
+        pace: Pace,
+        shuffle: bool | str,
+        class_weight: Mapping[int, float] | None,
+    ) -> None:
+        self._pace = pace
+        self._class_weight = None
+        self._adapter: Any
+        if IterableAdapter.serves(data[0]):
+            self._adapter, self._class_weight = IterableAdapter(data), class_weight
+        else:
+            self._adapter = get_data_adapter(*data, batch_size, pace.steps, shuffle, class_weight)
+        self.steps: int | None = pace.steps or self._adapter.num_batches
+        # An epoch of fewer steps than the data has leaves the rest of the pass to the next one.
+        self._pass: Pass | None = None
+        self._batches_left = math.inf
+
+    def rewind(self) -> None:
+        self._pass = None
+
+    def run_epoch(
+        self, step: StepFunction, hooks: BatchHooks, predictions: Predictions | None = None
+    ) -> Any:
+        """Returns the last step's result."""
+        self._adapter.on_epoch_begin()
+        try:
+            if self._pass is None or not self._pace.steps:
+                self._pass = Pass(iter(self._adapter.get_numpy_iterator()))
+                self._batches_left = self._adapter.num_batches or math.inf
+            return self._run(self._pass, step, hooks, predictions)
+        finally:
+            self._adapter.on_epoch_end()  # It also stops a PyDataset's workers.
+
+    def _run(
+        self, batches: Pass, step: StepFunction, hooks: BatchHooks, predictions: Predictions | None
+    ) -> Any:
+        steps = min(self._pace.whole_executions(), self._batches_left)
+        group = self._pace.steps_per_execution
+        result: Any = {}
+        done = 0
+        while done < steps and batches.has_more():
+            hooks.begin(done)
+            # The first execution is always reported: the progress bar times the others from it.
+            exact = hooks.need_every_batch or done == 0
+            goal = done + group if exact else steps
+            deadline = math.inf if exact else time.perf_counter() + SLICE_SECONDS
+            while True:
+                done += 1
+                self._batches_left -= 1
+                # The user's own hooks keep their place between two fetches.
+                may_fetch = done < steps and (done < goal or not hooks.run_user_code)
+                slow = batches.last_fetch_seconds >= _SLOW_FETCH_SECONDS
+                result = step(self._take(batches), batches.fetch if may_fetch and slow else None)
+                if predictions is not None:
+                    predictions.append(result)
+                if done >= min(goal, steps) or time.perf_counter() > deadline:
+                    break
+                if not batches.has_more():
+                    steps, self._batches_left = done, 0
+                    break
+            hooks.end(int(goal if exact else done) - 1, result)
+            if hooks.asked_to_stop():
+                return result
+        if done < steps or self._batches_left == 0:
+            self.rewind()
+        self._pace.warn_if_short(done)
+        return result
+
+    def _take(self, batches: Pass) -> Any:
+        if self._class_weight is None:
+            return batches.take()
+        return with_class_weights(unpack_x_y_sample_weight(batches.take()), self._class_weight)
