@@ -131,6 +131,13 @@ def test_singular_values(shape, rank):
         close(xp.linalg.lstsq(a, b), np.linalg.lstsq(a, b)[0], 1e-8)
 
 
+def test_singular_vectors_stay_orthogonal_where_squares_underflow():
+    a = sample(130, 130) * np.geomspace(1, 1e-300, 130)
+    u, s, vh = xp.linalg.svd(a)
+    close(u * s @ vh, a)
+    close(xp.stack([u.T @ u, vh @ vh.T]), [np.eye(130)] * 2)
+
+
 def test_norms_of_singular_values_and_distances():
     x, y = sample(2, 3, 4), sample(5, 4)
     for order in (2, -2, "nuc"):

@@ -49,6 +49,17 @@ def test_gammainc():
     assert_gradients(xp.gammainc, np.array([0.5, 1, 3, 20]), np.array([2, 0.1, 3, 25]))
 
 
+@pytest.mark.parametrize("a", [1e4, 3e5, 1e7])
+def test_gammainc_of_a_large_shape(a):
+    x = a + a**0.5 * np.array([-4, -2.5, -1, -1e-6, 0, 1e-3, 1.9, 4])
+    np.testing.assert_allclose(xp.gammainc(a, x).numpy(), special.gammainc(a, x), 1e-9, 1e-12)
+    assert xp.gammainc(a, [0, 1e300]).tolist() == [0, 1]
+    step = a**0.5 * 1e-4
+    slope = (special.gammainc(a + step, x) - special.gammainc(a - step, x)) / (2 * step)
+    ours = steppe.grad(lambda a: xp.gammainc(a, x).sum())(np.full_like(x, a))
+    np.testing.assert_allclose(ours.numpy(), slope, 1e-6)
+
+
 def test_derivatives_at_zero():
     assert float(steppe.grad(xp.i0)(0.0)) == 0
     assert float(steppe.grad(steppe.grad(xp.i0))(0.0)) == 0.5

@@ -1,5 +1,6 @@
 #include "graph/numerics/special.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -21,6 +22,22 @@ double hurwitz_zeta(double power, double x) {
   if (x == std::floor(x)) return sign > 0 ? kInfinity : kNan;
   return zeta(power, x - std::floor(x)) +
          sign * (zeta(power, std::ceil(x) - x) - hurwitz_zeta(power, 1 - x));
+}
+
+// From here on Eigen's series needs too many terms, and Temme's expansion in 1 / a only two.
+constexpr double kLargeShape = 1e4;
+
+double gammainc_of_large_shape(double a, double x) {
+  const double mu = (x - a) / a;
+  const double eta = std::copysign(std::sqrt(2 * std::max(mu - std::log1p(mu), 0.0)), mu);
+  double first = 1 / mu - 1 / eta;
+  double second = std::pow(eta, -3) - (1 / 12.0 + (1 + 1 / mu) / mu) / mu;
+  if (std::abs(eta) < 0.02) {
+    first = -1 / 3.0 + eta * (1 / 12.0 + eta * (-2 / 135.0 + eta * (1 / 864.0 + eta / 2835)));
+    second = -1 / 540.0 + eta * (-1 / 288.0 + eta / 378);
+  }
+  const double bell = std::exp(-a * eta * eta / 2) / std::sqrt(2 * std::numbers::pi * a);
+  return std::erfc(-eta * std::sqrt(a / 2)) / 2 - bell * (first + second / a);
 }
 
 }  // namespace
@@ -53,12 +70,21 @@ double i1e(double x) { return Eigen::numext::bessel_i1e(x); }
 double gammainc(double a, double x) {
   if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || a == kInfinity))) return kNan;
   if (a == 0 || x == kInfinity) return 1;
-  return a == kInfinity ? 0 : Eigen::numext::igamma(a, x);
+  if (a == kInfinity) return 0;
+  return a < kLargeShape ? Eigen::numext::igamma(a, x) : gammainc_of_large_shape(a, x);
 }
 
 double gammainc_slope(double a, double x) {
   if (!(a > 0 && x >= 0)) return kNan;
-  return a == kInfinity || x == kInfinity ? 0 : Eigen::numext::igamma_der_a(a, x);
+  if (a == kInfinity || x == kInfinity) return 0;
+  if (a < kLargeShape) return Eigen::numext::igamma_der_a(a, x);
+  // Minus the density, times how fast the quantile at x moves with `a`.
+  const double mu = (x - a) / a;
+  if (std::abs(mu) > 0.5) return 0;
+  const double exponent = -a * (mu - std::log1p(mu)) - 1 / (12 * a);
+  const double density = std::exp(exponent) / (std::sqrt(2 * std::numbers::pi * a) * (1 + mu));
+  const double pull = mu == 0 ? 1 : (1 + mu) * std::log1p(mu) / mu;
+  return -density * (pull + (1 / 6.0 + mu / 12) / a);
 }
 
 }  // namespace steppe::graph::numerics

@@ -26,6 +26,21 @@ MatrixXd loaded(const Matrix& a) {
   return copy;
 }
 
+// Whether Q' Q keeps one irregular vector, which costs far less than that product.
+bool seems_orthonormal(const MatrixXd& q) {
+  const auto probe = [](Index j) { return 2 + std::sin(static_cast<double>(j)); };
+  std::vector<double> image(q.rows());
+  for (Index j = 0; j < q.cols(); ++j) {
+    const double weight = probe(j);
+    for (Index i = 0; i < q.rows(); ++i) image[i] += q(i, j) * weight;
+  }
+  for (Index j = 0; j < q.cols(); ++j) {
+    const double back = std::inner_product(image.begin(), image.end(), &q(0, j), 0.0);
+    if (!(std::abs(back - probe(j)) < 1e-10)) return false;
+  }
+  return true;
+}
+
 // The result, with one column for each value: the value, and below it its vectors. It starts as
 // NaN, and stays so where an iteration fails.
 class Spectrum {
@@ -97,7 +112,15 @@ void svd(const Task& task) {
   const Spectrum spectrum(task.out, std::min(m, n), m + n);
   const MatrixXd a = loaded(task.a);
   if (!a.allFinite()) return;
-  const Eigen::BDCSVD<MatrixXd> solver(a, Eigen::ComputeThinU | Eigen::ComputeThinV);
+  constexpr unsigned kThin = Eigen::ComputeThinU | Eigen::ComputeThinV;
+  Eigen::BDCSVD<MatrixXd> solver(a, kThin);
+  // Dividing and conquering loses orthogonality where squares underflow. Jacobi's method, which the
+  // solver takes below its switch size, is slower but never does.
+  if (solver.info() != Eigen::Success || !seems_orthonormal(solver.matrixU()) ||
+      !seems_orthonormal(solver.matrixV())) {
+    solver.setSwitchSize(std::numeric_limits<int>::max());
+    solver.compute(a, kThin);
+  }
   if (solver.info() != Eigen::Success) return;
   for (Index j = 0; j < std::min(m, n); ++j) {
     spectrum.put(j, solver.singularValues()[j], &solver.matrixU()(0, j), m, &solver.matrixV()(0, j),
