@@ -22,6 +22,20 @@ Tensor arange(const Operand& start, const Operand& stop, const Operand& step = 1
 // The samples lie along a new first axis.
 Tensor linspace(const Operand& start, const Operand& stop, std::int64_t count = 50,
                 bool endpoint = true, std::optional<DType> dtype = {});
+// Likewise: `base` to the powers that linspace gives, and a geometric progression.
+Tensor logspace(const Operand& start, const Operand& stop, std::int64_t count = 50,
+                bool endpoint = true, const Operand& base = 10, std::optional<DType> dtype = {});
+Tensor geomspace(const Operand& start, const Operand& stop, std::int64_t count = 50,
+                 bool endpoint = true, std::optional<DType> dtype = {});
+// The powers of a vector's elements, one row for each.
+Tensor vander(const Tensor& x, std::optional<std::int64_t> columns = {}, bool increasing = false);
+
+// Symmetric windows, in float64.
+Tensor bartlett(std::int64_t length);
+Tensor blackman(std::int64_t length);
+Tensor hamming(std::int64_t length);
+Tensor hanning(std::int64_t length);
+Tensor kaiser(std::int64_t length, const Operand& beta);
 
 // `k` picks a diagonal: 0 is the main one, and positive ones lie above it.
 Tensor eye(std::int64_t rows, std::optional<std::int64_t> columns = {}, std::int64_t k = 0,

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "steppe/operand.h"
 
 namespace steppe {
 
 Tensor astype(const Tensor& x, DType dtype);
+// The same little-endian bytes as another dtype. If the sizes differ, so does the last length.
+Tensor view(const Tensor& x, DType dtype);
 
 // These keep the dtype.
 Tensor negative(const Tensor& x);
@@ -22,6 +25,8 @@ Tensor round(const Tensor& x, int decimals = 0);
 
 // These take an integer as the narrowest float that holds it.
 Tensor reciprocal(const Tensor& x);
+Tensor fabs(const Tensor& x);
+Tensor cbrt(const Tensor& x);
 Tensor sqrt(const Tensor& x);
 Tensor rsqrt(const Tensor& x);
 Tensor exp(const Tensor& x);
@@ -44,9 +49,23 @@ Tensor tanh(const Tensor& x);
 Tensor arcsinh(const Tensor& x);
 Tensor arccosh(const Tensor& x);
 Tensor arctanh(const Tensor& x);
+Tensor deg2rad(const Tensor& x);
+Tensor rad2deg(const Tensor& x);
+// 0, or pi where the sign bit is set.
+Tensor angle(const Tensor& x);
 Tensor arctan2(const Operand& y, const Operand& x);
 Tensor hypot(const Operand& a, const Operand& b);
 Tensor logaddexp(const Operand& a, const Operand& b);
+Tensor logaddexp2(const Operand& a, const Operand& b);
+Tensor heaviside(const Operand& x, const Operand& at_zero);
+Tensor copysign(const Operand& magnitude, const Operand& sign);
+// No gradient flows.
+Tensor nextafter(const Operand& from, const Operand& towards);
+// `x` times 2 to an integer power.
+Tensor ldexp(const Tensor& x, const Tensor& exponent);
+
+// sin(pi x) / (pi x). Integers give float64.
+Tensor sinc(const Tensor& x);
 
 Tensor add(const Operand& a, const Operand& b);
 Tensor subtract(const Operand& a, const Operand& b);
@@ -58,10 +77,19 @@ Tensor divide_no_nan(const Operand& a, const Operand& b);
 Tensor floor_divide(const Operand& a, const Operand& b);
 // Has the sign of `b`.
 Tensor remainder(const Operand& a, const Operand& b);
+// Has the sign of `a`.
+Tensor fmod(const Operand& a, const Operand& b);
+Tensor gcd(const Operand& a, const Operand& b);
+Tensor lcm(const Operand& a, const Operand& b);
 Tensor power(const Operand& base, const Operand& exponent);
+// In float64.
+Tensor float_power(const Operand& base, const Operand& exponent);
 // NaN passes on, and a tie shares the gradient equally.
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
+// NaN only where both are.
+Tensor fmax(const Operand& a, const Operand& b);
+Tensor fmin(const Operand& a, const Operand& b);
 Tensor clip(const Operand& x, const std::optional<Operand>& low,
             const std::optional<Operand>& high);
 
@@ -74,13 +102,22 @@ Tensor greater(const Operand& a, const Operand& b);
 Tensor greater_equal(const Operand& a, const Operand& b);
 Tensor isclose(const Operand& a, const Operand& b, double rtol = 1e-5, double atol = 1e-8,
                bool equal_nan = false);
+Tensor allclose(const Operand& a, const Operand& b, double rtol = 1e-5, double atol = 1e-8,
+                bool equal_nan = false);
+Tensor signbit(const Tensor& x);
 Tensor isnan(const Tensor& x);
 Tensor isinf(const Tensor& x);
+Tensor isposinf(const Tensor& x);
+Tensor isneginf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
 // Infinities become the dtype's largest finite values unless others are given.
-Tensor nan_to_num(const Tensor& x, double nan = 0, std::optional<double> posinf = {},
-                  std::optional<double> neginf = {});
+Tensor nan_to_num(const Tensor& x, const Operand& nan = 0,
+                  const std::optional<Operand>& posinf = {},
+                  const std::optional<Operand>& neginf = {});
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false);
+// The choice of the first condition that holds.
+Tensor select(const Tensors& conditions, const std::vector<Operand>& choices,
+              const Operand& otherwise = 0);
 
 Tensor logical_not(const Tensor& x);
 Tensor logical_and(const Operand& a, const Operand& b);

@@ -26,6 +26,15 @@ Tensor normal(const Tensor& key, const Shape& shape, const Operand& mean = 0,
 // A normal cut off at two standard deviations.
 Tensor truncated_normal(const Tensor& key, const Shape& shape, const Operand& mean = 0,
                         const Operand& stddev = 1, DType dtype = DType::Float32);
+// Of scale 1. These two are differentiable in their parameters, once. A parameter that is not
+// positive is an error if it is a number, and gives NaN if it is a tensor.
+Tensor gamma(const Tensor& key, const Shape& shape, const Operand& alpha,
+             DType dtype = DType::Float32);
+Tensor beta(const Tensor& key, const Shape& shape, const Operand& alpha, const Operand& beta,
+            DType dtype = DType::Float32);
+// The successes in `count` trials of probability `p`. Parameters out of range act likewise.
+Tensor binomial(const Tensor& key, const Shape& shape, const Operand& count, const Operand& p,
+                DType dtype = DType::Float32);
 // From [minval, maxval).
 Tensor randint(const Tensor& key, const Shape& shape, const Operand& minval, const Operand& maxval,
                DType dtype = DType::Int32);

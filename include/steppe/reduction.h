@@ -23,6 +23,8 @@ Tensor stddev(const Tensor& x, const Axes& axes = {}, bool keepdims = false, dou
 
 Tensor max(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor min(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+// The largest less the smallest.
+Tensor ptp(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor all(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor any(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor count_nonzero(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
@@ -32,6 +34,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor argmax(const Tensor& x, std::optional<int> axis = {}, bool keepdims = false);
 Tensor argmin(const Tensor& x, std::optional<int> axis = {}, bool keepdims = false);
 Tensor cumsum(const Tensor& x, std::optional<int> axis = {}, std::optional<DType> dtype = {});
+Tensor cumprod(const Tensor& x, std::optional<int> axis = {}, std::optional<DType> dtype = {});
 // Stable, with NaN last.
 Tensor sort(const Tensor& x, std::optional<int> axis = -1);
 Tensor argsort(const Tensor& x, std::optional<int> axis = -1);

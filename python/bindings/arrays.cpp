@@ -57,6 +57,37 @@ std::vector<Operand> to_starts(nb::handle given) {
   return starts;
 }
 
+// `where` is a number of sections, which `into_sections` makes, or the positions of the cuts.
+Tensors split_by(decltype(&split) into_sections, const Tensor& x, nb::handle where, int axis) {
+  return is_one_integer(where) ? into_sections(x, load<std::int64_t>(where), axis)
+                               : split_at(x, load<Shape>(where), axis);
+}
+
+void bind_splits(nb::module_& m) {
+  for (const auto& [name, op] : {std::pair{"split", &split}, {"array_split", &array_split}}) {
+    m.def(
+        name,
+        [op = op](const Tensor& x, nb::handle where, int axis) {
+          return split_by(op, x, where, axis);
+        },
+        "ary"_a, "indices_or_sections"_a, "axis"_a = 0);
+  }
+  for (const auto& [name, axis] : {std::pair{"vsplit", 0}, {"hsplit", 1}, {"dsplit", 2}}) {
+    m.def(
+        name,
+        [axis = axis](const Tensor& x, nb::handle where) {
+          return split_by(split, x, where, axis == 1 && x.rank() == 1 ? 0 : axis);
+        },
+        "ary"_a, "indices_or_sections"_a);
+  }
+}
+
+// Known shifts need no gather.
+Tensor roll_by_any(const Tensor& x, nb::handle shift, const std::optional<std::vector<int>>& axes) {
+  const Tensor shifts = to_tensor(shift);
+  return shifts.is_symbolic() ? roll_by(x, shifts, axes) : roll(x, load<Shape>(shift), axes);
+}
+
 void bind_creation(nb::module_& m) {
   using Optional = std::optional<DType>;
   const auto dtype = "dtype"_a = nb::none();
@@ -65,7 +96,7 @@ void bind_creation(nb::module_& m) {
       "array", [](Pending value, Optional as) { return to_tensor(value.object, as); }, "object"_a,
       dtype);
   m.def("from_dlpack", &copy_dlpack, "x"_a);
-  for (const auto& [name, op] : {std::pair{"zeros", &zeros}, {"ones", &ones}}) {
+  for (const auto& [name, op] : {std::pair{"zeros", &zeros}, {"empty", &zeros}, {"ones", &ones}}) {
     m.def(
         name,
         [op = op](const Shape& shape, Optional as) {
@@ -73,8 +104,13 @@ void bind_creation(nb::module_& m) {
         },
         "shape"_a, dtype);
   }
+  m.def(
+      "identity",
+      [](std::int64_t n, Optional as) { return eye(n, n, 0, as.value_or(DType::Float64)); }, "n"_a,
+      dtype);
   m.def("full", &full, "shape"_a, "fill_value"_a, dtype);
   m.def("zeros_like", &zeros_like, "a"_a, dtype);
+  m.def("empty_like", &zeros_like, "prototype"_a, dtype);
   m.def("ones_like", &ones_like, "a"_a, dtype);
   m.def("full_like", &full_like, "a"_a, "fill_value"_a, dtype);
   m.def(
@@ -114,15 +150,9 @@ void bind_manipulation(nb::module_& m) {
   m.def("flip", &flip, "m"_a, any_axis);
   m.def("concatenate", &concatenate, "arrays"_a, "axis"_a.none() = 0);
   m.def("stack", &stack, "arrays"_a, "axis"_a = 0);
-  m.def(
-      "split",
-      [](const Tensor& x, nb::handle where, int axis) {
-        return is_one_integer(where) ? split(x, load<std::int64_t>(where), axis)
-                                     : split_at(x, load<Shape>(where), axis);
-      },
-      "ary"_a, "indices_or_sections"_a, "axis"_a = 0);
+  bind_splits(m);
   m.def("unstack", &unstack, "x"_a, "axis"_a = 0);
-  m.def("roll", &roll, "a"_a, "shift"_a, any_axis);
+  m.def("roll", &roll_by_any, "a"_a, "shift"_a, any_axis);
   m.def("tile", &tile, "A"_a, "reps"_a);
   m.def("repeat", &repeat, "a"_a, "repeats"_a, any_axis);
   m.def(

@@ -5,6 +5,7 @@
 
 #include "convert.h"
 #include "module.h"
+#include "steppe/creation.h"
 #include "steppe/linalg.h"
 #include "steppe/reduction.h"
 
@@ -15,6 +16,7 @@ template <class Function>
 using Table = std::initializer_list<std::pair<const char*, Function*>>;
 
 void bind_elementwise(nb::module_& m) {
+  const auto itself = [](const Tensor& x) { return x; };
   // clang-format off
   const Table<Tensor(const Tensor&)> unary = {
       {"negative", negative}, {"abs", abs}, {"absolute", abs}, {"sign", sign}, {"square", square},
@@ -25,7 +27,11 @@ void bind_elementwise(nb::module_& m) {
       {"arctan", arctan}, {"sinh", sinh}, {"cosh", cosh}, {"tanh", tanh}, {"arcsinh", arcsinh},
       {"arccosh", arccosh}, {"arctanh", arctanh}, {"isnan", isnan}, {"isinf", isinf},
       {"isfinite", isfinite}, {"logical_not", logical_not}, {"invert", invert},
-      {"bitwise_not", invert}};
+      {"bitwise_not", invert}, {"fabs", fabs}, {"cbrt", cbrt}, {"sinc", sinc}, {"angle", angle},
+      {"deg2rad", deg2rad}, {"rad2deg", rad2deg}, {"signbit", signbit}, {"isposinf", isposinf},
+      {"isneginf", isneginf}, {"real", itself}, {"conj", itself}, {"conjugate", itself},
+      {"imag", [](const Tensor& x) { return zeros_like(x); }},
+      {"isreal", [](const Tensor& x) { return ones_like(x, DType::Bool); }}};
   const Table<Tensor(const Operand&, const Operand&)> binary = {
       {"add", add}, {"subtract", subtract}, {"multiply", multiply}, {"divide", divide},
       {"true_divide", divide}, {"divide_no_nan", divide_no_nan}, {"floor_divide", floor_divide},
@@ -35,15 +41,22 @@ void bind_elementwise(nb::module_& m) {
       {"greater", greater}, {"greater_equal", greater_equal}, {"logical_and", logical_and},
       {"logical_or", logical_or}, {"logical_xor", logical_xor}, {"bitwise_and", bitwise_and},
       {"bitwise_or", bitwise_or}, {"bitwise_xor", bitwise_xor}, {"left_shift", left_shift},
-      {"right_shift", right_shift}};
+      {"right_shift", right_shift}, {"fmod", fmod}, {"fmax", fmax}, {"fmin", fmin}, {"gcd", gcd},
+      {"lcm", lcm}, {"float_power", float_power}, {"logaddexp2", logaddexp2},
+      {"heaviside", heaviside}, {"copysign", copysign}, {"nextafter", nextafter}};
   // clang-format on
   for (const auto& [name, op] : unary) m.def(name, op, "x"_a);
   for (const auto& [name, op] : binary) m.def(name, op, "x1"_a, "x2"_a);
   m.def("astype", &astype, "x"_a, "dtype"_a);
+  m.def("view", &view, "x"_a, "dtype"_a, "The same bytes as another dtype.");
+  m.def("ldexp", &ldexp, "x1"_a, "x2"_a);
   m.def("round", static_cast<Tensor (*)(const Tensor&, int)>(&round), "a"_a, "decimals"_a = 0);
   m.def("clip", &clip, "a"_a, "min"_a = nb::none(), "max"_a = nb::none());
   m.def("where", &where, "condition"_a, "x"_a, "y"_a);
-  m.def("isclose", &isclose, "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8, "equal_nan"_a = false);
+  m.def("select", &select, "condlist"_a, "choicelist"_a, "default"_a = 0);
+  for (const auto& [name, op] : {std::pair{"isclose", &isclose}, {"allclose", &allclose}}) {
+    m.def(name, op, "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8, "equal_nan"_a = false);
+  }
   m.def("nan_to_num", &nan_to_num, "x"_a, "nan"_a = 0.0, "posinf"_a = nb::none(),
         "neginf"_a = nb::none());
   m.def("promote_types", &promote_types, "type1"_a, "type2"_a);
@@ -73,6 +86,7 @@ void bind_reductions(nb::module_& m) {
                                                        {"amax", max},
                                                        {"min", min},
                                                        {"amin", min},
+                                                       {"ptp", ptp},
                                                        {"all", all},
                                                        {"any", any},
                                                        {"count_nonzero", count_nonzero},
@@ -82,6 +96,7 @@ void bind_reductions(nb::module_& m) {
   m.def("argmax", &argmax, "a"_a, axis, keepdims);
   m.def("argmin", &argmin, "a"_a, axis, keepdims);
   m.def("cumsum", &cumsum, "a"_a, axis, dtype);
+  m.def("cumprod", &cumprod, "a"_a, axis, dtype);
   m.def("sort", &sort, "a"_a, "axis"_a.none() = -1);
   m.def("argsort", &argsort, "a"_a, "axis"_a.none() = -1);
   m.def("top_k", &top_k, "a"_a, "k"_a, "The k largest along the last axis, and their positions.");

@@ -92,7 +92,7 @@ NB_MODULE(_engine, m) {
     for (const auto bind : parts) bind(submodule);
   };
   add("config", {bind_config});
-  add("xp", {bind_math, bind_arrays});
+  add("xp", {bind_math, bind_arrays, bind_sequences, bind_statistics});
   add("linalg", {bind_linalg});
   add("nn", {bind_nn, bind_convolution, bind_patches, bind_ctc});
   add("image", {bind_image});

@@ -12,6 +12,8 @@ void bind_transforms(nanobind::module_& m);
 void bind_config(nanobind::module_& m);
 void bind_math(nanobind::module_& m);
 void bind_arrays(nanobind::module_& m);
+void bind_sequences(nanobind::module_& m);
+void bind_statistics(nanobind::module_& m);
 void bind_linalg(nanobind::module_& m);
 void bind_fft(nanobind::module_& m);
 void bind_special(nanobind::module_& m);

@@ -2,6 +2,7 @@
 
 #include "cpu/loops.h"
 #include "graph/primitive.h"
+#include "graph/primitives/elementwise.h"
 
 namespace steppe::cpu {
 namespace {
@@ -43,6 +44,13 @@ int GroupChain::wide(const Tensor& node, bool rounded) {
 void GroupChain::compute(const Tensor& node) {
   const Op op = node->op;
   const DType dtype = node.dtype();
+  if (op == Op::Bitcast) {
+    const DType source = node->inputs[0].dtype();
+    const int copy = chain_.apply("bitcast", graph::plain_cast(source, source),
+                                  {own(node->inputs[0])}, dtype, std::nullopt);
+    forms_[graph::key(node)] = {.own = copy};
+    return;
+  }
   const DType from = working(node->inputs.back().dtype());
   std::vector<int> inputs;
   const bool is_exact = op >= Op::Equal && op <= Op::LessEqual;

@@ -13,6 +13,7 @@ enum class Op : std::uint8_t {
   Iota,
   // Element-wise. All operands have the result's shape.
   Cast,
+  Bitcast,
   Neg,
   Abs,
   Sign,

@@ -35,6 +35,10 @@ Tensor cast(const Tensor& x, DType dtype) {
   return x.dtype() == dtype ? x : record(Op::Cast, {x}, {.dtype = dtype});
 }
 
+Tensor bitcast(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? x : record(Op::Bitcast, {x}, {.dtype = dtype});
+}
+
 Tensor apply(Op op, const Tensors& operands) { return record(op, operands); }
 
 Tensor broadcast(const Tensor& x, const Shape& shape) {

@@ -21,6 +21,8 @@ Tensor iota(DType dtype, std::int64_t count);
 
 // Floats round to nearest even, or towards zero and saturating on their way to an integer.
 Tensor cast(const Tensor& x, DType dtype);
+// The same bits as another dtype of the same size, neither being bool. No gradient flows.
+Tensor bitcast(const Tensor& x, DType dtype);
 
 // Any other element-wise op, on operands of one shape and one dtype.
 //  - Floats only: Exp to I1e, Div, Atan2 to GammaincSlope. Round goes to the nearest even.

@@ -15,6 +15,15 @@ Tensor promoted(const char* op_name, Op op, const Operand& a, const Operand& b) 
   return binary(op, a, b, common_dtype(a, b));
 }
 
+// An extremum in which a NaN gives way to the other operand.
+Tensor past_nan(const char* op_name, Op op, const Operand& a, const Operand& b) {
+  const OpName name(op_name);
+  const DType dtype = common_dtype(a, b);
+  const Tensor p = a.as(dtype);
+  const Tensor q = b.as(dtype);
+  return binary(op, where(isnan(p), q, p), where(isnan(q), p, q), dtype);
+}
+
 // Where NumPy has no loop for bool, it uses int8.
 DType numeric_dtype(const Operand& a, const Operand& b) {
   const DType dtype = common_dtype(a, b);
@@ -105,6 +114,16 @@ Tensor remainder(const Operand& a, const Operand& b) {
   return binary(Op::Mod, a, b, numeric_dtype(a, b));
 }
 
+Tensor fmod(const Operand& a, const Operand& b) {
+  const OpName name("fmod");
+  const DType dtype = numeric_dtype(a, b);
+  const Tensor p = a.as(dtype);
+  const Tensor q = b.as(dtype);
+  if (is_float(dtype)) return copysign(copysign(p, 1) % copysign(q, 1), p);
+  const Tensor floored = p % q;
+  return where(not_equal(floored, 0) & (less(p, 0) ^ less(q, 0)), floored - q, floored);
+}
+
 Tensor power(const Operand& base, const Operand& exponent) {
   const OpName name("power");
   const DType dtype = numeric_dtype(base, exponent);
@@ -125,6 +144,17 @@ Tensor power(const Operand& base, const Operand& exponent) {
 Tensor maximum(const Operand& a, const Operand& b) { return promoted("maximum", Op::Max, a, b); }
 
 Tensor minimum(const Operand& a, const Operand& b) { return promoted("minimum", Op::Min, a, b); }
+
+Tensor fmax(const Operand& a, const Operand& b) { return past_nan("fmax", Op::Max, a, b); }
+
+Tensor fmin(const Operand& a, const Operand& b) { return past_nan("fmin", Op::Min, a, b); }
+
+Tensor heaviside(const Operand& x, const Operand& at_zero) {
+  const OpName name("heaviside");
+  const DType dtype = float_result(x, at_zero);
+  const Tensor value = x.as(dtype);
+  return where(equal(value, 0), at_zero.as(dtype), maximum(sign(value), 0));
+}
 
 Tensor clip(const Operand& x, const std::optional<Operand>& low,
             const std::optional<Operand>& high) {

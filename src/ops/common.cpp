@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 
 #include "steppe/math.h"
@@ -103,7 +104,19 @@ DType float_dtype(DType dtype) {
 
 Tensor as_float(const Tensor& x) { return astype(x, float_dtype(x.dtype())); }
 
+DType float_result(const Operand& a, const Operand& b) {
+  const auto floated = [](const Operand& x) {
+    return x.is_weak() ? x : Operand(as_float(x.tensor()));
+  };
+  return float_dtype(common_dtype(floated(a), floated(b)));
+}
+
 Tensor widened(const Tensor& x) { return astype(x, promote_types(x.dtype(), DType::Float32)); }
+
+DType integer_like(DType dtype, bool is_signed) {
+  const int doublings = std::countr_zero(static_cast<std::uint64_t>(size_of(dtype)));
+  return static_cast<DType>(static_cast<int>(is_signed ? DType::Int8 : DType::UInt8) + doublings);
+}
 
 double largest_finite(DType dtype) {
   switch (dtype) {

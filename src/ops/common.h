@@ -19,6 +19,7 @@ namespace steppe::ops {
 using graph::Op;
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 
 // Names the op that errors blame while it lives. The outermost wins, as the user called that one.
 class OpName {
@@ -87,8 +88,12 @@ Tensor fold(Op op, const Tensor& x, std::vector<int> axes, bool keepdims);
 // The narrowest float that holds the dtype.
 DType float_dtype(DType dtype);
 Tensor as_float(const Tensor& x);
+// The float dtype that a function of two operands gives.
+DType float_result(const Operand& a, const Operand& b);
 // As a float of at least 32 bits.
 Tensor widened(const Tensor& x);
+// The integer dtype of the same size.
+DType integer_like(DType dtype, bool is_signed);
 // The largest finite value of a float dtype.
 double largest_finite(DType dtype);
 // As int32 or int64, for gather and scatter. Throws DTypeError if it holds no integers.

@@ -1,6 +1,7 @@
 // The part of math.h that compares, selects and works on bits.
 #include "ops/common.h"
 #include "steppe/math.h"
+#include "steppe/reduction.h"
 
 namespace steppe {
 
@@ -75,6 +76,11 @@ Tensor isclose(const Operand& a, const Operand& b, double rtol, double atol, boo
   return equal_nan ? close | (isnan(p) & isnan(q)) : close;
 }
 
+Tensor allclose(const Operand& a, const Operand& b, double rtol, double atol, bool equal_nan) {
+  const OpName name("allclose");
+  return all(isclose(a, b, rtol, atol, equal_nan));
+}
+
 Tensor isnan(const Tensor& x) {
   return is_float(x.dtype()) ? not_equal(x, x) : everywhere(x, false);
 }
@@ -83,17 +89,23 @@ Tensor isinf(const Tensor& x) {
   return is_float(x.dtype()) ? equal(abs(x), kInfinity) : everywhere(x, false);
 }
 
+Tensor isposinf(const Tensor& x) { return isinf(x) & greater(x, 0); }
+
+Tensor isneginf(const Tensor& x) { return isinf(x) & less(x, 0); }
+
 Tensor isfinite(const Tensor& x) {
   return is_float(x.dtype()) ? less(abs(x), kInfinity) : everywhere(x, true);
 }
 
-Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> posinf,
-                  std::optional<double> neginf) {
-  if (!is_float(x.dtype())) return x;
-  const double largest = largest_finite(x.dtype());
-  Tensor result = where(isnan(x), nan, x);
-  result = where(equal(x, kInfinity), posinf.value_or(largest), result);
-  return where(equal(x, -kInfinity), neginf.value_or(-largest), result);
+Tensor nan_to_num(const Tensor& x, const Operand& nan, const std::optional<Operand>& posinf,
+                  const std::optional<Operand>& neginf) {
+  const OpName name("nan_to_num");
+  const DType dtype = x.dtype();
+  if (!is_float(dtype)) return x;
+  const double largest = largest_finite(dtype);
+  Tensor result = where(isnan(x), nan.as(dtype), x);
+  result = where(equal(x, kInfinity), posinf.value_or(largest).as(dtype), result);
+  return where(equal(x, -kInfinity), neginf.value_or(-largest).as(dtype), result);
 }
 
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
@@ -104,6 +116,21 @@ Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_
   return prim::select(prim::broadcast(astype(condition, DType::Bool), shape),
                       prim::broadcast(if_true.as(dtype), shape),
                       prim::broadcast(if_false.as(dtype), shape));
+}
+
+Tensor select(const Tensors& conditions, const std::vector<Operand>& choices,
+              const Operand& otherwise) {
+  const OpName name("select");
+  if (conditions.empty() || conditions.size() != choices.size()) {
+    fail<ValueError>("needs one choice for each of at least one condition, but got ",
+                     conditions.size(), " conditions and ", choices.size(), " choices");
+  }
+  const DType dtype = result_type(joined(choices, {otherwise}));
+  Tensor chosen = otherwise.as(dtype);
+  for (std::size_t i = choices.size(); i-- > 0;) {
+    chosen = where(conditions[i], choices[i].as(dtype), chosen);
+  }
+  return chosen;
 }
 
 Tensor logical_not(const Tensor& x) { return invert(astype(x, DType::Bool)); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/common.h"
+#include "steppe/control.h"
 #include "steppe/indexing.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
@@ -100,6 +101,11 @@ Tensor min(const Tensor& x, const Axes& axes, bool keepdims) {
   return extreme(Op::Min, x, axes, keepdims);
 }
 
+Tensor ptp(const Tensor& x, const Axes& axes, bool keepdims) {
+  const OpName name("ptp");
+  return max(x, axes, keepdims) - min(x, axes, keepdims);
+}
+
 Tensor all(const Tensor& x, const Axes& axes, bool keepdims) {
   const OpName name("all");
   return total(Op::Mul, x, axes, keepdims, DType::Bool);
@@ -144,6 +150,21 @@ Tensor cumsum(const Tensor& x, std::optional<int> axis, std::optional<DType> dty
   const auto [source, along] = axis_or_flat(x, axis);
   const DType result = dtype.value_or(total_dtype(x.dtype()));
   return astype(prim::cumsum(accumulable(source, result), along), result);
+}
+
+// A loop's gradient is right at zeros, where one that divides by the elements is not.
+Tensor cumprod(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype) {
+  const OpName name("cumprod");
+  const auto [source, along] = axis_or_flat(x, axis);
+  const DType result = dtype.value_or(total_dtype(x.dtype()));
+  if (source.size() == 0) return astype(source, result);
+  const Tensor factors = moveaxis(accumulable(source, result), {along}, {0});
+  const auto multiply_in = [](const Tensors& so_far, const Tensors& factor) {
+    const Tensor product = so_far[0] * factor[0];
+    return ScanResult{{product}, {product}};
+  };
+  const Tensor one = prim::full({factors.dtype(), lengths(factors.shape(), 1)}, 1);
+  return astype(moveaxis(scan(multiply_in, {one}, {factors}).ys[0], {0}, {along}), result);
 }
 
 Tensor sort(const Tensor& x, std::optional<int> axis) {

@@ -3,6 +3,7 @@
 
 #include "ops/common.h"
 #include "steppe/math.h"
+#include "steppe/tape.h"
 
 namespace steppe {
 
@@ -20,13 +21,6 @@ Tensor unary(Op op, const Tensor& x) { return prim::apply(op, {as_float(x)}); }
 // Evaluates a formula of several steps with one rounding to a 16-bit float, at the end.
 Tensor in_wide_floats(const Tensor& x, Tensor (*formula)(const Tensor&)) {
   return astype(formula(widened(x)), float_dtype(x.dtype()));
-}
-
-DType float_result(const Operand& a, const Operand& b) {
-  const auto floated = [](const Operand& x) {
-    return x.is_weak() ? x : Operand(as_float(x.tensor()));
-  };
-  return float_dtype(common_dtype(floated(a), floated(b)));
 }
 
 // `near(x)` up to kHuge and log(2x) beyond it, with no overflow in the branch not taken.
@@ -59,6 +53,38 @@ Tensor reciprocal(const Tensor& x) { return 1 / as_float(x); }
 Tensor rsqrt(const Tensor& x) { return 1 / sqrt(x); }
 Tensor exp2(const Tensor& x) { return power(2, as_float(x)); }
 Tensor arctan(const Tensor& x) { return arctan2(as_float(x), 1); }
+
+Tensor fabs(const Tensor& x) { return abs(as_float(x)); }
+Tensor angle(const Tensor& x) { return arctan2(0, as_float(x)); }
+
+Tensor deg2rad(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& v) { return v * (std::numbers::pi / 180); });
+}
+
+Tensor rad2deg(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& v) { return v * (180 / std::numbers::pi); });
+}
+
+Tensor cbrt(const Tensor& x) {
+  return in_wide_floats(x, [](const Tensor& v) {
+    const Tensor magnitude = copysign(v, 1);
+    const Tensor rough = power(magnitude, 1.0 / 3);
+    // One Newton step makes up for the rounding of a third.
+    const Tensor error = (magnitude / square(rough) - rough) / 3;
+    return copysign(rough + stop_gradient(where(isfinite(error), error, 0)), v);
+  });
+}
+
+Tensor sinc(const Tensor& x) {
+  const Tensor turn = widened(astype(x, result_type({x, 1.0}))) * std::numbers::pi;
+  // Near 0 the quotient's gradient would cancel, so the Taylor series serves there.
+  const Tensor near = less(abs(turn), 0.25);
+  const Tensor squared = square(where(near, turn, 0));
+  Tensor series = 1 - squared / 110;
+  for (const int divisor : {72, 42, 20, 6}) series = 1 - squared / divisor * series;
+  const Tensor far = where(near, 1, turn);
+  return astype(where(near, series, sin(far) / far), result_type({x, 1.0}));
+}
 
 Tensor log2(const Tensor& x) {
   return in_wide_floats(x, [](const Tensor& v) { return log(v) / ln2; });
@@ -140,6 +166,17 @@ Tensor logaddexp(const Operand& a, const Operand& b) {
   const Tensor larger = where(first, p, q);
   const Tensor gap = where(equal(p, q) & isinf(p), 0, where(first, q, p) - larger);
   return larger + log1p(exp(gap));
+}
+
+Tensor logaddexp2(const Operand& a, const Operand& b) {
+  const OpName name("logaddexp2");
+  const DType dtype = float_result(a, b);
+  return astype(logaddexp(widened(a.as(dtype)) * ln2, widened(b.as(dtype)) * ln2) / ln2, dtype);
+}
+
+Tensor float_power(const Operand& base, const Operand& exponent) {
+  const OpName name("float_power");
+  return power(base.as(DType::Float64), exponent.as(DType::Float64));
 }
 
 }  // namespace steppe

@@ -1,5 +1,5 @@
-// The two processor controls that the pool needs. Defined in cpu/simd/, with all else that names
-// an instruction set.
+// The processor controls that the pool needs. Defined in cpu/simd/, with all else that names an
+// instruction set.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +11,8 @@ void pause_briefly();
 
 // Makes this thread flush denormals to zero, and returns its earlier floating-point mode.
 std::uint64_t flush_denormals();
+// The opposite.
+std::uint64_t keep_denormals();
 void restore_float_mode(std::uint64_t mode);
 
 }  // namespace steppe::runtime

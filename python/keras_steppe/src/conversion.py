@@ -81,6 +81,11 @@ def to_float(x: Any) -> Tensor:
     return tensor if is_float(tensor.dtype) else xp.astype(tensor, floatx())
 
 
+def to_int32(positions: Tensor) -> Tensor:
+    """Keras's dtype for positions and counts."""
+    return xp.astype(positions, "int32")
+
+
 def common_dtype(operands: Iterable[Any], *also: type) -> str:
     """Keras's result dtype for tensors and Python numbers, and numbers of the types in `also`."""
     return _result_dtype(frozenset([*map(_kind, operands), *also]), floatx())

@@ -8,10 +8,7 @@ from keras.src.random.seed_generator import draw_seed as draw_seed
 from keras.src.random.seed_generator import make_default_seed as make_default_seed
 
 from keras_steppe.src.conversion import convert_to_tensor, to_float
-from keras_steppe.src.missing import missing_ops
 from steppe import Tensor, random
-
-__getattr__ = missing_ops("random")
 
 
 def seed_dtype() -> str:
@@ -22,36 +19,51 @@ def _key(seed: Any) -> Tensor:
     return convert_to_tensor(seed if isinstance(seed, Tensor) else draw_seed(seed), seed_dtype())
 
 
-def _draw(sampler: Any, shape: Any, first: Any, second: Any, dtype: Any, seed: Any) -> Tensor:
-    """For the samplers that take two parameters."""
-    dtype = standardize_dtype(dtype)
-    first, second = (
-        x if isinstance(x, int | float) else convert_to_tensor(x, dtype) for x in (first, second)
-    )
-    sample: Tensor = sampler(_key(seed), shape, first, second, dtype)
+def _draw(sampler: Any, shape: Any, *parameters: Any, dtype: Any, seed: Any) -> Tensor:
+    """Parameters keep their precision: the sampler converts them to the dtype that it works in."""
+    sample: Tensor = sampler(_key(seed), shape, *parameters, standardize_dtype(dtype))
     return sample
 
 
 def uniform(
     shape: Any, minval: Any = 0.0, maxval: Any = 1.0, dtype: Any = None, seed: Any = None
 ) -> Tensor:
-    return _draw(random.uniform, shape, minval, maxval, dtype, seed)
+    return _draw(random.uniform, shape, minval, maxval, dtype=dtype, seed=seed)
 
 
 def normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None
 ) -> Tensor:
-    return _draw(random.normal, shape, mean, stddev, dtype, seed)
+    return _draw(random.normal, shape, mean, stddev, dtype=dtype, seed=seed)
 
 
 def truncated_normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None
 ) -> Tensor:
-    return _draw(random.truncated_normal, shape, mean, stddev, dtype, seed)
+    return _draw(random.truncated_normal, shape, mean, stddev, dtype=dtype, seed=seed)
+
+
+def gamma(shape: Any, alpha: Any, dtype: Any = None, seed: Any = None) -> Tensor:
+    return _draw(random.gamma, shape, alpha, dtype=dtype, seed=seed)
+
+
+def beta(shape: Any, alpha: Any, beta: Any, dtype: Any = None, seed: Any = None) -> Tensor:
+    return _draw(random.beta, shape, alpha, beta, dtype=dtype, seed=seed)
+
+
+def binomial(
+    shape: Any, counts: Any, probabilities: Any, dtype: Any = None, seed: Any = None
+) -> Tensor:
+    return _draw(random.binomial, shape, counts, probabilities, dtype=dtype, seed=seed)
 
 
 def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Any = None) -> Tensor:
-    return _draw(random.randint, shape, minval, maxval, dtype, seed)
+    """Bounds that are floats are rounded towards zero."""
+    bounds = (
+        int(x) if type(x) in (int, float) else convert_to_tensor(x, "int64")
+        for x in (minval, maxval)
+    )
+    return _draw(random.randint, shape, *bounds, dtype=dtype, seed=seed)
 
 
 def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Any = None) -> Tensor:

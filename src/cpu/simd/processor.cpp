@@ -50,8 +50,13 @@ namespace runtime {
 
 void pause_briefly() { _mm_pause(); }
 void restore_float_mode(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
+constexpr unsigned kFlushResultsAndOperands = 0x8040;
+std::uint64_t keep_denormals() {
+  const unsigned mode = _mm_getcsr();
+  _mm_setcsr(mode & ~kFlushResultsAndOperands);
+  return mode;
+}
 std::uint64_t flush_denormals() {
-  constexpr unsigned kFlushResultsAndOperands = 0x8040;
   const unsigned mode = _mm_getcsr();
   _mm_setcsr(mode | kFlushResultsAndOperands);
   return mode;
@@ -61,8 +66,13 @@ std::uint64_t flush_denormals() {
 
 void pause_briefly() { asm volatile("yield"); }
 void restore_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+constexpr std::uint64_t kFlushToZero = std::uint64_t{1} << 24;
+std::uint64_t keep_denormals() {
+  const std::uint64_t mode = flush_denormals();
+  restore_float_mode(mode & ~kFlushToZero);
+  return mode;
+}
 std::uint64_t flush_denormals() {
-  constexpr std::uint64_t kFlushToZero = std::uint64_t{1} << 24;
   std::uint64_t mode = 0;
   asm volatile("mrs %0, fpcr" : "=r"(mode));
   restore_float_mode(mode | kFlushToZero);
@@ -73,6 +83,7 @@ std::uint64_t flush_denormals() {
 
 void pause_briefly() {}
 void restore_float_mode(std::uint64_t) {}
+std::uint64_t keep_denormals() { return 0; }
 std::uint64_t flush_denormals() { return 0; }
 
 #endif

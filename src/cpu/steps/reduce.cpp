@@ -1,6 +1,7 @@
 // The steps that work along axes.
 #include <algorithm>
 #include <limits>
+#include <optional>
 
 #include "cpu/loops.h"
 #include "cpu/steps/chain.h"
@@ -8,6 +9,7 @@
 #include "graph/message.h"
 #include "graph/primitive.h"
 #include "graph/primitives/reductions.h"
+#include "runtime/processor.h"
 #include "runtime/thread_pool.h"
 
 namespace steppe::cpu {
@@ -19,6 +21,22 @@ using graph::Op;
 using runtime::Range;
 
 constexpr double kElementsPerCycle = 8;
+
+// A position depends on the order of denormals too, and comparing them is not slow.
+class DenormalsKeptFor {
+ public:
+  explicit DenormalsKeptFor(Op op) {
+    if (op == Op::ArgMax || op == Op::ArgSort) saved_ = runtime::keep_denormals();
+  }
+  ~DenormalsKeptFor() {
+    if (saved_) runtime::restore_float_mode(*saved_);
+  }
+  DenormalsKeptFor(const DenormalsKeptFor&) = delete;
+  DenormalsKeptFor& operator=(const DenormalsKeptFor&) = delete;
+
+ private:
+  std::optional<std::uint64_t> saved_;
+};
 
 std::string describe(Op op, Op fold, const Place& in, const Place& out, int parts) {
   return message(graph::primitive(op).name,
@@ -35,6 +53,7 @@ void emit_plain(Builder& builder, Op op, Op fold, const Lanes& lanes, const Plac
   builder.emit(make_step([=, kernel = graph::plain_lane_kernel(op), from = builder.use(in),
                           to = builder.use(out)](const Frame& frame) {
                  runtime::parallel(parts, [&](int part) {
+                   const DenormalsKeptFor kept(op);
                    const Range share = runtime::share_of(lanes.outer, part, parts);
                    kernel(fold, {lanes.dtype, share.size(), lanes.length, lanes.inner},
                           frame[from] + share.begin * in_bytes,
@@ -65,6 +84,7 @@ void emit_rows(Builder& builder, Op op, Op fold, const Place& in, const Place& o
   builder.emit(make_step([=, from = builder.use(in), to = builder.use(out),
                           size = size_of(in.dtype)](const Frame& frame) {
                  runtime::parallel(parts, [&](int part) {
+                   const DenormalsKeptFor kept(op);
                    const Range share = runtime::share_of(rows, part, parts);
                    const MatrixView matrix{frame[from] + share.begin * stride * size, share.size(),
                                            length, stride, 1};

@@ -52,6 +52,15 @@ TensorSpec elementwise_spec(const Node& node) {
   return {is_comparison(node.op) ? DType::Bool : last.dtype, last.shape};
 }
 
+TensorSpec bitcast_spec(const Node& node) {
+  const DType from = node.inputs.at(0).dtype();
+  const DType to = node.attributes.dtype;
+  if (size_of(from) != size_of(to) || from == DType::Bool || to == DType::Bool) {
+    throw DTypeError(message("bitcast: cannot take ", from, " as ", to));
+  }
+  return {to, node.inputs[0].shape()};
+}
+
 void elementwise_reference(const Node& node, const Arrays& inputs, const Array& out) {
   Tile tile{.columns = element_count(out.spec.shape), .out = out.data()};
   for (std::size_t i = 0; i < inputs.size(); ++i) tile.in[i].data = inputs[i].data();
@@ -86,6 +95,7 @@ void define_unary(PrimitiveTable& t) {
   t[Op::Cast] = {"cast", elementwise_spec, elementwise_reference,
                  [](const Backward& b) { return prim::cast(b.cotangent, b.input().dtype()); },
                  elementwise_splits};
+  t[Op::Bitcast] = {"bitcast", bitcast_spec, elementwise_reference, nullptr, elementwise_splits};
   define<Op::Neg, kNumbers>(
       t, "negative", [](auto x) { return -ring(x); },
       [](const Backward& b) { return neg(b.cotangent); });
@@ -215,6 +225,7 @@ TileLoop plain_loop(Op op, DType dtype) {
 
 TileLoop plain_loop(const Node& node) {
   const DType dtype = node.inputs.back().dtype();
+  if (node.op == Op::Bitcast) return plain_cast(dtype, dtype);
   return node.op == Op::Cast ? plain_cast(dtype, node.spec.dtype) : plain_loop(node.op, dtype);
 }
 

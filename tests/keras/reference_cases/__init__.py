@@ -11,6 +11,7 @@ from . import (
     layers,
     linalg,
     models,
+    numpy_ops,
     objectives,
     ops,
     optimizers,
@@ -30,6 +31,7 @@ CASES = {
         objectives,
         ops,
         linalg,
+        numpy_ops,
         promotion,
     )
     for name, case in group.CASES.items()

@@ -1,6 +1,5 @@
 """Keras's ops. Each module brings Keras's arguments and dtypes to the engine's op of that name."""
 
-from keras_steppe.src.missing import missing_ops
 from keras_steppe.src.ops import core, image, linalg, math, nn, numpy
 from keras_steppe.src.ops.core import (
     associative_scan,
@@ -26,6 +25,9 @@ from keras_steppe.src.ops.core import (
     vectorized_map,
     while_loop,
 )
+from keras_steppe.src.ops.wrappers import drop_annotations
+
+drop_annotations(core, image, linalg, math, nn, numpy)
 
 __all__ = [
     "associative_scan",
@@ -57,5 +59,3 @@ __all__ = [
     "vectorized_map",
     "while_loop",
 ]
-
-__getattr__ = missing_ops("ops")

@@ -1,36 +1,36 @@
 """Makes a Keras op from an engine op that differs only in its dtype rule."""
 
 from collections.abc import Callable
+from types import FunctionType, ModuleType
 from typing import Any
 
-from keras_steppe.src.conversion import convert_to_tensor, promote, to_float
+from keras_steppe.src.conversion import convert_to_tensor, promote
 from steppe import Tensor
 
 Op = Callable[..., Tensor]
 
 
-def on_tensor(op: Op) -> Op:
-    """The first argument becomes a tensor."""
+def drop_annotations(*modules: ModuleType) -> None:
+    """Keras wants a backend's op to have the very signature of its own, which has none."""
+    for module in modules:
+        for value in vars(module).values():
+            if isinstance(value, FunctionType) and value.__module__.startswith("keras_steppe."):
+                value.__annotations__ = {}
 
-    def call(x: Any, *args: Any, **kwargs: Any) -> Tensor:
-        return op(convert_to_tensor(x), *args, **kwargs)
+
+def unary(op: Op, convert: Callable[[Any], Tensor] = convert_to_tensor) -> Op:
+    """Has Keras's signature for a function of one tensor."""
+
+    def call(x: Any) -> Tensor:
+        return op(convert(x))
 
     return call
 
 
-def on_float(op: Op) -> Op:
-    """The first argument becomes a floating-point tensor."""
+def binary(op: Op, at_least: type = bool) -> Op:
+    """Has Keras's signature for a function of two tensors, which get their common dtype."""
 
-    def call(x: Any, *args: Any, **kwargs: Any) -> Tensor:
-        return op(to_float(x), *args, **kwargs)
-
-    return call
-
-
-def on_pair(op: Op, at_least: type = bool) -> Op:
-    """The first two arguments get their common dtype."""
-
-    def call(x1: Any, x2: Any, *args: Any, **kwargs: Any) -> Tensor:
-        return op(*promote(x1, x2, at_least=at_least), *args, **kwargs)
+    def call(x1: Any, x2: Any) -> Tensor:
+        return op(*promote(x1, x2, at_least=at_least))
 
     return call

@@ -1,0 +1,193 @@
+// The part of random.h that draws until a candidate is accepted. It works in float64.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/common.h"
+#include "steppe/control.h"
+#include "steppe/creation.h"
+#include "steppe/manipulation.h"
+#include "steppe/math.h"
+#include "steppe/nn.h"
+#include "steppe/random.h"
+#include "steppe/reduction.h"
+#include "steppe/special.h"
+#include "steppe/tape.h"
+
+namespace steppe::random {
+
+using namespace ops;
+
+namespace {
+
+struct Candidates {
+  Tensor values;
+  Tensor accepted;
+};
+
+// Each element keeps its own first success, so it does not depend on how long the others take.
+Tensor first_accepted(const Tensor& key, const Shape& shape,
+                      const std::function<Candidates(const Tensor&, const Tensor&)>& propose) {
+  // Samplers here accept over half of their candidates, unless their arithmetic has overflowed.
+  constexpr int kMaxAttempts = 100;
+  const auto unfinished = [](const Tensors& state) {
+    return any(isnan(state[1])) & less(state[0], kMaxAttempts);
+  };
+  const auto attempt = [&](const Tensors& state) {
+    const Tensors keys = unstack(split(fold_in(key, state[0])));
+    const auto [values, accepted] = propose(keys[0], keys[1]);
+    return Tensors{state[0] + 1, where(accepted & isnan(state[1]), values, state[1])};
+  };
+  return while_loop(unfinished, attempt, {zeros({}, DType::Int32), full(shape, kNotANumber)})[1];
+}
+
+// In (0, 1].
+Tensor positive_uniform(const Tensor& key, const Shape& shape) {
+  return 1 - uniform(key, shape, 0, 1, DType::Float64);
+}
+
+// Marsaglia and Tsang's method. Logarithms keep the tiny values that a small alpha gives.
+Tensor draw_log_gamma(const Tensor& key, const Shape& shape, const Tensor& alpha) {
+  const Tensors keys = unstack(split(key));
+  const Tensor boosted = less(alpha, 1);
+  const Tensor centre = where(boosted, alpha + 1, alpha) - 1.0 / 3;
+  const Tensor log_ratio = first_accepted(keys[0], shape, [&](const Tensor& a, const Tensor& b) {
+    const Tensor z = normal(a, shape, 0, 1, DType::Float64);
+    const Tensor log_cube = 3 * log1p(z / sqrt(9 * centre));
+    const Tensor bound = square(z) / 2 + centre * (log_cube - expm1(log_cube));
+    return Candidates{log_cube, less(log(positive_uniform(b, shape)), bound)};
+  });
+  return log(centre) + log_ratio + where(boosted, log(positive_uniform(keys[1], shape)) / alpha, 0);
+}
+
+// How log x moves with alpha while x keeps its quantile. That is the integral of
+//   (log x + u - digamma(alpha)) exp(alpha u - x expm1(u))
+// from u = 0 to infinity of either sign. This takes the side that falls off, by the trapezoid rule
+// in t, where u is proportional to exp(t - exp(-t)).
+Tensor log_gamma_slope(const Tensor& alpha, const Tensor& log_x) {
+  constexpr int kNodes = 58;
+  constexpr double kFirstNode = -3.25;
+  constexpr double kSpacing = 0.125;
+  const Tensor x = exp(log_x);
+  const Tensor reach = where(greater(x, maximum(alpha, 1)), 1 / (x - alpha + sqrt(x)),
+                             -1 / minimum(alpha, abs(alpha - x) + sqrt(alpha)));
+  const Tensor score = log_x - digamma(alpha);
+  const auto add_node = [&](const Tensors& total, const Tensors& t) {
+    const Tensor u = reach * exp(t[0] - exp(-t[0]));
+    const Tensor width = u * (kSpacing * (1 + exp(-t[0])));
+    return ScanResult{{total[0] + width * (score + u) * exp(alpha * u - x * expm1(u))}, {}};
+  };
+  const Tensor nodes = kFirstNode + kSpacing * prim::iota(DType::Float64, kNodes);
+  return scan(add_node, {zeros_like(x)}, {nodes}).carry[0];
+}
+
+// A parameter as float64, with the rank of `shape` but not yet repeated to fill it.
+Tensor parameter_for(const Shape& shape, const Operand& parameter) {
+  const Tensor wide = parameter.as(DType::Float64);
+  const int missing = broadcast_to(wide, shape).rank() - wide.rank();
+  return expand_dims(wide, axis_range(0, missing));
+}
+
+Tensor log_gamma_sample(const Tensor& key, const Shape& shape, const Operand& concentration) {
+  if (const double known = concentration.number().value_or(1); !(known > 0 && known < kInfinity)) {
+    fail<ValueError>("a concentration must be positive and finite, but is ", known);
+  }
+  const Tensor given = parameter_for(shape, concentration);
+  const Tensor valid = greater(given, 0) & isfinite(given);
+  const Tensor alpha = stop_gradient(where(valid, given, 1));
+  const Tensor log_x = where(valid, draw_log_gamma(key, shape, alpha), kNotANumber);
+  if (concentration.number()) return log_x;
+  return custom_gradient({broadcast_to(given, shape)}, {log_x}, [=](const Tensors& cotangent) {
+    return Tensors{cotangent[0] * log_gamma_slope(alpha, log_x)};
+  })[0];
+}
+
+// Binomials with a smaller mean are found by adding up probabilities.
+constexpr double kLargeMean = 10;
+
+Tensor binomial_by_inversion(const Tensor& key, const Shape& shape, const Tensor& n,
+                             const Tensor& p) {
+  // More successes than this have a chance below 1e-17.
+  constexpr int kMostSuccesses = 48;
+  const Tensor unit = uniform(key, shape, 0, 1, DType::Float64);
+  const auto pass = [&](const Tensors& state, const Tensors& k) {
+    const Tensor below = state[1] + state[2];
+    const Tensor next = state[2] * (n - k[0]) / (k[0] + 1) * (p / (1 - p));
+    return ScanResult{{where(greater_equal(unit, below), k[0] + 1, state[0]), below, next}, {}};
+  };
+  const Tensor none = exp(n * log1p(-p));
+  const Tensors start{zeros(shape), zeros_like(none), none};
+  return minimum(scan(pass, start, {prim::iota(DType::Float64, kMostSuccesses)}).carry[0], n);
+}
+
+// Hoermann's transformed rejection, for p up to a half and a large mean.
+Tensor binomial_by_rejection(const Tensor& key, const Shape& shape, const Tensor& n,
+                             const Tensor& p) {
+  const Tensor deviation = sqrt(n * p * (1 - p));
+  const Tensor slope = 1.15 + 2.53 * deviation;
+  const Tensor tail = -0.0873 + 0.0248 * slope + 0.01 * p;
+  const Tensor height = (2.83 + 5.1 / slope) * deviation;
+  const auto log_mass = [&](const Tensor& k) {
+    return k * log(p / (1 - p)) - lgamma(k + 1) - lgamma(n - k + 1);
+  };
+  const Tensor peak = log_mass(floor((n + 1) * p));
+  return first_accepted(key, shape, [&](const Tensor& a, const Tensor& b) {
+    const Tensor u = uniform(a, shape, -0.5, 0.5, DType::Float64);
+    const Tensor margin = 0.5 - abs(u);
+    const Tensor k = floor((2 * tail / margin + slope) * u + n * p + 0.5);
+    const Tensor level = positive_uniform(b, shape) * height / (tail / square(margin) + slope);
+    const Tensor inside = clip(k, 0, n);
+    return Candidates{k, equal(k, inside) & less_equal(log(level), log_mass(inside) - peak)};
+  });
+}
+
+void require_float_result(DType dtype) {
+  if (!is_float(dtype)) fail<DTypeError>("the dtype must be a float, not ", dtype);
+}
+
+}  // namespace
+
+Tensor gamma(const Tensor& key, const Shape& shape, const Operand& alpha, DType dtype) {
+  const OpName name("gamma");
+  require_float_result(dtype);
+  return astype(exp(log_gamma_sample(key, shape, alpha)), dtype);
+}
+
+Tensor beta(const Tensor& key, const Shape& shape, const Operand& alpha, const Operand& beta,
+            DType dtype) {
+  const OpName name("beta");
+  require_float_result(dtype);
+  const Tensors keys = unstack(split(key));
+  const Tensor log_odds =
+      log_gamma_sample(keys[0], shape, alpha) - log_gamma_sample(keys[1], shape, beta);
+  return astype(nn::sigmoid(log_odds), dtype);
+}
+
+Tensor binomial(const Tensor& key, const Shape& shape, const Operand& count, const Operand& p,
+                DType dtype) {
+  const OpName name("binomial");
+  if (const double known = count.number().value_or(0); !(known >= 0 && known < kInfinity)) {
+    fail<ValueError>("the count must be finite and not negative, but is ", known);
+  }
+  if (const double known = p.number().value_or(0); !(known >= 0 && known <= 1)) {
+    fail<ValueError>("p must be from 0 to 1, but is ", known);
+  }
+  const Tensor n = floor(stop_gradient(parameter_for(shape, count)));
+  const Tensor success = stop_gradient(parameter_for(shape, p));
+  const Tensor rarer = minimum(success, 1 - success);
+  const Tensor valid = greater_equal(n, 0) & isfinite(n) & greater_equal(rarer, 0);
+  const Tensor large = valid & greater_equal(n * rarer, kLargeMean);
+  const Tensors keys = unstack(split(key));
+  const auto if_needed = [&](const Tensor& needed, const std::function<Tensor()>& draw) {
+    return cond(
+        any(needed), [&] { return Tensors{draw()}; }, [&] { return Tensors{zeros(shape)}; })[0];
+  };
+  const Tensor many = if_needed(large, [&] {
+    return binomial_by_rejection(keys[0], shape, where(large, n, 100), where(large, rarer, 0.5));
+  });
+  const Tensor few =
+      if_needed(~large, [&] { return binomial_by_inversion(keys[1], shape, n, rarer); });
+  const Tensor drawn = where(large, many, few);
+  return astype(where(valid, where(greater(success, 0.5), n - drawn, drawn), kNotANumber), dtype);
+}
+
+}  // namespace steppe::random
