@@ -95,6 +95,9 @@ NB_MODULE(_engine, m) {
   add("xp", {bind_math, bind_arrays, bind_sequences, bind_statistics});
   add("linalg", {bind_linalg});
   add("nn", {bind_nn, bind_convolution, bind_patches, bind_ctc});
+  add("constraints", {bind_constraints});
+  add("logp", {bind_densities});
+  add("diagnostics", {bind_diagnostics});
   add("image", {bind_image});
   add("fft", {bind_fft});
   add("random", {bind_random});

@@ -22,6 +22,9 @@ void bind_nn(nanobind::module_& m);
 void bind_convolution(nanobind::module_& m);
 void bind_patches(nanobind::module_& m);
 void bind_ctc(nanobind::module_& m);
+void bind_constraints(nanobind::module_& m);
+void bind_densities(nanobind::module_& m);
+void bind_diagnostics(nanobind::module_& m);
 void bind_image(nanobind::module_& m);
 void bind_random(nanobind::module_& m);
 

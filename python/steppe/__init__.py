@@ -1,6 +1,6 @@
 """A deep-learning engine with one fast path: operations record, and reading computes."""
 
-from steppe import config, image, nn, numpy, random
+from steppe import config, image, mcmc, nn, numpy, random
 from steppe._control import (
     associative_scan,
     cond,
@@ -34,6 +34,7 @@ __all__ = [
     "image",
     "init_scope",
     "jvp",
+    "mcmc",
     "name_scope",
     "nn",
     "numpy",
