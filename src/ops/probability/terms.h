@@ -3,13 +3,11 @@
 
 #include <array>
 #include <initializer_list>
-#include <limits>
 
 #include "ops/common.h"
 
 namespace steppe::ops {
 
-inline constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kLogPi = 1.1447298858494001741;
 inline constexpr double kHalfLogTwoPi = 0.91893853320467274178;
 
