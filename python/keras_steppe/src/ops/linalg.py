@@ -77,8 +77,8 @@ def slogdet(x: Any) -> tuple[Tensor, Tensor]:
     return xp.linalg.slogdet(to_float(x))
 
 
-def matrix_power(a: Any, n: int) -> Tensor:
-    return xp.linalg.matrix_power(to_float(a) if n < 0 else convert_to_tensor(a), n)
+def matrix_power(x: Any, n: int) -> Tensor:
+    return xp.linalg.matrix_power(to_float(x) if n < 0 else convert_to_tensor(x), n)
 
 
 def matrix_rank(x: Any, tol: Any = None) -> Tensor:
