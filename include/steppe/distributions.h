@@ -5,6 +5,8 @@
 // The dtype is that of the float tensors among the operands and at least float32, or else float64.
 #pragma once
 
+#include <vector>
+
 #include "steppe/operand.h"
 
 namespace steppe::mcmc::logp {
@@ -47,6 +49,9 @@ Tensor categorical_logits(const Operand& x, const Tensor& logits);
 // `components` holds the log density of each component along its last axis.
 Tensor mixture(const Tensor& components, const Tensor& probs);
 Tensor mixture_logits(const Tensor& components, const Tensor& logits);
+// Or one for each, which broadcast. With few components, this form is the faster one.
+Tensor mixture(const std::vector<Operand>& components, const Tensor& probs);
+Tensor mixture_logits(const std::vector<Operand>& components, const Tensor& logits);
 
 // On vectors along the last axis. Only the lower triangle of `scale_tril` is read.
 Tensor multivariate_normal(const Tensor& x, const Operand& loc, const Tensor& covariance);

@@ -7,7 +7,6 @@
 #include "steppe/constraints.h"
 #include "steppe/diagnostics.h"
 #include "steppe/distributions.h"
-#include "steppe/manipulation.h"
 
 namespace steppe::python {
 namespace {
@@ -24,17 +23,10 @@ std::pair<T, bool> either_form(const char* density, const char* names,
   throw DTypeError(std::string(density) + ": takes exactly one of " + names);
 }
 
-// A list's items broadcast, and go along a new last axis.
-Tensor stacked_last(Pending components) {
-  if (!is_list_or_tuple(components.object)) return to_tensor(components.object);
-  const auto items = load<std::vector<Operand>>(components.object);
-  if (items.empty()) throw ValueError("mixture: needs at least one component");
-  Shape shape;
-  for (const Operand& item : items) shape = broadcast_shapes(shape, item.shape());
-  const DType dtype = result_type(items);
-  Tensors parts;
-  for (const Operand& item : items) parts.push_back(broadcast_to(item.as(dtype), shape));
-  return stack(parts, -1);
+template <class Components>
+Tensor mixture_of(const Components& components, const Tensor& weights, bool plain) {
+  return plain ? mcmc::logp::mixture(components, weights)
+               : mcmc::logp::mixture_logits(components, weights);
 }
 
 void bind_discrete_densities(nb::module_& m) {
@@ -86,7 +78,9 @@ void bind_discrete_densities(nb::module_& m) {
       "mixture",
       [](Pending components, const MaybeTensor& p, const MaybeTensor& odds) {
         const auto [given, plain] = either_form("mixture", kChances, p, odds);
-        return (plain ? logp::mixture : logp::mixture_logits)(stacked_last(components), given);
+        return is_list_or_tuple(components.object)
+                   ? mixture_of(load<std::vector<Operand>>(components.object), given, plain)
+                   : mixture_of(to_tensor(components.object), given, plain);
       },
       "components"_a, probs, nb::kw_only(), logits,
       "`components` is a list of the components' log densities, or has them on its last axis.");

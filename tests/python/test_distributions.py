@@ -182,7 +182,10 @@ def test_mixtures():
     parts = np.stack([stats.norm.logpdf(y), stats.gamma.logpdf(y, 2, 0, 1 / 3), y * 0 - 5], -1)
     expected = special.logsumexp(parts, -1, b=weights / 8)
     assert_close(density(3.0, weights), expected)
-    assert_close(logp.mixture(parts, logits=np.log(weights)), expected)
+    for components in (parts, list(parts.T)):
+        assert_close(logp.mixture(components, logits=np.log(weights)), expected)
+        assert_close(logp.mixture(components, np.tile(weights, (4, 1))), expected)
+    assert_close(logp.mixture([-np.inf, -np.inf], [0.5, 0.5]), -np.inf)
     assert_close(density(3.0, [1.0, 0.0, 0.0]), stats.norm.logpdf(y))
     assert_gradients(density, np.array(3.0), weights)
 
@@ -254,6 +257,8 @@ def test_errors_name_the_density():
     with pytest.raises(ValueError, match="multivariate_normal: x of shape .* fit covariance"):
         logp.multivariate_normal(np.ones(2), 0, np.eye(3))
     with pytest.raises(ValueError, match="mixture: .* last axes of one length"):
+        logp.mixture(np.ones(2), CHANCE)
+    with pytest.raises(ValueError, match="mixture: .* length 2, for as many components"):
         logp.mixture([0.0, 1.0], CHANCE)
     with pytest.raises(ValueError, match="categorical: probs must have a last axis"):
         logp.categorical(0, 0.5)

@@ -1,5 +1,6 @@
 // The densities of distributions.h on real numbers. Terms of the parameters alone are summed first,
-// as they are often much smaller tensors than the value.
+// as they are often much smaller tensors than the value. Distances are loc - x, which saves the
+// gradient of a likelihood a negation.
 #include <numbers>
 
 #include "ops/probability/terms.h"
@@ -29,7 +30,7 @@ Tensor gamma_normaliser(const Tensor& concentration, const Tensor& rate) {
 Tensor normal(const Operand& x, const Operand& loc, const Operand& scale) {
   const OpName name("normal");
   const auto [value, centre, width] = density_operands(x, loc, scale);
-  return -0.5 * square(divide_repeated(value - centre, width)) - (log(width) + kHalfLogTwoPi);
+  return -0.5 * square(divide_repeated(centre - value, width)) - (log(width) + kHalfLogTwoPi);
 }
 
 Tensor student_t(const Operand& x, const Operand& df, const Operand& loc, const Operand& scale) {
@@ -37,20 +38,20 @@ Tensor student_t(const Operand& x, const Operand& df, const Operand& loc, const 
   const auto [value, degrees, centre, width] = density_operands(x, df, loc, scale);
   const Tensor half = 0.5 * degrees;
   const Tensor peak = log_gamma_ratio(half, Tensor::scalar(0.5)) - (log(width) + kHalfLogTwoPi);
-  const Tensor distance = divide_repeated(value - centre, width * sqrt(degrees));
+  const Tensor distance = divide_repeated(centre - value, width * sqrt(degrees));
   return peak - (half + 0.5) * log1p(square(distance));
 }
 
 Tensor cauchy(const Operand& x, const Operand& loc, const Operand& scale) {
   const OpName name("cauchy");
   const auto [value, centre, width] = density_operands(x, loc, scale);
-  return (-kLogPi - log(width)) - log1p(square(divide_repeated(value - centre, width)));
+  return (-kLogPi - log(width)) - log1p(square(divide_repeated(centre - value, width)));
 }
 
 Tensor laplace(const Operand& x, const Operand& loc, const Operand& scale) {
   const OpName name("laplace");
   const auto [value, centre, width] = density_operands(x, loc, scale);
-  return -log(2 * width) - divide_repeated(abs(value - centre), width);
+  return -log(2 * width) - divide_repeated(abs(centre - value), width);
 }
 
 Tensor half_normal(const Operand& x, const Operand& scale) {

@@ -7,6 +7,7 @@
 #include "steppe/nn.h"
 #include "steppe/reduction.h"
 #include "steppe/special.h"
+#include "steppe/tape.h"
 
 namespace steppe::mcmc::logp {
 
@@ -88,6 +89,31 @@ void require_weight_for_each(const Tensor& components, const Tensor& weights) {
     fail<ShapeError>("components of shape ", components.shape(), " and weights of shape ",
                      weights.shape(), " must have last axes of one length");
   }
+}
+
+// The dtype of a mixture of separate components, each of which must have a weight.
+DType mixture_dtype(const std::vector<Operand>& components, const Tensor& weights) {
+  if (std::ssize(components) != vector_length(weights, "the weights")) {
+    fail<ShapeError>("weights of shape ", weights.shape(), " must have a last axis of length ",
+                     components.size(), ", for as many components");
+  }
+  std::vector<Operand> operands = components;
+  operands.emplace_back(weights);
+  return density_dtype(operands);
+}
+
+// A logsumexp in element-wise ops alone, which fuse with those of the components.
+Tensor mix_separate(const std::vector<Operand>& components, const Tensor& log_weights) {
+  Tensors terms = unstack(log_weights, -1);
+  Tensor peak;
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    terms[i] = terms[i] + components[i].as(log_weights.dtype());
+    peak = peak ? maximum(peak, terms[i]) : terms[i];
+  }
+  const Tensor shift = stop_gradient(where(isfinite(peak), peak, 0));
+  Tensor mass;
+  for (const Tensor& term : terms) mass = mass ? mass + exp(term - shift) : exp(term - shift);
+  return log_weight(mass) + shift;
 }
 
 }  // namespace
@@ -185,7 +211,7 @@ Tensor mixture(const Tensor& components, const Tensor& probs) {
   const OpName name("mixture");
   require_weight_for_each(components, probs);
   const auto [logs, weights] = density_operands(components, probs);
-  return logsumexp(logs + log_weight(weights), -1) - log(sum(weights, -1));
+  return logsumexp(logs + (log_weight(weights) - log(sum(weights, -1, true))), -1);
 }
 
 Tensor mixture_logits(const Tensor& components, const Tensor& logits) {
@@ -193,6 +219,18 @@ Tensor mixture_logits(const Tensor& components, const Tensor& logits) {
   require_weight_for_each(components, logits);
   const auto [logs, scores] = density_operands(components, logits);
   return logsumexp(logs + nn::log_softmax(scores), -1);
+}
+
+Tensor mixture(const std::vector<Operand>& components, const Tensor& probs) {
+  const OpName name("mixture");
+  const Tensor weights = astype(probs, mixture_dtype(components, probs));
+  return mix_separate(components, log_weight(weights) - log(sum(weights, -1, true)));
+}
+
+Tensor mixture_logits(const std::vector<Operand>& components, const Tensor& logits) {
+  const OpName name("mixture");
+  const Tensor scores = astype(logits, mixture_dtype(components, logits));
+  return mix_separate(components, nn::log_softmax(scores));
 }
 
 }  // namespace steppe::mcmc::logp

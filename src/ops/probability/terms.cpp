@@ -14,7 +14,7 @@ Tensor log_power_limit(const Tensor& power) {
 
 }  // namespace
 
-DType density_dtype(std::initializer_list<Operand> operands) {
+DType density_dtype(const std::vector<Operand>& operands) {
   std::optional<DType> dtype;
   for (const Operand& operand : operands) {
     if (operand.is_weak() || !is_float(operand.dtype())) continue;

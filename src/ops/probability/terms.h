@@ -2,7 +2,7 @@
 #pragma once
 
 #include <array>
-#include <initializer_list>
+#include <vector>
 
 #include "ops/common.h"
 
@@ -12,7 +12,7 @@ inline constexpr double kLogPi = 1.1447298858494001741;
 inline constexpr double kHalfLogTwoPi = 0.91893853320467274178;
 
 // The dtype of a density of these operands.
-DType density_dtype(std::initializer_list<Operand> operands);
+DType density_dtype(const std::vector<Operand>& operands);
 
 // The operands in that dtype.
 template <class... Operands>
