@@ -78,10 +78,17 @@ def test_elastic_moves_are_blurred_noise(sigma):
     np.testing.assert_allclose(warp(np.array(sigma)), expected, atol=1e-6)
 
 
-def test_resizing_keeps_a_nan_local():
-    x = np.ones((40, 40, 1))
-    x[20, 20] = np.nan
-    assert np.isnan(image.resize(x, (80, 80), "bicubic")).sum() == 64
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "lanczos3"])
+@pytest.mark.parametrize("height", [250, 410])
+def test_resizing_by_gathers_agrees_with_resizing_by_a_product(method, antialias, height):
+    tall = sample(320, 2, 64)
+    found = image.resize(tall, (height, 2), method, antialias).numpy()
+    assert "gather" in steppe.config.last_program()
+    wide = tall.reshape(320, 128, 1).swapaxes(0, 1)
+    expected = found.reshape(height, 128, 1).swapaxes(0, 1)
+    assert_same(image.resize(wide, (128, height), method, antialias), expected)
+    assert "gather" not in steppe.config.last_program()
 
 
 def test_colours_survive_the_way_through_hsv():

@@ -19,8 +19,12 @@ using namespace ops;
 
 namespace {
 
-// With more sources to a result than this, a product with a matrix of weights beats gathering.
-constexpr std::int64_t kMostGathers = 6;
+// A result either gathers its few sources, or weighs all of them in a product. These are what one
+// gather costs, in multiply-adds of a product.
+constexpr double kGatherCostPerElement = 8;
+constexpr double kGatherCostPerRun = 800;
+// Bounds the size of the graph.
+constexpr double kMostGathers = 12;
 // Weights that add up to less are taken to miss the input.
 constexpr double kLeastTotalWeight = 1e-4;
 
@@ -43,6 +47,13 @@ Tensor filter_within_radius(Interpolation filter, const Tensor& distance) {
   }
   const Tensor angle = std::numbers::pi * maximum(distance, 1e-4);
   return radius_of(filter) * sin(angle) * sin(angle / radius_of(filter)) / square(angle);
+}
+
+// `take`, with all that follows the axis as one run, so that no schedule cuts it by colours.
+Tensor take_runs(const Tensor& x, const Tensor& indices, int axis) {
+  const Shape runs = joined(lengths(x.shape(), 0, axis + 1), {element_count(lengths(x.shape(), axis + 1))});
+  return prim::reshape(take(prim::reshape(x, runs), indices, axis),
+                       with_length(x.shape(), axis, indices.size()));
 }
 
 // How the results along one axis draw on its `length` sources.
@@ -80,7 +91,7 @@ struct Resampling {
     const Tensors shares = unstack(astype(weights(sources), x.dtype()), 1);
     Tensor total;
     for (std::int64_t i = 0; i < taps; ++i) {
-      const Tensor term = take(x, indices[i], axis) * along_axis(shares[i], axis, x.rank());
+      const Tensor term = take_runs(x, indices[i], axis) * along_axis(shares[i], axis, x.rank());
       total = total ? total + term : term;
     }
     return total;
@@ -88,8 +99,11 @@ struct Resampling {
 
   Tensor apply(const Tensor& x, int axis) const {
     const double reach = radius_of(filter) * stretch.number().value_or(kInfinity);
-    if (2 * reach > kMostGathers) return by_product(x, axis);
-    return by_gathers(x, axis, reach, static_cast<std::int64_t>(std::ceil(2 * reach)));
+    const double taps = std::ceil(2 * reach);
+    const auto run = static_cast<double>(element_count(lengths(x.shape(), axis + 1)));
+    const double cost = taps * (kGatherCostPerElement + kGatherCostPerRun / std::max(run, 1.0));
+    if (taps > kMostGathers || cost > static_cast<double>(length)) return by_product(x, axis);
+    return by_gathers(x, axis, reach, static_cast<std::int64_t>(taps));
   }
 };
 
@@ -103,7 +117,7 @@ Tensor resized_along(const Tensor& x, int axis, std::int64_t count, const Resize
   if (length == count) return x;
   if (options.interpolation == Interpolation::Nearest) {
     const Tensor doubled_centres = 2 * prim::iota(DType::Int64, count) + 1;
-    return take(x, astype(floor_divide(doubled_centres * length, 2 * count), DType::Int32), axis);
+    return take_runs(x, astype(floor_divide(doubled_centres * length, 2 * count), DType::Int32), axis);
   }
   const double step = static_cast<double>(length) / static_cast<double>(count);
   const Resampling resampling{options.interpolation, length, centres_of(count, x.dtype(), step, 0),

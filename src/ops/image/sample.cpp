@@ -13,6 +13,8 @@ namespace {
 using image::FillMode;
 using image::Interpolation;
 
+constexpr std::int64_t kManyChannels = 8;
+
 Tensor rounded_away_from_zero(const Tensor& x) {
   const Tensor below = floor(x);
   const Tensor rest = x - below;
@@ -88,16 +90,25 @@ Tensor sample_grid(const Tensor& grid, const Tensors& coordinates,
                       extent[i]);
   }
 
-  const Tensor table = prim::reshape(blends ? widened(grid) : grid,
-                                     {grid.shape().front(), points, grid.shape().back()});
+  const std::int64_t batch = grid.shape().front();
+  const std::int64_t channels = grid.shape().back();
+  Tensor table = prim::reshape(grid, {batch, points, channels});
   const Tensor fill = scalar_argument("fill_value", sampling.fill_value, grid.dtype());
+  if (sampling.fill_mode == FillMode::Constant) {
+    // All that lies outside reads this one more point.
+    table = prim::concat({table, prim::broadcast(fill, {batch, 1, channels})}, 1);
+  }
+  if (blends) table = widened(table);
+  // A few channels would leave vectors nearly empty, so the points are put last to be blended.
+  const int channel_axis = blends && channels < kManyChannels ? 1 : -1;
   Tensor total;
   for (const Corner& corner : corners) {
-    Tensor term = prim::gather(table, corner.offset, indexing(1, false));
-    if (corner.inside) term = where(expand_dims(corner.inside, {-1}), term, fill);
-    if (blends) term = term * expand_dims(astype(corner.weight, table.dtype()), {-1});
+    const Tensor offset = corner.inside ? where(corner.inside, corner.offset, points) : corner.offset;
+    Tensor term = moveaxis(prim::gather(table, offset, indexing(1, false)), {-1}, {channel_axis});
+    if (blends) term = term * expand_dims(astype(corner.weight, table.dtype()), {channel_axis});
     total = total ? total + term : term;
   }
+  total = moveaxis(total, {channel_axis}, {-1});
   return astype(blends && !is_float(grid.dtype()) ? rounded_away_from_zero(total) : total,
                 grid.dtype());
 }

@@ -4,6 +4,7 @@ A case takes no arguments, draws its own weights and data, and returns nested Nu
 """
 
 from . import (
+    applications,
     attention,
     convolution,
     embeddings,
@@ -22,6 +23,7 @@ CASES = {
     f"{group.__name__.rpartition('.')[2]}/{name}": case
     for group in (
         models,
+        applications,
         layers,
         convolution,
         images,

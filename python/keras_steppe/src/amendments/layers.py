@@ -73,10 +73,26 @@ def _with_traceable_branch(original: Method) -> Method:
     return _unless_in_tf_data(equalize, original)
 
 
+def _with_traceable_crop(original: Method) -> Method:
+    """Keras crops with a subscript, whose shape would depend on the value of its random start."""
+
+    def crop(self: Any, images: Any, transformation: Any, *args: Any, **kwargs: Any) -> Any:
+        if transformation is not None and isinstance(transformation[0], Tensor):
+            images = convert_to_tensor(images)
+            starts, shape = [0] * images.ndim, list(images.shape)
+            starts[self.height_axis], starts[self.width_axis] = transformation
+            shape[self.height_axis], shape[self.width_axis] = self.height, self.width
+            images, transformation = xp.slice(images, starts, shape), (0, 0)
+        return original(self, images, transformation, *args, **kwargs)
+
+    return _unless_in_tf_data(crop, original)
+
+
 _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
     "BatchNormalization": {"__init__": _accepting_synchronized},
     "Equalization": {
         "_custom_histogram_fixed_width": _with_static_histogram,
         "_apply_equalization": _with_traceable_branch,
     },
+    "RandomCrop": {"transform_images": _with_traceable_crop, "_random_crop": _with_traceable_crop},
 }
