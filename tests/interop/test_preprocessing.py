@@ -22,7 +22,8 @@ def test_fit_on_a_pipeline_that_augments():
     data = tf.data.Dataset.from_tensor_slices((IMAGES / 255, np.ones(8))).batch(4)
     model = keras.Sequential([layers.Flatten(), layers.Dense(1, kernel_initializer="zeros")])
     model.compile(keras.optimizers.SGD(0.005), "mse")
-    history = model.fit(data.map(lambda x, y: (augment(x), y)), epochs=3, verbose=0).history
+    augmented = data.map(lambda x, y: (augment(x), y))
+    history = model.fit(augmented, epochs=3, shuffle=False, verbose=0).history
     assert history["loss"][-1] < 0.1 * history["loss"][0]
 
 

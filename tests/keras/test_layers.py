@@ -48,7 +48,10 @@ class Recorder(keras.Model):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", IMAGE_LAYERS)
-def test_an_image_layer_does_in_a_traced_step_what_it_does_alone(name):
+def test_an_image_layer_does_in_a_traced_step_what_it_does_alone(name, monkeypatch):
+    # In Keras 3.15, AugMix picks its ops in Python.
+    monkeypatch.setattr("random.choice", lambda choices: choices[0])
+
     def make():
         keras.utils.set_random_seed(1)
         return getattr(layers, name)(**OPTIONS.get(name, {}))
@@ -107,6 +110,7 @@ def test_lora_after_a_fit_trains_only_its_factors(tmp_path):
     assert_close(merged.predict(X, verbose=0), model.predict(X, verbose=0))
 
 
+@pytest.mark.filterwarnings("ignore:Layer InputLayer does not have")
 @pytest.mark.parametrize(("mode", "error"), [("int8", 0.02), ("int4", 0.3)])
 def test_a_model_that_has_predicted_can_be_quantised(mode, error):
     stack = [layers.Embedding(9, 8), layers.EinsumDense("abc,cd->abd", (5, 6)), layers.Dense(4)]

@@ -88,7 +88,13 @@ def _with_traceable_crop(original: Method) -> Method:
     return _unless_in_tf_data(crop, original)
 
 
+def _always_true(original: Method) -> Method:
+    """Keras 3.16 reads its random choice of op, unless TensorFlow or JAX is tracing."""
+    return _unless_in_tf_data(lambda self, choice: True, original)
+
+
 _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
+    "AugMix": {"_is_tracing": _always_true},
     "BatchNormalization": {"__init__": _accepting_synchronized},
     "Equalization": {
         "_custom_histogram_fixed_width": _with_static_histogram,

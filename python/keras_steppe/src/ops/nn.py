@@ -1,7 +1,6 @@
 """Activations, losses, normalisation and attention."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 from keras.src.backend import config
@@ -10,14 +9,8 @@ from keras.src.backend.common import standardize_dtype
 import steppe.numpy as xp
 from keras_steppe.src.conversion import convert_to_tensor, promote, to_float
 from keras_steppe.src.ops.convolution import *  # noqa: F403
+from keras_steppe.src.ops.wrappers import unary
 from steppe import Tensor, nn
-
-
-def unary(
-    op: Callable[[Tensor], Tensor], convert: Callable[[Any], Tensor] = convert_to_tensor
-) -> Callable[[Any], Tensor]:
-    return lambda x: op(convert(x))
-
 
 relu = unary(nn.relu)
 relu6 = unary(nn.relu6)
