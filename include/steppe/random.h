@@ -26,7 +26,7 @@ Tensor normal(const Tensor& key, const Shape& shape, const Operand& mean = 0,
 // A normal cut off at two standard deviations.
 Tensor truncated_normal(const Tensor& key, const Shape& shape, const Operand& mean = 0,
                         const Operand& stddev = 1, DType dtype = DType::Float32);
-// Of scale 1. These two are differentiable in their parameters, once. A parameter that is not
+// Of scale 1. These two are differentiable in their parameters, twice. A parameter that is not
 // positive is an error if it is a number, and gives NaN if it is a tensor.
 Tensor gamma(const Tensor& key, const Shape& shape, const Operand& alpha,
              DType dtype = DType::Float32);

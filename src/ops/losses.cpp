@@ -14,8 +14,8 @@ namespace {
 
 void require_same_shape(const Tensor& target, const Tensor& output) {
   if (target.shape() != output.shape()) {
-    fail<ShapeError>("the target's shape ", target.shape(), " must be the output's, ",
-                     output.shape());
+    fail<ShapeError>("the target and the output must have the same shape, not ", target.shape(),
+                     " and ", output.shape());
   }
 }
 

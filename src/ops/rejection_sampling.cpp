@@ -1,6 +1,5 @@
 // The part of random.h that draws until a candidate is accepted. It works in float64.
-#include <algorithm>
-#include <cmath>
+#include <functional>
 
 #include "ops/common.h"
 #include "steppe/control.h"
@@ -68,8 +67,8 @@ Tensor log_gamma_slope(const Tensor& alpha, const Tensor& log_x) {
   constexpr double kFirstNode = -3.25;
   constexpr double kSpacing = 0.125;
   const Tensor x = exp(log_x);
-  const Tensor reach = where(greater(x, maximum(alpha, 1)), 1 / (x - alpha + sqrt(x)),
-                             -1 / minimum(alpha, abs(alpha - x) + sqrt(alpha)));
+  const Tensor reach = stop_gradient(where(greater(x, maximum(alpha, 1)), 1 / (x - alpha + sqrt(x)),
+                                           -1 / minimum(alpha, abs(alpha - x) + sqrt(alpha))));
   const Tensor score = log_x - digamma(alpha);
   const auto add_node = [&](const Tensors& total, const Tensors& t) {
     const Tensor u = reach * exp(t[0] - exp(-t[0]));
@@ -78,6 +77,14 @@ Tensor log_gamma_slope(const Tensor& alpha, const Tensor& log_x) {
   };
   const Tensor nodes = kFirstNode + kSpacing * prim::iota(DType::Float64, kNodes);
   return scan(add_node, {zeros_like(x)}, {nodes}).carry[0];
+}
+
+// `log_x`, with its first `orders` derivatives in alpha.
+Tensor moving_with(const Tensor& alpha, const Tensor& log_x, int orders) {
+  if (orders == 0) return log_x;
+  return custom_gradient({alpha}, {log_x}, [=](const Tensors& cotangent) {
+    return Tensors{cotangent[0] * log_gamma_slope(alpha, moving_with(alpha, log_x, orders - 1))};
+  })[0];
 }
 
 // A parameter as float64, with the rank of `shape` but not yet repeated to fill it.
@@ -93,12 +100,10 @@ Tensor log_gamma_sample(const Tensor& key, const Shape& shape, const Operand& co
   }
   const Tensor given = parameter_for(shape, concentration);
   const Tensor valid = greater(given, 0) & isfinite(given);
-  const Tensor alpha = stop_gradient(where(valid, given, 1));
-  const Tensor log_x = where(valid, draw_log_gamma(key, shape, alpha), kNotANumber);
+  const Tensor alpha = where(valid, given, 1);
+  Tensor log_x = stop_gradient(draw_log_gamma(key, shape, stop_gradient(alpha)));
   if (concentration.number()) return log_x;
-  return custom_gradient({broadcast_to(given, shape)}, {log_x}, [=](const Tensors& cotangent) {
-    return Tensors{cotangent[0] * log_gamma_slope(alpha, log_x)};
-  })[0];
+  return where(valid, moving_with(broadcast_to(alpha, shape), log_x, 2), kNotANumber);
 }
 
 // Binomials with a smaller mean are found by adding up probabilities.

@@ -49,7 +49,10 @@ Tensor geomspace(const Operand& start, const Operand& stop, std::int64_t count, 
   const Tensor shares = along_axis(linspace(0, 1, count, endpoint), 0, ratio.rank() + 1);
   // Both ends are exact.
   const Tensor samples = where(equal(shares, 1), last, first * power(ratio, shares));
-  return astype(samples, dtype.value_or(DType::Float64));
+  const DType result = dtype.value_or(DType::Float64);
+  if (is_float(result)) return astype(samples, result);
+  // A sample that misses a whole number only by rounding is not cut down to the one before.
+  return astype(where(isclose(samples, round(samples), 1e-14, 0), round(samples), samples), result);
 }
 
 Tensor vander(const Tensor& x, std::optional<std::int64_t> columns, bool increasing) {

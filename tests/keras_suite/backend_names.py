@@ -9,6 +9,7 @@ import sys
 
 # These tests run only on the backends that they name. steppe takes the branch for JAX.
 _TAKE_JAX_BRANCH = {
+    "backend/tests/device_scope_test.py": ["test_invalid_jax_device"],
     "layers/attention/grouped_query_attention_test.py": ["test_basics_with_flash_attention"],
     "layers/attention/multi_head_attention_test.py": ["test_basics_with_flash_attention"],
     "ops/core_test.py": ["test_custom_gradient"],

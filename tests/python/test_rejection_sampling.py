@@ -72,6 +72,19 @@ def test_gamma_moves_with_its_quantile(wrap):
     np.testing.assert_allclose(slope, (ahead - behind) / (2 * step), 1e-6)
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, steppe.function])
+def test_the_second_derivative_of_gamma(wrap):
+    def total(alpha):
+        return xp.sum(random.gamma(KEY, alpha.shape, alpha, "float64"))
+
+    alpha = np.tile([0.3, 2, 40], (10, 1))
+    curvature = wrap(steppe.grad(lambda alpha: xp.sum(steppe.grad(total)(alpha))))(alpha)
+    x, step = random.gamma(KEY, alpha.shape, alpha, "float64").numpy(), 1e-4 * alpha
+    quantile = special.gammainc(alpha, x)
+    ahead, behind = (special.gammaincinv(alpha + move, quantile) for move in (step, -step))
+    np.testing.assert_allclose(curvature, (ahead - 2 * x + behind) / step**2, 1e-4, 1e-6)
+
+
 def test_the_gradient_of_a_beta_mean():
     def mean(a, b):
         return xp.mean(random.beta(KEY, (COUNT,), a, b))

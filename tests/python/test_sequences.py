@@ -23,6 +23,11 @@ def test_progressions(count, endpoint):
     assert_like_numpy(formula, sample(2, 3))
 
 
+def test_a_progression_of_integers_is_not_cut_short():
+    assert xp.geomspace(1, 1000, 4, dtype="int32").tolist() == [1, 10, 100, 1000]
+    assert xp.geomspace(1, 8, 3, dtype="int32").tolist() == [1, 2, 8]
+
+
 @pytest.mark.parametrize("shape", [(), (4,), (4, 2), (4, 2, 6)])
 def test_stacks(shape):
     names = ["hstack", "vstack", "dstack", "column_stack"]

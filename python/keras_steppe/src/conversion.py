@@ -65,8 +65,11 @@ def convert_to_tensor(
             dtype = dtype or common_dtype(map(_operand, leaves))
             return xp.stack([convert_to_tensor(item, dtype) for item in x])
         if dtype is None and all(type(leaf) in _NUMBERS for leaf in leaves):
-            dtype = common_dtype(leaves)
+            # NumPy refuses an integer that the dtype cannot hold.
+            return xp.asarray(np.asarray(x, common_dtype(leaves)))
     array = np.asarray(x)
+    if array.dtype.kind in "SU":
+        raise TypeError("The steppe backend has no string tensors.")
     return xp.asarray(array, dtype or host_dtype(array.dtype))
 
 

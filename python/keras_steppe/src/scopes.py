@@ -33,5 +33,7 @@ class name_scope(keras_name_scope):  # type: ignore[misc]
 
 def device_scope(device_name: str) -> contextlib.AbstractContextManager[None]:
     if not isinstance(device_name, str) or device_name.lower().partition(":")[0] != "cpu":
-        raise ValueError(f"The steppe backend has only the device 'cpu:0', not {device_name!r}.")
+        raise ValueError(
+            f"The steppe backend has only the device 'cpu:0'. Received: device_name='{device_name}'"
+        )
     return contextlib.nullcontext()

@@ -1,5 +1,6 @@
 """Makes a Keras op from an engine op that differs only in its dtype rule."""
 
+import inspect
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
@@ -15,7 +16,7 @@ def drop_annotations(*modules: ModuleType) -> None:
     for module in modules:
         for value in vars(module).values():
             if isinstance(value, FunctionType) and value.__module__.startswith("keras_steppe."):
-                value.__annotations__ = {}
+                inspect.unwrap(value).__annotations__ = {}
 
 
 def unary(op: Op, convert: Callable[[Any], Tensor] = convert_to_tensor) -> Op:

@@ -60,6 +60,10 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
     return xp.arange(start, stop, step, standardize_dtype(dtype))
 
 
+def _exact(dtype: Any) -> Any:
+    return "float64" if dtype is None else standardize_dtype(dtype)
+
+
 def _placed(samples: Tensor, start: Any, stop: Any, dtype: Any, axis: int) -> Tensor:
     """Gives a progression its axis, and by default the dtype of its bounds."""
     natural = promote(start, stop, at_least=float)[0].dtype
@@ -75,8 +79,8 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    exact = "float64" if dtype is None else standardize_dtype(dtype)
-    samples = _placed(xp.linspace(start, stop, num, endpoint, exact), start, stop, dtype, axis)
+    samples = xp.linspace(start, stop, num, endpoint, _exact(dtype))
+    samples = _placed(samples, start, stop, dtype, axis)
     if not retstep:
         return samples
     first, last = promote(start, stop, at_least=float)
@@ -100,10 +104,18 @@ def logspace(
 def geomspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
 ) -> Tensor:
-    return _placed(xp.geomspace(start, stop, num, endpoint), start, stop, dtype, axis)
+    samples = xp.geomspace(start, stop, num, endpoint, _exact(dtype))
+    return _placed(samples, start, stop, dtype, axis)
 
 
-def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
+def _diagonal_numbers(rows: int, columns: int | None) -> Tensor:
+    """To compare with a `k` that may be traced."""
+    return xp.arange(rows if columns is None else columns) - xp.arange(rows)[:, None]
+
+
+def eye(N: int, M: int | None = None, k: Any = 0, dtype: Any = None) -> Tensor:
+    if isinstance(k, Tensor):
+        return xp.astype(_diagonal_numbers(N, M) == k, standardize_dtype(dtype))
     return xp.eye(N, M, k, standardize_dtype(dtype))
 
 
@@ -111,7 +123,9 @@ def identity(n: int, dtype: Any = None) -> Tensor:
     return eye(n, dtype=dtype)
 
 
-def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
+def tri(N: int, M: int | None = None, k: Any = 0, dtype: Any = None) -> Tensor:
+    if isinstance(k, Tensor):
+        return xp.astype(_diagonal_numbers(N, M) <= k, standardize_dtype(dtype))
     return xp.tri(N, M, k, standardize_dtype(dtype))
 
 

@@ -133,7 +133,7 @@ def histogram(x: Any, bins: int = 10, range: Any = None) -> tuple[Tensor, Tensor
 
 
 def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = False) -> Tensor:
-    x = convert_to_tensor(x, sparse=sparse)
+    (x,) = promote(convert_to_tensor(x, sparse=sparse), at_least=int)
     if weights is None:
         return to_int32(xp.bincount(x, minlength=minlength))
     weights = convert_to_tensor(weights)
