@@ -23,9 +23,11 @@ def warn_untraced(subject: str, error: TraceError) -> None:
         (entry for entry in reversed(frames) if _is_users(entry[0].f_globals)), frames[-1]
     )
     path = frame.f_code.co_filename
+    # Keras puts the first message in bold, between lines about the layer.
+    cause = str(error).rpartition("\x1b[1m")[2].partition("\x1b[0m")[0]
     message = (
         f"{subject} runs untraced, which is slower: {path}:{line} needs a value that a trace "
-        "does not have. To branch on a tensor inside a trace, use `where` or `cond`."
+        f"does not have ({cause}). To branch on a tensor inside a trace, use `where` or `cond`."
     )
     warnings.warn_explicit(message, UntracedWarning, path, line, frame.f_globals.get("__name__"))
 

@@ -95,6 +95,7 @@ def test_needing_a_value_runs_untraced_with_one_warning():
     (warning,) = caught
     assert "x.sum() > 0" in linecache.getline(warning.filename, warning.lineno)
     assert f"{__file__}:{warning.lineno}" in str(warning.message)
+    assert "the value of a bool() tensor is not known" in str(warning.message)
     assert calls.item() == 3
 
 

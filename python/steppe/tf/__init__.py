@@ -1,0 +1,57 @@
+"""TensorFlow 2's names for a custom training loop: `import steppe.tf as tf`.
+
+Importing it puts Keras on steppe, and gives all tensors TensorFlow's attributes and dtype rules.
+"""
+
+from steppe.tf import _backend as _backend
+
+# isort: split
+from steppe import Tensor as Tensor
+from steppe import init_scope as init_scope
+from steppe import name_scope as name_scope
+from steppe.tf import _tensor as _tensor
+from steppe.tf import config as config
+from steppe.tf import data as data
+from steppe.tf import debugging as debugging
+from steppe.tf import dtypes as dtypes
+from steppe.tf import image as image
+from steppe.tf import keras as keras
+from steppe.tf import linalg as linalg
+from steppe.tf import math as math
+from steppe.tf import nn as nn
+from steppe.tf import random as random
+from steppe.tf._arranging import *
+from steppe.tf._clipping import *
+from steppe.tf._control import *
+from steppe.tf._conversion import convert_to_tensor as convert_to_tensor
+from steppe.tf._conversion import is_tensor as is_tensor
+from steppe.tf._creation import *
+from steppe.tf._effects import numpy_function as numpy_function
+from steppe.tf._effects import print as print
+from steppe.tf._effects import py_function as py_function
+from steppe.tf._function import executing_eagerly as executing_eagerly
+from steppe.tf._function import function as function
+from steppe.tf._missing import module_getattr as _module_getattr
+from steppe.tf._namespaces import *
+from steppe.tf._shape import TensorShape as TensorShape
+from steppe.tf._shape import TensorSpec as TensorSpec
+from steppe.tf._tape import GradientTape as GradientTape
+from steppe.tf._tape import UnconnectedGradients as UnconnectedGradients
+from steppe.tf._tape import custom_gradient as custom_gradient
+from steppe.tf._tape import recompute_grad as recompute_grad
+from steppe.tf._variable import Module as Module
+from steppe.tf._variable import Variable as Variable
+from steppe.tf.dtypes import *
+from steppe.tf.math import *
+
+# The release whose behaviour the tests compare with. Programs check that it starts with 2.
+__version__ = "2.22.0+steppe"
+__getattr__ = _module_getattr(__name__)
+
+newaxis = None
+einsum, matmul, norm, tensordot = linalg.einsum, linalg.matmul, linalg.norm, linalg.tensordot
+
+initializers, losses = keras.initializers, keras.losses
+metrics, optimizers = keras.metrics, keras.optimizers
+constant_initializer = initializers.Constant
+ones_initializer, zeros_initializer = initializers.Ones, initializers.Zeros

@@ -1,0 +1,38 @@
+"""Ops that bound values and norms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import steppe.numpy as xp
+from steppe import Tensor
+from steppe.tf._conversion import op, operands, tensor
+from steppe.tf.linalg import global_norm
+
+__all__ = "clip_by_global_norm clip_by_norm clip_by_value".split()
+
+
+@op
+def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Tensor:
+    """A value on a bound keeps its whole gradient."""
+    x, low, high = operands(t, clip_value_min, clip_value_max)
+    return xp.where(x < low, low, xp.where(x > high, high, x))
+
+
+@op
+def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None) -> Tensor:
+    x, limit = operands(t, clip_norm)
+    squares = xp.sum(xp.square(x), axes, keepdims=True)
+    # The root is never taken of 0, where its gradient is infinite.
+    large = squares > xp.square(limit)
+    return xp.where(large, x * limit * xp.rsqrt(xp.where(large, squares, 1)), x)
+
+
+@op
+def clip_by_global_norm(
+    t_list: Sequence[Any], clip_norm: Any, use_norm: Any = None
+) -> tuple[list[Tensor | None], Tensor]:
+    """A None stays. A norm that is not finite makes every element NaN."""
+    norm, limit = operands(global_norm(t_list) if use_norm is None else use_norm, clip_norm)
+    scale = xp.where(xp.isfinite(norm), limit / xp.maximum(norm, limit), xp.nan)
+    tensors = [None if t is None else tensor(t) for t in t_list]
+    return [None if x is None else x * xp.astype(scale, x.dtype) for x in tensors], norm

@@ -1,0 +1,130 @@
+"""Turns arguments into tensors by TensorFlow's rules.
+
+Python's floats are float32 and its integers int32. Arrays keep their dtype, unless they meet a
+tensor, whose dtype they take.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from keras import KerasTensor
+
+import steppe.numpy as xp
+from steppe import Tensor, _tree
+from steppe.tf.dtypes import DType, as_dtype, float32, float64, int32, int64
+
+R = TypeVar("R")
+
+
+def op(fn: Callable[..., R]) -> Callable[..., R]:
+    """Adds the `name` argument that all of TensorFlow's ops take. It changes nothing."""
+
+    @functools.wraps(fn)
+    def named(*args: Any, name: str | None = None, **kwargs: Any) -> R:
+        return fn(*args, **kwargs)
+
+    return named
+
+
+def name_ops(module: dict[str, Any]) -> None:
+    """Names the ops that a factory made for a module."""
+    for name, value in module.items():
+        if "<locals>" in getattr(value, "__qualname__", "") and name[0] != "_":
+            value.__name__ = value.__qualname__ = name
+
+
+def is_tensor(x: Any) -> bool:
+    """True for variables too."""
+    return hasattr(x, "__steppe_tensor__") and not _is_traced_number(x)
+
+
+def tensor(value: Any, hint: Any = None) -> Tensor:
+    """A tensor keeps its dtype. Anything else gets `hint`, unless that would cut off fractions."""
+    if is_tensor(value):
+        return value if isinstance(value, Tensor) else xp.asarray(value)
+    if isinstance(value, KerasTensor):
+        raise ValueError(
+            "A symbolic Keras input cannot go to an op of steppe.tf: call the op in a "
+            "`keras.layers.Lambda` or a layer of your own, or use `keras.ops`."
+        )
+    if isinstance(value, list | tuple):
+        leaves = _tree.flatten(value)[0]
+        if any(hasattr(leaf, "__steppe_tensor__") for leaf in leaves):
+            return xp.stack(operands(*value, hint=hint))
+        from_python = not any(isinstance(leaf, np.ndarray | np.generic) for leaf in leaves)
+    else:
+        from_python = not hasattr(value, "dtype") and not hasattr(value, "__array__")
+    if value is None:
+        raise ValueError("None cannot be converted to a tensor.")
+    data = value if _is_traced_number(value) else np.asarray(value)
+    own = as_dtype(data.dtype)
+    if hint is not None and _can_hold(wanted := as_dtype(hint), own, data):
+        return xp.asarray(data, wanted)
+    if from_python or _is_traced_number(value):
+        own = float32 if own.is_floating else int32 if _can_hold(int32, own, data) else own
+    return xp.asarray(data, own)
+
+
+@op
+def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> Tensor:
+    if dtype is None:
+        return tensor(value, dtype_hint)
+    dtype = as_dtype(dtype)
+    if isinstance(value, np.ndarray | np.generic):
+        return xp.asarray(value, dtype)
+    result = tensor(value, dtype)
+    if dtype != result.dtype:
+        error = ValueError if is_tensor(value) else TypeError
+        raise error(f"Expected {dtype}, but got {result.dtype}: use `tf.cast` to convert it.")
+    return result
+
+
+def operands(*values: Any, hint: Any = None) -> list[Tensor]:
+    """The values in one dtype.
+
+    TensorFlow refuses tensors of different dtypes. They are promoted here, because Keras hands
+    out int32 on this backend where it hands out int64 on TensorFlow's.
+    """
+    typed = [x for x in values if is_tensor(x)] or [x for x in values if hasattr(x, "__array__")]
+    if typed:
+        hint = tensor(typed[0], hint).dtype if not is_tensor(typed[0]) else typed[0].dtype
+    tensors = [tensor(x, hint) for x in values]
+    dtypes = {x.dtype for x in tensors}
+    if len(dtypes) <= 1:
+        return tensors
+    floats = [dtype for dtype in dtypes if as_dtype(dtype).is_floating]
+    common = xp.result_type(*(floats or dtypes))
+    return [xp.astype(x, common) for x in tensors]
+
+
+def for_division(values: Sequence[Tensor]) -> list[Tensor]:
+    """Integers of up to 16 bits divide in float32, and wider ones in float64."""
+    dtype = as_dtype(values[0].dtype)
+    if not dtype.is_floating:
+        dtype = float32 if dtype.size <= 2 else float64
+    return [xp.astype(x, dtype) for x in values]
+
+
+def tensors_in(nest: Any) -> Any:
+    """The nest with its variables read, and its numbers and arrays converted."""
+    leaves, structure = _tree.flatten(nest)
+    convertible = (bool, int, float, np.ndarray, np.generic)
+    return _tree.unflatten(
+        structure, [tensor(x) if isinstance(x, convertible) or is_tensor(x) else x for x in leaves]
+    )
+
+
+def _is_traced_number(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.is_weak
+
+
+def _can_hold(wanted: DType, own: DType, data: Any) -> bool:
+    if wanted.is_floating or wanted == own or data.size == 0:
+        return True
+    if own.is_bool or not (wanted.is_integer and own.is_integer):
+        return False
+    if wanted is int64 or isinstance(data, Tensor):
+        return True
+    return bool(wanted.min <= data.min() and data.max() <= wanted.max)

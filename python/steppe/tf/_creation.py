@@ -1,0 +1,163 @@
+"""Ops that make tensors, or describe them."""
+
+import builtins
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import steppe
+import steppe.numpy as xp
+from steppe import Tensor
+from steppe.tf import dtypes
+from steppe.tf._conversion import convert_to_tensor, for_division, op, operands, tensor
+from steppe.tf._shape import shape_of
+from steppe.tf.dtypes import as_dtype, float32, float64, int32
+
+__all__ = (
+    "cast constant ensure_shape eye fill identity linspace meshgrid one_hot ones ones_like range "
+    "rank sequence_mask shape size stop_gradient zeros zeros_like"
+).split()
+
+
+@op
+def constant(value: Any, dtype: Any = None, shape: Any = None) -> Tensor:
+    x = convert_to_tensor(value, dtype)
+    if shape is None:
+        return x
+    return xp.broadcast_to(x.reshape(()), shape) if x.size == 1 else xp.reshape(x, shape)
+
+
+@op
+def cast(x: Any, dtype: Any) -> Tensor:
+    dtype = as_dtype(dtype)
+    x = tensor(x, float64 if dtype == float64 else None)
+    return x if dtype == x.dtype else xp.astype(x, dtype)
+
+
+@op
+def identity(input: Any) -> Tensor:
+    """A tensor of its own to a tape."""
+    x = tensor(input)
+    return xp.flip(x[None], 0)[0]
+
+
+@op
+def stop_gradient(input: Any) -> Tensor:
+    return steppe.stop_gradient(tensor(input))
+
+
+@op
+def zeros(shape: Any, dtype: Any = float32) -> Tensor:
+    return xp.zeros(shape, as_dtype(dtype))
+
+
+@op
+def ones(shape: Any, dtype: Any = float32) -> Tensor:
+    return xp.ones(shape, as_dtype(dtype))
+
+
+@op
+def zeros_like(input: Any, dtype: Any = None) -> Tensor:
+    return xp.zeros_like(tensor(input), None if dtype is None else as_dtype(dtype))
+
+
+@op
+def ones_like(input: Any, dtype: Any = None) -> Tensor:
+    return xp.ones_like(tensor(input), None if dtype is None else as_dtype(dtype))
+
+
+@op
+def fill(dims: Any, value: Any) -> Tensor:
+    return xp.broadcast_to(tensor(value), dims)
+
+
+@op
+def eye(
+    num_rows: Any, num_columns: Any = None, batch_shape: Any = None, dtype: Any = float32
+) -> Tensor:
+    matrix = xp.eye(num_rows, num_columns, dtype=as_dtype(dtype))
+    return matrix if batch_shape is None else xp.broadcast_to(matrix, (*batch_shape, *matrix.shape))
+
+
+@op
+def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> Tensor:
+    bounds = (0, start, delta) if limit is None else (start, limit, delta)
+    first, last, step = operands(*bounds, hint=dtype)
+    dtype = as_dtype(first.dtype if dtype is None else dtype)
+    return xp.arange(first.item(), last.item(), step.item(), dtype)
+
+
+@op
+def linspace(start: Any, stop: Any, num: Any, *, axis: int = 0) -> Tensor:
+    start, stop = for_division(operands(start, stop))
+    return xp.moveaxis(xp.linspace(start, stop, num, dtype=start.dtype), 0, axis)
+
+
+@op
+def meshgrid(*args: Any, indexing: str = "xy") -> list[Tensor]:
+    return list(xp.meshgrid(*(tensor(x).ravel() for x in args), indexing=indexing))
+
+
+@op
+def one_hot(
+    indices: Any,
+    depth: Any,
+    on_value: Any = None,
+    off_value: Any = None,
+    axis: int | None = None,
+    dtype: Any = None,
+) -> Tensor:
+    """An index outside the depth gives only `off_value`."""
+    given = [x for x in (on_value, off_value) if x is not None]
+    if dtype is None:
+        dtype = tensor(given[0]).dtype if given else float32
+    hot = xp.one_hot(tensor(indices), depth, -1 if axis is None else axis, as_dtype(dtype))
+    if not given:
+        return hot
+    on, off = 1 if on_value is None else on_value, 0 if off_value is None else off_value
+    return xp.where(hot != 0, cast(on, dtype), cast(off, dtype))
+
+
+@op
+def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool) -> Tensor:
+    lengths = tensor(lengths)
+    steps = xp.arange(int(lengths.max() if maxlen is None else maxlen), dtype=lengths.dtype)
+    return cast(steps < lengths[..., None], dtype)
+
+
+class _ShapeTensor(Tensor):
+    """Its elements are constants, so that reading one runs no program."""
+
+    def __getitem__(self, key: Any) -> Tensor:
+        if type(key) is int:
+            return xp.asarray(np.asarray(self)[key])
+        return (
+            _ShapeTensor(np.asarray(self)[key]) if type(key) is slice else super().__getitem__(key)
+        )
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, builtins.range(len(self)))
+
+
+@op
+def shape(input: Any, out_type: Any = None) -> Tensor:
+    """Shapes are static, so the result has a value even in a trace."""
+    return _ShapeTensor(np.array(tensor(input).shape, as_dtype(out_type or int32)))
+
+
+@op
+def size(input: Any, out_type: Any = None) -> Tensor:
+    return xp.asarray(tensor(input).size, as_dtype(out_type or int32))
+
+
+@op
+def rank(input: Any) -> Tensor:
+    return tensor(tensor(input).ndim)
+
+
+@op
+def ensure_shape(x: Any, shape: Any) -> Tensor:
+    result = tensor(x)
+    shape_of(result.shape).assert_is_compatible_with(shape)
+    return result

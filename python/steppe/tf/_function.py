@@ -1,0 +1,100 @@
+"""`tf.function` over `steppe.function`."""
+
+import functools
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import steppe
+from steppe import Tensor, _engine
+from steppe.tf import config
+from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor, tensors_in
+from steppe.tf._effects import Effect, collecting
+from steppe.tf._missing import refuse
+from steppe.tf._shape import TensorSpec, map_specs
+
+# These tune TensorFlow's compilers, and steppe compiles every program in one way.
+_IGNORED_OPTIONS = frozenset(
+    "autograph jit_compile reduce_retracing experimental_implements experimental_attributes "
+    "experimental_autograph_options experimental_relax_shapes experimental_compile "
+    "experimental_follow_type_hints".split()
+)
+
+
+class Function:
+    """See `function`."""
+
+    def __init__(self, fn: Callable[..., Any], input_signature: Sequence[Any] | None) -> None:
+        if not isinstance(input_signature, list | tuple | None):
+            raise TypeError("function: input_signature must be a list or a tuple of TensorSpecs")
+        functools.update_wrapper(self, fn, updated=())
+        self.python_function = fn
+        self.input_signature = input_signature
+        self._signature = None if input_signature is None else inspect.signature(fn)
+        # The signature leaves out a method's `self`.
+        self._skipped = 0
+
+        @functools.wraps(fn, updated=())
+        def with_effects(*args: Any, **kwargs: Any) -> tuple[Any, list[Effect]]:
+            with collecting() as effects:
+                return tensors_in(fn(*args, **kwargs)), effects
+
+        self._traced = steppe.function(with_effects)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._skipped = 1
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        refuse("A tf.function", name, dir(self), "call it, or its `python_function`")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if config.functions_run_eagerly():
+            return self.python_function(*args, **kwargs)
+        if self._signature is not None:
+            args, kwargs = self._conformed(self._signature.bind(*args, **kwargs))
+        if _engine.is_tracing():
+            return tensors_in(self.python_function(*args, **kwargs))
+        result, effects = self._traced(*args, **kwargs)
+        for action, operands in effects:
+            action(operands)
+        return result
+
+    def _conformed(self, bound: inspect.BoundArguments) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        bound.apply_defaults()
+        specs = tuple(self.input_signature or ())
+        first, last = self._skipped, self._skipped + len(specs)
+        args = bound.args
+        given = map_specs(_conform, specs, args[first:last], "input_signature")
+        return (*args[:first], *given, *args[last:]), bound.kwargs
+
+
+def _conform(spec: TensorSpec, value: Any) -> Tensor:
+    x = tensor(value) if is_tensor(value) else convert_to_tensor(value, spec.dtype)
+    if not spec.is_compatible_with(x):
+        raise TypeError(f"input_signature: a {x.dtype} tensor of shape {x.shape} is not a {spec}")
+    return x
+
+
+def function(
+    func: Callable[..., Any] | None = None,
+    input_signature: Sequence[Any] | None = None,
+    **options: Any,
+) -> Any:
+    """Decorates `func` so that it is traced for each kind of call, and then replayed.
+
+    Python control flow on a tensor makes it run untraced, with one warning. `input_signature`
+    converts and checks the arguments; each shape that it allows still gets a trace of its own.
+    """
+    if unknown := options.keys() - _IGNORED_OPTIONS:
+        raise TypeError(f"function: unknown arguments {sorted(unknown)}")
+    if func is None:
+        return lambda decorated: Function(decorated, input_signature)
+    return Function(func, input_signature)
+
+
+def executing_eagerly() -> bool:
+    return not _engine.is_tracing()

@@ -1,0 +1,76 @@
+"""The engine's tape with Jacobians, and custom gradients."""
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import steppe
+import steppe.numpy as xp
+from steppe import Tensor, _tree
+from steppe.tf._conversion import tensor, tensors_in
+from steppe.tf._variable import owner_of
+
+
+class UnconnectedGradients(enum.StrEnum):
+    NONE = "none"
+    ZERO = "zero"
+
+
+class GradientTape(steppe.GradientTape):
+    def watched_variables(self) -> tuple[Any, ...]:
+        return tuple(map(owner_of, super().watched_variables()))
+
+    def jacobian(
+        self,
+        target: Any,
+        sources: Any,
+        unconnected_gradients: str = "none",
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """Nested like `sources`, each of shape `target.shape + source.shape`."""
+        shape = target.shape
+        units = xp.eye(target.size, dtype=target.dtype).reshape(target.size, *shape)
+        rows, structure = _tree.flatten(self._each(units, target, sources, unconnected_gradients))
+        return _tree.unflatten(structure, [x.reshape(*shape, *x.shape[1:]) for x in rows])
+
+    def batch_jacobian(
+        self,
+        target: Any,
+        source: Any,
+        unconnected_gradients: str = "none",
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """Row `i` is the Jacobian of `target[i]` for `source[i]`. The rows must be independent."""
+        if min(target.ndim, source.ndim) < 2 or target.shape[0] != source.shape[0]:
+            raise ValueError(
+                f"batch_jacobian: the target {target.shape} and the source {source.shape} must "
+                "have two axes or more, and equal first ones"
+            )
+        size = target[0].size
+        units = xp.eye(size, dtype=target.dtype).reshape(size, *target.shape[1:])
+        rows = self._each(units, target, source, unconnected_gradients)
+        if rows is None:
+            return None
+        return xp.swapaxes(rows, 0, 1).reshape(*target.shape, *source.shape[1:])
+
+    def _each(self, weights: Tensor, target: Any, sources: Any, unconnected: str) -> Any:
+        """The gradients under each of the `weights`, stacked."""
+
+        def body(_: None, weight: Tensor) -> tuple[None, Any]:
+            seed = xp.broadcast_to(weight, target.shape)
+            return None, self.gradient(tensor(target), sources, seed, unconnected)
+
+        return steppe.scan(body, None, weights)[1]
+
+
+def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`steppe.custom_gradient`, with the positional arguments converted to tensors."""
+    decorated = steppe.custom_gradient(f)
+    return functools.wraps(f)(lambda *args, **kwargs: decorated(*tensors_in(args), **kwargs))
+
+
+def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
+    return steppe.remat(f)

@@ -1,0 +1,120 @@
+"""Devices and switches. Those that have nothing to change on a CPU only remember their value."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import steppe
+from keras_steppe.src.trainer import Trainer
+from steppe.tf._amendments import amend
+from steppe.tf._missing import module_getattr, namespace
+
+__getattr__ = module_getattr(__name__)
+
+
+class PhysicalDevice(NamedTuple):
+    name: str
+    device_type: str
+
+
+class LogicalDevice(NamedTuple):
+    name: str
+    device_type: str
+
+
+_CPU = PhysicalDevice("/physical_device:CPU:0", "CPU")
+_NEEDLESS = "leave the call out, or see `steppe.config` for steppe's own settings"
+
+
+def _switch(value: Any) -> tuple[Callable[[], Any], Callable[..., None]]:
+    """A getter and a setter. TensorFlow's setters differ in the name of their one argument."""
+
+    def set_value(*args: Any, **kwargs: Any) -> None:
+        nonlocal value
+        (value,) = (*args, *kwargs.values())
+
+    return lambda: value, set_value
+
+
+def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
+    return [_CPU] if device_type in (None, "CPU") else []
+
+
+def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
+    return [LogicalDevice("/device:CPU:0", "CPU") for _ in list_physical_devices(device_type)]
+
+
+def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
+    return list_physical_devices(device_type)
+
+
+def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
+    """The CPU stays visible."""
+    for device in [devices] if isinstance(devices, PhysicalDevice) else devices:
+        _check_device(device)
+
+
+def _check_device(device: Any) -> None:
+    if device != _CPU:
+        raise ValueError(f"{device!r} is not among tf.config.list_physical_devices().")
+
+
+def _get_memory_growth(device: PhysicalDevice) -> bool:
+    _check_device(device)
+    return True
+
+
+def _set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
+    """steppe never reserves memory ahead of need."""
+    _check_device(device)
+
+
+def _set_intra_op_threads(num_threads: int) -> None:
+    """0 leaves the choice to steppe."""
+    steppe.config.set_threads(num_threads or _DEFAULT_THREADS)
+
+
+_DEFAULT_THREADS = steppe.config.threads()
+functions_run_eagerly, run_functions_eagerly = _switch(False)
+experimental_functions_run_eagerly = functions_run_eagerly
+experimental_run_functions_eagerly = run_functions_eagerly
+get_soft_device_placement, set_soft_device_placement = _switch(True)
+_get_jit, _set_jit = _switch(False)
+_get_inter_op_threads, _set_inter_op_threads = _switch(0)
+_optimizer_options: dict[str, Any] = {}
+
+# On TensorFlow the steps of `fit` are tf.functions, so the switch reaches them too.
+_run_eagerly = Trainer.run_eagerly
+amend(
+    Trainer,
+    "run_eagerly",
+    _run_eagerly.getter(lambda model: _run_eagerly.fget(model) or functions_run_eagerly()),
+)
+
+experimental = namespace(
+    f"{__name__}.experimental",
+    _NEEDLESS,
+    list_physical_devices=list_physical_devices,
+    list_logical_devices=list_logical_devices,
+    get_visible_devices=get_visible_devices,
+    set_visible_devices=set_visible_devices,
+    get_memory_growth=_get_memory_growth,
+    set_memory_growth=_set_memory_growth,
+    enable_op_determinism=lambda: None,
+    enable_tensor_float_32_execution=lambda enabled: None,
+)
+optimizer = namespace(
+    f"{__name__}.optimizer",
+    _NEEDLESS,
+    get_jit=lambda: "autoclustering" if _get_jit() else "",
+    set_jit=_set_jit,
+    get_experimental_options=_optimizer_options.copy,
+    set_experimental_options=lambda options: _optimizer_options.update(options),
+)
+threading = namespace(
+    f"{__name__}.threading",
+    _NEEDLESS,
+    get_intra_op_parallelism_threads=steppe.config.threads,
+    set_intra_op_parallelism_threads=_set_intra_op_threads,
+    get_inter_op_parallelism_threads=_get_inter_op_threads,
+    set_inter_op_parallelism_threads=_set_inter_op_threads,
+)

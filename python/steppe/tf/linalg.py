@@ -1,0 +1,178 @@
+"""Products, norms and decompositions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import steppe
+import steppe.numpy as xp
+from steppe import Tensor
+from steppe.numpy import linalg
+from steppe.tf._conversion import name_ops, op, operands, tensor
+from steppe.tf._creation import eye as eye
+from steppe.tf._missing import module_getattr
+from steppe.tf.math import l2_normalize as l2_normalize
+
+__getattr__ = module_getattr(__name__)
+
+# Some of TensorFlow's arguments are called `tensor`.
+_tensor = tensor
+
+
+def _turned(x: Tensor, turn: bool) -> Tensor:
+    return xp.swapaxes(x, -1, -2) if turn else x
+
+
+@op
+def matmul(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+) -> Tensor:
+    a, b = operands(a, b)
+    if min(a.ndim, b.ndim) < 2:
+        raise ValueError(f"matmul: takes matrices, not the shapes {a.shape} and {b.shape}")
+    return xp.matmul(_turned(a, transpose_a or adjoint_a), _turned(b, transpose_b or adjoint_b))
+
+
+@op
+def matvec(a: Any, b: Any, transpose_a: bool = False, adjoint_a: bool = False) -> Tensor:
+    a, b = operands(a, b)
+    return matmul(a, b[..., None], transpose_a or adjoint_a)[..., 0]
+
+
+@op
+def einsum(equation: str, *inputs: Any, optimize: str = "greedy") -> Tensor:
+    return xp.einsum(equation, *operands(*inputs))
+
+
+@op
+def tensordot(a: Any, b: Any, axes: Any) -> Tensor:
+    a, b = operands(a, b)
+    return xp.tensordot(a, b, axes)
+
+
+@op
+def matrix_transpose(a: Any, *, conjugate: bool = False) -> Tensor:
+    return _turned(tensor(a), True)
+
+
+@op
+def norm(
+    tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: bool | None = None
+) -> Tensor:
+    """Without an axis, the elements count as one vector."""
+    x, order = _tensor(tensor), None if ord in ("euclidean", "fro") else ord
+    if axis is not None:
+        return linalg.norm(x, order, axis, bool(keepdims))
+    return linalg.norm(x.ravel(), order).reshape([1] * x.ndim if keepdims else ())
+
+
+@op
+def global_norm(t_list: Sequence[Any]) -> Tensor:
+    """A None counts as nothing."""
+    squares = [xp.sum(xp.square(tensor(t))) for t in t_list if t is not None]
+    return xp.sqrt(xp.sum(tensor(squares)))
+
+
+@op
+def trace(x: Any) -> Tensor:
+    diagonal = diag_part(x)
+    return xp.sum(diagonal, -1, diagonal.dtype)
+
+
+@op
+def diag(diagonal: Any) -> Tensor:
+    x = tensor(diagonal)
+    return xp.where(xp.eye(x.shape[-1], dtype="bool"), x[..., None], xp.zeros((), x.dtype))
+
+
+@op
+def diag_part(input: Any, *, k: int = 0) -> Tensor:
+    return xp.diagonal(tensor(input), k, -2, -1)
+
+
+@op
+def band_part(input: Any, num_lower: Any, num_upper: Any) -> Tensor:
+    """A negative number keeps that whole triangle."""
+    x = tensor(input)
+    x = x if num_lower < 0 else xp.triu(x, -int(num_lower))
+    return x if num_upper < 0 else xp.tril(x, int(num_upper))
+
+
+def _of_matrix(fn: Callable[[Tensor], Any]) -> Callable[..., Any]:
+    return op(lambda input: fn(tensor(input)))
+
+
+def _from_lower_triangle(x: Tensor) -> Tensor:
+    return xp.add(xp.tril(x), _turned(xp.tril(x, -1), True))
+
+
+@op
+def cholesky(input: Any) -> Tensor:
+    """As TensorFlow's, it reads only the lower triangle, but has a symmetric gradient."""
+    x = tensor(input)
+    return linalg.cholesky(x + steppe.stop_gradient(_from_lower_triangle(x) - x))
+
+
+det = _of_matrix(linalg.det)
+slogdet = _of_matrix(linalg.slogdet)
+
+
+@op
+def logdet(matrix: Any) -> Tensor:
+    return xp.multiply(xp.sum(xp.log(diag_part(cholesky(matrix))), -1), 2)
+
+
+@op
+def inv(input: Any, adjoint: bool = False) -> Tensor:
+    return linalg.inv(_turned(tensor(input), adjoint))
+
+
+@op
+def pinv(a: Any, rcond: Any = None) -> Tensor:
+    return linalg.pinv(tensor(a), rcond)
+
+
+@op
+def solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
+    a, b = operands(matrix, rhs)
+    return linalg.solve(_turned(a, adjoint), b)
+
+
+@op
+def triangular_solve(matrix: Any, rhs: Any, lower: bool = True, adjoint: bool = False) -> Tensor:
+    a, b = operands(matrix, rhs)
+    return linalg.solve_triangular(_turned(a, adjoint), b, lower != adjoint)
+
+
+@op
+def cholesky_solve(chol: Any, rhs: Any) -> Tensor:
+    return triangular_solve(chol, triangular_solve(chol, rhs), adjoint=True)
+
+
+@op
+def eigh(tensor: Any) -> tuple[Tensor, Tensor]:
+    return linalg.eigh(_from_lower_triangle(_tensor(tensor)))
+
+
+@op
+def eigvalsh(tensor: Any) -> Tensor:
+    return eigh(tensor)[0]
+
+
+@op
+def qr(input: Any, full_matrices: bool = False) -> tuple[Tensor, Tensor]:
+    return linalg.qr(tensor(input), "complete" if full_matrices else "reduced")
+
+
+@op
+def svd(tensor: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
+    """Gives (s, u, v), where NumPy gives (u, s, v transposed)."""
+    u, s, v_turned = linalg.svd(_tensor(tensor), full_matrices)
+    return (s, u, _turned(v_turned, True)) if compute_uv else s
+
+
+name_ops(globals())

@@ -1,0 +1,230 @@
+"""Element-wise ops and reductions."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import steppe.numpy as xp
+from steppe import Tensor, nn
+from steppe.tf._conversion import for_division, name_ops, op, operands, tensor
+from steppe.tf._missing import module_getattr
+from steppe.tf.dtypes import as_dtype, int32, int64
+
+# Those that `tf` itself has too.
+__all__ = (
+    "abs acos acosh add add_n argmax argmin asin asinh atan atan2 atanh cos cosh cumsum divide "
+    "equal exp floor greater greater_equal less less_equal logical_and logical_not logical_or "
+    "maximum minimum multiply negative not_equal pow reduce_all reduce_any reduce_logsumexp "
+    "reduce_max reduce_mean reduce_min reduce_prod reduce_sum round sigmoid sign sin sinh sqrt "
+    "square subtract tan tanh truediv"
+).split()
+__getattr__ = module_getattr(__name__)
+
+_Op = Callable[..., Tensor]
+
+
+def _unary(fn: _Op) -> _Op:
+    return op(lambda x: fn(tensor(x)))
+
+
+def _binary(fn: _Op) -> _Op:
+    return op(lambda x, y: fn(*operands(x, y)))
+
+
+def _reduction(fn: _Op, keeps_dtype: bool = True) -> _Op:
+    def reduce(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+        x = tensor(input_tensor)
+        result = fn(x, axis, keepdims=bool(keepdims))
+        return xp.astype(result, x.dtype) if keeps_dtype else result
+
+    return op(reduce)
+
+
+abs = _unary(xp.abs)
+acos = _unary(xp.arccos)
+acosh = _unary(xp.arccosh)
+asin = _unary(xp.arcsin)
+asinh = _unary(xp.arcsinh)
+atan = _unary(xp.arctan)
+atanh = _unary(xp.arctanh)
+ceil = _unary(xp.ceil)
+cos = _unary(xp.cos)
+cosh = _unary(xp.cosh)
+digamma = _unary(xp.digamma)
+erf = _unary(xp.erf)
+erfc = _unary(xp.erfc)
+erfinv = _unary(xp.erfinv)
+exp = _unary(xp.exp)
+expm1 = _unary(xp.expm1)
+floor = _unary(xp.floor)
+is_finite = _unary(xp.isfinite)
+is_inf = _unary(xp.isinf)
+is_nan = _unary(xp.isnan)
+lgamma = _unary(xp.lgamma)
+log = _unary(xp.log)
+log1p = _unary(xp.log1p)
+log_sigmoid = _unary(nn.log_sigmoid)
+logical_not = _unary(xp.logical_not)
+negative = _unary(xp.negative)
+reciprocal = _unary(xp.reciprocal)
+round = _unary(xp.round)
+rsqrt = _unary(xp.rsqrt)
+sign = _unary(xp.sign)
+sin = _unary(xp.sin)
+sinh = _unary(xp.sinh)
+sqrt = _unary(xp.sqrt)
+square = _unary(xp.square)
+tan = _unary(xp.tan)
+tanh = _unary(xp.tanh)
+
+add = _binary(xp.add)
+divide = truediv = _binary(lambda x, y: xp.divide(*for_division([x, y])))
+divide_no_nan = _binary(xp.divide_no_nan)
+equal = _binary(xp.equal)
+floordiv = _binary(xp.floor_divide)
+floormod = mod = _binary(xp.remainder)
+greater = _binary(xp.greater)
+greater_equal = _binary(xp.greater_equal)
+less = _binary(xp.less)
+less_equal = _binary(xp.less_equal)
+logical_and = _binary(xp.logical_and)
+logical_or = _binary(xp.logical_or)
+logical_xor = _binary(xp.logical_xor)
+maximum = _binary(xp.maximum)
+minimum = _binary(xp.minimum)
+multiply = _binary(xp.multiply)
+multiply_no_nan = _binary(lambda x, y: xp.where(y == 0, 0, x) * y)
+not_equal = _binary(xp.not_equal)
+pow = _binary(xp.power)
+squared_difference = _binary(lambda x, y: xp.square(x - y))
+subtract = _binary(xp.subtract)
+xlogy = _binary(lambda x, y: x * xp.log(xp.where(x == 0, 1, y)))
+
+reduce_all = _reduction(xp.all, keeps_dtype=False)
+reduce_any = _reduction(xp.any, keeps_dtype=False)
+reduce_logsumexp = _reduction(xp.logsumexp, keeps_dtype=False)
+reduce_max = _reduction(xp.max)
+reduce_mean = _reduction(xp.mean)
+reduce_min = _reduction(xp.min)
+reduce_prod = _reduction(xp.prod)
+reduce_std = _reduction(xp.std, keeps_dtype=False)
+reduce_sum = _reduction(xp.sum)
+reduce_variance = _reduction(xp.var, keeps_dtype=False)
+
+
+@op
+def unsorted_segment_sum(data: Any, segment_ids: Any, num_segments: Any) -> Tensor:
+    return xp.segment_sum(tensor(data), tensor(segment_ids), num_segments)
+
+
+@op
+def atan2(y: Any, x: Any) -> Tensor:
+    return xp.arctan2(*operands(y, x))
+
+
+@op
+def sigmoid(x: Any) -> Tensor:
+    logits = tensor(x)
+    return _with_logits(nn.sigmoid(logits), logits)
+
+
+@op
+def softplus(features: Any) -> Tensor:
+    return nn.softplus(tensor(features))
+
+
+@op
+def softmax(logits: Any, axis: int | None = None) -> Tensor:
+    logits = tensor(logits)
+    if axis in (None, -1, logits.ndim - 1):
+        return _with_logits(nn.softmax(logits), logits)
+    return nn.softmax(logits, axis)
+
+
+def _with_logits(probabilities: Tensor, logits: Tensor) -> Tensor:
+    """Keras's cross-entropies then use the logits, which never saturate."""
+    vars(probabilities)["_keras_logits"] = logits
+    return probabilities
+
+
+@op
+def log_softmax(logits: Any, axis: int | None = None) -> Tensor:
+    return nn.log_softmax(tensor(logits), -1 if axis is None else axis)
+
+
+@op
+def add_n(inputs: Sequence[Any]) -> Tensor:
+    terms = operands(*inputs)
+    if len({term.shape for term in terms}) != 1:
+        raise ValueError(f"add_n: needs tensors of one shape, not {[x.shape for x in terms]}")
+    return functools.reduce(xp.add, terms)
+
+
+@op
+def argmax(input: Any, axis: Any = None, output_type: Any = int64) -> Tensor:
+    """The default axis is 0."""
+    return xp.astype(xp.argmax(tensor(input), 0 if axis is None else axis), as_dtype(output_type))
+
+
+@op
+def argmin(input: Any, axis: Any = None, output_type: Any = int64) -> Tensor:
+    """The default axis is 0."""
+    return xp.astype(xp.argmin(tensor(input), 0 if axis is None else axis), as_dtype(output_type))
+
+
+@op
+def count_nonzero(
+    input: Any, axis: Any = None, keepdims: bool | None = None, dtype: Any = int64
+) -> Tensor:
+    return xp.astype(xp.count_nonzero(tensor(input), axis, bool(keepdims)), as_dtype(dtype))
+
+
+def _running(fn: _Op, neutral: int) -> _Op:
+    def run(x: Any, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
+        x = xp.moveaxis(tensor(x), axis, 0)[:: -1 if reverse else 1]
+        if exclusive:
+            x = xp.concatenate([xp.full_like(x[:1], neutral), x[:-1]])
+        return xp.moveaxis(fn(x, 0, x.dtype)[:: -1 if reverse else 1], 0, axis)
+
+    return op(run)
+
+
+cumsum = _running(xp.cumsum, 0)
+cumprod = _running(xp.cumprod, 1)
+
+
+class TopK(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+@op
+def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = int32) -> TopK:
+    values, indices = xp.top_k(tensor(input), k)
+    return TopK(values, xp.astype(indices, as_dtype(index_type)))
+
+
+@op
+def in_top_k(targets: Any, predictions: Any, k: Any) -> Tensor:
+    scores = tensor(predictions)
+    own = xp.take_along_axis(scores, tensor(targets)[:, None], -1)
+    return xp.logical_and(xp.sum(scores > own, -1) < k, xp.all(xp.isfinite(scores), -1))
+
+
+@op
+def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12) -> Tensor:
+    x = tensor(x)
+    return xp.multiply(x, xp.rsqrt(maximum(xp.sum(x * x, axis, keepdims=True), epsilon)))
+
+
+@op
+def confusion_matrix(
+    labels: Any, predictions: Any, num_classes: Any = None, weights: Any = None, dtype: Any = int32
+) -> Tensor:
+    cells = xp.stack([xp.astype(tensor(x), int64).ravel() for x in (labels, predictions)], -1)
+    size = int(cells.max() + 1 if num_classes is None else num_classes)
+    counts = xp.astype(tensor(1 if weights is None else weights), as_dtype(dtype))
+    return xp.scatter(cells, xp.broadcast_to(counts, len(cells)), (size, size))
+
+
+name_ops(globals())

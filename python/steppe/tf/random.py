@@ -1,0 +1,102 @@
+"""Random draws. They follow the seeds, but their values are not TensorFlow's."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+import steppe.numpy as xp
+from steppe import Tensor, random
+from steppe.tf._amendments import around
+from steppe.tf._conversion import op, tensor
+from steppe.tf._missing import module_getattr
+from steppe.tf._seeds import GLOBAL_STREAM, next_key
+from steppe.tf.dtypes import as_dtype, float32, int64
+
+__getattr__ = module_getattr(__name__)
+
+
+def set_seed(seed: int | None) -> None:
+    """Restarts all draws, those of the functions that are already traced included."""
+    GLOBAL_STREAM.restart(None if seed is None else operator.index(seed))
+
+
+def _seed_both(seed_keras: Callable[[int], None], seed: int) -> None:
+    seed_keras(seed)
+    set_seed(seed)
+
+
+around(keras.utils, "set_random_seed", _seed_both)
+
+
+def _draw(sampler: Any, key: Tensor, shape: Any, first: Any, second: Any, dtype: Any) -> Tensor:
+    dtype = as_dtype(dtype)
+    first, second = (x if type(x) in (int, float) else tensor(x, dtype) for x in (first, second))
+    sample: Tensor = sampler(key, shape, first, second, dtype)
+    return sample
+
+
+def _uniform(key: Tensor, shape: Any, minval: Any, maxval: Any, dtype: Any) -> Tensor:
+    if as_dtype(dtype).is_floating:
+        return _draw(random.uniform, key, shape, minval, 1 if maxval is None else maxval, dtype)
+    if maxval is None:
+        raise ValueError("uniform: integers need a maxval")
+    return _draw(random.randint, key, shape, minval, maxval, dtype)
+
+
+@op
+def uniform(
+    shape: Any, minval: Any = 0, maxval: Any = None, dtype: Any = float32, seed: int | None = None
+) -> Tensor:
+    return _uniform(next_key(seed), shape, minval, maxval, dtype)
+
+
+@op
+def normal(
+    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32, seed: int | None = None
+) -> Tensor:
+    return _draw(random.normal, next_key(seed), shape, mean, stddev, dtype)
+
+
+@op
+def truncated_normal(
+    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32, seed: int | None = None
+) -> Tensor:
+    return _draw(random.truncated_normal, next_key(seed), shape, mean, stddev, dtype)
+
+
+@op
+def gamma(
+    shape: Any, alpha: Any, beta: Any = None, dtype: Any = float32, seed: int | None = None
+) -> Tensor:
+    """`shape` draws for each element of the parameters. `beta` is the inverse scale."""
+    alpha, rate = tensor(alpha, dtype), tensor(1 if beta is None else beta, dtype)
+    whole = (*shape, *xp.broadcast_shapes(alpha.shape, rate.shape))
+    return xp.divide(random.gamma(next_key(seed), whole, alpha, as_dtype(dtype)), rate)
+
+
+@op
+def categorical(
+    logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None
+) -> Tensor:
+    return random.categorical(next_key(seed), tensor(logits), num_samples, as_dtype(dtype or int64))
+
+
+@op
+def shuffle(value: Any, seed: int | None = None) -> Tensor:
+    return random.shuffle(next_key(seed), tensor(value))
+
+
+@op
+def stateless_uniform(
+    shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = float32
+) -> Tensor:
+    return _uniform(xp.astype(tensor(seed), "uint32"), shape, minval, maxval, dtype)
+
+
+@op
+def stateless_normal(
+    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32
+) -> Tensor:
+    return _draw(random.normal, xp.astype(tensor(seed), "uint32"), shape, mean, stddev, dtype)

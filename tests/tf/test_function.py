@@ -1,0 +1,183 @@
+import linecache
+import sys
+
+import numpy as np
+import pytest
+
+import steppe
+import steppe.tf as tf
+
+
+def test_input_signature_converts_and_checks():
+    signature = [tf.TensorSpec([None, 2]), {"ids": tf.TensorSpec(None, tf.int64)}]
+
+    class Model(tf.Module):
+        @tf.function(input_signature=signature, jit_compile=True)
+        def total(self, x, extra, scale=2):
+            assert (x.dtype, extra["ids"].dtype) == (tf.float32, tf.int64)
+            return tf.reduce_sum(x) * scale + tf.cast(tf.size(extra["ids"]), tf.float32)
+
+    total = Model().total
+    assert total([[1, 2]], {"ids": [7]}).numpy() == 7
+    assert total(np.ones((3, 2)), extra={"ids": [[1, 2]]}).numpy() == 14
+    for x in (np.ones((1, 3)), tf.ones((1, 2), tf.float64)):
+        with pytest.raises(TypeError, match="input_signature: .* is not a TensorSpec"):
+            total(x, {"ids": 0})
+    with pytest.raises(TypeError, match="not nested like"):
+        total([[1, 2]], 0)
+    with pytest.raises(TypeError, match="unknown arguments"):
+        tf.function(jit=True)
+
+
+def test_results_are_tensors_and_numbers_keep_tensorflows_dtypes():
+    count, traces = tf.Variable(0), []
+
+    @tf.function
+    def step(rate, n):
+        traces.append(tf.executing_eagerly())
+        return count.assign_add(n), tf.sqrt(rate), tf.constant(n), 1.5, None
+
+    results = [step(float(n * n), n) for n in (1, 2, 3, 4)]
+    for n, (total, root, same, constant, none) in enumerate(results, 1):
+        assert [x.dtype for x in (total, root, same, constant)] == ["int32", "float32"] * 2
+        assert (total.numpy(), root.numpy(), same.numpy(), none) == (n * (n + 1) / 2, n, n, None)
+    assert traces == [False, False]
+
+
+def test_draws_are_fresh_on_each_call_and_follow_the_seed():
+    def draw():
+        return tf.stack([tf.random.normal([]), tf.random.uniform([]), tf.random.normal([], seed=1)])
+
+    traced, runs = tf.function(draw), []
+    for fn, seed in [(draw, 5), (traced, 5), (traced, 5), (traced, 6)]:
+        tf.random.set_seed(seed)
+        runs.append(np.array([fn() for _ in range(4)]))
+    np.testing.assert_allclose(runs[0], runs[1], rtol=1e-6)
+    np.testing.assert_array_equal(runs[1], runs[2])
+    assert len(np.unique(runs[2:])) == 24
+    tf.keras.utils.set_random_seed(6)
+    np.testing.assert_array_equal(traced(), runs[3][0])
+
+
+def test_print_shows_every_call(capsys):
+    count = tf.Variable(0)
+
+    @tf.function
+    def inner(x):
+        tf.print("count:", count, {"x": x}, output_stream=sys.stdout)
+
+    @tf.function
+    def outer(x):
+        inner(x)
+        count.assign_add(1)
+        tf.print(count, tf.range(8), sep=", ")
+
+    for x in (0.5, 2.0):
+        outer(tf.constant([x, 0.1]))
+    out, err = capsys.readouterr()
+    assert out == "count: 0 {'x': [0.5 0.1]}\ncount: 1 {'x': [2 0.1]}\n"
+    assert err == "1, [0 1 2 ... 5 6 7]\n2, [0 1 2 ... 5 6 7]\n"
+
+
+def test_print_in_a_branch_or_a_step_of_fit_runs_untraced(capsys):
+    @tf.function
+    def report(x):
+        tf.cond(x > 0, lambda: tf.print("positive"), lambda: None)
+
+    with pytest.warns(steppe.UntracedWarning):
+        for x in (1, -1, 2):
+            report(tf.constant(x))
+    assert capsys.readouterr().err == "positive\n" * 2
+
+    shown = tf.keras.layers.Lambda(lambda x: tf.print(x[0, 0]) or x)
+    model = tf.keras.Sequential([tf.keras.Input((1,)), shown])
+    with pytest.warns(steppe.UntracedWarning):
+        model.predict(np.arange(3.0)[:, None], batch_size=1, verbose=0)
+    assert capsys.readouterr().err == "0\n1\n2\n"
+
+
+def test_checks_raise_on_the_call_that_fails():
+    checked = tf.function(lambda x: tf.debugging.check_numerics(1 / x, "inverse"))
+    assert checked(tf.constant(2.0)).numpy() == 0.5
+    with pytest.raises(tf.errors.InvalidArgumentError, match="check_numerics: inverse"):
+        checked(tf.constant(0.0))
+
+
+def branch(n):
+    if n % 2 == 0:
+        return n // 2
+    return 3 * n + 1
+
+
+def loop(n):
+    steps = 0
+    while n > 1:
+        n, steps = n // 2, steps + 1
+    return steps
+
+
+def fill(n):
+    squares = tf.TensorArray(tf.int32, size=0, dynamic_size=True)
+    for i in tf.range(n):
+        squares = squares.write(i, i * i)
+    return tf.reduce_sum(squares.stack())
+
+
+@pytest.mark.parametrize(
+    ("fn", "expected", "line"),
+    [(branch, [3, 10], "if n % 2"), (loop, [2, 1], "while n"), (fill, [55, 5], "for i in")],
+)
+def test_python_control_flow_runs_untraced_and_applies_nothing_twice(fn, expected, line):
+    calls = tf.Variable(0)
+    traced = tf.function(lambda n: (calls.assign_add(1), fn(n))[1])
+    with pytest.warns(steppe.UntracedWarning) as caught:
+        assert [traced(tf.constant(n)).numpy() for n in (6, 3)] == expected
+    (warning,) = caught
+    assert line in linecache.getline(warning.filename, warning.lineno)
+    assert calls.numpy() == 2
+
+
+def test_loops_and_branches_of_tf_stay_traced():
+    @tf.function
+    def power_above(limit):
+        (x,) = tf.while_loop(lambda x: x < limit, lambda x: x * 2, [1])
+        for i in tf.range(tf.shape(tf.ones(3))[0]):
+            x += i
+        return tf.cond(x > 20, lambda: -x, lambda: x)
+
+    assert [power_above(tf.constant(n)).numpy() for n in (5, 100)] == [11, -131]
+
+
+def test_a_function_that_reads_a_dataset_gets_new_elements():
+    dataset = tf.data.Dataset.range(1, 100).shuffle(100)
+    first = tf.function(lambda: tf.stack(list(dataset.take(5))))
+    following, iterator = tf.function(next), iter(tf.data.Dataset.range(9))
+    with pytest.warns(steppe.UntracedWarning):
+        assert first().numpy().tolist() != first().numpy().tolist()
+        assert [following(iterator).numpy() for _ in range(3)] == [0, 1, 2]
+
+
+def test_a_variable_may_be_drawn_on_the_first_call():
+    class Dense(tf.Module):
+        w, runs = None, 0
+
+        @tf.function
+        def __call__(self, x):
+            self.runs += 1
+            if self.w is None:
+                self.w = tf.Variable(tf.random.normal([x.shape[-1], 1]))
+            return x @ self.w
+
+    dense = Dense()
+    for _ in range(5):
+        np.testing.assert_allclose(dense(tf.eye(2)), dense.w)
+    assert dense.runs == 3
+
+
+def test_running_eagerly_reaches_functions_and_fit():
+    seen = []
+    layer = tf.keras.layers.Lambda(lambda x: seen.append(x.numpy().item()) or x, output_shape=(1,))
+    tf.config.run_functions_eagerly(True)
+    tf.function(layer)(tf.ones((1, 1)))
+    tf.keras.Sequential([tf.keras.Input((1,)), layer]).predict(np.array([[2], [3]]), 1, verbose=0)
+    assert seen == [1, 2, 3]

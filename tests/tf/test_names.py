@@ -1,0 +1,94 @@
+import importlib
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import steppe
+import steppe.tf as tf
+from tf_names import public_functions
+
+
+def run(code, backend):
+    environment = os.environ | {"KERAS_BACKEND": backend}
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+def test_only_importing_steppe_tf_brings_keras_and_chooses_its_backend():
+    code = """
+import os, sys, steppe
+assert not {"keras", "steppe.tf"} & sys.modules.keys()
+from steppe.tf.keras.optimizers.schedules import CosineDecay
+import keras
+print(keras.backend.backend(), os.environ["KERAS_BACKEND"])
+"""
+    result = run(code, "torch")
+    assert result.stdout == "steppe torch\n", result.stderr
+
+
+def test_keras_on_another_backend_is_refused():
+    assert "already running on numpy" in run("import keras, steppe.tf", "numpy").stderr
+
+
+@pytest.mark.parametrize(
+    "path", ["keras.layers", "keras.preprocessing.sequence", "config.experimental", "nest", "data"]
+)
+def test_submodules_can_be_imported(path):
+    assert importlib.import_module(f"steppe.tf.{path}") is eval(f"tf.{path}")
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [
+        ("Session", "`tf.function`"),
+        ("train", "`model.save`"),
+        ("strings", "integer ids"),
+        ("log", "`tf.math.log`"),
+        ("math.cummax", "`keras.ops` or `steppe.numpy`"),
+        ("nn.ctc_loss", "`keras.ops.ctc_loss`"),
+        ("reduce_meen", "`steppe.tf.reduce_mean`"),
+        ("data.TFRecordDataset", "from_generator"),
+        ("data.Dataset.list_files", "from_generator"),
+        ("data.Dataset.range(1).interleave", "from_generator"),
+        ("config.experimental.get_memory_info", "`steppe.config`"),
+        ("keras.backend.batch_dot", "`keras.ops`"),
+        ("keras.estimator", "TensorFlow 2"),
+    ],
+)
+def test_a_missing_name_says_what_to_use(path, advice):
+    with pytest.raises(AttributeError, match=f"has no `{path.rpartition('.')[2]}`: .*{advice}"):
+        eval(f"tf.{path}")
+
+
+def test_the_docs_list_every_function():
+    page = (Path(__file__).parents[2] / "docs" / "tensorflow.md").read_text()
+    rows = re.findall(r"^\| `tf\.?(\w*)`[^|]*\|(.*)", page.partition("## Ops")[2], re.MULTILINE)
+    listed = {
+        f"{module}.{name}".lstrip(".")
+        for module, row in rows
+        for name in re.findall(r"`(\w+)`", row)
+    }
+    functions = public_functions()
+    assert listed <= functions.keys()
+    assert {functions[path] for path in listed} == set(functions.values())
+
+
+def test_devices_and_switches():
+    (cpu,) = tf.config.list_physical_devices()
+    assert cpu.device_type == "CPU" and tf.config.list_physical_devices("GPU") == []
+    tf.config.set_visible_devices([], "GPU")
+    assert tf.config.get_visible_devices() == [cpu]
+    with pytest.raises(ValueError, match="list_physical_devices"):
+        tf.config.experimental.set_memory_growth("GPU:0", True)
+    threads = steppe.config.threads()
+    try:
+        tf.config.threading.set_intra_op_parallelism_threads(3)
+        assert (
+            steppe.config.threads() == tf.config.threading.get_intra_op_parallelism_threads() == 3
+        )
+    finally:
+        steppe.config.set_threads(threads)
