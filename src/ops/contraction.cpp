@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/node.h"
 #include "ops/common.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
@@ -72,7 +73,7 @@ Labelled product(Labelled a, Labelled b, const Labels& kept) {
   const Labels labels = joined(rows, columns);
   const int batch_rank = static_cast<int>(batch.size());
   if (!summed.empty()) {
-    return {prim::dot(left, right, batch_rank, static_cast<int>(summed.size())), labels};
+    return {fastest_dot(left, right, batch_rank, static_cast<int>(summed.size())), labels};
   }
   return {expand_dims(left, axis_range(left.rank(), static_cast<int>(labels.size()))) *
               expand_dims(right, axis_range(batch_rank, left.rank())),
@@ -98,7 +99,29 @@ std::pair<int, int> cheapest_pair(const std::vector<Labelled>& terms, const Labe
   return best;
 }
 
+// A bound on the magnitudes in an integer tensor, from the dtype that it was widened from.
+double largest_magnitude(Tensor x) {
+  while (graph::is_view(x->op)) x = x->inputs[0];
+  const DType source = x->op == Op::Cast ? x->inputs[0].dtype() : x.dtype();
+  if (size_of(source) != 1) return kInfinity;
+  return source == DType::Int8 ? 128 : 255;
+}
+
 }  // namespace
+
+Tensor fastest_dot(const Tensor& a, const Tensor& b, int batch, int contracted) {
+  const DType dtype = a.dtype();
+  if (dtype == DType::Int32 || dtype == DType::Int64) {
+    const auto terms =
+        static_cast<double>(element_count(lengths(a.shape(), a.rank() - contracted)));
+    const double bound = terms * largest_magnitude(a) * largest_magnitude(b);
+    if (bound < 0x1p31) {
+      const DType exact = bound <= 0x1p24 ? DType::Float32 : DType::Float64;
+      return astype(prim::dot(astype(a, exact), astype(b, exact), batch, contracted), dtype);
+    }
+  }
+  return prim::dot(a, b, batch, contracted);
+}
 
 Tensor contract(std::vector<Labelled> terms, const Labels& output) {
   DType dtype = DType::Bool;

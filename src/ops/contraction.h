@@ -15,6 +15,10 @@ struct Labelled {
   Labels labels;
 };
 
+// prim::dot. Integers that were widened from 8 bits, as quantised layers' are, are multiplied as
+// floats wide enough to be exact, because those have the fast kernels.
+Tensor fastest_dot(const Tensor& a, const Tensor& b, int batch, int contracted);
+
 // The product of `terms`, summed over every label that is not in `output`. Axes with one label
 // have the same length, or length 1. Those are dropped and never broadcast, so a weight that a
 // batch shares stays one matrix.

@@ -91,7 +91,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   require_same_length(a, a.rank() - 1, b, b_batch);
   if (b_batch == 0) {
     const DType dtype = promote_types(a.dtype(), b.dtype());
-    return prim::dot(astype(a, dtype), astype(b, dtype), 0, 1);
+    return fastest_dot(astype(a, dtype), astype(b, dtype), 0, 1);
   }
   for (int back = 1; back <= std::min(a_batch, b_batch); ++back) {
     if (a.shape()[a_batch - back] != 1 && b.shape()[b_batch - back] != 1) {

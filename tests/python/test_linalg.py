@@ -100,3 +100,13 @@ def test_qr_of_a_singular_matrix_and_its_gradient():
 def test_errors(call, message):
     with pytest.raises(ValueError, match=message):
         call(xp.ones((2, 3)))
+
+
+@pytest.mark.parametrize("terms", [1024, 1025, 140_000])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_products_of_widened_bytes_are_exact(dtype, terms):
+    a = np.full((2, terms), 127 if dtype == "int8" else 255, dtype)
+    a[0], a[1, 0] = np.iinfo(dtype).min, 2
+    wide, expected = xp.array(a).astype("int32"), a.astype("int32") @ a.T.astype("int32")
+    assert_same(wide @ wide.T, expected)
+    assert_same(xp.einsum("ik,jk->ij", wide, wide), expected)
