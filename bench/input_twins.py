@@ -125,7 +125,7 @@ def comparisons(name: str) -> list[Comparison]:
     allowance = CALLS * PREDICT_SECONDS
     calls = [
         twin(f"{CALLS:,} compiled calls", one_row, False),
-        twin("predict, less 200 us a call", one_row, True, limit=1.0, extra_seconds=allowance),
+        twin("predict, 200 us more allowed", one_row, True, limit=1.0, extra_seconds=allowance),
     ]
     return [
         Comparison(15, name, by_rows),

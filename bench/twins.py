@@ -113,12 +113,12 @@ def report(comparison: Comparison, measurements: list[Measurement]) -> bool:
     a, passed = measurements[0], True
     by_name = {twin.name: m for twin, m in zip(comparison.twins, measurements, strict=True)}
     for twin, b in zip(comparison.twins, measurements, strict=True):
-        rounds = zip(a.seconds, b.seconds, strict=True)
-        ratio = median((y - twin.extra_seconds) / x for x, y in rounds) / twin.work
+        ratio = median(y / x for x, y in zip(a.seconds, b.seconds, strict=True)) / twin.work
+        limit = twin.limit + twin.extra_seconds / median(a.seconds)
         first_ratio = b.first_seconds / a.first_seconds
         base_mb = by_name.get(twin.memory_as, a).memory_mb
         faults = {
-            "time": ratio > twin.limit,
+            "time": ratio > limit,
             "first run": twin.first_run_too and first_ratio > (twin.first_limit or twin.limit),
             "memory": b.memory_mb > max(MEMORY_LIMIT * base_mb, base_mb + MEMORY_NOISE_MB),
             "results": comparison.equal_results and not agree(b.result, a.result),
@@ -128,7 +128,7 @@ def report(comparison: Comparison, measurements: list[Measurement]) -> bool:
         cells = [
             f"{1e3 * median(b.seconds):.1f}",
             f"{ratio:.2f}",
-            "-" if b is a else f"{twin.limit:.2f}",
+            "-" if b is a else f"{limit:.2f}",
             f"{first_ratio:.2f}" if twin.first_run_too else "-",
             f"{b.memory_mb:.0f}",
             f"{b.memory_mb / max(base_mb, 1):.2f}",

@@ -33,6 +33,7 @@ _LAST_BRANCHES = {
 _AMENDMENTS = {
     "keras.src.callbacks.tensorboard": "tensorboard",
     "keras.src.legacy.saving.legacy_h5_format": "legacy_h5",
+    "keras.src.saving.serialization_lib": "serialization",
 }
 _WATCHED = frozenset([_CONFIG, _DYNAMIC_BACKEND, *_LAST_BRANCHES, *_AMENDMENTS])
 

@@ -158,6 +158,13 @@ def test_a_checkpoint_holds_the_trained_model(tmp_path):
     assert_close(loaded.get_weights(), model.get_weights())
 
 
+def test_an_optimizer_that_was_saved_on_pytorch_loads_as_the_ordinary_one():
+    saved = keras.optimizers.serialize(keras.optimizers.Adam(0.25))
+    saved |= {"module": "keras.src.backend.torch.optimizers.torch_adam", "registered_name": "Adam"}
+    loaded = keras.saving.deserialize_keras_object(saved)
+    assert (type(loaded), float(loaded.learning_rate)) == (keras.optimizers.Adam, 0.25)
+
+
 def test_a_legacy_checkpoint_trains_on_as_the_model_does(tmp_path):
     model = regressor()
     model.compile("adam", keras.losses.MeanSquaredError())

@@ -186,6 +186,12 @@ def test_a_data_set_gets_its_epoch_hooks_once_each_even_if_an_epoch_fails():
     assert events == 2 * ["begin", "end"]
 
 
+@pytest.mark.parametrize("dtype", ["float64", ">f4", "int64"])
+def test_large_batches_equal_arrays(dtype):
+    x, y = (np.tile(4 * a, (1000, 1)).astype(dtype) for a in (X, Y))
+    assert_close(fitted(iter([(x, y)]), steps_per_epoch=1), fitted(x, y, batch_size=len(x)))
+
+
 def test_targets_beside_a_generator_are_refused():
     with pytest.raises(ValueError, match="`y` should not be passed"):
         fitted(iter(BATCHES), Y)

@@ -35,7 +35,7 @@ def prepared_python():
         _run(
             installer, "create", "--yes", "--quiet", "--prefix", folder, *channel, *FROM_CONDA_FORGE
         )
-        install = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+        install = [python, "-m", "pip", "install", "--quiet", "--root-user-action=ignore"]
         _run(*install, *FROM_PYPI)
         _run(*install, "--no-deps", *WITHOUT_REQUIREMENTS)
         stamp.write_text(wanted)

@@ -16,7 +16,7 @@ from functools import partial
 import verdict
 from environment import prepared_python
 from keras_pytest import HERE, OUTPUT, ROOT
-from outcomes import NOT_RUN, PASSED
+from outcomes import NOT_RUN, PASSED, folder_of
 
 FOLDERS = (
     "ops layers backend activations losses metrics optimizers trainers models saving callbacks "
@@ -63,6 +63,7 @@ def parse_arguments():
     parser.add_argument("--minutes", type=float, help="a budget, which the set-up counts towards")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--all-on-jax", action="store_true", help="those that pass here too")
+    parser.add_argument("--again", action="store_true", help="only judge the last run's outcomes")
     parser.add_argument("--here", action="store_true", help="use this Python's environment")
     arguments = parser.parse_args()
     if unknown := set(arguments.folders) - {*FOLDERS, "interop"}:
@@ -72,6 +73,10 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
+    if arguments.again:
+        here, on_jax = (json.loads((OUTPUT / f"{b}.json").read_text()) for b in ("steppe", "jax"))
+        folders = [folder for folder in FOLDERS if folder in map(folder_of, here)]
+        return int(not verdict.report(folders, here, on_jax))
     began, budget = time.time(), 60 * (arguments.minutes or math.inf)
     OUTPUT.mkdir(parents=True, exist_ok=True)
     python = sys.executable if arguments.here else prepared_python()

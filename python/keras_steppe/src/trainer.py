@@ -228,6 +228,10 @@ class Trainer(_Base):
         result = self.make_predict_function()(pack_x_y_sample_weight(*as_arrays(x)))
         return tree.map_structure(lambda y: None if y is None else convert_to_numpy(y), result)
 
+    def _resolve_auto_jit_compile(self) -> bool:
+        """It changes nothing here, but is saved, and True starts another backend's compiler."""
+        return False
+
     def _forward(self, x: Any, training: bool) -> Any:
         return self(x, training=training) if self._call_has_training_arg else self(x)
 

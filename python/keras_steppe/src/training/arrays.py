@@ -21,6 +21,9 @@ Array = np.ndarray[Any, Any]
 # Inputs, targets and sample weights. Each may be nested, or None.
 Data = tuple[Any, Any, Any]
 
+_NUMBER_CODES = "?efd" + np.typecodes["AllInteger"]
+_LARGE_BYTES = 256 << 10
+
 
 def as_arrays(x: Any, y: Any = None, sample_weight: Any = None) -> Data:
     """Gives every dense array, of any library, as NumPy's. Anything else stays as it is."""
@@ -36,6 +39,13 @@ def as_tensor(leaf: Any) -> Tensor:
 
 def all_arrays(data: Data) -> bool:
     return all(leaf is None or isinstance(leaf, np.ndarray) for leaf in tree.flatten(data))
+
+
+def is_large_table(leaves: list[Any]) -> bool:
+    """Whether they are NumPy arrays of numbers with the same rows, worth sharing among threads."""
+    if not all(type(x) is np.ndarray and x.ndim and x.dtype.char in _NUMBER_CODES for x in leaves):
+        return False
+    return len(set(map(len, leaves))) == 1 and sum(x.nbytes for x in leaves) >= _LARGE_BYTES
 
 
 def batch_dtype(array: Array) -> str:

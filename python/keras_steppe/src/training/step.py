@@ -1,6 +1,7 @@
 """A model's step, traced once for each kind of batch."""
 
 import contextlib
+import math
 import signal
 import threading
 from collections import OrderedDict
@@ -10,9 +11,9 @@ from typing import Any
 from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
 
 import steppe
-from keras_steppe.src.conversion import convert_to_tensor, name_of
+from keras_steppe.src.conversion import convert_to_tensor, host_dtype, name_of
 from keras_steppe.src.operators import keras_promotion
-from keras_steppe.src.training.arrays import as_tensor
+from keras_steppe.src.training.arrays import as_tensor, is_large_table
 from keras_steppe.src.training.model_state import ModelState
 from steppe import Tensor, TraceError, _engine, _tree
 from steppe._untraced import SetUpNeeded, warn_untraced
@@ -69,13 +70,21 @@ class StepFunction:
         tensors = [as_tensor(x) for x in leaves]
         traced = self.traced(structure, _specs_of(tensors))
         if traced is None:
-            leaves, results = _tree.flatten(self._step(_tree.unflatten(structure, tensors)))
-            values = [convert_to_tensor(x) for x in leaves]
-            steppe.evaluate(values)
-            return _tree.unflatten(results, values)
+            return self._run_eagerly(structure, tensors)
         if meanwhile is None:
             return _tree.unflatten(traced.results, traced.trace(tensors))
         values = _engine.run_step_while(traced.trace, tensors, meanwhile)
+        return _tree.unflatten(traced.results, values)
+
+    def run_borrowing(self, batch: Any) -> Any:
+        """As a call, but outside any tape, and all threads share the copying of a large batch."""
+        leaves, structure = _tree.flatten(batch)
+        if not is_large_table(leaves):
+            return self(batch)
+        traced = self.traced(structure, [(x.shape, host_dtype(x.dtype)) for x in leaves])
+        if traced is None:
+            return self._run_eagerly(structure, [as_tensor(x) for x in leaves])
+        _, values = _engine.run_batches(traced.trace, leaves, None, 0, 1, math.inf, None)
         return _tree.unflatten(traced.results, values)
 
     def peak_bytes(self, batch: Any) -> int:
@@ -99,6 +108,12 @@ class StepFunction:
                 self._model._warned_of_untraced_step = True
                 warn_untraced(f"The model's `{self._name}`", error)
             return None
+
+    def _run_eagerly(self, batch: _tree.Structure, tensors: Sequence[Tensor]) -> Any:
+        leaves, results = _tree.flatten(self._step(_tree.unflatten(batch, tensors)))
+        values = [convert_to_tensor(x) for x in leaves]
+        steppe.evaluate(values)
+        return _tree.unflatten(results, values)
 
     def _find_or_trace(self, batch: _tree.Structure, specs: Sequence[Spec]) -> TracedStep:
         """A trace that made variables may hold set-up work: it is good for one step only."""

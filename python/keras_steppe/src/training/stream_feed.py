@@ -75,7 +75,10 @@ class StreamFeed:
                 # The user's own hooks keep their place between two fetches.
                 may_fetch = done < steps and (done < goal or not hooks.run_user_code)
                 slow = batches.last_fetch_seconds >= _SLOW_FETCH_SECONDS
-                result = step(self._take(batches), batches.fetch if may_fetch and slow else None)
+                batch = self._take(batches)
+                result = (
+                    step(batch, batches.fetch) if may_fetch and slow else step.run_borrowing(batch)
+                )
                 if predictions is not None:
                     predictions.append(result)
                 if done >= min(goal, steps) or time.perf_counter() > deadline:
