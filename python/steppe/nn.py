@@ -1,4 +1,4 @@
-"""Activations, losses, normalisation, convolution, pooling, patches and CTC, under Keras's names."""
+"""Activations, losses, normalisation, convolution, pooling, patches and CTC, by Keras's names."""
 
 from steppe._engine.nn import *
 from steppe._engine.xp import one_hot as one_hot
