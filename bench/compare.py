@@ -32,6 +32,7 @@ def peer_python(environment: str) -> Path:
     python = PEERS / environment / "bin/python"
     if not python.exists():
         option = " --newest" * environment.endswith("-newest")
+        option += " --samplers" * (environment in ("nutpie", "tfp"))
         sys.exit(f"{python} is missing. Run: {HERE / 'peers.sh'}{option}")
     return python
 

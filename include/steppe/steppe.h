@@ -20,6 +20,7 @@
 #include "steppe/linalg.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
+#include "steppe/mcmc.h"
 #include "steppe/nn.h"
 #include "steppe/operand.h"
 #include "steppe/patches.h"

@@ -98,6 +98,7 @@ NB_MODULE(_engine, m) {
   add("constraints", {bind_constraints});
   add("logp", {bind_densities});
   add("diagnostics", {bind_diagnostics});
+  add("mcmc", {bind_mcmc});
   add("image", {bind_image});
   add("fft", {bind_fft});
   add("random", {bind_random});

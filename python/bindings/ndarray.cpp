@@ -52,6 +52,14 @@ nb::object exported(std::shared_ptr<const void> memory, const Shape& shape, DTyp
                                          dlpack_dtype(dtype)));
 }
 
+template <class... Traits>
+nb::object as_numpy(const Tensor& tensor) {
+  const bool foreign = tensor.dtype() == DType::BFloat16;
+  nb::object array = exported<nb::numpy, Traits...>(tensor.read(), tensor.shape(),
+                                                    foreign ? DType::UInt16 : tensor.dtype());
+  return foreign ? array.attr("view")(tensor.dtype()) : array;
+}
+
 }  // namespace
 
 nb::handle numpy() {
@@ -158,12 +166,8 @@ Tensor copy_dlpack(nb::handle object) {
                    " and " + std::to_string(array.dtype().bits) + " bits");
 }
 
-nb::object view_as_numpy(const Tensor& tensor) {
-  const bool foreign = tensor.dtype() == DType::BFloat16;
-  nb::object array = exported<nb::numpy, nb::ro>(tensor.read(), tensor.shape(),
-                                                 foreign ? DType::UInt16 : tensor.dtype());
-  return foreign ? array.attr("view")(tensor.dtype()) : array;
-}
+nb::object view_as_numpy(const Tensor& tensor) { return as_numpy<nb::ro>(tensor); }
+nb::object hand_over_to_numpy(const Tensor& tensor) { return as_numpy<>(tensor); }
 
 std::string array_text(const Tensor& tensor, const char* prefix) {
   const nb::object text = numpy().attr("array2string")(view_as_numpy(tensor), "separator"_a = ", ",

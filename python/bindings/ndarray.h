@@ -36,6 +36,8 @@ Tensor copy_dlpack(nb::handle object);
 
 // A read-only array that shares the tensor's memory.
 nb::object view_as_numpy(const Tensor& tensor);
+// The same, but writable: for a tensor that nothing else will read.
+nb::object hand_over_to_numpy(const Tensor& tensor);
 // The elements as NumPy prints them, indented to follow `prefix`.
 std::string array_text(const Tensor& tensor, const char* prefix);
 // The protocol's __dlpack__. Not every consumer respects a read-only flag, so it exports a copy

@@ -35,8 +35,8 @@ std::int64_t private_cache_bytes() {
 #endif
 }
 
-Plan build(const Program& program) {
-  Builder builder(config::threads());
+Plan build(const Program& program, int threads) {
+  Builder builder(threads);
   const auto argument = [&](const Tensor& value) {
     return builder.at_slot(builder.new_slot(), value.dtype(),
                            graph::Layout::c_order(value.shape()));
@@ -58,8 +58,8 @@ Plan build(const Program& program) {
 // The workspace holds the shared buffers, and then an area for each thread.
 class CpuExecutable final : public runtime::Executable {
  public:
-  explicit CpuExecutable(const Program& program)
-      : plan_(build(program)),
+  CpuExecutable(const Program& program, int threads)
+      : plan_(build(program, threads)),
         parameter_count_(program.graph.parameters.size()),
         result_count_(program.graph.results.size()),
         scratch_offset_(whole_lines(plan_.slot_count * std::int64_t{sizeof(Slot)})),
@@ -70,25 +70,12 @@ class CpuExecutable final : public runtime::Executable {
            std::span<std::byte* const> results) const override {
     const runtime::Workspace workspace(workspace_bytes());
     const runtime::FlushDenormals flush;
-    Run run{plan_.locations.data(), plan_.slot_count,
-            workspace.data() + whole_lines(plan_.shared_bytes), area_bytes_, scratch_offset_};
-    const Frame frame(run, 0);
-    // Steps never write through the slots of constants and parameters.
-    const auto writable = [](const void* address) {
-      return static_cast<std::byte*>(const_cast<void*>(address));
-    };
-    frame.slot(kSharedSlot).address = workspace.data();
-    frame.slot(kLocalSlot).address = run.areas + locals_offset_;
-    frame.slot(kConstantSlot).address = writable(plan_.constants.data());
-    int slot = kFirstArgumentSlot;
-    for (const std::byte* parameter : parameters) frame.slot(slot++).address = writable(parameter);
-    for (std::byte* result : results) frame.slot(slot++).address = result;
+    run_steps(workspace.data(), parameters, results, /*interruptible=*/true);
+  }
 
-    const Steps& steps = plan_.block.steps;
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      if (i <= plan_.first_write) graph::check_interrupt();
-      steps[i]->run(frame);
-    }
+  void run_in(std::byte* workspace, std::span<const std::byte* const> parameters,
+              std::span<std::byte* const> results) const override {
+    run_steps(workspace, parameters, results, /*interruptible=*/false);
   }
 
   runtime::Work work() const override { return plan_.work; }
@@ -110,6 +97,29 @@ class CpuExecutable final : public runtime::Executable {
   }
 
  private:
+  void run_steps(std::byte* workspace, std::span<const std::byte* const> parameters,
+                 std::span<std::byte* const> results, bool interruptible) const {
+    Run run{plan_.locations.data(), plan_.slot_count, workspace + whole_lines(plan_.shared_bytes),
+            area_bytes_, scratch_offset_};
+    const Frame frame(run, 0);
+    // Steps never write through the slots of constants and parameters.
+    const auto writable = [](const void* address) {
+      return static_cast<std::byte*>(const_cast<void*>(address));
+    };
+    frame.slot(kSharedSlot).address = workspace;
+    frame.slot(kLocalSlot).address = run.areas + locals_offset_;
+    frame.slot(kConstantSlot).address = writable(plan_.constants.data());
+    int slot = kFirstArgumentSlot;
+    for (const std::byte* parameter : parameters) frame.slot(slot++).address = writable(parameter);
+    for (std::byte* result : results) frame.slot(slot++).address = result;
+
+    const Steps& steps = plan_.block.steps;
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (interruptible && i <= plan_.first_write) graph::check_interrupt();
+      steps[i]->run(frame);
+    }
+  }
+
   Plan plan_;
   std::size_t parameter_count_, result_count_;
   std::int64_t scratch_offset_, locals_offset_, area_bytes_;
@@ -117,8 +127,10 @@ class CpuExecutable final : public runtime::Executable {
 
 class Cpu final : public runtime::Device {
  public:
+  explicit Cpu(int (*threads)()) : threads_(threads) {}
+
   std::vector<compile::Pass> passes(int frugality) const override {
-    const compile::Machine machine{config::threads(), private_cache_bytes(), frugality};
+    const compile::Machine machine{threads_(), private_cache_bytes(), frugality};
     return {
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},
@@ -133,15 +145,23 @@ class Cpu final : public runtime::Device {
   }
 
   std::shared_ptr<const runtime::Executable> load(const Program& program) const override {
-    return std::make_shared<CpuExecutable>(program);
+    return std::make_shared<CpuExecutable>(program, threads_());
   }
+
+ private:
+  int (*threads_)();
 };
 
 }  // namespace
 }  // namespace cpu
 
 const runtime::Device& runtime::cpu_device() {
-  static const auto* const device = new cpu::Cpu;
+  static const auto* const device = new cpu::Cpu(config::threads);
+  return *device;
+}
+
+const runtime::Device& runtime::cpu_core() {
+  static const auto* const device = new cpu::Cpu([] { return 1; });
   return *device;
 }
 

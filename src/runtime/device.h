@@ -34,6 +34,12 @@ class Executable {
   // memory; no other two may overlap. If it throws, no such result has been written.
   virtual void run(std::span<const std::byte* const> parameters,
                    std::span<std::byte* const> results) const = 0;
+  // The same for a tight loop, whose caller holds a workspace, flushes denormals and checks for
+  // interrupts between runs.
+  virtual void run_in(std::byte* /*workspace*/, std::span<const std::byte* const> parameters,
+                      std::span<std::byte* const> results) const {
+    run(parameters, results);
+  }
 
   virtual Work work() const = 0;
   virtual std::int64_t workspace_bytes() const = 0;
@@ -53,5 +59,7 @@ class Device {
 
 // Defined in cpu/.
 const Device& cpu_device();
+// One core of it, for programs that run side by side.
+const Device& cpu_core();
 
 }  // namespace steppe::runtime

@@ -63,13 +63,13 @@ std::shared_ptr<const Executable> last_executable() {
 
 }  // namespace
 
-std::shared_ptr<const Executable> compile_program(const compile::Program& program) {
+std::shared_ptr<const Executable> compile_program(const compile::Program& program,
+                                                  const Device& device) {
   {
     const std::lock_guard lock(tally().mutex);
     ++tally().counters.programs_compiled;
   }
   if (use_reference) return std::make_shared<Interpreted>(program.graph);
-  const Device& device = cpu_device();
   const compile::Program common = compile::run_passes(program, compile::common_passes());
   std::shared_ptr<const Executable> leanest;
   for (int frugality = 0; frugality <= compile::kMostFrugal; ++frugality) {
@@ -99,12 +99,15 @@ void launch(const std::shared_ptr<const Executable>& executable, const Storages&
   };
   graph::run_unlocked(std::cref(run));
   spare = std::move(addresses);
+  count_runs(executable, 1);
+}
 
+void count_runs(const std::shared_ptr<const Executable>& executable, std::int64_t runs) {
   const Work work = executable->work();
   const std::lock_guard lock(tally().mutex);
-  ++tally().counters.programs_run;
-  tally().counters.product_flops += work.product_flops;
-  tally().counters.elements += work.elements;
+  tally().counters.programs_run += runs;
+  tally().counters.product_flops += runs * work.product_flops;
+  tally().counters.elements += runs * work.elements;
   tally().last = executable;
 }
 

@@ -11,8 +11,9 @@
 
 namespace steppe::runtime {
 
-// For the current device, or for the reference interpreter.
-std::shared_ptr<const Executable> compile_program(const compile::Program& program);
+// For the device, or for the reference interpreter.
+std::shared_ptr<const Executable> compile_program(const compile::Program& program,
+                                                  const Device& device = cpu_device());
 
 // Changes whenever a setting makes earlier executables stale.
 std::uint64_t settings_version();
@@ -24,6 +25,7 @@ using Storages = std::vector<std::shared_ptr<graph::Storage>>;
 void launch(const std::shared_ptr<const Executable>& executable, const Storages& parameters,
             const Storages& results);
 
+void count_runs(const std::shared_ptr<const Executable>& executable, std::int64_t runs);
 void count_trace();
 
 }  // namespace steppe::runtime

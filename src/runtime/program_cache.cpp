@@ -59,6 +59,7 @@ graph::Encoding encode(const PendingProgram& pending) {
     for (const Tensor& input : node->inputs) out.push_back(numbers.at(key(input)));
   }
   out.push_back(-1);
+  out.push_back(reinterpret_cast<std::intptr_t>(pending.device));
   for (std::size_t i = 0; i < pending.results.size(); ++i) {
     const auto updated = numbers.find(key(pending.updates[i]));
     out.push_back(numbers.at(key(pending.results[i])));
@@ -99,7 +100,8 @@ CachedProgram find_or_compile(const PendingProgram& pending) {
     }
     if (!number) parameters.push_back(node);
   }
-  if (!entry.executable) entry.executable = compile_program(close(pending, parameters));
+  if (!entry.executable)
+    entry.executable = compile_program(close(pending, parameters), *pending.device);
   return {entry.executable, std::move(parameters)};
 }
 

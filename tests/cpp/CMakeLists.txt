@@ -27,4 +27,4 @@ target_link_libraries(steppe_test_support PRIVATE steppe steppe_warnings GTest::
 target_compile_options(steppe_test_support PRIVATE -O1)
 
 add_test_program(kernel_tests cpu)
-add_test_program(engine_tests graph ops autodiff compile runtime train)
+add_test_program(engine_tests graph ops autodiff compile runtime train mcmc)

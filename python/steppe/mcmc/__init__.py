@@ -25,9 +25,14 @@ from steppe.mcmc._diagnostics import (
     summarize,
     to_arviz,
 )
+from steppe.mcmc._run import Run, load
+from steppe.mcmc._sample import sample
+from steppe.mcmc._warnings import SamplingWarning
 
 __all__ = [
     "Constraint",
+    "Run",
+    "SamplingWarning",
     "Summary",
     "affine",
     "correlation_cholesky",
@@ -37,6 +42,7 @@ __all__ = [
     "greater_than",
     "interval",
     "less_than",
+    "load",
     "logp",
     "mcse_mean",
     "mcse_sd",
@@ -44,6 +50,7 @@ __all__ = [
     "positive",
     "positive_ordered",
     "rhat",
+    "sample",
     "simplex",
     "sum_to_zero",
     "summarize",

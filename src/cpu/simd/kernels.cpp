@@ -7,6 +7,7 @@
 #include "cpu/simd/product.h"
 #include "cpu/simd/reduce.h"
 #include "cpu/simd/rows.h"
+#include "cpu/simd/sampling.h"
 #include "cpu/simd/windows.h"
 
 namespace steppe::cpu {
@@ -37,6 +38,7 @@ const Kernels STEPPE_KERNELS = {elementwise_loop,
                                 kProducts<PlainFormat<float>>,
                                 kProducts<PlainFormat<double>>,
                                 kProducts<Float16Format>,
-                                kProducts<BFloat16Format>};
+                                kProducts<BFloat16Format>,
+                                kSampling};
 
 }  // namespace steppe::cpu

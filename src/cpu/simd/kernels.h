@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "cpu/simd/sampling_kernels.h"
 #include "graph/op.h"
 #include "graph/tile.h"
 #include "steppe/dtype.h"
@@ -105,6 +106,7 @@ struct Kernels {
   graph::TileLoop (*cast)(DType from, DType to);
   FoldKernels fold32, fold64;
   ProductKernels float32, float64, float16, bfloat16;
+  SamplingKernels sampling;
 };
 
 struct InstructionSet {

@@ -1,22 +1,9 @@
-#include <atomic>
-#include <cstdlib>
 #include <numeric>
 #include <thread>
 
 #include "steppe/steppe.h"
+#include "support/allocations.h"
 #include "support/arrays.h"
-
-namespace {
-std::atomic<std::int64_t> allocations = 0;
-}
-
-void* operator new(std::size_t bytes) {
-  ++allocations;
-  if (void* memory = std::malloc(bytes)) return memory;
-  throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
 namespace steppe::testing {
 namespace {
@@ -116,9 +103,9 @@ class Training : public ::testing::Test {
 TEST_F(Training, ASteadyStepAllocatesNothing) {
   const Trace trace = step();
   const auto count_for = [&](std::int64_t batches) {
-    const std::int64_t before = allocations;
+    const std::int64_t before = allocation_count();
     run_batches(trace, {data_}, {.batches = batches});
-    return allocations - before;
+    return allocation_count() - before;
   };
   count_for(2);
   EXPECT_EQ(count_for(20), count_for(1));

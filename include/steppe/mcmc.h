@@ -1,0 +1,139 @@
+// Markov chain Monte Carlo. The log density is traced once, and the chains run on its compiled
+// form.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "steppe/tensor.h"
+
+namespace steppe::mcmc {
+
+// How a parameter is made from a free one, which may take any real values.
+struct Bijection {
+  // Gives the value, and the logarithm of the map's Jacobian determinant as a scalar.
+  std::function<std::pair<Tensor, Tensor>(const Tensor& free)> constrain;
+  std::function<Tensor(const Tensor& value)> unconstrain;
+
+  // From a Constraint, or anything else that has these two methods.
+  template <class C>
+  static Bijection of(const C& constraint) {
+    return {[constraint](const Tensor& free) { return constraint.constrain(free); },
+            [constraint](const Tensor& value) { return constraint.unconstrain(value); }};
+  }
+};
+
+struct Parameter {
+  // For errors.
+  std::string name;
+  // Where the chains start, in constrained terms.
+  Tensor init;
+  std::optional<Bijection> constraint;
+  // In its place, a constraint that depends on other parameters. It is given them all, but those
+  // whose own constraint is dependent are empty unless they come earlier.
+  std::function<Bijection(const Tensors& parameters)> dependent_constraint;
+};
+
+struct Model {
+  // Of the constrained parameters, up to a constant. The Jacobians are added to it.
+  std::function<Tensor(const Tensors& parameters)> log_density;
+  std::vector<Parameter> parameters;
+  // What to store of each draw. By default, the parameters.
+  TensorFunction keep;
+  // What the three functions compute in: Float32 or Float64. The chains themselves use Float64.
+  DType dtype = DType::Float64;
+};
+
+enum class Kernel : std::uint8_t { RandomWalk, Hmc, Nuts };
+enum class MetricKind : std::uint8_t { Auto, Identity, Diagonal, LowRank, Dense };
+enum class StepAdaptation : std::uint8_t { Fixed, Simple, DualAveraging };
+
+struct Options {
+  Kernel kernel = Kernel::Nuts;
+  int chains = 4;
+  // Iterations that tune the step size and the metric, and are not stored.
+  std::int64_t warmup = 1000;
+  // Iterations for each stored draw.
+  std::int64_t thin = 1;
+  std::uint64_t seed = 0;
+  MetricKind metric = MetricKind::Auto;
+  StepAdaptation adapt_step = StepAdaptation::DualAveraging;
+  // The fixed step size, or the one to start from.
+  std::optional<double> step_size;
+  // By default 0.8, or 0.234 for the random walk.
+  std::optional<double> target_accept;
+  int max_tree_depth = 10;
+  // HMC takes between steps * (1 - jitter) and steps * (1 + jitter) leapfrog steps.
+  int steps = 10;
+  double jitter = 0.5;
+  // Each chain starts up to this far from `init`, in each free coordinate.
+  double init_jitter = 0;
+};
+
+// All that a chain needs to go on. One that has not finished its warm-up starts again.
+struct ChainState {
+  // How many it has made, those of the warm-up included; or 0, and then the rest is unused.
+  std::int64_t iterations = 0;
+  double step_size = 0;
+  // The free coordinates, (n).
+  Tensor position;
+  // The metric: a scale for each coordinate, (n), orthonormal directions among the scaled
+  // coordinates, (k, n), and the factor by which each is stretched, (k).
+  Tensor scale;
+  Tensor directions;
+  Tensor stretches;
+  // Where an interrupted chain was ahead of the others: its further rows of each kept quantity and
+  // then each statistic, with which the next run begins.
+  Tensors ahead;
+};
+
+struct Run {
+  // Each of shape (chains, draws, ...).
+  Tensors draws;
+  // Each of shape (chains, draws), under ArviZ's names.
+  std::vector<std::pair<std::string, Tensor>> statistics;
+  std::vector<ChainState> state;
+  // What the progress function or the host's check for interrupts threw, if that ended the run
+  // early. The draws are then those that all chains had reached.
+  std::exception_ptr interruption;
+};
+
+// Called on the calling thread some ten times a second, with totals over the chains of this run.
+struct Progress {
+  std::int64_t iterations = 0;
+  std::int64_t planned_iterations = 0;
+  std::int64_t divergences = 0;
+  bool warming_up = false;
+};
+using ProgressFunction = std::function<void(const Progress&)>;
+
+class Target;
+
+// A compiled model. It holds the values that the model's tensors and variables had when it was
+// made.
+class Sampler {
+ public:
+  // Throws if an option is out of range, or the density or its gradient is not finite at the start.
+  Sampler(const Model& model, const Options& options);
+
+  // Starts the chains, or continues those of an earlier run. The draws depend on the seed, but not
+  // on how they are divided among runs.
+  Run run(std::int64_t draws, const std::vector<ChainState>& from = {},
+          const ProgressFunction& progress = nullptr) const;
+
+ private:
+  Options options_;
+  std::shared_ptr<const Target> target_;
+};
+
+inline Run sample(const Model& model, std::int64_t draws = 1000, const Options& options = {}) {
+  return Sampler(model, options).run(draws);
+}
+
+}  // namespace steppe::mcmc

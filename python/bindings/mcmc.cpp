@@ -1,0 +1,160 @@
+// The sampler, on flat lists. The package adds the nesting.
+#include "steppe/mcmc.h"
+
+#include <nanobind/stl/string.h>
+
+#include "choices.h"
+#include "module.h"
+#include "ndarray.h"
+
+namespace steppe::python {
+namespace {
+
+using AnyFunction = nb::typed<nb::callable, nb::any(...)>;
+using Entries = nb::typed<nb::dict, nb::str, nb::any>;
+using Items = nb::typed<nb::iterable, nb::any>;
+
+mcmc::Bijection bijection_of(const nb::object& constraint) {
+  return {[constraint](const Tensor& free) {
+            const nb::object both = constraint.attr("constrain")(free);
+            return std::pair{to_tensor(both[0]), to_tensor(both[1])};
+          },
+          [constraint](const Tensor& value) {
+            return to_tensor(constraint.attr("unconstrain")(value));
+          }};
+}
+
+// From (name, init, rule), where a rule is None, a constraint or a function that gives one.
+mcmc::Parameter parameter_of(nb::handle entry) {
+  mcmc::Parameter parameter{load<std::string>(entry[0]), to_tensor(entry[1])};
+  const nb::object rule = entry[2];
+  if (nb::hasattr(rule, "constrain")) {
+    parameter.constraint = bijection_of(rule);
+  } else if (!rule.is_none()) {
+    parameter.dependent_constraint = [rule](const Tensors& values) {
+      nb::list known;
+      for (const Tensor& value : values) known.append(value ? wrap(value) : nb::none());
+      return bijection_of(rule(known));
+    };
+  }
+  return parameter;
+}
+
+template <class T>
+T option_of(const Entries& given, const char* name) {
+  try {
+    return load<T>(given[name]);
+  } catch (const std::exception&) {
+    throw DTypeError("sample: " + std::string(name) + " cannot be " +
+                     nb::repr(given[name]).c_str());
+  }
+}
+
+mcmc::Options options_of(const Entries& given) {
+  using enum mcmc::Kernel;
+  using enum mcmc::MetricKind;
+  using enum mcmc::StepAdaptation;
+  const auto text = [&](const char* name) { return std::string(nb::str(given[name]).c_str()); };
+  return {.kernel = choice_named<mcmc::Kernel>("sample", "kernel", text("kernel"),
+                                               {{"nuts", Nuts}, {"hmc", Hmc}, {"rwm", RandomWalk}}),
+          .chains = option_of<int>(given, "chains"),
+          .warmup = option_of<std::int64_t>(given, "warmup"),
+          .thin = option_of<std::int64_t>(given, "thin"),
+          .seed = static_cast<std::uint64_t>(option_of<std::int64_t>(given, "seed")),
+          .metric = choice_named<mcmc::MetricKind>("sample", "metric", text("metric"),
+                                                   {{"auto", Auto},
+                                                    {"identity", Identity},
+                                                    {"diagonal", Diagonal},
+                                                    {"low_rank", LowRank},
+                                                    {"dense", Dense}}),
+          .adapt_step = choice_named<mcmc::StepAdaptation>(
+              "sample", "adapt_step", text("adapt_step"),
+              {{"dual_averaging", DualAveraging}, {"simple", Simple}, {"fixed", Fixed}}),
+          .step_size = option_of<std::optional<double>>(given, "step_size"),
+          .target_accept = option_of<std::optional<double>>(given, "target_accept"),
+          .max_tree_depth = option_of<int>(given, "max_tree_depth"),
+          .steps = option_of<int>(given, "steps"),
+          .jitter = option_of<double>(given, "jitter"),
+          .init_jitter = option_of<double>(given, "init_jitter")};
+}
+
+// A chain's state is a list of arrays: its fields in order, and then its rows ahead.
+mcmc::ChainState state_of(const Tensors& fields) {
+  constexpr int kFields = 6;
+  if (fields.empty()) return {};
+  if (fields.size() < kFields) throw ValueError("sample: a chain's state is incomplete");
+  return {fields[0].item<std::int64_t>(),
+          fields[1].item<double>(),
+          fields[2],
+          fields[3],
+          fields[4],
+          fields[5],
+          {fields.begin() + kFields, fields.end()}};
+}
+
+nb::list arrays_of(const mcmc::ChainState& state) {
+  nb::list arrays;
+  if (state.iterations == 0) return arrays;
+  for (const Tensor& field : {Tensor::scalar(state.iterations), Tensor::scalar(state.step_size),
+                              state.position, state.scale, state.directions, state.stretches}) {
+    arrays.append(view_as_numpy(field));
+  }
+  for (const Tensor& rows : state.ahead) arrays.append(view_as_numpy(rows));
+  return arrays;
+}
+
+// Ctrl-C ends a run early. What else a handler or the progress function raises goes on.
+bool was_interrupted(const mcmc::Run& run) {
+  try {
+    if (run.interruption) std::rethrow_exception(run.interruption);
+  } catch (const nb::python_error& error) {
+    if (error.matches(PyExc_KeyboardInterrupt)) return true;
+    throw;
+  }
+  return false;
+}
+
+nb::typed<nb::tuple, nb::any, nb::ellipsis> run_sampler(const mcmc::Sampler& sampler,
+                                                        std::int64_t draws, const Items& states,
+                                                        nb::handle progress) {
+  std::vector<mcmc::ChainState> from;
+  for (const nb::handle state : states) from.push_back(state_of(load<Tensors>(state)));
+  const mcmc::ProgressFunction report = [progress](const mcmc::Progress& now) {
+    const nb::gil_scoped_acquire held;
+    progress(now.iterations, now.divergences, now.warming_up);
+  };
+  const mcmc::Run run = sampler.run(draws, from, progress.is_none() ? nullptr : report);
+  const bool interrupted = was_interrupted(run);
+
+  nb::list kept;
+  nb::dict statistics;
+  nb::list reached;
+  for (const Tensor& values : run.draws) kept.append(hand_over_to_numpy(values));
+  for (const auto& [name, values] : run.statistics)
+    statistics[name.c_str()] = hand_over_to_numpy(values);
+  for (const mcmc::ChainState& state : run.state) reached.append(arrays_of(state));
+  return nb::make_tuple(kept, statistics, reached, interrupted);
+}
+
+}  // namespace
+
+void bind_mcmc(nb::module_& m) {
+  nb::class_<mcmc::Sampler>(m, "Sampler")
+      .def(
+          "__init__",
+          [](mcmc::Sampler* self, const AnyFunction& log_density, const Items& parameters,
+             const AnyFunction& keep, DType dtype, const Entries& options) {
+            mcmc::Model model{
+                .log_density = [&](const Tensors& xs) { return to_tensor(log_density(xs)); },
+                .keep = [&](const Tensors& xs) { return load<Tensors>(keep(xs)); },
+                .dtype = dtype};
+            for (const nb::handle entry : parameters)
+              model.parameters.push_back(parameter_of(entry));
+            new (self) mcmc::Sampler(model, options_of(options));
+          },
+          "log_density"_a, "parameters"_a, "keep"_a, "dtype"_a, "options"_a)
+      .def("run", &run_sampler, "draws"_a, "states"_a, "progress"_a.none(),
+           "Gives the draws, the statistics, the chains' states and whether Ctrl-C ended the run.");
+}
+
+}  // namespace steppe::python

@@ -1,0 +1,88 @@
+"""The entry point."""
+
+import os
+import random
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from steppe.mcmc._model import Model
+from steppe.mcmc._progress import Choice
+from steppe.mcmc._run import Run, run_chains
+from steppe.mcmc._store import Store
+from steppe.typing import DTypeLike
+
+
+def sample(
+    log_density: Callable[..., Any],
+    init: Any,
+    kernel: Literal["nuts", "hmc", "rwm"] = "nuts",
+    *,
+    chains: int = 4,
+    warmup: int = 1000,
+    draws: int = 1000,
+    seed: int | None = None,
+    data: Any = None,
+    constraints: Any = None,
+    keep: Callable[..., Any] | Iterable[str] | None = None,
+    thin: int = 1,
+    metric: Literal["auto", "identity", "diagonal", "low_rank", "dense"] = "auto",
+    adapt_step: Literal["dual_averaging", "simple", "fixed"] = "dual_averaging",
+    step_size: float | None = None,
+    target_accept: float | None = None,
+    max_tree_depth: int = 10,
+    steps: int = 10,
+    jitter: float = 0.5,
+    init_jitter: float = 0.0,
+    dtype: DTypeLike = "float64",
+    directory: str | os.PathLike[str] | None = None,
+    progress: Choice = None,
+) -> Run:
+    """Draws from a density by Markov chain Monte Carlo. Ctrl-C gives the draws so far.
+
+    Args:
+        log_density: maps the parameters, and any `data`, to a scalar. It is traced once.
+        init: where each chain starts: an array, or nested dicts, lists and tuples of arrays.
+        kernel: the No-U-Turn sampler, Hamiltonian Monte Carlo or random-walk Metropolis.
+        chains: how many. They run side by side, and a lone one may use all threads.
+        warmup: iterations that tune the step size and the metric, and are not stored.
+        draws: how many to store of each chain.
+        seed: by default a random one, which `run.options` then holds.
+        data: a nest. Its arrays and floats may change between calls with no new compilation.
+        constraints: mirrors part of `init`. An entry is a constraint, or a function of the
+            parameters that gives one. `init` and the draws are in constrained terms.
+        keep: names from `init`, or a function of the parameters that gives the nest to store.
+        thin: iterations for each stored draw.
+        metric: the kind of covariance that the warm-up estimates.
+        adapt_step: how the warm-up tunes the step size.
+        step_size: the fixed one, or the one to start from.
+        target_accept: the acceptance rate to tune for: by default 0.8, or 0.234 for "rwm".
+        max_tree_depth: "nuts" takes fewer than 2 to this power of steps in an iteration.
+        steps: the mean number of steps in an iteration of "hmc".
+        jitter: the share by which that number varies either way.
+        init_jitter: each chain starts up to this far from `init`, in each free coordinate.
+        dtype: that of the parameters as the model sees them: float64 or float32.
+        directory: streams the draws there, for `load`, instead of holding them in memory.
+        progress: whether to show a bar, or a function of (iterations done, iterations in all).
+            By default a terminal or a notebook shows one after half a second.
+    """
+    options = {
+        "kernel": kernel,
+        "chains": chains,
+        "warmup": warmup,
+        "seed": random.SystemRandom().getrandbits(63) if seed is None else seed,
+        "thin": thin,
+        "metric": metric,
+        "adapt_step": adapt_step,
+        "step_size": step_size,
+        "target_accept": target_accept,
+        "max_tree_depth": max_tree_depth,
+        "steps": steps,
+        "jitter": jitter,
+        "init_jitter": init_jitter,
+        "dtype": np.dtype(dtype).name,
+    }
+    model = Model(log_density, init, data, constraints, keep, options)
+    store = None if directory is None else Store.create(directory, options)
+    return run_chains(model, options, draws, [], store, progress)

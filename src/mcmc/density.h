@@ -1,0 +1,59 @@
+// One thread's means of evaluating the target.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "cpu/loops.h"
+#include "graph/state_lock.h"
+#include "mcmc/target.h"
+#include "mcmc/vector_pool.h"
+
+namespace steppe::mcmc {
+
+// In free coordinates. The gradient is empty where the target has none.
+struct Point {
+  Vector position;
+  Vector gradient;
+  double log_density = 0;
+};
+
+// Thrown to leave an iteration once the run has been told to stop.
+struct Stopped {};
+
+class Density {
+ public:
+  Density(const Target& target, const std::atomic<bool>& stop)
+      : size_(target.size()),
+        has_gradient_(target.has_gradient()),
+        stop_(stop),
+        kernels_(cpu::kernels().sampling),
+        runner_(target.density()),
+        pool_(size_) {}
+
+  std::int64_t size() const { return size_; }
+  bool has_gradient() const { return has_gradient_; }
+  const cpu::SamplingKernels& kernels() const { return kernels_; }
+  Vector new_vector() { return pool_.take(); }
+
+  Point at(Vector position) {
+    if (stop_.load(std::memory_order_relaxed)) throw Stopped{};
+    graph::check_interrupt();
+    Point point{std::move(position), has_gradient_ ? new_vector() : Vector()};
+    std::byte* const results[] = {
+        reinterpret_cast<std::byte*>(&point.log_density),
+        has_gradient_ ? reinterpret_cast<std::byte*>(point.gradient.data()) : nullptr};
+    runner_(point.position.data(), {results, has_gradient_ ? 2U : 1U});
+    return point;
+  }
+
+ private:
+  std::int64_t size_;
+  bool has_gradient_;
+  const std::atomic<bool>& stop_;
+  const cpu::SamplingKernels& kernels_;
+  runtime::RepeatedProgram::Runner runner_;
+  VectorPool pool_;
+};
+
+}  // namespace steppe::mcmc

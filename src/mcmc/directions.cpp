@@ -1,0 +1,124 @@
+#include "mcmc/directions.h"
+
+#include <algorithm>
+#include <cmath>
+#include <initializer_list>
+
+#include "cpu/loops.h"
+#include "graph/numerics/matrices.h"
+
+namespace steppe::mcmc {
+namespace {
+
+namespace numerics = graph::numerics;
+
+Rows transposed(const Rows& a) {
+  Rows result(a.width, a.count());
+  for (std::int64_t i = 0; i < a.count(); ++i) {
+    for (std::int64_t j = 0; j < a.width; ++j) result[j][i] = a[i][j];
+  }
+  return result;
+}
+
+// a times the transpose of b.
+Rows inner_products(const Rows& a, const Rows& b) {
+  Rows result(a.count(), b.count());
+  for (std::int64_t i = 0; i < a.count(); ++i) {
+    cpu::kernels().sampling.project(a.width, b.count(), b[0], a[i], result[i]);
+  }
+  return result;
+}
+
+Rows gram(const Rows& a) { return inner_products(a, a); }
+
+double length_of(const double* v, std::int64_t n) {
+  double squares = 0;
+  cpu::kernels().sampling.project(n, 1, v, v, &squares);
+  return std::sqrt(squares);
+}
+
+// Orthonormal rows that span those of `sets`, by Gram-Schmidt done twice.
+Rows basis_of(std::initializer_list<const Rows*> sets) {
+  constexpr double kDependent = 1e-8;
+  const cpu::SamplingKernels& kernels = cpu::kernels().sampling;
+  const std::int64_t n = (*sets.begin())->width;
+  Rows basis(0, n);
+  basis.values.reserve(std::min(n, std::ssize(sets) * (*sets.begin())->count()) * n);
+  std::vector<double> along;
+  for (const Rows* set : sets) {
+    for (std::int64_t i = 0; i < set->count() && basis.count() < n; ++i) {
+      std::vector<double> v((*set)[i], (*set)[i] + n);
+      along.resize(basis.count());
+      for (int pass = 0; pass < 2; ++pass) {
+        kernels.project(n, basis.count(), basis[0], v.data(), along.data());
+        for (double& weight : along) weight = -weight;
+        kernels.add_rows(n, basis.count(), basis[0], along.data(), v.data());
+      }
+      const double rest = length_of(v.data(), n);
+      if (!(rest > kDependent * length_of((*set)[i], n))) continue;
+      for (const double element : v) basis.values.push_back(element / rest);
+    }
+  }
+  return basis;
+}
+
+// weight * (the mean of the rows' outer products) + ridge * I, in the coordinates of `basis`.
+Rows second_moments(const Rows& rows, const Rows& basis, double weight, double ridge) {
+  Rows moments = gram(inner_products(basis, rows));
+  for (double& value : moments.values) value *= weight / static_cast<double>(rows.count());
+  for (std::int64_t i = 0; i < moments.width; ++i) moments[i][i] += ridge;
+  return moments;
+}
+
+Rows decomposed(numerics::Kernel kernel, const Rows& square, std::int64_t result_rows) {
+  Rows result(result_rows, square.width);
+  kernel({.a = {square[0], square.width, square.width, square.width, 1}, .out = result[0]});
+  return result;
+}
+
+// Each row holds an eigenvalue, and then its vector. All is NaN if that fails.
+Rows eigenpairs(const Rows& symmetric) {
+  return transposed(decomposed(numerics::eigh, symmetric, symmetric.width + 1));
+}
+
+void keep_outstanding(const Rows& covariance, const Rows& basis, double cutoff, Metric& metric) {
+  const Rows pairs = eigenpairs(covariance);
+  for (std::int64_t i = 0; i < pairs.count(); ++i) {
+    const double variance = pairs[i][0];
+    if (!(variance > 0) || (variance < cutoff && variance > 1 / cutoff)) continue;
+    metric.stretches.push_back(std::sqrt(variance));
+    metric.directions.resize(metric.directions.size() + basis.width);
+    cpu::kernels().sampling.add_rows(basis.width, basis.count(), basis[0], pairs[i] + 1,
+                                     &*(metric.directions.end() - basis.width));
+  }
+}
+
+}  // namespace
+
+void fit_directions(const Rows& draws, const Rows& gradients, double cutoff, Metric& metric) {
+  constexpr double kRidge = 1e-5;
+  metric.directions = metric.stretches = {};
+  const Rows basis = basis_of({&draws, &gradients});
+  if (basis.count() == 0) return;
+  // With X = L L' for the draws and G for the gradients, L (L' G L)^(-1/2) L' solves S G S = X.
+  const Rows lower =
+      decomposed(numerics::cholesky, second_moments(draws, basis, 1, kRidge), basis.count());
+  const Rows upper = transposed(lower);
+  const Rows pairs = eigenpairs(
+      inner_products(inner_products(upper, second_moments(gradients, basis, 1, kRidge)), upper));
+  Rows roots(basis.count(), basis.count());
+  for (std::int64_t i = 0; i < roots.count(); ++i) {
+    const double factor = std::pow(std::max(pairs[i][0], kRidge * kRidge), -0.25);
+    for (std::int64_t j = 0; j < roots.width; ++j) roots[i][j] = factor * pairs[i][1 + j];
+  }
+  keep_outstanding(gram(inner_products(lower, roots)), basis, cutoff, metric);
+}
+
+void fit_directions(const Rows& draws, double shrinkage, double cutoff, Metric& metric) {
+  metric.directions = metric.stretches = {};
+  const Rows basis = basis_of({&draws});
+  if (basis.count() == 0) return;
+  keep_outstanding(second_moments(draws, basis, 1 - shrinkage, shrinkage), basis, cutoff, metric);
+}
+
+}  // namespace steppe::mcmc

@@ -1,0 +1,49 @@
+// Where a run's draws and statistics are written.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "graph/array.h"
+#include "mcmc/transition.h"
+#include "steppe/mcmc.h"
+
+namespace steppe::mcmc {
+
+// A column for each kept quantity and then each statistic, of shape (chains, rows, ...). Threads
+// may work on different chains at once.
+class DrawTable {
+ public:
+  // Begins with the rows by which the chains of `from` are ahead.
+  DrawTable(const std::vector<TensorSpec>& kept, Kernel kernel, std::int64_t draws,
+            const std::vector<ChainState>& from);
+
+  std::int64_t draws() const { return draws_; }
+  std::int64_t missing(int chain) const { return std::max<std::int64_t>(0, draws_ - rows_[chain]); }
+
+  // Where the kept quantities of the chain's next row go.
+  void locate_row(int chain, std::span<std::byte*> addresses) const;
+  void finish_row(int chain, const Statistics& statistics);
+
+  // The rows that all chains have. The others go into the states, as rows ahead.
+  Run into_run(std::vector<ChainState> state) &&;
+
+ private:
+  struct Column {
+    TensorSpec row;
+    std::int64_t row_bytes;
+    std::shared_ptr<graph::Storage> storage;
+  };
+
+  std::byte* cell(const Column& column, std::int64_t chain, std::int64_t row) const;
+  void take_rows_ahead(int chain, const Tensors& ahead);
+
+  std::int64_t draws_;
+  std::int64_t capacity_;
+  std::size_t kept_count_;
+  std::vector<Column> columns_;
+  std::vector<std::int64_t> rows_;
+};
+
+}  // namespace steppe::mcmc

@@ -1,0 +1,42 @@
+// Hamiltonian dynamics, and their leapfrog integrator.
+#pragma once
+
+#include "mcmc/density.h"
+#include "mcmc/metric.h"
+#include "mcmc/random.h"
+
+namespace steppe::mcmc {
+
+// The momentum is in the metric's standardised coordinates, where it is its own velocity.
+struct Phase {
+  Point point;
+  Vector momentum;
+  // The gradient in those coordinates. Empty under a diagonal metric, which makes it in passing.
+  Vector force;
+  double energy = 0;
+};
+
+class Hamiltonian {
+ public:
+  Hamiltonian(Density& density, const Metric& metric) : density_(density), metric_(metric) {}
+
+  Density& density() const { return density_; }
+
+  // With a fresh momentum.
+  Phase launch(const Point& point, Random& random) const;
+  // A negative step goes back in time.
+  Phase leapfrog(const Phase& from, double step) const;
+  // The point that a standardised velocity leads to in the time `step`.
+  Point drift(const Point& from, const Vector& velocity, double step) const;
+
+ private:
+  Vector force_at(const Point& point) const;
+
+  Density& density_;
+  const Metric& metric_;
+};
+
+// Whether the integrator has left the true trajectory for good. A NaN counts.
+bool diverges(double energy_error);
+
+}  // namespace steppe::mcmc

@@ -1,0 +1,91 @@
+#include "mcmc/metric_window.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace steppe::mcmc {
+
+MetricWindow::MetricWindow(MetricKind kind, std::int64_t size, bool has_gradient,
+                           std::int64_t length)
+    : kind_(kind), has_gradient_(has_gradient), draws_(size), gradients_(has_gradient ? size : 1) {
+  if (kind == MetricKind::Diagonal) return;
+  constexpr std::int64_t kLowRankRows = 256;
+  const std::int64_t most_rows = kLowRankRows + (kind == MetricKind::Dense ? 4 * size : 0);
+  row_spacing_ = (length + most_rows - 1) / most_rows;
+  draws_.rows.values.reserve(length / row_spacing_ * size);
+  if (has_gradient) gradients_.rows.values.reserve(length / row_spacing_ * size);
+}
+
+void MetricWindow::Series::add(const double* values, double count, bool keep_row) {
+  const double weight = 1 / count;
+  for (std::int64_t i = 0; i < rows.width; ++i) {
+    const double deviation = values[i] - mean[i];
+    mean[i] += weight * deviation;
+    squares[i] += deviation * (values[i] - mean[i]);
+  }
+  if (keep_row) rows.values.insert(rows.values.end(), values, values + rows.width);
+}
+
+void MetricWindow::Series::standardise(const std::vector<double>& scale, bool divide) {
+  for (std::int64_t row = 0; row < rows.count(); ++row) {
+    for (std::int64_t i = 0; i < rows.width; ++i) {
+      const double deviation = rows[row][i] - mean[i];
+      rows[row][i] = divide ? deviation / scale[i] : deviation * scale[i];
+    }
+  }
+}
+
+void MetricWindow::add(const Point& point) {
+  ++count_;
+  const double coordinate = point.position.data()[0];
+  if (std::exchange(last_coordinate_, coordinate) != coordinate && count_ > 1) ++moves_;
+  const bool keep_row = row_spacing_ > 0 && count_ % row_spacing_ == 0;
+  draws_.add(point.position.data(), static_cast<double>(count_), keep_row);
+  if (has_gradient_) gradients_.add(point.gradient.data(), static_cast<double>(count_), keep_row);
+}
+
+void MetricWindow::improve(Metric& metric) {
+  if (moves_ < 2) return;
+  const double cutoff = kind_ == MetricKind::Dense ? 1 : 2;
+  has_gradient_ ? improve_from_gradients(metric, cutoff) : improve_from_draws(metric, cutoff);
+}
+
+// A normal's draws vary as its scale and its gradients as the inverse, even over a short path.
+void MetricWindow::improve_from_gradients(Metric& metric, double cutoff) {
+  constexpr double kLongestReach = 1e6;
+  for (std::size_t i = 0; i < metric.scale.size(); ++i) {
+    double scale = std::sqrt(std::sqrt(draws_.squares[i] / gradients_.squares[i]));
+    // Where the density is flat or its logarithm linear, the gradient says nothing.
+    const double spread = std::sqrt(draws_.squares[i] / static_cast<double>(count_));
+    if (!(scale < kLongestReach * spread)) scale = std::max(spread, metric.scale[i]);
+    if (std::isnormal(scale)) metric.scale[i] = scale;
+  }
+  if (row_spacing_ == 0) return;
+  draws_.standardise(metric.scale, /*divide=*/true);
+  gradients_.standardise(metric.scale, /*divide=*/false);
+  fit_directions(draws_.rows, gradients_.rows, cutoff, metric);
+}
+
+// A random walk needs moves in proportion to the coordinates before its spread means much, so the
+// estimate is shrunk. Only the scales' ratios change, which keeps the step size about right.
+void MetricWindow::improve_from_draws(Metric& metric, double cutoff) {
+  const auto size = static_cast<double>(metric.scale.size());
+  const auto moves = static_cast<double>(moves_);
+  std::vector<double> spread, log_ratio;
+  double mean_log_ratio = 0;
+  for (std::size_t i = 0; i < metric.scale.size(); ++i) {
+    spread.push_back(std::sqrt(draws_.squares[i] / static_cast<double>(count_)));
+    if (!std::isnormal(spread[i])) return;
+    log_ratio.push_back(std::log(spread[i] / metric.scale[i]));
+    mean_log_ratio += log_ratio[i] / size;
+  }
+  const double trust = moves / (moves + 2 * size);
+  for (std::size_t i = 0; i < metric.scale.size(); ++i) {
+    metric.scale[i] *= std::exp(trust * (log_ratio[i] - mean_log_ratio));
+  }
+  if (row_spacing_ == 0) return;
+  draws_.standardise(spread, /*divide=*/true);
+  fit_directions(draws_.rows, size * size / (moves + size * size), cutoff, metric);
+}
+
+}  // namespace steppe::mcmc

@@ -1,0 +1,46 @@
+// Estimating a metric from one window of the warm-up.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "mcmc/density.h"
+#include "mcmc/directions.h"
+#include "steppe/mcmc.h"
+
+namespace steppe::mcmc {
+
+class MetricWindow {
+ public:
+  // For `length` points of `size` coordinates. The kind is Diagonal, LowRank or Dense.
+  MetricWindow(MetricKind kind, std::int64_t size, bool has_gradient, std::int64_t length);
+
+  void add(const Point& point);
+  // Once only. What the window says nothing of, as where a chain has not moved, stays as it is.
+  void improve(Metric& metric);
+
+ private:
+  // Running means and sums of squared deviations, and evenly spaced rows for the directions.
+  struct Series {
+    explicit Series(std::int64_t size) : mean(size), squares(size), rows(0, size) {}
+    void add(const double* values, double count, bool keep_row);
+    void standardise(const std::vector<double>& scale, bool divide);
+
+    std::vector<double> mean, squares;
+    Rows rows;
+  };
+
+  void improve_from_gradients(Metric& metric, double cutoff);
+  void improve_from_draws(Metric& metric, double cutoff);
+
+  MetricKind kind_;
+  bool has_gradient_;
+  // 0 if no rows are kept.
+  std::int64_t row_spacing_ = 0;
+  std::int64_t count_ = 0;
+  std::int64_t moves_ = 0;
+  double last_coordinate_ = 0;
+  Series draws_, gradients_;
+};
+
+}  // namespace steppe::mcmc

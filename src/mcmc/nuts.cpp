@@ -1,0 +1,122 @@
+// The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial choice (Betancourt, 2017).
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "mcmc/transition.h"
+
+namespace steppe::mcmc {
+namespace {
+
+// Consecutive points of a trajectory, in the order in which they were made.
+struct Subtree {
+  Vector first_momentum;
+  Vector last_momentum;
+  Vector momentum_sum;
+  // One of the points, chosen in proportion to its weight.
+  Point choice;
+  double choice_energy = 0;
+  // Of all the points, where the trajectory's start has a weight of 1.
+  double log_weight = 0;
+
+  cpu::MomentumSpan span() const {
+    return {first_momentum.data(), last_momentum.data(), momentum_sum.data()};
+  }
+};
+
+class Trajectory {
+ public:
+  Trajectory(const Hamiltonian& system, const Point& start, Random& random)
+      : system_(system),
+        random_(random),
+        front_(system.launch(start, random)),
+        back_(front_),
+        start_energy_(front_.energy),
+        whole_(leaf(front_)) {}
+
+  // Doubles the length in a random direction. False once it must end.
+  bool grow(double step) {
+    if (random_.coin()) {
+      direction_ = -direction_;
+      std::swap(front_, back_);
+      std::swap(whole_.first_momentum, whole_.last_momentum);
+    }
+    std::optional<Subtree> added = build(statistics_.tree_depth, direction_ * step);
+    if (!added) return false;
+    ++statistics_.tree_depth;
+    return append(whole_, *added, /*favour_later=*/true);
+  }
+
+  Statistics finish(Point& point) {
+    point = whole_.choice;
+    statistics_.energy = whole_.choice_energy;
+    statistics_.acceptance /= static_cast<double>(statistics_.steps);
+    return statistics_;
+  }
+
+ private:
+  Subtree leaf(const Phase& at) const {
+    return {at.momentum, at.momentum, at.momentum, at.point, at.energy, start_energy_ - at.energy};
+  }
+
+  // The next 2^depth points from the front, or none if they diverge or make a U-turn.
+  std::optional<Subtree> build(std::int64_t depth, double step) {
+    if (depth == 0) {
+      front_ = system_.leapfrog(front_, step);
+      ++statistics_.steps;
+      statistics_.diverged = diverges(front_.energy - start_energy_);
+      if (statistics_.diverged) return std::nullopt;
+      statistics_.acceptance += std::exp(std::min(start_energy_ - front_.energy, 0.0));
+      return leaf(front_);
+    }
+    std::optional<Subtree> tree = build(depth - 1, step);
+    if (!tree) return std::nullopt;
+    std::optional<Subtree> later = build(depth - 1, step);
+    if (!later || !append(*tree, *later, /*favour_later=*/false)) return std::nullopt;
+    return tree;
+  }
+
+  // False if the result has a U-turn. Favouring the later half moves the chain further, and is
+  // valid only for the trajectory as a whole.
+  bool append(Subtree& tree, Subtree& later, bool favour_later) {
+    const double ratio = std::exp(-std::abs(later.log_weight - tree.log_weight));
+    const bool later_is_heavier = later.log_weight > tree.log_weight;
+    const double chance = (later_is_heavier ? 1 : ratio) / (favour_later ? 1 : 1 + ratio);
+    if (random_.uniform() < chance) {
+      tree.choice = std::move(later.choice);
+      tree.choice_energy = later.choice_energy;
+    }
+    tree.log_weight = std::max(tree.log_weight, later.log_weight) + std::log(1 + ratio);
+
+    Density& density = system_.density();
+    Vector sum = density.new_vector();
+    const bool turned =
+        density.kernels().join(density.size(), tree.span(), later.span(), sum.data());
+    tree.momentum_sum = std::move(sum);
+    tree.last_momentum = std::move(later.last_momentum);
+    return !turned;
+  }
+
+  const Hamiltonian& system_;
+  Random& random_;
+  // The end that grew last, and the other.
+  Phase front_, back_;
+  double direction_ = 1;
+  double start_energy_;
+  Subtree whole_;
+  Statistics statistics_;
+};
+
+}  // namespace
+
+Statistics nuts(const Hamiltonian& system, Point& point, double step, int max_depth,
+                Random& random) {
+  Trajectory trajectory(system, point, random);
+  bool can_grow = true;
+  for (int depth = 0; depth < max_depth && can_grow; ++depth) can_grow = trajectory.grow(step);
+  Statistics statistics = trajectory.finish(point);
+  statistics.reached_max_depth = can_grow;
+  return statistics;
+}
+
+}  // namespace steppe::mcmc

@@ -1,0 +1,84 @@
+#include "mcmc/parameters.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/message.h"
+#include "steppe/math.h"
+
+namespace steppe::mcmc {
+namespace {
+
+using graph::message;
+
+// Calls visit(i, bijection or none) for each parameter, the dependent ones last. It gives the
+// parameter's constrained value.
+template <class Visit>
+Tensors in_order_of_dependence(const Model& model, const Visit& visit) {
+  Tensors values(model.parameters.size());
+  for (const bool dependent : {false, true}) {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const Parameter& parameter = model.parameters[i];
+      if (static_cast<bool>(parameter.dependent_constraint) != dependent) continue;
+      values[i] =
+          visit(i, dependent ? parameter.dependent_constraint(values) : parameter.constraint);
+    }
+  }
+  return values;
+}
+
+bool all_finite(const Tensor& x) {
+  return std::ranges::all_of(x.to_vector<double>(), [](double v) { return std::isfinite(v); });
+}
+
+bool nearly_equal(const Tensor& a, const Tensor& b) {
+  const auto near = [](double x, double y) { return std::abs(x - y) <= 1e-3 * (1 + std::abs(y)); };
+  return a.shape() == b.shape() &&
+         std::ranges::equal(a.to_vector<double>(), b.to_vector<double>(), near);
+}
+
+}  // namespace
+
+std::string name_of(const Model& model, std::size_t parameter) {
+  const std::string& name = model.parameters[parameter].name;
+  return name.empty() ? message("parameter ", parameter) : message("'", name, "'");
+}
+
+Tensors free_start(const Model& model) {
+  Tensors free(model.parameters.size());
+  in_order_of_dependence(model, [&](std::size_t i, const std::optional<Bijection>& bijection) {
+    if (!model.parameters[i].init)
+      throw ValueError(message("sample: ", name_of(model, i), " has no initial value"));
+    Tensor value = astype(model.parameters[i].init, model.dtype);
+    if (!all_finite(value))
+      throw ValueError(
+          message("sample: the initial value of ", name_of(model, i), " is not finite"));
+    free[i] = bijection ? bijection->unconstrain(value) : value;
+    if (bijection &&
+        !(all_finite(free[i]) && nearly_equal(bijection->constrain(free[i]).first, value))) {
+      throw ValueError(message("sample: the initial value of ", name_of(model, i),
+                               " is outside its constraint, or on the edge of it"));
+    }
+    return value;
+  });
+  return free;
+}
+
+Constrained constrain(const Model& model, const Tensors& free) {
+  Constrained result;
+  result.values =
+      in_order_of_dependence(model, [&](std::size_t i, const std::optional<Bijection>& bijection) {
+        if (!bijection) return free[i];
+        const auto [value, log_jacobian] = bijection->constrain(free[i]);
+        if (log_jacobian.rank() != 0) {
+          throw ShapeError(message("sample: the constraint of ", name_of(model, i),
+                                   " gives a log Jacobian of shape ", log_jacobian.shape(),
+                                   ", not a scalar"));
+        }
+        result.log_jacobians.push_back(log_jacobian);
+        return astype(value, model.dtype);
+      });
+  return result;
+}
+
+}  // namespace steppe::mcmc

@@ -1,0 +1,24 @@
+// Between a model's parameters and their free coordinates.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "steppe/mcmc.h"
+
+namespace steppe::mcmc {
+
+// Such as "'sigma'", or "parameter 2" if it has no name.
+std::string name_of(const Model& model, std::size_t parameter);
+
+// The free values of the start. Throws ValueError, naming the parameter, if one has none.
+Tensors free_start(const Model& model);
+
+struct Constrained {
+  Tensors values;
+  // Scalars, to be added to the log density.
+  Tensors log_jacobians;
+};
+Constrained constrain(const Model& model, const Tensors& free);
+
+}  // namespace steppe::mcmc

@@ -1,0 +1,91 @@
+// The public interface: checking the options, and putting a run together.
+#include <cmath>
+
+#include "graph/message.h"
+#include "mcmc/scheduler.h"
+#include "steppe/function.h"
+#include "steppe/mcmc.h"
+#include "steppe/variable.h"
+
+namespace steppe::mcmc {
+namespace {
+
+// Keeps every count of iterations, over all chains, well inside 64 bits.
+constexpr std::int64_t kMostIterations = std::int64_t{1} << 40;
+constexpr int kMostChains = 1 << 16;
+
+template <class T>
+void check_range(const char* option, T value, T lowest, T highest) {
+  if (value >= lowest && value <= highest) return;
+  const bool low = value < lowest;
+  throw ValueError(graph::message("sample: ", option,
+                                  low ? " must be at least " : " must be at most ",
+                                  low ? lowest : highest, ", not ", value));
+}
+
+void require(bool holds, const char* rule) {
+  if (!holds) throw ValueError(graph::message("sample: ", rule));
+}
+
+void check(const Options& options) {
+  check_range("chains", options.chains, 1, kMostChains);
+  check_range<std::int64_t>("warmup", options.warmup, 0, kMostIterations);
+  check_range<std::int64_t>("thin", options.thin, 1, kMostIterations);
+  check_range("max_tree_depth", options.max_tree_depth, 1, 30);
+  check_range("steps", options.steps, 1, 1 << 30);
+  require(options.jitter >= 0 && options.jitter <= 1, "jitter must be from 0 to 1");
+  require(options.init_jitter >= 0 && std::isfinite(options.init_jitter),
+          "init_jitter must be finite and not negative");
+  const double step = options.step_size.value_or(1);
+  require(step > 0 && std::isfinite(step), "step_size must be finite and positive");
+  const double accept = options.target_accept.value_or(0.5);
+  require(accept > 0 && accept < 1, "target_accept must lie between 0 and 1");
+  require(options.step_size || options.adapt_step != StepAdaptation::Fixed,
+          "a fixed step needs a step_size");
+}
+
+MetricKind metric_for(const Options& options, const Target& target) {
+  // A fixed step is meant in the parameters' own units.
+  if (options.adapt_step == StepAdaptation::Fixed) return MetricKind::Identity;
+  constexpr std::int64_t kMostForLowRank = 256;
+  return target.size() <= kMostForLowRank ? MetricKind::LowRank : MetricKind::Diagonal;
+}
+
+}  // namespace
+
+Sampler::Sampler(const Model& model, const Options& options) : options_(options) {
+  check(options);
+  require(static_cast<bool>(model.log_density), "the model has no log density");
+  require(model.dtype == DType::Float64 || model.dtype == DType::Float32,
+          "dtype must be float64 or float32");
+  if (is_tracing()) throw TraceError("sample: it cannot run inside a traced function");
+
+  const InitScope outside_tapes;
+  const bool walks = options.kernel == Kernel::RandomWalk;
+  target_ = std::make_shared<const Target>(
+      model, !walks, options.chains == 1 ? runtime::cpu_device() : runtime::cpu_core());
+  options_.target_accept = options.target_accept.value_or(walks ? 0.234 : 0.8);
+  if (options.metric == MetricKind::Auto) options_.metric = metric_for(options, *target_);
+}
+
+Run Sampler::run(std::int64_t draws, const std::vector<ChainState>& from,
+                 const ProgressFunction& progress) const {
+  check_range<std::int64_t>("draws", draws, 0, kMostIterations / options_.thin);
+  require(from.empty() || std::ssize(from) == options_.chains,
+          "there must be one state to resume for each chain");
+  const InitScope outside_tapes;
+  std::vector<ChainState> state = from;
+  state.resize(options_.chains);
+  std::deque<Chain> chains;
+  for (int i = 0; i < options_.chains; ++i) chains.emplace_back(*target_, options_, i, state[i]);
+  DrawTable table(target_->kept(), options_.kernel, draws, state);
+
+  const std::exception_ptr interruption = run_chains(*target_, options_, chains, table, progress);
+
+  for (int i = 0; i < options_.chains; ++i) state[i] = chains[i].state();
+  Run result = std::move(table).into_run(std::move(state));
+  result.interruption = interruption;
+  return result;
+}
+
+}  // namespace steppe::mcmc

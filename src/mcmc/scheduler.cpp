@@ -1,0 +1,205 @@
+#include "mcmc/scheduler.h"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <new>
+
+#include "runtime/thread_pool.h"
+#include "steppe/config.h"
+
+namespace steppe::mcmc {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kReportPeriod = std::chrono::milliseconds(100);
+// Taking up a chain costs one evaluation, so a turn has a least number of iterations as well.
+constexpr auto kShortestTurn = std::chrono::milliseconds(20);
+constexpr int kFewestInTurn = 16;
+
+class Scheduler {
+ public:
+  Scheduler(const Target& target, const Options& options, std::deque<Chain>& chains,
+            DrawTable& table, const ProgressFunction& progress)
+      : target_(target),
+        options_(options),
+        chains_(chains),
+        table_(table),
+        progress_(progress),
+        lanes_(chains.size()),
+        workers_(std::min(options.chains, config::threads())) {
+    for (int i = 0; i < options.chains; ++i) {
+      const std::int64_t done = chains[i].iterations();
+      const std::int64_t towards_draw =
+          std::max<std::int64_t>(0, done - options.warmup) % options.thin;
+      const std::int64_t sampling = table.missing(i) * options.thin - towards_draw;
+      lanes_[i].left =
+          std::max<std::int64_t>(0, options.warmup - done) + std::max<std::int64_t>(0, sampling);
+      planned_ += lanes_[i].left;
+    }
+  }
+
+  std::exception_ptr run() {
+    runtime::parallel(workers_, [this](int part) {
+      try {
+        work(/*is_caller=*/part == 0);
+        if (part == 0) await_others();
+      } catch (const Stopped&) {
+        return;
+      } catch (const Error&) {
+        stop(failure_);
+      } catch (const std::bad_alloc&) {
+        stop(failure_);
+      } catch (...) {
+        stop(part == 0 ? interruption_ : failure_);
+      }
+    });
+    if (failure_) std::rethrow_exception(failure_);
+    return interruption_;
+  }
+
+ private:
+  // What all threads may know of a chain.
+  struct alignas(128) Lane {
+    std::atomic<std::int64_t> left = 0;
+    std::atomic<std::int64_t> divergences = 0;
+    // Guarded by the mutex.
+    bool taken = false;
+    // For the thread that has taken it: whether an iteration since the last draw diverged.
+    bool diverged = false;
+  };
+
+  struct Worker {
+    bool is_caller;
+    Density density;
+    runtime::RepeatedProgram::Runner keep;
+    std::vector<std::byte*> row;
+  };
+
+  static constexpr int kNone = -1;
+
+  void stop(std::exception_ptr& reason) {
+    const std::lock_guard lock(mutex_);
+    if (!reason) reason = std::current_exception();
+    stop_ = true;
+    changed_.notify_all();
+  }
+
+  // Gives a chain back, and takes the free one that has furthest to go.
+  int trade(int held) {
+    const std::lock_guard lock(mutex_);
+    if (held != kNone) lanes_[held].taken = false;
+    int best = kNone;
+    for (int i = 0; i < options_.chains; ++i) {
+      if (!lanes_[i].taken && lanes_[i].left > (best == kNone ? 0 : lanes_[best].left.load()))
+        best = i;
+    }
+    if (best != kNone) lanes_[best].taken = true;
+    changed_.notify_all();
+    return best;
+  }
+
+  void work(bool is_caller) {
+    const runtime::FlushDenormals flush;
+    Worker worker{is_caller, Density(target_, stop_),
+                  runtime::RepeatedProgram::Runner(target_.keep()),
+                  std::vector<std::byte*>(target_.kept().size())};
+    for (int index = trade(kNone); index != kNone; index = trade(index)) {
+      Point point = chains_[index].load(worker.density);
+      try {
+        take_turn(worker, index, point);
+      } catch (...) {
+        chains_[index].store(point);
+        throw;
+      }
+      chains_[index].store(point);
+    }
+  }
+
+  void take_turn(Worker& worker, int index, Point& point) {
+    Chain& chain = chains_[index];
+    Lane& lane = lanes_[index];
+    const Clock::time_point began = Clock::now();
+    for (std::int64_t count = 1; lane.left > 0; ++count) {
+      Statistics statistics = chain.advance(worker.density, point);
+      if (const std::int64_t sampled = chain.iterations() - options_.warmup; sampled > 0) {
+        if (statistics.diverged) ++lane.divergences;
+        statistics.diverged = lane.diverged |= statistics.diverged;
+        if (sampled % options_.thin == 0) record(worker, index, point, statistics);
+      }
+      --lane.left;
+      const Clock::time_point now = Clock::now();
+      if (worker.is_caller) report(now);
+      if (workers_ < options_.chains && count >= kFewestInTurn && now - began > kShortestTurn)
+        return;
+    }
+  }
+
+  void record(Worker& worker, int index, const Point& point, const Statistics& statistics) {
+    const auto write = [&] {
+      table_.locate_row(index, worker.row);
+      worker.keep(point.position.data(), worker.row);
+      table_.finish_row(index, statistics);
+      lanes_[index].diverged = false;
+    };
+    try {
+      write();
+    } catch (...) {
+      // The chain has moved on, so an interrupt must not lose the row. An error comes again.
+      write();
+      throw;
+    }
+  }
+
+  void report(Clock::time_point now) {
+    if (!progress_ || now - last_report_ < kReportPeriod) return;
+    last_report_ = now;
+    Progress totals{.iterations = planned_, .planned_iterations = planned_};
+    for (const Lane& lane : lanes_) {
+      totals.iterations -= lane.left;
+      totals.divergences += lane.divergences;
+      totals.warming_up |= lane.left > table_.draws() * options_.thin;
+    }
+    progress_(totals);
+  }
+
+  // Only the calling thread can report and be interrupted. Any chain still taken is being run.
+  void await_others() {
+    const auto is_over = [this] { return stop_ || std::ranges::none_of(lanes_, &Lane::taken); };
+    for (;;) {
+      if (std::unique_lock lock(mutex_); changed_.wait_for(lock, kShortestTurn, is_over)) return;
+      graph::check_interrupt();
+      report(Clock::now());
+    }
+  }
+
+  const Target& target_;
+  const Options& options_;
+  std::deque<Chain>& chains_;
+  DrawTable& table_;
+  const ProgressFunction& progress_;
+  std::vector<Lane> lanes_;
+  int workers_;
+  std::int64_t planned_ = 0;
+  Clock::time_point last_report_ = Clock::now();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::atomic<bool> stop_ = false;
+  std::exception_ptr failure_, interruption_;
+};
+
+}  // namespace
+
+std::exception_ptr run_chains(const Target& target, const Options& options,
+                              std::deque<Chain>& chains, DrawTable& table,
+                              const ProgressFunction& progress) {
+  std::exception_ptr interruption;
+  graph::run_unlocked(
+      [&] { interruption = Scheduler(target, options, chains, table, progress).run(); });
+  return interruption;
+}
+
+}  // namespace steppe::mcmc

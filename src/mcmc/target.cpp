@@ -1,0 +1,148 @@
+#include "mcmc/target.h"
+
+#include <cmath>
+
+#include "graph/message.h"
+#include "graph/prim.h"
+#include "graph/trace_frame.h"
+#include "graph/traverse.h"
+#include "mcmc/non_finite.h"
+#include "mcmc/parameters.h"
+#include "runtime/thread_pool.h"
+#include "steppe/math.h"
+#include "steppe/tape.h"
+
+namespace steppe::mcmc {
+namespace {
+
+using graph::joined;
+using graph::message;
+using graph::part_of;
+
+Tensor checked_log_density(const Model& model, const Tensors& values) {
+  const Tensor value = model.log_density(values);
+  if (!value) throw ValueError("sample: the log density gives an empty Tensor");
+  if (value.rank() != 0) {
+    throw ShapeError(message("sample: the log density must be a scalar, but has shape ",
+                             value.shape(),
+                             ". Sum its terms; it is called for one chain at a time"));
+  }
+  if (!is_float(value.dtype()))
+    throw DTypeError(message("sample: the log density must be a float, but is ", value.dtype()));
+  return astype(value, DType::Float64);
+}
+
+// From the free parameters to the log density, its gradient if wanted, and the kept quantities.
+Tensors record_model(const Model& model, bool with_gradient, const Tensors& free) {
+  Tensors values;
+  const auto log_density = [&](const Tensors& own) {
+    const Constrained constrained = constrain(model, own);
+    values = constrained.values;
+    Tensor total = checked_log_density(model, values);
+    for (const Tensor& term : constrained.log_jacobians)
+      total = prim::add(total, astype(term, DType::Float64));
+    return total;
+  };
+  Tensors results;
+  if (with_gradient) {
+    auto [value, gradients] = value_and_grad(log_density)(free);
+    for (Tensor& part : gradients)
+      part = prim::reshape(astype(part, DType::Float64), {part.size()});
+    results = {value, gradients.size() == 1 ? gradients[0] : prim::concat(gradients, 0)};
+  } else {
+    results = {log_density(free)};
+  }
+  return joined(results, model.keep ? model.keep(values) : values);
+}
+
+graph::TracedBody trace_model(const Model& model, bool with_gradient, const Tensors& free) {
+  const auto trace = [&] {
+    return graph::trace_body(
+        [&](const Tensors& own) { return record_model(model, with_gradient, own); },
+        graph::specs_of(free), graph::Numbers::Inline);
+  };
+  graph::TracedBody body = trace();
+  // A first call that builds a layer may also hold its set-up.
+  if (body.made_variables) body = trace();
+  if (!body.written.empty()) {
+    throw ValueError(
+        "sample: the model assigns a variable, so it is not a function of its parameters alone. "
+        "A random draw does that, and so does a layer in training mode");
+  }
+  return body;
+}
+
+// The results from `first` to `last`, with one vector in place of the free parameters.
+graph::Graph on_one_vector(const graph::TracedBody& body, std::int64_t size, std::size_t first,
+                           std::size_t last) {
+  const graph::InternalScope internal;
+  const Tensor vector = graph::parameter({DType::Float64, {size}});
+  const Tensors fixed = graph::parameters_like(part_of(body.graph.parameters, body.argument_count));
+  Tensors free;
+  std::int64_t offset = 0;
+  for (const Tensor& like : part_of(body.graph.parameters, 0, body.argument_count)) {
+    const Tensor piece = prim::slice_axis(vector, 0, offset, like.size());
+    free.push_back(astype(prim::reshape(piece, like.shape()), like.dtype()));
+    offset += like.size();
+  }
+  const graph::Graph chosen{body.graph.parameters, part_of(body.graph.results, first, last)};
+  return {joined(Tensors{vector}, fixed), graph::inline_graph(chosen, joined(free, fixed))};
+}
+
+// The log density, and then its gradient if it has one.
+std::vector<double> density_at_start(const Target& target) {
+  std::vector<double> found(1 + target.size());
+  std::byte* const results[] = {reinterpret_cast<std::byte*>(found.data()),
+                                reinterpret_cast<std::byte*>(found.data() + 1)};
+  runtime::RepeatedProgram::Runner runner(target.density());
+  graph::run_unlocked([&] {
+    const runtime::FlushDenormals flush;
+    runner(target.start().data(), {results, target.has_gradient() ? 2U : 1U});
+  });
+  return found;
+}
+
+void check_gradient(const Model& model, const Tensors& free, const double* gradient) {
+  for (std::size_t i = 0; i < free.size(); ++i) {
+    for (std::int64_t element = 0; element < free[i].size(); ++element, ++gradient) {
+      if (std::isfinite(*gradient)) continue;
+      throw ValueError(message(
+          "sample: at the start, the gradient for ", name_of(model, i), " is ", *gradient,
+          free[i].size() > 1 ? message(" at element ", element) : "",
+          ". Start elsewhere, or look for a root or a logarithm of 0, even in the branch of a "
+          "`where` that is not taken"));
+    }
+  }
+}
+
+}  // namespace
+
+Target::Target(const Model& model, bool with_gradient, const runtime::Device& device)
+    : has_gradient_(with_gradient) {
+  const Tensors free = free_start(model);
+  for (const Tensor& part : free) start_ = joined(std::move(start_), part.to_vector<double>());
+  if (start_.empty()) throw ValueError("sample: the model has no parameters");
+
+  const graph::TracedBody body = trace_model(model, with_gradient, free);
+  Tensors fixed;
+  for (const Variable& variable : body.variables) fixed.push_back(variable.value());
+  fixed = joined(fixed, body.captures);
+
+  const std::size_t first_kept = with_gradient ? 2 : 1;
+  kept_ = graph::specs_of(part_of(body.graph.results, first_kept));
+  const auto compiled = [&](std::size_t first, std::size_t last) {
+    return std::make_unique<const runtime::RepeatedProgram>(
+        on_one_vector(body, size(), first, last), fixed, device);
+  };
+  density_ = compiled(0, first_kept);
+  keep_ = compiled(first_kept, body.result_count);
+
+  const std::vector<double> found = density_at_start(*this);
+  if (!std::isfinite(found[0])) {
+    throw ValueError(message("sample: the log density is ", found[0], " at the start",
+                             explain_non_finite(model, body.graph, joined(free, fixed))));
+  }
+  check_gradient(model, free, found.data() + 1);
+}
+
+}  // namespace steppe::mcmc

@@ -1,0 +1,35 @@
+// A model as compiled programs of one float64 vector, its free coordinates.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "runtime/repeated_program.h"
+#include "steppe/mcmc.h"
+
+namespace steppe::mcmc {
+
+class Target {
+ public:
+  // Traces the model's functions once, and checks the start.
+  Target(const Model& model, bool with_gradient, const runtime::Device& device);
+
+  std::int64_t size() const { return std::ssize(start_); }
+  bool has_gradient() const { return has_gradient_; }
+  const std::vector<double>& start() const { return start_; }
+
+  // Gives the log density, and then its gradient if it has one.
+  const runtime::RepeatedProgram& density() const { return *density_; }
+  // Gives the quantities to store.
+  const runtime::RepeatedProgram& keep() const { return *keep_; }
+  const std::vector<TensorSpec>& kept() const { return kept_; }
+
+ private:
+  bool has_gradient_;
+  std::vector<double> start_;
+  std::vector<TensorSpec> kept_;
+  std::unique_ptr<const runtime::RepeatedProgram> density_, keep_;
+};
+
+}  // namespace steppe::mcmc

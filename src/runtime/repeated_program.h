@@ -1,0 +1,47 @@
+// A program that runs very many times, with only its first argument changing.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "graph/node.h"
+#include "runtime/launch.h"
+#include "runtime/workspace.h"
+
+namespace steppe::runtime {
+
+class RepeatedProgram {
+ public:
+  // `fixed` holds the values of the graph's other parameters. What depends on those alone is
+  // computed now. A graph of the same structure as an earlier one is not compiled again.
+  RepeatedProgram(const graph::Graph& graph, const Tensors& fixed, const Device& device);
+
+  Work work() const { return executable_->work(); }
+
+  // Runs the program on one thread at a time, which flushes denormals, with no allocation or lock.
+  class Runner {
+   public:
+    explicit Runner(const RepeatedProgram& program);
+    ~Runner();
+    Runner(const Runner&) = delete;
+    Runner& operator=(const Runner&) = delete;
+
+    void operator()(const void* argument, std::span<std::byte* const> results);
+
+   private:
+    const RepeatedProgram& program_;
+    Workspace workspace_;
+    std::vector<const std::byte*> addresses_;
+    std::int64_t runs_ = 0;
+  };
+
+ private:
+  std::shared_ptr<const Executable> executable_;
+  Storages parameters_;
+  // The first argument's place among them, or their count if no result depends on it.
+  std::size_t argument_ = 0;
+};
+
+}  // namespace steppe::runtime

@@ -1,0 +1,266 @@
+"""What a run stores, and how it is repeated, resumed, interrupted and refused."""
+
+import json
+import pickle
+import signal
+
+import numpy as np
+import pytest
+
+import steppe
+import steppe.numpy as xp
+from steppe import mcmc
+
+pytestmark = pytest.mark.filterwarnings("ignore::steppe.mcmc.SamplingWarning")
+
+INIT = {"a": np.zeros((2, 3)), "b": (0.5, [1.0, 2.0])}
+
+
+def density(p):
+    return -0.5 * (xp.sum((p["a"] - p["b"][0]) ** 2) + p["b"][0] ** 2 + xp.sum(p["b"][1] ** 4))
+
+
+def bell(x):
+    return -0.5 * xp.sum(x**2)
+
+
+def sample(log_density=density, init=INIT, **options):
+    return mcmc.sample(log_density, init, **{"warmup": 100, "draws": 40, "seed": 0} | options)
+
+
+def assert_continue(runs, whole):
+    for part in (lambda r: r.draws["a"], lambda r: r.draws["b"][1], lambda r: r.stats["lp"]):
+        joined = np.concatenate([part(run) for run in runs], axis=1)
+        np.testing.assert_array_equal(joined, part(whole))
+
+
+def test_the_seed_alone_decides_the_draws():
+    run = sample(seed=None)
+    assert (run.draws["a"].shape, run.draws["b"][0].shape) == ((4, 40, 2, 3), (4, 40))
+    assert len({*run.draws["b"][0][:, -1], *sample(seed=None).draws["b"][0][:, -1]}) == 8
+    before = steppe.config.threads()
+    try:
+        for threads in (1, 3):
+            steppe.config.set_threads(threads)
+            assert_continue([sample(seed=run.options["seed"])], run)
+    finally:
+        steppe.config.set_threads(before)
+
+
+def test_the_interpreter_gives_the_same_first_draws():
+    expected = sample(warmup=0, draws=3).draws["a"]
+    steppe.config.set_reference_mode(True)
+    try:
+        np.testing.assert_allclose(sample(warmup=0, draws=3).draws["a"], expected, atol=1e-9)
+    finally:
+        steppe.config.set_reference_mode(False)
+
+
+def test_thinning_and_keeping():
+    every = sample().draws
+    np.testing.assert_array_equal(sample(thin=4, draws=10).draws["a"], every["a"][:, 3::4])
+    assert list(sample(keep=["b"]).draws) == ["b"]
+    derived = sample(keep=lambda p: [xp.sum(p["a"]), p["b"][0] > 0, xp.ones(2)]).draws
+    np.testing.assert_allclose(derived[0], every["a"].sum((2, 3)))
+    np.testing.assert_array_equal(derived[1], every["b"][0] > 0)
+    np.testing.assert_array_equal(derived[2], np.ones((4, 40, 2)))
+
+
+def test_init_jitter_spreads_the_chains_within_the_support():
+    still = {"adapt_step": "fixed", "step_size": 1e-9, "kernel": "rwm", "warmup": 0, "draws": 1}
+    starts = sample(xp.log, 1.0, init_jitter=5, chains=16, **still).draws
+    assert starts.min() > 0
+    assert 2 < starts.max() < 6
+
+
+def test_new_data_needs_no_new_compilation():
+    def log_density(mean, data):
+        return -0.5 * xp.sum((xp.log(data["y"]) - mean) ** 2) / data["noise"] ** 2
+
+    def estimate(level, noise):
+        data = {"y": np.full(50, np.exp(level)), "noise": noise}
+        keep = lambda mean, data: mean / data["noise"]  # noqa: E731
+        return sample(log_density, 0.0, data=data, keep=keep).draws.mean()
+
+    assert estimate(1, 0.1) == pytest.approx(10, abs=0.1)
+    compiled = steppe.config.counters().programs_compiled
+    assert estimate(3, 0.2) == pytest.approx(15, abs=0.1)
+    assert steppe.config.counters().programs_compiled == compiled
+    assert "log" not in steppe.config.last_program(), "what depends on data alone is done once"
+
+
+def test_a_run_keeps_the_values_that_variables_had():
+    centre = steppe.Variable(np.float64(100))
+    run = sample(lambda x: bell(x - centre), 100.0)
+    centre.assign(np.float64(0))
+    assert run.resume(20).draws.min() > 90
+
+
+@pytest.mark.parametrize("kernel", ["rwm", "hmc", "nuts"])
+def test_resumed_runs_give_the_draws_of_one(kernel):
+    runs = [sample(kernel=kernel, draws=500, thin=2, metric="dense")]
+    for _ in range(3):
+        runs.append(runs[-1].resume(500))
+    assert_continue(runs, sample(kernel=kernel, draws=2000, thin=2, metric="dense"))
+    assert_continue([runs[0].resume(500)], runs[1])
+    assert_continue([pickle.loads(pickle.dumps(runs[0])).resume(500, density, INIT)], runs[1])
+
+
+def press_ctrl_c(done, total):
+    if done < total:
+        signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_ctrl_c_keeps_the_draws_so_far(streamed, tmp_path):
+    options = {"thin": 50, "chains": 3, "warmup": 50}
+    place = {"directory": tmp_path} if streamed else {}
+
+    def press_once_sampling(done, total):
+        if done > 1000:
+            press_ctrl_c(done, total)
+
+    with pytest.warns(mcmc.SamplingWarning, match="interrupted after"):
+        run = sample(draws=1_000_000, progress=press_once_sampling, **options, **place)
+    count = run.stats["lp"].shape[1]
+    assert run.interrupted
+    assert count < 1_000_000
+    rest = run.resume(1)
+    assert_continue([run, rest, rest.resume(300)], sample(draws=count + 301, **options))
+
+
+def test_a_signal_ends_a_warm_up():
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        run = sample(warmup=10**12, progress=lambda *_: signal.setitimer(signal.ITIMER_REAL, 0.01))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert run.interrupted
+    assert run.draws["a"].shape == (4, 0, 2, 3)
+
+
+def test_other_exceptions_pass_through():
+    with pytest.raises(ZeroDivisionError):
+        sample(warmup=10**12, progress=lambda *_: 1 / 0)
+    with pytest.raises(IndexError):
+        sample(lambda x: xp.take(np.zeros(1), x.astype("int32")) + bell(x), 0.0)
+
+
+def test_progress(capsys):
+    reports = []
+    sample(progress=lambda *report: reports.append(report))
+    assert reports[-1] == (560, 560)
+    assert capsys.readouterr().err == ""
+    sample(progress=True)
+    assert "100% 0 divergences" in capsys.readouterr().err
+
+
+def test_streaming(tmp_path):
+    first = sample(directory=tmp_path / "run")
+    second = first.resume(10)
+    with (tmp_path / "run/draws.bin").open("ab") as file:
+        file.write(b"what a crash left behind")
+    third = mcmc.load(tmp_path / "run").resume(10, density, INIT)
+    assert_continue([first, second, third], sample(draws=60))
+    assert_continue([mcmc.load(tmp_path / "run")], sample(draws=60))
+    with pytest.raises(ValueError, match="has changed since this run"):
+        second.resume(10)
+    with pytest.raises(FileExistsError, match="already holds a run"):
+        sample(directory=tmp_path / "run")
+    with pytest.raises(ValueError, match="has no model"):
+        mcmc.load(tmp_path / "run").resume(10)
+    with pytest.raises(ValueError, match="holds other quantities"):
+        third.resume(10, density, INIT, keep="a")
+    with pytest.raises(ValueError, match="not those of a model with 2 free"):
+        third.resume(10, bell, np.zeros(2))
+
+
+@pytest.mark.parametrize("name", ["draws.bin", "checkpoint.npz"])
+@pytest.mark.parametrize("harm", ["emptied", "cut", "changed"])
+def test_a_damaged_file_is_named(name, harm, tmp_path):
+    sample(directory=tmp_path)
+    contents = bytearray((tmp_path / name).read_bytes())
+    contents[300] ^= harm == "changed"
+    (tmp_path / name).write_bytes(contents[: {"emptied": 0, "cut": -30, "changed": None}[harm]])
+    with pytest.raises(ValueError, match=f"{name} is damaged"):
+        mcmc.load(tmp_path)
+
+
+def test_other_versions_and_directories_are_refused(tmp_path):
+    with pytest.raises(FileNotFoundError, match="checkpoint.npz"):
+        mcmc.load(tmp_path)
+    manifest = json.dumps({"format": "steppe.mcmc", "version": 2}).encode()
+    np.savez(tmp_path / "checkpoint.npz", manifest=np.frombuffer(manifest, np.uint8))
+    with pytest.raises(ValueError, match="version 2 of the format"):
+        mcmc.load(tmp_path)
+
+
+def funnel(x):
+    return -(x[0] ** 2) / 18 - 4.5 * x[0] - 0.5 * xp.sum(x[1:] ** 2) * xp.exp(-x[0])
+
+
+def two_modes(p):
+    return bell(p["x"][0]) + bell(xp.abs(p["x"][1]) - 30)
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ({"log_density": funnel, "init": np.ones(10), "target_accept": 0.3}, "draws diverged"),
+        ({"max_tree_depth": 1}, "greatest tree depth, 1"),
+        (
+            {"log_density": two_modes, "init": {"x": [0, 0.1]}, "init_jitter": 30, "chains": 8},
+            r"disagree about x\[1\]",
+        ),
+        ({"kernel": "rwm", "adapt_step": "fixed", "step_size": 1e6}, "Chain 0 never moved"),
+    ],
+)
+def test_warnings(options, text):
+    with pytest.warns(mcmc.SamplingWarning, match=text) as caught:
+        sample(draws=300, **options)
+    assert caught[0].filename == __file__
+
+
+def assigns(x):
+    return bell(x + steppe.Variable(np.float64(0)).assign_add(np.float64(1)))
+
+
+POINT = {"mu": 0.0, "sigma": 1.0}
+
+
+@pytest.mark.parametrize(
+    ("log_density", "init", "options", "error", "text"),
+    [
+        (lambda x: x, np.zeros(3), {}, ValueError, r"must be a scalar, but has shape \(3,\)"),
+        (lambda x: None, 0.0, {}, TypeError, "must be a scalar, not NoneType"),
+        (lambda x: x > 0, 0.0, {}, TypeError, "must be a float"),
+        (lambda p: xp.log(p["mu"]) - p["sigma"], POINT, {}, ValueError, "-inf.*`log`.*on 'mu'$"),
+        (lambda p: xp.sqrt(p["mu"]), POINT, {}, ValueError, "gradient for 'mu' is inf"),
+        (lambda x: bell(x - np.array([0, np.nan])), 0.0, {}, ValueError, "data .* holds NaN"),
+        (lambda x: xp.where(x > 1, x, -np.inf), 0.0, {}, ValueError, "rules it out.*'init'"),
+        (bell, {"a": {"b": np.nan}}, {}, ValueError, "initial value of 'a.b' is not finite"),
+        (bell, {"a": "text"}, {}, TypeError, "initial value of 'a'"),
+        (bell, np.zeros(0), {}, ValueError, "no parameters"),
+        (bell, POINT, {"constraints": {"mu": mcmc.positive()}}, ValueError, "'mu' is outside"),
+        (bell, POINT, {"constraints": {"tau": mcmc.positive()}}, ValueError, "names 'tau', but"),
+        (bell, POINT, {"constraints": {"mu": "positive"}}, TypeError, "constraint of 'mu'"),
+        (bell, POINT, {"constraints": {"mu": mcmc.positive}}, TypeError, "constraint of 'mu'"),
+        (density, INIT, {"keep": ["c"]}, ValueError, "keep names 'c', but init has 'a', 'b'"),
+        (lambda x: x if x > 0 else -x, 0.0, {}, steppe.TraceError, "traced once"),
+        (assigns, 0.0, {}, ValueError, "assigns a variable"),
+        (bell, 0.0, {"kernel": "gibbs"}, ValueError, "'nuts', 'hmc' or 'rwm', not 'gibbs'"),
+        (bell, 0.0, {"chains": 0}, ValueError, "chains must be at least 1, not 0"),
+        (bell, 0.0, {"warmup": 1.5}, TypeError, "warmup cannot be 1.5"),
+        (bell, 0.0, {"draws": -1}, ValueError, "draws must be"),
+        (bell, 0.0, {"thin": 0}, ValueError, "thin must be at least 1"),
+        (bell, 0.0, {"target_accept": 1}, ValueError, "target_accept must"),
+        (bell, 0.0, {"step_size": np.nan}, ValueError, "step_size must"),
+        (bell, 0.0, {"adapt_step": "fixed"}, ValueError, "needs a step_size"),
+        (bell, 0.0, {"dtype": "int32"}, ValueError, "float64 or float32"),
+        (bell, np.zeros(1000), {"draws": 10**11}, MemoryError, "stream them"),
+    ],
+)
+def test_bad_input(log_density, init, options, error, text):
+    with pytest.raises(error, match=text):
+        sample(log_density, init, **options)
