@@ -64,6 +64,19 @@ def test_a_missing_name_says_what_to_use(path, advice):
         eval(f"tf.{path}")
 
 
+@pytest.mark.parametrize(
+    ("statement", "advice"),
+    [
+        ("import steppe.tf.compat.v1", "TensorFlow 2"),
+        ("from steppe.tf.nn import ctc_loss", "keras.ops.ctc_loss"),
+        ("from steppe.tf.keras.layers import CuDNNLSTM", "keras.layers"),
+    ],
+)
+def test_so_does_a_failed_import(statement, advice):
+    with pytest.raises(ImportError, match=advice):
+        exec(statement)
+
+
 def test_the_docs_list_every_function():
     page = (Path(__file__).parents[2] / "docs" / "tensorflow.md").read_text()
     rows = re.findall(r"^\| `tf\.?(\w*)`[^|]*\|(.*)", page.partition("## Ops")[2], re.MULTILINE)

@@ -60,18 +60,38 @@ def refuse(owner: str, name: str, known: Iterable[str], otherwise: str = _GENERA
     raise AttributeError(f"{owner} has no `{name}`: {advice}.")
 
 
-def module_getattr(module: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`."""
-    return lambda name: refuse(module, name, vars(sys.modules[module]))
+def module_getattr(module: str, otherwise: str = _GENERAL) -> Callable[[str], Any]:
+    """A module's `__getattr__`. The module passes for a package, so that `_Adviser` is asked."""
+
+    def look_up(name: str) -> Any:
+        if name == "__path__":
+            return []
+        refuse(module, name, vars(sys.modules[module]), otherwise)
+
+    return look_up
 
 
 def namespace(name: str, otherwise: str = _GENERAL, /, **members: Any) -> Any:
     """An importable module of these members."""
     module = sys.modules[name] = types.ModuleType(name)
-    vars(module).update(
-        members, __getattr__=lambda missing: refuse(name, missing, members, otherwise)
-    )
+    vars(module).update(members, __getattr__=module_getattr(name, otherwise))
     return module
+
+
+class _Adviser:
+    """The last finder. An import statement would drop the text of the AttributeError."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name.startswith("steppe.tf."):
+            parent, _, member = name.rpartition(".")
+            try:
+                getattr(sys.modules[parent], member)
+            except AttributeError as error:
+                raise ImportError(str(error)) from None
+
+
+sys.meta_path.append(_Adviser)
 
 
 def _namesake(name: str) -> str | None:
