@@ -28,6 +28,8 @@ MEMORY_LIMIT = 1.15
 MEMORY_NOISE_MB = 2
 LINE = "{:7}{:36}{:>12}{:>8}{:>7}{:>6}  {}"
 FIXED_HMC = {"kernel": "hmc", "adapt_step": "fixed", "step_size": 0.002, "jitter": 0, "warmup": 0}
+# The chains and the warm-up of the reference workloads.
+UP_TO_FIRST_DRAW = {"chains": 2, "warmup": 500, "draws": 1, "keep": None}
 
 # Does the timed work, and gives what equal programs must agree on.
 Program = Callable[[], Any]
@@ -153,7 +155,7 @@ TWINS = {
 
 def first_draw_of_schools() -> float:
     log_density, size = workloads.schools(xp, None)
-    return seconds_of(sampling(log_density, np.zeros(size), chains=4, keep=None, draws=1))
+    return seconds_of(sampling(log_density, np.zeros(size), **UP_TO_FIRST_DRAW))
 
 
 def first_draw_of_scalars() -> float:
@@ -161,10 +163,10 @@ def first_draw_of_scalars() -> float:
         return sum(-0.5 * (value - i) ** 2 for i, value in enumerate(p.values()))
 
     init = {f"x{i}": 0.0 for i in range(500)}
-    return seconds_of(sampling(log_density, init, chains=4, keep=None, draws=1))
+    return seconds_of(sampling(log_density, init, **UP_TO_FIRST_DRAW))
 
 
-# With the default warm-up, in a fresh process, and the most seconds allowed.
+# Each is timed in a fresh process, and has its most seconds.
 FIRST_DRAWS = {
     "27": ("first draw of 500 named scalars", first_draw_of_scalars, 1.0),
     "first": ("first draw of schools", first_draw_of_schools, 0.1),

@@ -37,29 +37,54 @@ double length_of(const double* v, std::int64_t n) {
   return std::sqrt(squares);
 }
 
-// Orthonormal rows that span those of `sets`, by Gram-Schmidt done twice.
-Rows basis_of(std::initializer_list<const Rows*> sets) {
+// One step of Gram-Schmidt, done twice over. Returns the length of what was new in `row`.
+double extend_basis(Rows& basis, const double* row) {
   constexpr double kDependent = 1e-8;
   const cpu::SamplingKernels& kernels = cpu::kernels().sampling;
+  const std::int64_t n = basis.width;
+  std::vector<double> v(row, row + n);
+  std::vector<double> along(basis.count());
+  for (int pass = 0; pass < 2; ++pass) {
+    kernels.project(n, basis.count(), basis[0], v.data(), along.data());
+    for (double& weight : along) weight = -weight;
+    kernels.add_rows(n, basis.count(), basis[0], along.data(), v.data());
+  }
+  const double rest = length_of(v.data(), n);
+  if (!(rest > kDependent * length_of(row, n))) return 0;
+  for (const double element : v) basis.values.push_back(element / rest);
+  return rest;
+}
+
+// Orthonormal rows that span those of `sets`.
+Rows basis_of(std::initializer_list<const Rows*> sets) {
   const std::int64_t n = (*sets.begin())->width;
   Rows basis(0, n);
   basis.values.reserve(std::min(n, std::ssize(sets) * (*sets.begin())->count()) * n);
-  std::vector<double> along;
   for (const Rows* set : sets) {
-    for (std::int64_t i = 0; i < set->count() && basis.count() < n; ++i) {
-      std::vector<double> v((*set)[i], (*set)[i] + n);
-      along.resize(basis.count());
-      for (int pass = 0; pass < 2; ++pass) {
-        kernels.project(n, basis.count(), basis[0], v.data(), along.data());
-        for (double& weight : along) weight = -weight;
-        kernels.add_rows(n, basis.count(), basis[0], along.data(), v.data());
-      }
-      const double rest = length_of(v.data(), n);
-      if (!(rest > kDependent * length_of((*set)[i], n))) continue;
-      for (const double element : v) basis.values.push_back(element / rest);
-    }
+    for (std::int64_t i = 0; i < set->count() && basis.count() < n; ++i)
+      extend_basis(basis, (*set)[i]);
   }
   return basis;
+}
+
+// The variance along an ordinary direction. A few long or narrow ones distort every coordinate's
+// scale, but are gone from what a row adds to those before it.
+double ordinary_variance(const Rows& draws, const Rows& gradients) {
+  constexpr std::int64_t kFewestRows = 8;
+  constexpr std::int64_t kMostRows = 48;
+  const std::int64_t count = std::min({draws.count() / 2, draws.width / 4, kMostRows});
+  if (count < kFewestRows) return 1;
+  const auto novelty = [count](const Rows& rows) {
+    Rows basis(0, rows.width);
+    double total = 0;
+    for (std::int64_t i = 0; i < count; ++i) {
+      const double length = extend_basis(basis, rows[i * rows.count() / count]);
+      if (i >= count / 2) total += length;
+    }
+    return total;
+  };
+  const double variance = novelty(draws) / novelty(gradients);
+  return std::isnormal(variance) ? variance : 1;
 }
 
 // weight * (the mean of the rows' outer products) + ridge * I, in the coordinates of `basis`.
@@ -100,12 +125,14 @@ void fit_directions(const Rows& draws, const Rows& gradients, double cutoff, Met
   metric.directions = metric.stretches = {};
   const Rows basis = basis_of({&draws, &gradients});
   if (basis.count() == 0) return;
+  const double unit = ordinary_variance(draws, gradients);
+  for (double& scale : metric.scale) scale *= std::sqrt(unit);
   // With X = L L' for the draws and G for the gradients, L (L' G L)^(-1/2) L' solves S G S = X.
   const Rows lower =
-      decomposed(numerics::cholesky, second_moments(draws, basis, 1, kRidge), basis.count());
+      decomposed(numerics::cholesky, second_moments(draws, basis, 1 / unit, kRidge), basis.count());
   const Rows upper = transposed(lower);
   const Rows pairs = eigenpairs(
-      inner_products(inner_products(upper, second_moments(gradients, basis, 1, kRidge)), upper));
+      inner_products(inner_products(upper, second_moments(gradients, basis, unit, kRidge)), upper));
   Rows roots(basis.count(), basis.count());
   for (std::int64_t i = 0; i < roots.count(); ++i) {
     const double factor = std::pow(std::max(pairs[i][0], kRidge * kRidge), -0.25);

@@ -25,7 +25,8 @@ struct Rows {
 
 // By the covariance under which draws and gradients are closest to a standard normal's in Fisher
 // divergence (Seyboldt, Carlson and Carpenter, arXiv 2603.18845). It is exact for a normal
-// posterior once there are more draws than coordinates, however well the chain has mixed.
+// posterior once there are more draws than coordinates, however well the chain has mixed. The
+// scales may change by a common factor.
 void fit_directions(const Rows& draws, const Rows& gradients, double cutoff, Metric& metric);
 // By the draws' correlations, shrunk towards none by the share `shrinkage`.
 void fit_directions(const Rows& draws, double shrinkage, double cutoff, Metric& metric);

@@ -5,15 +5,28 @@
 
 namespace steppe::mcmc {
 
+namespace {
+
+// Fitting directions takes time as the cube of the rows, and holds them four times over.
+std::int64_t most_rows(MetricKind kind, std::int64_t size) {
+  constexpr std::int64_t kMostElements = std::int64_t{1} << 21;
+  if (kind == MetricKind::Diagonal) return 0;
+  const std::int64_t for_low_rank = std::clamp<std::int64_t>(kMostElements / size, 32, 320);
+  return for_low_rank + (kind == MetricKind::Dense ? 2 * size : 0);
+}
+
+}  // namespace
+
 MetricWindow::MetricWindow(MetricKind kind, std::int64_t size, bool has_gradient,
                            std::int64_t length)
-    : kind_(kind), has_gradient_(has_gradient), draws_(size), gradients_(has_gradient ? size : 1) {
-  if (kind == MetricKind::Diagonal) return;
-  constexpr std::int64_t kLowRankRows = 256;
-  const std::int64_t most_rows = kLowRankRows + (kind == MetricKind::Dense ? 4 * size : 0);
-  row_spacing_ = (length + most_rows - 1) / most_rows;
-  draws_.rows.values.reserve(length / row_spacing_ * size);
-  if (has_gradient) gradients_.rows.values.reserve(length / row_spacing_ * size);
+    : kind_(kind),
+      has_gradient_(has_gradient),
+      length_(length),
+      rows_(std::min(length, most_rows(kind, size))),
+      draws_(size),
+      gradients_(has_gradient ? size : 1) {
+  draws_.rows.values.reserve(rows_ * size);
+  if (has_gradient) gradients_.rows.values.reserve(rows_ * size);
 }
 
 void MetricWindow::Series::add(const double* values, double count, bool keep_row) {
@@ -39,7 +52,7 @@ void MetricWindow::add(const Point& point) {
   ++count_;
   const double coordinate = point.position.data()[0];
   if (std::exchange(last_coordinate_, coordinate) != coordinate && count_ > 1) ++moves_;
-  const bool keep_row = row_spacing_ > 0 && count_ % row_spacing_ == 0;
+  const bool keep_row = count_ * rows_ / length_ > draws_.rows.count();
   draws_.add(point.position.data(), static_cast<double>(count_), keep_row);
   if (has_gradient_) gradients_.add(point.gradient.data(), static_cast<double>(count_), keep_row);
 }
@@ -60,7 +73,7 @@ void MetricWindow::improve_from_gradients(Metric& metric, double cutoff) {
     if (!(scale < kLongestReach * spread)) scale = std::max(spread, metric.scale[i]);
     if (std::isnormal(scale)) metric.scale[i] = scale;
   }
-  if (row_spacing_ == 0) return;
+  if (rows_ == 0) return;
   draws_.standardise(metric.scale, /*divide=*/true);
   gradients_.standardise(metric.scale, /*divide=*/false);
   fit_directions(draws_.rows, gradients_.rows, cutoff, metric);
@@ -83,7 +96,7 @@ void MetricWindow::improve_from_draws(Metric& metric, double cutoff) {
   for (std::size_t i = 0; i < metric.scale.size(); ++i) {
     metric.scale[i] *= std::exp(trust * (log_ratio[i] - mean_log_ratio));
   }
-  if (row_spacing_ == 0) return;
+  if (rows_ == 0) return;
   draws_.standardise(spread, /*divide=*/true);
   fit_directions(draws_.rows, size * size / (moves + size * size), cutoff, metric);
 }

@@ -35,8 +35,9 @@ class MetricWindow {
 
   MetricKind kind_;
   bool has_gradient_;
-  // 0 if no rows are kept.
-  std::int64_t row_spacing_ = 0;
+  std::int64_t length_;
+  // How many of the points are kept whole.
+  std::int64_t rows_;
   std::int64_t count_ = 0;
   std::int64_t moves_ = 0;
   double last_coordinate_ = 0;

@@ -8,19 +8,19 @@ namespace steppe::mcmc {
 
 class StepSizeTuner {
  public:
-  StepSizeTuner(StepAdaptation method, double target, double first);
+  StepSizeTuner(StepAdaptation method, double first) : method_(method), first_(first) {}
 
   // The size for the next iteration, and the one to keep if tuning ends now.
   double current() const;
   double settled() const;
 
-  void observe(double acceptance);
+  void observe(double acceptance, double target);
   // Leaves the sizes so far out of the settled one, as they were for another metric.
   void restart_average() { averaged_ = 0; }
 
  private:
   StepAdaptation method_;
-  double target_, first_;
+  double first_;
   // These two are relative to the first size.
   double log_size_ = 0, log_average_ = 0;
   double excess_ = 0, observed_ = 0, averaged_ = 0;

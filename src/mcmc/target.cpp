@@ -102,13 +102,25 @@ std::vector<double> density_at_start(const Target& target) {
   return found;
 }
 
+std::string non_finite_text(double x) { return std::isnan(x) ? "NaN" : message(x); }
+
+void check_all_are_used(const Model& model, const graph::Graph& graph) {
+  const Tensors nodes = graph::sorted_nodes({graph.results[0]});
+  const graph::NodeMap<int> uses = graph::count_uses(nodes, {graph.results[0]});
+  for (std::size_t i = 0; i < model.parameters.size(); ++i) {
+    if (graph.parameters[i].size() == 0 || uses.contains(graph::key(graph.parameters[i]))) continue;
+    throw ValueError(message("sample: the log density does not depend on ", name_of(model, i),
+                             ", which would drift without bound. Give it a prior"));
+  }
+}
+
 void check_gradient(const Model& model, const Tensors& free, const double* gradient) {
   for (std::size_t i = 0; i < free.size(); ++i) {
     for (std::int64_t element = 0; element < free[i].size(); ++element, ++gradient) {
       if (std::isfinite(*gradient)) continue;
       throw ValueError(message(
-          "sample: at the start, the gradient for ", name_of(model, i), " is ", *gradient,
-          free[i].size() > 1 ? message(" at element ", element) : "",
+          "sample: at the start, the gradient for ", name_of(model, i), " is ",
+          non_finite_text(*gradient), free[i].size() > 1 ? message(" at element ", element) : "",
           ". Start elsewhere, or look for a root or a logarithm of 0, even in the branch of a "
           "`where` that is not taken"));
     }
@@ -139,10 +151,12 @@ Target::Target(const Model& model, bool with_gradient, const runtime::Device& de
 
   const std::vector<double> found = density_at_start(*this);
   if (!std::isfinite(found[0])) {
-    throw ValueError(message("sample: the log density is ", found[0], " at the start",
+    throw ValueError(message("sample: the log density is ", non_finite_text(found[0]),
+                             " at the start",
                              explain_non_finite(model, body.graph, joined(free, fixed))));
   }
   check_gradient(model, free, found.data() + 1);
+  check_all_are_used(model, body.graph);
 }
 
 }  // namespace steppe::mcmc

@@ -16,7 +16,7 @@ std::vector<std::int64_t> window_ends(const Options& options) {
   const std::int64_t last_part = std::max<std::int64_t>(options.warmup * 3 / 20, 10);
   for (std::int64_t end = options.warmup - last_part; end >= shortest;) {
     ends.push_back(end);
-    end = std::min(end * 3 / 5, end - shortest);
+    end = std::min(end / 2, end - shortest);
   }
   return ends;
 }
@@ -34,8 +34,7 @@ Warmup::Warmup(const Options& options, Density& density, const Point& start, Met
     : options_(options),
       metric_(metric),
       window_ends_(window_ends(options)),
-      tuner_(options.adapt_step, options.target_accept.value_or(0),
-             first_step_size(options, density.size())) {
+      tuner_(options.adapt_step, first_step_size(options, density.size())) {
   metric = {.scale = std::vector<double>(density.size(), 1)};
   if (density.has_gradient() && !window_ends_.empty()) {
     // Steep coordinates are likely to be narrow ones.
@@ -58,10 +57,17 @@ int Warmup::max_tree_depth() const {
   return limited ? std::min(kEarlyDepth, options_.max_tree_depth) : options_.max_tree_depth;
 }
 
+// The rate that is asked for is a margin against divergences, which do no harm while only the
+// metric is wanted. This takes 0.8 to about 0.65, the most efficient rate (Beskos et al., 2013).
+double Warmup::target_acceptance() const {
+  const double wanted = options_.target_accept.value_or(0);
+  return window_ && options_.kernel != Kernel::RandomWalk ? wanted * wanted : wanted;
+}
+
 void Warmup::observe(Density& density, const Point& point, const Statistics& statistics,
                      Random& random) {
   ++iteration_;
-  tuner_.observe(statistics.acceptance);
+  tuner_.observe(statistics.acceptance, target_acceptance());
   if (!window_) return;
   window_->add(point);
   if (iteration_ < window_ends_.back()) return;
@@ -69,13 +75,16 @@ void Warmup::observe(Density& density, const Point& point, const Statistics& sta
   window_ends_.pop_back();
   open_window(density);
   tuner_.restart_average();
-  if (iteration_ <= early_iterations(options_)) restart_step_size(density, point, random);
+  if (iteration_ <= early_iterations(options_) || !density.has_gradient())
+    restart_step_size(density, point, random);
 }
 
 void Warmup::restart_step_size(Density& density, const Point& point, Random& random) {
-  if (options_.adapt_step == StepAdaptation::Fixed || !density.has_gradient()) return;
-  const double found = search_step_size({density, metric_}, point, tuner_.settled(), random);
-  tuner_ = {options_.adapt_step, options_.target_accept.value_or(0), found};
+  if (options_.adapt_step == StepAdaptation::Fixed) return;
+  const double last = tuner_.settled();
+  const double found =
+      density.has_gradient() ? search_step_size({density, metric_}, point, last, random) : last;
+  tuner_ = {options_.adapt_step, found};
 }
 
 void Warmup::open_window(const Density& density) {

@@ -11,7 +11,7 @@
 
 namespace steppe::mcmc {
 
-// Windows that grow by two thirds each give a metric, and the last part tunes the step size alone.
+// Windows that double in length each give a metric, and the last part tunes the step size alone.
 class Warmup {
  public:
   // Sets the first metric. No option is Auto or left to its default, except for the step size.
@@ -25,6 +25,7 @@ class Warmup {
   void observe(Density& density, const Point& point, const Statistics& statistics, Random& random);
 
  private:
+  double target_acceptance() const;
   void restart_step_size(Density& density, const Point& point, Random& random);
   void open_window(const Density& density);
 

@@ -71,16 +71,23 @@ def test_scales_far_apart(kernel):
     assert_moments(run.draws / scales, np.zeros(3), np.eye(3))
 
 
-@pytest.mark.parametrize(("metric", "size"), [("low_rank", 100), ("dense", 30), ("auto", 30)])
+@pytest.mark.parametrize(("metric", "size"), [("low_rank", 400), ("dense", 30), ("auto", 30)])
 def test_a_long_direction_is_found(metric, size):
     along = np.full(size, size**-0.5)
 
     def log_density(x):
         return -0.5 * (xp.sum(x**2) - (1 - 1e-4) * xp.sum(x * along) ** 2)
 
-    run = mcmc.sample(log_density, np.zeros(size), metric=metric, chains=2, seed=5)
+    run = mcmc.sample(
+        log_density, np.zeros(size), metric=metric, max_tree_depth=6, chains=2, seed=5
+    )
     assert run.stats["n_steps"].mean() < 20
     assert_expectation((run.draws @ along) ** 2, 1e4)
+
+
+def test_a_start_very_far_away():
+    run = mcmc.sample(lambda x: -0.5 * xp.sum((100 * (x - 1e6)) ** 2), np.zeros(3), seed=14)
+    assert_moments(100 * (run.draws - 1e6), np.zeros(3), np.eye(3))
 
 
 def test_a_gradient_that_never_changes():

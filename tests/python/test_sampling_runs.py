@@ -5,6 +5,7 @@ import pickle
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import steppe
@@ -89,6 +90,11 @@ def test_new_data_needs_no_new_compilation():
     assert "log" not in steppe.config.last_program(), "what depends on data alone is done once"
 
 
+def test_data_may_be_a_data_frame():
+    data = pd.DataFrame({"y": [99.0, 101.0]})
+    assert sample(lambda x, data: bell(x - data["y"]), 0.0, data=data).draws.min() > 90
+
+
 def test_a_run_keeps_the_values_that_variables_had():
     centre = steppe.Variable(np.float64(100))
     run = sample(lambda x: bell(x - centre), 100.0)
@@ -152,8 +158,8 @@ def test_progress(capsys):
     sample(progress=lambda *report: reports.append(report))
     assert reports[-1] == (560, 560)
     assert capsys.readouterr().err == ""
-    sample(progress=True)
-    assert "100% 0 divergences" in capsys.readouterr().err
+    divergences = sample(progress=True).stats["diverging"].sum()
+    assert f"100% {divergences} divergences" in capsys.readouterr().err
 
 
 def test_streaming(tmp_path):
@@ -241,11 +247,12 @@ POINT = {"mu": 0.0, "sigma": 1.0}
         (lambda x: xp.where(x > 1, x, -np.inf), 0.0, {}, ValueError, "rules it out.*'init'"),
         (bell, {"a": {"b": np.nan}}, {}, ValueError, "initial value of 'a.b' is not finite"),
         (bell, {"a": "text"}, {}, TypeError, "initial value of 'a'"),
+        (lambda p: bell(p["mu"]), POINT, {}, ValueError, "does not depend on 'sigma'"),
         (bell, np.zeros(0), {}, ValueError, "no parameters"),
         (bell, POINT, {"constraints": {"mu": mcmc.positive()}}, ValueError, "'mu' is outside"),
         (bell, POINT, {"constraints": {"tau": mcmc.positive()}}, ValueError, "names 'tau', but"),
         (bell, POINT, {"constraints": {"mu": "positive"}}, TypeError, "constraint of 'mu'"),
-        (bell, POINT, {"constraints": {"mu": mcmc.positive}}, TypeError, "constraint of 'mu'"),
+        (bell, POINT, {"constraints": {"mu": mcmc.positive}}, TypeError, "must be called"),
         (density, INIT, {"keep": ["c"]}, ValueError, "keep names 'c', but init has 'a', 'b'"),
         (lambda x: x if x > 0 else -x, 0.0, {}, steppe.TraceError, "traced once"),
         (assigns, 0.0, {}, ValueError, "assigns a variable"),

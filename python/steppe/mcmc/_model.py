@@ -90,6 +90,11 @@ class Model:
         if rule is None or hasattr(rule, "constrain"):
             return rule
 
+        if getattr(rule, "__module__", None) == _engine.constraints.__name__:
+            raise TypeError(
+                f"sample: the constraint of '{name}' must be called: {rule.__name__}(...)"
+            )
+
         def dependent(values: list[Tensor | None]) -> Any:
             try:
                 constraint = self._call(rule, values)

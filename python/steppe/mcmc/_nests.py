@@ -53,10 +53,6 @@ def constraints_by_leaf(nest: Any, constraints: Any, name: str = "") -> list[tup
     ]
 
 
-def leaf_names(nest: Any) -> list[str]:
-    return [name for name, _ in constraints_by_leaf(nest, None)]
-
-
 def chosen(parameters: Any, names: list[str]) -> dict[str, Any]:
     known = parameters if isinstance(parameters, dict) else {}
     if unknown := [name for name in names if name not in known]:
@@ -77,6 +73,8 @@ def _as_input(leaf: Any) -> Any:
         # A scalar would be compiled in, as the numbers in the model's text are.
         return _engine.as_number(xp.reshape(np.array([leaf]), ()))
     if isinstance(leaf, Tensor | np.integer) or not hasattr(leaf, "__array__"):
+        return leaf
+    if hasattr(leaf, "columns"):  # A data frame, which is indexed by name.
         return leaf
     array = np.asarray(leaf)
     if array.dtype.kind not in "biuf":

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from steppe import _tree
-from steppe.mcmc import _diagnostics, _nests
+from steppe.mcmc import _diagnostics
 from steppe.typing import Array
 
 _LARGEST_RHAT = 1.05
@@ -43,14 +42,13 @@ def concerns(draws: Any, stats: dict[str, Array], options: dict[str, Any]) -> It
 
 def _poor_mixing(draws: Any, log_density: Array) -> Iterator[str]:
     chains, count = log_density.shape
-    if (stuck := np.flatnonzero(np.ptp(log_density, axis=1) == 0)).size and any(
-        leaf.size and (leaf[stuck[0], 0] == leaf[stuck[0], -1]).all() for leaf in _leaves(draws)
-    ):
-        yield f"Chain {stuck[0]} never moved. Use a smaller step_size, or a longer warmup."
-        return
+    arrays = dict(_diagnostics.named_arrays(draws))
+    for chain in np.flatnonzero(np.ptp(log_density, axis=1) == 0):
+        if arrays and all((leaf[chain, 0] == leaf[chain, -1]).all() for leaf in arrays.values()):
+            yield f"Chain {chain} never moved. Use a smaller step_size, or a longer warmup."
+            return
     worst_rhat, worst_ess = (0.0, ""), (np.inf, "")
-    names = _nests.leaf_names(draws if isinstance(draws, dict | list | tuple) else {"draws": draws})
-    for name, leaf in zip(names, _leaves(draws), strict=True):
+    for name, leaf in arrays.items():
         if leaf.size == 0:
             continue
         spacing = -(-leaf[0, 0].size // _MOST_ELEMENTS)
@@ -74,9 +72,5 @@ def _poor_mixing(draws: Any, log_density: Array) -> Iterator[str]:
         )
 
 
-def _leaves(draws: Any) -> list[Array]:
-    return _tree.flatten(draws)[0]
-
-
 def _element(name: str, position: Any, shape: tuple[int, ...]) -> str:
-    return name + (str([int(i) for i in np.unravel_index(position, shape)]) if shape else "")
+    return f"{name}[{','.join(map(str, np.unravel_index(position, shape)))}]" if shape else name
