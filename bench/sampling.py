@@ -53,9 +53,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 
-    print(
-        LINE.format("workload", "engine", "seconds", "least ESS", "ESS a second", "steppe's lead")
-    )
+    print(LINE.format("workload", "engine", "seconds", "least ESS", "ESS/s", "lead"))
     short = False
     for case in args.cases or DEFAULT_CASES:
         workload, _, wanted = case.partition("=")

@@ -66,7 +66,7 @@ struct Options {
   StepAdaptation adapt_step = StepAdaptation::DualAveraging;
   // The fixed step size, or the one to start from.
   std::optional<double> step_size;
-  // By default 0.8, or 0.234 for the random walk.
+  // By default 0.85, or 0.234 for the random walk.
   std::optional<double> target_accept;
   int max_tree_depth = 10;
   // HMC takes between steps * (1 - jitter) and steps * (1 + jitter) leapfrog steps.

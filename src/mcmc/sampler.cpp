@@ -64,7 +64,7 @@ Sampler::Sampler(const Model& model, const Options& options) : options_(options)
   const bool walks = options.kernel == Kernel::RandomWalk;
   target_ = std::make_shared<const Target>(
       model, !walks, options.chains == 1 ? runtime::cpu_device() : runtime::cpu_core());
-  options_.target_accept = options.target_accept.value_or(walks ? 0.234 : 0.8);
+  options_.target_accept = options.target_accept.value_or(walks ? 0.234 : 0.85);
   if (options.metric == MetricKind::Auto) options_.metric = metric_for(options, *target_);
 }
 

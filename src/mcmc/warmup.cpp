@@ -58,10 +58,10 @@ int Warmup::max_tree_depth() const {
 }
 
 // The rate that is asked for is a margin against divergences, which do no harm while only the
-// metric is wanted. This takes 0.8 to about 0.65, the most efficient rate (Beskos et al., 2013).
+// metric is wanted. This takes 0.85 to about 0.65, the most efficient rate (Beskos et al., 2013).
 double Warmup::target_acceptance() const {
   const double wanted = options_.target_accept.value_or(0);
-  return window_ && options_.kernel != Kernel::RandomWalk ? wanted * wanted : wanted;
+  return window_ && options_.kernel != Kernel::RandomWalk ? std::pow(wanted, 2.5) : wanted;
 }
 
 void Warmup::observe(Density& density, const Point& point, const Statistics& statistics,

@@ -57,7 +57,7 @@ def sample(
         metric: the kind of covariance that the warm-up estimates.
         adapt_step: how the warm-up tunes the step size.
         step_size: the fixed one, or the one to start from.
-        target_accept: the acceptance rate to tune for: by default 0.8, or 0.234 for "rwm".
+        target_accept: the acceptance rate to tune for: by default 0.85, or 0.234 for "rwm".
         max_tree_depth: "nuts" takes fewer than 2 to this power of steps in an iteration.
         steps: the mean number of steps in an iteration of "hmc".
         jitter: the share by which that number varies either way.
