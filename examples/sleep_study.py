@@ -116,6 +116,8 @@ def main() -> None:
             "noise": mcmc.positive(),
         },
         keep=quantities,
+        draws=2000,
+        target_accept=0.95,
         seed=0,
     )
     summary = run.summary()
