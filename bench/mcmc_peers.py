@@ -5,12 +5,8 @@
 Takes the same options, and prints the same line.
 """
 
-import argparse
-import json
-import time
-
 import numpy as np
-from mcmc_workloads import WORKLOADS, effective_sample_size
+from mcmc_workloads import main
 
 
 def with_nutpie(model, chains, draws, seed):
@@ -79,23 +75,5 @@ def with_tfp(model, chains, draws, seed):
     return run
 
 
-def main():
-    engines = {"nutpie": with_nutpie, "tfp": with_tfp}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=WORKLOADS)
-    parser.add_argument("--engine", choices=engines, required=True)
-    parser.add_argument("--chains", type=int, default=2)
-    parser.add_argument("--draws", type=int, default=500, help="and as many for warm-up")
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-
-    run = engines[args.engine](WORKLOADS[args.workload], args.chains, args.draws, args.seed)
-    began = time.perf_counter()
-    draws = np.asarray(run())
-    seconds = time.perf_counter() - began
-    ess = float(effective_sample_size(draws).min())
-    print(json.dumps({"total_s": seconds, "min_ess": ess, "ess_per_s": ess / seconds}))
-
-
 if __name__ == "__main__":
-    main()
+    main(nutpie=with_nutpie, tfp=with_tfp)

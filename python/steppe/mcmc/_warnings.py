@@ -12,8 +12,8 @@ _LARGEST_RHAT = 1.05
 _LEAST_ESS_PER_CHAIN = 50
 # With fewer, a run is a trial and the diagnostics are mostly noise.
 _FEWEST_DRAWS = 100
-# Of one quantity. This keeps the check's cost far below the run's.
-_MOST_ELEMENTS = 256
+# Only the ends of a large array are checked, which costs little and reads little of a file.
+_ELEMENTS_AT_EACH_END = 128
 
 
 class SamplingWarning(UserWarning):
@@ -51,14 +51,15 @@ def _poor_mixing(draws: Any, log_density: Array) -> Iterator[str]:
     for name, leaf in arrays.items():
         if leaf.size == 0:
             continue
-        spacing = -(-leaf[0, 0].size // _MOST_ELEMENTS)
-        rhat, ess = _diagnostics.quick_mixing(leaf.reshape(chains, count, -1)[..., ::spacing])
+        checked = np.arange(leaf[0, 0].size)
+        checked = checked[np.minimum(checked, checked[::-1]) < _ELEMENTS_AT_EACH_END]
+        rhat, ess = _diagnostics.quick_mixing(leaf.reshape(chains, count, -1)[..., checked])
         # A constant has NaN for these, and is no concern.
         high, low = np.nan_to_num(rhat, nan=0).argmax(), np.nan_to_num(ess, nan=np.inf).argmin()
         if rhat[high] > worst_rhat[0]:
-            worst_rhat = rhat[high], _element(name, high * spacing, leaf.shape[2:])
+            worst_rhat = rhat[high], _element(name, checked[high], leaf.shape[2:])
         if ess[low] < worst_ess[0]:
-            worst_ess = ess[low], _element(name, low * spacing, leaf.shape[2:])
+            worst_ess = ess[low], _element(name, checked[low], leaf.shape[2:])
     if worst_rhat[0] > _LARGEST_RHAT:
         yield (
             f"The chains have not mixed: they disagree about {worst_rhat[1]}, whose R-hat is "
