@@ -51,7 +51,8 @@ lint: build with-tests .venv/.has-dev
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(DEVELOP) sources build | xargs -P $(JOBS) -n 1 clang-tidy -p build --config-file=.clang-tidy --quiet
+	$(DEVELOP) sources build | xargs -P $(JOBS) -n 1 clang-tidy -p build --config-file=.clang-tidy --quiet \
+	  --extra-arg=-Wno-unknown-warning-option
 
 format: .venv/.has-dev
 	clang-format -i $(CXX_FILES)

@@ -163,7 +163,8 @@ def first_draw_of_scalars() -> float:
         return sum(-0.5 * (value - i) ** 2 for i, value in enumerate(p.values()))
 
     init = {f"x{i}": 0.0 for i in range(500)}
-    return seconds_of(sampling(log_density, init, **UP_TO_FIRST_DRAW))
+    default_run = UP_TO_FIRST_DRAW | {"chains": 4, "warmup": 1000}
+    return seconds_of(sampling(log_density, init, **default_run))
 
 
 # Each is timed in a fresh process, and has its most seconds.

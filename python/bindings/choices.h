@@ -25,7 +25,8 @@ T choice_named(const std::string& op, const char* argument, const std::string& n
 inline nn::DataFormat data_format_named(const std::string& op, const std::string& name) {
   using enum nn::DataFormat;
   return choice_named<nn::DataFormat>(
-      op, "data_format", name, {{"channels_last", ChannelsLast}, {"channels_first", ChannelsFirst}});
+      op, "data_format", name,
+      {{"channels_last", ChannelsLast}, {"channels_first", ChannelsFirst}});
 }
 
 }  // namespace steppe::python

@@ -96,7 +96,9 @@ void bind_patches(nb::module_& m) {
   m.def(
       "unfold",
       [](const Tensor& x, const Shape& kernel_size, const Shape& dilation, const Shape& padding,
-         const Shape& stride) { return nn::unfold(x, kernel_size, {dilation, padding, stride}); },
+         const Shape& stride) {
+        return nn::unfold(x, kernel_size, {dilation, padding, stride});
+      },
       "x"_a, "kernel_size"_a, undilated, unpadded, unit_stride);
   m.def(
       "fold",

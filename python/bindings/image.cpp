@@ -43,9 +43,10 @@ Tensor resize_images(const Tensor& images, const Shape& size, const std::string&
     throw ValueError("resize: give crop_to_aspect_ratio or pad_to_aspect_ratio, not both");
   }
   const image::Aspect unless_cropped = pad ? Pad : Stretch;
-  return image::resize(images, size,
-                       {interpolation_named("resize", "interpolation", interpolation), antialias,
-                        crop ? Crop : unless_cropped, fill_value, data_format_named("resize", format)});
+  return image::resize(
+      images, size,
+      {interpolation_named("resize", "interpolation", interpolation), antialias,
+       crop ? Crop : unless_cropped, fill_value, data_format_named("resize", format)});
 }
 
 Tensor map_coordinates_of_order(const Tensor& x, const Tensor& coordinates, int order,

@@ -110,9 +110,9 @@ void def_diagnostic(nb::module_& m, const char* name,
       [=](Pending draws) {
         const BorrowedArray array(draws.object);
         const std::vector<Result> results = compute(array.view());
-        constexpr std::int64_t kFields = sizeof(Result) / sizeof(double);
-        return Tensor::copy_of(
-            {results.data(), DType::Float64, {std::ssize(results), kFields}, {}});
+        constexpr std::int64_t kResultBytes = sizeof(Result);
+        const std::int64_t fields = kResultBytes / size_of(DType::Float64);
+        return Tensor::copy_of({results.data(), DType::Float64, {std::ssize(results), fields}, {}});
       },
       "draws"_a);
 }

@@ -91,7 +91,8 @@ Tensor space_to_depth(const Tensor& x, std::int64_t block_size, DataFormat data_
   require_block_size(x, block_size);
   const Shape shape = to_channels_last(x, data_format).shape();
   if (shape[1] % block_size != 0 || shape[2] % block_size != 0) {
-    fail<ShapeError>("blocks of ", block_size, " do not tile images of size ", lengths(shape, 1, 3));
+    fail<ShapeError>("blocks of ", block_size, " do not tile images of size ",
+                     lengths(shape, 1, 3));
   }
   const std::int64_t rows = shape[1] / block_size;
   const std::int64_t columns = shape[2] / block_size;

@@ -44,9 +44,7 @@ Tensors Trace::operator()(const Tensors& arguments) const {
 
 const std::vector<TensorSpec>& Trace::arguments() const { return replay_->arguments(); }
 
-std::vector<TensorSpec> Trace::results() const {
-  return replay_->results();
-}
+std::vector<TensorSpec> Trace::results() const { return replay_->results(); }
 
 bool Trace::made_variables() const { return replay_->made_variables(); }
 

@@ -65,8 +65,7 @@ void Replay::bind(Buffers& buffers) const {
     // A variable is updated in place unless something holds its old value.
     const Tensor& stored = body_.variables[variable].state()->stored;
     const bool unshared = stored.node().use_count() == 1 && stored->storage.use_count() == 1;
-    buffers.all_results.push_back(unshared ? stored->storage
-                                           : allocate(stored.spec()));
+    buffers.all_results.push_back(unshared ? stored->storage : allocate(stored.spec()));
   }
   buffers.all_parameters = buffers.arguments;
   for (const Variable& variable : body_.variables) {

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 #include <optional>
+#include <vector>
 
+#include "graph/packed_graph.h"
 #include "graph/trace_frame.h"
 #include "runtime/launch.h"
-#include "graph/packed_graph.h"
 
 namespace steppe::runtime {
 

@@ -75,10 +75,7 @@ def test_a_bad_index_drops_its_own_step_and_keeps_the_earlier_ones(culprit, mess
 
 @pytest.fixture
 def ctrl_c():
-    """Sends SIGINT to this process, which a shell's background job would otherwise ignore."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield lambda: os.kill(os.getpid(), signal.SIGINT)
-    signal.signal(signal.SIGINT, previous)
+    return lambda: os.kill(os.getpid(), signal.SIGINT)
 
 
 def test_ctrl_c_stops_the_engine_after_a_whole_step(ctrl_c, monkeypatch):

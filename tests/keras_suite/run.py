@@ -24,8 +24,8 @@ FOLDERS = (
 ).split()
 # A test that takes longer ends its worker, and fails.
 TEST_SECONDS = 300
-# Where in the budget the tests on steppe and on JAX stop. The rest is for the last test's end.
-STEPPE_SHARE, JAX_SHARE = 0.8, 0.95
+# Of a budget, this much is kept for the few tests that then run on JAX. They always finish.
+JAX_SECONDS = 90
 
 
 def outcomes_on(backend, python, folders, workers, deadline, leave_out=()):
@@ -86,14 +86,14 @@ def main():
         passed = subprocess.call([python, "-m", "pytest", "-q", "tests/interop"], cwd=ROOT) == 0
     if folders := [folder for folder in FOLDERS if folder in chosen]:
         run = partial(outcomes_on, python=python, folders=folders, workers=arguments.workers)
-        here = run("steppe", deadline=began + STEPPE_SHARE * budget)
+        here = run("steppe", deadline=began + budget - JAX_SECONDS)
         settled = (NOT_RUN,) if arguments.all_on_jax else (NOT_RUN, PASSED)
         leave_out = [
             test
             for test, outcome in here.items()
             if outcome in settled or (outcome != PASSED and verdict.is_excluded(test))
         ]
-        on_jax = run("jax", deadline=began + JAX_SHARE * budget, leave_out=leave_out)
+        on_jax = run("jax", deadline=math.inf, leave_out=leave_out)
         passed &= verdict.report(folders, here, on_jax)
     print("Passed." if passed else "Failed: see above.")
     return int(not passed)

@@ -35,14 +35,12 @@ def _share(passed, missed):
 def report(folders, here, on_jax):
     """Prints the table, and returns whether every folder has its share.
 
-    A test that JAX was not given, or had no time left for, is taken to pass there.
+    A test that JAX was not given is taken to pass there.
     """
     only_there = sorted(
         test
         for test, outcome in on_jax.items()
-        if outcome in (PASSED, NOT_RUN)
-        and here.get(test) not in (PASSED, NOT_RUN)
-        and not is_excluded(test)
+        if outcome == PASSED and here.get(test) not in (PASSED, NOT_RUN) and not is_excluded(test)
     )
     missed = [test for test in only_there if not _is_in(_LISTS["jax_api"], test)]
     for test in missed:
@@ -62,8 +60,9 @@ def report(folders, here, on_jax):
         lost, with_api = (
             sum(folder_of(t) == folder for t in some) for some in (missed, only_there)
         )
-        # A folder with nothing to compare is fine only if the time ran out before it.
-        holds = 100 * both >= REQUIRED_PERCENT * (both + lost) and bool(both or counts[NOT_RUN])
+        # A folder that the deadline cut short fails only if it can no longer reach its share.
+        possible = both + counts[NOT_RUN]
+        holds = possible > 0 and 100 * possible >= REQUIRED_PERCENT * (possible + lost)
         enough &= holds
         cells = [*(counts[name] for name in _COUNTS), lost, with_api - lost]
         cells += [_share(both, lost), _share(both, with_api), "" if holds else "TOO FEW"]

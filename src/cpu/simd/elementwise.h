@@ -12,7 +12,7 @@ using graph::Op;
 using graph::Tile;
 using graph::TileLoop;
 
-constexpr int kAbreast = kRegisters / 8;
+inline constexpr int kAbreast = kRegisters / 8;
 
 // Marks an operand or a result that is a bool beside vectors of another type.
 struct Flag {};

@@ -54,6 +54,7 @@ struct BFloat16Format {
   static STEPPE_INLINE void write(Stored* to, Floats x, int64_t count) {
     const auto word = bits_as<Words>(x);
     const Words rounded = word + 0x7FFF + ((word >> 16) & 1);
+    // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
     store_halves(to, (x == x ? rounded : word | 0x400000) >> 16,
                  count);  // NOLINT(misc-redundant-expression)
   }

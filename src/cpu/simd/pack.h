@@ -7,7 +7,7 @@
 namespace steppe::cpu {
 namespace {
 
-constexpr int kRowsAhead = 8;
+inline constexpr int kRowsAhead = 8;
 
 // Transposes a square in registers.
 template <class T>

@@ -7,8 +7,8 @@
 namespace steppe::cpu {
 namespace {
 
-constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
-constexpr int64_t kDeep = 192;
+inline constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
+inline constexpr int64_t kDeep = 192;
 
 template <class T>
 struct PlainArithmetic {

@@ -8,9 +8,9 @@ namespace steppe::cpu {
 namespace {
 
 // How many values one lane takes in before its sum is added to a higher total.
-constexpr int64_t kRunLength = 64;
+inline constexpr int64_t kRunLength = 64;
 // Up to this length, folding a row's lanes would take longer than reading it.
-constexpr int64_t kShortRowVectors = 8;
+inline constexpr int64_t kShortRowVectors = 8;
 
 template <graph::Op kFold>
 struct Fold {

@@ -34,8 +34,8 @@ STEPPE_INLINE double sum_of_lanes(Doubles value) {
   return fold_lanes(value, [](auto a, auto b) { return a + b; });
 }
 
-double add_product(int64_t n, const double* base, double factor, const double* a, const double* b,
-                   double* out) {
+inline double add_product(int64_t n, const double* base, double factor, const double* a,
+                          const double* b, double* out) {
   Doubles squares{};
   for_each_vector(n, [&](auto at) {
     Doubles value = factor * at(a);
@@ -47,9 +47,9 @@ double add_product(int64_t n, const double* base, double factor, const double* a
   return sum_of_lanes(squares);
 }
 
-void kick_and_drift(int64_t n, double step, const double* scale, const double* gradient,
-                    const double* momentum, const double* position, double* new_momentum,
-                    double* new_position) {
+inline void kick_and_drift(int64_t n, double step, const double* scale, const double* gradient,
+                           const double* momentum, const double* position, double* new_momentum,
+                           double* new_position) {
   for_each_vector(n, [&](auto at) {
     const Doubles stride = step * at(scale);
     const Doubles kicked = at(momentum) + 0.5 * stride * at(gradient);
@@ -58,7 +58,7 @@ void kick_and_drift(int64_t n, double step, const double* scale, const double* g
   });
 }
 
-bool join(int64_t n, const MomentumSpan& earlier, const MomentumSpan& later, double* sum) {
+inline bool join(int64_t n, const MomentumSpan& earlier, const MomentumSpan& later, double* sum) {
   const MomentumSpan a = earlier;
   const MomentumSpan b = later;
   Doubles along[6] = {};
@@ -86,7 +86,7 @@ STEPPE_INLINE void for_each_row_group(int64_t count, Fn fn) {
   for (; row < count; ++row) fn(std::integral_constant<int, 1>{}, row);
 }
 
-void project(int64_t n, int64_t count, const double* matrix, const double* v, double* out) {
+inline void project(int64_t n, int64_t count, const double* matrix, const double* v, double* out) {
   for_each_row_group(count, [&](auto rows, int64_t first) {
     Doubles sums[rows()] = {};
     for_each_vector(n, [&](auto at) {
@@ -96,7 +96,8 @@ void project(int64_t n, int64_t count, const double* matrix, const double* v, do
   });
 }
 
-void add_rows(int64_t n, int64_t count, const double* matrix, const double* weights, double* out) {
+inline void add_rows(int64_t n, int64_t count, const double* matrix, const double* weights,
+                     double* out) {
   for_each_row_group(count, [&](auto rows, int64_t first) {
     double own[rows()];
     for (int i = 0; i < rows(); ++i) own[i] = weights[first + i];
@@ -108,7 +109,7 @@ void add_rows(int64_t n, int64_t count, const double* matrix, const double* weig
   });
 }
 
-constexpr SamplingKernels kSampling = {add_product, kick_and_drift, join, project, add_rows};
+inline constexpr SamplingKernels kSampling = {add_product, kick_and_drift, join, project, add_rows};
 
 }  // namespace
 }  // namespace steppe::cpu

@@ -29,23 +29,23 @@ namespace {
 using std::int64_t;
 
 #if defined(STEPPE_AVX512)
-constexpr int kVectorBytes = 64;
-constexpr int kRegisters = 32;
+inline constexpr int kVectorBytes = 64;
+inline constexpr int kRegisters = 32;
 #elif defined(STEPPE_AVX2)
-constexpr int kVectorBytes = 32;
-constexpr int kRegisters = 16;
+inline constexpr int kVectorBytes = 32;
+inline constexpr int kRegisters = 16;
 #elif defined(STEPPE_NEON)
-constexpr int kVectorBytes = 16;
-constexpr int kRegisters = 32;
+inline constexpr int kVectorBytes = 16;
+inline constexpr int kRegisters = 32;
 #else
-constexpr int kVectorBytes = 16;
-constexpr int kRegisters = 16;
+inline constexpr int kVectorBytes = 16;
+inline constexpr int kRegisters = 16;
 #endif
 
-constexpr int kLineBytes = 64;
+inline constexpr int kLineBytes = 64;
 
 template <class T>
-constexpr int kLanes = kVectorBytes / sizeof(T);
+inline constexpr int kLanes = kVectorBytes / sizeof(T);
 
 template <class T, int kCount>
 struct VectorOf {
@@ -198,9 +198,9 @@ STEPPE_INLINE V square_root(V x) {
 }
 
 template <class T>
-constexpr int kMantissaBits = sizeof(T) == 4 ? 23 : 52;
+inline constexpr int kMantissaBits = sizeof(T) == 4 ? 23 : 52;
 template <class T>
-constexpr int kExponentBias = sizeof(T) == 4 ? 127 : 1023;
+inline constexpr int kExponentBias = sizeof(T) == 4 ? 127 : 1023;
 // Adding this to a small number rounds it to an integer, which the low bits of the sum then hold.
 template <class T>
 constexpr T kRounder = sizeof(T) == 4 ? 0x1.8p23 : 0x1.8p52;

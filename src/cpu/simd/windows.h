@@ -8,7 +8,7 @@ namespace steppe::cpu {
 namespace {
 
 // Rows that are summed together, to hide the latency of each one's additions.
-constexpr int kSummedRows = 4;
+inline constexpr int kSummedRows = 4;
 
 template <bool kRepeats, class T>
 STEPPE_INLINE Vec<T> load_factor(const T* from, int64_t lanes) {

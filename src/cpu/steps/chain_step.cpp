@@ -259,7 +259,8 @@ class ChainStep final : public Step {
         const Stream& stream = streams_[i];
         std::byte* const start =
             stream.sum < 0 ? frame[stream.start] : sums_[stream.sum].running(scratch);
-        next[i] = tiles_ == 1 ? start : start + position.offset(&byte_strides_[i * (outer_.size() + 2)]);
+        next[i] =
+            tiles_ == 1 ? start : start + position.offset(&byte_strides_[i * (outer_.size() + 2)]);
       }
     };
     locate();
@@ -291,8 +292,11 @@ class ChainStep final : public Step {
       const auto input = [&](int i) -> graph::Tile::Input {
         return {addresses[call.in[i]], pitches_[call.in[i]].row, pitches_[call.in[i]].column};
       };
-      const graph::Tile tile{call.flat ? 1 : rows, call.flat ? rows * columns : columns,
-                             addresses[call.out], pitches_[call.out].row, {input(0), input(1), input(2)}};
+      const graph::Tile tile{call.flat ? 1 : rows,
+                             call.flat ? rows * columns : columns,
+                             addresses[call.out],
+                             pitches_[call.out].row,
+                             {input(0), input(1), input(2)}};
       call.sum < 0 ? call.loop(tile) : sums_[call.sum].take(tile);
     }
   }

@@ -58,8 +58,8 @@ Tensor rgb_to_hsv(const Tensor& images, DataFormat data_format) {
   const Tensor pull =
       where(reddest, rgb[1] - rgb[2], where(greenest, rgb[2] - rgb[0], rgb[0] - rgb[1]));
   const Tensor lean = ratio_or_zero(pull, chroma);
-  const Tensor sixths = where(reddest, where(less(lean, 0), lean + 6, lean),
-                              where(greenest, lean + 2, lean + 4));
+  const Tensor sixths =
+      where(reddest, where(less(lean, 0), lean + 6, lean), where(greenest, lean + 2, lean + 4));
   return from_planes(batch, {sixths / 6, ratio_or_zero(chroma, value), value});
 }
 

@@ -44,7 +44,8 @@ Tensor gaussian_blur(const Tensor& images, const Shape& kernel_size, const Opera
   const ImageBatch batch(images, data_format);
   const Tensor pixels = widened(batch.pixels());
   const Shape size = per_spatial_axis("kernel_size", kernel_size, pixels);
-  if (sigma.shape().size() > 1 || (sigma.shape() != Shape{2} && element_count(sigma.shape()) != 1)) {
+  if (sigma.shape().size() > 1 ||
+      (sigma.shape() != Shape{2} && element_count(sigma.shape()) != 1)) {
     fail<ShapeError>("sigma must have one or two numbers, but has shape ", sigma.shape());
   }
   const Tensors sigmas = unstack(broadcast_to(sigma.as(pixels.dtype()), {2}));
@@ -59,7 +60,8 @@ Tensor sobel_edges(const Tensor& images, DataFormat data_format) {
   const Tensor pixels = widened(batch.pixels());
   const Tensor slope = prim::iota(pixels.dtype(), 3) - 1;
   const Tensor smooth = 2 - abs(slope);
-  const Tensor edges = stack({filtered(pixels, slope, smooth), filtered(pixels, smooth, slope)}, -1);
+  const Tensor edges =
+      stack({filtered(pixels, slope, smooth), filtered(pixels, smooth, slope)}, -1);
   return batch.restored(astype(edges, filtered_dtype(images.dtype())));
 }
 

@@ -51,7 +51,8 @@ Tensor filter_within_radius(Interpolation filter, const Tensor& distance) {
 
 // `take`, with all that follows the axis as one run, so that no schedule cuts it by colours.
 Tensor take_runs(const Tensor& x, const Tensor& indices, int axis) {
-  const Shape runs = joined(lengths(x.shape(), 0, axis + 1), {element_count(lengths(x.shape(), axis + 1))});
+  const Shape runs =
+      joined(lengths(x.shape(), 0, axis + 1), {element_count(lengths(x.shape(), axis + 1))});
   return prim::reshape(take(prim::reshape(x, runs), indices, axis),
                        with_length(x.shape(), axis, indices.size()));
 }
@@ -117,7 +118,8 @@ Tensor resized_along(const Tensor& x, int axis, std::int64_t count, const Resize
   if (length == count) return x;
   if (options.interpolation == Interpolation::Nearest) {
     const Tensor doubled_centres = 2 * prim::iota(DType::Int64, count) + 1;
-    return take_runs(x, astype(floor_divide(doubled_centres * length, 2 * count), DType::Int32), axis);
+    return take_runs(x, astype(floor_divide(doubled_centres * length, 2 * count), DType::Int32),
+                     axis);
   }
   const double step = static_cast<double>(length) / static_cast<double>(count);
   const Resampling resampling{options.interpolation, length, centres_of(count, x.dtype(), step, 0),
@@ -154,8 +156,8 @@ Tensor resize(const Tensor& images, const Shape& size, const ResizeOptions& opti
   if (!picks) x = widened(x);
   // Pixels cost more to gather than rows, so the width changes while the rows are fewest.
   const bool height_first = size[0] < x.shape()[kHeightAxis];
-  for (const int axis : {height_first ? kHeightAxis : kWidthAxis,
-                         height_first ? kWidthAxis : kHeightAxis}) {
+  for (const int axis :
+       {height_first ? kHeightAxis : kWidthAxis, height_first ? kWidthAxis : kHeightAxis}) {
     x = resized_along(x, axis, size[axis - 1], options);
   }
   return batch.restored(picks ? x : astype(x, filtered_dtype(images.dtype())));

@@ -103,7 +103,8 @@ Tensor sample_grid(const Tensor& grid, const Tensors& coordinates,
   const int channel_axis = blends && channels < kManyChannels ? 1 : -1;
   Tensor total;
   for (const Corner& corner : corners) {
-    const Tensor offset = corner.inside ? where(corner.inside, corner.offset, points) : corner.offset;
+    const Tensor offset =
+        corner.inside ? where(corner.inside, corner.offset, points) : corner.offset;
     Tensor term = moveaxis(prim::gather(table, offset, indexing(1, false)), {-1}, {channel_axis});
     if (blends) term = term * expand_dims(astype(corner.weight, table.dtype()), {channel_axis});
     total = total ? total + term : term;

@@ -7,12 +7,12 @@
 #include "compile/print.h"
 #include "graph/context.h"
 #include "graph/interpreter.h"
+#include "graph/packed_graph.h"
 #include "graph/structure.h"
 #include "graph/traverse.h"
 #include "runtime/device.h"
 #include "support/arrays.h"
 #include "support/random_program.h"
-#include "graph/packed_graph.h"
 
 namespace steppe::testing {
 namespace {

@@ -91,7 +91,7 @@ class Generator {
   Tensor product(const Tensor& x, const Tensors& pool) {
     const std::int64_t columns = number(1, kMaxWidth);
     const Tensor y = any(pool);
-    const Tensor plain = matmul(x, weight(width(x), columns));
+    Tensor plain = matmul(x, weight(width(x), columns));
     switch (number(0, 6)) {
       case 0: return matmul(x, transpose(weight(columns, width(x))));
       case 1: return tanh(plain + matmul(y, weight(width(y), columns)) + weight(1, columns));
