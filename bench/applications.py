@@ -53,6 +53,7 @@ def main() -> int:
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--size", type=int, default=224)
     parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3, help="in which the backends take turns")
     parser.add_argument("--peer", action="append", choices=PEER_ENVIRONMENTS, help="default: all")
     parser.add_argument("--here", action="store_true", help="print JSON for KERAS_BACKEND alone")
     args = parser.parse_args()
@@ -70,9 +71,13 @@ def main() -> int:
     print(LINE.format("model", "backend", "train ms", "predict ms", "memory MB"))
     leads = {}
     for name in args.models:
+        rounds = [
+            {b: run(b, [python, __file__, name, *options]) for b, python in pythons.items()}
+            for _ in range(args.rounds)
+        ]
         results = {}
-        for backend, python in pythons.items():
-            results[backend] = run(backend, [python, __file__, name, *options])
+        for backend, first in rounds[0].items():
+            results[backend] = {key: median(r[backend][key] for r in rounds) for key in first}
             cells = (f"{value:.0f}" for value in results[backend].values())
             print(LINE.format(name, backend, *cells), flush=True)
         ours = results.pop("steppe")

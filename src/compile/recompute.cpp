@@ -25,6 +25,10 @@ constexpr std::int64_t kMuchSmaller = 8;
 constexpr int kMaxOps = 32;
 // The deepest product that is cheap, unless memory is short.
 constexpr std::int64_t kMaxDepth = 256;
+// A product with shared weights is cheap only if it widens its rows this much, as logits do.
+constexpr std::int64_t kLeastWidening = 16;
+// Reading more large values than this costs more than having kept one: a chain of residual sums.
+constexpr std::size_t kMaxLargeReads = 2;
 
 struct Life {
   // In cycles from the start of the graph.
@@ -74,10 +78,14 @@ class Recomputation {
     return value;
   }
 
+  bool is_pressed() const { return machine_.frugality > 0 || machine_.fuse_everything; }
+
   bool is_cheap(const Tensor& node) const {
     if (node->op != Op::Dot) return graph::is_elementwise(node->op);
     const graph::DotAxes axes(*key(node));
-    return machine_.frugality > 1 ? 2 * axes.k <= axes.n : axes.k <= kMaxDepth && axes.expands();
+    if (machine_.frugality > 1) return 2 * axes.k <= axes.n;
+    const bool widens = axes.batch_axes > 0 || axes.n >= kLeastWidening * axes.k;
+    return axes.k <= kMaxDepth && axes.expands() && (widens || is_pressed());
   }
 
   void measure_lives() {
@@ -121,6 +129,7 @@ class Recomputation {
     if (value.spec().bytes() < machine_.cache_bytes / 16) return 0;
     Tensors ops{value};
     std::int64_t newly_kept = 0;
+    graph::NodeSet large_reads;
     for (std::size_t i = 0; i < ops.size(); ++i) {
       for (const Tensor& input : key(ops[i])->inputs) {
         const Tensor source = under_views(input);
@@ -131,6 +140,7 @@ class Recomputation {
         const Life& other = lives_[key(source)];
         const bool waits_anyway =
             !other.is_dropped && other.last_use + life.long_wait >= life.last_return;
+        if (waits_anyway && source.size() >= value.size()) large_reads.insert(key(source));
         const auto is_source = [&](const Tensor& op) { return op.is(source); };
         if (source->inputs.empty() || waits_anyway ||
             std::any_of(ops.begin(), ops.end(), is_source))
@@ -147,6 +157,7 @@ class Recomputation {
       }
     }
     if (newly_kept >= value.spec().bytes()) return 0;
+    if (large_reads.size() > kMaxLargeReads && !is_pressed()) return keep_narrow_form(value);
     for (const Tensor& op : ops) lives_[key(op)].is_dropped = true;
     for (const Tensor& op : ops) {
       for (const Tensor& input : op->inputs) {

@@ -105,3 +105,18 @@ def test_a_remat_scope_reaches_every_layer():
         again, again_flops = trained()
     assert_close(again.get_weights(), plain.get_weights())
     assert again_flops > plain_flops
+
+
+def test_a_large_batch_is_converted_a_block_at_a_time():
+    """Else the first product, and its gradient, would each read it back from memory."""
+    layers = [keras.layers.Rescaling(1 / 255), keras.layers.Dense(112, "relu")]
+    model = keras.Sequential([keras.Input((784,), dtype="uint8"), *layers, keras.layers.Dense(62)])
+    model.compile("adam", "mse")
+    threads = steppe.config.threads()
+    steppe.config.set_threads(2)
+    try:
+        x, y = np.zeros((2048, 784), "uint8"), np.zeros((2048, 62), "float32")
+        need = model.make_train_function().peak_bytes((x, y))
+    finally:
+        steppe.config.set_threads(threads)
+    assert need < x.size * 4 + y.nbytes

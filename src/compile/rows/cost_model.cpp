@@ -120,6 +120,16 @@ class Survey {
     }
   }
 
+  // A chain does store what a product takes from it, and only blocks keep that in cache.
+  void add_stored_operands(const Tensor& dot, const Division& division) {
+    for (std::size_t i = 0; i < 2; ++i) {
+      const Tensor source = origin_of(dot->inputs[i]).node;
+      if (!graph::is_elementwise(source->op) || division.member(source) == nullptr) continue;
+      const double bytes = bytes_of(source.spec());
+      unfused += transfer(bytes) - bytes / threads() / kCacheBytesPerCycle;
+    }
+  }
+
   // For bytes that all threads share out, as they go to or come from wherever they fit.
   double transfer(double bytes) const {
     const bool fits = 2 * bytes <= threads() * static_cast<double>(machine_.cache_bytes);
@@ -208,7 +218,10 @@ bool is_mostly_shared(const Tensor& node, const Member& member, const Machine& m
 
 void estimate(Region& region, const Division& division, const Machine& machine) {
   Survey survey(machine, division.rows());
-  for (const Tensor& node : region.members) survey.add(node, *division.member(node), 1);
+  for (const Tensor& node : region.members) {
+    survey.add(node, *division.member(node), 1);
+    if (node->op == Op::Dot) survey.add_stored_operands(node, division);
+  }
   survey.add_rereads(region, division);
   region.blocks = choose_blocks(survey, division.rows(), machine);
   const double rounds = std::ceil(static_cast<double>(region.blocks) / machine.threads);
