@@ -14,7 +14,7 @@ DEVELOP := $(BIN)/python python/develop.py
 CXX_FILES = $(shell find include src python/bindings tests/cpp -name '*.h' -o -name '*.cpp')
 GTEST_SOURCE ?= /usr/src/googletest
 
-.PHONY: build test test-cpp test-python test-neon keras-suite demo bench lint format clean with-tests
+.PHONY: build test test-cpp test-python test-neon keras-suite demo bench twins budgets lint format clean with-tests
 
 build: build/build.ninja
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target steppe_python
@@ -45,6 +45,14 @@ demo: build .venv/.has-demo
 
 bench: build
 	$(BIN)/python bench/compare.py
+
+# For example: make twins TWINS_FLAGS="4 15 --peers all"
+twins: build .venv/.has-test
+	PYTHONPATH=bench $(BIN)/python -m twins $(TWINS_FLAGS)
+
+# Records anew the counts that tests/keras/test_budgets.py holds the workloads to.
+budgets: build
+	$(BIN)/python bench/budgets.py
 
 lint: build with-tests .venv/.has-dev
 	clang-format --dry-run --Werror $(CXX_FILES)

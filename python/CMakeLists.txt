@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_engine NB_STATIC NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_engine PRIVATE steppe steppe_warnings)
+target_include_directories(_engine PRIVATE ../src)
 # Parsing nanobind takes longer than compiling most of these files.
 set_target_properties(_engine PROPERTIES UNITY_BUILD ${STEPPE_UNITY} UNITY_BUILD_BATCH_SIZE 6)
 

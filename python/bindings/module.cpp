@@ -102,4 +102,5 @@ NB_MODULE(_engine, m) {
   add("image", {bind_image});
   add("fft", {bind_fft});
   add("random", {bind_random});
+  add("rehearsal", {bind_rehearsal});
 }

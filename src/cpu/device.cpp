@@ -11,6 +11,7 @@
 #include "graph/message.h"
 #include "graph/state_lock.h"
 #include "runtime/memory_limit.h"
+#include "runtime/rehearsal.h"
 #include "runtime/thread_pool.h"
 #include "runtime/workspace.h"
 #include "steppe/config.h"
@@ -25,6 +26,7 @@ using graph::message;
 std::int64_t whole_lines(std::int64_t bytes) { return (bytes + 127) / 128 * 128; }
 
 std::int64_t private_cache_bytes() {
+  if (const auto& rehearsal = runtime::rehearsal()) return rehearsal->cache_bytes;
   constexpr std::int64_t kLeast = std::int64_t{512} << 10;
   constexpr std::int64_t kMost = std::int64_t{2} << 20;
 #ifdef _SC_LEVEL2_CACHE_SIZE

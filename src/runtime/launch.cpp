@@ -1,5 +1,6 @@
 #include "runtime/launch.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <mutex>
@@ -9,6 +10,7 @@
 #include "graph/interpreter.h"
 #include "graph/traverse.h"
 #include "runtime/memory_limit.h"
+#include "runtime/rehearsal.h"
 #include "steppe/config.h"
 
 namespace steppe {
@@ -61,6 +63,13 @@ std::shared_ptr<const Executable> last_executable() {
   return tally().last;
 }
 
+void clear_new_results(const Storages& parameters, const Storages& results) {
+  for (const auto& result : results) {
+    if (std::find(parameters.begin(), parameters.end(), result) == parameters.end())
+      std::fill_n(result->data(), result->bytes(), std::byte{0});
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const Executable> compile_program(const compile::Program& program,
@@ -74,7 +83,10 @@ std::shared_ptr<const Executable> compile_program(const compile::Program& progra
   std::shared_ptr<const Executable> leanest;
   for (int frugality = 0; frugality <= compile::kMostFrugal; ++frugality) {
     auto executable = device.load(compile::run_passes(common, device.passes(frugality)));
-    if (memory_need(program, *executable) <= config::memory_limit()) return executable;
+    if (const auto need = memory_need(program, *executable); need <= config::memory_limit()) {
+      note_planned_peak(need);
+      return executable;
+    }
     if (!leanest || executable->workspace_bytes() < leanest->workspace_bytes())
       leanest = executable;
   }
@@ -94,6 +106,7 @@ void launch(const std::shared_ptr<const Executable>& executable, const Storages&
   for (const auto& storage : parameters) addresses.push_back(storage->data());
   for (const auto& storage : results) addresses.push_back(storage->data());
   const auto run = [&] {
+    if (rehearsal() && rehearsal()->skips_runs) return clear_new_results(parameters, results);
     executable->run({addresses.data(), parameters.size()},
                     std::span(addresses).subspan(parameters.size()));
   };

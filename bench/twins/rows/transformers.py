@@ -1,16 +1,25 @@
-"""The `albert` workload with the further options that its twins need."""
+"""Rows 9 to 13: the `albert` workload, with the further options that its twins need."""
+
+from functools import partial
+from typing import Any
 
 import keras
 import numpy as np
 from keras import layers, ops
 
+from twins.pairs import Comparison, Program, Twin
+from twins.rows.common import Data, fitting
 
-def albert(rate=0.0, vocabulary=30_000, mask="padding", batch=2, length=512, depth=12):
+
+def albert(
+    rate: float | None = 0.0, vocabulary: int = 30_000, mask: str | None = "padding"
+) -> tuple[keras.Model, Data]:
     """With its defaults, this is the workload.
 
     `rate=None` leaves out the dropout layers. `mask` is "padding" (all true), "triangle", "causal"
     (the flag) or None.
     """
+    batch, length, depth = 2, 512, 12
     rng = np.random.default_rng(0)
     tokens, positions = (keras.Input((length,), dtype="int32") for _ in range(2))
     ids = rng.integers(vocabulary, size=(batch, length), dtype="int32")
@@ -42,3 +51,31 @@ def albert(rate=0.0, vocabulary=30_000, mask="padding", batch=2, length=512, dep
     loss = [keras.losses.SparseCategoricalCrossentropy(from_logits=True) for _ in range(2)]
     model.compile(keras.optimizers.Adam(1e-4), loss)
     return model, {"x": x, "y": [ids, ids[:, 0] % 2], "batch_size": batch}
+
+
+def transformer(policy: str = "float32", **options: Any) -> Program:
+    keras.config.set_dtype_policy(policy)
+    return fitting(*albert(**options))
+
+
+def transformers(row: int, variants: dict[str, dict[str, Any]], equal: bool) -> Comparison:
+    twins = [Twin(name, partial(transformer, **options)) for name, options in variants.items()]
+    return Comparison(row, "albert", twins, equal)
+
+
+COMPARISONS = [
+    transformers(9, {"no dropout layers": {"rate": None}, "rate 0": {"rate": 0.0}}, equal=True),
+    transformers(10, {"rate 0": {"rate": 0.0}, "rate 0.1": {"rate": 0.1}}, equal=False),
+    transformers(11, {"no mask": {"mask": None}, "all-true mask": {"mask": "padding"}}, equal=True),
+    transformers(
+        11,
+        {"causal flag": {"mask": "causal"}, "explicit triangle": {"mask": "triangle"}},
+        equal=True,
+    ),
+    transformers(
+        12, {p: {"policy": p} for p in ("float32", "mixed_float16", "mixed_bfloat16")}, equal=False
+    ),
+    transformers(
+        13, {f"{n:,} words": {"vocabulary": n} for n in (30_000, 29_999, 30_001)}, equal=False
+    ),
+]

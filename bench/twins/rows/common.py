@@ -1,0 +1,50 @@
+"""What the families share."""
+
+import importlib
+from functools import partial
+from typing import Any
+
+import keras
+import keras_workloads as workloads
+import numpy as np
+
+from twins.pairs import Program
+
+BACKEND = keras.backend.backend()
+# The module of that name, for what Keras has no words for.
+engine: Any = importlib.import_module(BACKEND)
+
+Data = dict[str, Any]
+
+
+def finish_pending_work() -> None:
+    if BACKEND == "steppe":
+        engine.evaluate()
+
+
+def with_fixed_weights(model: keras.Model) -> keras.Model:
+    rng = np.random.default_rng(0)
+    model.set_weights([(rng.random(w.shape, np.float32) - 0.5) / 5 for w in model.weights])
+    finish_pending_work()
+    return model
+
+
+def fitting(model: keras.Model, data: Data) -> Program:
+    with_fixed_weights(model)
+    return Program(partial(model.fit, **data, verbose=0), model.get_weights)
+
+
+def first_batches(data: Data, count: int) -> Data:
+    rows = count * data["batch_size"]
+    return data | {key: keras.tree.map_structure(lambda a: a[:rows], data[key]) for key in "xy"}
+
+
+def lstm(batches: int = 1, **options: Any) -> tuple[keras.Model, Data]:
+    model, data = workloads.lstm(**options)
+    return model, first_batches(data, batches)
+
+
+def mlp(batches: int) -> tuple[keras.Model, Data]:
+    model, data = workloads.mlp(rows=batches * 2048, held_out=1)
+    del data["validation_data"]
+    return model, data
