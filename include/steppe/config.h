@@ -61,5 +61,11 @@ struct Host {
   void (*check_interrupt)() = nullptr;
 };
 void set_host(const Host& host);
+// A host calls these around a fork, the second in both processes. The first waits until no other
+// thread is changing a variable. Without a host, `fork` calls them.
+void before_fork();
+void after_fork();
+// Gives up this thread's locks, for a host that stops it for good as run_unlocked ends.
+void retire_thread();
 
 }  // namespace steppe::config

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "interpreter.h"
+
 namespace steppe::python {
 namespace {
 
@@ -45,8 +47,7 @@ TensorFunction keep_function(nb::object function) {
   release_dropped(nullptr);
   const std::shared_ptr<PyObject> kept(function.release().ptr(), release_later);
   return [kept](const Tensors& arguments) {
-    const nb::gil_scoped_acquire held;
-    return load_optional_tensors(nb::handle(kept.get())(arguments));
+    return with_gil([&] { return load_optional_tensors(nb::handle(kept.get())(arguments)); });
   };
 }
 

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include "choices.h"
+#include "interpreter.h"
 #include "module.h"
 #include "ndarray.h"
 
@@ -120,8 +121,7 @@ nb::typed<nb::tuple, nb::any, nb::ellipsis> run_sampler(const mcmc::Sampler& sam
   std::vector<mcmc::ChainState> from;
   for (const nb::handle state : states) from.push_back(state_of(load<Tensors>(state)));
   const mcmc::ProgressFunction report = [progress](const mcmc::Progress& now) {
-    const nb::gil_scoped_acquire held;
-    progress(now.iterations, now.divergences, now.warming_up);
+    with_gil([&] { progress(now.iterations, now.divergences, now.warming_up); });
   };
   const mcmc::Run run = sampler.run(draws, from, progress.is_none() ? nullptr : report);
   const bool interrupted = was_interrupted(run);

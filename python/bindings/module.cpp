@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "convert.h"
+#include "interpreter.h"
 #include "steppe/config.h"
 
 namespace steppe::python {
@@ -26,17 +27,6 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     const nb::object type = nb::module_::import_("numpy.exceptions").attr("AxisError");
     PyErr_SetString(type.ptr(), error.what());
   }
-}
-
-void run_without_gil(const std::function<void()>& work) {
-  if (PyGILState_Check() == 0) return work();
-  const nb::gil_scoped_release released;
-  work();
-}
-
-void check_signals() {
-  const nb::gil_scoped_acquire held;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 }  // namespace
@@ -80,7 +70,7 @@ NB_MODULE(_engine, m) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   const nb::exception<steppe::TraceError> trace_error(m, "TraceError", PyExc_RuntimeError);
-  steppe::config::set_host({.run_unlocked = run_without_gil, .check_interrupt = check_signals});
+  join_interpreter();
 
   bind_tensor(m);
   bind_variable(m);

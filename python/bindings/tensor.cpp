@@ -1,6 +1,7 @@
 // The Tensor class, and the ways in which it and Variable behave as arrays.
 #include <nanobind/stl/string.h>
 
+#include "interpreter.h"
 #include "module.h"
 #include "ndarray.h"
 #include "steppe/indexing.h"
@@ -42,7 +43,10 @@ nb::object index_of(const Tensor& x) {
 }
 
 nb::object to_array(const Tensor& x, nb::handle dtype, nb::handle copy) {
-  return numpy().attr("asarray")(view_as_numpy(x), "dtype"_a = dtype, "copy"_a = copy);
+  // NumPy lets go of the GIL to copy.
+  const nb::object view = view_as_numpy(x);
+  return surviving_exit(
+      [&] { return numpy().attr("asarray")(view, "dtype"_a = dtype, "copy"_a = copy); });
 }
 
 // steppe.function then traces again on the number itself.
@@ -129,7 +133,7 @@ void bind_reducing_methods(nb::handle type) {
 
 void bind_reading_methods(nb::handle type) {
   def_method(
-      type, "numpy", [](const Tensor& x) { return view_as_numpy(x).attr("copy")(); },
+      type, "numpy", [](const Tensor& x) { return to_array(x, nb::none(), Py_True); },
       nb::sig("def numpy(self) -> steppe.typing.Array"), "The value, as a new NumPy array.");
   def_method(type, "__array__", &to_array, "dtype"_a = nb::none(), "copy"_a = nb::none(),
              nb::sig("def __array__(self, dtype: object = None, copy: bool | None = None) "

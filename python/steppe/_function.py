@@ -1,8 +1,6 @@
 """Recording a Python function once, and replaying it."""
 
 import functools
-import sys
-import threading
 import types
 import weakref
 from collections import OrderedDict
@@ -10,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
-from steppe import _engine, _tree
+from steppe import _engine, _locks, _pickling, _tree
 from steppe._call import Call
 from steppe._engine import Tensor, TraceError, xp
 from steppe._untraced import SetUpNeeded, warn_untraced
@@ -19,6 +17,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _MAX_TRACES = 256
+# Guards every function's caches. It is never held while tracing.
+_lock = _locks.fork_safe_lock()
 
 
 def evaluate(*nests: Any) -> None:
@@ -90,10 +90,9 @@ class Function(Generic[P, R]):
         functools.update_wrapper(self, fn, updated=())
         self._fn = fn
         self._max_traces = max_traces
-        # Both are in order of last use. The lock is never held while tracing.
+        # Both are in order of last use.
         self._histories: OrderedDict[Hashable, _History] = OrderedDict()
         self._recordings: OrderedDict[Hashable, _Recording] = OrderedDict()
-        self._lock = threading.RLock()
         self._warned = False
 
     @overload
@@ -105,11 +104,11 @@ class Function(Generic[P, R]):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """A decorated definition is pickled by its name, and any other without its traces."""
-        name: str = getattr(self, "__qualname__", "")
-        found: Any = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (Function, (self._fn, self._max_traces))
+        return _pickling.reduce_decorated(self, self._fn, Function, self._max_traces)
+
+    @functools.cached_property
+    def _undecorated(self) -> Callable[P, R]:
+        return _pickling.nameable_twin(self, self._fn)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if _engine.is_tracing():
@@ -121,7 +120,7 @@ class Function(Generic[P, R]):
         if recording is None:
             return self._run_untraced(call)
         if recording.trace.made_variables:  # It may hold set-up work, so it runs only once.
-            with self._lock:
+            with _lock:
                 self._recordings.pop(call.key(recording.run_time), None)
         result: R = recording.replay(call)
         return result
@@ -217,7 +216,7 @@ class Function(Generic[P, R]):
         return history
 
     def _forget(self, kind: Hashable) -> None:
-        with self._lock:
+        with _lock:
             self._histories.pop(kind, None)
             keys: list[Any] = list(self._recordings)
             for key in keys:
@@ -225,14 +224,14 @@ class Function(Generic[P, R]):
                     self._recordings.pop(key, None)
 
     def _recall(self, cache: OrderedDict[Hashable, Any], key: Hashable) -> Any:
-        with self._lock:
+        with _lock:
             if (entry := cache.get(key)) is not None:
                 cache.move_to_end(key)
             return entry
 
     def _remember(self, cache: OrderedDict[Hashable, Any], key: Hashable, entry: Any) -> list[Any]:
         """Gives the keys that made way."""
-        with self._lock:
+        with _lock:
             cache[key] = entry
             return [cache.popitem(last=False)[0] for _ in range(len(cache) - self._max_traces)]
 

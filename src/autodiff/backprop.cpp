@@ -9,12 +9,18 @@
 #include "graph/context.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
+#include "graph/state_lock.h"
 #include "graph/traverse.h"
 
 namespace steppe::autodiff {
 namespace {
 
 using graph::Op;
+
+bool is_pad(const Tensor& cotangent) {
+  const graph::StateLock lock;  // It may be a user's tensor, which another thread is reading.
+  return cotangent->op == Op::Pad;
+}
 
 class Backpropagation {
  public:
@@ -46,7 +52,7 @@ class Backpropagation {
     const auto shared = shares_total_of_.find(node->id);
     Tensors& terms = terms_[shared == shares_total_of_.end() ? node->id : shared->second];
     // Adding at once frees each term early. Those of slices wait, to be concatenated.
-    if (!terms.empty() && terms.back()->op != Op::Pad && cotangent->op != Op::Pad) {
+    if (!terms.empty() && !is_pad(terms.back()) && !is_pad(cotangent)) {
       terms.back() = prim::add(terms.back(), cotangent);
     } else {
       terms.push_back(std::move(cotangent));

@@ -6,6 +6,7 @@
 
 #include "graph/node.h"
 #include "graph/prim.h"
+#include "graph/state_lock.h"
 
 namespace steppe::autodiff {
 namespace {
@@ -24,29 +25,33 @@ std::optional<int> padded_axis(const Tensor& term) {
   return found;
 }
 
-// Concatenates as many of `pads` as do not overlap, and leaves the others there.
-Tensor concatenate_disjoint(Tensors& pads, int axis) {
-  TensorSpec gap = pads[0].spec();
-  const std::int64_t length = gap.shape[axis];
+// What a Pad was made of. The node itself forgets that if it is evaluated.
+struct Piece {
+  Tensor value;
+  std::int64_t start;
+};
+
+// Concatenates as many of `pieces` as do not overlap, and leaves the others there.
+Tensor concatenate_disjoint(std::vector<Piece>& pieces, const TensorSpec& whole, int axis) {
+  TensorSpec gap = whole;
   Tensors parts;
-  Tensors overlapping;
+  std::vector<Piece> overlapping;
   std::int64_t end = 0;
   const auto fill_to = [&](std::int64_t position) {
     gap.shape[axis] = position - end;
     if (position > end) parts.push_back(prim::full(gap, 0));
   };
-  for (const Tensor& pad : pads) {
-    const std::int64_t start = pad->attributes.start[axis];
-    if (start < end) {
-      overlapping.push_back(pad);
+  for (const Piece& piece : pieces) {
+    if (piece.start < end) {
+      overlapping.push_back(piece);
       continue;
     }
-    fill_to(start);
-    parts.push_back(pad->inputs[0]);
-    end = start + parts.back().shape()[axis];
+    fill_to(piece.start);
+    parts.push_back(piece.value);
+    end = piece.start + piece.value.shape()[axis];
   }
-  fill_to(length);
-  pads = std::move(overlapping);
+  fill_to(whole.shape[axis]);
+  pieces = std::move(overlapping);
   return prim::concat(parts, axis);
 }
 
@@ -56,21 +61,18 @@ Tensor sum_cotangents(const Tensors& terms) {
   if (terms.size() == 1) return terms[0];
   Tensor total;
   const auto add = [&](const Tensor& term) { total = total ? prim::add(total, term) : term; };
-  std::map<int, Tensors> pads_by_axis;
+  std::map<int, std::vector<Piece>> pieces_by_axis;
   for (const Tensor& term : terms) {
+    const graph::StateLock lock;
     if (const auto axis = padded_axis(term)) {
-      pads_by_axis[*axis].push_back(term);
+      pieces_by_axis[*axis].push_back({term->inputs[0], term->attributes.start[*axis]});
     } else {
       add(term);
     }
   }
-  for (auto& entry : pads_by_axis) {
-    const int axis = entry.first;
-    Tensors& pads = entry.second;
-    std::stable_sort(pads.begin(), pads.end(), [&](const Tensor& a, const Tensor& b) {
-      return a->attributes.start[axis] < b->attributes.start[axis];
-    });
-    while (!pads.empty()) add(concatenate_disjoint(pads, axis));
+  for (auto& [axis, pieces] : pieces_by_axis) {
+    std::ranges::stable_sort(pieces, {}, &Piece::start);
+    while (!pieces.empty()) add(concatenate_disjoint(pieces, terms[0].spec(), axis));
   }
   return total;
 }

@@ -44,24 +44,25 @@ class OpList {
   std::vector<Recorded> ops_;
 };
 
-class Tape final : public graph::Observer {
+class Tape {
  public:
   Tape(bool persistent, bool watch_accessed)
       : persistent_(persistent), watch_accessed_(watch_accessed) {}
 
   void start() {
-    if (recording_) throw Error("GradientTape: the tape is already recording");
+    if (recording()) throw Error("GradientTape: the tape is already recording");
     if (!started_ && graph::context().is_top_level()) evaluate();
-    graph::context().tapes.push_back(this);
-    recording_ = started_ = true;
+    recorder_ = std::make_shared<Recorder>(*this);
+    graph::context().tapes.push_back(recorder_);
+    started_ = true;
   }
 
   void stop() {
-    std::erase(graph::context().tapes, this);
-    recording_ = false;
+    if (recording()) std::exchange(recorder_, nullptr)->is_open = false;
+    std::erase_if(graph::context().tapes, [](const auto& tape) { return !tape->is_open; });
   }
 
-  bool recording() const { return recording_; }
+  bool recording() const { return recorder_ != nullptr; }
 
   void reset() {
     ops_.clear();
@@ -83,7 +84,7 @@ class Tape final : public graph::Observer {
 
   const std::vector<Variable>& variables() const { return variables_; }
 
-  void on_node(const Tensor& node) override {
+  void on_node(const Tensor& node) {
     const auto is_tracked = [&](const Tensor& input) { return tracked_.contains(input->id); };
     if (std::any_of(node->inputs.begin(), node->inputs.end(), is_tracked) &&
         carries_gradient(node)) {
@@ -92,7 +93,7 @@ class Tape final : public graph::Observer {
     }
   }
 
-  void on_read(const Variable& variable, const Tensor& value) override {
+  void on_read(const Variable& variable, const Tensor& value) {
     if (watch_accessed_ && variable.trainable()) watch(variable);
     if (const auto found = reads_.find(variable.state().get()); found != reads_.end()) {
       found->second.push_back(value->id);
@@ -120,6 +121,19 @@ class Tape final : public graph::Observer {
   }
 
  private:
+  // Stands for the tape from one start to the next stop, and may outlive it.
+  struct Recorder final : graph::Observer {
+    explicit Recorder(Tape& tape) : tape(tape) {}
+    void on_node(const Tensor& node) override {
+      if (is_open) tape.on_node(node);
+    }
+    void on_read(const Variable& variable, const Tensor& value) override {
+      if (is_open) tape.on_read(variable, value);
+    }
+
+    Tape& tape;
+  };
+
   Source ids_of(const GradientTape::Source& source) const {
     if (const auto* variable = std::get_if<Variable>(&source)) {
       const auto found = reads_.find(variable->state().get());
@@ -132,8 +146,8 @@ class Tape final : public graph::Observer {
   const bool persistent_;
   const bool watch_accessed_;
   bool started_ = false;
-  bool recording_ = false;
   bool spent_ = false;
+  std::shared_ptr<Recorder> recorder_;
   OpList ops_;
   std::unordered_set<std::uint64_t> tracked_;
   std::vector<Variable> variables_;

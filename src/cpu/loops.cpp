@@ -79,6 +79,7 @@ std::vector<std::string> config::available_isas() {
 
 void config::set_isa(const std::string& name) {
   const cpu::InstructionSet* set = cpu::named(name, "set_isa");
+  const graph::StateLock lock;  // Not while a program is being compiled.
   if (cpu::chosen.exchange(set) != set) runtime::invalidate_programs();
 }
 

@@ -41,7 +41,7 @@ const std::string*& current_label() {
 
 void announce(const Tensor& node) {
   const Context& current = context();
-  for (Observer* tape : current.tapes) tape->on_node(node);
+  for (const auto& tape : current.tapes) tape->on_node(node);
   if (current.internal || node->symbolic) return;
 
   ++pending.nodes;

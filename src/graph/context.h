@@ -1,6 +1,9 @@
 // What each thread is recording into.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,16 +21,22 @@ class Observer {
   virtual ~Observer() = default;
   virtual void on_node(const Tensor& node) = 0;
   virtual void on_read(const Variable& variable, const Tensor& value) = 0;
+
+  // A tape may be stopped from another thread or context, and then stays in its own list a while.
+  std::atomic<bool> is_open = true;
 };
 
 struct Context {
   // The tapes opened inside the innermost frame. Outer ones see a body only as a whole.
-  std::vector<Observer*> tapes;
+  std::vector<std::shared_ptr<Observer>> tapes;
   TraceFrame* frame = nullptr;
   // True while the engine builds graphs of its own, which are never evaluated.
   bool internal = false;
 
-  bool is_top_level() const { return tapes.empty() && frame == nullptr && !internal; }
+  bool is_top_level() const {
+    return frame == nullptr && !internal &&
+           std::ranges::none_of(tapes, [](const auto& tape) { return tape->is_open.load(); });
+  }
 };
 
 Context& context();

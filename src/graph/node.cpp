@@ -1,13 +1,13 @@
 #include "graph/node.h"
 
 #include <cstring>
-#include <mutex>
 #include <unordered_set>
 
 #include "graph/context.h"
 #include "graph/element_types.h"
 #include "graph/message.h"
 #include "graph/primitive.h"
+#include "graph/state_lock.h"
 
 namespace steppe::graph {
 namespace {
@@ -20,7 +20,7 @@ void release(Tensors inputs) {
     const Tensor input = std::move(inputs.back());
     inputs.pop_back();
     --input->uses;
-    if (input.node().use_count() == 1) {
+    if (is_unshared(input.node())) {
       for (Tensor& next : input->inputs) inputs.push_back(std::move(next));
       input->inputs.clear();
     }
@@ -65,10 +65,19 @@ void Node::settle(std::shared_ptr<Storage> value) {
 std::uint64_t next_node_id() { return node_count; }
 
 const std::string* intern(const std::string& text) {
-  static std::mutex mutex;
-  static auto* const texts = new std::unordered_set<std::string>;
-  const std::lock_guard lock(mutex);
-  return &*texts->insert(text).first;
+  constexpr std::size_t kMaxBytes = std::size_t{4} << 20;
+  constexpr std::size_t kEntryBytes = 64;
+  const BriefLock lock;
+  static auto* const texts = new std::unordered_set<std::string>{"unnamed"};
+  static std::size_t bytes = 0;
+  if (const auto found = texts->find(text); found != texts->end()) return &*found;
+  // Endless labels are nearly always numbered ones.
+  std::string kept = text;
+  if (bytes > kMaxBytes) std::erase_if(kept, [](char c) { return c >= '0' && c <= '9'; });
+  if (bytes > 2 * kMaxBytes && !texts->contains(kept)) kept = "unnamed";
+  const auto [entry, is_new] = texts->insert(std::move(kept));
+  if (is_new) bytes += entry->size() + kEntryBytes;
+  return &*entry;
 }
 
 Tensor record(Op op, Tensors inputs, Attributes attributes) {

@@ -125,7 +125,8 @@ struct Node {
 
 // The id that the next node will get, or less.
 std::uint64_t next_node_id();
-// One copy of each distinct text, which lives as long as the process.
+// One copy of each distinct text, which lives as long as the process. Once those take 4 MB, new
+// ones lose their digits, and from 8 MB on they are "unnamed".
 const std::string* intern(const std::string& text);
 
 // Checks the operands, adds a node and shows it to this thread's tapes.

@@ -3,8 +3,10 @@
 #include <pthread.h>
 
 #include <chrono>
+#include <condition_variable>
+#include <cstdint>
 #include <mutex>
-#include <new>
+#include <utility>
 
 #include "steppe/config.h"
 #include "steppe/error.h"
@@ -19,15 +21,96 @@ config::Host host;
 thread_local bool host_is_unlocked = false;
 thread_local int lock_depth = 0;
 thread_local const std::atomic<bool>* interrupt_flag = nullptr;
+thread_local int own_updates = 0;
 
-std::mutex& state_mutex() {
-  static std::mutex mutex;
-  // The thread that held it does not exist in a forked child.
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
-    if (lock_depth == 0) new (&mutex) std::mutex;
-  });
-  return mutex;
+struct Shared {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::uint64_t changes = 0;
+  int updates = 0;
+  int forks = 0;
+  // Threads that sleep on `changed`, and those of them that an update's end has woken.
+  int sleepers = 0;
+  int woken = 0;
+
+  void announce_change() {
+    ++changes;
+    if (sleepers > 0) changed.notify_all();
+  }
+};
+
+// Never destroyed, as other threads may outlive the statics.
+Shared*& shared() {
+  static auto* instance = new Shared;
+  return instance;
 }
+
+constinit std::mutex brief_mutex;
+
+void lock_state() {
+  if (lock_depth == 0 && !shared()->mutex.try_lock()) {
+    // Counted before the host's lock is taken again, where the thread may be retired.
+    return graph::run_unlocked([] {
+      shared()->mutex.lock();
+      lock_depth = 1;
+    });
+  }
+  ++lock_depth;
+}
+
+void unlock_state() {
+  if (--lock_depth == 0) shared()->mutex.unlock();
+}
+
+// Needs the lock.
+void sleep_briefly() {
+  Shared& state = *shared();
+  std::unique_lock lock(state.mutex, std::adopt_lock);
+  const std::uint64_t seen = state.changes;
+  ++state.sleepers;
+  state.changed.wait_for(lock, kInterruptPeriod, [&] { return state.changes != seen; });
+  --state.sleepers;
+  if (state.woken > 0 && --state.woken == 0) state.announce_change();
+  lock.release();
+}
+
+// Gives up all of this thread's holds on the lock while it lives.
+class Released {
+ public:
+  Released() : depth_(std::exchange(lock_depth, 0)) { shared()->mutex.unlock(); }
+  ~Released() {
+    shared()->mutex.lock();
+    lock_depth = depth_;
+  }
+  Released(const Released&) = delete;
+  Released& operator=(const Released&) = delete;
+
+ private:
+  int depth_;
+};
+
+// A host calls before_fork itself, at a point where it can let go of its own lock.
+thread_local bool fork_has_no_host = false;
+
+void prepare_fork() {
+  fork_has_no_host = host.run_unlocked == nullptr;
+  if (fork_has_no_host) config::before_fork();
+  brief_mutex.lock();
+}
+
+void finish_fork() {
+  brief_mutex.unlock();
+  if (fork_has_no_host) config::after_fork();
+}
+
+// The other threads, which held or awaited the lock, do not exist in the child.
+void start_child() {
+  shared() = new Shared{.updates = own_updates};
+  if (lock_depth > 0) shared()->mutex.lock();
+  finish_fork();
+}
+
+[[maybe_unused]] const int fork_handlers = pthread_atfork(prepare_fork, finish_fork, start_child);
 
 class HostLockState {
  public:
@@ -44,20 +127,63 @@ class HostLockState {
 
 void config::set_host(const Host& hooks) { host = hooks; }
 
+void config::before_fork() {
+  lock_state();
+  ++shared()->forks;
+  while (shared()->updates > own_updates) graph::run_unlocked(sleep_briefly);
+  --shared()->forks;
+}
+
+void config::after_fork() {
+  shared()->announce_change();
+  unlock_state();
+}
+
+void config::retire_thread() {
+  if (std::exchange(lock_depth, 0) > 0) shared()->mutex.unlock();
+}
+
 namespace graph {
 
 void StateLock::acquire() {
-  if (held_) return;
-  if (lock_depth == 0 && !state_mutex().try_lock()) run_unlocked([] { state_mutex().lock(); });
-  ++lock_depth;
-  held_ = true;
+  if (!std::exchange(held_, true)) lock_state();
 }
 
 void StateLock::release() {
-  if (!held_) return;
-  held_ = false;
-  if (--lock_depth == 0) state_mutex().unlock();
+  if (std::exchange(held_, false)) unlock_state();
 }
+
+bool updates::may_begin() {
+  // A thread that holds more than this one lock relies on it, and others may be waiting for that.
+  return lock_depth > 1 || own_updates > 0 || (shared()->woken == 0 && shared()->forks == 0);
+}
+
+void updates::begin() {
+  ++own_updates;
+  ++shared()->updates;
+}
+
+void updates::end() {
+  Shared& state = *shared();
+  --own_updates;
+  --state.updates;
+  state.woken = state.sleepers;
+  state.announce_change();
+}
+
+void updates::wait() {
+  run_unlocked([] {
+    const std::uint64_t seen = shared()->changes;
+    {
+      const Released released;
+      check_interrupt();
+    }
+    if (shared()->changes == seen) sleep_briefly();
+  });
+}
+
+BriefLock::BriefLock() { brief_mutex.lock(); }
+BriefLock::~BriefLock() { brief_mutex.unlock(); }
 
 void run_unlocked(const std::function<void()>& work) {
   if (host_is_unlocked) return work();

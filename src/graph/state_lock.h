@@ -22,6 +22,26 @@ class StateLock {
   bool held_ = false;
 };
 
+// Steps that change variables may run with the lock released. All four need it held.
+namespace updates {
+// Whether one may begin without keeping a waiting reader, or a fork, waiting longer.
+bool may_begin();
+void begin();
+void end();
+// Lets go of the lock, however often this thread holds it, until something has changed or a short
+// time has passed. The host may throw meanwhile.
+void wait();
+}  // namespace updates
+
+// The lock on small process-wide tables. Its holder takes no other lock. A fork waits for it.
+class BriefLock {
+ public:
+  BriefLock();
+  ~BriefLock();
+  BriefLock(const BriefLock&) = delete;
+  BriefLock& operator=(const BriefLock&) = delete;
+};
+
 // Calls `work` with the host's lock released.
 void run_unlocked(const std::function<void()>& work);
 // Gives the host a chance to throw, if it has not had one lately. It does nothing outside

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 namespace steppe::graph {
 
@@ -21,6 +22,13 @@ class Storage {
   std::byte* data_;
   std::int64_t bytes_;
 };
+
+// Whether nothing else holds the object. If so, all that its earlier holders did has happened.
+template <class T>
+bool is_unshared(const std::shared_ptr<T>& holder) {
+  // Reading the count orders nothing, but changing it does.
+  return holder.use_count() == 1 && std::shared_ptr<T>(holder) != nullptr;
+}
 
 // Memory straight from the system, in huge pages where it has them. Throws std::bad_alloc.
 std::byte* map_pages(std::int64_t bytes);

@@ -35,7 +35,7 @@ Tensor Tensor::copy_of(const ArrayView& array, DType dtype) {
   constexpr std::int64_t kLargeBytes = std::int64_t{1} << 20;
   if (tensor.spec().bytes() >= kLargeBytes && graph::context().is_top_level()) {
     const graph::StateLock lock;
-    if (!graph::assigned_variables().empty()) evaluate();
+    if (!graph::own_assignments()->empty()) evaluate();
   }
   tensor->storage = std::make_shared<graph::Storage>(tensor.spec().bytes());
   graph::import_array(array, dtype, tensor->storage->data());
@@ -59,9 +59,13 @@ bool Tensor::is_symbolic() const { return node_ && node_->symbolic; }
 
 std::shared_ptr<const void> Tensor::read() const {
   spec();
+  graph::StateLock lock;
   if (node_->op == graph::Op::Constant) return {node_, &node_->attributes.bits};
-  if (node_->op != graph::Op::Data) evaluate({*this});
-  const graph::StateLock lock;
+  if (node_->op != graph::Op::Data) {
+    lock.release();
+    evaluate({*this});
+    lock.acquire();
+  }
   return {node_->storage, node_->storage->data()};
 }
 

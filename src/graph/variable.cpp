@@ -38,16 +38,18 @@ void check_fits(std::string_view name, const TensorSpec& variable, const TensorS
   throw DTypeError(text);
 }
 
-}  // namespace
-
-std::vector<std::weak_ptr<graph::VariableState>>& graph::assigned_variables() {
-  static auto* const variables = new std::vector<std::weak_ptr<VariableState>>;
-  return *variables;
+// No other thread assigns the variable between the read and the write.
+void change_by(const Variable& variable, Tensor (*op)(const Tensor&, const Tensor&),
+               const Tensor& delta) {
+  if (graph::context().frame != nullptr) return variable.assign(op(variable.value(), delta));
+  const graph::StateLock lock;
+  variable.assign(op(variable.value(), delta));
 }
 
+}  // namespace
+
 Variable::Variable(const Tensor& initial, bool trainable)
-    : state_(
-          std::make_shared<graph::VariableState>(graph::VariableState{initial.spec(), trainable})) {
+    : state_(std::make_shared<graph::VariableState>(initial.spec(), trainable)) {
   if (initial.is_symbolic()) {
     throw TraceError(
         "Variable: the initial value depends on a traced argument or variable; make the variable "
@@ -75,10 +77,11 @@ Tensor Variable::value() const {
     current = graph::TraceFrame::relink(current, current);
   } else {
     const graph::StateLock lock;
+    graph::claim(*state_);
     current = graph::record(Op::Identity, {state_->pending ? state_->pending : state_->stored});
   }
   // Each read is a node of its own, so that a tape can tell it from other uses of the same value.
-  for (graph::Observer* tape : context.tapes) tape->on_read(*this, current);
+  for (const auto& tape : context.tapes) tape->on_read(*this, current);
   return current;
 }
 
@@ -89,26 +92,28 @@ void Variable::assign(const Tensor& value) const {
     throw TraceError("assign: the value is a placeholder, or belongs to a trace that has ended");
   }
   const graph::StateLock lock;
-  auto& assigned = graph::assigned_variables();
+  graph::claim(*state_);
+  const std::shared_ptr<graph::Assignments>& assigned = graph::own_assignments();
   // A known value that is no part of a step is stored now, so a later failure cannot drop it.
-  if (assigned.empty()) {
+  if (assigned->empty()) {
     if (Tensor known = data_without_running(value)) {
       state_->stored = std::move(known);
       return;
     }
   }
-  if (!state_->pending) assigned.push_back(state_);
+  if (!state_->pending) assigned->push_back(state_);
   state_->pending = value;
+  state_->pending_in = assigned;
 }
 
 void Variable::assign_add(const Tensor& delta) const {
   check_fits("assign_add", spec(), delta.spec());
-  assign(prim::add(value(), delta));
+  change_by(*this, prim::add, delta);
 }
 
 void Variable::assign_sub(const Tensor& delta) const {
   check_fits("assign_sub", spec(), delta.spec());
-  assign(prim::sub(value(), delta));
+  change_by(*this, prim::sub, delta);
 }
 
 }  // namespace steppe

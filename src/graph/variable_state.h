@@ -1,24 +1,67 @@
-// What a Variable holds, and the assignments that wait to be carried out.
+// What a Variable holds, and the assignments that wait to be carried out. All of it is guarded by
+// the StateLock.
 #pragma once
 
+#include <atomic>
 #include <memory>
+#include <span>
+#include <thread>
 #include <vector>
 
 #include "steppe/tensor.h"
+#include "steppe/variable.h"
 
 namespace steppe::graph {
 
-// `stored` and `pending` are guarded by StateLock.
+// The variables that one thread has assigned since its last evaluation. Each thread has its own,
+// so that it neither cuts another's step in two nor drops it by failing.
+using Assignments = std::vector<std::weak_ptr<VariableState>>;
+std::shared_ptr<Assignments>& own_assignments();
+
 struct VariableState {
-  TensorSpec spec;
-  bool trainable = true;
+  VariableState(TensorSpec spec, bool trainable) : spec(std::move(spec)), trainable(trainable) {}
+
+  const TensorSpec spec;
+  std::atomic<bool> trainable;
   // Always Data.
   Tensor stored;
-  // The last value assigned since, or empty.
+  // The last value assigned since, and the assignments that it is among. Or both are empty.
   Tensor pending;
+  std::shared_ptr<Assignments> pending_in;
+  // The running steps that will change it, all on one thread: a signal handler may start a second.
+  int updates = 0;
+  std::thread::id updater;
+  // Whether such a step may be about to write over `stored`.
+  bool is_exposed = false;
 };
 
-// The variables that have a pending value. Guarded by StateLock.
-std::vector<std::weak_ptr<VariableState>>& assigned_variables();
+// Makes the variable fit to read or assign on this thread: waits for another thread's step that is
+// changing it, and carries out another thread's assignments that include it.
+void claim(VariableState& variable);
+// The same for all at one moment, with none left pending.
+void claim_for_step(const std::vector<Variable>& variables, bool changes_any);
+
+struct NewValue {
+  VariableState* variable;
+  // Data, whose storage the step fills.
+  Tensor value;
+};
+
+// A running step's hold on the claimed variables that it changes, so that the StateLock can be
+// released. All get their new values at `commit`, which cannot fail, or none does.
+class Update {
+ public:
+  explicit Update(std::span<NewValue> values);
+  ~Update() { finish(); }
+  Update(const Update&) = delete;
+  Update& operator=(const Update&) = delete;
+
+  void commit();
+
+ private:
+  void finish();
+
+  std::span<NewValue> values_;
+};
 
 }  // namespace steppe::graph

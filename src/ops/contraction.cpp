@@ -4,6 +4,7 @@
 #include <map>
 
 #include "graph/node.h"
+#include "graph/state_lock.h"
 #include "ops/common.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
@@ -101,6 +102,7 @@ std::pair<int, int> cheapest_pair(const std::vector<Labelled>& terms, const Labe
 
 // A bound on the magnitudes in an integer tensor, from the dtype that it was widened from.
 double largest_magnitude(Tensor x) {
+  const graph::StateLock lock;
   while (graph::is_view(x->op)) x = x->inputs[0];
   const DType source = x->op == Op::Cast ? x->inputs[0].dtype() : x.dtype();
   if (size_of(source) != 1) return kInfinity;

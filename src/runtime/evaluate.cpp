@@ -17,7 +17,11 @@ using graph::key;
 using graph::NodeMap;
 using graph::NodeSet;
 using graph::Op;
-using Variables = std::vector<std::shared_ptr<graph::VariableState>>;
+
+struct Assignment {
+  std::shared_ptr<graph::VariableState> variable;
+  Tensor value;
+};
 
 bool is_known(const Tensor& node) { return node->op == Op::Data || node->op == Op::Constant; }
 
@@ -30,39 +34,53 @@ void settle_relabelled(const Tensor& node) {
 
 class Evaluation {
  public:
-  Evaluation(const Tensors& wanted, Variables variables) : variables_(std::move(variables)) {
+  Evaluation(const Tensors& wanted, std::vector<Assignment> assignments)
+      : assignments_(std::move(assignments)) {
     for (const Tensor& tensor : wanted) add_result(tensor, {});
-    for (const auto& variable : variables_) add_result(variable->pending, variable->stored);
+    for (const auto& [variable, value] : assignments_) add_result(value, variable->stored);
     if (program_.results.empty()) return;
     program_.nodes = graph::sorted_nodes(program_.results);
     add_held_values();
   }
 
   void run(graph::StateLock& lock) {
-    if (!program_.results.empty()) {
-      const CachedProgram cached = find_or_compile(program_);
-      const Storages results = allocate_results();
-      Storages parameters;
-      for (const Tensor& parameter : cached.parameters) parameters.push_back(storage_of(parameter));
-      // Other threads may go on meanwhile, unless variables are about to change.
-      if (variables_.empty()) lock.release();
-      launch(cached.executable, parameters, results);
-      lock.acquire();
-      for (std::size_t i = 0; i < results.size(); ++i) {
-        if (!is_known(program_.results[i])) program_.results[i]->settle(results[i]);
-      }
+    if (program_.results.empty()) {
+      std::vector<graph::NewValue> values = new_values({});
+      return graph::Update(values).commit();
     }
-    const graph::InternalScope internal;
-    for (const auto& variable : variables_) {
-      variable->stored = graph::data({variable->spec, storage_of(variable->pending)});
-      variable->pending = {};
+    const CachedProgram cached = find_or_compile(program_);
+    const Storages results = allocate_results();
+    Storages parameters;
+    for (const Tensor& parameter : cached.parameters) parameters.push_back(storage_of(parameter));
+    std::vector<graph::NewValue> values = new_values(results);
+    // Other threads may go on meanwhile, unless variables are about to change: through the nodes
+    // that they hold, they could reach the old values.
+    if (values.empty()) lock.release();
+    graph::run_unlocked([&] {
+      graph::Update update(values);
+      launch(cached.executable, parameters, results);
+      update.commit();
+    });
+    lock.acquire();
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (!is_known(program_.results[i])) program_.results[i]->settle(results[i]);
     }
   }
 
  private:
+  std::vector<graph::NewValue> new_values(const Storages& results) const {
+    const graph::InternalScope internal;
+    std::vector<graph::NewValue> values;
+    for (const auto& [variable, value] : assignments_) {
+      const auto storage = is_known(value) ? storage_of(value) : results[results_.at(key(value))];
+      values.push_back({variable.get(), graph::data({variable->spec, storage})});
+    }
+    return values;
+  }
+
   void add_result(const Tensor& node, const Tensor& updated) {
     settle_relabelled(node);
-    if (is_known(node) || !results_.insert(key(node)).second) return;
+    if (is_known(node) || !results_.emplace(key(node), results_.size()).second) return;
     program_.results.push_back(node);
     program_.updates.push_back(updated);
   }
@@ -75,7 +93,7 @@ class Evaluation {
     for (const Tensor& node : graph::joined(program_.results, program_.updates)) {
       ++own_references[key(node)];
     }
-    for (const auto& variable : variables_) ++own_references[key(variable->stored)];
+    for (const Assignment& each : assignments_) ++own_references[key(each.variable->stored)];
     for (auto node = program_.nodes.rbegin(); node != program_.nodes.rend(); ++node) {
       // One more reference is the entry in `nodes`.
       const int references = (*node)->uses + own_references[key(*node)] + 1;
@@ -106,10 +124,11 @@ class Evaluation {
   // A variable is updated in place unless something holds its old value.
   Storages allocate_results() const {
     NodeSet reusable;
-    if (!variables_.empty()) {
+    if (!assignments_.empty()) {
       const NodeSet alive = survivors();
       for (const Tensor& node : program_.nodes) {
-        if (node->op == Op::Data && !alive.contains(key(node)) && node->storage.use_count() == 1) {
+        if (node->op == Op::Data && !alive.contains(key(node)) &&
+            graph::is_unshared(node->storage)) {
           reusable.insert(key(node));
         }
       }
@@ -124,9 +143,10 @@ class Evaluation {
     return results;
   }
 
-  Variables variables_;
+  std::vector<Assignment> assignments_;
   PendingProgram program_;
-  NodeSet results_;
+  // Positions in `program_.results`.
+  NodeMap<std::size_t> results_;
   NodeSet held_;
 };
 
@@ -153,17 +173,16 @@ void evaluate(const Tensors& tensors) {
   }
   graph::StateLock lock;
   graph::reset_pending_count();
-  runtime::Variables variables;
-  for (const auto& weak : std::exchange(graph::assigned_variables(), {})) {
-    if (auto variable = weak.lock()) variables.push_back(std::move(variable));
+  // Taken from their variables first, so that a failure drops them.
+  std::vector<runtime::Assignment> assignments;
+  assignments.reserve(graph::own_assignments()->size());
+  for (const auto& weak : std::exchange(*graph::own_assignments(), {})) {
+    if (const auto variable = weak.lock()) {
+      assignments.push_back({variable, std::exchange(variable->pending, {})});
+      variable->pending_in = nullptr;
+    }
   }
-  try {
-    runtime::Evaluation(tensors, variables).run(lock);
-  } catch (...) {
-    lock.acquire();
-    for (const auto& variable : variables) variable->pending = {};
-    throw;
-  }
+  runtime::Evaluation(tensors, std::move(assignments)).run(lock);
 }
 
 }  // namespace steppe

@@ -62,16 +62,19 @@ TensorFunction function(TensorFunction fn) {
     if (is_tracing()) return fn(arguments);
     const std::vector<TensorSpec> specs = graph::specs_of(arguments);
     graph::StateLock lock;
-    const auto found = std::find_if(traces->begin(), traces->end(),
-                                    [&](const Trace& trace) { return trace.arguments() == specs; });
+    const auto found = std::ranges::find(*traces, specs, &Trace::arguments);
     if (found != traces->end()) {
       traces->splice(traces->begin(), *traces, found);
     } else {
-      traces->emplace_front(fn, specs);
+      // `fn` may wait for other threads.
+      lock.release();
+      const Trace fresh(fn, specs);
+      if (fresh.made_variables()) return fresh(arguments);
+      lock.acquire();
+      traces->push_front(fresh);
+      if (traces->size() > kMaxTraces) traces->pop_back();
     }
     const Trace trace = traces->front();
-    if (trace.made_variables()) traces->pop_front();
-    if (traces->size() > kMaxTraces) traces->pop_back();
     lock.release();
     return trace(arguments);
   };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <mutex>
 
 #include "compile/passes.h"
 #include "compile/print.h"
@@ -20,8 +19,8 @@ namespace {
 std::atomic<bool> use_reference = false;
 std::atomic<std::uint64_t> version = 0;
 
+// Guarded by the BriefLock.
 struct Tally {
-  std::mutex mutex;
   config::Counters counters;
   std::shared_ptr<const Executable> last;
 };
@@ -59,7 +58,7 @@ class Interpreted final : public Executable {
 };
 
 std::shared_ptr<const Executable> last_executable() {
-  const std::lock_guard lock(tally().mutex);
+  const graph::BriefLock lock;
   return tally().last;
 }
 
@@ -75,7 +74,7 @@ void clear_new_results(const Storages& parameters, const Storages& results) {
 std::shared_ptr<const Executable> compile_program(const compile::Program& program,
                                                   const Device& device) {
   {
-    const std::lock_guard lock(tally().mutex);
+    const graph::BriefLock lock;
     ++tally().counters.programs_compiled;
   }
   if (use_reference) return std::make_shared<Interpreted>(program.graph);
@@ -117,7 +116,7 @@ void launch(const std::shared_ptr<const Executable>& executable, const Storages&
 
 void count_runs(const std::shared_ptr<const Executable>& executable, std::int64_t runs) {
   const Work work = executable->work();
-  const std::lock_guard lock(tally().mutex);
+  const graph::BriefLock lock;
   tally().counters.programs_run += runs;
   tally().counters.product_flops += runs * work.product_flops;
   tally().counters.elements += runs * work.elements;
@@ -125,7 +124,7 @@ void count_runs(const std::shared_ptr<const Executable>& executable, std::int64_
 }
 
 void count_trace() {
-  const std::lock_guard lock(tally().mutex);
+  const graph::BriefLock lock;
   ++tally().counters.traces;
 }
 
@@ -138,7 +137,7 @@ void config::set_reference_mode(bool on) {
 }
 
 config::Counters config::counters() {
-  const std::lock_guard lock(runtime::tally().mutex);
+  const graph::BriefLock lock;
   return runtime::tally().counters;
 }
 

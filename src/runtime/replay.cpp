@@ -56,16 +56,22 @@ void Replay::bind(Buffers& buffers) const {
   };
   buffers.all_parameters.clear();
   buffers.all_results.clear();
+  buffers.new_values.clear();
   buffers.results.resize(body_.result_count);
   for (std::size_t i = 0; i < body_.result_count; ++i) {
-    if (buffers.results[i].use_count() != 1) buffers.results[i] = allocate(results_[i]);
+    if (!graph::is_unshared(buffers.results[i])) buffers.results[i] = allocate(results_[i]);
     buffers.all_results.push_back(buffers.results[i]);
   }
   for (const std::size_t variable : body_.written) {
     // A variable is updated in place unless something holds its old value.
-    const Tensor& stored = body_.variables[variable].state()->stored;
-    const bool unshared = stored.node().use_count() == 1 && stored->storage.use_count() == 1;
-    buffers.all_results.push_back(unshared ? stored->storage : allocate(stored.spec()));
+    graph::VariableState& state = *body_.variables[variable].state();
+    if (graph::is_unshared(state.stored.node()) && graph::is_unshared(state.stored->storage)) {
+      buffers.new_values.push_back({&state, state.stored});
+    } else {
+      const graph::InternalScope internal;
+      buffers.new_values.push_back({&state, graph::data({state.spec, allocate(state.spec)})});
+    }
+    buffers.all_results.push_back(buffers.new_values.back().value->storage);
   }
   buffers.all_parameters = buffers.arguments;
   for (const Variable& variable : body_.variables) {
@@ -77,23 +83,20 @@ void Replay::bind(Buffers& buffers) const {
 
 void Replay::run(Buffers& buffers) {
   graph::StateLock lock;
-  if (!captures_evaluated_ || !graph::assigned_variables().empty()) evaluate(body_.captures);
+  if (!captures_evaluated_ || !graph::own_assignments()->empty()) evaluate(body_.captures);
   captures_evaluated_ = true;
   const std::shared_ptr<const Executable> program = executable();
+  graph::claim_for_step(body_.variables, !body_.written.empty());
   bind(buffers);
-  // Other threads may go on meanwhile, unless variables are about to change.
-  if (body_.written.empty()) lock.release();
-  launch(program, buffers.all_parameters, buffers.all_results);
-
-  for (std::size_t i = 0; i < body_.written.size(); ++i) {
-    graph::VariableState& variable = *body_.variables[body_.written[i]].state();
-    const auto& storage = buffers.all_results[body_.result_count + i];
-    if (storage == variable.stored->storage) continue;
-    const graph::InternalScope internal;
-    variable.stored = graph::data({variable.spec, storage});
-  }
-  buffers.all_parameters.clear();
-  buffers.all_results.clear();
+  const auto finish = [&] {
+    graph::Update update(buffers.new_values);
+    lock.release();
+    launch(program, buffers.all_parameters, buffers.all_results);
+    buffers.all_parameters.clear();
+    buffers.all_results.clear();
+    update.commit();
+  };
+  graph::run_unlocked(std::cref(finish));
 }
 
 Tensors Replay::results_as_tensors(const Buffers& buffers) const {

@@ -7,6 +7,7 @@
 
 #include "graph/packed_graph.h"
 #include "graph/trace_frame.h"
+#include "graph/variable_state.h"
 #include "runtime/launch.h"
 
 namespace steppe::runtime {
@@ -34,6 +35,7 @@ class Replay {
     Storages results;
     Storages all_parameters;
     Storages all_results;
+    std::vector<graph::NewValue> new_values;
   };
 
   // Carries out pending assignments, runs the program and updates the variables.

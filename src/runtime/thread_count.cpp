@@ -54,6 +54,7 @@ void config::set_threads(int count) {
     throw ValueError(graph::message("set_threads: got ", count,
                                     ", but the count must be from 1 to ", runtime::kMaxThreads));
   }
+  const graph::StateLock lock;  // Not while a program is being compiled.
   if (runtime::chosen_threads.exchange(count) != count) runtime::invalidate_programs();
 }
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import steppe
-from steppe import Tensor, _engine
+from steppe import Tensor, _engine, _pickling
 from steppe.tf import config
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor, tensors_in
 from steppe.tf._effects import Effect, collecting
@@ -47,6 +47,14 @@ class Function:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        fn = self.python_function
+        return _pickling.reduce_decorated(self, fn, Function, self.input_signature)
+
+    @functools.cached_property
+    def _undecorated(self) -> Callable[..., Any]:
+        return _pickling.nameable_twin(self, self.python_function)
 
     def __getattr__(self, name: str) -> Any:
         refuse("A tf.function", name, dir(self), "call it, or its `python_function`")

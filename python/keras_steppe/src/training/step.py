@@ -15,13 +15,15 @@ from keras_steppe.src.conversion import convert_to_tensor, host_dtype, name_of
 from keras_steppe.src.operators import keras_promotion
 from keras_steppe.src.training.arrays import as_tensor, is_large_table
 from keras_steppe.src.training.model_state import ModelState
-from steppe import Tensor, TraceError, _engine, _tree
+from steppe import Tensor, TraceError, _engine, _locks, _tree
 from steppe._untraced import SetUpNeeded, warn_untraced
 
 Spec = tuple[tuple[int, ...], str]
 
 # Enough for every sequence length of a bucketed data set. The least recently used one goes first.
 _MAX_TRACES = 1024
+# One at a time: Keras keeps a call's losses and dropout masks in its layers.
+_tracing = _locks.fork_safe_lock()
 
 
 class TracedStep:
@@ -110,9 +112,10 @@ class StepFunction:
             return None
 
     def _run_eagerly(self, batch: _tree.Structure, tensors: Sequence[Tensor]) -> Any:
-        leaves, results = _tree.flatten(self._step(_tree.unflatten(batch, tensors)))
-        values = [convert_to_tensor(x) for x in leaves]
-        steppe.evaluate(values)
+        with _interrupt_deferred():
+            leaves, results = _tree.flatten(self._step(_tree.unflatten(batch, tensors)))
+            values = [convert_to_tensor(x) for x in leaves]
+            steppe.evaluate(values)
         return _tree.unflatten(results, values)
 
     def _find_or_trace(self, batch: _tree.Structure, specs: Sequence[Spec]) -> TracedStep:
@@ -120,8 +123,14 @@ class StepFunction:
         key = (self._model_state, batch, tuple(specs))
         previous = self._traces.get(key)
         if previous is not None and not previous.trace.made_variables:
-            self._traces.move_to_end(key)
+            with contextlib.suppress(KeyError):  # Another thread may have dropped it.
+                self._traces.move_to_end(key)
             return previous
+        with _tracing:
+            return self._trace(key, batch, specs)
+
+    def _trace(self, key: Hashable, batch: _tree.Structure, specs: Sequence[Spec]) -> TracedStep:
+        previous = self._traces.get(key)
         traced = TracedStep(self._step, batch, specs)
         if previous is not None and traced.trace.made_variables:
             raise ValueError(
@@ -150,7 +159,8 @@ def _drop_dropout_masks(model: Any) -> None:
 def _interrupt_deferred() -> Iterator[None]:
     """Holds one Ctrl-C back until the block ends. A second one takes effect at once.
 
-    Keras builds layers, metrics and optimizers during a trace, and cannot resume a build.
+    Keras builds layers, metrics and optimizers during a trace, and cannot resume a build. A step
+    that runs as plain Python would be applied in part.
     """
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):

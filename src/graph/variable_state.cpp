@@ -1,0 +1,96 @@
+#include "graph/variable_state.h"
+
+#include <cstring>
+#include <utility>
+
+#include "graph/context.h"
+#include "graph/node.h"
+#include "graph/state_lock.h"
+
+namespace steppe::graph {
+namespace {
+
+void carry_out(std::shared_ptr<Assignments> assignments) {
+  const std::shared_ptr<Assignments> own = std::exchange(own_assignments(), std::move(assignments));
+  try {
+    evaluate();
+  } catch (...) {
+    own_assignments() = own;
+    throw;
+  }
+  own_assignments() = own;
+}
+
+// A signal handler has interrupted the step, which has therefore written nothing yet.
+void move_out_of_reach(VariableState& variable) {
+  Array copy = Array::uninitialised(variable.spec);
+  std::memcpy(copy.data(), variable.stored->storage->data(), variable.spec.bytes());
+  const InternalScope internal;
+  variable.stored = data(std::move(copy));
+  variable.is_exposed = false;
+}
+
+// Returns whether it had anything to do, during which other variables may have changed.
+bool clear_the_way(VariableState& variable, const Assignments* may_stay_pending) {
+  if (variable.updates > 0 && variable.updater != std::this_thread::get_id()) {
+    updates::wait();
+  } else if (variable.is_exposed) {
+    move_out_of_reach(variable);
+  } else if (variable.pending && variable.pending_in.get() != may_stay_pending) {
+    carry_out(variable.pending_in);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::shared_ptr<Assignments>& own_assignments() {
+  thread_local auto assignments = std::make_shared<Assignments>();
+  return assignments;
+}
+
+void claim(VariableState& variable) {
+  while (clear_the_way(variable, own_assignments().get())) {
+  }
+}
+
+void claim_for_step(const std::vector<Variable>& variables, bool changes_any) {
+  while (changes_any && !updates::may_begin()) updates::wait();
+  for (bool again = true; std::exchange(again, false);) {
+    for (const Variable& variable : variables) {
+      while (clear_the_way(*variable.state(), nullptr)) again = true;
+    }
+  }
+}
+
+Update::Update(std::span<NewValue> values) : values_(values) {
+  if (values_.empty()) return;
+  for (const auto& [variable, value] : values_) {
+    ++variable->updates;
+    variable->updater = std::this_thread::get_id();
+    variable->is_exposed = value->storage == variable->stored->storage;
+  }
+  updates::begin();
+}
+
+void Update::commit() {
+  if (values_.empty()) return;
+  const StateLock lock;
+  for (auto& [variable, value] : values_) variable->stored = std::move(value);
+  finish();
+}
+
+void Update::finish() {
+  if (values_.empty()) return;
+  const StateLock lock;
+  for (auto& [variable, value] : std::exchange(values_, {})) {
+    --variable->updates;
+    variable->is_exposed = false;
+    value = {};
+  }
+  updates::end();
+}
+
+}  // namespace steppe::graph
