@@ -33,6 +33,7 @@ _LAST_BRANCHES = {
 _AMENDMENTS = {
     "keras.src.callbacks.tensorboard": "tensorboard",
     "keras.src.legacy.saving.legacy_h5_format": "legacy_h5",
+    "keras.src.models.model": "export",
     "keras.src.saving.serialization_lib": "serialization",
 }
 _WATCHED = frozenset([_CONFIG, _DYNAMIC_BACKEND, *_LAST_BRANCHES, *_AMENDMENTS])
@@ -53,15 +54,14 @@ class _KerasFinder:
         release = tuple(int(part) for part in _keras_version().split(".")[:2])
         if not (3, 15) <= release < (4, 0):
             raise _unknown_keras("it needs Keras 3.15 or a later 3.x")
+        last_branch = _LAST_BRANCHES.get(name, "") if release == (3, 15) else ""
         if name in _AMENDMENTS:
-            return _amended(name, path, after=_apply_amendment)
+            return _amended(name, path, last_branch, after=_apply_amendment)
         if release > (3, 15):
             return _amended(name, path, after=_list_backend) if name == _CONFIG else None
         if name == _DYNAMIC_BACKEND:
             return _amended(name, path, after=_extend_dynamic_backend)
-        if name in _LAST_BRANCHES:
-            return _amended(name, path, last_branch=_LAST_BRANCHES[name])
-        return None
+        return _amended(name, path, last_branch) if last_branch else None
 
 
 def _chosen_backend() -> object:

@@ -13,6 +13,7 @@
 #include "steppe/distributions.h"
 #include "steppe/dtype.h"
 #include "steppe/error.h"
+#include "steppe/export.h"
 #include "steppe/fft.h"
 #include "steppe/function.h"
 #include "steppe/image.h"

@@ -77,6 +77,7 @@ NB_MODULE(_engine, m) {
   bind_promotion_rule(m);
   bind_transforms(m);
   bind_control_flow(m);
+  bind_export(m);
   const auto add = [&](const char* name, std::initializer_list<void (*)(nb::module_&)> parts) {
     nb::module_ submodule = m.def_submodule(name);
     for (const auto bind : parts) bind(submodule);

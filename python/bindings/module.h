@@ -9,6 +9,7 @@ void bind_tensor(nanobind::module_& m);
 void bind_variable(nanobind::module_& m);
 void bind_promotion_rule(nanobind::module_& m);
 void bind_transforms(nanobind::module_& m);
+void bind_export(nanobind::module_& m);
 void bind_config(nanobind::module_& m);
 void bind_math(nanobind::module_& m);
 void bind_arrays(nanobind::module_& m);

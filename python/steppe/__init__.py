@@ -10,16 +10,28 @@ from steppe._control import (
     vectorized_map,
     while_loop,
 )
-from steppe._engine import Tensor, TraceError, Variable, init_scope, name_scope, stop_gradient
+from steppe._engine import (
+    FormatError,
+    Tensor,
+    TraceError,
+    Variable,
+    init_scope,
+    name_scope,
+    stop_gradient,
+)
+from steppe._export import ExportedFunction, TensorSpec, export, load
 from steppe._function import Function, evaluate, function
 from steppe._gradients import custom_gradient, grad, jvp, remat, value_and_grad
 from steppe._tape import GradientTape
 from steppe._untraced import UntracedWarning
 
 __all__ = [
+    "ExportedFunction",
+    "FormatError",
     "Function",
     "GradientTape",
     "Tensor",
+    "TensorSpec",
     "TraceError",
     "UntracedWarning",
     "Variable",
@@ -28,12 +40,14 @@ __all__ = [
     "config",
     "custom_gradient",
     "evaluate",
+    "export",
     "fori_loop",
     "function",
     "grad",
     "image",
     "init_scope",
     "jvp",
+    "load",
     "mcmc",
     "name_scope",
     "nn",

@@ -28,3 +28,5 @@ target_compile_options(steppe_test_support PRIVATE -O1)
 
 add_test_program(kernel_tests cpu)
 add_test_program(engine_tests graph ops autodiff compile runtime train mcmc)
+add_test_program(export_tests export)
+target_compile_definitions(export_tests PRIVATE STEPPE_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")

@@ -1,0 +1,94 @@
+"""Adds the format "steppe" to `Model.export`."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import steppe
+from steppe import _tree
+
+
+def amend(module: Any) -> None:
+    export_elsewhere = module.Model.export
+
+    @functools.wraps(export_elsewhere)
+    def export(
+        self: Any, filepath: Any, format: str | None = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        if format == "steppe" or (format is None and str(filepath).endswith(".steppe")):
+            return _export(self, filepath, *args, **kwargs)
+        return export_elsewhere(self, filepath, format or "tf_saved_model", *args, **kwargs)
+
+    module.Model.export = export
+
+
+def _export(
+    model: Any,
+    filepath: Any,
+    verbose: bool | None = None,
+    input_signature: Any = None,
+    *,
+    batch_sizes: Iterable[int] | None = None,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
+    # Keras is still being imported when this module is.
+    from keras.src.utils import io_utils
+
+    from keras_steppe.src.operators import keras_promotion
+
+    if not model.built:
+        raise ValueError("The model has not been built. Call it once before `export`.")
+    signature = _signature_of(model) if input_signature is None else input_signature
+    if not isinstance(signature, list | tuple):
+        signature = [signature]
+    for spec in _tree.flatten(signature)[0]:
+        if getattr(spec, "shape", None) is None or getattr(spec, "dtype", None) is None:
+            raise ValueError(f"Each entry of `input_signature` needs a shape and a dtype: {spec}")
+        if None in tuple(spec.shape)[1:]:
+            raise ValueError(
+                f"Only the batch size may vary in an exported model, but an input has shape "
+                f"{tuple(spec.shape)}. Give its other lengths in `input_signature`, as in "
+                "`[keras.InputSpec(shape=(None, 128), dtype='int32')]`."
+            )
+
+    @keras_promotion()
+    def infer(*inputs: Any) -> Any:
+        return model(*inputs, training=False) if model._call_has_training_arg else model(*inputs)
+
+    steppe.export(
+        infer,
+        filepath,
+        *signature,
+        batch_sizes=batch_sizes,
+        output_names=_output_names(model),
+        metadata=metadata,
+    )
+    if verbose is None or verbose:
+        io_utils.print_msg(f"Saved artifact at '{filepath}'.")
+
+
+def _signature_of(model: Any) -> list[Any]:
+    """Keras's own answer forgets a fixed batch size, which a stateful layer needs."""
+    from keras.src.export.export_utils import get_input_signature
+
+    functional = getattr(model, "_functional", None) or model
+    inputs = getattr(functional, "_inputs_struct", None)
+    if inputs is None:
+        return list(get_input_signature(model))
+    if isinstance(inputs, dict):
+        return [{key: _unnamed(x) for key, x in inputs.items()}]
+    return [inputs]
+
+
+def _unnamed(nest: Any) -> Any:
+    """So that a dict's keys name its inputs."""
+    leaves, structure = _tree.flatten(nest)
+    return _tree.unflatten(structure, [steppe.TensorSpec(x.shape, x.dtype) for x in leaves])
+
+
+def _output_names(model: Any) -> list[str] | None:
+    """Several outputs take their layers' names, unless keys name them."""
+    outputs = getattr(model, "_outputs_struct", None)
+    names = list(getattr(model, "output_names", ()))
+    is_flat = isinstance(outputs, list | tuple) and len(outputs) == len(set(names)) == len(names)
+    return names if is_flat and len(names) > 1 else None

@@ -1,0 +1,246 @@
+"""Writing a function and its weights to a file, and running such a file."""
+
+import inspect
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from steppe import _engine, _tree
+from steppe._engine import FormatError, Tensor, TraceError, xp
+from steppe.typing import DTypeLike
+
+Path: TypeAlias = str | os.PathLike[str]
+
+# The engine knows only flat lists. How Python nests them is kept under this key of the metadata.
+_NESTING = "steppe.nesting"
+_MAX_DEPTH = 32
+_BATCH_AXIS = -1
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output of an exported function. None in `shape` stands for the batch size."""
+
+    shape: Sequence[int | None]
+    dtype: DTypeLike = "float32"
+    name: str | None = None
+
+
+class ExportedFunction:
+    """A function from a file. Call it as the original, or with each input by its name."""
+
+    def __init__(self, function: _engine.ExportedFunction) -> None:
+        self._function = function
+        self._names = [port.name for port in function.inputs]
+        self._arguments, self._results = _structures_of(function)
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        if not named:
+            leaves = _tree.flatten_like(self._arguments, args, "exported function: the arguments")
+        elif not args and named.keys() == set(self._names):
+            leaves = [named[name] for name in self._names]
+        else:
+            raise TypeError(
+                f"exported function: pass the inputs by position, or all of {self._names} by name"
+            )
+        return _tree.unflatten(self._results, self._function(leaves))
+
+    @property
+    def inputs(self) -> list[TensorSpec]:
+        return [_spec_of(port) for port in self._function.inputs]
+
+    @property
+    def outputs(self) -> list[TensorSpec]:
+        return [_spec_of(port) for port in self._function.outputs]
+
+    @property
+    def batch_sizes(self) -> tuple[int, ...]:
+        """Those that the file holds. Empty if no input has a batch axis."""
+        return self._function.batch_sizes
+
+    @property
+    def takes_any_batch_size(self) -> bool:
+        """Whether it treats rows independently, and so can split and pad a batch."""
+        return self._function.takes_any_batch_size
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return {key: text for key, text in self._function.metadata.items() if key != _NESTING}
+
+    def compile(self) -> None:
+        """Compiles for every batch size now, rather than in the first calls."""
+        self._function.compile()
+
+    def save(self, path: Path) -> None:
+        """Writes it again. Variables that it assigns keep their present values."""
+        self._function.save(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_bytes, (self._function.to_bytes(),)
+
+
+def load(path: Path) -> ExportedFunction:
+    """Reads what `export` or `model.export(path, format="steppe")` wrote. It runs no code.
+
+    Raises FormatError if the file is damaged, is not steppe's or is of a newer version.
+    """
+    return ExportedFunction(_engine.ExportedFunction.load(path))
+
+
+def export(
+    fn: Callable[..., Any],
+    path: Path,
+    *inputs: Any,
+    batch_sizes: Iterable[int] | None = None,
+    output_names: Sequence[str] | None = None,
+    metadata: Mapping[str, str] | None = None,
+) -> ExportedFunction:
+    """Writes `fn` to a file, with the present values of the variables and tensors that it uses.
+
+    There is one of `inputs` for each argument: a TensorSpec, an example array, or a nest of those.
+    A spec whose first axis is None takes batches. An example stands for its exact shape, unless
+    only examples are given and `batch_sizes` too: then each one's first axis is the batch.
+
+    `fn` is traced for each of `batch_sizes`, by default 1, 8 and 64. The file appears whole or not
+    at all. Gives the function as `load` would.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"export: takes (fn, path, *inputs), but the path is {type(path).__name__}")
+    sizes = _engine.DEFAULT_BATCH_SIZES if batch_sizes is None else tuple(batch_sizes)
+    ports = _ports(fn, inputs, examples_are_batches=batch_sizes is not None)
+    arguments = _tree.flatten(inputs)[1]
+    nests: list[Any] = []
+
+    def flat(tensors: list[Tensor]) -> list[Tensor]:
+        nests.append(fn(*_tree.unflatten(arguments, tensors)))
+        like = _tree.flatten(nests[0])[1]
+        return [xp.asarray(x) for x in _tree.flatten_like(like, nests[-1], "export: the results")]
+
+    with _engine.init_scope():
+        # The outputs' names and nesting are known only after a first trace.
+        rows = max(1, min(sizes, default=1))
+        specs = [([rows if n == _BATCH_AXIS else n for n in p.shape], p.dtype) for p in ports]
+        try:
+            if _engine.Trace(flat, specs).made_variables:
+                raise ValueError("export: the function made a variable. Call it once first.")
+        except TraceError as error:
+            error.add_note("An exported function must be traceable: branch with `where` or `cond`.")
+            raise
+    nesting = json.dumps({"inputs": _outline(inputs), "outputs": _outline(nests[0])})
+    names = list(output_names or _distinct(_paths(nests[0], "", "output")))
+    function = _engine.ExportedFunction(
+        flat, ports, sizes, names, {**(metadata or {}), _NESTING: nesting}
+    )
+    function.save(path)
+    return ExportedFunction(function)
+
+
+def _from_bytes(contents: bytes) -> ExportedFunction:
+    return ExportedFunction(_engine.ExportedFunction.from_bytes(contents))
+
+
+def _spec_of(port: _engine.Port) -> TensorSpec:
+    shape = tuple(None if length == _BATCH_AXIS else length for length in port.shape)
+    return TensorSpec(shape, port.dtype.name, port.name)
+
+
+def _ports(
+    fn: Callable[..., Any], inputs: Sequence[Any], examples_are_batches: bool
+) -> list[_engine.Port]:
+    leaves = [x if hasattr(x, "shape") else np.asarray(x) for x in _tree.flatten(inputs)[0]]
+    paths = [
+        path
+        for name, nest in zip(_argument_names(fn, len(inputs)), inputs, strict=True)
+        for path in _paths(nest, "" if len(inputs) == 1 and isinstance(nest, dict) else name, name)
+    ]
+    names = _distinct(
+        getattr(x, "name", None) or path for x, path in zip(leaves, paths, strict=True)
+    )
+    shapes = [[_BATCH_AXIS if n is None else n for n in x.shape] for x in leaves]
+    for name, shape in zip(names, shapes, strict=True):
+        if _BATCH_AXIS in shape[1:]:
+            raise ValueError(
+                f"export: only an input's first axis may be None, but {name} has shape "
+                f"{tuple(None if n == _BATCH_AXIS else n for n in shape)}. Give the others lengths."
+            )
+    if examples_are_batches and not any(_BATCH_AXIS in shape for shape in shapes):
+        shapes = [[_BATCH_AXIS, *shape[1:]] if shape else shape for shape in shapes]
+    # TensorFlow-style dtypes are no NumPy dtypes, but have their names.
+    dtypes = [getattr(x.dtype, "name", x.dtype) for x in leaves]
+    return [_engine.Port(*fields) for fields in zip(names, dtypes, shapes, strict=True)]
+
+
+def _argument_names(fn: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = list(inspect.signature(fn).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    named = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return [named[i] if i < len(named) else f"input_{i}" for i in range(count)]
+
+
+def _paths(nest: Any, path: str, default: str) -> Iterator[str]:
+    """A name for each leaf, such as "state.hidden" or "output_1"."""
+    if isinstance(nest, dict) or hasattr(nest, "_fields"):
+        for key, child in (nest if isinstance(nest, dict) else nest._asdict()).items():
+            yield from _paths(child, f"{path}.{key}" if path else str(key), default)
+    elif isinstance(nest, tuple | list):
+        for i, child in enumerate(nest):
+            yield from _paths(child, f"{path or default}_{i}", default)
+    elif nest is not None:
+        yield path or default
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)
+
+
+def _outline(nest: Any, depth: int = 0) -> Any:
+    """The nesting as JSON's types."""
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"export: inputs and outputs may be nested at most {_MAX_DEPTH} deep")
+    if isinstance(nest, dict):
+        if not all(isinstance(key, str) for key in nest):
+            raise TypeError(f"export: a dict's keys must be strings, but are {list(nest)}")
+        return {"dict": {key: _outline(child, depth + 1) for key, child in nest.items()}}
+    if isinstance(nest, tuple | list):
+        kind = "tuple" if isinstance(nest, tuple) else "list"
+        return {kind: [_outline(child, depth + 1) for child in nest]}
+    return None if nest is None else "tensor"
+
+
+def _nest_like(outline: Any, depth: int = 0) -> Any:
+    match outline:
+        case None | "tensor":
+            return outline
+        case {"dict": dict(children)} if depth <= _MAX_DEPTH:
+            return {key: _nest_like(child, depth + 1) for key, child in children.items()}
+        case {"list": list(children)} if depth <= _MAX_DEPTH:
+            return [_nest_like(child, depth + 1) for child in children]
+        case {"tuple": list(children)} if depth <= _MAX_DEPTH:
+            return tuple(_nest_like(child, depth + 1) for child in children)
+    raise ValueError("it is no nest")
+
+
+def _structures_of(function: _engine.ExportedFunction) -> tuple[_tree.Structure, _tree.Structure]:
+    """Those of the arguments and the results. A file from C++ has flat ones."""
+    counts = [len(function.inputs), len(function.outputs)]
+    nests: list[Any] = [(0,) * counts[0], 0 if counts[1] == 1 else (0,) * counts[1]]
+    if (text := function.metadata.get(_NESTING)) is not None:
+        try:
+            outlines = json.loads(text)
+            nests = [_nest_like(outlines[key]) for key in ("inputs", "outputs")]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            nests = []
+        if [len(_tree.flatten(nest)[0]) for nest in nests] != counts or type(nests[0]) is not tuple:
+            raise FormatError(f"the file's {_NESTING} does not describe its inputs and outputs")
+    return _tree.flatten(nests[0])[1], _tree.flatten(nests[1])[1]

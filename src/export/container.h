@@ -1,0 +1,51 @@
+// What all of steppe's files have in common: a header, a description, arrays and a checksum.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "export/coding.h"
+#include "graph/array.h"
+
+namespace steppe::exporting {
+
+// The one that this build writes, and the newest that it reads.
+inline constexpr std::uint32_t kFormatVersion = 1;
+
+// The numbers are part of the format.
+enum class FileKind : std::uint8_t { Function = 1, Variables = 2 };
+
+struct Container {
+  FileKind kind = FileKind::Function;
+  std::string description;
+  graph::Arrays arrays;
+};
+
+void write_container(const Container& container, const std::filesystem::path& path);
+std::vector<std::byte> container_bytes(const Container& container);
+
+// These check all but the description's contents. They throw FormatError or MemoryError.
+Container read_container(const std::filesystem::path& path, FileKind kind);
+Container read_container(std::span<const std::byte> bytes, FileKind kind);
+
+// Makes the header's sizes and the checksum fit the bytes, so that a test's changes reach the
+// checks behind those.
+void reseal(std::span<std::byte> bytes);
+
+// Calls `work`, and puts `subject` before the message of a FormatError or a MemoryError.
+template <class Work>
+auto explained(const std::string& subject, const Work& work) {
+  try {
+    return work();
+  } catch (const FormatError& error) {
+    refuse(subject, ": ", error.what());
+  } catch (const MemoryError& error) {
+    throw MemoryError(graph::message(subject, ": ", error.what()));
+  }
+}
+
+}  // namespace steppe::exporting

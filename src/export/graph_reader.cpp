@@ -1,0 +1,236 @@
+#include "export/graph_reader.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "graph/context.h"
+#include "graph/primitives/dot.h"
+#include "graph/primitives/windows.h"
+#include "graph/traverse.h"
+#include "steppe/config.h"
+
+namespace steppe::exporting {
+namespace {
+
+using graph::Op;
+using Specs = std::vector<TensorSpec>;
+
+// The compiler recurses into bodies, and some passes visit each several times.
+constexpr int kMaxNesting = 8;
+// Sums of sizes, and counts of work, then stay within 64 bits.
+constexpr double kMaxWork = 0x1p52;
+// What a value takes in memory while it is compiled, roughly.
+constexpr std::int64_t kBytesPerValue = 4096;
+
+void require(bool holds, std::string_view rule) {
+  if (!holds) refuse(rule);
+}
+
+// The shape rule ignores the start of an empty axis and the step of one element, but the compiler
+// multiplies them.
+void drop_idle_steps(const Shape& inner, graph::Attributes& window) {
+  if (window.start.size() != inner.size() || window.step.size() != inner.size()) return;
+  for (std::size_t axis = 0; axis < inner.size(); ++axis) {
+    if (inner[axis] == 0) window.start[axis] = 0;
+    if (inner[axis] <= 1) window.step[axis] = 1;
+  }
+}
+
+void check_fields(Op op, const Tensors& operands, graph::Attributes& fields) {
+  switch (op) {
+    case Op::Constant: {
+      const std::int64_t width = fields.dtype == DType::Bool ? 1 : 8 * size_of(fields.dtype);
+      return require(width == 64 || fields.bits >> width == 0, "its bits do not fit its dtype");
+    }
+    case Op::Iota: return require(fields.shape.size() == 1, "it must have one axis");
+    case Op::Slice: return drop_idle_steps(fields.shape, fields);
+    case Op::Pad: return drop_idle_steps(operands[0].shape(), fields);
+    case Op::Reduce: return require(!fields.axes.empty(), "it must have an axis");
+    case Op::ArgMax:
+      return require(fields.fold == Op::Max || fields.fold == Op::Min,
+                     "it must fold with maximum or minimum");
+    default: return;
+  }
+}
+
+Specs body_parameters(Op op, const Tensors& operands, const graph::ScanLayout& loop) {
+  Specs specs = graph::specs_of(operands);
+  if (op == Op::Cond) {
+    require(!specs.empty(), "it has no predicate");
+    return graph::part_of(specs, 1);
+  }
+  require(loop.first_invariant() <= specs.size(), "it has fewer operands than carries and xs");
+  require(op == Op::Scan || loop.carries > 0, "it has no flag");
+  require(op == Op::While || loop.length <= kMaxElements, "it takes over 2^40 steps");
+  for (int i = loop.carries; i < loop.first_invariant(); ++i) {
+    require(!specs[i].shape.empty(), "one of its xs has no axis");
+    specs[i].shape.erase(specs[i].shape.begin());
+  }
+  return specs;
+}
+
+void check_body_results(Op op, const graph::Attributes& fields) {
+  const Tensors& results = fields.bodies.front()->results;
+  if (op == Op::Cond) {
+    return require(results.size() == fields.bodies.back()->results.size(),
+                   "its branches differ in their number of results");
+  }
+  const std::size_t first_sum = fields.scan.first_sum();
+  require(op == Op::While ? results.size() == first_sum : results.size() >= first_sum,
+          "its body has the wrong number of results");
+  for (const Tensor& term : graph::part_of(results, first_sum)) {
+    require(is_float(term.dtype()), "it can only sum floats");
+  }
+}
+
+double work_of(const Tensor& value) {
+  const double elements = static_cast<double>(std::max<std::int64_t>(value.size(), 1));
+  if (value->op == Op::Dot)
+    return elements * static_cast<double>(graph::DotAxes(*value.node()).k + 1);
+  const double window = static_cast<double>(element_count(value->attributes.sliding.lengths));
+  if (value->op == Op::PickAtMax || value->op == Op::AddAtMax) return elements * window;
+  if (!graph::is_on_matrices(value->op) || value->op == Op::Fft) return elements;
+  const Shape& matrix = value->inputs[0].shape();
+  return elements * static_cast<double>(std::min(matrix.end()[-2], matrix.back()) + 1);
+}
+
+// The compiler makes tables along axes and over windows, before it knows if the program fits.
+std::int64_t longest_table(const Tensor& value) {
+  const graph::Sliding& sliding = value->attributes.sliding;
+  std::int64_t longest = 0;
+  for (const std::int64_t length : value.shape()) longest = std::max(longest, length);
+  if (sliding.rank() == 0) return longest;
+  const Shape& source = value->op == Op::AddWindows ? value.shape() : value->inputs[0].shape();
+  const std::int64_t places =
+      graph::product_of(source, sliding.axis, sliding.axis + sliding.rank());
+  return std::max(longest, places * std::int64_t{sizeof(std::int64_t)});
+}
+
+}  // namespace
+
+graph::Graph GraphReader::read(const Specs& parameters) {
+  const graph::InternalScope internal;
+  return read_body(parameters, 0, 1);
+}
+
+graph::Graph GraphReader::read_body(const Specs& parameters, int depth, double repeats) {
+  if (depth > kMaxNesting) refuse("loops and branches are nested over ", kMaxNesting, " deep");
+  Tensors values;
+  for (const TensorSpec& spec : parameters) {
+    check_elements(spec.shape);
+    spend_on(values.emplace_back(graph::parameter(spec)), repeats);
+  }
+  const std::size_t op_count = in_.count("the number of ops");
+  for (std::size_t i = 0; i < op_count; ++i) {
+    const std::string& name = in_.name();
+    const OpCode* const code = find_code(name);
+    if (code == nullptr) refuse("there is no op \"", name, "\"");
+    try {
+      for (Tensor& result : read_op(*code, values, depth, repeats)) {
+        spend_on(values.emplace_back(std::move(result)), repeats);
+      }
+    } catch (const MemoryError&) {
+      throw;
+    } catch (const Error& error) {
+      refuse("op ", i, " (", name, "): ", error.what());
+    }
+  }
+  return {graph::part_of(values, 0, parameters.size()), read_list(values, repeats)};
+}
+
+Tensors GraphReader::read_op(const OpCode& code, const Tensors& values, int depth, double repeats) {
+  const std::string& label = in_.name();
+  Tensors operands =
+      code.operands == kAnyNumber ? read_list(values, repeats) : read_values(code.operands, values);
+  graph::Attributes fields = read_fields(code);
+  check_fields(code.op, operands, fields);
+  if (code.bodies > 0) {
+    const Specs parameters = body_parameters(code.op, operands, fields.scan);
+    const std::int64_t steps =
+        code.op == Op::Scan ? std::max<std::int64_t>(fields.scan.length, 1) : 1;
+    require(repeats * static_cast<double>(steps) <= kMaxWork, "it takes over 2^52 steps in all");
+    for (int i = 0; i < code.bodies; ++i) {
+      fields.bodies.push_back(
+          graph::share(read_body(parameters, depth + 1, repeats * static_cast<double>(steps))));
+    }
+    check_body_results(code.op, fields);
+  }
+  const graph::LabelScope scope(label.empty() ? nullptr : graph::intern(label));
+  if (code.bodies > 0)
+    return graph::record_results(code.op, std::move(operands), std::move(fields));
+  return {graph::record(code.op, std::move(operands), std::move(fields))};
+}
+
+Tensors GraphReader::read_values(std::size_t count, const Tensors& values) {
+  Tensors chosen(count);
+  for (Tensor& value : chosen) value = values[in_.position("the number of a value", values.size())];
+  return chosen;
+}
+
+Tensors GraphReader::read_list(const Tensors& values, double repeats) {
+  Tensors chosen = read_values(in_.count("the length of a list of values"), values);
+  // Each entry may become a copy of its own.
+  for (const Tensor& value : chosen) spend_on(value, repeats);
+  return chosen;
+}
+
+graph::Attributes GraphReader::read_fields(const OpCode& code) {
+  using Limits = std::numeric_limits<std::int64_t>;
+  const auto axis = [&] { return static_cast<int>(in_.integer("an axis", 0, kMaxRank)); };
+  const auto number = [&](std::string_view what) {
+    return static_cast<int>(in_.integer(what, 0, kMaxItems));
+  };
+  graph::Attributes fields;
+  if (code.has(kDType)) fields.dtype = in_.dtype();
+  if (code.has(kBits)) fields.bits = in_.integer("a constant", Limits::min(), Limits::max());
+  if (code.has(kShape)) fields.shape = in_.shape();
+  if (code.has(kWindow)) {
+    fields.start = in_.integers("a start", -kMaxElements, kMaxElements);
+    fields.step = in_.integers("a step", -kMaxElements, kMaxElements);
+  }
+  if (code.has(kAxes)) {
+    const Shape axes = in_.integers("an axis", 0, kMaxRank);
+    fields.axes.assign(axes.begin(), axes.end());
+  }
+  if (code.has(kAxis)) fields.axis = axis();
+  if (code.has(kFold)) {
+    const OpCode* const fold = find_code(in_.name());
+    require(fold != nullptr, "it folds with an unknown op");
+    fields.fold = fold->op;
+  }
+  if (code.has(kProduct) || code.has(kIndexing)) fields.batch = axis();
+  if (code.has(kProduct)) fields.contracted = axis();
+  if (code.has(kIndexing)) {
+    fields.wrap_negative = in_.flag("the flag for negative indices");
+    fields.caller = graph::intern(in_.name());
+  }
+  if (code.has(kSliding)) {
+    fields.sliding = {axis(), in_.shape(), in_.integers("a stride", 1, kMaxElements),
+                      in_.integers("a dilation", 1, kMaxElements)};
+  }
+  if (code.has(kLoop)) {
+    fields.scan.length = in_.integer("the number of steps", 0, graph::kUnbounded);
+    fields.scan.carries = number("the number of carries");
+  }
+  if (code.has(kSequences)) {
+    fields.scan.reverse = in_.flag("the direction");
+    fields.scan.xs = number("the number of xs");
+    fields.scan.ys = number("the number of ys");
+  }
+  return fields;
+}
+
+void GraphReader::spend_on(const Tensor& value, double repeats) {
+  check_elements(value.shape());
+  if (++value_count_ > kMaxItems) refuse("there are over ", kMaxItems, " values");
+  work_ += repeats * work_of(value);
+  require(work_ <= kMaxWork, "it takes over 2^52 operations");
+  const std::int64_t needed = value_count_ * kBytesPerValue + longest_table(value);
+  if (needed > config::memory_limit()) {
+    throw MemoryError(graph::message("compiling it needs over ", needed,
+                                     " bytes, but steppe.config.memory_limit is ",
+                                     config::memory_limit()));
+  }
+}
+
+}  // namespace steppe::exporting

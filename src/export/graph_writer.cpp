@@ -1,0 +1,102 @@
+#include "export/graph_writer.h"
+
+#include "export/op_codes.h"
+#include "graph/primitive.h"
+#include "graph/traverse.h"
+
+namespace steppe::exporting {
+namespace {
+
+using graph::key;
+using graph::Op;
+
+// Labels only help to explain, so one that the format cannot hold is left out.
+void write_label(const std::string* label, Encoder& out) {
+  out.name(label != nullptr && is_name(*label) ? std::string_view(*label) : "");
+}
+
+void write_fields(const OpCode& code, const graph::Attributes& fields, Encoder& out) {
+  if (code.has(kDType)) out.dtype(fields.dtype);
+  if (code.has(kBits)) out.integer(static_cast<std::int64_t>(fields.bits));
+  if (code.has(kShape)) out.integers(fields.shape);
+  if (code.has(kWindow)) {
+    out.integers(fields.start);
+    out.integers(fields.step);
+  }
+  if (code.has(kAxes)) out.integers(fields.axes);
+  if (code.has(kAxis)) out.integer(fields.axis);
+  if (code.has(kFold)) out.name(find_code(fields.fold)->name);
+  if (code.has(kProduct) || code.has(kIndexing)) out.integer(fields.batch);
+  if (code.has(kProduct)) out.integer(fields.contracted);
+  if (code.has(kIndexing)) {
+    out.integer(fields.wrap_negative);
+    write_label(fields.caller, out);
+  }
+  if (code.has(kSliding)) {
+    out.integer(fields.sliding.axis);
+    out.integers(fields.sliding.lengths);
+    out.integers(fields.sliding.strides);
+    out.integers(fields.sliding.dilations);
+  }
+  if (code.has(kLoop)) {
+    out.integer(fields.scan.length);
+    out.integer(fields.scan.carries);
+  }
+  if (code.has(kSequences)) {
+    out.integer(fields.scan.reverse);
+    out.integer(fields.scan.xs);
+    out.integer(fields.scan.ys);
+  }
+}
+
+const OpCode& code_of(const Tensor& node) {
+  const OpCode* const code = find_code(node->op);
+  const bool is_compiler_made = node->op == Op::Dot && node->attributes.dtype == DType::Float32;
+  if (code == nullptr || is_compiler_made ||
+      (code->operands != kAnyNumber && code->operands != node->inputs.size())) {
+    refuse("the format cannot hold this ", graph::primitive(node->op).name);
+  }
+  return *code;
+}
+
+}  // namespace
+
+void write_graph(const graph::Graph& graph, Encoder& out) {
+  // Values are numbered: the parameters, and then each op's results. For an op with several, this
+  // holds the first.
+  graph::NodeMap<std::size_t> numbers;
+  std::size_t value_count = 0;
+  for (const Tensor& parameter : graph.parameters) numbers.emplace(key(parameter), value_count++);
+  Tensors ops;
+  for (const Tensor& node : graph::sorted_nodes(graph.results)) {
+    if (node->op == Op::Parameter || node->op == Op::CustomGradient) continue;
+    if (node->op != Op::Result) {
+      ops.push_back(node);
+      numbers.emplace(key(node), value_count);
+      value_count += graph::has_several_results(node->op) ? node->results.size() : 1;
+    } else if (const Tensor& source = node->inputs[0]; source->op == Op::CustomGradient) {
+      const Tensor& value = source->inputs[source->attributes.index + node->attributes.index];
+      numbers.emplace(key(node), numbers.at(key(value)));
+    } else {
+      numbers.emplace(key(node), numbers.at(key(source)) + node->attributes.index);
+    }
+  }
+
+  const auto write_values = [&](const Tensors& values) {
+    for (const Tensor& value : values) out.count(numbers.at(key(value)));
+  };
+  out.count(ops.size());
+  for (const Tensor& node : ops) {
+    const OpCode& code = code_of(node);
+    out.name(code.name);
+    write_label(node->label, out);
+    if (code.operands == kAnyNumber) out.count(node->inputs.size());
+    write_values(node->inputs);
+    write_fields(code, node->attributes, out);
+    for (const auto& body : node->attributes.bodies) write_graph(*body, out);
+  }
+  out.count(graph.results.size());
+  write_values(graph.results);
+}
+
+}  // namespace steppe::exporting
