@@ -32,6 +32,11 @@ void set_memory_limit(std::int64_t bytes);
 bool reference_mode();
 void set_reference_mode(bool on);
 
+// Makes a program whose results or variables would hold a NaN or an infinity throw NumericsError,
+// which names the op that began it. Nothing has been changed then. STEPPE_CHECK_NUMERICS=1 sets it.
+bool check_numerics();
+void set_check_numerics(bool on);
+
 // Totals since the process began. They do not depend on timing.
 struct Counters {
   std::int64_t traces = 0;
@@ -41,6 +46,10 @@ struct Counters {
   std::int64_t product_flops = 0;
   // Results written by all other kernels, in elements.
   std::int64_t elements = 0;
+  // Read and written by all kernels.
+  std::int64_t bytes = 0;
+  // The same, less what a loop or a block of rows uses again while it is in the cache.
+  std::int64_t memory_bytes = 0;
 };
 Counters counters();
 
@@ -59,6 +68,8 @@ struct Host {
   // Called on the calling thread about every 50 ms, inside run_unlocked, and never after a step's
   // first write to a variable. It may throw to abandon the step.
   void (*check_interrupt)() = nullptr;
+  // The line of the user's code that the calling thread is at, such as "train.py:31", or nothing.
+  std::string (*source_line)() = nullptr;
 };
 void set_host(const Host& host);
 // A host calls these around a fork, the second in both processes. The first waits until no other

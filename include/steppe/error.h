@@ -46,6 +46,12 @@ class MemoryError : public Error {
   using Error::Error;
 };
 
+// A NaN or an infinity, under config::check_numerics(). Nothing has been changed.
+class NumericsError : public Error {
+ public:
+  using Error::Error;
+};
+
 // The value of a tensor was needed while it stood for any value, or after its trace had ended.
 class TraceError : public Error {
  public:

@@ -20,7 +20,9 @@ class Replay;
 class Trace {
  public:
   // Calls `fn` once on symbolic arguments. Its assignments are recorded, not carried out.
-  Trace(const TensorFunction& fn, const std::vector<TensorSpec>& arguments);
+  // Profiles and errors call it by `name`.
+  Trace(const TensorFunction& fn, const std::vector<TensorSpec>& arguments,
+        const std::string& name = "function");
 
   // Under a tape or another trace, records the ops again. Elsewhere it runs the compiled program,
   // which has finished when it returns; if it throws, no variable has changed.
@@ -44,7 +46,7 @@ class Trace {
 };
 
 // Wraps `fn` so that it is traced once for each set of argument shapes and dtypes.
-TensorFunction function(TensorFunction fn);
+TensorFunction function(TensorFunction fn, std::string name = "function");
 
 // True while this thread records the body of a Trace, a scan or a cond.
 bool is_tracing();

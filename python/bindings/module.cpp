@@ -38,7 +38,9 @@ void bind_config(nb::module_& m) {
       .def_ro("programs_compiled", &Counters::programs_compiled)
       .def_ro("programs_run", &Counters::programs_run)
       .def_ro("product_flops", &Counters::product_flops)
-      .def_ro("elements", &Counters::elements);
+      .def_ro("elements", &Counters::elements)
+      .def_ro("bytes", &Counters::bytes)
+      .def_ro("memory_bytes", &Counters::memory_bytes);
   m.def("counters", &config::counters);
   m.def("threads", &config::threads, "The size of the thread pool.");
   m.def("set_threads", &config::set_threads, "count"_a, "Applies to programs compiled from now.");

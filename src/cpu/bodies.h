@@ -24,8 +24,8 @@ class Cursors {
   // A place of `layout` that starts where `whole` does and moves on by `stride` elements a
   // position.
   Place add(Builder& builder, const Place& whole, std::int64_t stride, graph::Layout layout) {
-    cursors_.push_back({builder.new_slot(), builder.use(whole), stride * size_of(whole.dtype)});
-    return builder.at_slot(cursors_.back().slot, whole.dtype, std::move(layout));
+    cursors_.push_back({builder.new_slot(), builder.use(whole, 0), stride * size_of(whole.dtype)});
+    return builder.at_moving_slot(cursors_.back().slot, whole.dtype, std::move(layout));
   }
 
   void move_to(const Frame& frame, std::int64_t position) const {
@@ -51,18 +51,10 @@ inline Place writable(Builder& builder, const TensorSpec& spec, const Sink* sink
   return fits ? sink->place : builder.allocate(spec);
 }
 
-// Lowers a body, and returns its steps with the work of one run of them.
-inline std::pair<Block, runtime::Work> lower_body(Builder& builder, const graph::Graph& body,
-                                                  const Places& parameters,
-                                                  const std::vector<Sink>& sinks) {
-  const runtime::Work before = std::exchange(builder.work(), {});
+inline Block lower_body(Builder& builder, const graph::Graph& body, const Places& parameters,
+                        const std::vector<Sink>& sinks) {
   lower(builder, body, parameters, sinks);
-  return {builder.take_block(), std::exchange(builder.work(), before)};
-}
-
-inline void add_work(Builder& builder, const runtime::Work& work, std::int64_t times) {
-  builder.work().product_flops += work.product_flops * times;
-  builder.work().elements += work.elements * times;
+  return builder.take_block();
 }
 
 Places emit_row_blocks(Builder& builder, const graph::Node& node, const Places& inputs,

@@ -1,6 +1,7 @@
 #include "cpu/builder.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 #include <sstream>
 
@@ -13,6 +14,21 @@ using graph::message;
 
 // With less than this each, threads lose more to waking and to moving data than they gain.
 constexpr double kCyclesPerPart = 4000;
+// The same on every machine, so that counts of bytes are too.
+constexpr std::int64_t kCachedBytes = std::int64_t{1} << 20;
+
+// Elements that a broadcast or overlapping windows repeat count once.
+std::int64_t bytes_touched(const Place& place) {
+  const graph::Layout& layout = place.layout;
+  std::int64_t count = 1;
+  std::int64_t span = 1;
+  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    if (layout.shape[axis] == 0) return 0;
+    if (layout.strides[axis] != 0) count *= layout.shape[axis];
+    span += (layout.shape[axis] - 1) * std::abs(layout.strides[axis]);
+  }
+  return std::min(count, span) * size_of(place.dtype);
+}
 
 }  // namespace
 
@@ -56,8 +72,35 @@ Place Builder::at_slot(int slot, DType dtype, graph::Layout layout) {
   return add_buffer({.depth = depth(), .location = {slot}}, dtype, std::move(layout));
 }
 
-Operand Builder::use(const Place& place) {
+Place Builder::at_moving_slot(int slot, DType dtype, graph::Layout layout) {
+  Place place = at_slot(slot, dtype, std::move(layout));
+  buffers_.back().moves = true;
+  return place;
+}
+
+bool Builder::stays_cached(const Buffer& buffer, std::int64_t bytes) const {
+  int loop = depth();
+  while (levels_[loop].scope.kind == ScopeKind::Branch) --loop;
+  return loop > 0 && (!buffer.moves || buffer.depth < loop) &&
+         std::max(bytes, buffer.life.bytes) <= kCachedBytes;
+}
+
+void Builder::count_product(std::int64_t flops, DType dtype) {
+  next_.work.product_flops = flops;
+  next_.dtype = dtype;
+}
+
+void Builder::mark_plain(std::string_view kernel) {
+  next_.kernel = graph::intern(std::string(kernel));
+  next_.is_plain = true;
+}
+
+Operand Builder::use(const Place& place) { return use(place, bytes_touched(place)); }
+
+Operand Builder::use(const Place& place, std::int64_t bytes) {
   Buffer& buffer = buffers_.at(place.buffer);
+  next_.work.bytes += bytes;
+  if (!stays_cached(buffer, bytes)) next_.work.memory_bytes += bytes;
   if (buffer.life.first < 0) buffer.life.first = now_;
   buffer.life.last = now_;
   if (buffer.depth < depth()) levels_[buffer.depth + 1].outer_buffers.push_back(place.buffer);
@@ -73,14 +116,22 @@ int Builder::parts_at(int depth, double cycles) const {
   return static_cast<int>(std::clamp<double>(cycles / kCyclesPerPart, 1, threads_));
 }
 
-void Builder::emit_at(int depth, std::unique_ptr<const Step> step, const std::string& text) {
+void Builder::emit_at(int depth, std::unique_ptr<Step> step, const std::string& text) {
   Block& block = levels_[depth].block;
+  next_.label = label_;
+  if (next_.kernel == nullptr) next_.kernel = graph::intern(text.substr(0, text.find(' ')));
+  if (depth == 0) next_.work.memory_bytes = next_.work.bytes;
+  block.work.add(next_.work);
+  step->number = block.numbers.emplace_back(static_cast<int>(plan_.infos.size()));
+  plan_.infos.push_back(std::exchange(next_, {}));
   block.steps.push_back(std::move(step));
   block.text += (label_ != nullptr ? message(text, "  # ", *label_) : text) + "\n";
   ++now_;
 }
 
 void Builder::list_body(const std::string& title, Block& body) {
+  for (const int number : std::exchange(body.numbers, {}))
+    plan_.infos[number].parent = levels_.back().block.numbers.back();
   std::string& text = levels_.back().block.text;
   if (!title.empty()) text += "  " + title + "\n";
   std::istringstream lines(std::exchange(body.text, {}));
@@ -156,6 +207,8 @@ Plan Builder::finish() {
   for (const Buffer& buffer : buffers_) plan_.locations.push_back(buffer.location);
   // A model with many shapes keeps a plan for each.
   plan_.fullest.shrink_to_fit();
+  plan_.infos.shrink_to_fit();
+  plan_.block.numbers = std::vector<int>();
   plan_.block.text.shrink_to_fit();
   return std::move(plan_);
 }

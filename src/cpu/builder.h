@@ -58,10 +58,13 @@ struct Sink {
 
 enum class ScopeKind : std::uint8_t { Program, Scan, RowBlocks, Branch };
 
-// Steps, and their text for the dump.
+// Steps, with their numbers, and their text for the dump.
 struct Block {
   Steps steps;
+  std::vector<int> numbers;
   std::string text;
+  // That of one run of them.
+  runtime::Work work;
 };
 
 // Everything that a built program consists of.
@@ -76,7 +79,7 @@ struct Plan {
   std::int64_t shared_bytes = 0;
   std::int64_t scratch_bytes = 0;
   std::int64_t local_bytes = 0;
-  runtime::Work work;
+  std::vector<runtime::StepInfo> infos;
   std::vector<runtime::TensorUse> fullest;
 };
 
@@ -101,20 +104,29 @@ class Builder {
   // Memory that starts at whatever address a slot holds.
   int new_slot() { return plan_.slot_count++; }
   Place at_slot(int slot, DType dtype, graph::Layout layout);
+  // The same, where the innermost loop moves the address on with each iteration.
+  Place at_moving_slot(int slot, DType dtype, graph::Layout layout);
 
   // Call it for each place that a step touches, just before emitting that step.
   Operand use(const Place& place);
+  // The same where the step reads or writes only so many of its bytes.
+  Operand use(const Place& place, std::int64_t bytes);
+  // These describe the step that is emitted next.
+  void count_elements(std::int64_t count) { next_.work.elements += count; }
+  void count_product(std::int64_t flops, DType dtype);
+  void mark_plain(std::string_view kernel);
   void need_scratch(std::int64_t bytes);
   // Among how many threads to share a step that takes this long on one.
   int parts_for(double cycles) const { return parts_at(depth(), cycles); }
   int parts_at(int depth, double cycles) const;
 
-  void emit(std::unique_ptr<const Step> step, const std::string& text) {
+  // The text starts with the kernel's name.
+  void emit(std::unique_ptr<Step> step, const std::string& text) {
     emit_at(depth(), std::move(step), text);
   }
   // In an outer scope, the step runs before the loop that is being built there.
-  void emit_at(int depth, std::unique_ptr<const Step> step, const std::string& text);
-  // Moves the text of a body below that of the step just emitted.
+  void emit_at(int depth, std::unique_ptr<Step> step, const std::string& text);
+  // Puts a body below the step just emitted, in the dump and in profiles.
   void list_body(const std::string& title, Block& body);
   // The program's next step is the first that may write a variable.
   void begin_writes();
@@ -128,8 +140,10 @@ class Builder {
   // The outermost loop during which the place's contents stay the same, if there is one.
   std::optional<int> steady_loop(const Place& place) const;
 
-  // The work of the steps emitted so far; loops scale their bodies' share of it.
-  runtime::Work& work() { return plan_.work; }
+  // Adds the work of a body to that of the innermost scope.
+  void add_work(const runtime::Work& work, std::int64_t times) {
+    levels_.back().block.work.add(work, times);
+  }
   // Adds to the text of the steps that follow.
   void set_label(const std::string* label) { label_ = label; }
 
@@ -141,6 +155,7 @@ class Builder {
     int depth = 0;
     Location location;
     runtime::TensorUse use;
+    bool moves = false;
   };
   struct Level {
     Scope scope;
@@ -151,6 +166,7 @@ class Builder {
   };
 
   bool is_per_thread(int depth) const;
+  bool stays_cached(const Buffer& buffer, std::int64_t bytes) const;
   Place add_buffer(Buffer buffer, DType dtype, graph::Layout layout);
   std::int64_t assign_offsets(int slot);
   std::vector<runtime::TensorUse> tensors_when_fullest() const;
@@ -162,6 +178,7 @@ class Builder {
   std::optional<std::size_t> first_write_;
   std::int64_t now_ = 0;
   const std::string* label_ = nullptr;
+  runtime::StepInfo next_;
 };
 
 }  // namespace steppe::cpu

@@ -52,11 +52,11 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
   }
   for (int i = scan.carries; i < scan.first_invariant(); ++i)
     parameters[i] = one_step_of(inputs[i]);
-  auto [body, work] = lower_body(builder, *node.attributes.bodies[0], parameters, body_sinks);
+  Block body = lower_body(builder, *node.attributes.bodies[0], parameters, body_sinks);
   builder.leave();
-  add_work(builder, work, is_while ? 1 : scan.length);
+  builder.add_work(body.work, is_while ? 1 : scan.length);
 
-  const auto period = static_cast<std::int64_t>(kCyclesBetweenChecks / rough_cycles(work)) + 1;
+  const auto period = static_cast<std::int64_t>(kCyclesBetweenChecks / rough_cycles(body.work)) + 1;
   const Operand flag = is_while ? builder.use(results[0]) : Operand{};
   builder.set_label(node.label);
   builder.emit(
@@ -70,7 +70,7 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
               }
               frame.slot(counter).count = count;
               cursors.move_to(frame, scan.reverse ? scan.length - 1 - count : count);
-              run_all(steps, frame);
+              frame.run(steps);
             }
           }),
       is_while ? "while " + to_string(results[0])
@@ -90,21 +90,23 @@ Places emit_cond(Builder& builder, const graph::Node& node, const Places& inputs
     results.push_back(body_sinks.back().place);
   }
   builder.enter({ScopeKind::Branch});
-  const Operand predicate = builder.use(inputs[0]);
-  auto [if_true, true_work] =
+  const Operand predicate = builder.use(inputs[0], 0);
+  Block if_true =
       lower_body(builder, *node.attributes.bodies[0], graph::part_of(inputs, 1), body_sinks);
-  auto [if_false, false_work] =
+  Block if_false =
       lower_body(builder, *node.attributes.bodies[1], graph::part_of(inputs, 1), body_sinks);
   builder.leave();
-  add_work(builder,
-           {std::max(true_work.product_flops, false_work.product_flops),
-            std::max(true_work.elements, false_work.elements)},
-           1);
+  const auto larger = [&](std::int64_t runtime::Work::*part) {
+    return std::max(if_true.work.*part, if_false.work.*part);
+  };
+  builder.add_work({larger(&runtime::Work::product_flops), larger(&runtime::Work::elements),
+                    larger(&runtime::Work::bytes), larger(&runtime::Work::memory_bytes)},
+                   1);
 
   builder.set_label(node.label);
   builder.emit(make_step([predicate, first = std::move(if_true.steps),
                           second = std::move(if_false.steps)](const Frame& frame) {
-                 run_all(*frame[predicate] != std::byte{0} ? first : second, frame);
+                 frame.run(*frame[predicate] != std::byte{0} ? first : second);
                }),
                "cond " + to_string(inputs[0]));
   builder.list_body("if true:", if_true);

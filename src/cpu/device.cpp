@@ -68,19 +68,21 @@ class CpuExecutable final : public runtime::Executable {
         locals_offset_(scratch_offset_ + whole_lines(plan_.scratch_bytes)),
         area_bytes_(locals_offset_ + whole_lines(plan_.local_bytes)) {}
 
-  void run(std::span<const std::byte* const> parameters,
-           std::span<std::byte* const> results) const override {
+  void run(std::span<const std::byte* const> parameters, std::span<std::byte* const> results,
+           runtime::StepTimes times) const override {
     const runtime::Workspace workspace(workspace_bytes());
     const runtime::FlushDenormals flush;
-    run_steps(workspace.data(), parameters, results, /*interruptible=*/true);
+    run_steps(workspace.data(), parameters, results, times, /*interruptible=*/true);
   }
 
   void run_in(std::byte* workspace, std::span<const std::byte* const> parameters,
-              std::span<std::byte* const> results) const override {
-    run_steps(workspace, parameters, results, /*interruptible=*/false);
+              std::span<std::byte* const> results, runtime::StepTimes times) const override {
+    run_steps(workspace, parameters, results, times, /*interruptible=*/false);
   }
 
-  runtime::Work work() const override { return plan_.work; }
+  std::span<const runtime::StepInfo> steps() const override { return plan_.infos; }
+  int threads() const override { return plan_.threads; }
+  runtime::Work work() const override { return plan_.block.work; }
 
   std::int64_t workspace_bytes() const override {
     return whole_lines(plan_.shared_bytes) + plan_.threads * area_bytes_;
@@ -92,17 +94,23 @@ class CpuExecutable final : public runtime::Executable {
     std::string text = message(
         "program: ", parameter_count_, " parameters from b0, ", result_count_, " results from b",
         parameter_count_, "\nworkspace: ", plan_.shared_bytes, " bytes shared, ", area_bytes_,
-        " for each of ", plan_.threads, " threads\nwork: ", plan_.work.product_flops,
-        " FLOPs in products, ", plan_.work.elements,
+        " for each of ", plan_.threads, " threads\nwork: ", work().product_flops,
+        " FLOPs in products, ", work().elements,
         " other elements\nlargest at the peak:", runtime::list_largest(plan_.fullest), "\n");
     return text + plan_.block.text;
   }
 
  private:
   void run_steps(std::byte* workspace, std::span<const std::byte* const> parameters,
-                 std::span<std::byte* const> results, bool interruptible) const {
-    Run run{plan_.locations.data(), plan_.slot_count, workspace + whole_lines(plan_.shared_bytes),
-            area_bytes_, scratch_offset_};
+                 std::span<std::byte* const> results, runtime::StepTimes times,
+                 bool interruptible) const {
+    Run run{plan_.locations.data(),
+            plan_.slot_count,
+            workspace + whole_lines(plan_.shared_bytes),
+            area_bytes_,
+            scratch_offset_,
+            times.empty() ? nullptr : times.data(),
+            plan_.infos.size()};
     const Frame frame(run, 0);
     // Steps never write through the slots of constants and parameters.
     const auto writable = [](const void* address) {
@@ -118,7 +126,7 @@ class CpuExecutable final : public runtime::Executable {
     const Steps& steps = plan_.block.steps;
     for (std::size_t i = 0; i < steps.size(); ++i) {
       if (interruptible && i <= plan_.first_write) graph::check_interrupt();
-      steps[i]->run(frame);
+      frame.run(*steps[i]);
     }
   }
 

@@ -13,6 +13,11 @@ DType working(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
 
 }  // namespace
 
+bool runs_plain(const Tensor& node) {
+  return node->op != Op::Cast && node->op != Op::Bitcast &&
+         kernels().elementwise(node->op, working(node->inputs.back().dtype())) == nullptr;
+}
+
 GroupChain::GroupChain(const Tensors& group, std::function<Place(const Tensor&)> place_of_input)
     : chain_(group[0].shape()), place_of_input_(std::move(place_of_input)) {}
 

@@ -40,4 +40,7 @@ class GroupChain {
   graph::NodeMap<Forms> forms_;
 };
 
+// Whether an element-wise node has no vector loop.
+bool runs_plain(const Tensor& node);
+
 }  // namespace steppe::cpu

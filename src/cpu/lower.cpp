@@ -9,6 +9,7 @@
 
 #include "cpu/group_chain.h"
 #include "cpu/loops.h"
+#include "graph/primitive.h"
 
 namespace steppe::cpu {
 namespace {
@@ -186,6 +187,7 @@ class Lowering {
     std::vector<std::pair<Tensor, Place>> stored;
     for (const Tensor& node : group) {
       chain.compute(node);
+      if (runs_plain(node)) builder_.mark_plain(graph::primitive(node->op).name);
       const int sums = add_sums(chain, node);
       if (uses_.at(key(node)) == inner_uses.at(key(node)) + sums) continue;
       const Sink* sink = sink_of(node);

@@ -46,26 +46,27 @@ class RowBlocksStep final : public Step {
       sinks.push_back({builder.at_slot(slot, result.dtype, result.layout), Mode::Accumulate});
       const bool continues =
           given[i] != nullptr && given[i]->accumulates() && given[i]->place.is_at(result);
-      sums_.push_back({slot, builder.use(result), builder.use(shares[i]), shares[i].shape()[1],
-                       element_count(result.shape()), size_of(result.dtype), continues,
-                       elementwise_loop(Op::Add, result.dtype)});
+      sums_.push_back({slot, builder.use(result, 0), builder.use(shares[i], 0),
+                       shares[i].shape()[1], element_count(result.shape()), size_of(result.dtype),
+                       continues, elementwise_loop(Op::Add, result.dtype)});
       sum_bytes += result.spec().bytes();
     }
 
-    const std::int64_t larger_blocks = layout_.rows % layout_.blocks;
     for (const auto& body : node.attributes.bodies) {
       for (std::size_t i = 0; i < parameters.size(); ++i)
         parameters[i].layout.shape = body->parameters[i].shape();
       for (std::size_t i = 0; i < sinks.size(); ++i)
         sinks[i].place.layout.shape = body->results[i].shape();
-      auto [block, work] = lower_body(builder, *body, parameters, sinks);
-      add_work(builder, work, bodies_.empty() ? layout_.blocks - larger_blocks : larger_blocks);
+      Block block = lower_body(builder, *body, parameters, sinks);
       has_long_steps_ =
-          rough_cycles(work) > kCyclesBetweenChecks * static_cast<double>(block.steps.size());
+          rough_cycles(block.work) > kCyclesBetweenChecks * static_cast<double>(block.steps.size());
       bodies_.push_back(std::move(block));
     }
 
     builder.leave();
+    const std::int64_t larger_blocks = layout_.rows % layout_.blocks;
+    builder.add_work(bodies_.front().work, layout_.blocks - larger_blocks);
+    builder.add_work(bodies_.back().work, larger_blocks);
     sum_parts_ = builder.parts_for(static_cast<double>(sum_bytes * parts_) / 16);
   }
 
@@ -126,7 +127,7 @@ class RowBlocksStep final : public Step {
           layout_.first_row(block + 1) - first - layout_.rows / layout_.blocks;
       for (const auto& step : bodies_[extra_rows].steps) {
         if (has_long_steps_ && !frame.keep_going()) return;
-        step->run(frame);
+        frame.run(*step);
       }
     }
   }

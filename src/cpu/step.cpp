@@ -1,6 +1,7 @@
 #include "cpu/step.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "graph/state_lock.h"
 
@@ -10,6 +11,15 @@ void Frame::fork(int part) const {
   Slot* const slots = of_part(part).slots_;
   std::copy_n(slots_, run_.slot_count, slots);
   slots[kLocalSlot].address += part * run_.area_bytes;
+}
+
+void Frame::run_timed(const Step& step) const {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  step.run(*this);
+  runtime::StepTime& time = run_.times[thread_ * run_.step_count + step.number];
+  time.nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
+  ++time.calls;
 }
 
 bool Frame::keep_going() const {

@@ -7,6 +7,8 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/device.h"
+
 namespace steppe::cpu {
 
 // A byte within one of the program's buffers.
@@ -37,9 +39,26 @@ struct Run {
   std::byte* areas;
   std::int64_t area_bytes;
   std::int64_t scratch_offset;
+  // Null unless the steps are timed.
+  runtime::StepTime* times;
+  std::size_t step_count;
   // Set when the calling thread has thrown, so that the others stop early.
   std::atomic<bool> abandoned = false;
 };
+
+class Frame;
+
+// Immutable once built. A step shares its own work among threads, as decided when it was built.
+class Step {
+ public:
+  virtual ~Step() = default;
+  virtual void run(const Frame& frame) const = 0;
+
+  // Its place among the plan's StepInfos.
+  int number = 0;
+};
+
+using Steps = std::vector<std::unique_ptr<const Step>>;
 
 class Frame {
  public:
@@ -58,29 +77,22 @@ class Frame {
   std::byte* scratch(int part) const { return area(part) + run_.scratch_offset; }
   Slot& slot(int index) const { return slots_[index]; }
 
+  void run(const Step& step) const { run_.times == nullptr ? step.run(*this) : run_timed(step); }
+  void run(const Steps& steps) const {
+    for (const auto& step : steps) run(*step);
+  }
+
   // Lets the host interrupt. False if the run has been abandoned.
   bool keep_going() const;
   void abandon() const { run_.abandoned = true; }
 
  private:
+  void run_timed(const Step& step) const;
   std::byte* area(int part) const { return run_.areas + (thread_ + part) * run_.area_bytes; }
 
   Run& run_;
   int thread_;
   Slot* slots_;
 };
-
-// Immutable once built. A step shares its own work among threads, as decided when it was built.
-class Step {
- public:
-  virtual ~Step() = default;
-  virtual void run(const Frame& frame) const = 0;
-};
-
-using Steps = std::vector<std::unique_ptr<const Step>>;
-
-inline void run_all(const Steps& steps, const Frame& frame) {
-  for (const auto& step : steps) step->run(frame);
-}
 
 }  // namespace steppe::cpu

@@ -93,9 +93,19 @@ std::byte* map_pages(std::int64_t bytes) {
 
 void unmap_pages(std::byte* pages, std::int64_t bytes) { munmap(pages, whole_pages(bytes)); }
 
-Storage::Storage(std::int64_t bytes) : data_(allocate(bytes)), bytes_(bytes) {}
+Storage::Storage(std::int64_t bytes) : data_(allocate(bytes)), bytes_(bytes) {
+  all_storage.add(bytes, 1);
+}
+
+void Storage::charge_to(Account& account) {
+  if (account_ != nullptr) account_->add(-bytes_, -1);
+  account_ = &account;
+  account.add(bytes_, 1);
+}
 
 Storage::~Storage() {
+  all_storage.add(-bytes_, -1);
+  if (account_ != nullptr) account_->add(-bytes_, -1);
   if (bytes_ < kLargeBytes) {
     ::operator delete(data_, kAlignment);
   } else if (!spares.keep(data_, bytes_)) {

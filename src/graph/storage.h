@@ -1,11 +1,26 @@
 // The memory behind values.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 
 namespace steppe::graph {
+
+// The memory that exists now of some kind. It must outlive all that is charged to it.
+struct Account {
+  std::atomic<std::int64_t> bytes = 0;
+  std::atomic<std::int64_t> count = 0;
+
+  void add(std::int64_t more_bytes, int more) {
+    bytes.fetch_add(more_bytes, std::memory_order_relaxed);
+    count.fetch_add(more, std::memory_order_relaxed);
+  }
+};
+
+// Every Storage, and the current values of all variables.
+inline constinit Account all_storage, all_variables;
 
 // Uninitialised memory, aligned to a cache line. Throws std::bad_alloc.
 class Storage {
@@ -17,10 +32,13 @@ class Storage {
 
   std::byte* data() const { return data_; }
   std::int64_t bytes() const { return bytes_; }
+  // Moves it from any earlier account. Call it under the StateLock.
+  void charge_to(Account& account);
 
  private:
   std::byte* data_;
   std::int64_t bytes_;
+  Account* account_ = nullptr;
 };
 
 // Whether nothing else holds the object. If so, all that its earlier holders did has happened.

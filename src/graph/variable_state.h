@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "graph/storage.h"
 #include "steppe/tensor.h"
 #include "steppe/variable.h"
 
@@ -19,7 +20,12 @@ using Assignments = std::vector<std::weak_ptr<VariableState>>;
 std::shared_ptr<Assignments>& own_assignments();
 
 struct VariableState {
-  VariableState(TensorSpec spec, bool trainable) : spec(std::move(spec)), trainable(trainable) {}
+  VariableState(TensorSpec spec, bool trainable) : spec(std::move(spec)), trainable(trainable) {
+    all_variables.add(this->spec.bytes(), 1);
+  }
+  ~VariableState() { all_variables.add(-spec.bytes(), -1); }
+  VariableState(const VariableState&) = delete;
+  VariableState& operator=(const VariableState&) = delete;
 
   const TensorSpec spec;
   std::atomic<bool> trainable;

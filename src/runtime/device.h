@@ -16,7 +16,41 @@ namespace steppe::runtime {
 struct Work {
   std::int64_t product_flops = 0;
   std::int64_t elements = 0;
+  // Read and written by all steps.
+  std::int64_t bytes = 0;
+  // The part of those that a loop does not find in the cache from its last iteration.
+  std::int64_t memory_bytes = 0;
+
+  void add(const Work& more, std::int64_t times = 1) {
+    product_flops += more.product_flops * times;
+    elements += more.elements * times;
+    bytes += more.bytes * times;
+    memory_bytes += more.memory_bytes * times;
+  }
 };
+
+// One step of a program, for profiles. The steps of a loop or a branch come before it.
+struct StepInfo {
+  static constexpr int kNoParent = -1;
+
+  // Both are interned.
+  const std::string* kernel = nullptr;
+  const std::string* label = nullptr;
+  // For one call.
+  Work work;
+  int parent = kNoParent;
+  // That of a product's operands.
+  DType dtype = DType::Bool;
+  // Whether some of it runs one element at a time.
+  bool is_plain = false;
+};
+
+struct StepTime {
+  std::int64_t nanoseconds = 0;
+  std::int64_t calls = 0;
+};
+// Empty, or an entry for each step for each thread in turn, to which a run adds.
+using StepTimes = std::span<StepTime>;
 
 // A tensor in a workspace, of which each thread may have a copy.
 struct TensorUse {
@@ -33,14 +67,16 @@ class Executable {
   // Values are in C order. A result that updates a parameter may be given that parameter's
   // memory; no other two may overlap. If it throws, no such result has been written.
   virtual void run(std::span<const std::byte* const> parameters,
-                   std::span<std::byte* const> results) const = 0;
+                   std::span<std::byte* const> results, StepTimes times = {}) const = 0;
   // The same for a tight loop, whose caller holds a workspace, flushes denormals and checks for
   // interrupts between runs.
   virtual void run_in(std::byte* /*workspace*/, std::span<const std::byte* const> parameters,
-                      std::span<std::byte* const> results) const {
-    run(parameters, results);
+                      std::span<std::byte* const> results, StepTimes times) const {
+    run(parameters, results, times);
   }
 
+  virtual std::span<const StepInfo> steps() const { return {}; }
+  virtual int threads() const { return 1; }
   virtual Work work() const = 0;
   virtual std::int64_t workspace_bytes() const = 0;
   // Those that exist when the workspace is fullest.

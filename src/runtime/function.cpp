@@ -13,8 +13,9 @@ namespace steppe {
 
 using graph::message;
 
-Trace::Trace(const TensorFunction& fn, const std::vector<TensorSpec>& arguments)
-    : replay_(std::make_shared<runtime::Replay>(fn, arguments)) {}
+Trace::Trace(const TensorFunction& fn, const std::vector<TensorSpec>& arguments,
+             const std::string& name)
+    : replay_(std::make_shared<runtime::Replay>(fn, arguments, name)) {}
 
 Tensors Trace::operator()(const Tensors& arguments) const {
   const std::vector<TensorSpec>& specs = replay_->arguments();
@@ -54,11 +55,11 @@ std::int64_t Trace::peak_bytes() const {
 
 std::string Trace::dump() const { return replay_->executable()->dump(); }
 
-TensorFunction function(TensorFunction fn) {
+TensorFunction function(TensorFunction fn, std::string name) {
   constexpr std::size_t kMaxTraces = 256;
   // Most recently used first. Guarded by the StateLock.
   const auto traces = std::make_shared<std::list<Trace>>();
-  return [fn = std::move(fn), traces](const Tensors& arguments) {
+  return [fn = std::move(fn), name = std::move(name), traces](const Tensors& arguments) {
     if (is_tracing()) return fn(arguments);
     const std::vector<TensorSpec> specs = graph::specs_of(arguments);
     graph::StateLock lock;
@@ -68,7 +69,7 @@ TensorFunction function(TensorFunction fn) {
     } else {
       // `fn` may wait for other threads.
       lock.release();
-      const Trace fresh(fn, specs);
+      const Trace fresh(fn, specs, name);
       if (fresh.made_variables()) return fresh(arguments);
       lock.acquire();
       traces->push_front(fresh);

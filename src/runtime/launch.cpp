@@ -34,8 +34,8 @@ class Interpreted final : public Executable {
  public:
   explicit Interpreted(graph::Graph graph) : graph_(std::move(graph)) {}
 
-  void run(std::span<const std::byte* const> parameters,
-           std::span<std::byte* const> results) const override {
+  void run(std::span<const std::byte* const> parameters, std::span<std::byte* const> results,
+           StepTimes /*times*/) const override {
     graph::check_interrupt();
     graph::Arrays arguments;
     for (std::size_t i = 0; i < parameters.size(); ++i) {
@@ -107,7 +107,7 @@ void launch(const std::shared_ptr<const Executable>& executable, const Storages&
   const auto run = [&] {
     if (rehearsal() && rehearsal()->skips_runs) return clear_new_results(parameters, results);
     executable->run({addresses.data(), parameters.size()},
-                    std::span(addresses).subspan(parameters.size()));
+                    std::span(addresses).subspan(parameters.size()), {});
   };
   graph::run_unlocked(std::cref(run));
   spare = std::move(addresses);
@@ -120,6 +120,8 @@ void count_runs(const std::shared_ptr<const Executable>& executable, std::int64_
   tally().counters.programs_run += runs;
   tally().counters.product_flops += runs * work.product_flops;
   tally().counters.elements += runs * work.elements;
+  tally().counters.bytes += runs * work.bytes;
+  tally().counters.memory_bytes += runs * work.memory_bytes;
   tally().last = executable;
 }
 

@@ -77,7 +77,7 @@ void RepeatedProgram::Runner::operator()(const void* argument,
                                          std::span<std::byte* const> results) {
   addresses_[program_.argument_] = static_cast<const std::byte*>(argument);
   program_.executable_->run_in(workspace_.data(), {addresses_.data(), addresses_.size() - 1},
-                               results);
+                               results, {});
   ++runs_;
 }
 

@@ -6,8 +6,9 @@
 
 namespace steppe::runtime {
 
-Replay::Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments)
-    : arguments_(std::move(arguments)),
+Replay::Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments, std::string name)
+    : name_(std::move(name)),
+      arguments_(std::move(arguments)),
       body_(graph::trace_body(fn, arguments_, graph::Numbers::Inline)),
       packed_(body_.graph),
       results_(graph::specs_of(graph::part_of(body_.graph.results, 0, body_.result_count))) {

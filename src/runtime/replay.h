@@ -14,8 +14,9 @@ namespace steppe::runtime {
 
 class Replay {
  public:
-  Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments);
+  Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments, std::string name);
 
+  const std::string& name() const { return name_; }
   const std::vector<TensorSpec>& arguments() const { return arguments_; }
   const std::vector<TensorSpec>& results() const { return results_; }
   bool made_variables() const { return body_.made_variables; }
@@ -45,6 +46,7 @@ class Replay {
  private:
   void bind(Buffers& buffers) const;
 
+  std::string name_;
   std::vector<TensorSpec> arguments_;
   // Its graph is empty, and kept packed instead.
   graph::TracedBody body_;

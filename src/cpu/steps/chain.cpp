@@ -160,8 +160,7 @@ void Chain::emit(Builder& builder) {
   if (element_count(shape_) == 0) return;
   merge_axes();
   gather_strided_inputs();
-  builder.work().elements +=
-      element_count(shape_) * static_cast<std::int64_t>(instructions_.size());
+  builder.count_elements(element_count(shape_) * static_cast<std::int64_t>(instructions_.size()));
   emit_chain_step(builder, shape_, values_, instructions_, describe());
 }
 

@@ -105,7 +105,8 @@ Place packed_copy(Builder& builder, const Place& matrix, const std::vector<Panel
                              static_cast<int>(panels.size()));
 
   auto step = make_step([=, from = builder.use(matrix),
-                         to = builder.use(copy)](const Frame& frame) {
+                         to = builder.use(copy, copy.spec().bytes() / collecting.steps)](
+                            const Frame& frame) {
     const std::int64_t first_row =
         collecting.steps > 1 ? frame.slot(collecting.counter).count % collecting.steps * lane_rows
                              : 0;
@@ -162,8 +163,11 @@ class ProductStep final : public Step {
     const Place* places[] = {&a, &b, addend ? &*addend : nullptr, &out};
     for (int i = 0; i < 4; ++i) {
       if (places[i] == nullptr) continue;
-      operands_[i] = {builder.use(*places[i]), places[i]->layout.strides,
-                      size_of(places[i]->dtype)};
+      const Place& place = *places[i];
+      operands_[i] = {collecting_.steps > 1
+                          ? builder.use(place, place.spec().bytes() / collecting_.steps)
+                          : builder.use(place),
+                      place.layout.strides, size_of(place.dtype)};
     }
   }
 
@@ -270,6 +274,8 @@ Place emit_plain_dot(Builder& builder, const graph::Node& node, const std::vecto
   Place out = dense_destination(builder, node.spec, sink);
   std::vector<Operand> from;
   for (const Place& input : dense) from.push_back(builder.use(input));
+  builder.count_product(DotAxes(node).flops(), inputs[0].dtype);
+  builder.mark_plain("product");
   builder.emit(make_step([axes = DotAxes(node), dtype = out.dtype, from,
                           to = builder.use(out)](const Frame& frame) {
                  graph::plain_dot(dtype, axes, frame[from[0]], frame[from[1]],
@@ -285,7 +291,6 @@ Place emit_plain_dot(Builder& builder, const graph::Node& node, const std::vecto
 Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
                const Sink* sink) {
   const DotAxes axes(node);
-  builder.work().product_flops += axes.flops();
   if (!is_float(node.spec.dtype)) return emit_plain_dot(builder, node, inputs, sink);
   Place a = to_matrix(builder, inputs[0], axes.batch_axes, axes.m_axes);
   Place b = to_matrix(builder, inputs[1], axes.batch_axes, axes.k_axes);
@@ -325,6 +330,7 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
   }
   auto step = std::make_unique<ProductStep>(builder, a, b, addend, *out, accumulates);
   const std::string note = step->note();
+  builder.count_product(axes.flops(), a.dtype);
   builder.emit(std::move(step), text + note);
   return result;
 }

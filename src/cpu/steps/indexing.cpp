@@ -39,7 +39,7 @@ int parts_to_move(const Builder& builder, const IndexedRows& rows, std::int64_t 
 void copy_unless_same(Builder& builder, const Place& from, const Place& to) {
   if (from.is_at(to)) return;
   if (!from.layout.is_c_order() || builder.depth() > 0) return emit_copy(builder, from, to);
-  builder.emit(make_step([source = builder.use(from), target = builder.use(to),
+  builder.emit(make_step([source = builder.use(from, 0), target = builder.use(to, 0),
                           bytes = to.spec().bytes()](const Frame& frame) {
                  if (frame[source] != frame[target])
                    std::memcpy(frame[target], frame[source], bytes);
@@ -94,9 +94,9 @@ Place emit_gather(Builder& builder, const graph::Node& node, const std::vector<P
   const std::int64_t bytes = rows.width * size_of(out.dtype);
   const std::int64_t stride = table.layout.strides[0] * size_of(out.dtype);
   const int parts = parts_to_move(builder, rows, bytes);
-  builder.work().elements += element_count(out.shape());
+  builder.count_elements(element_count(out.shape()));
   builder.emit(
-      make_step([=, from = builder.use(table), at = builder.use(indices),
+      make_step([=, from = builder.use(table, out.spec().bytes()), at = builder.use(indices),
                  to = builder.use(out)](const Frame& frame) {
         runtime::parallel(parts, [&](int part) {
           const Range share = runtime::share_of(rows.batch * rows.count, part, parts);
@@ -133,10 +133,10 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
   const graph::TileLoop loop =
       fold == Op::Identity ? cast_loop(dtype, dtype) : elementwise_loop(fold, dtype);
   const FoldKernels* adders = fold == Op::Add ? fold_kernels(dtype) : nullptr;
-  builder.work().elements += element_count(updates.shape());
+  builder.count_elements(element_count(updates.shape()));
   builder.emit(
       make_step([=, from = builder.use(updates), at = builder.use(indices),
-                 to = builder.use(out)](const Frame& frame) {
+                 to = builder.use(out, 2 * updates.spec().bytes())](const Frame& frame) {
         if (adders != nullptr && rows.width == 1) {
           const auto add = dtype == DType::Float32 ? add_elements<float> : add_elements<double>;
           return add(rows, frame[at], frame[from], stride, frame[to]);

@@ -39,7 +39,7 @@ inline Place dense_destination(Builder& builder, const TensorSpec& spec, const S
 
 // A step made of a function of the frame.
 template <class Fn>
-std::unique_ptr<const Step> make_step(Fn fn) {
+std::unique_ptr<Step> make_step(Fn fn) {
   struct FunctionStep final : Step {
     explicit FunctionStep(Fn given) : fn(std::move(given)) {}
     void run(const Frame& frame) const override { fn(frame); }

@@ -20,7 +20,7 @@ Place emit_matrices(Builder& builder, const graph::Node& node, const std::vector
   const auto parts =
       static_cast<int>(std::clamp<std::int64_t>(batch.count(), 1, builder.parts_for(cycles)));
   // Loops pace their checks for Ctrl-C by this count.
-  builder.work().elements += static_cast<std::int64_t>(cycles);
+  builder.count_elements(static_cast<std::int64_t>(cycles));
   builder.need_scratch(batch.scratch_bytes());
   builder.emit(make_step([=, first = builder.use(a), second = builder.use(b),
                           to = builder.use(out)](const Frame& frame) {

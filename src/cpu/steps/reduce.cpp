@@ -50,6 +50,7 @@ void emit_plain(Builder& builder, Op op, Op fold, const Lanes& lanes, const Plac
   const int parts = builder.parts_for(static_cast<double>(element_count(in.shape())));
   const std::int64_t in_bytes = in.spec().bytes() / lanes.outer;
   const std::int64_t out_bytes = out.spec().bytes() / lanes.outer;
+  builder.mark_plain(graph::primitive(op).name);
   builder.emit(make_step([=, kernel = graph::plain_lane_kernel(op), from = builder.use(in),
                           to = builder.use(out)](const Frame& frame) {
                  runtime::parallel(parts, [&](int part) {
@@ -132,7 +133,7 @@ Place emit_fold(Builder& builder, Op fold, const Place& in, int first, int last,
   TensorSpec spec = in.spec();
   const Lanes lanes = Lanes::along(spec, first, last);
   std::fill(spec.shape.begin() + first, spec.shape.begin() + last + 1, 1);
-  builder.work().elements += element_count(in.shape());
+  builder.count_elements(element_count(in.shape()));
   const bool vectorised = fold_kernels(in.dtype) != nullptr && fold != Op::Mul;
   const bool accumulate = vectorised && fold == Op::Add && sink != nullptr && sink->accumulates() &&
                           sink->place.layout.is_c_order();
@@ -169,7 +170,7 @@ Place emit_along_axis(Builder& builder, const graph::Node& node, const std::vect
   const Place& in = inputs[0];
   const Lanes lanes = Lanes::along(in.spec(), node.attributes.axis, node.attributes.axis);
   Place out = dense_destination(builder, node.spec, sink);
-  builder.work().elements += element_count(in.shape());
+  builder.count_elements(element_count(in.shape()));
   if (node.op == Op::ArgMax && fold_kernels(in.dtype) != nullptr && lanes.inner == 1 &&
       lanes.length < std::numeric_limits<std::int32_t>::max() / 2) {
     emit_rows(builder, node.op, node.attributes.fold, as_lanes(builder, in, lanes), out, false);

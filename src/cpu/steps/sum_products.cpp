@@ -186,7 +186,7 @@ Place emit_nest(Builder& builder, const graph::Node& node, const std::vector<Pla
   if (accumulate && !adds_to_sink) emit_zeros(builder, out);
 
   const std::int64_t terms = element_count(a.shape());
-  builder.work().elements += terms;
+  builder.count_elements(terms);
   const int wanted = builder.parts_for(static_cast<double>(terms) / kTermsPerCycle);
   const std::optional<int> shared = nest.loop_to_share(wanted);
   const int parts = shared ? wanted : 1;

@@ -67,7 +67,7 @@ Place emit_window_maxima(Builder& builder, const graph::Node& node,
   const Place values = inputs[1].is_at(inputs[0]) ? keys : in_c_order(builder, inputs[1]);
   Place out = dense_destination(builder, node.spec, sink);
   const std::int64_t terms = graph::window_terms(node);
-  builder.work().elements += terms;
+  builder.count_elements(terms);
   const int parts = builder.parts_for(static_cast<double>(terms) / kComparisonsPerCycle);
   builder.emit(std::make_unique<MaximaStep>(builder, node, keys, values, out, parts),
                graph::message(graph::primitive(node.op).name, " ", to_string(keys), ", ",
