@@ -33,6 +33,8 @@ file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "/src/(cpu/simd|graph/numerics)/")
 add_library(steppe STATIC ${engine_sources} $<TARGET_OBJECTS:steppe_numerics>)
 add_library(steppe::steppe ALIAS steppe)
+set_source_files_properties(src/runtime/profiler/process.cpp PROPERTIES
+  COMPILE_DEFINITIONS STEPPE_VERSION="${PROJECT_VERSION}")
 target_include_directories(steppe PUBLIC include PRIVATE src)
 target_link_libraries(steppe PRIVATE steppe_simd steppe_warnings Threads::Threads)
 

@@ -2,6 +2,7 @@
 
 import filecmp
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -32,6 +33,9 @@ def link(built: str) -> None:
     # One file, as the hooks' lines need the path before them.
     lines = [str(SOURCES), *(hook.read_text().strip() for hook in SOURCES.glob("*.pth"))]
     Path(sysconfig.get_path("purelib"), "steppe_checkout.pth").write_text("\n".join(lines) + "\n")
+    command = Path(sysconfig.get_path("scripts"), "steppe")
+    command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m steppe "$@"\n')
+    command.chmod(0o755)
 
 
 def sources(build: str) -> None:

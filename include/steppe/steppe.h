@@ -25,6 +25,7 @@
 #include "steppe/nn.h"
 #include "steppe/operand.h"
 #include "steppe/patches.h"
+#include "steppe/profile.h"
 #include "steppe/random.h"
 #include "steppe/recurrent.h"
 #include "steppe/reduction.h"

@@ -60,7 +60,9 @@ void sleep_until_exit() {
 void join_interpreter() {
   main_thread = nb::cast<unsigned long>(
       nb::module_::import_("threading").attr("main_thread")().attr("ident"));
-  config::set_host({.run_unlocked = run_without_gil, .check_interrupt = check_signals});
+  config::set_host({.run_unlocked = run_without_gil,
+                    .check_interrupt = check_signals,
+                    .source_line = source_line});
   nb::register_exception_translator(catch_ended_thread);
   nb::module_::import_("os").attr("register_at_fork")(
       nb::arg("before") = nb::cpp_function(config::before_fork),

@@ -4,11 +4,15 @@
 #include <nanobind/nanobind.h>
 
 #include <exception>
+#include <string>
 
 namespace steppe::python {
 
 // Installs the engine's host hooks. Call it after registering all exception translators.
 void join_interpreter();
+
+// The host hook of that name. Defined with the profiler's bindings.
+std::string source_line();
 
 // At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which C++
 // frames do not survive. Such a thread sleeps here instead, until the process ends.

@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/string.h>
 
+#include <filesystem>
+
 #include "convert.h"
 #include "interpreter.h"
 #include "steppe/config.h"
@@ -21,6 +23,11 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     PyErr_SetString(PyExc_TypeError, error.what());
   } catch (const MemoryError& error) {
     PyErr_SetString(PyExc_MemoryError, error.what());
+  } catch (const NumericsError& error) {
+    PyErr_SetString(PyExc_FloatingPointError, error.what());
+  } catch (const std::filesystem::filesystem_error& error) {
+    errno = error.code().value();
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path1().c_str());
   } catch (const IndexError& error) {
     PyErr_SetString(PyExc_IndexError, error.what());
   } catch (const AxisError& error) {
@@ -50,6 +57,8 @@ void bind_config(nb::module_& m) {
   m.def("reference_mode", &config::reference_mode);
   m.def("set_reference_mode", &config::set_reference_mode, "on"_a,
         "Runs programs on the reference interpreter: slow, and the oracle for the compiler.");
+  m.def("get_check_numerics", &config::check_numerics);
+  m.def("set_check_numerics", &config::set_check_numerics, "on"_a);
   m.def("last_program", &config::last_program, "The program that ran last, as text.");
   m.def("last_workspace_bytes", &config::last_workspace_bytes);
   m.def("get_memory_limit", &config::memory_limit, "The bytes that one program may use.");
@@ -95,5 +104,6 @@ NB_MODULE(_engine, m) {
   add("image", {bind_image});
   add("fft", {bind_fft});
   add("random", {bind_random});
+  add("profiler", {bind_profiler});
   add("rehearsal", {bind_rehearsal});
 }

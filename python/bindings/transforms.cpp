@@ -126,10 +126,11 @@ void bind_trace(nb::module_& m) {
                     "A function of a list of tensors, recorded for fixed shapes and dtypes.")
       .def(
           "__init__",
-          [](Trace* self, const Callback& fn, const std::vector<TensorSpec>& specs) {
-            new (self) Trace([&](const Tensors& xs) { return load<Tensors>(fn(xs)); }, specs);
+          [](Trace* self, const Callback& fn, const std::vector<TensorSpec>& specs,
+             const std::string& name) {
+            new (self) Trace([&](const Tensors& xs) { return load<Tensors>(fn(xs)); }, specs, name);
           },
-          "fn"_a, "specs"_a)
+          "fn"_a, "specs"_a, "name"_a = "function")
       .def("__call__", &call_trace, "arguments"_a)
       .def_prop_ro("made_variables", &Trace::made_variables)
       .def_prop_ro("results", &Trace::results)

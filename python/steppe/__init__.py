@@ -1,6 +1,6 @@
 """A deep-learning engine with one fast path: operations record, and reading computes."""
 
-from steppe import config, image, mcmc, nn, numpy, random
+from steppe import config, image, mcmc, nn, numpy, profiler, random
 from steppe._control import (
     associative_scan,
     cond,
@@ -24,6 +24,7 @@ from steppe._function import Function, evaluate, function
 from steppe._gradients import custom_gradient, grad, jvp, remat, value_and_grad
 from steppe._tape import GradientTape
 from steppe._untraced import UntracedWarning
+from steppe.profiler import profile
 
 __all__ = [
     "ExportedFunction",
@@ -52,6 +53,8 @@ __all__ = [
     "name_scope",
     "nn",
     "numpy",
+    "profile",
+    "profiler",
     "random",
     "remat",
     "scan",

@@ -11,6 +11,7 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 from steppe import _engine, _locks, _pickling, _tree
 from steppe._call import Call
 from steppe._engine import Tensor, TraceError, xp
+from steppe._retracing import note_trace
 from steppe._untraced import SetUpNeeded, warn_untraced
 
 P = ParamSpec("P")
@@ -50,7 +51,8 @@ class _Recording:
             return [results[i] for i, _ in self._outputs]
 
         inputs = [xp.asarray(call.leaves[position]) for position in self._inputs]
-        self.trace = _engine.Trace(flat, [(tensor.shape, tensor.dtype) for tensor in inputs])
+        specs = [(tensor.shape, tensor.dtype) for tensor in inputs]
+        self.trace = _engine.Trace(flat, specs, _name_of(fn))
 
     def replay(self, call: Call) -> Any:
         results = list(self._results)
@@ -93,6 +95,7 @@ class Function(Generic[P, R]):
         # Both are in order of last use.
         self._histories: OrderedDict[Hashable, _History] = OrderedDict()
         self._recordings: OrderedDict[Hashable, _Recording] = OrderedDict()
+        self._last_traced: Hashable = None
         self._warned = False
 
     @overload
@@ -147,7 +150,7 @@ class Function(Generic[P, R]):
             history.set_up = True
             if history.untraced and not self._warned:
                 self._warned = True
-                warn_untraced(f"The function `{self._name()}`", error)
+                warn_untraced("The function", _name_of(self._fn), error)
             return None
 
     def _run_untraced(self, call: Call) -> R:
@@ -155,9 +158,6 @@ class Function(Generic[P, R]):
         result = self._fn(*args, **kwargs)
         evaluate(result)
         return result
-
-    def _name(self) -> str:
-        return getattr(self._fn, "__name__", type(self._fn).__name__)
 
     def _history_of(self, call: Call) -> _History:
         return self._recall(self._histories, call.kind) or self._start_history(call)
@@ -167,18 +167,19 @@ class Function(Generic[P, R]):
         return recording or self._record(call, history)
 
     def _record(self, call: Call, history: _History) -> _Recording:
+        note_trace(_name_of(self._fn), self._fn, call, self._last_traced)
         changed = {i for i, value in call.numbers.items() if value != history.first_numbers[i]}
         wanted = history.run_time | (changed - history.specialised)
         recording = self._most_general_recording(call, wanted)
         history.run_time = recording.run_time
         history.specialised |= wanted - recording.run_time
-        key = call.key(recording.run_time)
+        key = self._last_traced = call.key(recording.run_time)
         if not recording.trace.made_variables:
             history.made_variables.discard(key)
         elif key in history.made_variables:
             raise _EndlessVariables(
-                f"function: {self._name()} makes new variables on every call: make them outside "
-                "it, or on its first call only"
+                f"function: {_name_of(self._fn)} makes new variables on every call: make them "
+                "outside it, or on its first call only"
             )
         else:
             history.made_variables.add(key)
@@ -234,6 +235,10 @@ class Function(Generic[P, R]):
         with _lock:
             cache[key] = entry
             return [cache.popitem(last=False)[0] for _ in range(len(cache) - self._max_traces)]
+
+
+def _name_of(fn: Callable[..., Any]) -> str:
+    return str(getattr(fn, "__name__", type(fn).__name__))
 
 
 def _anchor(item: Any, on_death: Callable[[Any], None]) -> Any:

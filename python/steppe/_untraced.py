@@ -1,9 +1,11 @@
 """Reports code that has to run without a trace, because it needs a traced tensor's value."""
 
+import os
 import traceback
 import warnings
 
-from steppe._engine import TraceError
+from steppe._engine import TraceError, profiler
+from steppe._sources import as_text
 
 _LIBRARIES = ("steppe", "keras_steppe", "keras", "numpy", "optree", "contextlib")
 
@@ -16,7 +18,7 @@ class UntracedWarning(UserWarning):
     """A function gives the right result, but its Python code runs on every call."""
 
 
-def warn_untraced(subject: str, error: TraceError) -> None:
+def warn_untraced(kind: str, name: str, error: TraceError) -> None:
     """Warns from the innermost line of the user's code that `error` passed through."""
     frames = list(traceback.walk_tb(error.__traceback__))
     frame, line = next(
@@ -25,9 +27,12 @@ def warn_untraced(subject: str, error: TraceError) -> None:
     path = frame.f_code.co_filename
     # Keras puts the first message in bold, between lines about the layer.
     cause = str(error).rpartition("\x1b[1m")[2].partition("\x1b[0m")[0]
+    remedy = "To branch on a tensor inside a trace, use `where` or `cond`."
+    reason = as_text(f"{os.path.basename(path)}:{line} needs a tensor's value")
+    profiler.note(profiler.Note.UNTRACED, name, reason, remedy)
     message = (
-        f"{subject} runs untraced, which is slower: {path}:{line} needs a value that a trace "
-        f"does not have ({cause}). To branch on a tensor inside a trace, use `where` or `cond`."
+        f"{kind} `{name}` runs untraced, which is slower: {path}:{line} needs a value that a "
+        f"trace does not have ({cause}). {remedy}"
     )
     warnings.warn_explicit(message, UntracedWarning, path, line, frame.f_globals.get("__name__"))
 

@@ -7,6 +7,7 @@
 
 #include "autodiff/cotangent_sum.h"
 #include "graph/context.h"
+#include "graph/labels.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
 #include "graph/state_lock.h"
@@ -67,7 +68,7 @@ class Backpropagation {
   }
 
   void pass_through(const Recorded& op) {
-    const graph::LabelScope label(op.node->label);
+    const graph::LabelScope label(graph::backward_label(op.node->label));
     if (graph::has_several_results(op.op)) return pass_through_control(op);
     const Tensor cotangent = total(op.node->id);
     if (!cotangent) return;

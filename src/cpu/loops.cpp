@@ -8,6 +8,7 @@
 #include "graph/message.h"
 #include "graph/primitives/elementwise.h"
 #include "runtime/launch.h"
+#include "runtime/profiler/limits.h"
 #include "runtime/thread_pool.h"
 #include "steppe/config.h"
 
@@ -36,6 +37,16 @@ const InstructionSet& instruction_set() {
   return *chosen;
 }
 
+const ProductKernels* product_kernels_of(const Kernels& all, DType dtype) {
+  switch (dtype) {
+    case DType::Float16: return &all.float16;
+    case DType::BFloat16: return &all.bfloat16;
+    case DType::Float32: return &all.float32;
+    case DType::Float64: return &all.float64;
+    default: return nullptr;
+  }
+}
+
 }  // namespace
 
 const Kernels& kernels() { return *instruction_set().kernels; }
@@ -45,15 +56,7 @@ const FoldKernels* fold_kernels(DType dtype) {
   return dtype == DType::Float64 ? &kernels().fold64 : nullptr;
 }
 
-const ProductKernels* product_kernels(DType dtype) {
-  switch (dtype) {
-    case DType::Float16: return &kernels().float16;
-    case DType::BFloat16: return &kernels().bfloat16;
-    case DType::Float32: return &kernels().float32;
-    case DType::Float64: return &kernels().float64;
-    default: return nullptr;
-  }
-}
+const ProductKernels* product_kernels(DType dtype) { return product_kernels_of(kernels(), dtype); }
 
 graph::TileLoop elementwise_loop(graph::Op op, DType dtype) {
   const graph::TileLoop loop = kernels().elementwise(op, dtype);
@@ -81,6 +84,15 @@ void config::set_isa(const std::string& name) {
   const cpu::InstructionSet* set = cpu::named(name, "set_isa");
   const graph::StateLock lock;  // Not while a program is being compiled.
   if (cpu::chosen.exchange(set) != set) runtime::invalidate_programs();
+}
+
+double runtime::profiler::multiply_add_rate(const std::string& isa, DType dtype,
+                                            std::int64_t rounds) {
+  const cpu::ProductKernels& kernels =
+      *cpu::product_kernels_of(*cpu::named(isa, "profile")->kernels, dtype);
+  const auto start = std::chrono::steady_clock::now();
+  const double flops = 2 * kernels.depth_per_lane * kernels.spin_multiply_adds(rounds);
+  return flops / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 double config::measure_peak_flops(DType dtype) {

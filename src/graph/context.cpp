@@ -65,10 +65,6 @@ struct InitScope::Suspended : graph::ContextScope {
 InitScope::InitScope() : suspended_(std::make_unique<Suspended>(graph::Context{})) {}
 InitScope::~InitScope() = default;
 
-NameScope::NameScope(const std::string& label)
-    : outer_(std::exchange(graph::current_label(), graph::intern(label))) {}
-NameScope::~NameScope() { graph::current_label() = outer_; }
-
 bool is_tracing() { return graph::context().frame != nullptr; }
 
 std::uintptr_t current_body() { return reinterpret_cast<std::uintptr_t>(graph::context().frame); }

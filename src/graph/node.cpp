@@ -5,6 +5,7 @@
 
 #include "graph/context.h"
 #include "graph/element_types.h"
+#include "graph/labels.h"
 #include "graph/message.h"
 #include "graph/primitive.h"
 #include "graph/state_lock.h"
@@ -93,7 +94,7 @@ Tensor record(Op op, Tensors inputs, Attributes attributes) {
     node->spec = rules.spec(*node.node());
     check_size(rules.name, node->spec);
   }
-  node->label = current_label();
+  node->label = label_for_new_node();
   announce(node);
   return node;
 }

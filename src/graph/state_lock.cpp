@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "graph/labels.h"
 #include "steppe/config.h"
 #include "steppe/error.h"
 
@@ -180,6 +181,10 @@ void updates::wait() {
     }
     if (shared()->changes == seen) sleep_briefly();
   });
+}
+
+std::string source_line() {
+  return host.source_line == nullptr || host_is_unlocked ? "" : host.source_line();
 }
 
 BriefLock::BriefLock() { brief_mutex.lock(); }

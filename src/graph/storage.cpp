@@ -11,7 +11,7 @@
 namespace steppe::graph {
 namespace {
 
-constexpr std::align_val_t kAlignment{64};
+constexpr std::size_t kAlignment = 64;
 constexpr std::int64_t kHugePage = std::int64_t{2} << 20;
 // Larger blocks bypass malloc, whose heap would keep them resident after they are freed.
 constexpr std::int64_t kLargeBytes = std::int64_t{1} << 20;
@@ -67,8 +67,19 @@ class Spares {
 
 constinit Spares spares;
 
+// Aligned by hand: glibc does not reuse a freed aligned block for the next one of the same size,
+// so its heap would grow with every step. The byte before the block tells how many were skipped.
+std::byte* allocate_small(std::int64_t bytes) {
+  auto* const start = static_cast<std::byte*>(::operator new(bytes + kAlignment));
+  const std::size_t skipped = kAlignment - reinterpret_cast<std::uintptr_t>(start) % kAlignment;
+  start[skipped - 1] = static_cast<std::byte>(skipped);
+  return start + skipped;
+}
+
+void free_small(std::byte* data) { ::operator delete(data - static_cast<std::size_t>(data[-1])); }
+
 std::byte* allocate(std::int64_t bytes) {
-  if (bytes < kLargeBytes) return static_cast<std::byte*>(::operator new(bytes, kAlignment));
+  if (bytes < kLargeBytes) return allocate_small(bytes);
   std::byte* const spare = spares.take(bytes);
   return spare != nullptr ? spare : map_pages(bytes);
 }
@@ -107,7 +118,7 @@ Storage::~Storage() {
   all_storage.add(-bytes_, -1);
   if (account_ != nullptr) account_->add(-bytes_, -1);
   if (bytes_ < kLargeBytes) {
-    ::operator delete(data_, kAlignment);
+    free_small(data_);
   } else if (!spares.keep(data_, bytes_)) {
     unmap_pages(data_, bytes_);
   }

@@ -21,7 +21,12 @@ Tensor data_without_running(const Tensor& x) {
   Tensor source = x;
   while (source->op == Op::Identity || source->op == Op::Reshape) source = source->inputs[0];
   const graph::InternalScope internal;
-  if (source->op == Op::Data) return graph::data({x.spec(), source->storage});
+  if (source->op == Op::Data) {
+    // To a profile it is no longer some function's result.
+    static constinit graph::Account taken_by_variables;
+    source->storage->charge_to(taken_by_variables);
+    return graph::data({x.spec(), source->storage});
+  }
 
   while (graph::is_view(source->op)) source = source->inputs[0];
   if (source->op != Op::Constant) return {};

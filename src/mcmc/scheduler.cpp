@@ -196,6 +196,7 @@ class Scheduler {
 std::exception_ptr run_chains(const Target& target, const Options& options,
                               std::deque<Chain>& chains, DrawTable& table,
                               const ProgressFunction& progress) {
+  const ProfileSpan span(steppe::Phase::Compute, runtime::profiler::kSampler);
   std::exception_ptr interruption;
   graph::run_unlocked(
       [&] { interruption = Scheduler(target, options, chains, table, progress).run(); });

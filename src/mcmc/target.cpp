@@ -57,6 +57,7 @@ Tensors record_model(const Model& model, bool with_gradient, const Tensors& free
 
 graph::TracedBody trace_model(const Model& model, bool with_gradient, const Tensors& free) {
   const auto trace = [&] {
+    const ProfileSpan span(steppe::Phase::Tracing, "the log density");
     return graph::trace_body(
         [&](const Tensors& own) { return record_model(model, with_gradient, own); },
         graph::specs_of(free), graph::Numbers::Inline);
@@ -142,12 +143,12 @@ Target::Target(const Model& model, bool with_gradient, const runtime::Device& de
 
   const std::size_t first_kept = with_gradient ? 2 : 1;
   kept_ = graph::specs_of(part_of(body.graph.results, first_kept));
-  const auto compiled = [&](std::size_t first, std::size_t last) {
+  const auto compiled = [&](std::size_t first, std::size_t last, const char* name) {
     return std::make_unique<const runtime::RepeatedProgram>(
-        on_one_vector(body, size(), first, last), fixed, device);
+        on_one_vector(body, size(), first, last), fixed, device, name);
   };
-  density_ = compiled(0, first_kept);
-  keep_ = compiled(first_kept, body.result_count);
+  density_ = compiled(0, first_kept, "the log density");
+  keep_ = compiled(first_kept, body.result_count, "the kept values");
 
   const std::vector<double> found = density_at_start(*this);
   if (!std::isfinite(found[0])) {

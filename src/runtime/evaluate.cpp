@@ -4,10 +4,13 @@
 #include <cstring>
 
 #include "graph/context.h"
+#include "graph/labels.h"
 #include "graph/traverse.h"
 #include "graph/variable_state.h"
 #include "runtime/launch.h"
+#include "runtime/profiler/hooks.h"
 #include "runtime/program_cache.h"
+#include "steppe/config.h"
 
 namespace steppe {
 namespace runtime {
@@ -32,6 +35,12 @@ void settle_relabelled(const Tensor& node) {
   if (!source.is(node) && is_known(source)) node->settle(storage_of(source));
 }
 
+// A program with no trace goes by the line that read a value.
+std::string name_for_reports() {
+  const std::string line = is_profiling() || config::check_numerics() ? graph::source_line() : "";
+  return line.empty() ? "untraced ops" : "the ops run at " + line;
+}
+
 class Evaluation {
  public:
   Evaluation(const Tensors& wanted, std::vector<Assignment> assignments)
@@ -48,6 +57,8 @@ class Evaluation {
       std::vector<graph::NewValue> values = new_values({});
       return graph::Update(values).commit();
     }
+    const std::string name = name_for_reports();
+    const profiler::SubjectScope scope({.name = name, .assigns = !assignments_.empty()});
     const CachedProgram cached = find_or_compile(program_);
     const Storages results = allocate_results();
     Storages parameters;
@@ -63,7 +74,11 @@ class Evaluation {
     });
     lock.acquire();
     for (std::size_t i = 0; i < results.size(); ++i) {
-      if (!is_known(program_.results[i])) program_.results[i]->settle(results[i]);
+      const Tensor& result = program_.results[i];
+      if (is_known(result)) continue;
+      if (is_profiling() && !program_.updates[i])
+        profiler::charge_result(*results[i], result->label, result.spec());
+      result->settle(results[i]);
     }
   }
 

@@ -7,6 +7,7 @@
 #include "graph/traverse.h"
 #include "runtime/evaluate.h"
 #include "runtime/memory_limit.h"
+#include "runtime/profiler/host.h"
 #include "runtime/replay.h"
 
 namespace steppe {
@@ -69,6 +70,9 @@ TensorFunction function(TensorFunction fn, std::string name) {
     } else {
       // `fn` may wait for other threads.
       lock.release();
+      runtime::profiler::note(runtime::profiler::Note::Retraced, name,
+                              "the shapes of its arguments change",
+                              "Pad or bucket the inputs to a few shapes.");
       const Trace fresh(fn, specs, name);
       if (fresh.made_variables()) return fresh(arguments);
       lock.acquire();

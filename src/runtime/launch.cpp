@@ -9,6 +9,8 @@
 #include "graph/interpreter.h"
 #include "graph/traverse.h"
 #include "runtime/memory_limit.h"
+#include "runtime/numerics_check.h"
+#include "runtime/profiler/hooks.h"
 #include "runtime/rehearsal.h"
 #include "steppe/config.h"
 
@@ -69,14 +71,8 @@ void clear_new_results(const Storages& parameters, const Storages& results) {
   }
 }
 
-}  // namespace
-
-std::shared_ptr<const Executable> compile_program(const compile::Program& program,
-                                                  const Device& device) {
-  {
-    const graph::BriefLock lock;
-    ++tally().counters.programs_compiled;
-  }
+std::shared_ptr<const Executable> compile_to_fit(const compile::Program& program,
+                                                 const Device& device) {
   if (use_reference) return std::make_shared<Interpreted>(program.graph);
   const compile::Program common = compile::run_passes(program, compile::common_passes());
   std::shared_ptr<const Executable> leanest;
@@ -92,6 +88,19 @@ std::shared_ptr<const Executable> compile_program(const compile::Program& progra
   refuse_for_memory(program, *leanest);
 }
 
+}  // namespace
+
+std::shared_ptr<const Executable> compile_program(const compile::Program& program,
+                                                  const Device& device) {
+  const ProfileSpan span(Phase::Compiling, profiler::current_subject().name);
+  {
+    const graph::BriefLock lock;
+    ++tally().counters.programs_compiled;
+  }
+  std::shared_ptr<const Executable> compiled = compile_to_fit(program, device);
+  return config::check_numerics() ? with_numerics_check(program, compiled, device) : compiled;
+}
+
 std::uint64_t settings_version() { return version; }
 void invalidate_programs() { ++version; }
 
@@ -104,10 +113,13 @@ void launch(const std::shared_ptr<const Executable>& executable, const Storages&
   addresses.clear();
   for (const auto& storage : parameters) addresses.push_back(storage->data());
   for (const auto& storage : results) addresses.push_back(storage->data());
+  const auto run_once = [&](StepTimes times) {
+    executable->run({addresses.data(), parameters.size()},
+                    std::span(addresses).subspan(parameters.size()), times);
+  };
   const auto run = [&] {
     if (rehearsal() && rehearsal()->skips_runs) return clear_new_results(parameters, results);
-    executable->run({addresses.data(), parameters.size()},
-                    std::span(addresses).subspan(parameters.size()), {});
+    is_profiling() ? profiler::measure_run(executable, std::cref(run_once)) : run_once({});
   };
   graph::run_unlocked(std::cref(run));
   spare = std::move(addresses);

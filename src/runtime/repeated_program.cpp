@@ -39,8 +39,10 @@ Tensors invariants_of(const Tensors& results, const Tensor& argument) {
 }  // namespace
 
 RepeatedProgram::RepeatedProgram(const graph::Graph& graph, const Tensors& fixed,
-                                 const Device& device) {
+                                 const Device& device, std::string name)
+    : name_(std::move(name)) {
   evaluate(fixed);
+  const profiler::SubjectScope scope({.name = name_});
   // Simplified first, so that no copy is kept of what a rule would remove.
   compile::Program program{graph, std::vector<int>(graph.results.size(), compile::kNoParameter)};
   if (!config::reference_mode()) program = compile::run_passes(program, compile::common_passes());
@@ -67,6 +69,7 @@ RepeatedProgram::Runner::Runner(const RepeatedProgram& program)
     : program_(program), workspace_(program.executable_->workspace_bytes()) {
   for (const auto& storage : program.parameters_) addresses_.push_back(storage->data());
   addresses_.push_back(nullptr);
+  if (is_profiling()) meter_.emplace(program.executable_, program.name_);
 }
 
 RepeatedProgram::Runner::~Runner() {
@@ -76,8 +79,11 @@ RepeatedProgram::Runner::~Runner() {
 void RepeatedProgram::Runner::operator()(const void* argument,
                                          std::span<std::byte* const> results) {
   addresses_[program_.argument_] = static_cast<const std::byte*>(argument);
-  program_.executable_->run_in(workspace_.data(), {addresses_.data(), addresses_.size() - 1},
-                               results, {});
+  const auto run = [&](StepTimes times) {
+    program_.executable_->run_in(workspace_.data(), {addresses_.data(), addresses_.size() - 1},
+                                 results, times);
+  };
+  meter_ ? (*meter_)(run) : run({});
   ++runs_;
 }
 

@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "graph/node.h"
 #include "runtime/launch.h"
+#include "runtime/profiler/hooks.h"
 #include "runtime/workspace.h"
 
 namespace steppe::runtime {
@@ -16,7 +18,8 @@ class RepeatedProgram {
  public:
   // `fixed` holds the values of the graph's other parameters. What depends on those alone is
   // computed now. A graph of the same structure as an earlier one is not compiled again.
-  RepeatedProgram(const graph::Graph& graph, const Tensors& fixed, const Device& device);
+  RepeatedProgram(const graph::Graph& graph, const Tensors& fixed, const Device& device,
+                  std::string name);
 
   Work work() const { return executable_->work(); }
 
@@ -35,9 +38,11 @@ class RepeatedProgram {
     Workspace workspace_;
     std::vector<const std::byte*> addresses_;
     std::int64_t runs_ = 0;
+    std::optional<profiler::LoopMeter> meter_;
   };
 
  private:
+  std::string name_;
   std::shared_ptr<const Executable> executable_;
   Storages parameters_;
   // The first argument's place among them, or their count if no result depends on it.

@@ -3,13 +3,23 @@
 #include "graph/traverse.h"
 #include "graph/variable_state.h"
 #include "runtime/evaluate.h"
+#include "runtime/profiler/hooks.h"
 
 namespace steppe::runtime {
+namespace {
+
+graph::TracedBody trace_named(const TensorFunction& fn, const std::vector<TensorSpec>& arguments,
+                              const std::string& name) {
+  const ProfileSpan span(Phase::Tracing, name);
+  return graph::trace_body(fn, arguments, graph::Numbers::Inline);
+}
+
+}  // namespace
 
 Replay::Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments, std::string name)
     : name_(std::move(name)),
       arguments_(std::move(arguments)),
-      body_(graph::trace_body(fn, arguments_, graph::Numbers::Inline)),
+      body_(trace_named(fn, arguments_, name_)),
       packed_(body_.graph),
       results_(graph::specs_of(graph::part_of(body_.graph.results, 0, body_.result_count))) {
   body_.graph = {};
@@ -40,11 +50,16 @@ compile::Program Replay::program() const {
   return program;
 }
 
+profiler::Subject Replay::subject() const {
+  return {name_, arguments_, /*is_traced=*/true, /*assigns=*/!body_.written.empty()};
+}
+
 std::shared_ptr<const Executable> Replay::executable() {
   const graph::StateLock lock;
   if (!executable_ || settings_ != settings_version()) {
     // The version is kept only once compiling has succeeded.
     const std::uint64_t version = settings_version();
+    const profiler::SubjectScope scope(subject());
     executable_ = compile_program(program());
     settings_ = version;
   }
@@ -60,7 +75,10 @@ void Replay::bind(Buffers& buffers) const {
   buffers.new_values.clear();
   buffers.results.resize(body_.result_count);
   for (std::size_t i = 0; i < body_.result_count; ++i) {
-    if (!graph::is_unshared(buffers.results[i])) buffers.results[i] = allocate(results_[i]);
+    if (!graph::is_unshared(buffers.results[i])) {
+      buffers.results[i] = allocate(results_[i]);
+      if (is_profiling()) profiler::charge_result(*buffers.results[i], nullptr, results_[i]);
+    }
     buffers.all_results.push_back(buffers.results[i]);
   }
   for (const std::size_t variable : body_.written) {
@@ -88,6 +106,7 @@ void Replay::run(Buffers& buffers) {
   captures_evaluated_ = true;
   const std::shared_ptr<const Executable> program = executable();
   graph::claim_for_step(body_.variables, !body_.written.empty());
+  const profiler::SubjectScope scope(subject());
   bind(buffers);
   const auto finish = [&] {
     graph::Update update(buffers.new_values);

@@ -9,6 +9,7 @@
 #include "graph/trace_frame.h"
 #include "graph/variable_state.h"
 #include "runtime/launch.h"
+#include "runtime/profiler/subject.h"
 
 namespace steppe::runtime {
 
@@ -44,6 +45,7 @@ class Replay {
   Tensors results_as_tensors(const Buffers& buffers) const;
 
  private:
+  profiler::Subject subject() const;
   void bind(Buffers& buffers) const;
 
   std::string name_;

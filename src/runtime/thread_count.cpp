@@ -1,4 +1,5 @@
-// How many threads the process may keep busy.
+#include "runtime/thread_count.h"
+
 #include <sched.h>
 
 #include <algorithm>
@@ -31,6 +32,12 @@ int default_threads() {
     }
     return count;
   }
+  return usable_cpus();
+}
+
+}  // namespace
+
+int usable_cpus() {
   int count = static_cast<int>(std::thread::hardware_concurrency());
 #ifdef __linux__
   cpu_set_t allowed;
@@ -39,8 +46,6 @@ int default_threads() {
   return static_cast<int>(std::clamp<std::int64_t>(std::min(count, kMaxThreads), 1,
                                                    cgroup_cpu_limit({}).value_or(kMaxThreads)));
 }
-
-}  // namespace
 
 }  // namespace runtime
 

@@ -8,6 +8,7 @@
 #include "runtime/replay.h"
 #include "runtime/thread_pool.h"
 #include "steppe/config.h"
+#include "steppe/profile.h"
 #include "train/row_source.h"
 
 namespace steppe {
@@ -81,9 +82,12 @@ BatchOutcome run_batches(const Trace& step, const std::vector<ArrayView>& arrays
   BatchOutcome outcome;
   const Clock::time_point start = Clock::now();
   graph::run_unlocked([&] {
+    const ProfileSpan loop(Phase::Compute, "batch loop");
     while (outcome.batches_run < range.batches) {
       graph::check_interrupt();
       const std::int64_t first = range.first_row + outcome.batches_run * batch;
+      std::optional<ProfileSpan> gathering(std::in_place, Phase::Input,
+                                           runtime::profiler::kGathering);
       runtime::parallel(parts, [&](int part) {
         const runtime::Range rows = runtime::share_of(batch, part, parts);
         for (std::size_t i = 0; i < sources.size(); ++i) {
@@ -91,6 +95,7 @@ BatchOutcome run_batches(const Trace& step, const std::vector<ArrayView>& arrays
                             buffers.arguments[i]->data() + rows.begin * sources[i].row_bytes());
         }
       });
+      gathering.reset();
       step.replay().run(buffers);
       for (std::size_t i = 0; i < sinks.size(); ++i) {
         const graph::Storage& result = *buffers.results[i];

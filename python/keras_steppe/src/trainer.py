@@ -21,6 +21,7 @@ from keras.src.utils.traceback_utils import filter_traceback
 
 import steppe
 from keras_steppe.src.conversion import convert_to_numpy
+from keras_steppe.src.training import profiling
 from keras_steppe.src.training.arrays import as_arrays, split_off_validation, with_class_weights
 from keras_steppe.src.training.batch_hooks import BatchHooks
 from keras_steppe.src.training.feeds import Feed, make_feed
@@ -57,13 +58,15 @@ class Trainer(_Base):
             self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
         else:
             warnings.warn("The model has no trainable weights.", stacklevel=2)
-        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+        with steppe.name_scope("metrics"):
+            return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
 
     def test_step(self, data: Any) -> Logs:
         x, y, sample_weight = unpack_x_y_sample_weight(data)
         y_pred = self._forward(x, training=False)
         self._tracked_loss(x, y, y_pred, sample_weight, training=False)
-        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+        with steppe.name_scope("metrics"):
+            return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
 
     def predict_step(self, data: Any) -> Any:
         return self._forward(unpack_x_y_sample_weight(data)[0], training=False)
@@ -125,21 +128,28 @@ class Trainer(_Base):
             callbacks.on_epoch_begin(epoch)
             # Asked for anew, as a callback may have frozen a layer or compiled again.
             step = self.make_train_function()
-            logs = self._final_logs(_run_epoch(feed, step, BatchHooks(self, callbacks, "train")))
+            try:
+                last = _run_epoch(feed, step, BatchHooks(self, callbacks, "train"))
+            except FloatingPointError as error:
+                done = int(convert_to_numpy(getattr(self.optimizer, "iterations", 0)))
+                error.add_note(f"This was in epoch {epoch + 1}, after {done} optimizer steps.")
+                raise
+            logs = self._final_logs(last)
             if held_out is not None and self._should_eval(epoch, validation_freq):
                 self._validation_feed = validation_feed
                 try:
                     # Through the public method, which subclasses override.
-                    validation_logs = self.evaluate(
-                        x=held_out[0],
-                        y=held_out[1],
-                        sample_weight=held_out[2],
-                        batch_size=validation_batch_size,
-                        steps=validation_steps,
-                        callbacks=callbacks,
-                        return_dict=True,
-                        _use_cached_eval_dataset=True,
-                    )
+                    with profiling.validating():
+                        validation_logs = self.evaluate(
+                            x=held_out[0],
+                            y=held_out[1],
+                            sample_weight=held_out[2],
+                            batch_size=validation_batch_size,
+                            steps=validation_steps,
+                            callbacks=callbacks,
+                            return_dict=True,
+                            _use_cached_eval_dataset=True,
+                        )
                 finally:
                     self._validation_feed = None
                 logs |= {f"val_{name}": value for name, value in validation_logs.items()}
@@ -199,7 +209,9 @@ class Trainer(_Base):
         self.stop_predicting = False
         callbacks.on_predict_begin()
         hooks = BatchHooks(self, callbacks, "predict")
-        _run_epoch(feed, self.make_predict_function(), hooks, predictions)
+        step = self.make_predict_function()
+        profiling.note_collecting(step.name)
+        _run_epoch(feed, step, hooks, predictions)
         callbacks.on_predict_end()
         return predictions.result()
 
@@ -254,7 +266,7 @@ class Trainer(_Base):
     ) -> CallbackList:
         if isinstance(callbacks, CallbackList):
             return callbacks
-        return CallbackList(
+        made = CallbackList(
             callbacks,
             add_history=add_history,
             add_progbar=verbose != 0,
@@ -263,6 +275,8 @@ class Trainer(_Base):
             epochs=epochs,
             steps=feed.steps,
         )
+        profiling.time_callbacks(made)
+        return made
 
     def _final_logs(self, last_step_logs: Logs) -> Logs:
         return pythonify_logs(self._get_metrics_result_or_logs(last_step_logs))

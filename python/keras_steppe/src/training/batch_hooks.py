@@ -6,6 +6,8 @@ from typing import Any, Literal
 from keras.src.callbacks import BackupAndRestore, CallbackList, ModelCheckpoint, ProgbarLogger
 from keras.src.utils.python_utils import is_default
 
+from keras_steppe.src.training.profiling import untimed
+
 Phase = Literal["train", "test", "predict"]
 
 # How long steps follow each other unreported if no callback needs every batch. The progress bar is
@@ -26,7 +28,7 @@ class BatchHooks:
         self._end = getattr(callbacks, names[1])
         if phase == "train":
             names += ["on_batch_begin", "on_batch_end"]
-        hooks = [(callback, name) for callback in callbacks.callbacks for name in names]
+        hooks = [(untimed(callback), name) for callback in callbacks.callbacks for name in names]
         active = [hook for hook in hooks if _needs_every_batch(*hook)]
         own_list = type(callbacks) is not CallbackList
         self.need_every_batch = own_list or bool(active)

@@ -3,10 +3,11 @@
 import contextlib
 import time
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from keras_steppe.src.training.arrays import Data
+from keras_steppe.src.training.profiling import Span
 
 _END = object()
 # What an iterator gave that no step has used yet: a batch, or an exception. It outlives a call of
@@ -17,8 +18,9 @@ _unused: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 class Pass:
     """One pass over a source's batches."""
 
-    def __init__(self, iterator: Iterator[Any]) -> None:
+    def __init__(self, iterator: Iterator[Any], waiting: Callable[[], Span]) -> None:
         self._iterator = iterator
+        self._waiting = waiting
         self._ready: list[Any] = []
         with contextlib.suppress(TypeError):  # Not every iterator can be weakly referred to.
             self._ready = _unused.setdefault(iterator, [])
@@ -30,7 +32,8 @@ class Pass:
             return
         began = time.perf_counter()
         try:
-            self._ready.append(next(self._iterator, _END))
+            with self._waiting():
+                self._ready.append(next(self._iterator, _END))
         except Exception as error:
             self._ready.append(error)
         self.last_fetch_seconds = time.perf_counter() - began

@@ -13,6 +13,7 @@ from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
 import steppe
 from keras_steppe.src.conversion import convert_to_tensor, host_dtype, name_of
 from keras_steppe.src.operators import keras_promotion
+from keras_steppe.src.training import profiling
 from keras_steppe.src.training.arrays import as_tensor, is_large_table
 from keras_steppe.src.training.model_state import ModelState
 from steppe import Tensor, TraceError, _engine, _locks, _tree
@@ -32,14 +33,14 @@ class TracedStep:
     results: _tree.Structure
 
     def __init__(
-        self, step: Callable[[Any], Any], batch: _tree.Structure, specs: Sequence[Spec]
+        self, step: Callable[[Any], Any], batch: _tree.Structure, specs: Sequence[Spec], name: str
     ) -> None:
         def flat_step(arguments: list[Tensor]) -> list[Tensor]:
             leaves, self.results = _tree.flatten(step(_tree.unflatten(batch, arguments)))
             return [convert_to_tensor(x) for x in leaves]
 
         with _interrupt_deferred():
-            self.trace = _engine.Trace(flat_step, specs)
+            self.trace = _engine.Trace(flat_step, specs, name)
 
 
 class StepFunction:
@@ -47,7 +48,7 @@ class StepFunction:
 
     def __init__(self, model: Any, step: Callable[[Any], Any]) -> None:
         self._model = model
-        self._name = getattr(step, "__name__", "the step")
+        self.name: str = getattr(step, "__name__", "the step")
         self._step = keras_promotion()(step)
         self._eager = False
         # A trace serves only the model's state at the time, and is kept, because adversarial
@@ -61,6 +62,8 @@ class StepFunction:
     def refresh(self) -> None:
         """Takes note of the model as it is now."""
         self._eager = bool(self._model.run_eagerly)
+        if self._eager:
+            profiling.note_eager(self.name)
         self._model_state = self._watcher.key(self._model)
 
     def __call__(self, batch: Any, meanwhile: Callable[[], None] | None = None) -> Any:
@@ -108,7 +111,7 @@ class StepFunction:
             self._set_up = True
             if self._untraceable and not self._model._warned_of_untraced_step:
                 self._model._warned_of_untraced_step = True
-                warn_untraced(f"The model's `{self._name}`", error)
+                warn_untraced("The model's", self.name, error)
             return None
 
     def _run_eagerly(self, batch: _tree.Structure, tensors: Sequence[Tensor]) -> Any:
@@ -131,7 +134,8 @@ class StepFunction:
 
     def _trace(self, key: Hashable, batch: _tree.Structure, specs: Sequence[Spec]) -> TracedStep:
         previous = self._traces.get(key)
-        traced = TracedStep(self._step, batch, specs)
+        profiling.note_trace(self.name, key, next(reversed(self._traces), None))
+        traced = TracedStep(self._step, batch, specs, self.name)
         if previous is not None and traced.trace.made_variables:
             raise ValueError(
                 "The model makes new variables on every step. Make them once, in `__init__` or "

@@ -12,6 +12,7 @@ from keras_steppe.src.training.arrays import Data, with_class_weights
 from keras_steppe.src.training.batch_hooks import SLICE_SECONDS, BatchHooks
 from keras_steppe.src.training.pace import Pace
 from keras_steppe.src.training.predictions import Predictions
+from keras_steppe.src.training.profiling import waiting_for
 from keras_steppe.src.training.sources import IterableAdapter, Pass
 from keras_steppe.src.training.step import StepFunction
 
@@ -30,6 +31,7 @@ class StreamFeed:
     ) -> None:
         self._pace = pace
         self._class_weight = None
+        self._waiting = waiting_for(data[0])
         self._adapter: Any
         if IterableAdapter.serves(data[0]):
             self._adapter, self._class_weight = IterableAdapter(data), class_weight
@@ -47,14 +49,16 @@ class StreamFeed:
         self, step: StepFunction, hooks: BatchHooks, predictions: Predictions | None = None
     ) -> Any:
         """Returns the last step's result."""
-        self._adapter.on_epoch_begin()
+        with self._waiting():
+            self._adapter.on_epoch_begin()
         try:
             if self._pass is None or not self._pace.steps:
-                self._pass = Pass(iter(self._adapter.get_numpy_iterator()))
+                self._pass = Pass(iter(self._adapter.get_numpy_iterator()), self._waiting)
                 self._batches_left = self._adapter.num_batches or math.inf
             return self._run(self._pass, step, hooks, predictions)
         finally:
-            self._adapter.on_epoch_end()  # It also stops a PyDataset's workers.
+            with self._waiting():
+                self._adapter.on_epoch_end()  # It also stops a PyDataset's workers.
 
     def _run(
         self, batches: Pass, step: StepFunction, hooks: BatchHooks, predictions: Predictions | None

@@ -1,0 +1,71 @@
+"""Tells the user's code from a library's, so that labels and profiles name the user's lines."""
+
+import os
+import sys
+from collections.abc import Iterable
+from types import CodeType, FrameType
+
+from steppe._engine import profiler
+
+_OWN = os.path.dirname(os.path.abspath(__file__))
+_LIBRARY_FOLDERS = tuple(
+    folder + os.sep
+    for folder in (
+        _OWN,
+        os.path.join(os.path.dirname(_OWN), "keras_steppe"),
+        os.path.dirname(os.__file__),
+    )
+)
+_PACKAGE_FOLDERS = frozenset(["site-packages", "dist-packages"])
+
+
+class _FileNames(dict[str, str | None]):
+    """From a file's path to its short name, or to None if it is a library's."""
+
+    def __init__(self) -> None:
+        self._own: tuple[str, ...] = ()
+
+    def add_own(self, prefixes: Iterable[str]) -> None:
+        """These count as the user's even if they are installed."""
+        self._own += tuple(prefixes)
+
+    def __missing__(self, path: str) -> str | None:
+        is_library = not path.startswith(self._own) and (
+            path.startswith((*_LIBRARY_FOLDERS, "<frozen"))
+            or os.path.basename(path) == "_steppe_keras_hook.py"
+            or not _PACKAGE_FOLDERS.isdisjoint(path.split(os.sep))
+        )
+        name = self[path] = None if is_library else as_text(os.path.basename(path))
+        return name
+
+
+file_names = _FileNames()
+profiler.set_file_names(file_names)
+
+
+def as_text(name: str) -> str:
+    """A file name may hold bytes that are not UTF-8, which the engine does not take."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def users_frame(frame: FrameType | None) -> FrameType | None:
+    """The innermost of the user's, from `frame` outwards."""
+    while frame is not None and file_names[frame.f_code.co_filename] is None:
+        frame = frame.f_back
+    return frame
+
+
+def line_of(frame: FrameType) -> str:
+    return f"{file_names[frame.f_code.co_filename]}:{frame.f_lineno}"
+
+
+def at_users_line() -> str:
+    """Such as ", at train.py:31", for the call that is under way."""
+    frame = users_frame(sys._getframe(1))
+    return "" if frame is None else f", at {line_of(frame)}"
+
+
+def defined_at(code: CodeType | None) -> str:
+    """Such as " (train.py:12)", and nothing for a library's code."""
+    name = code and file_names[code.co_filename]
+    return f" ({name}:{code.co_firstlineno})" if code and name else ""

@@ -1,0 +1,72 @@
+"""Samples the line that the main thread is at, whenever it is not in the engine."""
+
+import signal
+import threading
+from types import FrameType
+
+from steppe import _engine
+from steppe._engine import profiler
+from steppe._sources import file_names, line_of
+
+# Code in these modules is recording ops, if no trace is being made.
+_RECORDING = (
+    "keras.src.layers.",
+    "keras.src.losses.",
+    "keras.src.metrics.",
+    "keras.src.ops.",
+    "keras.src.optimizers.",
+    "keras_steppe.src.ops.",
+    "steppe._control",
+    "steppe._gradients",
+    "steppe._tape",
+    "steppe.tf._tape",
+)
+_RECORDING_FUNCTIONS = frozenset(["_run_eagerly", "_run_untraced"])
+_CALLING = ("steppe._function", "steppe.tf._function", "keras_steppe.src.trainer")
+# They say nothing about what was called.
+_WRAPPERS = ("keras.src.utils.traceback_utils", "contextlib", "importlib.")
+
+
+class LineSampler:
+    """Does nothing on another thread, or where the program handles the signal itself."""
+
+    def __init__(self) -> None:
+        self._ticker = None
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
+            signal.signal(signal.SIGURG, _on_tick)
+            self._ticker = profiler.Ticker()
+
+    def stop(self) -> None:
+        if self._ticker is None:
+            return
+        self._ticker.stop()
+        self._ticker = None
+        if signal.getsignal(signal.SIGURG) is _on_tick:
+            signal.signal(signal.SIGURG, signal.SIG_DFL)
+        profiler.take_ticks()
+
+
+def _on_tick(_: int, frame: FrameType | None) -> None:
+    ticks = profiler.take_ticks()
+    callee, module, is_recording = "", "", False
+    while frame is not None and file_names[frame.f_code.co_filename] is None:
+        if not (name := str(frame.f_globals.get("__name__"))).startswith(_WRAPPERS):
+            callee, module = frame.f_code.co_qualname, name
+            is_recording |= (
+                module.startswith(_RECORDING) or frame.f_code.co_name in _RECORDING_FUNCTIONS
+            )
+        frame = frame.f_back
+    if frame is None or ticks == 0:
+        return
+    site = line_of(frame)
+    if not module or module.startswith("steppe."):
+        is_recording |= profiler.has_recorded_ops(site) and not module.startswith(_CALLING)
+    kind = profiler.LineKind.OWN
+    if is_recording and not _engine.is_tracing():
+        kind = profiler.LineKind.RECORDING
+    elif module.startswith(_CALLING):
+        kind = profiler.LineKind.CALLING
+    package = module.partition(".")[0].removesuffix("_steppe")
+    called = f"import {package}" if callee == "<module>" else callee and f"{package}: {callee}"
+    profiler.sample_line(site, called, kind, ticks)

@@ -1,0 +1,61 @@
+// The memory of the process and of the engine, and what the engine's holds.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <tuple>
+
+#include "graph/storage.h"
+#include "runtime/device.h"
+#include "runtime/profiler/timeline.h"
+
+namespace steppe::runtime::profiler {
+
+// Counts the results that still exist, by where they came from. It is never destroyed, as they
+// may outlive any profile.
+class ResultLedger {
+ public:
+  struct Page {
+    Holding about;
+    graph::Account account;
+
+    Holding holding() const {
+      return {about.kind, about.name, about.spec, account.count, account.bytes};
+    }
+  };
+
+  // Null if there is no room for another kind.
+  const Page* charge(graph::Storage& result, std::string_view function, const std::string* label,
+                     const TensorSpec& spec);
+  const std::deque<Page>& pages() const { return pages_; }
+
+ private:
+  std::deque<Page> pages_;
+  std::map<std::tuple<std::string, const std::string*, DType, Shape>, Page*, std::less<>> index_;
+  std::vector<Page*> vacant_;
+};
+
+class MemoryWatch {
+ public:
+  MemoryWatch(Timeline& timeline, const ResultLedger& ledger);
+
+  // Looks at the process, unless it has just done so.
+  void poll(double time);
+  void after_run(double time, const Executable& executable);
+  void after_charge(const ResultLedger::Page& page);
+
+  std::int64_t resident_bytes() const { return resident_; }
+  void write(Report& report) const;
+
+ private:
+  std::vector<Holding> alive_with(const Executable& executable) const;
+
+  Timeline& timeline_;
+  const ResultLedger& ledger_;
+  Memory memory_;
+  std::int64_t resident_, earlier_high_mark_;
+  std::int64_t workspace_ = 0, listed_peak_ = 0;
+  double last_poll_ = -1;
+};
+
+}  // namespace steppe::runtime::profiler

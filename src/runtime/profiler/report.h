@@ -1,0 +1,176 @@
+// All that a profile holds. docs/profiling.md describes its JSON form.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/profiler/host.h"
+#include "steppe/dtype.h"
+#include "steppe/profile.h"
+
+namespace steppe::runtime::profiler {
+
+inline constexpr int kPhaseCount = static_cast<int>(Phase::Host) + 1;
+
+struct ByPhase {
+  std::array<double, kPhaseCount> seconds{};
+
+  double& operator[](Phase phase) { return seconds[static_cast<int>(phase)]; }
+  double operator[](Phase phase) const { return seconds[static_cast<int>(phase)]; }
+};
+
+// One callback, one source of batches, and so on.
+struct Activity {
+  Phase phase;
+  std::string name;
+  std::int64_t count = 0;
+  double seconds = 0;
+};
+
+struct Explanation {
+  std::string cause;
+  std::string remedy;
+  std::int64_t count = 0;
+};
+
+struct StepSample {
+  double seconds;
+  std::int64_t rows;
+  std::int64_t engine_bytes;
+  std::int64_t resident_bytes;
+};
+
+// All the programs that ran under one name.
+struct Function {
+  std::string name;
+  // Those of its costliest program.
+  std::string arguments;
+  // That of its first run.
+  Phase phase = Phase::Compute;
+  bool is_traced = false;
+  bool assigns = false;
+  bool collects = false;
+  // Whether a sampler runs it, on several threads at once.
+  bool is_repeated = false;
+  std::int64_t runs = 0;
+  // The lengths of its first argument, added up.
+  std::int64_t rows = 0;
+  double seconds = 0;
+  std::int64_t traces = 0;
+  std::int64_t compilations = 0;
+  // Tracing and compiling: the first few times, which any function needs, and then the rest.
+  double setup_seconds = 0;
+  double repeated_setup_seconds = 0;
+  // The most frequent of each.
+  Explanation retraced, untraced;
+  // Evenly spaced over its runs.
+  std::vector<StepSample> samples;
+};
+
+// One kind of kernel, in one pass over one layer or line.
+struct Kernel {
+  std::string function;
+  std::string layer;
+  bool is_backward = false;
+  std::string name;
+  // For a product.
+  std::string precision;
+  bool is_plain = false;
+  double seconds = 0;
+  double flops = 0;
+  double elements = 0;
+  double bytes = 0;
+  double memory_bytes = 0;
+};
+
+struct Line {
+  Phase phase;
+  std::string site;
+  std::string callee;
+  LineKind kind;
+  double seconds = 0;
+  // In how many different gaps between programs it was seen.
+  std::int64_t visits = 0;
+};
+
+struct Holding {
+  // "variables", "results", "workspace" or "other".
+  std::string kind;
+  std::string name;
+  std::string spec;
+  std::int64_t count = 0;
+  std::int64_t bytes = 0;
+};
+
+struct Memory {
+  std::int64_t resident_start = 0;
+  std::int64_t resident_peak = 0;
+  // Tensors and the workspace.
+  std::int64_t engine_peak = 0;
+  double peak_time = 0;
+  std::vector<Holding> alive;
+  // The result of which most existed at once.
+  Holding most_kept;
+};
+
+struct Interval {
+  ByPhase phases;
+  std::int64_t resident_bytes = 0;
+  std::int64_t engine_bytes = 0;
+};
+
+struct Event {
+  Phase phase;
+  std::string name;
+  double start;
+  double seconds;
+};
+
+// Rates are 0 until a profile stops.
+struct Machine {
+  int threads = 0;
+  int usable_cpus = 0;
+  std::map<std::string, double> peak_flops;
+  // The best instruction set's rate over that of the one in use.
+  double best_isa_gain = 1;
+  double bytes_per_second = 0;
+  // For memory that is touched for the first time.
+  double fresh_bytes_per_second = 0;
+  // Multiply-add rates of one core, taken between steps. They tell a slow minute from a slow step.
+  std::vector<double> core_speeds;
+  // CPUs' worth of time that went to other processes, or to other guests of the same host.
+  double other_load = 0;
+  // How long the profiled thread was ready to run, but had no CPU.
+  double waited_seconds = 0;
+  double system_seconds = 0;
+};
+
+struct Report {
+  std::vector<std::string> command;
+  std::string language;
+  std::string outcome;
+  double started_at = 0;
+  double seconds = 0;
+  std::map<std::string, std::string> setting;
+  Machine machine;
+  ByPhase phases;
+  // These four have the costliest first.
+  std::vector<Activity> activities;
+  std::vector<Function> functions;
+  std::vector<Kernel> kernels;
+  std::vector<Line> lines;
+  Memory memory;
+  double interval_seconds = 0;
+  std::vector<Interval> timeline;
+  std::vector<Event> events;
+  std::vector<Finding> findings;
+};
+
+std::vector<Finding> diagnose(const Report& report);
+std::string summarise(const Report& report);
+std::string to_json(const Report& report);
+
+}  // namespace steppe::runtime::profiler
