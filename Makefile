@@ -11,7 +11,7 @@ export PATH := $(BIN):$(PATH)
 LOCKED := $(if $(shell command -v flock),flock build/.lock)
 LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 DEVELOP := $(BIN)/python python/develop.py
-CXX_FILES = $(shell find include src python/bindings tests/cpp -name '*.h' -o -name '*.cpp')
+CXX_FILES = $(shell find include src python/bindings tests/cpp tests/fuzz -name '*.h' -o -name '*.cpp')
 GTEST_SOURCE ?= /usr/src/googletest
 
 .PHONY: build test test-cpp test-python test-neon keras-suite demo bench twins budgets lint format clean with-tests

@@ -1,5 +1,6 @@
 #include "compile/program.h"
 
+#include "compile/observer.h"
 #include "compile/passes.h"
 #include "compile/verify.h"
 #include "graph/context.h"
@@ -18,7 +19,11 @@ std::vector<Pass> common_passes() {
 Program run_passes(Program program, const std::vector<Pass>& passes) {
   const graph::InternalScope internal;
   const graph::Graph original = program.graph;
-  for (const Pass& pass : passes) program.graph = pass.run(program);
+  if (observer != nullptr) observer->before_passes(original);
+  for (const Pass& pass : passes) {
+    program.graph = pass.run(program);
+    if (observer != nullptr) observer->after_pass(pass.name, program.graph);
+  }
   verify(program.graph, original);
   return program;
 }

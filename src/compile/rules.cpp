@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "compile/observer.h"
 #include "compile/window_rules.h"
 #include "graph/interpreter.h"
 #include "graph/prim.h"
@@ -220,16 +221,29 @@ Tensor keep_rows_sparse(const Tensor& x) {
       rows, {rows->inputs[0], rows->inputs[1], graph::record_like(x, {updates, factor})});
 }
 
-constexpr Tensor (*kRules[])(const Tensor&) = {
-    fold_empty,      fold_constants,      sink_broadcasts,      join_views,
-    use_identities,  drop_trivial_reduce, negate_after_summing, tidy_concat,
-    expand_thin_dot, keep_rows_sparse,    simplify_windows,     sum_halves_in_float32};
+constexpr Rule kRules[] = {{"fold_empty", fold_empty},
+                           {"fold_constants", fold_constants},
+                           {"sink_broadcasts", sink_broadcasts},
+                           {"join_views", join_views},
+                           {"use_identities", use_identities},
+                           {"drop_trivial_reduce", drop_trivial_reduce},
+                           {"negate_after_summing", negate_after_summing},
+                           {"tidy_concat", tidy_concat},
+                           {"expand_thin_dot", expand_thin_dot},
+                           {"keep_rows_sparse", keep_rows_sparse},
+                           {"simplify_windows", simplify_windows},
+                           {"sum_halves_in_float32", sum_halves_in_float32}};
 
 }  // namespace
 
+std::span<const Rule> rules() { return kRules; }
+
 Tensor apply_rules(const Tensor& node) {
-  for (const auto rule : kRules) {
-    if (Tensor simpler = rule(node)) return simpler;
+  for (const Rule& rule : kRules) {
+    Tensor simpler = rule.apply(node);
+    if (!simpler) continue;
+    if (observer != nullptr) observer->after_rule(rule.name);
+    return simpler;
   }
   return {};
 }

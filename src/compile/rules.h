@@ -1,9 +1,20 @@
 // The simplifier's rewrite rules.
 #pragma once
 
+#include <span>
+#include <string_view>
+
 #include "graph/node.h"
 
 namespace steppe::compile {
+
+struct Rule {
+  std::string_view name;
+  Tensor (*apply)(const Tensor&);
+};
+
+// In the order in which they are tried.
+std::span<const Rule> rules();
 
 // A simpler way to compute a node whose inputs are already simplified, or an empty Tensor.
 // Rules keep NaN and infinity where they were; only the sign of a zero may change, and a

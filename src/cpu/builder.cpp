@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "graph/message.h"
+#include "runtime/rehearsal.h"
 
 namespace steppe::cpu {
 namespace {
@@ -113,7 +114,9 @@ void Builder::need_scratch(std::int64_t bytes) {
 
 int Builder::parts_at(int depth, double cycles) const {
   if (is_per_thread(depth)) return 1;
-  return static_cast<int>(std::clamp<double>(cycles / kCyclesPerPart, 1, threads_));
+  const double rehearsed = runtime::rehearsal() ? runtime::rehearsal()->cycles_per_part : 0;
+  const double parts = cycles / (rehearsed > 0 ? rehearsed : kCyclesPerPart);
+  return static_cast<int>(std::clamp<double>(parts, 1, threads_));
 }
 
 void Builder::emit_at(int depth, std::unique_ptr<Step> step, const std::string& text) {

@@ -140,7 +140,8 @@ class Cpu final : public runtime::Device {
   explicit Cpu(int (*threads)()) : threads_(threads) {}
 
   std::vector<compile::Pass> passes(int frugality) const override {
-    const compile::Machine machine{threads_(), private_cache_bytes(), frugality};
+    compile::Machine machine{threads_(), private_cache_bytes(), frugality};
+    machine.fuse_everything = runtime::rehearsal() && runtime::rehearsal()->fuse_everything;
     return {
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},

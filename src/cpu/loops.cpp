@@ -51,6 +51,11 @@ const ProductKernels* product_kernels_of(const Kernels& all, DType dtype) {
 
 const Kernels& kernels() { return *instruction_set().kernels; }
 
+void use_instruction_set(const InstructionSet& set) {
+  const graph::StateLock lock;  // Not while a program is being compiled.
+  if (chosen.exchange(&set) != &set) runtime::invalidate_programs();
+}
+
 const FoldKernels* fold_kernels(DType dtype) {
   if (dtype == DType::Float32) return &kernels().fold32;
   return dtype == DType::Float64 ? &kernels().fold64 : nullptr;
@@ -81,9 +86,7 @@ std::vector<std::string> config::available_isas() {
 }
 
 void config::set_isa(const std::string& name) {
-  const cpu::InstructionSet* set = cpu::named(name, "set_isa");
-  const graph::StateLock lock;  // Not while a program is being compiled.
-  if (cpu::chosen.exchange(set) != set) runtime::invalidate_programs();
+  cpu::use_instruction_set(*cpu::named(name, "set_isa"));
 }
 
 double runtime::profiler::multiply_add_rate(const std::string& isa, DType dtype,

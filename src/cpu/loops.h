@@ -7,6 +7,8 @@
 namespace steppe::cpu {
 
 const Kernels& kernels();
+// For programs compiled from now on. The set must outlive them.
+void use_instruction_set(const InstructionSet& set);
 // Null unless the dtype is float32 or float64.
 const FoldKernels* fold_kernels(DType dtype);
 // Null unless the dtype is a float.

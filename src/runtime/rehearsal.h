@@ -1,5 +1,5 @@
-// Counts what programs would cost on a stated machine, so that tests can hold full-size models to
-// a budget anywhere, and quickly.
+// Plans programs for a stated machine. Tests so hold full-size models to a budget anywhere, and
+// quickly, and have small programs divided as large ones would be.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,10 @@ struct Rehearsal {
   std::int64_t cache_bytes = 0;
   // Whether `launch` counts a program without running it. Its new results are then zeros.
   bool skips_runs = false;
+  // In place of the least work that is worth a thread, unless 0.
+  double cycles_per_part = 0;
+  // See compile::Machine.
+  bool fuse_everything = false;
 };
 
 // Applies to programs compiled from now on. Call it only while no other thread uses the engine.

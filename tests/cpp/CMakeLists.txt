@@ -26,6 +26,7 @@ target_include_directories(steppe_test_support PRIVATE . ${PROJECT_SOURCE_DIR}/s
 target_link_libraries(steppe_test_support PRIVATE steppe steppe_warnings GTest::gtest)
 target_compile_options(steppe_test_support PRIVATE -O1)
 
+add_subdirectory(../fuzz ../fuzz)
 add_test_program(kernel_tests cpu)
 add_test_program(engine_tests graph ops autodiff compile runtime train mcmc)
 add_test_program(export_tests export)

@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS generator/*.cpp trial/*.cpp)
+add_executable(random_programs random_programs.cpp ${sources})
+target_include_directories(random_programs PRIVATE . ../cpp ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(random_programs PRIVATE steppe steppe_test_support steppe_warnings GTest::gtest)
+compile_in_groups(random_programs)
+add_test(NAME random_programs COMMAND random_programs --count 1000)

@@ -1,0 +1,93 @@
+// The moves that record a source or an element-wise primitive.
+#include "graph/primitives/elementwise.h"
+
+#include "generator/moves.h"
+#include "graph/primitives/elementwise_definition.h"
+
+namespace steppe::testing::moves {
+namespace {
+
+using graph::Op;
+
+Op op_for(Generator& g, DType dtype) {
+  if (dtype == DType::UInt32 && g.one_in(6)) return Op::RandomBits;
+  for (;;) {
+    // The simplifier and the fused kernels have most to do with these few.
+    const Op op = g.one_in(3) ? g.one_of({Op::Add, Op::Add, Op::Mul, Op::Mul, Op::Sub, Op::Neg})
+                              : static_cast<Op>(g.number(static_cast<int>(Op::Neg),
+                                                         static_cast<int>(Op::RandomBits)));
+    if (graph::plain_loop(op, dtype) != nullptr) return op;
+  }
+}
+
+Tensor number_like(Generator& g, const TensorSpec& spec) {
+  return prim::full(spec, g.one_of({0.0, 1.0, 2.0, 3.0, 0.5, -0.5, -1.0, -2.0, 0.137}));
+}
+
+Tensor positive(const Tensor& x) { return abs(x) + 0.5; }
+
+void move_into_domain(Op op, Tensors& operands) {
+  Tensor& first = operands.front();
+  Tensor& last = operands.back();
+  switch (op) {
+    case Op::Exp:
+    case Op::Expm1: first = minimum(first, 2); break;
+    case Op::Erfinv: first = tanh(first) * 0.9; break;
+    case Op::Pow: first = positive(tanh(first)); break;
+    case Op::Log:
+    case Op::Log1p:
+    case Op::Sqrt:
+    case Op::Lgamma:
+    case Op::Div:
+    case Op::FloorDiv:
+    case Op::Mod:
+    case Op::Atan2:
+    case Op::Polygamma: last = positive(last); break;
+    default: break;
+  }
+}
+
+}  // namespace
+
+Tensor source(Generator& g, const Tensor&) {
+  const TensorSpec spec{g.dtype(), g.shape(4)};
+  switch (g.number(0, 7)) {
+    case 0: return number_like(g, spec);
+    case 1: return g.fit(prim::iota(g.dtype(), g.length()), spec);
+    default: return g.variable(spec).value();
+  }
+}
+
+Tensor map(Generator& g, const Tensor& x) {
+  const Op op = op_for(g, x.dtype());
+  Tensors operands{x};
+  while (operands.size() < graph::elementwise::arity(op)) {
+    operands.push_back(g.one_in(4)   ? number_like(g, x.spec())
+                       : g.one_in(8) ? x
+                                     : g.operand(x.spec()));
+  }
+  if (g.one_in(3)) std::swap(operands.front(), operands.back());
+  if (op == Op::Select) {
+    operands[2] = operands[0];
+    operands[0] = g.operand({DType::Bool, x.shape()});
+  }
+  // These take long for large operands.
+  if (op == Op::Polygamma) operands[0] = prim::full_like(x, g.one_of({0, 1, 2}));
+  if (op == Op::Gammainc || op == Op::GammaincSlope) {
+    for (Tensor& operand : operands) operand = positive(tanh(operand));
+  }
+  if (is_float(x.dtype()) && !g.theme.is_wild) move_into_domain(op, operands);
+  const Tensor result = prim::apply(op, operands);
+  if (result.dtype() == x.dtype() || g.one_in(3)) return result;
+  return prim::select(result, x, g.operand(x.spec()));
+}
+
+Tensor convert(Generator& g, const Tensor& x) {
+  const DType dtype = g.dtype();
+  const bool can_reinterpret = size_of(dtype) == size_of(x.dtype()) && dtype != DType::Bool &&
+                               x.dtype() != DType::Bool && (!is_float(dtype) || g.theme.is_wild);
+  if (can_reinterpret && g.one_in(2)) return prim::bitcast(x, dtype);
+  return g.one_in(2) && !is_float(dtype) ? prim::cast(x, dtype) : g.fit(x, {dtype, x.shape()});
+}
+
+}  // namespace steppe::testing::moves

@@ -1,0 +1,42 @@
+// The moves from which programs are made.
+#pragma once
+
+#include "generator/generator.h"
+
+namespace steppe::testing::moves {
+
+// In elementwise.cpp and shapes.cpp: single primitives, on any shape and dtype.
+Tensor source(Generator& g, const Tensor& x);
+Tensor map(Generator& g, const Tensor& x);
+Tensor convert(Generator& g, const Tensor& x);
+Tensor view(Generator& g, const Tensor& x);
+Tensor join(Generator& g, const Tensor& x);
+Tensor fold(Generator& g, const Tensor& x);
+Tensor contract(Generator& g, const Tensor& x);
+Tensor follow_indices(Generator& g, const Tensor& x);
+Tensor slide(Generator& g, const Tensor& x);
+Tensor decompose(Generator& g, const Tensor& x);
+
+// In layers.cpp: what models do to a matrix with the theme's rows.
+Tensor activate(Generator& g, const Tensor& x);
+Tensor dense(Generator& g, const Tensor& x);
+Tensor rearrange(Generator& g, const Tensor& x);
+Tensor convolve(Generator& g, const Tensor& x);
+Tensor normalise(Generator& g, const Tensor& x);
+Tensor embed(Generator& g, const Tensor& x);
+Tensor attend(Generator& g, const Tensor& x);
+Tensor mix_rows(Generator& g, const Tensor& x);
+Tensor recur(Generator& g, const Tensor& x);
+
+// In control.cpp: those that hold further moves, and assignments.
+Tensor loop(Generator& g, const Tensor& x);
+Tensor repeat_while(Generator& g, const Tensor& x);
+Tensor branch(Generator& g, const Tensor& x);
+Tensor transform(Generator& g, const Tensor& x);
+Tensor differentiate(Generator& g, const Tensor& x);
+Tensor assign(Generator& g, const Tensor& x);
+
+// A float scalar that depends on the newest values in the pool.
+Tensor loss(Generator& g);
+
+}  // namespace steppe::testing::moves

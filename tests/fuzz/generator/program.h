@@ -1,0 +1,29 @@
+// A random program: one step of something like training, made from a seed.
+#pragma once
+
+#include "generator/generator.h"
+
+namespace steppe::testing {
+
+class RandomProgram {
+ public:
+  explicit RandomProgram(std::uint64_t seed);
+
+  const Theme& theme() const { return theme_; }
+  const std::vector<TensorSpec>& arguments() const { return arguments_; }
+  // Those that `record` has made so far.
+  std::vector<Variable> variables() const { return variables_.all(); }
+
+  // Records the same ops on every call. Most programs take gradients and update their weights, at
+  // `rate`. `on_value` sees the values between, in order.
+  Tensors record(const Tensors& arguments, double rate,
+                 const std::function<void(const Tensor&)>& on_value = nullptr);
+
+ private:
+  Theme theme_;
+  std::vector<TensorSpec> arguments_;
+  Variables variables_;
+  std::uint64_t seed_;
+};
+
+}  // namespace steppe::testing

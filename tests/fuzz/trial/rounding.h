@@ -1,0 +1,50 @@
+// How far rounding can move a program's results, found by trying.
+//
+// The compiler may reorder sums, flush denormals, change the sign of a zero and keep 16-bit values
+// in float32. So this interprets the program again, and moves the result of each inexact op at
+// random by a little more than those could. The spread of such runs follows cancellation, loops and
+// comparisons as no fixed tolerance can, and is zero for whatever is exact.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "graph/traverse.h"
+
+namespace steppe::testing {
+
+class NoisyInterpreter {
+ public:
+  // Each `sample` gives other noise.
+  graph::Arrays run(const graph::Graph& graph, const graph::Arrays& arguments, int sample);
+
+ private:
+  struct Instruction {
+    const graph::Node* node;
+    std::vector<std::size_t> inputs;
+    // For a sum, the same op in float64. On magnitudes it gives the size of the sum's terms.
+    Tensor wide_twin;
+  };
+  // A value's number is that of its parameter, or follows those in the order of the instructions.
+  struct Listing {
+    std::vector<Instruction> instructions;
+    std::vector<std::size_t> results;
+  };
+
+  const Listing& listing_of(const graph::Graph& graph);
+  graph::Arrays interpret(const graph::Graph& graph, const graph::Arrays& arguments);
+  graph::Arrays run_control(const graph::Node& node, const graph::Arrays& inputs);
+  graph::Arrays run_loop(const graph::Node& node, const graph::Arrays& inputs);
+  graph::Array compute(const Instruction& instruction, graph::Arrays& inputs);
+  // Moves each element by up to `ulps` of its own size, and by a few of its `terms` if given.
+  void disturb(const graph::Array& values, double ulps, const double* terms, double terms_epsilon);
+  // From -1 to 1.
+  double noise();
+
+  std::unordered_map<const graph::Graph*, Listing> listings_;
+  std::uint64_t state_ = 0;
+  double amplitude_ = 1;
+  bool disturbs_uses_ = false;
+};
+
+}  // namespace steppe::testing

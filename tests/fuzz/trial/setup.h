@@ -1,0 +1,34 @@
+// The ways to compile and run a program.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "runtime/rehearsal.h"
+#include "support/arrays.h"
+
+namespace steppe::testing {
+
+struct Setup {
+  explicit Setup(Random& random);
+
+  // Takes effect for the whole process.
+  void apply() const;
+  // Each names one of its choices.
+  std::vector<std::string> traits() const;
+  static std::vector<std::string> all_traits();
+
+  // A position in config::available_isas().
+  std::size_t isa;
+  int threads;
+  // Mostly a tiny one, on which small programs are compiled as large ones would be.
+  runtime::Rehearsal machine{.cache_bytes = 1 << 20};
+  int steps;
+  bool is_traced;
+  // How often the memory limit is set just below the program's peak.
+  int squeezes;
+  bool checks_each_pass;
+};
+
+}  // namespace steppe::testing
