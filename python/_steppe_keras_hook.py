@@ -31,9 +31,11 @@ _LAST_BRANCHES = {
 }
 # On every release, these get the changes in a module of `keras_steppe.src.amendments`.
 _AMENDMENTS = {
+    "keras.src.callbacks.backup_and_restore": "backup",
     "keras.src.callbacks.tensorboard": "tensorboard",
     "keras.src.legacy.saving.legacy_h5_format": "legacy_h5",
     "keras.src.models.model": "export",
+    "keras.src.saving.saving_lib": "saving",
     "keras.src.saving.serialization_lib": "serialization",
 }
 _WATCHED = frozenset([_CONFIG, _DYNAMIC_BACKEND, *_LAST_BRANCHES, *_AMENDMENTS])

@@ -1,4 +1,4 @@
-"""Restores the optimizer's state from a legacy `.h5` file.
+"""Writes a legacy `.h5` file whole or not at all, and restores the optimizer's state from it.
 
 Keras writes that state, but builds the loaded optimizer without the weights of the model's layers.
 So it is lost, and the model cannot be trained without a new `compile`.
@@ -6,11 +6,33 @@ So it is lost, and the model cannot be trained without a new `compile`.
 
 import contextlib
 import functools
+import os
+from pathlib import Path
 from typing import Any
+
+from keras_steppe.src.amendments import hdf5
+from keras_steppe.src.amendments.staging import is_local, write_whole
 
 
 def amend(module: Any) -> None:
-    load = module.load_model_from_hdf5
+    save, load = module.save_model_to_hdf5, module.load_model_from_hdf5
+
+    @functools.wraps(save)
+    def save_whole(
+        model: Any, filepath: Any, overwrite: bool = True, include_optimizer: bool = True
+    ) -> Any:
+        if not is_local(filepath):
+            return save(model, filepath, overwrite, include_optimizer)
+        asks = not overwrite and os.path.isfile(filepath)
+        if asks and not module.io_utils.ask_to_proceed_with_overwrite(filepath):
+            return None
+
+        def write(path: Any) -> None:
+            with contextlib.closing(hdf5.open_for_writing(path)) as file:
+                save(model, file, True, include_optimizer)
+
+        Path(filepath).parent.mkdir(parents=True, exist_ok=True)
+        return write_whole(filepath, write)
 
     @functools.wraps(load)
     def load_with_optimizer(filepath: Any, *args: Any, **kwargs: Any) -> Any:
@@ -29,4 +51,4 @@ def amend(module: Any) -> None:
         model.optimizer = optimizer
         return model
 
-    module.load_model_from_hdf5 = load_with_optimizer
+    module.save_model_to_hdf5, module.load_model_from_hdf5 = save_whole, load_with_optimizer

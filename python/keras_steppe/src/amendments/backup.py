@@ -1,0 +1,122 @@
+"""Makes `BackupAndRestore` safe against a kill at any moment, and makes it resume the same run.
+
+Keras writes the weights and the epoch's number as two files, one after the other. Here they are
+written to a folder that one rename makes the backup, and only then moved to Keras's places. The
+random generators, which Keras leaves out, are saved with them.
+"""
+
+import contextlib
+import json
+import random
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from keras.src.backend.common import global_state
+from keras.src.random.seed_generator import global_seed_generator
+
+from keras_steppe.src.amendments import staging
+
+_RANDOM_STATE = "random_state.json"
+# A whole backup whose files have not all been moved to their places.
+_NEWEST = ".newest"
+# Says that the files beside it were being deleted.
+_DISCARDED = ".discarded"
+_PATHS = ("_weights_path", "_training_metadata_path")
+_SECOND_PATHS = ("_prev_weights_path", "_prev_training_metadata_path")
+
+
+def amend(module: Any) -> None:
+    callback = module.BackupAndRestore
+    begin, save, end = callback.on_train_begin, callback._save_model, callback.on_train_end
+
+    def on_train_begin(self: Any, logs: Any = None) -> Any:
+        if not staging.is_local(self.backup_dir):
+            return begin(self, logs)
+        _finish_what_was_cut_short(self)
+        begin(self, logs)
+        if Path(self._training_metadata_path).exists():
+            # Keras would count from 0 again in a backup made before this epoch's end.
+            self._current_epoch = self.model._initial_epoch
+        with contextlib.suppress(FileNotFoundError):
+            saved = Path(self.backup_dir, _RANDOM_STATE).read_text()
+            _restore_random_state(self.model, json.loads(saved))
+        return None
+
+    def _save_model(self: Any) -> Any:
+        if not staging.is_local(self.backup_dir):
+            return save(self)
+        home = Path(self.backup_dir)
+        home.mkdir(parents=True, exist_ok=True)
+        _finish_what_was_cut_short(self)
+        with staging.staging_folder(home) as outer:
+            folder = outer / _NEWEST
+            folder.mkdir()
+            for first, second in zip(_PATHS, _SECOND_PATHS, strict=True):
+                if self.double_checkpoint and Path(getattr(self, first)).exists():
+                    shutil.copyfile(getattr(self, first), folder / Path(getattr(self, second)).name)
+            with _redirected(self, folder):
+                save(self)
+            (folder / _RANDOM_STATE).write_text(json.dumps(_random_state(self.model)))
+            staging.flush(folder)
+            staging.move(folder, home / _NEWEST)
+        _finish_what_was_cut_short(self)
+        return None
+
+    def on_train_end(self: Any, logs: Any = None) -> None:
+        home = self.backup_dir
+        if self.delete_checkpoint and staging.is_local(home) and Path(home).exists():
+            Path(home, _DISCARDED).touch()
+            _finish_what_was_cut_short(self)
+        end(self, logs)
+
+    callback.on_train_begin, callback.on_train_end = on_train_begin, on_train_end
+    callback._save_model = _save_model
+
+
+def _finish_what_was_cut_short(callback: Any) -> None:
+    home = Path(callback.backup_dir)
+    if (home / _NEWEST).exists():
+        staging.move(home / _NEWEST, home)
+        (home / _NEWEST).rmdir()
+    if (home / _DISCARDED).exists():
+        paths = [Path(getattr(callback, name)) for name in _PATHS + _SECOND_PATHS]
+        for path in [*paths, home / _RANDOM_STATE, home / _DISCARDED]:
+            path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _redirected(callback: Any, folder: Path) -> Iterator[None]:
+    own = {name: getattr(callback, name) for name in _PATHS}
+    vars(callback).update({name: str(folder / Path(path).name) for name, path in own.items()})
+    try:
+        yield
+    finally:
+        vars(callback).update(own)
+
+
+def _seed_generators(model: Any) -> list[Any]:
+    return [generator for layer in model._flatten_layers() for generator in layer._seed_generators]
+
+
+def _random_state(model: Any) -> dict[str, Any]:
+    shared = global_state.get_global_attribute("global_seed_generator")
+    numpy_state: Any = np.random.get_state(legacy=False)  # noqa: NPY002
+    return {
+        "layers": [generator.state.numpy().tolist() for generator in _seed_generators(model)],
+        "keras": shared and shared.state.numpy().tolist(),
+        "numpy": json.loads(json.dumps(numpy_state, default=np.ndarray.tolist)),
+        "python": random.getstate(),
+    }
+
+
+def _restore_random_state(model: Any, saved: dict[str, Any]) -> None:
+    for generator, state in zip(_seed_generators(model), saved["layers"], strict=False):
+        generator.state.assign(np.array(state, "uint32"))
+    if saved["keras"]:
+        global_seed_generator().state.assign(np.array(saved["keras"], "uint32"))
+    np.random.set_state(saved["numpy"])  # noqa: NPY002
+    version, words, spare = saved["python"]
+    random.setstate((version, tuple(words), spare))
