@@ -37,10 +37,11 @@ def _reason(fn: Callable[..., Any], call: Call, previous_key: Any) -> tuple[str,
                 "A number that decides a shape or a branch needs a trace for each value. Give it "
                 "few values, or use it only in arithmetic, `where` or `cond`.",
             )
-    return (
-        "its traces are dropped and made again",
-        "Raise `max_traces`, or keep its arguments alive.",
-    )
+    # A new object may have the address of one that has died, and taken its traces with it.
+    for position, kind in reversed(list(enumerate(kinds))):
+        if isinstance(kind, tuple) and kind[0] == "object":
+            return _change_of_kind(names[position], False, kind, kind)
+    return "its traces are dropped and made again", "Raise `max_traces`."
 
 
 def _change_of_kind(name: str, is_tensor: bool, old: Any, new: Hashable) -> tuple[str, str]:

@@ -3,12 +3,11 @@
 import json
 import textwrap
 
-from steppe.profiler._compare import Change, Comparison
+from steppe.profiler._compare import Comparison
 from steppe.profiler._format import Document
 from steppe.profiler._output import printable, time_text, write_text
 from steppe.profiler._profile import Path, Profile, load
-
-__all__ = ["Change", "Diff", "diff"]
+from steppe.profiler._programs import Change
 
 _ROWS_SHOWN = 5
 _DIFFERENCES_SHOWN = 12

@@ -1,0 +1,169 @@
+// Findings about the time in which no program runs.
+#include "runtime/profiler/diagnosis.h"
+#include "runtime/profiler/subject.h"
+
+namespace steppe::runtime::profiler {
+namespace {
+
+using graph::message;
+
+// A line that is seen between this many different pairs of programs is part of a loop.
+constexpr std::int64_t kVisitsOfALoop = 3;
+
+std::string place_of(const Line& line) {
+  return line.callee.empty() ? line.site : message(line.site, " (", line.callee, ")");
+}
+
+void waiting(Diagnosis& d, Phase phase, const char* kind, const char* verb, const char* remedy) {
+  const Activity* worst =
+      costliest(d.report.activities, [&](const Activity& a) { return a.phase == phase; });
+  if (worst == nullptr) return;
+  const double seconds = d.report.phases[phase];
+  const Line* line = costliest(d.report.lines, [&](const Line& l) { return l.phase == phase; });
+  const bool has_line =
+      line != nullptr && line->kind == LineKind::Own && line->seconds > 0.3 * worst->seconds;
+  // Taking rows from arrays is the least that any input can cost, unless they are on a disk.
+  const bool is_gathering = worst->name == kGathering;
+  d.add(is_gathering ? 0.5 : 0.2,
+        {kind, seconds,
+         message(d.share(seconds), " is spent ", verb,
+                 worst->seconds < 0.7 * seconds ? "several, above all " : "", worst->name, ": ",
+                 time_text(worst->seconds /
+                           static_cast<double>(std::max<std::int64_t>(worst->count, 1))),
+                 " a call", has_line ? ", mostly at " + place_of(*line) : "", "."),
+         is_gathering ? "Keep the arrays in memory, in C order and in the model's dtype, with only "
+                        "the columns that it uses."
+                      : remedy});
+}
+
+void validation(Diagnosis& d) {
+  const double seconds = d.report.phases[Phase::Validation];
+  const Activity* passes = costliest(
+      d.report.activities, [](const Activity& a) { return a.phase == Phase::Validation; });
+  if (passes == nullptr || seconds < 0.3 * d.working) return;
+  const std::int64_t count = std::max<std::int64_t>(passes->count, 1);
+  const Function* step = costliest(d.report.functions, [](const Function& f) {
+    return f.phase == Phase::Validation && f.rows > 0;
+  });
+  // A tenth of the rest is what validation usually takes.
+  d.add(0.15,
+        {"validation", seconds - 0.1 * std::max(0.0, d.working - seconds),
+         message(d.share(seconds), " goes to validation: ", count_text(count),
+                 count == 1 ? " pass" : " passes",
+                 step == nullptr ? ""
+                                 : message(" over ", count_text(step->rows / count), " rows, in ",
+                                           count_text(step->runs / count), " batches each"),
+                 "."),
+         "Validate on fewer rows (validation_steps), less often (validation_freq), or in larger "
+         "batches (validation_batch_size)."});
+}
+
+void untraced(Diagnosis& d, const Line& line, double seconds) {
+  const Function* noted =
+      costliest(d.report.functions, [](const Function& f) { return f.untraced.count > 0; });
+  const std::string cost = message(d.share(seconds), " goes to recording its ops again and again");
+  d.add(0.15,
+        {"untraced", seconds,
+         noted != nullptr ? message(noted->name, " runs untraced because ", noted->untraced.cause,
+                                    ": ", cost, ".")
+                          : message("The step is untraced: ", cost, ", mostly at ", line.site, "."),
+         noted != nullptr ? noted->untraced.remedy
+                          : "Put the step in a function, and decorate it with @steppe.function."});
+}
+
+void host_code(Diagnosis& d) {
+  const Function* lazy =
+      costliest(d.report.functions, [](const Function& f) { return !f.is_traced && f.runs >= 10; });
+  const auto is_recording = [&](const Line& line) {
+    return lazy != nullptr && line.kind == LineKind::Recording && line.phase == Phase::Host;
+  };
+  if (const Line* line = costliest(d.report.lines, is_recording))
+    untraced(d, *line, seconds_where(d.report.lines, is_recording));
+
+  const auto is_in_loop = [&](const Line& line) {
+    return line.phase == Phase::Host && line.visits >= kVisitsOfALoop && !is_recording(line);
+  };
+  const auto is_own = [&](const Line& line) {
+    return is_in_loop(line) && line.kind != LineKind::Calling;
+  };
+  if (const Line* line = costliest(d.report.lines, is_own)) {
+    const double seconds = seconds_where(d.report.lines, is_own);
+    d.add(0.25,
+          {"python", seconds - d.paging,
+           message(d.share(seconds), " goes to ", d.report.language, " code between the steps, ",
+                   share_text(line->seconds, seconds), " of that at ", place_of(*line), "."),
+           "Move that work out of the loop or into the traced step, or do it less often."});
+  }
+  const auto is_calling = [&](const Line& line) {
+    return is_in_loop(line) && line.kind == LineKind::Calling;
+  };
+  if (const Line* line = costliest(d.report.lines, is_calling)) {
+    const double seconds = seconds_where(d.report.lines, is_calling);
+    d.add(0.5, {"small_calls", seconds,
+                message(d.share(seconds), " goes to the fixed cost of many small calls, at ",
+                        place_of(*line), "."),
+                "Do more in each call: pass many rows at once, or run longer epochs."});
+  }
+  if (d.report.lines.empty() && d.report.functions[0].runs >= 10) {
+    const double seconds = d.report.phases[Phase::Host];
+    d.add(0.5, {"host", seconds, message(d.share(seconds), " is spent outside the engine."),
+                lazy != nullptr
+                    ? "Wrap the step in steppe::function, so that its ops are recorded once."
+                    : "Mark the loop's own parts with ProfileSpan, to see which one it is."});
+  }
+}
+
+void tracing(Diagnosis& d, const Function& function) {
+  constexpr double kLongSetup = 5;
+  const bool is_explained = function.retraced.count > 1;
+  if (function.traces > 1) {
+    d.add(0.15,
+          {"retracing", function.repeated_setup_seconds,
+           message(function.name, " was traced ", count_text(function.traces), " times because ",
+                   is_explained ? function.retraced.cause : "it is made anew each time", "."),
+           is_explained ? function.retraced.remedy : "Make it once, outside the loop."});
+  } else {
+    d.add(0.15, {"recompiling", function.repeated_setup_seconds,
+                 message(function.name, " was compiled ", count_text(function.compilations),
+                         " times because ",
+                         function.is_traced ? "a setting keeps changing."
+                                            : "its shapes or its ops keep changing."),
+                 function.is_traced
+                     ? "Choose threads, the instruction set and the memory limit once."
+                     : "Pad the inputs to a few shapes, and give each step the same ops."});
+  }
+  if (function.setup_seconds > std::max(kLongSetup, 0.3 * d.report.seconds)) {
+    d.add(0, {"long_trace", function.setup_seconds,
+              message("Tracing and compiling ", function.name, " take ",
+                      share_text(function.setup_seconds, d.report.seconds), " of the run."),
+              "A loop over many steps is recorded step by step: write it with scan."});
+  }
+}
+
+void startup(Diagnosis& d) {
+  constexpr double kLongStartup = 10;
+  const double seconds = d.report.phases[Phase::Startup];
+  if (seconds < std::max(kLongStartup, 0.5 * d.report.seconds)) return;
+  const Line* line =
+      costliest(d.report.lines, [](const Line& l) { return l.phase == Phase::Startup; });
+  d.add(0,
+        {"startup", seconds,
+         message(share_text(seconds, d.report.seconds), " of the run passes before the first step",
+                 line == nullptr ? "" : ", most at " + place_of(*line), "."),
+         "Prepare the data once, and store it in a form that loads quickly."});
+}
+
+}  // namespace
+
+void find_time_outside_programs(Diagnosis& d) {
+  waiting(d, Phase::Input, "input", "waiting for ",
+          "Prepare the batches ahead: pass arrays, or a PyDataset with several workers.");
+  waiting(d, Phase::Callbacks, "callback", "in ",
+          "Do that work less often, such as once an epoch, or outside the training loop.");
+  validation(d);
+  host_code(d);
+  for (const Function& function : d.report.functions) tracing(d, function);
+  startup(d);
+}
+
+}  // namespace steppe::runtime::profiler

@@ -1,0 +1,242 @@
+#include <numeric>
+#include <thread>
+
+#include "runtime/profiler/hooks.h"
+#include "runtime/profiler/recorder.h"
+#include "steppe/steppe.h"
+#include "support/arrays.h"
+
+namespace steppe::testing {
+namespace {
+
+namespace prof = runtime::profiler;
+
+// What a recorder holds after `work`, before any limits are measured.
+prof::Report report_of(const std::function<void()>& work) {
+  const auto recorder = prof::start_recorder({});
+  work();
+  prof::stop_recorder(*recorder);
+  return recorder->report(prof::now());
+}
+
+double flops_in(const prof::Report& report, const std::string& layer, bool backward) {
+  double flops = 0;
+  for (const prof::Kernel& kernel : report.kernels)
+    flops += kernel.layer == layer && kernel.is_backward == backward ? kernel.flops : 0;
+  return flops;
+}
+
+TEST(Profiler, WorkIsCountedByLayerAndPassThroughLoopsAndRowBlocks) {
+  const Variable weights(full({64, 64}, 0.01, DType::Float32));
+  const TensorFunction step = function(
+      [&](const Tensors& xs) {
+        GradientTape tape;
+        tape.start();
+        const Tensor loss = [&] {
+          const NameScope model("model");
+          const NameScope cell("cell");
+          const auto body = [&](const Tensors& h, const Tensors& x) {
+            return ScanResult{{tanh(matmul(h[0] + x[0], weights.value()))}, {}};
+          };
+          return sum(scan(body, {zeros({512, 64}, DType::Float32)}, xs).carry[0]);
+        }();
+        tape.stop();
+        return tape.gradient({loss}, {weights});
+      },
+      "step");
+  const Tensor x = full({10, 512, 64}, 1, DType::Float32);
+  evaluate({x});
+  const std::int64_t before = config::counters().product_flops;
+  const prof::Report report = report_of([&] {
+    for (int i = 0; i < 5; ++i) step({x});
+  });
+
+  const double forward = 5 * 10 * 2.0 * 512 * 64 * 64;
+  EXPECT_DOUBLE_EQ(flops_in(report, "model/cell", false), forward);
+  EXPECT_DOUBLE_EQ(flops_in(report, "model/cell", true),
+                   config::counters().product_flops - before - forward);
+  const prof::Function& own = report.functions.at(0);
+  EXPECT_EQ(std::tie(own.name, own.runs, own.traces, own.compilations),
+            std::tuple("step", 5, 1, 1));
+  double seconds = 0;
+  for (const prof::Kernel& kernel : report.kernels) seconds += kernel.seconds;
+  EXPECT_NEAR(seconds, own.seconds, 1e-9);
+  EXPECT_NEAR(std::reduce(report.phases.seconds.begin(), report.phases.seconds.end()),
+              report.seconds, 1e-9);
+}
+
+TEST(Profiler, ThreadsMayRunProgramsWhileProfilersComeAndGo) {
+  const TensorFunction twice =
+      function([](const Tensors& x) { return Tensors{x[0] * 2}; }, "twice");
+  Profiler outer;
+  {
+    std::vector<std::jthread> threads;
+    for (int i = 0; i < 3; ++i) {
+      threads.emplace_back([&] {
+        for (int run = 0; run < 200; ++run) twice({Tensor::scalar(1.0F)});
+      });
+    }
+    for (int i = 0; i < 20; ++i) const Profiler inner;
+  }
+  EXPECT_NE(outer.stop().to_json().find("\"runs\":600"), std::string::npos);
+  EXPECT_FALSE(is_profiling());
+}
+
+TEST(PhaseClock, EachMomentGoesToOnePhase) {
+  prof::Timeline timeline;
+  prof::PhaseClock clock(timeline, {1});
+  clock.end_startup({2});
+  clock.open(1, Phase::Callbacks, "monitor", {3});
+  clock.open(2, Phase::Compute, "predict", {4});
+  clock.close(2, {6});
+  clock.open(3, Phase::Tracing, "predict", {6});
+  clock.close(3, {7});
+  clock.close(1, {8});
+  // Three of these five seconds pass while another thread runs the step.
+  clock.open(4, Phase::Input, "generator", {8});
+  clock.close(4, {13, 3});
+  prof::Report report;
+  clock.write(report);
+  timeline.write(report);
+  EXPECT_EQ(report.phases.seconds, (std::array<double, 8>{2, 1, 0, 3, 2, 4, 0, 1}));
+  double in_timeline = 0;
+  for (const prof::Interval& interval : report.timeline)
+    in_timeline += interval.phases[Phase::Callbacks];
+  EXPECT_NEAR(in_timeline, 4, 1e-9);
+}
+
+TEST(PhaseClock, AMillionSpansOfEndlessNamesTakeBoundedRoom) {
+  prof::Timeline timeline;
+  prof::PhaseClock clock(timeline, {});
+  prof::Samples<int> samples;
+  for (int i = 0; i < 1'000'000; ++i) {
+    if (i % 10 == 0) {
+      clock.open(i, Phase::Input, std::to_string(i), {i * 1.0});
+      clock.close(i, {i + 0.5});
+    }
+    samples.add(i);
+  }
+  prof::Report report;
+  clock.write(report);
+  timeline.write(report);
+  EXPECT_DOUBLE_EQ(report.phases[Phase::Input], 50'000);
+  EXPECT_LE(report.activities.size(), 201);
+  EXPECT_LE(report.events.size(), 8000);
+  EXPECT_LE(report.timeline.size(), 512);
+  EXPECT_LE(samples.values().size(), 512);
+  EXPECT_NEAR(samples.values()[samples.values().size() / 2], 500'000, 10'000);
+}
+
+// Ten seconds of training on two threads, after two of start-up.
+prof::Report healthy_report() {
+  prof::Report report{.language = "Python",
+                      .seconds = 12,
+                      .setting = {{"isa", "avx512bf16"}, {"compute_dtype", "float32"}}};
+  report.machine = {.threads = 2, .usable_cpus = 2, .peak_flops = {{"float32", 100e9}}};
+  report.phases[Phase::Startup] = 2;
+  report.phases[Phase::Compute] = 10;
+  report.functions = {{.name = "step",
+                       .is_traced = true,
+                       .runs = 1000,
+                       .rows = 64'000,
+                       .seconds = 10,
+                       .traces = 2}};
+  report.kernels = {{.function = "step",
+                     .layer = "dense",
+                     .name = "product",
+                     .precision = "float32",
+                     .seconds = 10,
+                     .flops = 500e9}};
+  return report;
+}
+
+void add_activity(prof::Report& report, Phase phase, const std::string& name, double seconds) {
+  report.seconds += seconds;
+  report.phases[phase] += seconds;
+  report.activities.push_back({phase, name, 10, seconds});
+}
+
+std::string kinds_after(const std::function<void(prof::Report&)>& change) {
+  prof::Report report = healthy_report();
+  change(report);
+  std::string kinds;
+  for (const Finding& finding : prof::diagnose(report))
+    kinds += (kinds.empty() ? "" : " ") + finding.kind;
+  return kinds;
+}
+
+TEST(Findings, UsualCostsAreNone) {
+  EXPECT_EQ(
+      kinds_after([](prof::Report& r) {
+        add_activity(r, Phase::Validation, "validation", 2);
+        add_activity(r, Phase::Callbacks, "a progress bar", 0.5);
+        add_activity(r, Phase::Input, "a generator", 0.5);
+        add_activity(r, Phase::Host, "", 5);
+        r.lines = {{Phase::Host, "train.py:90", "keras: Model.save", prof::LineKind::Own, 5, 1}};
+      }),
+      "");
+}
+
+TEST(Findings, TheyAreRankedBySecondsLost) {
+  EXPECT_EQ(kinds_after([](prof::Report& r) {
+              add_activity(r, Phase::Input, "a generator", 30);
+              add_activity(r, Phase::Validation, "validation", 50);
+              add_activity(r, Phase::Callbacks, "a callback", 35);
+            }),
+            "validation callback input");
+}
+
+TEST(Findings, EachSettingThatSlowsProgramsIsNamed) {
+  EXPECT_EQ(kinds_after([](prof::Report& r) { r.machine.threads = 1; }), "threads");
+  EXPECT_EQ(kinds_after([](prof::Report& r) { r.machine.best_isa_gain = 2; }), "instruction_set");
+  EXPECT_EQ(kinds_after([](prof::Report& r) { r.machine.waited_seconds = 6; }), "load");
+  EXPECT_EQ(kinds_after([](prof::Report& r) { r.setting["compute_dtype"] = "bfloat16"; }),
+            "precision");
+  EXPECT_EQ(kinds_after([](prof::Report& r) { r.kernels[0].precision = "float64"; }), "precision");
+  EXPECT_EQ(kinds_after([](prof::Report& r) { r.setting["reference_mode"] = "on"; }),
+            "reference_mode");
+  EXPECT_EQ(kinds_after([](prof::Report& r) { r.kernels[0].is_plain = true; }), "plain_kernel");
+  EXPECT_EQ(kinds_after([](prof::Report& r) {
+              r.functions[0].rows = 1000;
+              r.kernels[0].flops = 10e9;
+            }),
+            "small_batches");
+}
+
+TEST(Findings, OnlySteadyGrowthIsALeak) {
+  const auto grown = [](std::int64_t until) {
+    return kinds_after([=](prof::Report& r) {
+      for (std::int64_t i = 0; i < 100; ++i)
+        r.functions[0].samples.push_back({0.01, 64, 0, std::min(i, until) << 20});
+    });
+  };
+  EXPECT_EQ(grown(100), "kept_outputs");
+  EXPECT_EQ(grown(55), "");
+}
+
+TEST(CheckNumerics, AFaultNamesItsOpAndChangesNothing) {
+  const Variable total(Tensor::scalar(1.0F));
+  const TensorFunction step = function(
+      [&](const Tensors& x) {
+        const NameScope scope("layer");
+        total.assign_add(log(x[0]) * 0);
+        return Tensors{};
+      },
+      "step");
+  config::set_check_numerics(true);
+  step({Tensor::scalar(2.0F)});
+  std::string text;
+  try {
+    step({Tensor::scalar(0.0F)});
+  } catch (const NumericsError& error) {
+    text = error.what();
+  }
+  config::set_check_numerics(false);
+  EXPECT_NE(text.find("in step 2 of step, the first op to give an infinity was `log` in layer"),
+            std::string::npos)
+      << text;
+  EXPECT_EQ(total.value().item<float>(), 1);
+}
+
+}  // namespace
+}  // namespace steppe::testing
