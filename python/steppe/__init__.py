@@ -1,6 +1,9 @@
 """A deep-learning engine with one fast path: operations record, and reading computes."""
 
-from steppe import config, image, mcmc, nn, numpy, profiler, random
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from steppe import config, image, nn, numpy, random
 from steppe._control import (
     associative_scan,
     cond,
@@ -24,7 +27,23 @@ from steppe._function import Function, evaluate, function
 from steppe._gradients import custom_gradient, grad, jvp, remat, value_and_grad
 from steppe._tape import GradientTape
 from steppe._untraced import UntracedWarning
-from steppe.profiler import profile
+
+if TYPE_CHECKING:
+    from steppe import mcmc, profiler
+    from steppe.profiler import profile
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Most programs need neither of these packages, which would double the import's time."""
+        if name in ("mcmc", "profiler"):
+            return importlib.import_module(f"steppe.{name}")
+        if name == "profile":
+            return importlib.import_module("steppe.profiler").profile
+        raise AttributeError(f"module 'steppe' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)
+
 
 __all__ = [
     "ExportedFunction",
