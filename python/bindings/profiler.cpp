@@ -137,7 +137,8 @@ void bind_profiler(nb::module_& m) {
   nb::enum_<LineKind>(m, "LineKind")
       .value("OWN", LineKind::Own)
       .value("RECORDING", LineKind::Recording)
-      .value("CALLING", LineKind::Calling);
+      .value("CALLING", LineKind::Calling)
+      .value("GENERATING", LineKind::Generating);
   bind_results(m);
 
   m.def("is_profiling", &is_profiling);

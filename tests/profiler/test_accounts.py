@@ -170,6 +170,23 @@ def test_a_wait_between_steps_is_seen_at_its_line():
     assert signal.getsignal(signal.SIGURG) == signal.SIG_DFL
 
 
+def test_a_generator_in_a_loop_of_ones_own_is_named():
+    step = steppe.function(lambda x: x + 1)
+
+    def batches():
+        for _ in range(5):
+            time.sleep(0.02)
+            yield X
+
+    with steppe.profile() as p:
+        for x in batches():
+            step(x)
+    named = {line["callee"] for line in p.data["lines"] if line["kind"] == "generating"}
+    assert named == {
+        f"the generator `batches` (test_accounts.py:{batches.__code__.co_firstlineno})"
+    }
+
+
 def test_a_sampler_counts_its_gradients():
     with steppe.profile() as p, warnings.catch_warnings(action="ignore"):
         steppe.mcmc.sample(

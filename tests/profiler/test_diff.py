@@ -54,6 +54,13 @@ def test_a_slower_machine_is_no_regression():
     assert kinds(run(), after) == []
 
 
+def test_a_busy_machine_is_no_regression_but_is_listed():
+    after = run(2)
+    after["machine"]["waited_seconds"] = after["seconds"] / 2
+    assert kinds(run(), after) == []
+    assert "waiting for a CPU: 0% -> 50%" in compare(run(), after).summary()
+
+
 def test_more_epochs_are_no_regression():
     after = run()
     for row in after["functions"] + after["kernels"]:

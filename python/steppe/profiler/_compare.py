@@ -195,6 +195,9 @@ class Comparison:
         ]
         found += [each for pair in pairs for each in function_differences(*pair)]
         found += setting_differences(self._before, self._after)
+        waits = [_noise.waiting_share(run) for run in (self._before, self._after)]
+        if abs(waits[0] - waits[1]) > 0.1:
+            found.append(Difference("setting", "waiting for a CPU", *(f"{w:.0%}" for w in waits)))
         commands = [" ".join(run["command"]) for run in (self._before, self._after)]
         if commands[0] != commands[1]:
             found.append(Difference("setting", "command", *commands))

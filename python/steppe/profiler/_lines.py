@@ -1,12 +1,13 @@
 """Samples the line that the main thread is at, whenever it is not in the engine."""
 
+import inspect
 import signal
 import threading
 from types import FrameType
 
 from steppe import _engine
 from steppe._engine import profiler
-from steppe._sources import file_names, line_of
+from steppe._sources import defined_at, file_names, line_of
 
 # Code in these modules is recording ops, if no trace is being made.
 _RECORDING = (
@@ -49,7 +50,7 @@ class LineSampler:
 
 def _on_tick(_: int, frame: FrameType | None) -> None:
     ticks = profiler.take_ticks()
-    callee, module, is_recording = "", "", False
+    innermost, callee, module, is_recording = frame, "", "", False
     while frame is not None and file_names[frame.f_code.co_filename] is None:
         if not (name := str(frame.f_globals.get("__name__"))).startswith(_WRAPPERS):
             callee, module = frame.f_code.co_qualname, name
@@ -69,4 +70,20 @@ def _on_tick(_: int, frame: FrameType | None) -> None:
         kind = profiler.LineKind.CALLING
     package = module.partition(".")[0].removesuffix("_steppe")
     called = f"import {package}" if callee == "<module>" else callee and f"{package}: {callee}"
+    if kind == profiler.LineKind.OWN and (source := _source_of_batches(innermost)):
+        kind, called = profiler.LineKind.GENERATING, source
     profiler.sample_line(site, called, kind, ticks)
+
+
+def _source_of_batches(frame: FrameType | None) -> str:
+    """Names the outermost generator or iterator that the user's code is waiting for, if any."""
+    name = ""
+    while frame is not None:
+        code, caller = frame.f_code, frame.f_back
+        if caller is not None and file_names[caller.f_code.co_filename] is not None:
+            if code.co_flags & inspect.CO_GENERATOR and code.co_name != "<genexpr>":
+                name = f"the generator `{code.co_name}`{defined_at(code)}"
+            elif code.co_name == "__next__" or (code.co_name == "__getitem__" and defined_at(code)):
+                name = f"the data set `{code.co_qualname.rpartition('.')[0]}`{defined_at(code)}"
+        frame = caller
+    return name

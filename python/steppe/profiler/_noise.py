@@ -38,9 +38,7 @@ def step_noise(before: Document, after: Document, old: Document, new: Document) 
 
 def machine_noise(before: Document, after: Document) -> float:
     """The share by which the machine itself was slower in one run than in the other."""
-    waits = sum(
-        run["machine"]["waited_seconds"] / max(run["seconds"], 1e-3) for run in (before, after)
-    )
+    waits = sum(1 / (1 - min(waiting_share(run), 0.9)) - 1 for run in (before, after))
     speeds = [run["machine"]["core_speeds"] for run in (before, after)]
     same_core = all(
         before["setting"].get(key) == after["setting"].get(key) for key in ("isa", "cpu", "threads")
@@ -49,6 +47,10 @@ def machine_noise(before: Document, after: Document) -> float:
         return float(waits)
     slower, faster = sorted(max(float(np.mean(own)), 1.0) for own in speeds)
     return float(waits + faster / slower - 1)
+
+
+def waiting_share(run: Document) -> float:
+    return float(run["machine"]["waited_seconds"] / run["seconds"])
 
 
 def _drift(function: Document) -> float:

@@ -1,5 +1,6 @@
 """Why two runs' programs took different times: their work, their data or their setting."""
 
+import re
 from dataclasses import dataclass
 
 from steppe.profiler import _noise
@@ -110,7 +111,7 @@ class ProgramComparison:
                 f"The sampler ran {new['name']} {new['runs']:,} times instead of {old['runs']:,}."
             )
             changes.append(Change("gradients", for_work, text))
-        elif old["traced"] == new["traced"] and _shapes(old) != _shapes(new):
+        elif (changed or differs(new["runs"] / old["runs"])) and _have_other_shapes(old, new):
             text = f"The arguments went from {old['arguments']} to {new['arguments']}: {step}."
             changes.append(Change("data", for_work, text))
         elif changed:
@@ -197,8 +198,9 @@ def _step_text(old: Document, new: Document) -> str:
     return went(new["name"], *(time_text(_noise.step_time(f)) for f in (old, new))) + " a run"
 
 
-def _shapes(function: Document) -> list[str]:
-    return [part.partition("(")[2] for part in function["arguments"].split(")")]
+def _have_other_shapes(old: Document, new: Document) -> bool:
+    before, after = (re.findall(r"\(.*?\)", function["arguments"]) for function in (old, new))
+    return old["traced"] and new["traced"] and before != after
 
 
 def extra_seconds(pair: tuple[LayerCost, LayerCost]) -> float:

@@ -12,8 +12,6 @@ using graph::Op;
 using graph::Tile;
 using graph::TileLoop;
 
-inline constexpr int kAbreast = kRegisters / 8;
-
 // Marks an operand or a result that is a bool beside vectors of another type.
 struct Flag {};
 
@@ -53,8 +51,11 @@ class RowReader {
 
 template <class T, class Formula, class Out, class... Readers>
 STEPPE_INLINE void map_row(Stored<Out, T>* out, int64_t columns, Readers... readers) {
-  if constexpr (requires { Formula::kLong; }) {
-    // One vector's steps each wait for the one before, so several go side by side.
+  if constexpr (std::is_floating_point_v<T> && std::is_same_v<Out, T>) {
+    // Several go side by side: in a long formula each step waits for the one before, and in a short
+    // one the loop's own instructions would outnumber the work.
+    constexpr int kAbreast = requires { Formula::kLong; }
+    ? kRegisters / 8 : 4;
     for (; columns >= kAbreast * kLanes<T>; columns -= kAbreast * kLanes<T>) {
       Vec<T> values[kAbreast];
 #pragma GCC unroll 4

@@ -4,6 +4,7 @@
 #include "cpu/simd/cast.h"
 #include "cpu/simd/elementwise.h"
 #include "cpu/simd/pack.h"
+#include "cpu/simd/pairs.h"
 #include "cpu/simd/product.h"
 #include "cpu/simd/reduce.h"
 #include "cpu/simd/rows.h"
@@ -32,6 +33,7 @@ constexpr ProductKernels kProducts = {kLanes<T>,
 
 extern const Kernels STEPPE_KERNELS;
 const Kernels STEPPE_KERNELS = {elementwise_loop,
+                                pair_loop,
                                 cast_loop,
                                 kFolds<float>,
                                 kFolds<double>,

@@ -103,6 +103,8 @@ struct FoldKernels {
 struct Kernels {
   // Null where there is no vector loop. The inputs' column strides must be 0 or 1.
   graph::TileLoop (*elementwise)(graph::Op op, DType dtype);
+  // Computes outer(inner(a, b), c), or with the sides of `outer` swapped. Null for most ops.
+  graph::TileLoop (*pair)(graph::Op inner, graph::Op outer, bool inner_is_right, DType dtype);
   graph::TileLoop (*cast)(DType from, DType to);
   FoldKernels fold32, fold64;
   ProductKernels float32, float64, float16, bfloat16;

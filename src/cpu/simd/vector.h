@@ -73,6 +73,19 @@ STEPPE_INLINE Vec<T> splat(T value) {
   return value - Vec<T>{};
 }
 
+// The same value, which the compiler cannot fuse into the next op.
+template <class V>
+STEPPE_INLINE V rounded(V value) {
+#if defined(__x86_64__)
+  asm("" : "+v"(value));
+#elif defined(__aarch64__)
+  asm("" : "+w"(value));
+#else
+  asm("" : "+m"(value));
+#endif
+  return value;
+}
+
 template <class T>
 STEPPE_INLINE Vec<T> load(const T* from) {
   Vec<T> value;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cpu/loops.h"
+#include "cpu/steps/chain_pairs.h"
 #include "cpu/steps/tile_sum.h"
 #include "runtime/thread_pool.h"
 
@@ -320,7 +321,7 @@ class ChainStep final : public Step {
 
 void emit_chain_step(Builder& builder, const Shape& shape, const ChainValues& values,
                      const std::vector<Chain::Instruction>& instructions, const std::string& text) {
-  auto step = std::make_unique<ChainStep>(builder, shape, values, instructions);
+  auto step = std::make_unique<ChainStep>(builder, shape, values, pair_up(values, instructions));
   const std::string note = threads_note(step->parts());
   builder.emit(std::move(step), text + note);
 }

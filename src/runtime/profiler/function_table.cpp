@@ -76,9 +76,12 @@ std::int64_t FunctionTable::add(const Runs& runs, Phase phase, StepSample sample
   sample.rows = has_rows ? subject.arguments[0].shape[0] : 0;
   function.rows += sample.rows * runs.count;
   if (sample.seconds > 0) own.named->samples.add(sample);
-  // The margin keeps the text from being made again on every run.
-  if (own.seconds > 1.5 * own.named->costliest_program) {
-    own.named->costliest_program = own.seconds;
+  // By work, so that two runs agree. The margin keeps the text from being made on every run.
+  const Work work = runs.executable->work();
+  const double cost =
+      static_cast<double>(own.runs) * static_cast<double>(work.product_flops + work.elements + 1);
+  if (cost > 1.5 * own.named->costliest_program) {
+    own.named->costliest_program = cost;
     function.arguments = list_of(subject.arguments);
   }
   return own.runs;

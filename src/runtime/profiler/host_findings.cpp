@@ -83,8 +83,18 @@ void host_code(Diagnosis& d) {
   const auto is_in_loop = [&](const Line& line) {
     return line.phase == Phase::Host && line.visits >= kVisitsOfALoop && !is_recording(line);
   };
+  const auto is_generating = [&](const Line& line) {
+    return is_in_loop(line) && line.kind == LineKind::Generating;
+  };
+  if (const Line* line = costliest(d.report.lines, is_generating)) {
+    const double seconds = seconds_where(d.report.lines, is_generating);
+    d.add(0.2, {"input", seconds,
+                message(d.share(seconds), " is spent waiting for ", line->callee, ", most at ",
+                        line->site, "."),
+                "Prepare the batches ahead: before the loop, or in another thread or process."});
+  }
   const auto is_own = [&](const Line& line) {
-    return is_in_loop(line) && line.kind != LineKind::Calling;
+    return is_in_loop(line) && line.kind != LineKind::Calling && !is_generating(line);
   };
   if (const Line* line = costliest(d.report.lines, is_own)) {
     const double seconds = seconds_where(d.report.lines, is_own);
@@ -107,9 +117,8 @@ void host_code(Diagnosis& d) {
   if (d.report.lines.empty() && d.report.functions[0].runs >= 10) {
     const double seconds = d.report.phases[Phase::Host];
     d.add(0.5, {"host", seconds, message(d.share(seconds), " is spent outside the engine."),
-                lazy != nullptr
-                    ? "Wrap the step in steppe::function, so that its ops are recorded once."
-                    : "Mark the loop's own parts with ProfileSpan, to see which one it is."});
+                lazy != nullptr ? "Wrap the step in `function`, so that its ops are recorded once."
+                                : "Mark the loop's own parts with spans, to see which one it is."});
   }
 }
 

@@ -120,7 +120,7 @@ Json json_of(const Kernel& k) {
 }
 
 Json json_of(const Line& line, const Report& report) {
-  constexpr std::array kKinds{"own", "recording", "calling"};
+  constexpr std::array kKinds{"own", "recording", "calling", "generating"};
   return object({{"phase", key_of(line.phase, report)},
                  {"site", line.site},
                  {"callee", line.callee},
