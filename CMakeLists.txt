@@ -35,8 +35,9 @@ add_library(steppe STATIC ${engine_sources} $<TARGET_OBJECTS:steppe_numerics>)
 add_library(steppe::steppe ALIAS steppe)
 set_source_files_properties(src/runtime/profiler/process.cpp PROPERTIES
   COMPILE_DEFINITIONS STEPPE_VERSION="${PROJECT_VERSION}")
-target_include_directories(steppe PUBLIC include PRIVATE src)
-target_link_libraries(steppe PRIVATE steppe_simd steppe_warnings Threads::Threads)
+target_compile_features(steppe PUBLIC cxx_std_20)
+target_include_directories(steppe PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
+target_link_libraries(steppe PRIVATE steppe_simd $<BUILD_INTERFACE:steppe_warnings> Threads::Threads)
 
 # Files of one folder share most of their headers and templates, so they are compiled a few at a time.
 function(compile_in_groups target)
@@ -53,6 +54,9 @@ function(compile_in_groups target)
 endfunction()
 compile_in_groups(steppe)
 
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 if(STEPPE_PYTHON)
   add_subdirectory(python)
 endif()

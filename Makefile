@@ -11,10 +11,10 @@ export PATH := $(BIN):$(PATH)
 LOCKED := $(if $(shell command -v flock),flock build/.lock)
 LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 DEVELOP := $(BIN)/python python/develop.py
-CXX_FILES = $(shell find include src python/bindings tests/cpp tests/fuzz -name '*.h' -o -name '*.cpp')
+CXX_FILES = $(shell find include src python/bindings examples/cpp bench/cpp tests/cpp tests/fuzz -name '*.h' -o -name '*.cpp')
 GTEST_SOURCE ?= /usr/src/googletest
 
-.PHONY: build test test-cpp test-python test-neon keras-suite demo bench twins budgets lint format clean with-tests
+.PHONY: build test test-cpp test-python test-neon install-check wheel wheel-check keras-suite demo bench twins budgets lint format clean with-tests
 
 build: build/build.ninja
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target steppe_python
@@ -35,6 +35,20 @@ test-neon: .venv/.has-build
 	  -DSTEPPE_GTEST_SOURCE=$(GTEST_SOURCE) $(LAUNCHER) $(CMAKE_FLAGS)
 	cmake --build build/aarch64 --parallel $(JOBS) --target kernel_tests
 	ctest --test-dir build/aarch64 --tests-regex kernel_tests --verbose
+
+# Needs g++, clang++ and, on x86-64, qemu-user.
+install-check: build .venv/.has-test
+	$(BIN)/pytest tests/install/check_library.py
+
+# Into dist/. Flags from the environment, such as -march=native, could tie it to this processor.
+wheel: .venv/.has-dev
+	rm -rf build/wheel
+	env -u CXXFLAGS -u CPPFLAGS -u CMAKE_ARGS CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  $(BIN)/python -m build --outdir build/wheel
+	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
+
+wheel-check: wheel .venv/.has-test
+	$(BIN)/pytest tests/install/check_wheel.py
 
 # Needs micromamba. For example: make keras-suite SUITE_FLAGS="losses metrics --minutes 5"
 keras-suite: build .venv/.has-test

@@ -24,6 +24,8 @@ nanobind_add_stub(steppe_python
   PATTERN_FILE "${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt"
   DEPENDS _engine)
 
-install(TARGETS _engine LIBRARY DESTINATION steppe)
-install(DIRECTORY "${package}/_engine" DESTINATION steppe)
-install(FILES steppe_keras.pth _steppe_keras_hook.py DESTINATION .)
+if(SKBUILD)
+  install(TARGETS _engine LIBRARY DESTINATION steppe)
+  install(DIRECTORY "${package}/_engine" DESTINATION steppe)
+  install(FILES steppe_keras.pth _steppe_keras_hook.py DESTINATION .)
+endif()

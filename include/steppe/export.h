@@ -8,23 +8,12 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <system_error>
 #include <vector>
 
 #include "steppe/batches.h"
 #include "steppe/tensor.h"
 
 namespace steppe {
-
-// The system refused to read or write a file. An earlier file of that name is unchanged.
-class FileError : public Error {
- public:
-  FileError(const std::string& text, std::error_code code) : Error(text), code_(code) {}
-  std::error_code code() const { return code_; }
-
- private:
-  std::error_code code_;
-};
 
 // A file that is not steppe's, is damaged, is past the format's limits or is of a newer version.
 class FormatError : public ValueError {
@@ -57,7 +46,7 @@ struct ExportOptions {
 };
 
 // Traces `fn`, and writes it with the present values of the variables and tensors that it uses.
-// The file appears whole or not at all.
+// The file appears whole or not at all; then it throws std::filesystem::filesystem_error.
 void export_function(const TensorFunction& fn, const std::filesystem::path& path,
                      const std::vector<Port>& inputs, const ExportOptions& options = {});
 
@@ -68,8 +57,8 @@ class ExportedFunction {
   // What export_function would write, with no file.
   ExportedFunction(const TensorFunction& fn, const std::vector<Port>& inputs,
                    const ExportOptions& options = {});
-  // These check all of the file, and run nothing. They throw FileError, FormatError, or
-  // MemoryError if it would not fit in config::memory_limit().
+  // These check all of the file, and run nothing. They throw FormatError,
+  // std::filesystem::filesystem_error, or MemoryError if it exceeds config::memory_limit().
   static ExportedFunction load(const std::filesystem::path& path);
   static ExportedFunction from_bytes(std::span<const std::byte> bytes);
 

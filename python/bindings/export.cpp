@@ -11,16 +11,6 @@
 namespace steppe::python {
 namespace {
 
-// OSError picks its subclass, such as FileNotFoundError, by the number.
-void translate_file_error(const std::exception_ptr& thrown, void* /*payload*/) {
-  try {
-    std::rethrow_exception(thrown);
-  } catch (const FileError& error) {
-    const nb::object text = nb::steal(PyUnicode_DecodeFSDefault(error.what()));
-    PyErr_SetObject(PyExc_OSError, nb::make_tuple(error.code().value(), text).ptr());
-  }
-}
-
 // Arrays and lists go straight to their ports' dtypes, unless that would drop a fraction.
 Tensors call_exported(const ExportedFunction& function,
                       const nb::typed<nb::iterable, nb::any>& arguments) {
@@ -37,7 +27,6 @@ Tensors call_exported(const ExportedFunction& function,
 }  // namespace
 
 void bind_export(nb::module_& m) {
-  nb::register_exception_translator(translate_file_error);
   const nb::exception<FormatError> format_error(m, "FormatError", PyExc_ValueError);
 
   nb::class_<Port>(m, "Port")

@@ -7,8 +7,9 @@
 #include <functional>
 
 #include "export/checksum.h"
-#include "export/files.h"
+#include "export/input_file.h"
 #include "graph/state_lock.h"
+#include "runtime/atomic_file.h"
 #include "steppe/config.h"
 
 namespace steppe::exporting {
@@ -52,7 +53,8 @@ std::span<std::byte> elements_of(const graph::Array& array) {
   return {array.data(), static_cast<std::size_t>(array.spec.bytes())};
 }
 
-void emit(const Container& container, const std::function<void(Bytes)>& write) {
+// Gives `write` all the parts of the file at once.
+void emit(const Container& container, const std::function<void(std::span<const std::string_view>)>& write) {
   Encoder index;
   index.count(container.arrays.size());
   for (const graph::Array& array : container.arrays) index.spec(array.spec);
@@ -69,25 +71,23 @@ void emit(const Container& container, const std::function<void(Bytes)>& write) {
 
   std::uint32_t checksum = 0;
   std::int64_t offset = 0;
+  std::vector<std::string_view> parts;
   const auto put = [&](Bytes bytes) {
-    while (!bytes.empty()) {
-      graph::check_interrupt();
-      const Bytes chunk = bytes.first(std::min<std::size_t>(bytes.size(), kChunkBytes));
-      checksum = crc32(chunk, checksum);
-      write(chunk);
-      offset += static_cast<std::int64_t>(chunk.size());
-      bytes = bytes.subspan(chunk.size());
-    }
+    graph::check_interrupt();
+    parts.emplace_back(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    checksum = crc32(bytes, checksum);
+    offset += static_cast<std::int64_t>(bytes.size());
   };
   put(memory_of(header));
   put(std::as_bytes(std::span(index.bytes())));
   put(std::as_bytes(std::span(container.description)));
   for (const graph::Array& array : container.arrays) {
-    constexpr std::array<std::byte, kArrayAlignment> kZeros{};
+    static constexpr std::array<std::byte, kArrayAlignment> kZeros{};
     put(std::span(kZeros).first(aligned(offset) - offset));
     put(elements_of(array));
   }
-  write(memory_of(checksum));
+  parts.emplace_back(reinterpret_cast<const char*>(&checksum), sizeof checksum);
+  write(parts);
 }
 
 // A file, or the bytes of one.
@@ -200,16 +200,17 @@ Container parse(const Source& source, FileKind kind) {
 }  // namespace
 
 void write_container(const Container& container, const std::filesystem::path& path) {
-  graph::run_unlocked([&] {
-    AtomicFile file(path);
-    emit(container, [&](Bytes bytes) { file.write(bytes); });
-    file.commit();
-  });
+  graph::run_unlocked([&] { emit(container, std::bind_front(runtime::replace_file, path)); });
 }
 
 std::vector<std::byte> container_bytes(const Container& container) {
   std::vector<std::byte> all;
-  emit(container, [&](Bytes bytes) { all.insert(all.end(), bytes.begin(), bytes.end()); });
+  emit(container, [&](std::span<const std::string_view> parts) {
+    for (const std::string_view part : parts) {
+      const Bytes bytes = std::as_bytes(std::span(part));
+      all.insert(all.end(), bytes.begin(), bytes.end());
+    }
+  });
   return all;
 }
 

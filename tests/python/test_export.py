@@ -217,7 +217,7 @@ def test_what_is_no_regular_file_is_refused(path):
     with pytest.raises(IsADirectoryError):
         steppe.load(path.parent)
     os.mkfifo(path)
-    with pytest.raises(OSError, match="not a regular file"):
+    with pytest.raises(steppe.FormatError, match="not a regular file"):
         steppe.load(path)
 
 

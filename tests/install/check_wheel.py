@@ -1,0 +1,64 @@
+"""Installs the wheel from dist/ into a clean environment, and uses it. `make wheel-check` runs this."""
+
+import platform
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+DIST = Path(__file__).parents[2] / "dist"
+
+TRAIN_AND_EXPORT = """
+import keras, numpy as np, steppe
+keras.utils.set_random_seed(0)
+x = np.random.default_rng(0).standard_normal((64, 4, 2), dtype="float32")
+model = keras.Sequential([keras.Input((4, 2)), keras.layers.LSTM(8), keras.layers.Dense(1)])
+model.compile(keras.optimizers.Adam(0.05), "mse")
+losses = model.fit(x, x[:, -1, :1], epochs=10, verbose=0).history["loss"]
+assert losses[-1] < losses[0] / 5, losses
+model.export("model.steppe", format="steppe")
+np.savez("expected.npz", x=x, y=model.predict(x, verbose=0))
+"""
+
+SERVE = """
+import numpy as np, steppe
+expected = np.load("expected.npz")
+np.testing.assert_allclose(steppe.load("model.steppe")(expected["x"]), expected["y"], atol=1e-5)
+print(steppe.config.isa())
+"""
+
+
+@pytest.fixture(scope="module")
+def wheel():
+    return max(DIST.glob("steppe-*.whl"), key=lambda path: path.stat().st_mtime)
+
+
+@pytest.fixture(scope="module")
+def python(wheel, tmp_path_factory):
+    """Runs a script in a folder where the wheel has trained and exported a model."""
+    folder = tmp_path_factory.mktemp("wheel")
+    interpreter = folder / "venv/bin/python"
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    subprocess.run([interpreter, "-m", "pip", "install", "--quiet", wheel], check=True)
+
+    def run(script, *emulator):
+        command = ["env", "KERAS_BACKEND=steppe", *emulator, interpreter, "-I", "-c", script]
+        return subprocess.check_output(command, cwd=folder, text=True).strip()
+
+    run(TRAIN_AND_EXPORT)
+    return run
+
+
+def test_it_is_a_manylinux_wheel_with_no_cpp_files(wheel):
+    assert "manylinux" in wheel.name
+    names = zipfile.ZipFile(wheel).namelist()
+    assert [name for name in names if name.endswith((".h", ".a", ".cmake"))] == []
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="is about x86-64")
+@pytest.mark.parametrize(("processor", "isa"), [("Nehalem", "baseline"), ("Haswell", "avx2")])
+def test_it_runs_on_older_processors(processor, isa, python):
+    """NumPy's own wheels need SSE4.2, so Nehalem is the oldest that can be tried from Python."""
+    assert python(SERVE, "qemu-x86_64", "-cpu", processor) == isa
