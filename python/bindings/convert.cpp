@@ -45,6 +45,19 @@ bool holds_tensors(nb::handle list, int depth = 0) {
   return false;
 }
 
+Tensor stack_list(nb::handle list, std::optional<DType> dtype, int depth) {
+  if (depth > kMaxRank) {
+    throw ShapeError("a list is nested over " + std::to_string(kMaxRank) +
+                     " deep, or holds itself");
+  }
+  Tensors rows;
+  for (const nb::handle item : list) {
+    const bool nests = is_list_or_tuple(item) && holds_tensors(item);
+    rows.push_back(nests ? stack_list(item, dtype, depth + 1) : to_tensor(item, dtype));
+  }
+  return stack(rows);
+}
+
 }  // namespace
 
 PyTensor* as_py_tensor(nb::handle object) { return instance_of<PyTensor>(object); }
@@ -72,9 +85,7 @@ Tensor to_tensor(nb::handle object, std::optional<DType> dtype) {
     return number->as(dtype.value_or(number->dtype()));
   }
   if (is_list_or_tuple(object) && holds_tensors(object)) {
-    Tensors rows;
-    for (const nb::handle item : object) rows.push_back(to_tensor(item, dtype));
-    return stack(rows);
+    return stack_list(object, dtype, 1);
   }
   if (has_tensor_method(object)) {
     const nb::object given = object.attr("__steppe_tensor__")();

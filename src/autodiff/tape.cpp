@@ -8,6 +8,7 @@
 #include "graph/context.h"
 #include "graph/message.h"
 #include "graph/prim.h"
+#include "graph/uncut.h"
 
 namespace steppe {
 
@@ -117,6 +118,8 @@ class Tape {
       ops_.clear();
       spent_ = true;
     }
+    // Each part of a gradient that was cut would compute the forward pass again.
+    const graph::UncutScope uncut;
     return backpropagate(ops.ops(), targets, seeds, ids);
   }
 

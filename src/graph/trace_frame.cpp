@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "graph/message.h"
 #include "graph/state_lock.h"
 #include "graph/traverse.h"
 
@@ -9,6 +10,25 @@ namespace steppe::graph {
 namespace {
 
 thread_local std::uint64_t variables_made = 0;
+
+// Passes recurse into bodies, and their work grows with the square of the depth.
+class NestingLevel {
+ public:
+  NestingLevel() {
+    if (depth_ == kMaxDepth) {
+      throw ValueError(
+          message("functions, loops and branches are nested over ", kMaxDepth, " deep"));
+    }
+    ++depth_;
+  }
+  ~NestingLevel() { --depth_; }
+  NestingLevel(const NestingLevel&) = delete;
+  NestingLevel& operator=(const NestingLevel&) = delete;
+
+ private:
+  static constexpr int kMaxDepth = 64;
+  static inline thread_local int depth_ = 0;
+};
 
 bool is_special_number(const Tensor& constant) {
   const auto value = known_fill(constant);
@@ -46,6 +66,7 @@ void TraceFrame::note_new_variable() { ++variables_made; }
 
 TracedBody trace_body(const TensorFunction& fn, const std::vector<TensorSpec>& arguments,
                       Numbers numbers) {
+  const NestingLevel level;
   const std::uint64_t first_id = next_node_id();
   const std::uint64_t variables_before = variables_made;
   TraceFrame frame;

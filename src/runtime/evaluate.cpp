@@ -43,14 +43,16 @@ std::string name_for_reports() {
 
 class Evaluation {
  public:
-  Evaluation(const Tensors& wanted, std::vector<Assignment> assignments)
-      : assignments_(std::move(assignments)) {
+  Evaluation(const Tensors& wanted, const std::vector<Assignment>& assignments)
+      : assignments_(assignments) {
     for (const Tensor& tensor : wanted) add_result(tensor, {});
     for (const auto& [variable, value] : assignments_) add_result(value, variable->stored);
     if (program_.results.empty()) return;
     program_.nodes = graph::sorted_nodes(program_.results);
-    add_held_values();
   }
+
+  bool is_too_long() const { return program_.nodes.size() > kMaxProgramNodes; }
+  Tensors take_nodes() { return std::move(program_.nodes); }
 
   void run(graph::StateLock& lock) {
     if (program_.results.empty()) {
@@ -59,6 +61,7 @@ class Evaluation {
     }
     const std::string name = name_for_reports();
     const profiler::SubjectScope scope({.name = name, .assigns = !assignments_.empty()});
+    add_held_values();
     const CachedProgram cached = find_or_compile(program_);
     const Storages results = allocate_results();
     Storages parameters;
@@ -158,12 +161,45 @@ class Evaluation {
     return results;
   }
 
-  std::vector<Assignment> assignments_;
+  const std::vector<Assignment>& assignments_;
   PendingProgram program_;
   // Positions in `program_.results`.
   NodeMap<std::size_t> results_;
   NodeSet held_;
 };
+
+// What later nodes, or tapes, need of these. A view that repeats elements is left to its users.
+Tensors needed_later(const Tensors& piece) {
+  const NodeMap<int> inner_uses = graph::count_uses(piece, {});
+  NodeSet viewed;
+  Tensors needed;
+  for (auto node = piece.rbegin(); node != piece.rend(); ++node) {
+    if ((*node)->uses == inner_uses.at(key(*node)) && !viewed.contains(key(*node))) continue;
+    if (graph::is_view((*node)->op) && node->size() > (*node)->inputs[0].size()) {
+      viewed.insert(key((*node)->inputs[0]));
+    } else if (!graph::has_several_results((*node)->op)) {
+      needed.push_back(*node);
+    }
+  }
+  return needed;
+}
+
+// Computes all but the last of `nodes`, a short program at a time. It changes no variable.
+void compute_in_pieces(Tensors nodes) {
+  // A multiple of every small number, so that the pieces of a repetitive graph share a program.
+  constexpr std::size_t kPieceNodes = 5040;
+  const std::vector<Assignment> none;
+  for (std::size_t next = 0; nodes.size() - next > 2 * kPieceNodes;) {
+    Tensors piece;
+    while (next < nodes.size() && (piece.size() < kPieceNodes || nodes[next]->op == Op::Result)) {
+      piece.push_back(std::move(nodes[next++]));
+    }
+    const Tensors wanted = needed_later(std::exchange(piece, {}));
+    // The caller's own hold stays, so no other thread sees the variables without their assignments.
+    graph::StateLock lock;
+    Evaluation(wanted, none).run(lock);
+  }
+}
 
 }  // namespace
 
@@ -197,7 +233,10 @@ void evaluate(const Tensors& tensors) {
       variable->pending_in = nullptr;
     }
   }
-  runtime::Evaluation(tensors, std::move(assignments)).run(lock);
+  runtime::Evaluation whole(tensors, assignments);
+  if (!whole.is_too_long()) return whole.run(lock);
+  runtime::compute_in_pieces(whole.take_nodes());
+  runtime::Evaluation(tensors, assignments).run(lock);
 }
 
 }  // namespace steppe

@@ -5,6 +5,7 @@
 
 #include "graph/message.h"
 #include "graph/traverse.h"
+#include "graph/uncut.h"
 #include "runtime/evaluate.h"
 #include "runtime/memory_limit.h"
 #include "runtime/profiler/host.h"
@@ -36,6 +37,12 @@ Tensors Trace::operator()(const Tensors& arguments) const {
     return replay_->record(arguments);
   }
   evaluate(arguments);
+  if (replay_->is_too_long()) {
+    const graph::UncutScope uncut;
+    Tensors results = replay_->record(arguments);
+    evaluate(results);
+    return results;
+  }
   runtime::Replay::Buffers buffers;
   for (const Tensor& argument : arguments) {
     buffers.arguments.push_back(runtime::storage_of(argument));

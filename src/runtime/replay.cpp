@@ -22,6 +22,7 @@ Replay::Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments, std:
       body_(trace_named(fn, arguments_, name_)),
       packed_(body_.graph),
       results_(graph::specs_of(graph::part_of(body_.graph.results, 0, body_.result_count))) {
+  is_too_long_ = graph::sorted_nodes(body_.graph.results).size() > kMaxProgramNodes;
   body_.graph = {};
   count_trace();
 }

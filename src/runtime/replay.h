@@ -20,6 +20,8 @@ class Replay {
   const std::string& name() const { return name_; }
   const std::vector<TensorSpec>& arguments() const { return arguments_; }
   const std::vector<TensorSpec>& results() const { return results_; }
+  // Too long for one program: it is better recorded again and evaluated.
+  bool is_too_long() const { return is_too_long_; }
   bool made_variables() const { return body_.made_variables; }
 
   // Records the ops again in the current context.
@@ -54,6 +56,7 @@ class Replay {
   graph::TracedBody body_;
   graph::PackedGraph packed_;
   std::vector<TensorSpec> results_;
+  bool is_too_long_ = false;
   // These are guarded by the StateLock. The graph stays unpacked once it has been recorded again.
   std::optional<graph::Graph> unpacked_;
   std::shared_ptr<const Executable> executable_;
