@@ -64,7 +64,7 @@ bench: build
 twins: build .venv/.has-test
 	PYTHONPATH=bench $(BIN)/python -m twins $(TWINS_FLAGS)
 
-# Records anew the counts that tests/keras/test_budgets.py holds the workloads to.
+# Records anew the counts that tests/keras/test_counts.py holds the workloads to.
 budgets: build
 	$(BIN)/python bench/budgets.py
 

@@ -17,7 +17,15 @@ from steppe._engine import rehearsal
 class Machine:
     threads: int
     cache_bytes: int
-    isa: str
+
+
+# Their instruction set is the one that every build has. Plans do not depend on it.
+ISA = "baseline"
+MACHINES = {
+    "2 threads, 512 KiB": Machine(2, 512 << 10),
+    "2 threads, 1 MiB": Machine(2, 1 << 20),
+    "8 threads, 2 MiB": Machine(8, 2 << 20),
+}
 
 
 def blank_fashion(split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -41,13 +49,13 @@ def rehearsed(machine: Machine, skips_runs: bool = True) -> Iterator[None]:
         undo.callback(rehearsal.end)
         undo.callback(steppe.evaluate)
         config.set_threads(machine.threads)
-        config.set_isa(machine.isa)
+        config.set_isa(ISA)
         rehearsal.begin(machine.cache_bytes, skips_runs)
         yield
 
 
 Counts = dict[str, float]
-WORK = ("product_flops", "elements", "bytes", "far_bytes")
+WORK = ("product_flops", "elements", "bytes", "memory_bytes")
 
 
 def counted(action: Callable[[], object]) -> Counts:
@@ -59,5 +67,5 @@ def counted(action: Callable[[], object]) -> Counts:
     steppe.evaluate()
     after = steppe.config.counters()
     names = (*WORK, "traces", "programs_compiled", "programs_run")
-    counts = {name: getattr(after, name, 0) - getattr(before, name, 0) for name in names}
+    counts = {name: getattr(after, name) - getattr(before, name) for name in names}
     return counts | {"peak_bytes": rehearsal.take_planned_peak()}

@@ -1,7 +1,7 @@
 """What a comparison consists of."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,6 +16,8 @@ class Program:
     result: Callable[[], list[np.ndarray]] = list
     # The first run, if it is longer than a turn.
     first_run: Callable[[], object] | None = None
+    # What brings it to a steady state after that, if a turn is not needed.
+    warm_up: Callable[[], object] | None = None
     # The gradients taken so far, where the cost is for each of those and not for a turn.
     gradients: Callable[[], int] | None = None
 
@@ -43,6 +45,10 @@ class Twin:
     confinement: str | None = None
     # How many more traces than A it may need.
     extra_traces: int = 0
+    # Limits on counts of work, where the program must do more than its time shows.
+    count_limits: dict[str, float] = field(default_factory=dict)
+    # Of its own variables, which do not count towards its planned peak.
+    own_bytes: int = 0
 
 
 @dataclass
@@ -53,7 +59,7 @@ class Comparison:
     # The first is A.
     twins: list[Twin]
     equal_results: bool = True
-    # Whether the twins differ in anything that the engine's counters can show.
+    # Whether twins.counts can compare them without running them.
     countable: bool = True
 
     @property

@@ -33,7 +33,7 @@ def timed_turn(program: Program) -> float:
 
 
 def obey(twin: Twin, orders: Connection) -> NoReturn:
-    """Answers each order with a value, or once with the text of an error."""
+    """Answers each order with a value that is not text, since text reports an error."""
     keras.utils.set_random_seed(0)
     program = twin.prepare()
     growth = PeakGrowth()
@@ -47,6 +47,7 @@ def obey(twin: Twin, orders: Connection) -> NoReturn:
         "prepare": lambda: None,
         "first run": first_run,
         "result": program.result,
+        "warm up": lambda: (program.warm_up or program.run)() is None,
         "turn": lambda: timed_turn(program),
         "memory": growth.mb,
     }

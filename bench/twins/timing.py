@@ -17,9 +17,11 @@ from twins.pairs import Comparison, Twin
 MEMORY_NOISE_MB = 2
 RESULT_TOLERANCE = 1e-4
 # A program gets about this much time, within these numbers of rounds.
-SECONDS_EACH, FEWEST_ROUNDS, USUAL_ROUNDS = 1.0, 3, 15
+SECONDS_EACH, FEWEST_ROUNDS, USUAL_ROUNDS = 1.0, 2, 15
 # One whose ratio is near its limit goes on, up to this many times as long.
 DOUBT_FACTOR = 4
+# So does one that passes its limit, unless by this factor.
+CLEAR_MISS = 1.5
 # A process has only one first run. If that is too slow, A and B get this many more processes each.
 MORE_FIRST_RUNS = 4
 
@@ -61,8 +63,8 @@ class Measurement:
         ratios = self.ratios(a)
         if len(ratios) < 2:
             return False
-        low, _, high = quantiles(ratios, n=4)
-        return low / 1.1 <= self.limit(a) <= high
+        low, _, high = quantiles(ratios, n=4, method="inclusive")
+        return low / CLEAR_MISS <= self.limit(a) <= high
 
     def starts_late(self, a: "Measurement") -> bool:
         limits = (self.twin.first_limit or math.inf) * a.first_seconds, self.twin.first_seconds
@@ -80,7 +82,7 @@ def start(
         if warm and engine.comparisons[index].equal_results:
             measured.result = worker.ask("result")
         if warm and measured.twin.limit:
-            worker.ask("turn")  # A step that made variables is traced a second time.
+            worker.ask("warm up")  # A step that made variables is traced a second time.
     return measured
 
 

@@ -14,6 +14,9 @@ graph::Graph merge_loops(const graph::Graph& graph);
 graph::Graph simplify(const graph::Graph& graph);
 // Drops the results of loops and branches that nothing uses, and the operands that they need.
 graph::Graph prune(const graph::Graph& graph);
+// Computes what follows from a table's gradient only for the rows that were looked up. It leaves
+// bodies as they are.
+graph::Graph keep_to_touched_rows(const Program& program);
 // Makes one product of narrow ones that share their left operand.
 graph::Graph merge_products(const graph::Graph& graph);
 

@@ -12,6 +12,7 @@ std::vector<Pass> common_passes() {
   return {{"merge_loops", [](const Program& p) { return merge_loops(p.graph); }},
           {"simplify", [](const Program& p) { return simplify(p.graph); }},
           {"prune", [](const Program& p) { return prune(p.graph); }},
+          {"keep_to_touched_rows", keep_to_touched_rows},
           {"merge_products", [](const Program& p) { return merge_products(p.graph); }},
           {"simplify", [](const Program& p) { return simplify(p.graph); }}};
 }

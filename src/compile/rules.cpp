@@ -158,6 +158,23 @@ Tensor negate_after_summing(const Tensor& x) {
   return prim::neg(graph::record_like(x, x->inputs[0]->inputs));
 }
 
+// Short runs of adjacent terms, as in a group of channels, leave vectors empty. So the other axes
+// are summed first, with those runs side by side.
+Tensor sum_long_axes_first(const Tensor& x) {
+  constexpr std::int64_t kShortRun = 32;
+  if (x->op != Op::Reduce || size_of(x.dtype()) < 4) return {};
+  const Tensor& terms = x->inputs[0];
+  std::vector<int> outer = x->attributes.axes;
+  std::vector<int> inner;
+  std::int64_t run = 1;
+  for (int axis = x.rank() - 1; axis >= 0 && x.shape()[axis] == 1; --axis) {
+    if (std::erase(outer, axis) > 0) inner.insert(inner.begin(), axis);
+    run *= terms.shape()[axis];
+  }
+  if (inner.empty() || run >= kShortRun || terms.size() < kShortRun * run * x.size()) return {};
+  return prim::reduce(x->attributes.fold, prim::reduce(x->attributes.fold, terms, outer), inner);
+}
+
 Tensor tidy_concat(const Tensor& x) {
   if (x->op != Op::Concat) return {};
   const int axis = x->attributes.axis;
@@ -232,7 +249,9 @@ constexpr Rule kRules[] = {{"fold_empty", fold_empty},
                            {"expand_thin_dot", expand_thin_dot},
                            {"keep_rows_sparse", keep_rows_sparse},
                            {"simplify_windows", simplify_windows},
-                           {"sum_halves_in_float32", sum_halves_in_float32}};
+                           {"sum_halves_in_float32", sum_halves_in_float32},
+{"move_transposes", move_transposes},
+{"sum_long_axes_first", sum_long_axes_first}};
 
 }  // namespace
 

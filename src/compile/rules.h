@@ -28,6 +28,9 @@ Tensors simplify_control(const Tensor& node, const Tensors& operands);
 Tensor sum_halves_in_float32(const Tensor& x);
 Tensor narrow_provisionally(const Tensor& sum, DType dtype);
 
+// Another of them.
+Tensor move_transposes(const Tensor& x);
+
 // A copy, made of new nodes, of a value with a known fill.
 Tensor refill(const Tensor& filled, const Shape& shape);
 

@@ -77,6 +77,18 @@ class RowBlocksStep final : public Step {
   std::vector<Block>& bodies() { return bodies_; }
 
   void run(const Frame& frame) const override {
+    if (parts_ > 1 && runtime::is_held_to_one_core()) {
+      // One after another, the parts give the same bits in one thread's memory.
+      for (int part = 0; part < parts_; ++part) run_blocks(frame, part);
+    } else {
+      run_side_by_side(frame);
+    }
+    if (!sums_.empty() && parts_ > 1)
+      runtime::parallel(sum_parts_, [&](int part) { add_shares(frame, part); });
+  }
+
+ private:
+  void run_side_by_side(const Frame& frame) const {
     // Forked here, since the calling thread's own slots change once it starts.
     for (int part = 1; part < parts_; ++part) frame.fork(part);
     runtime::parallel(parts_, [&](int part) {
@@ -87,11 +99,8 @@ class RowBlocksStep final : public Step {
         throw;
       }
     });
-    if (!sums_.empty() && parts_ > 1)
-      runtime::parallel(sum_parts_, [&](int part) { add_shares(frame, part); });
   }
 
- private:
   // The first part's share is the total itself.
   struct Sum {
     int slot;

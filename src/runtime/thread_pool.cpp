@@ -1,6 +1,8 @@
 #include "runtime/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
@@ -27,6 +29,9 @@ struct Patience {
 // on a busy machine that would give a whole time slice away in the middle of a step.
 constexpr Patience kWorkerPatience{std::chrono::microseconds(20), std::chrono::microseconds(1000)};
 constexpr Patience kCallerPatience{std::chrono::microseconds(300), std::chrono::microseconds(300)};
+
+// The system's id of the newest worker, or 0.
+std::atomic<pid_t> newest_worker = 0;
 
 // A number that one thread sets and one other waits on.
 class Signal {
@@ -96,6 +101,7 @@ struct Worker {
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, nullptr);
     flush_denormals();
+    newest_worker = gettid();
     for (std::uint64_t job = 0;;) {
       offered.await_at_least(job + 1, kWorkerPatience);
       job = offered.value();
@@ -161,7 +167,10 @@ struct Pool {
 Pool& pool() {
   static Pool* instance = [] {
     // A forked child has none of the threads, so it starts afresh.
-    pthread_atfork(nullptr, nullptr, [] { instance = new Pool; });
+    pthread_atfork(nullptr, nullptr, [] {
+ instance = new Pool;
+ newest_worker = 0;
+ });
     return new Pool;
   }();
   return *instance;
@@ -178,6 +187,14 @@ void run_parts(int parts, void (*task)(const void*, int), const void* context) {
   const std::exception_ptr error = threads.run(parts, task, context);
   threads.busy.store(false, std::memory_order_release);
   if (error) std::rethrow_exception(error);
+}
+
+bool is_held_to_one_core() {
+  cpu_set_t own;
+  cpu_set_t workers;
+  return sched_getaffinity(0, sizeof own, &own) == 0 && CPU_COUNT(&own) == 1 &&
+         sched_getaffinity(newest_worker, sizeof workers, &workers) == 0 &&
+         CPU_EQUAL(&own, &workers);
 }
 
 FlushDenormals::FlushDenormals() : saved_(flush_denormals()) {}

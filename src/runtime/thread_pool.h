@@ -19,6 +19,9 @@ void parallel(int parts, const Fn& fn) {
       parts, [](const void* context, int part) { (*static_cast<const Fn*>(context))(part); }, &fn);
 }
 
+// Whether this thread and the pool may all use only one core, so that parts cannot overlap.
+bool is_held_to_one_core();
+
 struct Range {
   std::int64_t begin;
   std::int64_t end;

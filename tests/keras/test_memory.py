@@ -1,8 +1,12 @@
 """Knowing a step's memory beforehand, limiting it, and trading time for it."""
 
+import subprocess
+import sys
+
 import keras
 import numpy as np
 import pytest
+from counting import Machine, rehearsed
 from reference_cases.common import normal, with_fixed_weights
 from support import assert_close, work_of
 
@@ -107,16 +111,34 @@ def test_a_remat_scope_reaches_every_layer():
     assert again_flops > plain_flops
 
 
-def test_a_large_batch_is_converted_a_block_at_a_time():
+@pytest.mark.parametrize("cache_bytes", [512 << 10, 1 << 20, 2 << 20])
+def test_a_large_batch_is_converted_a_block_at_a_time(cache_bytes):
     """Else the first product, and its gradient, would each read it back from memory."""
     layers = [keras.layers.Rescaling(1 / 255), keras.layers.Dense(112, "relu")]
     model = keras.Sequential([keras.Input((784,), dtype="uint8"), *layers, keras.layers.Dense(62)])
     model.compile("adam", "mse")
-    threads = steppe.config.threads()
-    steppe.config.set_threads(2)
-    try:
+    with rehearsed(Machine(2, cache_bytes), skips_runs=False):
         x, y = np.zeros((2048, 784), "uint8"), np.zeros((2048, 62), "float32")
         need = model.make_train_function().peak_bytes((x, y))
-    finally:
-        steppe.config.set_threads(threads)
     assert need < x.size * 4 + y.nbytes
+
+
+ON_ONE_CORE = """
+import os, sys
+if sys.argv[1] == "pinned":
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import numpy as np, steppe, steppe.numpy as xp
+steppe.config.set_threads(2)
+x, w = (xp.array(np.random.default_rng(0).random(s, "f")) for s in [(2048, 32), (32, 2000)])
+gradient = steppe.grad(lambda w: xp.sum(xp.tanh(x @ w / 32)))(w)
+print(np.asarray(gradient).tobytes().hex(), "on 2 threads" in steppe.config.last_program())
+"""
+
+
+def test_two_threads_on_one_core_give_the_same_bits():
+    free, pinned = (
+        subprocess.check_output([sys.executable, "-c", ON_ONE_CORE, way], text=True).split()
+        for way in ("free", "pinned")
+    )
+    assert pinned == free
+    assert pinned[1] == "True"

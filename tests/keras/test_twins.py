@@ -1,6 +1,6 @@
 """Different ways to write one program give equal results and do the same work.
 
-bench/twins.py times the same pairs at full size.
+test_counts.py counts such pairs at full size, and `make twins` times them.
 """
 
 import re
@@ -198,3 +198,52 @@ def test_dropout_at_rate_0_is_the_same_program_as_none():
     assert work == expected_work
     assert "product" in program
     assert program == expected_program
+
+
+class SameShape(layers.Layer):
+    def compute_output_shape(self, shape):
+        return shape
+
+
+class Penalised(SameShape):
+    def call(self, x):
+        self.add_loss(ops.sum(ops.square(x)))
+        return x
+
+
+class Masked(SameShape):
+    def call(self, x, mask=None):
+        return x * ops.cast(mask, x.dtype)[:, None]
+
+
+class Reading(SameShape):
+    def call(self, x):
+        return x * float(ops.max(x))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: layers.Dense(4, "softmax"),
+        lambda: layers.Dropout(0.5, seed=1),
+        layers.BatchNormalization,
+        lambda: keras.Sequential([layers.Dense(4), layers.Reshape((2, 2)), layers.GRU(2)]),
+        lambda: keras.Sequential([layers.Dense(4), Penalised()]),
+        Masked,
+        Reading,
+    ],
+    ids=["dense", "dropout", "statistics", "recurrent", "own_loss", "mask", "untraceable"],
+)
+def test_time_distributed_trains_as_keras_s_loop_over_steps_does(make, monkeypatch):
+    def trained():
+        stack = [layers.Masking(), layers.Dense(3), layers.TimeDistributed(make()), layers.Dense(1)]
+        model = with_fixed_weights(keras.Sequential([keras.Input((6, 3)), *stack]))
+        model.compile("sgd", "mse")
+        x = SEQUENCES * (uniform(8, 6, 1) > 0.3)
+        history = model.fit(x, normal(8, 6, 1), epochs=2, shuffle=False, verbose=0).history
+        return model.get_weights(), history
+
+    found = trained()
+    monkeypatch.setattr(layers.TimeDistributed, "call", layers.TimeDistributed.call.__wrapped__)
+    assert_close(found, trained())

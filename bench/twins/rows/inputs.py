@@ -144,12 +144,14 @@ def one_row(name: str, through_predict: bool) -> Program:
     return Program(run, lambda: [call()])
 
 
-def embedding(rows: int, used: int = 1000, width: int = 64, batch: int = 256) -> Program:
+def embedding(rows: int, optimizer: Callable[[], Any] = keras.optimizers.SGD) -> Program:
     """Every table gets the same ids, and starts with the same values in the rows that they name."""
+    used, width, batch = 1000, 64, 256
     table, head = layers.Embedding(rows, width, "zeros"), layers.Dense(1, None, False, "ones")
     stack = [keras.Input((32,), dtype="int32"), table, layers.GlobalAveragePooling1D(), head]
     model = keras.Sequential(stack)
-    model.compile("sgd", "mse")
+    model.compile(optimizer(), "mse")
+    model.optimizer.build(model.trainable_weights)
     rng = np.random.default_rng(0)
     start = np.zeros((rows, width), "float32")
     start[:used] = rng.uniform(-0.1, 0.1, (used, width))
@@ -198,6 +200,6 @@ def comparisons(name: str) -> list[Comparison]:
     ]
 
 
-TABLES = [Twin(f"{rows:,} rows", partial(embedding, rows)) for rows in (1000, 1_000_000)]
+TABLES = [Twin(f"{rows:,} rows", partial(embedding, rows), own_bytes=rows * 256) for rows in (1000, 1_000_000)]
 
 COMPARISONS = [*comparisons("mlp"), *comparisons("small"), Comparison(20, "embedding", TABLES)]

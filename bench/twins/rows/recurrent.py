@@ -25,8 +25,10 @@ def recurrent_options(cell: str) -> list[Twin]:
         {"go_backwards": True},
         {"use_bias": False},
     ]
+    # With a mask for each gate, Keras makes a product for each, and they read the same operands.
+    count_limits = {"recurrent_dropout": {"bytes": 1.5, "memory_bytes": 2.0}}
     return [Twin(cell, partial(recurrent, cell=cell))] + [
-        Twin(f"{cell} {name}={value}", partial(recurrent, cell=cell, **change))
+        Twin(f"{cell} {name}={value}", partial(recurrent, cell=cell, **change), count_limits=count_limits.get(name, {}))
         for change in changes
         for name, value in change.items()
     ]
@@ -75,7 +77,7 @@ def recurrent_flops(units: int, features: int = 40) -> int:
 
 
 def of_lengths(lengths: Sequence[int]) -> Program:
-    """The first run is an epoch. Each turn is ten of its batches, of its mean length."""
+    """The first run is an epoch. Each turn is four of its batches, of its mean length."""
     plain, data = lstm()
     model = keras.Sequential([keras.Input((None, plain.input_shape[-1])), *plain.layers])
     model.compile("adam", plain.loss)
@@ -87,7 +89,7 @@ def of_lengths(lengths: Sequence[int]) -> Program:
 
     with_fixed_weights(model)
     return Program(
-        lambda: fit(list(itertools.islice(from_both_ends, 10))), first_run=partial(fit, lengths)
+        lambda: fit(list(itertools.islice(from_both_ends, 4))), first_run=partial(fit, lengths)
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers, ops
 
 from twins.pairs import Comparison, Program, Twin
-from twins.rows.common import Data, fitting
+from twins.rows.common import BACKEND, Data, fitting
 
 
 def albert(
@@ -55,7 +55,11 @@ def albert(
 
 def transformer(policy: str = "float32", **options: Any) -> Program:
     keras.config.set_dtype_policy(policy)
-    return fitting(*albert(**options))
+    model, data = albert(**options)
+    program = fitting(model, data)
+    if BACKEND == "steppe":  # A step takes seconds, and this only traces it.
+        program.warm_up = lambda: model.make_train_function().peak_bytes((data["x"], data["y"]))
+    return program
 
 
 def transformers(row: int, variants: dict[str, dict[str, Any]], equal: bool) -> Comparison:
@@ -63,19 +67,24 @@ def transformers(row: int, variants: dict[str, dict[str, Any]], equal: bool) -> 
     return Comparison(row, "albert", twins, equal)
 
 
+# Empty options give the workload itself.
 COMPARISONS = [
-    transformers(9, {"no dropout layers": {"rate": None}, "rate 0": {"rate": 0.0}}, equal=True),
-    transformers(10, {"rate 0": {"rate": 0.0}, "rate 0.1": {"rate": 0.1}}, equal=False),
-    transformers(11, {"no mask": {"mask": None}, "all-true mask": {"mask": "padding"}}, equal=True),
+    transformers(9, {"no dropout layers": {"rate": None}, "rate 0": {}}, equal=True),
+    transformers(10, {"rate 0": {}, "rate 0.1": {"rate": 0.1}}, equal=False),
+    transformers(11, {"no mask": {"mask": None}, "all-true mask": {}}, equal=True),
     transformers(
         11,
         {"causal flag": {"mask": "causal"}, "explicit triangle": {"mask": "triangle"}},
         equal=True,
     ),
     transformers(
-        12, {p: {"policy": p} for p in ("float32", "mixed_float16", "mixed_bfloat16")}, equal=False
+        12,
+        {"float32": {}} | {p: {"policy": p} for p in ("mixed_float16", "mixed_bfloat16")},
+        equal=False,
     ),
     transformers(
-        13, {f"{n:,} words": {"vocabulary": n} for n in (30_000, 29_999, 30_001)}, equal=False
+        13,
+        {"30,000 words": {}} | {f"{n:,} words": {"vocabulary": n} for n in (29_999, 30_001)},
+        equal=False,
     ),
 ]

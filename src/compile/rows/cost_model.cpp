@@ -22,6 +22,8 @@ constexpr double kMemoryBytesPerCycle = 12;
 // The rows that a product needs to hide the reading of its weights from cache, or from beyond it.
 constexpr double kRowsForCachedWeights = 32;
 constexpr double kRowsForLargeWeights = 128;
+// Estimates that differ by less than this share of the work cannot be told apart.
+constexpr double kTie = 0.04;
 
 double bytes_of(const TensorSpec& spec) { return static_cast<double>(spec.bytes()); }
 
@@ -130,10 +132,36 @@ class Survey {
     }
   }
 
+  // Values that each fit in the cache still leave it if many wait at once, as the residuals of a
+  // loop that was written out step by step do.
+  void add_waiting_values(const Region& region, const Division& division) {
+    graph::NodeSet waiting;
+    double small = 0;
+    double large = 0;
+    double most_small = 0;
+    for (auto node = region.members.rbegin(); node != region.members.rend(); ++node) {
+      if (waiting.erase(key(*node)) > 0)
+        (fits(bytes_of(node->spec())) ? small : large) -= bytes_of(node->spec());
+      for (const Tensor& input : (*node)->inputs) {
+        const Tensor source = origin_of(input).node;
+        const Member* member = division.member(source);
+        if (member == nullptr || source->op == Op::Scan || member->split.results[0] < 0) continue;
+        const double own = bytes_of(source.spec());
+        if (waiting.insert(key(source)).second) (fits(own) ? small : large) += own;
+      }
+      most_small = std::max(most_small, small);
+      most_waiting = std::max(most_waiting, small + large);
+    }
+    unfused += transfer(most_small) - most_small / threads() / kCacheBytesPerCycle;
+  }
+
+  bool fits(double bytes) const {
+    return 2 * bytes <= threads() * static_cast<double>(machine_.cache_bytes);
+  }
+
   // For bytes that all threads share out, as they go to or come from wherever they fit.
   double transfer(double bytes) const {
-    const bool fits = 2 * bytes <= threads() * static_cast<double>(machine_.cache_bytes);
-    if (fits) return bytes / threads() / kCacheBytesPerCycle;
+    if (fits(bytes)) return bytes / threads() / kCacheBytesPerCycle;
     return std::ldexp(bytes / threads() / kMemoryBytesPerCycle, 2 * machine_.frugality);
   }
 
@@ -149,6 +177,7 @@ class Survey {
   double bytes_per_row = 0;
   double reading_per_block = 0;
   double largest_shared = 0;
+  double most_waiting = 0;
   double product_rows_per_row = 0;
 
  private:
@@ -223,6 +252,7 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
     if (node->op == Op::Dot) survey.add_stored_operands(node, division);
   }
   survey.add_rereads(region, division);
+  survey.add_waiting_values(region, division);
   region.blocks = choose_blocks(survey, division.rows(), machine);
   const double rounds = std::ceil(static_cast<double>(region.blocks) / machine.threads);
 
@@ -231,13 +261,18 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
                  (rounds - 1) * survey.kernels * kCyclesToStartKernel;
   // Products read their weights while they compute, so only part of that time is lost.
   fused += survey.reading_per_block * (1 + (rounds - 1) / 4);
+  double bytes_saved = survey.most_waiting * (1 - 1 / rounds);
   for (const Cut& cut : region.exports) {
     const Tensor& node = cut.node;
     const double bytes = bytes_of(node->results.empty() ? node->spec : node->results[cut.result]);
     // Each thread clears its share of a sum, and the shares are then added up.
     fused += cut.place >= 0 ? survey.transfer(bytes)
                             : std::min(machine.threads, 2) * bytes / kMemoryBytesPerCycle;
+    // A weight's gradient brings a share for each further thread, and two packed copies.
+    bytes_saved -= cut.place >= 0 ? bytes : (machine.threads + 1) * bytes;
   }
+  // Memory settles a tie, so that similar programs get similar plans.
+  if (!survey.fits(bytes_saved)) fused -= kTie * survey.work / machine.threads;
   const bool is_trivial =
       region.blocks == 1 || (region.members.size() == 1 && region.members[0]->op != Op::Scan &&
                              region.exports[0].place >= 0);

@@ -58,6 +58,30 @@ void Chain::sum(int value, const std::vector<int>& axes, const Sink& total) {
   values_.back().role = total.accumulates() ? Role::AddedSum : Role::Sum;
 }
 
+// A small operand that repeats along a short last axis, but not along the one before, would keep
+// those two apart. It is spread over the last one beforehand.
+void Chain::spread_small_inputs(Builder& builder) {
+  constexpr std::int64_t kShortAxis = 32;
+  constexpr std::int64_t kLeastRepeats = 32;
+  if (shape_.size() < 3 || shape_.back() == 1 || shape_.back() >= kShortAxis) return;
+  for (Value& value : values_) {
+    if (value.role != Role::Input || !value.place) continue;
+    Place distinct = *value.place;
+    const Shape& strides = distinct.layout.strides;
+    if (strides.back() != 0 || strides.end()[-2] == 0 || shape_.end()[-2] == 1) continue;
+    for (std::size_t axis = 0; axis + 1 < shape_.size(); ++axis) {
+      if (strides[axis] == 0) distinct.layout.shape[axis] = 1;
+    }
+    if (element_count(distinct.shape()) * kLeastRepeats > element_count(shape_)) continue;
+    Place spread = in_c_order(builder, distinct);
+    spread.layout.shape = shape_;
+    for (std::size_t axis = 0; axis + 1 < shape_.size(); ++axis) {
+      if (strides[axis] == 0) spread.layout.strides[axis] = 0;
+    }
+    value.place = std::move(spread);
+  }
+}
+
 // Leaves as few axes as every place allows, but at least two, with the outputs' columns adjacent.
 void Chain::merge_axes() {
   std::vector<Place*> places;
@@ -158,6 +182,7 @@ std::string Chain::describe() const {
 
 void Chain::emit(Builder& builder) {
   if (element_count(shape_) == 0) return;
+  spread_small_inputs(builder);
   merge_axes();
   gather_strided_inputs();
   builder.count_elements(element_count(shape_) * static_cast<std::int64_t>(instructions_.size()));

@@ -48,6 +48,7 @@ class Chain {
   };
 
  private:
+  void spread_small_inputs(Builder& builder);
   void merge_axes();
   void gather_strided_inputs();
   std::string describe() const;

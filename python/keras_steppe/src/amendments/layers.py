@@ -1,4 +1,4 @@
-"""Changes the few built-in layers that would refuse this backend, or could not be traced on it."""
+"""Changes the few built-in layers that would refuse this backend, or be untraced or slow on it."""
 
 import functools
 import inspect
@@ -6,12 +6,13 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from keras.src.backend.common.stateless_scope import in_stateless_scope
 from keras.src.version import __version__ as keras_version
 
 import steppe.numpy as xp
 from keras_steppe.src import ops
 from keras_steppe.src.conversion import convert_to_tensor
-from steppe import Tensor
+from steppe import Tensor, TraceError
 
 Method = Callable[..., Any]
 
@@ -93,6 +94,38 @@ def _always_true(original: Method) -> Method:
     return _unless_in_tf_data(lambda self, choice: True, original)
 
 
+def _for_all_steps_at_once(original: Method) -> Method:
+    """Keras calls the wrapped layer once for each step, which makes many small products."""
+
+    @functools.wraps(original)
+    def call(self: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        x = convert_to_tensor(inputs)
+        if x.shape[1] == 0 or (mask is not None and tuple(mask.shape[:2]) != x.shape[:2]):
+            return original(self, inputs, training, mask)
+        losses = [(layer, list(layer._losses)) for layer in self.layer._flatten_layers()]
+        options = {"training": training} if self.layer._call_has_training_arg else {}
+        sequences = {"inputs": x}
+        if mask is not None and self.layer._call_has_mask_arg:
+            sequences["mask"] = convert_to_tensor(mask)
+
+        def one_step(step: dict[str, Tensor]) -> Any:
+            output = self.layer.call(step.pop("inputs"), **step, **options)
+            if any(len(layer._losses) != len(before) for layer, before in losses):
+                raise TraceError("A loss cannot leave the step that adds it.")
+            return output
+
+        if not in_stateless_scope():  # That scope collects the losses itself.
+            try:
+                by_time = {name: xp.swapaxes(value, 0, 1) for name, value in sequences.items()}
+                return xp.swapaxes(ops.control.vectorized_map(one_step, by_time), 0, 1)
+            except TraceError:
+                for layer, before in losses:
+                    layer._losses[:] = before
+        return original(self, inputs, training, mask)
+
+    return call
+
+
 _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
     "AugMix": {"_is_tracing": _always_true},
     "BatchNormalization": {"__init__": _accepting_synchronized},
@@ -101,4 +134,5 @@ _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
         "_apply_equalization": _with_traceable_branch,
     },
     "RandomCrop": {"transform_images": _with_traceable_crop, "_random_crop": _with_traceable_crop},
+    "TimeDistributed": {"call": _for_all_steps_at_once},
 }
