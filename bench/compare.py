@@ -51,11 +51,11 @@ def contenders(workload: str, policy: str, newest: bool) -> dict[str, tuple[str,
     return found
 
 
-def run(backend: str, command: Command) -> dict[str, float]:
+def run(backend: str, command: Command, seconds: float | None = None) -> dict[str, float]:
     # OPENBLAS_* settings can pin a peer to an older instruction set.
     env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     env["KERAS_BACKEND"] = backend
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=seconds)
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
     return json.loads(done.stdout.splitlines()[-1])

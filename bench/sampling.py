@@ -6,10 +6,12 @@
 The measure is effective samples a second of the worst parameter, with compilation and warm-up
 included. `=N` is the lead over NumPyro that must be reached; the exit status is 1 if one isn't.
 Each figure is the median of interleaved rounds, each with its own seed. A peer that took over a
-minute runs in the first only.
+minute runs in the first only, and one that passes the time limit is stopped.
 """
 
 import argparse
+import contextlib
+import subprocess
 import sys
 from statistics import median
 
@@ -35,12 +37,17 @@ def command(engine: str, workload: str, seed: int) -> Command:
     return [*start, workload, f"--engine={engine}", f"--seed={seed}"]
 
 
-def measure(workload: str, peers: list[str], rounds: int) -> Results:
+def measure(workload: str, peers: list[str], rounds: int, limit: float | None) -> Results:
+    """A peer that did not finish has no rounds."""
     results: Results = {engine: [] for engine in ["steppe", *peers]}
     for seed in range(rounds):
         for engine, found in results.items():
-            if engine == "steppe" or not found or found[0]["total_s"] < LONG_SECONDS:
-                found.append(run("tensorflow", command(engine, workload, seed)))
+            is_peer = engine != "steppe"
+            if is_peer and seed > 0 and (not found or found[0]["total_s"] >= LONG_SECONDS):
+                continue
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                seconds = limit if is_peer else None
+                found.append(run("tensorflow", command(engine, workload, seed), seconds))
     return results
 
 
@@ -51,6 +58,7 @@ def main() -> int:
     parser.add_argument("cases", nargs="*", metavar="WORKLOAD[=LEAD]")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--limit", type=float, metavar="SECONDS", help="for each run of a peer")
     args = parser.parse_args()
 
     print(LINE.format("workload", "engine", "seconds", "least ESS", "ESS/s", "lead"))
@@ -60,7 +68,10 @@ def main() -> int:
         if workload not in WORKLOADS:
             parser.error(f"the workloads are {', '.join(WORKLOADS)}, not {workload}")
         rates = {}
-        for engine, rounds in measure(workload, args.peers, args.rounds).items():
+        for engine, rounds in measure(workload, args.peers, args.rounds, args.limit).items():
+            if not rounds:
+                print(f"{workload:12}{engine:10}  did not finish in {args.limit:g} s", flush=True)
+                continue
             seconds, ess, rates[engine] = (
                 median(r[key] for r in rounds) for key in ("total_s", "min_ess", "ess_per_s")
             )

@@ -8,6 +8,7 @@ exit status is 1 if a limit is passed, or if programs that must give equal resul
 import argparse
 import multiprocessing
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -118,6 +119,15 @@ def large(draws: int) -> Program:
     return sampling(*model, warmup=20, draws=draws, max_tree_depth=4)
 
 
+def streamed(draws: int) -> Program:
+    def run() -> None:
+        with tempfile.TemporaryDirectory() as directory:
+            options = FIXED_HMC | {"draws": draws, "steps": 1, "keep": None, "directory": directory}
+            sampling(lambda x: -0.5 * xp.sum(x**2), np.zeros(1000), **options)()
+
+    return run
+
+
 TWINS = {
     "24": [
         Twin("the bare gradient", bare_gradient),
@@ -149,6 +159,10 @@ TWINS = {
     "flat": [
         Twin("100,001 parameters, 5 draws", partial(large, 5)),
         Twin("50 draws", partial(large, 50)),
+    ],
+    "stream": [
+        Twin("a file of 80 MB", partial(streamed, 10_000)),
+        Twin("of 400 MB", partial(streamed, 50_000), limit=1.5),
     ],
 }
 

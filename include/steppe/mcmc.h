@@ -52,6 +52,9 @@ struct Model {
 
 enum class Kernel : std::uint8_t { RandomWalk, Hmc, Nuts };
 enum class MetricKind : std::uint8_t { Auto, Identity, Diagonal, LowRank, Dense };
+// TwoStage takes two gradients a step, and with many coordinates its steps are much more than twice
+// as long.
+enum class Integrator : std::uint8_t { Auto, Leapfrog, TwoStage };
 enum class StepAdaptation : std::uint8_t { Fixed, Simple, DualAveraging };
 
 struct Options {
@@ -63,13 +66,14 @@ struct Options {
   std::int64_t thin = 1;
   std::uint64_t seed = 0;
   MetricKind metric = MetricKind::Auto;
+  Integrator integrator = Integrator::Auto;
   StepAdaptation adapt_step = StepAdaptation::DualAveraging;
   // The fixed step size, or the one to start from.
   std::optional<double> step_size;
-  // By default 0.85, or 0.234 for the random walk.
+  // By default 0.85, which divergences in the warm-up raise, or 0.234 for the random walk.
   std::optional<double> target_accept;
   int max_tree_depth = 10;
-  // HMC takes between steps * (1 - jitter) and steps * (1 + jitter) leapfrog steps.
+  // HMC takes between steps * (1 - jitter) and steps * (1 + jitter) steps.
   int steps = 10;
   double jitter = 0.5;
   // Each chain starts up to this far from `init`, in each free coordinate.
@@ -122,10 +126,15 @@ class Sampler {
   // Throws if an option is out of range, or the density or its gradient is not finite at the start.
   Sampler(const Model& model, const Options& options);
 
+  // With what was chosen in place of each Auto.
+  const Options& options() const { return options_; }
+
   // Starts the chains, or continues those of an earlier run. The draws depend on the seed, but not
   // on how they are divided among runs.
   Run run(std::int64_t draws, const std::vector<ChainState>& from = {},
           const ProgressFunction& progress = nullptr) const;
+  // One that has not begun. It gives the shapes of the results, before any warm-up.
+  Run empty_run() const;
 
  private:
   Options options_;

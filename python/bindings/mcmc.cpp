@@ -13,6 +13,7 @@ namespace {
 
 using AnyFunction = nb::typed<nb::callable, nb::any(...)>;
 using Entries = nb::typed<nb::dict, nb::str, nb::any>;
+using Results = nb::typed<nb::tuple, nb::any, nb::ellipsis>;
 using Items = nb::typed<nb::iterable, nb::any>;
 
 mcmc::Bijection bijection_of(const nb::object& constraint) {
@@ -68,6 +69,10 @@ mcmc::Options options_of(const Entries& given) {
                                                     {"diagonal", Diagonal},
                                                     {"low_rank", LowRank},
                                                     {"dense", Dense}}),
+          .integrator = choice_named<mcmc::Integrator>("sample", "integrator", text("integrator"),
+                                                       {{"auto", mcmc::Integrator::Auto},
+                                                        {"leapfrog", mcmc::Integrator::Leapfrog},
+                                                        {"two_stage", mcmc::Integrator::TwoStage}}),
           .adapt_step = choice_named<mcmc::StepAdaptation>(
               "sample", "adapt_step", text("adapt_step"),
               {{"dual_averaging", DualAveraging}, {"simple", Simple}, {"fixed", Fixed}}),
@@ -115,17 +120,8 @@ bool was_interrupted(const mcmc::Run& run) {
   return false;
 }
 
-nb::typed<nb::tuple, nb::any, nb::ellipsis> run_sampler(const mcmc::Sampler& sampler,
-                                                        std::int64_t draws, const Items& states,
-                                                        nb::handle progress) {
-  std::vector<mcmc::ChainState> from;
-  for (const nb::handle state : states) from.push_back(state_of(load<Tensors>(state)));
-  const mcmc::ProgressFunction report = [progress](const mcmc::Progress& now) {
-    with_gil([&] { progress(now.iterations, now.divergences, now.warming_up); });
-  };
-  const mcmc::Run run = sampler.run(draws, from, progress.is_none() ? nullptr : report);
+Results results_of(const mcmc::Run& run) {
   const bool interrupted = was_interrupted(run);
-
   nb::list kept;
   nb::dict statistics;
   nb::list reached;
@@ -134,6 +130,16 @@ nb::typed<nb::tuple, nb::any, nb::ellipsis> run_sampler(const mcmc::Sampler& sam
     statistics[name.c_str()] = hand_over_to_numpy(values);
   for (const mcmc::ChainState& state : run.state) reached.append(arrays_of(state));
   return nb::make_tuple(kept, statistics, reached, interrupted);
+}
+
+Results run_sampler(const mcmc::Sampler& sampler, std::int64_t draws, const Items& states,
+                    nb::handle progress) {
+  std::vector<mcmc::ChainState> from;
+  for (const nb::handle state : states) from.push_back(state_of(load<Tensors>(state)));
+  const mcmc::ProgressFunction report = [progress](const mcmc::Progress& now) {
+    with_gil([&] { progress(now.iterations, now.divergences, now.warming_up); });
+  };
+  return results_of(sampler.run(draws, from, progress.is_none() ? nullptr : report));
 }
 
 }  // namespace
@@ -153,6 +159,12 @@ void bind_mcmc(nb::module_& m) {
             new (self) mcmc::Sampler(model, options_of(options));
           },
           "log_density"_a, "parameters"_a, "keep"_a, "dtype"_a, "options"_a)
+      .def_prop_ro("integrator",
+                   [](const mcmc::Sampler& self) {
+                     return self.options().integrator == mcmc::Integrator::Leapfrog ? "leapfrog"
+                                                                                    : "two_stage";
+                   })
+      .def("empty_run", [](const mcmc::Sampler& self) { return results_of(self.empty_run()); })
       .def("run", &run_sampler, "draws"_a, "states"_a, "progress"_a.none(),
            "Gives the draws, the statistics, the chains' states and whether Ctrl-C ended the run.");
 }

@@ -6,6 +6,7 @@
 
 #include "graph/node.h"
 #include "graph/prim.h"
+#include "graph/primitives/views.h"
 #include "graph/state_lock.h"
 
 namespace steppe::autodiff {
@@ -23,6 +24,15 @@ std::optional<int> padded_axis(const Tensor& term) {
     found = axis;
   }
   return found;
+}
+
+// Where a Pad's operand starts in C order, if its elements follow one another there.
+std::optional<std::int64_t> start_of_run(const Tensor& term) {
+  if (term->op != graph::Op::Pad || term->inputs[0].size() == 0) return std::nullopt;
+  const graph::Layout window =
+      graph::Layout::c_order(term.shape())
+          .window(term->attributes.start, term->attributes.step, term->inputs[0].shape());
+  return window.is_c_order() ? std::optional(window.offset) : std::nullopt;
 }
 
 // What a Pad was made of. The node itself forgets that if it is evaluated.
@@ -62,13 +72,23 @@ Tensor sum_cotangents(const Tensors& terms) {
   Tensor total;
   const auto add = [&](const Tensor& term) { total = total ? prim::add(total, term) : term; };
   std::map<int, std::vector<Piece>> pieces_by_axis;
+  // Such as single elements of a matrix. A few are added as they are, which keeps the axes apart.
+  constexpr std::size_t kFewTerms = 8;
+  std::vector<Piece> runs;
   for (const Tensor& term : terms) {
     const graph::StateLock lock;
     if (const auto axis = padded_axis(term)) {
       pieces_by_axis[*axis].push_back({term->inputs[0], term->attributes.start[*axis]});
+    } else if (const auto start = start_of_run(term); start && terms.size() > kFewTerms) {
+      runs.push_back({prim::reshape(term->inputs[0], {term->inputs[0].size()}), *start});
     } else {
       add(term);
     }
+  }
+  std::ranges::stable_sort(runs, {}, &Piece::start);
+  while (!runs.empty()) {
+    const TensorSpec flat{terms[0].dtype(), {terms[0].size()}};
+    add(prim::reshape(concatenate_disjoint(runs, flat, 0), terms[0].shape()));
   }
   for (auto& [axis, pieces] : pieces_by_axis) {
     std::ranges::stable_sort(pieces, {}, &Piece::start);

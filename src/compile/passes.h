@@ -41,6 +41,8 @@ graph::Graph recompute(const graph::Graph& graph, const Machine& machine);
 graph::Graph fuse_rows(const Program& program, const Machine& machine);
 // Where a loop's products have few rows, does those on its xs for all steps at once beforehand.
 graph::Graph batch_loop_products(const graph::Graph& graph);
+// Where a loop's values are tiny, leaves in it only what leads from one carry to the next.
+graph::Graph slim_loops(const graph::Graph& graph);
 // Lets a product add what is added to it.
 graph::Graph fuse_addends(const graph::Graph& graph);
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
 #include "compile/band_windows.h"
 #include "compile/passes.h"
@@ -137,16 +138,18 @@ class CpuExecutable final : public runtime::Executable {
 
 class Cpu final : public runtime::Device {
  public:
-  explicit Cpu(int (*threads)()) : threads_(threads) {}
+  // With 0, as many threads as the pool has at the time.
+  explicit Cpu(int threads) : threads_(threads) {}
 
   std::vector<compile::Pass> passes(int frugality) const override {
-    compile::Machine machine{threads_(), private_cache_bytes(), frugality};
+    compile::Machine machine{threads(), private_cache_bytes(), frugality};
     machine.fuse_everything = runtime::rehearsal() && runtime::rehearsal()->fuse_everything;
     return {
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},
         {"batch_loop_products",
          [](const Program& p) { return compile::batch_loop_products(p.graph); }},
+        {"slim_loops", [](const Program& p) { return compile::slim_loops(p.graph); }},
         {"prune", [](const Program& p) { return compile::prune(p.graph); }},
         {"band_windows",
          [machine](const Program& p) {
@@ -156,24 +159,27 @@ class Cpu final : public runtime::Device {
   }
 
   std::shared_ptr<const runtime::Executable> load(const Program& program) const override {
-    return std::make_shared<CpuExecutable>(program, threads_());
+    return std::make_shared<CpuExecutable>(program, threads());
   }
 
  private:
-  int (*threads_)();
+  int threads() const { return threads_ > 0 ? threads_ : config::threads(); }
+
+  int threads_;
 };
 
 }  // namespace
 }  // namespace cpu
 
 const runtime::Device& runtime::cpu_device() {
-  static const auto* const device = new cpu::Cpu(config::threads);
+  static const auto* const device = new cpu::Cpu(0);
   return *device;
 }
 
-const runtime::Device& runtime::cpu_core() {
-  static const auto* const device = new cpu::Cpu([] { return 1; });
-  return *device;
+const runtime::Device& runtime::cpu_cores(int count) {
+  const graph::StateLock lock;
+  static auto* const devices = new std::map<int, cpu::Cpu>;
+  return devices->try_emplace(count, count).first->second;
 }
 
 }  // namespace steppe

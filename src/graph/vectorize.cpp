@@ -1,4 +1,5 @@
-// Records a function of one element again for a whole batch, whose axis comes first.
+#include "graph/vectorize.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -106,15 +107,10 @@ class Vectorizer {
           record_like(node, {copies_(a), with_axis_moved(copies_(b), 0, batch + after)}),
           batch + own_axes, 0);
     }
-    std::optional<Attributes> attributes = with_leading_axis(*key(node), length_);
-    if (!attributes) return one_at_a_time(node)[0];
+    if (!takes_leading_axis(node)) return one_at_a_time(node)[0];
     Tensors inputs;
     for (const Tensor& input : node->inputs) inputs.push_back(batched(input));
-    if (node->op == Op::Broadcast) {
-      inputs[0] = prim::reshape(
-          inputs[0], joined(Shape{length_}, Shape(node.rank() - a.rank(), 1), a.shape()));
-    }
-    return record_like(node, inputs, std::move(*attributes));
+    return record_batched(node, std::move(inputs));
   }
 
   // Loops, branches and custom gradients run in a scan of their own.
@@ -144,6 +140,26 @@ class Vectorizer {
 };
 
 }  // namespace
+
+bool takes_leading_axis(const Tensor& node) { return with_leading_axis(*key(node), 1).has_value(); }
+
+Tensor record_batched(const Tensor& node, Tensors inputs) {
+  const std::int64_t length = inputs[0].shape()[0];
+  if (node->op == Op::Broadcast) {
+    const Tensor& one = node->inputs[0];
+    inputs[0] = prim::reshape(
+        inputs[0], joined(Shape{length}, Shape(node.rank() - one.rank(), 1), one.shape()));
+  }
+  return record_like(node, std::move(inputs), with_leading_axis(*key(node), length).value());
+}
+
+Tensors vectorize(const Graph& graph, const Tensors& arguments, std::size_t mapped) {
+  const Vectorizer vectorizer(graph, arguments, mapped);
+  Tensors results;
+  for (const Tensor& result : graph.results) results.push_back(vectorizer.batched(result));
+  return results;
+}
+
 }  // namespace graph
 
 Tensors vectorized_map(const TensorFunction& fn, const Tensors& xs) {
@@ -161,12 +177,7 @@ Tensors vectorized_map(const TensorFunction& fn, const Tensors& xs) {
     for (const Variable& variable : traced.variables) mapped.push_back(variable.value());
     return graph::joined(mapped, traced.captures);
   };
-  if (traced.written.empty()) {
-    const graph::Vectorizer vectorizer(traced.graph, arguments(xs), xs.size());
-    Tensors results;
-    for (const Tensor& result : traced.graph.results) results.push_back(vectorizer.batched(result));
-    return results;
-  }
+  if (traced.written.empty()) return graph::vectorize(traced.graph, arguments(xs), xs.size());
   const auto step = [&](const Tensors&, const Tensors& x) {
     const Tensors results = graph::inline_graph(traced.graph, arguments(x));
     for (std::size_t i = 0; i < traced.written.size(); ++i) {

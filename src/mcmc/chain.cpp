@@ -71,7 +71,7 @@ void Chain::store(const Point& point) {
 }
 
 Statistics Chain::transition(Density& density, Point& point, Random& random) const {
-  const Hamiltonian system(density, metric_);
+  const Hamiltonian system(density, metric_, options_.integrator);
   if (options_.kernel == Kernel::RandomWalk) return random_walk(system, point, step_size_, random);
   if (options_.kernel == Kernel::Hmc) {
     // A length that never varies may come back to where it began every time.

@@ -15,27 +15,43 @@ Phase Hamiltonian::launch(const Point& point, Random& random) const {
   return phase;
 }
 
-Phase Hamiltonian::leapfrog(const Phase& from, double step) const {
-  const cpu::SamplingKernels& kernels = density_.kernels();
-  const std::int64_t n = density_.size();
+Phase Hamiltonian::integrate(const Phase& from, double step) const {
+  // McLachlan's choice (1995), which has the least error of the second order.
+  constexpr double kOuterKick = 0.1931833275037836;
+  const bool is_leapfrog = integrator_ == Integrator::Leapfrog;
+  const double outer_kick = (is_leapfrog ? 0.5 : kOuterKick) * step;
   Phase to{.momentum = density_.new_vector()};
-  double* const momentum = to.momentum.data();
-  double squares = 0;
-  if (metric_.is_diagonal()) {
-    const double* const scale = metric_.scale.data();
-    Vector position = density_.new_vector();
-    kernels.kick_and_drift(n, step, scale, from.point.gradient.data(), from.momentum.data(),
-                           from.point.position.data(), momentum, position.data());
-    to.point = density_.at(std::move(position));
-    squares = kernels.add_product(n, momentum, step / 2, to.point.gradient.data(), scale, momentum);
-  } else {
-    kernels.add_product(n, from.momentum.data(), step / 2, from.force.data(), nullptr, momentum);
-    to.point = drift(from.point, to.momentum, step);
-    to.force = force_at(to.point);
-    squares = kernels.add_product(n, momentum, step / 2, to.force.data(), nullptr, momentum);
+  kick_and_drift(from, outer_kick, is_leapfrog ? step : step / 2, to);
+  if (!is_leapfrog) {
+    // Beyond the support the gradient means nothing, and the model may not be fit to run.
+    to.energy = -to.point.log_density;
+    if (!std::isfinite(to.energy)) return to;
+    kick_and_drift(to, step - 2 * outer_kick, step / 2, to);
   }
+  const bool is_diagonal = metric_.is_diagonal();
+  const double squares = density_.kernels().add_product(
+      density_.size(), to.momentum.data(), outer_kick,
+      (is_diagonal ? to.point.gradient : to.force).data(),
+      is_diagonal ? metric_.scale.data() : nullptr, to.momentum.data());
   to.energy = squares / 2 - to.point.log_density;
   return to;
+}
+
+void Hamiltonian::kick_and_drift(const Phase& from, double kick, double time, Phase& to) const {
+  const cpu::SamplingKernels& kernels = density_.kernels();
+  const std::int64_t n = density_.size();
+  if (metric_.is_diagonal()) {
+    Vector position = density_.new_vector();
+    kernels.kick_and_drift(n, kick, time, metric_.scale.data(), from.point.gradient.data(),
+                           from.momentum.data(), from.point.position.data(), to.momentum.data(),
+                           position.data());
+    to.point = density_.at(std::move(position));
+  } else {
+    kernels.add_product(n, from.momentum.data(), kick, from.force.data(), nullptr,
+                        to.momentum.data());
+    to.point = drift(from.point, to.momentum, time);
+    to.force = force_at(to.point);
+  }
 }
 
 Point Hamiltonian::drift(const Point& from, const Vector& velocity, double step) const {

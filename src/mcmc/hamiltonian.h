@@ -1,4 +1,4 @@
-// Hamiltonian dynamics, and their leapfrog integrator.
+// Hamiltonian dynamics, and their integrators.
 #pragma once
 
 #include "mcmc/density.h"
@@ -18,22 +18,26 @@ struct Phase {
 
 class Hamiltonian {
  public:
-  Hamiltonian(Density& density, const Metric& metric) : density_(density), metric_(metric) {}
+  Hamiltonian(Density& density, const Metric& metric, Integrator integrator)
+      : density_(density), metric_(metric), integrator_(integrator) {}
 
   Density& density() const { return density_; }
 
   // With a fresh momentum.
   Phase launch(const Point& point, Random& random) const;
   // A negative step goes back in time.
-  Phase leapfrog(const Phase& from, double step) const;
+  Phase integrate(const Phase& from, double step) const;
   // The point that a standardised velocity leads to in the time `step`.
   Point drift(const Point& from, const Vector& velocity, double step) const;
 
  private:
+  // `to` has a vector for its momentum, and may be `from`.
+  void kick_and_drift(const Phase& from, double kick, double time, Phase& to) const;
   Vector force_at(const Point& point) const;
 
   Density& density_;
   const Metric& metric_;
+  Integrator integrator_;
 };
 
 // Whether the integrator has left the true trajectory for good. A NaN counts.

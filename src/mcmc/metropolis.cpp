@@ -21,9 +21,10 @@ Statistics hmc(const Hamiltonian& system, Point& point, double step, std::int64_
   Phase phase = system.launch(point, random);
   Statistics statistics{.energy = phase.energy};
   while (statistics.steps < steps) {
-    phase = system.leapfrog(phase, step);
+    phase = system.integrate(phase, step);
     ++statistics.steps;
     statistics.diverged = diverges(phase.energy - statistics.energy);
+    statistics.was_unstable = statistics.diverged && std::isfinite(phase.energy);
     if (statistics.diverged) return statistics;
   }
   statistics.acceptance = std::exp(std::min(statistics.energy - phase.energy, 0.0));

@@ -62,9 +62,10 @@ class Trajectory {
   // The next 2^depth points from the front, or none if they diverge or make a U-turn.
   std::optional<Subtree> build(std::int64_t depth, double step) {
     if (depth == 0) {
-      front_ = system_.leapfrog(front_, step);
+      front_ = system_.integrate(front_, step);
       ++statistics_.steps;
       statistics_.diverged = diverges(front_.energy - start_energy_);
+      statistics_.was_unstable = statistics_.diverged && std::isfinite(front_.energy);
       if (statistics_.diverged) return std::nullopt;
       statistics_.acceptance += std::exp(std::min(start_energy_ - front_.energy, 0.0));
       return leaf(front_);

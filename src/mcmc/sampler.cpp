@@ -1,8 +1,10 @@
 // The public interface: checking the options, and putting a run together.
+#include <algorithm>
 #include <cmath>
 
 #include "graph/message.h"
 #include "mcmc/scheduler.h"
+#include "steppe/config.h"
 #include "steppe/function.h"
 #include "steppe/mcmc.h"
 #include "steppe/variable.h"
@@ -51,6 +53,14 @@ MetricKind metric_for(const Options& options, const Target& target) {
   return target.size() <= kMostForLowRank ? MetricKind::LowRank : MetricKind::Diagonal;
 }
 
+Integrator integrator_for(const Options& options, const Target& target) {
+  // A step size or a number of steps that the user gives is meant for the leapfrog.
+  if (options.kernel != Kernel::Nuts || options.adapt_step == StepAdaptation::Fixed)
+    return Integrator::Leapfrog;
+  constexpr std::int64_t kMostForLeapfrog = 50;
+  return target.size() <= kMostForLeapfrog ? Integrator::Leapfrog : Integrator::TwoStage;
+}
+
 }  // namespace
 
 Sampler::Sampler(const Model& model, const Options& options) : options_(options) {
@@ -62,10 +72,16 @@ Sampler::Sampler(const Model& model, const Options& options) : options_(options)
 
   const InitScope outside_tapes;
   const bool walks = options.kernel == Kernel::RandomWalk;
-  target_ = std::make_shared<const Target>(
-      model, !walks, options.chains == 1 ? runtime::cpu_device() : runtime::cpu_core());
-  options_.target_accept = options.target_accept.value_or(walks ? 0.234 : 0.85);
+  const int threads_for_each = std::max(1, config::threads() / options.chains);
+  target_ = std::make_shared<const Target>(model, !walks, threads_for_each);
+  if (options.integrator == Integrator::Auto)
+    options_.integrator = integrator_for(options, *target_);
   if (options.metric == MetricKind::Auto) options_.metric = metric_for(options, *target_);
+}
+
+Run Sampler::empty_run() const {
+  const std::vector<ChainState> state(options_.chains);
+  return DrawTable(target_->kept(), options_.kernel, 0, state).into_run(state);
 }
 
 Run Sampler::run(std::int64_t draws, const std::vector<ChainState>& from,

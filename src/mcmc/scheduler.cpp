@@ -29,7 +29,7 @@ class Scheduler {
         table_(table),
         progress_(progress),
         lanes_(chains.size()),
-        workers_(std::min(options.chains, config::threads())) {
+        workers_(std::clamp(config::threads() / target.threads(), 1, options.chains)) {
     for (int i = 0; i < options.chains; ++i) {
       const std::int64_t done = chains[i].iterations();
       const std::int64_t towards_draw =
@@ -42,7 +42,7 @@ class Scheduler {
   }
 
   std::exception_ptr run() {
-    runtime::parallel(workers_, [this](int part) {
+    runtime::parallel_in_teams(workers_, target_.threads(), [this](int part) {
       try {
         work(/*is_caller=*/part == 0);
         if (part == 0) await_others();

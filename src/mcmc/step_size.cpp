@@ -31,7 +31,7 @@ double search_step_size(const Hamiltonian& system, const Point& point, double st
   constexpr int kMostTrials = 60;
   const Phase start = system.launch(point, random);
   const auto is_accepted = [&](double size) {
-    const double error = system.leapfrog(start, size).energy - start.energy;
+    const double error = system.integrate(start, size).energy - start.energy;
     return std::isfinite(error) && error < std::log(2.0);
   };
   const bool grows = is_accepted(step);

@@ -26,7 +26,7 @@ class StepSizeTuner {
   double excess_ = 0, observed_ = 0, averaged_ = 0;
 };
 
-// Doubles or halves `step` to where one leapfrog step from `point` is accepted about half the time.
+// Doubles or halves `step` to where one step from `point` is accepted about half the time.
 double search_step_size(const Hamiltonian& system, const Point& point, double step, Random& random);
 
 }  // namespace steppe::mcmc

@@ -130,8 +130,8 @@ void check_gradient(const Model& model, const Tensors& free, const double* gradi
 
 }  // namespace
 
-Target::Target(const Model& model, bool with_gradient, const runtime::Device& device)
-    : has_gradient_(with_gradient) {
+Target::Target(const Model& model, bool with_gradient, int threads)
+    : has_gradient_(with_gradient), threads_(threads) {
   const Tensors free = free_start(model);
   for (const Tensor& part : free) start_ = joined(std::move(start_), part.to_vector<double>());
   if (start_.empty()) throw ValueError("sample: the model has no parameters");
@@ -145,7 +145,7 @@ Target::Target(const Model& model, bool with_gradient, const runtime::Device& de
   kept_ = graph::specs_of(part_of(body.graph.results, first_kept));
   const auto compiled = [&](std::size_t first, std::size_t last, const char* name) {
     return std::make_unique<const runtime::RepeatedProgram>(
-        on_one_vector(body, size(), first, last), fixed, device, name);
+        on_one_vector(body, size(), first, last), fixed, runtime::cpu_cores(threads), name);
   };
   density_ = compiled(0, first_kept, "the log density");
   keep_ = compiled(first_kept, body.result_count, "the kept values");

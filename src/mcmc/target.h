@@ -13,10 +13,12 @@ namespace steppe::mcmc {
 class Target {
  public:
   // Traces the model's functions once, and checks the start.
-  Target(const Model& model, bool with_gradient, const runtime::Device& device);
+  Target(const Model& model, bool with_gradient, int threads);
 
   std::int64_t size() const { return std::ssize(start_); }
   bool has_gradient() const { return has_gradient_; }
+  // Among how many each run of its programs may share its work.
+  int threads() const { return threads_; }
   const std::vector<double>& start() const { return start_; }
 
   // Gives the log density, and then its gradient if it has one.
@@ -27,6 +29,7 @@ class Target {
 
  private:
   bool has_gradient_;
+  int threads_;
   std::vector<double> start_;
   std::vector<TensorSpec> kept_;
   std::unique_ptr<const runtime::RepeatedProgram> density_, keep_;

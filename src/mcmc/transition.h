@@ -16,6 +16,8 @@ struct Statistics {
   std::int64_t steps = 0;
   std::int64_t tree_depth = 0;
   bool diverged = false;
+  // Whether it did so with a finite energy, and so not by leaving the support.
+  bool was_unstable = false;
   bool reached_max_depth = false;
 };
 

@@ -33,6 +33,8 @@ Warmup::Warmup(const Options& options, Density& density, const Point& start, Met
                Random& random)
     : options_(options),
       metric_(metric),
+      wanted_acceptance_(
+          options.target_accept.value_or(options.kernel == Kernel::RandomWalk ? 0.234 : 0.85)),
       window_ends_(window_ends(options)),
       tuner_(options.adapt_step, first_step_size(options, density.size())) {
   metric = {.scale = std::vector<double>(density.size(), 1)};
@@ -52,21 +54,32 @@ double Warmup::step_size() const {
 
 // A long trajectory under a poor metric costs much more than the next metric would.
 int Warmup::max_tree_depth() const {
-  constexpr int kEarlyDepth = 6;
+  const int early_depth = options_.integrator == Integrator::TwoStage ? 5 : 6;
   const bool limited = window_ && iteration_ < early_iterations(options_);
-  return limited ? std::min(kEarlyDepth, options_.max_tree_depth) : options_.max_tree_depth;
+  return limited ? std::min(early_depth, options_.max_tree_depth) : options_.max_tree_depth;
 }
 
 // The rate that is asked for is a margin against divergences, which do no harm while only the
 // metric is wanted. This takes 0.85 to about 0.65, the most efficient rate (Beskos et al., 2013).
 double Warmup::target_acceptance() const {
-  const double wanted = options_.target_accept.value_or(0);
-  return window_ && options_.kernel != Kernel::RandomWalk ? std::pow(wanted, 2.5) : wanted;
+  const bool is_hasty = window_ && options_.kernel != Kernel::RandomWalk;
+  return is_hasty ? std::pow(wanted_acceptance_, 2.5) : wanted_acceptance_;
+}
+
+// Does what a user would on seeing divergences. Early ones and those of a trial step that is
+// unusually long say little, and a shorter step cannot cure those at the edge of the support.
+void Warmup::heed_divergence(const Statistics& statistics) {
+  constexpr double kHighestRate = 0.99;
+  if (!statistics.was_unstable || options_.target_accept ||
+      iteration_ <= 2 * early_iterations(options_) || statistics.step_size > 1.2 * tuner_.settled())
+    return;
+  wanted_acceptance_ = std::min(kHighestRate, 1 - 0.6 * (1 - wanted_acceptance_));
 }
 
 void Warmup::observe(Density& density, const Point& point, const Statistics& statistics,
                      Random& random) {
   ++iteration_;
+  heed_divergence(statistics);
   tuner_.observe(statistics.acceptance, target_acceptance());
   if (!window_) return;
   window_->add(point);
@@ -83,7 +96,9 @@ void Warmup::restart_step_size(Density& density, const Point& point, Random& ran
   if (options_.adapt_step == StepAdaptation::Fixed) return;
   const double last = tuner_.settled();
   const double found =
-      density.has_gradient() ? search_step_size({density, metric_}, point, last, random) : last;
+      density.has_gradient()
+          ? search_step_size({density, metric_, options_.integrator}, point, last, random)
+          : last;
   tuner_ = {options_.adapt_step, found};
 }
 

@@ -95,7 +95,7 @@ class Device {
 
 // Defined in cpu/.
 const Device& cpu_device();
-// One core of it, for programs that run side by side.
-const Device& cpu_core();
+// Some cores of it, for programs that run side by side: see parallel_in_teams.
+const Device& cpu_cores(int count);
 
 }  // namespace steppe::runtime

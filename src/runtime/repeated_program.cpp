@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/pack/pack_alike.h"
 #include "graph/context.h"
 #include "graph/traverse.h"
 #include "runtime/evaluate.h"
@@ -49,9 +50,9 @@ RepeatedProgram::RepeatedProgram(const graph::Graph& graph, const Tensors& fixed
 
   const graph::InternalScope internal;
   const Tensor argument = graph::data(graph::Array::uninitialised(graph.parameters[0].spec()));
-  const Tensors results =
-      graph::inline_graph(program.graph, graph::joined(Tensors{argument}, fixed));
+  Tensors results = graph::inline_graph(program.graph, graph::joined(Tensors{argument}, fixed));
   program = {};
+  if (!config::reference_mode()) results = compile::pack_alike(results);
   evaluate(invariants_of(results, argument));
 
   const graph::StateLock lock;

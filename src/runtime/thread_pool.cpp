@@ -79,6 +79,9 @@ struct Worker {
   std::atomic<std::uint64_t> taken = 0;
   void (*task)(const void*, int) = nullptr;
   const void* context = nullptr;
+  int part = 0;
+  // How many it has been offered. Only the thread that offers them reads this.
+  std::uint64_t jobs = 0;
   alignas(128) Signal finished;
   std::exception_ptr error;
 
@@ -87,7 +90,7 @@ struct Worker {
     return taken.compare_exchange_strong(previous, job);
   }
 
-  void perform(int part) {
+  void perform() {
     try {
       task(context, part);
     } catch (...) {
@@ -95,7 +98,7 @@ struct Worker {
     }
   }
 
-  [[noreturn]] void serve(int part) {
+  [[noreturn]] void serve() {
     // Signals belong to the user's threads.
     sigset_t all;
     sigfillset(&all);
@@ -106,16 +109,16 @@ struct Worker {
       offered.await_at_least(job + 1, kWorkerPatience);
       job = offered.value();
       if (!take(job)) continue;
-      perform(part);
+      perform();
       finished.set(job);
     }
   }
 
-  std::exception_ptr complete(std::uint64_t job, int part) {
-    if (finished.value() < job && take(job)) {
-      perform(part);
+  std::exception_ptr complete() {
+    if (finished.value() < jobs && take(jobs)) {
+      perform();
     } else {
-      finished.await_at_least(job, kCallerPatience);
+      finished.await_at_least(jobs, kCallerPatience);
     }
     return error ? std::exchange(error, nullptr) : nullptr;
   }
@@ -125,43 +128,79 @@ struct Worker {
 struct Pool {
   std::atomic<bool> busy = false;
   std::vector<std::unique_ptr<Worker>> workers;
-  // How many jobs each worker has been offered.
-  std::vector<std::uint64_t> jobs;
 
   void grow_to(int count) {
     while (workers.size() < count) {
       workers.push_back(std::make_unique<Worker>());
-      jobs.resize(workers.size());
       try {
-        std::thread(&Worker::serve, workers.back().get(), static_cast<int>(workers.size()))
-            .detach();
+        std::thread(&Worker::serve, workers.back().get()).detach();
       } catch (const std::system_error&) {
         continue;  // A worker with no thread never takes its part, so the caller does.
       }
     }
   }
 
-  std::exception_ptr run(int parts, void (*task)(const void*, int), const void* context) {
+  // Counting the pool's holder as thread 0, part i goes to thread `leader` + i * `stride`.
+  void run(int leader, int stride, int parts, void (*task)(const void*, int), const void* context) {
+    const auto worker_of = [&](int part) -> Worker& {
+      return *workers[leader + part * stride - 1];
+    };
+    for (int part = 1; part < parts; ++part) {
+      Worker& worker = worker_of(part);
+      worker.task = task;
+      worker.context = context;
+      worker.part = part;
+      worker.offered.set(++worker.jobs);
+    }
     std::exception_ptr error;
-    int offers = 0;
     try {
-      grow_to(parts - 1);
-      for (; offers < parts - 1; ++offers) {
-        Worker& worker = *workers[offers];
-        worker.task = task;
-        worker.context = context;
-        worker.offered.set(++jobs[offers]);
-      }
       task(context, 0);
     } catch (...) {
       error = std::current_exception();
     }
-    for (int i = 0; i < offers; ++i) {
-      const std::exception_ptr other = workers[i]->complete(jobs[i], i + 1);
+    for (int part = 1; part < parts; ++part) {
+      const std::exception_ptr other = worker_of(part).complete();
       if (!error) error = other;
     }
-    return error;
+    if (error) std::rethrow_exception(error);
   }
+};
+
+// Holds the pool, unless another call does.
+class Hold {
+ public:
+  explicit Hold(Pool& pool)
+      : pool_(pool), held_(!pool.busy.exchange(true, std::memory_order_acquire)) {}
+  ~Hold() {
+    if (held_) pool_.busy.store(false, std::memory_order_release);
+  }
+  Hold(const Hold&) = delete;
+  Hold& operator=(const Hold&) = delete;
+
+  explicit operator bool() const { return held_; }
+
+ private:
+  Pool& pool_;
+  bool held_;
+};
+
+// Consecutive threads of a pool that is held. The first may give parts to the others.
+struct Team {
+  Pool* pool = nullptr;
+  int leader = 0;
+  int size = 0;
+};
+thread_local Team own_team;
+
+class TeamScope {
+ public:
+  explicit TeamScope(const Team& team) : outer_(std::exchange(own_team, team)) {}
+  ~TeamScope() { own_team = outer_; }
+  TeamScope(const TeamScope&) = delete;
+  TeamScope& operator=(const TeamScope&) = delete;
+
+ private:
+  Team outer_;
 };
 
 Pool& pool() {
@@ -179,14 +218,32 @@ Pool& pool() {
 }  // namespace
 
 void run_parts(int parts, void (*task)(const void*, int), const void* context) {
-  Pool& threads = pool();
-  if (threads.busy.exchange(true, std::memory_order_acquire)) {
-    for (int part = 0; part < parts; ++part) task(context, part);
-    return;
+  if (const Team team = own_team; parts <= team.size && team.pool != nullptr) {
+    const TeamScope busy({});
+    return team.pool->run(team.leader, 1, parts, task, context);
   }
-  const std::exception_ptr error = threads.run(parts, task, context);
-  threads.busy.store(false, std::memory_order_release);
-  if (error) std::rethrow_exception(error);
+  Pool& threads = pool();
+  if (const Hold hold(threads); hold) {
+    threads.grow_to(parts - 1);
+    return threads.run(0, 1, parts, task, context);
+  }
+  for (int part = 0; part < parts; ++part) task(context, part);
+}
+
+void parallel_in_teams(int teams, int size, const std::function<void(int)>& fn) {
+  if (teams == 1) return fn(0);
+  Pool& threads = pool();
+  const Hold hold(threads);
+  if (!hold) return parallel(teams, fn);
+  threads.grow_to(teams * size - 1);
+  const auto lead = [&](int team) {
+    const TeamScope scope({&threads, team * size, size});
+    fn(team);
+  };
+  using Lead = decltype(lead);
+  threads.run(
+      0, size, teams, [](const void* context, int team) { (*static_cast<Lead*>(context))(team); },
+      &lead);
 }
 
 bool is_held_to_one_core() {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <utility>
 
 namespace steppe::runtime {
@@ -21,6 +22,9 @@ void parallel(int parts, const Fn& fn) {
 
 // Whether this thread and the pool may all use only one core, so that parts cannot overlap.
 bool is_held_to_one_core();
+
+// The same, but each part has `size` threads, its own included, for the calls nested in it.
+void parallel_in_teams(int teams, int size, const std::function<void(int)>& fn);
 
 struct Range {
   std::int64_t begin;

@@ -61,6 +61,34 @@ def test_a_coarse_fixed_step_is_still_exact(kernel):
     assert_moments(np.exp(run.draws), np.full(2, 3.0), 3 * np.eye(2))
 
 
+@pytest.mark.parametrize("metric", ["diagonal", "dense"])
+@pytest.mark.parametrize("kernel", ["hmc", "nuts"])
+def test_two_stages_are_exact_too(kernel, metric):
+    options = {"integrator": "two_stage", "metric": metric, "steps": 3, "draws": 20_000, "seed": 3}
+    run = mcmc.sample(lambda x: xp.sum(3 * x - xp.exp(x)), np.zeros(2), kernel, **options)
+    assert_moments(np.exp(run.draws), np.full(2, 3.0), 3 * np.eye(2))
+
+
+def test_many_coordinates_take_few_gradients():
+    """A step of two stages then turns a quarter of the way round, which hides a U-turn easily."""
+    run = mcmc.sample(lambda x: -0.5 * xp.sum(x**2), np.zeros(150), chains=2, draws=3000, seed=15)
+    assert run.options["integrator"] == "two_stage"
+    assert run.stats["n_steps"].mean() < 4
+    assert_moments(run.draws[..., :3], np.zeros(3), np.eye(3))
+
+
+def test_divergences_in_the_warm_up_shorten_the_step():
+    def funnel(x):
+        return -0.5 * x[0] ** 2 - 2 * x[0] - 0.5 * xp.sum(x[1:] ** 2) * xp.exp(-2 * x[0])
+
+    with pytest.warns(mcmc.SamplingWarning):
+        heeding, given = (
+            mcmc.sample(funnel, np.ones(3), target_accept=target, chains=8, seed=16).stats
+            for target in (None, 0.85)
+        )
+    assert heeding["diverging"].sum() < given["diverging"].sum() / 2
+
+
 @pytest.mark.parametrize("kernel", ["rwm", "hmc", "nuts"])
 def test_scales_far_apart(kernel):
     scales = np.array([1e-3, 1.0, 1e2])
@@ -161,13 +189,14 @@ def test_float32():
     assert_moments(run.draws, np.zeros(2), np.eye(2))
 
 
-def test_a_lone_chain_shares_a_large_model_among_threads():
+@pytest.mark.parametrize("chains", [1, 2])
+def test_few_chains_share_a_large_model_among_threads(chains):
     rng = np.random.default_rng(0)
     x, y = rng.standard_normal((8000, 20)), rng.standard_normal(8000)
     before = steppe.config.threads()
-    steppe.config.set_threads(2)
+    steppe.config.set_threads(2 * chains)
     try:
-        options = {"chains": 1, "warmup": 100, "draws": 700, "seed": 12}
+        options = {"chains": chains, "warmup": 100, "draws": 700, "seed": 12}
         run = mcmc.sample(lambda b: -0.5 * xp.sum((y - x @ b) ** 2), np.zeros(20), **options)
         assert "on 2 threads" in steppe.config.last_program()
     finally:

@@ -1,6 +1,5 @@
 """What a run stores, and how it is repeated, resumed, interrupted and refused."""
 
-import json
 import pickle
 import signal
 
@@ -160,46 +159,6 @@ def test_progress(capsys):
     assert capsys.readouterr().err == ""
     divergences = sample(progress=True).stats["diverging"].sum()
     assert f"100% {divergences} divergences" in capsys.readouterr().err
-
-
-def test_streaming(tmp_path):
-    first = sample(directory=tmp_path / "run")
-    second = first.resume(10)
-    with (tmp_path / "run/draws.bin").open("ab") as file:
-        file.write(b"what a crash left behind")
-    third = mcmc.load(tmp_path / "run").resume(10, density, INIT)
-    assert_continue([first, second, third], sample(draws=60))
-    assert_continue([mcmc.load(tmp_path / "run")], sample(draws=60))
-    with pytest.raises(ValueError, match="has changed since this run"):
-        second.resume(10)
-    with pytest.raises(FileExistsError, match="already holds a run"):
-        sample(directory=tmp_path / "run")
-    with pytest.raises(ValueError, match="has no model"):
-        mcmc.load(tmp_path / "run").resume(10)
-    with pytest.raises(ValueError, match="holds other quantities"):
-        third.resume(10, density, INIT, keep="a")
-    with pytest.raises(ValueError, match="not those of a model with 2 free"):
-        third.resume(10, bell, np.zeros(2))
-
-
-@pytest.mark.parametrize("name", ["draws.bin", "checkpoint.npz"])
-@pytest.mark.parametrize("harm", ["emptied", "cut", "changed"])
-def test_a_damaged_file_is_named(name, harm, tmp_path):
-    sample(directory=tmp_path)
-    contents = bytearray((tmp_path / name).read_bytes())
-    contents[300] ^= harm == "changed"
-    (tmp_path / name).write_bytes(contents[: {"emptied": 0, "cut": -30, "changed": None}[harm]])
-    with pytest.raises(ValueError, match=f"{name} is damaged"):
-        mcmc.load(tmp_path)
-
-
-def test_other_versions_and_directories_are_refused(tmp_path):
-    with pytest.raises(FileNotFoundError, match="checkpoint.npz"):
-        mcmc.load(tmp_path)
-    manifest = json.dumps({"format": "steppe.mcmc", "version": 2}).encode()
-    np.savez(tmp_path / "checkpoint.npz", manifest=np.frombuffer(manifest, np.uint8))
-    with pytest.raises(ValueError, match="version 2 of the format"):
-        mcmc.load(tmp_path)
 
 
 def funnel(x):

@@ -67,8 +67,17 @@ class Model:
             raise
 
     def run(self, draws: int, states: ChainStates, progress: Callable[..., None] | None) -> Segment:
-        kept, stats, reached, interrupted = self._sampler.run(draws, states, progress)
-        return Segment(_tree.unflatten(self._kept, kept), stats, reached, interrupted)
+        return self._segment(*self._sampler.run(draws, states, progress))
+
+    def empty_run(self) -> Segment:
+        return self._segment(*self._sampler.empty_run())
+
+    def choices(self) -> dict[str, str]:
+        """The options as the engine settled them. A saved step size is meant for these."""
+        return {"integrator": self._sampler.integrator}
+
+    def _segment(self, kept: list[Array], *rest: Any) -> Segment:
+        return Segment(_tree.unflatten(self._kept, kept), *rest)
 
     def _flat_density(self, log_density: Callable[..., Any], values: list[Tensor]) -> Any:
         value = log_density(_tree.unflatten(self._parameters, values), *self._data)

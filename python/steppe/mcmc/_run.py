@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from steppe.mcmc import _diagnostics
+from steppe.mcmc import _checkpoint, _diagnostics
 from steppe.mcmc._model import ChainStates, Model, Segment
 from steppe.mcmc._progress import Choice, Progress
 from steppe.mcmc._store import Store
@@ -76,12 +76,18 @@ class Run:
             raise ValueError(
                 "resume: to change the model, pass all of it, log_density and init too"
             )
-        if self._store is not None:
-            self._store.check_is_at(self._stored_draws)
-        return run_chains(model, self.options, draws, self._states, self._store, progress)
+        check_count(draws)
+        return run_chains(
+            model, self.options, draws, self._states, self._store, progress, self._stored_draws
+        )
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_model": None, "_store": None}
+        return self.__dict__ | {"_model": None, "_store": None, "version": _checkpoint.VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (version := state.pop("version", None)) != _checkpoint.VERSION:
+            raise _checkpoint.other_version("This pickled run", _checkpoint.FORMAT, version)
+        self.__dict__.update(state)
 
     def __repr__(self) -> str:
         chains, draws = self.stats["lp"].shape
@@ -95,6 +101,11 @@ def load(directory: str | os.PathLike[str]) -> Run:
     return Run(store.read(), store.options, None, store)
 
 
+def check_count(draws: Any) -> None:
+    if not hasattr(draws, "__index__") or draws < 0:
+        raise ValueError(f"sample: draws must be a whole number, at least 0, not {draws!r}")
+
+
 def run_chains(
     model: Model,
     options: dict[str, Any],
@@ -102,27 +113,41 @@ def run_chains(
     states: ChainStates,
     store: Store | None,
     shown: Choice,
+    stored: int = 0,
 ) -> Run:
     """For `sample` and `resume`, to whose callers it attributes the warnings."""
-    if not hasattr(draws, "__index__") or draws < 0:
-        raise ValueError(f"sample: draws must be a whole number, at least 0, not {draws!r}")
     draws = operator.index(draws)
     progress = Progress(shown, _iterations(options, states, draws))
 
     def advance(count: int, start: ChainStates) -> Segment:
         segment = model.run(count, start, progress.reporter())
-        if not segment.interrupted:
-            divergences = int(np.sum(segment.stats.get("diverging", 0)))
-            progress.end_segment(_iterations(options, start, count), divergences)
+        try:
+            if not segment.interrupted:
+                divergences = int(np.sum(segment.stats.get("diverging", 0)))
+                progress.end_segment(_iterations(options, start, count), divergences)
+        except KeyboardInterrupt:
+            segment.interrupted = True
         return segment
 
     with contextlib.closing(progress):
-        segment = advance(draws, states) if store is None else _stream(advance, draws, store)
+        if store is None:
+            segment = advance(draws, states)
+        else:
+            with store.writing(stored, model.empty_run()):
+                _stream(advance, draws, store)
+            segment = store.read(stored)
+    segment.interrupted = len(segment) < draws or (
+        options["warmup"] > 0 and not all(segment.states)
+    )
     if segment.interrupted:
         stopped = f"Sampling was interrupted after {len(segment)} of {draws} draws a chain."
         messages = [f"{stopped} Those are kept, and `run.resume(draws)` goes on from there."]
     else:
-        messages = list(concerns(segment.draws, segment.stats, options))
+        try:
+            parts = [segment] if store is None else store.read_in_parts(stored)
+            messages = list(concerns(parts, len(segment), options))
+        except KeyboardInterrupt:
+            messages = ["The checks of the draws were interrupted. See `run.summary()`."]
     for message in messages:
         warnings.warn(message, SamplingWarning, stacklevel=3)
     return Run(segment, options, model, store)
@@ -133,24 +158,21 @@ def _iterations(options: dict[str, Any], states: ChainStates, draws: int) -> int
     return int(cold * options["warmup"] + options["chains"] * draws * options["thin"])
 
 
-def _stream(advance: Callable[[int, ChainStates], Segment], draws: int, store: Store) -> Segment:
-    first, count, interrupted = len(store), min(draws, 1), False
-    while True:
-        began, stored = time.monotonic(), len(store)
-        segment = advance(count, store.states)
-        try:
-            store.append(segment)
-        except KeyboardInterrupt:
-            if len(store) == stored:
+def _stream(advance: Callable[[int, ChainStates], Segment], draws: int, store: Store) -> None:
+    """Stops early at Ctrl-C. The first segment is short, so that the warm-up is saved at once."""
+    end, count = len(store) + draws, min(draws, 1)
+    with contextlib.suppress(KeyboardInterrupt):
+        while True:
+            began, stored = time.monotonic(), len(store)
+            segment = advance(count, store.states)
+            try:
                 store.append(segment)
-            interrupted = True
-        left = first + draws - len(store)
-        interrupted = left > 0 and (interrupted or segment.interrupted)
-        if interrupted or left == 0:
-            break
-        in_time = int(count * _SEGMENT_SECONDS / max(time.monotonic() - began, 1e-6))
-        count = max(1, min(left, in_time, _SEGMENT_BYTES // store.bytes_per_draw()))
-        del segment
-    result = store.read(first)
-    result.interrupted = interrupted
-    return result
+            except KeyboardInterrupt:
+                if len(store) == stored:
+                    store.append(segment)
+                return
+            if segment.interrupted or len(store) == end:
+                return
+            in_time = int(count * _SEGMENT_SECONDS / max(time.monotonic() - began, 1e-6))
+            count = max(1, min(end - len(store), in_time, _SEGMENT_BYTES // store.bytes_per_draw()))
+            del segment

@@ -9,7 +9,7 @@ import numpy as np
 
 from steppe.mcmc._model import Model
 from steppe.mcmc._progress import Choice
-from steppe.mcmc._run import Run, run_chains
+from steppe.mcmc._run import Run, check_count, run_chains
 from steppe.mcmc._store import Store
 from steppe.typing import DTypeLike
 
@@ -28,6 +28,7 @@ def sample(
     keep: Callable[..., Any] | Iterable[str] | None = None,
     thin: int = 1,
     metric: Literal["auto", "identity", "diagonal", "low_rank", "dense"] = "auto",
+    integrator: Literal["auto", "leapfrog", "two_stage"] = "auto",
     adapt_step: Literal["dual_averaging", "simple", "fixed"] = "dual_averaging",
     step_size: float | None = None,
     target_accept: float | None = None,
@@ -55,9 +56,12 @@ def sample(
         keep: names from `init`, or a function of the parameters that gives the nest to store.
         thin: iterations for each stored draw.
         metric: the kind of covariance that the warm-up estimates.
+        integrator: "two_stage" takes two gradients a step, for steps that are much longer if there
+            are many parameters. It is then the default of "nuts".
         adapt_step: how the warm-up tunes the step size.
         step_size: the fixed one, or the one to start from.
-        target_accept: the acceptance rate to tune for: by default 0.85, or 0.234 for "rwm".
+        target_accept: the acceptance rate to tune for: by default 0.85, which divergences in the
+            warm-up raise, or 0.234 for "rwm".
         max_tree_depth: "nuts" takes fewer than 2 to this power of steps in an iteration.
         steps: the mean number of steps in an iteration of "hmc".
         jitter: the share by which that number varies either way.
@@ -74,6 +78,7 @@ def sample(
         "seed": random.SystemRandom().getrandbits(63) if seed is None else seed,
         "thin": thin,
         "metric": metric,
+        "integrator": integrator,
         "adapt_step": adapt_step,
         "step_size": step_size,
         "target_accept": target_accept,
@@ -84,5 +89,7 @@ def sample(
         "dtype": np.dtype(dtype).name,
     }
     model = Model(log_density, init, data, constraints, keep, options)
-    store = None if directory is None else Store.create(directory, options)
+    options |= model.choices()
+    check_count(draws)
+    store = None if directory is None else Store.create(directory, options, model.empty_run())
     return run_chains(model, options, draws, [], store, progress)

@@ -49,6 +49,27 @@ class RowReader {
   int64_t step_;
 };
 
+// Where the kind of input is known, a short row starts sooner and a long one needs one counter.
+template <class T, bool kRepeated>
+class KnownReader {
+ public:
+  STEPPE_INLINE KnownReader(const Tile::Input& input, int64_t row)
+      : next_(static_cast<const T*>(input.data) + row * input.row_stride),
+        repeated_(kRepeated ? splat(*next_) : Vec<T>{}) {}
+
+  template <bool kWhole>
+  STEPPE_INLINE Vec<T> read(int64_t count) {
+    if constexpr (kRepeated) return repeated_;
+    const T* from = next_;
+    next_ += kLanes<T>;
+    return kWhole ? load(from) : load_first(from, count);
+  }
+
+ private:
+  const T* next_;
+  Vec<T> repeated_;
+};
+
 template <class T, class Formula, class Out, class... Readers>
 STEPPE_INLINE void map_row(Stored<Out, T>* out, int64_t columns, Readers... readers) {
   if constexpr (std::is_floating_point_v<T> && std::is_same_v<Out, T>) {
@@ -81,9 +102,24 @@ STEPPE_INLINE void map_row(Stored<Out, T>* out, int64_t columns, Readers... read
   }
 }
 
+template <class T, class Formula, class Out, bool kRepeatsFirst, bool kRepeatsSecond>
+STEPPE_INLINE void map_pair(const Tile& tile) {
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    map_row<T, Formula, Out>(static_cast<Stored<Out, T>*>(tile.out) + row * tile.out_row_stride,
+                             tile.columns, KnownReader<T, kRepeatsFirst>(tile.in[0], row),
+                             KnownReader<T, kRepeatsSecond>(tile.in[1], row));
+  }
+}
+
 template <class T, class Formula, int kInputs, class Out, class First>
 __attribute__((flatten)) void map_tile(const Tile& given) {
   const Tile tile = given;
+  if constexpr (kInputs == 2 && std::is_floating_point_v<T>) {
+    const bool first = tile.in[0].column_stride == 0, second = tile.in[1].column_stride == 0;
+    if (!first && !second) return map_pair<T, Formula, Out, false, false>(tile);
+    if (!first) return map_pair<T, Formula, Out, false, true>(tile);
+    if (!second) return map_pair<T, Formula, Out, true, false>(tile);
+  }
   alignas(kVectorBytes) Stored<First, T> first_copies[kLanes<Stored<First, T>>];
   alignas(kVectorBytes) T copies[2][kLanes<T>];
   for (int64_t row = 0; row < tile.rows; ++row) {

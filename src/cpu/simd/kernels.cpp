@@ -15,9 +15,10 @@ namespace steppe::cpu {
 namespace {
 
 template <class T>
-constexpr FoldKernels kFolds = {
-    kLanes<T>,      fold_each_row<T>, fold_each_column<T>, arg_max_each_row<T>, sum_products<T>,
-    pick_at_max<T>, add_at_max<T>,    multiply_column<T>,  add_rows<T>,         spread_columns<T>};
+constexpr FoldKernels kFolds = {kLanes<T>,           fold_each_row<T>,   fold_each_column<T>,
+                                arg_max_each_row<T>, sum_products<T>,    pick_at_max<T>,
+                                add_at_max<T>,       multiply_column<T>, multiply_row<T>,
+                                add_rows<T>,         spread_columns<T>};
 
 template <class Format, class T = typename OneALane<Format>::Lane>
 constexpr ProductKernels kProducts = {kLanes<T>,

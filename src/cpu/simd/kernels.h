@@ -94,6 +94,8 @@ struct FoldKernels {
 
   // For one column. The elements of b, the addend, the result and each row of a are adjacent.
   void (*multiply_column)(const PanelProduct&);
+  // For one row. The elements of the addend, the result and each row of b are adjacent.
+  void (*multiply_row)(const PanelProduct&);
   // Adds each row of `in`, in turn, to the elements from table[starts[row]] on.
   void (*add_rows)(const MatrixView& in, const std::int64_t* starts, void* table);
   // A copy of an input whose column stride is 0. It may write up to a vector past a row's end.

@@ -23,6 +23,17 @@ constexpr T kInfinity = static_cast<T>(__builtin_inf());
 template <class V, class T, int kTerms>
 STEPPE_INLINE V polynomial(V x, const T (&coefficients)[kTerms]) {
   V sum = splat(coefficients[0]);
+  if constexpr (kTerms > 8 && kTerms % 2 == 1) {
+    // The even and the odd powers side by side halve the wait. The last terms decide the error.
+    const V square = x * x;
+    V other = splat(coefficients[1]);
+#pragma GCC unroll 8
+    for (int i = 2; i < kTerms - 1; i += 2) {
+      sum = sum * square + coefficients[i];
+      other = other * square + coefficients[i + 1];
+    }
+    return (sum * x + other) * x + coefficients[kTerms - 1];
+  }
 #pragma GCC unroll 16
   for (int i = 1; i < kTerms; ++i) sum = sum * x + coefficients[i];
   return sum;

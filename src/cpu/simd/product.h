@@ -119,6 +119,15 @@ void multiply_column(const PanelProduct& given) {
       for (int row = 0; row < kLanes<T>; ++row) sums[row] += read(a[row] + k) * factor;
     };
     int64_t k = 0;
+    // The next rows are asked for meanwhile, since each is too short for the processor to foresee.
+    const int64_t ahead = kLanes<T> * p.a_row_stride;
+    for (constexpr int kLine = kLineBytes / sizeof(T); k + kLine <= p.depth; k += kLine) {
+#pragma GCC unroll 16
+      for (int row = 0; row < kLanes<T>; ++row) __builtin_prefetch(a[row] + ahead + k);
+#pragma GCC unroll 4
+      for (int i = 0; i < kLine; i += kLanes<T>)
+        add(k + i, [](const T* from) { return load(from); });
+    }
     for (; k + kLanes<T> <= p.depth; k += kLanes<T>)
       add(k, [](const T* from) { return load(from); });
     if (k < p.depth) add(k, [&](const T* from) { return load_first(from, p.depth - k); });

@@ -20,6 +20,33 @@ __attribute__((flatten)) void add_rows(const MatrixView& given, const int64_t* s
   }
 }
 
+// A tile of one row has too few sums to hide their latency, and reads b in narrow strips. This
+// streams a few whole rows of b at a time past the result.
+template <class T>
+__attribute__((flatten)) void multiply_row(const PanelProduct& given) {
+  const PanelProduct p = given;
+  const T* from = static_cast<const T*>(p.addend);
+  T* const out = static_cast<T*>(p.out);
+  int64_t k = 0;
+  const auto add = [&]<int kRows>(std::integral_constant<int, kRows>) {
+    for (; k + kRows <= p.depth; k += kRows, from = out) {
+      const T* b = static_cast<const T*>(p.b) + k * p.b_stride;
+      Vec<T> factors[kRows];
+      for (int i = 0; i < kRows; ++i)
+        factors[i] = splat(static_cast<const T*>(p.a)[(k + i) * p.a_depth_stride]);
+      for_each_vector<T>(p.columns, [&](int64_t column, int64_t lanes) {
+        Vec<T> sum = from != nullptr ? load_first(from + column, lanes) : Vec<T>{};
+#pragma GCC unroll 8
+        for (int i = 0; i < kRows; ++i)
+          sum += factors[i] * load_first(b + i * p.b_stride + column, lanes);
+        store_first(out + column, sum, lanes);
+      });
+    }
+  };
+  add(std::integral_constant<int, 8>{});
+  add(std::integral_constant<int, 1>{});
+}
+
 template <class T>
 void spread_columns(const graph::Tile& given) {
   const graph::Tile tile = given;

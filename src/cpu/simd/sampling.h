@@ -47,12 +47,12 @@ inline double add_product(int64_t n, const double* base, double factor, const do
   return sum_of_lanes(squares);
 }
 
-inline void kick_and_drift(int64_t n, double step, const double* scale, const double* gradient,
-                           const double* momentum, const double* position, double* new_momentum,
-                           double* new_position) {
+inline void kick_and_drift(int64_t n, double kick, double drift, const double* scale,
+                           const double* gradient, const double* momentum, const double* position,
+                           double* new_momentum, double* new_position) {
   for_each_vector(n, [&](auto at) {
-    const Doubles stride = step * at(scale);
-    const Doubles kicked = at(momentum) + 0.5 * stride * at(gradient);
+    const Doubles stride = drift * at(scale);
+    const Doubles kicked = at(momentum) + kick * at(scale) * at(gradient);
     at.put(new_momentum, kicked);
     at.put(new_position, at(position) + stride * kicked);
   });
@@ -65,12 +65,16 @@ inline bool join(int64_t n, const MomentumSpan& earlier, const MomentumSpan& lat
   for_each_vector(n, [&](auto at) {
     const Doubles a_first = at(a.first), a_last = at(a.last), a_sum = at(a.sum);
     const Doubles b_first = at(b.first), b_last = at(b.last), b_sum = at(b.sum);
-    along[0] += (a_sum + b_sum) * a_first;
-    along[1] += (a_sum + b_sum) * b_last;
-    along[2] += (a_sum + b_first) * a_first;
-    along[3] += (a_sum + b_first) * b_first;
-    along[4] += (a_last + b_sum) * a_last;
-    along[5] += (a_last + b_sum) * b_last;
+    // The ends count half. Otherwise a few long steps that go right round would not show it.
+    const Doubles both = a_sum + b_sum - 0.5 * (a_first + b_last);
+    const Doubles a_and_one = a_sum + 0.5 * (b_first - a_first);
+    const Doubles one_and_b = b_sum + 0.5 * (a_last - b_last);
+    along[0] += both * a_first;
+    along[1] += both * b_last;
+    along[2] += a_and_one * a_first;
+    along[3] += a_and_one * b_first;
+    along[4] += one_and_b * a_last;
+    along[5] += one_and_b * b_last;
     at.put(sum, a_sum + b_sum);
   });
   bool turned = false;

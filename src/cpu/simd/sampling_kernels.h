@@ -17,10 +17,11 @@ struct SamplingKernels {
   // Returns the sum of the squares of `out`.
   double (*add_product)(std::int64_t n, const double* base, double factor, const double* a,
                         const double* b, double* out);
-  // Half a step of the momentum and then a whole step of the position, under a diagonal metric.
-  void (*kick_and_drift)(std::int64_t n, double step, const double* scale, const double* gradient,
-                         const double* momentum, const double* position, double* new_momentum,
-                         double* new_position);
+  // Moves the momentum for the time `kick` and then the position for the time `drift`, under a
+  // diagonal metric. The new vectors may be the old ones.
+  void (*kick_and_drift)(std::int64_t n, double kick, double drift, const double* scale,
+                         const double* gradient, const double* momentum, const double* position,
+                         double* new_momentum, double* new_position);
   // Writes the sum of the momenta of `a` and of `b`, which follows it. Returns whether there is a
   // U-turn over both, or over either one with the nearest point of the other.
   bool (*join)(std::int64_t n, const MomentumSpan& a, const MomentumSpan& b, double* sum);

@@ -184,6 +184,12 @@ STEPPE_INLINE void store_flags(std::uint8_t* to, Mask<Vec<T>> mask, int64_t coun
           _mm_packs_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
       return _mm_storel_epi64(reinterpret_cast<__m128i*>(to), _mm_packs_epi16(halves, halves));
     }
+    if (sizeof(T) == 8 && count == kLanes<T>) {
+      // The product moves bit i to the start of byte i.
+      const std::uint32_t bytes = _mm256_movemask_pd(bits_as<__m256d>(mask)) * 0x204081 & 0x1010101;
+      __builtin_memcpy(to, &bytes, sizeof bytes);
+      return;
+    }
 #endif
     for (int i = 0; i < kLanes<T> && i < count; ++i) to[i] = mask[i] & 1;
 #endif
@@ -243,6 +249,10 @@ STEPPE_INLINE V at_most(V limit, V x) {
   if constexpr (sizeof(Element<V>) == 4) {
     return bits_as<V>(_mm512_maskz_min_ps(0xFFFF, bits_as<__m512>(limit), bits_as<__m512>(x)));
   }
+#elif defined(STEPPE_AVX2)
+  if constexpr (sizeof(Element<V>) == 4)
+    return bits_as<V>(_mm256_min_ps(bits_as<__m256>(limit), bits_as<__m256>(x)));
+  return bits_as<V>(_mm256_min_pd(bits_as<__m256d>(limit), bits_as<__m256d>(x)));
 #endif
   return limit < x ? limit : x;
 }
@@ -253,6 +263,10 @@ STEPPE_INLINE V at_least(V limit, V x) {
   if constexpr (sizeof(Element<V>) == 4) {
     return bits_as<V>(_mm512_maskz_max_ps(0xFFFF, bits_as<__m512>(limit), bits_as<__m512>(x)));
   }
+#elif defined(STEPPE_AVX2)
+  if constexpr (sizeof(Element<V>) == 4)
+    return bits_as<V>(_mm256_max_ps(bits_as<__m256>(limit), bits_as<__m256>(x)));
+  return bits_as<V>(_mm256_max_pd(bits_as<__m256d>(limit), bits_as<__m256d>(x)));
 #endif
   return limit > x ? limit : x;
 }

@@ -5,6 +5,7 @@
 
 #include "cpu/loops.h"
 #include "cpu/steps/chain_pairs.h"
+#include "cpu/steps/scalar_step.h"
 #include "cpu/steps/tile_sum.h"
 #include "runtime/thread_pool.h"
 
@@ -321,6 +322,8 @@ class ChainStep final : public Step {
 
 void emit_chain_step(Builder& builder, const Shape& shape, const ChainValues& values,
                      const std::vector<Chain::Instruction>& instructions, const std::string& text) {
+  if (is_scalar_chain(shape, values))
+    return builder.emit(scalar_step(builder, values, instructions), text);
   auto step = std::make_unique<ChainStep>(builder, shape, values, pair_up(values, instructions));
   const std::string note = threads_note(step->parts());
   builder.emit(std::move(step), text + note);

@@ -25,6 +25,8 @@ constexpr double kFlopsPerCycle = 32;
 constexpr std::int64_t kDepthToCollect = 96;
 // With this many rows, packing costs so little that a lasting copy is not worth its memory.
 constexpr std::int64_t kRowsToPackAnew = 384;
+// A shorter row of results is better kept in registers.
+constexpr std::int64_t kVectorsToStream = 8;
 
 // From here on, a matrix is a place of shape (batch axes..., rows, columns).
 std::int64_t rows_of(const Place& matrix) { return matrix.shape().end()[-2]; }
@@ -149,6 +151,10 @@ class ProductStep final : public Step {
       product_.multiply_column = folds->multiply_column;
     } else if (accumulates && count_ == 1) {
       plan_collecting(builder);
+    }
+    if (folds != nullptr && product_.rows == 1 && product_.depth > 0 && product_.b.column == 1 &&
+        columns_of(b) >= kVectorsToStream * folds->lanes) {
+      product_.multiply_row = folds->multiply_row;
     }
     divide(builder, columns_of(b));
     if (collecting_.steps > 1) {

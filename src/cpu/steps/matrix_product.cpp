@@ -84,6 +84,19 @@ void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::
                             .addend = at.addend != nullptr ? at.addend + first : nullptr,
                             .out = at.out + first});
   }
+  if (multiply_row != nullptr && !b_is_packed) {
+    if (some_rows.size() == 0 || some_panels.size() == 0) return;
+    const Panel& last = panels[some_panels.end - 1];
+    const std::int64_t first = panels[some_panels.begin].first_column;
+    return multiply_row({.depth = used_depth,
+                         .columns = last.first_column + last.columns - first,
+                         .a = at.a,
+                         .a_depth_stride = a.column,
+                         .b = at.b + first * size,
+                         .b_stride = b.row,
+                         .addend = at.addend != nullptr ? at.addend + first * size : nullptr,
+                         .out = at.out + first * size});
+  }
   const std::int64_t depth_block =
       even_block(in_lanes(used_depth), kDepthBlock) * kernels->depth_per_lane;
   const bool one_row_block = some_rows.size() <= kRowBlock;

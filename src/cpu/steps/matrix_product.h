@@ -40,6 +40,8 @@ struct MatrixProduct {
   bool b_is_packed = false;
   // If not null, the one column is computed by this.
   void (*multiply_column)(const PanelProduct&) = nullptr;
+  // Likewise for one row, unless b is packed.
+  void (*multiply_row)(const PanelProduct&) = nullptr;
 
   struct Addresses {
     const std::byte* a;

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <filesystem>
 #include <fstream>
+#include <latch>
 
 #include "runtime/cgroup.h"
 #include "support/arrays.h"
@@ -33,6 +34,19 @@ TEST(ThreadPool, TheLowestPartsExceptionIsRethrown) {
     if (part >= 2) throw ValueError(std::to_string(part));
   };
   EXPECT_EQ(message_of<ValueError>([&] { parallel(4, failing); }), "2");
+  EXPECT_EQ(count_nested_parts(), 12);
+}
+
+TEST(ThreadPool, EachTeamHasThreadsOfItsOwn) {
+  // No part ends before all six have begun, which takes six threads.
+  std::latch all_began(6);
+  std::atomic<int> innermost = 0;
+  runtime::parallel_in_teams(2, 3, [&](int) {
+    parallel(3, [&](int) { all_began.arrive_and_wait(); });
+    for (int job = 0; job < 100; ++job) innermost += count_nested_parts();
+    parallel(2, [&](int) { parallel(2, [&](int) { ++innermost; }); });
+  });
+  EXPECT_EQ(innermost, 2 * (100 * 12 + 4));
   EXPECT_EQ(count_nested_parts(), 12);
 }
 

@@ -1,0 +1,18 @@
+// Records a function of one element again for a whole batch, whose axis comes first.
+#pragma once
+
+#include <cstddef>
+
+#include "graph/node.h"
+
+namespace steppe::graph {
+
+// The first `mapped` arguments, at least one, have the batch axis. So do all the results.
+Tensors vectorize(const Graph& graph, const Tensors& arguments, std::size_t mapped);
+
+// Whether one node can do this one's work for a batch.
+bool takes_leading_axis(const Tensor& node);
+// That node, on inputs that all have the batch axis.
+Tensor record_batched(const Tensor& node, Tensors inputs);
+
+}  // namespace steppe::graph
