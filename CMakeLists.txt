@@ -20,6 +20,8 @@ endif()
 # Only the kernels gain from -O3, and they ask for it themselves.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+include(cmake/sanitize.cmake)
+
 add_library(steppe_warnings INTERFACE)
 target_compile_options(steppe_warnings INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Wno-psabi

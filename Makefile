@@ -13,6 +13,10 @@ LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache
 DEVELOP := $(BIN)/python python/develop.py
 CXX_FILES = $(shell find include src python/bindings examples/cpp bench/cpp tests/cpp tests/fuzz -name '*.h' -o -name '*.cpp')
 GTEST_SOURCE ?= /usr/src/googletest
+CLANG ?= clang++
+FUZZ_SEED ?= 1
+FUZZ_PROGRAMS ?= 3000
+FUZZ_SECONDS ?= 30
 
 .PHONY: build test test-cpp test-python test-neon install-check wheel wheel-check keras-suite demo bench twins budgets lint format clean with-tests
 
@@ -49,6 +53,31 @@ wheel: .venv/.has-dev
 
 wheel-check: wheel .venv/.has-test
 	$(BIN)/pytest tests/install/check_wheel.py
+
+# These need clang and its run-time libraries. docs/testing.md says what they check.
+.PHONY: sanitize sanitize-address sanitize-thread fuzz fuzz-programs fuzz-loader
+sanitize: sanitize-address sanitize-thread
+fuzz: fuzz-programs fuzz-loader
+
+sanitize-address sanitize-thread: sanitize-%: build/%/build.ninja
+	cmake --build build/$* --parallel $(JOBS)
+	ctest --test-dir build/$* --output-on-failure --parallel $(JOBS)
+
+fuzz-programs: with-tests
+	$(LOCKED) cmake --build build --parallel $(JOBS) --target random_programs
+	build/tests/fuzz/random_programs --first $(FUZZ_SEED)000000 --count $(FUZZ_PROGRAMS)
+
+fuzz-loader: build/address/build.ninja
+	cmake --build build/address --parallel $(JOBS) --target loader_fuzzer loader_seeds
+	build/address/tests/fuzz/loader_seeds build/address/corpus
+	cp tests/data/*.steppe build/address/corpus
+	build/address/tests/fuzz/loader_fuzzer build/address/corpus -artifact_prefix=build/address/ \
+	  -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -timeout=20 \
+	  -rss_limit_mb=2048 -malloc_limit_mb=256 -verbosity=0 -print_final_stats=1
+
+build/address/build.ninja build/thread/build.ninja: build/%/build.ninja: | .venv/.has-build
+	cmake -S . -B build/$* -G Ninja -DCMAKE_CXX_COMPILER=$(CLANG) -DSTEPPE_SANITIZE=$* \
+	  -DSTEPPE_TESTS=ON $(LAUNCHER) $(CMAKE_FLAGS)
 
 # Needs micromamba. For example: make keras-suite SUITE_FLAGS="losses metrics --minutes 5"
 keras-suite: build .venv/.has-test

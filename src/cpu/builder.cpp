@@ -5,6 +5,7 @@
 #include <numeric>
 #include <sstream>
 
+#include "cpu/fenced_workspace.h"
 #include "graph/message.h"
 #include "runtime/rehearsal.h"
 
@@ -207,7 +208,10 @@ Plan Builder::finish() {
   plan_.shared_bytes = assign_offsets(kSharedSlot);
   plan_.local_bytes = assign_offsets(kLocalSlot);
   plan_.locations.reserve(buffers_.size());
-  for (const Buffer& buffer : buffers_) plan_.locations.push_back(buffer.location);
+  for (const Buffer& buffer : buffers_) {
+    plan_.locations.push_back(buffer.location);
+    if (kFencesBuffers) plan_.buffer_bytes.push_back(buffer.life.first < 0 ? 0 : buffer.life.bytes);
+  }
   // A model with many shapes keeps a plan for each.
   plan_.fullest.shrink_to_fit();
   plan_.infos.shrink_to_fit();

@@ -73,6 +73,8 @@ struct Plan {
   // The steps before this one may fail or be interrupted. From it on, variables are written.
   std::size_t first_write = 0;
   std::vector<Location> locations;
+  // Only for a FencedWorkspace.
+  std::vector<std::int64_t> buffer_bytes;
   std::vector<std::uint64_t> constants;
   int slot_count = 0;
   int threads = 1;

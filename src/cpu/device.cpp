@@ -8,6 +8,7 @@
 
 #include "compile/band_windows.h"
 #include "compile/passes.h"
+#include "cpu/fenced_workspace.h"
 #include "cpu/lower.h"
 #include "graph/message.h"
 #include "graph/state_lock.h"
@@ -112,6 +113,10 @@ class CpuExecutable final : public runtime::Executable {
             scratch_offset_,
             times.empty() ? nullptr : times.data(),
             plan_.infos.size()};
+    #ifdef STEPPE_FENCE_BUFFERS
+    const FencedWorkspace fenced(plan_, locals_offset_, run);
+    workspace = fenced.shared();
+#endif
     const Frame frame(run, 0);
     // Steps never write through the slots of constants and parameters.
     const auto writable = [](const void* address) {

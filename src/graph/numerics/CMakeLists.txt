@@ -8,3 +8,7 @@ target_compile_definitions(steppe_numerics PRIVATE EIGEN_MPL2_ONLY EIGEN_NO_DEBU
 target_link_libraries(steppe_numerics PRIVATE steppe_warnings)
 # GCC finds these in Eigen's code once that is inlined, where a system header no longer hides them.
 target_compile_options(steppe_numerics PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+if(STEPPE_SANITIZE)
+  # Instrumenting Eigen would take longer than all the rest of the build.
+  target_compile_options(steppe_numerics PRIVATE -fno-sanitize=all -g0)
+endif()

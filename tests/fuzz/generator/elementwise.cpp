@@ -86,7 +86,9 @@ Tensor convert(Generator& g, const Tensor& x) {
   const DType dtype = g.dtype();
   const bool can_reinterpret = size_of(dtype) == size_of(x.dtype()) && dtype != DType::Bool &&
                                x.dtype() != DType::Bool && (!is_float(dtype) || g.theme.is_wild);
-  if (can_reinterpret && g.one_in(2)) return prim::bitcast(x, dtype);
+  // The last bits of a computed float are not for a test to rely on.
+  if (can_reinterpret && g.one_in(2))
+    return prim::bitcast(is_float(x.dtype()) ? g.variable(x.spec()).value() : x, dtype);
   return g.one_in(2) && !is_float(dtype) ? prim::cast(x, dtype) : g.fit(x, {dtype, x.shape()});
 }
 

@@ -25,11 +25,7 @@ const Variable& Variables::at(std::uint64_t key, const std::function<graph::Arra
   return made_.emplace(key, Variable(graph::data(initial()))).first->second;
 }
 
-std::vector<Variable> Variables::all() const {
-  std::vector<Variable> variables;
-  for (const auto& entry : made_) variables.push_back(entry.second);
-  return variables;
-}
+
 
 graph::Array themed_array(const Theme& theme, Random& random, const TensorSpec& spec) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();

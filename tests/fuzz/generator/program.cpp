@@ -108,6 +108,13 @@ RandomProgram::RandomProgram(std::uint64_t seed) {
                 {theme_.real, {theme_.rows, g.number(1, theme_.max_width)}}};
   if (g.one_in(2)) std::swap(arguments_[0], arguments_[1]);
   seed_ = g.new_seed();
+  moves_ = g.number(2, theme_.max_elements > 10'000 || !g.one_in(6) ? 9 : 28);
+}
+
+bool RandomProgram::shorten() {
+  if (moves_ == 1) return false;
+  moves_ /= 2;
+  return true;
 }
 
 Tensors RandomProgram::record(const Tensors& arguments, double rate,
@@ -121,8 +128,7 @@ Tensors RandomProgram::record(const Tensors& arguments, double rate,
     tape.start();
     g.tapes = 1;
   }
-  const bool is_short = theme_.max_elements > 10'000 || !g.one_in(8);
-  g.grow(g.number(2, is_short ? 9 : 28));
+  g.grow(moves_);
   Tensors results{g.pool.back(), g.any()};
   if (!trains) return graph::joined(results, Tensors{g.any(), g.any()});
   const Tensor loss = moves::loss(g);

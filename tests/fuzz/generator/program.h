@@ -11,8 +11,10 @@ class RandomProgram {
 
   const Theme& theme() const { return theme_; }
   const std::vector<TensorSpec>& arguments() const { return arguments_; }
-  // Those that `record` has made so far.
-  std::vector<Variable> variables() const { return variables_.all(); }
+  
+
+  // Leaves out its last moves. False if there is only one.
+  bool shorten();
 
   // Records the same ops on every call. Most programs take gradients and update their weights, at
   // `rate`. `on_value` sees the values between, in order.
@@ -24,6 +26,7 @@ class RandomProgram {
   std::vector<TensorSpec> arguments_;
   Variables variables_;
   std::uint64_t seed_;
+  std::int64_t moves_;
 };
 
 }  // namespace steppe::testing

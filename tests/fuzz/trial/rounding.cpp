@@ -26,8 +26,9 @@ using graph::part_of;
 // In units of epsilon. The vector functions err by up to 3, and the plain ones by 1.
 constexpr double kWideUlps = 4;
 constexpr double kHalfUlps = 1;
-// Adding equal terms in turn errs the same way each time.
-constexpr double kUlpsPerTerm = 1.0 / 16;
+// Adding equal terms in turn errs the same way each time, by up to a half. That is what this comes
+// to for the strongest noise, once the oracle has doubled it.
+constexpr double kUlpsPerTerm = 1.0 / 6;
 
 struct Format {
   double epsilon;
@@ -45,7 +46,8 @@ Format format_of(DType dtype) {
   }
 }
 
-double ulps_of(DType dtype) { return is_half(dtype) ? kHalfUlps : kWideUlps; }
+// For a result onto which so many terms may have been added one by one.
+double ulps_of(DType dtype, double terms = 0) { return is_half(dtype) ? kHalfUlps : kWideUlps + kUlpsPerTerm * terms; }
 
 bool is_sum(const graph::Node& node) {
   if (node.op == Op::Reduce || node.op == Op::Scatter) return node.attributes.fold == Op::Add;
@@ -102,7 +104,7 @@ Array reference_of(const graph::Node& node, const Arrays& inputs) {
   return out;
 }
 
-Array size_of_terms(const graph::Node& wide_twin, Arrays inputs) {
+Array wide_sum(const graph::Node& wide_twin, Arrays inputs, bool of_magnitudes) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const TensorSpec spec = inputs[i].spec;
     if (!is_float(spec.dtype)) continue;
@@ -111,7 +113,7 @@ Array size_of_terms(const graph::Node& wide_twin, Arrays inputs) {
     graph::visit_dtype(spec.dtype, [&]<class T>(T) {
       for (std::int64_t j = element_count(spec.shape); j-- > 0;) {
         const auto value = graph::convert<double>(inputs[i].as<T>()[j]);
-        wide.as<double>()[j] = are_keys ? value : std::fabs(value);
+        wide.as<double>()[j] = of_magnitudes && !are_keys ? std::fabs(value) : value;
       }
     });
     inputs[i] = wide;
@@ -131,7 +133,7 @@ Arrays NoisyInterpreter::run(const graph::Graph& graph, const Arrays& arguments,
   state_ = 0x9E3779B97F4A7C15 * (sample + 1);
   // Weaker noise finds the ties that rounding can make.
   amplitude_ = sample < 8 || sample % 3 == 0 ? 1 : sample % 3 == 1 ? 0.5 : 0.2;
-  disturbs_uses_ = sample >= 8 && sample % 4 >= 2;
+  keeps_halves_wide_ = sample >= 8 && sample % 4 >= 2;
   std::optional<runtime::FlushDenormals> flush;
   if (sample % 2 == 1) flush.emplace();
   return interpret(graph, arguments);
@@ -146,6 +148,7 @@ const NoisyInterpreter::Listing& NoisyInterpreter::listing_of(const graph::Graph
   const auto [found, is_new] = listings_.try_emplace(&graph);
   Listing& listing = found->second;
   if (!is_new) return listing;
+  listing.parameters = graph.parameters.size();
   graph::NodeMap<std::size_t> numbers;
   for (const Tensor& parameter : graph.parameters)
     numbers.emplace(graph::key(parameter), numbers.size());
@@ -154,8 +157,14 @@ const NoisyInterpreter::Listing& NoisyInterpreter::listing_of(const graph::Graph
     Instruction& instruction = listing.instructions.emplace_back(Instruction{graph::key(node)});
     for (const Tensor& input : node->inputs)
       instruction.inputs.push_back(numbers.at(graph::key(input)));
-    if (is_sum(*instruction.node) && is_float(node.dtype()))
+    if (is_sum(*instruction.node) && is_float(node.dtype())) {
       instruction.wide_twin = in_float64(node);
+      instruction.terms = term_count(*instruction.node);
+    }
+    for (const std::size_t input : instruction.inputs) {
+      if (node->op == Op::Add || graph::is_view(node->op))
+        instruction.terms = std::max(instruction.terms, listing.terms_of(input));
+    }
     numbers.emplace(graph::key(node), numbers.size());
   }
   for (const Tensor& result : graph.results)
@@ -216,7 +225,8 @@ Arrays NoisyInterpreter::run_loop(const graph::Node& node, const Arrays& inputs)
         graph::plain_loop(Op::Add, spec.dtype)({.columns = element_count(spec.shape),
                                                 .out = results[i].data(),
                                                 .in = {{results[i].data()}, {outputs[i].data()}}});
-        if (is_float(spec.dtype)) disturb(results[i], ulps_of(spec.dtype), nullptr, 0);
+        const double terms = listing_of(body).terms_of(listing_of(body).results[i]);
+        if (is_float(spec.dtype)) disturb(results[i], ulps_of(spec.dtype, terms), nullptr, 0);
       }
     }
   }
@@ -225,7 +235,7 @@ Arrays NoisyInterpreter::run_loop(const graph::Node& node, const Arrays& inputs)
 
 Array NoisyInterpreter::compute(const Instruction& instruction, Arrays& inputs) {
   const graph::Node& node = *instruction.node;
-  for (std::size_t i = 0; i < inputs.size() && disturbs_uses_; ++i) {
+  for (std::size_t i = 0; i < inputs.size() && keeps_halves_wide_; ++i) {
     if (!may_come_unrounded(node, node.inputs[i])) continue;
     inputs[i] = copy_of(inputs[i].data(), inputs[i].spec);
     disturb(inputs[i], kHalfUlps, nullptr, 0);
@@ -234,13 +244,19 @@ Array NoisyInterpreter::compute(const Instruction& instruction, Arrays& inputs) 
   Array out = reference_of(node, inputs);
   if (!is_float(dtype) || inputs.empty() || graph::is_view(node.op)) return out;
   if (!instruction.wide_twin) {
-    disturb(out, rounds(node) ? ulps_of(dtype) : 0, nullptr, 0);
+    disturb(out, rounds(node) ? ulps_of(dtype, instruction.terms) : 0, nullptr, 0);
     return out;
   }
-  // Sums of 16-bit floats are taken in float32, except that the plain scatter rounds each one.
-  const DType total = is_half(dtype) && node.op != Op::Scatter ? DType::Float32 : dtype;
-  const Array terms = size_of_terms(*graph::key(instruction.wide_twin), inputs);
-  const double ulps = ulps_of(total) + kUlpsPerTerm * term_count(node);
+  const graph::Node& twin = *graph::key(instruction.wide_twin);
+  // Sums of 16-bit floats are taken in float32, except that the plain scatter rounds each step.
+  const bool rounds_steps = is_half(dtype) && node.op == Op::Scatter;
+  if (rounds_steps && noise() > 0) {
+    const Array exact = wide_sum(twin, inputs, /*of_magnitudes=*/false);
+    graph::import_array({exact.data(), DType::Float64, exact.spec.shape}, dtype, out.data());
+  }
+  const DType total = is_half(dtype) && !rounds_steps ? DType::Float32 : dtype;
+  const Array terms = wide_sum(twin, inputs, /*of_magnitudes=*/true);
+  const double ulps = ulps_of(total) + kUlpsPerTerm * instruction.terms;
   disturb(out, ulps_of(dtype), terms.as<double>(), ulps * format_of(total).epsilon);
   return out;
 }
@@ -261,7 +277,7 @@ void NoisyInterpreter::disturb(const Array& values, double ulps, const double* t
         if (terms != nullptr) error += terms_epsilon * terms[i];
         if (error > 0 || std::is_same_v<T, graph::Float16>) error += format.least;
         if (error > 0) value += error * amplitude_ * (common + 2 * noise()) / 2;
-      } else if (ulps > 0 && std::is_same_v<T, graph::Float16> && noise() > 0) {
+      } else if (ulps > 0 && std::is_same_v<T, graph::Float16> && keeps_halves_wide_) {
         // It may have overflowed, which it would not in float32.
         value = std::isinf(value) ? format.most * noise() : value;
       }

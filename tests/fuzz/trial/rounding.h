@@ -24,11 +24,16 @@ class NoisyInterpreter {
     std::vector<std::size_t> inputs;
     // For a sum, the same op in float64. On magnitudes it gives the size of the sum's terms.
     Tensor wide_twin;
+    // Of a sum, and of an Add from which a sum may start.
+    double terms = 0;
   };
   // A value's number is that of its parameter, or follows those in the order of the instructions.
   struct Listing {
     std::vector<Instruction> instructions;
     std::vector<std::size_t> results;
+    std::size_t parameters = 0;
+
+    double terms_of(std::size_t value) const { return value < parameters ? 0 : instructions[value - parameters].terms; }
   };
 
   const Listing& listing_of(const graph::Graph& graph);
@@ -44,7 +49,8 @@ class NoisyInterpreter {
   std::unordered_map<const graph::Graph*, Listing> listings_;
   std::uint64_t state_ = 0;
   double amplitude_ = 1;
-  bool disturbs_uses_ = false;
+  // Whether this run acts as if 16-bit values might stay in float32 between ops.
+  bool keeps_halves_wide_ = false;
 };
 
 }  // namespace steppe::testing

@@ -29,6 +29,8 @@ struct Setup {
   // How often the memory limit is set just below the program's peak.
   int squeezes;
   bool checks_each_pass;
+  // Compiling takes most of the time, so most programs are kept small.
+  std::int64_t max_nodes;
 };
 
 }  // namespace steppe::testing

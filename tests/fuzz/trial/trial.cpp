@@ -49,6 +49,15 @@ graph::Encoding encoded(const graph::Graph& graph) {
   return encoding;
 }
 
+std::int64_t node_count(const graph::Graph& graph) {
+  std::int64_t count = 0;
+  for (const Tensor& node : graph::sorted_nodes(graph.results)) {
+    ++count;
+    for (const auto& body : node->attributes.bodies) count += node_count(*body);
+  }
+  return count;
+}
+
 // So that reading what no step wrote gives NaN, or a wild integer.
 void spoil_workspace(std::int64_t bytes, int pattern) {
   std::memset(runtime::Workspace(bytes).data(), pattern, bytes);
@@ -92,7 +101,9 @@ class Trial final : public compile::Observer {
     // A number that changes becomes a parameter of an untraced program.
     rate_ = 0.3 / (step + 1);
     const auto record = [&](const Tensors& arguments) { return program_.record(arguments, rate_); };
-    source_ = graph::trace_body(record, program_.arguments(), graph::Numbers::Inline);
+    do {
+      source_ = graph::trace_body(record, program_.arguments(), graph::Numbers::Inline);
+    } while (step == 0 && node_count(source_.graph) > setup_.max_nodes && program_.shorten());
     tally_.coverage.note_primitives(source_.graph);
     if (log_ != nullptr) *log_ << compile::print(source_.graph);
     if (!setup_.is_traced) return;
