@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <tuple>
 #include <stdexcept>
 #include <utility>
 #include <vector>
@@ -68,6 +69,7 @@ struct WatchedSet {
     if (is_new) watch(found->second, name);
     return found->second;
   }
+  void watch_pairs(DType dtype);
   void watch_folds(cpu::FoldKernels& folds, DType dtype);
   void watch_products(cpu::ProductKernels& products, DType dtype);
 
@@ -79,6 +81,7 @@ struct WatchedSet {
   std::map<TileLoop, TileLoop> relay_of;
   TileLoop elementwise[graph::kOpCount][kDTypeCount] = {};
   TileLoop casts[kDTypeCount][kDTypeCount] = {};
+  std::map<std::tuple<Op, Op, bool, DType>, TileLoop> pairs;
 };
 
 WatchedSet::WatchedSet(const cpu::InstructionSet& plain)
@@ -101,6 +104,13 @@ WatchedSet::WatchedSet(const cpu::InstructionSet& plain)
   kernels.cast = [](DType from, DType to) {
     return in_use.load()->casts[static_cast<int>(from)][static_cast<int>(to)];
   };
+  watch_pairs(DType::Float32);
+  watch_pairs(DType::Float64);
+  kernels.pair = [](Op inner, Op outer, bool inner_is_right, DType dtype) {
+    const auto& all_pairs = in_use.load()->pairs;
+    const auto found = all_pairs.find({inner, outer, inner_is_right, dtype});
+    return found == all_pairs.end() ? nullptr : found->second;
+  };
   watch_folds(kernels.fold32, DType::Float32);
   watch_folds(kernels.fold64, DType::Float64);
   watch_products(kernels.float16, DType::Float16);
@@ -109,8 +119,22 @@ WatchedSet::WatchedSet(const cpu::InstructionSet& plain)
   watch_products(kernels.float64, DType::Float64);
 }
 
+void WatchedSet::watch_pairs(DType dtype) {
+  constexpr Op kArithmetic[] = {Op::Add, Op::Sub, Op::Mul, Op::Div};
+  for (const Op inner : kArithmetic) {
+    for (const Op outer : kArithmetic) {
+      for (const bool is_right : {false, true}) {
+        pairs[{inner, outer, is_right, dtype}] =
+            watched_once(kernels.pair(inner, outer, is_right, dtype),
+                         message(graph::primitive(inner).name, is_right ? " right" : " left",
+                                 " of ", graph::primitive(outer).name, " ", dtype));
+      }
+    }
+  }
+}
+
 void WatchedSet::watch_folds(cpu::FoldKernels& folds, DType dtype) {
-  static_assert(sizeof folds == 10 * sizeof(void*), "watch the new kernel too");
+  static_assert(sizeof folds == 11 * sizeof(void*), "watch the new kernel too");
   watch(folds.fold_each_row, message("fold_each_row ", dtype));
   watch(folds.fold_each_column, message("fold_each_column ", dtype));
   watch(folds.arg_max_each_row, message("arg_max_each_row ", dtype));
@@ -118,6 +142,7 @@ void WatchedSet::watch_folds(cpu::FoldKernels& folds, DType dtype) {
   watch(folds.pick_at_max, message("pick_at_max ", dtype));
   watch(folds.add_at_max, message("add_at_max ", dtype));
   watch(folds.multiply_column, message("multiply_column ", dtype));
+  watch(folds.multiply_row, message("multiply_row ", dtype));
   watch(folds.add_rows, message("add_rows ", dtype));
   watch(folds.spread_columns, message("spread_columns ", dtype));
 }
