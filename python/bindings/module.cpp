@@ -81,7 +81,6 @@ NB_MODULE(_engine, m) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   const nb::exception<steppe::TraceError> trace_error(m, "TraceError", PyExc_RuntimeError);
-  join_interpreter();
 
   bind_tensor(m);
   bind_variable(m);
@@ -106,4 +105,5 @@ NB_MODULE(_engine, m) {
   add("random", {bind_random});
   add("profiler", {bind_profiler});
   add("rehearsal", {bind_rehearsal});
+  join_interpreter();
 }

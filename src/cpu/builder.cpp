@@ -56,11 +56,19 @@ Place Builder::add_buffer(Buffer buffer, DType dtype, graph::Layout layout) {
   return {static_cast<int>(buffers_.size()) - 1, dtype, std::move(layout), buffers_.back().depth};
 }
 
-Place Builder::allocate_at(int depth, const TensorSpec& spec) {
-  const Location location{is_per_thread(depth) ? kLocalSlot : kSharedSlot};
+Place Builder::allocate_buffer(int depth, bool per_thread, const TensorSpec& spec) {
+  const Location location{per_thread ? kLocalSlot : kSharedSlot};
   return add_buffer(
-      {{spec.bytes(), -1}, depth, location, {spec, label_, is_per_thread(depth) ? threads_ : 1}},
-      spec.dtype, graph::Layout::c_order(spec.shape));
+      {{spec.bytes(), -1}, depth, location, {spec, label_, per_thread ? threads_ : 1}}, spec.dtype,
+      graph::Layout::c_order(spec.shape));
+}
+
+Place Builder::allocate_at(int depth, const TensorSpec& spec) {
+  return allocate_buffer(depth, is_per_thread(depth), spec);
+}
+
+Place Builder::allocate_for_loop(const TensorSpec& spec) {
+  return allocate_buffer(depth() - 1, is_per_thread(depth()), spec);
 }
 
 Place Builder::constant(DType dtype, std::uint64_t bits) {

@@ -89,7 +89,8 @@ class Builder {
  public:
   struct Scope {
     ScopeKind kind = ScopeKind::Program;
-    // For a Scan: its length, and the slot that counts its steps.
+    // For a loop: the most iterations that a thread runs, and the slot that counts them. The slot
+    // after that holds how many there will be.
     std::int64_t length = 0;
     int counter = 0;
     // Copies of operands that the steps in this scope can share, by what they are copies of.
@@ -102,9 +103,13 @@ class Builder {
   // scope keeps its contents through all the iterations of the scopes inside that.
   Place allocate(const TensorSpec& spec) { return allocate_at(depth(), spec); }
   Place allocate_at(int depth, const TensorSpec& spec);
+  // Keeps its contents through the innermost loop, in which each thread may have one of its own.
+  Place allocate_for_loop(const TensorSpec& spec);
   Place constant(DType dtype, std::uint64_t bits);
-  // Memory that starts at whatever address a slot holds.
   int new_slot() { return plan_.slot_count++; }
+  // The two slots of a Scope's counter.
+  int new_counter() { return (plan_.slot_count += 2) - 2; }
+  // Memory that starts at whatever address a slot holds.
   Place at_slot(int slot, DType dtype, graph::Layout layout);
   // The same, where the innermost loop moves the address on with each iteration.
   Place at_moving_slot(int slot, DType dtype, graph::Layout layout);
@@ -169,6 +174,7 @@ class Builder {
 
   bool is_per_thread(int depth) const;
   bool stays_cached(const Buffer& buffer, std::int64_t bytes) const;
+  Place allocate_buffer(int depth, bool per_thread, const TensorSpec& spec);
   Place add_buffer(Buffer buffer, DType dtype, graph::Layout layout);
   std::int64_t assign_offsets(int slot);
   std::vector<runtime::TensorUse> tensors_when_fullest() const;

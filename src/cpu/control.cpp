@@ -31,7 +31,7 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
     if (is_sum) emit_zeros(builder, results[i]);
   }
 
-  const int counter = builder.new_slot();
+  const int counter = builder.new_counter();
   builder.enter({ScopeKind::Scan, scan.length, counter});
   Cursors cursors;
   const auto one_step_of = [&](const Place& stack) {
@@ -62,6 +62,11 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
   builder.emit(
       make_step(
           [=, cursors = std::move(cursors), steps = std::move(body.steps)](const Frame& frame) {
+            Cursors::Walk walk(cursors, frame);
+            const auto position = [&](std::int64_t count) {
+              return scan.reverse ? scan.length - 1 - count : count;
+            };
+            frame.slot(counter + 1).count = scan.length;
             for (std::int64_t count = 0, next_check = period; count < scan.length; ++count) {
               if (is_while && *frame[flag] == std::byte{0}) return;
               if (count == next_check) {
@@ -69,7 +74,8 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
                 next_check += period;
               }
               frame.slot(counter).count = count;
-              cursors.move_to(frame, scan.reverse ? scan.length - 1 - count : count);
+              walk.move_to(position(count));
+              if (count + 1 < scan.length) walk.look_ahead_to(position(count + 1));
               frame.run(steps);
             }
           }),

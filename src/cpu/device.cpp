@@ -113,7 +113,7 @@ class CpuExecutable final : public runtime::Executable {
             scratch_offset_,
             times.empty() ? nullptr : times.data(),
             plan_.infos.size()};
-    #ifdef STEPPE_FENCE_BUFFERS
+#ifdef STEPPE_FENCE_BUFFERS
     const FencedWorkspace fenced(plan_, locals_offset_, run);
     workspace = fenced.shared();
 #endif
@@ -125,6 +125,7 @@ class CpuExecutable final : public runtime::Executable {
     frame.slot(kSharedSlot).address = workspace;
     frame.slot(kLocalSlot).address = run.areas + locals_offset_;
     frame.slot(kConstantSlot).address = writable(plan_.constants.data());
+    frame.slot(kLookaheadSlot).lookahead = nullptr;
     int slot = kFirstArgumentSlot;
     for (const std::byte* parameter : parameters) frame.slot(slot++).address = writable(parameter);
     for (std::byte* result : results) frame.slot(slot++).address = result;

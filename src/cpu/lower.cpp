@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "compile/schedule.h"
-#include "cpu/in_place.h"
-#include "cpu/steps/chain.h"
-#include "cpu/steps/kernel.h"
-
 #include "cpu/group_chain.h"
 #include "cpu/loops.h"
+#include "cpu/sink_plan.h"
+#include "cpu/steps/chain.h"
+#include "cpu/steps/kernel.h"
 #include "graph/primitive.h"
 
 namespace steppe::cpu {
@@ -49,8 +48,7 @@ bool is_summed_in_chain(const Tensor& node) {
          node.size() > 0 && node->inputs[0].size() >= kLeastTerms * node.size();
 }
 
-// Sinks are first handed back from the results towards the kernels, so that each value is
-// computed where it is wanted. Then the steps are emitted in order.
+// Emits the steps in the order of the schedule.
 class Lowering {
  public:
   Lowering(Builder& builder, const graph::Graph& graph, const std::vector<Place>& parameters,
@@ -61,18 +59,18 @@ class Lowering {
         schedule_(compile::schedule(
             graph, /*updates_last=*/builder.scope(builder.depth()).kind == ScopeKind::Program ||
                        builder.scope(builder.depth()).kind == ScopeKind::Branch)),
-        uses_(graph::count_uses(graph::sorted_nodes(graph.results), graph.results)) {
+        uses_(graph::count_uses(graph::sorted_nodes(graph.results), graph.results)),
+        plan_(builder, graph, schedule_, uses_, sinks) {
     for (std::size_t i = 0; i < parameters.size(); ++i)
       places_[key(graph.parameters[i])] = parameters[i];
     for (const Tensors& entry : schedule_) {
       if (is_summed_in_chain(entry[0])) sums_of_[key(entry[0]->inputs[0])].push_back(entry[0]);
+      if (entry[0]->op == Op::Result) results_of_[key(entry[0]->inputs[0])].push_back(entry[0]);
     }
   }
 
   void run() {
-    claim_results();
-    for (auto entry = schedule_.rbegin(); entry != schedule_.rend(); ++entry)
-      hand_back(entry->front());
+    for (const std::size_t i : plan_.early()) deliver(place_of(graph_.results[i]), sinks_[i]);
     for (const Tensors& entry : schedule_) {
       builder_.set_label(entry.back()->label);
       if (graph::is_elementwise(entry[0]->op)) {
@@ -89,95 +87,17 @@ class Lowering {
  private:
   const Place& place_of(const Tensor& node) const { return places_.at(key(node)); }
 
-  const Sink* sink_of(const Tensor& node) const {
-    const auto found = sink_of_.find(key(node));
-    return found == sink_of_.end() ? nullptr : &found->second;
-  }
-
-  // A value that is accumulated exists nowhere by itself, so nothing else may use it.
-  bool offer(const Tensor& node, const Sink& sink) {
-    if (node->op == Op::Parameter || (sink.accumulates() && uses_.at(key(node)) > 1)) return false;
-    return sink_of_.try_emplace(key(node), sink).second;
-  }
-
   void deliver(const Place& from, const Sink& sink) {
     if (from.is_at(sink.place)) return;
     if (sink.mode == Mode::Overwrite) builder_.begin_writes();
     (sink.accumulates() ? emit_add : emit_copy)(builder_, from, sink.place);
   }
 
-  void claim_results() {
-    Tensors late_reads;
-    for (std::size_t i = 0; i < sinks_.size(); ++i) {
-      const Tensor& result = graph_.results[i];
-      if (builder_.depth() == 0 && sinks_[i].mode == Mode::Overwrite && result->op == Op::Scatter)
-        table_updates_.push_back(result);
-      if (sinks_[i].mode == Mode::Overwrite || result->op != Op::Parameter)
-        late_reads.push_back(result);
-    }
-    const InPlace in_place(schedule_, late_reads, /*atomic=*/builder_.depth() == 0, table_updates_);
-    for (std::size_t i = 0; i < sinks_.size(); ++i) {
-      const Tensor& result = graph_.results[i];
-      const Sink& sink = sinks_[i];
-      if (sink.mode == Mode::Overwrite) {
-        if (!in_place.allows(result, graph_.parameters[sink.parameter]) || !offer(result, sink))
-          late_.push_back(i);
-      } else if (result->op == Op::Parameter) {
-        deliver(place_of(result), sink);
-      } else if (!offer(result, sink)) {
-        late_.push_back(i);
-      }
-    }
-  }
-
-  // The part of a Concat's or a Pad's place that an operand takes.
-  static Sink part_of_join(const Tensor& join, Sink whole, std::size_t operand,
-                           std::int64_t& start) {
-    const graph::Attributes& attributes = join->attributes;
-    const Shape& shape = join->inputs[operand].shape();
-    graph::Layout& layout = whole.place.layout;
-    if (join->op == Op::Pad) {
-      layout = layout.window(attributes.start, attributes.step, shape);
-    } else {
-      layout = layout.along(attributes.axis, start, shape[attributes.axis]);
-      start += shape[attributes.axis];
-    }
-    return whole;
-  }
-
-  void hand_back(const Tensor& node) {
-    const Sink* sink = sink_of(node);
-    if (node->op == Op::Result) results_of_[key(node->inputs[0])].push_back(node);
-    if (node->op == Op::Concat) {
-      if (sink == nullptr) sink = &(sink_of_[key(node)] = {builder_.allocate(node.spec())});
-      std::int64_t start = 0;
-      std::vector<bool>& taken = handed_back_[key(node)];
-      for (std::size_t i = 0; i < node->inputs.size(); ++i) {
-        const Sink part = part_of_join(node, *sink, i, start);
-        const Op op = node->inputs[i]->op;
-        taken.push_back((!graph::is_view(op) || op == Op::Reshape) && offer(node->inputs[i], part));
-      }
-    }
-    if (sink == nullptr) return;
-    if (node->op == Op::Dot && node->inputs.size() == 3 && sink->accumulates() &&
-        offer(node->inputs[2], *sink)) {
-      handed_back_[key(node)];
-    }
-    if (node->op == Op::Reshape || node->op == Op::Transpose) {
-      const graph::Layout& layout = sink->place.layout;
-      const std::optional<graph::Layout> inner =
-          node->op == Op::Reshape ? layout.reshaped(node->inputs[0].shape())
-                                  : layout.transposed(graph::inverse_order(node->attributes.axes));
-      if (inner && offer(node->inputs[0], {sink->place.with(*inner), sink->mode}))
-        handed_back_[key(node)];
-    }
-  }
-
   // Records where a node has been computed, and delivers it if that is not its sink.
   void settle(const Tensor& node, Place place) {
     place.varies_at = builder_.depth();
     place.value = node->id;
-    if (const Sink* sink = sink_of(node)) deliver(place, *sink);
+    if (const Sink* sink = plan_.of(node)) deliver(place, *sink);
     places_[key(node)] = std::move(place);
   }
 
@@ -188,37 +108,38 @@ class Lowering {
     for (const Tensor& node : group) {
       chain.compute(node);
       if (runs_plain(node)) builder_.mark_plain(graph::primitive(node->op).name);
-      const int sums = add_sums(chain, node);
-      if (uses_.at(key(node)) == inner_uses.at(key(node)) + sums) continue;
-      const Sink* sink = sink_of(node);
-      const bool delivers = sink != nullptr && has_adjacent_columns(sink->place.layout);
-      if (delivers && sink->mode == Mode::Overwrite) builder_.begin_writes();
-      const Sink target = delivers ? *sink : Sink{builder_.allocate(node.spec())};
-      chain.store(node, target);
-      stored.emplace_back(node, target.place);
+      const auto found = sums_of_.find(key(node));
+      const Tensors sums = found != sums_of_.end() ? found->second : Tensors{};
+      if (uses_.at(key(node)) > inner_uses.at(key(node)) + std::ssize(sums))
+        stored.emplace_back(node, store(chain, node));
+      for (const Tensor& sum : sums) add_sum(chain, sum);
     }
     chain.emit(builder_);
     for (auto& [node, place] : stored) settle(node, std::move(place));
   }
 
-  // Returns how many. They are settled when their own turn comes.
-  int add_sums(GroupChain& chain, const Tensor& node) {
-    const auto found = sums_of_.find(key(node));
-    if (found == sums_of_.end()) return 0;
-    for (const Tensor& sum : found->second) {
-      const Sink* sink = sink_of(sum);
-      const bool delivers =
-          sink != nullptr && sink->mode != Mode::Overwrite && sink->place.layout.is_c_order();
-      const Sink total = delivers ? *sink : Sink{builder_.allocate(sum.spec())};
-      chain.sum(sum, total);
-      places_[key(sum)] = total.place;
-    }
-    return static_cast<int>(found->second.size());
+  Place store(GroupChain& chain, const Tensor& node) {
+    const Sink* sink = plan_.of(node);
+    const bool delivers = sink != nullptr && has_adjacent_columns(sink->place.layout);
+    if (delivers && sink->mode == Mode::Overwrite) builder_.begin_writes();
+    const Sink target = delivers ? *sink : Sink{builder_.allocate(node.spec())};
+    chain.store(node, target);
+    return target.place;
+  }
+
+  // It is settled when its own turn comes.
+  void add_sum(GroupChain& chain, const Tensor& sum) {
+    const Sink* sink = plan_.of(sum);
+    const bool delivers =
+        sink != nullptr && sink->mode != Mode::Overwrite && sink->place.layout.is_c_order();
+    const Sink total = delivers ? *sink : Sink{builder_.allocate(sum.spec())};
+    chain.sum(sum, total);
+    places_[key(sum)] = total.place;
   }
 
   void emit_view(const Tensor& node) {
-    const Sink* sink = sink_of(node);
-    const bool is_delivered = handed_back_.contains(key(node));
+    const Sink* sink = plan_.of(node);
+    const bool is_delivered = plan_.is_handed_back(node);
     if (is_delivered && sink->accumulates()) return;
     Place source = place_of(node->inputs[0]);
     // Windows read each element several times, so one that is out of place is moved beforehand.
@@ -232,13 +153,13 @@ class Lowering {
   }
 
   void emit_join(const Tensor& node) {
-    const Sink* sink = sink_of(node);
+    const Sink* sink = plan_.of(node);
     const Sink whole = sink != nullptr ? *sink : Sink{builder_.allocate(node.spec())};
     if (node->op == Op::Pad && !whole.accumulates()) emit_zeros(builder_, whole.place);
     std::int64_t start = 0;
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
       const Sink part = part_of_join(node, whole, i, start);
-      const bool is_delivered = node->op == Op::Concat && handed_back_.at(key(node))[i];
+      const bool is_delivered = node->op == Op::Concat && plan_.is_taken(node, i);
       if (is_delivered || (part.accumulates() && graph::is_zeros(node->inputs[i]))) continue;
       deliver(place_of(node->inputs[i]), part);
     }
@@ -254,11 +175,11 @@ class Lowering {
       return settle(node, builder_.constant(node.dtype(), node->attributes.bits));
     }
     std::vector<Place> inputs;
-    const std::size_t count = node->inputs.size() - (handed_back_.contains(key(node)) ? 1 : 0);
+    const std::size_t count = node->inputs.size() - (plan_.is_handed_back(node) ? 1 : 0);
     for (std::size_t i = 0; i < count; ++i) inputs.push_back(place_of(node->inputs[i]));
     if (graph::has_several_results(node->op)) return emit_with_results(node, inputs);
 
-    const Sink* sink = sink_of(node);
+    const Sink* sink = plan_.of(node);
     if (sink != nullptr && sink->mode == Mode::Overwrite) builder_.begin_writes();
     // A product adds onto the memory of an addend that nothing else uses, and a Scatter likewise.
     const std::size_t base = node->op == Op::Dot ? 2 : 0;
@@ -291,7 +212,7 @@ class Lowering {
     for (const Tensor& result : results) ++picks[result->attributes.index];
     for (const Tensor& result : results) {
       const int index = result->attributes.index;
-      const Sink* sink = sink_of(result);
+      const Sink* sink = plan_.of(result);
       if (sink == nullptr || picks[index] > 1) continue;
       sinks[index] =
           sink->mode == Mode::Overwrite ? &(overwrites[index] = for_branches(node, *sink)) : sink;
@@ -301,7 +222,7 @@ class Lowering {
   }
 
   void check_table_updates(const Tensors& entry) {
-    for (const Tensor& scatter : table_updates_) {
+    for (const Tensor& scatter : plan_.table_updates()) {
       const Tensor& indices = scatter->inputs[1];
       if (std::any_of(entry.begin(), entry.end(),
                       [&](const Tensor& node) { return node.is(indices); })) {
@@ -312,13 +233,13 @@ class Lowering {
 
   void deliver_late_results() {
     std::vector<int> overwritten;
-    for (const std::size_t i : late_) {
+    for (const std::size_t i : plan_.late()) {
       if (sinks_[i].mode != Mode::Overwrite) continue;
       overwritten.push_back(place_of(graph_.parameters[sinks_[i].parameter]).buffer);
     }
     // What is about to be overwritten is saved first, as when two carries swap.
     std::vector<std::pair<Place, const Sink*>> overwrites;
-    for (const std::size_t i : late_) {
+    for (const std::size_t i : plan_.late()) {
       const Sink& sink = sinks_[i];
       Place from = place_of(graph_.results[i]);
       if (sink.mode != Mode::Overwrite) {
@@ -340,16 +261,10 @@ class Lowering {
   const std::vector<Sink>& sinks_;
   const std::vector<Tensors> schedule_;
   const NodeMap<int> uses_;
+  const SinkPlan plan_;
   NodeMap<Place> places_;
-  NodeMap<Sink> sink_of_;
-  // The nodes that have left their sink to an operand and, for a Concat, which operands took it.
-  NodeMap<std::vector<bool>> handed_back_;
   NodeMap<Tensors> results_of_;
   NodeMap<Tensors> sums_of_;
-  // The scatters that give a variable its next value.
-  Tensors table_updates_;
-  // The results that are copied to their sinks after the last step.
-  std::vector<std::size_t> late_;
 };
 
 }  // namespace

@@ -28,7 +28,7 @@ class RowBlocksStep final : public Step {
       const std::int64_t elements = (element_count(results[i].shape()) + 63) / 64 * 64;
       shares[i] = builder.allocate({results[i].dtype, {parts_ - 1, elements}});
     }
-    builder.enter({ScopeKind::RowBlocks});
+    builder.enter({ScopeKind::RowBlocks, (layout_.blocks + parts_ - 1) / parts_});
     Places parameters = inputs;
     std::vector<Sink> sinks;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -57,6 +57,7 @@ class RowBlocksStep final : public Step {
         parameters[i].layout.shape = body->parameters[i].shape();
       for (std::size_t i = 0; i < sinks.size(); ++i)
         sinks[i].place.layout.shape = body->results[i].shape();
+      counters_.push_back(builder.scope(builder.depth()).counter = builder.new_counter());
       Block block = lower_body(builder, *body, parameters, sinks);
       has_long_steps_ =
           rough_cycles(block.work) > kCyclesBetweenChecks * static_cast<double>(block.steps.size());
@@ -120,7 +121,23 @@ class RowBlocksStep final : public Step {
 
   Place rows_of(Builder& builder, const Place& whole, int axis) {
     const std::int64_t per_row = whole.shape()[axis] / layout_.rows;
-    return cursors_.add(builder, whole, whole.layout.strides[axis] * per_row, whole.layout);
+    graph::Layout block = whole.layout;
+    block.shape[axis] = layout_.rows / layout_.blocks * per_row;
+    return cursors_.add(builder, whole, whole.layout.strides[axis] * per_row, std::move(block));
+  }
+
+  // A block has at most one row more than another, and each size has a body of its own.
+  std::int64_t extra_rows_in(runtime::Range blocks) const {
+    return layout_.first_row(blocks.end) - layout_.first_row(blocks.begin) -
+           layout_.rows / layout_.blocks * blocks.size();
+  }
+
+  void start_counters(const Frame& frame, runtime::Range blocks) const {
+    const std::int64_t larger = extra_rows_in(blocks);
+    for (std::size_t body = 0; body < counters_.size(); ++body) {
+      frame.slot(counters_[body]).count = -1;
+      frame.slot(counters_[body] + 1).count = body == 0 ? blocks.size() - larger : larger;
+    }
   }
 
   void run_blocks(const Frame& frame, int part) const {
@@ -129,11 +146,13 @@ class RowBlocksStep final : public Step {
       if (part > 0 || !sum.continues) std::memset(share, 0, sum.elements * sum.size);
     }
     const runtime::Range blocks = runtime::share_of(layout_.blocks, part, parts_);
+    start_counters(frame, blocks);
+    Cursors::Walk walk(cursors_, frame);
     for (std::int64_t block = blocks.begin; block < blocks.end && frame.keep_going(); ++block) {
-      const std::int64_t first = layout_.first_row(block);
-      cursors_.move_to(frame, first);
-      const std::int64_t extra_rows =
-          layout_.first_row(block + 1) - first - layout_.rows / layout_.blocks;
+      walk.move_to(layout_.first_row(block));
+      if (block + 1 < blocks.end) walk.look_ahead_to(layout_.first_row(block + 1));
+      const std::int64_t extra_rows = extra_rows_in({block, block + 1});
+      ++frame.slot(counters_[extra_rows]).count;
       for (const auto& step : bodies_[extra_rows].steps) {
         if (has_long_steps_ && !frame.keep_going()) return;
         frame.run(*step);
@@ -161,6 +180,7 @@ class RowBlocksStep final : public Step {
   Cursors cursors_;
   std::vector<Sum> sums_;
   std::vector<Block> bodies_;
+  std::vector<int> counters_;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@ void Frame::fork(int part) const {
   Slot* const slots = of_part(part).slots_;
   std::copy_n(slots_, run_.slot_count, slots);
   slots[kLocalSlot].address += part * run_.area_bytes;
+  slots[kLookaheadSlot].lookahead = nullptr;
 }
 
 void Frame::run_timed(const Step& step) const {

@@ -17,14 +17,18 @@ struct Operand {
   std::int64_t offset = 0;
 };
 
+struct Lookahead;
+
 // Each thread has a table of slots: addresses that are known only at run time, and loop counts.
 union Slot {
   std::byte* address;
   std::int64_t count;
+  // That of the innermost loop that has one, or null.
+  Lookahead* lookahead;
 };
 
 // The first slots. The program's parameters and results follow, and then those of its loops.
-enum : std::uint8_t { kSharedSlot, kLocalSlot, kConstantSlot, kFirstArgumentSlot };
+enum : std::uint8_t { kSharedSlot, kLocalSlot, kConstantSlot, kLookaheadSlot, kFirstArgumentSlot };
 
 // Where a buffer starts.
 struct Location {

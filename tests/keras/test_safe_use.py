@@ -19,7 +19,7 @@ X = np.random.default_rng(0).normal(size=(64, 5, 4)).astype("float32")
 LABELS = np.arange(64) % 3
 
 
-def new_model(seed=0, **options):
+def new_model(seed=0, dropout=0.2, **options):
     def initializer():
         return keras.initializers.RandomNormal(stddev=0.3, seed=seed)
 
@@ -27,7 +27,7 @@ def new_model(seed=0, **options):
         6,
         kernel_initializer=initializer(),
         recurrent_initializer=initializer(),
-        dropout=0.2,
+        dropout=dropout,
         seed=seed,
     )
     head = layers.Dense(3, "softmax", kernel_initializer=initializer())
@@ -53,7 +53,8 @@ def test_models_train_in_threads_as_they_do_alone():
 
 
 def test_threads_predict_with_one_model_while_it_trains():
-    model, alone = new_model(), new_model()
+    # Keras's recurrent layers draw dropout masks when they predict too, which moves their seed on.
+    model, alone = new_model(dropout=0), new_model(dropout=0)
     options = {"batch_size": 16, "epochs": 5, "shuffle": False, "verbose": 0}
     with ThreadPoolExecutor(4) as pool:
         training = pool.submit(model.fit, X, LABELS, **options)

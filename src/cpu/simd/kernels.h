@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "cpu/simd/lookahead.h"
 #include "cpu/simd/sampling_kernels.h"
 #include "graph/op.h"
 #include "graph/tile.h"
@@ -23,6 +24,8 @@ struct PanelProduct {
   std::int64_t addend_stride;
   void* out;
   std::int64_t out_stride;
+  // May be null.
+  Lookahead* lookahead;
 };
 
 struct MatrixView {

@@ -18,6 +18,28 @@ struct PlainArithmetic {
   static STEPPE_INLINE Vec<T> multiply_add(Vec<T> sum, Vec<T> a, Vec<T> b) { return sum + a * b; }
 };
 
+// So many lines for so many steps along the depth are about what one core can fetch meanwhile.
+inline constexpr int kLinesAtOnce = 4;
+inline constexpr int64_t kStepsBetweenAsking = kRegisters == 32 ? 16 : 32;
+
+// Asks for the next few lines, into the second cache. False if there were none.
+STEPPE_INLINE bool ask_for_lines(Lookahead* ahead) {
+  if (ahead == nullptr || ahead->current == ahead->end) return false;
+  const MemoryRows& rows = *ahead->current;
+  const std::byte* const row = rows.start + ahead->row * rows.row_stride;
+#pragma GCC unroll 4
+  for (int i = 0; i < kLinesAtOnce; ++i)
+    __builtin_prefetch(row + smaller(ahead->offset + i * kLineBytes, rows.row_bytes - 1), 0, 2);
+  if ((ahead->offset += kLinesAtOnce * kLineBytes) < rows.row_bytes) return true;
+  __builtin_prefetch(row + rows.row_bytes - 1, 0, 2);
+  ahead->offset = 0;
+  if (++ahead->row == rows.rows) {
+    ahead->row = 0;
+    ++ahead->current;
+  }
+  return true;
+}
+
 // As many rows as leave registers for one row of b and one element of a.
 constexpr int tile_rows(int vectors) { return smaller(8, (kRegisters - 2 - vectors) / vectors); }
 
@@ -55,17 +77,23 @@ __attribute__((noinline)) void multiply_tile(const PanelProduct& p, int64_t firs
   const int64_t b_stride = p.b_stride;
   const T* a = static_cast<const T*>(p.a) + first_row * a_row_stride;
   const T* b = static_cast<const T*>(p.b);
-  for (int64_t left = p.depth; left > 0; --left, a += a_depth_stride, b += b_stride) {
-    Vec<T> b_row[kVectors];
+  for (int64_t left = p.depth; left > 0;) {
+    int64_t steps = ask_for_lines(p.lookahead) ? smaller(left, kStepsBetweenAsking) : left;
+    left -= steps;
+    do {
+      Vec<T> b_row[kVectors];
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) b_row[v] = load(b + v * kLanes<T>);
+      for (int v = 0; v < kVectors; ++v) b_row[v] = load(b + v * kLanes<T>);
 #pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) {
-      const Vec<T> factor = Arithmetic::repeat(a + row * a_row_stride);
+      for (int row = 0; row < kRows; ++row) {
+        const Vec<T> factor = Arithmetic::repeat(a + row * a_row_stride);
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v)
-        sums[row][v] = Arithmetic::multiply_add(sums[row][v], factor, b_row[v]);
-    }
+        for (int v = 0; v < kVectors; ++v)
+          sums[row][v] = Arithmetic::multiply_add(sums[row][v], factor, b_row[v]);
+      }
+      a += a_depth_stride;
+      b += b_stride;
+    } while (--steps > 0);
   }
 
   const int64_t out_stride = p.out_stride;

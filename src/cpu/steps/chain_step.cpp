@@ -7,6 +7,7 @@
 #include "cpu/steps/chain_pairs.h"
 #include "cpu/steps/scalar_step.h"
 #include "cpu/steps/tile_sum.h"
+#include "cpu/steps/tiling.h"
 #include "runtime/thread_pool.h"
 
 namespace steppe::cpu {
@@ -23,27 +24,18 @@ constexpr std::int64_t kShortRow = 128;
 // How many tiles add to an element of a running sum before that is flushed.
 constexpr std::int64_t kTilesPerFlush = 64;
 
-std::int64_t rounded_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
 class ChainStep final : public Step {
  public:
   ChainStep(Builder& builder, const Shape& shape, const ChainValues& values,
             const std::vector<Chain::Instruction>& instructions)
-      : outer_(shape.begin(), shape.end() - 2),
-        rows_(shape[shape.size() - 2]),
-        columns_(shape.back()),
-        tile_columns_(std::min(columns_, kTileElements)),
-        tile_rows_(rounded_up(rows_, rounded_up(rows_, kTileElements / tile_columns_))),
-        column_tiles_(rounded_up(columns_, tile_columns_)),
-        row_tiles_(rounded_up(rows_, tile_rows_)),
-        tiles_(element_count(outer_) * row_tiles_ * column_tiles_),
-        tiles_per_flush_(tiles_),
+      : tiling_(shape),
+        tiles_per_flush_(tiling_.tiles),
         value_count_(std::ssize(values)),
         scratch_bytes_(rounded_up(2 * value_count_ * sizeof(std::byte*), kCacheLine) * kCacheLine) {
     const double work = static_cast<double>(element_count(shape) * (instructions.size() + 1));
     parts_ = static_cast<int>(
-        std::min<std::int64_t>(builder.parts_for(work / kResultsPerCycle), tiles_));
-    pitches_.assign(values.size(), {tile_columns_, 1});
+        std::min<std::int64_t>(builder.parts_for(work / kResultsPerCycle), tiling_.tiles));
+    pitches_.assign(values.size(), {tiling_.tile_columns, 1});
     calls_.reserve(instructions.size());
     for (int i = 0; i < values.size(); ++i) {
       if (values[i].place) add_place(builder, values[i], i);
@@ -61,7 +53,7 @@ class ChainStep final : public Step {
 
   void run(const Frame& frame) const override {
     runtime::parallel(parts_, [&](int part) {
-      run_tiles(frame, frame.scratch(part), runtime::share_of(tiles_, part, parts_));
+      run_tiles(frame, frame.scratch(part), runtime::share_of(tiling_.tiles, part, parts_));
     });
     for (const TileSum& sum : sums_) sum.finish(frame, parts_);
   }
@@ -105,7 +97,8 @@ class ChainStep final : public Step {
   };
 
   std::int64_t room_for_a_tile(DType dtype) {
-    const std::int64_t lines = rounded_up(tile_rows_ * tile_columns_ * size_of(dtype), kCacheLine);
+    const std::int64_t lines =
+        rounded_up(tiling_.tile_rows * tiling_.tile_columns * size_of(dtype), kCacheLine);
     return std::exchange(scratch_bytes_, scratch_bytes_ + (lines + 1) * kCacheLine);
   }
 
@@ -114,8 +107,8 @@ class ChainStep final : public Step {
     Shape strides = place.layout.strides;
     const bool repeats_a_row =
         strides.back() == 1 && std::count(strides.begin(), strides.end(), 0) + 1 == strides.size();
-    if (value.role == Chain::Role::Input && repeats_a_row && columns_ <= kShortRow &&
-        tiles_ >= 4 * parts_) {
+    if (value.role == Chain::Role::Input && repeats_a_row && tiling_.columns <= kShortRow &&
+        tiling_.tiles >= 4 * parts_) {
       temporaries_.push_back({number, room_for_a_tile(value.dtype)});
       repeated_rows_.push_back(
           {builder.use(place), temporaries_.back().offset, cast_loop(value.dtype, value.dtype)});
@@ -124,12 +117,13 @@ class ChainStep final : public Step {
     const Pitch seen = pitches_[number] = {strides.end()[-2], strides.back()};
     for (std::int64_t& stride : strides) stride *= size_of(value.dtype);
     streams_.push_back({number, -1, builder.use(place)});
-    if (tiles_ > 1) byte_strides_.insert(byte_strides_.end(), strides.begin(), strides.end());
+    if (tiling_.tiles > 1)
+      byte_strides_.insert(byte_strides_.end(), strides.begin(), strides.end());
     if (!value.is_sum()) return;
     streams_.back().sum = static_cast<int>(sums_.size());
     const TileSum& sum = sums_.emplace_back(builder, value, scratch_bytes_);
     const std::int64_t in_a_tile =
-        (seen.row != 0 ? tile_rows_ : 1) * (seen.column != 0 ? tile_columns_ : 1);
+        (seen.row != 0 ? tiling_.tile_rows : 1) * (seen.column != 0 ? tiling_.tile_columns : 1);
     tiles_per_flush_ =
         std::min(tiles_per_flush_, kTilesPerFlush * rounded_up(sum.elements(), in_a_tile));
   }
@@ -159,7 +153,8 @@ class ChainStep final : public Step {
 
   void add_call(const Chain::Instruction& instruction) {
     const auto is_flat = [&](int value) {
-      return columns_ == tile_columns_ && pitches_[value].row == pitches_[value].column * columns_;
+      return tiling_.columns == tiling_.tile_columns &&
+             pitches_[value].row == pitches_[value].column * tiling_.columns;
     };
     Call call{.loop = instruction.loop, .out = instruction.out, .flat = is_flat(instruction.out)};
     for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
@@ -180,10 +175,11 @@ class ChainStep final : public Step {
       const Stream& stream = streams_[i];
       const Pitch pitch = pitches_[stream.value];
       const std::int64_t size = size_of(values[stream.value].dtype);
-      if (stream.sum >= 0 || pitch.column != 1 || (rows_ > 1 && pitch.row == 0)) continue;
-      const std::int64_t runs = pitch.row == tile_columns_ ? 1 : tile_rows_;
+      if (stream.sum >= 0 || pitch.column != 1 || (tiling_.rows > 1 && pitch.row == 0)) continue;
+      const std::int64_t runs = pitch.row == tiling_.tile_columns ? 1 : tiling_.tile_rows;
       for (std::int64_t run = 0; run < runs; ++run) {
-        for (std::int64_t at = 0; at < tile_rows_ / runs * tile_columns_ * size; at += kCacheLine) {
+        for (std::int64_t at = 0; at < tiling_.tile_rows / runs * tiling_.tile_columns * size;
+             at += kCacheLine) {
           lines.emplace_back(i, run * pitch.row * size + at);
         }
       }
@@ -199,48 +195,6 @@ class ChainStep final : public Step {
     }
   }
 
-  // A tile's first element, as an index into the shape.
-  class Position {
-   public:
-    Position(const ChainStep& step, std::int64_t tile)
-        : step_(step), row_axis_(std::ssize(step.outer_)) {
-      if (tile == 0) return;
-      index_[row_axis_ + 1] = tile % step.column_tiles_ * step.tile_columns_;
-      tile /= step.column_tiles_;
-      index_[row_axis_] = tile % step.row_tiles_ * step.tile_rows_;
-      tile /= step.row_tiles_;
-      for (auto axis = row_axis_; axis-- > 0; tile /= step.outer_[axis])
-        index_[axis] = tile % step.outer_[axis];
-    }
-
-    std::int64_t rows() const {
-      return std::min(step_.tile_rows_, step_.rows_ - index_[row_axis_]);
-    }
-    std::int64_t columns() const {
-      return std::min(step_.tile_columns_, step_.columns_ - index_[row_axis_ + 1]);
-    }
-
-    std::int64_t offset(const std::int64_t* strides) const {
-      std::int64_t total = 0;
-      for (int axis = 0; axis < row_axis_ + 2; ++axis) total += index_[axis] * strides[axis];
-      return total;
-    }
-
-    void advance() {
-      if ((index_[row_axis_ + 1] += step_.tile_columns_) < step_.columns_) return;
-      index_[row_axis_ + 1] = 0;
-      if ((index_[row_axis_] += step_.tile_rows_) < step_.rows_) return;
-      index_[row_axis_] = 0;
-      for (auto axis = row_axis_; axis-- > 0 && ++index_[axis] == step_.outer_[axis];)
-        index_[axis] = 0;
-    }
-
-   private:
-    const ChainStep& step_;
-    std::ptrdiff_t row_axis_;
-    std::int64_t index_[kMaxRank + 2] = {};
-  };
-
   // The scratch starts with each value's address in this tile, and each stream's in the next.
   void run_tiles(const Frame& frame, std::byte* scratch, runtime::Range tiles) const {
     auto** const addresses = reinterpret_cast<std::byte**>(scratch);
@@ -248,21 +202,22 @@ class ChainStep final : public Step {
     for (const Temporary& temporary : temporaries_)
       addresses[temporary.value] = scratch + temporary.offset;
     for (const RepeatedRow& repeated : repeated_rows_) {
-      repeated.copy({.rows = tile_rows_,
-                     .columns = columns_,
+      repeated.copy({.rows = tiling_.tile_rows,
+                     .columns = tiling_.columns,
                      .out = scratch + repeated.offset,
-                     .out_row_stride = columns_,
+                     .out_row_stride = tiling_.columns,
                      .in = {{frame[repeated.row], 0, 1}}});
     }
 
-    Position position(*this, tiles.begin);
+    Tiling::Position position(tiling_, tiles.begin);
     const auto locate = [&] {
       for (std::size_t i = 0; i < streams_.size(); ++i) {
         const Stream& stream = streams_[i];
         std::byte* const start =
             stream.sum < 0 ? frame[stream.start] : sums_[stream.sum].running(scratch);
-        next[i] =
-            tiles_ == 1 ? start : start + position.offset(&byte_strides_[i * (outer_.size() + 2)]);
+        next[i] = tiling_.tiles == 1
+                      ? start
+                      : start + position.offset(&byte_strides_[i * (tiling_.outer.size() + 2)]);
       }
     };
     locate();
@@ -303,8 +258,7 @@ class ChainStep final : public Step {
     }
   }
 
-  Shape outer_;
-  std::int64_t rows_, columns_, tile_columns_, tile_rows_, column_tiles_, row_tiles_, tiles_;
+  Tiling tiling_;
   std::int64_t tiles_per_flush_, value_count_, scratch_bytes_;
   int parts_ = 1;
   std::vector<Stream> streams_;

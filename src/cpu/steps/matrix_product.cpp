@@ -115,7 +115,8 @@ void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::
         PanelProduct p{.rows = std::min(kRowBlock, some_rows.end - row),
                        .depth = in_lanes(some_depth),
                        .addend_stride = k == 0 ? addend.row : out.row,
-                       .out_stride = out.row};
+                       .out_stride = out.row,
+                       .lookahead = at.lookahead};
         supply_a(at.a, row, k, some_depth, some_panels.size() > 2, a_copy, p);
         for (std::int64_t i = first_panel; i < last_panel; ++i) {
           const Panel& panel = panels[i];

@@ -48,6 +48,7 @@ struct MatrixProduct {
     const std::byte* b;
     const std::byte* addend;
     std::byte* out;
+    Lookahead* lookahead = nullptr;
   };
 
   // Computes some rows and some panels, over the first `used_depth` of the depth.

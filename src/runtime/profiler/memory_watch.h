@@ -1,6 +1,7 @@
 // The memory of the process and of the engine, and what the engine's holds.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <tuple>
@@ -31,7 +32,20 @@ class ResultLedger {
 
  private:
   std::deque<Page> pages_;
-  std::map<std::tuple<std::string, const std::string*, DType, Shape>, Page*, std::less<>> index_;
+  // Clang 14 cannot apply <=> to a vector inside a tuple, so the shape is compared by itself.
+  struct KeyOrder {
+    using is_transparent = void;
+    bool operator()(const auto& a, const auto& b) const {
+      const auto head = [](const auto& key) {
+        return std::tuple(std::string_view(std::get<0>(key)), std::get<1>(key), std::get<2>(key));
+      };
+      return head(a) != head(b)
+                 ? head(a) < head(b)
+                 : std::ranges::lexicographical_compare(std::get<3>(a), std::get<3>(b));
+    }
+  };
+
+  std::map<std::tuple<std::string, const std::string*, DType, Shape>, Page*, KeyOrder> index_;
   std::vector<Page*> vacant_;
 };
 

@@ -1,4 +1,4 @@
-// The moves that record a source or an element-wise primitive.
+// The moves that record a source or element-wise primitives.
 #include "graph/primitives/elementwise.h"
 
 #include "generator/moves.h"
@@ -80,6 +80,47 @@ Tensor map(Generator& g, const Tensor& x) {
   const Tensor result = prim::apply(op, operands);
   if (result.dtype() == x.dtype() || g.one_in(3)) return result;
   return prim::select(result, x, g.operand(x.spec()));
+}
+
+// Two arithmetic ops in a row, which may share a loop.
+Tensor calculate(Generator& g, const Tensor& x) {
+  if (!is_float(x.dtype())) return {};
+  const Tensor inner = prim::apply(g.one_of({Op::Add, Op::Sub, Op::Mul}), {x, g.operand(x.spec())});
+  const Op op = g.one_of({Op::Add, Op::Sub, Op::Mul, Op::Div});
+  Tensors operands{inner, g.operand(x.spec())};
+  if (op == Op::Div) operands[1] = positive(operands[1]);
+  if (g.one_in(2)) std::swap(operands[0], operands[1]);
+  return bounded(prim::apply(op, operands));
+}
+
+// A detour through the integers and flags that have vector loops, whatever the theme's dtypes are.
+Tensor map_exactly(Generator& g, const Tensor& x) {
+  const auto exact = [&] {
+    return g.one_of({DType::Bool, DType::UInt8, DType::Int32, DType::UInt32, DType::Int64});
+  };
+  const Tensor first = map(g, g.variable({exact(), x.shape()}).value());
+  return g.fit(map(g, prim::cast(first, exact())), x.spec());
+}
+
+// The same ops on each of many small parts, as a loop in Python records them.
+Tensor take_in_turn(Generator& g, const Tensor& x) {
+  const std::int64_t count = g.number(8, 11);
+  const std::int64_t size = g.number(1, 3);
+  const Tensor all = g.fit(x, {g.theme.real, {count * size}});
+  const Op op = g.one_of({Op::Add, Op::Sub, Op::Mul, Op::Max});
+  const Tensor shared = g.operand({g.theme.real, {size}});
+  const bool joins = g.one_in(2);
+  Tensors parts;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Tensor part = prim::slice_axis(all, 0, (g.one_in(12) ? 0 : i) * size, size);
+    const Tensor made = prim::apply(op, {part, joins ? shared : number_like(g, part.spec())});
+    if (joins || parts.empty()) {
+      parts.push_back(made);
+    } else {
+      parts[0] = prim::apply(g.one_in(4) ? Op::Sub : Op::Add, {parts[0], made});
+    }
+  }
+  return tanh(prim::concat(parts, 0));
 }
 
 Tensor convert(Generator& g, const Tensor& x) {

@@ -5,10 +5,14 @@
 
 namespace steppe::testing::moves {
 
-// In elementwise.cpp and shapes.cpp: single primitives, on any shape and dtype.
+// In elementwise.cpp and shapes.cpp: a few primitives, on any shape and dtype.
 Tensor source(Generator& g, const Tensor& x);
 Tensor map(Generator& g, const Tensor& x);
 Tensor convert(Generator& g, const Tensor& x);
+Tensor calculate(Generator& g, const Tensor& x);
+Tensor map_exactly(Generator& g, const Tensor& x);
+Tensor take_in_turn(Generator& g, const Tensor& x);
+Tensor widen(Generator& g, const Tensor& x);
 Tensor view(Generator& g, const Tensor& x);
 Tensor join(Generator& g, const Tensor& x);
 Tensor fold(Generator& g, const Tensor& x);

@@ -179,6 +179,18 @@ Tensor follow_indices(Generator& g, const Tensor& x) {
                        g.operand({x.dtype(), rows}), {.batch = batch});
 }
 
+// One or two rows that are long enough for the kernels that stream them, or share out their
+// columns.
+Tensor widen(Generator& g, const Tensor& x) {
+  const DType dtype = g.theme.real;
+  const std::int64_t columns = g.number(128, 170);
+  const Tensor rows = g.fit(x, {dtype, {g.number(1, 2), g.number(2, 10)}});
+  const Tensor wide = matmul(rows, g.weight({rows.shape()[1], columns}));
+  if (g.one_in(2)) return wide;
+  return prim::scatter(g.one_of({Op::Add, Op::Add, Op::Max}), g.operand({dtype, {3, columns}}),
+                       g.indices({rows.shape()[0]}, 3), wide, {});
+}
+
 Tensor slide(Generator& g, const Tensor& x) {
   if (x.rank() == 0 || x.size() == 0) return {};
   const graph::Sliding sliding = sliding_over(g, x);

@@ -38,6 +38,7 @@ std::string kernel_group(const WatchedKernel& kernel) { return "kernels of " + k
 Coverage::Coverage() {
   for (const auto& pass : graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)))
     expect("passes", pass.name);
+  expect("passes", "pack_alike");
   for (const compile::Rule& rule : compile::rules()) expect("rewrite rules", rule.name);
   for (int op = 0; op < graph::kOpCount; ++op) {
     // A program has its data as parameters.

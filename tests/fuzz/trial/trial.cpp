@@ -1,11 +1,14 @@
 #include "trial/trial.h"
 
+#include <algorithm>
 #include <cstring>
 #include <ostream>
 
 #include "compile/observer.h"
+#include "compile/pack/pack_alike.h"
 #include "compile/print.h"
 #include "generator/program.h"
+#include "graph/context.h"
 #include "graph/interpreter.h"
 #include "graph/message.h"
 #include "graph/structure.h"
@@ -179,6 +182,7 @@ class Trial final : public compile::Observer {
       const Arrays found = outcome(arguments, before, 0xFF);
       // A bad index whose result nothing uses need not be met.
       if (!oracle.expects_error()) judge(oracle, inputs, found);
+      if (!oracle.expects_error() && setup_.squeezes == 0) judge_packed(oracle, inputs);
       if (trace_ && draw(random_, 0, 3) == 0) repeat(arguments, before, found);
     } catch (const IndexError&) {
       if (!oracle.allows_error()) throw;
@@ -206,6 +210,22 @@ class Trial final : public compile::Observer {
       total = {total.elements + counts.elements, total.equal + counts.equal,
                total.loose + counts.loose};
     }
+  }
+
+  // Only samplers use this pass.
+  void judge_packed(Oracle& oracle, const Arrays& inputs) {
+    const graph::InternalScope internal;
+    Tensors arguments;
+    for (const Array& input : inputs) arguments.push_back(graph::data(input));
+    const Tensors plain = graph::inline_graph(source_.graph, arguments);
+    const Tensors packed = compile::pack_alike(plain);
+    if (std::ranges::equal(plain, packed, &Tensor::is)) return;
+    tally_.coverage.note("passes", "pack_alike");
+    evaluate(packed);
+    stages_.clear();
+    Arrays found;
+    for (const Tensor& result : packed) found.push_back(contents_of(result));
+    if (const auto fault = oracle.fault_in(found)) throw Fault("after pack_alike, " + *fault);
   }
 
   void repeat(const Tensors& arguments, const Arrays& before, const Arrays& first) {

@@ -1,0 +1,55 @@
+#include "cpu/cursors.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+namespace steppe::cpu {
+namespace {
+
+// A smaller value is likely to be in the cache already.
+constexpr std::int64_t kLeastWholeBytes = 256 << 10;
+// More for one iteration would drive out what that iteration works on.
+constexpr std::int64_t kMostStreamedBytes = 192 << 10;
+constexpr std::int64_t kLeastRowBytes = 32;
+
+// Null unless the elements lie in evenly spaced runs.
+std::optional<MemoryRows> as_memory_rows(const graph::Layout& layout, std::int64_t size) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    if (layout.shape[axis] == 0) return std::nullopt;
+    if (layout.shape[axis] > 1 && layout.strides[axis] != 0)
+      axes.emplace_back(layout.strides[axis] * size, layout.shape[axis]);
+  }
+  std::sort(axes.begin(), axes.end());
+  MemoryRows rows{nullptr, size, 1, 0};
+  for (const auto& [stride, length] : axes) {
+    if (rows.rows == 1 && stride == rows.row_bytes) {
+      rows.row_bytes *= length;
+    } else if (rows.rows == 1 || stride == rows.rows * rows.row_stride) {
+      if (rows.rows == 1) rows.row_stride = stride;
+      rows.rows *= length;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return rows.row_bytes >= kLeastRowBytes ? std::optional(rows) : std::nullopt;
+}
+
+}  // namespace
+
+Place Cursors::add(Builder& builder, const Place& whole, std::int64_t stride,
+                   graph::Layout layout) {
+  const std::int64_t size = size_of(whole.dtype);
+  const std::optional<MemoryRows> rows = as_memory_rows(layout, size);
+  if (rows && stride != 0 && whole.spec().bytes() >= kLeastWholeBytes &&
+      streams_.size() < kMostStreams &&
+      streamed_bytes_ + rows->rows * rows->row_bytes <= kMostStreamedBytes) {
+    streams_.push_back({static_cast<int>(cursors_.size()), *rows});
+    streamed_bytes_ += rows->rows * rows->row_bytes;
+  }
+  cursors_.push_back({builder.new_slot(), builder.use(whole, 0), stride * size});
+  return builder.at_moving_slot(cursors_.back().slot, whole.dtype, std::move(layout));
+}
+
+}  // namespace steppe::cpu

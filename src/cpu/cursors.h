@@ -1,0 +1,75 @@
+// Slots that a loop moves along its operands and results.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "cpu/builder.h"
+#include "cpu/simd/lookahead.h"
+
+namespace steppe::cpu {
+
+class Cursors {
+ public:
+  // A place of `layout` that starts where `whole` does and moves on by `stride` elements a
+  // position.
+  Place add(Builder& builder, const Place& whole, std::int64_t stride, graph::Layout layout);
+
+  // One thread's run of the loop.
+  class Walk;
+
+ private:
+  static constexpr std::size_t kMostStreams = 24;
+
+  struct Cursor {
+    int slot;
+    Operand start;
+    std::int64_t byte_stride;
+  };
+  // The memory under a cursor that moves through more than a cache holds.
+  struct Stream {
+    int cursor;
+    MemoryRows shape;
+  };
+
+  std::vector<Cursor> cursors_;
+  std::vector<Stream> streams_;
+  std::int64_t streamed_bytes_ = 0;
+};
+
+class Cursors::Walk {
+ public:
+  Walk(const Cursors& cursors, const Frame& frame)
+      : cursors_(cursors), frame_(frame), outer_(frame.slot(kLookaheadSlot).lookahead) {
+    if (!cursors.streams_.empty()) frame.slot(kLookaheadSlot).lookahead = &lookahead_;
+  }
+  ~Walk() { frame_.slot(kLookaheadSlot).lookahead = outer_; }
+  Walk(const Walk&) = delete;
+  Walk& operator=(const Walk&) = delete;
+
+  void move_to(std::int64_t position) const {
+    for (const Cursor& cursor : cursors_.cursors_) {
+      frame_.slot(cursor.slot).address = frame_[cursor.start] + position * cursor.byte_stride;
+    }
+  }
+
+  // Has the products that run from now on ask for the memory at this position.
+  void look_ahead_to(std::int64_t position) {
+    MemoryRows* end = rows_.data();
+    for (const Stream& stream : cursors_.streams_) {
+      const Cursor& cursor = cursors_.cursors_[stream.cursor];
+      *end = stream.shape;
+      end++->start = frame_[cursor.start] + position * cursor.byte_stride;
+    }
+    lookahead_ = {rows_.data(), end};
+  }
+
+ private:
+  const Cursors& cursors_;
+  const Frame& frame_;
+  Lookahead* outer_;
+  Lookahead lookahead_;
+  std::array<MemoryRows, kMostStreams> rows_;
+};
+
+}  // namespace steppe::cpu

@@ -1,0 +1,61 @@
+#include "cpu/steps/packed_copy.h"
+
+#include <algorithm>
+
+#include "cpu/loops.h"
+#include "cpu/steps/kernel.h"
+#include "graph/message.h"
+
+namespace steppe::cpu {
+
+using graph::message;
+using runtime::Range;
+
+Place packed_copy(Builder& builder, const Place& matrix, const std::vector<Panel>& panels,
+                  int loop_depth, const Collecting& collecting) {
+  const Strides strides = strides_of(matrix);
+  const std::int64_t rows = rows_of(matrix);
+  graph::Encoding identity{matrix.buffer,        static_cast<std::int64_t>(matrix.value),
+                           matrix.layout.offset, rows,
+                           strides.row,          strides.column,
+                           collecting.steps,     collecting.counter};
+  for (const Panel& panel : panels) identity.insert(identity.end(), {panel.columns, panel.width});
+  Place& copy = builder.scope(loop_depth).copies[identity];
+  if (copy.buffer >= 0) return copy;
+
+  const ProductKernels* kernels = product_kernels(matrix.dtype);
+  const std::int64_t lane_rows = (rows + kernels->depth_per_lane - 1) / kernels->depth_per_lane;
+  const std::int64_t depth = lane_rows * collecting.steps;
+  const TensorSpec spec{kernels->lane_bytes == 4 ? DType::Float32 : DType::Float64,
+                        {depth, panels.back().first_column + panels.back().width}};
+  copy = collecting.steps > 1 ? builder.allocate_for_loop(spec)
+                              : builder.allocate_at(loop_depth - 1, spec);
+  const int at = collecting.steps > 1 ? loop_depth : loop_depth - 1;
+  const int parts = std::min(builder.parts_at(at, static_cast<double>(matrix.spec().bytes()) / 16),
+                             static_cast<int>(panels.size()));
+
+  auto step = make_step([=, from = builder.use(matrix),
+                         to = builder.use(copy, copy.spec().bytes() / collecting.steps)](
+                            const Frame& frame) {
+    const std::int64_t first_row =
+        collecting.steps > 1 ? frame.slot(collecting.counter).count % collecting.steps * lane_rows
+                             : 0;
+    runtime::parallel(parts, [&](int part) {
+      const Range share = runtime::share_of(static_cast<std::int64_t>(panels.size()), part, parts);
+      for (std::int64_t i = share.begin; i < share.end; ++i) {
+        const Panel& panel = panels[i];
+        kernels->pack({frame[from] + panel.first_column * strides.column * kernels->element_bytes,
+                       rows, panel.columns, strides.row, strides.column},
+                      frame[to] + (panel.first_column * depth + first_row * panel.width) *
+                                      kernels->lane_bytes,
+                      panel.width);
+      }
+    });
+  });
+  builder.emit_at(at, std::move(step),
+                  message(collecting.steps > 1 ? "collect " : "pack ", to_string(matrix), " -> ",
+                          to_string(copy), threads_note(parts)));
+  return copy;
+}
+
+}  // namespace steppe::cpu

@@ -1,0 +1,22 @@
+// Copies of a product's operand, in the layout that its kernel reads, which last through a loop.
+#pragma once
+
+#include <vector>
+
+#include "cpu/steps/matrix_place.h"
+
+namespace steppe::cpu {
+
+// A loop whose iterations fill a packed operand in turn, `steps` of them for each product.
+struct Collecting {
+  // See Builder::Scope.
+  int counter = 0;
+  std::int64_t steps = 1;
+};
+
+// For a matrix with no batch. The copy belongs to the loop at `loop_depth`: it is made once before
+// that loop or, when collecting, a part in each of its iterations.
+Place packed_copy(Builder& builder, const Place& matrix, const std::vector<Panel>& panels,
+                  int loop_depth, const Collecting& collecting);
+
+}  // namespace steppe::cpu

@@ -1,0 +1,69 @@
+// How a chain's shape, of at least two axes, is cut into tiles that stay in the L1 cache.
+#pragma once
+
+#include <algorithm>
+
+#include "cpu/steps/chain_step.h"
+
+namespace steppe::cpu {
+
+inline std::int64_t rounded_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+struct Tiling {
+  explicit Tiling(const Shape& shape)
+      : outer(shape.begin(), shape.end() - 2),
+        rows(shape[shape.size() - 2]),
+        columns(shape.back()),
+        tile_columns(std::min(columns, kTileElements)),
+        tile_rows(rounded_up(rows, rounded_up(rows, kTileElements / tile_columns))),
+        column_tiles(rounded_up(columns, tile_columns)),
+        row_tiles(rounded_up(rows, tile_rows)),
+        tiles(element_count(outer) * row_tiles * column_tiles) {}
+
+  // A tile's first element, as an index into the shape.
+  class Position {
+   public:
+    Position(const Tiling& tiling, std::int64_t tile)
+        : tiling_(tiling), row_axis_(std::ssize(tiling.outer)) {
+      if (tile == 0) return;
+      index_[row_axis_ + 1] = tile % tiling.column_tiles * tiling.tile_columns;
+      tile /= tiling.column_tiles;
+      index_[row_axis_] = tile % tiling.row_tiles * tiling.tile_rows;
+      tile /= tiling.row_tiles;
+      for (auto axis = row_axis_; axis-- > 0; tile /= tiling.outer[axis])
+        index_[axis] = tile % tiling.outer[axis];
+    }
+
+    std::int64_t rows() const {
+      return std::min(tiling_.tile_rows, tiling_.rows - index_[row_axis_]);
+    }
+    std::int64_t columns() const {
+      return std::min(tiling_.tile_columns, tiling_.columns - index_[row_axis_ + 1]);
+    }
+
+    std::int64_t offset(const std::int64_t* strides) const {
+      std::int64_t total = 0;
+      for (int axis = 0; axis < row_axis_ + 2; ++axis) total += index_[axis] * strides[axis];
+      return total;
+    }
+
+    void advance() {
+      if ((index_[row_axis_ + 1] += tiling_.tile_columns) < tiling_.columns) return;
+      index_[row_axis_ + 1] = 0;
+      if ((index_[row_axis_] += tiling_.tile_rows) < tiling_.rows) return;
+      index_[row_axis_] = 0;
+      for (auto axis = row_axis_; axis-- > 0 && ++index_[axis] == tiling_.outer[axis];)
+        index_[axis] = 0;
+    }
+
+   private:
+    const Tiling& tiling_;
+    std::ptrdiff_t row_axis_;
+    std::int64_t index_[kMaxRank + 2] = {};
+  };
+
+  Shape outer;
+  std::int64_t rows, columns, tile_columns, tile_rows, column_tiles, row_tiles, tiles;
+};
+
+}  // namespace steppe::cpu
