@@ -68,13 +68,19 @@ Graph fuse_rows(const Program& program, const Machine& machine) {
   Rewriter rewriter(graph);
   return rewriter.run([&](const Tensor& node) {
     Machine inner = machine;
+    const bool is_loop = node->op == Op::Scan || node->op == Op::While;
+    inner.invariants =
+        is_loop ? std::ssize(node->inputs) - node->attributes.scan.first_invariant() : 0;
     if (node->op == Op::RowBlocks) {
       inner.threads = 1;
       if (++inner.depth == kMaxNesting) return graph::record_like(node, rewriter(node->inputs));
     }
     return rewriter.copy(node, [&](const Graph& body) {
-      graph::Encoding encoding{inner.threads, inner.depth};
+      graph::Encoding encoding{inner.threads, inner.depth, inner.invariants};
       graph::encode_graph(body, encoding);
+      // Like bodies of different layers must each keep their own labels.
+      for (const Tensor& inside : graph::sorted_nodes(body.results))
+        encoding.push_back(reinterpret_cast<std::intptr_t>(inside->label));
       const auto [found, is_new] = fused_bodies.try_emplace(std::move(encoding));
       if (is_new) found->second = fuse_rows({body, {}}, inner);
       return found->second;

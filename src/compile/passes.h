@@ -31,6 +31,8 @@ struct Machine {
   int frugality = 0;
   // How many levels of row blocks lie around the graph.
   int depth = 0;
+  // In a loop's body, how many of the last parameters are the same in every step.
+  std::int64_t invariants = 0;
   // For tests: every region that is possible counts as a gain.
   bool fuse_everything = false;
 };

@@ -65,6 +65,15 @@ bool exports_windows(const Region& region, const Division& division) {
   return false;
 }
 
+// Such a region would run a piece at a time on all threads anyway.
+bool is_one_kernel(const Region& region) {
+  const Tensor& first = region.members[0];
+  if (region.members.size() == 1) return first->op != Op::Scan && region.exports[0].place >= 0;
+  return std::all_of(region.members.begin(), region.members.end(), [&](const Tensor& node) {
+    return graph::is_elementwise(node->op) && node.shape() == first.shape();
+  });
+}
+
 // Sums over a region's members and, step by step, over the bodies of its loops.
 class Survey {
  public:
@@ -132,6 +141,17 @@ class Survey {
     }
   }
 
+  // A loop packs its weights once, but not a part of them that moves from block to block.
+  void add_repacking(const Tensor& dot, const Division& division) {
+    const Tensors& parameters = division.graph().graph.parameters;
+    const Tensor source = origin_of(dot->inputs[1]).node;
+    if (division.member(dot)->split.operands[1] < 0 ||
+        std::none_of(parameters.end() - machine_.invariants, parameters.end(),
+                     [&](const Tensor& parameter) { return parameter.is(source); }))
+      return;
+    repacking += 2 * transfer(bytes_of(dot->inputs[1].spec()));
+  }
+
   // Values that each fit in the cache still leave it if many wait at once, as the residuals of a
   // loop that was written out step by step do.
   void add_waiting_values(const Region& region, const Division& division) {
@@ -171,12 +191,15 @@ class Survey {
   }
 
   double work = 0;
+  // That of the nodes in loops' bodies that are not cut.
+  double work_in_every_block = 0;
   double kernels = 0;
   double unfused = 0;
   double inner_traffic = 0;
   double bytes_per_row = 0;
   double reading_per_block = 0;
   double largest_shared = 0;
+  double repacking = 0;
   double most_waiting = 0;
   double product_rows_per_row = 0;
 
@@ -190,8 +213,13 @@ class Survey {
       unfused += repeats * transfer(bytes_of(node->results[i]));
     }
     for (const Tensor& inner : member.body->graph().nodes) {
+      const double steps = repeats * static_cast<double>(node->attributes.scan.length);
       if (const Member* divided = member.body->member(inner)) {
-        add(inner, *divided, repeats * static_cast<double>(node->attributes.scan.length));
+        add(inner, *divided, steps);
+      } else {
+        const double cycles = cycles_of(inner);
+        work_in_every_block += steps * cycles;
+        unfused += steps * std::min(cycles, cycles / threads() + kCyclesToSynchronise);
       }
     }
   }
@@ -249,7 +277,9 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
   Survey survey(machine, division.rows());
   for (const Tensor& node : region.members) {
     survey.add(node, *division.member(node), 1);
-    if (node->op == Op::Dot) survey.add_stored_operands(node, division);
+    if (node->op != Op::Dot) continue;
+    survey.add_stored_operands(node, division);
+    survey.add_repacking(node, division);
   }
   survey.add_rereads(region, division);
   survey.add_waiting_values(region, division);
@@ -258,6 +288,7 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
 
   double fused = (machine.threads > 1 ? kCyclesToSynchronise : 0) + survey.inner_traffic +
                  rounds * survey.work / static_cast<double>(region.blocks) +
+                 rounds * survey.work_in_every_block + survey.repacking +
                  (rounds - 1) * survey.kernels * kCyclesToStartKernel;
   // Products read their weights while they compute, so only part of that time is lost.
   fused += survey.reading_per_block * (1 + (rounds - 1) / 4);
@@ -273,11 +304,9 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
   }
   // Memory settles a tie, so that similar programs get similar plans.
   if (!survey.fits(bytes_saved)) fused -= kTie * survey.work / machine.threads;
-  const bool is_trivial =
-      region.blocks == 1 || (region.members.size() == 1 && region.members[0]->op != Op::Scan &&
-                             region.exports[0].place >= 0);
-  region.cycles_saved =
-      is_trivial || exports_windows(region, division) ? 0 : survey.unfused - fused;
+  const bool is_futile =
+      region.blocks == 1 || is_one_kernel(region) || exports_windows(region, division);
+  region.cycles_saved = is_futile ? 0 : survey.unfused - fused;
 }
 
 }  // namespace steppe::compile

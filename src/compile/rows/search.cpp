@@ -194,7 +194,21 @@ class Search {
     return changed;
   }
 
+  // A product that stays outside does better to start from what is added to it: see fuse_addends.
+  void leave_addends_outside(Division& division) const {
+    NodeSet products;
+    for (const Tensor& node : graph_->nodes) {
+      const auto is_product = [&](const Tensor& term) { return products.contains(key(term)); };
+      const bool absorbed = node->op == Op::Add && std::ranges::any_of(node->inputs, is_product);
+      if (absorbed) division.remove(node);
+      if ((absorbed || node->op == Op::Dot) && division.member(node) == nullptr &&
+          graph_->users.at(key(node)).size() == 1)
+        products.insert(key(node));
+    }
+  }
+
   void consider(Division division) {
+    leave_addends_outside(division);
     division.add_partial_sums();
     RowPlan plan{std::move(division)};
     for (Region& region : find_regions(plan.division)) {

@@ -37,9 +37,13 @@ std::vector<Panel> cut_panels(const ProductKernels& kernels, std::int64_t column
   return panels;
 }
 
+std::int64_t MatrixProduct::bytes_to_pack_b() const {
+  return b_is_packed ? 0 : std::min(in_lanes(depth), kDepthBlock) * kColumnBlockBytes;
+}
+
 std::int64_t MatrixProduct::scratch_bytes() const {
   const std::int64_t lanes_deep = std::min(in_lanes(depth), kDepthBlock);
-  return lanes_deep * kColumnBlockBytes +
+  return bytes_to_pack_b() +
          (lanes_deep + 2 * kernels->lanes) * kRowBlock * kernels->lane_bytes;
 }
 
@@ -104,7 +108,7 @@ void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::
   const std::int64_t panel_block = kColumnBlockBytes / (widest * size);
   const bool b_reads_well = b.column == 1 && kernels->element_bytes == size &&
                             (some_rows.size() <= kFewRows || std::abs(b.row) * size <= kNearBytes);
-  std::byte* const a_copy = scratch + std::min(in_lanes(depth), kDepthBlock) * kColumnBlockBytes;
+  std::byte* const a_copy = scratch + bytes_to_pack_b();
 
   for (std::int64_t first_panel = some_panels.begin; first_panel < some_panels.end;
        first_panel += panel_block) {

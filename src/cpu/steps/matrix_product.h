@@ -62,6 +62,7 @@ struct MatrixProduct {
   }
 
  private:
+  std::int64_t bytes_to_pack_b() const;
   void supply_a(const std::byte* a_start, std::int64_t row, std::int64_t k, std::int64_t some_depth,
                 bool is_reused, std::byte* copy, PanelProduct& p) const;
 };

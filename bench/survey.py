@@ -1,0 +1,116 @@
+"""Times seeded random models on steppe and on Keras's other backends, which take turns.
+
+    bench/peers.sh
+    python bench/survey.py [SEED...]
+
+A step goes through `train_on_batch` or `predict_on_batch`. A lead is the median, over the rounds, of
+the fastest peer's time over steppe's. The exit status is 1 if one is under 1, or if their geometric
+mean is under 2.
+"""
+
+import argparse
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from statistics import geometric_mean, median
+
+from applications import PEER_ENVIRONMENTS
+from compare import peer_python
+
+TURN_SECONDS = 0.04
+# A peer that is this many times as slow as the best one takes no more turns.
+OUTRUN = 1.7
+LINE = "{:>4} {:48}{:>6} {:14}{:9}{:>10}{:>10} {:11}{:>6}"
+
+
+def serve() -> None:
+    """Answers a seed with its model's description, and a phase with the seconds of a step."""
+    import survey_models
+
+    steps = {}
+    for order in map(str.strip, sys.stdin):
+        if order.isdigit():
+            drawn = survey_models.draw(int(order))
+            steps = survey_models.steps(drawn)
+            for step in 2 * list(steps.values()):
+                step()
+            print(drawn.title, drawn.batch, drawn.shape, sep="\t", flush=True)
+            continue
+        began, count = time.perf_counter(), 0
+        while time.perf_counter() - began < TURN_SECONDS:
+            steps[order]()
+            count += 1
+        print((time.perf_counter() - began) / count, flush=True)
+
+
+class Backend:
+    def __init__(self, name: str, stack: contextlib.ExitStack) -> None:
+        python = sys.executable if name == "steppe" else peer_python(PEER_ENVIRONMENTS[name])
+        settings = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+        settings |= {"KERAS_BACKEND": name, "TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONWARNINGS": "ignore"}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+        self.name = name
+        self.process = stack.enter_context(
+            subprocess.Popen([python, __file__, "--serve"], env=settings, **pipes)
+        )
+
+    def tell(self, order: object) -> None:
+        print(order, file=self.process.stdin)
+
+    def answer(self) -> str:
+        return self.process.stdout.readline().strip() or sys.exit(f"{self.name} has stopped.")
+
+    def seconds(self, phase: str) -> float:
+        time.sleep(0.01)  # The last one's threads stop spinning.
+        self.tell(phase)
+        return float(self.answer())
+
+
+def race(ours: Backend, peers: list[Backend], phase: str, rounds: int) -> tuple[float, float, str, float]:
+    """Our seconds, those of the fastest peer, its name, and the lead."""
+    own, times = [], {peer: [] for peer in peers}
+    for _ in range(rounds):
+        own.append(ours.seconds(phase))
+        for peer, found in times.items():
+            found.append(peer.seconds(phase))
+        best = min(map(min, times.values()))
+        times = {peer: found for peer, found in times.items() if min(found) < OUTRUN * best}
+    peer = min(times, key=lambda each: median(times[each]))
+    lead = median(theirs / mine for theirs, mine in zip(times[peer], own, strict=True))
+    return median(own), median(times[peer]), peer.name, lead
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("seeds", nargs="*", type=int, default=range(30), metavar="SEED")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.serve:
+        serve()
+        return 0
+
+    leads = {"train": [], "predict": []}
+    print(LINE.format("seed", "model", "batch", "row", "phase", "steppe ms", "peer ms", "", "lead"))
+    with contextlib.ExitStack() as stack:
+        ours, *peers = everyone = [Backend(name, stack) for name in ["steppe", *PEER_ENVIRONMENTS]]
+        for seed in args.seeds:
+            for backend in everyone:
+                backend.tell(seed)
+            (description,) = {backend.answer() for backend in everyone}
+            for phase, found in leads.items():
+                own, theirs, peer, lead = race(ours, peers, phase, args.rounds)
+                found.append(lead)
+                cells = f"{1e3 * own:.3g}", f"{1e3 * theirs:.3g}", peer, f"{lead:.2f}"
+                print(LINE.format(seed, *description.split("\t"), phase, *cells), flush=True)
+    for phase, found in leads.items():
+        print(f"{phase}: a geometric mean of {geometric_mean(found):.2f}x, and at least {min(found):.2f}x")
+    return int(any(min(found) < 1 or geometric_mean(found) < 2 for found in leads.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
