@@ -18,7 +18,9 @@ FUZZ_SEED ?= 1
 FUZZ_PROGRAMS ?= 3000
 FUZZ_SECONDS ?= 30
 
-.PHONY: build test test-cpp test-python test-neon install-check wheel wheel-check keras-suite demo bench twins budgets lint format clean with-tests
+.PHONY: build test test-cpp test-python test-neon install-check wheel wheel-check keras-suite
+.PHONY: sanitize sanitize-address sanitize-thread fuzz fuzz-programs fuzz-loader
+.PHONY: demo bench twins budgets lint format clean with-tests
 
 build: build/build.ninja
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target steppe_python
@@ -55,7 +57,6 @@ wheel-check: wheel .venv/.has-test
 	$(BIN)/pytest tests/install/check_wheel.py
 
 # These need clang and its run-time libraries. docs/testing.md says what they check.
-.PHONY: sanitize sanitize-address sanitize-thread fuzz fuzz-programs fuzz-loader
 sanitize: sanitize-address sanitize-thread
 fuzz: fuzz-programs fuzz-loader
 

@@ -13,6 +13,7 @@ import os
 import re
 import sys
 from dataclasses import dataclass
+from itertools import pairwise
 
 os.environ["KERAS_BACKEND"] = "steppe"
 
@@ -42,7 +43,9 @@ class Cycles:
 
 def cycles_of_kernel(line: str) -> float:
     step = line.partition("  #")[0]
-    shapes = [list(map(int, re.findall(r"\d+", s))) for s in re.findall(r"(?<!/)\(([\d, ]*)\)", step)]
+    shapes = [
+        list(map(int, re.findall(r"\d+", s))) for s in re.findall(r"(?<!/)\(([\d, ]*)\)", step)
+    ]
     if step.startswith("product"):
         return 2 * math.prod(shapes[0]) * shapes[1][-1] / FLOPS_PER_CYCLE
     if step.startswith(("gather", "copy unless")):
@@ -66,7 +69,7 @@ def cycles_of(lines: list[str]) -> Cycles:
             body = cycles_of([line[4:] for line in inner[last + 1 :]])
             cycles = body.serial * rows / math.ceil(rows / blocks)
             ends = [blocks * part // threads * rows // blocks for part in range(threads + 1)]
-            share = max(b - a for a, b in zip(ends, ends[1:], strict=False)) / rows
+            share = max(b - a for a, b in pairwise(ends)) / rows
         elif inner:
             steps = int(found[1]) if (found := re.match(r"scan over (\d+)", step)) else 1
             total.add(cycles_of([line[4:] for line in inner if line.startswith("  |")]), steps)
@@ -100,7 +103,9 @@ def main() -> int:
             plan = plan_of(name, threads)
             serial = plan.serial / (plan.serial + plan.shared)
             even = plan.shared / threads / max(plan.busiest, 1)
-            print(f"{name:10}{threads:3} threads: {serial:6.2%} serial, {even:4.0%} even", flush=True)
+            print(
+                f"{name:10}{threads:3} threads: {serial:6.2%} serial, {even:4.0%} even", flush=True
+            )
             most = max(most, serial)
     return int(most > MOST_SERIAL)
 

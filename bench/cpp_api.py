@@ -47,8 +47,13 @@ def measure(folder, rounds):
         name = f"small, {rows} row(s), {threads or 'all'} thread(s)"
         setting = {"STEPPE_THREADS": threads} if threads else {}
         show(name, [result_of(*command, **setting) for _ in range(rounds)])
-    sides = {"C++": [folder / "lstm"], "Keras": [sys.executable, HERE / "keras_workloads.py", "lstm"]}
-    pairs = [{side: result_of(*run)["step_ms"] for side, run in sides.items()} for _ in range(rounds)]
+    sides = {
+        "C++": [folder / "lstm"],
+        "Keras": [sys.executable, HERE / "keras_workloads.py", "lstm"],
+    }
+    pairs = [
+        {side: result_of(*run)["step_ms"] for side, run in sides.items()} for _ in range(rounds)
+    ]
     show("lstm, ms a step", pairs)
 
 

@@ -3,9 +3,9 @@
     bench/peers.sh
     python bench/survey.py [SEED...]
 
-A step goes through `train_on_batch` or `predict_on_batch`. A lead is the median, over the rounds, of
-the fastest peer's time over steppe's. The exit status is 1 if one is under 1, or if their geometric
-mean is under 2.
+A step goes through `train_on_batch` or `predict_on_batch`. A lead is the median, over the rounds,
+of the fastest peer's time over steppe's. The exit status is 1 if one is under 1, or if their
+geometric mean is under 2.
 """
 
 import argparse
@@ -68,7 +68,9 @@ class Backend:
         return float(self.answer())
 
 
-def race(ours: Backend, peers: list[Backend], phase: str, rounds: int) -> tuple[float, float, str, float]:
+def race(
+    ours: Backend, peers: list[Backend], phase: str, rounds: int
+) -> tuple[float, float, str, float]:
     """Our seconds, those of the fastest peer, its name, and the lead."""
     own, times = [], {peer: [] for peer in peers}
     for _ in range(rounds):
@@ -108,7 +110,7 @@ def main() -> int:
                 cells = f"{1e3 * own:.3g}", f"{1e3 * theirs:.3g}", peer, f"{lead:.2f}"
                 print(LINE.format(seed, *description.split("\t"), phase, *cells), flush=True)
     for phase, found in leads.items():
-        print(f"{phase}: a geometric mean of {geometric_mean(found):.2f}x, and at least {min(found):.2f}x")
+        print(f"{phase}: geometric mean {geometric_mean(found):.2f}x, least {min(found):.2f}x")
     return int(any(min(found) < 1 or geometric_mean(found) < 2 for found in leads.values()))
 
 

@@ -98,7 +98,9 @@ def attention(rng: random.Random, batch: int, width: int) -> Drawn:
         return layers.GlobalAveragePooling1D()(h)
 
     title = f"{depth} x {'causal ' * is_causal}attention({width}, {heads} heads)"
-    return Drawn(title, batch, (length, width), body, depth * length * width * (8 * width + 2 * length))
+    return Drawn(
+        title, batch, (length, width), body, depth * length * width * (8 * width + 2 * length)
+    )
 
 
 FAMILIES = [recurrent, dense, convolutional, attention]
@@ -122,4 +124,7 @@ def steps(drawn: Drawn) -> dict[str, Callable[[], object]]:
     rng = np.random.default_rng(0)
     x = rng.standard_normal((drawn.batch, *drawn.shape), "float32")
     y = rng.integers(10, size=drawn.batch, dtype="int32")
-    return {"train": lambda: model.train_on_batch(x, y), "predict": lambda: model.predict_on_batch(x)}
+    return {
+        "train": lambda: model.train_on_batch(x, y),
+        "predict": lambda: model.predict_on_batch(x),
+    }

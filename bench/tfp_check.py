@@ -40,7 +40,9 @@ DENSITIES = {
     "Poisson(b).log_prob(COUNTS)": "poisson(COUNTS, b)",
     "NegativeBinomial(c, a).log_prob(COUNTS)": "negative_binomial(COUNTS, c, log_mean=a + log(c))",
     "Dirichlet(X).log_prob(X / 3)": "dirichlet(X / 3, X)",
-    "MultivariateNormalTriL(FREE, TRIL).log_prob(X)": "multivariate_normal(X, FREE, scale_tril=TRIL)",
+    "MultivariateNormalTriL(FREE, TRIL).log_prob(X)": (
+        "multivariate_normal(X, FREE, scale_tril=TRIL)"
+    ),
     "MultivariateNormalDiag(FREE, X).log_prob(X)": "normal(X, FREE, X).sum()",
     "LKJ(3, c).log_prob(TRIL @ TRIL.T)": "lkj(TRIL @ TRIL.T, c)",
     "CholeskyLKJ(3, c).log_prob(TRIL)": "lkj_cholesky(TRIL, c)",

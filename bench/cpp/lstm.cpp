@@ -13,7 +13,8 @@ int main() {
   constexpr std::int64_t kBatch = 256, kBatches = 4, kSteps = 300, kFeatures = 40, kUnits = 128;
   const Tensor x = random::normal(random::key(0), {kBatches * kBatch, kSteps, kFeatures});
   const Tensor y = astype(greater(getitem(x, {Slice{}, -1, Slice{0, 1}}), 0), DType::Float32);
-  const Dataset data{{{x.read().get(), x.dtype(), x.shape()}}, {{y.read().get(), y.dtype(), y.shape()}}};
+  const Dataset data{{{x.read().get(), x.dtype(), x.shape()}},
+                     {{y.read().get(), y.dtype(), y.shape()}}};
 
   VariableStore model;
   const layers::LSTM lstm(model, "lstm", kFeatures, kUnits);
@@ -29,7 +30,9 @@ int main() {
     began = Clock::now();
     return true;
   };
-  const auto history = trainer.fit(data, {.batch_size = kBatch, .epochs = 4, .on_epoch_end = clock_epoch});
+  const auto history =
+      trainer.fit(data, {.batch_size = kBatch, .epochs = 4, .on_epoch_end = clock_epoch});
   std::sort(step_ms.begin(), step_ms.end());
-  std::printf("{\"step_ms\": %.1f, \"loss\": %.4f}\n", step_ms[step_ms.size() / 2], history.back().at("loss"));
+  std::printf("{\"step_ms\": %.1f, \"loss\": %.4f}\n", step_ms[step_ms.size() / 2],
+              history.back().at("loss"));
 }

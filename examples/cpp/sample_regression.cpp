@@ -13,7 +13,8 @@ int main() try {
   const mcmc::Model model{
       .log_density =
           [&](const Tensors& p) {
-            const Tensor prior = logp::normal(p[0], 0, 10) + logp::normal(p[1], 0, 10) + logp::half_normal(p[2]);
+            const Tensor prior =
+                logp::normal(p[0], 0, 10) + logp::normal(p[1], 0, 10) + logp::half_normal(p[2]);
             return prior + sum(logp::normal(y, p[0] + p[1] * x, p[2]));
           },
       .parameters = {{"intercept", Tensor::scalar(0.0)},
@@ -24,7 +25,8 @@ int main() try {
   std::printf("%-10s %7s %7s %7s %7s\n", "parameter", "mean", "sd", "ess", "rhat");
   for (std::size_t i = 0; i < run.draws.size(); ++i) {
     const Tensor& draws = run.draws[i];
-    const mcmc::Summary summary = mcmc::summarize({draws.read().get(), draws.dtype(), draws.shape()})[0];
+    const mcmc::Summary summary =
+        mcmc::summarize({draws.read().get(), draws.dtype(), draws.shape()})[0];
     std::printf("%-10s %7.3f %7.3f %7.0f %7.3f\n", model.parameters[i].name.c_str(), summary.mean,
                 summary.sd, summary.ess_bulk, summary.rhat);
   }

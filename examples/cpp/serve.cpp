@@ -28,7 +28,8 @@ std::vector<float> predict(const ExportedFunction& model, const std::string& lin
   const std::int64_t per_row = element_count(shape);
   const auto count = static_cast<std::int64_t>(numbers.size());
   if (per_row == 0 || count % per_row != 0) {
-    throw std::invalid_argument(std::to_string(count) + " numbers are no batch of " + to_string(port));
+    throw std::invalid_argument(std::to_string(count) + " numbers are no batch of " +
+                                to_string(port));
   }
   shape[0] = count / per_row;
 

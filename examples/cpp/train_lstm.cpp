@@ -23,7 +23,8 @@ struct Sequences {
     std::normal_distribution<float> noise;
     for (std::int64_t row = 0; row < rows; ++row) {
       rises.push_back(static_cast<float>(random() % 2));
-      for (int step = 0; step < kSteps; ++step) values.push_back(noise(random) + rises.back() - 0.5F);
+      for (int step = 0; step < kSteps; ++step)
+        values.push_back(noise(random) + rises.back() - 0.5F);
     }
   }
 
@@ -45,7 +46,8 @@ void train(const std::filesystem::path& folder) {
   const Forward logits = [&](const Tensors& x, bool training) {
     return Tensors{head(dropout(lstm(x[0]), training))};
   };
-  const auto optimizer = optimizers::adam(model, {.learning_rate = 0.01, .clip = {.global_norm = 1}});
+  const auto optimizer =
+      optimizers::adam(model, {.learning_rate = 0.01, .clip = {.global_norm = 1}});
 
   VariableStore progress;
   const Variable epochs_done = progress.add("epochs_done", Tensor::scalar(0));

@@ -68,7 +68,7 @@ struct ProfileOptions {
 // that made it; programs count whichever thread runs them. Profilers may overlap.
 class Profiler {
  public:
-  explicit Profiler(ProfileOptions options = {});
+  explicit Profiler(const ProfileOptions& options = {});
   ~Profiler();
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;

@@ -250,8 +250,8 @@ constexpr Rule kRules[] = {{"fold_empty", fold_empty},
                            {"keep_rows_sparse", keep_rows_sparse},
                            {"simplify_windows", simplify_windows},
                            {"sum_halves_in_float32", sum_halves_in_float32},
-{"move_transposes", move_transposes},
-{"sum_long_axes_first", sum_long_axes_first}};
+                           {"move_transposes", move_transposes},
+                           {"sum_long_axes_first", sum_long_axes_first}};
 
 }  // namespace
 

@@ -47,7 +47,8 @@ bool is_guarded(const Tensor& divisor) {
   return sum->op == Op::Add && (known_fill(sum->inputs[0]) > 0 || known_fill(sum->inputs[1]) > 0);
 }
 
-// The scatters that add rows into zeros to give `table`, from the last. None if it is anything else.
+// The scatters that add rows into zeros to give `table`, from the last. None if it is anything
+// else.
 Tensors additions_of(Tensor table) {
   const graph::Attributes& last = table->attributes;
   const std::int64_t rows = table.shape()[0];
@@ -108,9 +109,9 @@ class TouchedRows {
     }
     lookup.indices = prim::concat(parts, 0);
     lookup.indexing = {0, table->attributes.wrap_negative, *table->attributes.caller};
-    const Tensor last_positions =
-        prim::scatter(Op::Identity, prim::full({DType::Int32, {table.shape()[0]}}, 0),
-                      lookup.indices, prim::iota(DType::Int32, lookup.indices.size()), lookup.indexing);
+    const Tensor last_positions = prim::scatter(
+        Op::Identity, prim::full({DType::Int32, {table.shape()[0]}}, 0), lookup.indices,
+        prim::iota(DType::Int32, lookup.indices.size()), lookup.indexing);
     lookup.leaders = prim::gather(last_positions, lookup.indices, lookup.indexing);
     return lookup;
   }
@@ -186,8 +187,9 @@ class TouchedRows {
     Shape column(sum.rank(), 1);
     column[0] = leaders.size();
     const Tensor leads = prim::equal(leaders, prim::iota(DType::Int32, leaders.size()));
-    const Tensor once = prim::select(prim::broadcast(prim::reshape(leads, column), terms->rows.shape()),
-                                     terms->rows, prim::full_like(terms->rows, 0));
+    const Tensor once =
+        prim::select(prim::broadcast(prim::reshape(leads, column), terms->rows.shape()),
+                     terms->rows, prim::full_like(terms->rows, 0));
     return graph::record_like(sum, {once});
   }
 

@@ -103,7 +103,8 @@ Tensor compute_in_stored_order(const Tensor& x) {
       const Tensor& source = input->inputs[0];
       const Shape shape = graph::joined(Shape(x.rank() - source.rank(), 1), source.shape());
       inputs.push_back(prim::broadcast(
-          prim::transpose(prim::reshape(source, shape), graph::inverse_order(order)), stored_shape));
+          prim::transpose(prim::reshape(source, shape), graph::inverse_order(order)),
+          stored_shape));
     } else {
       return {};
     }

@@ -1,5 +1,6 @@
-// A workspace is one allocation, in which AddressSanitizer would see no overrun. In builds that have
-// it, a program runs in a second workspace instead, where buffers lie apart between poisoned gaps.
+// A workspace is one allocation, in which AddressSanitizer would see no overrun. In builds that
+// have it, a program runs in a second workspace instead, where buffers lie apart between poisoned
+// gaps.
 #pragma once
 
 #include <cstddef>

@@ -54,7 +54,8 @@ std::span<std::byte> elements_of(const graph::Array& array) {
 }
 
 // Gives `write` all the parts of the file at once.
-void emit(const Container& container, const std::function<void(std::span<const std::string_view>)>& write) {
+void emit(const Container& container,
+          const std::function<void(std::span<const std::string_view>)>& write) {
   Encoder index;
   index.count(container.arrays.size());
   for (const graph::Array& array : container.arrays) index.spec(array.spec);

@@ -58,7 +58,8 @@ ExportedFunction::Loaded::Loaded(exporting::Container container)
       return graph::part_of(results, 0, outputs.size());
     };
     programs.emplace_back(contents, variant,
-                          Trace(call, exporting::specs_for(contents.inputs, variant.batch_size), "exported function"));
+                          Trace(call, exporting::specs_for(contents.inputs, variant.batch_size),
+                                "exported function"));
     if (variant.by_rows) splitters.push_back(&programs.back());
   }
 }

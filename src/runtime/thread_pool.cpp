@@ -207,9 +207,9 @@ Pool& pool() {
   static Pool* instance = [] {
     // A forked child has none of the threads, so it starts afresh.
     pthread_atfork(nullptr, nullptr, [] {
- instance = new Pool;
- newest_worker = 0;
- });
+      instance = new Pool;
+      newest_worker = 0;
+    });
     return new Pool;
   }();
   return *instance;

@@ -163,7 +163,8 @@ class Trainer::Steps {
       traces_.splice(traces_.begin(), traces_, found);
       return found->second;
     }
-    Trace trace([&](const Tensors& batch) { return step(kind, batch); }, kind.arguments, train::kStepNames[static_cast<int>(purpose)]);
+    Trace trace([&](const Tensors& batch) { return step(kind, batch); }, kind.arguments,
+                train::kStepNames[static_cast<int>(purpose)]);
     if (trace.made_variables()) {
       throw ValueError(
           "Trainer: the forward function made a variable. Make the layers before the optimizer.");
@@ -186,7 +187,8 @@ class Trainer::Steps {
       const Tensor values = as_wide_float(loss_(targets, predictions));
       return mean(weights ? values * spread_weights(weights, values) : values);
     };
-    const Tensor loss = kind.purpose == Purpose::Train ? optimizer_.minimize(mean_loss) : mean_loss();
+    const Tensor loss =
+        kind.purpose == Purpose::Train ? optimizer_.minimize(mean_loss) : mean_loss();
     const std::int64_t rows = batch[0].shape()[0];
     means_.at("loss").add(loss * rows, rows);
     for (const auto& [name, metric] : metrics_) {

@@ -31,6 +31,8 @@ add_subdirectory(../fuzz ../fuzz)
 if(STEPPE_SANITIZE STREQUAL "thread")
   # Those that have threads to race. The random programs cover the kernels.
   add_test_program(thread_tests runtime train mcmc)
+  # ThreadSanitizer ends a forked child that starts a thread.
+  set_tests_properties(thread_tests PROPERTIES ENVIRONMENT GTEST_FILTER=-*.WorksInAForkedChild)
   return()
 endif()
 add_test_program(kernel_tests cpu)

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pages import PAGES, snippets
+from pages import programs as programs_of
 
 import steppe
 
@@ -51,7 +53,9 @@ def programs(prefix, tmp_path_factory):
         folder = project.parent / compiler
         flags = "-Wall -Wextra -Wpedantic -Wno-missing-field-initializers -Werror"
         settings = {"PREFIX_PATH": prefix, "CXX_COMPILER": compiler, "CXX_FLAGS": flags}
-        run("cmake", "-S", project, "-B", folder, *(f"-DCMAKE_{k}={v}" for k, v in settings.items()))
+        run(
+            "cmake", "-S", project, "-B", folder, *(f"-DCMAKE_{k}={v}" for k, v in settings.items())
+        )
         run("cmake", "--build", folder)
         return folder
 
@@ -111,7 +115,9 @@ def test_the_lstm_learns_and_resumes_and_runs_in_python(compiler, programs, tmp_
     assert len(epochs) == 5
     assert float(last.split()[1]) > 0.95
     assert run(programs[compiler] / "train_lstm", tmp_path).splitlines() == [last]
-    falling, rising = np.asarray(steppe.load(tmp_path / "lstm.steppe")(np.repeat([[[-0.5]], [[0.5]]], 20, 1)))
+    falling, rising = np.asarray(
+        steppe.load(tmp_path / "lstm.steppe")(np.repeat([[[-0.5]], [[0.5]]], 20, 1))
+    )
     assert falling < 0.1 < 0.9 < rising
 
 
@@ -125,6 +131,21 @@ def check_regression(*command):
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_nuts_finds_the_line(compiler, programs):
     check_regression(programs[compiler] / "sample_regression")
+
+
+def test_the_manuals_programs_build_and_run(prefix, tmp_path):
+    """With the manual's own CMake lines. A page's programs run in order, in one folder."""
+    (find, link), *_ = (s.splitlines() for page in PAGES for s in snippets(page, "cmake"))
+    sources = [source for page in PAGES for source in programs_of(page, "cpp")]
+    lines = ["cmake_minimum_required(VERSION 3.20)", "project(manual CXX)", find]
+    for i, source in enumerate(sources):
+        (tmp_path / f"p{i}.cpp").write_text(source)
+        lines += [f"add_executable(p{i} p{i}.cpp)", link.replace("my_program", f"p{i}")]
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    run("cmake", "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path, "--parallel", "2")
+    outputs = [run("env", "-C", tmp_path, f"./p{i}") for i in range(len(sources))]
+    assert "accuracy 1\n" in outputs
 
 
 @on_x86

@@ -1,4 +1,4 @@
-"""Installs the wheel from dist/ into a clean environment, and uses it. `make wheel-check` runs this."""
+"""Installs the wheel from dist/ into a clean environment, and uses it: make wheel-check"""
 
 import platform
 import subprocess

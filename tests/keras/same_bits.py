@@ -17,7 +17,9 @@ TOKENS = np.random.default_rng(1).integers(50, size=(600, 8))
 def fit():
     keras.utils.set_random_seed(0)
     inputs = {"x": keras.Input((8, 16)), "tokens": keras.Input((8,), dtype="int32")}
-    h = layers.Conv1D(16, 3, padding="same")(inputs["x"] + layers.Embedding(50, 16)(inputs["tokens"]))
+    h = layers.Conv1D(16, 3, padding="same")(
+        inputs["x"] + layers.Embedding(50, 16)(inputs["tokens"])
+    )
     h = layers.BatchNormalization()(layers.LSTM(32, dropout=0.2)(h))
     model = keras.Model(inputs, layers.Dense(1)(layers.Dropout(0.2)(h)))
     model.compile(keras.optimizers.Adam(global_clipnorm=1.0), "mse")
@@ -30,7 +32,9 @@ def tape_loop():
     w = steppe.Variable(steppe.random.normal(key, (16, 64)))
     for i in range(5):
         with steppe.GradientTape() as tape:
-            loss = xp.mean(xp.tanh(steppe.random.dropout(steppe.random.fold_in(key, i), x, 0.1) @ w))
+            loss = xp.mean(
+                xp.tanh(steppe.random.dropout(steppe.random.fold_in(key, i), x, 0.1) @ w)
+            )
         w.assign_sub(tape.gradient(loss, w))
     return [w, loss]
 

@@ -67,7 +67,9 @@ def test_threads_predict_with_one_model_while_it_trains():
     np.testing.assert_equal(results, [alone.predict_on_batch(X[:7])] * 8)
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
 def test_copies_of_a_trained_model_and_its_parts_are_equal_and_separate(duplicate):
     model = new_model()
     model.train_on_batch(X, LABELS)

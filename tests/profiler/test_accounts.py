@@ -100,6 +100,17 @@ def test_ops_outside_layers_go_by_their_line_and_precision(decorate):
     }
 
 
+def test_like_loops_keep_their_own_layers():
+    recurrent = [keras.layers.LSTM(4, return_sequences=True, name=name) for name in "ab"]
+    model = keras.Sequential([keras.Input((3, 4)), *recurrent], name="m")
+    with steppe.profile() as p:
+        model.predict_on_batch(np.ones((16, 3, 4), "float32"))
+    flops = dict.fromkeys("ab", 0)
+    for kernel in filter(lambda kernel: kernel["flops"], p.data["kernels"]):
+        flops[kernel["layer"].split("/")[1]] += kernel["flops"]
+    assert flops["a"] == flops["b"] > 0
+
+
 class Options:
     pass
 

@@ -55,7 +55,9 @@ def test_changing_what_was_read_changes_no_tensor(read):
     assert x.tolist() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
 def test_copies_are_equal_and_separate(duplicate):
     for x in (xp.arange(3) + 1, xp.zeros((0, 2), "bool"), xp.array(1.5, "bfloat16")):
         assert (duplicate(x).dtype, duplicate(x).shape) == (x.dtype, x.shape)

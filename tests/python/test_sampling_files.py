@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_sampling_runs import INIT, assert_continue, bell, density, sample
 
 from steppe import mcmc
+from test_sampling_runs import INIT, assert_continue, bell, density, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::steppe.mcmc.SamplingWarning")
 

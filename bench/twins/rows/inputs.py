@@ -200,6 +200,9 @@ def comparisons(name: str) -> list[Comparison]:
     ]
 
 
-TABLES = [Twin(f"{rows:,} rows", partial(embedding, rows), own_bytes=rows * 256) for rows in (1000, 1_000_000)]
+TABLES = [
+    Twin(f"{rows:,} rows", partial(embedding, rows), own_bytes=rows * 256)
+    for rows in (1000, 1_000_000)
+]
 
 COMPARISONS = [*comparisons("mlp"), *comparisons("small"), Comparison(20, "embedding", TABLES)]

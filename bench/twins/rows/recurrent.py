@@ -28,7 +28,11 @@ def recurrent_options(cell: str) -> list[Twin]:
     # With a mask for each gate, Keras makes a product for each, and they read the same operands.
     count_limits = {"recurrent_dropout": {"bytes": 1.5, "memory_bytes": 2.0}}
     return [Twin(cell, partial(recurrent, cell=cell))] + [
-        Twin(f"{cell} {name}={value}", partial(recurrent, cell=cell, **change), count_limits=count_limits.get(name, {}))
+        Twin(
+            f"{cell} {name}={value}",
+            partial(recurrent, cell=cell, **change),
+            count_limits=count_limits.get(name, {}),
+        )
         for change in changes
         for name, value in change.items()
     ]

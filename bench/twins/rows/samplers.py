@@ -35,7 +35,9 @@ def on_steppe() -> list[Comparison]:
             )
             for t in given
         ]
-        return Comparison(row, WORKLOADS[row], twins, any(t.same_result for t in given), countable=False)
+        return Comparison(
+            row, WORKLOADS[row], twins, any(t.same_result for t in given), countable=False
+        )
 
     def one_vector() -> Program:
         means = np.arange(500.0)
@@ -51,7 +53,10 @@ def on_steppe() -> list[Comparison]:
         Twin("first draw of a vector of 500", one_vector),
         Twin(name, lambda: Program(first_draw), None, first_seconds=seconds, memory_limit=None),
     ]
-    return [*map(per_gradient, WORKLOADS), Comparison(27, "normals", first_draws, False, countable=False)]
+    return [
+        *map(per_gradient, WORKLOADS),
+        Comparison(27, "normals", first_draws, False, countable=False),
+    ]
 
 
 def on_numpyro() -> list[Comparison]:

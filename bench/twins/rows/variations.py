@@ -16,7 +16,9 @@ from twins.rows.inputs import embedding
 Stack = Callable[[], list[layers.Layer]]
 
 
-def classifier(shape: tuple[int, ...], stack: Stack, batch: int, batches: int = 1, **options: Any) -> Program:
+def classifier(
+    shape: tuple[int, ...], stack: Stack, batch: int, batches: int = 1, **options: Any
+) -> Program:
     model = keras.Sequential([keras.Input(shape), *stack()])
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), **options)
     x = workloads.normal(batches * batch, *shape)
@@ -64,6 +66,10 @@ def sequences(stack: Stack) -> Program:
     return classifier((50, 40), lambda: [*stack(), layers.Dense(2)], batch=256)
 
 
+def last_of_all_outputs() -> list[layers.Layer]:
+    return [layers.LSTM(128, return_sequences=True), layers.Lambda(lambda h: h[:, -1])]
+
+
 def attending(spelling: str) -> Program:
     inputs = keras.Input((256, 256))
     if spelling == "MultiHeadAttention":
@@ -107,7 +113,9 @@ def tables(title: str, optimizer: Callable[[], Any], slots: int = 0) -> Comparis
     return Comparison(None, "embedding", twins)
 
 
-def pair(workload: str, programs: dict[str, Callable[[], Program]], equal: bool = True) -> Comparison:
+def pair(
+    workload: str, programs: dict[str, Callable[[], Program]], equal: bool = True
+) -> Comparison:
     return Comparison(None, workload, [Twin(*entry) for entry in programs.items()], equal)
 
 
@@ -120,18 +128,23 @@ COMPARISONS = [
         },
     ),
     pair("images", {f: partial(images, f) for f in ("channels_last", "channels_first")}, False),
-    pair(
+    # The second stores each step's input apart, and the third all outputs and their cotangents.
+    Comparison(
+        None,
         "sequences",
-        {
-            "LSTM": partial(sequences, lambda: [layers.LSTM(128)]),
-            "a Python loop over LSTMCell": partial(
-                sequences, lambda: [StepByStep(layers.LSTMCell(128))]
+        [
+            Twin("LSTM", partial(sequences, lambda: [layers.LSTM(128)])),
+            Twin(
+                "a Python loop over LSTMCell",
+                partial(sequences, lambda: [StepByStep(layers.LSTMCell(128))]),
+                count_limits={"bytes": 1.2},
             ),
-            "the last of all outputs": partial(
-                sequences,
-                lambda: [layers.LSTM(128, return_sequences=True), layers.Lambda(lambda h: h[:, -1])],
+            Twin(
+                "the last of all outputs",
+                partial(sequences, last_of_all_outputs),
+                count_limits={"memory_bytes": 1.2},
             ),
-        },
+        ],
     ),
     pair(
         "sequences",

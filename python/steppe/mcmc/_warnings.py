@@ -127,4 +127,4 @@ def _poor_mixing(excerpt: _Excerpt, total: int) -> Iterator[str]:
 def _checked(size: int) -> Array:
     if size <= 2 * _ELEMENTS_AT_EACH_END:
         return np.arange(size)
-    return np.r_[:_ELEMENTS_AT_EACH_END, size - _ELEMENTS_AT_EACH_END : size]
+    return np.asarray(np.r_[:_ELEMENTS_AT_EACH_END, size - _ELEMENTS_AT_EACH_END : size])

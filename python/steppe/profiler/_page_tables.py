@@ -65,8 +65,10 @@ def functions(runs: list[Run]) -> Document:
         for f in run["functions"]:
             steps = usual_steps(f) or f["step_seconds"]
             spread = np.quantile(steps, [0.05, 0.25, 0.5, 0.75, 0.95]).tolist() if steps else None
+            # A step that makes variables is always traced twice.
+            retraced = f["traces"] > 2 and f["retraced_because"]
             causes = [
-                f["retraced_because"] and f"Traced again because {f['retraced_because']}.",
+                retraced and f"Traced again because {retraced}.",
                 f["untraced_because"] and f"Untraced because {f['untraced_because']}.",
             ]
             yield [

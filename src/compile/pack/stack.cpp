@@ -30,7 +30,8 @@ Origin origin_of(const Tensor& part) {
     if (origin.source->op == Op::Reshape) continue;
     const graph::Layout layout =
         graph::view_layout(*key(origin.source),
-                           graph::Layout::c_order(origin.source->inputs[0].shape())).value();
+                           graph::Layout::c_order(origin.source->inputs[0].shape()))
+            .value();
     for (std::int64_t& position : origin.positions) {
       std::int64_t rest = std::exchange(position, layout.offset);
       for (std::size_t axis = layout.shape.size(); axis-- > 0; rest /= layout.shape[axis])

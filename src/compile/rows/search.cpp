@@ -199,7 +199,11 @@ class Search {
     NodeSet products;
     for (const Tensor& node : graph_->nodes) {
       const auto is_product = [&](const Tensor& term) { return products.contains(key(term)); };
-      const bool absorbed = node->op == Op::Add && std::ranges::any_of(node->inputs, is_product);
+      const auto is_member = [&](const Tensor& term) {
+        return division.member(origin_of(term).node) != nullptr;
+      };
+      const bool absorbed = node->op == Op::Add && std::ranges::any_of(node->inputs, is_product) &&
+                            std::ranges::none_of(node->inputs, is_member);
       if (absorbed) division.remove(node);
       if ((absorbed || node->op == Op::Dot) && division.member(node) == nullptr &&
           graph_->users.at(key(node)).size() == 1)

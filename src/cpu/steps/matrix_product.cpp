@@ -43,8 +43,7 @@ std::int64_t MatrixProduct::bytes_to_pack_b() const {
 
 std::int64_t MatrixProduct::scratch_bytes() const {
   const std::int64_t lanes_deep = std::min(in_lanes(depth), kDepthBlock);
-  return bytes_to_pack_b() +
-         (lanes_deep + 2 * kernels->lanes) * kRowBlock * kernels->lane_bytes;
+  return bytes_to_pack_b() + (lanes_deep + 2 * kernels->lanes) * kRowBlock * kernels->lane_bytes;
 }
 
 // Points the kernel at a block of a, which is copied if it cannot be read well where it is.

@@ -32,7 +32,7 @@ constexpr std::int64_t kVectorsToStream = 8;
 
 class ProductStep final : public Step {
  public:
-  ProductStep(Builder& builder, ProductPlaces given)
+  ProductStep(Builder& builder, ProductPlaces& given)
       : batch_(graph::part_of(given.out.shape(), 0, given.out.shape().size() - 2)),
         count_(element_count(batch_)) {
     auto& [a, b, addend, out, accumulates] = given;
@@ -82,7 +82,7 @@ class ProductStep final : public Step {
 
   std::string note() const {
     return (collecting_.steps > 1 ? message(" every ", collecting_.steps, " steps") : "") +
-           threads_note(parts_);
+           (shared_axis_ == Axis::Depth ? " by depth" : "") + threads_note(parts_);
   }
 
   void run(const Frame& frame) const override {
@@ -236,7 +236,7 @@ class ProductStep final : public Step {
 void emit_product_step(Builder& builder, ProductPlaces places, const std::string& text) {
   const std::int64_t flops = 2 * element_count(places.out.shape()) * columns_of(places.a);
   const DType dtype = places.a.dtype;
-  auto step = std::make_unique<ProductStep>(builder, std::move(places));
+  auto step = std::make_unique<ProductStep>(builder, places);
   const std::string note = step->note();
   builder.count_product(flops, dtype);
   builder.emit(std::move(step), text + note);

@@ -157,7 +157,7 @@ bool is_scalar_chain(const Shape& shape, const std::vector<Chain::Value>& values
 }
 
 std::unique_ptr<Step> scalar_step(Builder& builder, const std::vector<Chain::Value>& values,
-                                        const std::vector<Chain::Instruction>& instructions) {
+                                  const std::vector<Chain::Instruction>& instructions) {
   return std::make_unique<ScalarStep>(builder, values, instructions);
 }
 

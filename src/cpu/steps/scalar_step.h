@@ -10,6 +10,6 @@ bool is_scalar_chain(const Shape& shape, const std::vector<Chain::Value>& values
 
 // It gives the bits that the vector loops would.
 std::unique_ptr<Step> scalar_step(Builder& builder, const std::vector<Chain::Value>& values,
-                                        const std::vector<Chain::Instruction>& instructions);
+                                  const std::vector<Chain::Instruction>& instructions);
 
 }  // namespace steppe::cpu

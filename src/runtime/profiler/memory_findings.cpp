@@ -12,7 +12,8 @@ double growth(const Function& function, std::int64_t StepSample::*bytes) {
   const std::vector<StepSample>& samples = function.samples;
   if (samples.size() < 16) return 0;
   const auto at = [&](std::size_t quarter) {
-    return static_cast<double>(samples[(samples.size() - 1) * quarter / 4].*bytes);
+    const std::size_t position = (samples.size() - 1) * quarter / 4;
+    return static_cast<double>(samples[position].*bytes);
   };
   const double grown = at(4) - at(1);
   for (std::size_t quarter = 1; quarter < 4; ++quarter) {

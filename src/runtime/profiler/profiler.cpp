@@ -80,7 +80,7 @@ struct Profiler::Session {
   std::thread saver;
 };
 
-Profiler::Profiler(ProfileOptions options) : session_(std::make_unique<Session>()) {
+Profiler::Profiler(const ProfileOptions& options) : session_(std::make_unique<Session>()) {
   Session& session = *session_;
   // The profiled code may change the working directory.
   if (!options.output.empty()) session.output = std::filesystem::absolute(options.output);

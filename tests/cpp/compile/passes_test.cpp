@@ -133,6 +133,13 @@ TEST_F(Passes, AttentionsMemoryGrowsLinearlyWithLength) {
   }
 }
 
+TEST_F(Passes, ALoopIsNotCutWhereEveryBlockWouldRepeatItsProducts) {
+  const auto loss = [](const Tensors& x) { return sum(last_state(x[0], x[1])); };
+  const compile::Program program = compiled(weight_gradient(loss), {{1500, 1500}, {5, 11, 1500}});
+  EXPECT_LE(runtime::cpu_device().load(program)->work().product_flops,
+            std::int64_t{3} * 2 * 11 * 5 * 1500 * 1500);
+}
+
 TEST_F(Passes, AttentionInBlocksMatchesTheInterpreter) {
   Random random(2);
   graph::Arrays arguments;

@@ -39,12 +39,15 @@ class AsKeras : public ::testing::Test {
       weights[i].variable.assign(recorded(name + ".before_" + std::to_string(i)));
     }
     const auto data = [&](std::int64_t rows) {
-      return Dataset{{first_rows(name + ".x", rows)}, {first_rows(name + ".y", rows)}, first_rows(name + ".weights", rows)};
+      return Dataset{{first_rows(name + ".x", rows)},
+                     {first_rows(name + ".y", rows)},
+                     first_rows(name + ".weights", rows)};
     };
-    const std::vector<Logs> history =
-        trainer.fit(data(11), {.batch_size = 4, .epochs = 2, .shuffle = false, .validation = data(6)});
+    const std::vector<Logs> history = trainer.fit(
+        data(11), {.batch_size = 4, .epochs = 2, .shuffle = false, .validation = data(6)});
     for (const char* key : {"loss", "metric", "val_loss", "val_metric"}) {
-      expect_close(Tensor::from_vector<double>({history[0].at(key), history[1].at(key)}, {2}), name + "." + key);
+      expect_close(Tensor::from_vector<double>({history[0].at(key), history[1].at(key)}, {2}),
+                   name + "." + key);
     }
     for (std::size_t i = 0; i < weights.size(); ++i) {
       expect_close(weights[i].variable, name + ".after_" + std::to_string(i));
@@ -57,19 +60,28 @@ class AsKeras : public ::testing::Test {
 
 TEST_F(AsKeras, Optimizers) {
   using namespace optimizers;
-  const layers::Dense hidden(model_, "hidden", 3, 4, {.activation = [](const Tensor& x) { return tanh(x); }});
+  const layers::Dense hidden(model_, "hidden", 3, 4,
+                             {.activation = [](const Tensor& x) { return tanh(x); }});
   const layers::Dense head(model_, "head", 4, 2);
   const Schedule halving = [](const Tensor& steps) { return power(0.5, steps); };
   const std::map<std::string, Optimizer> cases = {
-      {"nesterov", sgd(model_, {.learning_rate = 0.1, .momentum = 0.9, .nesterov = true, .clip = {.value = 0.1}})},
-      {"momentum", sgd(model_, {.learning_rate = 0.1, .momentum = 0.9, .weight_decay = 0.1, .schedule = halving})},
-      {"amsgrad", adam(model_, {.learning_rate = 0.1, .beta_2 = 0.5, .amsgrad = true, .clip = {.norm = 0.3}})},
+      {"nesterov",
+       sgd(model_,
+           {.learning_rate = 0.1, .momentum = 0.9, .nesterov = true, .clip = {.value = 0.1}})},
+      {"momentum",
+       sgd(model_,
+           {.learning_rate = 0.1, .momentum = 0.9, .weight_decay = 0.1, .schedule = halving})},
+      {"amsgrad",
+       adam(model_, {.learning_rate = 0.1, .beta_2 = 0.5, .amsgrad = true, .clip = {.norm = 0.3}})},
       {"adamw", adamw(model_, {.learning_rate = 0.1, .clip = {.global_norm = 0.3}})},
       {"rmsprop", rmsprop(model_)},
       {"centered", rmsprop(model_, {.learning_rate = 0.01, .momentum = 0.5, .centered = true})}};
   const Forward forward = [&](const Tensors& x, bool) { return Tensors{head(hidden(x[0]))}; };
   for (const auto& [name, optimizer] : cases) {
-    check(name, {forward, losses::mean_squared_error(), optimizer, {{"metric", losses::mean_absolute_error()}}});
+    check(name, {forward,
+                 losses::mean_squared_error(),
+                 optimizer,
+                 {{"metric", losses::mean_absolute_error()}}});
   }
 }
 
@@ -81,14 +93,18 @@ TEST_F(AsKeras, EmbeddingAndMaskedLstm) {
   const Forward forward = [&](const Tensors& x, bool) {
     return Tensors{head(second(first(embed(x[0]), {.mask = not_equal(x[0], 0)})))};
   };
-  check("lstm", {forward, losses::binary_crossentropy(true), optimizers::adam(model_), {{"metric", metrics::binary_accuracy(0)}}});
+  check("lstm", {forward,
+                 losses::binary_crossentropy(true),
+                 optimizers::adam(model_),
+                 {{"metric", metrics::binary_accuracy(0)}}});
 }
 
 TEST_F(AsKeras, Gru) {
   const layers::GRU gru(model_, "gru", 3, 4, {.return_sequences = true});
   const layers::Dense head(model_, "head", 4, 3);
   check("gru", {[&](const Tensors& x, bool) { return Tensors{head(gru(x[0]))}; },
-                losses::sparse_categorical_crossentropy(true), optimizers::sgd(model_),
+                losses::sparse_categorical_crossentropy(true),
+                optimizers::sgd(model_),
                 {{"metric", metrics::sparse_categorical_accuracy()}}});
 }
 
@@ -98,19 +114,24 @@ TEST_F(AsKeras, AttentionAndLayerNormalization) {
   const Forward forward = [&](const Tensors& x, bool) {
     return Tensors{normalize(x[0] + attend(x[0], x[0], {.use_causal_mask = true}))};
   };
-  check("attention", {forward, losses::mean_absolute_error(), optimizers::sgd(model_, {.learning_rate = 0.1}),
+  check("attention", {forward,
+                      losses::mean_absolute_error(),
+                      optimizers::sgd(model_, {.learning_rate = 0.1}),
                       {{"metric", losses::mean_squared_error()}}});
 }
 
 TEST_F(AsKeras, ConvolutionAndBatchNormalization) {
-  const layers::Conv conv(model_, "conv", 2, 4, {3, 2},
-                          {.strides = {2}, .padding = nn::Padding::Same, .groups = 2, .activation = nn::relu});
+  const layers::Conv conv(
+      model_, "conv", 2, 4, {3, 2},
+      {.strides = {2}, .padding = nn::Padding::Same, .groups = 2, .activation = nn::relu});
   const layers::BatchNormalization normalize(model_, "normalize", 4, 0.8);
   const layers::Dense head(model_, "head", 36, 3, {.use_bias = false});
   const Forward forward = [&](const Tensors& x, bool training) {
     return Tensors{nn::softmax(head(reshape(normalize(conv(x[0]), training), {-1, 36})))};
   };
-  check("convolution", {forward, losses::categorical_crossentropy(), optimizers::sgd(model_),
+  check("convolution", {forward,
+                        losses::categorical_crossentropy(),
+                        optimizers::sgd(model_),
                         {{"metric", metrics::categorical_accuracy()}}});
 }
 

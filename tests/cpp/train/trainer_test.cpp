@@ -26,7 +26,8 @@ struct NoisyModel {
   layers::Dropout dropout{store, "dropout", 0.2};
   layers::Dense head{store, "head", 4, 1};
   optimizers::Optimizer optimizer = optimizers::adam(store, {.learning_rate = 0.05});
-  Trainer trainer{std::bind_front(&NoisyModel::forward, this), losses::mean_squared_error(), optimizer};
+  Trainer trainer{std::bind_front(&NoisyModel::forward, this), losses::mean_squared_error(),
+                  optimizer};
 };
 
 class Fitting : public ::testing::Test {
@@ -50,7 +51,9 @@ TEST_F(Fitting, AResumedRunGivesTheSameBits) {
     save_variables(path_, {first.store, first.optimizer.state()});
     return epoch < 1;
   };
-  EXPECT_EQ(first.trainer.fit(data_, {.batch_size = 4, .epochs = 4, .on_epoch_end = save_and_stop}).size(), 2);
+  EXPECT_EQ(first.trainer.fit(data_, {.batch_size = 4, .epochs = 4, .on_epoch_end = save_and_stop})
+                .size(),
+            2);
   load_variables(path_, {second.store, second.optimizer.state()});
   EXPECT_EQ(second.optimizer.steps(), 6);
   EXPECT_NE(second.weights(), whole.weights());
@@ -61,7 +64,9 @@ TEST_F(Fitting, AResumedRunGivesTheSameBits) {
 TEST_F(Fitting, DropoutDrawsAfreshOnlyInTraining) {
   NoisyModel model(1);
   const Tensors x{Tensor::copy_of(data_.inputs[0])};
-  const auto output = [&](bool training) { return model.forward(x, training)[0].to_vector<float>(); };
+  const auto output = [&](bool training) {
+    return model.forward(x, training)[0].to_vector<float>();
+  };
   EXPECT_NE(output(true), output(true));
   EXPECT_EQ(output(false), output(false));
 }
@@ -92,7 +97,8 @@ TEST_F(Fitting, ShufflingTakesEachRowOnceInANewOrder) {
     return true;
   };
   Trainer(note_row, losses::mean_squared_error(), optimizers::sgd(store))
-      .fit({data_.targets, data_.targets}, {.batch_size = 1, .epochs = 2, .on_epoch_end = note_order});
+      .fit({data_.targets, data_.targets},
+           {.batch_size = 1, .epochs = 2, .on_epoch_end = note_order});
   EXPECT_NE(orders[0], orders[1]);
   for (std::string& order : orders) {
     std::sort(order.begin() + 1, order.end());
@@ -111,7 +117,9 @@ TEST_F(Fitting, AFileThatDoesNotFitChangesNothing) {
   };
   EXPECT_EQ(count_of("no store has its", refusal({other.store}, false)), 1);
   EXPECT_EQ(count_of("its head/bias is float32(1,), not float32(2,)", refusal({wider}, true)), 1);
-  EXPECT_EQ(count_of("has no variable", refusal({other.store, optimizers::sgd(other.store).state()}, true)), 1);
+  EXPECT_EQ(count_of("has no variable",
+                     refusal({other.store, optimizers::sgd(other.store).state()}, true)),
+            1);
   EXPECT_EQ(other.weights(), before);
   EXPECT_THROW(ExportedFunction::load(path_), FormatError);
   load_variables(path_, {other.store}, /*ignore_others=*/true);
@@ -138,7 +146,8 @@ TEST(Layers, StartAsKerasLayersDo) {
   const Tensor recurrent = store.at("lstm/recurrent_kernel");
   EXPECT_LT(max(abs(matmul(recurrent, transpose(recurrent)) - eye(25))).item<double>(), 1e-5);
   EXPECT_NEAR(var(store.at("lstm/kernel")).item<double>() * (200 + 100) / 2, 1, 0.03);
-  EXPECT_EQ(sum(reshape(store.at("lstm/bias"), {4, 25}), 1).to_vector<int>(), (std::vector<int>{0, 25, 0, 0}));
+  EXPECT_EQ(sum(reshape(store.at("lstm/bias"), {4, 25}), 1).to_vector<int>(),
+            (std::vector<int>{0, 25, 0, 0}));
 }
 
 TEST(Layers, ARecurrentLayerGoesOnFromItsStates) {
@@ -147,7 +156,9 @@ TEST(Layers, ARecurrentLayerGoesOnFromItsStates) {
   const Tensor x = random_tensor(random, {DType::Float32, {2, 6, 2}});
   const Tensors halves = split(x, 2, 1);
   const Tensors first = lstm.with_states(halves[0]);
-  EXPECT_LT(max(abs(lstm(halves[1], {.initial_states = {first[1], first[2]}}) - lstm(x))).item<double>(), 1e-6);
+  EXPECT_LT(
+      max(abs(lstm(halves[1], {.initial_states = {first[1], first[2]}}) - lstm(x))).item<double>(),
+      1e-6);
 }
 
 TEST(Layers, AttentionIgnoresMaskedKeys) {

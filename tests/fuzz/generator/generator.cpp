@@ -25,8 +25,6 @@ const Variable& Variables::at(std::uint64_t key, const std::function<graph::Arra
   return made_.emplace(key, Variable(graph::data(initial()))).first->second;
 }
 
-
-
 graph::Array themed_array(const Theme& theme, Random& random, const TensorSpec& spec) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   constexpr double kEdges[] = {0.0, -0.0, kInfinity, -kInfinity, NAN, 1, -1, 100, -0x1p31, 0x1p31};

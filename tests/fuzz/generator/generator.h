@@ -40,7 +40,6 @@ class Variables {
  public:
   // Only the first call with a key makes one.
   const Variable& at(std::uint64_t key, const std::function<graph::Array()>& initial);
-  
 
  private:
   std::map<std::uint64_t, Variable> made_;

@@ -11,7 +11,6 @@ class RandomProgram {
 
   const Theme& theme() const { return theme_; }
   const std::vector<TensorSpec>& arguments() const { return arguments_; }
-  
 
   // Leaves out its last moves. False if there is only one.
   bool shorten();

@@ -47,7 +47,9 @@ Format format_of(DType dtype) {
 }
 
 // For a result onto which so many terms may have been added one by one.
-double ulps_of(DType dtype, double terms = 0) { return is_half(dtype) ? kHalfUlps : kWideUlps + kUlpsPerTerm * terms; }
+double ulps_of(DType dtype, double terms = 0) {
+  return is_half(dtype) ? kHalfUlps : kWideUlps + kUlpsPerTerm * terms;
+}
 
 bool is_sum(const graph::Node& node) {
   if (node.op == Op::Reduce || node.op == Op::Scatter) return node.attributes.fold == Op::Add;

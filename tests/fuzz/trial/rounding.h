@@ -33,7 +33,9 @@ class NoisyInterpreter {
     std::vector<std::size_t> results;
     std::size_t parameters = 0;
 
-    double terms_of(std::size_t value) const { return value < parameters ? 0 : instructions[value - parameters].terms; }
+    double terms_of(std::size_t value) const {
+      return value < parameters ? 0 : instructions[value - parameters].terms;
+    }
   };
 
   const Listing& listing_of(const graph::Graph& graph);

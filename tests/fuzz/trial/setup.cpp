@@ -22,7 +22,8 @@ Setup::Setup(Random& random)
       steps(draw(random, 0, 4) == 0 ? 3 : 1),
       is_traced(draw(random, 0, 5) > 0),
       squeezes(is_traced && draw(random, 0, 23) == 0 ? static_cast<int>(draw(random, 1, 2)) : 0),
-      checks_each_pass(is_traced && draw(random, 0, 15) == 0), max_nodes(squeezes == 0 && draw(random, 0, 7) == 0 ? 1000 : 200) {
+      checks_each_pass(is_traced && draw(random, 0, 15) == 0),
+      max_nodes(squeezes == 0 && draw(random, 0, 7) == 0 ? 1000 : 200) {
   const std::int64_t kind = draw(random, 0, 5);
   if (kind == 0) return;
   machine.cache_bytes = std::int64_t{32} << draw(random, 0, 7);

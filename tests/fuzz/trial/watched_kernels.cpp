@@ -2,8 +2,8 @@
 
 #include <array>
 #include <map>
-#include <tuple>
 #include <stdexcept>
+#include <tuple>
 #include <utility>
 #include <vector>
 

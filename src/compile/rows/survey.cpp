@@ -1,0 +1,158 @@
+#include "compile/rows/survey.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/primitives/dot.h"
+#include "graph/primitives/windows.h"
+
+namespace steppe::compile {
+namespace {
+
+using graph::key;
+using graph::Op;
+
+// A product copies the windows that it takes. Blocks need room for that, but save nothing on it,
+// as band_windows keeps the copy small without them.
+double bytes_copied(const Tensor& node, const graph::Split& split) {
+  double bytes = 0;
+  for (int i = 0; i < 2; ++i) {
+    const Tensor& operand = node->inputs[i];
+    if (split.operands[i] >= 0 && graph::shows_windows(operand)) bytes += bytes_of(operand.spec());
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Bytes bytes_touched(const Tensor& node, const graph::Split& split) {
+  Bytes bytes;
+  for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+    if (!graph::known_fill(node->inputs[i])) bytes.add(node->inputs[i].spec(), split.operands[i]);
+  }
+  bytes.add(node.spec(), split.results[0]);
+  return bytes;
+}
+
+void Survey::add(const Tensor& node, const Member& member, double repeats) {
+  if (node->op == Op::Parameter) return;
+  if (node->op == Op::Scan) return add_scan(node, member, repeats);
+  const double cycles = cycles_of(node);
+  const Bytes bytes = bytes_touched(node, member.split);
+  const double written = member.split.results[0] >= 0 ? bytes_of(node.spec()) : 0;
+  // Chains of element-wise ops are fused anyway, and store only some of their values.
+  const double weight = graph::is_elementwise(node->op) ? 0.25 : 1;
+  work += repeats * cycles;
+  kernels += repeats * weight;
+  unfused += repeats * (std::min(cycles, cycles / threads() + weight * kCyclesToSynchronise) +
+                        weight * transfer(written));
+  inner_traffic += repeats * weight * written / threads() / kCacheBytesPerCycle;
+  if (repeats == 1) bytes_per_row += weight * written / rows_;
+  if (node->op != Op::Dot) return;
+  if (repeats == 1) bytes_per_row += bytes_copied(node, member.split) / rows_;
+
+  const graph::DotAxes axes(*key(node));
+  unfused += repeats * bytes.shared / threads() / reading_rate(bytes.shared / threads());
+  reading_per_block += repeats * bytes.shared / reading_rate(bytes.shared);
+  largest_shared = std::max(largest_shared, bytes.shared);
+  if (repeats * cycles > heaviest_ && bytes.shared > 0) {
+    heaviest_ = repeats * cycles;
+    const graph::Split& split = member.split;
+    const std::int64_t length = split.results[0] == graph::kPartial ? axes.k
+                                : split.operands[0] >= 0            ? axes.m
+                                                                    : axes.n;
+    product_rows_per_row = static_cast<double>(length) / rows_;
+  }
+}
+
+void Survey::add_rereads(const Region& region, const Division& division) {
+  graph::NodeMap<int> reads;
+  for (const Tensor& node : region.members) {
+    for (std::size_t i = 0; node->op == Op::Dot && i < 2; ++i) {
+      const Tensor source = origin_of(node->inputs[i]).node;
+      if (division.member(node)->split.operands[i] < 0 || division.member(source) != nullptr ||
+          graph::shows_windows(node->inputs[i]))
+        continue;
+      const double bytes = bytes_of(node->inputs[i].spec());
+      // Only a product with little to compute waits for its operand.
+      const double wait = transfer(bytes) - 2 * cycles_of(node) / threads();
+      if (wait <= 0 || ++reads[key(source)] < 2) continue;
+      unfused += wait;
+      if (reads[key(source)] == 2) bytes_per_row += bytes / rows_;
+    }
+  }
+}
+
+void Survey::add_stored_operands(const Tensor& dot, const Division& division) {
+  for (std::size_t i = 0; i < 2; ++i) {
+    const Tensor source = origin_of(dot->inputs[i]).node;
+    if (!graph::is_elementwise(source->op) || division.member(source) == nullptr) continue;
+    const double bytes = bytes_of(source.spec());
+    unfused += transfer(bytes) - bytes / threads() / kCacheBytesPerCycle;
+  }
+}
+
+void Survey::add_repacking(const Tensor& dot, const Division& division) {
+  const Tensors& parameters = division.graph().graph.parameters;
+  const Tensor source = origin_of(dot->inputs[1]).node;
+  if (division.member(dot)->split.operands[1] < 0 ||
+      std::none_of(parameters.end() - machine_.invariants, parameters.end(),
+                   [&](const Tensor& parameter) { return parameter.is(source); }))
+    return;
+  repacking += 2 * transfer(bytes_of(dot->inputs[1].spec()));
+}
+
+void Survey::add_waiting_values(const Region& region, const Division& division) {
+  graph::NodeSet waiting;
+  double small = 0;
+  double large = 0;
+  double most_small = 0;
+  for (auto node = region.members.rbegin(); node != region.members.rend(); ++node) {
+    if (waiting.erase(key(*node)) > 0)
+      (fits(bytes_of(node->spec())) ? small : large) -= bytes_of(node->spec());
+    for (const Tensor& input : (*node)->inputs) {
+      const Tensor source = origin_of(input).node;
+      const Member* member = division.member(source);
+      if (member == nullptr || source->op == Op::Scan || member->split.results[0] < 0) continue;
+      const double own = bytes_of(source.spec());
+      if (waiting.insert(key(source)).second) (fits(own) ? small : large) += own;
+    }
+    most_small = std::max(most_small, small);
+    most_waiting = std::max(most_waiting, small + large);
+  }
+  unfused += transfer(most_small) - most_small / threads() / kCacheBytesPerCycle;
+}
+
+bool Survey::fits(double bytes) const {
+  return 2 * bytes <= threads() * static_cast<double>(machine_.cache_bytes);
+}
+
+double Survey::transfer(double bytes) const {
+  if (fits(bytes)) return bytes / threads() / kCacheBytesPerCycle;
+  return std::ldexp(bytes / threads() / kMemoryBytesPerCycle, 2 * machine_.frugality);
+}
+
+double Survey::reading_rate(double weight_bytes) const {
+  return 2 * weight_bytes <= static_cast<double>(machine_.cache_bytes) ? kCacheBytesPerCycle
+                                                                       : kMemoryBytesPerCycle;
+}
+
+void Survey::add_scan(const Tensor& node, const Member& member, double repeats) {
+  for (std::size_t i = 0; i < node->results.size(); ++i) {
+    if (member.split.results[i] < 0) continue;
+    bytes_per_row += bytes_of(node->results[i]) / rows_;
+    unfused += repeats * transfer(bytes_of(node->results[i]));
+  }
+  for (const Tensor& inner : member.body->graph().nodes) {
+    const double steps = repeats * static_cast<double>(node->attributes.scan.length);
+    if (const Member* divided = member.body->member(inner)) {
+      add(inner, *divided, steps);
+    } else {
+      const double cycles = cycles_of(inner);
+      work_in_every_block += steps * cycles;
+      unfused += steps * std::min(cycles, cycles / threads() + kCyclesToSynchronise);
+    }
+  }
+}
+
+}  // namespace steppe::compile

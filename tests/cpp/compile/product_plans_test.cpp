@@ -1,0 +1,60 @@
+// The ways in which a product is divided among threads, or among the iterations of a loop.
+#include "runtime/device.h"
+#include "runtime/rehearsal.h"
+#include "steppe/steppe.h"
+#include "support/arrays.h"
+
+namespace steppe::testing {
+namespace {
+
+class ProductPlans : public OnEveryIsa {
+ protected:
+  ~ProductPlans() override { runtime::set_rehearsal(std::nullopt); }
+
+  // Compares the results with the interpreter's, and gives the program's text.
+  std::string checked(const TensorFunction& fn, DType dtype, const std::vector<Shape>& shapes) {
+    graph::Arrays arguments;
+    for (const Shape& shape : shapes) arguments.push_back(random_array(random_, {dtype, shape}));
+    EXPECT_TRUE(matches_reference(fn, arguments, is_half(dtype) ? 1e-2 : 1e-5));
+    const compile::Program program = compile::run_passes(
+        program_of(fn, arguments),
+        graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)));
+    return runtime::cpu_device().load(program)->dump();
+  }
+};
+
+TEST_P(ProductPlans, ThreadsShareTheDepthOfASmallResult) {
+  const auto fn = [](const Tensors& x) { return Tensors{matmul(x[0], x[1]) + x[2]}; };
+  for (const DType dtype : {DType::Float32, DType::Float64}) {
+    for (const std::int64_t rows : {1, 7}) {
+      const std::string text = checked(fn, dtype, {{rows, 1501}, {1501, 139}, {139}});
+      EXPECT_EQ(count_of("by depth on 3 threads", text), 1) << text;
+    }
+  }
+}
+
+TEST_P(ProductPlans, ASharedDepthKeepsPairsOfHalvesTogether) {
+  const auto fn = [](const Tensors& x) { return Tensors{matmul(x[0], x[1])}; };
+  const std::string text = checked(fn, DType::BFloat16, {{3, 9001}, {9001, 5}});
+  EXPECT_EQ(count_of("by depth", text), 1) << text;
+}
+
+TEST_P(ProductPlans, BlocksOfFewRowsCollectAWeightsGradient) {
+  runtime::set_rehearsal(runtime::Rehearsal{.cache_bytes = 16384});
+  // Each example is 20 rows of the first product, and one of the second.
+  const auto loss = [](const Tensors& x) {
+    const Tensor features = reshape(tanh(matmul(x[2], x[1])), {x[2].shape()[0], -1});
+    return mean(square(matmul(features, x[0])));
+  };
+  const auto fn = [&](const Tensors& x) { return graph::part_of(grad(loss)(x), 0, 2); };
+  // Blocks of one size and of two, with the last product full or not.
+  for (const std::int64_t rows : {96, 101, 200}) {
+    const std::string text = checked(fn, DType::Float32, {{480, 3}, {24, 24}, {rows, 20, 24}});
+    EXPECT_GE(count_of(" every ", text), 1) << text;
+  }
+}
+
+STEPPE_ON_EVERY_ISA(ProductPlans);
+
+}  // namespace
+}  // namespace steppe::testing
