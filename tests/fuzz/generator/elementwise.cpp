@@ -77,7 +77,7 @@ Tensor map(Generator& g, const Tensor& x) {
     for (Tensor& operand : operands) operand = positive(tanh(operand));
   }
   if (is_float(x.dtype()) && !g.theme.is_wild) move_into_domain(op, operands);
-  const Tensor result = prim::apply(op, operands);
+  Tensor result = prim::apply(op, operands);
   if (result.dtype() == x.dtype() || g.one_in(3)) return result;
   return prim::select(result, x, g.operand(x.spec()));
 }

@@ -185,7 +185,7 @@ Tensor widen(Generator& g, const Tensor& x) {
   const DType dtype = g.theme.real;
   const std::int64_t columns = g.number(128, 170);
   const Tensor rows = g.fit(x, {dtype, {g.number(1, 2), g.number(2, 10)}});
-  const Tensor wide = matmul(rows, g.weight({rows.shape()[1], columns}));
+  Tensor wide = matmul(rows, g.weight({rows.shape()[1], columns}));
   if (g.one_in(2)) return wide;
   return prim::scatter(g.one_of({Op::Add, Op::Add, Op::Max}), g.operand({dtype, {3, columns}}),
                        g.indices({rows.shape()[0]}, 3), wide, {});
@@ -194,7 +194,7 @@ Tensor widen(Generator& g, const Tensor& x) {
 Tensor slide(Generator& g, const Tensor& x) {
   if (x.rank() == 0 || x.size() == 0) return {};
   const graph::Sliding sliding = sliding_over(g, x);
-  const Tensor windows = prim::windows(x, sliding);
+  Tensor windows = prim::windows(x, sliding);
   const std::int64_t kind = g.number(0, !is_float(x.dtype()) ? 1 : is_half(x.dtype()) ? 2 : 4);
   if (kind == 0) return windows;
   if (kind < 3) {
@@ -202,7 +202,7 @@ Tensor slide(Generator& g, const Tensor& x) {
     return bounded(kind == 1 ? prim::reduce(Op::Add, terms, some_axes(g, terms))
                              : prim::add_windows(terms, sliding, x.shape()));
   }
-  const Tensor picked = prim::pick_at_max(x, g.one_in(2) ? x : g.operand(x.spec()), sliding);
+  Tensor picked = prim::pick_at_max(x, g.one_in(2) ? x : g.operand(x.spec()), sliding);
   return kind == 3 ? picked : prim::add_at_max(x, g.operand(picked.spec()), sliding);
 }
 
