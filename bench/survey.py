@@ -11,6 +11,7 @@ geometric mean is under 2.
 import argparse
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -55,15 +56,19 @@ class Backend:
         self.process = stack.enter_context(
             subprocess.Popen([python, __file__, "--serve"], env=settings, **pipes)
         )
+        stack.callback(self.process.kill)
 
     def tell(self, order: object) -> None:
+        self.process.send_signal(signal.SIGCONT)
         print(order, file=self.process.stdin)
 
     def answer(self) -> str:
-        return self.process.stdout.readline().strip() or sys.exit(f"{self.name} has stopped.")
+        line = self.process.stdout.readline().strip()
+        # OpenMP's idle threads would spin for 0.2 s, on a core that the next backend needs.
+        self.process.send_signal(signal.SIGSTOP)
+        return line or sys.exit(f"{self.name} has ended.")
 
     def seconds(self, phase: str) -> float:
-        time.sleep(0.01)  # The last one's threads stop spinning.
         self.tell(phase)
         return float(self.answer())
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -27,8 +28,9 @@ class Stopped(Exception):
 
 
 class Worker:
-    def __init__(self, orders: Connection, patience: float) -> None:
-        self._orders, self._patience = orders, patience
+    def __init__(self, orders: Connection, patience: float, spin_seconds: float) -> None:
+        """After a turn, its idle threads keep a core busy for `spin_seconds`."""
+        self._orders, self._patience, self._spin_seconds = orders, patience, spin_seconds
         self._group = orders.recv()
 
     def ask(self, order: str) -> Any:
@@ -45,6 +47,7 @@ class Worker:
         if isinstance(answer, str):
             print(answer, file=sys.stderr)
             raise Stopped(answer.strip().splitlines()[-1][:80])
+        time.sleep(self._spin_seconds)
         return answer
 
     def close(self) -> None:
@@ -104,7 +107,8 @@ class Engine:
             with theirs:
                 engine._requests.send((comparison, twin))
                 send_handle(engine._requests, theirs.fileno(), None)
-            yield stack.enter_context(contextlib.closing(Worker(ours, self._patience)))
+            worker = Worker(ours, self._patience, spin_seconds=0.25 * (self.name == "torch"))
+            yield stack.enter_context(contextlib.closing(worker))
 
     def counterpart(self, other: "Engine", index: int) -> int | None:
         """Where this engine has the other's comparison, if it can say it."""
