@@ -45,8 +45,9 @@ def machine_noise(before: Document, after: Document) -> float:
     )
     if not same_core or not all(speeds):
         return float(waits)
-    slower, faster = sorted(max(float(np.mean(own)), 1.0) for own in speeds)
-    return float(waits + faster / slower - 1)
+    # The quicker steps, which are compared, ran in the faster moments.
+    levels = np.maximum([[np.mean(own), np.quantile(own, 1 - _QUANTILE)] for own in speeds], 1.0)
+    return float(waits + np.max(levels.max(0) / levels.min(0)) - 1)
 
 
 def waiting_share(run: Document) -> float:

@@ -183,6 +183,12 @@ void FunctionTable::write(Report& report) const {
   if (rest > 0)
     report.kernels.push_back(
         {.function = kSampler, .layer = kSampler, .name = kSampler, .seconds = rest});
+  // A batch loop also takes a few microseconds around each step, which count if steps are tiny.
+  double between = report.phases[Phase::Compute] - std::max(rest, 0.0);
+  for (const Function& function : report.functions)
+    between -= function.phase == Phase::Compute || function.is_repeated ? function.seconds : 0;
+  if (between > 0.01 * report.phases[Phase::Compute])
+    report.kernels.push_back({.layer = "(between steps)", .name = "loop", .seconds = between});
   sort_costliest_first(report.functions);
   sort_costliest_first(report.kernels);
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <numeric>
 
@@ -19,6 +20,20 @@ double mean_rate(int threads, const std::string& isa, DType dtype, std::int64_t 
   std::vector<double> rates(threads);
   parallel(threads, [&](int part) { rates[part] = multiply_add_rate(isa, dtype, rounds); });
   return std::accumulate(rates.begin(), rates.end(), 0.0) / threads;
+}
+
+// These fill all of a core's issue slots, and so slow down whenever its other hardware thread is
+// busy, as kernels do. Multiply-adds alone would leave that thread room, and hardly notice it.
+double addition_rate() {
+  constexpr std::uint64_t kRounds = 60'000;
+  std::uint64_t a = 0, b = 0, c = 0, d = 0, e = 0, f = 0, g = 0, h = 0;
+  const auto start = std::chrono::steady_clock::now();
+  for (std::uint64_t i = 0; i < kRounds; ++i) {
+    a += i, b += i, c += i, d += i, e += i, f += i, g += i, h += i;
+    asm volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d), "+r"(e), "+r"(f), "+r"(g), "+r"(h));
+  }
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  return 8 * kRounds / elapsed.count();
 }
 
 double peak_rate(int threads, const std::string& isa, DType dtype) {
@@ -56,7 +71,9 @@ void measure_memory(Machine& machine, int threads) {
 }  // namespace
 
 double probe_core_speed() {
-  return mean_rate(config::threads(), config::isa(), DType::Float32, 20'000);
+  std::vector<double> rates(config::threads());
+  parallel(static_cast<int>(rates.size()), [&](int part) { rates[part] = addition_rate(); });
+  return *std::min_element(rates.begin(), rates.end());
 }
 
 void measure_limits(Report& report) {

@@ -11,7 +11,7 @@ namespace steppe::runtime::profiler {
 // cpu/.
 double multiply_add_rate(const std::string& isa, DType dtype, std::int64_t rounds);
 
-// The mean over the pool's threads, in about 60 us.
+// Additions a second on the slowest of the pool's threads, for which a step waits. It takes 60 us.
 double probe_core_speed();
 
 // Fills in the machine's rates, for the setting and the precisions that the report has.

@@ -139,7 +139,7 @@ struct Machine {
   double bytes_per_second = 0;
   // For memory that is touched for the first time.
   double fresh_bytes_per_second = 0;
-  // Multiply-add rates of one core, taken between steps. They tell a slow minute from a slow step.
+  // Taken between steps, by probe_core_speed. They tell a slow minute from a slow step.
   std::vector<double> core_speeds;
   // CPUs' worth of time that went to other processes, or to other guests of the same host.
   double other_load = 0;
