@@ -74,7 +74,7 @@ fuzz-loader: build/address/build.ninja
 	cp tests/data/*.steppe build/address/corpus
 	build/address/tests/fuzz/loader_fuzzer build/address/corpus -artifact_prefix=build/address/ \
 	  -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -timeout=20 \
-	  -rss_limit_mb=2048 -malloc_limit_mb=256 -verbosity=0 -print_final_stats=1
+	  -rss_limit_mb=2048 -malloc_limit_mb=256 -verbosity=0 -print_funcs=0 -print_final_stats=1
 
 build/address/build.ninja build/thread/build.ninja: build/%/build.ninja: | .venv/.has-build
 	cmake -S . -B build/$* -G Ninja -DCMAKE_CXX_COMPILER=$(CLANG) -DSTEPPE_SANITIZE=$* \

@@ -123,6 +123,14 @@ Array wide_sum(const graph::Node& wide_twin, Arrays inputs, bool of_magnitudes) 
   return reference_of(wide_twin, inputs);
 }
 
+void keep_zeros(const Array& operand, const Array& out) {
+  graph::visit_dtype(out.spec.dtype, [&]<class T>(T) {
+    for (std::int64_t i = element_count(out.spec.shape); i-- > 0;) {
+      if (graph::convert<double>(operand.as<T>()[i]) == 0) out.as<T>()[i] = operand.as<T>()[i];
+    }
+  });
+}
+
 Array copy_of(const std::byte* data, const TensorSpec& spec) {
   Array copy = Array::uninitialised(spec);
   std::memcpy(copy.data(), data, spec.bytes());
@@ -136,6 +144,7 @@ Arrays NoisyInterpreter::run(const graph::Graph& graph, const Arrays& arguments,
   // Weaker noise finds the ties that rounding can make.
   amplitude_ = sample < 8 || sample % 3 == 0 ? 1 : sample % 3 == 1 ? 0.5 : 0.2;
   keeps_halves_wide_ = sample >= 8 && sample % 4 >= 2;
+  keeps_rows_zero_ = sample == 7;
   std::optional<runtime::FlushDenormals> flush;
   if (sample % 2 == 1) flush.emplace();
   return interpret(graph, arguments);
@@ -166,6 +175,14 @@ const NoisyInterpreter::Listing& NoisyInterpreter::listing_of(const graph::Graph
     for (const std::size_t input : instruction.inputs) {
       if (node->op == Op::Add || graph::is_view(node->op))
         instruction.terms = std::max(instruction.terms, listing.terms_of(input));
+    }
+    instruction.is_sparse = node->op == Op::Scatter && node->attributes.fold == Op::Add;
+    for (int i = 0; graph::is_elementwise(node->op) && i < instruction.inputs.size(); ++i) {
+      const std::size_t input = instruction.inputs[i];
+      if (input < listing.parameters || !listing.instructions[input - listing.parameters].is_sparse)
+        continue;
+      instruction.is_sparse = true;
+      if (node->op == Op::Mul || (node->op == Op::Div && i == 0)) instruction.scaled_rows = i;
     }
     numbers.emplace(graph::key(node), numbers.size());
   }
@@ -245,6 +262,8 @@ Array NoisyInterpreter::compute(const Instruction& instruction, Arrays& inputs) 
   const DType dtype = node.spec.dtype;
   Array out = reference_of(node, inputs);
   if (!is_float(dtype) || inputs.empty() || graph::is_view(node.op)) return out;
+  if (keeps_rows_zero_ && instruction.scaled_rows >= 0)
+    keep_zeros(inputs[instruction.scaled_rows], out);
   if (!instruction.wide_twin) {
     disturb(out, rounds(node) ? ulps_of(dtype, instruction.terms) : 0, nullptr, 0);
     return out;

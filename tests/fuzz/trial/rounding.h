@@ -26,6 +26,10 @@ class NoisyInterpreter {
     Tensor wide_twin;
     // Of a sum, and of an Add from which a sum may start.
     double terms = 0;
+    // Whether it is rows added into zeros, or made of those by element-wise ops.
+    bool is_sparse = false;
+    // The operand of that kind which it multiplies or divides, or -1.
+    int scaled_rows = -1;
   };
   // A value's number is that of its parameter, or follows those in the order of the instructions.
   struct Listing {
@@ -53,6 +57,8 @@ class NoisyInterpreter {
   double amplitude_ = 1;
   // Whether this run acts as if 16-bit values might stay in float32 between ops.
   bool keeps_halves_wide_ = false;
+  // Whether it acts as if a table's untouched rows stayed zero, whatever number scales them.
+  bool keeps_rows_zero_ = false;
 };
 
 }  // namespace steppe::testing

@@ -21,8 +21,8 @@ from steppe._untraced import SetUpNeeded, warn_untraced
 
 Spec = tuple[tuple[int, ...], str]
 
-# Enough for every sequence length of a bucketed data set. The least recently used one goes first.
-_MAX_TRACES = 1024
+# Enough for every length of the usual text models' batches. The least recently used goes first.
+_MAX_TRACES = 512
 # One at a time: Keras keeps a call's losses and dropout masks in its layers.
 _tracing = _locks.fork_safe_lock()
 
