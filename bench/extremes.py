@@ -2,7 +2,7 @@
 
     python bench/extremes.py [case ...]
 
-Each case runs in its own process, and needs under 8 GB. The exit status is 1 if one gives a wrong
+Each case runs in its own process, and needs up to 10 GB. The exit status is 1 if one gives a wrong
 result or crashes, or if ten times the ops take over twenty times the CPU time.
 """
 
@@ -93,9 +93,9 @@ def concatenate():
 
 
 def random():
-    draws = np.asarray(steppe.random.bernoulli(steppe.random.key(0), 0.5, (SIZE,)))
+    draws = np.asarray(steppe.random.bernoulli(steppe.random.key(0), (SIZE,), 0.5))
     first, last = draws[:COLUMNS], draws[2**31 :]
-    assert np.array_equal(first, steppe.random.bernoulli(steppe.random.key(0), 0.5, (COLUMNS,)))
+    assert np.array_equal(first, steppe.random.bernoulli(steppe.random.key(0), (COLUMNS,), 0.5))
     assert abs(last.mean() - 0.5) < 0.02 and abs((first == last).mean() - 0.5) < 0.02
 
 

@@ -81,6 +81,7 @@ void Coverage::note_steps(const std::string& dump) {
   std::set<std::pair<std::string_view, bool>> kinds;
   std::istringstream lines(dump);
   for (std::string text; std::getline(lines, text);) {
+    text.resize(std::min(text.find("  #"), text.size()));
     const std::string_view line =
         std::string_view(text).substr(std::min(text.find_first_not_of(" |"), text.size()));
     for (const std::string_view start : kSharedSteps) {

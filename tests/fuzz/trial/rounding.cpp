@@ -176,13 +176,17 @@ const NoisyInterpreter::Listing& NoisyInterpreter::listing_of(const graph::Graph
       if (node->op == Op::Add || graph::is_view(node->op))
         instruction.terms = std::max(instruction.terms, listing.terms_of(input));
     }
-    instruction.is_sparse = node->op == Op::Scatter && node->attributes.fold == Op::Add;
+    if (node->op == Op::Scatter && node->attributes.fold == Op::Add)
+      instruction.indices = static_cast<double>(node->inputs[1].size());
     for (int i = 0; graph::is_elementwise(node->op) && i < instruction.inputs.size(); ++i) {
       const std::size_t input = instruction.inputs[i];
-      if (input < listing.parameters || !listing.instructions[input - listing.parameters].is_sparse)
+      if (input < listing.parameters ||
+          listing.instructions[input - listing.parameters].indices == 0)
         continue;
-      instruction.is_sparse = true;
       if (node->op == Op::Mul || (node->op == Op::Div && i == 0)) instruction.scaled_rows = i;
+      instruction.indices = listing.instructions[input - listing.parameters].indices;
+      // An update adds its rows to the table one by one, and all may have the same index.
+      if (node->op == Op::Sub) instruction.terms = instruction.indices;
     }
     numbers.emplace(graph::key(node), numbers.size());
   }

@@ -26,8 +26,8 @@ class NoisyInterpreter {
     Tensor wide_twin;
     // Of a sum, and of an Add from which a sum may start.
     double terms = 0;
-    // Whether it is rows added into zeros, or made of those by element-wise ops.
-    bool is_sparse = false;
+    // How many rows were added into zeros to make it, or to make its element-wise operands.
+    double indices = 0;
     // The operand of that kind which it multiplies or divides, or -1.
     int scaled_rows = -1;
   };
