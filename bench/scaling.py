@@ -3,8 +3,8 @@
     python bench/scaling.py [workload ...]
 
 It compares the engine's counts of work, the planned peak, and the CPU time and measured memory of a
-step, each size in its own process. `albert` has two layers here. The exit status is 1 if a count or
-the memory grows over elevenfold, or the time over fifteenfold; attention's work is exempt.
+step, each size in its own process. `albert` has two layers here. The exit status is 1 if FLOPs or
+memory grow over elevenfold, or other work or time over fifteenfold; attention's work is exempt.
 """
 
 import argparse
@@ -33,7 +33,8 @@ CASES = [
     ("albert", {"depth": 2}, "batch", 2),
     ("albert", {"depth": 2}, "length", 512),
 ]
-LIMITS = {"flops": 11, "elements": 11, "planned MB": 11, "measured MB": 11, "ms": 15}
+# A larger step may compute some values twice, to save their memory.
+LIMITS = {"flops": 11, "elements": 15, "planned MB": 11, "measured MB": 11, "ms": 15}
 QUADRATIC_IN_ATTENTION = {"flops", "elements", "ms"}
 # Below this, resident memory says more about Python than about the step.
 NOISE_MB = 10
@@ -48,6 +49,7 @@ def measure(name, options):
     model.optimizer.build(model.trainable_variables)
     step.peak_bytes(batch)  # The first trace builds the metrics.
     planned = step.peak_bytes(batch)
+    step(batch)  # The first one waits for fresh memory.
     times, before = [], steppe.config.counters()
     while sum(times) < 0.5:
         began = time.process_time()

@@ -187,7 +187,8 @@ void FunctionTable::write(Report& report) const {
   double between = report.phases[Phase::Compute] - std::max(rest, 0.0);
   for (const Function& function : report.functions)
     between -= function.phase == Phase::Compute || function.is_repeated ? function.seconds : 0;
-  if (between > 0.01 * report.phases[Phase::Compute])
+  const auto gathers = [](const Activity& activity) { return activity.name == kGathering; };
+  if (between > 0 && std::any_of(report.activities.begin(), report.activities.end(), gathers))
     report.kernels.push_back({.layer = "(between steps)", .name = "loop", .seconds = between});
   sort_costliest_first(report.functions);
   sort_costliest_first(report.kernels);
