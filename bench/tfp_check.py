@@ -78,6 +78,9 @@ NAMES = {"X": X, "COUNTS": COUNTS, "TRIL": TRIL, "FREE": FREE, "log": np.log} | 
 
 
 def from_tfp():
+    # TFP still passes `newshape`, which NumPy 2.4 has dropped.
+    reshape = np.reshape
+    np.reshape = lambda a, newshape, *rest, **options: reshape(a, newshape, *rest, **options)
     import tensorflow as tf
     import tensorflow_probability as tfp
 
