@@ -51,10 +51,14 @@ def contenders(workload: str, policy: str, newest: bool) -> dict[str, tuple[str,
     return found
 
 
-def run(backend: str, command: Command, seconds: float | None = None) -> dict[str, float]:
+def environment_for(backend: str) -> dict[str, str]:
     # OPENBLAS_* settings can pin a peer to an older instruction set.
-    env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-    env["KERAS_BACKEND"] = backend
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    return kept | {"KERAS_BACKEND": backend}
+
+
+def run(backend: str, command: Command, seconds: float | None = None) -> dict[str, float]:
+    env = environment_for(backend)
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=seconds)
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")

@@ -6,14 +6,13 @@ that time, short turns give the better ratio. It is the median over the rounds.
 
 import argparse
 import contextlib
-import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from statistics import median
 
-from compare import GFLOP, peer_python
+from compare import GFLOP, environment_for, peer_python
 
 # OpenMP's idle threads spin for 0.2 s.
 PAUSE_SECONDS = 0.25
@@ -76,8 +75,7 @@ def main() -> None:
     if args.serve:
         return serve(args.serve, args.workload)
 
-    settings = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-    options = {"env": settings | {"KERAS_BACKEND": "steppe"}, "text": True}
+    options = {"env": environment_for("steppe"), "text": True}
     options |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with contextlib.ExitStack() as stack:
         processes = [

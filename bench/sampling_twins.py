@@ -1,6 +1,6 @@
 """Checks that sampling costs its gradients and no more: python bench/sampling_twins.py [CHECK...]
 
-The numbered checks continue the rows of twins.py. A program takes turns with its A, and a ratio
+The numbered checks continue the rows of twins/. A program takes turns with its A, and a ratio
 is the median over the rounds. Memory is the peak growth in a process of the program's own. The
 exit status is 1 if a limit is passed, or if programs that must give equal results do not.
 """

@@ -10,7 +10,6 @@ geometric mean is under 2.
 
 import argparse
 import contextlib
-import os
 import signal
 import subprocess
 import sys
@@ -18,7 +17,7 @@ import time
 from statistics import geometric_mean, median
 
 from applications import PEER_ENVIRONMENTS
-from compare import peer_python
+from compare import environment_for, peer_python
 
 TURN_SECONDS = 0.04
 # A peer that is this many times as slow as the best one takes no more turns.
@@ -49,8 +48,7 @@ def serve() -> None:
 class Backend:
     def __init__(self, name: str, stack: contextlib.ExitStack) -> None:
         python = sys.executable if name == "steppe" else peer_python(PEER_ENVIRONMENTS[name])
-        settings = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-        settings |= {"KERAS_BACKEND": name, "TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONWARNINGS": "ignore"}
+        settings = environment_for(name) | {"TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONWARNINGS": "ignore"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
         self.name = name
         self.process = stack.enter_context(

@@ -14,7 +14,7 @@ from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any
 
-from compare import peer_python
+from compare import environment_for, peer_python
 
 from twins.confinement import confined
 from twins.pairs import Comparison
@@ -68,9 +68,7 @@ class Engine:
     @contextlib.contextmanager
     def serving(self, confinement: str | None = None) -> Iterator["Engine"]:
         python = peer_python(PEERS[self.name]) if self.name in PEERS else sys.executable
-        # OPENBLAS_* settings can pin a peer to an older instruction set.
-        env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-        env |= {"KERAS_BACKEND": self.name, "PYTHONPATH": str(Path(__file__).parent.parent)}
+        env = environment_for(self.name) | {"PYTHONPATH": str(Path(__file__).parent.parent)}
         if confinement:
             env.pop("STEPPE_THREADS", None)
         self._requests, theirs = Pipe()
