@@ -36,6 +36,7 @@ _AMENDMENTS = {
     "keras.src.callbacks.tensorboard": "tensorboard",
     "keras.src.legacy.saving.legacy_h5_format": "legacy_h5",
     "keras.src.models.model": "export",
+    "keras.src.optimizers.base_optimizer": "optimizers",
     "keras.src.saving.saving_lib": "saving",
     "keras.src.saving.serialization_lib": "serialization",
 }

@@ -108,11 +108,13 @@ double measure_peak_flops(DType dtype = DType::Float32);
 struct Host {
   // Calls its argument with the host's own lock released.
   void (*run_unlocked)(const std::function<void()>&) = nullptr;
-  // Called on the calling thread about every 50 ms, inside run_unlocked, and never after a step's
-  // first write to a variable. It may throw to abandon the step.
+  // Called on the calling thread, inside run_unlocked, and never after a step's first write to a
+  // variable. It may throw, anything but a steppe::Error, to abandon the step.
   void (*check_interrupt)() = nullptr;
   // The line of the user's code that the calling thread is at, such as "train.py:31", or nothing.
   std::string (*source_line)() = nullptr;
+  // The least time between two calls of check_interrupt.
+  int interrupt_period_ms = 50;
 };
 void set_host(const Host& host);
 // A host calls these around a fork, the second in both processes. The first waits until no other

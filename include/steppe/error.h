@@ -28,7 +28,7 @@ class DTypeError : public Error {
   using Error::Error;
 };
 
-// An index outside its axis. One held in a tensor is found when a result is read.
+// An index outside its axis. One held in a tensor is found when a result is read or assigned.
 class IndexError : public Error {
  public:
   using Error::Error;

@@ -34,7 +34,7 @@ class Dense {
   std::optional<Variable> bias_;
 };
 
-// Integers of shape (...) give (..., width). One outside [0, count) raises IndexError at the read.
+// Integers of shape (...) give (..., width). One outside [0, count) raises IndexError.
 class Embedding {
  public:
   Embedding(VariableStore store, const std::string& name, std::int64_t count, std::int64_t width);

@@ -44,7 +44,7 @@ Tensor sparsemax(const Tensor& x, int axis = -1);
 // kept `epsilon` away from 0 and 1. The result has no class axis.
 Tensor categorical_crossentropy(const Tensor& target, const Tensor& output,
                                 bool from_logits = false, int axis = -1, double epsilon = 1e-7);
-// A label outside [0, classes) raises IndexError when the result is read.
+// A label outside [0, classes) raises IndexError.
 Tensor sparse_categorical_crossentropy(const Tensor& labels, const Tensor& output,
                                        bool from_logits = false, int axis = -1,
                                        double epsilon = 1e-7);

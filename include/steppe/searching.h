@@ -16,7 +16,7 @@ Tensor digitize(const Operand& x, const Tensor& edges, bool right = false);
 Tensor isin(const Operand& x, const Tensor& candidates);
 // The positions that sort the axis, which partition it about any element.
 Tensor argpartition(const Tensor& x, std::int64_t kth, std::optional<int> axis = -1);
-// The coordinates of C-order positions in `shape`. One outside it raises IndexError at the read.
+// The coordinates of C-order positions in `shape`. One outside it raises IndexError.
 Tensors unravel_index(const Tensor& positions, const Shape& shape);
 
 struct UniqueOptions {

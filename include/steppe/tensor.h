@@ -114,8 +114,8 @@ class Tensor {
 using Tensors = std::vector<Tensor>;
 using TensorFunction = std::function<Tensors(const Tensors&)>;
 
-// Computes these tensors and all pending assignments as one program. If that fails, the
-// assignments are dropped and their variables keep their earlier values.
+// Computes these tensors and all pending assignments as one program. An error affects only what
+// depends on it, and an interrupt leaves the assignments pending.
 void evaluate(const Tensors& tensors = {});
 
 // Labels the ops that this thread records while it lives. Labels show in dumps and errors.

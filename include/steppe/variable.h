@@ -1,6 +1,7 @@
 // Variables: the only state that programs change.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -29,8 +30,8 @@ class Variable {
   Tensor value() const;
   operator Tensor() const { return value(); }  // NOLINT(google-explicit-constructor)
 
-  // Records an assignment, which is carried out at the next read of any tensor. The value must
-  // have the variable's shape and dtype. No gradient flows through an assignment.
+  // The value must have the variable's shape and dtype. If it depends on a bad index, this throws
+  // and changes nothing. No gradient flows through an assignment.
   void assign(const Tensor& value) const;
   void assign_add(const Tensor& delta) const;
   void assign_sub(const Tensor& delta) const;
@@ -43,7 +44,12 @@ class Variable {
   std::shared_ptr<graph::VariableState> state_;
 };
 
-// While it lives, this thread's ops and assignments are outside every open trace and tape.
+// Calls `body`. If that throws, or one of its assignments fails, none of them takes effect. A
+// traced step is applied whole anyway.
+void atomically(const std::function<void()>& body);
+
+// While it lives, this thread's ops and assignments are outside every open trace, tape and
+// `atomically`.
 // Use it to make a variable's initial value in the middle of a trace.
 class InitScope {
  public:

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "interpreter.h"
 #include "module.h"
 #include "ndarray.h"
 #include "steppe/manipulation.h"
@@ -113,6 +114,15 @@ void bind_variable(nb::module_& m) {
   }
   bind_array_methods(type);
   bind_operators(type);
+  m.def(
+      "atomically",
+      [](const nb::callable& fn) {
+        nb::object result;
+        atomically([&] { result = surviving_exit([&] { return fn(); }); });
+        return result;
+      },
+      "fn"_a, nb::sig("def atomically(fn: collections.abc.Callable[[], typing.Any]) -> typing.Any"),
+      "Gives `fn()`. If that raises, none of the assignments made in it takes effect.");
 }
 
 }  // namespace steppe::python

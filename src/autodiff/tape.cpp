@@ -7,6 +7,7 @@
 #include "autodiff/backprop.h"
 #include "graph/context.h"
 #include "graph/message.h"
+#include "graph/pending.h"
 #include "graph/prim.h"
 #include "graph/state_lock.h"
 #include "graph/uncut.h"
@@ -61,7 +62,8 @@ class Tape {
 
   void start() {
     if (recording()) throw Error("GradientTape: the tape is already recording");
-    if (!started_ && graph::context().is_top_level()) evaluate();
+    if (!started_ && graph::context().is_top_level()) graph::flush();
+    if (!started_) expectation_ = graph::expect_gradient();
     recorder_ = std::make_shared<Recorder>(*this);
     graph::context().tapes.push_back(recorder_);
     started_ = true;
@@ -125,6 +127,7 @@ class Tape {
     for (const GradientTape::Source& source : sources) ids.push_back(ids_of(source));
     // A persistent tape that is still open records the gradient's ops too, so walk a copy.
     OpList ops = ops_;
+    expectation_ = nullptr;
     if (!persistent_) {
       stop();
       ops_.clear();
@@ -164,6 +167,7 @@ class Tape {
   bool started_ = false;
   bool spent_ = false;
   std::shared_ptr<Recorder> recorder_;
+  std::shared_ptr<void> expectation_;
   OpList ops_;
   std::unordered_set<std::uint64_t> tracked_;
   std::vector<Variable> variables_;

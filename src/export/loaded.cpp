@@ -6,7 +6,7 @@
 #include "graph/context.h"
 #include "graph/state_lock.h"
 #include "graph/traverse.h"
-#include "runtime/evaluate.h"
+#include "runtime/evaluation.h"
 
 namespace steppe {
 namespace {

@@ -5,7 +5,7 @@
 #include "export/checksum.h"
 #include "graph/prim.h"
 #include "graph/state_lock.h"
-#include "runtime/evaluate.h"
+#include "runtime/evaluation.h"
 
 namespace steppe::exporting {
 namespace {

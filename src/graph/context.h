@@ -14,6 +14,7 @@
 namespace steppe::graph {
 
 class TraceFrame;
+class Transaction;
 
 // A tape's view of recording.
 class Observer {
@@ -32,6 +33,8 @@ struct Context {
   TraceFrame* frame = nullptr;
   // True while the engine builds graphs of its own, which are never evaluated.
   bool internal = false;
+  // The innermost `atomically`.
+  Transaction* transaction = nullptr;
 
   bool is_top_level() const {
     return frame == nullptr && !internal &&
@@ -74,10 +77,5 @@ class LabelScope {
  private:
   const std::string* outer_;
 };
-
-// Shows a new node to the tapes. As a backstop, evaluates it if too much is pending.
-void announce(const Tensor& node);
-// Called by every evaluation.
-void reset_pending_count();
 
 }  // namespace steppe::graph

@@ -133,9 +133,11 @@ ScanResult record_loop(const ScanBody& body, const Tensors& carry, const Tensors
 
   // Hoisting before differentiation keeps the gradients of the hoisted work out of the loop too.
   const Tensors outputs = graph::record_scan(graph::hoist_invariants(parts));
-  for (std::size_t i = 0; i < traced.written.size(); ++i) {
-    traced.variables[traced.written[i]].assign(outputs[carry.size() + i]);
-  }
+  atomically([&] {
+    for (std::size_t i = 0; i < traced.written.size(); ++i) {
+      traced.variables[traced.written[i]].assign(outputs[carry.size() + i]);
+    }
+  });
   return {part_of(outputs, 0, carry.size()), part_of(outputs, carries.size())};
 }
 
@@ -193,9 +195,11 @@ Tensors cond(const Tensor& predicate, const std::function<Tensors()>& if_true,
       graph::record_results(graph::Op::Cond, joined(Tensors{flag}, operands),
                             {.bodies = {graph::share(shared.adapt(first, operands)),
                                         graph::share(shared.adapt(second, operands))}});
-  for (std::size_t i = 0; i < shared.written.size(); ++i) {
-    shared.written[i].assign(outputs[first.result_count + i]);
-  }
+  atomically([&] {
+    for (std::size_t i = 0; i < shared.written.size(); ++i) {
+      shared.written[i].assign(outputs[first.result_count + i]);
+    }
+  });
   return part_of(outputs, 0, first.result_count);
 }
 

@@ -1,5 +1,6 @@
 #include "graph/node.h"
 
+#include <algorithm>
 #include <cstring>
 #include <unordered_set>
 
@@ -7,6 +8,7 @@
 #include "graph/element_types.h"
 #include "graph/labels.h"
 #include "graph/message.h"
+#include "graph/pending.h"
 #include "graph/primitive.h"
 #include "graph/state_lock.h"
 
@@ -49,10 +51,13 @@ void check_size(std::string_view name, const TensorSpec& spec) {
 Node::Node(Op op, Tensors inputs, Attributes attributes)
     : op(op), inputs(std::move(inputs)), attributes(std::move(attributes)), id(node_count++) {
   symbolic = op == Op::Parameter;
+  bool risky = can_fail(*this);
   for (const Tensor& input : this->inputs) {
     ++input->uses;
     symbolic = symbolic || input->symbolic;
+    risky = risky || input->may_fail;
   }
+  may_fail.store(risky, std::memory_order_relaxed);
 }
 
 Node::~Node() { release(std::move(inputs)); }
@@ -60,7 +65,24 @@ Node::~Node() { release(std::move(inputs)); }
 void Node::settle(std::shared_ptr<Storage> value) {
   op = Op::Data;
   storage = std::move(value);
+  may_fail = false;
   release(std::exchange(inputs, {}));
+}
+
+void Node::settle_failed(std::exception_ptr error) {
+  failure = std::move(error);
+  settle(nullptr);
+  may_fail = true;
+}
+
+bool can_fail(const Node& node) {
+  // A loop of more steps than this may have to be interrupted.
+  constexpr std::int64_t kLongLoop = std::int64_t{1} << 20;
+  if (node.op == Op::Gather || node.op == Op::Scatter) return true;
+  if (node.attributes.scan.length > kLongLoop) return true;
+  return std::ranges::any_of(node.attributes.bodies, [](const auto& body) {
+    return std::ranges::any_of(body->results, [](const Tensor& x) { return x->may_fail.load(); });
+  });
 }
 
 std::uint64_t next_node_id() { return node_count; }

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -108,20 +109,31 @@ struct Node {
 
   // Becomes Data and lets go of its inputs.
   void settle(std::shared_ptr<Storage> value);
+  // The same for a value that can never be computed: whatever needs it throws `error`.
+  void settle_failed(std::exception_ptr error);
 
   Op op;
   Tensors inputs;
   const Attributes attributes;
   TensorSpec spec;                   // Unused where the op has several results.
   std::vector<TensorSpec> results;   // Only where it has.
-  std::shared_ptr<Storage> storage;  // Only for Data.
+  std::shared_ptr<Storage> storage;  // Only for Data, unless that has a `failure`.
+  std::exception_ptr failure;
   // Greater than those of its inputs, so that sorting by it gives the order of recording.
   const std::uint64_t id;
   const std::string* label = nullptr;  // From NameScope; interned.
   bool symbolic = false;
+  // Whether it depends on an index that nobody has checked, or on a loop that may never end.
+  std::atomic<bool> may_fail = false;
   // References from other nodes and from tapes. Any further one is a handle that a user holds.
   std::atomic<int> uses = 0;
 };
+
+// Whether the op itself, rather than an input, may fail or never end.
+bool can_fail(const Node& node);
+inline bool is_known(const Tensor& node) {
+  return node->op == Op::Data || node->op == Op::Constant;
+}
 
 // The id that the next node will get, or less.
 std::uint64_t next_node_id();

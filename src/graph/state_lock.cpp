@@ -16,7 +16,7 @@ namespace steppe {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-constexpr auto kInterruptPeriod = std::chrono::milliseconds(50);
+constexpr auto kLongestSleep = std::chrono::milliseconds(50);
 
 config::Host host;
 thread_local bool host_is_unlocked = false;
@@ -69,7 +69,7 @@ void sleep_briefly() {
   std::unique_lock lock(state.mutex, std::adopt_lock);
   const std::uint64_t seen = state.changes;
   ++state.sleepers;
-  state.changed.wait_for(lock, kInterruptPeriod, [&] { return state.changes != seen; });
+  state.changed.wait_for(lock, kLongestSleep, [&] { return state.changes != seen; });
   --state.sleepers;
   if (state.woken > 0 && --state.woken == 0) state.announce_change();
   lock.release();
@@ -208,7 +208,7 @@ void check_interrupt() {
   if (host.check_interrupt == nullptr || !host_is_unlocked) return;
   thread_local Clock::time_point last_check = Clock::now();
   const Clock::time_point now = Clock::now();
-  if (now - last_check < kInterruptPeriod) return;
+  if (now - last_check < std::chrono::milliseconds(host.interrupt_period_ms)) return;
   last_check = now;
   // The host may run code of its own here, under its lock.
   const HostLockState locked(false);

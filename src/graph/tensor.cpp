@@ -35,7 +35,7 @@ Tensor Tensor::copy_of(const ArrayView& array, DType dtype) {
   constexpr std::int64_t kLargeBytes = std::int64_t{1} << 20;
   if (tensor.spec().bytes() >= kLargeBytes && graph::context().is_top_level()) {
     const graph::StateLock lock;
-    if (!graph::own_assignments()->empty()) evaluate();
+    if (!graph::own_assignments()->writes.empty()) evaluate();
   }
   tensor->storage = std::make_shared<graph::Storage>(tensor.spec().bytes());
   graph::import_array(array, dtype, tensor->storage->data());
@@ -66,6 +66,7 @@ std::shared_ptr<const void> Tensor::read() const {
     evaluate({*this});
     lock.acquire();
   }
+  if (node_->failure) std::rethrow_exception(node_->failure);
   return {node_->storage, node_->storage->data()};
 }
 

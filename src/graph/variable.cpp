@@ -8,7 +8,7 @@
 #include "graph/prim.h"
 #include "graph/state_lock.h"
 #include "graph/trace_frame.h"
-#include "graph/variable_state.h"
+#include "graph/transaction.h"
 
 namespace steppe {
 namespace {
@@ -20,6 +20,7 @@ using graph::Op;
 Tensor data_without_running(const Tensor& x) {
   Tensor source = x;
   while (source->op == Op::Identity || source->op == Op::Reshape) source = source->inputs[0];
+  if (source->failure) std::rethrow_exception(source->failure);
   const graph::InternalScope internal;
   if (source->op == Op::Data) {
     // To a profile it is no longer some function's result.
@@ -98,17 +99,13 @@ void Variable::assign(const Tensor& value) const {
   }
   const graph::StateLock lock;
   graph::claim(*state_);
-  const std::shared_ptr<graph::Assignments>& assigned = graph::own_assignments();
-  // A known value that is no part of a step is stored now, so a later failure cannot drop it.
-  if (assigned->empty()) {
+  if (!state_->pending && graph::context().transaction == nullptr) {
     if (Tensor known = data_without_running(value)) {
       state_->stored = std::move(known);
       return;
     }
   }
-  if (!state_->pending) assigned->push_back(state_);
-  state_->pending = value;
-  state_->pending_in = assigned;
+  atomically([&] { graph::context().transaction->assign(state_, value); });
 }
 
 void Variable::assign_add(const Tensor& delta) const {

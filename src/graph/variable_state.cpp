@@ -51,6 +51,37 @@ std::shared_ptr<Assignments>& own_assignments() {
   return assignments;
 }
 
+Writes take_writes() {
+  Writes writes = std::exchange(own_assignments()->writes, {});
+  for (const Write& write : writes) {
+    if (const auto variable = write.variable.lock()) {
+      variable->pending = {};
+      variable->pending_in = nullptr;
+    }
+  }
+  return writes;
+}
+
+void restore_writes(Writes writes) {
+  const std::shared_ptr<Assignments>& own = own_assignments();
+  own->writes.insert(own->writes.begin(), writes.begin(), writes.end());
+  for (const Write& write : own->writes) {
+    if (const auto variable = write.variable.lock()) {
+      variable->pending = write.value;
+      variable->pending_in = own;
+    }
+  }
+}
+
+void add_write(const std::shared_ptr<VariableState>& variable, const Tensor& value,
+               std::uint64_t statement) {
+  const InternalScope internal;
+  const Tensor link = record(Op::Identity, {value});
+  own_assignments()->writes.push_back({variable, link, statement});
+  variable->pending = link;
+  variable->pending_in = own_assignments();
+}
+
 void claim(VariableState& variable) {
   while (clear_the_way(variable, own_assignments().get())) {
   }

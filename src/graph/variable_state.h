@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <thread>
@@ -14,10 +15,33 @@
 
 namespace steppe::graph {
 
-// The variables that one thread has assigned since its last evaluation. Each thread has its own,
-// so that it neither cuts another's step in two nor drops it by failing.
-using Assignments = std::vector<std::weak_ptr<VariableState>>;
+// An assignment that waits to be carried out.
+struct Write {
+  std::weak_ptr<VariableState> variable;
+  // An Identity of the assigned value, through which all reads go until the next assignment. If
+  // the assignment fails, it is settled to the variable's earlier value.
+  Tensor value;
+  // Writes of one statement are applied whole or not at all.
+  std::uint64_t statement;
+};
+using Writes = std::vector<Write>;
+
+// What one thread has assigned since its last cut. Each thread has its own, so that it neither
+// cuts another's step in two nor drops it by failing.
+struct Assignments {
+  Writes writes;
+  // Counts the times that variables were really changed.
+  std::uint64_t generation = 0;
+};
 std::shared_ptr<Assignments>& own_assignments();
+
+// Takes this thread's writes out of their variables, in the order made.
+Writes take_writes();
+// Makes them pending again, ahead of any that were made since.
+void restore_writes(Writes writes);
+// Adds one, for a claimed variable.
+void add_write(const std::shared_ptr<VariableState>& variable, const Tensor& value,
+               std::uint64_t statement);
 
 struct VariableState {
   VariableState(TensorSpec spec, bool trainable) : spec(std::move(spec)), trainable(trainable) {
@@ -31,7 +55,7 @@ struct VariableState {
   std::atomic<bool> trainable;
   // Always Data.
   Tensor stored;
-  // The last value assigned since, and the assignments that it is among. Or both are empty.
+  // The value of its last Write since, and the assignments that it is among. Or both are empty.
   Tensor pending;
   std::shared_ptr<Assignments> pending_in;
   // The running steps that will change it, all on one thread: a signal handler may start a second.

@@ -9,7 +9,7 @@
 #include "graph/primitive.h"
 #include "graph/traverse.h"
 #include "mcmc/parameters.h"
-#include "runtime/evaluate.h"
+#include "runtime/evaluation.h"
 
 namespace steppe::mcmc {
 namespace {

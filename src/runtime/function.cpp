@@ -4,9 +4,10 @@
 #include <list>
 
 #include "graph/message.h"
+#include "graph/pending.h"
 #include "graph/traverse.h"
 #include "graph/uncut.h"
-#include "runtime/evaluate.h"
+#include "runtime/evaluation.h"
 #include "runtime/memory_limit.h"
 #include "runtime/profiler/host.h"
 #include "runtime/replay.h"
@@ -36,11 +37,14 @@ Tensors Trace::operator()(const Tensors& arguments) const {
       std::any_of(arguments.begin(), arguments.end(), is_symbolic)) {
     return replay_->record(arguments);
   }
-  evaluate(arguments);
+  graph::flush(arguments);
   if (replay_->is_too_long()) {
     const graph::UncutScope uncut;
-    Tensors results = replay_->record(arguments);
-    evaluate(results);
+    Tensors results;
+    atomically([&] {
+      results = replay_->record(arguments);
+      evaluate(results);
+    });
     return results;
   }
   runtime::Replay::Buffers buffers;

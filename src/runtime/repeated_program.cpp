@@ -6,7 +6,7 @@
 #include "compile/pack/pack_alike.h"
 #include "graph/context.h"
 #include "graph/traverse.h"
-#include "runtime/evaluate.h"
+#include "runtime/evaluation.h"
 #include "runtime/program_cache.h"
 #include "steppe/config.h"
 

@@ -1,8 +1,10 @@
 #include "runtime/replay.h"
 
+#include "graph/context.h"
+#include "graph/pending.h"
+#include "graph/transaction.h"
 #include "graph/traverse.h"
-#include "graph/variable_state.h"
-#include "runtime/evaluate.h"
+#include "runtime/evaluation.h"
 #include "runtime/profiler/hooks.h"
 
 namespace steppe::runtime {
@@ -43,9 +45,11 @@ Tensors Replay::record(const Tensors& arguments) {
   Tensors operands = arguments;
   for (const Variable& variable : body_.variables) operands.push_back(variable.value());
   const Tensors outputs = graph::inline_graph(graph, graph::joined(operands, body_.captures));
-  for (std::size_t i = 0; i < body_.written.size(); ++i) {
-    body_.variables[body_.written[i]].assign(outputs[body_.result_count + i]);
-  }
+  atomically([&] {
+    for (std::size_t i = 0; i < body_.written.size(); ++i) {
+      body_.variables[body_.written[i]].assign(outputs[body_.result_count + i]);
+    }
+  });
   return graph::part_of(outputs, 0, body_.result_count);
 }
 
@@ -112,10 +116,13 @@ void Replay::bind(Buffers& buffers) const {
 
 void Replay::run(Buffers& buffers, Errors errors) {
   graph::StateLock lock;
-  if (!captures_evaluated_ || !graph::own_assignments()->empty()) evaluate(body_.captures);
+  if (!captures_evaluated_ || graph::has_pending()) graph::flush(body_.captures);
   captures_evaluated_ = true;
   const std::shared_ptr<const Executable> program = executable();
   graph::claim_for_step(body_.variables, !body_.written.empty());
+  if (graph::Transaction* transaction = graph::context().transaction) {
+    for (const std::size_t i : body_.written) transaction->before_step(body_.variables[i].state());
+  }
   const profiler::SubjectScope scope(subject());
   bind(buffers);
   const auto finish = [&] {

@@ -116,16 +116,18 @@ void Optimizer::apply(const Tensors& gradients) const {
   if (rate.rank() != 0) throw ShapeError(message(parts.name, ": the schedule must give a scalar"));
   const Tensor step = parts.steps + 1;
   const Tensors limited = clipped(gradients, settings.clip);
-  for (std::size_t i = 0; i < limited.size(); ++i) {
-    if (!limited[i]) continue;
-    const Variable& variable = parts.variables[i];
-    const DType dtype = variable.dtype();
-    if (settings.weight_decay > 0)
-      variable.assign_sub(variable * astype(rate * settings.weight_decay, dtype));
-    parts.rule({variable, parts.slots[i], astype(limited[i], dtype), astype(rate, dtype),
-                astype(step, dtype)});
-  }
-  parts.steps.assign(step);
+  atomically([&] {
+    for (std::size_t i = 0; i < limited.size(); ++i) {
+      if (!limited[i]) continue;
+      const Variable& variable = parts.variables[i];
+      const DType dtype = variable.dtype();
+      if (settings.weight_decay > 0)
+        variable.assign_sub(variable * astype(rate * settings.weight_decay, dtype));
+      parts.rule({variable, parts.slots[i], astype(limited[i], dtype), astype(rate, dtype),
+                  astype(step, dtype)});
+    }
+    parts.steps.assign(step);
+  });
 }
 
 Tensor Optimizer::minimize(const std::function<Tensor()>& loss) const {

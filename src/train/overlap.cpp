@@ -8,6 +8,7 @@
 #include <future>
 
 #include "graph/context.h"
+#include "graph/pending.h"
 #include "graph/state_lock.h"
 #include "steppe/batches.h"
 #include "steppe/config.h"
@@ -19,7 +20,7 @@ Tensors run_step_while(const Trace& step, const Tensors& arguments,
   if (!graph::context().is_top_level()) {
     throw TraceError("run_step_while: cannot run under a tape or inside a trace");
   }
-  evaluate(arguments);
+  graph::flush(arguments);
 
   const std::string device = config::device();
   std::atomic<bool> abandoned = false;

@@ -6,7 +6,7 @@
 #include "graph/context.h"
 #include "graph/node.h"
 #include "graph/state_lock.h"
-#include "runtime/evaluate.h"
+#include "runtime/evaluation.h"
 #include "steppe/function.h"
 #include "steppe/random.h"
 

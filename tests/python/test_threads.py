@@ -65,11 +65,14 @@ def test_one_threads_failure_leaves_anothers_assignments():
 
 def test_another_threads_read_does_not_cut_a_step_in_two():
     count, w = steppe.Variable(0), steppe.Variable(1.0)
-    count.assign_add(1)
-    assert in_threads(lambda: (xp.ones(3) + 1).tolist()) == [[2, 2, 2]]
-    w.assign_add(xp.take(xp.ones(3), xp.array(5)))
+
+    def step():
+        count.assign_add(1)
+        assert in_threads(lambda: (xp.ones(3) + 1).tolist()) == [[2, 2, 2]]
+        w.assign_add(xp.take(xp.ones(3), xp.array(5)))
+
     with pytest.raises(IndexError):
-        w.item()
+        steppe.atomically(step)
     assert (count.item(), w.item()) == (0, 1)
 
 
@@ -115,6 +118,7 @@ def test_a_tape_may_be_stopped_or_dropped_anywhere():
     in_threads(lambda: tapes[0].__exit__())
     unseen = square * w
     assert tapes[0].gradient([square, unseen], w).item() == 6
+    steppe.evaluate()
     runs = steppe.config.counters().programs_run
     steppe.function(lambda: w + 1)()
     assert steppe.config.counters().programs_run == runs + 1, "no tape is open any more"

@@ -26,11 +26,10 @@ def test_earlier_values_never_change():
     assert [x.tolist()[0] for x in (tensor, unread, view, v)] == [0, 1, 0, 3]
 
 
-def test_a_failed_step_drops_its_assignments():
+def test_an_assignment_with_a_bad_index_raises_and_changes_nothing():
     v = steppe.Variable([1.0, 2.0])
-    v.assign_add(xp.take(v, [0, 5]))
     with pytest.raises(IndexError, match="take"):
-        steppe.evaluate()
+        v.assign_add(xp.take(v, [0, 5]))
     assert v.tolist() == [1, 2]
 
 

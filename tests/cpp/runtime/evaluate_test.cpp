@@ -48,7 +48,7 @@ TEST(Evaluate, ALoopThatNeverReadsIsCutInTheEnd) {
 class Step : public ::testing::TestWithParam<bool> {
  protected:
   static void run(const TensorFunction& fn, const Tensors& arguments = {}) {
-    evaluate((GetParam() ? function(fn) : fn)(arguments));
+    atomically([&] { evaluate((GetParam() ? function(fn) : fn)(arguments)); });
   }
 };
 INSTANTIATE_TEST_SUITE_P(Traced, Step, ::testing::Bool());

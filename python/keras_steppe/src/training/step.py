@@ -153,7 +153,8 @@ class StepFunction:
 
     def _run_eagerly(self, batch: _tree.Structure, tensors: Sequence[Tensor]) -> Any:
         with _interrupt_deferred():
-            leaves, results = _tree.flatten(self._step(_tree.unflatten(batch, tensors)))
+            outputs = steppe.atomically(lambda: self._step(_tree.unflatten(batch, tensors)))
+            leaves, results = _tree.flatten(outputs)
             values = [convert_to_tensor(x) for x in leaves]
             steppe.evaluate(values)
         return _tree.unflatten(results, values)

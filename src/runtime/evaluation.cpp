@@ -1,23 +1,22 @@
-// Lazy evaluation: turns pending nodes into one program, runs it and stores the results.
-#include "runtime/evaluate.h"
+#include "runtime/evaluation.h"
 
 #include <cstring>
 #include <optional>
+#include <unordered_map>
 
 #include "autodiff/early_residuals.h"
 #include "graph/context.h"
 #include "graph/labels.h"
 #include "graph/traverse.h"
-#include "graph/variable_state.h"
 #include "runtime/launch.h"
 #include "runtime/profiler/hooks.h"
 #include "runtime/program_cache.h"
 #include "steppe/config.h"
 
-namespace steppe {
-namespace runtime {
+namespace steppe::runtime {
 namespace {
 
+using graph::is_known;
 using graph::key;
 using graph::NodeMap;
 using graph::NodeSet;
@@ -28,7 +27,20 @@ struct Assignment {
   Tensor value;
 };
 
-bool is_known(const Tensor& node) { return node->op == Op::Data || node->op == Op::Constant; }
+// The last value of each variable that is still alive.
+std::vector<Assignment> outcome_of(const graph::Writes& writes) {
+  std::vector<Assignment> assignments;
+  std::unordered_map<const graph::VariableState*, std::size_t> positions;
+  for (const graph::Write& write : writes) {
+    auto variable = write.variable.lock();
+    if (!variable) continue;
+    const auto [found, is_new] = positions.emplace(variable.get(), assignments.size());
+    if (is_new) assignments.push_back({std::move(variable)});
+    // A read of the variable that was computed early has taken the link's value.
+    assignments[found->second].value = is_known(write.value) ? write.value : write.value->inputs[0];
+  }
+  return assignments;
+}
 
 // Lets a node that only relabels known elements share their memory.
 void settle_relabelled(const Tensor& node) {
@@ -45,12 +57,19 @@ std::string name_for_reports() {
 
 class Evaluation {
  public:
-  Evaluation(const Tensors& wanted, const std::vector<Assignment>& assignments)
-      : assignments_(assignments) {
+  Evaluation(const Tensors& wanted, const graph::Writes& writes)
+      : writes_(writes), assignments_(outcome_of(writes)) {
     for (const Tensor& tensor : wanted) add_result(tensor, {});
     for (const auto& [variable, value] : assignments_) add_result(value, variable->stored);
+    // A value that is overwritten unread must still raise its error.
+    for (const graph::Write& write : writes) {
+      if (write.value->may_fail && !is_known(write.value)) add_result(write.value->inputs[0], {});
+    }
     if (program_.results.empty()) return;
-    program_.nodes = graph::sorted_nodes(program_.results);
+    // The writes' links count as the program's own, so that they keep no old value alive.
+    Tensors roots = program_.results;
+    for (const graph::Write& write : writes) roots.push_back(write.value);
+    program_.nodes = graph::sorted_nodes(roots);
   }
 
   bool is_too_long() const { return program_.nodes.size() > kMaxProgramNodes; }
@@ -58,6 +77,9 @@ class Evaluation {
   Tensors take_nodes() { return std::move(program_.nodes); }
 
   void run(graph::StateLock& lock) {
+    for (const Tensor& node : program_.nodes) {
+      if (node->failure) std::rethrow_exception(node->failure);
+    }
     if (program_.results.empty()) {
       std::vector<graph::NewValue> values = new_values({});
       return graph::Update(values).commit();
@@ -100,6 +122,7 @@ class Evaluation {
   }
 
   void add_result(const Tensor& node, const Tensor& updated) {
+    if (node->failure) std::rethrow_exception(node->failure);
     settle_relabelled(node);
     if (is_known(node) || !results_.emplace(key(node), results_.size()).second) return;
     program_.results.push_back(node);
@@ -114,18 +137,20 @@ class Evaluation {
     for (const Tensor& node : graph::joined(program_.results, program_.updates)) {
       ++own_references[key(node)];
     }
-    for (const Assignment& each : assignments_) ++own_references[key(each.variable->stored)];
-    for (auto node = program_.nodes.rbegin(); node != program_.nodes.rend(); ++node) {
+    for (const auto& [variable, value] : assignments_) {
+      ++own_references[key(variable->stored)];
+      ++own_references[key(value)];
+    }
+    for (const graph::Write& write : writes_) ++own_references[key(write.value)];
+    for (const Tensor& node : program_.nodes) {
       // One more reference is the entry in `nodes`.
-      const int references = (*node)->uses + own_references[key(*node)] + 1;
-      if (node->node().use_count() > references) held_.insert(key(*node));
-      if (!held_.contains(key(*node)) || results_.contains(key(*node))) continue;
-      if (graph::is_view((*node)->op)) held_.insert(key((*node)->inputs[0]));
+      const int references = node->uses + own_references[key(node)] + 1;
+      if (node.node().use_count() > references) held_.insert(key(node));
     }
     for (const Tensor& node : program_.nodes) {
-      if (held_.contains(key(node)) && !graph::is_view(node->op) &&
+      if (held_.contains(key(node)) && !results_.contains(key(node)) &&
           !graph::has_several_results(node->op)) {
-        add_result(node, {});
+        add_result(worth_storing(node), {});
       }
     }
   }
@@ -164,7 +189,8 @@ class Evaluation {
     return results;
   }
 
-  const std::vector<Assignment>& assignments_;
+  const graph::Writes& writes_;
+  const std::vector<Assignment> assignments_;
   PendingProgram program_;
   // Positions in `program_.results`.
   NodeMap<std::size_t> results_;
@@ -191,7 +217,7 @@ Tensors needed_later(const Tensors& piece) {
 void compute_in_pieces(Tensors nodes) {
   // A multiple of every small number, so that the pieces of a repetitive graph share a program.
   constexpr std::size_t kPieceNodes = 5040;
-  const std::vector<Assignment> none;
+  const graph::Writes none;
   for (std::size_t next = 0; nodes.size() - next > 2 * kPieceNodes;) {
     Tensors piece;
     while (next < nodes.size() && (piece.size() < kPieceNodes || nodes[next]->op == Op::Result)) {
@@ -206,44 +232,40 @@ void compute_in_pieces(Tensors nodes) {
 
 }  // namespace
 
+void compute(const Tensors& wanted, const graph::Writes& writes, graph::StateLock& lock) {
+  lock.acquire();
+  std::optional<Evaluation> whole(std::in_place, wanted, writes);
+  Tensors residuals;
+  if (!whole->nodes().empty() && current_device().stores_residuals())
+    residuals = autodiff::record_early_residuals(whole->nodes());
+  if (!residuals.empty()) whole.emplace(graph::joined(wanted, residuals), writes);
+  if (whole->is_too_long()) {
+    compute_in_pieces(whole->take_nodes());
+    whole.emplace(wanted, writes);
+  }
+  whole->run(lock);
+}
+
+Tensor worth_storing(const Tensor& held) {
+  // No op makes so many views in a row, but a loop such as `x = x.T` does.
+  constexpr int kMaxViews = 16;
+  const Tensor* base = &held;
+  for (int views = 0; graph::is_view((*base)->op); ++views) {
+    if (views == kMaxViews) return held;
+    base = (*base)->inputs.data();
+  }
+  for (const Tensor* view = &held; view != base; view = (*view)->inputs.data()) {
+    if (2 * view->size() < base->size()) return *view;
+  }
+  return *base;
+}
+
 std::shared_ptr<graph::Storage> storage_of(const Tensor& known) {
+  if (known->failure) std::rethrow_exception(known->failure);
   if (known->op == Op::Data) return known->storage;
   auto storage = std::make_shared<graph::Storage>(known.spec().bytes());
   std::memcpy(storage->data(), &known->attributes.bits, storage->bytes());
   return storage;
 }
 
-}  // namespace runtime
-
-void evaluate(const Tensors& tensors) {
-  for (const Tensor& tensor : tensors) {
-    if (!tensor) throw ValueError("evaluate: got an empty Tensor");
-    if (tensor.is_symbolic()) {
-      throw TraceError(
-          "the value of a " + to_string(tensor.spec()) +
-          " tensor is not known: it is a placeholder, or depends on an argument or a variable of "
-          "a traced function, scan or cond");
-    }
-  }
-  graph::StateLock lock;
-  graph::reset_pending_count();
-  // Taken from their variables first, so that a failure drops them.
-  std::vector<runtime::Assignment> assignments;
-  assignments.reserve(graph::own_assignments()->size());
-  for (const auto& weak : std::exchange(*graph::own_assignments(), {})) {
-    if (const auto variable = weak.lock()) {
-      assignments.push_back({variable, std::exchange(variable->pending, {})});
-      variable->pending_in = nullptr;
-    }
-  }
-  std::optional<runtime::Evaluation> whole(std::in_place, tensors, assignments);
-  Tensors residuals;
-  if (!whole->nodes().empty() && runtime::current_device().stores_residuals())
-    residuals = autodiff::record_early_residuals(whole->nodes());
-  if (!residuals.empty()) whole.emplace(graph::joined(tensors, residuals), assignments);
-  if (!whole->is_too_long()) return whole->run(lock);
-  runtime::compute_in_pieces(whole->take_nodes());
-  runtime::Evaluation(tensors, assignments).run(lock);
-}
-
-}  // namespace steppe
+}  // namespace steppe::runtime

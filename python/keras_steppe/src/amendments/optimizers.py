@@ -1,0 +1,43 @@
+"""An optimizer's update is applied whole or not at all, also outside a traced step."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import steppe
+from steppe import _engine
+
+Method = Callable[..., Any]
+
+
+def amend(module: Any) -> None:
+    _amend_class(module.BaseOptimizer)
+
+    # Subclasses, such as LossScaleOptimizer, may never call their base's methods.
+    def init_subclass(cls: type[Any], /, **options: Any) -> None:
+        super(module.BaseOptimizer, cls).__init_subclass__(**options)
+        _amend_class(cls)
+
+    module.BaseOptimizer.__init_subclass__ = classmethod(init_subclass)
+
+
+def _amend_class(cls: type) -> None:
+    for name, wrap in (("apply", _whole), ("build", _lasting)):
+        if name in vars(cls):
+            setattr(cls, name, functools.wraps(vars(cls)[name])(wrap(vars(cls)[name])))
+
+
+def _whole(method: Method) -> Method:
+    return lambda *args, **kwargs: steppe.atomically(lambda: method(*args, **kwargs))
+
+
+def _lasting(method: Method) -> Method:
+    """An optimizer stays built if its first update fails, so what `build` assigns must stand."""
+
+    def build(*args: Any, **kwargs: Any) -> Any:
+        if _engine.is_tracing():
+            return method(*args, **kwargs)
+        with steppe.init_scope():
+            return method(*args, **kwargs)
+
+    return build

@@ -1,0 +1,97 @@
+#include "graph/pending.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "graph/context.h"
+#include "graph/node.h"
+#include "graph/primitives/collectives.h"
+#include "graph/variable_state.h"
+#include "system/world.h"
+
+namespace steppe::graph {
+namespace {
+
+// A loop that never reads anything must not grow its graph, or keep its batches, without bound.
+// One step stays far below these limits, so that it is not cut in two.
+constexpr std::int64_t kMaxPendingNodes = 50'000;
+constexpr std::int64_t kMaxArrayBytes = std::int64_t{64} << 20;
+constexpr std::int64_t kArraysInOneStep = 8;
+
+struct Pending {
+  std::vector<std::weak_ptr<Node>> values;
+  std::int64_t nodes = 0;
+  std::int64_t array_bytes = 0;
+  std::int64_t largest_array = 0;
+  double computed_bytes = 0;
+
+  void add(const Tensor& node) {
+    // The dead ones go before the list grows, and make room for as many again.
+    if (values.size() == values.capacity()) {
+      std::erase_if(values, [](const auto& value) { return value.expired(); });
+      values.reserve(2 * values.size());
+    }
+    values.emplace_back(node.node());
+  }
+
+  bool is_excessive() const {
+    return nodes > kMaxPendingNodes ||
+           array_bytes > std::max(kMaxArrayBytes, kArraysInOneStep * largest_array);
+  }
+};
+
+thread_local Pending pending;
+thread_local std::weak_ptr<void> expected_gradient;
+
+}  // namespace
+
+void announce(const Tensor& node) {
+  const Context& current = context();
+  for (const auto& tape : current.tapes) tape->on_node(node);
+  if (current.internal || current.frame != nullptr || node->symbolic) return;
+
+  // If it waited to be read, a rank that alone prints a value would alone take part.
+  const bool is_collective =
+      node->op == Op::AllReduce ||
+      (node->op == Op::Result && system::has_joined() && communicates(*node->inputs[0].node()));
+  if (is_collective) return evaluate({node});
+  ++pending.nodes;
+  if (node->op == Op::Data) {
+    pending.array_bytes += node->spec.bytes();
+    pending.largest_array = std::max(pending.largest_array, node->spec.bytes());
+  }
+  if (node->inputs.empty() || has_several_results(node->op)) return;
+  pending.add(node);
+  if (is_view(node->op)) return;
+  pending.computed_bytes += static_cast<double>(node->spec.bytes());
+  // A loop's other results have no nodes yet, so a cut here would run it twice.
+  if (node->op != Op::Result && pending.is_excessive() && current.is_top_level()) flush();
+}
+
+bool has_pending() { return !pending.values.empty() || !own_assignments()->writes.empty(); }
+
+double pending_bytes() { return pending.computed_bytes; }
+
+Tensors take_held() {
+  Tensors held;
+  for (const std::weak_ptr<Node>& value : std::exchange(pending, {}).values) {
+    std::shared_ptr<Node> node = value.lock();
+    if (node && node->op != Op::Data && node.use_count() > node->uses + 1)
+      held.emplace_back(std::move(node));
+  }
+  return held;
+}
+
+void keep_pending(const Tensor& node) { pending.add(node); }
+
+std::shared_ptr<void> expect_gradient() {
+  std::shared_ptr<void> token = expected_gradient.lock();
+  if (!token) expected_gradient = token = std::make_shared<char>();
+  return token;
+}
+
+bool is_gradient_expected() { return !expected_gradient.expired(); }
+
+}  // namespace steppe::graph

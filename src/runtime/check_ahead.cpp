@@ -1,0 +1,71 @@
+// Finds out whether pending values can fail without computing them, so that an assignment raises
+// its own errors and yet does not cut its step in two.
+#include <algorithm>
+
+#include "graph/context.h"
+#include "graph/pending.h"
+#include "graph/primitives/indexing.h"
+#include "graph/transaction.h"
+#include "graph/traverse.h"
+#include "runtime/evaluation.h"
+#include "steppe/config.h"
+
+namespace steppe::graph {
+namespace {
+
+// Whether the indices are positions that the engine found along an axis of at most `length`.
+bool are_positions(Tensor indices, std::int64_t length) {
+  const auto keeps_values = [](const Tensor& node) {
+    const bool is_wide = node.dtype() == DType::Int32 || node.dtype() == DType::Int64;
+    return is_view(node->op) || (node->op == Op::Cast && is_wide);
+  };
+  while (keeps_values(indices)) indices = indices->inputs[0];
+  return (indices->op == Op::ArgMax || indices->op == Op::ArgSort) &&
+         indices->inputs[0].shape()[indices->attributes.axis] <= length;
+}
+
+// Whether computing them now would repeat no more than element-wise work and sums.
+bool are_cheap(const Tensors& values) {
+  return std::ranges::none_of(sorted_nodes(values), [](const Tensor& node) {
+    return node->op == Op::Dot || is_on_matrices(node->op) || !node->attributes.bodies.empty();
+  });
+}
+
+// What has the same set of elements, and may be far smaller.
+Tensor without_repeats(Tensor x) {
+  while (is_view(x->op) && x->op != Op::Slice && x->op != Op::Windows) x = x->inputs[0];
+  return x;
+}
+
+}  // namespace
+
+bool check_ahead(const Tensors& values) {
+  // Under a tape, a cut would have the forward pass run twice.
+  const bool may_not_fit =
+      pending_bytes() > static_cast<double>(config::memory_limit()) && context().is_top_level();
+  if (may_not_fit || config::check_numerics()) return false;
+  const Tensors nodes = sorted_nodes(values, [](const Tensor& node) { return !node->may_fail; });
+  std::vector<IndexedRows> users;
+  Tensors indices;
+  for (const Tensor& node : nodes) {
+    if (node->failure) std::rethrow_exception(node->failure);
+    if (!node->may_fail || !can_fail(*key(node))) continue;
+    if (!node->attributes.bodies.empty()) return false;
+    const IndexedRows rows(*key(node));
+    if (node->inputs[1].size() == 0 || are_positions(node->inputs[1], rows.length)) continue;
+    users.push_back(rows);
+    indices.push_back(without_repeats(node->inputs[1]));
+  }
+  if (!are_cheap(indices)) return false;
+  StateLock lock;
+  runtime::compute(indices, {}, lock);
+  for (std::size_t i = 0; i < users.size(); ++i) {
+    const auto storage = runtime::storage_of(indices[i]);
+    const std::byte* const data = storage->data();
+    for (std::int64_t j = 0, count = indices[i].size(); j < count; ++j) users[i].row(data, j);
+  }
+  for (const Tensor& node : nodes) node->may_fail = false;
+  return true;
+}
+
+}  // namespace steppe::graph
