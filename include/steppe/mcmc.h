@@ -32,7 +32,7 @@ struct Bijection {
 struct Parameter {
   // For errors.
   std::string name;
-  // Where the chains start, in constrained terms.
+  // Around where the chains start, in constrained terms.
   Tensor init;
   std::optional<Bijection> constraint;
   // In its place, a constraint that depends on other parameters. It is given them all, but those
@@ -76,8 +76,9 @@ struct Options {
   // HMC takes between steps * (1 - jitter) and steps * (1 + jitter) steps.
   int steps = 10;
   double jitter = 0.5;
-  // Each chain starts up to this far from `init`, in each free coordinate.
-  double init_jitter = 0;
+  // Each chain starts up to this far from `init`, in each free coordinate. By default 2, or
+  // less if the warm-up could not bring it back from there.
+  std::optional<double> init_jitter;
   // Whether the ranks of an MPI job share out the chains. All of them then make the same calls,
   // and each gets the whole run.
   bool across_ranks = true;

@@ -81,7 +81,7 @@ mcmc::Options options_of(const Entries& given) {
           .max_tree_depth = option_of<int>(given, "max_tree_depth"),
           .steps = option_of<int>(given, "steps"),
           .jitter = option_of<double>(given, "jitter"),
-          .init_jitter = option_of<double>(given, "init_jitter")};
+          .init_jitter = option_of<std::optional<double>>(given, "init_jitter")};
 }
 
 // A chain's state is a list of arrays: its fields in order, and then its rows ahead.

@@ -4,18 +4,9 @@
 #include <cmath>
 
 #include "graph/message.h"
+#include "mcmc/start.h"
 
 namespace steppe::mcmc {
-namespace {
-
-bool is_finite(const Point& point, const Density& density) {
-  const auto finite = [](double x) { return std::isfinite(x); };
-  return finite(point.log_density) &&
-         (!density.has_gradient() ||
-          std::all_of(point.gradient.data(), point.gradient.data() + density.size(), finite));
-}
-
-}  // namespace
 
 Chain::Chain(const Target& target, const Options& options, int index, const ChainState& from)
     : target_(target), options_(options), index_(index) {
@@ -34,24 +25,10 @@ Chain::Chain(const Target& target, const Options& options, int index, const Chai
              from.stretches.to_vector<double>()};
 }
 
-// Comes closer to `init` until the density is finite, as it is there.
-Point Chain::starting_point(Density& density, Random& random) const {
-  constexpr int kTrials = 30;
-  for (int trial = 0;; ++trial) {
-    const double reach = trial < kTrials ? std::ldexp(options_.init_jitter, -trial) : 0;
-    const Vector position = density.new_vector();
-    for (std::int64_t i = 0; i < density.size(); ++i) {
-      position.data()[i] = target_.start()[i] + reach * (2 * random.uniform() - 1);
-    }
-    Point point = density.at(position);
-    if (reach == 0 || is_finite(point, density)) return point;
-  }
-}
-
 Point Chain::load(Density& density) {
   if (position_.empty()) {
     Random random(options_.seed, index_, -1);
-    Point point = starting_point(density, random);
+    Point point = starting_point(target_, options_, index_, density, random);
     step_size_ = warmup_.emplace(options_, density, point, metric_, random).step_size();
     if (options_.warmup == 0) warmup_.reset();
     return point;

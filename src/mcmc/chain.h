@@ -30,7 +30,6 @@ class Chain {
   ChainState state() const;
 
  private:
-  Point starting_point(Density& density, Random& random) const;
   Statistics transition(Density& density, Point& point, Random& random) const;
 
   const Target& target_;

@@ -39,8 +39,8 @@ void check(const Options& options) {
   check_range("max_tree_depth", options.max_tree_depth, 1, 30);
   check_range("steps", options.steps, 1, 1 << 30);
   require(options.jitter >= 0 && options.jitter <= 1, "jitter must be from 0 to 1");
-  require(options.init_jitter >= 0 && std::isfinite(options.init_jitter),
-          "init_jitter must be finite and not negative");
+  const double reach = options.init_jitter.value_or(0);
+  require(reach >= 0 && std::isfinite(reach), "init_jitter must be finite and not negative");
   const double step = options.step_size.value_or(1);
   require(step > 0 && std::isfinite(step), "step_size must be finite and positive");
   const double accept = options.target_accept.value_or(0.5);

@@ -52,9 +52,10 @@ double Warmup::step_size() const {
   return iteration_ < options_.warmup ? tuner_.current() : tuner_.settled();
 }
 
-// A long trajectory under a poor metric costs much more than the next metric would.
+// A long trajectory under a poor metric costs much more than the next metric would. Depths of
+// 4, 5 and 6 were counted on the models of bench/, and 4 took the fewest gradients.
 int Warmup::max_tree_depth() const {
-  const int early_depth = options_.integrator == Integrator::TwoStage ? 5 : 6;
+  const int early_depth = options_.integrator == Integrator::TwoStage ? 3 : 4;
   const bool limited = window_ && iteration_ < early_iterations(options_);
   return limited ? std::min(early_depth, options_.max_tree_depth) : options_.max_tree_depth;
 }

@@ -83,10 +83,11 @@ def test_divergences_in_the_warm_up_shorten_the_step():
 
     with pytest.warns(mcmc.SamplingWarning):
         heeding, given = (
-            mcmc.sample(funnel, np.ones(3), target_accept=target, chains=8, seed=16).stats
+            mcmc.sample(funnel, np.ones(3), target_accept=target, chains=24, seed=16).stats
             for target in (None, 0.85)
         )
-    assert heeding["diverging"].sum() < given["diverging"].sum() / 2
+    # The median, since a chain that sticks in the neck has more than all the others together.
+    assert np.median(heeding["diverging"].sum(1)) < np.median(given["diverging"].sum(1)) / 2
 
 
 @pytest.mark.parametrize("kernel", ["rwm", "hmc", "nuts"])

@@ -66,11 +66,55 @@ def test_thinning_and_keeping():
     np.testing.assert_array_equal(derived[2], np.ones((4, 40, 2)))
 
 
+def starts_of(*model, **options):
+    still = {"adapt_step": "fixed", "step_size": 1e-12, "kernel": "rwm", "warmup": 0, "draws": 1}
+    return sample(*model, **still | options).draws[:, 0]
+
+
 def test_init_jitter_spreads_the_chains_within_the_support():
-    still = {"adapt_step": "fixed", "step_size": 1e-9, "kernel": "rwm", "warmup": 0, "draws": 1}
-    starts = sample(xp.log, 1.0, init_jitter=5, chains=16, **still).draws
+    starts = starts_of(xp.log, 1.0, init_jitter=5, chains=16)
     assert starts.min() > 0
     assert 2 < starts.max() < 6
+    np.testing.assert_allclose(starts_of(xp.log, 1.0, init_jitter=0), 1)
+
+
+def test_by_default_each_chain_starts_in_its_own_part_of_each_range():
+    wide = lambda x: bell(x / 100), np.full(30, 7.0)
+    starts = starts_of(*wide)
+    np.testing.assert_array_equal(np.sort(np.floor(starts), axis=0).T, [[5, 6, 7, 8]] * 30)
+    np.testing.assert_array_equal(starts_of(*wide), starts)
+    assert (starts_of(*wide, seed=1) != starts).all()
+
+
+def test_default_starts_keep_to_constraints_and_to_a_finite_density():
+    shares = starts_of(bell, np.full(3, 1 / 3), constraints=mcmc.simplex())
+    assert shares.min() > 0
+    assert np.ptp(shares, axis=0).min() > 0.01
+    np.testing.assert_allclose(shares.sum(axis=1), 1)
+    narrow = starts_of(lambda x: xp.where(xp.abs(x) < 1e-3, bell(x), -np.inf), 0.0)
+    assert np.ptp(narrow) > 1e-5
+    assert np.abs(narrow).max() < 1e-3
+
+
+@pytest.mark.parametrize("kernel", ["rwm", "hmc", "nuts"])
+def test_chains_in_two_modes_are_reported_by_default(kernel):
+    with pytest.warns(mcmc.SamplingWarning, match="have not mixed"):
+        sample(lambda x: bell((x**2 - 4) / 0.2), 1.0, kernel=kernel, warmup=1000, draws=200)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": "rwm", "adapt_step": "fixed", "step_size": 1e-4, "warmup": 0},
+        {"kernel": "hmc", "adapt_step": "fixed", "step_size": 1e-5, "warmup": 0},
+        {"kernel": "rwm", "warmup": 1000},
+        {"kernel": "nuts", "warmup": 10},
+        {"kernel": "nuts", "warmup": 100},
+    ],
+)
+def test_a_start_is_never_further_out_than_the_warm_up_can_make_good(options):
+    draws = sample(lambda x: bell(x / 1e-4), np.zeros(5), **options).draws
+    assert np.abs(draws).max() < 6e-4
 
 
 def test_new_data_needs_no_new_compilation():

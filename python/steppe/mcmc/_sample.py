@@ -37,7 +37,7 @@ def sample(
     max_tree_depth: int = 10,
     steps: int = 10,
     jitter: float = 0.5,
-    init_jitter: float = 0.0,
+    init_jitter: float | None = None,
     dtype: DTypeLike = "float64",
     directory: str | os.PathLike[str] | None = None,
     progress: Choice = None,
@@ -47,7 +47,7 @@ def sample(
 
     Args:
         log_density: maps the parameters, and any `data`, to a scalar. It is traced once.
-        init: where each chain starts: an array, or nested dicts, lists and tuples of arrays.
+        init: the chains start around it: an array, or nested dicts, lists and tuples of arrays.
         kernel: the No-U-Turn sampler, Hamiltonian Monte Carlo or random-walk Metropolis.
         chains: how many. They run side by side, and a lone one may use all threads.
         warmup: iterations that tune the step size and the metric, and are not stored.
@@ -68,7 +68,8 @@ def sample(
         max_tree_depth: "nuts" takes fewer than 2 to this power of steps in an iteration.
         steps: the mean number of steps in an iteration of "hmc".
         jitter: the share by which that number varies either way.
-        init_jitter: each chain starts up to this far from `init`, in each free coordinate.
+        init_jitter: each chain starts up to this far from `init`, in each free coordinate. By
+            default 2, or less if the warm-up could not bring it back from there.
         dtype: that of the parameters as the model sees them: float64 or float32.
         directory: streams the draws there, for `load`, instead of holding them in memory.
         progress: whether to show a bar, or a function of (iterations done, iterations in all).

@@ -30,6 +30,22 @@ TEST(Sampler, GoesOnFromAState) {
   EXPECT_THROW(sampler.run(1, {first.state[0]}), ValueError);
 }
 
+TEST(Sampler, ChainsStartApartAndFindBothModes) {
+  const mcmc::Model model{
+      .log_density = [](const Tensors& p) { return -12.5 * square(square(p[0]) - 4); },
+      .parameters = {{"x", Tensor::scalar(1.0)}}};
+  const auto share_above_zero = [&](const mcmc::Options& options) {
+    return mean(astype(mcmc::sample(model, 10, options).draws[0] > 0, DType::Float64))
+        .item<double>();
+  };
+  int with_both = 0;
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    const double share = share_above_zero({.warmup = 100, .seed = seed});
+    with_both += share > 0 && share < 1 ? 1 : 0;
+  }
+  EXPECT_GE(with_both, 8);
+}
+
 TEST(Sampler, IterationsAllocateNothing) {
   using enum mcmc::Kernel;
   for (const mcmc::Kernel kernel : {RandomWalk, Hmc, Nuts}) {
