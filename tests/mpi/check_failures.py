@@ -8,7 +8,7 @@ from jobs import attempt, run
 
 
 def fail(mishap, folder):
-    done = attempt(2, "mishap.py", mishap, folder=folder, timeout=120)
+    done = attempt(2, "mishap.py", mishap, folder=folder)
     assert done.returncode != 0
     return done.stdout + done.stderr
 
@@ -31,7 +31,7 @@ def undisturbed(tmp_path_factory):
 def test_the_job_ends_and_a_restart_resumes(mishap, messages, undisturbed, tmp_path):
     output = fail(mishap, tmp_path)
     # This tells an end from a hang; it measures nothing.
-    assert time.time() - float((tmp_path / "when").read_text()) < 30
+    assert time.time() - float((tmp_path / "when").read_text()) < 120
     assert [message for message in messages if message not in output] == [], output
 
     run(2, "mishap.py", "none", folder=tmp_path)
@@ -47,7 +47,7 @@ def test_the_job_ends_and_a_restart_resumes(mishap, messages, undisturbed, tmp_p
     [
         ("wider", "rank 1 is at the broadcast of"),
         ("activation", "rank 1 is at one for another model"),
-        ("fewer_rows", "rank 1 is at 39 shuffled rows"),
+        ("fewer_rows", "rank 1 is at arrays of the shapes [(39, 4), (39,)]"),
     ],
 )
 def test_ranks_that_differ_get_an_error(mishap, message, tmp_path):

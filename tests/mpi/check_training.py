@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from jobs import PROGRAMS, run, start
+from jobs import PROGRAMS, assert_rows_are_met_once_a_pass, run, start
 
 import steppe
 
@@ -69,6 +69,10 @@ def test_a_step_sends_few_buckets_and_not_the_whole_table(ranks):
     sizes = re.findall(r"all_reduce b\d+(?:\+\d+)?\((\d+),\)", ranks[0]["step"]["program"])
     assert 1 <= len(sizes) <= 3
     assert sum(map(int, sizes)) < 100_000 * 8 / 10
+
+
+def test_ranks_meet_each_row_once_however_they_shuffle(tmp_path):
+    assert_rows_are_met_once_a_pass(3, tmp_path)
 
 
 def test_a_loop_of_ones_own_sampling_and_saving(tmp_path):

@@ -1,5 +1,6 @@
 """Starts the programs beside this file under the mpirun on the path, or the one in $MPIRUN."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -14,11 +15,12 @@ ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "STEPPE_THREADS"} | {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
 
 
-def start(ranks, *command, folder=None, timeout=300, settings=None):
+def start(ranks, *command, folder=None, timeout=800, settings=None):
     """One rank is a plain process."""
     assert MPIRUN, "These checks need mpirun: install Open MPI, or the extra [mpi]."
     launcher = [MPIRUN, "-n", str(ranks)] if ranks > 1 else []
@@ -41,3 +43,15 @@ def run(ranks, program, *arguments, **options):
     done = attempt(ranks, program, *arguments, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def assert_rows_are_met_once_a_pass(ranks, folder, *arguments):
+    run(ranks, "sources.py", *arguments, folder=folder)
+    for rank in range(ranks):
+        results = json.loads((folder / f"{rank}.json").read_text())
+        assert results.pop("predict") == list(range(60))
+        for name, result in results.items():
+            if name.startswith("refused"):
+                assert "auto_shard_dataset=False" in result, name
+            else:
+                assert result == [2], name

@@ -43,6 +43,11 @@ def have_own_data() -> bool:
     return are_joined() and not global_state.get_global_attribute(_SETTING).auto_shard_dataset
 
 
+def share_data() -> bool:
+    """Whether each takes its share of the same batches."""
+    return are_joined() and not have_own_data()
+
+
 def check_distribution() -> None:
     distribution = global_state.get_global_attribute(_SETTING)
     if are_joined() and not (
@@ -69,7 +74,7 @@ def on_any(question: str, answer: bool) -> bool:
 
 
 def share_random_generators() -> None:
-    """So a source that shuffles with Python's or NumPy's gives every rank the same batches."""
+    """So a source that shuffles with Python's or NumPy's makes batches that need no sending."""
     python, numpy = from_leader(lambda: (random.getstate(), np.random.get_state()))  # noqa: NPY002
     random.setstate(python)
     np.random.set_state(numpy)  # noqa: NPY002

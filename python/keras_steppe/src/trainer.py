@@ -26,6 +26,7 @@ from keras_steppe.src.training import profiling
 from keras_steppe.src.training.arrays import as_arrays, split_off_validation, with_class_weights
 from keras_steppe.src.training.batch_hooks import BatchHooks
 from keras_steppe.src.training.feeds import Feed, make_feed
+from keras_steppe.src.training.leader_batches import leaders_batch
 from keras_steppe.src.training.predictions import Predictions
 from keras_steppe.src.training.step import StepFunction
 from steppe import _engine
@@ -291,7 +292,7 @@ class Trainer(_Base):
 
     def _logs_of_batch(self, step: StepFunction, data: Any, return_dict: bool) -> Any:
         self.reset_metrics()
-        logs = pythonify_logs(step(pack_x_y_sample_weight(*data)))
+        logs = pythonify_logs(step(leaders_batch(pack_x_y_sample_weight(*data))))
         return logs if return_dict else self._flatten_metrics_in_order(logs)
 
 

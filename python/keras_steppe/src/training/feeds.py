@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from keras_steppe.src import ranks
 from keras_steppe.src.training.array_feed import ArrayFeed
 from keras_steppe.src.training.arrays import Data, all_arrays, with_class_weights
+from keras_steppe.src.training.leader_batches import arrays_differ
 from keras_steppe.src.training.pace import Pace
 from keras_steppe.src.training.stream_feed import StreamFeed
 
@@ -20,7 +21,7 @@ def make_feed(
     class_weight: Mapping[int, float] | None = None,
 ) -> Feed:
     pace = Pace(steps, steps_per_execution)
-    if not all_arrays(data) or ranks.have_own_data():
+    if not all_arrays(data) or ranks.have_own_data() or arrays_differ(data):
         return StreamFeed(data, batch_size, pace, shuffle, class_weight)
     if class_weight is not None:
         data = with_class_weights(data, class_weight)

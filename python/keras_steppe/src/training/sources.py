@@ -53,6 +53,9 @@ class Pass:
         """The batch that `has_more` has found."""
         return self._ready.pop()
 
+    def finish(self) -> None:
+        """Called once the last batch has been taken."""
+
 
 class JointPass(Pass):
     """One over a rank's own batches, which go on with no rows while other ranks have some."""

@@ -11,6 +11,7 @@ from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sampl
 from keras_steppe.src import ranks
 from keras_steppe.src.training.arrays import Data, with_class_weights
 from keras_steppe.src.training.batch_hooks import BatchHooks
+from keras_steppe.src.training.leader_batches import LeaderPass
 from keras_steppe.src.training.pace import Pace
 from keras_steppe.src.training.predictions import Predictions
 from keras_steppe.src.training.profiling import waiting_for
@@ -52,6 +53,8 @@ class StreamFeed:
         count = self._adapter.num_batches or math.inf
         if ranks.have_own_data():
             (count,) = distributed.largest("the number of batches", [count])
+        elif ranks.are_joined():
+            distributed.barrier(f"a source of {self._adapter.num_batches or 'uncounted'} batches")
         return None if count == math.inf else int(count)
 
     def rewind(self) -> None:
@@ -61,13 +64,19 @@ class StreamFeed:
         self, step: StepFunction, hooks: BatchHooks, predictions: Predictions | None = None
     ) -> Any:
         """Returns the last step's result."""
-        if ranks.are_joined() and not ranks.have_own_data():
+        if ranks.share_data():
             ranks.share_random_generators()
         with self._waiting():
             self._adapter.on_epoch_begin()
         try:
             if self._pass is None or not self._pace.steps:
-                kind = JointPass if ranks.have_own_data() else Pass
+                kind = (
+                    JointPass
+                    if ranks.have_own_data()
+                    else LeaderPass
+                    if ranks.are_joined()
+                    else Pass
+                )
                 self._pass = kind(iter(self._adapter.get_numpy_iterator()), self._waiting)
                 self._batches_left = self._batch_count() or math.inf
             return self._run(self._pass, step, hooks, predictions)
@@ -109,6 +118,7 @@ class StreamFeed:
                 return result
         if done < steps or self._batches_left == 0:
             self.rewind()
+            batches.finish()
         self._pace.warn_if_short(done)
         return result
 
