@@ -2,11 +2,15 @@
 // a provisional Cast, which later rules may move on or drop: that only makes it more exact.
 #include "compile/rules.h"
 #include "graph/prim.h"
+#include "graph/primitives/indexing.h"
 
 namespace steppe::compile {
 namespace {
 
 using graph::Op;
+
+// So few are added where the table lies, each with a rounding of its own.
+constexpr std::int64_t kFewUpdates = 4;
 
 bool is_provisional(const Tensor& x) { return x->op == Op::Cast && x->attributes.provisional; }
 
@@ -45,7 +49,8 @@ Tensor sum_halves_in_float32(const Tensor& x) {
     }
     case Op::Reduce: return narrow_provisionally(graph::record_like(x, {widened(a)}), dtype);
     case Op::Scatter:
-      if (x->attributes.fold != Op::Add || !graph::is_zeros(a)) return {};
+      if (x->attributes.fold != Op::Add) return {};
+      if (!graph::is_zeros(a) && graph::IndexedRows(*x.node()).count <= kFewUpdates) return {};
       return narrow_provisionally(graph::record_like(x, {widened(a), x->inputs[1], widened(b)}),
                                   dtype);
     case Op::Add:

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cpu/bodies.h"
+#include "cpu/long_sum.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
 #include "graph/message.h"
@@ -19,14 +20,18 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
                  const Sinks& sinks) {
   const graph::ScanLayout scan = node.attributes.scan;
   const bool is_while = node.op == Op::While;
+  const auto is_long_sum = [&](int i) {
+    return i >= scan.first_sum() && LongSum::is_one(node, i, scan.length);
+  };
   Places results;
   for (int i = 0; i < node.results.size(); ++i) {
     const bool is_sum = i >= scan.first_sum();
-    if (is_sum && sinks[i] != nullptr && sinks[i]->accumulates()) {
-      results.push_back(sinks[i]->place);
+    const Sink* sink = i < scan.carries || is_long_sum(i) ? nullptr : sinks[i];
+    if (is_sum && sink != nullptr && sink->accumulates()) {
+      results.push_back(sink->place);
       continue;
     }
-    results.push_back(writable(builder, node.results[i], i < scan.carries ? nullptr : sinks[i]));
+    results.push_back(writable(builder, node.results[i], sink));
     if (i < scan.carries) emit_copy(builder, inputs[i], results[i]);
     if (is_sum) emit_zeros(builder, results[i]);
   }
@@ -40,7 +45,9 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
   };
   Places parameters = inputs;
   std::vector<Sink> body_sinks;
+  std::vector<LongSum> long_sums;
   for (int i = 0; i < results.size(); ++i) {
+    if (is_long_sum(i)) long_sums.emplace_back(builder, node, i, results[i]);
     if (i < scan.carries) {
       parameters[i] = results[i];
       parameters[i].varies_at = builder.depth();
@@ -67,6 +74,7 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
               return scan.reverse ? scan.length - 1 - count : count;
             };
             frame.slot(counter + 1).count = scan.length;
+            for (const LongSum& sum : long_sums) sum.start(frame);
             for (std::int64_t count = 0, next_check = period; count < scan.length; ++count) {
               if (is_while && *frame[flag] == std::byte{0}) return;
               if (count == next_check) {
@@ -77,7 +85,9 @@ Places emit_scan(Builder& builder, const graph::Node& node, const Places& inputs
               walk.move_to(position(count));
               if (count + 1 < scan.length) walk.look_ahead_to(position(count + 1));
               frame.run(steps);
+              for (const LongSum& sum : long_sums) sum.after(count + 1, frame);
             }
+            for (const LongSum& sum : long_sums) sum.finish(frame);
           }),
       is_while ? "while " + to_string(results[0])
                : message("scan over ", scan.length, " steps", scan.reverse ? " in reverse" : ""));

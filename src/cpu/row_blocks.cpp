@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "cpu/bodies.h"
+#include "cpu/long_sum.h"
 #include "cpu/loops.h"
 #include "graph/message.h"
 #include "runtime/thread_pool.h"
@@ -14,21 +15,29 @@ using graph::message;
 using graph::Op;
 using Mode = Sink::Mode;
 
+int parts_of(const Builder& builder, const graph::BlockLayout& layout) {
+  return static_cast<int>(std::min<std::int64_t>(builder.parts_for(1e30), layout.blocks));
+}
+
+std::int64_t blocks_of_a_part(const Builder& builder, const graph::BlockLayout& layout) {
+  return (layout.blocks - 1) / parts_of(builder, layout) + 1;
+}
+
 // Each thread takes a run of blocks and keeps its own share of every sum. The shares are then
 // added in the threads' order, so that the result does not depend on timing.
 class RowBlocksStep final : public Step {
  public:
   RowBlocksStep(Builder& builder, const graph::Node& node, const Places& inputs,
                 const Places& results, const Sinks& given)
-      : layout_(node.attributes.blocks),
-        parts_(static_cast<int>(std::min<std::int64_t>(builder.parts_for(1e30), layout_.blocks))) {
+      : layout_(node.attributes.blocks), parts_(parts_of(builder, layout_)) {
     Places shares(results.size());
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (layout_.split.results[i] >= 0) continue;
       const std::int64_t elements = (element_count(results[i].shape()) + 63) / 64 * 64;
       shares[i] = builder.allocate({results[i].dtype, {parts_ - 1, elements}});
     }
-    builder.enter({ScopeKind::RowBlocks, (layout_.blocks + parts_ - 1) / parts_});
+    const std::int64_t rounds = blocks_of_a_part(builder, layout_);
+    builder.enter({ScopeKind::RowBlocks, rounds});
     Places parameters = inputs;
     std::vector<Sink> sinks;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -44,6 +53,8 @@ class RowBlocksStep final : public Step {
       }
       const int slot = builder.new_slot();
       sinks.push_back({builder.at_slot(slot, result.dtype, result.layout), Mode::Accumulate});
+      if (LongSum::is_one(node, i, rounds))
+        long_sums_.emplace_back(builder, node, i, sinks.back().place);
       const bool continues =
           given[i] != nullptr && given[i]->accumulates() && given[i]->place.is_at(result);
       sums_.push_back({slot, builder.use(result, 0), builder.use(shares[i], 0),
@@ -145,6 +156,7 @@ class RowBlocksStep final : public Step {
       std::byte* const share = frame.slot(sum.slot).address = sum.share(frame, part);
       if (part > 0 || !sum.continues) std::memset(share, 0, sum.elements * sum.size);
     }
+    for (const LongSum& sum : long_sums_) sum.start(frame);
     const runtime::Range blocks = runtime::share_of(layout_.blocks, part, parts_);
     start_counters(frame, blocks);
     Cursors::Walk walk(cursors_, frame);
@@ -157,7 +169,9 @@ class RowBlocksStep final : public Step {
         if (has_long_steps_ && !frame.keep_going()) return;
         frame.run(*step);
       }
+      for (const LongSum& sum : long_sums_) sum.after(block - blocks.begin + 1, frame);
     }
+    for (const LongSum& sum : long_sums_) sum.finish(frame);
   }
 
   void add_shares(const Frame& frame, int part) const {
@@ -179,6 +193,7 @@ class RowBlocksStep final : public Step {
   bool has_long_steps_ = false;
   Cursors cursors_;
   std::vector<Sum> sums_;
+  std::vector<LongSum> long_sums_;
   std::vector<Block> bodies_;
   std::vector<int> counters_;
 };
@@ -193,7 +208,9 @@ Places emit_row_blocks(Builder& builder, const graph::Node& node, const Places& 
     if (layout.split.results[i] >= 0) {
       results.push_back(writable(builder, node.results[i], sinks[i]));
     } else {
-      const bool fits = sinks[i] != nullptr && sinks[i]->place.layout.is_c_order();
+      const bool fits =
+          sinks[i] != nullptr && sinks[i]->place.layout.is_c_order() &&
+          !(sinks[i]->accumulates() && LongSum::is_one(node, i, blocks_of_a_part(builder, layout)));
       results.push_back(fits ? sinks[i]->place : builder.allocate(node.results[i]));
     }
   }

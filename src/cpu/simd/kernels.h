@@ -29,6 +29,9 @@ struct PanelProduct {
   // If not null, the depth is repeated for each of these offsets into a, while b goes on.
   const std::int64_t* run_starts = nullptr;
   std::int64_t runs = 1;
+  // In place of an addend: a * b is summed by itself and then added to `out`, which so takes one
+  // addition and not one for each step along the depth. Only for multiply_panel.
+  bool adds_to_out = false;
 };
 
 struct MatrixView {

@@ -64,8 +64,10 @@ __attribute__((noinline)) void multiply_tile(const PanelProduct& p, int64_t firs
   }
 
   // A deep product is a large one, whose result is not in cache: ask for the next tile's now.
-  if (p.depth * p.runs >= kDeep) {
-    const T* next = static_cast<const T*>(p.out) + (first_row + kRows) * p.out_stride;
+  // Any other asks for its own, if it will read that.
+  if (const bool is_deep = p.depth * p.runs >= kDeep; is_deep || p.adds_to_out) {
+    const T* next =
+        static_cast<const T*>(p.out) + (first_row + (is_deep ? kRows : 0)) * p.out_stride;
     for (int row = 0; row < kRows; ++row) {
       for (int i = 0; i < kVectors * kLanes<T>; i += kLineBytes / sizeof(T))
         __builtin_prefetch(next + row * p.out_stride + i, 1);
@@ -101,6 +103,14 @@ __attribute__((noinline)) void multiply_tile(const PanelProduct& p, int64_t firs
 
   const int64_t out_stride = p.out_stride;
   T* out = static_cast<T*>(p.out) + first_row * out_stride;
+  if (p.adds_to_out) {
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kLast; ++v) sums[row][v] += load(out + row * out_stride + v * kLanes<T>);
+      sums[row][kLast] += load_first(out + row * out_stride + kLast * kLanes<T>, last_lanes);
+    }
+  }
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row, out += out_stride) {
 #pragma GCC unroll 4

@@ -9,6 +9,8 @@ namespace {
 
 // How many values one lane takes in before its sum is added to a higher total.
 inline constexpr int64_t kRunLength = 64;
+// How many sums of bands of rows may be added to one total.
+inline constexpr int64_t kMostBands = 2048;
 // Up to this length, folding a row's lanes would take longer than reading it.
 inline constexpr int64_t kShortRowVectors = 8;
 
@@ -117,7 +119,8 @@ template <class T>
 void fold_each_column(graph::Op op, const MatrixView& in, void* results, bool accumulate) {
   with_fold(op, [&]<class F>(F fold) {
     // Wide rows are taken a few at a time, so that memory is read in long runs.
-    const int64_t band = in.columns > 8 * kLanes<T> ? kRunLength : in.rows;
+    const int64_t few = in.rows > kRunLength * kMostBands ? in.rows / kMostBands : kRunLength;
+    const int64_t band = in.columns > 8 * kLanes<T> ? few : in.rows;
     int64_t row = 0;
     do {
       for (int64_t column = 0; column < in.columns; column += kLanes<T>) {

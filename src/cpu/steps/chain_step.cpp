@@ -1,6 +1,7 @@
 #include "cpu/steps/chain_step.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "cpu/loops.h"
@@ -124,8 +125,10 @@ class ChainStep final : public Step {
     const TileSum& sum = sums_.emplace_back(builder, value, scratch_bytes_);
     const std::int64_t in_a_tile =
         (seen.row != 0 ? tiling_.tile_rows : 1) * (seen.column != 0 ? tiling_.tile_columns : 1);
-    tiles_per_flush_ =
-        std::min(tiles_per_flush_, kTilesPerFlush * rounded_up(sum.elements(), in_a_tile));
+    const std::int64_t tiles_across = rounded_up(sum.elements(), in_a_tile);
+    // A very long sum shares its additions evenly between the running sum and the total.
+    const auto even = static_cast<std::int64_t>(std::sqrt(tiling_.tiles / tiles_across));
+    tiles_per_flush_ = std::min(tiles_per_flush_, std::max(kTilesPerFlush, even) * tiles_across);
   }
 
   void place_temporaries(const ChainValues& values,

@@ -2,10 +2,13 @@
 #include "graph/primitives/indexing.h"
 
 #include <cstring>
+#include <optional>
 
 #include "cpu/loops.h"
+#include "cpu/steps/busy_rows.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
+#include "cpu/steps/spill.h"
 #include "graph/element_types.h"
 #include "graph/message.h"
 #include "runtime/thread_pool.h"
@@ -60,26 +63,29 @@ void copy_rows(IndexedRows rows, Range share, const std::byte* indices, const st
 
 // Adds single elements, for which calling a vector loop would be nearly all of the cost.
 template <class T>
-void add_elements(const IndexedRows& rows, const std::byte* indices, const std::byte* updates,
-                  std::int64_t stride, std::byte* table) {
-  for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
-    reinterpret_cast<T*>(table)[rows.row(indices, i)] +=
-        reinterpret_cast<const T*>(updates)[i * stride];
+void add_elements(const IndexedRows& rows, Range some, const std::byte* indices,
+                  const void* updates, std::int64_t stride, std::byte* table) {
+  for (std::int64_t i = some.begin; i < some.end; ++i) {
+    reinterpret_cast<T*>(table)[rows.row(indices, i)] += static_cast<const T*>(updates)[i * stride];
   }
 }
 
-void add_indexed_rows(const FoldKernels& kernels, const IndexedRows& rows, const std::byte* indices,
-                      MatrixView updates, std::int64_t element_bytes, std::byte* table) {
+void add_indexed_rows(const FoldKernels& kernels, const IndexedRows& rows, Range some,
+                      const std::byte* indices, MatrixView updates, std::int64_t element_bytes,
+                      std::byte* table) {
+  if (rows.width == 1) {
+    const auto add = element_bytes == sizeof(float) ? add_elements<float> : add_elements<double>;
+    return add(rows, some, indices, updates.data, updates.row_stride, table);
+  }
   constexpr std::int64_t kAtOnce = 128;
   std::int64_t starts[kAtOnce];
-  const std::int64_t count = updates.rows;
-  for (std::int64_t first = 0; first < count; first += kAtOnce) {
-    updates.rows = std::min(kAtOnce, count - first);
+  const auto* const all = static_cast<const std::byte*>(updates.data);
+  for (std::int64_t first = some.begin; first < some.end; first += kAtOnce) {
+    updates.data = all + first * updates.row_stride * element_bytes;
+    updates.rows = std::min(kAtOnce, some.end - first);
     for (std::int64_t i = 0; i < updates.rows; ++i)
       starts[i] = rows.row(indices, first + i) * rows.width;
     kernels.add_rows(updates, starts, table);
-    updates.data = static_cast<const std::byte*>(updates.data) +
-                   updates.rows * updates.row_stride * element_bytes;
   }
 }
 
@@ -133,24 +139,36 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
   const graph::TileLoop loop =
       fold == Op::Identity ? cast_loop(dtype, dtype) : elementwise_loop(fold, dtype);
   const FoldKernels* adders = fold == Op::Add ? fold_kernels(dtype) : nullptr;
+  const std::int64_t count = rows.batch * rows.count;
+  std::optional<Operand> room;
+  std::int64_t room_each = 0;
+  if (fold == Op::Add && dtype == DType::Float32 && rows.count > kMostAdditions) {
+    const std::int64_t columns = std::min(rows.width, rows.width / parts + 2 * line);
+    room_each = (BusyRows::bytes_for(count, columns) + 63) / 64 * 64;
+    room = builder.use(builder.allocate({DType::UInt8, {parts, room_each}}), 0);
+  }
   builder.count_elements(element_count(updates.shape()));
   builder.emit(
       make_step([=, from = builder.use(updates), at = builder.use(indices),
                  to = builder.use(out, 2 * updates.spec().bytes())](const Frame& frame) {
-        if (adders != nullptr && rows.width == 1) {
-          const auto add = dtype == DType::Float32 ? add_elements<float> : add_elements<double>;
-          return add(rows, frame[at], frame[from], stride, frame[to]);
-        }
         runtime::parallel(parts, [&](int part) {
           const Range columns = runtime::share_of(rows.width, part, parts, line);
           if (adders != nullptr) {
             const std::int64_t skipped = columns.begin * size;
-            return add_indexed_rows(
-                *adders, rows, frame[at],
-                {frame[from] + skipped, rows.batch * rows.count, columns.size(), stride, 1}, size,
-                frame[to] + skipped);
+            const auto add = [&](Range some) {
+              add_indexed_rows(*adders, rows, some, frame[at],
+                               {frame[from] + skipped, count, columns.size(), stride, 1}, size,
+                               frame[to] + skipped);
+            };
+            if (!room) return add({0, count});
+            BusyRows busy(count, frame[to], rows.width, columns, frame[*room] + part * room_each);
+            for (Range some = busy.next_stretch(); some.size() > 0; some = busy.next_stretch()) {
+              add(some);
+              busy.set_aside(rows.row(frame[at], some.end - 1));
+            }
+            return busy.finish();
           }
-          for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
+          for (std::int64_t i = 0; i < count; ++i) {
             std::byte* const target =
                 frame[to] + (rows.row(frame[at], i) * rows.width + columns.begin) * size;
             const std::byte* const update = frame[from] + (i * stride + columns.begin) * size;

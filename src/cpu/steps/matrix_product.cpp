@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "cpu/steps/product_lookahead.h"
+#include "cpu/steps/spill.h"
 
 namespace steppe::cpu {
 namespace {
@@ -46,9 +48,25 @@ std::int64_t MatrixProduct::bytes_to_pack_b() const {
   return b_is_packed ? 0 : std::min(in_lanes(depth), kDepthBlock) * column_block_bytes();
 }
 
-std::int64_t MatrixProduct::scratch_bytes() const {
+std::int64_t MatrixProduct::bytes_to_pack() const {
   const std::int64_t lanes_deep = std::min(in_lanes(depth), kDepthBlock);
   return bytes_to_pack_b() + (lanes_deep + 2 * kernels->lanes) * kRowBlock * kernels->lane_bytes;
+}
+
+std::int64_t MatrixProduct::scratch_bytes() const {
+  if (depth_of_a_piece() == depth || panels.empty()) return bytes_to_pack();
+  const std::int64_t columns = panels.back().first_column + panels.back().columns;
+  return bytes_to_pack() + rows * columns * static_cast<std::int64_t>(sizeof(double));
+}
+
+// A very deep float32 product is taken in pieces, each of which is spilled.
+std::int64_t MatrixProduct::depth_of_a_piece() const {
+  if (depth <= kMostAdditions || kernels->lane_bytes != sizeof(float)) return depth;
+  const std::int64_t run = a_runs ? a_runs->depth.length : 1;
+  const std::int64_t per_addition = multiply_column != nullptr ? kernels->lanes
+                                    : streams_a_row()          ? 1
+                                                               : kDepthBlock / run * run;
+  return depth > kMostAdditions * per_addition ? kAdditionsPerSpill * per_addition : depth;
 }
 
 // A block never spans two runs.
@@ -95,54 +113,82 @@ void MatrixProduct::supply_a(const std::byte* a_start, std::int64_t row, std::in
 
 void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
                         std::int64_t used_depth, std::byte* scratch) const {
+  if (some_rows.size() == 0 || some_panels.size() == 0) return;
+  const std::int64_t piece = depth_of_a_piece();
+  if (used_depth <= piece) return run_piece(at, some_rows, some_panels, {0, used_depth}, scratch);
+
+  const std::int64_t first = panels[some_panels.begin].first_column;
+  const Panel& last = panels[some_panels.end - 1];
+  const std::int64_t columns = last.first_column + last.columns - first;
+  std::byte* const totals = scratch + bytes_to_pack();
+  const auto for_each_row = [&](auto move) {
+    for (std::int64_t i = 0; i < some_rows.size(); ++i) {
+      move(at.out + ((some_rows.begin + i) * out.row + first) * kernels->lane_bytes,
+           totals + i * columns * sizeof(double), columns);
+    }
+  };
+  std::memset(totals, 0, some_rows.size() * columns * sizeof(double));
+  Addresses rest = at;
+  for (std::int64_t k = 0; k < used_depth; k += piece, rest.addend = nullptr) {
+    run_piece(rest, some_rows, some_panels, {k, std::min(k + piece, used_depth)}, scratch);
+    for_each_row(spill);
+  }
+  for_each_row(unspill);
+}
+
+void MatrixProduct::run_piece(const Addresses& at, runtime::Range some_rows,
+                              runtime::Range some_panels, runtime::Range piece,
+                              std::byte* scratch) const {
   const std::int64_t size = kernels->lane_bytes;
   if (multiply_column != nullptr) {
-    if (some_panels.size() == 0) return;
     const std::int64_t first = some_rows.begin * size;
     return multiply_column({.rows = some_rows.size(),
-                            .depth = used_depth,
-                            .a = at.a + first * a.row,
+                            .depth = piece.size(),
+                            .a = at.a + first * a.row + piece.begin * size,
                             .a_row_stride = a.row,
-                            .b = at.b,
+                            .b = at.b + piece.begin * size,
                             .addend = at.addend != nullptr ? at.addend + first : nullptr,
                             .out = at.out + first});
   }
-  if (multiply_row != nullptr && !b_is_packed) {
-    if (some_rows.size() == 0 || some_panels.size() == 0) return;
+  if (streams_a_row()) {
     const Panel& last = panels[some_panels.end - 1];
     const std::int64_t first = panels[some_panels.begin].first_column;
-    return multiply_row({.depth = used_depth,
+    return multiply_row({.depth = piece.size(),
                          .columns = last.first_column + last.columns - first,
-                         .a = at.a,
+                         .a = at.a + piece.begin * a.column * size,
                          .a_depth_stride = a.column,
-                         .b = at.b + first * size,
+                         .b = at.b + (piece.begin * b.row + first) * size,
                          .b_stride = b.row,
                          .addend = at.addend != nullptr ? at.addend + first * size : nullptr,
                          .out = at.out + first * size});
   }
   const std::int64_t run = a_runs ? a_runs->depth.length : 1;
   const std::int64_t depth_block =
-      even_block(in_lanes(used_depth) / run, kDepthBlock / run) * run * kernels->depth_per_lane;
+      even_block(in_lanes(piece.size()) / run, kDepthBlock / run) * run * kernels->depth_per_lane;
   const bool one_row_block = some_rows.size() <= kRowBlock && !a_runs;
   const std::int64_t widest = std::int64_t{kernels->panel_vectors} * kernels->lanes;
   const std::int64_t panel_block = column_block_bytes() / (widest * size);
   const bool b_reads_well = b.column == 1 && kernels->element_bytes == size &&
                             (some_rows.size() <= kFewRows || std::abs(b.row) * size <= kNearBytes);
   std::byte* const a_copy = scratch + bytes_to_pack_b();
-  ProductLookahead ahead(*this, at, {some_rows, {0, used_depth}, some_panels});
+  ProductLookahead ahead(*this, at, {some_rows, piece, some_panels});
 
   for (std::int64_t first_panel = some_panels.begin; first_panel < some_panels.end;
        first_panel += panel_block) {
     const std::int64_t last_panel = std::min(some_panels.end, first_panel + panel_block);
-    for (std::int64_t k = 0; k < used_depth; k += depth_block) {
-      const std::int64_t some_depth = std::min(depth_block, used_depth - k);
+    for (std::int64_t k = piece.begin; k < piece.end; k += depth_block) {
+      const std::int64_t some_depth = std::min(depth_block, piece.end - k);
+      const bool is_first = k == piece.begin;
+      const bool adds_to_out =
+          is_first ? accumulates && at.addend != nullptr : accumulates || depth > kMostAdditions;
       for (std::int64_t row = some_rows.begin, count = 0; row < some_rows.end; row += count) {
         count = rows_in_block(row, some_rows.end);
         PanelProduct p{.rows = count,
                        .depth = in_lanes(some_depth),
-                       .addend_stride = k == 0 ? addend.row : out.row,
+                       .addend_stride = is_first ? addend.row : out.row,
                        .out_stride = out.row,
-                       .lookahead = at.lookahead};
+                       .lookahead = at.lookahead,
+                       .adds_to_out = adds_to_out};
         if (ahead.is_needed()) {
           p.lookahead =
               ahead.during({{row, row + count}, {k, k + some_depth}, {first_panel, last_panel}});
@@ -170,11 +216,10 @@ void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::
             p.b = copy;
           }
           p.out = at.out + (row * out.row + panel.first_column) * size;
-          p.addend = p.out;
-          if (k == 0) {
-            p.addend = at.addend != nullptr
-                           ? at.addend + (row * addend.row + panel.first_column) * size
-                           : nullptr;
+          if (!adds_to_out && !is_first) {
+            p.addend = p.out;
+          } else if (!adds_to_out && at.addend != nullptr) {
+            p.addend = at.addend + (row * addend.row + panel.first_column) * size;
           }
           kernels->multiply_panel(p);
         }

@@ -60,6 +60,8 @@ struct MatrixProduct {
   void (*multiply_row)(const PanelProduct&) = nullptr;
   // In place of a's strides. Then the whole depth is used, and none of the above is set for a.
   std::optional<OperandInRuns> a_runs;
+  // Whether the addend is `out` itself, and holds a loop's sum.
+  bool accumulates = false;
 
   struct Addresses {
     const std::byte* a;
@@ -80,6 +82,11 @@ struct MatrixProduct {
   }
 
  private:
+  bool streams_a_row() const { return multiply_row != nullptr && !b_is_packed; }
+  std::int64_t depth_of_a_piece() const;
+  std::int64_t bytes_to_pack() const;
+  void run_piece(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
+                 runtime::Range piece, std::byte* scratch) const;
   std::int64_t column_block_bytes() const;
   std::int64_t bytes_to_pack_b() const;
   std::int64_t rows_in_block(std::int64_t row, std::int64_t end) const;

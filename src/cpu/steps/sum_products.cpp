@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 
 #include "cpu/loops.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
+#include "cpu/steps/spill.h"
 #include "graph/message.h"
 #include "graph/primitive.h"
 #include "runtime/thread_pool.h"
@@ -91,6 +93,18 @@ class Nest {
                         [](const Loop& loop) { return loop.sums(); });
   }
 
+  // Whether a float32 would take too many additions, in the kernel or from it.
+  bool is_long() const {
+    std::int64_t calls = 1;
+    for (int i = kFirstOuter; i < count_; ++i) calls *= loops_[i].sums() ? loops_[i].length : 1;
+    return std::max(calls, loops_[kInnerTerms].length) > kMostAdditions;
+  }
+  // From now on it spills into `totals`, which are laid out like the result that starts at `out`.
+  void spill_into(std::byte* totals, const std::byte* out) {
+    totals_ = totals;
+    out_ = out;
+  }
+
   // The loop for threads to share, preferring the outermost. Null if there is none.
   std::optional<int> loop_to_share(int parts) const {
     const auto suits = [&](int i) { return loops_[i].is_parallel && loops_[i].length >= parts; };
@@ -115,15 +129,34 @@ class Nest {
     }
   };
 
+  // `round` counts along the outer loops that sum.
   void run(const FoldKernels& kernels, std::int64_t element_bytes, const Addresses& at,
-           bool accumulate, int level = kFirstOuter) const {
+           bool accumulate, int level = kFirstOuter, std::int64_t round = 0) const {
     if (level < count_) {
-      for (std::int64_t i = 0; i < loops_[level].length; ++i) {
-        run(kernels, element_bytes, at.after(loops_[level], i * element_bytes), accumulate,
-            level + 1);
+      const Loop& loop = loops_[level];
+      for (std::int64_t i = 0; i < loop.length; ++i) {
+        run(kernels, element_bytes, at.after(loop, i * element_bytes), accumulate, level + 1,
+            loop.sums() ? round * loop.length + i : round);
       }
       return;
     }
+    const Loop& inner = loops_[kInnerTerms];
+    if (totals_ == nullptr) return run_kernel(kernels, at, inner.length, accumulate);
+    const std::int64_t pieces = (inner.length + kAdditionsPerSpill - 1) / kAdditionsPerSpill;
+    for (std::int64_t piece = 0; piece < pieces; ++piece) {
+      const runtime::Range terms = runtime::share_of(inner.length, piece, pieces);
+      run_kernel(kernels, at.after(inner, terms.begin * element_bytes), terms.size(), true);
+      if ((round * pieces + piece + 1) % kAdditionsPerSpill != 0) continue;
+      for (std::int64_t row = 0; row < loops_[kRows].length; ++row) {
+        std::byte* const sums = at.after(loops_[kRows], row * element_bytes).out;
+        spill(sums, totals_ + 2 * (sums - out_), loops_[kColumns].length);
+      }
+    }
+  }
+
+ private:
+  void run_kernel(const FoldKernels& kernels, const Addresses& at, std::int64_t inner_terms,
+                  bool accumulate) const {
     const Loop& rows = loops_[kRows];
     const Loop& columns = loops_[kColumns];
     const Loop& outer = loops_[kOuterTerms];
@@ -131,7 +164,7 @@ class Nest {
     kernels.sum_products({rows.length,
                           columns.length,
                           outer.length,
-                          inner.length,
+                          inner_terms,
                           {at.a, rows.a, columns.a, outer.a, inner.a},
                           {at.b, rows.b, columns.b, outer.b, inner.b},
                           at.out,
@@ -139,9 +172,10 @@ class Nest {
                           accumulate});
   }
 
- private:
   std::array<Loop, kMaxRank + kFirstOuter> loops_;
   int count_ = kFirstOuter;
+  std::byte* totals_ = nullptr;
+  const std::byte* out_ = nullptr;
 };
 
 // The place itself if vectors can run along its last axis. Otherwise a copy, in which repeated
@@ -182,8 +216,13 @@ Place emit_nest(Builder& builder, const graph::Node& node, const std::vector<Pla
   const graph::Sliding& sliding = node.attributes.sliding;
   const Nest nest(loops_over(a, b, out.with(spread(out.layout)), sliding.axis,
                              sliding.axis + 2 * sliding.rank()));
-  const bool accumulate = adds_to_sink || sliding.rank() > 0 || !nest.finishes_sums_at_once();
+  const bool spills = out.dtype == DType::Float32 && nest.is_long();
+  const bool accumulate =
+      adds_to_sink || spills || sliding.rank() > 0 || !nest.finishes_sums_at_once();
   if (accumulate && !adds_to_sink) emit_zeros(builder, out);
+  const std::int64_t sums = element_count(out.shape());
+  const Operand totals =
+      spills ? builder.use(builder.allocate({DType::Float64, {sums}})) : Operand{};
 
   const std::int64_t terms = element_count(a.shape());
   builder.count_elements(terms);
@@ -193,13 +232,16 @@ Place emit_nest(Builder& builder, const graph::Node& node, const std::vector<Pla
   auto step = make_step([=, index = shared.value_or(Nest::kRows), kernels = fold_kernels(out.dtype),
                          size = size_of(out.dtype), from_a = builder.use(a),
                          from_b = builder.use(b), to = builder.use(out)](const Frame& frame) {
+    if (spills) std::memset(frame[totals], 0, sums * sizeof(double));
     runtime::parallel(parts, [&](int part) {
       Nest own = nest;
+      if (spills) own.spill_into(frame[totals], frame[to]);
       const runtime::Range share = runtime::share_of(own[index].length, part, parts);
       own[index].length = share.size();
       const Nest::Addresses start{frame[from_a], frame[from_b], frame[to]};
       own.run(*kernels, size, start.after(own[index], share.begin * size), accumulate);
     });
+    if (spills) unspill(frame[to], frame[totals], sums);
   });
   builder.emit(std::move(step), graph::message(graph::primitive(node.op).name, " ", to_string(a),
                                                inputs.size() == 2 ? " x " + to_string(b) : "",

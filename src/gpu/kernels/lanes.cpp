@@ -1,6 +1,7 @@
 // The kernels that run along one axis: running sums, and sorting.
 #include "gpu/kernels/formulas.h"
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/running_fold.h"
 #include "graph/primitives/reductions.h"
 
 namespace steppe::gpu {
@@ -36,13 +37,13 @@ struct Lane {
   Code step, length, out_step, start, out_start;
 };
 
-// Adds the elements [first, end) to `total`, and stores each sum if there is an `out`.
-void add_along(const Lane& lane, const Code& first, const Code& end, const Code& total,
+// Adds the elements [first, end) to `sum`, and stores each total if there is an `out`.
+void add_along(const Lane& lane, const Code& first, const Code& end, const RunningFold& sum,
                const Place* out) {
   Source& s = lane.source;
   const Code i = s.open_loop(first, end);
-  s.line(total, " = ", folded(Op::Add, lane.place.dtype, total, lane.element(i)), ";");
-  if (out != nullptr) s.store(*out, lane.out(i), total);
+  sum.take(lane.element(i));
+  if (out != nullptr) s.store(*out, lane.out(i), sum.total());
   s.close();
 }
 
@@ -52,19 +53,20 @@ void write_cumsum_by_groups(Source& s, const Place& in, int axis, const Place& o
   const char* const type = type_of(in.dtype);
   s.set_groups(all.outer * all.inner);
   const Lane lane(s, "(I)GROUP", in, axis);
-  const Code stretch = s.word((all.length + kGroupThreads - 1) / kGroupThreads);
+  const std::int64_t terms = (all.length + kGroupThreads - 1) / kGroupThreads;
+  const Code stretch = s.word(terms);
   const Code first = s.index("(I)THREAD * ", stretch);
   const Code end = s.index("min(", first, " + ", stretch, ", ", lane.length, ")");
-  const Code total = s.let(type, 0);
-  add_along(lane, first, end, total, nullptr);
+  const RunningFold own(s, Op::Add, in.dtype, terms);
+  add_along(lane, first, end, own, nullptr);
   const Code totals = s.shared(type, kGroupThreads);
-  s.line(totals, "[THREAD] = ", total, ";");
+  s.line(totals, "[THREAD] = ", own.total(), ";");
   s.line("BARRIER;");
-  s.line(total, " = 0;");
+  const RunningFold sum(s, Op::Add, in.dtype, terms);
   const Code other = s.open_loop("0", "(I)THREAD");
-  s.line(total, " = ", folded(Op::Add, in.dtype, total, message(totals, "[", other, "]")), ";");
+  sum.take(message(totals, "[", other, "]"));
   s.close();
-  add_along(lane, first, end, total, &out);
+  add_along(lane, first, end, sum, &out);
 }
 
 // Merges each `fan` sorted runs of `run` positions: every element counts those that precede it.
@@ -113,7 +115,7 @@ Place emit_cumsum(Builder& builder, const graph::Node& node, const Places& input
       return write_cumsum_by_groups(s, in, axis, out);
     s.for_each(all.outer * all.inner, [&](const Code& number) {
       const Lane lane(s, number, in, axis);
-      add_along(lane, "0", lane.length, s.let(type_of(in.dtype), 0), &out);
+      add_along(lane, "0", lane.length, RunningFold(s, Op::Add, in.dtype, all.length), &out);
     });
   });
   return out;

@@ -6,6 +6,7 @@
 
 #include "gpu/kernels/formulas.h"
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/running_fold.h"
 #include "graph/primitives/dot.h"
 #include "graph/primitives/windows.h"
 
@@ -22,6 +23,8 @@ constexpr int kShare = 4;
 constexpr int kTile = kSide * kShare;
 constexpr int kPitch = kTile + 1;
 static_assert(kSide * kSide == kGroupThreads);
+// A thread with more depth than this moves its sums into totals now and then, in as many registers.
+constexpr std::int64_t kLongestRun = 4 * kMostAdditions;
 
 std::int64_t tiles_in(std::int64_t length) { return (length + kTile - 1) / kTile; }
 
@@ -106,6 +109,10 @@ class TiledProduct {
         side_of(b_, first_column, axes_.n, batch + axes_.k_axes, axes_.n_axes, batch);
 
     for (Code& sum : sums_) sum = s_.let(type_of(sum_), 0);
+    Codes totals;
+    if (sum_ == DType::Float32 && axes_.k / parts_ > kLongestRun) {
+      for (std::size_t i = 0; i < sums_.size(); ++i) totals.push_back(s_.let("float", 0));
+    }
     const Code k =
         s_.open_loop(message(at[1], " * ", kSide), s_.word(axes_.k), s_.word(parts_ * kSide));
     load_tile(left, k);
@@ -113,7 +120,13 @@ class TiledProduct {
     s_.line("BARRIER;");
     multiply_tiles(left.tile, right.tile);
     s_.line("BARRIER;");
+    if (!totals.empty()) {
+      s_.open("if (", k, " / ", s_.word(parts_ * kSide), " % ", kMostAdditions / kSide, " == 0)");
+      for (std::size_t i = 0; i < totals.size(); ++i) add_keeping_error(s_, totals[i], sums_[i]);
+      s_.close();
+    }
     s_.close();
+    for (std::size_t i = 0; i < totals.size(); ++i) s_.line(sums_[i], " += ", totals[i], ";");
     store(first_row, first_column, at[1]);
   }
 

@@ -4,6 +4,7 @@
 
 #include "gpu/kernels/formulas.h"
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/running_fold.h"
 #include "gpu/regions.h"
 #include "graph/context.h"
 #include "graph/prim.h"
@@ -150,18 +151,19 @@ class RegionWriter {
       if (node->op == Op::Reduce && known_in_.at(key(node)) == pass + 1) folds.push_back(node);
       if (pass + 1 == passes_ && is_stored_per_element(node)) stored.push_back(node);
     }
-    for (const Tensor& fold : folds)
-      row_values_[key(fold)] =
-          s_.let(type_of(fold.dtype()), neutral(fold->attributes.fold, fold.dtype()));
+    std::vector<RunningFold> running;
+    for (const Tensor& fold : folds) {
+      running.emplace_back(s_, fold->attributes.fold, fold.dtype(),
+                           rows_.length() / (work_.parts * work_.lanes));
+      row_values_[key(fold)] = running.back().total();
+    }
 
     const std::map<const Place*, Code> offsets = open_pass();
     Values values;
     for (const Tensor& node : needed_for(graph::joined(folds, stored)))
       compute(node, values, offsets);
-    for (const Tensor& fold : folds) {
-      const Code term = operand(fold->inputs[0], values, offsets);
-      fold_into(row_values_[key(fold)], fold, term);
-    }
+    for (std::size_t i = 0; i < folds.size(); ++i)
+      running[i].take(operand(folds[i]->inputs[0], values, offsets));
     for (const Tensor& node : stored) {
       for (const Place& place : stores_.at(key(node)))
         s_.store(place, offsets.at(&place), values.at(key(node)));

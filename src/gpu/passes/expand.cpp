@@ -5,6 +5,8 @@
 
 #include "compile/passes.h"
 #include "compile/rewrite.h"
+#include "gpu/kernels/kernels.h"
+#include "gpu/kernels/running_fold.h"
 #include "gpu/lower.h"
 #include "gpu/passes/passes.h"
 #include "graph/prim.h"
@@ -91,20 +93,58 @@ Tensor product_as_sums(const Tensor& node, const Tensors& inputs) {
   return prim::reshape(prim::cast(sums, node.dtype()), node.shape());
 }
 
+// A library may add all along the depth in float32. So a very deep product becomes a batch of
+// shallower ones, whose results take at most an eighth of an operand's memory. Empty for any other.
+Tensor product_in_pieces(const Tensor& node, const Tensors& inputs) {
+  const graph::DotAxes axes(*node.node());
+  const std::int64_t depth = std::max(4 * kMostAdditions, 8 * std::min(axes.m, axes.n));
+  if (node.dtype() != DType::Float32 || axes.k < 4 * depth) return {};
+  const Tensor a = prim::reshape(inputs[0], {axes.batch, axes.m, axes.k});
+  const Tensor b = prim::reshape(inputs[1], {axes.batch, axes.k, axes.n});
+  const auto sum_of = [&](std::int64_t first, std::int64_t count, std::int64_t each) {
+    const Tensor left = prim::reshape(prim::slice_axis(a, 2, first, count * each),
+                                      {axes.batch, axes.m, count, each});
+    const Tensor right = prim::reshape(prim::slice_axis(b, 1, first, count * each),
+                                       {axes.batch, count, each, axes.n});
+    const Tensor products = graph::record(Op::Dot, {prim::transpose(left, {0, 2, 1, 3}), right},
+                                          {.dtype = DType::Float32, .batch = 2, .contracted = 1});
+    return prim::reshape(folded(Op::Add, products, {1}), node.shape());
+  };
+  const std::int64_t rest = axes.k % depth;
+  const Tensor most = sum_of(0, axes.k / depth, depth);
+  return rest == 0 ? most : prim::add(most, sum_of(axes.k - rest, 1, rest));
+}
+
+// As add_keeping_error: the new total, and what its rounding lost.
+std::pair<Tensor, Tensor> sum_and_error(const Tensor& total, const Tensor& term) {
+  const Tensor sum = prim::add(total, term);
+  const Tensor zeros = prim::full_like(sum, 0);
+  const Tensor is_finite = prim::equal(prim::sub(sum, sum), zeros);
+  return {sum, prim::select(is_finite, prim::sub(term, prim::sub(sum, total)), zeros)};
+}
+
+// The totals come first among the carries, and then the errors of those that are long.
 Tensors with_sums_carried(graph::ScanParts scan) {
   const graph::ScanLayout old = scan.layout;
   const Tensors terms = part_of(scan.body.results, old.first_sum());
-  Tensors zeros, totals = graph::parameters_like(terms), next;
+  Tensors carries = graph::parameters_like(terms), next(terms.size()), zeros;
   for (std::size_t i = 0; i < terms.size(); ++i) {
-    zeros.push_back(prim::full_like(terms[i], 0));
-    next.push_back(prim::add(totals[i], terms[i]));
+    if (terms[i].dtype() != DType::Float32 || old.length <= 4 * kMostAdditions) {
+      next[i] = prim::add(carries[i], terms[i]);
+      continue;
+    }
+    carries.push_back(graph::parameter(terms[i].spec()));
+    const auto [sum, error] = sum_and_error(carries[i], prim::add(terms[i], carries.back()));
+    next[i] = sum;
+    next.push_back(error);
   }
+  for (const Tensor& carry : carries) zeros.push_back(prim::full_like(carry, 0));
   scan.operands = joined(zeros, scan.operands);
-  scan.body = {joined(totals, scan.body.parameters),
+  scan.body = {joined(carries, scan.body.parameters),
                joined(next, part_of(scan.body.results, 0, old.first_sum()))};
-  scan.layout.carries += static_cast<int>(terms.size());
+  scan.layout.carries += static_cast<int>(carries.size());
   const Tensors results = graph::record_scan(scan);
-  return joined(part_of(results, terms.size()), part_of(results, 0, terms.size()));
+  return joined(part_of(results, carries.size()), part_of(results, 0, terms.size()));
 }
 
 class Expansion {
@@ -130,8 +170,10 @@ class Expansion {
       case Op::SumProducts: return folded(Op::Add, prim::mul(inputs[0], inputs[1]), a.axes);
       case Op::Reduce: return folded(a.fold, inputs[0], a.axes);
       case Op::Dot:
-        if (!is_better_as_sums(node)) break;
-        return product_as_sums(node, inputs);
+        if (is_better_as_sums(node)) return product_as_sums(node, inputs);
+        if (!is_for_library(*node.node(), traits_)) break;
+        if (Tensor sum = product_in_pieces(node, inputs)) return sum;
+        break;
       case Op::Scatter: return checked_and_sorted(node, inputs);
       default: break;
     }

@@ -1,0 +1,59 @@
+#include "cpu/steps/busy_rows.h"
+
+#include <algorithm>
+
+namespace steppe::cpu {
+namespace {
+
+constexpr std::int64_t kShortestStretch = 128;
+
+std::int64_t most_stretches(std::int64_t updates) { return updates / kShortestStretch + 1; }
+
+}  // namespace
+
+std::int64_t BusyRows::bytes_for(std::int64_t updates, std::int64_t columns) {
+  return most_stretches(updates) *
+         static_cast<std::int64_t>(sizeof(Entry) + columns * sizeof(float));
+}
+
+BusyRows::BusyRows(std::int64_t updates, std::byte* table, std::int64_t width,
+                   runtime::Range columns, std::byte* room)
+    : table_(reinterpret_cast<float*>(table) + columns.begin),
+      updates_(updates),
+      width_(width),
+      columns_(columns.size()),
+      entries_(reinterpret_cast<Entry*>(room)),
+      values_(reinterpret_cast<float*>(entries_ + most_stretches(updates))) {}
+
+runtime::Range BusyRows::next_stretch() {
+  // The top byte of Knuth's linear congruential generator.
+  random_ = random_ * 6364136223846793005U + 1442695040888963407U;
+  const std::int64_t first = position_;
+  position_ =
+      std::min(updates_, first + kShortestStretch + static_cast<std::int64_t>(random_ >> 56));
+  return {first, position_};
+}
+
+void BusyRows::set_aside(std::int64_t row) {
+  std::copy_n(table_ + row * width_, columns_, values_ + used_ * columns_);
+  std::fill_n(table_ + row * width_, columns_, 0.0F);
+  entries_[used_] = {row, used_};
+  ++used_;
+}
+
+void BusyRows::finish() {
+  Entry* const end = entries_ + used_;
+  std::sort(entries_, end);
+  for (Entry *first = entries_, *last = first; first != end; first = last) {
+    last = std::find_if(first, end, [&](const Entry& entry) { return entry.row != first->row; });
+    float* const row = table_ + first->row * width_;
+    for (std::int64_t column = 0; column < columns_; ++column) {
+      double total = row[column];
+      for (const Entry* entry = first; entry != last; ++entry)
+        total += values_[entry->number * columns_ + column];
+      row[column] = static_cast<float>(total);
+    }
+  }
+}
+
+}  // namespace steppe::cpu
