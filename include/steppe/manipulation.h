@@ -10,6 +10,10 @@
 
 namespace steppe {
 
+// The same value as a point of its own on a tape, at no cost in the program. An op that changes
+// nothing, such as a reshape to the same shape, gives such a copy of a float too.
+Tensor copy(const Tensor& x);
+
 // One length may be -1, and is then inferred.
 Tensor reshape(const Tensor& x, const Shape& shape);
 Tensor ravel(const Tensor& x);

@@ -8,6 +8,7 @@
 
 namespace steppe {
 
+// Gives `x` itself if it has that dtype.
 Tensor astype(const Tensor& x, DType dtype);
 // The same little-endian bytes as another dtype. If the sizes differ, so does the last length.
 Tensor view(const Tensor& x, DType dtype);

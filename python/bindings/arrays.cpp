@@ -30,6 +30,11 @@ nb::typed<nb::object, Tensor> asarray(Pending value, std::optional<DType> dtype)
   return same ? nb::borrow(value.object) : wrap(std::move(tensor));
 }
 
+Tensor new_array(Pending value, std::optional<DType> dtype) {
+  const Tensor tensor = to_tensor(value.object, dtype);
+  return nb::hasattr(value.object, "__steppe_tensor__") ? copy(tensor) : tensor;
+}
+
 // NumPy's forms: n, (before, after), or a sequence of either with one for each axis.
 PadWidths to_pad_widths(nb::handle given) {
   const auto pair_of = [](nb::handle widths) {
@@ -92,9 +97,8 @@ void bind_creation(nb::module_& m) {
   using Optional = std::optional<DType>;
   const auto dtype = "dtype"_a = nb::none();
   m.def("asarray", &asarray, "a"_a, dtype);
-  m.def(
-      "array", [](Pending value, Optional as) { return to_tensor(value.object, as); }, "object"_a,
-      dtype);
+  m.def("array", &new_array, "object"_a, dtype);
+  m.def("copy", &copy, "a"_a, "The same value, as a point of its own on a tape.");
   m.def("from_dlpack", &copy_dlpack, "x"_a);
   for (const auto& [name, op] : {std::pair{"zeros", &zeros}, {"empty", &zeros}, {"ones", &ones}}) {
     m.def(

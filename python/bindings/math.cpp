@@ -7,6 +7,7 @@
 #include "module.h"
 #include "steppe/creation.h"
 #include "steppe/linalg.h"
+#include "steppe/manipulation.h"
 #include "steppe/reduction.h"
 
 namespace steppe::python {
@@ -16,7 +17,6 @@ template <class Function>
 using Table = std::initializer_list<std::pair<const char*, Function*>>;
 
 void bind_elementwise(nb::module_& m) {
-  const auto itself = [](const Tensor& x) { return x; };
   // clang-format off
   const Table<Tensor(const Tensor&)> unary = {
       {"negative", negative}, {"abs", abs}, {"absolute", abs}, {"sign", sign}, {"square", square},
@@ -29,7 +29,7 @@ void bind_elementwise(nb::module_& m) {
       {"isfinite", isfinite}, {"logical_not", logical_not}, {"invert", invert},
       {"bitwise_not", invert}, {"fabs", fabs}, {"cbrt", cbrt}, {"sinc", sinc}, {"angle", angle},
       {"deg2rad", deg2rad}, {"rad2deg", rad2deg}, {"signbit", signbit}, {"isposinf", isposinf},
-      {"isneginf", isneginf}, {"real", itself}, {"conj", itself}, {"conjugate", itself},
+      {"isneginf", isneginf}, {"real", copy}, {"conj", copy}, {"conjugate", copy},
       {"imag", [](const Tensor& x) { return zeros_like(x); }},
       {"isreal", [](const Tensor& x) { return ones_like(x, DType::Bool); }}};
   const Table<Tensor(const Operand&, const Operand&)> binary = {
@@ -47,7 +47,7 @@ void bind_elementwise(nb::module_& m) {
   // clang-format on
   for (const auto& [name, op] : unary) m.def(name, op, "x"_a);
   for (const auto& [name, op] : binary) m.def(name, op, "x1"_a, "x2"_a);
-  m.def("astype", &astype, "x"_a, "dtype"_a);
+  m.def("astype", &astype_or_copy, "x"_a, "dtype"_a);
   m.def("view", &view, "x"_a, "dtype"_a, "The same bytes as another dtype.");
   m.def("ldexp", &ldexp, "x1"_a, "x2"_a);
   m.def("round", static_cast<Tensor (*)(const Tensor&, int)>(&round), "a"_a, "decimals"_a = 0);
@@ -126,6 +126,10 @@ void bind_products(nb::module_& m) {
 }
 
 }  // namespace
+
+Tensor astype_or_copy(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype && is_float(dtype) ? copy(x) : astype(x, dtype);
+}
 
 void bind_math(nb::module_& m) {
   bind_elementwise(m);

@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include "steppe/tensor.h"
+
 namespace steppe::python {
 
 void bind_tensor(nanobind::module_& m);
@@ -32,6 +34,9 @@ void bind_mcmc(nanobind::module_& m);
 void bind_distributed(nanobind::module_& m);
 void bind_profiler(nanobind::module_& m);
 void bind_rehearsal(nanobind::module_& m);
+
+// As in NumPy, it gives a copy where the dtype is the same.
+Tensor astype_or_copy(const Tensor& x, DType dtype);
 
 // What Tensor and Variable have in common.
 void bind_operators(nanobind::handle type);

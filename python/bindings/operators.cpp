@@ -4,6 +4,7 @@
 #include "convert.h"
 #include "module.h"
 #include "steppe/linalg.h"
+#include "steppe/manipulation.h"
 #include "steppe/math.h"
 
 namespace steppe::python {
@@ -128,7 +129,7 @@ void bind_operators(nb::handle type) {
   def_unary(type, "__neg__", negative);
   def_unary(type, "__abs__", abs);
   def_unary(type, "__invert__", invert);
-  def_unary(type, "__pos__", [](const Tensor& x) { return x; });
+  def_unary(type, "__pos__", copy);
 }
 
 }  // namespace steppe::python

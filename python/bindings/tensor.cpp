@@ -194,6 +194,10 @@ void pass_traced_numbers_as_numbers(nb::handle type) {
   PyType_Modified(raw);
 }
 
+PyTensor copy_of(const PyTensor& x) {
+  return x.weak ? x : PyTensor{astype_or_copy(x.tensor, x.tensor.dtype())};
+}
+
 }  // namespace
 
 void bind_array_methods(nb::handle type) {
@@ -221,7 +225,7 @@ void bind_array_methods(nb::handle type) {
     return PyBaseObject_Type.tp_hash(self.ptr());
   });
 
-  def_method(type, "astype", &astype, "dtype"_a);
+  def_method(type, "astype", &astype_or_copy, "dtype"_a);
   def_method(type, "reshape", [](const Tensor& x, const nb::args& shape) {
     return reshape(x, load<Shape>(unpacked(shape)));
   });
@@ -260,8 +264,8 @@ void bind_tensor(nb::module_& m) {
              const Tensor x = to_tensor(self);
              return x.is_symbolic() ? nb::repr(self) : nb::str(nb::handle(view_as_numpy(x)));
            })
-      .def("__copy__", [](const PyTensor& self) { return self; })
-      .def("__deepcopy__", [](const PyTensor& self, nb::handle) { return self; })
+      .def("__copy__", &copy_of)
+      .def("__deepcopy__", [](const PyTensor& self, nb::handle) { return copy_of(self); })
       .def("__reduce__", [](nb::handle self) {
         return Reduced(nb::make_tuple(self.type(), nb::make_tuple(view_as_numpy(to_tensor(self)))));
       });

@@ -9,7 +9,7 @@ namespace {
 
 // A node of its own tells an argument from other uses of the same tensor.
 Tensor watched_copy(GradientTape& tape, const Tensor& argument) {
-  Tensor own = graph::record(graph::Op::Reshape, {argument}, {.shape = argument.shape()});
+  Tensor own = prim::copy(argument);
   tape.watch(own);
   return own;
 }

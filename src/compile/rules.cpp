@@ -144,6 +144,21 @@ Tensor use_identities(const Tensor& x) {
   }
 }
 
+// A constant operand settles whether a zero can meet an infinity or NaN.
+Tensor drop_zero_guards(const Tensor& x) {
+  if (x->op != Op::MulOrZero && x->op != Op::DivOrZero && x->op != Op::MulAbsorbing) return {};
+  const Tensor& a = x->inputs[0];
+  const Tensor& b = x->inputs[1];
+  const bool is_symmetric = x->op == Op::MulAbsorbing;
+  if (is_zeros(a)) return a;
+  if (is_symmetric && is_zeros(b)) return b;
+  const auto is_ordinary = [](const Tensor& value) {
+    return std::isnormal(known_fill(value).value_or(0));
+  };
+  if (!is_ordinary(a) && !is_ordinary(b)) return {};
+  return x->op == Op::DivOrZero ? prim::div(a, b) : prim::mul(a, b);
+}
+
 Tensor drop_trivial_reduce(const Tensor& x) {
   if (x->op != Op::Reduce) return {};
   const Tensor& input = x->inputs[0];
@@ -228,14 +243,15 @@ Tensor keep_rows_sparse(const Tensor& x) {
   if (x->op == Op::Sub && is_sparse(b) && is_float(x.dtype())) {
     return graph::record_like(b, {a, b->inputs[1], prim::neg(b->inputs[2])});
   }
-  const bool scales_a = (x->op == Op::Mul || x->op == Op::Div) && is_sparse(a) && is_number(b);
-  if (!scales_a && !(x->op == Op::Mul && is_sparse(b) && is_number(a))) return {};
+  const bool scales_a = (multiplies(x->op) || divides(x->op)) && is_sparse(a) && is_number(b);
+  if (!scales_a && !(multiplies(x->op) && is_sparse(b) && is_number(a))) return {};
   const Tensor& rows = scales_a ? a : b;
   const Tensor& updates = rows->inputs[2];
   const Tensor factor =
       prim::broadcast(prim::reshape((scales_a ? b : a)->inputs[0], {}), updates.shape());
-  return graph::record_like(
-      rows, {rows->inputs[0], rows->inputs[1], graph::record_like(x, {updates, factor})});
+  const Tensor scaled =
+      graph::record_like(x, scales_a ? Tensors{updates, factor} : Tensors{factor, updates});
+  return graph::record_like(rows, {rows->inputs[0], rows->inputs[1], scaled});
 }
 
 constexpr Rule kRules[] = {{"fold_empty", fold_empty},
@@ -243,6 +259,7 @@ constexpr Rule kRules[] = {{"fold_empty", fold_empty},
                            {"sink_broadcasts", sink_broadcasts},
                            {"join_views", join_views},
                            {"use_identities", use_identities},
+                           {"drop_zero_guards", drop_zero_guards},
                            {"drop_trivial_reduce", drop_trivial_reduce},
                            {"negate_after_summing", negate_after_summing},
                            {"tidy_concat", tidy_concat},

@@ -168,6 +168,11 @@ class TouchedRows {
     switch (node->op) {
       case Op::Add: return graph::is_zeros(a) ? b : graph::is_zeros(b) ? a : node;
       case Op::Sub: return graph::is_zeros(b) ? a : node;
+      case Op::DivOrZero: return graph::is_zeros(a) ? a : node;
+      case Op::MulOrZero:
+      case Op::MulAbsorbing:
+        if (graph::is_zeros(a)) return a;
+        [[fallthrough]];
       case Op::Mul:
         if (graph::is_zeros(a) && is_one_number(b)) return a;
         return graph::is_zeros(b) && is_one_number(a) ? b : node;

@@ -39,6 +39,9 @@ enum class Op : std::uint8_t {
   Sub,
   Mul,
   Div,
+  MulOrZero,
+  DivOrZero,
+  MulAbsorbing,
   FloorDiv,
   Mod,
   Pow,
@@ -103,6 +106,10 @@ enum class Op : std::uint8_t {
 inline constexpr int kOpCount = static_cast<int>(Op::Result) + 1;
 
 constexpr bool is_elementwise(Op op) { return op >= Op::Cast && op <= Op::RandomBits; }
+constexpr bool multiplies(Op op) {
+  return op == Op::Mul || op == Op::MulOrZero || op == Op::MulAbsorbing;
+}
+constexpr bool divides(Op op) { return op == Op::Div || op == Op::DivOrZero; }
 constexpr bool is_view(Op op) { return op >= Op::Identity && op <= Op::Slice; }
 constexpr bool is_on_matrices(Op op) { return op >= Op::Cholesky && op <= Op::Fft; }
 constexpr bool has_several_results(Op op) { return op >= Op::Scan && op <= Op::CustomGradient; }

@@ -41,6 +41,8 @@ Tensor bitcast(const Tensor& x, DType dtype) {
 
 Tensor apply(Op op, const Tensors& operands) { return record(op, operands); }
 
+Tensor copy(const Tensor& x) { return record(Op::Reshape, {x}, {.shape = x.shape()}); }
+
 Tensor broadcast(const Tensor& x, const Shape& shape) {
   return x.shape() == shape ? x : record(Op::Broadcast, {x}, {.shape = shape});
 }

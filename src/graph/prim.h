@@ -25,7 +25,10 @@ Tensor cast(const Tensor& x, DType dtype);
 Tensor bitcast(const Tensor& x, DType dtype);
 
 // Any other element-wise op, on operands of one shape and one dtype.
-//  - Floats only: Exp to I1e, Div, Atan2 to GammaincSlope. Round goes to the nearest even.
+//  - Floats only: Exp to I1e, Div to MulAbsorbing, Atan2 to GammaincSlope.
+//  - Round goes to the nearest even.
+//  - MulOrZero and DivOrZero give 0 where their first operand is 0, even if the other is 0,
+//    infinite or NaN. MulAbsorbing does so where either is 0. Gradients are made of them.
 //  - Integers and bool only: Not, And, Or, Xor. Integers only: the shifts.
 //  - On bool, Add and Max are "or", Mul and Min are "and". Comparisons give bool.
 //  - Max and Min pass NaN on, and halve the gradient at a tie.
@@ -39,11 +42,16 @@ inline Tensor add(const Tensor& a, const Tensor& b) { return apply(Op::Add, {a, 
 inline Tensor sub(const Tensor& a, const Tensor& b) { return apply(Op::Sub, {a, b}); }
 inline Tensor mul(const Tensor& a, const Tensor& b) { return apply(Op::Mul, {a, b}); }
 inline Tensor div(const Tensor& a, const Tensor& b) { return apply(Op::Div, {a, b}); }
+inline Tensor mul_or_zero(const Tensor& a, const Tensor& b) { return apply(Op::MulOrZero, {a, b}); }
+inline Tensor div_or_zero(const Tensor& a, const Tensor& b) { return apply(Op::DivOrZero, {a, b}); }
 inline Tensor equal(const Tensor& a, const Tensor& b) { return apply(Op::Equal, {a, b}); }
 inline Tensor less(const Tensor& a, const Tensor& b) { return apply(Op::Less, {a, b}); }
 inline Tensor select(const Tensor& condition, const Tensor& if_true, const Tensor& if_false) {
   return apply(Op::Select, {condition, if_true, if_false});
 }
+
+// The same value in a node of its own, which a tape tells from `x` and the compiler drops.
+Tensor copy(const Tensor& x);
 
 // Views cost nothing, and return `x` itself where they would change nothing.
 // By NumPy's rule: axes align at the right, and those of length 1 repeat.

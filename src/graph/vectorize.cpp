@@ -177,7 +177,12 @@ Tensors vectorized_map(const TensorFunction& fn, const Tensors& xs) {
     for (const Variable& variable : traced.variables) mapped.push_back(variable.value());
     return graph::joined(mapped, traced.captures);
   };
-  if (traced.written.empty()) return graph::vectorize(traced.graph, arguments(xs), xs.size());
+  if (traced.written.empty()) {
+    // One may be an operand, which a tape must tell from it.
+    Tensors results = graph::vectorize(traced.graph, arguments(xs), xs.size());
+    for (Tensor& result : results) result = prim::copy(result);
+    return results;
+  }
   const auto step = [&](const Tensors&, const Tensors& x) {
     const Tensors results = graph::inline_graph(traced.graph, arguments(x));
     for (std::size_t i = 0; i < traced.written.size(); ++i) {

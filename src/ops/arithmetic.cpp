@@ -132,7 +132,7 @@ Tensor power(const Operand& base, const Operand& exponent) {
       fail<ValueError>("an integer (", dtype, ") cannot be raised to the negative power ", *known);
     }
     Tensor x = base.as(dtype);
-    if (*known == 1) return x;
+    if (*known == 1) return unchanged(x);
     if (*known == 2) return x * x;
     if (*known == 3) return x * x * x;
     if (*known == 0.5) return sqrt(x);
@@ -168,7 +168,7 @@ Tensor clip(const Operand& x, const std::optional<Operand>& low,
   Tensor clipped = x.as(dtype);
   if (binds(low, -1)) clipped = binary(Op::Max, clipped, *low, dtype);
   if (binds(high, 1)) clipped = binary(Op::Min, clipped, *high, dtype);
-  return clipped;
+  return low || high ? clipped : unchanged(clipped);
 }
 
 }  // namespace steppe

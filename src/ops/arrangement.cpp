@@ -46,7 +46,7 @@ Tensor rot90(const Tensor& x, std::int64_t turns, const std::vector<int>& axes) 
     case 1: return swapaxes(flip(x, axes[1]), axes[0], axes[1]);
     case 2: return flip(x, axes);
     case 3: return swapaxes(flip(x, axes[0]), axes[0], axes[1]);
-    default: return x;
+    default: return unchanged(x);
   }
 }
 
@@ -59,7 +59,8 @@ Tensors meshgrid(const Tensors& coordinates, bool cartesian) {
   Tensors grids;
   for (int axis = 0; axis < rank; ++axis) {
     const Tensor grid = prim::broadcast(along_axis(coordinates[axis], axis, rank), shape);
-    grids.push_back(cartesian && rank > 1 ? swapaxes(grid, 0, 1) : grid);
+    grids.push_back(cartesian && rank > 1 ? swapaxes(grid, 0, 1)
+                                          : apart_from(coordinates[axis], grid));
   }
   return grids;
 }
@@ -109,7 +110,7 @@ Tensor roll_by(const Tensor& x, const Tensor& shifts, const std::optional<std::v
     // The sources that come out negative count from the end.
     rolled = take(rolled, prim::iota(DType::Int64, length) - each[i % each.size()] % length, axis);
   }
-  return rolled;
+  return apart_from(x, rolled);
 }
 
 Tensor diagflat(const Tensor& x, std::int64_t k) {

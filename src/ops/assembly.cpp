@@ -26,7 +26,7 @@ Tensor take_positions(const Tensor& x, const std::vector<std::int64_t>& position
 // Lengthens `axis` by `count` copies: of the whole axis, or of each element in turn.
 Tensor copies_along(const Tensor& x, int axis, std::int64_t count, bool of_each_element) {
   if (count < 0) fail<ValueError>("a count must not be negative, but is ", count);
-  if (count == 1) return x;
+  if (count == 1) return unchanged(x);
   const int inserted = of_each_element ? axis + 1 : axis;
   const Tensor single = expand_dims(x, {inserted});
   const Tensor copies = broadcast_to(single, with_length(single.shape(), inserted, count));
@@ -61,7 +61,7 @@ Tensor concatenate(const Tensors& parts, std::optional<int> axis) {
     }
     converted.push_back(astype(part, dtype));
   }
-  return converted.size() == 1 ? converted[0] : prim::concat(converted, along);
+  return apart_from(parts[0], prim::concat(converted, along));
 }
 
 Tensor stack(const Tensors& parts, int axis) {
@@ -93,7 +93,7 @@ Tensor roll(const Tensor& x, const std::vector<std::int64_t>& shifts,
     const Tensors halves = split_at(rolled, {length - shift}, axis);
     rolled = prim::concat({halves[1], halves[0]}, axis);
   }
-  return rolled;
+  return apart_from(x, rolled);
 }
 
 Tensor tile(const Tensor& x, const std::vector<std::int64_t>& repeats) {
@@ -137,7 +137,7 @@ Tensor pad(const Tensor& x, const PadWidths& widths, PadMode mode, const Operand
     start[axis] = before;
     shape[axis] += before + after;
   }
-  if (checked(shape) == x.shape()) return x;
+  if (checked(shape) == x.shape()) return unchanged(x);
 
   if (mode == PadMode::Constant) {
     if (!value.shape().empty()) fail<ShapeError>("the value has shape ", value.shape(), ", not ()");

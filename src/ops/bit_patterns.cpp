@@ -28,7 +28,7 @@ Tensor float_ordinal(const Tensor& x) {
 
 Tensor view(const Tensor& x, DType dtype) {
   const OpName name("view");
-  if (x.dtype() == dtype) return x;
+  if (x.dtype() == dtype) return unchanged(x);
   if (x.dtype() == DType::Bool) return view(astype(x, DType::UInt8), dtype);
   if (dtype == DType::Bool) return astype(view(x, DType::UInt8), dtype);
   const std::int64_t from = size_of(x.dtype());

@@ -77,6 +77,10 @@ const Shape& checked(const Shape& shape) {
   return shape;
 }
 
+Tensor apart_from(const Tensor& x, const Tensor& result) {
+  return result.is(x) && is_float(x.dtype()) ? prim::copy(x) : result;
+}
+
 Tensor along_axis(const Tensor& vector, int axis, int rank) {
   return prim::reshape(vector, with_length(Shape(rank, 1), axis, vector.size()));
 }
@@ -87,7 +91,7 @@ std::pair<Tensor, int> axis_or_flat(const Tensor& x, std::optional<int> axis) {
 }
 
 Tensor fold(Op op, const Tensor& x, std::vector<int> axes, bool keepdims) {
-  if (axes.empty()) return x;
+  if (axes.empty()) return unchanged(x);
   std::sort(axes.begin(), axes.end());
   Tensor folded = prim::reduce(op, x, axes);
   if (keepdims) return folded;

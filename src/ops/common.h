@@ -78,6 +78,11 @@ std::vector<T> joined(std::vector<T> front, const std::vector<T>& back) {
 // Throws ShapeError for a negative length or too many axes.
 const Shape& checked(const Shape& shape);
 
+// What an op that may change nothing returns: `result`, or a copy of it if that is its operand `x`
+// and could have a gradient, so that a tape tells the two apart.
+Tensor apart_from(const Tensor& x, const Tensor& result);
+inline Tensor unchanged(const Tensor& x) { return apart_from(x, x); }
+
 // A vector as a tensor of `rank` axes that varies along `axis` alone.
 Tensor along_axis(const Tensor& vector, int axis, int rank);
 // The tensor and axis that an op works on: without an axis, the flattened tensor.

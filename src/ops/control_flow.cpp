@@ -142,7 +142,7 @@ Tensors associative_scan(const Combiner& combine, const Tensors& elements, bool 
   }
   if (elements.empty()) return {};
   const auto in_order = [&](Tensors xs) {
-    for (Tensor& x : xs) x = reverse ? flip(x, axis) : x;
+    for (Tensor& x : xs) x = reverse ? flip(x, axis) : unchanged(x);
     return xs;
   };
   return in_order(PairwiseScan(combine, axis)(in_order(elements)));

@@ -138,7 +138,9 @@ Tensor extract_sequences(const Tensor& x, std::int64_t length, std::int64_t stri
   const int last = resolve_axis(-1, x.rank());
   positive(length, "the length");
   positive(stride, "the stride");
-  if (length <= x.shape()[last]) return prim::windows(x, {last, {length}, {stride}, {1}});
+  // The copy keeps a product with these from being differentiated as a convolution.
+  if (length <= x.shape()[last])
+    return prim::copy(prim::windows(x, {last, {length}, {stride}, {1}}));
   return zeros(joined(lengths(x.shape(), 0, last), {0, length}), x.dtype());
 }
 

@@ -163,7 +163,7 @@ Tensor ops::flat_positions(const Tensors& indices, const Shape& shape) {
 
 Tensor getitem(const Tensor& x, const std::vector<Index>& indices) {
   const OpName name("getitem");
-  return Subscript(x, indices).result();
+  return apart_from(x, Subscript(x, indices).result());
 }
 
 Tensors nonzero(const Tensor& x) {

@@ -163,12 +163,13 @@ Tensor slice(const Tensor& x, const std::vector<Operand>& starts, const Shape& s
   Tensor block = x;
   int axis = 0;
   for (const Window& window : windows(x, starts, shape)) block = cut(block, axis++, window);
-  return block;
+  return apart_from(x, block);
 }
 
 Tensor slice_update(const Tensor& x, const std::vector<Operand>& starts, const Tensor& block) {
   const OpName name("slice_update");
-  return paste(x, 0, windows(x, starts, block.shape()), astype(block, x.dtype()));
+  return apart_from(block,
+                    paste(x, 0, windows(x, starts, block.shape()), astype(block, x.dtype())));
 }
 
 Tensor scatter_update(const Tensor& x, const Tensor& indices, const Operand& updates,

@@ -228,7 +228,7 @@ Tensor dropout(const Tensor& key, const Tensor& x, const Operand& rate,
                const std::optional<Shape>& noise_shape) {
   const OpName name("dropout");
   require_probability("the rate", rate);
-  if (rate.number() == 0.0) return x;
+  if (rate.number() == 0.0) return unchanged(x);
   Shape noise = noise_shape.value_or(x.shape());
   if (noise.size() > x.shape().size()) {
     fail<ShapeError>("the noise's shape ", noise, " has more axes than shape ", x.shape());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/node.h"
 #include "ops/common.h"
 #include "steppe/control.h"
 #include "steppe/creation.h"
@@ -15,6 +16,13 @@ namespace steppe {
 using namespace ops;
 
 namespace {
+
+// What a traced value is a copy of, if it is one.
+Tensor original_of(Tensor x) {
+  while (x.is_symbolic() && x->op == Op::Reshape && x.shape() == x->inputs[0].shape())
+    x = x->inputs[0];
+  return x;
+}
 
 // Abandons a scan's first recording, which showed that these outputs need carries of their own.
 struct MissingCarries {
@@ -82,7 +90,9 @@ class Recurrence {
     MissingCarries missing;
     carry_of_output_.clear();
     for (const Tensor& output : next.outputs) {
-      const auto same = [&](const Tensor& state) { return state.is(output); };
+      const auto same = [&](const Tensor& state) {
+        return original_of(state).is(original_of(output));
+      };
       std::optional<std::size_t> slot =
           std::find_if(next.states.begin(), next.states.end(), same) - next.states.begin();
       const bool is_state = *slot < states.size();

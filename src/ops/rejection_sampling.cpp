@@ -83,7 +83,8 @@ Tensor log_gamma_slope(const Tensor& alpha, const Tensor& log_x) {
 Tensor moving_with(const Tensor& alpha, const Tensor& log_x, int orders) {
   if (orders == 0) return log_x;
   return custom_gradient({alpha}, {log_x}, [=](const Tensors& cotangent) {
-    return Tensors{cotangent[0] * log_gamma_slope(alpha, moving_with(alpha, log_x, orders - 1))};
+    const Tensor slope = log_gamma_slope(alpha, moving_with(alpha, log_x, orders - 1));
+    return Tensors{prim::mul_or_zero(cotangent[0], slope)};
   })[0];
 }
 

@@ -115,7 +115,7 @@ Tensor matrix_power(const Tensor& a, std::int64_t exponent) {
     if (bits % 2 != 0) result = result ? matmul(result, power) : power;
     power = matmul(power, power);
   }
-  return result ? result : identities_like(a);
+  return result ? apart_from(a, result) : identities_like(a);
 }
 
 }  // namespace steppe::linalg

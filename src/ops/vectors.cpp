@@ -99,7 +99,7 @@ Tensor diff(const Tensor& x, int order, int axis) {
     const auto [earlier, later] = neighbours_along(differences, axis);
     differences = x.dtype() == DType::Bool ? not_equal(later, earlier) : later - earlier;
   }
-  return differences;
+  return apart_from(x, differences);
 }
 
 Tensor trapezoid(const Tensor& y, const std::optional<Tensor>& x, const Operand& dx, int axis) {

@@ -8,6 +8,8 @@ namespace steppe {
 
 using namespace ops;
 
+Tensor copy(const Tensor& x) { return prim::copy(x); }
+
 Tensor reshape(const Tensor& x, const Shape& shape) {
   const OpName name("reshape");
   Shape result = shape;
@@ -22,10 +24,10 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
     fail<ShapeError>("cannot arrange the ", x.size(), " elements of shape ", x.shape(), " as ",
                      shape);
   }
-  return prim::reshape(x, result);
+  return apart_from(x, prim::reshape(x, result));
 }
 
-Tensor ravel(const Tensor& x) { return prim::reshape(x, {x.size()}); }
+Tensor ravel(const Tensor& x) { return apart_from(x, prim::reshape(x, {x.size()})); }
 
 Tensor transpose(const Tensor& x, const Axes& order) {
   const OpName name("transpose");
@@ -34,14 +36,14 @@ Tensor transpose(const Tensor& x, const Axes& order) {
   if (std::ssize(axes) != x.rank()) {
     fail<AxisError>("axes ", axes, " are not an order of all the axes of shape ", x.shape());
   }
-  return prim::transpose(x, axes);
+  return apart_from(x, prim::transpose(x, axes));
 }
 
 Tensor swapaxes(const Tensor& x, int first, int second) {
   const OpName name("swapaxes");
   std::vector<int> order = axis_range(0, x.rank());
   std::swap(order[resolve_axis(first, x.rank())], order[resolve_axis(second, x.rank())]);
-  return prim::transpose(x, order);
+  return apart_from(x, prim::transpose(x, order));
 }
 
 Tensor moveaxis(const Tensor& x, const std::vector<int>& sources,
@@ -58,7 +60,7 @@ Tensor moveaxis(const Tensor& x, const std::vector<int>& sources,
   const std::vector<int> to = all_axes(destinations);
   std::vector<int> order(x.rank());
   for (int i = 0; i < x.rank(); ++i) order[to[i]] = from[i];
-  return prim::transpose(x, order);
+  return apart_from(x, prim::transpose(x, order));
 }
 
 Tensor expand_dims(const Tensor& x, const std::vector<int>& axes) {
@@ -67,7 +69,7 @@ Tensor expand_dims(const Tensor& x, const std::vector<int>& axes) {
   Shape shape(rank, 1);
   auto length = x.shape().begin();
   for (const int axis : other_axes(Axes(axes).resolve(rank), rank)) shape[axis] = *length++;
-  return prim::reshape(x, checked(shape));
+  return apart_from(x, prim::reshape(x, checked(shape)));
 }
 
 Tensor squeeze(const Tensor& x, const Axes& axes) {
@@ -82,7 +84,7 @@ Tensor squeeze(const Tensor& x, const Axes& axes) {
     }
   }
   std::erase(shape, kDropped);
-  return prim::reshape(x, shape);
+  return apart_from(x, prim::reshape(x, shape));
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
@@ -92,7 +94,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
       !std::equal(x.shape().rbegin(), x.shape().rend(), shape.rbegin(), stretches)) {
     fail<ShapeError>("shape ", x.shape(), " does not broadcast to ", shape);
   }
-  return prim::broadcast(x, shape);
+  return apart_from(x, prim::broadcast(x, shape));
 }
 
 Tensor flip(const Tensor& x, const Axes& axes) {
@@ -104,7 +106,7 @@ Tensor flip(const Tensor& x, const Axes& axes) {
     start[axis] = x.shape()[axis] - 1;
     step[axis] = -1;
   }
-  return prim::slice(x, start, step, x.shape());
+  return apart_from(x, prim::slice(x, start, step, x.shape()));
 }
 
 Tensors split(const Tensor& x, std::int64_t sections, int axis) {
@@ -118,7 +120,7 @@ Tensors split(const Tensor& x, std::int64_t sections, int axis) {
   const std::int64_t each = length / sections;
   Tensors parts;
   for (std::int64_t i = 0; i < sections; ++i) {
-    parts.push_back(prim::slice_axis(x, axis, i * each, each));
+    parts.push_back(apart_from(x, prim::slice_axis(x, axis, i * each, each)));
   }
   return parts;
 }
@@ -132,8 +134,8 @@ Tensors split_at(const Tensor& x, const std::vector<std::int64_t>& positions, in
   for (const std::int64_t position : joined(positions, {length})) {
     const auto stop =
         std::clamp<std::int64_t>(position < 0 ? position + length : position, 0, length);
-    parts.push_back(stop > start ? prim::slice_axis(x, axis, start, stop - start)
-                                 : prim::slice_axis(x, axis, 0, 0));
+    parts.push_back(apart_from(x, stop > start ? prim::slice_axis(x, axis, start, stop - start)
+                                               : prim::slice_axis(x, axis, 0, 0)));
     start = stop;
   }
   return parts;

@@ -38,8 +38,7 @@ def cast(x: Any, dtype: Any) -> Tensor:
 @op
 def identity(input: Any) -> Tensor:
     """A tensor of its own to a tape."""
-    x = tensor(input)
-    return xp.flip(x[None], 0)[0]
+    return xp.copy(tensor(input))
 
 
 @op

@@ -217,6 +217,17 @@ inline TileLoop bool_loop(Op op) {
   return choice_loop<T>(op);
 }
 
+// With AVX-512, a comparison and one masked instruction.
+template <class V>
+STEPPE_INLINE V mul_or_zero(V a, V b) {
+  return a != 0 ? a * b : V{};
+}
+
+template <class V>
+STEPPE_INLINE V div_or_zero(V a, V b) {
+  return a != 0 ? a / b : V{};
+}
+
 template <class T>
 TileLoop float_loop(Op op) {
   using V = Vec<T>;
@@ -235,6 +246,10 @@ TileLoop float_loop(Op op) {
     case Op::Floor: return loop_of<T, 1>([](V x) { return round_down(x); });
     case Op::Round: return loop_of<T, 1>([](V x) { return round_to_even(x); });
     case Op::Div: return loop_of<T, 2>([](V a, V b) { return a / b; });
+    case Op::MulOrZero: return loop_of<T, 2>([](V a, V b) { return mul_or_zero(a, b); });
+    case Op::DivOrZero: return loop_of<T, 2>([](V a, V b) { return div_or_zero(a, b); });
+    case Op::MulAbsorbing:
+      return loop_of<T, 2>([](V a, V b) { return b != 0 ? mul_or_zero(a, b) : V{}; });
     default: break;
   }
   if (const TileLoop loop = ring_loop<T>(op)) return loop;

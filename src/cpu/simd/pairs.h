@@ -18,6 +18,14 @@ TileLoop pair_around(Inner, Op outer, bool inner_is_right) {
     case Op::Div:
       return inner_is_right ? loop_of<T, 3>([](V a, V b, V c) { return c / Inner{}(a, b); })
                             : loop_of<T, 3>([](V a, V b, V c) { return Inner{}(a, b) / c; });
+    case Op::MulOrZero:
+      return inner_is_right
+                 ? loop_of<T, 3>([](V a, V b, V c) { return mul_or_zero(c, Inner{}(a, b)); })
+                 : loop_of<T, 3>([](V a, V b, V c) { return mul_or_zero(Inner{}(a, b), c); });
+    case Op::DivOrZero:
+      return inner_is_right
+                 ? loop_of<T, 3>([](V a, V b, V c) { return div_or_zero(c, Inner{}(a, b)); })
+                 : loop_of<T, 3>([](V a, V b, V c) { return div_or_zero(Inner{}(a, b), c); });
     default: return nullptr;
   }
 }
@@ -31,6 +39,9 @@ TileLoop pair_of(Op inner, Op outer, bool inner_is_right) {
     // Were it fused with an addition, x * x - x * x would depend on how a program was compiled.
     case Op::Mul:
       return pair_around<T>([](V a, V b) { return rounded(a * b); }, outer, inner_is_right);
+    case Op::MulOrZero:
+      return pair_around<T>([](V a, V b) { return rounded(mul_or_zero(a, b)); }, outer,
+                            inner_is_right);
     default: return nullptr;
   }
 }

@@ -9,7 +9,7 @@ namespace {
 
 std::optional<graph::Op> arithmetic_of(const Chain::Instruction& instruction, DType dtype) {
   using graph::Op;
-  for (const Op op : {Op::Add, Op::Sub, Op::Mul, Op::Div}) {
+  for (const Op op : {Op::Add, Op::Sub, Op::Mul, Op::Div, Op::MulOrZero, Op::DivOrZero}) {
     if (instruction.loop != nullptr && instruction.loop == kernels().elementwise(op, dtype))
       return op;
   }

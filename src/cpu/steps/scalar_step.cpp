@@ -20,6 +20,8 @@ enum class ScalarCode : std::uint8_t {
   Sub64,
   Mul64,
   Div64,
+  MulOrZero64,
+  DivOrZero64,
   Neg64,
   Less64,
   Select64,
@@ -27,6 +29,8 @@ enum class ScalarCode : std::uint8_t {
   Sub32,
   Mul32,
   Div32,
+  MulOrZero32,
+  DivOrZero32,
   Neg32,
   Less32,
   Select32,
@@ -36,7 +40,8 @@ enum class ScalarCode : std::uint8_t {
 ScalarCode code_of(graph::TileLoop loop) {
   int code = 0;
   for (const DType dtype : {DType::Float64, DType::Float32}) {
-    for (const Op op : {Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Neg, Op::Less, Op::Select}) {
+    for (const Op op : {Op::Add, Op::Sub, Op::Mul, Op::Div, Op::MulOrZero, Op::DivOrZero, Op::Neg,
+                        Op::Less, Op::Select}) {
       if (loop == elementwise_loop(op, dtype)) return static_cast<ScalarCode>(code);
       ++code;
     }
@@ -130,6 +135,8 @@ class ScalarStep final : public Step {
       case Sub64: return put(f64(0) - f64(1));
       case Mul64: return put(f64(0) * f64(1));
       case Div64: return put(f64(0) / f64(1));
+      case MulOrZero64: return put(f64(0) == 0 ? 0 : f64(0) * f64(1));
+      case DivOrZero64: return put(f64(0) == 0 ? 0 : f64(0) / f64(1));
       case Neg64: return put(-f64(0));
       case Less64: return put(f64(0) < f64(1));
       case Select64: return put(f64(get<std::uint8_t>(in(0)) != 0 ? 1 : 2));
@@ -137,6 +144,8 @@ class ScalarStep final : public Step {
       case Sub32: return put(f32(0) - f32(1));
       case Mul32: return put(f32(0) * f32(1));
       case Div32: return put(f32(0) / f32(1));
+      case MulOrZero32: return put(f32(0) == 0 ? 0 : f32(0) * f32(1));
+      case DivOrZero32: return put(f32(0) == 0 ? 0 : f32(0) / f32(1));
       case Neg32: return put(-f32(0));
       case Less32: return put(f32(0) < f32(1));
       case Select32: return put(f32(get<std::uint8_t>(in(0)) != 0 ? 1 : 2));

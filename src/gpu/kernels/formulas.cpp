@@ -121,6 +121,9 @@ Code unrounded(Source& s, Op op, DType dtype, const Codes& x) {
     case Op::Max:
     case Op::Min: return folded(op, dtype, a, b);
     case Op::Sub: return wrapping(dtype, a, " - ", b);
+    case Op::MulOrZero: return message(a, " == 0 ? 0 : ", a, " * ", b);
+    case Op::DivOrZero: return message(a, " == 0 ? 0 : ", a, " / ", b);
+    case Op::MulAbsorbing: return message(a, " == 0 || ", b, " == 0 ? 0 : ", a, " * ", b);
     case Op::Neg: return negated;
     case Op::Abs:
       return is_float(dtype) ? message("fabs(", a, ")") : message(a, " < 0 ? ", negated, " : ", a);

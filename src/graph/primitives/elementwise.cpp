@@ -1,4 +1,5 @@
-// The element-wise primitives: one entry each, with its formula and its gradient.
+// The element-wise primitives: one entry each, with its formula and its gradient. A gradient takes
+// in its cotangent by mul_or_zero or div_or_zero, so that a zero stays zero whatever the slope.
 #include "graph/primitives/elementwise.h"
 
 #include <numbers>
@@ -10,6 +11,7 @@
 #include "graph/primitive.h"
 #include "graph/primitives/elementwise_definition.h"
 #include "graph/primitives/scalar_math.h"
+#include "graph/state_lock.h"
 #include "graph/threefry.h"
 
 namespace steppe::graph {
@@ -19,9 +21,11 @@ using namespace elementwise;
 using prim::add;
 using prim::apply;
 using prim::div;
+using prim::div_or_zero;
 using prim::equal;
 using prim::full_like;
 using prim::mul;
+using prim::mul_or_zero;
 using prim::neg;
 using prim::select;
 using prim::sub;
@@ -79,16 +83,33 @@ Tensor extremum_gradient(const Backward& b) {
   return select(equal(b.input(), b.output), share, zeros(b));
 }
 
+// Only a depthwise convolution multiplies bare windows. Its gradient is a convolution too, as a
+// Dot's is a Dot.
+Tensor product_gradient(const Backward& b) {
+  const bool convolves = [&] {
+    const StateLock lock;
+    return b.inputs[0]->op == Op::Windows || b.inputs[1]->op == Op::Windows ||
+           b.cotangent->op == Op::Windows;
+  }();
+  return (convolves ? mul : mul_or_zero)(b.cotangent, b.inputs[1 - b.operand]);
+}
+
+// This walks a first gradient backwards, so an infinite slope comes before the zero that cancels
+// it, as the cotangent. A zero on either side must win.
+Tensor guarded_product_gradient(const Backward& b) {
+  return apply(Op::MulAbsorbing, {b.cotangent, b.inputs[1 - b.operand]});
+}
+
 // The selects keep 0^0 and 0 * log(0) from turning into NaN.
 Tensor pow_gradient(const Backward& b) {
   const Tensor& base = b.inputs[0];
   const Tensor& exponent = b.inputs[1];
   if (b.operand == 0) {
     const Tensor lowered = select(equal(exponent, zeros(b)), ones(b), sub(exponent, ones(b)));
-    return mul(b.cotangent, mul(exponent, apply(Op::Pow, {base, lowered})));
+    return mul_or_zero(b.cotangent, mul(exponent, apply(Op::Pow, {base, lowered})));
   }
   const Tensor safe_base = select(equal(base, zeros(b)), ones(b), base);
-  return mul(b.cotangent, mul(b.output, apply(Op::Log, {safe_base})));
+  return mul_or_zero(b.cotangent, mul(b.output, apply(Op::Log, {safe_base})));
 }
 
 void define_unary(PrimitiveTable& t) {
@@ -101,42 +122,46 @@ void define_unary(PrimitiveTable& t) {
       [](const Backward& b) { return neg(b.cotangent); });
   define<Op::Abs, kAny>(
       t, "abs", [](auto x) { return scalar::abs(x); },
-      [](const Backward& b) { return mul(b.cotangent, apply(Op::Sign, b.inputs)); });
+      [](const Backward& b) { return mul_or_zero(b.cotangent, apply(Op::Sign, b.inputs)); });
   define<Op::Sign, kNumbers>(
       t, "sign", [](auto x) { return scalar::sign(x); }, zeros);
   define<Op::Exp, kFloats>(
       t, "exp", [](auto x) { return std::exp(x); },
-      [](const Backward& b) { return mul(b.cotangent, b.output); });
+      [](const Backward& b) { return mul_or_zero(b.cotangent, b.output); });
   define<Op::Expm1, kFloats>(
       t, "expm1", [](auto x) { return std::expm1(x); },
-      [](const Backward& b) { return mul(b.cotangent, apply(Op::Exp, b.inputs)); });
+      [](const Backward& b) { return mul_or_zero(b.cotangent, apply(Op::Exp, b.inputs)); });
   define<Op::Log, kFloats>(
       t, "log", [](auto x) { return std::log(x); },
-      [](const Backward& b) { return div(b.cotangent, b.input()); });
+      [](const Backward& b) { return div_or_zero(b.cotangent, b.input()); });
   define<Op::Log1p, kFloats>(
       t, "log1p", [](auto x) { return std::log1p(x); },
-      [](const Backward& b) { return div(b.cotangent, add(b.input(), ones(b))); });
+      [](const Backward& b) { return div_or_zero(b.cotangent, add(b.input(), ones(b))); });
   define<Op::Tanh, kFloats>(
       t, "tanh", [](auto x) { return std::tanh(x); },
-      [](const Backward& b) { return mul(b.cotangent, sub(ones(b), mul(b.output, b.output))); });
+      [](const Backward& b) {
+        return mul_or_zero(b.cotangent, sub(ones(b), mul(b.output, b.output)));
+      });
   define<Op::Sigmoid, kFloats>(
       t, "sigmoid", [](auto x) { return scalar::sigmoid(x); },
-      [](const Backward& b) { return mul(b.cotangent, mul(b.output, sub(ones(b), b.output))); });
+      [](const Backward& b) {
+        return mul_or_zero(b.cotangent, mul(b.output, sub(ones(b), b.output)));
+      });
   define<Op::Erf, kFloats>(
       t, "erf", [](auto x) { return std::erf(x); },
       [](const Backward& b) {
         const Tensor bell = apply(Op::Exp, {neg(mul(b.input(), b.input()))});
-        return mul(b.cotangent, mul(bell, full_like(bell, 2 * std::numbers::inv_sqrtpi)));
+        return mul_or_zero(b.cotangent, mul(bell, full_like(bell, 2 * std::numbers::inv_sqrtpi)));
       });
   define<Op::Sqrt, kFloats>(
       t, "sqrt", [](auto x) { return std::sqrt(x); },
-      [](const Backward& b) { return div(b.cotangent, add(b.output, b.output)); });
+      [](const Backward& b) { return div_or_zero(b.cotangent, add(b.output, b.output)); });
   define<Op::Sin, kFloats>(
       t, "sin", [](auto x) { return std::sin(x); },
-      [](const Backward& b) { return mul(b.cotangent, apply(Op::Cos, b.inputs)); });
+      [](const Backward& b) { return mul_or_zero(b.cotangent, apply(Op::Cos, b.inputs)); });
   define<Op::Cos, kFloats>(
       t, "cos", [](auto x) { return std::cos(x); },
-      [](const Backward& b) { return neg(mul(b.cotangent, apply(Op::Sin, b.inputs))); });
+      [](const Backward& b) { return neg(mul_or_zero(b.cotangent, apply(Op::Sin, b.inputs))); });
   define<Op::Floor, kFloats>(
       t, "floor", [](auto x) { return std::floor(x); }, zeros);
   define<Op::Round, kFloats>(
@@ -152,20 +177,32 @@ void define_arithmetic(PrimitiveTable& t) {
       t, "subtract", [](auto x, auto y) { return ring(x) - ring(y); },
       [](const Backward& b) { return b.operand == 0 ? b.cotangent : neg(b.cotangent); });
   define<Op::Mul, kAny>(
-      t, "multiply", [](auto x, auto y) { return ring(x) * ring(y); },
-      [](const Backward& b) { return mul(b.cotangent, b.inputs[1 - b.operand]); });
+      t, "multiply", [](auto x, auto y) { return ring(x) * ring(y); }, product_gradient);
   define<Op::Div, kFloats>(
       t, "divide", [](auto x, auto y) { return x / y; },
       [](const Backward& b) {
-        const Tensor scaled = div(b.cotangent, b.inputs[1]);
-        return b.operand == 0 ? scaled : neg(mul(scaled, b.output));
+        const Tensor scaled = div_or_zero(b.cotangent, b.inputs[1]);
+        return b.operand == 0 ? scaled : neg(mul_or_zero(scaled, b.output));
       });
+  define<Op::MulOrZero, kFloats>(
+      t, "multiply_or_zero", [](auto x, auto y) { return x == 0 ? 0 : x * y; },
+      guarded_product_gradient);
+  define<Op::DivOrZero, kFloats>(
+      t, "divide_or_zero", [](auto x, auto y) { return x == 0 ? 0 : x / y; },
+      [](const Backward& b) {
+        if (b.operand == 0) return div_or_zero(b.cotangent, b.inputs[1]);
+        return neg(div_or_zero(apply(Op::MulAbsorbing, {b.cotangent, b.output}), b.inputs[1]));
+      });
+  define<Op::MulAbsorbing, kFloats>(
+      t, "multiply_absorbing", [](auto x, auto y) { return x == 0 || y == 0 ? 0 : x * y; },
+      guarded_product_gradient);
   define<Op::FloorDiv, kNumbers>(
       t, "floor_divide", [](auto x, auto y) { return scalar::floor_div(x, y); }, zeros);
   define<Op::Mod, kNumbers>(
       t, "mod", [](auto x, auto y) { return scalar::mod(x, y); },
       [](const Backward& b) {
-        return b.operand == 0 ? b.cotangent : neg(mul(b.cotangent, apply(Op::FloorDiv, b.inputs)));
+        return b.operand == 0 ? b.cotangent
+                              : neg(mul_or_zero(b.cotangent, apply(Op::FloorDiv, b.inputs)));
       });
   define<Op::Pow, kNumbers>(
       t, "power", [](auto x, auto y) { return scalar::pow(x, y); }, pow_gradient);
@@ -178,7 +215,8 @@ void define_arithmetic(PrimitiveTable& t) {
       [](const Backward& b) {
         const Tensor& y = b.inputs[0];
         const Tensor& x = b.inputs[1];
-        return mul(b.cotangent, div(b.operand == 0 ? x : neg(y), add(mul(x, x), mul(y, y))));
+        return mul_or_zero(b.cotangent,
+                           div(b.operand == 0 ? x : neg(y), add(mul(x, x), mul(y, y))));
       });
 }
 

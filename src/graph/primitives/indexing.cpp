@@ -123,19 +123,22 @@ class ScatterGradient {
   Tensor extremum() const {
     const Tensor base_wins = as_number(prim::equal(base(), b_.output));
     const Tensor update_wins = as_number(prim::equal(updates(), take(b_.output)));
-    const Tensor share = prim::div(b_.cotangent, put(Op::Add, base_wins, update_wins));
-    return b_.operand == 0 ? prim::mul(share, base_wins) : prim::mul(take(share), update_wins);
+    const Tensor share = prim::div_or_zero(b_.cotangent, put(Op::Add, base_wins, update_wins));
+    return b_.operand == 0 ? prim::mul_or_zero(share, base_wins)
+                           : prim::mul_or_zero(take(share), update_wins);
   }
 
   // The product of all other factors, without dividing by a zero.
   Tensor product() const {
-    if (b_.operand == 0) return put(Op::Mul, b_.cotangent, updates());
+    if (b_.operand == 0)
+      return prim::mul_or_zero(b_.cotangent, put(Op::Mul, prim::full_like(base(), 1), updates()));
     const Tensor zeros = prim::full_like(updates(), 0);
     const Tensor is_zero = prim::equal(updates(), zeros);
     const Tensor safe = prim::select(is_zero, prim::full_like(zeros, 1), updates());
-    const Tensor rest = take(prim::mul(b_.cotangent, put(Op::Mul, base(), safe)));
+    const Tensor rest = take(prim::mul_or_zero(b_.cotangent, put(Op::Mul, base(), safe)));
     const Tensor zero_count = take(put(Op::Add, prim::full_like(base(), 0), as_number(is_zero)));
-    return prim::select(prim::equal(zero_count, as_number(is_zero)), prim::div(rest, safe), zeros);
+    return prim::select(prim::equal(zero_count, as_number(is_zero)), prim::div_or_zero(rest, safe),
+                        zeros);
   }
 
   Tensor take(const Tensor& table) const { return prim::gather(table, indices(), indexing_); }

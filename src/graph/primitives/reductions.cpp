@@ -183,12 +183,13 @@ Tensor reduce_gradient(const Backward& b) {
   const std::vector<int>& axes = b.attributes.axes;
   if (b.attributes.fold == Op::Add) return prim::broadcast(b.cotangent, shape);
   if (b.attributes.fold == Op::Mul) {
-    return prim::mul(prim::broadcast(b.cotangent, shape), product_of_others(b.input(), axes));
+    return prim::mul_or_zero(prim::broadcast(b.cotangent, shape),
+                             product_of_others(b.input(), axes));
   }
   const Tensor chosen =
       prim::cast(prim::equal(b.input(), prim::broadcast(b.output, shape)), b.output.dtype());
-  const Tensor share = prim::div(b.cotangent, prim::reduce(Op::Add, chosen, axes));
-  return prim::mul(chosen, prim::broadcast(share, shape));
+  const Tensor share = prim::div_or_zero(b.cotangent, prim::reduce(Op::Add, chosen, axes));
+  return prim::mul_or_zero(prim::broadcast(share, shape), chosen);
 }
 
 std::vector<Split> reduce_splits(const Node& node) {

@@ -20,7 +20,7 @@ ImageBatch::ImageBatch(const Tensor& images, nn::DataFormat format)
 
 Tensor ImageBatch::restored(const Tensor& result) const {
   const Tensor laid_out = channels_first_ ? moveaxis(result, {3}, {1}) : result;
-  return batched_ ? laid_out : squeeze(laid_out, 0);
+  return batched_ ? apart_from(pixels_, laid_out) : squeeze(laid_out, 0);
 }
 
 DType filtered_dtype(DType dtype) {

@@ -40,7 +40,7 @@ Tensor ratio_or_zero(const Tensor& dividend, const Tensor& divisor) {
 Tensor rgb_to_grayscale(const Tensor& images, DataFormat data_format) {
   const OpName name("rgb_to_grayscale");
   const ImageBatch batch(images, data_format);
-  if (batch.channels() == 1) return images;
+  if (batch.channels() == 1) return unchanged(images);
   const Tensors rgb = three_planes(batch);
   // The luma of ITU-R BT.601.
   return from_planes(batch, {0.2989 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2]});

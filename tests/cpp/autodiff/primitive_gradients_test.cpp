@@ -34,7 +34,7 @@ void add_elementwise(std::vector<Case>& cases) {
     if (op == Op::Not) continue;
     const bool needs_positive =
         op == Op::Log || op == Op::Log1p || op == Op::Sqrt || op == Op::Pow || op == Op::Lgamma;
-    const bool divides = op == Op::Div || op == Op::Mod || op == Op::FloorDiv;
+    const bool divides = graph::divides(op) || op == Op::Mod || op == Op::FloorDiv;
     cases.push_back({std::string(graph::primitive(op).name),
                      std::vector<Shape>(op < Op::Add ? 1 : 2, {7}),
                      [op](const Tensors& x) { return prim::apply(op, x); },

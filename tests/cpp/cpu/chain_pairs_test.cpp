@@ -15,10 +15,11 @@ void expect_the_bits_of_separate_ops() {
   const Tensor b = 1 / (a + 1);
   const Tensor c = a * b;
   evaluate({a, b, c});
-  for (const Binary inner : {prim::add, prim::sub, prim::mul}) {
+  for (const Binary inner : {prim::add, prim::sub, prim::mul, prim::mul_or_zero}) {
     const Tensor between = inner(a, b);
     evaluate({between});
-    for (const Binary outer : {prim::add, prim::sub, prim::mul, prim::div}) {
+    for (const Binary outer :
+         {prim::add, prim::sub, prim::mul, prim::div, prim::mul_or_zero, prim::div_or_zero}) {
       const Tensor left = outer(inner(a, b), c);
       EXPECT_EQ(left.to_vector<T>(), outer(between, c).template to_vector<T>());
       const Tensor right = outer(c, inner(a, b));

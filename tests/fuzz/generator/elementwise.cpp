@@ -40,6 +40,7 @@ void move_into_domain(Op op, Tensors& operands) {
     case Op::Sqrt:
     case Op::Lgamma:
     case Op::Div:
+    case Op::DivOrZero:
     case Op::FloorDiv:
     case Op::Mod:
     case Op::Atan2:
@@ -86,10 +87,11 @@ Tensor map(Generator& g, const Tensor& x) {
 // Two arithmetic ops in a row, which may share a loop.
 Tensor calculate(Generator& g, const Tensor& x) {
   if (!is_float(x.dtype())) return {};
-  const Tensor inner = prim::apply(g.one_of({Op::Add, Op::Sub, Op::Mul}), {x, g.operand(x.spec())});
-  const Op op = g.one_of({Op::Add, Op::Sub, Op::Mul, Op::Div});
+  const Tensor inner =
+      prim::apply(g.one_of({Op::Add, Op::Sub, Op::Mul, Op::MulOrZero}), {x, g.operand(x.spec())});
+  const Op op = g.one_of({Op::Add, Op::Sub, Op::Mul, Op::Div, Op::MulOrZero, Op::DivOrZero});
   Tensors operands{inner, g.operand(x.spec())};
-  if (op == Op::Div) operands[1] = positive(operands[1]);
+  if (divides(op)) operands[1] = positive(operands[1]);
   if (g.one_in(2)) std::swap(operands[0], operands[1]);
   return bounded(prim::apply(op, operands));
 }

@@ -183,7 +183,7 @@ const NoisyInterpreter::Listing& NoisyInterpreter::listing_of(const graph::Graph
       if (input < listing.parameters ||
           listing.instructions[input - listing.parameters].indices == 0)
         continue;
-      if (node->op == Op::Mul || (node->op == Op::Div && i == 0)) instruction.scaled_rows = i;
+      if (multiplies(node->op) || (divides(node->op) && i == 0)) instruction.scaled_rows = i;
       instruction.indices = listing.instructions[input - listing.parameters].indices;
       // An update adds its rows to the table one by one, and all may have the same index.
       if (node->op == Op::Sub) instruction.terms = instruction.indices;

@@ -120,7 +120,7 @@ WatchedSet::WatchedSet(const cpu::InstructionSet& plain)
 }
 
 void WatchedSet::watch_pairs(DType dtype) {
-  constexpr Op kArithmetic[] = {Op::Add, Op::Sub, Op::Mul, Op::Div};
+  constexpr Op kArithmetic[] = {Op::Add, Op::Sub, Op::Mul, Op::Div, Op::MulOrZero, Op::DivOrZero};
   for (const Op inner : kArithmetic) {
     for (const Op outer : kArithmetic) {
       for (const bool is_right : {false, true}) {

@@ -16,8 +16,8 @@ def array(x: Any, dtype: Any = None) -> Tensor:
 
 
 def copy(x: Any) -> Tensor:
-    """Tensors never change, so this is a new handle to the same value, without its mask."""
-    return convert_to_tensor(x)[...]
+    """The same value without its mask, and a point of its own on a tape."""
+    return xp.copy(convert_to_tensor(x))
 
 
 def zeros(shape: Any, dtype: Any = None) -> Tensor:
