@@ -1,4 +1,6 @@
 // A program has the values, errors and memory that running each statement at once would give.
+#include <algorithm>
+
 #include "graph/storage.h"
 #include "steppe/steppe.h"
 #include "support/arrays.h"
@@ -29,7 +31,7 @@ class Loop : public ::testing::Test {
 
   VariableStore model_{0};
   layers::Dense layer_{model_, "dense", kWidth, kWidth};
-  Optimizer optimizer_ = optimizers::adam(model_, {});
+  optimizers::Optimizer optimizer_ = optimizers::adam(model_, {});
   Variable weights_ = model_.all()[0].variable;
 };
 
