@@ -7,8 +7,12 @@
 
 namespace steppe::graph {
 
+struct VariableState;
+
 // Shows a new node to the tapes, and notes it as pending. As a backstop, flushes if too much is.
 void announce(const Tensor& node);
+// If another thread has changed the variable, the value read before counts towards the backstop.
+void note_read(const VariableState& variable);
 
 // Whether this thread has assignments or values that wait.
 bool has_pending();

@@ -5,6 +5,7 @@
 #include "graph/context.h"
 #include "graph/message.h"
 #include "graph/node.h"
+#include "graph/pending.h"
 #include "graph/prim.h"
 #include "graph/state_lock.h"
 #include "graph/trace_frame.h"
@@ -84,6 +85,7 @@ Tensor Variable::value() const {
   } else {
     const graph::StateLock lock;
     graph::claim(*state_);
+    graph::note_read(*state_);
     current = graph::record(Op::Identity, {state_->pending ? state_->pending : state_->stored});
   }
   // Each read is a node of its own, so that a tape can tell it from other uses of the same value.

@@ -48,7 +48,10 @@ TEST(Evaluate, ALoopThatNeverReadsIsCutInTheEnd) {
 class Step : public ::testing::TestWithParam<bool> {
  protected:
   static void run(const TensorFunction& fn, const Tensors& arguments = {}) {
-    atomically([&] { evaluate((GetParam() ? function(fn) : fn)(arguments)); });
+    Tensors results;
+    const auto call = [&] { results = (GetParam() ? function(fn) : fn)(arguments); };
+    GetParam() ? call() : atomically(call);
+    evaluate(results);
   }
 };
 INSTANTIATE_TEST_SUITE_P(Traced, Step, ::testing::Bool());
@@ -110,7 +113,8 @@ TEST_P(Step, AnInterruptStopsALongLoopAndChangesNoVariable) {
     const auto body = [](const Tensors& carry, const Tensors&) {
       return ScanResult{{cos(carry[0])}};
     };
-    return scan(body, {w}, {}, {.length = std::int64_t{1} << 50}).carry;
+    w.assign(scan(body, {w}, {}, {.length = std::int64_t{1} << 50}).carry[0]);
+    return Tensors{};
   };
   config::set_host({.check_interrupt = [] { throw std::logic_error("interrupted"); }});
   EXPECT_THROW(run(endless), std::logic_error);

@@ -1,5 +1,6 @@
 // A program has the values, errors and memory that running each statement at once would give.
 #include <algorithm>
+#include <thread>
 
 #include "graph/storage.h"
 #include "steppe/steppe.h"
@@ -65,15 +66,39 @@ TEST_F(Loop, ATotalThatIsNeverReadKeepsFewBatchesWhileOtherValuesAre) {
   EXPECT_LE(growth_of(round), 4 * kMatrixBytes);
 }
 
-TEST(Laziness, ALoopThatReadsNothingKeepsABoundedShareOfItsBatches) {
-  const Floats batch(std::size_t{1} << 18, 1);
+TEST_F(Loop, ValuesOfThreadsThatHaveEndedKeepNoOldWeights) {
+  Tensors kept;
+  const auto round = [&] {
+    std::thread([&] { kept.push_back(sum(weights_)); }).join();
+    step();
+  };
+  EXPECT_LT(growth_of(round), kMatrixBytes);
+}
+
+Tensor megabyte_of_ones() { return Tensor::from_vector(Floats(1 << 18, 1), {1 << 18}); }
+
+// Keeps 200 ones, each made from a megabyte, and reads none of them before the end.
+void expect_bounded_memory(const std::function<Tensor()>& one) {
   const std::int64_t before = graph::all_storage.bytes;
-  Tensor total = Tensor::scalar(0.F);
+  Tensors kept;
   for (int i = 0; i < 200; ++i) {
-    total = total + mean(Tensor::from_vector(batch, {std::ssize(batch)}));
+    kept.push_back(one());
     ASSERT_LT(graph::all_storage.bytes - before, std::int64_t{70} << 20);
   }
-  EXPECT_EQ(total.item<float>(), 200);
+  EXPECT_EQ(sum(stack(kept)).item<float>(), 200);
+}
+
+TEST(Laziness, ALoopThatReadsNothingKeepsABoundedShareOfItsArrays) {
+  expect_bounded_memory([] { return mean(megabyte_of_ones()); });
+  expect_bounded_memory([] { return slice(megabyte_of_ones(), {7}, {1}); });
+}
+
+TEST(Laziness, NorDoesItKeepEveryValueThatAnotherThreadAssigns) {
+  const Variable shared(megabyte_of_ones());
+  expect_bounded_memory([&] {
+    std::thread([&] { shared.assign(megabyte_of_ones()); }).join();
+    return mean(shared);
+  });
 }
 
 TEST(Laziness, AKeptHistoryIsComputedOnceInWhateverOrderItIsRead) {
