@@ -34,14 +34,10 @@ TEST(Sampler, ChainsStartApartAndFindBothModes) {
   const mcmc::Model model{
       .log_density = [](const Tensors& p) { return -12.5 * square(square(p[0]) - 4); },
       .parameters = {{"x", Tensor::scalar(1.0)}}};
-  const auto share_above_zero = [&](const mcmc::Options& options) {
-    return mean(astype(mcmc::sample(model, 10, options).draws[0] > 0, DType::Float64))
-        .item<double>();
-  };
   int with_both = 0;
   for (std::uint64_t seed = 0; seed < 10; ++seed) {
-    const double share = share_above_zero({.warmup = 100, .seed = seed});
-    with_both += share > 0 && share < 1 ? 1 : 0;
+    const Tensor x = mcmc::sample(model, 10, {.warmup = 100, .seed = seed}).draws[0];
+    with_both += min(x).item<double>() < 0 && max(x).item<double>() > 0 ? 1 : 0;
   }
   EXPECT_GE(with_both, 8);
 }
