@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from keras_pytest import OUTPUT, ROOT
+from keras_pytest import OUTPUT
 
 # With this Python's version, the checkout's extension serves both environments.
 FROM_CONDA_FORGE = [
@@ -21,7 +21,7 @@ FROM_PYPI = (
 WITHOUT_REQUIREMENTS = ["keras-hub==0.32.0"]
 
 
-def prepared_python():
+def main():
     folder = OUTPUT / "env"
     python, stamp = folder / "bin" / "python", folder / "requirements.txt"
     wanted = "\n".join(FROM_CONDA_FORGE + FROM_PYPI + WITHOUT_REQUIREMENTS)
@@ -39,9 +39,11 @@ def prepared_python():
         _run(*install, *FROM_PYPI)
         _run(*install, "--no-deps", *WITHOUT_REQUIREMENTS)
         stamp.write_text(wanted)
-    _run(python, ROOT / "python" / "develop.py", "link", ROOT / "build" / "python" / "steppe")
-    return python
 
 
 def _run(*command):
     subprocess.run(command, check=True)
+
+
+if __name__ == "__main__":
+    main()

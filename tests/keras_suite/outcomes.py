@@ -1,47 +1,62 @@
-"""A pytest plug-in that notes each test's outcome, leaves tests out, and keeps to a deadline."""
+"""A pytest plug-in that chooses a fixed share of the tests, seeds them, and notes outcomes."""
 
 import json
-import time
-from collections import Counter
+import random
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-PASSED, FAILED, SKIPPED, NOT_RUN = "passed", "failed", "skipped", "not run"
+PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
+# Chosen but never finished, and not chosen.
+NOT_RUN, LEFT_OUT = "not run", "left out"
 
-_OUT_OF_TIME = "the time is up"
+# They compare times, which a busy machine upsets. So only the whole suite has them.
+_TIMED = ("::test_speedup",)
 _outcomes = {}
 
 
-def folder_of(test):
-    return test.partition("/")[0]
+def _number_of(test):
+    return zlib.crc32(test.encode())
+
+
+def is_chosen(test, one_in):
+    return one_in == 1 or (_number_of(test) % one_in == 0 and not test.endswith(_TIMED))
+
+
+def _seed(number):
+    random.seed(number)
+    np.random.seed(number)  # noqa: NPY002
 
 
 def pytest_addoption(parser):
     parser.addoption("--outcomes", help="a JSON file to write, with an outcome for each test id")
-    parser.addoption("--leave-out", help="a JSON file with a list of test ids")
-    parser.addoption("--deadline", type=float, help="the Unix time after which no test starts")
+    parser.addoption("--one-in", type=int, default=1, help="run one test in so many")
+
+
+def pytest_collectstart(collector):
+    _seed(_number_of(collector.nodeid))
 
 
 def pytest_collection_modifyitems(config, items):
-    if path := config.getoption("leave_out"):
-        unwanted = set(json.loads(Path(path).read_text()))
-        items[:] = [item for item in items if item.nodeid not in unwanted]
-    # Small folders come first, so that a deadline cuts only the largest ones short.
-    sizes = Counter(folder_of(item.nodeid) for item in items)
-    items.sort(key=lambda item: sizes[folder_of(item.nodeid)])
+    one_in = config.getoption("one_in")
+    plan = {i.nodeid: NOT_RUN if is_chosen(i.nodeid, one_in) else LEFT_OUT for i in items}
+    items[:] = [item for item in items if plan[item.nodeid] == NOT_RUN]
+    # Only the workers collect, and the first leaves its plan for the end of the run.
+    if getattr(config, "workerinput", {}).get("workerid", "gw0") == "gw0":
+        Path(config.getoption("outcomes")).write_text(json.dumps(plan))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    deadline = item.config.getoption("deadline")
-    if deadline and time.time() > deadline:
-        pytest.skip(_OUT_OF_TIME)
+    """Many of Keras's tests draw their data, and their layers' seeds, from these two."""
+    _seed(_number_of(item.nodeid))
 
 
 def pytest_collectreport(report):
-    if report.failed:
-        _outcomes[report.nodeid] = FAILED
+    if not report.passed:
+        _outcomes[report.nodeid] = report.outcome
 
 
 def pytest_runtest_logreport(report):
@@ -49,12 +64,12 @@ def pytest_runtest_logreport(report):
     if report.failed or _outcomes.get(report.nodeid) == FAILED:
         _outcomes[report.nodeid] = FAILED
     elif report.skipped:
-        _outcomes[report.nodeid] = NOT_RUN if _OUT_OF_TIME in str(report.longrepr) else SKIPPED
+        _outcomes[report.nodeid] = SKIPPED
     elif report.when == "call":
         _outcomes[report.nodeid] = PASSED
 
 
 def pytest_sessionfinish(session):
-    path = session.config.getoption("outcomes")
-    if path and not hasattr(session.config, "workerinput"):
-        Path(path).write_text(json.dumps(_outcomes, indent=0))
+    path = Path(session.config.getoption("outcomes"))
+    if path.exists() and not hasattr(session.config, "workerinput"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | _outcomes, indent=0))
