@@ -10,14 +10,23 @@ export PATH := $(BIN):$(PATH)
 # Two builds of one folder at a time would corrupt it.
 LOCKED := $(if $(shell command -v flock),flock build/.lock)
 LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+CTEST = ctest --output-on-failure --no-tests=error --timeout 900 --parallel $(JOBS)
+KERAS_PYTHON := build/keras-suite/env/bin/python
 DEVELOP := $(BIN)/python python/develop.py
 CXX_FILES = $(shell find include src python/bindings examples/cpp bench/cpp tests/cpp tests/fuzz tests/gpu -name '*.h' -o -name '*.cpp')
-GTEST_SOURCE ?= /usr/src/googletest
+GTEST_SOURCE ?= /usr/src/googletest/googletest
 CLANG ?= clang++
 FUZZ_SEED ?= 1
 FUZZ_PROGRAMS ?= 3000
+FUZZ_STATEMENTS ?= 2000
 FUZZ_SECONDS ?= 30
+KERAS_VERSIONS ?= 3.15.1 3.16.0
+KERAS_TESTS ?= tests/keras tests/tf tests/profiler tests/docs
+# CUDA 13's headers and NVRTC: the toolkit's, or else those of NVIDIA's wheels.
+CUDA_TOOLKIT ?= $(if $(wildcard /usr/local/cuda/lib64/libnvrtc.so.13),/usr/local/cuda)
+CUDA_ROOT = $(or $(CUDA_TOOLKIT),$$(echo $(CURDIR)/.venv/lib/*/site-packages/nvidia/cu13))
 DEVICE ?= $(if $(shell nvidia-smi -L 2> /dev/null | grep ^GPU),cuda,opencl)
+OPENCL_PARTS ?= gpu-ops gpu-tests gpu-programs
 GPU_PROGRAMS ?= 100
 GPU_CASES ?= lstm=1 forecast mlp small convnet albert albert:mixed_bfloat16
 GPU_TWINS ?= 1 2 3 4 5 6 7 8
@@ -25,9 +34,12 @@ CORE_OPS := math reductions indexing shapes random nn attention convolution cont
 OTHER_OPS := loops linalg elementary special sequences statistics image ctc fft distributions \
   decompositions variable tensor function ownership
 
-.PHONY: build test test-cpp test-python test-neon mpi-check install-check wheel wheel-check keras-suite
-.PHONY: opencl-check gpu-check gpu-parts gpu-tests gpu-ops gpu-other-ops gpu-programs
-.PHONY: sanitize sanitize-address sanitize-thread fuzz fuzz-programs fuzz-loader
+.PHONY: build test test-cpp test-python cpp-parts test-neon release-check separate-build
+.PHONY: mpi-check page-check install-check wheel wheel-check
+.PHONY: keras-versions keras-env interop-check keras-suite
+.PHONY: opencl-check opencl-parts cuda-check cuda-toolkit cuda-parts
+.PHONY: gpu-check gpu-parts gpu-tests gpu-ops gpu-other-ops gpu-programs
+.PHONY: sanitize sanitize-address sanitize-thread fuzz fuzz-programs fuzz-statements fuzz-loader
 .PHONY: demo bench twins budgets lint format clean with-tests
 
 build: build/build.ninja
@@ -36,30 +48,72 @@ build: build/build.ninja
 
 test: test-cpp test-python
 
-test-cpp: with-tests
+test-cpp: cpp-parts
+	$(CTEST) --test-dir build
+
+cpp-parts: with-tests
 	$(LOCKED) cmake --build build --parallel $(JOBS)
-	ctest --test-dir build --output-on-failure --parallel $(JOBS)
 
 test-python: build .venv/.has-test
 	$(BIN)/pytest
+
+# Every check that needs no card, at full length. docs/testing.md lists what they need.
+release-check:
+	$(MAKE) test lint page-check mpi-check keras-versions interop-check keras-suite cuda-check
+	$(MAKE) opencl-check OPENCL_PARTS="gpu-ops gpu-other-ops gpu-tests gpu-programs"
+	$(MAKE) fuzz FUZZ_PROGRAMS=50000 FUZZ_STATEMENTS=20000 FUZZ_SECONDS=300
+	$(MAKE) sanitize test-neon separate-build install-check wheel-check
+
+# A file that lacks an include compiles all the same in a group with others.
+separate-build: .venv/.has-build
+	cmake -S . -B build/separate -G Ninja -DSTEPPE_UNITY=OFF -DSTEPPE_PYTHON=ON -DSTEPPE_TESTS=ON \
+	  -DCMAKE_BUILD_TYPE=None -DPython_EXECUTABLE=$(BIN)/python $(LAUNCHER) $(CMAKE_FLAGS)
+	cmake --build build/separate --parallel $(JOBS)
+
+# Needs Chromium or Chrome.
+page-check: build .venv/.has-test .venv/.has-test-page
+	$(BIN)/pytest tests/profiler/check_page.py
+
+# The project's own tests that use Keras, on each release that it supports.
+keras-versions: build .venv/.has-test $(KERAS_VERSIONS:%=build/keras-%/keras)
+	set -e; for version in $(KERAS_VERSIONS); do \
+	  export PYTHONPATH=$(CURDIR)/build/keras-$$version; \
+	  KERAS_BACKEND=steppe $(BIN)/python -c "import keras; assert keras.__version__ == '$$version'"; \
+	  $(BIN)/pytest $(KERAS_TESTS); \
+	done
+
+build/keras-%/keras: | .venv/bin/python
+	$(BIN)/python -m pip install --quiet --no-deps --target build/keras-$* keras==$*
 
 # Needs g++-aarch64-linux-gnu, qemu-user and GoogleTest's sources.
 test-neon: .venv/.has-build
 	cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64-qemu.cmake -DSTEPPE_TESTS=ON \
 	  -DSTEPPE_GTEST_SOURCE=$(GTEST_SOURCE) $(LAUNCHER) $(CMAKE_FLAGS)
 	cmake --build build/aarch64 --parallel $(JOBS) --target kernel_tests
-	ctest --test-dir build/aarch64 --tests-regex kernel_tests --verbose
+	ctest --test-dir build/aarch64 --no-tests=error --tests-regex kernel_tests --verbose
 
 # Needs Open MPI's or MPICH's mpirun.
 mpi-check: build with-tests .venv/.has-test
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target train_tests
-	$(BIN)/pytest tests/mpi/check_training.py tests/mpi/check_failures.py
+	$(BIN)/pytest tests/mpi/check_*.py
 
 # Needs PoCL and CLBlast. PoCL compiles on one thread, so the parts run side by side.
-opencl-check:
-	$(MAKE) gpu-parts
+opencl-check: opencl-parts
 	POCL_WORK_GROUP_METHOD=loops POCL_MAX_PTHREAD_COUNT=1 $(MAKE) --jobs $(JOBS) --output-sync \
-	  --old-file gpu-parts DEVICE=opencl gpu-ops gpu-tests gpu-programs
+	  --old-file gpu-parts DEVICE=opencl $(OPENCL_PARTS)
+
+opencl-parts: gpu-parts
+	$(LOCKED) cmake -B build > /dev/null
+	$(LOCKED) cmake --build build --target opencl_headers
+
+cuda-check: cuda-parts
+	$(BIN)/pytest tests/gpu/check_cuda.py
+
+cuda-toolkit: $(if $(CUDA_TOOLKIT),,.venv/.has-test-cuda)
+
+cuda-parts: build with-tests .venv/.has-test cuda-toolkit
+	$(LOCKED) cmake -B build -DCUDA_HEADERS=$(CUDA_ROOT)/include > /dev/null
+	$(LOCKED) cmake --build build --parallel $(JOBS) --target cuda_headers fake_cuda fake_cublas
 
 gpu-check: gpu-tests gpu-ops gpu-other-ops gpu-programs
 	bench/peers.sh --gpu
@@ -67,10 +121,10 @@ gpu-check: gpu-tests gpu-ops gpu-other-ops gpu-programs
 	STEPPE_DEVICE=$(DEVICE) $(MAKE) twins TWINS_FLAGS="$(GPU_TWINS)"
 
 gpu-parts: build with-tests .venv/.has-test
-	$(LOCKED) cmake --build build --parallel $(JOBS) --target gpu_stand_ins random_programs
+	$(LOCKED) cmake --build build --parallel $(JOBS) --target random_programs
 
 gpu-tests: gpu-parts
-	STEPPE_DEVICE=$(DEVICE) $(BIN)/pytest tests/gpu/check_*.py
+	STEPPE_DEVICE=$(DEVICE) $(BIN)/pytest $(filter-out %_cuda.py,$(wildcard tests/gpu/check_*.py))
 
 gpu-ops: gpu-parts
 	STEPPE_DEVICE=$(DEVICE) $(BIN)/pytest $(CORE_OPS:%=tests/python/test_%.py)
@@ -97,15 +151,19 @@ wheel-check: wheel .venv/.has-test
 
 # These need clang and its run-time libraries. docs/testing.md says what they check.
 sanitize: sanitize-address sanitize-thread
-fuzz: fuzz-programs fuzz-loader
+fuzz: fuzz-programs fuzz-statements fuzz-loader
 
 sanitize-address sanitize-thread: sanitize-%: build/%/build.ninja
 	cmake --build build/$* --parallel $(JOBS)
-	ctest --test-dir build/$* --output-on-failure --parallel $(JOBS)
+	$(CTEST) --test-dir build/$*
 
 fuzz-programs: with-tests
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target random_programs
 	build/tests/fuzz/random_programs --first $(FUZZ_SEED)000000 --count $(FUZZ_PROGRAMS)
+
+fuzz-statements: with-tests
+	$(LOCKED) cmake --build build --parallel $(JOBS) --target random_statements
+	build/tests/fuzz/random_statements --first $(FUZZ_SEED)000000 --count $(FUZZ_STATEMENTS)
 
 fuzz-loader: build/address/build.ninja
 	cmake --build build/address --parallel $(JOBS) --target loader_fuzzer loader_seeds
@@ -119,9 +177,18 @@ build/address/build.ninja build/thread/build.ninja: build/%/build.ninja: | .venv
 	cmake -S . -B build/$* -G Ninja -DCMAKE_CXX_COMPILER=$(CLANG) -DSTEPPE_SANITIZE=$* \
 	  -DSTEPPE_TESTS=ON $(LAUNCHER) $(CMAKE_FLAGS)
 
-# Needs micromamba. For example: make keras-suite SUITE_FLAGS="losses metrics --minutes 5"
-keras-suite: build .venv/.has-test
-	$(BIN)/python tests/keras_suite/run.py $(SUITE_FLAGS)
+# These need micromamba. The environment has TensorFlow, PyTorch, JAX, and Keras with its tests.
+keras-env: | .venv/bin/python
+	$(BIN)/python tests/keras_suite/environment.py
+
+interop-check: build keras-env
+	@$(LOCKED) $(KERAS_PYTHON) python/develop.py link build/python/steppe
+	$(KERAS_PYTHON) -m pytest tests/interop
+
+# For example: make keras-suite SUITE_FLAGS="losses metrics --one-in 8"
+keras-suite: build keras-env
+	@$(LOCKED) $(KERAS_PYTHON) python/develop.py link build/python/steppe
+	$(KERAS_PYTHON) tests/keras_suite/run.py --workers $(JOBS) $(SUITE_FLAGS)
 
 demo: build .venv/.has-demo
 	$(BIN)/python examples/demo.py
@@ -154,10 +221,9 @@ clean:
 	rm -rf build python/steppe/_engine python/steppe/_engine.*.so
 
 with-tests: build/build.ninja
-	@$(LOCKED) cmake -B build -DSTEPPE_TESTS=ON > /dev/null || { \
-	  $(LOCKED) cmake -B build -DSTEPPE_TESTS=OFF > /dev/null; \
-	  echo "The C++ tests need GoogleTest: install libgtest-dev, gtest-devel or googletest."; \
-	  exit 1; }
+	@grep -q STEPPE_TESTS:BOOL=ON build/CMakeCache.txt || \
+	  $(LOCKED) cmake -B build -DSTEPPE_TESTS=ON > /dev/null || { \
+	  $(LOCKED) cmake -B build -DSTEPPE_TESTS=OFF > /dev/null; exit 1; }
 
 build/build.ninja: | .venv/.has-build
 	@mkdir -p build

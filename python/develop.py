@@ -32,9 +32,9 @@ def link(built: str) -> None:
         _replace(file, SOURCES / "steppe" / file.relative_to(built))
     # One file, as the hooks' lines need the path before them.
     lines = [str(SOURCES), *(hook.read_text().strip() for hook in SOURCES.glob("*.pth"))]
-    Path(sysconfig.get_path("purelib"), "steppe_checkout.pth").write_text("\n".join(lines) + "\n")
+    _write(Path(sysconfig.get_path("purelib"), "steppe_checkout.pth"), "\n".join(lines) + "\n")
     command = Path(sysconfig.get_path("scripts"), "steppe")
-    command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m steppe "$@"\n')
+    _write(command, f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m steppe "$@"\n')
     command.chmod(0o755)
 
 
@@ -43,6 +43,12 @@ def sources(build: str) -> None:
     commands = json.loads(Path(build, "compile_commands.json").read_text())
     files = {command["file"] for command in commands if "/nanobind/src/" not in command["file"]}
     print("\n".join(sorted(files)))
+
+
+def _write(target: Path, text: str) -> None:
+    """Leaves a file that is right alone, since a check may be reading it."""
+    if not target.exists() or target.read_text() != text:
+        target.write_text(text)
 
 
 def _replace(source: Path, target: Path) -> None:

@@ -1,10 +1,13 @@
-# A cross build has no installed GoogleTest, so it is given the sources instead.
-set(STEPPE_GTEST_SOURCE "" CACHE PATH "GoogleTest's sources, to use instead of an installed one")
-if(STEPPE_GTEST_SOURCE)
-  set(BUILD_GMOCK OFF CACHE BOOL "" FORCE)
-  add_subdirectory("${STEPPE_GTEST_SOURCE}" googletest EXCLUDE_FROM_ALL)
-else()
-  find_package(GTest REQUIRED)
+include(googletest.cmake)
+
+# The only tests that a build may leave out.
+if(STEPPE_SANITIZE)
+  # A sanitizer's allocator stays locked in the child if another thread was in it.
+  list(APPEND left_out Threads.AForkedChildGetsWholeSteps)
+endif()
+if(STEPPE_SANITIZE STREQUAL "thread")
+  # ThreadSanitizer ends a forked child that starts a thread.
+  list(APPEND left_out *.WorksInAForkedChild)
 endif()
 
 function(add_test_program name)
@@ -19,8 +22,13 @@ function(add_test_program name)
   target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${STEPPE_UNITY} UNITY_BUILD_BATCH_SIZE 6)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
-  # So that a hang fails by name.
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  # A hang fails by name, and so does a test that is skipped or disabled, or a program with none.
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900
+    FAIL_REGULAR_EXPRESSION "  SKIPPED ;YOU HAVE [0-9]+ DISABLED;  PASSED  . 0 tests")
+  if(left_out)
+    list(JOIN left_out ":" filter)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT GTEST_FILTER=-${filter})
+  endif()
 endfunction()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
@@ -33,8 +41,6 @@ add_subdirectory(../fuzz ../fuzz)
 if(STEPPE_SANITIZE STREQUAL "thread")
   # Those that have threads to race. The random programs cover the kernels.
   add_test_program(thread_tests runtime train mcmc)
-  # ThreadSanitizer ends a forked child that starts a thread.
-  set_tests_properties(thread_tests PROPERTIES ENVIRONMENT GTEST_FILTER=-*.WorksInAForkedChild)
   return()
 endif()
 add_test_program(kernel_tests cpu)

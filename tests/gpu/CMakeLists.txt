@@ -1,7 +1,7 @@
-# What checks the GPU drivers without a card. Each part is built where its vendor's headers are.
-find_path(CUDA_HEADERS nvrtc.h PATHS $ENV{CUDA_HOME}/include /usr/local/cuda/include)
+# What checks the GPU drivers without a card. Each part needs its vendor's headers, and the
+# Makefile asks for it by name, so that it fails without them.
+set(CUDA_HEADERS "" CACHE PATH "The folder with CUDA 13's cuda.h, nvrtc.h and cublas_v2.h")
 find_path(CLBLAST_HEADERS clblast_c.h)
-add_custom_target(gpu_stand_ins)
 
 function(add_against_headers name kind headers)
   add_library(${name} ${kind} EXCLUDE_FROM_ALL ${name}.cpp)
@@ -9,11 +9,13 @@ function(add_against_headers name kind headers)
   target_include_directories(${name} SYSTEM PRIVATE ${headers})
   target_link_libraries(${name} PRIVATE steppe_warnings)
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET default)
-  add_dependencies(gpu_stand_ins ${name})
 endfunction()
 
 if(CLBLAST_HEADERS)
   add_against_headers(opencl_headers OBJECT ${CLBLAST_HEADERS})
+else()
+  add_custom_target(opencl_headers COMMAND ${CMAKE_COMMAND} -E echo "Install libclblast-dev."
+    COMMAND ${CMAKE_COMMAND} -E false)
 endif()
 if(CUDA_HEADERS)
   add_against_headers(cuda_headers OBJECT ${CUDA_HEADERS})

@@ -17,9 +17,12 @@ ctypes.CDLL({str(STAND_INS / "libcuda.so.1")!r})
 cublas = ctypes.CDLL({str(STAND_INS / "libcublas.so.13")!r})
 import json, numpy as np, steppe, steppe.numpy as xp
 """
-pytestmark = pytest.mark.skipif(
-    not (STAND_INS / "libcuda.so.1").exists(), reason="the stand-ins need CUDA 13's headers"
-)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def gpu():
+    """In place of the other checks' device."""
+    assert (STAND_INS / "libcuda.so.1").exists(), "`make cuda-check` builds the stand-ins"
 
 
 def on_stand_in(program, cache, **settings):

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import resource
 import signal
 import subprocess
 import sys
@@ -176,7 +177,6 @@ sample(directory=sys.argv[1], warmup=10**12, seed=5, progress=lambda *_: print(f
 
 @pytest.mark.parametrize("name", ["draws.bin", "checkpoint.npz"])
 def test_a_full_disk_leaves_the_earlier_state(name, tmp_path):
-    resource = pytest.importorskip("resource")
     earlier = 1 if name == "checkpoint.npz" else 200
     run = sample(directory=tmp_path, draws=earlier)
     before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}

@@ -113,9 +113,6 @@ TEST(Threads, AFunctionMayWaitForAnotherThreadWhileItIsTraced) {
 }
 
 TEST(Threads, AForkedChildGetsWholeSteps) {
-#ifdef STEPPE_SANITIZED
-  GTEST_SKIP() << "a sanitizer's allocator stays locked in the child if another thread was in it";
-#endif
   const Variable first(zeros({2000}, DType::Float32));
   const Variable second(zeros({3000}, DType::Float32));
   const TensorFunction step = function([&](const Tensors&) {

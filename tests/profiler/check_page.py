@@ -1,4 +1,4 @@
-"""The page of a profile and of a diff, in a real browser."""
+"""The page of a profile and of a diff, in a real browser. `make page-check` runs this."""
 
 import copy
 import json
@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
 
 import steppe
 import steppe.numpy as xp
@@ -46,9 +47,8 @@ def run():
 @pytest.fixture(scope="module")
 def browser():
     program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
-    if program is None:
-        pytest.skip("needs Chromium: apt install chromium")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+    assert program, "These checks need Chromium or Chrome."
+    with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program).new_context(offline=True)
 
 

@@ -1,0 +1,27 @@
+# Defines GTest::gtest and GTest::gtest_main: the installed ones, or else from their sources.
+set(STEPPE_GTEST_SOURCE "" CACHE PATH "The folder with GoogleTest's src/, in place of an installed one")
+set(sources ${STEPPE_GTEST_SOURCE})
+if(NOT sources)
+  find_package(GTest QUIET)
+  if(GTest_FOUND)
+    return()
+  endif()
+  set(sources ${PROJECT_BINARY_DIR}/googletest)
+  if(NOT EXISTS ${sources})
+    message(STATUS "GoogleTest is not installed: fetching its sources")
+    find_program(Python_EXECUTABLE NAMES python3 python REQUIRED)
+    execute_process(COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/get_googletest.py ${sources}
+      COMMAND_ERROR_IS_FATAL ANY)
+  endif()
+endif()
+
+add_library(gtest STATIC EXCLUDE_FROM_ALL ${sources}/src/gtest-all.cc)
+target_include_directories(gtest SYSTEM PUBLIC ${sources}/include PRIVATE ${sources})
+target_compile_options(gtest PRIVATE -O0)
+target_link_libraries(gtest PUBLIC Threads::Threads)
+add_library(gtest_main STATIC EXCLUDE_FROM_ALL ${sources}/src/gtest_main.cc)
+target_link_libraries(gtest_main PUBLIC gtest)
+# They are not the project's to lint.
+set_target_properties(gtest gtest_main PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_library(GTest::gtest ALIAS gtest)
+add_library(GTest::gtest_main ALIAS gtest_main)
