@@ -1,7 +1,10 @@
 // Control flow beyond scan and cond, on flat lists. The package adds the nesting.
 #include "steppe/control.h"
 
+#include <nanobind/stl/string.h>
+
 #include "convert.h"
+#include "graph/prim.h"
 #include "module.h"
 #include "steppe/tape.h"
 
@@ -42,6 +45,14 @@ void bind_control_flow(nb::module_& m) {
   });
   m.def("vectorized_map",
         [](const Body& fn, const Tensors& xs) { return vectorized_map(giving_tensors(fn), xs); });
+  m.def(
+      "gather",
+      [](const Tensor& x, const Tensor& indices, int batch, const std::string& caller) {
+        return prim::gather(x, indices, {batch, false, caller});
+      },
+      "x"_a, "indices"_a, "batch"_a, "caller"_a,
+      "Takes along the axis after the `batch` ones, and fails on a negative index too. A `caller` "
+      "that ends in a full stop is the error's whole text.");
   m.def("jvp", [](const Body& fn, const Tensors& primals, const Tensors& tangents) {
     return jvp(giving_tensors(fn), primals, tangents);
   });

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "convert.h"
+#include "graph/invalid_argument.h"
 #include "interpreter.h"
 #include "steppe/config.h"
 #include "system/library.h"
@@ -94,6 +95,9 @@ NB_MODULE(_engine, m) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   const nb::exception<steppe::TraceError> trace_error(m, "TraceError", PyExc_RuntimeError);
+  const nb::exception<steppe::graph::InvalidArgumentError> invalid_argument(
+      m, "InvalidArgumentError",
+      nb::make_tuple(nb::handle(PyExc_IndexError), nb::handle(PyExc_ValueError)));
 
   bind_tensor(m);
   bind_variable(m);

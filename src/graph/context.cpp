@@ -26,6 +26,4 @@ InitScope::~InitScope() = default;
 
 bool is_tracing() { return graph::context().frame != nullptr; }
 
-std::uintptr_t current_body() { return reinterpret_cast<std::uintptr_t>(graph::context().frame); }
-
 }  // namespace steppe

@@ -5,6 +5,7 @@
 #include "graph/message.h"
 #include "graph/state_lock.h"
 #include "graph/traverse.h"
+#include "steppe/function.h"
 
 namespace steppe::graph {
 namespace {
@@ -118,3 +119,8 @@ TracedBody trace_body(const TensorFunction& fn, const std::vector<TensorSpec>& a
 }
 
 }  // namespace steppe::graph
+
+std::uintptr_t steppe::current_body() {
+  const graph::TraceFrame* const frame = graph::context().frame;
+  return frame == nullptr ? 0 : frame->id();
+}

@@ -1,6 +1,7 @@
 // Turns what a callable records into a closed Graph.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
@@ -43,6 +44,9 @@ class TraceFrame {
   static Tensor relink(const Tensor& earlier, const Tensor& value);
   static void note_new_variable();
 
+  // Never 0, and never that of another frame, past or present.
+  std::uintptr_t id() const { return id_; }
+
  private:
   friend TracedBody trace_body(const TensorFunction&, const std::vector<TensorSpec>&, Numbers);
 
@@ -54,6 +58,9 @@ class TraceFrame {
 
   Access& access(const Variable& variable);
 
+  static inline std::atomic<std::uintptr_t> last_id{0};
+
+  std::uintptr_t id_ = ++last_id;
   std::vector<Access> accesses_;
   std::unordered_map<const VariableState*, std::size_t> positions_;
 };

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "graph/invalid_argument.h"
 #include "graph/message.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
@@ -26,8 +27,13 @@ IndexedRows::IndexedRows(const Node& node)
 }
 
 void IndexCheck::fail(std::int64_t index) const {
-  throw IndexError(message(*caller, ": index ", index, " is out of range for an axis of length ",
-                           length, label != nullptr ? message(" (in ", *label, ")") : ""));
+  const std::string place = label != nullptr ? message(" (in ", *label, ")") : "";
+  // An assertion is a gather whose caller is the whole sentence.
+  if (caller->ends_with('.')) throw InvalidArgumentError(*caller + place);
+  const std::string text =
+      message(*caller, ": index ", index, " is out of range for an axis of length ", length, place);
+  if (wraps_negative) throw IndexError(text);
+  throw InvalidArgumentError(text);
 }
 
 namespace {

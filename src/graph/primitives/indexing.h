@@ -14,6 +14,7 @@ struct IndexCheck {
   const std::string* caller;
   const std::string* label;
   std::int64_t length;
+  bool wraps_negative;
 
   [[noreturn]] void fail(std::int64_t index) const;
   bool operator==(const IndexCheck&) const = default;
@@ -36,7 +37,7 @@ class IndexedRows {
     return (batch == 1 ? 0 : count == 1 ? position : position / count) * length + index;
   }
 
-  IndexCheck check() const { return {caller_, label_, length}; }
+  IndexCheck check() const { return {caller_, label_, length, wrap_negative_}; }
 
  private:
   bool wide_;
