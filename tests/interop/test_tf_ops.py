@@ -86,7 +86,8 @@ def test_distributions(case, dtype):
 FUNCTIONS = public_functions()
 # tests/tf and test_tf_programs.py try these, as they give no tensor to compare.
 NOT_OPS = (
-    "custom_gradient device executing_eagerly function is_tensor print recompute_grad as_dtype"
+    "as_dtype control_dependencies custom_gradient device executing_eagerly function is_tensor "
+    "print recompute_grad"
 )
 
 

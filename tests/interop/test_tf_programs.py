@@ -5,6 +5,7 @@ import pytest
 import tensorflow
 
 import steppe.tf
+from tf_seed_programs import PROGRAMS
 
 FRAMEWORKS = (steppe.tf, tensorflow)
 
@@ -42,6 +43,13 @@ def test_data_sets(pipeline):
         ]
         seen.append((elements, int(dataset.cardinality())))
     assert seen[0] == seen[1]
+
+
+@pytest.mark.parametrize("global_seed", [None, 1])
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.__name__)
+def test_tensorflow_pairs_the_seeds_that_steppe_must(program, global_seed):
+    tensorflow.random.set_seed(global_seed)
+    program(tensorflow)
 
 
 def test_printing(capfd):

@@ -74,6 +74,13 @@ py_function(lambda a: a * 2, [x], x.dtype)
 numpy_function(lambda a: (a + 1, a > 0), [i], [tf.int32, tf.bool])
 debugging.check_numerics(x, "x") | debugging.assert_equal(i, i) | image.resize(image, [4, 9])
 image.resize(image[0], (3, 3), "nearest") | image.flip_left_right(image)
+image.flip_up_down(image) | image.random_crop(x, [3, 4]) | debugging.assert_all_finite(x, "x")
+debugging.Assert(tf.reduce_all(p > 0), [p]) | debugging.assert_none_equal(p, 1)
+debugging.assert_near(x, x)
+debugging.assert_less(p, 1) | debugging.assert_less_equal(x, x) | debugging.assert_greater(p, 0)
+debugging.assert_greater_equal(i, -7) | debugging.assert_positive(p) | debugging.assert_negative(-p)
+debugging.assert_non_negative(ids) | debugging.assert_non_positive(-ids)
+debugging.assert_rank(x, 2) | debugging.assert_type(i, tf.int32)
 """
 
 _OPERATORS = """
@@ -185,5 +192,6 @@ random.shuffle(tf.range(4000))[:2000] | random.stateless_uniform([4000], [1, 2],
 random.stateless_normal([4000], [1, 2], 1.0) | nn.dropout(tf.ones([4000], x.dtype), 0.25)
 nn.dropout(tf.ones([4000, 2]), 0.5, [4000, 1])
 image.random_flip_left_right(tf.tile(v[None, None, :2, None], [4000, 1, 1, 1]))[:, 0, 0]
+image.random_flip_up_down(tf.tile(v[None, :2, None, None], [4000, 1, 1, 1]))[:, 0, 0]
 """
 )

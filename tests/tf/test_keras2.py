@@ -106,12 +106,36 @@ def test_the_scale_adapts_across_separate_functions():
     assert seen == [(1, 2.0**126), (1, 2.0**125), (0.5, 2.0**125), (0, 2.0**125), (-0.5, 2.0**126)]
 
 
-def test_a_fixed_scale_and_a_policy():
-    for options in ({"loss_scale": 128}, {"dynamic": False, "initial_scale": 128}):
-        optimizer = mixed_precision.LossScaleOptimizer(keras.optimizers.SGD(), **options)
-        assert (
-            optimizer.get_scaled_loss(2.0).numpy() == 256 and optimizer.dynamic_growth_steps > 1e9
-        )
+@WRAPS
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda inner: mixed_precision.LossScaleOptimizer(inner, 128),
+        lambda inner: mixed_precision.LossScaleOptimizer(inner, loss_scale=128),
+        lambda inner: keras.mixed_precision.LossScaleOptimizer(inner, False, initial_scale=128),
+        lambda inner: keras.optimizers.LossScaleOptimizer(inner, dynamic=False, initial_scale=128),
+    ],
+)
+def test_a_fixed_scale_stays_fixed(make, wrap):
+    made = make(keras.optimizers.SGD(0.5))
+    for optimizer in (made, type(made).from_config(made.get_config())):
+        w = tf.Variable(1.0)
+        step = wrap(lambda x, w=w, optimizer=optimizer: optimizer.minimize(lambda: w * x, [w]))
+        for x, expected in [(1.0, 0.5), (np.inf, 0.5), (np.nan, 0.5), (1.0, 0)]:
+            step(tf.constant(x))
+            assert (w.numpy(), optimizer.loss_scale.numpy()) == (expected, 128)
+        assert isinstance(optimizer, mixed_precision.LossScaleOptimizer)
+
+
+def test_a_policys_number_is_a_fixed_scale():
+    mixed_precision.set_policy(mixed_precision.Policy("mixed_float16", loss_scale=64))
+    model = linear()
+    model.compile("sgd", "mse")
+    model.fit(X * 1e4, Y, epochs=2, verbose=0)
+    assert model.optimizer.loss_scale.numpy() == 64
+
+
+def test_a_dynamic_policy():
     with pytest.raises(ValueError, match="dynamic"):
         mixed_precision.LossScaleOptimizer(keras.optimizers.SGD(), "static")
     mixed_precision.set_policy(mixed_precision.Policy("mixed_float16", loss_scale="dynamic"))

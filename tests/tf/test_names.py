@@ -55,7 +55,7 @@ def test_submodules_can_be_imported(path):
         ("data.Dataset.list_files", "from_generator"),
         ("data.Dataset.range(1).interleave", "from_generator"),
         ("config.experimental.get_memory_info", "`steppe.config`"),
-        ("keras.backend.batch_dot", "`keras.ops`"),
+        ("keras.backend.local_conv1d", "`keras.ops`"),
         ("keras.estimator", "TensorFlow 2"),
     ],
 )

@@ -1,6 +1,6 @@
 """TensorFlow 2's names for a custom training loop: `import steppe.tf as tf`.
 
-Importing it puts Keras on steppe, and gives all tensors TensorFlow's attributes and dtype rules.
+Importing it puts Keras on steppe. It changes no result of the code that does not use it.
 """
 
 from steppe.tf import _backend as _backend
@@ -23,7 +23,6 @@ from steppe.tf import random as random
 from steppe.tf._arranging import *
 from steppe.tf._clipping import *
 from steppe.tf._control import *
-from steppe.tf._conversion import convert_to_tensor as convert_to_tensor
 from steppe.tf._conversion import is_tensor as is_tensor
 from steppe.tf._creation import *
 from steppe.tf._effects import numpy_function as numpy_function
@@ -31,6 +30,7 @@ from steppe.tf._effects import print as print
 from steppe.tf._effects import py_function as py_function
 from steppe.tf._function import executing_eagerly as executing_eagerly
 from steppe.tf._function import function as function
+from steppe.tf._indexing import *
 from steppe.tf._missing import module_getattr as _module_getattr
 from steppe.tf._namespaces import *
 from steppe.tf._shape import TensorShape as TensorShape
@@ -49,6 +49,9 @@ __version__ = "2.22.0+steppe"
 __getattr__ = _module_getattr(__name__)
 
 newaxis = None
+Assert, assert_equal = debugging.Assert, debugging.assert_equal
+assert_greater, assert_less = debugging.assert_greater, debugging.assert_less
+assert_rank = debugging.assert_rank
 einsum, matmul, norm, tensordot = linalg.einsum, linalg.matmul, linalg.norm, linalg.tensordot
 
 initializers, losses = keras.initializers, keras.losses

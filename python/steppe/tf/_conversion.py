@@ -4,35 +4,16 @@ Python's floats are float32 and its integers int32. Arrays keep their dtype, unl
 tensor, whose dtype they take.
 """
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from keras import KerasTensor
 
 import steppe.numpy as xp
 from steppe import Tensor, _tree
+from steppe.tf._shape import TensorShape
 from steppe.tf.dtypes import DType, as_dtype, float32, float64, int32, int64
-
-R = TypeVar("R")
-
-
-def op(fn: Callable[..., R]) -> Callable[..., R]:
-    """Adds the `name` argument that all of TensorFlow's ops take. It changes nothing."""
-
-    @functools.wraps(fn)
-    def named(*args: Any, name: str | None = None, **kwargs: Any) -> R:
-        return fn(*args, **kwargs)
-
-    return named
-
-
-def name_ops(module: dict[str, Any]) -> None:
-    """Names the ops that a factory made for a module."""
-    for name, value in module.items():
-        if "<locals>" in getattr(value, "__qualname__", "") and name[0] != "_":
-            value.__name__ = value.__qualname__ = name
 
 
 def is_tensor(x: Any) -> bool:
@@ -49,11 +30,19 @@ def tensor(value: Any, hint: Any = None) -> Tensor:
             "A symbolic Keras input cannot go to an op of steppe.tf: call the op in a "
             "`keras.layers.Lambda` or a layer of your own, or use `keras.ops`."
         )
+    if isinstance(value, TensorShape) and not value:
+        value = np.zeros(0, int32)
     if isinstance(value, list | tuple):
         leaves = _tree.flatten(value)[0]
         if any(hasattr(leaf, "__steppe_tensor__") for leaf in leaves):
             return xp.stack(operands(*value, hint=hint))
-        from_python = not any(isinstance(leaf, np.ndarray | np.generic) for leaf in leaves)
+        from_python = not any(np.ndim(leaf) for leaf in leaves if hasattr(leaf, "dtype"))
+        # Among NumPy's scalars, the first float decides, and int64 counts as Python's int.
+        if from_python and leaves and isinstance(first := leaves[0], np.generic):
+            is_int64 = isinstance(first, np.int64)
+            if hint is None and isinstance(first, np.floating):
+                hint = first.dtype
+            from_python = is_int64 or any(type(leaf) is not type(first) for leaf in leaves)
     else:
         from_python = not hasattr(value, "dtype") and not hasattr(value, "__array__")
     if value is None:
@@ -67,14 +56,20 @@ def tensor(value: Any, hint: Any = None) -> Tensor:
     return xp.asarray(data, own)
 
 
-@op
 def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> Tensor:
     if dtype is None:
         return tensor(value, dtype_hint)
     dtype = as_dtype(dtype)
     if isinstance(value, np.ndarray | np.generic):
-        return xp.asarray(value, dtype)
+        own = as_dtype(value.dtype)
+        if not (own.is_integer and dtype.is_integer):
+            return xp.asarray(value, dtype)
     result = tensor(value, dtype)
+    if dtype != result.dtype and not is_tensor(value):
+        if dtype.is_floating:
+            return xp.astype(result, dtype)
+        if dtype.is_integer and as_dtype(result.dtype).is_integer:
+            raise TypeError(f"A value is outside the range of {dtype}: `tf.cast` would wrap it.")
     if dtype != result.dtype:
         error = ValueError if is_tensor(value) else TypeError
         raise error(f"Expected {dtype}, but got {result.dtype}: use `tf.cast` to convert it.")
@@ -94,9 +89,34 @@ def operands(*values: Any, hint: Any = None) -> list[Tensor]:
     dtypes = {x.dtype for x in tensors}
     if len(dtypes) <= 1:
         return tensors
+    if typed and not as_dtype(hint).is_floating and not _any_is_float(filter(is_tensor, values)):
+        tensors = [_beside_integers(*pair, hint) for pair in zip(values, tensors, strict=True)]
+        dtypes = {x.dtype for x in tensors}
     floats = [dtype for dtype in dtypes if as_dtype(dtype).is_floating]
     common = xp.result_type(*(floats or dtypes))
-    return [xp.astype(x, common) for x in tensors]
+    return [x if x.dtype == common else xp.astype(x, common) for x in tensors]
+
+
+def _any_is_float(tensors: Iterable[Any]) -> bool:
+    return any(as_dtype(x.dtype).is_floating for x in tensors)
+
+
+def _beside_integers(value: Any, converted: Tensor, dtype: Any) -> Tensor:
+    """Settles the dtype of a number or an array that the other operand's could not take."""
+    if is_tensor(value) or converted.dtype == dtype:
+        return converted
+    is_array, is_bool = isinstance(value, np.ndarray | np.generic), as_dtype(dtype).is_bool
+    if not is_bool and not _any_is_float([converted]):
+        return converted
+    if not is_array and not is_bool:
+        # TensorFlow refuses this. float32 would spoil such integers as times.
+        return tensor(value, float64) if as_dtype(dtype).size == 8 else converted
+    if is_array and np.all(np.abs(value) < 2**53) and np.array_equal(value.astype(dtype), value):
+        return xp.asarray(value.astype(dtype))
+    raise TypeError(
+        f"A tensor of {dtype} meets values of {converted.dtype}, which TensorFlow would cut down "
+        f"to {dtype}: convert the tensor with `tf.cast` first."
+    )
 
 
 def for_division(values: Sequence[Tensor]) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """Ops that make tensors, or describe them."""
 
 import builtins
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,15 +10,20 @@ import numpy as np
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor
-from steppe.tf import dtypes
-from steppe.tf._conversion import convert_to_tensor, for_division, op, operands, tensor
+from steppe.tf import _conversion, dtypes
+from steppe.tf._conversion import for_division, operands, tensor
+from steppe.tf._op import op
 from steppe.tf._shape import shape_of
-from steppe.tf.dtypes import as_dtype, float32, float64, int32
+from steppe.tf._tensor import TfTensor, subscript
+from steppe.tf.dtypes import as_dtype, float32, float64, int32, int64
 
 __all__ = (
-    "cast constant ensure_shape eye fill identity linspace meshgrid one_hot ones ones_like range "
-    "rank sequence_mask shape size stop_gradient zeros zeros_like"
+    "cast constant convert_to_tensor ensure_shape eye fill identity linspace meshgrid one_hot "
+    "ones ones_like range rank sequence_mask shape size stop_gradient zeros zeros_like"
 ).split()
+
+
+convert_to_tensor = op(_conversion.convert_to_tensor)
 
 
 @op
@@ -31,8 +37,14 @@ def constant(value: Any, dtype: Any = None, shape: Any = None) -> Tensor:
 @op
 def cast(x: Any, dtype: Any) -> Tensor:
     dtype = as_dtype(dtype)
-    x = tensor(x, float64 if dtype == float64 else None)
-    return x if dtype == x.dtype else xp.astype(x, dtype)
+    given = x = tensor(x, float64 if dtype == float64 else None)
+    if dtype == x.dtype:
+        return given
+    if dtype in (int32, int64) and as_dtype(x.dtype).is_floating:
+        # As on x86, a NaN or a float out of range gives the least integer.
+        fits = xp.abs(xp.astype(x, xp.result_type(x, float32))) < -float(dtype.min)
+        return xp.where(fits, xp.astype(x, dtype), dtype.min)
+    return xp.astype(x, dtype)
 
 
 @op
@@ -82,9 +94,17 @@ def eye(
 @op
 def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> Tensor:
     bounds = (0, start, delta) if limit is None else (start, limit, delta)
-    first, last, step = operands(*bounds, hint=dtype)
-    dtype = as_dtype(first.dtype if dtype is None else dtype)
-    return xp.arange(first.item(), last.item(), step.item(), dtype)
+    given = [np.asarray(tensor(x, dtype)) for x in bounds]
+    if dtype is None:  # The widest float, or if there is none, the widest integer.
+        dtype = max((as_dtype(x.dtype) for x in given), key=lambda d: (d.is_floating, d.size))
+    dtype = as_dtype(dtype)
+    first, last, step = (x.astype(dtype)[()] for x in given)
+    if step == 0 or (first > last if step > 0 else first < last):
+        raise ValueError(f"range: steps of {step} do not lead from {first} to {last}")
+    if not dtype.is_floating:
+        return xp.arange(int(first), int(last), int(step), dtype)
+    # The count is worked out in the dtype, whose rounding decides on the last element.
+    return xp.add(first, xp.arange(math.ceil(abs((last - first) / step)), dtype=dtype) * step)
 
 
 @op
@@ -110,7 +130,7 @@ def one_hot(
     """An index outside the depth gives only `off_value`."""
     given = [x for x in (on_value, off_value) if x is not None]
     if dtype is None:
-        dtype = tensor(given[0]).dtype if given else float32
+        dtype = operands(*given)[0].dtype if given else float32
     hot = xp.one_hot(tensor(indices), depth, -1 if axis is None else axis, as_dtype(dtype))
     if not given:
         return hot
@@ -120,20 +140,20 @@ def one_hot(
 
 @op
 def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool) -> Tensor:
-    lengths = tensor(lengths)
-    steps = xp.arange(int(lengths.max() if maxlen is None else maxlen), dtype=lengths.dtype)
+    lengths = xp.astype(tensor(lengths), int64)
+    steps = xp.arange(int(xp.max(xp.append(lengths, 0)) if maxlen is None else maxlen))
     return cast(steps < lengths[..., None], dtype)
 
 
-class _ShapeTensor(Tensor):
+class _ShapeTensor(TfTensor):
     """Its elements are constants, so that reading one runs no program."""
 
     def __getitem__(self, key: Any) -> Tensor:
         if type(key) is int:
-            return xp.asarray(np.asarray(self)[key])
-        return (
-            _ShapeTensor(np.asarray(self)[key]) if type(key) is slice else super().__getitem__(key)
-        )
+            return TfTensor(np.asarray(self)[key])
+        if type(key) is slice:
+            return _ShapeTensor(np.asarray(self)[key])
+        return subscript(self, key)
 
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, builtins.range(len(self)))

@@ -14,7 +14,9 @@ import numpy as np
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
 from steppe import Tensor, TraceError, _engine, _tree
-from steppe.tf._conversion import convert_to_tensor, is_tensor, op, tensor, tensors_in
+from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor
+from steppe.tf._op import op
+from steppe.tf._tensor import adopt
 
 Effect = tuple[Callable[[Any], None], Any]
 
@@ -97,19 +99,24 @@ def _tensor_text(x: Tensor, summarize: int) -> str:
 def py_function(func: Callable[..., Any], inp: Any, Tout: Any) -> Any:
     """Calls `func` on tensors. A function that holds it runs untraced."""
     refuse_in_trace("py_function")
-    return _typed(func(*tensors_in(list(inp))), Tout)
+    return _typed(func(*adopt([tensor(x) for x in inp])), Tout)
 
 
 @op
 def numpy_function(func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool = True) -> Any:
     """Calls `func` on NumPy arrays. A function that holds it runs untraced."""
     refuse_in_trace("numpy_function")
-    return _typed(func(*(tensor(x).numpy() for x in inp)), Tout)
+    return _typed(func(*(np.array(tensor(x))[()] for x in inp)), Tout)
 
 
 def _typed(results: Any, dtypes: Any) -> Any:
     if not isinstance(dtypes, list | tuple):
-        return convert_to_tensor(results, dtypes)
+        return _result(results, dtypes)
     if not isinstance(results, list | tuple):
         results = [] if results is None else [results]
-    return [convert_to_tensor(x, dtype) for x, dtype in zip(results, dtypes, strict=True)]
+    return [_result(x, dtype) for x, dtype in zip(results, dtypes, strict=True)]
+
+
+def _result(value: Any, dtype: Any) -> Tensor:
+    """Unlike `convert_to_tensor` alone, it cuts off no array's fractions."""
+    return convert_to_tensor(tensor(value, dtype), dtype)

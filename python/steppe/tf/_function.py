@@ -11,8 +11,10 @@ from steppe import Tensor, _engine, _pickling
 from steppe.tf import config
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor, tensors_in
 from steppe.tf._effects import Effect, collecting
+from steppe.tf._graph_runs import Clock, Run, calling, running
 from steppe.tf._missing import refuse
 from steppe.tf._shape import TensorSpec, map_specs
+from steppe.tf._tensor import adopt
 
 # These tune TensorFlow's compilers, and steppe compiles every program in one way.
 _IGNORED_OPTIONS = frozenset(
@@ -37,8 +39,8 @@ class Function:
 
         @functools.wraps(fn, updated=())
         def with_effects(*args: Any, **kwargs: Any) -> tuple[Any, list[Effect]]:
-            with collecting() as effects:
-                return tensors_in(fn(*args, **kwargs)), effects
+            with collecting() as effects, running(Run(self._clock)):
+                return tensors_in(fn(*adopt(args), **adopt(kwargs))), effects
 
         self._traced = steppe.function(with_effects)
 
@@ -56,6 +58,10 @@ class Function:
     def _undecorated(self) -> Callable[..., Any]:
         return _pickling.nameable_twin(self, self.python_function)
 
+    @functools.cached_property
+    def _clock(self) -> Clock:
+        return Clock()
+
     def __getattr__(self, name: str) -> Any:
         refuse("A tf.function", name, dir(self), "call it, or its `python_function`")
 
@@ -65,11 +71,12 @@ class Function:
         if self._signature is not None:
             args, kwargs = self._conformed(self._signature.bind(*args, **kwargs))
         if _engine.is_tracing():
-            return tensors_in(self.python_function(*args, **kwargs))
-        result, effects = self._traced(*args, **kwargs)
+            return adopt(tensors_in(self.python_function(*adopt(args), **adopt(kwargs))))
+        with calling(self._clock):
+            result, effects = self._traced(*args, **kwargs)
         for action, operands in effects:
             action(operands)
-        return result
+        return adopt(result)
 
     def _conformed(self, bound: inspect.BoundArguments) -> tuple[tuple[Any, ...], dict[str, Any]]:
         bound.apply_defaults()

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import keras
 
 import steppe.numpy as xp
+from steppe.tf._callers import PublicModule
 
 _SAVE = "use `model.save`, `model.save_weights` or `keras.callbacks.ModelCheckpoint`"
 _READ = "read and decode the data in Python, and pass it to `tf.data.Dataset.from_generator`"
@@ -40,7 +41,7 @@ _ADVICE = {
             "use `tf.keras.initializers.RandomNormal` or `RandomUniform`, a new one for each weight"
         ),
         "feature_column": "use Keras's preprocessing layers",
-        "control_dependencies group no_op": "leave it out: ops take effect in the program's order",
+        "group no_op": "leave it out: ops take effect in the program's order",
         "get_logger autograph": "leave it out: steppe logs nothing, and rewrites no source code",
         "numpy": "use `steppe.numpy`",
         "Generator": "use `tf.random.set_seed`, `keras.random.SeedGenerator` or `steppe.random`",
@@ -61,7 +62,11 @@ def refuse(owner: str, name: str, known: Iterable[str], otherwise: str = _GENERA
 
 
 def module_getattr(module: str, otherwise: str = _GENERAL) -> Callable[[str], Any]:
-    """A module's `__getattr__`. The module passes for a package, so that `_Adviser` is asked."""
+    """Makes a module public, and gives its `__getattr__`.
+
+    The module passes for a package, so that `_Adviser` is asked.
+    """
+    sys.modules[module].__class__ = PublicModule
 
     def look_up(name: str) -> Any:
         if name == "__path__":

@@ -7,7 +7,7 @@ import keras
 
 from steppe.tf._missing import namespace
 
-__all__ = "device errors nest test".split()
+__all__ = "control_dependencies device errors nest test".split()
 
 
 class OutOfRangeError(Exception):
@@ -37,6 +37,11 @@ test = namespace(
     is_built_with_cuda=lambda: False,
     is_gpu_available=lambda *args, **kwargs: False,
 )
+
+
+def control_dependencies(control_inputs: Any) -> contextlib.AbstractContextManager[None]:
+    """Needless: checks and assignments take effect in the program's order."""
+    return contextlib.nullcontext()
 
 
 def device(device_name: Any) -> contextlib.AbstractContextManager[None]:

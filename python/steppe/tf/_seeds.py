@@ -1,68 +1,72 @@
-"""The state behind random ops. It is held in variables, so a replayed trace draws afresh."""
+"""The keys of random ops. The state is held in variables, so a replayed trace draws afresh."""
 
-import contextlib
+import collections
 import operator
 import random
-import threading
-from collections.abc import Iterator
+from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 import steppe
+import steppe.numpy as xp
 from steppe import Tensor
-from steppe.random import fold_in, key
+from steppe.random import fold_in
+from steppe.tf._graph_runs import Clock, current_run
+from steppe.typing import Array
 
 
-class Stream:
-    """A sequence of keys for the ops with no seed of their own, and one for each such seed."""
+def _words(*parts: object) -> Array:
+    """A key that depends on nothing else."""
+    return np.frombuffer(random.Random(repr(parts)).randbytes(8), "<u4")
 
-    def __init__(self, seed: int | None) -> None:
-        self._keys: dict[int | None, steppe.Variable] = {}
-        self.restart(seed)
-        self._state(None)
+
+class _Seeds:
+    def __init__(self) -> None:
+        with steppe.init_scope():
+            # The next key of the ops with no seed, and the global seed's share in the others'.
+            self._unseeded, self._global = (
+                steppe.Variable(xp.zeros(2, "uint32"), trainable=False) for _ in range(2)
+            )
+            self.restart(None)
 
     def restart(self, seed: int | None) -> None:
         self._seed = seed
         self._host = random.Random(seed)
-        for op_seed, state in self._keys.items():
-            state.assign(key(self.host_seed(op_seed)))
+        self._eager_draws: collections.Counter[Hashable] = collections.Counter()
+        self._unseeded.assign(_words(self.host_seed()))
+        self._global.assign(_words("global", seed))
+        Clock.restart_all()
 
     def host_seed(self, op_seed: int | None = None) -> int:
         """For the draws that Python makes. An op's own seed fixes it, even with no global one."""
         source = self._host if op_seed is None else random.Random(f"{self._seed} {op_seed}")
         return source.getrandbits(63)
 
-    def next_key(self, op_seed: int | None) -> Tensor:
-        state = self._state(op_seed)
-        current = state.value()
-        state.assign(fold_in(current, 0))
-        return fold_in(current, 1)
+    def fixed_salt(self) -> Array | None:
+        """What keys the draws without a seed in every pass of every `map`, given a global seed."""
+        return None if self._seed is None else _words("map", self._seed)
 
-    def _state(self, op_seed: int | None) -> steppe.Variable:
-        if op_seed not in self._keys:
-            with steppe.init_scope():
-                self._keys[op_seed] = steppe.Variable(key(self.host_seed(op_seed)), trainable=False)
-        return self._keys[op_seed]
+    def fresh_salt(self) -> Array:
+        return _words(random.SystemRandom().getrandbits(64))
+
+    def next_key(self, op_seed: Any, kernel: Hashable) -> Tensor:
+        """Eager calls with one seed continue one sequence, if their `kernel` is the same too."""
+        run = current_run()
+        if op_seed is None:
+            if run is not None and run.salt is not None:
+                run.draws += 1
+                return fold_in(run.position() ^ run.salt, run.draws)
+            current = self._unseeded.value()
+            self._unseeded.assign(fold_in(current, 0))
+            return fold_in(current, 1)
+        op_seed = operator.index(op_seed)
+        if run is None:
+            position = xp.asarray(divmod(self._eager_draws[kernel, op_seed], 2**32), "uint32")
+            self._eager_draws[kernel, op_seed] += 1
+        else:
+            position = run.position()
+        return fold_in(position ^ self._global.value() ^ _words(op_seed), 0)
 
 
-GLOBAL_STREAM = Stream(None)
-
-
-class _Current(threading.local):
-    stream = GLOBAL_STREAM
-
-
-_current = _Current()
-
-
-def next_key(op_seed: Any) -> Tensor:
-    return _current.stream.next_key(None if op_seed is None else operator.index(op_seed))
-
-
-@contextlib.contextmanager
-def drawing_from(stream: Stream) -> Iterator[None]:
-    """Keeps this thread's draws apart from those of the others, whose timing varies."""
-    outer, _current.stream = _current.stream, stream
-    try:
-        yield
-    finally:
-        _current.stream = outer
+SEEDS = _Seeds()

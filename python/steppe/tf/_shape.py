@@ -8,6 +8,12 @@ from typing import Any
 from steppe.tf.dtypes import DType, as_dtype, float32
 
 
+class Dimension(int):
+    @property
+    def value(self) -> int:
+        return int(self)
+
+
 class TensorShape(tuple[Any, ...]):
     """A tuple with TensorFlow's methods. `TensorShape(None)`, a shape of any rank, is None."""
 
@@ -44,6 +50,10 @@ class TensorShape(tuple[Any, ...]):
         return len(self)
 
     ndims = rank
+
+    @property
+    def dims(self) -> list[Any]:
+        return [None if n is None else Dimension(n) for n in self]
 
     def as_list(self) -> list[int | None]:
         return list(self)

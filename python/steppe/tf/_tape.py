@@ -2,13 +2,15 @@
 
 import enum
 import functools
+import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor, _tree
 from steppe.tf._conversion import tensor, tensors_in
+from steppe.tf._tensor import adopt
 from steppe.tf._variable import owner_of
 
 
@@ -17,7 +19,42 @@ class UnconnectedGradients(enum.StrEnum):
     ZERO = "zero"
 
 
+class _OpenTapes(threading.local):
+    count = 0
+
+
+_open_tapes = _OpenTapes()
+
+
+def takes_second_derivatives() -> bool:
+    """Whether one tape is open within another."""
+    return _open_tapes.count > 1
+
+
 class GradientTape(steppe.GradientTape):
+    def __enter__(self) -> Self:
+        super().__enter__()
+        _open_tapes.count += 1
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _open_tapes.count -= 1
+        super().__exit__(*exception)
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: str = "none",
+    ) -> Any:
+        if target is sources:
+            self.watch(target)
+        if hasattr(target, "__steppe_variable__") and not self._tape.recording:
+            with self:  # Its value would otherwise be read off the tape.
+                target = tensor(target)
+        return adopt(super().gradient(target, sources, output_gradients, unconnected_gradients))
+
     def watched_variables(self) -> tuple[Any, ...]:
         return tuple(map(owner_of, super().watched_variables()))
 
@@ -33,7 +70,7 @@ class GradientTape(steppe.GradientTape):
         shape = target.shape
         units = xp.eye(target.size, dtype=target.dtype).reshape(target.size, *shape)
         rows, structure = _tree.flatten(self._each(units, target, sources, unconnected_gradients))
-        return _tree.unflatten(structure, [x.reshape(*shape, *x.shape[1:]) for x in rows])
+        return adopt(_tree.unflatten(structure, [x.reshape(*shape, *x.shape[1:]) for x in rows]))
 
     def batch_jacobian(
         self,
@@ -54,7 +91,7 @@ class GradientTape(steppe.GradientTape):
         rows = self._each(units, target, source, unconnected_gradients)
         if rows is None:
             return None
-        return xp.swapaxes(rows, 0, 1).reshape(*target.shape, *source.shape[1:])
+        return adopt(xp.swapaxes(rows, 0, 1).reshape(*target.shape, *source.shape[1:]))
 
     def _each(self, weights: Tensor, target: Any, sources: Any, unconnected: str) -> Any:
         """The gradients under each of the `weights`, stacked."""
@@ -68,9 +105,18 @@ class GradientTape(steppe.GradientTape):
 
 def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     """`steppe.custom_gradient`, with the positional arguments converted to tensors."""
-    decorated = steppe.custom_gradient(f)
-    return functools.wraps(f)(lambda *args, **kwargs: decorated(*tensors_in(args), **kwargs))
+
+    def with_adopted(*args: Any, **kwargs: Any) -> Any:
+        returned = f(*adopt(args), **kwargs)
+        if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
+            return returned
+        result, grad_fn = returned
+        return result, functools.wraps(grad_fn)(lambda *dys, **kw: grad_fn(*adopt(dys), **kw))
+
+    decorated = steppe.custom_gradient(with_adopted)
+    return functools.wraps(f)(lambda *args, **kw: adopt(decorated(*tensors_in(args), **kw)))
 
 
 def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
-    return steppe.remat(f)
+    decorated = steppe.remat(f)
+    return functools.wraps(f, updated=())(lambda *args, **kw: adopt(decorated(*args, **kw)))

@@ -1,15 +1,27 @@
-"""Gives tensors and Keras's variables the attributes and operators of TensorFlow's."""
+"""The tensors that steppe.tf gives, which have TensorFlow's attributes and operators.
 
-from collections.abc import Callable
-from typing import Any
+All other tensors keep NumPy's rules. So do these in the hands of steppe and Keras themselves.
+"""
 
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import keras
 import numpy as np
 
+import steppe.numpy as xp
 from keras_steppe.src.variable import Variable as KerasVariable
-from steppe import Tensor, _engine
-from steppe.tf._amendments import add_switch, amend
-from steppe.tf._conversion import for_division, operands
+from steppe import Tensor, _engine, _tree
+from steppe.tf import _arithmetic, _graph_runs
+from steppe.tf._amendments import add, around
+from steppe.tf._callers import is_library, uses_tf
+from steppe.tf._conversion import for_division, is_tensor, operands
 from steppe.tf._shape import shape_of
+from steppe.tf.dtypes import as_dtype
+
+_plain_shape: Callable[[Any], tuple[int, ...]] = vars(Tensor)["shape"].fget
+_plain_dtype: Callable[[Any], np.dtype[Any]] = vars(Tensor)["dtype"].fget
 
 
 class Reference:
@@ -28,21 +40,156 @@ class Reference:
         return self._target
 
 
+class TfTensor(Tensor):
+    """The result of an operator on one is another."""
+
+    @property
+    def shape(self) -> Any:
+        lengths = _plain_shape(self)
+        return lengths if is_library(sys._getframe(1)) else shape_of(lengths)
+
+    @property
+    def dtype(self) -> Any:
+        dtype = _plain_dtype(self)
+        return dtype if is_library(sys._getframe(1)) else as_dtype(dtype)
+
+    def numpy(self) -> Any:
+        array = np.array(self)
+        return array if is_library(sys._getframe(1)) else array[()]
+
+    def __getitem__(self, key: Any) -> Tensor:
+        if is_library(sys._getframe(1)):
+            return super().__getitem__(key)
+        return subscript(self, key)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        rows = super().__iter__()
+        return rows if is_library(sys._getframe(1)) else _graph_runs.looping(map(TfTensor, rows))
+
+    def __bool__(self) -> bool:
+        return _graph_runs.tested(super().__bool__(), sys._getframe(1))
+
+    def __copy__(self) -> Self:
+        return type(self)(self)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return type(self)(self)
+
+
+def adopt(nest: Any) -> Any:
+    """The nest with TfTensors for its tensors. They keep attributes such as Keras's mask."""
+    if isinstance(nest, Tensor):
+        if isinstance(nest, TfTensor) or nest.is_weak:
+            return nest
+        twin = TfTensor(nest)
+        vars(twin).update(vars(nest))
+        return twin
+    if not isinstance(nest, tuple | list | dict):
+        return nest
+    leaves, structure = _tree.flatten(nest)
+    adopted = [adopt(leaf) for leaf in leaves]
+    if all(new is old for new, old in zip(adopted, leaves, strict=True)):
+        return nest
+    return _tree.unflatten(structure, adopted)
+
+
+def subscript(x: Tensor, key: Any) -> Tensor:
+    """A list of indices is one for each axis, where NumPy's are all for the first."""
+    is_per_axis = type(key) is list and not any(np.ndim(i) or type(i) is bool for i in key)
+    return TfTensor(Tensor.__getitem__(x, tuple(key) if is_per_axis else key))
+
+
+# Operators.
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor".split()
+_COMPARISONS = "eq ne lt le gt ge".split()
+BINARY_OPERATORS = [
+    *(f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")),
+    *(f"__{name}__" for name in _COMPARISONS),
+]
+_DIFFERENT = {"floordiv": _arithmetic.floordiv, "mod": _arithmetic.mod, "pow": _arithmetic.power}
+
+
+def operate(method: str, x: Tensor, other: Any) -> Any:
+    """`x.method(other)` by TensorFlow's rules, or in a layer and the like by Keras's."""
+    plain = getattr(Tensor, method)
+    if _engine.promotion_rule() is not None or not _is_operand(other):
+        return adopt(plain(x, other))
+    name = method.strip("_")
+    reflected = name[0] == "r"
+    name = name.removeprefix("r")
+    dtype, is_typed = as_dtype(_plain_dtype(x)), isinstance(other, np.generic)
+    if dtype.is_integer and dtype.size < 8 and isinstance(other, float) and not is_typed:
+        # TensorFlow refuses this. Rounding only the result keeps the likes of `times - 1.7e9`.
+        exact = operate(method, xp.astype(x, "float64"), other)
+        return exact if name in _COMPARISONS else TfTensor(xp.astype(exact, "float32"))
+    # A number is left as it is, so that a trace can tell it from data.
+    if not (dtype.is_floating and isinstance(other, int | float) and not is_typed):
+        x, other = operands(x, other)
+        if name == "truediv":
+            x, other = for_division([x, other])
+    if name in ("eq", "ne") and not _broadcast(_plain_shape(x), np.shape(other)):
+        return TfTensor(name == "ne")
+    if name in _DIFFERENT:
+        return TfTensor(_DIFFERENT[name](*((other, x) if reflected else (x, other))))
+    return TfTensor(plain(x, other))
+
+
+def _is_operand(x: Any) -> bool:
+    if isinstance(x, keras.KerasTensor):
+        return False
+    return isinstance(x, int | float | list | tuple) or is_tensor(x) or hasattr(x, "__array__")
+
+
+def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    return all(a == b or 1 in (a, b) for a, b in zip(first[::-1], second[::-1], strict=False))
+
+
+def _binary(method: str) -> Callable[[Tensor, Any], Any]:
+    plain = getattr(Tensor, method)
+    return lambda x, y: plain(x, y) if is_library(sys._getframe(1)) else operate(method, x, y)
+
+
+def _unary(fn: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    return lambda x: fn(x) if is_library(sys._getframe(1)) else TfTensor(fn(x))
+
+
+for _method in BINARY_OPERATORS:
+    setattr(TfTensor, _method, _binary(_method))
+for _method, _fn in {"neg": xp.negative, "abs": xp.abs, "invert": xp.invert}.items():
+    setattr(TfTensor, f"__{_method}__", _unary(_fn))
+
+
+# What Keras gives to a module that uses steppe.tf.
+
+
 def _amend_array_class(owner: Any) -> None:
-    plain_shape: Callable[[Any], tuple[int, ...]] = owner.shape.fget
-    amend(owner, "shape", property(lambda self: shape_of(plain_shape(self))))
-    amend(owner, "get_shape", lambda self: self.shape)
-    amend(owner, "set_shape", lambda self, shape: self.shape.assert_is_compatible_with(shape))
-    amend(owner, "numpy", lambda self: np.array(self)[()])
-    amend(owner, "ref", lambda self: Reference(self))
-    amend(owner, "device", "/device:CPU:0")
+    plain_shape, plain_numpy = owner.shape.fget, owner.numpy
+
+    def shape(self: Any) -> Any:
+        return shape_of(plain_shape(self)) if uses_tf(sys._getframe(1)) else plain_shape(self)
+
+    def numpy(self: Any) -> Any:
+        return plain_numpy(self)[()] if uses_tf(sys._getframe(1)) else plain_numpy(self)
+
+    def get_shape(self: Any) -> Any:
+        return shape_of(plain_shape(self))
+
+    owner.shape, owner.numpy = property(shape), numpy
+    add(owner, "get_shape", get_shape)
+    add(owner, "set_shape", lambda self, shape: get_shape(self).assert_is_compatible_with(shape))
+    add(owner, "ref", lambda self: Reference(self))
+    add(owner, "device", property(lambda self: "/device:CPU:0"))
 
 
-def _promote(x: Tensor, other: Any, needs_float: bool) -> list[Tensor]:
-    pair = operands(x, other)
-    return for_division(pair) if needs_float else pair
+def _adopting(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    result = call(*args, **kwargs)
+    # The caller is beyond the frame that `around` adds.
+    wanted = uses_tf(sys._getframe(2)) or any(isinstance(x, TfTensor) for x in args)
+    return adopt(result) if wanted else result
 
 
 _amend_array_class(Tensor)
 _amend_array_class(KerasVariable)
-add_switch(lambda on: _engine.set_process_promotion_rule(_promote if on else None))
+around(keras.Layer, "__call__", _adopting)
+around(keras.Loss, "__call__", _adopting)

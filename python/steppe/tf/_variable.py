@@ -3,22 +3,39 @@
 # Keras has no type annotations.
 # mypy: allow-subclassing-any
 
+import collections
 import math
+import re
+import sys
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import keras
+import numpy as np
 
 import steppe
 import steppe.numpy as xp
 from keras_steppe.src.variable import Variable as KerasVariable
-from steppe import Tensor, _tree
+from steppe import Tensor
 from steppe._untraced import SetUpNeeded
+from steppe.tf import _graph_runs
 from steppe.tf._amendments import around
+from steppe.tf._callers import is_library
+from steppe.tf._checks import provided
 from steppe.tf._conversion import convert_to_tensor, tensor
 from steppe.tf._creation import ensure_shape
+from steppe.tf._indexing import scattered
+from steppe.tf._shape import shape_of
+from steppe.tf._tensor import BINARY_OPERATORS, TfTensor, adopt, operate, subscript
 from steppe.tf.dtypes import DType, as_dtype
+
+
+class _Value(TfTensor):
+    """`value` is a property in Keras, and a method in TensorFlow."""
+
+    def __call__(self) -> Tensor:
+        return TfTensor(self)
 
 
 class Variable(keras.Variable):
@@ -54,34 +71,70 @@ class Variable(keras.Variable):
             name=name and name.replace("/", "_"),
         )
         self.constraint = constraint
+        self._given_name = name or "Variable"
 
     @property
     def dtype(self) -> DType:
         return as_dtype(self._dtype)
 
+    @property
+    def shape(self) -> Any:
+        return self._shape if is_library(sys._getframe(1)) else shape_of(self._shape)
+
+    @property
+    def name(self) -> Any:
+        return self._name if is_library(sys._getframe(1)) else f"{self._given_name}:0"
+
+    @property
+    def value(self) -> Any:
+        return super().value if is_library(sys._getframe(1)) else _Value(super().value)
+
+    def numpy(self) -> Any:
+        return np.array(self) if is_library(sys._getframe(1)) else np.array(self)[()]
+
     def read_value(self) -> Tensor:
-        return tensor(self)
+        return TfTensor(self)
 
-    def assign(self, value: Any, use_locking: bool = False, name: Any = None) -> Self:
+    def assign(
+        self, value: Any, use_locking: bool = False, name: Any = None, read_value: bool = True
+    ) -> Any:
         super().assign(self._like_self(value))
-        return self
+        return self if read_value else None
 
-    def assign_add(self, delta: Any, use_locking: bool = False, name: Any = None) -> Self:
-        return self.assign(self + self._like_self(delta))
+    def assign_add(
+        self, delta: Any, use_locking: bool = False, name: Any = None, read_value: bool = True
+    ) -> Any:
+        return self.assign(tensor(self) + self._like_self(delta), read_value=read_value)
 
-    def assign_sub(self, delta: Any, use_locking: bool = False, name: Any = None) -> Self:
-        return self.assign(self - self._like_self(delta))
+    def assign_sub(
+        self, delta: Any, use_locking: bool = False, name: Any = None, read_value: bool = True
+    ) -> Any:
+        return self.assign(tensor(self) - self._like_self(delta), read_value=read_value)
+
+    def scatter_nd_update(self, indices: Any, updates: Any, name: Any = None) -> Any:
+        values = self._like_self(updates)
+        return self.assign(scattered(tensor(self), indices, values, False, "scatter_nd_update"))
+
+    def scatter_nd_add(self, indices: Any, updates: Any, name: Any = None) -> Any:
+        values = self._like_self(updates)
+        return self.assign(scattered(tensor(self), indices, values, True, "scatter_nd_add"))
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return _graph_runs.looping(map(TfTensor, tensor(self)))
+
+    def __bool__(self) -> bool:
+        return _graph_runs.tested(bool(tensor(self)), sys._getframe(1))
 
     def __getitem__(self, key: Any) -> Tensor:
         """The result has an `assign` method, which writes to that part of the variable."""
 
-        def assign(value: Any) -> Variable:
-            places = xp.arange(math.prod(self.shape)).reshape(self.shape)[key]
+        def assign(value: Any) -> Any:
+            places = subscript(xp.arange(math.prod(self.shape)).reshape(self.shape), key)
             updates = xp.broadcast_to(self._like_self(value), places.shape)
             flat = xp.scatter_update(xp.ravel(self), places.reshape(-1, 1), updates.ravel())
             return self.assign(flat.reshape(self.shape))
 
-        part = tensor(self)[key]
+        part = subscript(tensor(self), key)
         vars(part)["assign"] = assign
         return part
 
@@ -89,11 +142,19 @@ class Variable(keras.Variable):
         converted = tensor(value, self._dtype)
         if as_dtype(converted.dtype).is_floating and not self.dtype.is_floating:
             raise TypeError(f"assign: a variable of {self._dtype} cannot take {converted.dtype}")
-        return xp.astype(converted, self._dtype)
+        result = xp.astype(converted, self._dtype)
+        if not self.dtype.is_integer or np.can_cast(converted.dtype, result.dtype):
+            return result
+        return provided(result, result == converted, f"assign: a value does not fit {self._dtype}")
 
 
 def _on_value(name: str) -> Callable[..., Any]:
-    return lambda self, *operands: getattr(tensor(self), name)(*operands)
+    return lambda self, *operands: adopt(getattr(tensor(self), name)(*operands))
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    plain = _on_value(name)
+    return lambda x, y: plain(x, y) if is_library(sys._getframe(1)) else operate(name, tensor(x), y)
 
 
 def _refuse_in_place(self: Variable, other: Any) -> NoReturn:
@@ -103,11 +164,11 @@ def _refuse_in_place(self: Variable, other: Any) -> NoReturn:
 
 
 # Keras's own operators would narrow a float64 array to float32.
+for _name in BINARY_OPERATORS:
+    setattr(Variable, _name, _operator(_name))
 for _name in "add sub mul truediv floordiv mod pow matmul and or xor".split():
-    setattr(Variable, f"__{_name}__", _on_value(f"__{_name}__"))
-    setattr(Variable, f"__r{_name}__", _on_value(f"__r{_name}__"))
     setattr(Variable, f"__i{_name}__", _refuse_in_place)
-for _name in "eq ne lt le gt ge bool index iter format".split():
+for _name in "neg abs invert index format".split():
     setattr(Variable, f"__{_name}__", _on_value(f"__{_name}__"))
 
 
@@ -129,6 +190,18 @@ def _note_owner(initialize: Callable[..., None], variable: KerasVariable, value:
 around(KerasVariable, "_initialize", _note_owner)
 
 
+def _in_order(nest: Any) -> Iterator[Any]:
+    """The leaves, with a dict's in the order of its keys unless it is an OrderedDict."""
+    if isinstance(nest, dict):
+        keys = nest if isinstance(nest, collections.OrderedDict) else sorted(nest)
+        nest = [nest[key] for key in keys]
+    if isinstance(nest, list | tuple):
+        for item in nest:
+            yield from _in_order(item)
+    else:
+        yield nest
+
+
 class Module:
     """Finds the variables among its attributes, and among those of its modules and layers."""
 
@@ -137,7 +210,8 @@ class Module:
 
     @property
     def name(self) -> str:
-        return getattr(self, "_name", None) or type(self).__name__.lower()
+        words = re.sub("(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", type(self).__name__)
+        return getattr(self, "_name", None) or words.lower()
 
     @property
     def variables(self) -> tuple[Any, ...]:
@@ -163,7 +237,7 @@ class Module:
         return tuple(found.values())[1:]
 
     def _members(self) -> list[Any]:
-        return _tree.flatten([value for _, value in sorted(vars(self).items())])[0]
+        return list(_in_order(vars(self)))
 
     def _own_variables(self) -> Iterator[Any]:
         for member in self._members():

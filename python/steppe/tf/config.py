@@ -4,8 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import steppe
-from keras_steppe.src.trainer import Trainer
-from steppe.tf._amendments import amend
 from steppe.tf._missing import module_getattr, namespace
 
 __getattr__ = module_getattr(__name__)
@@ -81,14 +79,6 @@ get_soft_device_placement, set_soft_device_placement = _switch(True)
 _get_jit, _set_jit = _switch(False)
 _get_inter_op_threads, _set_inter_op_threads = _switch(0)
 _optimizer_options: dict[str, Any] = {}
-
-# On TensorFlow the steps of `fit` are tf.functions, so the switch reaches them too.
-_run_eagerly = Trainer.run_eagerly
-amend(
-    Trainer,
-    "run_eagerly",
-    _run_eagerly.getter(lambda model: _run_eagerly.fget(model) or functions_run_eagerly()),
-)
 
 experimental = namespace(
     f"{__name__}.experimental",

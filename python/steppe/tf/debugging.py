@@ -1,32 +1,114 @@
-"""Checks of values. In a `tf.function` they raise when the call ends, after its assignments."""
+"""Checks of values. A traced call or a step of `fit` in which one fails changes no variable."""
 
+from collections.abc import Callable
 from typing import Any
 
+import steppe
 import steppe.numpy as xp
-from steppe import Tensor
-from steppe.tf._conversion import op, operands
+from steppe import Tensor, _tree
+from steppe.tf._checks import provided, require
+from steppe.tf._conversion import is_tensor, operands
 from steppe.tf._conversion import tensor as _tensor
-from steppe.tf._effects import perform
 from steppe.tf._missing import module_getattr
+from steppe.tf._op import name_ops, op
+from steppe.tf.dtypes import as_dtype
 
 __getattr__ = module_getattr(__name__)
 
+_Check = Callable[..., None]
 
-def _check(name: str, holds: Tensor, message: str) -> None:
-    def verify(all_hold: Tensor) -> None:
-        if not all_hold:
-            raise ValueError(f"{name}: {message}")
 
-    perform(name, verify, xp.all(holds))
+def _text(name: str, message: Any, failure: str) -> str:
+    return f"{name}: {message}: {failure}" if message else f"{name}: {failure}"
 
 
 @op
 def check_numerics(tensor: Any, message: str) -> Tensor:
+    """It checks the gradient that flows back through it too."""
     x = _tensor(tensor)
-    _check("check_numerics", xp.isfinite(x), f"{message}: the tensor holds NaN or infinity")
-    return x
+    if not as_dtype(x.dtype).is_floating:
+        raise TypeError(f"check_numerics: takes floats, not {x.dtype}")
+    require(xp.isfinite(x), _text("check_numerics", message, "the tensor holds NaN or infinity"))
+    text = _text("check_numerics", message, "the gradient holds NaN or infinity")
+    watch = steppe.custom_gradient(lambda x: (x, lambda g: provided(g, xp.isfinite(g), text)))
+    checked: Tensor = watch(x)
+    return checked
 
 
 @op
-def assert_equal(x: Any, y: Any, message: str | None = None, summarize: Any = None) -> None:
-    _check("assert_equal", xp.equal(*operands(x, y)), message or "the tensors differ")
+def assert_all_finite(x: Any, message: str) -> Tensor:
+    value = _tensor(x)
+    check_numerics(value, message)
+    return value
+
+
+@op
+def Assert(condition: Any, data: Any, summarize: Any = None) -> None:
+    """A trace's message leaves out the values of the tensors in `data`."""
+    holds = _tensor(condition)
+    if holds.is_symbolic or not xp.all(holds):
+        shown = (_tensor(x) if is_tensor(x) else x for x in _tree.flatten(data)[0])
+        require(holds, _text("Assert", " ".join(map(str, shown)), "the condition is false"))
+
+
+def _comparison(name: str, compare: Callable[..., Tensor], symbol: str) -> _Check:
+    def check(x: Any, y: Any, message: str | None = None, summarize: Any = None) -> None:
+        require(compare(*operands(x, y)), _text(name, message, f"x {symbol} y does not hold"))
+
+    return op(check)
+
+
+def _sign(name: str, compare: Callable[..., Tensor], symbol: str) -> _Check:
+    def check(x: Any, message: str | None = None, summarize: Any = None) -> None:
+        require(compare(_tensor(x), 0), _text(name, message, f"x {symbol} 0 does not hold"))
+
+    return op(check)
+
+
+assert_equal = _comparison("assert_equal", xp.equal, "==")
+assert_greater = _comparison("assert_greater", xp.greater, ">")
+assert_greater_equal = _comparison("assert_greater_equal", xp.greater_equal, ">=")
+assert_less = _comparison("assert_less", xp.less, "<")
+assert_less_equal = _comparison("assert_less_equal", xp.less_equal, "<=")
+assert_negative = _sign("assert_negative", xp.less, "<")
+assert_non_negative = _sign("assert_non_negative", xp.greater_equal, ">=")
+assert_non_positive = _sign("assert_non_positive", xp.less_equal, "<=")
+assert_positive = _sign("assert_positive", xp.greater, ">")
+
+
+@op
+def assert_none_equal(x: Any, y: Any, summarize: Any = None, message: str | None = None) -> None:
+    text = _text("assert_none_equal", message, "x != y does not hold")
+    require(xp.not_equal(*operands(x, y)), text)
+
+
+@op
+def assert_near(
+    x: Any,
+    y: Any,
+    rtol: Any = None,
+    atol: Any = None,
+    message: str | None = None,
+    summarize: Any = None,
+) -> None:
+    """Each tolerance is by default ten times the dtype's epsilon."""
+    x, y = operands(x, y)
+    default = 10 * as_dtype(x.dtype).epsilon
+    x, y, rtol, atol = operands(x, y, *(default if t is None else t for t in (rtol, atol)))
+    text = _text("assert_near", message, "x and y are not within the tolerance")
+    require(xp.abs(x - y) < atol + rtol * xp.abs(y), text)
+
+
+@op
+def assert_rank(x: Any, rank: Any, message: str | None = None) -> None:
+    if (found := _tensor(x).ndim) != int(rank):
+        raise ValueError(_text("assert_rank", message, f"the rank is {found}, not {int(rank)}"))
+
+
+@op
+def assert_type(tensor: Any, tf_type: Any, message: str | None = None) -> None:
+    if as_dtype(tf_type) != (found := _tensor(tensor).dtype):
+        raise TypeError(_text("assert_type", message, f"the dtype is {found}, not {tf_type}"))
+
+
+name_ops(globals())

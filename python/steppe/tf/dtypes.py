@@ -1,4 +1,4 @@
-"""TensorFlow's names for dtypes. A tensor's own `dtype` is NumPy's, which equals these."""
+"""TensorFlow's names for dtypes. They equal NumPy's, which other tensors than steppe.tf's have."""
 
 import builtins
 from typing import Any
@@ -41,12 +41,30 @@ class DType(str):
         return self
 
     @property
-    def as_numpy_dtype(self) -> type:
+    def as_numpy_dtype(self) -> builtins.type:
         return np.dtype(self).type
 
     @property
     def size(self) -> int:
         return np.dtype(self).itemsize
+
+    @property
+    def itemsize(self) -> int:
+        return self.size
+
+    @property
+    def kind(self) -> str:
+        return np.dtype(self).kind
+
+    type = as_numpy_dtype
+
+    @property
+    def epsilon(self) -> float:
+        return float(self._limits().eps)
+
+    @property
+    def is_unsigned(self) -> builtins.bool:
+        return self.startswith("uint")
 
     @property
     def is_floating(self) -> builtins.bool:
@@ -83,6 +101,8 @@ _KNOWN = {np.dtype(value): value for value in globals().values() if isinstance(v
 
 def as_dtype(type_value: Any) -> DType:
     """Python's `float` and the name "float" are float32."""
+    if isinstance(type_value, np.dtype) and (known := _KNOWN.get(type_value)):
+        return known
     if type_value is float or (type(type_value) is str and type_value == "float"):
         return float32
     if type_value is None or (dtype := _KNOWN.get(np.dtype(type_value).newbyteorder("="))) is None:

@@ -1,15 +1,18 @@
 """Products, norms and decompositions."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor
 from steppe.numpy import linalg
-from steppe.tf._conversion import name_ops, op, operands, tensor
+from steppe.tf._checks import provided
+from steppe.tf._conversion import operands, tensor
 from steppe.tf._creation import eye as eye
 from steppe.tf._missing import module_getattr
+from steppe.tf._op import name_ops, op
+from steppe.tf.dtypes import as_dtype
 from steppe.tf.math import l2_normalize as l2_normalize
 
 __getattr__ = module_getattr(__name__)
@@ -84,9 +87,12 @@ def trace(x: Any) -> Tensor:
 
 
 @op
-def diag(diagonal: Any) -> Tensor:
+def diag(diagonal: Any, *, k: int = 0, padding_value: Any = 0) -> Tensor:
     x = tensor(diagonal)
-    return xp.where(xp.eye(x.shape[-1], dtype="bool"), x[..., None], xp.zeros((), x.dtype))
+    padding = xp.astype(tensor(padding_value, x.dtype), x.dtype)
+    size, k = x.shape[-1] + abs(int(k)), int(k)
+    rows = xp.pad(x, [*[(0, 0)] * (x.ndim - 1), (max(-k, 0), max(k, 0))])
+    return xp.where(xp.eye(size, k=k, dtype="bool"), rows[..., None], padding)
 
 
 @op
@@ -114,11 +120,27 @@ def _from_lower_triangle(x: Tensor) -> Tensor:
 def cholesky(input: Any) -> Tensor:
     """As TensorFlow's, it reads only the lower triangle, but has a symmetric gradient."""
     x = tensor(input)
+    x = xp.where(xp.tril(xp.ones_like(x, "bool")) | xp.isfinite(x), x, 0)
     return linalg.cholesky(x + steppe.stop_gradient(_from_lower_triangle(x) - x))
 
 
 det = _of_matrix(linalg.det)
-slogdet = _of_matrix(linalg.slogdet)
+
+
+class LogDeterminant(NamedTuple):
+    sign: Tensor
+    log_abs_determinant: Tensor
+
+
+slogdet = _of_matrix(lambda x: LogDeterminant(*linalg.slogdet(x)))
+
+
+def _solution(x: Tensor, name: str, *given: Tensor) -> Tensor:
+    """Finite operands give a result that is not only if the matrix is singular."""
+    is_sound = xp.all(xp.isfinite(x))
+    for operand in given:
+        is_sound |= ~xp.all(xp.isfinite(operand))
+    return provided(x, is_sound, f"{name}: the matrix is not invertible")
 
 
 @op
@@ -128,18 +150,21 @@ def logdet(matrix: Any) -> Tensor:
 
 @op
 def inv(input: Any, adjoint: bool = False) -> Tensor:
-    return linalg.inv(_turned(tensor(input), adjoint))
+    x = tensor(input)
+    return _solution(linalg.inv(_turned(x, adjoint)), "inv", x)
 
 
 @op
 def pinv(a: Any, rcond: Any = None) -> Tensor:
-    return linalg.pinv(tensor(a), rcond)
+    x = tensor(a)
+    default = 10 * max(x.shape[-2:]) * as_dtype(x.dtype).epsilon
+    return linalg.pinv(x, default if rcond is None else rcond)
 
 
 @op
 def solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
     a, b = operands(matrix, rhs)
-    return linalg.solve(_turned(a, adjoint), b)
+    return _solution(linalg.solve(_turned(a, adjoint), b), "solve", a, b)
 
 
 @op
@@ -163,9 +188,14 @@ def eigvalsh(tensor: Any) -> Tensor:
     return eigh(tensor)[0]
 
 
+class Qr(NamedTuple):
+    q: Tensor
+    r: Tensor
+
+
 @op
-def qr(input: Any, full_matrices: bool = False) -> tuple[Tensor, Tensor]:
-    return linalg.qr(tensor(input), "complete" if full_matrices else "reduced")
+def qr(input: Any, full_matrices: bool = False) -> Qr:
+    return Qr(*linalg.qr(tensor(input), "complete" if full_matrices else "reduced"))
 
 
 @op

@@ -4,10 +4,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import steppe
 import steppe.numpy as xp
 from steppe import Tensor, nn
-from steppe.tf._conversion import for_division, name_ops, op, operands, tensor
+from steppe.tf import _arithmetic
+from steppe.tf._conversion import for_division, operands, tensor
+from steppe.tf._indexing import scattered
 from steppe.tf._missing import module_getattr
+from steppe.tf._op import name_ops, op
 from steppe.tf.dtypes import as_dtype, int32, int64
 
 # Those that `tf` itself has too.
@@ -40,6 +44,62 @@ def _reduction(fn: _Op, keeps_dtype: bool = True) -> _Op:
     return op(reduce)
 
 
+def _without_gradient(fn: _Op) -> _Op:
+    return _unary(lambda x: steppe.stop_gradient(fn(x)))
+
+
+def _extremum(prefers_first: _Op) -> _Op:
+    """At a tie, the first operand has the whole gradient."""
+    return _binary(lambda x, y: xp.where(prefers_first(x, y) | xp.isnan(x), x, y))
+
+
+def _of_numbers(fn: _Op, name: str) -> _Op:
+    def reduce(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+        if as_dtype(x.dtype).is_bool:
+            raise TypeError(f"{name}: takes numbers, not booleans: convert them with `tf.cast`")
+        return fn(x, axis, keepdims=keepdims)
+
+    return reduce
+
+
+def _mean(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+    """That of integers is exact, and rounds towards zero."""
+    if as_dtype(x.dtype).is_floating:
+        return xp.mean(x, axis, keepdims=keepdims)
+    total = xp.sum(x, axis, keepdims=keepdims)
+    return xp.multiply(xp.sign(total), xp.abs(total) // max(x.size // max(total.size, 1), 1))
+
+
+def _bound(dtype: Any, highest: bool) -> Any:
+    dtype = as_dtype(dtype)
+    if dtype.is_floating:
+        return xp.inf if highest else -xp.inf
+    return highest if dtype.is_bool else dtype.max if highest else dtype.min
+
+
+def _with_neutral(fn: _Op, highest: bool) -> _Op:
+    """The extremum of no elements is the other end of the dtype's range."""
+
+    def reduce(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+        if x.size:
+            return fn(x, axis, keepdims=keepdims)
+        return xp.full(xp.sum(x, axis, keepdims=keepdims).shape, _bound(x.dtype, highest), x.dtype)
+
+    return reduce
+
+
+def _position(fn: _Op, of_highest: bool) -> _Op:
+    """The default axis is 0, and a NaN is passed over."""
+
+    def find(input: Any, axis: Any = None, output_type: Any = int64) -> Tensor:
+        x = tensor(input)
+        if as_dtype(x.dtype).is_floating:
+            x = xp.where(xp.isnan(x), _bound(x.dtype, not of_highest), x)
+        return xp.astype(fn(x, 0 if axis is None else axis), as_dtype(output_type))
+
+    return op(find)
+
+
 abs = _unary(xp.abs)
 acos = _unary(xp.arccos)
 acosh = _unary(xp.arccosh)
@@ -47,7 +107,7 @@ asin = _unary(xp.arcsin)
 asinh = _unary(xp.arcsinh)
 atan = _unary(xp.arctan)
 atanh = _unary(xp.arctanh)
-ceil = _unary(xp.ceil)
+ceil = _without_gradient(xp.ceil)
 cos = _unary(xp.cos)
 cosh = _unary(xp.cosh)
 digamma = _unary(xp.digamma)
@@ -56,7 +116,7 @@ erfc = _unary(xp.erfc)
 erfinv = _unary(xp.erfinv)
 exp = _unary(xp.exp)
 expm1 = _unary(xp.expm1)
-floor = _unary(xp.floor)
+floor = _without_gradient(xp.floor)
 is_finite = _unary(xp.isfinite)
 is_inf = _unary(xp.isinf)
 is_nan = _unary(xp.isnan)
@@ -67,7 +127,7 @@ log_sigmoid = _unary(nn.log_sigmoid)
 logical_not = _unary(xp.logical_not)
 negative = _unary(xp.negative)
 reciprocal = _unary(xp.reciprocal)
-round = _unary(xp.round)
+round = _without_gradient(xp.round)
 rsqrt = _unary(xp.rsqrt)
 sign = _unary(xp.sign)
 sin = _unary(xp.sin)
@@ -81,8 +141,8 @@ add = _binary(xp.add)
 divide = truediv = _binary(lambda x, y: xp.divide(*for_division([x, y])))
 divide_no_nan = _binary(xp.divide_no_nan)
 equal = _binary(xp.equal)
-floordiv = _binary(xp.floor_divide)
-floormod = mod = _binary(xp.remainder)
+floordiv = _binary(_arithmetic.floordiv)
+floormod = mod = _binary(_arithmetic.mod)
 greater = _binary(xp.greater)
 greater_equal = _binary(xp.greater_equal)
 less = _binary(xp.less)
@@ -90,26 +150,35 @@ less_equal = _binary(xp.less_equal)
 logical_and = _binary(xp.logical_and)
 logical_or = _binary(xp.logical_or)
 logical_xor = _binary(xp.logical_xor)
-maximum = _binary(xp.maximum)
-minimum = _binary(xp.minimum)
+maximum = _extremum(xp.greater_equal)
+minimum = _extremum(xp.less_equal)
 multiply = _binary(xp.multiply)
-multiply_no_nan = _binary(lambda x, y: xp.where(y == 0, 0, x) * y)
+multiply_no_nan = _binary(lambda x, y: xp.where((y == 0) & ~xp.isfinite(x), 0, x) * y)
 not_equal = _binary(xp.not_equal)
-pow = _binary(xp.power)
 squared_difference = _binary(lambda x, y: xp.square(x - y))
 subtract = _binary(xp.subtract)
 xlogy = _binary(lambda x, y: x * xp.log(xp.where(x == 0, 1, y)))
 
 reduce_all = _reduction(xp.all, keeps_dtype=False)
 reduce_any = _reduction(xp.any, keeps_dtype=False)
-reduce_logsumexp = _reduction(xp.logsumexp, keeps_dtype=False)
-reduce_max = _reduction(xp.max)
-reduce_mean = _reduction(xp.mean)
-reduce_min = _reduction(xp.min)
+reduce_logsumexp = _reduction(_with_neutral(xp.logsumexp, highest=False), keeps_dtype=False)
+reduce_max = _reduction(_with_neutral(xp.max, highest=False))
+reduce_mean = _reduction(_of_numbers(_mean, "reduce_mean"))
+reduce_min = _reduction(_with_neutral(xp.min, highest=True))
 reduce_prod = _reduction(xp.prod)
 reduce_std = _reduction(xp.std, keeps_dtype=False)
-reduce_sum = _reduction(xp.sum)
+reduce_sum = _reduction(_of_numbers(xp.sum, "reduce_sum"))
 reduce_variance = _reduction(xp.var, keeps_dtype=False)
+
+argmax = _position(xp.argmax, of_highest=True)
+argmin = _position(xp.argmin, of_highest=False)
+
+
+@op
+def pow(x: Any, y: Any) -> Tensor:
+    base, exponent = operands(x, y)
+    is_number = type(y) in (int, float) and as_dtype(base.dtype).is_floating
+    return _arithmetic.power(base, y if is_number else exponent)
 
 
 @op
@@ -161,18 +230,6 @@ def add_n(inputs: Sequence[Any]) -> Tensor:
 
 
 @op
-def argmax(input: Any, axis: Any = None, output_type: Any = int64) -> Tensor:
-    """The default axis is 0."""
-    return xp.astype(xp.argmax(tensor(input), 0 if axis is None else axis), as_dtype(output_type))
-
-
-@op
-def argmin(input: Any, axis: Any = None, output_type: Any = int64) -> Tensor:
-    """The default axis is 0."""
-    return xp.astype(xp.argmin(tensor(input), 0 if axis is None else axis), as_dtype(output_type))
-
-
-@op
 def count_nonzero(
     input: Any, axis: Any = None, keepdims: bool | None = None, dtype: Any = int64
 ) -> Tensor:
@@ -207,8 +264,11 @@ def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = int32) 
 @op
 def in_top_k(targets: Any, predictions: Any, k: Any) -> Tensor:
     scores = tensor(predictions)
-    own = xp.take_along_axis(scores, tensor(targets)[:, None], -1)
-    return xp.logical_and(xp.sum(scores > own, -1) < k, xp.all(xp.isfinite(scores), -1))
+    ids = tensor(targets)
+    inside = (ids >= 0) & (ids < scores.shape[-1])
+    own = xp.take_along_axis(scores, xp.where(inside, ids, 0)[:, None], -1)
+    is_sound = inside & xp.all(xp.isfinite(scores), -1)
+    return xp.logical_and(is_sound, xp.sum(scores > own, -1) < k)
 
 
 @op
@@ -224,7 +284,8 @@ def confusion_matrix(
     cells = xp.stack([xp.astype(tensor(x), int64).ravel() for x in (labels, predictions)], -1)
     size = int(cells.max() + 1 if num_classes is None else num_classes)
     counts = xp.astype(tensor(1 if weights is None else weights), as_dtype(dtype))
-    return xp.scatter(cells, xp.broadcast_to(counts, len(cells)), (size, size))
+    table = xp.zeros((size, size), counts.dtype)
+    return scattered(table, cells, xp.broadcast_to(counts, len(cells)), True, "confusion_matrix")
 
 
 name_ops(globals())

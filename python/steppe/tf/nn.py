@@ -8,9 +8,13 @@ import steppe
 import steppe.numpy as xp
 from steppe import Tensor, nn, random
 from steppe.tf._clipping import clip_by_norm
-from steppe.tf._conversion import name_ops, op, operands, tensor
+from steppe.tf._conversion import operands, tensor
+from steppe.tf._indexing import take
 from steppe.tf._missing import module_getattr
-from steppe.tf._seeds import next_key
+from steppe.tf._op import name_ops, op
+from steppe.tf._seeds import SEEDS
+from steppe.tf._tape import takes_second_derivatives
+from steppe.tf.dtypes import as_dtype
 from steppe.tf.math import in_top_k as in_top_k
 from steppe.tf.math import l2_normalize as l2_normalize
 from steppe.tf.math import log_softmax as log_softmax
@@ -30,10 +34,24 @@ def _activation(fn: _Op) -> _Op:
 
 
 elu = _activation(nn.elu)
-relu = _activation(nn.relu)
 relu6 = _activation(nn.relu6)
-selu = _activation(nn.selu)
 softsign = _activation(nn.softsign)
+
+_SELU_SCALE = 1.0507009873554805
+
+
+@op
+def relu(features: Any) -> Tensor:
+    x = tensor(features)
+    # Through `sign`, the gradient's own gradient is zeros and not None.
+    return xp.where(x <= 0, 0, x * xp.sign(x)) if takes_second_derivatives() else nn.relu(x)
+
+
+@op
+def selu(features: Any) -> Tensor:
+    """At 0 it has the slope of the right side."""
+    x = tensor(features)
+    return xp.where(x == 0, x * _SELU_SCALE, nn.selu(x))
 
 
 @op
@@ -64,18 +82,27 @@ def sigmoid_cross_entropy_with_logits(labels: Any = None, logits: Any = None) ->
 @op
 def weighted_cross_entropy_with_logits(labels: Any, logits: Any, pos_weight: Any) -> Tensor:
     z, x = _labels_and_logits(labels, logits)
+    if z.shape != x.shape:
+        raise ValueError(f"The labels and the logits differ in shape: {z.shape} and {x.shape}.")
     return xp.add(z * tensor(pos_weight, x.dtype) * nn.softplus(-x), (1 - z) * nn.softplus(x))
 
 
 @op
 def softmax_cross_entropy_with_logits(labels: Any, logits: Any, axis: int = -1) -> Tensor:
+    """As in TensorFlow, the gradient is the softmax less the labels, whatever their sum is."""
     z, x = _labels_and_logits(labels, logits)
-    return nn.categorical_crossentropy(z, x, from_logits=True, axis=axis)
+    z = xp.broadcast_to(z, x.shape)
+    total = xp.logsumexp(x, axis)
+    correction = (1 - xp.sum(z, axis)) * (total - steppe.stop_gradient(total))
+    return xp.add(nn.categorical_crossentropy(z, x, from_logits=True, axis=axis), correction)
 
 
 @op
 def sparse_softmax_cross_entropy_with_logits(labels: Any, logits: Any) -> Tensor:
-    return nn.sparse_categorical_crossentropy(tensor(labels), tensor(logits), from_logits=True)
+    ids = tensor(labels)
+    if not as_dtype(ids.dtype).is_integer:
+        raise TypeError(f"The labels must be integers, not {ids.dtype}.")
+    return nn.sparse_categorical_crossentropy(ids, tensor(logits), from_logits=True)
 
 
 def _labels_and_logits(labels: Any, logits: Any) -> tuple[Tensor, Tensor]:
@@ -90,7 +117,10 @@ def l2_loss(t: Any) -> Tensor:
 
 @op
 def moments(x: Any, axes: Any, shift: Any = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    return nn.moments(tensor(x), axes, keepdims)
+    x = tensor(x)
+    if not as_dtype(x.dtype).is_floating:
+        raise TypeError(f"moments: takes floats, not {x.dtype}: convert them with `tf.cast`")
+    return nn.moments(x, axes, keepdims)
 
 
 @op
@@ -114,14 +144,17 @@ def bias_add(value: Any, bias: Any, data_format: str | None = None) -> Tensor:
 def dropout(x: Any, rate: Any, noise_shape: Any = None, seed: int | None = None) -> Tensor:
     x = tensor(x)
     rate = rate if type(rate) in (int, float) else tensor(rate, x.dtype)
-    return random.dropout(next_key(seed), x, rate, noise_shape)
+    return random.dropout(SEEDS.next_key(seed, ("uniform", x.dtype.name)), x, rate, noise_shape)
 
 
 @op
 def embedding_lookup(params: Any, ids: Any, max_norm: Any = None) -> Tensor:
-    ids = tensor(ids)
-    rows = xp.take(tensor(params), ids, 0)
-    return rows if max_norm is None else clip_by_norm(rows, max_norm, range(ids.ndim, rows.ndim))
+    """A list of tables stands for their rows, one table after the other."""
+    is_split = isinstance(params, list) and len(params) > 0
+    table = xp.concatenate(operands(*params)) if is_split else tensor(params)
+    rows = take(table, ids, 0, 0, "embedding_lookup")
+    own_axes = range(rows.ndim - table.ndim + 1, rows.ndim)
+    return rows if max_norm is None else clip_by_norm(rows, max_norm, own_axes)
 
 
 @op
@@ -176,6 +209,8 @@ def conv2d_transpose(
         conv2d, padding=padding, data_format=data_format, dilations=dilations
     )
     zeros = xp.zeros(output_shape, x.dtype)
+    if (due := forward(zeros, filters, strides).shape) != x.shape:
+        raise ValueError(f"conv2d_transpose: that output needs the shape {due}, not {x.shape}")
     result: Tensor = steppe.grad(lambda y: xp.sum(forward(y, filters, strides) * x))(zeros)
     return result
 
@@ -184,6 +219,10 @@ def _convolve(
     fn: _Op, x: Any, kernel: Any, strides: Any, padding: Any, data_format: Any, dilations: Any
 ) -> Tensor:
     x, kernel = operands(x, kernel)
+    if (extra := x.ndim - kernel.ndim) > 0:  # Several batch axes.
+        merged = x.reshape(-1, *x.shape[extra + 1 :])
+        y = _convolve(fn, merged, kernel, strides, padding, data_format, dilations)
+        return y.reshape(*x.shape[: extra + 1], *y.shape[1:])
     if not isinstance(padding, str):  # A pair of widths for each axis.
         x, padding = xp.pad(x, padding), "VALID"
     strides, dilations = (_spatial(n, x, data_format) for n in (strides, dilations))
@@ -195,6 +234,8 @@ def _pooling(fn: _Op, default_format: str | None) -> _Op:
         input: Any, ksize: Any, strides: Any, padding: str, data_format: Any = default_format
     ) -> Tensor:
         x = tensor(input)
+        if not isinstance(padding, str):
+            raise ValueError('Pooling takes the padding "SAME" or "VALID": use `tf.pad` first.')
         ksize, strides = (_spatial(n, x, data_format) for n in (ksize, strides))
         return fn(x, ksize, strides, padding.lower(), _layout(data_format))
 

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 
 import steppe.numpy as xp
 from steppe import Tensor, random
 from steppe.tf._amendments import around
-from steppe.tf._conversion import op, tensor
+from steppe.tf._conversion import tensor
 from steppe.tf._missing import module_getattr
-from steppe.tf._seeds import GLOBAL_STREAM, next_key
+from steppe.tf._op import op
+from steppe.tf._seeds import SEEDS
 from steppe.tf.dtypes import as_dtype, float32, int64
 
 __getattr__ = module_getattr(__name__)
@@ -19,10 +21,10 @@ __getattr__ = module_getattr(__name__)
 
 def set_seed(seed: int | None) -> None:
     """Restarts all draws, those of the functions that are already traced included."""
-    GLOBAL_STREAM.restart(None if seed is None else operator.index(seed))
+    SEEDS.restart(None if seed is None else operator.index(seed))
 
 
-def _seed_both(seed_keras: Callable[[int], None], seed: int) -> None:
+def _seed_both(seed_keras: Callable[[int], None], /, seed: int) -> None:
     seed_keras(seed)
     set_seed(seed)
 
@@ -33,6 +35,11 @@ around(keras.utils, "set_random_seed", _seed_both)
 def _draw(sampler: Any, key: Tensor, shape: Any, first: Any, second: Any, dtype: Any) -> Tensor:
     dtype = as_dtype(dtype)
     first, second = (x if type(x) in (int, float) else tensor(x, dtype) for x in (first, second))
+    whole = xp.broadcast_shapes(shape, np.shape(first), np.shape(second))
+    if dtype.is_floating and whole != xp.broadcast_shapes(shape):
+        # As in TensorFlow, the parameters' other axes share their draws.
+        unit: Tensor = sampler(key, shape, 0, 1, dtype)
+        return xp.add(first, unit * (second - first if sampler is random.uniform else second))
     sample: Tensor = sampler(key, shape, first, second, dtype)
     return sample
 
@@ -49,21 +56,24 @@ def _uniform(key: Tensor, shape: Any, minval: Any, maxval: Any, dtype: Any) -> T
 def uniform(
     shape: Any, minval: Any = 0, maxval: Any = None, dtype: Any = float32, seed: int | None = None
 ) -> Tensor:
-    return _uniform(next_key(seed), shape, minval, maxval, dtype)
+    key = SEEDS.next_key(seed, ("uniform", as_dtype(dtype)))
+    return _uniform(key, shape, minval, maxval, dtype)
 
 
 @op
 def normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32, seed: int | None = None
 ) -> Tensor:
-    return _draw(random.normal, next_key(seed), shape, mean, stddev, dtype)
+    key = SEEDS.next_key(seed, ("normal", as_dtype(dtype)))
+    return _draw(random.normal, key, shape, mean, stddev, dtype)
 
 
 @op
 def truncated_normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32, seed: int | None = None
 ) -> Tensor:
-    return _draw(random.truncated_normal, next_key(seed), shape, mean, stddev, dtype)
+    key = SEEDS.next_key(seed, ("truncated_normal", as_dtype(dtype)))
+    return _draw(random.truncated_normal, key, shape, mean, stddev, dtype)
 
 
 @op
@@ -73,30 +83,43 @@ def gamma(
     """`shape` draws for each element of the parameters. `beta` is the inverse scale."""
     alpha, rate = tensor(alpha, dtype), tensor(1 if beta is None else beta, dtype)
     whole = (*shape, *xp.broadcast_shapes(alpha.shape, rate.shape))
-    return xp.divide(random.gamma(next_key(seed), whole, alpha, as_dtype(dtype)), rate)
+    key = SEEDS.next_key(seed, ("gamma", as_dtype(dtype)))
+    return xp.divide(random.gamma(key, whole, alpha, as_dtype(dtype)), rate)
 
 
 @op
 def categorical(
     logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None
 ) -> Tensor:
-    return random.categorical(next_key(seed), tensor(logits), num_samples, as_dtype(dtype or int64))
+    x, dtype = tensor(logits), as_dtype(dtype or int64)
+    key = SEEDS.next_key(seed, ("categorical", x.dtype, dtype))
+    return random.categorical(key, xp.where(xp.isnan(x), -xp.inf, x), num_samples, dtype)
 
 
 @op
 def shuffle(value: Any, seed: int | None = None) -> Tensor:
-    return random.shuffle(next_key(seed), tensor(value))
+    x = tensor(value)
+    return random.shuffle(SEEDS.next_key(seed, ("shuffle", x.dtype)), x)
+
+
+def _stateless_key(seed: Any) -> Tensor:
+    """The upper halves of 64-bit seeds count too."""
+    pair = xp.astype(tensor(seed), int64)
+    low, high = xp.astype(pair, "uint32"), xp.astype(pair >> 32, "uint32")
+    if pair.shape != (2,):
+        raise ValueError(f"A stateless op's seed is two integers, not of shape {pair.shape}.")
+    return xp.where(xp.any(high != 0), random.fold_in(random.fold_in(low, high[0]), high[1]), low)
 
 
 @op
 def stateless_uniform(
     shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = float32
 ) -> Tensor:
-    return _uniform(xp.astype(tensor(seed), "uint32"), shape, minval, maxval, dtype)
+    return _uniform(_stateless_key(seed), shape, minval, maxval, dtype)
 
 
 @op
 def stateless_normal(
     shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32
 ) -> Tensor:
-    return _draw(random.normal, xp.astype(tensor(seed), "uint32"), shape, mean, stddev, dtype)
+    return _draw(random.normal, _stateless_key(seed), shape, mean, stddev, dtype)

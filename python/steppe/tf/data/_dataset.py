@@ -5,22 +5,25 @@ import collections.abc
 import itertools
 import operator
 import random
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-import steppe.numpy as xp
 from steppe import Tensor, _tree
-from steppe.tf._conversion import op, tensor
 from steppe.tf._effects import refuse_in_trace
+from steppe.tf._graph_runs import looping
 from steppe.tf._missing import refuse
 from steppe.tf._namespaces import OutOfRangeError
-from steppe.tf._seeds import GLOBAL_STREAM
+from steppe.tf._op import op
+from steppe.tf._seeds import SEEDS
 from steppe.tf._shape import TensorSpec, map_specs
+from steppe.tf._tensor import TfTensor, adopt
 from steppe.tf.data import _elements
 from steppe.tf.data._elements import Element, Elements, converted, element_of
 from steppe.tf.data._mapping import Mapper
+from steppe.tf.data._tickets import Reading, Tickets
 from steppe.tf.dtypes import as_dtype, int64
 
 AUTOTUNE = -1
@@ -43,6 +46,9 @@ class Iterator(collections.abc.Iterator[Any]):
         structure, leaves = next(self._elements)
         return _tree.unflatten(structure, map(self._convert, leaves))
 
+    def __iter__(self) -> Any:
+        return looping(self)
+
     def get_next(self) -> Any:
         try:
             return next(self)
@@ -58,23 +64,29 @@ class _DatasetType(type):
 class Dataset(metaclass=_DatasetType):
     """Its methods take TensorFlow's arguments, and give new data sets."""
 
-    def __init__(self, start: Callable[[], Elements], count: int, in_memory: bool) -> None:
+    def __init__(self, start: Callable[[Reading], Elements], count: int, in_memory: bool) -> None:
         """Reading a data set that is `in_memory` runs no generator of the user's."""
         self._start = start
         self._count = count
         self._in_memory = in_memory
+        # The length of each element's first axis, where that is known beforehand.
+        self._rows: int | None = None
 
     @staticmethod
     @op
     def from_tensors(tensors: Any) -> "Dataset":
         element = element_of(converted(tensors))
-        return Dataset(lambda: iter([element]), 1, in_memory=True)
+        dataset = Dataset(lambda reading: iter([element]), 1, in_memory=True)
+        dataset._rows = next((len(leaf) for leaf in element[1] if leaf.ndim), None)
+        return dataset
 
     @staticmethod
     @op
     def from_tensor_slices(tensors: Any) -> "Dataset":
         whole = element_of(converted(tensors))
-        return Dataset(lambda: _elements.rows(whole), _elements.row_count(whole), in_memory=True)
+        return Dataset(
+            lambda reading: _elements.rows(whole), _elements.row_count(whole), in_memory=True
+        )
 
     @staticmethod
     @op
@@ -96,7 +108,7 @@ class Dataset(metaclass=_DatasetType):
         def element(item: Any) -> Element:
             return element_of(map_specs(_generated_array, specs, item, "from_generator"))
 
-        def start() -> Elements:
+        def start(reading: Reading) -> Elements:
             yield from map(element, generator(*arguments))
 
         return Dataset(start, UNKNOWN_CARDINALITY, in_memory=False)
@@ -106,15 +118,17 @@ class Dataset(metaclass=_DatasetType):
     def range(*args: Any, output_type: Any = int64) -> "Dataset":
         numbers, scalar = builtins.range(*args), as_dtype(output_type).as_numpy_dtype
         structure = _tree.flatten(0)[1]
-        return Dataset(lambda: ((structure, [scalar(n)]) for n in numbers), len(numbers), True)
+        return Dataset(
+            lambda reading: ((structure, [scalar(n)]) for n in numbers), len(numbers), True
+        )
 
     @staticmethod
     @op
     def zip(*args: Any, datasets: Any = None) -> "Dataset":
         parts, structure = _tree.flatten(datasets or (args[0] if len(args) == 1 else args))
 
-        def start() -> Elements:
-            for group in builtins.zip(*(part._start() for part in parts), strict=False):
+        def start(reading: Reading) -> Elements:
+            for group in builtins.zip(*(part._start(reading) for part in parts), strict=False):
                 yield element_of(
                     _tree.unflatten(structure, itertools.starmap(_tree.unflatten, group))
                 )
@@ -134,22 +148,25 @@ class Dataset(metaclass=_DatasetType):
     ) -> "Dataset":
         size = _positive(batch_size, "batch")
         count = (self._count + (0 if drop_remainder else size - 1)) // size
-        return self._then(lambda elements: _elements.batches(elements, size, drop_remainder), count)
+        batches = self._then(lambda source: _elements.batches(source, size, drop_remainder), count)
+        batches._rows = size if drop_remainder else None
+        return batches
 
     @op
     def unbatch(self) -> "Dataset":
         def stage(elements: Elements) -> Elements:
             return itertools.chain.from_iterable(map(_elements.rows, elements))
 
-        return self._then(stage, UNKNOWN_CARDINALITY)
+        count = UNKNOWN_CARDINALITY if self._rows is None else self._count * self._rows
+        return self._then(stage, count)
 
     @op
     def shuffle(
         self, buffer_size: int, seed: int | None = None, reshuffle_each_iteration: bool = True
     ) -> "Dataset":
-        whole = self._count >= 0 and buffer_size == UNKNOWN_CARDINALITY
-        size = max(self._count, 1) if whole else _positive(buffer_size, "shuffle")
-        first = GLOBAL_STREAM.host_seed(None if seed is None else operator.index(seed))
+        whole = buffer_size == UNKNOWN_CARDINALITY and self._count != INFINITE_CARDINALITY
+        size = sys.maxsize if whole else _positive(buffer_size, "shuffle")
+        first = SEEDS.host_seed(None if seed is None else operator.index(seed))
         seeds = itertools.count(first, 0 if reshuffle_each_iteration is False else 1)
         return self._then(
             lambda source: _elements.shuffled(source, size, random.Random(next(seeds)))
@@ -162,27 +179,32 @@ class Dataset(metaclass=_DatasetType):
         num_parallel_calls: int | None = None,
         deterministic: bool | None = None,
     ) -> "Dataset":
-        mapper = Mapper(map_func)
-        return self._then(
-            mapper.in_groups if self._in_memory else lambda source: map(mapper, source)
-        )
+        mapper, tickets = Mapper(map_func), Tickets()
+
+        def start(reading: Reading) -> Elements:
+            source = tickets.attach(self._start(reading), reading)
+            return mapper.in_groups(source) if self._in_memory else map(mapper, source)
+
+        return Dataset(start, self._count, self._in_memory)
 
     @op
     def filter(self, predicate: Callable[..., Any]) -> "Dataset":
-        mapper = Mapper(predicate)
+        mapper, tickets = Mapper(predicate), Tickets()
 
-        def stage(elements: Elements) -> Elements:
-            return (element for element in elements if mapper(element)[1][0])
+        def start(reading: Reading) -> Elements:
+            elements, twins = itertools.tee(self._start(reading))
+            verdicts = map(mapper, tickets.attach(twins, reading))
+            return itertools.compress(elements, (leaves[0] for _, leaves in verdicts))
 
-        return Dataset(lambda: stage(self._start()), UNKNOWN_CARDINALITY, self._in_memory)
+        return Dataset(start, UNKNOWN_CARDINALITY, self._in_memory)
 
     @op
     def repeat(self, count: int | None = None) -> "Dataset":
         times = -1 if count is None else operator.index(count)
 
-        def start() -> Elements:
+        def start(reading: Reading) -> Elements:
             passes = itertools.count() if times < 0 else builtins.range(times)
-            return _elements.repeated(self._start() for _ in passes)
+            return _elements.repeated(self._start(reading) for _ in passes)
 
         total = self._count * times if self._count > 0 else self._count
         if times <= 0 and self._count != 0:
@@ -194,7 +216,9 @@ class Dataset(metaclass=_DatasetType):
         if (wanted := operator.index(count)) < 0:
             return self
         total = wanted if self._count == INFINITE_CARDINALITY else min(self._count, wanted)
-        return Dataset(lambda: itertools.islice(self._start(), wanted), total, self._in_memory)
+        return Dataset(
+            lambda reading: itertools.islice(self._start(reading), wanted), total, self._in_memory
+        )
 
     @op
     def skip(self, count: int) -> "Dataset":
@@ -213,15 +237,17 @@ class Dataset(metaclass=_DatasetType):
         """Keeps the first whole pass in memory, whatever `filename` is."""
         kept: list[list[Element]] = []
 
-        def first_pass() -> Elements:
+        def first_pass(reading: Reading) -> Elements:
             seen = []
-            for element in self._start():
+            for element in self._start(reading):
                 seen.append(element)
                 yield element
             kept[:] = [seen]
 
         return Dataset(
-            lambda: iter(kept[0]) if kept else first_pass(), self._count, self._in_memory
+            lambda reading: iter(kept[0]) if kept else first_pass(reading),
+            self._count,
+            self._in_memory,
         )
 
     @op
@@ -232,15 +258,22 @@ class Dataset(metaclass=_DatasetType):
             return self
         return self._then(lambda elements: _elements.prefetched(elements, count))
 
+    @op
+    def reduce(self, initial_state: Any, reduce_func: Callable[[Any, Any], Any]) -> Any:
+        state = converted(initial_state)
+        for element in self:
+            state = converted(reduce_func(adopt(state), element))
+        return state
+
     def cardinality(self) -> Tensor:
-        return tensor(self._count, int64)
+        return TfTensor(self._count, int64)
 
     def as_numpy_iterator(self) -> Iterator:
-        return Iterator(self._start(), lambda leaf: np.array(leaf)[()])
+        return Iterator(self._start(Reading()), lambda leaf: np.array(leaf)[()])
 
     def __iter__(self) -> Iterator:
         refuse_in_trace("Dataset")
-        return Iterator(self._start(), xp.asarray)
+        return Iterator(looping(self._start(Reading())), TfTensor)
 
     def __len__(self) -> int:
         if self._count < 0:
@@ -261,7 +294,7 @@ class Dataset(metaclass=_DatasetType):
     def _then(self, stage: Callable[[Elements], Elements], count: int | None = None) -> "Dataset":
         """`count` holds if this data set's own is a number."""
         total = self._count if count is None or self._count < 0 else count
-        return Dataset(lambda: stage(self._start()), total, self._in_memory)
+        return Dataset(lambda reading: stage(self._start(reading)), total, self._in_memory)
 
 
 def _positive(size: Any, name: str) -> int:
@@ -280,6 +313,8 @@ def _specs(types: Any, shapes: Any) -> Any:
 def _generated_array(spec: TensorSpec, value: Any) -> Any:
     """A copy, as a generator may go on to reuse its buffer."""
     array = np.array(value, spec.dtype)
+    if spec.dtype.is_integer and not np.array_equal(array, value):
+        raise TypeError(f"from_generator: got values that {spec.dtype} cannot hold")
     if not spec.is_compatible_with(array):
         raise TypeError(f"from_generator: got the shape {array.shape}, where {spec.shape} is due")
     return array

@@ -7,7 +7,8 @@ from typing import Any
 import steppe
 import steppe.numpy as xp
 from steppe import TraceError, _tree
-from steppe.tf._seeds import GLOBAL_STREAM, Stream, drawing_from
+from steppe.tf._graph_runs import Run, running
+from steppe.tf._tensor import adopt
 from steppe.tf.data._elements import Element, Elements, converted, element_of, rows, stacked
 
 # Small elements go to the engine in groups, as a call costs more than the work on one of them.
@@ -20,11 +21,13 @@ class _NeedsValues(Exception):
 
 
 class Mapper:
-    """Traces the function, as TensorFlow does, unless that needs its arguments' values."""
+    """Traces the function, as TensorFlow does, unless that needs its arguments' values.
+
+    It takes elements that `Tickets` has numbered.
+    """
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fn = fn
-        self._stream = Stream(GLOBAL_STREAM.host_seed())
         self._traceable = True
         self._on_one = steppe.function(self._trace_one)
         self._on_group = steppe.function(self._trace_group)
@@ -57,13 +60,15 @@ class Mapper:
         return map(self, group)
 
     def _run(self, fn: Callable[[Any], Any], element: Element) -> Element:
-        with steppe.init_scope(), drawing_from(self._stream):
+        with steppe.init_scope():
             results = fn(_tree.unflatten(*element))
             steppe.evaluate(results)
         return element_of(results)
 
-    def _apply(self, nest: Any) -> Any:
-        result = self._fn(*nest) if type(nest) is tuple else self._fn(nest)
+    def _apply(self, ticketed: tuple[Any, Any]) -> Any:
+        ticket, nest = ticketed[0], adopt(ticketed[1])
+        with running(Run(ticket[0], salt=ticket[1])):
+            result = self._fn(*nest) if type(nest) is tuple else self._fn(nest)
         return converted(tuple(result) if isinstance(result, list) else result)
 
     def _trace_one(self, nest: Any) -> Any:

@@ -8,6 +8,7 @@ import keras
 
 from steppe.tf._missing import module_getattr, namespace
 from steppe.tf.keras import _keras2
+from steppe.tf.keras import _steps as _steps
 
 _INSTEAD = "Keras 3 has dropped it, so look for its successor in `keras.ops` or `keras.layers`"
 # They call TensorFlow itself.

@@ -1,23 +1,22 @@
 """Keras 2's spellings. Keras 3's keep their meaning, and saved files name only its classes."""
 
-import math
+import sys
 import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
-from keras import ops, optimizers
+from keras import optimizers
 from keras.src import activations
 from keras.src.optimizers.base_optimizer import BaseOptimizer
 
 import steppe
 from keras_steppe.src.trainer import Trainer
-from steppe import Tensor
 from steppe.tf import nn as tf_nn
-from steppe.tf import random as tf_random
-from steppe.tf._amendments import amend, around
-from steppe.tf._conversion import tensor
-from steppe.tf._creation import cast, shape
+from steppe.tf._amendments import Addition, add, around, lenient
+from steppe.tf._callers import nearest_caller_uses_tf
+from steppe.tf.keras._backend_functions import FUNCTIONS
+from steppe.tf.keras._loss_scaling import ExperimentalLossScaleOptimizer, policy
 
 Method = Callable[..., Any]
 
@@ -81,13 +80,13 @@ def _own_activation(get: Method, identifier: Any) -> Any:
 
 
 around(activations, "get", _own_activation)
-around(keras.Sequential, "__init__", _init_sequential)
+lenient(keras.Sequential, "__init__", _init_sequential)
 for _name in ("fit", "evaluate", "predict"):
-    around(Trainer, _name, _with_workers)
-amend(Trainer, "compiled_loss", _compiled_loss)
-amend(Trainer, "compiled_metrics", property(_compiled_metrics))
-amend(Trainer, "reset_states", _reset_model_states)
-amend(keras.Metric, "reset_states", lambda metric: metric.reset_state())
+    lenient(Trainer, _name, _with_workers)
+add(Trainer, "compiled_loss", _compiled_loss)
+add(Trainer, "compiled_metrics", property(_compiled_metrics))
+add(Trainer, "reset_states", _reset_model_states)
+add(keras.Metric, "reset_states", lambda metric: metric.reset_state())
 
 # Optimizers.
 
@@ -111,7 +110,7 @@ def _apply_gradients(
     return apply(optimizer, grads_and_vars)
 
 
-def _admit_variables(optimizer: Any, variables: Iterable[Any]) -> None:
+def _admit_variables(check: Method, optimizer: Any, variables: Iterable[Any]) -> None:
     """Gives slots to the variables that the optimizer was not built for.
 
     A twin that shares the optimizer's variable tracker is built on them, and the lists that it
@@ -150,132 +149,36 @@ def _minimize(optimizer: Any, loss: Any, var_list: Any, tape: Any = None) -> Any
     return optimizer.apply_gradients(zip(tape.gradient(scaled, variables), variables, strict=True))
 
 
-around(BaseOptimizer, "__init__", _init_optimizer)
-around(BaseOptimizer, "apply_gradients", _apply_gradients)
-amend(BaseOptimizer, "_check_variables_are_known", _admit_variables)
-amend(BaseOptimizer, "minimize", _minimize)
-amend(
-    BaseOptimizer,
-    "lr",
-    property(
-        lambda self: self.learning_rate, lambda self, rate: setattr(self, "learning_rate", rate)
-    ),
-)
+class _Rate(Addition):
+    """To other code, `lr` is an attribute like any other."""
 
-# Loss scaling. Keras 2's caller unscales the gradients, where Keras 3's `apply` does.
+    def __get__(self, optimizer: Any, owner: type | None = None) -> Any:
+        if optimizer is not None and "lr" in vars(optimizer):
+            return vars(optimizer)["lr"]
+        return self._seen_by(sys._getframe(1), optimizer, owner)
 
-_NEVER = 2**31 - 1
+    def __set__(self, optimizer: Any, rate: Any) -> None:
+        if nearest_caller_uses_tf():
+            optimizer.learning_rate = rate
+        else:
+            vars(optimizer)["lr"] = rate
 
 
-def _init_scaler(init: Method, scaler: Any, *args: Any, **kwargs: Any) -> None:
-    """A fixed scale never grows, but still halves on an overflow."""
-    inner = [*args[:1], *(kwargs.pop(name) for name in ("opt", "optimizer") if name in kwargs)]
-    rest = list(args[1:])
-    # In second place Keras 2 has "dynamic" or a flag, and Keras 3 the initial scale.
-    second = rest.pop(0) if rest and isinstance(rest[0], str | bool) else None
-    scale = kwargs.pop("loss_scale", kwargs.pop("dynamic", second))
-    if isinstance(scale, str) and scale != "dynamic":
-        raise ValueError(f'LossScaleOptimizer: loss_scale is "dynamic" or a number, not {scale!r}')
-    if not isinstance(scale, str | bool | None):
-        kwargs["initial_scale"], scale = float(scale), False
-    if scale is False:
-        kwargs["dynamic_growth_steps"] = _NEVER
-    init(scaler, *inner, *rest, **kwargs)
-    scaler._given_unscaled = scale is not None
-
-
-class _LossScale(Tensor):
-    """Before TensorFlow 2.4, one called it for its value."""
-
-    def __call__(self) -> Tensor:
-        return self
-
-
-def _loss_scale(scaler: Any) -> Tensor:
-    """A trace must read the variable, so it is made now. The slots follow at the first `apply`."""
-    if not scaler.built:
-        with keras.name_scope(scaler.name, caller=scaler):
-            scaler.build([])
-    return _LossScale(scaler.dynamic_scale)
-
-
-def _scale_loss(scale_loss: Method, scaler: Any, loss: Any) -> Any:
-    scaler._given_unscaled = False
-    return scale_loss(scaler, loss)
-
-
-def _get_scaled_loss(scaler: Any, loss: Any) -> Any:
-    if callable(loss):
-        return lambda: _get_scaled_loss(scaler, loss())
-    scaler._given_unscaled = False
-    return _times(tensor(loss), _loss_scale(scaler))
-
-
-def _get_unscaled_gradients(scaler: Any, grads: Iterable[Any]) -> list[Any]:
-    scaler._given_unscaled = True
-    inverse = 1 / _loss_scale(scaler)
-    return [_times(gradient, inverse) for gradient in grads]
-
-
-def _apply_scaled(apply: Method, scaler: Any, grads: Any, trainable_variables: Any = None) -> Any:
-    """Restores the scale that Keras is about to divide by, if the caller has removed it."""
-    if scaler._given_unscaled:
-        grads = [_times(gradient, _loss_scale(scaler)) for gradient in grads]
-    return apply(scaler, grads, trainable_variables)
-
-
-def _times(x: Any, factor: Tensor) -> Any:
-    return None if x is None else x * cast(factor, x.dtype)
-
-
-def _policy(name: str, loss_scale: Any = "auto") -> Any:
-    """`compile` scales the loss dynamically under `mixed_float16`, whatever `loss_scale` is."""
-    return keras.DTypePolicy(name)
-
-
-_Scaler = optimizers.LossScaleOptimizer
-around(_Scaler, "__init__", _init_scaler)
-around(_Scaler, "scale_loss", _scale_loss)
-around(_Scaler, "apply", _apply_scaled)
-amend(_Scaler, "_given_unscaled", False)
-amend(_Scaler, "get_scaled_loss", _get_scaled_loss)
-amend(_Scaler, "get_unscaled_gradients", _get_unscaled_gradients)
-amend(_Scaler, "loss_scale", property(_loss_scale))
+lenient(BaseOptimizer, "__init__", _init_optimizer)
+lenient(BaseOptimizer, "apply_gradients", _apply_gradients)
+lenient(BaseOptimizer, "_check_variables_are_known", _admit_variables)
+add(BaseOptimizer, "minimize", _minimize)
+BaseOptimizer.lr = _Rate("lr", property(lambda optimizer: optimizer.learning_rate))
 
 # The names that Keras 3 has moved or dropped, by submodule.
 
-_SAME_IN_OPS = (
-    "abs all any arange clip cos equal exp greater greater_equal less less_equal log max "
-    "maximum mean min minimum not_equal ones ones_like one_hot prod reshape round sigmoid sign sin "
-    "softmax softplus square squeeze stack std stop_gradient sum tanh tile var zeros zeros_like"
-).split()
-_BACKEND = {name: getattr(ops, name) for name in _SAME_IN_OPS} | {
-    "argmax": lambda x, axis=-1: ops.argmax(x, axis),
-    "batch_flatten": lambda x: ops.reshape(x, (-1, math.prod(x.shape[1:]))),
-    "cast": ops.cast,
-    "concatenate": lambda tensors, axis=-1: ops.concatenate(tensors, axis),
-    "dot": ops.dot,
-    "eval": lambda x: tensor(x).numpy(),
-    "expand_dims": lambda x, axis=-1: ops.expand_dims(x, axis),
-    "flatten": ops.ravel,
-    "get_value": lambda x: tensor(x).numpy(),
-    "int_shape": lambda x: tuple(x.shape),
-    "ndim": ops.ndim,
-    "permute_dimensions": ops.transpose,
-    "pow": ops.power,
-    "random_normal": tf_random.normal,
-    "random_uniform": tf_random.uniform,
-    "set_value": lambda x, value: x.assign(value),
-    "shape": shape,
-    "sqrt": lambda x: ops.sqrt(ops.maximum(x, 0)),
-}
 _OPTIMIZERS = {name: x for name, x in vars(optimizers).items() if isinstance(x, type)}
 
 NAMES: dict[str, dict[str, Any]] = {
-    "backend": _BACKEND,
+    "backend": FUNCTIONS,
     "mixed_precision.experimental": {
-        "LossScaleOptimizer": _Scaler,
-        "Policy": _policy,
+        "LossScaleOptimizer": ExperimentalLossScaleOptimizer,
+        "Policy": policy,
         "global_policy": keras.mixed_precision.global_policy,
         "set_policy": keras.mixed_precision.set_global_policy,
     },

@@ -1,0 +1,48 @@
+"""Tells the code that uses steppe.tf from the code that only shares a process with it.
+
+A module uses it from the moment that it takes a name from it. Importing it is not enough.
+"""
+
+import sys
+from types import FrameType, ModuleType
+from typing import Any
+
+_MARK = "__uses_steppe_tf__"
+# They are written for plain tensors and plain Keras, whoever calls them.
+_LIBRARIES = frozenset(
+    "contextlib importlib keras keras_hub keras_steppe numpy optree steppe".split()
+)
+
+
+def is_library(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES
+
+
+def uses_tf(frame: FrameType) -> bool:
+    return _MARK in frame.f_globals
+
+
+def nearest_caller_uses_tf() -> bool:
+    """Whether the innermost code outside the libraries does."""
+    frame = sys._getframe(1)
+    while is_library(frame) and frame.f_back is not None:
+        frame = frame.f_back
+    return uses_tf(frame)
+
+
+def any_caller_uses_tf() -> bool:
+    frame = sys._getframe(1)
+    while not uses_tf(frame) and frame.f_back is not None:
+        frame = frame.f_back
+    return uses_tf(frame)
+
+
+class PublicModule(ModuleType):
+    """Marks the modules that take a name from it."""
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        frame = sys._getframe(1)
+        if _MARK not in frame.f_globals and name[0] != "_" and not is_library(frame):
+            frame.f_globals[_MARK] = True
+        return value

@@ -1,0 +1,213 @@
+"""Follows what would be one run of a graph in TensorFlow, such as a call of a `tf.function`.
+
+There each random op counts its own executions, so those with one seed stay in step. Here they all
+ask for the run's position, which differs only between runs and between the steps of a loop. That
+holds whether the code is traced or not.
+"""
+
+import ast
+import contextlib
+import functools
+import linecache
+import threading
+import weakref
+from collections.abc import Hashable, Iterator
+from types import FrameType
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+import steppe
+from steppe import Tensor, _engine, random
+from steppe.tf._callers import is_library
+
+T = TypeVar("T")
+
+_START, _TICK = np.array([0, 0], "uint32"), np.array([0, 1], "uint32")
+# How many traces' runs a thread remembers, as nothing tells it when one ends.
+_REMEMBERED_TRACES = 64
+
+
+class Clock:
+    """Counts the runs of one function that asked for their position."""
+
+    _all: ClassVar["weakref.WeakSet[Clock]"] = weakref.WeakSet()
+
+    def __init__(self) -> None:
+        with steppe.init_scope():
+            self.time = steppe.Variable(_START, trainable=False)
+        self.is_read = False
+        self._all.add(self)
+
+    @classmethod
+    def restart_all(cls) -> None:
+        for clock in list(cls._all):
+            if clock.is_read:
+                clock.time.assign(_START)
+
+
+class Run:
+    """It starts at a given position, or else takes one from a clock once that is needed."""
+
+    def __init__(self, start: "Tensor | Clock", salt: Tensor | None = None) -> None:
+        self._start = start
+        # If there is one, it keys the draws that have no seed. `draws` counts those.
+        self.salt = salt
+        self.draws = 0
+        self._own_body = self.body = _engine.current_body()
+        self._owes_tick = False
+        # The step that each open loop is at, from the outermost on.
+        self.steps: dict[Hashable, Any] = {}
+        # For each `while` statement, the line whose test of a tensor counts its steps.
+        self.counting_lines: dict[Hashable, int] = {}
+
+    def position(self) -> Tensor:
+        """A pair of uint32."""
+        position = self._started()
+        for step in self.steps.values():
+            position = random.fold_in(position, step)
+        return position
+
+    def _started(self) -> Tensor:
+        if not isinstance(clock := self._start, Clock):
+            return clock
+        _follow_callers(clock)
+        clock.is_read = True
+        start = clock.time.value()
+        # A branch may not be taken, and its tensors are of no use outside it.
+        self._owes_tick = _engine.current_body() != self._own_body
+        if not self._owes_tick:
+            clock.time.assign(start + _TICK)
+            self._start = start
+        return start
+
+    def settle(self) -> None:
+        if self._owes_tick:
+            self._started()
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.run: Run | None = None
+        # For the traces that steppe.tf did not start, such as a step of `fit`.
+        self.runs_by_body: dict[int, Run] = {}
+        # For the clocks of the functions that untraced runs are calling: the caller, and the
+        # clock's own time once the caller's position has replaced it.
+        self.loans: dict[Clock, tuple[Run, Tensor | None]] = {}
+
+
+_thread = _Thread()
+# That of the runs which are no function's own.
+SHARED_CLOCK = Clock()
+
+
+def current_run() -> Run | None:
+    """None where TensorFlow would execute eagerly."""
+    body, runs = _engine.current_body(), _thread.runs_by_body
+    if _thread.run is not None and _thread.run.body == body:
+        return _thread.run
+    if body == 0:
+        return None
+    runs[body] = runs.pop(body) if body in runs else Run(SHARED_CLOCK)
+    if len(runs) > _REMEMBERED_TRACES:
+        del runs[next(iter(runs))]
+    return runs[body]
+
+
+@contextlib.contextmanager
+def running(run: Run | None, step: Any = None) -> Iterator[None]:
+    """The code in this block belongs to `run`, and to this `step` of a loop if there is one."""
+    if run is None:
+        yield
+        return
+    outer, outer_body, outer_steps = _thread.run, run.body, run.steps
+    _thread.run, run.body = run, _engine.current_body()
+    run.steps = outer_steps | ({} if step is None else {object(): step})
+    try:
+        yield
+    finally:
+        _thread.run, run.body, run.steps = outer, outer_body, outer_steps
+
+
+@contextlib.contextmanager
+def control_flow() -> Iterator[Run | None]:
+    """Goes around a branch or a loop, whose bodies are to be `running` the run that it gives."""
+    run = current_run()
+    yield run
+    if run is not None:
+        run.settle()
+
+
+@contextlib.contextmanager
+def calling(clock: Clock) -> Iterator[None]:
+    """Goes around the call of a traced function, which is part of an untraced caller's run."""
+    if (caller := current_run()) is None or clock in _thread.loans:
+        yield
+        return
+    _thread.loans[clock] = caller, None
+    try:
+        if clock.is_read:
+            _follow_callers(clock)
+        yield
+    finally:
+        if (own_time := _thread.loans.pop(clock)[1]) is not None:
+            clock.time.assign(own_time)
+
+
+def _follow_callers(clock: Clock) -> None:
+    caller, own_time = _thread.loans.get(clock, (None, None))
+    if caller is not None and own_time is None:
+        with steppe.init_scope():
+            _thread.loans[clock] = caller, clock.time.value()
+            clock.time.assign(caller.position())
+
+
+# The Python statements that AutoGraph would turn into loops of the graph.
+
+
+def looping(items: Iterator[T]) -> Iterator[T]:
+    """The steps of a `for` over a tensor or a data set."""
+    run = current_run()
+    return items if run is None else _counted(items, run)
+
+
+def _counted(items: Iterator[T], run: Run) -> Iterator[T]:
+    loop = object()
+    try:
+        for run.steps[loop], item in enumerate(items):
+            yield item
+    finally:
+        run.steps.pop(loop, None)
+
+
+def tested(outcome: bool, frame: FrameType) -> bool:
+    """Notes a test of a tensor's truth. The first one within a `while` counts its steps."""
+    if (run := current_run()) is None or is_library(frame):
+        return outcome
+    path, line = frame.f_code.co_filename, frame.f_lineno
+    if (statement := _while_around(path, line)) is None:
+        return outcome
+    first, last_of_test = statement
+    loop = path, first
+    if line <= last_of_test and not outcome:
+        run.steps.pop(loop, None)
+    elif run.counting_lines.setdefault(loop, line) == line:
+        run.steps[loop] = run.steps.get(loop, -1) + 1
+    return outcome
+
+
+@functools.lru_cache(1024)
+def _while_around(path: str, line: int) -> tuple[int, int] | None:
+    """The first and last line of its test. Without the source, any line may be in a loop."""
+    try:
+        nodes = ast.walk(ast.parse("".join(linecache.getlines(path)) or "?"))
+    except SyntaxError:
+        return line, 0
+    return max(
+        (
+            (node.lineno, node.test.end_lineno or 0)
+            for node in nodes
+            if isinstance(node, ast.While) and node.lineno <= line <= (node.end_lineno or 0)
+        ),
+        default=None,
+    )
