@@ -28,8 +28,8 @@ class GradientTape {
   GradientTape(const GradientTape&) = delete;
   GradientTape& operator=(const GradientTape&) = delete;
 
-  // Starts or resumes. Starting an outermost tape for the first time computes what is
-  // pending, so that every step of a loop is cut at the same place.
+  // Starts or resumes. Starting an outermost tape for the first time carries out pending
+  // assignments, so that every step of a loop is cut at the same place.
   void start();
   // Stops, keeping what was recorded. Does nothing if it is not recording.
   void stop();

@@ -62,7 +62,7 @@ class Tape {
 
   void start() {
     if (recording()) throw Error("GradientTape: the tape is already recording");
-    if (!started_ && graph::context().is_top_level()) graph::flush();
+    if (!started_ && graph::context().is_top_level()) graph::begin_step();
     if (!started_) expectation_ = graph::expect_gradient();
     recorder_ = std::make_shared<Recorder>(*this);
     graph::context().tapes.push_back(recorder_);

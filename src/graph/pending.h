@@ -33,5 +33,8 @@ bool is_gradient_expected();
 // Evaluates `wanted`, the assignments and the values that this thread still holds. The runtime
 // defines it.
 void flush(const Tensors& wanted = {});
+// The same for an outermost tape that opens. If nothing was assigned since the last cut, that may
+// be the middle of a step, so held values can wait a few times. The runtime defines it.
+void begin_step();
 
 }  // namespace steppe::graph

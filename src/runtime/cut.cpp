@@ -175,5 +175,6 @@ void cut(const Tensors& wanted, bool takes_all) {
 
 void evaluate(const Tensors& tensors) { runtime::cut(tensors, tensors.empty()); }
 void graph::flush(const Tensors& wanted) { runtime::cut(wanted, !is_gradient_expected()); }
+void graph::begin_step() { runtime::cut({}, false); }
 
 }  // namespace steppe
