@@ -169,3 +169,31 @@ def test_a_save_keeps_links_and_permissions_and_names_the_users_path(tmp_path):
     np.testing.assert_equal(keras.saving.load_model(link).get_weights(), model.get_weights())
     with pytest.raises(ValueError, match=f"filepath={link},|filepath={link}$"):
         model.save(link, zipped=False)
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_sharded_saves_killed_one_after_another_leave_whole_weights(
+    tmp_path, monkeypatch, has_links
+):
+    model, path = wide_model(), tmp_path / "model.weights.json"
+    if not has_links:
+        monkeypatch.setattr(os, "link", lambda *paths: os.stat(tmp_path / "absent"))
+
+    def save(value):
+        model.set_weights([np.full(w.shape, value) for w in model.weights])
+        model.save_weights(path, max_shard_size=1.6e-5)
+
+    save(stored := 0)
+    names = set(os.listdir(tmp_path))
+    assert len(names) > 2
+    for number in itertools.count(1):
+        status = status_of_child(lambda n=number: (die_at_file_operation(n), save(n)))
+        model.load_weights(path)
+        (value,) = np.unique(np.concatenate([w.ravel() for w in model.get_weights()]))
+        assert value in (stored, number)
+        assert len(os.listdir(tmp_path)) <= 3 * len(names)
+        stored = value
+        if status == 0:
+            break
+    assert stored == number
+    assert set(os.listdir(tmp_path)) == names

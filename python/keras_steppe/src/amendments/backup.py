@@ -19,7 +19,7 @@ from keras.src.backend.common import global_state
 from keras.src.random.seed_generator import global_seed_generator
 
 from keras_steppe.src import ranks
-from keras_steppe.src.amendments import staging
+from keras_steppe.src.amendments import files, staging
 from steppe._leader import from_leader
 
 _RANDOM_STATE = "random_state.json"
@@ -75,8 +75,8 @@ def amend(module: Any) -> None:
             with _redirected(self, folder, _PATHS), ranks.as_if_alone():
                 save(self)
             (folder / _RANDOM_STATE).write_text(json.dumps(_random_state(self.model)))
-            staging.flush(folder)
-            staging.move(folder, home / _NEWEST)
+            files.flush(folder)
+            files.move(folder, home / _NEWEST)
         _finish_what_was_cut_short(self)
         return None
 
@@ -96,7 +96,7 @@ def amend(module: Any) -> None:
 def _finish_what_was_cut_short(callback: Any) -> None:
     home = Path(callback.backup_dir)
     if (home / _NEWEST).exists():
-        staging.move(home / _NEWEST, home)
+        files.move(home / _NEWEST, home)
         (home / _NEWEST).rmdir()
     if (home / _DISCARDED).exists():
         for path in [*_files(callback), home / _DISCARDED]:

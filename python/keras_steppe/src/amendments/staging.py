@@ -1,7 +1,6 @@
 """Writing files so that a kill or a full disk leaves the earlier ones whole."""
 
 import contextlib
-import errno
 import fcntl
 import os
 import shutil
@@ -11,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from keras.src.utils import file_utils
+
+from keras_steppe.src.amendments import files, shards
 
 _PREFIX = ".partial-save-"
 
@@ -40,12 +41,13 @@ def write_whole(path: Any, write: Callable[[Any], Any]) -> Any:
         except ValueError as error:  # Keras's complaints about a name quote it.
             error.args = tuple(str(part).replace(str(staged), str(given)) for part in error.args)
             raise
-        flush(folder)
-        # Shards come before their index.
-        for other in sorted(set(folder.iterdir()) - {staged}, key=_is_index):
-            move(other, path.with_name(other.name))
-        if staged.exists():
-            move(staged, path)
+        files.flush(folder)
+        written = sorted(folder.iterdir())
+        if len(written) > 1 and (index := next(folder.glob("*.json"), None)):
+            shards.put_in_place(index, path.with_name(index.name))
+        else:
+            for made in written:
+                files.move(made, path if made == staged else path.with_name(made.name))
     return None
 
 
@@ -53,56 +55,15 @@ def write_whole(path: Any, write: Callable[[Any], Any]) -> Any:
 def staging_folder(home: Path) -> Iterator[Path]:
     """An empty folder in `home`. Those that killed processes left there are removed."""
     for other in home.glob(_PREFIX + "*"):
-        with contextlib.suppress(OSError), _opened(other) as handle:
+        with contextlib.suppress(OSError), files.opened(other) as handle:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if any(other.iterdir()):  # An empty one may be new, and about to be locked.
-                shutil.rmtree(other)
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=home))
-    with _opened(folder) as handle:
-        with contextlib.suppress(OSError):  # Some file systems have no locks.
-            fcntl.flock(handle, fcntl.LOCK_EX)
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def flush(folder: Path) -> None:
-    """Waits until its files are on the disk, which may only now turn out to be full."""
-    for path in folder.rglob("*"):
-        if path.is_file():
-            with _opened(path) as handle:
-                os.fsync(handle)
-
-
-def move(source: Path, target: Path) -> None:
-    """Replaces a file in one step, keeping its permissions and any symbolic link to it."""
-    target = target.resolve()
-    if source.is_dir() and target.is_dir():
-        for child in sorted(source.iterdir()):
-            move(child, target / child.name)
-        return
-    if target.is_file():
-        with contextlib.suppress(OSError):
-            shutil.copymode(target, source)
-    try:
-        source.replace(target)
-    except OSError as error:
-        if error.errno not in (errno.EBUSY, errno.EXDEV):
-            raise
-        shutil.copyfile(source, target)  # A file that is mounted by itself cannot be replaced.
-    with contextlib.suppress(OSError), _opened(target.parent) as handle:
-        os.fsync(handle)
-
-
-def _is_index(path: Path) -> bool:
-    return path.suffix == ".json"
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    handle = os.open(path, os.O_RDONLY)
-    try:
-        yield handle
-    finally:
-        os.close(handle)
+            shutil.rmtree(other)
+    with contextlib.ExitStack() as held:
+        while True:  # Another process may remove it in that way before it is locked.
+            folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=home))
+            with contextlib.suppress(FileNotFoundError):
+                held.enter_context(files.locked(folder))
+            if folder.exists():
+                break
+        held.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
