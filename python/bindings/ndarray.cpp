@@ -17,6 +17,7 @@ constexpr int kDTypeCount = static_cast<int>(DType::Float64) + 1;
 nb::handle numpy_module;
 nb::handle array_type;
 nb::handle scalar_type;
+nb::handle import_hook;
 std::array<nb::handle, kDTypeCount> numpy_dtypes;
 
 bool has_type(nb::handle object, nb::handle type) {
@@ -60,6 +61,28 @@ nb::object as_numpy(const Tensor& tensor) {
   return foreign ? array.attr("view")(tensor.dtype()) : array;
 }
 
+void refuse_hidden_elements(nb::handle object, int depth = 0) {
+  if (is_list_or_tuple(object)) {
+    if (depth == kMaxRank) return;
+    for (const nb::handle item : object) refuse_hidden_elements(item, depth + 1);
+  } else if (!object.type().is(array_type) && has_type(object, array_type) &&
+             nb::cast<bool>(numpy().attr("ma").attr("is_masked")(object))) {
+    throw ValueError(
+        "a tensor has no mask, so the hidden elements of this masked array would count: drop them "
+        "with .compressed(), or replace them with .filled(value) and weigh them by ~array.mask");
+  }
+}
+
+// NumPy's cast would wrap them.
+void refuse_integers_beyond(DType dtype, const ArrayView& view, nb::handle object) {
+  if (!is_integer(view.dtype) || !is_integer(dtype) || promote_types(view.dtype, dtype) == dtype ||
+      element_count(view.shape) == 0) {
+    return;
+  }
+  const nb::object array = as_numpy_array(object);
+  for (const char* end : {"min", "max"}) to_operand(nb::int_(array.attr(end)())).as(dtype);
+}
+
 }  // namespace
 
 nb::handle numpy() {
@@ -76,6 +99,18 @@ bool is_numpy_value(nb::handle object) {
   numpy();
   return has_type(object, array_type) || has_type(object, scalar_type);
 }
+
+nb::object as_numpy_array(nb::handle object) {
+  const nb::handle np = numpy();
+  if (object.type().is(array_type)) return nb::borrow(object);
+  refuse_hidden_elements(object);
+  if (import_hook.is_valid() && !is_numpy_value(object) && !is_list_or_tuple(object)) {
+    import_hook(object);
+  }
+  return np.attr("asarray")(object);
+}
+
+void set_import_hook(nb::handle hook) { import_hook = hook.inc_ref(); }
 
 DType Convert<DType>::load(nb::handle object) {
   if (const std::optional<DType> known = cached_dtype(object)) return *known;
@@ -104,9 +139,7 @@ nb::object Convert<DType>::store(DType dtype) {
 
 BorrowedArray::BorrowedArray(nb::handle object, Access access) {
   const bool reading = access == Access::Read;
-  const nb::handle np = numpy();
-  nb::object array = nb::borrow(object);
-  if (reading && !has_type(array, array_type)) array = np.attr("asarray")(array);
+  nb::object array = reading ? as_numpy_array(object) : nb::borrow(object);
   const nb::object described = array.attr("dtype");
   if (const std::optional<DType> known = cached_dtype(described)) {
     dtype_ = *known;
@@ -141,10 +174,12 @@ Tensor copy_array(nb::handle object, std::optional<DType> dtype) {
   nb::object source = nb::borrow(object);
   // NumPy checks that a list's integers fit the dtype.
   if (dtype && is_integer(*dtype) && is_list_or_tuple(object)) {
+    refuse_hidden_elements(object);
     source = numpy().attr("asarray")(object, *dtype);
   }
   const BorrowedArray array(source);
   const ArrayView view = array.view();
+  if (dtype) refuse_integers_beyond(*dtype, view, source);
   return Tensor::copy_of(view, dtype.value_or(view.dtype));
 }
 

@@ -9,6 +9,11 @@ namespace steppe::python {
 nb::handle numpy();
 // Whether it is a NumPy array or scalar.
 bool is_numpy_value(nb::handle object);
+// As numpy.asarray, but throws ValueError where that would uncover a masked array's hidden
+// elements.
+nb::object as_numpy_array(nb::handle object);
+// `hook(object)` then runs before that converts anything but NumPy's values, lists and tuples.
+void set_import_hook(nb::handle hook);
 
 // The memory of a NumPy array, which stays in place while this lives. Needs the GIL throughout.
 class BorrowedArray {
@@ -30,7 +35,7 @@ class BorrowedArray {
   DType dtype_;
 };
 
-// These copy the elements at once.
+// These copy the elements at once. An integer that `dtype` cannot hold throws ValueError.
 Tensor copy_array(nb::handle object, std::optional<DType> dtype);
 Tensor copy_dlpack(nb::handle object);
 

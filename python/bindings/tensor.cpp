@@ -1,9 +1,11 @@
 // The Tensor class, and the ways in which it and Variable behave as arrays.
 #include <nanobind/stl/string.h>
 
+#include "autodiff/cut_gradient.h"
 #include "interpreter.h"
 #include "module.h"
 #include "ndarray.h"
+#include "ops/exact_cast.h"
 #include "steppe/indexing.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
@@ -26,13 +28,25 @@ void def_property(nb::handle type, const char* name, Getter getter) {
   type.attr(name) = property(nb::cpp_function(getter, nb::is_method(), nb::is_getter()));
 }
 
+// An owned reference.
+PyObject* read_hook = nullptr;
+
+// Lets the hook refuse a value that is about to leave the graph, if a gradient may be lost with it.
+const Tensor& leaving(const Tensor& x, bool by_dlpack = false) {
+  if (read_hook != nullptr && is_float(x.dtype()) &&
+      (x.is_symbolic() || autodiff::needs_gradient(x))) {
+    nb::handle{read_hook}(x, by_dlpack);
+  }
+  return x;
+}
+
 nb::object item_of(const Tensor& x) {
   if (x.size() != 1) {
     throw ShapeError("only a tensor of one element converts to a Python number or truth value, " +
                      ("not one of shape " + to_string(x.shape())));
   }
   if (x.dtype() == DType::Bool) return nb::bool_(x.item<bool>());
-  if (is_float(x.dtype())) return nb::float_(x.item<double>());
+  if (is_float(x.dtype())) return nb::float_(leaving(x).item<double>());
   return is_unsigned(x.dtype()) ? nb::int_(x.item<std::uint64_t>())
                                 : nb::int_(x.item<std::int64_t>());
 }
@@ -44,7 +58,7 @@ nb::object index_of(const Tensor& x) {
 
 nb::object to_array(const Tensor& x, nb::handle dtype, nb::handle copy) {
   // NumPy lets go of the GIL to copy.
-  const nb::object view = view_as_numpy(x);
+  const nb::object view = view_as_numpy(leaving(x));
   return surviving_exit(
       [&] { return numpy().attr("asarray")(view, "dtype"_a = dtype, "copy"_a = copy); });
 }
@@ -138,12 +152,14 @@ void bind_reading_methods(nb::handle type) {
   def_method(type, "__array__", &to_array, "dtype"_a = nb::none(), "copy"_a = nb::none(),
              nb::sig("def __array__(self, dtype: object = None, copy: bool | None = None) "
                      "-> steppe.typing.Array"));
-  def_method(type, "__dlpack__", &export_dlpack);
+  def_method(type, "__dlpack__", [](const Tensor& x, const nb::kwargs& options) {
+    return export_dlpack(leaving(x, true), options);
+  });
   def_method(type, "__dlpack_device__", [](nb::handle) {
     return std::pair<int, int>{kDLPackCpu, 0};
   });
   def_method(
-      type, "tolist", [](const Tensor& x) { return view_as_numpy(x).attr("tolist")(); },
+      type, "tolist", [](const Tensor& x) { return view_as_numpy(leaving(x)).attr("tolist")(); },
       nb::sig("def tolist(self) -> typing.Any"));
   def_method(type, "item", &item_of, nb::sig("def item(self) -> typing.Any"));
   def_method(type, "__index__", [](const Tensor& x) { return nb::int_(index_of(x)); });
@@ -272,6 +288,18 @@ void bind_tensor(nb::module_& m) {
   bind_array_methods(type);
   bind_operators(type);
   pass_traced_numbers_as_numbers(type);
+  m.def(
+      "set_read_hook", [](nb::handle hook) { Py_XSETREF(read_hook, hook.inc_ref().ptr()); },
+      "`hook(x, by_dlpack)` runs before a float is read that is symbolic or needs a gradient.");
+  m.def("set_import_hook", &set_import_hook, "`hook(x)` runs before a foreign array is copied.");
+  m.def("needs_gradient", &autodiff::needs_gradient, "Whether a recording tape follows it.");
+  m.def("cut_gradient", &autodiff::cut_gradient,
+        "Makes the tapes that follow a tensor raise this message in place of any gradient.");
+  m.def("exact_cast", &ops::exact_cast,
+        "As `astype`, but an integer that does not fit raises IndexError when it is read.");
+  m.def("as_numpy", &as_numpy_array, "value"_a.none(),
+        nb::sig("def as_numpy(value: object) -> steppe.typing.Array"),
+        "As `numpy.asarray`, but it refuses to uncover the hidden elements of a masked array.");
 }
 
 }  // namespace steppe::python

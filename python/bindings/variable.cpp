@@ -22,7 +22,11 @@ Tensor assignable(const Variable& variable, nb::handle object) {
   const Operand value = to_operand(object);
   const bool host_value = value.is_weak() || !nb::hasattr(object, "__steppe_tensor__");
   const bool truncates = is_float(value.dtype()) && !is_float(variable.dtype());
-  return host_value && !truncates ? value.as(variable.dtype()) : value.tensor();
+  if (!host_value || truncates) return value.tensor();
+  // Converting the array itself checks that its integers fit.
+  const bool narrows = is_integer(variable.dtype()) && value.dtype() != variable.dtype();
+  return narrows && !value.is_weak() ? to_tensor(object, variable.dtype())
+                                     : value.as(variable.dtype());
 }
 
 Tensor initial_value(nb::handle object, std::optional<DType> dtype) {

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, Self
 
-from steppe import _engine, _tree
+from steppe import _engine, _foreign, _tree
 from steppe._engine import Variable, xp
 
 
@@ -23,8 +23,10 @@ class GradientTape:
         self._tape.start()
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._tape.stop()
+        if error is not None:
+            _foreign.explain_rejection(error)
 
     def watch(self, tensor: Any) -> None:
         """Follows a tensor, a variable or a nest of them. Trainable variables need no asking."""

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "autodiff/backprop.h"
+#include "autodiff/cut_gradient.h"
 #include "graph/context.h"
 #include "graph/message.h"
 #include "graph/pending.h"
@@ -66,6 +67,8 @@ class Tape {
     if (!started_) expectation_ = graph::expect_gradient();
     recorder_ = std::make_shared<Recorder>(*this);
     graph::context().tapes.push_back(recorder_);
+    std::erase_if(thread_recorders(), [](const auto& recorder) { return !recorder->is_open; });
+    thread_recorders().push_back(recorder_);
     started_ = true;
   }
 
@@ -82,6 +85,26 @@ class Tape {
     variables_.clear();
     reads_.clear();
     spent_ = false;
+    cut_.clear();
+  }
+
+  // A body hides the tapes outside it from its ops, but what it captures is still theirs.
+  static std::vector<Tape*> following(const Tensor& x) {
+    const graph::Context& context = graph::context();
+    std::vector<Tape*> tapes;
+    for (const auto& recorder : thread_recorders()) {
+      const bool applies =
+          context.frame != nullptr ||
+          std::find(context.tapes.begin(), context.tapes.end(), recorder) != context.tapes.end();
+      if (applies && recorder->is_open && recorder->tape.tracked_.contains(x->id)) {
+        tapes.push_back(&recorder->tape);
+      }
+    }
+    return tapes;
+  }
+
+  void cut(const std::string& reason) {
+    if (cut_.empty()) cut_ = reason;
   }
 
   void watch(const Tensor& tensor) {
@@ -118,6 +141,7 @@ class Tape {
 
   Tensors gradient(const Tensors& targets, const Tensors& seeds,
                    const std::vector<GradientTape::Source>& sources) {
+    if (!cut_.empty()) throw Error(cut_);
     if (spent_) {
       throw Error(
           "GradientTape: a tape that is not persistent gives one set of gradients; make it with "
@@ -153,6 +177,11 @@ class Tape {
     Tape& tape;
   };
 
+  static std::vector<std::shared_ptr<Recorder>>& thread_recorders() {
+    thread_local std::vector<std::shared_ptr<Recorder>> recorders;
+    return recorders;
+  }
+
   Source ids_of(const GradientTape::Source& source) const {
     if (const auto* variable = std::get_if<Variable>(&source)) {
       const auto found = reads_.find(variable->state().get());
@@ -166,6 +195,7 @@ class Tape {
   const bool watch_accessed_;
   bool started_ = false;
   bool spent_ = false;
+  std::string cut_;  // Why its gradients would be wrong, if they would.
   std::shared_ptr<Recorder> recorder_;
   std::shared_ptr<void> expectation_;
   OpList ops_;
@@ -173,6 +203,12 @@ class Tape {
   std::vector<Variable> variables_;
   std::unordered_map<const graph::VariableState*, Source> reads_;
 };
+
+bool needs_gradient(const Tensor& x) { return !Tape::following(x).empty(); }
+
+void cut_gradient(const Tensor& x, const std::string& reason) {
+  for (Tape* tape : Tape::following(x)) tape->cut(reason);
+}
 
 }  // namespace autodiff
 

@@ -12,7 +12,7 @@ from steppe._engine import Tensor, xp
 def with_arrays(nest: Any) -> Any:
     """The same nest, but a list of plain numbers, or of such lists, is one array."""
     if isinstance(nest, list) and _holds_numbers(nest):
-        return np.asarray(nest)
+        return _engine.as_numpy(nest)
     if isinstance(nest, dict):
         return {key: with_arrays(child) for key, child in nest.items()}
     if isinstance(nest, list | tuple):
@@ -76,7 +76,7 @@ def _as_input(leaf: Any) -> Any:
         return leaf
     if hasattr(leaf, "columns"):  # A data frame, which is indexed by name.
         return leaf
-    array = np.asarray(leaf)
+    array = _engine.as_numpy(leaf)
     if array.dtype.kind not in "biuf":
         return leaf
     return xp.asarray(array) if array.ndim else xp.reshape(array[None], ())

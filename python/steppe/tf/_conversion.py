@@ -12,6 +12,7 @@ from keras import KerasTensor
 
 import steppe.numpy as xp
 from steppe import Tensor, _tree
+from steppe._engine import as_numpy
 from steppe.tf._shape import TensorShape
 from steppe.tf.dtypes import DType, as_dtype, float32, float64, int32, int64
 
@@ -47,7 +48,7 @@ def tensor(value: Any, hint: Any = None) -> Tensor:
         from_python = not hasattr(value, "dtype") and not hasattr(value, "__array__")
     if value is None:
         raise ValueError("None cannot be converted to a tensor.")
-    data = value if _is_traced_number(value) else np.asarray(value)
+    data = value if _is_traced_number(value) else as_numpy(value)
     own = as_dtype(data.dtype)
     if hint is not None and _can_hold(wanted := as_dtype(hint), own, data):
         return xp.asarray(data, wanted)

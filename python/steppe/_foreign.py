@@ -1,0 +1,183 @@
+"""Keeps the ops of TensorFlow, JAX and PyTorch from cutting a gradient unnoticed.
+
+They read a tensor's value and give a result that no tape can follow. Such a read is told from one
+for logging by the code that makes it.
+"""
+
+import functools
+import re
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from steppe import _engine, _tree
+from steppe._engine import Tensor, TraceError
+
+_LIBRARIES = {"tensorflow": "TensorFlow", "jax": "JAX", "jaxlib": "JAX", "torch": "PyTorch"}
+_GO_BETWEENS = frozenset(["steppe", "keras_steppe", "keras", "numpy", "optree", "contextlib"])
+# Parts of those libraries through which no gradient would flow in any case.
+_WATCHING_MODULES = re.compile(r"summary|tensorboard|logging_ops|debug")
+_FLAT_FUNCTIONS = re.compile(
+    r"(shape|size|rank|arg(max|min)|(zeros|ones)_like|stop_gradient|is_(nan|inf|finite)"
+    r"|assert_\w+|(not_)?equal|(less|greater)(_equal)?)(_v2)?"
+)
+# How JAX and PyTorch turn down an operand without reading it.
+_REJECTION = re.compile(
+    r"not a valid JAX type|as a JAX value|as an abstract array|requires ndarray or scalar"
+    r"|must be Tensor, not|invalid combination of arguments|expected Tensor as element"
+)
+_OWN_TYPE = re.compile(r"steppe\._engine|keras_steppe|<Variable path=|'Variable' object")
+_WAY_OUT = (
+    "Use `keras.ops` or `steppe.numpy`, or for TensorFlow's names `import steppe.tf as tf`, which "
+    "`steppe run` does for a whole script. If no gradient is wanted, pass "
+    "`steppe.stop_gradient(x)`; to supply one, use `steppe.custom_gradient`."
+)
+
+
+class _Reads(threading.local):
+    # How many calls under `keeping_gradients` are under way.
+    depth = 0
+    # The last value that needs a gradient which the innermost such call has read, and where.
+    last: tuple[Tensor, str] | None = None
+    # The last refusal to hand over a traced tensor, and the body in which it was.
+    traced: tuple[str, int] | None = None
+
+
+_reads = _Reads()
+
+
+def _before_read(x: Tensor, by_dlpack: bool) -> None:
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+    if any(map(_needs_no_gradient, frames)):
+        return
+    reader = _innermost_foreign(frames)
+    if any(map(_only_watches, reader)):
+        return
+    library = _LIBRARIES[_package(reader[0])] if reader else None
+    if library is None and by_dlpack and not _LIBRARIES.keys().isdisjoint(sys.modules):
+        library = "another library, through DLPack"
+    line = _users_line([(frame, frame.f_lineno) for frame in frames])
+    if not _engine.needs_gradient(x):
+        if library:
+            message = f"{line} hands a traced tensor to {library}. {_WAY_OUT}"
+            if _engine.is_tracing():
+                _reads.traced = message, _engine.current_body()
+            raise TraceError(message)
+    elif library:
+        _refuse(x, f"{line} hands a value that needs a gradient to {library}")
+    elif _reads.depth:
+        _reads.last = x, line
+
+
+def _before_import(array: Any) -> None:
+    if _reads.last is not None and type(array).__module__.partition(".")[0] in _LIBRARIES:
+        _refuse_as_result(array)
+
+
+def keeping_gradients(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function whose result is to be differentiated, such as a layer or a loss.
+
+    It is refused if it reads a value that needs a gradient, and then brings in another library's
+    floats, or returns any that are no tensor's.
+    """
+
+    @functools.wraps(fn)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        earlier, earlier_traced = _reads.last, _reads.traced
+        _reads.last = None
+        _reads.depth += 1
+        try:
+            result = fn(*args, **kwargs)
+            if _reads.last is not None:
+                for leaf in _tree.flatten(result)[0]:
+                    _refuse_as_result(leaf)
+        finally:
+            _reads.depth -= 1
+            _reads.last = earlier
+        traced = _reads.traced
+        # Somebody caught it. Only running untraced can tell whether a gradient is at stake.
+        if traced is not earlier_traced and traced and traced[1] == _engine.current_body():
+            raise TraceError(traced[0])
+        return result
+
+    return checked
+
+
+def explain_rejection(error: BaseException) -> None:
+    """Adds the user's line and the way out, if a library has refused a tensor with this error."""
+    text = str(error)
+    if _WAY_OUT in text or not isinstance(error, TypeError | ValueError | AttributeError):
+        return
+    frames = list(traceback.walk_tb(error.__traceback__))[::-1]
+    is_foreign = any(_package(frame) in _LIBRARIES for frame, _ in frames)
+    if _REJECTION.search(text) or (is_foreign and _OWN_TYPE.search(text)):
+        line = _users_line([*frames, *traceback.walk_stack(sys._getframe(1))])
+        error.args = (f"{text}\n\n{line} hands a steppe tensor to another library. {_WAY_OUT}",)
+
+
+def _refuse_as_result(value: Any) -> None:
+    """Of the last read, if it holds floats and is no tensor."""
+    is_float = isinstance(value, float) or "float" in str(getattr(value, "dtype", ""))
+    if _reads.last is not None and is_float and not hasattr(value, "__steppe_tensor__"):
+        x, line = _reads.last
+        kind = f"{type(value).__module__}.{type(value).__name__}"
+        _refuse(x, f"{line} turns a value that needs a gradient into a {kind}")
+
+
+def _refuse(x: Tensor, cause: str) -> None:
+    """The tapes raise it again, in case somebody catches this."""
+    message = f"{cause}, which steppe cannot differentiate. {_WAY_OUT}"
+    _engine.cut_gradient(x, message)
+    raise RuntimeError(message)
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _package(frame: FrameType) -> str:
+    return _module(frame).partition(".")[0]
+
+
+def _needs_no_gradient(frame: FrameType) -> bool:
+    """A metric has none, and `custom_gradient` brings its own."""
+    name = frame.f_code.co_name
+    return name == "update_state" or (name == "decorated" and _module(frame) == "steppe._gradients")
+
+
+def _only_watches(frame: FrameType) -> bool:
+    return bool(
+        _WATCHING_MODULES.search(_module(frame)) or _FLAT_FUNCTIONS.fullmatch(frame.f_code.co_name)
+    )
+
+
+def _innermost_foreign(frames: list[FrameType]) -> list[FrameType]:
+    """The foreign frames between the read and the user's code."""
+    found: list[FrameType] = []
+    for frame in frames:
+        package = _package(frame)
+        if package in _LIBRARIES or (found and package == "tensorboard"):
+            found.append(frame)
+        elif package not in _GO_BETWEENS:
+            break
+    return found
+
+
+def _users_line(frames: list[tuple[FrameType, int]]) -> str:
+    """Of the innermost such frame. For a library's function that Keras calls, it names that too."""
+    called = ""
+    for frame, line in frames:
+        package = _package(frame)
+        if package in _LIBRARIES:
+            if frame.f_code.co_name not in ("error_handler", "op_dispatch_handler", "wrapper"):
+                called = frame.f_code.co_name
+        elif package not in _GO_BETWEENS:
+            return f"{frame.f_code.co_filename}:{line}" + (f" (in `{called}`)" if called else "")
+    return f"`{called}`" if called else "The step"
+
+
+_engine.set_read_hook(_before_read)
+_engine.set_import_hook(_before_import)

@@ -1,0 +1,11 @@
+// The conversion between integer types for values that nobody asked to have wrapped.
+#pragma once
+
+#include "steppe/tensor.h"
+
+namespace steppe::ops {
+
+// As astype, but an integer that `dtype` cannot hold throws IndexError when the result is read.
+Tensor exact_cast(const Tensor& x, DType dtype);
+
+}  // namespace steppe::ops
