@@ -68,7 +68,6 @@ def test_a_steady_step_neither_allocates_nor_waits(name, policy):
     assert counts.downloaded_bytes <= 12
 
 
-@pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 @pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
 @pytest.mark.parametrize("masked", [False, True])
 @pytest.mark.parametrize(

@@ -41,6 +41,23 @@ def test_fit_differentiates_a_while_loop_as_eager_steps_do():
     np.testing.assert_allclose(*runs, 1e-5)
 
 
+def test_a_stateless_scope_gets_the_assignments_of_a_recurrent_cell():
+    class Counting(keras.Layer):
+        state_size = 1
+
+        def build(self, shape):
+            self.steps = self.add_weight(shape=(), initializer="zeros", trainable=False)
+
+        def call(self, x, states):
+            output = states[0] + x * self.steps.assign_add(1)
+            return output, [output]
+
+    layer = keras.layers.RNN(Counting())
+    layer.build((2, 3, 1))
+    output, (steps,) = layer.stateless_call([], [ops.zeros(())], ops.ones((2, 3, 1)))
+    assert (output.tolist(), float(steps), float(layer.cell.steps)) == ([[6], [6]], 3, 0)
+
+
 def test_a_stateless_scope_gets_the_assignments_of_loops():
     total = keras.Variable(0, dtype="int32")
     with keras.StatelessScope() as scope:

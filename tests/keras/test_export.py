@@ -77,7 +77,6 @@ def subclassed():
     return model, normal(11, 3)
 
 
-@pytest.mark.filterwarnings("ignore:.*does not support masking")
 @pytest.mark.parametrize("make", [recurrent, convolutional, attention, nested, subclassed])
 def test_the_file_predicts_as_the_model_does(make, tmp_path):
     model, x = make()

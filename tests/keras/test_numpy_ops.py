@@ -33,8 +33,8 @@ def test_an_integer_beyond_the_dtype_counts_by_its_value():
 
 
 def test_lists_that_no_tensor_can_hold_are_refused():
-    with pytest.raises(OverflowError, match="2147483648"):
-        ops.array([2**31])
+    with pytest.raises(OverflowError, match="too large"):
+        ops.array([2**70])
     with pytest.raises(TypeError, match="no string tensors"):
         ops.array(["word"])
 

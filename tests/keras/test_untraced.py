@@ -77,7 +77,6 @@ class Cell(layers.SimpleRNNCell):
         return y, [y]
 
 
-@pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 @pytest.mark.parametrize("options", [{"return_sequences": True}, {"go_backwards": True}])
 def test_a_recurrent_cell_may_read_values(options):
     x = normal(8, 4, 3)

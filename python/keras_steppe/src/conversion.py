@@ -1,7 +1,8 @@
 """Turns Keras's arguments into tensors, and applies its dtype rules.
 
-The engine promotes as NumPy does. Keras promotes as JAX does, and narrows 64-bit host data to
-32 bits. Operands are brought to Keras's result dtype here, so the engine has nothing to promote.
+The engine promotes as NumPy does. Keras promotes as JAX does, and narrows float64 host data
+to its default float. Operands are brought to Keras's result dtype here, so the engine has nothing
+to promote. Unlike on JAX, no integer is narrowed unasked, and no tensor loses its 64 bits.
 """
 
 import functools
@@ -14,13 +15,13 @@ from keras.src.backend.common import KerasVariable, result_type, standardize_dty
 from keras.src.backend.config import floatx
 
 import steppe.numpy as xp
-from steppe import Tensor
+from steppe import Tensor, _engine
 
 # A dtype, or the type of a Python number, which takes the precision of the other operands.
 Kind = np.dtype[Any] | type
 
 _NUMBERS = (bool, int, float)
-_NARROWER = {"int64": "int32", "uint64": "uint32"}
+_INT32 = range(-(2**31), 2**31)
 
 
 @functools.cache
@@ -36,15 +37,16 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 def host_dtype(dtype: np.dtype[Any]) -> str:
     """The dtype that host data gets if none is asked for."""
     name = name_of(dtype)
-    if name == "float64":
-        return name if floatx() == name else "float32"
-    return _NARROWER.get(name, name)
+    return "float32" if name == "float64" and floatx() != name else name
 
 
 def convert_to_tensor(
     x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None
 ) -> Tensor:
-    """Returns `x` itself, with its mask and logits, if it needs no conversion."""
+    """Returns `x` itself, with its mask and logits, if it needs no conversion.
+
+    An integer that `dtype` cannot hold raises: at once in host data, and in a tensor when read.
+    """
     if sparse or ragged:
         raise ValueError("The steppe backend has no sparse or ragged tensors.")
     if dtype is not None:
@@ -56,9 +58,9 @@ def convert_to_tensor(
     if isinstance(x, Tensor):
         if not x.is_weak and (dtype is None or dtype == name_of(x.dtype)):
             return x
-        return xp.astype(x, dtype or common_dtype([x]))
+        return _engine.exact_cast(x, dtype or common_dtype([x]))
     if type(x) in _NUMBERS:
-        return xp.asarray(x, dtype or common_dtype([x]))
+        return xp.asarray(x, dtype or _dtype_of_numbers([x]))
     if isinstance(x, list | tuple):
         leaves = tree.flatten(x)
         if any(isinstance(leaf, Tensor | KerasVariable) for leaf in leaves):
@@ -66,11 +68,19 @@ def convert_to_tensor(
             return xp.stack([convert_to_tensor(item, dtype) for item in x])
         if dtype is None and all(type(leaf) in _NUMBERS for leaf in leaves):
             # NumPy refuses an integer that the dtype cannot hold.
-            return xp.asarray(np.asarray(x, common_dtype(leaves)))
-    array = np.asarray(x)
+            return xp.asarray(np.asarray(x, _dtype_of_numbers(leaves)))
+    array = _engine.as_numpy(x)
     if array.dtype.kind in "SU":
         raise TypeError("The steppe backend has no string tensors.")
     return xp.asarray(array, dtype or host_dtype(array.dtype))
+
+
+def convert_wrapping(x: Any, dtype: Any) -> Tensor:
+    """The same, but an integer of an array or a tensor that `dtype` cannot hold wraps."""
+    if dtype is None or not hasattr(x, "dtype") or "int" not in (name := standardize_dtype(dtype)):
+        return convert_to_tensor(x, dtype)
+    tensor = xp.asarray(x)
+    return tensor if name_of(tensor.dtype) == name else xp.astype(tensor, name)
 
 
 def convert_to_numpy(x: Any) -> np.ndarray[Any, Any]:
@@ -82,6 +92,12 @@ def to_float(x: Any) -> Tensor:
     """Integers and booleans become Keras's default float."""
     tensor = convert_to_tensor(x)
     return tensor if is_float(tensor.dtype) else xp.astype(tensor, floatx())
+
+
+def to_labels(x: Any) -> Tensor:
+    """Integers keep their dtype, so that a large one does not pass for another class."""
+    tensor = convert_to_tensor(x)
+    return tensor if tensor.dtype.kind in "iu" else xp.astype(tensor, "int32")
 
 
 def to_int32(positions: Tensor) -> Tensor:
@@ -98,7 +114,14 @@ def promote(*operands: Any, at_least: type = bool) -> list[Tensor]:
     """The operands in their common dtype, which can hold a number of the type `at_least`."""
     converted = [_operand(x) for x in operands]
     dtype = common_dtype(converted, at_least)
-    return [convert_to_tensor(x, dtype) for x in converted]
+    # Host data would otherwise reach float64 by way of float32.
+    return [convert_to_tensor(x, dtype) for x in (operands if dtype == "float64" else converted)]
+
+
+def _dtype_of_numbers(numbers: list[Any]) -> str:
+    dtype = common_dtype(numbers)
+    is_large = dtype == "int32" and not (min(numbers) in _INT32 and max(numbers) in _INT32)
+    return "int64" if is_large else dtype
 
 
 def _operand(x: Any) -> Any:
@@ -118,11 +141,9 @@ def _result_dtype(kinds: frozenset[Kind], default_float: str) -> str:
     dtypes = {kind.name for kind in kinds if isinstance(kind, np.dtype)}
     numbers = [kind for kind in kinds if isinstance(kind, type)]
     result = str(result_type(*dtypes, *numbers))
-    # Keras narrows every result to 32 bits. A tensor has 64 only on request, so they are kept
-    # unless it meets a narrower one of its kind.
-    floats = {name for name in dtypes if "float" in name} or {default_float}
-    if result == "float32" and "float64" in floats:
-        return "float64" if len(floats) == 1 or default_float == "float64" else result
-    if len(dtypes) == 1 and result == _NARROWER.get(min(dtypes)):
-        return min(dtypes)
-    return result
+    # Keras narrows every result to 32 bits.
+    if any("float" in name for name in dtypes):
+        return "float64" if "float64" in dtypes else result
+    if float in numbers:
+        return "float64" if default_float == "float64" else result
+    return np.result_type(*dtypes).name if dtypes & {"int64", "uint64"} else result

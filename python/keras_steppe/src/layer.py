@@ -8,6 +8,7 @@ import steppe
 from keras_steppe.src import revision
 from keras_steppe.src.amendments.layers import amend
 from steppe import _engine
+from steppe._foreign import keeping_gradients
 
 # Keras and the Trainer set these in every call, and no trace depends on them.
 _BOOKKEEPING = frozenset(
@@ -24,6 +25,11 @@ class BackendLayer:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         amend(cls)
+
+    @keeping_gradients
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Keras's `Layer.__call__` reaches the layer's `call` through this."""
+        return super().__call__(*args, **kwargs)  # type: ignore[misc]
 
     def _setattr_hook(self, name: str, value: Any) -> tuple[str, Any]:
         if name not in _BOOKKEEPING:

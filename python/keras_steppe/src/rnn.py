@@ -1,9 +1,11 @@
 """Recurrent layers. Every one of them is a scan over its cell."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from keras.src import tree
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
 import steppe.numpy as xp
 from keras_steppe.src.conversion import convert_to_tensor
@@ -31,16 +33,15 @@ def rnn(
         return xp.swapaxes(tensor, 0, 1) if time_major else tensor
 
     output_layout = None
+    bodies, is_in_loop = Bodies(), True
 
     def flat_step(x: list[Tensor], states: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         nonlocal output_layout
         nested_states = tree.pack_sequence_as(initial_states, states)
         if constants:
             nested_states = [*nested_states, *constants]
-        # Under a stateless scope, what a cell assigns lasts only for its own step.
-        (output, new_states), _ = Bodies().call(
-            lambda: step_function(tree.pack_sequence_as(inputs, x), nested_states)
-        )
+        step = functools.partial(step_function, tree.pack_sequence_as(inputs, x), nested_states)
+        output, new_states = bodies.call(step)[0] if is_in_loop else step()
         output_layout = tree.map_structure(lambda _: None, output)
         flat_states = tree.flatten(new_states)
         if len(flat_states) != len(states):
@@ -61,10 +62,14 @@ def rnn(
     options = (bool(go_backwards), bool(zero_output_for_mask), bool(return_all_outputs))
     try:
         last_outputs, outputs, states = _engine.rnn(flat_step, sequences, start, mask, *options)
-    except TraceError:
+        # The loop carries only states, and not what a stateless scope keeps of assignments.
+        is_in_loop = not bodies.have_assigned or in_symbolic_scope()
+    except TraceError:  # The cell needs a value.
         if _engine.is_tracing():
             raise
-        # The cell needs a value. The engine's loop then only masks and collects its results.
+        is_in_loop = False
+    if not is_in_loop:
+        # The engine's loop then only masks and collects the results.
         results = _step_by_step(flat_step, sequences, start, mask, bool(go_backwards))
         count = len(results) - len(start)
         last_outputs, outputs, states = _engine.rnn(

@@ -20,6 +20,10 @@ class Bodies:
         self._assigned: dict[int, Any] = {}
         self._carried: list[Any] = []
 
+    @property
+    def have_assigned(self) -> bool:
+        return bool(self._assigned)
+
     def values(self) -> list[Tensor]:
         """Those of the carried variables, at this point."""
         current = [get_stateless_scope().get_current_value(v) for v in self._carried]

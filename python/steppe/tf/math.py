@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import steppe
 import steppe.numpy as xp
-from steppe import Tensor, nn
+from steppe import Tensor, _logits, nn
 from steppe.tf import _arithmetic
 from steppe.tf._conversion import for_division, operands, tensor
 from steppe.tf._indexing import scattered
@@ -193,8 +193,7 @@ def atan2(y: Any, x: Any) -> Tensor:
 
 @op
 def sigmoid(x: Any) -> Tensor:
-    logits = tensor(x)
-    return _with_logits(nn.sigmoid(logits), logits)
+    return _logits.sigmoid(tensor(x))
 
 
 @op
@@ -204,16 +203,7 @@ def softplus(features: Any) -> Tensor:
 
 @op
 def softmax(logits: Any, axis: int | None = None) -> Tensor:
-    logits = tensor(logits)
-    if axis in (None, -1, logits.ndim - 1):
-        return _with_logits(nn.softmax(logits), logits)
-    return nn.softmax(logits, axis)
-
-
-def _with_logits(probabilities: Tensor, logits: Tensor) -> Tensor:
-    """Keras's cross-entropies then use the logits, which never saturate."""
-    vars(probabilities)["_keras_logits"] = logits
-    return probabilities
+    return _logits.softmax(tensor(logits), -1 if axis is None else axis)
 
 
 @op

@@ -32,6 +32,9 @@ def masked_bidirectional():
         layers.Bidirectional(layers.GRU(4)),
         layers.Dense(3, "softmax"),
     ]
+    if keras.backend.backend() == "jax":  # There Keras 3.16.0 drops the mask, and counts padding.
+        for layer in stack[2]._flatten_layers():
+            layer.supports_masking = True
     return keras.Sequential(stack), ids
 
 

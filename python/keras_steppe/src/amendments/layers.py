@@ -1,4 +1,4 @@
-"""Changes the few built-in layers that would refuse this backend, or be untraced or slow on it."""
+"""Changes the few built-in layers that would refuse this backend, lose a mask or be slow on it."""
 
 import functools
 import inspect
@@ -6,13 +6,16 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from keras.src import tree
 from keras.src.backend.common.stateless_scope import in_stateless_scope
 from keras.src.version import __version__ as keras_version
 
 import steppe.numpy as xp
 from keras_steppe.src import ops
+from keras_steppe.src.amendments import inputs
 from keras_steppe.src.conversion import convert_to_tensor
 from steppe import Tensor, TraceError
+from steppe._foreign import keeping_gradients
 
 Method = Callable[..., Any]
 
@@ -38,6 +41,56 @@ def _accepting_synchronized(init: Method) -> Method:
 
     vars(accepting)["__signature__"] = signature
     return accepting
+
+
+def _passing_masks_on(init: Method) -> Method:
+    """Keras 3.16.0 has these layers drop their mask, so that later layers count the padding."""
+
+    @functools.wraps(init)
+    def passing(self: Any, *args: Any, **kwargs: Any) -> None:
+        init(self, *args, **kwargs)
+        self.supports_masking = True
+
+    vars(passing)["__signature__"] = inspect.signature(init)
+    return passing
+
+
+def _in_order_of_outputs(compute_mask: Method) -> Method:
+    """With `go_backwards` the outputs are reversed in time, but Keras's mask for them is not."""
+
+    @functools.wraps(compute_mask)
+    def reversed_with_them(self: Any, inputs: Any, mask: Any) -> Any:
+        first = tree.flatten(mask)[0]
+        if self.go_backwards and self.return_sequences and isinstance(first, Tensor):
+            mask = xp.flip(first, axis=1)
+        return compute_mask(self, inputs, mask)
+
+    return reversed_with_them
+
+
+def _for_both_directions(original: Method) -> Method:
+    """Keras's own fails for a stateful layer that returns its states."""
+
+    @functools.wraps(original)
+    def compute_mask(self: Any, inputs: Any, mask: Any) -> Any:
+        if not (self.return_state and self.states is not None):
+            return original(self, inputs, mask)
+        outputs = [tree.flatten(mask)[0] if self.return_sequences else None]
+        return (*outputs * (1 if self.merge_mode else 2), *(None for _ in self.states))
+
+    return compute_mask
+
+
+def _with_unsigned_ids_whole(original: Method) -> Method:
+    """Keras casts them to int32, where a large one would pass for another."""
+
+    @functools.wraps(original)
+    def call(self: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(inputs, Tensor) and inputs.dtype in ("uint32", "uint64"):
+            inputs = convert_to_tensor(inputs, "int64")
+        return original(self, inputs, *args, **kwargs)
+
+    return call
 
 
 def _unless_in_tf_data(replacement: Method, original: Method) -> Method:
@@ -129,10 +182,19 @@ def _for_all_steps_at_once(original: Method) -> Method:
 _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
     "AugMix": {"_is_tracing": _always_true},
     "BatchNormalization": {"__init__": _accepting_synchronized},
+    "Bidirectional": {"__init__": _passing_masks_on, "compute_mask": _for_both_directions},
+    "Embedding": {"call": _with_unsigned_ids_whole},
     "Equalization": {
         "_custom_histogram_fixed_width": _with_static_histogram,
         "_apply_equalization": _with_traceable_branch,
     },
+    "Functional": {"_convert_inputs_to_tensors": inputs.without_needless_rounding},
+    "Layer": {
+        "_get_regularization_losses": keeping_gradients,
+        "input_dtype": inputs.with_dtype_of_sublayers,
+    },
+    "RNN": {"__init__": _passing_masks_on, "compute_mask": _in_order_of_outputs},
     "RandomCrop": {"transform_images": _with_traceable_crop, "_random_crop": _with_traceable_crop},
-    "TimeDistributed": {"call": _for_all_steps_at_once},
+    "Sequential": {"input_dtype": inputs.with_dtype_of_readers},
+    "TimeDistributed": {"__init__": _passing_masks_on, "call": _for_all_steps_at_once},
 }

@@ -8,6 +8,7 @@ import steppe
 import steppe.numpy as xp
 from keras_steppe.src.conversion import convert_to_numpy as convert_to_numpy
 from keras_steppe.src.conversion import convert_to_tensor as convert_to_tensor
+from keras_steppe.src.conversion import convert_wrapping
 from keras_steppe.src.ops.control import associative_scan as associative_scan
 from keras_steppe.src.ops.control import cond as cond
 from keras_steppe.src.ops.control import fori_loop as fori_loop
@@ -31,7 +32,8 @@ def shape(x: Any) -> tuple[int, ...]:
 
 
 def cast(x: Any, dtype: Any) -> Tensor:
-    return convert_to_tensor(x, dtype)
+    """Unlike any other conversion, it wraps an integer that the dtype cannot hold."""
+    return convert_wrapping(x, dtype)
 
 
 def stop_gradient(variable: Any) -> Tensor:

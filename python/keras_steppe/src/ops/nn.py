@@ -7,10 +7,11 @@ from keras.src.backend import config
 from keras.src.backend.common import standardize_dtype
 
 import steppe.numpy as xp
-from keras_steppe.src.conversion import convert_to_tensor, promote, to_float
+from keras_steppe.src.conversion import convert_to_tensor, promote, to_float, to_labels
+from keras_steppe.src.masks import without_masked_steps
 from keras_steppe.src.ops.convolution import *  # noqa: F403
 from keras_steppe.src.ops.wrappers import unary
-from steppe import Tensor, nn
+from steppe import Tensor, _logits, nn
 
 relu = unary(nn.relu)
 relu6 = unary(nn.relu6)
@@ -69,13 +70,11 @@ def sparsemax(x: Any, axis: int = -1) -> Tensor:
 
 
 def sigmoid(x: Any) -> Tensor:
-    logits = to_float(x)
-    return _with_logits(nn.sigmoid(logits), logits)
+    return _logits.sigmoid(to_float(x))
 
 
 def softmax(x: Any, axis: Any = -1) -> Tensor:
-    logits = to_float(x)
-    return _with_logits(nn.softmax(logits, axis), logits)
+    return _logits.softmax(to_float(x), axis)
 
 
 def log_softmax(x: Any, axis: Any = -1) -> Tensor:
@@ -85,7 +84,7 @@ def log_softmax(x: Any, axis: Any = -1) -> Tensor:
 def one_hot(
     x: Any, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
 ) -> Tensor:
-    labels = convert_to_tensor(x, "int32", sparse=sparse)
+    labels = to_labels(convert_to_tensor(x, sparse=sparse))
     return xp.one_hot(labels, int(num_classes), axis, standardize_dtype(dtype))
 
 
@@ -99,7 +98,7 @@ def multi_hot(
 def categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
-    output, from_logits = _prefer_logits(output, from_logits)
+    output, from_logits = _prefer(_logits.of_softmax(output, axis), output, from_logits)
     target = convert_to_tensor(target, output.dtype)
     return nn.categorical_crossentropy(target, output, from_logits, axis, config.epsilon())
 
@@ -107,15 +106,15 @@ def categorical_crossentropy(
 def sparse_categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
-    output, from_logits = _prefer_logits(output, from_logits)
-    labels = convert_to_tensor(target, "int32")
+    output, from_logits = _prefer(_logits.of_softmax(output, axis), output, from_logits)
+    labels = to_labels(target)
     if labels.ndim == output.ndim and labels.shape[axis] == 1:
         labels = xp.squeeze(labels, axis)
     return nn.sparse_categorical_crossentropy(labels, output, from_logits, axis, config.epsilon())
 
 
 def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Tensor:
-    output, from_logits = _prefer_logits(output, from_logits)
+    output, from_logits = _prefer(_logits.of_sigmoid(output), output, from_logits)
     target = convert_to_tensor(target, output.dtype)
     return nn.binary_crossentropy(target, output, from_logits, config.epsilon())
 
@@ -126,6 +125,7 @@ def ctc_loss(
     target, target_length, output_length = (
         convert_to_tensor(x, "int32") for x in (target, target_length, output_length)
     )
+    output, output_length = without_masked_steps(output, output_length)
     return nn.ctc_loss(target, to_float(output), target_length, output_length, mask_index)
 
 
@@ -140,7 +140,7 @@ def ctc_decode(
 ) -> tuple[Tensor, Tensor]:
     if strategy not in ("greedy", "beam_search"):
         raise ValueError(f"ctc_decode: Invalid strategy {strategy!r}: use greedy or beam_search.")
-    lengths = convert_to_tensor(sequence_lengths, "int32")
+    inputs, lengths = without_masked_steps(inputs, convert_to_tensor(sequence_lengths, "int32"))
     blank = -1 if mask_index is None else mask_index
     return nn.ctc_decode(
         to_float(inputs), lengths, strategy, beam_width, top_paths, bool(merge_repeated), blank
@@ -197,14 +197,8 @@ def dot_product_attention(
     )
 
 
-def _with_logits(probabilities: Tensor, logits: Tensor) -> Tensor:
-    vars(probabilities)["_keras_logits"] = logits
-    return probabilities
-
-
-def _prefer_logits(output: Any, from_logits: bool) -> tuple[Tensor, bool]:
+def _prefer(logits: Tensor | None, output: Any, from_logits: bool) -> tuple[Tensor, bool]:
     """Takes the logits behind a softmax or a sigmoid, as TensorFlow does: they never saturate."""
-    logits = getattr(output, "_keras_logits", None)
     if logits is None:
         return to_float(output), bool(from_logits)
     if from_logits:

@@ -8,7 +8,7 @@ from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 
 from keras_steppe.src import ranks
 from keras_steppe.src.conversion import convert_to_tensor
-from keras_steppe.src.training.arrays import Array, Data, batch_dtype, with_whole_rows
+from keras_steppe.src.training.arrays import Array, Data, with_whole_rows
 from keras_steppe.src.training.batch_hooks import BatchHooks
 from keras_steppe.src.training.pace import Pace
 from keras_steppe.src.training.predictions import Predictions
@@ -22,7 +22,7 @@ class ArrayFeed:
         # It checks the arrays, and matches the weights to the targets.
         adapter = ArrayDataAdapter(*data, batch_size=batch_size, steps=pace.steps)
         self._arrays, self._structure = _tree.flatten(adapter._inputs)
-        self._dtypes = [batch_dtype(array) for array in self._arrays]
+        self._dtypes: list[str] = []
         self._rows = len(self._arrays[0])
         self._batch_size = int(adapter.batch_size)
         if self._rows == 0 or self._batch_size < 1:
@@ -30,8 +30,6 @@ class ArrayFeed:
         if ranks.are_joined():
             order = "shuffled" if shuffle else "consecutive"
             distributed.barrier(f"{self._rows} {order} rows in batches of {self._batch_size}")
-        if shuffle:
-            self._arrays = [with_whole_rows(array) for array in self._arrays]
         self._shuffle = shuffle
         self._pace = pace
         self.steps: int = pace.steps or adapter.num_batches
@@ -46,6 +44,9 @@ class ArrayFeed:
         self, step: StepFunction, hooks: BatchHooks, predictions: Predictions | None = None
     ) -> Any:
         """Returns the last step's result."""
+        self._dtypes = [step.precision.of_rows(array) for array in self._arrays]
+        if self._shuffle:
+            self._arrays = list(map(with_whole_rows, self._arrays, self._dtypes))
         if self._next_row == self._rows:
             self._order, self._next_row = self._new_order(), 0
         batches_left = math.ceil((self._rows - self._next_row) / self._batch_size)
@@ -108,7 +109,9 @@ class ArrayFeed:
     def _run_eagerly(self, step: StepFunction, size: int, predictions: Predictions | None) -> Any:
         span = slice(self._next_row, self._next_row + size)
         rows = span if self._order is None else self._order[span]
-        batch = [convert_to_tensor(array[rows], batch_dtype(array)) for array in self._arrays]
+        batch = [
+            convert_to_tensor(a[rows], d) for a, d in zip(self._arrays, self._dtypes, strict=True)
+        ]
         result = step(_tree.unflatten(self._structure, batch))
         if predictions is not None:
             predictions.append(result)

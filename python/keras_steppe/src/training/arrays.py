@@ -14,8 +14,9 @@ from keras.src.trainers.data_adapters.data_adapter_utils import is_scipy_sparse,
 
 import steppe
 import steppe.numpy as xp
-from keras_steppe.src.conversion import convert_to_tensor, host_dtype, is_float
-from steppe import Tensor
+from keras_steppe.src.conversion import convert_to_tensor
+from keras_steppe.src.training.precision import Precision
+from steppe import Tensor, _engine
 
 Array = np.ndarray[Any, Any]
 # Inputs, targets and sample weights. Each may be nested, or None.
@@ -30,10 +31,17 @@ def as_arrays(x: Any, y: Any = None, sample_weight: Any = None) -> Data:
     return _as_nest(x), _as_nest(y), _as_weights(sample_weight)
 
 
-def as_tensor(leaf: Any) -> Tensor:
+def as_dense(leaf: Any) -> Any:
+    """One part of a batch as NumPy's array, if it is any library's."""
+    return _as_array(leaf.toarray() if is_scipy_sparse(leaf) else leaf, series_as_column=False)
+
+
+def as_tensor(leaf: Any, precision: Precision) -> Tensor:
     """Copies one part of a batch."""
     if not isinstance(leaf, Tensor):
-        leaf = _as_array(leaf.toarray() if is_scipy_sparse(leaf) else leaf, series_as_column=False)
+        leaf = as_dense(leaf)
+    if isinstance(leaf, np.ndarray):
+        return convert_to_tensor(leaf, precision.of_batch(leaf))
     return convert_to_tensor(leaf)
 
 
@@ -48,12 +56,7 @@ def is_large_table(leaves: list[Any]) -> bool:
     return len(set(map(len, leaves))) == 1 and sum(x.nbytes for x in leaves) >= _LARGE_BYTES
 
 
-def batch_dtype(array: Array) -> str:
-    """The dtype in which a step gets this array's rows."""
-    return str(floatx()) if is_float(array.dtype) else host_dtype(array.dtype)
-
-
-def with_whole_rows(array: Array) -> Array:
+def with_whole_rows(array: Array, dtype: str) -> Array:
     """Copies an array that is stored by columns, if it fits in memory, to take rows at random."""
     by_columns = any(
         length > 1 and abs(stride) > abs(array.strides[0]) > 0
@@ -61,7 +64,7 @@ def with_whole_rows(array: Array) -> Array:
     )
     if not by_columns or array.nbytes > steppe.config.memory_limit // 4:
         return array
-    narrower = min(array.dtype, np.dtype(batch_dtype(array)), key=lambda dtype: dtype.itemsize)
+    narrower = min(array.dtype, np.dtype(dtype), key=lambda dtype: dtype.itemsize)
     return np.asarray(xp.asarray(array, narrower))
 
 
@@ -72,7 +75,7 @@ def with_class_weights(data: Data, class_weight: Mapping[int, float]) -> Data:
         raise ValueError("Pass either `sample_weight` or `class_weight`, not both.")
     if y is None or tree.is_nested(y):
         raise ValueError("`class_weight` needs exactly one array of targets.")
-    labels = np.asarray(y)
+    labels = _engine.as_numpy(y)
     if labels.ndim > 1:
         labels = labels[..., 0] if labels.shape[-1] == 1 else labels.argmax(axis=-1)
     classes, positions = np.unique(labels, return_inverse=True)
@@ -101,7 +104,7 @@ def split_off_validation(data: Data, share: float) -> tuple[Data, Data]:
 
 def _as_nest(x: Any) -> Any:
     if _is_table(x):
-        return _as_array(np.asarray(x))
+        return _as_array(_engine.as_numpy(x))
     if isinstance(x, Mapping):
         return {name: _as_nest(value) for name, value in x.items()}
     if not isinstance(x, list | tuple):
@@ -128,17 +131,23 @@ def _as_array(x: Any, series_as_column: bool = True) -> Any:
     if pandas and isinstance(x, pandas.Series | pandas.DataFrame):
         array = x.to_numpy()
         if array.dtype == object:  # Columns of mixed or nullable types.
-            array = x.to_numpy(floatx(), na_value=np.nan)
+            array = _from_objects(x.to_numpy(object, na_value=np.nan))
         x = array[:, None] if array.ndim == 1 and series_as_column else array
     if not isinstance(x, np.ndarray) and is_torch_tensor(x):
         x = x.detach().cpu()
         x = x.float() if x.is_floating_point() and x.itemsize < 4 else x
-    array = np.asarray(x)
+    array = _engine.as_numpy(x)
     if array.dtype.kind in "SUTmMc":
         raise TypeError(f"The steppe backend takes arrays of real numbers, not of {array.dtype}.")
     if array.dtype.char in "Og":  # Python objects, and long doubles.
-        return array.astype(floatx())
+        return _from_objects(array)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _from_objects(array: Array) -> Array:
+    """Integers stay exact."""
+    are_integers = array.size and all(isinstance(item, numbers.Integral) for item in array.flat)
+    return array.astype(np.int64 if are_integers else np.float64)
 
 
 def _as_weights(weights: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from keras_steppe.src import ranks
-from keras_steppe.src.training.arrays import Array, Data, as_tensor
+from keras_steppe.src.training.arrays import Array, Data, as_dense
 from keras_steppe.src.training.profiling import Span
 from keras_steppe.src.training.sources import Pass
 from steppe import _tree
@@ -113,7 +113,7 @@ class _RowSummary:
 
 def _as_array(leaf: Any) -> Array:
     is_plain = type(leaf) is np.ndarray and not leaf.dtype.hasobject
-    return leaf if is_plain else np.asarray(as_tensor(leaf))
+    return leaf if is_plain else np.asarray(as_dense(leaf))
 
 
 def _bytes_of(array: Array) -> Array:

@@ -13,12 +13,13 @@ from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
 
 import steppe
 from keras_steppe.src import ranks
-from keras_steppe.src.conversion import convert_to_tensor, host_dtype, name_of
+from keras_steppe.src.conversion import convert_to_tensor, name_of
 from keras_steppe.src.operators import keras_promotion
 from keras_steppe.src.ranks import Share
 from keras_steppe.src.training import profiling
 from keras_steppe.src.training.arrays import as_tensor, is_large_table
 from keras_steppe.src.training.model_state import ModelState
+from keras_steppe.src.training.precision import Precision
 from steppe import Tensor, TraceError, _engine, _locks, _tree
 from steppe._engine import distributed
 from steppe._untraced import SetUpNeeded, warn_untraced
@@ -61,6 +62,7 @@ class StepFunction:
 
     def __init__(self, model: Any, step: Callable[[Any], Any]) -> None:
         self._model = model
+        self.precision = Precision(model)
         self.name: str = getattr(step, "__name__", "the step")
         self._step = keras_promotion()(step)
         self._eager = False
@@ -88,7 +90,7 @@ class StepFunction:
         """
         leaves, structure = _tree.flatten(batch)
         leaves, share = _own_rows(leaves)
-        tensors = [as_tensor(x) for x in leaves]
+        tensors = [as_tensor(x, self.precision) for x in leaves]
         traced = self.traced(structure, _specs_of(tensors), share)
         if traced is None:
             return self._run_eagerly(structure, tensors)
@@ -102,16 +104,16 @@ class StepFunction:
         leaves, structure = _tree.flatten(batch)
         if ranks.are_joined() or not is_large_table(leaves):
             return self(batch)
-        traced = self.traced(structure, [(x.shape, host_dtype(x.dtype)) for x in leaves])
+        traced = self.traced(structure, [(x.shape, self.precision.of_batch(x)) for x in leaves])
         if traced is None:
-            return self._run_eagerly(structure, [as_tensor(x) for x in leaves])
+            return self._run_eagerly(structure, [as_tensor(x, self.precision) for x in leaves])
         _, values = _engine.run_batches(traced.trace, leaves, None, 0, 1, math.inf, None)
         return _tree.unflatten(traced.results, values)
 
     def peak_bytes(self, batch: Any) -> int:
         """The most memory that a step would take, with its variables and batch. Runs nothing."""
         leaves, structure = _tree.flatten(batch)
-        specs = _specs_of([as_tensor(x) for x in leaves])
+        specs = _specs_of([as_tensor(x, self.precision) for x in leaves])
         return self._find_or_trace(structure, specs, None).trace.peak_bytes()
 
     def traced(

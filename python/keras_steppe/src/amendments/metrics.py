@@ -1,0 +1,102 @@
+"""Keeps padding out of the built-in metrics, and their counts from wrapping."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from keras.src.backend.common.masking import get_keras_mask
+
+import steppe.numpy as xp
+from keras_steppe.src import masks
+from keras_steppe.src.conversion import convert_to_tensor
+
+Method = Callable[..., Any]
+
+
+def amend(module: Any) -> None:
+    def amend_subclass(cls: Any, /, **kwargs: Any) -> None:
+        super(module.Metric, cls).__init_subclass__(**kwargs)
+        if not cls.__module__.startswith("keras.src."):
+            return
+        if cls.__name__ == "MeanMetricWrapper":
+            cls.update_state = _fitting_mask(cls)
+        elif cls.__name__ in _BLIND_TO_MASKS:
+            cls.update_state = _weighing_by_mask(cls.update_state, _BLIND_TO_MASKS[cls.__name__])
+        if cls.__name__ == "_IoUBase":
+            cls.__init__ = _counting_in_64_bits(cls.__init__)
+
+    module.Metric.__init_subclass__ = classmethod(amend_subclass)
+
+
+def _weights(mask: Any, sample_weight: Any, dtype: str) -> Any:
+    """The product of the two, in which the one with fewer axes is repeated along the last ones."""
+    if mask is None:
+        return sample_weight
+    if sample_weight is None:
+        return convert_to_tensor(mask, dtype)
+    pair = [convert_to_tensor(x, dtype) for x in (mask, sample_weight)]
+    rank = max(x.ndim for x in pair)
+    return xp.multiply(*(xp.reshape(x, x.shape + (1,) * (rank - x.ndim)) for x in pair))
+
+
+def _fitting_mask(cls: Any) -> Method:
+    """Keras fails on a function that gives one value for a whole sequence."""
+    original = cls.update_state
+
+    @functools.wraps(original)
+    def update_state(self: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        if (mask := get_keras_mask(y_pred)) is None:
+            return original(self, y_true, y_pred, sample_weight)
+        values = self._fn(y_true, y_pred, **self._fn_kwargs)
+        shape = tuple(getattr(values, "shape", ()))
+        mask = masks.fitted(mask, shape) if shape else None
+        return super(cls, self).update_state(values, _weights(mask, sample_weight, self.dtype))
+
+    return update_state
+
+
+def _weighing_by_mask(original: Method, shape_of_weights: Callable[[Any, Any], Any]) -> Method:
+    @functools.wraps(original)
+    def update_state(self: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        if (mask := get_keras_mask(y_pred)) is not None:
+            mask = masks.fitted(mask, tuple(shape_of_weights(self, y_pred)))
+            sample_weight = _weights(mask, sample_weight, self.dtype)
+        return original(self, y_true, y_pred, sample_weight)
+
+    return update_state
+
+
+def _counting_in_64_bits(init: Method) -> Method:
+    """A confusion matrix of int32 wraps after 8,192 images of 512 by 512 pixels."""
+
+    @functools.wraps(init)
+    def counting(
+        self: Any, num_classes: int, name: Any = None, dtype: Any = None, *args: Any, **kwargs: Any
+    ) -> None:
+        init(self, num_classes, name, "int64" if dtype in (None, "int") else dtype, *args, **kwargs)
+
+    return counting
+
+
+def _elements(metric: Any, y_pred: Any) -> Any:
+    return y_pred.shape
+
+
+def _labels(metric: Any, y_pred: Any) -> Any:
+    shape = list(y_pred.shape)
+    if not metric.sparse_y_pred:
+        del shape[metric.axis]
+    return shape
+
+
+# The metrics whose `update_state` looks at no mask, with the shape of the weights that they take.
+_BLIND_TO_MASKS = {
+    "AUC": _elements,
+    "BinaryIoU": _elements,
+    "Precision": _elements,
+    "Recall": _elements,
+    "RootMeanSquaredError": _elements,
+    "SensitivitySpecificityBase": _elements,
+    "_ConfusionMatrixConditionCount": _elements,
+    "_IoUBase": _labels,
+}

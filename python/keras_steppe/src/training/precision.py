@@ -1,0 +1,53 @@
+"""The dtypes in which a model's steps get their data."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from keras.src import tree
+from keras.src.backend.config import floatx
+
+from keras_steppe.src.conversion import host_dtype, is_float, name_of
+
+_GIVEN_METRICS = ("_user_metrics", "_user_weighted_metrics")
+
+
+class Precision:
+    """Integers stay as they are, and so does float64 that the model needs unrounded."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def of_batch(self, array: np.ndarray[Any, Any]) -> str:
+        is_kept = name_of(array.dtype) == "float64" and (
+            self._has_float64 or (self._takes_integers and _may_hold_large_ids(array))
+        )
+        return "float64" if is_kept else host_dtype(array.dtype)
+
+    def of_rows(self, array: np.ndarray[Any, Any]) -> str:
+        """For an array that `fit` cuts into batches, where Keras also widens small floats."""
+        dtype = self.of_batch(array)
+        return str(floatx()) if is_float(array.dtype) and dtype != "float64" else dtype
+
+    @functools.cached_property
+    def _takes_integers(self) -> bool:
+        layers = self._model._flatten_layers()
+        return any(
+            "int" in layer.dtype or hasattr(layer, "embeddings_initializer") for layer in layers
+        )
+
+    @functools.cached_property
+    def _has_float64(self) -> bool:
+        model = self._model
+        metrics = getattr(model, "_compile_metrics", None)
+        parts = [
+            *model._flatten_layers(),
+            *tree.flatten(getattr(model, "loss", None)),
+            *tree.flatten([getattr(metrics, name, None) for name in _GIVEN_METRICS]),
+        ]
+        return any(getattr(part, "dtype", None) == "float64" for part in parts)
+
+
+def _may_hold_large_ids(array: np.ndarray[Any, Any]) -> bool:
+    """float32 holds every integer up to 2**24."""
+    return bool(max(array.max(initial=0), -array.min(initial=0)) > 2**24)
