@@ -3,12 +3,13 @@ add_library(steppe_simd STATIC processor.cpp)
 target_include_directories(steppe_simd PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(steppe_simd PRIVATE $<BUILD_INTERFACE:steppe_warnings>)
 
+# A short loop that lay across two cache lines took 1.7 times as long on Zen 3, so they are aligned.
 function(add_instruction_set name source)
   add_library(steppe_${name} OBJECT ${source})
   target_include_directories(steppe_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(steppe_${name} PRIVATE STEPPE_KERNELS=${name}_kernels)
   target_compile_options(steppe_${name} PRIVATE $<$<NOT:$<BOOL:${STEPPE_SANITIZE}>>:-O3>
-    -ffp-contract=fast -fno-math-errno ${ARGN})
+    -ffp-contract=fast -fno-math-errno -falign-functions=64 -falign-loops=32 ${ARGN})
   target_link_libraries(steppe_${name} PRIVATE steppe_warnings)
   target_sources(steppe_simd PRIVATE $<TARGET_OBJECTS:steppe_${name}>)
 endfunction()

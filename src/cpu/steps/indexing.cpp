@@ -50,14 +50,40 @@ void copy_unless_same(Builder& builder, const Place& from, const Place& to) {
                message("copy unless in place ", to_string(from), " -> ", to_string(to)));
 }
 
-// `kBytes` is a row's size where that is a single element, and else 0. `rows` is passed by value,
-// so that stores cannot alias it.
+// The rows that indices name in turn, without the division that IndexedRows::row takes for each.
+// It has a copy of `rows`, so that stores cannot alias it.
+class RowWalk {
+ public:
+  RowWalk(const IndexedRows& rows, const std::byte* indices, std::int64_t position)
+      : one_table_(rows), indices_(indices), position_(position), batch_end_(rows.count) {
+    one_table_.batch = 1;
+    if (position < batch_end_ || position == 0) return;
+    first_row_ = position / rows.count * rows.length;
+    batch_end_ += position / rows.count * rows.count;
+  }
+
+  std::int64_t next() {
+    if (position_ == batch_end_) {
+      batch_end_ += one_table_.count;
+      first_row_ += one_table_.length;
+    }
+    return first_row_ + one_table_.row(indices_, position_++);
+  }
+
+ private:
+  IndexedRows one_table_;
+  const std::byte* indices_;
+  std::int64_t position_, batch_end_, first_row_ = 0;
+};
+
+// `kBytes` is a row's size where that is a single element, and else 0.
 template <int kBytes>
-void copy_rows(IndexedRows rows, Range share, const std::byte* indices, const std::byte* table,
-               std::int64_t stride, std::byte* out, std::int64_t bytes) {
+void copy_rows(const IndexedRows& rows, Range share, const std::byte* indices,
+               const std::byte* table, std::int64_t stride, std::byte* out, std::int64_t bytes) {
   if (kBytes != 0) bytes = kBytes;
+  RowWalk walk(rows, indices, share.begin);
   for (std::int64_t i = share.begin; i < share.end; ++i) {
-    std::memcpy(out + i * bytes, table + rows.row(indices, i) * stride, bytes);
+    std::memcpy(out + i * bytes, table + walk.next() * stride, bytes);
   }
 }
 
@@ -65,8 +91,9 @@ void copy_rows(IndexedRows rows, Range share, const std::byte* indices, const st
 template <class T>
 void add_elements(const IndexedRows& rows, Range some, const std::byte* indices,
                   const void* updates, std::int64_t stride, std::byte* table) {
+  RowWalk walk(rows, indices, some.begin);
   for (std::int64_t i = some.begin; i < some.end; ++i) {
-    reinterpret_cast<T*>(table)[rows.row(indices, i)] += static_cast<const T*>(updates)[i * stride];
+    reinterpret_cast<T*>(table)[walk.next()] += static_cast<const T*>(updates)[i * stride];
   }
 }
 
@@ -79,12 +106,12 @@ void add_indexed_rows(const FoldKernels& kernels, const IndexedRows& rows, Range
   }
   constexpr std::int64_t kAtOnce = 128;
   std::int64_t starts[kAtOnce];
+  RowWalk walk(rows, indices, some.begin);
   const auto* const all = static_cast<const std::byte*>(updates.data);
   for (std::int64_t first = some.begin; first < some.end; first += kAtOnce) {
     updates.data = all + first * updates.row_stride * element_bytes;
     updates.rows = std::min(kAtOnce, some.end - first);
-    for (std::int64_t i = 0; i < updates.rows; ++i)
-      starts[i] = rows.row(indices, first + i) * rows.width;
+    for (std::int64_t i = 0; i < updates.rows; ++i) starts[i] = walk.next() * rows.width;
     kernels.add_rows(updates, starts, table);
   }
 }
