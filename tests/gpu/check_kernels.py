@@ -100,3 +100,27 @@ def test_another_shape_compiles_no_kernel():
         x = normal(61, 83)
         assert_near(fn(x), (np.tanh(3 * x) / 83).sum(1), 1e-5)
     assert counts.kernels_compiled == 0
+
+
+LONG_SUMS = {
+    "cumsum": lambda x: xp.cumsum(xp.ravel(x))[-1] / 2,
+    "product": lambda x: x.T @ xp.ones_like(x),
+    "convolution": lambda x: steppe.nn.conv(x[None], xp.ones((len(x), 2, 2), "float32")) / 2,
+    "scan": lambda x: steppe.grad(
+        lambda w: steppe.scan(lambda h, row: (h + xp.sum(w * row), None), x[0, 0], x)[0]
+    )(x[0]),
+}
+
+
+@pytest.mark.parametrize("name", LONG_SUMS)
+def test_long_sums_do_not_drift(name):
+    count = {"scan": 50_001, "product": 1_100_001}.get(name, 3_000_001)
+    x = xp.array(np.full((count, 2), 0.48, "float32"))
+    np.testing.assert_allclose(LONG_SUMS[name](x), count * 0.48, 3e-5)
+
+
+def test_a_zero_cotangent_stays_zero():
+    first = steppe.grad(lambda x: xp.sum(xp.where(x > 0, x * xp.log(x), 0)))
+    x = xp.array([-1, 0, 1, np.nan], "float32")
+    np.testing.assert_array_equal(first(x), [0, 0, 1, 0])
+    np.testing.assert_array_equal(steppe.grad(lambda x: xp.sum(first(x)))(x), [0, 0, 1, 0])
