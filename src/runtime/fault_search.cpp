@@ -115,8 +115,10 @@ class FaultSearch {
 
   std::string describe(const Tensor& node, Fault fault, bool had_infinity) const {
     const graph::LabelParts label = graph::parts_of_label(node->label);
-    std::string text = message("the first op to give ", word_for(fault), " was `",
-                               graph::primitive(node->op).name, "`");
+    // A gradient's guarded product or quotient goes by the name that users know.
+    const Op op = multiplies(node->op) ? Op::Mul : divides(node->op) ? Op::Div : node->op;
+    std::string text =
+        message("the first op to give ", word_for(fault), " was `", graph::primitive(op).name, "`");
     if (!label.place.empty() || label.is_backward)
       text += message(" in ", label.is_backward ? "the gradient" : "",
                       label.is_backward && !label.place.empty() ? " of " : "", label.place);
