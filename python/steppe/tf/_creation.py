@@ -179,4 +179,4 @@ def rank(input: Any) -> Tensor:
 def ensure_shape(x: Any, shape: Any) -> Tensor:
     result = tensor(x)
     shape_of(result.shape).assert_is_compatible_with(shape)
-    return result
+    return xp.copy(result)
