@@ -3,6 +3,7 @@
 #include "ndarray.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
+#include "trace_watch.h"
 
 namespace steppe::python {
 namespace {
@@ -60,9 +61,17 @@ Tensor stack_list(nb::handle list, std::optional<DType> dtype, int depth) {
 
 }  // namespace
 
-PyTensor* as_py_tensor(nb::handle object) { return instance_of<PyTensor>(object); }
+PyTensor* as_py_tensor(nb::handle object) {
+  auto* tensor = instance_of<PyTensor>(object);
+  if (tensor != nullptr) note_tensor_use(object);
+  return tensor;
+}
 
-PyVariable* as_py_variable(nb::handle object) { return instance_of<PyVariable>(object); }
+PyVariable* as_py_variable(nb::handle object) {
+  auto* variable = instance_of<PyVariable>(object);
+  if (variable != nullptr) note_variable_use();
+  return variable;
+}
 
 nb::object wrap(Tensor tensor, bool weak) {
   if (!tensor) return nb::none();

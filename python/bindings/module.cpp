@@ -9,6 +9,7 @@
 #include "interpreter.h"
 #include "steppe/config.h"
 #include "system/library.h"
+#include "trace_watch.h"
 
 namespace steppe::python {
 namespace {
@@ -123,6 +124,7 @@ NB_MODULE(_engine, m) {
   add("random", {bind_random});
   add("distributed", {bind_distributed});
   add("profiler", {bind_profiler});
+  add("traces", {bind_trace_watch, bind_trace_guards});
   add("rehearsal", {bind_rehearsal});
   join_interpreter();
 }

@@ -6,6 +6,7 @@
 #include "module.h"
 #include "ndarray.h"
 #include "steppe/manipulation.h"
+#include "trace_watch.h"
 
 namespace steppe::python {
 namespace {
@@ -75,7 +76,10 @@ nb::object PyVariable::of(const Variable& variable) {
 void bind_variable(nb::module_& m) {
   // These methods give back `self`, which has a Python object already.
   constexpr auto kSelf = nb::rv_policy::none;
-  const auto value = [](const PyVariable& self) { return self.variable.value(); };
+  const auto value = [](const PyVariable& self) {
+    note_variable_use();
+    return self.variable.value();
+  };
   nb::class_<PyVariable> type(m, "Variable", nb::dynamic_attr(), nb::is_weak_referenceable(),
                               "State of a fixed shape and dtype. Tapes watch trainable ones.");
   type.def(

@@ -1,52 +1,115 @@
 """Sorts a call's arguments by what they mean to a trace."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable
+from operator import is_
 from typing import Any
 
 import numpy as np
 
-from steppe import _engine, _tree
+from steppe import _engine, _retracing, _tree
 from steppe._engine import Tensor, xp
+from steppe._traces.cache import ChangesArguments
 
-# Integers beyond this are not exact in float64, or their products overflow int64 too readily.
-_LARGEST_RUN_TIME_INTEGER = 2**31
+# What a backend keeps for the thread that would change a trace. INLINE means that none can serve.
+contexts: list[Callable[[], Hashable]] = []
+INLINE = "inline"
 
 
 class Call:
     """One call's arguments, sorted into tensors, numbers and what a trace is specialised on."""
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.leaves, self.structure = _tree.flatten((args, kwargs))
-        # These two hold positions among the leaves.
-        self.tensors: list[int] = []
-        self.numbers: dict[int, Hashable] = {}
-        # The arguments that count by their identity.
-        self.objects: list[Any] = []
-        self.symbolic = False
-        leaf_kinds = tuple(map(self._classify, range(len(self.leaves))))
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        repeats_effects: bool,
+    ) -> None:
+        self._fn, self._given, self._repeats_effects = fn, (args, kwargs), repeats_effects
+        self._leaves, self._structure = _tree.flatten(self._given)
+        self._tensor_positions: list[int] = []
+        self._number_positions: list[int] = []
+        self.numbers: list[Any] = []
+        self.roots: list[Any] = [fn]
+        context = tuple([each() for each in contexts])
+        self.is_inlined = INLINE in context
+        leaf_kinds = tuple(map(self._classify, range(len(self._leaves))))
         # The rule decides dtypes in the trace, and differs inside a Keras layer.
-        self.kind = (self.structure, leaf_kinds, _engine.promotion_rule())
+        self.kind: Hashable = (self._structure, leaf_kinds, _engine.promotion_rule(), context)
 
     def _classify(self, position: int) -> Hashable:
-        leaf = self.leaves[position]
+        leaf = self._leaves[position]
         kind: Any = type(leaf)
-        if kind is float or (kind is int and abs(leaf) <= _LARGEST_RUN_TIME_INTEGER):
-            # As text, NaN equals itself and -0.0 differs from 0.0.
-            self.numbers[position] = leaf.hex() if kind is float else leaf
+        if kind is float or kind is int:
+            self._number_positions.append(position)
+            self.numbers.append(leaf)
             return "float" if kind is float else "int"
         if kind is not Tensor and _is_tensor_argument(leaf):
-            leaf = self.leaves[position] = xp.asarray(leaf)
+            leaf = self._leaves[position] = xp.asarray(leaf)
         if isinstance(leaf, Tensor):
-            self.tensors.append(position)
-            self.symbolic |= leaf.is_symbolic
+            self._tensor_positions.append(position)
+            self.is_inlined |= leaf.is_symbolic
             return leaf.shape, leaf.dtype
-        if _has_value_equality(leaf):
-            return kind, leaf
-        self.objects.append(leaf)
-        return "object", id(leaf)
+        if kind is not bool and kind is not str:
+            self.roots.append(leaf)
+        return (kind, leaf) if _has_value_equality(leaf) else ("object", id(leaf))
 
-    def key(self, run_time: Iterable[int]) -> Hashable:
-        return self.kind, tuple((self.numbers | dict.fromkeys(run_time)).values())
+    def tensors(self) -> list[Tensor]:
+        return [self._leaves[position] for position in self._tensor_positions]
+
+    def specs(self) -> list[tuple[tuple[int, ...], Any]]:
+        return [(tensor.shape, tensor.dtype) for tensor in self.tensors()]
+
+    def invoke(self, tensors: list[Tensor], numbers: list[Any]) -> Any:
+        leaves = list(self._leaves)
+        positions = self._tensor_positions + self._number_positions
+        for position, value in zip(positions, tensors + numbers, strict=True):
+            leaves[position] = value
+        args, kwargs = _tree.unflatten(self._structure, leaves)
+        result = self._fn(*args, **kwargs)
+        if self._repeats_effects and not _is_nest_of((args, kwargs), leaves, self._structure):
+            raise ChangesArguments
+        return result
+
+    def run_untraced(self) -> Any:
+        """Arrays become tensors, as they do in a trace. Lists and dicts stay the caller's own."""
+        args, kwargs = _tree.unflatten(self._structure, self._leaves)
+        pairs = list(zip(_arguments(*self._given), _arguments(args, kwargs), strict=True))
+        chosen = [own if _is_nest_of(own, *_tree.flatten(copy)) else copy for own, copy in pairs]
+        before = [_tree.flatten(each) for each in chosen]
+
+        named = dict(zip(kwargs, chosen[len(args) :], strict=True))
+        result = _engine.atomically(lambda: self._fn(*chosen[: len(args)], **named))
+        _engine.evaluate([x for x in _tree.flatten(result)[0] if isinstance(x, Tensor)])
+        for (own, _), used, flat in zip(pairs, chosen, before, strict=True):
+            if self._repeats_effects and used is not own and not _is_nest_of(used, *flat):
+                _copy_into(own, used)
+        return result
+
+    def adapted(self, trace: _engine.Trace) -> _engine.Trace:
+        return trace
+
+    def explain(self, previous: Any, previous_numbers: list[Any]) -> tuple[str, str]:
+        olds = dict(zip(self._number_positions, previous_numbers, strict=False))
+        changed = [position for position, old in olds.items() if old != self._leaves[position]]
+        return _retracing.reason(self._fn, self.kind, previous, changed)
+
+
+def _arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    return [*args, *kwargs.values()]
+
+
+def _is_nest_of(nest: Any, leaves: list[Any], structure: _tree.Structure) -> bool:
+    own_leaves, own_structure = _tree.flatten(nest)
+    return bool(own_structure == structure) and all(map(is_, own_leaves, leaves))
+
+
+def _copy_into(container: Any, source: Any) -> None:
+    if isinstance(container, list):
+        container[:] = source
+    elif isinstance(container, dict):
+        container.clear()
+        container.update(source)
 
 
 def _is_tensor_argument(leaf: Any) -> bool:

@@ -1,11 +1,13 @@
-"""Reports code that has to run without a trace, because it needs a traced tensor's value."""
+"""Reports code that has to run without a trace, as it needs tensors' values or has effects."""
 
 import os
+import sys
 import traceback
 import warnings
+from types import FrameType
 
 from steppe._engine import TraceError, profiler
-from steppe._sources import as_text
+from steppe._sources import as_text, users_frame
 
 _LIBRARIES = ("steppe", "keras_steppe", "keras", "numpy", "optree", "contextlib")
 
@@ -18,23 +20,41 @@ class UntracedWarning(UserWarning):
     """A function gives the right result, but its Python code runs on every call."""
 
 
-def warn_untraced(kind: str, name: str, error: TraceError) -> None:
-    """Warns from the innermost line of the user's code that `error` passed through."""
-    frames = list(traceback.walk_tb(error.__traceback__))
-    frame, line = next(
-        (entry for entry in reversed(frames) if _is_users(entry[0].f_globals)), frames[-1]
-    )
-    path = frame.f_code.co_filename
-    # Keras puts the first message in bold, between lines about the layer.
-    cause = str(error).rpartition("\x1b[1m")[2].partition("\x1b[0m")[0]
-    remedy = "To branch on a tensor inside a trace, use `where` or `cond`."
-    reason = as_text(f"{os.path.basename(path)}:{line} needs a tensor's value")
-    profiler.note(profiler.Note.UNTRACED, name, reason, remedy)
-    message = (
-        f"{kind} `{name}` runs untraced, which is slower: {path}:{line} needs a value that a "
-        f"trace does not have ({cause}). {remedy}"
-    )
-    warnings.warn_explicit(message, UntracedWarning, path, line, frame.f_globals.get("__name__"))
+class Reporter:
+    """Tells a profile each time, and warns once."""
+
+    def __init__(self, title: str, *, quiet: bool = False) -> None:
+        self.title = title
+        self._quiet = quiet
+
+    def needs_value(self, name: str, error: TraceError) -> None:
+        """Warns from the innermost line of the user's code that `error` passed through."""
+        frames = list(traceback.walk_tb(error.__traceback__))
+        frame, line = next(
+            (entry for entry in reversed(frames) if _is_users(entry[0].f_globals)), frames[-1]
+        )
+        path = frame.f_code.co_filename
+        # Keras puts the first message in bold, between lines about the layer.
+        cause = str(error).rpartition("\x1b[1m")[2].partition("\x1b[0m")[0]
+        remedy = "To branch on a tensor inside a trace, use `where` or `cond`."
+        reason = as_text(f"{os.path.basename(path)}:{line} needs a tensor's value")
+        profiler.note(profiler.Note.UNTRACED, name, reason, remedy)
+        details = f"{path}:{line} needs a value that a trace does not have ({cause})"
+        self._warn(name, f"{details}. {remedy}", frame, line)
+
+    def has_effect(self, name: str, effect: str) -> None:
+        """Warns from the line that made the call."""
+        remedy = "Do that outside it, or use a variable or the engine's random ops."
+        profiler.note(profiler.Note.UNTRACED, name, as_text(f"it {effect}"), remedy)
+        frame = users_frame(sys._getframe()) or sys._getframe()
+        self._warn(name, f"it {effect} on every call. {remedy}", frame, frame.f_lineno)
+
+    def _warn(self, name: str, reason: str, frame: FrameType, line: int) -> None:
+        if not self._quiet:
+            self._quiet = True
+            message = f"{self.title} `{name}` runs untraced, which is slower: {reason}"
+            path, module = frame.f_code.co_filename, frame.f_globals.get("__name__")
+            warnings.warn_explicit(message, UntracedWarning, path, line, module)
 
 
 def _is_users(namespace: dict[str, object]) -> bool:

@@ -258,7 +258,7 @@ def test_a_step_that_always_makes_variables_is_refused():
         def predict_step(self, x):
             return layers.Dense(1)(x)
 
-    with pytest.raises(ValueError, match="new variables on every step"):
+    with pytest.raises(ValueError, match="new variables on every call"):
         Wasteful().predict(X, 4, verbose=0)
 
 

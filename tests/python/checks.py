@@ -56,3 +56,16 @@ def assert_gradients(fn, *arrays):
         )
         slope = (ahead - behind) / (2 * step)
         np.testing.assert_allclose(np.sum(gradient.numpy() * direction), slope, 1e-6, 1e-7)
+
+
+class Counted:
+    """A decorated function that counts its traces."""
+
+    def __init__(self, fn, decorate=steppe.function, **options):
+        self.function, self.traces = decorate(fn, **options), 0
+
+    def __call__(self, *args, **kwargs):
+        before = steppe.config.counters().traces
+        result = self.function(*args, **kwargs)
+        self.traces += steppe.config.counters().traces - before
+        return result

@@ -9,68 +9,19 @@ import pytest
 
 import steppe
 import steppe.numpy as xp
-from checks import assert_same, sample
+from checks import Counted, assert_same, sample
 from steppe import _engine
 
 X = sample(2, 3, dtype="float32")
 
 
-def counted(fn, **options):
-    """The decorated function, and a list that grows each time its Python code runs."""
-    runs = []
-
-    def noted(*args, **kwargs):
-        runs.append(None)
-        return fn(*args, **kwargs)
-
-    return steppe.function(noted, **options), runs
-
-
 def test_one_trace_for_each_kind_of_call():
-    f, runs = counted(lambda batch, mode: {"y": batch["x"][0] * 2, "rest": (mode, None)})
+    f = Counted(lambda batch, mode: {"y": batch["x"][0] * 2, "rest": (mode, None)})
     for x, mode in [(X, "a"), (xp.array(X + 1), "a"), (X, "b"), (X[:1], "a"), (X, "a")]:
         result = f({"x": [x]}, mode=mode)
         assert_same(result["y"], np.asarray(x) * 2)
         assert result["rest"] == (mode, None)
-    assert len(runs) == 3
-
-
-def test_changing_numbers_become_inputs():
-    def update(x, rate, step):
-        assert isinstance(rate, float) and isinstance(step, int)
-        return x * (rate * (1 - 0.9**step) * step**-1) + (step > 2) + step**2 // 2, -rate * step
-
-    f, runs = counted(update)
-    for step in range(1, 6):
-        y, number = f(X, 0.1 / step, step)
-        expected, expected_number = update(X, 0.1 / step, step)
-        assert_same(y, expected)
-        assert (type(number), number) == (float, expected_number)
-    assert len(runs) == 2
-
-
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda x, n: xp.tile(x, n),
-        lambda x, n: x[:, :n],
-        lambda x, n: x if n > 2 else -x,
-        lambda x, n: x * len([0] * n),
-        lambda x, n: x * len(f"{10**n}"),
-        lambda x, n: x * {2: 5}.get(n, 1),
-        lambda x, n: x * 2**-n,
-        lambda x, n: x.sum() + xp.arange(n),
-    ],
-)
-def test_a_number_whose_value_is_needed_specialises_alone(use):
-    f, runs = counted(lambda x, n, rate: use(x, n) * rate)
-    for rate in (0.5, 0.25, 0.125):
-        for n in (1, 2, 3):
-            assert_same(f(X, n, rate), use(xp.array(X), n) * rate)
-    before = len(runs)
-    for n in (1, 2, 3):
-        f(X, n, 7.0)
-    assert len(runs) == before
+    assert f.traces == 3
 
 
 def test_the_functions_own_error_comes_through():
@@ -158,12 +109,12 @@ def test_inlines_under_tapes_and_traces():
 
 
 def test_the_cache_drops_the_trace_used_longest_ago():
-    f, runs = counted(lambda x: x + 1, max_traces=2)
+    f = Counted(lambda x: x + 1, max_traces=2)
     for length in (1, 2, 1, 3, 1):
         f(np.ones(length))
-    assert len(runs) == 3
+    assert f.traces == 3
     f(np.ones(2))
-    assert len(runs) == 4
+    assert f.traces == 4
 
 
 def test_run_batches_gathers_rows_in_order():

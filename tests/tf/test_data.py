@@ -151,3 +151,12 @@ def test_normalization_adapts_to_a_dataset():
         layer = tf.keras.layers.Normalization()
         layer.adapt(dataset)
         np.testing.assert_allclose(layer(x), (x - x.mean(0)) / x.std(0), rtol=1e-5)
+
+
+def test_map_draws_afresh_in_python_and_follows_what_it_reads():
+    rng, options = np.random.default_rng(0), {"shift": 0}
+    drawn = tf.data.Dataset.range(200).map(lambda x: rng.random())
+    assert len({float(x) for x in drawn}) == 200
+    shifted = tf.data.Dataset.range(70).map(lambda x: x + options["shift"])
+    for options["shift"] in (0, 5):
+        assert [int(x) for x in shifted] == [options["shift"] + i for i in range(70)]

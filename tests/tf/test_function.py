@@ -171,7 +171,7 @@ def test_a_variable_may_be_drawn_on_the_first_call():
     dense = Dense()
     for _ in range(5):
         np.testing.assert_allclose(dense(tf.eye(2)), dense.w)
-    assert dense.runs == 3
+    assert dense.runs == 2
 
 
 def test_running_eagerly_reaches_functions_and_fit():

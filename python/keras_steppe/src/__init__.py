@@ -1,6 +1,6 @@
 """The names that Keras takes from a pluggable backend."""
 
-from keras_steppe.src import distribution_lib, ops, random, rnn
+from keras_steppe.src import distribution_lib, ops, random, rnn, tracing
 from keras_steppe.src.output_spec import compute_output_spec
 from keras_steppe.src.scopes import device_scope, name_scope
 from keras_steppe.src.variable import Variable
@@ -12,6 +12,7 @@ SUPPORTS_GRADIENT = True
 SUPPORTS_RAGGED_TENSORS = False
 SUPPORTS_SPARSE_TENSORS = False
 
+tracing.describe_keras()
 
 __all__ = [
     "IS_THREAD_SAFE",

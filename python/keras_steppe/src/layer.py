@@ -5,23 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import steppe
-from keras_steppe.src import revision
 from keras_steppe.src.amendments.layers import amend
-from steppe import _engine
 from steppe._foreign import keeping_gradients
-
-# Keras and the Trainer set these in every call, and no trace depends on them.
-_BOOKKEEPING = frozenset(
-    "_called stop_training stop_evaluating stop_predicting "
-    "train_function test_function predict_function".split()
-)
 
 
 class BackendLayer:
-    # How often a tensor attribute was replaced. Traces hold such tensors as constants, so this is
-    # part of their key: Normalization, for one, replaces its mean when weights are loaded.
-    _constants_revision = 0
-
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         amend(cls)
@@ -32,15 +20,11 @@ class BackendLayer:
         return super().__call__(*args, **kwargs)  # type: ignore[misc]
 
     def _setattr_hook(self, name: str, value: Any) -> tuple[str, Any]:
-        if name not in _BOOKKEEPING:
-            revision.advance()
         if name == "build":
             value = _outside_traces(value)
         elif name == "use_cudnn" and value is True:
             # Without a special kernel, Keras refuses to run if this `is True`. 1 only equals it.
             value = 1
-        elif isinstance(value, steppe.Tensor) and name[0] != "_" and not _engine.is_tracing():
-            self._constants_revision += 1
         return name, value
 
 

@@ -30,6 +30,7 @@ from keras_steppe.src.training.leader_batches import leaders_batch
 from keras_steppe.src.training.predictions import Predictions
 from keras_steppe.src.training.step import StepFunction
 from steppe import _engine
+from steppe._untraced import Reporter
 
 Logs = dict[str, Any]
 # Of several ranks, only the first runs these.
@@ -49,7 +50,7 @@ class Trainer(_Base):
         self.test_function: StepFunction | None = None
         self.predict_function: StepFunction | None = None
         self._validation_feed: Feed | None = None
-        self._warned_of_untraced_step = False
+        self._untraced_reporter = Reporter("The model's")
 
     def train_step(self, data: Any) -> Logs:
         x, y, sample_weight = unpack_x_y_sample_weight(data)
@@ -130,7 +131,7 @@ class Trainer(_Base):
         for epoch in range(self._initial_epoch or initial_epoch, epochs):
             self.reset_metrics()
             callbacks.on_epoch_begin(epoch)
-            # Asked for anew, as a callback may have frozen a layer or compiled again.
+            # Asked for anew, as a callback may have compiled again.
             step = self.make_train_function()
             try:
                 last = _run_epoch(feed, step, BatchHooks(self, callbacks, "train"))
@@ -264,8 +265,9 @@ class Trainer(_Base):
         self, function: StepFunction | None, step: Callable[[Any], Any], force: bool
     ) -> StepFunction:
         if function is None or force:
-            function = StepFunction(self, step)
-        function.refresh()
+            function = StepFunction(self, step, self._untraced_reporter)
+        if self.run_eagerly:
+            profiling.note_eager(function.name)
         return function
 
     def _callback_list(

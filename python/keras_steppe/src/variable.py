@@ -7,7 +7,6 @@ import numpy as np
 from keras.src.backend.common import KerasVariable
 
 import steppe
-from keras_steppe.src import revision
 from keras_steppe.src.conversion import convert_to_tensor
 from steppe import Tensor
 
@@ -35,13 +34,11 @@ class Variable(KerasVariable):  # type: ignore[misc]
 
     @trainable.setter
     def trainable(self, value: bool) -> None:
-        revision.advance()
         self._trainable = bool(value)
         if self._state is not None:
             self._state.trainable = self._trainable
 
     def _initialize(self, value: Any) -> None:
-        revision.advance()
         with steppe.init_scope():
             initial = convert_to_tensor(value, self._dtype)
             self._state = steppe.Variable(initial, trainable=self._trainable)

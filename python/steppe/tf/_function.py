@@ -24,6 +24,12 @@ _IGNORED_OPTIONS = frozenset(
 )
 
 
+class Traced(steppe.Function[..., Any]):
+    """As in TensorFlow, Python's side effects that change no result happen only in tracing."""
+
+    _repeats_effects = False
+
+
 class Function:
     """See `function`."""
 
@@ -42,7 +48,7 @@ class Function:
             with collecting() as effects, running(Run(self._clock)):
                 return tensors_in(fn(*adopt(args), **adopt(kwargs))), effects
 
-        self._traced = steppe.function(with_effects)
+        self._traced = Traced(with_effects)
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._skipped = 1

@@ -93,18 +93,31 @@ class ArrayFeed:
         traced = step.traced(self._structure, specs, share)
         if traced is None:
             return 1, self._run_eagerly(step, size, predictions)
-        steps = 1 if traced.trace.made_variables else min(steps, rows_left // size)
-        sinks = None
-        if predictions is not None:
-            sinks = predictions.sinks(traced.results, traced.trace.results, steps)
-        first = self._next_row + (share.first if share else 0)
-        ran, results = _engine.run_batches(
-            traced.trace, self._arrays, self._order, first, steps, seconds, sinks, size
-        )
+        recording, specs_out = traced.recording, traced.trace.results
+        stored = specs_out[recording.result_count :]
+        # Each step would need room for what it stores in attributes, next to its predictions.
+        is_single = not recording.is_reusable or (stored and predictions is not None)
+        steps = 1 if is_single else min(steps, rows_left // size)
+        first, ran = self._next_row + (share.first if share else 0), 0
+
+        def launch() -> list[Any]:
+            nonlocal ran
+            sinks = None
+            if predictions is not None:
+                sinks = predictions.sinks(
+                    recording.structure, specs_out[: recording.result_count], steps
+                )
+                sinks += [np.empty(*spec) for spec in stored]
+            ran, outputs = _engine.run_batches(
+                traced.trace, self._arrays, self._order, first, steps, seconds, sinks, size
+            )
+            return outputs
+
+        result = traced.run(launch)
         if predictions is not None:
             predictions.commit(ran)
         self._next_row += ran * size
-        return ran, _tree.unflatten(traced.results, results)
+        return ran, result
 
     def _run_eagerly(self, step: StepFunction, size: int, predictions: Predictions | None) -> Any:
         span = slice(self._next_row, self._next_row + size)

@@ -7,7 +7,7 @@ from typing import Any
 from keras.src.utils.python_utils import is_default
 
 from steppe._engine import profiler
-from steppe._sources import as_text, at_users_line, defined_at
+from steppe._sources import as_text, defined_at
 
 Span = contextlib.AbstractContextManager[None]
 
@@ -78,22 +78,14 @@ def _code_of(function: Any) -> Any:
     return getattr(function, "__code__", None)
 
 
-def note_trace(name: str, key: Any, previous_key: Any) -> None:
-    """The keys are a StepFunction's: the model's state, the batch's nesting, and its specs."""
-    if not profiler.is_profiling():
-        return
-    if previous_key is None:
-        cause = "the model is built or compiled anew each time"
+def reason_for_trace(kind: Any, previous: Any) -> tuple[str, str]:
+    """A cause and a remedy, from the kinds of this batch and of the last one traced."""
+    if previous is None:
         remedy = "Build and compile it once. To change the learning rate, assign to it."
-    elif key[0] != previous_key[0]:
-        cause = "the model keeps changing between steps"
-        remedy = "Keep what changes in a variable, and not in an attribute of a layer."
-    elif key[1:] != previous_key[1:]:
-        cause = "the shape of its batches changes"
-        remedy = "Pad or bucket the batches to a few shapes."
-    else:
-        return
-    profiler.note(profiler.Note.RETRACED, name, cause + at_users_line(), remedy)
+        return "the model is built or compiled anew each time", remedy
+    if kind != previous:
+        return "the shape of its batches changes", "Pad or bucket the batches to a few shapes."
+    return "the model keeps changing between steps", "Keep what changes in a variable."
 
 
 def note_eager(name: str) -> None:

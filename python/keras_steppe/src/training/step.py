@@ -4,7 +4,6 @@ import contextlib
 import math
 import signal
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
@@ -18,11 +17,12 @@ from keras_steppe.src.operators import keras_promotion
 from keras_steppe.src.ranks import Share
 from keras_steppe.src.training import profiling
 from keras_steppe.src.training.arrays import as_tensor, is_large_table
-from keras_steppe.src.training.model_state import ModelState
 from keras_steppe.src.training.precision import Precision
 from steppe import Tensor, TraceError, _engine, _locks, _tree
 from steppe._engine import distributed
-from steppe._untraced import SetUpNeeded, warn_untraced
+from steppe._traces.cache import TraceCache
+from steppe._traces.recording import Replay
+from steppe._untraced import Reporter
 
 Spec = tuple[tuple[int, ...], str]
 
@@ -32,56 +32,63 @@ _MAX_TRACES = 512
 _tracing = _locks.fork_safe_lock()
 
 
-class TracedStep:
-    """A step recorded for one kind of batch, with the nesting of its results."""
-
-    results: _tree.Structure
+class _Batch:
+    """What the trace cache needs to know of a step on one kind of batch."""
 
     def __init__(
         self,
-        step: Callable[[Any], Any],
-        batch: _tree.Structure,
+        function: "StepFunction",
+        structure: _tree.Structure,
         specs: Sequence[Spec],
-        name: str,
         share: Share | None,
     ) -> None:
         """With a share, `specs` are those of the whole batch, and the trace takes that share."""
+        self._function, self._structure, self._specs, self._share = (
+            function,
+            structure,
+            specs,
+            share,
+        )
+        self.kind: Hashable = structure, tuple(specs), share
+        self.roots: list[Any] = [function.step]
+        self.numbers: list[Any] = []
 
-        def flat_step(arguments: list[Tensor]) -> list[Tensor]:
-            leaves, self.results = _tree.flatten(step(_tree.unflatten(batch, arguments)))
-            return [convert_to_tensor(x) for x in leaves]
+    def specs(self) -> Sequence[Spec]:
+        return self._specs
 
-        with _interrupt_deferred(), ranks.seeing_whole_batch():
-            self.trace = _engine.Trace(flat_step, specs, name)
-        if share is not None:
-            self.trace = distributed.data_parallel(self.trace, *share)
+    def invoke(self, tensors: list[Tensor], numbers: list[Any]) -> Any:
+        with _tracing, ranks.seeing_whole_batch():
+            return self._function.run_python(_tree.unflatten(self._structure, tensors))
+
+    def adapted(self, trace: _engine.Trace) -> _engine.Trace:
+        return trace if self._share is None else distributed.data_parallel(trace, *self._share)
+
+    def explain(self, previous: Any, previous_numbers: list[Any]) -> tuple[str, str]:
+        return profiling.reason_for_trace(self.kind, previous)
 
 
 class StepFunction:
     """Runs `train_step`, `test_step` or `predict_step` on batches."""
 
-    def __init__(self, model: Any, step: Callable[[Any], Any]) -> None:
+    def __init__(self, model: Any, step: Callable[[Any], Any], reporter: Reporter) -> None:
         self._model = model
         self.precision = Precision(model)
+        self.step = step
         self.name: str = getattr(step, "__name__", "the step")
-        self._step = keras_promotion()(step)
-        self._eager = False
-        # A trace serves only the model's state at the time, and is kept, because adversarial
-        # training goes back and forth between two.
-        self._traces: OrderedDict[Hashable, TracedStep] = OrderedDict()
-        self._watcher = ModelState()
-        self._model_state: Hashable = None
-        # Whether the step needs a tensor's value, and whether it has had its one call to set up.
-        self._untraceable = self._set_up = False
+        # As on Keras's other compiling backends, a step's `print` shows that it is being traced.
+        self._trace_cache = TraceCache(self.name, _MAX_TRACES, reporter, repeats_effects=False)
         # Cleared to give all ranks the first one's variables before the next step.
         self.ranks_agree = False
 
-    def refresh(self) -> None:
-        """Takes note of the model as it is now."""
-        self._eager = bool(self._model.run_eagerly)
-        if self._eager:
-            profiling.note_eager(self.name)
-        self._model_state = self._watcher.key(self._model)
+    def run_python(self, batch: Any) -> Any:
+        """Runs the step's own code, in a trace or not. All its results become tensors."""
+        try:
+            with _interrupt_deferred(), keras_promotion():
+                leaves, structure = _tree.flatten(self.step(batch))
+        except BaseException:
+            _drop_dropout_masks(self._model)
+            raise
+        return _tree.unflatten(structure, [convert_to_tensor(x) for x in leaves])
 
     def __call__(self, batch: Any, meanwhile: Callable[[], None] | None = None) -> Any:
         """Runs one step, which has finished when this returns.
@@ -95,9 +102,8 @@ class StepFunction:
         if traced is None:
             return self._run_eagerly(structure, tensors)
         if meanwhile is None:
-            return _tree.unflatten(traced.results, traced.trace(tensors))
-        values = _engine.run_step_while(traced.trace, tensors, meanwhile)
-        return _tree.unflatten(traced.results, values)
+            return traced(tensors)
+        return traced.run(lambda: _engine.run_step_while(traced.trace, tensors, meanwhile))
 
     def run_borrowing(self, batch: Any) -> Any:
         """As a call, but outside any tape, and all threads share the copying of a large batch."""
@@ -107,44 +113,37 @@ class StepFunction:
         traced = self.traced(structure, [(x.shape, self.precision.of_batch(x)) for x in leaves])
         if traced is None:
             return self._run_eagerly(structure, [as_tensor(x, self.precision) for x in leaves])
-        _, values = _engine.run_batches(traced.trace, leaves, None, 0, 1, math.inf, None)
-        return _tree.unflatten(traced.results, values)
+        return traced.run(
+            lambda: _engine.run_batches(traced.trace, leaves, None, 0, 1, math.inf, None)[1]
+        )
 
     def peak_bytes(self, batch: Any) -> int:
         """The most memory that a step would take, with its variables and batch. Runs nothing."""
         leaves, structure = _tree.flatten(batch)
         specs = _specs_of([as_tensor(x, self.precision) for x in leaves])
-        return self._find_or_trace(structure, specs, None).trace.peak_bytes()
+        traced = self._trace_cache.traced(_Batch(self, structure, specs, None))
+        traced.abandon()
+        return traced.trace.peak_bytes()
 
     def traced(
         self, batch: _tree.Structure, specs: Sequence[Spec], share: Share | None = None
-    ) -> TracedStep | None:
+    ) -> Replay | None:
         """None if the step must run as plain Python. A share gives the batch's rows."""
         if share is not None:
             return self._traced_for_ranks(batch, specs, share)
-        if self._eager or self._untraceable:
+        if self._model.run_eagerly:
             return None
-        try:
-            return self._find_or_trace(batch, specs, None)
-        except TraceError as error:
-            # The assignments of the abandoned trace were only recorded, and go with it.
-            _drop_dropout_masks(self._model)
-            self._untraceable = self._set_up or not isinstance(error, SetUpNeeded)
-            self._set_up = True
-            if self._untraceable and not self._model._warned_of_untraced_step:
-                self._model._warned_of_untraced_step = True
-                warn_untraced("The model's", self.name, error)
-            return None
+        return self._trace_cache.replay_for(_Batch(self, batch, specs, None))
 
     def _traced_for_ranks(
         self, batch: _tree.Structure, specs: Sequence[Spec], share: Share
-    ) -> TracedStep:
+    ) -> Replay:
         ranks.check_distribution()
-        if self._eager:
+        if self._model.run_eagerly:
             raise ValueError("DataParallel needs a traced step: leave out `run_eagerly=True`.")
         whole = [((share.total, *shape[1:]), dtype) for shape, dtype in specs]
         try:
-            traced = self._find_or_trace(batch, whole, share)
+            traced = self._trace_cache.traced(_Batch(self, batch, whole, share))
         except TraceError as error:
             error.add_note("DataParallel needs a step that can be traced.")
             raise
@@ -155,40 +154,9 @@ class StepFunction:
 
     def _run_eagerly(self, batch: _tree.Structure, tensors: Sequence[Tensor]) -> Any:
         with _interrupt_deferred():
-            outputs = steppe.atomically(lambda: self._step(_tree.unflatten(batch, tensors)))
-            leaves, results = _tree.flatten(outputs)
-            values = [convert_to_tensor(x) for x in leaves]
-            steppe.evaluate(values)
-        return _tree.unflatten(results, values)
-
-    def _find_or_trace(
-        self, batch: _tree.Structure, specs: Sequence[Spec], share: Share | None
-    ) -> TracedStep:
-        """A trace that made variables may hold set-up work: it is good for one step only."""
-        key = (self._model_state, batch, tuple(specs), share)
-        previous = self._traces.get(key)
-        if previous is not None and not previous.trace.made_variables:
-            with contextlib.suppress(KeyError):  # Another thread may have dropped it.
-                self._traces.move_to_end(key)
-            return previous
-        with _tracing:
-            return self._trace(key, batch, specs, share)
-
-    def _trace(
-        self, key: Hashable, batch: _tree.Structure, specs: Sequence[Spec], share: Share | None
-    ) -> TracedStep:
-        previous = self._traces.get(key)
-        profiling.note_trace(self.name, key, next(reversed(self._traces), None))
-        traced = TracedStep(self._step, batch, specs, self.name, share)
-        if previous is not None and traced.trace.made_variables:
-            raise ValueError(
-                "The model makes new variables on every step. Make them once, in `__init__` or "
-                "`build`, or compile with `run_eagerly=True`."
-            )
-        self._traces[key] = traced
-        if len(self._traces) > _MAX_TRACES:
-            self._traces.popitem(last=False)
-        return traced
+            result = steppe.atomically(lambda: self.run_python(_tree.unflatten(batch, tensors)))
+            steppe.evaluate(result)
+        return result
 
 
 def _own_rows(leaves: list[Any]) -> tuple[list[Any], Share | None]:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import steppe
-import steppe.numpy as xp
-from steppe import TraceError, _tree
+from steppe import _tree
+from steppe.tf._function import Traced
 from steppe.tf._graph_runs import Run, running
 from steppe.tf._tensor import adopt
 from steppe.tf.data._elements import Element, Elements, converted, element_of, rows, stacked
@@ -16,8 +16,24 @@ _GROUP_SIZE = 64
 _GROUP_BYTES = 1 << 20
 
 
-class _NeedsValues(Exception):
-    """Unlike a TraceError it draws no warning: Python code in `map` is expected."""
+class _Quiet(Traced):
+    """Python code in `map` is expected, and draws no warning."""
+
+    _warns = False
+
+    def replayed(self, nest: Any) -> Any:
+        """Raises _Unrepeatable unless one run of the Python code can stand for many."""
+        call = self._call((nest,), {})
+        replay = self._trace_cache.replay_for(call)
+        if replay is not None and not replay.recording.flaw:
+            return replay(call.tensors())
+        if replay is not None:
+            replay.abandon()
+        raise _Unrepeatable
+
+
+class _Unrepeatable(Exception):
+    pass
 
 
 class Mapper:
@@ -28,17 +44,12 @@ class Mapper:
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fn = fn
-        self._traceable = True
-        self._on_one = steppe.function(self._trace_one)
-        self._on_group = steppe.function(self._trace_group)
+        self._takes_groups = True
+        self._on_one = _Quiet(self._apply)
+        self._on_group = _Quiet(self._apply_to_group)
 
     def __call__(self, element: Element) -> Element:
-        if self._traceable:
-            try:
-                return self._run(self._on_one, element)
-            except _NeedsValues:
-                self._traceable = False
-        return self._run(self._apply, (element[0], [xp.asarray(x) for x in element[1]]))
+        return self._run(self._on_one, element)
 
     def in_groups(self, elements: Elements) -> Elements:
         """Reads ahead, so it is only for sources on which that has no effect."""
@@ -48,15 +59,15 @@ class Mapper:
     def _map_run(self, alike: Elements) -> Elements:
         for first in alike:
             size = sum(x.nbytes for x in first[1]) * _GROUP_SIZE
-            more = _GROUP_SIZE - 1 if self._traceable and size <= _GROUP_BYTES else 0
+            more = _GROUP_SIZE - 1 if self._takes_groups and size <= _GROUP_BYTES else 0
             yield from self._map_group([first, *itertools.islice(alike, more)])
 
     def _map_group(self, group: list[Element]) -> Elements:
         if len(group) == _GROUP_SIZE:
             try:
-                return rows(self._run(self._on_group, stacked(group)))
-            except _NeedsValues:
-                self._traceable = False
+                return rows(self._run(self._on_group.replayed, stacked(group)))
+            except _Unrepeatable:
+                self._takes_groups = False
         return map(self, group)
 
     def _run(self, fn: Callable[[Any], Any], element: Element) -> Element:
@@ -71,11 +82,5 @@ class Mapper:
             result = self._fn(*nest) if type(nest) is tuple else self._fn(nest)
         return converted(tuple(result) if isinstance(result, list) else result)
 
-    def _trace_one(self, nest: Any) -> Any:
-        try:
-            return self._apply(nest)
-        except TraceError as error:
-            raise _NeedsValues from error
-
-    def _trace_group(self, nests: Any) -> Any:
-        return steppe.scan(lambda _, nest: (None, self._trace_one(nest)), None, nests)[1]
+    def _apply_to_group(self, nests: Any) -> Any:
+        return steppe.scan(lambda _, nest: (None, self._apply(nest)), None, nests)[1]

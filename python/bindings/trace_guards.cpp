@@ -1,0 +1,281 @@
+// Checks that the Python values that a trace has read are still what they were.
+//
+// The values form a tree of holders, which starts at a list of roots. Each guard takes one value
+// out of a holder and tests it, and that value may be a later holder. So no guard has to own an
+// object.
+#include <array>
+#include <bit>
+#include <cstring>
+#include <vector>
+
+#include "convert.h"
+#include "interpreter.h"
+#include "trace_watch.h"
+
+namespace steppe::python {
+namespace {
+
+enum class Reach : std::uint8_t {
+  Itself,
+  Item,        // of a dict
+  Position,    // in a list or a tuple
+  Attributes,  // the dict of an object, a module or a class
+  Probe,       // what `key(holder)` gives
+};
+
+enum class Expect : std::uint8_t {
+  Absent,
+  Equal,   // in type and value
+  Same,    // as what a weak reference points to
+  Type,    // likewise
+  Alias,   // the holder of that number
+  Length,  // of a list or a tuple
+  Keys,    // of a dict, in order
+  Names,   // (a set, how many of a dict's keys are in it)
+};
+
+struct Guard {
+  Reach reach;
+  Expect expect;
+  nb::object key, expected;
+  // The holder that the value is, or 0.
+  std::size_t opens;
+  // The value when it last passed. Valid only while its dict has the same version.
+  PyObject* last = nullptr;
+};
+
+struct Holder {
+  std::vector<Guard> guards;
+  // Positions of the guards that lead to other holders, which matter even if this one is unchanged.
+  std::vector<std::size_t> links;
+  bool has_probe = false;
+  std::uint64_t passed_version = 0;
+  // The name that led here, for messages.
+  nb::object name;
+};
+
+// Changes with every change to a dict. It is 0 for other objects, and where Python keeps none.
+std::uint64_t version_of([[maybe_unused]] PyObject* object) {
+#if PY_VERSION_HEX < 0x030C0000
+  if (PyDict_Check(object)) return reinterpret_cast<PyDictObject*>(object)->ma_version_tag;
+#endif
+  return 0;
+}
+
+// Unlike ==, this tells 1 from 1.0 and 0.0 from -0.0, and a NaN equals itself.
+bool is_equal(PyObject* a, PyObject* b) {
+  if (a == b) return true;
+  if (Py_TYPE(a) != Py_TYPE(b)) return false;
+  if (PyFloat_Check(a)) {
+    return std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(a)) ==
+           std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(b));
+  }
+  if (PyTuple_Check(a)) {
+    if (PyTuple_GET_SIZE(a) != PyTuple_GET_SIZE(b)) return false;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(a); ++i) {
+      if (!is_equal(PyTuple_GET_ITEM(a, i), PyTuple_GET_ITEM(b, i))) return false;
+    }
+    return true;
+  }
+  const int equal = PyObject_RichCompareBool(a, b, Py_EQ);
+  if (equal < 0) PyErr_Clear();
+  return equal > 0;
+}
+
+bool points_to(nb::handle reference, const void* object) {
+#if PY_VERSION_HEX < 0x030D0000
+  return object != Py_None && PyWeakref_GET_OBJECT(reference.ptr()) == object;
+#else
+  return object != Py_None && reference().ptr() == object;
+#endif
+}
+
+bool is_sequence(PyObject* object) { return PyList_Check(object) || PyTuple_Check(object); }
+
+bool has_keys(PyObject* dict, PyObject* keys) {
+  if (!PyDict_Check(dict) || PyDict_GET_SIZE(dict) != PyTuple_GET_SIZE(keys)) return false;
+  PyObject* key = nullptr;
+  for (Py_ssize_t at = 0, i = 0; PyDict_Next(dict, &at, &key, nullptr) != 0; ++i) {
+    if (!is_equal(key, PyTuple_GET_ITEM(keys, i))) return false;
+  }
+  return true;
+}
+
+bool has_names(PyObject* dict, PyObject* expected) {
+  if (!PyDict_Check(dict)) return false;
+  Py_ssize_t count = 0;
+  PyObject* key = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, nullptr) != 0;) {
+    if (PyUnicode_CheckExact(key)) count += PySet_Contains(PyTuple_GET_ITEM(expected, 0), key);
+  }
+  return count == PyLong_AsSsize_t(PyTuple_GET_ITEM(expected, 1));
+}
+
+// Empty if the holder has no such value.
+nb::object fetch(const Guard& guard, PyObject* holder) {
+  PyObject* made = nullptr;
+  switch (guard.reach) {
+    case Reach::Itself: return nb::borrow(holder);
+    case Reach::Item:
+      return nb::borrow(PyDict_Check(holder) ? PyDict_GetItem(holder, guard.key.ptr()) : nullptr);
+    case Reach::Position: {
+      const Py_ssize_t i = PyLong_AsSsize_t(guard.key.ptr());
+      const bool has_it = is_sequence(holder) && i < PySequence_Fast_GET_SIZE(holder);
+      return nb::borrow(has_it ? PySequence_Fast_GET_ITEM(holder, i) : nullptr);
+    }
+    case Reach::Attributes:
+      if (PyType_Check(holder)) return nb::borrow(reinterpret_cast<PyTypeObject*>(holder)->tp_dict);
+      made = PyObject_GenericGetDict(holder, nullptr);
+      break;
+    case Reach::Probe:
+      made = surviving_exit([&] { return PyObject_CallOneArg(guard.key.ptr(), holder); });
+      break;
+  }
+  if (made == nullptr) {
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+    PyErr_Clear();
+  }
+  return nb::steal(made);
+}
+
+bool passes(const Guard& guard, PyObject* value, const std::vector<nb::object>& holders) {
+  if (value == nullptr) return guard.expect == Expect::Absent;
+  PyObject* expected = guard.expected.ptr();
+  switch (guard.expect) {
+    case Expect::Absent: return false;
+    case Expect::Equal: return is_equal(value, expected);
+    case Expect::Same: return points_to(expected, value);
+    case Expect::Type: return points_to(expected, Py_TYPE(value));
+    case Expect::Alias: return value == holders.at(PyLong_AsSize_t(expected)).ptr();
+    case Expect::Length:
+      return is_sequence(value) && PySequence_Fast_GET_SIZE(value) == PyLong_AsSsize_t(expected);
+    case Expect::Keys: return has_keys(value, expected);
+    case Expect::Names: return has_names(value, expected);
+  }
+  return false;
+}
+
+class Guards {
+ public:
+  // Holder 0 is the list of roots. Gives the number of the holder that the guard opens, or 0.
+  std::size_t add(std::size_t holder, Reach reach, nb::object key, Expect expect,
+                  nb::object expected, bool opens) {
+    if (opens) holders_.push_back({.name = name_in(holders_.at(holder), key)});
+    Holder& own = holders_.at(holder);
+    if (opens || expect == Expect::Alias) own.links.push_back(own.guards.size());
+    own.has_probe |= reach == Reach::Probe || reach == Reach::Attributes;
+    own.guards.push_back(
+        {reach, expect, std::move(key), std::move(expected), opens ? holders_.size() - 1 : 0});
+    ++size_;
+    return own.guards.back().opens;
+  }
+
+  // The holders numbered in `wanted`, as a list, or else the name of a value that has changed.
+  nb::object check(const nb::list& roots, const nb::list& wanted) {
+    std::vector<nb::object> values(holders_.size());
+    values[0] = roots;
+    for (std::size_t i = 0; i < holders_.size(); ++i) {
+      Holder& holder = holders_[i];
+      const std::uint64_t version = holder.has_probe ? 0 : version_of(values[i].ptr());
+      if (version != 0 && version == holder.passed_version) {
+        for (const std::size_t link : holder.links) {
+          const Guard& guard = holder.guards[link];
+          if (guard.opens == 0) {
+            if (!passes(guard, guard.last, values)) return name_in(holder, guard.key);
+          } else {
+            values[guard.opens] = nb::borrow(guard.last);
+          }
+        }
+        continue;
+      }
+      holder.passed_version = 0;
+      for (Guard& guard : holder.guards) {
+        nb::object value = fetch(guard, values[i].ptr());
+        if (!passes(guard, value.ptr(), values)) return name_in(holder, guard.key);
+        guard.last = value.ptr();
+        if (guard.opens != 0) values[guard.opens] = std::move(value);
+      }
+      holder.passed_version = version;
+    }
+    nb::list found;
+    for (const nb::handle number : wanted) found.append(values.at(nb::cast<std::size_t>(number)));
+    return found;
+  }
+
+  std::size_t size() const { return size_; }
+
+ private:
+  static nb::object name_in(const Holder& holder, const nb::object& key) {
+    return PyUnicode_Check(key.ptr()) ? key : holder.name;
+  }
+
+  std::vector<Holder> holders_{{.name = nb::str("")}};
+  std::size_t size_ = 0;
+};
+
+// A change to any one word always changes it, and the four chains run side by side.
+std::uint64_t hash_bytes(const char* bytes, std::size_t count) {
+  const auto mixed = [](std::uint64_t hash, std::uint64_t word) {
+    hash = (hash ^ word) * 0x9E3779B97F4A7C15;
+    hash = (hash ^ (hash >> 32)) * 0xD6E8FEB86659FD93;
+    return hash ^ (hash >> 29);
+  };
+  std::array<std::uint64_t, 4> chains{1, 2, 3, 4};
+  const auto absorb = [&](const char* block, std::size_t length) {
+    std::array<std::uint64_t, 4> words{};
+    std::memcpy(words.data(), block, length);
+    for (std::size_t i = 0; i < chains.size(); ++i) chains[i] = mixed(chains[i], words[i]);
+  };
+  std::size_t done = 0;
+  for (; done + sizeof chains <= count; done += sizeof chains) absorb(bytes + done, sizeof chains);
+  if (done < count) absorb(bytes + done, count - done);
+  std::uint64_t hash = count;
+  for (const std::uint64_t chain : chains) hash = mixed(hash, chain);
+  return hash;
+}
+
+std::uint64_t digest(nb::handle array) {
+  struct Borrowed : Py_buffer {
+    ~Borrowed() { PyBuffer_Release(this); }
+  } view{};
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0) throw nb::python_error();
+  const auto count = static_cast<std::size_t>(view.len);
+  if (PyBuffer_IsContiguous(&view, 'A') != 0) {
+    return hash_bytes(static_cast<const char*>(view.buf), count) +
+           PyBuffer_IsContiguous(&view, 'C');
+  }
+  std::vector<char> copy(count);
+  if (PyBuffer_ToContiguous(copy.data(), &view, view.len, 'C') != 0) throw nb::python_error();
+  return hash_bytes(copy.data(), count) + 1;
+}
+
+}  // namespace
+
+void bind_trace_guards(nb::module_& m) {
+  nb::enum_<Reach>(m, "Reach")
+      .value("ITSELF", Reach::Itself)
+      .value("ITEM", Reach::Item)
+      .value("POSITION", Reach::Position)
+      .value("ATTRIBUTES", Reach::Attributes)
+      .value("PROBE", Reach::Probe);
+  nb::enum_<Expect>(m, "Expect")
+      .value("ABSENT", Expect::Absent)
+      .value("EQUAL", Expect::Equal)
+      .value("SAME", Expect::Same)
+      .value("TYPE", Expect::Type)
+      .value("ALIAS", Expect::Alias)
+      .value("LENGTH", Expect::Length)
+      .value("KEYS", Expect::Keys)
+      .value("NAMES", Expect::Names);
+  nb::class_<Guards>(m, "Guards")
+      .def(nb::init<>())
+      .def("add", &Guards::add, "holder"_a, "reach"_a, "key"_a.none(), "expect"_a,
+           "expected"_a.none(), "opens"_a = false)
+      .def("check", &Guards::check, "roots"_a, "wanted"_a,
+           nb::sig("def check(self, roots: list[typing.Any], wanted: list[int]) "
+                   "-> list[typing.Any] | str"))
+      .def("__len__", &Guards::size);
+  m.def("digest", &digest, "array"_a, "A hash of the bytes of an array.");
+}
+
+}  // namespace steppe::python

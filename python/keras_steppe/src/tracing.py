@@ -1,0 +1,30 @@
+"""Tells the trace cache which of Keras's state matters to a trace."""
+
+from collections.abc import Hashable
+
+from keras.src.backend.common.global_state import GLOBAL_STATE_TRACKER
+
+from steppe import _call
+from steppe._traces import origins
+
+# Keras and the Trainer change these as a matter of course, and no result depends on them.
+_BOOKKEEPING = """
+    _call_signature _called _inbound_nodes _keras_history _loss_ids _losses _outbound_nodes
+    _parent_path _path _tracker _untraced_reporter _validation_feed history predict_function
+    stop_evaluating stop_predicting stop_training test_function train_function
+""".split()
+
+
+def describe_keras() -> None:
+    origins.bookkeeping.update(_BOOKKEEPING)
+    origins.parts.update(["_layers", "_trainable_variables", "_non_trainable_variables", "_state"])
+    _call.contexts.append(_scopes)
+
+
+def _scopes() -> Hashable:
+    """What the layers in a function take from the Keras code that calls it."""
+    state = vars(GLOBAL_STATE_TRACKER)
+    if state.get("stateless_scope") is not None:
+        return _call.INLINE
+    training = getattr(state.get("current_call_ctx"), "training", None)
+    return getattr(state.get("autocast_scope"), "dtype", None), bool(training)

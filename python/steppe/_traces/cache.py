@@ -1,0 +1,228 @@
+"""Keeps a function's traces, and decides for each call whether to replay, trace or do neither."""
+
+import contextlib
+import weakref
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from steppe import _locks
+from steppe._engine import TraceError, profiler
+from steppe._sources import at_users_line
+from steppe._traces.numbers import key_of
+from steppe._traces.recording import Recording, Replay, Request
+from steppe._untraced import Reporter, SetUpNeeded
+
+# After so many traces in a row that served one call each, tracing costs more than it saves. One
+# whose Python code has effects counts several times, as only setting up can explain those.
+_PATIENCE = 8
+_EFFECT_WEIGHT = 3
+# The calls that then run untraced before the next try. It doubles with each try that fails.
+_FIRST_PAUSE = 16
+_LONGEST_PAUSE = 1024
+
+# Each one takes a trace, to find whether it can be an input.
+_MOST_NUMBERS_TRIED = 8
+_KEEP_IN_VARIABLE = "Keep what changes in a variable, or pass it as an argument."
+
+# Guards every cache's tables. It is never held while tracing.
+_lock = _locks.fork_safe_lock()
+
+
+class EndlessVariables(TraceError, ValueError):
+    """Running untraced would hide this mistake."""
+
+
+class ChangesArguments(TraceError):
+    """The function changes a list or a dict that it is given, of which a trace has a copy."""
+
+
+@dataclass
+class _History:
+    """What is known about the calls of one kind."""
+
+    first_numbers: list[Hashable]
+    # A new object may get the address, and so the kind, of one that has died.
+    anchors: list[weakref.ref[Any]]
+    # The one used last comes first. The list is replaced, never changed.
+    recordings: list[Recording] = field(default_factory=list)
+    # Positions among the numbers: those that are inputs, and those that cannot be.
+    run_time: frozenset[int] = frozenset()
+    specialised: frozenset[int] = frozenset()
+    # The last recording, if it made variables.
+    maker: Recording | None = None
+    waste: int = 0
+    pause: int = 0
+    # Whether the function needs a tensor's value, and whether it has had its one call to set up.
+    needs_values: bool = False
+    is_set_up: bool = False
+
+
+class TraceCache:
+    def __init__(
+        self, name: str, max_traces: int, reporter: Reporter, *, repeats_effects: bool
+    ) -> None:
+        """Without `repeats_effects`, those that change no result happen only while tracing."""
+        self.name = name
+        self._reporter = reporter
+        self._max_traces = max_traces
+        self._repeats_effects = repeats_effects
+        # Both are in order of last use.
+        self._histories: OrderedDict[Hashable, _History] = OrderedDict()
+        self._recordings: OrderedDict[Recording, _History] = OrderedDict()
+        self._changes_arguments = False
+        # The kind and the numbers of the last call that was traced.
+        self._last: tuple[Hashable, list[Any]] = None, []
+
+    def replay_for(self, request: Request) -> Replay | None:
+        """None if the call must run as plain Python."""
+        if not isinstance(found := self._find(request), str):
+            return found
+        history = self._history_of(request)
+        if history.needs_values or self._changes_arguments:
+            return None
+        if history.pause > 0:
+            history.pause -= 1
+            return None
+        # An abandoned trace has changed nothing, so the call can start again.
+        try:
+            return self._record(request, history, found)
+        except EndlessVariables:
+            raise
+        except ChangesArguments:
+            self._changes_arguments = True
+            self._reporter.has_effect(self.name, "changes a list or a dict among its arguments")
+        except TraceError as error:
+            history.needs_values = history.is_set_up or not isinstance(error, SetUpNeeded)
+            history.is_set_up = True
+            if history.needs_values:
+                self._reporter.needs_value(self.name, error)
+        return None
+
+    def traced(self, request: Request) -> Replay:
+        """Traces however often that takes, and raises TraceError if it cannot."""
+        if not isinstance(found := self._find(request), str):
+            return found
+        return self._record(request, self._history_of(request), found)
+
+    def _find(self, request: Request) -> Replay | str:
+        """Or the name of a value that has changed, if one is known."""
+        history = self._histories.get(request.kind)
+        changed = ""
+        for recording in history.recordings if history else ():
+            if not isinstance(found := recording.check(request), str):
+                self._note_reuse(recording)
+                return found
+            changed = changed or found
+        return changed
+
+    def _note_reuse(self, recording: Recording) -> None:
+        with _lock, contextlib.suppress(KeyError):  # Another thread may have dropped it.
+            history = self._recordings[recording]
+            self._recordings.move_to_end(recording)
+            self._histories.move_to_end(recording.kind)
+            history.waste = history.pause = 0
+            history.maker = None
+            if history.recordings[0] is not recording:
+                others = [each for each in history.recordings if each is not recording]
+                history.recordings = [recording, *others]
+
+    def _history_of(self, request: Request) -> _History:
+        known = self._histories.get(request.kind)
+        if known is not None and all(anchor() is not None for anchor in known.anchors):
+            return known
+        anchors = [weakref.ref(x) for x in request.roots[1:] if _counts_by_identity(x)]
+        history = _History([key_of(x) for x in request.numbers], anchors)
+        with _lock:
+            dropped = [self._histories.pop(request.kind, None)]
+            self._histories[request.kind] = history
+            if len(self._histories) > self._max_traces:
+                dropped.append(self._histories.popitem(last=False)[1])
+            for recording in (each for old in dropped if old for each in old.recordings):
+                self._recordings.pop(recording, None)
+        return history
+
+    def _record(self, request: Request, history: _History, changed: str) -> Replay:
+        if profiler.is_profiling():
+            self._note_trace(request, history, changed)
+        self._last = request.kind, request.numbers
+        made_before = history.maker is not None and history.maker.is_current(request)
+        replay = self._most_general_trace(request, history)
+        recording = replay.recording
+        if recording.made_variables and made_before:
+            raise EndlessVariables(
+                f"{self._reporter.title} `{self.name}` makes new variables on every call: make "
+                "them outside it, or on its first call only"
+            )
+        history.maker = recording if recording.made_variables else None
+        history.waste += _EFFECT_WEIGHT if recording.flaw and not recording.made_variables else 1
+        if recording.is_reusable:
+            self._remember(recording, history)
+        if history.waste >= _PATIENCE:
+            tries = (history.waste - _PATIENCE) // (_EFFECT_WEIGHT if recording.flaw else 1)
+            history.pause = min(_FIRST_PAUSE << min(tries, 16), _LONGEST_PAUSE)
+            self._note_pause(recording, changed)
+        return replay
+
+    def _most_general_trace(self, request: Request, history: _History) -> Replay:
+        """Makes run-time inputs of as many of the numbers that change as the function allows."""
+        pairs = enumerate(zip(request.numbers, history.first_numbers, strict=True))
+        changed = {i for i, (number, first) in pairs if key_of(number) != first}
+        wanted = (history.run_time | changed) - history.specialised
+
+        def record(run_time: frozenset[int]) -> Replay:
+            return Recording(request.kind, run_time).record(
+                request, self.name, self._repeats_effects
+            )
+
+        def attempt(run_time: frozenset[int]) -> Replay | None:
+            try:
+                return record(run_time)
+            except Exception:
+                return None
+
+        if wanted and (replay := attempt(wanted)):
+            history.run_time = wanted
+            return replay
+        possible: frozenset[int] = frozenset()
+        for position in sorted(wanted) if 1 < len(wanted) <= _MOST_NUMBERS_TRIED else ():
+            if (more := possible | {position}) != wanted and (replay := attempt(more)):
+                replay.abandon()
+                possible = more
+        # What this one raises is the function's own error.
+        replay = record(possible)
+        history.run_time, history.specialised = possible, history.specialised | (wanted - possible)
+        return replay
+
+    def _remember(self, recording: Recording, history: _History) -> None:
+        with _lock:
+            history.recordings = [recording, *history.recordings]
+            self._recordings[recording] = history
+            dropped = [each for each in self._recordings if each.trace is None]
+            if not dropped and len(self._recordings) > self._max_traces:
+                dropped = [next(iter(self._recordings))]
+            for old in dropped:
+                owner = self._recordings.pop(old)
+                owner.recordings = [each for each in owner.recordings if each is not old]
+
+    def _note_trace(self, request: Request, history: _History, changed: str) -> None:
+        if history.maker is not None:
+            return
+        if changed:
+            cause, remedy = f"`{changed}` changes", _KEEP_IN_VARIABLE
+        else:
+            cause, remedy = request.explain(*self._last)
+        profiler.note(profiler.Note.RETRACED, self.name, cause + at_users_line(), remedy)
+
+    def _note_pause(self, recording: Recording, changed: str) -> None:
+        if recording.flaw:
+            self._reporter.has_effect(self.name, recording.flaw)
+        else:
+            cause = f"`{changed}` keeps changing" if changed else "what it reads keeps changing"
+            profiler.note(profiler.Note.UNTRACED, self.name, cause, _KEEP_IN_VARIABLE)
+
+
+def _counts_by_identity(value: Any) -> bool:
+    kind: Any = type(value)
+    return bool(kind.__weakrefoffset__) and (kind.__eq__ is object.__eq__ or not kind.__hash__)

@@ -1,0 +1,103 @@
+"""Sorts what a call has changed into stores, which a replay can make too, and other effects."""
+
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+from steppe import _tree
+from steppe._engine import Tensor
+from steppe._traces.bytecode import Label
+from steppe._traces.observation import Observation
+from steppe._traces.values import Sort, sort_of, tensors_in, traced_tensors_in
+
+
+@dataclass
+class Place:
+    """An attribute, an item or a variable."""
+
+    # The number under which a check of the guards finds the owner.
+    holder: int
+    owner: Any
+    key: Any
+    label: Label
+    # Whether the value from before the call may matter.
+    is_read: bool
+
+
+@dataclass
+class Effect:
+    """Something that only the Python code itself can do again."""
+
+    what: str
+    # Whether results depend on it, or it hands out the trace's tensors.
+    matters: bool
+
+
+class Guard(enum.Enum):
+    """What a place must hold for the trace to serve."""
+
+    NOTHING = enum.auto()
+    PRESENT_VALUE = enum.auto()
+    OLD_VALUE = enum.auto()
+    # Tensors of the old ones' shapes and dtypes.
+    OLD_OUTLINE = enum.auto()
+
+
+class Changes:
+    def __init__(self, seen: Observation) -> None:
+        self._seen = seen
+        self.stores: list[tuple[Place, Any]] = []
+        self.effects: list[Effect] = []
+        # The trace's tensors that the effects have left in Python's state.
+        self.escaped: list[Tensor] = []
+        # Free variables that were assigned, with their old values.
+        self.cells: list[tuple[Any, Any]] = []
+
+    def judge_unchanged(self, place: Place, value: Any) -> Guard:
+        """The call may have stored what was there already, or taken a way past its store."""
+        if place.is_read:
+            return Guard.PRESENT_VALUE
+        if place.label in self._seen.uses.updated:
+            is_moot = sort_of(value) in (Sort.ATOM, Sort.TENSOR)
+        else:
+            is_moot = any(True for _ in tensors_in(value, 2))
+        return Guard.NOTHING if is_moot else Guard.PRESENT_VALUE
+
+    def judge_change(self, place: Place, old: Any, new: Any) -> Guard:
+        seen, label = self._seen, place.label
+        uses = seen.uses
+        if label in seen.stored_inside and traced_tensors_in(new):
+            return Guard.NOTHING  # It means nothing outside its loop, with or without a trace.
+        is_users = uses.may_store(label) or uses.reflects
+        is_build = label in seen.stored_outside and label not in uses.updated
+        if is_build or not (is_users or label in uses.read):
+            return Guard.PRESENT_VALUE
+        if is_users and label not in uses.updated and (guard := self._as_store(place, old, new)):
+            self.stores.append((place, new))
+            return guard
+        self.note_effect(label, [new], place.is_read)
+        return Guard.PRESENT_VALUE if place.is_read else Guard.NOTHING
+
+    def _as_store(self, place: Place, old: Any, new: Any) -> Guard | None:
+        if not place.is_read:
+            return Guard.NOTHING
+        if sort_of(old) is Sort.ATOM and sort_of(new) is Sort.ATOM:
+            return Guard.OLD_VALUE
+        # An earlier call's outputs, whose values this one did not ask for.
+        leaves, used = _tree.flatten(old)[0], self._seen.watch.has_used
+        is_unused = leaves and all(sort_of(x) is Sort.TENSOR and not used(x) for x in leaves)
+        return Guard.OLD_OUTLINE if is_unused else None
+
+    def note_effect(self, label: Label, values: list[Any], is_read: bool) -> None:
+        escaped = [] if label in self._seen.stored_inside else traced_tensors_in(values)
+        self.escaped += escaped
+        self.effects.append(Effect(f"changes {_shown(label)}", is_read or bool(escaped)))
+
+    def note_input(self, what: str) -> None:
+        self.effects.append(Effect(what, matters=True))
+
+
+def _shown(label: Any) -> str:
+    while type(label) is tuple:
+        label = label[0]
+    return f"`{label}`" if type(label) is str else "an object"

@@ -1,0 +1,189 @@
+"""Python numbers as run-time inputs of a trace.
+
+While a function is traced, a stand-in takes such a number's place. It knows the number, and Python
+does all its arithmetic, then and again before each replay. Whatever else is asked of it, such as a
+comparison, a hash or its text, gets the true answer, and the trace is replayed only for numbers
+that give that answer too. So only tensor ops ever see a value that is not known.
+"""
+
+import math
+import operator
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from steppe._engine import Tensor, traces
+from steppe._traces import origins
+
+# How many numbers of each type a trace can take, with all that it computes from them.
+_CAPACITY = 64
+SPECS = [((_CAPACITY,), "float64"), ((_CAPACITY,), "int64")]
+_INT64 = range(-(2**63), 2**63)
+
+
+def key_of(value: Any) -> Hashable:
+    """As text, NaN equals itself and -0.0 differs from 0.0."""
+    kind: Any = type(value)
+    return value.hex() if kind is float else (kind, value)
+
+
+class _Earlier(int):
+    """An operand that is the value at this position."""
+
+
+class Arithmetic:
+    """What a function has done with its numbers. Values are the arguments and then the results."""
+
+    def __init__(self, arguments: Sequence[Any], vectors: Sequence[Tensor]) -> None:
+        """`vectors` are the trace's inputs, of SPECS. With none, all numbers are fixed."""
+        self._values = list(arguments)
+        self._vectors = dict(zip((float, int), vectors, strict=False))
+        self._steps: list[tuple[Callable[..., Any], tuple[Any, ...], type]] = []
+        # The keys of the values that must be as they were.
+        self._fixed: dict[int, Hashable] = {}
+        # The positions of the values in each vector.
+        self._inputs: dict[type, list[int]] = {float: [], int: []}
+        self._stand_ins: list[Number] = []
+        self._bounded: list[int] = []
+        self._range = _INT64
+
+    def stand_in(self, position: int) -> Any:
+        value = self._values[position]
+        kind = type(value)
+        fits = kind is float or (kind is int and value in _INT64)
+        if not fits or kind not in self._vectors or len(self._inputs[kind]) == _CAPACITY:
+            return self.fix(position)
+        number = Number(0)
+        traces.rebind(number, self._vectors[kind][len(self._inputs[kind])], weak=True)
+        _own(number).update(arithmetic=self, position=position, value=value)
+        self._inputs[kind].append(position)
+        self._stand_ins.append(number)
+        return number
+
+    def fix(self, position: int) -> Any:
+        self._fixed[position] = key_of(self._values[position])
+        return self._values[position]
+
+    def apply(self, op: Callable[..., Any], *operands: Any) -> Any:
+        known = tuple(_Earlier(position_of(x)) if type(x) is Number else x for x in operands)
+        try:
+            result = op(*(self._values[x] if type(x) is _Earlier else x for x in known))
+        except Exception:
+            for operand in operands:
+                _value_of(operand)
+            raise
+        self._steps.append((op, known, type(result)))
+        self._values.append(result)
+        return self.stand_in(len(self._values) - 1)
+
+    def finish(self, is_used: Callable[[Tensor], bool], dtypes: set[Any]) -> None:
+        """An op refuses an integer that its dtype cannot hold, so a replay must not wrap one."""
+        limits = [np.iinfo(dtype) for dtype in (*dtypes, "int64")]
+        self._range = range(max(x.min for x in limits), min(x.max for x in limits) + 1)
+        used = [position_of(number) for number in self._stand_ins if is_used(number)]
+        self._bounded = [position for position in self._inputs[int] if position in used]
+        self._vectors, self._stand_ins = {}, []
+
+    def redo(self, arguments: Sequence[Any]) -> list[Any] | None:
+        """The values for these arguments, or None if the trace is not for them."""
+        values = list(arguments)
+        try:
+            for op, operands, kind in self._steps:
+                if (key := self._fixed.get(len(values) - 1)) and key != key_of(values[-1]):
+                    return None  # The function would have gone another way.
+                values.append(op(*[values[x] if type(x) is _Earlier else x for x in operands]))
+                if type(values[-1]) is not kind:
+                    return None
+        except (ArithmeticError, ValueError, TypeError):
+            return None
+        for position, key in self._fixed.items():
+            if key != key_of(values[position]):
+                return None
+        fit = all(values[i] in self._range for i in self._bounded)
+        return values if fit and all(values[i] in _INT64 for i in self._inputs[int]) else None
+
+    def vectors(self, values: Sequence[Any]) -> list[Any]:
+        vectors = [np.zeros(*spec) for spec in SPECS]
+        for vector, positions in zip(vectors, self._inputs.values(), strict=True):
+            vector[: len(positions)] = [values[position] for position in positions]
+        return vectors
+
+
+class Number(Tensor):
+    """To steppe's own code it is a tensor that promotes as a number does. To others it is one."""
+
+    def __getattribute__(self, name: str) -> Any:
+        value = _own(self)["value"]
+        if name == "__class__":
+            return type(value)
+        asker = sys._getframe(1).f_globals.get("__name__")
+        # Keras would make a tensor of whatever has an array's method.
+        is_for_numpy = name.startswith("__array") and not str(asker).startswith("keras.")
+        if is_for_numpy or name.startswith("__steppe") or origins.is_own_module(asker):
+            return Tensor.__getattribute__(self, name)
+        getattr(value, name)
+        return getattr(_value_of(self), name)
+
+    def __bool__(self) -> bool:
+        return bool(_own(self)["arithmetic"].apply(bool, self))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(_value_of(self), dtype)
+
+    __iter__ = __len__ = __getitem__ = __contains__ = None  # type: ignore[assignment]
+
+
+def _own(number: Number) -> dict[str, Any]:
+    return Tensor.__getattribute__(number, "__dict__")  # type: ignore[no-any-return]
+
+
+def position_of(number: Number) -> int:
+    return int(_own(number)["position"])
+
+
+def _value_of(x: Any) -> Any:
+    return _own(x)["arithmetic"].fix(position_of(x)) if type(x) is Number else x
+
+
+def _binary(name: str, op: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
+    def method(self: Number, other: Any, *modulus: Any) -> Any:
+        operands = (other, self) if reflected else (self, other)
+        if type(other) in (Number, bool, int, float) and not modulus:
+            return _own(self)["arithmetic"].apply(op, *operands)
+        if hasattr(other, "__steppe_tensor__") and hasattr(Tensor, name):
+            return getattr(Tensor, name)(self, other)
+        return op(*map(_value_of, (*operands, *modulus)))
+
+    return method
+
+
+def _unary(op: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self: _own(self)["arithmetic"].apply(op, self)
+
+
+def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: function(*map(_value_of, operands))
+
+
+def _add_methods() -> None:
+    methods = {}
+    for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift divmod".split():
+        op: Any = {"pow": pow, "divmod": divmod}.get(name) or getattr(operator, f"__{name}__")
+        methods[name] = _binary(f"__{name}__", op, reflected=False)
+        methods[f"r{name}"] = _binary(f"__r{name}__", op, reflected=True)
+    for name in "eq ne lt le gt ge".split():
+        methods[name] = _binary(f"__{name}__", getattr(operator, name), reflected=False)
+    for name in "neg pos abs invert".split():
+        methods[name] = _unary(getattr(operator, name))
+    for name in "floor ceil trunc".split():
+        methods[name] = _unary(getattr(math, name))
+    for function in (int, float, complex, str, repr, format, hash, round, operator.index):
+        methods[function.__name__] = _on_value(function)
+    methods["copy"] = methods["deepcopy"] = lambda self, *memo: self
+    for name, method in methods.items():
+        setattr(Number, f"__{name}__", method)
+
+
+_add_methods()

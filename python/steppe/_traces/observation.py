@@ -1,0 +1,206 @@
+"""Runs a function and sees what its Python code does.
+
+Before each of the user's functions starts, all that it can reach by the names in its code is noted
+as it then is. Comparing afterwards tells what the call has changed.
+"""
+
+import logging
+import random
+import sys
+import threading
+from collections.abc import Iterable
+from types import CodeType, FrameType
+from typing import Any
+
+from steppe import _engine
+from steppe._engine import traces
+from steppe._traces import origins
+from steppe._traces.bytecode import Label, Uses, uses_of
+from steppe._traces.numbers import Number
+from steppe._traces.snapshots import Attributes, Contents, Elements, GeneratorState, Items, put
+from steppe._traces.values import ABSENT, ATOM_TYPES, Sort, sort_of, wrapped_names
+
+Found = list[tuple[Label, Any]]
+
+# The items of longer containers are data, which is guarded but not searched for changes.
+_MOST_ITEMS_SEARCHED = 10_000
+_SNAPSHOTS: dict[Sort, type[Contents]] = {
+    Sort.DICT: Items,
+    Sort.SEQUENCE: Items,
+    Sort.COLLECTION: Items,
+    Sort.ARRAY: Elements,
+    Sort.GENERATOR: GeneratorState,
+}
+_WITH_ATTRIBUTES = (Sort.OBJECT, Sort.MODULE, Sort.CLASS, Sort.FUNCTION, Sort.VARIABLE)
+# Built-in functions, by their qualified names.
+_INPUT = frozenset(
+    [f"{name}{unit}" for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")]
+    + ["process_time", "datetime.now", "datetime.utcnow", "date.today", "input", "open"]
+)
+_OUTPUT = frozenset(["print", "TextIOWrapper.write", "StringIO.write", "BufferedWriter.write"])
+_BUILT_IN_GENERATOR = random.Random.__mro__[1]
+
+
+class Observation:
+    def __init__(self) -> None:
+        # Of all the user's code that has run, which is listed with its globals.
+        self.uses = Uses()
+        self.user_code: dict[CodeType, dict[str, Any]] = {}
+        # What is stored in the body of a loop or a branch, and in an init scope.
+        self.stored_inside: set[Label] = set()
+        self.stored_outside: set[Label] = set()
+        self.may_notice_numbers = False
+        # The first value that was seen in each free variable of a function's code.
+        self.cells: dict[tuple[CodeType, str], Any] = {}
+        # These three go by their owners' identities.
+        self._attributes: dict[int, Attributes] = {}
+        self._contents: dict[int, Contents] = {}
+        self._labels: dict[int, set[Label]] = {}
+        self._body = _engine.current_body()
+        self.watch = traces.Watch(origins.origins, self._enter)
+
+    def _enter(self, frame: FrameType) -> None:
+        code, local = frame.f_code, frame.f_locals
+        uses = uses_of(code)
+        if (body := _engine.current_body()) != self._body:
+            (self.stored_inside if body else self.stored_outside).update(uses.stored, uses.updated)
+        if uses.inspects and not self.may_notice_numbers:
+            self.may_notice_numbers = any(map(_may_hold_number, local.values()))
+        found: Found = [(k if k in code.co_freevars else (k,), x) for k, x in local.items()]
+        if code not in self.user_code:
+            self.cells |= {(code, name): local.get(name, ABSENT) for name in code.co_freevars}
+            found += self._meet(code, uses, frame.f_globals)
+        while found:
+            found += self._note(*found.pop())
+
+    def _meet(self, code: CodeType, uses: Uses, namespace: dict[str, Any]) -> Found:
+        """New code may also go further from the objects that are known."""
+        self.user_code[code] = namespace
+        labels = uses.mentioned - self.uses.mentioned
+        self.uses.include(uses)
+        found: Found = [(name, namespace.get(name)) for name in uses.globals]
+        found += [(None, module) for module in modules_named(uses.modules)]
+        for known in self._attributes.values():
+            if type(known.owner) is not dict:
+                found += [(key, known.before[key]) for key in known.before.keys() & labels]
+        if id(namespace) not in self._attributes:
+            self._attributes[id(namespace)] = Attributes(namespace)
+        return found
+
+    def _note(self, label: Label, value: Any) -> Found:
+        sort = sort_of(value)
+        if sort in _SNAPSHOTS:
+            if sort is Sort.ARRAY and self.uses.is_only_measured(label):
+                return []
+            self._labels.setdefault(id(value), set()).add(label)
+            if id(value) not in self._contents:
+                contents = self._contents[id(value)] = _SNAPSHOTS[sort](value)
+                return _items(label, contents.before) if isinstance(contents, Items) else []
+        elif sort is Sort.WRAPPER:
+            return [(label, getattr(value, name)) for name in wrapped_names(value)]
+        elif sort in _WITH_ATTRIBUTES and id(value) not in self._attributes:
+            return self._note_attributes(value, sort)
+        return []
+
+    def _note_attributes(self, value: Any, sort: Sort) -> Found:
+        if sort is Sort.CLASS and origins.is_library_module(value.__module__):
+            return []
+        known = self._attributes[id(value)] = Attributes(value)
+        names = known.before.keys()
+        keys = names & self.uses.mentioned | names & origins.parts
+        if sort is Sort.OBJECT and self.uses.reflects:
+            keys |= names - (origins.library_names(type(value)) or set())
+        classes = value.__bases__ if sort is Sort.CLASS else [type(value)]
+        return [(key, known.before[key]) for key in keys] + [(None, kind) for kind in classes]
+
+    def changed_attributes(self, owner: Any) -> dict[Any, Any]:
+        """Their old values. The owner of globals is their dict, or their module."""
+        known = self._attributes.get(id(owner))
+        return {} if known is None else known.changes()
+
+    def changed_contents(self, owner: Any) -> Any:
+        """A container's old items. For an array or a generator, whether it has changed."""
+        known = self._contents.get(id(owner))
+        return {} if known is None else known.changes()
+
+    def changing_input(self) -> str | None:
+        """What the call has taken from outside that no guard can check, if anything."""
+        watch = self.watch
+        for function in (*watch.user_builtins, *watch.library_builtins):
+            if isinstance(function.__self__, _BUILT_IN_GENERATOR) or function.__name__ == "urandom":
+                return "draws random numbers in Python"
+        for function in watch.user_builtins:
+            if function.__qualname__ in _INPUT:
+                return f"calls `{function.__qualname__}`"
+        if watch.used_variable_outside:
+            return "uses a variable in an init scope"
+        return None if watch.library_code else "runs inside a debugger or a profiler"
+
+    def output(self) -> str | None:
+        """How the call has written to the outside, if it has."""
+        if any(function.__qualname__ in _OUTPUT for function in self.watch.user_builtins):
+            return "prints or writes"
+        logged = logging.Logger.handle.__code__
+        return "logs" if any(code is logged for code, _ in self.watch.library_code) else None
+
+    def undo(self) -> None:
+        """Takes back what the user's code has done, so that it can run again.
+
+        Where it has set something up, that stands, and only its counting is taken back.
+        """
+        uses = self.uses
+        changes = [
+            (known, key, old)
+            for known in self._attributes.values()
+            for key, old in known.changes().items()
+            if uses.may_store(key) and key not in self.stored_outside
+        ]
+        has_set_up = any(_holds_state(known.now().get(key)) for known, key, _ in changes)
+        for known, key, old in changes:
+            if key in uses.updated or not has_set_up:
+                put(known.owner, key, old)
+        written = uses.updated | {item[0] for item in uses.subscripts & uses.stored}
+        for identity, contents in self._contents.items():
+            if isinstance(contents, GeneratorState):
+                is_own = threading.active_count() == 1  # Another thread may have drawn too.
+            else:
+                is_own = bool(self._labels[identity] & written - self.stored_outside)
+            if is_own and contents.changes():
+                contents.restore()
+
+
+def modules_named(names: Iterable[str]) -> list[Any]:
+    """Those that an import of these names gives, or leads to. A relative name may fit several."""
+    tails = tuple(f".{name}" for name in names)
+    heads = {name.partition(".")[0] for name in names}
+    return [
+        module
+        for name, module in (list(sys.modules.items()) if tails else [])
+        if name in heads or (f".{name}".endswith(tails) and not origins.is_library_module(name))
+    ]
+
+
+def _items(label: Label, contents: Any) -> Found:
+    if len(contents) > _MOST_ITEMS_SEARCHED:
+        return []
+    pairs = contents.items() if type(contents) is dict else enumerate(contents)
+    return [((label, key), item) for key, item in pairs if type(item) not in ATOM_TYPES]
+
+
+def _holds_state(value: Any) -> bool:
+    sort = sort_of(value)
+    if sort in (Sort.DICT, Sort.SEQUENCE):
+        return any(map(_holds_state, value.values() if sort is Sort.DICT else value))
+    return sort in (Sort.VARIABLE, Sort.OBJECT)
+
+
+def _may_hold_number(value: Any, depth: int = 4) -> bool:
+    sort = sort_of(value)
+    if sort in (Sort.DICT, Sort.SEQUENCE):
+        items = dict.values(value) if sort is Sort.DICT else value
+        return depth == 0 or any(_may_hold_number(item, depth - 1) for item in items)
+    if sort is Sort.OBJECT:
+        return origins.library_names(type(value)) is None
+    if sort is Sort.TENSOR:
+        return type(value) is Number
+    return sort not in (Sort.ATOM, Sort.VARIABLE, Sort.ARRAY, Sort.CLASS, Sort.MODULE)

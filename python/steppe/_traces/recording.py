@@ -1,0 +1,189 @@
+"""One trace, with all that decides whether it serves a call and what the call then gives."""
+
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from steppe import _engine, _tree
+from steppe._engine import Tensor, traces
+from steppe._traces import numbers
+from steppe._traces.changes import Changes
+from steppe._traces.numbers import Arithmetic, Number
+from steppe._traces.observation import Observation
+from steppe._traces.snapshots import put
+from steppe._traces.survey import Survey
+from steppe._traces.template import template_of
+
+
+class Request(Protocol):
+    """A call that wants a trace."""
+
+    # Equal for the calls that differ at most in their tensors' values, numbers and Python's state.
+    kind: Hashable
+    # The function, and the other objects that the call is given.
+    roots: list[Any]
+    numbers: list[Any]
+
+    def specs(self) -> Sequence[tuple[tuple[int, ...], Any]]: ...
+
+    def invoke(self, tensors: list[Tensor], numbers: list[Any]) -> Any:
+        """Runs the Python code on these in place of the call's own."""
+
+    def adapted(self, trace: _engine.Trace) -> _engine.Trace:
+        """What is to run in place of the trace."""
+
+    def explain(self, previous: Any, previous_numbers: list[Any]) -> tuple[str, str]:
+        """For a profile: how it differs from a call of the kind `previous`, and what to do."""
+
+
+class NumberNoticed(Exception):
+    """The function may have told a stand-in from its number, or has kept it."""
+
+
+class _Draft:
+    """What only the recorded call needs. It holds the objects that the call has reached."""
+
+    def __init__(self) -> None:
+        self.seen = Observation()
+        self.changes = Changes(self.seen)
+
+    def undo(self) -> None:
+        self.seen.undo()
+        for cell, old in self.changes.cells:
+            put(cell, "cell_contents", old)
+
+
+class Recording:
+    def __init__(self, kind: Hashable, run_time: frozenset[int]) -> None:
+        """`run_time` has the positions of the numbers that are inputs."""
+        self.kind = kind
+        self.run_time = run_time
+        # None if it cannot serve another call.
+        self.trace: _engine.Trace | None = None
+        self._has_lost_object = False
+
+    def record(self, request: Request, name: str, repeats_effects: bool) -> "Replay":
+        """Runs the Python code. If that fails, what it has changed is taken back."""
+        drafts: list[_Draft] = []
+        specs = [*request.specs(), *(numbers.SPECS if self.run_time else [])]
+        try:
+            trace = _engine.Trace(
+                lambda inputs: self._observe(request, inputs, drafts), specs, name
+            )
+            (draft,) = drafts
+            narrowings = traces.integer_narrowings(trace) if self.run_time else set()
+            self._arithmetic.finish(draft.seen.watch.has_used, narrowings)
+            if (values := self._arithmetic.redo(request.numbers)) is None:
+                raise NumberNoticed
+            trace = request.adapted(trace)
+        except BaseException:
+            for draft in drafts:
+                draft.undo()
+            raise
+        effects = [each.what for each in draft.changes.effects if each.matters or repeats_effects]
+        # Why the trace is good for one call only, if it is. One that made variables may hold
+        # set-up work, and so is too.
+        self.flaw = (
+            draft.seen.changing_input()
+            or next(iter(effects), None)
+            or (draft.seen.output() if repeats_effects else None)
+        )
+        self.made_variables = trace.made_variables
+        self.is_reusable = not (self.flaw or self.made_variables)
+        self.trace = trace if self.is_reusable and not self._has_lost_object else None
+        owners = [place.owner for place, _ in draft.changes.stores]
+        return Replay(self, trace, values, owners, draft)
+
+    def _observe(
+        self, request: Request, inputs: list[Tensor], drafts: list[_Draft]
+    ) -> list[Tensor]:
+        count = len(inputs) - (len(numbers.SPECS) if self.run_time else 0)
+        arithmetic = self._arithmetic = Arithmetic(request.numbers, inputs[count:])
+        given = [
+            arithmetic.stand_in(i) if i in self.run_time else arithmetic.fix(i)
+            for i in range(len(request.numbers))
+        ]
+        drafts.append(draft := _Draft())
+        try:
+            result = draft.seen.watch.run(lambda: request.invoke(inputs[:count], given))
+        finally:
+            survey = Survey(draft.seen, request.roots, _dropper(weakref.ref(self)))
+            changes = draft.changes = survey.changes
+        if self.run_time and (
+            draft.seen.may_notice_numbers or any(type(x) is Number for x in changes.escaped)
+        ):
+            raise NumberNoticed
+        self._guards, self._namespaces = survey.guards, survey.namespaces
+        # The results come first, then what is stored, then what effects have left elsewhere.
+        outputs: list[Tensor] = []
+        self._result = template_of(result, outputs)
+        self.result_count, self.structure = len(outputs), _tree.flatten(result)[1]
+        self._holders = [place.holder for place, _ in changes.stores]
+        self._stores = [(place.key, template_of(x, outputs)) for place, x in changes.stores]
+        return outputs + changes.escaped
+
+    def check(self, request: Request) -> "Replay | str":
+        """If the trace does not serve that call of its kind, the name of what has changed or ""."""
+        values = self._arithmetic.redo(request.numbers) if request.numbers else []
+        if values is None or (trace := self.trace) is None:
+            return ""
+        owners = self._guards.check(request.roots + self._namespaces, self._holders)
+        return owners if isinstance(owners, str) else Replay(self, trace, values, owners)
+
+    def is_current(self, request: Request) -> bool:
+        """Whether Python's state is as this trace's call left it."""
+        return not isinstance(self._guards.check(request.roots + self._namespaces, []), str)
+
+    def drop(self) -> None:
+        """A trace holds its variables, which must not outlive their model."""
+        self._has_lost_object, self.trace = True, None
+
+    def vectors(self, values: list[Any]) -> list[Any]:
+        return self._arithmetic.vectors(values) if self.run_time else []
+
+    def finish(self, outputs: Sequence[Tensor], values: list[Any], owners: list[Any]) -> Any:
+        for owner, (key, fill) in zip(owners, self._stores, strict=True):
+            put(owner, key, fill(outputs, values))
+        return self._result(outputs, values)
+
+
+@dataclass(slots=True)
+class Replay:
+    """A trace that serves a call."""
+
+    recording: Recording
+    trace: _engine.Trace
+    # Those of the arithmetic on the call's numbers, and the owners of the places to store in.
+    _values: list[Any]
+    _owners: list[Any]
+    _draft: _Draft | None = None
+
+    def __call__(self, tensors: list[Any]) -> Any:
+        return self.run(lambda: self.trace(tensors + self.recording.vectors(self._values)))
+
+    def run(self, launch: Callable[[], Sequence[Tensor]]) -> Any:
+        """Gives the function's result, from the outputs that `launch` gets from the trace."""
+        try:
+            outputs = launch()
+        except BaseException:
+            self.abandon()
+            raise
+        if self._draft is not None:
+            escaped = self._draft.changes.escaped
+            for tensor, value in zip(reversed(escaped), reversed(outputs), strict=False):
+                traces.rebind(tensor, value)
+        return self.recording.finish(outputs, self._values, self._owners)
+
+    def abandon(self) -> None:
+        """For a call that is not made after all. What its Python code has done is taken back."""
+        if self._draft is not None:
+            self._draft.undo()
+
+
+def _dropper(recording: "weakref.ref[Recording]") -> Callable[[Any], None]:
+    def drop(_: Any) -> None:
+        if (alive := recording()) is not None:
+            alive.drop()
+
+    return drop

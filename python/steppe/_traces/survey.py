@@ -1,0 +1,397 @@
+"""Makes the guards on what an observed call has read, and finds what it has changed.
+
+It goes from the function, its arguments and the globals that were used through the attributes and
+items that any code in the call names. Objects are guarded by identity, and containers and arrays by
+their contents.
+"""
+
+import functools
+import gc
+import operator
+import threading
+import types
+import weakref
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from steppe._engine import traces
+from steppe._engine.traces import Expect, Origin, Reach
+from steppe._traces import origins, probes
+from steppe._traces.bytecode import Label
+from steppe._traces.changes import Changes, Guard, Place
+from steppe._traces.observation import Observation, modules_named
+from steppe._traces.values import (
+    ABSENT,
+    ATOM_TYPES,
+    Sort,
+    attributes_of,
+    in_cell,
+    in_slot,
+    is_frozen,
+    slots_of,
+    sort_of,
+    wrapped_names,
+)
+
+# Takes a holder's number, its value, and the label or other context that it was reached with.
+Expansion = Callable[[int, Any, Any], None]
+
+# The label of a value that is used in ways unknown.
+_ANY = object()
+_UNCHANGED: Any = object()
+_HEAP_TYPE = 1 << 9
+_CACHED_FUNCTION = type(functools.cache(len))
+# An enum's members are slow to look up.
+_ITEM, _POSITION, _PROBE, _ITSELF = Reach.ITEM, Reach.POSITION, Reach.PROBE, Reach.ITSELF
+_EQUAL, _SAME, _TYPE = Expect.EQUAL, Expect.SAME, Expect.TYPE
+
+
+class Survey:
+    def __init__(
+        self, seen: Observation, roots: Sequence[Any], on_death: Callable[[Any], None] | None
+    ) -> None:
+        """`on_death` is called when an object dies without which the guards cannot pass."""
+        self.guards = traces.Guards()
+        self.changes = Changes(seen)
+        # The roots that a check takes after the call's own.
+        self.namespaces: list[Any] = []
+        self._seen, self._uses, self._on_death = seen, seen.uses, on_death
+        self._add = self.guards.add
+        self._root_count = len(roots)
+        # Holders are expanded in the order of their numbers, which is that of a check.
+        self._queue: deque[tuple[Expansion, int, Any, Any]] = deque()
+        # The objects are held, so that their identities stay theirs.
+        self._visited: dict[Any, tuple[int, Any]] = {}
+        self._subscripts: dict[Label, list[Any]] = {}
+        for label, key in self._uses.subscripts:
+            self._subscripts.setdefault(label, []).append(key)
+        library_code = list(seen.watch.library_code)
+        self._library_code = {id(code) for code, _ in library_code}
+        self._library_names = {name for code, _ in library_code for name in code.co_names}
+        self._library_names -= origins.bookkeeping
+        # By whether a library's code may use the object too.
+        read, mentioned = self._uses.read, self._uses.mentioned
+        self._read = frozenset(read), frozenset(read - origins.bookkeeping | self._library_names)
+        self._mentioned = mentioned, mentioned - origins.bookkeeping | self._library_names
+
+        for position, root in enumerate(roots):
+            self._guard_root(position, root)
+        self._guard_namespaces(library_code)
+        while self._queue:
+            expand, holder, value, context = self._queue.popleft()
+            expand(holder, value, context)
+        self._visited.clear()
+
+    def _guard_root(self, position: int, root: Any) -> None:
+        kind: Any = type(root)
+        if sort_of(root) is Sort.OBJECT and kind.__eq__ is not object.__eq__ and kind.__hash__:
+            self._guard_contents(0, _POSITION, position, root, _ANY, self._expand_object)
+        else:
+            self._guard(0, _POSITION, position, root, _ANY)
+
+    def _guard_namespaces(self, library_code: list[Any]) -> None:
+        """Of a library's globals only the settings count, such as Keras's `floatx`."""
+
+        def position_for(namespace: Any) -> int:
+            self.namespaces.append(namespace)
+            return self._root_count + len(self.namespaces) - 1
+
+        for namespace, names in _by_namespace(self._seen.user_code.items()):
+            keys = names & self._uses.globals
+            if self._uses.reflects:
+                keys |= _settings(namespace, namespace)
+            holder = self._open(0, _POSITION, position_for(namespace), namespace)
+            self._queue.append((self._expand_globals, holder, namespace, keys))
+        for namespace, names in _by_namespace(library_code):
+            if settings := _settings(namespace, names):
+                holder = self._open(0, _POSITION, position_for(namespace), namespace)
+                for key in settings:
+                    self._add(holder, _ITEM, key, _EQUAL, namespace[key])
+        for module in modules_named(self._uses.modules):
+            self._guard(0, _POSITION, position_for(module), module, _ANY)
+
+    def _open(self, holder: int, reach: Reach, key: Any, value: Any) -> int:
+        return self._add(holder, reach, key, _TYPE, weakref.ref(type(value)), True)
+
+    def _guard(self, holder: int, reach: Reach, key: Any, value: Any, label: Label) -> None:
+        sort = sort_of(value)
+        if value is ABSENT:
+            self._add(holder, reach, key, Expect.ABSENT, None)
+        elif sort is Sort.ATOM or (
+            type(value) is tuple and ATOM_TYPES.issuperset(map(type, value))
+        ):
+            self._add(holder, reach, key, _EQUAL, value)
+        elif sort in (Sort.DICT, Sort.SEQUENCE, Sort.COLLECTION):
+            self._guard_contents(holder, reach, key, value, label, self._expand_container)
+        elif sort is Sort.ARRAY:
+            self._guard_contents(holder, reach, key, value, label, self._expand_array)
+        elif sort is Sort.WRAPPER:
+            self._guard_contents(holder, reach, key, value, label, self._expand_wrapper)
+        elif type(value).__weakrefoffset__:
+            self._guard_identity(holder, reach, key, value, sort)
+        elif sort is Sort.OBJECT and _shows_contents(value):
+            self._guard_contents(holder, reach, key, value, _ANY, self._expand_object)
+        else:
+            self._add(holder, reach, key, _EQUAL, value)
+        if sort is Sort.STREAM:
+            self.changes.note_input(f"takes from a {type(value).__name__}")
+        elif sort is Sort.GENERATOR and self._seen.changed_contents(value):
+            self.changes.note_input("draws random numbers in Python")
+
+    def _guard_contents(
+        self, holder: int, reach: Reach, key: Any, value: Any, label: Label, expand: Expansion
+    ) -> None:
+        identity = id(value), _ANY if self._is_whole(label) else label
+        if identity in self._visited:
+            self._add(holder, reach, key, Expect.ALIAS, self._visited[identity][0])
+        else:
+            opened = self._open(holder, reach, key, value)
+            self._visited[identity] = opened, value
+            self._queue.append((expand, opened, value, label))
+
+    def _guard_identity(self, holder: int, reach: Reach, key: Any, value: Any, sort: Sort) -> None:
+        expand = None if id(value) in self._visited else self._expansion(value, sort)
+        same = weakref.ref(value, self._on_death)
+        opened = self._add(holder, reach, key, _SAME, same, expand is not None)
+        if expand is not None:
+            self._visited[id(value)] = opened, value
+            self._queue.append((expand, opened, value, _ANY))
+
+    def _expansion(self, value: Any, sort: Sort) -> Expansion | None:
+        if sort is Sort.FUNCTION:
+            code = value.__code__
+            has_run = value.__closure__ and id(code) in self._library_code
+            is_users = origins.origins[code.co_filename] is Origin.USER
+            return self._expand_function if has_run or is_users else None
+        if sort is Sort.CLASS:
+            return self._expand_class if value.__flags__ & _HEAP_TYPE else None
+        if sort is Sort.VARIABLE:
+            return self._expand_variable
+        return self._expand_object if sort in (Sort.OBJECT, Sort.MODULE) else None
+
+    def _probe(self, holder: int, value: Any, probe: probes.Probe) -> None:
+        self._guard(holder, _PROBE, probe, probe(value), _ANY)
+
+    def _is_whole(self, label: Label) -> bool:
+        return label is _ANY or label in self._uses.whole
+
+    def _guard_place(
+        self, holder: int, reach: Reach, key: Any, place: Place, value: Any, old: Any, label: Label
+    ) -> None:
+        if old is _UNCHANGED:
+            guard = self.changes.judge_unchanged(place, value)
+        else:
+            guard = self.changes.judge_change(place, old, value)
+        if guard is Guard.PRESENT_VALUE:
+            self._guard(holder, reach, key, value, label)
+        elif guard is Guard.OLD_VALUE:
+            self._add(holder, reach, key, _EQUAL, old)
+        elif guard is Guard.OLD_OUTLINE:
+            probe = probes.outline_of(key if reach is _PROBE else operator.itemgetter(key))
+            self._add(holder, _PROBE, probe, _EQUAL, probes.outline(old))
+
+    def _place(self, holder: int, owner: Any, key: Any, name: Label, label: Label) -> Place:
+        return Place(holder, owner, key, name, label is _ANY or label in self._uses.read)
+
+    def _expand_globals(self, holder: int, namespace: dict[str, Any], keys: set[str]) -> None:
+        changed = self._seen.changed_attributes(namespace)
+        for key in keys:
+            label = key if key in self._uses.mentioned else _ANY
+            place = self._place(holder, namespace, key, key, label)
+            value, old = namespace.get(key, ABSENT), changed.get(key, _UNCHANGED)
+            self._guard_place(holder, _ITEM, key, place, value, old, label)
+
+    def _expand_object(self, holder: int, value: Any, _: Label) -> None:
+        kind = type(value)
+        changed = self._seen.changed_attributes(value)
+        if (attributes := attributes_of(value)) is not None:
+            if issubclass(kind, threading.local):
+                own = self._open(holder, _PROBE, attributes_of, attributes)
+            else:
+                own = self._open(holder, Reach.ATTRIBUTES, None, attributes)
+            self._queue.append((self._expand_attributes, own, value, (changed, own, attributes)))
+        for name in slots_of(kind):
+            if (label := self._label(value, name, origins.library_names(kind))) is not None:
+                place = self._place(holder, value, name, name, label)
+                now, old = in_slot(value, name), changed.get(name, _UNCHANGED)
+                self._guard_place(holder, _PROBE, probes.slot(name), place, now, old, label)
+        if probe := probes.hidden_value(kind):
+            self._probe(holder, value, probe)
+        self._guard_others(
+            holder, [kind, *(_results_of(value) if kind is _CACHED_FUNCTION else ())]
+        )
+
+    def _guard_others(self, holder: int, objects: Iterable[Any]) -> None:
+        for each in objects:
+            if id(each) not in self._visited and each is not object:
+                self._guard(holder, _PROBE, probes.constant(each), each, _ANY)
+
+    def _expand_class(self, holder: int, kind: type, _: Label) -> None:
+        own = self._open(holder, Reach.ATTRIBUTES, None, {})
+        context = self._seen.changed_attributes(kind), holder, kind
+        self._queue.append((self._expand_attributes, own, kind, context))
+        self._guard_others(holder, kind.__bases__)
+
+    def _label(self, owner: Any, name: str, inherited: frozenset[str] | None) -> Label:
+        """None if no code in the call can have used that attribute."""
+        if inherited is not None:
+            if name in origins.bookkeeping:
+                return None
+            is_librarys = name in inherited or name not in self._uses.stored
+            if (name in self._library_names and is_librarys) or type(owner) is functools.partial:
+                return _ANY
+        if name in self._uses.mentioned:
+            return name
+        sort = sort_of(owner)
+        is_open = sort is Sort.CLASS or (self._uses.reflects and name not in (inherited or ()))
+        return _ANY if is_open else None
+
+    def _expand_attributes(self, holder: int, owner: Any, context: Any) -> None:
+        changed, *target = context
+        sort, uses = sort_of(owner), self._uses
+        attributes = dict(vars(owner) if sort is Sort.CLASS else target[1])
+        inherited = origins.library_names(owner if sort is Sort.CLASS else type(owner))
+        is_library_module = sort is Sort.MODULE and origins.is_library_module(
+            attributes["__name__"]
+        )
+        keys = attributes.keys() & self._mentioned[inherited is not None]
+        if sort is Sort.CLASS:
+            keys |= {key for key, x in attributes.items() if key[:2] == "__" and self._has_run(x)}
+        elif uses.reflects and sort is Sort.OBJECT:
+            keys |= attributes.keys() - (inherited or set()) - origins.bookkeeping
+        elif uses.reflects and not is_library_module:
+            keys |= _settings(attributes, attributes)
+        for key in keys | changed.keys() & uses.stored:
+            value = attributes.get(key, ABSENT)
+            if type(value) in ATOM_TYPES and key not in uses.stored and key not in changed:
+                self._add(holder, _ITEM, key, _EQUAL, value)
+            elif (label := self._label(owner, key, inherited)) is _ANY and key not in changed:
+                self._guard(holder, _ITEM, key, value, label)
+            elif label is not None:
+                place = self._place(target[0], target[1], key, key, label)
+                old = changed.get(key, _UNCHANGED)
+                self._guard_place(holder, _ITEM, key, place, value, old, label)
+        if not is_library_module:  # A new attribute may hide the class's, or a default.
+            names = self._read[inherited is not None]
+            self._add(holder, _ITSELF, None, Expect.NAMES, (names, len(attributes.keys() & names)))
+
+    def _has_run(self, value: Any) -> bool:
+        if type(value) is not types.FunctionType:
+            return False
+        return id(value.__code__) in self._library_code or value.__code__ in self._seen.user_code
+
+    def _expand_variable(self, holder: int, variable: Any, _: Label) -> None:
+        name = "trainable"
+        old = self._seen.changed_attributes(variable).get(name, _UNCHANGED)
+        place, probe = self._place(holder, variable, name, name, _ANY), operator.attrgetter(name)
+        self._guard_place(holder, _PROBE, probe, place, variable.trainable, old, _ANY)
+
+    def _expand_wrapper(self, holder: int, wrapper: Any, _: Label) -> None:
+        for name in wrapped_names(wrapper):
+            if sort_of(getattr(wrapper, name)) is not Sort.MODULE:
+                self._probe(holder, wrapper, operator.attrgetter(name))
+
+    def _expand_function(self, holder: int, function: types.FunctionType, _: Label) -> None:
+        code = function.__code__
+        if vars(function).keys() & self._uses.mentioned:
+            self._expand_object(holder, function, _ANY)
+        if code in self._seen.user_code:
+            for name in ("__code__", "__defaults__", "__kwdefaults__"):
+                self._probe(holder, function, operator.attrgetter(name))
+        elif id(code) not in self._library_code:
+            return
+        for position, cell in enumerate(function.__closure__ or ()):
+            name = code.co_freevars[position]
+            if id(cell) not in self._visited and name != "__class__":
+                opened = self._open(holder, _PROBE, probes.cell(position), cell)
+                self._visited[id(cell)] = opened, cell
+                self._queue.append((self._expand_cell, opened, cell, (code, name)))
+
+    def _expand_cell(self, holder: int, cell: types.CellType, variable: Any) -> None:
+        name, value, first = variable[1], in_cell(cell), self._seen.cells
+        old = _UNCHANGED
+        if name in self._uses.stored and first.get(variable, value) is not value:
+            old = first[variable]
+            self.changes.cells.append((cell, old))
+        label = name if variable in first and name in self._uses.mentioned else _ANY
+        place = self._place(holder, cell, "cell_contents", name, label)
+        self._guard_place(holder, _PROBE, probes.CELL_CONTENTS, place, value, old, label)
+
+    def _expand_array(self, holder: int, array: Any, label: Label) -> None:
+        if self._seen.changed_contents(array):
+            self.changes.note_effect(label, [], is_read=True)
+        self._probe(holder, array, probes.ARRAY_OUTLINE)
+        if (self._is_whole(label) or label in self._subscripts) and not is_frozen(array):
+            self._probe(holder, array, traces.digest)
+
+    def _expand_container(self, holder: int, container: Any, label: Label) -> None:
+        sort, changed = sort_of(container), self._seen.changed_contents(container)
+        keys, is_measured = self._subscripts.get(label, []), label in self._uses.measured
+        is_whole = self._is_whole(label) or bool(keys and sort is Sort.COLLECTION)
+        # From the places that the code names to its subscripts for them.
+        named = {} if is_whole else {key: key for key in keys}
+        if named and sort is Sort.SEQUENCE:
+            size = len(container)
+            named = {key % size: key for key in keys if type(key) is int and -size <= key < size}
+            is_measured |= set(named) != set(keys)
+        if others := changed.keys() - named.keys():
+            items = dict(container.items() if sort is Sort.DICT else enumerate(container))
+            self.changes.note_effect(label, [items.get(k) for k in others], is_whole or is_measured)
+        reach = _ITEM if sort is Sort.DICT else _POSITION
+        if is_whole:
+            self._guard_items(holder, container, sort, reach)
+        elif is_measured:
+            self._probe(holder, container, len)
+        for key, subscript in named.items():
+            value = dict.get(container, key, ABSENT) if sort is Sort.DICT else container[key]
+            item = label, subscript
+            place, old = (
+                self._place(holder, container, key, item, item),
+                changed.get(key, _UNCHANGED),
+            )
+            self._guard_place(holder, reach, key, place, value, old, item)
+        if type(container).__dictoffset__ and origins.library_names(type(container)) is None:
+            opened = self._open(holder, _ITSELF, None, container)
+            self._queue.append((self._expand_object, opened, container, label))
+
+    def _guard_items(self, holder: int, container: Any, sort: Sort, reach: Reach) -> None:
+        items: Iterable[tuple[Any, Any]] = ()
+        if sort is Sort.SEQUENCE:
+            self._add(holder, _ITSELF, None, Expect.LENGTH, len(container))
+            items = enumerate(container)
+        elif sort is Sort.COLLECTION:
+            is_mapping = type(container) is types.MappingProxyType
+            self._probe(holder, container, probes.pairs if is_mapping else tuple)
+        elif isinstance(container, OrderedDict) or not ATOM_TYPES.issuperset(map(type, container)):
+            self._probe(holder, container, probes.pairs)
+        else:
+            self._add(holder, _ITSELF, None, Expect.KEYS, tuple(dict.keys(container)))
+            items = dict.items(container)
+        for key, item in list(items):
+            self._guard(holder, reach, key, item, _ANY)
+
+
+def _by_namespace(code: Iterable[Any]) -> Iterable[tuple[dict[str, Any], set[str]]]:
+    """From pairs of code and its globals, to each dict of globals with the names used."""
+    found: dict[int, tuple[dict[str, Any], set[str]]] = {}
+    for each, namespace in code:
+        found.setdefault(id(namespace), (namespace, set()))[1].update(each.co_names)
+    return found.values()
+
+
+def _settings(namespace: dict[str, Any], names: Iterable[str]) -> set[str]:
+    named = namespace.keys() & names
+    return {key for key in named if type(namespace[key]) in ATOM_TYPES and key[:2] != "__"}
+
+
+def _shows_contents(value: Any) -> bool:
+    kind = type(value)
+    return attributes_of(value) is not None or bool(slots_of(kind) or probes.hidden_value(kind))
+
+
+def _results_of(cached: Any) -> list[Any]:
+    """A cached function's code does not run, but the objects that it gave before may change."""
+    found = gc.get_referents(cached)
+    found += [x for table in found if type(table) is dict for x in table.values()]
+    return [x for x in found if sort_of(x) is Sort.OBJECT and type(x).__weakrefoffset__]

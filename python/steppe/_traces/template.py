@@ -1,0 +1,60 @@
+"""A value with holes where a trace's tensors and numbers go."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from steppe import _tree
+from steppe._engine import Tensor
+from steppe._traces.numbers import Number, position_of
+from steppe._traces.snapshots import put
+from steppe._traces.values import Sort, parts_of, sort_of, traced_tensors_in
+
+# From a replay's outputs, and the values of its arithmetic.
+Fill = Callable[[Sequence[Tensor], Sequence[Any]], Any]
+
+
+def template_of(value: Any, outputs: list[Tensor]) -> Fill:
+    """Adds the value's tensors to `outputs`."""
+    leaves, structure = _tree.flatten(value)
+    fills = [_template_of_leaf(leaf, outputs) for leaf in leaves]
+    return lambda *given: _tree.unflatten(structure, [fill(*given) for fill in fills])
+
+
+def _template_of_leaf(leaf: Any, outputs: list[Tensor]) -> Fill:
+    if type(leaf) is Number:
+        position = position_of(leaf)
+        return lambda tensors, numbers: numbers[position]
+    sort = sort_of(leaf)
+    if sort is Sort.TENSOR:
+        position, kind = len(outputs), type(leaf)
+        outputs.append(leaf)
+        if leaf.is_weak:
+            return lambda tensors, numbers: tensors[position].item()
+        if kind is not Tensor:
+            return lambda tensors, numbers: kind(tensors[position])
+        return lambda tensors, numbers: tensors[position]
+    if sort is Sort.ARRAY:
+        array = leaf.copy()
+        return lambda tensors, numbers: array.copy()
+    if sort is Sort.OBJECT and traced_tensors_in(leaf):
+        return _template_of_object(leaf, outputs)
+    return lambda tensors, numbers: leaf
+
+
+def _template_of_object(value: Any, outputs: list[Tensor]) -> Fill:
+    """Such as a data class, of which each replay gets a copy."""
+    shell = copy.copy(value)
+    parts = (parts_of(value) or {}).items()
+    traced = {key: part for key, part in parts if traced_tensors_in(part)}
+    for key in traced:
+        put(shell, key, None)
+    fills = {key: template_of(part, outputs) for key, part in traced.items()}
+
+    def fill(tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
+        made = copy.copy(shell)
+        for key, part in fills.items():
+            put(made, key, part(tensors, numbers))
+        return made
+
+    return fill

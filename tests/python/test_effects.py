@@ -1,0 +1,276 @@
+"""`function` saves Python's time and nothing else, even if the Python code has side effects."""
+
+import dataclasses
+import itertools
+import random
+import time
+import warnings
+
+import numpy as np
+import pytest
+
+import steppe
+import steppe.numpy as xp
+from checks import Counted
+
+pytestmark = pytest.mark.filterwarnings("error::steppe.UntracedWarning")
+
+CALLS = 0
+PROGRAMS = []
+
+
+def program(make):
+    """`make()` gives a function of a tensor, and one that gives the state that it changes."""
+    PROGRAMS.append(make)
+    return make
+
+
+class Box:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+def shown(value):
+    return (
+        [shown(x) for x in value] if isinstance(value, list | tuple) else np.array(value).tolist()
+    )
+
+
+@program
+def a_counter_in_an_attribute():
+    box = Box(calls=0)
+
+    def fn(x):
+        box.calls += 1
+        return x
+
+    return fn, lambda: box.calls
+
+
+@program
+def a_counter_that_is_used():
+    calls = 0
+
+    def fn(x):
+        nonlocal calls
+        calls = calls + 1
+        return x * min(calls, 3)
+
+    return fn, lambda: calls
+
+
+@program
+def a_global_counter():
+    globals()["CALLS"] = 0
+
+    def fn(x):
+        global CALLS
+        CALLS += 1
+        return x
+
+    return fn, lambda: CALLS
+
+
+@program
+def a_counter_in_a_class_a_dict_and_an_array():
+    class Totals:
+        calls = 0
+
+    counts, array = {"calls": 0}, np.zeros(1)
+
+    def fn(x):
+        Totals.calls += 1
+        counts["calls"] += 1
+        array[0] += 1
+        return x
+
+    return fn, lambda: (Totals.calls, counts["calls"], array)
+
+
+@program
+def a_history():
+    history = []
+    return lambda x: history.append(2 * x) or x, lambda: history
+
+
+@program
+def a_history_that_a_callee_gives():
+    box = Box(history=[])
+
+    def get():
+        return box
+
+    return lambda x: get().history.append(2 * x) or x, lambda: box.history
+
+
+@program
+def a_running_total():
+    box = Box(total=xp.zeros(()))
+
+    def fn(x):
+        box.total = xp.add(box.total, x)
+        return x
+
+    return fn, lambda: box.total
+
+
+@program
+def the_previous_input():
+    box = Box(previous=xp.zeros(()))
+
+    def fn(x):
+        before = float(box.previous)
+        box.previous = x
+        return x - before
+
+    return fn, lambda: box.previous
+
+
+@program
+def an_iterator():
+    numbers = itertools.count()
+    return lambda x: x + next(numbers), lambda: next(numbers)
+
+
+@program
+def numpys_global_generator():
+    np.random.seed(0)  # noqa: NPY002
+    return lambda x: x * np.random.rand(), np.random.rand  # noqa: NPY002
+
+
+@program
+def a_numpy_generator():
+    box = Box(rng=np.random.default_rng(0))
+    return lambda x: x + box.rng.normal(size=2), box.rng.random
+
+
+@program
+def pythons_generator():
+    random.seed(0)
+    return lambda x: x if random.choice([0, 1]) else -x, random.random
+
+
+@program
+def effects_before_a_value_is_needed():
+    box, history, rng, total = Box(calls=0), [], np.random.default_rng(0), 0
+
+    def fn(x):
+        nonlocal total
+        total += 1
+        box.calls += 1
+        history.append(x * rng.random())
+        return x if x > 2 else -x
+
+    return fn, lambda: (box.calls, history, total)
+
+
+@pytest.mark.parametrize("make", PROGRAMS, ids=lambda make: make.__name__)
+def test_effects_happen_on_every_call(make):
+    def outcome(decorate):
+        fn, state = make()
+        f = decorate(fn)
+        return f, shown([shown((f(xp.array(float(i))), state())) for i in range(30)])
+
+    _, expected = outcome(lambda fn: fn)
+    with pytest.warns(steppe.UntracedWarning) as caught:
+        f, found = outcome(Counted)
+    assert found == expected
+    assert len(caught) == 1 and "/tests/" in caught[0].filename
+    assert f.traces <= 4
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [lambda: np.random.default_rng().random(), lambda: random.Random().random(), time.perf_counter],
+)
+def test_what_comes_from_outside_is_fetched_afresh(draw):
+    f = steppe.function(lambda: xp.array(draw()))
+    with pytest.warns(steppe.UntracedWarning):
+        assert len({f().item() for _ in range(6)}) == 6
+
+
+def test_print_shows_every_call(capsys):
+    f = steppe.function(lambda: print("called"))
+    with pytest.warns(steppe.UntracedWarning, match="prints"):
+        for _ in range(5):
+            f()
+    assert capsys.readouterr().out == "called\n" * 5
+
+
+@pytest.mark.parametrize("start", [[], [np.float32(1)]])
+def test_a_list_among_the_arguments_is_the_callers(start):
+    f, history = steppe.function(lambda x, log: log.append(2 * x)), list(start)
+    with pytest.warns(steppe.UntracedWarning, match="arguments"):
+        for i in range(3):
+            f(xp.array(i), history)
+    assert shown(history) == [*start, 0, 2, 4]
+
+
+def test_setting_up_on_the_first_call_leaves_the_function_traced():
+    tables = {}
+
+    def fn(x):
+        if x.shape not in tables:
+            tables[x.shape] = np.arange(len(x))
+        return x + tables[x.shape]
+
+    f = Counted(fn)
+    assert [f(xp.ones(2)).tolist() for _ in range(9)] == [[1, 2]] * 9
+    assert f.traces == 2
+
+
+@dataclasses.dataclass
+class Moments:
+    mean: object
+    name: str = "moments"
+
+
+def test_stored_outputs_have_each_calls_values_and_cause_no_trace():
+    box, table, last = Box(), {}, None
+
+    def fn(x, rate):
+        nonlocal last
+        box.doubled = 2 * x
+        box.pair, box.moments, box.mode, box.rate = (x, [x + 1]), Moments(x + 2), "train", rate
+        table["x"] = last = x + 3
+        return box.doubled + 1
+
+    f, kept = Counted(fn), []
+    for i in range(6):
+        box.mode = "test"
+        assert f(xp.array(i), i / 2).item() == 2 * i + 1
+        found = box.doubled, box.pair, box.moments.mean, table["x"], last, box.mode, box.rate
+        assert shown(found) == [2 * i, [i, [i + 1]], i + 2, i + 3, i + 3, "train", i / 2]
+        kept.append(box.moments)
+    assert [each.mean.item() for each in kept] == [2, 3, 4, 5, 6, 7]
+    assert f.traces == 2  # The second has the rate as an input.
+
+
+def test_an_output_may_be_stored_by_one_function_and_read_by_another():
+    box = Box(hidden=None)
+
+    def encode(x):
+        box.hidden = 2 * x
+
+    f = Counted(lambda x: encode(x) or box.hidden + 1)
+    assert [(f(xp.array(i)).item(), box.hidden.item()) for i in range(5)][2:] == [
+        (5, 4),
+        (7, 6),
+        (9, 8),
+    ]
+    assert f.traces <= 2
+
+
+def test_a_call_that_fails_leaves_no_traced_tensor_behind():
+    box = Box(total=xp.zeros(()))
+
+    @steppe.function
+    def add(i):
+        box.total = box.total + xp.ones(2)[i]
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with pytest.raises(IndexError):
+            add(xp.array(5))
+        add(xp.array(1))
+    assert box.total.item() == 1
