@@ -20,6 +20,8 @@ enum class Reach : std::uint8_t {
   Item,        // of a dict
   Position,    // in a list or a tuple
   Attributes,  // the dict of an object, a module or a class
+  Attribute,   // of that name, as no `__getattr__` would give it
+  Referent,    // of the weak reference `key`, whatever the holder
   Probe,       // what `key(holder)` gives
 };
 
@@ -48,6 +50,7 @@ struct Holder {
   std::vector<Guard> guards;
   // Positions of the guards that lead to other holders, which matter even if this one is unchanged.
   std::vector<std::size_t> links;
+  // Whether a guard looks at more than the items of a dict.
   bool has_probe = false;
   std::uint64_t passed_version = 0;
   // The name that led here, for messages.
@@ -82,12 +85,17 @@ bool is_equal(PyObject* a, PyObject* b) {
   return equal > 0;
 }
 
-bool points_to(nb::handle reference, const void* object) {
+// None once it has died.
+nb::object referent_of(nb::handle reference) {
 #if PY_VERSION_HEX < 0x030D0000
-  return object != Py_None && PyWeakref_GET_OBJECT(reference.ptr()) == object;
+  return nb::borrow(PyWeakref_GET_OBJECT(reference.ptr()));
 #else
-  return object != Py_None && reference().ptr() == object;
+  return reference();
 #endif
+}
+
+bool points_to(nb::handle reference, const void* object) {
+  return object != Py_None && referent_of(reference).ptr() == object;
 }
 
 bool is_sequence(PyObject* object) { return PyList_Check(object) || PyTuple_Check(object); }
@@ -127,6 +135,8 @@ nb::object fetch(const Guard& guard, PyObject* holder) {
       if (PyType_Check(holder)) return nb::borrow(reinterpret_cast<PyTypeObject*>(holder)->tp_dict);
       made = PyObject_GenericGetDict(holder, nullptr);
       break;
+    case Reach::Attribute: made = PyObject_GenericGetAttr(holder, guard.key.ptr()); break;
+    case Reach::Referent: return referent_of(guard.key);
     case Reach::Probe:
       made = surviving_exit([&] { return PyObject_CallOneArg(guard.key.ptr(), holder); });
       break;
@@ -163,7 +173,7 @@ class Guards {
     if (opens) holders_.push_back({.name = name_in(holders_.at(holder), key)});
     Holder& own = holders_.at(holder);
     if (opens || expect == Expect::Alias) own.links.push_back(own.guards.size());
-    own.has_probe |= reach == Reach::Probe || reach == Reach::Attributes;
+    own.has_probe |= reach != Reach::Item && reach != Reach::Itself;
     own.guards.push_back(
         {reach, expect, std::move(key), std::move(expected), opens ? holders_.size() - 1 : 0});
     ++size_;
@@ -180,10 +190,10 @@ class Guards {
       if (version != 0 && version == holder.passed_version) {
         for (const std::size_t link : holder.links) {
           const Guard& guard = holder.guards[link];
-          if (guard.opens == 0) {
-            if (!passes(guard, guard.last, values)) return name_in(holder, guard.key);
-          } else {
+          if (guard.opens != 0) {
             values[guard.opens] = nb::borrow(guard.last);
+          } else if (!passes(guard, guard.last, values)) {
+            return name_in(holder, guard.key);
           }
         }
         continue;
@@ -206,7 +216,8 @@ class Guards {
 
  private:
   static nb::object name_in(const Holder& holder, const nb::object& key) {
-    return PyUnicode_Check(key.ptr()) ? key : holder.name;
+    const bool is_telling = PyUnicode_Check(key.ptr()) && !key.equal(nb::str("cell_contents"));
+    return is_telling ? key : holder.name;
   }
 
   std::vector<Holder> holders_{{.name = nb::str("")}};
@@ -257,6 +268,8 @@ void bind_trace_guards(nb::module_& m) {
       .value("ITEM", Reach::Item)
       .value("POSITION", Reach::Position)
       .value("ATTRIBUTES", Reach::Attributes)
+      .value("ATTRIBUTE", Reach::Attribute)
+      .value("REFERENT", Reach::Referent)
       .value("PROBE", Reach::Probe);
   nb::enum_<Expect>(m, "Expect")
       .value("ABSENT", Expect::Absent)

@@ -1,10 +1,13 @@
 #include "trace_watch.h"
 
+#include <algorithm>
 #include <array>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "convert.h"
+#include "graph/state_lock.h"
+#include "graph/trace_frame.h"
 #include "graph/traverse.h"
 #include "interpreter.h"
 #include "runtime/replay.h"
@@ -115,6 +118,20 @@ void add_narrowings(const graph::Graph& graph, nb::set& dtypes) {
   }
 }
 
+bool can_be_output(const Tensor& tensor, const Tensors& inputs) {
+  const graph::StateLock lock;
+  const graph::TraceFrame* frame = graph::context().frame;
+  if (frame == nullptr) return false;
+  std::unordered_set<const graph::Node*> own;
+  for (const Tensor& parameter : graph::joined(inputs, frame->initial_values())) {
+    own.insert(graph::key(parameter));
+  }
+  const auto is_known = [](const Tensor& node) { return !node.is_symbolic(); };
+  return std::ranges::all_of(graph::sorted_nodes({tensor}, is_known), [&](const Tensor& node) {
+    return node->op != graph::Op::Parameter || own.contains(graph::key(node));
+  });
+}
+
 }  // namespace
 
 void note_tensor_use(nb::handle tensor) {
@@ -141,6 +158,8 @@ void bind_trace_watch(nb::module_& m) {
       .def("has_used", [](const Watch& self, nb::handle tensor) {
         return self.used_tensors.contains(tensor.ptr());
       });
+  m.def("can_be_output", &can_be_output, "tensor"_a, "inputs"_a,
+        "False for a tensor of a loop's body, or of another trace than the one with these inputs.");
   m.def("is_watching", [] { return Watch::current != nullptr; });
   m.def(
       "rebind",

@@ -8,7 +8,9 @@ import numpy as np
 
 from steppe import _engine, _retracing, _tree
 from steppe._engine import Tensor, xp
+from steppe._traces import origins
 from steppe._traces.cache import ChangesArguments
+from steppe._traces.template import companions_of
 
 # What a backend keeps for the thread that would change a trace. INLINE means that none can serve.
 contexts: list[Callable[[], Hashable]] = []
@@ -17,6 +19,8 @@ INLINE = "inline"
 
 class Call:
     """One call's arguments, sorted into tensors, numbers and what a trace is specialised on."""
+
+    is_part_of_step = True
 
     def __init__(
         self,
@@ -29,6 +33,8 @@ class Call:
         self._leaves, self._structure = _tree.flatten(self._given)
         self._tensor_positions: list[int] = []
         self._number_positions: list[int] = []
+        # The position of a tensor, and the name and the value of an attribute that goes with it.
+        self._companions: list[tuple[int, str, Tensor]] = []
         self.numbers: list[Any] = []
         self.roots: list[Any] = [fn]
         context = tuple([each() for each in contexts])
@@ -49,22 +55,30 @@ class Call:
         if isinstance(leaf, Tensor):
             self._tensor_positions.append(position)
             self.is_inlined |= leaf.is_symbolic
-            return leaf.shape, leaf.dtype
+            if not origins.companions or not (companions := companions_of(leaf)):
+                return leaf.shape, leaf.dtype
+            self._companions += [(position, *each) for each in companions.items()]
+            return leaf.shape, leaf.dtype, *[(k, x.shape, x.dtype) for k, x in companions.items()]
         if kind is not bool and kind is not str:
             self.roots.append(leaf)
         return (kind, leaf) if _has_value_equality(leaf) else ("object", id(leaf))
 
     def tensors(self) -> list[Tensor]:
-        return [self._leaves[position] for position in self._tensor_positions]
+        tensors = [self._leaves[position] for position in self._tensor_positions]
+        return (
+            tensors + [tensor for _, _, tensor in self._companions] if self._companions else tensors
+        )
 
     def specs(self) -> list[tuple[tuple[int, ...], Any]]:
         return [(tensor.shape, tensor.dtype) for tensor in self.tensors()]
 
     def invoke(self, tensors: list[Tensor], numbers: list[Any]) -> Any:
-        leaves = list(self._leaves)
+        leaves, count = list(self._leaves), len(self._tensor_positions)
         positions = self._tensor_positions + self._number_positions
-        for position, value in zip(positions, tensors + numbers, strict=True):
+        for position, value in zip(positions, tensors[:count] + numbers, strict=True):
             leaves[position] = value
+        for (position, name, _), tensor in zip(self._companions, tensors[count:], strict=True):
+            setattr(leaves[position], name, tensor)
         args, kwargs = _tree.unflatten(self._structure, leaves)
         result = self._fn(*args, **kwargs)
         if self._repeats_effects and not _is_nest_of((args, kwargs), leaves, self._structure):

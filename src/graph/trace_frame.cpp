@@ -56,6 +56,12 @@ void TraceFrame::write(const Variable& variable, const Tensor& value) {
       is_float(value.dtype()) ? relink(entry.current, value) : record(Op::Identity, {value});
 }
 
+Tensors TraceFrame::initial_values() const {
+  Tensors values;
+  for (const Access& access : accesses_) values.push_back(access.initial);
+  return values;
+}
+
 Tensor TraceFrame::relink(const Tensor& earlier, const Tensor& value) {
   static const auto pass_on = std::make_shared<const TensorFunction>(
       [](const Tensors& given) { return Tensors{given.back()}; });

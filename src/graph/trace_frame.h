@@ -38,6 +38,8 @@ class TraceFrame {
  public:
   Tensor read(const Variable& variable);
   void write(const Variable& variable, const Tensor& value);
+  // The parameters that stand for its variables so far.
+  Tensors initial_values() const;
 
   // A new node with `value`'s value, whose gradient goes to `earlier` instead. It lets a tape
   // outside the trace credit a variable with every read, those after an assignment too.

@@ -279,3 +279,58 @@ def test_steps_that_freeze_and_thaw_a_model_stay_traced():
     traces, weights = outcome(steppe.function)
     assert traces == 2
     assert_close(weights, outcome(lambda step: step)[1])
+
+
+def test_a_value_that_changes_with_every_epoch_stays_traced():
+    model, runs = new_model(), []
+    scale = model.get_layer("scale")
+
+    def begin(epoch, logs):
+        scale.factor = 1 / (epoch + 1)
+        runs.append(steppe.config.counters().traces)
+
+    callback = keras.callbacks.LambdaCallback(on_epoch_begin=begin)
+    model.fit(X, Y, 4, epochs=14, verbose=0, callbacks=[callback])
+    assert set(np.diff(runs[1:])) == {1}
+
+
+def test_masks_go_into_and_out_of_a_function():
+    embed, pool = layers.Embedding(9, 2, mask_zero=True), layers.GlobalAveragePooling1D()
+    traced_embed, traced_pool = steppe.function(embed), steppe.function(pool)
+    for ids in ([[1, 2, 0]], [[3, 0, 0]], [[4, 5, 6]], [[0, 7, 0]]):
+        assert_close(traced_pool(traced_embed(np.array(ids))), pool(embed(np.array(ids))))
+
+
+def test_losses_that_layers_add_in_a_function_are_each_calls():
+    model = keras.Sequential([keras.Input((3,)), layers.Dense(2, activity_regularizer="l2")])
+    forward = steppe.function(model)
+
+    def slope(call, x):
+        with steppe.GradientTape() as tape:
+            call(x)
+            (loss,) = model.losses
+        return loss, tape.gradient(loss, model.weights)
+
+    for x in (X[:4], X[4:8], X[8:12]):
+        assert_close(slope(forward, x), slope(model, x))
+
+
+def test_a_cell_may_store_what_means_nothing_outside_its_loop():
+    class Cell(layers.SimpleRNNCell):
+        def call(self, x, states, training=False):
+            self.latest, states = super().call(x, states, training)
+            return self.latest, states
+
+    model, x = keras.Sequential([keras.Input((3, 1)), layers.RNN(Cell(2))]), X[..., None]
+    assert_close(model.predict(x, verbose=0), model(x))
+    assert work_of(lambda: model.predict(x, verbose=0))["traces"] == 0
+
+
+def test_a_new_seed_reaches_a_traced_draw():
+    draw = steppe.function(lambda: keras.random.normal((2,)))
+
+    def draws():
+        keras.utils.set_random_seed(5)
+        return [draw().tolist() for _ in range(4)]
+
+    assert draws() == draws()

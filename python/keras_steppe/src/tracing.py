@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 
 from keras.src.backend.common.global_state import GLOBAL_STATE_TRACKER
+from keras.src.random import seed_generator
 
 from steppe import _call
 from steppe._traces import origins
@@ -18,7 +19,15 @@ _BOOKKEEPING = """
 def describe_keras() -> None:
     origins.bookkeeping.update(_BOOKKEEPING)
     origins.parts.update(["_layers", "_trainable_variables", "_non_trainable_variables", "_state"])
+    origins.outputs.add("_losses")
+    origins.companions.append("_keras_mask")
+    origins.settings[seed_generator.global_seed_generator.__code__] = _seed_generator
     _call.contexts.append(_scopes)
+
+
+def _seed_generator(_: object) -> object:
+    """`set_random_seed` replaces it."""
+    return vars(GLOBAL_STATE_TRACKER).get(seed_generator.GLOBAL_SEED_GENERATOR)
 
 
 def _scopes() -> Hashable:

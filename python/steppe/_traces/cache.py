@@ -14,10 +14,12 @@ from steppe._traces.numbers import key_of
 from steppe._traces.recording import Recording, Replay, Request
 from steppe._untraced import Reporter, SetUpNeeded
 
-# After so many traces in a row that served one call each, tracing costs more than it saves. One
-# whose Python code has effects counts several times, as only setting up can explain those.
-_PATIENCE = 8
-_EFFECT_WEIGHT = 3
+# A trace costs about as much as replaying it so many times saves.
+_COST = 4
+# One whose Python code has effects counts for more, as only setting up can explain those.
+_COST_WITH_EFFECT = 3 * _COST
+# Once traces have cost this much more than they have saved, the function runs untraced.
+_PATIENCE = 8 * _COST
 # The calls that then run untraced before the next try. It doubles with each try that fails.
 _FIRST_PAUSE = 16
 _LONGEST_PAUSE = 1024
@@ -52,8 +54,9 @@ class _History:
     specialised: frozenset[int] = frozenset()
     # The last recording, if it made variables.
     maker: Recording | None = None
-    waste: int = 0
+    debt: int = 0
     pause: int = 0
+    next_pause: int = _FIRST_PAUSE
     # Whether the function needs a tensor's value, and whether it has had its one call to set up.
     needs_values: bool = False
     is_set_up: bool = False
@@ -112,17 +115,20 @@ class TraceCache:
         changed = ""
         for recording in history.recordings if history else ():
             if not isinstance(found := recording.check(request), str):
-                self._note_reuse(recording)
+                self.note_replays(recording, 1)
                 return found
             changed = changed or found
         return changed
 
-    def _note_reuse(self, recording: Recording) -> None:
+    def note_replays(self, recording: Recording, count: int) -> None:
+        """Finding a trace counts as one. A caller that runs it more often says so."""
         with _lock, contextlib.suppress(KeyError):  # Another thread may have dropped it.
             history = self._recordings[recording]
             self._recordings.move_to_end(recording)
             self._histories.move_to_end(recording.kind)
-            history.waste = history.pause = 0
+            history.debt = max(history.debt - count, 0)
+            if history.debt <= _PATIENCE - _COST:
+                history.pause, history.next_pause = 0, _FIRST_PAUSE
             history.maker = None
             if history.recordings[0] is not recording:
                 others = [each for each in history.recordings if each is not recording]
@@ -156,12 +162,13 @@ class TraceCache:
                 "them outside it, or on its first call only"
             )
         history.maker = recording if recording.made_variables else None
-        history.waste += _EFFECT_WEIGHT if recording.flaw and not recording.made_variables else 1
+        cost = _COST_WITH_EFFECT if recording.flaw and not recording.made_variables else _COST
+        history.debt = min(history.debt + cost, _PATIENCE)
         if recording.is_reusable:
             self._remember(recording, history)
-        if history.waste >= _PATIENCE:
-            tries = (history.waste - _PATIENCE) // (_EFFECT_WEIGHT if recording.flaw else 1)
-            history.pause = min(_FIRST_PAUSE << min(tries, 16), _LONGEST_PAUSE)
+        if history.debt == _PATIENCE:
+            history.pause = history.next_pause
+            history.next_pause = min(2 * history.pause, _LONGEST_PAUSE)
             self._note_pause(recording, changed)
         return replay
 

@@ -47,6 +47,7 @@ class Changes:
     def __init__(self, seen: Observation) -> None:
         self._seen = seen
         self.stores: list[tuple[Place, Any]] = []
+        self.outputs: list[tuple[Place, Any]] = []
         self.effects: list[Effect] = []
         # The trace's tensors that the effects have left in Python's state.
         self.escaped: list[Tensor] = []
@@ -66,8 +67,8 @@ class Changes:
     def judge_change(self, place: Place, old: Any, new: Any) -> Guard:
         seen, label = self._seen, place.label
         uses = seen.uses
-        if label in seen.stored_inside and traced_tensors_in(new):
-            return Guard.NOTHING  # It means nothing outside its loop, with or without a trace.
+        if not all(map(seen.can_give, traced_tensors_in(new))):
+            return Guard.NOTHING
         is_users = uses.may_store(label) or uses.reflects
         is_build = label in seen.stored_outside and label not in uses.updated
         if is_build or not (is_users or label in uses.read):
@@ -89,9 +90,15 @@ class Changes:
         return Guard.OLD_OUTLINE if is_unused else None
 
     def note_effect(self, label: Label, values: list[Any], is_read: bool) -> None:
-        escaped = [] if label in self._seen.stored_inside else traced_tensors_in(values)
+        escaped = list(filter(self._seen.can_give, traced_tensors_in(values)))
         self.escaped += escaped
         self.effects.append(Effect(f"changes {_shown(label)}", is_read or bool(escaped)))
+
+    def note_output(self, place: Place, value: Any) -> None:
+        """For an attribute in which a library leaves a call's tensors."""
+        tensors = traced_tensors_in(value)
+        if tensors and all(map(self._seen.can_give, tensors)):
+            self.outputs.append((place, value))
 
     def note_input(self, what: str) -> None:
         self.effects.append(Effect(what, matters=True))

@@ -13,7 +13,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from steppe import _engine
-from steppe._engine import traces
+from steppe._engine import Tensor, traces
 from steppe._traces import origins
 from steppe._traces.bytecode import Label, Uses, uses_of
 from steppe._traces.numbers import Number
@@ -42,12 +42,13 @@ _BUILT_IN_GENERATOR = random.Random.__mro__[1]
 
 
 class Observation:
-    def __init__(self) -> None:
+    def __init__(self, inputs: list[Tensor]) -> None:
+        """`inputs` are those of the trace that is being recorded."""
+        self._inputs = inputs
         # Of all the user's code that has run, which is listed with its globals.
         self.uses = Uses()
-        self.user_code: dict[CodeType, dict[str, Any]] = {}
-        # What is stored in the body of a loop or a branch, and in an init scope.
-        self.stored_inside: set[Label] = set()
+        self.user_code: dict[tuple[CodeType, int], dict[str, Any]] = {}
+        # What is stored in an init scope, as by a layer's `build`.
         self.stored_outside: set[Label] = set()
         self.may_notice_numbers = False
         # The first value that was seen in each free variable of a function's code.
@@ -56,18 +57,17 @@ class Observation:
         self._attributes: dict[int, Attributes] = {}
         self._contents: dict[int, Contents] = {}
         self._labels: dict[int, set[Label]] = {}
-        self._body = _engine.current_body()
         self.watch = traces.Watch(origins.origins, self._enter)
 
     def _enter(self, frame: FrameType) -> None:
         code, local = frame.f_code, frame.f_locals
         uses = uses_of(code)
-        if (body := _engine.current_body()) != self._body:
-            (self.stored_inside if body else self.stored_outside).update(uses.stored, uses.updated)
+        if not _engine.is_tracing():
+            self.stored_outside.update(uses.stored, uses.updated)
         if uses.inspects and not self.may_notice_numbers:
             self.may_notice_numbers = any(map(_may_hold_number, local.values()))
         found: Found = [(k if k in code.co_freevars else (k,), x) for k, x in local.items()]
-        if code not in self.user_code:
+        if (code, id(frame.f_globals)) not in self.user_code:
             self.cells |= {(code, name): local.get(name, ABSENT) for name in code.co_freevars}
             found += self._meet(code, uses, frame.f_globals)
         while found:
@@ -75,7 +75,7 @@ class Observation:
 
     def _meet(self, code: CodeType, uses: Uses, namespace: dict[str, Any]) -> Found:
         """New code may also go further from the objects that are known."""
-        self.user_code[code] = namespace
+        self.user_code[code, id(namespace)] = namespace
         labels = uses.mentioned - self.uses.mentioned
         self.uses.include(uses)
         found: Found = [(name, namespace.get(name)) for name in uses.globals]
@@ -112,6 +112,10 @@ class Observation:
             keys |= names - (origins.library_names(type(value)) or set())
         classes = value.__bases__ if sort is Sort.CLASS else [type(value)]
         return [(key, known.before[key]) for key in keys] + [(None, kind) for kind in classes]
+
+    def can_give(self, tensor: Tensor) -> bool:
+        """A tensor of a loop's body means nothing outside it, with or without a trace."""
+        return type(tensor) is Number or traces.can_be_output(tensor, self._inputs)
 
     def changed_attributes(self, owner: Any) -> dict[Any, Any]:
         """Their old values. The owner of globals is their dict, or their module."""

@@ -7,7 +7,9 @@ caches and scopes, are taken to alter no result.
 import os
 import sys
 import weakref
-from types import FunctionType
+from collections.abc import Callable
+from types import CodeType, FunctionType
+from typing import Any
 
 from steppe._engine.traces import Origin
 
@@ -19,10 +21,17 @@ _PACKAGES = frozenset(
 _PLAIN_MODULES = frozenset("builtins abc argparse collections.abc _thread types typing".split())
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 
-# Attributes of the libraries' objects that no trace depends on. A backend adds its own.
+# A backend adds to these five what it knows of its library.
+# Attributes of the libraries' objects that no trace depends on.
 bookkeeping = {"_trace_cache"}
 # Those that list an object's parts, which the user's code gets at through the library's.
 parts = {"args", "keywords"}
+# Those in which a call leaves tensors for its caller.
+outputs: set[str] = set()
+# Attributes of a tensor that go into and out of a function with it.
+companions: list[str] = []
+# From a function's code to a probe for the setting that it reads, where no global leads to that.
+settings: dict[CodeType, Callable[[Any], Any]] = {}
 
 
 class _Origins(dict[str, Origin]):

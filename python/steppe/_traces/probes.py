@@ -11,22 +11,7 @@ from steppe._engine import Tensor
 
 Probe = Callable[[Any], Any]
 
-CELL_CONTENTS = operator.attrgetter("cell_contents")
 ARRAY_OUTLINE = operator.attrgetter("shape", "dtype")
-
-
-def constant(value: Any) -> Probe:
-    """Gives that object, whatever holds it, and does not keep it alive."""
-    reference = weakref.ref(value)
-    return lambda holder: reference()
-
-
-def slot(name: str) -> Probe:
-    return lambda owner: object.__getattribute__(owner, name)
-
-
-def cell(position: int) -> Probe:
-    return lambda function: function.__closure__[position]
 
 
 def pairs(mapping: Any) -> list[Any]:

@@ -24,6 +24,8 @@ class Request(Protocol):
     # The function, and the other objects that the call is given.
     roots: list[Any]
     numbers: list[Any]
+    # Whether the caller may go on from what a library leaves on tensors and objects, such as masks.
+    is_part_of_step: bool
 
     def specs(self) -> Sequence[tuple[tuple[int, ...], Any]]: ...
 
@@ -44,8 +46,8 @@ class NumberNoticed(Exception):
 class _Draft:
     """What only the recorded call needs. It holds the objects that the call has reached."""
 
-    def __init__(self) -> None:
-        self.seen = Observation()
+    def __init__(self, inputs: list[Tensor]) -> None:
+        self.seen = Observation(inputs)
         self.changes = Changes(self.seen)
 
     def undo(self) -> None:
@@ -104,7 +106,7 @@ class Recording:
             arithmetic.stand_in(i) if i in self.run_time else arithmetic.fix(i)
             for i in range(len(request.numbers))
         ]
-        drafts.append(draft := _Draft())
+        drafts.append(draft := _Draft(inputs))
         try:
             result = draft.seen.watch.run(lambda: request.invoke(inputs[:count], given))
         finally:
@@ -117,8 +119,9 @@ class Recording:
         self._guards, self._namespaces = survey.guards, survey.namespaces
         # The results come first, then what is stored, then what effects have left elsewhere.
         outputs: list[Tensor] = []
-        self._result = template_of(result, outputs)
+        self._result = template_of(result, outputs, request.is_part_of_step)
         self.result_count, self.structure = len(outputs), _tree.flatten(result)[1]
+        changes.stores += changes.outputs if request.is_part_of_step else []
         self._holders = [place.holder for place, _ in changes.stores]
         self._stores = [(place.key, template_of(x, outputs)) for place, x in changes.stores]
         return outputs + changes.escaped

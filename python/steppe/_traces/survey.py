@@ -40,10 +40,12 @@ Expansion = Callable[[int, Any, Any], None]
 # The label of a value that is used in ways unknown.
 _ANY = object()
 _UNCHANGED: Any = object()
+_TAKERS = frozenset(["next", "__next__", "send", "get", "get_nowait", "islice"])
 _HEAP_TYPE = 1 << 9
 _CACHED_FUNCTION = type(functools.cache(len))
 # An enum's members are slow to look up.
 _ITEM, _POSITION, _PROBE, _ITSELF = Reach.ITEM, Reach.POSITION, Reach.PROBE, Reach.ITSELF
+_ATTRIBUTE = Reach.ATTRIBUTE
 _EQUAL, _SAME, _TYPE = Expect.EQUAL, Expect.SAME, Expect.TYPE
 
 
@@ -68,6 +70,7 @@ class Survey:
             self._subscripts.setdefault(label, []).append(key)
         library_code = list(seen.watch.library_code)
         self._library_code = {id(code) for code, _ in library_code}
+        self._user_code = {code for code, _ in seen.user_code}
         self._library_names = {name for code, _ in library_code for name in code.co_names}
         self._library_names -= origins.bookkeeping
         # By whether a library's code may use the object too.
@@ -97,7 +100,9 @@ class Survey:
             self.namespaces.append(namespace)
             return self._root_count + len(self.namespaces) - 1
 
-        for namespace, names in _by_namespace(self._seen.user_code.items()):
+        for namespace, names in _by_namespace(
+            (code, x) for (code, _), x in self._seen.user_code.items()
+        ):
             keys = names & self._uses.globals
             if self._uses.reflects:
                 keys |= _settings(namespace, namespace)
@@ -108,6 +113,9 @@ class Survey:
                 holder = self._open(0, _POSITION, position_for(namespace), namespace)
                 for key in settings:
                     self._add(holder, _ITEM, key, _EQUAL, namespace[key])
+        for code, probe in origins.settings.items():
+            if id(code) in self._library_code:
+                self._probe(0, None, probe)
         for module in modules_named(self._uses.modules):
             self._guard(0, _POSITION, position_for(module), module, _ANY)
 
@@ -134,7 +142,7 @@ class Survey:
             self._guard_contents(holder, reach, key, value, _ANY, self._expand_object)
         else:
             self._add(holder, reach, key, _EQUAL, value)
-        if sort is Sort.STREAM:
+        if sort is Sort.STREAM and (label is not _ANY or not _TAKERS.isdisjoint(self._uses.read)):
             self.changes.note_input(f"takes from a {type(value).__name__}")
         elif sort is Sort.GENERATOR and self._seen.changed_contents(value):
             self.changes.note_input("draws random numbers in Python")
@@ -161,7 +169,7 @@ class Survey:
     def _expansion(self, value: Any, sort: Sort) -> Expansion | None:
         if sort is Sort.FUNCTION:
             code = value.__code__
-            has_run = value.__closure__ and id(code) in self._library_code
+            has_run = id(code) in self._library_code and set(code.co_freevars) - {"__class__"}
             is_users = origins.origins[code.co_filename] is Origin.USER
             return self._expand_function if has_run or is_users else None
         if sort is Sort.CLASS:
@@ -188,7 +196,8 @@ class Survey:
         elif guard is Guard.OLD_VALUE:
             self._add(holder, reach, key, _EQUAL, old)
         elif guard is Guard.OLD_OUTLINE:
-            probe = probes.outline_of(key if reach is _PROBE else operator.itemgetter(key))
+            getter = operator.attrgetter if reach is _ATTRIBUTE else operator.itemgetter
+            probe = probes.outline_of(getter(key))
             self._add(holder, _PROBE, probe, _EQUAL, probes.outline(old))
 
     def _place(self, holder: int, owner: Any, key: Any, name: Label, label: Label) -> Place:
@@ -215,7 +224,7 @@ class Survey:
             if (label := self._label(value, name, origins.library_names(kind))) is not None:
                 place = self._place(holder, value, name, name, label)
                 now, old = in_slot(value, name), changed.get(name, _UNCHANGED)
-                self._guard_place(holder, _PROBE, probes.slot(name), place, now, old, label)
+                self._guard_place(holder, _ATTRIBUTE, name, place, now, old, label)
         if probe := probes.hidden_value(kind):
             self._probe(holder, value, probe)
         self._guard_others(
@@ -225,7 +234,7 @@ class Survey:
     def _guard_others(self, holder: int, objects: Iterable[Any]) -> None:
         for each in objects:
             if id(each) not in self._visited and each is not object:
-                self._guard(holder, _PROBE, probes.constant(each), each, _ANY)
+                self._guard(holder, Reach.REFERENT, weakref.ref(each), each, _ANY)
 
     def _expand_class(self, holder: int, kind: type, _: Label) -> None:
         own = self._open(holder, Reach.ATTRIBUTES, None, {})
@@ -272,6 +281,9 @@ class Survey:
                 place = self._place(target[0], target[1], key, key, label)
                 old = changed.get(key, _UNCHANGED)
                 self._guard_place(holder, _ITEM, key, place, value, old, label)
+        for key in attributes.keys() & origins.outputs if inherited else ():
+            if value := attributes[key]:
+                self.changes.note_output(Place(target[0], target[1], key, key, False), value)
         if not is_library_module:  # A new attribute may hide the class's, or a default.
             names = self._read[inherited is not None]
             self._add(holder, _ITSELF, None, Expect.NAMES, (names, len(attributes.keys() & names)))
@@ -279,32 +291,36 @@ class Survey:
     def _has_run(self, value: Any) -> bool:
         if type(value) is not types.FunctionType:
             return False
-        return id(value.__code__) in self._library_code or value.__code__ in self._seen.user_code
+        return id(value.__code__) in self._library_code or value.__code__ in self._user_code
 
     def _expand_variable(self, holder: int, variable: Any, _: Label) -> None:
         name = "trainable"
         old = self._seen.changed_attributes(variable).get(name, _UNCHANGED)
-        place, probe = self._place(holder, variable, name, name, _ANY), operator.attrgetter(name)
-        self._guard_place(holder, _PROBE, probe, place, variable.trainable, old, _ANY)
+        place = self._place(holder, variable, name, name, _ANY)
+        self._guard_place(holder, _ATTRIBUTE, name, place, variable.trainable, old, _ANY)
 
     def _expand_wrapper(self, holder: int, wrapper: Any, _: Label) -> None:
         for name in wrapped_names(wrapper):
             if sort_of(getattr(wrapper, name)) is not Sort.MODULE:
-                self._probe(holder, wrapper, operator.attrgetter(name))
+                self._guard(holder, _ATTRIBUTE, name, getattr(wrapper, name), _ANY)
 
     def _expand_function(self, holder: int, function: types.FunctionType, _: Label) -> None:
         code = function.__code__
         if vars(function).keys() & self._uses.mentioned:
             self._expand_object(holder, function, _ANY)
-        if code in self._seen.user_code:
+        if code in self._user_code:
             for name in ("__code__", "__defaults__", "__kwdefaults__"):
-                self._probe(holder, function, operator.attrgetter(name))
+                self._guard(holder, _ATTRIBUTE, name, getattr(function, name), _ANY)
         elif id(code) not in self._library_code:
             return
-        for position, cell in enumerate(function.__closure__ or ()):
-            name = code.co_freevars[position]
+        if cells := function.__closure__:
+            closure = self._open(holder, _ATTRIBUTE, "__closure__", cells)
+            self._queue.append((self._expand_closure, closure, cells, code))
+
+    def _expand_closure(self, holder: int, cells: Any, code: types.CodeType) -> None:
+        for position, (name, cell) in enumerate(zip(code.co_freevars, cells, strict=True)):
             if id(cell) not in self._visited and name != "__class__":
-                opened = self._open(holder, _PROBE, probes.cell(position), cell)
+                opened = self._open(holder, _POSITION, position, cell)
                 self._visited[id(cell)] = opened, cell
                 self._queue.append((self._expand_cell, opened, cell, (code, name)))
 
@@ -316,7 +332,7 @@ class Survey:
             self.changes.cells.append((cell, old))
         label = name if variable in first and name in self._uses.mentioned else _ANY
         place = self._place(holder, cell, "cell_contents", name, label)
-        self._guard_place(holder, _PROBE, probes.CELL_CONTENTS, place, value, old, label)
+        self._guard_place(holder, _ATTRIBUTE, "cell_contents", place, value, old, label)
 
     def _expand_array(self, holder: int, array: Any, label: Label) -> None:
         if self._seen.changed_contents(array):

@@ -6,6 +6,7 @@ from typing import Any
 
 from steppe import _tree
 from steppe._engine import Tensor
+from steppe._traces import origins
 from steppe._traces.numbers import Number, position_of
 from steppe._traces.snapshots import put
 from steppe._traces.values import Sort, parts_of, sort_of, traced_tensors_in
@@ -14,11 +15,33 @@ from steppe._traces.values import Sort, parts_of, sort_of, traced_tensors_in
 Fill = Callable[[Sequence[Tensor], Sequence[Any]], Any]
 
 
-def template_of(value: Any, outputs: list[Tensor]) -> Fill:
+def template_of(value: Any, outputs: list[Tensor], with_companions: bool = False) -> Fill:
     """Adds the value's tensors to `outputs`."""
     leaves, structure = _tree.flatten(value)
     fills = [_template_of_leaf(leaf, outputs) for leaf in leaves]
+    for i, leaf in enumerate(leaves if with_companions else ()):
+        if companions := companions_of(leaf):
+            fills[i] = _with_attributes(fills[i], template_of(companions, outputs))
     return lambda *given: _tree.unflatten(structure, [fill(*given) for fill in fills])
+
+
+def companions_of(value: Any) -> dict[str, Tensor]:
+    if not isinstance(value, Tensor) or type(value) is Number:
+        return {}
+    return {
+        name: x
+        for name in origins.companions
+        if isinstance(x := getattr(value, name, None), Tensor)
+    }
+
+
+def _with_attributes(tensor: Fill, attributes: Fill) -> Fill:
+    def fill(*given: Any) -> Any:
+        made = tensor(*given)
+        vars(made).update(attributes(*given))
+        return made
+
+    return fill
 
 
 def _template_of_leaf(leaf: Any, outputs: list[Tensor]) -> Fill:

@@ -1,6 +1,7 @@
 """The keys of random ops. The state is held in variables, so a replayed trace draws afresh."""
 
 import collections
+import hashlib
 import operator
 import random
 from collections.abc import Hashable
@@ -18,7 +19,7 @@ from steppe.typing import Array
 
 def _words(*parts: object) -> Array:
     """A key that depends on nothing else."""
-    return np.frombuffer(random.Random(repr(parts)).randbytes(8), "<u4")
+    return np.frombuffer(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "<u4")
 
 
 class _Seeds:

@@ -114,6 +114,8 @@ class ArrayFeed:
             return outputs
 
         result = traced.run(launch)
+        if ran > 1:
+            step.note_more_steps(traced, ran - 1)
         if predictions is not None:
             predictions.commit(ran)
         self._next_row += ran * size

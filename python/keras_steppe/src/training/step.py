@@ -35,6 +35,8 @@ _tracing = _locks.fork_safe_lock()
 class _Batch:
     """What the trace cache needs to know of a step on one kind of batch."""
 
+    is_part_of_step = False
+
     def __init__(
         self,
         function: "StepFunction",
@@ -134,6 +136,9 @@ class StepFunction:
         if self._model.run_eagerly:
             return None
         return self._trace_cache.replay_for(_Batch(self, batch, specs, None))
+
+    def note_more_steps(self, traced: Replay, count: int) -> None:
+        self._trace_cache.note_replays(traced.recording, count)
 
     def _traced_for_ranks(
         self, batch: _tree.Structure, specs: Sequence[Spec], share: Share
