@@ -10,6 +10,7 @@
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
 #include "steppe/reduction.h"
+#include "trace_watch.h"
 
 namespace steppe::python {
 namespace {
@@ -19,6 +20,7 @@ constexpr int kDLPackCpu = 1;
 // Unlike converting it, this does not count as reading a variable.
 const TensorSpec& spec_of(nb::handle self) {
   if (const PyVariable* wrapped = as_py_variable(self)) return wrapped->variable.spec();
+  note_tensor_use(self);
   return nb::cast<const PyTensor&>(self).tensor.spec();
 }
 

@@ -274,3 +274,22 @@ def test_a_call_that_fails_leaves_no_traced_tensor_behind():
             add(xp.array(5))
         add(xp.array(1))
     assert box.total.item() == 1
+
+
+def test_an_earlier_outputs_shape_matters_only_if_it_is_asked_for():
+    box = Box(kept=xp.ones(1))
+
+    def keep(x):
+        box.kept = x
+
+    def rows_before(x):
+        rows = box.kept.shape[0]
+        keep(x)
+        return xp.array(rows)
+
+    total, lengths = Counted(lambda x: keep(x) or xp.sum(box.kept)), [2, 2, 3, 3, 2, 3]
+    assert [total(xp.ones(n)).item() for n in lengths] == lengths
+    assert total.traces == 2
+    with pytest.warns(steppe.UntracedWarning):
+        f = steppe.function(rows_before)
+        assert [f(xp.ones(n)).item() for n in lengths] == [3, *lengths[:-1]]

@@ -436,9 +436,9 @@ def test_guards_keep_nothing_alive_and_a_dead_objects_trace_goes():
     box = Box(model=Box(weights=[steppe.Variable(np.ones(3))]))
     f = steppe.function(lambda: box.model.weights[0] * 2)
     f()
-    (recording,) = f._trace_cache._recordings
-    watched = [weakref.ref(x) for x in (box.model, box.model.weights[0], recording.trace)]
-    box.model = None
+    (trace,) = f._trace_cache._latest.premises.traces.values()
+    watched = [weakref.ref(x) for x in (box.model, box.model.weights[0], trace)]
+    box.model = trace = None
     gc.collect()
     assert [each() for each in watched] == [None] * 3
 
@@ -452,3 +452,15 @@ def test_a_profiler_that_is_running_goes_on():
         steppe.function(lambda x: inner(x))(ONE)
         assert sys.getprofile() is installed
     assert inner.__code__ in [entry.code for entry in profile.getstats()]
+
+
+def test_traces_for_other_shapes_follow_the_same_values():
+    box = Box(rate=2.0, extra=1.0)
+
+    def extra():
+        return box.extra
+
+    f = steppe.function(lambda x: xp.sum(x) * box.rate * (extra() if len(x) > 2 else 1))
+    for box.rate, box.extra in [(2.0, 1.0), (3.0, 1.0), (3.0, 5.0)]:
+        found = [f(np.ones(n)).item() for n in (1, 2, 3)]
+        assert found == [box.rate, 2 * box.rate, 3 * box.rate * box.extra]

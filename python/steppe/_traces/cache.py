@@ -74,6 +74,7 @@ class TraceCache:
         # Both are in order of last use.
         self._histories: OrderedDict[Hashable, _History] = OrderedDict()
         self._recordings: OrderedDict[Recording, _History] = OrderedDict()
+        self._latest: Recording | None = None
         self._changes_arguments = False
         # The kind and the numbers of the last call that was traced.
         self._last: tuple[Hashable, list[Any]] = None, []
@@ -112,10 +113,13 @@ class TraceCache:
     def _find(self, request: Request) -> Replay | str:
         """Or the name of a value that has changed, if one is known."""
         history = self._histories.get(request.kind)
+        if history is None:
+            return ""
         changed = ""
-        for recording in history.recordings if history else ():
+        for recording in history.recordings:
             if not isinstance(found := recording.check(request), str):
-                self.note_replays(recording, 1)
+                if history.debt or recording is not self._latest:
+                    self.note_replays(recording, 1)
                 return found
             changed = changed or found
         return changed
@@ -124,6 +128,7 @@ class TraceCache:
         """Finding a trace counts as one. A caller that runs it more often says so."""
         with _lock, contextlib.suppress(KeyError):  # Another thread may have dropped it.
             history = self._recordings[recording]
+            self._latest = recording
             self._recordings.move_to_end(recording)
             self._histories.move_to_end(recording.kind)
             history.debt = max(history.debt - count, 0)
@@ -153,7 +158,7 @@ class TraceCache:
         if profiler.is_profiling():
             self._note_trace(request, history, changed)
         self._last = request.kind, request.numbers
-        made_before = history.maker is not None and history.maker.is_current(request)
+        made_before = history.maker is not None and history.maker.premises.hold(request.roots)
         replay = self._most_general_trace(request, history)
         recording = replay.recording
         if recording.made_variables and made_before:
@@ -178,8 +183,10 @@ class TraceCache:
         changed = {i for i, (number, first) in pairs if key_of(number) != first}
         wanted = (history.run_time | changed) - history.specialised
 
+        known = self._latest.premises if self._latest else None
+
         def record(run_time: frozenset[int]) -> Replay:
-            return Recording(request.kind, run_time).record(
+            return Recording(request.kind, run_time, known).record(
                 request, self.name, self._repeats_effects
             )
 
@@ -206,7 +213,8 @@ class TraceCache:
         with _lock:
             history.recordings = [recording, *history.recordings]
             self._recordings[recording] = history
-            dropped = [each for each in self._recordings if each.trace is None]
+            self._latest = recording
+            dropped = [each for each in self._recordings if each.premises.is_lost]
             if not dropped and len(self._recordings) > self._max_traces:
                 dropped = [next(iter(self._recordings))]
             for old in dropped:

@@ -8,7 +8,7 @@ from steppe import _tree
 from steppe._engine import Tensor
 from steppe._traces.bytecode import Label
 from steppe._traces.observation import Observation
-from steppe._traces.values import Sort, sort_of, tensors_in, traced_tensors_in
+from steppe._traces.values import ABSENT, Sort, sort_of, tensors_in, traced_tensors_in
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Guard(enum.Enum):
     NOTHING = enum.auto()
     PRESENT_VALUE = enum.auto()
     OLD_VALUE = enum.auto()
-    # Tensors of the old ones' shapes and dtypes.
+    # Any tensors, nested as the old ones were.
     OLD_OUTLINE = enum.auto()
 
 
@@ -82,12 +82,17 @@ class Changes:
     def _as_store(self, place: Place, old: Any, new: Any) -> Guard | None:
         if not place.is_read:
             return Guard.NOTHING
+        is_first = old is None or old is ABSENT
+        if is_first and place.label not in self._seen.uses.read and traced_tensors_in(new):
+            return Guard.NOTHING  # A library only happens to use that name too.
         if sort_of(old) is Sort.ATOM and sort_of(new) is Sort.ATOM:
             return Guard.OLD_VALUE
-        # An earlier call's outputs, whose values this one did not ask for.
+        # An earlier call's outputs, of which this one asked nothing.
         leaves, used = _tree.flatten(old)[0], self._seen.watch.has_used
         is_unused = leaves and all(sort_of(x) is Sort.TENSOR and not used(x) for x in leaves)
-        return Guard.OLD_OUTLINE if is_unused else None
+        if not is_unused:
+            return None
+        return Guard.OLD_OUTLINE if place.label in self._seen.uses.read else Guard.NOTHING
 
     def note_effect(self, label: Label, values: list[Any], is_read: bool) -> None:
         escaped = list(filter(self._seen.can_give, traced_tensors_in(values)))

@@ -6,6 +6,7 @@ comparison, a hash or its text, gets the true answer, and the trace is replayed 
 that give that answer too. So only tensor ops ever see a value that is not known.
 """
 
+import functools
 import math
 import operator
 import sys
@@ -105,10 +106,17 @@ class Arithmetic:
         return values if fit and all(values[i] in _INT64 for i in self._inputs[int]) else None
 
     def vectors(self, values: Sequence[Any]) -> list[Any]:
-        vectors = [np.zeros(*spec) for spec in SPECS]
-        for vector, positions in zip(vectors, self._inputs.values(), strict=True):
-            vector[: len(positions)] = [values[position] for position in positions]
+        vectors: list[Any] = []
+        for spec, positions in zip(SPECS, self._inputs.values(), strict=True):
+            vectors.append(np.zeros(*spec) if positions else _zeros(spec))
+            for i, position in enumerate(positions):
+                vectors[-1][i] = values[position]
         return vectors
+
+
+@functools.cache
+def _zeros(spec: tuple[tuple[int], str]) -> Tensor:
+    return Tensor(np.zeros(*spec))
 
 
 class Number(Tensor):

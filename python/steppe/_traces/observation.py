@@ -127,6 +127,15 @@ class Observation:
         known = self._contents.get(id(owner))
         return {} if known is None else known.changes()
 
+    def has_changed_nothing(self) -> bool:
+        known: list[Attributes | Contents] = [*self._attributes.values(), *self._contents.values()]
+        stores_cell = any(name in self.uses.stored for _, name in self.cells)
+        return not stores_cell and not any(each.changes() for each in known)
+
+    def code(self) -> frozenset[Any]:
+        """All that has run."""
+        return frozenset([*self.user_code, *(id(code) for code, _ in self.watch.library_code)])
+
     def changing_input(self) -> str | None:
         """What the call has taken from outside that no guard can check, if anything."""
         watch = self.watch

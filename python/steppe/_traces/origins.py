@@ -89,7 +89,8 @@ def library_names(kind: type) -> frozenset[str] | None:
     for member in (member for base in bases for member in vars(base).values()):
         method = member.fget if type(member) is property else member
         while type(method) is FunctionType:
-            names.update(method.__code__.co_names)
+            if "<locals>" not in method.__code__.co_qualname:  # A decorator has names of its own.
+                names.update(method.__code__.co_names)
             method = vars(method).get("__wrapped__")
     found = _names[kind] = frozenset(names) if bases else None
     return found

@@ -20,7 +20,7 @@ def pairs(mapping: Any) -> list[Any]:
 
 def outline(nest: Any) -> Any:
     leaves, structure = _tree.flatten(nest)
-    return structure, *[(x.shape, x.dtype) if isinstance(x, Tensor) else None for x in leaves]
+    return structure, all(isinstance(leaf, Tensor) for leaf in leaves)
 
 
 def outline_of(probe: Probe) -> Probe:

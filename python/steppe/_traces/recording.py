@@ -1,6 +1,5 @@
 """One trace, with all that decides whether it serves a call and what the call then gives."""
 
-import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,8 +10,8 @@ from steppe._traces import numbers
 from steppe._traces.changes import Changes
 from steppe._traces.numbers import Arithmetic, Number
 from steppe._traces.observation import Observation
+from steppe._traces.premises import Premises
 from steppe._traces.snapshots import put
-from steppe._traces.survey import Survey
 from steppe._traces.template import template_of
 
 
@@ -57,13 +56,11 @@ class _Draft:
 
 
 class Recording:
-    def __init__(self, kind: Hashable, run_time: frozenset[int]) -> None:
-        """`run_time` has the positions of the numbers that are inputs."""
+    def __init__(self, kind: Hashable, run_time: frozenset[int], known: Premises | None) -> None:
+        """`run_time` has the positions of the numbers that are inputs. `known` may serve it too."""
         self.kind = kind
         self.run_time = run_time
-        # None if it cannot serve another call.
-        self.trace: _engine.Trace | None = None
-        self._has_lost_object = False
+        self._known = known
 
     def record(self, request: Request, name: str, repeats_effects: bool) -> "Replay":
         """Runs the Python code. If that fails, what it has changed is taken back."""
@@ -93,7 +90,8 @@ class Recording:
         )
         self.made_variables = trace.made_variables
         self.is_reusable = not (self.flaw or self.made_variables)
-        self.trace = trace if self.is_reusable and not self._has_lost_object else None
+        if self.is_reusable and not self.premises.is_lost:
+            self.premises.traces[self] = trace
         owners = [place.owner for place, _ in draft.changes.stores]
         return Replay(self, trace, values, owners, draft)
 
@@ -110,13 +108,14 @@ class Recording:
         try:
             result = draft.seen.watch.run(lambda: request.invoke(inputs[:count], given))
         finally:
-            survey = Survey(draft.seen, request.roots, _dropper(weakref.ref(self)))
-            changes = draft.changes = survey.changes
+            known, self._known, changes = self._known, None, draft.changes
+            if known is None or not known.serve(draft.seen, request.roots):
+                known = Premises(draft.seen, request.roots, changes)
+            self.premises = known
         if self.run_time and (
             draft.seen.may_notice_numbers or any(type(x) is Number for x in changes.escaped)
         ):
             raise NumberNoticed
-        self._guards, self._namespaces = survey.guards, survey.namespaces
         # The results come first, then what is stored, then what effects have left elsewhere.
         outputs: list[Tensor] = []
         self._result = template_of(result, outputs, request.is_part_of_step)
@@ -129,18 +128,10 @@ class Recording:
     def check(self, request: Request) -> "Replay | str":
         """If the trace does not serve that call of its kind, the name of what has changed or ""."""
         values = self._arithmetic.redo(request.numbers) if request.numbers else []
-        if values is None or (trace := self.trace) is None:
+        if values is None or (trace := self.premises.traces.get(self)) is None:
             return ""
-        owners = self._guards.check(request.roots + self._namespaces, self._holders)
+        owners = self.premises.check(request.roots, self._holders)
         return owners if isinstance(owners, str) else Replay(self, trace, values, owners)
-
-    def is_current(self, request: Request) -> bool:
-        """Whether Python's state is as this trace's call left it."""
-        return not isinstance(self._guards.check(request.roots + self._namespaces, []), str)
-
-    def drop(self) -> None:
-        """A trace holds its variables, which must not outlive their model."""
-        self._has_lost_object, self.trace = True, None
 
     def vectors(self, values: list[Any]) -> list[Any]:
         return self._arithmetic.vectors(values) if self.run_time else []
@@ -182,11 +173,3 @@ class Replay:
         """For a call that is not made after all. What its Python code has done is taken back."""
         if self._draft is not None:
             self._draft.undo()
-
-
-def _dropper(recording: "weakref.ref[Recording]") -> Callable[[Any], None]:
-    def drop(_: Any) -> None:
-        if (alive := recording()) is not None:
-            alive.drop()
-
-    return drop

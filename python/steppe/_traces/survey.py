@@ -51,11 +51,15 @@ _EQUAL, _SAME, _TYPE = Expect.EQUAL, Expect.SAME, Expect.TYPE
 
 class Survey:
     def __init__(
-        self, seen: Observation, roots: Sequence[Any], on_death: Callable[[Any], None] | None
+        self,
+        seen: Observation,
+        roots: Sequence[Any],
+        changes: Changes,
+        on_death: Callable[[Any], None],
     ) -> None:
         """`on_death` is called when an object dies without which the guards cannot pass."""
         self.guards = traces.Guards()
-        self.changes = Changes(seen)
+        self._changes = changes
         # The roots that a check takes after the call's own.
         self.namespaces: list[Any] = []
         self._seen, self._uses, self._on_death = seen, seen.uses, on_death
@@ -143,9 +147,9 @@ class Survey:
         else:
             self._add(holder, reach, key, _EQUAL, value)
         if sort is Sort.STREAM and (label is not _ANY or not _TAKERS.isdisjoint(self._uses.read)):
-            self.changes.note_input(f"takes from a {type(value).__name__}")
+            self._changes.note_input(f"takes from a {type(value).__name__}")
         elif sort is Sort.GENERATOR and self._seen.changed_contents(value):
-            self.changes.note_input("draws random numbers in Python")
+            self._changes.note_input("draws random numbers in Python")
 
     def _guard_contents(
         self, holder: int, reach: Reach, key: Any, value: Any, label: Label, expand: Expansion
@@ -188,9 +192,9 @@ class Survey:
         self, holder: int, reach: Reach, key: Any, place: Place, value: Any, old: Any, label: Label
     ) -> None:
         if old is _UNCHANGED:
-            guard = self.changes.judge_unchanged(place, value)
+            guard = self._changes.judge_unchanged(place, value)
         else:
-            guard = self.changes.judge_change(place, old, value)
+            guard = self._changes.judge_change(place, old, value)
         if guard is Guard.PRESENT_VALUE:
             self._guard(holder, reach, key, value, label)
         elif guard is Guard.OLD_VALUE:
@@ -264,6 +268,7 @@ class Survey:
         is_library_module = sort is Sort.MODULE and origins.is_library_module(
             attributes["__name__"]
         )
+        is_library_class = sort is Sort.CLASS and origins.is_library_module(owner.__module__)
         keys = attributes.keys() & self._mentioned[inherited is not None]
         if sort is Sort.CLASS:
             keys |= {key for key, x in attributes.items() if key[:2] == "__" and self._has_run(x)}
@@ -273,7 +278,10 @@ class Survey:
             keys |= _settings(attributes, attributes)
         for key in keys | changed.keys() & uses.stored:
             value = attributes.get(key, ABSENT)
-            if type(value) in ATOM_TYPES and key not in uses.stored and key not in changed:
+            is_simple = type(value) in ATOM_TYPES or (
+                is_library_class and _is_librarys_method(value)
+            )
+            if is_simple and key not in uses.stored and key not in changed:
                 self._add(holder, _ITEM, key, _EQUAL, value)
             elif (label := self._label(owner, key, inherited)) is _ANY and key not in changed:
                 self._guard(holder, _ITEM, key, value, label)
@@ -283,7 +291,7 @@ class Survey:
                 self._guard_place(holder, _ITEM, key, place, value, old, label)
         for key in attributes.keys() & origins.outputs if inherited else ():
             if value := attributes[key]:
-                self.changes.note_output(Place(target[0], target[1], key, key, False), value)
+                self._changes.note_output(Place(target[0], target[1], key, key, False), value)
         if not is_library_module:  # A new attribute may hide the class's, or a default.
             names = self._read[inherited is not None]
             self._add(holder, _ITSELF, None, Expect.NAMES, (names, len(attributes.keys() & names)))
@@ -329,14 +337,14 @@ class Survey:
         old = _UNCHANGED
         if name in self._uses.stored and first.get(variable, value) is not value:
             old = first[variable]
-            self.changes.cells.append((cell, old))
+            self._changes.cells.append((cell, old))
         label = name if variable in first and name in self._uses.mentioned else _ANY
         place = self._place(holder, cell, "cell_contents", name, label)
         self._guard_place(holder, _ATTRIBUTE, "cell_contents", place, value, old, label)
 
     def _expand_array(self, holder: int, array: Any, label: Label) -> None:
         if self._seen.changed_contents(array):
-            self.changes.note_effect(label, [], is_read=True)
+            self._changes.note_effect(label, [], is_read=True)
         self._probe(holder, array, probes.ARRAY_OUTLINE)
         if (self._is_whole(label) or label in self._subscripts) and not is_frozen(array):
             self._probe(holder, array, traces.digest)
@@ -353,7 +361,9 @@ class Survey:
             is_measured |= set(named) != set(keys)
         if others := changed.keys() - named.keys():
             items = dict(container.items() if sort is Sort.DICT else enumerate(container))
-            self.changes.note_effect(label, [items.get(k) for k in others], is_whole or is_measured)
+            self._changes.note_effect(
+                label, [items.get(k) for k in others], is_whole or is_measured
+            )
         reach = _ITEM if sort is Sort.DICT else _POSITION
         if is_whole:
             self._guard_items(holder, container, sort, reach)
@@ -399,6 +409,16 @@ def _by_namespace(code: Iterable[Any]) -> Iterable[tuple[dict[str, Any], set[str
 def _settings(namespace: dict[str, Any], names: Iterable[str]) -> set[str]:
     named = namespace.keys() & names
     return {key for key in named if type(namespace[key]) in ATOM_TYPES and key[:2] != "__"}
+
+
+def _is_librarys_method(member: Any) -> bool:
+    """It is the same as long as it is there, and holds nothing of the user's."""
+    if type(member) in (property, staticmethod, classmethod):
+        member = member.fget if type(member) is property else member.__func__
+    if type(member) is not types.FunctionType:
+        return False
+    is_librarys = origins.origins[member.__code__.co_filename] is Origin.LIBRARY
+    return is_librarys and origins.is_library_module(member.__module__)
 
 
 def _shows_contents(value: Any) -> bool:

@@ -37,7 +37,7 @@ def companions_of(value: Any) -> dict[str, Tensor]:
 
 def _with_attributes(tensor: Fill, attributes: Fill) -> Fill:
     def fill(*given: Any) -> Any:
-        made = tensor(*given)
+        made: Tensor = tensor(*given)
         vars(made).update(attributes(*given))
         return made
 
