@@ -103,6 +103,23 @@ def two_functions(tf):
 
 
 @program
+def one_function_on_two_signatures(tf):
+    augmented = tf.function(lambda x: augment(tf, x))
+    assert_aligned((augmented(a), augmented(b)) for a, b in zip(IMAGES, MASKS, strict=True))
+
+
+@program
+def one_method_of_two_objects(tf):
+    class Noise(tf.Module):
+        @tf.function
+        def __call__(self):
+            return draw(tf)
+
+    objects = Noise(), Noise()
+    assert_paired_and_fresh(lambda: [noise() for noise in objects])
+
+
+@program
 def nested_functions(tf):
     inner = tf.function(lambda: draw(tf))
 
@@ -176,4 +193,13 @@ def python_loops_over_tensors(tf):
 
     assert_paired_and_fresh(over_a_range)
     assert_paired_and_fresh(on_a_condition, tf.constant(0))
-    assert_paired_and_fresh(over_a_data_set, tf.data.Dataset.range(4, output_type=tf.int32))
+    first, second = over_a_data_set(tf.data.Dataset.range(4, output_type=tf.int32))
+    assert np.array_equal(first, second) and len(np.unique(first)) == 4
+
+
+@program
+def python_code_within_a_function_is_eager(tf):
+    def draws():
+        return tf.stack([draw(tf), draw(tf)])
+
+    assert len(np.unique(tf.function(lambda: tf.py_function(draws, [], tf.float32))())) == 2

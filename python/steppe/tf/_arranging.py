@@ -52,7 +52,7 @@ def concat(values: Any, axis: Any) -> Tensor:
 
 @op
 def stack(values: Any, axis: int = 0) -> Tensor:
-    return xp.stack(operands(*values), axis)
+    return tensor(list(values)) if axis == 0 else xp.stack(operands(*values), axis)
 
 
 @op

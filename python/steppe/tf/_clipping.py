@@ -23,6 +23,7 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Tensor:
 @op
 def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None) -> Tensor:
     x, limit = operands(t, clip_norm)
+    limit = maximum(limit, 0)
     squares = xp.sum(xp.square(x), axes, keepdims=True)
     # The root is never taken of 0, where its gradient is infinite.
     positive = squares > 0

@@ -31,19 +31,17 @@ def tensor(value: Any, hint: Any = None) -> Tensor:
             "A symbolic Keras input cannot go to an op of steppe.tf: call the op in a "
             "`keras.layers.Lambda` or a layer of your own, or use `keras.ops`."
         )
-    if isinstance(value, TensorShape) and not value:
+    if isinstance(value, TensorShape) and len(value) == 0:
         value = np.zeros(0, int32)
     if isinstance(value, list | tuple):
         leaves = _tree.flatten(value)[0]
         if any(hasattr(leaf, "__steppe_tensor__") for leaf in leaves):
             return xp.stack(operands(*value, hint=hint))
-        from_python = not any(np.ndim(leaf) for leaf in leaves if hasattr(leaf, "dtype"))
-        # Among NumPy's scalars, the first float decides, and int64 counts as Python's int.
-        if from_python and leaves and isinstance(first := leaves[0], np.generic):
-            is_int64 = isinstance(first, np.int64)
-            if hint is None and isinstance(first, np.floating):
-                hint = first.dtype
-            from_python = is_int64 or any(type(leaf) is not type(first) for leaf in leaves)
+        # NumPy's integers count as Python's in a list, but a first float of NumPy's decides.
+        from_python = True
+        first = getattr(leaves[0], "dtype", None) if leaves else None
+        if hint is None and first is not None and as_dtype(first).is_floating:
+            hint = first
     else:
         from_python = not hasattr(value, "dtype") and not hasattr(value, "__array__")
     if value is None:

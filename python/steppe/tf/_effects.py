@@ -15,6 +15,7 @@ from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
 from steppe import Tensor, TraceError, _engine, _tree
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor
+from steppe.tf._graph_runs import eagerly
 from steppe.tf._op import op
 from steppe.tf._tensor import adopt
 
@@ -99,14 +100,14 @@ def _tensor_text(x: Tensor, summarize: int) -> str:
 def py_function(func: Callable[..., Any], inp: Any, Tout: Any) -> Any:
     """Calls `func` on tensors. A function that holds it runs untraced."""
     refuse_in_trace("py_function")
-    return _typed(func(*adopt([tensor(x) for x in inp])), Tout)
+    return _typed(eagerly(func, *adopt([tensor(x) for x in inp])), Tout)
 
 
 @op
 def numpy_function(func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool = True) -> Any:
     """Calls `func` on NumPy arrays. A function that holds it runs untraced."""
     refuse_in_trace("numpy_function")
-    return _typed(func(*(np.array(tensor(x))[()] for x in inp)), Tout)
+    return _typed(eagerly(func, *(np.array(tensor(x))[()] for x in inp)), Tout)
 
 
 def _typed(results: Any, dtypes: Any) -> Any:

@@ -1,13 +1,16 @@
 """`tf.function` over `steppe.function`."""
 
+import collections
 import functools
 import inspect
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import numpy as np
+
 import steppe
-from steppe import Tensor, _engine, _pickling
+from steppe import Tensor, _engine, _pickling, _tree
 from steppe.tf import config
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor, tensors_in
 from steppe.tf._effects import Effect, collecting
@@ -42,10 +45,11 @@ class Function:
         self._signature = None if input_signature is None else inspect.signature(fn)
         # The signature leaves out a method's `self`.
         self._skipped = 0
+        self._clocks: collections.defaultdict[Hashable, Clock] = collections.defaultdict(Clock)
 
         @functools.wraps(fn, updated=())
         def with_effects(*args: Any, **kwargs: Any) -> tuple[Any, list[Effect]]:
-            with collecting() as effects, running(Run(self._clock)):
+            with collecting() as effects, running(Run(lambda: self._clock(args, kwargs))):
                 return tensors_in(fn(*adopt(args), **adopt(kwargs))), effects
 
         self._traced = Traced(with_effects)
@@ -64,10 +68,6 @@ class Function:
     def _undecorated(self) -> Callable[..., Any]:
         return _pickling.nameable_twin(self, self.python_function)
 
-    @functools.cached_property
-    def _clock(self) -> Clock:
-        return Clock()
-
     def __getattr__(self, name: str) -> Any:
         refuse("A tf.function", name, dir(self), "call it, or its `python_function`")
 
@@ -78,11 +78,18 @@ class Function:
             args, kwargs = self._conformed(self._signature.bind(*args, **kwargs))
         if _engine.is_tracing():
             return adopt(tensors_in(self.python_function(*adopt(args), **adopt(kwargs))))
-        with calling(self._clock):
+        with calling(lambda: self._clock(args, kwargs)):
             result, effects = self._traced(*args, **kwargs)
         for action, operands in effects:
             action(operands)
         return adopt(result)
+
+    def _clock(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Clock:
+        """TensorFlow has a graph for each instance and each signature, and counts their runs."""
+        leaves = _tree.flatten((args, kwargs))[0] if self.input_signature is None else []
+        arrays = [x for x in leaves if _is_array(x)]
+        instance = [id(x) for x in args[: self._skipped]]
+        return self._clocks[*instance, *((x.shape, np.dtype(x.dtype)) for x in arrays)]
 
     def _conformed(self, bound: inspect.BoundArguments) -> tuple[tuple[Any, ...], dict[str, Any]]:
         bound.apply_defaults()
@@ -91,6 +98,10 @@ class Function:
         args = bound.args
         given = map_specs(_conform, specs, args[first:last], "input_signature")
         return (*args[:first], *given, *args[last:]), bound.kwargs
+
+
+def _is_array(x: Any) -> bool:
+    return is_tensor(x) or (isinstance(x, np.ndarray) and x.dtype.kind not in "OSU")
 
 
 def _conform(spec: TensorSpec, value: Any) -> Tensor:

@@ -11,7 +11,7 @@ import functools
 import linecache
 import threading
 import weakref
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from types import FrameType
 from typing import Any, ClassVar, TypeVar
 
@@ -29,27 +29,30 @@ _REMEMBERED_TRACES = 64
 
 
 class Clock:
-    """Counts the runs of one function that asked for their position."""
+    """Counts the runs of one graph that asked for their position."""
 
-    _all: ClassVar["weakref.WeakSet[Clock]"] = weakref.WeakSet()
+    _started: ClassVar["weakref.WeakSet[Clock]"] = weakref.WeakSet()
 
-    def __init__(self) -> None:
+    @functools.cached_property
+    def time(self) -> steppe.Variable:
+        self._started.add(self)
         with steppe.init_scope():
-            self.time = steppe.Variable(_START, trainable=False)
-        self.is_read = False
-        self._all.add(self)
+            return steppe.Variable(_START, trainable=False)
+
+    @property
+    def is_read(self) -> bool:
+        return self in self._started
 
     @classmethod
     def restart_all(cls) -> None:
-        for clock in list(cls._all):
-            if clock.is_read:
-                clock.time.assign(_START)
+        for clock in list(cls._started):
+            clock.time.assign(_START)
 
 
 class Run:
     """It starts at a given position, or else takes one from a clock once that is needed."""
 
-    def __init__(self, start: "Tensor | Clock", salt: Tensor | None = None) -> None:
+    def __init__(self, start: Tensor | Callable[[], Clock], salt: Tensor | None = None) -> None:
         self._start = start
         # If there is one, it keys the draws that have no seed. `draws` counts those.
         self.salt = salt
@@ -69,10 +72,10 @@ class Run:
         return position
 
     def _started(self) -> Tensor:
-        if not isinstance(clock := self._start, Clock):
-            return clock
+        if isinstance(self._start, Tensor):
+            return self._start
+        clock = self._start()
         _follow_callers(clock)
-        clock.is_read = True
         start = clock.time.value()
         # A branch may not be taken, and its tensors are of no use outside it.
         self._owes_tick = _engine.current_body() != self._own_body
@@ -97,8 +100,12 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
-# That of the runs which are no function's own.
-SHARED_CLOCK = Clock()
+_shared_clock = Clock()
+
+
+def shared_clock() -> Clock:
+    """That of the runs which are no `tf.function`'s."""
+    return _shared_clock
 
 
 def current_run() -> Run | None:
@@ -108,7 +115,7 @@ def current_run() -> Run | None:
         return _thread.run
     if body == 0:
         return None
-    runs[body] = runs.pop(body) if body in runs else Run(SHARED_CLOCK)
+    runs[body] = runs.pop(body) if body in runs else Run(shared_clock)
     if len(runs) > _REMEMBERED_TRACES:
         del runs[next(iter(runs))]
     return runs[body]
@@ -129,6 +136,15 @@ def running(run: Run | None, step: Any = None) -> Iterator[None]:
         _thread.run, run.body, run.steps = outer, outer_body, outer_steps
 
 
+def eagerly(fn: Callable[..., T], /, *args: Any) -> T:
+    """Calls Python code that TensorFlow would run outside the graph."""
+    outer, _thread.run = _thread.run, None
+    try:
+        return fn(*args)
+    finally:
+        _thread.run = outer
+
+
 @contextlib.contextmanager
 def control_flow() -> Iterator[Run | None]:
     """Goes around a branch or a loop, whose bodies are to be `running` the run that it gives."""
@@ -138,12 +154,15 @@ def control_flow() -> Iterator[Run | None]:
         run.settle()
 
 
-@contextlib.contextmanager
-def calling(clock: Clock) -> Iterator[None]:
+def calling(find_clock: Callable[[], Clock]) -> contextlib.AbstractContextManager[None]:
     """Goes around the call of a traced function, which is part of an untraced caller's run."""
-    if (caller := current_run()) is None or clock in _thread.loans:
-        yield
-        return
+    if (caller := current_run()) is None or (clock := find_clock()) in _thread.loans:
+        return contextlib.nullcontext()
+    return _lending(clock, caller)
+
+
+@contextlib.contextmanager
+def _lending(clock: Clock, caller: Run) -> Iterator[None]:
     _thread.loans[clock] = caller, None
     try:
         if clock.is_read:

@@ -2,9 +2,11 @@
 
 import math
 import operator
+import sys
 from dataclasses import dataclass
 from typing import Any
 
+from steppe.tf._callers import is_library
 from steppe.tf.dtypes import DType, as_dtype, float32
 
 
@@ -31,6 +33,10 @@ class TensorShape(tuple[Any, ...]):
 
     def __ne__(self, other: object) -> bool:
         return tuple.__ne__(self, tuple(other) if isinstance(other, list) else other)
+
+    def __bool__(self) -> bool:
+        """To TensorFlow's code it says that the rank is known."""
+        return len(self) > 0 or not is_library(sys._getframe(1))
 
     def __getitem__(self, key: Any) -> Any:
         item = tuple.__getitem__(self, key)

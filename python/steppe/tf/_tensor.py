@@ -107,6 +107,8 @@ BINARY_OPERATORS = [
     *(f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")),
     *(f"__{name}__" for name in _COMPARISONS),
 ]
+# These need nothing of their own on tensors of one dtype.
+_PLAIN_WHEN_ALIKE = "add sub mul matmul lt le gt ge".split()
 _DIFFERENT = {"floordiv": _arithmetic.floordiv, "mod": _arithmetic.mod, "pow": _arithmetic.power}
 
 
@@ -147,7 +149,16 @@ def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
 
 def _binary(method: str) -> Callable[[Tensor, Any], Any]:
     plain = getattr(Tensor, method)
-    return lambda x, y: plain(x, y) if is_library(sys._getframe(1)) else operate(method, x, y)
+    is_plain_when_alike = method.strip("_").removeprefix("r") in _PLAIN_WHEN_ALIKE
+
+    def call(x: Tensor, y: Any) -> Any:
+        if is_library(sys._getframe(1)):
+            return plain(x, y)
+        if is_plain_when_alike and type(y) is TfTensor and _plain_dtype(x) == _plain_dtype(y):
+            return TfTensor(plain(x, y))
+        return operate(method, x, y)
+
+    return call
 
 
 def _unary(fn: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:

@@ -139,7 +139,7 @@ tanh = _unary(xp.tanh)
 
 add = _binary(xp.add)
 divide = truediv = _binary(lambda x, y: xp.divide(*for_division([x, y])))
-divide_no_nan = _binary(xp.divide_no_nan)
+divide_no_nan = _binary(lambda x, y: xp.divide_no_nan(*for_division([x, y])))
 equal = _binary(xp.equal)
 floordiv = _binary(_arithmetic.floordiv)
 floormod = mod = _binary(_arithmetic.mod)

@@ -91,9 +91,12 @@ def gamma(
 def categorical(
     logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None
 ) -> Tensor:
+    """Only a finite logit is drawn. A row with none gives the number of classes."""
     x, dtype = tensor(logits), as_dtype(dtype or int64)
     key = SEEDS.next_key(seed, ("categorical", x.dtype, dtype))
-    return random.categorical(key, xp.where(xp.isnan(x), -xp.inf, x), num_samples, dtype)
+    is_finite = xp.isfinite(x)
+    classes = random.categorical(key, xp.where(is_finite, x, -xp.inf), num_samples, dtype)
+    return xp.where(xp.any(is_finite, -1, keepdims=True), classes, x.shape[-1])
 
 
 @op

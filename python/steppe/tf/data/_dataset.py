@@ -13,7 +13,7 @@ import numpy as np
 
 from steppe import Tensor, _tree
 from steppe.tf._effects import refuse_in_trace
-from steppe.tf._graph_runs import looping
+from steppe.tf._graph_runs import eagerly, looping
 from steppe.tf._missing import refuse
 from steppe.tf._namespaces import OutOfRangeError
 from steppe.tf._op import op
@@ -43,7 +43,7 @@ class Iterator(collections.abc.Iterator[Any]):
 
     def __next__(self) -> Any:
         refuse_in_trace("Dataset")
-        structure, leaves = next(self._elements)
+        structure, leaves = eagerly(next, self._elements)
         return _tree.unflatten(structure, map(self._convert, leaves))
 
     def __iter__(self) -> Any:

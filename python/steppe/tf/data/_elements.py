@@ -24,6 +24,8 @@ def converted(nest: Any) -> Any:
     if isinstance(nest, tuple):
         items = map(converted, nest)
         return type(nest)(*items) if hasattr(nest, "_fields") else tuple(items)
+    if isinstance(nest, list) and nest and all(isinstance(x, np.ndarray) for x in nest):
+        return tensor(np.array(nest))  # Here TensorFlow keeps the dtype of integer arrays.
     return None if nest is None else tensor(nest)
 
 

@@ -1,12 +1,18 @@
 """Gives each call of a data set's function the position and the salt of its random draws."""
 
 import collections
+import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
 from steppe import _tree
 from steppe.tf._seeds import SEEDS
 from steppe.tf.data._elements import Elements
+from steppe.typing import Array
+
+# Tickets are made so many at a time.
+_BLOCK = 256
 
 # What one iterator knows: how many passes each stage has begun for it.
 Reading = collections.Counter[object]
@@ -23,11 +29,16 @@ class Tickets:
         number = reading[self]
         reading[self] += 1
         salt = SEEDS.fresh_salt() if self._salt is None else self._salt
-        template = np.array([[number, 0], salt], "uint32")
         structure = paired = None
-        for index, (own, leaves) in enumerate(elements):
+        for (own, leaves), ticket in zip(elements, _tickets(number, salt), strict=False):
             if paired is None or own != structure:
                 structure, paired = own, _tree.flatten((0, _tree.unflatten(own, leaves)))[1]
-            ticket = template.copy()
-            ticket[0, 1] = index % 2**32
-            yield paired, [ticket, *leaves]
+            yield paired, (ticket, *leaves)
+
+
+def _tickets(number: int, salt: Array) -> Iterator[Array]:
+    """Each is [[the pass's number, the element's], salt]."""
+    for first in itertools.count(0, _BLOCK):
+        block = np.tile(np.array([[number, 0], salt], "uint32"), (_BLOCK, 1, 1))
+        block[:, 0, 1] = np.arange(first, first + _BLOCK) % 2**32
+        yield from block

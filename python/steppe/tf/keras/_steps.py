@@ -6,13 +6,13 @@ from typing import Any
 from keras_steppe.src.trainer import Trainer
 from keras_steppe.src.training.step import StepFunction
 from steppe.tf._amendments import around
-from steppe.tf._graph_runs import SHARED_CLOCK, Run, running
+from steppe.tf._graph_runs import shared_clock, Run, running
 from steppe.tf.config import functions_run_eagerly
 
 
 def _run_untraced(run_step: Callable[..., Any], step: StepFunction, *args: Any) -> Any:
     """A step that cannot be traced pairs its seeds as one that can."""
-    with running(None if step._model.run_eagerly else Run(SHARED_CLOCK)):
+    with running(None if step._model.run_eagerly else Run(shared_clock)):
         return run_step(step, *args)
 
 
