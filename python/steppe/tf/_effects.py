@@ -112,6 +112,8 @@ def numpy_function(func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool
 
 def _typed(results: Any, dtypes: Any) -> Any:
     if not isinstance(dtypes, list | tuple):
+        if isinstance(results, tuple):
+            raise TypeError(f"The function gave {len(results)} results, but Tout is one dtype.")
         return _result(results, dtypes)
     if not isinstance(results, list | tuple):
         results = [] if results is None else [results]

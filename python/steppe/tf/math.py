@@ -9,6 +9,7 @@ import steppe.numpy as xp
 from steppe import Tensor, _logits, nn
 from steppe.tf import _arithmetic
 from steppe.tf._conversion import for_division, operands, tensor
+from steppe.tf._graph_runs import current_run
 from steppe.tf._indexing import scattered
 from steppe.tf._missing import module_getattr
 from steppe.tf._op import name_ops, op
@@ -191,9 +192,14 @@ def atan2(y: Any, x: Any) -> Tensor:
     return xp.arctan2(*operands(y, x))
 
 
+def _shows_logits() -> bool:
+    """In a graph, and only there, Keras's cross-entropies find the logits of TensorFlow's ops."""
+    return current_run() is not None
+
+
 @op
 def sigmoid(x: Any) -> Tensor:
-    return _logits.sigmoid(tensor(x))
+    return (_logits.sigmoid if _shows_logits() else nn.sigmoid)(tensor(x))
 
 
 @op
@@ -203,7 +209,8 @@ def softplus(features: Any) -> Tensor:
 
 @op
 def softmax(logits: Any, axis: int | None = None) -> Tensor:
-    return _logits.softmax(tensor(logits), -1 if axis is None else axis)
+    x, along = tensor(logits), -1 if axis is None else axis
+    return _logits.softmax(x, along) if _shows_logits() else nn.softmax(x, along)
 
 
 @op

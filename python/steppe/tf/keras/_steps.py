@@ -6,7 +6,7 @@ from typing import Any
 from keras_steppe.src.trainer import Trainer
 from keras_steppe.src.training.step import StepFunction
 from steppe.tf._amendments import around
-from steppe.tf._graph_runs import shared_clock, Run, running
+from steppe.tf._graph_runs import Run, running, shared_clock
 from steppe.tf.config import functions_run_eagerly
 
 
