@@ -37,7 +37,7 @@ class GradientTape(steppe.GradientTape):
         _open_tapes.count += 1
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, *exception: Any) -> None:
         _open_tapes.count -= 1
         super().__exit__(*exception)
 
