@@ -33,7 +33,9 @@ def shape_keeping_ops(arity):
                 yield name, arity
 
 
-OPS = [op for arity in (1, 2, 3) for op in shape_keeping_ops(arity) if op[0] != "xp.unique"]
+# The first has a shape that depends on the values, and the second no gradient.
+LEFT_OUT = {"xp.unique", "xp.from_dlpack"}
+OPS = [op for arity in (1, 2, 3) for op in shape_keeping_ops(arity) if op[0] not in LEFT_OUT]
 
 
 def hard_operands(arity, dtype):
@@ -146,6 +148,13 @@ def test_a_fault_with_any_weight_shows():
     # The cotangent is infinite, and it is the slope that is zero.
     (found,) = gradients(lambda x: xp.sqrt(x * x), [x])
     np.testing.assert_array_equal(found, [np.nan, -1, np.nan, np.nan, 1])
+
+
+@pytest.mark.parametrize("op", [xp.log, xp.log1p, xp.sqrt])
+def test_an_overflow_that_counts_is_not_hidden_by_a_flat_slope(op):
+    x = xp.array([100.0, 100.0], "float32")
+    (found,) = gradients(lambda x: np.float32([1, 0]) * op(1 + xp.exp(x)), [x])
+    np.testing.assert_array_equal(found, [np.nan, 0])
 
 
 def test_the_derivative_by_a_weight_of_zero_is_still_the_slope():

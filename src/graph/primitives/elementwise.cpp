@@ -100,6 +100,13 @@ Tensor guarded_product_gradient(const Backward& b) {
   return apply(Op::MulAbsorbing, {b.cotangent, b.inputs[1 - b.operand]});
 }
 
+// The cotangent over `divisor`, for a function that is infinite where that is. There it is NaN: a
+// zero would hide an overflow before it, such as that of log(1 + exp(100)), whose slope is 1.
+Tensor over_finite(const Backward& b, const Tensor& divisor) {
+  const Tensor zero_or_nan = record(Op::Identity, {sub(divisor, divisor)});
+  return div_or_zero(b.cotangent, add(zero_or_nan, divisor));
+}
+
 // The selects keep 0^0 and 0 * log(0) from turning into NaN.
 Tensor pow_gradient(const Backward& b) {
   const Tensor& base = b.inputs[0];
@@ -133,10 +140,10 @@ void define_unary(PrimitiveTable& t) {
       [](const Backward& b) { return mul_or_zero(b.cotangent, apply(Op::Exp, b.inputs)); });
   define<Op::Log, kFloats>(
       t, "log", [](auto x) { return std::log(x); },
-      [](const Backward& b) { return div_or_zero(b.cotangent, b.input()); });
+      [](const Backward& b) { return over_finite(b, b.input()); });
   define<Op::Log1p, kFloats>(
       t, "log1p", [](auto x) { return std::log1p(x); },
-      [](const Backward& b) { return div_or_zero(b.cotangent, add(b.input(), ones(b))); });
+      [](const Backward& b) { return over_finite(b, add(b.input(), ones(b))); });
   define<Op::Tanh, kFloats>(
       t, "tanh", [](auto x) { return std::tanh(x); },
       [](const Backward& b) {
@@ -155,7 +162,7 @@ void define_unary(PrimitiveTable& t) {
       });
   define<Op::Sqrt, kFloats>(
       t, "sqrt", [](auto x) { return std::sqrt(x); },
-      [](const Backward& b) { return div_or_zero(b.cotangent, add(b.output, b.output)); });
+      [](const Backward& b) { return over_finite(b, add(b.output, b.output)); });
   define<Op::Sin, kFloats>(
       t, "sin", [](auto x) { return std::sin(x); },
       [](const Backward& b) { return mul_or_zero(b.cotangent, apply(Op::Cos, b.inputs)); });
