@@ -60,6 +60,18 @@ def test_outputs(name, padding):
     np.testing.assert_allclose(model.predict_on_batch(padded(SHORT, padding)), expected, atol=1e-5)
 
 
+@PADDINGS
+@pytest.mark.parametrize("go_backwards", [False, True])
+def test_convolutional_lstms(go_backwards, padding):
+    first = layers.ConvLSTM1D(2, 1, go_backwards=go_backwards, **ALL)
+    second, x = layers.ConvLSTM1D(2, 1), SHORT[..., None, None] / 9
+    short, long = (
+        second(first(padded(x, amount), mask=padded(SHORT, amount) != 0))
+        for amount in ((0, 0), padding)
+    )
+    np.testing.assert_allclose(long, short, atol=1e-6)
+
+
 def test_a_stateful_bidirectional_layer_returns_its_states_and_its_mask():
     x = layers.Embedding(9, 5, mask_zero=True)(tokens := padded(SHORT, (0, 2)))
     layer = layers.Bidirectional(layers.LSTM(3, stateful=True, return_state=True, **ALL))

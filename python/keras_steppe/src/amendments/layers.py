@@ -183,6 +183,7 @@ _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
     "AugMix": {"_is_tracing": _always_true},
     "BatchNormalization": {"__init__": _accepting_synchronized},
     "Bidirectional": {"__init__": _passing_masks_on, "compute_mask": _for_both_directions},
+    "ConvLSTM": {"compute_mask": _in_order_of_outputs},
     "Embedding": {"call": _with_unsigned_ids_whole},
     "Equalization": {
         "_custom_histogram_fixed_width": _with_static_histogram,
