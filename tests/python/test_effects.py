@@ -5,6 +5,7 @@ import itertools
 import random
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -164,6 +165,12 @@ def effects_before_a_value_is_needed():
     return fn, lambda: (box.calls, history, total)
 
 
+@program
+def a_list_emptied_before_a_value_is_needed():
+    queue = list(range(40))
+    return lambda x: queue.pop() + float(x), lambda: queue
+
+
 @pytest.mark.parametrize("make", PROGRAMS, ids=lambda make: make.__name__)
 def test_effects_happen_on_every_call(make):
     def outcome(decorate):
@@ -187,6 +194,16 @@ def test_what_comes_from_outside_is_fetched_afresh(draw):
     f = steppe.function(lambda: xp.array(draw()))
     with pytest.warns(steppe.UntracedWarning):
         assert len({f().item() for _ in range(6)}) == 6
+
+
+def test_files_and_other_threads_are_asked_afresh(tmp_path):
+    path, box = tmp_path / "rate", Box()
+    with ThreadPoolExecutor(1) as pool, pytest.warns(steppe.UntracedWarning):
+        read = steppe.function(lambda: xp.array(int(path.read_text())))
+        asked = steppe.function(lambda: xp.array(pool.submit(lambda: box.rate).result()))
+        for box.rate in range(5):
+            path.write_text(str(box.rate))
+            assert read().item() == asked().item() == box.rate
 
 
 def test_print_shows_every_call(capsys):

@@ -172,6 +172,12 @@ def a_dict_with_attributes():
 
 
 @case
+def a_field_of_a_named_tuple():
+    box, kind = Box(), collections.namedtuple("Options", "size")
+    return lambda: box.options.size, lambda value: setattr(box, "options", kind(value))
+
+
+@case
 def a_nested_item():
     options = {"a": [0, {}]}
     return lambda: options["a"][-1].get("rate", 1), item_of(options["a"][1], "rate")
@@ -237,7 +243,7 @@ def a_module_imported_inside():
 @case
 def the_environment():
     return (
-        lambda: float(os.environ["GUARDED_RATE"]),
+        lambda: float(os.getenv("GUARDED_RATE")),
         lambda value: os.environ.update(GUARDED_RATE=str(value)),
     )
 
@@ -348,6 +354,18 @@ def a_read_only_view_of_an_array():
     array = np.zeros(1)
     view = np.broadcast_to(array, (5,))
     return lambda: xp.mean(view), item_of(array, 0)
+
+
+@case
+def an_object_in_an_array():
+    objects = np.array([{}])
+    return lambda: objects[0]["rate"], item_of(objects[0], "rate")
+
+
+@case
+def a_field_of_a_format():
+    box = Box()
+    return lambda: float("{0.rate}".format(box)), attribute_of(box)  # noqa: UP030, UP032
 
 
 @case

@@ -6,6 +6,7 @@ Whatever is not recognised here counts as a read of a whole value.
 """
 
 import dis
+import re
 import weakref
 from collections.abc import Hashable
 from dataclasses import dataclass, field, fields
@@ -26,6 +27,7 @@ _ADDERS = frozenset(["append", "appendleft", "extend", "add"])
 _BY_NAME = frozenset(["getattr", "hasattr", "setattr", "delattr"])
 _REFLECTION = frozenset("vars __dict__ globals eval asdict astuple attrgetter".split())
 _INSPECTION = frozenset("type id hasattr dir Tensor is_tensor is_weak is_symbolic".split())
+_FIELD_WITH_ATTRIBUTE = re.compile(r"\{\w*\.")
 _NO_SINGLETON = object()
 
 
@@ -111,6 +113,9 @@ class _Reader:
         self._end_statement(len(self._ops) - 1)
         self.uses.inspects |= self._catches or not _INSPECTION.isdisjoint(code.co_names)
         self.uses.reflects |= not _REFLECTION.isdisjoint(code.co_names)
+        if "format" in code.co_names:
+            texts = [constant for constant in code.co_consts if type(constant) is str]
+            self.uses.reflects |= any(map(_FIELD_WITH_ATTRIBUTE.search, texts))
 
     def _name(self, at: int) -> str:
         return self._ops[at].opname if 0 <= at < len(self._ops) else ""

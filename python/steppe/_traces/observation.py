@@ -38,6 +38,10 @@ _INPUT = frozenset(
     + ["process_time", "datetime.now", "datetime.utcnow", "date.today", "input", "open"]
 )
 _OUTPUT = frozenset(["print", "TextIOWrapper.write", "StringIO.write", "BufferedWriter.write"])
+_DELEGATION = frozenset(
+    ["Thread.start", "Popen.__init__", "Pool._map_async", "Pool.apply_async"]
+    + [f"{kind}PoolExecutor.submit" for kind in ("Thread", "Process")]
+)
 _BUILT_IN_GENERATOR = random.Random.__mro__[1]
 
 
@@ -145,6 +149,10 @@ class Observation:
         for function in watch.user_builtins:
             if function.__qualname__ in _INPUT:
                 return f"calls `{function.__qualname__}`"
+        if any(function is open for function in watch.library_builtins):
+            return "opens a file"
+        if any(code.co_qualname in _DELEGATION for code, _ in watch.library_code):
+            return "gives work to another thread or process"
         if watch.used_variable_outside:
             return "uses a variable in an init scope"
         return None if watch.library_code else "runs inside a debugger or a profiler"
@@ -173,12 +181,12 @@ class Observation:
             if key in uses.updated or not has_set_up:
                 put(known.owner, key, old)
         written = uses.updated | {item[0] for item in uses.subscripts & uses.stored}
+        # Another thread may have changed what this code only might have.
+        is_alone = threading.active_count() == 1
         for identity, contents in self._contents.items():
-            if isinstance(contents, GeneratorState):
-                is_own = threading.active_count() == 1  # Another thread may have drawn too.
-            else:
-                is_own = bool(self._labels[identity] & written - self.stored_outside)
-            if is_own and contents.changes():
+            labels = self._labels[identity] - self.stored_outside
+            is_own = labels & written or (is_alone and not labels & origins.parts)
+            if is_own and contents.changes() and not _holds_state(contents.owner):
                 contents.restore()
 
 
@@ -200,11 +208,13 @@ def _items(label: Label, contents: Any) -> Found:
     return [((label, key), item) for key, item in pairs if type(item) not in ATOM_TYPES]
 
 
-def _holds_state(value: Any) -> bool:
+def _holds_state(value: Any, depth: int = 4) -> bool:
     sort = sort_of(value)
-    if sort in (Sort.DICT, Sort.SEQUENCE):
-        return any(map(_holds_state, value.values() if sort is Sort.DICT else value))
-    return sort in (Sort.VARIABLE, Sort.OBJECT)
+    if sort in (Sort.DICT, Sort.SEQUENCE) and depth > 0:
+        items = dict.values(value) if sort is Sort.DICT else value
+        return any(_holds_state(item, depth - 1) for item in items)
+    is_librarys = sort is Sort.OBJECT and origins.library_names(type(value)) is not None
+    return sort is Sort.VARIABLE or is_librarys
 
 
 def _may_hold_number(value: Any, depth: int = 4) -> bool:

@@ -4,6 +4,7 @@ What the user's code reads and changes is followed closely. The libraries' own c
 caches and scopes, are taken to alter no result.
 """
 
+import linecache
 import os
 import sys
 import weakref
@@ -31,13 +32,15 @@ outputs: set[str] = set()
 # Attributes of a tensor that go into and out of a function with it.
 companions: list[str] = []
 # From a function's code to a probe for the setting that it reads, where no global leads to that.
-settings: dict[CodeType, Callable[[Any], Any]] = {}
+settings: dict[CodeType, Callable[[Any], Any]] = {
+    type(os.environ).__getitem__.__code__: lambda _: vars(os.environ)["_data"]
+}
 
 
 class _Origins(dict[str, Origin]):
     def __missing__(self, path: str) -> Origin:
         origin = Origin.USER
-        if path.startswith("<frozen importlib"):
+        if path.startswith("<frozen importlib") or path == linecache.__file__:
             origin = Origin.HIDDEN
         elif _is_standard(path) or _lies_in(path, _PACKAGES):
             origin = Origin.LIBRARY

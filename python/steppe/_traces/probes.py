@@ -11,6 +11,7 @@ from steppe._engine import Tensor
 
 Probe = Callable[[Any], Any]
 
+ELEMENTS = operator.methodcaller("tolist")
 ARRAY_OUTLINE = operator.attrgetter("shape", "dtype")
 
 

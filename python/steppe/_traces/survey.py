@@ -186,7 +186,8 @@ class Survey:
         self._guard(holder, _PROBE, probe, probe(value), _ANY)
 
     def _is_whole(self, label: Label) -> bool:
-        return label is _ANY or label in self._uses.whole
+        uses = self._uses
+        return label is _ANY or label in (uses.read if uses.reflects else uses.whole)
 
     def _guard_place(
         self, holder: int, reach: Reach, key: Any, place: Place, value: Any, old: Any, label: Label
@@ -347,12 +348,15 @@ class Survey:
             self._changes.note_effect(label, [], is_read=True)
         self._probe(holder, array, probes.ARRAY_OUTLINE)
         if (self._is_whole(label) or label in self._subscripts) and not is_frozen(array):
-            self._probe(holder, array, traces.digest)
+            self._probe(holder, array, probes.ELEMENTS if array.dtype.hasobject else traces.digest)
 
     def _expand_container(self, holder: int, container: Any, label: Label) -> None:
         sort, changed = sort_of(container), self._seen.changed_contents(container)
         keys, is_measured = self._subscripts.get(label, []), label in self._uses.measured
+        # In the user's own class, a subscript or an attribute such as `size` may mean anything.
+        is_own = not origins.is_library_module(type(container).__module__)
         is_whole = self._is_whole(label) or bool(keys and sort is Sort.COLLECTION)
+        is_whole |= is_own and label in self._uses.read
         # From the places that the code names to its subscripts for them.
         named = {} if is_whole else {key: key for key in keys}
         if named and sort is Sort.SEQUENCE:

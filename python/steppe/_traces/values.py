@@ -1,5 +1,6 @@
 """The sorts of Python values that guards tell apart."""
 
+import array
 import collections
 import decimal
 import enum
@@ -60,6 +61,7 @@ _SORTS: list[tuple[Any, Sort]] = [
     (dict, Sort.DICT),
     ((list, tuple), Sort.SEQUENCE),
     ((set, frozenset, collections.deque, bytearray, types.MappingProxyType), Sort.COLLECTION),
+    ((array.array, memoryview), Sort.COLLECTION),
     (random.Random, Sort.GENERATOR),
     (types.FunctionType, Sort.FUNCTION),
     (tuple(_WRAPPED), Sort.WRAPPER),
@@ -171,8 +173,8 @@ def wrapped_names(wrapper: Any) -> tuple[str, ...]:
     return next(names for kind, names in _WRAPPED.items() if issubclass(type(wrapper), kind))
 
 
-def is_frozen(array: Any) -> bool:
+def is_frozen(view: Any) -> bool:
     """Whether it is read-only, as is every array that it is a view of."""
-    while sort_of(array) is Sort.ARRAY and not array.flags.writeable:
-        array = array.base
-    return sort_of(array) is not Sort.ARRAY and type(array) not in (bytearray, memoryview)
+    while sort_of(view) is Sort.ARRAY and not view.flags.writeable:
+        view = view.base
+    return sort_of(view) not in (Sort.ARRAY, Sort.COLLECTION)
