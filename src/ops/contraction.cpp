@@ -48,11 +48,13 @@ Labelled without_broadcast_axes(const Labelled& term, const LabelLengths& length
     const int label = term.labels[axis];
     if (term.tensor.shape()[axis] != lengths.at(label)) stretched.push_back(label);
   }
+  if (stretched.empty()) return term;
   return {squeeze(term.tensor, axes_of(term, stretched)), without(term.labels, stretched)};
 }
 
 Labelled summed_to(const Labelled& term, const Labels& kept) {
   const std::vector<int> axes = axes_of(term, without(term.labels, kept));
+  if (axes.empty()) return term;
   return {fold(Op::Add, term.tensor, axes, false), among(term.labels, kept)};
 }
 
@@ -138,6 +140,8 @@ Tensor contract(std::vector<Labelled> terms, const Labels& output) {
   for (Labelled& term : terms) {
     term = without_broadcast_axes({astype(term.tensor, dtype), term.labels}, lengths);
   }
+  if (terms.size() == 1)
+    return apart_from(terms[0].tensor, arranged(summed_to(terms[0], output), output));
   while (terms.size() > 1) {
     const auto [first, second] = cheapest_pair(terms, lengths);
     Labels kept = output;

@@ -1,6 +1,7 @@
 // The composites as C++ users see them. Their values are compared with NumPy's in tests/python.
 #include <gtest/gtest.h>
 
+#include "graph/node.h"
 #include "steppe/steppe.h"
 #include "support/arrays.h"
 
@@ -40,7 +41,7 @@ TEST(Axes, AreAllOneSeveralOrNone) {
   EXPECT_EQ(sum(x).shape(), Shape{});
   EXPECT_EQ(sum(x, -1).shape(), (Shape{2, 3}));
   EXPECT_EQ(sum(x, {2, 0}, true).shape(), (Shape{1, 3, 1}));
-  EXPECT_TRUE(sum(x, std::vector<int>{}).is(x));
+  EXPECT_EQ(sum(x, std::vector<int>{}).to_vector<double>(), x.to_vector<double>());
 }
 
 TEST(Subscripts, MixEveryKindOfIndex) {
@@ -59,9 +60,11 @@ TEST(Errors, NameTheOutermostOpOnly) {
   EXPECT_EQ(message_of<DTypeError>([&] { ~x; }), "invert: needs integers or bool, not float32");
 }
 
-TEST(Dropout, RecordsNothingAtRateZero) {
+TEST(Dropout, RecordsOnlyACopyAtRateZero) {
   const Tensor x = counting({2, 3});
-  EXPECT_TRUE(random::dropout(random::key(1), x, 0.0).is(x));
+  const Tensor y = random::dropout(random::key(1), x, 0.0);
+  ASSERT_EQ(y->op, graph::Op::Reshape);
+  EXPECT_TRUE(y->inputs[0].is(x));
 }
 
 }  // namespace
