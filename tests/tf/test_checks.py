@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import steppe
 import steppe.tf as tf
 
 debugging = tf.debugging
@@ -99,6 +100,22 @@ def test_fit_stays_traced_and_stops_before_the_bad_batch():
     with pytest.raises(Invalid, match="check_numerics: input"):
         model.fit(np.array([[1], [np.nan], [1]]), np.zeros(3), 1, shuffle=False, verbose=0)
     assert dense.kernel.numpy().item() == 0.5
+
+
+def test_an_export_keeps_check_numerics(tmp_path):
+    steppe.export(lambda x: debugging.check_numerics(x, "x") + 1, tmp_path / "f", np.ones(2))
+    loaded = steppe.load(tmp_path / "f")
+    assert np.array(loaded(np.ones(2))).tolist() == [2, 2]
+    with pytest.raises(Invalid, match="check_numerics: x"):
+        loaded(np.array([1, np.inf]))
+
+
+def test_a_data_set_gives_the_elements_before_a_bad_one():
+    seen = []
+    with pytest.raises(Invalid, match="index 40"):
+        for x in tf.data.Dataset.range(100).map(lambda i: tf.gather(tf.range(40), i)):
+            seen.append(int(x))
+    assert seen == list(range(40))
 
 
 TABLE = np.float32([[1, 2], [3, 4]])

@@ -25,6 +25,15 @@ def test_a_layers_result_has_tensorflows_attributes():
         y.set_shape([None, 5])
 
 
+def test_the_inputs_of_a_layer_have_tensorflows_attributes():
+    class Scale(tf.keras.layers.Layer):
+        def call(self, x):
+            return x * x.shape.as_list()[-1] if x.dtype.is_floating else x
+
+    model = tf.keras.Sequential([tf.keras.Input((2,)), Scale()])
+    assert model.predict(np.ones((1, 2)), verbose=0).tolist() == [[2, 2]]
+
+
 def test_dtypes():
     assert (tf.uint8.max, tf.float16.min, tf.int64.size) == (255, -65504, 8)
     assert tf.as_dtype(np.ones(1).dtype) is tf.double and tf.as_dtype(float) is tf.float32

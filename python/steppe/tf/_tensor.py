@@ -200,6 +200,13 @@ def _adopting(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return adopt(result) if wanted else result
 
 
+def _dtype_in_layers(x: Tensor) -> Any:
+    """The inputs of a layer's `call` are plain tensors."""
+    is_wanted = uses_tf(sys._getframe(1)) and _engine.promotion_rule() is not None
+    return as_dtype(_plain_dtype(x)) if is_wanted else _plain_dtype(x)
+
+
+Tensor.dtype = property(_dtype_in_layers)  # type: ignore[assignment, method-assign]
 _amend_array_class(Tensor)
 _amend_array_class(KerasVariable)
 around(keras.Layer, "__call__", _adopting)

@@ -68,6 +68,8 @@ class Mapper:
                 return rows(self._run(self._on_group.replayed, stacked(group)))
             except _Unrepeatable:
                 self._takes_groups = False
+            except IndexError:  # The elements before the bad one are still due.
+                pass
         return map(self, group)
 
     def _run(self, fn: Callable[[Any], Any], element: Element) -> Element:
