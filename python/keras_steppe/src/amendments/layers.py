@@ -61,8 +61,10 @@ def _in_order_of_outputs(compute_mask: Method) -> Method:
     @functools.wraps(compute_mask)
     def reversed_with_them(self: Any, inputs: Any, mask: Any) -> Any:
         first = tree.flatten(mask)[0]
-        if self.go_backwards and self.return_sequences and isinstance(first, Tensor):
-            mask = xp.flip(first, axis=1)
+        if self.go_backwards and self.return_sequences and first is not None:
+            from keras.src.ops import flip  # It takes symbolic masks too. It is loaded later.
+
+            mask = flip(first, axis=1)
         return compute_mask(self, inputs, mask)
 
     return reversed_with_them
