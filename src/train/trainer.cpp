@@ -14,6 +14,8 @@
 #include "steppe/math.h"
 #include "steppe/profile.h"
 #include "steppe/reduction.h"
+#include "system/world.h"
+#include "train/row_source.h"
 
 namespace steppe {
 namespace train {
@@ -81,6 +83,23 @@ std::int64_t checked_rows(const char* caller, const Dataset& data, std::int64_t 
                              " differ in their rows"));
   }
   return first[0];
+}
+
+// Ranks that had shuffled their copies apart would meet some rows twice, and others never. Evenly
+// spaced rows are enough to show that.
+void check_ranks_share(const char* caller, const Dataset& data) {
+  constexpr std::int64_t kComparedRows = 256;
+  std::uint64_t checksum = 0;
+  for (const ArrayView& array : arrays_of(data)) {
+    const train::RowSource source(array, {array.dtype, array.shape});
+    std::string row(source.row_bytes(), '\0');
+    for (std::int64_t i = 0; i < array.shape[0]; i += 1 + array.shape[0] / kComparedRows) {
+      source.gather({}, i, 1, reinterpret_cast<std::byte*>(row.data()));
+      checksum = system::stable_hash(row, checksum);
+    }
+  }
+  distributed::barrier(message(caller, " on data with the checksum ", checksum,
+                               " (all need the same rows, in the same order)"));
 }
 
 // The standard's distributions differ between libraries, but its generators do not.
@@ -248,6 +267,7 @@ std::vector<Logs> Trainer::fit(const Dataset& data, const FitOptions& options) {
     distributed::barrier(message("fit on ", rows, " rows in batches of ", options.batch_size,
                                  options.shuffle ? message(" with seed ", options.seed) : "",
                                  " from epoch ", options.initial_epoch, " to ", options.epochs));
+    check_ranks_share("fit", data);
   }
   std::vector<Logs> history;
   for (std::int64_t epoch = options.initial_epoch; epoch < options.epochs; ++epoch) {
@@ -273,6 +293,7 @@ std::vector<Logs> Trainer::fit(const Dataset& data, const FitOptions& options) {
 
 Logs Trainer::evaluate(const Dataset& data, std::int64_t batch_size) {
   checked_rows("evaluate", data, batch_size);
+  if (steps_->is_shared(Purpose::Test)) check_ranks_share("evaluate", data);
   return steps_->run_epoch(Purpose::Test, data, batch_size);
 }
 

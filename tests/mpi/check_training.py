@@ -92,7 +92,7 @@ def test_from_cpp():
     settings = {"LD_LIBRARY_PATH": f"{sys.prefix}/lib:{os.environ.get('LD_LIBRARY_PATH', '')}"}
     done = start(3, tests, "--gtest_filter=Distributed.*", "--gtest_color=no", settings=settings)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("[  PASSED  ] 4 tests") == 3
+    assert done.stdout.count("[  PASSED  ] 5 tests") == 3
 
 
 def test_a_profile_shows_each_ranks_waiting(tmp_path):

@@ -1,6 +1,8 @@
 // These hold on any number of ranks. `make mpi-check` runs them on three.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "steppe/steppe.h"
 
 namespace steppe {
@@ -67,6 +69,28 @@ TEST(Distributed, TrainerGivesTheWeightsOfOneProcess) {
   const auto [expected_loss, expected_weights] = train(false);
   EXPECT_NEAR(loss, expected_loss, 1e-5);
   EXPECT_LT(max(abs(weights - expected_weights)).item<double>(), 1e-5);
+}
+
+TEST(Distributed, TrainerRefusesRowsThatRanksHoldInOtherOrders) {
+  std::vector<float> x{0, 1, 2, 3, 4, 5};
+  std::ranges::rotate(x, x.begin() + distributed::rank() % 6);
+  const ArrayView column{x.data(), DType::Float32, {6, 1}};
+  VariableStore store(0);
+  const layers::Dense dense(store, "dense", 1, 1);
+  Trainer trainer([&](const Tensors& inputs, bool) { return Tensors{dense(inputs[0])}; },
+                  losses::mean_squared_error(), optimizers::adam(store));
+  trainer.set_data_parallel(true);
+  const auto is_refused = [](const auto& call) {
+    try {
+      call();
+    } catch (const RankError&) {
+      return true;
+    }
+    return false;
+  };
+  const Dataset data{{column}, {column}};
+  EXPECT_EQ(is_refused([&] { trainer.fit(data); }), distributed::size() > 1);
+  EXPECT_EQ(is_refused([&] { trainer.evaluate(data, 6); }), distributed::size() > 1);
 }
 
 }  // namespace
