@@ -73,9 +73,22 @@ def on_any(question: str, answer: bool) -> bool:
     return bool(distributed.largest(question, [answer])[0]) if are_joined() else answer
 
 
-def share_random_generators() -> None:
-    """So a source that shuffles with Python's or NumPy's makes batches that need no sending."""
-    python, numpy = from_leader(lambda: (random.getstate(), np.random.get_state()))  # noqa: NPY002
+@contextlib.contextmanager
+def sharing_random_generators() -> Iterator[None]:
+    """Within it, ranks that share data draw from Python's and NumPy's what rank 0 does."""
+    if not share_data():
+        yield
+        return
+    own = random.getstate(), np.random.get_state()  # noqa: NPY002
+    _set_generators(*from_leader(lambda: own))
+    try:
+        yield
+    finally:
+        if distributed.rank() > 0:
+            _set_generators(*own)
+
+
+def _set_generators(python: Any, numpy: Any) -> None:
     random.setstate(python)
     np.random.set_state(numpy)  # noqa: NPY002
 

@@ -305,5 +305,5 @@ def _run_epoch(
     if _engine.is_tracing():
         raise steppe.TraceError("`fit`, `evaluate` and `predict` cannot be part of a trace.")
     step.ranks_agree = False
-    with steppe.init_scope():
+    with steppe.init_scope(), ranks.sharing_random_generators():
         return feed.run_epoch(step, hooks, predictions)

@@ -4,6 +4,7 @@ With the argument `foreign`, they are TensorFlow's and PyTorch's.
 """
 
 import json
+import random
 import sys
 from pathlib import Path
 
@@ -114,6 +115,7 @@ def foreign_cases():
 
 keras.distribution.set_distribution(keras.distribution.DataParallel())
 results = {}
+random.seed(RANK)
 for name, train in (foreign_cases() if "foreign" in sys.argv else own_cases()).items():
     model = Counter()
     try:
@@ -121,5 +123,6 @@ for name, train in (foreign_cases() if "foreign" in sys.argv else own_cases()).i
         results[name] = sorted(set(model.met.numpy().tolist()))
     except ValueError as error:
         results[name] = str(error)
+assert len(set(distributed.all_reduce(np.eye(SIZE)[RANK] * random.random()).numpy())) == SIZE
 results["predict"] = sorted(Counter().predict(batches(), verbose=0).tolist())
 Path(f"{RANK}.json").write_text(json.dumps(results))

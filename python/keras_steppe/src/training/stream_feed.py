@@ -64,8 +64,6 @@ class StreamFeed:
         self, step: StepFunction, hooks: BatchHooks, predictions: Predictions | None = None
     ) -> Any:
         """Returns the last step's result."""
-        if ranks.share_data():
-            ranks.share_random_generators()
         with self._waiting():
             self._adapter.on_epoch_begin()
         try:
