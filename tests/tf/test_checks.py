@@ -102,6 +102,11 @@ def test_fit_stays_traced_and_stops_before_the_bad_batch():
     assert dense.kernel.numpy().item() == 0.5
 
 
+def test_an_eager_gather_raises_though_nothing_reads_it():
+    with pytest.raises(Invalid, match="gather: index -1"):
+        tf.gather([1, 2], tf.constant([0]) - 1)
+
+
 def test_an_export_keeps_check_numerics(tmp_path):
     steppe.export(lambda x: debugging.check_numerics(x, "x") + 1, tmp_path / "f", np.ones(2))
     loaded = steppe.load(tmp_path / "f")

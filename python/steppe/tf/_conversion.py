@@ -78,8 +78,8 @@ def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> 
 def operands(*values: Any, hint: Any = None) -> list[Tensor]:
     """The values in one dtype.
 
-    TensorFlow refuses tensors of different dtypes. They are promoted here, because some of
-    Keras's ops give int32 on this backend where they give int64 on TensorFlow's.
+    TensorFlow refuses tensors of different dtypes. They are promoted here, because Keras's
+    backends differ in the integers that they hand out.
     """
     typed = [x for x in values if is_tensor(x)] or [x for x in values if hasattr(x, "__array__")]
     if typed:

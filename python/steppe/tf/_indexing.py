@@ -12,6 +12,7 @@ from steppe import Tensor, _engine
 from steppe.tf._checks import provided
 from steppe.tf._conversion import is_tensor, operands, tensor
 from steppe.tf._op import op
+from steppe.tf._open_tapes import OPEN_TAPES
 from steppe.tf.dtypes import as_dtype, int32, int64
 
 __all__ = (
@@ -28,7 +29,9 @@ def take(x: Tensor, indices: Any, axis: int, batch_dims: int, caller: str) -> Te
     length, picks = x.shape[axis], _integers(indices, caller)
     if x.shape[:batch_dims] != picks.shape[:batch_dims]:
         raise ValueError(f"{caller}: the batch axes of {x.shape} and {picks.shape} differ")
-    if not picks.is_symbolic and not is_tensor(indices) and not _engine.is_tracing():
+    # Reading a tensor under a tape could have the forward pass run twice.
+    is_cheap = not (is_tensor(indices) and OPEN_TAPES.count)
+    if is_cheap and not picks.is_symbolic and not _engine.is_tracing():
         values = np.asarray(picks)
         for index in values[(values < 0) | (values >= length)][:1]:
             raise _engine.InvalidArgumentError(

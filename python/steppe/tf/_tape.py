@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import threading
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ import steppe
 import steppe.numpy as xp
 from steppe import Tensor, _tree
 from steppe.tf._conversion import tensor, tensors_in
+from steppe.tf._open_tapes import OPEN_TAPES
 from steppe.tf._tensor import adopt
 from steppe.tf._variable import owner_of
 
@@ -19,26 +19,14 @@ class UnconnectedGradients(enum.StrEnum):
     ZERO = "zero"
 
 
-class _OpenTapes(threading.local):
-    count = 0
-
-
-_open_tapes = _OpenTapes()
-
-
-def takes_second_derivatives() -> bool:
-    """Whether one tape is open within another."""
-    return _open_tapes.count > 1
-
-
 class GradientTape(steppe.GradientTape):
     def __enter__(self) -> Self:
         super().__enter__()
-        _open_tapes.count += 1
+        OPEN_TAPES.count += 1
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        _open_tapes.count -= 1
+        OPEN_TAPES.count -= 1
         super().__exit__(*exception)
 
     def gradient(

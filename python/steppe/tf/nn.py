@@ -12,8 +12,8 @@ from steppe.tf._conversion import operands, tensor
 from steppe.tf._indexing import take
 from steppe.tf._missing import module_getattr
 from steppe.tf._op import name_ops, op
+from steppe.tf._open_tapes import OPEN_TAPES
 from steppe.tf._seeds import SEEDS
-from steppe.tf._tape import takes_second_derivatives
 from steppe.tf.dtypes import as_dtype
 from steppe.tf.math import in_top_k as in_top_k
 from steppe.tf.math import l2_normalize as l2_normalize
@@ -44,7 +44,7 @@ _SELU_SCALE = 1.0507009873554805
 def relu(features: Any) -> Tensor:
     x = tensor(features)
     # Through `sign`, the gradient's own gradient is zeros and not None.
-    return xp.where(x <= 0, 0, x * xp.sign(x)) if takes_second_derivatives() else nn.relu(x)
+    return xp.where(x <= 0, 0, x * xp.sign(x)) if OPEN_TAPES.count > 1 else nn.relu(x)
 
 
 @op
