@@ -3,6 +3,7 @@
 // The values form a tree of holders, which starts at a list of roots. Each guard takes one value
 // out of a holder and tests it, and that value may be a later holder. So no guard has to own an
 // object.
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -32,6 +33,7 @@ enum class Expect : std::uint8_t {
   Type,    // likewise
   Alias,   // the holder of that number
   Length,  // of a list or a tuple
+  Items,   // of a list or a tuple, as a tuple
   Keys,    // of a dict, in order
   Names,   // (a set, how many of a dict's keys are in it)
 };
@@ -100,6 +102,14 @@ bool points_to(nb::handle reference, const void* object) {
 
 bool is_sequence(PyObject* object) { return PyList_Check(object) || PyTuple_Check(object); }
 
+bool has_items(PyObject* sequence, PyObject* expected) {
+  const Py_ssize_t size = PyTuple_GET_SIZE(expected);
+  if (!is_sequence(sequence) || PySequence_Fast_GET_SIZE(sequence) != size) return false;
+  PyObject** items = PySequence_Fast_ITEMS(sequence);
+  return std::equal(items, items + size, PySequence_Fast_ITEMS(expected),
+                    [](PyObject* a, PyObject* b) { return a == b || is_equal(a, b); });
+}
+
 bool has_keys(PyObject* dict, PyObject* keys) {
   if (!PyDict_Check(dict) || PyDict_GET_SIZE(dict) != PyTuple_GET_SIZE(keys)) return false;
   PyObject* key = nullptr;
@@ -159,6 +169,7 @@ bool passes(const Guard& guard, PyObject* value, const std::vector<nb::object>& 
     case Expect::Alias: return value == holders.at(PyLong_AsSize_t(expected)).ptr();
     case Expect::Length:
       return is_sequence(value) && PySequence_Fast_GET_SIZE(value) == PyLong_AsSsize_t(expected);
+    case Expect::Items: return has_items(value, expected);
     case Expect::Keys: return has_keys(value, expected);
     case Expect::Names: return has_names(value, expected);
   }
@@ -278,6 +289,7 @@ void bind_trace_guards(nb::module_& m) {
       .value("TYPE", Expect::Type)
       .value("ALIAS", Expect::Alias)
       .value("LENGTH", Expect::Length)
+      .value("ITEMS", Expect::Items)
       .value("KEYS", Expect::Keys)
       .value("NAMES", Expect::Names);
   nb::class_<Guards>(m, "Guards")

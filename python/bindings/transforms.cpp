@@ -97,7 +97,8 @@ nb::typed<nb::tuple, int, Tensors> run_batches_on(const Trace& trace, const Obje
       .first_row = first_row, .batches = batches, .seconds = seconds, .stride = stride};
   if (!order.is_none()) {
     const ArrayView rows =
-        borrowed.emplace_back(numpy().attr("require")(order, nb::none(), "CA")).view();
+        borrowed.emplace_back(numpy().attr("require")(order, nb::none(), nb::make_tuple("C", "A")))
+            .view();
     if (rows.dtype != DType::Int64 || rows.shape.size() != 1) {
       throw DTypeError("run_batches: the order must be an int64 vector, not " +
                        to_string(TensorSpec{rows.dtype, rows.shape}));

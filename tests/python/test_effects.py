@@ -6,6 +6,7 @@ import random
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -182,7 +183,7 @@ def test_effects_happen_on_every_call(make):
     with pytest.warns(steppe.UntracedWarning) as caught:
         f, found = outcome(Counted)
     assert found == expected
-    assert len(caught) == 1 and "/tests/" in caught[0].filename
+    assert len(caught) == 1 and Path(caught[0].filename).parent == Path(__file__).parent
     assert f.traces <= 4
 
 

@@ -192,6 +192,12 @@ def the_last_of_a_growing_list():
 
 
 @case
+def a_list_of_numbers():
+    weights = [0.0] * 100
+    return lambda: sum(weights), item_of(weights, 70)
+
+
+@case
 def a_length():
     items = []
     return lambda: len(items), lambda value: items.__setitem__(slice(None), [0] * int(value))

@@ -387,7 +387,9 @@ class Survey:
 
     def _guard_items(self, holder: int, container: Any, sort: Sort, reach: Reach) -> None:
         items: Iterable[tuple[Any, Any]] = ()
-        if sort is Sort.SEQUENCE:
+        if sort is Sort.SEQUENCE and ATOM_TYPES.issuperset(map(type, container)):
+            self._add(holder, _ITSELF, None, Expect.ITEMS, tuple(container))
+        elif sort is Sort.SEQUENCE:
             self._add(holder, _ITSELF, None, Expect.LENGTH, len(container))
             items = enumerate(container)
         elif sort is Sort.COLLECTION:
