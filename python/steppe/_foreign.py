@@ -106,6 +106,13 @@ def keeping_gradients(fn: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
+def refuse_constant_loss(loss: Any) -> None:
+    """For a loss that a call under `keeping_gradients` adds, beside its result."""
+    if _reads.last is not None and isinstance(loss, Tensor) and not _engine.needs_gradient(loss):
+        x, line = _reads.last
+        _refuse(x, f"{line} turns a value that needs a gradient into a constant loss")
+
+
 def explain_rejection(error: BaseException) -> None:
     """Adds the user's line and the way out, if a library has refused a tensor with this error."""
     text = str(error)

@@ -61,6 +61,8 @@ def model_with(place, op, **options):
         stack[1:1] = [layers.RepeatVector(2), layers.RNN(Cell(op))]
     if place == "regularizer":
         stack[0] = layers.Dense(3, kernel_regularizer=lambda w: op(w)[0, 0])
+    if place == "activity":
+        stack[0] = layers.Dense(3, activity_regularizer=lambda y: op(y)[0, 0])
     model = keras.Sequential([keras.Input((3,)), *stack])
     model.compile("sgd", (lambda y, p: op(p)) if place == "loss" else "mse", **options)
     return model
@@ -68,7 +70,9 @@ def model_with(place, op, **options):
 
 @UNTRACED
 @pytest.mark.parametrize("run_eagerly", [False, True])
-@pytest.mark.parametrize("place", ["activation", "lambda", "cell", "regularizer", "loss"])
+@pytest.mark.parametrize(
+    "place", ["activation", "lambda", "cell", "regularizer", "activity", "loss"]
+)
 @pytest.mark.parametrize("name", OPS | THROUGH_NUMPY)
 def test_a_step_is_refused_and_changes_nothing(name, place, run_eagerly):
     model = model_with(place, (OPS | THROUGH_NUMPY)[name], run_eagerly=run_eagerly)

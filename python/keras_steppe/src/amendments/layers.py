@@ -15,7 +15,7 @@ from keras_steppe.src import ops
 from keras_steppe.src.amendments import inputs
 from keras_steppe.src.conversion import convert_to_tensor
 from steppe import Tensor, TraceError
-from steppe._foreign import keeping_gradients
+from steppe._foreign import keeping_gradients, refuse_constant_loss
 
 Method = Callable[..., Any]
 
@@ -93,6 +93,17 @@ def _with_unsigned_ids_whole(original: Method) -> Method:
         return original(self, inputs, *args, **kwargs)
 
     return call
+
+
+def _refusing_cut_losses(original: Method) -> Method:
+    """An activity regulariser's result comes this way."""
+
+    @functools.wraps(original)
+    def add_loss(self: Any, loss: Any) -> None:
+        refuse_constant_loss(loss)
+        original(self, loss)
+
+    return add_loss
 
 
 def _unless_in_tf_data(replacement: Method, original: Method) -> Method:
@@ -194,6 +205,7 @@ _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
     "Functional": {"_convert_inputs_to_tensors": inputs.without_needless_rounding},
     "Layer": {
         "_get_regularization_losses": keeping_gradients,
+        "add_loss": _refusing_cut_losses,
         "input_dtype": inputs.with_dtype_of_sublayers,
     },
     "RNN": {"__init__": _passing_masks_on, "compute_mask": _in_order_of_outputs},
