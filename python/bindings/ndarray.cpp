@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 
+#include "steppe/manipulation.h"
 #include "steppe/math.h"
 
 namespace steppe::python {
@@ -184,6 +185,9 @@ Tensor copy_array(nb::handle object, std::optional<DType> dtype) {
 }
 
 Tensor copy_dlpack(nb::handle object) {
+  if (as_py_tensor(object) != nullptr || as_py_variable(object) != nullptr) {
+    return copy(to_tensor(object));
+  }
   nb::ndarray<nb::ro, nb::device::cpu> array;
   if (!nb::try_cast(object, array)) {
     throw DTypeError("from_dlpack: a " + class_of(object) + " exports no array on the CPU");
