@@ -23,9 +23,9 @@ class GradientTape:
         self._tape.start()
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._tape.stop()
-        if error is not None:
+        if exception and isinstance(error := exception[1], Exception):
             _foreign.explain_rejection(error)
 
     def watch(self, tensor: Any) -> None:
