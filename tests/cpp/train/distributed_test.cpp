@@ -73,7 +73,7 @@ TEST(Distributed, TrainerGivesTheWeightsOfOneProcess) {
 
 TEST(Distributed, TrainerRefusesRowsThatRanksHoldInOtherOrders) {
   std::vector<float> x{0, 1, 2, 3, 4, 5};
-  std::ranges::rotate(x, x.begin() + distributed::rank() % 6);
+  std::rotate(x.begin(), x.begin() + distributed::rank() % 6, x.end());
   const ArrayView column{x.data(), DType::Float32, {6, 1}};
   VariableStore store(0);
   const layers::Dense dense(store, "dense", 1, 1);
