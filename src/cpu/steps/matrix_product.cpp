@@ -114,9 +114,15 @@ void MatrixProduct::supply_a(const std::byte* a_start, std::int64_t row, std::in
 void MatrixProduct::run(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
                         std::int64_t used_depth, std::byte* scratch) const {
   if (some_rows.size() == 0 || some_panels.size() == 0) return;
-  const std::int64_t piece = depth_of_a_piece();
-  if (used_depth <= piece) return run_piece(at, some_rows, some_panels, {0, used_depth}, scratch);
+  if (used_depth > kMostAdditions && used_depth > depth_of_a_piece())
+    return run_in_pieces(at, some_rows, some_panels, used_depth, scratch);
+  run_piece(at, some_rows, some_panels, {0, used_depth}, scratch);
+}
 
+void MatrixProduct::run_in_pieces(const Addresses& at, runtime::Range some_rows,
+                                  runtime::Range some_panels, std::int64_t used_depth,
+                                  std::byte* scratch) const {
+  const std::int64_t piece = depth_of_a_piece();
   const std::int64_t first = panels[some_panels.begin].first_column;
   const Panel& last = panels[some_panels.end - 1];
   const std::int64_t columns = last.first_column + last.columns - first;
@@ -162,6 +168,13 @@ void MatrixProduct::run_piece(const Addresses& at, runtime::Range some_rows,
                          .addend = at.addend != nullptr ? at.addend + first * size : nullptr,
                          .out = at.out + first * size});
   }
+  run_tiles(at, some_rows, some_panels, piece, scratch);
+}
+
+void MatrixProduct::run_tiles(const Addresses& at, runtime::Range some_rows,
+                              runtime::Range some_panels, runtime::Range piece,
+                              std::byte* scratch) const {
+  const std::int64_t size = kernels->lane_bytes;
   const std::int64_t run = a_runs ? a_runs->depth.length : 1;
   const std::int64_t depth_block =
       even_block(in_lanes(piece.size()) / run, kDepthBlock / run) * run * kernels->depth_per_lane;

@@ -85,8 +85,16 @@ struct MatrixProduct {
   bool streams_a_row() const { return multiply_row != nullptr && !b_is_packed; }
   std::int64_t depth_of_a_piece() const;
   std::int64_t bytes_to_pack() const;
-  void run_piece(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
+  void run_in_pieces(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
+                     std::int64_t used_depth, std::byte* scratch) const;
+  void run_tiles(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
                  runtime::Range piece, std::byte* scratch) const;
+  // Inline, as a small product is little more than its call.
+  __attribute__((always_inline)) inline void run_piece(const Addresses& at,
+                                                       runtime::Range some_rows,
+                                                       runtime::Range some_panels,
+                                                       runtime::Range piece,
+                                                       std::byte* scratch) const;
   std::int64_t column_block_bytes() const;
   std::int64_t bytes_to_pack_b() const;
   std::int64_t rows_in_block(std::int64_t row, std::int64_t end) const;
