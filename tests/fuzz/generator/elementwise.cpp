@@ -91,8 +91,11 @@ Tensor calculate(Generator& g, const Tensor& x) {
       prim::apply(g.one_of({Op::Add, Op::Sub, Op::Mul, Op::MulOrZero}), {x, g.operand(x.spec())});
   const Op op = g.one_of({Op::Add, Op::Sub, Op::Mul, Op::Div, Op::MulOrZero, Op::DivOrZero});
   Tensors operands{inner, g.operand(x.spec())};
-  if (divides(op)) operands[1] = positive(operands[1]);
-  if (g.one_in(2)) std::swap(operands[0], operands[1]);
+  if (g.one_in(2)) {
+    std::swap(operands[0], operands[1]);
+  } else if (divides(op)) {
+    operands[1] = positive(operands[1]);
+  }
   return bounded(prim::apply(op, operands));
 }
 

@@ -14,7 +14,7 @@ constexpr Weighted kPrimitives[] = {
     {moves::source, 1},      {moves::map, 12},           {moves::convert, 3},
     {moves::view, 5},        {moves::join, 2},           {moves::fold, 3},
     {moves::contract, 3},    {moves::follow_indices, 2}, {moves::slide, 2},
-    {moves::decompose, 1},   {moves::loop, 2},           {moves::calculate, 2},
+    {moves::decompose, 1},   {moves::loop, 2},           {moves::calculate, 4},
     {moves::map_exactly, 2}, {moves::take_in_turn, 1},   {moves::widen, 1}};
 constexpr Weighted kLayers[] = {{moves::activate, 9}, {moves::dense, 7},     {moves::rearrange, 3},
                                 {moves::convolve, 2}, {moves::normalise, 2}, {moves::embed, 2},
