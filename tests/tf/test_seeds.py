@@ -69,3 +69,15 @@ def test_a_recurrent_cell_draws_afresh_at_each_step():
 
     outputs = tf.keras.layers.RNN(Cell(), return_sequences=True)(tf.zeros((1, 5, 1))).numpy()[0]
     assert np.array_equal(*outputs.T) and len(np.unique(outputs)) == 5
+
+
+@pytest.mark.parametrize("set_seed", [tf.random.set_seed, tf.keras.utils.set_random_seed])
+def test_a_global_seed_leaves_each_epoch_and_each_map_its_own_draws(set_seed):
+    def epochs():
+        set_seed(1)
+        first = tf.data.Dataset.range(70).map(lambda _: tf.random.uniform([], dtype=tf.float64))
+        both = first.map(lambda x: (x, tf.random.uniform([], dtype=tf.float64)))
+        return [list(both.as_numpy_iterator()) for _ in range(3)]
+
+    assert len(np.unique(epochs())) == 3 * 70 * 2
+    assert epochs() == epochs()

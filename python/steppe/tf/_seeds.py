@@ -2,9 +2,10 @@
 
 import collections
 import hashlib
+import itertools
 import operator
 import random
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -44,12 +45,9 @@ class _Seeds:
         source = self._host if op_seed is None else random.Random(f"{self._seed} {op_seed}")
         return source.getrandbits(63)
 
-    def fixed_salt(self) -> Array | None:
-        """What keys the draws without a seed in every pass of every `map`, given a global seed."""
-        return None if self._seed is None else _words("map", self._seed)
-
-    def fresh_salt(self) -> Array:
-        return _words(random.SystemRandom().getrandbits(64))
+    def salts(self) -> Iterator[Array]:
+        """What keys the draws without a seed of their own, in each pass of one `map`."""
+        return map(_words, itertools.count(self.host_seed()))
 
     def next_key(self, op_seed: Any, kernel: Hashable) -> Tensor:
         """Eager calls with one seed continue one sequence, if their `kernel` is the same too."""

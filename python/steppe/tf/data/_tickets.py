@@ -19,16 +19,18 @@ Reading = collections.Counter[object]
 
 
 class Tickets:
-    """As in TensorFlow, seeded draws start again with each iterator, but go on under `repeat`."""
+    """As in TensorFlow, draws with a `seed=` start again with each iterator, but go on under
+    `repeat`. The others are fresh in every pass.
+    """
 
     def __init__(self) -> None:
-        self._salt = SEEDS.fixed_salt()
+        self._salts = SEEDS.salts()
 
     def attach(self, elements: Elements, reading: Reading) -> Elements:
         """Gives the pairs (ticket, element)."""
         number = reading[self]
         reading[self] += 1
-        salt = SEEDS.fresh_salt() if self._salt is None else self._salt
+        salt = next(self._salts)
         structure = paired = None
         for (own, leaves), ticket in zip(elements, _tickets(number, salt), strict=False):
             if paired is None or own != structure:
