@@ -1,5 +1,6 @@
 """Writing a function and its weights to a file, and running such a file."""
 
+import functools
 import inspect
 import json
 import os
@@ -19,6 +20,10 @@ Path: TypeAlias = str | os.PathLike[str]
 _NESTING = "steppe.nesting"
 _MAX_DEPTH = 32
 _BATCH_AXIS = -1
+
+# A file holds only what its results need. Each of these calls a function that gives the results,
+# and gives them back depending on whatever else must be kept, such as checks.
+keepers: list[Callable[[Callable[[], list[Tensor]]], list[Tensor]]] = []
 
 
 @dataclass(frozen=True)
@@ -115,10 +120,16 @@ def export(
     arguments = _tree.flatten(inputs)[1]
     nests: list[Any] = []
 
-    def flat(tensors: list[Tensor]) -> list[Tensor]:
+    def results(tensors: list[Tensor]) -> list[Tensor]:
         nests.append(fn(*_tree.unflatten(arguments, tensors)))
         like = _tree.flatten(nests[0])[1]
         return [xp.asarray(x) for x in _tree.flatten_like(like, nests[-1], "export: the results")]
+
+    def flat(tensors: list[Tensor]) -> list[Tensor]:
+        call = functools.partial(results, tensors)
+        for keeper in keepers:
+            call = functools.partial(keeper, call)
+        return call()
 
     with _engine.init_scope():
         # The outputs' names and nesting are known only after a first trace.

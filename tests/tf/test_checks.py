@@ -115,6 +115,45 @@ def test_an_export_keeps_check_numerics(tmp_path):
         loaded(np.array([1, np.inf]))
 
 
+def positive(x):
+    debugging.assert_positive(x, "x")
+    return x
+
+
+@pytest.mark.parametrize("rows", [1, 3, 8])
+def test_an_export_keeps_assertions_on_any_batch(rows, tmp_path):
+    def fn(x):
+        positive(x)
+        debugging.assert_less(x[:, 0], 9.0, "first")
+        return x + 1, tf.reduce_sum(x, 1)
+
+    steppe.export(fn, tmp_path / "f", steppe.TensorSpec((None, 2)))
+    loaded, x = steppe.load(tmp_path / "f"), np.ones((rows, 2))
+    for bad, message in ((-1, "assert_positive: x"), (10, "assert_less: first")):
+        assert np.array(loaded(x)[1]).tolist() == [2] * rows
+        with pytest.raises(Invalid, match=message):
+            np.array(loaded(np.vstack([x[1:], [bad, 1]]))[1])
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        tf.function(positive),
+        lambda x: positive(tf.reduce_sum(x)),
+        lambda x: tf.cond(x[0] < 5, lambda: positive(x), lambda: x),
+        lambda x: tf.map_fn(positive, x),
+    ],
+    ids=["function", "scalar", "branch", "loop"],
+)
+def test_an_export_keeps_inner_assertions(check, tmp_path):
+    x = np.ones(2, "float32")
+    check(tf.constant(x))
+    loaded = steppe.export(lambda x: (check(x), 2 * x)[1], tmp_path / "f", x)
+    with pytest.raises(Invalid, match="assert_positive: x"):
+        np.array(loaded(-x))
+    assert np.array(loaded(x)).tolist() == [2, 2]
+
+
 def test_a_data_set_gives_the_elements_before_a_bad_one():
     seen = []
     with pytest.raises(Invalid, match="index 40"):

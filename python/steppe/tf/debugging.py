@@ -28,10 +28,7 @@ def check_numerics(tensor: Any, message: str) -> Tensor:
     x = _tensor(tensor)
     if not as_dtype(x.dtype).is_floating:
         raise TypeError(f"check_numerics: takes floats, not {x.dtype}")
-    holds = xp.isfinite(x)
-    require(holds, text := _text("check_numerics", message, "the tensor holds NaN or infinity"))
-    if x.is_symbolic:  # An export keeps only what its results need.
-        x = provided(x, holds, text)
+    require(xp.isfinite(x), _text("check_numerics", message, "the tensor holds NaN or infinity"))
     text = _text("check_numerics", message, "the gradient holds NaN or infinity")
     watch = steppe.custom_gradient(lambda x: (x, lambda g: provided(g, xp.isfinite(g), text)))
     checked: Tensor = watch(x)
