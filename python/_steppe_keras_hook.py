@@ -35,13 +35,17 @@ _AMENDMENTS = {
     "keras.src.callbacks.progbar_logger": "printing",
     "keras.src.callbacks.tensorboard": "tensorboard",
     "keras.src.dtype_policies.dtype_policy": "policies",
+    "keras.src.layers.normalization.batch_normalization": "normalization",
+    "keras.src.layers.normalization.group_normalization": "normalization",
     "keras.src.legacy.saving.legacy_h5_format": "legacy_h5",
     "keras.src.losses.loss": "losses",
     "keras.src.metrics.metric": "metrics",
     "keras.src.models.model": "export",
+    "keras.src.ops.nn": "normalization",
     "keras.src.optimizers.base_optimizer": "optimizers",
     "keras.src.saving.saving_lib": "saving",
     "keras.src.saving.serialization_lib": "serialization",
+    "keras.src.trainers.data_adapters.torch_data_loader_adapter": "torch_loader",
 }
 _WATCHED = frozenset([_CONFIG, _DYNAMIC_BACKEND, *_LAST_BRANCHES, *_AMENDMENTS])
 

@@ -5,6 +5,7 @@
 #include "export/loaded.h"
 #include "graph/context.h"
 #include "graph/prim.h"
+#include "ops/exact_cast.h"
 #include "steppe/config.h"
 #include "steppe/export.h"
 
@@ -42,6 +43,12 @@ std::int64_t batch_size_of(std::span<const Given> given, const std::vector<Port>
     rows = shape[0];
   }
   return rows.value_or(1);
+}
+
+// Copying an array into its port would wrap the integers that do not fit.
+void check_fit(const ArrayView& array, const Port& port) {
+  if (array.dtype == port.dtype || !is_integer(array.dtype) || !is_integer(port.dtype)) return;
+  evaluate({ops::exact_cast(Tensor::copy_of(array), port.dtype)});
 }
 
 // As a float, since many rows of a wide output may not fit in 64 bits.
@@ -134,6 +141,7 @@ void ExportedFunction::run(std::span<const ArrayView> inputs,
     throw ShapeError(message("exported function: strides ", array.byte_strides,
                              " do not fit shape ", array.shape));
   }
+  for (std::size_t i = 0; i < inputs.size(); ++i) check_fit(inputs[i], this->inputs()[i]);
   loaded_->check_batch_size(rows);
   const std::vector<exporting::Output>& wanted = loaded_->contents.outputs;
   if (outputs.size() != wanted.size()) {
@@ -160,7 +168,7 @@ Tensors ExportedFunction::operator()(const Tensors& inputs) const {
   const std::int64_t rows = batch_size_of(std::span(specs), this->inputs());
   Tensors arguments;
   for (std::size_t i = 0; i < inputs.size(); ++i)
-    arguments.push_back(prim::cast(inputs[i], this->inputs()[i].dtype));
+    arguments.push_back(ops::exact_cast(inputs[i], this->inputs()[i].dtype));
   if (const exporting::BatchProgram* whole = loaded_->exact(rows)) return whole->trace()(arguments);
 
   const std::vector<TensorSpec> result_specs = results(rows);

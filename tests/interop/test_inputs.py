@@ -69,3 +69,12 @@ def test_tensorboard_logs_and_profiles(tmp_path):
     assert [event["name"] for event in events] == ["batch 1", "batch 2", "batch 0"]
     assert all(event["args"]["product_flops"] > 0 for event in events)
     assert "product" in (run / "steppe.program.txt").read_text()
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 8])
+@pytest.mark.parametrize("nest", [lambda x: x, lambda x: {"x": x}], ids=["bare", "dict"])
+def test_a_data_loader_of_inputs_alone_gives_every_row(nest, batch_size):
+    inputs = keras.Input((3,), name="x")
+    model = keras.Model(nest(inputs), 2 * inputs)
+    loader = torch.utils.data.DataLoader([nest(row) for row in torch.tensor(X)], batch_size)
+    np.testing.assert_array_equal(model.predict(loader, verbose=0), 2 * X)

@@ -202,3 +202,24 @@ def test_a_cross_entropy_is_that_of_the_probabilities(activation, loss):
     probabilities = ACTIVATIONS[activation](ops.array(LOGITS))
     expected = LOSSES[loss](np.array(probabilities))
     np.testing.assert_allclose(LOSSES[loss](probabilities), expected, 1e-4)
+
+
+@pytest.mark.parametrize("name", ["Batch", "Group", "Layer", "RMS"])
+def test_a_float64_normalization_computes_in_float64(name):
+    x = 1 + np.random.default_rng(0).standard_normal((8, 4)) * 1e-3
+    options = {"groups": 1} if name == "Group" else {}
+    layer = getattr(layers, f"{name}Normalization")(epsilon=1e-3, dtype="float64", **options)
+    axis = 0 if name == "Batch" else 1
+    centred = x if name == "RMS" else x - x.mean(axis, keepdims=True)
+    expected = centred / np.sqrt(np.mean(centred**2, axis, keepdims=True) + 1e-3)
+    np.testing.assert_allclose(layer(x, training=True), expected, rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_an_export_refuses_ids_that_its_input_cannot_hold(rows, tmp_path):
+    model = keras.Sequential([keras.Input((1,), dtype="int32"), layers.Embedding(9, 2)])
+    model.export(tmp_path / "m.steppe", verbose=False)
+    loaded, ids = steppe.load(tmp_path / "m.steppe"), np.full((rows, 1), 3)
+    np.testing.assert_array_equal(loaded(ids), model(ids))
+    with pytest.raises(IndexError, match="does not fit"):
+        np.asarray(loaded(ids + 2**32))

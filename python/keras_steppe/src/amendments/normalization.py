@@ -1,0 +1,15 @@
+"""Keeps float64 in the normalisations, which ask for at least float32 and would get just that."""
+
+from typing import Any
+
+from keras.src.backend.common import dtypes
+
+
+def amend(module: Any) -> None:
+    # Keras 3.15 looks the function up in the backend on each call.
+    owner = module if "result_type" in vars(module) else module.backend
+    owner.result_type = _result_type
+
+
+def _result_type(*kinds: Any) -> Any:
+    return "float64" if kinds == ("float64", "float32") else dtypes.result_type(*kinds)

@@ -1,0 +1,25 @@
+"""Keeps the nesting of a PyTorch `DataLoader`'s batches.
+
+Keras 3.15 makes a tuple of each. That of a bare tensor holds its rows, and that of a dict its keys.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from keras.src import tree
+from keras.src.version import __version__ as keras_version
+
+
+def amend(module: Any) -> None:
+    def get_numpy_iterator(self: Any) -> Iterator[Any]:
+        for batch in self._dataloader:
+            arrays = tree.map_structure(_on_host, batch)
+            yield tuple(arrays) if isinstance(arrays, list) else arrays
+
+    if keras_version.startswith("3.15."):
+        module.TorchDataLoaderAdapter.get_numpy_iterator = get_numpy_iterator
+
+
+def _on_host(x: Any) -> Any:
+    return None if x is None else np.asarray(x.cpu())
