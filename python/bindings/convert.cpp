@@ -31,8 +31,10 @@ std::optional<Operand> as_number(nb::handle object) {
 }
 
 bool has_tensor_method(nb::handle object) {
+  // NumPy's own types are static, unlike their subclasses in Python.
+  const bool is_static = PyType_HasFeature(Py_TYPE(object.ptr()), Py_TPFLAGS_HEAPTYPE) == 0;
   return !PyFloat_CheckExact(object.ptr()) && !PyLong_CheckExact(object.ptr()) &&
-         !is_numpy_value(object) && nb::hasattr(object, "__steppe_tensor__");
+         !(is_static && is_numpy_value(object)) && nb::hasattr(object, "__steppe_tensor__");
 }
 
 // Such a list is stacked, so that gradients flow and nothing is read.

@@ -5,7 +5,17 @@ import site
 import sys
 from typing import TYPE_CHECKING, Any
 
-from steppe import _engine, config, distributed, image, nn, numpy, random
+from steppe import (
+    _engine,
+    _numpy_results,
+    _tensorflow_tapes,
+    config,
+    distributed,
+    image,
+    nn,
+    numpy,
+    random,
+)
 from steppe._control import (
     associative_scan,
     cond,
@@ -31,6 +41,10 @@ from steppe._function import Function, evaluate, function
 from steppe._gradients import custom_gradient, grad, jvp, remat, value_and_grad
 from steppe._tape import GradientTape
 from steppe._untraced import UntracedWarning
+
+for _class in (Tensor, Variable):
+    _numpy_results.follow(_class)
+    _tensorflow_tapes.turn_away(_class)
 
 # Where the extras put the libraries that the engine loads.
 _user = [site.getuserbase(), site.getusersitepackages()] if site.ENABLE_USER_SITE else []

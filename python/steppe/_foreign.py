@@ -13,7 +13,9 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from steppe import _engine, _tree
+import numpy as np
+
+from steppe import _engine, _tensorflow_tapes, _tree
 from steppe._engine import Tensor, TraceError
 
 _LIBRARIES = {"tensorflow": "TensorFlow", "jax": "JAX", "jaxlib": "JAX", "torch": "PyTorch"}
@@ -24,6 +26,7 @@ _FLAT_FUNCTIONS = re.compile(
     r"(shape|size|rank|arg(max|min)|(zeros|ones)_like|stop_gradient|is_(nan|inf|finite)"
     r"|assert_\w+|(not_)?equal|(less|greater)(_equal)?)(_v2)?"
 )
+_DIFFERENTIABLE_KERAS = re.compile(r"keras\.src\.(layers|losses|activations|ops\.(nn|numpy|math))")
 # How JAX and PyTorch turn down an operand without reading it.
 _REJECTION = re.compile(
     r"not a valid JAX type|as a JAX value|as an abstract array|requires ndarray or scalar"
@@ -36,6 +39,9 @@ _WAY_OUT = (
     "`steppe.stop_gradient(x)`; to supply one, use `steppe.custom_gradient`."
 )
 
+# A value that was read and where, until the outermost call under `keeping_gradients` empties it.
+Source = list[tuple[Tensor, str]]
+
 
 class _Reads(threading.local):
     # How many calls under `keeping_gradients` are under way.
@@ -44,6 +50,7 @@ class _Reads(threading.local):
     last: tuple[Tensor, str] | None = None
     # The last refusal to hand over a traced tensor, and the body in which it was.
     traced: tuple[str, int] | None = None
+    sources: tuple[Source, ...] = ()
 
 
 _reads = _Reads()
@@ -73,8 +80,24 @@ def _before_read(x: Tensor, by_dlpack: bool) -> None:
 
 
 def _before_import(array: Any) -> None:
-    if _reads.last is not None and type(array).__module__.partition(".")[0] in _LIBRARIES:
+    package = type(array).__module__.partition(".")[0]
+    if _reads.last is not None and package in _LIBRARIES:
         _refuse_as_result(array)
+    if package == "tensorflow" and _tensorflow_tapes.is_watched(array):
+        frames = list(traceback.walk_stack(sys._getframe(1)))
+        if _enters_keras([frame for frame, _ in frames]):
+            _tensorflow_tapes.refuse(_users_line(frames))
+
+
+def last_read() -> object:
+    """Changes with each read that needs a gradient under `keeping_gradients`. None before any."""
+    return _reads.last
+
+
+def source_of_last_read() -> Source:
+    source = [] if _reads.last is None else [_reads.last]
+    _reads.sources += (source,)
+    return source
 
 
 def keeping_gradients(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -97,6 +120,10 @@ def keeping_gradients(fn: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             _reads.depth -= 1
             _reads.last = earlier
+            if _reads.sources and not _reads.depth:
+                for source in _reads.sources:
+                    source.clear()
+                _reads.sources = ()
         traced = _reads.traced
         # Somebody caught it. Only running untraced can tell whether a gradient is at stake.
         if traced is not earlier_traced and traced and traced[1] == _engine.current_body():
@@ -128,15 +155,20 @@ def explain_rejection(error: BaseException) -> None:
 def _refuse_as_result(value: Any) -> None:
     """Of the last read, if it holds floats and is no tensor."""
     is_float = isinstance(value, float) or "float" in str(getattr(value, "dtype", ""))
-    if _reads.last is not None and is_float and not hasattr(value, "__steppe_tensor__"):
+    is_numpys = isinstance(value, np.ndarray)
+    if _reads.last and is_float and (is_numpys or not hasattr(value, "__steppe_tensor__")):
         x, line = _reads.last
-        kind = f"{type(value).__module__}.{type(value).__name__}"
+        kind = "NumPy array" if is_numpys else f"{type(value).__module__}.{type(value).__name__}"
         _refuse(x, f"{line} turns a value that needs a gradient into a {kind}")
+
+
+def refusal(cause: str) -> str:
+    return f"{cause}, which steppe cannot differentiate. {_WAY_OUT}"
 
 
 def _refuse(x: Tensor, cause: str) -> None:
     """The tapes raise it again, in case somebody catches this."""
-    message = f"{cause}, which steppe cannot differentiate. {_WAY_OUT}"
+    message = refusal(cause)
     _engine.cut_gradient(x, message)
     raise RuntimeError(message)
 
@@ -153,6 +185,13 @@ def _needs_no_gradient(frame: FrameType) -> bool:
     """A metric has none, and `custom_gradient` brings its own."""
     name = frame.f_code.co_name
     return name == "update_state" or (name == "decorated" and _module(frame) == "steppe._gradients")
+
+
+def _enters_keras(frames: list[FrameType]) -> bool:
+    """A layer, a loss or an op, unless the gradient is not wanted or is supplied by hand."""
+    if any(_needs_no_gradient(f) or _module(f).endswith(".custom_gradient") for f in frames):
+        return False
+    return any(_DIFFERENTIABLE_KERAS.match(_module(frame)) for frame in frames)
 
 
 def _only_watches(frame: FrameType) -> bool:

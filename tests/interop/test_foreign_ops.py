@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 import pytest
+import scipy.special
 import tensorflow as tf
 import torch
 from keras import layers, ops
@@ -40,6 +41,11 @@ OPS = {
 }
 THROUGH_NUMPY = {
     "numpy": lambda x: np.tanh(x),
+    "numpy_in_part": lambda x: x + np.tanh(x),
+    "numpy_at_length": lambda x: np.where(np.exp(x) > 1, 2 * np.exp(x), 0) + x,
+    "numpy_function": lambda x: ops.divide(x, np.linalg.norm(x)),
+    "numpy_element": lambda x: x * np.concatenate([x, x])[0, 0],
+    "scipy_ufunc": lambda x: x * scipy.special.expit(x),
     "torch_through_numpy": lambda x: torch.tanh(torch.from_numpy(np.array(x))),
     "jax_through_numpy_in_part": lambda x: x + ops.array(jnp.tanh(np.array(x))),
 }
@@ -157,3 +163,43 @@ def test_where_no_gradient_is_needed_they_train_as_keras_ops_do():
         trained(lambda x: tf.tanh(x)), trained(lambda x: ops.tanh(x)), strict=True
     ):
         np.testing.assert_allclose(found, expected, 1e-4)
+
+
+@UNTRACED
+def test_numpy_may_log_measure_and_make_constants_in_a_layer():
+    seen, largest = [], keras.Variable(0.0, trainable=False)
+
+    def watching(x):
+        norm = np.linalg.norm(x)
+        seen.extend([np.tanh(x), round(norm, 2), f"{norm:.1f}"])
+        if x.shape == X.shape:
+            largest.assign(np.abs(x).max())
+        x = ops.where(np.abs(x) >= 0, x, 0) + np.zeros_like(x) + 0 * np.sign(x)
+        return x * np.sqrt(1) + 0 * steppe.stop_gradient(np.exp(x)) + 0 * x.numpy()
+
+    weights = []
+    for op in (watching, lambda x: x):
+        keras.utils.set_random_seed(0)
+        model = model_with("activation", op)
+        model.fit(X, X, shuffle=False, verbose=0)
+        weights.append(model.get_weights())
+    for found, expected in zip(*weights, strict=True):
+        np.testing.assert_allclose(found, expected, 1e-4)
+    np.testing.assert_allclose(np.tanh(largest), np.abs(seen[-3]).max(), 1e-5)
+    assert steppe.grad(lambda w: ops.sum(w * seen[-3]))(X).numpy().tolist() == seen[-3].tolist()
+
+
+def test_tensorflows_own_tape_is_turned_away():
+    model, way_out = model_with(None, None), r"GradientTape cannot follow.*import steppe\.tf as tf"
+    for total in (ops.sum, tf.reduce_sum):
+        with tf.GradientTape() as tape:
+            loss = total(model(tf.constant(X)))
+        with pytest.raises(TypeError, match=way_out):
+            tape.gradient(loss, model.trainable_variables)
+    images, mean = tf.Variable(X), keras.metrics.Mean()
+    with tf.GradientTape():
+        mean.update_state(images)
+        model(tf.stop_gradient(images))
+        for x in (images, 2 * images):
+            with pytest.raises(TypeError, match=rf"test_foreign_ops\.py:\d+.*{way_out}"):
+                model(x)

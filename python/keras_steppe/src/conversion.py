@@ -54,6 +54,8 @@ def convert_to_tensor(
     if isinstance(x, KerasVariable):
         x = x.value
     elif hasattr(x, "__steppe_tensor__"):
+        if isinstance(x, np.ndarray):
+            dtype = dtype or host_dtype(x.dtype)
         x = x.__steppe_tensor__()
     if isinstance(x, Tensor):
         if not x.is_weak and (dtype is None or dtype == name_of(x.dtype)):

@@ -8,7 +8,7 @@ from keras.src.backend.common import KerasVariable
 
 import steppe
 from keras_steppe.src.conversion import convert_to_tensor
-from steppe import Tensor
+from steppe import Tensor, _numpy_results, _tensorflow_tapes
 
 
 class Variable(KerasVariable):  # type: ignore[misc]
@@ -66,3 +66,7 @@ class Variable(KerasVariable):  # type: ignore[misc]
 
     # `array * variable` then reaches __rmul__, and stays differentiable.
     __array_priority__ = 100
+
+
+_numpy_results.follow(Variable)
+_tensorflow_tapes.turn_away(Variable)
