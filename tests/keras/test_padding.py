@@ -42,6 +42,7 @@ STACKS = {
         layers.Bidirectional(layers.LSTM(4, **ALL), merge_mode="sum"),
         layers.GlobalAveragePooling1D(),
     ],
+    "group_normalization": lambda: [layers.Dense(6), layers.GroupNormalization(2), layers.GRU(3)],
     "time_distributed": lambda: [layers.TimeDistributed(layers.Dense(4)), layers.LSTM(3)],
     "attention": lambda: [
         layers.GRU(4, **ALL),
@@ -144,3 +145,55 @@ def test_a_loss_for_each_element(padding):
         return model
 
     assert_same_training(make, np.ones((6, 4, 3), "float32"), padding)
+
+
+@PADDINGS
+@pytest.mark.parametrize("regularizer", ["l1", lambda y: ops.sum(y * y)], ids=["l1", "function"])
+def test_activity_regularizers(regularizer, padding):
+    def make():
+        options = {"activity_regularizer": regularizer}
+        stack = [layers.GRU(4, **ALL, **options), layers.Dense(3, "sigmoid", **options)]
+        model = embedded(*stack, layers.ActivityRegularization(l2=0.1), layers.GRU(1, **options))
+        model.compile("sgd", "mse")
+        return model
+
+    assert_same_training(make, SHORT[:, :1], padding, pad_targets=False)
+
+
+def test_a_traced_step_follows_its_activity_regularizer():
+    layer = layers.Identity(activity_regularizer=keras.regularizers.L1(1.0))
+    model = keras.Sequential([keras.Input((4,)), layer])
+    model.compile(loss="mse")
+    losses = [model.evaluate(SHORT, SHORT, verbose=0)]
+    layer.activity_regularizer.l1 = 2.0
+    losses.append(model.evaluate(SHORT, SHORT, verbose=0))
+    layer.activity_regularizer = None
+    losses.append(model.evaluate(SHORT, SHORT, verbose=0))
+    np.testing.assert_allclose(losses, np.array([1, 2, 0]) * SHORT.sum() / 6, 1e-6)
+
+
+def test_group_normalization_with_nothing_masked_is_the_plain_one():
+    x = ops.array(np.random.default_rng(0).standard_normal((2, 3, 4, 6), "float32"))
+    layer = layers.GroupNormalization(
+        2, axis=2, beta_initializer="normal", gamma_initializer="normal"
+    )
+    expected = layer(x)
+    x._keras_mask = ops.ones((2, 3), "bool")
+    np.testing.assert_allclose(layer(x), expected, atol=1e-6)
+
+
+@PADDINGS
+@pytest.mark.parametrize("loss", ["dice", keras.losses.Tversky(axis=(1, 2))], ids=["all", "rows"])
+def test_losses_of_overlap(loss, padding):
+    def make():
+        model = embedded(layers.Dense(1, "sigmoid"))
+        model.compile("sgd", loss)
+        return model
+
+    assert_same_training(make, SHORT[..., None] % 2, padding)
+
+
+def test_attention_leaves_its_activity_regularizer_to_its_projections():
+    layer = layers.MultiHeadAttention(1, 2, activity_regularizer="l2")
+    layer(x := ops.ones((2, 3, 4)), x)
+    assert len(layer.losses) == 4 and layer.get_config()["activity_regularizer"]

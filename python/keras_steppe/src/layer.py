@@ -1,15 +1,25 @@
 """What the backend adds to every layer."""
 
 import functools
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
+from keras.src import tree
+from keras.src.backend.common.masking import get_keras_mask
+
 import steppe
+from keras_steppe.src import masks
 from keras_steppe.src.amendments.layers import amend
 from steppe._foreign import keeping_gradients
 
 
 class BackendLayer:
+    _regularizer_of_outputs: Any
+    _set_mask_metadata: Callable[..., None]
+    supports_masking: bool
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         amend(cls)
@@ -17,7 +27,29 @@ class BackendLayer:
     @keeping_gradients
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Keras's `Layer.__call__` reaches the layer's `call` through this."""
-        return super().__call__(*args, **kwargs)  # type: ignore[misc]
+        call = super().__call__  # type: ignore[misc]
+        if self._regularizer_of_outputs is None or not self.supports_masking:
+            return call(*args, **kwargs)
+        # Keras itself attaches the masks only after it has called the regulariser.
+        first = args[0] if args else next(iter(kwargs.values()), None)
+        if (mask := kwargs.get("mask")) is None:
+            mask = tree.map_structure(get_keras_mask, first)
+        outputs = call(*args, **kwargs)
+        if all(isinstance(x, steppe.Tensor) for x in tree.flatten(outputs)):
+            self._set_mask_metadata(first, outputs, mask)
+        return outputs
+
+    @property
+    def activity_regularizer(self) -> Any:
+        """What was set. Only Keras's `Layer.__call__` gets one that is blind to padding."""
+        regularizer = self._regularizer_of_outputs
+        if regularizer is None or not _is_keras_call(sys._getframe(1)):
+            return regularizer
+        return keeping_gradients(lambda y: regularizer(masks.zeroed(y, get_keras_mask(y))))
+
+    @activity_regularizer.setter
+    def activity_regularizer(self, regularizer: Any) -> None:
+        vars(self)["_regularizer_of_outputs"] = regularizer
 
     def _setattr_hook(self, name: str, value: Any) -> tuple[str, Any]:
         if name == "build":
@@ -26,6 +58,11 @@ class BackendLayer:
             # Without a special kernel, Keras refuses to run if this `is True`. 1 only equals it.
             value = 1
         return name, value
+
+
+def _is_keras_call(frame: FrameType) -> bool:
+    is_keras = frame.f_globals.get("__name__") == "keras.src.layers.layer"
+    return is_keras and frame.f_code.co_name == "__call__"
 
 
 def _outside_traces(build: Callable[..., Any]) -> Callable[..., Any]:

@@ -25,6 +25,13 @@ def fitted(mask: Any, shape: tuple[int, ...]) -> Any:
     return xp.broadcast_to(xp.reshape(kept, shape[:shared] + (1,) * (len(shape) - shared)), shape)
 
 
+def zeroed(x: Any, mask: Any) -> Any:
+    """With zeros at the steps that the mask hides."""
+    if mask is None or tuple(mask.shape) != tuple(x.shape[: len(mask.shape)]):
+        return x
+    return xp.where(fitted(convert_to_tensor(mask, "bool"), tuple(x.shape)), x, 0)
+
+
 def without_masked_steps(x: Any, lengths: Tensor) -> tuple[Any, Tensor]:
     """Moves the steps that count, of each row's first `lengths`, to its front, and counts them."""
     mask = get_keras_mask(x)

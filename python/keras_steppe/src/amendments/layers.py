@@ -7,11 +7,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from keras.src import tree
+from keras.src.backend.common.masking import get_keras_mask
 from keras.src.backend.common.stateless_scope import in_stateless_scope
 from keras.src.version import __version__ as keras_version
 
 import steppe.numpy as xp
-from keras_steppe.src import ops
+from keras_steppe.src import masks, ops
 from keras_steppe.src.amendments import inputs
 from keras_steppe.src.conversion import convert_to_tensor
 from steppe import Tensor, TraceError
@@ -81,6 +82,34 @@ def _for_both_directions(original: Method) -> Method:
         return (*outputs * (1 if self.merge_mode else 2), *(None for _ in self.states))
 
     return compute_mask
+
+
+def _with_moments_of_unmasked_steps(original: Method) -> Method:
+    """Keras's layer passes a mask on, but counts the padding in its means and variances."""
+
+    @functools.wraps(original)
+    def call(self: Any, inputs: Any) -> Any:
+        mask = get_keras_mask(inputs)
+        if mask is None or not 1 < len(mask.shape) <= self.axis % len(inputs.shape):
+            return original(self, inputs)
+        dtype = "float64" if self.compute_dtype == "float64" else "float32"
+        x = xp.moveaxis(convert_to_tensor(inputs, dtype), self.axis, -1)
+        by_group = (len(x), -1, self.groups, x.shape[-1] // self.groups)
+        counts = xp.reshape(masks.fitted(convert_to_tensor(mask, "bool"), x.shape), by_group)
+        total = xp.maximum(xp.sum(counts, axis=(1, 3), keepdims=True, dtype=dtype), 1)
+
+        def mean(values: Tensor) -> Tensor:
+            return xp.sum(xp.where(counts, values, 0), axis=(1, 3), keepdims=True) / total
+
+        centred = (grouped := xp.reshape(x, by_group)) - mean(grouped)
+        y = xp.reshape(centred * xp.rsqrt(mean(centred * centred) + self.epsilon), x.shape)
+        if self.scale:
+            y = y * convert_to_tensor(self.gamma, dtype)
+        if self.center:
+            y = y + convert_to_tensor(self.beta, dtype)
+        return convert_to_tensor(xp.moveaxis(y, -1, self.axis), self.compute_dtype)
+
+    return call
 
 
 def _with_unsigned_ids_whole(original: Method) -> Method:
@@ -203,6 +232,7 @@ _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
         "_apply_equalization": _with_traceable_branch,
     },
     "Functional": {"_convert_inputs_to_tensors": inputs.without_needless_rounding},
+    "GroupNormalization": {"call": _with_moments_of_unmasked_steps},
     "Layer": {
         "_get_regularization_losses": keeping_gradients,
         "add_loss": _refusing_cut_losses,

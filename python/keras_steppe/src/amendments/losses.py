@@ -9,6 +9,8 @@ from keras_steppe.src import masks
 from keras_steppe.src.conversion import convert_to_tensor
 from steppe._foreign import keeping_gradients
 
+_OVERLAPS = [("keras.src.losses.losses", name) for name in ("dice", "tversky")]
+
 
 def amend(module: Any) -> None:
     call, reduce = module.Loss.__call__, module.reduce_weighted_values
@@ -30,9 +32,24 @@ def amend(module: Any) -> None:
 
     def guard_call(cls: Any, /, **kwargs: Any) -> None:
         super(module.Loss, cls).__init_subclass__(**kwargs)
+        if cls.__name__ == "LossFunctionWrapper" and cls.__module__.startswith("keras.src."):
+            cls.call = _with_overlap_of_unmasked_steps(cls.call)
         if isinstance(vars(cls).get("call"), type(guard_call)):
             cls.call = keeping_gradients(cls.call)
 
     module.Loss.__call__ = call_keeping_mask
     module.Loss.__init_subclass__ = classmethod(guard_call)
     module.reduce_weighted_values = reduce_weighted_values
+
+
+def _with_overlap_of_unmasked_steps(original: Any) -> Any:
+    """Dice's and Tversky's losses sum over the steps, before Keras applies the mask."""
+
+    @functools.wraps(original)
+    def call(self: Any, y_true: Any, y_pred: Any) -> Any:
+        name = getattr(self.fn, "__module__", None), getattr(self.fn, "__name__", None)
+        if name in _OVERLAPS and (mask := get_keras_mask(y_pred)) is not None:
+            y_true, y_pred = masks.zeroed(y_true, mask), masks.zeroed(y_pred, mask)
+        return original(self, y_true, y_pred)
+
+    return call
