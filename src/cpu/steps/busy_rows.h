@@ -31,7 +31,9 @@ class BusyRows {
   struct Entry {
     std::int64_t row, number;
 
-    auto operator<=>(const Entry&) const = default;
+    bool operator<(const Entry& other) const {
+      return row != other.row ? row < other.row : number < other.number;
+    }
   };
 
   float* table_;
