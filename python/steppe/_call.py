@@ -16,6 +16,9 @@ from steppe._traces.template import companions_of
 contexts: list[Callable[[], Hashable]] = []
 INLINE = "inline"
 
+# A subclass's own properties are slower.
+_shape_of, _dtype_of = (vars(Tensor)[name].fget for name in ("shape", "dtype"))
+
 
 class Call:
     """One call's arguments, sorted into tensors, numbers and what a trace is specialised on."""
@@ -50,15 +53,18 @@ class Call:
             self._number_positions.append(position)
             self.numbers.append(leaf)
             return "float" if kind is float else "int"
-        if kind is not Tensor and _is_tensor_argument(leaf):
+        is_tensor = isinstance(leaf, Tensor)
+        if not is_tensor and _is_tensor_argument(leaf):
             leaf = self._leaves[position] = xp.asarray(leaf)
-        if isinstance(leaf, Tensor):
+            is_tensor = True
+        if is_tensor:
             self._tensor_positions.append(position)
             self.is_inlined |= leaf.is_symbolic
+            spec = _shape_of(leaf), _dtype_of(leaf)
             if not origins.companions or not (companions := companions_of(leaf)):
-                return leaf.shape, leaf.dtype
+                return spec
             self._companions += [(position, *each) for each in companions.items()]
-            return leaf.shape, leaf.dtype, *[(k, x.shape, x.dtype) for k, x in companions.items()]
+            return *spec, *[(k, x.shape, x.dtype) for k, x in companions.items()]
         if kind is not bool and kind is not str:
             self.roots.append(leaf)
         return (kind, leaf) if _has_value_equality(leaf) else ("object", id(leaf))
