@@ -122,6 +122,25 @@ def test_two_states_take_two_traces_and_other_activity_none():
     assert work_of(both)["traces"] == 0
 
 
+def test_a_callback_that_the_loss_reads_may_keep_notes_of_its_own():
+    class Annealing(keras.callbacks.Callback):
+        def on_train_begin(self, logs=None):
+            self.beta, self.step, self.losses = 0.5, 0, []
+
+        def on_train_batch_end(self, batch, logs=None):
+            self.step += 1
+            self.losses.append(logs["loss"])
+
+    annealing, model = Annealing(), new_model()
+    model.compile("sgd", lambda y, found: annealing.beta * ops.square(y - found))
+
+    def fit():
+        model.fit(X, Y, 8, callbacks=[annealing], verbose=0)
+
+    fit(), fit()
+    assert work_of(fit)["traces"] == 0
+
+
 def test_keras_settings_are_guarded():
     model = keras.Sequential(
         [keras.Input((3,)), layers.Lambda(lambda x: x + keras.config.epsilon())]

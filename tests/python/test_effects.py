@@ -1,7 +1,9 @@
 """`function` saves Python's time and nothing else, even if the Python code has side effects."""
 
 import dataclasses
+import functools
 import itertools
+import logging
 import random
 import time
 import warnings
@@ -262,6 +264,111 @@ def test_stored_outputs_have_each_calls_values_and_cause_no_trace():
         kept.append(box.moments)
     assert [each.mean.item() for each in kept] == [2, 3, 4, 5, 6, 7]
     assert f.traces == 2  # The second has the rate as an input.
+
+
+def test_outputs_may_be_stored_in_a_fresh_list_or_under_computed_keys():
+    box = Box(by_name={}, by_position=[None, None])
+
+    def fn(x):
+        box.fresh = []
+        for i in range(2):
+            box.fresh.append(x + i)
+            box.by_name[f"layer_{i}"] = box.by_position[i] = x + i
+        return sum(box.fresh)
+
+    f = Counted(fn)
+    for i in range(6):
+        assert f(xp.array(i)).item() == 2 * i + 1
+        found = box.fresh, list(box.by_name.values()), box.by_position
+        assert shown(found) == [[i, i + 1]] * 3
+    assert f.traces == 2
+
+
+@pytest.mark.parametrize("way", ["returned", "attribute", "closure", "list"])
+def test_a_stored_output_may_be_passed_on_by_the_next_call(way):
+    last = before = xp.array(0)
+    box = Box(last=last, before=last, window=[last, last])
+
+    def returned(x):
+        old, box.last = box.last, x + 1
+        return old
+
+    def attribute(x):
+        box.before = box.last
+        box.last = x + 1
+
+    def closure(x):
+        nonlocal last, before
+        before = last
+        last = x + 1
+
+    def shifted(x):
+        for i, value in enumerate([box.window[1], x + 1]):
+            box.window[i] = value
+
+    fn, read = {
+        "returned": (returned, lambda result: result),
+        "attribute": (attribute, lambda _: box.before),
+        "closure": (closure, lambda _: before),
+        "list": (shifted, lambda _: box.window[0]),
+    }[way]
+    f = steppe.function(fn)
+    with pytest.warns(steppe.UntracedWarning):
+        assert [read(f(xp.array(i))).item() for i in range(6)] == list(range(6))
+
+
+def test_storing_what_is_there_already_is_repeated_too():
+    initial, names = xp.zeros(()), ["a"]
+    box = Box(state=initial)
+
+    @steppe.function
+    def reset(x):
+        box.state, box.names = initial, names
+
+    reset(initial), reset(initial)
+    box.state = xp.ones(())
+    reset(initial)
+    assert box.state.item() == 0
+    assert box.names is names
+
+
+def test_adding_what_a_set_has_already_is_repeated_once_it_is_gone():
+    ranks = {0}
+
+    @steppe.function
+    def f(x):
+        ranks.add(x.ndim)
+
+    f(xp.ones(())), f(xp.ones(()))
+    ranks.clear()
+    f(xp.ones(()))
+    assert ranks == {0}
+
+
+def test_each_call_returns_containers_of_its_own():
+    f = steppe.function(lambda x: (Box(y=2 * x, names=["a"]), {1}))
+    for i in range(3):
+        box, members = f(xp.array(i))
+        assert (box.y.item(), box.names, members) == (2 * i, ["a"], {1})
+        box.names.append("b")
+        members.add(2)
+
+
+def test_a_generator_behind_a_partial_draws_afresh():
+    draw = functools.partial(np.random.default_rng(0).integers, 100)
+    f = steppe.function(lambda x: x * int(draw()))
+    twin = np.random.default_rng(0)
+    with pytest.warns(steppe.UntracedWarning):
+        assert [f(xp.array(1)).item() for _ in range(5)] == [twin.integers(100) for _ in range(5)]
+
+
+def test_a_logger_that_is_turned_up_later_is_heard(caplog):
+    logger = logging.getLogger("steps")
+    f = steppe.function(lambda x: logger.debug("step") or x)
+    for level in (logging.INFO, logging.DEBUG):
+        with caplog.at_level(level, "steps"):
+            f(xp.array(1)), f(xp.array(1))
+    assert caplog.messages == ["step", "step"]
 
 
 def test_an_output_may_be_stored_by_one_function_and_read_by_another():

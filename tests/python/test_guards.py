@@ -8,6 +8,7 @@ import dataclasses
 import enum
 import functools
 import gc
+import operator
 import os
 import sys
 import threading
@@ -386,6 +387,109 @@ def a_variable():
     return lambda: box.rate, lambda value: setattr(box, "rate", variables[value])
 
 
+@case
+def a_namespace_as_text():
+    config = types.SimpleNamespace(rate=0.0)
+    return lambda: float(f"{config}"[-4:-1]), attribute_of(config)
+
+
+@case
+def parsed_arguments_as_text():
+    config = argparse.Namespace(rate=0.0)
+    return lambda: float(repr(config)[-4:-1]), attribute_of(config)
+
+
+@case
+def a_comparison_of_namespaces():
+    config, default = types.SimpleNamespace(rate=0.0), types.SimpleNamespace(rate=2.0)
+    return lambda: 2.0 if config == default else 3.0, attribute_of(config)
+
+
+def present_unless_two(owner, name="speed"):
+    return lambda value: vars(owner).pop(name, None) if value == 2 else setattr(owner, name, value)
+
+
+@case
+def an_attribute_that_appears_in_vars():
+    box = Box()
+    return lambda: (lambda speed=2.0: speed)(**vars(box)), present_unless_two(box)
+
+
+@case
+def an_attribute_that_appears_under_a_computed_name():
+    box, name = Box(), "speed"
+    return lambda: getattr(box, name, 2.0), present_unless_two(box)
+
+
+@case
+def a_class_attribute_by_a_computed_name():
+    kind, name = type("Config", (), {"rate": 0.0}), "rate"
+    return lambda: getattr(kind(), name), attribute_of(kind)
+
+
+@case
+def a_modules_table_by_a_computed_name():
+    module, name = types.ModuleType("settings"), "table"
+    module.table = {}
+    return lambda: getattr(module, name)["rate"], item_of(module.table, "rate")
+
+
+@case
+def asdict_under_another_name():
+    config, as_dict = dataclasses.make_dataclass("Config", ["rate"])(0.0), dataclasses.asdict
+    return lambda: as_dict(config)["rate"], attribute_of(config)
+
+
+@case
+def an_attrgetter_made_earlier():
+    box, get = Box(inner=Box()), operator.attrgetter("inner.rate")
+    return lambda: get(box), attribute_of(box.inner)
+
+
+@case
+def a_format_string_made_earlier():
+    box, text = Box(), "{0.rate}"
+    return lambda: float(text.format(box)), attribute_of(box)
+
+
+@case
+def a_view_of_a_dict():
+    table = {}
+    view = table.values()
+    return lambda: sum(view), item_of(table, "rate")
+
+
+@case
+def a_cached_dict():
+    settings = functools.cache(lambda name: {})
+    return lambda: settings("a")["rate"], item_of(settings("a"), "rate")
+
+
+@case
+def a_cache_that_is_filled_anew():
+    box = Box()
+    cached = functools.lru_cache(lambda name: box.rate)
+
+    def put(value):
+        box.rate = value
+        cached.cache_clear()
+        cached("rate")
+
+    return lambda: cached("rate"), put
+
+
+@case
+def an_event():
+    event = threading.Event()
+    return lambda: 2.0 + event.is_set(), lambda value: event.set() if value == 3 else event.clear()
+
+
+@case
+def an_arrays_mask():
+    array = np.ma.array([2.0, 1.0], mask=[False, False])
+    return lambda: float(array.sum()), lambda value: array.mask.__setitem__(1, value == 2)
+
+
 @pytest.mark.parametrize("make", CASES, ids=lambda make: make.__name__)
 def test_a_change_is_seen_and_each_state_is_traced_once(make):
     get, put = make()
@@ -413,6 +517,32 @@ def test_what_is_not_read_may_change():
         box.losses.append(step)
         assert f(ONE).item() == 32
     assert f.traces == 1
+
+
+def test_a_computed_name_does_not_make_the_globals_count(monkeypatch):
+    box, name = Box(rate=2.0), "rate"
+    f = Counted(lambda x: x * getattr(box, name))
+    for step in range(5):
+        monkeypatch.setitem(globals(), "RATE", step)
+        assert f(ONE).item() == 2
+    assert f.traces == 1
+
+
+def test_a_cache_may_grow():
+    ones = functools.lru_cache(lambda length: np.ones(length, "float32"))
+    f = Counted(lambda x: x @ ones(len(x)))
+    assert [f(xp.ones(n)).item() for n in [1, 2, 3] * 3] == [1, 2, 3] * 3
+    assert f.traces == 3
+
+
+@pytest.mark.parametrize(("length", "traces"), [(4, 4), (3 << 20, 5)])
+def test_only_so_much_of_an_arrays_earlier_contents_is_kept(length, traces):
+    table = np.zeros(length, "float32")
+    f = Counted(lambda x: xp.max(x * table))
+    for value in (1, 2, 3, 4, 3, 1):
+        table.fill(value)
+        assert f(ONE).item() == value
+    assert f.traces == traces
 
 
 def test_an_arguments_attributes_are_guarded():

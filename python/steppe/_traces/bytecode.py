@@ -25,9 +25,13 @@ _STATEMENT_ENDS = ("STORE_", "DELETE_", "POP_", "RETURN_", "JUMP_", "FOR_ITER", 
 _OUTLINES = frozenset(["shape", "ndim", "size", "dtype"])
 _ADDERS = frozenset(["append", "appendleft", "extend", "add"])
 _BY_NAME = frozenset(["getattr", "hasattr", "setattr", "delattr"])
-_REFLECTION = frozenset("vars __dict__ globals eval asdict astuple attrgetter".split())
+_REFLECTION = frozenset("vars dir __dict__ eval asdict astuple attrgetter methodcaller".split())
+_NAMESPACE_REFLECTION = frozenset(["globals", "eval"])
+# These take all of an object that they are given, as formatting and comparing do.
+_OPENERS = _BY_NAME | {"vars", "dir", "str", "repr", "format"}
+_OPENING_OPS = ("FORMAT_", "CONVERT_VALUE", "COMPARE_OP")
 _INSPECTION = frozenset("type id hasattr dir Tensor is_tensor is_weak is_symbolic".split())
-_FIELD_WITH_ATTRIBUTE = re.compile(r"\{\w*\.")
+FIELD_WITH_ATTRIBUTE = re.compile(r"\{\w*\.")
 _NO_SINGLETON = object()
 
 
@@ -41,14 +45,18 @@ class Uses:
     # The value from before the call may matter to more than its own update.
     read: set[Label] = field(default_factory=set)
     stored: set[Label] = field(default_factory=set)
-    # Counted up, or added to.
+    # Counted up or added to, and of those the ones that are assigned from their old values.
     updated: set[Label] = field(default_factory=set)
+    counted: set[Label] = field(default_factory=set)
     # For containers and arrays: all of the contents matter, or the length and the shape.
     whole: set[Label] = field(default_factory=set)
     measured: set[Label] = field(default_factory=set)
     subscripts: set[tuple[Label, Any]] = field(default_factory=set)
-    # It may get at attributes by names that it computes.
+    # Objects that are given whole to one of Python's own functions, such as `str` or `getattr`.
+    opened: set[Label] = field(default_factory=set)
+    # It may get at attributes, or at its globals, by names that it computes.
     reflects: bool = False
+    reflects_globals: bool = False
     # It may tell a number from a stand-in without asking that: by type, identity or an exception.
     inspects: bool = False
 
@@ -104,6 +112,8 @@ class _Reader:
         }
         # The offsets at which chains got values that owe nothing to their old ones.
         self._overwritten: dict[tuple[Label, ...], int] = {}
+        # What each local variable was last set to, if that has a label.
+        self._aliases: dict[Label, Label] = {}
         # The present statement's.
         self._chains: list[_Chain] = []
         self._start = 0
@@ -113,9 +123,10 @@ class _Reader:
         self._end_statement(len(self._ops) - 1)
         self.uses.inspects |= self._catches or not _INSPECTION.isdisjoint(code.co_names)
         self.uses.reflects |= not _REFLECTION.isdisjoint(code.co_names)
+        self.uses.reflects_globals = not _NAMESPACE_REFLECTION.isdisjoint(code.co_names)
         if "format" in code.co_names:
             texts = [constant for constant in code.co_consts if type(constant) is str]
-            self.uses.reflects |= any(map(_FIELD_WITH_ATTRIBUTE.search, texts))
+            self.uses.reflects |= any(map(FIELD_WITH_ATTRIBUTE.search, texts))
 
     def _name(self, at: int) -> str:
         return self._ops[at].opname if 0 <= at < len(self._ops) else ""
@@ -182,13 +193,26 @@ class _Reader:
             steps.append(self._ops[at].argval)
             if called in ("setattr", "delattr"):
                 self.uses.stored.add(steps[-1])
-        elif called in _BY_NAME:
-            self.uses.reflects = True
+        elif called in _OPENERS or self._is_opened(at):
+            self.uses.reflects |= called in _BY_NAME
+            self.uses.opened.update([steps[-1], self._aliases.get(steps[-1], steps[-1])])
+        elif steps[-1] == "__dict__" and len(steps) > 1:
+            self.uses.opened.add(steps[-2])
+        elif self._name(at) == "STORE_FAST":
+            self._aliases[(self._ops[at].argval,)] = steps[-1]
         elif steps[-1] == "get" and len(steps) > 1 and self._is_only_key(at):
             steps[-1] = (steps[-2], self._ops[at].argval)
         is_len = called == "len" and self._name(at) == "CALL" and self._ops[at].arg == 1
         self._chains.append(_Chain(steps, is_len))
         return at
+
+    def _is_opened(self, at: int) -> bool:
+        """Whether the value before this instruction is formatted, or compared with another."""
+        if self._name(at).startswith(_OPENING_OPS) or self._operator(at) == "%":
+            return True
+        while self._name(at).startswith("LOAD_") and self._name(at) not in _CONSTANT_LOADS:
+            at += 1
+        return self._name(at) == "COMPARE_OP"
 
     def _is_key(self, at: int) -> bool:
         return self._name(at) in _CONSTANT_LOADS and type(self._ops[at].argval) in (str, int)
@@ -244,6 +268,7 @@ class _Reader:
             self.uses.stored.add(target[-1])
             if updates:
                 self.uses.updated.add(target[-1])
+                self.uses.counted.add(target[-1])
             elif not any(target[0] == (name,) for name in self._rebound) and not self._catches:
                 self._overwritten.setdefault(tuple(target), self._ops[at].offset)
 

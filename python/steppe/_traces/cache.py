@@ -3,7 +3,7 @@
 import contextlib
 import weakref
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,9 @@ _PATIENCE = 8 * _COST
 # The calls that then run untraced before the next try. It doubles with each try that fails.
 _FIRST_PAUSE = 16
 _LONGEST_PAUSE = 1024
+
+# Of the arrays as they once were, the traces of one kind of call keep copies of this much.
+_MOST_OLD_ARRAY_BYTES = 16 << 20
 
 # Each one takes a trace, to find whether it can be an input.
 _MOST_NUMBERS_TRIED = 8
@@ -160,7 +163,16 @@ class TraceCache:
         self._last = request.kind, request.numbers
         made_before = history.maker is not None and history.maker.premises.hold(request.roots)
         replay = self._most_general_trace(request, history)
-        recording = replay.recording
+        try:
+            self._account_for(replay.recording, history, changed, made_before)
+        except BaseException:  # Such as a warning that is an error, or Ctrl-C.
+            replay.abandon()
+            raise
+        return replay
+
+    def _account_for(
+        self, recording: Recording, history: _History, changed: str, made_before: bool
+    ) -> None:
         if recording.made_variables and made_before:
             raise EndlessVariables(
                 f"{self._reporter.title} `{self.name}` makes new variables on every call: make "
@@ -175,7 +187,6 @@ class TraceCache:
             history.pause = history.next_pause
             history.next_pause = min(2 * history.pause, _LONGEST_PAUSE)
             self._note_pause(recording, changed)
-        return replay
 
     def _most_general_trace(self, request: Request, history: _History) -> Replay:
         """Makes run-time inputs of as many of the numbers that change as the function allows."""
@@ -215,6 +226,7 @@ class TraceCache:
             self._recordings[recording] = history
             self._latest = recording
             dropped = [each for each in self._recordings if each.premises.is_lost]
+            dropped += [each for each in _with_old_arrays(history) if each not in dropped]
             if not dropped and len(self._recordings) > self._max_traces:
                 dropped = [next(iter(self._recordings))]
             for old in dropped:
@@ -236,6 +248,20 @@ class TraceCache:
         else:
             cause = f"`{changed}` keeps changing" if changed else "what it reads keeps changing"
             profiler.note(profiler.Note.UNTRACED, self.name, cause, _KEEP_IN_VARIABLE)
+
+
+def _with_old_arrays(history: _History) -> Iterator[Recording]:
+    """The recordings that hold too much of arrays that the latest one does not."""
+    kept = set(history.recordings[0].premises.array_bytes)
+    room = _MOST_OLD_ARRAY_BYTES
+    for recording in history.recordings:
+        arrays = recording.premises.array_bytes
+        size = sum(arrays[digest] for digest in arrays.keys() - kept)
+        if size > room:
+            yield recording
+        else:
+            room -= size
+            kept.update(arrays)
 
 
 def _counts_by_identity(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Sorts what a call has changed into stores, which a replay can make too, and other effects."""
 
 import enum
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +54,28 @@ class Changes:
         self.escaped: list[Tensor] = []
         # Free variables that were assigned, with their old values.
         self.cells: list[tuple[Any, Any]] = []
+        self._result: Any = None
+
+    def note_result(self, result: Any) -> None:
+        self._result = result
+
+    @functools.cached_property
+    def _passed_on(self) -> set[int]:
+        """The identities of the tensors that the call has returned, or may have stored."""
+        return set(map(id, tensors_in([self._result, *self._seen.new_values()])))
+
+    def is_spent(self, old: Any) -> bool:
+        """Whether it is an earlier call's outputs, of which this one asked nothing."""
+        leaves, used = _tree.flatten(old)[0], self._seen.watch.has_used
+        return bool(leaves) and all(
+            sort_of(x) is Sort.TENSOR and not used(x) and id(x) not in self._passed_on
+            for x in leaves
+        )
+
+    def replaces_output(self, old: Any, new: Any) -> bool:
+        """For an item whose key the code computes. A replay can then store it too."""
+        tensors = traced_tensors_in(new)
+        return bool(tensors) and all(map(self._seen.can_give, tensors)) and self.is_spent(old)
 
     def judge_unchanged(self, place: Place, value: Any) -> Guard:
         """The call may have stored what was there already, or taken a way past its store."""
@@ -61,7 +84,10 @@ class Changes:
         if place.label in self._seen.uses.updated:
             is_moot = sort_of(value) in (Sort.ATOM, Sort.TENSOR)
         else:
-            is_moot = any(True for _ in tensors_in(value, 2))
+            # A tensor that the code can also get elsewhere may have been stored again.
+            seen, tensors = self._seen, list(tensors_in(value, 2))
+            sources = (label for x in tensors for label in seen.labels_of(x) if type(label) is str)
+            is_moot = bool(tensors) and seen.uses.read.isdisjoint(sources)
         return Guard.NOTHING if is_moot else Guard.PRESENT_VALUE
 
     def judge_change(self, place: Place, old: Any, new: Any) -> Guard:
@@ -73,10 +99,11 @@ class Changes:
         is_build = label in seen.stored_outside and label not in uses.updated
         if is_build or not (is_users or label in uses.read):
             return Guard.PRESENT_VALUE
-        if is_users and label not in uses.updated and (guard := self._as_store(place, old, new)):
+        is_plain = is_users and label not in uses.counted and not seen.changed_contents(old)
+        if is_plain and (guard := self._as_store(place, old, new)):
             self.stores.append((place, new))
             return guard
-        self.note_effect(label, [new], place.is_read)
+        self.note_effect(label, [old, new], place.is_read)
         return Guard.PRESENT_VALUE if place.is_read else Guard.NOTHING
 
     def _as_store(self, place: Place, old: Any, new: Any) -> Guard | None:
@@ -87,10 +114,7 @@ class Changes:
             return Guard.NOTHING  # A library only happens to use that name too.
         if sort_of(old) is Sort.ATOM and sort_of(new) is Sort.ATOM:
             return Guard.OLD_VALUE
-        # An earlier call's outputs, of which this one asked nothing.
-        leaves, used = _tree.flatten(old)[0], self._seen.watch.has_used
-        is_unused = leaves and all(sort_of(x) is Sort.TENSOR and not used(x) for x in leaves)
-        if not is_unused:
+        if not self.is_spent(old):
             return None
         return Guard.OLD_OUTLINE if place.label in self._seen.uses.read else Guard.NOTHING
 

@@ -5,17 +5,19 @@ as it then is. Comparing afterwards tells what the call has changed.
 """
 
 import logging
+import operator
+import pickle
 import random
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
 from typing import Any
 
 from steppe import _engine
 from steppe._engine import Tensor, traces
 from steppe._traces import origins
-from steppe._traces.bytecode import Label, Uses, uses_of
+from steppe._traces.bytecode import FIELD_WITH_ATTRIBUTE, Label, Uses, uses_of
 from steppe._traces.numbers import Number
 from steppe._traces.snapshots import Attributes, Contents, Elements, GeneratorState, Items, put
 from steppe._traces.values import ABSENT, ATOM_TYPES, Sort, sort_of, wrapped_names
@@ -42,6 +44,12 @@ _DELEGATION = frozenset(
     ["Thread.start", "Popen.__init__", "Pool._map_async", "Pool.apply_async"]
     + [f"{kind}PoolExecutor.submit" for kind in ("Thread", "Process")]
 )
+# The standard library's functions that go through all attributes of an object.
+_REFLECTORS = frozenset(
+    "_asdict_inner _astuple_inner _AttributeHolder._get_kwargs PrettyPrinter._format "
+    "Namespace.__contains__ Namespace.__eq__".split()
+)
+_BUILT_IN_REFLECTORS = (vars, dir, pickle.dumps)
 _BUILT_IN_GENERATOR = random.Random.__mro__[1]
 
 
@@ -57,11 +65,29 @@ class Observation:
         self.may_notice_numbers = False
         # The first value that was seen in each free variable of a function's code.
         self.cells: dict[tuple[CodeType, str], Any] = {}
+        # Only a frame shows what its function has left in free variables.
+        self._assigning_frames: dict[CodeType, FrameType] = {}
+        self._in_assigned_cells: list[Any] = []
         # These three go by their owners' identities.
         self._attributes: dict[int, Attributes] = {}
         self._contents: dict[int, Contents] = {}
         self._labels: dict[int, set[Label]] = {}
         self.watch = traces.Watch(origins.origins, self._enter)
+
+    def run(self, fn: Callable[[], Any]) -> Any:
+        try:
+            return self.watch.run(fn)
+        finally:
+            self.uses.reflects |= self._has_run_reflector()
+            while self._assigning_frames:
+                code, frame = self._assigning_frames.popitem()
+                names = uses_of(code).stored.intersection(code.co_freevars)
+                self._in_assigned_cells += [x for k, x in frame.f_locals.items() if k in names]
+
+    def _has_run_reflector(self) -> bool:
+        if any(code.co_qualname in _REFLECTORS for code, _ in self.watch.library_code):
+            return True
+        return any(function in _BUILT_IN_REFLECTORS for function in self.watch.user_builtins)
 
     def _enter(self, frame: FrameType) -> None:
         code, local = frame.f_code, frame.f_locals
@@ -70,6 +96,8 @@ class Observation:
             self.stored_outside.update(uses.stored, uses.updated)
         if uses.inspects and not self.may_notice_numbers:
             self.may_notice_numbers = any(map(_may_hold_number, local.values()))
+        if not uses.stored.isdisjoint(code.co_freevars):
+            self._assigning_frames[code] = frame
         found: Found = [(k if k in code.co_freevars else (k,), x) for k, x in local.items()]
         if (code, id(frame.f_globals)) not in self.user_code:
             self.cells |= {(code, name): local.get(name, ABSENT) for name in code.co_freevars}
@@ -78,18 +106,24 @@ class Observation:
             found += self._note(*found.pop())
 
     def _meet(self, code: CodeType, uses: Uses, namespace: dict[str, Any]) -> Found:
-        """New code may also go further from the objects that are known."""
         self.user_code[code, id(namespace)] = namespace
-        labels = uses.mentioned - self.uses.mentioned
-        self.uses.include(uses)
-        found: Found = [(name, namespace.get(name)) for name in uses.globals]
+        found = self._include(uses)
+        found += [(name, namespace.get(name)) for name in uses.globals]
         found += [(None, module) for module in modules_named(uses.modules)]
-        for known in self._attributes.values():
-            if type(known.owner) is not dict:
-                found += [(key, known.before[key]) for key in known.before.keys() & labels]
         if id(namespace) not in self._attributes:
             self._attributes[id(namespace)] = Attributes(namespace)
         return found
+
+    def _include(self, uses: Uses) -> Found:
+        """New names may also lead further from the objects that are known."""
+        labels = uses.mentioned - self.uses.mentioned
+        self.uses.include(uses)
+        return [
+            (key, known.before[key])
+            for known in self._attributes.values()
+            if type(known.owner) is not dict
+            for key in known.before.keys() & labels
+        ]
 
     def _note(self, label: Label, value: Any) -> Found:
         sort = sort_of(value)
@@ -102,8 +136,17 @@ class Observation:
                 return _items(label, contents.before) if isinstance(contents, Items) else []
         elif sort is Sort.WRAPPER:
             return [(label, getattr(value, name)) for name in wrapped_names(value)]
-        elif sort in _WITH_ATTRIBUTES and id(value) not in self._attributes:
-            return self._note_attributes(value, sort)
+        elif type(value) in (operator.attrgetter, operator.methodcaller):
+            paths = [x for x in value.__reduce__()[1] if type(x) is str]
+            names: set[Label] = {name for path in paths for name in path.split(".")}
+            return self._include(Uses(mentioned=names, read=names, whole=names))
+        elif sort in _WITH_ATTRIBUTES:
+            self._labels.setdefault(id(value), set()).add(label)
+            return [] if id(value) in self._attributes else self._note_attributes(value, sort)
+        elif sort is Sort.TENSOR:
+            self._labels.setdefault(id(value), set()).add(label)
+        elif type(value) is str and "format" in self.uses.mentioned:
+            self.uses.reflects |= FIELD_WITH_ATTRIBUTE.search(value) is not None
         return []
 
     def _note_attributes(self, value: Any, sort: Sort) -> Found:
@@ -116,6 +159,19 @@ class Observation:
             keys |= names - (origins.library_names(type(value)) or set())
         classes = value.__bases__ if sort is Sort.CLASS else [type(value)]
         return [(key, known.before[key]) for key in keys] + [(None, kind) for kind in classes]
+
+    def labels_of(self, value: Any) -> set[Label]:
+        """Those under which it was found as one of the user's functions started."""
+        return self._labels.get(id(value), set())
+
+    def is_opened(self, value: Any) -> bool:
+        return not self.uses.opened.isdisjoint(self.labels_of(value))
+
+    def is_old_container(self, value: Any) -> bool:
+        """Whether it was in an attribute or a variable outside the call, and is as it was."""
+        if sort_of(value) not in _SNAPSHOTS or self.changed_contents(value):
+            return False
+        return any(type(label) is str for label in self.labels_of(value))
 
     def can_give(self, tensor: Tensor) -> bool:
         """A tensor of a loop's body means nothing outside it, with or without a trace."""
@@ -130,6 +186,17 @@ class Observation:
         """A container's old items. For an array or a generator, whether it has changed."""
         known = self._contents.get(id(owner))
         return {} if known is None else known.changes()
+
+    def new_values(self) -> list[Any]:
+        """What the call may have put in attributes, items and free variables."""
+        values, stored = list(self._in_assigned_cells), self.uses.stored
+        for attributes in self._attributes.values():
+            now = attributes.now()
+            values += [now[key] for key in now.keys() & (stored | attributes.changes().keys())]
+        for contents in self._contents.values():
+            if isinstance(contents, Items) and contents.changes():
+                values.append(contents.owner)
+        return values
 
     def has_changed_nothing(self) -> bool:
         known: list[Attributes | Contents] = [*self._attributes.values(), *self._contents.values()]

@@ -26,7 +26,7 @@ _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 # Attributes of the libraries' objects that no trace depends on.
 bookkeeping = {"_trace_cache"}
 # Those that list an object's parts, which the user's code gets at through the library's.
-parts = {"args", "keywords"}
+parts = {"func", "args", "keywords"}
 # Those in which a call leaves tensors for its caller.
 outputs: set[str] = set()
 # Attributes of a tensor that go into and out of a function with it.

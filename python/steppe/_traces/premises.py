@@ -19,6 +19,7 @@ class Premises:
         self.is_lost = False
         survey = Survey(seen, roots, changes, _on_death(weakref.ref(self)))
         self._guards, self._namespaces = survey.guards, survey.namespaces
+        self.array_bytes = survey.array_bytes
         self._root_count = len(roots)
         is_plain = not (changes.stores or changes.outputs or changes.effects)
         self._code = seen.code() if is_plain else None

@@ -1,7 +1,11 @@
 """What guards call to get at the values that lie in no dict, list or tuple."""
 
 import contextvars
+import functools
+import gc
+import logging
 import operator
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +15,7 @@ from steppe._engine import Tensor
 
 Probe = Callable[[Any], Any]
 
+CACHED_FUNCTION = type(functools.cache(len))
 ELEMENTS = operator.methodcaller("tolist")
 ARRAY_OUTLINE = operator.attrgetter("shape", "dtype")
 
@@ -28,10 +33,24 @@ def outline_of(probe: Probe) -> Probe:
     return lambda holder: outline(probe(holder))
 
 
+def cached_results(function: Any) -> dict[Any, Any]:
+    """By their arguments. Only the garbage collector is shown them."""
+    held = gc.get_referents(function)
+    if function.cache_info().maxsize is None:
+        return next(x for x in held if type(x) is dict and x is not vars(function))
+    # After its class come each entry's key, result and class.
+    end = 1 + 3 * function.cache_info().currsize
+    return dict(zip(held[1:end:3], held[2:end:3], strict=True))
+
+
 def hidden_value(kind: type) -> Probe | None:
     """For the classes that keep a value where no attribute shows it."""
     if issubclass(kind, weakref.ref):
         return operator.call
+    if issubclass(kind, logging.Logger):
+        return operator.methodcaller("getEffectiveLevel")
+    if kind is threading.Event:
+        return threading.Event.is_set
     if kind is contextvars.ContextVar:
         return operator.methodcaller("get", None)
     if kind.__module__.startswith("pandas") and hasattr(kind, "to_numpy"):

@@ -12,7 +12,8 @@ from steppe._traces.numbers import Arithmetic, Number
 from steppe._traces.observation import Observation
 from steppe._traces.premises import Premises
 from steppe._traces.snapshots import put
-from steppe._traces.template import template_of
+from steppe._traces.template import Fill, template_of
+from steppe._traces.values import traced_tensors_in
 
 
 class Request(Protocol):
@@ -75,11 +76,15 @@ class Recording:
             self._arithmetic.finish(draft.seen.watch.has_used, narrowings)
             if (values := self._arithmetic.redo(request.numbers)) is None:
                 raise NumberNoticed
-            trace = request.adapted(trace)
+            return self._first_replay(request.adapted(trace), draft, values, repeats_effects)
         except BaseException:
             for draft in drafts:
                 draft.undo()
             raise
+
+    def _first_replay(
+        self, trace: _engine.Trace, draft: _Draft, values: list[Any], repeats_effects: bool
+    ) -> "Replay":
         effects = [each.what for each in draft.changes.effects if each.matters or repeats_effects]
         # Why the trace is good for one call only, if it is. One that made variables may hold
         # set-up work, and so is too.
@@ -106,7 +111,8 @@ class Recording:
         ]
         drafts.append(draft := _Draft(inputs))
         try:
-            result = draft.seen.watch.run(lambda: request.invoke(inputs[:count], given))
+            result = draft.seen.run(lambda: request.invoke(inputs[:count], given))
+            draft.changes.note_result(result)
         finally:
             known, self._known, changes = self._known, None, draft.changes
             if known is None or not known.serve(draft.seen, request.roots):
@@ -122,7 +128,7 @@ class Recording:
         self.result_count, self.structure = len(outputs), _tree.flatten(result)[1]
         changes.stores += changes.outputs if request.is_part_of_step else []
         self._holders = [place.holder for place, _ in changes.stores]
-        self._stores = [(place.key, template_of(x, outputs)) for place, x in changes.stores]
+        self._stores = [(place.key, _stored(x, outputs, draft.seen)) for place, x in changes.stores]
         return outputs + changes.escaped
 
     def check(self, request: Request) -> "Replay | str":
@@ -140,6 +146,13 @@ class Recording:
         for owner, (key, fill) in zip(owners, self._stores, strict=True):
             put(owner, key, fill(outputs, values))
         return self._result(outputs, values)
+
+
+def _stored(value: Any, outputs: list[Tensor], seen: Observation) -> Fill:
+    """A container that the call has only given another name is not copied."""
+    if seen.is_old_container(value) and not traced_tensors_in(value):
+        return lambda tensors, numbers: value
+    return template_of(value, outputs)
 
 
 @dataclass(slots=True)
@@ -160,14 +173,14 @@ class Replay:
         """Gives the function's result, from the outputs that `launch` gets from the trace."""
         try:
             outputs = launch()
+            if self._draft is not None:
+                escaped = self._draft.changes.escaped
+                for tensor, value in zip(reversed(escaped), reversed(outputs), strict=False):
+                    traces.rebind(tensor, value)
+            return self.recording.finish(outputs, self._values, self._owners)
         except BaseException:
             self.abandon()
             raise
-        if self._draft is not None:
-            escaped = self._draft.changes.escaped
-            for tensor, value in zip(reversed(escaped), reversed(outputs), strict=False):
-                traces.rebind(tensor, value)
-        return self.recording.finish(outputs, self._values, self._owners)
 
     def abandon(self) -> None:
         """For a call that is not made after all. What its Python code has done is taken back."""

@@ -41,14 +41,14 @@ class Items:
 
     def __init__(self, owner: Any) -> None:
         self.owner = owner
-        self.before = self._now()
+        self.before = self.now()
 
-    def _now(self) -> Any:
+    def now(self) -> Any:
         return dict(dict.items(self.owner)) if isinstance(self.owner, dict) else list(self.owner)
 
     def changes(self) -> dict[Any, Any]:
         """The old values, by key or position."""
-        before, now = self.before, self._now()
+        before, now = self.before, self.now()
         if type(now) is dict:
             return _differences(before, now)
         if len(now) == len(before) and all(map(is_, now, before)):

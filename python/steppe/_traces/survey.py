@@ -6,13 +6,12 @@ their contents.
 """
 
 import functools
-import gc
 import operator
 import threading
 import types
 import weakref
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 from steppe._engine import traces
@@ -42,7 +41,8 @@ _ANY = object()
 _UNCHANGED: Any = object()
 _TAKERS = frozenset(["next", "__next__", "send", "get", "get_nowait", "islice"])
 _HEAP_TYPE = 1 << 9
-_CACHED_FUNCTION = type(functools.cache(len))
+# Of a function's cache, the latest so many results are guarded.
+_MOST_CACHED_RESULTS = 256
 # An enum's members are slow to look up.
 _ITEM, _POSITION, _PROBE, _ITSELF = Reach.ITEM, Reach.POSITION, Reach.PROBE, Reach.ITSELF
 _ATTRIBUTE = Reach.ATTRIBUTE
@@ -62,6 +62,8 @@ class Survey:
         self._changes = changes
         # The roots that a check takes after the call's own.
         self.namespaces: list[Any] = []
+        # The sizes of the arrays that the trace may have copied, by their digests.
+        self.array_bytes: dict[int, int] = {}
         self._seen, self._uses, self._on_death = seen, seen.uses, on_death
         self._add = self.guards.add
         self._root_count = len(roots)
@@ -77,6 +79,8 @@ class Survey:
         self._user_code = {code for code, _ in seen.user_code}
         self._library_names = {name for code, _ in library_code for name in code.co_names}
         self._library_names -= origins.bookkeeping
+        self._library_classes = {code.co_qualname.rpartition(".")[0] for code, _ in library_code}
+        self._in_librarys_hands: dict[type, bool] = {}
         # By whether a library's code may use the object too.
         read, mentioned = self._uses.read, self._uses.mentioned
         self._read = frozenset(read), frozenset(read - origins.bookkeeping | self._library_names)
@@ -108,8 +112,8 @@ class Survey:
             (code, x) for (code, _), x in self._seen.user_code.items()
         ):
             keys = names & self._uses.globals
-            if self._uses.reflects:
-                keys |= _settings(namespace, namespace)
+            if self._uses.reflects_globals:
+                keys |= {key for key in namespace if key[:2] != "__"}
             holder = self._open(0, _POSITION, position_for(namespace), namespace)
             self._queue.append((self._expand_globals, holder, namespace, keys))
         for namespace, names in _by_namespace(library_code):
@@ -180,6 +184,8 @@ class Survey:
             return self._expand_class if value.__flags__ & _HEAP_TYPE else None
         if sort is Sort.VARIABLE:
             return self._expand_variable
+        if sort is Sort.OPAQUE and (probe := probes.hidden_value(type(value))):
+            return lambda holder, value, _: self._probe(holder, value, probe)
         return self._expand_object if sort in (Sort.OBJECT, Sort.MODULE) else None
 
     def _probe(self, holder: int, value: Any, probe: probes.Probe) -> None:
@@ -201,9 +207,11 @@ class Survey:
         elif guard is Guard.OLD_VALUE:
             self._add(holder, reach, key, _EQUAL, old)
         elif guard is Guard.OLD_OUTLINE:
-            getter = operator.attrgetter if reach is _ATTRIBUTE else operator.itemgetter
-            probe = probes.outline_of(getter(key))
-            self._add(holder, _PROBE, probe, _EQUAL, probes.outline(old))
+            self._guard_outline(holder, reach, key, old)
+
+    def _guard_outline(self, holder: int, reach: Reach, key: Any, old: Any) -> None:
+        getter = operator.attrgetter if reach is _ATTRIBUTE else operator.itemgetter
+        self._add(holder, _PROBE, probes.outline_of(getter(key)), _EQUAL, probes.outline(old))
 
     def _place(self, holder: int, owner: Any, key: Any, name: Label, label: Label) -> Place:
         return Place(holder, owner, key, name, label is _ANY or label in self._uses.read)
@@ -232,9 +240,18 @@ class Survey:
                 self._guard_place(holder, _ATTRIBUTE, name, place, now, old, label)
         if probe := probes.hidden_value(kind):
             self._probe(holder, value, probe)
-        self._guard_others(
-            holder, [kind, *(_results_of(value) if kind is _CACHED_FUNCTION else ())]
-        )
+        if kind is probes.CACHED_FUNCTION and not origins.is_library_module(value.__module__):
+            results = probes.cached_results(value)
+            opened = self._open(holder, _PROBE, probes.cached_results, results)
+            self._queue.append((self._expand_cached_results, opened, results, _ANY))
+        if kind.__flags__ & _HEAP_TYPE and origins.library_names(kind) is None:
+            self._add(holder, _ITSELF, None, _TYPE, weakref.ref(kind))
+        self._guard_others(holder, [kind])
+
+    def _expand_cached_results(self, holder: int, results: dict[Any, Any], _: Label) -> None:
+        """The function's code does not run for these. Results that are added later do no harm."""
+        for key, result in list(results.items())[-_MOST_CACHED_RESULTS:]:
+            self._guard(holder, _ITEM, key, result, _ANY)
 
     def _guard_others(self, holder: int, objects: Iterable[Any]) -> None:
         for each in objects:
@@ -257,9 +274,26 @@ class Survey:
                 return _ANY
         if name in self._uses.mentioned:
             return name
+        is_open = name not in (inherited or ()) and self._is_open(owner)
+        return _ANY if is_open or sort_of(owner) is Sort.CLASS else None
+
+    def _is_open(self, owner: Any) -> bool:
+        """Whether attributes of it may have been read that no code names."""
         sort = sort_of(owner)
-        is_open = sort is Sort.CLASS or (self._uses.reflects and name not in (inherited or ()))
-        return _ANY if is_open else None
+        if sort is Sort.MODULE:
+            return self._uses.reflects and self._seen.is_opened(owner)
+        if sort is Sort.CLASS:
+            return self._uses.reflects and not origins.is_library_module(owner.__module__)
+        is_namespace = issubclass(type(owner), types.SimpleNamespace)
+        return self._uses.reflects or (is_namespace and self._seen.is_opened(owner))
+
+    def _is_in_librarys_hands(self, kind: type) -> bool:
+        """Whether a method has run that the class has from a library."""
+        if kind not in self._in_librarys_hands:
+            self._in_librarys_hands[kind] = any(
+                base.__qualname__ in self._library_classes for base in kind.__mro__
+            )
+        return self._in_librarys_hands[kind]
 
     def _expand_attributes(self, holder: int, owner: Any, context: Any) -> None:
         changed, *target = context
@@ -269,19 +303,23 @@ class Survey:
         is_library_module = sort is Sort.MODULE and origins.is_library_module(
             attributes["__name__"]
         )
-        is_library_class = sort is Sort.CLASS and origins.is_library_module(owner.__module__)
-        keys = attributes.keys() & self._mentioned[inherited is not None]
+        is_librarys = is_library_module or (
+            sort is Sort.CLASS and origins.is_library_module(owner.__module__)
+        )
+        keys: set[Any] = self._mentioned[inherited is not None].intersection(attributes)
         if sort is Sort.CLASS:
             keys |= {key for key, x in attributes.items() if key[:2] == "__" and self._has_run(x)}
-        elif uses.reflects and sort is Sort.OBJECT:
-            keys |= attributes.keys() - (inherited or set()) - origins.bookkeeping
-        elif uses.reflects and not is_library_module:
-            keys |= _settings(attributes, attributes)
+        elif inherited and not self._is_in_librarys_hands(type(owner)):
+            # Such as a callback, whose own attributes a library only happens to name too.
+            keys = {key for key in keys if key in inherited or key in uses.mentioned}
+        if not is_library_module and self._is_open(owner):
+            others = attributes.keys() - (inherited or set()) - origins.bookkeeping
+            keys |= {key for key in others if str(key)[:2] != "__"}
+            if inherited is None:
+                self._add(holder, _ITSELF, None, Expect.KEYS, tuple(attributes))
         for key in keys | changed.keys() & uses.stored:
             value = attributes.get(key, ABSENT)
-            is_simple = type(value) in ATOM_TYPES or (
-                is_library_class and _is_librarys_method(value)
-            )
+            is_simple = type(value) in ATOM_TYPES or (is_librarys and _is_librarys_function(value))
             if is_simple and key not in uses.stored and key not in changed:
                 self._add(holder, _ITEM, key, _EQUAL, value)
             elif (label := self._label(owner, key, inherited)) is _ANY and key not in changed:
@@ -295,7 +333,8 @@ class Survey:
                 self._changes.note_output(Place(target[0], target[1], key, key, False), value)
         if not is_library_module:  # A new attribute may hide the class's, or a default.
             names = self._read[inherited is not None]
-            self._add(holder, _ITSELF, None, Expect.NAMES, (names, len(attributes.keys() & names)))
+            count = len(names.intersection(attributes))
+            self._add(holder, _ITSELF, None, Expect.NAMES, (names, count))
 
     def _has_run(self, value: Any) -> bool:
         if type(value) is not types.FunctionType:
@@ -347,8 +386,14 @@ class Survey:
         if self._seen.changed_contents(array):
             self._changes.note_effect(label, [], is_read=True)
         self._probe(holder, array, probes.ARRAY_OUTLINE)
+        if "_mask" in (attributes_of(array) or ()):
+            self._guard(holder, _ATTRIBUTE, "_mask", array._mask, _ANY)
         if (self._is_whole(label) or label in self._subscripts) and not is_frozen(array):
-            self._probe(holder, array, probes.ELEMENTS if array.dtype.hasobject else traces.digest)
+            if array.dtype.hasobject:
+                self._probe(holder, array, probes.ELEMENTS)
+            else:
+                self._add(holder, _PROBE, traces.digest, _EQUAL, digest := traces.digest(array))
+                self.array_bytes[digest] = array.nbytes
 
     def _expand_container(self, holder: int, container: Any, label: Label) -> None:
         sort, changed = sort_of(container), self._seen.changed_contents(container)
@@ -357,20 +402,21 @@ class Survey:
         is_own = not origins.is_library_module(type(container).__module__)
         is_whole = self._is_whole(label) or bool(keys and sort is Sort.COLLECTION)
         is_whole |= is_own and label in self._uses.read
+        # Adding to a set may have changed nothing only this time.
+        is_whole |= isinstance(container, set) and label in self._uses.updated and not changed
         # From the places that the code names to its subscripts for them.
         named = {} if is_whole else {key: key for key in keys}
         if named and sort is Sort.SEQUENCE:
             size = len(container)
             named = {key % size: key for key in keys if type(key) is int and -size <= key < size}
             is_measured |= set(named) != set(keys)
-        if others := changed.keys() - named.keys():
-            items = dict(container.items() if sort is Sort.DICT else enumerate(container))
-            self._changes.note_effect(
-                label, [items.get(k) for k in others], is_whole or is_measured
-            )
         reach = _ITEM if sort is Sort.DICT else _POSITION
+        stored = {key: old for key, old in changed.items() if key not in named}
+        is_read = is_whole or is_measured
+        if stored and not self._note_items(holder, container, label, stored, is_read):
+            stored = {}
         if is_whole:
-            self._guard_items(holder, container, sort, reach)
+            self._guard_items(holder, container, sort, reach, stored)
         elif is_measured:
             self._probe(holder, container, len)
         for key, subscript in named.items():
@@ -385,7 +431,26 @@ class Survey:
             opened = self._open(holder, _ITSELF, None, container)
             self._queue.append((self._expand_object, opened, container, label))
 
-    def _guard_items(self, holder: int, container: Any, sort: Sort, reach: Reach) -> None:
+    def _note_items(
+        self, holder: int, container: Any, label: Label, old: dict[Any, Any], is_read: bool
+    ) -> bool:
+        """For changed items that no constant names. Tells whether a replay can store them."""
+        sort = sort_of(container)
+        items = dict(container.items() if sort is Sort.DICT else enumerate(container))
+        new = {key: items.get(key) for key in old}
+        if sort is Sort.COLLECTION or not all(
+            self._changes.replaces_output(old[key], new[key]) for key in old
+        ):
+            self._changes.note_effect(label, list(new.values()), is_read)
+            return False
+        for key in old:
+            self._changes.stores.append((Place(holder, container, key, label, False), new[key]))
+            self._guard_outline(holder, _ITEM, key, old[key])
+        return True
+
+    def _guard_items(
+        self, holder: int, container: Any, sort: Sort, reach: Reach, skipped: Container[Any]
+    ) -> None:
         items: Iterable[tuple[Any, Any]] = ()
         if sort is Sort.SEQUENCE and ATOM_TYPES.issuperset(map(type, container)):
             self._add(holder, _ITSELF, None, Expect.ITEMS, tuple(container))
@@ -401,7 +466,8 @@ class Survey:
             self._add(holder, _ITSELF, None, Expect.KEYS, tuple(dict.keys(container)))
             items = dict.items(container)
         for key, item in list(items):
-            self._guard(holder, reach, key, item, _ANY)
+            if key not in skipped:
+                self._guard(holder, reach, key, item, _ANY)
 
 
 def _by_namespace(code: Iterable[Any]) -> Iterable[tuple[dict[str, Any], set[str]]]:
@@ -417,7 +483,7 @@ def _settings(namespace: dict[str, Any], names: Iterable[str]) -> set[str]:
     return {key for key in named if type(namespace[key]) in ATOM_TYPES and key[:2] != "__"}
 
 
-def _is_librarys_method(member: Any) -> bool:
+def _is_librarys_function(member: Any) -> bool:
     """It is the same as long as it is there, and holds nothing of the user's."""
     if type(member) in (property, staticmethod, classmethod):
         member = member.fget if type(member) is property else member.__func__
@@ -430,10 +496,3 @@ def _is_librarys_method(member: Any) -> bool:
 def _shows_contents(value: Any) -> bool:
     kind = type(value)
     return attributes_of(value) is not None or bool(slots_of(kind) or probes.hidden_value(kind))
-
-
-def _results_of(cached: Any) -> list[Any]:
-    """A cached function's code does not run, but the objects that it gave before may change."""
-    found = gc.get_referents(cached)
-    found += [x for table in found if type(table) is dict for x in table.values()]
-    return [x for x in found if sort_of(x) is Sort.OBJECT and type(x).__weakrefoffset__]

@@ -26,13 +26,9 @@ def template_of(value: Any, outputs: list[Tensor], with_companions: bool = False
 
 
 def companions_of(value: Any) -> dict[str, Tensor]:
-    if not isinstance(value, Tensor) or type(value) is Number:
+    if not isinstance(value, Tensor) or type(value) is Number or not (own := vars(value)):
         return {}
-    return {
-        name: x
-        for name in origins.companions
-        if isinstance(x := getattr(value, name, None), Tensor)
-    }
+    return {name: own[name] for name in origins.companions if isinstance(own.get(name), Tensor)}
 
 
 def _with_attributes(tensor: Fill, attributes: Fill) -> Fill:
@@ -60,6 +56,9 @@ def _template_of_leaf(leaf: Any, outputs: list[Tensor]) -> Fill:
     if sort is Sort.ARRAY:
         array = leaf.copy()
         return lambda tensors, numbers: array.copy()
+    if type(leaf) is set:
+        members = frozenset(leaf)
+        return lambda tensors, numbers: set(members)
     if sort is Sort.OBJECT and traced_tensors_in(leaf):
         return _template_of_object(leaf, outputs)
     return lambda tensors, numbers: leaf
@@ -69,10 +68,10 @@ def _template_of_object(value: Any, outputs: list[Tensor]) -> Fill:
     """Such as a data class, of which each replay gets a copy."""
     shell = copy.copy(value)
     parts = (parts_of(value) or {}).items()
-    traced = {key: part for key, part in parts if traced_tensors_in(part)}
-    for key in traced:
+    fresh = {key: x for key, x in parts if type(x) in (list, dict, set) or traced_tensors_in(x)}
+    for key in fresh:
         put(shell, key, None)
-    fills = {key: template_of(part, outputs) for key, part in traced.items()}
+    fills = {key: template_of(part, outputs) for key, part in fresh.items()}
 
     def fill(tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
         made = copy.copy(shell)

@@ -50,6 +50,7 @@ _WRAPPED: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
+    **dict.fromkeys(map(type, [{}.keys(), {}.values(), {}.items()]), ("mapping",)),
 }
 
 _SORTS: list[tuple[Any, Sort]] = [
