@@ -197,3 +197,15 @@ def test_attention_leaves_its_activity_regularizer_to_its_projections():
     layer = layers.MultiHeadAttention(1, 2, activity_regularizer="l2")
     layer(x := ops.ones((2, 3, 4)), x)
     assert len(layer.losses) == 4 and layer.get_config()["activity_regularizer"]
+
+
+@PADDINGS
+def test_attention_leaves_the_mask_on_its_inputs(padding):
+    embedding, query = layers.Embedding(9, 5, mask_zero=True), ops.ones((6, 2, 5))
+    first, second = layers.MultiHeadAttention(2, 3), layers.MultiHeadAttention(2, 3)
+
+    def decoded(tokens):
+        memory = embedding(tokens)
+        return second(first(query, value=memory), memory)
+
+    np.testing.assert_allclose(decoded(padded(SHORT, padding)), decoded(SHORT), atol=1e-6)

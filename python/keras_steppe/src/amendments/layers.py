@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from keras.src import tree
-from keras.src.backend.common.masking import get_keras_mask
+from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.backend.common.stateless_scope import in_stateless_scope
 from keras.src.version import __version__ as keras_version
 
@@ -82,6 +82,22 @@ def _for_both_directions(original: Method) -> Method:
         return (*outputs * (1 if self.merge_mode else 2), *(None for _ in self.states))
 
     return compute_mask
+
+
+def _leaving_masks_on_inputs(original: Method) -> Method:
+    """Keras deletes them, so a second reader of the same tensor would count its padding."""
+
+    @functools.wraps(original)
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        given = [(x, get_keras_mask(x)) for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
+        try:
+            return original(self, *args, **kwargs)
+        finally:
+            for x, mask in given:
+                if mask is not None:
+                    set_keras_mask(x, mask)
+
+    return call
 
 
 def _with_moments_of_unmasked_steps(original: Method) -> Method:
@@ -238,6 +254,7 @@ _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
         "add_loss": _refusing_cut_losses,
         "input_dtype": inputs.with_dtype_of_sublayers,
     },
+    "MultiHeadAttention": {"call": _leaving_masks_on_inputs},
     "RNN": {"__init__": _passing_masks_on, "compute_mask": _in_order_of_outputs},
     "RandomCrop": {"transform_images": _with_traceable_crop, "_random_crop": _with_traceable_crop},
     "Sequential": {"input_dtype": inputs.with_dtype_of_readers},
