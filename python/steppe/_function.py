@@ -74,9 +74,7 @@ class Function(Generic[P, R]):
 
         It traces and compiles, but runs nothing. Raises MemoryError as the call itself would.
         """
-        replay = self._trace_cache.traced(self._call(args, kwargs))
-        replay.abandon()
-        return replay.trace.peak_bytes()
+        return self._trace_cache.peak_bytes(self._call(args, kwargs))
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         return Call(self._fn, args, kwargs, self._repeats_effects)

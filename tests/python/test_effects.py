@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import itertools
 import logging
 import random
@@ -418,3 +419,23 @@ def test_an_earlier_outputs_shape_matters_only_if_it_is_asked_for():
     with pytest.warns(steppe.UntracedWarning):
         f = steppe.function(rows_before)
         assert [f(xp.ones(n)).item() for n in lengths] == [3, *lengths[:-1]]
+
+
+def test_the_finalisers_of_other_garbage_are_no_effect_of_a_call():
+    finalised = []
+
+    class Cycle:
+        def __del__(self):
+            finalised.append(True)
+
+    def allocating(x):
+        return x * len([[] for _ in range(5000)])
+
+    f = Counted(allocating)
+    gc.collect()
+    garbage = Cycle()
+    garbage.itself = garbage
+    del garbage
+    assert [f(xp.ones(())).item() for _ in range(3)] == [5000] * 3
+    assert f.traces == 1
+    assert gc.isenabled()

@@ -113,6 +113,13 @@ class TraceCache:
             return found
         return self._record(request, self._history_of(request), found)
 
+    def peak_bytes(self, request: Request) -> int:
+        """Of a call that is not made. What it would set up is left to the first real one."""
+        replay = self.traced(request)
+        replay.abandon(keeps_set_up=False)
+        self._history_of(request).maker = None
+        return replay.trace.peak_bytes()
+
     def _find(self, request: Request) -> Replay | str:
         """Or the name of a value that has changed, if one is known."""
         history = self._histories.get(request.kind)

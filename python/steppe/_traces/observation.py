@@ -4,6 +4,7 @@ Before each of the user's functions starts, all that it can reach by the names i
 as it then is. Comparing afterwards tells what the call has changed.
 """
 
+import gc
 import logging
 import operator
 import pickle
@@ -75,9 +76,14 @@ class Observation:
         self.watch = traces.Watch(origins.origins, self._enter)
 
     def run(self, fn: Callable[[], Any]) -> Any:
+        # The finalisers of other code's garbage would count as this call's work.
+        collects = gc.isenabled()
         try:
+            gc.disable()
             return self.watch.run(fn)
         finally:
+            if collects:
+                gc.enable()
             self.uses.reflects |= self._has_run_reflector()
             while self._assigning_frames:
                 code, frame = self._assigning_frames.popitem()
@@ -231,10 +237,10 @@ class Observation:
         logged = logging.Logger.handle.__code__
         return "logs" if any(code is logged for code, _ in self.watch.library_code) else None
 
-    def undo(self) -> None:
+    def undo(self, keeps_set_up: bool) -> None:
         """Takes back what the user's code has done, so that it can run again.
 
-        Where it has set something up, that stands, and only its counting is taken back.
+        With `keeps_set_up`, where it has set something up, only its counting is taken back.
         """
         uses = self.uses
         changes = [
@@ -243,7 +249,8 @@ class Observation:
             for key, old in known.changes().items()
             if uses.may_store(key) and key not in self.stored_outside
         ]
-        has_set_up = any(_holds_state(known.now().get(key)) for known, key, _ in changes)
+        stands = _holds_state if keeps_set_up else lambda _: False
+        has_set_up = any(stands(known.now().get(key)) for known, key, _ in changes)
         for known, key, old in changes:
             if key in uses.updated or not has_set_up:
                 put(known.owner, key, old)
@@ -253,7 +260,7 @@ class Observation:
         for identity, contents in self._contents.items():
             labels = self._labels[identity] - self.stored_outside
             is_own = labels & written or (is_alone and not labels & origins.parts)
-            if is_own and contents.changes() and not _holds_state(contents.owner):
+            if is_own and contents.changes() and not stands(contents.owner):
                 contents.restore()
 
 

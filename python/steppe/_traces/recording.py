@@ -50,8 +50,8 @@ class _Draft:
         self.seen = Observation(inputs)
         self.changes = Changes(self.seen)
 
-    def undo(self) -> None:
-        self.seen.undo()
+    def undo(self, keeps_set_up: bool = True) -> None:
+        self.seen.undo(keeps_set_up)
         for cell, old in self.changes.cells:
             put(cell, "cell_contents", old)
 
@@ -182,7 +182,7 @@ class Replay:
             self.abandon()
             raise
 
-    def abandon(self) -> None:
+    def abandon(self, keeps_set_up: bool = True) -> None:
         """For a call that is not made after all. What its Python code has done is taken back."""
         if self._draft is not None:
-            self._draft.undo()
+            self._draft.undo(keeps_set_up)

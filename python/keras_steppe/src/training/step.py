@@ -123,9 +123,7 @@ class StepFunction:
         """The most memory that a step would take, with its variables and batch. Runs nothing."""
         leaves, structure = _tree.flatten(batch)
         specs = _specs_of([as_tensor(x, self.precision) for x in leaves])
-        traced = self._trace_cache.traced(_Batch(self, structure, specs, None))
-        traced.abandon()
-        return traced.trace.peak_bytes()
+        return self._trace_cache.peak_bytes(_Batch(self, structure, specs, None))
 
     def traced(
         self, batch: _tree.Structure, specs: Sequence[Spec], share: Share | None = None
