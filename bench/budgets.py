@@ -75,6 +75,12 @@ WORKLOADS: dict[str, Callable[[], Budget]] = {
 }
 
 
+def entry_of(name: str) -> str:
+    """Keras's releases spell ALBERT's layers with different ops, so each has its own counts."""
+    release = ".".join(keras.__version__.split(".")[:2])
+    return f"{name} on Keras {release}" if name.startswith("albert") else name
+
+
 def departures(found: Budget, recorded: Budget) -> list[str]:
     return [
         f"{title}: {key} went from {was:,} to {now:,}"
@@ -87,11 +93,11 @@ def departures(found: Budget, recorded: Budget) -> list[str]:
 def main() -> None:
     warnings.simplefilter("ignore", mcmc.SamplingWarning)
     old = json.loads(FILE.read_text()) if FILE.exists() else {}
-    new = {name: count() for name, count in WORKLOADS.items()}
+    new = {entry_of(name): count() for name, count in WORKLOADS.items()}
     for name in new.keys() & old.keys():
         for line in departures(new[name], old[name]):
             print(f"{name}, {line}")
-    FILE.write_text(json.dumps(new, indent=2, sort_keys=True) + "\n")
+    FILE.write_text(json.dumps(old | new, indent=2, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":

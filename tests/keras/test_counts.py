@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::steppe.mcmc.SamplingWarning")
 
 @pytest.mark.parametrize("name", budgets.WORKLOADS)
 def test_a_workload_keeps_to_its_budget(name):
-    recorded = json.loads(budgets.FILE.read_text())[name]
+    recorded = json.loads(budgets.FILE.read_text())[budgets.entry_of(name)]
     changes = budgets.departures(budgets.WORKLOADS[name](), recorded)
     assert not changes, "If these changes are meant, run `make budgets`."
 
