@@ -249,7 +249,10 @@ class Observation:
             for key, old in known.changes().items()
             if uses.may_store(key) and key not in self.stored_outside
         ]
-        stands = _holds_state if keeps_set_up else lambda _: False
+
+        def stands(value: Any) -> bool:
+            return keeps_set_up and _holds_state(value)
+
         has_set_up = any(stands(known.now().get(key)) for known, key, _ in changes)
         for known, key, old in changes:
             if key in uses.updated or not has_set_up:
