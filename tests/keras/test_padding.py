@@ -209,3 +209,16 @@ def test_attention_leaves_the_mask_on_its_inputs(padding):
         return second(first(query, value=memory), memory)
 
     np.testing.assert_allclose(decoded(padded(SHORT, padding)), decoded(SHORT), atol=1e-6)
+
+
+@PADDINGS
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+def test_averages_of_each_steps_batch_normalization(policy, padding):
+    def averages(tokens):
+        norm = layers.BatchNormalization(momentum=0.5, dtype=policy)
+        embedded(layers.TimeDistributed(norm, dtype=policy))(tokens, training=True)
+        return norm.get_weights()[2:]
+
+    expected = averages(SHORT)
+    assert np.all(expected[1] != 1)
+    np.testing.assert_allclose(averages(padded(SHORT, padding)), expected, rtol=1e-5)

@@ -128,6 +128,23 @@ def _with_moments_of_unmasked_steps(original: Method) -> Method:
     return call
 
 
+def _unmoved_by_padding_alone(original: Method) -> Method:
+    """Keras moves the averages towards 0 for a batch, or a time step, that is all padding."""
+
+    @functools.wraps(original)
+    def call(self: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        if mask is None or not (training and self.trainable):
+            return original(self, inputs, training, mask)
+        before = [(each, convert_to_tensor(each.value)) for each in self.non_trainable_weights]
+        outputs = original(self, inputs, training, mask)
+        has_data = xp.sum(convert_to_tensor(mask, "bool"), dtype="float32") > 0
+        for average, old in before:
+            average.assign(xp.where(has_data, convert_to_tensor(average.value), old))
+        return outputs
+
+    return call
+
+
 def _with_unsigned_ids_whole(original: Method) -> Method:
     """Keras casts them to int32, where a large one would pass for another."""
 
@@ -239,7 +256,7 @@ def _for_all_steps_at_once(original: Method) -> Method:
 
 _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
     "AugMix": {"_is_tracing": _always_true},
-    "BatchNormalization": {"__init__": _accepting_synchronized},
+    "BatchNormalization": {"__init__": _accepting_synchronized, "call": _unmoved_by_padding_alone},
     "Bidirectional": {"__init__": _passing_masks_on, "compute_mask": _for_both_directions},
     "ConvLSTM": {"compute_mask": _in_order_of_outputs},
     "Embedding": {"call": _with_unsigned_ids_whole},
