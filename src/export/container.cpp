@@ -63,7 +63,9 @@ void emit(const Container& container,
   if (std::max(index.bytes().size(), container.description.size()) > kMaxSectionBytes) {
     refuse("the description takes over 64 MiB");
   }
-  Header header{.kind = static_cast<std::uint32_t>(container.kind),
+  // Version 2 only adds ops.
+  Header header{.version = container.kind == FileKind::Function ? kFormatVersion : 1,
+                .kind = static_cast<std::uint32_t>(container.kind),
                 .index_bytes = static_cast<std::uint32_t>(index.bytes().size()),
                 .description_bytes = static_cast<std::uint32_t>(container.description.size())};
   std::int64_t end = header.sections_end();

@@ -13,8 +13,8 @@
 
 namespace steppe::exporting {
 
-// The one that this build writes, and the newest that it reads.
-inline constexpr std::uint32_t kFormatVersion = 1;
+// The newest that this build reads, and the one in which it writes functions.
+inline constexpr std::uint32_t kFormatVersion = 2;
 
 // The numbers are part of the format.
 enum class FileKind : std::uint8_t { Function = 1, Variables = 2 };

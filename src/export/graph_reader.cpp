@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "graph/context.h"
 #include "graph/primitives/dot.h"
@@ -53,8 +54,13 @@ void check_fields(Op op, const Tensors& operands, graph::Attributes& fields) {
   }
 }
 
-Specs body_parameters(Op op, const Tensors& operands, const graph::ScanLayout& loop) {
+Specs body_parameters(Op op, const Tensors& operands, const graph::Attributes& fields) {
+  const graph::ScanLayout& loop = fields.scan;
   Specs specs = graph::specs_of(operands);
+  if (op == Op::CustomGradient) {
+    require(fields.index < std::ssize(specs), "it has no result");
+    return graph::joined(specs, graph::part_of(specs, fields.index));
+  }
   if (op == Op::Cond) {
     require(!specs.empty(), "it has no predicate");
     return graph::part_of(specs, 1);
@@ -81,6 +87,16 @@ void check_body_results(Op op, const graph::Attributes& fields) {
   for (const Tensor& term : graph::part_of(results, first_sum)) {
     require(is_float(term.dtype()), "it can only sum floats");
   }
+}
+
+// The engine holds a custom gradient's body as a function, which no pass looks into.
+void make_backward(const Tensors& operands, graph::Attributes& fields) {
+  const std::shared_ptr<const graph::Graph> body = std::exchange(fields.bodies, {}).front();
+  require(
+      graph::specs_of(body->results) == graph::specs_of(graph::part_of(operands, 0, fields.index)),
+      "its gradients do not fit its operands");
+  fields.backward = std::make_shared<const TensorFunction>(
+      [body](const Tensors& given) { return graph::inline_graph(*body, given); });
 }
 
 double work_of(const Tensor& value) {
@@ -145,7 +161,7 @@ Tensors GraphReader::read_op(const OpCode& code, const Tensors& values, int dept
   graph::Attributes fields = read_fields(code);
   check_fields(code.op, operands, fields);
   if (code.bodies > 0) {
-    const Specs parameters = body_parameters(code.op, operands, fields.scan);
+    const Specs parameters = body_parameters(code.op, operands, fields);
     const std::int64_t steps =
         code.op == Op::Scan ? std::max<std::int64_t>(fields.scan.length, 1) : 1;
     require(repeats * static_cast<double>(steps) <= kMaxWork, "it takes over 2^52 steps in all");
@@ -153,7 +169,11 @@ Tensors GraphReader::read_op(const OpCode& code, const Tensors& values, int dept
       fields.bodies.push_back(
           graph::share(read_body(parameters, depth + 1, repeats * static_cast<double>(steps))));
     }
-    check_body_results(code.op, fields);
+    if (code.op == Op::CustomGradient) {
+      make_backward(operands, fields);
+    } else {
+      check_body_results(code.op, fields);
+    }
   }
   const graph::LabelScope scope(label.empty() ? nullptr : graph::intern(label));
   if (code.bodies > 0)
@@ -217,6 +237,7 @@ graph::Attributes GraphReader::read_fields(const OpCode& code) {
     fields.scan.xs = number("the number of xs");
     fields.scan.ys = number("the number of ys");
   }
+  if (code.has(kIndex)) fields.index = number("the position of the first result");
   return fields;
 }
 

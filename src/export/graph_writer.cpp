@@ -1,6 +1,8 @@
 #include "export/graph_writer.h"
 
 #include "export/op_codes.h"
+#include "graph/context.h"
+#include "graph/prim.h"
 #include "graph/primitive.h"
 #include "graph/traverse.h"
 
@@ -47,6 +49,22 @@ void write_fields(const OpCode& code, const graph::Attributes& fields, Encoder& 
     out.integer(fields.scan.xs);
     out.integer(fields.scan.ys);
   }
+  if (code.has(kIndex)) out.integer(fields.index);
+}
+
+// From a custom gradient's operands and its results' cotangents to the leading operands'
+// cotangents.
+graph::Graph backward_of(const graph::Node& node) {
+  const graph::InternalScope internal;
+  graph::Graph body;
+  for (const TensorSpec& spec : graph::joined(graph::specs_of(node.inputs), node.results))
+    body.parameters.push_back(graph::parameter(spec));
+  body.results = (*node.attributes.backward)(body.parameters);
+  body.results.resize(node.attributes.index);
+  for (std::size_t i = 0; i < body.results.size(); ++i) {
+    if (!body.results[i]) body.results[i] = prim::full_like(body.parameters[i], 0);
+  }
+  return body;
 }
 
 const OpCode& code_of(const Tensor& node) {
@@ -69,16 +87,13 @@ void write_graph(const graph::Graph& graph, Encoder& out) {
   for (const Tensor& parameter : graph.parameters) numbers.emplace(key(parameter), value_count++);
   Tensors ops;
   for (const Tensor& node : graph::sorted_nodes(graph.results)) {
-    if (node->op == Op::Parameter || node->op == Op::CustomGradient) continue;
+    if (node->op == Op::Parameter) continue;
     if (node->op != Op::Result) {
       ops.push_back(node);
       numbers.emplace(key(node), value_count);
       value_count += graph::has_several_results(node->op) ? node->results.size() : 1;
-    } else if (const Tensor& source = node->inputs[0]; source->op == Op::CustomGradient) {
-      const Tensor& value = source->inputs[source->attributes.index + node->attributes.index];
-      numbers.emplace(key(node), numbers.at(key(value)));
     } else {
-      numbers.emplace(key(node), numbers.at(key(source)) + node->attributes.index);
+      numbers.emplace(key(node), numbers.at(key(node->inputs[0])) + node->attributes.index);
     }
   }
 
@@ -94,6 +109,7 @@ void write_graph(const graph::Graph& graph, Encoder& out) {
     write_values(node->inputs);
     write_fields(code, node->attributes, out);
     for (const auto& body : node->attributes.bodies) write_graph(*body, out);
+    if (node->op == Op::CustomGradient) write_graph(backward_of(*key(node)), out);
   }
   out.count(graph.results.size());
   write_values(graph.results);

@@ -6,7 +6,7 @@
 
 namespace steppe::exporting {
 
-// Leaves out the parameters, whose dtypes and shapes a reader knows, and custom gradients.
+// Leaves out the parameters, whose dtypes and shapes a reader knows.
 void write_graph(const graph::Graph& graph, Encoder& out);
 
 }  // namespace steppe::exporting

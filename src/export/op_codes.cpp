@@ -37,9 +37,6 @@ constexpr OpCode kCodes[] = {
     {"subtract", Op::Sub, 2},
     {"multiply", Op::Mul, 2},
     {"divide", Op::Div, 2},
-    {"multiply_or_zero", Op::MulOrZero, 2},
-    {"divide_or_zero", Op::DivOrZero, 2},
-    {"multiply_absorbing", Op::MulAbsorbing, 2},
     {"floor_divide", Op::FloorDiv, 2},
     {"mod", Op::Mod, 2},
     {"power", Op::Pow, 2},
@@ -90,6 +87,10 @@ constexpr OpCode kCodes[] = {
     {"scan", Op::Scan, kAnyNumber, kLoop | kSequences, 1},
     {"while_loop", Op::While, kAnyNumber, kLoop, 1},
     {"cond", Op::Cond, kAnyNumber, 0, 2},
+    {"multiply_or_zero", Op::MulOrZero, 2, 0, 0, 2},
+    {"divide_or_zero", Op::DivOrZero, 2, 0, 0, 2},
+    {"multiply_absorbing", Op::MulAbsorbing, 2, 0, 0, 2},
+    {"custom_gradient", Op::CustomGradient, kAnyNumber, kIndex, 1, 2},
 };
 
 template <class Key>

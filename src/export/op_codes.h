@@ -24,6 +24,7 @@ enum Field : std::uint16_t {
   kSliding = 1 << 9,
   kLoop = 1 << 10,
   kSequences = 1 << 11,
+  kIndex = 1 << 12,
 };
 
 inline constexpr int kAnyNumber = -1;
@@ -35,6 +36,8 @@ struct OpCode {
   int operands;
   int fields = 0;
   int bodies = 0;
+  // The first version of the format that has it.
+  int version = 1;
 
   bool has(Field field) const { return (fields & field) != 0; }
 };

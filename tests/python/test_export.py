@@ -38,6 +38,28 @@ def round_trip(fn, path, *inputs, **options):
     return steppe.load(path)
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda f: f,
+        steppe.remat,
+        lambda f: lambda x: steppe.scan(lambda c, _: (f(c), None), x, length=2)[0],
+    ],
+    ids=["plain", "remat", "scan"],
+)
+def test_keeps_custom_gradients(wrap, path):
+    scale = steppe.Variable(np.float32(3), trainable=False)
+
+    @steppe.custom_gradient
+    def reversing(x, ignored):
+        return xp.tanh(x), lambda up: (-scale * up * x, None)
+
+    fn, x = wrap(lambda x: reversing(x, x * 2) + x), batch(5)
+    round_trip(fn, path, ROWS).save(path)
+    expected, found = (steppe.grad(lambda x, f=f: xp.sum(f(x)))(x) for f in (fn, steppe.load(path)))
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+
+
 def test_keeps_the_weights_as_they_were(path):
     w, x = steppe.Variable(batch(4)), batch(5)
     expected = np.tanh(x @ np.asarray(w))
@@ -186,7 +208,7 @@ DAMAGE = {
     "checksum does not match": lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:],
     "transferred as text": lambda data: data.replace(b"\n", b"\r\n"),
     "zip archive": lambda _: b"PK\3\4" + bytes(100),
-    "version 2.*upgrade steppe": lambda data: resealed(data[:8] + b"\2" + data[9:]),
+    "version 3.*upgrade steppe": lambda data: resealed(data[:8] + b"\3" + data[9:]),
     "over 64 MiB": lambda data: resealed(data[:28] + b"\xff" * 4 + data[32:]),
     "does not describe": lambda data: resealed(data.replace(b'"tensor"}', b"[[[[[[[[}")),
 }

@@ -147,10 +147,7 @@ TEST(Loader, StillRunsAFileOfVersion1) {
   const std::string description =
       exporting::read_container(path, exporting::FileKind::Function).description;
   for (const exporting::OpCode& code : exporting::op_codes()) {
-    // These came after the file was written.
-    using graph::Op;
-    if (code.op == Op::MulOrZero || code.op == Op::DivOrZero || code.op == Op::MulAbsorbing)
-      continue;
+    if (code.version > 1) continue;
     Encoder spelt;
     spelt.text(code.name);
     EXPECT_NE(description.find(spelt.bytes()), std::string::npos) << code.name;

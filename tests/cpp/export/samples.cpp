@@ -92,6 +92,11 @@ Tensors gradient_of_a_loop(const Tensors& xs) {
   })(xs);
 }
 
+Tensors reversed_gradient(const Tensors& xs) {
+  return custom_gradient(xs, {sin(xs[0])},
+                         [&](const Tensors& up) { return Tensors{-up[0] * xs[0]}; });
+}
+
 TensorFunction dense_layer() {
   const Variable kernel(sample_batch(4));
   const Tensor bias = Tensor::from_vector<float>({1, -2, 3, -4}, {4});
@@ -112,7 +117,7 @@ std::vector<ExportSample> export_samples() {
   std::vector<ExportSample> samples = {
       {"views", views_and_joins},   {"windows", sliding_windows},  {"lanes", lanes_and_indices},
       {"matrices", whole_matrices}, {"loops", loops_and_branches}, {"gradient", gradient_of_a_loop},
-      {"dense", dense_layer()},     {"state", running_total()}};
+      {"dense", dense_layer()},     {"state", running_total()},    {"custom", reversed_gradient}};
   for (const exporting::OpCode& code : exporting::op_codes()) {
     if (!graph::is_elementwise(code.op) || code.fields != 0) continue;
     samples.push_back({std::string(code.name), [op = code.op](const Tensors& xs) {
