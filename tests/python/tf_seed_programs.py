@@ -167,7 +167,9 @@ def loops(tf):
 @program
 def python_loops_over_tensors(tf):
     def noted(table, i):
-        return tf.tensor_scatter_nd_update(table, [[0, i], [1, i]], [draw(tf), draw(tf)])
+        # TensorFlow would run the turns side by side, and deal their draws out in any order.
+        with tf.control_dependencies([table]):
+            return tf.tensor_scatter_nd_update(table, [[0, i], [1, i]], [draw(tf), draw(tf)])
 
     @tf.function
     def over_a_range():
