@@ -34,8 +34,8 @@ _REJECTION = re.compile(
 )
 _OWN_TYPE = re.compile(r"steppe\._engine|keras_steppe|<Variable path=|'Variable' object")
 _WAY_OUT = (
-    "Use `keras.ops` or `steppe.numpy`, or for TensorFlow's names `import steppe.tf as tf`, which "
-    "`steppe run` does for a whole script. If no gradient is wanted, pass "
+    "Use `keras.ops` or `steppe.numpy`, or for TensorFlow's names `import steppe.tf as tf`. "
+    "If no gradient is wanted, pass "
     "`steppe.stop_gradient(x)`; to supply one, use `steppe.custom_gradient`."
 )
 

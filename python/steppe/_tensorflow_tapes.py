@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 _WAY_OUT = (
     "TensorFlow's GradientTape cannot follow what steppe computes, and that includes Keras on this "
     "backend. Use `steppe.GradientTape`, or replace `import tensorflow as tf` with "
-    "`import steppe.tf as tf`, which `steppe run` does for a whole script."
+    "`import steppe.tf as tf`."
 )
 
 
