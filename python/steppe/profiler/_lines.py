@@ -22,7 +22,7 @@ _RECORDING = (
     "steppe._tape",
     "steppe.tf._tape",
 )
-_RECORDING_FUNCTIONS = frozenset(["_run_eagerly", "_run_untraced"])
+_RECORDING_FUNCTIONS = frozenset(["_run_eagerly", "run_untraced"])
 _CALLING = ("steppe._function", "steppe.tf._function", "keras_steppe.src.trainer")
 # They say nothing about what was called.
 _WRAPPERS = ("keras.src.utils.traceback_utils", "contextlib", "importlib.")
