@@ -93,13 +93,13 @@ void Builder::launch(const About& about, const std::function<void(Source&)>& wri
 
 void Builder::emit_kernel(int depth, Source& source, const Place* skip, const About& about) {
   Kernel kernel = source.finish(skip);
-  if (kernel.groups == 0) return;
+  if (kernel.grid.groups == 0) return;
   for (const Place& place : source.touched()) fill_with_zeros_if_due(place.buffer);
   for (const Place& place : source.touched())
     use(place, std::ranges::count(source.written(), place) > 0);
   const auto [entry, is_new] = source_numbers_.try_emplace(kernel.text, plan_.sources.size());
   if (is_new) plan_.sources.push_back(std::move(kernel.text));
-  Launch launch{entry->second, kernel.groups, {}, std::move(kernel.words), kernel.is_wide};
+  Launch launch{entry->second, kernel.grid, {}, std::move(kernel.words), kernel.is_wide};
   for (const Place& place : kernel.pointers) launch.pointers.push_back(operand_for(place));
   emit_at(depth, {std::move(launch)}, about);
 }

@@ -26,7 +26,7 @@ struct Address {
 enum class Queue : std::uint8_t { Compute, Upload };
 enum class Dialect : std::uint8_t { Cuda, OpenCl };
 
-// The threads of each group that a kernel runs on.
+// The threads of each group, unless a kernel asks for another number.
 inline constexpr int kGroupThreads = 256;
 inline constexpr int kMarkCount = 16;
 
@@ -35,6 +35,12 @@ struct Traits {
   // Such as "cuda:0", and what its maker calls it.
   std::string name;
   std::string model;
+  // CUDA's compute capability, such as 90. It is 0 on OpenCL.
+  int architecture = 0;
+  int multiprocessors = 1;
+  // The most that one group may have.
+  int most_threads = kGroupThreads;
+  std::int64_t shared_bytes = 0;
   std::int64_t memory_bytes = 0;
   std::int64_t largest_buffer = 0;
   bool has_float64 = true;
@@ -42,6 +48,8 @@ struct Traits {
   std::vector<DType> library_dtypes;
   std::int64_t least_library_flops = 0;
   bool can_record = false;
+  // Whether a launch may be cooperative.
+  bool can_cooperate = false;
 };
 
 // Stored by rows, or by columns if it is transposed. Strides count elements.
@@ -59,10 +67,20 @@ struct LibraryProduct {
   MatrixLayout a, b, c;
 };
 
+// The threads that a kernel runs on.
+struct Grid {
+  std::int64_t groups = 1;
+  int threads = kGroupThreads;
+  // Of each group.
+  std::int64_t shared_bytes = 0;
+  // All groups run at once, so they may wait for each other. They must fit the card together.
+  bool is_cooperative = false;
+};
+
 // A kernel's parameters: buffers, and then integers of 8 bytes if it is wide, and else of 4.
 struct KernelCall {
   Handle kernel;
-  std::int64_t groups;
+  Grid grid;
   std::span<const Address> buffers;
   std::span<const std::int64_t> words;
   bool is_wide;

@@ -58,7 +58,7 @@ void Executor::perform(const Launch& launch) {
   std::array<Address, kMostPointers + 1> addresses;
   for (std::size_t i = 0; i < launch.pointers.size(); ++i)
     addresses.at(i) = address_of(launch.pointers[i]);
-  card_.driver().launch({kernels_[launch.kernel], launch.groups,
+  card_.driver().launch({kernels_[launch.kernel], launch.grid,
                          std::span(addresses).first(launch.pointers.size()), launch.words,
                          launch.is_wide});
   card_.note_work();

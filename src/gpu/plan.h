@@ -25,7 +25,7 @@ using Steps = std::vector<Step>;
 struct Launch {
   // A position among the plan's sources.
   int kernel;
-  std::int64_t groups;
+  Grid grid;
   std::vector<Operand> pointers;
   std::vector<std::int64_t> words;
   bool is_wide;

@@ -102,6 +102,12 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     return give(value, architecture / 10);
   if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
     return give(value, architecture % 10);
+  if (attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return give(value, 1024);
+  if (attribute == CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH) return give(value, 1);
+  if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    return give(value, architecture >= 90 ? 132 : 40);
+  if (attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+    return give(value, (architecture >= 90 ? 227 : 64) * 1024);
   return CUDA_ERROR_INVALID_VALUE;
 }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, std::size_t{16} << 30); }
@@ -170,6 +176,15 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned, unsigned
     return CUDA_ERROR_INVALID_VALUE;
   }
   return steppe::testing::queue_on(stream, [] {});
+}
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned groups, unsigned y, unsigned z,
+                                   unsigned threads, unsigned rows, unsigned layers,
+                                   unsigned shared, CUstream stream, void** parameters) {
+  return cuLaunchKernel(function, groups, y, z, threads, rows, layers, shared, stream, parameters,
+                        nullptr);
+}
+CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) {
+  return directly([] {});
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {

@@ -110,6 +110,8 @@ class CudaDriver final : public Driver {
     for (int i = 0; i < kernels; ++i) {
       Object kernel = nullptr;
       check(cu_.cuModuleGetFunction(&kernel, module, message("k", i).c_str()), "finding a kernel");
+      check(cu_.cuFuncSetAttribute(kernel, kSharedLimit, static_cast<int>(traits_.shared_bytes)),
+            "raising a kernel's limit of shared memory");
       handles.push_back(std::bit_cast<Handle>(kernel));
     }
     return handles;
@@ -123,8 +125,14 @@ class CudaDriver final : public Driver {
     values_.insert(values_.end(), call.words.begin(), call.words.end());
     parameters_.clear();
     for (Pointer& value : values_) parameters_.push_back(&value);
-    check(cu_.cuLaunchKernel(object_of(call.kernel), static_cast<unsigned>(call.groups), 1, 1,
-                             kGroupThreads, 1, 1, 0, compute(), parameters_.data(), nullptr),
+    const auto start = [&](auto function, auto... last) {
+      const Grid& grid = call.grid;
+      return function(object_of(call.kernel), static_cast<unsigned>(grid.groups), 1, 1,
+                      grid.threads, 1, 1, static_cast<unsigned>(grid.shared_bytes), compute(),
+                      parameters_.data(), last...);
+    };
+    check(call.grid.is_cooperative ? start(cu_.cuLaunchCooperativeKernel)
+                                   : start(cu_.cuLaunchKernel, nullptr),
           "a launch");
   }
 
@@ -202,11 +210,16 @@ class CudaDriver final : public Driver {
     traits_ = {.dialect = Dialect::Cuda,
                .name = message("cuda:", index),
                .model = model.data(),
+               .architecture = architecture,
+               .multiprocessors = attribute(kMultiprocessors, device),
+               .most_threads = attribute(kMostThreads, device),
+               .shared_bytes = attribute(kMostShared, device),
                .memory_bytes = static_cast<std::int64_t>(bytes),
                .largest_buffer = static_cast<std::int64_t>(bytes),
                .library_dtypes = {DType::Float16, DType::Float32, DType::Float64},
                .least_library_flops = std::int64_t{1} << 17,
-               .can_record = true};
+               .can_record = true,
+               .can_cooperate = attribute(kCooperates, device) != 0};
     if (architecture >= 80) traits_.library_dtypes.push_back(DType::BFloat16);
   }
 

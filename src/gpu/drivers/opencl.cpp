@@ -135,8 +135,8 @@ class OpenClDriver final : public Driver {
       pass(&address.offset, sizeof address.offset);
     }
     for (const std::int64_t& word : call.words) pass(&word, call.is_wide ? 8 : 4);
-    const Size group = kGroupThreads;
-    const Size all = call.groups * group;
+    const Size group = call.grid.threads;
+    const Size all = call.grid.groups * group;
     check(cl_.clEnqueueNDRangeKernel(compute(), kernel, 1, nullptr, &all, &group, 0, nullptr,
                                      nullptr),
           "a launch");
@@ -180,12 +180,15 @@ class OpenClDriver final : public Driver {
     traits_ = {.dialect = Dialect::OpenCl,
                .name = message("opencl:", index),
                .model = info<std::array<char, 1024>>(kDeviceName).data(),
+               .multiprocessors = info<int>(kComputeUnits),
+               .most_threads = static_cast<int>(info(kMostGroupThreads)),
+               .shared_bytes = info(kSharedBytes),
                .memory_bytes = info(kMemoryBytes),
                .largest_buffer = info(kLargestBuffer),
                .has_float64 = info(kDoubleFeatures) != 0,
                .library_dtypes = {DType::Float32, DType::Float64},
                .least_library_flops = std::int64_t{1} << 23};
-    if (info(kMostGroupThreads) < kGroupThreads)
+    if (traits_.most_threads < kGroupThreads)
       throw DependencyError(
           message(traits_.model, " has no groups of ", kGroupThreads, " threads"));
     if ((info(kFloatFeatures) & kExactDivision) != 0)

@@ -65,6 +65,8 @@ using GemmScratch = Status(int, int, int, Size, Size, Size, Size, Size, Size, Si
 #define STEPPE_OPENCL_CONSTANTS(X)                            \
   X(kGpus, CL_DEVICE_TYPE_GPU, 4)                             \
   X(kAllDevices, CL_DEVICE_TYPE_ALL, 0xFFFFFFFF)              \
+  X(kComputeUnits, CL_DEVICE_MAX_COMPUTE_UNITS, 0x1002)       \
+  X(kSharedBytes, CL_DEVICE_LOCAL_MEM_SIZE, 0x1023)           \
   X(kMostGroupThreads, CL_DEVICE_MAX_WORK_GROUP_SIZE, 0x1004) \
   X(kLargestBuffer, CL_DEVICE_MAX_MEM_ALLOC_SIZE, 0x1010)     \
   X(kFloatFeatures, CL_DEVICE_SINGLE_FP_CONFIG, 0x101B)       \

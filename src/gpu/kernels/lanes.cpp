@@ -50,7 +50,6 @@ void add_along(const Lane& lane, const Code& first, const Code& end, const Runni
 // A group takes a lane. Each thread sums a stretch, and then starts again from those before it.
 void write_cumsum_by_groups(Source& s, const Place& in, int axis, const Place& out) {
   const Lanes all = Lanes::along(in.spec(), axis, axis);
-  const char* const type = type_of(in.dtype);
   s.set_groups(all.outer * all.inner);
   const Lane lane(s, "(I)GROUP", in, axis);
   const std::int64_t terms = (all.length + kGroupThreads - 1) / kGroupThreads;
@@ -59,7 +58,7 @@ void write_cumsum_by_groups(Source& s, const Place& in, int axis, const Place& o
   const Code end = s.index("min(", first, " + ", stretch, ", ", lane.length, ")");
   const RunningFold own(s, Op::Add, in.dtype, terms);
   add_along(lane, first, end, own, nullptr);
-  const Code totals = s.shared(type, kGroupThreads);
+  const Code totals = s.shared(in.dtype, kGroupThreads);
   s.line(totals, "[THREAD] = ", own.total(), ";");
   s.line("BARRIER;");
   const RunningFold sum(s, Op::Add, in.dtype, terms);

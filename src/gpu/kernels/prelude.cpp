@@ -14,7 +14,8 @@ typedef unsigned long long u64;
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 1)
 #define FUNCTION static __device__ inline
 #define GLOBAL
-#define SHARED __shared__
+extern __shared__ __align__(16) char shared_memory[];
+#define SHARED(type, name, count, offset) type* const name = (type*)(shared_memory + offset)
 #define BUFFER(name) char* name
 #define AT(name) name
 #define THREAD threadIdx.x
@@ -39,7 +40,7 @@ typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
 #define KERNEL __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void
 #define FUNCTION static inline
 #define GLOBAL __global
-#define SHARED __local
+#define SHARED(type, name, count, offset) __local type name[count] __attribute__((aligned(16)))
 #define BUFFER(name) __global char* name, i64 name##_offset
 #define AT(name) (name + name##_offset)
 #define THREAD get_local_id(0)
@@ -99,8 +100,7 @@ FUNCTION u32 threefry(u32 a, u32 b, u32 counter) {
 }  // namespace
 
 std::string module_of(const std::vector<std::string>& kernels, const Traits& traits) {
-  std::string text = graph::message("#define THREADS ", kGroupThreads, "\n",
-                                    traits.dialect == Dialect::Cuda ? kCudaWords : kOpenClWords);
+  std::string text = traits.dialect == Dialect::Cuda ? kCudaWords : kOpenClWords;
   for (const SharedFunction& function : kSharedFunctions) {
     const auto uses_it = [&](const std::string& kernel) {
       return kernel.find(function.name) != std::string::npos;

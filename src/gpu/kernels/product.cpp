@@ -144,8 +144,8 @@ class TiledProduct {
     // Neighbouring threads read neighbouring elements.
     const std::size_t last_depth_axis = first_depth_axis + axes_.k_axes - 1;
     const bool runs_in_depth = axes_.k_axes > 0 && place.strides()[last_depth_axis] == 1;
-    Side side{place, first_depth_axis, s_.shared(type_of(sum_), kSide * kPitch),
-              runs_in_depth ? x_ : y_, runs_in_depth ? y_ : x_};
+    Side side{place, first_depth_axis, s_.shared(sum_, kSide * kPitch), runs_in_depth ? x_ : y_,
+              runs_in_depth ? y_ : x_};
     const Code matrix = offset_along(s_, batch_, place, 0, axes_.batch_axes);
     for (int i = 0; i < kShare; ++i) {
       // Beyond the edge the last one is read again, and never stored.

@@ -216,7 +216,7 @@ class RegionWriter {
       const Code row_start = message(slot_, " * ", work_.lanes);
       Codes arrays;
       for (const Tensor& fold : folds) {
-        arrays.push_back(s_.shared(type_of(fold.dtype()), kGroupThreads));
+        arrays.push_back(s_.shared(fold.dtype(), kGroupThreads));
         s_.line(arrays.back(), "[", row_start, " + ", lane_, "] = ", row_values_[key(fold)], ";");
       }
       s_.line("BARRIER;");

@@ -85,9 +85,11 @@ Code Source::open_loop(const Code& first, const Code& end, const Code& step) {
   return counter;
 }
 
-Code Source::shared(const char* type, int count) {
+Code Source::shared(DType dtype, std::int64_t count) {
   Code name = new_name();
-  head_ += message("  SHARED ", type, " ", name, "[", count, "];\n");
+  std::int64_t& taken = kernel_.grid.shared_bytes;
+  head_ += message("  SHARED(", type_of(dtype), ", ", name, ", ", count, ", ", taken, ");\n");
+  taken += (count * size_of(is_half(dtype) ? DType::Float32 : dtype) + 15) / 16 * 16;
   return name;
 }
 
@@ -97,7 +99,7 @@ void Source::for_each(std::int64_t count, const std::function<void(const Code&)>
     close();
     return line("BARRIER;");
   }
-  set_groups((count + kGroupThreads - 1) / kGroupThreads);
+  set_groups((count + kernel_.grid.threads - 1) / kernel_.grid.threads);
   const Code own = index("(I)GROUP * THREADS + (I)THREAD");
   open("if (", own, " < ", word(count), ")");
   body(own);
@@ -181,8 +183,9 @@ Kernel Source::finish(const Place* skip) {
     pointers += message("  ", type, " const p", i, " = (", type, ")AT(b", i, ");\n");
   }
   for (std::size_t i = 0; i < kernel_.words.size(); ++i) parameters += message(", const I w", i);
-  kernel_.text = message("#define I ", kernel_.is_wide ? "i64" : "i32", "\nKERNEL NAME(",
-                         parameters, ") {\n", head_, pointers, guard, body_, "}\n#undef I\n");
+  kernel_.text = message("#define I ", kernel_.is_wide ? "i64" : "i32", "\n#define THREADS ",
+                         kernel_.grid.threads, "\nKERNEL NAME(", parameters, ") {\n", head_,
+                         pointers, guard, body_, "}\n#undef THREADS\n#undef I\n");
   return std::move(kernel_);
 }
 

@@ -28,7 +28,7 @@ const char* type_of(DType dtype);
 
 struct Kernel {
   std::string text;
-  std::int64_t groups = 1;
+  Grid grid;
   Places pointers;
   std::vector<std::int64_t> words;
   bool is_wide = false;
@@ -71,13 +71,16 @@ class Source {
   }
   // Opens a block that counts from `first` up to `end`, and gives the counter.
   Code open_loop(const Code& first, const Code& end, const Code& step = "1");
-  // An array that a group's threads share.
-  Code shared(const char* type, int count);
+  // An array that a group's threads share, of the type in which the dtype is computed. It starts at
+  // a multiple of 16 bytes.
+  Code shared(DType dtype, std::int64_t count);
 
   // Runs the body once for each index below `count`, each on a thread of its own.
   void for_each(std::int64_t count, const std::function<void(const Code& index)>& body);
   // For a kernel that lays out its threads itself.
-  void set_groups(std::int64_t count) { kernel_.groups = count; }
+  void set_groups(std::int64_t count) { kernel_.grid.groups = count; }
+  void set_threads(int count) { kernel_.grid.threads = count; }
+  void set_cooperative() { kernel_.grid.is_cooperative = true; }
 
   // Where element number `flat` of `shape` lies, under each set of strides.
   Codes offsets(const Code& flat, const Shape& shape, const std::vector<Shape>& strides);
