@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <unordered_set>
 
 #include "gpu/kernels/prelude.h"
 #include "graph/message.h"
+#include "graph/state_lock.h"
 #include "runtime/gpu_account.h"
 #include "steppe/profile.h"
 
@@ -24,7 +26,28 @@ std::recursive_mutex& turn_mutex() {
 
 class Card::Copy final : public graph::Storage::Mirror {
  public:
-  Copy(Card& card, std::int64_t bytes) : card(card), lease(card.pool_.take(bytes)) {}
+  Copy(Card& card, const graph::Storage& storage)
+      : card(card), lease(card.pool_.take(storage.bytes())), storage_(storage) {
+    const std::lock_guard lock(all().mutex);
+    all().copies.insert(this);
+  }
+  ~Copy() override {
+    if (!card.is_own()) return;
+    const std::lock_guard lock(all().mutex);
+    all().copies.erase(this);
+  }
+
+  // Before a fork, since the child cannot reach the card.
+  static void fetch_all() {
+    if (all().process != getpid()) return;
+    const std::lock_guard turn(turn_mutex());
+    const std::lock_guard lock(all().mutex);
+    try {
+      for (Copy* copy : all().copies) copy->fetch(copy->storage_);
+    } catch (const Error&) {
+      return;  // The card has failed, and reading such a value says so.
+    }
+  }
 
   void fetch(const graph::Storage& storage) override {
     const Turn turn(card);
@@ -35,12 +58,26 @@ class Card::Copy final : public graph::Storage::Mirror {
 
   Card& card;
   BufferPool::Lease lease;
+
+ private:
+  struct All {
+    std::mutex mutex;
+    std::unordered_set<Copy*> copies;
+    int process = getpid();
+  };
+  static All& all() {
+    static auto* const instance = (graph::set_fork_hook(fetch_all), new All);
+    return *instance;
+  }
+
+  const graph::Storage& storage_;
 };
 
 Card::Turn::Turn(Card& card) : card_(card), lock_(turn_mutex(), std::defer_lock) {
   if (!card.is_own()) {
     throw DependencyError(card.traits().name +
-                          " cannot be used in a forked child. Start the process with `spawn`.");
+                          " cannot be used in a forked child. Choose the CPU there, or start the "
+                          "process with `spawn`.");
   }
   lock_.lock();
   card_.driver().attach();
@@ -103,7 +140,7 @@ void Card::end_run() {
 Card::Copy& Card::copy_of(graph::Storage& storage) {
   auto* copy = static_cast<Copy*>(storage.mirror());
   if (copy == nullptr || &copy->card != this) {
-    auto fresh = std::make_unique<Copy>(*this, storage.bytes());
+    auto fresh = std::make_unique<Copy>(*this, storage);
     copy = fresh.get();
     storage.set_mirror(std::move(fresh));
   }

@@ -19,6 +19,7 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kLongestSleep = std::chrono::milliseconds(50);
 
 config::Host host;
+std::atomic<void (*)()> fork_hook = nullptr;
 thread_local bool host_is_unlocked = false;
 thread_local int lock_depth = 0;
 thread_local const std::atomic<bool>* interrupt_flag = nullptr;
@@ -133,6 +134,7 @@ void config::before_fork() {
   ++shared()->forks;
   while (shared()->updates > own_updates) graph::run_unlocked(sleep_briefly);
   --shared()->forks;
+  if (const auto hook = fork_hook.load()) hook();
 }
 
 void config::after_fork() {
@@ -145,6 +147,8 @@ void config::retire_thread() {
 }
 
 namespace graph {
+
+void set_fork_hook(void (*hook)()) { fork_hook = hook; }
 
 void StateLock::acquire() {
   if (!std::exchange(held_, true)) lock_state();

@@ -58,4 +58,7 @@ class InterruptFlag {
   InterruptFlag& operator=(const InterruptFlag&) = delete;
 };
 
+// It is called before each fork, once no other thread is changing a variable. It must not throw.
+void set_fork_hook(void (*hook)());
+
 }  // namespace steppe::graph

@@ -115,6 +115,8 @@ void Storage::charge_to(Account& account) {
 }
 
 Storage::~Storage() {
+  // First, as a fork on another thread may be fetching it.
+  mirror_.reset();
   all_storage.add(-bytes_, -1);
   if (account_ != nullptr) account_->add(-bytes_, -1);
   if (bytes_ < kLargeBytes) {

@@ -30,8 +30,9 @@ def doubling(variable):
     return double
 
 
-def test_no_gpu_is_chosen_or_loaded_unless_asked_for():
-    done = python("import steppe; print(steppe.config.device(), open('/proc/self/maps').read())")
+def test_no_gpu_is_loaded_where_the_cpu_is_asked_for():
+    program = "import steppe; print(steppe.config.device(), open('/proc/self/maps').read())"
+    done = python(program, STEPPE_DEVICE="cpu")
     assert done.stdout.startswith("cpu ")
     assert "libOpenCL" not in done.stdout
     assert "libcuda" not in done.stdout
@@ -168,3 +169,17 @@ if os.fork() == 0:
 os.wait()
 """
     assert "cannot be used in a forked child" in python(program, STEPPE_DEVICE=gpu).stderr
+
+
+def test_a_forked_child_has_the_values_that_were_on_the_card(gpu):
+    program = """
+import os, steppe, steppe.numpy as xp
+v = steppe.Variable(xp.arange(9.0))
+steppe.function(lambda: v.assign(v * 2))()
+if os.fork() == 0:
+    steppe.config.set_device("cpu")
+    print(float(xp.sum(v)), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert python(program, STEPPE_DEVICE=gpu).stdout == "72.0\n"
