@@ -30,9 +30,11 @@ class DeviceScope {
 
 namespace steppe::config {
 
-// Where this thread's programs run, such as "cpu" or "cuda:0". At first STEPPE_DEVICE, else the
-// CPU.
+// Where this thread's programs run, such as "cpu" or "cuda:0". At first STEPPE_DEVICE, else an
+// NVIDIA card if there is one and its libraries load, else the CPU.
 std::string device();
+// The names of the cards that NVIDIA's driver finds. It opens none of them.
+std::vector<std::string> gpus();
 // Takes "cpu", "cuda" or "opencl", perhaps with a card's number, as in "cuda:1". Without one, each
 // rank on a host takes another card. Throws DependencyError, naming what is missing.
 void set_device(const std::string& name);

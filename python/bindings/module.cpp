@@ -61,6 +61,7 @@ void bind_config(nb::module_& m) {
       .def_ro("downloaded_bytes", &Counters::downloaded_bytes);
   m.def("counters", &config::counters);
   m.def("device", &config::device, "Where this thread's programs run, such as 'cpu' or 'cuda:0'.");
+  m.def("gpus", &config::gpus, "The cards that NVIDIA's driver finds, such as 'cuda:0'.");
   m.def("set_device", &config::set_device, "name"_a,
         "'cpu', 'cuda' or 'opencl', or such as 'cuda:1'.");
   m.def("wait_for_device", &config::wait_for_device, "Waits for all that is pending or queued.");

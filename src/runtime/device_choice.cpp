@@ -1,4 +1,6 @@
 // Which device programs run on.
+#include <pthread.h>
+
 #include <atomic>
 #include <charconv>
 
@@ -13,6 +15,9 @@ namespace runtime {
 namespace {
 
 std::atomic<const Device*> default_device = nullptr;
+std::atomic<bool> is_automatic = false;
+// Never freed.
+std::atomic<const std::string*> refusal = nullptr;
 thread_local const Device* scoped_device = nullptr;
 
 // `gpu_kind` is what "gpu" stands for.
@@ -44,16 +49,40 @@ const Device& device_named(const std::string& name) {
   return device_named(name, "the device", prefers_opencl ? "opencl" : "cuda");
 }
 
+const Device& automatic_device() {
+  if (config::gpus().empty()) return cpu_device();
+  try {
+    const Device& card = gpu_device("cuda", -1);
+    // A forked child cannot use the card, but has its values.
+    pthread_atfork(nullptr, nullptr, [] {
+      if (is_automatic) default_device = &cpu_device();
+    });
+    return card;
+  } catch (const Error& error) {
+    refusal = new std::string(error.what());
+    return cpu_device();
+  }
+}
+
 }  // namespace
 
 const Device& current_device() {
   if (scoped_device != nullptr) return *scoped_device;
   if (default_device == nullptr) {
     const std::string name = system::environment("STEPPE_DEVICE");
-    default_device = name.empty() ? &cpu_device() : &device_named(name, "STEPPE_DEVICE", "cuda");
+    default_device =
+        name.empty() ? &automatic_device() : &device_named(name, "STEPPE_DEVICE", "cuda");
+    is_automatic = name.empty();
   }
   return *default_device;
 }
+
+bool device_is_automatic() {
+  current_device();
+  return scoped_device == nullptr && is_automatic;
+}
+
+std::string why_gpu_is_unused() { return device_is_automatic() && refusal ? *refusal : ""; }
 
 void Executable::run_on(const Storages& parameters, const Storages& results, StepTimes times,
                         Errors /*errors*/) const {
@@ -75,6 +104,7 @@ std::string config::device() { return runtime::current_device().name(); }
 
 void config::set_device(const std::string& name) {
   runtime::default_device = &runtime::device_named(name);
+  runtime::is_automatic = false;
 }
 
 void config::wait_for_device() {

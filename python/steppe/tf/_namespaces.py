@@ -5,7 +5,9 @@ from typing import Any
 
 import keras
 
+import steppe
 from steppe.tf._missing import namespace
+from steppe.tf.config import list_logical_devices
 
 __all__ = "control_dependencies device errors nest test".split()
 
@@ -33,9 +35,9 @@ nest = namespace(
 test = namespace(
     "steppe.tf.test",
     "use `unittest` or pytest, with `numpy.testing`",
-    gpu_device_name=lambda: "",
-    is_built_with_cuda=lambda: False,
-    is_gpu_available=lambda *args, **kwargs: False,
+    gpu_device_name=lambda: "/device:GPU:0" if list_logical_devices("GPU") else "",
+    is_built_with_cuda=lambda: bool(steppe.config.gpus()),
+    is_gpu_available=lambda *args, **kwargs: bool(list_logical_devices("GPU")),
 )
 
 
@@ -45,5 +47,7 @@ def control_dependencies(control_inputs: Any) -> contextlib.AbstractContextManag
 
 
 def device(device_name: Any) -> contextlib.AbstractContextManager[None]:
-    """Any name means the device in use, as under TensorFlow's soft placement with only one."""
+    """A CPU's name means the CPU, and any other the device in use, as under soft placement."""
+    if isinstance(name := getattr(device_name, "name", device_name), str) and "cpu" in name.lower():
+        return steppe.device("cpu") if steppe.config.device() != "cpu" else contextlib.nullcontext()
     return contextlib.nullcontext()

@@ -1,4 +1,4 @@
-"""Devices and switches. Those that have nothing to change on a CPU only remember their value."""
+"""Devices and switches. Those that have nothing to change only remember their value."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -34,25 +34,40 @@ def _switch(value: Any) -> tuple[Callable[[], Any], Callable[..., None]]:
 
 
 def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
-    return [_CPU] if device_type in (None, "CPU") else []
-
-
-def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
-    return [LogicalDevice("/device:CPU:0", "CPU") for _ in list_physical_devices(device_type)]
+    return [device for device in (_CPU, *_gpus()) if device_type in (None, device.device_type)]
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
-    return list_physical_devices(device_type)
+    """The CPU, and the one card that programs run on."""
+    in_use = steppe.config.device()
+    visible = [_CPU, *(gpu for gpu, name in _gpus().items() if name == in_use)]
+    return [device for device in visible if device_type in (None, device.device_type)]
+
+
+def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
+    kinds = [device.device_type for device in get_visible_devices(device_type)]
+    return [LogicalDevice(f"/device:{kind}:0", kind) for kind in kinds]
 
 
 def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
-    """The CPU stays visible."""
-    for device in [devices] if isinstance(devices, PhysicalDevice) else devices:
+    """Programs run on the first of the cards, or with none on the CPU, which stays visible."""
+    devices = [devices] if isinstance(devices, PhysicalDevice) else list(devices)
+    for device in devices:
         _check_device(device)
+    if device_type in (None, "GPU") and (gpus := _gpus()):
+        names = [gpus[device] for device in devices if device in gpus] or ["cpu"]
+        # With all cards visible, each rank keeps the one that it would have taken.
+        if len(names) < len(gpus) or names == ["cpu"]:
+            steppe.config.set_device(names[0])
+
+
+def _gpus() -> dict[PhysicalDevice, str]:
+    names = enumerate(steppe.config.gpus())
+    return {PhysicalDevice(f"/physical_device:GPU:{i}", "GPU"): name for i, name in names}
 
 
 def _check_device(device: Any) -> None:
-    if device != _CPU:
+    if device not in list_physical_devices():
         raise ValueError(f"{device!r} is not among tf.config.list_physical_devices().")
 
 

@@ -94,9 +94,10 @@ std::map<std::string, std::string> describe_setting() {
   const std::optional<std::int64_t> quota = runtime::cgroup_cpu_limit({});
   const auto on_or_off = [](bool on) { return on ? "on" : "off"; };
   const runtime::Device& device = runtime::current_device();
+  const std::string unused = runtime::why_gpu_is_unused();
+  const std::string remark = unused.empty() ? device.model() : "the GPU is unused: " + unused;
   return {{"steppe", STEPPE_VERSION},
-          {"device", device.model().empty() ? device.name()
-                                            : message(device.name(), " (", device.model(), ")")},
+          {"device", remark.empty() ? device.name() : message(device.name(), " (", remark, ")")},
           {"compiler", __VERSION__},
           {"system", message(system.sysname, " ", system.release, " ", system.machine)},
           {"cpu", model.empty() ? system.machine : model},
