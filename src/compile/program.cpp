@@ -3,6 +3,7 @@
 #include "compile/observer.h"
 #include "compile/passes.h"
 #include "compile/verify.h"
+#include "graph/composite.h"
 #include "graph/context.h"
 #include "graph/traverse.h"
 
@@ -33,6 +34,7 @@ Program run_passes(Program program, const std::vector<Pass>& passes) {
 graph::Attributes with_bodies(const Tensor& node,
                               const std::function<graph::Graph(const graph::Graph&)>& pass) {
   graph::Attributes attributes = node->attributes;
+  if (graph::is_composite(*graph::key(node))) return attributes;
   for (auto& body : attributes.bodies) body = graph::share(pass(*body));
   return attributes;
 }
