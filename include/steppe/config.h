@@ -69,6 +69,11 @@ void set_reference_mode(bool on);
 bool check_numerics();
 void set_check_numerics(bool on);
 
+// Lets an NVIDIA card's libraries round the float32 operands of products and convolutions to TF32,
+// which has 10 bits after the point, in programs compiled from now on. STEPPE_ALLOW_TF32=1 sets it.
+bool allow_tf32();
+void set_allow_tf32(bool on);
+
 // Totals since the process began. They do not depend on timing.
 struct Counters {
   std::int64_t traces = 0;

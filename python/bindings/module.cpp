@@ -75,6 +75,8 @@ void bind_config(nb::module_& m) {
         "Runs programs on the reference interpreter: slow, and the oracle for the compiler.");
   m.def("get_check_numerics", &config::check_numerics);
   m.def("set_check_numerics", &config::set_check_numerics, "on"_a);
+  m.def("get_allow_tf32", &config::allow_tf32);
+  m.def("set_allow_tf32", &config::set_allow_tf32, "on"_a);
   m.def("last_program", &config::last_program, "The program that ran last, as text.");
   m.def("last_workspace_bytes", &config::last_workspace_bytes);
   m.def("get_memory_limit", &config::memory_limit, "The bytes that one program may use.");

@@ -10,6 +10,8 @@ from steppe._engine.config import *
 memory_limit: int
 # Whether a NaN or an infinity raises FloatingPointError, naming its op. It can be assigned to.
 check_numerics: bool
+# Whether an NVIDIA card may round the operands of float32 products to TF32. It can be assigned to.
+allow_tf32: bool
 
 
 class _Config(ModuleType):
@@ -28,6 +30,14 @@ class _Config(ModuleType):
     @check_numerics.setter
     def check_numerics(self, on: bool) -> None:
         _settings.set_check_numerics(on)
+
+    @property
+    def allow_tf32(self) -> bool:
+        return _settings.get_allow_tf32()
+
+    @allow_tf32.setter
+    def allow_tf32(self, on: bool) -> None:
+        _settings.set_allow_tf32(on)
 
 
 sys.modules[__name__].__class__ = _Config

@@ -81,6 +81,7 @@ enum class Op : std::uint8_t {
   Cumsum,
   ArgSort,
   Dot,
+  Convolve,
   Gather,
   Scatter,
   AllReduce,

@@ -12,7 +12,7 @@ const Primitive& primitive(Op op) {
     for (const auto define :
          {define_sources, define_elementwise, define_special, define_views, define_joins,
           define_windows, define_window_maxima, define_sum_products, define_reductions, define_dot,
-          define_indexing, define_collectives, define_matrices, define_control}) {
+          define_convolve, define_indexing, define_collectives, define_matrices, define_control}) {
       define(defined);
     }
     return defined;

@@ -59,6 +59,7 @@ void define_window_maxima(PrimitiveTable& table);
 void define_sum_products(PrimitiveTable& table);
 void define_reductions(PrimitiveTable& table);
 void define_dot(PrimitiveTable& table);
+void define_convolve(PrimitiveTable& table);
 void define_indexing(PrimitiveTable& table);
 void define_collectives(PrimitiveTable& table);
 void define_matrices(PrimitiveTable& table);

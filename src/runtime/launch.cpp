@@ -14,6 +14,7 @@
 #include "runtime/profiler/hooks.h"
 #include "runtime/rehearsal.h"
 #include "steppe/config.h"
+#include "system/library.h"
 
 namespace steppe {
 namespace runtime {
@@ -21,6 +22,11 @@ namespace {
 
 std::atomic<bool> use_reference = false;
 std::atomic<std::uint64_t> version = 0;
+
+std::atomic<bool>& is_tf32_allowed() {
+  static std::atomic<bool> on = system::is_switched_on("STEPPE_ALLOW_TF32");
+  return on;
+}
 
 // Guarded by the BriefLock.
 struct Tally {
@@ -142,6 +148,12 @@ bool config::reference_mode() { return runtime::use_reference; }
 
 void config::set_reference_mode(bool on) {
   if (runtime::use_reference.exchange(on) != on) runtime::invalidate_programs();
+}
+
+bool config::allow_tf32() { return runtime::is_tf32_allowed(); }
+
+void config::set_allow_tf32(bool on) {
+  if (runtime::is_tf32_allowed().exchange(on) != on) runtime::invalidate_programs();
 }
 
 config::Counters config::counters() {

@@ -1,7 +1,6 @@
 #include "runtime/numerics_check.h"
 
 #include <atomic>
-#include <cstdlib>
 #include <cstring>
 #include <map>
 
@@ -11,6 +10,7 @@
 #include "runtime/launch.h"
 #include "runtime/profiler/subject.h"
 #include "steppe/config.h"
+#include "system/library.h"
 
 namespace steppe {
 namespace runtime {
@@ -105,12 +105,9 @@ class Checked final : public Executable {
 
 std::atomic<bool>& is_checking() {
   static std::atomic<bool> on = [] {
-    const char* const setting = std::getenv("STEPPE_CHECK_NUMERICS");
-    const std::string_view text = setting != nullptr ? setting : "";
-    if (!text.empty() && text != "0" && text != "1")
-      throw ValueError(message("STEPPE_CHECK_NUMERICS is \"", text, "\", but must be 0 or 1"));
-    graph::want_source_lines(text == "1" ? 1 : 0);
-    return text == "1";
+    const bool is_on = system::is_switched_on("STEPPE_CHECK_NUMERICS");
+    graph::want_source_lines(is_on ? 1 : 0);
+    return is_on;
   }();
   return on;
 }

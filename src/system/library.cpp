@@ -68,4 +68,11 @@ std::string environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
+bool is_switched_on(const char* name) {
+  const std::string text = environment(name);
+  if (!text.empty() && text != "0" && text != "1")
+    throw ValueError(std::string(name) + " is \"" + text + "\", but must be 0 or 1");
+  return text == "1";
+}
+
 }  // namespace steppe::system

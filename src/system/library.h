@@ -44,5 +44,7 @@ class Library {
 
 // Empty if the variable is not set.
 std::string environment(const char* name);
+// Whether the variable is 1. Throws ValueError unless it is that, 0 or empty.
+bool is_switched_on(const char* name);
 
 }  // namespace steppe::system

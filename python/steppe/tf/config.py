@@ -105,7 +105,8 @@ experimental = namespace(
     get_memory_growth=_get_memory_growth,
     set_memory_growth=_set_memory_growth,
     enable_op_determinism=lambda: None,
-    enable_tensor_float_32_execution=lambda enabled: None,
+    enable_tensor_float_32_execution=lambda enabled: steppe.config.set_allow_tf32(bool(enabled)),
+    tensor_float_32_execution_enabled=steppe.config.get_allow_tf32,
 )
 optimizer = namespace(
     f"{__name__}.optimizer",

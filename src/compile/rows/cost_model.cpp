@@ -5,6 +5,7 @@
 
 #include "compile/rows/regions.h"
 #include "compile/rows/survey.h"
+#include "graph/primitives/convolve.h"
 #include "graph/primitives/dot.h"
 #include "graph/primitives/windows.h"
 
@@ -94,6 +95,8 @@ void estimate_for_memory(Region& region, std::int64_t rows, const Machine& machi
 double cycles_of(const Tensor& node) {
   if (node->op == Op::Dot)
     return static_cast<double>(graph::DotAxes(*key(node)).flops()) / kFlopsPerCycle;
+  if (node->op == Op::Convolve)
+    return static_cast<double>(graph::Convolution::of(*key(node)).flops()) / kFlopsPerCycle;
   if (node->op == Op::Scan) {
     double step = 0;
     for (const Tensor& inner : graph::sorted_nodes(node->attributes.bodies[0]->results)) {

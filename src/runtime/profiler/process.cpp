@@ -110,6 +110,7 @@ std::map<std::string, std::string> describe_setting() {
           {"memory_limit", size_text(static_cast<double>(config::memory_limit()))},
           {"huge_pages", huge_pages()},
           {"reference_mode", on_or_off(config::reference_mode())},
+          {"allow_tf32", on_or_off(config::allow_tf32())},
           {"check_numerics", on_or_off(config::check_numerics())}};
 }
 

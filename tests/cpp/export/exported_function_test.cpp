@@ -44,7 +44,8 @@ TEST(ExportedFunction, TheFormatHasEveryOpThatAUserCanRecord) {
   for (int number = 0; number < graph::kOpCount; ++number) {
     const auto op = static_cast<Op>(number);
     const bool is_left_out = op == Op::Parameter || op == Op::Data || op == Op::Result ||
-                             op == Op::SumProducts || op == Op::RowBlocks || op == Op::AllReduce;
+                             op == Op::SumProducts || op == Op::Convolve || op == Op::RowBlocks ||
+                             op == Op::AllReduce;
     EXPECT_EQ(exporting::find_code(op) == nullptr, is_left_out) << graph::primitive(op).name;
   }
 }

@@ -42,8 +42,8 @@ Coverage::Coverage() {
   expect("passes", "pack_alike");
   for (const compile::Rule& rule : compile::rules()) expect("rewrite rules", rule.name);
   for (int op = 0; op < graph::kOpCount; ++op) {
-    // A program has its data as parameters.
-    if (static_cast<Op>(op) != Op::Data)
+    // A program has its data as parameters, and only a GPU has a library to convolve with.
+    if (static_cast<Op>(op) != Op::Data && static_cast<Op>(op) != Op::Convolve)
       expect("primitives", graph::primitive(static_cast<Op>(op)).name);
   }
   for (const std::string_view start : kSharedSteps) {
