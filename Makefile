@@ -39,7 +39,7 @@ OTHER_OPS := loops linalg elementary special sequences statistics image ctc fft 
 .PHONY: build test test-cpp test-python cpp-parts test-neon release-check separate-build
 .PHONY: mpi-check page-check install-check wheel wheel-check
 .PHONY: keras-versions keras-env interop-check keras-suite
-.PHONY: opencl-check opencl-parts cuda-check cuda-toolkit cuda-parts
+.PHONY: opencl-check opencl-parts cuda-check cuda-toolkit cuda-emulator cuda-parts
 .PHONY: gpu-check gpu-parts gpu-tests gpu-ops gpu-other-ops gpu-programs
 .PHONY: sanitize sanitize-address sanitize-thread fuzz fuzz-programs fuzz-statements fuzz-loader
 .PHONY: demo bench twins budgets lint format clean with-tests
@@ -113,9 +113,13 @@ cuda-check: cuda-parts
 
 cuda-toolkit: $(if $(CUDA_TOOLKIT),,.venv/.has-test-cuda)
 
-cuda-parts: build with-tests .venv/.has-test cuda-toolkit
-	$(LOCKED) cmake -B build -DCUDA_HEADERS=$(CUDA_ROOT)/include > /dev/null
-	$(LOCKED) cmake --build build --parallel $(JOBS) --target cuda_headers fake_cuda fake_cublas
+cuda-emulator: build with-tests cuda-toolkit
+	@grep -q "CUDA_HEADERS:PATH=$(CUDA_ROOT)/include" build/CMakeCache.txt || \
+	  $(LOCKED) cmake -B build -DCUDA_HEADERS=$(CUDA_ROOT)/include > /dev/null
+	$(LOCKED) cmake --build build --parallel $(JOBS) --target cuda_emulator
+
+cuda-parts: cuda-emulator .venv/.has-test
+	$(LOCKED) cmake --build build --parallel $(JOBS) --target cuda_headers
 
 gpu-check: gpu-tests gpu-ops gpu-other-ops gpu-programs
 	bench/peers.sh --gpu

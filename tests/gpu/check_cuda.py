@@ -13,7 +13,6 @@ HERE = Path(__file__).parent
 STAND_INS = HERE.parents[1] / "build/tests/gpu"
 PRELOAD = f"""
 import ctypes
-ctypes.CDLL({str(STAND_INS / "libcuda.so.1")!r})
 cublas = ctypes.CDLL({str(STAND_INS / "libcublas.so.13")!r})
 import json, numpy as np, steppe, steppe.numpy as xp
 """
@@ -27,8 +26,8 @@ def gpu():
 
 def on_stand_in(program, cache, **settings):
     paths = os.pathsep.join(map(str, [HERE, HERE.parents[1] / "bench"]))
-    own = {"STEPPE_DEVICE": "cuda", "STEPPE_KERNEL_CACHE": str(cache), "PYTHONPATH": paths}
-    command = [sys.executable, "-c", PRELOAD + program]
+    own = {"EMULATED_KERNELS": "nvrtc", "STEPPE_KERNEL_CACHE": str(cache), "PYTHONPATH": paths}
+    command = [HERE / "emulate", sys.executable, "-c", PRELOAD + program]
     return subprocess.run(command, env=os.environ | own | settings, capture_output=True, text=True)
 
 
@@ -61,9 +60,9 @@ print(json.dumps(vars(counts)))
 """
 
 
-@pytest.mark.parametrize("architecture", [75, 90])
-def test_the_workloads_kernels_compile_without_spills(architecture, tmp_path):
-    counts = result_of(WORKLOADS, tmp_path, FAKE_CUDA_ARCHITECTURE=str(architecture))
+@pytest.mark.parametrize(("card", "architecture"), [("t4", 75), ("h100", 90)])
+def test_the_workloads_kernels_compile_without_spills(card, architecture, tmp_path):
+    counts = result_of(WORKLOADS, tmp_path, EMULATED_CARD=card)
     logs = "".join(log.read_text() for log in tmp_path.glob(f"sm_{architecture}-*.log"))
     spills = re.findall(r"(\d+) bytes spill stores, (\d+) bytes spill loads", logs)
     assert logs.count("Compiling entry function") == counts["kernels_compiled"] > 100
@@ -88,7 +87,7 @@ for equation, a, b, dtype in [
         errors.append(float(np.abs(np.asarray(both(x, y, z)[1]) - np.einsum(equation, x, z)).max()))
 print(json.dumps([max(errors), steppe.config.counters().graph_launches]))
 """
-    error, graph_launches = result_of(program, tmp_path)
+    error, graph_launches = result_of(program, tmp_path, EMULATED_KERNELS="run")
     assert error < 1e-4
     assert graph_launches > 0
 
@@ -127,7 +126,7 @@ def test_the_disk_cache_is_used_and_a_damaged_entry_is_replaced(tmp_path):
 def test_each_rank_takes_its_own_card_and_a_newer_one_gets_ptx(tmp_path):
     program = "np.asarray(xp.exp(xp.array(np.ones(9)))); print(json.dumps(steppe.config.device()))"
     launcher = {"OMPI_COMM_WORLD_SIZE": "8", "OMPI_COMM_WORLD_LOCAL_RANK": "2"}
-    card = {"FAKE_CUDA_CARDS": "4", "FAKE_CUDA_ARCHITECTURE": "990"}
+    card = {"EMULATED_CARDS": "4", "EMULATED_ARCHITECTURE": "990"}
     assert result_of(program, tmp_path, **launcher, **card) == "cuda:2"
     assert len(list(tmp_path.glob("compute_*.kernels"))) == 1
 
@@ -135,8 +134,8 @@ def test_each_rank_takes_its_own_card_and_a_newer_one_gets_ptx(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"FAKE_CUDA_CARDS": "0"}, "no CUDA-capable device is detected"),
-        ({"FAKE_CUDA_ARCHITECTURE": "35"}, "steppe[cuda12]"),
+        ({"EMULATED_CARDS": "0"}, "no CUDA-capable device is detected"),
+        ({"EMULATED_ARCHITECTURE": "35"}, "steppe[cuda12]"),
     ],
 )
 def test_what_is_missing_is_named(settings, message, tmp_path):

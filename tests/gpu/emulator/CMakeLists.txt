@@ -1,0 +1,21 @@
+# The emulator: stand-ins for NVIDIA's libraries, under their names. They are never installed.
+add_custom_target(cuda_emulator)
+
+function(add_stand_in name version)
+  add_library(emulated_${name} SHARED EXCLUDE_FROM_ALL ${name}.cpp ${ARGN})
+  target_include_directories(emulated_${name} SYSTEM PRIVATE ${CUDA_HEADERS})
+  target_link_libraries(emulated_${name} PRIVATE steppe_warnings ${CMAKE_DL_LIBS})
+  target_compile_options(emulated_${name} PRIVATE -fno-semantic-interposition)
+  target_link_options(emulated_${name} PRIVATE -Wl,-Bsymbolic-functions)
+  set_target_properties(emulated_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
+    CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/..)
+  if(NOT name STREQUAL cuda)
+    target_link_libraries(emulated_${name} PRIVATE emulated_cuda)
+  endif()
+  add_dependencies(cuda_emulator emulated_${name})
+endfunction()
+
+add_stand_in(cuda 1 accesses.cpp barriers.cpp fiber.cpp grid.cpp halves.cpp launch.cpp memory.cpp
+  module.cpp settings.cpp streams.cpp translate.cpp warps.cpp)
+add_stand_in(cublas 13)
+add_stand_in(nvrtc 13)
