@@ -7,7 +7,6 @@ Run it with a Python that has steppe installed, on an otherwise idle machine. `=
 over the fastest peer that must be reached; the exit status is 1 if one isn't. Each figure is the
 median of interleaved rounds. A peer over twice as slow as the best one runs in the first only.
 The share of the peak is the workload's matrix products over the measured FMA rate of its dtype.
-With --gpu, steppe runs on STEPPE_DEVICE, and each engine's line names the device that it used.
 """
 
 import argparse
@@ -33,24 +32,16 @@ def peer_python(environment: str) -> Path:
     python = PEERS / environment / "bin/python"
     if not python.exists():
         option = " --newest" * environment.endswith("-newest")
-        option += " --gpu" * environment.endswith("-gpu")
         option += " --samplers" * (environment in ("nutpie", "tfp"))
         sys.exit(f"{python} is missing. Run: {HERE / 'peers.sh'}{option}")
     return python
 
 
-def contenders(
-    workload: str, policy: str, newest: bool, gpu: bool
-) -> dict[str, tuple[str, Command]]:
+def contenders(workload: str, policy: str, newest: bool) -> dict[str, tuple[str, Command]]:
     """Maps each name to its Keras backend and its command."""
     script = [HERE / "keras_workloads.py", workload, f"--policy={policy}", "--epochs=3"]
     native = [HERE / "torch_workloads.py", workload] + ["--bf16"] * (policy == "mixed_bfloat16")
     found = {"steppe": ("steppe", [sys.executable, *script])}
-    if gpu:
-        found["keras-jax"] = ("jax", [peer_python("jax-gpu"), *script])
-        if policy != "mixed_float16":
-            found["pytorch"] = ("", [peer_python("torch-gpu"), *native, "--gpu"])
-        return found
     for suffix in ["", "-newest"] if newest else [""]:
         jax_torch, tensorflow = (peer_python(n + suffix) for n in ("jax-torch", "tensorflow"))
         found[f"keras-tensorflow{suffix}"] = ("tensorflow", [tensorflow, *script])
@@ -63,7 +54,7 @@ def contenders(
 def environment_for(backend: str) -> dict[str, str]:
     # OPENBLAS_* settings can pin a peer to an older instruction set.
     kept = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-    return kept | {"KERAS_BACKEND": backend}
+    return {"STEPPE_DEVICE": "cpu"} | kept | {"KERAS_BACKEND": backend}
 
 
 def run(backend: str, command: Command, seconds: float | None = None) -> dict[str, float]:
@@ -103,16 +94,13 @@ def measure_peak_gflops(policy: str) -> float:
     return peak
 
 
-def print_results(label: str, results: Results, floor_ms: float | None, names_device: bool) -> None:
+def print_results(label: str, results: Results, floor_ms: float | None) -> None:
     for name, rounds in results.items():
         share = f"{floor_ms / step_ms(rounds):.0%}" if floor_ms else "-"
         first_steps = [r["first_step_s"] for r in rounds if "first_step_s" in r]
         first = f"{median(first_steps):.2f}" if first_steps else "-"
         memory = f"{median(r['training_mb'] for r in rounds):.0f}"
-        engine = f"{name} on {rounds[0]['device']}" if names_device else name
-        print(
-            LINE.format(label, engine, f"{step_ms(rounds):.4g}", share, first, memory), flush=True
-        )
+        print(LINE.format(label, name, f"{step_ms(rounds):.4g}", share, first, memory), flush=True)
 
 
 def main() -> int:
@@ -125,14 +113,11 @@ def main() -> int:
     parser.add_argument(
         "--newest", action="store_true", help="add the PyPI releases from `peers.sh --newest`"
     )
-    parser.add_argument("--gpu", action="store_true", help="the peers from `peers.sh --gpu`")
     args = parser.parse_args()
 
     cases = args.cases or DEFAULT_CASES
     policies = {case.partition("=")[0].partition(":")[2] or "float32" for case in cases}
-    peaks = (
-        {} if args.peers_only or args.gpu else {p: measure_peak_gflops(p) for p in sorted(policies)}
-    )
+    peaks = {} if args.peers_only else {p: measure_peak_gflops(p) for p in sorted(policies)}
     print(LINE.format("workload", "engine", "step ms", "of peak", "first step s", "memory MB"))
     verdicts, short = [], False
     for case in cases:
@@ -140,12 +125,12 @@ def main() -> int:
         workload, _, policy = label.partition(":")
         if workload not in GFLOP:
             parser.error(f"the workloads are {', '.join(GFLOP)}, not {workload}")
-        entries = contenders(workload, policy or "float32", args.newest, args.gpu)
+        entries = contenders(workload, policy or "float32", args.newest)
         if args.peers_only:
             del entries["steppe"]
         results = measure(entries, args.rounds)
         peak = peaks.get(policy or "float32")
-        print_results(label, results, peak and 1e3 * GFLOP[workload] / peak, args.gpu)
+        print_results(label, results, peak and 1e3 * GFLOP[workload] / peak)
         if not args.peers_only:
             lead = best_peer_ms(results) / step_ms(results["steppe"])
             verdicts.append(f"{label} {lead:.2f}x" + (f" (needs {wanted})" if wanted else ""))

@@ -13,6 +13,7 @@ import ast
 import gzip
 import importlib
 import json
+import os
 import statistics
 import subprocess
 import time
@@ -31,6 +32,12 @@ def normal(*shape):
 
 
 def fashion(split):
+    """With RANDOM_IMAGES set, random bytes of its shape: they take the same time."""
+    if os.environ.get("RANDOM_IMAGES"):
+        rows = 60_000 if split == "train" else 10_000
+        return rng.integers(256, size=(rows, 784), dtype="u1"), rng.integers(
+            10, size=rows, dtype="i4"
+        )
     files = subprocess.check_output(["dpkg", "-L", "dataset-fashion-mnist"], text=True).split()
 
     def read(kind, offset):

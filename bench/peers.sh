@@ -3,13 +3,11 @@
 # With --newest, also installs or upgrades the peers' newest PyPI releases, which take several GB.
 # With --bert, also installs transformers, for bert_check.py.
 # With --samplers, also installs nutpie and TensorFlow Probability, for sampling.py.
-# With --gpu, installs only PyPI's PyTorch and JAX, which are built for NVIDIA's cards. For another
-# card, install its builds into the two environments afterwards.
 set -eu
 peers=${STEPPE_PEERS:-$HOME/.cache/steppe-peers}
 case "$*" in
-  "" | --newest | --bert | --samplers | --gpu) ;;
-  *) echo "usage: $0 [--newest | --bert | --samplers | --gpu]" >&2; exit 2 ;;
+  "" | --newest | --bert | --samplers) ;;
+  *) echo "usage: $0 [--newest | --bert | --samplers]" >&2; exit 2 ;;
 esac
 
 create() {
@@ -34,20 +32,8 @@ extend() {
   "$folder/bin/python" -m pip install -q "$@"
 }
 
-from_pip() {
-  folder=$peers/$1
-  shift
-  [ -x "$folder/bin/python" ] || python3 -m venv "$folder"
-  "$folder/bin/python" -m pip install -q "$@"
-}
-
-if [ "$*" = --gpu ]; then
-  from_pip torch-gpu torch numpy
-  from_pip jax-gpu 'jax[cuda12]' keras pandas
-else
-  create jax-torch 'jaxlib=*=cpu*' jax 'pytorch=*=cpu_mkl*' numpyro pandas
-  create tensorflow 'tensorflow=*=cpu*' pandas
-fi
+create jax-torch 'jaxlib=*=cpu*' jax 'pytorch=*=cpu_mkl*' numpyro pandas
+create tensorflow 'tensorflow=*=cpu*' pandas
 if [ "$*" = --newest ]; then
   newest jax-torch jax torch
   newest tensorflow tensorflow

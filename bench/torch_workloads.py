@@ -1,6 +1,6 @@
 """The reference training workloads in hand-written PyTorch, often the fastest peer.
 
-    python torch_workloads.py lstm [--bf16] [--compile] [--gpu]
+    python torch_workloads.py lstm [--bf16] [--compile]
 
 Same shapes and the same JSON line as keras_workloads.py. The batch already sits in a
 tensor and no metrics are kept, so these figures flatter the peer.
@@ -83,15 +83,10 @@ def main():
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--compile", action="store_true")
-    parser.add_argument("--gpu", action="store_true", help="if PyTorch finds one")
     args = parser.parse_args()
 
     torch.set_flush_denormal(True)
-    on_gpu = args.gpu and torch.accelerator.is_available()
-    device = torch.accelerator.current_accelerator().type if on_gpu else "cpu"
-    model, x, y = (part.to(device) for part in WORKLOADS[args.workload]())
-    # A GPU is waited for only after several steps, so that the host can queue ahead as in training.
-    steps = 10 if on_gpu else 1
+    model, x, y = WORKLOADS[args.workload]()
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
     forward = torch.compile(model) if args.compile else model
     growth = PeakGrowth()
@@ -99,22 +94,18 @@ def main():
     seconds = []
     while len(seconds) < 5 or sum(seconds[2:]) < 3:
         began = time.perf_counter()
-        for _ in range(steps):
-            optimizer.zero_grad()
-            with torch.autocast(device, torch.bfloat16, enabled=args.bf16):
-                loss = forward(x, y)
-            loss.backward()
-            optimizer.step()
-        if on_gpu:
-            torch.accelerator.synchronize()
+        optimizer.zero_grad()
+        with torch.autocast("cpu", torch.bfloat16, enabled=args.bf16):
+            loss = forward(x, y)
+        loss.backward()
+        optimizer.step()
         seconds.append(time.perf_counter() - began)
 
     result = {
         "workload": args.workload,
         "backend": "pytorch-native" + ("+compile" if args.compile else ""),
         "policy": "mixed_bfloat16" if args.bf16 else "float32",
-        "step_ms": round(1e3 * statistics.median(seconds[2:]) / steps, 3),
-        "device": device,
+        "step_ms": round(1e3 * statistics.median(seconds[2:]), 3),
         "training_mb": growth.mb(),
     }
     print(json.dumps(result))
