@@ -23,7 +23,7 @@ from memory import PeakGrowth
 
 from twins.pairs import Program, Twin
 from twins.rows import COMPARISONS
-from twins.rows.common import wait_for_device
+from twins.rows.common import ON_GPU, engine, wait_for_device
 
 
 def timed_turn(program: Program) -> float:
@@ -52,7 +52,9 @@ def obey(twin: Twin, orders: Connection) -> NoReturn:
         "result": program.result,
         "warm up": lambda: (program.warm_up or program.run)() is None,
         "turn": lambda: timed_turn(program),
-        "memory": growth.mb,
+        "memory": (lambda: engine.config.counters().device_peak_bytes / 2**20)
+        if ON_GPU
+        else growth.mb,
     }
     while True:
         orders.send(actions[orders.recv()]())

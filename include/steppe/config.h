@@ -94,6 +94,8 @@ struct Counters {
   std::int64_t graph_launches = 0;
   std::int64_t kernels_compiled = 0;
   std::int64_t device_allocations = 0;
+  // The most of the cards' memory that has been held at once.
+  std::int64_t device_peak_bytes = 0;
   // How often the host has waited for all queued work, which leaves the card idle.
   std::int64_t device_waits = 0;
   // Ops that have no kernel, and ran on the host.

@@ -55,6 +55,7 @@ void bind_config(nb::module_& m) {
       .def_ro("graph_launches", &Counters::graph_launches)
       .def_ro("kernels_compiled", &Counters::kernels_compiled)
       .def_ro("device_allocations", &Counters::device_allocations)
+      .def_ro("device_peak_bytes", &Counters::device_peak_bytes)
       .def_ro("device_waits", &Counters::device_waits)
       .def_ro("host_ops", &Counters::host_ops)
       .def_ro("uploaded_bytes", &Counters::uploaded_bytes)

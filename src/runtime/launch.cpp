@@ -163,6 +163,7 @@ config::Counters config::counters() {
   counters.kernels_compiled = gpu.kernels_compiled;
   counters.graph_launches = gpu.replays;
   counters.device_allocations = gpu.allocations;
+  counters.device_peak_bytes = gpu.peak_bytes;
   counters.device_waits = gpu.waits;
   counters.host_ops = gpu.host_ops;
   counters.uploaded_bytes = gpu.uploaded_bytes;

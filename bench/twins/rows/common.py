@@ -1,6 +1,7 @@
 """What the families share."""
 
 import importlib
+import os
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,8 @@ BACKEND = keras.backend.backend()
 engine: Any = importlib.import_module(BACKEND)
 
 Data = dict[str, Any]
+# Asking steppe would open the card, which the server's children could then not use.
+ON_GPU = BACKEND == "steppe" and os.environ.get("STEPPE_DEVICE", "cpu") != "cpu"
 
 
 def finish_pending_work() -> None:
@@ -34,9 +37,20 @@ def with_fixed_weights(model: keras.Model) -> keras.Model:
     return model
 
 
+def is_one_batch(data: Data) -> bool:
+    return len(keras.tree.flatten(data["x"])[0]) == data["batch_size"]
+
+
 def fitting(model: keras.Model, data: Data) -> Program:
     with_fixed_weights(model)
-    return Program(partial(model.fit, **data, verbose=0), model.get_weights)
+    fit = partial(model.fit, **data, verbose=0)
+    # On a card one step would be lost in `fit`'s own set-up.
+    if ON_GPU and data.keys() == {"x", "y", "batch_size"} and is_one_batch(data):
+        repeated = keras.tree.map_structure(
+            lambda a: np.concatenate([a] * 8), [data["x"], data["y"]]
+        )
+        return Program(partial(fit, x=repeated[0], y=repeated[1]), model.get_weights, first_run=fit)
+    return Program(fit, model.get_weights)
 
 
 def first_batches(data: Data, count: int) -> Data:
