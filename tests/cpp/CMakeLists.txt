@@ -31,13 +31,11 @@ function(add_test_program name)
   endif()
 endfunction()
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-add_library(steppe_test_support STATIC ${support_sources})
+add_library(steppe_test_support STATIC support/allocations.cpp support/arrays.cpp support/data.cpp)
 target_include_directories(steppe_test_support PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(steppe_test_support PRIVATE steppe steppe_warnings GTest::gtest)
 target_compile_options(steppe_test_support PRIVATE $<$<NOT:$<BOOL:${STEPPE_SANITIZE}>>:-O1>)
 
-add_subdirectory(../fuzz ../fuzz)
 if(STEPPE_SANITIZE STREQUAL "thread")
   # Those that have threads to race. The random programs cover the kernels.
   add_test_program(thread_tests runtime train mcmc)

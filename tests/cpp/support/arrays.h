@@ -1,32 +1,14 @@
-// Test data, and comparing compiled programs with the reference interpreter.
+// Comparing compiled programs with the reference interpreter.
 #pragma once
 
 #include <gtest/gtest.h>
 
-#include <cstdint>
-#include <random>
 #include <string>
-#include <vector>
 
 #include "compile/program.h"
-#include "graph/array.h"
-#include "runtime/rehearsal.h"
-#include "steppe/config.h"
-#include "steppe/tensor.h"
+#include "support/data.h"
 
 namespace steppe::testing {
-
-using Random = std::mt19937_64;
-
-// From `first` to `last`, both included. The same on every platform, unlike the distributions.
-std::int64_t draw(Random& random, std::int64_t first, std::int64_t last);
-double draw_real(Random& random, double low, double high);
-
-// Uniform in [low, high), and then converted. Bools are true half of the time.
-graph::Array random_array(Random& random, const TensorSpec& spec, double low = -1, double high = 1);
-Tensor random_tensor(Random& random, const TensorSpec& spec, double low = -1, double high = 1);
-Tensor floats(const std::vector<float>& values);
-std::vector<double> values_of(const graph::Array& array);
 
 // Equal, or for floats within `tolerance` of the largest expected magnitude (or of 1).
 ::testing::AssertionResult are_close(const graph::Arrays& found, const graph::Arrays& expected,
@@ -41,21 +23,6 @@ graph::Arrays run_on_cpu(const compile::Program& program, const graph::Arrays& a
 // Compiles `fn` as the runtime does, and compares it with the interpreter.
 ::testing::AssertionResult matches_reference(const TensorFunction& fn,
                                              const graph::Arrays& arguments, double tolerance);
-
-// Uses this instruction set and this many threads while it lives. It plans for a 1 MB cache, so
-// that a test sees the same plan on every processor.
-class Settings {
- public:
-  Settings(const std::string& isa, int threads);
-  ~Settings();
-  Settings(const Settings&) = delete;
-  Settings& operator=(const Settings&) = delete;
-
- private:
-  std::string isa_ = config::isa();
-  int threads_ = config::threads();
-  std::optional<runtime::Rehearsal> rehearsal_ = runtime::rehearsal();
-};
 
 // Runs each test on every instruction set that the machine has.
 class OnEveryIsa : public ::testing::TestWithParam<std::string> {

@@ -10,7 +10,7 @@
 #include "graph/prim.h"
 #include "graph/traverse.h"
 #include "steppe/steppe.h"
-#include "support/arrays.h"
+#include "support/data.h"
 
 namespace steppe::testing {
 

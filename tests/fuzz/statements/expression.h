@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "steppe/variable.h"
-#include "support/arrays.h"
+#include "support/data.h"
 
 namespace steppe::testing {
 

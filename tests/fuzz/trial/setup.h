@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runtime/rehearsal.h"
-#include "support/arrays.h"
+#include "support/data.h"
 
 namespace steppe::testing {
 
