@@ -30,8 +30,6 @@ CUDA_ROOT = $(or $(CUDA_TOOLKIT),$$(echo $(CURDIR)/.venv/lib/*/site-packages/nvi
 DEVICE ?= $(if $(shell nvidia-smi -L 2> /dev/null | grep ^GPU),cuda,opencl)
 OPENCL_PARTS ?= gpu-ops gpu-tests gpu-programs
 GPU_PROGRAMS ?= 100
-GPU_CASES ?= lstm=1 forecast mlp small convnet albert albert:mixed_bfloat16
-GPU_TWINS ?= 1 2 3 4 5 6 7 8
 CORE_OPS := math reductions indexing shapes random nn attention convolution control gradients export
 OTHER_OPS := loops linalg elementary special sequences statistics image ctc fft distributions \
   decompositions variable tensor function ownership
@@ -40,7 +38,7 @@ OTHER_OPS := loops linalg elementary special sequences statistics image ctc fft 
 .PHONY: mpi-check page-check install-check wheel wheel-check
 .PHONY: keras-versions keras-env interop-check keras-suite
 .PHONY: opencl-check opencl-parts cuda-check cuda-toolkit cuda-emulator cuda-parts
-.PHONY: gpu-check gpu-parts gpu-tests gpu-ops gpu-other-ops gpu-programs
+.PHONY: gpu-check gpu-wheels gpu-parts gpu-tests gpu-ops gpu-other-ops gpu-programs
 .PHONY: sanitize sanitize-address sanitize-thread fuzz fuzz-programs fuzz-statements fuzz-loader
 .PHONY: demo bench twins budgets lint format clean with-tests
 
@@ -121,10 +119,12 @@ cuda-emulator: build with-tests cuda-toolkit
 cuda-parts: cuda-emulator .venv/.has-test
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target cuda_headers
 
-gpu-check: gpu-tests gpu-ops gpu-other-ops gpu-programs
-	bench/peers.sh --gpu
-	STEPPE_DEVICE=$(DEVICE) $(BIN)/python bench/compare.py --gpu $(GPU_CASES)
-	STEPPE_DEVICE=$(DEVICE) $(MAKE) twins TWINS_FLAGS="$(GPU_TWINS)"
+# These two need nothing of the rest. For example: make gpu-check CHECK_FLAGS="kernels workloads"
+gpu-check:
+	$(PYTHON) tests/gpu/stages.py --device $(DEVICE) $(CHECK_FLAGS)
+
+gpu-wheels:
+	$(PYTHON) tests/gpu/stages.py --download-for $(or $(PYTHON_VERSION),$$($(PYTHON) -V | cut -c 8-))
 
 gpu-parts: build with-tests .venv/.has-test
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target random_programs
