@@ -100,22 +100,21 @@ class Order {
 }
 
 template <bool kIsWrite>
-[[gnu::always_inline]] inline void check(const void* at, std::size_t bytes, std::size_t alignment,
-                                         std::uint32_t code) {
+[[gnu::noinline]] void check_fully(const void* at, std::size_t bytes, std::size_t alignment,
+                                   std::uint32_t code) {
   const Access now{running.time, running.thread->id, code};
   const Buffer* const buffer = locate(at, bytes, alignment, now, kIsWrite ? "writes" : "reads");
   if (buffer == nullptr) return;
   const Order order(*buffer);
   const std::size_t first = static_cast<const char*>(at) - buffer->first, end = first + bytes;
   for (std::size_t offset = first; offset < end;) {
-    // Once a word has been used in parts, it is followed byte by byte.
     History& word = buffer->history_at(offset / 4 * 4);
-    if (!word.has_parts && (offset % 4 != 0 || end - offset < 4)) {
-      word.has_parts = true;
+    if (word.split < running.began && (offset % 4 != 0 || end - offset < 4)) {
+      word.split = running.time;
       for (std::size_t i = 1; i < 4; ++i) buffer->history_at(offset / 4 * 4 + i) = word;
     }
-    const std::size_t step = word.has_parts ? 1 : 4;
-    History& history = word.has_parts ? buffer->history_at(offset) : word;
+    const std::size_t step = word.split < running.began ? 4 : 1;
+    History& history = step == 4 ? word : buffer->history_at(offset);
     if (kIsWrite) {
       note_write(history, order, now, buffer->first + offset, step);
     } else {
@@ -124,6 +123,32 @@ template <bool kIsWrite>
     offset += step;
   }
   if (kIsWrite) running.pauses = 0;
+}
+
+// Nearly all accesses are to a thread's own arrays, or read a whole word that was written before
+// the block last met. Those take no call and save no register.
+template <bool kIsWrite>
+[[gnu::always_inline]] inline void check(const void* at, std::size_t bytes, std::size_t alignment,
+                                         std::uint32_t code) {
+  const Buffer* const buffer = buffer_near(at);
+  const Thread& me = *running.thread;
+  if (buffer == nullptr) {
+    if (me.fiber->holds(at)) return;
+  } else if (const std::size_t offset = static_cast<const char*>(at) - buffer->first;
+             !kIsWrite && bytes == 4 && offset % 4 == 0 && buffer->holds(at, 4)) {
+    History& word = buffer->histories[offset / 4];
+    const auto is_old = [&](const Access& other) {
+      return other.time < ((other.thread ^ me.id) < 1024 ? me.block->met : running.began);
+    };
+    if (word.split < running.began && is_old(word.write)) {
+      auto& [last, other] = word.reads;
+      if (is_old(other) || (!is_old(last) && (last.thread ^ me.id) > (other.thread ^ me.id)))
+        other = last;
+      last = {running.time, me.id, code};
+      return;
+    }
+  }
+  check_fully<kIsWrite>(at, bytes, alignment, code);
 }
 
 // All that the running thread knows, and has done itself.

@@ -111,6 +111,11 @@ CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) {
   return give<size_t>(bytes, settings().memory_bytes);
 }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* out, CUdevice) { return give(out, &context); }
+CUresult cuDevicePrimaryCtxRelease(CUdevice) {
+  const auto turn = take_turn();
+  start_afresh();
+  return CUDA_SUCCESS;
+}
 CUresult cuCtxSetCurrent(CUcontext given) {
   set_context(given);
   return CUDA_SUCCESS;

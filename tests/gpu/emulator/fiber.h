@@ -20,9 +20,7 @@ class Fiber {
   Fiber& operator=(const Fiber&) = delete;
   ~Fiber();
 
-  bool holds(const void* at) const {
-    return static_cast<std::size_t>(static_cast<const char*>(at) - stack_) < kStackBytes;
-  }
+  bool holds(const void* at) const { return at >= stack_ && at < stack_ + kStackBytes; }
 
   void* position;
 

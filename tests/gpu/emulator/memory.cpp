@@ -8,15 +8,14 @@
 #include "settings.h"
 
 namespace emulator {
+
+Arena arena;
+
 namespace {
 
-// Addresses are handed out in granules, with an empty one on each side of a buffer.
-constexpr std::size_t kGranule = std::size_t{1} << 18;
+constexpr std::size_t kGranule = Arena::kGranule;
 constexpr std::size_t kGranules = std::size_t{1} << 22;
 
-char* arena = nullptr;
-Buffer** owners = nullptr;
-std::size_t granules_taken = 0;
 std::size_t device_bytes = 0;
 
 void* map(void* at, std::size_t bytes, int protection) {
@@ -29,25 +28,26 @@ std::size_t granules_for(std::size_t bytes) { return (bytes + kGranule - 1) / kG
 std::size_t history_bytes(std::size_t bytes) { return (bytes + 4) * sizeof(History); }
 
 void set_owner(const Buffer& buffer, Buffer* owner) {
-  std::fill_n(owners + (buffer.first - arena) / kGranule - 1, granules_for(buffer.capacity), owner);
+  std::fill_n(arena.owners + (buffer.first - arena.first) / kGranule - 1,
+              granules_for(buffer.capacity), owner);
 }
 
 }  // namespace
 
 Buffer* allocate(Space space, std::size_t bytes) {
   constexpr int kOpen = PROT_READ | PROT_WRITE;
-  if (arena == nullptr) {
-    owners = static_cast<Buffer**>(map(nullptr, kGranules * sizeof(void*), kOpen));
-    arena = static_cast<char*>(map(nullptr, kGranules * kGranule, PROT_NONE));
+  if (arena.first == nullptr) {
+    arena.owners = static_cast<Buffer**>(map(nullptr, kGranules * sizeof(void*), kOpen));
+    arena.first = static_cast<char*>(map(nullptr, kGranules * kGranule, PROT_NONE));
   }
-  if (arena == nullptr || (space == Space::Device && bytes > free_bytes()) ||
-      granules_taken + granules_for(bytes) > kGranules) {
+  if (arena.first == nullptr || (space == Space::Device && bytes > free_bytes()) ||
+      arena.taken + granules_for(bytes) > kGranules) {
     return nullptr;
   }
-  char* const first = arena + (granules_taken + 1) * kGranule;
+  char* const first = arena.first + (arena.taken + 1) * kGranule;
   if (map(first, bytes, kOpen) == nullptr) return nullptr;
   auto* const buffer = new Buffer{space, first, bytes, bytes, nullptr};
-  granules_taken += granules_for(bytes);
+  arena.taken += granules_for(bytes);
   set_owner(*buffer, buffer);
   if (space == Space::Device) device_bytes += bytes;
   if (!settings().runs_kernels) return buffer;
@@ -69,12 +69,6 @@ void release(Buffer* buffer) {
 }
 
 std::size_t free_bytes() { return settings().memory_bytes - device_bytes; }
-
-Buffer* buffer_near(const void* at) {
-  const std::size_t granule =
-      (reinterpret_cast<std::uintptr_t>(at) - reinterpret_cast<std::uintptr_t>(arena)) / kGranule;
-  return granule < granules_taken ? owners[granule] : nullptr;
-}
 
 bool lies_in(Space space, const void* first, std::size_t bytes) {
   const Buffer* const buffer = buffer_near(first);

@@ -22,7 +22,8 @@ struct Access {
 struct History {
   Access write;
   Access reads[2];
-  bool has_parts = false;
+  // When the word was last found to be used in parts, which is then followed byte by byte.
+  std::uint32_t split = 0;
 };
 
 enum class Space : std::uint8_t { Device, Pinned, Shared };
@@ -50,8 +51,22 @@ Buffer* allocate(Space space, std::size_t bytes);
 void release(Buffer* buffer);
 std::size_t free_bytes();
 
+// Addresses are handed out in granules, with an empty one on each side of a buffer.
+struct Arena {
+  static constexpr std::size_t kGranule = std::size_t{1} << 18;
+  char* first = nullptr;
+  // For each granule that has been taken.
+  Buffer** owners = nullptr;
+  std::size_t taken = 0;
+};
+extern Arena arena __attribute__((visibility("hidden")));
+
 // The buffer in or near which an address lies, or null.
-Buffer* buffer_near(const void* at);
+inline Buffer* buffer_near(const void* at) {
+  const auto address = [](const void* x) { return reinterpret_cast<std::uintptr_t>(x); };
+  const std::size_t granule = (address(at) - address(arena.first)) / Arena::kGranule;
+  return granule < arena.taken ? arena.owners[granule] : nullptr;
+}
 bool lies_in(Space space, const void* first, std::size_t bytes);
 
 }  // namespace emulator

@@ -50,6 +50,12 @@ void fail_from_now_on(const std::string& why) {
   std::fprintf(stderr, "The emulated card has failed in %s\n", why.c_str());
 }
 
+void start_afresh() {
+  has_failed = true;
+  run_everything();
+  has_failed = false;
+}
+
 CUstream new_stream() { return streams.emplace_back(new CUstream_st); }
 
 CUresult queue_on(CUstream stream, Work work) {

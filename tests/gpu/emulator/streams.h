@@ -46,6 +46,8 @@ CUresult status_outside_capture();
 CUresult refuse(CUresult error, const std::string& why);
 const std::string& explanation(CUresult error);
 void fail_from_now_on(const std::string& why);
+// Drops the queued work and the error, as a new context would have neither.
+void start_afresh();
 
 CUstream new_stream();
 // Adds it to the stream, or to the graph that the stream is capturing.
