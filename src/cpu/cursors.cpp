@@ -38,18 +38,18 @@ std::optional<MemoryRows> as_memory_rows(const graph::Layout& layout, std::int64
 
 }  // namespace
 
-Place Cursors::add(Builder& builder, const Place& whole, std::int64_t stride,
-                   graph::Layout layout) {
-  const std::int64_t size = size_of(whole.dtype);
-  const std::optional<MemoryRows> rows = as_memory_rows(layout, size);
-  if (rows && stride != 0 && whole.spec().bytes() >= kLeastWholeBytes &&
+void Cursors::follow(Builder& builder, Place& part) {
+  if (part.moves.empty()) return;
+  const std::int64_t size = size_of(part.dtype), stride = part.moves.back().stride;
+  const std::optional<MemoryRows> rows = as_memory_rows(part.layout, size);
+  if (rows && stride != 0 && part.spec().bytes() / each_ * positions_ >= kLeastWholeBytes &&
       streams_.size() < kMostStreams &&
       streamed_bytes_ + rows->rows * rows->row_bytes <= kMostStreamedBytes) {
     streams_.push_back({static_cast<int>(cursors_.size()), *rows});
     streamed_bytes_ += rows->rows * rows->row_bytes;
   }
-  cursors_.push_back({builder.new_slot(), builder.use(whole, 0), stride * size});
-  return builder.at_moving_slot(cursors_.back().slot, whole.dtype, std::move(layout));
+  cursors_.push_back({builder.new_slot(), builder.use(part, 0), stride * size});
+  part = builder.at_moving_slot(cursors_.back().slot, part.dtype, part.layout);
 }
 
 }  // namespace steppe::cpu

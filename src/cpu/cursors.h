@@ -11,9 +11,11 @@ namespace steppe::cpu {
 
 class Cursors {
  public:
-  // A place of `layout` that starts where `whole` does and moves on by `stride` elements a
-  // position.
-  Place add(Builder& builder, const Place& whole, std::int64_t stride, graph::Layout layout);
+  // The loop has so many positions, and a body takes `each` of them.
+  Cursors(std::int64_t positions, std::int64_t each) : positions_(positions), each_(each) {}
+
+  // Inside the loop's scope: gives a place that has a move a slot that makes it.
+  void follow(Builder& builder, Place& part);
 
   // One thread's run of the loop.
   class Walk;
@@ -32,6 +34,7 @@ class Cursors {
     MemoryRows shape;
   };
 
+  std::int64_t positions_, each_;
   std::vector<Cursor> cursors_;
   std::vector<Stream> streams_;
   std::int64_t streamed_bytes_ = 0;

@@ -84,7 +84,7 @@ class CpuExecutable final : public runtime::Executable {
 
   std::span<const runtime::StepInfo> steps() const override { return plan_.infos; }
   int threads() const override { return plan_.threads; }
-  runtime::Work work() const override { return plan_.block.work; }
+  runtime::Work work() const override { return plan_.work; }
 
   std::int64_t workspace_bytes() const override {
     return whole_lines(plan_.shared_bytes) + plan_.threads * area_bytes_;
@@ -99,7 +99,7 @@ class CpuExecutable final : public runtime::Executable {
         " for each of ", plan_.threads, " threads\nwork: ", work().product_flops,
         " FLOPs in products, ", work().elements,
         " other elements\nlargest at the peak:", runtime::list_largest(plan_.fullest), "\n");
-    return text + plan_.block.text;
+    return text + plan_.text;
   }
 
  private:
@@ -130,7 +130,7 @@ class CpuExecutable final : public runtime::Executable {
     for (const std::byte* parameter : parameters) frame.slot(slot++).address = writable(parameter);
     for (std::byte* result : results) frame.slot(slot++).address = result;
 
-    const Steps& steps = plan_.block.steps;
+    const Steps& steps = plan_.steps;
     for (std::size_t i = 0; i < steps.size(); ++i) {
       if (interruptible && i <= plan_.first_write) graph::check_interrupt();
       frame.run(*steps[i]);

@@ -2,9 +2,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cpu/bodies.h"
+#include "cpu/cursors.h"
 #include "cpu/long_sum.h"
 #include "cpu/loops.h"
+#include "cpu/lower.h"
 #include "graph/message.h"
 #include "runtime/thread_pool.h"
 
@@ -13,80 +14,48 @@ namespace {
 
 using graph::message;
 using graph::Op;
-using Mode = Sink::Mode;
 
 int parts_of(const Builder& builder, const graph::BlockLayout& layout) {
   return static_cast<int>(std::min<std::int64_t>(builder.parts_for(1e30), layout.blocks));
-}
-
-std::int64_t blocks_of_a_part(const Builder& builder, const graph::BlockLayout& layout) {
-  return (layout.blocks - 1) / parts_of(builder, layout) + 1;
 }
 
 // Each thread takes a run of blocks and keeps its own share of every sum. The shares are then
 // added in the threads' order, so that the result does not depend on timing.
 class RowBlocksStep final : public Step {
  public:
-  RowBlocksStep(Builder& builder, const graph::Node& node, const Places& inputs,
-                const Places& results, const Sinks& given)
-      : layout_(node.attributes.blocks), parts_(parts_of(builder, layout_)) {
-    Places shares(results.size());
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      if (layout_.split.results[i] >= 0) continue;
-      const std::int64_t elements = (element_count(results[i].shape()) + 63) / 64 * 64;
-      shares[i] = builder.allocate({results[i].dtype, {parts_ - 1, elements}});
-    }
+  // It adds its bodies to `blocks`.
+  RowBlocksStep(Builder& builder, const lowering::Control& control, std::vector<Block>& blocks)
+      : layout_(control.node.attributes.blocks),
+        parts_(parts_of(builder, layout_)),
+        cursors_(layout_.rows, layout_.rows / layout_.blocks) {
     const std::int64_t rounds = blocks_of_a_part(builder, layout_);
     builder.enter({ScopeKind::RowBlocks, rounds});
-    Places parameters = inputs;
-    std::vector<Sink> sinks;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (layout_.split.operands[i] >= 0)
-        parameters[i] = rows_of(builder, inputs[i], layout_.split.operands[i]);
-    }
+    lowering::Places parameters = control.parameters;
+    lowering::Sinks sinks = control.sinks;
+    for (Place& parameter : parameters) cursors_.follow(builder, parameter);
     std::int64_t sum_bytes = 0;
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      const Place& result = results[i];
-      if (layout_.split.results[i] >= 0) {
-        sinks.push_back({rows_of(builder, result, layout_.split.results[i])});
-        continue;
-      }
-      const int slot = builder.new_slot();
-      sinks.push_back({builder.at_slot(slot, result.dtype, result.layout), Mode::Accumulate});
-      if (LongSum::is_one(node, i, rounds))
-        long_sums_.emplace_back(builder, node, i, sinks.back().place);
-      const bool continues =
-          given[i] != nullptr && given[i]->accumulates() && given[i]->place.is_at(result);
-      sums_.push_back({slot, builder.use(result, 0), builder.use(shares[i], 0),
-                       shares[i].shape()[1], element_count(result.shape()), size_of(result.dtype),
-                       continues, elementwise_loop(Op::Add, result.dtype)});
-      sum_bytes += result.spec().bytes();
+    for (std::size_t i = 0; i < sinks.size(); ++i) {
+      Place& place = sinks[i].place;
+      cursors_.follow(builder, place);
+      if (!sinks[i].accumulates()) continue;
+      place = add_sum(builder, control.results[i]);
+      if (LongSum::is_one(control.node, i, rounds))
+        long_sums_.emplace_back(builder, control.node, i, place);
+      sum_bytes += place.spec().bytes();
     }
 
-    for (const auto& body : node.attributes.bodies) {
-      for (std::size_t i = 0; i < parameters.size(); ++i)
-        parameters[i].layout.shape = body->parameters[i].shape();
-      for (std::size_t i = 0; i < sinks.size(); ++i)
-        sinks[i].place.layout.shape = body->results[i].shape();
+    for (const auto& body : control.node.attributes.bodies) {
+      lowering::fit_to(*body, parameters, sinks);
       counters_.push_back(builder.scope(builder.depth()).counter = builder.new_counter());
-      Block block = lower_body(builder, *body, parameters, sinks);
+      lower(builder, *body, parameters, sinks);
+      const Block& block = blocks.emplace_back(builder.take_block());
       has_long_steps_ =
           rough_cycles(block.work) > kCyclesBetweenChecks * static_cast<double>(block.steps.size());
-      bodies_.push_back(std::move(block));
+      bodies_.push_back(builder.take_steps(block));
     }
-
     builder.leave();
-    const std::int64_t larger_blocks = layout_.rows % layout_.blocks;
-    builder.add_work(bodies_.front().work, layout_.blocks - larger_blocks);
-    builder.add_work(bodies_.back().work, larger_blocks);
     sum_parts_ = builder.parts_for(static_cast<double>(sum_bytes * parts_) / 16);
   }
-
-  std::string describe() const {
-    return message("row blocks: ", layout_.rows, " rows in ", layout_.blocks, " blocks",
-                   threads_note(parts_));
-  }
-  std::vector<Block>& bodies() { return bodies_; }
 
   void run(const Frame& frame) const override {
     if (parts_ > 1 && runtime::is_held_to_one_core()) {
@@ -130,11 +99,16 @@ class RowBlocksStep final : public Step {
     }
   };
 
-  Place rows_of(Builder& builder, const Place& whole, int axis) {
-    const std::int64_t per_row = whole.shape()[axis] / layout_.rows;
-    graph::Layout block = whole.layout;
-    block.shape[axis] = layout_.rows / layout_.blocks * per_row;
-    return cursors_.add(builder, whole, whole.layout.strides[axis] * per_row, std::move(block));
+  // Gives the place of a thread's share.
+  Place add_sum(Builder& builder, const Sink& result) {
+    const Place& total = result.place;
+    const std::int64_t elements = element_count(total.shape()), stride = (elements + 63) / 64 * 64;
+    const Place shares =
+        builder.allocate_at(builder.depth() - 1, {total.dtype, {parts_ - 1, stride}});
+    sums_.push_back({builder.new_slot(), builder.use(total, 0), builder.use(shares, 0), stride,
+                     elements, size_of(total.dtype), result.accumulates(),
+                     elementwise_loop(Op::Add, total.dtype)});
+    return builder.at_slot(sums_.back().slot, total.dtype, total.layout);
   }
 
   // A block has at most one row more than another, and each size has a body of its own.
@@ -165,7 +139,7 @@ class RowBlocksStep final : public Step {
       if (block + 1 < blocks.end) walk.look_ahead_to(layout_.first_row(block + 1));
       const std::int64_t extra_rows = extra_rows_in({block, block + 1});
       ++frame.slot(counters_[extra_rows]).count;
-      for (const auto& step : bodies_[extra_rows].steps) {
+      for (const auto& step : bodies_[extra_rows]) {
         if (has_long_steps_ && !frame.keep_going()) return;
         frame.run(*step);
       }
@@ -194,33 +168,27 @@ class RowBlocksStep final : public Step {
   Cursors cursors_;
   std::vector<Sum> sums_;
   std::vector<LongSum> long_sums_;
-  std::vector<Block> bodies_;
+  std::vector<Steps> bodies_;
   std::vector<int> counters_;
 };
 
 }  // namespace
 
-Places emit_row_blocks(Builder& builder, const graph::Node& node, const Places& inputs,
-                       const Sinks& sinks) {
-  const graph::BlockLayout& layout = node.attributes.blocks;
-  Places results;
-  for (std::size_t i = 0; i < node.results.size(); ++i) {
-    if (layout.split.results[i] >= 0) {
-      results.push_back(writable(builder, node.results[i], sinks[i]));
-    } else {
-      const bool fits =
-          sinks[i] != nullptr && sinks[i]->place.layout.is_c_order() &&
-          !(sinks[i]->accumulates() && LongSum::is_one(node, i, blocks_of_a_part(builder, layout)));
-      results.push_back(fits ? sinks[i]->place : builder.allocate(node.results[i]));
-    }
+std::int64_t blocks_of_a_part(const Builder& builder, const graph::BlockLayout& layout) {
+  return (layout.blocks - 1) / parts_of(builder, layout) + 1;
+}
+
+void emit_row_blocks(Builder& builder, const lowering::Control& control) {
+  const graph::BlockLayout& layout = control.node.attributes.blocks;
+  std::vector<Block> blocks;
+  auto step = std::make_unique<RowBlocksStep>(builder, control, blocks);
+  builder.emit(std::move(step), message("row blocks: ", layout.rows, " rows in ", layout.blocks,
+                                        " blocks", threads_note(parts_of(builder, layout))));
+  const std::int64_t rows = layout.rows / layout.blocks, larger = layout.rows % layout.blocks;
+  for (int i = 0; i < blocks.size(); ++i) {
+    builder.add_body(message("for ", rows + i, " rows:"), blocks[i],
+                     i == 0 ? layout.blocks - larger : larger);
   }
-  auto owned = std::make_unique<RowBlocksStep>(builder, node, inputs, results, sinks);
-  RowBlocksStep& step = *owned;
-  builder.set_label(nullptr);
-  builder.emit(std::move(owned), step.describe());
-  std::int64_t rows = layout.rows / layout.blocks;
-  for (Block& body : step.bodies()) builder.list_body(message("for ", rows++, " rows:"), body);
-  return results;
 }
 
 }  // namespace steppe::cpu

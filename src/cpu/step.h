@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "lowering/place.h"
 #include "runtime/device.h"
 
 namespace steppe::cpu {
@@ -29,12 +30,9 @@ union Slot {
 
 // The first slots. The program's parameters and results follow, and then those of its loops.
 enum : std::uint8_t { kSharedSlot, kLocalSlot, kConstantSlot, kLookaheadSlot, kFirstArgumentSlot };
+static_assert(kSharedSlot == lowering::kWorkspaceSlot);
 
-// Where a buffer starts.
-struct Location {
-  int slot = kSharedSlot;
-  std::int64_t offset = 0;
-};
+using lowering::Location;
 
 // One run of a program. Each thread has an area that holds its slots, scratch and local buffers.
 struct Run {

@@ -1,7 +1,6 @@
 #include "gpu/builder.h"
 
 #include <algorithm>
-#include <sstream>
 
 #include "gpu/bad_indices.h"
 
@@ -9,35 +8,20 @@ namespace steppe::gpu {
 
 using graph::message;
 
-std::string to_string(const Place& place) {
-  if (place.kind != Place::Kind::Memory)
-    return message(place.kind == Place::Kind::Iota ? "iota" : "number", place.shape());
-  return message("b", place.buffer, describe(place.layout));
-}
-
-Builder::Builder(const Traits& traits) : traits_(traits), levels_(1) {
+Builder::Builder(const Traits& traits) : traits_(traits) {
   status_ = argument({DType::Int32, {kStatusWords}}, /*is_variable=*/false);
 }
 
-Place Builder::add_buffer(Buffer buffer) {
-  const TensorSpec& spec = buffers_.emplace_back(std::move(buffer)).use.spec;
-  return {spec.dtype, graph::Layout::c_order(spec.shape), Place::Kind::Memory,
-          static_cast<int>(buffers_.size()) - 1};
-}
-
-Place Builder::allocate_at(int depth, const TensorSpec& spec) {
-  return add_buffer({{spec.bytes(), -1}, depth, kWorkspaceSlot, {spec, label_}});
-}
-
 Place Builder::allocate_zeros(const TensorSpec& spec) {
-  const auto outermost_loop = std::ranges::find_if(levels_, &Level::is_loop);
-  Place place = allocate_at(static_cast<int>(outermost_loop - levels_.begin()) - 1, spec);
-  buffers_.back().awaits_zeros = true;
+  Place place = allocate_at(loop_inside(0).value_or(depth() + 1) - 1, spec);
+  awaiting_zeros_.insert(place.buffer);
   return place;
 }
 
 Place Builder::argument(const TensorSpec& spec, bool is_variable) {
-  return add_buffer({.slot = next_slot_++, .use = {spec}, .is_variable = is_variable});
+  Place place = refer_to({next_slot_++}, 0, spec.dtype, graph::Layout::c_order(spec.shape));
+  if (is_variable) variables_.insert(place.buffer);
+  return place;
 }
 
 const Place& Builder::status() {
@@ -45,18 +29,16 @@ const Place& Builder::status() {
   return status_;
 }
 
-bool Builder::is_in_loop() const { return std::ranges::any_of(levels_, &Level::is_loop); }
-
 void Builder::fill_with_zeros_if_due(int buffer) {
-  if (!std::exchange(buffers_[buffer].awaits_zeros, false)) return;
-  const TensorSpec spec = buffers_[buffer].use.spec;
+  if (awaiting_zeros_.erase(buffer) == 0) return;
+  const TensorSpec spec = buffers()[buffer].use.spec;
   const Place all{spec.dtype, graph::Layout::c_order(spec.shape), Place::Kind::Memory, buffer};
   Source source;
   source.for_each(element_count(spec.shape),
                   [&](const Code& i) { source.store(all, i, source.constant(spec.dtype, 0)); });
-  const runtime::Work pending = std::exchange(next_work_, {});
-  emit_kernel(buffers_[buffer].depth, source, nullptr, {"zeros " + to_string(all)});
-  next_work_ = pending;
+  const runtime::StepInfo pending = std::exchange(next_, {});
+  emit_kernel(buffers()[buffer].depth, source, nullptr, {"zeros " + to_string(all)});
+  next_ = pending;
 }
 
 Operand Builder::operand_for(const Place& place) {
@@ -68,24 +50,19 @@ Operand Builder::operand_for(const Place& place) {
 
 Operand Builder::use(const Place& place, bool writes) {
   fill_with_zeros_if_due(place.buffer);
-  Buffer& buffer = buffers_.at(place.buffer);
-  next_work_.bytes += place.layout.distinct_elements() * size_of(place.dtype);
-  if (writes) next_work_.elements += element_count(place.shape());
-  if (buffer.life.first < 0) buffer.life.first = now_;
-  buffer.life.last = now_;
-  if (buffer.depth < depth()) levels_[buffer.depth + 1].outer_buffers.push_back(place.buffer);
-  if (writes && buffer.is_variable && !first_write_) first_write_ = levels_[0].block.steps.size();
+  touch(place, place.layout.distinct_elements() * size_of(place.dtype));
+  if (writes) next_.work.elements += element_count(place.shape());
   return operand_for(place);
 }
 
 void Builder::launch(const About& about, const std::function<void(Source&)>& write) {
   if (loop_kernel_ != nullptr) {
-    levels_.back().block.text += about.text + "\n";
+    describe(about.text);
     return write(*loop_kernel_);
   }
   Source source;
   write(source);
-  const auto is_variable = [&](const Place& place) { return buffers_[place.buffer].is_variable; };
+  const auto is_variable = [&](const Place& place) { return variables_.contains(place.buffer); };
   const bool writes_variable = std::ranges::any_of(source.written(), is_variable);
   const Place* const skip = guard_ ? &*guard_ : writes_variable ? status_if_checked() : nullptr;
   emit_kernel(depth(), source, skip, about);
@@ -109,7 +86,7 @@ bool Builder::launch_loop(const graph::ScanLayout& layout, const std::function<v
   const Code length = source.word(layout.length);
   const Code count = source.open_loop("0", length);
   source.line("const I turn = ", layout.reverse ? length + " - 1 - " : "", count, ";");
-  enter(/*is_loop=*/true);
+  enter({ScopeKind::Scan, layout.length});
   loop_kernel_ = &source;
   lower();
   loop_kernel_ = nullptr;
@@ -126,74 +103,21 @@ bool Builder::launch_loop(const graph::ScanLayout& layout, const std::function<v
 void Builder::emit(Step step, const About& about) { emit_at(depth(), std::move(step), about); }
 
 void Builder::emit_at(int depth, Step step, const About& about) {
-  runtime::Work work = std::exchange(next_work_, {});
+  runtime::Work& work = next_.work;
   work.memory_bytes = work.bytes;
   work.product_flops = about.product_flops;
   if (about.product_flops > 0) work.elements = 0;
   work.launches =
       std::holds_alternative<Launch>(step.action) || std::holds_alternative<Multiply>(step.action);
-  step.number = static_cast<int>(plan_.infos.size());
-  plan_.infos.push_back({.kernel = graph::intern(about.text.substr(0, about.text.find(' '))),
-                         .label = label_,
-                         .work = work,
-                         .dtype = about.dtype,
-                         .is_on_host = std::holds_alternative<OnHost>(step.action)});
-  const auto adopt = [&](const Steps& body) {
-    for (const Step& inner : body) plan_.infos[inner.number].parent = step.number;
-  };
-  if (const auto* loop = std::get_if<Loop>(&step.action)) adopt(loop->body);
-  if (const auto* branch = std::get_if<Branch>(&step.action)) {
-    adopt(branch->if_true);
-    adopt(branch->if_false);
-  }
-  Block& block = levels_[depth].block;
-  block.work.add(work);
-  block.steps.push_back(std::move(step));
-  block.text += (label_ != nullptr ? message(about.text, "  # ", *label_) : about.text) + "\n";
-  ++now_;
-}
-
-void Builder::add_body(const std::string& title, const Block& body, std::int64_t times) {
-  Block& block = levels_.back().block;
-  block.work.add(body.work, times);
-  if (!title.empty()) block.text += "  " + title + "\n";
-  std::istringstream lines(body.text);
-  for (std::string line; std::getline(lines, line);) block.text += "  | " + line + "\n";
-}
-
-void Builder::enter(bool is_loop) { levels_.push_back({is_loop, {}, now_}); }
-
-Builder::Block Builder::leave() {
-  Level level = std::move(levels_.back());
-  levels_.pop_back();
-  for (const int index : level.outer_buffers) {
-    compile::Lifetime& life = buffers_[index].life;
-    life.first = std::min(life.first, level.start);
-    life.last = now_;
-  }
-  return std::move(level.block);
+  next_.dtype = about.dtype;
+  next_.is_on_host = std::holds_alternative<OnHost>(step.action);
+  step.number = record(depth, about.text);
+  steps_.push_back(std::move(step));
 }
 
 Plan Builder::finish() {
-  std::vector<compile::Lifetime> lifetimes;
-  std::vector<std::size_t> planned;
-  for (std::size_t i = 0; i < buffers_.size(); ++i) {
-    plan_.locations.push_back({buffers_[i].slot});
-    if (buffers_[i].slot != kWorkspaceSlot || buffers_[i].life.first < 0) continue;
-    planned.push_back(i);
-    lifetimes.push_back(buffers_[i].life);
-  }
-  const compile::MemoryPlan memory = compile::plan_memory(lifetimes);
-  for (std::size_t i = 0; i < planned.size(); ++i)
-    plan_.locations[planned[i]].offset = memory.offsets[i];
-  for (const std::size_t i : compile::alive_when_fullest(lifetimes))
-    plan_.fullest.push_back(buffers_[planned[i]].use);
-  plan_.workspace_bytes = memory.bytes;
-  Block& block = levels_[0].block;
-  plan_.first_write = first_write_.value_or(block.steps.size());
-  plan_.steps = std::move(block.steps);
-  plan_.work = block.work;
-  plan_.text = std::move(block.text);
+  plan_.workspace_bytes = assign_offsets(lowering::kWorkspaceSlot);
+  plan_.steps = take_steps(lowering::Builder::finish(plan_));
   return std::move(plan_);
 }
 

@@ -18,7 +18,7 @@ void Executor::run(bool is_interruptible) {
 }
 
 Address Executor::address_of(const Operand& operand) const {
-  const Location& location = plan_.locations[operand.buffer];
+  const lowering::Location& location = plan_.locations[operand.buffer];
   Address address = slots_[location.slot];
   address.offset += location.offset + operand.offset;
   for (const Move& move : operand.moves) address.offset += steps_taken_[move.depth] * move.stride;

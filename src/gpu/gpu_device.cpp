@@ -80,7 +80,7 @@ class Gpu final : public runtime::Device {
     std::vector<Sink> sinks;
     for (std::size_t i = 0; i < in_place.size(); ++i) {
       sinks.push_back(in_place[i] != compile::kNoParameter
-                          ? Sink{parameters[in_place[i]], in_place[i]}
+                          ? Sink{parameters[in_place[i]], Sink::Mode::Overwrite, in_place[i]}
                           : Sink{builder.argument(program.graph.results[i].spec(), false)});
     }
     lower(builder, program.graph, parameters, sinks);

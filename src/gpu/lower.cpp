@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gpu/destinations.h"
+#include "gpu/copies.h"
 #include "gpu/kernels/kernels.h"
 #include "gpu/regions.h"
 #include "graph/context.h"
@@ -48,95 +48,43 @@ Emitter emitter_of(Op op) {
   }
 }
 
-class GraphLowering {
+// A Gather checks each Scatter's indices. A library's product cannot be told to do nothing.
+lowering::Abilities abilities_for(Builder& builder, const std::vector<Tensors>& schedule) {
+  lowering::Abilities abilities{.stores_anywhere = true, .can_skip_products = false};
+  for (const Tensors& entry : schedule) {
+    if (entry[0]->op == Op::Scatter) abilities.checked_scatters.push_back(entry[0]);
+  }
+  abilities.allocate_zeros = [&](const TensorSpec& spec) { return builder.allocate_zeros(spec); };
+  return abilities;
+}
+
+class GpuWalk final : public lowering::Walk {
  public:
-  GraphLowering(Builder& builder, const graph::Graph& graph, const Places& parameters,
-                const std::vector<Sink>& sinks)
-      : builder_(builder),
-        graph_(with_copies(graph, sinks)),
-        schedule_(
-            schedule_regions(graph_, /*updates_last=*/!builder.is_in_loop(), builder.traits())),
-        destinations_(builder, graph_, schedule_, sinks) {
-    for (std::size_t i = 0; i < parameters.size(); ++i)
-      places_[key(graph_.parameters[i])] = parameters[i];
-    for (const Tensor& node : graph::sorted_nodes(graph_.results)) {
-      if (node->op == Op::Result) results_of_[key(node->inputs[0])].push_back(node);
-    }
-    find_values_to_store();
-  }
-
-  void run() {
-    for (const Tensors& entry : schedule_) {
-      const Tensor& node = entry[0];
-      builder_.set_label(entry.back()->label);
-      if (runs_in_region(node, builder_.traits())) {
-        emit_as_region(entry);
-      } else if (node->op == Op::Concat || node->op == Op::Pad) {
-        places_[key(node)] = destinations_.of(node)[0];
-        deliver(destinations_.after(node));
-      } else if (graph::has_several_results(node->op)) {
-        emit_with_results(node);
-      } else {
-        const Places& wanted = destinations_.of(node);
-        const Emitter emit =
-            runs_on_host(node, builder_.traits()) ? emit_on_host : emitter_of(node->op);
-        settle(node,
-               emit(builder_, *key(node), places_of(node->inputs),
-                    wanted.empty() ? nullptr : &wanted[0]),
-               0);
-      }
-    }
-    builder_.set_label(nullptr);
-    deliver(destinations_.late());
-  }
-
- private:
-  // Those that are read from memory: by another entry of the schedule, or by a copy.
-  void find_values_to_store() {
-    for (const Tensors& entry : schedule_) {
+  GpuWalk(Builder& builder, const graph::Graph& graph, const std::vector<Tensors>& schedule,
+          const lowering::Sinks& sinks)
+      : Walk(builder, graph, schedule, sinks, abilities_for(builder, schedule)), builder_(builder) {
+    for (const Tensors& entry : schedule) {
       graph::NodeSet own;
       for (const Tensor& node : entry) {
         own.insert(key(node));
-        if (!destinations_.after(node).empty()) is_read_.insert(key(node));
         for (const Tensor& input : node->inputs) {
           if (!own.contains(key(under_views(input)))) is_read_.insert(key(under_views(input)));
         }
       }
     }
-    for (const auto& [value, place] : destinations_.late()) is_read_.insert(key(value));
+    for (const Tensor& result : graph.results) is_read_.insert(key(under_views(result)));
   }
 
-  const Place& place_of(const Tensor& value) {
-    if (const auto found = places_.find(key(value)); found != places_.end()) return found->second;
-    Place place;
-    if (value->op == Op::Constant) {
-      place = constant_place(value.spec(), value->attributes.bits);
-    } else if (value->op == Op::Iota) {
-      place = {value.dtype(), graph::Layout::c_order(value.shape()), Place::Kind::Iota};
-    } else {
-      place = place_of(value->inputs.at(0));
-      if (!graph::view_layout(*key(value), place.layout)) place = in_c_order(builder_, place);
-      place.layout = graph::view_layout(*key(value), place.layout).value();
-    }
-    return places_[key(value)] = std::move(place);
-  }
-
-  Places places_of(const Tensors& values) {
-    Places places;
-    for (const Tensor& value : values) places.push_back(place_of(value));
-    return places;
-  }
-
-  void deliver(const std::vector<Destinations::Delivery>& deliveries) {
-    for (const auto& [value, place] : deliveries) emit_copy(builder_, place_of(value), place);
-  }
-
-  // Notes where a node has been computed, and copies it to its destinations from `first` on.
-  void settle(const Tensor& node, const Place& place, std::size_t first) {
-    places_[key(node)] = place;
-    const Places& wanted = destinations_.of(node);
-    for (std::size_t i = first; i < wanted.size(); ++i) emit_copy(builder_, place, wanted[i]);
-    deliver(destinations_.after(node));
+ private:
+  void emit_entry(const Tensors& entry) override {
+    const Tensor& node = entry[0];
+    if (runs_in_region(node, builder_.traits())) return emit_as_region(entry);
+    Places inputs;
+    for (const Tensor& input : node->inputs) inputs.push_back(place_of(input));
+    const Emitter emit =
+        runs_on_host(node, builder_.traits()) ? emit_on_host : emitter_of(node->op);
+    const Sink* sink = sink_of(node);
+    settle(node, emit(builder_, *key(node), inputs, sink != nullptr ? &sink->place : nullptr));
   }
 
   void emit_as_region(const Tensors& region) {
@@ -148,20 +96,20 @@ class GraphLowering {
         if (!members.contains(key(under_views(input)))) inputs[key(input)] = place_of(input);
       }
       members.insert(key(node));
-      if (const Places& wanted = destinations_.of(node); !wanted.empty()) {
-        stores[key(node)] = {wanted[0]};
+      if (const Sink* sink = sink_of(node)) {
+        stores[key(node)] = {sink->place};
       } else if (is_read_.contains(key(node))) {
         stores[key(node)] = {builder_.allocate(node.spec())};
       }
     }
-    // Further destinations are written too, as far as the kernel has arguments for them.
+    // Further sinks are written too, as far as the kernel has arguments for them.
     std::size_t pointers = stores.size() + std::ranges::count_if(inputs, [](const auto& input) {
                              return input.second.kind == Place::Kind::Memory;
                            });
     for (const Tensor& node : region) {
-      const Places& wanted = destinations_.of(node);
-      for (std::size_t i = 1; i < wanted.size() && ++pointers < kMostPointers; ++i)
-        stores[key(node)].push_back(wanted[i]);
+      const lowering::Sinks& sinks = wishes_of(node).sinks;
+      for (std::size_t i = 1; i < sinks.size() && ++pointers < kMostPointers; ++i)
+        stores[key(node)].push_back(sinks[i].place);
     }
     emit_region(builder_, region, inputs, stores);
     for (const Tensor& node : region) {
@@ -170,37 +118,40 @@ class GraphLowering {
     }
   }
 
-  void emit_with_results(const Tensor& node) {
-    const Tensors& results = results_of_.at(key(node));
-    std::vector<std::optional<Sink>> sinks(node->results.size());
-    for (const Tensor& result : results) {
-      std::optional<Sink>& sink = sinks[result->attributes.index];
-      if (sink || destinations_.of(result).empty()) continue;
-      sink = Sink{destinations_.of(result)[0]};
-      const int parameter = destinations_.overwritten_by(result);
-      for (int i = 0; parameter != Sink::kNothing && i < node->inputs.size(); ++i) {
-        if (node->inputs[i].is(graph_.parameters[parameter])) sink->overwrites = i;
-      }
-    }
-    const Places places = emit_control(builder_, *key(node), places_of(node->inputs), sinks);
-    for (const Tensor& result : results) settle(result, places[result->attributes.index], 0);
+  void emit_control(const lowering::Control& control) override {
+    const Op op = control.node.op;
+    (op == Op::RowBlocks ? emit_row_blocks
+     : op == Op::Cond    ? emit_cond
+                         : emit_loop)(builder_, control);
+  }
+
+  bool can_build_in(const Sink& /*sink*/, const graph::Node& /*node*/,
+                    int /*index*/) const override {
+    return true;
+  }
+
+  void emit_delivery(const Place& from, const Sink& to) override {
+    emit_copy(builder_, from, to.place);
+  }
+
+  Place constant(DType dtype, std::uint64_t bits) override {
+    return constant_place({dtype, {}}, bits);
   }
 
   Builder& builder_;
-  const graph::Graph graph_;
-  const std::vector<Tensors> schedule_;
-  const Destinations destinations_;
-  NodeMap<Place> places_;
-  NodeMap<Tensors> results_of_;
+  // The nodes that are read from memory: by another entry of the schedule, or by a copy.
   graph::NodeSet is_read_;
 };
 
 }  // namespace
 
 void lower(Builder& builder, const graph::Graph& graph, const Places& parameters,
-           const std::vector<Sink>& sinks) {
+           const lowering::Sinks& sinks) {
   const graph::InternalScope internal;
-  GraphLowering(builder, graph, parameters, sinks).run();
+  const graph::Graph copied = with_copies(graph, sinks);
+  const std::vector<Tensors> schedule =
+      schedule_regions(copied, /*updates_last=*/!builder.is_in_loop(), builder.traits());
+  GpuWalk(builder, copied, schedule, sinks).run(parameters);
 }
 
 }  // namespace steppe::gpu

@@ -2,27 +2,19 @@
 #pragma once
 
 #include "gpu/builder.h"
+#include "lowering/walk.h"
 
 namespace steppe::gpu {
 
-// Where one of a graph's results must end up.
-struct Sink {
-  static constexpr int kNothing = -1;
-
-  Place place;
-  // The graph's parameter that the place holds until then, if any.
-  int overwrites = kNothing;
-};
-
+// Emits steps that compute the graph from `parameters` and deliver each result to its sink, none of
+// which accumulates.
 void lower(Builder& builder, const graph::Graph& graph, const Places& parameters,
-           const std::vector<Sink>& sinks);
+           const lowering::Sinks& sinks);
 
-// For a node with several results. A sink that overwrites names one of the node's operands. Gives
-// the places of the results, which are those of the sinks where it could use them.
-Places emit_control(Builder& builder, const graph::Node& node, const Places& inputs,
-                    const std::vector<std::optional<Sink>>& sinks);
-Places emit_row_blocks(Builder& builder, const graph::Node& node, const Places& inputs,
-                       const std::vector<std::optional<Sink>>& sinks);
+// The first is also for a While. `expand` has made carries of a Scan's sums.
+void emit_loop(Builder& builder, const lowering::Control& control);
+void emit_cond(Builder& builder, const lowering::Control& control);
+void emit_row_blocks(Builder& builder, const lowering::Control& control);
 
 // Whether one group of threads had best run all steps of a loop with this body. It can have no
 // product, but `with_products` allows those that would be small if they were written as sums.

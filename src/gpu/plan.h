@@ -5,12 +5,13 @@
 
 #include "gpu/driver.h"
 #include "gpu/place.h"
-#include "runtime/device.h"
+#include "lowering/builder.h"
 
 namespace steppe::gpu {
 
-// A run's buffers: these two, and then those of the program's parameters and results.
-enum : std::uint8_t { kWorkspaceSlot, kStatusSlot, kFirstArgumentSlot };
+// A run's buffers: its workspace, its status, and then those of the program's parameters and
+// results.
+enum : std::uint8_t { kStatusSlot = lowering::kWorkspaceSlot + 1, kFirstArgumentSlot };
 
 // A byte in one of the plan's buffers. Here the moves count bytes too.
 struct Operand {
@@ -63,25 +64,13 @@ struct Step {
   int number = 0;
 };
 
-struct Location {
-  int slot = kWorkspaceSlot;
-  std::int64_t offset = 0;
-};
-
-struct Plan {
+struct Plan : lowering::Outline {
   Steps steps;
-  // The steps before this one may be interrupted. From it on, variables are written.
-  std::size_t first_write = 0;
   std::vector<std::string> sources;
-  std::vector<Location> locations;
   std::int64_t workspace_bytes = 0;
   bool checks_indices = false;
   // Whether the host reads any value during a run.
   bool reads_back = false;
-  runtime::Work work;
-  std::vector<runtime::StepInfo> infos;
-  std::vector<runtime::TensorUse> fullest;
-  std::string text;
 };
 
 }  // namespace steppe::gpu

@@ -164,11 +164,6 @@ Shape squeezed_strides(const graph::Layout& layout) {
   return strides;
 }
 
-Tensor under_views(Tensor value) {
-  while (graph::is_view(value->op)) value = value->inputs[0];
-  return value;
-}
-
 bool runs_on_host(const Tensor& node, const Traits& traits) {
   if (!computes(node) || graph::has_several_results(node->op)) return false;
   if (node->op == Op::AllReduce || graph::is_on_matrices(node->op)) return true;

@@ -6,7 +6,7 @@
 
 #include "gpu/driver.h"
 #include "graph/primitives/views.h"
-#include "graph/traverse.h"
+#include "lowering/destinations.h"
 
 namespace steppe::gpu {
 
@@ -43,8 +43,7 @@ struct RowWork {
 
 // The strides of the axes that are longer than 1.
 Shape squeezed_strides(const graph::Layout& layout);
-// The node that `value` is, or is a view of.
-Tensor under_views(Tensor value);
+using lowering::under_views;
 
 bool runs_on_host(const Tensor& node, const Traits& traits);
 // An entry of a schedule is a region if this holds for its first node.

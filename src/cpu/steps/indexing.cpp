@@ -40,7 +40,7 @@ int parts_to_move(const Builder& builder, const IndexedRows& rows, std::int64_t 
 // A variable that is updated in place is a parameter and a result with the same memory, which is
 // known only when the program runs.
 void copy_unless_same(Builder& builder, const Place& from, const Place& to) {
-  if (from.is_at(to)) return;
+  if (from == to) return;
   if (!from.layout.is_c_order() || builder.depth() > 0) return emit_copy(builder, from, to);
   builder.emit(make_step([source = builder.use(from, 0), target = builder.use(to, 0),
                           bytes = to.spec().bytes()](const Frame& frame) {

@@ -9,7 +9,7 @@ namespace steppe::cpu {
 
 // A loop whose iterations fill a packed operand in turn, `steps` of them for each product.
 struct Collecting {
-  // See Builder::Scope.
+  // See Builder::new_counter.
   int counter = 0;
   std::int64_t steps = 1;
 };

@@ -60,7 +60,7 @@ class ProductStep final : public Step {
     }
     const bool repays_a_copy =
         count_ == 1 && product_.rows < kRowsToPackAnew && product_.multiply_column == nullptr;
-    const int steady_loop = repays_a_copy ? builder.steady_loop(b).value_or(0) : 0;
+    const int steady_loop = repays_a_copy ? builder.loop_inside(b.varies_at).value_or(0) : 0;
     divide(builder, columns_of(b), steady_loop > 0 || collecting_.steps > 1);
     if (collecting_.steps > 1) {
       collect(builder, a, b);

@@ -64,7 +64,7 @@ class MaximaStep final : public Step {
 Place emit_window_maxima(Builder& builder, const graph::Node& node,
                          const std::vector<Place>& inputs, const Sink* sink) {
   const Place keys = in_c_order(builder, inputs[0]);
-  const Place values = inputs[1].is_at(inputs[0]) ? keys : in_c_order(builder, inputs[1]);
+  const Place values = inputs[1] == inputs[0] ? keys : in_c_order(builder, inputs[1]);
   Place out = dense_destination(builder, node.spec, sink);
   const std::int64_t terms = graph::window_terms(node);
   builder.count_elements(terms);

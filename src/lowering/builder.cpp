@@ -1,0 +1,140 @@
+#include "lowering/builder.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "graph/message.h"
+
+namespace steppe::lowering {
+
+using graph::message;
+
+std::string to_string(const Place& place) {
+  if (place.kind != Place::Kind::Memory)
+    return message(place.kind == Place::Kind::Iota ? "iota" : "number", place.shape());
+  return message("b", place.buffer, describe(place.layout));
+}
+
+Place Builder::refer_to(Location location, int depth, DType dtype, graph::Layout layout) {
+  buffers_.push_back({.depth = depth, .location = location});
+  return {.dtype = dtype,
+          .layout = std::move(layout),
+          .buffer = static_cast<int>(buffers_.size()) - 1,
+          .varies_at = depth};
+}
+
+Place Builder::allocate_in(int slot, int depth, const TensorSpec& spec, int copies) {
+  Place place = refer_to({slot}, depth, spec.dtype, graph::Layout::c_order(spec.shape));
+  buffers_.back().life.bytes = spec.bytes();
+  buffers_.back().use = {spec, label_, copies};
+  return place;
+}
+
+Place Builder::allocate_at(int depth, const TensorSpec& spec) {
+  return allocate_in(kWorkspaceSlot, depth, spec);
+}
+
+void Builder::touch(const Place& place, std::int64_t bytes) {
+  Buffer& buffer = buffers_.at(place.buffer);
+  next_.work.bytes += bytes;
+  if (!buffer.is_used()) buffer.life.first = now_;
+  buffer.life.last = now_;
+  if (buffer.depth < depth()) levels_[buffer.depth + 1].outer_buffers.push_back(place.buffer);
+}
+
+int Builder::record(int depth, const std::string& text) {
+  Block& block = levels_[depth].block;
+  next_.label = label_;
+  if (next_.kernel == nullptr) next_.kernel = graph::intern(text.substr(0, text.find(' ')));
+  block.work.add(next_.work);
+  block.text += (label_ != nullptr ? message(text, "  # ", *label_) : text) + "\n";
+  infos_.push_back(std::exchange(next_, {}));
+  return block.steps.emplace_back(static_cast<int>(now_++));
+}
+
+Block Builder::leave() {
+  Level level = std::move(levels_.back());
+  levels_.pop_back();
+  for (const int index : level.outer_buffers) {
+    compile::Lifetime& life = buffers_[index].life;
+    life.first = std::min(life.first, level.start);
+    life.last = now_;
+  }
+  return std::move(level.block);
+}
+
+std::optional<int> Builder::loop_inside(int outer) const {
+  for (int level = outer + 1; level <= depth(); ++level) {
+    if (levels_[level].scope.is_loop()) return level;
+  }
+  return std::nullopt;
+}
+
+void Builder::add_body(const std::string& title, const Block& body, std::int64_t times) {
+  Block& block = levels_.back().block;
+  for (const int number : body.steps) infos_[number].parent = block.steps.back();
+  block.work.add(body.work, times);
+  if (!title.empty()) block.text += "  " + title + "\n";
+  std::istringstream lines(body.text);
+  for (std::string line; std::getline(lines, line);) block.text += "  | " + line + "\n";
+}
+
+void Builder::add_branches(const std::array<Block, 2>& branches) {
+  using runtime::Work;
+  add_body("if true:", branches[0], 0);
+  add_body("if false:", branches[1], 0);
+  for (const auto part :
+       {&Work::product_flops, &Work::elements, &Work::bytes, &Work::memory_bytes, &Work::launches})
+    levels_.back().block.work.*part += std::max(branches[0].work.*part, branches[1].work.*part);
+}
+
+void Builder::begin_writes() {
+  if (depth() == 0 && !first_write_) first_write_ = levels_[0].block.steps.size();
+}
+
+std::int64_t Builder::assign_offsets(int slot) {
+  std::vector<Buffer*> chosen;
+  std::vector<compile::Lifetime> lifetimes;
+  for (Buffer& buffer : buffers_) {
+    if (buffer.location.slot != slot || !buffer.is_used()) continue;
+    chosen.push_back(&buffer);
+    lifetimes.push_back(buffer.life);
+  }
+  const compile::MemoryPlan memory = compile::plan_memory(lifetimes);
+  for (std::size_t i = 0; i < chosen.size(); ++i) chosen[i]->location.offset = memory.offsets[i];
+  return memory.bytes;
+}
+
+std::vector<runtime::TensorUse> Builder::tensors_when_fullest() const {
+  std::vector<const Buffer*> planned;
+  std::vector<compile::Lifetime> lifetimes;
+  for (const Buffer& buffer : buffers_) {
+    if (buffer.life.bytes == 0 || !buffer.is_used()) continue;
+    planned.push_back(&buffer);
+    lifetimes.push_back(
+        {buffer.life.bytes * buffer.use.copies, buffer.life.first, buffer.life.last});
+  }
+  std::vector<runtime::TensorUse> tensors;
+  for (const std::size_t i : compile::alive_when_fullest(lifetimes))
+    tensors.push_back(planned[i]->use);
+  return tensors;
+}
+
+Block Builder::finish(Outline& outline) {
+  Block block = take_block();
+  outline = {first_write_.value_or(block.steps.size()),
+             {},
+             block.work,
+             std::move(infos_),
+             tensors_when_fullest(),
+             std::exchange(block.text, {})};
+  outline.locations.reserve(buffers_.size());
+  for (const Buffer& buffer : buffers_) outline.locations.push_back(buffer.location);
+  // A model with many shapes keeps a plan for each.
+  outline.infos.shrink_to_fit();
+  outline.fullest.shrink_to_fit();
+  outline.text.shrink_to_fit();
+  return block;
+}
+
+}  // namespace steppe::lowering

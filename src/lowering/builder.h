@@ -1,0 +1,138 @@
+// Keeps the books of a program that is being built: its buffers and how long each lives, its nested
+// bodies, its work and its dump. Each device adds the steps themselves.
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+
+#include "compile/memory_plan.h"
+#include "graph/structure.h"
+#include "lowering/place.h"
+#include "runtime/device.h"
+
+namespace steppe::lowering {
+
+enum class ScopeKind : std::uint8_t { Program, Scan, RowBlocks, Branch };
+
+// The steps of a body, by their numbers, with their text and the work of one run of them.
+struct Block {
+  std::vector<int> steps;
+  std::string text;
+  runtime::Work work;
+};
+
+// What a built program has on any device.
+struct Outline {
+  // The outermost steps before this one may fail or be interrupted. From it on, variables are
+  // written.
+  std::size_t first_write = 0;
+  std::vector<Location> locations;
+  runtime::Work work;
+  std::vector<runtime::StepInfo> infos;
+  std::vector<runtime::TensorUse> fullest;
+  std::string text;
+};
+
+class Builder {
+ public:
+  struct Scope {
+    ScopeKind kind = ScopeKind::Program;
+    // For a loop: the most iterations that a thread runs, and the device's name for their counter.
+    std::int64_t length = 0;
+    int counter = 0;
+    // Copies of operands that the steps in this scope can share, by what they are copies of.
+    std::map<graph::Encoding, Place> copies;
+
+    bool is_loop() const { return kind == ScopeKind::Scan || kind == ScopeKind::RowBlocks; }
+  };
+
+  virtual ~Builder() = default;
+
+  // Uninitialised, in C order, and living as long as steps use it. One that is made for an outer
+  // scope keeps its contents through all the iterations of the scopes inside that.
+  Place allocate(const TensorSpec& spec) { return allocate_at(depth(), spec); }
+  virtual Place allocate_at(int depth, const TensorSpec& spec);
+
+  void enter(Scope scope) { levels_.push_back({std::move(scope), {}, now_}); }
+  // The steps emitted in the innermost scope so far.
+  Block take_block() { return std::exchange(levels_.back().block, {}); }
+  // Gives those that have not been taken.
+  Block leave();
+  int depth() const { return static_cast<int>(levels_.size()) - 1; }
+  Scope& scope(int depth) { return levels_[depth].scope; }
+  const Scope& scope(int depth) const { return levels_[depth].scope; }
+  // The outermost loop that lies inside the scope at `depth`, if there is one.
+  std::optional<int> loop_inside(int depth) const;
+  bool is_in_loop() const { return loop_inside(0).has_value(); }
+
+  // Counts a body of the step just emitted, and puts it below that in the dump and in profiles.
+  void add_body(const std::string& title, const Block& body, std::int64_t times);
+  // The same for a Cond's two, which count as much as the larger.
+  void add_branches(const std::array<Block, 2>& branches);
+  // The program's next step is the first that may write a variable.
+  void begin_writes();
+  // Adds to the text of the steps that follow.
+  void set_label(const std::string* label) { label_ = label; }
+
+ protected:
+  struct Buffer {
+    // One that has no bytes here is not the program's own.
+    compile::Lifetime life{.first = -1};
+    int depth = 0;
+    Location location;
+    runtime::TensorUse use;
+
+    bool is_used() const { return life.first >= 0; }
+  };
+
+  Place allocate_in(int slot, int depth, const TensorSpec& spec, int copies = 1);
+  // Memory that is given when the program runs.
+  Place refer_to(Location location, int depth, DType dtype, graph::Layout layout);
+  const std::vector<Buffer>& buffers() const { return buffers_; }
+
+  // The step that is recorded next reads or writes so many bytes of the place.
+  void touch(const Place& place, std::int64_t bytes);
+  // Adds `next_` to the scope at `depth`, and gives its number. In an outer scope, it runs before
+  // the body that is being built there. The text starts with the kernel's name.
+  int record(int depth, const std::string& text);
+  // Adds a line to the dump that is no step.
+  void describe(const std::string& text) { levels_.back().block.text += text + "\n"; }
+
+  // Gives the buffers of a slot their offsets, and returns the bytes that they take.
+  std::int64_t assign_offsets(int slot);
+  // Once all have offsets. Gives the outermost steps.
+  Block finish(Outline& outline);
+
+  runtime::StepInfo next_;
+
+ private:
+  struct Level {
+    Scope scope;
+    Block block;
+    std::int64_t start = 0;
+    // Those of the enclosing scope that this one uses.
+    std::vector<int> outer_buffers;
+  };
+
+  std::vector<runtime::TensorUse> tensors_when_fullest() const;
+
+  std::vector<Buffer> buffers_;
+  std::vector<Level> levels_ = std::vector<Level>(1);
+  std::vector<runtime::StepInfo> infos_;
+  std::optional<std::size_t> first_write_;
+  // The number of steps so far, which is the clock of the lifetimes.
+  std::int64_t now_ = 0;
+  const std::string* label_ = nullptr;
+};
+
+// Moves a block's steps out of all of a builder's, which are in the order of their numbers.
+template <class Steps>
+Steps take_from(Steps& all, const Block& block) {
+  Steps taken;
+  taken.reserve(block.steps.size());
+  for (const int number : block.steps) taken.push_back(std::move(all[number]));
+  return taken;
+}
+
+}  // namespace steppe::lowering

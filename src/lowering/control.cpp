@@ -1,0 +1,123 @@
+// Wires the operands and results of loops and branches to their bodies.
+#include "graph/message.h"
+#include "lowering/walk.h"
+
+namespace steppe::lowering {
+
+using graph::key;
+using graph::Op;
+using Mode = Sink::Mode;
+
+std::string Control::title() const {
+  const graph::ScanLayout& scan = node.attributes.scan;
+  if (node.op == Op::While) return "while " + to_string(results[0].place);
+  return graph::message("scan over ", scan.length, " steps", scan.reverse ? " in reverse" : "");
+}
+
+void fit_to(const graph::Graph& body, Places& parameters, Sinks& sinks) {
+  for (std::size_t i = 0; i < parameters.size(); ++i)
+    parameters[i].layout.shape = body.parameters[i].shape();
+  for (std::size_t i = 0; i < sinks.size(); ++i)
+    sinks[i].place.layout.shape = body.results[i].shape();
+}
+
+void Walk::lower_control(const Tensor& node) {
+  Control control{*key(node)};
+  for (const Tensor& input : node->inputs) control.inputs.push_back(place_of(input));
+  for (int i = 0; i < node->results.size(); ++i) control.results.push_back(sink_of_result(node, i));
+  if (!emit_whole(control)) {
+    wire(control);
+    emit_control(control);
+  }
+  for (const Tensor& result : results_of_.at(key(node)))
+    settle(result, control.results[result->attributes.index].place);
+}
+
+// The result's own sink if the bodies can use it, and else new memory.
+Sink Walk::sink_of_result(const Tensor& node, int index) {
+  const Sink* wanted = nullptr;
+  int picks = 0;
+  for (const Tensor& result : results_of_.at(key(node))) {
+    if (result->attributes.index == index && ++picks == 1) wanted = sink_of(result);
+  }
+  const bool is_carry = index < node->attributes.scan.carries;
+  if (wanted == nullptr || picks > 1 || is_carry) return {builder_.allocate(node->results[index])};
+  Sink sink = *wanted;
+  if (sink.overwrites()) {
+    // Only a Cond's results do. Its branches have the operands after the predicate.
+    builder_.begin_writes();
+    for (int i = 1; i < node->inputs.size(); ++i) {
+      if (node->inputs[i].is(graph_.parameters[sink.parameter]))
+        return {sink.place, Mode::Overwrite, i - 1};
+    }
+    sink.mode = Mode::Write;
+  }
+  return can_build_in(sink, *key(node), index) ? sink
+                                               : Sink{builder_.allocate(node->results[index])};
+}
+
+Place Walk::in_memory(const Place& place) {
+  return place.kind == Place::Kind::Iota ? copy_of(place) : place;
+}
+
+// A constant is the same wherever it starts.
+Place Walk::moving(Place part, std::int64_t stride) const {
+  part.varies_at = builder_.depth() + 1;
+  if (part.kind == Place::Kind::Memory) part.moves.push_back({builder_.depth() + 1, stride});
+  return part;
+}
+
+void Walk::wire(Control& control) {
+  if (control.node.op == Op::RowBlocks) return wire_row_blocks(control);
+  if (control.node.op != Op::Cond) return wire_scan(control);
+  control.parameters = graph::part_of(control.inputs, 1);
+  control.sinks = control.results;
+}
+
+void Walk::wire_scan(Control& control) {
+  const graph::ScanLayout& scan = control.node.attributes.scan;
+  const auto one_step_of = [&](const Place& stack) {
+    return moving(stack.with({graph::part_of(stack.shape(), 1), graph::part_of(stack.strides(), 1),
+                              stack.layout.offset}),
+                  stack.strides()[0]);
+  };
+  control.parameters = control.inputs;
+  for (int i = 0; i < control.results.size(); ++i) {
+    const Place& result = control.results[i].place;
+    if (i < scan.carries) {
+      deliver(control.inputs[i], {result});
+      control.parameters[i] = result;
+      control.parameters[i].varies_at = builder_.depth() + 1;
+      control.sinks.push_back({result, Mode::Overwrite, i});
+    } else if (i < scan.first_sum()) {
+      control.sinks.push_back({one_step_of(result)});
+    } else {
+      if (!control.results[i].accumulates()) fill_with_zeros(result);
+      control.sinks.push_back({result, Mode::Accumulate});
+    }
+  }
+  for (int i = scan.carries; i < scan.first_invariant(); ++i)
+    control.parameters[i] = one_step_of(in_memory(control.inputs[i]));
+}
+
+void Walk::wire_row_blocks(Control& control) {
+  const graph::BlockLayout& layout = control.node.attributes.blocks;
+  const auto block_of = [&](const Place& whole, int axis) {
+    const std::int64_t per_row = whole.shape()[axis] / layout.rows;
+    return moving(whole.with(whole.layout.along(axis, 0, layout.rows / layout.blocks * per_row)),
+                  whole.strides()[axis] * per_row);
+  };
+  for (std::size_t i = 0; i < control.inputs.size(); ++i) {
+    const int axis = layout.split.operands[i];
+    const Place& input = control.inputs[i];
+    control.parameters.push_back(axis >= 0 ? block_of(in_memory(input), axis) : input);
+  }
+  for (std::size_t i = 0; i < control.results.size(); ++i) {
+    const int axis = layout.split.results[i];
+    const Place& result = control.results[i].place;
+    control.sinks.push_back(axis >= 0 ? Sink{block_of(result, axis)}
+                                      : Sink{result, Mode::Accumulate});
+  }
+}
+
+}  // namespace steppe::lowering

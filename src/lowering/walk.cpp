@@ -1,0 +1,130 @@
+#include "lowering/walk.h"
+
+#include <algorithm>
+
+namespace steppe::lowering {
+
+using graph::key;
+using graph::Op;
+
+Walk::Walk(Builder& builder, const graph::Graph& graph, const std::vector<Tensors>& schedule,
+           const Sinks& sinks, Abilities abilities)
+    : builder_(builder),
+      graph_(graph),
+      schedule_(schedule),
+      abilities_(std::move(abilities)),
+      nodes_(graph::sorted_nodes(graph.results)),
+      uses_(graph::count_uses(nodes_, graph.results)),
+      destinations_(builder, graph, schedule, uses_, sinks, abilities_) {
+  for (const Tensor& node : nodes_) {
+    if (node->op == Op::Result) results_of_[key(node->inputs[0])].push_back(node);
+  }
+}
+
+void Walk::run(const Places& parameters) {
+  for (std::size_t i = 0; i < parameters.size(); ++i)
+    places_[key(graph_.parameters[i])] = parameters[i];
+  builder_.set_label(nullptr);
+  deliver(destinations_.early());
+  for (const Tensors& entry : schedule_) {
+    builder_.set_label(entry.back()->label);
+    lower_entry(entry);
+    after_entry(entry);
+  }
+  builder_.set_label(nullptr);
+  deliver_late();
+}
+
+void Walk::lower_entry(const Tensors& entry) {
+  const Tensor& node = entry[0];
+  if (node->op == Op::Parameter || node->op == Op::Result) return;
+  if (graph::is_view(node->op) || node->op == Op::Constant) {
+    place_of(node);
+  } else if (is_join(node)) {
+    const Destinations::Wishes& wishes = wishes_of(node);
+    deliver(wishes.parts);
+    settle(node, wishes.sinks[0].place, wishes.filled);
+  } else if (graph::has_several_results(node->op)) {
+    lower_control(node);
+  } else {
+    const auto overwrites = [&](const Tensor& member) {
+      const Sink* sink = sink_of(member);
+      return sink != nullptr && sink->overwrites();
+    };
+    if (builder_.depth() == 0 && std::ranges::any_of(entry, overwrites)) builder_.begin_writes();
+    emit_entry(entry);
+  }
+}
+
+const Sink* Walk::sink_of(const Tensor& node) const {
+  const Sinks& sinks = wishes_of(node).sinks;
+  return sinks.empty() ? nullptr : sinks.data();
+}
+
+const Place& Walk::note(const Tensor& node, Place place) {
+  place.varies_at = builder_.depth();
+  place.value = node->id;
+  return places_[key(node)] = std::move(place);
+}
+
+const Place& Walk::place_of(const Tensor& value) {
+  if (const auto found = places_.find(key(value)); found != places_.end()) return found->second;
+  if (value->op == Op::Constant)
+    return note(value, constant(value.dtype(), value->attributes.bits));
+  if (value->op == Op::Iota)
+    return note(value, {value.dtype(), graph::Layout::c_order(value.shape()), Place::Kind::Iota});
+  Place place = place_of(value->inputs.at(0));
+  std::optional<graph::Layout> layout = graph::view_layout(*key(value), place.layout);
+  if (!layout || should_gather(value, place)) {
+    place = copy_of(place);
+    layout = graph::view_layout(*key(value), place.layout);
+  }
+  place.layout = std::move(layout).value();
+  return places_[key(value)] = std::move(place);
+}
+
+void Walk::settle(const Tensor& node, Place place, std::size_t first) {
+  const Place& noted = note(node, std::move(place));
+  const Destinations::Wishes& wishes = wishes_of(node);
+  for (std::size_t i = first; i < wishes.sinks.size(); ++i) deliver(noted, wishes.sinks[i]);
+  deliver(wishes.after);
+}
+
+Place Walk::copy_of(const Place& place) {
+  Place copy = builder_.allocate(place.spec());
+  emit_delivery(place, {copy});
+  return copy;
+}
+
+void Walk::fill_with_zeros(const Place& place) {
+  const Shape& shape = place.shape();
+  emit_delivery(constant(place.dtype, 0).with({shape, Shape(shape.size(), 0)}), {place});
+}
+
+void Walk::deliver(const Place& from, const Sink& to) {
+  if (from == to.place) return;
+  if (to.overwrites()) builder_.begin_writes();
+  emit_delivery(from, to);
+}
+
+void Walk::deliver(const Deliveries& deliveries) {
+  for (const auto& [value, sink] : deliveries)
+    value ? deliver(place_of(value), sink) : fill_with_zeros(sink.place);
+}
+
+// What is about to be overwritten is saved first, as when two carries swap.
+void Walk::deliver_late() {
+  const Deliveries& late = destinations_.late();
+  std::unordered_set<int> overwritten;
+  for (const Delivery& delivery : late)
+    overwritten.insert(place_of(graph_.parameters[delivery.sink.parameter]).buffer);
+  Places sources;
+  for (const auto& [value, sink] : late) {
+    const Place& from = place_of(value);
+    const bool stays = value.is(graph_.parameters[sink.parameter]);
+    sources.push_back(!stays && overwritten.contains(from.buffer) ? copy_of(from) : from);
+  }
+  for (std::size_t i = 0; i < late.size(); ++i) deliver(sources[i], late[i].sink);
+}
+
+}  // namespace steppe::lowering

@@ -1,0 +1,96 @@
+// Lowers one graph, entry by entry of its schedule. It sees to views, joins, the sinks of results,
+// and the operands of loops and branches. A device derives from it, and adds fusion and kernels.
+#pragma once
+
+#include "lowering/destinations.h"
+
+namespace steppe::lowering {
+
+// A Scan, While, Cond or RowBlocks, whose carries and sums hold their first values, except for the
+// sums of RowBlocks.
+struct Control {
+  const graph::Node& node;
+  Places inputs;
+  // In the sinks of the node's results, where those suit.
+  Sinks results;
+  // What a body is lowered with, one scope deeper. The parts of stacks and the blocks of rows have
+  // a move for that scope. A block has the size of the first body's, and its move is that of a row.
+  Places parameters;
+  Sinks sinks;
+
+  // Such as "scan over 300 steps", for a loop's line in the dump.
+  std::string title() const;
+};
+
+// Gives the places of a block of rows the shapes that this body has for them.
+void fit_to(const graph::Graph& body, Places& parameters, Sinks& sinks);
+
+class Walk {
+ public:
+  // Each entry of the schedule is a group that shares a kernel, or one node. It may leave out those
+  // that compute nothing. All arguments must outlive the walk.
+  Walk(Builder& builder, const graph::Graph& graph, const std::vector<Tensors>& schedule,
+       const Sinks& sinks, Abilities abilities);
+  virtual ~Walk() = default;
+
+  // Emits steps that compute the graph from `parameters`, and deliver each result to its sink.
+  void run(const Places& parameters);
+
+ protected:
+  // Emits an entry that is no view, join or control, and settles what it stores.
+  virtual void emit_entry(const Tensors& entry) = 0;
+  // Whether it has emitted the whole node, bodies and all, before anything was wired. Only the
+  // inputs and results are set. It may put other places in those of the results.
+  virtual bool emit_whole(Control& /*control*/) { return false; }
+  virtual void emit_control(const Control& control) = 0;
+  // Whether a control node's bodies can build its result number `index` in the sink.
+  virtual bool can_build_in(const Sink& sink, const graph::Node& control, int index) const = 0;
+  // Copies or adds.
+  virtual void emit_delivery(const Place& from, const Sink& to) = 0;
+  // One element with these bits.
+  virtual Place constant(DType dtype, std::uint64_t bits) = 0;
+  // Whether a view's operand had better be put in C order first.
+  virtual bool should_gather(const Tensor& /*view*/, const Place& /*operand*/) const {
+    return false;
+  }
+  virtual void after_entry(const Tensors& /*entry*/) {}
+
+  const Place& place_of(const Tensor& value);
+  const Destinations::Wishes& wishes_of(const Tensor& node) const { return destinations_.of(node); }
+  // The first one, or null.
+  const Sink* sink_of(const Tensor& node) const;
+  int uses_of(const Tensor& node) const { return uses_.at(graph::key(node)); }
+  const Abilities& abilities() const { return abilities_; }
+  // Notes where a node has been computed, and delivers it to its sinks from `first` on.
+  void settle(const Tensor& node, Place place, std::size_t first = 0);
+
+ private:
+  const Place& note(const Tensor& node, Place place);
+  Place copy_of(const Place& place);
+  void deliver(const Place& from, const Sink& to);
+  void deliver(const Deliveries& deliveries);
+  void deliver_late();
+  void fill_with_zeros(const Place& place);
+  void lower_entry(const Tensors& entry);
+
+  // These are in control.cpp.
+  void lower_control(const Tensor& node);
+  Sink sink_of_result(const Tensor& node, int index);
+  Place moving(Place part, std::int64_t stride) const;
+  Place in_memory(const Place& place);
+  void wire(Control& control);
+  void wire_scan(Control& control);
+  void wire_row_blocks(Control& control);
+
+  Builder& builder_;
+  const graph::Graph& graph_;
+  const std::vector<Tensors>& schedule_;
+  const Abilities abilities_;
+  const Tensors nodes_;
+  const graph::NodeMap<int> uses_;
+  const Destinations destinations_;
+  graph::NodeMap<Place> places_;
+  graph::NodeMap<Tensors> results_of_;
+};
+
+}  // namespace steppe::lowering
