@@ -56,9 +56,8 @@ def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
         _check_device(device)
     if device_type in (None, "GPU") and (gpus := _gpus()):
         names = [gpus[device] for device in devices if device in gpus] or ["cpu"]
-        # With all cards visible, each rank keeps the one that it would have taken.
-        if len(names) < len(gpus) or names == ["cpu"]:
-            steppe.config.set_device(names[0])
+        # With all cards visible, each rank takes its own.
+        steppe.config.set_device("cuda" if set(names) == set(gpus.values()) else names[0])
 
 
 def _gpus() -> dict[PhysicalDevice, str]:
