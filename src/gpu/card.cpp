@@ -8,6 +8,8 @@
 #include "graph/message.h"
 #include "graph/state_lock.h"
 #include "runtime/gpu_account.h"
+#include "runtime/thread_pool.h"
+#include "steppe/config.h"
 #include "steppe/profile.h"
 
 namespace steppe::gpu {
@@ -16,6 +18,7 @@ namespace {
 using runtime::gpu_account;
 
 constexpr std::int64_t kSegmentBytes = std::int64_t{8} << 20;
+constexpr std::int64_t kBytesPerThread = std::int64_t{256} << 10;
 
 std::recursive_mutex& turn_mutex() {
   static auto* const mutex = new std::recursive_mutex;
@@ -153,18 +156,30 @@ Address Card::room(graph::Storage& storage) {
   return lease.address();
 }
 
+// Kernels that are still queued may be reading what the buffer holds.
+Queue Card::queue_to_overwrite(const BufferPool::Lease& lease) {
+  const std::int64_t last = lease.block.last_run;
+  if (last >= run_) return Queue::Compute;
+  if (last >= std::max<std::int64_t>(0, run_ - kRunsAhead))
+    driver_->hold_queue_until(Queue::Upload, end_mark(last));
+  return Queue::Upload;
+}
+
 Address Card::read(graph::Storage& storage) {
   const BufferPool::Lease& lease = copy_of(storage).lease;
   if (storage.newest() == graph::Storage::Newest::Host) {
-    // Kernels that are still queued may be reading what the buffer held before.
-    const std::int64_t last = lease.block.last_run;
-    if (last >= std::max<std::int64_t>(0, run_ - kRunsAhead) && last < run_)
-      driver_->hold_queue_until(Queue::Upload, end_mark(last));
-    upload(last >= run_ ? Queue::Compute : Queue::Upload, storage.host_memory(), lease.address(),
-           storage.bytes());
+    upload(queue_to_overwrite(lease), storage.host_memory(), lease.address(), storage.bytes());
     storage.set_newest(graph::Storage::Newest::Both);
   }
   return room(storage);
+}
+
+void Card::fill(graph::Storage& storage, std::int64_t rows, const runtime::RowWriter& write) {
+  if (storage.bytes() == 0 || storage.bytes() / rows > kSegmentBytes)
+    return write(0, rows, storage.data_to_overwrite());
+  const BufferPool::Lease& lease = copy_of(storage).lease;
+  upload_rows(queue_to_overwrite(lease), lease.address(), rows, storage.bytes() / rows, write);
+  storage.set_newest(graph::Storage::Newest::Mirror);
 }
 
 BufferPool::Lease Card::take_workspace(std::int64_t bytes) {
@@ -178,26 +193,37 @@ BufferPool::Lease Card::take_workspace(std::int64_t bytes) {
 }
 
 void Card::upload(Queue queue, const std::byte* from, Address to, std::int64_t bytes) {
-  gpu_account.uploaded_bytes += bytes;
-  while (bytes > 0) {
-    if (segment_used_ == kSegmentBytes) {
+  upload_rows(queue, to, bytes, 1, [&](std::int64_t first, std::int64_t count, std::byte* out) {
+    // One core copies at a fraction of the speed of a card's link.
+    const int parts =
+        static_cast<int>(std::clamp<std::int64_t>(count / kBytesPerThread, 1, config::threads()));
+    runtime::parallel(parts, [&](int part) {
+      const runtime::Range own = runtime::share_of(count, part, parts);
+      std::memcpy(out + own.begin, from + first + own.begin, own.size());
+    });
+  });
+}
+
+void Card::upload_rows(Queue queue, Address to, std::int64_t rows, std::int64_t row_bytes,
+                       const runtime::RowWriter& write) {
+  gpu_account.uploaded_bytes += rows * row_bytes;
+  for (std::int64_t first = 0; first < rows;) {
+    if (segment_used_ + row_bytes > kSegmentBytes) {
       segment_ = (segment_ + 1) % kSegments;
       segment_used_ = 0;
       driver_->wait_for(segment_mark());
     }
-    const std::int64_t count = std::min(bytes, kSegmentBytes - segment_used_);
+    const std::int64_t count = std::min(rows - first, (kSegmentBytes - segment_used_) / row_bytes);
     std::byte* const pinned = staging_ + segment_ * kSegmentBytes + segment_used_;
-    std::memcpy(pinned, from, count);
+    write(first, count, pinned);
     // The segment's one mark must come after its earlier uploads, whichever queue had those.
     if (std::exchange(last_upload_queue_, queue) != queue)
       driver_->hold_queue_until(queue, segment_mark());
-    driver_->upload(queue, pinned, to, count);
+    driver_->upload(queue, pinned, {to.buffer, to.offset + first * row_bytes}, count * row_bytes);
     driver_->set_mark(queue, segment_mark());
     if (queue == Queue::Upload) driver_->hold_queue_until(Queue::Compute, segment_mark());
-    segment_used_ += (count + 255) / 256 * 256;
-    from += count;
-    to.offset += count;
-    bytes -= count;
+    segment_used_ += (count * row_bytes + 255) / 256 * 256;
+    first += count;
   }
 }
 

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "gpu/buffer_pool.h"
-#include "graph/storage.h"
+#include "runtime/device.h"
 
 namespace steppe::gpu {
 
@@ -43,6 +43,8 @@ class Card {
   // The storage's place on the card for the current run: holding its value, or only room for it.
   Address read(graph::Storage& storage);
   Address room(graph::Storage& storage);
+  // Between runs: has its rows written to pinned memory, which spares a copy on the host.
+  void fill(graph::Storage& storage, std::int64_t rows, const runtime::RowWriter& write);
   // The one workspace that runs share. One that starts while another is paused gets its own.
   BufferPool::Lease take_workspace(std::int64_t bytes);
   void keep_workspace(BufferPool::Lease workspace) { workspace_ = std::move(workspace); }
@@ -65,6 +67,9 @@ class Card {
   static int start_mark(std::int64_t run) { return kRunsAhead + end_mark(run); }
   int segment_mark() const { return 2 * kRunsAhead + segment_; }
   Copy& copy_of(graph::Storage& storage);
+  Queue queue_to_overwrite(const BufferPool::Lease& lease);
+  void upload_rows(Queue queue, Address to, std::int64_t rows, std::int64_t row_bytes,
+                   const runtime::RowWriter& write);
   void count_time_of(std::int64_t run);
 
   std::unique_ptr<Driver> driver_;

@@ -115,6 +115,12 @@ class GpuExecutable final : public runtime::Executable {
     for (const auto& result : results) result->set_newest(graph::Storage::Newest::Mirror);
   }
 
+  void fill(graph::Storage& storage, std::int64_t rows,
+            const runtime::RowWriter& write) const override {
+    const Card::Turn turn(card_);
+    card_.fill(storage, rows, write);
+  }
+
   void finish() const override {
     if (!plan_.checks_indices) return;
     const Card::Turn turn(card_);

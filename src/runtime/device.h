@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <span>
@@ -68,6 +69,9 @@ struct TensorUse {
 
 using Storages = std::vector<std::shared_ptr<graph::Storage>>;
 
+// Writes `count` rows, from the `first` on, to `out`.
+using RowWriter = std::function<void(std::int64_t first, std::int64_t count, std::byte* out)>;
+
 // When a GPU's run throws for a bad index. Later spares the wait: the run then changes no variable,
 // nor do this thread's further runs of that program, and the caller must call `finish`.
 enum class Errors : std::uint8_t { Now, Later };
@@ -91,6 +95,10 @@ class Executable {
   // The same on values that may live on a GPU. There they stay, and the work is only queued.
   virtual void run_on(const Storages& parameters, const Storages& results, StepTimes times,
                       Errors errors) const;
+  // Gives a parameter of that many rows a new value, in the memory that the device takes it from.
+  virtual void fill(graph::Storage& storage, std::int64_t rows, const RowWriter& write) const {
+    write(0, rows, storage.data_to_overwrite());
+  }
   // Throws what runs with Errors::Later have not.
   virtual void finish() const {}
 

@@ -48,6 +48,17 @@ void check_sinks(const Trace& step, const BatchRange& range, const std::vector<R
   }
 }
 
+void gather(const train::RowSource& source, std::span<const std::int64_t> order, std::int64_t first,
+            std::int64_t count, std::byte* out) {
+  const ProfileSpan span(Phase::Input, runtime::profiler::kGathering);
+  const int parts = static_cast<int>(std::clamp<std::int64_t>(
+      std::min(count * source.row_bytes() / kBytesPerThread, count), 1, config::threads()));
+  runtime::parallel(parts, [&](int part) {
+    const runtime::Range rows = runtime::share_of(count, part, parts);
+    source.gather(order, first + rows.begin, rows.size(), out + rows.begin * source.row_bytes());
+  });
+}
+
 }  // namespace
 
 BatchOutcome run_batches(const Trace& step, const std::vector<ArrayView>& arrays,
@@ -66,7 +77,6 @@ BatchOutcome run_batches(const Trace& step, const std::vector<ArrayView>& arrays
   runtime::Replay::Buffers buffers;
   // A GPU takes the next batch into a second set of buffers, while it computes on the first.
   runtime::Storages other_arguments;
-  std::int64_t bytes = 0;
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     sources.emplace_back(arrays[i], arguments[i]);
     if (arguments[i].shape[0] != arguments[0].shape[0]) {
@@ -76,42 +86,40 @@ BatchOutcome run_batches(const Trace& step, const std::vector<ArrayView>& arrays
     buffers.arguments.push_back(std::make_shared<graph::Storage>(arguments[i].bytes()));
     if (!executable->is_on_host())
       other_arguments.push_back(std::make_shared<graph::Storage>(arguments[i].bytes()));
-    bytes += arguments[i].bytes();
   }
   const std::int64_t batch = arguments.empty() ? 0 : arguments[0].shape[0];
   check_rows(arrays, range, batch);
   check_sinks(step, range, sinks);
-  const int parts = static_cast<int>(
-      std::clamp<std::int64_t>(std::min(bytes / kBytesPerThread, batch), 1, config::threads()));
 
   BatchOutcome outcome;
   const Clock::time_point start = Clock::now();
+  const auto deliver = [&] {
+    for (std::size_t i = 0; outcome.batches_run > 0 && i < sinks.size(); ++i) {
+      const graph::Storage& result = *buffers.results[i];
+      std::memcpy(
+          static_cast<std::byte*>(sinks[i].data) + (outcome.batches_run - 1) * result.bytes(),
+          result.data(), result.bytes());
+    }
+  };
   const auto run_all = [&] {
     while (outcome.batches_run < range.batches) {
       graph::check_interrupt();
       const std::int64_t first =
           range.first_row + outcome.batches_run * std::max(batch, range.stride);
-      std::optional<ProfileSpan> gathering(std::in_place, Phase::Input,
-                                           runtime::profiler::kGathering);
       if (!other_arguments.empty()) std::swap(buffers.arguments, other_arguments);
-      runtime::parallel(parts, [&](int part) {
-        const runtime::Range rows = runtime::share_of(batch, part, parts);
-        for (std::size_t i = 0; i < sources.size(); ++i) {
-          sources[i].gather(
-              range.order, first + rows.begin, rows.size(),
-              buffers.arguments[i]->data_to_overwrite() + rows.begin * sources[i].row_bytes());
-        }
-      });
-      gathering.reset();
-      step.replay().run(buffers, runtime::Errors::Later);
-      for (std::size_t i = 0; i < sinks.size(); ++i) {
-        const graph::Storage& result = *buffers.results[i];
-        std::memcpy(static_cast<std::byte*>(sinks[i].data) + outcome.batches_run * result.bytes(),
-                    result.data(), result.bytes());
+      for (std::size_t i = 0; i < sources.size(); ++i) {
+        const auto write = [&](std::int64_t row, std::int64_t count, std::byte* out) {
+          gather(sources[i], range.order, first + row, count, out);
+        };
+        executable->fill(*buffers.arguments[i], batch, std::cref(write));
       }
+      // Only now, so that a GPU computed the last batch while this one was gathered.
+      deliver();
+      step.replay().run(buffers, runtime::Errors::Later);
       ++outcome.batches_run;
       if (std::chrono::duration<double>(Clock::now() - start).count() >= range.seconds) break;
     }
+    deliver();
   };
   graph::run_unlocked([&] {
     const ProfileSpan loop(Phase::Compute, "batch loop");
