@@ -24,7 +24,11 @@ std::int64_t size_class(std::int64_t bytes) {
 BufferPool::Lease::~Lease() {
   if (pool_ == nullptr || pool_->process_ != getpid()) return;
   const std::lock_guard lock(pool_->mutex_);
-  pool_->spares_[block.bytes].push_back(block);
+  // In order, so that a loop gets the same buffers each time however it gave them back, and finds
+  // its recordings.
+  std::vector<Block>& alike = pool_->spares_[block.bytes];
+  alike.insert(std::ranges::lower_bound(alike, block.handle, std::greater(), &Block::handle),
+               block);
   pool_->spare_bytes_ += block.bytes;
 }
 
