@@ -32,7 +32,7 @@ def doubling(variable):
 
 def test_no_gpu_is_loaded_where_the_cpu_is_asked_for():
     program = "import steppe; print(steppe.config.device(), open('/proc/self/maps').read())"
-    done = python(program, STEPPE_DEVICE="cpu")
+    done = python(program, STEPPE_DEVICE="cpu", LD_PRELOAD="")
     assert done.stdout.startswith("cpu ")
     assert "libOpenCL" not in done.stdout
     assert "libcuda" not in done.stdout
@@ -95,6 +95,19 @@ def test_a_loss_that_is_read_early_has_the_same_gradients():
         return outer.gradient(loss, w), outer.gradient(slope, w)
 
     assert_near(slopes(reads=True), slopes(reads=False), 1e-6)
+
+
+def test_quiet_epochs_wait_once_and_find_their_recordings(gpu):
+    with steppe.device("cpu"):
+        x = keras.Input((3,))
+        model = keras.Model(x, [keras.layers.Dense(1)(x) for _ in range(4)])
+    model.compile("sgd", ["mse"] * 4, metrics=[["mae"]] * 4)
+    data = np.ones((14, 3), "float32"), [np.ones((14, 1), "float32")] * 4
+    model.fit(*data, 4, epochs=12, verbose=0)
+    with counting() as counts:
+        model.fit(*data, 4, epochs=10, verbose=0)
+    assert counts.device_waits == 10
+    assert counts.graph_launches >= (32 if gpu.startswith("cuda") else 0)
 
 
 def test_a_bad_index_in_fit_leaves_the_weights_of_the_steps_before_it():

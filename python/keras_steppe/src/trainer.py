@@ -29,7 +29,7 @@ from keras_steppe.src.training.feeds import Feed, make_feed
 from keras_steppe.src.training.leader_batches import leaders_batch
 from keras_steppe.src.training.predictions import Predictions
 from keras_steppe.src.training.step import StepFunction
-from steppe import _engine
+from steppe import _engine, _tree
 from steppe._untraced import Reporter
 
 Logs = dict[str, Any]
@@ -290,7 +290,10 @@ class Trainer(_Base):
         return made
 
     def _final_logs(self, last_step_logs: Logs) -> Logs:
-        return pythonify_logs(self._get_metrics_result_or_logs(last_step_logs))
+        logs = self._get_metrics_result_or_logs(last_step_logs)
+        # In one program, or a GPU would be waited for with each metric.
+        _engine.evaluate([x for x in _tree.flatten(logs)[0] if isinstance(x, steppe.Tensor)])
+        return pythonify_logs(logs)
 
     def _logs_of_batch(self, step: StepFunction, data: Any, return_dict: bool) -> Any:
         self.reset_metrics()

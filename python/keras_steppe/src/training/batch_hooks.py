@@ -38,6 +38,9 @@ class BatchHooks:
         self.need_every_batch = ranks.on_any("the start of an epoch", own_list or bool(active))
         # Such code may change the data, or draw the random numbers that making a batch would.
         self.run_user_code = own_list or any(_is_user_code(*hook) for hook in active)
+        # Keras reads the logs even if no hook wants them, which would wait for a GPU.
+        has_bar = any(isinstance(callback, ProgbarLogger) for callback, _ in hooks)
+        self._is_heard = own_list or bool(active) or has_bar
         self._agreed_steps = 1
         self._last_batch, self._last_time = -1, time.perf_counter()
 
@@ -47,7 +50,8 @@ class BatchHooks:
 
     def end(self, batch: int, result: Any) -> bool:
         """Returns whether a callback, on any rank, has asked to stop."""
-        self._end(batch, {"outputs": result} if self._phase == "predict" else result)
+        if self._is_heard:
+            self._end(batch, {"outputs": result} if self._phase == "predict" else result)
         flag = _STOP_FLAGS[self._phase]
         if ranks.are_joined():
             # Their clocks differ, so ranks count in steps.
