@@ -39,12 +39,18 @@ bool can_be_stacked(const Tensor& x, Reach reach) {
   return reach == Reach::TinyValues ? is_tiny(x) : x.size() > 0 && x.rank() < kMaxRank;
 }
 
+// As a table's gradient is. Its sum over the steps is one Scatter, and not a stack of tables.
+bool is_sum_of_rows(Tensor x) {
+  while (x->op == Op::Scatter && x->attributes.fold == Op::Add) x = x->inputs[0];
+  return graph::is_zeros(x);
+}
+
 bool can_leave_loop(const Tensor& node, Reach reach) {
   if (reach == Reach::Everything) {
     const auto fits = [&](const Tensor& x) { return can_be_stacked(x, reach); };
     return node->op == Op::Constant || node->op == Op::Iota ||
-           (node->op != Op::Scatter && graph::takes_leading_axis(node) && fits(node) &&
-            std::ranges::all_of(node->inputs, fits));
+           ((node->op != Op::Scatter || is_sum_of_rows(node)) && graph::takes_leading_axis(node) &&
+            fits(node) && std::ranges::all_of(node->inputs, fits));
   }
   const bool is_plain =
       graph::is_elementwise(node->op) || graph::is_view(node->op) || node->op == Op::Reduce;

@@ -68,6 +68,17 @@ Tensor summed(const Tensor& stack, std::uint64_t first_id, int depth) {
   const bool is_open = stack->id >= first_id && depth < kDeepest && !is_half(stack.dtype());
   if (is_open && stack->op == Op::Dot && stack->attributes.batch > 0 && stack->inputs.size() == 2)
     return deeper_product(stack);
+  if (is_open && graph::is_zeros(stack)) return prim::full({stack.dtype(), one}, 0);
+  if (is_open && stack->op == Op::Scatter && stack->attributes.fold == Op::Add &&
+      stack->attributes.batch > 0) {
+    graph::Attributes attributes = stack->attributes;
+    const int batch = --attributes.batch;
+    return graph::record_like(
+        stack,
+        {summed(stack->inputs[0], first_id, depth + 1), with_steps_after(stack->inputs[1], batch),
+         with_steps_after(stack->inputs[2], batch)},
+        attributes);
+  }
   const std::vector<int>& axes = stack->attributes.axes;
   if (is_open && stack->op == Op::Reduce && stack->attributes.fold == Op::Add && axes[0] > 0)
     return prim::reshape(

@@ -56,10 +56,6 @@ Operand Builder::use(const Place& place, bool writes) {
 }
 
 void Builder::launch(const About& about, const std::function<void(Source&)>& write) {
-  if (loop_kernel_ != nullptr) {
-    describe(about.text);
-    return write(*loop_kernel_);
-  }
   Source source;
   write(source);
   const auto is_variable = [&](const Place& place) { return variables_.contains(place.buffer); };
@@ -79,25 +75,6 @@ void Builder::emit_kernel(int depth, Source& source, const Place* skip, const Ab
   Launch launch{entry->second, kernel.grid, {}, std::move(kernel.words), kernel.is_wide};
   for (const Place& place : kernel.pointers) launch.pointers.push_back(operand_for(place));
   emit_at(depth, {std::move(launch)}, about);
-}
-
-bool Builder::launch_loop(const graph::ScanLayout& layout, const std::function<void()>& lower) {
-  Source source(depth() + 1);
-  const Code length = source.word(layout.length);
-  const Code count = source.open_loop("0", length);
-  source.line("const I turn = ", layout.reverse ? length + " - 1 - " : "", count, ";");
-  enter({ScopeKind::Scan, layout.length});
-  loop_kernel_ = &source;
-  lower();
-  loop_kernel_ = nullptr;
-  const Block body = leave();
-  source.close();
-  if (source.pointer_count() >= kMostPointers) return false;
-  if (source.written().empty()) return true;
-  emit_kernel(depth(), source, guard_ ? &*guard_ : nullptr,
-              {message("loop of ", layout.length, " steps in one kernel")});
-  add_body("", body, 0);
-  return true;
 }
 
 void Builder::emit(Step step, const About& about) { emit_at(depth(), std::move(step), about); }

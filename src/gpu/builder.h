@@ -31,17 +31,12 @@ class Builder final : public lowering::Builder {
   // See bad_indices.h. Asking for it makes the program one that can fail.
   const Place& status();
 
-  // Adds the kernel that `write` writes, or in a loop's own kernel, that part of it.
+  // Adds the kernel that `write` writes.
   void launch(const About& about, const std::function<void(Source&)>& write);
   // For other steps: call `use` for each of their places, and then `emit`.
   Operand use(const Place& place, bool writes = false);
   void emit(Step step, const About& about);
   Steps take_steps(const Block& block) { return lowering::take_from(steps_, block); }
-
-  // Tries to make one kernel of all `length` steps of a loop, whose body `lower` emits, one level
-  // deeper. Gives false, having emitted nothing, if that kernel would take too many arguments.
-  bool launch_loop(const graph::ScanLayout& layout, const std::function<void()>& lower);
-  bool is_in_loop_kernel() const { return loop_kernel_ != nullptr; }
 
   // While there is one, kernels do nothing unless this int32 is 0.
   const std::optional<Place>& guard() const { return guard_; }
@@ -66,7 +61,6 @@ class Builder final : public lowering::Builder {
   int next_slot_ = kStatusSlot;
   Place status_;
   std::optional<Place> guard_;
-  Source* loop_kernel_ = nullptr;
 };
 
 }  // namespace steppe::gpu

@@ -5,7 +5,6 @@
 #include "gpu/kernels/kernels.h"
 #include "gpu/lower.h"
 #include "gpu/regions.h"
-#include "graph/primitives/dot.h"
 
 namespace steppe::gpu {
 namespace {
@@ -54,11 +53,6 @@ void emit_loop(Builder& builder, const lowering::Control& control) {
   const graph::Node& node = control.node;
   const graph::ScanLayout& layout = node.attributes.scan;
   const bool is_while = node.op == Op::While;
-  if (!is_while &&
-      is_small_body(*node.attributes.bodies[0], builder.traits(), /*with_products=*/false) &&
-      builder.launch_loop(layout, [&] { lower_body(builder, control, 0); }))
-    return;
-
   builder.enter({ScopeKind::Scan, layout.length});
   lower_body(builder, control, 0);
   const Block body = builder.leave();
@@ -98,27 +92,6 @@ void emit_cond(Builder& builder, const lowering::Control& control) {
   builder.emit({Branch{read, builder.take_steps(branches[0]), builder.take_steps(branches[1])}},
                {"branch " + to_string(predicate)});
   builder.add_branches(branches);
-}
-
-bool is_small_body(const graph::Graph& body, const Traits& traits, bool with_products) {
-  constexpr std::int64_t kMostElements = 8192, kMostTerms = 256, kMostNodes = 600;
-  const Tensors nodes = graph::sorted_nodes(body.results);
-  return nodes.size() <= kMostNodes && std::ranges::all_of(nodes, [&](const Tensor& node) {
-           if (graph::has_several_results(node->op) || runs_on_host(node, traits)) return false;
-           if (graph::is_view(node->op) || node->inputs.empty()) return true;
-           if (node->op == Op::Dot) {
-             const graph::DotAxes axes(*key(node));
-             return with_products && axes.k > 1 && axes.flops() <= 2 * kMostElements &&
-                    axes.k <= kMostTerms && node.rank() + axes.k_axes <= kMaxRank;
-           }
-           if (node->op == Op::Reduce) {
-             const std::int64_t terms = node->inputs[0].size();
-             return terms <= kMostElements && terms <= kMostTerms * node.size();
-           }
-           return node.size() <= kMostElements &&
-                  (graph::is_elementwise(node->op) || node->op == Op::Concat ||
-                   node->op == Op::Pad || node->op == Op::Gather);
-         });
 }
 
 }  // namespace steppe::gpu

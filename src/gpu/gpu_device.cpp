@@ -49,7 +49,6 @@ class Gpu final : public runtime::Device {
       return [pass](const Program& p) { return pass(p.graph); };
     };
     std::vector<compile::Pass> passes{
-        {"stack_loop_products", on_graph(stack_loop_products)},
         {"simplify", on_graph(compile::simplify)},
         {"prune", on_graph(compile::prune)},
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
@@ -59,7 +58,8 @@ class Gpu final : public runtime::Device {
            return compile::fuse_rows(p, machine_for_blocks(frugality));
          }},
         {"split_maps", on_graph(split_maps)},
-        {"pad_products", on_graph(pad_products)},
+        {"pad_products",
+         [this](const Program& p) { return pad_products(p.graph, card_.traits()); }},
         {"expand", [this](const Program& p) { return expand(p.graph, card_.traits()); }}};
     // It stacks values for all steps, and so takes memory.
     if (frugality < compile::kMostFrugal)

@@ -4,6 +4,7 @@
 
 #include "gpu/copies.h"
 #include "gpu/kernels/kernels.h"
+#include "gpu/loops/loop_kernel.h"
 #include "gpu/regions.h"
 #include "graph/context.h"
 #include "graph/primitive.h"
@@ -116,6 +117,13 @@ class GpuWalk final : public lowering::Walk {
       if (const auto found = stores.find(key(node)); found != stores.end())
         settle(node, found->second[0], found->second.size());
     }
+  }
+
+  bool emit_whole(lowering::Control& control) override {
+    Places results;
+    for (const Sink& result : control.results) results.push_back(result.place);
+    return control.node.op == Op::Scan &&
+           emit_loop_kernel(builder_, control.node, control.inputs, results);
   }
 
   void emit_control(const lowering::Control& control) override {

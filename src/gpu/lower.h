@@ -16,8 +16,4 @@ void emit_loop(Builder& builder, const lowering::Control& control);
 void emit_cond(Builder& builder, const lowering::Control& control);
 void emit_row_blocks(Builder& builder, const lowering::Control& control);
 
-// Whether one group of threads had best run all steps of a loop with this body. It can have no
-// product, but `with_products` allows those that would be small if they were written as sums.
-bool is_small_body(const graph::Graph& body, const Traits& traits, bool with_products);
-
 }  // namespace steppe::gpu

@@ -68,6 +68,17 @@ def test_a_steady_step_neither_allocates_nor_waits(name, policy):
     assert counts.downloaded_bytes <= 12
 
 
+def launches_of_a_step(name, policy="float32", **sizes):
+    with rehearsed(MACHINE):
+        model, data = workload(name, policy, **sizes)
+        rows = data["batch_size"]
+        batch = keras.tree.map_structure(lambda a: a[:rows], (data["x"], data["y"]))
+        model.train_on_batch(*batch)
+        with counting() as counts:
+            model.train_on_batch(*batch)
+    return counts.launches
+
+
 @pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
 @pytest.mark.parametrize("masked", [False, True])
 @pytest.mark.parametrize(
@@ -85,7 +96,7 @@ def test_a_steady_step_neither_allocates_nor_waits(name, policy):
     ],
     ids=str,
 )
-def test_an_lstm_takes_three_launches_a_step_at_most(options, masked, policy):
+def test_an_lstm_is_one_kernel_each_way(options, masked, policy):
     with rehearsed(MACHINE):
         keras.config.set_dtype_policy(policy)
         stack = [layers.Masking()] * masked + [layers.LSTM(**{"units": 128} | options)]
@@ -95,9 +106,20 @@ def test_an_lstm_takes_three_launches_a_step_at_most(options, masked, policy):
         model.compile("adam", "mse")
         model.train_on_batch(np.zeros((64, 50, 40)), np.zeros((64, *model.output_shape[1:])))
         program = steppe.config.last_program()
-    bodies = re.findall(r"^scan over 50 steps.*\n((?:  \|.*\n)*)", program, re.MULTILINE)
-    assert len(bodies) == 2
-    assert max(body.count("\n") for body in bodies) <= 3, "\n".join(bodies)
+    assert len(re.findall(r"^loop of 50 steps in one kernel", program, re.MULTILINE)) == 2
+    assert "scan over" not in program
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
+@pytest.mark.parametrize("options", [{}, {"dropout": 0.1}, {"cell": "GRU"}], ids=str)
+def test_a_step_of_lstm_makes_sixty_launches_at_most(options, policy):
+    for steps in (30, 1000):
+        assert 0 < launches_of_a_step("lstm", policy, steps=steps, **options) <= 60
+
+
+def test_the_launches_of_forecast_do_not_grow_with_its_length():
+    short, long = (launches_of_a_step("forecast", steps=n, rows=600) for n in (60, 240))
+    assert 0 < long <= short
 
 
 def steady_launches(prepare, machine=MACHINE):

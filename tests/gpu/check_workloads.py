@@ -36,7 +36,7 @@ def test_a_workload_trains_as_on_the_cpu(name):
 @pytest.mark.parametrize(
     "options",
     [{"recurrent_dropout": 0.2, "dropout": 0.1}, {"cell": "GRU", "units": 3, "batch": 4}],
-    ids=["stacked products", "a loop in one kernel"],
+    ids=["a product for each gate", "a tiny GRU"],
 )
 def test_other_recurrent_layers(options):
     assert_near(*on_both(lambda: trained("lstm", **SMALL["lstm"] | options)))

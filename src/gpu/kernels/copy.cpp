@@ -15,7 +15,7 @@ void emit_copy(Builder& builder, const Place& from, const Place& to) {
     place.dtype = kBySize[std::countr_zero<std::uint64_t>(size_of(place.dtype))];
     return place;
   };
-  const bool is_raw = from.kind != Place::Kind::Iota && !builder.is_in_loop_kernel();
+  const bool is_raw = from.kind != Place::Kind::Iota;
   builder.launch({message("copy ", to_string(from), " -> ", to_string(to))}, [&](Source& s) {
     s.for_each(element_count(to.shape()), [&](const Code& i) {
       const Codes at = s.offsets(i, to.shape(), {from.strides(), to.strides()});

@@ -117,6 +117,23 @@ class Scatterer {
 
 }  // namespace
 
+CheckedIndex check_index(Source& s, const graph::Node& gather, const Place& status,
+                         const Code& value) {
+  const Code given = s.let("i64", value);
+  const Code length = s.word(IndexedRows(gather).length);
+  const Code index =
+      s.let("i64", given,
+            gather.attributes.wrap_negative ? message(" < 0 ? ", given, " + ", length, " : ", given)
+                                            : "");
+  const Code is_valid = s.let("int", index, " >= 0 && ", index, " < ", length);
+  s.open("if (!", is_valid, " && SWAP_IF_ZERO(", s.pointer(status), ", ",
+         s.constant(DType::Int32, number_check(gather)), ") == 0)");
+  s.store(status, "1", "(i32)" + given);
+  s.store(status, "2", message("(i32)(", given, " >> 32)"));
+  s.close();
+  return {s.index(is_valid, " ? ", index, " : 0"), is_valid};
+}
+
 Place emit_gather(Builder& builder, const graph::Node& node, const Places& inputs,
                   const Place* wanted) {
   const IndexedRows rows(node);
@@ -126,28 +143,19 @@ Place emit_gather(Builder& builder, const graph::Node& node, const Places& input
   const Place& status = builder.status();
   const auto write = [&](Source& s, const Code& i) {
     const Code position = s.index(i, " / ", s.word(rows.width));
-    const Code given = s.let(
-        "i64", s.load(indices, offset_along(s, position, indices, 0, indices.shape().size())));
-    const Code length = s.word(rows.length);
-    const Code index =
-        s.let("i64", given,
-              node.attributes.wrap_negative ? message(" < 0 ? ", given, " + ", length, " : ", given)
-                                            : "");
+    const auto [index, is_valid] =
+        check_index(s, node, status,
+                    s.load(indices, offset_along(s, position, indices, 0, indices.shape().size())));
     const Code value = s.let(type_of(out.dtype), 0);
-    s.open("if (", index, " >= 0 && ", index, " < ", length, ")");
+    s.open("if (", is_valid, ")");
     const Code matrix =
         offset_along(s, s.index(position, " / ", s.word(rows.count)), table, 0, axis);
     const Code within = offset_along(s, s.index(i, " % ", s.word(rows.width)), table, axis + 1,
                                      table.shape().size());
     s.line(value, " = ",
-           s.load(table, message(matrix, " + (I)", index, " * ", s.word(table.strides()[axis]),
-                                 " + ", within)),
+           s.load(table, message(matrix, " + ", index, " * ", s.word(table.strides()[axis]), " + ",
+                                 within)),
            ";");
-    s.close();
-    s.open("else if (SWAP_IF_ZERO(", s.pointer(status), ", ",
-           s.constant(DType::Int32, number_check(node)), ") == 0)");
-    s.store(status, "1", "(i32)" + given);
-    s.store(status, "2", message("(i32)(", given, " >> 32)"));
     s.close();
     s.store(out, i, value);
   };

@@ -29,6 +29,14 @@ Place emit_cumsum(Builder&, const graph::Node&, const Places& inputs, const Plac
 Place emit_sort(Builder&, const graph::Node&, const Places& inputs, const Place* wanted);
 Place emit_add_windows(Builder&, const graph::Node&, const Places& inputs, const Place* wanted);
 
+// The index that a Gather was given, wrapped if it does that. One that is out of range is reported
+// in the status, and becomes 0.
+struct CheckedIndex {
+  Code index, is_valid;
+};
+CheckedIndex check_index(Source& source, const graph::Node& gather, const Place& status,
+                         const Code& given);
+
 // Whether a Dot goes to the driver's library, if its operands suit that.
 bool is_for_library(const graph::Node& dot, const Traits& traits);
 

@@ -14,6 +14,8 @@ typedef unsigned long long u64;
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 1)
 #define FUNCTION static __device__ inline
 #define GLOBAL
+#define LOCAL
+#define ALIGNED(bytes) __align__(bytes)
 extern __shared__ __align__(16) char shared_memory[];
 #define SHARED(type, name, count, offset) type* const name = (type*)(shared_memory + offset)
 #define BUFFER(name) char* name
@@ -40,6 +42,8 @@ typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
 #define KERNEL __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void
 #define FUNCTION static inline
 #define GLOBAL __global
+#define LOCAL __local
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define SHARED(type, name, count, offset) __local type name[count] __attribute__((aligned(16)))
 #define BUFFER(name) __global char* name, i64 name##_offset
 #define AT(name) (name + name##_offset)
@@ -79,6 +83,15 @@ FUNCTION u32 threefry(u32 a, u32 b, u32 counter) {
   EVEN x += a; y += b + 3;
   ODD x += b; y += c + 4;
   EVEN return x + c;
+}
+)"},
+    {"add_one_releasing", R"(FUNCTION void add_one_releasing(u32* at) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(at) : "memory");
+}
+FUNCTION u32 load_acquiring(const u32* at) {
+  u32 x;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(x) : "l"(at) : "memory");
+  return x;
 }
 )"},
     {"digamma", R"(FUNCTION double digamma(double x) {

@@ -283,7 +283,7 @@ std::string text_of(const Tensors& region, const NodeMap<Places>& stores) {
 void emit_region(Builder& builder, const Tensors& region, const NodeMap<Place>& inputs,
                  const NodeMap<Places>& stores) {
   const RowShape rows = rows_of(region);
-  const RowWork work(builder.is_in_loop_kernel() ? RowShape{} : rows);
+  const RowWork work(rows);
   NodeMap<Places> own_stores = stores;
   std::vector<Op> folds;
   Places parts;

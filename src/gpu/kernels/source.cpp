@@ -94,11 +94,6 @@ Code Source::shared(DType dtype, std::int64_t count) {
 }
 
 void Source::for_each(std::int64_t count, const std::function<void(const Code&)>& body) {
-  if (is_loop()) {
-    body(open_loop("THREAD", word(count), "THREADS"));
-    close();
-    return line("BARRIER;");
-  }
   set_groups((count + kernel_.grid.threads - 1) / kernel_.grid.threads);
   const Code own = index("(I)GROUP * THREADS + (I)THREAD");
   open("if (", own, " < ", word(count), ")");
@@ -139,19 +134,10 @@ Code Source::pointer(const Place& place) {
     reach += place.shape()[axis] * std::abs(place.strides()[axis]);
   make_room_for(reach);
 
-  Place start = place.with({{}, {}, place.layout.offset});
-  Code onwards;
-  if (is_loop()) {
-    // All places in a buffer share a pointer, since a loop has so many.
-    onwards = " + " + word(std::exchange(start.layout.offset, 0));
-    if (!start.moves.empty() && start.moves.back().depth == loop_depth_) {
-      onwards += " + (i64)turn * " + word(start.moves.back().stride);
-      start.moves.pop_back();
-    }
-  }
+  const Place start = place.with({{}, {}, place.layout.offset});
   const auto position = std::ranges::find(kernel_.pointers, start) - kernel_.pointers.begin();
   if (position == std::ssize(kernel_.pointers)) kernel_.pointers.push_back(start);
-  return onwards.empty() ? message("p", position) : message("(p", position, onwards, ")");
+  return message("p", position);
 }
 
 Code Source::load(const Place& place, const Code& offset) {
@@ -170,12 +156,7 @@ void Source::store(const Place& place, const Code& offset, const Code& value) {
 }
 
 Kernel Source::finish(const Place* skip) {
-  Code guard;
-  if (skip != nullptr) {
-    guard = message("  const i32 skip = ", pointer(*skip), "[0];\n");
-    // A loop's own check may set it, which no thread must see here.
-    guard += message(is_loop() ? "  BARRIER;\n" : "", "  if (skip) return;\n");
-  }
+  const Code guard = skip != nullptr ? message("  if (", pointer(*skip), "[0]) return;\n") : "";
   Code parameters, pointers;
   for (std::size_t i = 0; i < kernel_.pointers.size(); ++i) {
     const Code type = message("GLOBAL ", stored_type_of(kernel_.pointers[i].dtype), "*");

@@ -36,11 +36,6 @@ struct Kernel {
 
 class Source {
  public:
-  // With a depth, it is a whole loop: one group runs all steps of the loop at that depth, which
-  // `turn` counts.
-  explicit Source(std::optional<int> loop_depth = {}) : loop_depth_(loop_depth) {}
-  bool is_loop() const { return loop_depth_.has_value(); }
-
   Code word(std::int64_t value);
   Code constant(DType dtype, std::uint64_t bits);
 
@@ -92,7 +87,6 @@ class Source {
   // Each place in memory that it reads or writes, once, and those that it writes.
   const Places& touched() const { return touched_; }
   const Places& written() const { return written_; }
-  std::size_t pointer_count() const { return kernel_.pointers.size(); }
 
   // It does nothing where `skip`, an int32, is not 0.
   Kernel finish(const Place* skip);
@@ -102,7 +96,6 @@ class Source {
   Code pass(std::int64_t value);
   void make_room_for(std::int64_t index);
 
-  std::optional<int> loop_depth_;
   Kernel kernel_;
   Places touched_, written_;
   std::string head_, body_;

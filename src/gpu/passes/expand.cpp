@@ -7,7 +7,7 @@
 #include "compile/rewrite.h"
 #include "gpu/kernels/kernels.h"
 #include "gpu/kernels/running_fold.h"
-#include "gpu/lower.h"
+#include "gpu/loops/loop_kernel.h"
 #include "gpu/passes/passes.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
@@ -170,6 +170,7 @@ class Expansion {
       case Op::SumProducts: return folded(Op::Add, prim::mul(inputs[0], inputs[1]), a.axes);
       case Op::Reduce: return folded(a.fold, inputs[0], a.axes);
       case Op::Dot:
+        if (is_loop_kernel_) break;
         if (is_better_as_sums(node)) return product_as_sums(node, inputs);
         if (!is_for_library(*node.node(), traits_)) break;
         if (Tensor sum = product_in_pieces(node, inputs)) return sum;
@@ -177,22 +178,26 @@ class Expansion {
       case Op::Scatter: return checked_and_sorted(node, inputs);
       default: break;
     }
-    const auto in_body = [&](const graph::Graph& body) {
-      return Expansion(body, traits_,
-                       node->op == Op::Scan && is_small_body(body, traits_, /*with_products=*/true))
-          .run();
-    };
+    const auto in_body = [&](const graph::Graph& body) { return expand(body, traits_); };
     if (node->op != Op::Scan) return rewriter_.copy(node, in_body);
-    rewriter_.replace_results(
-        node, with_sums_carried(graph::parts_of_scan(compile::with_bodies(node, in_body), inputs)));
+    graph::ScanParts scan = graph::parts_of_scan(a, inputs);
+    const bool has_bodies = std::ranges::any_of(
+        graph::sorted_nodes(scan.body.results),
+        [](const Tensor& inner) { return graph::has_several_results(inner->op); });
+    scan.body = Expansion(scan.body, traits_, /*is_loop_kernel=*/!has_bodies).run();
+    Tensors results = with_sums_carried(scan);
+    if (!has_bodies && !is_one_kernel(*results.at(0)->inputs[0].node(), traits_)) {
+      scan.body = in_body(*a.bodies[0]);
+      results = with_sums_carried(scan);
+    }
+    rewriter_.replace_results(node, std::move(results));
     return {};
   }
 
   // A product with a vector only waits for memory, so tiles gain it nothing.
   bool is_better_as_sums(const Tensor& node) const {
     const graph::DotAxes axes(*node.node());
-    return node.rank() + axes.k_axes <= kMaxRank && axes.k > 1 &&
-           (is_loop_kernel_ || axes.m == 1 || axes.n == 1);
+    return node.rank() + axes.k_axes <= kMaxRank && axes.k > 1 && (axes.m == 1 || axes.n == 1);
   }
 
   // A Gather from the positions themselves checks the indices, and wraps the negative ones.

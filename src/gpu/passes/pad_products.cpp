@@ -5,6 +5,7 @@
 
 #include "compile/passes.h"
 #include "compile/rewrite.h"
+#include "gpu/loops/loop_kernel.h"
 #include "gpu/passes/passes.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
@@ -50,18 +51,21 @@ Tensor padded_product(const Tensor& node, const Tensors& inputs) {
 
 }  // namespace
 
-graph::Graph pad_products(const graph::Graph& graph) {
+graph::Graph pad_products(const graph::Graph& graph, const Traits& traits) {
+  const auto in_body = [&](const graph::Graph& body) { return pad_products(body, traits); };
   compile::Rewriter rewriter(graph);
   return rewriter.run([&](const Tensor& node) -> Tensor {
     if (node->op == Op::Scan) {
+      if (is_one_kernel(*node.node(), traits))
+        return graph::record_like(node, rewriter(node->inputs));
       const graph::ScanParts scan =
-          graph::parts_of_scan(compile::with_bodies(node, pad_products), rewriter(node->inputs));
+          graph::parts_of_scan(compile::with_bodies(node, in_body), rewriter(node->inputs));
       rewriter.replace_results(node, graph::record_scan(graph::hoist_invariants(scan)));
       return {};
     }
     const Tensor product =
         node->op == Op::Dot ? padded_product(node, rewriter(node->inputs)) : Tensor();
-    return product ? product : rewriter.copy(node, pad_products);
+    return product ? product : rewriter.copy(node, in_body);
   });
 }
 

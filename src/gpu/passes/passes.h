@@ -6,9 +6,6 @@
 
 namespace steppe::gpu {
 
-// In a loop, makes one batched product of like ones that are independent and have fixed weights.
-graph::Graph stack_loop_products(const graph::Graph& graph);
-
 // Makes a convolution of a convolution's gradient by its input, where the strides are 1.
 graph::Graph convolve_back(const graph::Graph& graph);
 
@@ -16,7 +13,7 @@ graph::Graph convolve_back(const graph::Graph& graph);
 graph::Graph split_maps(const graph::Graph& graph);
 
 // Pads the operands of large 16-bit products with zeros, to the multiples that tensor cores want.
-graph::Graph pad_products(const graph::Graph& graph);
+graph::Graph pad_products(const graph::Graph& graph, const Traits& traits);
 
 // Writes each primitive that has no kernel of its own in terms of those that have. It comes last,
 // as `simplify` would undo some of it.
