@@ -51,6 +51,8 @@ class Gpu final : public runtime::Device {
     std::vector<compile::Pass> passes{
         {"simplify", on_graph(compile::simplify)},
         {"prune", on_graph(compile::prune)},
+        {"sweep_scores",
+         [this](const Program& p) { return sweep_scores(p.graph, card_.traits()); }},
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"convolve_back", on_graph(convolve_back)},
         {"fuse_rows",

@@ -6,6 +6,8 @@
 #include "gpu/kernels/kernels.h"
 #include "gpu/loops/loop_kernel.h"
 #include "gpu/regions.h"
+#include "gpu/sweeps/kernel.h"
+#include "graph/composite.h"
 #include "graph/context.h"
 #include "graph/primitive.h"
 
@@ -120,6 +122,10 @@ class GpuWalk final : public lowering::Walk {
   }
 
   bool emit_whole(lowering::Control& control) override {
+    if (graph::is_composite(control.node, kSweep)) {
+      emit_sweep(builder_, control);
+      return true;
+    }
     Places results;
     for (const Sink& result : control.results) results.push_back(result.place);
     return control.node.op == Op::Scan &&

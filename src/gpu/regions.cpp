@@ -23,13 +23,6 @@ Shape squeezed(Shape shape) {
   return shape;
 }
 
-// Where `value` finds its elements in the node that it views, if that were stored.
-std::optional<graph::Layout> layout_under_views(const Tensor& value) {
-  if (!graph::is_view(value->op)) return graph::Layout::c_order(value.shape());
-  const std::optional<graph::Layout> inner = layout_under_views(value->inputs[0]);
-  return inner ? graph::view_layout(*key(value), *inner) : std::nullopt;
-}
-
 class OpenRegion {
  public:
   OpenRegion(const graph::NodeMap<int>& uses, const graph::NodeMap<Tensor>& folds)
@@ -162,6 +155,12 @@ Shape squeezed_strides(const graph::Layout& layout) {
     if (layout.shape[axis] != 1) strides.push_back(layout.strides[axis]);
   }
   return strides;
+}
+
+std::optional<graph::Layout> layout_under_views(const Tensor& value) {
+  if (!graph::is_view(value->op)) return graph::Layout::c_order(value.shape());
+  const std::optional<graph::Layout> inner = layout_under_views(value->inputs[0]);
+  return inner ? graph::view_layout(*key(value), *inner) : std::nullopt;
 }
 
 bool runs_on_host(const Tensor& node, const Traits& traits) {

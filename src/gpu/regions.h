@@ -44,6 +44,8 @@ struct RowWork {
 // The strides of the axes that are longer than 1.
 Shape squeezed_strides(const graph::Layout& layout);
 using lowering::under_views;
+// Where `value` finds its elements in the node that it views, if that were stored.
+std::optional<graph::Layout> layout_under_views(const Tensor& value);
 
 bool runs_on_host(const Tensor& node, const Traits& traits);
 // An entry of a schedule is a region if this holds for its first node.

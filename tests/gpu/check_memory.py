@@ -1,9 +1,9 @@
-"""A product's result that is too large to store, such as attention's scores, runs in blocks."""
+"""Attention stores no scores, and another product that is too large to store runs in blocks."""
 
 import keras
 import numpy as np
 import pytest
-from counting import Machine, rehearsed
+from counting import Machine, counted, rehearsed
 from keras import layers
 from on_gpu import assert_near, counting
 from twins.counts import MACHINE
@@ -43,7 +43,7 @@ def test_blocks_give_the_cpu_s_step(batch, length, dropout):
         *found, program = step()
     with steppe.device("cpu"):
         *expected, _ = step()
-    assert program.count("row blocks") >= 3, program
+    assert "row blocks" in program and program.count("sweep ") == 3, program
     assert counts.host_ops == 0
     assert_near(found, expected)
 
@@ -55,3 +55,20 @@ def test_equally_many_words_take_equal_memory_at_any_length(batch, length):
     with rehearsed(MACHINE):
         model = language_model(length, heads=12, width=16, vocabulary=30_000)
         assert model.make_train_function().peak_bytes((words, words)) < 1.5e9
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+@pytest.mark.parametrize("dropout", [0.0, 0.1])
+def test_a_step_of_causal_attention_moves_under_4_gb(dropout, policy):
+    """Its scores alone would take 1.6 GB."""
+    x = np.zeros((8, 2048, 768), "float32")
+    with rehearsed(MACHINE):
+        keras.config.set_dtype_policy(policy)
+        given = keras.Input(x.shape[1:])
+        attend = layers.MultiHeadAttention(12, 64, dropout=dropout)
+        model = keras.Model(given, attend(given, given, use_causal_mask=True))
+        model.compile("adam", "mse")
+        model.train_on_batch(x, x)
+        counts = counted(lambda: model.train_on_batch(x, x))
+    assert 1e8 < counts["bytes"] < 4e9
+    assert counts["peak_bytes"] < 1e9

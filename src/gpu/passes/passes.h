@@ -6,6 +6,9 @@
 
 namespace steppe::gpu {
 
+// Computes what is wanted of attention's scores, and the like, without storing them.
+graph::Graph sweep_scores(const graph::Graph& graph, const Traits& traits);
+
 // Makes a convolution of a convolution's gradient by its input, where the strides are 1.
 graph::Graph convolve_back(const graph::Graph& graph);
 

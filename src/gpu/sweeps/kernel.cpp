@@ -1,0 +1,263 @@
+#include "gpu/sweeps/kernel.h"
+
+#include <algorithm>
+
+#include "gpu/kernels/formulas.h"
+#include "gpu/sweeps/hidden_tiles.h"
+#include "gpu/sweeps/tile_values.h"
+#include "gpu/sweeps/totals.h"
+
+namespace steppe::gpu {
+namespace {
+
+using graph::key;
+using graph::message;
+using graph::Op;
+using Known = TileValues::Known;
+
+class SweepWriter {
+ public:
+  // `kinds` are those of the tiles, or null.
+  SweepWriter(TileCode& code, const Place* kinds)
+      : c_(code),
+        s_(code.s),
+        sweep_(code.sweep),
+        tiling_(code.tiling),
+        kinds_(kinds),
+        mask_(kinds != nullptr ? mask_of(sweep_, tiling_) : std::nullopt),
+        operands_(code),
+        values_(code),
+        products_(tiling_.on_tensor_cores ? products_on_tensor_cores(code)
+                                          : products_in_registers(code)),
+        totals_(code, operands_, *products_) {}
+
+  void write(const Places& results) {
+    const SweepAxes& axes = sweep_.axes;
+    const Shape batch = axes.batch(axes.shape), kept = axes.batch(sweep_.totals[0].node.shape());
+    const std::int64_t own_tiles = tiles_in(axes.own_length(), tiling_.rows());
+    const std::int64_t other_tiles = tiles_in(axes.other_length(), tiling_.columns);
+    // Where it folds the batch, a group has one tile of each side.
+    const Shape groups{element_count(kept), own_tiles, sweep_.folds_batch() ? other_tiles : 1};
+    s_.set_threads(tiling_.threads());
+    s_.set_groups(element_count(groups));
+    const Codes group = s_.offsets(s_.index("GROUP"), groups, {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}});
+    first_row_ = s_.index(group[1], " * ", tiling_.rows());
+    const Shape strides = graph::c_order_strides(batch);
+    const Code own_batch = s_.offsets(group[0], kept, {strides})[0];
+
+    if (sweep_.folds_batch()) {
+      Shape folded = batch;
+      std::ranges::transform(batch, kept, folded.begin(), std::divides());
+      const Code step = s_.open_loop("0", s_.word(element_count(folded)));
+      begin(s_.index(own_batch, " + ", s_.offsets(step, folded, {strides})[0]));
+      walk(group[2], s_.index(group[2], " + 1"), {});
+      s_.line("BARRIER;  // until the last example's tiles have been read");
+      s_.close();
+    } else {
+      begin(own_batch);
+      mask_ ? walk_past_hidden(own_batch, group[1], s_.word(other_tiles))
+            : walk("0", s_.word(other_tiles), {});
+    }
+    totals_.store(results, own_batch, first_row_, start_of(group[2]));
+  }
+
+ private:
+  // Moves a tile's number on, to the first that is to be visited.
+  using Skip = std::function<void(const Code& tile)>;
+
+  Code start_of(const Code& tile) const { return message(tile, " * ", tiling_.columns); }
+
+  void begin(const Code& batch) {
+    operands_.set_batch(batch);
+    const Code rows = c_.array("I", {tiling_.thread_rows});
+    c_.for_rows([&](const Code& i) {
+      s_.line(at(rows, i), " = ", c_.clamped(kOwn, first_row_ + " + " + products_->row(i)), ";");
+    });
+    values_.set_rows(batch, rows);
+    turn_ = s_.let("int", 0);
+  }
+
+  void walk(const Code& first, const Code& end, const Skip& skip) {
+    const Code tile = s_.index(first);
+    if (skip) skip(tile);
+    s_.open("if (", tile, " < ", end, ")");
+    operands_.fill(kOwn, first_row_, "0");
+    operands_.fill(kOther, start_of(tile), turn_);
+    values_.put(values_.fetch(start_of(tile)), turn_);
+    s_.close();
+    s_.open("while (", tile, " < ", end, ")");
+    const Code next = s_.index(tile, " + 1");
+    if (skip) skip(next);
+    operands_.await();
+    s_.line("BARRIER;  // until this tile has arrived, and the last has been read");
+    s_.open("if (", next, " < ", end, ")");
+    operands_.fill(kOther, start_of(next), turn_ + " ^ 1");
+    s_.close();
+    const Known fetched = values_.fetch(start_of(next));
+    visit(tile);
+    s_.line(turn_, " ^= 1;");
+    values_.put(fetched, turn_);
+    s_.line(tile, " = ", next, ";");
+    s_.close();
+  }
+
+  // A second round takes the hidden tiles, if the first shows that they matter.
+  void walk_past_hidden(const Code& batch, const Code& own_tile, const Code& end) {
+    const auto stride = [&](int axis) {
+      return s_.word(kinds_->shape()[axis] == 1 ? 0 : kinds_->strides()[axis]);
+    };
+    const int axis = sweep_.axes.first_own;
+    const Code start =
+        s_.index(c_.batch_offset(*kinds_, batch), " + ", own_tile, " * ", stride(axis));
+    kind_of_ = [=, this](const Code& tile) {
+      return s_.load(*kinds_, message(start, " + ", tile, " * ", stride(axis + 1)));
+    };
+    const auto is_hidden = [&](const Code& tile) {
+      return message(kind_of_(tile), " == ", +kHidden);
+    };
+    const Code has_skipped = s_.let("int", 0), round = s_.open_loop("0", "2");
+    walk("0", end, [&](const Code& tile) {
+      s_.line("for (; ", tile, " < ", end, " && (", is_hidden(tile), ") != ", round, "; ++", tile,
+              ") ", has_skipped, " = 1;");
+    });
+    s_.line("if (", round, " == 1 || !", has_skipped, ") break;");
+
+    const Code matters = s_.let("u32", 0);
+    c_.for_rows([&](const Code& i) { hear_witnesses(matters, /*of_columns=*/false, i, "0"); });
+    const Code tile = s_.open_loop("0", end);
+    s_.open("if (", is_hidden(tile), ")");
+    hear_witnesses(matters, /*of_columns=*/true, "0",
+                   c_.clamped(kOther, message(start_of(tile), " + THREAD % ", tiling_.columns)));
+    for (const Sweep::Total& total : sweep_.totals) {
+      if (total.is_product()) operands_.check_finite(total.operand(), start_of(tile), matters);
+    }
+    s_.close();
+    s_.close();
+    s_.line("if (!", any_thread(matters), ") break;");
+    s_.close();
+  }
+
+  void hear_witnesses(const Code& matters, bool of_columns, const Code& i, const Code& position) {
+    Known known;
+    if (sweep_.is_running()) known[key(sweep_.totals[0].node)] = at(totals_.maxima(), i, "0");
+    for (const Tensor& witness : mask_->witnesses) {
+      if ((sweep_.axes.sides_of(witness) == kOther) == of_columns)
+        s_.line(matters, " |= ", values_.value_of(witness, known, i, position), " != 0;");
+    }
+  }
+
+  Code any_thread(const Code& flag) {
+    const Code flags = s_.shared(DType::UInt8, tiling_.threads());
+    s_.line(flags, "[THREAD] = ", flag, " != 0;");
+    s_.line("BARRIER;  // until all have said whether hidden tiles matter");
+    Code any = s_.let("int", 0);
+    c_.unrolled(tiling_.threads(), [&](const Code& t) { s_.line(any, " |= ", at(flags, t), ";"); });
+    return any;
+  }
+
+  void visit(const Code& tile) {
+    const Code first = s_.index(start_of(tile));
+    const Code is_visible = mask_ ? s_.let("int", kind_of_(tile), " == ", +kVisible) : "";
+    Known arrays;
+    for (const Tensor& source : sweep_.sources) {
+      arrays[key(source)] =
+          products_->scores(operands_.tile_of(source->inputs[0], kOwn, turn_),
+                            operands_.tile_of(other_operand(source), kOther, turn_));
+    }
+    std::vector<Sweep::Total> totals = sweep_.totals;
+    Codes terms;
+    if (sweep_.is_running()) {
+      terms = terms_of({totals[0]}, arrays, first, is_visible);
+      totals_.shift(arrays[key(sweep_.shifted)] = terms[0]);
+      totals.erase(totals.begin());
+    }
+    totals_.take(graph::joined(terms, terms_of(totals, arrays, first, is_visible)), turn_);
+  }
+
+  // An array for each total, with neutral terms beyond the edge. Some values have `arrays` already.
+  Codes terms_of(const std::vector<Sweep::Total>& totals, const Known& arrays, const Code& first,
+                 const Code& is_visible) {
+    Codes terms;
+    Tensors roots;
+    for (const Sweep::Total& total : totals) {
+      terms.push_back(c_.scores_array());
+      roots.push_back(total.term());
+    }
+    const auto compute = [&](const Known& given) {
+      c_.for_scores([&](const Code& i, const Code& j) {
+        Known known = given;
+        for (const auto& [node, array] : arrays) known[node] = at(array, i, j);
+        values_.add_prepared(known, i, products_->column(j), turn_);
+        const Code position = c_.clamped(kOther, first + " + " + products_->column(j));
+        for (std::size_t n = 0; n < totals.size(); ++n)
+          s_.line(at(terms[n], i, j), " = ", values_.value_of(roots[n], known, i, position), ";");
+      });
+    };
+    const auto is_given = [&](const Tensor& x) { return arrays.contains(key(x)); };
+    const auto is_mask = [&](const Tensor& x) { return mask_ && x.is(mask_->condition); };
+    const bool is_masked = std::ranges::any_of(graph::sorted_nodes(roots, is_given), is_mask);
+    if (is_masked) {
+      s_.open("if (", is_visible, ")");
+      compute({{key(mask_->condition), mask_->shows_if ? "1" : "0"}});
+      s_.close();
+    }
+    s_.open(is_masked ? "else" : "");
+    compute({});
+    s_.close();
+
+    const Code inside = s_.index(c_.length(kOther), " - ", first);
+    s_.open("if (", inside, " < ", tiling_.columns, ")");
+    c_.for_scores([&](const Code& i, const Code& j) {
+      for (std::size_t n = 0; n < totals.size(); ++n) {
+        s_.line("if (", products_->column(j), " >= ", inside, ") ", at(terms[n], i, j), " = ",
+                neutral(totals[n].fold(), DType::Float32), ";");
+      }
+    });
+    s_.close();
+    return terms;
+  }
+
+  TileCode& c_;
+  Source& s_;
+  const Sweep& sweep_;
+  const Tiling& tiling_;
+  const Place* kinds_;
+  const std::optional<Mask> mask_;
+  OperandTiles operands_;
+  TileValues values_;
+  std::unique_ptr<TileProducts> products_;
+  Totals totals_;
+  Code first_row_, turn_;
+  std::function<Code(const Code& tile)> kind_of_;
+};
+
+}  // namespace
+
+void emit_sweep(Builder& builder, const lowering::Control& control) {
+  const Sweep sweep = Sweep::of(control.node);
+  const Tiling tiling = tiling_for(sweep, builder.traits()).value();
+  const Places& inputs = control.inputs;
+  graph::NodeMap<Place> places;
+  for (std::size_t i = 0; i < sweep.parameters.size(); ++i)
+    places[key(sweep.parameters[i])] = inputs[i];
+  const Place* const kinds = inputs.size() > sweep.parameters.size() ? &inputs.back() : nullptr;
+
+  Places results;
+  std::string text = message("sweep ", sweep.axes.shape, " of");
+  for (const Tensor& operand : graph::joined(sweep.own_operands, sweep.other_operands))
+    text += message(" b", places.at(key(operand)).buffer);
+  text += " ->";
+  for (std::size_t i = 0; i < sweep.totals.size(); ++i) {
+    Place& place = results.emplace_back(control.results[i].place);
+    text += " " + to_string(place);
+    if (const Tensor& result = sweep.totals[i].result; result->op == Op::Transpose)
+      place.layout = place.layout.transposed(graph::inverse_order(result->attributes.axes));
+  }
+  if (kinds != nullptr) text += ", past hidden tiles";
+  builder.launch({text, sweep.flops(), sweep.own_operands[0].dtype()}, [&](Source& source) {
+    TileCode code(source, sweep, tiling, builder.traits(), places);
+    SweepWriter(code, kinds).write(results);
+  });
+}
+
+}  // namespace steppe::gpu

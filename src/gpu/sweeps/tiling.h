@@ -1,0 +1,39 @@
+// How a sweep's threads share a tile of its scores.
+#pragma once
+
+#include <optional>
+
+#include "gpu/driver.h"
+#include "gpu/sweeps/sweep.h"
+
+namespace steppe::gpu {
+
+inline constexpr int kWarpThreads = 32;
+
+// Rows lie along the own side. Each warp has rows of its own, and a few lanes share each row.
+struct Tiling {
+  bool on_tensor_cores = false;
+  int warps = 1;
+  int thread_rows = 0;
+  // Of the whole tile.
+  int columns = 0;
+
+  int threads() const { return warps * kWarpThreads; }
+  int lanes() const { return on_tensor_cores ? 4 : 8; }
+  int rows() const { return threads() / lanes() * thread_rows; }
+  int thread_columns() const { return columns / lanes(); }
+
+  // An operand's tile lies in shared memory by rows, padded with zeros. The pitches keep the rows
+  // that are read together in different banks.
+  int element_bytes() const { return on_tensor_cores ? 2 : 4; }
+  int padded(const Tensor& operand) const;
+  int pitch(const Tensor& operand) const { return padded(operand) + 16 / element_bytes(); }
+  int pitch_of_terms() const { return columns + 8; }
+};
+
+// Empty if the sweep fits neither a thread's registers nor a group's shared memory.
+std::optional<Tiling> tiling_for(const Sweep& sweep, const Traits& traits);
+
+inline std::int64_t tiles_in(std::int64_t length, int tile) { return (length + tile - 1) / tile; }
+
+}  // namespace steppe::gpu
