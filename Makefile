@@ -29,7 +29,9 @@ CUDA_TOOLKIT ?= $(if $(wildcard /usr/local/cuda/lib64/libnvrtc.so.13),/usr/local
 CUDA_ROOT = $(or $(CUDA_TOOLKIT),$$(echo $(CURDIR)/.venv/lib/*/site-packages/nvidia/cu13))
 DEVICE ?= $(if $(shell nvidia-smi -L 2> /dev/null | grep ^GPU),cuda,opencl)
 OPENCL_PARTS ?= gpu-ops gpu-tests gpu-programs
-GPU_PROGRAMS ?= 100
+CUDA_PARTS ?= gpu-tests cuda-driver gpu-ops gpu-other-ops cuda-barriers gpu-programs
+GPU_PROGRAMS ?= 300
+GPU_TESTS := $(filter-out %_cuda.py %_emulator.py %_barriers.py,$(wildcard tests/gpu/check_*.py))
 CORE_OPS := math reductions indexing shapes random nn attention convolution control gradients export
 OTHER_OPS := loops linalg elementary special sequences statistics image ctc fft distributions \
   decompositions variable tensor function ownership
@@ -38,6 +40,7 @@ OTHER_OPS := loops linalg elementary special sequences statistics image ctc fft 
 .PHONY: mpi-check page-check install-check wheel wheel-check
 .PHONY: keras-versions keras-env interop-check keras-suite
 .PHONY: opencl-check opencl-parts cuda-check cuda-toolkit cuda-emulator cuda-parts
+.PHONY: cuda-driver cuda-barriers
 .PHONY: gpu-check gpu-wheels gpu-parts gpu-tests gpu-ops gpu-other-ops gpu-programs
 .PHONY: sanitize sanitize-address sanitize-thread fuzz fuzz-programs fuzz-statements fuzz-loader
 .PHONY: demo bench twins budgets lint format clean with-tests
@@ -106,8 +109,17 @@ opencl-parts: gpu-parts
 	$(LOCKED) cmake -B build > /dev/null
 	$(LOCKED) cmake --build build --target opencl_headers
 
+# cuda-barriers runs the tests of loops and of attention.
 cuda-check: cuda-parts
-	$(BIN)/pytest tests/gpu/check_cuda.py
+	$(MAKE) --jobs $(JOBS) --output-sync --old-file gpu-parts --old-file cuda-parts DEVICE=cuda \
+	  UNDER=tests/gpu/emulate GPU_TESTS="$(filter-out %_loops.py %_attention.py,$(GPU_TESTS))" \
+	  $(CUDA_PARTS)
+
+cuda-driver: cuda-parts
+	tests/gpu/emulate $(BIN)/pytest tests/gpu/check_emulator.py tests/gpu/check_*cuda.py
+
+cuda-barriers: cuda-parts
+	tests/gpu/emulate $(BIN)/pytest tests/gpu/check_barriers.py
 
 cuda-toolkit: $(if $(CUDA_TOOLKIT),,.venv/.has-test-cuda)
 
@@ -116,7 +128,7 @@ cuda-emulator: build with-tests cuda-toolkit
 	  $(LOCKED) cmake -B build -DCUDA_HEADERS=$(CUDA_ROOT)/include > /dev/null
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target cuda_emulator
 
-cuda-parts: cuda-emulator .venv/.has-test
+cuda-parts: cuda-emulator gpu-parts
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target cuda_headers
 
 # These two need nothing of the rest. For example: make gpu-check CHECK_FLAGS="kernels workloads"
@@ -130,16 +142,17 @@ gpu-parts: build with-tests .venv/.has-test
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target random_programs
 
 gpu-tests: gpu-parts
-	STEPPE_DEVICE=$(DEVICE) $(BIN)/pytest $(filter-out %_cuda.py,$(wildcard tests/gpu/check_*.py))
+	STEPPE_DEVICE=$(DEVICE) $(UNDER) $(BIN)/pytest $(GPU_TESTS)
 
 gpu-ops: gpu-parts
-	STEPPE_DEVICE=$(DEVICE) $(BIN)/pytest $(CORE_OPS:%=tests/python/test_%.py)
+	STEPPE_DEVICE=$(DEVICE) $(UNDER) $(BIN)/pytest $(CORE_OPS:%=tests/python/test_%.py)
 
 gpu-other-ops: gpu-parts
-	STEPPE_DEVICE=$(DEVICE) $(BIN)/pytest $(OTHER_OPS:%=tests/python/test_%.py)
+	STEPPE_DEVICE=$(DEVICE) $(UNDER) $(BIN)/pytest $(OTHER_OPS:%=tests/python/test_%.py)
 
 gpu-programs: gpu-parts
-	STEPPE_DEVICE=$(DEVICE) build/tests/fuzz/random_programs --first $(FUZZ_SEED)000000 --count $(GPU_PROGRAMS)
+	STEPPE_DEVICE=$(DEVICE) $(UNDER) build/tests/fuzz/random_programs \
+	  --first $(FUZZ_SEED)000000 --count $(GPU_PROGRAMS)
 
 # Needs g++, clang++ and, on x86-64, qemu-user.
 install-check: build .venv/.has-test

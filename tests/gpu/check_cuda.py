@@ -1,4 +1,4 @@
-"""The CUDA driver, with the real NVRTC and stand-ins for libcuda and cuBLAS. No kernel runs."""
+"""The CUDA driver on the emulator, mostly with the real NVRTC, whose kernels do not run there."""
 
 import json
 import os
@@ -21,10 +21,10 @@ import json, numpy as np, steppe, steppe.numpy as xp
 @pytest.fixture(scope="session", autouse=True)
 def gpu():
     """In place of the other checks' device."""
-    assert (STAND_INS / "libcuda.so.1").exists(), "`make cuda-check` builds the stand-ins"
+    assert (STAND_INS / "libcuda.so.1").exists(), "`make cuda-emulator` builds it"
 
 
-def on_stand_in(program, cache, **settings):
+def emulated(program, cache, **settings):
     paths = os.pathsep.join(map(str, [HERE, HERE.parents[1] / "bench"]))
     own = {"EMULATED_KERNELS": "nvrtc", "STEPPE_KERNEL_CACHE": str(cache), "PYTHONPATH": paths}
     command = [HERE / "emulate", sys.executable, "-c", PRELOAD + program]
@@ -32,7 +32,7 @@ def on_stand_in(program, cache, **settings):
 
 
 def result_of(program, cache, **settings):
-    done = on_stand_in(program, cache, **settings)
+    done = emulated(program, cache, **settings)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
@@ -139,4 +139,4 @@ def test_each_rank_takes_its_own_card_and_a_newer_one_gets_ptx(tmp_path):
     ],
 )
 def test_what_is_missing_is_named(settings, message, tmp_path):
-    assert message in on_stand_in("steppe.config.device()", tmp_path, **settings).stderr
+    assert message in emulated("steppe.config.device()", tmp_path, **settings).stderr

@@ -1,6 +1,10 @@
 """The emulator computes what a card would, and finds the faults that it is there to find."""
 
+import os
+import subprocess
+import sys
 from ctypes import c_size_t, memset
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -94,6 +98,25 @@ def test_blocks_meet_at_a_grid_barrier():
 def test_a_fault_is_named(body, options, message):
     with pytest.raises(RuntimeError, match=message):
         run(body, **options)
+
+
+def test_a_wait_can_be_left_out(tmp_path):
+    body = """
+    s[t] = x[t] += t;
+    __syncthreads();  // until all have written
+    const int other = s[63 - t];
+    __syncwarp();  // until nothing
+    x[64 + t] += other;"""
+    program = f"from raw_cuda import *; open_card(); print(run({body!r}).sum())"
+
+    def with_settings(**settings):
+        place = {"cwd": Path(__file__).parent, "env": os.environ | settings}
+        return subprocess.run([sys.executable, "-c", program], capture_output=True, **place)
+
+    assert b"race" in with_settings(EMULATED_WITHOUT="until all have written").stderr
+    report = tmp_path / "needed"
+    assert int(with_settings(EMULATED_MUTATIONS=str(report)).stdout) == 2 * T.sum()
+    assert report.read_text() == "until all have written\n"
 
 
 def test_fresh_memory_is_poisoned():

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "grid.h"
+#include "mutation.h"
 
 namespace emulator {
 namespace {
@@ -24,6 +25,7 @@ Releases& releases = *new Releases;
 std::uint32_t low_bits(const void* code) { return reinterpret_cast<std::uintptr_t>(code); }
 
 std::string describe(const Access& access, const char* verb) {
+  if (!running.launch->describes_faults) return "";
   return "\n  " + name_of(access.thread) + " " + verb + " at " +
          running.launch->module->describe_code(access.code);
 }
@@ -122,7 +124,9 @@ template <bool kIsWrite>
     }
     offset += step;
   }
-  if (kIsWrite) running.pauses = 0;
+  if (!kIsWrite) return;
+  running.pauses = 0;
+  if (buffer->space != Space::Shared) keep_for_undoing(at, bytes);
 }
 
 // Nearly all accesses are to a thread's own arrays, or read a whole word that was written before
@@ -180,6 +184,7 @@ void synchronise(const volatile void* address, std::size_t bytes, unsigned how, 
   if (const auto found = releases.find(address); (how & kReads) != 0 && found != releases.end())
     ((how & kAcquires) != 0 ? me.known : me.glimpsed).join(found->second);
   if ((how & kWrites) == 0) return;
+  keep_for_undoing(at, bytes);
   if ((how & kReleases) != 0) releases[address].join(knowledge());
   for (const Clock* fenced : {&me.fenced, &me.block->fenced}) {
     if (!fenced->is_empty()) releases[address].join(*fenced);

@@ -63,11 +63,8 @@ void share_knowledge(const std::array<void*, 32>& parts) {
 
 }  // namespace
 
-bool keeps_barrier(int) { return true; }
-
 int meet_block(int line, int vote) {
   Block& block = *running.thread->block;
-  if (!keeps_barrier(line)) return vote;
   if (block.waiting++ > 0 && block.line != line) {
     const Module& module = *running.launch->module;
     fault("divergent barrier: " + name_of(running.thread->id) + " is at\n  " +
@@ -81,9 +78,7 @@ int meet_block(int line, int vote) {
   return block.outcome;
 }
 
-void meet_warp(int line, unsigned mask) {
-  if (keeps_barrier(line)) take_part(mask, share_knowledge, running.thread);
-}
+void meet_warp(unsigned mask) { take_part(mask, share_knowledge, running.thread); }
 
 void take_part(unsigned mask, Collective collective, void* part) {
   Thread& thread = *running.thread;

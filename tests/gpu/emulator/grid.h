@@ -21,6 +21,8 @@ struct Launch {
   Index blocks{}, threads{};
   unsigned shared_bytes = 0;
   bool is_cooperative = false;
+  // Finding the lines of a fault takes a second compilation.
+  bool describes_faults = true;
   std::vector<std::vector<char>> parameters;
 };
 

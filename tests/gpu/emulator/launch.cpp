@@ -3,8 +3,8 @@
 #include <stdexcept>
 #include <string_view>
 
-#include "grid.h"
 #include "image.h"
+#include "mutation.h"
 #include "settings.h"
 #include "streams.h"
 
@@ -64,7 +64,7 @@ CUresult start(CUfunction function, Launch launch, CUstream stream, void** param
     launch.parameters.emplace_back(value, value + *size);
   }
   return queue_on(stream, [launch = std::move(launch)] {
-    if (const std::string fault = run(launch); !fault.empty()) fail_from_now_on(fault);
+    if (const std::string fault = run_and_mutate(launch); !fault.empty()) fail_from_now_on(fault);
   });
 }
 

@@ -17,6 +17,15 @@ bool has_ptx(std::string_view text) {
   return false;
 }
 
+// Without its comment, but for a wait, which that names.
+std::string translate_line(const std::string& line) {
+  const std::size_t comment = line.find("//");
+  if (comment == std::string::npos || line.compare(comment, 9, "// until ") != 0)
+    return line.substr(0, comment);
+  return "if (emulator::keeps_wait(\"" + line.substr(comment + 3) + "\")) " +
+         line.substr(0, comment);
+}
+
 std::string translate_definition(const std::string& text) {
   if (has_ptx(text) || text.starts_with("extern __shared__"))
     return std::string(std::ranges::count(text, '\n'), '\n');
@@ -30,7 +39,7 @@ std::string translate(const std::string& source) {
   std::string result = "namespace kernels { ", definition;
   std::ptrdiff_t depth = 0;
   for (std::string line; std::getline(lines, line);) {
-    const std::string code = line.substr(0, line.find("//"));
+    const std::string code = translate_line(line);
     definition += code + "\n";
     depth += std::ranges::count(code, '{') - std::ranges::count(code, '}');
     const std::size_t last = code.find_last_not_of(' ');

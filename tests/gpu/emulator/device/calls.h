@@ -31,9 +31,9 @@ char* block_memory();
 
 // Gives the number of the block's threads whose vote is not 0.
 int meet_block(int line, int vote);
-void meet_warp(int line, unsigned mask);
-// False for the barrier that is being left out, to see whether anything notices.
-bool keeps_barrier(int line);
+void meet_warp(unsigned mask);
+// False for the wait that is being left out, to see whether anything notices.
+bool keeps_wait(const char* name);
 void fence();
 // Lets other threads run.
 void pause();

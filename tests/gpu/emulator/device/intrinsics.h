@@ -31,7 +31,7 @@
 #define __syncthreads_count(vote) emulator::meet_block(__LINE__, !!(vote))
 #define __syncthreads_or(vote) (emulator::meet_block(__LINE__, !!(vote)) != 0)
 #define __syncthreads_and(vote) (emulator::meet_block(__LINE__, !(vote)) == 0)
-#define __syncwarp(...) emulator::meet_warp(__LINE__, emulator::mask_of(__VA_ARGS__))
+#define __syncwarp(...) emulator::meet_warp(emulator::mask_of(__VA_ARGS__))
 #define __threadfence() emulator::fence()
 #define __threadfence_system() emulator::fence()
 #define __threadfence_block() emulator::fence()
