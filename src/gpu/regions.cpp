@@ -4,6 +4,7 @@
 
 #include "compile/schedule.h"
 #include "gpu/kernels/formulas.h"
+#include "gpu/kernels/strip.h"
 #include "graph/primitives/views.h"
 
 namespace steppe::gpu {
@@ -25,8 +26,9 @@ Shape squeezed(Shape shape) {
 
 class OpenRegion {
  public:
-  OpenRegion(const graph::NodeMap<int>& uses, const graph::NodeMap<Tensor>& folds)
-      : uses_(uses), folds_of_terms_(folds) {}
+  OpenRegion(const graph::NodeMap<int>& uses, const graph::NodeMap<Tensor>& folds,
+             const Traits& traits)
+      : uses_(uses), folds_of_terms_(folds), traits_(traits) {}
 
   const Tensors& nodes() const { return nodes_; }
 
@@ -78,7 +80,7 @@ class OpenRegion {
     if (!is_fold && squeezed(node.shape()) != (is_per_row ? rows.kept(rows.shape) : rows.shape))
       return false;
     // Where rows are cut into parts, this kernel never has a row's result.
-    const bool has_row_results = RowWork(rows).parts == 1;
+    const bool has_row_results = RowWork(rows, traits_).parts == 1;
     if (is_per_row && !has_row_results) return false;
     return std::ranges::all_of(node->inputs, [&](const Tensor& input) {
       const Tensor source = under_views(input);
@@ -97,6 +99,7 @@ class OpenRegion {
 
   const graph::NodeMap<int>& uses_;
   const graph::NodeMap<Tensor>& folds_of_terms_;
+  const Traits& traits_;
   Tensors nodes_;
   RowShape rows_;
   graph::NodeSet inputs_;
@@ -137,16 +140,27 @@ Shape RowShape::folded(const Shape& of_all) const {
   return RowShape{shape, is_kept}.kept(of_all);
 }
 
-RowWork::RowWork(const RowShape& shape) {
-  constexpr std::int64_t kShortRow = 16, kLongRow = 1024, kManyRows = 1 << 16;
-  constexpr std::int64_t kEnoughGroups = 512, kMostTerms = 128, kTermsOfAPart = 32;
+RowWork::RowWork(const RowShape& shape, const Traits& traits) {
+  constexpr std::int64_t kShortRow = 16;
   const std::int64_t rows = shape.rows(), length = shape.length();
-  if (length <= kShortRow || rows == 0) return;
+  // With this many threads, loads are in flight on all multiprocessors while others compute.
+  const std::int64_t enough = 1024 * std::int64_t{traits.multiprocessors};
+  if (shape.folds() && (length <= kShortRow || rows == 0)) return;
+  width = strip_width(rows * length, traits);
+  if (!shape.folds()) return;
   runs_across = !shape.is_folded.back() && rows >= kShortRow;
-  lanes = runs_across ? (rows >= kManyRows ? 1 : 8) : length <= kLongRow ? 32 : kGroupThreads;
-  const std::int64_t groups = (rows * lanes + kGroupThreads - 1) / kGroupThreads;
-  if (length / lanes > kMostTerms && groups < kEnoughGroups)
-    parts = std::min(length / lanes / kTermsOfAPart, 2 * kEnoughGroups / groups);
+  if (runs_across) {
+    lanes = rows >= enough ? 1 : 8;
+  } else {
+    for (lanes = width > 1 ? 8 : 32; lanes < kGroupThreads && length > 4 * lanes; lanes *= 2) {
+      if (lanes >= 32 && rows * lanes >= enough && length <= 32 * lanes) break;
+    }
+  }
+  // Parts cost a launch, and along a row they also end the region, as in a softmax.
+  const std::int64_t most_terms = runs_across ? 32 : 128, terms = length / lanes;
+  const std::int64_t threads = std::max<std::int64_t>(rows * lanes, kGroupThreads);
+  if (terms > most_terms && threads < enough)
+    parts = std::min(terms / (most_terms / 4), 2 * enough / threads);
 }
 
 Shape squeezed_strides(const graph::Layout& layout) {
@@ -208,7 +222,7 @@ std::vector<Tensors> schedule_regions(const graph::Graph& graph, bool updates_la
 
   std::vector<Tensors> entries;
   for (auto next = nodes.begin(); next != nodes.end();) {
-    OpenRegion region(uses, folds);
+    OpenRegion region(uses, folds, traits);
     while (next != nodes.end() && runs_in_region(*next, traits) && region.try_to_add(*next)) ++next;
     entries.push_back(region.nodes().empty() ? Tensors{*next++} : region.nodes());
   }

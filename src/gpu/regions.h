@@ -32,9 +32,11 @@ struct RowShape {
 
 // How a kernel's threads share the rows.
 struct RowWork {
-  explicit RowWork(const RowShape& rows);
+  RowWork(const RowShape& rows, const Traits& traits);
 
   int lanes = 1;
+  // How many elements a thread takes at a time.
+  int width = 1;
   // Whether neighbouring threads take neighbouring rows, and not a row's neighbouring elements.
   bool runs_across = false;
   // Few long rows are cut into parts, whose results a second kernel folds.

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/strip.h"
 
 namespace steppe::gpu {
 
@@ -16,11 +17,12 @@ void emit_copy(Builder& builder, const Place& from, const Place& to) {
     return place;
   };
   const bool is_raw = from.kind != Place::Kind::Iota;
+  const Place source = is_raw ? raw(from) : from, target = is_raw ? raw(to) : to;
   builder.launch({message("copy ", to_string(from), " -> ", to_string(to))}, [&](Source& s) {
-    s.for_each(element_count(to.shape()), [&](const Code& i) {
-      const Codes at = s.offsets(i, to.shape(), {from.strides(), to.strides()});
-      s.store(is_raw ? raw(to) : to, at[1], s.load(is_raw ? raw(from) : from, at[0]));
-    });
+    Strip strip(s, to.shape(),
+                {{&source, from.strides()}, {&target, to.strides(), /*is_store=*/true}},
+                strip_width(element_count(to.shape()), builder.traits()));
+    strip.for_all([&] { strip.store(target, strip.load(source)); });
   });
 }
 

@@ -142,16 +142,14 @@ Place emit_gather(Builder& builder, const graph::Node& node, const Places& input
   Place out = dense_destination(builder, node.spec, wanted);
   const Place& status = builder.status();
   const auto write = [&](Source& s, const Code& i) {
-    const Code position = s.index(i, " / ", s.word(rows.width));
+    const auto [position, column] = s.divided(i, rows.width);
     const auto [index, is_valid] =
         check_index(s, node, status,
                     s.load(indices, offset_along(s, position, indices, 0, indices.shape().size())));
     const Code value = s.let(type_of(out.dtype), 0);
     s.open("if (", is_valid, ")");
-    const Code matrix =
-        offset_along(s, s.index(position, " / ", s.word(rows.count)), table, 0, axis);
-    const Code within = offset_along(s, s.index(i, " % ", s.word(rows.width)), table, axis + 1,
-                                     table.shape().size());
+    const Code matrix = offset_along(s, s.divided(position, rows.count).first, table, 0, axis);
+    const Code within = offset_along(s, column, table, axis + 1, table.shape().size());
     s.line(value, " = ",
            s.load(table, message(matrix, " + ", index, " * ", s.word(table.strides()[axis]), " + ",
                                  within)),

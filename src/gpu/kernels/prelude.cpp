@@ -24,6 +24,8 @@ extern __shared__ __align__(16) char shared_memory[];
 #define GROUP blockIdx.x
 #define BARRIER __syncthreads()
 #define SWAP_IF_ZERO(at, value) atomicCAS(at, 0, value)
+#define high_half(a, b) __umulhi(a, b)
+#define leading_zeros(x) __clz(x)
 #define f32_of_bits(x) __uint_as_float(x)
 #define bits_of_f32(x) __float_as_uint(x)
 #define f64_of_bits(x) __longlong_as_double((i64)(x))
@@ -51,6 +53,8 @@ typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
 #define GROUP get_group_id(0)
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define SWAP_IF_ZERO(at, value) atomic_cmpxchg(at, 0, value)
+#define high_half(a, b) mul_hi(a, b)
+#define leading_zeros(x) clz(x)
 #define f32_of_bits(x) as_float(x)
 #define bits_of_f32(x) as_uint(x)
 #define f64_of_bits(x) as_double(x)
@@ -67,10 +71,14 @@ struct SharedFunction {
 // The hash is that of graph/threefry.h. Digamma reflects, recurs up to 10 and takes its series.
 constexpr SharedFunction kSharedFunctions[] = {
     {"bf16", R"(FUNCTION float bf16_of_bits(u16 x) { return f32_of_bits((u32)x << 16); }
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+FUNCTION u16 bits_of_bf16(float x) { u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+#else
 FUNCTION u16 bits_of_bf16(float x) {
   const u32 word = bits_of_f32(x);
   return (u16)(x != x ? word >> 16 | 0x40 : (word + 0x7FFF + (word >> 16 & 1)) >> 16);
 }
+#endif
 )"},
     // These two are for sm_80 and later. Where nothing is valid, a copy writes zeros.
     {"copy_ahead", R"(template <int kBytes>
@@ -103,6 +111,15 @@ FUNCTION void multiply_block_bf16(float* upper, float* lower, const u32* a, cons
 FUNCTION u32 two_rounded_bf16(float a, float b) { u32 y; asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(b), "f"(a)); return y; }
 FUNCTION float coarse_exp(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f)); return y; }
 )"},
+    {"QUOTIENT", R"(#define QUOTIENT(a, b, reciprocal) (sizeof(I) == 8 ? (a) / (b) : \
+  (I)(high_half((u32)(a), (u32)(reciprocal)) >> (31 - leading_zeros((int)(b) - 1))))
+)"},
+    {"four_",
+     R"(#define FOUR(type, bytes) typedef struct ALIGNED(bytes) { type at[4]; } four_##type;
+FOUR(i8, 4) FOUR(u8, 4) FOUR(i16, 8) FOUR(u16, 8) FOUR(i32, 16) FOUR(u32, 16) FOUR(float, 16)
+FOUR(i64, 16) FOUR(u64, 16)
+)"},
+    {"four_double", "FOUR(double, 16)\n"},
     {"threefry", R"(#define MIX(n) x += y; y = (y << n | y >> (32 - n)) ^ x;
 #define EVEN MIX(13) MIX(15) MIX(26) MIX(6)
 #define ODD MIX(17) MIX(29) MIX(16) MIX(24)

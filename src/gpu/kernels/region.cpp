@@ -1,10 +1,12 @@
 // The kernel of a region. A row's threads pass over it once for each fold that needs an earlier
 // one, and make its element-wise values anew in every pass.
 #include <algorithm>
+#include <set>
 
 #include "gpu/kernels/formulas.h"
 #include "gpu/kernels/kernels.h"
 #include "gpu/kernels/running_fold.h"
+#include "gpu/kernels/strip.h"
 #include "gpu/regions.h"
 #include "graph/context.h"
 #include "graph/prim.h"
@@ -23,13 +25,14 @@ constexpr int kWarp = 32;
 class RegionWriter {
  public:
   RegionWriter(Source& source, const Tensors& region, const RowWork& work,
-               const NodeMap<Place>& inputs, const NodeMap<Places>& stores)
+               const NodeMap<Place>& inputs, const NodeMap<Places>& stores, Dialect dialect)
       : s_(source),
         region_(region),
         rows_(rows_of(region)),
         work_(work),
         inputs_(inputs),
-        stores_(stores) {
+        stores_(stores),
+        can_shuffle_(dialect == Dialect::Cuda && !work.runs_across) {
     for (const Tensor& node : region) {
       int pass = 0;
       for (const Tensor& input : node->inputs) {
@@ -43,6 +46,10 @@ class RegionWriter {
   }
 
   void write() {
+    if (!rows_.folds()) {
+      make_strip();
+      return strip_->for_all([&] { write_element({}, {}, stored_per_element()); });
+    }
     if (work_.lanes == 1 && work_.parts == 1)
       return s_.for_each(rows_.rows(), [&](const Code& row) { write_row(row); });
     const int side_by_side = kGroupThreads / work_.lanes;
@@ -75,41 +82,59 @@ class RegionWriter {
     return stores_.contains(key(node)) && !is_per_row(node);
   }
 
-  // The strides that a place has along the kept axes, and along the folded ones.
-  std::pair<Shape, Shape> strides_of(const Place& place, bool per_row) const {
-    const Shape all = squeezed_strides(place.layout);
-    if (per_row) return {all, {}};
-    return {rows_.kept(all), rows_.folded(all)};
+  Tensors stored_per_element() const {
+    Tensors stored;
+    std::ranges::copy_if(region_, std::back_inserter(stored),
+                         [&](const Tensor& node) { return is_stored_per_element(node); });
+    return stored;
   }
 
-  // The places that the nodes of one kind read or write.
-  std::vector<const Place*> places_used(bool per_row) const {
-    std::vector<const Place*> places;
+  // The places that the nodes of one kind read or write, and whether they write it.
+  std::vector<std::pair<const Place*, bool>> places_used(bool per_row) const {
+    std::vector<std::pair<const Place*, bool>> places;
+    graph::NodeSet seen;
     for (const Tensor& node : region_) {
       for (const Tensor& input : node->inputs) {
-        if (inputs_.contains(key(input)) && per_row == (is_per_row(node) && node->op != Op::Reduce))
-          places.push_back(&inputs_.at(key(input)));
+        if (inputs_.contains(key(input)) &&
+            per_row == (is_per_row(node) && node->op != Op::Reduce) &&
+            seen.insert(key(input)).second)
+          places.emplace_back(&inputs_.at(key(input)), false);
       }
       if (!stores_.contains(key(node)) || per_row != is_per_row(node)) continue;
-      for (const Place& place : stores_.at(key(node))) places.push_back(&place);
+      for (const Place& place : stores_.at(key(node))) places.emplace_back(&place, true);
     }
     return places;
+  }
+
+  // It runs along a row, or over all elements if nothing is folded.
+  void make_strip() {
+    std::vector<Strip::Access> accesses;
+    for (const auto& [place, is_store] : places_used(/*per_row=*/false)) {
+      const Shape all = squeezed_strides(place->layout);
+      accesses.push_back(rows_.folds() ? Strip::Access{place, rows_.folded(all), is_store,
+                                                       row_offsets_.at(place), rows_.kept(all)}
+                                       : Strip::Access{place, all, is_store});
+    }
+    strip_.emplace(s_, rows_.folds() ? rows_.folded(rows_.shape) : rows_.shape, std::move(accesses),
+                   work_.width);
   }
 
   void write_row(const Code& row) {
     std::vector<const Place*> places;
     std::vector<Shape> strides;
     for (const bool per_row : {false, true}) {
-      for (const Place* place : places_used(per_row)) {
+      for (const auto& [place, is_store] : places_used(per_row)) {
         places.push_back(place);
+        const Shape all = squeezed_strides(place->layout);
         // The stores of a kernel in parts are the parts' own, and in C order.
-        const bool is_of_part = per_row && work_.parts > 1;
-        strides.push_back(is_of_part ? graph::c_order_strides(rows_.kept(rows_.shape))
-                                     : strides_of(*place, per_row).first);
+        strides.push_back(!per_row          ? rows_.kept(all)
+                          : work_.parts > 1 ? graph::c_order_strides(rows_.kept(rows_.shape))
+                                            : all);
       }
     }
     const Codes offsets = s_.offsets(row, rows_.kept(rows_.shape), strides);
     for (std::size_t i = 0; i < places.size(); ++i) row_offsets_[places[i]] = offsets[i];
+    make_strip();
 
     for (int pass = 0; pass < passes_; ++pass) {
       compute_per_row(pass);
@@ -119,75 +144,79 @@ class RegionWriter {
     store_per_row();
   }
 
-  Code operand(const Tensor& input, Values& values, const std::map<const Place*, Code>& offsets) {
+  // `values` are the row's, or those of its current element.
+  Code operand(const Tensor& input, Values& values) {
     const auto outside = inputs_.find(key(input));
     if (outside == inputs_.end()) {
       const Tensor member = under_views(input);
       return (is_per_row(member) ? row_values_ : values).at(key(member));
     }
+    const Place& place = outside->second;
     Code& known = values[key(input)];
-    if (known.empty())
-      known =
-          s_.let(type_of(input.dtype()), s_.load(outside->second, offsets.at(&outside->second)));
+    if (known.empty()) {
+      known = s_.let(type_of(input.dtype()), &values == &row_values_
+                                                 ? s_.load(place, row_offsets_.at(&place))
+                                                 : strip_->load(place));
+    }
     return known;
   }
 
-  void compute(const Tensor& node, Values& values, const std::map<const Place*, Code>& offsets) {
+  void compute(const Tensor& node, Values& values) {
     Codes operands;
-    for (const Tensor& input : node->inputs) operands.push_back(operand(input, values, offsets));
+    for (const Tensor& input : node->inputs) operands.push_back(operand(input, values));
     values[key(node)] = s_.let(type_of(node.dtype()), formula(s_, *key(node), operands));
   }
 
   void compute_per_row(int pass) {
     for (const Tensor& node : region_) {
       if (is_per_row(node) && node->op != Op::Reduce && known_in_.at(key(node)) == pass)
-        compute(node, row_values_, row_offsets_);
+        compute(node, row_values_);
+    }
+  }
+
+  void write_element(const Tensors& folds, const std::vector<RunningFold>& running,
+                     const Tensors& stored) {
+    Values values;
+    for (const Tensor& node : needed_for(graph::joined(folds, stored))) compute(node, values);
+    for (std::size_t i = 0; i < folds.size(); ++i)
+      running[i].take(operand(folds[i]->inputs[0], values));
+    for (const Tensor& node : stored) {
+      for (const Place& place : stores_.at(key(node))) strip_->store(place, values.at(key(node)));
     }
   }
 
   void write_pass(int pass) {
-    Tensors folds, stored;
-    for (const Tensor& node : region_) {
-      if (node->op == Op::Reduce && known_in_.at(key(node)) == pass + 1) folds.push_back(node);
-      if (pass + 1 == passes_ && is_stored_per_element(node)) stored.push_back(node);
-    }
+    Tensors folds;
     std::vector<RunningFold> running;
-    for (const Tensor& fold : folds) {
-      running.emplace_back(s_, fold->attributes.fold, fold.dtype(),
+    for (const Tensor& node : region_) {
+      if (node->op != Op::Reduce || known_in_.at(key(node)) != pass + 1) continue;
+      folds.push_back(node);
+      running.emplace_back(s_, node->attributes.fold, node.dtype(),
                            rows_.length() / (work_.parts * work_.lanes));
-      row_values_[key(fold)] = running.back().total();
+      row_values_[key(node)] = running.back().total();
     }
-
-    const std::map<const Place*, Code> offsets = open_pass();
-    Values values;
-    for (const Tensor& node : needed_for(graph::joined(folds, stored)))
-      compute(node, values, offsets);
-    for (std::size_t i = 0; i < folds.size(); ++i)
-      running[i].take(operand(folds[i]->inputs[0], values, offsets));
+    const Tensors stored = pass + 1 == passes_ ? stored_per_element() : Tensors();
+    std::set<const Place*> used;
+    for (const Tensor& node : graph::joined(folds, needed_for(graph::joined(folds, stored)))) {
+      for (const Tensor& input : node->inputs) {
+        if (inputs_.contains(key(input))) used.insert(&inputs_.at(key(input)));
+      }
+    }
     for (const Tensor& node : stored) {
-      for (const Place& place : stores_.at(key(node)))
-        s_.store(place, offsets.at(&place), values.at(key(node)));
+      for (const Place& place : stores_.at(key(node))) used.insert(&place);
     }
-    if (rows_.folds()) s_.close();
-    if (work_.lanes > 1 && !folds.empty()) fold_lanes(folds);
-  }
 
-  // Opens the loop over the thread's elements of the row. Gives where the current one is.
-  std::map<const Place*, Code> open_pass() {
-    if (!rows_.folds()) return row_offsets_;
+    const int each = work_.lanes * strip_->width();
     const Code length = s_.word(rows_.length());
-    const Code i =
-        s_.open_loop(work_.parts > 1 ? message(part_, " * ", work_.lanes, " + ", lane_) : lane_,
+    const Code first =
+        s_.open_loop(work_.parts > 1 ? message(part_, " * ", each) : "0",
                      is_live_.empty() ? length : message("(", is_live_, " ? ", length, " : 0)"),
-                     work_.parts > 1 ? s_.word(work_.parts * work_.lanes) : message(work_.lanes));
-    const std::vector<const Place*> places = places_used(/*per_row=*/false);
-    std::vector<Shape> strides;
-    for (const Place* place : places) strides.push_back(strides_of(*place, false).second);
-    const Codes along = s_.offsets(i, rows_.folded(rows_.shape), strides);
-    std::map<const Place*, Code> offsets;
-    for (std::size_t j = 0; j < places.size(); ++j)
-      offsets[places[j]] = message(row_offsets_.at(places[j]), " + ", along[j]);
-    return offsets;
+                     work_.parts > 1 ? s_.word(work_.parts * each) : message(each));
+    strip_->write(
+        first, lane_, work_.lanes, length, [&](const Place* place) { return used.contains(place); },
+        [&] { write_element(folds, running, stored); });
+    s_.close();
+    if (work_.lanes > 1 && !folds.empty()) fold_lanes(folds);
   }
 
   // The members with a value for each element that the roots are, or are made of.
@@ -210,8 +239,16 @@ class RegionWriter {
 
   // Leaves every lane with the whole row's results, in a fixed order.
   void fold_lanes(const Tensors& folds) {
+    const int shuffled = can_shuffle_ ? std::min(work_.lanes, kWarp) : 1;
+    for (int apart = 1; apart < shuffled; apart *= 2) {
+      for (const Tensor& fold : folds) {
+        const Code& total = row_values_[key(fold)];
+        fold_into(total, fold,
+                  s_.let(type_of(fold.dtype()), "__shfl_xor_sync(~0u, +", total, ", ", apart, ")"));
+      }
+    }
     // Each round makes one of several neighbouring totals.
-    for (int apart = 1; apart < work_.lanes; apart *= kWarp) {
+    for (int apart = shuffled; apart < work_.lanes; apart *= kWarp) {
       const int count = std::min(kWarp, work_.lanes / apart);
       const Code row_start = message(slot_, " * ", work_.lanes);
       Codes arrays;
@@ -256,6 +293,8 @@ class RegionWriter {
   const RowWork& work_;
   const NodeMap<Place>& inputs_;
   const NodeMap<Places>& stores_;
+  const bool can_shuffle_;
+  std::optional<Strip> strip_;
   // The first pass in which each member can be had.
   NodeMap<int> known_in_;
   int passes_ = 0;
@@ -283,7 +322,7 @@ std::string text_of(const Tensors& region, const NodeMap<Places>& stores) {
 void emit_region(Builder& builder, const Tensors& region, const NodeMap<Place>& inputs,
                  const NodeMap<Places>& stores) {
   const RowShape rows = rows_of(region);
-  const RowWork work(rows);
+  const RowWork work(rows, builder.traits());
   NodeMap<Places> own_stores = stores;
   std::vector<Op> folds;
   Places parts;
@@ -296,7 +335,7 @@ void emit_region(Builder& builder, const Tensors& region, const NodeMap<Place>& 
     totals.push_back(std::exchange(own_stores.at(key(node)), {parts.back()}));
   }
   builder.launch({text_of(region, own_stores)}, [&](Source& source) {
-    RegionWriter(source, region, work, inputs, own_stores).write();
+    RegionWriter(source, region, work, inputs, own_stores, builder.traits().dialect).write();
   });
   if (!parts.empty()) emit_fold_of_parts(builder, folds, parts, totals);
 }

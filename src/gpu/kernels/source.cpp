@@ -1,6 +1,7 @@
 #include "gpu/kernels/source.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 #include "gpu/kernels/formulas.h"
@@ -13,13 +14,12 @@ using graph::message;
 // Leaves room for the last group's threads, and for a loop's last step, to overshoot.
 constexpr std::int64_t kNarrowLimit = std::int64_t{1} << 30;
 
-const char* stored_type_of(DType dtype) { return is_half(dtype) ? "u16" : type_of(dtype); }
-
 void add_once(Places& places, const Place& place) {
   if (std::ranges::find(places, place) == places.end()) places.push_back(place);
 }
 
-// Joins the axes that are adjacent under all the strides, and drops those of length 1.
+}  // namespace
+
 void coalesce(Shape& shape, std::vector<Shape>& strides) {
   for (std::size_t axis = shape.size(); axis-- > 0;) {
     const auto is_adjacent = [&](const Shape& own) {
@@ -33,7 +33,7 @@ void coalesce(Shape& shape, std::vector<Shape>& strides) {
   }
 }
 
-}  // namespace
+const char* stored_type_of(DType dtype) { return is_half(dtype) ? "u16" : type_of(dtype); }
 
 const char* type_of(DType dtype) {
   constexpr const char* kTypes[] = {"u8",  "i8",  "i16",   "i32",   "i64",   "u8",    "u16",
@@ -78,6 +78,28 @@ Code Source::constant(DType dtype, std::uint64_t bits) {
   return from_bits(dtype, all);
 }
 
+Code Source::array(const char* type, int count) {
+  Code name = new_name();
+  line(type, " ", name, "[", count, "];");
+  return name;
+}
+
+// A card has no integer division. For values below 2^31, the reciprocal in 32 bits is exact enough.
+std::pair<Code, Code> Source::divided(const Code& value, std::int64_t divisor) {
+  if (divisor <= 1) return {value, "(I)0"};
+  const Code whole = word(divisor);
+  Code quotient;
+  if (kernel_.is_wide) {
+    quotient = index("(", value, ") / ", whole);
+  } else {
+    const int bits = 31 + static_cast<int>(std::bit_width<std::uint64_t>(divisor - 1));
+    const std::int64_t reciprocal = ((std::int64_t{1} << bits) + divisor - 1) / divisor;
+    quotient = index("QUOTIENT(", value, ", ", whole, ", ",
+                     pass(static_cast<std::int32_t>(reciprocal)), ")");
+  }
+  return {quotient, index(value, " - ", quotient, " * ", whole)};
+}
+
 Code Source::open_loop(const Code& first, const Code& end, const Code& step) {
   Code counter = new_name();
   open("for (I ", counter, " = ", first, "; ", counter, " < ", end, "; ", counter, " += ", step,
@@ -109,8 +131,8 @@ Codes Source::offsets(const Code& flat, const Shape& given, const std::vector<Sh
   Codes positions(shape.size());
   Code rest = flat;
   for (std::size_t axis = shape.size(); axis-- > 0;) {
-    positions[axis] = axis == 0 ? rest : index(rest, " % ", word(shape[axis]));
-    if (axis > 0) rest = index(rest, " / ", word(shape[axis]));
+    positions[axis] = rest;
+    if (axis > 0) std::tie(rest, positions[axis]) = divided(positions[axis], shape[axis]);
   }
   std::map<Shape, Code> known;
   Codes found;
@@ -127,7 +149,8 @@ Codes Source::offsets(const Code& flat, const Shape& given, const std::vector<Sh
   return found;
 }
 
-Code Source::pointer(const Place& place) {
+Code Source::pointer(const Place& place, bool writes) {
+  if (writes) add_once(written_, place);
   add_once(touched_, place);
   std::int64_t reach = 0;
   for (std::size_t axis = 0; axis < place.shape().size(); ++axis)
@@ -151,8 +174,7 @@ Code Source::load(const Place& place, const Code& offset) {
 }
 
 void Source::store(const Place& place, const Code& offset, const Code& value) {
-  add_once(written_, place);
-  line(pointer(place), "[", offset, "] = ", to_storage(place.dtype, value), ";");
+  line(pointer(place, /*writes=*/true), "[", offset, "] = ", to_storage(place.dtype, value), ";");
 }
 
 Kernel Source::finish(const Place* skip) {

@@ -25,6 +25,11 @@ inline constexpr std::size_t kMostWords = 32;
 
 // The type in which a dtype is computed. For the 16-bit floats it is float.
 const char* type_of(DType dtype);
+// That of its elements in memory.
+const char* stored_type_of(DType dtype);
+
+// Joins the axes that are adjacent under all the strides, and drops those of length 1.
+void coalesce(Shape& shape, std::vector<Shape>& strides);
 
 struct Kernel {
   std::string text;
@@ -64,6 +69,10 @@ class Source {
   Code index(const Parts&... value) {
     return let("I", value...);
   }
+  // Declares one of the thread's own. It stays in registers if only unrolled loops index it.
+  Code array(const char* type, int count);
+  // The quotient and the rest of an index that is not negative, found by multiplying.
+  std::pair<Code, Code> divided(const Code& value, std::int64_t divisor);
   // Opens a block that counts from `first` up to `end`, and gives the counter.
   Code open_loop(const Code& first, const Code& end, const Code& step = "1");
   // An array that a group's threads share, of the type in which the dtype is computed. It starts at
@@ -82,7 +91,7 @@ class Source {
   Code load(const Place& place, const Code& offset);
   void store(const Place& place, const Code& offset, const Code& value);
   // To the place's first element.
-  Code pointer(const Place& place);
+  Code pointer(const Place& place, bool writes = false);
 
   // Each place in memory that it reads or writes, once, and those that it writes.
   const Places& touched() const { return touched_; }

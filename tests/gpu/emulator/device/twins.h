@@ -45,3 +45,4 @@ INLINE void add_one_releasing(unsigned* at) {
 INLINE unsigned load_acquiring(const unsigned* at) {
   return emulator::load(at, emulator::kAcquires);
 }
+INLINE unsigned short bits_of_bf16(float x) { return emulator::round_to_bfloat16(x); }
