@@ -89,6 +89,11 @@ def test_blocks_meet_at_a_grid_barrier():
         ("const int4 v = *(int4*)(x + 2); s[t] = v.x;", {}, "misaligned: byte 8"),
         ("if (t < 32) __syncthreads();\nelse __syncthreads();", {}, "divergent barrier"),
         ("if (t == 3) __syncthreads(); else __syncwarp();", {}, "deadlock"),
+        ("int own[2] = {}; x[t] = own[t];", {}, "overruns an array of its own"),
+        ("x[t] = t * 0x7000000;", {}, "overflows a signed integer"),
+        ("x[t] = 1u << t;", {}, "shifts too far"),
+        ("x[t] = 1 / t;", {}, "divides an integer by 0"),
+        ("emulator::copy_later(s + t, x, 4, 4); __syncthreads(); x[t + 1] = s[t ^ 1];", {}, "race"),
         ("", TOGETHER | {"blocks": 5, "threads": 256}, "too many blocks"),
         ("", {"shared": 50_000}, "too much shared memory"),
         ("", {"threads": 1056}, "a block of 1056 threads"),
@@ -100,6 +105,22 @@ def test_a_fault_is_named(body, options, message):
         run(body, **options)
 
 
+def run_apart(body, **settings):
+    program = f"from raw_cuda import *; open_card(); print(run({body!r}).sum())"
+    place = {"cwd": Path(__file__).parent, "env": os.environ | settings}
+    return subprocess.run([sys.executable, "-c", program], capture_output=True, **place)
+
+
+def test_bank_conflicts_and_scattered_sectors_are_counted(tmp_path):
+    body = """
+    if (t < 32) s[2 * t] = 0;
+    x[4 * t] = 0;"""
+    run_apart(body, EMULATED_TRAFFIC=str(tmp_path / "traffic"))
+    sectors, passes = (tmp_path / "traffic").read_text().splitlines()
+    assert sectors.startswith("2 requests take 32 for 8 sectors") and sectors.endswith("t] = 0;")
+    assert passes.startswith("1 requests take 2 for 1 passes")
+
+
 def test_a_wait_can_be_left_out(tmp_path):
     body = """
     s[t] = x[t] += t;
@@ -107,15 +128,9 @@ def test_a_wait_can_be_left_out(tmp_path):
     const int other = s[63 - t];
     __syncwarp();  // until nothing
     x[64 + t] += other;"""
-    program = f"from raw_cuda import *; open_card(); print(run({body!r}).sum())"
-
-    def with_settings(**settings):
-        place = {"cwd": Path(__file__).parent, "env": os.environ | settings}
-        return subprocess.run([sys.executable, "-c", program], capture_output=True, **place)
-
-    assert b"race" in with_settings(EMULATED_WITHOUT="until all have written").stderr
+    assert b"race" in run_apart(body, EMULATED_WITHOUT="until all have written").stderr
     report = tmp_path / "needed"
-    assert int(with_settings(EMULATED_MUTATIONS=str(report)).stdout) == 2 * T.sum()
+    assert int(run_apart(body, EMULATED_MUTATIONS=str(report)).stdout) == 2 * T.sum()
     assert report.read_text() == "until all have written\n"
 
 

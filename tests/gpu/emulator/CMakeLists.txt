@@ -16,6 +16,7 @@ function(add_stand_in name version)
 endfunction()
 
 add_stand_in(cuda 1 accesses.cpp barriers.cpp fiber.cpp grid.cpp halves.cpp launch.cpp memory.cpp
-  module.cpp mutation.cpp settings.cpp streams.cpp translate.cpp warps.cpp)
+  module.cpp mutation.cpp settings.cpp streams.cpp traffic.cpp translate.cpp undefined.cpp
+  warps.cpp)
 add_stand_in(cublas 13)
 add_stand_in(nvrtc 13)

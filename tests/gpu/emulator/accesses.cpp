@@ -5,6 +5,7 @@
 
 #include "grid.h"
 #include "mutation.h"
+#include "traffic.h"
 
 namespace emulator {
 namespace {
@@ -25,9 +26,7 @@ Releases& releases = *new Releases;
 std::uint32_t low_bits(const void* code) { return reinterpret_cast<std::uintptr_t>(code); }
 
 std::string describe(const Access& access, const char* verb) {
-  if (!running.launch->describes_faults) return "";
-  return "\n  " + name_of(access.thread) + " " + verb + " at " +
-         running.launch->module->describe_code(access.code);
+  return "\n  " + name_of(access.thread) + " " + verb + " at " + describe_code(access.code);
 }
 
 std::string describe(const void* at) {
@@ -129,6 +128,13 @@ template <bool kIsWrite>
   if (buffer->space != Space::Shared) keep_for_undoing(at, bytes);
 }
 
+template <bool kIsWrite>
+[[gnu::noinline]] void count_and_check(const Buffer& buffer, const void* at, std::size_t bytes,
+                                       std::size_t alignment, std::uint32_t code) {
+  note_traffic(at, bytes, buffer.space == Space::Shared, code);
+  check_fully<kIsWrite>(at, bytes, alignment, code);
+}
+
 // Nearly all accesses are to a thread's own arrays, or read a whole word that was written before
 // the block last met. Those take no call and save no register.
 template <bool kIsWrite>
@@ -138,6 +144,8 @@ template <bool kIsWrite>
   const Thread& me = *running.thread;
   if (buffer == nullptr) {
     if (me.fiber->holds(at)) return;
+  } else if (running.counts_traffic) {
+    return count_and_check<kIsWrite>(*buffer, at, bytes, alignment, code);
   } else if (const std::size_t offset = static_cast<const char*>(at) - buffer->first;
              !kIsWrite && bytes == 4 && offset % 4 == 0 && buffer->holds(at, 4)) {
     History& word = buffer->histories[offset / 4];
@@ -233,13 +241,18 @@ void copy_later(void* to, const void* from, unsigned bytes, unsigned valid) {
   me.copies.push_back(copy);
 }
 
+void note_copies_in_flight() {
+  for (const PendingCopy& copy : running.thread->copies)
+    check_fully<true>(copy.to, copy.bytes, copy.bytes, copy.code);
+}
+
 void commit_copies() { ++running.thread->copy_groups; }
 
 void await_copies(unsigned groups_left) {
   Thread& me = *running.thread;
   std::erase_if(me.copies, [&](const PendingCopy& copy) {
     if (me.copy_groups - copy.group <= groups_left) return false;
-    check<true>(copy.to, copy.bytes, copy.bytes, copy.code);
+    check_fully<true>(copy.to, copy.bytes, copy.bytes, copy.code);
     std::memcpy(copy.to, copy.data.data(), copy.bytes);
     return true;
   });

@@ -14,6 +14,8 @@ namespace emulator {
 void check_read(const void* at, std::size_t bytes, std::size_t alignment, const void* code);
 // Once a thread has made the writes that it announced.
 void check_repeated_writes();
+// After a barrier: a copy that the thread has not awaited may land on either side of it.
+void note_copies_in_flight();
 // Between launches.
 void forget_releases();
 

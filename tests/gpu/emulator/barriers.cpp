@@ -3,6 +3,8 @@
 #include <bit>
 #include <utility>
 
+#include "accesses.h"
+
 namespace emulator {
 namespace {
 
@@ -75,10 +77,14 @@ int meet_block(int line, int vote) {
   block.votes += vote != 0 ? 1 : 0;
   open_if_full(block);
   suspend();
+  note_copies_in_flight();
   return block.outcome;
 }
 
-void meet_warp(unsigned mask) { take_part(mask, share_knowledge, running.thread); }
+void meet_warp(unsigned mask) {
+  take_part(mask, share_knowledge, running.thread);
+  note_copies_in_flight();
+}
 
 void take_part(unsigned mask, Collective collective, void* part) {
   Thread& thread = *running.thread;

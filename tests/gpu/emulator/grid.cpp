@@ -9,6 +9,7 @@
 #include "accesses.h"
 #include "barriers.h"
 #include "settings.h"
+#include "traffic.h"
 
 namespace emulator {
 
@@ -113,6 +114,7 @@ void advance(Block& block) {
     for (unsigned i = 0; i < 32 && scheduler.fault.empty(); ++i) {
       if ((lanes >> (i ^ order) & 1) != 0) resume(warp.lanes[i ^ order]);
     }
+    if (running.counts_traffic) count_traffic();
     if (block.ready == 0 || scheduler.thread_paused || !scheduler.fault.empty()) break;
     if (warp.ready == 0 || chance() % 2 == 0) number = any_of(block.ready);
   }
@@ -155,6 +157,7 @@ std::string run(const Launch& launch) {
   for (const std::vector<char>& value : launch.parameters)
     scheduler.parameters.push_back(const_cast<char*>(value.data()));
   running = {.launch = &launch, .time = running.time + 1, .began = running.time + 1};
+  running.counts_traffic = is_traffic_wanted();
   forget_releases();
   // The caller may be flushing denormals, which a card does not.
   std::fenv_t callers;
@@ -199,6 +202,10 @@ void trap() { fault(name_of(running.thread->id) + " traps"); }
 
 std::string name_of(std::uint32_t thread) {
   return "thread " + std::to_string(thread % 1024) + " of block " + std::to_string(thread / 1024);
+}
+
+std::string describe_code(std::uint32_t code) {
+  return running.launch->describes_faults ? running.launch->module->describe_code(code) : "";
 }
 
 Index thread_index() { return index_in(running.launch->threads, running.thread->id % 1024); }

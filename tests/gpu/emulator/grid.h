@@ -102,6 +102,7 @@ struct Running {
   std::uint32_t began = 0;
   // Since a thread last wrote to memory or ended.
   std::uint32_t pauses = 0;
+  bool counts_traffic = false;
 };
 extern Running running __attribute__((visibility("hidden")));
 
@@ -111,5 +112,6 @@ void make_ready(Warp& warp, unsigned lanes);
 // Ends the launch.
 [[noreturn]] void fault(const std::string& what);
 std::string name_of(std::uint32_t thread);
+std::string describe_code(std::uint32_t code);
 
 }  // namespace emulator

@@ -59,10 +59,14 @@ CUresult start(CUfunction function, Launch launch, CUstream stream, void** param
   launch.module = function->module;
   launch.name = function->name;
   launch.entry = function->entry;
+  unsigned parameter_bytes = 0;
   for (const unsigned* size = launch.entry->sizes; *size != 0; ++size, ++parameters) {
     const auto* const value = static_cast<const char*>(*parameters);
     launch.parameters.emplace_back(value, value + *size);
+    parameter_bytes += *size;
   }
+  if (parameter_bytes > 4096)
+    return refuse(CUDA_ERROR_INVALID_VALUE, "over 4 KB of parameters, which needs a new driver");
   return queue_on(stream, [launch = std::move(launch)] {
     if (const std::string fault = run_and_mutate(launch); !fault.empty()) fail_from_now_on(fault);
   });

@@ -47,8 +47,12 @@ std::string common_options() {
       " -fno-asynchronous-unwind-tables -fno-stack-protector -fvisibility=hidden"
       " -ffp-contract=off -fsigned-char -fmax-errors=3 -fsanitize=thread"
       " --param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0"
-      " -D__CUDA_ARCH__=" +
+      " -fsanitize=bounds,shift-exponent,integer-divide-by-zero,signed-integer-overflow"
+      " -fno-sanitize-recover=all -D__CUDA_ARCH__=" +
       std::to_string(10 * settings().architecture);
+#if __GNUC__ >= 12
+  options += " -ftrivial-auto-var-init=pattern";
+#endif
 #ifdef __x86_64__
   if (__builtin_cpu_supports("fma")) options += " -mfma";
 #endif
@@ -68,18 +72,21 @@ const std::string& surroundings() {
 
 }  // namespace
 
-Module::Module(const std::string& source) : text_(translate(source)) {
+Module::Module(const std::string& source) : source_(source) {
+  const std::string text = translate(source);
   const fs::path cache = environment("EMULATOR_CACHE");
   if (cache.empty() || headers().empty())
     throw std::runtime_error("only a command under tests/gpu/emulate can run kernels");
-  stem_ = cache / std::to_string(std::hash<std::string>()(surroundings() + text_));
+  stem_ = cache / std::to_string(std::hash<std::string>()(surroundings() + text));
   const std::string library = stem_ + ".so";
   if (!fs::exists(library)) {
     // Other processes may be compiling the same, so each file appears at once.
     const std::string own = stem_ + "." + std::to_string(getpid());
     fs::create_directories(cache);
-    std::ofstream(own) << text_;
-    fs::rename(own, stem_ + ".cpp");
+    for (const auto& [ending, contents] : {std::pair{".cu", source}, {".cpp", text}}) {
+      std::ofstream(own) << contents;
+      fs::rename(own, stem_ + ending);
+    }
     compile("", own);
     fs::rename(own, library);
   }
@@ -113,18 +120,18 @@ std::string Module::describe_code(std::uint32_t code) const {
   // The address is that after a call.
   const std::uint32_t offset = code - 1 - reinterpret_cast<std::uintptr_t>(first_);
   std::ostringstream command;
-  command << "addr2line -e " << shell_word(library) << " " << std::hex << offset;
+  command << "addr2line -i -e " << shell_word(library) << " " << std::hex << offset;
   const std::string place = output_of(command.str());
-  const std::size_t colon = place.rfind(':');
+  // The last line is that of the function into which the others were inlined.
   if (place.find(".cpp:") == std::string::npos) return place.substr(0, place.find('\n'));
-  return describe_line(std::stoi(place.substr(colon + 1)));
+  return describe_line(std::stoi(place.substr(place.rfind(':') + 1)));
 }
 
 std::string Module::describe_line(int line) const {
-  std::istringstream lines(text_);
+  std::istringstream lines(source_);
   std::string text;
   for (int i = 0; i < line; ++i) std::getline(lines, text);
-  return stem_ + ".cpp:" + std::to_string(line) + ": " + text.erase(0, text.find_first_not_of(' '));
+  return stem_ + ".cu:" + std::to_string(line) + ": " + text.erase(0, text.find_first_not_of(' '));
 }
 
 }  // namespace emulator

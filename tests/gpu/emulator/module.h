@@ -26,7 +26,7 @@ class Module {
  private:
   void compile(const std::string& options, const std::string& library) const;
 
-  std::string text_;
+  std::string source_;
   // In the cache, without an ending.
   std::string stem_;
   void* library_ = nullptr;
