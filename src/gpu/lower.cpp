@@ -4,6 +4,7 @@
 
 #include "gpu/copies.h"
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/matrices.h"
 #include "gpu/loops/loop_kernel.h"
 #include "gpu/regions.h"
 #include "gpu/sweeps/kernel.h"
@@ -47,6 +48,12 @@ Emitter emitter_of(Op op) {
     case Op::Cumsum: return emit_cumsum;
     case Op::ArgSort: return emit_sort;
     case Op::AddWindows: return emit_add_windows;
+    case Op::Cholesky: return emit_cholesky;
+    case Op::SolveLower:
+    case Op::SolveUpper: return emit_substitution;
+    case Op::Solve: return emit_solve;
+    case Op::Lu: return emit_lu;
+    case Op::Fft: return emit_fft;
     default: return emit_on_host;
   }
 }

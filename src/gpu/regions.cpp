@@ -179,7 +179,9 @@ std::optional<graph::Layout> layout_under_views(const Tensor& value) {
 
 bool runs_on_host(const Tensor& node, const Traits& traits) {
   if (!computes(node) || graph::has_several_results(node->op)) return false;
-  if (node->op == Op::AllReduce || graph::is_on_matrices(node->op)) return true;
+  const Op op = node->op;
+  if (op == Op::AllReduce || op == Op::Eigh || op == Op::Eig || op == Op::Svd) return true;
+  if (op == Op::Fft) return !traits.has_float64;
   const auto is_double = [](const Tensor& x) { return x.dtype() == DType::Float64; };
   const bool only_moves = node->op == Op::Concat || node->op == Op::Pad;
   if (!traits.has_float64 && !only_moves &&

@@ -131,19 +131,19 @@ def test_a_bad_index_in_fit_leaves_the_weights_of_the_steps_before_it():
 
 def test_an_op_without_a_kernel_runs_on_the_host_and_the_profile_says_so(gpu):
     matrix = np.diag([4.0, 9.0])
-    factor = steppe.function(lambda x: xp.linalg.cholesky(x * 4) + 1)
+    values = steppe.function(lambda x: xp.linalg.eigh(x * 4)[0] + 1)
     model, data = workload("small", **SMALL["small"])
     with steppe.profile() as profile, counting() as counts:
         model.fit(**data, verbose=0)
         for _ in range(2):
-            assert_near(factor(matrix), np.array([[5, 1], [1, 7]]))
+            assert_near(values(matrix), np.array([17, 37]))
     assert counts.host_ops == 2
     report = profile.data["gpu"]
     assert min(report[key] for key in ("busy_seconds", "uploaded_bytes", "peak_bytes")) > 0
     assert report["host_ops"] == 2
     assert report["idle_seconds"] < profile.seconds
     assert profile.data["setting"]["device"].startswith(gpu)
-    assert "on the host: cholesky" in " ".join(profile.summary().split())
+    assert "on the host: eigh" in " ".join(profile.summary().split())
     assert any(k["flops"] > 0 and k["seconds"] > 0 for k in profile.data["kernels"])
 
 

@@ -136,7 +136,13 @@ Code unrounded(Source& s, Op op, DType dtype, const Codes& x) {
     }
     case Op::Erfc: return message("erfc((double)", a, ")");
     case Op::Lgamma: return message("lgamma((double)", a, ")");
-    case Op::Polygamma: return message("digamma((double)", b, ")");
+    case Op::Erfinv: return message("special_erfinv(", a, ")");
+    case Op::I0e:
+    case Op::I1e: return message("special_bessel(", op == Op::I1e ? 1 : 0, ", ", a, ")");
+    case Op::Polygamma: return message("special_polygamma(", a, ", ", b, ")");
+    case Op::Gammainc:
+    case Op::GammaincSlope:
+      return message("special_gammainc(", op == Op::GammaincSlope ? 1 : 0, ", ", a, ", ", b, ")");
     case Op::FloorDiv:
     case Op::Mod: return (is_float(dtype) ? divide_floats : divide_integers)(s, op, dtype, a, b);
     case Op::ShiftLeft: return message(shift_fits, "(u64)", a, " << ", b, " : 0");
@@ -154,17 +160,9 @@ Code unrounded(Source& s, Op op, DType dtype, const Codes& x) {
 }  // namespace
 
 bool has_formula(const graph::Node& node, const Traits& traits) {
-  switch (node.op) {
-    case Op::Erfinv:
-    case Op::I0e:
-    case Op::I1e:
-    case Op::Gammainc:
-    case Op::GammaincSlope: return false;
-    case Op::Polygamma: return traits.has_float64 && graph::is_zeros(node.inputs[0]);
-    case Op::Erfc:
-    case Op::Lgamma: return traits.has_float64;
-    default: return true;
-  }
+  const bool is_special = (node.op >= Op::Erfc && node.op <= Op::I1e) ||
+                          (node.op >= Op::Polygamma && node.op <= Op::GammaincSlope);
+  return !is_special || traits.has_float64;
 }
 
 Code formula(Source& source, const graph::Node& node, const Codes& operands) {
@@ -172,7 +170,10 @@ Code formula(Source& source, const graph::Node& node, const Codes& operands) {
   const DType to = node.spec.dtype;
   if (node.op == Op::Cast) return converted(from, to, operands[0]);
   if (node.op == Op::Bitcast) return from_bits(to, to_bits(from, operands[0]));
-  const Code value = as(to, unrounded(source, node.op, from, operands));
+  // The gradient of every lgamma is one, and needs far less code than any other order.
+  const bool is_digamma = node.op == Op::Polygamma && graph::is_zeros(node.inputs[0]);
+  const Code value = as(to, is_digamma ? message("special_digamma(", operands[1], ")")
+                                       : unrounded(source, node.op, from, operands));
   return node.op == Op::Select ? value : rounded(to, value);
 }
 

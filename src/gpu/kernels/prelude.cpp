@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gpu/kernels/special_functions.h"
 #include "graph/message.h"
 
 namespace steppe::gpu {
@@ -68,8 +69,8 @@ struct SharedFunction {
   const char* text;
 };
 
-// The hash is that of graph/threefry.h. Digamma reflects, recurs up to 10 and takes its series.
-constexpr SharedFunction kSharedFunctions[] = {
+// The hash is that of graph/threefry.h.
+const SharedFunction kSharedFunctions[] = {
     {"bf16", R"(FUNCTION float bf16_of_bits(u16 x) { return f32_of_bits((u32)x << 16); }
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 FUNCTION u16 bits_of_bf16(float x) { u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
@@ -142,21 +143,7 @@ FUNCTION u32 load_acquiring(const u32* at) {
   return x;
 }
 )"},
-    {"digamma", R"(FUNCTION double digamma(double x) {
-  const double pi = 3.141592653589793;
-  if (x == 0) return -1 / x;
-  double total = 0;
-  if (x < 0) {
-    const double part = x - rint(x);
-    total = part == 0 ? part / part : fabs(part) == 0.5 ? 0 : -pi / tan(pi * part);
-    x = 1 - x;
-  }
-  for (; x < 10; x += 1) total -= 1 / x;
-  const double z = 1 / (x * x);
-  const double tail = 1 / 240.0 - z * (1 / 132.0 - z * (691 / 32760.0 - z / 12));
-  return total + log(x) - 0.5 / x - z * (1 / 12.0 - z * (1 / 120.0 - z * (1 / 252.0 - z * tail)));
-}
-)"}};
+    {"special_", kSpecialFunctions}};
 
 }  // namespace
 
