@@ -28,10 +28,10 @@ KERAS_TESTS ?= tests/keras tests/tf tests/profiler tests/docs
 CUDA_TOOLKIT ?= $(if $(wildcard /usr/local/cuda/lib64/libnvrtc.so.13),/usr/local/cuda)
 CUDA_ROOT = $(or $(CUDA_TOOLKIT),$$(echo $(CURDIR)/.venv/lib/*/site-packages/nvidia/cu13))
 DEVICE ?= $(if $(shell nvidia-smi -L 2> /dev/null | grep ^GPU),cuda,opencl)
-OPENCL_PARTS ?= gpu-ops gpu-tests gpu-programs
+OPENCL_PARTS ?= gpu-ops gpu-tests opencl-driver gpu-programs
 CUDA_PARTS ?= gpu-tests cuda-driver gpu-ops gpu-other-ops cuda-barriers gpu-programs
 GPU_PROGRAMS ?= 300
-GPU_TESTS := $(filter-out %_cuda.py %_emulator.py %_barriers.py,$(wildcard tests/gpu/check_*.py))
+GPU_TESTS := $(filter-out %_cuda.py %_opencl.py %_emulator.py %_barriers.py,$(wildcard tests/gpu/check_*.py))
 CORE_OPS := math reductions indexing shapes random nn attention convolution control gradients export
 OTHER_OPS := loops linalg elementary special sequences statistics image ctc fft distributions \
   decompositions variable tensor function ownership
@@ -39,7 +39,7 @@ OTHER_OPS := loops linalg elementary special sequences statistics image ctc fft 
 .PHONY: build test test-cpp test-python cpp-parts test-neon release-check separate-build
 .PHONY: mpi-check page-check install-check wheel wheel-check
 .PHONY: keras-versions keras-env interop-check keras-suite
-.PHONY: opencl-check opencl-parts cuda-check cuda-toolkit cuda-emulator cuda-parts
+.PHONY: opencl-check opencl-parts opencl-driver cuda-check cuda-toolkit cuda-emulator cuda-parts
 .PHONY: cuda-driver cuda-barriers
 .PHONY: gpu-check gpu-wheels gpu-parts gpu-tests gpu-ops gpu-other-ops gpu-programs
 .PHONY: sanitize sanitize-address sanitize-thread fuzz fuzz-programs fuzz-statements fuzz-loader
@@ -63,7 +63,7 @@ test-python: build .venv/.has-test
 # Every check that needs no card, at full length. docs/testing.md lists what they need.
 release-check:
 	$(MAKE) test lint page-check mpi-check keras-versions interop-check keras-suite cuda-check
-	$(MAKE) opencl-check OPENCL_PARTS="gpu-ops gpu-other-ops gpu-tests gpu-programs"
+	$(MAKE) opencl-check OPENCL_PARTS="gpu-ops gpu-other-ops gpu-tests opencl-driver gpu-programs"
 	$(MAKE) fuzz FUZZ_PROGRAMS=50000 FUZZ_STATEMENTS=20000 FUZZ_SECONDS=300
 	$(MAKE) sanitize test-neon separate-build install-check wheel-check
 
@@ -104,6 +104,9 @@ mpi-check: build with-tests .venv/.has-test
 opencl-check: opencl-parts
 	POCL_WORK_GROUP_METHOD=loops POCL_MAX_PTHREAD_COUNT=1 $(MAKE) --jobs $(JOBS) --output-sync \
 	  --old-file gpu-parts DEVICE=opencl $(OPENCL_PARTS)
+
+opencl-driver: gpu-parts
+	$(BIN)/pytest tests/gpu/check_*opencl.py
 
 opencl-parts: gpu-parts
 	$(LOCKED) cmake -B build > /dev/null

@@ -18,7 +18,7 @@ std::int64_t padded(std::int64_t bytes) {
 
 }  // namespace
 
-MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
+MemoryPlan plan_memory(const std::vector<Lifetime>& buffers, std::int64_t piece_bytes) {
   std::vector<std::size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
@@ -33,18 +33,22 @@ MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
   MemoryPlan plan{std::vector<std::int64_t>(buffers.size())};
   for (const std::size_t index : order) {
     const Lifetime& buffer = buffers[index];
-    const std::int64_t bytes = padded(buffer.bytes);
+    const std::int64_t bytes = std::min(padded(buffer.bytes), piece_bytes);
     std::int64_t offset = 0;
     auto next = by_offset.begin();
     for (; next != by_offset.end() && next->offset < offset + bytes; ++next) {
-      if (next->first <= buffer.last && buffer.first <= next->last)
-        offset = std::max(offset, next->end);
+      if (next->first > buffer.last || buffer.first > next->last || next->end <= offset) continue;
+      offset = next->end;
+      if (const std::int64_t left = piece_bytes - offset % piece_bytes; left < bytes)
+        offset += left;
     }
     next = std::upper_bound(by_offset.begin(), next, offset,
                             [](std::int64_t at, const Placed& other) { return at < other.offset; });
     by_offset.insert(next, {offset, offset + bytes, buffer.first, buffer.last});
     plan.offsets[index] = offset;
-    plan.bytes = std::max(plan.bytes, offset + bytes);
+    const auto piece = static_cast<std::size_t>(offset / piece_bytes);
+    plan.pieces.resize(std::max(plan.pieces.size(), piece + 1));
+    plan.pieces[piece] = std::max(plan.pieces[piece], offset % piece_bytes + bytes);
   }
   return plan;
 }

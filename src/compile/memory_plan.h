@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 namespace steppe::compile {
@@ -16,10 +17,15 @@ struct Lifetime {
 struct MemoryPlan {
   // Each is a multiple of a cache line. Buffers that are in use together do not overlap.
   std::vector<std::int64_t> offsets;
-  std::int64_t bytes = 0;
+  // The bytes in use of each piece. There is at least one.
+  std::vector<std::int64_t> pieces{0};
 };
 
-MemoryPlan plan_memory(const std::vector<Lifetime>& buffers);
+inline constexpr std::int64_t kOnePiece = std::numeric_limits<std::int64_t>::max();
+
+// No buffer crosses a multiple of `piece_bytes`, which is at least the size of each and a multiple
+// of a cache line.
+MemoryPlan plan_memory(const std::vector<Lifetime>& buffers, std::int64_t piece_bytes = kOnePiece);
 
 // The positions of those that are in use when the most bytes are.
 std::vector<std::size_t> alive_when_fullest(const std::vector<Lifetime>& buffers);

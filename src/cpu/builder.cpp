@@ -100,8 +100,8 @@ void Builder::emit_at(int depth, std::unique_ptr<Step> step, const std::string& 
 }
 
 Plan Builder::finish() {
-  plan_.shared_bytes = assign_offsets(kSharedSlot);
-  plan_.local_bytes = assign_offsets(kLocalSlot);
+  plan_.shared_bytes = assign_offsets(kSharedSlot)[0];
+  plan_.local_bytes = assign_offsets(kLocalSlot)[0];
   plan_.steps = take_steps(lowering::Builder::finish(plan_));
   for (const Buffer& buffer : buffers()) {
     if (kFencesBuffers) plan_.buffer_bytes.push_back(buffer.is_used() ? buffer.life.bytes : 0);

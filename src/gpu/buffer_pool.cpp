@@ -5,6 +5,8 @@
 
 #include "graph/message.h"
 #include "runtime/gpu_account.h"
+#include "runtime/launch.h"
+#include "runtime/memory_limit.h"
 
 namespace steppe::gpu {
 namespace {
@@ -12,10 +14,10 @@ namespace {
 // When more than this lies unused, a request for a new size releases it.
 constexpr std::int64_t kMostSpareBytes = std::int64_t{256} << 20;
 
-// Up to a sixteenth more, so that near sizes share buffers.
+// Up to a sixteenth more, so that near sizes share buffers, but no more than a card's large page.
 std::int64_t size_class(std::int64_t bytes) {
   const auto unit = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(bytes) / 16);
-  const std::int64_t step = std::max<std::int64_t>(unit, 256);
+  const std::int64_t step = std::clamp<std::int64_t>(unit, 256, 2 << 20);
   return std::max(step, (bytes + step - 1) / step * step);
 }
 
@@ -34,28 +36,50 @@ BufferPool::Lease::~Lease() {
 
 BufferPool::Lease BufferPool::take(std::int64_t bytes) {
   bytes = std::max(bytes, std::min(size_class(bytes), driver_.traits().largest_buffer));
+  do {
+    if (const Block block = find_or_allocate(bytes); block.handle != 0) return {*this, block};
+  } while (make_room_(bytes));
+  // Others have taken memory since the program was planned, so the next attempt plans anew.
+  runtime::invalidate_programs();
+  throw MemoryError(graph::message(driver_.traits().name, " has no room for a buffer of ",
+                                   runtime::megabytes(bytes), ", beside the ",
+                                   runtime::megabytes(held_bytes_), " that this step holds"));
+}
+
+// A quarter, up to a limit, is left to the driver and its libraries for kernels, graphs and
+// scratch.
+std::int64_t BufferPool::capacity() {
+  constexpr std::int64_t kMostReserved = std::int64_t{256} << 20;
+  const std::int64_t all =
+      std::min(driver_.traits().memory_bytes, driver_.free_bytes() + held_bytes_);
+  return all - std::min(all / 4, kMostReserved);
+}
+
+BufferPool::Block BufferPool::find_or_allocate(std::int64_t bytes) {
   const std::lock_guard lock(mutex_);
   if (std::vector<Block>& alike = spares_[bytes]; !alike.empty()) {
     const Block block = alike.back();
     alike.pop_back();
     spare_bytes_ -= bytes;
-    return {*this, block};
+    return block;
   }
   if (spare_bytes_ > kMostSpareBytes) release_spares();
-  Handle handle = driver_.allocate(bytes);
-  if (handle == 0) {
-    release_spares();
-    handle = driver_.allocate(bytes);
-  }
+  if (const Handle handle = allocate(bytes); handle != 0) return {handle, bytes};
+  release_spares();
+  return {allocate(bytes), bytes};
+}
+
+Handle BufferPool::allocate(std::int64_t bytes) {
+  // OpenCL may grant a buffer that it has no room for, and fail in the middle of a step.
+  const bool may_fit = held_bytes_ + bytes <= driver_.traits().memory_bytes;
+  const Handle handle = may_fit ? driver_.allocate(bytes) : 0;
+  if (handle == 0) return 0;
+  held_bytes_ += bytes;
   runtime::GpuAccount& account = runtime::gpu_account;
-  if (handle == 0) {
-    throw MemoryError(graph::message(driver_.traits().name, " has no room for a buffer of ", bytes,
-                                     " bytes, beside the ", account.held_bytes.load(), " in use"));
-  }
   ++account.allocations;
   account.held_bytes += bytes;
   account.peak_bytes = std::max<std::int64_t>(account.peak_bytes, account.held_bytes);
-  return {*this, {handle, bytes}};
+  return handle;
 }
 
 void BufferPool::release_spares() {
@@ -63,6 +87,7 @@ void BufferPool::release_spares() {
   for (const auto& [bytes, alike] : std::exchange(spares_, {})) {
     for (const Block& block : alike) driver_.release(block.handle);
   }
+  held_bytes_ -= spare_bytes_;
   runtime::gpu_account.held_bytes -= std::exchange(spare_bytes_, 0);
 }
 

@@ -42,19 +42,30 @@ class BufferPool {
     BufferPool* pool_ = nullptr;
   };
 
-  explicit BufferPool(Driver& driver) : driver_(driver) {}
+  // When the card is full, it calls `make_room` until that gives false. That should end leases of
+  // at least so many bytes, if it can.
+  BufferPool(Driver& driver, std::function<bool(std::int64_t)> make_room)
+      : driver_(driver), make_room_(std::move(make_room)) {}
 
-  // The caller has the driver. Throws MemoryError.
+  // The caller of these two has the driver. Throws MemoryError.
   Lease take(std::int64_t bytes);
+  // The most that the pool could hold now, given what other processes and libraries have.
+  std::int64_t capacity();
 
  private:
+  // These give a handle of 0 if the card is full.
+  Block find_or_allocate(std::int64_t bytes);
+  Handle allocate(std::int64_t bytes);
   void release_spares();
 
   Driver& driver_;
+  std::function<bool(std::int64_t)> make_room_;
   const int process_ = getpid();
   std::mutex mutex_;
   std::map<std::int64_t, std::vector<Block>> spares_;
   std::int64_t spare_bytes_ = 0;
+  // With the spares.
+  std::int64_t held_bytes_ = 0;
 };
 
 }  // namespace steppe::gpu

@@ -1,12 +1,31 @@
 #include "gpu/builder.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "gpu/bad_indices.h"
+#include "runtime/memory_limit.h"
 
 namespace steppe::gpu {
 
 using graph::message;
+
+namespace {
+
+// On CUDA only the card's memory limits a buffer, and the runtime sees to that.
+std::int64_t buffer_limit(const Traits& traits) {
+  return traits.largest_buffer < traits.memory_bytes ? traits.largest_buffer / 256 * 256
+                                                     : compile::kOnePiece;
+}
+
+void check_size(const runtime::TensorUse& tensor, const Traits& traits) {
+  if (tensor.spec.bytes() <= buffer_limit(traits)) return;
+  throw MemoryError(message("this step has a tensor that is larger than the largest buffer of ",
+                            traits.name, ", which is ", runtime::megabytes(buffer_limit(traits)),
+                            ":", runtime::list_largest({tensor})));
+}
+
+}  // namespace
 
 Builder::Builder(const Traits& traits) : traits_(traits) {
   status_ = argument({DType::Int32, {kStatusWords}}, /*is_variable=*/false);
@@ -20,6 +39,7 @@ Place Builder::allocate_zeros(const TensorSpec& spec) {
 
 Place Builder::argument(const TensorSpec& spec, bool is_variable) {
   Place place = refer_to({next_slot_++}, 0, spec.dtype, graph::Layout::c_order(spec.shape));
+  check_size({spec}, traits_);
   if (is_variable) variables_.insert(place.buffer);
   return place;
 }
@@ -93,7 +113,11 @@ void Builder::emit_at(int depth, Step step, const About& about) {
 }
 
 Plan Builder::finish() {
-  plan_.workspace_bytes = assign_offsets(lowering::kWorkspaceSlot);
+  for (const Buffer& buffer : buffers()) {
+    if (buffer.is_used()) check_size(buffer.use, traits_);
+  }
+  plan_.pieces = assign_offsets(lowering::kWorkspaceSlot, buffer_limit(traits_), next_slot_);
+  plan_.workspace_bytes = std::reduce(plan_.pieces.begin(), plan_.pieces.end());
   plan_.steps = take_steps(lowering::Builder::finish(plan_));
   return std::move(plan_);
 }

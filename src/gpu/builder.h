@@ -45,6 +45,7 @@ class Builder final : public lowering::Builder {
   const Place* status_if_checked() const { return plan_.checks_indices ? &status_ : nullptr; }
   void note_read_back() { plan_.reads_back = true; }
 
+  // This and `argument` throw MemoryError for a tensor that exceeds the card's largest buffer.
   Plan finish();
 
  private:

@@ -52,6 +52,25 @@ class Card::Copy final : public graph::Storage::Mirror {
     }
   }
 
+  // Ends the leases of the values that have gone unused for longest, and of none that `run` or a
+  // later one has used. Gives whether there were any.
+  static bool send_home(Card& card, std::int64_t bytes, std::int64_t run) {
+    const std::lock_guard lock(all().mutex);
+    std::multimap<std::int64_t, Copy*> idle;
+    for (Copy* copy : all().copies) {
+      const BufferPool::Block& block = copy->lease.block;
+      if (&copy->card == &card && block.handle != 0 && block.last_run < run)
+        idle.emplace(block.last_run, copy);
+    }
+    for (auto next = idle.begin(); next != idle.end() && bytes > 0; ++next) {
+      Copy& copy = *next->second;
+      copy.fetch(copy.storage_);
+      copy.storage_.set_newest(graph::Storage::Newest::Host);
+      bytes -= std::exchange(copy.lease, {}).block.bytes;
+    }
+    return !idle.empty();
+  }
+
   void fetch(const graph::Storage& storage) override {
     const Turn turn(card);
     if (storage.newest() != graph::Storage::Newest::Mirror) return;
@@ -103,7 +122,7 @@ void Card::Turn::pause_for(const std::function<void()>& work) {
 
 Card::Card(std::unique_ptr<Driver> driver)
     : driver_(std::move(driver)),
-      pool_(*driver_),
+      pool_(*driver_, [this](std::int64_t bytes) { return make_room(bytes); }),
       staging_(driver_->allocate_pinned(kSegments * kSegmentBytes)) {}
 
 std::vector<Handle> Card::kernels_for(const std::vector<std::string>& sources) {
@@ -133,9 +152,11 @@ void Card::begin_run() {
   count_time_of(run_);
   if (is_profiling()) driver_->set_mark(Queue::Compute, start_mark(run_));
   is_starting_timed_ = is_profiling();
+  if (open_runs_++ == 0) first_open_run_ = run_;
 }
 
 void Card::end_run() {
+  --open_runs_;
   driver_->set_mark(Queue::Compute, end_mark(run_));
   is_timed_[end_mark(run_++)] = std::exchange(is_starting_timed_, false);
 }
@@ -147,7 +168,13 @@ Card::Copy& Card::copy_of(graph::Storage& storage) {
     copy = fresh.get();
     storage.set_mirror(std::move(fresh));
   }
+  if (copy->lease.block.handle == 0) copy->lease = pool_.take(storage.bytes());
   return *copy;
+}
+
+bool Card::make_room(std::int64_t bytes) {
+  return !std::exchange(workspace_, {}).empty() ||
+         Copy::send_home(*this, bytes, open_runs_ > 0 ? first_open_run_ : run_);
 }
 
 Address Card::room(graph::Storage& storage) {
@@ -182,13 +209,17 @@ void Card::fill(graph::Storage& storage, std::int64_t rows, const runtime::RowWr
   storage.set_newest(graph::Storage::Newest::Mirror);
 }
 
-BufferPool::Lease Card::take_workspace(std::int64_t bytes) {
-  BufferPool::Lease workspace = std::exchange(workspace_, {});
-  if (workspace.block.handle == 0 || workspace.block.bytes < bytes) {
-    workspace = {};
-    workspace = pool_.take(bytes);
+Card::Workspace Card::take_workspace(std::span<const std::int64_t> pieces) {
+  Workspace workspace = std::exchange(workspace_, {});
+  workspace.resize(std::max(workspace.size(), pieces.size()));
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    BufferPool::Lease& piece = workspace[i];
+    if (piece.block.handle == 0 || piece.block.bytes < pieces[i]) {
+      piece = {};
+      piece = pool_.take(pieces[i]);
+    }
+    piece.block.last_run = run_;
   }
-  workspace.block.last_run = run_;
   return workspace;
 }
 

@@ -45,9 +45,11 @@ class Card {
   Address room(graph::Storage& storage);
   // Between runs: has its rows written to pinned memory, which spares a copy on the host.
   void fill(graph::Storage& storage, std::int64_t rows, const runtime::RowWriter& write);
-  // The one workspace that runs share. One that starts while another is paused gets its own.
-  BufferPool::Lease take_workspace(std::int64_t bytes);
-  void keep_workspace(BufferPool::Lease workspace) { workspace_ = std::move(workspace); }
+  // The one workspace that runs share, in pieces of at least these sizes. A run that starts while
+  // another is paused gets its own.
+  using Workspace = std::vector<BufferPool::Lease>;
+  Workspace take_workspace(std::span<const std::int64_t> pieces);
+  void keep_workspace(Workspace workspace) { workspace_ = std::move(workspace); }
 
   // It has copied `from` when it returns, and later kernels see the result.
   void upload(Queue queue, const std::byte* from, Address to, std::int64_t bytes);
@@ -70,15 +72,19 @@ class Card {
   Queue queue_to_overwrite(const BufferPool::Lease& lease);
   void upload_rows(Queue queue, Address to, std::int64_t rows, std::int64_t row_bytes,
                    const runtime::RowWriter& write);
+  bool make_room(std::int64_t bytes);
   void count_time_of(std::int64_t run);
 
   std::unique_ptr<Driver> driver_;
   const int process_ = getpid();
   BufferPool pool_;
-  BufferPool::Lease workspace_;
+  Workspace workspace_;
   std::unordered_map<std::string, Handle> kernels_;
   // The number of the current run, or of the next one.
   std::int64_t run_ = 0;
+  // The runs that have begun and not ended, and the number of the first of them.
+  int open_runs_ = 0;
+  std::int64_t first_open_run_ = 0;
   std::array<bool, kRunsAhead> is_timed_{};
   bool is_starting_timed_ = false;
   bool is_busy_ = false;

@@ -99,6 +99,8 @@ class Driver {
   // 0 if the card is full. A buffer is released only once no queued work uses it.
   virtual Handle allocate(std::int64_t bytes) = 0;
   virtual void release(Handle buffer) = 0;
+  // What neither this process nor another has allocated, or more if the driver cannot tell.
+  virtual std::int64_t free_bytes() { return traits_.memory_bytes; }
   // Host memory that the card can read by itself. It is never released.
   virtual std::byte* allocate_pinned(std::int64_t bytes) = 0;
 

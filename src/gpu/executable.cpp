@@ -98,10 +98,14 @@ class GpuExecutable final : public runtime::Executable {
     thread_local std::vector<Address> spare;
     std::vector<Address> slots = std::move(spare);
     card_.begin_run();
-    BufferPool::Lease workspace = card_.take_workspace(plan_.workspace_bytes);
+    Card::Workspace workspace;
     try {
-      slots.assign({workspace.address(), status_of_this_thread(card_)});
+      slots.assign({{}, status_of_this_thread(card_)});
       bind(parameters, results, slots);
+      // Last, since a larger one that is left from another program may have to make room.
+      workspace = card_.take_workspace(plan_.pieces);
+      slots[lowering::kWorkspaceSlot] = workspace[0].address();
+      for (std::size_t i = 1; i < plan_.pieces.size(); ++i) slots.push_back(workspace[i].address());
       queue(turn, slots, times);
     } catch (...) {
       end(std::move(workspace));
@@ -172,7 +176,7 @@ class GpuExecutable final : public runtime::Executable {
     ++runtime::gpu_account.replays;
   }
 
-  void end(BufferPool::Lease workspace) const {
+  void end(Card::Workspace workspace) const {
     card_.keep_workspace(std::move(workspace));
     card_.end_run();
   }

@@ -35,7 +35,16 @@ class Gpu final : public runtime::Device {
 
   std::string name() const override { return card_.traits().name; }
   std::string model() const override { return card_.traits().model; }
-  std::int64_t memory_bytes() const override { return card_.traits().memory_bytes; }
+  // Values that the program does not use give way to it, so all that the pool holds counts as free.
+  std::int64_t memory_bytes() const override {
+    std::int64_t bytes = card_.traits().memory_bytes;
+    if (runtime::rehearsal() && runtime::rehearsal()->skips_runs) return bytes;
+    graph::run_unlocked([&] {
+      const Card::Turn turn(card_);
+      bytes = card_.pool().capacity();
+    });
+    return bytes;
+  }
   bool stores_residuals() const override { return true; }
   void wait() const override {
     const Card::Turn turn(card_);

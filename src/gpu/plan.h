@@ -9,8 +9,8 @@
 
 namespace steppe::gpu {
 
-// A run's buffers: its workspace, its status, and then those of the program's parameters and
-// results.
+// A run's buffers: its workspace, its status, those of the program's parameters and results, and
+// any further pieces of its workspace.
 enum : std::uint8_t { kStatusSlot = lowering::kWorkspaceSlot + 1, kFirstArgumentSlot };
 
 // A byte in one of the plan's buffers. Here the moves count bytes too.
@@ -68,6 +68,8 @@ struct Plan : lowering::Outline {
   Steps steps;
   std::vector<std::string> sources;
   std::int64_t workspace_bytes = 0;
+  // The same, by buffers of the card. There are several if its largest would not hold all.
+  std::vector<std::int64_t> pieces;
   bool checks_indices = false;
   // Whether the host reads any value during a run.
   bool reads_back = false;

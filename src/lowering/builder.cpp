@@ -92,7 +92,8 @@ void Builder::begin_writes() {
   if (depth() == 0 && !first_write_) first_write_ = levels_[0].block.steps.size();
 }
 
-std::int64_t Builder::assign_offsets(int slot) {
+std::vector<std::int64_t> Builder::assign_offsets(int slot, std::int64_t piece_bytes,
+                                                  int further_slots) {
   std::vector<Buffer*> chosen;
   std::vector<compile::Lifetime> lifetimes;
   for (Buffer& buffer : buffers_) {
@@ -100,9 +101,13 @@ std::int64_t Builder::assign_offsets(int slot) {
     chosen.push_back(&buffer);
     lifetimes.push_back(buffer.life);
   }
-  const compile::MemoryPlan memory = compile::plan_memory(lifetimes);
-  for (std::size_t i = 0; i < chosen.size(); ++i) chosen[i]->location.offset = memory.offsets[i];
-  return memory.bytes;
+  const compile::MemoryPlan memory = compile::plan_memory(lifetimes, piece_bytes);
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    const auto piece = static_cast<int>(memory.offsets[i] / piece_bytes);
+    chosen[i]->location = {piece == 0 ? slot : further_slots + piece - 1,
+                           memory.offsets[i] % piece_bytes};
+  }
+  return memory.pieces;
 }
 
 std::vector<runtime::TensorUse> Builder::tensors_when_fullest() const {

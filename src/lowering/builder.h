@@ -99,8 +99,10 @@ class Builder {
   // Adds a line to the dump that is no step.
   void describe(const std::string& text) { levels_.back().block.text += text + "\n"; }
 
-  // Gives the buffers of a slot their offsets, and returns the bytes that they take.
-  std::int64_t assign_offsets(int slot);
+  // Lays out the buffers of a slot in pieces of at most `piece_bytes`, and gives their sizes. Those
+  // after the first piece move to the slots from `further_slots` on.
+  std::vector<std::int64_t> assign_offsets(int slot, std::int64_t piece_bytes = compile::kOnePiece,
+                                           int further_slots = 0);
   // Once all have offsets. Gives the outermost steps.
   Block finish(Outline& outline);
 

@@ -85,7 +85,14 @@ std::shared_ptr<const Executable> compile_to_fit(const compile::Program& program
   const std::int64_t limit = memory_limit_on(device);
   std::shared_ptr<const Executable> leanest;
   for (int frugality = 0; frugality <= compile::kMostFrugal; ++frugality) {
-    auto executable = device.load(compile::run_passes(common, device.passes(frugality)));
+    std::shared_ptr<const Executable> executable;
+    try {
+      executable = device.load(compile::run_passes(common, device.passes(frugality)));
+    } catch (const MemoryError&) {
+      // A tensor is too large for one of the device's buffers, but its smaller blocks may not be.
+      if (frugality == compile::kMostFrugal && !leanest) throw;
+      continue;
+    }
     if (const auto need = memory_need(program, *executable); need <= limit) {
       note_planned_peak(need);
       return executable;
@@ -93,7 +100,7 @@ std::shared_ptr<const Executable> compile_to_fit(const compile::Program& program
     if (!leanest || executable->workspace_bytes() < leanest->workspace_bytes())
       leanest = executable;
   }
-  refuse_for_memory(program, *leanest, device);
+  refuse_for_memory(program, *leanest, device, limit);
 }
 
 }  // namespace

@@ -40,12 +40,6 @@ std::int64_t default_limit() {
   return std::min(installed, cgroup_memory_limit({}).value_or(installed));
 }
 
-std::string megabytes(std::int64_t bytes) {
-  char text[40];
-  std::snprintf(text, sizeof text, "%.1f MB", static_cast<double>(bytes) / 1e6);
-  return text;
-}
-
 // The tensors that exist outside the workspace.
 std::vector<TensorUse> arguments_of(const compile::Program& program) {
   static const std::string* const input = graph::intern("a variable or input");
@@ -61,6 +55,12 @@ std::vector<TensorUse> arguments_of(const compile::Program& program) {
 }
 
 }  // namespace
+
+std::string megabytes(std::int64_t bytes) {
+  char text[40];
+  std::snprintf(text, sizeof text, "%.1f MB", static_cast<double>(bytes) / 1e6);
+  return text;
+}
 
 std::int64_t memory_need(const compile::Program& program, const Executable& executable) {
   std::int64_t bytes = executable.workspace_bytes();
@@ -96,12 +96,11 @@ std::int64_t memory_limit_on(const Device& device) {
 }
 
 void refuse_for_memory(const compile::Program& program, const Executable& executable,
-                       const Device& device) {
-  const std::int64_t limit = memory_limit_on(device);
+                       const Device& device, std::int64_t limit) {
   throw MemoryError(
       message("this step needs ", megabytes(memory_need(program, executable)), ", but ",
-              limit == device.memory_bytes() ? "all the memory of " + device.name()
-                                             : "steppe.config.memory_limit",
+              limit == config::memory_limit() ? "steppe.config.memory_limit"
+                                              : "the memory that is free on " + device.name(),
               " is ", megabytes(limit), ". Its largest tensors are:",
               list_largest(graph::joined(arguments_of(program), executable.workspace_tensors()))));
 }

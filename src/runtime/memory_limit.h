@@ -1,4 +1,4 @@
-// Whether a program fits in the memory that the process may use.
+// Whether a program fits in the memory that the process may use, or that a GPU has free.
 #pragma once
 
 #include <cstdint>
@@ -12,14 +12,16 @@ namespace steppe::runtime {
 // Its parameters, the results that do not replace one, and its workspace.
 std::int64_t memory_need(const compile::Program& program, const Executable& executable);
 
+// Such as "12.5 MB".
+std::string megabytes(std::int64_t bytes);
 // A line for each of the kinds of tensor that take most, each starting with a line break.
 std::string list_largest(const std::vector<TensorUse>& tensors);
 
-// The one that the user has set, or else all that the device has.
+// The one that the user has set, or else all that the device can give now.
 std::int64_t memory_limit_on(const Device& device);
 
 // Throws MemoryError, naming the need, the limit and the largest tensors.
 [[noreturn]] void refuse_for_memory(const compile::Program& program, const Executable& executable,
-                                    const Device& device);
+                                    const Device& device, std::int64_t limit);
 
 }  // namespace steppe::runtime

@@ -118,6 +118,18 @@ void Replay::run(Buffers& buffers, Errors errors) {
   graph::StateLock lock;
   if (!captures_evaluated_ || graph::has_pending()) graph::flush(body_.captures);
   captures_evaluated_ = true;
+  const std::uint64_t version = settings_version();
+  try {
+    run_as_planned(buffers, errors, lock);
+  } catch (const MemoryError&) {
+    // A card that has less memory than was planned for drops all plans.
+    if (settings_version() == version) throw;
+    lock.acquire();
+    run_as_planned(buffers, errors, lock);
+  }
+}
+
+void Replay::run_as_planned(Buffers& buffers, Errors errors, graph::StateLock& lock) {
   const std::shared_ptr<const Executable> program = executable();
   graph::claim_for_step(body_.variables, !body_.written.empty());
   if (graph::Transaction* transaction = graph::context().transaction) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/packed_graph.h"
+#include "graph/state_lock.h"
 #include "graph/trace_frame.h"
 #include "graph/variable_state.h"
 #include "runtime/launch.h"
@@ -53,6 +54,7 @@ class Replay {
  private:
   profiler::Subject subject() const;
   void bind(Buffers& buffers) const;
+  void run_as_planned(Buffers& buffers, Errors errors, graph::StateLock& lock);
 
   std::string name_;
   std::vector<TensorSpec> arguments_;

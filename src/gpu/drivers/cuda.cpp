@@ -69,6 +69,11 @@ class CudaDriver final : public Driver {
     return buffer;
   }
   void release(Handle buffer) override { check(cu_.cuMemFree_v2(buffer), "freeing"); }
+  std::int64_t free_bytes() override {
+    Size free = 0, total = 0;
+    check(cu_.cuMemGetInfo_v2(&free, &total), "measuring its free memory");
+    return static_cast<std::int64_t>(free);
+  }
   std::byte* allocate_pinned(std::int64_t bytes) override {
     void* memory = nullptr;
     check(cu_.cuMemHostAlloc(&memory, bytes, 0), "pinning memory");

@@ -25,6 +25,7 @@ using Size = std::size_t;
   X(cuCtxSetCurrent, Status(Object))                                                            \
   X(cuMemAlloc_v2, Status(Pointer*, Size))                                                      \
   X(cuMemFree_v2, Status(Pointer))                                                              \
+  X(cuMemGetInfo_v2, Status(Size*, Size*))                                                      \
   X(cuMemHostAlloc, Status(void**, Size, unsigned))                                             \
   X(cuMemcpyHtoDAsync_v2, Status(Pointer, const void*, Size, Object))                           \
   X(cuMemcpyDtoHAsync_v2, Status(void*, Pointer, Size, Object))                                 \

@@ -211,25 +211,32 @@ TEST(Verifier, RefusesFaultyGraphs) {
   EXPECT_THROW(compile::verify({{x}, {y}}), Error);
 }
 
-TEST(MemoryPlan, BuffersInUseTogetherNeverOverlap) {
+TEST(MemoryPlan, BuffersInUseTogetherNeverOverlapAndNoneLeavesItsPiece) {
   Random random(3);
   std::vector<compile::Lifetime> buffers;
   for (int i = 0; i < 300; ++i)
     buffers.push_back({draw(random, 1, 9000), i, i + draw(random, 0, 12)});
-  const compile::MemoryPlan plan = compile::plan_memory(buffers);
-  std::int64_t peak = 0;
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    std::int64_t in_use = buffers[i].bytes;
-    for (std::size_t j = 0; j < i; ++j) {
-      if (buffers[j].last < buffers[i].first) continue;
-      in_use += buffers[j].bytes;
-      ASSERT_TRUE(plan.offsets[i] + buffers[i].bytes <= plan.offsets[j] ||
-                  plan.offsets[j] + buffers[j].bytes <= plan.offsets[i]);
+  for (const std::int64_t piece : {compile::kOnePiece, std::int64_t{16384}}) {
+    const compile::MemoryPlan plan = compile::plan_memory(buffers, piece);
+    std::int64_t peak = 0, total = 0;
+    for (std::size_t i = 0; i < buffers.size(); ++i) {
+      std::int64_t in_use = buffers[i].bytes;
+      for (std::size_t j = 0; j < i; ++j) {
+        if (buffers[j].last < buffers[i].first) continue;
+        in_use += buffers[j].bytes;
+        ASSERT_TRUE(plan.offsets[i] + buffers[i].bytes <= plan.offsets[j] ||
+                    plan.offsets[j] + buffers[j].bytes <= plan.offsets[i]);
+      }
+      ASSERT_LE(plan.offsets[i] % piece + buffers[i].bytes,
+                plan.pieces.at(plan.offsets[i] / piece));
+      peak = std::max(peak, in_use);
     }
-    ASSERT_LE(plan.offsets[i] + buffers[i].bytes, plan.bytes);
-    peak = std::max(peak, in_use);
+    for (const std::int64_t bytes : plan.pieces) {
+      EXPECT_LE(bytes, piece);
+      total += bytes;
+    }
+    EXPECT_LT(total, piece == compile::kOnePiece ? peak * 5 / 4 : peak * 3 / 2);
   }
-  EXPECT_LT(plan.bytes, peak * 5 / 4);
 }
 
 }  // namespace
