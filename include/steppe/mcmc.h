@@ -82,6 +82,9 @@ struct Options {
   // Whether the ranks of an MPI job share out the chains. All of them then make the same calls,
   // and each gets the whole run.
   bool across_ranks = true;
+  // Whether the chains use a GPU that nobody named. By default, if their work says that it is
+  // faster. To resume a run exactly, give what its Sampler chose.
+  std::optional<bool> on_gpu;
 };
 
 // All that a chain needs to go on. One that has not finished its warm-up starts again.
@@ -121,6 +124,7 @@ struct Progress {
 };
 using ProgressFunction = std::function<void(const Progress&)>;
 
+class BatchedDensity;
 class Target;
 
 // A compiled model. It holds the values that the model's tensors and variables had when it was
@@ -143,6 +147,8 @@ class Sampler {
  private:
   Options options_;
   std::shared_ptr<const Target> target_;
+  // Null on the CPU.
+  std::shared_ptr<const BatchedDensity> batched_;
 };
 
 inline Run sample(const Model& model, std::int64_t draws = 1000, const Options& options = {}) {

@@ -81,7 +81,8 @@ mcmc::Options options_of(const Entries& given) {
           .max_tree_depth = option_of<int>(given, "max_tree_depth"),
           .steps = option_of<int>(given, "steps"),
           .jitter = option_of<double>(given, "jitter"),
-          .init_jitter = option_of<std::optional<double>>(given, "init_jitter")};
+          .init_jitter = option_of<std::optional<double>>(given, "init_jitter"),
+          .on_gpu = option_of<std::optional<bool>>(given, "on_gpu")};
 }
 
 // A chain's state is a list of arrays: its fields in order, and then its rows ahead.
@@ -166,6 +167,8 @@ void bind_mcmc(nb::module_& m) {
                      return self.options().integrator == mcmc::Integrator::Leapfrog ? "leapfrog"
                                                                                     : "two_stage";
                    })
+      .def_prop_ro("on_gpu",
+                   [](const mcmc::Sampler& self) { return self.options().on_gpu == true; })
       .def("empty_run", [](const mcmc::Sampler& self) { return results_of(self.empty_run()); })
       .def("run", &run_sampler, "draws"_a, "states"_a, "progress"_a.none(),
            "Gives the draws, the statistics, the chains' states and whether Ctrl-C ended the run.");

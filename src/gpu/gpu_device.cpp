@@ -1,4 +1,6 @@
 // A GPU as a device: its passes, and its executables.
+#include "gpu/gpu_device.h"
+
 #include <algorithm>
 #include <map>
 
@@ -33,6 +35,7 @@ class Gpu final : public runtime::Device {
  public:
   explicit Gpu(std::unique_ptr<Driver> driver) : card_(*new Card(std::move(driver))) {}
 
+  Card& card() const { return card_; }
   std::string name() const override { return card_.traits().name; }
   std::string model() const override { return card_.traits().model; }
   // Values that the program does not use give way to it, so all that the pool holds counts as free.
@@ -103,6 +106,12 @@ class Gpu final : public runtime::Device {
 };
 
 }  // namespace
+
+Card* card_of(const runtime::Device& device) {
+  const auto* const gpu = dynamic_cast<const Gpu*>(&device);
+  return gpu != nullptr ? &gpu->card() : nullptr;
+}
+
 }  // namespace gpu
 
 const runtime::Device& runtime::gpu_device(const std::string& kind, int index) {

@@ -5,6 +5,7 @@
 
 #include "graph/message.h"
 #include "graph/prim.h"
+#include "graph/scan_parts.h"
 #include "graph/trace_frame.h"
 #include "graph/traverse.h"
 #include "steppe/control.h"
@@ -54,15 +55,43 @@ std::optional<Attributes> with_leading_axis(const Node& node, std::int64_t lengt
   return a;
 }
 
+// `x` where the element's flag is set, and else `y`.
+Tensor by_flags(const Tensor& flags, const Tensor& x, const Tensor& y) {
+  const Tensor column = prim::reshape(flags, joined(flags.shape(), Shape(x.rank() - 1, 1)));
+  return prim::select(prim::broadcast(column, x.shape()), x, y);
+}
+
+Tensor any_of_batch(const Tensor& flags) {
+  return prim::reshape(prim::reduce(Op::Max, flags, {0}), {});
+}
+
+bool a_body_may_fail(const Tensor& node) {
+  return std::ranges::any_of(node->attributes.bodies, [](const auto& body) {
+    return std::ranges::any_of(sorted_nodes(body->results),
+                               [](const Tensor& inner) { return can_fail(*key(inner)); });
+  });
+}
+
 class Vectorizer {
  public:
-  // The first `mapped` arguments have the batch axis.
-  Vectorizer(const Graph& graph, const Tensors& arguments, std::size_t mapped)
-      : length_(arguments[0].shape()[0]), copies_(graph.parameters, arguments) {
-    for (std::size_t i = 0; i < mapped; ++i) varied_.insert(key(graph.parameters[i]));
+  // For each argument, whether it has the batch axis.
+  using Mapped = std::vector<bool>;
+
+  Vectorizer(const Graph& graph, const Tensors& arguments, const Mapped& mapped,
+             std::int64_t length, bool in_lockstep)
+      : length_(length), in_lockstep_(in_lockstep), copies_(graph.parameters, arguments) {
+    for (std::size_t i = 0; i < mapped.size(); ++i) {
+      if (mapped[i]) varied_.insert(key(graph.parameters[i]));
+    }
     for (const Tensor& node : sorted_nodes(graph.results)) {
       if (node->op != Op::Parameter) add(node);
     }
+  }
+
+  Tensors batched(const Tensors& nodes) const {
+    Tensors values;
+    for (const Tensor& node : nodes) values.push_back(batched(node));
+    return values;
   }
 
   // The node's value for each element.
@@ -83,9 +112,11 @@ class Vectorizer {
     varied_.insert(key(node));
     const LabelScope label(node->label);
     if (has_several_results(node->op)) {
-      results_[key(node)] = one_at_a_time(node);
+      results_[key(node)] = with_bodies(node);
     } else if (node->op == Op::Result) {
-      copies_.bind(node, results_.at(key(inputs[0]))[node->attributes.index]);
+      const Tensor& result = results_.at(key(inputs[0]))[node->attributes.index];
+      if (result.rank() == node.rank()) varied_.erase(key(node));
+      copies_.bind(node, result);
     } else {
       copies_.bind(node, all_at_once(node));
     }
@@ -107,13 +138,118 @@ class Vectorizer {
           record_like(node, {copies_(a), with_axis_moved(copies_(b), 0, batch + after)}),
           batch + own_axes, 0);
     }
+    if (in_lockstep_ && node->op == Op::Scatter && !is_varied(node->inputs[1])) {
+      const Tensor& indices = node->inputs[1];
+      const Tensor base = with_axis_moved(batched(a), 0, batch + 1);
+      const Tensor updates = with_axis_moved(batched(b), 0, indices.rank());
+      return with_axis_moved(record_like(node, {base, copies_(indices), updates}), batch + 1, 0);
+    }
     if (!takes_leading_axis(node)) return one_at_a_time(node)[0];
-    Tensors inputs;
-    for (const Tensor& input : node->inputs) inputs.push_back(batched(input));
-    return record_batched(node, std::move(inputs));
+    return record_batched(node, batched(node->inputs));
   }
 
-  // Loops, branches and custom gradients run in a scan of their own.
+  // A result that is the same for all elements may come without the batch axis.
+  Tensors with_bodies(const Tensor& node) const {
+    if (!in_lockstep_) return one_at_a_time(node);
+    if (node->op == Op::Scan || node->op == Op::While) return loop(node);
+    return node->op == Op::Cond ? branch(node) : one_at_a_time(node);
+  }
+
+  Mapped mapped_among(const Tensors& nodes) const {
+    Mapped mapped;
+    for (const Tensor& node : nodes) mapped.push_back(is_varied(node));
+    return mapped;
+  }
+
+  Tensors parameters_for(const Graph& body, const Mapped& mapped) const {
+    Tensors parameters;
+    for (TensorSpec& spec : specs_of(body.parameters)) {
+      if (mapped[parameters.size()]) spec.shape.insert(spec.shape.begin(), length_);
+      parameters.push_back(parameter(spec));
+    }
+    return parameters;
+  }
+
+  Vectorizer of_body(const Graph& body, const Tensors& arguments, const Mapped& mapped) const {
+    return {body, arguments, mapped, length_, in_lockstep_};
+  }
+
+  Tensors branch(const Tensor& node) const {
+    const Tensor& predicate = node->inputs[0];
+    const Tensors operands = part_of(node->inputs, 1);
+    const Mapped mapped = mapped_among(operands);
+    const auto results_of = [&](const Graph& body, const Tensors& arguments) {
+      return of_body(body, arguments, mapped).batched(body.results);
+    };
+    if (!is_varied(predicate)) {
+      Attributes attributes = node->attributes;
+      for (auto& body : attributes.bodies) {
+        const Tensors parameters = parameters_for(*body, mapped);
+        body = share({parameters, results_of(*body, parameters)});
+      }
+      return record_results(Op::Cond, copies_(node->inputs), attributes);
+    }
+    if (a_body_may_fail(node)) return one_at_a_time(node);
+    Tensors results = results_of(*node->attributes.bodies[0], copies_(operands));
+    const Tensors others = results_of(*node->attributes.bodies[1], copies_(operands));
+    for (std::size_t i = 0; i < results.size(); ++i)
+      results[i] = by_flags(copies_(predicate), results[i], others[i]);
+    return results;
+  }
+
+  // A carry takes the batch axis if any step makes it differ among the elements.
+  Mapped mapped_in_loop(const Tensor& node) const {
+    const Graph& body = *node->attributes.bodies[0];
+    Mapped mapped = mapped_among(node->inputs);
+    for (Mapped before; std::exchange(before, mapped) != mapped;) {
+      const Vectorizer trial = of_body(body, parameters_for(body, mapped), mapped);
+      for (int i = 0; i < node->attributes.scan.carries; ++i) {
+        mapped[i] =
+            mapped[i] || trial.is_varied(body.results[i]) || (node->op == Op::While && mapped[0]);
+      }
+    }
+    return mapped;
+  }
+
+  Tensors loop(const Tensor& node) const {
+    const Graph& body = *node->attributes.bodies[0];
+    const Mapped mapped = mapped_in_loop(node);
+    const bool ends_apart = node->op == Op::While && mapped[0];
+    if (ends_apart && a_body_may_fail(node)) return one_at_a_time(node);
+
+    const ScanLayout& layout = node->attributes.scan;
+    ScanParts parts{copies_(node->inputs), layout, {parameters_for(body, mapped)}, node->op};
+    const Vectorizer inner = of_body(body, parts.body.parameters, mapped);
+    parts.body.results = inner.batched(body.results);
+    for (int i = 0; i < layout.first_invariant(); ++i) {
+      if (i >= layout.carries) {
+        if (mapped[i]) parts.operands[i] = with_axis_moved(parts.operands[i], 0, 1);
+      } else if (mapped[i]) {
+        parts.operands[i] = batched(node->inputs[i]);
+      } else {
+        parts.body.results[i] = inner.copies_(body.results[i]);
+      }
+    }
+    if (ends_apart) return until_all_have_ended(std::move(parts));
+    Tensors results = record_scan(parts);
+    for (int i = layout.carries; i < layout.first_sum(); ++i)
+      results[i] = with_axis_moved(results[i], 1, 0);
+    return results;
+  }
+
+  // For a While whose first carry is a flag for each element.
+  static Tensors until_all_have_ended(ScanParts loop) {
+    Tensors &parameters = loop.body.parameters, &results = loop.body.results;
+    for (std::size_t i = 0; i < results.size(); ++i)
+      results[i] = by_flags(parameters[0], results[i], parameters[i]);
+    loop.operands.insert(loop.operands.begin(), any_of_batch(loop.operands[0]));
+    parameters.insert(parameters.begin(), parameter({DType::Bool, {}}));
+    results.insert(results.begin(), any_of_batch(results[0]));
+    ++loop.layout.carries;
+    return part_of(record_scan(loop), 1);
+  }
+
+  // In a scan of its own.
   Tensors one_at_a_time(const Tensor& node) const {
     Tensors xs;
     for (const Tensor& input : node->inputs) {
@@ -134,6 +270,7 @@ class Vectorizer {
   }
 
   std::int64_t length_;
+  bool in_lockstep_;
   Substitution copies_;
   NodeSet varied_;
   NodeMap<Tensors> results_;
@@ -154,10 +291,15 @@ Tensor record_batched(const Tensor& node, Tensors inputs) {
 }
 
 Tensors vectorize(const Graph& graph, const Tensors& arguments, std::size_t mapped) {
-  const Vectorizer vectorizer(graph, arguments, mapped);
-  Tensors results;
-  for (const Tensor& result : graph.results) results.push_back(vectorizer.batched(result));
-  return results;
+  return Vectorizer(graph, arguments, Vectorizer::Mapped(mapped, true), arguments[0].shape()[0],
+                    /*in_lockstep=*/false)
+      .batched(graph.results);
+}
+
+Tensors vectorize_in_lockstep(const Graph& graph, const Tensors& arguments, std::size_t mapped) {
+  return Vectorizer(graph, arguments, Vectorizer::Mapped(mapped, true), arguments[0].shape()[0],
+                    /*in_lockstep=*/true)
+      .batched(graph.results);
 }
 
 }  // namespace graph

@@ -9,6 +9,10 @@ namespace steppe::graph {
 
 // The first `mapped` arguments, at least one, have the batch axis. So do all the results.
 Tensors vectorize(const Graph& graph, const Tensors& arguments, std::size_t mapped);
+// The same for a device on which one element at a time would be far slower than the whole batch.
+// Loops and branches take it at once too. Where the elements differ, both branches are taken and a
+// finished element's loop goes on, unless that could fail. So the results are not for a tape.
+Tensors vectorize_in_lockstep(const Graph& graph, const Tensors& arguments, std::size_t mapped);
 
 // Whether one node can do this one's work for a batch.
 bool takes_leading_axis(const Tensor& node);

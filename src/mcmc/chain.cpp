@@ -1,12 +1,19 @@
 #include "mcmc/chain.h"
 
 #include <algorithm>
-#include <cmath>
+#include <utility>
 
 #include "graph/message.h"
 #include "mcmc/start.h"
 
 namespace steppe::mcmc {
+namespace {
+
+const double* gradient_of(const Point& point, const Density& density) {
+  return density.has_gradient() ? point.gradient.data() : nullptr;
+}
+
+}  // namespace
 
 Chain::Chain(const Target& target, const Options& options, int index, const ChainState& from)
     : target_(target), options_(options), index_(index) {
@@ -25,38 +32,54 @@ Chain::Chain(const Target& target, const Options& options, int index, const Chai
              from.stretches.to_vector<double>()};
 }
 
+std::int64_t Chain::iterations_for(std::int64_t draws) const {
+  const std::int64_t towards_draw =
+      std::max<std::int64_t>(0, iterations_ - options_.warmup) % options_.thin;
+  return std::max<std::int64_t>(0, options_.warmup - iterations_) +
+         std::max<std::int64_t>(0, draws * options_.thin - towards_draw);
+}
+
+Point Chain::start(Density& density, Random& random) {
+  Point point = starting_point(target_, options_, index_, density, random);
+  warmup_.emplace(options_, target_.size(), gradient_of(point, density), metric_);
+  store(point);
+  return point;
+}
+
 Point Chain::load(Density& density) {
-  if (position_.empty()) {
+  if (!has_started()) {
     Random random(options_.seed, index_, -1);
-    Point point = starting_point(target_, options_, index_, density, random);
-    step_size_ = warmup_.emplace(options_, density, point, metric_, random).step_size();
-    if (options_.warmup == 0) warmup_.reset();
+    Point point = start(density, random);
+    adapt(*warmup(), density, point, random);
     return point;
   }
   const Vector position = density.new_vector();
   std::ranges::copy(position_, position.data());
   Point point = density.at(position);
-  if (!is_finite(point, density)) {
-    throw ValueError(graph::message(
-        "sample: the log density or its gradient is not finite where chain ", index_, " stands"));
-  }
+  if (!is_finite(point, density)) refuse_position();
   return point;
 }
 
-void Chain::store(const Point& point) {
-  position_.assign(point.position.data(), point.position.data() + target_.size());
+void Chain::refuse_position() const {
+  throw ValueError(graph::message(
+      "sample: the log density or its gradient is not finite where chain ", index_, " stands"));
+}
+
+void Chain::reach(std::int64_t iterations, const double* position) {
+  iterations_ = iterations;
+  position_.assign(position, position + target_.size());
 }
 
 Statistics Chain::transition(Density& density, Point& point, Random& random) const {
   const Hamiltonian system(density, metric_, options_.integrator);
   if (options_.kernel == Kernel::RandomWalk) return random_walk(system, point, step_size_, random);
   if (options_.kernel == Kernel::Hmc) {
-    // A length that never varies may come back to where it began every time.
-    const double steps = options_.steps * (1 + options_.jitter * (2 * random.uniform() - 1));
-    return hmc(system, point, step_size_, std::max<std::int64_t>(1, std::llround(steps)), random);
+    const std::int64_t steps = rules::hmc_steps(options_.steps, options_.jitter, random.uniform());
+    return hmc(system, point, step_size_, steps, random);
   }
-  const int max_depth = warmup_ ? warmup_->max_tree_depth() : options_.max_tree_depth;
-  return nuts(system, point, step_size_, max_depth, random);
+  const std::int64_t max_depth =
+      warmup_ ? max_tree_depth(warmup_->regime(), iterations_) : options_.max_tree_depth;
+  return nuts(system, point, step_size_, static_cast<int>(max_depth), random);
 }
 
 Statistics Chain::advance(Density& density, Point& point) {
@@ -64,12 +87,38 @@ Statistics Chain::advance(Density& density, Point& point) {
   Statistics statistics = transition(density, point, random);
   statistics.log_density = point.log_density;
   statistics.step_size = step_size_;
-  if (warmup_) {
-    warmup_->observe(density, point, statistics, random);
-    step_size_ = warmup_->step_size();
+  ++iterations_;
+  if (Warmup* const own = warmup()) {
+    own->tuning = tuned(own->tuning, own->regime(), iterations_, statistics);
+    if (own->window()) own->window()->add(point.position.data(), gradient_of(point, density));
+    if (iterations_ == own->regime().end) own->end_regime();
+    adapt(*own, density, point, random);
   }
-  if (++iterations_ == options_.warmup) warmup_.reset();
   return statistics;
+}
+
+void Chain::adapt(Warmup& warmup, Density& density, const Point& point, Random& random) {
+  if (std::exchange(warmup.wants_search, false)) {
+    const double found = search_step_size({density, metric_, options_.integrator}, point,
+                                          settled_size(warmup.tuning), random);
+    warmup.tuning = rules::tuning_from(found, warmup.tuning.wanted_acceptance);
+  }
+  follow(warmup);
+}
+
+void Chain::complete_regime(const rules::Tuning& tuning) {
+  Warmup& own = *warmup();
+  iterations_ = own.regime().end;
+  own.tuning = tuning;
+  own.wants_search = false;
+  own.end_regime();
+  follow(own);
+}
+
+void Chain::follow(const Warmup& warmup) {
+  const bool is_over = iterations_ == options_.warmup;
+  step_size_ = is_over ? settled_size(warmup.tuning) : current_size(warmup.tuning);
+  if (is_over) warmup_.reset();
 }
 
 ChainState Chain::state() const {

@@ -3,11 +3,9 @@
 
 #include <atomic>
 #include <cstdint>
-#include <optional>
 
 #include "cpu/loops.h"
 #include "graph/state_lock.h"
-#include "mcmc/leaps.h"
 #include "mcmc/target.h"
 #include "mcmc/vector_pool.h"
 
@@ -31,17 +29,12 @@ class Density {
         stop_(stop),
         kernels_(cpu::kernels().sampling),
         runner_(target.density()),
-        pool_(size_) {
-    if (target.is_on_gpu() && has_gradient_) leaps_.emplace(target);
-  }
+        pool_(size_) {}
 
   std::int64_t size() const { return size_; }
   bool has_gradient() const { return has_gradient_; }
   const cpu::SamplingKernels& kernels() const { return kernels_; }
   Vector new_vector() { return pool_.take(); }
-
-  // Null unless the target is on a GPU.
-  Leaps* leaps() { return leaps_ ? &*leaps_ : nullptr; }
 
   Point at(Vector position) {
     if (stop_.load(std::memory_order_relaxed)) throw Stopped{};
@@ -61,7 +54,6 @@ class Density {
   const cpu::SamplingKernels& kernels_;
   runtime::RepeatedProgram::Runner runner_;
   VectorPool pool_;
-  std::optional<Leaps> leaps_;
 };
 
 }  // namespace steppe::mcmc

@@ -15,39 +15,9 @@ Phase Hamiltonian::launch(const Point& point, Random& random) const {
   return phase;
 }
 
-Phase Hamiltonian::integrate_on_gpu(const Phase& from, double step, std::int64_t planned) const {
-  const std::int64_t n = density_.size();
-  std::shared_ptr<std::vector<Phase>> ahead = from.ahead;
-  if (!ahead || ahead->empty()) {
-    Leaps& leaps = *density_.leaps();
-    double* out = leaps.start();
-    for (const Vector* part : {&from.point.position, &from.momentum, &from.point.gradient})
-      out = std::copy_n(part->data(), n, out);
-    out[Leaps::kLogDensity] = from.point.log_density;
-    out[Leaps::kEnergy] = from.energy;
-    out[Leaps::kStep] = step;
-    const std::int64_t count = std::clamp<std::int64_t>(planned, 1, Leaps::kMost);
-    leaps.run(metric_, integrator_, count);
-    ahead = std::make_shared<std::vector<Phase>>(count);
-    for (std::int64_t i = 0; i < count; ++i) {
-      Phase& phase = (*ahead)[count - 1 - i];
-      const double* in = leaps.state(i);
-      for (Vector* part : {&phase.point.position, &phase.momentum, &phase.point.gradient})
-        std::copy_n(std::exchange(in, in + n), n, (*part = density_.new_vector()).data());
-      phase.point.log_density = in[Leaps::kLogDensity];
-      phase.energy = in[Leaps::kEnergy];
-    }
-  }
-  Phase next = std::move(ahead->back());
-  ahead->pop_back();
-  next.ahead = std::move(ahead);
-  return next;
-}
-
-Phase Hamiltonian::integrate(const Phase& from, double step, std::int64_t planned) const {
-  if (density_.leaps() != nullptr) return integrate_on_gpu(from, step, planned);
+Phase Hamiltonian::integrate(const Phase& from, double step) const {
   const bool is_leapfrog = integrator_ == Integrator::Leapfrog;
-  const double outer_kick = (is_leapfrog ? 0.5 : kTwoStageOuterKick) * step;
+  const double outer_kick = rules::outer_kick(!is_leapfrog) * step;
   Phase to{.momentum = density_.new_vector()};
   kick_and_drift(from, outer_kick, is_leapfrog ? step : step / 2, to);
   if (!is_leapfrog) {
@@ -97,11 +67,6 @@ Vector Hamiltonian::force_at(const Point& point) const {
                                  metric_.scale.data(), force.data());
   metric_.stretch(density_.kernels(), force.data());
   return force;
-}
-
-bool diverges(double energy_error) {
-  constexpr double kLargestError = 1000;
-  return !std::isfinite(energy_error) || energy_error > kLargestError;
 }
 
 }  // namespace steppe::mcmc

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace steppe::mcmc {
 
@@ -16,6 +17,10 @@ std::int64_t most_rows(MetricKind kind, std::int64_t size) {
 }
 
 }  // namespace
+
+std::int64_t most_directions(MetricKind kind, std::int64_t size) {
+  return kind == MetricKind::Identity ? 0 : std::min(size, 2 * most_rows(kind, size));
+}
 
 MetricWindow::MetricWindow(MetricKind kind, std::int64_t size, bool has_gradient,
                            std::int64_t length)
@@ -48,13 +53,13 @@ void MetricWindow::Series::standardise(const std::vector<double>& scale, bool di
   }
 }
 
-void MetricWindow::add(const Point& point) {
+void MetricWindow::add(const double* position, const double* gradient) {
   ++count_;
-  const double coordinate = point.position.data()[0];
+  const double coordinate = position[0];
   if (std::exchange(last_coordinate_, coordinate) != coordinate && count_ > 1) ++moves_;
   const bool keep_row = count_ * rows_ / length_ > draws_.rows.count();
-  draws_.add(point.position.data(), static_cast<double>(count_), keep_row);
-  if (has_gradient_) gradients_.add(point.gradient.data(), static_cast<double>(count_), keep_row);
+  draws_.add(position, static_cast<double>(count_), keep_row);
+  if (has_gradient_) gradients_.add(gradient, static_cast<double>(count_), keep_row);
 }
 
 void MetricWindow::improve(Metric& metric) {

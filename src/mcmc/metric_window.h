@@ -4,18 +4,20 @@
 #include <cstdint>
 #include <vector>
 
-#include "mcmc/density.h"
 #include "mcmc/directions.h"
 #include "steppe/mcmc.h"
 
 namespace steppe::mcmc {
+
+// A bound on those of any metric of that kind.
+std::int64_t most_directions(MetricKind kind, std::int64_t size);
 
 class MetricWindow {
  public:
   // For `length` points of `size` coordinates. The kind is Diagonal, LowRank or Dense.
   MetricWindow(MetricKind kind, std::int64_t size, bool has_gradient, std::int64_t length);
 
-  void add(const Point& point);
+  void add(const double* position, const double* gradient);
   // Once only. What the window says nothing of, as where a chain has not moved, stays as it is.
   void improve(Metric& metric);
 

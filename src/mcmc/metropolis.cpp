@@ -1,5 +1,4 @@
-// The kernels that make one proposal, and accept or reject it.
-#include <algorithm>
+// What makes one proposal at a time: two kernels, and the search for a step size.
 #include <cmath>
 
 #include "mcmc/transition.h"
@@ -10,8 +9,7 @@ Statistics random_walk(const Hamiltonian& system, Point& point, double step, Ran
   const Vector velocity = system.density().new_vector();
   random.fill_normal(velocity.data(), system.density().size());
   const Point proposal = system.drift(point, velocity, step);
-  const double gain = proposal.log_density - point.log_density;
-  const double acceptance = std::isfinite(gain) ? std::exp(std::min(gain, 0.0)) : 0;
+  const double acceptance = rules::metropolis_chance(proposal.log_density - point.log_density);
   if (random.uniform() < acceptance) point = proposal;
   return {.acceptance = acceptance};
 }
@@ -21,18 +19,27 @@ Statistics hmc(const Hamiltonian& system, Point& point, double step, std::int64_
   Phase phase = system.launch(point, random);
   Statistics statistics{.energy = phase.energy};
   while (statistics.steps < steps) {
-    phase = system.integrate(phase, step, steps - statistics.steps);
+    phase = system.integrate(phase, step);
     ++statistics.steps;
-    statistics.diverged = diverges(phase.energy - statistics.energy);
+    statistics.diverged = rules::diverges(phase.energy - statistics.energy);
     statistics.was_unstable = statistics.diverged && std::isfinite(phase.energy);
     if (statistics.diverged) return statistics;
   }
-  statistics.acceptance = std::exp(std::min(statistics.energy - phase.energy, 0.0));
+  statistics.acceptance = rules::metropolis_chance(statistics.energy - phase.energy);
   if (random.uniform() < statistics.acceptance) {
     point = phase.point;
     statistics.energy = phase.energy;
   }
   return statistics;
+}
+
+double search_step_size(const Hamiltonian& system, const Point& point, double step,
+                        Random& random) {
+  const Phase start = system.launch(point, random);
+  rules::Search search{.size = step, .trial = step};
+  while (!search.is_over)
+    search = after_trial(search, system.integrate(start, search.trial).energy - start.energy);
+  return search.size;
 }
 
 }  // namespace steppe::mcmc

@@ -1,5 +1,5 @@
 // The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial choice (Betancourt, 2017).
-#include <algorithm>
+// card/decisions.h builds the same tree without recursion, and a test holds the two to one path.
 #include <cmath>
 #include <optional>
 
@@ -62,14 +62,12 @@ class Trajectory {
   // The next 2^depth points from the front, or none if they diverge or make a U-turn.
   std::optional<Subtree> build(std::int64_t depth, double step) {
     if (depth == 0) {
-      // This doubling ends after 2^(depth + 1) - 1 steps. The first few are planned together.
-      const std::int64_t left = (std::int64_t{2} << statistics_.tree_depth) - 1 - statistics_.steps;
-      front_ = system_.integrate(front_, step, std::max<std::int64_t>(left, 4));
+      front_ = system_.integrate(front_, step);
       ++statistics_.steps;
-      statistics_.diverged = diverges(front_.energy - start_energy_);
+      statistics_.diverged = rules::diverges(front_.energy - start_energy_);
       statistics_.was_unstable = statistics_.diverged && std::isfinite(front_.energy);
       if (statistics_.diverged) return std::nullopt;
-      statistics_.acceptance += std::exp(std::min(start_energy_ - front_.energy, 0.0));
+      statistics_.acceptance += rules::metropolis_chance(start_energy_ - front_.energy);
       return leaf(front_);
     }
     std::optional<Subtree> tree = build(depth - 1, step);
@@ -79,17 +77,14 @@ class Trajectory {
     return tree;
   }
 
-  // False if the result has a U-turn. Favouring the later half moves the chain further, and is
-  // valid only for the trajectory as a whole.
+  // False if the result has a U-turn.
   bool append(Subtree& tree, Subtree& later, bool favour_later) {
-    const double ratio = std::exp(-std::abs(later.log_weight - tree.log_weight));
-    const bool later_is_heavier = later.log_weight > tree.log_weight;
-    const double chance = (later_is_heavier ? 1 : ratio) / (favour_later ? 1 : 1 + ratio);
-    if (random_.uniform() < chance) {
+    const rules::Joint joint = rules::joint_of(tree.log_weight, later.log_weight, favour_later);
+    if (random_.uniform() < joint.chance) {
       tree.choice = std::move(later.choice);
       tree.choice_energy = later.choice_energy;
     }
-    tree.log_weight = std::max(tree.log_weight, later.log_weight) + std::log(1 + ratio);
+    tree.log_weight = joint.log_weight;
 
     Density& density = system_.density();
     Vector sum = density.new_vector();
@@ -107,7 +102,7 @@ class Trajectory {
   double direction_ = 1;
   double start_energy_;
   Subtree whole_;
-  Statistics statistics_;
+  Statistics statistics_{};
 };
 
 }  // namespace

@@ -4,6 +4,8 @@
 
 #include "graph/message.h"
 #include "graph/traverse.h"
+#include "mcmc/card/choice.h"
+#include "mcmc/card/rounds.h"
 #include "mcmc/ranks.h"
 #include "mcmc/scheduler.h"
 #include "steppe/config.h"
@@ -82,10 +84,21 @@ Sampler::Sampler(const Model& model, const Options& options) : options_(options)
   const bool walks = options.kernel == Kernel::RandomWalk;
   const auto chains = static_cast<int>(std::max<std::int64_t>(1, own_chains(options).count));
   const int threads_for_each = std::max(1, config::threads() / chains);
+  const runtime::Device& device = runtime::current_device();
+  const bool is_free_to_choose = runtime::device_is_automatic();
+  // What is computed once is not worth a card's compiling.
+  const DeviceScope on_host("cpu");
   target_ = std::make_shared<const Target>(model, !walks, threads_for_each);
   if (options.integrator == Integrator::Auto)
     options_.integrator = integrator_for(options, *target_);
   if (options.metric == MetricKind::Auto) options_.metric = metric_for(options, *target_);
+  const auto most_of_a_rank =
+      options.across_ranks ? (options.chains - 1) / distributed::size() + 1 : options.chains;
+  if (!can_run_chains(device) || !is_free_to_choose) options_.on_gpu = can_run_chains(device);
+  if (!options_.on_gpu.has_value())
+    options_.on_gpu = is_faster_on_card(*target_, options_, most_of_a_rank, device);
+  if (options_.on_gpu == true)
+    batched_ = std::make_shared<const BatchedDensity>(*target_, options_, chains, device);
 }
 
 Run Sampler::empty_run() const {
@@ -114,7 +127,10 @@ Run Sampler::run(std::int64_t draws, const std::vector<ChainState>& from,
     chains.emplace_back(*target_, options_, static_cast<int>(own.first) + i, state[i]);
   DrawTable table(target_->kept(), options_.kernel, draws, state);
   std::exception_ptr interruption;
-  if (own.count > 0) interruption = run_chains(*target_, options_, chains, table, progress);
+  if (own.count > 0) {
+    interruption = batched_ ? run_together(*target_, *batched_, options_, chains, table, progress)
+                            : run_chains(*target_, options_, chains, table, progress);
+  }
   // The other ranks' chains are not as far, so there is no run to give.
   if (is_shared && interruption) std::rethrow_exception(interruption);
   for (int i = 0; i < own.count; ++i) state[i] = chains[i].state();

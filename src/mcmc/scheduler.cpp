@@ -14,7 +14,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kReportPeriod = std::chrono::milliseconds(100);
 // Taking up a chain costs one evaluation, so a turn has a least number of iterations as well.
 constexpr auto kShortestTurn = std::chrono::milliseconds(20);
 constexpr int kFewestInTurn = 16;
@@ -29,16 +28,9 @@ class Scheduler {
         table_(table),
         progress_(progress),
         lanes_(chains.size()),
-        workers_(target.is_on_gpu()
-                     ? 1
-                     : std::clamp(config::threads() / target.threads(), 1, chain_count())) {
+        workers_(workers_for(target, chain_count())) {
     for (int i = 0; i < chain_count(); ++i) {
-      const std::int64_t done = chains[i].iterations();
-      const std::int64_t towards_draw =
-          std::max<std::int64_t>(0, done - options.warmup) % options.thin;
-      const std::int64_t sampling = table.missing(i) * options.thin - towards_draw;
-      lanes_[i].left =
-          std::max<std::int64_t>(0, options.warmup - done) + std::max<std::int64_t>(0, sampling);
+      lanes_[i].left = chains[i].iterations_for(table.missing(i));
       planned_ += lanes_[i].left;
     }
   }
@@ -130,7 +122,7 @@ class Scheduler {
       Statistics statistics = chain.advance(worker.density, point);
       if (const std::int64_t sampled = chain.iterations() - options_.warmup; sampled > 0) {
         if (statistics.diverged) ++lane.divergences;
-        statistics.diverged = lane.diverged |= statistics.diverged;
+        statistics.diverged = lane.diverged |= statistics.diverged != 0;
         if (sampled % options_.thin == 0) record(worker, index, point, statistics);
       }
       --lane.left;
@@ -195,6 +187,10 @@ class Scheduler {
 };
 
 }  // namespace
+
+int workers_for(const Target& target, int chains) {
+  return std::clamp(config::threads() / target.threads(), 1, chains);
+}
 
 std::exception_ptr run_chains(const Target& target, const Options& options,
                               std::deque<Chain>& chains, DrawTable& table,

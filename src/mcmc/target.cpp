@@ -9,7 +9,6 @@
 #include "mcmc/non_finite.h"
 #include "mcmc/parameters.h"
 #include "runtime/thread_pool.h"
-#include "steppe/config.h"
 #include "steppe/math.h"
 #include "steppe/tape.h"
 
@@ -104,12 +103,6 @@ std::vector<double> density_at_start(const Target& target) {
   return found;
 }
 
-const runtime::Device& device_for(int threads) {
-  const runtime::Device& chosen = runtime::current_device();
-  return &chosen == &runtime::cpu_device() || config::reference_mode() ? runtime::cpu_cores(threads)
-                                                                       : chosen;
-}
-
 std::string non_finite_text(double x) { return std::isnan(x) ? "NaN" : message(x); }
 
 void check_all_are_used(const Model& model, const graph::Graph& graph) {
@@ -138,7 +131,7 @@ void check_gradient(const Model& model, const Tensors& free, const double* gradi
 }  // namespace
 
 Target::Target(const Model& model, bool with_gradient, int threads)
-    : has_gradient_(with_gradient), threads_(threads), device_(device_for(threads)) {
+    : has_gradient_(with_gradient), threads_(threads) {
   const Tensors free = free_start(model);
   for (const Tensor& part : free) start_ = joined(std::move(start_), part.to_vector<double>());
   if (start_.empty()) throw ValueError("sample: the model has no parameters");
@@ -152,11 +145,9 @@ Target::Target(const Model& model, bool with_gradient, int threads)
   kept_ = graph::specs_of(part_of(body.graph.results, first_kept));
   const auto compiled = [&](std::size_t first, std::size_t last, const char* name) {
     return std::make_unique<const runtime::RepeatedProgram>(
-        on_one_vector(body, size(), first, last), fixed, device_, name);
+        on_one_vector(body, size(), first, last), fixed, runtime::cpu_cores(threads), name);
   };
   density_ = compiled(0, first_kept, "the log density");
-  if (is_on_gpu())
-    std::tie(density_graph_, fixed_) = std::pair(on_one_vector(body, size(), 0, first_kept), fixed);
   keep_ = compiled(first_kept, body.result_count, "the kept values");
 
   const std::vector<double> found = density_at_start(*this);

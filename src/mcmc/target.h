@@ -19,14 +19,9 @@ class Target {
   bool has_gradient() const { return has_gradient_; }
   // Among how many each run of its programs may share its work.
   int threads() const { return threads_; }
-  const runtime::Device& device() const { return device_; }
-  bool is_on_gpu() const { return !device_.model().empty(); }
-  // For a GPU's integrator: the density as a function of the coordinates and of `fixed`.
-  const graph::Graph& density_graph() const { return density_graph_; }
-  const Tensors& fixed() const { return fixed_; }
   const std::vector<double>& start() const { return start_; }
 
-  // Gives the log density, and then its gradient if it has one.
+  // These run on the CPU. This one gives the log density, and then its gradient if it has one.
   const runtime::RepeatedProgram& density() const { return *density_; }
   // Gives the quantities to store.
   const runtime::RepeatedProgram& keep() const { return *keep_; }
@@ -35,9 +30,6 @@ class Target {
  private:
   bool has_gradient_;
   int threads_;
-  const runtime::Device& device_;
-  graph::Graph density_graph_;
-  Tensors fixed_;
   std::vector<double> start_;
   std::vector<TensorSpec> kept_;
   std::unique_ptr<const runtime::RepeatedProgram> density_, keep_;

@@ -144,6 +144,11 @@ void count_runs(const std::shared_ptr<const Executable>& executable, std::int64_
   tally().last = executable;
 }
 
+void count_launch() {
+  const graph::BriefLock lock;
+  ++tally().counters.launches;
+}
+
 void count_trace() {
   const graph::BriefLock lock;
   ++tally().counters.traces;

@@ -24,6 +24,8 @@ void launch(const std::shared_ptr<const Executable>& executable, const Storages&
             const Storages& results, Errors errors = Errors::Now);
 
 void count_runs(const std::shared_ptr<const Executable>& executable, std::int64_t runs);
+// Of a GPU's kernel that belongs to no program.
+void count_launch();
 void count_trace();
 
 }  // namespace steppe::runtime

@@ -1,7 +1,6 @@
 #include "runtime/repeated_program.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "compile/pack/pack_alike.h"
 #include "graph/context.h"
@@ -14,12 +13,11 @@ namespace steppe::runtime {
 namespace {
 
 // The values that `results` need, and that are worth computing ahead since they do not depend on
-// `arguments`. Views are free anyway, and reading a value far larger than the arrays that it comes
+// `argument`. Views are free anyway, and reading a value far larger than the arrays that it comes
 // from, such as a one-hot matrix, is slower than making it again.
-Tensors invariants_of(const Tensors& results, const Tensors& arguments) {
+Tensors invariants_of(const Tensors& results, const Tensor& argument) {
   constexpr std::int64_t kSmallBytes = std::int64_t{256} << 10;
-  graph::NodeSet varying;
-  for (const Tensor& argument : arguments) varying.insert(graph::key(argument));
+  graph::NodeSet varying{graph::key(argument)};
   graph::NodeMap<std::int64_t> source_bytes;
   for (const Tensor& node : graph::sorted_nodes(results)) {
     std::int64_t largest = node->op == graph::Op::Data ? node.spec().bytes() : 0;
@@ -41,6 +39,15 @@ Tensors invariants_of(const Tensors& results, const Tensors& arguments) {
 
 }  // namespace
 
+std::pair<graph::Graph, Tensors> closed_over(const Tensor& argument, const Tensors& results) {
+  const graph::InternalScope internal;
+  Tensors fixed = graph::sorted_nodes(results);
+  std::erase_if(fixed, [&](const Tensor& x) { return x->op != graph::Op::Data || x.is(argument); });
+  const Tensors leaves = graph::joined(Tensors{argument}, fixed);
+  const Tensors parameters = graph::parameters_like(leaves);
+  return {{parameters, graph::Substitution(leaves, parameters).rebuild_all(results)}, fixed};
+}
+
 RepeatedProgram::RepeatedProgram(const graph::Graph& graph, const Tensors& fixed,
                                  const Device& device, std::string name)
     : name_(std::move(name)) {
@@ -51,39 +58,28 @@ RepeatedProgram::RepeatedProgram(const graph::Graph& graph, const Tensors& fixed
   if (!config::reference_mode()) program = compile::run_passes(program, compile::common_passes());
 
   const graph::InternalScope internal;
-  argument_specs_ =
-      graph::specs_of(graph::part_of(graph.parameters, 0, graph.parameters.size() - fixed.size()));
-  result_specs_ = graph::specs_of(graph.results);
-  Tensors arguments;
-  for (const TensorSpec& spec : argument_specs_)
-    arguments.push_back(graph::data(graph::Array::uninitialised(spec)));
-  Tensors results = graph::inline_graph(program.graph, graph::joined(arguments, fixed));
+  argument_ = graph::data(graph::Array::uninitialised(graph.parameters[0].spec()));
+  Tensors results = graph::inline_graph(program.graph, graph::joined(Tensors{argument_}, fixed));
   program = {};
   if (!config::reference_mode()) results = compile::pack_alike(results);
-  evaluate(invariants_of(results, arguments));
+  evaluate(invariants_of(results, argument_));
 
   const graph::StateLock lock;
   const CachedProgram cached =
       find_or_compile({graph::sorted_nodes(results), results, Tensors(results.size()), &device});
   executable_ = cached.executable;
   for (const Tensor& parameter : cached.parameters) parameters_.push_back(storage_of(parameter));
-  for (const Tensor& argument : arguments) {
-    const auto is_it = [&](const Tensor& parameter) { return parameter.is(argument); };
-    positions_.push_back(std::ranges::find_if(cached.parameters, is_it) -
-                         cached.parameters.begin());
-  }
+  const auto is_it = [&](const Tensor& parameter) { return parameter.is(argument_); };
+  position_ = std::ranges::find_if(cached.parameters, is_it) - cached.parameters.begin();
+  results_ = std::move(results);
+}
+
+std::pair<graph::Graph, Tensors> RepeatedProgram::simplified() const {
+  return closed_over(argument_, results_);
 }
 
 RepeatedProgram::Runner::Runner(const RepeatedProgram& program)
-    : program_(program),
-      workspace_(program.executable_->is_on_host() ? program.executable_->workspace_bytes() : 0),
-      parameters_(program.parameters_) {
-  if (!program.executable_->is_on_host()) {
-    argument_ = {std::make_shared<graph::Storage>(program.argument_specs_[0].bytes())};
-    for (const TensorSpec& spec : program.result_specs_)
-      results_.push_back(std::make_shared<graph::Storage>(spec.bytes()));
-    return;
-  }
+    : program_(program), workspace_(program.executable_->workspace_bytes()) {
   for (const auto& storage : program.parameters_) addresses_.push_back(storage->data());
   addresses_.push_back(nullptr);
   if (is_profiling()) meter_.emplace(program.executable_, program.name_);
@@ -95,31 +91,13 @@ RepeatedProgram::Runner::~Runner() {
 
 void RepeatedProgram::Runner::operator()(const void* argument,
                                          std::span<std::byte* const> results) {
-  if (!argument_.empty()) {
-    std::memcpy(argument_[0]->data_to_overwrite(), argument, argument_[0]->bytes());
-    queue(argument_, results_);
-    finish();
-    for (std::size_t i = 0; i < results.size(); ++i)
-      std::memcpy(results[i], results_[i]->data(), results_[i]->bytes());
-    return;
-  }
-  addresses_[program_.positions_[0]] = static_cast<const std::byte*>(argument);
+  addresses_[program_.position_] = static_cast<const std::byte*>(argument);
   const auto run = [&](StepTimes times) {
     program_.executable_->run_in(workspace_.data(), {addresses_.data(), addresses_.size() - 1},
                                  results, times);
   };
   meter_ ? (*meter_)(run) : run({});
   ++runs_;
-}
-
-void RepeatedProgram::Runner::queue(const Storages& arguments, const Storages& results) {
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (program_.positions_[i] < parameters_.size())
-      parameters_[program_.positions_[i]] = arguments[i];
-  }
-  const profiler::SubjectScope scope(
-      {.name = program_.name_, .is_traced = true, .is_repeated = true});
-  launch(program_.executable_, parameters_, results, Errors::Later);
 }
 
 }  // namespace steppe::runtime

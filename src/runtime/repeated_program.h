@@ -1,4 +1,4 @@
-// A program that runs very many times, with only its first arguments changing.
+// A program that runs very many times on the CPU, with only its first argument changing.
 #pragma once
 
 #include <cstdint>
@@ -14,14 +14,19 @@
 
 namespace steppe::runtime {
 
+// Pending nodes as a graph of `argument`, and of their other Data, which it gives too.
+std::pair<graph::Graph, Tensors> closed_over(const Tensor& argument, const Tensors& results);
+
 class RepeatedProgram {
  public:
-  // `fixed` holds the values of the graph's last parameters. What depends on those alone is
+  // `fixed` holds the values of the graph's other parameters. What depends on those alone is
   // computed now. A graph of the same structure as an earlier one is not compiled again.
   RepeatedProgram(const graph::Graph& graph, const Tensors& fixed, const Device& device,
                   std::string name);
 
   Work work() const { return executable_->work(); }
+  // The graph that was compiled, and the values of its parameters after the first.
+  std::pair<graph::Graph, Tensors> simplified() const;
 
   // Runs the program on one thread at a time, which flushes denormals, with no allocation or lock.
   class Runner {
@@ -31,18 +36,12 @@ class RepeatedProgram {
     Runner(const Runner&) = delete;
     Runner& operator=(const Runner&) = delete;
 
-    // For a program of one changing argument.
     void operator()(const void* argument, std::span<std::byte* const> results);
-    // On a GPU these queue a run, and throw what any queued run has failed with.
-    void queue(const Storages& arguments, const Storages& results);
-    void finish() const { program_.executable_->finish(); }
 
    private:
     const RepeatedProgram& program_;
     Workspace workspace_;
     std::vector<const std::byte*> addresses_;
-    // For a GPU.
-    Storages parameters_, argument_, results_;
     std::int64_t runs_ = 0;
     std::optional<profiler::LoopMeter> meter_;
   };
@@ -51,9 +50,11 @@ class RepeatedProgram {
   std::string name_;
   std::shared_ptr<const Executable> executable_;
   Storages parameters_;
-  std::vector<TensorSpec> argument_specs_, result_specs_;
-  // Each changing argument's place among them, or their count if no result depends on it.
-  std::vector<std::size_t> positions_;
+  // Pending nodes, which are never evaluated.
+  Tensor argument_;
+  Tensors results_;
+  // The argument's place among the parameters, or their count if no result depends on it.
+  std::size_t position_;
 };
 
 }  // namespace steppe::runtime

@@ -55,3 +55,47 @@ print(steppe.config.device())
 """
     expected = ["/physical_device:GPU:0", "/device:GPU:0", "True", "cpu", "cpu", "[]", "cuda:0"]
     assert output_of(program) == expected
+
+
+def test_a_sampler_takes_the_card_only_for_much_work():
+    program = """
+import numpy as np
+x = xp.ones((2000, 100), "float64")
+
+def regression(q):
+    return -xp.sum((x @ q) ** 2)
+
+def with_cholesky(q):
+    return regression(q) + xp.sum(xp.linalg.cholesky(xp.eye(2) * xp.exp(q[0])))
+
+def show(density, chains):
+    options = steppe.mcmc.sample(density, np.zeros(100), chains=1, warmup=0, draws=0).options
+    options |= {"chains": chains, "warmup": 1000, "on_gpu": None}
+    model = steppe.mcmc._model.Model(density, np.zeros(100), None, None, None, options, False)
+    print("on_gpu" in model.choices())
+
+show(lambda q: -xp.sum(q**2), 4)
+show(regression, 2)
+show(regression, 256)
+show(with_cholesky, 256)
+with steppe.device("cuda"):
+    show(regression, 2)
+"""
+    settings = {"STEPPE_THREADS": "2", "EMULATED_CARD": "h100", "EMULATED_KERNELS": "count"}
+    quiet = {"PYTHONWARNINGS": "ignore"}
+    assert output_of(program, **settings, **quiet) == ["False", "False", "True", "False", "True"]
+
+
+def test_a_resumed_sampler_stays_where_it_began(tmp_path):
+    program = f"""
+import numpy as np
+model = lambda q: -xp.sum(q**2), np.zeros(2)
+for device in ("cuda", "cpu"):
+    folder = os.path.join({str(tmp_path)!r}, device)
+    with steppe.device(device):
+        steppe.mcmc.sample(*model, chains=1, warmup=2, draws=1, directory=folder)
+    before = steppe.config.counters().launches
+    steppe.mcmc.load(folder).resume(1, *model)
+    print(steppe.config.counters().launches > before)
+"""
+    assert output_of(program, PYTHONWARNINGS="ignore") == ["True", "False"]

@@ -34,9 +34,24 @@ def smaller_sampling():
         "choice": in_small(mcmc_workloads.choice, rows=400, groups=10),
         "regression": in_small(mcmc_workloads.regression, rows=100, columns=3),
     }
-    # Each run of a program then takes one gradient.
-    sample = partial(steppe.mcmc.sample, integrator="leapfrog")
-    with mock.patch.multiple(mcmc_workloads, **models), mock.patch("steppe.mcmc.sample", sample):
+    sample, resume = steppe.mcmc.sample, steppe.mcmc.Run.resume
+
+    def fewer(count):
+        return count // 100 if count >= 200 else count
+
+    def short_sample(*model, warmup, draws, **options):
+        # Each run of a program then takes one gradient.
+        options |= {"warmup": fewer(warmup), "draws": fewer(draws), "integrator": "leapfrog"}
+        return sample(*model, **options)
+
+    def short_resume(run, draws, **options):
+        return resume(run, fewer(draws), **options)
+
+    with (
+        mock.patch.multiple(mcmc_workloads, **models),
+        mock.patch("steppe.mcmc.sample", short_sample),
+        mock.patch("steppe.mcmc.Run.resume", short_resume),
+    ):
         yield
 
 
@@ -158,7 +173,7 @@ def test_the_host_s_cores_do_not_change_the_launches():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("row", ["24", "26", "28"])
 def test_equal_samplers_launch_equally_many_kernels_for_a_gradient(row):
-    """These need real values, and so really run, on fewer rows."""
+    """These need real values, and so really run, on fewer rows and for fewer draws."""
     launches = {}
     for twin in sampling_twins.TWINS[row]:
         with smaller_sampling():
@@ -166,4 +181,7 @@ def test_equal_samplers_launch_equally_many_kernels_for_a_gradient(row):
             with counting() as counts:
                 program()
         launches[twin.name] = counts.launches / counts.programs_run
+    # A sampler sorts a scatter's fixed indices only once, and so launches less than this.
+    if bare := launches.pop("the bare gradient", None):
+        assert max(launches.values()) <= bare
     assert_alike(launches)

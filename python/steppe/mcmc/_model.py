@@ -63,7 +63,7 @@ class Model:
                 entries,
                 lambda values: self._flat_keep(keep, values),
                 options["dtype"],
-                options,
+                {"on_gpu": None} | options,
                 across_ranks,
             )
         except TraceError as error:
@@ -83,9 +83,10 @@ class Model:
     def empty_run(self) -> Segment:
         return self._segment(*self._sampler.empty_run())
 
-    def choices(self) -> dict[str, str]:
+    def choices(self) -> dict[str, Any]:
         """The options as the engine settled them. A saved step size is meant for these."""
-        return {"integrator": self._sampler.integrator}
+        device = {"on_gpu": True} if self._sampler.on_gpu else {}
+        return {"integrator": self._sampler.integrator} | device
 
     def _segment(self, kept: list[Array], *rest: Any) -> Segment:
         return Segment(_tree.unflatten(self._kept, kept), *rest)

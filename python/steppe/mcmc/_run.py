@@ -70,7 +70,8 @@ class Run:
         """
         model = self._model
         if log_density is not None and init is not None:
-            model = Model(log_density, init, data, constraints, keep, self.options, across_ranks)
+            options = {"on_gpu": False} | self.options
+            model = Model(log_density, init, data, constraints, keep, options, across_ranks)
         elif model is None:
             raise ValueError("resume: a loaded run has no model, so pass log_density and init")
         elif any(part is not None for part in (log_density, init, data, constraints, keep)):

@@ -14,7 +14,7 @@
 // clang-format off
 UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log1p) UNARY(sqrt)
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(tanh) UNARY(erf) UNARY(erfc) UNARY(lgamma)
-UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc)
+UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(round) UNARY(trunc)
 BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(copysign) BINARY(fmax) BINARY(fmin)
 #undef UNARY
 #undef BINARY

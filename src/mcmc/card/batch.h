@@ -1,0 +1,60 @@
+// Chains on a card. In a tick the density is evaluated for all of them, and each then moves to the
+// next position that it needs, wherever it is in its trajectory and in its run.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "mcmc/card/batched_density.h"
+#include "mcmc/card/course.h"
+#include "mcmc/card/tick_kernels.h"
+#include "mcmc/metric.h"
+
+namespace steppe::mcmc {
+
+// For one thread, which must not hold the host's lock.
+class Batch {
+ public:
+  // `positions` has one for each of the density's seats.
+  Batch(const BatchedDensity& density, const Options& options,
+        std::span<const std::vector<double>* const> positions);
+  ~Batch();
+  Batch(const Batch&) = delete;
+  Batch& operator=(const Batch&) = delete;
+
+  // While all chains rest. There is a metric for each seat.
+  void begin(const rules::Leg& leg, std::span<const Metric* const> metrics);
+
+  // A round: the host has the courses before `send`, and again after `fetch`, which waits.
+  std::vector<rules::Course> courses;
+  void send();
+  void tick();
+  void fetch();
+  // Of the last round.
+  const double* logged(std::int64_t seat, std::int64_t row) const {
+    return &log_[(row * std::ssize(courses) + seat) * leg_.row_length];
+  }
+
+ private:
+  // Makes the buffer at least that large. What it held is lost.
+  void reserve(TickBuffer buffer, std::int64_t bytes);
+  template <class T>
+  void upload(TickBuffer buffer, std::span<const T> values);
+
+  const BatchedDensity& density_;
+  gpu::Card& card_;
+  const std::int64_t size_;
+  const std::int64_t parts_;
+  const std::vector<TickKernel> kernels_;
+  const std::array<std::int64_t, 4> words_;
+  std::vector<gpu::Handle> handles_;
+  std::shared_ptr<graph::Storage> positions_;
+  runtime::Storages results_;
+  std::array<gpu::BufferPool::Lease, kTickBuffers> buffers_;
+  rules::Leg leg_{};
+  bool has_directions_ = false;
+  std::vector<double> log_;
+};
+
+}  // namespace steppe::mcmc

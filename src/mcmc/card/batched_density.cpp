@@ -1,0 +1,95 @@
+#include "mcmc/card/batched_density.h"
+
+#include <algorithm>
+
+#include "gpu/gpu_device.h"
+#include "graph/context.h"
+#include "graph/traverse.h"
+#include "graph/vectorize.h"
+#include "mcmc/card/course.h"
+#include "mcmc/metric_window.h"
+#include "runtime/evaluation.h"
+#include "runtime/memory_limit.h"
+
+namespace steppe::mcmc {
+namespace {
+
+constexpr const char* kBatchName = "the log density of all chains";
+
+// The sorts that a GPU's passes add for a Scatter, where `positions` have no part in them.
+Tensors fixed_sorts(const Tensors& results, const Tensor& positions) {
+  graph::NodeSet varying{graph::key(positions)};
+  const auto varies = [&](const Tensor& node) { return varying.contains(graph::key(node)); };
+  Tensors found;
+  for (const Tensor& node : graph::sorted_nodes(results)) {
+    if (std::ranges::any_of(node->inputs, varies) || node->op == graph::Op::Scatter)
+      varying.insert(graph::key(node));
+    if (node->op != graph::Op::Scatter) continue;
+    for (std::size_t i = 1; i < node->inputs.size(); i += 2) {
+      if (!varies(node->inputs[i])) found.push_back(node->inputs[i]);
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+graph::Graph for_all_chains(const graph::Graph& one, std::int64_t chains) {
+  Tensors parameters = graph::parameters_like(one.parameters);
+  parameters[0] = graph::parameter({DType::Float64, {chains, parameters[0].size()}});
+  return {parameters, graph::vectorize_in_lockstep(one, parameters, 1)};
+}
+
+BatchedDensity::BatchedDensity(const Target& target, const Options& options, std::int64_t chains,
+                               const runtime::Device& device)
+    : card_(*gpu::card_of(device)) {
+  const runtime::profiler::SubjectScope scope({.name = kBatchName});
+  const ProfileSpan span(steppe::Phase::Compiling, kBatchName);
+  const std::int64_t vector = target.size() * std::int64_t{sizeof(double)};
+  const std::int64_t trees =
+      vector * (rules::kFrontVectors + levels_for(options) * rules::kLevelVectors);
+  const std::int64_t metric = vector * (1 + most_directions(options.metric, target.size()));
+  const std::int64_t limit = runtime::memory_limit_on(device);
+  // The rest is for the log, and for whatever else the card holds.
+  const std::int64_t budget = std::min(limit, device.memory_bytes() / 4 * 3);
+  for (std::int64_t shares = 1;; shares *= 2) {
+    seats_ = (chains + shares - 1) / shares;
+    if (seats_ > 1 && seats_ * std::max(trees, metric) > card_.traits().largest_buffer) continue;
+    const compile::Program program = compile(target, device);
+    const std::int64_t need = runtime::memory_need(program, *executable_);
+    const bool fits = need + seats_ * (trees + metric) <= budget &&
+                      executable_->workspace_bytes() <= card_.traits().largest_buffer;
+    if (fits || (seats_ == 1 && need <= limit)) return;
+    if (seats_ == 1) runtime::refuse_for_memory(program, *executable_, device);
+  }
+}
+
+compile::Program BatchedDensity::compile(const Target& target, const runtime::Device& device) {
+  const graph::InternalScope internal;
+  auto [one, fixed] = target.density().simplified();
+  compile::Program program{for_all_chains(one, seats_),
+                           std::vector<int>(one.results.size(), compile::kNoParameter)};
+  program =
+      compile::run_passes(compile::run_passes(program, compile::common_passes()), device.passes(0));
+
+  const Tensor positions =
+      graph::data(graph::Array::uninitialised(program.graph.parameters[0].spec()));
+  const Tensors results =
+      graph::inline_graph(program.graph, graph::joined(Tensors{positions}, fixed));
+  evaluate(fixed_sorts(results, positions));
+  std::tie(program.graph, fixed) = runtime::closed_over(positions, results);
+  executable_ = device.load(program);
+  fixed_.clear();
+  for (const Tensor& value : fixed) fixed_.push_back(runtime::storage_of(value));
+  return program;
+}
+
+void BatchedDensity::queue(const std::shared_ptr<graph::Storage>& positions,
+                           const runtime::Storages& results) const {
+  const runtime::profiler::SubjectScope scope(
+      {.name = kBatchName, .is_traced = true, .is_repeated = true});
+  runtime::launch(executable_, graph::joined(runtime::Storages{positions}, fixed_), results,
+                  runtime::Errors::Later);
+}
+
+}  // namespace steppe::mcmc

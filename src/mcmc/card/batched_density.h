@@ -1,0 +1,48 @@
+// The density of many chains at once, as a program for a GPU.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "gpu/card.h"
+#include "mcmc/target.h"
+
+namespace steppe::mcmc {
+
+// How many subtrees a chain may hold at once.
+inline std::int64_t levels_for(const Options& options) {
+  return options.kernel == Kernel::Nuts ? options.max_tree_depth + 1 : 1;
+}
+
+// A graph whose first parameter is one chain's position, with an axis of chains before that and
+// before each result.
+graph::Graph for_all_chains(const graph::Graph& one, std::int64_t chains);
+
+class BatchedDensity {
+ public:
+  // For all the chains, or for an even share of them if they do not fit the card together. Throws
+  // MemoryError if not even one does.
+  BatchedDensity(const Target& target, const Options& options, std::int64_t chains,
+                 const runtime::Device& device);
+
+  gpu::Card& card() const { return card_; }
+  // How many chains it takes.
+  std::int64_t seats() const { return seats_; }
+  runtime::Work work() const { return executable_->work(); }
+
+  // From (seats, n) positions to the log densities, and the gradients if the target has them.
+  void queue(const std::shared_ptr<graph::Storage>& positions,
+             const runtime::Storages& results) const;
+  // Throws what queued runs have failed with.
+  void finish() const { executable_->finish(); }
+
+ private:
+  compile::Program compile(const Target& target, const runtime::Device& device);
+
+  gpu::Card& card_;
+  std::int64_t seats_;
+  std::shared_ptr<const runtime::Executable> executable_;
+  runtime::Storages fixed_;
+};
+
+}  // namespace steppe::mcmc

@@ -1,0 +1,263 @@
+#include "mcmc/card/rounds.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "mcmc/card/batch.h"
+#include "mcmc/card/choice.h"
+#include "mcmc/card/pacing.h"
+#include "runtime/thread_pool.h"
+
+namespace steppe::mcmc {
+namespace {
+
+constexpr std::int64_t kStatisticsLength = sizeof(Statistics) / sizeof(double);
+
+class Rounds {
+ public:
+  Rounds(const Target& target, const BatchedDensity& density, const Options& options,
+         std::deque<Chain>& chains, DrawTable& table, const ProgressFunction& progress)
+      : target_(target),
+        density_(density),
+        options_(options),
+        chains_(chains),
+        table_(table),
+        progress_(progress),
+        pace_(usual_evaluations(options)) {
+    for (int i = 0; i < std::ssize(chains); ++i)
+      totals_.planned_iterations += chains[i].iterations_for(table.missing(i));
+  }
+
+  // Chains that do not fit the card together come in several batches, one after the other.
+  void run() {
+    for (first_ = 0; first_ < std::ssize(chains_); first_ += count_) {
+      count_ = static_cast<int>(std::min(density_.seats(), std::ssize(chains_) - first_));
+      const std::vector<std::uint64_t> streams = start();
+      Batch batch(density_, options_, of_each_seat(&Chain::position));
+      for (int seat = 0; seat < count_; ++seat)
+        batch.courses[seat] = {.chain = chain(seat).index(), .stream = streams[seat]};
+      for (Warmup* any = any_warmup(); any != nullptr; any = any_warmup()) warm_up(batch, *any);
+      draw(batch);
+    }
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Chain& chain(int seat) const { return chains_[first_ + seat]; }
+
+  // Seats that are left over stand where the last chain does, and always rest.
+  template <class T>
+  std::vector<const T*> of_each_seat(const T& (Chain::*part)() const) const {
+    std::vector<const T*> parts;
+    for (int seat = 0; seat < density_.seats(); ++seat)
+      parts.push_back(&(chain(std::min(seat, count_ - 1)).*part)());
+    return parts;
+  }
+
+  // Calls work(first seat, end) on each team of the host's threads.
+  void share_seats(const std::function<void(int, int)>& work) const {
+    const int workers = workers_for(target_, count_);
+    runtime::parallel_in_teams(workers, target_.threads(), [&](int part) {
+      const runtime::FlushDenormals flush;
+      const runtime::Range own = runtime::share_of(count_, part, workers);
+      work(static_cast<int>(own.begin), static_cast<int>(own.end));
+    });
+  }
+
+  // Gives the stream with which each chain goes on.
+  std::vector<std::uint64_t> start() const {
+    std::vector<std::uint64_t> streams(count_);
+    const std::atomic<bool> never = false;
+    share_seats([&](int first, int end) {
+      Density density(target_, never);
+      for (int seat = first; seat < end; ++seat) {
+        Random random(options_.seed, chain(seat).index(), -1);
+        if (!chain(seat).has_started()) chain(seat).start(density, random);
+        streams[seat] = random.stream();
+      }
+    });
+    return streams;
+  }
+
+  // All that are in their warm-up have the same regime.
+  Warmup* any_warmup() const {
+    for (int seat = 0; seat < count_; ++seat) {
+      if (Warmup* const own = chain(seat).warmup()) return own;
+    }
+    return nullptr;
+  }
+
+  // One regime. Outside a window only its last point is logged.
+  void warm_up(Batch& batch, Warmup& any) {
+    const rules::Regime regime = any.regime();
+    const bool in_window = any.window() != nullptr;
+    for (int seat = 0; seat < count_; ++seat) {
+      const Warmup* const own = chain(seat).warmup();
+      if (own == nullptr) continue;
+      batch.courses[seat].until = regime.end;
+      batch.courses[seat].tuning = own->tuning;
+      batch.courses[seat].wants_search = own->wants_search;
+    }
+    totals_.warming_up = true;
+    run_leg(batch, {.regime = regime,
+                    .origin = regime.end,
+                    .thin = in_window ? 1 : regime.end + 1,
+                    .logs_gradient = in_window && target_.has_gradient(),
+                    .tunes = true});
+    share_seats([&](int first, int end) {
+      for (int seat = first; seat < end; ++seat) {
+        graph::check_interrupt();
+        if (chain(seat).warmup()) chain(seat).complete_regime(batch.courses[seat].tuning);
+      }
+    });
+  }
+
+  void draw(Batch& batch) {
+    for (int seat = 0; seat < count_; ++seat) {
+      rules::Course& course = batch.courses[seat];
+      course.iterations = chain(seat).iterations();
+      course.until = course.iterations + chain(seat).iterations_for(table_.missing(first_ + seat));
+      course.tuning = rules::tuning_from(chain(seat).step_size(), 0);
+    }
+    totals_.warming_up = false;
+    run_leg(batch, {.regime = {.max_depth = options_.max_tree_depth},
+                    .origin = options_.warmup,
+                    .thin = options_.thin});
+  }
+
+  // A round ends often enough for the progress to show: after about 100 GB of the card's work.
+  std::int64_t most_iterations_of_a_round() const {
+    constexpr double kBytes = 1e11, kBytesOfALaunch = 5e6, kFewest = 2, kMost = 256;
+    const runtime::Work work = density_.work();
+    const double tick = static_cast<double>(work.bytes + work.product_flops / 16) +
+                        kBytesOfALaunch * static_cast<double>(work.launches + 1);
+    return static_cast<std::int64_t>(std::clamp(kBytes / (tick * pace_), kFewest, kMost));
+  }
+
+  rules::Leg completed(rules::Leg leg) const {
+    constexpr std::int64_t kLogLength = std::int64_t{4} << 20, kFewestRows = 4;
+    leg.seed = options_.seed;
+    leg.transition = options_.kernel == Kernel::Nuts  ? rules::kInNuts
+                     : options_.kernel == Kernel::Hmc ? rules::kInHmc
+                                                      : rules::kWalking;
+    leg.mean_steps = options_.steps;
+    leg.jitter = options_.jitter;
+    leg.is_two_stage = options_.integrator == Integrator::TwoStage;
+    leg.row_length = kStatisticsLength + target_.size() * (leg.logs_gradient ? 2 : 1);
+    const std::int64_t wanted = 2 * most_iterations_of_a_round() / leg.thin;
+    leg.rows =
+        std::max(kFewestRows, std::min(wanted, kLogLength / (density_.seats() * leg.row_length)));
+    return leg;
+  }
+
+  // Takes each chain as far as its course says. One whose log is full rests until the next round.
+  void run_leg(Batch& batch, const rules::Leg& given) {
+    const rules::Leg leg = completed(given);
+    batch.begin(leg, of_each_seat(&Chain::metric));
+    Pacing pacing(batch.courses,
+                  std::min(most_iterations_of_a_round(), leg.rows * leg.thin * 3 / 4), pace_);
+    for (;;) {
+      const std::int64_t ticks = pacing.next_round(batch.courses);
+      for (rules::Course& course : batch.courses) {
+        course.logged = course.ticks = course.divergences = 0;
+        const bool has_more = course.iterations < course.until || course.wants_search;
+        if (course.doing == rules::kResting && has_more) course.doing = rules::kArriving;
+      }
+      if (ticks == 0) break;
+      // One more is for arriving.
+      run_round(batch, leg, ticks + 1);
+    }
+    pace_ = pacing.pace(batch.courses);
+  }
+
+  void run_round(Batch& batch, const rules::Leg& leg, std::int64_t ticks) {
+    for (const rules::Course& course : batch.courses) counted_ -= course.iterations;
+    batch.send();
+    try {
+      for (std::int64_t i = 0; i < ticks; ++i) {
+        batch.tick();
+        report();
+      }
+    } catch (const Error&) {
+      throw;
+    } catch (...) {
+      // An interrupt keeps the draws that have been made.
+      collect(batch, leg);
+      throw;
+    }
+    collect(batch, leg);
+  }
+
+  void collect(Batch& batch, const rules::Leg& leg) {
+    batch.fetch();
+    for (int seat = 0; seat < count_; ++seat) {
+      const rules::Course& course = batch.courses[seat];
+      if (course.doing == rules::kLost) chain(seat).refuse_position();
+      counted_ += course.iterations;
+      if (!leg.tunes) totals_.divergences += course.divergences;
+    }
+    totals_.iterations = counted_;
+    share_seats([&](int first, int end) {
+      runtime::RepeatedProgram::Runner keep(target_.keep());
+      std::vector<std::byte*> row(target_.kept().size());
+      for (int seat = first; seat < end; ++seat) {
+        for (std::int64_t i = 0; i < batch.courses[seat].logged; ++i) {
+          const double* const position = batch.logged(seat, i) + kStatisticsLength;
+          if (leg.tunes) {
+            MetricWindow* const window = chain(seat).warmup()->window();
+            if (window != nullptr) window->add(position, position + target_.size());
+            chain(seat).reach(batch.courses[seat].iterations, position);
+            continue;
+          }
+          Statistics statistics;
+          std::memcpy(&statistics, batch.logged(seat, i), sizeof statistics);
+          table_.locate_row(first_ + seat, row);
+          keep(position, row);
+          table_.finish_row(first_ + seat, statistics);
+          chain(seat).reach(chain(seat).iterations() + chain(seat).iterations_for(1), position);
+        }
+      }
+    });
+  }
+
+  void report() {
+    if (!progress_ || Clock::now() - last_report_ < kReportPeriod) return;
+    last_report_ = Clock::now();
+    progress_(totals_);
+  }
+
+  const Target& target_;
+  const BatchedDensity& density_;
+  const Options& options_;
+  std::deque<Chain>& chains_;
+  DrawTable& table_;
+  const ProgressFunction& progress_;
+  // The chains of the current batch.
+  int first_ = 0, count_ = 0;
+  // The ticks of an iteration, as last seen.
+  double pace_;
+  std::int64_t counted_ = 0;
+  Progress totals_;
+  Clock::time_point last_report_ = Clock::now();
+};
+
+}  // namespace
+
+std::exception_ptr run_together(const Target& target, const BatchedDensity& density,
+                                const Options& options, std::deque<Chain>& chains, DrawTable& table,
+                                const ProgressFunction& progress) {
+  const ProfileSpan span(steppe::Phase::Compute, runtime::profiler::kSampler);
+  try {
+    graph::run_unlocked([&] { Rounds(target, density, options, chains, table, progress).run(); });
+  } catch (const Error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (...) {
+    return std::current_exception();
+  }
+  return nullptr;
+}
+
+}  // namespace steppe::mcmc
