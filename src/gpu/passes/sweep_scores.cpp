@@ -1,14 +1,14 @@
 // Replaces the folds and products of scores by sweeps: see sweeps/sweep.h.
 #include <algorithm>
-#include <bitset>
 #include <map>
 #include <numeric>
 
 #include "compile/passes.h"
 #include "gpu/passes/passes.h"
 #include "gpu/regions.h"
+#include "gpu/sweeps/division.h"
+#include "gpu/sweeps/draws.h"
 #include "gpu/sweeps/hidden_tiles.h"
-#include "gpu/sweeps/softmax.h"
 #include "graph/context.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
@@ -19,164 +19,6 @@ namespace {
 
 using graph::key;
 using graph::Op;
-// Of totals, by their positions.
-using Set = std::bitset<64>;
-
-// A graph in which some nodes have others to take their place.
-class Replacements {
- public:
-  void replace(const Tensor& node, Tensor by) { by_[key(node)] = {node, {std::move(by)}}; }
-  bool has(const Tensor& node) const { return by_.contains(key(node)); }
-  const Tensors& inputs_of(const Tensor& node) const {
-    const auto found = by_.find(key(node));
-    return found == by_.end() ? node->inputs : found->second.second;
-  }
-
-  // Gives `root` and all that it needs an entry in `made`, each after its inputs.
-  template <class Value, class Make>
-  const Value& walk(const Tensor& root, graph::NodeMap<Value>& made, const Make& make) const {
-    for (Tensors stack{root}; !stack.empty();) {
-      const Tensor node = stack.back();
-      const std::size_t height = stack.size();
-      if (!made.contains(key(node))) {
-        for (const Tensor& input : inputs_of(node)) {
-          if (!made.contains(key(input))) stack.push_back(input);
-        }
-        if (stack.size() > height) continue;
-        std::vector<Value> inputs;
-        for (const Tensor& input : inputs_of(node)) inputs.push_back(made.at(key(input)));
-        made.emplace(key(node), make(node, inputs));
-      }
-      stack.pop_back();
-    }
-    return made.at(key(root));
-  }
-
- private:
-  graph::NodeMap<std::pair<Tensor, Tensors>> by_;
-};
-
-// Shares out the totals of one set of scores among as few sweeps as it can.
-class Division {
- public:
-  struct Part {
-    std::vector<std::size_t> totals;
-    Tensors results;
-  };
-
-  Division(const Scores& scores, const Replacements& graph, const Traits& traits)
-      : scores_(scores), graph_(graph), traits_(traits), softmaxes_(softmaxes_in(scores)) {
-    for (std::size_t i = 0; i < scores.totals.size(); ++i) {
-      needs_.push_back(reached_from(scores.totals[i].original).reset(i));
-      if (std::optional<Shortcut> shortcut = shortcut_to(scores, i)) {
-        needs_[i].set(shortcut->product);
-        shortcuts_.emplace(i, std::move(*shortcut));
-        placed_.set(i);
-      }
-    }
-  }
-
-  // False if a total fits no sweep.
-  bool divide() {
-    for (const Softmax& softmax : softmaxes_) add_running(softmax);
-    for (std::size_t i = 0; i < scores_.totals.size(); ++i) {
-      const auto takes_it = [&](Part& part) { return try_to_join(part, i); };
-      if (placed_[i] || std::ranges::any_of(parts_, takes_it)) continue;
-      parts_.push_back({{i}, {scores_.totals[i].value}});
-      if (!fits(parts_.back())) return false;
-    }
-    return true;
-  }
-
-  const std::vector<Part>& parts() const { return parts_; }
-  const std::map<std::size_t, Shortcut>& shortcuts() const { return shortcuts_; }
-  Sweep sweep_of(const Part& part) const {
-    return {scores_.axes[scores_.totals[part.totals[0]].side],
-            with_reciprocals(part.results, scores_, softmaxes_)};
-  }
-
- private:
-  Set reached_from(const Tensor& value) {
-    return graph_.walk(value, reached_, [&](const Tensor& node, const std::vector<Set>& inputs) {
-      Set found;
-      for (const Set& input : inputs) found |= input;
-      for (std::size_t i = 0; i < scores_.totals.size(); ++i)
-        found[i] = found[i] || scores_.totals[i].original.is(node);
-      return found;
-    });
-  }
-
-  static Set set_of(const std::vector<std::size_t>& totals) {
-    Set set;
-    for (const std::size_t i : totals) set.set(i);
-    return set;
-  }
-
-  // All that must have been computed if these are. A sweep's totals come together.
-  Set closure_of(Set set) const {
-    for (Set before; before != set;) {
-      before = set;
-      for (std::size_t i = 0; i < needs_.size(); ++i) set |= before[i] ? needs_[i] : Set();
-      for (const Part& part : parts_)
-        set |= (set & set_of(part.totals)).any() ? set_of(part.totals) : Set();
-    }
-    return set;
-  }
-
-  bool fits(const Part& part) const { return tiling_for(sweep_of(part), traits_).has_value(); }
-
-  void add_running(const Softmax& softmax) {
-    const auto is_free = [&](const Tensor& parameter) {
-      return !closure_of(reached_from(scores_.stored.at(key(parameter))))[softmax.maximum];
-    };
-    std::optional<Part> best;
-    std::vector<std::size_t> products;
-    const auto try_with = [&](const std::vector<std::size_t>& more) {
-      const std::optional<Tensors> results = running_results(scores_, softmax, more, is_free);
-      if (!results) return;
-      const Part part{graph::joined(std::vector{softmax.maximum, softmax.sum}, more), *results};
-      if (!fits(part)) return;
-      best = part;
-      products = more;
-    };
-    try_with({});
-    for (std::size_t i = 0; i < scores_.totals.size(); ++i) {
-      if (!placed_[i]) try_with(graph::joined(products, std::vector{i}));
-    }
-    if (!best) return;
-    placed_ |= set_of(best->totals);
-    parts_.push_back(*best);
-  }
-
-  // It gains where they share a source.
-  bool try_to_join(Part& part, std::size_t i) const {
-    const Scores::Total& total = scores_.totals[i];
-    const Set members = set_of(part.totals);
-    if (scores_.totals[part.totals[0]].side != total.side || closure_of(members)[i] ||
-        (closure_of(Set().set(i)) & members).any()) {
-      return false;
-    }
-    const Part both{graph::joined(part.totals, std::vector{i}),
-                    graph::joined(part.results, Tensors{total.value})};
-    const Sweep old = sweep_of(part), alone = sweep_of({{i}, {total.value}});
-    if (old.is_running() || old.folds_batch() || alone.folds_batch() || !fits(both) ||
-        sweep_of(both).sources.size() == old.sources.size() + alone.sources.size()) {
-      return false;
-    }
-    part = both;
-    return true;
-  }
-
-  const Scores& scores_;
-  const Replacements& graph_;
-  const Traits& traits_;
-  const std::vector<Softmax> softmaxes_;
-  graph::NodeMap<Set> reached_;
-  std::vector<Set> needs_;
-  Set placed_;
-  std::vector<Part> parts_;
-  std::map<std::size_t, Shortcut> shortcuts_;
-};
 
 // Where nothing folds them, scores are mostly a layer's activations. Deep ones are cheaper to store
 // than to make again.
@@ -243,20 +85,10 @@ class Pass {
     for (const Tensor& node : own) taken_.insert(key(node));
 
     Tensors results(scores->totals.size());
-    for (Division::Part part : division.parts()) {
-      const graph::LabelScope label(scores->totals[part.totals.back()].original->label);
-      const std::vector<int> order =
-          order_in_memory(scores->stored.at(key(division.sweep_of(part).own_operands[0])));
-      const auto arranged = [&](const Tensor& x, std::size_t i, const std::vector<int>& axes) {
-        return scores->totals[part.totals[i]].value->op == Op::Dot ? prim::transpose(x, axes) : x;
-      };
-      for (std::size_t i = 0; i < part.totals.size(); ++i) {
-        const DType dtype = dtype_to_store(scores->totals[part.totals[i]]);
-        part.results[i] = arranged(prim::cast(part.results[i], dtype), i, order);
-      }
-      const Tensors swept = record(division.sweep_of(part), scores->stored);
-      for (std::size_t i = 0; i < swept.size(); ++i)
-        results[part.totals[i]] = arranged(swept[i], i, graph::inverse_order(order));
+    kept_draws_.clear();
+    for (const Division::Part& part : division.parts()) {
+      const Tensors swept = record(*scores, division, part);
+      for (std::size_t i = 0; i < swept.size(); ++i) results[part.totals[i]] = swept[i];
     }
     for (std::size_t i = 0; i < results.size(); ++i) {
       const graph::LabelScope label(scores->totals[i].original->label);
@@ -283,13 +115,42 @@ class Pass {
     for (const Tensor& cast : users_.at(key(original))) replacements_.replace(cast, value);
   }
 
-  Tensors record(const Sweep& sweep, const graph::NodeMap<Tensor>& stored) {
+  // Gives the values of the part's totals.
+  Tensors record(const Scores& scores, const Division& division, Division::Part part) {
+    const graph::LabelScope label(scores.totals[part.totals.back()].original->label);
+    const std::vector<int> order =
+        order_in_memory(scores.stored.at(key(division.sweep_of(part).own_operands[0])));
+    const auto arranged = [&](const Tensor& x, std::size_t i, const std::vector<int>& axes) {
+      return scores.totals[part.totals[i]].value->op == Op::Dot ? prim::transpose(x, axes) : x;
+    };
+    for (std::size_t i = 0; i < part.totals.size(); ++i) {
+      const DType dtype = dtype_to_store(scores.totals[part.totals[i]]);
+      part.results[i] = arranged(prim::cast(part.results[i], dtype), i, order);
+    }
+    const Sweep sweep = division.sweep_of(part);
     Tensors operands;
-    for (const Tensor& parameter : sweep.parameters) operands.push_back(stored.at(key(parameter)));
+    for (const Tensor& parameter : sweep.parameters)
+      operands.push_back(scores.stored.at(key(parameter)));
+
+    Sweep::Aids aids;
     const Tiling tiling = tiling_for(sweep, traits_).value();
     if (const std::optional<Mask> mask = mask_of(sweep, tiling))
-      operands.push_back(shared(kinds_of_tiles(*mask, sweep.axes, tiling, stored)));
-    return sweep.record(operands);
+      aids.kinds = shared(kinds_of_tiles(*mask, sweep.axes, tiling, scores.stored));
+    const Tensor draws = division.parts().size() > 1 ? draws_in(sweep) : Tensor();
+    if (const auto origin = scores.origins.find(key(draws)); origin != scores.origins.end()) {
+      const int side = scores.totals[part.totals[0]].side;
+      auto& [bits, packed_side] = kept_draws_[key(origin->second)];
+      if (!bits) {
+        bits = packed(draws, sweep.axes, scores.stored);
+        packed_side = side;
+      }
+      aids.draws = bits;
+      aids.packed_side = packed_side == side ? kOwn : kOther;
+    }
+    Tensors results = sweep.record(operands, aids);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      results[i] = arranged(results[i], i, graph::inverse_order(order));
+    return results;
   }
 
   // Layers mostly have one mask, whose tiles are then classed once.
@@ -319,6 +180,8 @@ class Pass {
   graph::NodeSet taken_;
   Replacements replacements_;
   std::map<graph::Encoding, Tensor> shared_;
+  // Of the present scores: the bits for a node, and the side that they are packed along.
+  graph::NodeMap<std::pair<Tensor, int>> kept_draws_;
 };
 
 }  // namespace

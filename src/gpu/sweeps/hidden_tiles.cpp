@@ -1,8 +1,8 @@
 #include "gpu/sweeps/hidden_tiles.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "gpu/sweeps/conditions.h"
 #include "graph/prim.h"
 
 namespace steppe::gpu {
@@ -87,39 +87,6 @@ std::optional<Mask> try_mask(const Sweep& sweep, Mask mask) {
   return mask;
 }
 
-// Cuts an axis into (tiles, size). The last element fills up the last tile.
-Tensor in_tiles(Tensor x, int axis, int size) {
-  Shape shape = x.shape();
-  const std::int64_t length = shape[axis];
-  if (length == 1) size = 1;
-  const std::int64_t tiles = tiles_in(length, size);
-  shape[axis] = tiles * size - length;
-  if (shape[axis] > 0)
-    x = prim::concat({x, prim::broadcast(prim::slice_axis(x, axis, length - 1, 1), shape)}, axis);
-  shape[axis] = size;
-  shape.insert(shape.begin() + axis, tiles);
-  return prim::reshape(x, shape);
-}
-
-// As (batch..., own tiles, other tiles, rows, columns).
-Tensor in_tiles(const Tensor& stored, const SweepAxes& axes, const Tiling& tiling) {
-  const auto filled = [](const Shape& own, const Shape& all) {
-    return element_count(own) == 1 ? own : all;
-  };
-  const Shape batch = axes.batch(stored.shape());
-  const Shape own = filled(axes.own(stored.shape()), axes.own(axes.shape));
-  const Shape other = filled(axes.other(stored.shape()), axes.other(axes.shape));
-  const Tensor matrices =
-      prim::reshape(prim::broadcast(stored, joined(batch, own, other)),
-                    joined(batch, Shape{element_count(own), element_count(other)}));
-  const int first = axes.first_own;
-  std::vector<int> order(first + 4);
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[first + 1], order[first + 2]);
-  return prim::transpose(
-      in_tiles(in_tiles(matrices, first + 1, tiling.columns), first, tiling.rows()), order);
-}
-
 }  // namespace
 
 std::optional<Mask> mask_of(const Sweep& sweep, const Tiling& tiling) {
@@ -127,18 +94,13 @@ std::optional<Mask> mask_of(const Sweep& sweep, const Tiling& tiling) {
   const std::int64_t own_tiles = tiles_in(sweep.axes.own_length(), tiling.rows());
   const std::int64_t other_tiles = tiles_in(sweep.axes.other_length(), tiling.columns);
   if (sweep.folds_batch() || own_tiles * other_tiles <= 4) return {};
-  const auto is_costly = [](const Tensor& part) {
-    return part->op == Op::Dot || part->op == Op::Reduce || part->op == Op::RandomBits ||
-           (part->op == Op::Broadcast && graph::is_elementwise(part->inputs[0]->op));
-  };
   for (const Sides sides : {kBoth, kOther, kOwn}) {
     for (const Tensor& node : sweep.nodes) {
       if (node->op != Op::Select) continue;
       const Tensor& condition = node->inputs[0];
-      if (sweep.axes.sides_of(condition) != sides ||
-          std::ranges::any_of(parts_of(condition), is_costly)) {
+      if (sweep.axes.sides_of(condition) != sides || !needs_no_scores(condition) ||
+          is_random(condition))
         continue;
-      }
       for (const bool shows_if : {true, false}) {
         if (auto mask = try_mask(sweep, {condition, shows_if})) return mask;
       }
@@ -149,26 +111,11 @@ std::optional<Mask> mask_of(const Sweep& sweep, const Tiling& tiling) {
 
 Tensor kinds_of_tiles(const Mask& mask, const SweepAxes& axes, const Tiling& tiling,
                       const graph::NodeMap<Tensor>& stored) {
-  const Tensors parts = parts_of(mask.condition);
-  graph::Substitution tiled;
-  Shape shape(axes.first_own + 4, 1);
-  for (const Tensor& part : parts) {
-    if (part->op != Op::Parameter) continue;
-    tiled.bind(part, in_tiles(stored.at(key(part)), axes, tiling));
-    std::ranges::transform(shape, tiled(part).shape(), shape.begin(), std::ranges::max);
-  }
-  for (const Tensor& part : parts) {
-    if (part->inputs.empty()) {
-      tiled.bind(part, prim::broadcast(part->op == Op::Parameter ? tiled(part) : part, shape));
-    } else if (part->op == Op::Broadcast) {
-      tiled.bind(part, tiled(part->inputs[0]));
-    } else {
-      tiled.rebuild(part);
-    }
-  }
+  const Tensor tiles = in_tiles(mask.condition, axes, tiling.rows(), tiling.columns, stored);
+  const Shape& shape = tiles.shape();
   const int first = axes.first_own;
-  const Tensor count = prim::reduce(Op::Add, prim::cast(tiled(mask.condition), DType::Int32),
-                                    {first + 2, first + 3});
+  const Tensor count =
+      prim::reduce(Op::Add, prim::cast(tiles, DType::Int32), {first + 2, first + 3});
   const auto all = static_cast<double>(shape[first + 2] * shape[first + 3]);
   const auto is = [&](Op comparison, double number) {
     return prim::cast(prim::apply(comparison, {count, prim::full_like(count, number)}),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu/kernels/formulas.h"
+#include "gpu/sweeps/draws.h"
 #include "gpu/sweeps/hidden_tiles.h"
 #include "gpu/sweeps/tile_values.h"
 #include "gpu/sweeps/totals.h"
@@ -17,19 +18,24 @@ using Known = TileValues::Known;
 
 class SweepWriter {
  public:
-  // `kinds` are those of the tiles, or null.
-  SweepWriter(TileCode& code, const Place* kinds)
+  SweepWriter(TileCode& code, const lowering::Control& control)
       : c_(code),
         s_(code.s),
         sweep_(code.sweep),
         tiling_(code.tiling),
-        kinds_(kinds),
-        mask_(kinds != nullptr ? mask_of(sweep_, tiling_) : std::nullopt),
+        kinds_(control.node.attributes.index == 1 ? &control.inputs[sweep_.parameters.size()]
+                                                  : nullptr),
+        mask_(kinds_ != nullptr ? mask_of(sweep_, tiling_) : std::nullopt),
+        draws_(control.node.attributes.contracted != kNeither ? draws_in(sweep_) : Tensor()),
         operands_(code),
-        values_(code),
+        values_(code, draws_),
         products_(tiling_.on_tensor_cores ? products_on_tensor_cores(code)
                                           : products_in_registers(code)),
-        totals_(code, operands_, *products_) {}
+        totals_(code, operands_, *products_) {
+    if (draws_)
+      draw_tiles_.emplace(code, control.inputs.back(),
+                          static_cast<Sides>(control.node.attributes.contracted));
+  }
 
   void write(const Places& results) {
     const SweepAxes& axes = sweep_.axes;
@@ -68,7 +74,7 @@ class SweepWriter {
   Code start_of(const Code& tile) const { return message(tile, " * ", tiling_.columns); }
 
   void begin(const Code& batch) {
-    operands_.set_batch(batch);
+    operands_.set_batch(batch_ = batch);
     const Code rows = c_.array("I", {tiling_.thread_rows});
     c_.for_rows([&](const Code& i) {
       s_.line(at(rows, i), " = ", c_.clamped(kOwn, first_row_ + " + " + products_->row(i)), ";");
@@ -77,13 +83,23 @@ class SweepWriter {
     turn_ = s_.let("int", 0);
   }
 
+  // Starts to read a tile's small values. The result puts them into shared memory, for this turn.
+  std::function<void()> fetch(const Code& tile) {
+    const Known values = values_.fetch(start_of(tile));
+    const Code draws = draws_ ? draw_tiles_->fetch(batch_, first_row_, start_of(tile)) : "";
+    return [=, this] {
+      values_.put(values, turn_);
+      if (draws_) draw_tiles_->put(draws, turn_);
+    };
+  }
+
   void walk(const Code& first, const Code& end, const Skip& skip) {
     const Code tile = s_.index(first);
     if (skip) skip(tile);
     s_.open("if (", tile, " < ", end, ")");
     operands_.fill(kOwn, first_row_, "0");
     operands_.fill(kOther, start_of(tile), turn_);
-    values_.put(values_.fetch(start_of(tile)), turn_);
+    fetch(tile)();
     s_.close();
     s_.open("while (", tile, " < ", end, ")");
     const Code next = s_.index(tile, " + 1");
@@ -93,10 +109,10 @@ class SweepWriter {
     s_.open("if (", next, " < ", end, ")");
     operands_.fill(kOther, start_of(next), turn_ + " ^ 1");
     s_.close();
-    const Known fetched = values_.fetch(start_of(next));
+    const auto put = fetch(next);
     visit(tile);
     s_.line(turn_, " ^= 1;");
-    values_.put(fetched, turn_);
+    put();
     s_.line(tile, " = ", next, ";");
     s_.close();
   }
@@ -188,6 +204,8 @@ class SweepWriter {
         Known known = given;
         for (const auto& [node, array] : arrays) known[node] = at(array, i, j);
         values_.add_prepared(known, i, products_->column(j), turn_);
+        if (draws_)
+          known[key(draws_)] = draw_tiles_->draw(products_->row(i), products_->column(j), turn_);
         const Code position = c_.clamped(kOther, first + " + " + products_->column(j));
         for (std::size_t n = 0; n < totals.size(); ++n)
           s_.line(at(terms[n], i, j), " = ", values_.value_of(roots[n], known, i, position), ";");
@@ -223,11 +241,13 @@ class SweepWriter {
   const Tiling& tiling_;
   const Place* kinds_;
   const std::optional<Mask> mask_;
+  const Tensor draws_;
+  std::optional<DrawTiles> draw_tiles_;
   OperandTiles operands_;
   TileValues values_;
   std::unique_ptr<TileProducts> products_;
   Totals totals_;
-  Code first_row_, turn_;
+  Code batch_, first_row_, turn_;
   std::function<Code(const Code& tile)> kind_of_;
 };
 
@@ -240,7 +260,6 @@ void emit_sweep(Builder& builder, const lowering::Control& control) {
   graph::NodeMap<Place> places;
   for (std::size_t i = 0; i < sweep.parameters.size(); ++i)
     places[key(sweep.parameters[i])] = inputs[i];
-  const Place* const kinds = inputs.size() > sweep.parameters.size() ? &inputs.back() : nullptr;
 
   Places results;
   std::string text = message("sweep ", sweep.axes.shape, " of");
@@ -253,10 +272,11 @@ void emit_sweep(Builder& builder, const lowering::Control& control) {
     if (const Tensor& result = sweep.totals[i].result; result->op == Op::Transpose)
       place.layout = place.layout.transposed(graph::inverse_order(result->attributes.axes));
   }
-  if (kinds != nullptr) text += ", past hidden tiles";
+  if (control.node.attributes.index == 1) text += ", past hidden tiles";
+  if (control.node.attributes.contracted != kNeither) text += ", with kept draws";
   builder.launch({text, sweep.flops(), sweep.own_operands[0].dtype()}, [&](Source& source) {
     TileCode code(source, sweep, tiling, builder.traits(), places);
-    SweepWriter(code, kinds).write(results);
+    SweepWriter(code, control).write(results);
   });
 }
 

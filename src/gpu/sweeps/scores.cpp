@@ -19,7 +19,6 @@ using graph::Op;
 constexpr std::int64_t kMostDepth = 256;
 // These bound a kernel's text, and the search's recursion.
 constexpr std::size_t kMostValues = 300;
-constexpr std::size_t kMostTotals = 32;
 constexpr std::size_t kMostFactors = kMaxRank - 4;
 // What is as large as the scores, and larger than this, is better made in row blocks with them.
 constexpr std::int64_t kMostStoredBytes = std::int64_t{256} << 20;
@@ -169,7 +168,8 @@ class Search {
       const std::optional<Use> use =
           user->op == Op::Reduce ? fold_of(user, value) : product_of(user, value);
       const auto is_same = [&](const Use& other) { return other.result.node.is(user); };
-      if (!use || uses_.size() == kMostTotals || std::ranges::any_of(uses_, is_same)) return false;
+      if (!use || uses_.size() == Scores::kMostTotals || std::ranges::any_of(uses_, is_same))
+        return false;
       uses_.push_back(*use);
       return survey(value);
     });
@@ -257,7 +257,9 @@ class Search {
       Tensors inputs;
       for (const Tensor& input : value.node->inputs)
         inputs.push_back(term_for({input, value.factors}, side));
-      return known = graph::record_like(value.node, std::move(inputs));
+      known = graph::record_like(value.node, std::move(inputs));
+      scores_.origins[key(known)] = value.node;
+      return known;
     }
     const Shape& shape = scores_.axes[side].shape;
     if (value.node->op == Op::Constant) return known = prim::broadcast(value.node, shape);

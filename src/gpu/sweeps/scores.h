@@ -15,6 +15,8 @@ namespace steppe::gpu {
 using Users = graph::NodeMap<Tensors>;
 
 struct Scores {
+  static constexpr std::size_t kMostTotals = 32;
+
   struct Total {
     Tensor original;
     // Which of the two sides is its own.
@@ -34,6 +36,8 @@ struct Scores {
   graph::NodeMap<Tensor> stored;
   // For a Parameter that is one of the totals, its position.
   graph::NodeMap<std::size_t> total_in;
+  // The graph's node for each element-wise one in the totals.
+  graph::NodeMap<Tensor> origins;
   // The graph's products that make the scores.
   Tensors sources;
 };

@@ -59,14 +59,20 @@ Sweep Sweep::of(const graph::Node& node) {
   return {{a.shape, a.batch, a.axis}, a.bodies[0]->results};
 }
 
-Tensors Sweep::record(const Tensors& operands) const {
+Tensors Sweep::record(Tensors operands, const Aids& aids) const {
   graph::Graph body{parameters, {}};
-  if (operands.size() > parameters.size())
-    body.parameters.push_back(graph::parameter(operands.back().spec()));
+  for (const Tensor& aid : {aids.kinds, aids.draws}) {
+    if (!aid) continue;
+    operands.push_back(aid);
+    body.parameters.push_back(graph::parameter(aid.spec()));
+  }
   for (const Total& total : totals) body.results.push_back(total.result);
-  return graph::record_composite(
-      kSweep, std::move(body), operands,
-      {.shape = axes.shape, .axis = axes.first_other, .batch = axes.first_own});
+  return graph::record_composite(kSweep, std::move(body), std::move(operands),
+                                 {.shape = axes.shape,
+                                  .axis = axes.first_other,
+                                  .batch = axes.first_own,
+                                  .contracted = aids.packed_side,
+                                  .index = aids.kinds ? 1 : 0});
 }
 
 bool Sweep::folds_batch() const {

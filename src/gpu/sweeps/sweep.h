@@ -45,11 +45,21 @@ struct Sweep {
     const Tensor& operand() const { return node->inputs[1]; }
   };
 
+  // Further operands, either of which may be empty. They spare the kernel work, and mean nothing.
+  struct Aids {
+    // See hidden_tiles.h.
+    Tensor kinds;
+    // See draws.h.
+    Tensor draws;
+    Sides packed_side = kNeither;
+  };
+
   Sweep(SweepAxes axes, const Tensors& results);
   // Of a composite.
   static Sweep of(const graph::Node& node);
-  // `operands` stand for `parameters`. The last may be the kinds of the tiles: see hidden_tiles.h.
-  Tensors record(const Tensors& operands) const;
+  // `operands` stand for `parameters`. The node's `index` is 1 if the kinds follow them, and its
+  // `contracted` is the packed side if the draws come last.
+  Tensors record(Tensors operands, const Aids& aids) const;
 
   // Then the first total is a maximum, the second the sum of exp(`shifted`), and all but the first
   // are linear in that. So they can be scaled whenever the maximum so far rises.

@@ -19,7 +19,7 @@ Tensors parameters_in(const Tensor& value) {
 
 }  // namespace
 
-TileValues::TileValues(TileCode& code) : c_(code) {
+TileValues::TileValues(TileCode& code, const Tensor& given) : c_(code) {
   const auto is_in_memory = [&](const Tensor& parameter) {
     return c_.place_of(parameter).kind == Place::Kind::Memory;
   };
@@ -28,7 +28,8 @@ TileValues::TileValues(TileCode& code) : c_(code) {
     terms.push_back(total.term());
     if (total.is_product()) note_linear(total.term());
   }
-  for (const Tensor& part : graph::sorted_nodes(terms, [](auto& x) { return x->op == Op::Dot; })) {
+  const auto is_known = [&](const Tensor& x) { return x->op == Op::Dot || x.is(given); };
+  for (const Tensor& part : graph::sorted_nodes(terms, is_known)) {
     if (part->op == Op::Parameter) stored_.push_back(part);
     if (part->op != Op::Broadcast || std::ranges::none_of(parameters_in(part), is_in_memory))
       continue;

@@ -10,7 +10,8 @@ class TileValues {
  public:
   using Known = graph::NodeMap<Code>;
 
-  explicit TileValues(TileCode& code);
+  // `given` may be a value that is always known already.
+  TileValues(TileCode& code, const Tensor& given);
 
   // Reads what stays the same for a whole walk. `rows` is the array of the thread's positions.
   void set_rows(const Code& batch, const Code& rows);

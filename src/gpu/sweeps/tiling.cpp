@@ -26,9 +26,10 @@ int registers_for(const Sweep& sweep, const Tiling& tiling) {
   return tiling.thread_rows * columns / tiling.lanes();
 }
 
-// An upper bound. All that comes from the other side is there twice.
+// An upper bound, which starts with the votes and the draws. All that comes from the other side is
+// there twice.
 std::int64_t shared_bytes_for(const Sweep& sweep, const Tiling& tiling) {
-  std::int64_t bytes = tiling.threads();
+  std::int64_t bytes = tiling.threads() + tiling.rows() * tiling.columns / 4;
   for (const Tensor& operand : sweep.own_operands)
     bytes += tiling.rows() * tiling.pitch(operand) * tiling.element_bytes();
   for (const Tensor& operand : sweep.other_operands)
@@ -55,8 +56,8 @@ int Tiling::padded(const Tensor& operand) const {
 }
 
 std::optional<Tiling> tiling_for(const Sweep& sweep, const Traits& traits) {
-  // Besides these there are the tiles' kinds and a guard.
-  if (sweep.sources.empty() || sweep.parameters.size() + sweep.totals.size() + 2 > kMostPointers)
+  // Besides these there are two aids and a guard.
+  if (sweep.sources.empty() || sweep.parameters.size() + sweep.totals.size() + 3 > kMostPointers)
     return {};
   const bool on_tensor_cores = suits_tensor_cores(sweep, traits);
   constexpr std::pair<int, int> kShapes[] = {{4, 64}, {4, 32}, {2, 32}, {4, 16}, {2, 16}, {1, 16}};
