@@ -107,21 +107,24 @@ def with_two_products(q, k, v, p):
     return ops.softmax(scores_of(q, k) + scores_of(q, p)) @ v
 
 
-def in_groups(q, k, v):
-    return steppe.nn.dot_product_attention(q, k, v, is_causal=True, attn_logits_soft_cap=2.0)
+def with_bias(q, k, v, bias):
+    return ops.softmax(scores_of(q, k) + bias) @ v
 
 
+def in_groups(q, k, v, bias=None):
+    return steppe.nn.dot_product_attention(q, k, v, bias, is_causal=True, attn_logits_soft_cap=2.0)
+
+
+GROUPS = [normal(1, 75, n, 8, seed=i) for i, n in enumerate((4, 2, 2))]
 SPELLINGS = {
     "by hand": (by_hand, heads(), 4),
     "heads in the batch": (with_heads_in_the_batch, heads(20, 24, batch=(6,)), 3),
     "learnt slopes": (with_slopes, [*heads(), normal(2, 1, 1)], 3),
     "relative positions": (with_table, [*heads(batch=(3, 2)), normal(9, 2)], 4),
+    "a bias for each score": (with_bias, [*heads(), normal(2, 70, 45)], 4),
+    "a bias for a group": (in_groups, [*GROUPS, normal(75, 75)], 4),
     "two products": (with_two_products, [*heads(), normal(2, 45, 8)], 3),
-    "groups and a cap": (
-        in_groups,
-        [normal(1, 75, n, 8, seed=i) for i, n in enumerate((4, 2, 2))],
-        3,
-    ),
+    "groups and a cap": (in_groups, GROUPS, 3),
     "sigmoid": (lambda q, k, v: ops.sigmoid(scores_of(q, k)) @ v, heads(), 2),
     "logarithms": (lambda q, k, v: xp.exp(ops.log_softmax(scores_of(q, k))) @ v, heads(), 4),
 }
@@ -160,7 +163,9 @@ def test_keras_s_layers(name, policy):
         with keras.StatelessScope(seeds):
             return layer(query, value, query_mask=shown, use_causal_mask=True, training=True)
 
-    assert "past hidden tiles" in check(attend, [x, x[:, ::-1]], layer.compute_dtype)
+    program = check(attend, [x, x[:, ::-1]], layer.compute_dtype)
+    assert program.count("past hidden tiles") == 3
+    assert program.count("kept draws") == (3 if "dropout" in name else 0)
 
 
 def test_keras_s_plain_attention():
@@ -205,9 +210,9 @@ def test_rows_of_minus_infinity(zeroes):
     check(attend, heads(150, 140, batch=(1,)))
 
 
-def test_scores_that_are_wanted_are_stored():
+def test_weights_that_are_wanted_are_stored_and_nothing_else():
     def attend(q, k, v):
         weights = ops.softmax(scores_of(q, k))
         return xp.concatenate([weights, weights @ v], axis=-1)
 
-    check(attend, heads(), sweeps=0)
+    assert check(attend, heads(), sweeps=5).count("(2, 70, 45)/") == 1

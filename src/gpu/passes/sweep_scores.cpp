@@ -20,15 +20,19 @@ namespace {
 using graph::key;
 using graph::Op;
 
-// Where nothing folds them, scores are mostly a layer's activations. Deep ones are cheaper to store
-// than to make again.
+// Without a softmax, scores are mostly a layer's activations. Deep ones are cheaper to store than
+// to make again, and so are those that must be stored anyway.
 bool is_worth_sweeping(const Scores& scores) {
   const graph::DotAxes axes(*key(scores.sources[0]));
-  const auto takes_maximum = [](const Scores::Total& total) {
-    return total.value->op == Op::Reduce && total.value->attributes.fold != Op::Add;
+  const auto stored = std::ranges::count_if(scores.totals, &Scores::Total::is_of_all_scores);
+  const auto count = [&](Op op, Op fold) {
+    return std::ranges::count_if(scores.totals, [&](const Scores::Total& total) {
+      return total.value->op == op && total.value->attributes.fold == fold;
+    });
   };
-  return axes.k <= 64 || std::min(axes.m, axes.n) >= 8 * axes.k ||
-         std::ranges::any_of(scores.totals, takes_maximum);
+  const bool has_maximum = count(Op::Reduce, Op::Max) > 0;
+  if (stored > 0) return stored <= 2 && has_maximum && count(Op::Dot, Op::Identity) > 0;
+  return has_maximum || axes.k <= 64 || std::min(axes.m, axes.n) >= 8 * axes.k;
 }
 
 // Products are stored with their axes in the order of the own operand's, which is mostly how their
@@ -100,6 +104,7 @@ class Pass {
 
   // A product that is only used in 16 bits is written so.
   DType dtype_to_store(const Scores::Total& total) const {
+    if (total.is_of_all_scores()) return total.original.dtype();
     if (total.is_partial || total.original->op != Op::Dot) return DType::Float32;
     const Tensors& users = users_.at(key(total.original));
     const auto narrows = [&](const Tensor& user) {

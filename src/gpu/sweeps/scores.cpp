@@ -42,15 +42,26 @@ Tensor count_in_place_of(const Tensor& value) {
 
 class Search {
  public:
-  Search(const Users& users, const Traits& traits) : users_(users), traits_(traits) {}
+  Search(const Users& users, const Traits& traits, bool may_store)
+      : users_(users), traits_(traits), may_store_(may_store) {}
 
-  std::optional<Scores> run(const Tensor& product) {
+  // With `narrowly`, a side is only the longest of its axes, and the others join the batch.
+  std::optional<Scores> run(const Tensor& product, bool narrowly) {
     const graph::DotAxes axes(*key(product));
-    const int after_m = axes.batch_axes + axes.m_axes;
-    batch_ = f_.add(graph::part_of(product.shape(), 0, axes.batch_axes));
-    sides_ = {f_.add(graph::part_of(product.shape(), axes.batch_axes, after_m)),
-              f_.add(graph::part_of(product.shape(), after_m))};
-    if (!survey({product, frame(0)}) || frame(0).size() > kMostFactors) return {};
+    const Shape& shape = product.shape();
+    const std::array<int, 3> ends{axes.batch_axes, axes.batch_axes + axes.m_axes, product.rank()};
+    Factors all = batch_ = f_.add(graph::part_of(shape, 0, ends[0]));
+    for (const int side : {0, 1}) {
+      const Shape lengths = graph::part_of(shape, ends[side], ends[side + 1]);
+      const auto longest = std::ranges::max_element(lengths) - lengths.begin();
+      for (int axis = 0; axis < std::ssize(lengths); ++axis) {
+        const Factors own = f_.add({lengths[axis]});
+        Factors& group = narrowly && axis != longest ? batch_ : sides_[side];
+        group = joined(group, own);
+        all = joined(all, own);
+      }
+    }
+    if (!survey({product, all}) || frame(0).size() > kMostFactors) return {};
     // All factors have now been split, so the sweeps' shapes are known.
     for (const int side : {0, 1}) {
       const int first_own = static_cast<int>(f_.finest(batch_).size());
@@ -72,7 +83,7 @@ class Search {
     Value value;
     Factors depth;
   };
-  // A fold or a product of scores.
+  // A fold or a product of scores, or the scores themselves if they must be stored.
   struct Use {
     Value result, term;
     int side = 0;
@@ -158,21 +169,34 @@ class Search {
     if (!is_new) return f_.finest(known->second) == f_.finest(value.factors);
     if (members_.size() > kMostValues) return false;
     return std::ranges::all_of(users_.at(key(value.node)), [&](const Tensor& user) {
-      if (!user) return false;
+      if (!user) return store(value);
       if (user->op == Op::Reshape || user->op == Op::Transpose) {
         const std::optional<Factors> factors = f_.of_view(user, value.factors);
-        return factors && follow({user, *factors});
+        return factors ? follow({user, *factors}) : store(value);
       }
       if (graph::is_elementwise(user->op))
         return !runs_on_host(user, traits_) && follow({user, value.factors});
       const std::optional<Use> use =
           user->op == Op::Reduce ? fold_of(user, value) : product_of(user, value);
-      const auto is_same = [&](const Use& other) { return other.result.node.is(user); };
-      if (!use || uses_.size() == Scores::kMostTotals || std::ranges::any_of(uses_, is_same))
-        return false;
-      uses_.push_back(*use);
-      return survey(value);
+      return use ? !is_used(user) && add(*use) : store(value);
     });
+  }
+
+  bool is_used(const Tensor& result) const {
+    return std::ranges::any_of(uses_, [&](const Use& use) { return use.result.node.is(result); });
+  }
+
+  bool add(const Use& use) {
+    uses_.push_back(use);
+    return uses_.size() <= Scores::kMostTotals && survey(use.term);
+  }
+
+  // Such as the gradient of a bias that has one example, or weights that are wanted themselves.
+  bool store(const Value& value) {
+    const Tensor& node = value.node;
+    return may_store_ && is_float(node.dtype()) && node.dtype() != DType::Float64 &&
+           node.spec().bytes() <= kMostStoredBytes &&
+           (is_used(node) || add({value, value, 0, {}, /*folds_batch=*/true}));
   }
 
   std::optional<Use> fold_of(const Tensor& fold, const Value& term) {
@@ -273,7 +297,7 @@ class Search {
   Scores::Total total_for(const Use& use) {
     const SweepAxes& axes = scores_.axes[use.side];
     const Tensor term = term_for(use.term, use.side);
-    const Op fold = use.operand ? Op::Add : use.result.node->attributes.fold;
+    const Op fold = use.result.node->op == Op::Reduce ? use.result.node->attributes.fold : Op::Add;
     // The axes that the result lacks, and which of them are the sweep's to fold.
     const Factors all = frame(use.side);
     std::vector<int> swept, others;
@@ -293,7 +317,8 @@ class Search {
                              .batch = axes.first_own,
                              .contracted = static_cast<int>(swept.size())});
     } else {
-      value = prim::reduce(fold, term, swept);
+      value = graph::record(Op::Reduce, {prim::cast(term, DType::Float32)},
+                            {.axes = swept, .fold = fold});
     }
     const auto restore = [=, f = f_, result = use.result](const Tensor& x) {
       const Tensor total = others.empty() ? x : prim::reduce(fold, x, others);
@@ -304,6 +329,7 @@ class Search {
 
   const Users& users_;
   const Traits& traits_;
+  bool may_store_;
   Factoring f_;
   Factors batch_;
   std::array<Factors, 2> sides_;
@@ -328,7 +354,12 @@ bool may_make_scores(const Tensor& node) {
 }
 
 std::optional<Scores> scores_from(const Tensor& product, const Users& users, const Traits& traits) {
-  return Search(users, traits).run(product);
+  for (const bool may_store : {false, true}) {
+    for (const bool narrowly : {false, true}) {
+      if (auto scores = Search(users, traits, may_store).run(product, narrowly)) return scores;
+    }
+  }
+  return {};
 }
 
 }  // namespace steppe::gpu

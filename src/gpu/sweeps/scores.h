@@ -27,6 +27,11 @@ struct Scores {
     std::function<Tensor(const Tensor&)> restore;
     // Whether `restore` has further axes to fold.
     bool is_partial = false;
+
+    // Then its value is a Reduce along no axes.
+    bool is_of_all_scores() const {
+      return value->op == graph::Op::Reduce && value->attributes.axes.empty();
+    }
   };
 
   // With each side as the own one.
@@ -44,7 +49,7 @@ struct Scores {
 
 // Whether the node is a product whose result may be scores.
 bool may_make_scores(const Tensor& node);
-// Nothing if any of them would have to be stored.
+// Nothing if any that would have to be stored are large.
 std::optional<Scores> scores_from(const Tensor& product, const Users& users, const Traits& traits);
 
 }  // namespace steppe::gpu

@@ -76,7 +76,8 @@ Tensors Sweep::record(Tensors operands, const Aids& aids) const {
 }
 
 bool Sweep::folds_batch() const {
-  return !totals[0].is_product() && totals[0].node->attributes.axes[0] < axes.first_own;
+  const std::vector<int>& folded = totals[0].node->attributes.axes;
+  return !totals[0].is_product() && (folded.empty() || folded[0] < axes.first_own);
 }
 
 std::int64_t Sweep::flops() const {

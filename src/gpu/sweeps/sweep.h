@@ -64,7 +64,7 @@ struct Sweep {
   // Then the first total is a maximum, the second the sum of exp(`shifted`), and all but the first
   // are linear in that. So they can be scaled whenever the maximum so far rises.
   bool is_running() const { return static_cast<bool>(shifted); }
-  // Then its one total is a Reduce along batch axes, such as the gradient of a bias.
+  // Then its one total is a Reduce along batch axes or none, such as the gradient of a bias.
   bool folds_batch() const;
   std::int64_t flops() const;
 
