@@ -170,8 +170,12 @@ def test_keras_s_layers(name, policy):
 
 def test_keras_s_plain_attention():
     layer = layers.Attention()
-    shown = normal(2, 45) > -1
-    check(lambda q, k, v: layer([q, v, k], mask=[None, shown], use_causal_mask=True), heads())
+    shown = normal(1, 140) > -1
+
+    def attend(q, k, v):
+        return layer([q, v, k], mask=[None, shown], use_causal_mask=True)
+
+    assert check(attend, heads(150, 140, batch=(1,))).count("past hidden tiles") == 3
 
 
 def hides_rows(queries, keys):
@@ -189,6 +193,31 @@ def hides_rows(queries, keys):
 def test_hidden_tiles_count_where_they_matter(mask, dtype):
     program = check(masked(mask), heads(150, 140, batch=(1,)), dtype)
     assert program.count("past hidden tiles") == 3
+
+
+def with_added(mask):
+    addend = np.where(mask, 0, -1e9).astype("float32")
+    return lambda q, k, v: ops.softmax(scores_of(q, k) + xp.astype(addend, q.dtype)) @ v
+
+
+@pytest.mark.parametrize(
+    ("operand", "value", "dtype"),
+    [(0, 0, "float32"), (1, np.nan, "bfloat16"), (2, np.inf, "float32")],
+)
+def test_a_mask_may_be_added(operand, value, dtype):
+    arrays = heads(150, 140, batch=(1,))
+    arrays[operand][0, 131, 2] = value
+    program = check(with_added(triangle(150, 140)), arrays, dtype)
+    assert program.count("past hidden tiles") == 3
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_large_score_outweighs_an_added_mask(dtype):
+    q, k, v = heads(150, 140, batch=(1,))
+    k[0, 131, 2] = 1e12
+    result, *_ = with_gradients(with_added(triangle(150, 140)), [q, k, v], dtype)
+    drawn = result[q[..., 2] > 0.1]
+    assert_near(drawn, np.broadcast_to(v[0, 131], drawn.shape), TOLERANCES[dtype])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

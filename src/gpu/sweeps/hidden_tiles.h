@@ -5,17 +5,20 @@
 #pragma once
 
 #include "gpu/sweeps/tiling.h"
+#include "gpu/sweeps/zero_proof.h"
 
 namespace steppe::gpu {
 
 enum TileKind : std::uint8_t { kHidden, kMixed, kVisible };
 
 struct Mask {
-  // That of Selects. It is not made of scores.
-  Tensor condition;
-  bool shows_if = true;
-  // Each varies along one side at most. Where all are 0, so are the terms of hidden scores.
-  Tensors witnesses;
+  // The condition of Selects, or what is added to the scores. It needs no scores itself.
+  Tensor value;
+  // What that is in a visible tile.
+  int if_visible = 1;
+  // A bool.
+  Tensor is_hidden;
+  Proof proof;
 };
 
 std::optional<Mask> mask_of(const Sweep& sweep, const Tiling& tiling);

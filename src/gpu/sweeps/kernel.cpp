@@ -140,13 +140,12 @@ class SweepWriter {
 
     const Code matters = s_.let("u32", 0);
     c_.for_rows([&](const Code& i) { hear_witnesses(matters, /*of_columns=*/false, i, "0"); });
+    check_limits(matters, kOwn, first_row_);
     const Code tile = s_.open_loop("0", end);
     s_.open("if (", is_hidden(tile), ")");
     hear_witnesses(matters, /*of_columns=*/true, "0",
                    c_.clamped(kOther, message(start_of(tile), " + THREAD % ", tiling_.columns)));
-    for (const Sweep::Total& total : sweep_.totals) {
-      if (total.is_product()) operands_.check_finite(total.operand(), start_of(tile), matters);
-    }
+    check_limits(matters, kOther, start_of(tile));
     s_.close();
     s_.close();
     s_.line("if (!", any_thread(matters), ") break;");
@@ -156,9 +155,15 @@ class SweepWriter {
   void hear_witnesses(const Code& matters, bool of_columns, const Code& i, const Code& position) {
     Known known;
     if (sweep_.is_running()) known[key(sweep_.totals[0].node)] = at(totals_.maxima(), i, "0");
-    for (const Tensor& witness : mask_->witnesses) {
+    for (const Tensor& witness : mask_->proof.witnesses) {
       if ((sweep_.axes.sides_of(witness) == kOther) == of_columns)
         s_.line(matters, " |= ", values_.value_of(witness, known, i, position), " != 0;");
+    }
+  }
+
+  void check_limits(const Code& matters, Sides side, const Code& first) {
+    for (const Proof::Limit& limit : mask_->proof.limits) {
+      if (limit.side == side) operands_.check(limit.operand, side, first, limit.magnitude, matters);
     }
   }
 
@@ -212,11 +217,11 @@ class SweepWriter {
       });
     };
     const auto is_given = [&](const Tensor& x) { return arrays.contains(key(x)); };
-    const auto is_mask = [&](const Tensor& x) { return mask_ && x.is(mask_->condition); };
+    const auto is_mask = [&](const Tensor& x) { return mask_ && x.is(mask_->value); };
     const bool is_masked = std::ranges::any_of(graph::sorted_nodes(roots, is_given), is_mask);
     if (is_masked) {
       s_.open("if (", is_visible, ")");
-      compute({{key(mask_->condition), mask_->shows_if ? "1" : "0"}});
+      compute({{key(mask_->value), message(mask_->if_visible)}});
       s_.close();
     }
     s_.open(is_masked ? "else" : "");

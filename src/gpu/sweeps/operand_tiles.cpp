@@ -1,6 +1,7 @@
 #include "gpu/sweeps/operand_tiles.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 namespace steppe::gpu {
@@ -19,11 +20,11 @@ int aligned_run(const Place& place) {
   return static_cast<int>(run);
 }
 
-// Added to an exponent of all ones, the second reaches the sign's bit.
-std::pair<const char*, const char*> exponent_and_carry(DType dtype) {
-  if (dtype == DType::Float16) return {"0x7C007C00u", "0x04000400u"};
-  return dtype == DType::BFloat16 ? std::pair{"0x7F807F80u", "0x00800080u"}
-                                  : std::pair{"0x7F800000u", "0x00800000u"};
+// Of the smallest value that is not under the power of two.
+std::uint32_t bits_of(float magnitude, DType dtype) {
+  const auto bits = std::bit_cast<std::uint32_t>(magnitude);
+  if (dtype != DType::Float16) return dtype == DType::BFloat16 ? bits >> 16 : bits;
+  return std::min((bits >> 23) - 127 + 15, 31U) << 10;
 }
 
 }  // namespace
@@ -127,23 +128,27 @@ void OperandTiles::await() {
     c_.s.line("await_copies_ahead();  // until this thread has copied its share");
 }
 
-void OperandTiles::check_finite(const Tensor& parameter, const Code& first, const Code& flag) {
+void OperandTiles::check(const Tensor& parameter, Sides side, const Code& first, float magnitude,
+                         const Code& flag) {
   Source& s = c_.s;
-  const Operand& operand = find(parameter, kOther);
+  const Operand& operand = find(parameter, side);
   const Place& place = c_.place_of(parameter);
   const bool by_words = operand.run * size_of(place.dtype) == 16;
+  // Added to an element that is too large, `carry` reaches its sign's bit.
+  const std::uint32_t signs = is_half(place.dtype) ? 0x80008000U : 0x80000000U;
+  const std::uint32_t carry =
+      signs - bits_of(magnitude, place.dtype) * (is_half(place.dtype) ? 0x10001U : 1U);
   // Beyond an edge it reads the operand's first elements, which at worst costs time.
   const auto check = [&](const Code&, const Code&, const Code&, const Code& offset) {
     if (!by_words) {
-      const Code value = s.let("float", s.load(place, offset));
-      return s.line(flag, " |= ", value, " - ", value, " != 0;");
+      return s.line(flag, " |= !(fabs(", s.load(place, offset), ") < f32_of_bits(",
+                    bits_of(magnitude, DType::Float32), "u));");
     }
     const Code words = s.let("uint4", "*(const uint4*)(", s.pointer(place), " + ", offset, ")");
-    const auto [exponent, carry] = exponent_and_carry(place.dtype);
     Code bits = "0";
     for (const char* part : {"x", "y", "z", "w"})
-      bits += message(" | ((", words, ".", part, " & ", exponent, ") + ", carry, ")");
-    s.line(flag, " |= (", bits, ") & 0x80008000u;");
+      bits += message(" | ((", words, ".", part, " & ", ~signs, "u) + ", carry, "u)");
+    s.line(flag, " |= (", bits, ") & ", signs, "u;");
   };
   for_runs(operand, by_words ? operand.run : 1, first, check);
 }

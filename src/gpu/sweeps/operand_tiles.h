@@ -22,8 +22,10 @@ class OperandTiles {
   // Waits for this thread's copies.
   void await();
   Tile tile_of(const Tensor& operand, Sides side, const Code& turn) const;
-  // Sets the int `flag` unless this thread's share of that tile of the other side is finite.
-  void check_finite(const Tensor& operand, const Code& first, const Code& flag);
+  // Sets the u32 `flag` unless this thread's share of the rows from `first` on is under
+  // `magnitude`, which is a power of two or infinity.
+  void check(const Tensor& operand, Sides side, const Code& first, float magnitude,
+             const Code& flag);
 
  private:
   struct Operand {
