@@ -100,10 +100,12 @@ mpi-check: build with-tests .venv/.has-test
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target train_tests
 	$(BIN)/pytest tests/mpi/check_*.py
 
-# Needs PoCL and CLBlast. PoCL compiles on one thread, so the parts run side by side.
+# Needs PoCL and CLBlast. PoCL compiles on one thread, so the parts run side by side. It takes 10 s
+# for each attention, which is left to the workloads and check_memory.py.
 opencl-check: opencl-parts
 	POCL_WORK_GROUP_METHOD=loops POCL_MAX_PTHREAD_COUNT=1 $(MAKE) --jobs $(JOBS) --output-sync \
-	  --old-file gpu-parts DEVICE=opencl $(OPENCL_PARTS)
+	  --old-file gpu-parts DEVICE=opencl GPU_TESTS="$(filter-out %_attention.py,$(GPU_TESTS))" \
+	  $(OPENCL_PARTS)
 
 opencl-driver: gpu-parts
 	$(BIN)/pytest tests/gpu/check_*opencl.py

@@ -26,7 +26,7 @@ def language_model(length, heads=2, width=8, vocabulary=VOCABULARY, dropout=0.0)
 
 
 @pytest.mark.parametrize(
-    ("batch", "length", "dropout"), [(4, 40, 0.0), (1, 101, 0.2)], ids=["examples", "odd queries"]
+    ("batch", "length", "dropout"), [(4, 40, 0.0), (1, 141, 0.2)], ids=["examples", "odd queries"]
 )
 def test_blocks_give_the_cpu_s_step(batch, length, dropout):
     x, y = np.random.default_rng(0).integers(VOCABULARY, size=(2, batch, length), dtype="int32")

@@ -60,8 +60,10 @@ std::optional<Tiling> tiling_for(const Sweep& sweep, const Traits& traits) {
   if (sweep.sources.empty() || sweep.parameters.size() + sweep.totals.size() + 3 > kMostPointers)
     return {};
   const bool on_tensor_cores = suits_tensor_cores(sweep, traits);
-  constexpr std::pair<int, int> kShapes[] = {{4, 64}, {4, 32}, {2, 32}, {4, 16}, {2, 16}, {1, 16}};
-  std::vector<Tiling> fitting;
+  constexpr std::pair<int, int> kShapes[] = {{4, 64}, {8, 64}, {4, 32}, {2, 32},
+                                             {4, 16}, {2, 16}, {1, 16}};
+  std::optional<Tiling> best;
+  std::int64_t best_merit = 0;
   for (const auto& [warps, columns] : kShapes) {
     Tiling tiling{on_tensor_cores, warps, on_tensor_cores ? 2 : 4, columns};
     while (tiling.warps > 1 && tiling.rows() >= 2 * sweep.axes.own_length()) tiling.warps /= 2;
@@ -69,20 +71,15 @@ std::optional<Tiling> tiling_for(const Sweep& sweep, const Traits& traits) {
            (tiling.columns > 16 && tiling.columns >= 2 * sweep.axes.other_length())) {
       tiling.columns /= 2;
     }
-    if (registers_for(sweep, tiling) <= kMostRegisters &&
-        shared_bytes_for(sweep, tiling) <= traits.shared_bytes) {
-      fitting.push_back(tiling);
-    }
+    // A multiprocessor has registers for 8 such warps, which hide each other's waits. With more
+    // columns, each read from shared memory serves more arithmetic.
+    const std::int64_t groups = traits.shared_bytes / shared_bytes_for(sweep, tiling);
+    const std::int64_t merit = std::min<std::int64_t>(groups * tiling.warps, 8) * tiling.columns;
+    if (merit <= best_merit || registers_for(sweep, tiling) > kMostRegisters) continue;
+    best = tiling;
+    best_merit = merit;
   }
-  if (fitting.empty()) return {};
-  // A multiprocessor with two groups has work while one of them waits.
-  const auto fits_twice = [&](const Tiling& tiling) {
-    return 2 * shared_bytes_for(sweep, tiling) < traits.shared_bytes;
-  };
-  const bool second_is_better = fitting.size() > 1 && fitting[1].warps == fitting[0].warps &&
-                                fitting[1].columns >= 32 && !fits_twice(fitting[0]) &&
-                                fits_twice(fitting[1]);
-  return fitting[second_is_better ? 1 : 0];
+  return best;
 }
 
 }  // namespace steppe::gpu
