@@ -60,7 +60,7 @@ BatchedDensity::BatchedDensity(const Target& target, const Options& options, std
     const bool fits = need + seats_ * (trees + metric) <= budget &&
                       executable_->workspace_bytes() <= card_.traits().largest_buffer;
     if (fits || (seats_ == 1 && need <= limit)) return;
-    if (seats_ == 1) runtime::refuse_for_memory(program, *executable_, device);
+    if (seats_ == 1) runtime::refuse_for_memory(program, *executable_, device, limit);
   }
 }
 
