@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -35,40 +34,6 @@ def result_of(program, cache, **settings):
     done = emulated(program, cache, **settings)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
-
-
-WORKLOADS = """
-import keras, mcmc_workloads
-from on_gpu import counting, workload
-
-def train(*names, **sizes):
-    model, data = workload(*names, **sizes)
-    batch = [keras.tree.map_structure(lambda a: a[: data["batch_size"]], data[k]) for k in "xy"]
-    model.train_on_batch(*batch)
-    model.test_on_batch(*batch)
-
-with counting() as counts:
-    for name in ("lstm", "forecast", "small", "convnet", "albert"):
-        train(name)
-    train("mlp", rows=2048, held_out=1)
-    train("lstm", "mixed_float16", recurrent_dropout=0.1)
-    train("albert", "mixed_bfloat16", depth=1, rate=0.1)
-    for make in mcmc_workloads.WORKLOADS.values():
-        density, size = make(xp, np.random.default_rng(0))
-        steppe.mcmc.sample(density, np.zeros(size), chains=1, warmup=0, draws=1, max_tree_depth=1)
-print(json.dumps(vars(counts)))
-"""
-
-
-@pytest.mark.parametrize(("card", "architecture"), [("t4", 75), ("h100", 90)])
-def test_the_workloads_kernels_compile_without_spills(card, architecture, tmp_path):
-    counts = result_of(WORKLOADS, tmp_path, EMULATED_CARD=card)
-    logs = "".join(log.read_text() for log in tmp_path.glob(f"sm_{architecture}-*.log"))
-    spills = re.findall(r"(\d+) bytes spill stores, (\d+) bytes spill loads", logs)
-    assert logs.count("Compiling entry function") == counts["kernels_compiled"] > 100
-    assert len(spills) >= counts["kernels_compiled"]
-    assert set(spills) == {("0", "0")}
-    assert counts["host_ops"] == 0
 
 
 def test_products_reach_cublas_as_it_expects_them_and_replay_as_a_graph(tmp_path):

@@ -88,7 +88,9 @@ class Stages:
     def _gpu_tests(self):
         """Those that need no stand-in for the driver."""
         files = sorted((ROOT / "tests/gpu").glob("check_*.py"))
-        files = [f for f in files if not f.stem.endswith(("cuda", "opencl", "emulator", "barriers"))]
+        files = [
+            f for f in files if not f.stem.endswith(("cuda", "opencl", "emulator", "barriers"))
+        ]
         return ["tests/gpu/check_kernels.py"] if self._args.rehearse else list(map(str, files))
 
     def _turns(self, cases, peers, *options):
