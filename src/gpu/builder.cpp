@@ -108,6 +108,9 @@ void Builder::emit_at(int depth, Step step, const About& about) {
       std::holds_alternative<Launch>(step.action) || std::holds_alternative<Multiply>(step.action);
   next_.dtype = about.dtype;
   next_.is_on_host = std::holds_alternative<OnHost>(step.action);
+  step.reads_back = next_.is_on_host || std::holds_alternative<Branch>(step.action);
+  if (const auto* loop = std::get_if<Loop>(&step.action))
+    step.reads_back = loop->flag || std::ranges::any_of(loop->body, &Step::reads_back);
   step.number = record(depth, about.text);
   steps_.push_back(std::move(step));
 }

@@ -43,7 +43,6 @@ class Builder final : public lowering::Builder {
   void set_guard(std::optional<Place> skip) { guard_ = std::move(skip); }
   // The status, if an index has been checked.
   const Place* status_if_checked() const { return plan_.checks_indices ? &status_ : nullptr; }
-  void note_read_back() { plan_.reads_back = true; }
 
   // This and `argument` throw MemoryError for a tensor that exceeds the card's largest buffer.
   Plan finish();

@@ -57,10 +57,7 @@ void emit_loop(Builder& builder, const lowering::Control& control) {
   lower_body(builder, control, 0);
   const Block body = builder.leave();
   Loop loop{builder.depth() + 1, layout, {}, builder.take_steps(body)};
-  if (is_while) {
-    loop.flag = builder.use(control.results[0].place);
-    builder.note_read_back();
-  }
+  if (is_while) loop.flag = builder.use(control.results[0].place);
   builder.emit({std::move(loop)}, {control.title()});
   builder.add_body("", body, is_while ? 1 : layout.length);
 }
@@ -88,7 +85,6 @@ void emit_cond(Builder& builder, const lowering::Control& control) {
     lower_body(builder, control, i);
     branches[i] = builder.leave();
   }
-  builder.note_read_back();
   builder.emit({Branch{read, builder.take_steps(branches[0]), builder.take_steps(branches[1])}},
                {"branch " + to_string(predicate)});
   builder.add_branches(branches);

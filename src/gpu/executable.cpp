@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <list>
 
 #include "gpu/bad_indices.h"
 #include "gpu/executor.h"
 #include "graph/message.h"
 #include "graph/state_lock.h"
-#include "runtime/gpu_account.h"
 #include "runtime/memory_limit.h"
 #include "runtime/rehearsal.h"
 
@@ -16,40 +14,6 @@ namespace steppe::gpu {
 namespace {
 
 using runtime::Storages;
-
-// The runs that the driver has recorded, by their buffers. A loop uses a few sets in turn.
-class Recordings {
- public:
-  // The recording for these buffers, which is 0 at first. Null if they are new: most never return.
-  Handle* find(Driver& driver, std::span<const Address> slots) {
-    const auto found = std::ranges::find_if(
-        entries_, [&](const Entry& entry) { return std::ranges::equal(entry.slots, slots); });
-    if (found != entries_.end()) {
-      entries_.splice(entries_.begin(), entries_, found);
-      return &found->handle;
-    }
-    entries_.push_front({{slots.begin(), slots.end()}});
-    keep_at_most(driver, kMost);
-    return nullptr;
-  }
-
-  bool is_empty() const { return entries_.empty(); }
-
-  void keep_at_most(Driver& driver, std::size_t count) {
-    for (; entries_.size() > count; entries_.pop_back()) {
-      if (entries_.back().handle != 0) driver.forget(entries_.back().handle);
-    }
-  }
-
- private:
-  static constexpr std::size_t kMost = 80;
-  struct Entry {
-    std::vector<Address> slots;
-    Handle handle = 0;
-  };
-  // Most recently used first.
-  std::list<Entry> entries_;
-};
 
 class GpuExecutable final : public runtime::Executable {
  public:
@@ -164,16 +128,9 @@ class GpuExecutable final : public runtime::Executable {
   }
 
   void queue(Card::Turn& turn, std::span<const Address> slots, runtime::StepTimes times) const {
-    Executor executor(card_, turn, plan_, kernels_, slots, times);
-    const bool may_record =
-        card_.traits().can_record && !plan_.reads_back && times.empty() && plan_.work.launches > 1;
-    Handle* const recording = may_record ? recordings_.find(card_.driver(), slots) : nullptr;
-    if (recording == nullptr) return executor.run(/*is_interruptible=*/true);
-    if (*recording == 0)
-      *recording = card_.driver().record([&] { executor.run(/*is_interruptible=*/false); });
-    card_.driver().replay(*recording);
-    card_.note_work();
-    ++runtime::gpu_account.replays;
+    const bool may_record = card_.traits().can_record && times.empty() && plan_.work.launches > 1;
+    const auto recording = may_record ? recordings_.find(card_.driver(), slots) : nullptr;
+    Executor(card_, turn, plan_, kernels_, slots, times, recording.get()).run();
   }
 
   void end(Card::Workspace workspace) const {

@@ -1,21 +1,38 @@
 #include "gpu/executor.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "gpu/bad_indices.h"
 #include "gpu/kernels/source.h"
 #include "graph/primitive.h"
+#include "graph/primitives/matrices.h"
 #include "graph/state_lock.h"
 #include "runtime/gpu_account.h"
+#include "runtime/thread_pool.h"
+#include "steppe/config.h"
 
 namespace steppe::gpu {
+namespace {
 
-void Executor::run(bool is_interruptible) {
-  for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
-    may_interrupt_ = is_interruptible && i < plan_.first_write;
-    run(plan_.steps[i]);
-  }
+// A batch of matrices is shared among the threads.
+void compute_on_host(const graph::Node& node, const graph::Arrays& inputs,
+                     const graph::Array& out) {
+  if (!graph::is_on_matrices(node.op))
+    return graph::primitive(node.op).reference(node, inputs, out);
+  const graph::Array &a = inputs.front(), &b = inputs.back();
+  const graph::MatrixBatch batch(
+      node, {graph::Layout::c_order(a.spec.shape), graph::Layout::c_order(b.spec.shape)});
+  const auto parts =
+      static_cast<int>(std::clamp<std::int64_t>(batch.count(), 1, config::threads()));
+  runtime::parallel(parts, [&](int part) {
+    const runtime::Range own = runtime::share_of(batch.count(), part, parts);
+    std::vector<std::byte> scratch(batch.scratch_bytes());
+    batch.run(own.begin, own.end, a.data(), b.data(), out.data(), scratch.data());
+  });
 }
+
+}  // namespace
 
 Address Executor::address_of(const Operand& operand) const {
   const lowering::Location& location = plan_.locations[operand.buffer];
@@ -34,14 +51,40 @@ bool Executor::read_flag(const Operand& flag) {
 }
 
 void Executor::let_host_interrupt() {
-  if (may_interrupt_) turn_.pause_for(graph::check_interrupt);
+  if (!is_writing_ && !is_recording_) turn_.pause_for(graph::check_interrupt);
 }
 
-void Executor::run(const Steps& steps) {
-  for (const Step& step : steps) run(step);
+void Executor::run(std::span<const Step> steps) {
+  while (!steps.empty()) {
+    const std::size_t count = std::ranges::find_if(steps, &Step::reads_back) - steps.begin();
+    count == 0 ? run(steps[0]) : run_stretch(steps.first(count));
+    steps = steps.subspan(std::max<std::size_t>(count, 1));
+  }
+}
+
+void Executor::run_stretch(std::span<const Step> steps) {
+  const auto run_each = [&] {
+    Recording* const outer = std::exchange(recording_, nullptr);
+    for (const Step& step : steps) run(step);
+    recording_ = outer;
+  };
+  const bool is_one_launch = steps.size() == 1 && !std::holds_alternative<Loop>(steps[0].action);
+  if (recording_ == nullptr || is_one_launch) return run_each();
+  const auto [entry, is_new] = recording_->stretches.try_emplace(steps[0].number);
+  if (is_new) return run_each();
+  if (entry->second == 0) {
+    is_recording_ = true;
+    entry->second = card_.driver().record(run_each);
+    is_recording_ = false;
+  }
+  card_.driver().replay(entry->second);
+  card_.note_work();
+  ++runtime::gpu_account.replays;
 }
 
 void Executor::run(const Step& step) {
+  if (plan_.infos[step.number].parent == runtime::StepInfo::kNoParent)
+    is_writing_ = &step >= plan_.steps.data() + plan_.first_write;
   const auto perform_it = [&] {
     std::visit([&](const auto& action) { perform(action); }, step.action);
   };
@@ -71,12 +114,15 @@ void Executor::perform(const Multiply& call) {
 
 void Executor::perform(const Loop& loop) {
   const graph::ScanLayout& layout = loop.layout;
+  // Only a While's body has the same addresses each time.
+  Recording* const outer = std::exchange(recording_, loop.flag ? recording_ : nullptr);
   for (std::int64_t count = 0; count < layout.length && (!loop.flag || read_flag(*loop.flag));
        ++count) {
     let_host_interrupt();
     steps_taken_[loop.depth] = layout.reverse ? layout.length - 1 - count : count;
     run(loop.body);
   }
+  recording_ = outer;
 }
 
 void Executor::perform(const Branch& branch) {
@@ -93,7 +139,7 @@ void Executor::perform(const OnHost& step) {
   }
   if (plan_.checks_indices) throw_if_a_check_failed(card_);
   const graph::Array out = graph::Array::uninitialised(node.spec);
-  turn_.pause_for([&] { graph::primitive(node.op).reference(node, inputs, out); });
+  turn_.pause_for([&] { compute_on_host(node, inputs, out); });
   card_.upload(Queue::Compute, out.data(), address_of(step.out), out.spec.bytes());
   ++runtime::gpu_account.host_ops;
 }

@@ -3,18 +3,26 @@
 
 #include "gpu/card.h"
 #include "gpu/plan.h"
+#include "gpu/recordings.h"
 
 namespace steppe::gpu {
 
 class Executor {
  public:
-  // With `times`, it waits for every step, and adds its time.
+  // With `times`, it waits for every step, and adds its time. With a recording, it replays the
+  // stretches of steps between those in which the host reads.
   Executor(Card& card, Card::Turn& turn, const Plan& plan, std::span<const Handle> kernels,
-           std::span<const Address> slots, runtime::StepTimes times)
-      : card_(card), turn_(turn), plan_(plan), kernels_(kernels), slots_(slots), times_(times) {}
+           std::span<const Address> slots, runtime::StepTimes times, Recording* recording)
+      : card_(card),
+        turn_(turn),
+        plan_(plan),
+        kernels_(kernels),
+        slots_(slots),
+        times_(times),
+        recording_(recording) {}
 
-  // If it may be interrupted, that happens before the first write to a variable.
-  void run(bool is_interruptible);
+  // It may be interrupted before the first write to a variable, but not during a replay.
+  void run() { run(plan_.steps); }
 
  private:
   // One more than trace_body allows.
@@ -24,7 +32,8 @@ class Executor {
   bool read_flag(const Operand& flag);
   void let_host_interrupt();
 
-  void run(const Steps& steps);
+  void run(std::span<const Step> steps);
+  void run_stretch(std::span<const Step> steps);
   void run(const Step& step);
   void perform(const Launch& launch);
   void perform(const Multiply& multiply);
@@ -38,7 +47,10 @@ class Executor {
   std::span<const Handle> kernels_;
   std::span<const Address> slots_;
   runtime::StepTimes times_;
-  bool may_interrupt_ = false;
+  // Null while steps must not be recorded.
+  Recording* recording_;
+  bool is_recording_ = false;
+  bool is_writing_ = false;
   std::array<std::int64_t, kMostDepth + 1> steps_taken_{};
 };
 

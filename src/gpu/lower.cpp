@@ -34,7 +34,6 @@ Place emit_on_host(Builder& builder, const graph::Node& node, const Places& inpu
   OnHost step{graph::record(node.op, operands, node.attributes)};
   for (const Place& place : given) step.inputs.push_back(builder.use(place));
   step.out = builder.use(out, true);
-  builder.note_read_back();
   builder.emit({std::move(step)}, {graph::message(graph::primitive(node.op).name,
                                                   " on the host -> ", to_string(out))});
   return out;

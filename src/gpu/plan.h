@@ -62,6 +62,8 @@ struct Step {
   std::variant<Launch, Multiply, Loop, Branch, OnHost> action;
   // Its place among the plan's StepInfos.
   int number = 0;
+  // Whether the host reads a value in it or in its bodies, and so waits for the card.
+  bool reads_back = false;
 };
 
 struct Plan : lowering::Outline {
@@ -71,8 +73,6 @@ struct Plan : lowering::Outline {
   // The same, by buffers of the card. There are several if its largest would not hold all.
   std::vector<std::int64_t> pieces;
   bool checks_indices = false;
-  // Whether the host reads any value during a run.
-  bool reads_back = false;
 };
 
 }  // namespace steppe::gpu

@@ -1,6 +1,7 @@
 // Which primitives make a GPU wait for the host. It only lowers them, and so needs no card.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <set>
 
 #include "gpu/lower.h"
@@ -72,7 +73,7 @@ bool reads_back(const graph::Graph& graph, const gpu::Traits& traits) {
   for (const Tensor& x : graph.parameters) parameters.push_back(builder.argument(x.spec(), false));
   const lowering::Sink sink{builder.argument(graph.results[0].spec(), false)};
   gpu::lower(builder, gpu::expand(graph, traits), parameters, {sink});
-  return builder.finish().reads_back;
+  return std::ranges::any_of(builder.finish().steps, &gpu::Step::reads_back);
 }
 
 Names ops_that_need_the_host(const gpu::Traits& traits) {
