@@ -11,8 +11,10 @@ namespace steppe::cpu {
 
 using lowering::Block;
 using lowering::Place;
+using lowering::Places;
 using lowering::ScopeKind;
 using lowering::Sink;
+using lowering::Sinks;
 
 // Such as " on 2 threads", and nothing for one.
 std::string threads_note(int parts);
@@ -34,11 +36,14 @@ class Builder final : public lowering::Builder {
  public:
   explicit Builder(int threads) { plan_.threads = threads; }
 
+  void lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) override;
+  void emit_delivery(const Place& from, const Sink& to) override;
+
   // Inside row blocks, each thread has one of its own.
   Place allocate_at(int depth, const TensorSpec& spec) override;
   // Keeps its contents through the innermost loop, in which each thread may have one of its own.
   Place allocate_for_loop(const TensorSpec& spec);
-  Place constant(DType dtype, std::uint64_t bits);
+  Place constant(DType dtype, std::uint64_t bits) override;
   int new_slot() { return plan_.slot_count++; }
   // A Scope's counter: the slot that counts the iterations, and one for how many there will be.
   int new_counter() { return (plan_.slot_count += 2) - 2; }

@@ -1,13 +1,13 @@
-// The steps of loops over time, and of branches.
+#include "cpu/control.h"
+
 #include "cpu/cursors.h"
 #include "cpu/long_sum.h"
-#include "cpu/lower.h"
 #include "cpu/steps/kernel.h"
 
 namespace steppe::cpu {
 
 // How many steps a While takes is not known, so its work counts once.
-void emit_scan(Builder& builder, const lowering::Control& control) {
+void emit_scan(Builder& builder, lowering::Control& control) {
   const graph::Node& node = control.node;
   const graph::ScanLayout scan = node.attributes.scan;
   const bool is_while = node.op == graph::Op::While;
@@ -15,20 +15,18 @@ void emit_scan(Builder& builder, const lowering::Control& control) {
   builder.enter({ScopeKind::Scan, scan.length, counter});
   Cursors cursors(scan.length, 1);
   std::vector<LongSum> long_sums;
-  lowering::Places parameters = control.parameters;
-  lowering::Sinks sinks = control.sinks;
+  Sinks& sinks = control.sinks;
   for (int i = 0; i < sinks.size(); ++i) {
     cursors.follow(builder, sinks[i].place);
     if (sinks[i].accumulates() && LongSum::is_one(node, i, scan.length))
       long_sums.emplace_back(builder, node, i, sinks[i].place);
   }
-  for (Place& parameter : parameters) cursors.follow(builder, parameter);
-  lower(builder, *node.attributes.bodies[0], parameters, sinks);
+  for (Place& parameter : control.parameters) cursors.follow(builder, parameter);
+  control.lower_body(builder, 0);
   const Block body = builder.leave();
 
   const auto period = static_cast<std::int64_t>(kCyclesBetweenChecks / rough_cycles(body.work)) + 1;
   const Operand flag = is_while ? builder.use(sinks[0].place) : Operand{};
-  builder.set_label(node.label);
   builder.emit(make_step([=, cursors = std::move(cursors),
                           steps = builder.take_steps(body)](const Frame& frame) {
                  Cursors::Walk walk(cursors, frame);
@@ -55,16 +53,9 @@ void emit_scan(Builder& builder, const lowering::Control& control) {
   builder.add_body("", body, is_while ? 1 : scan.length);
 }
 
-void emit_cond(Builder& builder, const lowering::Control& control) {
-  builder.enter({ScopeKind::Branch});
+void emit_cond(Builder& builder, lowering::Control& control) {
   const Operand predicate = builder.use(control.inputs[0], 0);
-  std::array<Block, 2> branches;
-  for (const int i : {0, 1}) {
-    lower(builder, *control.node.attributes.bodies[i], control.parameters, control.sinks);
-    branches[i] = builder.take_block();
-  }
-  builder.leave();
-  builder.set_label(control.node.label);
+  const std::array<Block, 2> branches = control.lower_branches(builder);
   builder.emit(make_step([predicate, first = builder.take_steps(branches[0]),
                           second = builder.take_steps(branches[1])](const Frame& frame) {
                  frame.run(*frame[predicate] != std::byte{0} ? first : second);

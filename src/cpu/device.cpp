@@ -8,8 +8,8 @@
 
 #include "compile/band_windows.h"
 #include "compile/passes.h"
+#include "cpu/builder.h"
 #include "cpu/fenced_workspace.h"
-#include "cpu/lower.h"
 #include "graph/message.h"
 #include "graph/state_lock.h"
 #include "runtime/memory_limit.h"
@@ -55,7 +55,7 @@ Plan build(const Program& program, int threads) {
                      updated == compile::kNoParameter ? Sink::Mode::Write : Sink::Mode::Overwrite,
                      updated});
   }
-  lower(builder, program.graph, parameters, sinks);
+  builder.lower(program.graph, parameters, sinks);
   return builder.finish();
 }
 

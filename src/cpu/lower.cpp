@@ -1,8 +1,8 @@
-#include "cpu/lower.h"
-
+// The CPU's part of lowering: element-wise groups become chains, and other nodes their own steps.
 #include <algorithm>
 
 #include "compile/schedule.h"
+#include "cpu/control.h"
 #include "cpu/group_chain.h"
 #include "cpu/long_sum.h"
 #include "cpu/loops.h"
@@ -49,7 +49,7 @@ bool is_summed_in_chain(const Tensor& node) {
 }
 
 // The Scatters that give a variable its next value.
-Tensors table_updates(const graph::Graph& graph, const lowering::Sinks& sinks) {
+Tensors table_updates(const graph::Graph& graph, const Sinks& sinks) {
   Tensors scatters;
   for (std::size_t i = 0; i < sinks.size(); ++i) {
     if (sinks[i].overwrites() && graph.results[i]->op == Op::Scatter)
@@ -61,7 +61,7 @@ Tensors table_updates(const graph::Graph& graph, const lowering::Sinks& sinks) {
 class CpuWalk final : public lowering::Walk {
  public:
   CpuWalk(Builder& builder, const graph::Graph& graph, const std::vector<Tensors>& schedule,
-          const lowering::Sinks& sinks)
+          const Sinks& sinks)
       : Walk(builder, graph, schedule, sinks,
              {.checked_scatters = builder.depth() == 0 ? table_updates(graph, sinks) : Tensors()}),
         builder_(builder) {
@@ -75,7 +75,7 @@ class CpuWalk final : public lowering::Walk {
     const Tensor& node = entry[0];
     if (graph::is_elementwise(node->op)) return emit_group(entry);
     if (is_summed_in_chain(node)) return settle(node, totals_.at(key(node)));
-    lowering::Places inputs;
+    Places inputs;
     const std::size_t count = node->inputs.size() - (wishes_of(node).drops_addend ? 1 : 0);
     for (std::size_t i = 0; i < count; ++i) inputs.push_back(place_of(node->inputs[i]));
     const Sink* sink = sink_of(node);
@@ -126,7 +126,7 @@ class CpuWalk final : public lowering::Walk {
     totals_[key(sum)] = total.place;
   }
 
-  void emit_control(const lowering::Control& control) override {
+  void emit_control(lowering::Control& control) override {
     const Op op = control.node.op;
     (op == Op::RowBlocks ? emit_row_blocks
      : op == Op::Cond    ? emit_cond
@@ -145,14 +145,6 @@ class CpuWalk final : public lowering::Walk {
     if (sink.accumulates()) return is_sum;
     const Shape& shape = sink.place.shape();
     return shape.empty() || shape.back() == 1 || sink.place.strides().back() == 1;
-  }
-
-  void emit_delivery(const Place& from, const Sink& to) override {
-    (to.accumulates() ? emit_add : emit_copy)(builder_, from, to.place);
-  }
-
-  Place constant(DType dtype, std::uint64_t bits) override {
-    return builder_.constant(dtype, bits);
   }
 
   // Windows read each element several times.
@@ -175,11 +167,13 @@ class CpuWalk final : public lowering::Walk {
 
 }  // namespace
 
-void lower(Builder& builder, const graph::Graph& graph, const lowering::Places& parameters,
-           const lowering::Sinks& sinks) {
-  const std::vector<Tensors> schedule =
-      compile::schedule(graph, /*updates_last=*/!builder.scope(builder.depth()).is_loop());
-  CpuWalk(builder, graph, schedule, sinks).run(parameters);
+void Builder::lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) {
+  const auto schedule = compile::schedule(graph, /*updates_last=*/!scope(depth()).is_loop());
+  CpuWalk(*this, graph, schedule, sinks).run(parameters);
+}
+
+void Builder::emit_delivery(const Place& from, const Sink& to) {
+  (to.accumulates() ? emit_add : emit_copy)(*this, from, to.place);
 }
 
 }  // namespace steppe::cpu

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cpu/control.h"
 #include "cpu/cursors.h"
 #include "cpu/long_sum.h"
 #include "cpu/loops.h"
-#include "cpu/lower.h"
 #include "graph/message.h"
 #include "runtime/thread_pool.h"
 
@@ -24,15 +24,14 @@ int parts_of(const Builder& builder, const graph::BlockLayout& layout) {
 class RowBlocksStep final : public Step {
  public:
   // It adds its bodies to `blocks`.
-  RowBlocksStep(Builder& builder, const lowering::Control& control, std::vector<Block>& blocks)
+  RowBlocksStep(Builder& builder, lowering::Control& control, std::vector<Block>& blocks)
       : layout_(control.node.attributes.blocks),
         parts_(parts_of(builder, layout_)),
         cursors_(layout_.rows, layout_.rows / layout_.blocks) {
     const std::int64_t rounds = blocks_of_a_part(builder, layout_);
     builder.enter({ScopeKind::RowBlocks, rounds});
-    lowering::Places parameters = control.parameters;
-    lowering::Sinks sinks = control.sinks;
-    for (Place& parameter : parameters) cursors_.follow(builder, parameter);
+    Sinks& sinks = control.sinks;
+    for (Place& parameter : control.parameters) cursors_.follow(builder, parameter);
     std::int64_t sum_bytes = 0;
     for (std::size_t i = 0; i < sinks.size(); ++i) {
       Place& place = sinks[i].place;
@@ -45,9 +44,9 @@ class RowBlocksStep final : public Step {
     }
 
     for (const auto& body : control.node.attributes.bodies) {
-      lowering::fit_to(*body, parameters, sinks);
+      control.fit_to(*body);
       counters_.push_back(builder.scope(builder.depth()).counter = builder.new_counter());
-      lower(builder, *body, parameters, sinks);
+      builder.lower(*body, control.parameters, sinks);
       const Block& block = blocks.emplace_back(builder.take_block());
       has_long_steps_ =
           rough_cycles(block.work) > kCyclesBetweenChecks * static_cast<double>(block.steps.size());
@@ -178,7 +177,7 @@ std::int64_t blocks_of_a_part(const Builder& builder, const graph::BlockLayout& 
   return (layout.blocks - 1) / parts_of(builder, layout) + 1;
 }
 
-void emit_row_blocks(Builder& builder, const lowering::Control& control) {
+void emit_row_blocks(Builder& builder, lowering::Control& control) {
   const graph::BlockLayout& layout = control.node.attributes.blocks;
   std::vector<Block> blocks;
   auto step = std::make_unique<RowBlocksStep>(builder, control, blocks);

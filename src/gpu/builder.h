@@ -24,6 +24,13 @@ class Builder final : public lowering::Builder {
   explicit Builder(const Traits& traits);
   const Traits& traits() const { return traits_; }
 
+  // No sink may accumulate.
+  void lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) override;
+  void emit_delivery(const Place& from, const Sink& to) override;
+  Place constant(DType dtype, std::uint64_t bits) override {
+    return constant_place({dtype, {}}, bits);
+  }
+
   // As `allocate`, but filled with zeros: once, before all the loops around it.
   Place allocate_zeros(const TensorSpec& spec);
   // In the run's next slot.

@@ -1,9 +1,9 @@
-// The steps of loops and branches.
+#include "gpu/control.h"
+
 #include <algorithm>
 #include <array>
 
 #include "gpu/kernels/kernels.h"
-#include "gpu/lower.h"
 #include "gpu/regions.h"
 
 namespace steppe::gpu {
@@ -42,11 +42,6 @@ Places emit_guards(Builder& builder, const Place& predicate) {
   return guards;
 }
 
-void lower_body(Builder& builder, const lowering::Control& control, int body) {
-  lower(builder, *control.node.attributes.bodies[body], control.parameters, control.sinks);
-  builder.set_label(control.node.label);
-}
-
 }  // namespace
 
 void emit_loop(Builder& builder, const lowering::Control& control) {
@@ -54,7 +49,7 @@ void emit_loop(Builder& builder, const lowering::Control& control) {
   const graph::ScanLayout& layout = node.attributes.scan;
   const bool is_while = node.op == Op::While;
   builder.enter({ScopeKind::Scan, layout.length});
-  lower_body(builder, control, 0);
+  control.lower_body(builder, 0);
   const Block body = builder.leave();
   Loop loop{builder.depth() + 1, layout, {}, builder.take_steps(body)};
   if (is_while) loop.flag = builder.use(control.results[0].place);
@@ -71,20 +66,14 @@ void emit_cond(Builder& builder, const lowering::Control& control) {
     const Places guards = emit_guards(builder, control.inputs[0]);
     for (const int i : {0, 1}) {
       builder.set_guard(guards[i]);
-      lower_body(builder, control, i);
+      control.lower_body(builder, i);
     }
     return builder.set_guard(outer);
   }
 
   const Place predicate = in_c_order(builder, control.inputs[0]);
-  std::array<Block, 2> branches;
-  Operand read;
-  for (const int i : {0, 1}) {
-    builder.enter({ScopeKind::Branch});
-    read = builder.use(predicate);
-    lower_body(builder, control, i);
-    branches[i] = builder.leave();
-  }
+  const Operand read = builder.use(predicate);
+  const std::array<Block, 2> branches = control.lower_branches(builder);
   builder.emit({Branch{read, builder.take_steps(branches[0]), builder.take_steps(branches[1])}},
                {"branch " + to_string(predicate)});
   builder.add_branches(branches);

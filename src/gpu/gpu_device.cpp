@@ -5,8 +5,8 @@
 #include <map>
 
 #include "compile/passes.h"
+#include "gpu/builder.h"
 #include "gpu/executable.h"
-#include "gpu/lower.h"
 #include "gpu/passes/passes.h"
 #include "graph/state_lock.h"
 #include "runtime/rehearsal.h"
@@ -97,7 +97,7 @@ class Gpu final : public runtime::Device {
                           ? Sink{parameters[in_place[i]], Sink::Mode::Overwrite, in_place[i]}
                           : Sink{builder.argument(program.graph.results[i].spec(), false)});
     }
-    lower(builder, program.graph, parameters, sinks);
+    builder.lower(program.graph, parameters, sinks);
     return make_executable(card_, program.graph, std::move(in_place), builder.finish());
   }
 

@@ -1,7 +1,7 @@
-#include "gpu/lower.h"
-
+// A GPU's part of lowering: regions and other nodes become launches.
 #include <algorithm>
 
+#include "gpu/control.h"
 #include "gpu/copies.h"
 #include "gpu/kernels/kernels.h"
 #include "gpu/kernels/matrices.h"
@@ -70,7 +70,7 @@ lowering::Abilities abilities_for(Builder& builder, const std::vector<Tensors>& 
 class GpuWalk final : public lowering::Walk {
  public:
   GpuWalk(Builder& builder, const graph::Graph& graph, const std::vector<Tensors>& schedule,
-          const lowering::Sinks& sinks)
+          const Sinks& sinks)
       : Walk(builder, graph, schedule, sinks, abilities_for(builder, schedule)), builder_(builder) {
     for (const Tensors& entry : schedule) {
       graph::NodeSet own;
@@ -116,7 +116,7 @@ class GpuWalk final : public lowering::Walk {
                              return input.second.kind == Place::Kind::Memory;
                            });
     for (const Tensor& node : region) {
-      const lowering::Sinks& sinks = wishes_of(node).sinks;
+      const Sinks& sinks = wishes_of(node).sinks;
       for (std::size_t i = 1; i < sinks.size() && ++pointers < kMostPointers; ++i)
         stores[key(node)].push_back(sinks[i].place);
     }
@@ -138,24 +138,11 @@ class GpuWalk final : public lowering::Walk {
            emit_loop_kernel(builder_, control.node, control.inputs, results);
   }
 
-  void emit_control(const lowering::Control& control) override {
+  void emit_control(lowering::Control& control) override {
     const Op op = control.node.op;
     (op == Op::RowBlocks ? emit_row_blocks
      : op == Op::Cond    ? emit_cond
                          : emit_loop)(builder_, control);
-  }
-
-  bool can_build_in(const Sink& /*sink*/, const graph::Node& /*node*/,
-                    int /*index*/) const override {
-    return true;
-  }
-
-  void emit_delivery(const Place& from, const Sink& to) override {
-    emit_copy(builder_, from, to.place);
-  }
-
-  Place constant(DType dtype, std::uint64_t bits) override {
-    return constant_place({dtype, {}}, bits);
   }
 
   Builder& builder_;
@@ -165,13 +152,13 @@ class GpuWalk final : public lowering::Walk {
 
 }  // namespace
 
-void lower(Builder& builder, const graph::Graph& graph, const Places& parameters,
-           const lowering::Sinks& sinks) {
+void Builder::lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) {
   const graph::InternalScope internal;
   const graph::Graph copied = with_copies(graph, sinks);
-  const std::vector<Tensors> schedule =
-      schedule_regions(copied, /*updates_last=*/!builder.is_in_loop(), builder.traits());
-  GpuWalk(builder, copied, schedule, sinks).run(parameters);
+  const auto schedule = schedule_regions(copied, /*updates_last=*/!is_in_loop(), traits_);
+  GpuWalk(*this, copied, schedule, sinks).run(parameters);
 }
+
+void Builder::emit_delivery(const Place& from, const Sink& to) { emit_copy(*this, from, to.place); }
 
 }  // namespace steppe::gpu

@@ -9,6 +9,7 @@ using lowering::Move;
 using lowering::Place;
 using lowering::Places;
 using lowering::Sink;
+using lowering::Sinks;
 
 // `bits` in every element.
 inline Place constant_place(const TensorSpec& spec, std::uint64_t bits) {

@@ -1,6 +1,5 @@
 // Row blocks as loops of launches. On a GPU they are only there to save memory.
-#include "gpu/kernels/kernels.h"
-#include "gpu/lower.h"
+#include "gpu/control.h"
 #include "graph/prim.h"
 #include "graph/traverse.h"
 
@@ -12,7 +11,7 @@ struct Stretch {
   std::int64_t first_row, blocks, rows_each;
 };
 
-void emit_stretch(Builder& builder, const lowering::Control& control, graph::Graph body,
+void emit_stretch(Builder& builder, lowering::Control control, graph::Graph body,
                   const Stretch& stretch) {
   const int depth = builder.depth() + 1;
   const auto move_by_blocks = [&](Place& place) {
@@ -20,9 +19,9 @@ void emit_stretch(Builder& builder, const lowering::Control& control, graph::Gra
     place.layout.offset += stretch.first_row * place.moves.back().stride;
     place.moves.back().stride *= stretch.rows_each;
   };
-  Places parameters = control.parameters;
-  lowering::Sinks sinks = control.sinks;
-  lowering::fit_to(body, parameters, sinks);
+  Places& parameters = control.parameters;
+  Sinks& sinks = control.sinks;
+  control.fit_to(body);
   for (Place& parameter : parameters) move_by_blocks(parameter);
   for (std::size_t i = 0; i < sinks.size(); ++i) {
     move_by_blocks(sinks[i].place);
@@ -35,7 +34,7 @@ void emit_stretch(Builder& builder, const lowering::Control& control, graph::Gra
   }
 
   builder.enter({ScopeKind::RowBlocks, stretch.blocks});
-  lower(builder, body, parameters, sinks);
+  builder.lower(body, parameters, sinks);
   const Block block = builder.leave();
   builder.emit(
       {Loop{depth, {.length = stretch.blocks}, {}, builder.take_steps(block)}},
@@ -47,7 +46,7 @@ void emit_stretch(Builder& builder, const lowering::Control& control, graph::Gra
 
 void emit_row_blocks(Builder& builder, const lowering::Control& control) {
   for (const Sink& sink : control.sinks) {
-    if (sink.accumulates()) emit_copy(builder, constant_place(sink.place.spec(), 0), sink.place);
+    if (sink.accumulates()) emit_zeros(builder, sink.place);
   }
   const graph::BlockLayout& layout = control.node.attributes.blocks;
   const auto& bodies = control.node.attributes.bodies;

@@ -142,4 +142,15 @@ Block Builder::finish(Outline& outline) {
   return block;
 }
 
+void emit_zeros(Builder& builder, const Place& to) {
+  const Place zero = builder.constant(to.dtype, 0);
+  builder.emit_delivery(zero.with({to.shape(), Shape(to.shape().size(), 0)}), {to});
+}
+
+Place copy_of(Builder& builder, const Place& place) {
+  Place copy = builder.allocate(place.spec());
+  builder.emit_delivery(place, {copy});
+  return copy;
+}
+
 }  // namespace steppe::lowering

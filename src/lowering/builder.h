@@ -49,6 +49,13 @@ class Builder {
 
   virtual ~Builder() = default;
 
+  // Emits steps that compute the graph from `parameters`, and deliver each result to its sink.
+  virtual void lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) = 0;
+  // Copies or adds.
+  virtual void emit_delivery(const Place& from, const Sink& to) = 0;
+  // One element with these bits.
+  virtual Place constant(DType dtype, std::uint64_t bits) = 0;
+
   // Uninitialised, in C order, and living as long as steps use it. One that is made for an outer
   // scope keeps its contents through all the iterations of the scopes inside that.
   Place allocate(const TensorSpec& spec) { return allocate_at(depth(), spec); }
@@ -96,8 +103,6 @@ class Builder {
   // Adds `next_` to the scope at `depth`, and gives its number. In an outer scope, it runs before
   // the body that is being built there. The text starts with the kernel's name.
   int record(int depth, const std::string& text);
-  // Adds a line to the dump that is no step.
-  void describe(const std::string& text) { levels_.back().block.text += text + "\n"; }
 
   // Lays out the buffers of a slot in pieces of at most `piece_bytes`, and gives their sizes. Those
   // after the first piece move to the slots from `further_slots` on.
@@ -127,6 +132,13 @@ class Builder {
   std::int64_t now_ = 0;
   const std::string* label_ = nullptr;
 };
+
+void emit_zeros(Builder& builder, const Place& to);
+Place copy_of(Builder& builder, const Place& place);
+// The place itself if it is memory in C order, and else a copy.
+inline Place in_c_order(Builder& builder, const Place& place) {
+  return place.is_dense() ? place : copy_of(builder, place);
+}
 
 // Moves a block's steps out of all of a builder's, which are in the order of their numbers.
 template <class Steps>

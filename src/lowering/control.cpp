@@ -8,13 +8,34 @@ using graph::key;
 using graph::Op;
 using Mode = Sink::Mode;
 
+namespace {
+
+Place movable(Builder& builder, const Place& place) {
+  return place.kind == Place::Kind::Iota ? copy_of(builder, place) : place;
+}
+
+}  // namespace
+
+void Control::lower_body(Builder& builder, int body) const {
+  builder.lower(*node.attributes.bodies[body], parameters, sinks);
+  builder.set_label(node.label);
+}
+
+std::array<Block, 2> Control::lower_branches(Builder& builder) const {
+  builder.enter({ScopeKind::Branch});
+  lower_body(builder, 0);
+  Block if_true = builder.take_block();
+  lower_body(builder, 1);
+  return {std::move(if_true), builder.leave()};
+}
+
 std::string Control::title() const {
   const graph::ScanLayout& scan = node.attributes.scan;
   if (node.op == Op::While) return "while " + to_string(results[0].place);
   return graph::message("scan over ", scan.length, " steps", scan.reverse ? " in reverse" : "");
 }
 
-void fit_to(const graph::Graph& body, Places& parameters, Sinks& sinks) {
+void Control::fit_to(const graph::Graph& body) {
   for (std::size_t i = 0; i < parameters.size(); ++i)
     parameters[i].layout.shape = body.parameters[i].shape();
   for (std::size_t i = 0; i < sinks.size(); ++i)
@@ -56,10 +77,6 @@ Sink Walk::sink_of_result(const Tensor& node, int index) {
                                                : Sink{builder_.allocate(node->results[index])};
 }
 
-Place Walk::in_memory(const Place& place) {
-  return place.kind == Place::Kind::Iota ? copy_of(place) : place;
-}
-
 // A constant is the same wherever it starts.
 Place Walk::moving(Place part, std::int64_t stride) const {
   part.varies_at = builder_.depth() + 1;
@@ -92,12 +109,12 @@ void Walk::wire_scan(Control& control) {
     } else if (i < scan.first_sum()) {
       control.sinks.push_back({one_step_of(result)});
     } else {
-      if (!control.results[i].accumulates()) fill_with_zeros(result);
+      if (!control.results[i].accumulates()) emit_zeros(builder_, result);
       control.sinks.push_back({result, Mode::Accumulate});
     }
   }
   for (int i = scan.carries; i < scan.first_invariant(); ++i)
-    control.parameters[i] = one_step_of(in_memory(control.inputs[i]));
+    control.parameters[i] = one_step_of(movable(builder_, control.inputs[i]));
 }
 
 void Walk::wire_row_blocks(Control& control) {
@@ -110,7 +127,7 @@ void Walk::wire_row_blocks(Control& control) {
   for (std::size_t i = 0; i < control.inputs.size(); ++i) {
     const int axis = layout.split.operands[i];
     const Place& input = control.inputs[i];
-    control.parameters.push_back(axis >= 0 ? block_of(in_memory(input), axis) : input);
+    control.parameters.push_back(axis >= 0 ? block_of(movable(builder_, input), axis) : input);
   }
   for (std::size_t i = 0; i < control.results.size(); ++i) {
     const int axis = layout.split.results[i];

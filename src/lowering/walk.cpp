@@ -70,13 +70,13 @@ const Place& Walk::note(const Tensor& node, Place place) {
 const Place& Walk::place_of(const Tensor& value) {
   if (const auto found = places_.find(key(value)); found != places_.end()) return found->second;
   if (value->op == Op::Constant)
-    return note(value, constant(value.dtype(), value->attributes.bits));
+    return note(value, builder_.constant(value.dtype(), value->attributes.bits));
   if (value->op == Op::Iota)
     return note(value, {value.dtype(), graph::Layout::c_order(value.shape()), Place::Kind::Iota});
   Place place = place_of(value->inputs.at(0));
   std::optional<graph::Layout> layout = graph::view_layout(*key(value), place.layout);
   if (!layout || should_gather(value, place)) {
-    place = copy_of(place);
+    place = copy_of(builder_, place);
     layout = graph::view_layout(*key(value), place.layout);
   }
   place.layout = std::move(layout).value();
@@ -90,26 +90,15 @@ void Walk::settle(const Tensor& node, Place place, std::size_t first) {
   deliver(wishes.after);
 }
 
-Place Walk::copy_of(const Place& place) {
-  Place copy = builder_.allocate(place.spec());
-  emit_delivery(place, {copy});
-  return copy;
-}
-
-void Walk::fill_with_zeros(const Place& place) {
-  const Shape& shape = place.shape();
-  emit_delivery(constant(place.dtype, 0).with({shape, Shape(shape.size(), 0)}), {place});
-}
-
 void Walk::deliver(const Place& from, const Sink& to) {
   if (from == to.place) return;
   if (to.overwrites()) builder_.begin_writes();
-  emit_delivery(from, to);
+  builder_.emit_delivery(from, to);
 }
 
 void Walk::deliver(const Deliveries& deliveries) {
   for (const auto& [value, sink] : deliveries)
-    value ? deliver(place_of(value), sink) : fill_with_zeros(sink.place);
+    value ? deliver(place_of(value), sink) : emit_zeros(builder_, sink.place);
 }
 
 // What is about to be overwritten is saved first, as when two carries swap.
@@ -122,7 +111,7 @@ void Walk::deliver_late() {
   for (const auto& [value, sink] : late) {
     const Place& from = place_of(value);
     const bool stays = value.is(graph_.parameters[sink.parameter]);
-    sources.push_back(!stays && overwritten.contains(from.buffer) ? copy_of(from) : from);
+    sources.push_back(!stays && overwritten.contains(from.buffer) ? copy_of(builder_, from) : from);
   }
   for (std::size_t i = 0; i < late.size(); ++i) deliver(sources[i], late[i].sink);
 }

@@ -20,10 +20,13 @@ struct Control {
 
   // Such as "scan over 300 steps", for a loop's line in the dump.
   std::string title() const;
+  // Gives the places of a block of rows the shapes that this body has for them.
+  void fit_to(const graph::Graph& body);
+  // Lowers a body in the current scope, as it is wired.
+  void lower_body(Builder& builder, int body) const;
+  // A Cond's, in a scope of their own.
+  std::array<Block, 2> lower_branches(Builder& builder) const;
 };
-
-// Gives the places of a block of rows the shapes that this body has for them.
-void fit_to(const graph::Graph& body, Places& parameters, Sinks& sinks);
 
 class Walk {
  public:
@@ -33,7 +36,6 @@ class Walk {
        const Sinks& sinks, Abilities abilities);
   virtual ~Walk() = default;
 
-  // Emits steps that compute the graph from `parameters`, and deliver each result to its sink.
   void run(const Places& parameters);
 
  protected:
@@ -42,13 +44,12 @@ class Walk {
   // Whether it has emitted the whole node, bodies and all, before anything was wired. Only the
   // inputs and results are set. It may put other places in those of the results.
   virtual bool emit_whole(Control& /*control*/) { return false; }
-  virtual void emit_control(const Control& control) = 0;
+  virtual void emit_control(Control& control) = 0;
   // Whether a control node's bodies can build its result number `index` in the sink.
-  virtual bool can_build_in(const Sink& sink, const graph::Node& control, int index) const = 0;
-  // Copies or adds.
-  virtual void emit_delivery(const Place& from, const Sink& to) = 0;
-  // One element with these bits.
-  virtual Place constant(DType dtype, std::uint64_t bits) = 0;
+  virtual bool can_build_in(const Sink& /*sink*/, const graph::Node& /*control*/,
+                            int /*index*/) const {
+    return true;
+  }
   // Whether a view's operand had better be put in C order first.
   virtual bool should_gather(const Tensor& /*view*/, const Place& /*operand*/) const {
     return false;
@@ -66,18 +67,15 @@ class Walk {
 
  private:
   const Place& note(const Tensor& node, Place place);
-  Place copy_of(const Place& place);
   void deliver(const Place& from, const Sink& to);
   void deliver(const Deliveries& deliveries);
   void deliver_late();
-  void fill_with_zeros(const Place& place);
   void lower_entry(const Tensors& entry);
 
   // These are in control.cpp.
   void lower_control(const Tensor& node);
   Sink sink_of_result(const Tensor& node, int index);
   Place moving(Place part, std::int64_t stride) const;
-  Place in_memory(const Place& place);
   void wire(Control& control);
   void wire_scan(Control& control);
   void wire_row_blocks(Control& control);

@@ -202,16 +202,4 @@ void emit_add(Builder& builder, const Place& term, const Place& total) {
   chain.emit(builder);
 }
 
-void emit_zeros(Builder& builder, const Place& to) {
-  const Place zero = builder.constant(to.dtype, 0);
-  emit_copy(builder, zero.with({to.shape(), Shape(to.shape().size(), 0)}), to);
-}
-
-Place in_c_order(Builder& builder, const Place& place) {
-  if (place.layout.is_c_order()) return place;
-  Place copy = builder.allocate(place.spec());
-  emit_copy(builder, place, copy);
-  return copy;
-}
-
 }  // namespace steppe::cpu

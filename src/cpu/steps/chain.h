@@ -60,8 +60,5 @@ class Chain {
 
 void emit_copy(Builder& builder, const Place& from, const Place& to);
 void emit_add(Builder& builder, const Place& term, const Place& total);
-void emit_zeros(Builder& builder, const Place& to);
-// The place itself if it is in C order, or else a copy that is.
-Place in_c_order(Builder& builder, const Place& place);
 
 }  // namespace steppe::cpu

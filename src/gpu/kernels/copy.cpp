@@ -26,11 +26,4 @@ void emit_copy(Builder& builder, const Place& from, const Place& to) {
   });
 }
 
-Place in_c_order(Builder& builder, const Place& place) {
-  if (place.is_dense()) return place;
-  Place copy = builder.allocate(place.spec());
-  emit_copy(builder, place, copy);
-  return copy;
-}
-
 }  // namespace steppe::gpu

@@ -14,8 +14,6 @@ void emit_region(Builder& builder, const Tensors& region, const graph::NodeMap<P
 void emit_fold_of_parts(Builder& builder, const std::vector<graph::Op>& folds, const Places& parts,
                         const std::vector<Places>& stores);
 void emit_copy(Builder& builder, const Place& from, const Place& to);
-// The place itself if it is memory in C order, and else a copy.
-Place in_c_order(Builder& builder, const Place& place);
 
 // Each of these gives the place of the node's result, which is `wanted` if that suits it. That may
 // be null.

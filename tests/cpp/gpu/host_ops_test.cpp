@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <set>
 
-#include "gpu/lower.h"
+#include "gpu/builder.h"
 #include "gpu/passes/passes.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
@@ -72,7 +72,7 @@ bool reads_back(const graph::Graph& graph, const gpu::Traits& traits) {
   lowering::Places parameters;
   for (const Tensor& x : graph.parameters) parameters.push_back(builder.argument(x.spec(), false));
   const lowering::Sink sink{builder.argument(graph.results[0].spec(), false)};
-  gpu::lower(builder, gpu::expand(graph, traits), parameters, {sink});
+  builder.lower(gpu::expand(graph, traits), parameters, {sink});
   return std::ranges::any_of(builder.finish().steps, &gpu::Step::reads_back);
 }
 

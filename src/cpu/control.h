@@ -1,4 +1,4 @@
-// Turns a graph into steps.
+// The steps that run other steps.
 #pragma once
 
 #include "cpu/builder.h"
@@ -6,14 +6,10 @@
 
 namespace steppe::cpu {
 
-// Emits steps that compute the graph from `parameters` and deliver each result to its sink.
-void lower(Builder& builder, const graph::Graph& graph, const lowering::Places& parameters,
-           const lowering::Sinks& sinks);
-
 // The first is also for a While.
-void emit_scan(Builder& builder, const lowering::Control& control);
-void emit_cond(Builder& builder, const lowering::Control& control);
-void emit_row_blocks(Builder& builder, const lowering::Control& control);
+void emit_scan(Builder& builder, lowering::Control& control);
+void emit_cond(Builder& builder, lowering::Control& control);
+void emit_row_blocks(Builder& builder, lowering::Control& control);
 // The most blocks that one thread runs.
 std::int64_t blocks_of_a_part(const Builder& builder, const graph::BlockLayout& layout);
 
