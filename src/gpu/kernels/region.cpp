@@ -65,10 +65,11 @@ class RegionWriter {
       part_ = s_.index(group, " / ", s_.word(groups));
       group = s_.index(group, " % ", s_.word(groups));
     }
-    // Threads beyond the last row have no elements, but must come to the barriers.
+    // Threads beyond the last row have no elements, but must come to the barriers. They read that
+    // row's own values, as another group may be overwriting those of any earlier one.
     const Code row = s_.index(group, " * ", side_by_side, " + ", slot_);
     is_live_ = s_.let("int", row, " < ", s_.word(rows_.rows()));
-    write_row(s_.index(is_live_, " ? ", row, " : 0"));
+    write_row(s_.index(is_live_, " ? ", row, " : ", s_.word(rows_.rows()), " - 1"));
   }
 
  private:
