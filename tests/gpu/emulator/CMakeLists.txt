@@ -12,6 +12,7 @@ function(add_stand_in name version)
   if(NOT name STREQUAL cuda)
     target_link_libraries(emulated_${name} PRIVATE emulated_cuda)
   endif()
+  compile_in_groups(emulated_${name})
   add_dependencies(cuda_emulator emulated_${name})
 endfunction()
 
