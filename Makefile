@@ -33,6 +33,7 @@ CUDA_PARTS ?= gpu-tests cuda-driver gpu-ops gpu-other-ops cuda-barriers gpu-prog
 GPU_PROGRAMS ?= 300
 GPU_TESTS := $(filter-out %_cuda.py %_opencl.py %_emulator.py %_barriers.py,$(wildcard tests/gpu/check_*.py))
 CORE_OPS := math reductions indexing shapes random nn attention convolution control gradients export
+PLAN_ONLY := windows_are_never_stored_whole
 OTHER_OPS := loops linalg elementary special sequences statistics image ctc fft distributions \
   decompositions variable tensor function ownership
 
@@ -149,8 +150,12 @@ gpu-parts: build with-tests .venv/.has-test
 gpu-tests: gpu-parts
 	STEPPE_DEVICE=$(DEVICE) $(UNDER) $(BIN)/pytest $(GPU_TESTS)
 
+# The second command's tests read only a plan, and their kernels would take the emulator many minutes.
 gpu-ops: gpu-parts
-	STEPPE_DEVICE=$(DEVICE) $(UNDER) $(BIN)/pytest $(CORE_OPS:%=tests/python/test_%.py)
+	STEPPE_DEVICE=$(DEVICE) $(UNDER) $(BIN)/pytest $(CORE_OPS:%=tests/python/test_%.py) \
+	  -k "not $(PLAN_ONLY)"
+	STEPPE_DEVICE=$(DEVICE) EMULATED_KERNELS=count $(UNDER) $(BIN)/pytest \
+	  $(CORE_OPS:%=tests/python/test_%.py) -k "$(PLAN_ONLY)"
 
 gpu-other-ops: gpu-parts
 	STEPPE_DEVICE=$(DEVICE) $(UNDER) $(BIN)/pytest $(OTHER_OPS:%=tests/python/test_%.py)

@@ -94,6 +94,7 @@ def test_blocks_meet_at_a_grid_barrier():
         ("x[t] = 1u << t;", {}, "shifts too far"),
         ("x[t] = 1 / t;", {}, "divides an integer by 0"),
         ("emulator::copy_later(s + t, x, 4, 4); __syncthreads(); x[t + 1] = s[t ^ 1];", {}, "race"),
+        ("int own[t + 1]; x[0] = own[0] = 0;", {}, "NVRTC refuses"),
         ("", TOGETHER | {"blocks": 5, "threads": 256}, "too many blocks"),
         ("", {"shared": 50_000}, "too much shared memory"),
         ("", {"threads": 1056}, "a block of 1056 threads"),

@@ -38,7 +38,7 @@ def kernel(body, threads):
     program, size = c_void_p(), c_size_t()
     source = FRAME.format(body=body, threads=threads).encode()
     nvrtc.nvrtcCreateProgram(byref(program), source, None, 0, None, None)
-    nvrtc.nvrtcCompileProgram(program, 0, None)
+    nvrtc.nvrtcCompileProgram(program, 1, (c_char_p * 1)(b"--gpu-architecture=sm_90"))
     nvrtc.nvrtcGetCUBINSize(program, byref(size))
     image = ctypes.create_string_buffer(size.value)
     nvrtc.nvrtcGetCUBIN(program, image)

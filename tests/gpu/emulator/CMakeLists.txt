@@ -21,3 +21,12 @@ add_stand_in(cuda 1 accesses.cpp barriers.cpp fiber.cpp grid.cpp halves.cpp laun
   warps.cpp)
 add_stand_in(cublas 13)
 add_stand_in(nvrtc 13)
+
+find_file(REAL_NVRTC libnvrtc.so.13 PATHS ${CUDA_HEADERS}/.. PATH_SUFFIXES lib64 lib REQUIRED
+  NO_DEFAULT_PATH)
+get_filename_component(nvrtc_folder ${REAL_NVRTC} DIRECTORY)
+file(GLOB builtins ${nvrtc_folder}/libnvrtc-builtins.so.13.*)
+list(GET builtins 0 builtins)
+target_sources(emulated_cuda PRIVATE syntax.cpp)
+set_source_files_properties(syntax.cpp PROPERTIES
+  COMPILE_DEFINITIONS "NVRTC_LIBRARY=\"${REAL_NVRTC}\";NVRTC_BUILTINS=\"${builtins}\"")

@@ -13,6 +13,7 @@
 #include <stdexcept>
 
 #include "settings.h"
+#include "syntax.h"
 #include "translate.h"
 
 namespace emulator {
@@ -80,6 +81,7 @@ Module::Module(const std::string& source) : source_(source) {
   stem_ = cache / std::to_string(std::hash<std::string>()(surroundings() + text));
   const std::string library = stem_ + ".so";
   if (!fs::exists(library)) {
+    check_syntax(source);
     // Other processes may be compiling the same, so each file appears at once.
     const std::string own = stem_ + "." + std::to_string(getpid());
     fs::create_directories(cache);

@@ -34,7 +34,6 @@
 #define __syncwarp(...) emulator::meet_warp(emulator::mask_of(__VA_ARGS__))
 #define __threadfence() emulator::fence()
 #define __threadfence_system() emulator::fence()
-#define __threadfence_block() emulator::fence()
 #define __nanosleep(time) emulator::pause()
 #define __trap() emulator::trap()
 

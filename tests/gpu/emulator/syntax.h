@@ -1,0 +1,12 @@
+// The host's compiler accepts some things that NVRTC does not, so the real one reads each module
+// too.
+#pragma once
+
+#include <string>
+
+namespace emulator {
+
+// Throws std::runtime_error with NVRTC's message.
+void check_syntax(const std::string& source);
+
+}  // namespace emulator
