@@ -1,6 +1,6 @@
 // Replaces the folds and products of scores by sweeps: see sweeps/sweep.h.
 #include <algorithm>
-#include <map>
+
 #include <numeric>
 
 #include "compile/passes.h"
@@ -12,7 +12,6 @@
 #include "graph/context.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
-#include "graph/structure.h"
 
 namespace steppe::gpu {
 namespace {
@@ -35,16 +34,28 @@ bool is_worth_sweeping(const Scores& scores) {
   return has_maximum || axes.k <= 64 || std::min(axes.m, axes.n) >= 8 * axes.k;
 }
 
-// Products are stored with their axes in the order of the own operand's, which is mostly how their
-// users want them: the heads of attention's result, like its query's, come after the positions.
-std::vector<int> order_in_memory(const Tensor& operand) {
-  std::vector<int> order(operand.rank());
+bool is_provisional(const Tensor& x) { return x && x->op == Op::Cast && x->attributes.provisional; }
+
+// The first `count` axes from the slowest in memory to the fastest, and then the others.
+std::vector<int> order_in_memory(const Tensor& value, int count) {
+  std::vector<int> order(value.rank());
   std::iota(order.begin(), order.end(), 0);
-  const std::optional<graph::Layout> layout = layout_under_views(operand);
-  if (!layout || std::ranges::count(layout->strides, 0) > 0) return order;
-  std::stable_sort(order.begin(), order.end() - 1,
+  const std::optional<graph::Layout> layout = layout_under_views(value);
+  const auto repeats = [&](int axis) {
+    return layout->strides[axis] == 0 && value.shape()[axis] > 1;
+  };
+  if (!layout || std::ranges::any_of(order, repeats)) return order;
+  std::stable_sort(order.begin(), order.begin() + count,
                    [&](int a, int b) { return layout->strides[a] > layout->strides[b]; });
   return order;
+}
+
+// The value as a Transpose of what lies in C order, which is the form that `simplify` can move.
+Tensor as_transposition(const Tensor& value, DType dtype) {
+  if (!layout_under_views(value)) return prim::cast(value, dtype);
+  const std::vector<int> order = order_in_memory(value, value.rank());
+  const Tensor stored = prim::reshape(under_views(value), prim::transpose(value, order).shape());
+  return prim::transpose(prim::cast(stored, dtype), graph::inverse_order(order));
 }
 
 class Pass {
@@ -63,10 +74,16 @@ class Pass {
       const auto in_body = [&](const graph::Graph& body) { return sweep_scores(body, traits_); };
       return graph::record_like(node, inputs, compile::with_bodies(node, in_body));
     };
-    for (const Tensor& node : nodes_) replacements_.walk(node, copies, copy);
+    // The order stays, but what is new comes just before its first use.
+    for (const Tensor& node : nodes_) {
+      if (!replacements_.has(node) && !graph::is_view(node->op))
+        replacements_.walk(node, copies, copy);
+    }
     graph::Graph swept{graph_.parameters, {}};
-    for (const Tensor& result : graph_.results) swept.results.push_back(copies.at(key(result)));
-    return swept;
+    for (const Tensor& result : graph_.results)
+      swept.results.push_back(replacements_.walk(result, copies, copy));
+    // It moves what follows into the results' order, and classes the tiles of equal masks once.
+    return taken_.empty() ? swept : compile::simplify(swept);
   }
 
  private:
@@ -87,6 +104,8 @@ class Pass {
     Division division(*scores, replacements_, traits_);
     if (!division.divide()) return;
     for (const Tensor& node : own) taken_.insert(key(node));
+    for (const Tensor& source : scores->sources)
+      std::ranges::for_each(source->inputs, [&](auto& x) { keep_rounding(x); });
 
     Tensors results(scores->totals.size());
     kept_draws_.clear();
@@ -102,29 +121,38 @@ class Pass {
     }
   }
 
-  // A product that is only used in 16 bits is written so.
+  // A product of 16-bit floats is written in 16 bits, unless all its users take it unrounded.
   DType dtype_to_store(const Scores::Total& total) const {
     if (total.is_of_all_scores()) return total.original.dtype();
     if (total.is_partial || total.original->op != Op::Dot) return DType::Float32;
     const Tensors& users = users_.at(key(total.original));
-    const auto narrows = [&](const Tensor& user) {
-      return user && user->op == Op::Cast && is_half(user.dtype()) &&
-             user.dtype() == users[0].dtype();
-    };
-    return (std::ranges::all_of(users, narrows) ? users[0] : total.original).dtype();
+    const auto rounding = std::ranges::find_if(users, is_provisional);
+    return (rounding != users.end() ? *rounding : total.original).dtype();
   }
 
   void replace(const Tensor& original, const Tensor& value) {
-    replacements_.replace(original, prim::cast(value, original.dtype()));
-    if (size_of(value.dtype()) >= size_of(original.dtype())) return;
-    for (const Tensor& cast : users_.at(key(original))) replacements_.replace(cast, value);
+    replacements_.replace(original, as_transposition(value, original.dtype()));
+    for (const Tensor& user : users_.at(key(original))) {
+      if (is_provisional(user) && user.dtype() == value.dtype())
+        replacements_.replace(user, as_transposition(value, value.dtype()));
+    }
+  }
+
+  // A shortcut must see the very operand that the sweeps do, or its sum would not cancel theirs.
+  void keep_rounding(const Tensor& stored) {
+    const Tensor cast = under_views(stored);
+    if (is_provisional(cast) && !replacements_.has(cast))
+      replacements_.replace(cast, graph::record_like(cast, cast->inputs, {.dtype = cast.dtype()}));
   }
 
   // Gives the values of the part's totals.
   Tensors record(const Scores& scores, const Division& division, Division::Part part) {
     const graph::LabelScope label(scores.totals[part.totals.back()].original->label);
-    const std::vector<int> order =
-        order_in_memory(scores.stored.at(key(division.sweep_of(part).own_operands[0])));
+    // Products are stored with their axes in the order of the own operand's, which is mostly how
+    // their users want them: the heads of attention's result, like its query's, follow the
+    // positions.
+    const Tensor own = scores.stored.at(key(division.sweep_of(part).own_operands[0]));
+    const std::vector<int> order = order_in_memory(own, own.rank() - 1);
     const auto arranged = [&](const Tensor& x, std::size_t i, const std::vector<int>& axes) {
       return scores.totals[part.totals[i]].value->op == Op::Dot ? prim::transpose(x, axes) : x;
     };
@@ -140,7 +168,7 @@ class Pass {
     Sweep::Aids aids;
     const Tiling tiling = tiling_for(sweep, traits_).value();
     if (const std::optional<Mask> mask = mask_of(sweep, tiling))
-      aids.kinds = shared(kinds_of_tiles(*mask, sweep.axes, tiling, scores.stored));
+      aids.kinds = kinds_of_tiles(*mask, sweep.axes, tiling, scores.stored);
     const Tensor draws = division.parts().size() > 1 ? draws_in(sweep) : Tensor();
     if (const auto origin = scores.origins.find(key(draws)); origin != scores.origins.end()) {
       const int side = scores.totals[part.totals[0]].side;
@@ -158,33 +186,13 @@ class Pass {
     return results;
   }
 
-  // Layers mostly have one mask, whose tiles are then classed once.
-  Tensor shared(const Tensor& value) {
-    const auto is_old = [&](const Tensor& node) { return users_.contains(key(node)); };
-    graph::Substitution equal;
-    for (const Tensor& node : graph::sorted_nodes({value}, is_old)) {
-      if (is_old(node)) {
-        equal.bind(node, node);
-        continue;
-      }
-      graph::Encoding encoding;
-      graph::encode_op(node->op, node->attributes, encoding);
-      for (const Tensor& input : node->inputs)
-        encoding.push_back(static_cast<std::int64_t>(equal(input)->id));
-      Tensor& known = shared_[encoding];
-      if (!known) known = graph::record_like(node, equal(node->inputs));
-      equal.bind(node, known);
-    }
-    return equal(value);
-  }
-
   const graph::Graph& graph_;
   const Traits& traits_;
   const Tensors nodes_;
   Users users_;
   graph::NodeSet taken_;
   Replacements replacements_;
-  std::map<graph::Encoding, Tensor> shared_;
+
   // Of the present scores: the bits for a node, and the side that they are packed along.
   graph::NodeMap<std::pair<Tensor, int>> kept_draws_;
 };

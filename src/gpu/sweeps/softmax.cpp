@@ -83,12 +83,12 @@ Tensor sum_from(const Tensor& result, const Tensor& own, const Monomial& rest,
         rows, graph::joined(graph::part_of(rows.shape(), 0, result.rank() - 1), Shape{1})));
   }
   const Tensor a = wide(own), b = prim::cast(result, DType::Float32);
-  Tensor terms = prim::mul_or_zero(a, b);
+  Tensor sum = prim::reduce(Op::Add, prim::mul_or_zero(a, b), {a.rank() - 1});
   if (!divisors.empty() && rest.conditions.empty()) {
-    const Tensor divisor = prim::broadcast(divisors[0], a.shape());
-    terms = prim::select(prim::equal(divisor, divisor), prim::mul(a, b), terms);
+    const Tensor unguarded = prim::reduce(Op::Add, prim::mul(a, b), {a.rank() - 1});
+    const Tensor divisor = prim::broadcast(divisors[0], sum.shape());
+    sum = prim::select(prim::equal(divisor, divisor), unguarded, sum);
   }
-  Tensor sum = prim::reduce(Op::Add, terms, {terms.rank() - 1});
   for (const Tensor& divisor : divisors)
     sum = prim::div_or_zero(sum, prim::broadcast(divisor, sum.shape()));
   return sum;
