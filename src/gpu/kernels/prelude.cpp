@@ -81,14 +81,23 @@ FUNCTION u16 bits_of_bf16(float x) {
 }
 #endif
 )"},
-    // These two are for sm_80 and later. Where nothing is valid, a copy writes zeros.
+    // Where nothing is valid, a copy writes zeros. Before sm_80 it is done at once.
     {"copy_ahead", R"(template <int kBytes>
 FUNCTION void copy_ahead(void* to, const void* from, int is_valid) {
+#if __CUDA_ARCH__ < 800
+  struct __align__(kBytes) Run { u32 words[kBytes / 4]; };
+  *(Run*)to = is_valid ? *(const Run*)from : Run{};
+#else
   const u32 at = (u32)__cvta_generic_to_shared(to), count = is_valid ? kBytes : 0;
   if (kBytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(at), "l"(from), "r"(count) : "memory");
   else asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" :: "r"(at), "l"(from), "n"(kBytes), "r"(count) : "memory");
+#endif
 }
-FUNCTION void await_copies_ahead() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+FUNCTION void await_copies_ahead() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
 )"},
     {"load_quarters", R"(FUNCTION void load_quarters(u32* to, const u16* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -99,11 +108,23 @@ FUNCTION void load_quarters_turned(u32* to, const u16* row) {
     : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"((u32)__cvta_generic_to_shared(row)) : "memory");
 }
 FUNCTION void multiply_block_f16(float* upper, float* lower, const u32* a, const u32* b) {
+#if __CUDA_ARCH__ < 800
+  for (int k = 0; k < 2; ++k)
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1]) : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(b[k]));
+#else
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
     : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#endif
 }
-FUNCTION u32 two_rounded_f16(float a, float b) { u32 y; asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(b), "f"(a)); return y; }
+FUNCTION u32 two_rounded_f16(float a, float b) {
+#if __CUDA_ARCH__ < 800
+  return bits_of_f16(a) | (u32)bits_of_f16(b) << 16;
+#else
+  u32 y; asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(b), "f"(a)); return y;
+#endif
+}
 FUNCTION void multiply_block_bf16(float* upper, float* lower, const u32* a, const u32* b) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
     : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])

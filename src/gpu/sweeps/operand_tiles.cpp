@@ -38,7 +38,7 @@ void OperandTiles::add(const Tensor& parameter, Sides side) {
   const Place& given = c_.place_of(parameter);
   const SweepAxes& axes = c_.sweep.axes;
   const std::int64_t size = size_of(given.dtype);
-  const bool is_copied = c_.copies_ahead() && given.kind == Place::Kind::Memory &&
+  const bool is_copied = c_.is_cuda() && given.kind == Place::Kind::Memory &&
                          size == c_.tiling.element_bytes() && aligned_run(given) * size >= 4;
   graph::Layout layout = given.layout;
   const int skipped = side == kOwn ? 0 : axes.first_other - axes.first_own;

@@ -15,7 +15,7 @@ constexpr int kMostRegisters = 176;
 bool suits_tensor_cores(const Sweep& sweep, const Traits& traits) {
   const DType dtype = sweep.own_operands[0].dtype();
   const auto is_alike = [&](const Tensor& operand) { return operand.dtype() == dtype; };
-  return traits.architecture >= 80 && is_half(dtype) &&
+  return is_half(dtype) && traits.architecture >= (dtype == DType::Float16 ? 75 : 80) &&
          std::ranges::all_of(graph::joined(sweep.own_operands, sweep.other_operands), is_alike);
 }
 
