@@ -1,5 +1,7 @@
 """Attention stores no scores, however it is spelt, and gives what the CPU gives."""
 
+import re
+
 import keras
 import numpy as np
 import pytest
@@ -237,6 +239,13 @@ def test_rows_of_minus_infinity(zeroes):
         return (xp.where(mask, weights, 0) if zeroes else weights) @ v
 
     check(attend, heads(150, 140, batch=(1,)))
+
+
+@pytest.mark.parametrize(("fill", "dtype"), [(-np.inf, "float32"), (-1e4, "float16")])
+def test_groups_share_out_the_many_keys_of_a_few_queries(fill, dtype):
+    mask = np.arange(1100) >= np.arange(0, 1200, 75)[:, None]
+    program = check(masked(mask, fill), heads(16, 1100, batch=(1,)), dtype)
+    assert len(re.findall(r"sweep .* b\d+\(2, 16, 8\)", program)) == 2, program
 
 
 def test_weights_that_are_wanted_are_stored_and_nothing_else():

@@ -5,6 +5,7 @@
 #include "gpu/kernels/formulas.h"
 #include "gpu/sweeps/draws.h"
 #include "gpu/sweeps/hidden_tiles.h"
+#include "gpu/sweeps/parts.h"
 #include "gpu/sweeps/tile_values.h"
 #include "gpu/sweeps/totals.h"
 
@@ -37,13 +38,14 @@ class SweepWriter {
                           static_cast<Sides>(control.node.attributes.contracted));
   }
 
-  void write(const Places& results) {
+  // With several parts, `results` are for the first, and the others' follow.
+  void write(const Places& results, std::int64_t parts) {
     const SweepAxes& axes = sweep_.axes;
     const Shape batch = axes.batch(axes.shape), kept = axes.batch(sweep_.totals[0].node.shape());
     const std::int64_t own_tiles = tiles_in(axes.own_length(), tiling_.rows());
     const std::int64_t other_tiles = tiles_in(axes.other_length(), tiling_.columns);
     // Where it folds the batch, a group has one tile of each side.
-    const Shape groups{element_count(kept), own_tiles, sweep_.folds_batch() ? other_tiles : 1};
+    const Shape groups{element_count(kept), own_tiles, sweep_.folds_batch() ? other_tiles : parts};
     s_.set_threads(tiling_.threads());
     s_.set_groups(element_count(groups));
     const Codes group = s_.offsets(s_.index("GROUP"), groups, {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}});
@@ -51,20 +53,23 @@ class SweepWriter {
     const Shape strides = graph::c_order_strides(batch);
     const Code own_batch = s_.offsets(group[0], kept, {strides})[0];
 
+    const Code each = s_.word(tiles_in(other_tiles, groups[2]));
+    const Code first = s_.index(group[2], " * ", each);
+    const Code end = s_.index("min(", first, " + ", each, ", ", s_.word(other_tiles), ")");
+
     if (sweep_.folds_batch()) {
       Shape folded = batch;
       std::ranges::transform(batch, kept, folded.begin(), std::divides());
       const Code step = s_.open_loop("0", s_.word(element_count(folded)));
       begin(s_.index(own_batch, " + ", s_.offsets(step, folded, {strides})[0]));
-      walk(group[2], s_.index(group[2], " + 1"), {});
+      walk(first, end, {});
       s_.line("BARRIER;  // until the last example's tiles have been read");
       s_.close();
     } else {
       begin(own_batch);
-      mask_ ? walk_past_hidden(own_batch, group[1], s_.word(other_tiles))
-            : walk("0", s_.word(other_tiles), {});
+      mask_ ? walk_past_hidden(group[1], first, end) : walk(first, end, {});
     }
-    totals_.store(results, own_batch, first_row_, start_of(group[2]));
+    totals_.store(results, own_batch, first_row_, start_of(first), parts > 1 ? group[2] : "");
   }
 
  private:
@@ -118,13 +123,13 @@ class SweepWriter {
   }
 
   // A second round takes the hidden tiles, if the first shows that they matter.
-  void walk_past_hidden(const Code& batch, const Code& own_tile, const Code& end) {
+  void walk_past_hidden(const Code& own_tile, const Code& first, const Code& end) {
     const auto stride = [&](int axis) {
       return s_.word(kinds_->shape()[axis] == 1 ? 0 : kinds_->strides()[axis]);
     };
     const int axis = sweep_.axes.first_own;
     const Code start =
-        s_.index(c_.batch_offset(*kinds_, batch), " + ", own_tile, " * ", stride(axis));
+        s_.index(c_.batch_offset(*kinds_, batch_), " + ", own_tile, " * ", stride(axis));
     kind_of_ = [=, this](const Code& tile) {
       return s_.load(*kinds_, message(start, " + ", tile, " * ", stride(axis + 1)));
     };
@@ -132,7 +137,7 @@ class SweepWriter {
       return message(kind_of_(tile), " == ", +kHidden);
     };
     const Code has_skipped = s_.let("int", 0), round = s_.open_loop("0", "2");
-    walk("0", end, [&](const Code& tile) {
+    walk(first, end, [&](const Code& tile) {
       s_.line("for (; ", tile, " < ", end, " && (", is_hidden(tile), ") != ", round, "; ++", tile,
               ") ", has_skipped, " = 1;");
     });
@@ -141,7 +146,7 @@ class SweepWriter {
     const Code matters = s_.let("u32", 0);
     c_.for_rows([&](const Code& i) { hear_witnesses(matters, /*of_columns=*/false, i, "0"); });
     check_limits(matters, kOwn, first_row_);
-    const Code tile = s_.open_loop("0", end);
+    const Code tile = s_.open_loop(first, end);
     s_.open("if (", is_hidden(tile), ")");
     hear_witnesses(matters, /*of_columns=*/true, "0",
                    c_.clamped(kOther, message(start_of(tile), " + THREAD % ", tiling_.columns)));
@@ -266,23 +271,34 @@ void emit_sweep(Builder& builder, const lowering::Control& control) {
   for (std::size_t i = 0; i < sweep.parameters.size(); ++i)
     places[key(sweep.parameters[i])] = inputs[i];
 
-  Places results;
+  const std::int64_t parts = parts_for(sweep, tiling, builder.traits());
+  Places results, of_parts;
   std::string text = message("sweep ", sweep.axes.shape, " of");
   for (const Tensor& operand : graph::joined(sweep.own_operands, sweep.other_operands))
     text += message(" b", places.at(key(operand)).buffer);
   text += " ->";
   for (std::size_t i = 0; i < sweep.totals.size(); ++i) {
-    Place& place = results.emplace_back(control.results[i].place);
+    const Sweep::Total& total = sweep.totals[i];
+    Place place = control.results[i].place;
+    if (parts > 1) {
+      place = builder.allocate({DType::Float32, graph::joined(Shape{parts}, total.node.shape())});
+      of_parts.push_back(place);
+    }
     text += " " + to_string(place);
-    if (const Tensor& result = sweep.totals[i].result; result->op == Op::Transpose)
-      place.layout = place.layout.transposed(graph::inverse_order(result->attributes.axes));
+    if (parts > 1) {
+      place.layout = graph::Layout::c_order(total.node.shape());
+    } else if (total.result->op == Op::Transpose) {
+      place.layout = place.layout.transposed(graph::inverse_order(total.result->attributes.axes));
+    }
+    results.push_back(place);
   }
   if (control.node.attributes.index == 1) text += ", past hidden tiles";
   if (control.node.attributes.contracted != kNeither) text += ", with kept draws";
   builder.launch({text, sweep.flops(), sweep.own_operands[0].dtype()}, [&](Source& source) {
     TileCode code(source, sweep, tiling, builder.traits(), places);
-    SweepWriter(code, control).write(results);
+    SweepWriter(code, control).write(results, parts);
   });
+  if (parts > 1) builder.lower(join_of_parts(sweep, parts), of_parts, control.results);
 }
 
 }  // namespace steppe::gpu

@@ -15,7 +15,7 @@ class TileCode {
       : s(source), sweep(its_sweep), tiling(its_tiling), traits_(traits), places_(places) {}
 
   bool is_cuda() const { return traits_.dialect == Dialect::Cuda; }
-  
+
   const Place& place_of(const Tensor& parameter) const { return places_.at(graph::key(parameter)); }
 
   // Declares an array in registers, which only unrolled loops may index.

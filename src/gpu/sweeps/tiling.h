@@ -34,6 +34,8 @@ struct Tiling {
 // Empty if the sweep fits neither a thread's registers nor a group's shared memory.
 std::optional<Tiling> tiling_for(const Sweep& sweep, const Traits& traits);
 
-inline std::int64_t tiles_in(std::int64_t length, int tile) { return (length + tile - 1) / tile; }
+inline std::int64_t tiles_in(std::int64_t length, std::int64_t tile) {
+  return (length + tile - 1) / tile;
+}
 
 }  // namespace steppe::gpu

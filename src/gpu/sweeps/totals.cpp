@@ -121,10 +121,11 @@ void Totals::take(const Codes& terms, const Code& turn) {
 }
 
 // Where the maximum is NaN or -infinity, so is every exponential NaN that was not set to 0.
-void Totals::mark_undefined_rows() {
+void Totals::mark_undefined_rows(bool is_whole) {
   c_.for_rows([&](const Code& i) {
     const Code top = at(maxima(), i, "0"), sum = at(arrays_[1], i, "0");
     s_.line("if (", sum, " != ", sum, " && -", top, " != ", lowest(), ") ", top, " = ", sum, ";");
+    if (!is_whole) return;
     s_.open("if (!(", top, " > ", lowest(), "))");
     for (std::size_t n = 1; n < arrays_.size(); ++n) {
       c_.unrolled(width_of(n), [&](const Code& e) {
@@ -136,7 +137,7 @@ void Totals::mark_undefined_rows() {
 }
 
 void Totals::store(const Places& places, const Code& batch, const Code& first_row,
-                   const Code& first_column) {
+                   const Code& first_column, const Code& part) {
   const std::vector<Sweep::Total>& totals = c_.sweep.totals;
   Codes folds;
   std::vector<Op> ops;
@@ -148,16 +149,18 @@ void Totals::store(const Places& places, const Code& batch, const Code& first_ro
   fold_lanes(folds, [&](std::size_t n, const Code& a, const Code& b) {
     return folded(ops[n], DType::Float32, a, b);
   });
-  if (c_.sweep.is_running()) mark_undefined_rows();
+  if (c_.sweep.is_running()) mark_undefined_rows(part.empty());
 
   for (std::size_t n = 0; n < totals.size(); ++n) {
     const Place& place = places[n];
-    const Code start = c_.batch_offset(place, batch);
+    Code start = c_.batch_offset(place, batch);
+    if (!part.empty()) start += message(" + ", part, " * ", s_.word(element_count(place.shape())));
+    const bool divides = totals[n].division && part.empty();
     c_.for_rows([&](const Code& i) {
       const Code row = s_.index(first_row, " + ", products_.row(i));
       s_.open("if (", row, " < ", c_.length(kOwn), ")");
       const Code offset = s_.index(start, " + ", c_.side_offset(place, kOwn, row));
-      const Code scale = totals[n].division ? s_.let("float", "1 / ", at(arrays_[1], i, "0")) : "";
+      const Code scale = divides ? s_.let("float", "1 / ", at(arrays_[1], i, "0")) : "";
       c_.unrolled(width_of(n), [&](const Code& e) {
         Code value = at(arrays_[n], i, e), along = "0";
         if (totals[n].is_product()) {
@@ -172,7 +175,7 @@ void Totals::store(const Places& places, const Code& batch, const Code& first_ro
         } else {
           s_.open("if (", products_.column("0"), " == 0)");
         }
-        if (totals[n].division) {
+        if (divides) {
           const bool keeps_zeros = totals[n].division->op == Op::DivOrZero;
           value = s_.let("float", keeps_zeros ? value + " == 0 ? 0 : " : "", value, " * ", scale);
         }

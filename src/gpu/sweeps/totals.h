@@ -15,9 +15,10 @@ class Totals {
   void shift(const Code& scores);
   // Takes an array of terms for each total. The maximum of a running sweep has had its own.
   void take(const Codes& terms, const Code& turn);
-  // For the tile that starts at that row, and if the sweep folds its batch, at that column.
+  // For the tile that starts at that row, and if the sweep folds its batch, at that column. With a
+  // `part`, they are stored as they stand, after those of so many other parts.
   void store(const Places& places, const Code& batch, const Code& first_row,
-             const Code& first_column);
+             const Code& first_column, const Code& part);
 
  private:
   using Tile = OperandTiles::Tile;
@@ -29,7 +30,7 @@ class Totals {
   void fold_lanes(const Codes& arrays, const Fold& fold);
   // The same by shuffles, where there are any.
   void fold_lanes_quickly(const Code& array, const Fold& fold);
-  void mark_undefined_rows();
+  void mark_undefined_rows(bool is_whole);
 
   TileCode& c_;
   Source& s_;
