@@ -131,6 +131,10 @@ class Vectorizer {
       return with_axis_moved(record_like(node, {with_axis_moved(copies_(a), 0, batch), copies_(b)}),
                              batch, 0);
     }
+    // A shared matrix times each element's vector. This order leaves nothing to transpose after.
+    if (in_lockstep_ && node->op == Op::Dot && !is_varied(a) && a.rank() == 2 && b.rank() == 1 &&
+        node->attributes.contracted == 1)
+      return record_like(node, {copies_(b), with_axis_moved(copies_(a), 0, 1)});
     if ((node->op == Op::Dot || node->op == Op::Gather) && !is_varied(a)) {
       const int after = node->op == Op::Dot ? node->attributes.contracted : 0;
       const int own_axes = node->op == Op::Dot ? a.rank() - batch - after : 0;
@@ -138,7 +142,10 @@ class Vectorizer {
           record_like(node, {copies_(a), with_axis_moved(copies_(b), 0, batch + after)}),
           batch + own_axes, 0);
     }
-    if (in_lockstep_ && node->op == Op::Scatter && !is_varied(node->inputs[1])) {
+    // Many shared indices are sorted once, and move rows that hold the whole batch.
+    constexpr std::int64_t kFewIndices = 32;
+    if (in_lockstep_ && node->op == Op::Scatter && !is_varied(node->inputs[1]) &&
+        element_count(part_of(node->inputs[1].shape(), batch)) > kFewIndices) {
       const Tensor& indices = node->inputs[1];
       const Tensor base = with_axis_moved(batched(a), 0, batch + 1);
       const Tensor updates = with_axis_moved(batched(b), 0, indices.rank());
@@ -237,11 +244,17 @@ class Vectorizer {
     return results;
   }
 
-  // For a While whose first carry is a flag for each element.
+  // For a While whose first carry is a flag for each element. With a short limit it takes all its
+  // steps, so that nothing has to read the flags.
   static Tensors until_all_have_ended(ScanParts loop) {
     Tensors &parameters = loop.body.parameters, &results = loop.body.results;
     for (std::size_t i = 0; i < results.size(); ++i)
       results[i] = by_flags(parameters[0], results[i], parameters[i]);
+    constexpr std::int64_t kShortLimit = 64;
+    if (loop.layout.length <= kShortLimit) {
+      loop.op = Op::Scan;
+      return record_scan(loop);
+    }
     loop.operands.insert(loop.operands.begin(), any_of_batch(loop.operands[0]));
     parameters.insert(parameters.begin(), parameter({DType::Bool, {}}));
     results.insert(results.begin(), any_of_batch(results[0]));

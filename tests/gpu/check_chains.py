@@ -122,6 +122,14 @@ def halving(q):
     return -halvings - 0.1 * xp.sum(q**2)
 
 
+def newton(q):
+    square = 1 + q[0] ** 2
+    root = steppe.while_loop(
+        lambda x: abs(x * x - square) > 1e-9, lambda x: (x + square / x) / 2, square, 12
+    )
+    return -root - xp.sum(q**2)
+
+
 def lookup(q):
     """Only the branch that is taken has a valid index."""
     table, at = xp.array([0.0, 0.5]), xp.astype(xp.floor(q[0]), "int32")
@@ -131,10 +139,11 @@ def lookup(q):
 
 @pytest.mark.parametrize(
     ("density", "kernel"),
-    [(recursion, "nuts"), (branching, "nuts"), (halving, "rwm"), (lookup, "rwm")],
+    [(recursion, "nuts"), (branching, "nuts"), (newton, "nuts"), (halving, "rwm"), (lookup, "rwm")],
 )
 def test_loops_and_branches_of_a_density(density, kernel):
-    assert_same_path(density, 3, kernel=kernel, chains=3, warmup=4, max_tree_depth=3)
+    _, counts = assert_same_path(density, 3, kernel=kernel, chains=3, warmup=4, max_tree_depth=3)
+    assert density in (halving, lookup) or counts.device_waits <= 6
 
 
 @pytest.mark.parametrize("density", [normal, recursion, branching])
