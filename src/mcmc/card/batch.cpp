@@ -89,7 +89,9 @@ void Batch::tick() {
   density_.queue(positions_, results_);
   const gpu::Card::Turn turn(card_);
   std::array<gpu::Address, kTickBuffers> addresses{
-      card_.read(*positions_), card_.room(*results_.front()), card_.room(*results_.back())};
+      card_.read(*positions_), card_.read(*results_.front()), card_.read(*results_.back())};
+  // A full card may send them to the host between two ticks.
+  positions_->set_newest(graph::Storage::Newest::Mirror);
   for (int i = kLeg; i < kTickBuffers; ++i) addresses[i] = buffers_[i].address();
   for (std::size_t i = 0; i < kernels_.size(); ++i) {
     const TickKernel& kernel = kernels_[i];

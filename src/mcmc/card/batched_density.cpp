@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/passes.h"
 #include "gpu/gpu_device.h"
 #include "graph/context.h"
 #include "graph/traverse.h"
@@ -42,7 +43,7 @@ graph::Graph for_all_chains(const graph::Graph& one, std::int64_t chains) {
 
 BatchedDensity::BatchedDensity(const Target& target, const Options& options, std::int64_t chains,
                                const runtime::Device& device)
-    : card_(*gpu::card_of(device)) {
+    : card_(*gpu::card_of(device)), seats_(chains) {
   const runtime::profiler::SubjectScope scope({.name = kBatchName});
   const ProfileSpan span(steppe::Phase::Compiling, kBatchName);
   const std::int64_t vector = target.size() * std::int64_t{sizeof(double)};
@@ -52,25 +53,29 @@ BatchedDensity::BatchedDensity(const Target& target, const Options& options, std
   const std::int64_t limit = runtime::memory_limit_on(device);
   // The rest is for the log, and for whatever else the card holds.
   const std::int64_t budget = std::min(limit, device.memory_bytes() / 4 * 3);
-  for (std::int64_t shares = 1;; shares *= 2) {
-    seats_ = (chains + shares - 1) / shares;
+  // Fewer chains are tried first, and then slower programs for one.
+  for (int frugality = 0;; seats_ > 1 ? seats_ = (seats_ + 1) / 2 : ++frugality) {
+    const bool is_last = seats_ == 1 && frugality == compile::kMostFrugal;
     if (seats_ > 1 && seats_ * std::max(trees, metric) > card_.traits().largest_buffer) continue;
-    const compile::Program program = compile(target, device);
-    const std::int64_t need = runtime::memory_need(program, *executable_);
-    const bool fits = need + seats_ * (trees + metric) <= budget &&
-                      executable_->workspace_bytes() <= card_.traits().largest_buffer;
-    if (fits || (seats_ == 1 && need <= limit)) return;
-    if (seats_ == 1) runtime::refuse_for_memory(program, *executable_, device, limit);
+    try {
+      const compile::Program program = compile(target, device, frugality);
+      const std::int64_t need = runtime::memory_need(program, *executable_);
+      if (seats_ > 1 ? need + seats_ * (trees + metric) <= budget : need <= limit) return;
+      if (is_last) runtime::refuse_for_memory(program, *executable_, device, limit);
+    } catch (const MemoryError&) {
+      if (is_last) throw;
+    }
   }
 }
 
-compile::Program BatchedDensity::compile(const Target& target, const runtime::Device& device) {
+compile::Program BatchedDensity::compile(const Target& target, const runtime::Device& device,
+                                         int frugality) {
   const graph::InternalScope internal;
   auto [one, fixed] = target.density().simplified();
   compile::Program program{for_all_chains(one, seats_),
                            std::vector<int>(one.results.size(), compile::kNoParameter)};
-  program =
-      compile::run_passes(compile::run_passes(program, compile::common_passes()), device.passes(0));
+  program = compile::run_passes(compile::run_passes(program, compile::common_passes()),
+                                device.passes(frugality));
 
   const Tensor positions =
       graph::data(graph::Array::uninitialised(program.graph.parameters[0].spec()));

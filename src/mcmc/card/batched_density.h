@@ -37,7 +37,7 @@ class BatchedDensity {
   void finish() const { executable_->finish(); }
 
  private:
-  compile::Program compile(const Target& target, const runtime::Device& device);
+  compile::Program compile(const Target& target, const runtime::Device& device, int frugality);
 
   gpu::Card& card_;
   std::int64_t seats_;

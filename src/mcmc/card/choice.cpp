@@ -38,7 +38,6 @@ class CardCost {
 
   // Infinite if the host has a part in it, for which every tick would wait.
   double of(const graph::Graph& graph, double seconds_of_an_op = 1.5e-6) const {
-    constexpr double kOfAnOpInALoop = 0.5e-6;
     double seconds = 0;
     for (const Tensor& node : graph::sorted_nodes(graph.results)) {
       const graph::Op op = node->op;
@@ -57,12 +56,19 @@ class CardCost {
   }
 
  private:
+  static constexpr double kOfAnOpInALoop = 0.5e-6;
+
   double of_work(const Tensor& node) const {
     constexpr double kFlopsOfAnElement = 8;
     double bytes = static_cast<double>(node.spec().bytes());
     double flops = kFlopsOfAnElement * static_cast<double>(node.size());
     if (node->op == graph::Op::Dot)
       flops = static_cast<double>(graph::DotAxes(*node.node()).flops());
+    if (graph::is_on_matrices(node->op)) {
+      // It passes over its matrices once for each row.
+      const auto rows = static_cast<double>(node->inputs[0].shape().back());
+      return rows * (kOfAnOpInALoop + of_passes(bytes));
+    }
     if (!graph::is_elementwise(node->op)) {
       for (const Tensor& input : node->inputs) bytes += static_cast<double>(input.spec().bytes());
     }

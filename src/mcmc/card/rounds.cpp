@@ -1,6 +1,7 @@
 #include "mcmc/card/rounds.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "mcmc/card/batch.h"
@@ -43,6 +44,7 @@ class Rounds {
 
  private:
   using Clock = std::chrono::steady_clock;
+  using Runner = runtime::RepeatedProgram::Runner;
 
   Chain& chain(int seat) const { return chains_[first_ + seat]; }
 
@@ -55,13 +57,20 @@ class Rounds {
     return parts;
   }
 
-  // Calls work(first seat, end) on each team of the host's threads.
-  void share_seats(const std::function<void(int, int)>& work) const {
-    const int workers = workers_for(target_, count_);
-    runtime::parallel_in_teams(workers, target_.threads(), [&](int part) {
+  // Each team of the host's threads makes a worker, which is then called for one seat after
+  // another.
+  template <class MakeWorker>
+  void share_seats(const MakeWorker& make_worker) const {
+    std::atomic<int> next = 0;
+    runtime::parallel_in_teams(workers_for(target_, count_), target_.threads(), [&](int) {
       const runtime::FlushDenormals flush;
-      const runtime::Range own = runtime::share_of(count_, part, workers);
-      work(static_cast<int>(own.begin), static_cast<int>(own.end));
+      try {
+        auto worker = make_worker();
+        for (int seat = next++; seat < count_; seat = next++) worker(seat);
+      } catch (...) {
+        next = count_;
+        throw;
+      }
     });
   }
 
@@ -69,13 +78,12 @@ class Rounds {
   std::vector<std::uint64_t> start() const {
     std::vector<std::uint64_t> streams(count_);
     const std::atomic<bool> never = false;
-    share_seats([&](int first, int end) {
-      Density density(target_, never);
-      for (int seat = first; seat < end; ++seat) {
+    share_seats([&] {
+      return [&, density = Density(target_, never)](int seat) mutable {
         Random random(options_.seed, chain(seat).index(), -1);
         if (!chain(seat).has_started()) chain(seat).start(density, random);
         streams[seat] = random.stream();
-      }
+      };
     });
     return streams;
   }
@@ -105,11 +113,11 @@ class Rounds {
                     .thin = in_window ? 1 : regime.end + 1,
                     .logs_gradient = in_window && target_.has_gradient(),
                     .tunes = true});
-    share_seats([&](int first, int end) {
-      for (int seat = first; seat < end; ++seat) {
+    share_seats([&] {
+      return [&](int seat) {
         graph::check_interrupt();
         if (chain(seat).warmup()) chain(seat).complete_regime(batch.courses[seat].tuning);
-      }
+      };
     });
   }
 
@@ -128,9 +136,11 @@ class Rounds {
 
   // A round ends often enough for the progress to show: after about 100 GB of the card's work.
   std::int64_t most_iterations_of_a_round() const {
-    constexpr double kBytes = 1e11, kBytesOfALaunch = 5e6, kFewest = 2, kMost = 256;
+    constexpr double kBytes = 1e11, kFlopsOfAByte = 16, kBytesOfALaunch = 5e6, kFewest = 2,
+                     kMost = 256;
     const runtime::Work work = density_.work();
-    const double tick = static_cast<double>(work.bytes + work.product_flops / 16) +
+    const double tick = static_cast<double>(work.bytes) +
+                        static_cast<double>(work.product_flops) / kFlopsOfAByte +
                         kBytesOfALaunch * static_cast<double>(work.launches + 1);
     return static_cast<std::int64_t>(std::clamp(kBytes / (tick * pace_), kFewest, kMost));
   }
@@ -198,27 +208,34 @@ class Rounds {
       if (!leg.tunes) totals_.divergences += course.divergences;
     }
     totals_.iterations = counted_;
-    share_seats([&](int first, int end) {
-      runtime::RepeatedProgram::Runner keep(target_.keep());
-      std::vector<std::byte*> row(target_.kept().size());
-      for (int seat = first; seat < end; ++seat) {
-        for (std::int64_t i = 0; i < batch.courses[seat].logged; ++i) {
-          const double* const position = batch.logged(seat, i) + kStatisticsLength;
-          if (leg.tunes) {
-            MetricWindow* const window = chain(seat).warmup()->window();
-            if (window != nullptr) window->add(position, position + target_.size());
-            chain(seat).reach(batch.courses[seat].iterations, position);
-            continue;
-          }
-          Statistics statistics;
-          std::memcpy(&statistics, batch.logged(seat, i), sizeof statistics);
-          table_.locate_row(first_ + seat, row);
-          keep(position, row);
-          table_.finish_row(first_ + seat, statistics);
-          chain(seat).reach(chain(seat).iterations() + chain(seat).iterations_for(1), position);
-        }
-      }
+    share_seats([&] {
+      return [&, keep = Runner(target_.keep())](int seat) mutable {
+        leg.tunes ? take_points(batch, seat) : take_draws(batch, seat, keep);
+      };
     });
+  }
+
+  void take_points(const Batch& batch, int seat) const {
+    for (std::int64_t row = 0; row < batch.courses[seat].logged; ++row) {
+      const double* const position = batch.logged(seat, row) + kStatisticsLength;
+      if (MetricWindow* const window = chain(seat).warmup()->window())
+        window->add(position, position + target_.size());
+      chain(seat).reach(batch.courses[seat].iterations, position);
+    }
+  }
+
+  // The chain stays at its last stored draw, wherever an interrupt comes.
+  void take_draws(const Batch& batch, int seat, Runner& keep) const {
+    std::vector<std::byte*> kept(target_.kept().size());
+    for (std::int64_t row = 0; row < batch.courses[seat].logged; ++row) {
+      const double* const position = batch.logged(seat, row) + kStatisticsLength;
+      Statistics statistics;
+      std::memcpy(&statistics, batch.logged(seat, row), sizeof statistics);
+      table_.locate_row(first_ + seat, kept);
+      keep(position, kept);
+      table_.finish_row(first_ + seat, statistics);
+      chain(seat).reach(chain(seat).iterations() + chain(seat).iterations_for(1), position);
+    }
   }
 
   void report() {

@@ -27,12 +27,12 @@ constexpr const char* kProject = R"({
       for (I i = thread % lanes; i < n; i += lanes) total += directions[j * n + i] * (OPERAND);
     }
     terms[thread] = total;
-    BARRIER;
+    BARRIER;  // until every lane has its share of a direction
     if (j < rank && thread % lanes == 0) {
       for (int lane = 1; lane < lanes; ++lane) total += terms[thread + lane];
       along[j] = total * gains[j];
     }
-    BARRIER;
+    BARRIER;  // until the shares have been added
   }
 }
 )";
@@ -79,13 +79,13 @@ constexpr const char* kMeasure = R"({
     terms[3 * ROW + thread] = s3;
     terms[4 * ROW + thread] = s4;
     terms[5 * ROW + thread] = s5;
-    BARRIER;
+    BARRIER;  // until every thread has its terms
     if (thread < 8 * kChecks) {
       double total = 0;
       for (int i = thread % 8; i < THREADS; i += 8) total += terms[thread / 8 * ROW + i];
       eighths[thread] = total;
     }
-    BARRIER;
+    BARRIER;  // until the eighths are added up
     if (thread < kChecks) {
       double total = 0;
       for (int i = 0; i < 8; ++i) total += eighths[8 * thread + i];
@@ -107,14 +107,14 @@ for (I i = thread; i < (c->joins + 1) * kChecks; i += THREADS) {
 // hits before it where its numbers go. The last one goes on until there are enough.
 constexpr const char* kDecide = R"({
   if (thread == 0) decide(leg, c, levels, ((GLOBAL const double*)AT(b1))[seat], sums, log, stride);
-  BARRIER;
+  BARRIER;  // until the orders are given
   const bool wants_noise = c->wants_noise;
   const I pairs = wants_noise ? (n + 1) / 2 : 0, each = (pairs * 4 / 3 + THREADS) / THREADS;
   u64 stream = stream_after(c->stream, 2 * each * thread);
   I done = 0;
   for (I k = 0; k < each && wants_noise; ++k) done += dart_after(stream_after(stream, 2 * k)).square < 1;
   hits[thread] = (int)done;
-  BARRIER;
+  BARRIER;  // until all hits are counted
   done = 0;
   for (int other = wants_noise ? thread : 0; other > 0; --other) done += hits[other - 1];
   double squares = 0;
@@ -130,7 +130,7 @@ constexpr const char* kDecide = R"({
     if (++done == pairs) c->stream = stream;
   }
   terms[thread] = squares;
-  BARRIER;
+  BARRIER;  // until all noise is drawn
   if (thread == 0 && wants_noise) {
     for (int other = 1; other < THREADS; ++other) squares += terms[other];
     launch(leg, c, levels, squares);
@@ -257,7 +257,7 @@ TickKernel kernel_of(int threads, std::int64_t chains, std::int64_t parts, bool 
                       : "  const I seat = GROUP, part = 0;";
   source += kLocate;
   for (const std::string& phase : phases)
-    source += (&phase == &phases[0] ? "" : "BARRIER;\n") + phase;
+    source += (&phase == &phases[0] ? "" : "BARRIER;  // until the phase before is done\n") + phase;
   return {source + "}\n#undef THREADS\n#undef I\n",
           {chains * parts, threads, bytes},
           is_for_directions};
