@@ -199,6 +199,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
+    parser.add_argument("--chains", type=int, default=argparse.SUPPRESS)
     parser.add_argument("--draws", type=int, default=argparse.SUPPRESS, help="of each chain")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--metric", default=argparse.SUPPRESS)

@@ -173,6 +173,11 @@ class Stages:
         counts = [str(n) for n in (2**i for i in range(10)) if n < CORES] + [str(CORES)]
         return [self._turns(WORKLOADS.split(), ["pytorch"], "--threads", *counts)]
 
+    def samplers(self):
+        """At most 33 runs, which their limit keeps within a stage's time."""
+        sizes = "schools --chains 2 --draws 10" if self._args.rehearse else "--limit 15"
+        return [[PYTHON, "bench/mcmc_chains.py", f"--device={self._args.device}", *sizes.split()]]
+
     def other_ops(self):
         return [self._op_tests(OTHER_OPS)]
 
