@@ -65,25 +65,27 @@ x = xp.ones((2000, 100), "float64")
 def regression(q):
     return -xp.sum((x @ q) ** 2)
 
-def with_cholesky(q):
-    return regression(q) + xp.sum(xp.linalg.cholesky(xp.eye(2) * xp.exp(q[0])))
+def with_host_op(q):
+    return regression(q) + xp.sum(xp.linalg.eigh(xp.outer(q[:2], q[:2]) + np.diag([1.0, 2]))[0])
 
-def show(density, chains):
-    options = steppe.mcmc.sample(density, np.zeros(100), chains=1, warmup=0, draws=0).options
-    options |= {"chains": chains, "warmup": 1000, "on_gpu": None}
-    model = steppe.mcmc._model.Model(density, np.zeros(100), None, None, None, options, False)
-    print("on_gpu" in model.choices())
+def show(density, chains, **options):
+    run = steppe.mcmc.sample(density, np.zeros(100), chains=chains, draws=0, **options)
+    print(run.options.get("on_gpu", False))
 
 show(lambda q: -xp.sum(q**2), 4)
-show(regression, 2)
 show(regression, 256)
-show(with_cholesky, 256)
+show(regression, 2, warmup=2)
+show(regression, 2, warmup=2, on_gpu=True)
 with steppe.device("cuda"):
     show(regression, 2)
+options = {"chains": 256, "warmup": 1000, "on_gpu": None}
+options = steppe.mcmc.sample(regression, np.zeros(100), warmup=0, draws=0).options | options
+model = steppe.mcmc._model.Model(with_host_op, np.zeros(100), None, None, None, options, False)
+print("on_gpu" in model.choices())
 """
     settings = {"STEPPE_THREADS": "2", "EMULATED_CARD": "h100", "EMULATED_KERNELS": "count"}
     quiet = {"PYTHONWARNINGS": "ignore"}
-    assert output_of(program, **settings, **quiet) == ["False", "False", "True", "False", "True"]
+    assert output_of(program, **settings, **quiet) == "False True False True True False".split()
 
 
 def test_a_resumed_sampler_stays_where_it_began(tmp_path):

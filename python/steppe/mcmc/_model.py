@@ -63,7 +63,7 @@ class Model:
                 entries,
                 lambda values: self._flat_keep(keep, values),
                 options["dtype"],
-                {"on_gpu": None} | options,
+                options,
                 across_ranks,
             )
         except TraceError as error:

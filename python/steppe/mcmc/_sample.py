@@ -42,6 +42,7 @@ def sample(
     directory: str | os.PathLike[str] | None = None,
     progress: Choice = None,
     across_ranks: bool = True,
+    on_gpu: bool | None = None,
 ) -> Run:
     """Draws from a density by Markov chain Monte Carlo. Ctrl-C gives the draws so far.
 
@@ -75,6 +76,7 @@ def sample(
         progress: whether to show a bar, or a function of (iterations done, iterations in all).
             By default a terminal or a notebook shows one after half a second.
         across_ranks: whether the ranks of an MPI job share out the chains. Each gets all draws.
+        on_gpu: whether to use a card that nobody has named. By default, if that should be faster.
     """
     if seed is None:
         draw_seed = functools.partial(random.SystemRandom().getrandbits, 63)
@@ -96,7 +98,9 @@ def sample(
         "init_jitter": init_jitter,
         "dtype": np.dtype(dtype).name,
     }
-    model = Model(log_density, init, data, constraints, keep, options, across_ranks)
+    model = Model(
+        log_density, init, data, constraints, keep, options | {"on_gpu": on_gpu}, across_ranks
+    )
     options |= model.choices()
     check_count(draws)
     store = None
