@@ -103,7 +103,7 @@ void emit_passes(Builder& builder, std::int64_t rows, std::int64_t length, const
       const Code turn = s.index(own, " % ", s.word(joined), " * ", s.word(length / joined));
       Complex total = read(s, row, first);
       const Code root = s.index(0), step = s.word(length / radix);
-      const Code at = s.open_loop(first + " + " + step, n, step);
+      const Code at = s.open_loop(message(first, " + ", step), n, step);
       s.line(root, " += ", turn, "; if (", root, " >= ", n, ") ", root, " -= ", n, ";");
       const Complex term = read(s, row, at);
       assign(s, total, " += ", times(s, term, roots(s, "0", root)));
