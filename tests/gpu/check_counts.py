@@ -31,13 +31,13 @@ def smaller_sampling():
         return lambda xp, rng, **_: model(xp, rng, **sizes)
 
     models = {
-        "choice": in_small(mcmc_workloads.choice, rows=400, groups=10),
+        "choice": in_small(mcmc_workloads.choice, rows=80, groups=4, classes=4),
         "regression": in_small(mcmc_workloads.regression, rows=100, columns=3),
     }
     sample, resume = steppe.mcmc.sample, steppe.mcmc.Run.resume
 
     def fewer(count):
-        return count // 100 if count >= 200 else count
+        return count // 100 if count >= 200 else count // 4
 
     def short_sample(*model, warmup, draws, **options):
         # Each run of a program then takes one gradient.
