@@ -8,6 +8,7 @@
 #include "graph/transaction.h"
 #include "graph/traverse.h"
 #include "runtime/evaluation.h"
+#include "runtime/memory_limit.h"
 #include "steppe/config.h"
 
 namespace steppe::graph {
@@ -37,13 +38,20 @@ Tensor without_repeats(Tensor x) {
   return x;
 }
 
+bool may_not_fit(double bytes) {
+  // Asking a card what is free takes longer than recording a small assignment.
+  constexpr double kFitsAnyCard = 1 << 20;
+  return bytes > static_cast<double>(bytes > kFitsAnyCard
+                                         ? runtime::memory_limit_on(runtime::current_device())
+                                         : config::memory_limit());
+}
+
 }  // namespace
 
 bool check_ahead(const Tensors& values) {
   // Under a tape, a cut would have the forward pass run twice.
-  const bool may_not_fit =
-      pending_bytes() > static_cast<double>(config::memory_limit()) && context().is_top_level();
-  if (may_not_fit || config::check_numerics()) return false;
+  if ((context().is_top_level() && may_not_fit(pending_bytes())) || config::check_numerics())
+    return false;
   const Tensors nodes = sorted_nodes(values, [](const Tensor& node) { return !node->may_fail; });
   std::vector<IndexedRows> users;
   Tensors indices;

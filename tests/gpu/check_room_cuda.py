@@ -36,6 +36,7 @@ def test_what_cannot_fit_is_refused_with_its_sizes_and_changes_nothing(found):
     assert "needs 4.2 MB, but the memory that is free on cuda:0 is 0." in found["refusal"]
     assert "1 x 2.1 MB: float32" in found["refusal"]
     assert found["count"] == 0
+    assert "free on cuda:0" in found["eager refusal"]
 
 
 def test_idle_values_wait_on_the_host(found):

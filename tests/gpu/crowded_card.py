@@ -66,6 +66,9 @@ def main(rows, classes):
         too_large = steppe.function(lambda x: (count.assign(count + 1), xp.tile(x, (1, classes))))
         found |= {"refusal": error_of(lambda: too_large(x)), "count": int(count.value())}
 
+        large = steppe.Variable(np.zeros(logits, "int8"))
+        found["eager refusal"] = error_of(lambda: large.assign(large * large + 1))
+
         # Together they are several times what is free.
         filled = steppe.function(lambda value: xp.zeros(logits // 32, "int32") + value)
         values = [filled(np.int32(i)) for i in range(16)]
