@@ -6,8 +6,6 @@ CMAKE_FLAGS ?=
 
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
-# Tests and benchmarks are of the CPU unless they name a GPU, whatever the machine has.
-export STEPPE_DEVICE ?= cpu
 
 # Two builds of one folder at a time would corrupt it.
 LOCKED := $(if $(shell command -v flock),flock build/.lock)

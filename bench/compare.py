@@ -54,7 +54,7 @@ def contenders(workload: str, policy: str, newest: bool) -> dict[str, tuple[str,
 def environment_for(backend: str) -> dict[str, str]:
     # OPENBLAS_* settings can pin a peer to an older instruction set.
     kept = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-    return {"STEPPE_DEVICE": "cpu"} | kept | {"KERAS_BACKEND": backend}
+    return kept | {"KERAS_BACKEND": backend}
 
 
 def run(backend: str, command: Command, seconds: float | None = None) -> dict[str, float]:

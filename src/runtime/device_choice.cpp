@@ -70,9 +70,11 @@ const Device& current_device() {
   if (scoped_device != nullptr) return *scoped_device;
   if (default_device == nullptr) {
     const std::string name = system::environment("STEPPE_DEVICE");
-    default_device =
-        name.empty() ? &automatic_device() : &device_named(name, "STEPPE_DEVICE", "cuda");
-    is_automatic = name.empty();
+    // The default stays the CPU until `make gpu-check` has passed on a card.
+    default_device = name.empty()     ? &cpu_device()
+                     : name == "auto" ? &automatic_device()
+                                      : &device_named(name, "STEPPE_DEVICE", "cuda");
+    is_automatic = name == "auto";
   }
   return *default_device;
 }

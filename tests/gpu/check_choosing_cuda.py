@@ -1,4 +1,4 @@
-"""With no device named, an NVIDIA card is taken. These need one, or the emulator."""
+"""Under STEPPE_DEVICE=auto, an NVIDIA card is taken. These need one, or the emulator."""
 
 import os
 import subprocess
@@ -6,7 +6,7 @@ import sys
 
 
 def output_of(program, **settings):
-    environment = {k: v for k, v in os.environ.items() if k != "STEPPE_DEVICE"} | settings
+    environment = os.environ | {"STEPPE_DEVICE": "auto"} | settings
     command = [sys.executable, "-c", f"import os, steppe, steppe.numpy as xp\n{program}"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
@@ -16,9 +16,10 @@ def output_of(program, **settings):
 SUM = "print(float(xp.sum(xp.array([1.0, 2]) * 2)), steppe.config.device(), flush=True)\n"
 
 
-def test_the_card_is_chosen_unless_another_device_is_named():
+def test_the_card_is_chosen_and_listed_only_on_request():
     assert output_of(SUM) == ["6.0", "cuda:0"]
-    assert output_of(SUM, STEPPE_DEVICE="cpu") == ["6.0", "cpu"]
+    listing = "import steppe.tf as tf; print(tf.config.list_physical_devices('GPU'))"
+    assert output_of(SUM + listing, STEPPE_DEVICE="") == ["6.0", "cpu", "[]"]
 
 
 def test_the_cpu_is_chosen_where_the_driver_finds_no_card():

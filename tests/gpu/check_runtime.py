@@ -30,9 +30,9 @@ def doubling(variable):
     return double
 
 
-def test_no_gpu_is_loaded_where_the_cpu_is_asked_for():
+def test_no_gpu_is_chosen_or_loaded_unless_asked_for():
     program = "import steppe; print(steppe.config.device(), open('/proc/self/maps').read())"
-    done = python(program, STEPPE_DEVICE="cpu", LD_PRELOAD="")
+    done = python(program, LD_PRELOAD="")
     assert done.stdout.startswith("cpu ")
     assert "libOpenCL" not in done.stdout
     assert "libcuda" not in done.stdout

@@ -7,7 +7,7 @@ import keras
 
 import steppe
 from steppe.tf._missing import namespace
-from steppe.tf.config import list_logical_devices
+from steppe.tf.config import list_logical_devices, list_physical_devices
 
 __all__ = "control_dependencies device errors nest test".split()
 
@@ -36,7 +36,7 @@ test = namespace(
     "steppe.tf.test",
     "use `unittest` or pytest, with `numpy.testing`",
     gpu_device_name=lambda: "/device:GPU:0" if list_logical_devices("GPU") else "",
-    is_built_with_cuda=lambda: bool(steppe.config.gpus()),
+    is_built_with_cuda=lambda: bool(list_physical_devices("GPU")),
     is_gpu_available=lambda *args, **kwargs: bool(list_logical_devices("GPU")),
 )
 

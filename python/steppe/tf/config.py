@@ -1,5 +1,6 @@
 """Devices and switches. Those that have nothing to change only remember their value."""
 
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -61,6 +62,10 @@ def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
 
 
 def _gpus() -> dict[PhysicalDevice, str]:
+    """None unless CUDA was asked for, so that a program does not take a card by listing it."""
+    asked = [os.environ.get("STEPPE_DEVICE", ""), steppe.config.device()]
+    if not any(name.startswith(("auto", "cuda", "gpu")) for name in asked):
+        return {}
     names = enumerate(steppe.config.gpus())
     return {PhysicalDevice(f"/physical_device:GPU:{i}", "GPU"): name for i, name in names}
 
