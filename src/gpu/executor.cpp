@@ -4,7 +4,6 @@
 #include <chrono>
 
 #include "gpu/bad_indices.h"
-#include "gpu/kernels/source.h"
 #include "graph/primitive.h"
 #include "graph/primitives/matrices.h"
 #include "graph/state_lock.h"
@@ -98,12 +97,10 @@ void Executor::run(const Step& step) {
 }
 
 void Executor::perform(const Launch& launch) {
-  std::array<Address, kMostPointers + 1> addresses;
-  for (std::size_t i = 0; i < launch.pointers.size(); ++i)
-    addresses.at(i) = address_of(launch.pointers[i]);
-  card_.driver().launch({kernels_[launch.kernel], launch.grid,
-                         std::span(addresses).first(launch.pointers.size()), launch.words,
-                         launch.is_wide});
+  addresses_.clear();
+  for (const Operand& pointer : launch.pointers) addresses_.push_back(address_of(pointer));
+  card_.driver().launch(
+      {kernels_[launch.kernel], launch.grid, addresses_, launch.words, launch.is_wide});
   card_.note_work();
 }
 

@@ -52,6 +52,7 @@ class Executor {
   bool is_recording_ = false;
   bool is_writing_ = false;
   std::array<std::int64_t, kMostDepth + 1> steps_taken_{};
+  std::vector<Address> addresses_;
 };
 
 }  // namespace steppe::gpu

@@ -65,6 +65,7 @@ class Gpu final : public runtime::Device {
         {"prune", on_graph(compile::prune)},
         {"sweep_scores",
          [this](const Program& p) { return sweep_scores(p.graph, card_.traits()); }},
+        {"stack_loop_products", on_graph(stack_loop_products)},
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"convolve_back", on_graph(convolve_back)},
         {"fuse_rows",
@@ -76,8 +77,11 @@ class Gpu final : public runtime::Device {
          [this](const Program& p) { return pad_products(p.graph, card_.traits()); }},
         {"expand", [this](const Program& p) { return expand(p.graph, card_.traits()); }}};
     // It stacks values for all steps, and so takes memory.
-    if (frugality < compile::kMostFrugal)
-      passes.insert(passes.begin(), {"keep_to_recurrence", on_graph(compile::keep_to_recurrence)});
+    if (frugality < compile::kMostFrugal) {
+      passes.insert(passes.begin(),
+                    {{"split_loop_products", on_graph(split_loop_products)},
+                     {"keep_to_recurrence", on_graph(compile::keep_to_recurrence)}});
+    }
     return passes;
   }
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from loop_bodies import CELLS, random_cell, with_gradients
+from loop_bodies import CELLS, gated, random_cell, with_gradients
 from on_gpu import assert_near, counting
 
 import steppe
@@ -34,7 +34,7 @@ def test_a_cell_is_one_kernel_each_way(name):
         ((700, 5), {"steps": 2}, 1e-4),
         ((3, 4, 9), {"steps": 1}, 1e-4),
         ((5, 18), {"dtype": "float64"}, 1e-12),
-        ((5, 18), {"dtype": "float16"}, 1e-2),
+        ((45, 35), {"dtype": "float16"}, 1e-2),
         ((5, 18), {"dtype": "bfloat16"}, 8e-2),
     ],
     ids=str,
@@ -43,11 +43,20 @@ def test_other_shapes_and_dtypes(shape, options, tolerance):
     loop_kernels(with_gradients(CELLS["lstm"], shape, **options), tolerance)
 
 
-@pytest.mark.parametrize(("name", "shape"), [("lstm", (3, 203)), ("normalised_lstm", (2, 170))])
+@pytest.mark.parametrize(("name", "shape"), [("lstm", (3, 203)), ("normalised_lstm", (2, 260))])
 def test_weights_that_exceed_a_multiprocessor(name, shape, gpu):
     kernels = loop_kernels(with_gradients(CELLS[name], shape, steps=4))
     # OpenCL's groups cannot wait for each other.
     assert ["teams of 1 x" in line for line in kernels] == [gpu.startswith("opencl")] * 2
+
+
+def test_a_stack_of_cells_has_more_arguments_than_other_kernels(gpu):
+    def stack(h, c, x, weights):
+        for _ in range(3 if gpu.startswith("opencl") else 9):
+            h, c = CELLS["lstm"](h, c, x, weights)
+        return h, c
+
+    assert len(loop_kernels(with_gradients(stack, (2, 4)))) == 2
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -55,6 +64,20 @@ def test_a_random_cell(seed):
     rng = np.random.default_rng(seed)
     shape = (int(rng.choice([1, 2, 7, 30])), int(rng.integers(1, 70)))
     loop_kernels(with_gradients(random_cell(seed), shape, reverse=seed % 2 == 1))
+
+
+def test_a_cell_that_joins_its_input_to_its_state_keeps_only_the_state_s_weights():
+    def joined(h, c, x, weights):
+        return gated(xp.concatenate([x, h], -1) @ weights(80, 160), c)
+
+    def packed_weights(cell):
+        loop_kernels(with_gradients(cell, (3, 40)))
+        with_gradients(cell, (3, 40))()
+        return re.findall(r"^pack .*(\(\d.*?\))", steppe.config.last_program(), re.MULTILINE)
+
+    expected = packed_weights(CELLS["lstm"])
+    assert len(expected) == 2
+    assert packed_weights(joined) == expected
 
 
 def test_each_step_draws_its_own_numbers():

@@ -71,6 +71,16 @@ def shifting(h, c, x, weights):
     return xp.tanh(xp.roll(h, 1, -1) * weights(h.shape[-1]) + x), xp.flip(c, -1) + h
 
 
+def ordered(h, c, x, weights):
+    n = h.shape[-1]
+    opened = xp.cumsum(softmax(h @ weights(n, n)), -1)
+    return xp.tanh(opened * c + x), (1 - opened) * h
+
+
+def branching(h, c, x, weights):
+    return steppe.cond(xp.sum(x) > 0, lambda: xp.tanh(h + x), lambda: h * c), h
+
+
 def elementwise(h, c, x, weights):
     return c, sigmoid(x) * h + x
 
@@ -94,6 +104,8 @@ CELLS = {
         attending,
         decoding,
         shifting,
+        ordered,
+        branching,
         elementwise,
         mixing_rows,
         weights_on_the_left,

@@ -132,7 +132,9 @@ Code unrounded(Source& s, Op op, DType dtype, const Codes& x) {
     case Op::Not: return (dtype == DType::Bool ? "!" : "~") + a;
     case Op::Sigmoid: {
       const Code small = s.let(type_of(dtype), "exp(-fabs(", a, "))");
-      return message("(", a, " < 0 ? ", small, " : 1) / (1 + ", small, ")");
+      const Code above = message("(", a, " < 0 ? ", small, " : 1)");
+      if (dtype == DType::Float64) return message(above, " / (1 + ", small, ")");
+      return message("over_moderate(", above, ", 1 + ", small, ")");
     }
     case Op::Erfc: return message("erfc((double)", a, ")");
     case Op::Lgamma: return message("lgamma((double)", a, ")");

@@ -31,6 +31,12 @@ extern __shared__ __align__(16) char shared_memory[];
 #define bits_of_f32(x) __float_as_uint(x)
 #define f64_of_bits(x) __longlong_as_double((i64)(x))
 #define bits_of_f64(x) (u64)__double_as_longlong(x)
+FUNCTION u32 unforeseen(u32 x) { asm volatile("" : "+r"(x)); return x; }
+// A division without the branch for a divisor that is far from 1.
+FUNCTION float over_moderate(float a, float b) {
+  const float inverse = __fdividef(1.f, b), nearly = a * inverse;
+  return fma(fma(-b, nearly, a), inverse, nearly);
+}
 FUNCTION float f16_of_bits(u16 x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
 FUNCTION u16 bits_of_f16(float x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 )";
@@ -60,6 +66,8 @@ typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
 #define bits_of_f32(x) as_uint(x)
 #define f64_of_bits(x) as_double(x)
 #define bits_of_f64(x) as_ulong(x)
+#define unforeseen(x) (x)
+#define over_moderate(a, b) ((a) / (b))
 FUNCTION float f16_of_bits(u16 x) { return vload_half(0, (const half*)&x); }
 FUNCTION u16 bits_of_f16(float x) { u16 y; vstore_half_rte(x, 0, (half*)&y); return y; }
 )";
@@ -107,7 +115,9 @@ FUNCTION void load_quarters_turned(u32* to, const u16* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
     : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"((u32)__cvta_generic_to_shared(row)) : "memory");
 }
-FUNCTION void multiply_block_f16(float* upper, float* lower, const u32* a, const u32* b) {
+)"},
+    {"multiply_block",
+     R"(FUNCTION void multiply_block_f16(float* upper, float* lower, const u32* a, const u32* b) {
 #if __CUDA_ARCH__ < 800
   for (int k = 0; k < 2; ++k)
     asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"

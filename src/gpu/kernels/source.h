@@ -22,6 +22,10 @@ using Codes = std::vector<Code>;
 // OpenCL promises a kernel 1,024 bytes of arguments, which these two fill.
 inline constexpr std::size_t kMostPointers = 47;
 inline constexpr std::size_t kMostWords = 32;
+// CUDA promises 4,096, and a pointer takes half as many.
+inline std::size_t most_pointers(const Traits& traits) {
+  return traits.dialect == Dialect::Cuda ? 8 * kMostPointers : kMostPointers;
+}
 
 // The type in which a dtype is computed. For the 16-bit floats it is float.
 const char* type_of(DType dtype);

@@ -18,8 +18,8 @@ LoopArrays::LoopArrays(Builder& builder, const Stages& stages, const Tiling& til
   if (tiling.members == 1 || stages.arrays().empty()) return;
   for (int i = 0; i < stages.arrays().size(); ++i) {
     const DType dtype = stages.arrays()[i].value.dtype();
-    exchanges_.push_back(builder.allocate(
-        {is_half(dtype) ? DType::Float32 : dtype, {tiling.teams * 2 * tiling.rows * stride(i)}}));
+    exchanges_.push_back(
+        builder.allocate({widened(dtype), {tiling.teams * 2 * tiling.rows * stride(i)}}));
   }
   arrivals_ = builder.allocate({DType::UInt32, {tiling.teams * kCounterStride}});
   const Places all = graph::joined(exchanges_, Places{arrivals_});

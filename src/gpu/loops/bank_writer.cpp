@@ -5,8 +5,16 @@
 #include "gpu/loops/row_values.h"
 
 namespace steppe::gpu {
+namespace {
 
 using graph::message;
+
+void open_unrolled(Source& s, const char* counter, std::int64_t count) {
+  s.line("#pragma unroll");
+  s.open("for (int ", counter, " = 0; ", counter, " < ", count, "; ++", counter, ")");
+}
+
+}  // namespace
 
 BankWriter::BankWriter(Builder& builder, const RowBody& body, const Places& operands,
                        const Bank& bank, const Tiling& tiling, int number)
@@ -14,29 +22,39 @@ BankWriter::BankWriter(Builder& builder, const RowBody& body, const Places& oper
       tiling_(tiling),
       own_(tiling.banks[number]),
       quad_(message("Quad", number)),
+      tile_(message("Tile", number)),
       held_(message("held", number)),
-      packed_(builder.allocate(
-          {bank.dtype, {tiling.members, own_.quads, own_.columns, own_.threads, kQuad}})) {
+      packed_(builder.allocate({own_.uses_tensor_cores ? bank.operands : bank.dtype,
+                                {tiling.members, own_.deep, own_.across, own_.threads,
+                                 own_.uses_tensor_cores ? 2 * kQuad : kQuad}})) {
   builder.launch({"pack a loop's weights -> " + to_string(packed_)}, [&](Source& s) {
     s.for_each(element_count(packed_.shape()),
                [&](const Code& i) { write_packing(builder, s, body, operands, i); });
   });
 }
 
-// Threads count lanes first, then splits, and then vectors. What lies beyond the weights is zero.
 void BankWriter::write_packing(Builder& builder, Source& s, const RowBody& body,
                                const Places& operands, const Code& index) const {
-  const std::int64_t units = tiling_.units(bank_.width);
-  const Code thread = s.index(index, " / ", kQuad, " % ", own_.threads);
-  const Code rest = s.index(index, " / ", kQuad * own_.threads);
-  const Code part = s.index(thread, " / ", own_.lanes);
+  const std::int64_t units = tiling_.units(bank_.width), each = packed_.shape().back();
+  const Code element = s.index(index, " % ", each);
+  const Code thread = s.index(index, " / ", each, " % ", own_.threads);
+  const Code tile = s.index(index, " / ", each * own_.threads);
+  const Code worker = s.index(thread, " / ", own_.worker_threads());
+  const Code part = s.index(worker, " / ", own_.lanes);
+  // A tensor core takes a square's depth in any order in which the vector comes too. In this one, a
+  // thread's share of the vector is a quad.
+  const Code depth_in_tile = own_.uses_tensor_cores ? message(thread, " % 4 * 4 + ", element,
+                                                              " / 4 * 2 + ", element, " % 2")
+                                                    : element;
+  const Code column_in_tile =
+      own_.uses_tensor_cores ? message(thread, " % 32 / 4 + ", element, " / 2 % 2 * 8") : "0";
   const Code depth =
-      s.index("(", rest, " / ", own_.columns, " % ", own_.quads, " * ", own_.splits, " + ", part,
-              " % ", own_.splits, ") * ", kQuad, " + ", index, " % ", kQuad);
-  const Code column =
-      s.index(rest, " % ", own_.columns, " * ", own_.lanes, " + ", thread, " % ", own_.lanes);
+      s.index("(", tile, " / ", own_.across, " % ", own_.deep, " * ", own_.splits, " + ", part,
+              " % ", own_.splits, ") * ", own_.tile_depth(), " + ", depth_in_tile);
+  const Code column = s.index("(", tile, " % ", own_.across, " * ", own_.lanes, " + ", worker,
+                              " % ", own_.lanes, ") * ", own_.tile_width(), " + ", column_in_tile);
   const Code unit =
-      s.index(rest, " / ", own_.columns * own_.quads, " * ", units, " + ", column, " % ", units);
+      s.index(tile, " / ", own_.across * own_.deep, " * ", units, " + ", column, " % ", units);
   const Code weight = s.let(type_of(bank_.dtype), 0);
   s.open("if (", depth, " < ", bank_.depth, " && ", unit, " < ", bank_.width, ")");
   for (std::size_t v = 0; v < bank_.vectors.size(); ++v) {
@@ -55,84 +73,114 @@ void BankWriter::write_packing(Builder& builder, Source& s, const RowBody& body,
   s.store(packed_, index, weight);
 }
 
-Code BankWriter::packed_quad(Source& s, const Code& number) const {
-  return message("((GLOBAL const ", quad_, "*)", s.pointer(packed_), ")[(member * ",
-                 own_.quads * own_.columns, " + ", number, ") * ", own_.threads, " + thread]");
+Code BankWriter::packed_tile(Source& s, const Code& number) const {
+  return message("((GLOBAL const ", tile_, "*)", s.pointer(packed_), ")[(member * ",
+                 own_.deep * own_.across, " + ", number, ") * ", own_.threads, " + thread]");
 }
 
 void BankWriter::hold_weights(Source& s) {
-  s.line("typedef struct ALIGNED(16) { ", type_of(bank_.dtype), " at[", kQuad, "]; } ", quad_, ";");
-  sums_ = s.shared(bank_.dtype, own_.threads / own_.lanes * own_.split_stride);
-  const int in_registers = own_.in_registers * own_.columns,
-            in_shared = own_.in_shared * own_.columns;
-  if (in_registers > 0) {
-    s.line(quad_, " ", held_, "[", in_registers, "];");
-    s.line("#pragma unroll");
-    s.open("for (int i = 0; i < ", in_registers, "; ++i)");
-    s.line("const int thread = (int)THREAD % ", own_.threads, ";");
-    s.line(held_, "[i] = ", packed_quad(s, "i"), ";");
+  const auto define = [&](const Code& name, const char* type) {
+    s.line("typedef struct ALIGNED(16) { ", type, " at[", kQuad, "]; } ", name, ";");
+  };
+  define(quad_, type_of(bank_.dtype));
+  define(tile_, own_.uses_tensor_cores ? "u32" : type_of(bank_.dtype));
+  sums_ = s.shared(bank_.dtype, own_.all_sums());
+  const int in_registers = own_.in_registers * own_.across,
+            in_shared = own_.in_shared * own_.across;
+  if (in_shared > 0) {
+    shared_ = message("((LOCAL ", tile_, "*)",
+                      s.shared(bank_.dtype, in_shared * own_.threads * kQuad), ")");
+    s.line("#pragma unroll 8");
+    s.open("for (int i = 0, thread = THREAD; i < ", in_shared, "; ++i)");
+    s.line("if (thread < ", own_.threads, ") ", shared_, "[i * ", own_.threads,
+           " + thread] = ", packed_tile(s, message(in_registers, " + i")), ";");
     s.close();
   }
-  if (in_shared == 0) return;
-  shared_ = message("((LOCAL ", quad_, "*)",
-                    s.shared(bank_.dtype, in_shared * own_.threads * kQuad), ")");
-  s.open("for (int i = 0, thread = THREAD; i < ", in_shared, " && thread < ", own_.threads,
-         "; ++i)");
-  s.line(shared_, "[i * ", own_.threads,
-         " + thread] = ", packed_quad(s, message(in_registers, " + i")), ";");
-  s.close();
-}
-
-// `weights` is those of quad `q` and column `c`.
-void BankWriter::multiply_quads(Source& s, int first, int end, const Code& weights,
-                                std::int64_t stride) const {
-  // More multiply-adds than this in one block only cost time to compile.
-  constexpr int kMostUnrolled = 512;
-  if (first == end) return;
-  const int each = kQuad * own_.columns * tiling_.rows;
-  const bool unrolls = end <= own_.in_registers || (end - first) * each <= kMostUnrolled;
-  s.line("#pragma unroll", unrolls ? "" : message(" ", std::clamp(kMostUnrolled / 2 / each, 1, 4)));
-  s.open("for (int q = ", first, "; q < ", end, "; ++q)");
-  s.line(quad_, " weights[", own_.columns, "];");
-  s.line("#pragma unroll");
-  s.line("for (int c = 0; c < ", own_.columns, "; ++c) weights[c] = ", weights, ";");
-  s.line("#pragma unroll");
-  s.open("for (int r = 0; r < ", tiling_.rows, "; ++r)");
-  s.line("const ", quad_, " x = vector[r * ", stride / kQuad, " + q * ", own_.splits, "];");
-  s.line("#pragma unroll");
-  s.open("for (int k = 0; k < ", kQuad, "; ++k)");
-  s.line("#pragma unroll");
-  s.line("for (int c = 0; c < ", own_.columns,
-         "; ++c) sums[r][c] = fma(x.at[k], weights[c].at[k], sums[r][c]);");
-  s.close();
-  s.close();
+  if (in_registers == 0) return;
+  s.line(tile_, " ", held_, "[", in_registers, "];");
+  open_unrolled(s, "i", in_registers);
+  s.line("const int thread = THREAD % ", own_.threads, ";");
+  s.line(held_, "[i] = ", packed_tile(s, "i"), ";");
   s.close();
 }
 
 void BankWriter::multiply(Source& s, const LoopArrays& arrays) const {
-  s.open("if (THREAD < ", own_.threads, ")");
-  s.line("const int thread = THREAD, part = thread / ", own_.lanes, ";");
+  s.open(own_.threads < tiling_.threads ? message("if (THREAD < ", own_.threads, ")") : "");
+  s.line("const int thread = THREAD, lane = THREAD / ", own_.worker_threads(), " % ", own_.lanes,
+         ", part = THREAD / ", own_.worker_threads() * own_.lanes, ";");
   Code start;
   for (std::size_t v = 0; v + 1 < bank_.vectors.size(); ++v)
     start += message("part < ", (v + 1) * own_.splits, " ? ", arrays.start(bank_.vectors[v].array),
                      " : ");
   s.line("LOCAL const ", quad_, "* const vector = (LOCAL const ", quad_, "*)(", start,
-         arrays.start(bank_.vectors.back().array), ") + part % ", own_.splits, ";");
-  s.line(type_of(bank_.dtype), " sums[", tiling_.rows, "][", own_.columns, "] = {{0}};");
-  const std::int64_t stride = arrays.stride(bank_.vectors[0].array);
+         arrays.start(bank_.vectors.back().array), ") + part % ", own_.splits,
+         own_.uses_tensor_cores ? " * 4 + THREAD % 4;" : ";");
+  s.line(type_of(bank_.dtype), " sums[", own_.sums(tiling_.rows), "] = {0};");
+  const std::int64_t stride = arrays.stride(bank_.vectors[0].array) / kQuad;
   const int on_chip = own_.in_registers + own_.in_shared;
-  const Code number = message("q * ", own_.columns, " + c");
-  multiply_quads(s, 0, own_.in_registers, message(held_, "[", number, "]"), stride);
-  multiply_quads(s, own_.in_registers, on_chip,
-                 message(shared_, "[(", number, " - ", own_.in_registers * own_.columns, ") * ",
-                         own_.threads, " + thread]"),
-                 stride);
-  multiply_quads(s, on_chip, own_.quads, packed_quad(s, number), stride);
-  s.line("#pragma unroll");
-  s.open("for (int i = 0; i < ", tiling_.rows * own_.columns, "; ++i)");
-  s.line(sums_, "[part * ", own_.split_stride, " + i * ", own_.lanes, " + thread % ", own_.lanes,
-         "] = sums[i / ", own_.columns, "][i % ", own_.columns, "];");
+  const Code number = message("layer * ", own_.across, " + c");
+  multiply_layers(s, 0, own_.in_registers, message(held_, "[", number, "]"), stride);
+  multiply_layers(s, own_.in_registers, on_chip,
+                  message(shared_, "[(", number, " - ", own_.in_registers * own_.across, ") * ",
+                          own_.threads, " + thread]"),
+                  stride);
+  multiply_layers(s, on_chip, own_.deep, packed_tile(s, number), stride);
+  store_sums(s);
   s.close();
+}
+
+// `tile` is number `c` of `layer`. The stride of the vector's rows counts quads.
+void BankWriter::multiply_layers(Source& s, int first, int end, const Code& tile,
+                                 std::int64_t stride) const {
+  if (first == end) return;
+  s.line("#pragma unroll", end <= own_.in_registers ? "" : " 2");
+  s.open("for (int layer = ", first, "; layer < ", end, "; ++layer)");
+  s.line(tile_, " tiles[", own_.across, "];");
+  open_unrolled(s, "c", own_.across);
+  s.line("tiles[c] = ", tile, ";");
+  s.close();
+  open_unrolled(s, "r", own_.passes(tiling_.rows));
+  own_.uses_tensor_cores ? multiply_squares(s, stride) : multiply_columns(s, stride);
+  s.close();
+  s.close();
+}
+
+void BankWriter::multiply_columns(Source& s, std::int64_t stride) const {
+  s.line("const ", quad_, " x = vector[r * ", stride, " + layer * ", own_.splits, "];");
+  open_unrolled(s, "k", kQuad);
+  open_unrolled(s, "c", own_.across);
+  const Code sum = message("sums[r * ", own_.across, " + c]");
+  s.line(sum, " = fma(x.at[k], tiles[c].at[k], ", sum, ");");
+  s.close();
+  s.close();
+}
+
+// The weights' columns are the tensor core's rows. Where the team has no more rows, its last
+// repeats.
+void BankWriter::multiply_squares(Source& s, std::int64_t stride) const {
+  const char* const kind = bank_.operands == DType::Float16 ? "_f16(" : "_bf16(";
+  s.line("const ", quad_, " x = vector[min(r * 8 + thread % 32 / 4, ", tiling_.rows - 1, ") * ",
+         stride, " + layer * ", 4 * own_.splits, "];");
+  s.line("const u32 pairs[] = {two_rounded", kind, "x.at[0], x.at[1]), two_rounded", kind,
+         "x.at[2], x.at[3])};");
+  open_unrolled(s, "c", own_.across);
+  s.line("float* const upper = sums + (r * ", own_.across, " + c) * 4;");
+  s.line("multiply_block", kind, "upper, upper + 2, tiles[c].at, pairs);");
+  s.close();
+}
+
+void BankWriter::store_sums(Source& s) const {
+  open_unrolled(s, "i", own_.sums(tiling_.rows));
+  if (own_.uses_tensor_cores) {
+    s.line("const int r = i / ", 4 * own_.across, " * 8 + thread % 4 * 2 + i % 2;");
+    s.line("const int column = (i / 4 % ", own_.across, " * ", own_.lanes,
+           " + lane) * 16 + thread % 32 / 4 + i / 2 % 2 * 8;");
+  } else {
+    s.line("const int r = i / ", own_.across, ", column = i % ", own_.across, " * ", own_.lanes,
+           " + lane;");
+  }
+  s.line("if (r < ", tiling_.rows, ") ", sums_, "[part * ", own_.split_stride, " + r * ",
+         own_.row_stride, " + column] = sums[i];");
   s.close();
 }
 
@@ -142,7 +190,7 @@ Code BankWriter::sum(Source& s, const Panel& panel) const {
     const std::int64_t p = std::ranges::find(panels, panel) - panels.begin();
     if (p == std::ssize(panels)) continue;
     const Code first =
-        message("slot * ", own_.lanes * own_.columns, " + own + ",
+        message("slot * ", own_.row_stride, " + own + ",
                 v * own_.splits * own_.split_stride + p * tiling_.units(bank_.width));
     Code total = s.let(type_of(bank_.dtype), sums_, "[", first, "]");
     s.line("#pragma unroll 16");

@@ -1,4 +1,7 @@
 // The code of a bank of products in a loop's kernel. It counts on the variable `member`.
+//
+// Workers count lanes first, then splits, and then vectors. The tiles that a worker has side by
+// side are `lanes` tiles apart.
 #pragma once
 
 #include "gpu/loops/arrays.h"
@@ -22,16 +25,19 @@ class BankWriter {
  private:
   void write_packing(Builder& builder, Source& source, const RowBody& body, const Places& operands,
                      const Code& index) const;
-  void multiply_quads(Source& source, int first, int end, const Code& weights,
-                      std::int64_t stride) const;
-  Code packed_quad(Source& source, const Code& number) const;
+  Code packed_tile(Source& source, const Code& number) const;
+  void multiply_layers(Source& source, int first, int end, const Code& tile,
+                       std::int64_t stride) const;
+  void multiply_columns(Source& source, std::int64_t stride) const;
+  void multiply_squares(Source& source, std::int64_t stride) const;
+  void store_sums(Source& source) const;
 
   const Bank& bank_;
   const Tiling& tiling_;
   const BankTiling& own_;
-  // The type of a quad, and the array of those in registers.
-  const Code quad_, held_;
-  // By member, quad of depth, column and thread.
+  // The types of a vector's quad and of a thread's share of a tile, and the tiles in registers.
+  const Code quad_, tile_, held_;
+  // By member, layer, tile and thread. What lies beyond the weights is zero.
   const Place packed_;
   Code shared_, sums_;
 };

@@ -5,6 +5,7 @@
 
 #include "gpu/kernels/formulas.h"
 #include "gpu/loops/bank_writer.h"
+#include "gpu/loops/cycles.h"
 #include "gpu/loops/row_values.h"
 #include "gpu/regions.h"
 #include "graph/context.h"
@@ -27,7 +28,7 @@ struct LoopPlan {
 // Null if the scan is left to launches.
 std::unique_ptr<LoopPlan> plan_loop(const graph::Node& scan, const Traits& traits) {
   // The estimate for launches is of their best case.
-  constexpr double kMostTimesSlower = 2;
+  constexpr double kMostTimesSlower = 1.5;
   const graph::InternalScope internal;
   for (const std::int64_t rows : row_counts(scan, traits)) {
     std::optional<RowBody> body = row_body(scan, rows);
@@ -75,7 +76,13 @@ class LoopWriter {
       return body_.layout.reverse ? "-1 - " + left : message(left, " - ", first);
     };
     s.line("I turn = ", turn_at(first), ";");
-    for (const Stage& stage : stages_.all()) fetch_ahead(s, stage, /*is_first=*/true);
+    for (const Stage& stage : stages_.all()) {
+      for (std::size_t i = 0; i < stage.inputs.size(); ++i) {
+        const DType dtype = stage.inputs[i].dtype();
+        declare(s, stored_type_of(dtype), input(stage, i), stage.width);
+      }
+      if (phase_of_fetching(stage) >= stage.phase) fetch(s, stage, /*is_first=*/true);
+    }
     s.line("I left = ", first, ";");
     s.line("#pragma unroll 1");
     s.open("do");
@@ -124,8 +131,10 @@ class LoopWriter {
     const std::int64_t units = tiling_.units(width);
     s.line("#pragma unroll");
     s.open("for (int i = 0; i < ", tiling_.items(width), "; ++i)");
-    s.line("const int item = i * THREADS + (int)THREAD, slot = item / ", units, ", own = item % ",
-           units, ";");
+    // Where registers are short, positions are worked out each time, and not once before the loop.
+    s.line("const u32 item = i * THREADS + ",
+           tiling_.prefetches ? "THREAD;" : "unforeseen(THREAD);");
+    s.line("const int slot = item / ", units, ", own = item % ", units, ";");
     s.line("const int unit = member * ", units, " + own;");
     s.line("const I row = first_row + slot;");
     s.open("if (slot < ", tiling_.rows, " && unit < ", width, " && row < ", s.word(body_.rows),
@@ -159,26 +168,32 @@ class LoopWriter {
     if (to.axis < 0) s.close();
   }
 
-  bool is_prefetched(const Tensor& value) const {
-    return tiling_.prefetches &&
-           operands_[body_.position_of(under_views(value))].kind == Place::Kind::Memory;
+  bool is_in_memory(const Tensor& value) const {
+    return operands_[body_.position_of(under_views(value))].kind == Place::Kind::Memory;
+  }
+
+  // The phase at whose end a stage's inputs are read. Unless it comes before the stage, they are
+  // the next step's.
+  int phase_of_fetching(const Stage& stage) const {
+    if (tiling_.prefetches) return stage.phase;
+    return stage.phase > 0 ? stage.phase - 1 : std::max(stages_.phases() - 2, 0);
   }
 
   // They stay as they are stored, since converting one would wait for it.
-  void fetch_ahead(Source& s, const Stage& stage, bool is_first) const {
+  void fetch(Source& s, const Stage& stage, bool is_first) const {
     std::vector<std::size_t> due;
     for (std::size_t i = 0; i < stage.inputs.size(); ++i) {
       const Tensor& value = stage.inputs[i];
       const bool changes = body_.position_of(under_views(value)) < body_.layout.first_invariant();
-      if (!is_prefetched(value) || !(is_first || changes)) continue;
-      due.push_back(i);
-      if (is_first)
-        declare(s, is_half(value.dtype()) ? "u16" : type_of(value.dtype()), input(stage, i),
-                stage.width);
+      if (is_in_memory(value) && (is_first || changes || !tiling_.prefetches)) due.push_back(i);
     }
     if (due.empty()) return;
+    // Or the old values would count as alive, for the sake of threads that have no item.
+    for (std::int64_t item = 0; !tiling_.prefetches && item < tiling_.items(stage.width); ++item) {
+      for (const std::size_t i : due) s.line(input(stage, i), "[", item, "] = 0;");
+    }
     for_each_item(s, stage.width, [&] {
-      if (!is_first) s.line("const I turn = ahead;");
+      if (!is_first && phase_of_fetching(stage) >= stage.phase) s.line("const I turn = ahead;");
       for (const std::size_t i : due)
         s.line(input(stage, i), "[i] = ", values_in(s).stored(stage.inputs[i], "unit"), ";");
     });
@@ -203,7 +218,7 @@ class LoopWriter {
       }
       if (!is_last) arrays_.begin_barrier(s, phase);
       for (const Stage& stage : stages_.all()) {
-        if (stage.phase == phase) fetch_ahead(s, stage, /*is_first=*/false);
+        if (phase_of_fetching(stage) == phase) fetch(s, stage, /*is_first=*/false);
       }
       if (!is_last) arrays_.end_barrier(s, phase);
     }
@@ -221,7 +236,7 @@ class LoopWriter {
     for (std::size_t i = 0; i < stage.inputs.size(); ++i) {
       const Tensor& value = stage.inputs[i];
       scope.own[key(value)] =
-          is_prefetched(value)
+          is_in_memory(value)
               ? s.let(type_of(value.dtype()), from_storage(value.dtype(), input(stage, i) + "[i]"))
               : scope.values.at(value, "unit");
     }
@@ -276,9 +291,9 @@ std::string text_of(const LoopPlan& plan) {
               " teams of ", tiling.members, " x ", tiling.threads, " threads with ", tiling.rows,
               " rows, ", plan.stages.phases(), " phases");
   for (const BankTiling& bank : tiling.banks) {
-    text += message(", weights (", bank.columns, " x ", kQuad * bank.quads,
-                    " a thread: ", 100 * bank.in_registers / bank.quads, "% in registers, ",
-                    100 * bank.in_shared / bank.quads, "% shared)");
+    text += message(", weights ", 100 * bank.in_registers / bank.deep, "% in registers and ",
+                    100 * bank.in_shared / bank.deep, "% shared",
+                    bank.uses_tensor_cores ? " for tensor cores" : "");
   }
   return text;
 }
@@ -297,7 +312,7 @@ bool emit_loop_kernel(Builder& builder, const graph::Node& scan, const Places& o
   const std::size_t pointers = std::ranges::count(operands, Place::Kind::Memory, &Place::kind) +
                                results.size() + 2 + plan->stages.banks().size() +
                                (plan->tiling.members > 1 ? plan->stages.arrays().size() : 0);
-  if (pointers > kMostPointers) return false;
+  if (pointers > most_pointers(builder.traits())) return false;
   Builder::About about{text_of(*plan)};
   for (const Tensor& node : graph::sorted_nodes(plan->body.graph.results)) {
     if (node->op != Op::Dot) continue;

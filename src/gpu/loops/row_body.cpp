@@ -15,8 +15,6 @@ namespace {
 using graph::key;
 using graph::Op;
 
-DType wide(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
-
 // A long fold with few results is done in two rounds, so that many threads share the first.
 Tensor fold_along(Op fold, const Tensor& x, const std::vector<int>& axes) {
   constexpr std::int64_t kShort = 32, kEnoughThreads = 512;
@@ -41,6 +39,19 @@ Tensor fold_along(Op fold, const Tensor& x, const std::vector<int>& axes) {
   return prim::reduce(fold, rest, {1});
 }
 
+// Each element adds up those before it by itself, which suits the lengths of a row.
+Tensor running_sums(const Tensor& x, int axis) {
+  const std::int64_t length = x.shape()[axis],
+                     inner = element_count(graph::part_of(x.shape(), axis + 1));
+  const Shape pairs{x.size() / length / inner, length, length, inner};
+  const auto positions = [&](const Shape& shape) {
+    return prim::broadcast(prim::reshape(prim::iota(DType::Int32, length), shape), pairs);
+  };
+  const Tensor terms = prim::broadcast(prim::reshape(x, {pairs[0], 1, length, inner}), pairs);
+  const Tensor is_later = prim::less(positions({1, length, 1, 1}), positions({1, 1, length, 1}));
+  return fold_along(Op::Add, prim::select(is_later, prim::full_like(terms, 0), terms), {2});
+}
+
 class Normaliser {
  public:
   explicit Normaliser(const RowBody& body) : body_(body), rewriter_(body.graph) {}
@@ -48,18 +59,21 @@ class Normaliser {
   graph::Graph run() {
     return rewriter_.run([&](const Tensor& node) {
       const Tensors inputs = rewriter_(node->inputs);
-      if (node->op != Op::Dot && node->op != Op::Reduce) return graph::record_like(node, inputs);
-      const Tensor found =
-          node->op == Op::Dot
-              ? product(node, inputs)
-              : fold_along(node->attributes.fold, prim::cast(inputs[0], wide(node.dtype())),
-                           node->attributes.axes);
+      if (node->op != Op::Dot && node->op != Op::Reduce && node->op != Op::Cumsum)
+        return graph::record_like(node, inputs);
+      const Tensor found = node->op == Op::Dot ? product(node, inputs) : sums(node, inputs[0]);
       const Tensor result = prim::cast(prim::reshape(found, node.shape()), node.dtype());
       return inputs.size() == 3 ? prim::add(result, inputs[2]) : result;
     });
   }
 
  private:
+  static Tensor sums(const Tensor& node, const Tensor& x) {
+    const graph::Attributes& a = node->attributes;
+    const Tensor terms = prim::cast(x, widened(node.dtype()));
+    return node->op == Op::Reduce ? fold_along(a.fold, terms, a.axes) : running_sums(terms, a.axis);
+  }
+
   bool is_weights(const Tensor& value) const {
     const int position = body_.position_of(under_views(value));
     return position >= body_.layout.first_invariant() &&
@@ -84,7 +98,7 @@ class Normaliser {
     const auto factor = [&](const Tensor& x, std::int64_t m, std::int64_t n) {
       return prim::cast(prim::broadcast(prim::reshape(x, {axes.batch, m, axes.k, n}),
                                         {axes.batch, axes.m, axes.k, axes.n}),
-                        wide(node.dtype()));
+                        widened(node.dtype()));
     };
     const Tensor terms = prim::mul(factor(inputs[0], axes.m, 1), factor(inputs[1], 1, axes.n));
     return axes.k == 1 ? terms : fold_along(Op::Add, terms, {2});
@@ -101,7 +115,7 @@ bool has_a_form(const Tensor& node, const Traits& traits) {
   }
   return node->inputs.empty() || graph::is_view(node->op) || graph::is_elementwise(node->op) ||
          node->op == Op::Concat || node->op == Op::Pad || node->op == Op::Gather ||
-         node->op == Op::Reduce || node->op == Op::Dot;
+         node->op == Op::Reduce || node->op == Op::Cumsum || node->op == Op::Dot;
 }
 
 }  // namespace

@@ -8,6 +8,9 @@
 
 namespace steppe::gpu {
 
+// What a register or an array holds a dtype as.
+inline DType widened(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
+
 // Its nodes are views, element-wise ops, Concat, Pad, Gather, Reduce and Dot. A Dot is a vector
 // times a matrix of weights, which are the same for all rows and steps. No Reduce is both long and
 // the work of few threads.

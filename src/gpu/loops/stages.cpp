@@ -15,7 +15,7 @@ using graph::Op;
 constexpr double kNever = std::numeric_limits<double>::infinity();
 // Up to these, computing an element where it is wanted is cheaper than an array and a barrier. A
 // fold's terms come one after another, so they must be cheaper still.
-constexpr double kMostToRepeat = 96, kMostForATerm = 8;
+constexpr double kMostToRepeat = 96, kMostForATerm = 10;
 // A larger value is not worth its shared memory.
 constexpr std::int64_t kLargestToShare = 4096;
 
@@ -266,19 +266,26 @@ void Stages::make_banks() {
   for (const auto& entry : of_vectors) {
     const Bank::Vector vector{entry.first.first, entry.second};
     const SharedArray& array = arrays_[vector.array];
-    const Bank own{array.last_phase + 1,
-                   vector.panels[0].dot->spec.dtype,
-                   array.value.size(),
-                   entry.first.second,
-                   {vector}};
+    const Bank own{array.last_phase + 1, vector.panels[0].dot->spec.dtype,
+                   array.value.dtype(),  array.value.size(),
+                   entry.first.second,   {vector}};
     const auto like = std::ranges::find_if(banks_, [&](const Bank& bank) {
-      return bank.phase == own.phase && bank.dtype == own.dtype && bank.depth == own.depth &&
+      return bank.phase == own.phase && bank.operands == own.operands && bank.depth == own.depth &&
              bank.width == own.width && bank.vectors[0].panels.size() == vector.panels.size();
     });
     if (like == banks_.end()) {
       banks_.push_back(own);
     } else {
       like->vectors.push_back(vector);
+    }
+  }
+  for (Stage& stage : stages_) {
+    for (const Bank& bank : banks_) {
+      int& count = stage.panels_by_bank.emplace_back();
+      for (const Bank::Vector& vector : bank.vectors) {
+        for (const Panel& panel : vector.panels)
+          count += static_cast<int>(std::ranges::count(stage.panels, panel));
+      }
     }
   }
 }

@@ -49,7 +49,8 @@ struct Bank {
   };
 
   int phase;
-  DType dtype;
+  // Of the sums, and of the vectors and weights.
+  DType dtype, operands;
   std::int64_t depth, width;
   std::vector<Vector> vectors;
 };
@@ -60,6 +61,8 @@ struct Stage {
   // The views of xs and invariants that it reads at its own unit.
   Tensors inputs;
   std::vector<Panel> panels;
+  // How many of those each bank has.
+  std::vector<int> panels_by_bank;
   // What it computes for stages of later phases.
   Tensors kept;
   std::vector<Store> stores;

@@ -1,4 +1,4 @@
-// How a loop's kernel is laid over a card, as a cost model chooses it.
+// How a loop's kernel is laid over a card.
 //
 // A team of groups takes some rows through all steps, and then the next rows. Its members divide
 // each stage's units, and each holds the weights of its own units. A team of one needs nothing but
@@ -9,25 +9,41 @@
 
 namespace steppe::gpu {
 
-// Weights and vectors are read four steps of depth at a time.
+// Vectors are read four elements at a time.
 inline constexpr int kQuad = 4;
+inline constexpr int kWarpThreads = 32, kSchedulers = 4;
+// A tensor core multiplies a square of weights by so many rows.
+inline constexpr int kSquare = 16, kRowsOfASquare = 8;
 
 inline std::int64_t parts_of(std::int64_t count, std::int64_t each) {
   return (count + each - 1) / each;
 }
+inline int registers_of(DType dtype) { return size_of(dtype) == 8 ? 2 : 1; }
 
-// A thread takes `columns` columns of one vector's panels, for all of the team's rows, over one of
-// `splits` interleaved parts of the depth.
+// A bank's weights are cut into tiles, each of which a worker multiplies in one go. A worker is a
+// thread, whose tiles are a quad of one column, or with tensor cores a warp, whose tiles are
+// squares. Either way each thread has a quad of registers for a tile.
 struct BankTiling {
-  int columns = 1;
-  // The threads that cover a member's columns of one vector, and all those that work.
-  int lanes = 1, threads = 1;
-  int splits = 1;
-  // A thread's quads of depth. It has the weights of the first in registers, and those of the next
-  // in shared memory. The rest it reads from global memory in every step.
-  int quads = 0, in_registers = 0, in_shared = 0;
-  // Between the partial sums of one split and those of the next.
-  std::int64_t split_stride = 0;
+  bool uses_tensor_cores = false;
+  // A worker has so many tiles side by side, and in depth.
+  int across = 1, deep = 1;
+  // The workers that cover a member's columns of one vector, and those that interleave in depth.
+  int lanes = 1, splits = 1;
+  int threads = 1;
+  // Of a worker's `deep` layers of tiles, the first are in registers, and the next in shared
+  // memory. The rest it reads from global memory in every step.
+  int in_registers = 0, in_shared = 0;
+  // Between the partial sums of one row and the next, and of one split and the next.
+  std::int64_t row_stride = 0, split_stride = 0;
+
+  int worker_threads() const { return uses_tensor_cores ? kWarpThreads : 1; }
+  int tile_width() const { return uses_tensor_cores ? kSquare : 1; }
+  int tile_depth() const { return uses_tensor_cores ? kSquare : kQuad; }
+  // How often a tile is multiplied to serve so many rows.
+  int passes(int rows) const { return uses_tensor_cores ? parts_of(rows, kRowsOfASquare) : rows; }
+  // Of one thread.
+  int sums(int rows) const { return passes(rows) * across * (uses_tensor_cores ? kQuad : 1); }
+  std::int64_t all_sums() const { return threads / worker_threads() / lanes * split_stride; }
 };
 
 struct Tiling {
@@ -35,7 +51,8 @@ struct Tiling {
   // Of a team.
   int rows = 1, members = 1;
   std::int64_t teams = 1;
-  // Whether a stage's inputs are read a step ahead, into registers.
+  // Whether a stage's inputs wait in registers for a whole step. If not, they are read just before
+  // the last barrier ahead of it.
   bool prefetches = false;
   std::vector<BankTiling> banks;
   // Of one step for all rows.
@@ -53,11 +70,8 @@ struct Tiling {
   }
 };
 
-// Null if the card has no room for any.
+// By the estimates of cycles.h. Null if the card has no room for any.
 std::optional<Tiling> fastest_tiling(const RowBody& body, const Stages& stages,
                                      const Traits& traits);
-
-// What one step of the body would take as launches.
-double cycles_as_launches(const graph::Graph& body, int phases, const Traits& traits);
 
 }  // namespace steppe::gpu

@@ -147,6 +147,21 @@ Tensors with_sums_carried(graph::ScanParts scan) {
   return joined(part_of(results, carries.size()), part_of(results, 0, terms.size()));
 }
 
+// Whether a loop's body has no bodies of its own, but for branches of which both can be taken: they
+// cannot fail, and cost less than the host's reading the condition would.
+bool can_be_flat(const graph::Graph& graph, bool is_branch) {
+  constexpr std::int64_t kMostFlops = std::int64_t{1} << 27;
+  return std::ranges::all_of(graph::sorted_nodes(graph.results), [&](const Tensor& node) {
+    if (node->op == Op::Cond) {
+      return std::ranges::all_of(node->attributes.bodies,
+                                 [](const auto& body) { return can_be_flat(*body, true); });
+    }
+    const bool is_large = node->op == Op::Dot && graph::DotAxes(*node.node()).flops() > kMostFlops;
+    return !graph::has_several_results(node->op) &&
+           !(is_branch && (is_large || graph::can_fail(*node.node())));
+  });
+}
+
 class Expansion {
  public:
   Expansion(const graph::Graph& graph, const Traits& traits, bool is_loop_kernel)
@@ -175,23 +190,38 @@ class Expansion {
         if (!is_for_library(*node.node(), traits_)) break;
         if (Tensor sum = product_in_pieces(node, inputs)) return sum;
         break;
+      case Op::Cond:
+        if (!is_loop_kernel_) break;
+        rewriter_.replace_results(node, both_branches(node, inputs));
+        return {};
       case Op::Scatter: return checked_and_sorted(node, inputs);
       default: break;
     }
     const auto in_body = [&](const graph::Graph& body) { return expand(body, traits_); };
     if (node->op != Op::Scan) return rewriter_.copy(node, in_body);
     graph::ScanParts scan = graph::parts_of_scan(a, inputs);
-    const bool has_bodies = std::ranges::any_of(
-        graph::sorted_nodes(scan.body.results),
-        [](const Tensor& inner) { return graph::has_several_results(inner->op); });
-    scan.body = Expansion(scan.body, traits_, /*is_loop_kernel=*/!has_bodies).run();
+    const bool is_flat = can_be_flat(scan.body, /*is_branch=*/false);
+    scan.body = Expansion(scan.body, traits_, /*is_loop_kernel=*/is_flat).run();
     Tensors results = with_sums_carried(scan);
-    if (!has_bodies && !is_one_kernel(*results.at(0)->inputs[0].node(), traits_)) {
+    if (is_flat && !is_one_kernel(*results.at(0)->inputs[0].node(), traits_)) {
       scan.body = in_body(*a.bodies[0]);
       results = with_sums_carried(scan);
     }
     rewriter_.replace_results(node, std::move(results));
     return {};
+  }
+
+  Tensors both_branches(const Tensor& cond, const Tensors& inputs) const {
+    const auto results_of = [&](int branch) {
+      return graph::inline_graph(Expansion(*cond->attributes.bodies[branch], traits_, true).run(),
+                                 part_of(inputs, 1));
+    };
+    Tensors results = results_of(0);
+    const Tensors others = results_of(1);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      results[i] =
+          prim::select(prim::broadcast(inputs[0], results[i].shape()), results[i], others[i]);
+    return results;
   }
 
   // A product with a vector only waits for memory, so tiles gain it nothing.

@@ -46,3 +46,4 @@ INLINE unsigned load_acquiring(const unsigned* at) {
   return emulator::load(at, emulator::kAcquires);
 }
 INLINE unsigned short bits_of_bf16(float x) { return emulator::round_to_bfloat16(x); }
+INLINE unsigned unforeseen(unsigned x) { return x; }

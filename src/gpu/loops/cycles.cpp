@@ -1,0 +1,109 @@
+#include "gpu/loops/cycles.h"
+
+#include <algorithm>
+
+#include "graph/primitives/dot.h"
+
+namespace steppe::gpu {
+namespace {
+
+constexpr double kBarrier = 40, kLoad = 400, kLaunch = 4000;
+// Between a thread's instructions in a stage, most of which wait for the one before.
+constexpr double kDependentIssue = 3;
+// What a multiprocessor gets from the card's cache while all the others read too.
+constexpr double kBytesPerCycle = 24;
+// Between one multiply-add and the next into the same sum.
+constexpr double kScalarLatency = 4, kSquareLatency = 32;
+constexpr double kSquareIssue = 8;
+
+// The time of one group alone, and what it takes of a multiprocessor that it shares with others.
+struct Time {
+  double alone = 0, busy = 0;
+
+  void add(double latency, double occupied) {
+    alone += std::max(latency, occupied);
+    busy += occupied;
+  }
+};
+
+// For work of two of a multiprocessor's units, which never hide each other wholly.
+double overlapped(double a, double b) { return std::max(a, b) + std::min(a, b) / 4; }
+
+void add_stage(Time& time, const Stage& stage, const Tiling& tiling) {
+  double instructions = stage.instructions + 4;
+  for (std::size_t i = 0; i < tiling.banks.size(); ++i)
+    instructions += 2.0 * stage.panels_by_bank[i] * tiling.banks[i].splits;
+  const auto items = static_cast<double>(tiling.items(stage.width));
+  const auto warps =
+      static_cast<double>(parts_of(tiling.rows * tiling.units(stage.width), kWarpThreads));
+  time.add(items * instructions * kDependentIssue, instructions * warps / kSchedulers);
+  if (!tiling.prefetches && !stage.inputs.empty()) time.alone += kLoad;
+}
+
+void add_bank(Time& time, const Bank& bank, const BankTiling& own, int rows) {
+  const double words = registers_of(bank.dtype);
+  const auto warps = static_cast<double>(parts_of(own.threads, kWarpThreads));
+  const double sums = own.sums(rows);
+  const double vector_reads = own.deep * own.passes(rows);
+  const double weight_reads = (own.deep - own.in_registers) * own.across;
+  const double multiplying = own.uses_tensor_cores ? vector_reads * (own.across * kSquareIssue + 4)
+                                                   : vector_reads * own.across * kQuad;
+  const double instructions = words * (multiplying + vector_reads + weight_reads + 2 * sums);
+  // A warp takes two cycles to read a quad that its threads share, and four for their own ones.
+  const bool shares_quads = own.uses_tensor_cores ? rows <= 2 : own.lanes >= 4;
+  const double reads =
+      words * warps * ((shares_quads ? 2 : 4) * vector_reads + 4 * weight_reads + sums);
+  // With one warp for each scheduler, nothing fills its waits.
+  const double slowest = std::max(
+      instructions * std::max<double>(1.5, parts_of(own.threads, kWarpThreads * kSchedulers)),
+      own.deep * (own.uses_tensor_cores ? kSquareLatency : kQuad * kScalarLatency));
+  time.add(overlapped(slowest, reads), overlapped(instructions * warps / kSchedulers, reads));
+  // All warps come to these at once, so little hides them.
+  const double streamed = (own.deep - own.in_registers - own.in_shared) * own.across;
+  if (streamed == 0) return;
+  const double streaming = streamed * own.threads * words * 16 / kBytesPerCycle;
+  time.add(kLoad + streaming * 3 / 4, streaming * 3 / 4);
+}
+
+}  // namespace
+
+double cycles_in_kernel(const Stages& stages, const Tiling& tiling, std::int64_t together) {
+  Time time;
+  for (const Stage& stage : stages.all()) add_stage(time, stage, tiling);
+  for (std::size_t i = 0; i < tiling.banks.size(); ++i)
+    add_bank(time, stages.banks()[i], tiling.banks[i], tiling.rows);
+  time.alone +=
+      (kBarrier + static_cast<double>(tiling.threads) / kWarpThreads) * (stages.phases() - 1);
+  for (int phase = 0; tiling.members > 1 && phase < stages.phases(); ++phase) {
+    std::int64_t bytes = 0;
+    for (const SharedArray& array : stages.arrays()) {
+      if (array.last_phase == phase)
+        bytes += tiling.rows * array.value.size() * size_of(widened(array.value.dtype()));
+    }
+    if (bytes > 0)
+      time.alone += kCyclesOfATeamBarrier + static_cast<double>(bytes) / kBytesPerCycle;
+  }
+  const auto others = static_cast<double>(together - 1);
+  return std::max(time.alone + time.busy * others / 2, time.busy * (others + 1));
+}
+
+double cycles_as_launches(const graph::Graph& body, int phases, const Traits& traits) {
+  constexpr double kFlopsPerCycle = 128, kTensorCoreGain = 8, kElementsPerCycle = 16;
+  double cycles = 0;
+  for (const Tensor& node : graph::sorted_nodes(body.results)) {
+    if (node->op == graph::Op::Dot) {
+      const DType dtype = node->inputs[0].dtype();
+      const bool has_tensor_cores = traits.dialect == Dialect::Cuda && is_half(dtype) &&
+                                    std::ranges::count(traits.library_dtypes, dtype) > 0;
+      cycles += static_cast<double>(graph::DotAxes(*graph::key(node)).flops()) / kFlopsPerCycle /
+                (has_tensor_cores ? kTensorCoreGain : 1) * registers_of(dtype);
+      cycles += static_cast<double>(node->inputs[1].spec().bytes()) / kBytesPerCycle;
+    } else if (!graph::is_view(node->op) && !node->inputs.empty()) {
+      const Tensor& largest = node->op == graph::Op::Reduce ? node->inputs[0] : node;
+      cycles += static_cast<double>(largest.size()) / kElementsPerCycle;
+    }
+  }
+  return kLaunch * phases + cycles / traits.multiprocessors;
+}
+
+}  // namespace steppe::gpu
