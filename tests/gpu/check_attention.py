@@ -109,6 +109,12 @@ def with_two_products(q, k, v, p):
     return ops.softmax(scores_of(q, k) + scores_of(q, p)) @ v
 
 
+def both_ways(q, k):
+    scores = scores_of(q, k)
+    of_queries = ops.softmax(scores, 2) @ k
+    return xp.concatenate([of_queries, xp.swapaxes(ops.softmax(scores, 1), 1, 2) @ q], axis=1)
+
+
 def with_bias(q, k, v, bias):
     return ops.softmax(scores_of(q, k) + bias) @ v
 
@@ -127,6 +133,7 @@ SPELLINGS = {
     "a bias for a group": (in_groups, [*GROUPS, normal(75, 75)], 4),
     "two products": (with_two_products, [*heads(), normal(2, 45, 8)], 3),
     "groups and a cap": (in_groups, GROUPS, 3),
+    "both ways": (both_ways, heads()[:2], 4),
     "sigmoid": (lambda q, k, v: ops.sigmoid(scores_of(q, k)) @ v, heads(), 2),
     "logarithms": (lambda q, k, v: xp.exp(ops.log_softmax(scores_of(q, k))) @ v, heads(), 4),
 }

@@ -262,10 +262,10 @@ class Search {
   Tensor source_for(const Tensor& product, const std::array<Operand, 2>& operands, int side) {
     const int batch = scores_.axes[side].first_own;
     const Tensor other = parameter_for(operands[1 - side], 1 - side);
-    const Tensor sum = graph::record(Op::Dot,
-                                     {parameter_for(operands[side], side),
-                                      graph::swap_groups(other, batch, other.rank() - 1 - batch)},
-                                     {.dtype = DType::Float32, .batch = batch, .contracted = 1});
+    Tensor sum = graph::record(Op::Dot,
+                               {parameter_for(operands[side], side),
+                                graph::swap_groups(other, batch, other.rank() - 1 - batch)},
+                               {.dtype = DType::Float32, .batch = batch, .contracted = 1});
     if (product.dtype() == DType::Float32) return sum;
     return graph::record(Op::Cast, {sum}, {.dtype = product.dtype(), .provisional = true});
   }

@@ -177,7 +177,8 @@ void Totals::store(const Places& places, const Code& batch, const Code& first_ro
         }
         if (divides) {
           const bool keeps_zeros = totals[n].division->op == Op::DivOrZero;
-          value = s_.let("float", keeps_zeros ? value + " == 0 ? 0 : " : "", value, " * ", scale);
+          value = s_.let("float", keeps_zeros ? message(value, " == 0 ? 0 : ") : "", value, " * ",
+                         scale);
         }
         s_.store(place, message(offset, " + ", along), value);
         s_.close();
