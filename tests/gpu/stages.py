@@ -10,6 +10,7 @@ import hashlib
 import json
 import os
 import platform
+import shlex
 import signal
 import site
 import subprocess
@@ -21,7 +22,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-WORK = ROOT / "build/gpu-check"
+WORK = ROOT / "build-gpu"
 PYTHON = str(WORK / "env/bin/python")
 CORES = len(os.sched_getaffinity(0))
 STAGE_SECONDS = 530
@@ -91,6 +92,8 @@ class Stages:
         files = [
             f for f in files if not f.stem.endswith(("cuda", "opencl", "emulator", "barriers"))
         ]
+        if self._args.device.startswith("cuda"):
+            files.append(ROOT / "tests/gpu/check_choosing_cuda.py")
         return ["tests/gpu/check_kernels.py"] if self._args.rehearse else list(map(str, files))
 
     def _turns(self, cases, peers, *options):
@@ -98,45 +101,20 @@ class Stages:
         if self._args.rehearse:
             cases, peers = ["small"], []
         rounds = f"--rounds={1 if self._args.rehearse else 3}"
-        return [
-            PYTHON,
-            "bench/in_turns.py",
-            *cases,
-            rounds,
-            "--installed",
-            *options,
-            "--peers",
-            *peers,
-        ]
+        command = [PYTHON, "bench/in_turns.py", *cases, rounds, "--installed", *options]
+        return [*command, "--peers", *peers]
 
     def build(self):
         make_environment()
-        pip = [
-            PYTHON,
-            "-m",
-            "pip",
-            "--disable-pip-version-check",
-            "install",
-            "--quiet",
-            "--no-index",
-        ]
+        pip = [PYTHON, *"-m pip --disable-pip-version-check install --quiet --no-index".split()]
         options = ["-DSTEPPE_PYTHON=ON", "-DSTEPPE_FUZZ=ON", f"-DPython_EXECUTABLE={PYTHON}"]
+        options += shlex.split(os.environ.get("CMAKE_FLAGS", ""))
         targets = ["--target", "steppe_python", "random_programs"]
         return [
             [*pip, f"--find-links={self._args.wheels}", *requirements()],
-            [
-                "cmake",
-                "-S",
-                ".",
-                "-B",
-                WORK / "build",
-                "-G",
-                "Ninja",
-                "--log-level=WARNING",
-                *options,
-            ],
-            ["cmake", "--build", WORK / "build", f"-j{CORES}", *targets, "--", "--quiet"],
-            [PYTHON, "python/develop.py", "link", WORK / "build/python/steppe"],
+            ["cmake", "-S", ".", "-B", WORK, "-G", "Ninja", "--log-level=WARNING", *options],
+            ["cmake", "--build", WORK, f"-j{CORES}", *targets, "--", "--quiet"],
+            [PYTHON, "python/develop.py", "link", WORK / "python/steppe"],
         ]
 
     def kernels(self):
@@ -153,7 +131,7 @@ class Stages:
         count = 4 if self._args.rehearse else 300
         each = -(-count // CORES)
         firsts = " ".join(str(1_000_000 + first) for first in range(0, count, each))
-        program = f"{WORK}/build/tests/fuzz/random_programs --count {each} --first"
+        program = f"{WORK}/tests/fuzz/random_programs --count {each} --first"
         return [["sh", "-c", f"echo {firsts} | xargs -n 1 -P {CORES} {program}"]]
 
     def sanitizer(self):
@@ -162,7 +140,11 @@ class Stages:
             return []
         run = ["compute-sanitizer", "--target-processes=all", "--error-exitcode=1"]
         run += ["--report-api-errors=no"]
-        files = [f for f in self._gpu_tests() if not f.endswith(("_runtime.py", "_counts.py"))]
+        files = [
+            f
+            for f in self._gpu_tests()
+            if not f.endswith(("_runtime.py", "_counts.py", "choosing_cuda.py"))
+        ]
         return [[*run, *self._pytest(files)]]
 
     def twins(self):
@@ -182,9 +164,8 @@ class Stages:
         return [self._op_tests(OTHER_OPS)]
 
     def other_twins(self):
-        return (
-            [] if self._args.rehearse else [[PYTHON, "-m", "twins", *"1 2 3 9 10 11 12 13".split()]]
-        )
+        rows = "1 2 3 8 9 10 11 12 13".split()
+        return [] if self._args.rehearse else [[PYTHON, "-m", "twins", *rows]]
 
 
 NAMES = [name for name in vars(Stages) if not name.startswith("_")]
