@@ -31,19 +31,19 @@ GPU_EPOCHS, GPU_STEPS = 5, 20
 LINE = "{:24}{:9}{:10}{:>11}{:>10}  {}"
 
 
-def steps_of_a_turn(name: str) -> int:
+def steps_on_the_cpu(name: str) -> int:
     return min(max(round(TURN_GFLOP / GFLOP[name]), 1), 1000)
 
 
-def on_keras(name: str, policy: str, on_gpu: bool) -> Turn:
+def on_keras(name: str, policy: str, on_gpu: bool, most_steps: int | None) -> Turn:
     import keras
     from keras_workloads import WORKLOADS, EpochClock
 
     keras.config.set_dtype_policy(policy)
     # PyTorch's batch is the mean of `forecast`'s, whose last one is short.
     model, data = WORKLOADS[name](**{"batch": 552} if name == "forecast" and not on_gpu else {})
-    if not on_gpu:
-        rows = steps_of_a_turn(name) * data["batch_size"]
+    if most_steps:
+        rows = most_steps * data["batch_size"]
         data = {key: keras.tree.map_structure(lambda a: a[:rows], data[key]) for key in "xy"} | {
             "batch_size": data["batch_size"]
         }
@@ -63,7 +63,7 @@ def on_keras(name: str, policy: str, on_gpu: bool) -> Turn:
     return turn
 
 
-def on_pytorch(name: str, policy: str, on_gpu: bool) -> Turn:
+def on_pytorch(name: str, policy: str, on_gpu: bool, most_steps: int | None) -> Turn:
     import torch
     from torch_workloads import WORKLOADS
 
@@ -71,7 +71,7 @@ def on_pytorch(name: str, policy: str, on_gpu: bool) -> Turn:
     device = torch.accelerator.current_accelerator().type if on_gpu else "cpu"
     model, x, y = (part.to(device) for part in WORKLOADS[name]())
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
-    steps = GPU_STEPS if on_gpu else steps_of_a_turn(name)
+    steps = most_steps or GPU_STEPS
     half = None if policy == "float32" else getattr(torch, policy.removeprefix("mixed_"))
 
     def turn(threads: int) -> float:
@@ -91,10 +91,12 @@ def on_pytorch(name: str, policy: str, on_gpu: bool) -> Turn:
     return turn
 
 
-def serve(engine: str, case: str, device: str) -> None:
+def serve(engine: str, case: str, device: str, steps: int | None) -> None:
     name, _, policy = case.partition(":")
     prepare = on_pytorch if engine == "pytorch" else on_keras
-    turn = prepare(name, policy or "float32", device != "cpu")
+    if device == "cpu":
+        steps = steps or steps_on_the_cpu(name)
+    turn = prepare(name, policy or "float32", device != "cpu", steps)
     if engine == "jax" and device != "cpu":
         import jax
 
@@ -122,6 +124,7 @@ def started(case: str, engine: str, args: argparse.Namespace) -> Iterator[Player
     env = environment_for(engine) | {"STEPPE_DEVICE": args.device}
     env |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     command = [python, __file__, case, "--serve", engine, "--device", args.device]
+    command += [f"--steps={args.steps}"] * bool(args.steps)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=env, text=True, **pipes) as process:
         yield Player(case, engine, process)
@@ -158,6 +161,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("cases", nargs="+", metavar="WORKLOAD[:POLICY]")
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--steps", type=int, help="the most in an epoch")
     parser.add_argument("--device", default="cpu", help="steppe's; the peers take a GPU with it")
     parser.add_argument("--peers", nargs="*", choices=["pytorch", "jax"], default=["pytorch"])
     parser.add_argument("--installed", action="store_true", help="the peers are in this Python")
@@ -174,7 +178,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     if args.serve:
-        return serve(args.serve, args.cases[0], args.device)
+        return serve(args.serve, args.cases[0], args.device, args.steps)
     print(LINE.format("workload", "on", "engine", "step ms", "our lead", "").rstrip())
     engines, cores = ["steppe", *args.peers], len(os.sched_getaffinity(0))
     at_once = max(1, cores // 2)
@@ -186,7 +190,7 @@ def main() -> None:
             ]
             players = [player for team in teams for player in team]
             # A step that made variables is traced a second time.
-            warm_up(players, max(args.threads) and 2, together=True)
+            warm_up(players, min(max(args.threads), 2), together=True)
             for threads in args.threads:
                 warm_up(players, threads, together=2 * threads < cores)
                 time.sleep(PAUSE_SECONDS)

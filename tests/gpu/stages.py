@@ -99,7 +99,7 @@ class Stages:
     def _turns(self, cases, peers, *options):
         peers = [name for name in peers if has_module({"pytorch": "torch"}.get(name, name))]
         if self._args.rehearse:
-            cases, peers = ["small"], []
+            cases, peers, options = ["small"], [], [*options, "--steps=2"]
         rounds = f"--rounds={1 if self._args.rehearse else 3}"
         command = [PYTHON, "bench/in_turns.py", *cases, rounds, "--installed", *options]
         return [*command, "--peers", *peers]
@@ -148,7 +148,7 @@ class Stages:
         return [[*run, *self._pytest(files)]]
 
     def twins(self):
-        rows = ["19", "--rounds=1"] if self._args.rehearse else "4 5 6 7".split()
+        rows = ["20", "--rounds=1"] if self._args.rehearse else "4 5 6 7".split()
         return [[PYTHON, "-m", "twins", *rows]]
 
     def cores(self):
