@@ -104,6 +104,10 @@ class Stages:
         command = [PYTHON, "bench/in_turns.py", *cases, rounds, "--installed", *options]
         return [*command, "--peers", *peers]
 
+    def _twins(self, rows):
+        """They have only their full sizes, which are too much for a rehearsal."""
+        return [] if self._args.rehearse else [[PYTHON, "-m", "twins", *rows.split()]]
+
     def build(self):
         make_environment()
         pip = [PYTHON, *"-m pip --disable-pip-version-check install --quiet --no-index".split()]
@@ -148,8 +152,7 @@ class Stages:
         return [[*run, *self._pytest(files)]]
 
     def twins(self):
-        rows = ["20", "--rounds=1"] if self._args.rehearse else "4 5 6 7".split()
-        return [[PYTHON, "-m", "twins", *rows]]
+        return self._twins("4 5 6 7")
 
     def cores(self):
         counts = [str(n) for n in (2**i for i in range(10)) if n < CORES] + [str(CORES)]
@@ -164,8 +167,7 @@ class Stages:
         return [self._op_tests(OTHER_OPS)]
 
     def other_twins(self):
-        rows = "1 2 3 8 9 10 11 12 13".split()
-        return [] if self._args.rehearse else [[PYTHON, "-m", "twins", *rows]]
+        return self._twins("1 2 3 8 9 10 11 12 13")
 
 
 NAMES = [name for name in vars(Stages) if not name.startswith("_")]
