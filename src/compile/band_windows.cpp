@@ -35,6 +35,43 @@ Tensor parameter_for_a_step(const Tensor& stack) {
   return graph::parameter({stack.dtype(), graph::part_of(stack.shape(), 1)});
 }
 
+// Adding up the windows that a product gives would store them first. With strides of 1, the same
+// comes of a product of the padded operand's windows with the reversed kernel. Else it is empty.
+Tensor as_convolution(const graph::Node& add_windows, const Tensors& inputs) {
+  const graph::Sliding& sliding = add_windows.attributes.sliding;
+  const Tensor& dot = inputs[0];
+  if (inputs.size() != 1 || dot->op != Op::Dot || dot->inputs.size() != 2 || dot.size() == 0 ||
+      dot.rank() == kMaxRank || sliding.strides != Shape(sliding.rank(), 1)) {
+    return {};
+  }
+  const graph::DotAxes axes(*key(dot));
+  if (axes.batch_axes != 0 || axes.m_axes != sliding.axis + sliding.rank() || axes.k_axes != 1)
+    return {};
+
+  const Tensor& x = dot->inputs[0];
+  const Tensor& kernel = dot->inputs[1];
+  Shape border(x.rank(), 0);
+  Shape padded = x.shape();
+  Shape last(kernel.rank(), 0);
+  Shape direction(kernel.rank(), 1);
+  for (int i = 0; i < sliding.rank(); ++i) {
+    border[sliding.axis + i] = sliding.span(i) - 1;
+    padded[sliding.axis + i] += 2 * (sliding.span(i) - 1);
+    last[i + 1] = sliding.lengths[i] - 1;
+    direction[i + 1] = -1;
+  }
+  const Tensor reversed =
+      prim::transpose(prim::slice(kernel, last, direction, kernel.shape()),
+                      graph::inverse_order(moved_to_front(sliding.rank(), kernel.rank())));
+  // Flattening puts it in order once, which every band would otherwise do.
+  const Tensor in_order =
+      prim::reshape(prim::reshape(reversed, {reversed.size()}), reversed.shape());
+  const Tensor windows = prim::windows(prim::pad(x, border, Shape(x.rank(), 1), padded), sliding);
+  graph::Attributes attributes = dot->attributes;
+  attributes.contracted = sliding.rank() + 1;
+  return graph::record_like(dot, {windows, in_order}, attributes);
+}
+
 class Banding {
  public:
   explicit Banding(std::int64_t cache_bytes) : cache_bytes_(cache_bytes) {}
@@ -117,41 +154,6 @@ class Banding {
 };
 
 }  // namespace
-
-Tensor as_convolution(const graph::Node& add_windows, const Tensors& inputs) {
-  const graph::Sliding& sliding = add_windows.attributes.sliding;
-  const Tensor& dot = inputs[0];
-  if (inputs.size() != 1 || dot->op != Op::Dot || dot->inputs.size() != 2 || dot.size() == 0 ||
-      dot.rank() == kMaxRank || sliding.strides != Shape(sliding.rank(), 1)) {
-    return {};
-  }
-  const graph::DotAxes axes(*key(dot));
-  if (axes.batch_axes != 0 || axes.m_axes != sliding.axis + sliding.rank() || axes.k_axes != 1)
-    return {};
-
-  const Tensor& x = dot->inputs[0];
-  const Tensor& kernel = dot->inputs[1];
-  Shape border(x.rank(), 0);
-  Shape padded = x.shape();
-  Shape last(kernel.rank(), 0);
-  Shape direction(kernel.rank(), 1);
-  for (int i = 0; i < sliding.rank(); ++i) {
-    border[sliding.axis + i] = sliding.span(i) - 1;
-    padded[sliding.axis + i] += 2 * (sliding.span(i) - 1);
-    last[i + 1] = sliding.lengths[i] - 1;
-    direction[i + 1] = -1;
-  }
-  const Tensor reversed =
-      prim::transpose(prim::slice(kernel, last, direction, kernel.shape()),
-                      graph::inverse_order(moved_to_front(sliding.rank(), kernel.rank())));
-  // Flattening puts it in order once, which every band would otherwise do.
-  const Tensor in_order =
-      prim::reshape(prim::reshape(reversed, {reversed.size()}), reversed.shape());
-  const Tensor windows = prim::windows(prim::pad(x, border, Shape(x.rank(), 1), padded), sliding);
-  graph::Attributes attributes = dot->attributes;
-  attributes.contracted = sliding.rank() + 1;
-  return graph::record_like(dot, {windows, in_order}, attributes);
-}
 
 graph::Graph band_windows(const graph::Graph& graph, std::int64_t cache_bytes) {
   return Banding(cache_bytes).run(graph);

@@ -104,8 +104,8 @@ void Builder::emit_at(int depth, Step step, const About& about) {
   work.memory_bytes = work.bytes;
   work.product_flops = about.product_flops;
   if (about.product_flops > 0) work.elements = 0;
-  work.launches =
-      std::holds_alternative<Launch>(step.action) || std::holds_alternative<Multiply>(step.action);
+  work.launches = std::holds_alternative<Launch>(step.action) ||
+                  std::holds_alternative<CallOfLibrary>(step.action);
   next_.dtype = about.dtype;
   next_.is_on_host = std::holds_alternative<OnHost>(step.action);
   step.reads_back = next_.is_on_host || std::holds_alternative<Branch>(step.action);

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <unordered_set>
 
-#include "gpu/kernels/prelude.h"
 #include "graph/message.h"
 #include "graph/state_lock.h"
 #include "runtime/gpu_account.h"
@@ -122,8 +121,18 @@ void Card::Turn::pause_for(const std::function<void()>& work) {
 
 Card::Card(std::unique_ptr<Driver> driver)
     : driver_(std::move(driver)),
+      traits_(driver_->traits()),
       pool_(*driver_, [this](std::int64_t bytes) { return make_room(bytes); }),
-      staging_(driver_->allocate_pinned(kSegments * kSegmentBytes)) {}
+      staging_(driver_->allocate_pinned(kSegments * kSegmentBytes)) {
+  traits_.plan = [this](const LibraryProduct& product) {
+    PlannedCall call;
+    graph::run_unlocked([&] {
+      const Turn turn(*this);
+      call = driver_->plan(product);
+    });
+    return call;
+  };
+}
 
 std::vector<Handle> Card::kernels_for(const std::vector<std::string>& sources) {
   std::vector<std::string> missing;
@@ -131,8 +140,7 @@ std::vector<Handle> Card::kernels_for(const std::vector<std::string>& sources) {
     if (!kernels_.contains(source)) missing.push_back(source);
   }
   if (!missing.empty()) {
-    const std::vector<Handle> compiled =
-        driver_->compile(module_of(missing, traits()), static_cast<int>(missing.size()));
+    const std::vector<Handle> compiled = driver_->compile(missing);
     for (std::size_t i = 0; i < missing.size(); ++i) kernels_[missing[i]] = compiled[i];
     gpu_account.kernels_compiled += std::ssize(missing);
   }

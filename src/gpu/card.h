@@ -27,7 +27,7 @@ class Card {
 
   explicit Card(std::unique_ptr<Driver> driver);
 
-  const Traits& traits() const { return driver_->traits(); }
+  const Traits& traits() const { return traits_; }
   Driver& driver() { return *driver_; }
   BufferPool& pool() { return pool_; }
   // Whether this process may use it, and is not a forked child.
@@ -76,6 +76,7 @@ class Card {
   void count_time_of(std::int64_t run);
 
   std::unique_ptr<Driver> driver_;
+  Traits traits_;
   const int process_ = getpid();
   BufferPool pool_;
   Workspace workspace_;

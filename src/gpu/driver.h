@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "gpu/library.h"
 #include "steppe/dtype.h"
 
 namespace steppe::gpu {
@@ -29,6 +30,8 @@ enum class Dialect : std::uint8_t { Cuda, OpenCl };
 // The threads of each group, unless a kernel asks for another number.
 inline constexpr int kGroupThreads = 256;
 inline constexpr int kMarkCount = 16;
+// Every buffer of a program starts at a multiple of this.
+inline constexpr std::int64_t kBufferAlignment = 64;
 
 struct Traits {
   Dialect dialect = Dialect::OpenCl;
@@ -44,27 +47,16 @@ struct Traits {
   std::int64_t memory_bytes = 0;
   std::int64_t largest_buffer = 0;
   bool has_float64 = true;
-  // The operands that `multiply` takes, and the least work for which it is worth calling.
+  // The operands that its library multiplies, and the least work for which that is worth calling.
   std::vector<DType> library_dtypes;
   std::int64_t least_library_flops = 0;
+  // Whether a library's product may have an addend.
+  bool library_adds = false;
   bool can_record = false;
   // Whether a launch may be cooperative.
   bool can_cooperate = false;
-};
-
-// Stored by rows, or by columns if it is transposed. Strides count elements.
-struct MatrixLayout {
-  bool is_transposed = false;
-  std::int64_t leading = 0;
-  // Positive even for a single matrix, since cuBLAS's manual forbids 0.
-  std::int64_t batch_stride = 0;
-};
-
-// c = a b, for `batch` matrices of (m, k) and (k, n). 16-bit floats give float32. c is by rows.
-struct LibraryProduct {
-  DType dtype = DType::Float32;
-  std::int64_t batch = 1, m = 0, n = 0, k = 0;
-  MatrixLayout a, b, c;
+  // Driver::plan, for whoever builds a program. A Card sets it, and takes its own turn for it.
+  std::function<PlannedCall(const LibraryProduct&)> plan;
 };
 
 // The threads that a kernel runs on.
@@ -117,10 +109,11 @@ class Driver {
   // Both have been passed.
   virtual double seconds_between(int first, int second) = 0;
 
-  // The source defines the kernels k0, k1 and so on.
-  virtual std::vector<Handle> compile(const std::string& source, int kernels) = 0;
+  // Each source is a kernel's parameters and body.
+  virtual std::vector<Handle> compile(const std::vector<std::string>& sources) = 0;
   virtual void launch(const KernelCall& call) = 0;
-  virtual void multiply(const LibraryProduct& product, Address a, Address b, Address c) = 0;
+  // A library is loaded when it is first asked.
+  virtual PlannedCall plan(const LibraryProduct& product) = 0;
 
   // With `can_record`: keeps the launches and products that `work` makes, instead of queuing them.
   virtual Handle record(const std::function<void()>& /*work*/) { return 0; }

@@ -104,8 +104,11 @@ void Executor::perform(const Launch& launch) {
   card_.note_work();
 }
 
-void Executor::perform(const Multiply& call) {
-  card_.driver().multiply(call.product, address_of(call.a), address_of(call.b), address_of(call.c));
+void Executor::perform(const CallOfLibrary& step) {
+  std::array<Address, 4> addresses;
+  for (std::size_t i = 0; i < step.operands.size(); ++i)
+    addresses.at(i) = address_of(step.operands[i]);
+  step.call->queue(std::span(addresses).first(step.operands.size()));
   card_.note_work();
 }
 

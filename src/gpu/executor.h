@@ -36,7 +36,7 @@ class Executor {
   void run_stretch(std::span<const Step> steps);
   void run(const Step& step);
   void perform(const Launch& launch);
-  void perform(const Multiply& multiply);
+  void perform(const CallOfLibrary& step);
   void perform(const Loop& loop);
   void perform(const Branch& branch);
   void perform(const OnHost& step);

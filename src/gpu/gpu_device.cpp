@@ -66,16 +66,19 @@ class Gpu final : public runtime::Device {
         {"sweep_scores",
          [this](const Program& p) { return sweep_scores(p.graph, card_.traits()); }},
         {"stack_loop_products", on_graph(stack_loop_products)},
+        {"take_convolutions",
+         [this](const Program& p) { return take_convolutions(p.graph, card_.traits()); }},
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
-        {"convolve_back", on_graph(convolve_back)},
         {"fuse_rows",
          [frugality](const Program& p) {
            return compile::fuse_rows(p, machine_for_blocks(frugality));
          }},
         {"split_maps", on_graph(split_maps)},
-        {"pad_products",
-         [this](const Program& p) { return pad_products(p.graph, card_.traits()); }},
-        {"expand", [this](const Program& p) { return expand(p.graph, card_.traits()); }}};
+        {"arrange_operands",
+         [this](const Program& p) { return arrange_operands(p.graph, card_.traits()); }},
+        {"expand", [this](const Program& p) { return expand(p.graph, card_.traits()); }},
+        {"finish_products",
+         [this](const Program& p) { return finish_products(p.graph, card_.traits()); }}};
     // It stacks values for all steps, and so takes memory.
     if (frugality < compile::kMostFrugal) {
       passes.insert(passes.begin(),

@@ -42,6 +42,7 @@ Place emit_on_host(Builder& builder, const graph::Node& node, const Places& inpu
 Emitter emitter_of(Op op) {
   switch (op) {
     case Op::Dot: return emit_product;
+    case Op::Convolve: return emit_convolve;
     case Op::Gather: return emit_gather;
     case Op::Scatter: return emit_scatter;
     case Op::Cumsum: return emit_cumsum;

@@ -32,9 +32,9 @@ struct Launch {
   bool is_wide;
 };
 
-struct Multiply {
-  LibraryProduct product;
-  Operand a, b, c;
+struct CallOfLibrary {
+  PlannedCall call;
+  std::vector<Operand> operands;
 };
 
 // With a flag, the host reads that before each step, and stops once it is clear.
@@ -59,7 +59,7 @@ struct OnHost {
 };
 
 struct Step {
-  std::variant<Launch, Multiply, Loop, Branch, OnHost> action;
+  std::variant<Launch, CallOfLibrary, Loop, Branch, OnHost> action;
   // Its place among the plan's StepInfos.
   int number = 0;
   // Whether the host reads a value in it or in its bodies, and so waits for the card.

@@ -56,6 +56,10 @@ Library::Library(const LibrarySearch& search) {
   throw DependencyError(search.title + " could not be loaded (" + failures + "). " + search.advice);
 }
 
+void Library::require(const LibrarySearch& search) {
+  if (candidates_for(search).size() == search.names.size()) const Library loaded(search);
+}
+
 void* Library::find(const char* name) const { return dlsym(handle_, name); }
 
 void* Library::symbol(const char* name) const {

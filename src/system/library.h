@@ -25,6 +25,8 @@ class Library {
  public:
   // Throws DependencyError, naming what was looked for.
   explicit Library(const LibrarySearch& search);
+  // Throws as that would, but loads nothing if one of the folders has the file.
+  static void require(const LibrarySearch& search);
 
   // Null if it has no such symbol.
   void* find(const char* name) const;

@@ -1,6 +1,6 @@
 # What checks the GPU drivers without a card. Each part needs its vendor's headers, and the
 # Makefile asks for it by name, so that it fails without them.
-set(CUDA_HEADERS "" CACHE PATH "The folder with CUDA 13's cuda.h, nvrtc.h and cublas_v2.h")
+set(CUDA_HEADERS "" CACHE PATH "The folder with CUDA 13's cuda.h, nvrtc.h and cublasLt.h")
 find_path(CLBLAST_HEADERS clblast_c.h)
 
 function(add_against_headers name headers)

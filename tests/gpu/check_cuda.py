@@ -12,7 +12,7 @@ HERE = Path(__file__).parent
 STAND_INS = HERE.parents[1] / "build/tests/gpu"
 PRELOAD = f"""
 import ctypes
-cublas = ctypes.CDLL({str(STAND_INS / "libcublas.so.13")!r})
+cublas = ctypes.CDLL({str(STAND_INS / "libcublasLt.so.13")!r})
 import json, numpy as np, steppe, steppe.numpy as xp
 """
 

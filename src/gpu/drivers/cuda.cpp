@@ -1,10 +1,15 @@
 // The driver for NVIDIA's cards: CUDA's driver API, NVRTC and cuBLAS.
+#include <algorithm>
 #include <array>
+#include <numeric>
 #include <optional>
 
 #include "gpu/driver.h"
+#include "gpu/drivers/cublas.h"
 #include "gpu/drivers/nvrtc.h"
+#include "gpu/kernels/prelude.h"
 #include "graph/message.h"
+#include "runtime/thread_count.h"
 
 namespace steppe::gpu {
 namespace cuda {
@@ -15,20 +20,27 @@ using graph::message;
 struct Cuda : Calls {
   STEPPE_CUDA_CALLS(STEPPE_CALL)
 };
-struct Cublas : Calls {
-  STEPPE_CUBLAS_CALLS(STEPPE_CALL)
-};
 
 Pointer pointer_to(Address address) { return address.buffer + address.offset; }
 Object object_of(Handle handle) { return std::bit_cast<Object>(handle); }
 
-int code_of(DType dtype) {
-  switch (dtype) {
-    case DType::Float16: return kFloat16;
-    case DType::BFloat16: return kBFloat16;
-    case DType::Float32: return kFloat32;
-    default: return kFloat64;
+// The positions of the sources that go into each module. NVRTC takes one core for a module, and
+// longer to start one than to compile a small kernel.
+std::vector<std::vector<std::size_t>> shared_out(const std::vector<std::string>& sources) {
+  constexpr std::size_t kLeastKernels = 2, kMostModules = 16;
+  const std::size_t cores = std::min<std::size_t>(runtime::usable_cpus(), kMostModules);
+  std::vector<std::vector<std::size_t>> modules(
+      std::clamp<std::size_t>(sources.size() / kLeastKernels, 1, cores));
+  std::vector<std::size_t> longest_first(sources.size()), lengths(modules.size());
+  std::iota(longest_first.begin(), longest_first.end(), 0);
+  std::ranges::stable_sort(longest_first, std::greater(),
+                           [&](std::size_t i) { return sources[i].size(); });
+  for (const std::size_t i : longest_first) {
+    const auto shortest = std::ranges::min_element(lengths);
+    *shortest += sources[i].size();
+    modules[shortest - lengths.begin()].push_back(i);
   }
+  return modules;
 }
 
 class CudaDriver final : public Driver {
@@ -47,16 +59,15 @@ class CudaDriver final : public Driver {
     describe(device, index, architecture);
 
     // CUDA 13 needs a driver that is as new, and has dropped the cards before Turing.
-    const int release = version >= 13'000 && architecture >= 75 ? 13 : 12;
-    compiler_.emplace(architecture, release);
-    blas_.emplace(Cublas{{open_cuda_library("cublas", "cublas", release)}});
+    release_ = version >= 13'000 && architecture >= 75 ? 13 : 12;
+    compiler_.emplace(architecture, release_);
+    system::Library::require(cublas_search());
 
     check(cu_.cuDevicePrimaryCtxRetain(&context_, device), "making a context");
     attach();
     for (Object& stream : streams_)
       check(cu_.cuStreamCreate(&stream, kApartFromOthers), "a stream");
     for (Object& mark : marks_) check(cu_.cuEventCreate(&mark, 0), "an event");
-    start_cublas(*blas_);
   }
 
   void attach() override { check(cu_.cuCtxSetCurrent(context_), "entering its context"); }
@@ -107,17 +118,22 @@ class CudaDriver final : public Driver {
     return milliseconds / 1e3;
   }
 
-  std::vector<Handle> compile(const std::string& source, int kernels) override {
-    Object module = nullptr;
-    check(cu_.cuModuleLoadData(&module, compiler_.value().image_of(source).c_str()),
-          "loading kernels");
-    std::vector<Handle> handles;
-    for (int i = 0; i < kernels; ++i) {
-      Object kernel = nullptr;
-      check(cu_.cuModuleGetFunction(&kernel, module, message("k", i).c_str()), "finding a kernel");
-      check(cu_.cuFuncSetAttribute(kernel, kSharedLimit, static_cast<int>(traits_.shared_bytes)),
-            "raising a kernel's limit of shared memory");
-      handles.push_back(std::bit_cast<Handle>(kernel));
+  std::vector<Handle> compile(const std::vector<std::string>& sources) override {
+    const std::vector<std::vector<std::size_t>> shares = shared_out(sources);
+    std::vector<std::string> modules;
+    for (const std::vector<std::size_t>& share : shares) {
+      std::vector<std::string> own;
+      own.reserve(share.size());
+      for (const std::size_t i : share) own.push_back(sources[i]);
+      modules.push_back(module_of(own, traits_));
+    }
+    const std::vector<std::string> images = compiler_.value().images_of(modules);
+    std::vector<Handle> handles(sources.size());
+    for (std::size_t i = 0; i < images.size(); ++i) {
+      Object module = nullptr;
+      check(cu_.cuModuleLoadData(&module, images[i].c_str()), "loading kernels");
+      for (std::size_t j = 0; j < shares[i].size(); ++j)
+        handles[shares[i][j]] = kernel_in(module, message("k", j));
     }
     return handles;
   }
@@ -141,27 +157,14 @@ class CudaDriver final : public Driver {
           "a launch");
   }
 
-  // cuBLAS stores by columns, so it is asked for the transposed product. It takes tensor cores for
-  // 16-bit floats by itself, and with these sums it never rounds float32 operands.
-  void multiply(const LibraryProduct& p, Address a, Address b, Address c) override {
-    constexpr float kFloats[] = {1, 0};
-    constexpr double kDoubles[] = {1, 0};
-    const bool is_double = p.dtype == DType::Float64;
-    const auto factor = [&](int i) -> const void* {
-      if (is_double) return &kDoubles[i];
-      return &kFloats[i];
-    };
-    const auto way = [](const MatrixLayout& x) { return x.is_transposed ? kTransposed : kAsItIs; };
-    const auto at = [](Address address) { return object_of(pointer_to(address)); };
-    const auto size = [](std::int64_t count) { return static_cast<int>(count); };
-    const int code = code_of(p.dtype);
-    check_blas(blas_.value().cublasGemmStridedBatchedEx(
-                   blas_handle_, way(p.b), way(p.a), size(p.n), size(p.m), size(p.k), factor(0),
-                   at(b), code, size(p.b.leading), p.b.batch_stride, at(a), code, size(p.a.leading),
-                   p.a.batch_stride, factor(1), at(c), is_double ? kFloat64 : kFloat32,
-                   size(p.c.leading), p.c.batch_stride, size(p.batch),
-                   is_double ? kSumsInFloat64 : kSumsInFloat32, kAnyAlgorithm),
-               "a product");
+  PlannedCall plan(const LibraryProduct& product) override {
+    if (!blas_) {
+      const system::Library library(cublas_search());
+      const Handle workspace = allocate(Cublas::kWorkspaceBytes);
+      if (workspace == 0) return nullptr;
+      blas_.emplace(library, compute(), object_of(workspace));
+    }
+    return blas_->plan(product);
   }
 
   Handle record(const std::function<void()>& work) override {
@@ -197,8 +200,13 @@ class CudaDriver final : public Driver {
     if (status == kOutOfMemory) throw MemoryError(full);
     throw DependencyError(full);
   }
-  static void check_blas(Status status, const char* doing) {
-    if (status != 0) throw DependencyError(message("cuBLAS: error ", status, " in ", doing));
+
+  Handle kernel_in(Object module, const std::string& name) const {
+    Object kernel = nullptr;
+    check(cu_.cuModuleGetFunction(&kernel, module, name.c_str()), "finding a kernel");
+    check(cu_.cuFuncSetAttribute(kernel, kSharedLimit, static_cast<int>(traits_.shared_bytes)),
+          "raising a kernel's limit of shared memory");
+    return std::bit_cast<Handle>(kernel);
   }
 
   int attribute(int name, int device) const {
@@ -223,29 +231,20 @@ class CudaDriver final : public Driver {
                .largest_buffer = static_cast<std::int64_t>(bytes),
                .library_dtypes = {DType::Float16, DType::Float32, DType::Float64},
                .least_library_flops = std::int64_t{1} << 17,
+               .library_adds = true,
                .can_record = true,
                .can_cooperate = attribute(kCooperates, device) != 0};
     if (architecture >= 80) traits_.library_dtypes.push_back(DType::BFloat16);
   }
 
-  // With a workspace of its own it allocates nothing inside a graph. Setting the stream drops that,
-  // and so comes first.
-  void start_cublas(const Cublas& blas) {
-    constexpr std::int64_t kWorkspaceBytes = std::int64_t{32} << 20;
-    check_blas(blas.cublasCreate_v2(&blas_handle_), "starting");
-    check_blas(blas.cublasSetStream_v2(blas_handle_, compute()), "taking the stream");
-    Pointer workspace = 0;
-    check(cu_.cuMemAlloc_v2(&workspace, kWorkspaceBytes), "allocating for cuBLAS");
-    check_blas(blas.cublasSetWorkspace_v2(blas_handle_, object_of(workspace), kWorkspaceBytes),
-               "taking its workspace");
-  }
+  system::LibrarySearch cublas_search() const { return search_for("cublasLt", "cublas", release_); }
 
   const Cuda cu_{{system::Library(
       {"NVIDIA's driver", "It comes with the card, and not from pip.", {"libcuda.so.1"}})}};
   std::optional<Compiler> compiler_;
   std::optional<Cublas> blas_;
+  int release_ = 0;
   Object context_ = nullptr;
-  Object blas_handle_ = nullptr;
   std::array<Object, 2> streams_{};
   std::array<Object, kMarkCount> marks_{};
   std::vector<Pointer> values_;

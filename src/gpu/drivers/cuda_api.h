@@ -1,4 +1,4 @@
-// The calls and constants of the CUDA driver, NVRTC and cuBLAS that steppe uses, so that building
+// The calls and constants of the CUDA driver and NVRTC that steppe uses, so that building
 // needs no toolkit. tests/gpu/cuda_headers.cpp compares them with NVIDIA's headers.
 #pragma once
 
@@ -66,15 +66,6 @@ using Size = std::size_t;
   X(nvrtcGetPTX, Status(Object, char*))                                                     \
   X(nvrtcDestroyProgram, Status(Object*))
 
-// A matrix is its address, dtype, leading dimension and stride in the batch.
-#define STEPPE_CUBLAS_CALLS(X)                                                                    \
-  X(cublasCreate_v2, Status(Object*))                                                             \
-  X(cublasSetStream_v2, Status(Object, Object))                                                   \
-  X(cublasSetWorkspace_v2, Status(Object, void*, Size))                                           \
-  X(cublasGemmStridedBatchedEx, Status(Object, int, int, int, int, int, const void*, const void*, \
-                                       int, int, long long, const void*, int, int, long long,     \
-                                       const void*, void*, int, int, long long, int, int, int))
-
 #define STEPPE_CUDA_CONSTANTS(X)                                            \
   X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                              \
   X(kMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)               \
@@ -85,19 +76,9 @@ using Size = std::size_t;
   X(kMostShared, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
   X(kSharedLimit, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)       \
   X(kApartFromOthers, CU_STREAM_NON_BLOCKING, 1)                            \
-  X(kOnlyThisThread, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                \
-  X(kAsItIs, CUBLAS_OP_N, 0)                                                \
-  X(kTransposed, CUBLAS_OP_T, 1)                                            \
-  X(kFloat32, CUDA_R_32F, 0)                                                \
-  X(kFloat64, CUDA_R_64F, 1)                                                \
-  X(kFloat16, CUDA_R_16F, 2)                                                \
-  X(kBFloat16, CUDA_R_16BF, 14)                                             \
-  X(kSumsInFloat32, CUBLAS_COMPUTE_32F, 68)                                 \
-  X(kSumsInFloat64, CUBLAS_COMPUTE_64F, 70)                                 \
-  X(kAnyAlgorithm, CUBLAS_GEMM_DEFAULT, -1)
+  X(kOnlyThisThread, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)
 
-#define STEPPE_DEFINE(name, theirs, value) inline constexpr int name = value;
-STEPPE_CUDA_CONSTANTS(STEPPE_DEFINE)
-#undef STEPPE_DEFINE
+#define STEPPE_DEFINE_CONSTANT(name, theirs, value) inline constexpr int name = value;
+STEPPE_CUDA_CONSTANTS(STEPPE_DEFINE_CONSTANT)
 
 }  // namespace steppe::gpu::cuda

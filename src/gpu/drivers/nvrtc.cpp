@@ -6,6 +6,7 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <iterator>
 
 #include "graph/message.h"
@@ -52,19 +53,18 @@ void keep(const path& file, const std::string& contents) {
 
 }  // namespace
 
-system::Library open_cuda_library(const std::string& name, const std::string& package,
-                                  int release) {
+system::LibrarySearch search_for(const std::string& name, const std::string& package, int release) {
   system::LibrarySearch search{
       message("CUDA's ", name),
       message("Install it with `pip install 'steppe[", release < 13 ? "cuda12" : "cuda", "]'`."),
       {message("lib", name, ".so.12")},
       {"nvidia/cu13/lib", message("nvidia/", package, "/lib"), "lib", "/usr/local/cuda/lib64"}};
   if (release >= 13) search.names.insert(search.names.begin(), message("lib", name, ".so.13"));
-  return system::Library(search);
+  return search;
 }
 
 Compiler::Compiler(int architecture, int release)
-    : nvrtc_{{open_cuda_library("nvrtc", "cuda_nvrtc", release)}} {
+    : nvrtc_{{system::Library(search_for("nvrtc", "cuda_nvrtc", release))}} {
   int major = 0, minor = 0, count = 0;
   nvrtc_.nvrtcVersion(&major, &minor);
   version_ = message(major, ".", minor);
@@ -83,6 +83,20 @@ Compiler::Compiler(int architecture, int release)
   }
   const int nearest = std::ranges::max(known);
   target_ = message(nearest == architecture ? "sm_" : "compute_", nearest);
+}
+
+std::vector<std::string> Compiler::images_of(const std::vector<std::string>& modules) const {
+  std::vector<std::future<std::string>> pending;
+  for (const std::string& source : modules) {
+    // The first is this thread's, and so is any for which no thread can be had.
+    const auto policy =
+        pending.empty() ? std::launch::deferred : std::launch::async | std::launch::deferred;
+    pending.push_back(std::async(policy, [this, &source] { return image_of(source); }));
+  }
+  std::vector<std::string> images;
+  images.reserve(pending.size());
+  for (std::future<std::string>& image : pending) images.push_back(image.get());
+  return images;
 }
 
 std::string Compiler::image_of(const std::string& source) const {

@@ -2,29 +2,31 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "gpu/drivers/calls.h"
 #include "gpu/drivers/cuda_api.h"
 
 namespace steppe::gpu::cuda {
 
-// Finds one of the libraries of CUDA `release`, such as "nvrtc" or "cublas". With release 13,
-// that of release 12 will do too.
-system::Library open_cuda_library(const std::string& name, const std::string& package, int release);
+// For one of the libraries of CUDA `release`, such as "nvrtc". With release 13, that of release 12
+// will do too.
+system::LibrarySearch search_for(const std::string& name, const std::string& package, int release);
 
 class Compiler {
  public:
   // For a card of that architecture, such as 90. Throws DependencyError if NVRTC has dropped it.
   Compiler(int architecture, int release);
 
-  // What cuModuleLoadData takes.
-  std::string image_of(const std::string& source) const;
+  // What cuModuleLoadData takes, for each module. They are compiled side by side.
+  std::vector<std::string> images_of(const std::vector<std::string>& modules) const;
 
  private:
   struct Nvrtc : Calls {
     STEPPE_NVRTC_CALLS(STEPPE_CALL)
   };
 
+  std::string image_of(const std::string& source) const;
   std::string compile(const std::string& source, std::string& log) const;
 
   Nvrtc nvrtc_;

@@ -4,6 +4,7 @@
 #include "gpu/driver.h"
 #include "gpu/drivers/calls.h"
 #include "gpu/drivers/opencl_api.h"
+#include "gpu/kernels/prelude.h"
 #include "graph/message.h"
 
 namespace steppe::gpu {
@@ -103,7 +104,8 @@ class OpenClDriver final : public Driver {
     return static_cast<double>(nanoseconds(second) - nanoseconds(first)) * 1e-9;
   }
 
-  std::vector<Handle> compile(const std::string& source, int kernels) override {
+  std::vector<Handle> compile(const std::vector<std::string>& sources) override {
+    const std::string source = module_of(sources, traits_);
     Status status = 0;
     const char* text = source.c_str();
     Object program = cl_.clCreateProgramWithSource(context_, 1, &text, nullptr, &status);
@@ -116,7 +118,7 @@ class OpenClDriver final : public Driver {
       throw DependencyError(message("OpenCL cannot compile a kernel, please report it:\n", log));
     }
     std::vector<Handle> handles;
-    for (int i = 0; i < kernels; ++i) {
+    for (std::size_t i = 0; i < sources.size(); ++i) {
       Object kernel = cl_.clCreateKernel(program, message("k", i).c_str(), &status);
       check(status, "finding a kernel");
       handles.push_back(std::bit_cast<Handle>(kernel));
@@ -142,16 +144,31 @@ class OpenClDriver final : public Driver {
           "a launch");
   }
 
-  void multiply(const LibraryProduct& p, Address a, Address b, Address c) override {
-    if (p.dtype == DType::Float32) {
-      return multiply_in<float>(p, {a, b, c}, blas_.CLBlastSGemmTempBufferSize,
-                                blas_.CLBlastSgemmWithTempBuffer, blas_.CLBlastSgemmStridedBatched);
-    }
-    multiply_in<double>(p, {a, b, c}, blas_.CLBlastDGemmTempBufferSize,
-                        blas_.CLBlastDgemmWithTempBuffer, blas_.CLBlastDgemmStridedBatched);
+  PlannedCall plan(const LibraryProduct& product) override {
+    return product.addend ? nullptr : std::make_shared<Product>(*this, product);
   }
 
  private:
+  class Product final : public LibraryCall {
+   public:
+    Product(OpenClDriver& driver, const LibraryProduct& product) : driver_(driver), p_(product) {}
+
+    void queue(std::span<const Address> at) const override {
+      const ClBlast& blas = driver_.blas_;
+      if (p_.dtype == DType::Float32) {
+        return driver_.multiply_in<float>(p_, at, blas.CLBlastSGemmTempBufferSize,
+                                          blas.CLBlastSgemmWithTempBuffer,
+                                          blas.CLBlastSgemmStridedBatched);
+      }
+      driver_.multiply_in<double>(p_, at, blas.CLBlastDGemmTempBufferSize,
+                                  blas.CLBlastDgemmWithTempBuffer, blas.CLBlastDgemmStridedBatched);
+    }
+
+   private:
+    OpenClDriver& driver_;
+    LibraryProduct p_;
+  };
+
   Object& queue_of(Queue queue) { return queues_[static_cast<int>(queue)]; }
   Object& compute() { return queue_of(Queue::Compute); }
 
@@ -196,7 +213,7 @@ class OpenClDriver final : public Driver {
   }
 
   template <class T>
-  void multiply_in(const LibraryProduct& p, const std::array<Address, 3>& at, GemmScratch* measure,
+  void multiply_in(const LibraryProduct& p, std::span<const Address> at, GemmScratch* measure,
                    Gemm<T>* one, BatchedGemm<T>* many) {
     const auto buffer = [&](int i) { return object_of(at[i].buffer); };
     const auto start = [&](int i) { return at[i].offset / sizeof(T); };

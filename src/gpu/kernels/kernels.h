@@ -20,6 +20,7 @@ void emit_copy(Builder& builder, const Place& from, const Place& to);
 using Emitter = Place (*)(Builder& builder, const graph::Node& node, const Places& inputs,
                           const Place* wanted);
 Place emit_product(Builder&, const graph::Node&, const Places& inputs, const Place* wanted);
+Place emit_convolve(Builder&, const graph::Node&, const Places& inputs, const Place* wanted);
 Place emit_gather(Builder&, const graph::Node&, const Places& inputs, const Place* wanted);
 // As `expand` leaves it: with valid indices, and with the order that sorts them if they are many.
 Place emit_scatter(Builder&, const graph::Node&, const Places& inputs, const Place* wanted);
@@ -37,6 +38,11 @@ CheckedIndex check_index(Source& source, const graph::Node& gather, const Place&
 
 // Whether a Dot goes to the driver's library, if its operands suit that.
 bool is_for_library(const graph::Node& dot, const Traits& traits);
+
+// The greatest power of two that is known to divide the address of its first element.
+std::int64_t alignment_of(const Place& place);
+// Whether neighbours in memory are in the same column, of matrices whose rows have so many axes.
+bool lies_by_columns(const graph::Layout& layout, int batch_axes, int row_axes);
 
 inline Place dense_destination(Builder& builder, const TensorSpec& spec, const Place* wanted) {
   return wanted != nullptr && wanted->is_dense() ? *wanted : builder.allocate(spec);

@@ -147,11 +147,11 @@ FUNCTION float coarse_exp(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" :
   (I)(high_half((u32)(a), (u32)(reciprocal)) >> (31 - leading_zeros((int)(b) - 1))))
 )"},
     {"four_",
-     R"(#define FOUR(type, bytes) typedef struct ALIGNED(bytes) { type at[4]; } four_##type;
-FOUR(i8, 4) FOUR(u8, 4) FOUR(i16, 8) FOUR(u16, 8) FOUR(i32, 16) FOUR(u32, 16) FOUR(float, 16)
-FOUR(i64, 16) FOUR(u64, 16)
+     R"(#define FOUR(type, bytes) typedef struct ALIGNED(bytes) { type at[4]; } four_##type
+FOUR(i8, 4); FOUR(u8, 4); FOUR(i16, 8); FOUR(u16, 8); FOUR(i32, 16); FOUR(u32, 16); FOUR(float, 16);
+FOUR(i64, 16); FOUR(u64, 16);
 )"},
-    {"four_double", "FOUR(double, 16)\n"},
+    {"four_double", "FOUR(double, 16);\n"},
     {"threefry", R"(#define MIX(n) x += y; y = (y << n | y >> (32 - n)) ^ x;
 #define EVEN MIX(13) MIX(15) MIX(26) MIX(6)
 #define ODD MIX(17) MIX(29) MIX(16) MIX(24)
@@ -173,6 +173,10 @@ FUNCTION u32 load_acquiring(const u32* at) {
   asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(x) : "l"(at) : "memory");
   return x;
 }
+)"},
+    {"commit_copies",
+     R"(FUNCTION void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int kLeft> FUNCTION void await_copies() { asm volatile("cp.async.wait_group %0;" :: "n"(kLeft) : "memory"); }
 )"},
     {"special_", kSpecialFunctions}};
 

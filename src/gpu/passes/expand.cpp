@@ -8,6 +8,7 @@
 #include "gpu/kernels/kernels.h"
 #include "gpu/kernels/running_fold.h"
 #include "gpu/loops/loop_kernel.h"
+#include "gpu/passes/matrices.h"
 #include "gpu/passes/passes.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
@@ -93,28 +94,6 @@ Tensor product_as_sums(const Tensor& node, const Tensors& inputs) {
   return prim::reshape(prim::cast(sums, node.dtype()), node.shape());
 }
 
-// A library may add all along the depth in float32. So a very deep product becomes a batch of
-// shallower ones, whose results take at most an eighth of an operand's memory. Empty for any other.
-Tensor product_in_pieces(const Tensor& node, const Tensors& inputs) {
-  const graph::DotAxes axes(*node.node());
-  const std::int64_t depth = std::max(4 * kMostAdditions, 8 * std::min(axes.m, axes.n));
-  if (node.dtype() != DType::Float32 || axes.k < 4 * depth) return {};
-  const Tensor a = prim::reshape(inputs[0], {axes.batch, axes.m, axes.k});
-  const Tensor b = prim::reshape(inputs[1], {axes.batch, axes.k, axes.n});
-  const auto sum_of = [&](std::int64_t first, std::int64_t count, std::int64_t each) {
-    const Tensor left = prim::reshape(prim::slice_axis(a, 2, first, count * each),
-                                      {axes.batch, axes.m, count, each});
-    const Tensor right = prim::reshape(prim::slice_axis(b, 1, first, count * each),
-                                       {axes.batch, count, each, axes.n});
-    const Tensor products = graph::record(Op::Dot, {prim::transpose(left, {0, 2, 1, 3}), right},
-                                          {.dtype = DType::Float32, .batch = 2, .contracted = 1});
-    return prim::reshape(folded(Op::Add, products, {1}), node.shape());
-  };
-  const std::int64_t rest = axes.k % depth;
-  const Tensor most = sum_of(0, axes.k / depth, depth);
-  return rest == 0 ? most : prim::add(most, sum_of(axes.k - rest, 1, rest));
-}
-
 // As add_keeping_error: the new total, and what its rounding lost.
 std::pair<Tensor, Tensor> sum_and_error(const Tensor& total, const Tensor& term) {
   const Tensor sum = prim::add(total, term);
@@ -188,7 +167,7 @@ class Expansion {
         if (is_loop_kernel_) break;
         if (is_better_as_sums(node)) return product_as_sums(node, inputs);
         if (!is_for_library(*node.node(), traits_)) break;
-        if (Tensor sum = product_in_pieces(node, inputs)) return sum;
+        if (Tensor sum = product_in_pieces(node, inputs, traits_.multiprocessors)) return sum;
         break;
       case Op::Cond:
         if (!is_loop_kernel_) break;

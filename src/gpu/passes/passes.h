@@ -15,17 +15,22 @@ graph::Graph split_loop_products(const graph::Graph& graph);
 // bodies as they are.
 graph::Graph stack_loop_products(const graph::Graph& graph);
 
-// Makes a convolution of a convolution's gradient by its input, where the strides are 1.
-graph::Graph convolve_back(const graph::Graph& graph);
+// Makes one Convolve of the ops of each convolution, and of each gradient of one.
+graph::Graph take_convolutions(const graph::Graph& graph, const Traits& traits);
 
 // Computes the slices of an element-wise value that is only used in slices, and not the whole.
 graph::Graph split_maps(const graph::Graph& graph);
 
-// Pads the operands of large 16-bit products with zeros, to the multiples that tensor cores want.
-graph::Graph pad_products(const graph::Graph& graph, const Traits& traits);
+// Gives a library's products operands that are plain matrices, padded with zeros to the multiples
+// that tensor cores want.
+graph::Graph arrange_operands(const graph::Graph& graph, const Traits& traits);
 
-// Writes each primitive that has no kernel of its own in terms of those that have. It comes last,
-// as `simplify` would undo some of it.
+// Writes each primitive that has no kernel of its own in terms of those that have. It comes
+// late, as `simplify` would undo some of it.
 graph::Graph expand(const graph::Graph& graph, const Traits& traits);
+
+// Lets products add what is added to them, and give 16 bits where that is enough. It comes last, as
+// no other pass expects either.
+graph::Graph finish_products(const graph::Graph& graph, const Traits& traits);
 
 }  // namespace steppe::gpu

@@ -64,23 +64,12 @@ void convolve_reference(const Node& node, const Arrays& inputs, const Array& out
   import_array({values[c.made].data(), DType::Float64, out.spec.shape}, out.spec.dtype, out.data());
 }
 
-std::vector<Split> convolve_splits(const Node& node) {
-  switch (node.attributes.index) {
-    case kImages: return {{{kWhole, 0}, {0}}};
-    case kFilters: return {{{0, 0}, {kPartial}}};
-    default: return {{{0, kWhole}, {0}}};
-  }
-}
-
 }  // namespace
 
-// The batch's length is that of the operands, so that the node can be made again for a block of it.
 Convolution Convolution::of(const Node& node) {
   const Attributes& a = node.attributes;
   std::vector<TensorSpec> parts = specs_of(node.inputs);
-  TensorSpec result{a.dtype, a.shape};
-  if (a.index != kFilters) result.shape[0] = parts[a.index == kImages ? 1 : 0].shape[0];
-  parts.insert(parts.begin() + a.index, result);
+  parts.insert(parts.begin() + a.index, {a.dtype, a.shape});
   return {static_cast<Part>(a.index),
           {parts[0], parts[1], parts[2]},
           a.sliding.strides,
@@ -104,7 +93,7 @@ std::int64_t Convolution::flops() const {
 
 void define_convolve(PrimitiveTable& table) {
   // It has no gradient, as it is made after differentiation.
-  table[Op::Convolve] = {"convolve", convolve_spec, convolve_reference, nullptr, convolve_splits};
+  table[Op::Convolve] = {"convolve", convolve_spec, convolve_reference};
 }
 
 }  // namespace steppe::graph

@@ -1,5 +1,5 @@
 // A convolution, or one of its two gradients, as one node. Only a GPU's pass makes it, for a
-// library to take. Everything else sees the windows and the product that it stands for.
+// kernel to take whole. Everything else sees the windows and the product that it stands for.
 #pragma once
 
 #include <array>

@@ -42,7 +42,7 @@ Coverage::Coverage() {
   expect("passes", "pack_alike");
   for (const compile::Rule& rule : compile::rules()) expect("rewrite rules", rule.name);
   for (int op = 0; op < graph::kOpCount; ++op) {
-    // A program has its data as parameters, and only a GPU has a library to convolve with.
+    // A program has its data as parameters, and only a GPU's pass makes a Convolve.
     if (static_cast<Op>(op) != Op::Data && static_cast<Op>(op) != Op::Convolve)
       expect("primitives", graph::primitive(static_cast<Op>(op)).name);
   }

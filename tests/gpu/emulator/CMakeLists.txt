@@ -19,7 +19,7 @@ endfunction()
 add_stand_in(cuda 1 accesses.cpp barriers.cpp fiber.cpp grid.cpp halves.cpp launch.cpp memory.cpp
   module.cpp mutation.cpp settings.cpp streams.cpp traffic.cpp translate.cpp undefined.cpp
   warps.cpp)
-add_stand_in(cublas 13)
+add_stand_in(cublasLt 13)
 add_stand_in(nvrtc 13)
 
 find_file(REAL_NVRTC libnvrtc.so.13 PATHS ${CUDA_HEADERS}/.. PATH_SUFFIXES lib64 lib REQUIRED

@@ -12,6 +12,11 @@ INLINE void await_copies_ahead() {
   emulator::commit_copies();
   emulator::await_copies(0);
 }
+INLINE void commit_copies() { emulator::commit_copies(); }
+template <int kLeft>
+INLINE void await_copies() {
+  emulator::await_copies(kLeft);
+}
 
 INLINE void load_quarters(unsigned* to, const unsigned short* row) {
   emulator::load_matrices(to, 4, row, false);
