@@ -149,11 +149,12 @@ def steady_launches(prepare, machine=MACHINE):
     return counts.launches
 
 
-def assert_alike(launches):
+def assert_alike(launches, limits=None):
     print(launches)
     a = next(iter(launches.values()))
     assert a > 0
-    assert {name: b for name, b in launches.items() if not 0.85 * a <= b <= 1.15 * a} == {}, a
+    most = dict.fromkeys(launches, 1.15) | (limits or {})
+    assert {n: b for n, b in launches.items() if not 0.85 * a <= b <= most[n] * a} == {}, a
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -163,7 +164,8 @@ def assert_alike(launches):
     ids=lambda c: f"{c.row}-{c.workload}",
 )
 def test_equal_twins_launch_equally_many_kernels(comparison):
-    assert_alike({twin.name: steady_launches(twin.prepare) for twin in comparison.twins})
+    launches = {twin.name: steady_launches(twin.prepare) for twin in comparison.twins}
+    assert_alike(launches, {twin.name: twin.limit for twin in comparison.twins})
 
 
 def test_the_host_s_cores_do_not_change_the_launches():
