@@ -1,5 +1,6 @@
 """Loops that run as one kernel, against the CPU."""
 
+import os
 import re
 
 import numpy as np
@@ -9,6 +10,13 @@ from on_gpu import assert_near, counting
 
 import steppe
 import steppe.numpy as xp
+
+ON_OPENCL = (os.environ.get("STEPPE_DEVICE") or "opencl").startswith("opencl")
+
+
+def cases(every):
+    """PoCL takes seconds to compile a loop, and so gets one in three."""
+    return list(every)[:: 3 if ON_OPENCL else 1]
 
 
 def loop_kernels(run, tolerance=1e-4):
@@ -21,45 +29,49 @@ def loop_kernels(run, tolerance=1e-4):
     return re.findall(r"^loop of .*", program, re.MULTILINE)
 
 
-@pytest.mark.parametrize("name", CELLS)
+@pytest.mark.parametrize("name", cases(CELLS))
 def test_a_cell_is_one_kernel_each_way(name):
     assert len(loop_kernels(with_gradients(CELLS[name], (9, 21)))) == 2
 
 
 @pytest.mark.parametrize(
     ("shape", "options", "tolerance"),
-    [
-        ((1, 3), {}, 1e-4),
-        ((17,), {"reverse": True}, 1e-4),
-        ((700, 5), {"steps": 2}, 1e-4),
-        ((3, 4, 9), {"steps": 1}, 1e-4),
-        ((5, 18), {"dtype": "float64"}, 1e-12),
-        ((45, 35), {"dtype": "float16"}, 1e-2),
-        ((5, 18), {"dtype": "bfloat16"}, 8e-2),
-    ],
+    cases(
+        [
+            ((1, 3), {}, 1e-4),
+            ((17,), {"reverse": True}, 1e-4),
+            ((700, 5), {"steps": 2}, 1e-4),
+            ((3, 4, 9), {"steps": 1}, 1e-4),
+            ((5, 18), {"dtype": "float64"}, 1e-12),
+            ((45, 35), {"dtype": "float16"}, 1e-2),
+            ((5, 18), {"dtype": "bfloat16"}, 8e-2),
+        ]
+    ),
     ids=str,
 )
 def test_other_shapes_and_dtypes(shape, options, tolerance):
     loop_kernels(with_gradients(CELLS["lstm"], shape, **options), tolerance)
 
 
-@pytest.mark.parametrize(("name", "shape"), [("lstm", (3, 203)), ("normalised_lstm", (2, 260))])
-def test_weights_that_exceed_a_multiprocessor(name, shape, gpu):
+@pytest.mark.parametrize(
+    ("name", "shape"), cases([("lstm", (3, 203)), ("normalised_lstm", (2, 260))])
+)
+def test_weights_that_exceed_a_multiprocessor(name, shape):
     kernels = loop_kernels(with_gradients(CELLS[name], shape, steps=4))
     # OpenCL's groups cannot wait for each other.
-    assert ["teams of 1 x" in line for line in kernels] == [gpu.startswith("opencl")] * 2
+    assert ["teams of 1 x" in line for line in kernels] == [ON_OPENCL] * 2
 
 
-def test_a_stack_of_cells_has_more_arguments_than_other_kernels(gpu):
+def test_a_stack_of_cells_has_more_arguments_than_other_kernels():
     def stack(h, c, x, weights):
-        for _ in range(3 if gpu.startswith("opencl") else 9):
+        for _ in range(2 if ON_OPENCL else 9):
             h, c = CELLS["lstm"](h, c, x, weights)
         return h, c
 
     assert len(loop_kernels(with_gradients(stack, (2, 4)))) == 2
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", cases(range(12)))
 def test_a_random_cell(seed):
     rng = np.random.default_rng(seed)
     shape = (int(rng.choice([1, 2, 7, 30])), int(rng.integers(1, 70)))

@@ -1,4 +1,5 @@
 // What one step of a loop takes, by estimates for NVIDIA's cards. Others are taken to be alike.
+// The figures come from counting instructions and from rough latencies. None was timed on a card.
 #pragma once
 
 #include "gpu/loops/tiling.h"
