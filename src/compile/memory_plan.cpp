@@ -16,16 +16,9 @@ std::int64_t padded(std::int64_t bytes) {
   return lines > 0 && lines % kPage == 0 ? lines + 5 * kCacheLine : lines;
 }
 
-}  // namespace
-
-MemoryPlan plan_memory(const std::vector<Lifetime>& buffers, std::int64_t piece_bytes) {
-  std::vector<std::size_t> order(buffers.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
-    return buffers[a].bytes > buffers[b].bytes;
-  });
-
-  // The largest first, each in the lowest gap that is free all its life.
+// Each in the lowest gap that is free all its life.
+MemoryPlan place_in_order(const std::vector<Lifetime>& buffers,
+                          const std::vector<std::size_t>& order, std::int64_t piece_bytes) {
   struct Placed {
     std::int64_t offset, end, first, last;
   };
@@ -51,6 +44,29 @@ MemoryPlan plan_memory(const std::vector<Lifetime>& buffers, std::int64_t piece_
     plan.pieces[piece] = std::max(plan.pieces[piece], offset % piece_bytes + bytes);
   }
   return plan;
+}
+
+std::int64_t bytes_in(const MemoryPlan& plan) {
+  return std::accumulate(plan.pieces.begin(), plan.pieces.end(), std::int64_t{0});
+}
+
+}  // namespace
+
+// The largest come first. If that wastes much, those of one size are tried in the order of their
+// lives, in which each can take over from one that has ended.
+MemoryPlan plan_memory(const std::vector<Lifetime>& buffers, std::int64_t piece_bytes) {
+  std::vector<std::size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return -buffers[i].bytes; });
+  MemoryPlan plan = place_in_order(buffers, order, piece_bytes);
+  std::int64_t least = 0;
+  for (const std::size_t i : alive_when_fullest(buffers)) least += padded(buffers[i].bytes);
+  const std::int64_t worthwhile = bytes_in(plan) - bytes_in(plan) / 8;
+  if (least >= worthwhile) return plan;
+  std::ranges::stable_sort(
+      order, {}, [&](std::size_t i) { return std::pair(-buffers[i].bytes, buffers[i].first); });
+  MemoryPlan other = place_in_order(buffers, order, piece_bytes);
+  return bytes_in(other) < worthwhile ? std::move(other) : std::move(plan);
 }
 
 std::vector<std::size_t> alive_when_fullest(const std::vector<Lifetime>& buffers) {

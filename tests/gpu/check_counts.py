@@ -125,13 +125,21 @@ def test_an_lstm_is_one_kernel_each_way(options, masked, policy):
     assert "scan over" not in program
 
 
-@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+@pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
 @pytest.mark.parametrize(
     "options", [{}, {"dropout": 0.1, "recurrent_dropout": 0.1}, {"cell": "GRU"}], ids=str
 )
 def test_a_step_of_lstm_makes_sixty_launches_at_most(options, policy):
     for steps in (30, 1000):
         assert 0 < launches_of_a_step("lstm", policy, steps=steps, **options) <= 60
+
+
+def test_recurrent_dropout_takes_little_more_memory():
+    def workspace(**options):
+        launches_of_a_step("lstm", **options)
+        return int(re.search(r"workspace: (\d+)", steppe.config.last_program())[1])
+
+    assert workspace(recurrent_dropout=0.1) <= 1.15 * workspace()
 
 
 def test_the_launches_of_forecast_do_not_grow_with_its_length():

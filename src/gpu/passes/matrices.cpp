@@ -15,7 +15,9 @@ namespace {
 std::int64_t depth_of_a_piece(const graph::DotAxes& axes, std::int64_t deepest, std::int64_t unit,
                               int multiprocessors) {
   // Writing and reading an element of a piece's result, in the time that two tiles take for a term.
-  constexpr double kElement = 2e-5, kWithARest = 1.25;
+  constexpr double kElement = 2e-5;
+  // With a rest, the pieces of several matrices are not evenly spaced, and so must be copied.
+  const double with_a_rest = axes.batch > 1 ? 4 : 1.25;
   constexpr std::int64_t kTile = 128;
   const std::int64_t tiles =
       axes.batch * ((axes.m + kTile - 1) / kTile) * ((axes.n + kTile - 1) / kTile);
@@ -25,11 +27,13 @@ std::int64_t depth_of_a_piece(const graph::DotAxes& axes, std::int64_t deepest, 
     const std::int64_t terms = (pieces * tiles + slots - 1) / slots * depth + rest;
     const std::int64_t elements = pieces * axes.batch * axes.m * axes.n;
     return (static_cast<double>(terms) + kElement * static_cast<double>(elements)) *
-           (rest > 0 ? kWithARest : 1);
+           (rest > 0 ? with_a_rest : 1);
   };
   std::int64_t best = deepest;
-  for (std::int64_t depth = deepest; depth >= std::max(kTile, 4 * std::min(axes.m, axes.n));
-       depth -= unit) {
+  // More pieces than this would take a second launch to add up.
+  constexpr std::int64_t kMostPieces = 256;
+  const std::int64_t least = std::max({kTile, 4 * std::min(axes.m, axes.n), axes.k / kMostPieces});
+  for (std::int64_t depth = deepest; depth >= least; depth -= unit) {
     if (cost_of(depth) < cost_of(best)) best = depth;
   }
   return best;

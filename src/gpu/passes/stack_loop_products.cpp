@@ -91,12 +91,17 @@ class Stacker {
     const int column_axes = first.rank() - axes.batch_axes - row_axes;
     const bool swaps =
         first->op == Op::Transpose && first->attributes.axes.back() != first.rank() - 1;
+    // Copies of one value are made anew for the gradient. The barrier keeps simplify from sharing
+    // them with the forward pass, whose own would then have to wait in memory.
+    const bool is_made_anew = swaps && first.is(products[1]->inputs[operand]);
     Tensors layers;
     for (const Tensor& product : products) {
       layers_[key(under_views(product->inputs[operand]))] = layers.size();
       Tensor own = copy_.rebuild_all({product->inputs[operand]})[0];
       if (swaps) own = graph::swap_groups(own, axes.batch_axes, row_axes);
-      layers.push_back(prim::reshape(own, graph::joined(Shape{1}, own.shape())));
+      layers.push_back(
+          graph::record(Op::Reshape, {own},
+                        {.shape = graph::joined(Shape{1}, own.shape()), .barrier = is_made_anew}));
     }
     const Tensor all = prim::concat(layers, 0);
     return swaps ? graph::swap_groups(all, axes.batch_axes + 1, column_axes) : all;
