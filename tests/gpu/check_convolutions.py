@@ -87,6 +87,18 @@ def test_several_large_tiles(dtype, gpu):
         assert program.count("on tensor cores") == 3
 
 
+def test_tf32_takes_tensor_cores_only_when_it_is_allowed(gpu):
+    large = form(nn.conv, (1, 10, 14, 72), (2, 1, 72, 136), padding="same")
+    assert "tensor cores" not in check(*FORMS["strided"], "float32")
+    steppe.config.allow_tf32 = True
+    try:
+        programs = [check(*case, "float32") for case in (large, FORMS["strided"], FORMS["stem"])]
+    finally:
+        steppe.config.allow_tf32 = False
+    for program in programs:
+        assert (program.count("on tensor cores") >= 3) == gpu.startswith("cuda")
+
+
 def test_strides_with_dilation():
     check(*form(nn.conv, (2, 11, 4), (3, 4, 5), strides=2, dilation_rate=3), "float32")
 

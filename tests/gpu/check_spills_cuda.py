@@ -121,3 +121,33 @@ def test_attention_compiles_without_spills(card, tmp_path):
     counts, sweeps = result_of(ATTENTION, tmp_path, EMULATED_CARD=card)
     assert min(sweeps) >= 3
     assert_no_spills(tmp_path, card, counts)
+
+
+PRODUCTS = """
+from on_gpu import counting
+
+def train(op, dtype, *shapes):
+    def loss(arrays):
+        return xp.sum(op(*(xp.astype(x, dtype) for x in arrays)) ** 2)
+
+    steppe.function(steppe.grad(loss))([np.zeros(shape, "float32") for shape in shapes])
+    return steppe.config.last_program()
+
+def convolve(x, kernel):
+    return steppe.nn.conv(x, kernel, padding="same")
+
+with counting() as counts:
+    for dtype, tf32 in [("float16", 0), ("float32", 0), ("float32", 1), ("float64", 0)]:
+        steppe.config.allow_tf32 = bool(tf32)
+        train(convolve, dtype, (4, 16, 16, 16, 128), (3, 3, 3, 128, 128))
+    refused = train(xp.matmul, "float16", (512, 256), (256, 128))
+print(json.dumps([vars(counts), refused]))
+"""
+
+
+@pytest.mark.parametrize("card", ["t4", "h100"])
+def test_the_largest_tiles_compile_without_spills_and_stand_in_for_cublas(card, tmp_path):
+    counts, refused = result_of(PRODUCTS, tmp_path, EMULATED_CARD=card, EMULATED_CUBLAS="off")
+    assert refused.count("tiled_product") == 3
+    assert refused.count("on tensor cores") == (0 if card == "t4" else 3)
+    assert_no_spills(tmp_path, card, counts)

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "gpu/kernels/product_tile.h"
+#include "steppe/config.h"
 
 namespace steppe::gpu {
 namespace {
@@ -21,9 +22,10 @@ std::int64_t parts_for(const Product& p, std::int64_t threads, std::int64_t enou
 
 }  // namespace
 
-bool has_tensor_kernel(const Traits& traits) {
+bool has_tensor_kernel(DType dtype, const Traits& traits) {
   constexpr std::int64_t kSharedBytes = 60 << 10;
-  return traits.architecture >= 80 && traits.shared_bytes >= kSharedBytes;
+  return traits.architecture >= 80 && traits.shared_bytes >= kSharedBytes &&
+         (is_half(dtype) || (dtype == DType::Float32 && config::allow_tf32()));
 }
 
 void emit_own_product(Builder& builder, Product p, const std::string& name) {
@@ -33,7 +35,8 @@ void emit_own_product(Builder& builder, Product p, const std::string& name) {
   const graph::DotAxes& axes = p.axes;
   const bool is_thin =
       axes.n <= 2 && axes.k > 0 && axes.k_axes > 0 && is_float(p.dtype()) && !p.addend;
-  const bool on_tensor_cores = !is_thin && has_tensor_kernel(traits) && suits_tensor_cores(p);
+  const bool on_tensor_cores =
+      !is_thin && has_tensor_kernel(p.dtype(), traits) && suits_tensor_cores(p);
   const ProductTiling tiling = on_tensor_cores ? tensor_tiling(p) : plain_tiling(p, traits);
   const std::int64_t tiles = axes.batch * ((axes.m + tiling.rows - 1) / tiling.rows) *
                              ((axes.n + tiling.columns - 1) / tiling.columns);

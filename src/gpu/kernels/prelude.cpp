@@ -174,6 +174,14 @@ FUNCTION u32 load_acquiring(const u32* at) {
   return x;
 }
 )"},
+    {"tf32",
+     R"(FUNCTION u32 bits_of_tf32(float x) { u32 y; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x)); return y; }
+FUNCTION void multiply_block_tf32(float* upper, float* lower, const u32* a, const u32* b) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+    : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
+    : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+)"},
     {"commit_copies",
      R"(FUNCTION void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int kLeft> FUNCTION void await_copies() { asm volatile("cp.async.wait_group %0;" :: "n"(kLeft) : "memory"); }

@@ -58,8 +58,8 @@ struct Product {
 
 // Chooses one of the kernels below. The dump calls it `name`.
 void emit_own_product(Builder& builder, Product product, const std::string& name);
-// Whether a card's tensor cores would take 16-bit factors that suit them.
-bool has_tensor_kernel(const Traits& traits);
+// Whether a card's tensor cores would take such factors, if their layout suits.
+bool has_tensor_kernel(DType dtype, const Traits& traits);
 
 struct ProductTiling {
   int rows = 0, columns = 0;
@@ -101,7 +101,7 @@ class ProductTile {
 ProductTiling plain_tiling(const Product& product, const Traits& traits);
 void write_plain_product(Source& source, const Product& product, const ProductTiling& tiling);
 
-// On tensor cores, for 16-bit factors whose elements come in aligned runs of 8.
+// On tensor cores, for factors whose elements come in aligned runs of 16 bytes.
 bool suits_tensor_cores(const Product& product);
 ProductTiling tensor_tiling(const Product& product);
 void write_tensor_product(Source& source, const Product& product, const ProductTiling& tiling);

@@ -1,6 +1,6 @@
-// Eight warps share a tile, four down and two across, and multiply fragments of 16 x 16 by 16 x 8.
-// Steps are copied to shared memory two ahead of their use, in the order in which they are stored,
-// and are turned round as their fragments are loaded.
+// Eight warps share a tile, four down and two across, and multiply fragments of 16 rows by 8
+// columns. Steps are copied to shared memory two ahead of their use, in the order in which they are
+// stored, and are turned round as their fragments are loaded.
 #include <algorithm>
 
 #include "gpu/kernels/product_tile.h"
@@ -10,21 +10,21 @@ namespace {
 
 using graph::message;
 
-// The elements in 16 bytes.
-constexpr int kRun = 8;
 constexpr int kFragment = 16;
-constexpr int kDepthStep = 32;
 constexpr int kStages = 3;
+// A run is the elements in 16 bytes. A fragment is two runs deep.
+constexpr int kRunsInAStep = 4;
 // The rows or columns that all threads copy at once.
-constexpr int kSweep = kGroupThreads * kRun / kDepthStep;
+constexpr int kSweep = kGroupThreads / kRunsInAStep;
+
+int run_of(DType dtype) { return is_half(dtype) ? 8 : 4; }
 
 // Along the last long one of the axes [first, end).
 bool comes_in_runs(const Bounded& array, std::pair<std::size_t, std::size_t> axes) {
   const Place& place = array.place;
   auto [first, end] = axes;
   while (end > first && place.shape()[end - 1] == 1) --end;
-  if (place.kind != Place::Kind::Memory || !is_half(place.dtype) || end == first ||
-      place.strides()[end - 1] != 1) {
+  if (place.kind != Place::Kind::Memory || end == first || place.strides()[end - 1] != 1) {
     return false;
   }
   std::int64_t multiples = place.shape()[end - 1] | array.shift;
@@ -34,7 +34,7 @@ bool comes_in_runs(const Bounded& array, std::pair<std::size_t, std::size_t> axe
   const auto cuts_runs = [last = end - 1](const Bounded::Edge& edge) {
     return edge.steps[last] != 0;
   };
-  return multiples % kRun == 0 && alignment_of(place) >= kRun * size_of(place.dtype) &&
+  return multiples % run_of(place.dtype) == 0 && alignment_of(place) >= 16 &&
          std::ranges::none_of(array.edges, cuts_runs);
 }
 
@@ -45,13 +45,16 @@ class TensorProduct {
         p_(product),
         tile_(source, product, tiling),
         depth_(product.axes.k),
+        run_(run_of(product.dtype())),
+        step_(tiling.step),
         lane_(s_.index("(I)THREAD % 32")),
         firsts_{s_.index("(I)THREAD / 64 * ", share(0)),
                 s_.index("(I)THREAD / 32 % 2 * ", share(1))} {}
 
   void write() {
     std::array rings{ring_of(0), ring_of(1)};
-    shared_ = s_.shared(DType::UInt16, std::int64_t{kStages} * (rings[0].size + rings[1].size));
+    shared_ = s_.shared(is_half(p_.dtype()) ? DType::UInt16 : DType::Float32,
+                        std::int64_t{kStages} * (rings[0].size + rings[1].size));
     rings[0].shared = shared_;
     rings[1].shared = message(shared_, " + ", kStages * rings[0].size);
     Codes sums;
@@ -68,7 +71,7 @@ class TensorProduct {
     s_.line("await_copies<", kStages - 2, ">();");
     s_.line("BARRIER;");
     start_copies(k, kStages - 1, spare);
-    for (int depth = 0; depth < kDepthStep; depth += kFragment) multiply(rings, stage, depth);
+    for (int depth = 0; depth < step_; depth += 2 * run_) multiply(rings, stage, depth);
     s_.line(spare, " = ", stage, ";");
     s_.line(stage, " = ", stage, " == ", kStages - 1, " ? 0 : ", stage, " + 1;");
     s_.close();
@@ -76,18 +79,19 @@ class TensorProduct {
 
     // Of each 8 x 8 sums, a lane has two neighbours in one row.
     Codes rows, columns;
-    for (int i = 0; i < share(0); i += kRun)
+    for (int i = 0; i < share(0); i += 8)
       rows.push_back(message(firsts_[0], " + ", lane_, " / 4 + ", i));
     for (int i = 0; i < share(1) / 4; ++i)
-      columns.push_back(message(firsts_[1], " + ", lane_, " % 4 * 2 + ", i / 2 * kRun + i % 2));
+      columns.push_back(message(firsts_[1], " + ", lane_, " % 4 * 2 + ", i / 2 * 8 + i % 2));
     const std::size_t rank = p_.out.place.shape().size();
-    if (p_.addend || !comes_in_runs(p_.out, {rank - p_.axes.n_axes, rank}))
+    if (p_.addend || !is_half(p_.out.place.dtype) ||
+        !comes_in_runs(p_.out, {rank - p_.axes.n_axes, rank}))
       return tile_.store(rows, columns, sums);
     store_in_runs(rows, columns, sums);
   }
 
  private:
-  // The stages of an operand. Their rows are a run longer than they need be, so that a fragment's
+  // The stages of an operand. Their rows are longer than they need be, so that a fragment's
   // lie in different banks.
   struct Ring {
     int side;
@@ -97,9 +101,13 @@ class TensorProduct {
     // The depth that this thread copies, where its first run goes, and where its runs come from.
     Code depth, target;
     std::vector<Position> starts;
-    // The row of a fragment whose address this thread gives.
+    // Where this thread reads a fragment, from the start of the warp's share.
     Code source;
   };
+
+  const char* format() const {
+    return p_.dtype() == DType::Float16 ? "f16" : p_.dtype() == DType::BFloat16 ? "bf16" : "tf32";
+  }
 
   // A warp's rows or columns.
   int share(int side) const { return tile_.length(side) / (side == 0 ? 4 : 2); }
@@ -107,18 +115,22 @@ class TensorProduct {
   Ring ring_of(int side) {
     const int length = tile_.length(side);
     const bool in_depth = p_.runs_in_depth(side);
-    Ring ring = in_depth ? Ring{side, true, kDepthStep + kRun, 1, length * (kDepthStep + kRun)}
-                         : Ring{side, false, 1, length + kRun, kDepthStep * (length + kRun)};
-    const int runs = (in_depth ? kDepthStep : kSweep) / kRun;
-    const Code along = s_.index("(I)THREAD % ", runs, " * ", kRun);
+    Ring ring = in_depth ? Ring{side, true, step_ + run_, 1, length * (step_ + run_)}
+                         : Ring{side, false, 1, length + 8, step_ * (length + 8)};
+    const int runs = (in_depth ? step_ : kSweep) / run_;
+    const Code along = s_.index("(I)THREAD % ", runs, " * ", run_);
     const Code across = s_.index("(I)THREAD / ", runs);
     const Code& lane = in_depth ? across : along;
     ring.depth = in_depth ? along : across;
     ring.target =
         s_.index(lane, " * ", ring.lane_stride, " + ", ring.depth, " * ", ring.depth_stride);
     for (int i = 0; i < length; i += kSweep)
-      ring.starts.push_back(tile_.start_of(side, message(lane, " + ", i), in_depth ? 1 : kRun));
-    // A left fragment's quarters go down first, and a right one's go along the depth.
+      ring.starts.push_back(tile_.start_of(side, message(lane, " + ", i), in_depth ? 1 : run_));
+    if (!is_half(p_.dtype())) {
+      ring.source = s_.index("(", firsts_.at(side), " + ", lane_, " / 4) * ", ring.lane_stride,
+                             " + ", lane_, " % 4 * ", ring.depth_stride);
+      return ring;
+    }
     const Code second = message("(", lane_, " & 8)"), lower = message("(", lane_, " / 16 * 8)");
     ring.source =
         s_.index("(", firsts_.at(side), " + ", side == 0 ? second : lower, ") * ", ring.lane_stride,
@@ -142,24 +154,37 @@ class TensorProduct {
     }
   }
 
-  // A fragment of 16 lanes by 16 depths is four words in each thread.
+  // A fragment of 16 lanes is four words in each thread, one from each quarter. A left one's
+  // quarters go down first, and a right one's go along the depth.
+  void load_fragment(const Ring& ring, const Code& stage, int lane, int depth) {
+    const char* const to = ring.side == 0 ? "left" : "right";
+    const auto from = [&](int down, int along) {
+      return message(
+          ring.shared, " + (", stage, " * ", ring.size, " + ", ring.source, " + ",
+          (lane + 8 * down) * ring.lane_stride + (depth + run_ * along) * ring.depth_stride, ")");
+    };
+    if (is_half(p_.dtype())) {
+      return s_.line(ring.runs_in_depth ? "load_quarters(" : "load_quarters_turned(", to, " + ",
+                     lane / 4, ", ", from(0, 0), ");");
+    }
+    for (int i = 0; i < 4; ++i) {
+      s_.line(to, "[", lane / 4 + i, "] = bits_of_tf32(*(",
+              ring.side == 0 ? from(i % 2, i / 2) : from(i / 2, i % 2), "));");
+    }
+  }
+
   void multiply(const std::array<Ring, 2>& rings, const Code& stage, int depth) {
     s_.open("");
     s_.line("u32 left[", share(0) / 4, "], right[", share(1) / 4, "];");
     for (const Ring& ring : rings) {
-      for (int lane = 0; lane < share(ring.side); lane += kFragment) {
-        s_.line(ring.runs_in_depth ? "load_quarters(" : "load_quarters_turned(",
-                ring.side == 0 ? "left + " : "right + ", lane / 4, ", ", ring.shared, " + (", stage,
-                " * ", ring.size, " + ", ring.source, " + ",
-                lane * ring.lane_stride + depth * ring.depth_stride, "));");
-      }
+      for (int lane = 0; lane < share(ring.side); lane += kFragment)
+        load_fragment(ring, stage, lane, depth);
     }
     const int columns = share(1) / 4;
     for (int i = 0; i < share(0) / kFragment; ++i) {
       for (int j = 0; j < columns; j += 2) {
-        s_.line(p_.dtype() == DType::Float16 ? "multiply_block_f16" : "multiply_block_bf16",
-                "(sums + ", 2 * i * columns + j, ", sums + ", (2 * i + 1) * columns + j,
-                ", left + ", 4 * i, ", right + ", j, ");");
+        s_.line("multiply_block_", format(), "(sums + ", 2 * i * columns + j, ", sums + ",
+                (2 * i + 1) * columns + j, ", left + ", 4 * i, ", right + ", j, ");");
       }
     }
     s_.close();
@@ -167,15 +192,15 @@ class TensorProduct {
 
   // The tile passes through the stages' memory, so that a warp writes whole lines.
   void store_in_runs(const Codes& rows, const Codes& columns, const Codes& sums) {
-    const int pitch = tile_.length(1) + kRun, runs = tile_.length(1) / kRun;
+    const int pitch = tile_.length(1) + run_, runs = tile_.length(1) / run_;
     s_.line("BARRIER;");
     for (std::size_t i = 0; i < sums.size(); i += 2) {
       s_.line("*(u32*)(", shared_, " + ((", rows[i / columns.size()], ") * ", pitch, " + ",
-              columns[i % columns.size()], ")) = two_rounded_",
-              p_.dtype() == DType::Float16 ? "f16(" : "bf16(", sums[i], ", ", sums[i + 1], ");");
+              columns[i % columns.size()], ")) = two_rounded_", format(), "(", sums[i], ", ",
+              sums[i + 1], ");");
     }
     s_.line("BARRIER;");
-    const Code column = s_.index("(I)THREAD % ", runs, " * ", kRun);
+    const Code column = s_.index("(I)THREAD % ", runs, " * ", run_);
     Codes own;
     for (int row = 0; row < tile_.length(0); row += kGroupThreads / runs)
       own.push_back(s_.index("(I)THREAD / ", runs, " + ", row));
@@ -189,6 +214,7 @@ class TensorProduct {
   const Product& p_;
   ProductTile tile_;
   std::int64_t depth_;
+  int run_, step_;
   Code lane_, shared_;
   // The warp's first row and column.
   std::array<Code, 2> firsts_;
@@ -207,7 +233,8 @@ bool suits_tensor_cores(const Product& product) {
 
 ProductTiling tensor_tiling(const Product& product) {
   const auto length_for = [](std::int64_t count) { return count > kSweep ? 2 * kSweep : kSweep; };
-  return {length_for(product.axes.m), length_for(product.axes.n), kDepthStep};
+  return {length_for(product.axes.m), length_for(product.axes.n),
+          kRunsInAStep * run_of(product.dtype())};
 }
 
 void write_tensor_product(Source& source, const Product& product, const ProductTiling& tiling) {

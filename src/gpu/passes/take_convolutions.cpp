@@ -121,7 +121,7 @@ class Taking {
     constexpr std::int64_t kRun = 8;
     const Shape shape = c.shape(c.made), zeros(shape.size(), 0), ones(shape.size(), 1);
     Shape& filters = c.parts[Convolution::kFilters].shape;
-    if (is_half(c.operand_dtype()) && has_tensor_kernel(traits_) && c.groups() == 1 &&
+    if (has_tensor_kernel(c.operand_dtype(), traits_) && c.groups() == 1 &&
         std::min(filters.front(), filters.back()) > 2) {
       for (std::int64_t* count : {&filters.front(), &filters.back()})
         *count = (*count + kRun - 1) / kRun * kRun;

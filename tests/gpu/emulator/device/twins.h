@@ -28,11 +28,16 @@ template <unsigned kType>
 UNCHECKED void multiply_block(float* upper, float* lower, const unsigned* a, const unsigned* b) {
   const float before[] = {upper[0], upper[1], lower[0], lower[1]};
   float after[4];
-  emulator::multiply_fragments(kType, 16, after, a, b, before);
+  emulator::multiply_fragments(kType, kType == emulator::kTensorFloat32 ? 8 : 16, after, a, b,
+                               before);
   upper[0] = after[0], upper[1] = after[1], lower[0] = after[2], lower[1] = after[3];
 }
 #define multiply_block_f16 multiply_block<emulator::kFloat16>
 #define multiply_block_bf16 multiply_block<emulator::kBFloat16>
+#define multiply_block_tf32 multiply_block<emulator::kTensorFloat32>
+INLINE unsigned bits_of_tf32(float x) {
+  return isfinite(x) ? (__float_as_uint(x) + 0x1000) & ~0x1FFFU : __float_as_uint(x);
+}
 INLINE unsigned two_rounded_f16(float a, float b) {
   return emulator::round_to_float16(a) | unsigned{emulator::round_to_float16(b)} << 16;
 }
