@@ -124,6 +124,8 @@ cuda-driver: cuda-parts
 
 cuda-barriers: cuda-parts
 	tests/gpu/emulate $(BIN)/pytest tests/gpu/check_barriers.py
+	EMULATED_ARCHITECTURE=75 EMULATED_SEED=5 tests/gpu/emulate $(BIN)/pytest \
+	  tests/gpu/check_loops.py tests/gpu/check_attention.py
 
 cuda-toolkit: $(if $(CUDA_TOOLKIT),,.venv/.has-test-cuda)
 
