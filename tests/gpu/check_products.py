@@ -3,6 +3,10 @@
 Most values are small whole numbers, so that every sum is exact in any order.
 """
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from on_gpu import counting
@@ -128,3 +132,19 @@ def test_tf32_is_off_until_it_is_asked_for(gpu):
     finally:
         steppe.config.allow_tf32 = False
     np.testing.assert_array_equal(product(x, w), x)
+
+
+def test_tensorflow_s_switch_and_the_environment_set_tf32():
+    program = """
+import steppe, steppe.tf as tf
+assert steppe.config.allow_tf32 and tf.config.experimental.tensor_float_32_execution_enabled()
+tf.config.experimental.enable_tensor_float_32_execution(False)
+assert not steppe.config.allow_tf32
+"""
+
+    def errors(setting):
+        own = os.environ | {"STEPPE_ALLOW_TF32": setting}
+        return subprocess.run([sys.executable, "-c", program], env=own, capture_output=True).stderr
+
+    assert b"Error" not in errors("1")
+    assert b'STEPPE_ALLOW_TF32 is "yes", but must be 0 or 1' in errors("yes")

@@ -133,7 +133,7 @@ class Convolving {
 Place room_for(Builder& builder, const Convolution& c) {
   TensorSpec spec = c.parts[c.made];
   if (c.made != Convolution::kFilters) return builder.allocate(spec);
-  std::ranges::rotate(spec.shape, spec.shape.begin() + 1);
+  std::rotate(spec.shape.begin(), spec.shape.begin() + 1, spec.shape.end());
   std::vector<int> order{c.rank() + 1};
   for (int axis = 0; axis <= c.rank(); ++axis) order.push_back(axis);
   const Place kernel = builder.allocate(spec);
