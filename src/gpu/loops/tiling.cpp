@@ -16,6 +16,8 @@ constexpr int kMostResidentThreads = 1024, kMostResidentGroups = 16;
 // through a plain stage or a product. With fewer, ptxas spills in some of check_spills_cuda.py.
 constexpr int kFixedRegisters = 14, kItemRegisters = 4, kStageRegisters = 28,
               kProductRegisters = 16;
+// For the addresses and counts of a team that has several members.
+constexpr int kExchangeRegisters = 28;
 constexpr int kMostAcross = 8, kMostItems = 16, kMostPasses = 16, kMostProductRows = 64;
 
 int registers_of(const Tensors& values) {
@@ -138,7 +140,7 @@ class Search {
   }
 
   int registers_without_weights(bool all_in_registers) const {
-    int held = kFixedRegisters, passing = 0;
+    int held = kFixedRegisters + (t_.members > 1 ? kExchangeRegisters : 0), passing = 0;
     std::int64_t last_width = 0;
     for (std::size_t i = 0; i < registers_.size(); ++i) {
       const Stage& stage = stages_.all()[i];
@@ -154,7 +156,9 @@ class Search {
     for (std::size_t i = 0; i < t_.banks.size(); ++i) {
       // One layer of tiles is read while the one before is multiplied.
       const int tiles = all_in_registers ? 0 : 2 * kQuad * t_.banks[i].across;
-      const int values = t_.banks[i].sums(t_.rows) + tiles + kProductRegisters;
+      // With many rows, ptxas reads more of their quads ahead.
+      const int quads = 2 * std::max(0, t_.banks[i].passes(t_.rows) - 5);
+      const int values = t_.banks[i].sums(t_.rows) + tiles + quads + kProductRegisters;
       passing = std::max(passing, values * gpu::registers_of(stages_.banks()[i].dtype));
       held += 2;
     }
