@@ -155,7 +155,18 @@ void Card::count_time_of(std::int64_t run) {
       static_cast<std::int64_t>(1e9 * driver_->seconds_between(start_mark(run), end_mark(run)));
 }
 
+void Card::forget_later(Handle recording) {
+  if (!is_own()) return;
+  const std::lock_guard lock(unwanted_mutex_);
+  unwanted_recordings_.push_back(recording);
+}
+
 void Card::begin_run() {
+  {
+    const std::lock_guard lock(unwanted_mutex_);
+    for (const Handle recording : std::exchange(unwanted_recordings_, {}))
+      driver_->forget(recording);
+  }
   driver_->wait_for(end_mark(run_));
   count_time_of(run_);
   if (is_profiling()) driver_->set_mark(Queue::Compute, start_mark(run_));
@@ -165,6 +176,7 @@ void Card::begin_run() {
 
 void Card::end_run() {
   --open_runs_;
+  if (run_ != first_open_run_) last_resumed_run_ = run_;
   driver_->set_mark(Queue::Compute, end_mark(run_));
   is_timed_[end_mark(run_++)] = std::exchange(is_starting_timed_, false);
 }
@@ -193,7 +205,7 @@ Address Card::room(graph::Storage& storage) {
 
 // Kernels that are still queued may be reading what the buffer holds.
 Queue Card::queue_to_overwrite(const BufferPool::Lease& lease) {
-  const std::int64_t last = lease.block.last_run;
+  const std::int64_t last = std::max(lease.block.last_run, last_resumed_run_);
   if (last >= run_) return Queue::Compute;
   if (last >= std::max<std::int64_t>(0, run_ - kRunsAhead))
     driver_->hold_queue_until(Queue::Upload, end_mark(last));

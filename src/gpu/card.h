@@ -10,7 +10,7 @@
 
 namespace steppe::gpu {
 
-// Never destroyed. All but `traits` need a Card::Turn.
+// Never destroyed. All but `traits` and `forget_later` need a Card::Turn.
 class Card {
  public:
   // Keeps other threads off all cards. Throws DependencyError in a forked child.
@@ -39,6 +39,9 @@ class Card {
   // A program's work goes between these two. The host gets only a few runs ahead of the card.
   void begin_run();
   void end_run();
+  // The next run frees it. Programs are destroyed under locks that a thread with the turn may want,
+  // so this must not wait for the turn.
+  void forget_later(Handle recording);
 
   // The storage's place on the card for the current run: holding its value, or only room for it.
   Address read(graph::Storage& storage);
@@ -86,6 +89,11 @@ class Card {
   // The runs that have begun and not ended, and the number of the first of them.
   int open_runs_ = 0;
   std::int64_t first_open_run_ = 0;
+  // The last that ended after another had run during its pause. It began under an earlier number,
+  // which its buffers bear.
+  std::int64_t last_resumed_run_ = -1;
+  std::mutex unwanted_mutex_;
+  std::vector<Handle> unwanted_recordings_;
   std::array<bool, kRunsAhead> is_timed_{};
   bool is_starting_timed_ = false;
   bool is_busy_ = false;

@@ -30,16 +30,6 @@ class GpuExecutable final : public runtime::Executable {
     });
   }
 
-  ~GpuExecutable() override {
-    if (recordings_.is_empty() || !card_.is_own()) return;
-    try {
-      const Card::Turn turn(card_);
-      recordings_.keep_at_most(card_.driver(), 0);
-    } catch (const Error&) {
-      return;  // The driver has shut down, and its recordings with it.
-    }
-  }
-
   void run(std::span<const std::byte* const> parameters, std::span<std::byte* const> results,
            runtime::StepTimes times) const override {
     Storages given, made;
@@ -129,7 +119,7 @@ class GpuExecutable final : public runtime::Executable {
 
   void queue(Card::Turn& turn, std::span<const Address> slots, runtime::StepTimes times) const {
     const bool may_record = card_.traits().can_record && times.empty() && plan_.work.launches > 1;
-    const auto recording = may_record ? recordings_.find(card_.driver(), slots) : nullptr;
+    const auto recording = may_record ? recordings_.find(card_, slots) : nullptr;
     Executor(card_, turn, plan_, kernels_, slots, times, recording.get()).run();
   }
 
