@@ -16,13 +16,17 @@ def gpu():
     """In place of the other checks' device."""
 
 
-@pytest.fixture(scope="module")
-def found():
-    command = [HERE / "emulate", sys.executable, HERE / "crowded_card.py"]
+def output_of(script):
+    command = [HERE / "emulate", sys.executable, HERE / script]
     small = {"EMULATED_MEMORY_BYTES": str(48 << 20)}
     done = subprocess.run(command, env=os.environ | small, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+@pytest.fixture(scope="module")
+def found():
+    return output_of("crowded_card.py")
 
 
 @pytest.mark.parametrize("when", ["planned before", "planned after"])
@@ -41,3 +45,7 @@ def test_what_cannot_fit_is_refused_with_its_sizes_and_changes_nothing(found):
 
 def test_idle_values_wait_on_the_host(found):
     assert found["sums"] == list(range(16))
+
+
+def test_a_sampler_and_a_fit_go_on_while_another_thread_evicts_their_values():
+    assert max(output_of("crowded_threads.py")) < 1e-4

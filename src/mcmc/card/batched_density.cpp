@@ -50,8 +50,9 @@ BatchedDensity::BatchedDensity(const Target& target, const Options& options, std
   const std::int64_t trees =
       vector * (rules::kFrontVectors + levels_for(options) * rules::kLevelVectors);
   const std::int64_t metric = vector * (1 + most_directions(options.metric, target.size()));
+  const std::int64_t log = kFewestLogRows * (2 * vector + std::int64_t{sizeof(rules::Statistics)});
   const std::int64_t limit = runtime::memory_limit_on(device);
-  // The rest is for the log, and for whatever else the card holds.
+  // The rest is for whatever else the card holds.
   const std::int64_t budget = std::min(limit, device.memory_bytes() / 4 * 3);
   // Fewer chains are tried first, and then slower programs for one.
   for (int frugality = 0;; seats_ > 1 ? seats_ = (seats_ + 1) / 2 : ++frugality) {
@@ -60,7 +61,9 @@ BatchedDensity::BatchedDensity(const Target& target, const Options& options, std
     try {
       const compile::Program program = compile(target, device, frugality);
       const std::int64_t need = runtime::memory_need(program, *executable_);
-      if (seats_ > 1 ? need + seats_ * (trees + metric) <= budget : need <= limit) return;
+      const std::int64_t spare = budget - need - seats_ * (trees + metric + log);
+      most_log_bytes_ = seats_ * log + std::max<std::int64_t>(spare, 0);
+      if (seats_ > 1 ? spare >= 0 : need <= limit) return;
       if (is_last) runtime::refuse_for_memory(program, *executable_, device, limit);
     } catch (const MemoryError&) {
       if (is_last) throw;

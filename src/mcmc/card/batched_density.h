@@ -14,6 +14,9 @@ inline std::int64_t levels_for(const Options& options) {
   return options.kernel == Kernel::Nuts ? options.max_tree_depth + 1 : 1;
 }
 
+// However long its rows are, a chain's log has so many.
+inline constexpr std::int64_t kFewestLogRows = 4;
+
 // A graph whose first parameter is one chain's position, with an axis of chains before that and
 // before each result.
 graph::Graph for_all_chains(const graph::Graph& one, std::int64_t chains);
@@ -28,6 +31,8 @@ class BatchedDensity {
   gpu::Card& card() const { return card_; }
   // How many chains it takes.
   std::int64_t seats() const { return seats_; }
+  // What the card has room for beside them, and at least enough for the fewest rows.
+  std::int64_t most_log_bytes() const { return most_log_bytes_; }
   runtime::Work work() const { return executable_->work(); }
 
   // From (seats, n) positions to the log densities, and the gradients if the target has them.
@@ -40,7 +45,7 @@ class BatchedDensity {
   compile::Program compile(const Target& target, const runtime::Device& device, int frugality);
 
   gpu::Card& card_;
-  std::int64_t seats_;
+  std::int64_t seats_, most_log_bytes_ = 0;
   std::shared_ptr<const runtime::Executable> executable_;
   runtime::Storages fixed_;
 };

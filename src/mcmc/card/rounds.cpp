@@ -146,7 +146,7 @@ class Rounds {
   }
 
   rules::Leg completed(rules::Leg leg) const {
-    constexpr std::int64_t kLogLength = std::int64_t{4} << 20, kFewestRows = 4;
+    constexpr std::int64_t kMostLogBytes = std::int64_t{32} << 20, kDoubleBytes = sizeof(double);
     leg.seed = options_.seed;
     leg.transition = options_.kernel == Kernel::Nuts  ? rules::kInNuts
                      : options_.kernel == Kernel::Hmc ? rules::kInHmc
@@ -156,8 +156,9 @@ class Rounds {
     leg.is_two_stage = options_.integrator == Integrator::TwoStage;
     leg.row_length = kStatisticsLength + target_.size() * (leg.logs_gradient ? 2 : 1);
     const std::int64_t wanted = 2 * most_iterations_of_a_round() / leg.thin;
-    leg.rows =
-        std::max(kFewestRows, std::min(wanted, kLogLength / (density_.seats() * leg.row_length)));
+    const std::int64_t fitting = std::min(kMostLogBytes, density_.most_log_bytes()) /
+                                 (density_.seats() * leg.row_length * kDoubleBytes);
+    leg.rows = std::max(kFewestLogRows, std::min(wanted, fitting));
     return leg;
   }
 
