@@ -191,9 +191,8 @@ def test_equal_samplers_launch_equally_many_kernels_for_a_gradient(row):
         with smaller_sampling():
             program = twin.prepare()
             with counting() as counts:
-                program()
-        launches[twin.name] = counts.launches / counts.programs_run
-    # A sampler sorts a scatter's fixed indices only once, and so launches less than this.
-    if bare := launches.pop("the bare gradient", None):
-        assert max(launches.values()) <= bare
+                draws = program()
+        # The host runs `keep` once for each draw.
+        kept = draws.shape[0] * draws.shape[1] if isinstance(draws, np.ndarray) else 0
+        launches[twin.name] = counts.launches / (counts.programs_run - kept)
     assert_alike(launches)
