@@ -6,11 +6,9 @@ namespace steppe::gpu {
 // erfinv      Halley's method, from Winitzki's approximation, which is good to 0.2%.
 // bessel      I0 or I1 times exp(-|x|): the power series up to 20, where the asymptotic one's
 //             smallest term falls below a double's last place.
-// zeta        Hurwitz's, for a whole power: terms up to where eight of Euler and Maclaurin's
-// suffice. gammainc    A series below a + 1, a continued fraction above, and Temme's expansion for
-// a large
-//             `a`. With `slope` it gives the derivative in `a`, which it carries along term by
-//             term.
+// zeta        Hurwitz's, for a whole power: a sum, and eight of Euler and Maclaurin's terms.
+// gammainc    A series below a + 1, a continued fraction above, and Temme's expansion for a large
+//             `a`. With `slope` it gives the derivative in `a`, carried along term by term.
 const char* const kSpecialFunctions = R"(#define SPECIAL_PI 3.141592653589793
 #define SPECIAL_INFINITY ((double)f32_of_bits(0x7F800000u))
 #define SPECIAL_NAN ((double)f32_of_bits(0x7FC00000u))
