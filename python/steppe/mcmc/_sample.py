@@ -76,7 +76,8 @@ def sample(
         progress: whether to show a bar, or a function of (iterations done, iterations in all).
             By default a terminal or a notebook shows one after half a second.
         across_ranks: whether the ranks of an MPI job share out the chains. Each gets all draws.
-        on_gpu: whether to use a card that nobody has named. By default, if that should be faster.
+        on_gpu: under STEPPE_DEVICE=auto, whether to use the card. By default, if that should be
+            faster. Otherwise it is ignored, and the chains run on the device in use.
     """
     if seed is None:
         draw_seed = functools.partial(random.SystemRandom().getrandbits, 63)
