@@ -30,8 +30,8 @@ class DeviceScope {
 
 namespace steppe::config {
 
-// Where this thread's programs run, such as "cpu" or "cuda:0". At first STEPPE_DEVICE, else an
-// NVIDIA card if there is one and its libraries load, else the CPU.
+// Where this thread's programs run, such as "cpu" or "cuda:0". At first STEPPE_DEVICE, else the
+// CPU. There "auto" means an NVIDIA card if there is one and its libraries load, else the CPU.
 std::string device();
 // The names of the cards that NVIDIA's driver finds. It opens none of them.
 std::vector<std::string> gpus();
@@ -69,7 +69,7 @@ void set_reference_mode(bool on);
 bool check_numerics();
 void set_check_numerics(bool on);
 
-// Lets an NVIDIA card's libraries round the float32 operands of products and convolutions to TF32,
+// Lets an NVIDIA card round the float32 operands of products and convolutions to TF32,
 // which has 10 bits after the point, in programs compiled from now on. STEPPE_ALLOW_TF32=1 sets it.
 bool allow_tf32();
 void set_allow_tf32(bool on);

@@ -140,7 +140,8 @@ const Device& gpu_device(const std::string& kind, int index);
 
 // That of the innermost DeviceScope on this thread, else the process's.
 const Device& current_device();
-// Whether nobody named it. Work that a card would only slow down may then stay on the CPU.
+// Whether STEPPE_DEVICE=auto chose it. Work that a card would only slow down may then stay on the
+// CPU.
 bool device_is_automatic();
 // Why the automatic choice passed over a card. Empty if it did not.
 std::string why_gpu_is_unused();
