@@ -21,6 +21,10 @@ struct MatrixLayout {
   std::int64_t alignment = 0;
 };
 
+// cuBLAS cannot be told a bias's alignment, and may choose a kernel that reads so many bytes at
+// once.
+inline constexpr std::int64_t kBiasAlignment = 16;
+
 // c = a b + addend, for `batch` matrices of (m, k) and (k, n). c and the addend are by rows, and
 // may be the same. An addend with no strides is a bias: one row, which is added to all. The call's
 // operands are a, b, c and the addend.

@@ -45,6 +45,16 @@ def test_a_dense_layer_is_one_launch_that_rounds_once(m, k, n, dtype):
     assert launches == 1
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_bias_may_start_anywhere(dtype):
+    def fn(x, w, packed):
+        return x @ w + packed[1:41]
+
+    arrays = whole(2, 36, 48), whole(48, 40), whole(42)
+    found, _ = run(fn, *as_dtype(dtype, *arrays))
+    np.testing.assert_array_equal(found, fn(*arrays))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("equation", ["mk,kn->mn", "mk,nk->mn"])
 @pytest.mark.parametrize(("m", "k", "n"), SIZES)

@@ -74,7 +74,7 @@ class Cublas::Call final : public LibraryCall {
     product_.set(kSecondWay, p.a.is_transposed ? kTransposed : kAsItIs);
     if (!has_bias_) return;
     product_.set(kEpilogue, kAddsBias);
-    // Until there is a bias, its address only tells its alignment.
+    // Until there is a bias, an address that is aligned like it stands in.
     product_.set(kBiasAddress, p.addend->alignment);
   }
 

@@ -36,6 +36,15 @@ std::optional<MatrixLayout> as_addend(const Place& place, const DotAxes& axes) {
   return matrices && !matrices->is_transposed ? matrices : std::nullopt;
 }
 
+// The place itself if the library can add it as it is. Of a bias, only one row is copied.
+Place fit_to_add(Builder& builder, const Place& place, const DotAxes& axes) {
+  const std::optional<MatrixLayout> layout = as_addend(place, axes);
+  if (!layout) return in_c_order(builder, place);
+  if (layout->leading != 0 || layout->alignment >= kBiasAlignment) return place;
+  const Place row = copy_of(builder, place.with({{axes.n}, {1}, place.layout.offset}));
+  return row.with({place.shape(), place.strides(), row.layout.offset});
+}
+
 // By columns if that is how its elements lie, so that the copy reads whole lines of memory.
 Place copy_as_matrices(Builder& builder, const Place& place, int batch_axes, int row_axes) {
   if (!lies_by_columns(place.layout, batch_axes, row_axes)) return in_c_order(builder, place);
@@ -69,7 +78,7 @@ std::optional<Place> emit_library_call(Builder& builder, const graph::Node& node
                    operand(inputs[1], axes.k_axes, axes.k, axes.n),
                    as_matrices(out, axes.batch, axes.m, axes.n).value()};
   if (adds) {
-    if (!as_addend(inputs[2], axes)) inputs[2] = in_c_order(builder, inputs[2]);
+    inputs[2] = fit_to_add(builder, inputs[2], axes);
     p.addend = as_addend(inputs[2], axes);
   }
   const int first = p.c.is_transposed ? 1 : 0;

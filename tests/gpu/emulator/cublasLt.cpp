@@ -205,6 +205,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t described, 
                   workspace_bytes >= promised[4] &&
                   lies_in(Space::Device, workspace, workspace_bytes) &&
                   (!has_bias || lies_in(Space::Device, bias.data, d.rows * d.size()));
+  // No preference covers the bias, of which a card's kernel may read 16 bytes at once.
+  is_valid = is_valid && bias.is_aligned(16);
   for (const Matrix& x : {a, b, c, d})
     is_valid = is_valid && x.batch == d.batch && x.is_valid(*promised++);
   if (!is_valid) return CUBLAS_STATUS_INVALID_VALUE;
