@@ -145,6 +145,14 @@ def test_any_spelling(name):
     check(attend, arrays, sweeps=sweeps)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_shift_of_whole_rows_has_only_rounding_errors_for_a_gradient(dtype):
+    _, of_queries, *_, of_shift = with_gradients(with_bias, [*heads(), normal(2, 70, 1)], dtype)
+    assert steppe.config.last_program().count("sweep ") == 3
+    rounding = 2**-23 if dtype == "float32" else 2**-8
+    assert np.abs(of_shift).max() < 8 * rounding * np.abs(of_queries).max()
+
+
 LAYERS = {
     "multi-head": lambda: layers.MultiHeadAttention(2, 8),
     "multi-head with dropout": lambda: layers.MultiHeadAttention(2, 8, dropout=0.3, seed=1),

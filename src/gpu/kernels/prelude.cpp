@@ -32,7 +32,7 @@ extern __shared__ __align__(16) char shared_memory[];
 #define f64_of_bits(x) __longlong_as_double((i64)(x))
 #define bits_of_f64(x) (u64)__double_as_longlong(x)
 FUNCTION u32 unforeseen(u32 x) { asm volatile("" : "+r"(x)); return x; }
-// A division without the branch for a divisor that is far from 1.
+// A division for a divisor near 1, which needs no branch for the others.
 FUNCTION float over_moderate(float a, float b) {
   const float inverse = __fdividef(1.f, b), nearly = a * inverse;
   return fma(fma(-b, nearly, a), inverse, nearly);
