@@ -12,6 +12,7 @@
 #include "graph/primitives/matrices.h"
 #include "graph/primitives/windows.h"
 #include "graph/trace_frame.h"
+#include "graph/traverse.h"
 #include "steppe/steppe.h"
 
 namespace steppe::testing {
