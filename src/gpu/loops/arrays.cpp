@@ -13,7 +13,7 @@ constexpr std::int64_t kPieceBytes = 16;
 
 }  // namespace
 
-LoopArrays::LoopArrays(Builder& builder, const Stages& stages, const Tiling& tiling)
+LoopArrays::LoopArrays(Builder& builder, const Stages& stages, const LoopTiling& tiling)
     : stages_(stages), tiling_(tiling) {
   if (tiling.members == 1 || stages.arrays().empty()) return;
   for (int i = 0; i < stages.arrays().size(); ++i) {

@@ -12,7 +12,7 @@ namespace steppe::gpu {
 class LoopArrays {
  public:
   // For teams of several, it launches a kernel that clears what they meet in.
-  LoopArrays(Builder& builder, const Stages& stages, const Tiling& tiling);
+  LoopArrays(Builder& builder, const Stages& stages, const LoopTiling& tiling);
 
   // At the kernel's start.
   void declare(Source& source);
@@ -33,7 +33,7 @@ class LoopArrays {
   Code exchange_start(Source& source, int array) const;
 
   const Stages& stages_;
-  const Tiling& tiling_;
+  const LoopTiling& tiling_;
   Codes names_;
   // For each array, two copies for each team.
   Places exchanges_;

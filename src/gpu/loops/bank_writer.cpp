@@ -17,7 +17,7 @@ void open_unrolled(Source& s, const char* counter, std::int64_t count) {
 }  // namespace
 
 BankWriter::BankWriter(Builder& builder, const RowBody& body, const Places& operands,
-                       const Bank& bank, const Tiling& tiling, int number)
+                       const Bank& bank, const LoopTiling& tiling, int number)
     : bank_(bank),
       tiling_(tiling),
       own_(tiling.banks[number]),

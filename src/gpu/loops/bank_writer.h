@@ -12,7 +12,7 @@ class BankWriter {
  public:
   // Launches a kernel that packs the weights in the order in which the loop's threads read them.
   BankWriter(Builder& builder, const RowBody& body, const Places& operands, const Bank& bank,
-             const Tiling& tiling, int number);
+             const LoopTiling& tiling, int number);
 
   int phase() const { return bank_.phase; }
   // At the kernel's start: each thread fetches its own weights.
@@ -33,7 +33,7 @@ class BankWriter {
   void store_sums(Source& source) const;
 
   const Bank& bank_;
-  const Tiling& tiling_;
+  const LoopTiling& tiling_;
   const BankTiling& own_;
   // The types of a vector's quad and of a thread's share of a tile, and the tiles in registers.
   const Code quad_, tile_, held_;

@@ -29,7 +29,7 @@ struct Time {
 // For work of two of a multiprocessor's units, which never hide each other wholly.
 double overlapped(double a, double b) { return std::max(a, b) + std::min(a, b) / 4; }
 
-void add_stage(Time& time, const Stage& stage, const Tiling& tiling) {
+void add_stage(Time& time, const Stage& stage, const LoopTiling& tiling) {
   double instructions = stage.instructions + 4;
   for (std::size_t i = 0; i < tiling.banks.size(); ++i)
     instructions += 2.0 * stage.panels_by_bank[i] * tiling.banks[i].splits;
@@ -67,7 +67,7 @@ void add_bank(Time& time, const Bank& bank, const BankTiling& own, int rows) {
 
 }  // namespace
 
-double cycles_in_kernel(const Stages& stages, const Tiling& tiling, std::int64_t together) {
+double cycles_in_kernel(const Stages& stages, const LoopTiling& tiling, std::int64_t together) {
   Time time;
   for (const Stage& stage : stages.all()) add_stage(time, stage, tiling);
   for (std::size_t i = 0; i < tiling.banks.size(); ++i)

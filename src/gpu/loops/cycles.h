@@ -10,7 +10,7 @@ namespace steppe::gpu {
 inline constexpr double kCyclesOfATeamBarrier = 2000;
 
 // Of one team, where so many groups share each multiprocessor.
-double cycles_in_kernel(const Stages& stages, const Tiling& tiling, std::int64_t together);
+double cycles_in_kernel(const Stages& stages, const LoopTiling& tiling, std::int64_t together);
 // At best, with a launch for each phase.
 double cycles_as_launches(const graph::Graph& body, int phases, const Traits& traits);
 

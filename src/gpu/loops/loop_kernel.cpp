@@ -22,7 +22,7 @@ struct LoopPlan {
 
   const RowBody body;
   const Stages stages;
-  Tiling tiling;
+  LoopTiling tiling;
 };
 
 // Null if the scan is left to launches.
@@ -34,7 +34,7 @@ std::unique_ptr<LoopPlan> plan_loop(const graph::Node& scan, const Traits& trait
     std::optional<RowBody> body = row_body(scan, rows);
     if (!body) continue;
     auto plan = std::make_unique<LoopPlan>(std::move(*body));
-    const std::optional<Tiling> tiling = fastest_tiling(plan->body, plan->stages, traits);
+    const std::optional<LoopTiling> tiling = fastest_tiling(plan->body, plan->stages, traits);
     const double launches =
         cycles_as_launches(*scan.attributes.bodies[0], plan->stages.phases(), traits);
     if (!tiling || tiling->cycles > kMostTimesSlower * launches) continue;
@@ -277,7 +277,7 @@ class LoopWriter {
   Builder& builder_;
   const RowBody& body_;
   const Stages& stages_;
-  const Tiling& tiling_;
+  const LoopTiling& tiling_;
   const Places &operands_, &results_;
   LoopArrays arrays_;
   std::vector<BankWriter> banks_;
@@ -285,7 +285,7 @@ class LoopWriter {
 };
 
 std::string text_of(const LoopPlan& plan) {
-  const Tiling& tiling = plan.tiling;
+  const LoopTiling& tiling = plan.tiling;
   std::string text =
       message("loop of ", plan.body.layout.length, " steps in one kernel: ", tiling.teams,
               " teams of ", tiling.members, " x ", tiling.threads, " threads with ", tiling.rows,

@@ -49,7 +49,7 @@ class Search {
     }
   }
 
-  std::optional<Tiling> run() {
+  std::optional<LoopTiling> run() {
     const bool exchanges = !stages_.arrays().empty();
     // PTX has loads that acquire from Volta on.
     const bool can_meet = traits_.can_cooperate && traits_.architecture >= 70;
@@ -211,14 +211,14 @@ class Search {
   const Traits& traits_;
   std::vector<StageRegisters> registers_;
   // The one being tried.
-  Tiling t_;
-  std::optional<Tiling> best_;
+  LoopTiling t_;
+  std::optional<LoopTiling> best_;
 };
 
 }  // namespace
 
 // Whole 16 bytes. Vectors of one length are all alike, and are padded to what their workers read.
-std::int64_t Tiling::stride(const Stages& stages, const SharedArray& array) const {
+std::int64_t LoopTiling::stride(const Stages& stages, const SharedArray& array) const {
   const std::int64_t unit =
       std::max<std::int64_t>(kQuad, 16 / size_of(widened(array.value.dtype())));
   std::int64_t length = padded_to(array.value.size(), 0, unit);
@@ -232,8 +232,8 @@ std::int64_t Tiling::stride(const Stages& stages, const SharedArray& array) cons
   return length;
 }
 
-std::optional<Tiling> fastest_tiling(const RowBody& body, const Stages& stages,
-                                     const Traits& traits) {
+std::optional<LoopTiling> fastest_tiling(const RowBody& body, const Stages& stages,
+                                         const Traits& traits) {
   return Search(body, stages, traits).run();
 }
 

@@ -46,7 +46,7 @@ struct BankTiling {
   std::int64_t all_sums() const { return threads / worker_threads() / lanes * split_stride; }
 };
 
-struct Tiling {
+struct LoopTiling {
   int threads = 0;
   // Of a team.
   int rows = 1, members = 1;
@@ -71,7 +71,7 @@ struct Tiling {
 };
 
 // By the estimates of cycles.h. Null if the card has no room for any.
-std::optional<Tiling> fastest_tiling(const RowBody& body, const Stages& stages,
-                                     const Traits& traits);
+std::optional<LoopTiling> fastest_tiling(const RowBody& body, const Stages& stages,
+                                         const Traits& traits);
 
 }  // namespace steppe::gpu
