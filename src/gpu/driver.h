@@ -29,9 +29,14 @@ enum class Dialect : std::uint8_t { Cuda, OpenCl };
 
 // The threads of each group, unless a kernel asks for another number.
 inline constexpr int kGroupThreads = 256;
+inline constexpr int kWarpThreads = 32;
 inline constexpr int kMarkCount = 16;
 // Every buffer of a program starts at a multiple of this.
 inline constexpr std::int64_t kBufferAlignment = 64;
+
+inline std::int64_t ceil_div(std::int64_t count, std::int64_t each) {
+  return (count + each - 1) / each;
+}
 
 struct Traits {
   Dialect dialect = Dialect::OpenCl;

@@ -16,8 +16,6 @@ constexpr std::int64_t kPanel = 32;
 constexpr int kPanelThreads = 64;
 constexpr const char* kNan = "(double)f32_of_bits(0x7FC00000u)";
 
-std::int64_t groups_for(std::int64_t count, std::int64_t each) { return (count + each - 1) / each; }
-
 MatrixStack square(const MatrixStack& a, std::int64_t first, std::int64_t end) {
   return a.with_rows(first, end).with_columns(first, end);
 }
@@ -46,7 +44,7 @@ Code symmetric_part(const OneMatrix& a, const Code& row, const Code& column) {
 void subtract_product(Builder& builder, const MatrixStack& c, const MatrixStack& a,
                       const MatrixStack& b, bool is_lower_enough) {
   constexpr int kRowsEach = 4, kApart = kPanel / kRowsEach, kPitch = kPanel + 1;
-  const std::int64_t down = groups_for(c.rows(), kPanel), across = groups_for(c.columns(), kPanel);
+  const std::int64_t down = ceil_div(c.rows(), kPanel), across = ceil_div(c.columns(), kPanel);
   if (down * across == 0) return;
   const std::int64_t flops = element_count(c.place.shape()) * b.rows() * (is_lower_enough ? 1 : 2);
   const auto write = [&](Source& s) {
@@ -147,7 +145,7 @@ void cholesky_of_panel(Builder& builder, const MatrixStack& a, const MatrixStack
   const std::int64_t teams = kPanelThreads / a.rows();
   builder.launch({"cholesky " + to_string(factor.place)}, [&](Source& s) {
     s.set_threads(kPanelThreads);
-    s.set_groups(groups_for(a.count(), teams));
+    s.set_groups(ceil_div(a.count(), teams));
     const Code rows = s.shared(DType::Float64, kPanelThreads * (kPanel + 1));
     const Code n = s.word(a.rows()), row = s.index("(I)THREAD % ", n);
     const Code team = s.index("(I)THREAD / ", n);

@@ -20,8 +20,6 @@ using graph::message;
 using graph::NodeMap;
 using graph::Op;
 
-constexpr int kWarp = 32;
-
 class RegionWriter {
  public:
   RegionWriter(Source& source, const Tensors& region, const RowWork& work,
@@ -240,7 +238,7 @@ class RegionWriter {
 
   // Leaves every lane with the whole row's results, in a fixed order.
   void fold_lanes(const Tensors& folds) {
-    const int shuffled = can_shuffle_ ? std::min(work_.lanes, kWarp) : 1;
+    const int shuffled = can_shuffle_ ? std::min(work_.lanes, kWarpThreads) : 1;
     for (int apart = 1; apart < shuffled; apart *= 2) {
       for (const Tensor& fold : folds) {
         const Code& total = row_values_[key(fold)];
@@ -249,8 +247,8 @@ class RegionWriter {
       }
     }
     // Each round makes one of several neighbouring totals.
-    for (int apart = shuffled; apart < work_.lanes; apart *= kWarp) {
-      const int count = std::min(kWarp, work_.lanes / apart);
+    for (int apart = shuffled; apart < work_.lanes; apart *= kWarpThreads) {
+      const int count = std::min(kWarpThreads, work_.lanes / apart);
       const Code row_start = message(slot_, " * ", work_.lanes);
       Codes arrays;
       for (const Tensor& fold : folds) {

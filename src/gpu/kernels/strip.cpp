@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/traverse.h"
+#include "gpu/kernels/kernels.h"
 
 namespace steppe::gpu {
 namespace {
@@ -45,8 +45,7 @@ bool Strip::is_vector(const Access& access) const {
 
 bool Strip::is_aligned(const Access& access) const {
   Shape steps = graph::joined(access.outer_strides, access.strides);
-  steps.back() = access.place->layout.offset;
-  for (const Move& move : access.place->moves) steps.push_back(move.stride);
+  steps.back() = alignment_of(*access.place) / size_of(access.place->dtype);
   return std::ranges::all_of(steps, [&](std::int64_t step) { return step % width_ == 0; });
 }
 

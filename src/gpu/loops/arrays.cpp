@@ -104,7 +104,7 @@ void LoopArrays::end_barrier(Source& s, int phase) const {
       const std::int64_t pieces =
           tiling_.rows * stride(i) * size_of(exchanges_[i].dtype) / kPieceBytes;
       s.line("#pragma unroll 4");
-      s.open("for (int i = 0; i < ", parts_of(pieces, tiling_.threads), "; ++i)");
+      s.open("for (int i = 0; i < ", ceil_div(pieces, tiling_.threads), "; ++i)");
       s.line("const int piece = i * THREADS + (int)THREAD;");
       s.line("if (piece < ", pieces, ") ((LOCAL Piece*)", names_[i],
              ")[piece] = ((GLOBAL const Piece*)", exchange_start(s, i), ")[piece];");

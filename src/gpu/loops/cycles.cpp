@@ -35,14 +35,14 @@ void add_stage(Time& time, const Stage& stage, const LoopTiling& tiling) {
     instructions += 2.0 * stage.panels_by_bank[i] * tiling.banks[i].splits;
   const auto items = static_cast<double>(tiling.items(stage.width));
   const auto warps =
-      static_cast<double>(parts_of(tiling.rows * tiling.units(stage.width), kWarpThreads));
+      static_cast<double>(ceil_div(tiling.rows * tiling.units(stage.width), kWarpThreads));
   time.add(items * instructions * kDependentIssue, instructions * warps / kSchedulers);
   if (!tiling.prefetches && !stage.inputs.empty()) time.alone += kLoad;
 }
 
 void add_bank(Time& time, const Bank& bank, const BankTiling& own, int rows) {
   const double words = registers_of(bank.dtype);
-  const auto warps = static_cast<double>(parts_of(own.threads, kWarpThreads));
+  const auto warps = static_cast<double>(ceil_div(own.threads, kWarpThreads));
   const double sums = own.sums(rows);
   const double vector_reads = own.deep * own.passes(rows);
   const double weight_reads = (own.deep - own.in_registers) * own.across;
@@ -55,7 +55,7 @@ void add_bank(Time& time, const Bank& bank, const BankTiling& own, int rows) {
       words * warps * ((shares_quads ? 2 : 4) * vector_reads + 4 * weight_reads + sums);
   // With one warp for each scheduler, nothing fills its waits.
   const double slowest = std::max(
-      instructions * std::max<double>(1.5, parts_of(own.threads, kWarpThreads * kSchedulers)),
+      instructions * std::max<double>(1.5, ceil_div(own.threads, kWarpThreads * kSchedulers)),
       own.deep * (own.uses_tensor_cores ? kSquareLatency : kQuad * kScalarLatency));
   time.add(overlapped(slowest, reads), overlapped(instructions * warps / kSchedulers, reads));
   // All warps come to these at once, so little hides them.

@@ -74,12 +74,12 @@ class Search {
   void try_rows() {
     std::int64_t most = t_.banks.empty() ? traits_.most_threads : kMostProductRows;
     for (const BankTiling& bank : t_.banks) most = bank.uses_tensor_cores ? most : kMostPasses;
-    const std::int64_t each = parts_of(body_.rows, traits_.multiprocessors / t_.members);
+    const std::int64_t each = ceil_div(body_.rows, traits_.multiprocessors / t_.members);
     for (std::int64_t rows = std::min(each, most); rows > 0;
          rows = t_.banks.empty() ? t_.rows / 2 : t_.rows * 3 / 4) {
       // Where spare rows cost little, a round number lets other batches find the kernel compiled.
       t_.rows = static_cast<int>(t_.banks.empty() ? std::bit_ceil<std::uint64_t>(rows)
-                                                  : parts_of(each, parts_of(each, rows)));
+                                                  : ceil_div(each, ceil_div(each, rows)));
       try_threads();
     }
   }
@@ -107,12 +107,12 @@ class Search {
       int resident = place_weights(/*all_in_registers=*/true);
       if (resident == 0) resident = place_weights(/*all_in_registers=*/false);
       if (resident == 0) continue;
-      const std::int64_t tiles = parts_of(body_.rows, t_.rows);
+      const std::int64_t tiles = ceil_div(body_.rows, t_.rows);
       const std::int64_t places = traits_.multiprocessors / t_.members;
-      const std::int64_t together = std::min<std::int64_t>(resident, parts_of(tiles, places));
+      const std::int64_t together = std::min<std::int64_t>(resident, ceil_div(tiles, places));
       t_.teams = std::min(tiles, places * together);
       t_.cycles =
-          static_cast<double>(parts_of(tiles, t_.teams)) * cycles_in_kernel(stages_, t_, together);
+          static_cast<double>(ceil_div(tiles, t_.teams)) * cycles_in_kernel(stages_, t_, together);
       if (!best_ || t_.cycles < best_->cycles) best_ = t_;
     }
   }
@@ -122,15 +122,15 @@ class Search {
       const Bank& bank = stages_.banks()[i];
       BankTiling& own = t_.banks[i];
       const std::int64_t tiles =
-          parts_of(std::ssize(bank.vectors[0].panels) * t_.units(bank.width), own.tile_width());
-      const std::int64_t lanes = parts_of(tiles, across);
+          ceil_div(std::ssize(bank.vectors[0].panels) * t_.units(bank.width), own.tile_width());
+      const std::int64_t lanes = ceil_div(tiles, across);
       const std::int64_t of_a_split = lanes * std::ssize(bank.vectors) * own.worker_threads();
       if (of_a_split > t_.threads) return false;
-      const std::int64_t depth = parts_of(bank.depth, own.tile_depth());
-      own.across = static_cast<int>(parts_of(tiles, lanes));
-      own.deep = static_cast<int>(parts_of(depth, std::max<std::int64_t>(1, threads / of_a_split)));
+      const std::int64_t depth = ceil_div(bank.depth, own.tile_depth());
+      own.across = static_cast<int>(ceil_div(tiles, lanes));
+      own.deep = static_cast<int>(ceil_div(depth, std::max<std::int64_t>(1, threads / of_a_split)));
       own.lanes = static_cast<int>(lanes);
-      own.splits = static_cast<int>(parts_of(depth, own.deep));
+      own.splits = static_cast<int>(ceil_div(depth, own.deep));
       own.threads = static_cast<int>(of_a_split * own.splits);
       // Padded so that a warp's threads write to different banks of shared memory.
       own.row_stride = lanes * own.across * own.tile_width() + (own.uses_tensor_cores ? kQuad : 0);
@@ -182,7 +182,7 @@ class Search {
     // Each scheduler has a quarter of the registers, and hands them out in eights.
     constexpr int kRound = kWarpThreads * kSchedulers;
     const int limit =
-        std::min<int>(kMostRegisters, kRegisters / (parts_of(t_.threads, kRound) * kRound) / 8 * 8);
+        std::min<int>(kMostRegisters, kRegisters / (ceil_div(t_.threads, kRound) * kRound) / 8 * 8);
     int registers = registers_without_weights(all_in_registers);
     if (registers > limit) return 0;
     std::int64_t shared = shared_without_weights();

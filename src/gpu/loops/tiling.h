@@ -11,13 +11,10 @@ namespace steppe::gpu {
 
 // Vectors are read four elements at a time.
 inline constexpr int kQuad = 4;
-inline constexpr int kWarpThreads = 32, kSchedulers = 4;
+inline constexpr int kSchedulers = 4;
 // A tensor core multiplies a square of weights by so many rows.
 inline constexpr int kSquare = 16, kRowsOfASquare = 8;
 
-inline std::int64_t parts_of(std::int64_t count, std::int64_t each) {
-  return (count + each - 1) / each;
-}
 inline int registers_of(DType dtype) { return size_of(dtype) == 8 ? 2 : 1; }
 
 // A bank's weights are cut into tiles, each of which a worker multiplies in one go. A worker is a
@@ -40,7 +37,7 @@ struct BankTiling {
   int tile_width() const { return uses_tensor_cores ? kSquare : 1; }
   int tile_depth() const { return uses_tensor_cores ? kSquare : kQuad; }
   // How often a tile is multiplied to serve so many rows.
-  int passes(int rows) const { return uses_tensor_cores ? parts_of(rows, kRowsOfASquare) : rows; }
+  int passes(int rows) const { return uses_tensor_cores ? ceil_div(rows, kRowsOfASquare) : rows; }
   // Of one thread.
   int sums(int rows) const { return passes(rows) * across * (uses_tensor_cores ? kQuad : 1); }
   std::int64_t all_sums() const { return threads / worker_threads() / lanes * split_stride; }
@@ -59,8 +56,8 @@ struct LoopTiling {
   double cycles = 0;
 
   // A member's share of a width, and how many of those units, for all rows, one thread takes.
-  std::int64_t units(std::int64_t width) const { return parts_of(width, members); }
-  std::int64_t items(std::int64_t width) const { return parts_of(rows * units(width), threads); }
+  std::int64_t units(std::int64_t width) const { return ceil_div(width, members); }
+  std::int64_t items(std::int64_t width) const { return ceil_div(rows * units(width), threads); }
   // Between the rows of an array.
   std::int64_t stride(const Stages& stages, const SharedArray& array) const;
   // An array that the first phase writes might still be read by the last phase of the step before.

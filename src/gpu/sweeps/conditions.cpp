@@ -18,7 +18,7 @@ Tensor cut(Tensor x, int axis, int size) {
   Shape shape = x.shape();
   const std::int64_t length = shape[axis];
   if (length == 1) size = 1;
-  const std::int64_t tiles = tiles_in(length, size);
+  const std::int64_t tiles = ceil_div(length, size);
   shape[axis] = tiles * size - length;
   if (shape[axis] > 0)
     x = prim::concat({x, prim::broadcast(prim::slice_axis(x, axis, length - 1, 1), shape)}, axis);

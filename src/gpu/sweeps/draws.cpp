@@ -47,7 +47,7 @@ DrawTiles::DrawTiles(TileCode& code, Place bits, Sides side)
 
 Code DrawTiles::fetch(const Code& batch, const Code& first_row, const Code& first_column) {
   Source& s = c_.s;
-  const std::int64_t each = tiles_in(count_, c_.tiling.threads());
+  const std::int64_t each = ceil_div(count_, c_.tiling.threads());
   const int axis = c_.sweep.axes.first_own;
   const auto offset = [&](int along, const Code& position) {
     return s.index("min((I)(", position, "), ", s.word(bits_.shape()[along]), " - 1) * ",
@@ -67,7 +67,7 @@ Code DrawTiles::fetch(const Code& batch, const Code& first_row, const Code& firs
 }
 
 void DrawTiles::put(const Code& fetched, const Code& turn) {
-  c_.unrolled(tiles_in(count_, c_.tiling.threads()), [&](const Code& n) {
+  c_.unrolled(ceil_div(count_, c_.tiling.threads()), [&](const Code& n) {
     const Code own = c_.s.index("THREAD + ", n, " * THREADS");
     c_.s.line("if (", own, " < ", count_, ") ", memory_, "[", turn, " * ", count_, " + ", own,
               "] = ", at(fetched, n), ";");

@@ -52,8 +52,8 @@ std::optional<Mask> added_mask(const Sweep& sweep, const Tensors& terms, const T
 
 std::optional<Mask> mask_of(const Sweep& sweep, const Tiling& tiling) {
   // With so few, finding the hidden ones costs more than it saves.
-  const std::int64_t own_tiles = tiles_in(sweep.axes.own_length(), tiling.rows());
-  const std::int64_t other_tiles = tiles_in(sweep.axes.other_length(), tiling.columns);
+  const std::int64_t own_tiles = ceil_div(sweep.axes.own_length(), tiling.rows());
+  const std::int64_t other_tiles = ceil_div(sweep.axes.other_length(), tiling.columns);
   if (sweep.folds_batch() || own_tiles * other_tiles <= 4) return {};
   Tensors terms;
   // A score whose exponential is 0 is below the running maximum.

@@ -42,8 +42,8 @@ class SweepWriter {
   void write(const Places& results, std::int64_t parts) {
     const SweepAxes& axes = sweep_.axes;
     const Shape batch = axes.batch(axes.shape), kept = axes.batch(sweep_.totals[0].node.shape());
-    const std::int64_t own_tiles = tiles_in(axes.own_length(), tiling_.rows());
-    const std::int64_t other_tiles = tiles_in(axes.other_length(), tiling_.columns);
+    const std::int64_t own_tiles = ceil_div(axes.own_length(), tiling_.rows());
+    const std::int64_t other_tiles = ceil_div(axes.other_length(), tiling_.columns);
     // Where it folds the batch, a group has one tile of each side.
     const Shape groups{element_count(kept), own_tiles, sweep_.folds_batch() ? other_tiles : parts};
     s_.set_threads(tiling_.threads());
@@ -53,7 +53,7 @@ class SweepWriter {
     const Shape strides = graph::c_order_strides(batch);
     const Code own_batch = s_.offsets(group[0], kept, {strides})[0];
 
-    const Code each = s_.word(tiles_in(other_tiles, groups[2]));
+    const Code each = s_.word(ceil_div(other_tiles, groups[2]));
     const Code first = s_.index(group[2], " * ", each);
     const Code end = s_.index("min(", first, " + ", each, ", ", s_.word(other_tiles), ")");
 

@@ -4,6 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "gpu/kernels/kernels.h"
+
 namespace steppe::gpu {
 namespace {
 
@@ -13,10 +15,9 @@ using graph::message;
 int aligned_run(const Place& place) {
   if (place.strides().back() != 1) return 1;
   std::int64_t run = std::gcd(16 / size_of(place.dtype), place.shape().back());
-  run = std::gcd(run, place.layout.offset);
+  run = std::gcd(run, alignment_of(place) / size_of(place.dtype));
   for (std::size_t axis = 0; axis + 1 < place.shape().size(); ++axis)
     run = std::gcd(run, place.strides()[axis]);
-  for (const Move& move : place.moves) run = std::gcd(run, move.stride);
   return static_cast<int>(run);
 }
 
@@ -73,7 +74,7 @@ void OperandTiles::for_runs(const Operand& operand, int run, const Code& first,
   Source& s = c_.s;
   const int rows = rows_of(operand.side), threads = c_.tiling.threads();
   const int runs = c_.tiling.padded(operand.parameter) / run, count = rows * runs;
-  const auto rounds = static_cast<int>(tiles_in(count, threads));
+  const auto rounds = static_cast<int>(ceil_div(count, threads));
   const auto round = [&](const Code& i) {
     // Neighbouring threads read neighbouring elements.
     Code row, column;

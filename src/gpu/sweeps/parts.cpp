@@ -13,7 +13,7 @@ std::int64_t parts_for(const Sweep& sweep, const Tiling& tiling, const Traits& t
   constexpr std::int64_t kLeastTiles = 16;
   const SweepAxes& axes = sweep.axes;
   const std::int64_t groups =
-      element_count(axes.batch(axes.shape)) * tiles_in(axes.own_length(), tiling.rows());
+      element_count(axes.batch(axes.shape)) * ceil_div(axes.own_length(), tiling.rows());
   if (sweep.folds_batch()) return 1;
   return std::max<std::int64_t>(1, std::min(2 * traits.multiprocessors / groups,
                                             axes.other_length() / tiling.columns / kLeastTiles));

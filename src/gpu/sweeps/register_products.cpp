@@ -39,7 +39,7 @@ class RegisterProducts final : public TileProducts {
         });
       });
     };
-    c_.unrolled(tiles_in(own.depth, 4), step, kRounds);
+    c_.unrolled(ceil_div(own.depth, 4), step, kRounds);
     return sums;
   }
 

@@ -52,7 +52,7 @@ std::int64_t shared_bytes_for(const Sweep& sweep, const Tiling& tiling) {
 
 int Tiling::padded(const Tensor& operand) const {
   const int multiple = on_tensor_cores || depth_of(operand) > 8 ? 16 : 8;
-  return static_cast<int>(tiles_in(depth_of(operand), multiple)) * multiple;
+  return static_cast<int>(ceil_div(depth_of(operand), multiple)) * multiple;
 }
 
 std::optional<Tiling> tiling_for(const Sweep& sweep, const Traits& traits) {

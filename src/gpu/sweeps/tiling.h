@@ -8,8 +8,6 @@
 
 namespace steppe::gpu {
 
-inline constexpr int kWarpThreads = 32;
-
 // Rows lie along the own side. Each warp has rows of its own, and a few lanes share each row.
 struct Tiling {
   bool on_tensor_cores = false;
@@ -33,9 +31,5 @@ struct Tiling {
 
 // Empty if the sweep fits neither a thread's registers nor a group's shared memory.
 std::optional<Tiling> tiling_for(const Sweep& sweep, const Traits& traits);
-
-inline std::int64_t tiles_in(std::int64_t length, std::int64_t tile) {
-  return (length + tile - 1) / tile;
-}
 
 }  // namespace steppe::gpu
