@@ -11,7 +11,6 @@ and compiling. `training_mb` is the peak growth in memory once the model and dat
 import argparse
 import ast
 import gzip
-import importlib
 import json
 import os
 import statistics
@@ -168,13 +167,6 @@ class EpochClock(keras.callbacks.Callback):
         self.seconds.append(time.perf_counter() - self.began)
 
 
-def device_in_use():
-    engine = importlib.import_module(keras.backend.backend())
-    if engine.__name__ == "steppe":
-        return engine.config.device()
-    return engine.default_backend() if engine.__name__ == "jax" else None
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=WORKLOADS)
@@ -205,7 +197,6 @@ def main():
         "workload": args.workload,
         "options": options,
         "backend": keras.backend.backend() + ("+jit" if args.jit else ""),
-        "device": device_in_use(),
         "policy": args.policy,
         "step_ms": round(1e3 * statistics.median(clock.seconds[1:]) / steps, 3),
         "first_step_s": round(first_step_s, 2),

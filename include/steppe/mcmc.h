@@ -82,8 +82,8 @@ struct Options {
   // Whether the ranks of an MPI job share out the chains. All of them then make the same calls,
   // and each gets the whole run.
   bool across_ranks = true;
-  // Whether the chains use a GPU that nobody named. By default, if their work says that it is
-  // faster. To resume a run exactly, give what its Sampler chose.
+  // Whether the chains use the GPU under STEPPE_DEVICE=auto. By default, if their work says that it
+  // is faster. To resume a run exactly, give what its Sampler chose.
   std::optional<bool> on_gpu;
 };
 
