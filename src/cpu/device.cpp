@@ -28,7 +28,8 @@ using graph::message;
 std::int64_t whole_lines(std::int64_t bytes) { return (bytes + 127) / 128 * 128; }
 
 std::int64_t private_cache_bytes() {
-  if (const auto& rehearsal = runtime::rehearsal()) return rehearsal->cache_bytes;
+  if (const auto& rehearsal = runtime::rehearsal(); rehearsal && rehearsal->cache_bytes > 0)
+    return rehearsal->cache_bytes;
   constexpr std::int64_t kLeast = std::int64_t{512} << 10;
   constexpr std::int64_t kMost = std::int64_t{2} << 20;
 #ifdef _SC_LEVEL2_CACHE_SIZE
@@ -148,6 +149,9 @@ class Cpu final : public runtime::Device {
   explicit Cpu(int threads) : threads_(threads) {}
 
   std::vector<compile::Pass> passes(int frugality) const override {
+    const compile::Pass fuse_addends{
+        "fuse_addends", [](const Program& p) { return compile::fuse_addends(p.graph); }};
+    if (runtime::rehearsal() && runtime::rehearsal()->unplanned) return {fuse_addends};
     compile::Machine machine{threads(), private_cache_bytes(), frugality};
     machine.fuse_everything = runtime::rehearsal() && runtime::rehearsal()->fuse_everything;
     return {
@@ -161,7 +165,7 @@ class Cpu final : public runtime::Device {
          [machine](const Program& p) {
            return compile::band_windows(p.graph, machine.cache_bytes);
          }},
-        {"fuse_addends", [](const Program& p) { return compile::fuse_addends(p.graph); }}};
+        fuse_addends};
   }
 
   std::shared_ptr<const runtime::Executable> load(const Program& program) const override {

@@ -20,7 +20,8 @@ using compile::Program;
 
 // A card's sizes are multiples of this, which a rehearsal can make small.
 std::int64_t megabyte() {
-  return runtime::rehearsal() ? runtime::rehearsal()->cache_bytes : std::int64_t{1} << 20;
+  const auto& rehearsal = runtime::rehearsal();
+  return rehearsal && rehearsal->cache_bytes > 0 ? rehearsal->cache_bytes : std::int64_t{1} << 20;
 }
 
 // A product of 256 MB keeps any card busy for far longer than its block's launches take.

@@ -8,7 +8,7 @@
 namespace steppe::runtime {
 
 struct Rehearsal {
-  // Programs are planned for a cache of this size, whatever this machine has.
+  // Programs are planned for a cache of this size, whatever this machine has, unless 0.
   std::int64_t cache_bytes = 0;
   // Whether `launch` counts a program without running it. Its new results are then zeros.
   bool skips_runs = false;
@@ -16,6 +16,8 @@ struct Rehearsal {
   double cycles_per_part = 0;
   // See compile::Machine.
   bool fuse_everything = false;
+  // The CPU leaves out the passes that weigh costs, so that a plan can be timed against none.
+  bool unplanned = false;
 };
 
 // Applies to programs compiled from now on. Call it only while no other thread uses the engine.
