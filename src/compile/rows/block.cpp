@@ -5,23 +5,23 @@
 namespace steppe::compile {
 namespace {
 
-graph::Graph resized_body(const Division& body, int carries, std::int64_t count) {
+graph::Graph resized_body(const Division& body, const graph::ScanLayout& scan,
+                          const graph::Split& split, std::int64_t count) {
   const graph::Graph& whole = body.graph().graph;
   Block block(body, count, nullptr);
   graph::Graph part;
-  std::vector<int> places;
   for (const Tensor& parameter : whole.parameters) {
-    places.push_back(body.place_of(parameter).value());
-    part.parameters.push_back(graph::parameter(block.part_of(parameter.spec(), places.back())));
+    const int place = body.place_of(parameter).value();
+    part.parameters.push_back(graph::parameter(block.part_of(parameter.spec(), place)));
     block.bind(parameter, part.parameters.back());
   }
   for (const Tensor& node : body.graph().nodes) {
     if (node->op != graph::Op::Parameter) block.build(node);
   }
-  for (std::size_t i = 0; i < whole.results.size(); ++i) {
-    const Tensor& result = whole.results[i];
-    part.results.push_back(
-        block.get(result, i < carries ? places[i] : body.place_of(result).value()));
+  for (int i = 0; i < whole.results.size(); ++i) {
+    const int place = split.results[i];
+    const bool is_stacked = place >= 0 && i >= scan.carries && i < scan.first_sum();
+    part.results.push_back(block.get(whole.results[i], is_stacked ? place - 1 : place));
   }
   return part;
 }
@@ -36,8 +36,11 @@ TensorSpec resized(TensorSpec spec, int place, std::int64_t rows, std::int64_t c
 Tensor resized(const Tensor& node, Tensors inputs, const Member* how, std::int64_t rows,
                std::int64_t count) {
   graph::Attributes attributes = node->attributes;
-  if (how != nullptr && how->body) {
-    attributes.bodies = {graph::share(resized_body(*how->body, attributes.scan.carries, count))};
+  if (how != nullptr && !how->bodies.empty()) {
+    attributes.bodies.clear();
+    for (const auto& body : how->bodies)
+      attributes.bodies.push_back(
+          graph::share(resized_body(*body, attributes.scan, how->split, count)));
   } else if (how != nullptr && !attributes.shape.empty()) {
     attributes.shape = resized(node.spec(), how->split.results[0], rows, count).shape;
   }

@@ -45,7 +45,7 @@ bool exports_windows(const Region& region, const Division& division) {
 // Such a region would run a piece at a time on all threads anyway.
 bool is_one_kernel(const Region& region) {
   const Tensor& first = region.members[0];
-  if (region.members.size() == 1) return first->op != Op::Scan && region.exports[0].place >= 0;
+  if (region.members.size() == 1) return !has_row_bodies(first->op) && region.exports[0].place >= 0;
   return std::all_of(region.members.begin(), region.members.end(), [&](const Tensor& node) {
     return graph::is_elementwise(node->op) && node.shape() == first.shape();
   });
@@ -97,12 +97,12 @@ double cycles_of(const Tensor& node) {
     return static_cast<double>(graph::DotAxes(*key(node)).flops()) / kFlopsPerCycle;
   if (node->op == Op::Convolve)
     return static_cast<double>(graph::Convolution::of(*key(node)).flops()) / kFlopsPerCycle;
-  if (node->op == Op::Scan) {
+  if (has_row_bodies(node->op)) {
     double step = 0;
-    for (const Tensor& inner : graph::sorted_nodes(node->attributes.bodies[0]->results)) {
-      step += cycles_of(inner);
+    for (const auto& body : node->attributes.bodies) {
+      for (const Tensor& inner : graph::sorted_nodes(body->results)) step += cycles_of(inner);
     }
-    return step * static_cast<double>(node->attributes.scan.length);
+    return step * expected_runs(node);
   }
   if (node->inputs.empty() || graph::is_view(node->op) || node->op >= Op::Cond) return 0;
   if (const std::int64_t terms = graph::window_terms(*key(node)); terms > 0) {

@@ -54,7 +54,7 @@ RowGraph::RowGraph(const graph::Graph& source) : graph(source) {
 const std::vector<Member>& SplitFinder::operator()(const Tensor& node, std::int64_t rows) {
   const auto [entry, is_new] = found_.try_emplace({node->id, rows});
   if (!is_new) return entry->second;
-  if (node->op == Op::Scan) return entry->second = scan_splits(node, rows);
+  if (has_row_bodies(node->op)) return entry->second = splits_of_bodies(node, rows);
   std::vector<Split> splits;
   if (node->op == Op::Parameter) splits = graph::aligned_splits(*key(node));
   if (const auto rule = graph::primitive(node->op).splits) splits = rule(*key(node));

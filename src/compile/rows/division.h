@@ -41,17 +41,26 @@ class Division;
 // How one node is divided.
 struct Member {
   graph::Split split;
-  // For a Scan, how its body is.
-  std::shared_ptr<const Division> body;
+  // For a loop or a Cond, how each of its bodies is.
+  std::vector<std::shared_ptr<const Division>> bodies;
 };
 
-// Every way to divide a node in `rows` rows. It remembers them, since a Scan's take a search.
+// Whether the op is a loop or a Cond, whose splits are found from its bodies.
+constexpr bool has_row_bodies(graph::Op op) {
+  return op == graph::Op::Scan || op == graph::Op::While || op == graph::Op::Cond;
+}
+// For such a node: the parameters of its first body that a cut may start from,
+Tensors varying_parameters(const Tensor& node);
+// and how often a cost model should count each body.
+double expected_runs(const Tensor& node);
+
+// Every way to divide a node in `rows` rows. It remembers them, since a loop's take a search.
 class SplitFinder {
  public:
   const std::vector<Member>& operator()(const Tensor& node, std::int64_t rows);
 
  private:
-  std::vector<Member> scan_splits(const Tensor& node, std::int64_t rows);
+  std::vector<Member> splits_of_bodies(const Tensor& node, std::int64_t rows);
 
   std::map<std::pair<std::uint64_t, std::int64_t>, std::vector<Member>> found_;
 };

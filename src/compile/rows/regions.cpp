@@ -43,7 +43,7 @@ class Stages {
   void place_early() {
     for (const Tensor& node : nodes_) {
       const int stage = stages_[key(node)] = earliest(node);
-      if (is_member(node) && (node->op == Op::Dot || node->op == Op::Scan)) {
+      if (is_member(node) && (node->op == Op::Dot || has_row_bodies(node->op))) {
         main_stage_ = std::max(main_stage_, stage);
       }
     }

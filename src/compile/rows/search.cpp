@@ -19,17 +19,26 @@ constexpr std::size_t kHeavySeeds = 4;
 constexpr std::size_t kBulkySeeds = 3;
 constexpr double kMinSeedCycles = 500;
 
-// The element-wise ops that end in variables stay outside, where they can write in place.
+// The element-wise ops that end in variables stay outside, where they can write in place. So
+// does a Cond that gives mostly such values, as one around an optimizer does.
 NodeSet update_chains(const RowGraph& graph, const std::vector<int>& updates) {
   NodeSet chains;
+  graph::NodeMap<std::int64_t> updated_bytes;
   for (std::size_t i = 0; i < updates.size(); ++i) {
     const Tensor& result = graph.graph.results[i];
     if (updates[i] != kNoParameter && graph::is_elementwise(result->op)) chains.insert(key(result));
+    if (updates[i] != kNoParameter && result->op == Op::Result && result->inputs[0]->op == Op::Cond)
+      updated_bytes[key(result->inputs[0])] += result.spec().bytes();
+  }
+  for (const auto& [branch, bytes] : updated_bytes) {
+    std::int64_t all = 0;
+    for (const TensorSpec& spec : branch->results) all += spec.bytes();
+    if (2 * bytes >= all) chains.insert(branch);
   }
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const Tensors& users = graph.users.at(key(*node));
     const auto continues = [&](const Tensor& user) {
-      return chains.contains(key(user)) && user.shape() == node->shape();
+      return chains.contains(key(user)) && user->op != Op::Cond && user.shape() == node->shape();
     };
     if (graph::is_elementwise((*node)->op) && !users.empty() &&
         std::all_of(users.begin(), users.end(), continues)) {
@@ -42,11 +51,9 @@ NodeSet update_chains(const RowGraph& graph, const std::vector<int>& updates) {
 // The lengths that might be a node's number of rows.
 Shape row_counts(const Tensor& node) {
   Shape counts;
-  if (node->op == Op::Scan) {
-    const Tensors& parameters = node->attributes.bodies[0]->parameters;
-    for (int i = 0; i < node->attributes.scan.first_invariant(); ++i) {
-      counts = graph::joined(counts, parameters[i].shape());
-    }
+  if (has_row_bodies(node->op)) {
+    for (const Tensor& parameter : varying_parameters(node))
+      counts.insert(counts.end(), parameter.shape().begin(), parameter.shape().end());
   } else {
     counts = graph::joined(node->inputs[0].shape(), node.shape());
   }
@@ -167,11 +174,11 @@ class Search {
     NodeSet small = excluded_;
     NodeSet heavy_and_small = excluded_;
     for (const Tensor& node : graph_->nodes) {
-      if (node->op != Op::Scan &&
+      if (!has_row_bodies(node->op) &&
           (is_large(node) || std::any_of(node->inputs.begin(), node->inputs.end(), is_large)))
         continue;
       small.insert(key(node));
-      if (node->op == Op::Dot || node->op == Op::Scan) heavy_and_small.insert(key(node));
+      if (node->op == Op::Dot || has_row_bodies(node->op)) heavy_and_small.insert(key(node));
     }
     // The large values are cut first, so that a small one that is both a query and a key cannot
     // cut them the other way.

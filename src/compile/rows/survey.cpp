@@ -36,7 +36,7 @@ Bytes bytes_touched(const Tensor& node, const graph::Split& split) {
 
 void Survey::add(const Tensor& node, const Member& member, double repeats) {
   if (node->op == Op::Parameter) return;
-  if (node->op == Op::Scan) return add_scan(node, member, repeats);
+  if (has_row_bodies(node->op)) return add_bodies(node, member, repeats);
   const double cycles = cycles_of(node);
   const Bytes bytes = bytes_touched(node, member.split);
   const double written = member.split.results[0] >= 0 ? bytes_of(node.spec()) : 0;
@@ -113,7 +113,7 @@ void Survey::add_waiting_values(const Region& region, const Division& division) 
     for (const Tensor& input : (*node)->inputs) {
       const Tensor source = origin_of(input).node;
       const Member* member = division.member(source);
-      if (member == nullptr || source->op == Op::Scan || member->split.results[0] < 0) continue;
+      if (member == nullptr || has_row_bodies(source->op) || member->split.results[0] < 0) continue;
       const double own = bytes_of(source.spec());
       if (waiting.insert(key(source)).second) (fits(own) ? small : large) += own;
     }
@@ -137,20 +137,28 @@ double Survey::reading_rate(double weight_bytes) const {
                                                                        : kMemoryBytesPerCycle;
 }
 
-void Survey::add_scan(const Tensor& node, const Member& member, double repeats) {
-  for (std::size_t i = 0; i < node->results.size(); ++i) {
+void Survey::add_bodies(const Tensor& node, const Member& member, double repeats) {
+  const graph::ScanLayout& scan = node->attributes.scan;
+  const double runs = expected_runs(node);
+  for (int i = 0; i < node->results.size(); ++i) {
     if (member.split.results[i] < 0) continue;
-    bytes_per_row += bytes_of(node->results[i]) / rows_;
-    unfused += repeats * transfer(bytes_of(node->results[i]));
+    // A While touches its stacks only as far as it gets.
+    const bool is_stack = i >= scan.carries && i < scan.first_sum() && scan.length > 0;
+    const double bytes =
+        bytes_of(node->results[i]) * (is_stack ? runs / static_cast<double>(scan.length) : 1);
+    bytes_per_row += bytes / rows_;
+    unfused += repeats * transfer(bytes);
   }
-  for (const Tensor& inner : member.body->graph().nodes) {
-    const double steps = repeats * static_cast<double>(node->attributes.scan.length);
-    if (const Member* divided = member.body->member(inner)) {
-      add(inner, *divided, steps);
-    } else {
-      const double cycles = cycles_of(inner);
-      work_in_every_block += steps * cycles;
-      unfused += steps * std::min(cycles, cycles / threads() + kCyclesToSynchronise);
+  const double steps = repeats * runs;
+  for (const auto& body : member.bodies) {
+    for (const Tensor& inner : body->graph().nodes) {
+      if (const Member* divided = body->member(inner)) {
+        add(inner, *divided, steps);
+      } else {
+        const double cycles = cycles_of(inner);
+        work_in_every_block += steps * cycles;
+        unfused += steps * std::min(cycles, cycles / threads() + kCyclesToSynchronise);
+      }
     }
   }
 }

@@ -58,7 +58,7 @@ class Survey {
  private:
   double threads() const { return machine_.threads; }
 
-  void add_scan(const Tensor& node, const Member& member, double repeats);
+  void add_bodies(const Tensor& node, const Member& member, double repeats);
   const Machine& machine_;
   double rows_;
   double heaviest_ = 0;
