@@ -5,7 +5,7 @@
 
 A step goes through `train_on_batch` or `predict_on_batch`. A lead is the median, over the rounds,
 of the fastest peer's time over steppe's. The exit status is 1 if one is under 1, or if their
-geometric mean is under 2.
+geometric mean is under 2.5 in training or 2 in prediction.
 """
 
 import argparse
@@ -19,10 +19,11 @@ from statistics import geometric_mean, median
 from applications import PEER_ENVIRONMENTS
 from compare import environment_for, peer_python
 
+LEADS = {"train": 2.5, "predict": 2}
 TURN_SECONDS = 0.04
 # A peer that is this many times as slow as the best one takes no more turns.
 OUTRUN = 1.7
-LINE = "{:>4} {:48}{:>6} {:14}{:9}{:>10}{:>10} {:11}{:>6}"
+LINE = "{:>4} {:48}{:>6} {:15}{:9}{:>10}{:>10} {:11}{:>6}"
 
 
 def serve() -> None:
@@ -91,18 +92,21 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("seeds", nargs="*", type=int, default=range(30), metavar="SEED")
+    parser.add_argument("seeds", nargs="*", type=int, default=range(42), metavar="SEED")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--peers", nargs="+", choices=PEER_ENVIRONMENTS, default=["tensorflow", "jax"]
+    )
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.serve:
         serve()
         return 0
 
-    leads = {"train": [], "predict": []}
+    leads = {phase: [] for phase in LEADS}
     print(LINE.format("seed", "model", "batch", "row", "phase", "steppe ms", "peer ms", "", "lead"))
     with contextlib.ExitStack() as stack:
-        ours, *peers = everyone = [Backend(name, stack) for name in ["steppe", *PEER_ENVIRONMENTS]]
+        ours, *peers = everyone = [Backend(name, stack) for name in ["steppe", *args.peers]]
         for seed in args.seeds:
             for backend in everyone:
                 backend.tell(seed)
@@ -114,7 +118,7 @@ def main() -> int:
                 print(LINE.format(seed, *description.split("\t"), phase, *cells), flush=True)
     for phase, found in leads.items():
         print(f"{phase}: geometric mean {geometric_mean(found):.2f}x, least {min(found):.2f}x")
-    return int(any(min(found) < 1 or geometric_mean(found) < 2 for found in leads.values()))
+    return int(any(min(leads[p]) < 1 or geometric_mean(leads[p]) < LEADS[p] for p in LEADS))
 
 
 if __name__ == "__main__":
