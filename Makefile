@@ -42,7 +42,7 @@ OTHER_OPS := loops linalg elementary special sequences statistics image ctc fft 
 .PHONY: cuda-driver cuda-barriers
 .PHONY: gpu-check gpu-wheels gpu-parts gpu-tests gpu-ops gpu-other-ops gpu-programs
 .PHONY: sanitize sanitize-address sanitize-thread fuzz fuzz-programs fuzz-statements fuzz-loader
-.PHONY: demo bench twins budgets lint format clean with-tests
+.PHONY: demo bench twins cliffs budgets lint format clean with-tests
 
 build: build/build.ninja
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target steppe_python
@@ -228,6 +228,10 @@ bench: build
 # For example: make twins TWINS_FLAGS="4 15 --peers all"
 twins: build .venv/.has-test
 	PYTHONPATH=bench $(BIN)/python -m twins $(TWINS_FLAGS)
+
+# For example: make cliffs CLIFFS_FLAGS="--first 1000 --count 200"
+cliffs: build
+	PYTHONPATH=bench $(BIN)/python -m cliffs $(CLIFFS_FLAGS)
 
 # Records anew the counts that tests/keras/test_counts.py holds the workloads to.
 budgets: build

@@ -1,0 +1,1 @@
+"""Finds programs that cost more than others of the same meaning. See docs/testing.md."""

@@ -1,0 +1,134 @@
+"""What steps cost: against each other, against their unplanned form, and against the machine."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+from counting import MACHINES, counted, rehearsed
+
+import steppe
+from cliffs.programs import Step
+from steppe._engine import rehearsal
+
+TURN_SECONDS = 0.002
+# A ratio within its limit is believed after the first count of rounds, and any other after both.
+ROUNDS, MORE_ROUNDS = 7, 24
+# A kernel is reported if it takes this many times its floor, and this share of its program.
+FLOOR_FACTOR, FLOOR_SHARE = 6, 0.25
+# In the FLOPs of a product: what `map` and copy kernels take in L1 and L2 on a Zen 3.
+ELEMENT_FLOPS, BYTE_FLOPS = 8, 2
+
+
+def warm_up(step: Step) -> int:
+    """Gives the number of runs in a turn."""
+    for _ in range(3):
+        began = time.perf_counter()
+        step.run()
+    return math.ceil(TURN_SECONDS / (time.perf_counter() - began))
+
+
+def turn(step: Step, runs: int) -> float:
+    began = time.perf_counter()
+    for _ in range(runs):
+        step.run()
+    return (time.perf_counter() - began) / runs
+
+
+def settled(ratio: Callable[[], float], is_fine: Callable[[float], bool], rounds: int) -> float:
+    ratios = [ratio() for _ in range(rounds)]
+    if not is_fine(median(ratios)):
+        ratios += [ratio() for _ in range(rounds * MORE_ROUNDS // ROUNDS)]
+    return median(ratios)
+
+
+def apart(ratio: float) -> float:
+    """Either side may be the slow one."""
+    return max(ratio, 1 / ratio)
+
+
+def time_ratio(a: Step, b: Step, work: float, limit: float) -> float:
+    """B's time over A's, where B has `work` times as much to do."""
+    runs_a, runs_b = warm_up(a), warm_up(b)
+    return settled(
+        lambda: turn(b, runs_b) / turn(a, runs_a) / work, lambda r: apart(r) <= limit, ROUNDS
+    )
+
+
+def count_ratio(a: Step, b: Step, work: float, limit: float) -> float:
+    """The same for the work that their plans hold. It has no noise, and runs nothing."""
+
+    def cost(step: Step) -> float:
+        step.run()
+        counts = counted(step.run)
+        others = ELEMENT_FLOPS * counts["elements"] + BYTE_FLOPS * counts["bytes"]
+        return counts["product_flops"] + others
+
+    with rehearsed(MACHINES["2 threads, 1 MiB"]):
+        return cost(b) / cost(a) / work
+
+
+@contextlib.contextmanager
+def unplanned() -> Iterator[None]:
+    rehearsal.begin(unplanned=True)
+    try:
+        yield
+    finally:
+        rehearsal.end()
+
+
+def plan_ratio(step: Step, limit: float) -> float:
+    """Its time over that without row blocks and the other planned passes."""
+
+    def best() -> float:
+        runs = warm_up(step)
+        return min(turn(step, runs) for _ in range(3))
+
+    def ratio() -> float:
+        planned = best()
+        with unplanned():
+            return planned / best()
+
+    return settled(ratio, lambda found: found <= limit, rounds=1)
+
+
+@dataclass(frozen=True)
+class SlowKernel:
+    name: str
+    statement: str
+    times_floor: float
+    share: float
+
+
+def slow_kernels(steps: dict[int, Step]) -> dict[int, list[SlowKernel]]:
+    """One profile serves them all, since it takes a while to measure the machine."""
+    runs = {seed: warm_up(step) for seed, step in steps.items()}
+    with steppe.profile() as profile:
+        for seed, step in steps.items():
+            turn(step, 3 * runs[seed])
+    machine, found = profile.data["machine"], {}
+    for seed, step in steps.items():
+        kernels = [kernel for kernel in profile.data["kernels"] if kernel["function"] == step.name]
+        total, found[seed] = sum(kernel["seconds"] for kernel in kernels), []
+        for kernel in kernels:
+            # A vector op handles a quarter as many elements as two multiply-adds have FLOPs.
+            arithmetic = (kernel["flops"] + 4 * kernel["elements"]) / machine["peak_flops"][
+                "float32"
+            ]
+            floor = max(arithmetic, kernel["bytes"] / machine["bytes_per_second"] / 4, 1e-9)
+            if kernel["seconds"] > max(FLOOR_FACTOR * floor, FLOOR_SHARE * total):
+                name = "backward " * kernel["backward"] + kernel["kernel"]
+                figures = kernel["seconds"] / floor, kernel["seconds"] / total
+                found[seed].append(SlowKernel(name, kernel["layer"], *figures))
+    return found
+
+
+def agree(a: Step, b: Step) -> bool:
+    """Loosely, as a rounding may tip a comparison. Random programs in tests/fuzz are exact."""
+    return all(
+        np.linalg.norm(np.asarray(x) - np.asarray(y)) <= 0.02 * np.linalg.norm(x) + 1e-6
+        for x, y in zip(a.run(), b.run(), strict=True)
+    )
