@@ -12,7 +12,7 @@ namespace {
 // By a bad index, by ranks that disagree, or by being interrupted.
 bool may_throw(const Tensor& node) {
   if (node->op != Op::Cond) {
-    return node->op == Op::Gather || node->op == Op::Scatter || node->op == Op::AllReduce ||
+    return graph::can_fail(*key(node)) || node->op == Op::AllReduce ||
            graph::has_several_results(node->op);
   }
   const auto& branches = node->attributes.bodies;

@@ -11,49 +11,36 @@ namespace {
 using graph::key;
 using graph::Op;
 
-std::string list(const std::vector<int>& values) {
-  return to_string(Shape(values.begin(), values.end()));
-}
-
+// The result's dtype and shape are printed anyway.
 void print_attributes(const Tensor& node, std::ostream& out) {
-  const graph::Attributes& a = node->attributes;
-  switch (node->op) {
-    case Op::Constant: out << ' ' << graph::known_fill(node).value(); break;
-    case Op::Transpose: out << " order=" << list(a.axes); break;
-    case Op::Windows:
-    case Op::AddWindows:
-    case Op::PickAtMax:
-    case Op::AddAtMax:
-      out << " axis=" << a.sliding.axis << " lengths=" << to_string(a.sliding.lengths)
-          << " strides=" << to_string(a.sliding.strides)
-          << " dilations=" << to_string(a.sliding.dilations);
-      break;
-    case Op::Slice:
-    case Op::Pad: out << " start=" << to_string(a.start) << " step=" << to_string(a.step); break;
-    case Op::Reduce: out << ' ' << graph::primitive(a.fold).name << " axes=" << list(a.axes); break;
-    case Op::Concat:
-    case Op::ArgMax:
-    case Op::Cumsum:
-    case Op::ArgSort: out << " axis=" << a.axis; break;
-    case Op::Dot: out << " batch=" << a.batch << " contracted=" << a.contracted; break;
-    case Op::Gather: out << " batch=" << a.batch; break;
-    case Op::Scatter: out << ' ' << graph::primitive(a.fold).name << " batch=" << a.batch; break;
-    case Op::AllReduce: out << ' ' << graph::primitive(a.fold).name; break;
-    case Op::Result: out << ' ' << a.index; break;
-    case Op::Scan:
-      out << " length=" << a.scan.length << (a.scan.reverse ? " reverse" : "")
-          << " carries=" << a.scan.carries << " xs=" << a.scan.xs << " ys=" << a.scan.ys;
-      break;
-    case Op::While:
-      if (a.scan.length != graph::kUnbounded) out << " limit=" << a.scan.length;
-      out << " carries=" << a.scan.carries;
-      break;
-    case Op::RowBlocks:
-      out << " rows=" << a.blocks.rows << " blocks=" << a.blocks.blocks
-          << " in=" << list(a.blocks.split.operands) << " out=" << list(a.blocks.split.results);
-      break;
-    default: break;
+  namespace field = graph::field;
+  const graph::Primitive& rules = graph::primitive(node->op);
+  if (rules.describe != nullptr) {
+    out << rules.describe(*key(node));
+    return;
   }
+  const graph::Coding& coding = rules.coding;
+  const graph::Attributes& a = node->attributes;
+  if (coding.has(field::kFold)) out << ' ' << graph::primitive(a.fold).name;
+  if (coding.has(field::kStart)) out << " start=" << to_string(a.start);
+  if (coding.has(field::kStep)) out << " step=" << to_string(a.step);
+  if (coding.has(field::kAxes)) out << " axes=" << to_string(Shape(a.axes.begin(), a.axes.end()));
+  if (coding.has(field::kAxis)) out << " axis=" << a.axis;
+  if (coding.has(field::kProduct | field::kIndexing)) out << " batch=" << a.batch;
+  if (coding.has(field::kProduct)) out << " contracted=" << a.contracted;
+  if (coding.has(field::kSliding)) {
+    out << " axis=" << a.sliding.axis << " lengths=" << to_string(a.sliding.lengths)
+        << " strides=" << to_string(a.sliding.strides)
+        << " dilations=" << to_string(a.sliding.dilations);
+  }
+  if (coding.has(field::kLoop)) {
+    if (a.scan.length != graph::kUnbounded) out << " length=" << a.scan.length;
+    out << (a.scan.reverse ? " reverse" : "") << " carries=" << a.scan.carries;
+  }
+  if (coding.has(field::kSequences)) out << " xs=" << a.scan.xs << " ys=" << a.scan.ys;
+  if (coding.has(field::kIndex)) out << ' ' << a.index;
+  if (coding.has(field::kCount)) out << " count=" << a.count;
+  if (a.reverse) out << " reverse";
 }
 
 void print_graph(const graph::Graph& graph, Labels labels, const std::string& indent,

@@ -29,7 +29,12 @@ Emitter emitter_of(Op op) {
     case Op::Gather: return emit_gather;
     case Op::Scatter: return emit_scatter;
     case Op::AllReduce: return emit_all_reduce;
-    default: return graph::is_on_matrices(op) ? emit_matrices : emit_along_axis;
+    case Op::ArgMax:
+    case Op::Cumsum: return emit_along_axis;
+    case Op::CheckIndex: return emit_check_index;
+    case Op::SliceAt: return emit_slice_at;
+    case Op::UpdateSlice: return emit_update_slice;
+    default: return graph::is_on_matrices(op) ? emit_matrices : emit_reference;
   }
 }
 

@@ -5,8 +5,6 @@
 #include <utility>
 
 #include "graph/context.h"
-#include "graph/primitives/dot.h"
-#include "graph/primitives/windows.h"
 #include "graph/traverse.h"
 #include "steppe/config.h"
 
@@ -14,6 +12,7 @@ namespace steppe::exporting {
 namespace {
 
 using graph::Op;
+namespace field = graph::field;
 using Specs = std::vector<TensorSpec>;
 
 // The compiler recurses into bodies, and some passes visit each several times.
@@ -25,33 +24,6 @@ constexpr std::int64_t kBytesPerValue = 4096;
 
 void require(bool holds, std::string_view rule) {
   if (!holds) refuse(rule);
-}
-
-// The shape rule ignores the start of an empty axis and the step of one element, but the compiler
-// multiplies them.
-void drop_idle_steps(const Shape& inner, graph::Attributes& window) {
-  if (window.start.size() != inner.size() || window.step.size() != inner.size()) return;
-  for (std::size_t axis = 0; axis < inner.size(); ++axis) {
-    if (inner[axis] == 0) window.start[axis] = 0;
-    if (inner[axis] <= 1) window.step[axis] = 1;
-  }
-}
-
-void check_fields(Op op, const Tensors& operands, graph::Attributes& fields) {
-  switch (op) {
-    case Op::Constant: {
-      const std::int64_t width = fields.dtype == DType::Bool ? 1 : 8 * size_of(fields.dtype);
-      return require(width == 64 || fields.bits >> width == 0, "its bits do not fit its dtype");
-    }
-    case Op::Iota: return require(fields.shape.size() == 1, "it must have one axis");
-    case Op::Slice: return drop_idle_steps(fields.shape, fields);
-    case Op::Pad: return drop_idle_steps(operands[0].shape(), fields);
-    case Op::Reduce: return require(!fields.axes.empty(), "it must have an axis");
-    case Op::ArgMax:
-      return require(fields.fold == Op::Max || fields.fold == Op::Min,
-                     "it must fold with maximum or minimum");
-    default: return;
-  }
 }
 
 Specs body_parameters(Op op, const Tensors& operands, const graph::Attributes& fields) {
@@ -100,14 +72,9 @@ void make_backward(const Tensors& operands, graph::Attributes& fields) {
 }
 
 double work_of(const Tensor& value) {
-  const double elements = static_cast<double>(std::max<std::int64_t>(value.size(), 1));
-  if (value->op == Op::Dot)
-    return elements * static_cast<double>(graph::DotAxes(*value.node()).k + 1);
-  const double window = static_cast<double>(element_count(value->attributes.sliding.lengths));
-  if (value->op == Op::PickAtMax || value->op == Op::AddAtMax) return elements * window;
-  if (!graph::is_on_matrices(value->op) || value->op == Op::Fft) return elements;
-  const Shape& matrix = value->inputs[0].shape();
-  return elements * static_cast<double>(std::min(matrix.end()[-2], matrix.back()) + 1);
+  const graph::Cost cost = graph::cost_of(*value.node());
+  return std::max(static_cast<double>(std::max<std::int64_t>(value.size(), 1)), cost.elements) +
+         cost.flops / 2;
 }
 
 // The compiler makes tables along axes and over windows, before it knows if the program fits.
@@ -156,10 +123,10 @@ graph::Graph GraphReader::read_body(const Specs& parameters, int depth, double r
 
 Tensors GraphReader::read_op(const OpCode& code, const Tensors& values, int depth, double repeats) {
   const std::string& label = in_.name();
-  Tensors operands =
-      code.operands == kAnyNumber ? read_list(values, repeats) : read_values(code.operands, values);
+  Tensors operands = code.operands == graph::kAnyNumber ? read_list(values, repeats)
+                                                        : read_values(code.operands, values);
   graph::Attributes fields = read_fields(code);
-  check_fields(code.op, operands, fields);
+  if (code.vet != nullptr) code.vet(operands, fields);
   if (code.bodies > 0) {
     const Specs parameters = body_parameters(code.op, operands, fields);
     const std::int64_t steps =
@@ -201,43 +168,43 @@ graph::Attributes GraphReader::read_fields(const OpCode& code) {
     return static_cast<int>(in_.integer(what, 0, kMaxItems));
   };
   graph::Attributes fields;
-  if (code.has(kDType)) fields.dtype = in_.dtype();
-  if (code.has(kBits)) fields.bits = in_.integer("a constant", Limits::min(), Limits::max());
-  if (code.has(kShape)) fields.shape = in_.shape();
-  if (code.has(kWindow)) {
-    fields.start = in_.integers("a start", -kMaxElements, kMaxElements);
-    fields.step = in_.integers("a step", -kMaxElements, kMaxElements);
-  }
-  if (code.has(kAxes)) {
+  if (code.has(field::kDType)) fields.dtype = in_.dtype();
+  if (code.has(field::kBits)) fields.bits = in_.integer("a constant", Limits::min(), Limits::max());
+  if (code.has(field::kShape)) fields.shape = in_.shape();
+  if (code.has(field::kStart)) fields.start = in_.integers("a start", -kMaxElements, kMaxElements);
+  if (code.has(field::kStep)) fields.step = in_.integers("a step", -kMaxElements, kMaxElements);
+  if (code.has(field::kAxes)) {
     const Shape axes = in_.integers("an axis", 0, kMaxRank);
     fields.axes.assign(axes.begin(), axes.end());
   }
-  if (code.has(kAxis)) fields.axis = axis();
-  if (code.has(kFold)) {
+  if (code.has(field::kAxis)) fields.axis = axis();
+  if (code.has(field::kFold)) {
     const OpCode* const fold = find_code(in_.name());
     require(fold != nullptr, "it folds with an unknown op");
     fields.fold = fold->op;
   }
-  if (code.has(kProduct) || code.has(kIndexing)) fields.batch = axis();
-  if (code.has(kProduct)) fields.contracted = axis();
-  if (code.has(kIndexing)) {
+  if (code.has(field::kProduct | field::kIndexing)) fields.batch = axis();
+  if (code.has(field::kProduct)) fields.contracted = axis();
+  if (code.has(field::kIndexing)) {
     fields.wrap_negative = in_.flag("the flag for negative indices");
     fields.caller = graph::intern(in_.name());
   }
-  if (code.has(kSliding)) {
+  if (code.has(field::kSliding)) {
     fields.sliding = {axis(), in_.shape(), in_.integers("a stride", 1, kMaxElements),
                       in_.integers("a dilation", 1, kMaxElements)};
   }
-  if (code.has(kLoop)) {
+  if (code.has(field::kLoop)) {
     fields.scan.length = in_.integer("the number of steps", 0, graph::kUnbounded);
     fields.scan.carries = number("the number of carries");
   }
-  if (code.has(kSequences)) {
+  if (code.has(field::kSequences)) {
     fields.scan.reverse = in_.flag("the direction");
     fields.scan.xs = number("the number of xs");
     fields.scan.ys = number("the number of ys");
   }
-  if (code.has(kIndex)) fields.index = number("the position of the first result");
+  if (code.has(field::kIndex)) fields.index = number("the position of the first result");
+  if (code.has(field::kCount)) fields.count = in_.integer("a count", 0, kMaxElements);
+  if (code.has(field::kReverse)) fields.reverse = in_.flag("the direction");
   return fields;
 }
 

@@ -11,6 +11,7 @@ namespace {
 
 using graph::key;
 using graph::Op;
+namespace field = graph::field;
 
 // Labels only help to explain, so one that the format cannot hold is left out.
 void write_label(const std::string* label, Encoder& out) {
@@ -18,38 +19,38 @@ void write_label(const std::string* label, Encoder& out) {
 }
 
 void write_fields(const OpCode& code, const graph::Attributes& fields, Encoder& out) {
-  if (code.has(kDType)) out.dtype(fields.dtype);
-  if (code.has(kBits)) out.integer(static_cast<std::int64_t>(fields.bits));
-  if (code.has(kShape)) out.integers(fields.shape);
-  if (code.has(kWindow)) {
-    out.integers(fields.start);
-    out.integers(fields.step);
-  }
-  if (code.has(kAxes)) out.integers(fields.axes);
-  if (code.has(kAxis)) out.integer(fields.axis);
-  if (code.has(kFold)) out.name(find_code(fields.fold)->name);
-  if (code.has(kProduct) || code.has(kIndexing)) out.integer(fields.batch);
-  if (code.has(kProduct)) out.integer(fields.contracted);
-  if (code.has(kIndexing)) {
+  if (code.has(field::kDType)) out.dtype(fields.dtype);
+  if (code.has(field::kBits)) out.integer(static_cast<std::int64_t>(fields.bits));
+  if (code.has(field::kShape)) out.integers(fields.shape);
+  if (code.has(field::kStart)) out.integers(fields.start);
+  if (code.has(field::kStep)) out.integers(fields.step);
+  if (code.has(field::kAxes)) out.integers(fields.axes);
+  if (code.has(field::kAxis)) out.integer(fields.axis);
+  if (code.has(field::kFold)) out.name(find_code(fields.fold)->name);
+  if (code.has(field::kProduct | field::kIndexing)) out.integer(fields.batch);
+  if (code.has(field::kProduct)) out.integer(fields.contracted);
+  if (code.has(field::kIndexing)) {
     out.integer(fields.wrap_negative);
     write_label(fields.caller, out);
   }
-  if (code.has(kSliding)) {
+  if (code.has(field::kSliding)) {
     out.integer(fields.sliding.axis);
     out.integers(fields.sliding.lengths);
     out.integers(fields.sliding.strides);
     out.integers(fields.sliding.dilations);
   }
-  if (code.has(kLoop)) {
+  if (code.has(field::kLoop)) {
     out.integer(fields.scan.length);
     out.integer(fields.scan.carries);
   }
-  if (code.has(kSequences)) {
+  if (code.has(field::kSequences)) {
     out.integer(fields.scan.reverse);
     out.integer(fields.scan.xs);
     out.integer(fields.scan.ys);
   }
-  if (code.has(kIndex)) out.integer(fields.index);
+  if (code.has(field::kIndex)) out.integer(fields.index);
+  if (code.has(field::kCount)) out.integer(fields.count);
+  if (code.has(field::kReverse)) out.integer(fields.reverse);
 }
 
 // From a custom gradient's operands and its results' cotangents to the leading operands'
@@ -71,7 +72,7 @@ const OpCode& code_of(const Tensor& node) {
   const OpCode* const code = find_code(node->op);
   const bool is_compiler_made = node->op == Op::Dot && node->attributes.dtype == DType::Float32;
   if (code == nullptr || is_compiler_made ||
-      (code->operands != kAnyNumber && code->operands != node->inputs.size())) {
+      (code->operands != graph::kAnyNumber && code->operands != node->inputs.size())) {
     refuse("the format cannot hold this ", graph::primitive(node->op).name);
   }
   return *code;
@@ -105,7 +106,7 @@ void write_graph(const graph::Graph& graph, Encoder& out) {
     const OpCode& code = code_of(node);
     out.name(code.name);
     write_label(node->label, out);
-    if (code.operands == kAnyNumber) out.count(node->inputs.size());
+    if (code.operands == graph::kAnyNumber) out.count(node->inputs.size());
     write_values(node->inputs);
     write_fields(code, node->attributes, out);
     for (const auto& body : node->attributes.bodies) write_graph(*body, out);

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "graph/primitive.h"
-#include "graph/primitives/dot.h"
 #include "graph/traverse.h"
 
 namespace steppe::exporting {
@@ -58,19 +57,6 @@ void blame(const graph::Node& node, const std::vector<RowFacts>& operands, RowFa
   if (result.shared || !result.places.empty() || result.mixer != nullptr) return;
   const auto earlier = std::ranges::find_if(operands, &RowFacts::mixer);
   result.mixer = earlier != operands.end() ? earlier->mixer : &node;
-}
-
-// The length that an op turns into values: ones(n).sum() depends on n, and ones(n) + x does not.
-std::int64_t counted_length(const graph::Node& node) {
-  switch (node.op) {
-    case Op::Iota: return node.spec.shape[0];
-    case Op::Dot: return graph::DotAxes(node).k;
-    case Op::Reduce:
-      return node.inputs[0].size() / std::max<std::int64_t>(element_count(node.spec.shape), 1);
-    case Op::Cumsum:
-    case Op::ArgSort: return node.spec.shape[node.attributes.axis];
-    default: return 0;
-  }
 }
 
 }  // namespace
@@ -131,7 +117,8 @@ RowFacts RowProver::follow_op(const graph::Node& node, const Facts& operands) {
   attributes.shape.clear();
   graph::Encoding formula;
   graph::encode_op(node.op, attributes, formula);
-  formula.push_back(counted_length(node));
+  if (const auto counted = graph::primitive(node.op).counted_length)
+    formula.push_back(counted(node));
   result.formula = number(std::move(formula), operands);
   return result;
 }

@@ -86,6 +86,7 @@ class Gpu final : public runtime::Device {
                     {{"split_loop_products", on_graph(split_loop_products)},
                      {"keep_to_recurrence", on_graph(compile::keep_to_recurrence)}});
     }
+    passes.insert(passes.begin(), {"decompose", on_graph(decompose)});
     return passes;
   }
 

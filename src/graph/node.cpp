@@ -78,7 +78,7 @@ void Node::settle_failed(std::exception_ptr error) {
 bool can_fail(const Node& node) {
   // A loop of more steps than this may have to be interrupted.
   constexpr std::int64_t kLongLoop = std::int64_t{1} << 20;
-  if (node.op == Op::Gather || node.op == Op::Scatter) return true;
+  if (primitive(node.op).index_range != nullptr) return !node.attributes.in_range;
   if (node.attributes.scan.length > kLongLoop) return true;
   return std::ranges::any_of(node.attributes.bodies, [](const auto& body) {
     return std::ranges::any_of(body->results, [](const Tensor& x) { return x->may_fail.load(); });

@@ -36,8 +36,9 @@ struct Split {
 
 // A Scan's operands, and its body's parameters, are (carries, xs, invariants). Its results, and
 // its body's, are (carries, ys, sums): each y is stacked over the steps, and each sum added up.
-// A While has no xs, ys or sums. It takes a step as long as its first carry, a flag, is set, and
-// at most `length` times.
+// A While is a Scan that takes only the first of its `length` positions: as long as its first
+// carry, a flag, is set, or as many as that carry says at the start, if it is an int64 count. Only
+// one with a count runs in reverse. Its ys are unspecified at the positions that it does not take.
 struct ScanLayout {
   std::int64_t length = 0;
   bool reverse = false;
@@ -76,24 +77,29 @@ struct Sliding {
   std::int64_t span(int i) const { return (lengths[i] - 1) * dilations[i] + 1; }
 };
 
-// What an op needs besides its operands. Fields that it does not use keep their defaults.
+// What an op needs besides its operands. Each op's coding names the fields that it uses, and the
+// others keep their defaults.
 struct Attributes {
-  DType dtype = DType::Bool;            // sources, Cast; a Dot that sums 16-bit floats in float32
-  Shape shape;                          // sources, Broadcast, Reshape, Slice, Pad, AddWindows
-  Shape start;                          // Slice, Pad
-  Shape step;                           // Slice, Pad
-  std::vector<int> axes;                // Transpose, Reduce, SumProducts
-  int axis = 0;                         // Concat, ArgMax, Cumsum, ArgSort, AllReduce
-  int batch = 0;                        // Dot, Gather, Scatter
-  int contracted = 0;                   // Dot
-  int index = 0;                        // Result, CustomGradient, AllReduce
-  Op fold = Op::Identity;               // Reduce, ArgMax, Scatter, AllReduce
-  bool wrap_negative = true;            // Gather, Scatter
-  bool provisional = false;             // Cast: made by the compiler, which may skip its rounding
-  bool barrier = false;                 // Reshape: never simplified away
-  const std::string* caller = nullptr;  // Gather, Scatter; interned
+  DType dtype = DType::Bool;  // In a Dot, Float32 has 16-bit floats summed in float32.
+  Shape shape;
+  Shape start;
+  Shape step;
+  std::vector<int> axes;
+  int axis = 0;
+  int batch = 0;
+  int contracted = 0;
+  int index = 0;
+  std::int64_t count = 0;
+  Op fold = Op::Identity;
+  bool reverse = false;
+  bool wrap_negative = true;
+  bool in_range = false;     // Gather, Scatter, CheckIndex: checked before, so it cannot fail
+  bool unspecified = false;  // Constant: nothing reads its value, so a copy may be left out
+  bool provisional = false;  // Cast: made by the compiler, which may skip its rounding
+  bool barrier = false;      // Reshape: never simplified away
+  const std::string* caller = nullptr;  // The op that an error names; interned.
   std::uint64_t bits = 0;               // Constant: the element's bytes; AllReduce
-  Sliding sliding;                      // Windows, AddWindows, PickAtMax, AddAtMax
+  Sliding sliding;
   ScanLayout scan;
   BlockLayout blocks;
   std::vector<std::shared_ptr<const Graph>> bodies;  // loops, Cond (true, false), RowBlocks

@@ -80,11 +80,16 @@ enum class Op : std::uint8_t {
   ArgMax,
   Cumsum,
   ArgSort,
+  TopK,
   Dot,
   Convolve,
   Gather,
   Scatter,
+  CheckIndex,
+  SliceAt,
+  UpdateSlice,
   AllReduce,
+  Print,
   // On whole matrices.
   Cholesky,
   SolveLower,
@@ -95,11 +100,14 @@ enum class Op : std::uint8_t {
   Eig,
   Svd,
   Fft,
+  Rfft,
+  RfftTransposed,
   // Several results, each picked out by a Result node.
   Scan,
   Cond,
   While,
   RowBlocks,
+  Call,
   CustomGradient,
   Result,
 };
@@ -112,7 +120,8 @@ constexpr bool multiplies(Op op) {
 }
 constexpr bool divides(Op op) { return op == Op::Div || op == Op::DivOrZero; }
 constexpr bool is_view(Op op) { return op >= Op::Identity && op <= Op::Slice; }
-constexpr bool is_on_matrices(Op op) { return op >= Op::Cholesky && op <= Op::Fft; }
+constexpr bool is_on_matrices(Op op) { return op >= Op::Cholesky && op <= Op::RfftTransposed; }
+constexpr bool is_fourier(Op op) { return op >= Op::Fft && op <= Op::RfftTransposed; }
 constexpr bool has_several_results(Op op) { return op >= Op::Scan && op <= Op::CustomGradient; }
 
 }  // namespace steppe::graph

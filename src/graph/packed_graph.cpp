@@ -12,15 +12,17 @@ namespace {
 // The bindings stop compiling when a field is added, so that none is forgotten.
 template <class Fields, class Coder>
 void code_attributes(Fields& attributes, Coder& code) {
-  auto& [dtype, shape, start, step, axes, axis, batch, contracted, index, fold, wrap_negative,
-         provisional, barrier, caller, bits, sliding, scan, blocks, bodies, backward] = attributes;
+  auto& [dtype, shape, start, step, axes, axis, batch, contracted, index, count, fold, reverse,
+         wrap_negative, in_range, unspecified, provisional, barrier, caller, bits, sliding, scan,
+         blocks, bodies, backward] = attributes;
   auto& [first_axis, lengths, strides, dilations] = sliding;
-  auto& [length, reverse, carries, xs, ys] = scan;
+  auto& [length, runs_backwards, carries, xs, ys] = scan;
   auto& [rows, block_count, split] = blocks;
   const auto each = [&](auto&... fields) { (code(fields), ...); };
-  each(dtype, shape, start, step, axes, axis, batch, contracted, index, fold, wrap_negative,
-       provisional, barrier, caller, bits, first_axis, lengths, strides, dilations, length, reverse,
-       carries, xs, ys, rows, block_count, split.operands, split.results, bodies, backward);
+  each(dtype, shape, start, step, axes, axis, batch, contracted, index, count, fold, reverse,
+       wrap_negative, in_range, unspecified, provisional, barrier, caller, bits, first_axis,
+       lengths, strides, dilations, length, runs_backwards, carries, xs, ys, rows, block_count,
+       split.operands, split.results, bodies, backward);
 }
 
 template <class T>

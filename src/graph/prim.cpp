@@ -4,6 +4,7 @@
 
 #include "graph/message.h"
 #include "graph/node.h"
+#include "graph/traverse.h"
 
 namespace steppe::prim {
 namespace {
@@ -95,6 +96,10 @@ Tensor cumsum(const Tensor& x, int axis) { return record(Op::Cumsum, {x}, {.axis
 
 Tensor arg_sort(const Tensor& x, int axis) { return record(Op::ArgSort, {x}, {.axis = axis}); }
 
+Tensor top_k(Op fold, const Tensor& x, int axis, std::int64_t k, bool last_of_equals) {
+  return record(Op::TopK, {x}, {.axis = axis, .count = k, .fold = fold, .reverse = last_of_equals});
+}
+
 Tensor dot(const Tensor& a, const Tensor& b, int batch, int contracted) {
   return record(Op::Dot, {a, b}, {.batch = batch, .contracted = contracted});
 }
@@ -106,6 +111,27 @@ Tensor gather(const Tensor& x, const Tensor& indices, const Indexing& indexing) 
 Tensor scatter(Op fold, const Tensor& base, const Tensor& indices, const Tensor& updates,
                const Indexing& indexing) {
   return record(Op::Scatter, {base, indices, updates}, indexing_attributes(indexing, fold));
+}
+
+Tensor check_index(const Tensor& indices, std::int64_t length, std::int64_t extent,
+                   const Indexing& indexing) {
+  graph::Attributes attributes = indexing_attributes(indexing, Op::Identity);
+  attributes.shape = {extent};
+  attributes.count = length;
+  return record(Op::CheckIndex, {indices}, std::move(attributes));
+}
+
+Tensor slice_at(const Tensor& x, const Corner& corner, const Shape& shape) {
+  if (corner.axes.empty()) return slice(x, corner.start, Shape(shape.size(), 1), shape);
+  return record(Op::SliceAt, graph::joined(Tensors{x}, corner.offsets),
+                {.shape = shape, .start = corner.start, .axes = corner.axes});
+}
+
+Tensor update_slice(Op fold, const Tensor& base, const Tensor& block, const Corner& corner) {
+  if (corner.axes.empty() && block.spec() == base.spec() && corner.start == Shape(base.rank(), 0))
+    return fold == Op::Add ? add(base, block) : block;
+  return record(Op::UpdateSlice, graph::joined(Tensors{base, block}, corner.offsets),
+                {.start = corner.start, .axes = corner.axes, .fold = fold});
 }
 
 }  // namespace steppe::prim

@@ -75,6 +75,9 @@ Tensor arg_max(const Tensor& x, int axis, bool smallest = false);
 Tensor cumsum(const Tensor& x, int axis);
 // The int64 positions that sort an axis upwards, stably and with NaN last.
 Tensor arg_sort(const Tensor& x, int axis);
+// The int64 positions of the k largest (Max) or smallest (Min) elements along an axis, from the
+// most extreme on. NaN counts as the largest. Among equals the first comes first, or the last.
+Tensor top_k(Op fold, const Tensor& x, int axis, std::int64_t k, bool last_of_equals = false);
 
 // (B..., M..., K...) times (B..., K..., N...) gives (B..., M..., N...), where B has `batch` axes
 // and K has `contracted`. Pass several axes as they are: merging them by reshape gains nothing.
@@ -97,5 +100,23 @@ Tensor gather(const Tensor& x, const Tensor& indices, const Indexing& indexing);
 // their place by Identity, where the last one for an index wins.
 Tensor scatter(Op fold, const Tensor& base, const Tensor& indices, const Tensor& updates,
                const Indexing& indexing);
+// The indices as int64, counted from the start of an axis of `length`. `extent` elements must lie
+// from each on, and if that is over 1, they cannot count from the end.
+Tensor check_index(const Tensor& indices, std::int64_t length, std::int64_t extent,
+                   const Indexing& indexing);
+
+// Where a block lies: at `start`, but along the ascending `axes` at `offsets`, which are int64
+// scalars known only at run time. check_index must have passed them. Kernels clamp them to fit.
+struct Corner {
+  Shape start;
+  std::vector<int> axes;
+  Tensors offsets;
+};
+
+// The block of `shape` at the corner.
+Tensor slice_at(const Tensor& x, const Corner& corner, const Shape& shape);
+// `base` with `block` put at the corner by Identity, or added there by Add. It is done in the
+// memory of `base` wherever nothing needs what it overwrites.
+Tensor update_slice(Op fold, const Tensor& base, const Tensor& block, const Corner& corner);
 
 }  // namespace steppe::prim

@@ -1,7 +1,9 @@
-// The rules that define a primitive. To add one, name it in op.h and define it in primitives/.
+// All that the engine knows of a primitive. To add one, name it in op.h and define it in
+// primitives/, as docs/adding-an-op.md shows.
 #pragma once
 
 #include <array>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,6 +24,71 @@ struct Backward {
   const Tensor& input() const { return inputs[operand]; }
 };
 
+// What a vectorising rule sees where the elements of a batch share some operands.
+struct Batching {
+  // As it is for one element.
+  const Tensor& node;
+  // Those that are `mapped` have the batch axis in front.
+  const Tensors& inputs;
+  const std::vector<bool>& mapped;
+  std::int64_t length;
+  // Whether it is for a device that takes the whole batch at once.
+  bool in_lockstep;
+
+  // The operand with the batch axis, repeated if it is shared.
+  Tensor batched(int operand) const;
+};
+
+// The groups of attributes that an op uses. A file holds them in this order.
+namespace field {
+inline constexpr int kDType = 1 << 0;
+inline constexpr int kBits = 1 << 1;
+inline constexpr int kShape = 1 << 2;
+inline constexpr int kStart = 1 << 3;
+inline constexpr int kStep = 1 << 4;
+inline constexpr int kAxes = 1 << 5;
+inline constexpr int kAxis = 1 << 6;
+inline constexpr int kFold = 1 << 7;
+inline constexpr int kProduct = 1 << 8;   // batch, contracted
+inline constexpr int kIndexing = 1 << 9;  // batch, wrap_negative, caller
+inline constexpr int kSliding = 1 << 10;
+inline constexpr int kLoop = 1 << 11;       // scan.length, scan.carries
+inline constexpr int kSequences = 1 << 12;  // the rest of scan
+inline constexpr int kIndex = 1 << 13;
+inline constexpr int kCount = 1 << 14;
+inline constexpr int kReverse = 1 << 15;
+}  // namespace field
+
+inline constexpr int kAnyNumber = -1;
+
+// How a node is printed and exported. Once files hold an op, its name and this stay as they are.
+struct Coding {
+  // The first version of the file format that has it, or 0 if files cannot hold it.
+  int version = 0;
+  // A count, or kAnyNumber.
+  int operands = 0;
+  int fields = 0;
+  int bodies = 0;
+  // Throws at, or tidies, attributes from a file that the shape rule would let through.
+  void (*vet)(const Tensors& operands, Attributes&) = nullptr;
+
+  bool has(int group) const { return (fields & group) != 0; }
+};
+
+struct Cost {
+  // Those of products.
+  double flops = 0;
+  // How often a vector loop visits an element, or work that takes as long.
+  double elements = 0;
+};
+
+// An operand that holds indices, each of the first of `extent` elements of an axis of `length`.
+struct IndexRange {
+  int operand;
+  std::int64_t length;
+  std::int64_t extent = 1;
+};
+
 struct Primitive {
   std::string_view name;
   // Checks the node's inputs and attributes, and gives its result's shape and dtype.
@@ -33,6 +100,29 @@ struct Primitive {
   // Every way to divide the work along an axis. Null if there is none; a Scan's are found from
   // its body, in compile/.
   std::vector<Split> (*splits)(const Node&) = nullptr;
+  // One node that does the work for a batch, on inputs that all have its axis in front. Without
+  // this, the decomposition is vectorised, or else the op runs in a loop.
+  Tensor (*vectorize)(const Tensor& node, Tensors inputs) = nullptr;
+  Coding coding;
+
+  // The rest are optional.
+
+  // By default, one visit to each element of the result.
+  Cost (*cost)(const Node&) = nullptr;
+  // The same value from other ops on `inputs`. A GPU runs this in its place.
+  Tensor (*decompose)(const Node&, const Tensors& inputs) = nullptr;
+  // A better way than repeating the shared operands, or an empty Tensor.
+  Tensor (*vectorize_shared)(const Batching&) = nullptr;
+  // The attributes for a dump, each after a space. By default, the coding's fields.
+  std::string (*describe)(const Node&) = nullptr;
+  // A length that it turns into values: ones(n).sum() depends on n, and ones(n) + x does not.
+  std::int64_t (*counted_length)(const Node&) = nullptr;
+  // For an op that throws at an index out of range.
+  IndexRange (*index_range)(const Node&) = nullptr;
+  // Whether the result holds positions along `axis` of the first operand.
+  bool gives_positions = false;
+  // Whether the result is the first operand with a part changed, and so can take its memory.
+  bool updates_in_place = false;
 
   // An op with several results has these two in place of `spec` and `reference`.
   std::vector<TensorSpec> (*result_specs)(const Node&) = nullptr;
@@ -40,6 +130,9 @@ struct Primitive {
 };
 
 const Primitive& primitive(Op op);
+
+// Sources, views and ops with several results cost nothing themselves.
+Cost cost_of(const Node& node);
 
 class PrimitiveTable {
  public:
@@ -49,25 +142,19 @@ class PrimitiveTable {
   std::array<Primitive, kOpCount> entries_;
 };
 
-void define_sources(PrimitiveTable& table);
-void define_elementwise(PrimitiveTable& table);
-void define_special(PrimitiveTable& table);
-void define_views(PrimitiveTable& table);
-void define_joins(PrimitiveTable& table);
-void define_windows(PrimitiveTable& table);
-void define_window_maxima(PrimitiveTable& table);
-void define_sum_products(PrimitiveTable& table);
-void define_reductions(PrimitiveTable& table);
-void define_dot(PrimitiveTable& table);
-void define_convolve(PrimitiveTable& table);
-void define_indexing(PrimitiveTable& table);
-void define_collectives(PrimitiveTable& table);
-void define_matrices(PrimitiveTable& table);
-void define_control(PrimitiveTable& table);
-
 // The splits that cut every operand and the result along the same axis, for each axis but those
 // in `excluded`.
 std::vector<Split> aligned_splits(const Node& node, const std::vector<int>& excluded = {});
+// The vectorising rule of an op whose coding's fields say all that a further axis changes: axes
+// move on by one, shapes and windows get the whole of it, and it is one more of the batch axes.
+Tensor vectorize_by_fields(const Tensor& node, Tensors inputs);
+// Those attributes, for a batch of `length`.
+Attributes with_leading_axis(const Node& node, std::int64_t length);
+// The cost of an op that visits each element of one operand once.
+template <int kOperand>
+Cost cost_of_reading(const Node& node) {
+  return {.elements = static_cast<double>(node.inputs[kOperand].size())};
+}
 // Throws AxisError unless 0 <= axis < the rank of `shape`.
 void check_axis(const Node& node, int axis, const Shape& shape);
 

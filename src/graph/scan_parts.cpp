@@ -14,8 +14,7 @@ ScanParts hoist_invariants(const ScanParts& scan) {
   NodeSet varying;
   for (const Tensor& parameter : varying_parameters) varying.insert(key(parameter));
   for (const Tensor& node : nodes) {
-    const bool may_fail =
-        node->op == Op::Gather || node->op == Op::Scatter || !node->attributes.bodies.empty();
+    const bool may_fail = can_fail(*key(node)) || !node->attributes.bodies.empty();
     if (scan.op == Op::While && may_fail) varying.insert(key(node));
     if (node->op == Op::AllReduce) varying.insert(key(node));
     for (const Tensor& input : node->inputs) {

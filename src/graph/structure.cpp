@@ -34,14 +34,14 @@ void encode_spec(const TensorSpec& spec, Encoding& out) {
 
 void encode_op(Op op, const Attributes& attributes, Encoding& out) {
   const Attributes& a = attributes;
-  put(out, op, a.dtype, a.provisional, a.barrier);
+  put(out, op, a.dtype, a.in_range, a.unspecified, a.provisional, a.barrier);
   if (is_elementwise(op)) return;
   put_list(out, a.shape);
   put_list(out, a.start);
   put_list(out, a.step);
   put_list(out, a.axes);
-  put(out, a.axis, a.batch, a.contracted, a.index, a.fold, a.wrap_negative, a.bits,
-      reinterpret_cast<std::uintptr_t>(a.caller));
+  put(out, a.axis, a.batch, a.contracted, a.index, a.count, a.fold, a.reverse, a.wrap_negative,
+      a.bits, reinterpret_cast<std::uintptr_t>(a.caller));
   put_list(out, a.sliding.lengths);
   if (a.sliding.rank() > 0) {
     put(out, a.sliding.axis);

@@ -1,10 +1,12 @@
 #include "graph/vectorize.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "graph/context.h"
 #include "graph/message.h"
 #include "graph/prim.h"
+#include "graph/primitive.h"
+#include "graph/primitives/views.h"
 #include "graph/scan_parts.h"
 #include "graph/trace_frame.h"
 #include "graph/traverse.h"
@@ -13,47 +15,6 @@
 namespace steppe {
 namespace graph {
 namespace {
-
-Tensor with_axis_moved(const Tensor& x, int from, int to) {
-  std::vector<int> order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return prim::transpose(x, order);
-}
-
-// The attributes for operands that all have one more axis in front, if that is all it takes.
-std::optional<Attributes> with_leading_axis(const Node& node, std::int64_t length) {
-  Attributes a = node.attributes;
-  const auto prepend = [](auto& list, auto first) { list.insert(list.begin(), first); };
-  for (int& axis : a.axes) ++axis;
-  switch (node.op) {
-    case Op::Slice:
-    case Op::Pad:
-      prepend(a.start, 0);
-      prepend(a.step, 1);
-      [[fallthrough]];
-    case Op::Broadcast:
-    case Op::Reshape: prepend(a.shape, length); break;
-    case Op::Transpose: prepend(a.axes, 0); break;
-    case Op::AddWindows: prepend(a.shape, length); [[fallthrough]];
-    case Op::Windows:
-    case Op::PickAtMax:
-    case Op::AddAtMax: ++a.sliding.axis; break;
-    case Op::Concat:
-    case Op::ArgMax:
-    case Op::Cumsum:
-    case Op::ArgSort: ++a.axis; break;
-    case Op::Dot:
-    case Op::Gather:
-    case Op::Scatter: ++a.batch; break;
-    case Op::Identity:
-    case Op::Reduce: break;
-    default:
-      if (!is_elementwise(node.op) && !is_on_matrices(node.op)) return std::nullopt;
-  }
-  return a;
-}
 
 // `x` where the element's flag is set, and else `y`.
 Tensor by_flags(const Tensor& flags, const Tensor& x, const Tensor& y) {
@@ -70,6 +31,12 @@ bool a_body_may_fail(const Tensor& node) {
     return std::ranges::any_of(sorted_nodes(body->results),
                                [](const Tensor& inner) { return can_fail(*key(inner)); });
   });
+}
+
+Graph decomposition_of(const Tensor& node) {
+  const InternalScope internal;
+  const Tensors parameters = parameters_like(node->inputs);
+  return {parameters, {primitive(node->op).decompose(*key(node), parameters)}};
 }
 
 class Vectorizer {
@@ -123,36 +90,17 @@ class Vectorizer {
   }
 
   Tensor all_at_once(const Tensor& node) const {
-    const Tensor& a = node->inputs.front();
-    const Tensor& b = node->inputs.back();
-    // A shared operand is not repeated: the batch joins the other one's own axes.
-    const int batch = node->attributes.batch;
-    if (node->op == Op::Dot && !is_varied(b)) {
-      return with_axis_moved(record_like(node, {with_axis_moved(copies_(a), 0, batch), copies_(b)}),
-                             batch, 0);
+    const Primitive& rules = primitive(node->op);
+    const Mapped mapped = mapped_among(node->inputs);
+    const Tensors inputs = copies_(node->inputs);
+    if (rules.vectorize_shared != nullptr && std::ranges::count(mapped, false) > 0) {
+      if (Tensor value = rules.vectorize_shared({node, inputs, mapped, length_, in_lockstep_}))
+        return value;
     }
-    // A shared matrix times each element's vector. This order leaves nothing to transpose after.
-    if (in_lockstep_ && node->op == Op::Dot && !is_varied(a) && a.rank() == 2 && b.rank() == 1 &&
-        node->attributes.contracted == 1)
-      return record_like(node, {copies_(b), with_axis_moved(copies_(a), 0, 1)});
-    if ((node->op == Op::Dot || node->op == Op::Gather) && !is_varied(a)) {
-      const int after = node->op == Op::Dot ? node->attributes.contracted : 0;
-      const int own_axes = node->op == Op::Dot ? a.rank() - batch - after : 0;
-      return with_axis_moved(
-          record_like(node, {copies_(a), with_axis_moved(copies_(b), 0, batch + after)}),
-          batch + own_axes, 0);
-    }
-    // Many shared indices are sorted once, and move rows that hold the whole batch.
-    constexpr std::int64_t kFewIndices = 32;
-    if (in_lockstep_ && node->op == Op::Scatter && !is_varied(node->inputs[1]) &&
-        element_count(part_of(node->inputs[1].shape(), batch)) > kFewIndices) {
-      const Tensor& indices = node->inputs[1];
-      const Tensor base = with_axis_moved(batched(a), 0, batch + 1);
-      const Tensor updates = with_axis_moved(batched(b), 0, indices.rank());
-      return with_axis_moved(record_like(node, {base, copies_(indices), updates}), batch + 1, 0);
-    }
-    if (!takes_leading_axis(node)) return one_at_a_time(node)[0];
-    return record_batched(node, batched(node->inputs));
+    if (rules.vectorize != nullptr) return rules.vectorize(node, batched(node->inputs));
+    if (rules.decompose == nullptr) return one_at_a_time(node)[0];
+    const Graph parts = decomposition_of(node);
+    return of_body(parts, inputs, mapped).batched(parts.results[0]);
   }
 
   // A result that is the same for all elements may come without the batch axis.
@@ -291,16 +239,10 @@ class Vectorizer {
 
 }  // namespace
 
-bool takes_leading_axis(const Tensor& node) { return with_leading_axis(*key(node), 1).has_value(); }
+bool takes_leading_axis(const Tensor& node) { return primitive(node->op).vectorize != nullptr; }
 
 Tensor record_batched(const Tensor& node, Tensors inputs) {
-  const std::int64_t length = inputs[0].shape()[0];
-  if (node->op == Op::Broadcast) {
-    const Tensor& one = node->inputs[0];
-    inputs[0] = prim::reshape(
-        inputs[0], joined(Shape{length}, Shape(node.rank() - one.rank(), 1), one.shape()));
-  }
-  return record_like(node, std::move(inputs), with_leading_axis(*key(node), length).value());
+  return primitive(node->op).vectorize(node, std::move(inputs));
 }
 
 Tensors vectorize(const Graph& graph, const Tensors& arguments, std::size_t mapped) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,14 @@ using Places = std::vector<Place>;
 // Such as "b7(32, 128)", for dumps.
 std::string to_string(const Place& place);
 
+// So many elements along each axis of a value, from `start` on.
+struct Box {
+  Shape start;
+  Shape count;
+
+  bool operator==(const Box&) const = default;
+};
+
 // Where a value must end up.
 struct Sink {
   enum class Mode : std::uint8_t {
@@ -62,6 +71,8 @@ struct Sink {
   Place place;
   Mode mode = Mode::Write;
   int parameter = 0;
+  // Set where the place is known to be this part of the parameter's own.
+  std::optional<Box> part;
 
   bool accumulates() const { return mode == Mode::Accumulate; }
   bool overwrites() const { return mode == Mode::Overwrite; }

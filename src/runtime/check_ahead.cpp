@@ -4,6 +4,7 @@
 
 #include "graph/context.h"
 #include "graph/pending.h"
+#include "graph/primitive.h"
 #include "graph/primitives/indexing.h"
 #include "graph/transaction.h"
 #include "graph/traverse.h"
@@ -21,7 +22,7 @@ bool are_positions(Tensor indices, std::int64_t length) {
     return is_view(node->op) || (node->op == Op::Cast && is_wide);
   };
   while (keeps_values(indices)) indices = indices->inputs[0];
-  return (indices->op == Op::ArgMax || indices->op == Op::ArgSort) &&
+  return primitive(indices->op).gives_positions &&
          indices->inputs[0].shape()[indices->attributes.axis] <= length;
 }
 
@@ -53,16 +54,17 @@ bool check_ahead(const Tensors& values) {
   if ((context().is_top_level() && may_not_fit(pending_bytes())) || config::check_numerics())
     return false;
   const Tensors nodes = sorted_nodes(values, [](const Tensor& node) { return !node->may_fail; });
-  std::vector<IndexedRows> users;
+  std::vector<CheckedIndices> users;
   Tensors indices;
   for (const Tensor& node : nodes) {
     if (node->failure) std::rethrow_exception(node->failure);
     if (!node->may_fail || !can_fail(*key(node))) continue;
     if (!node->attributes.bodies.empty()) return false;
-    const IndexedRows rows(*key(node));
-    if (node->inputs[1].size() == 0 || are_positions(node->inputs[1], rows.length)) continue;
-    users.push_back(rows);
-    indices.push_back(without_repeats(node->inputs[1]));
+    const IndexRange range = primitive(node->op).index_range(*key(node));
+    const Tensor& given = node->inputs[range.operand];
+    if (given.size() == 0 || are_positions(given, range.length - range.extent + 1)) continue;
+    users.emplace_back(*key(node));
+    indices.push_back(without_repeats(given));
   }
   if (!are_cheap(indices)) return false;
   StateLock lock;
@@ -70,7 +72,7 @@ bool check_ahead(const Tensors& values) {
   for (std::size_t i = 0; i < users.size(); ++i) {
     const auto storage = runtime::storage_of(indices[i]);
     const std::byte* const data = storage->data();
-    for (std::int64_t j = 0, count = indices[i].size(); j < count; ++j) users[i].row(data, j);
+    for (std::int64_t j = 0, count = indices[i].size(); j < count; ++j) users[i].at(data, j);
   }
   for (const Tensor& node : nodes) node->may_fail = false;
   return true;

@@ -208,7 +208,7 @@ DAMAGE = {
     "checksum does not match": lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:],
     "transferred as text": lambda data: data.replace(b"\n", b"\r\n"),
     "zip archive": lambda _: b"PK\3\4" + bytes(100),
-    "version 3.*upgrade steppe": lambda data: resealed(data[:8] + b"\3" + data[9:]),
+    "version 4.*upgrade steppe": lambda data: resealed(data[:8] + b"\4" + data[9:]),
     "over 64 MiB": lambda data: resealed(data[:28] + b"\xff" * 4 + data[32:]),
     "does not describe": lambda data: resealed(data.replace(b'"tensor"}', b"[[[[[[[[}")),
 }

@@ -15,7 +15,7 @@ using Emitter = Place (*)(Builder& builder, const graph::Node& node,
 // `inputs` may leave out the node's addend, when that has been accumulated into the sink already.
 Place emit_dot(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_reduce(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
-// ArgMax, Cumsum and ArgSort.
+// ArgMax and Cumsum.
 Place emit_along_axis(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_sum_products(Builder&, const graph::Node&, const std::vector<Place>& inputs,
                         const Sink*);
@@ -28,6 +28,12 @@ Place emit_scatter(Builder&, const graph::Node&, const std::vector<Place>& input
 Place emit_all_reduce(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_matrices(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_iota(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+Place emit_check_index(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+Place emit_slice_at(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+Place emit_update_slice(Builder&, const graph::Node&, const std::vector<Place>& inputs,
+                        const Sink*);
+// Any op, by its plain kernel.
+Place emit_reference(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 
 // Emits a step that only throws what the Scatter would for a bad index.
 void emit_index_check(Builder& builder, const graph::Node& scatter, const Place& indices);

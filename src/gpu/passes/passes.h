@@ -6,6 +6,10 @@
 
 namespace steppe::gpu {
 
+// Replaces each primitive that carries a decomposition by it. It comes first, so that no other pass
+// needs to know those.
+graph::Graph decompose(const graph::Graph& graph);
+
 // Computes what is wanted of attention's scores, and the like, without storing them.
 graph::Graph sweep_scores(const graph::Graph& graph, const Traits& traits);
 

@@ -128,11 +128,13 @@ bool communicates(const Node& node) {
 }
 
 void define_collectives(PrimitiveTable& table) {
-  table[Op::AllReduce] = {"all_reduce", all_reduce_spec,
-                          [](const Node& node, const Arrays& inputs, const Array& out) {
-                            Collective{node}(inputs[0].data(), out.data());
-                          },
-                          all_reduce_gradient};
+  table[Op::AllReduce] = {
+      .name = "all_reduce",
+      .spec = all_reduce_spec,
+      .reference = [](const Node& node, const Arrays& inputs,
+                      const Array& out) { Collective{node}(inputs[0].data(), out.data()); },
+      .gradient = all_reduce_gradient,
+      .coding = {.fields = field::kFold}};
 }
 
 }  // namespace graph

@@ -182,21 +182,36 @@ Arrays row_blocks_reference(const Node& node, const Arrays& inputs) {
   return results;
 }
 
+std::string describe_row_blocks(const Node& node) {
+  const BlockLayout& layout = node.attributes.blocks;
+  const auto list = [](const std::vector<int>& axes) { return Shape(axes.begin(), axes.end()); };
+  return message(" rows=", layout.rows, " blocks=", layout.blocks,
+                 " in=", list(layout.split.operands), " out=", list(layout.split.results));
+}
+
 }  // namespace
 
 void define_control(PrimitiveTable& table) {
-  table[Op::Scan] = {
-      .name = "scan", .result_specs = scan_specs, .reference_results = scan_reference};
-  table[Op::Cond] = {
-      .name = "cond", .result_specs = cond_specs, .reference_results = cond_reference};
-  table[Op::While] = {
-      .name = "while_loop", .result_specs = while_specs, .reference_results = while_reference};
+  table[Op::Scan] = {.name = "scan",
+                     .coding = {1, kAnyNumber, field::kLoop | field::kSequences, 1},
+                     .result_specs = scan_specs,
+                     .reference_results = scan_reference};
+  table[Op::Cond] = {.name = "cond",
+                     .coding = {1, kAnyNumber, 0, 2},
+                     .result_specs = cond_specs,
+                     .reference_results = cond_reference};
+  table[Op::While] = {.name = "while_loop",
+                      .coding = {1, kAnyNumber, field::kLoop, 1},
+                      .result_specs = while_specs,
+                      .reference_results = while_reference};
   table[Op::RowBlocks] = {.name = "row_blocks",
+                          .describe = describe_row_blocks,
                           .result_specs = row_blocks_specs,
                           .reference_results = row_blocks_reference};
   // Its operands are the inputs that get a gradient and then, from `index` on, its results.
   table[Op::CustomGradient] = {
       .name = "custom_gradient",
+      .coding = {2, kAnyNumber, field::kIndex, 1},
       .result_specs =
           [](const Node& node) { return specs_of(part_of(node.inputs, node.attributes.index)); },
       .reference_results =
@@ -204,10 +219,13 @@ void define_control(PrimitiveTable& table) {
             return part_of(inputs, node.attributes.index);
           }};
   table[Op::Result] = {
-      "result", [](const Node& node) { return node.inputs[0]->results.at(node.attributes.index); },
-      [](const Node&, const Arrays& inputs, const Array& out) {
-        std::memcpy(out.data(), inputs[0].data(), out.spec.bytes());
-      }};
+      .name = "result",
+      .spec = [](const Node& node) { return node.inputs[0]->results.at(node.attributes.index); },
+      .reference =
+          [](const Node&, const Arrays& inputs, const Array& out) {
+            std::memcpy(out.data(), inputs[0].data(), out.spec.bytes());
+          },
+      .coding = {.fields = field::kIndex}};
 }
 
 }  // namespace steppe::graph

@@ -93,7 +93,12 @@ std::int64_t Convolution::flops() const {
 
 void define_convolve(PrimitiveTable& table) {
   // It has no gradient, as it is made after differentiation.
-  table[Op::Convolve] = {"convolve", convolve_spec, convolve_reference};
+  table[Op::Convolve] = {.name = "convolve",
+                         .spec = convolve_spec,
+                         .reference = convolve_reference,
+                         .cost = [](const Node& node) {
+                           return Cost{.flops = static_cast<double>(Convolution::of(node).flops())};
+                         }};
 }
 
 }  // namespace steppe::graph

@@ -8,6 +8,7 @@
 #include "graph/message.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
+#include "graph/primitives/views.h"
 #include "graph/traverse.h"
 
 namespace steppe::graph {
@@ -93,6 +94,21 @@ std::vector<Split> dot_splits(const Node& node) {
   return splits;
 }
 
+// The batch joins the other operand's own axes.
+Tensor vectorize_shared_dot(const Batching& b) {
+  const Tensor &left = b.inputs[0], &right = b.inputs[1];
+  const int batch = b.node->attributes.batch;
+  const int contracted = b.node->attributes.contracted;
+  if (b.inputs.size() != 2) return {};
+  if (!b.mapped[1])
+    return with_axis_moved(record_like(b.node, {with_axis_moved(left, 0, batch), right}), batch, 0);
+  // A shared matrix times each element's vector. This order leaves nothing to transpose after.
+  if (b.in_lockstep && left.rank() == 2 && right.rank() == 2 && contracted == 1)
+    return record_like(b.node, {right, with_axis_moved(left, 0, 1)});
+  return with_axis_moved(record_like(b.node, {left, with_axis_moved(right, 0, batch + contracted)}),
+                         left.rank() - contracted, 0);
+}
+
 }  // namespace
 
 DotAxes::DotAxes(const Attributes& attributes, const Tensors& inputs)
@@ -124,7 +140,21 @@ Tensor swap_groups(const Tensor& x, int batch, int first) {
 }
 
 void define_dot(PrimitiveTable& table) {
-  table[Op::Dot] = {"dot", dot_spec, dot_reference, dot_gradient, dot_splits};
+  table[Op::Dot] = {.name = "dot",
+                    .spec = dot_spec,
+                    .reference = dot_reference,
+                    .gradient = dot_gradient,
+                    .splits = dot_splits,
+                    .vectorize = vectorize_by_fields,
+                    .coding = {1, 2, field::kProduct},
+                    .cost =
+                        [](const Node& node) {
+                          return Cost{.flops = 2 *
+                                               static_cast<double>(element_count(node.spec.shape)) *
+                                               static_cast<double>(DotAxes(node).k)};
+                        },
+                    .vectorize_shared = vectorize_shared_dot,
+                    .counted_length = [](const Node& node) { return DotAxes(node).k; }};
 }
 
 }  // namespace steppe::graph

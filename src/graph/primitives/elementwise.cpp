@@ -120,10 +120,17 @@ Tensor pow_gradient(const Backward& b) {
 }
 
 void define_unary(PrimitiveTable& t) {
-  t[Op::Cast] = {"cast", elementwise_spec, elementwise_reference,
+  const Coding with_dtype{.version = 1, .operands = 1, .fields = field::kDType};
+  t[Op::Cast] = {"cast",
+                 elementwise_spec,
+                 elementwise_reference,
                  [](const Backward& b) { return prim::cast(b.cotangent, b.input().dtype()); },
-                 elementwise_splits};
-  t[Op::Bitcast] = {"bitcast", bitcast_spec, elementwise_reference, nullptr, elementwise_splits};
+                 elementwise_splits,
+                 vectorize_by_fields,
+                 with_dtype};
+  t[Op::Bitcast] = {"bitcast", bitcast_spec,       elementwise_reference,
+                    nullptr,   elementwise_splits, vectorize_by_fields,
+                    with_dtype};
   define<Op::Neg, kNumbers>(
       t, "negative", [](auto x) { return -ring(x); },
       [](const Backward& b) { return neg(b.cotangent); });
@@ -191,16 +198,16 @@ void define_arithmetic(PrimitiveTable& t) {
         const Tensor scaled = div_or_zero(b.cotangent, b.inputs[1]);
         return b.operand == 0 ? scaled : neg(mul_or_zero(scaled, b.output));
       });
-  define<Op::MulOrZero, kFloats>(
+  define<Op::MulOrZero, kFloats, 2>(
       t, "multiply_or_zero", [](auto x, auto y) { return x == 0 ? 0 : x * y; },
       guarded_product_gradient);
-  define<Op::DivOrZero, kFloats>(
+  define<Op::DivOrZero, kFloats, 2>(
       t, "divide_or_zero", [](auto x, auto y) { return x == 0 ? 0 : x / y; },
       [](const Backward& b) {
         if (b.operand == 0) return div_or_zero(b.cotangent, b.inputs[1]);
         return neg(div_or_zero(apply(Op::MulAbsorbing, {b.cotangent, b.output}), b.inputs[1]));
       });
-  define<Op::MulAbsorbing, kFloats>(
+  define<Op::MulAbsorbing, kFloats, 2>(
       t, "multiply_absorbing", [](auto x, auto y) { return x == 0 || y == 0 ? 0 : x * y; },
       guarded_product_gradient);
   define<Op::FloorDiv, kNumbers>(
@@ -252,8 +259,14 @@ void define_logic(PrimitiveTable& t) {
 }  // namespace
 
 void elementwise::define_loops(PrimitiveTable& table, Op op, std::string_view name,
-                               LoopChooser chooser, Gradient gradient) {
-  table[op] = {name, elementwise_spec, elementwise_reference, gradient, elementwise_splits};
+                               LoopChooser chooser, Gradient gradient, int version) {
+  table[op] = {name,
+               elementwise_spec,
+               elementwise_reference,
+               gradient,
+               elementwise_splits,
+               vectorize_by_fields,
+               {version, static_cast<int>(arity(op))}};
   loop_choosers[static_cast<std::size_t>(op)] = chooser;
 }
 

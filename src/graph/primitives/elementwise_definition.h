@@ -56,9 +56,10 @@ using LoopChooser = TileLoop (*)(DType);
 using Gradient = Tensor (*)(const Backward&);
 
 void define_loops(PrimitiveTable& table, Op op, std::string_view name, LoopChooser chooser,
-                  Gradient gradient);
+                  Gradient gradient, int version);
 
-template <Op kOp, Takes kTakes, class Formula>
+// kVersion is that of the first file format that has the op.
+template <Op kOp, Takes kTakes, int kVersion = 1, class Formula>
 void define(PrimitiveTable& table, std::string_view name, Formula, Gradient gradient = nullptr) {
   const LoopChooser chooser = [](DType dtype) {
     return visit_dtype(dtype, []<class T>(T) -> TileLoop {
@@ -66,7 +67,7 @@ void define(PrimitiveTable& table, std::string_view name, Formula, Gradient grad
       return nullptr;
     });
   };
-  define_loops(table, kOp, name, chooser, gradient);
+  define_loops(table, kOp, name, chooser, gradient, kVersion);
 }
 
 }  // namespace steppe::graph::elementwise

@@ -8,15 +8,19 @@
 #include "graph/prim.h"
 #include "graph/primitive.h"
 #include "graph/primitives/elementwise.h"
+#include "graph/primitives/views.h"
 #include "graph/traverse.h"
 
 namespace steppe::graph {
 
-IndexedRows::IndexedRows(const Node& node)
-    : wide_(node.inputs[1].dtype() == DType::Int64),
-      wrap_negative_(node.attributes.wrap_negative),
-      caller_(node.attributes.caller),
-      label_(node.label) {
+CheckedIndices::CheckedIndices(const Node& node) {
+  const IndexRange range = primitive(node.op).index_range(node);
+  check_ = {node.attributes.caller, node.label, range.length, node.attributes.wrap_negative};
+  last_ = range.length - range.extent;
+  wide_ = node.inputs[range.operand].dtype() == DType::Int64;
+}
+
+IndexedRows::IndexedRows(const Node& node) : indices_(node) {
   const Shape& table = node.inputs[0].shape();
   const Shape& indices = node.inputs[1].shape();
   const int axis = node.attributes.batch;
@@ -38,14 +42,17 @@ void IndexCheck::fail(std::int64_t index) const {
 
 namespace {
 
+void check_index_dtype(const std::string& name, DType dtype) {
+  if (dtype != DType::Int32 && dtype != DType::Int64)
+    throw DTypeError(message(name, ": indices must be int32 or int64, not ", dtype));
+}
+
 TensorSpec gather_spec(const Node& node) {
   const std::string& name = *node.attributes.caller;
   const Tensor& table = node.inputs[0];
   const Tensor& indices = node.inputs[1];
   const int batch = node.attributes.batch;
-  if (indices.dtype() != DType::Int32 && indices.dtype() != DType::Int64) {
-    throw DTypeError(message(name, ": indices must be int32 or int64, not ", indices.dtype()));
-  }
+  check_index_dtype(name, indices.dtype());
   if (batch < 0 || table.rank() <= batch || indices.rank() < batch ||
       part_of(table.shape(), 0, batch) != part_of(indices.shape(), 0, batch)) {
     throw ShapeError(message(name, ": indices of shape ", indices.shape(), " do not fit axis ",
@@ -195,12 +202,97 @@ std::vector<Split> scatter_splits(const Node& node) {
   return splits;
 }
 
+// A shared table is not repeated: the batch joins the indices' own axes.
+Tensor vectorize_shared_gather(const Batching& b) {
+  if (b.mapped[0]) return {};
+  const int batch = b.node->attributes.batch;
+  return with_axis_moved(record_like(b.node, {b.inputs[0], with_axis_moved(b.inputs[1], 0, batch)}),
+                         batch, 0);
+}
+
+// Many shared indices are sorted once, and move rows that hold the whole batch.
+Tensor vectorize_shared_scatter(const Batching& b) {
+  constexpr std::int64_t kFewIndices = 32;
+  const int batch = b.node->attributes.batch;
+  const Tensor& indices = b.inputs[1];
+  if (!b.in_lockstep || b.mapped[1] ||
+      element_count(part_of(indices.shape(), batch)) <= kFewIndices)
+    return {};
+  const Tensor base = with_axis_moved(b.batched(0), 0, batch + 1);
+  const Tensor updates = with_axis_moved(b.batched(2), 0, indices.rank());
+  return with_axis_moved(record_like(b.node, {base, indices, updates}), batch + 1, 0);
+}
+
+IndexRange range_of_rows(const Node& node) {
+  return {1, node.inputs[0].shape()[node.attributes.batch]};
+}
+
+// A CheckIndex's axis has the length `count`, and shape[0] elements must lie from each index on.
+IndexRange range_to_check(const Node& node) {
+  return {0, node.attributes.count, node.attributes.shape[0]};
+}
+
+TensorSpec check_index_spec(const Node& node) {
+  const Attributes& a = node.attributes;
+  check_index_dtype(*a.caller, node.inputs[0].dtype());
+  if (a.shape.size() != 1 || a.shape[0] < 1 || a.count < 0 || (a.wrap_negative && a.shape[0] > 1))
+    throw ShapeError(message(*a.caller, ": cannot check a run of ", a.shape, " in ", a.count));
+  return {DType::Int64, node.inputs[0].shape()};
+}
+
+// Looking positions up among themselves checks and wraps them.
+Tensor check_by_gather(const Node& node, const Tensors& inputs) {
+  const IndexRange range = range_to_check(node);
+  const auto looked_up = [&](const Tensor& positions) {
+    return prim::gather(prim::iota(DType::Int64, range.length), positions,
+                        {0, node.attributes.wrap_negative, *node.attributes.caller});
+  };
+  if (range.extent == 1) return looked_up(inputs[0]);
+  const Shape runs{inputs[0].size(), range.extent};
+  const Tensor firsts = prim::reshape(prim::cast(inputs[0], DType::Int64), {runs[0], 1});
+  const Tensor all = looked_up(prim::add(prim::broadcast(firsts, runs),
+                                         prim::broadcast(prim::iota(DType::Int64, runs[1]), runs)));
+  return prim::reshape(prim::slice_axis(all, 1, 0, 1), node.spec.shape);
+}
+
 }  // namespace
 
 void define_indexing(PrimitiveTable& table) {
-  table[Op::Gather] = {"gather", gather_spec, gather_reference, gather_gradient, gather_splits};
-  table[Op::Scatter] = {"scatter", scatter_spec, scatter_reference, scatter_gradient,
-                        scatter_splits};
+  table[Op::Gather] = {.name = "gather",
+                       .spec = gather_spec,
+                       .reference = gather_reference,
+                       .gradient = gather_gradient,
+                       .splits = gather_splits,
+                       .vectorize = vectorize_by_fields,
+                       .coding = {1, 2, field::kIndexing},
+                       .vectorize_shared = vectorize_shared_gather,
+                       .index_range = range_of_rows};
+  table[Op::Scatter] = {.name = "scatter",
+                        .spec = scatter_spec,
+                        .reference = scatter_reference,
+                        .gradient = scatter_gradient,
+                        .splits = scatter_splits,
+                        .vectorize = vectorize_by_fields,
+                        .coding = {1, 3, field::kFold | field::kIndexing},
+                        .cost = cost_of_reading<2>,
+                        .vectorize_shared = vectorize_shared_scatter,
+                        .index_range = range_of_rows,
+                        .updates_in_place = true};
+  table[Op::CheckIndex] = {
+      .name = "check_index",
+      .spec = check_index_spec,
+      .reference =
+          [](const Node& node, const Arrays& inputs, const Array& out) {
+            const CheckedIndices checked(node);
+            for (std::int64_t i = 0, count = element_count(out.spec.shape); i < count; ++i)
+              out.as<std::int64_t>()[i] = checked.at(inputs[0].data(), i);
+          },
+      .splits = [](const Node& node) { return aligned_splits(node); },
+      .vectorize = [](const Tensor& node,
+                      Tensors inputs) { return record_like(node, std::move(inputs)); },
+      .coding = {3, 1, field::kShape | field::kIndexing | field::kCount},
+      .decompose = check_by_gather,
+      .index_range = range_to_check};
 }
 
 }  // namespace steppe::graph

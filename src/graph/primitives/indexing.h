@@ -1,6 +1,7 @@
 // What Gather and Scatter share: (B..., n, R...) is indexed by (B..., I...).
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -20,6 +21,30 @@ struct IndexCheck {
   bool operator==(const IndexCheck&) const = default;
 };
 
+// Reads the indices of a node whose primitive has an `index_range`.
+class CheckedIndices {
+ public:
+  explicit CheckedIndices(const Node& node);
+
+  // Index number `position`, counted from the start of its axis. Throws IndexError.
+  std::int64_t at(const std::byte* indices, std::int64_t position) const {
+    const std::int64_t given = wide_ ? reinterpret_cast<const std::int64_t*>(indices)[position]
+                                     : reinterpret_cast<const std::int32_t*>(indices)[position];
+    const std::int64_t index = given < 0 && check_.wraps_negative ? given + check_.length : given;
+    // The error names the first element that is missing.
+    if (index < 0 || index > last_)
+      check().fail(index < 0 ? given : std::max(index, check_.length));
+    return index;
+  }
+
+  IndexCheck check() const { return check_; }
+
+ private:
+  IndexCheck check_{};
+  std::int64_t last_;
+  bool wide_;
+};
+
 class IndexedRows {
  public:
   explicit IndexedRows(const Node& node);
@@ -30,20 +55,14 @@ class IndexedRows {
   // The row of (batch * length, width) that index number `position` of (batch * count) names.
   // Throws IndexError.
   std::int64_t row(const std::byte* indices, std::int64_t position) const {
-    const std::int64_t given = wide_ ? reinterpret_cast<const std::int64_t*>(indices)[position]
-                                     : reinterpret_cast<const std::int32_t*>(indices)[position];
-    const std::int64_t index = given < 0 && wrap_negative_ ? given + length : given;
-    if (index < 0 || index >= length) check().fail(given);
+    const std::int64_t index = indices_.at(indices, position);
     return (batch == 1 ? 0 : count == 1 ? position : position / count) * length + index;
   }
 
-  IndexCheck check() const { return {caller_, label_, length, wrap_negative_}; }
+  IndexCheck check() const { return indices_.check(); }
 
  private:
-  bool wide_;
-  bool wrap_negative_;
-  const std::string* caller_;
-  const std::string* label_;
+  CheckedIndices indices_;
 };
 
 }  // namespace steppe::graph

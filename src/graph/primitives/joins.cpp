@@ -70,14 +70,28 @@ void pad_reference(const Node& node, const Arrays& inputs, const Array& out) {
 
 void define_joins(PrimitiveTable& table) {
   table[Op::Concat] = {
-      "concatenate", concat_spec, concat_reference, concat_gradient,
-      [](const Node& node) { return aligned_splits(node, {node.attributes.axis}); }};
-  table[Op::Pad] = {"pad", pad_spec, pad_reference,
+      "concatenate",
+      concat_spec,
+      concat_reference,
+      concat_gradient,
+      [](const Node& node) { return aligned_splits(node, {node.attributes.axis}); },
+      vectorize_by_fields,
+      {1, kAnyNumber, field::kAxis}};
+  table[Op::Pad] = {"pad",
+                    pad_spec,
+                    pad_reference,
                     [](const Backward& b) {
                       return prim::slice(b.cotangent, b.attributes.start, b.attributes.step,
                                          b.input().shape());
                     },
-                    window_splits};
+                    window_splits,
+                    vectorize_by_fields,
+                    {.version = 1,
+                     .operands = 1,
+                     .fields = field::kShape | field::kStart | field::kStep,
+                     .vet = [](const Tensors& operands, Attributes& a) {
+                       drop_idle_steps(operands[0].shape(), a);
+                     }}};
 }
 
 }  // namespace steppe::graph

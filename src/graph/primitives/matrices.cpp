@@ -126,6 +126,12 @@ double matrix_cycles(const Node& node) {
   return (50 + rows * columns * passes / 4) * (iterates ? 20 : 1);
 }
 
+Cost matrix_cost(const Node& node) {
+  const Shape& shape = node.inputs[0].shape();
+  return {.elements =
+              static_cast<double>(product_of(shape, 0, shape.size() - 2)) * matrix_cycles(node)};
+}
+
 void matrix_reference(const Node& node, const Arrays& inputs, const Array& out) {
   const Array& a = inputs.front();
   const Array& b = inputs.back();
@@ -174,7 +180,9 @@ void MatrixBatch::run(std::int64_t first, std::int64_t end, const std::byte* a, 
 
 void define_matrices(PrimitiveTable& table) {
   const auto enter = [&](Op op, std::string_view name, Tensor (*gradient)(const Backward&)) {
-    table[op] = {name, matrix_spec, matrix_reference, gradient, matrix_splits};
+    const int operands = is_solver(op) || op == Op::Fft ? 2 : 1;
+    table[op] = {name,          matrix_spec,         matrix_reference, gradient,
+                 matrix_splits, vectorize_by_fields, {1, operands},    matrix_cost};
   };
   enter(Op::Cholesky, "cholesky", cholesky_gradient);
   enter(Op::SolveLower, "solve_lower", solve_lower_gradient);

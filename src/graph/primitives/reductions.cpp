@@ -85,33 +85,6 @@ void cumsum_lanes(Op, const Lanes& lanes, const std::byte* in, std::byte* out) {
   });
 }
 
-// One sort serves every dtype, through a comparison of two elements by position.
-using Precedes = bool (*)(const std::byte* in, std::int64_t a, std::int64_t b);
-
-template <class T>
-bool precedes(const std::byte* in, std::int64_t a, std::int64_t b) {
-  const auto x = widen(reinterpret_cast<const T*>(in)[a]);
-  const auto y = widen(reinterpret_cast<const T*>(in)[b]);
-  if (scalar::is_nan(x) != scalar::is_nan(y)) return scalar::is_nan(y);
-  return x < y || (!(y < x) && a < b);
-}
-
-void arg_sort_lanes(Op, const Lanes& lanes, const std::byte* in, std::byte* out) {
-  const Precedes before =
-      visit_dtype(lanes.dtype, []<class T>(T) -> Precedes { return precedes<T>; });
-  thread_local std::vector<std::int64_t> order;
-  order.resize(lanes.length);
-  for_each_lane<std::byte>(lanes, in, [&](const std::byte*, std::int64_t offset, std::int64_t) {
-    std::iota(order.begin(), order.end(), 0);
-    std::sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) {
-      return before(in, offset + a * lanes.inner, offset + b * lanes.inner);
-    });
-    for (std::int64_t i = 0; i < lanes.length; ++i) {
-      reinterpret_cast<std::int64_t*>(out)[offset + i * lanes.inner] = order[i];
-    }
-  });
-}
-
 void check_not_empty(std::string_view name, const Shape& shape, int axis) {
   if (shape[axis] == 0) {
     throw ShapeError(message(name, ": axis ", axis, " of shape ", shape, " has no elements"));
@@ -233,6 +206,15 @@ Tensor cumsum_gradient(const Backward& b) {
   return flip(prim::cumsum(flip(b.cotangent), axis));
 }
 
+void vet_reduce(const Tensors&, Attributes& attributes) {
+  if (attributes.axes.empty()) throw AxisError("it must have an axis");
+}
+
+void vet_arg_max(const Tensors&, Attributes& attributes) {
+  if (attributes.fold != Op::Max && attributes.fold != Op::Min)
+    throw ValueError("it must fold with maximum or minimum");
+}
+
 }  // namespace
 
 Lanes Lanes::along(const TensorSpec& spec, int first_axis, int last_axis) {
@@ -246,16 +228,46 @@ LaneKernel plain_lane_kernel(Op op) {
   switch (op) {
     case Op::ArgMax: return arg_max_lanes;
     case Op::Cumsum: return cumsum_lanes;
-    case Op::ArgSort: return arg_sort_lanes;
     default: return reduce_lanes;
   }
 }
 
 void define_reductions(PrimitiveTable& table) {
-  table[Op::Reduce] = {"reduce", reduce_spec, reduce_reference, reduce_gradient, reduce_splits};
-  table[Op::ArgMax] = {"argmax", lane_spec, lane_reference, nullptr, lane_splits};
-  table[Op::Cumsum] = {"cumsum", lane_spec, lane_reference, cumsum_gradient, lane_splits};
-  table[Op::ArgSort] = {"argsort", lane_spec, lane_reference, nullptr, lane_splits};
+  table[Op::Reduce] = {.name = "reduce",
+                       .spec = reduce_spec,
+                       .reference = reduce_reference,
+                       .gradient = reduce_gradient,
+                       .splits = reduce_splits,
+                       .vectorize = vectorize_by_fields,
+                       .coding = {.version = 1,
+                                  .operands = 1,
+                                  .fields = field::kAxes | field::kFold,
+                                  .vet = vet_reduce},
+                       .cost = cost_of_reading<0>,
+                       .counted_length = [](const Node& node) {
+                         return node.inputs[0].size() /
+                                std::max<std::int64_t>(element_count(node.spec.shape), 1);
+                       }};
+  table[Op::ArgMax] = {.name = "argmax",
+                       .spec = lane_spec,
+                       .reference = lane_reference,
+                       .splits = lane_splits,
+                       .vectorize = vectorize_by_fields,
+                       .coding = {.version = 1,
+                                  .operands = 1,
+                                  .fields = field::kAxis | field::kFold,
+                                  .vet = vet_arg_max},
+                       .cost = cost_of_reading<0>,
+                       .gives_positions = true};
+  table[Op::Cumsum] = {
+      .name = "cumsum",
+      .spec = lane_spec,
+      .reference = lane_reference,
+      .gradient = cumsum_gradient,
+      .splits = lane_splits,
+      .vectorize = vectorize_by_fields,
+      .coding = {1, 1, field::kAxis},
+      .counted_length = [](const Node& node) { return node.spec.shape[node.attributes.axis]; }};
 }
 
 }  // namespace steppe::graph

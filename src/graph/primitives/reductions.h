@@ -21,7 +21,7 @@ struct Lanes {
 
 using LaneKernel = void (*)(Op fold, const Lanes& lanes, const std::byte* in, std::byte* out);
 
-// For Reduce, ArgMax, Cumsum or ArgSort.
+// For Reduce, ArgMax or Cumsum.
 LaneKernel plain_lane_kernel(Op op);
 
 }  // namespace steppe::graph

@@ -40,8 +40,12 @@ Array multiplied(const Arrays& factors) {
 
 void define_sum_products(PrimitiveTable& table) {
   // It has no gradient, as it is made after differentiation.
-  table[Op::SumProducts] = {"sum_products", sum_products_spec, sum_products_reference, nullptr,
-                            sum_products_splits};
+  table[Op::SumProducts] = {.name = "sum_products",
+                            .spec = sum_products_spec,
+                            .reference = sum_products_reference,
+                            .splits = sum_products_splits,
+                            .coding = {.fields = field::kAxes},
+                            .cost = cost_of_reading<0>};
 }
 
 }  // namespace steppe::graph

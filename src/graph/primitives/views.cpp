@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "graph/message.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
+#include "graph/traverse.h"
 
 namespace steppe::graph {
 
@@ -148,6 +150,22 @@ std::vector<Split> window_splits(const Node& node) {
   return aligned_splits(node, cut);
 }
 
+void drop_idle_steps(const Shape& inner, Attributes& window) {
+  if (window.start.size() != inner.size() || window.step.size() != inner.size()) return;
+  for (std::size_t axis = 0; axis < inner.size(); ++axis) {
+    if (inner[axis] == 0) window.start[axis] = 0;
+    if (inner[axis] <= 1) window.step[axis] = 1;
+  }
+}
+
+Tensor with_axis_moved(const Tensor& x, int from, int to) {
+  std::vector<int> order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return prim::transpose(x, order);
+}
+
 std::vector<int> inverse_order(const std::vector<int>& order) {
   std::vector<int> inverse(order.size());
   for (int axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
@@ -250,30 +268,62 @@ TensorSpec slice_spec(const Node& node) {
   return {node.inputs[0].dtype(), node.attributes.shape};
 }
 
+Tensor vectorize_broadcast(const Tensor& node, Tensors inputs) {
+  const Tensor& one = node->inputs[0];
+  inputs[0] = prim::reshape(inputs[0], joined(part_of(inputs[0].shape(), 0, 1),
+                                              Shape(node.rank() - one.rank(), 1), one.shape()));
+  return vectorize_by_fields(node, std::move(inputs));
+}
+
+Tensor vectorize_transpose(const Tensor& node, Tensors inputs) {
+  Attributes attributes = with_leading_axis(*key(node), inputs[0].shape()[0]);
+  attributes.axes.insert(attributes.axes.begin(), 0);
+  return record_like(node, std::move(inputs), std::move(attributes));
+}
+
 }  // namespace
 
 void define_views(PrimitiveTable& table) {
   // It has no gradient: it is how stop_gradient and the read of a variable are recorded.
-  table[Op::Identity] = {"identity", [](const Node& node) { return node.inputs[0].spec(); },
-                         view_reference, nullptr,
-                         [](const Node& node) { return aligned_splits(node); }};
-  table[Op::Broadcast] = {"broadcast", broadcast_spec, view_reference, broadcast_gradient,
-                          broadcast_splits};
+  table[Op::Identity] = {.name = "identity",
+                         .spec = [](const Node& node) { return node.inputs[0].spec(); },
+                         .reference = view_reference,
+                         .splits = [](const Node& node) { return aligned_splits(node); },
+                         .vectorize = vectorize_by_fields,
+                         .coding = {1, 1}};
+  table[Op::Broadcast] = {"broadcast",          broadcast_spec,   view_reference,
+                          broadcast_gradient,   broadcast_splits, vectorize_broadcast,
+                          {1, 1, field::kShape}};
   table[Op::Reshape] = {
-      "reshape", reshape_spec, view_reference,
+      "reshape",
+      reshape_spec,
+      view_reference,
       [](const Backward& b) { return prim::reshape(b.cotangent, b.input().shape()); },
-      reshape_splits};
-  table[Op::Transpose] = {"transpose", transpose_spec, view_reference,
+      reshape_splits,
+      vectorize_by_fields,
+      {1, 1, field::kShape}};
+  table[Op::Transpose] = {"transpose",
+                          transpose_spec,
+                          view_reference,
                           [](const Backward& b) {
                             return prim::transpose(b.cotangent, inverse_order(b.attributes.axes));
                           },
-                          transpose_splits};
-  table[Op::Slice] = {"slice", slice_spec, view_reference,
+                          transpose_splits,
+                          vectorize_transpose,
+                          {1, 1, field::kAxes}};
+  table[Op::Slice] = {"slice",
+                      slice_spec,
+                      view_reference,
                       [](const Backward& b) {
                         return prim::pad(b.cotangent, b.attributes.start, b.attributes.step,
                                          b.input().shape());
                       },
-                      window_splits};
+                      window_splits,
+                      vectorize_by_fields,
+                      {.version = 1,
+                       .operands = 1,
+                       .fields = field::kShape | field::kStart | field::kStep,
+                       .vet = [](const Tensors&, Attributes& a) { drop_idle_steps(a.shape, a); }}};
 }
 
 }  // namespace steppe::graph

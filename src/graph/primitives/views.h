@@ -44,4 +44,9 @@ void check_window(const Node& node, const Shape& inner, const Shape& outer);
 std::vector<Split> window_splits(const Node& node);
 std::vector<int> inverse_order(const std::vector<int>& order);
 
+// For a window from a file. The shape rule ignores the start of an empty axis and the step of one
+// element, but the compiler multiplies them.
+void drop_idle_steps(const Shape& inner, Attributes& window);
+Tensor with_axis_moved(const Tensor& x, int from, int to);
+
 }  // namespace steppe::graph

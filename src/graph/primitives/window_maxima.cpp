@@ -85,10 +85,18 @@ Tensor maxima_gradient(const Backward& b) {
 }  // namespace
 
 void define_window_maxima(PrimitiveTable& table) {
-  table[Op::PickAtMax] = {"pick_at_max", maxima_spec, maxima_reference,
-                          maxima_gradient<prim::add_at_max>, sliding_splits};
-  table[Op::AddAtMax] = {"add_at_max", maxima_spec, maxima_reference,
-                         maxima_gradient<prim::pick_at_max>, sliding_splits};
+  const Coding coding{1, 2, field::kSliding};
+  const auto cost = [](const Node& node) {
+    const Shape& maxima = node.op == Op::PickAtMax ? node.spec.shape : node.inputs[1].shape();
+    return Cost{.elements = static_cast<double>(element_count(maxima)) *
+                            static_cast<double>(element_count(node.attributes.sliding.lengths))};
+  };
+  table[Op::PickAtMax] = {
+      "pick_at_max",  maxima_spec,         maxima_reference, maxima_gradient<prim::add_at_max>,
+      sliding_splits, vectorize_by_fields, coding,           cost};
+  table[Op::AddAtMax] = {
+      "add_at_max",   maxima_spec,         maxima_reference, maxima_gradient<prim::pick_at_max>,
+      sliding_splits, vectorize_by_fields, coding,           cost};
 }
 
 }  // namespace graph

@@ -129,19 +129,28 @@ WindowGrid::WindowGrid(const Shape& source, const Sliding& sliding)
 }
 
 void define_windows(PrimitiveTable& table) {
-  table[Op::Windows] = {"windows", windows_spec, view_reference,
+  table[Op::Windows] = {"windows",
+                        windows_spec,
+                        view_reference,
                         [](const Backward& b) {
                           return prim::add_windows(b.cotangent, b.attributes.sliding,
                                                    b.input().shape());
                         },
-                        sliding_splits};
+                        sliding_splits,
+                        vectorize_by_fields,
+                        {1, 1, field::kSliding}};
   table[Op::AddWindows] = {
-      "add_windows", add_windows_spec, add_windows_reference,
+      "add_windows",
+      add_windows_spec,
+      add_windows_reference,
       [](const Backward& b) {
         const Tensor terms = prim::windows(b.cotangent, b.attributes.sliding);
         return b.inputs.size() == 1 ? terms : prim::mul(terms, b.inputs[1 - b.operand]);
       },
-      sliding_splits};
+      sliding_splits,
+      vectorize_by_fields,
+      {1, 1, field::kShape | field::kSliding},
+      cost_of_reading<0>};
 }
 
 }  // namespace graph

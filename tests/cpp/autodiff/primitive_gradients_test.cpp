@@ -100,6 +100,16 @@ void add_sums_and_indexing(std::vector<Case>& cases) {
                        return prim::reduce(fold, x[0], {0, 2});
                      }});
   }
+  const auto corner = [] { return prim::Corner{{1, 0}, {1}, {Tensor::scalar(2, DType::Int64)}}; };
+  cases.push_back({"slice_at", {{3, 5}}, [=](const Tensors& x) {
+                     return prim::slice_at(x[0], corner(), {2, 2});
+                   }});
+  for (const Op fold : {Op::Add, Op::Identity}) {
+    cases.push_back(
+        {"update_slice_" + std::string(graph::primitive(fold).name),
+         {{3, 5}, {2, 2}},
+         [=](const Tensors& x) { return prim::update_slice(fold, x[0], x[1], corner()); }});
+  }
   cases.push_back({"product_at_zero", {{4}}, [](const Tensors& x) {
                      return prim::reduce(
                          Op::Mul, prim::concat({x[0], prim::full({DType::Float64, {1}}, 0)}, 0),

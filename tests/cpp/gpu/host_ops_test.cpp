@@ -44,6 +44,10 @@ Tensors every_op(const Tensors& arguments) {
   const Tensor row = prim::slice_axis(x, 0, 0, 1), positions = prim::iota(DType::Int32, 4);
   const graph::Sliding sliding{0, {2}, {1}, {1}};
   const Tensor maxima = prim::pick_at_max(x, x, sliding), is_low = less(sum(x), 0);
+  const prim::Corner corner{
+      {0, 1},
+      {0},
+      {prim::check_index(prim::cast(sum(x), DType::Int32), 4, 2, {.wrap_negative = false})}};
   const auto once = [](const Tensors& now) { return Tensors{sin(now[0])}; };
   return graph::joined(
       plain_ops_on(x), plain_ops_on(words),
@@ -54,6 +58,8 @@ Tensors every_op(const Tensors& arguments) {
               prim::add_at_max(x, maxima, sliding),
               graph::record(Op::SumProducts, {x, x}, {.axes = {0}, .fold = Op::Add}),
               prim::arg_max(x, 0), prim::cumsum(x, 0), prim::arg_sort(x, 0),
+              prim::top_k(Op::Max, x, 0, 2),
+              prim::update_slice(Op::Add, x, prim::slice_at(x, corner, {2, 3}), corner),
               prim::dot(narrow, narrow, 0, 1),
               prim::scatter(Op::Add, x, positions, prim::gather(x, positions, {}), {}),
               prim::all_reduce(Op::Add, x)},
@@ -73,7 +79,7 @@ bool reads_back(const graph::Graph& graph, const gpu::Traits& traits) {
   lowering::Places parameters;
   for (const Tensor& x : graph.parameters) parameters.push_back(builder.argument(x.spec(), false));
   const lowering::Sink sink{builder.argument(graph.results[0].spec(), false)};
-  builder.lower(gpu::expand(graph, traits), parameters, {sink});
+  builder.lower(gpu::expand(gpu::decompose(graph), traits), parameters, {sink});
   return std::ranges::any_of(builder.finish().steps, &gpu::Step::reads_back);
 }
 

@@ -1,0 +1,148 @@
+// The steps that move a block whose place may be known only at run time.
+#include "graph/primitives/slices.h"
+
+#include "cpu/loops.h"
+#include "cpu/steps/chain.h"
+#include "cpu/steps/kernel.h"
+#include "graph/message.h"
+#include "graph/primitives/indexing.h"
+#include "runtime/thread_pool.h"
+
+namespace steppe::cpu {
+namespace {
+
+// Copies or adds the elements of one layout to those of another, as few and long rows.
+class BlockMove {
+ public:
+  BlockMove(DType dtype, bool adds, const graph::Layout& from, const graph::Layout& to)
+      : loop_(adds ? elementwise_loop(graph::Op::Add, dtype) : cast_loop(dtype, dtype)),
+        size_(size_of(dtype)) {
+    for (std::size_t i = 0; i < to.shape.size(); ++i) {
+      const Axis next{to.shape[i], from.strides[i], to.strides[i]};
+      if (next.length == 1) continue;
+      if (!axes_.empty() && axes_.back().from == next.from * next.length &&
+          axes_.back().to == next.to * next.length) {
+        axes_.back() = {axes_.back().length * next.length, next.from, next.to};
+      } else {
+        axes_.push_back(next);
+      }
+    }
+    if (axes_.empty() || axes_.back().to != 1 || (axes_.back().from != 0 && axes_.back().from != 1))
+      axes_.push_back({1, 1, 1});
+  }
+
+  void run(int part, int parts, const std::byte* from, std::byte* to) const {
+    run_along(0,
+              parts == 1 ? runtime::Range{0, axes_[0].length}
+                         : runtime::share_of(axes_[0].length, part, parts),
+              from, to);
+  }
+
+ private:
+  struct Axis {
+    std::int64_t length, from, to;
+  };
+
+  void run_along(std::size_t number, runtime::Range range, const std::byte* from,
+                 std::byte* to) const {
+    const Axis& axis = axes_[number];
+    if (number + 2 < axes_.size()) {
+      for (std::int64_t i = range.begin; i < range.end; ++i)
+        run_along(number + 1, {0, axes_[number + 1].length}, from + i * axis.from * size_,
+                  to + i * axis.to * size_);
+      return;
+    }
+    if (range.size() == 0) return;
+    from += range.begin * axis.from * size_;
+    to += range.begin * axis.to * size_;
+    const bool is_one_row = number + 1 == axes_.size();
+    loop_({.rows = is_one_row ? 1 : range.size(),
+           .columns = is_one_row ? range.size() : axes_.back().length,
+           .out = to,
+           .out_row_stride = axis.to,
+           .in = {{from, axis.from, axes_.back().from}, {to, axis.to}}});
+  }
+
+  graph::TileLoop loop_;
+  std::int64_t size_;
+  std::vector<Axis> axes_;
+};
+
+// Between `part` and the node's block within `whole`.
+void emit_block_move(Builder& builder, const graph::Node& node, const Places& inputs,
+                     const Place& whole, const Place& part) {
+  constexpr double kBytesPerCycle = 16;
+  const std::int64_t bytes = part.spec().bytes();
+  if (bytes == 0) return;
+  const graph::BlockWindow window(node, whole.layout);
+  std::vector<std::pair<Operand, graph::BlockWindow::Shift>> shifts;
+  std::string at;
+  for (std::size_t i = 0; i < window.shifts.size(); ++i) {
+    const Place& offset = inputs[inputs.size() - window.shifts.size() + i];
+    shifts.emplace_back(builder.use(offset), window.shifts[i]);
+    at += " at " + to_string(offset);
+  }
+  const bool writes = node.op == graph::Op::UpdateSlice;
+  const BlockMove move(part.dtype, node.attributes.fold == graph::Op::Add,
+                       writes ? part.layout : window.layout, writes ? window.layout : part.layout);
+  const Place block = whole.with(window.layout);
+  const int parts = builder.parts_for(static_cast<double>(bytes) / kBytesPerCycle);
+  builder.count_elements(element_count(part.shape()));
+  builder.emit(make_step([=, first = builder.use(block), other = builder.use(part),
+                          size = size_of(part.dtype)](const Frame& frame) {
+                 std::byte* inside = frame[first];
+                 for (const auto& [offset, shift] : shifts)
+                   inside += shift.by(*reinterpret_cast<const std::int64_t*>(frame[offset])) * size;
+                 std::byte* const outside = frame[other];
+                 runtime::parallel(parts, [&](int own) {
+                   move.run(own, parts, writes ? outside : inside, writes ? inside : outside);
+                 });
+               }),
+               writes ? graph::message("update_slice ", to_string(part), " -> ", to_string(block),
+                                       at, threads_note(parts))
+                      : graph::message("slice_at ", to_string(block), at, " -> ", to_string(part),
+                                       threads_note(parts)));
+}
+
+}  // namespace
+
+Place emit_slice_at(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
+                    const Sink* sink) {
+  Place out = dense_destination(builder, node.spec, sink);
+  emit_block_move(builder, node, inputs, inputs[0], out);
+  return out;
+}
+
+Place emit_update_slice(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
+                        const Sink* sink) {
+  const bool fits =
+      sink != nullptr && (!sink->accumulates() || node.attributes.fold == graph::Op::Add);
+  Place out = fits ? sink->place : builder.allocate(node.spec);
+  if (inputs[0] != out) {
+    if (!fits || !sink->accumulates()) {
+      emit_copy(builder, inputs[0], out);
+    } else if (!graph::is_zeros(node.inputs[0])) {
+      emit_add(builder, inputs[0], out);
+    }
+  }
+  emit_block_move(builder, node, inputs, out, inputs[1]);
+  return out;
+}
+
+Place emit_check_index(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
+                       const Sink* sink) {
+  const Place indices = in_c_order(builder, inputs[0]);
+  Place out = dense_destination(builder, node.spec, sink);
+  const std::int64_t count = element_count(out.shape());
+  builder.count_elements(count);
+  builder.emit(make_step([checked = graph::CheckedIndices(node), count, from = builder.use(indices),
+                          to = builder.use(out)](const Frame& frame) {
+                 const std::byte* const given = frame[from];
+                 auto* const positions = reinterpret_cast<std::int64_t*>(frame[to]);
+                 for (std::int64_t i = 0; i < count; ++i) positions[i] = checked.at(given, i);
+               }),
+               graph::message("check_index ", to_string(indices), " -> ", to_string(out)));
+  return out;
+}
+
+}  // namespace steppe::cpu

@@ -1,0 +1,36 @@
+// What SliceAt and UpdateSlice share: a block within their first operand.
+#pragma once
+
+#include <algorithm>
+
+#include "graph/prim.h"
+#include "graph/primitives/views.h"
+
+namespace steppe::graph {
+
+// The offsets are the last of `inputs`.
+prim::Corner corner_of(const Attributes& attributes, const Tensors& inputs);
+const Shape& block_shape(const Node& node);
+
+// Where a node's block lies within a layout of its first operand.
+struct BlockWindow {
+  BlockWindow(const Node& node, const Layout& whole);
+
+  // An axis whose start is known only at run time.
+  struct Shift {
+    std::int64_t stride;
+    std::int64_t most;
+
+    std::int64_t by(std::int64_t offset) const {
+      return std::clamp<std::int64_t>(offset, 0, most) * stride;
+    }
+  };
+
+  // With all those starts at 0.
+  Layout layout;
+  std::vector<Shift> shifts;
+  // All that the block may cover.
+  Layout reach;
+};
+
+}  // namespace steppe::graph
