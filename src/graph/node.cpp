@@ -46,10 +46,31 @@ void check_size(std::string_view name, const TensorSpec& spec) {
   }
 }
 
+Tensor record_sharing(Op op, Tensors inputs, std::shared_ptr<const Attributes> attributes) {
+  const Primitive& rules = primitive(op);
+  for (const Tensor& input : inputs) {
+    if (!input) throw ValueError(message(rules.name, ": an operand is an empty Tensor"));
+  }
+  Tensor node(std::make_shared<Node>(op, std::move(inputs), std::move(attributes)));
+  if (has_several_results(op)) {
+    node->results = rules.result_specs(*node.node());
+    for (const TensorSpec& spec : node->results) check_size(rules.name, spec);
+  } else {
+    node->spec = rules.spec(*node.node());
+    check_size(rules.name, node->spec);
+  }
+  node->label = label_for_new_node();
+  announce(node);
+  return node;
+}
+
 }  // namespace
 
-Node::Node(Op op, Tensors inputs, Attributes attributes)
-    : op(op), inputs(std::move(inputs)), attributes(std::move(attributes)), id(node_count++) {
+Node::Node(Op op, Tensors inputs, std::shared_ptr<const Attributes> attributes)
+    : op(op),
+      inputs(std::move(inputs)),
+      shared_attributes(std::move(attributes)),
+      id(node_count++) {
   symbolic = op == Op::Parameter;
   bool risky = can_fail(*this);
   for (const Tensor& input : this->inputs) {
@@ -103,22 +124,14 @@ const std::string* intern(const std::string& text) {
   return &*entry;
 }
 
+Tensor record(Op op, Tensors inputs) {
+  // Owned by nobody, so that threads do not compete to count its references.
+  static const auto* const defaults = new Attributes;
+  return record_sharing(op, std::move(inputs), {std::shared_ptr<void>(), defaults});
+}
+
 Tensor record(Op op, Tensors inputs, Attributes attributes) {
-  const Primitive& rules = primitive(op);
-  for (const Tensor& input : inputs) {
-    if (!input) throw ValueError(message(rules.name, ": an operand is an empty Tensor"));
-  }
-  Tensor node(std::make_shared<Node>(op, std::move(inputs), std::move(attributes)));
-  if (has_several_results(op)) {
-    node->results = rules.result_specs(*node.node());
-    for (const TensorSpec& spec : node->results) check_size(rules.name, spec);
-  } else {
-    node->spec = rules.spec(*node.node());
-    check_size(rules.name, node->spec);
-  }
-  node->label = label_for_new_node();
-  announce(node);
-  return node;
+  return record_sharing(op, std::move(inputs), std::make_shared<Attributes>(std::move(attributes)));
 }
 
 Tensor result_of(const Tensor& node, int index) {
@@ -133,7 +146,8 @@ Tensors record_results(Op op, Tensors inputs, Attributes attributes) {
 }
 
 Tensor record_like(const Tensor& node, Tensors inputs) {
-  return record_like(node, std::move(inputs), node->attributes);
+  const LabelScope label(node->label);
+  return record_sharing(node->op, std::move(inputs), node->shared_attributes);
 }
 
 Tensor record_like(const Tensor& node, Tensors inputs, Attributes attributes) {

@@ -108,7 +108,7 @@ struct Attributes {
 };
 
 struct Node {
-  Node(Op op, Tensors inputs, Attributes attributes);
+  Node(Op op, Tensors inputs, std::shared_ptr<const Attributes> attributes);
   ~Node();
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
@@ -120,7 +120,9 @@ struct Node {
 
   Op op;
   Tensors inputs;
-  const Attributes attributes;
+  // Copies of a node share its attributes, which are far larger than the rest of it.
+  const std::shared_ptr<const Attributes> shared_attributes;
+  const Attributes& attributes = *shared_attributes;
   TensorSpec spec;                   // Unused where the op has several results.
   std::vector<TensorSpec> results;   // Only where it has.
   std::shared_ptr<Storage> storage;  // Only for Data, unless that has a `failure`.
@@ -135,6 +137,9 @@ struct Node {
   std::atomic<int> uses = 0;
 };
 
+// What an array costs besides its elements.
+inline constexpr std::int64_t kDataNodeBytes = sizeof(Node) + sizeof(Attributes);
+
 // Whether the op itself, rather than an input, may fail or never end.
 bool can_fail(const Node& node);
 inline bool is_known(const Tensor& node) {
@@ -148,7 +153,8 @@ std::uint64_t next_node_id();
 const std::string* intern(const std::string& text);
 
 // Checks the operands, adds a node and shows it to this thread's tapes.
-Tensor record(Op op, Tensors inputs, Attributes attributes = {});
+Tensor record(Op op, Tensors inputs);
+Tensor record(Op op, Tensors inputs, Attributes attributes);
 // The same for an op with several results, which it returns.
 Tensors record_results(Op op, Tensors inputs, Attributes attributes);
 Tensor result_of(const Tensor& node, int index);

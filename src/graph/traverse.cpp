@@ -5,23 +5,28 @@
 namespace steppe::graph {
 
 Tensors sorted_nodes(const Tensors& roots, const std::function<bool(const Tensor&)>& is_boundary) {
-  Tensors nodes;
+  // Each id stands beside its node, so that sorting reads no node.
+  std::vector<std::pair<std::uint64_t, Tensor>> found;
   NodeSet seen;
   const auto visit = [&](const Tensor& node) {
-    if (seen.insert(key(node)).second) nodes.push_back(node);
+    if (seen.insert(key(node)).second) found.emplace_back(node->id, node);
   };
   for (const Tensor& root : roots) visit(root);
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    if (is_boundary && is_boundary(nodes[i])) continue;
-    for (const Tensor& input : key(nodes[i])->inputs) visit(input);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    if (is_boundary && is_boundary(found[i].second)) continue;
+    for (const Tensor& input : key(found[i].second)->inputs) visit(input);
   }
-  std::sort(nodes.begin(), nodes.end(),
-            [](const Tensor& a, const Tensor& b) { return a->id < b->id; });
+  std::sort(found.begin(), found.end(),
+            [](const auto& a, const auto& b) { return a.first < b.first; });
+  Tensors nodes;
+  nodes.reserve(found.size());
+  for (auto& entry : found) nodes.push_back(std::move(entry.second));
   return nodes;
 }
 
 NodeMap<int> count_uses(const Tensors& nodes, const Tensors& results) {
   NodeMap<int> uses;
+  uses.reserve(nodes.size());
   for (const Tensor& node : nodes) {
     uses.try_emplace(key(node), 0);
     for (const Tensor& input : node->inputs) ++uses[key(input)];

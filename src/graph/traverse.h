@@ -7,12 +7,9 @@
 #include <unordered_set>
 
 #include "graph/node.h"
+#include "graph/node_table.h"
 
 namespace steppe::graph {
-
-template <class Value>
-using NodeMap = std::unordered_map<const Node*, Value>;
-using NodeSet = std::unordered_set<const Node*>;
 
 inline const Node* key(const Tensor& tensor) { return tensor.node().get(); }
 
@@ -30,6 +27,7 @@ class Substitution {
   Substitution() = default;
   Substitution(const Tensors& from, const Tensors& to);
 
+  void reserve(std::size_t count) { map_.reserve(count); }
   void bind(const Tensor& from, Tensor to) { map_[key(from)] = std::move(to); }
   bool has(const Tensor& node) const { return map_.contains(key(node)); }
   const Tensor& operator()(const Tensor& node) const { return map_.at(key(node)); }

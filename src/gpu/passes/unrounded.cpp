@@ -24,7 +24,7 @@ graph::NodeSet kept_unrounded(const graph::Graph& graph) {
       if (sums && uses.at(key(input)) == 1) parts.insert(key(input));
     }
   }
-  kept.merge(parts);
+  kept.insert(parts.begin(), parts.end());
   return kept;
 }
 

@@ -36,7 +36,7 @@ void find_kept_memory(Diagnosis& d) {
                           "sum, or write the rest to disk."});
   };
   const Holding& kept = d.report.memory.most_kept;
-  const auto bytes = static_cast<double>(kept.bytes + kept.count * sizeof(graph::Node));
+  const auto bytes = static_cast<double>(kept.bytes + kept.count * graph::kDataNodeBytes);
   const bool is_meant = costliest(d.report.functions, [&](const Function& f) {
                           return f.collects && kept.name.ends_with(f.name);
                         }) != nullptr;

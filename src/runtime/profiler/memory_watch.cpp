@@ -75,7 +75,7 @@ void MemoryWatch::after_run(double time, const Executable& executable) {
 void MemoryWatch::after_charge(const ResultLedger::Page& page) {
   // Each tensor has a node too, which outweighs a small one.
   const auto weight = [](std::int64_t count, std::int64_t bytes) {
-    return bytes + count * std::int64_t{sizeof(graph::Node)};
+    return bytes + count * graph::kDataNodeBytes;
   };
   const Holding& most = memory_.most_kept;
   if (page.account.count >= kLeastKept &&
