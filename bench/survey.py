@@ -10,20 +10,35 @@ geometric mean is under 2.5 in training or 2 in prediction.
 
 import argparse
 import contextlib
+import math
+import os
 import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from statistics import geometric_mean, median
 
 from applications import PEER_ENVIRONMENTS
 from compare import environment_for, peer_python
 
 LEADS = {"train": 2.5, "predict": 2}
-TURN_SECONDS = 0.04
+TURN_SECONDS, WARM_UP_STEPS = 0.04, 2
 # A peer that is this many times as slow as the best one takes no more turns.
 OUTRUN = 1.7
 LINE = "{:>4} {:48}{:>6} {:15}{:9}{:>10}{:>10} {:11}{:>6}"
+
+
+def warms_up(step: Callable[[], object]) -> bool:
+    """False where TensorFlow lacks a gradient, as it does for a slice update."""
+    try:
+        for _ in range(WARM_UP_STEPS):
+            step()
+    except LookupError:
+        if os.environ["KERAS_BACKEND"] != "tensorflow":
+            raise
+        return False
+    return True
 
 
 def serve() -> None:
@@ -35,9 +50,11 @@ def serve() -> None:
         if order.isdigit():
             drawn = survey_models.draw(int(order))
             steps = survey_models.steps(drawn)
-            for step in 2 * list(steps.values()):
-                step()
+            steps = {phase: step for phase, step in steps.items() if warms_up(step)}
             print(drawn.title, drawn.batch, drawn.shape, sep="\t", flush=True)
+            continue
+        if order not in steps:
+            print(math.inf, flush=True)
             continue
         began, count = time.perf_counter(), 0
         while time.perf_counter() - began < TURN_SECONDS:

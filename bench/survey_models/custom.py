@@ -189,6 +189,7 @@ def state_space(rng: random.Random, batch: int, width: int) -> Drawn:
         else:
             both = ops.stack([decay, drive], 1)
             h = ops.scan(lambda h, u: (u[0] * h + u[1],) * 2, ops.zeros_like(drive[0]), both)[1]
+        h = ops.reshape(h, drive.shape)  # TensorFlow has lost it.
         return ops.mean(ops.sum(h * out, -1) * ops.silu(x), 0)
 
     shapes = {"rates": (width, states), "gate": (width, width), "ports": (width, 2 * states)}
