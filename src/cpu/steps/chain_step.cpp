@@ -5,10 +5,11 @@
 #include <map>
 
 #include "cpu/loops.h"
-#include "cpu/steps/chain_pairs.h"
+#include "cpu/steps/chain_sweeps.h"
 #include "cpu/steps/scalar_step.h"
 #include "cpu/steps/tile_sum.h"
 #include "cpu/steps/tiling.h"
+#include "graph/traverse.h"
 #include "runtime/thread_pool.h"
 
 namespace steppe::cpu {
@@ -22,6 +23,8 @@ constexpr std::int64_t kCacheLine = 64;
 constexpr std::int64_t kElementsToPrefetch = 24 * kTileElements;
 // Starting a row this short costs about as much as computing it.
 constexpr std::int64_t kShortRow = 128;
+// And a row this short costs several times as much for each element.
+constexpr std::int64_t kVeryShortRow = 16;
 // How many tiles add to an element of a running sum before that is flushed.
 constexpr std::int64_t kTilesPerFlush = 64;
 
@@ -37,13 +40,14 @@ class ChainStep final : public Step {
     parts_ = static_cast<int>(
         std::min<std::int64_t>(builder.parts_for(work / kResultsPerCycle), tiling_.tiles));
     pitches_.assign(values.size(), {tiling_.tile_columns, 1});
-    calls_.reserve(instructions.size());
     for (int i = 0; i < values.size(); ++i) {
       if (values[i].place) add_place(builder, values[i], i);
     }
-    place_temporaries(values, instructions);
+    const std::vector<Sweep> sweeps = sweeps_of(values, in_tile(), instructions);
+    place_temporaries(values, sweeps);
     builder.need_scratch(scratch_bytes_);
-    for (const Chain::Instruction& instruction : instructions) add_call(instruction);
+    calls_.reserve(sweeps.size());
+    for (const Sweep& sweep : sweeps) add_call(values, sweep);
     if (element_count(shape) >= kElementsToPrefetch && calls_.size() > 1) plan_prefetches(values);
     streams_.shrink_to_fit();
     byte_strides_.shrink_to_fit();
@@ -82,10 +86,17 @@ class ChainStep final : public Step {
     int lines;
     std::int64_t offset;
   };
+  struct FusedOperand {
+    int value;
+    std::int64_t row_bytes;
+  };
   struct Call {
     graph::TileLoop loop;
     int out;
     int in[graph::kMaxTileInputs];
+    // These two take the place of the three above.
+    std::shared_ptr<const jit::FusedLoop> fused;
+    std::vector<FusedOperand> operands;
     int sum = -1;
     // Its prefetches follow those of the call before.
     std::uint16_t prefetches = 0;
@@ -131,43 +142,62 @@ class ChainStep final : public Step {
     tiles_per_flush_ = std::min(tiles_per_flush_, std::max(kTilesPerFlush, even) * tiles_across);
   }
 
-  void place_temporaries(const ChainValues& values,
-                         const std::vector<Chain::Instruction>& instructions) {
+  bool is_flat(int value) const {
+    return tiling_.columns == tiling_.tile_columns &&
+           pitches_[value].row == pitches_[value].column * tiling_.columns;
+  }
+
+  std::vector<InTile> in_tile() const {
+    const bool has_short_rows = tiling_.tile_rows > 1 && tiling_.columns < kVeryShortRow;
+    std::vector<InTile> found;
+    for (int i = 0; i < value_count_; ++i)
+      found.push_back({pitches_[i].column, has_short_rows && !is_flat(i)});
+    return found;
+  }
+
+  void place_temporaries(const ChainValues& values, const std::vector<Sweep>& sweeps) {
     std::vector<std::size_t> last_use(values.size());
-    for (std::size_t i = 0; i < instructions.size(); ++i) {
-      for (const int input : instructions[i].inputs) last_use[input] = i;
+    for (std::size_t i = 0; i < sweeps.size(); ++i) {
+      for (const int input : sweeps[i].inputs) last_use[input] = i;
     }
     Shape offsets(values.size(), -1);
     std::map<DType, Shape> unused;
-    for (std::size_t i = 0; i < instructions.size(); ++i) {
-      for (const int input : instructions[i].inputs) {
-        if (last_use[input] != i || offsets[input] < 0) continue;
-        unused[values[input].dtype].push_back(std::exchange(offsets[input], -1));
+    for (std::size_t i = 0; i < sweeps.size(); ++i) {
+      const auto release_inputs = [&] {
+        for (const int input : sweeps[i].inputs) {
+          if (last_use[input] != i || offsets[input] < 0) continue;
+          unused[values[input].dtype].push_back(std::exchange(offsets[input], -1));
+        }
+      };
+      // A generated loop may read an input again after it has written an output.
+      if (sweeps[i].fused == nullptr) release_inputs();
+      for (const int out : sweeps[i].outputs) {
+        if (values[out].place) continue;
+        Shape& spare = unused[values[out].dtype];
+        if (spare.empty()) spare.push_back(room_for_a_tile(values[out].dtype));
+        offsets[out] = spare.back();
+        spare.pop_back();
+        temporaries_.push_back({out, offsets[out]});
       }
-      const int out = instructions[i].out;
-      if (values[out].place) continue;
-      Shape& spare = unused[values[out].dtype];
-      if (spare.empty()) spare.push_back(room_for_a_tile(values[out].dtype));
-      offsets[out] = spare.back();
-      spare.pop_back();
-      temporaries_.push_back({out, offsets[out]});
+      release_inputs();
     }
   }
 
-  void add_call(const Chain::Instruction& instruction) {
-    const auto is_flat = [&](int value) {
-      return tiling_.columns == tiling_.tile_columns &&
-             pitches_[value].row == pitches_[value].column * tiling_.columns;
-    };
-    Call call{.loop = instruction.loop, .out = instruction.out, .flat = is_flat(instruction.out)};
-    for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
-      call.in[i] = instruction.inputs[i];
-      call.flat = call.flat && is_flat(call.in[i]);
+  void add_call(const ChainValues& values, const Sweep& sweep) {
+    Call call{.loop = sweep.loop, .fused = sweep.fused, .flat = true};
+    for (const int value : graph::joined(sweep.inputs, sweep.outputs)) {
+      call.flat = call.flat && is_flat(value);
+      if (call.fused != nullptr)
+        call.operands.push_back({value, pitches_[value].row * size_of(values[value].dtype)});
     }
-    for (const Stream& stream : streams_) {
-      if (stream.value == call.out) call.sum = stream.sum;
+    if (call.fused == nullptr) {
+      call.out = sweep.outputs[0];
+      std::ranges::copy(sweep.inputs, call.in);
+      for (const Stream& stream : streams_) {
+        if (stream.value == call.out) call.sum = stream.sum;
+      }
     }
-    calls_.push_back(call);
+    calls_.push_back(std::move(call));
   }
 
   // Only a tile's first loops read memory and only its last ones write it, so memory and arithmetic
@@ -249,6 +279,14 @@ class ChainStep final : public Step {
         const std::byte* const start = next[prefetch->stream] + prefetch->offset;
         for (int i = 0; i < prefetch->lines; ++i) __builtin_prefetch(start + i * kCacheLine, 0, 2);
       }
+      if (call.fused != nullptr) {
+        jit::Operand operands[jit::kMostOperands];
+        jit::Operand* operand = operands;
+        for (const FusedOperand& each : call.operands)
+          *operand++ = {addresses[each.value], each.row_bytes};
+        call.fused->run(operands, call.flat ? 1 : rows, call.flat ? rows * columns : columns);
+        continue;
+      }
       const auto input = [&](int i) -> graph::Tile::Input {
         return {addresses[call.in[i]], pitches_[call.in[i]].row, pitches_[call.in[i]].column};
       };
@@ -281,7 +319,7 @@ void emit_chain_step(Builder& builder, const Shape& shape, const ChainValues& va
                      const std::vector<Chain::Instruction>& instructions, const std::string& text) {
   if (is_scalar_chain(shape, values))
     return builder.emit(scalar_step(builder, values, instructions), text);
-  auto step = std::make_unique<ChainStep>(builder, shape, values, pair_up(values, instructions));
+  auto step = std::make_unique<ChainStep>(builder, shape, values, instructions);
   const std::string note = threads_note(step->parts());
   builder.emit(std::move(step), text + note);
 }

@@ -1,0 +1,94 @@
+// Encodes the few x86-64 instructions that generated loops are made of.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace steppe::cpu::jit {
+
+enum Gpr : std::uint8_t {
+  kRax,
+  kRcx,
+  kRdx,
+  kRbx,
+  kRsp,
+  kRbp,
+  kRsi,
+  kRdi,
+  kR8,
+  kR9,
+  kR10,
+  kR11,
+  kR12,
+  kR13,
+  kR14,
+  kR15,
+};
+
+// base + index * scale + offset. As in the encoding, kRsp stands for no index.
+struct Address {
+  Gpr base;
+  std::int32_t offset = 0;
+  Gpr index = kRsp;
+  int scale = 1;
+};
+
+// The operand that may be a register or memory. Vector registers go by their numbers.
+struct Source {
+  Source(int number) : number(number) {}
+  Source(const Address& address) : address(address) {}
+
+  int number = -1;
+  Address address{};
+};
+
+// A VEX-encoded instruction: its implied prefix (none, 66, F3), opcode map (0F, 0F38, 0F3A) and
+// opcode.
+struct Vex {
+  std::uint8_t prefix, map, opcode;
+};
+
+enum class Width : std::uint8_t { Xmm, Ymm };
+
+class Assembler {
+ public:
+  enum Condition : std::uint8_t { kZero = 0x4, kNotZero = 0x5, kLess = 0xC };
+
+  // `first` is 0 for an instruction that has no such operand.
+  void vex(Vex instruction, int target, int first, const Source& second, Width width = Width::Ymm);
+  void byte(int value) { bytes_.push_back(static_cast<std::uint8_t>(value)); }
+
+  void load(Gpr target, const Source& from) { wide(0x8B, target, from); }
+  void load_constant(Gpr target, std::uint64_t value);
+  void add(Gpr target, const Source& term) { wide(0x03, target, term); }
+  void add_to(const Address& target, Gpr term) { wide(0x01, term, target); }
+  void compare(Gpr left, const Source& right) { wide(0x3B, left, right); }
+  // These take one signed byte.
+  void add_constant(const Source& target, int term) { with_constant(0, target, term); }
+  void and_constant(Gpr target, int mask) { with_constant(4, target, mask); }
+  void test_constant(Gpr value, int mask);
+  void push(Gpr value) { on_stack(0x50, value); }
+  void pop(Gpr target) { on_stack(0x58, target); }
+  // The mark that an indirect call may land on, and the return with vzeroupper.
+  void enter();
+  void leave();
+
+  std::int32_t here() const { return static_cast<std::int32_t>(bytes_.size()); }
+  void jump_back_if(Condition condition, std::int32_t target);
+  // Gives what `land` takes.
+  std::int32_t jump_ahead_if(Condition condition);
+  void land(std::int32_t jump);
+
+  const std::vector<std::uint8_t>& bytes() const { return bytes_; }
+
+ private:
+  void wide(int opcode, int target, const Source& source);
+  void with_constant(int extension, const Source& target, int value);
+  void on_stack(int opcode, Gpr gpr);
+  void operands(int target, const Source& source);
+  void word(std::int32_t value);
+
+  std::vector<std::uint8_t> bytes_;
+};
+
+}  // namespace steppe::cpu::jit

@@ -1,0 +1,343 @@
+// A lane has 4 or 8 bytes. It holds a bool as all ones or zeros, and a 16-bit float as a float32.
+#include "cpu/jit/avx2.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "cpu/jit/assembler.h"
+
+namespace steppe::cpu::jit {
+namespace {
+
+using graph::Op;
+
+// Those on floats are for float32, and take the prefix 1 for float64.
+constexpr Vex kLoad{0, 1, 0x10}, kStore{0, 1, 0x11}, kSqrt{0, 1, 0x51}, kAnd{0, 1, 0x54},
+    kOr{0, 1, 0x56}, kXor{0, 1, 0x57}, kAdd{0, 1, 0x58}, kMul{0, 1, 0x59}, kFromInt{0, 1, 0x5B},
+    kSub{0, 1, 0x5C}, kMin{0, 1, 0x5D}, kDiv{0, 1, 0x5E}, kMax{0, 1, 0x5F}, kCompare{0, 1, 0xC2},
+    kShuffle{0, 1, 0xC6}, kBlend{1, 3, 0x4A};
+constexpr Vex kAddInt{1, 1, 0xFE}, kSubInt{1, 1, 0xFA}, kMulInt{1, 2, 0x40}, kEqualInt{1, 1, 0x76},
+    kGreaterInt{1, 1, 0x66}, kGreaterLong{1, 2, 0x37}, kMinInt{1, 2, 0x39}, kMaxInt{1, 2, 0x3D},
+    kMinUnsigned{1, 2, 0x3B}, kMaxUnsigned{1, 2, 0x3F}, kShift{1, 1, 0x72};
+constexpr Vex kBytesToInts{1, 2, 0x31}, kBytesToLongs{1, 2, 0x32}, kHalvesToInts{1, 2, 0x33},
+    kFromHalves{1, 2, 0x13}, kToHalves{1, 3, 0x1D}, kUpperHalf{1, 3, 0x39}, kPackSigned{1, 1, 0x6B},
+    kPackUnsigned{1, 2, 0x2B}, kPackBytes{1, 1, 0x63};
+// By the logarithm of their bytes. The first four loads repeat what they read.
+constexpr Vex kLoads[] = {{1, 2, 0x78}, {1, 2, 0x79}, {1, 2, 0x58}, {1, 2, 0x59}, kLoad, kLoad};
+constexpr Vex kStores[] = {{1, 3, 0x14}, {1, 3, 0x15}, {1, 1, 0x7E}, {1, 1, 0xD6}, kStore, kStore};
+enum Predicate : std::uint8_t { kEq = 0, kUnordered = 3, kNe = 4, kLt = 0x11, kLe = 0x12 };
+enum Direction : std::uint8_t { kRight = 2, kLeft = 6 };
+
+enum Constant : std::uint8_t {
+  kZeros,
+  kOnes,
+  kSign32,
+  kSign64,
+  kOne32,
+  kOne64,
+  kLowBit,
+  kLowBitOfBytes,
+  kUnderHalf,
+  kQuiet,
+  kHighHalf,
+};
+using ConstantVector = std::array<std::uint64_t, 4>;
+constexpr ConstantVector of_longs(std::uint64_t bits) { return {bits, bits, bits, bits}; }
+constexpr ConstantVector of_ints(std::uint64_t bits) { return of_longs(bits << 32 | bits); }
+alignas(32) constexpr ConstantVector kConstants[] = {
+    of_ints(0),           of_ints(0xFFFFFFFF), of_ints(0x80000000),
+    of_longs(1ULL << 63), of_ints(0x3F800000), of_longs(0x3FF0000000000000),
+    of_ints(1),           of_ints(0x01010101), of_ints(0x7FFF),
+    of_ints(0x400000),    of_ints(0xFFFF0000)};
+
+// The arguments are the operands, the rows and the columns. Operands beyond these registers take
+// turns in kRax.
+constexpr Gpr kOperands = kRdi, kRows = kRsi, kColumns = kRdx, kColumn = kRcx, kWholeColumns = kR8,
+              kConstantTable = kR9;
+constexpr Gpr kPointers[] = {kR10, kR11, kRbx, kRbp, kR12, kR13, kR14, kR15};
+constexpr int kPointersNotSaved = 2;
+// After the live values come three for an op's inputs, and one more.
+constexpr int kSpare = 15;
+static_assert(kMostLive + graph::kMaxTileInputs == kSpare);
+
+Address constant(Constant which) { return {kConstantTable, which * 32}; }
+
+class LoopWriter {
+ public:
+  explicit LoopWriter(const Formula& formula)
+      : formula_(formula), last_use_(formula.values.size(), -1) {
+    for (const Formula::Value& value : formula.values) {
+      is_double_ = is_double_ || value.dtype == DType::Float64;
+      operand_count_ = std::max(operand_count_, value.operand + 1);
+    }
+    for (int i = 0; i < formula.operations.size(); ++i) {
+      for (const int input : formula.operations[i].in) {
+        if (input >= 0) last_use_[input] = i;
+      }
+    }
+  }
+
+  std::vector<std::uint8_t> write() {
+    const int held = std::min<int>(operand_count_, std::size(kPointers));
+    code_.enter();
+    for (int i = kPointersNotSaved; i < held; ++i) code_.push(kPointers[i]);
+    for (int i = 0; i < held; ++i) code_.load(kPointers[i], pointer_of(i));
+    code_.load_constant(kConstantTable, reinterpret_cast<std::uintptr_t>(kConstants));
+    code_.load(kWholeColumns, kColumns);
+    code_.and_constant(kWholeColumns, -lanes());
+
+    const std::int32_t next_row = code_.here();
+    write_row();
+    for (int i = 0; i < operand_count_; ++i) {
+      Address row_bytes = pointer_of(i);
+      row_bytes.offset += offsetof(Operand, row_bytes);
+      if (i < held) {
+        code_.add(kPointers[i], row_bytes);
+      } else {
+        code_.load(kRax, row_bytes);
+        code_.add_to(pointer_of(i), kRax);
+      }
+    }
+    code_.add_constant(kRows, -1);
+    code_.jump_back_if(Assembler::kNotZero, next_row);
+    for (int i = held; i-- > kPointersNotSaved;) code_.pop(kPointers[i]);
+    code_.leave();
+    return code_.bytes();
+  }
+
+ private:
+  int lanes() const { return is_double_ ? 4 : 8; }
+  static Address pointer_of(int operand) { return {kOperands, operand * int{sizeof(Operand)}}; }
+
+  // The end of a row goes in powers of two, which touches nothing beyond it and needs no masks.
+  void write_row() {
+    code_.and_constant(kColumn, 0);
+    code_.test_constant(kWholeColumns, -1);
+    const std::int32_t is_short = code_.jump_ahead_if(Assembler::kZero);
+    const std::int32_t next_vector = code_.here();
+    write_body(lanes());
+    code_.compare(kColumn, kWholeColumns);
+    code_.jump_back_if(Assembler::kLess, next_vector);
+    code_.land(is_short);
+    for (int count = lanes() / 2; count > 0; count /= 2) {
+      code_.test_constant(kColumns, count);
+      const std::int32_t is_absent = code_.jump_ahead_if(Assembler::kZero);
+      write_body(count);
+      code_.land(is_absent);
+    }
+  }
+
+  // An input is read anew for each use, as its own loop would: an op may have overwritten it.
+  void write_body(int count) {
+    std::vector<int> registers(formula_.values.size(), -1);
+    unsigned taken = 0;
+    for (int i = 0; i < formula_.operations.size(); ++i) {
+      const Formula::Operation& operation = formula_.operations[i];
+      int in[graph::kMaxTileInputs] = {};
+      int last = 0;
+      for (int j = 0; j < graph::kMaxTileInputs && operation.in[j] >= 0; last = j++) {
+        in[j] = registers[operation.in[j]];
+        if (j > 0 && operation.in[j] == operation.in[j - 1]) in[j] = in[j - 1];
+        if (in[j] < 0) load(in[j] = kMostLive + j, formula_.values[operation.in[j]], count);
+      }
+      const int out = registers[operation.out] = std::countr_one(taken);
+      const Formula::Value& result = formula_.values[operation.out];
+      const DType from = formula_.values[operation.in[last]].dtype;
+      if (operation.op == Op::Cast || operation.op == Op::Identity) {
+        convert(out, in[0], from, result.dtype);
+      } else if (operation.op == Op::Select) {
+        blend(out, in[0], in[1], in[2]);
+      } else if (is_float(from)) {
+        compute_floats(operation.op, out, in[0], in[1]);
+      } else {
+        compute_integers(operation.op, out, in[0], in[1], from == DType::Int32);
+      }
+      if (result.operand >= 0) store(out, result, count);
+      if (last_use_[operation.out] > i) taken |= 1U << out;
+      for (const int input : operation.in) {
+        if (input >= 0 && last_use_[input] == i && registers[input] >= 0)
+          taken &= ~(1U << registers[input]);
+      }
+    }
+    code_.add_constant(kColumn, count);
+  }
+
+  Address element_of(const Formula::Value& value) {
+    const bool is_held = value.operand < std::ssize(kPointers);
+    if (!is_held) code_.load(kRax, pointer_of(value.operand));
+    return {is_held ? kPointers[value.operand] : kRax, 0, value.repeats ? kRsp : kColumn,
+            static_cast<int>(size_of(value.dtype))};
+  }
+
+  void load(int target, const Formula::Value& value, int count) {
+    const auto bytes = static_cast<unsigned>(size_of(value.dtype) * (value.repeats ? 1 : count));
+    code_.vex(kLoads[std::countr_zero(bytes)], target, 0, element_of(value),
+              bytes == 16 ? Width::Xmm : Width::Ymm);
+    if (value.dtype == DType::Bool) {
+      code_.vex(is_double_ ? kBytesToLongs : kBytesToInts, target, 0, target);
+      code_.vex(is_double_ ? kGreaterLong : kGreaterInt, target, target, constant(kZeros));
+    } else if (value.dtype == DType::BFloat16) {
+      code_.vex(kHalvesToInts, target, 0, target);
+      shift(target, target, kLeft, 16);
+    } else if (value.dtype == DType::Float16) {
+      code_.vex(kFromHalves, target, 0, target);
+    }
+  }
+
+  // It may use the registers of the op's inputs.
+  void store(int from, const Formula::Value& value, int count) {
+    const int packed = size_of(value.dtype) < 4 ? kMostLive : from;
+    const auto narrow = [&](Vex instruction, int whole) {
+      with_byte(kUpperHalf, whole, 0, kSpare, 1);
+      code_.vex(instruction, packed, whole, kSpare, Width::Xmm);
+    };
+    if (value.dtype == DType::Bool) {
+      narrow(is_double_ ? kShuffle : kPackSigned, from);
+      if (is_double_) {
+        code_.byte(0x88);  // The shuffle takes the even words.
+        code_.vex(kPackSigned, packed, packed, packed, Width::Xmm);
+      }
+      code_.vex(kPackBytes, packed, packed, packed, Width::Xmm);
+      code_.vex(kAnd, packed, packed, constant(kLowBitOfBytes), Width::Xmm);
+    } else if (value.dtype == DType::BFloat16) {
+      shift(packed, from, kRight, 16);
+      narrow(kPackUnsigned, packed);
+    } else if (value.dtype == DType::Float16) {
+      with_byte(kToHalves, from, 0, packed, 0);
+    }
+    const auto bytes = static_cast<unsigned>(size_of(value.dtype) * count);
+    code_.vex(kStores[std::countr_zero(bytes)], packed, 0, element_of(value),
+              bytes == 32 ? Width::Ymm : Width::Xmm);
+    if (bytes < 4) code_.byte(0);
+  }
+
+  // In these three, `out` is none of the inputs.
+  void convert(int out, int x, DType from, DType to) {
+    if (from == DType::Bool && to != DType::Bool) {
+      code_.vex(kAnd, out, x, constant(!is_float(to) ? kLowBit : is_double_ ? kOne64 : kOne32));
+    } else if (from == DType::Int32 && to == DType::Float32) {
+      code_.vex(kFromInt, out, 0, x);
+    } else if (from == DType::Float32 && to == DType::Float16) {
+      with_byte(kToHalves, x, 0, out, 0);
+      code_.vex(kFromHalves, out, 0, out);
+    } else if (from == DType::Float32 && to == DType::BFloat16) {
+      constexpr int kQuietened = kSpare - 1;
+      shift(out, x, kRight, 16);
+      code_.vex(kAnd, out, out, constant(kLowBit));
+      code_.vex(kAddInt, out, out, constant(kUnderHalf));
+      code_.vex(kAddInt, out, out, x);
+      code_.vex(kOr, kQuietened, x, constant(kQuiet));
+      compare(kSpare, x, x, kUnordered);
+      blend(out, kSpare, kQuietened, out);
+      code_.vex(kAnd, out, out, constant(kHighHalf));
+    } else {
+      code_.vex(kLoad, out, 0, x);
+    }
+  }
+
+  void compute_floats(Op op, int out, int a, int b) {
+    const Address sign = constant(is_double_ ? kSign64 : kSign32);
+    const auto zero_where_zero = [&](int x) {
+      compare(kSpare, x, constant(kZeros), kNe);
+      code_.vex(kAnd, out, out, kSpare);
+    };
+    switch (op) {
+      case Op::Neg: return code_.vex(kXor, out, a, sign);
+      case Op::Abs: code_.vex(kAnd, out, a, sign); return code_.vex(kXor, out, out, a);
+      case Op::Sqrt: return code_.vex(of_floats(kSqrt), out, 0, a);
+      case Op::Add: return code_.vex(of_floats(kAdd), out, a, b);
+      case Op::Sub: return code_.vex(of_floats(kSub), out, a, b);
+      case Op::Equal: return compare(out, a, b, kEq);
+      case Op::NotEqual: return compare(out, a, b, kNe);
+      case Op::Less: return compare(out, a, b, kLt);
+      case Op::LessEqual: return compare(out, a, b, kLe);
+      case Op::Max:
+      case Op::Min:
+        // The instruction gives b if either is NaN.
+        code_.vex(of_floats(op == Op::Max ? kMax : kMin), out, a, b);
+        compare(kSpare, a, a, kUnordered);
+        return blend(out, kSpare, a, out);
+      default:
+        code_.vex(of_floats(graph::divides(op) ? kDiv : kMul), out, a, b);
+        if (op != Op::Mul && op != Op::Div) zero_where_zero(a);
+        if (op == Op::MulAbsorbing) zero_where_zero(b);
+    }
+  }
+
+  void compute_integers(Op op, int out, int a, int b, bool is_signed) {
+    const auto negate = [&](int x) { code_.vex(kXor, out, x, constant(kOnes)); };
+    const Vex larger = is_signed ? kMaxInt : kMaxUnsigned;
+    switch (op) {
+      case Op::Not: return negate(a);
+      case Op::And: return code_.vex(kAnd, out, a, b);
+      case Op::Or: return code_.vex(kOr, out, a, b);
+      case Op::Xor: return code_.vex(kXor, out, a, b);
+      case Op::Add: return code_.vex(kAddInt, out, a, b);
+      case Op::Sub: return code_.vex(kSubInt, out, a, b);
+      case Op::Mul: return code_.vex(kMulInt, out, a, b);
+      case Op::Max: return code_.vex(larger, out, a, b);
+      case Op::Min: return code_.vex(is_signed ? kMinInt : kMinUnsigned, out, a, b);
+      case Op::Equal: return code_.vex(kEqualInt, out, a, b);
+      case Op::NotEqual: code_.vex(kEqualInt, out, a, b); return negate(out);
+      default:
+        // a <= b if b is the larger, and a < b unless a is.
+        code_.vex(larger, out, a, b);
+        code_.vex(kEqualInt, out, out, op == Op::Less ? a : b);
+        if (op == Op::Less) negate(out);
+    }
+  }
+
+  Vex of_floats(Vex instruction) const {
+    instruction.prefix = is_double_ ? 1 : 0;
+    return instruction;
+  }
+  void with_byte(Vex instruction, int target, int first, const Source& second, int byte) {
+    code_.vex(instruction, target, first, second);
+    code_.byte(byte);
+  }
+  void compare(int out, int a, const Source& b, Predicate predicate) {
+    with_byte(of_floats(kCompare), out, a, b, predicate);
+  }
+  void blend(int out, int flag, int if_true, int if_false) {
+    with_byte(kBlend, out, if_false, if_true, flag << 4);
+  }
+  void shift(int out, int x, Direction direction, int bits) {
+    with_byte(kShift, direction, out, x, bits);
+  }
+
+  const Formula& formula_;
+  std::vector<int> last_use_;
+  bool is_double_ = false;
+  int operand_count_ = 0;
+  Assembler code_;
+};
+
+}  // namespace
+
+std::span<const Op> avx2_ops(DType dtype) {
+  using enum Op;
+  static constexpr Op kOnFloats[] = {Add,       Mul,          MulOrZero, Sub,  Select,   Div,
+                                     DivOrZero, MulAbsorbing, Neg,       Abs,  Sqrt,     Max,
+                                     Min,       Equal,        NotEqual,  Less, LessEqual};
+  static constexpr Op kOnIntegers[] = {Add, Sub,    Mul,   And,      Or,   Xor,      Max,
+                                       Min, Select, Equal, NotEqual, Less, LessEqual};
+  static constexpr Op kOnBools[] = {Not, And, Or, Xor, Select};
+  switch (dtype) {
+    case DType::Float32:
+    case DType::Float64: return kOnFloats;
+    case DType::Int32:
+    case DType::UInt32: return kOnIntegers;
+    case DType::Bool: return kOnBools;
+    default: return {};
+  }
+}
+
+bool avx2_converts(DType from, DType to) {
+  if (from == to || from == DType::Bool) return !avx2_ops(to).empty();
+  return to == DType::Float32 ? from == DType::Int32 || is_half(from)
+                              : from == DType::Float32 && is_half(to);
+}
+
+std::vector<std::uint8_t> avx2_code(const Formula& formula) { return LoopWriter(formula).write(); }
+
+}  // namespace steppe::cpu::jit

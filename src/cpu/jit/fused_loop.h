@@ -1,0 +1,75 @@
+// Machine code for a run of cheap element-wise ops, whose values then stay in registers. It gives
+// the bits of their separate loops, which are its oracle and its fallback.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "graph/op.h"
+#include "graph/tile.h"
+#include "steppe/dtype.h"
+
+namespace steppe::cpu::jit {
+
+// The most values in memory, and the most in registers at once.
+inline constexpr int kMostOperands = 32;
+inline constexpr int kMostLive = 12;
+
+// Ops in order, on numbered values. All that are not bools or 16-bit floats have one size.
+struct Formula {
+  struct Value {
+    DType dtype;
+    // Its place among the loop's operands, or -1 if it is neither read from memory nor stored.
+    int operand = -1;
+    // Whether one element serves a whole row.
+    bool repeats = false;
+  };
+  struct Operation {
+    // Identity is a copy.
+    graph::Op op;
+    int out;
+    // -1 where it has fewer.
+    std::array<int, graph::kMaxTileInputs> in;
+  };
+
+  std::vector<Value> values;
+  std::vector<Operation> operations;
+};
+
+struct Operand {
+  std::byte* data;
+  std::int64_t row_bytes;
+};
+
+class FusedLoop {
+ public:
+  explicit FusedLoop(const std::vector<std::uint8_t>& code);
+  ~FusedLoop();
+  FusedLoop(const FusedLoop&) = delete;
+  FusedLoop& operator=(const FusedLoop&) = delete;
+
+  // False if the system gave no executable memory.
+  bool is_ready() const { return entry_ != nullptr; }
+  // For at least one row. It changes `operands`.
+  void run(Operand* operands, std::int64_t rows, std::int64_t columns) const {
+    entry_(operands, rows, columns);
+  }
+
+ private:
+  void* pages_;
+  std::size_t bytes_;
+  void (*entry_)(Operand*, std::int64_t, std::int64_t) = nullptr;
+};
+
+// Whether code is generated for the instruction set in use, and the system lets it run.
+bool is_available();
+// The op of a vector loop whose last input has this dtype, if a Formula can hold it.
+std::optional<graph::Op> op_of(graph::TileLoop loop, DType from, DType to);
+// Equal formulas share their code. Null if there is no memory for it.
+std::shared_ptr<const FusedLoop> fused_loop(const Formula& formula);
+
+}  // namespace steppe::cpu::jit
