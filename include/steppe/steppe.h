@@ -13,6 +13,7 @@
 #include "steppe/distributed.h"
 #include "steppe/distributions.h"
 #include "steppe/dtype.h"
+#include "steppe/effects.h"
 #include "steppe/error.h"
 #include "steppe/export.h"
 #include "steppe/fft.h"

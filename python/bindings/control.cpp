@@ -4,8 +4,12 @@
 #include <nanobind/stl/string.h>
 
 #include "convert.h"
+#include "graph/effects.h"
 #include "graph/prim.h"
+#include "interpreter.h"
 #include "module.h"
+#include "ndarray.h"
+#include "steppe/effects.h"
 #include "steppe/tape.h"
 
 namespace steppe::python {
@@ -53,6 +57,19 @@ void bind_control_flow(nb::module_& m) {
       "x"_a, "indices"_a, "batch"_a, "caller"_a,
       "Takes along the axis after the `batch` ones, and fails on a negative index too. A `caller` "
       "that ends in a full stop is the error's whole text.");
+  m.def("assert_all", &assert_all, "holds"_a, "message"_a);
+  m.def("print", &print, "text"_a, "values"_a);
+  m.def("set_printer", [](const nb::callable& printer) {
+    // It is never released, as a thread may print while the interpreter exits.
+    set_printer([kept = printer.inc_ref()](const std::string& text, const Tensors& values) {
+      with_gil([&] {
+        nb::list arrays;
+        for (const Tensor& value : values) arrays.append(view_as_numpy(value));
+        kept(text, arrays);
+      });
+    });
+  });
+  m.def("effect_token", [] { return PyVariable::of(graph::effect_token()); });
   m.def("jvp", [](const Body& fn, const Tensors& primals, const Tensors& tangents) {
     return jvp(giving_tensors(fn), primals, tangents);
   });

@@ -39,6 +39,16 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+// The next translator raises it.
+void count_refusal(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const TraceError&) {
+    note_refusal();
+    throw;
+  }
+}
+
 }  // namespace
 
 void bind_config(nb::module_& m) {
@@ -100,6 +110,7 @@ NB_MODULE(_engine, m) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   const nb::exception<steppe::TraceError> trace_error(m, "TraceError", PyExc_RuntimeError);
+  nb::register_exception_translator(count_refusal);
   const nb::exception<steppe::graph::InvalidArgumentError> invalid_argument(
       m, "InvalidArgumentError",
       nb::make_tuple(nb::handle(PyExc_IndexError), nb::handle(PyExc_ValueError)));
@@ -128,7 +139,7 @@ NB_MODULE(_engine, m) {
   add("random", {bind_random});
   add("distributed", {bind_distributed});
   add("profiler", {bind_profiler});
-  add("traces", {bind_trace_watch, bind_trace_guards});
+  add("traces", {bind_trace_watch, bind_trace_guards, bind_trace_shortcuts});
   add("rehearsal", {bind_rehearsal});
   join_interpreter();
 }

@@ -189,7 +189,10 @@ void bind_reading_methods(nb::handle type) {
 std::string tensor_text(const PyTensor& self) {
   const Tensor& x = self.tensor;
   const std::string dtype(name_of(x.dtype()));
-  if (x.is_symbolic()) return "Tensor(shape=" + to_string(x.shape()) + ", dtype=" + dtype + ")";
+  if (x.is_symbolic()) {
+    note_refusal();
+    return "Tensor(shape=" + to_string(x.shape()) + ", dtype=" + dtype + ")";
+  }
   return "Tensor(" + array_text(x, "Tensor(") + ", dtype=" + dtype + ")";
 }
 

@@ -34,6 +34,7 @@ class Watch {
         PyEval_SetProfile(watch.profiler_, watch.profiler_state_.ptr());
         watch.profiler_state_.reset();
         watch.on_user_call_.reset();
+        watch.on_first_use.reset();
         current = outer;
       }
     };
@@ -54,6 +55,10 @@ class Watch {
   // A new tensor may have the address of a dead one, which errs on the safe side.
   std::unordered_set<const PyObject*> used_tensors;
   bool used_variable_outside = false;
+  bool was_refused = false;
+  // If set, it is given each of those functions before it runs, and whether the user's code calls
+  // it.
+  nb::object on_first_use;
 
  private:
   static int on_event(PyObject* capsule, PyFrameObject* frame, int event, PyObject* argument) {
@@ -84,8 +89,13 @@ class Watch {
       const bool by_user = origin_of(frame) == Origin::User;
       if (builtins_[by_user].insert(reinterpret_cast<PyCFunctionObject*>(argument)->m_ml).second) {
         (by_user ? user_builtins : library_builtins).append(nb::handle(argument));
+        announce(argument, by_user);
       }
     }
+  }
+
+  void announce(nb::handle function, bool by_user) const {
+    if (on_first_use) surviving_exit([&] { on_first_use(function, by_user); });
   }
 
   Origin origin_of(PyFrameObject* frame) {
@@ -96,6 +106,7 @@ class Watch {
     seen_.try_emplace(code.ptr(), origin, code);
     if (origin == Origin::Library) {
       library_code.append(nb::make_tuple(code, nb::steal(PyFrame_GetGlobals(frame))));
+      announce(code, false);
     }
     return origin;
   }
@@ -138,6 +149,10 @@ void note_tensor_use(nb::handle tensor) {
   if (Watch::current != nullptr) Watch::current->used_tensors.insert(tensor.ptr());
 }
 
+void note_refusal() {
+  if (Watch::current != nullptr) Watch::current->was_refused = true;
+}
+
 void note_variable_use() {
   if (Watch::current != nullptr && !is_tracing()) Watch::current->used_variable_outside = true;
 }
@@ -161,6 +176,16 @@ void bind_trace_watch(nb::module_& m) {
   m.def("can_be_output", &can_be_output, "tensor"_a, "inputs"_a,
         "False for a tensor of a loop's body, or of another trace than the one with these inputs.");
   m.def("is_watching", [] { return Watch::current != nullptr; });
+  m.def(
+      "on_first_use",
+      [](nb::callable hook) {
+        if (Watch::current != nullptr) Watch::current->on_first_use = std::move(hook);
+      },
+      "For the rest of the watched call, `hook(function, by_user)` runs before the first call of "
+      "each built-in function and of each library's code.");
+  m.def(
+      "was_refused", [] { return Watch::current != nullptr && Watch::current->was_refused; },
+      "Whether the watched call has asked in vain for a traced value, or for its text.");
   m.def(
       "rebind",
       [](PyTensor& object, const Tensor& value, bool weak) {

@@ -26,6 +26,7 @@ from steppe._control import (
     while_loop,
 )
 from steppe._device import device
+from steppe._effects import assert_all, print
 from steppe._engine import (
     FormatError,
     Tensor,
@@ -77,6 +78,7 @@ __all__ = [
     "TraceError",
     "UntracedWarning",
     "Variable",
+    "assert_all",
     "associative_scan",
     "atomically",
     "cond",
@@ -97,6 +99,7 @@ __all__ = [
     "name_scope",
     "nn",
     "numpy",
+    "print",
     "profile",
     "profiler",
     "random",

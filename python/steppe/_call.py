@@ -24,6 +24,7 @@ class Call:
     """One call's arguments, sorted into tensors, numbers and what a trace is specialised on."""
 
     is_part_of_step = True
+    companions = staticmethod(companions_of)
 
     def __init__(
         self,

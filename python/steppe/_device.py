@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from steppe import _engine
+from steppe._traces.strictness import refuse_for_eager_code
 
 
 @contextlib.contextmanager
@@ -12,6 +13,7 @@ def device(name: str) -> Iterator[None]:
 
     A program runs when a value is read, and pending assignments run at both ends of the block.
     """
+    refuse_for_eager_code()
     _flush()
     with _engine.device_scope(name):
         yield

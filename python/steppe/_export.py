@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from steppe import _engine, _tree
+from steppe._effects import kept_in_export
 from steppe._engine import FormatError, Tensor, TraceError, xp
 from steppe.typing import DTypeLike
 
@@ -20,10 +21,6 @@ Path: TypeAlias = str | os.PathLike[str]
 _NESTING = "steppe.nesting"
 _MAX_DEPTH = 32
 _BATCH_AXIS = -1
-
-# A file holds only what its results need. Each of these calls a function that gives the results,
-# and gives them back depending on whatever else must be kept, such as checks.
-keepers: list[Callable[[Callable[[], list[Tensor]]], list[Tensor]]] = []
 
 
 @dataclass(frozen=True)
@@ -126,10 +123,7 @@ def export(
         return [xp.asarray(x) for x in _tree.flatten_like(like, nests[-1], "export: the results")]
 
     def flat(tensors: list[Tensor]) -> list[Tensor]:
-        call = functools.partial(results, tensors)
-        for keeper in keepers:
-            call = functools.partial(keeper, call)
-        return call()
+        return kept_in_export(functools.partial(results, tensors))
 
     with _engine.init_scope():
         # The outputs' names and nesting are known only after a first trace.

@@ -65,7 +65,9 @@ class Function(Generic[P, R]):
         if call.is_inlined:
             return self._fn(*args, **kwargs)
         # In another trace's init scope, that trace has to see what this function reads.
-        replay = None if traces.is_watching() else self._trace_cache.replay_for(call)
+        cache, replay = self._trace_cache, None
+        if not traces.is_watching():
+            replay = cache.replay_for(call) or cache.shortcut_for(call, call.tensors())
         result: R = call.run_untraced() if replay is None else replay(call.tensors())
         return result
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from steppe import _engine, _foreign, _tree
 from steppe._engine import Variable, xp
+from steppe._traces.strictness import refuse_for_eager_code
 
 
 class GradientTape:
@@ -15,7 +16,14 @@ class GradientTape:
     """
 
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
-        self._tape = _engine.Tape(persistent, watch_accessed_variables)
+        self._engine_tape = _engine.Tape(persistent, watch_accessed_variables)
+        self._is_traced = _engine.is_tracing()
+
+    @property
+    def _tape(self) -> _engine.Tape:
+        if not self._is_traced:  # What a layer asks of its caller's tape, a replay would not.
+            refuse_for_eager_code()
+        return self._engine_tape
 
     def __enter__(self) -> Self:
         if self._tape.recording:

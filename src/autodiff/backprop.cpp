@@ -98,6 +98,7 @@ class Backpropagation {
     const auto gradient = op.op == Op::Scan    ? scan_gradient
                           : op.op == Op::While ? while_gradient
                           : op.op == Op::Cond  ? cond_gradient
+                          : op.op == Op::Call  ? call_gradient
                                                : call_custom_gradient;
     const Tensors results =
         gradient({op.node->attributes, op.inputs, cotangents, wanted, op.early.get()});

@@ -46,6 +46,7 @@ struct ControlBackward {
 Tensors scan_gradient(const ControlBackward& backward);
 Tensors while_gradient(const ControlBackward& backward);
 Tensors cond_gradient(const ControlBackward& backward);
+Tensors call_gradient(const ControlBackward& backward);
 Tensors call_custom_gradient(const ControlBackward& backward);
 
 // What scan_gradient would stack, by the nodes of the body.

@@ -1,6 +1,7 @@
 // Gradients that the user supplies.
 #include "autodiff/backprop.h"
 #include "graph/context.h"
+#include "graph/effects.h"
 #include "graph/message.h"
 #include "graph/prim.h"
 #include "graph/trace_frame.h"
@@ -49,6 +50,8 @@ TensorFunction traced_now(const TensorFunction& backward, const Tensors& outputs
         return gradients;
       },
       specs_of(outputs), graph::Numbers::Inline);
+  if (body.written.size() == 1 && body.variables[body.written[0]].is(graph::effect_token()))
+    throw TraceError("custom_gradient: inside a trace, the gradient may not print or assert");
   if (!body.written.empty()) {
     throw ValueError("custom_gradient: inside a trace, the gradient may not assign variables");
   }

@@ -100,7 +100,8 @@ bool can_fail(const Node& node) {
   // A loop of more steps than this may have to be interrupted.
   constexpr std::int64_t kLongLoop = std::int64_t{1} << 20;
   if (primitive(node.op).index_range != nullptr) return !node.attributes.in_range;
-  if (node.attributes.scan.length > kLongLoop) return true;
+  // A print is as urgent as an error: neither may wait past its statement.
+  if (node.op == Op::Print || node.attributes.scan.length > kLongLoop) return true;
   return std::ranges::any_of(node.attributes.bodies, [](const auto& body) {
     return std::ranges::any_of(body->results, [](const Tensor& x) { return x->may_fail.load(); });
   });

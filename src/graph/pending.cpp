@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/calls.h"
 #include "graph/context.h"
 #include "graph/node.h"
 #include "graph/primitives/collectives.h"
@@ -89,6 +90,10 @@ void announce(const Tensor& node) {
   if (is_collective) return evaluate({node});
   ++pending.nodes;
   if (node->op == Op::Data) pending.add_array(node->spec.bytes());
+  if (node->op == Op::Call) {
+    pending.nodes += callee_of(node->attributes).nodes;
+    pending.computed_bytes += callee_of(node->attributes).bytes;
+  }
   if (node->inputs.empty() || has_several_results(node->op)) return;
   pending.add(node);
   if (!is_view(node->op)) pending.computed_bytes += static_cast<double>(node->spec.bytes());
@@ -109,6 +114,10 @@ bool has_pending() {
 }
 
 double pending_bytes() { return pending.computed_bytes; }
+
+bool has_room_for(std::int64_t nodes) {
+  return pending.nodes + nodes <= kMaxPendingNodes && !pending.is_excessive();
+}
 
 Tensors take_held() {
   Values values = std::exchange<Pending>(pending, {}).values;

@@ -1,6 +1,7 @@
 // What each thread has recorded and not yet computed.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 #include "steppe/tensor.h"
@@ -18,6 +19,8 @@ void note_read(const VariableState& variable);
 bool has_pending();
 // The sizes of all values that the ops since the last cut give, added up.
 double pending_bytes();
+// Whether so many more nodes would leave the backstop out of it.
+bool has_room_for(std::int64_t nodes);
 
 // For a cut: forgets all that is pending, and gives those nodes that a user still holds, oldest
 // first. It needs the StateLock.

@@ -48,7 +48,7 @@ void encode_op(Op op, const Attributes& attributes, Encoding& out) {
     put_list(out, a.sliding.strides);
     put_list(out, a.sliding.dilations);
   }
-  if (!has_several_results(op)) return;
+  if (!has_several_results(op) || op == Op::Call) return;
   put(out, a.scan.length, a.scan.reverse, a.scan.carries, a.scan.xs, a.scan.ys, a.blocks.rows,
       a.blocks.blocks, a.bodies.size());
   put_list(out, a.blocks.split.operands);

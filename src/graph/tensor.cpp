@@ -4,6 +4,7 @@
 #include "graph/message.h"
 #include "graph/node.h"
 #include "graph/primitives/elementwise.h"
+#include "graph/read_in_trace.h"
 #include "graph/state_lock.h"
 #include "graph/variable_state.h"
 
@@ -77,6 +78,7 @@ void Tensor::check_count(std::int64_t count, const Shape& shape) {
 }
 
 void Tensor::read_as(DType dtype, void* out) const {
+  if (is_symbolic()) graph::read_in_trace(*this);
   graph::plain_cast(this->dtype(), dtype)({.columns = size(), .out = out, .in = {{read().get()}}});
 }
 

@@ -56,6 +56,12 @@ void TraceFrame::write(const Variable& variable, const Tensor& value) {
       is_float(value.dtype()) ? relink(entry.current, value) : record(Op::Identity, {value});
 }
 
+std::vector<Variable> TraceFrame::variables() const {
+  std::vector<Variable> used;
+  for (const Access& access : accesses_) used.push_back(access.variable);
+  return used;
+}
+
 Tensors TraceFrame::initial_values() const {
   Tensors values;
   for (const Access& access : accesses_) values.push_back(access.initial);

@@ -38,7 +38,8 @@ class TraceFrame {
  public:
   Tensor read(const Variable& variable);
   void write(const Variable& variable, const Tensor& value);
-  // The parameters that stand for its variables so far.
+  // Those used so far, and the parameters that stand for them.
+  std::vector<Variable> variables() const;
   Tensors initial_values() const;
 
   // A new node with `value`'s value, whose gradient goes to `earlier` instead. It lets a tape

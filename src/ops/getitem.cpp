@@ -1,11 +1,13 @@
 // NumPy's subscripts.
 #include <algorithm>
 
+#include "graph/read_in_trace.h"
 #include "ops/common.h"
 #include "ops/positions.h"
 #include "steppe/indexing.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
+#include "steppe/reduction.h"
 
 namespace steppe {
 
@@ -148,6 +150,25 @@ class Subscript {
   bool in_advanced_run_ = false;
 };
 
+// Only their count is read.
+Tensors nonzero_by_ops(const Tensor& mask) {
+  const Tensor flags = ravel(mask);
+  const auto count = sum(astype(flags, DType::Int64)).item<std::int64_t>();
+  // The other elements all go to one further place.
+  const Tensor places = where(flags, cumsum(flags, 0, DType::Int64) - 1, count);
+  const Tensor room = prim::iota(DType::Int64, count + 1);
+  Tensors positions;
+  for (int axis = 0; axis < mask.rank(); ++axis) {
+    const Tensor along =
+        prim::reshape(prim::iota(DType::Int64, mask.shape()[axis]),
+                      with_length(Shape(mask.rank(), 1), axis, mask.shape()[axis]));
+    const Tensor all = ravel(prim::broadcast(along, mask.shape()));
+    positions.push_back(
+        prim::slice_axis(prim::scatter(graph::Op::Identity, room, places, all, {}), 0, 0, count));
+  }
+  return positions;
+}
+
 }  // namespace
 
 Tensor ops::flat_positions(const Tensors& indices, const Shape& shape) {
@@ -170,6 +191,7 @@ Tensors nonzero(const Tensor& x) {
   const OpName name("nonzero");
   if (x.rank() == 0) fail<ShapeError>("a scalar has no positions");
   if (x.is_symbolic()) {
+    if (graph::can_read_in_trace()) return nonzero_by_ops(astype(x, DType::Bool));
     fail<TraceError>("the result's shape depends on the values in a traced ", x.spec(),
                      ", which are not known: keep the shape fixed with where()");
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "graph/read_in_trace.h"
 #include "ops/common.h"
 #include "steppe/control.h"
 #include "steppe/creation.h"
@@ -45,7 +46,7 @@ Tensor run_numbers(const Tensor& table, bool equal_nan) {
 
 std::int64_t count_runs(const Tensor& runs, const Tensor& x) {
   if (runs.size() == 0) return 0;
-  if (runs.is_symbolic()) {
+  if (runs.is_symbolic() && !graph::can_read_in_trace()) {
     fail<TraceError>("the result's shape depends on the values in a traced ", x.spec(),
                      ", which are not known: give size");
   }

@@ -59,7 +59,7 @@ bool check_ahead(const Tensors& values) {
   for (const Tensor& node : nodes) {
     if (node->failure) std::rethrow_exception(node->failure);
     if (!node->may_fail || !can_fail(*key(node))) continue;
-    if (!node->attributes.bodies.empty()) return false;
+    if (primitive(node->op).index_range == nullptr) return false;
     const IndexRange range = primitive(node->op).index_range(*key(node));
     const Tensor& given = node->inputs[range.operand];
     if (given.size() == 0 || are_positions(given, range.length - range.extent + 1)) continue;

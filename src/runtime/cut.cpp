@@ -4,6 +4,7 @@
 #include <span>
 
 #include "graph/context.h"
+#include "graph/effects.h"
 #include "graph/pending.h"
 #include "graph/primitives/collectives.h"
 #include "graph/traverse.h"
@@ -167,7 +168,13 @@ void cut(const Tensors& wanted, bool takes_all) {
           "a traced function, scan or cond");
     }
   }
-  Cut(wanted, takes_all).run();
+  try {
+    Cut(wanted, takes_all).run();
+  } catch (const IndexError&) {
+    graph::show_prints_before_failure();
+    throw;
+  }
+  graph::show_prints();
 }
 
 }  // namespace

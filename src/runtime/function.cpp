@@ -37,22 +37,15 @@ Tensors Trace::operator()(const Tensors& arguments) const {
       std::any_of(arguments.begin(), arguments.end(), is_symbolic)) {
     return replay_->record(arguments);
   }
+  if (!replay_->is_too_long()) return replay_->run_on(arguments);
   graph::flush(arguments);
-  if (replay_->is_too_long()) {
-    const graph::UncutScope uncut;
-    Tensors results;
-    atomically([&] {
-      results = replay_->record(arguments);
-      evaluate(results);
-    });
-    return results;
-  }
-  runtime::Replay::Buffers buffers;
-  for (const Tensor& argument : arguments) {
-    buffers.arguments.push_back(runtime::storage_of(argument));
-  }
-  replay_->run(buffers);
-  return replay_->results_as_tensors(buffers);
+  const graph::UncutScope uncut;
+  Tensors results;
+  atomically([&] {
+    results = replay_->record(arguments);
+    evaluate(results);
+  });
+  return results;
 }
 
 const std::vector<TensorSpec>& Trace::arguments() const { return replay_->arguments(); }

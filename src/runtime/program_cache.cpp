@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "graph/calls.h"
 #include "graph/context.h"
 #include "graph/structure.h"
 #include "graph/traverse.h"
@@ -73,6 +74,7 @@ compile::Program close(const PendingProgram& pending, const Tensors& parameters)
   compile::Program program{{graph::parameters_like(parameters)}};
   program.graph.results =
       graph::Substitution(parameters, program.graph.parameters).rebuild_all(pending.results);
+  program.graph = graph::inline_calls(std::move(program.graph));
   graph::NodeMap<int> positions;
   for (const Tensor& parameter : parameters) positions.emplace(key(parameter), positions.size());
   for (const Tensor& updated : pending.updates) {

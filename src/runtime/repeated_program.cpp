@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compile/pack/pack_alike.h"
+#include "graph/calls.h"
 #include "graph/context.h"
 #include "graph/traverse.h"
 #include "runtime/evaluation.h"
@@ -45,7 +46,8 @@ std::pair<graph::Graph, Tensors> closed_over(const Tensor& argument, const Tenso
   std::erase_if(fixed, [&](const Tensor& x) { return x->op != graph::Op::Data || x.is(argument); });
   const Tensors leaves = graph::joined(Tensors{argument}, fixed);
   const Tensors parameters = graph::parameters_like(leaves);
-  return {{parameters, graph::Substitution(leaves, parameters).rebuild_all(results)}, fixed};
+  const Tensors copies = graph::Substitution(leaves, parameters).rebuild_all(results);
+  return {graph::inline_calls({parameters, copies}), fixed};
 }
 
 RepeatedProgram::RepeatedProgram(const graph::Graph& graph, const Tensors& fixed,

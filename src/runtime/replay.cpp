@@ -1,6 +1,9 @@
 #include "runtime/replay.h"
 
+#include <algorithm>
+
 #include "graph/context.h"
+#include "graph/effects.h"
 #include "graph/pending.h"
 #include "graph/transaction.h"
 #include "graph/traverse.h"
@@ -24,7 +27,7 @@ Replay::Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments, std:
       body_(trace_named(fn, arguments_, name_)),
       packed_(body_.graph),
       results_(graph::specs_of(graph::part_of(body_.graph.results, 0, body_.result_count))) {
-  is_too_long_ = graph::sorted_nodes(body_.graph.results).size() > kMaxProgramNodes;
+  nodes_ = graph::sorted_nodes(body_.graph.results).size();
   body_.graph = {};
   count_trace();
 }
@@ -36,21 +39,55 @@ Replay::Replay(const Replay& other, const graph::Graph& graph)
       packed_(graph),
       results_(other.results_) {}
 
+bool Replay::is_too_long() const { return nodes_ > kMaxProgramNodes; }
+
+bool Replay::has_effects() const {
+  return std::ranges::any_of(
+      body_.written, [&](std::size_t i) { return body_.variables[i].is(graph::effect_token()); });
+}
+
 Tensors Replay::record(const Tensors& arguments) {
-  const graph::Graph& graph = [&]() -> const graph::Graph& {
+  const graph::Routine& routine = [&]() -> const graph::Routine& {
     const graph::StateLock lock;
-    if (!unpacked_) unpacked_ = packed_.unpack();
+    if (!unpacked_) unpacked_.emplace(packed_.unpack(), body_.result_count);
     return *unpacked_;
   }();
   Tensors operands = arguments;
   for (const Variable& variable : body_.variables) operands.push_back(variable.value());
-  const Tensors outputs = graph::inline_graph(graph, graph::joined(operands, body_.captures));
+  const Tensors outputs = routine.record(graph::joined(operands, body_.captures));
   atomically([&] {
     for (std::size_t i = 0; i < body_.written.size(); ++i) {
       body_.variables[body_.written[i]].assign(outputs[body_.result_count + i]);
     }
   });
   return graph::part_of(outputs, 0, body_.result_count);
+}
+
+Tensors Replay::run_on(const Tensors& arguments) {
+  graph::flush(arguments);
+  Buffers buffers;
+  for (const Tensor& argument : arguments) buffers.arguments.push_back(storage_of(argument));
+  run(buffers);
+  return results_as_tensors(buffers);
+}
+
+Tensors Replay::run_or_record(const Tensors& arguments) {
+  // What is stored between programs then stays in a core's cache.
+  constexpr double kMostStoredBytes = 1 << 20;
+  double stored = graph::pending_bytes();
+  for (const TensorSpec& result : results_) stored += static_cast<double>(result.bytes());
+  const graph::Context& context = graph::context();
+  if (context.is_top_level() && context.transaction == nullptr && !graph::is_gradient_expected() &&
+      stored <= kMostStoredBytes && !is_too_long()) {
+    try {
+      return run_on(arguments);
+    } catch (const IndexError&) {
+      if (has_effects()) throw;
+    } catch (const MemoryError&) {
+      if (has_effects()) throw;
+    }
+  }
+  return record(arguments);
 }
 
 compile::Program Replay::program() const {
@@ -115,6 +152,16 @@ void Replay::bind(Buffers& buffers) const {
 }
 
 void Replay::run(Buffers& buffers, Errors errors) {
+  try {
+    run_within_memory(buffers, errors);
+  } catch (...) {
+    if (has_effects()) graph::show_prints_before_failure();
+    throw;
+  }
+  graph::show_prints();
+}
+
+void Replay::run_within_memory(Buffers& buffers, Errors errors) {
   graph::StateLock lock;
   if (!captures_evaluated_ || graph::has_pending()) graph::flush(body_.captures);
   captures_evaluated_ = true;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "graph/calls.h"
 #include "graph/packed_graph.h"
 #include "graph/state_lock.h"
 #include "graph/trace_frame.h"
@@ -25,12 +26,18 @@ class Replay {
   const std::vector<TensorSpec>& arguments() const { return arguments_; }
   const std::vector<TensorSpec>& results() const { return results_; }
   // Too long for one program: it is better recorded again and evaluated.
-  bool is_too_long() const { return is_too_long_; }
+  bool is_too_long() const;
+  std::size_t nodes() const { return nodes_; }
   const std::vector<Variable>& variables() const { return body_.variables; }
   bool made_variables() const { return body_.made_variables; }
 
   // Records the ops again in the current context.
   Tensors record(const Tensors& arguments);
+  // At top level. It has finished when it returns.
+  Tensors run_on(const Tensors& arguments);
+  // For code that would otherwise record the ops itself. It runs them now only where that is
+  // quicker and costs no fusion worth having. A bad index is left for whoever reads a result.
+  Tensors run_or_record(const Tensors& arguments);
   // Compiles on first use, and after a change of settings or of the device.
   std::shared_ptr<const Executable> executable();
 
@@ -53,7 +60,9 @@ class Replay {
 
  private:
   profiler::Subject subject() const;
+  bool has_effects() const;
   void bind(Buffers& buffers) const;
+  void run_within_memory(Buffers& buffers, Errors errors);
   void run_as_planned(Buffers& buffers, Errors errors, graph::StateLock& lock);
 
   std::string name_;
@@ -62,9 +71,9 @@ class Replay {
   graph::TracedBody body_;
   graph::PackedGraph packed_;
   std::vector<TensorSpec> results_;
-  bool is_too_long_ = false;
+  std::size_t nodes_ = 0;
   // These are guarded by the StateLock. The graph stays unpacked once it has been recorded again.
-  std::optional<graph::Graph> unpacked_;
+  std::optional<graph::Routine> unpacked_;
   std::shared_ptr<const Executable> executable_;
   std::uint64_t settings_ = 0;
   const Device* device_ = nullptr;

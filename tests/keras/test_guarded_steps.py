@@ -11,6 +11,7 @@ from keras import layers, ops
 from support import X, Y, assert_close, regressor, work_of
 
 import steppe
+from keras_steppe.src import replays
 
 pytestmark = pytest.mark.filterwarnings("error::steppe.UntracedWarning")
 
@@ -103,7 +104,9 @@ def test_a_value_that_a_callback_changes_at_every_batch_is_not_traced_each_time(
         )
 
     found = []
-    assert work_of(lambda: found.append(outcome()))["traces"] <= 12
+    with replays.switched_off():  # The traces of its layers are not the step's.
+        assert work_of(lambda: found.append(outcome()))["traces"] <= 12
+    assert_close(outcome(), found[0])
     assert_close(found[0], outcome(run_eagerly=True))
 
 

@@ -79,21 +79,21 @@ def test_print_shows_every_call(capsys):
     assert err == "1, [0 1 2 ... 5 6 7]\n2, [0 1 2 ... 5 6 7]\n"
 
 
-def test_print_in_a_branch_or_a_step_of_fit_runs_untraced(capsys):
+def test_print_in_a_branch_or_a_step_of_fit_stays_traced(capsys):
     @tf.function
     def report(x):
         tf.cond(x > 0, lambda: tf.print("positive"), lambda: None)
 
-    with pytest.warns(steppe.UntracedWarning):
-        for x in (1, -1, 2):
-            report(tf.constant(x))
+    before = steppe.config.counters().traces
+    for x in (1, -1, 2):
+        report(tf.constant(x))
     assert capsys.readouterr().err == "positive\n" * 2
 
     shown = tf.keras.layers.Lambda(lambda x: tf.print(x[0, 0]) or x)
     model = tf.keras.Sequential([tf.keras.Input((1,)), shown])
-    with pytest.warns(steppe.UntracedWarning):
-        model.predict(np.arange(3.0)[:, None], batch_size=1, verbose=0)
+    model.predict(np.arange(3.0)[:, None], batch_size=1, verbose=0)
     assert capsys.readouterr().err == "0\n1\n2\n"
+    assert steppe.config.counters().traces == before + 2
 
 
 def test_checks_raise_on_the_call_that_fails():

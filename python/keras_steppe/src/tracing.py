@@ -3,9 +3,10 @@
 from collections.abc import Hashable
 
 from keras.src.backend.common.global_state import GLOBAL_STATE_TRACKER
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from keras.src.random import seed_generator
 
-from steppe import _call
+from steppe import _call, _effects
 from steppe._traces import origins
 
 # Keras and the Trainer change these as a matter of course, and no result depends on them.
@@ -23,6 +24,7 @@ def describe_keras() -> None:
     origins.companions.append("_keras_mask")
     origins.settings[seed_generator.global_seed_generator.__code__] = _seed_generator
     _call.contexts.append(_scopes)
+    _effects.muted.append(in_symbolic_scope)
 
 
 def _seed_generator(_: object) -> object:

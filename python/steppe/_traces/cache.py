@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from steppe import _locks
-from steppe._engine import TraceError, profiler
+from steppe._engine import Tensor, TraceError, profiler
 from steppe._sources import at_users_line
 from steppe._traces.numbers import key_of
-from steppe._traces.recording import Recording, Replay, Request
+from steppe._traces.recording import Explicable, Recording, Replay
+from steppe._traces.shortcuts import Shortcuts
 from steppe._untraced import Reporter, SetUpNeeded
 
 # A trace costs about as much as replaying it so many times saves.
@@ -63,6 +64,7 @@ class _History:
     # Whether the function needs a tensor's value, and whether it has had its one call to set up.
     needs_values: bool = False
     is_set_up: bool = False
+    has_run_untraced: bool = False
 
 
 class TraceCache:
@@ -79,10 +81,11 @@ class TraceCache:
         self._recordings: OrderedDict[Recording, _History] = OrderedDict()
         self._latest: Recording | None = None
         self._changes_arguments = False
+        self._shortcuts = Shortcuts(name, stands_for_eager_code=False)
         # The kind and the numbers of the last call that was traced.
         self._last: tuple[Hashable, list[Any]] = None, []
 
-    def replay_for(self, request: Request) -> Replay | None:
+    def replay_for(self, request: Explicable) -> Replay | None:
         """None if the call must run as plain Python."""
         if not isinstance(found := self._find(request), str):
             return found
@@ -107,20 +110,30 @@ class TraceCache:
                 self._reporter.needs_value(self.name, error)
         return None
 
-    def traced(self, request: Request) -> Replay:
+    def shortcut_for(self, request: Explicable, tensors: list[Tensor]) -> Replay | None:
+        """After `replay_for` has given none: a trace for the values that this call reads."""
+        history = self._histories.get(request.kind)
+        if history is None or not history.needs_values:
+            return None
+        if not history.has_run_untraced:
+            history.has_run_untraced = True
+            return None
+        return self._shortcuts.replay_for(request, tensors)
+
+    def traced(self, request: Explicable) -> Replay:
         """Traces however often that takes, and raises TraceError if it cannot."""
         if not isinstance(found := self._find(request), str):
             return found
         return self._record(request, self._history_of(request), found)
 
-    def peak_bytes(self, request: Request) -> int:
+    def peak_bytes(self, request: Explicable) -> int:
         """Of a call that is not made. What it would set up is left to the first real one."""
         replay = self.traced(request)
         replay.abandon(keeps_set_up=False)
         self._history_of(request).maker = None
         return replay.trace.peak_bytes()
 
-    def _find(self, request: Request) -> Replay | str:
+    def _find(self, request: Explicable) -> Replay | str:
         """Or the name of a value that has changed, if one is known."""
         history = self._histories.get(request.kind)
         if history is None:
@@ -149,7 +162,7 @@ class TraceCache:
                 others = [each for each in history.recordings if each is not recording]
                 history.recordings = [recording, *others]
 
-    def _history_of(self, request: Request) -> _History:
+    def _history_of(self, request: Explicable) -> _History:
         known = self._histories.get(request.kind)
         if known is not None and all(anchor() is not None for anchor in known.anchors):
             return known
@@ -164,7 +177,7 @@ class TraceCache:
                 self._recordings.pop(recording, None)
         return history
 
-    def _record(self, request: Request, history: _History, changed: str) -> Replay:
+    def _record(self, request: Explicable, history: _History, changed: str) -> Replay:
         if profiler.is_profiling():
             self._note_trace(request, history, changed)
         self._last = request.kind, request.numbers
@@ -195,7 +208,7 @@ class TraceCache:
             history.next_pause = min(2 * history.pause, _LONGEST_PAUSE)
             self._note_pause(recording, changed)
 
-    def _most_general_trace(self, request: Request, history: _History) -> Replay:
+    def _most_general_trace(self, request: Explicable, history: _History) -> Replay:
         """Makes run-time inputs of as many of the numbers that change as the function allows."""
         pairs = enumerate(zip(request.numbers, history.first_numbers, strict=True))
         changed = {i for i, (number, first) in pairs if key_of(number) != first}
@@ -240,7 +253,7 @@ class TraceCache:
                 owner = self._recordings.pop(old)
                 owner.recordings = [each for each in owner.recordings if each is not old]
 
-    def _note_trace(self, request: Request, history: _History, changed: str) -> None:
+    def _note_trace(self, request: Explicable, history: _History, changed: str) -> None:
         if history.maker is not None:
             return
         if changed:

@@ -20,6 +20,7 @@ class Premises:
         survey = Survey(seen, roots, changes, _on_death(weakref.ref(self)))
         self._guards, self._namespaces = survey.guards, survey.namespaces
         self.array_bytes = survey.array_bytes
+        self.guard_count = len(survey.guards)
         self._root_count = len(roots)
         is_plain = not (changes.stores or changes.outputs or changes.effects)
         self._code = seen.code() if is_plain else None

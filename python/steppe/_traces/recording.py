@@ -12,7 +12,7 @@ from steppe._traces.numbers import Arithmetic, Number
 from steppe._traces.observation import Observation
 from steppe._traces.premises import Premises
 from steppe._traces.snapshots import put
-from steppe._traces.template import Fill, template_of
+from steppe._traces.template import Companions, Fill, template_of
 from steppe._traces.values import traced_tensors_in
 
 
@@ -24,8 +24,12 @@ class Request(Protocol):
     # The function, and the other objects that the call is given.
     roots: list[Any]
     numbers: list[Any]
-    # Whether the caller may go on from what a library leaves on tensors and objects, such as masks.
+    # Whether the caller may go on from what a library leaves in objects, such as losses.
     is_part_of_step: bool
+
+    @property
+    def companions(self) -> Companions | None:
+        """For the tensors that the call gives or stores."""
 
     def specs(self) -> Sequence[tuple[tuple[int, ...], Any]]: ...
 
@@ -35,6 +39,8 @@ class Request(Protocol):
     def adapted(self, trace: _engine.Trace) -> _engine.Trace:
         """What is to run in place of the trace."""
 
+
+class Explicable(Request, Protocol):
     def explain(self, previous: Any, previous_numbers: list[Any]) -> tuple[str, str]:
         """For a profile: how it differs from a call of the kind `previous`, and what to do."""
 
@@ -124,11 +130,14 @@ class Recording:
             raise NumberNoticed
         # The results come first, then what is stored, then what effects have left elsewhere.
         outputs: list[Tensor] = []
-        self._result = template_of(result, outputs, request.is_part_of_step)
+        self._result = template_of(result, outputs, request.companions)
         self.result_count, self.structure = len(outputs), _tree.flatten(result)[1]
         changes.stores += changes.outputs if request.is_part_of_step else []
         self._holders = [place.holder for place, _ in changes.stores]
-        self._stores = [(place.key, _stored(x, outputs, draft.seen)) for place, x in changes.stores]
+        self._stores = [
+            (place.key, _stored(x, outputs, draft.seen, request.companions))
+            for place, x in changes.stores
+        ]
         return outputs + changes.escaped
 
     def check(self, request: Request) -> "Replay | str":
@@ -148,11 +157,13 @@ class Recording:
         return self._result(outputs, values)
 
 
-def _stored(value: Any, outputs: list[Tensor], seen: Observation) -> Fill:
+def _stored(
+    value: Any, outputs: list[Tensor], seen: Observation, companions: Companions | None
+) -> Fill:
     """A container that the call has only given another name is not copied."""
     if seen.is_old_container(value) and not traced_tensors_in(value):
         return lambda tensors, numbers: value
-    return template_of(value, outputs)
+    return template_of(value, outputs, companions)
 
 
 @dataclass(slots=True)

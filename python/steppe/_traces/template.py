@@ -13,15 +13,14 @@ from steppe._traces.values import Sort, parts_of, sort_of, traced_tensors_in
 
 # From a replay's outputs, and the values of its arithmetic.
 Fill = Callable[[Sequence[Tensor], Sequence[Any]], Any]
+# From a tensor to the attributes that go with it.
+Companions = Callable[[Tensor], dict[str, Any]]
 
 
-def template_of(value: Any, outputs: list[Tensor], with_companions: bool = False) -> Fill:
+def template_of(value: Any, outputs: list[Tensor], companions: Companions | None = None) -> Fill:
     """Adds the value's tensors to `outputs`."""
     leaves, structure = _tree.flatten(value)
-    fills = [_template_of_leaf(leaf, outputs) for leaf in leaves]
-    for i, leaf in enumerate(leaves if with_companions else ()):
-        if companions := companions_of(leaf):
-            fills[i] = _with_attributes(fills[i], template_of(companions, outputs))
+    fills = [_template_of_leaf(leaf, outputs, companions) for leaf in leaves]
     return lambda *given: _tree.unflatten(structure, [fill(*given) for fill in fills])
 
 
@@ -40,19 +39,16 @@ def _with_attributes(tensor: Fill, attributes: Fill) -> Fill:
     return fill
 
 
-def _template_of_leaf(leaf: Any, outputs: list[Tensor]) -> Fill:
+def _template_of_leaf(leaf: Any, outputs: list[Tensor], companions: Companions | None) -> Fill:
     if type(leaf) is Number:
         position = position_of(leaf)
         return lambda tensors, numbers: numbers[position]
     sort = sort_of(leaf)
     if sort is Sort.TENSOR:
-        position, kind = len(outputs), type(leaf)
-        outputs.append(leaf)
-        if leaf.is_weak:
-            return lambda tensors, numbers: tensors[position].item()
-        if kind is not Tensor:
-            return lambda tensors, numbers: kind(tensors[position])
-        return lambda tensors, numbers: tensors[position]
+        tensor = _template_of_tensor(leaf, outputs)
+        if companions is None or leaf.is_weak or not (attributes := companions(leaf)):
+            return tensor
+        return _with_attributes(tensor, template_of(attributes, outputs))
     if sort is Sort.ARRAY:
         array = leaf.copy()
         return lambda tensors, numbers: array.copy()
@@ -60,18 +56,28 @@ def _template_of_leaf(leaf: Any, outputs: list[Tensor]) -> Fill:
         members = frozenset(leaf)
         return lambda tensors, numbers: set(members)
     if sort is Sort.OBJECT and traced_tensors_in(leaf):
-        return _template_of_object(leaf, outputs)
+        return _template_of_object(leaf, outputs, companions)
     return lambda tensors, numbers: leaf
 
 
-def _template_of_object(value: Any, outputs: list[Tensor]) -> Fill:
+def _template_of_tensor(tensor: Tensor, outputs: list[Tensor]) -> Fill:
+    position, kind = len(outputs), type(tensor)
+    outputs.append(tensor)
+    if tensor.is_weak:
+        return lambda tensors, numbers: tensors[position].item()
+    if kind is not Tensor:
+        return lambda tensors, numbers: kind(tensors[position])
+    return lambda tensors, numbers: tensors[position]
+
+
+def _template_of_object(value: Any, outputs: list[Tensor], companions: Companions | None) -> Fill:
     """Such as a data class, of which each replay gets a copy."""
     shell = copy.copy(value)
     parts = (parts_of(value) or {}).items()
     fresh = {key: x for key, x in parts if type(x) in (list, dict, set) or traced_tensors_in(x)}
     for key in fresh:
         put(shell, key, None)
-    fills = {key: template_of(part, outputs) for key, part in fresh.items()}
+    fills = {key: template_of(part, outputs, companions) for key, part in fresh.items()}
 
     def fill(tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
         made = copy.copy(shell)

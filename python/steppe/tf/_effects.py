@@ -1,63 +1,24 @@
-"""Python code that must run on every call of a traced function, such as printing.
+"""Printing, and the Python code that a traced function must run on every call."""
 
-A trace hands such an effect's operands out as extra results, and it runs when the call ends.
-"""
-
-import builtins
-import contextlib
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
-from steppe import Tensor, TraceError, _engine, _tree
-from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor
+import steppe
+from steppe import Tensor, TraceError, _engine
+from steppe._traces.strictness import refuse_for_eager_code
+from steppe.tf._conversion import convert_to_tensor, tensor
 from steppe.tf._graph_runs import eagerly
 from steppe.tf._op import op
 from steppe.tf._tensor import adopt
-
-Effect = tuple[Callable[[Any], None], Any]
-
-
-class _Collector(threading.local):
-    body = 0
-    effects: list[Effect]
-
-
-_collector = _Collector()
-
-
-@contextlib.contextmanager
-def collecting() -> Iterator[list[Effect]]:
-    """Gathers the effects of the body that is being traced, if there is one."""
-    outer = dict(vars(_collector))
-    _collector.body, _collector.effects = _engine.current_body(), []
-    try:
-        yield _collector.effects
-    finally:
-        vars(_collector).clear()
-        vars(_collector).update(outer)
-
-
-def perform(name: str, action: Callable[[Any], None], operands: Any) -> None:
-    """Calls `action(operands)` once their tensors have values."""
-    leaves, structure = _tree.flatten(operands)
-    operands = _tree.unflatten(structure, [tensor(x) if is_tensor(x) else x for x in leaves])
-    if in_symbolic_scope():  # Keras only wants to know shapes.
-        return
-    if _engine.is_tracing() and _engine.current_body() == _collector.body:
-        _collector.effects.append((action, operands))
-    else:
-        refuse_in_trace(name)
-        action(operands)
 
 
 def refuse_in_trace(name: str) -> None:
     """Makes the function or the step that is being traced run untraced."""
     if _engine.is_tracing():
+        refuse_for_eager_code()
         raise TraceError(f"{name}: runs Python code, which this trace cannot hold")
 
 
@@ -66,34 +27,7 @@ def print(
     *inputs: Any, output_stream: Any = None, summarize: int = 3, sep: str = " ", end: str = "\n"
 ) -> None:
     """Writes to `sys.stderr` by default. `summarize=-1` shows every element."""
-
-    def write(values: Any) -> None:
-        stream = output_stream or sys.stderr
-        builtins.print(*(_shown(x, summarize) for x in values), sep=sep, end=end, file=stream)
-
-    perform("print", write, inputs)
-
-
-class _Text(str):
-    """Has no quotes, even inside a list."""
-
-    __repr__ = str.__str__
-
-
-def _shown(value: Any, summarize: int) -> Any:
-    leaves, structure = _tree.flatten(value)
-    texts = [_Text(_tensor_text(x, summarize)) if isinstance(x, Tensor) else x for x in leaves]
-    return _tree.unflatten(structure, texts)
-
-
-def _tensor_text(x: Tensor, summarize: int) -> str:
-    return np.array2string(
-        np.asarray(x),
-        max_line_width=sys.maxsize,
-        threshold=sys.maxsize if summarize < 0 else 0,
-        edgeitems=max(summarize, 1),
-        formatter={"all": lambda number: str(number).removesuffix(".0")},
-    )
+    steppe.print(*inputs, sep=sep, end=end, file=output_stream or sys.stderr, summarize=summarize)
 
 
 @op

@@ -11,9 +11,9 @@ import numpy as np
 
 import steppe
 from steppe import Tensor, _engine, _pickling, _tree
+from steppe._traces.strictness import refuse_for_eager_code
 from steppe.tf import config
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor, tensors_in
-from steppe.tf._effects import Effect, collecting
 from steppe.tf._graph_runs import Clock, Run, calling, running
 from steppe.tf._missing import refuse
 from steppe.tf._shape import TensorSpec, map_specs
@@ -48,11 +48,11 @@ class Function:
         self._clocks: collections.defaultdict[Hashable, Clock] = collections.defaultdict(Clock)
 
         @functools.wraps(fn, updated=())
-        def with_effects(*args: Any, **kwargs: Any) -> tuple[Any, list[Effect]]:
-            with collecting() as effects, running(Run(lambda: self._clock(args, kwargs))):
-                return tensors_in(fn(*adopt(args), **adopt(kwargs))), effects
+        def as_one_run(*args: Any, **kwargs: Any) -> Any:
+            with running(Run(lambda: self._clock(args, kwargs))):
+                return tensors_in(fn(*adopt(args), **adopt(kwargs)))
 
-        self._traced = Traced(with_effects)
+        self._traced = Traced(as_one_run)
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._skipped = 1
@@ -79,10 +79,7 @@ class Function:
         if _engine.is_tracing():
             return adopt(tensors_in(self.python_function(*adopt(args), **adopt(kwargs))))
         with calling(lambda: self._clock(args, kwargs)):
-            result, effects = self._traced(*args, **kwargs)
-        for action, operands in effects:
-            action(operands)
-        return adopt(result)
+            return adopt(self._traced(*args, **kwargs))
 
     def _clock(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Clock:
         """TensorFlow has a graph for each instance and each signature, and counts their runs."""
@@ -129,4 +126,5 @@ def function(
 
 
 def executing_eagerly() -> bool:
+    refuse_for_eager_code()
     return not _engine.is_tracing()

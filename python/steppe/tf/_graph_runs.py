@@ -19,6 +19,7 @@ import numpy as np
 
 import steppe
 from steppe import Tensor, _engine, random
+from steppe._traces.strictness import refuse_for_eager_code
 from steppe.tf._callers import is_library
 
 T = TypeVar("T")
@@ -110,6 +111,7 @@ def shared_clock() -> Clock:
 
 def current_run() -> Run | None:
     """None where TensorFlow would execute eagerly."""
+    refuse_for_eager_code()
     body, runs = _engine.current_body(), _thread.runs_by_body
     if _thread.run is not None and _thread.run.body == body:
         return _thread.run

@@ -6,7 +6,7 @@ from typing import Any
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor, _tree
-from steppe.tf._checks import provided, require
+from steppe.tf._checks import provided
 from steppe.tf._conversion import is_tensor, operands
 from steppe.tf._conversion import tensor as _tensor
 from steppe.tf._missing import module_getattr
@@ -28,7 +28,9 @@ def check_numerics(tensor: Any, message: str) -> Tensor:
     x = _tensor(tensor)
     if not as_dtype(x.dtype).is_floating:
         raise TypeError(f"check_numerics: takes floats, not {x.dtype}")
-    require(xp.isfinite(x), _text("check_numerics", message, "the tensor holds NaN or infinity"))
+    steppe.assert_all(
+        xp.isfinite(x), _text("check_numerics", message, "the tensor holds NaN or infinity")
+    )
     text = _text("check_numerics", message, "the gradient holds NaN or infinity")
     watch = steppe.custom_gradient(lambda x: (x, lambda g: provided(g, xp.isfinite(g), text)))
     checked: Tensor = watch(x)
@@ -48,19 +50,25 @@ def Assert(condition: Any, data: Any, summarize: Any = None) -> None:
     holds = _tensor(condition)
     if holds.is_symbolic or not xp.all(holds):
         shown = (_tensor(x) if is_tensor(x) else x for x in _tree.flatten(data)[0])
-        require(holds, _text("Assert", " ".join(map(str, shown)), "the condition is false"))
+        steppe.assert_all(
+            holds, _text("Assert", " ".join(map(str, shown)), "the condition is false")
+        )
 
 
 def _comparison(name: str, compare: Callable[..., Tensor], symbol: str) -> _Check:
     def check(x: Any, y: Any, message: str | None = None, summarize: Any = None) -> None:
-        require(compare(*operands(x, y)), _text(name, message, f"x {symbol} y does not hold"))
+        steppe.assert_all(
+            compare(*operands(x, y)), _text(name, message, f"x {symbol} y does not hold")
+        )
 
     return op(check)
 
 
 def _sign(name: str, compare: Callable[..., Tensor], symbol: str) -> _Check:
     def check(x: Any, message: str | None = None, summarize: Any = None) -> None:
-        require(compare(_tensor(x), 0), _text(name, message, f"x {symbol} 0 does not hold"))
+        steppe.assert_all(
+            compare(_tensor(x), 0), _text(name, message, f"x {symbol} 0 does not hold")
+        )
 
     return op(check)
 
@@ -79,7 +87,7 @@ assert_positive = _sign("assert_positive", xp.greater, ">")
 @op
 def assert_none_equal(x: Any, y: Any, summarize: Any = None, message: str | None = None) -> None:
     text = _text("assert_none_equal", message, "x != y does not hold")
-    require(xp.not_equal(*operands(x, y)), text)
+    steppe.assert_all(xp.not_equal(*operands(x, y)), text)
 
 
 @op
@@ -96,7 +104,7 @@ def assert_near(
     default = 10 * as_dtype(x.dtype).epsilon
     x, y, rtol, atol = operands(x, y, *(default if t is None else t for t in (rtol, atol)))
     text = _text("assert_near", message, "x and y are not within the tolerance")
-    require(xp.abs(x - y) < atol + rtol * xp.abs(y), text)
+    steppe.assert_all(xp.abs(x - y) < atol + rtol * xp.abs(y), text)
 
 
 @op

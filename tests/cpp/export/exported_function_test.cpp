@@ -45,7 +45,7 @@ TEST(ExportedFunction, TheFormatHasEveryOpThatAUserCanRecord) {
     const auto op = static_cast<Op>(number);
     const bool is_left_out = op == Op::Parameter || op == Op::Data || op == Op::Result ||
                              op == Op::SumProducts || op == Op::Convolve || op == Op::RowBlocks ||
-                             op == Op::AllReduce;
+                             op == Op::AllReduce || op == Op::Print || op == Op::Call;
     EXPECT_EQ(exporting::find_code(op) == nullptr, is_left_out) << graph::primitive(op).name;
   }
 }

@@ -103,8 +103,10 @@ TEST(OnAGpu, OnlyTheseOpsNeedTheHost) {
 }
 
 TEST(OnAGpu, EveryOpOfTheTableIsTried) {
-  // The first two are gone before a program is lowered. Passes make the others, only for a card.
-  std::set<Op> tried{Op::Data, Op::CustomGradient, Op::Convolve, Op::RowBlocks};
+  // The first three are gone before a program is lowered. Passes make the others, only for a card.
+  // A Print gives a new number each time, and has a test of its own.
+  std::set<Op> tried{Op::Data,     Op::Call,      Op::CustomGradient,
+                     Op::Convolve, Op::RowBlocks, Op::Print};
   for (const Tensor& node : graph::sorted_nodes(graph_of_every_op().results))
     tried.insert(node->op);
   for (int number = 0; number < graph::kOpCount; ++number) {

@@ -42,8 +42,10 @@ Coverage::Coverage() {
   expect("passes", "pack_alike");
   for (const compile::Rule& rule : compile::rules()) expect("rewrite rules", rule.name);
   for (int op = 0; op < graph::kOpCount; ++op) {
-    // A program has its data as parameters, and only a GPU's pass makes a Convolve.
-    if (static_cast<Op>(op) != Op::Data && static_cast<Op>(op) != Op::Convolve)
+    // A program has its data as parameters, and its calls inlined. Only a GPU's pass makes a
+    // Convolve, and a Print gives a new number each time.
+    constexpr std::array kLeftOut{Op::Data, Op::Call, Op::Convolve, Op::Print};
+    if (std::ranges::count(kLeftOut, static_cast<Op>(op)) == 0)
       expect("primitives", graph::primitive(static_cast<Op>(op)).name);
   }
   for (const std::string_view start : kSharedSteps) {

@@ -12,9 +12,10 @@ from keras.src.backend.common.stateless_scope import in_stateless_scope
 from keras.src.version import __version__ as keras_version
 
 import steppe.numpy as xp
-from keras_steppe.src import masks, ops
+from keras_steppe.src import call_state, masks, ops
 from keras_steppe.src.amendments import inputs
 from keras_steppe.src.conversion import convert_to_tensor
+from keras_steppe.src.replays import replayed
 from steppe import Tensor, TraceError
 from steppe._foreign import keeping_gradients, refuse_constant_loss
 
@@ -164,8 +165,18 @@ def _refusing_cut_losses(original: Method) -> Method:
     def add_loss(self: Any, loss: Any) -> None:
         refuse_constant_loss(loss)
         original(self, loss)
+        call_state.note_losses(self, tree.flatten(loss))
 
     return add_loss
+
+
+def _as_first_converted(layer: Any, array: Any) -> Tensor | None:
+    if layer._convert_input_args:
+        if array.dtype.char == "d":
+            return layer.dtype_policy.convert_input(array, layer.autocast, layer.input_dtype)
+    elif type(layer).call.__qualname__ != "Functional.call":
+        return None
+    return xp.asarray(array)
 
 
 def _unless_in_tf_data(replacement: Method, original: Method) -> Method:
@@ -267,6 +278,9 @@ _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
     "Functional": {"_convert_inputs_to_tensors": inputs.without_needless_rounding},
     "GroupNormalization": {"call": _with_moments_of_unmasked_steps},
     "Layer": {
+        "__call__": lambda call: replayed(call, _as_first_converted, may_run=True),
+        "_get_call_context": call_state.noting_calls,
+        "_get_own_losses": call_state.refusing_old_losses,
         "_get_regularization_losses": keeping_gradients,
         "add_loss": _refusing_cut_losses,
         "input_dtype": inputs.with_dtype_of_sublayers,

@@ -7,6 +7,7 @@ from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
 from keras_steppe.src import masks
 from keras_steppe.src.conversion import convert_to_tensor
+from keras_steppe.src.replays import in_own_dtype, replayed
 from steppe._foreign import keeping_gradients
 
 _OVERLAPS = [("keras.src.losses.losses", name) for name in ("dice", "tversky")]
@@ -37,7 +38,7 @@ def amend(module: Any) -> None:
         if isinstance(vars(cls).get("call"), type(guard_call)):
             cls.call = keeping_gradients(cls.call)
 
-    module.Loss.__call__ = call_keeping_mask
+    module.Loss.__call__ = replayed(call_keeping_mask, in_own_dtype)
     module.Loss.__init_subclass__ = classmethod(guard_call)
     module.reduce_weighted_values = reduce_weighted_values
 

@@ -1,6 +1,7 @@
 """Keeps padding out of the built-in metrics, and their counts from wrapping."""
 
 import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from keras.src.backend.common.masking import get_keras_mask
 import steppe.numpy as xp
 from keras_steppe.src import masks
 from keras_steppe.src.conversion import convert_to_tensor
+from keras_steppe.src.replays import in_own_dtype, replayed
 
 Method = Callable[..., Any]
 
@@ -16,8 +18,12 @@ Method = Callable[..., Any]
 def amend(module: Any) -> None:
     def amend_subclass(cls: Any, /, **kwargs: Any) -> None:
         super(module.Metric, cls).__init_subclass__(**kwargs)
-        if not cls.__module__.startswith("keras.src."):
-            return
+        if is_builtin := cls.__module__.startswith("keras.src."):
+            amend_builtin(cls)
+        if isinstance(update := vars(cls).get("update_state"), types.FunctionType):
+            cls.update_state = replayed(update, in_own_dtype if is_builtin else lambda *_: None)
+
+    def amend_builtin(cls: Any) -> None:
         if cls.__name__ == "MeanMetricWrapper":
             cls.update_state = _fitting_mask(cls)
         elif cls.__name__ in _BLIND_TO_MASKS:

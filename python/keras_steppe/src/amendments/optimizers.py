@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import steppe
+from keras_steppe.src.replays import replayed
 from steppe import _engine
 
 Method = Callable[..., Any]
@@ -28,7 +29,8 @@ def _amend_class(cls: type) -> None:
 
 
 def _whole(method: Method) -> Method:
-    return lambda *args, **kwargs: steppe.atomically(lambda: method(*args, **kwargs))
+    apply = replayed(method, lambda optimizer, array: None)
+    return lambda *args, **kwargs: steppe.atomically(lambda: apply(*args, **kwargs))
 
 
 def _lasting(method: Method) -> Method:

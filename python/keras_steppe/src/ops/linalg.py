@@ -9,6 +9,7 @@ from keras_steppe.src.conversion import convert_to_tensor, promote, to_float
 from keras_steppe.src.operators import keras_promotion
 from keras_steppe.src.ops.control import tensors_of
 from steppe import Tensor
+from steppe._traces.strictness import refuse_for_eager_code
 
 
 def cholesky_inverse(x: Any, upper: bool = False) -> Tensor:
@@ -107,4 +108,5 @@ def _solved(solver: Callable[..., Tensor], a: Any, b: Any, *options: Any) -> Ten
 
 
 def _shows_nan(x: Tensor) -> bool:
+    refuse_for_eager_code()
     return not x.is_symbolic and bool(xp.any(xp.isnan(x)))

@@ -8,10 +8,10 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
 
 import steppe
-from keras_steppe.src import ranks
+from keras_steppe.src import ranks, replays
+from keras_steppe.src.call_state import drop_dropout_masks
 from keras_steppe.src.conversion import convert_to_tensor, name_of
 from keras_steppe.src.operators import keras_promotion
 from keras_steppe.src.ranks import Share
@@ -36,6 +36,7 @@ class _Batch:
     """What the trace cache needs to know of a step on one kind of batch."""
 
     is_part_of_step = False
+    companions = None
 
     def __init__(
         self,
@@ -88,7 +89,7 @@ class StepFunction:
             with _interrupt_deferred(), keras_promotion():
                 leaves, structure = _tree.flatten(self.step(batch))
         except BaseException:
-            _drop_dropout_masks(self._model)
+            drop_dropout_masks(self._model._flatten_layers())
             raise
         return _tree.unflatten(structure, [convert_to_tensor(x) for x in leaves])
 
@@ -100,7 +101,10 @@ class StepFunction:
         leaves, structure = _tree.flatten(batch)
         leaves, share = _own_rows(leaves)
         tensors = [as_tensor(x, self.precision) for x in leaves]
-        traced = self.traced(structure, _specs_of(tensors), share)
+        specs = _specs_of(tensors)
+        traced = self.traced(structure, specs, share)
+        if traced is None and not self._model.run_eagerly:
+            traced = self._trace_cache.shortcut_for(_Batch(self, structure, specs, None), tensors)
         if traced is None:
             return self._run_eagerly(structure, tensors)
         if meanwhile is None:
@@ -114,7 +118,7 @@ class StepFunction:
             return self(batch)
         traced = self.traced(structure, [(x.shape, self.precision.of_batch(x)) for x in leaves])
         if traced is None:
-            return self._run_eagerly(structure, [as_tensor(x, self.precision) for x in leaves])
+            return self(batch)
         return traced.run(
             lambda: _engine.run_batches(traced.trace, leaves, None, 0, 1, math.inf, None)[1]
         )
@@ -156,7 +160,8 @@ class StepFunction:
         return traced
 
     def _run_eagerly(self, batch: _tree.Structure, tensors: Sequence[Tensor]) -> Any:
-        with _interrupt_deferred():
+        debugging = replays.switched_off() if self._model.run_eagerly else contextlib.nullcontext()
+        with _interrupt_deferred(), debugging:
             result = steppe.atomically(lambda: self.run_python(_tree.unflatten(batch, tensors)))
             steppe.evaluate(result)
         return result
@@ -179,14 +184,6 @@ def _own_rows(leaves: list[Any]) -> tuple[list[Any], Share | None]:
 
 def _specs_of(tensors: Sequence[Tensor]) -> list[Spec]:
     return [(x.shape, name_of(x.dtype)) for x in tensors]
-
-
-def _drop_dropout_masks(model: Any) -> None:
-    """A recurrent cell keeps its masks until the end of the layer's call, which has not come."""
-    for layer in model._flatten_layers():
-        if isinstance(layer, DropoutRNNCell):
-            layer.reset_dropout_mask()
-            layer.reset_recurrent_dropout_mask()
 
 
 @contextlib.contextmanager

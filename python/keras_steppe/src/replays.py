@@ -1,0 +1,198 @@
+"""Replays the calls of layers, losses, metrics and optimizers that are made outside any trace."""
+
+import contextlib
+import functools
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+from keras.src.backend.common import KerasVariable
+from keras.src.backend.common.global_state import GLOBAL_STATE_TRACKER
+
+from keras_steppe.src import call_state, ranks
+from keras_steppe.src.conversion import convert_to_tensor
+from steppe import Tensor, Variable, _engine
+from steppe._engine import traces
+from steppe._traces.shortcuts import Shortcuts
+from steppe._traces.strictness import Refusal
+
+Method = Callable[..., Any]
+# From an object and a NumPy array of numbers, to the tensor that its method would make of that.
+# None if the method might use the array itself.
+Conversion = Callable[[Any, Any], Tensor | None]
+
+_ATOMS = frozenset([type(None), bool, int, str])
+# Under these, Keras does not compute with its variables, or not with this backend.
+_OTHER_MODES = ("stateless_scope", "symbolic_scope", "in_tf_graph_scope")
+# A subclass's own properties are slower.
+_shape_of, _dtype_of = (vars(Tensor)[name].fget for name in ("shape", "dtype"))
+
+# By the identity of an object that is alive. They are kept apart from it, since Keras saves and
+# copies all attributes.
+_shortcuts: dict[int, dict[Method, Shortcuts]] = {}
+
+
+class _Thread(threading.local):
+    is_off = False
+
+
+_thread = _Thread()
+
+
+@contextlib.contextmanager
+def switched_off() -> Iterator[None]:
+    """All Python code runs in this block."""
+    was_off, _thread.is_off = _thread.is_off, True
+    try:
+        yield
+    finally:
+        _thread.is_off = was_off
+
+
+def replayed(method: Method, convert: Conversion, *, may_run: bool = False) -> Method:
+    """A replay records the method's ops in a few nodes, or with `may_run` may also run them."""
+    launch = traces.run_or_record if may_run else traces.record
+
+    @functools.wraps(method)
+    def replaying(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if _engine.is_tracing() or traces.is_watching() or _thread.is_off:
+            return method(self, *args, **kwargs)
+        if (shortcuts := _shortcuts_of(self, method)) is not None:
+            try:
+                call = _Call(method, self, (args, kwargs), convert)
+            except _Unsuited:
+                pass
+            else:
+                if (replay := shortcuts.replay_for(call, call.tensors)) is not None:
+                    result, changes = replay.run(lambda: launch(replay.trace, call.tensors))
+                    if changes is not None:
+                        call_state.redo(*changes)
+                    return result
+        return method(self, *args, **kwargs)
+
+    return replaying
+
+
+def in_own_dtype(owner: Any, array: Any) -> Tensor | None:
+    """For a loss or a metric, which converts its arguments to its dtype or to the default one."""
+    is_exact = array.dtype.char != "d" or owner.dtype != "float64"
+    return convert_to_tensor(array) if is_exact else None
+
+
+def _shortcuts_of(owner: Any, method: Method) -> Shortcuts | None:
+    """None on an object's first call, which most likely builds it."""
+    if (known := _shortcuts.get(id(owner))) is None:
+        _shortcuts[id(owner)] = {}
+        weakref.finalize(owner, _shortcuts.pop, id(owner), None).atexit = False
+        return None
+    if (found := known.get(method)) is None:
+        name = str(getattr(owner, "name", type(owner).__name__))
+        found = known[method] = Shortcuts(name, stands_for_eager_code=True)
+    return found
+
+
+class _Unsuited(Exception):
+    """No trace can serve the call."""
+
+
+class _Call:
+    """What the shortcuts need to know of a method's call. Numbers are part of its kind."""
+
+    is_part_of_step = False
+    numbers: list[Any] = []  # noqa: RUF012 (It is never changed.)
+
+    def __init__(self, method: Method, owner: Any, given: Any, convert: Conversion) -> None:
+        state = vars(GLOBAL_STATE_TRACKER)
+        if any(map(state.get, _OTHER_MODES)) or ranks.are_joined():
+            raise _Unsuited
+        self._given, self._convert = given, convert
+        self.roots: list[Any] = [method, owner]
+        self.tensors: list[Tensor] = []
+        # By the identity of each tensor or array, its place among the tensors.
+        self._positions: dict[int, int] = {}
+        arguments = self._describe(given)
+        context = call_state.context_arguments()
+        if context and not _ATOMS.issuperset(map(type, context.values())):
+            raise _Unsuited
+        self.kind: Hashable = (
+            arguments,
+            None if context is None else tuple(context.items()),
+            getattr(state.get("autocast_scope"), "dtype", False),
+            _engine.promotion_rule(),
+        )
+
+    @staticmethod
+    def companions(tensor: Tensor) -> dict[str, Any]:
+        """Such as its mask, and the logits that a cross-entropy would use."""
+        return dict(vars(tensor))
+
+    def _describe(self, value: Any) -> Hashable:
+        kind: Any = type(value)
+        if kind is tuple or kind is list:
+            return kind, *map(self._describe, value)
+        if kind in _ATOMS:
+            return kind, value
+        if kind is dict:
+            return kind, *value, *map(self._describe, value.values())
+        if kind is float:
+            return value.hex()  # type: ignore[no-any-return]
+        if isinstance(value, KerasVariable | Variable):
+            self.roots.append(value)
+            return kind, id(value)
+        if id(value) in self._positions:
+            return self._positions[id(value)]
+        if isinstance(value, Tensor):
+            tensor: Tensor | None = value
+        elif kind is np.ndarray and value.dtype.kind in "biuf" and value.dtype.isnative:
+            tensor = self._convert(self.roots[1], value)
+        elif isinstance(value, tuple) and hasattr(kind, "_fields"):
+            return kind, *map(self._describe, value)
+        else:
+            tensor = None
+        if tensor is None or tensor.is_symbolic or tensor.is_weak:
+            raise _Unsuited
+        self._positions[id(value)] = len(self.tensors)
+        self.tensors.append(tensor)
+        attributes = self._describe(own) if (own := vars(tensor)) else None
+        return type(tensor), _shape_of(tensor), _dtype_of(tensor), attributes
+
+    def specs(self) -> list[tuple[tuple[int, ...], Any]]:
+        return [(_shape_of(x), _dtype_of(x)) for x in self.tensors]
+
+    def invoke(self, tensors: list[Tensor], numbers: list[Any]) -> Any:
+        pairs = zip(self.tensors, tensors, strict=True)
+        stand_ins = [new if type(old) is Tensor else type(old)(new) for old, new in pairs]
+        for old, new in zip(self.tensors, stand_ins, strict=True):
+            vars(new).update(self._rebuilt(vars(old), stand_ins))
+        args, kwargs = given = self._rebuilt(self._given, stand_ins)
+        before = _contents(given)
+        method, owner = self.roots[:2]
+        with call_state.Changes() as changes:
+            result = method(owner, *args, **kwargs)
+        if [id(x) for x in _contents(given)] != [id(x) for x in before]:
+            raise Refusal
+        return result, changes.to_redo()
+
+    def _rebuilt(self, value: Any, stand_ins: list[Tensor]) -> Any:
+        if id(value) in self._positions:
+            return stand_ins[self._positions[id(value)]]
+        if type(value) is dict:
+            return {key: self._rebuilt(item, stand_ins) for key, item in value.items()}
+        if isinstance(value, tuple | list):
+            items = [self._rebuilt(item, stand_ins) for item in value]
+            return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+        return value
+
+    def adapted(self, trace: _engine.Trace) -> _engine.Trace:
+        return trace
+
+
+def _contents(value: Any) -> list[Any]:
+    """All that a call could change in its arguments."""
+    parts = vars(value) if isinstance(value, Tensor) else value
+    if isinstance(parts, dict):
+        parts = [*parts, *parts.values()]
+    inner = parts if isinstance(parts, tuple | list) else ()
+    return [value, *(each for part in inner for each in _contents(part)), None]

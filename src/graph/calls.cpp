@@ -1,0 +1,145 @@
+#include "graph/calls.h"
+
+#include <algorithm>
+
+#include "graph/context.h"
+#include "graph/pending.h"
+#include "graph/primitive.h"
+#include "graph/traverse.h"
+
+namespace steppe::graph {
+namespace {
+
+// The nodes that stay outside Calls: assignments look for what can fail and for its indices, and
+// devices and ranks for loops and collectives.
+NodeSet exposed_nodes(const Tensors& nodes) {
+  NodeSet exposed;
+  Tensors indices;
+  for (const Tensor& node : nodes) {
+    const bool follows = node->op == Op::Result && exposed.contains(key(node->inputs[0]));
+    const bool has_body = !node->attributes.bodies.empty();
+    if (follows || has_body || can_fail(*key(node)) || node->op == Op::AllReduce)
+      exposed.insert(key(node));
+    if (const auto range = primitive(node->op).index_range;
+        range != nullptr && can_fail(*key(node)))
+      indices.push_back(node->inputs[range(*key(node)).operand]);
+  }
+  const auto is_costly = [](const Tensor& node) {
+    return node->op == Op::Dot || has_several_results(node->op) || node->op == Op::Result;
+  };
+  for (const Tensor& node : sorted_nodes(indices, is_costly)) {
+    if (!is_costly(node)) exposed.insert(key(node));
+  }
+  return exposed;
+}
+
+// Even stages may become a Call each, and odd ones hold the exposed nodes. What follows from a
+// watchable result comes in a later stage, so that its gradient passes through that result.
+class Outliner {
+ public:
+  Outliner(const Graph& graph, std::size_t watchable) : graph_(graph) {
+    const Tensors nodes = sorted_nodes(graph.results);
+    const NodeSet exposed = exposed_nodes(nodes);
+    NodeSet watched;
+    for (const Tensor& result : part_of(graph.results, 0, watchable)) {
+      if (is_float(result.dtype())) watched.insert(key(result));
+    }
+    NodeMap<int> stage_of;
+    for (const Tensor& node : nodes) {
+      if (node->op == Op::Parameter) continue;
+      int stage = 0;
+      for (const Tensor& input : node->inputs) {
+        if (input->op == Op::Parameter) continue;
+        stage = std::max(stage, stage_of.at(key(input)) + (watched.contains(key(input)) ? 1 : 0));
+      }
+      if ((stage % 2 == 1) != exposed.contains(key(node))) ++stage;
+      stage_of[key(node)] = stage;
+      stages_[stage].push_back(node);
+      for (const Tensor& input : node->inputs) {
+        if (input->op != Op::Parameter && stage_of.at(key(input)) != stage)
+          leaving_.insert(key(input));
+      }
+    }
+    for (const Tensor& result : graph.results) leaving_.insert(key(result));
+  }
+
+  Graph run() {
+    Graph outlined{parameters_like(graph_.parameters)};
+    copies_ = Substitution(graph_.parameters, outlined.parameters);
+    for (const auto& [stage, nodes] : stages_) {
+      if (stage % 2 == 0 && record_call(nodes)) continue;
+      for (const Tensor& node : nodes) copies_.rebuild(node);
+    }
+    outlined.results = copies_(graph_.results);
+    return outlined;
+  }
+
+ private:
+  // False if that would save few nodes.
+  bool record_call(const Tensors& nodes) {
+    NodeSet known;
+    Tensors operands;
+    Tensors results;
+    const auto callee = std::make_shared<Callee>();
+    for (const Tensor& node : nodes) {
+      for (const Tensor& input : node->inputs) {
+        if (known.insert(key(input)).second) operands.push_back(input);
+      }
+      known.insert(key(node));
+      if (leaving_.contains(key(node))) results.push_back(node);
+      if (!is_view(node->op) && !has_several_results(node->op))
+        callee->bytes += static_cast<double>(node.spec().bytes());
+    }
+    if (nodes.size() < 2 * (results.size() + 2)) return false;
+    callee->nodes = std::ssize(nodes);
+    callee->parameters = parameters_like(operands);
+    callee->results = Substitution(operands, callee->parameters).rebuild_all(results);
+    // No other body has this id, past or present.
+    const Tensors given = record_results(Op::Call, copies_(operands),
+                                         {.bits = callee->results[0]->id, .bodies = {callee}});
+    for (std::size_t i = 0; i < results.size(); ++i) copies_.bind(results[i], given[i]);
+    return true;
+  }
+
+  const Graph& graph_;
+  std::map<int, Tensors> stages_;
+  // The nodes that another stage uses, and the results.
+  NodeSet leaving_;
+  Substitution copies_;
+};
+
+}  // namespace
+
+Routine::Routine(Graph graph, std::size_t watchable)
+    : whole_(std::move(graph)), nodes_(std::ssize(sorted_nodes(whole_.results))) {
+  const InternalScope internal;
+  outlined_ = Outliner(whole_, watchable).run();
+}
+
+Tensors Routine::record(const Tensors& operands) const {
+  const bool is_pending = context().frame == nullptr && !context().internal &&
+                          std::ranges::none_of(operands, &Tensor::is_symbolic);
+  return inline_graph(is_pending && has_room_for(nodes_) ? outlined_ : whole_, operands);
+}
+
+Graph inline_calls(Graph graph) {
+  const Tensors nodes = sorted_nodes(graph.results);
+  const auto is_call = [](const Tensor& node) { return node->op == Op::Call; };
+  if (std::ranges::none_of(nodes, is_call)) return graph;
+  const InternalScope internal;
+  Substitution copies(graph.parameters, graph.parameters);
+  NodeMap<Tensors> results;
+  for (const Tensor& node : nodes) {
+    if (is_call(node)) {
+      results[key(node)] = inline_graph(callee_of(node->attributes), copies(node->inputs));
+    } else if (node->op == Op::Result && is_call(node->inputs[0])) {
+      copies.bind(node, results.at(key(node->inputs[0]))[node->attributes.index]);
+    } else if (!copies.has(node)) {
+      copies.rebuild(node);
+    }
+  }
+  graph.results = copies(graph.results);
+  return graph;
+}
+
+}  // namespace steppe::graph

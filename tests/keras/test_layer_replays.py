@@ -1,0 +1,318 @@
+"""A layer that is called outside any trace is replayed, and nobody can tell but by the time."""
+
+import contextlib
+import copy
+import gc
+import random
+import sys
+import weakref
+
+import keras
+import numpy as np
+import pytest
+from keras import layers, ops
+
+import steppe
+from keras_steppe.src import replays
+
+CALLS = 6
+rng = np.random.default_rng(0)
+X = rng.standard_normal((4, 5), "float32")
+IDS = np.array([[1, 2, 0, 0], [3, 0, 0, 0], [1, 4, 2, 3]])
+
+
+@contextlib.contextmanager
+def counting_layer_calls():
+    """Of Keras's own `Layer.__call__`. A replay makes none."""
+    calls = []
+
+    def see(frame, event, _):
+        if event == "call" and frame.f_code.co_qualname == "CallSpec.__init__":
+            calls.append(frame.f_back.f_locals["self"].name)
+
+    sys.setprofile(see)
+    try:
+        yield calls
+    finally:
+        sys.setprofile(None)
+
+
+def assert_as_plain(make, replayed=True):
+    """`make()` gives a function of the call's number."""
+    results = []
+    for scope in (replays.switched_off(), contextlib.nullcontext()):
+        keras.utils.set_random_seed(1)
+        with scope:
+            step = make()
+            found = [step(i) for i in range(CALLS)]
+            with counting_layer_calls() as calls:
+                found.append(step(CALLS))
+            results.append([np.array(x) for x in keras.tree.flatten(found) if x is not None])
+    for plain, replay in zip(*results, strict=True):
+        assert plain.dtype == replay.dtype
+        np.testing.assert_allclose(replay.astype(float), plain.astype(float), rtol=1e-4, atol=1e-5)
+    assert not calls if replayed else calls
+
+
+class Written(layers.Layer):
+    def __init__(self, fn, **attributes):
+        super().__init__()
+        self.fn, self.dense = fn, layers.Dense(5)
+        vars(self).update(attributes)
+
+    def build(self, shape):
+        self.dense.build(shape)
+
+    def call(self, x):
+        return self.fn(self, self.dense(x))
+
+
+def stateful_model():
+    ids = keras.Input((4,), dtype="int32")
+    h = layers.Embedding(5, 6, mask_zero=True)(ids)
+    h = layers.GRU(4, return_sequences=True, dropout=0.3, recurrent_dropout=0.3)(h)
+    h = layers.Dropout(0.3)(layers.BatchNormalization()(h))
+    h = layers.Dense(4, "tanh", activity_regularizer="l2", kernel_regularizer="l1")(h)
+    return keras.Model(ids, layers.Dense(5, "softmax")(h))
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_masks_seeds_averages_and_losses(training):
+    def make():
+        model = stateful_model()
+
+        def step(i):
+            y = model((IDS + i) % 5, training=training)
+            return y, y._keras_mask, model.losses, model.get_weights()
+
+        return step
+
+    assert_as_plain(make)
+
+
+def test_a_training_loop():
+    def make():
+        model, optimizer = stateful_model(), keras.optimizers.Adam(0.01)
+        loss, metric = keras.losses.SparseCategoricalCrossentropy(), keras.metrics.Mean()
+
+        def step(i):
+            with steppe.GradientTape() as tape:
+                value = loss(IDS, model(IDS, training=True)) + sum(model.losses)
+                metric.update_state(value)
+            optimizer.apply(tape.gradient(value, model.trainable_weights), model.trainable_weights)
+            return value, metric.result(), model.get_weights()
+
+        return step
+
+    assert_as_plain(make)
+
+
+def test_a_training_loop_is_the_program_of_a_traced_one():
+    def work(wrap):
+        model = keras.Sequential([keras.Input((5,))] + [layers.Dense(5, "tanh") for _ in range(8)])
+        optimizer, weights = keras.optimizers.Adam(), model.trainable_weights
+
+        @wrap
+        def step(x):
+            with steppe.GradientTape() as tape:
+                loss = ops.sum(model(x))
+            optimizer.apply(tape.gradient(loss, weights), weights)
+            return loss
+
+        for _ in range(CALLS):
+            before = steppe.config.counters()
+            float(step(X))
+        after = steppe.config.counters()
+        return [getattr(after, n) - getattr(before, n) for n in ("programs_run", "product_flops")]
+
+    assert work(lambda f: f) == work(steppe.function)
+
+
+def test_gradients_of_inputs_of_outputs_and_of_gradients():
+    def make():
+        x = h = keras.Input((5,), name="x")
+        for _ in range(3):
+            inner = h
+            h = layers.LayerNormalization()(layers.Dense(5, "tanh")(h))
+        model = keras.Model({"x": x}, {"inner": inner, "last": h, "cut": ops.stop_gradient(h) + 1})
+
+        def step(i):
+            with steppe.GradientTape(persistent=True) as tape:
+                tape.watch(x := ops.convert_to_tensor(X + i))
+                y = model({"x": x})
+                slope = tape.gradient(y["last"] ** 3, x)
+            assert tape.gradient(y["cut"], x) is None
+            return tape.gradient(y["last"] ** 3, y["inner"]), slope, tape.gradient(slope, x)
+
+        return step
+
+    assert_as_plain(make)
+
+
+def test_a_cross_entropy_gets_the_logits():
+    model = keras.Sequential([keras.Input((5,)), layers.Dense(1, "sigmoid")])
+    model.set_weights([np.zeros((5, 1)), np.array([-50.0])])
+    for _ in range(CALLS):
+        assert float(keras.losses.BinaryCrossentropy()(np.ones((4, 1)), model(X))) == 50
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16", "int64", "bool"])
+@pytest.mark.parametrize("policy", ["float32", "float64", "mixed_float16"])
+def test_arrays_are_converted_as_by_keras(dtype, policy):
+    def make():
+        layer = layers.Activation("linear", dtype=policy)
+        model = keras.Model(x := keras.Input((5,)), layers.Activation("linear", dtype=policy)(x))
+        return lambda i: [each((X + np.float64(i) / 3).astype(dtype)) for each in (layer, model)]
+
+    assert_as_plain(make)
+
+
+def test_changes_between_calls():
+    options = {"shift": 0.0}
+    layer = Written(lambda self, h: h * 0 + self.scale + options["shift"], scale=1.0)
+    for change, wanted in [
+        (lambda: None, 1),
+        (lambda: setattr(layer, "scale", 2.0), 2),
+        (lambda: options.update(shift=3.0), 5),
+        (lambda: setattr(layer, "fn", lambda self, h: h * 0), 0),
+        (lambda: setattr(layer, "call", lambda x: x * 0 + 7), 7),
+    ]:
+        change()
+        assert [float(layer(X)[0, 0]) for _ in range(3 * CALLS)] == [wanted] * 3 * CALLS
+
+
+def test_a_frozen_layer_keeps_its_averages():
+    norm = layers.BatchNormalization(momentum=0.5)
+    for _ in range(CALLS):
+        norm(X, training=True)
+    norm.trainable, before = False, norm.get_weights()
+    norm(X + 1, training=True)
+    np.testing.assert_array_equal(norm.get_weights(), before)
+
+
+def count(self, h):
+    self.calls += 1
+    return h * self.calls
+
+
+def collect(self, h):
+    self.seen.append(h)
+    return sum(self.seen)
+
+
+def forgive(self, h):
+    try:
+        return h * float(h[0, 0])
+    except Exception:
+        return h
+
+
+def take(self, h):
+    return h * next(self.source) * float(h[0, 0])
+
+
+UNREPLAYABLE = {
+    "counts": lambda: Written(count, calls=0),
+    "collects": lambda: Written(collect, seen=[]),
+    "draws": lambda: Written(lambda self, h: h * random.random()),
+    "reads": lambda: Written(lambda self, h: h * float(h[0, 0])),
+    "catches": lambda: Written(forgive),
+    "takes": lambda: Written(take, source=iter(range(99))),
+    "formats": lambda: Written(lambda self, h: h * len(str(ops.round(h)))),
+}
+
+
+@pytest.mark.parametrize("name", UNREPLAYABLE)
+def test_python_runs_where_it_matters(name):
+    def make():
+        layer = UNREPLAYABLE[name]()
+        return lambda i: layer(X + i)
+
+    assert_as_plain(make, replayed=False)
+
+
+def test_pythons_print_shows_values_on_every_call(capsys):
+    layer = Written(lambda self, h: print(ops.sum(h * 0) + 2) or h if self.loud else h, loud=False)
+    for layer.loud in [False] * CALLS + [True] * 4 * CALLS:
+        layer(X)
+    assert capsys.readouterr().out == "2.0\n" * 4 * CALLS
+
+
+def test_only_the_layer_that_reads_runs_as_python():
+    reader = Written(lambda self, h: h * float(h[0, 0]))
+    model = keras.Sequential([layers.Dense(5), reader, layers.Dense(2)])
+    for _ in range(3 * CALLS):
+        with counting_layer_calls() as calls:
+            model(X)
+    assert calls == [model.name, reader.name]
+
+
+def test_inner_replays_hand_on_training_and_losses():
+    class Outer(layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.first = layers.Dense(5, activity_regularizer="l2")
+            self.second = layers.Dropout(0.5)
+            self.calls = 0
+
+        def call(self, x):
+            self.calls += 1
+            return self.second(self.first(self.first(x, training=True))) * self.calls
+
+    def make():
+        outer = Outer()
+        return lambda i: (outer(X + i), outer.losses)
+
+    assert_as_plain(make, replayed=False)
+
+
+def test_a_layer_may_use_its_callers_tape():
+    layer = Written(lambda self, h: self.tapes[0].watch(h) or [h, h * 3], tapes=[None])
+    with steppe.GradientTape(persistent=True, watch_accessed_variables=False) as layer.tapes[0]:
+        results = [layer(X) for _ in range(CALLS)]
+    assert all(np.all(layer.tapes[0].gradient(y, h) == 3) for h, y in results)
+
+
+def test_a_stored_value_is_each_calls_own():
+    def keep(self, h):
+        self.kept = ops.tanh(h)
+        return self.kept * 2
+
+    def make():
+        layer = Written(keep)
+
+        def step(i):
+            with steppe.GradientTape() as tape:
+                y = layer(X + i)
+            return layer.kept, tape.gradient(y, layer.kept)
+
+        return step
+
+    assert_as_plain(make)
+
+
+def test_a_bad_index_raises_when_it_is_read():
+    table = layers.Embedding(5, 2)
+    for _ in range(CALLS):
+        np.array(table(IDS))
+    rows = table(IDS + 9)
+    with pytest.raises(IndexError):
+        np.array(rows)
+
+
+def test_rare_calls_are_not_traced():
+    layer, before = layers.Dense(2), steppe.config.counters().traces
+    for rows in [*range(1, 20)] * 2:
+        layer(np.ones((rows, 3), "float32"))
+    assert steppe.config.counters().traces == before
+
+
+def test_a_replayed_model_can_be_copied_and_freed():
+    model = keras.Sequential([keras.Input((5,)), layers.Dense(2)])
+    for _ in range(CALLS):
+        y = np.array(model(X))
+    np.testing.assert_allclose(copy.deepcopy(model)(X), y, rtol=1e-6)
+    references = [weakref.ref(each) for each in (model, model.layers[0], model.weights[0])]
+    del model
+    gc.collect()
+    assert [each() for each in references] == [None] * 3
