@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "autodiff/cotangent_sum.h"
+#include "autodiff/repeats.h"
 #include "graph/context.h"
 #include "graph/labels.h"
 #include "graph/prim.h"
@@ -25,7 +26,8 @@ bool is_pad(const Tensor& cotangent) {
 
 class Backpropagation {
  public:
-  Backpropagation(const std::vector<Recorded>& ops, const std::vector<Source>& sources) {
+  Backpropagation(const std::vector<Recorded>& ops, const std::vector<Source>& sources,
+                  bool is_recorded) {
     std::unordered_set<std::uint64_t> alone;
     for (const Source& source : sources) {
       active_.insert(source.begin(), source.end());
@@ -46,6 +48,7 @@ class Backpropagation {
         active_.insert(op.node->id);
       }
     }
+    if (!is_recorded) shares_total_of_.merge(find_repeats(ops, sources, active_));
   }
 
   void add(const Tensor& node, Tensor cotangent) {
@@ -121,8 +124,8 @@ bool carries_gradient(const Tensor& node) {
 }
 
 Tensors backpropagate(const std::vector<Recorded>& ops, const Tensors& targets,
-                      const Tensors& seeds, const std::vector<Source>& sources) {
-  Backpropagation pass(ops, sources);
+                      const Tensors& seeds, const std::vector<Source>& sources, bool is_recorded) {
+  Backpropagation pass(ops, sources, is_recorded);
   for (std::size_t i = 0; i < targets.size(); ++i) pass.add(targets[i], seeds[i]);
   for (auto op = ops.rbegin(); op != ops.rend(); ++op) pass.pass_through(*op);
   Tensors cotangents;

@@ -24,9 +24,11 @@ using Source = std::vector<std::uint64_t>;
 bool carries_gradient(const Tensor& node);
 
 // Records the ops that give each source's cotangent, from those of the targets. An empty seed
-// leaves its target out; an empty result means that no seed reaches that source.
+// leaves its target out; an empty result means that no seed reaches that source. Equal ops share
+// one backward pass, unless a tape records it, which may yet be asked about either of them.
 Tensors backpropagate(const std::vector<Recorded>& ops, const Tensors& targets,
-                      const Tensors& seeds, const std::vector<Source>& sources);
+                      const Tensors& seeds, const std::vector<Source>& sources,
+                      bool is_recorded = false);
 
 // The same for the nodes behind `targets`, in a graph that is never evaluated.
 Tensors backpropagate(const Tensors& targets, const Tensors& seeds, const Tensors& sources);

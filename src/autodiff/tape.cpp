@@ -160,7 +160,9 @@ class Tape {
     ops.begin_gradient();
     // Each part of a gradient that was cut would compute the forward pass again.
     const graph::UncutScope uncut;
-    return backpropagate(ops.ops(), targets, seeds, ids);
+    const bool is_recorded = std::ranges::any_of(
+        thread_recorders(), [](const auto& recorder) { return recorder->is_open.load(); });
+    return backpropagate(ops.ops(), targets, seeds, ids, is_recorded);
   }
 
  private:

@@ -1,0 +1,17 @@
+// Finds the ops that a program has spelt twice, so that one backward pass serves both.
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "autodiff/backprop.h"
+
+namespace steppe::autodiff {
+
+// By ids: for an op that gives the same function of the sources as an earlier one, that one.
+// `active` holds the nodes that depend on a source.
+std::unordered_map<std::uint64_t, std::uint64_t> find_repeats(
+    const std::vector<Recorded>& ops, const std::vector<Source>& sources,
+    const std::unordered_set<std::uint64_t>& active);
+
+}  // namespace steppe::autodiff
