@@ -17,6 +17,9 @@ namespace {
 
 constexpr int kDLPackCpu = 1;
 
+// An int, or in a trace what stands for one.
+using Length = nb::typed<nb::object, int>;
+
 // Unlike converting it, this does not count as reading a variable.
 const TensorSpec& spec_of(nb::handle self) {
   if (const PyVariable* wrapped = as_py_variable(self)) return wrapped->variable.spec();
@@ -225,16 +228,23 @@ void bind_array_methods(nb::handle type) {
   // NumPy's operators then leave the work to the reflected ones here.
   type.attr("__array_priority__") = 100;
   def_property(type, "shape", [](nb::handle self) {
-    return nb::typed<nb::tuple, int, nb::ellipsis>(to_tuple(spec_of(self).shape));
+    const Shape& shape = spec_of(self).shape;
+    nb::tuple lengths = nb::steal<nb::tuple>(PyTuple_New(std::ssize(shape)));
+    if (!lengths) throw nb::python_error();
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      PyTuple_SET_ITEM(lengths.ptr(), axis, shown_length(shape[axis]).release().ptr());
+    return nb::typed<nb::tuple, int, nb::ellipsis>(std::move(lengths));
   });
   def_property(type, "dtype", [](nb::handle self) { return spec_of(self).dtype; });
   def_property(type, "ndim", [](nb::handle self) { return spec_of(self).shape.size(); });
-  def_property(type, "size", [](nb::handle self) { return element_count(spec_of(self).shape); });
+  def_property(type, "size", [](nb::handle self) {
+    return Length(shown_length(element_count(spec_of(self).shape)));
+  });
   def_property(type, "T", [](const Tensor& x) { return transpose(x); });
   def_property(type, "mT", [](const Tensor& x) { return swapaxes(x, -1, -2); });
   def_method(type, "__len__", [](nb::handle self) {
     if (spec_of(self).shape.empty()) throw DTypeError("a scalar has no length");
-    return spec_of(self).shape[0];
+    return Length(shown_length(spec_of(self).shape[0]));
   });
   def_method(type, "__iter__", [](const Tensor& x) {
     if (x.rank() == 0) throw DTypeError("cannot iterate over a scalar");

@@ -35,6 +35,7 @@ class Watch {
         watch.profiler_state_.reset();
         watch.on_user_call_.reset();
         watch.on_first_use.reset();
+        watch.show_length.reset();
         current = outer;
       }
     };
@@ -59,6 +60,8 @@ class Watch {
   // If set, it is given each of those functions before it runs, and whether the user's code calls
   // it.
   nb::object on_first_use;
+  // If set, it gives what stands for a length.
+  nb::object show_length;
 
  private:
   static int on_event(PyObject* capsule, PyFrameObject* frame, int event, PyObject* argument) {
@@ -149,6 +152,11 @@ void note_tensor_use(nb::handle tensor) {
   if (Watch::current != nullptr) Watch::current->used_tensors.insert(tensor.ptr());
 }
 
+nb::object shown_length(std::int64_t length) {
+  const bool is_hidden = Watch::current != nullptr && Watch::current->show_length;
+  return is_hidden ? Watch::current->show_length(length) : nb::int_(length);
+}
+
 void note_refusal() {
   if (Watch::current != nullptr) Watch::current->was_refused = true;
 }
@@ -183,6 +191,12 @@ void bind_trace_watch(nb::module_& m) {
       },
       "For the rest of the watched call, `hook(function, by_user)` runs before the first call of "
       "each built-in function and of each library's code.");
+  m.def(
+      "show_lengths_by",
+      [](nb::callable hook) {
+        if (Watch::current != nullptr) Watch::current->show_length = std::move(hook);
+      },
+      "For the rest of the watched call, shapes and sizes hold `hook(length)` for each length.");
   m.def(
       "was_refused", [] { return Watch::current != nullptr && Watch::current->was_refused; },
       "Whether the watched call has asked in vain for a traced value, or for its text.");

@@ -13,6 +13,8 @@ void bind_trace_guards(nanobind::module_& m);
 // These tell this thread's watch, if it has one.
 void note_tensor_use(nanobind::handle tensor);
 void note_variable_use();
+// What Python code is to see of an axis's length, or of a size.
+nanobind::object shown_length(std::int64_t length);
 // Code has asked for the value of a traced tensor, or for its text.
 void note_refusal();
 

@@ -40,7 +40,8 @@ class Reporter:
         reason = as_text(f"{os.path.basename(path)}:{line} needs a tensor's value")
         profiler.note(profiler.Note.UNTRACED, name, reason, remedy)
         details = f"{path}:{line} needs a value that a trace does not have ({cause})"
-        self._warn(name, f"{details}. {remedy}", frame, line)
+        relief = "Calls in which a few such integers or booleans recur are still replayed."
+        self._warn(name, f"{details}. {remedy} {relief}", frame, line)
 
     def has_effect(self, name: str, effect: str) -> None:
         """Warns from the line that made the call."""

@@ -1,5 +1,5 @@
 // Reading a traced value, which a trace allows while it has runtime::Readings. The runtime defines
-// both.
+// these.
 #pragma once
 
 #include "steppe/tensor.h"
@@ -9,5 +9,10 @@ namespace steppe::graph {
 bool can_read_in_trace();
 // Turns one traced integer or boolean into the Data that it is in this call, if that is allowed.
 void read_in_trace(const Tensor& value);
+// Whether a shape may follow from what is read of `source`: every program would give it the same
+// bits.
+bool can_read_shape_in_trace(const Tensor& source);
+// The length for a padded_range of this int64 count, which is that count unless the trace pads.
+std::int64_t read_length_in_trace(const Tensor& count);
 
 }  // namespace steppe::graph

@@ -1,6 +1,7 @@
 // NumPy's subscripts.
 #include <algorithm>
 
+#include "graph/padding.h"
 #include "graph/read_in_trace.h"
 #include "ops/common.h"
 #include "ops/positions.h"
@@ -153,18 +154,19 @@ class Subscript {
 // Only their count is read.
 Tensors nonzero_by_ops(const Tensor& mask) {
   const Tensor flags = ravel(mask);
-  const auto count = sum(astype(flags, DType::Int64)).item<std::int64_t>();
+  const Tensor count = sum(astype(flags, DType::Int64));
+  const Tensor wanted = graph::padded_range(count, graph::read_length_in_trace(count));
   // The other elements all go to one further place.
-  const Tensor places = where(flags, cumsum(flags, 0, DType::Int64) - 1, count);
-  const Tensor room = prim::iota(DType::Int64, count + 1);
+  const Tensor places = where(flags, cumsum(flags, 0, DType::Int64) - 1, flags.size());
+  const Tensor room = prim::full({DType::Int64, {flags.size() + 1}}, 0);
   Tensors positions;
   for (int axis = 0; axis < mask.rank(); ++axis) {
     const Tensor along =
         prim::reshape(prim::iota(DType::Int64, mask.shape()[axis]),
                       with_length(Shape(mask.rank(), 1), axis, mask.shape()[axis]));
     const Tensor all = ravel(prim::broadcast(along, mask.shape()));
-    positions.push_back(
-        prim::slice_axis(prim::scatter(graph::Op::Identity, room, places, all, {}), 0, 0, count));
+    const Tensor in_order = prim::scatter(graph::Op::Identity, room, places, all, {});
+    positions.push_back(prim::gather(in_order, wanted, {}));
   }
   return positions;
 }
@@ -184,6 +186,13 @@ Tensor ops::flat_positions(const Tensors& indices, const Shape& shape) {
 
 Tensor getitem(const Tensor& x, const std::vector<Index>& indices) {
   const OpName name("getitem");
+  // A mask over the leading axes needs one position for each element, and not one along each axis.
+  const auto* mask = indices.size() == 1 ? std::get_if<Tensor>(indices.data()) : nullptr;
+  if (mask != nullptr && mask->dtype() == DType::Bool && mask->rank() > 1 &&
+      mask->rank() <= x.rank() && mask->shape() == lengths(x.shape(), 0, mask->rank())) {
+    const Shape rows = joined(Shape{mask->size()}, lengths(x.shape(), mask->rank(), x.rank()));
+    return getitem(prim::reshape(x, rows), {ravel(*mask)});
+  }
   return apart_from(x, Subscript(x, indices).result());
 }
 

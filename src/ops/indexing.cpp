@@ -97,7 +97,7 @@ Op fold_of(Combine combine) {
 // One more than the largest id, which must be read.
 std::int64_t count_ids(const Tensor& ids, const char* argument) {
   if (ids.size() == 0) return 0;
-  if (ids.is_symbolic() && !graph::can_read_in_trace()) {
+  if (ids.is_symbolic() && !graph::can_read_shape_in_trace(ids)) {
     fail<TraceError>("the result's shape depends on the values in a traced ", ids.spec(),
                      ", which are not known: give ", argument);
   }

@@ -46,7 +46,7 @@ Tensor run_numbers(const Tensor& table, bool equal_nan) {
 
 std::int64_t count_runs(const Tensor& runs, const Tensor& x) {
   if (runs.size() == 0) return 0;
-  if (runs.is_symbolic() && !graph::can_read_in_trace()) {
+  if (runs.is_symbolic() && !graph::can_read_shape_in_trace(runs)) {
     fail<TraceError>("the result's shape depends on the values in a traced ", x.spec(),
                      ", which are not known: give size");
   }

@@ -3,8 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <vector>
 
+#include "graph/structure.h"
 #include "steppe/function.h"
 
 namespace steppe::runtime {
@@ -15,27 +18,39 @@ struct Reading {
   std::int64_t value;
 };
 
+// From a count's place among the readings, its value and whether every program would find the same,
+// to the length that stands for it in the trace.
+using LengthChooser = std::function<std::int64_t(std::size_t, std::int64_t, bool)>;
+
 // While it lives, it serves the innermost trace of this thread, but not the bodies inside that.
 class Readings {
  public:
   // `parameters` stand for `arguments` in the trace. `known` are the readings that it is sure to
   // begin with.
-  Readings(Tensors parameters, Tensors arguments, std::vector<Reading> known);
+  Readings(Tensors parameters, Tensors arguments, std::vector<Reading> known,
+           LengthChooser choose_length);
   ~Readings();
   Readings(const Readings&) = delete;
   Readings& operator=(const Readings&) = delete;
 
   bool has_room() const;
   void read(const Tensor& value);
+  std::int64_t read_length(const Tensor& count);
   std::vector<Reading> made() const;
 
  private:
+  bool is_outside(const Tensor& node) const;
   Trace probe_for(const Tensor& value) const;
+  std::int64_t next_value(const Tensor& value);
 
   const Tensors parameters_;
   const Tensors arguments_;
   std::vector<Reading> readings_;
   std::size_t count_ = 0;
+  const LengthChooser choose_length_;
+  // By the formula of each count, so that `y[y > 0]` and `z[y > 0]` have one length.
+  std::map<graph::Encoding, std::int64_t> lengths_;
+  std::vector<std::int64_t> padded_lengths_;
   const std::uint64_t first_id_;
   const std::uintptr_t body_;
   Readings* const outer_;

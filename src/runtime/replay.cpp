@@ -37,7 +37,8 @@ Replay::Replay(const Replay& other, const graph::Graph& graph)
       arguments_(graph::specs_of(graph::part_of(graph.parameters, 0, other.arguments_.size()))),
       body_(other.body_),
       packed_(graph),
-      results_(other.results_) {}
+      results_(other.results_),
+      nodes_(other.nodes_) {}
 
 bool Replay::is_too_long() const { return nodes_ > kMaxProgramNodes; }
 

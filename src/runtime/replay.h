@@ -29,6 +29,7 @@ class Replay {
   bool is_too_long() const;
   std::size_t nodes() const { return nodes_; }
   const std::vector<Variable>& variables() const { return body_.variables; }
+  const Tensors& captures() const { return body_.captures; }
   bool made_variables() const { return body_.made_variables; }
 
   // Records the ops again in the current context.

@@ -66,7 +66,8 @@ def replayed(method: Method, convert: Conversion, *, may_run: bool = False) -> M
                 pass
             else:
                 if (replay := shortcuts.replay_for(call, call.tensors)) is not None:
-                    result, changes = replay.run(lambda: launch(replay.trace, call.tensors))
+                    arguments = replay.arguments(call.tensors)
+                    result, changes = replay.run(lambda: launch(replay.trace, arguments))
                     if changes is not None:
                         call_state.redo(*changes)
                     return result

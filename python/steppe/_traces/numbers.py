@@ -6,6 +6,7 @@ comparison, a hash or its text, gets the true answer, and the trace is replayed 
 that give that answer too. So only tensor ops ever see a value that is not known.
 """
 
+import contextlib
 import functools
 import math
 import operator
@@ -67,6 +68,9 @@ class Arithmetic:
         self._fixed[position] = key_of(self._values[position])
         return self._values[position]
 
+    def is_fixed(self, position: int) -> bool:
+        return position in self._fixed
+
     def apply(self, op: Callable[..., Any], *operands: Any) -> Any:
         known = tuple(_Earlier(position_of(x)) if type(x) is Number else x for x in operands)
         try:
@@ -77,7 +81,14 @@ class Arithmetic:
             raise
         self._steps.append((op, known, type(result)))
         self._values.append(result)
-        return self.stand_in(len(self._values) - 1)
+        number = self.stand_in(len(self._values) - 1)
+        if type(number) is Number and any(map(_is_padded, operands)):
+            with contextlib.suppress(ArithmeticError):
+                _own(number)["padded"] = op(*map(_padded_value_of, operands))
+        return number
+
+    def revalue(self, position: int, value: Any) -> None:
+        self._values[position] = value
 
     def finish(self, is_used: Callable[[Tensor], bool], dtypes: set[Any]) -> None:
         """An op refuses an integer that its dtype cannot hold, so a replay must not wrap one."""
@@ -155,6 +166,29 @@ def _value_of(x: Any) -> Any:
     return _own(x)["arithmetic"].fix(position_of(x)) if type(x) is Number else x
 
 
+def give_value(number: Number, count: int, padded: int) -> None:
+    """Makes an unused stand-in that of a count. In steppe's own shapes, it is the padded length."""
+    _own(number).update(value=count, padded=padded)
+    _own(number)["arithmetic"].revalue(position_of(number), count)
+
+
+def _is_padded(x: Any) -> bool:
+    return type(x) is Number and "padded" in _own(x)
+
+
+def _padded_value_of(x: Any) -> Any:
+    return _own(x).get("padded", _own(x)["value"]) if type(x) is Number else x
+
+
+def _as_integer(function: Callable[[Any], int]) -> Callable[[Number], int]:
+    def method(self: Number) -> int:
+        if _is_padded(self) and origins.is_own_module(sys._getframe(1).f_globals.get("__name__")):
+            return function(_padded_value_of(self))
+        return function(_value_of(self))
+
+    return method
+
+
 def _binary(name: str, op: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
     def method(self: Number, other: Any, *modulus: Any) -> Any:
         operands = (other, self) if reflected else (self, other)
@@ -187,8 +221,9 @@ def _add_methods() -> None:
         methods[name] = _unary(getattr(operator, name))
     for name in "floor ceil trunc".split():
         methods[name] = _unary(getattr(math, name))
-    for function in (int, float, complex, str, repr, format, hash, round, operator.index):
+    for function in (float, complex, str, repr, format, hash, round):
         methods[function.__name__] = _on_value(function)
+    methods["int"], methods["index"] = _as_integer(int), _as_integer(operator.index)
     methods["copy"] = methods["deepcopy"] = lambda self, *memo: self
     for name, method in methods.items():
         setattr(Number, f"__{name}__", method)

@@ -140,13 +140,18 @@ class Recording:
         ]
         return outputs + changes.escaped
 
-    def check(self, request: Request) -> "Replay | str":
+    def check(self, request: Request, numbers: list[Any] | None = None) -> "Replay | str":
         """If the trace does not serve that call of its kind, the name of what has changed or ""."""
-        values = self._arithmetic.redo(request.numbers) if request.numbers else []
+        numbers = numbers or request.numbers
+        values = self._arithmetic.redo(numbers) if numbers else []
         if values is None or (trace := self.premises.traces.get(self)) is None:
             return ""
         owners = self.premises.check(request.roots, self._holders)
         return owners if isinstance(owners, str) else Replay(self, trace, values, owners)
+
+    def fixes_any(self, positions: frozenset[int]) -> bool:
+        """Whether it serves only one value of any of these numbers."""
+        return any(map(self._arithmetic.is_fixed, positions))
 
     def vectors(self, values: list[Any]) -> list[Any]:
         return self._arithmetic.vectors(values) if self.run_time else []
@@ -178,7 +183,11 @@ class Replay:
     _draft: _Draft | None = None
 
     def __call__(self, tensors: list[Any]) -> Any:
-        return self.run(lambda: self.trace(tensors + self.recording.vectors(self._values)))
+        return self.run(lambda: self.trace(self.arguments(tensors)))
+
+    def arguments(self, tensors: list[Any]) -> list[Any]:
+        """The trace's own, for a call with these tensors."""
+        return tensors + self.recording.vectors(self._values)
 
     def run(self, launch: Callable[[], Sequence[Tensor]]) -> Any:
         """Gives the function's result, from the outputs that `launch` gets from the trace."""

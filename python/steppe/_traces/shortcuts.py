@@ -5,18 +5,14 @@ could tell a replay from the Python code, that runs instead.
 """
 
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
 
 from steppe._engine import Tensor, Trace, traces
 from steppe._traces.numbers import key_of
 from steppe._traces.premises import Premises
 from steppe._traces.recording import Recording, Replay, Request
-from steppe._traces.strictness import Refusal, strictly
-
-# A probe, and the integer or boolean that it gave.
-Reading = tuple[Trace, int]
+from steppe._traces.speculation import Reading, Speculation, with_counts
 
 # A trace with known guards costs about so many runs of the Python code. Each one that replays have
 # yet to pay for puts off the next by a call, up to a few.
@@ -59,6 +55,7 @@ class _Kind:
     # The newest comes first. The list is replaced, never changed.
     shortcuts: list[_Shortcut] = field(default_factory=list)
     waits: dict[tuple[int, ...], _Wait] = field(default_factory=dict)
+    may_pad: bool = True
 
 
 class Shortcuts:
@@ -85,101 +82,90 @@ class Shortcuts:
             return found
         if len(kind.waits) > _MOST_COURSES * _COST:
             kind.waits = {}
-        wait = kind.waits.setdefault(tuple([value for _, value in found]), _Wait())
+        wait = kind.waits.setdefault(tuple([each.course(each.value) for each in found]), _Wait())
         wait.calls += 1
         patience = 2 * self._stands_for_eager_code + max(self._debt // _COST - 1, 0)
         if wait.calls <= patience + wait.pause or _is_debugging():
             return None
         self._debt = min(self._debt + _COST, _MOST_DEBT)
-        return self._record(
-            kind, _Strict(request, tensors, found, self._stands_for_eager_code), wait
-        )
+        traced = Speculation(request, tensors, self._name, self._stands_for_eager_code)
+        # Past a padded count, the code may go another way for this one.
+        sure = next((i + 1 for i, each in enumerate(found) if each.is_padded), len(found))
+        traced.readings, traced.premises = found[:sure], self._premises
+        return self._record(kind, traced, wait)
 
     def _find(self, kind: _Kind, request: Request, tensors: list[Tensor]) -> Replay | list[Reading]:
         """Or the readings that a trace of this call would begin with."""
         values: dict[Trace, int] = {}
         broken: list[Premises] = []
+        known: list[Reading] = []
         for shortcut in kind.shortcuts:
             recording, readings = shortcut.recording, shortcut.readings
-            if values and any(values.get(probe, value) != value for probe, value in readings):
+            if values and not all(_agrees(each, values) for each in readings):
                 continue
-            if recording.premises in broken:
-                continue
-            if isinstance(replay := recording.check(request), str):
-                broken.append(recording.premises)
-                continue
-            for probe, value in readings:
-                if probe not in values:
-                    values[probe] = traces.read_probe(probe, tensors)
-                if values[probe] != value:
-                    break
-            else:
+            if readings:
+                if recording.premises in broken or not recording.premises.hold(request.roots):
+                    broken.append(recording.premises)
+                    continue
+                known = _read(readings, tensors, values)
+                if not _agrees(readings[len(known) - 1], values):
+                    continue
+            counts = [each.value for each in known if each.is_padded] if readings else None
+            replay = recording.check(request, counts and with_counts(request.numbers, counts))
+            if not isinstance(replay, str):
                 self._debt -= self._debt > 0
                 shortcut.served += 1
                 if shortcut.served == _CALLS_THAT_END_A_PAUSE:
                     shortcut.wait.pause = 0
                 return replay
-            course = [(probe, values[probe]) for probe, _ in readings if probe in values]
-            values = dict(course)
-        return list(values.items())
+        return known
 
-    def _record(self, kind: _Kind, request: "_Strict", wait: _Wait) -> Replay | None:
+    def _record(self, kind: _Kind, traced: Speculation, wait: _Wait) -> Replay | None:
         pause = 2 * wait.pause
         wait.calls, wait.pause = 0, max(pause, _FIRST_PAUSE_AFTER_FAILURE)
-        recording = Recording(request.kind, frozenset(), self._premises)
-        try:
-            replay = recording.record(request, self._name, repeats_effects=True)
-        except (Exception, Refusal):  # If the code is at fault, it will raise that again.
-            return None
-        if not recording.is_reusable or not _repays(replay, request.readings):
-            return replay
-        self._premises = recording.premises
-        wait.pause = max(pause, _FIRST_PAUSE)
-        older = [each for each in kind.shortcuts if not each.recording.premises.is_lost]
-        most = _MOST_COURSES if request.readings else _MOST_STATES
-        kind.shortcuts = [_Shortcut(recording, request.readings, wait), *older[: most - 1]]
+        replay = traced.exact(stops_to_pad=kind.may_pad)
+        if replay is None and kind.may_pad and traced.could_pad:
+            known = traced.readings
+            if (replay := traced.padded()) is None:
+                kind.may_pad, traced.readings = False, known
+                replay = traced.exact(stops_to_pad=False)
+        if replay and replay.recording.is_reusable and _repays(replay, traced.readings):
+            self._premises = replay.recording.premises
+            wait.pause = max(pause, _FIRST_PAUSE)
+            older = [each for each in kind.shortcuts if not each.recording.premises.is_lost]
+            most = _MOST_COURSES if traced.readings else _MOST_STATES
+            kind.shortcuts = [
+                _Shortcut(replay.recording, traced.readings, wait),
+                *older[: most - 1],
+            ]
         return replay
 
 
-class _Strict:
-    """A request whose code may read a few values, and do nothing that shows."""
+def _agrees(reading: Reading, values: dict[Trace, int]) -> bool:
+    """As far as this call's values are known."""
+    return reading.course(values.get(reading.probe, reading.value)) == reading.course(reading.value)
 
-    def __init__(
-        self,
-        request: Request,
-        arguments: list[Tensor],
-        known: list[Reading],
-        stands_for_eager_code: bool,
-    ) -> None:
-        self._request, self._arguments = request, arguments
-        self._stands_for_eager_code = stands_for_eager_code
-        self.readings = known
-        self.kind, self.roots, self.numbers = request.kind, request.roots, request.numbers
-        self.is_part_of_step, self.companions = request.is_part_of_step, request.companions
 
-    def specs(self) -> Sequence[tuple[tuple[int, ...], Any]]:
-        return self._request.specs()
-
-    def invoke(self, tensors: list[Tensor], numbers: list[Any]) -> Any:
-        with strictly(self._stands_for_eager_code):
-            result, self.readings = traces.run_reading(
-                lambda: self._request.invoke(tensors, numbers),
-                tensors,
-                self._arguments,
-                self.readings,
-            )
-        return result
-
-    def adapted(self, trace: Trace) -> Trace:
-        return trace
+def _read(
+    readings: list[Reading], tensors: list[Tensor], values: dict[Trace, int]
+) -> list[Reading]:
+    """This call's own, up to the first that takes another course. It adds them to `values`."""
+    own = []
+    for reading in readings:
+        if reading.probe not in values:
+            values[reading.probe] = traces.read_probe(reading.probe, tensors)
+        own.append(Reading(reading.probe, values[reading.probe], reading.is_padded))
+        if not _agrees(reading, values):
+            break
+    return own
 
 
 def _repays(replay: Replay, readings: list[Reading]) -> bool:
     """Whether finding that the trace serves a call takes less than the Python code."""
     premises = replay.recording.premises
     cost = sum(premises.array_bytes.values()) + _BYTES_A_GUARD * premises.guard_count
-    for probe, _ in readings:
-        moved, flops = traces.work_of(probe)
+    for reading in readings:
+        moved, flops = traces.work_of(reading.probe)
         cost += moved + flops // _FLOPS_A_BYTE
     call_itself = 16
     return cost <= _BYTES_A_NODE * (traces.nodes_of(replay.trace) + call_itself)
