@@ -25,12 +25,14 @@ int position_of(const graph::ScanParts& scan, const Tensor& value) {
   return found == parameters.end() ? -1 : static_cast<int>(found - parameters.begin());
 }
 
+bool has_few_rows(const Tensor& node) {
+  return node->op == Op::Dot && node->inputs.size() == 2 && node->attributes.batch == 0 &&
+         graph::DotAxes(*key(node)).m < kEnoughRows;
+}
+
 // The invariant right operand of a product with few rows, as seen outside the loop, or empty.
 Tensor weights_of(const graph::ScanParts& scan, const Tensor& node) {
-  if (node->op != Op::Dot || node->inputs.size() != 2 || node->attributes.batch != 0 ||
-      graph::DotAxes(*key(node)).m >= kEnoughRows) {
-    return {};
-  }
+  if (!has_few_rows(node)) return {};
   const int position = position_of(scan, node->inputs[1]);
   return position >= scan.layout.first_invariant() ? scan.operands[position] : Tensor();
 }
@@ -74,6 +76,8 @@ graph::Graph batch_loop_products(const graph::Graph& graph) {
     if (node->op != Op::Scan) return rewriter.copy(node, batch_loop_products);
     graph::ScanParts scan =
         graph::parts_of_scan(with_bodies(node, batch_loop_products), rewriter(node->inputs));
+    if (std::ranges::none_of(graph::sorted_nodes(scan.body.results), has_few_rows))
+      return rewriter.copy(node, [&](const graph::Graph&) { return scan.body; });
     hoist_products_of_xs(scan);
     rewriter.replace_results(node, record_with_products_of_ys_after(std::move(scan)));
     return {};

@@ -1,13 +1,19 @@
 #include "compile/memory_plan.h"
 
 #include <algorithm>
+#include <limits>
+#include <map>
 #include <numeric>
+#include <set>
+#include <tuple>
 
 namespace steppe::compile {
 namespace {
 
 constexpr std::int64_t kCacheLine = 64;
 constexpr std::int64_t kPage = 4096;
+// Up to here, comparing each with all others takes under a millisecond.
+constexpr std::size_t kManyBuffers = 1000;
 
 // Buffers of whole pages get a few more lines: at equal offsets within a page, streams that run
 // side by side would compete for the same cache sets.
@@ -46,6 +52,53 @@ MemoryPlan place_in_order(const std::vector<Lifetime>& buffers,
   return plan;
 }
 
+// Goes through time, and puts each in the smallest gap that is free when its life begins. That may
+// waste more than the other way, whose time grows with the square of the buffers.
+MemoryPlan place_in_time(const std::vector<Lifetime>& buffers) {
+  std::vector<std::tuple<std::int64_t, bool, std::size_t>> events;
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i].bytes == 0) continue;
+    events.emplace_back(buffers[i].first, false, i);
+    events.emplace_back(buffers[i].last, true, i);
+  }
+  std::ranges::sort(events);
+  MemoryPlan plan{std::vector<std::int64_t>(buffers.size()), {0}};
+  // The last gap has no end.
+  std::map<std::int64_t, std::int64_t> gap_at;
+  std::set<std::pair<std::int64_t, std::int64_t>> gaps_by_size;
+  const auto open = [&](std::int64_t offset, std::int64_t bytes) {
+    if (bytes > 0) gaps_by_size.emplace(gap_at[offset] = bytes, offset);
+  };
+  const auto close = [&](auto gap) {
+    const auto [offset, bytes] = *gap;
+    gaps_by_size.erase({bytes, offset});
+    gap_at.erase(gap);
+    return bytes;
+  };
+  open(0, std::numeric_limits<std::int64_t>::max());
+  for (const auto& [time, ends, index] : events) {
+    std::int64_t bytes = padded(buffers[index].bytes);
+    if (!ends) {
+      const auto gap = gaps_by_size.lower_bound({bytes, 0});
+      if (gap == gaps_by_size.end()) return {{}, {std::numeric_limits<std::int64_t>::max()}};
+      const std::int64_t offset = plan.offsets[index] = gap->second;
+      open(offset + bytes, close(gap_at.find(offset)) - bytes);
+      plan.pieces[0] = std::max(plan.pieces[0], offset + bytes);
+      continue;
+    }
+    std::int64_t offset = plan.offsets[index];
+    if (const auto next = gap_at.find(offset + bytes); next != gap_at.end()) bytes += close(next);
+    if (auto before = gap_at.lower_bound(offset);
+        before != gap_at.begin() &&
+        std::prev(before)->first + std::prev(before)->second == offset) {
+      offset = (--before)->first;
+      bytes += close(before);
+    }
+    open(offset, bytes);
+  }
+  return plan;
+}
+
 std::int64_t bytes_in(const MemoryPlan& plan) {
   return std::accumulate(plan.pieces.begin(), plan.pieces.end(), std::int64_t{0});
 }
@@ -55,12 +108,16 @@ std::int64_t bytes_in(const MemoryPlan& plan) {
 // The largest come first. If that wastes much, those of one size are tried in the order of their
 // lives, in which each can take over from one that has ended.
 MemoryPlan plan_memory(const std::vector<Lifetime>& buffers, std::int64_t piece_bytes) {
+  std::int64_t least = 0;
+  for (const std::size_t i : alive_when_fullest(buffers)) least += padded(buffers[i].bytes);
+  if (buffers.size() > kManyBuffers) {
+    MemoryPlan quick = place_in_time(buffers);
+    if (bytes_in(quick) <= std::min(least + least / 16 + kPage, piece_bytes)) return quick;
+  }
   std::vector<std::size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::size_t i) { return -buffers[i].bytes; });
   MemoryPlan plan = place_in_order(buffers, order, piece_bytes);
-  std::int64_t least = 0;
-  for (const std::size_t i : alive_when_fullest(buffers)) least += padded(buffers[i].bytes);
   const std::int64_t worthwhile = bytes_in(plan) - bytes_in(plan) / 8;
   if (least >= worthwhile) return plan;
   std::ranges::stable_sort(

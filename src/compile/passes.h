@@ -20,8 +20,14 @@ graph::Graph prune(const graph::Graph& graph);
 // Computes what follows from a table's gradient only for the rows that were looked up. It leaves
 // bodies as they are.
 graph::Graph keep_to_touched_rows(const Program& program);
-// Makes one product of narrow ones that share their left operand.
+// Makes one product of narrow ones that share an operand, and of shallow ones that are added up.
 graph::Graph merge_products(const graph::Graph& graph);
+// Writes outer and inner products as element-wise ops and sums, but not those that a loop adds up.
+graph::Graph expand_thin_products(const graph::Graph& graph);
+// Makes products of the sums in the gradient of a broadcast product. Each such Dot has a `fold`.
+graph::Graph contract_guarded_sums(const graph::Graph& graph);
+// `pass`, and then `simplify` and `prune` if that has changed anything.
+graph::Graph tidied_after(graph::Graph (*pass)(const graph::Graph&), const graph::Graph& graph);
 
 inline constexpr int kMostFrugal = 4;
 

@@ -2,6 +2,7 @@
 
 #include "compile/observer.h"
 #include "compile/passes.h"
+#include "compile/rewrite.h"
 #include "compile/verify.h"
 #include "graph/composite.h"
 #include "graph/context.h"
@@ -16,6 +17,7 @@ std::vector<Pass> common_passes() {
           {"prune", [](const Program& p) { return prune(p.graph); }},
           {"keep_to_touched_rows", keep_to_touched_rows},
           {"merge_products", [](const Program& p) { return merge_products(p.graph); }},
+          {"expand_thin_products", [](const Program& p) { return expand_thin_products(p.graph); }},
           {"simplify", [](const Program& p) { return simplify(p.graph); }}};
 }
 
@@ -23,19 +25,32 @@ Program run_passes(Program program, const std::vector<Pass>& passes) {
   const graph::InternalScope internal;
   const graph::Graph original = program.graph;
   if (observer != nullptr) observer->before_passes(original);
+  graph::Graph simplest;
   for (const Pass& pass : passes) {
-    program.graph = pass.run(program);
+    // It has nothing to do unless a pass since has changed the graph.
+    const bool simplifies = pass.name == "simplify";
+    if (!simplifies || !is_same(program.graph, simplest)) program.graph = pass.run(program);
+    if (simplifies) simplest = program.graph;
+    if (!is_same(program.graph, simplest)) simplest = {};
     if (observer != nullptr) observer->after_pass(pass.name, program.graph);
   }
   verify(program.graph, original);
   return program;
 }
 
+graph::Graph tidied_after(graph::Graph (*pass)(const graph::Graph&), const graph::Graph& graph) {
+  const graph::Graph changed = pass(graph);
+  return is_same(changed, graph) ? graph : prune(simplify(changed));
+}
+
 graph::Attributes with_bodies(const Tensor& node,
                               const std::function<graph::Graph(const graph::Graph&)>& pass) {
   graph::Attributes attributes = node->attributes;
   if (graph::is_composite(*graph::key(node))) return attributes;
-  for (auto& body : attributes.bodies) body = graph::share(pass(*body));
+  for (auto& body : attributes.bodies) {
+    graph::Graph changed = pass(*body);
+    if (!is_same(changed, *body)) body = graph::share(std::move(changed));
+  }
   return attributes;
 }
 

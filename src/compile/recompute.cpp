@@ -77,6 +77,21 @@ bool is_too_large_product(const Tensor& node, const Machine& machine) {
   return node.spec().bytes() > caches * (machine.cache_bytes >> machine.frugality);
 }
 
+// What fits in the caches costs nothing to keep.
+std::int64_t least_saving(const Machine& machine) {
+  return 8 * (machine.cache_bytes >> machine.frugality);
+}
+
+// Making small values again saves nothing.
+bool is_worth_dropping(const Tensor& node, const Machine& machine) {
+  return is_cheap(node, machine) && node.spec().bytes() >= machine.cache_bytes / 16;
+}
+
+graph::Graph only_in_bodies(Rewriter& rewriter, const Machine& machine) {
+  const auto in_body = [&](const graph::Graph& body) { return recompute(body, machine); };
+  return rewriter.run([&](const Tensor& node) { return rewriter.copy(node, in_body); });
+}
+
 class Recomputation {
  public:
   Recomputation(const graph::Graph& graph, const Machine& machine, Clock clock)
@@ -89,10 +104,8 @@ class Recomputation {
     for (const Tensor& node : rewriter_.nodes()) {
       if (element_count(node->spec.shape) >= least_size) saved += try_to_drop(node);
     }
-    // What fits in the caches costs nothing to keep.
-    if (saved < 8 * (machine_.cache_bytes >> machine_.frugality)) {
-      for (auto& entry : lives_) entry.second.is_dropped = false;
-    }
+    if (saved < least_saving(machine_))
+      return clock_ == Clock::Cycles ? only_in_bodies(rewriter_, machine_) : graph_;
     return rewriter_.run([&](const Tensor& node) {
       Life& life = lives_[key(node)];
       Tensors inputs = rewriter_(node->inputs);
@@ -102,9 +115,10 @@ class Recomputation {
       }
       const auto in_body = [&](const graph::Graph& body) { return recompute(body, machine_); };
       life.copy_used = life.start + duration_of(node);
-      return life.copy = graph::record_like(
-                 node, std::move(inputs),
-                 clock_ == Clock::Cycles ? with_bodies(node, in_body) : node->attributes);
+      const bool enters = clock_ == Clock::Cycles && !node->attributes.bodies.empty();
+      return life.copy =
+                 enters ? graph::record_like(node, std::move(inputs), with_bodies(node, in_body))
+                        : graph::record_like(node, std::move(inputs));
     });
   }
 
@@ -172,9 +186,7 @@ class Recomputation {
   // Returns the bytes that no longer wait.
   std::int64_t try_to_drop(const Tensor& value) {
     const Life& life = lives_[key(value)];
-    if (life.last_return == 0 || !is_cheap(value) || life.is_compared) return 0;
-    // Making small values again saves nothing.
-    if (value.spec().bytes() < machine_.cache_bytes / 16) return 0;
+    if (life.last_return == 0 || life.is_compared || !is_worth_dropping(value, machine_)) return 0;
     Tensors ops{value};
     std::int64_t newly_kept = 0;
     graph::NodeSet large_reads;
@@ -253,9 +265,13 @@ class Recomputation {
 
 graph::Graph recompute(const graph::Graph& graph, const Machine& machine) {
   Shape sizes;
-  for (const Tensor& node : graph::sorted_nodes(graph.results)) {
+  Rewriter rewriter(graph);
+  double bytes = 0;
+  for (const Tensor& node : rewriter.nodes()) {
     if (is_too_large_product(node, machine)) sizes.push_back(node.size());
+    if (is_worth_dropping(node, machine)) bytes += static_cast<double>(node.spec().bytes());
   }
+  if (bytes < static_cast<double>(least_saving(machine))) return only_in_bodies(rewriter, machine);
   // Coming second, this would not share the copies that the other has made.
   const graph::Graph bounded =
       sizes.empty() ? graph

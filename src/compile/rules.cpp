@@ -1,14 +1,17 @@
 #include "compile/rules.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 
+#include "compile/forms/arranging.h"
+#include "compile/forms/forms.h"
+#include "compile/forms/progression.h"
 #include "compile/observer.h"
 #include "compile/window_rules.h"
 #include "graph/interpreter.h"
 #include "graph/prim.h"
-#include "graph/primitives/dot.h"
 #include "graph/traverse.h"
 
 namespace steppe::compile {
@@ -31,10 +34,7 @@ Tensor fold_empty(const Tensor& x) {
 
 Tensor fold_constants(const Tensor& x) {
   const auto is_constant = [](const Tensor& input) { return input->op == Op::Constant; };
-  if (!graph::is_elementwise(x->op) ||
-      !std::all_of(x->inputs.begin(), x->inputs.end(), is_constant)) {
-    return {};
-  }
+  if (!std::ranges::all_of(x->inputs, is_constant)) return {};
   graph::Attributes attributes{.dtype = x.dtype()};
   std::memcpy(&attributes.bits, graph::interpret({{}, {x}}, {})[0].data(), x.spec().bytes());
   return graph::record(Op::Constant, {}, std::move(attributes));
@@ -42,10 +42,10 @@ Tensor fold_constants(const Tensor& x) {
 
 // Work on repeated values is done once, and its result repeated.
 Tensor sink_broadcasts(const Tensor& x) {
-  if (!graph::is_elementwise(x->op)) return {};
+  const auto is_repeated = [](const Tensor& input) { return input->op == Op::Broadcast; };
+  if (!std::ranges::all_of(x->inputs, is_repeated)) return {};
   Shape common;
   for (const Tensor& input : x->inputs) {
-    if (input->op != Op::Broadcast) return {};
     const Shape& shape = input->inputs[0].shape();
     if (shape.size() > common.size())
       common.insert(common.begin(), shape.size() - common.size(), 1);
@@ -58,23 +58,8 @@ Tensor sink_broadcasts(const Tensor& x) {
   return prim::broadcast(graph::record_like(x, inputs), x.shape());
 }
 
-Tensor slice_of_concat(const Tensor& x, const Tensor& joined) {
-  const int axis = joined->attributes.axis;
-  Shape start = x->attributes.start;
-  const std::int64_t reach = (x.shape()[axis] - 1) * x->attributes.step[axis];
-  for (const Tensor& part : joined->inputs) {
-    const std::int64_t length = part.shape()[axis];
-    if (std::min(start[axis], start[axis] + reach) >= 0 &&
-        std::max(start[axis], start[axis] + reach) < length) {
-      return prim::slice(part, start, x->attributes.step, x.shape());
-    }
-    start[axis] -= length;
-  }
-  return {};
-}
-
 Tensor join_views(const Tensor& x) {
-  if (!graph::is_view(x->op) || x->attributes.barrier) return {};
+  if (x->attributes.barrier) return {};
   const Tensor& inner = x->inputs[0];
   const graph::Attributes& outer = x->attributes;
   const bool only_relabels = x->op == Op::Reshape || x->op == Op::Broadcast;
@@ -83,7 +68,6 @@ Tensor join_views(const Tensor& x) {
   if (inner->op == Op::Broadcast && inner->inputs[0].size() == 1) {
     return prim::broadcast(prim::reshape(inner->inputs[0], {}), x.shape());
   }
-  if (x->op == Op::Slice && inner->op == Op::Concat) return slice_of_concat(x, inner);
   if (inner->op != x->op || x->op == Op::Windows || inner->attributes.barrier) return {};
 
   const Tensor& source = inner->inputs[0];
@@ -103,24 +87,17 @@ Tensor join_views(const Tensor& x) {
   return prim::slice(source, start, step, x.shape());
 }
 
-Tensor simplify_power(const Tensor& base, double exponent) {
-  if (exponent == 1) return base;
-  if (exponent == 2) return prim::mul(base, base);
-  if (exponent == 3) return prim::mul(prim::mul(base, base), base);
-  if (!is_float(base.dtype())) return {};
-  if (exponent == 0.5) return prim::apply(Op::Sqrt, {base});
-  if (exponent != -0.5 && exponent != -1 && exponent != -2) return {};
-  return prim::div(prim::full_like(base, 1), simplify_power(base, -exponent));
-}
-
 Tensor use_identities(const Tensor& x) {
-  if (!graph::is_elementwise(x->op)) return {};
   const Tensor& a = x->inputs.front();
   const Tensor& b = x->inputs.back();
   const std::optional<double> left = known_fill(a);
   const std::optional<double> right = known_fill(b);
   switch (x->op) {
-    case Op::Cast: return a.dtype() == x.dtype() ? a : Tensor();
+    case Op::Cast: {
+      const bool returns = x.dtype() == DType::Float32 && a.dtype() == DType::Float64 &&
+                           a->op == Op::Cast && a->inputs[0].dtype() == x.dtype();
+      return a.dtype() == x.dtype() ? a : returns ? a->inputs[0] : Tensor();
+    }
     case Op::Neg:
     case Op::Not: return a->op == x->op ? a->inputs[0] : Tensor();
     case Op::Add:
@@ -135,7 +112,6 @@ Tensor use_identities(const Tensor& x) {
       const bool exact = right && std::frexp(*right, &exponent) == 0.5 && std::abs(exponent) < 14;
       return exact ? prim::mul(a, prim::full_like(b, 1 / *right)) : Tensor();
     }
-    case Op::Pow: return right ? simplify_power(a, *right) : Tensor();
     case Op::Select:
       if (left == 0.0) return b;
       if (left || x->inputs[1].is(b)) return x->inputs[1];
@@ -146,7 +122,6 @@ Tensor use_identities(const Tensor& x) {
 
 // A constant operand settles whether a zero can meet an infinity or NaN.
 Tensor drop_zero_guards(const Tensor& x) {
-  if (x->op != Op::MulOrZero && x->op != Op::DivOrZero && x->op != Op::MulAbsorbing) return {};
   const Tensor& a = x->inputs[0];
   const Tensor& b = x->inputs[1];
   const bool is_symmetric = x->op == Op::MulAbsorbing;
@@ -160,16 +135,27 @@ Tensor drop_zero_guards(const Tensor& x) {
 }
 
 Tensor drop_trivial_reduce(const Tensor& x) {
-  if (x->op != Op::Reduce) return {};
   const Tensor& input = x->inputs[0];
   std::vector<int> axes = x->attributes.axes;
   if (std::erase_if(axes, [&](int axis) { return input.shape()[axis] == 1; }) == 0) return {};
   return prim::reduce(x->attributes.fold, input, axes);
 }
 
+// A reshape that leaves the folded axes alone comes afterwards, so the fold sees what it adds up.
+Tensor fold_before_reshaping(const Tensor& x) {
+  const Tensor& terms = x->inputs[0];
+  const Tensor& source = under_reshapes(terms);
+  if (source.is(terms)) return {};
+  graph::Attributes attributes = x->attributes;
+  for (int& axis : attributes.axes) {
+    axis = axis_after_reshape(terms.shape(), source.shape(), axis);
+    if (axis < 0) return {};
+  }
+  return prim::reshape(graph::record_like(x, {source}, std::move(attributes)), x.shape());
+}
+
 Tensor negate_after_summing(const Tensor& x) {
-  if (x->op != Op::Reduce || x->attributes.fold != Op::Add || x->inputs[0]->op != Op::Neg)
-    return {};
+  if (x->attributes.fold != Op::Add || x->inputs[0]->op != Op::Neg) return {};
   return prim::neg(graph::record_like(x, x->inputs[0]->inputs));
 }
 
@@ -177,7 +163,7 @@ Tensor negate_after_summing(const Tensor& x) {
 // are summed first, with those runs side by side.
 Tensor sum_long_axes_first(const Tensor& x) {
   constexpr std::int64_t kShortRun = 32;
-  if (x->op != Op::Reduce || size_of(x.dtype()) < 4) return {};
+  if (size_of(x.dtype()) < 4) return {};
   const Tensor& terms = x->inputs[0];
   std::vector<int> outer = x->attributes.axes;
   std::vector<int> inner;
@@ -191,7 +177,6 @@ Tensor sum_long_axes_first(const Tensor& x) {
 }
 
 Tensor tidy_concat(const Tensor& x) {
-  if (x->op != Op::Concat) return {};
   const int axis = x->attributes.axis;
   Tensors parts;
   for (const Tensor& part : x->inputs) {
@@ -199,27 +184,6 @@ Tensor tidy_concat(const Tensor& x) {
   }
   return parts.size() == x->inputs.size() && parts.size() > 1 ? Tensor()
                                                               : prim::concat(parts, axis);
-}
-
-// A product with nothing to sum, or with one row and one column, gains nothing from tiles.
-Tensor expand_thin_dot(const Tensor& x) {
-  if (x->op != Op::Dot || x->inputs.size() != 2) return {};
-  const graph::DotAxes axes(*x.node());
-  const bool is_inner = axes.m == 1 && axes.n == 1 && size_of(x->inputs[0].dtype()) >= 4;
-  if (axes.k != 1 && !is_inner) return {};
-  const Shape batch = graph::part_of(x.shape(), 0, axes.batch_axes);
-  if (is_inner) {
-    const Shape flat = graph::joined(batch, Shape{axes.k});
-    const Tensor terms =
-        prim::mul(prim::reshape(x->inputs[0], flat), prim::reshape(x->inputs[1], flat));
-    return prim::reshape(prim::reduce(Op::Add, terms, {axes.batch_axes}), x.shape());
-  }
-  Shape left = x.shape();
-  Shape right = x.shape();
-  std::fill(left.end() - axes.n_axes, left.end(), 1);
-  std::fill(right.begin() + axes.batch_axes, right.end() - axes.n_axes, 1);
-  return prim::mul(prim::broadcast(prim::reshape(x->inputs[0], left), x.shape()),
-                   prim::broadcast(prim::reshape(x->inputs[1], right), x.shape()));
 }
 
 // Rows added into zeros stay sparse through scaling, so a table's update touches only its rows.
@@ -254,28 +218,67 @@ Tensor keep_rows_sparse(const Tensor& x) {
   return graph::record_like(rows, {rows->inputs[0], rows->inputs[1], scaled});
 }
 
-constexpr Rule kRules[] = {{"fold_empty", fold_empty},
-                           {"fold_constants", fold_constants},
-                           {"sink_broadcasts", sink_broadcasts},
-                           {"join_views", join_views},
-                           {"use_identities", use_identities},
-                           {"drop_zero_guards", drop_zero_guards},
-                           {"drop_trivial_reduce", drop_trivial_reduce},
-                           {"negate_after_summing", negate_after_summing},
-                           {"tidy_concat", tidy_concat},
-                           {"expand_thin_dot", expand_thin_dot},
-                           {"keep_rows_sparse", keep_rows_sparse},
-                           {"simplify_windows", simplify_windows},
-                           {"sum_halves_in_float32", sum_halves_in_float32},
-                           {"move_transposes", move_transposes},
-                           {"sum_long_axes_first", sum_long_axes_first}};
+template <Op... kOps>
+constexpr bool is_one_of(Op op) {
+  return ((op == kOps) || ...);
+}
+
+constexpr Rule kRules[] = {
+    {"fold_empty", [](Op) { return true; }, fold_empty},
+    {"fold_constants", graph::is_elementwise, fold_constants},
+    {"sink_broadcasts", graph::is_elementwise, sink_broadcasts},
+    {"join_views", graph::is_view, join_views},
+    {"undo_join", is_one_of<Op::Slice>, undo_join},
+    {"broadcast_last", is_one_of<Op::Reshape, Op::Transpose, Op::Slice>, broadcast_last},
+    {"multiply_only_diagonal", is_one_of<Op::Slice>, multiply_only_diagonal},
+    {"use_identities", graph::is_elementwise, use_identities},
+    {"drop_zero_guards", is_one_of<Op::MulOrZero, Op::DivOrZero, Op::MulAbsorbing>,
+     drop_zero_guards},
+    {"multiply_out_power", is_one_of<Op::Pow>, multiply_out_power},
+    {"compare_without_extremum", is_one_of<Op::Equal>, compare_without_extremum},
+    {"drop_trivial_reduce", is_one_of<Op::Reduce>, drop_trivial_reduce},
+    {"fold_before_reshaping", is_one_of<Op::Reduce>, fold_before_reshaping},
+    {"negate_after_summing", is_one_of<Op::Reduce>, negate_after_summing},
+    {"fold_unrepeated", is_one_of<Op::Reduce>, fold_unrepeated},
+    {"fold_without_stacking", is_one_of<Op::Reduce>, fold_without_stacking},
+    {"contract_broadcasts", is_one_of<Op::Reduce>, contract_broadcasts},
+    {"contract_batch", is_one_of<Op::Reduce>, contract_batch},
+    {"tidy_concat", is_one_of<Op::Concat>, tidy_concat},
+    {"rejoin_slices", is_one_of<Op::Concat>, rejoin_slices},
+    {"join_in_stored_order", is_one_of<Op::Concat>, join_in_stored_order},
+    {"multiply_unrepeated", is_one_of<Op::Dot>, multiply_unrepeated},
+    {"look_up_one_hot", is_one_of<Op::Dot>, look_up_one_hot},
+    {"sum_instead_of_ones", is_one_of<Op::Dot>, sum_instead_of_ones},
+    {"slice_at_even_steps", is_one_of<Op::Gather>, slice_at_even_steps},
+    {"pad_at_even_steps", is_one_of<Op::Scatter>, pad_at_even_steps},
+    {"keep_rows_sparse", graph::is_elementwise, keep_rows_sparse},
+    {"pool_before_rectifying", is_one_of<Op::PickAtMax>, pool_before_rectifying},
+    {"mask_before_spreading", is_one_of<Op::Select, Op::Mul, Op::MulOrZero>, mask_before_spreading},
+    {"simplify_windows", is_one_of<Op::Cast, Op::Reduce, Op::AddWindows>, simplify_windows},
+    {"sum_halves_in_float32",
+     is_one_of<Op::Cast, Op::Dot, Op::Reduce, Op::Scatter, Op::Add, Op::Slice>,
+     sum_halves_in_float32},
+    {"move_transposes", [](Op op) { return !graph::is_view(op); }, move_transposes},
+    {"sum_long_axes_first", is_one_of<Op::Reduce>, sum_long_axes_first}};
+
+using RulesByOp = std::array<std::vector<Rule>, graph::kOpCount>;
+
+RulesByOp rules_by_op() {
+  RulesByOp lists;
+  for (int op = 0; op < graph::kOpCount; ++op) {
+    std::ranges::copy_if(kRules, std::back_inserter(lists[op]),
+                         [op](const Rule& rule) { return rule.is_for(static_cast<Op>(op)); });
+  }
+  return lists;
+}
 
 }  // namespace
 
 std::span<const Rule> rules() { return kRules; }
 
 Tensor apply_rules(const Tensor& node) {
-  for (const Rule& rule : kRules) {
+  static const auto* const lists = new RulesByOp(rules_by_op());
+  for (const Rule& rule : (*lists)[static_cast<std::size_t>(node->op)]) {
     Tensor simpler = rule.apply(node);
     if (!simpler) continue;
     if (observer != nullptr) observer->after_rule(rule.name);

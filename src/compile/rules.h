@@ -10,6 +10,7 @@ namespace steppe::compile {
 
 struct Rule {
   std::string_view name;
+  bool (*is_for)(graph::Op);
   Tensor (*apply)(const Tensor&);
 };
 
@@ -18,7 +19,8 @@ std::span<const Rule> rules();
 
 // A simpler way to compute a node whose inputs are already simplified, or an empty Tensor.
 // Rules keep NaN and infinity where they were; only the sign of a zero may change, and a
-// table's untouched rows stay as they are even if its update is scaled by such a number.
+// table's untouched rows stay as they are even if its update is scaled by such a number. The zeros
+// of a one-hot or diagonal matrix in a product count as absent too.
 Tensor apply_rules(const Tensor& node);
 
 // The same for a Scan or Cond, whose bodies it also simplifies. Gives one value for each result.
@@ -30,6 +32,9 @@ Tensor narrow_provisionally(const Tensor& sum, DType dtype);
 
 // Another of them.
 Tensor move_transposes(const Tensor& x);
+// An element-wise op done before the Transpose of its operands. Empty unless each is transposed
+// alike, or repeated.
+Tensor in_stored_order(const Tensor& x);
 
 // A copy, made of new nodes, of a value with a known fill.
 Tensor refill(const Tensor& filled, const Shape& shape);

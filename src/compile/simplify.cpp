@@ -1,3 +1,4 @@
+#include "compile/numbering.h"
 #include "compile/passes.h"
 #include "compile/rewrite.h"
 #include "compile/rules.h"
@@ -14,6 +15,7 @@ class Canon {
  public:
   // Brings in `value` and whatever new nodes it is made of.
   Tensor operator()(const Tensor& value) {
+    if (canonical_.has(value)) return canonical_(value);
     const auto is_done = [&](const Tensor& node) { return canonical_.has(node); };
     for (const Tensor& node : graph::sorted_nodes({value}, is_done)) {
       if (is_done(node)) continue;
@@ -25,10 +27,12 @@ class Canon {
 
   // For a node of the old graph, on canonical inputs.
   Tensor add(const Tensor& like, Tensors inputs) {
-    graph::Encoding encoding;
-    graph::encode_op(like->op, like->attributes, encoding);
-    for (const Tensor& input : inputs) encoding.push_back(static_cast<std::int64_t>(input->id));
-    if (const auto found = known_.find(encoding); found != known_.end()) return found->second;
+    encoding_.clear();
+    graph::encode_op(like->op, like->attributes, encoding_);
+    for (const Tensor& input : inputs) encoding_.push_back(static_cast<std::int64_t>(input->id));
+    const std::size_t number = numbering_(encoding_);
+    if (number < known_.size()) return known_[number];
+    known_.emplace_back();
 
     const graph::LabelScope label(like->label);
     Tensor node = graph::record_like(like, std::move(inputs));
@@ -38,8 +42,7 @@ class Canon {
     } else {
       canonical_.bind(node, node);
     }
-    known_.emplace(std::move(encoding), node);
-    return node;
+    return known_[number] = node;
   }
 
  private:
@@ -48,7 +51,9 @@ class Canon {
   graph::Substitution canonical_;
   // Kept alive, since nodes are looked up by address.
   Tensors visited_;
-  std::unordered_map<graph::Encoding, Tensor, graph::EncodingHash> known_;
+  graph::Encoding encoding_;
+  Numbering numbering_;
+  Tensors known_;
 };
 
 }  // namespace

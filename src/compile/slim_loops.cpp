@@ -225,7 +225,7 @@ Graph slimmed(const Graph& graph, Reach reach) {
     const std::uint64_t first_id = graph::next_node_id();
     Tensors results = slimming.pays() ? slimming.record() : Tensors();
     if (results.empty() || (reach == Reach::Everything && !stays_small(results, scan, first_id)))
-      results = graph::record_scan(scan);
+      return rewriter.copy(node, [&](const Graph&) { return scan.body; });
     rewriter.replace_results(node, std::move(results));
     return {};
   });

@@ -88,12 +88,25 @@ Tensor multiply_in_stored_order(const Tensor& x) {
 }
 
 // A chain reads whole rows in any order at no cost, and a matrix's transposition is best left to
-// the product that made it or takes it.
+// the product that made it.
 Tensor compute_in_stored_order(const Tensor& x) {
   const auto first = std::find_if(x->inputs.begin(), x->inputs.end(), is_transposed);
-  if (first == x->inputs.end() || x.rank() < 3) return {};
+  const auto is_of_product = [](const Tensor& input) {
+    return is_transposed(input) && input->inputs[0]->op == Op::Dot;
+  };
+  if (first == x->inputs.end() || (x.rank() < 3 && std::ranges::any_of(x->inputs, is_of_product)))
+    return {};
   const Order& order = (*first)->attributes.axes;
   if (order.back() == x.rank() - 1 || stored_order(*first, 0, x.rank()).empty()) return {};
+  return in_stored_order(x);
+}
+
+}  // namespace
+
+Tensor in_stored_order(const Tensor& x) {
+  const auto first = std::ranges::find_if(x->inputs, is_transposed);
+  if (first == x->inputs.end()) return {};
+  const Order& order = (*first)->attributes.axes;
   const Shape& stored_shape = (*first)->inputs[0].shape();
   Tensors inputs;
   for (const Tensor& input : x->inputs) {
@@ -111,8 +124,6 @@ Tensor compute_in_stored_order(const Tensor& x) {
   }
   return prim::transpose(graph::record_like(x, inputs), order);
 }
-
-}  // namespace
 
 Tensor move_transposes(const Tensor& x) {
   if (std::none_of(x->inputs.begin(), x->inputs.end(), is_transposed)) return {};

@@ -38,6 +38,7 @@ class Builder final : public lowering::Builder {
 
   void lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) override;
   void emit_delivery(const Place& from, const Sink& to) override;
+  void emit_deliveries(const std::vector<std::pair<Place, Sink>>& deliveries) override;
 
   // Inside row blocks, each thread has one of its own.
   Place allocate_at(int depth, const TensorSpec& spec) override;

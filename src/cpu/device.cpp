@@ -7,6 +7,7 @@
 #include <map>
 
 #include "compile/band_windows.h"
+#include "compile/pack/pack_alike.h"
 #include "compile/passes.h"
 #include "cpu/builder.h"
 #include "cpu/fenced_workspace.h"
@@ -155,6 +156,12 @@ class Cpu final : public runtime::Device {
     compile::Machine machine{threads(), private_cache_bytes(), frugality};
     machine.fuse_everything = runtime::rehearsal() && runtime::rehearsal()->fuse_everything;
     return {
+        {"contract_guarded_sums",
+         [](const Program& p) {
+           return compile::tidied_after(compile::contract_guarded_sums, p.graph);
+         }},
+        {"pack_alike",
+         [](const Program& p) { return compile::tidied_after(compile::pack_alike, p.graph); }},
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},
         {"batch_loop_products",

@@ -4,6 +4,7 @@
 #include "compile/schedule.h"
 #include "cpu/control.h"
 #include "cpu/group_chain.h"
+#include "cpu/guarded_dot.h"
 #include "cpu/long_sum.h"
 #include "cpu/loops.h"
 #include "cpu/steps/chain.h"
@@ -83,6 +84,8 @@ class CpuWalk final : public lowering::Walk {
     Places inputs;
     const std::size_t count = node->inputs.size() - (wishes_of(node).drops_addend ? 1 : 0);
     for (std::size_t i = 0; i < count; ++i) inputs.push_back(place_of(node->inputs[i]));
+    if (node->op == Op::Dot && node->attributes.fold != Op::Identity)
+      return settle(node, emit_guarded_dot(builder_, *key(node), inputs));
     const Sink* sink = sink_of(node);
     // A product adds onto the memory of an addend that nothing else uses, and a Scatter likewise.
     const std::size_t base = node->op == Op::Dot ? 2 : 0;

@@ -53,6 +53,10 @@ class Builder {
   virtual void lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) = 0;
   // Copies or adds.
   virtual void emit_delivery(const Place& from, const Sink& to) = 0;
+  // Several, one after another.
+  virtual void emit_deliveries(const std::vector<std::pair<Place, Sink>>& deliveries) {
+    for (const auto& [from, to] : deliveries) emit_delivery(from, to);
+  }
   // One element with these bits.
   virtual Place constant(DType dtype, std::uint64_t bits) = 0;
 

@@ -97,8 +97,23 @@ void Walk::deliver(const Place& from, const Sink& to) {
 }
 
 void Walk::deliver(const Deliveries& deliveries) {
-  for (const auto& [value, sink] : deliveries)
-    value ? deliver(place_of(value), sink) : emit_zeros(builder_, sink.place);
+  std::vector<std::pair<Place, Sink>> copies;
+  for (const auto& [value, sink] : deliveries) {
+    if (value) {
+      copies.emplace_back(place_of(value), sink);
+    } else {
+      deliver(std::exchange(copies, {}));
+      emit_zeros(builder_, sink.place);
+    }
+  }
+  deliver(std::move(copies));
+}
+
+void Walk::deliver(std::vector<std::pair<Place, Sink>> copies) {
+  std::erase_if(copies, [](const auto& copy) { return copy.first == copy.second.place; });
+  if (std::ranges::any_of(copies, [](const auto& copy) { return copy.second.overwrites(); }))
+    builder_.begin_writes();
+  builder_.emit_deliveries(copies);
 }
 
 // What is about to be overwritten is saved first, as when two carries swap.
@@ -107,13 +122,14 @@ void Walk::deliver_late() {
   std::unordered_set<int> overwritten;
   for (const Delivery& delivery : late)
     overwritten.insert(place_of(graph_.parameters[delivery.sink.parameter]).buffer);
-  Places sources;
+  std::vector<std::pair<Place, Sink>> copies;
   for (const auto& [value, sink] : late) {
     const Place& from = place_of(value);
     const bool stays = value.is(graph_.parameters[sink.parameter]);
-    sources.push_back(!stays && overwritten.contains(from.buffer) ? copy_of(builder_, from) : from);
+    copies.emplace_back(
+        !stays && overwritten.contains(from.buffer) ? copy_of(builder_, from) : from, sink);
   }
-  for (std::size_t i = 0; i < late.size(); ++i) deliver(sources[i], late[i].sink);
+  deliver(std::move(copies));
 }
 
 }  // namespace steppe::lowering

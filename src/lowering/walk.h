@@ -69,6 +69,7 @@ class Walk {
   const Place& note(const Tensor& node, Place place);
   void deliver(const Place& from, const Sink& to);
   void deliver(const Deliveries& deliveries);
+  void deliver(std::vector<std::pair<Place, Sink>> copies);
   void deliver_late();
   void lower_entry(const Tensors& entry);
 

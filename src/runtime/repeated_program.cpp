@@ -63,7 +63,7 @@ RepeatedProgram::RepeatedProgram(const graph::Graph& graph, const Tensors& fixed
   argument_ = graph::data(graph::Array::uninitialised(graph.parameters[0].spec()));
   Tensors results = graph::inline_graph(program.graph, graph::joined(Tensors{argument_}, fixed));
   program = {};
-  if (!config::reference_mode()) results = compile::pack_alike(results);
+  if (!config::reference_mode()) results = compile::pack_with_tables(results);
   evaluate(invariants_of(results, argument_));
 
   const graph::StateLock lock;

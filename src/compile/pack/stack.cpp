@@ -14,6 +14,12 @@ namespace {
 using graph::key;
 using graph::Op;
 
+// Whether the node is a view that repeats no element.
+bool picks_elements(const Tensor& node) {
+  return node->op == Op::Slice || node->op == Op::Transpose ||
+         (node->op == Op::Reshape && !node->attributes.barrier);
+}
+
 // The value that a part's elements are picked from, and their positions there in C order.
 struct Origin {
   explicit Origin(const Tensor& part) : source(part), positions(part.size()) {
@@ -83,11 +89,6 @@ Tensor join_sources(const Tensors& parts, std::vector<Origin>& origins) {
 }
 
 }  // namespace
-
-bool picks_elements(const Tensor& node) {
-  return node->op == Op::Slice || node->op == Op::Transpose ||
-         (node->op == Op::Reshape && !node->attributes.barrier);
-}
 
 Tensor in_a_row(const Tensors& parts) {
   std::vector<Origin> origins;

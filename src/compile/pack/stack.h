@@ -5,9 +5,6 @@
 
 namespace steppe::compile {
 
-// Whether the node is a view that repeats no element.
-bool picks_elements(const Tensor& node);
-
 // All the elements of `parts`, which have one dtype, as a vector. Parts that pick from the same
 // value are taken from it together: by a view if they are evenly spaced, and else by one Gather.
 Tensor in_a_row(const Tensors& parts);

@@ -193,9 +193,9 @@ class ChainStep final : public Step {
     if (call.fused == nullptr) {
       call.out = sweep.outputs[0];
       std::ranges::copy(sweep.inputs, call.in);
-      for (const Stream& stream : streams_) {
-        if (stream.value == call.out) call.sum = stream.sum;
-      }
+      // Streams are in the order of their values.
+      const auto stream = std::ranges::lower_bound(streams_, call.out, {}, &Stream::value);
+      if (stream != streams_.end() && stream->value == call.out) call.sum = stream->sum;
     }
     calls_.push_back(std::move(call));
   }

@@ -15,7 +15,7 @@ namespace steppe::graph {
 namespace {
 
 template <class T>
-void multiply(const DotAxes& axes, const T* a, const T* b, const T* addend, T* out) {
+void multiply(const DotAxes& axes, const T* a, const T* b, const T* addend, T* out, Op fold) {
   using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
   for (std::int64_t row = 0; row < axes.batch * axes.m; ++row) {
     const T* matrix = b + row / axes.m * axes.k * axes.n;
@@ -23,7 +23,8 @@ void multiply(const DotAxes& axes, const T* a, const T* b, const T* addend, T* o
       const std::int64_t position = row * axes.n + column;
       Total total = addend != nullptr ? convert<Total>(addend[position]) : 0;
       for (std::int64_t i = 0; i < axes.k; ++i) {
-        total += convert<Total>(a[row * axes.k + i]) * convert<Total>(matrix[i * axes.n + column]);
+        total += term_of_dot(fold, convert<Total>(a[row * axes.k + i]),
+                             convert<Total>(matrix[i * axes.n + column]));
       }
       out[position] = convert<T>(total);
     }
@@ -62,7 +63,7 @@ void dot_reference(const Node& node, const Arrays& inputs, const Array& out) {
                  factors.back().data());
   }
   plain_dot(out.spec.dtype, DotAxes(node), factors[0].data(), factors[1].data(),
-            inputs.size() == 3 ? inputs[2].data() : nullptr, out.data());
+            inputs.size() == 3 ? inputs[2].data() : nullptr, out.data(), node.attributes.fold);
 }
 
 Tensor dot_gradient(const Backward& b) {
@@ -125,10 +126,10 @@ DotAxes::DotAxes(const Attributes& attributes, const Tensors& inputs)
 }
 
 void plain_dot(DType dtype, const DotAxes& axes, const std::byte* a, const std::byte* b,
-               const std::byte* addend, std::byte* out) {
+               const std::byte* addend, std::byte* out, Op fold) {
   visit_dtype(dtype, [&]<class T>(T) {
     multiply(axes, reinterpret_cast<const T*>(a), reinterpret_cast<const T*>(b),
-             reinterpret_cast<const T*>(addend), reinterpret_cast<T*>(out));
+             reinterpret_cast<const T*>(addend), reinterpret_cast<T*>(out), fold);
   });
 }
 

@@ -1,6 +1,7 @@
 // The axes of a Dot: (B..., M..., K...) times (B..., K..., N...) gives (B..., M..., N...).
 // The compiler may give it a third operand, of the result's shape, which is added, and may make
-// the result of 16-bit floats a float32.
+// the result of 16-bit floats a float32. It may also give it MulOrZero or MulAbsorbing as `fold`,
+// which then makes the terms.
 #pragma once
 
 #include <cstddef>
@@ -24,9 +25,14 @@ struct DotAxes {
   bool expands() const { return 2 * k <= m && 2 * k <= n; }
 };
 
+template <class T>
+T term_of_dot(Op fold, T a, T b) {
+  return (fold != Op::Identity && a == 0) || (fold == Op::MulAbsorbing && b == 0) ? 0 : a * b;
+}
+
 // The plain kernel, on operands in C order. `addend` may be null, or the same as `out`.
 void plain_dot(DType dtype, const DotAxes& axes, const std::byte* a, const std::byte* b,
-               const std::byte* addend, std::byte* out);
+               const std::byte* addend, std::byte* out, Op fold = Op::Identity);
 
 // `x` with the `first` axes after its `batch` axes moved to the end.
 Tensor swap_groups(const Tensor& x, int batch, int first);

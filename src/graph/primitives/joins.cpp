@@ -1,4 +1,6 @@
 // The primitives that place their operands inside a larger result.
+#include "graph/primitives/joins.h"
+
 #include <cstring>
 
 #include "graph/message.h"
@@ -48,8 +50,7 @@ void concat_reference(const Node& node, const Arrays& inputs, const Array& out) 
 
 Tensor concat_gradient(const Backward& b) {
   const int axis = b.attributes.axis;
-  std::int64_t start = 0;
-  for (int i = 0; i < b.operand; ++i) start += b.inputs[i].shape()[axis];
+  const std::int64_t start = starts_of_parts(b.output, b.inputs)[b.operand];
   return prim::slice_axis(b.cotangent, axis, start, b.input().shape()[axis]);
 }
 

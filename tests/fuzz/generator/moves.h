@@ -32,6 +32,10 @@ Tensor attend(Generator& g, const Tensor& x);
 Tensor mix_rows(Generator& g, const Tensor& x);
 Tensor recur(Generator& g, const Tensor& x);
 
+// In spellings.cpp: what has a canonical form, and like ops on many small values.
+Tensor respell(Generator& g, const Tensor& x);
+Tensor split_into_many(Generator& g, const Tensor& x);
+
 // In control.cpp: those that hold further moves, and assignments.
 Tensor loop(Generator& g, const Tensor& x);
 Tensor repeat_while(Generator& g, const Tensor& x);

@@ -24,8 +24,8 @@ constexpr std::string_view kSharedSteps[] = {
     "solve_lower", "solve_upper",  "solve ",       "lu",           "eigh",          "eig ",
     "svd",         "fft"};
 constexpr std::string_view kOtherSteps[] = {
-    "plain product", "copy unless in place", "check indices", "iota", "scan", "while", "cond",
-    "all_reduce"};
+    "plain product", "copy unless in place", "check indices", "iota", "scan", "while",
+    "cond",          "all_reduce",           "copies",        "mend"};
 
 std::string step_name(std::string_view start, bool on_threads) {
   if (start.ends_with(' ')) start.remove_suffix(1);
@@ -39,7 +39,7 @@ std::string kernel_group(const WatchedKernel& kernel) { return "kernels of " + k
 Coverage::Coverage() {
   for (const auto& pass : graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)))
     expect("passes", pass.name);
-  expect("passes", "pack_alike");
+  expect("passes", "pack_with_tables");
   for (const compile::Rule& rule : compile::rules()) expect("rewrite rules", rule.name);
   for (int op = 0; op < graph::kOpCount; ++op) {
     // A program has its data as parameters, and its calls inlined. Only a GPU's pass makes a

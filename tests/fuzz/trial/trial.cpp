@@ -218,14 +218,14 @@ class Trial final : public compile::Observer {
     Tensors arguments;
     for (const Array& input : inputs) arguments.push_back(graph::data(input));
     const Tensors plain = graph::inline_graph(source_.graph, arguments);
-    const Tensors packed = compile::pack_alike(plain);
+    const Tensors packed = compile::pack_with_tables(plain);
     if (std::ranges::equal(plain, packed, &Tensor::is)) return;
-    tally_.coverage.note("passes", "pack_alike");
+    tally_.coverage.note("passes", "pack_with_tables");
     evaluate(packed);
     stages_.clear();
     Arrays found;
     for (const Tensor& result : packed) found.push_back(contents_of(result));
-    if (const auto fault = oracle.fault_in(found)) throw Fault("after pack_alike, " + *fault);
+    if (const auto fault = oracle.fault_in(found)) throw Fault("after pack_with_tables, " + *fault);
   }
 
   void repeat(const Tensors& arguments, const Arrays& before, const Arrays& first) {

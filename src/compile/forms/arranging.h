@@ -1,0 +1,29 @@
+// Views that the rules and the passes share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "graph/node.h"
+
+namespace steppe::compile {
+
+// An op on more elements than this repays its own start, so it is not packed with others.
+inline constexpr std::int64_t kMostPackedElements = 1024;
+
+// A Broadcast with length 1 along the axes that it repeats. Any other value is itself.
+Tensor unrepeated(const Tensor& x);
+const Tensor& under_reshapes(const Tensor& x);
+// `x` with `count` axes from `from` on moved, so that they start at `to`.
+Tensor with_axes_moved(const Tensor& x, int from, int to, int count = 1);
+Shape with_one_at(Shape shape, int axis);
+
+// Where a slice starts in what it is cut from, or -1 for any other value.
+std::int64_t place_in_source(const Tensor& value);
+// How many of the parts from `first` on are evenly spaced slices of one value, reshapes aside.
+// At least 1.
+std::size_t run_length(const Tensors& parts, std::size_t first);
+// Parts of one spec along a new first axis. Each run among them is one view.
+Tensor stacked(const Tensors& parts);
+
+}  // namespace steppe::compile

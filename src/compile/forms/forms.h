@@ -1,0 +1,42 @@
+// The simplifier's rules that bring different spellings of one value to one form, by topic.
+// The table in rules.cpp says which ops each is for. Each gives an empty Tensor if it does not
+// apply.
+#pragma once
+
+#include "graph/node.h"
+
+namespace steppe::compile {
+
+// repeats.cpp: `tile` and `repeat` are broadcasts, and a repeated element is worked on once.
+Tensor broadcast_last(const Tensor& view);
+Tensor fold_unrepeated(const Tensor& fold);
+Tensor multiply_unrepeated(const Tensor& dot);
+
+// contractions.cpp: a sum of products is a Dot, and a Dot computes only what is asked of it.
+Tensor contract_broadcasts(const Tensor& sum);
+Tensor contract_batch(const Tensor& sum);
+Tensor multiply_only_diagonal(const Tensor& slice);
+Tensor sum_instead_of_ones(const Tensor& dot);
+// The first of those, for the products that gradients are made of. The Dot has their op as `fold`.
+Tensor contract_guarded(const Tensor& sum);
+
+// lookups.cpp: a product with a one-hot matrix is a lookup, and one at even steps is a slice.
+Tensor look_up_one_hot(const Tensor& dot);
+Tensor slice_at_even_steps(const Tensor& gather);
+Tensor pad_at_even_steps(const Tensor& scatter);
+
+// round_trips.cpp: what is cut and joined again, or joined and then taken apart.
+Tensor rejoin_slices(const Tensor& concat);
+Tensor join_in_stored_order(const Tensor& concat);
+Tensor undo_join(const Tensor& slice);
+Tensor fold_without_stacking(const Tensor& fold);
+
+// powers.cpp
+Tensor multiply_out_power(const Tensor& power);
+
+// rectifiers.cpp: a rectifier beside a pooling works on the pooled values, however it is spelt.
+Tensor pool_before_rectifying(const Tensor& pooled);
+Tensor mask_before_spreading(const Tensor& masked);
+Tensor compare_without_extremum(const Tensor& equal);
+
+}  // namespace steppe::compile

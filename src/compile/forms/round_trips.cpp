@@ -1,0 +1,119 @@
+#include <algorithm>
+
+#include "compile/forms/arranging.h"
+#include "compile/forms/forms.h"
+#include "graph/prim.h"
+#include "graph/primitives/joins.h"
+#include "graph/primitives/windows.h"
+
+namespace steppe::compile {
+namespace {
+
+using graph::Op;
+
+// Whether the second slice goes on along the axis where the first one ends.
+bool continues(const Tensor& slice, const Tensor& next, int axis) {
+  if (slice->op != Op::Slice || next->op != Op::Slice || !slice->inputs[0].is(next->inputs[0]) ||
+      slice->attributes.step != next->attributes.step)
+    return false;
+  Shape end = slice->attributes.start;
+  end[axis] += slice.shape()[axis] * slice->attributes.step[axis];
+  return end == next->attributes.start;
+}
+
+Tensor with_neighbours_merged(const Tensors& parts, int axis) {
+  Tensors merged;
+  for (std::size_t first = 0, end = 1; first < parts.size(); first = end++) {
+    const Tensor& part = parts[first];
+    std::int64_t length = part.shape()[axis];
+    for (; end < parts.size() && continues(parts[end - 1], parts[end], axis); ++end)
+      length += parts[end].shape()[axis];
+    if (end == first + 1) {
+      merged.push_back(part);
+      continue;
+    }
+    Shape shape = part.shape();
+    shape[axis] = length;
+    merged.push_back(
+        prim::slice(part->inputs[0], part->attributes.start, part->attributes.step, shape));
+  }
+  return merged.size() < parts.size() ? prim::concat(merged, axis) : Tensor();
+}
+
+Tensor slice_of_concat(const Tensor& slice, const Tensor& concat) {
+  const int axis = concat->attributes.axis;
+  const Shape& starts = graph::starts_of_parts(concat, concat->inputs);
+  Shape start = slice->attributes.start;
+  const auto index = std::ranges::upper_bound(starts, start[axis]) - starts.begin() - 1;
+  const Tensor& part = concat->inputs[index];
+  start[axis] -= starts[index];
+  const std::int64_t last = start[axis] + (slice.shape()[axis] - 1) * slice->attributes.step[axis];
+  if (last < 0 || last >= part.shape()[axis]) return {};
+  return prim::slice(part, start, slice->attributes.step, slice.shape());
+}
+
+}  // namespace
+
+Tensor rejoin_slices(const Tensor& concat) {
+  const Tensors& parts = concat->inputs;
+  const int axis = concat->attributes.axis;
+  if (Tensor merged = with_neighbours_merged(parts, axis)) return merged;
+  const Tensor& first = parts[0];
+  if (first.shape()[axis] == 1 &&
+      std::ranges::all_of(parts, [&](const Tensor& part) { return part.is(first); }))
+    return prim::broadcast(first, concat.shape());
+  // Cut along one axis, and joined along another.
+  if (concat.rank() == kMaxRank || run_length(parts, 0) < parts.size() ||
+      std::ranges::any_of(parts, [&](const Tensor& part) { return part.shape() != first.shape(); }))
+    return {};
+  if (first.shape()[axis] > 1)
+    return prim::reshape(with_axes_moved(stacked(parts), 0, axis), concat.shape());
+  Shape shape = first.shape();
+  shape.erase(shape.begin() + axis);
+  Tensors squeezed;
+  for (const Tensor& part : parts) squeezed.push_back(prim::reshape(part, shape));
+  return with_axes_moved(stacked(squeezed), 0, axis);
+}
+
+Tensor join_in_stored_order(const Tensor& concat) {
+  const std::vector<int>& order = concat->inputs[0]->attributes.axes;
+  Tensors sources;
+  for (const Tensor& part : concat->inputs) {
+    if (part->op != Op::Transpose || part->attributes.barrier || part->attributes.axes != order ||
+        graph::shows_windows(part))
+      return {};
+    sources.push_back(part->inputs[0]);
+  }
+  return prim::transpose(prim::concat(sources, order[concat->attributes.axis]), order);
+}
+
+Tensor undo_join(const Tensor& slice) {
+  const Tensor& join = slice->inputs[0];
+  if (slice->attributes.barrier) return {};
+  if (join->op == Op::Concat) return slice_of_concat(slice, join);
+  const bool unpads = join->op == Op::Pad && slice.shape() == join->inputs[0].shape() &&
+                      slice->attributes.start == join->attributes.start &&
+                      slice->attributes.step == join->attributes.step;
+  return unpads ? join->inputs[0] : Tensor();
+}
+
+Tensor fold_without_stacking(const Tensor& fold) {
+  // A chain reads all the parts side by side, and adds them in turn.
+  constexpr std::size_t kMostParts = 64;
+  const Tensor& stack = fold->inputs[0];
+  const int axis = stack->attributes.axis;
+  if (stack->op != Op::Concat || is_half(stack.dtype()) || fold.shape()[axis] > 1 ||
+      stack.shape()[axis] != std::ssize(stack->inputs) || stack->inputs.size() > kMostParts ||
+      stack->inputs[0].size() <= kMostPackedElements)
+    return {};
+  // The parts keep the shape that they were made in, so that one chain makes and folds them.
+  const Shape& shape = under_reshapes(stack->inputs[0]).shape();
+  Tensor total;
+  for (const Tensor& part : stack->inputs) {
+    const Tensor term = prim::reshape(part, shape);
+    total = total ? prim::apply(fold->attributes.fold, {total, term}) : term;
+  }
+  return graph::record_like(fold, {prim::reshape(total, stack->inputs[0].shape())});
+}
+
+}  // namespace steppe::compile

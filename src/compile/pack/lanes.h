@@ -1,0 +1,55 @@
+// A lane is the nodes of different families that feed each other. With the members of all families
+// in the order of their lanes, one pack is the operand of the next as it is.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "graph/traverse.h"
+
+namespace steppe::compile {
+
+// Sets that merge. Each is named by its least member.
+class DisjointSets {
+ public:
+  std::size_t add() { return parents_.emplace_back(parents_.size()); }
+  std::size_t find(std::size_t member) {
+    while (parents_[member] != member) member = parents_[member] = parents_[parents_[member]];
+    return member;
+  }
+  void merge(std::size_t a, std::size_t b) {
+    a = find(a);
+    b = find(b);
+    parents_[a < b ? b : a] = a < b ? a : b;
+  }
+
+ private:
+  std::vector<std::size_t> parents_;
+};
+
+class Lanes {
+ public:
+  // A kind of evidence, of which the least counts, and the place that it gives.
+  using Rank = std::pair<int, std::uint64_t>;
+  static constexpr int kByAge = 2;
+
+  // Puts each member in the lane of its operand, unless many share one.
+  void link(const Tensors& members, const Tensors& operands);
+  // Once all are linked.
+  void rank(const std::function<Rank(const Tensor&)>& rank_of);
+  // The first member of each lane in order, then the second of each, and so on.
+  std::vector<Tensors> in_turns(const Tensors& members);
+
+ private:
+  std::size_t number_of(const Tensor& node);
+
+  DisjointSets sets_;
+  graph::NodeMap<std::size_t> numbers_;
+  Tensors nodes_;
+  std::vector<Rank> ranks_;
+};
+
+}  // namespace steppe::compile

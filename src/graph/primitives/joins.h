@@ -1,0 +1,28 @@
+// Where the parts of a Concat lie.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "graph/node.h"
+
+namespace steppe::graph {
+
+// Along the axis. The list lasts until this thread asks about another node, so that going through
+// the parts of one takes linear time.
+inline const Shape& starts_of_parts(const Tensor& concat, const Tensors& parts) {
+  thread_local std::optional<std::uint64_t> id;
+  thread_local Shape starts;
+  if (id == concat->id) return starts;
+  id.reset();
+  starts.clear();
+  std::int64_t end = 0;
+  for (const Tensor& part : parts) {
+    starts.push_back(end);
+    end += part.shape()[concat->attributes.axis];
+  }
+  id = concat->id;
+  return starts;
+}
+
+}  // namespace steppe::graph
