@@ -156,3 +156,14 @@ def draw_pair(seed: int) -> Pair:
         except Misfit:
             continue
         return Pair(rewrite, a, b)
+
+
+def table_pairs(name: str) -> Iterator[Pair]:
+    """Each spelling of a block against its first, in training after a Dense layer."""
+    (move,) = (move for move in SPELT if move.name == name)
+    (dense,) = (move for move in SPELT if move.name == "dense")
+    shape = {2: (1000, 64), 3: (32, 30, 64), 4: (8, 16, 16, 32)}[move.ranks[0]]
+    before = Statement(dense, 1, shape[-1], 2)
+    a = Program(shape, (before, Statement(move, 2, 48, 3)), trains=True)
+    for i in range(1, len(move.spellings)):
+        yield Pair("spelling", a, replace(a, statements=(before, Statement(move, 2, 48, 3, i))))

@@ -160,7 +160,7 @@ class Run:
         self.lines.append(f"{statement.text}  # x is {shape} {', '.join(notes)}".rstrip())
 
     def variables(self) -> list[Any]:
-        found = self._weights + [w.value for layer in self.layers for w in layer.trainable_weights]
+        found = self._weights + [w for layer in self.layers for w in layer.trainable_weights]
         return list({id(variable): variable for variable in found}.values())
 
     def _weight(self, owner: Any, shape: Shape, transposed: bool = False) -> Any:
