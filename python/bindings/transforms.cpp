@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "callback.h"
+#include "graph/context.h"
 #include "module.h"
 #include "ndarray.h"
 #include "steppe/batches.h"
@@ -140,6 +141,9 @@ void bind_trace(nb::module_& m) {
       .def("peak_bytes", &Trace::peak_bytes)
       .def("dump", &Trace::dump, "The compiled program as text.");
   m.def("is_tracing", &is_tracing);
+  m.def(
+      "is_top_level", [] { return graph::context().is_top_level(); },
+      "Whether no trace and no tape is open.");
   m.def("current_body", &current_body);
   m.def(
       "placeholder",

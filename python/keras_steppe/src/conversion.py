@@ -51,9 +51,11 @@ def convert_to_tensor(
         raise ValueError("The steppe backend has no sparse or ragged tensors.")
     if dtype is not None:
         dtype = name_of(dtype) if isinstance(dtype, np.dtype) else standardize_dtype(dtype)
+    if type(x) in _NUMBERS:
+        return xp.asarray(x, dtype or _dtype_of_numbers([x]))
     if isinstance(x, KerasVariable):
         x = x.value
-    elif hasattr(x, "__steppe_tensor__"):
+    elif type(x) is not Tensor and hasattr(x, "__steppe_tensor__"):
         if isinstance(x, np.ndarray):
             dtype = dtype or host_dtype(x.dtype)
         x = x.__steppe_tensor__()
@@ -61,8 +63,6 @@ def convert_to_tensor(
         if not x.is_weak and (dtype is None or dtype == name_of(x.dtype)):
             return x
         return _engine.exact_cast(x, dtype or common_dtype([x]))
-    if type(x) in _NUMBERS:
-        return xp.asarray(x, dtype or _dtype_of_numbers([x]))
     if isinstance(x, list | tuple):
         leaves = tree.flatten(x)
         if any(isinstance(leaf, Tensor | KerasVariable) for leaf in leaves):

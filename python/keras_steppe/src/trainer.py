@@ -77,16 +77,13 @@ class Trainer(_Base):
         return self._forward(unpack_x_y_sample_weight(data)[0], training=False)
 
     def make_train_function(self, force: bool = False) -> StepFunction:
-        self.train_function = self._readied(self.train_function, self.train_step, force)
-        return self.train_function
+        return self._readied("train_function", self.train_step, force)
 
     def make_test_function(self, force: bool = False) -> StepFunction:
-        self.test_function = self._readied(self.test_function, self.test_step, force)
-        return self.test_function
+        return self._readied("test_function", self.test_step, force)
 
     def make_predict_function(self, force: bool = False) -> StepFunction:
-        self.predict_function = self._readied(self.predict_function, self.predict_step, force)
-        return self.predict_function
+        return self._readied("predict_function", self.predict_step, force)
 
     @filter_traceback
     def fit(
@@ -243,9 +240,13 @@ class Trainer(_Base):
         data = as_arrays(x, y, sample_weight)
         return self._logs_of_batch(self.make_test_function(), data, return_dict)
 
-    @ranks.as_if_alone()
     def predict_on_batch(self, x: Any) -> Any:
-        result = self.make_predict_function()(pack_x_y_sample_weight(*as_arrays(x)))
+        if ranks.are_joined():
+            with ranks.as_if_alone():
+                return Trainer.predict_on_batch(self, x)
+        result = _run_once(self.make_predict_function(), pack_x_y_sample_weight(*as_arrays(x)))
+        if isinstance(result, steppe.Tensor):
+            return convert_to_numpy(result)
         return tree.map_structure(lambda y: None if y is None else convert_to_numpy(y), result)
 
     def _resolve_auto_jit_compile(self) -> bool:
@@ -261,11 +262,11 @@ class Trainer(_Base):
         self._loss_tracker.update_state(loss, sample_weight=rows)
         return loss
 
-    def _readied(
-        self, function: StepFunction | None, step: Callable[[Any], Any], force: bool
-    ) -> StepFunction:
+    def _readied(self, name: str, step: Callable[[Any], Any], force: bool) -> StepFunction:
+        function: StepFunction | None = getattr(self, name)
         if function is None or force:
             function = StepFunction(self, step, self._untraced_reporter)
+            setattr(self, name, function)
         if self.run_eagerly:
             profiling.note_eager(function.name)
         return function
@@ -297,8 +298,13 @@ class Trainer(_Base):
 
     def _logs_of_batch(self, step: StepFunction, data: Any, return_dict: bool) -> Any:
         self.reset_metrics()
-        logs = pythonify_logs(step(leaders_batch(pack_x_y_sample_weight(*data))))
+        logs = pythonify_logs(_run_once(step, leaders_batch(pack_x_y_sample_weight(*data))))
         return logs if return_dict else self._flatten_metrics_in_order(logs)
+
+
+def _run_once(step: Callable[[Any], Any], batch: Any) -> Any:
+    """A subclass may make a function of its own."""
+    return step.run_borrowing(batch) if isinstance(step, StepFunction) else step(batch)
 
 
 def _run_epoch(

@@ -21,6 +21,8 @@ def template_of(value: Any, outputs: list[Tensor], companions: Companions | None
     """Adds the value's tensors to `outputs`."""
     leaves, structure = _tree.flatten(value)
     fills = [_template_of_leaf(leaf, outputs, companions) for leaf in leaves]
+    if leaves and leaves[0] is value:
+        return fills[0]
     return lambda *given: _tree.unflatten(structure, [fill(*given) for fill in fills])
 
 

@@ -28,7 +28,8 @@ _LARGE_BYTES = 256 << 10
 
 def as_arrays(x: Any, y: Any = None, sample_weight: Any = None) -> Data:
     """Gives every dense array, of any library, as NumPy's. Anything else stays as it is."""
-    return _as_nest(x), _as_nest(y), _as_weights(sample_weight)
+    weights = None if sample_weight is None else _as_weights(sample_weight)
+    return _as_nest(x), _as_nest(y), weights
 
 
 def as_dense(leaf: Any) -> Any:
@@ -38,6 +39,8 @@ def as_dense(leaf: Any) -> Any:
 
 def as_tensor(leaf: Any, precision: Precision) -> Tensor:
     """Copies one part of a batch."""
+    if _is_ready(leaf):
+        return xp.asarray(leaf, precision.of_batch(leaf))
     if not isinstance(leaf, Tensor):
         leaf = as_dense(leaf)
     if isinstance(leaf, np.ndarray):
@@ -51,9 +54,9 @@ def all_arrays(data: Data) -> bool:
 
 def is_large_table(leaves: list[Any]) -> bool:
     """Whether they are NumPy arrays of numbers with the same rows, worth sharing among threads."""
-    if not all(type(x) is np.ndarray and x.ndim and x.dtype.char in _NUMBER_CODES for x in leaves):
+    if sum([x.nbytes for x in leaves if type(x) is np.ndarray]) < _LARGE_BYTES:
         return False
-    return len(set(map(len, leaves))) == 1 and sum(x.nbytes for x in leaves) >= _LARGE_BYTES
+    return all(_is_ready(x) and x.ndim for x in leaves) and len(set(map(len, leaves))) == 1
 
 
 def with_whole_rows(array: Array, dtype: str) -> Array:
@@ -102,7 +105,14 @@ def split_off_validation(data: Data, share: float) -> tuple[Data, Data]:
     return part(slice(kept)), part(slice(kept, None))
 
 
+def _is_ready(x: Any) -> bool:
+    """Whether it is a plain array of numbers, as nearly all are."""
+    return type(x) is np.ndarray and x.dtype.char in _NUMBER_CODES and x.dtype.isnative
+
+
 def _as_nest(x: Any) -> Any:
+    if x is None or _is_ready(x):
+        return x
     if _is_table(x):
         return _as_array(_engine.as_numpy(x))
     if isinstance(x, Mapping):

@@ -112,9 +112,9 @@ class StepFunction:
         return traced.run(lambda: _engine.run_step_while(traced.trace, tensors, meanwhile))
 
     def run_borrowing(self, batch: Any) -> Any:
-        """As a call, but outside any tape, and all threads share the copying of a large batch."""
+        """As a call, but all threads share the copying of a large batch."""
         leaves, structure = _tree.flatten(batch)
-        if ranks.are_joined() or not is_large_table(leaves):
+        if not is_large_table(leaves) or ranks.are_joined() or not _engine.is_top_level():
             return self(batch)
         traced = self.traced(structure, [(x.shape, self.precision.of_batch(x)) for x in leaves])
         if traced is None:
