@@ -7,6 +7,7 @@
 #include "graph/padding.h"
 #include "runtime/readings.h"
 #include "runtime/replay.h"
+#include "system/world.h"
 #include "trace_watch.h"
 
 namespace steppe::python {
@@ -72,6 +73,7 @@ void bind_trace_shortcuts(nb::module_& m) {
   m.def("run_or_record", [](const Trace& trace, const Tensors& arguments) {
     return trace.replay().run_or_record(arguments);
   });
+  m.def("has_ranks", &system::has_joined, "Whether this process is one of an MPI job's.");
   m.def("nodes_of", [](const Trace& trace) { return trace.replay().nodes(); });
   m.def(
       "work_of",

@@ -85,7 +85,8 @@ class Shortcuts:
         wait = kind.waits.setdefault(tuple([each.course(each.value) for each in found]), _Wait())
         wait.calls += 1
         patience = 2 * self._stands_for_eager_code + max(self._debt // _COST - 1, 0)
-        if wait.calls <= patience + wait.pause or _is_debugging():
+        # Ranks that chose differently would not make the same exchanges.
+        if wait.calls <= patience + wait.pause or _is_debugging() or traces.has_ranks():
             return None
         self._debt = min(self._debt + _COST, _MOST_DEBT)
         traced = Speculation(request, tensors, self._name, self._stands_for_eager_code)
