@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/effects_of_loops.h"
 #include "graph/message.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
@@ -132,7 +133,10 @@ ScanResult record_loop(const ScanBody& body, const Tensors& carry, const Tensors
       op};
 
   // Hoisting before differentiation keeps the gradients of the hoisted work out of the loop too.
-  const Tensors outputs = graph::record_scan(graph::hoist_invariants(parts));
+  const auto record = [](const graph::ScanParts& loop) {
+    return graph::record_scan(graph::hoist_invariants(loop));
+  };
+  const Tensors outputs = graph::record_with_effects_after(parts, traced, record);
   atomically([&] {
     for (std::size_t i = 0; i < traced.written.size(); ++i) {
       traced.variables[traced.written[i]].assign(outputs[carry.size() + i]);

@@ -133,15 +133,22 @@ def test_tensors_are_laid_out_as_by_numpy(shape):
     assert file.getvalue() == np.array2string(x, **options)
 
 
-def test_effects_leave_a_step_in_row_blocks(capsys):
+@pytest.mark.parametrize("in_loop", [False, True])
+def test_effects_leave_a_step_in_row_blocks(in_loop, capsys):
     weights = [steppe.Variable(np.eye(64, dtype="float32")) for _ in range(4)]
 
     def memory_bytes(watch):
         @steppe.function
         def step(h):
             with steppe.GradientTape() as tape:
-                for w in weights:
-                    watch(h := xp.tanh(h @ w))
+
+                def turn(i, h):
+                    watch(h := xp.tanh(h @ weights[0 if in_loop else i]))
+                    return h
+
+                for i in [] if in_loop else range(4):
+                    h = turn(i, h)
+                h = steppe.fori_loop(0, 4, turn, h) if in_loop else h
                 loss = xp.sum(h)
             return tape.gradient(loss, weights)
 
