@@ -2,7 +2,6 @@
 
 #include "cpu/loops.h"
 #include "graph/primitive.h"
-#include "graph/primitives/elementwise.h"
 
 namespace steppe::cpu {
 namespace {
@@ -15,7 +14,8 @@ DType working(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
 
 bool runs_plain(const Tensor& node) {
   return node->op != Op::Cast && node->op != Op::Bitcast &&
-         kernels().elementwise(node->op, working(node->inputs.back().dtype())) == nullptr;
+         kernels().elementwise(node->op, dtype_of_loop(node->op, node->inputs.back().dtype())) ==
+             nullptr;
 }
 
 GroupChain::GroupChain(const Tensors& group, std::function<Place(const Tensor&)> place_of_input)
@@ -27,20 +27,16 @@ GroupChain::Forms& GroupChain::forms_of(const Tensor& node) {
   return found->second;
 }
 
-int GroupChain::convert(int value, DType from, DType to) {
-  return from == to ? value : chain_.apply("cast", cast_loop(from, to), {value}, to, std::nullopt);
-}
-
 int GroupChain::own(const Tensor& node) {
   Forms& forms = forms_of(node);
-  if (forms.own < 0) forms.own = convert(forms.wide, working(node.dtype()), node.dtype());
+  if (forms.own < 0) forms.own = chain_.cast(forms.wide, node.dtype());
   return forms.own;
 }
 
 int GroupChain::wide(const Tensor& node, bool rounded) {
   Forms& forms = forms_of(node);
   if (forms.wide < 0 || (rounded && forms.unrounded)) {
-    forms.wide = convert(own(node), node.dtype(), working(node.dtype()));
+    forms.wide = chain_.cast(own(node), working(node.dtype()));
     forms.unrounded = false;
   }
   return forms.wide;
@@ -51,24 +47,26 @@ void GroupChain::compute(const Tensor& node) {
   const DType dtype = node.dtype();
   if (op == Op::Bitcast) {
     const DType source = node->inputs[0].dtype();
-    const int copy = chain_.apply("bitcast", graph::plain_cast(source, source),
-                                  {own(node->inputs[0])}, dtype, std::nullopt);
+    const int copy = chain_.apply("bitcast", cast_loop(source, source), {own(node->inputs[0])},
+                                  dtype, std::nullopt);
     forms_[graph::key(node)] = {.own = copy};
     return;
   }
-  const DType from = working(node->inputs.back().dtype());
   std::vector<int> inputs;
   const bool is_exact = op >= Op::Equal && op <= Op::LessEqual;
   for (const Tensor& input : node->inputs) inputs.push_back(wide(input, is_exact));
 
   Forms forms{.unrounded = is_half(dtype)};
   if (op != Op::Cast) {
-    forms.wide = chain_.apply(graph::primitive(op).name, elementwise_loop(op, from), inputs,
-                              working(dtype), std::nullopt);
+    const DType given = working(node->inputs.back().dtype()), used = dtype_of_loop(op, given);
+    for (int& input : inputs) input = used == given ? input : chain_.cast(input, used);
+    const int result = chain_.apply(graph::primitive(op).name, elementwise_loop(op, used), inputs,
+                                    used == given ? working(dtype) : used, std::nullopt);
+    forms.wide = chain_.cast(result, working(dtype));
   } else if (is_half(dtype) && !node->attributes.provisional) {
-    forms = {.own = convert(convert(inputs[0], from, DType::Float32), DType::Float32, dtype)};
+    forms = {.own = chain_.cast(inputs[0], dtype)};
   } else {
-    forms.wide = convert(inputs[0], from, working(dtype));
+    forms.wide = chain_.cast(inputs[0], working(dtype));
   }
   forms_[graph::key(node)] = forms;
 }

@@ -33,7 +33,6 @@ class GroupChain {
   Forms& forms_of(const Tensor& node);
   int own(const Tensor& node);
   int wide(const Tensor& node, bool rounded);
-  int convert(int value, DType from, DType to);
 
   Chain chain_;
   std::function<Place(const Tensor&)> place_of_input_;

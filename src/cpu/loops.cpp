@@ -63,6 +63,14 @@ const FoldKernels* fold_kernels(DType dtype) {
 
 const ProductKernels* product_kernels(DType dtype) { return product_kernels_of(kernels(), dtype); }
 
+DType dtype_of_loop(graph::Op op, DType dtype) {
+  if (is_half(dtype)) dtype = DType::Float32;
+  if (kernels().elementwise(op, dtype) != nullptr) return dtype;
+  const DType wider = is_float(dtype) ? DType::Float64 : DType::Int32;
+  return size_of(wider) > size_of(dtype) && kernels().elementwise(op, wider) != nullptr ? wider
+                                                                                        : dtype;
+}
+
 graph::TileLoop elementwise_loop(graph::Op op, DType dtype) {
   const graph::TileLoop loop = kernels().elementwise(op, dtype);
   return loop != nullptr ? loop : graph::plain_loop(op, dtype);

@@ -14,6 +14,9 @@ const FoldKernels* fold_kernels(DType dtype);
 // Null unless the dtype is a float.
 const ProductKernels* product_kernels(DType dtype);
 
+// The dtype in which a chain computes an op on operands of `dtype`: that itself, or a wider one
+// where only that has a vector loop.
+DType dtype_of_loop(graph::Op op, DType dtype);
 // The vector loop where there is one, and else the plain one. Column strides must be 0 or 1.
 graph::TileLoop elementwise_loop(graph::Op op, DType dtype);
 graph::TileLoop cast_loop(DType from, DType to);

@@ -35,6 +35,9 @@ Emitter emitter_of(Op op) {
     case Op::CheckIndex: return emit_check_index;
     case Op::SliceAt: return emit_slice_at;
     case Op::UpdateSlice: return emit_update_slice;
+    case Op::Fft:
+    case Op::Rfft:
+    case Op::RfftTransposed: return emit_fourier;
     default: return graph::is_on_matrices(op) ? emit_matrices : emit_reference;
   }
 }

@@ -17,7 +17,7 @@ namespace {
 // A batch of matrices is shared among the threads.
 void compute_on_host(const graph::Node& node, const graph::Arrays& inputs,
                      const graph::Array& out) {
-  if (!graph::is_on_matrices(node.op))
+  if (!graph::is_on_matrices(node.op) || graph::is_fourier(node.op))
     return graph::primitive(node.op).reference(node, inputs, out);
   const graph::Array &a = inputs.front(), &b = inputs.back();
   const graph::MatrixBatch batch(

@@ -13,16 +13,17 @@ using Family = void(PrimitiveTable&);
 Family define_sources, define_elementwise, define_special, define_views, define_joins,
     define_windows, define_window_maxima, define_sum_products, define_reductions, define_sorting,
     define_dot, define_convolve, define_indexing, define_slices, define_collectives, define_effects,
-    define_matrices, define_control, define_calls;
+    define_matrices, define_fourier, define_control, define_calls;
 
 const Primitive& primitive(Op op) {
   static PrimitiveTable table = [] {
     PrimitiveTable defined;
     for (Family* const define :
-         {define_sources, define_elementwise, define_special, define_views, define_joins,
-          define_windows, define_window_maxima, define_sum_products, define_reductions,
-          define_sorting, define_dot, define_convolve, define_indexing, define_slices,
-          define_collectives, define_effects, define_matrices, define_control, define_calls}) {
+         {define_sources,    define_elementwise, define_special,       define_views,
+          define_joins,      define_windows,     define_window_maxima, define_sum_products,
+          define_reductions, define_sorting,     define_dot,           define_convolve,
+          define_indexing,   define_slices,      define_collectives,   define_effects,
+          define_matrices,   define_fourier,     define_control,       define_calls}) {
       define(defined);
     }
     return defined;

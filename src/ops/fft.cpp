@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/primitives/matrices.h"
+#include "graph/primitives/fourier.h"
 #include "graph/primitives/windows.h"
 #include "ops/common.h"
 #include "steppe/creation.h"
@@ -48,16 +48,23 @@ Tensor resized(const Tensor& x, int axis, std::int64_t length, std::int64_t befo
                    with_length(x.shape(), axis, length));
 }
 
+// The primitives take each signal as a matrix of one row.
+Tensor as_signals(const Tensor& x, int axis, std::int64_t length) {
+  return expand_dims(moveaxis(resized(x, axis, length), {axis}, {-1}), {-2});
+}
+
+Complex parts_along(const Tensor& spectra, int axis) {
+  const Tensors parts = unstack(spectra, -2);
+  return each_part({parts[0], parts[1]},
+                   [&](const Tensor& part) { return moveaxis(part, {-1}, {axis}); });
+}
+
 // Keeps the dtype, which is float32 or float64.
 Complex transformed(const Complex& x, std::optional<std::int64_t> length, int axis) {
   axis = resolve_axis(axis, x.first.rank());
   const std::int64_t count = positive(length.value_or(x.first.shape()[axis]), "the length");
-  const auto [real, imaginary] = each_part(x, [&](const Tensor& part) {
-    return expand_dims(moveaxis(resized(part, axis, count), {axis}, {-1}), {-2});
-  });
-  const Tensors parts = unstack(prim::fft(real, imaginary), -2);
-  return each_part({parts[0], parts[1]},
-                   [&](const Tensor& part) { return moveaxis(part, {-1}, {axis}); });
+  return parts_along(prim::fft(as_signals(x.first, axis, count), as_signals(x.second, axis, count)),
+                     axis);
 }
 
 Complex transformed_back(const Complex& x, std::optional<std::int64_t> length, int axis) {
@@ -113,9 +120,8 @@ Complex rfft(const Tensor& x, std::optional<std::int64_t> length, int axis) {
   const OpName name("rfft");
   axis = resolve_axis(axis, x.rank());
   const std::int64_t count = positive(length.value_or(x.shape()[axis]), "the length");
-  const Tensor signal = resized(x, axis, count);
-  return each_part(fft({signal, zeros_like(signal)}, {}, axis),
-                   [&](const Tensor& part) { return resized(part, axis, count / 2 + 1); });
+  const Tensor signals = as_signals(in_wide_dtype({x, x}).first, axis, count);
+  return in_dtype_of({x, x}, parts_along(prim::rfft(signals), axis));
 }
 
 Tensor irfft(const Complex& x, std::optional<std::int64_t> length, int axis) {
@@ -123,14 +129,13 @@ Tensor irfft(const Complex& x, std::optional<std::int64_t> length, int axis) {
   axis = resolve_axis(axis, x.first.rank());
   const std::int64_t count = positive(length.value_or(2 * x.first.shape()[axis] - 2), "the length");
   // A frequency that has a mirror image stands for that too.
-  const Tensor frequency =
-      along_axis(prim::iota(DType::Int64, count / 2 + 1), axis, x.first.rank());
-  const Tensor is_alone = equal(frequency * 2 % count, 0);
-  const Complex half = each_part(in_wide_dtype(x), [&](const Tensor& part) {
-    const Tensor given = resized(part, axis, count / 2 + 1);
-    return where(is_alone, given, given * 2);
-  });
-  return astype(transformed_back(half, count, axis).first, dtype_of_parts(x));
+  const Complex wide = in_wide_dtype(x);
+  const Tensor is_alone = equal(prim::iota(DType::Int64, count / 2 + 1) * 2 % count, 0);
+  const Tensor weights = (2 - astype(is_alone, wide.first.dtype())) / count;
+  const auto [real, imaginary] = each_part(
+      wide, [&](const Tensor& part) { return as_signals(part, axis, count / 2 + 1) * weights; });
+  const Tensor signals = squeeze(prim::rfft_transposed(real, imaginary, count), -2);
+  return astype(moveaxis(signals, {-1}, {axis}), dtype_of_parts(x));
 }
 
 Tensor extract_sequences(const Tensor& x, std::int64_t length, std::int64_t stride) {

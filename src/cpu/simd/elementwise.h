@@ -1,9 +1,9 @@
-// The vector loops of the element-wise ops.
+// Makes a vector loop of an element-wise formula.
 #pragma once
 
+#include "cpu/simd/flags.h"
 #include "cpu/simd/kernels.h"
 #include "cpu/simd/math.h"
-#include "graph/threefry.h"
 
 namespace steppe::cpu {
 namespace {
@@ -149,20 +149,57 @@ TileLoop long_loop_of(Formula) {
   return map_tile<T, Long, 1, T, T>;
 }
 
-// For every type.
+// For a formula so long that the loop around it costs nothing. It is compiled only once, and sees
+// no values but those given.
+template <class T, class Formula, int... kInput>
+__attribute__((flatten)) void map_compactly(const Tile& given) {
+  const Tile tile = given;
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    T* const out = static_cast<T*>(tile.out) + row * tile.out_row_stride;
+    for (int64_t column = 0; column < tile.columns; column += kLanes<T>) {
+      const int64_t count = smaller(kLanes<T>, tile.columns - column);
+      const auto read = [&](const Tile::Input& input) {
+        const T* from = static_cast<const T*>(input.data) + row * input.row_stride;
+        if (input.column_stride == 0) return splat(*from);
+        return count == kLanes<T> ? load(from + column)
+                                  : load_first_or(from + column, count, splat(from[column]));
+      };
+      store_first(out + column, Formula{}(read(tile.in[kInput])...), count);
+    }
+  }
+}
+
+template <class T, int kInputs, class Formula>
+TileLoop compact_loop_of(Formula) {
+  if constexpr (kInputs == 1) {
+    return map_compactly<T, Formula, 0>;
+  } else {
+    return map_compactly<T, Formula, 0, 1>;
+  }
+}
+
+// These two are for every type.
+template <class T>
+TileLoop order_loop(Op op) {
+  using V = Vec<T>;
+  switch (op) {
+    case Op::Less: return loop_of<T, 2, Flag>([](V a, V b) { return a < b; });
+    case Op::LessEqual: return loop_of<T, 2, Flag>([](V a, V b) { return a <= b; });
+    case Op::Max: return loop_of<T, 2>([](V a, V b) { return maximum(a, b); });
+    case Op::Min: return loop_of<T, 2>([](V a, V b) { return minimum(a, b); });
+    default: return nullptr;
+  }
+}
+
 template <class T>
 TileLoop choice_loop(Op op) {
   using V = Vec<T>;
   switch (op) {
     case Op::Equal: return loop_of<T, 2, Flag>([](V a, V b) { return a == b; });
     case Op::NotEqual: return loop_of<T, 2, Flag>([](V a, V b) { return a != b; });
-    case Op::Less: return loop_of<T, 2, Flag>([](V a, V b) { return a < b; });
-    case Op::LessEqual: return loop_of<T, 2, Flag>([](V a, V b) { return a <= b; });
-    case Op::Max: return loop_of<T, 2>([](V a, V b) { return maximum(a, b); });
-    case Op::Min: return loop_of<T, 2>([](V a, V b) { return minimum(a, b); });
     case Op::Select:
       return loop_of<T, 3, T, Flag>([](Mask<V> flag, V a, V b) { return flag ? a : b; });
-    default: return nullptr;
+    default: return order_loop<T>(op);
   }
 }
 
@@ -175,95 +212,6 @@ TileLoop ring_loop(Op op) {
     case Op::Add: return loop_of<T, 2>([](V a, V b) { return a + b; });
     case Op::Sub: return loop_of<T, 2>([](V a, V b) { return a - b; });
     case Op::Mul: return loop_of<T, 2>([](V a, V b) { return a * b; });
-    default: return nullptr;
-  }
-}
-
-template <class T>
-TileLoop bitwise_loop(Op op) {
-  using V = Vec<T>;
-  switch (op) {
-    case Op::And: return loop_of<T, 2>([](V a, V b) { return a & b; });
-    case Op::Or: return loop_of<T, 2>([](V a, V b) { return a | b; });
-    case Op::Xor: return loop_of<T, 2>([](V a, V b) { return a ^ b; });
-    default: return nullptr;
-  }
-}
-
-template <class T>
-TileLoop integer_loop(Op op) {
-  using Unsigned = std::make_unsigned_t<T>;
-  if (const TileLoop loop = ring_loop<Unsigned>(op)) return loop;
-  if (const TileLoop loop = bitwise_loop<Unsigned>(op)) return loop;
-  return choice_loop<T>(op);
-}
-
-inline TileLoop word_loop(Op op) {
-  using T = std::uint32_t;
-  using V = Vec<T>;
-  switch (op) {
-    case Op::RandomBits:
-      return loop_of<T, 3>([](V a, V b, V i) { return graph::threefry(a, b, i); });
-    case Op::ShiftRight:
-      return loop_of<T, 2>([](V x, V n) { return n < 32 ? x >> (n & 31) : V{}; });
-    default: return integer_loop<T>(op);
-  }
-}
-
-inline TileLoop bool_loop(Op op) {
-  using T = std::uint8_t;
-  if (op == Op::Not) return loop_of<T, 1>([](Vec<T> x) { return x ^ 1; });
-  if (const TileLoop loop = bitwise_loop<T>(op)) return loop;
-  return choice_loop<T>(op);
-}
-
-// With AVX-512, a comparison and one masked instruction.
-template <class V>
-STEPPE_INLINE V mul_or_zero(V a, V b) {
-  return a != 0 ? a * b : V{};
-}
-
-template <class V>
-STEPPE_INLINE V div_or_zero(V a, V b) {
-  return a != 0 ? a / b : V{};
-}
-
-template <class T>
-TileLoop float_loop(Op op) {
-  using V = Vec<T>;
-  switch (op) {
-    case Op::Abs: return loop_of<T, 1>([](V x) { return magnitude(x); });
-    case Op::Sign:
-      return loop_of<T, 1>([](V x) { return magnitude(x) > 0 ? with_sign_of(V{} + 1, x) : x; });
-    case Op::Exp: return long_loop_of<T>([](V x) { return exp(x); });
-    case Op::Expm1: return long_loop_of<T>([](V x) { return expm1(x); });
-    case Op::Log: return long_loop_of<T>([](V x) { return log(x); });
-    case Op::Log1p: return long_loop_of<T>([](V x) { return log1p(x); });
-    case Op::Tanh: return long_loop_of<T>([](V x) { return tanh(x); });
-    case Op::Sigmoid: return long_loop_of<T>([](V x) { return sigmoid(x); });
-    case Op::Erf: return long_loop_of<T>([](V x) { return erf(x); });
-    case Op::Sqrt: return loop_of<T, 1>([](V x) { return square_root(x); });
-    case Op::Floor: return loop_of<T, 1>([](V x) { return round_down(x); });
-    case Op::Round: return loop_of<T, 1>([](V x) { return round_to_even(x); });
-    case Op::Div: return loop_of<T, 2>([](V a, V b) { return a / b; });
-    case Op::MulOrZero: return loop_of<T, 2>([](V a, V b) { return mul_or_zero(a, b); });
-    case Op::DivOrZero: return loop_of<T, 2>([](V a, V b) { return div_or_zero(a, b); });
-    case Op::MulAbsorbing:
-      return loop_of<T, 2>([](V a, V b) { return b != 0 ? mul_or_zero(a, b) : V{}; });
-    default: break;
-  }
-  if (const TileLoop loop = ring_loop<T>(op)) return loop;
-  return choice_loop<T>(op);
-}
-
-inline TileLoop elementwise_loop(Op op, DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return bool_loop(op);
-    case DType::Int32: return integer_loop<std::int32_t>(op);
-    case DType::Int64: return integer_loop<std::int64_t>(op);
-    case DType::UInt32: return word_loop(op);
-    case DType::Float32: return float_loop<float>(op);
-    case DType::Float64: return float_loop<double>(op);
     default: return nullptr;
   }
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "cpu/simd/batch_kernels.h"
 #include "cpu/simd/lookahead.h"
 #include "cpu/simd/sampling_kernels.h"
 #include "graph/op.h"
@@ -74,6 +75,8 @@ struct ProductSum {
   bool accumulate;
 };
 
+using ProductSumKernel = void (*)(const ProductSum&);
+
 // A line of windows over `keys`, in each of which every column has its own first maximum.
 struct WindowLine {
   std::int64_t windows, columns, window_stride;
@@ -86,17 +89,26 @@ struct WindowLine {
   void* out;
 };
 
+// Each takes a matrix with adjacent columns, and works along each row or down each column.
+struct AxisKernels {
+  using Fold = void (*)(graph::Op fold, const MatrixView& in, void* out, bool accumulate);
+  using ArgMax = void (*)(graph::Op fold, const MatrixView& in, std::int64_t* out);
+  using Cumsum = void (*)(const MatrixView& in, void* out);
+
+  int lanes;
+  // With Add, Max or Min, and but for float32 with Mul. Sums are blocked, so that their error grows
+  // slowly. With `accumulate`, the result is folded into `out`.
+  Fold fold_each_row, fold_each_column;
+  // Over fewer than 2^30 elements. Null for elements of under four bytes.
+  ArgMax arg_max_each_row, arg_max_each_column;
+  // The result is in C order. Floats are added one after another, in float64.
+  Cumsum cumsum_each_row, cumsum_each_column;
+};
+
 struct FoldKernels {
   int lanes;
 
-  // These take adjacent columns, and fold with Add, Max or Min. Sums are blocked, so that their
-  // error grows slowly. With `accumulate`, the result is folded into `out`.
-  void (*fold_each_row)(graph::Op fold, const MatrixView& in, void* out, bool accumulate);
-  void (*fold_each_column)(graph::Op fold, const MatrixView& in, void* out, bool accumulate);
-  // For rows of under 2^31 elements.
-  void (*arg_max_each_row)(graph::Op fold, const MatrixView& in, std::int64_t* out);
-
-  void (*sum_products)(const ProductSum&);
+  ProductSumKernel sum_products;
   // These move values from, and add them to, the places of the maxima. NaN counts as the largest.
   void (*pick_at_max)(const WindowLine&);
   void (*add_at_max)(const WindowLine&);
@@ -107,8 +119,6 @@ struct FoldKernels {
   void (*multiply_row)(const PanelProduct&);
   // Adds each row of `in`, in turn, to the elements from table[starts[row]] on.
   void (*add_rows)(const MatrixView& in, const std::int64_t* starts, void* table);
-  // A copy of an input whose column stride is 0. It may write up to a vector past a row's end.
-  graph::TileLoop spread_columns;
 };
 
 struct Kernels {
@@ -116,7 +126,17 @@ struct Kernels {
   graph::TileLoop (*elementwise)(graph::Op op, DType dtype);
   // Computes outer(inner(a, b), c), or with the sides of `outer` swapped. Null for most ops.
   graph::TileLoop (*pair)(graph::Op inner, graph::Op outer, bool inner_is_right, DType dtype);
+  // Null between a 16-bit float and any other dtype but float32. A copy, which is a cast to the
+  // same dtype, takes any strides.
   graph::TileLoop (*cast)(DType from, DType to);
+  // Null for bool and the 16-bit floats.
+  const AxisKernels* (*along_axis)(DType dtype);
+  // For float32 or float64.
+  const FourierKernels* (*fourier)(DType dtype);
+  // Null for Eig.
+  SmallMatrixKernel (*small_matrices)(graph::Op op);
+  // For float32, float64, and integers of 4 or 8 bytes, of which `b` may not repeat along a row.
+  ProductSumKernel (*sum_products)(DType dtype);
   FoldKernels fold32, fold64;
   ProductKernels float32, float64, float16, bfloat16;
   SamplingKernels sampling;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/simd/coefficients.h"
-#include "cpu/simd/vector.h"
+#include "cpu/simd/lanes.h"
 
 namespace steppe::cpu {
 namespace {
@@ -19,6 +19,10 @@ template <class T>
 constexpr T kLn2Low = pick<T>(0x1.0bfbe8p-15, 0x1.a39ef35793c76p-33);
 template <class T>
 constexpr T kInfinity = static_cast<T>(__builtin_inf());
+template <class T>
+constexpr T kNan = static_cast<T>(__builtin_nan(""));
+template <class T>
+constexpr T kLeastNormal = pick<T>(0x1p-126, 0x1p-1022);
 
 template <class V, class T, int kTerms>
 STEPPE_INLINE V polynomial(V x, const T (&coefficients)[kTerms]) {
@@ -27,14 +31,14 @@ STEPPE_INLINE V polynomial(V x, const T (&coefficients)[kTerms]) {
     // The even and the odd powers side by side halve the wait. The last terms decide the error.
     const V square = x * x;
     V other = splat(coefficients[1]);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int i = 2; i < kTerms - 1; i += 2) {
       sum = sum * square + coefficients[i];
       other = other * square + coefficients[i + 1];
     }
     return (sum * x + other) * x + coefficients[kTerms - 1];
   }
-#pragma GCC unroll 16
+#pragma GCC unroll 32
   for (int i = 1; i < kTerms; ++i) sum = sum * x + coefficients[i];
   return sum;
 }
@@ -125,26 +129,41 @@ STEPPE_INLINE V sigmoid(V x) {
   return 1 / (1 + exp(-x));
 }
 
-// A denormal counts as zero.
+// x = 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2), for a positive normal x.
+template <class V>
+struct LogParts {
+  V n;
+  V f;
+};
+
 template <class V, class T = Element<V>>
-STEPPE_INLINE V log(V x) {
+STEPPE_INLINE LogParts<V> log_parts(V x) {
   using Bits = Vec<std::make_unsigned_t<Element<Mask<V>>>>;
-  // x = 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
   const auto one = bits_as<Bits>(splat(T{1}));
   const Bits shifted =
       bits_as<Bits>(x) + (one - bits_as<Bits>(splat(static_cast<T>(0.7071067811865476))));
   const Bits exponent = shifted >> kMantissaBits<T>;
-  const V f = bits_as<V>(bits_as<Bits>(x) - (exponent << kMantissaBits<T>)+one) - 1;
-  const V n =
-      bits_as<V>(exponent + bits_as<Bits>(splat(kRounder<T>))) - (kRounder<T> + kExponentBias<T>);
+  return {
+      bits_as<V>(exponent + bits_as<Bits>(splat(kRounder<T>))) - (kRounder<T> + kExponentBias<T>),
+      bits_as<V>(bits_as<Bits>(x) - (exponent << kMantissaBits<T>)+one) - 1};
+}
 
+template <class V, class T = Element<V>>
+STEPPE_INLINE V log_of_normal(V x) {
+  const auto [n, f] = log_parts(x);
   const V s = f / (f + 2);
   const V z = s * s;
   const V tail = s * (f - z * polynomial(z, Coefficients<T>::kLog));
-  V result = n * kLn2High<T> + (f - (tail - n * kLn2Low<T>));
+  return n * kLn2High<T> + (f - (tail - n * kLn2Low<T>));
+}
+
+// A denormal counts as zero.
+template <class V, class T = Element<V>>
+STEPPE_INLINE V log(V x) {
+  V result = log_of_normal(x);
   result = x < kInfinity<T> ? result : x;
-  result = x < pick<T>(0x1p-126, 0x1p-1022) ? splat(-kInfinity<T>) : result;
-  return x < 0 ? splat(static_cast<T>(__builtin_nan(""))) : result;
+  result = x < kLeastNormal<T> ? splat(-kInfinity<T>) : result;
+  return x < 0 ? splat(kNan<T>) : result;
 }
 
 template <class V, class T = Element<V>>

@@ -9,24 +9,6 @@ namespace {
 
 inline constexpr int kRowsAhead = 8;
 
-// Transposes a square in registers.
-template <class T>
-STEPPE_INLINE void transpose(Vec<T> (&square)[kLanes<T>]) {
-  constexpr int kHalf = kLanes<T> / 2;
-  constexpr auto kSequence = std::make_integer_sequence<int, kLanes<T>>{};
-#pragma GCC unroll 4
-  for (int round = 1; round < kLanes<T>; round *= 2) {
-    Vec<T> next[kLanes<T>];
-#pragma GCC unroll 8
-    for (int i = 0; i < kHalf; ++i) {
-      next[2 * i] = interleave<0>(square[i], square[i + kHalf], kSequence);
-      next[2 * i + 1] = interleave<kHalf>(square[i], square[i + kHalf], kSequence);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < kLanes<T>; ++i) square[i] = next[i];
-  }
-}
-
 // A packing gives a vector of lanes from `count` elements that are adjacent in memory, which run
 // either across the columns or down the rows. This one puts one element in each lane.
 template <class Format>
@@ -73,7 +55,7 @@ void pack_transposed(const MatrixView& from, T* to, int64_t stride) {
                         ? Packing::down(source + i * from.column_stride + row, rows)
                         : Vec<T>{};
       }
-      transpose<T>(square);
+      transpose(square);
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes<T>; ++i) {
         if (i * kPer < rows) store(to + (row / kPer + i) * stride + column, square[i]);

@@ -1,7 +1,7 @@
 // Loops of two arithmetic ops: outer(inner(a, b), c), or outer(c, inner(a, b)).
 #pragma once
 
-#include "cpu/simd/elementwise.h"
+#include "cpu/simd/arithmetic.h"
 
 namespace steppe::cpu {
 namespace {

@@ -12,7 +12,18 @@
 namespace steppe {
 namespace cpu {
 
-extern const Kernels avx512_kernels, avx2_kernels, neon_kernels, baseline_kernels;
+namespace avx512 {
+extern const Kernels kKernels;
+}
+namespace avx2 {
+extern const Kernels kKernels;
+}
+namespace neon {
+extern const Kernels kKernels;
+}
+namespace baseline {
+extern const Kernels kKernels;
+}
 extern const ProductKernels avx512_bfloat16_products;
 
 const InstructionSet* supported_instruction_sets() {
@@ -21,22 +32,22 @@ const InstructionSet* supported_instruction_sets() {
     std::size_t count = 0;
 #if defined(__x86_64__)
     // Every processor with these two has F16C as well.
-    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    if (avx2 && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") &&
+    const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (has_avx2 && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl")) {
       if (__builtin_cpu_supports("avx512bf16")) {
-        static Kernels with_bfloat16 = avx512_kernels;
+        static Kernels with_bfloat16 = avx512::kKernels;
         with_bfloat16.bfloat16 = avx512_bfloat16_products;
         found[count++] = {"avx512bf16", &with_bfloat16};
       }
-      found[count++] = {"avx512", &avx512_kernels};
+      found[count++] = {"avx512", &avx512::kKernels};
     }
-    if (avx2) found[count++] = {"avx2", &avx2_kernels};
+    if (has_avx2) found[count++] = {"avx2", &avx2::kKernels};
 #elif defined(__aarch64__)
-    found[count++] = {"neon", &neon_kernels};
+    found[count++] = {"neon", &neon::kKernels};
 #endif
-    found[count] = {"baseline", &baseline_kernels};
+    found[count] = {"baseline", &baseline::kKernels};
     return found;
   }();
   return sets.data();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/simd/kernels.h"
-#include "cpu/simd/vector.h"
+#include "cpu/simd/lanes.h"
 
 namespace steppe::cpu {
 namespace {

@@ -47,15 +47,5 @@ __attribute__((flatten)) void multiply_row(const PanelProduct& given) {
   add(std::integral_constant<int, 1>{});
 }
 
-template <class T>
-void spread_columns(const graph::Tile& given) {
-  const graph::Tile tile = given;
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    const Vec<T> value = splat(static_cast<const T*>(tile.in[0].data)[row * tile.in[0].row_stride]);
-    T* to = static_cast<T*>(tile.out) + row * tile.out_row_stride;
-    for (int64_t column = 0; column < tile.columns; column += kLanes<T>) store(to + column, value);
-  }
-}
-
 }  // namespace
 }  // namespace steppe::cpu

@@ -1,8 +1,8 @@
 // The kernels that sampling_kernels.h declares.
 #pragma once
 
+#include "cpu/simd/lanes.h"
 #include "cpu/simd/sampling_kernels.h"
-#include "cpu/simd/vector.h"
 
 namespace steppe::cpu {
 namespace {

@@ -125,75 +125,29 @@ STEPPE_INLINE Vec<T> load_first(const T* from, int64_t count) {
 #endif
 }
 
+// Fewer than all lanes, in pieces of a half, a quarter and so on.
+template <class T, class V>
+STEPPE_INLINE void store_pieces(T* to, V value, int64_t count) {
+  constexpr int kHalf = sizeof(V) / sizeof(T) / 2;
+  if constexpr (kHalf == 1) {
+    if ((count & 1) != 0) *to = value[0];
+  } else {
+    Vec<T, kHalf> halves[2];
+    __builtin_memcpy(halves, &value, sizeof value);
+    const auto low = halves[0], high = halves[1];
+    if ((count & kHalf) != 0) __builtin_memcpy(to, &low, sizeof low);
+    store_pieces(to + (count & kHalf), (count & kHalf) != 0 ? high : low, count);
+  }
+}
+
 template <class T>
 STEPPE_INLINE void store_first(T* to, Vec<T> value, int64_t count) {
 #if defined(STEPPE_AVX512)
   _mm512_mask_storeu_epi8(to, first_bits(count * sizeof(T)), bits_as<__m512i>(value));
 #else
   if (count == kLanes<T>) return store(to, value);
-  for (int i = 0; i < kLanes<T> - 1 && i < count; ++i) to[i] = value[i];
+  store_pieces(to, value, count);
 #endif
-}
-
-// Reads `count` bools as a mask for vectors of T.
-template <class T>
-STEPPE_INLINE Mask<Vec<T>> load_flags(const std::uint8_t* from, int64_t count) {
-  if constexpr (sizeof(T) == 1) {
-    return load_first(from, count) != 0;
-  } else {
-#if defined(STEPPE_AVX512)
-    const __m128i bytes = _mm_maskz_loadu_epi8(first_bits(count), from);
-    return bits_as<Mask<Vec<T>>>(sizeof(T) == 4 ? _mm512_maskz_cvtepu8_epi32(0xFFFF, bytes)
-                                                : _mm512_maskz_cvtepu8_epi64(0xFF, bytes)) != 0;
-#else
-    std::uint64_t word = 0;
-    if (count == kLanes<T>) {
-      __builtin_memcpy(&word, from, kLanes<T>);
-    } else {
-      for (int i = 0; i < count; ++i) word |= std::uint64_t{from[i]} << (8 * i);
-    }
-#if defined(STEPPE_AVX2)
-    const __m128i bytes = _mm_cvtsi64_si128(static_cast<int64_t>(word));
-    return bits_as<Mask<Vec<T>>>(sizeof(T) == 4 ? _mm256_cvtepu8_epi32(bytes)
-                                                : _mm256_cvtepu8_epi64(bytes)) != 0;
-#else
-    Mask<Vec<T>> bits{};
-    for (int i = 0; i < kLanes<T>; ++i) bits[i] = 1 << (8 * i);
-    return (bits & static_cast<int>(word)) != 0;
-#endif
-#endif
-  }
-}
-
-// Writes the first `count` lanes of a mask as bools.
-template <class T>
-STEPPE_INLINE void store_flags(std::uint8_t* to, Mask<Vec<T>> mask, int64_t count) {
-  if constexpr (sizeof(T) == 1) {
-    store_first(to, bits_as<Vec<std::uint8_t>>(mask & 1), count);
-  } else {
-#if defined(STEPPE_AVX512)
-    const auto words = bits_as<__m512i>(mask);
-    const __mmask16 bits =
-        sizeof(T) == 4 ? _mm512_movepi32_mask(words) : _mm512_movepi64_mask(words);
-    _mm_mask_storeu_epi8(to, first_bits(count), _mm_maskz_set1_epi8(bits, 1));
-#else
-#if defined(STEPPE_AVX2)
-    if (sizeof(T) == 4 && count == kLanes<T>) {
-      const auto words = bits_as<__m256i>(mask & 1);
-      const __m128i halves =
-          _mm_packs_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
-      return _mm_storel_epi64(reinterpret_cast<__m128i*>(to), _mm_packs_epi16(halves, halves));
-    }
-    if (sizeof(T) == 8 && count == kLanes<T>) {
-      // The product moves bit i to the start of byte i.
-      const std::uint32_t bytes = _mm256_movemask_pd(bits_as<__m256d>(mask)) * 0x204081 & 0x1010101;
-      __builtin_memcpy(to, &bytes, sizeof bytes);
-      return;
-    }
-#endif
-    for (int i = 0; i < kLanes<T> && i < count; ++i) to[i] = mask[i] & 1;
-#endif
-  }
 }
 
 template <class V>
@@ -215,6 +169,38 @@ STEPPE_INLINE V square_root(V x) {
   return x;
 #endif
 }
+
+#if defined(STEPPE_AVX512) || defined(STEPPE_AVX2) || defined(STEPPE_NEON)
+// a * b + c, rounded once, however the code is optimised.
+template <class V>
+STEPPE_INLINE V fused(V a, V b, V c) {
+  constexpr bool kSingle = sizeof(Element<V>) == 4;
+#if defined(STEPPE_AVX512)
+  if constexpr (kSingle)
+    return bits_as<V>(_mm512_fmadd_ps(bits_as<__m512>(a), bits_as<__m512>(b), bits_as<__m512>(c)));
+  return bits_as<V>(_mm512_fmadd_pd(bits_as<__m512d>(a), bits_as<__m512d>(b), bits_as<__m512d>(c)));
+#elif defined(STEPPE_AVX2)
+  if constexpr (kSingle)
+    return bits_as<V>(_mm256_fmadd_ps(bits_as<__m256>(a), bits_as<__m256>(b), bits_as<__m256>(c)));
+  return bits_as<V>(_mm256_fmadd_pd(bits_as<__m256d>(a), bits_as<__m256d>(b), bits_as<__m256d>(c)));
+#else
+  if constexpr (kSingle)
+    return bits_as<V>(
+        vfmaq_f32(bits_as<float32x4_t>(c), bits_as<float32x4_t>(a), bits_as<float32x4_t>(b)));
+  return bits_as<V>(
+      vfmaq_f64(bits_as<float64x2_t>(c), bits_as<float64x2_t>(a), bits_as<float64x2_t>(b)));
+#endif
+}
+#else
+// a * b + c from the product and its error (Dekker), which is as exact where the two cancel.
+template <class V>
+STEPPE_INLINE V fused(V a, V b, V c) {
+  constexpr int kLowBits = sizeof(Element<V>) == 4 ? 12 : 27;
+  const auto high = [](V x) { return bits_as<V>(bits_as<Mask<V>>(x) & -(1 << kLowBits)); };
+  const V product = rounded(a * b), a1 = high(a), a2 = a - a1, b1 = high(b), b2 = b - b1;
+  return (c + product) + ((((a1 * b1 - product) + a1 * b2) + a2 * b1) + a2 * b2);
+}
+#endif
 
 template <class T>
 inline constexpr int kMantissaBits = sizeof(T) == 4 ? 23 : 52;
@@ -269,52 +255,6 @@ STEPPE_INLINE V at_least(V limit, V x) {
   return bits_as<V>(_mm256_max_pd(bits_as<__m256d>(limit), bits_as<__m256d>(x)));
 #endif
   return limit > x ? limit : x;
-}
-
-// Lanes kFirst, kFirst + 1, ... of a and of b, alternating.
-template <int kFirst, class V, int... kLane>
-STEPPE_INLINE V interleave(V a, V b, std::integer_sequence<int, kLane...>) {
-  constexpr int kCount = sizeof...(kLane);
-#if defined(__clang__)
-  return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * kCount)...);
-#else
-  return __builtin_shuffle(a, b, Mask<V>{(kFirst + kLane / 2 + kLane % 2 * kCount)...});
-#endif
-}
-
-template <class V>
-STEPPE_INLINE Mask<V> lane_numbers() {
-  Mask<V> numbers{};
-  for (int i = 0; i < kLanes<Element<V>>; ++i) numbers[i] = i;
-  return numbers;
-}
-
-// Folds the lanes into one, by halves. `fold` takes vectors of any length.
-template <class V, class Fold>
-STEPPE_INLINE Element<V> fold_lanes(V value, Fold fold) {
-  constexpr int kCount = sizeof(V) / sizeof(Element<V>);
-  if constexpr (kCount == 2) {
-    return fold(value, V{value[1], value[0]})[0];
-  } else {
-    Vec<Element<V>, kCount / 2> halves[2];
-    __builtin_memcpy(halves, &value, sizeof value);
-    return fold_lanes(fold(halves[0], halves[1]), fold);
-  }
-}
-
-// Lane i is the fold of the lanes of square[i]. It takes far fewer steps than one at a time.
-template <class T, class Fold>
-STEPPE_INLINE Vec<T> fold_each_vector(Vec<T> (&square)[kLanes<T>], Fold fold) {
-  constexpr auto kSequence = std::make_integer_sequence<int, kLanes<T>>{};
-#pragma GCC unroll 4
-  for (int half = kLanes<T> / 2; half > 0; half /= 2) {
-#pragma GCC unroll 8
-    for (int i = 0; i < half; ++i) {
-      square[i] = fold(interleave<0>(square[i], square[i + half], kSequence),
-                       interleave<kLanes<T> / 2>(square[i], square[i + half], kSequence));
-    }
-  }
-  return square[0];
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/simd/kernels.h"
-#include "cpu/simd/vector.h"
+#include "cpu/simd/lanes.h"
 
 namespace steppe::cpu {
 namespace {
@@ -41,14 +41,6 @@ STEPPE_INLINE void sum_vectors(const ProductSum& p, int64_t first_row, int64_t c
   for (int row = 0; row < kRows; ++row, out += p.out_row_stride) {
     store_first(out, p.accumulate ? load_first(out, lanes) + sums[row] : sums[row], lanes);
   }
-}
-
-// Calls fn(column, lanes) for each vector of a row. For whole ones, `lanes` is a constant.
-template <class T, class Fn>
-STEPPE_INLINE void for_each_vector(int64_t columns, Fn fn) {
-  int64_t column = 0;
-  for (; column + kLanes<T> <= columns; column += kLanes<T>) fn(column, kLanes<T>);
-  if (column < columns) fn(column, columns - column);
 }
 
 template <class T, bool kRepeatsA, bool kRepeatsB, int kRows = kSummedRows>

@@ -7,22 +7,30 @@
 #include "cpu/loops.h"
 #include "cpu/steps/chain_step.h"
 #include "graph/message.h"
-#include "graph/primitives/elementwise.h"
 
 namespace steppe::cpu {
 namespace {
 
 using graph::message;
 
-// A tile that would be tiny takes its rows from the nearest axis that is much longer.
-void lengthen_tiny_tiles(Shape& shape, std::vector<Shape>& strides) {
-  if (shape.size() < 3 || shape.end()[-2] * shape.back() >= kTileElements / 8) return;
+// A tile takes its rows from the axis along which a transposed operand is adjacent. One that would
+// be tiny takes them from the nearest axis that is much longer.
+void choose_rows(Shape& shape, std::vector<Shape>& strides) {
+  if (shape.size() < 3) return;
   const std::size_t rows = shape.size() - 2;
-  for (std::size_t axis = rows; axis-- > 0;) {
-    if (shape[axis] <= 2 * shape[rows]) continue;
+  const auto take = [&](std::size_t axis) {
     std::swap(shape[axis], shape[rows]);
     for (Shape& each : strides) std::swap(each[axis], each[rows]);
-    return;
+  };
+  const auto is_tiny = [&](std::size_t axis) {
+    return shape[axis] * shape.back() < kTileElements / 8;
+  };
+  for (const Shape& each : strides) {
+    const auto adjacent = static_cast<std::size_t>(std::ranges::find(each, 1) - each.begin());
+    if (std::abs(each.back()) > 1 && adjacent <= rows && !is_tiny(adjacent)) return take(adjacent);
+  }
+  for (std::size_t axis = rows; is_tiny(rows) && axis-- > 0;) {
+    if (shape[axis] > 2 * shape[rows]) return take(axis);
   }
 }
 
@@ -38,6 +46,13 @@ int Chain::apply(std::string_view name, graph::TileLoop loop, std::vector<int> i
   values_.push_back({dtype, std::move(place), Role::Computed});
   instructions_.push_back({name, loop, std::move(inputs), static_cast<int>(values_.size()) - 1});
   return instructions_.back().out;
+}
+
+int Chain::cast(int value, DType to) {
+  const DType from = values_[value].dtype;
+  if (from == to) return value;
+  if (kernels().cast(from, to) == nullptr) return cast(cast(value, DType::Float32), to);
+  return apply("cast", cast_loop(from, to), {value}, to, std::nullopt);
 }
 
 bool Chain::place_newest(int value, const Place& place) {
@@ -115,7 +130,7 @@ void Chain::merge_axes() {
       strides[i].back() = places[i]->layout.strides[axis];
     }
   }
-  lengthen_tiny_tiles(shape, strides);
+  choose_rows(shape, strides);
   for (std::size_t i = 0; i < places.size(); ++i) {
     places[i]->layout.shape = shape;
     places[i]->layout.strides = std::move(strides[i]);
@@ -139,30 +154,37 @@ void Chain::merge_axes() {
   shape_ = shape;
 }
 
-// Vector loops take columns that are adjacent or repeated. Others are copied to a tile first, and
-// so is a value for each of many short rows, which lets the loops run flat.
-void Chain::gather_strided_inputs() {
+// Vector loops take columns that are adjacent or repeated, and run best on a tile that is one long
+// row. Operands that stand in the way are copied to a tile first, and results from one afterwards.
+void Chain::stage_in_tiles() {
   constexpr std::int64_t kShortRowVectors = 4;
-  const auto copy_for = [&](const Place& place) -> graph::TileLoop {
-    const Shape& strides = place.layout.strides;
-    if (strides.back() == 1) return nullptr;
-    if (strides.back() != 0) return graph::plain_cast(place.dtype, place.dtype);
-    const FoldKernels* kernels = fold_kernels(place.dtype);
-    const bool spreads = kernels != nullptr && strides.end()[-2] != 0 &&
-                         shape_.back() < kShortRowVectors * kernels->lanes;
-    return spreads ? kernels->spread_columns : nullptr;
+  const bool is_ragged = has_ragged_rows(shape_);
+  const auto needs_a_tile = [&](const Value& value) {
+    if (!value.place || value.is_sum()) return false;
+    const std::int64_t row = value.place->strides().end()[-2],
+                       column = value.place->strides().back();
+    if (column == 1) return is_ragged && row != shape_.back() && !repeats_a_row(*value.place);
+    const FoldKernels* kernels = fold_kernels(value.dtype);
+    return column != 0 ||
+           (row != 0 && (is_ragged || (kernels != nullptr &&
+                                       shape_.back() < kShortRowVectors * kernels->lanes)));
+  };
+  const auto copy = [&](int value, std::optional<Place> to) {
+    const DType dtype = values_[value].dtype;
+    return apply("copy", cast_loop(dtype, dtype), {value}, dtype, std::move(to));
   };
   std::map<int, int> gathered;
   for (Instruction& instruction : std::exchange(instructions_, {})) {
+    const int out = instruction.out;
+    const bool copies = instruction.loop == cast_loop(values_[out].dtype, values_[out].dtype);
     for (int& input : instruction.inputs) {
-      const std::optional<Place> place = values_[input].place;
-      const graph::TileLoop copy = place ? copy_for(*place) : nullptr;
-      if (copy == nullptr) continue;
-      if (!gathered.contains(input))
-        gathered[input] = apply("copy", copy, {input}, values_[input].dtype, std::nullopt);
-      input = gathered[input];
+      if (!copies && !gathered.contains(input) && needs_a_tile(values_[input]))
+        gathered[input] = copy(input, std::nullopt);
+      if (gathered.contains(input)) input = gathered[input];
     }
     instructions_.push_back(std::move(instruction));
+    if (!copies && needs_a_tile(values_[out]))
+      copy(out, std::exchange(values_[out].place, std::nullopt));
   }
 }
 
@@ -184,7 +206,7 @@ void Chain::emit(Builder& builder) {
   if (element_count(shape_) == 0) return;
   spread_small_inputs(builder);
   merge_axes();
-  gather_strided_inputs();
+  stage_in_tiles();
   builder.count_elements(element_count(shape_) * static_cast<std::int64_t>(instructions_.size()));
   emit_chain_step(builder, shape_, values_, instructions_, describe());
 }
@@ -193,6 +215,15 @@ void emit_copy(Builder& builder, const Place& from, const Place& to) {
   Chain chain(to.shape());
   chain.apply("copy", cast_loop(to.dtype, to.dtype), {chain.input(from)}, to.dtype, to);
   chain.emit(builder);
+}
+
+Place as_dtype(Builder& builder, const Place& from, DType dtype) {
+  if (from.dtype == dtype) return from;
+  Place to = builder.allocate({dtype, from.shape()});
+  Chain chain(to.shape());
+  chain.place_newest(chain.cast(chain.input(from), dtype), to);
+  chain.emit(builder);
+  return to;
 }
 
 void emit_add(Builder& builder, const Place& term, const Place& total) {

@@ -20,6 +20,9 @@ class Chain {
   int apply(std::string_view name, graph::TileLoop loop, std::vector<int> inputs, DType dtype,
             std::optional<Place> place);
 
+  // The value itself, if it has that dtype.
+  int cast(int value, DType to);
+
   // Gives the value just made a place, if it has none. Returns whether it did.
   bool place_newest(int value, const Place& place);
 
@@ -50,7 +53,7 @@ class Chain {
  private:
   void spread_small_inputs(Builder& builder);
   void merge_axes();
-  void gather_strided_inputs();
+  void stage_in_tiles();
   std::string describe() const;
 
   Shape shape_;
@@ -59,6 +62,8 @@ class Chain {
 };
 
 void emit_copy(Builder& builder, const Place& from, const Place& to);
+// The place itself if it has that dtype, and otherwise a cast of it in C order.
+Place as_dtype(Builder& builder, const Place& from, DType dtype);
 void emit_add(Builder& builder, const Place& term, const Place& total);
 
 }  // namespace steppe::cpu

@@ -18,7 +18,6 @@ namespace {
 using ChainValues = std::vector<Chain::Value>;
 
 constexpr double kResultsPerCycle = 8;
-constexpr std::int64_t kCacheLine = 64;
 // A chain this long may well find its operands beyond the private caches.
 constexpr std::int64_t kElementsToPrefetch = 24 * kTileElements;
 // Starting a row this short costs about as much as computing it.
@@ -28,11 +27,16 @@ constexpr std::int64_t kVeryShortRow = 16;
 // How many tiles add to an element of a running sum before that is flushed.
 constexpr std::int64_t kTilesPerFlush = 64;
 
+bool is_transposed(const Chain::Value& value) {
+  return value.place && std::abs(value.place->strides().back()) > 1 &&
+         value.place->strides().end()[-2] == 1;
+}
+
 class ChainStep final : public Step {
  public:
   ChainStep(Builder& builder, const Shape& shape, const ChainValues& values,
             const std::vector<Chain::Instruction>& instructions)
-      : tiling_(shape),
+      : tiling_(shape, std::ranges::any_of(values, is_transposed)),
         tiles_per_flush_(tiling_.tiles),
         value_count_(std::ssize(values)),
         scratch_bytes_(rounded_up(2 * value_count_ * sizeof(std::byte*), kCacheLine) * kCacheLine) {
@@ -117,10 +121,10 @@ class ChainStep final : public Step {
   void add_place(Builder& builder, const Chain::Value& value, int number) {
     const Place& place = value.place.value();
     Shape strides = place.layout.strides;
-    const bool repeats_a_row =
-        strides.back() == 1 && std::count(strides.begin(), strides.end(), 0) + 1 == strides.size();
-    if (value.role == Chain::Role::Input && repeats_a_row && tiling_.columns <= kShortRow &&
-        tiling_.tiles >= 4 * parts_) {
+    if (value.role == Chain::Role::Input && repeats_a_row(place) &&
+        tiling_.columns == tiling_.tile_columns &&
+        (has_ragged_rows(place.shape()) ||
+         (tiling_.columns <= kShortRow && tiling_.tiles >= 4 * parts_))) {
       temporaries_.push_back({number, room_for_a_tile(value.dtype)});
       repeated_rows_.push_back(
           {builder.use(place), temporaries_.back().offset, cast_loop(value.dtype, value.dtype)});
@@ -314,6 +318,17 @@ class ChainStep final : public Step {
 };
 
 }  // namespace
+
+bool has_ragged_rows(const Shape& shape) {
+  constexpr std::int64_t kLeastRows = 8;
+  const std::int64_t lanes = kernels().fold32.lanes;
+  return shape.end()[-2] >= kLeastRows && shape.back() < 2 * lanes && shape.back() != lanes;
+}
+
+bool repeats_a_row(const Place& place) {
+  const Shape& strides = place.strides();
+  return strides.back() == 1 && std::count(strides.begin(), strides.end(), 0) + 1 == strides.size();
+}
 
 void emit_chain_step(Builder& builder, const Shape& shape, const ChainValues& values,
                      const std::vector<Chain::Instruction>& instructions, const std::string& text) {

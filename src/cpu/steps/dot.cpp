@@ -9,6 +9,7 @@
 #include "cpu/steps/matrix_place.h"
 #include "cpu/steps/product_step.h"
 #include "cpu/steps/runs.h"
+#include "cpu/steps/small_products.h"
 #include "graph/message.h"
 #include "graph/traverse.h"
 
@@ -59,23 +60,45 @@ Place matrix_in_runs(const Place& place, const DotAxes& axes, const OperandInRun
        place.layout.offset});
 }
 
-Place emit_plain_dot(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
-                     const Sink* sink) {
-  std::vector<Place> dense;
-  for (const Place& input : inputs) dense.push_back(in_c_order(builder, input));
-  Place out = dense_destination(builder, node.spec, sink);
-  std::vector<Operand> from;
-  for (const Place& input : dense) from.push_back(builder.use(input));
-  builder.count_product(DotAxes(node).flops(), inputs[0].dtype);
-  builder.mark_plain("product");
-  builder.emit(make_step([axes = DotAxes(node), dtype = out.dtype, from,
-                          to = builder.use(out)](const Frame& frame) {
-                 graph::plain_dot(dtype, axes, frame[from[0]], frame[from[1]],
-                                  from.size() == 3 ? frame[from[2]] : nullptr, frame[to]);
-               }),
-               message("plain product ", to_string(dense[0]), " x ", to_string(dense[1]), " -> ",
-                       to_string(out)));
-  return out;
+// A product of matrices in the dtype that it is summed in, by small_products.h.
+Place emit_untiled(Builder& builder, const graph::Node& node, const Place& a, const Place& b,
+                   const std::vector<Place>& inputs, const Sink* sink) {
+  const DotAxes axes(node);
+  const DType given = node.spec.dtype;
+  const DType dtype = size_of(given) >= 4 ? given : is_float(given) ? DType::Float32 : DType::Int32;
+  const bool has_addend = inputs.size() == 3;
+  Place result = dense_destination(builder, {dtype, node.spec.shape},
+                                   dtype == given && !has_addend ? sink : nullptr);
+  const Place out = as_matrix(result, axes.batch_axes, axes.m, axes.n).value();
+  const Place left = as_dtype(builder, a, dtype), right = as_dtype(builder, b, dtype);
+  if (multiplies_side_by_side(a, b)) {
+    emit_products_side_by_side(builder, left, right, out);
+  } else {
+    // One column is as good as one row, and vectors then run along it.
+    const auto dense = [&](const Place& matrix) {
+      return in_c_order(builder, axes.n == 1 ? transposed(matrix) : matrix);
+    };
+    const Place first = dense(axes.n == 1 ? right : left),
+                second = dense(axes.n == 1 ? left : right);
+    emit_integer_products(builder, first, second, dense(out));
+  }
+  if (has_addend) emit_add(builder, as_dtype(builder, inputs[2], dtype), result);
+  return as_dtype(builder, result, given);
+}
+
+// Windows of 16-bit floats as windows over a float32 copy of the memory that they cover, which is
+// far smaller than they are. Nothing if much of that memory lies between them.
+std::optional<Place> widened_in_place(Builder& builder, const Place& place) {
+  std::int64_t before = 0, span = 1;
+  for (std::size_t axis = 0; axis < place.shape().size(); ++axis) {
+    const std::int64_t reach = (place.shape()[axis] - 1) * place.strides()[axis];
+    before += std::max<std::int64_t>(-reach, 0);
+    span += std::abs(reach);
+  }
+  if (2 * span > element_count(place.shape())) return std::nullopt;
+  const Place copy =
+      as_dtype(builder, place.with({{span}, {1}, place.layout.offset - before}), DType::Float32);
+  return copy.with({place.shape(), place.strides(), before});
 }
 
 }  // namespace
@@ -83,18 +106,22 @@ Place emit_plain_dot(Builder& builder, const graph::Node& node, const std::vecto
 Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
                const Sink* sink) {
   const DotAxes axes(node);
-  if (!is_float(node.spec.dtype)) return emit_plain_dot(builder, node, inputs, sink);
   // Only where the result is not transposed below, which would make it the right operand.
   std::optional<OperandInRuns> a_runs;
-  if (!is_half(inputs[0].dtype) && axes.n > 1 &&
+  Place a = inputs[0];
+  if (is_float(a.dtype) && product_kernels(a.dtype)->depth_per_lane == 1 && axes.n > 1 &&
       (sink == nullptr || sink->place.layout.is_c_order()) &&
-      !as_matrix(inputs[0], axes.batch_axes, axes.m, axes.k)) {
-    a_runs = find_runs(inputs[0].layout, axes.batch_axes, axes.batch_axes + axes.m_axes,
-                       size_of(inputs[0].dtype));
+      !as_matrix(a, axes.batch_axes, axes.m, axes.k)) {
+    a_runs = find_runs(a.layout, axes.batch_axes, axes.batch_axes + axes.m_axes,
+                       product_kernels(a.dtype)->lane_bytes);
+    if (a_runs && is_half(a.dtype)) a = widened_in_place(builder, a).value_or(a);
+    if (is_half(a.dtype)) a_runs.reset();
   }
-  Place a = a_runs ? matrix_in_runs(inputs[0], axes, *a_runs)
-                   : to_matrix(builder, inputs[0], axes.batch_axes, axes.m_axes);
+  a = a_runs ? matrix_in_runs(a, axes, *a_runs)
+             : to_matrix(builder, a, axes.batch_axes, axes.m_axes);
   Place b = to_matrix(builder, inputs[1], axes.batch_axes, axes.k_axes);
+  if (!a_runs && (!is_float(a.dtype) || multiplies_side_by_side(a, b)))
+    return emit_untiled(builder, node, a, b, inputs, sink);
 
   // Vectors run along the result's adjacent elements. Where those are down its columns, the
   // transposed product is computed instead, as it is for one column that `a` lies along.

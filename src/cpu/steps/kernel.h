@@ -27,6 +27,7 @@ Place emit_gather(Builder&, const graph::Node&, const std::vector<Place>& inputs
 Place emit_scatter(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_all_reduce(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_matrices(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+Place emit_fourier(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_iota(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_check_index(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_slice_at(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);

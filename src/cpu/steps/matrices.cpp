@@ -1,14 +1,95 @@
-// The step of the primitives that work on whole matrices. Threads share out the batch.
+// The step of the decompositions and solvers. Threads share out the batch, and small matrices go
+// side by side.
 #include "graph/primitives/matrices.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "cpu/loops.h"
 #include "cpu/steps/kernel.h"
+#include "cpu/steps/matrix_place.h"
+#include "cpu/steps/side_by_side.h"
+#include "cpu/steps/tiling.h"
 #include "graph/message.h"
 #include "graph/primitive.h"
-#include "runtime/thread_pool.h"
 
 namespace steppe::cpu {
+namespace {
+
+// Beyond this many rows or columns, Eigen's kernels for one matrix are as fast on Zen 3.
+constexpr std::int64_t kSmallMatrix = 32;
+constexpr std::int64_t kSmallMatrixToIterate = 16;
+
+bool is_small_batch(const graph::Node& node, const Place& a, const Place& b, std::int64_t count) {
+  const bool iterates = node.op == graph::Op::Eigh || node.op == graph::Op::Svd;
+  return count >= kernels().fold64.lanes && kernels().small_matrices(node.op) != nullptr &&
+         element_count(a.shape()) > 0 &&
+         std::max({rows_of(a), columns_of(a), columns_of(b)}) <=
+             (iterates ? kSmallMatrixToIterate : kSmallMatrix);
+}
+
+class SmallMatricesStep final : public Step {
+ public:
+  SmallMatricesStep(Builder& builder, graph::Op op, const graph::MatrixBatch& batch,
+                    const Places& inputs, const Place& out)
+      : kernel_(kernels().small_matrices(op)),
+        lanes_(kernels().fold64.lanes),
+        sizes_{rows_of(inputs[0]), columns_of(inputs[0]), columns_of(inputs.back())},
+        blocks_(builder, batch.count(), sizes_.rows * sizes_.columns > 64 ? lanes_ : 5 * lanes_,
+                batch.cycles_each() / 2) {
+    const int batch_axes = static_cast<int>(out.shape().size()) - 2;
+    for (const Place& input : inputs) places_.emplace_back(builder, input, batch_axes);
+    places_.emplace_back(builder, out, batch_axes);
+    for (const SideBySide& place : places_)
+      starts_.push_back(starts_.back() + place.bytes(padded(blocks_.width())));
+    builder.need_scratch(starts_.back());
+    if (op == graph::Op::Svd) second_try_ = {batch, builder.use(inputs[0], 0), builder.use(out, 0)};
+  }
+
+  int parts() const { return blocks_.parts(); }
+
+  void run(const Frame& frame) const override {
+    blocks_.run(frame, [&](std::byte* scratch, runtime::Range items) {
+      const auto block = [&](std::size_t i) {
+        return reinterpret_cast<double*>(scratch + starts_[i]);
+      };
+      const std::size_t last = places_.size() - 1;
+      const std::int64_t width = padded(items.size());
+      // Whatever was left in the spare lanes might take long to converge.
+      if (width != items.size()) std::fill(block(0), block(last), 0.0);
+      for (std::size_t i = 0; i < last; ++i)
+        places_[i].gather(frame, items, scratch + starts_[i], width);
+      kernel_({sizes_.rows, sizes_.columns, sizes_.sides, width, block(0), block(last - 1),
+               block(last)});
+      places_[last].scatter(scratch + starts_[last], width, items, frame);
+      for (std::int64_t i = items.begin; second_try_ && i < items.end; ++i) {
+        if (!std::isnan(block(last)[i - items.begin])) continue;
+        second_try_->batch.run(i, i + 1, frame[second_try_->in], frame[second_try_->in],
+                               frame[second_try_->out], nullptr);
+      }
+    });
+  }
+
+ private:
+  // For the matrices that the vector kernel gives up on.
+  struct SecondTry {
+    graph::MatrixBatch batch;
+    Operand in, out;
+  };
+
+  std::int64_t padded(std::int64_t count) const { return rounded_up(count, lanes_) * lanes_; }
+
+  SmallMatrixKernel kernel_;
+  std::int64_t lanes_;
+  SmallMatrices sizes_;
+  Blocks blocks_;
+  // The operands and then the result, and where each one's block is in the scratch.
+  std::vector<SideBySide> places_;
+  Shape starts_{0};
+  std::optional<SecondTry> second_try_;
+};
+
+}  // namespace
 
 Place emit_matrices(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
                     const Sink* sink) {
@@ -17,10 +98,19 @@ Place emit_matrices(Builder& builder, const graph::Node& node, const std::vector
   const graph::MatrixBatch batch(node, {a.layout, b.layout});
   Place out = dense_destination(builder, node.spec, sink);
   const double cycles = batch.cycles_each() * static_cast<double>(batch.count());
-  const auto parts =
-      static_cast<int>(std::clamp<std::int64_t>(batch.count(), 1, builder.parts_for(cycles)));
   // Loops pace their checks for Ctrl-C by this count.
   builder.count_elements(static_cast<std::int64_t>(cycles));
+  const std::string text =
+      graph::message(graph::primitive(node.op).name, " ", to_string(a),
+                     inputs.size() == 2 ? " " + to_string(b) : "", " -> ", to_string(out));
+  if (is_small_batch(node, a, b, batch.count())) {
+    auto step = std::make_unique<SmallMatricesStep>(builder, node.op, batch, inputs, out);
+    const std::string note = " side by side" + threads_note(step->parts());
+    builder.emit(std::move(step), text + note);
+    return out;
+  }
+  const auto parts =
+      static_cast<int>(std::clamp<std::int64_t>(batch.count(), 1, builder.parts_for(cycles)));
   builder.need_scratch(batch.scratch_bytes());
   builder.emit(make_step([=, first = builder.use(a), second = builder.use(b),
                           to = builder.use(out)](const Frame& frame) {
@@ -30,9 +120,7 @@ Place emit_matrices(Builder& builder, const graph::Node& node, const std::vector
                              frame.scratch(part));
                  });
                }),
-               graph::message(graph::primitive(node.op).name, " ", to_string(a),
-                              inputs.size() == 2 ? " " + to_string(b) : "", " -> ", to_string(out),
-                              threads_note(parts)));
+               text + threads_note(parts));
   return out;
 }
 

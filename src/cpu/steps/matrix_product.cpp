@@ -91,7 +91,7 @@ void MatrixProduct::supply_a(const std::byte* a_start, std::int64_t row, std::in
     p.depth = runs.length;
     p.runs = some_depth / runs.length;
     p.run_starts = &runs.starts[k / runs.length];
-    return use(a_start + start * kernels->element_bytes, lines.stride, runs.stride);
+    return use(a_start + start * kernels->lane_bytes, lines.stride, runs.stride);
   }
   if (a_is_packed)
     return use(a_start + (row * a.row + in_lanes(k) * a.column) * kernels->lane_bytes, a.row,

@@ -51,7 +51,7 @@ void ProductLookahead::add_runs_of_a(const ProductBlock& next) {
   const auto& [lines, runs] = *product_.a_runs;
   // Windows that overlap have been read in part already.
   if (runs.stride == 1 && lines.stride < runs.length) return;
-  const std::int64_t size = product_.kernels->element_bytes;
+  const std::int64_t size = product_.kernels->lane_bytes;
   const std::int64_t row = next.rows.begin % lines.length;
   const Range rows{row, std::min(lines.length, row + next.rows.size())};
   const std::int64_t line_start = lines.starts[next.rows.begin / lines.length];

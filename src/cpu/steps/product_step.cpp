@@ -36,7 +36,7 @@ class ProductStep final : public Step {
       : batch_(graph::part_of(given.out.shape(), 0, given.out.shape().size() - 2)),
         count_(element_count(batch_)) {
     auto& [a, b, addend, out, accumulates, a_runs] = given;
-    product_ = {product_kernels(a.dtype),
+    product_ = {product_kernels(b.dtype),
                 rows_of(a),
                 columns_of(a),
                 {},
@@ -238,7 +238,7 @@ class ProductStep final : public Step {
 
 void emit_product_step(Builder& builder, ProductPlaces places, const std::string& text) {
   const std::int64_t flops = 2 * element_count(places.out.shape()) * columns_of(places.a);
-  const DType dtype = places.a.dtype;
+  const DType dtype = places.b.dtype;
   auto step = std::make_unique<ProductStep>(builder, places);
   const std::string note = step->note();
   builder.count_product(flops, dtype);

@@ -16,7 +16,7 @@ struct ProductPlaces {
   Place out;
   // Whether `out` is the addend too, and is read only after the innermost loop.
   bool accumulates;
-  // With these, the last two strides of `a` are those within a run.
+  // With these, the last two strides of `a` are those within a run, and it is never of 16 bits.
   std::optional<OperandInRuns> a_runs;
 };
 

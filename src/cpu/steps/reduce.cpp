@@ -1,11 +1,11 @@
-// The steps that work along axes.
+// The steps that work along axes. Vectors run along the axis itself if that is long and adjacent,
+// along the axes after it if those are long, and otherwise along the axes before it.
 #include <algorithm>
-#include <limits>
-#include <optional>
 
 #include "cpu/loops.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
+#include "cpu/steps/side_by_side.h"
 #include "graph/message.h"
 #include "graph/primitive.h"
 #include "graph/primitives/reductions.h"
@@ -21,48 +21,57 @@ using graph::Op;
 using runtime::Range;
 
 constexpr double kElementsPerCycle = 8;
+// Items of up to so many elements are moved side by side, which costs less than a call for each.
+constexpr std::int64_t kSmallItem = 32;
+// A running sum of few columns waits for each addition, so there it pays for far larger ones.
+constexpr std::int64_t kSmallItemToCumsum = 16384;
+constexpr std::int64_t kLongestArgMax = (std::int64_t{1} << 30) - 1;
 
 // A position depends on the order of denormals too, and comparing them is not slow.
-class DenormalsKeptFor {
+class KeepDenormals {
  public:
-  explicit DenormalsKeptFor(Op op) {
-    if (op == Op::ArgMax || op == Op::ArgSort) saved_ = runtime::keep_denormals();
-  }
-  ~DenormalsKeptFor() {
-    if (saved_) runtime::restore_float_mode(*saved_);
-  }
-  DenormalsKeptFor(const DenormalsKeptFor&) = delete;
-  DenormalsKeptFor& operator=(const DenormalsKeptFor&) = delete;
+  KeepDenormals() = default;
+  ~KeepDenormals() { runtime::restore_float_mode(saved_); }
+  KeepDenormals(const KeepDenormals&) = delete;
+  KeepDenormals& operator=(const KeepDenormals&) = delete;
 
  private:
-  std::optional<std::uint64_t> saved_;
+  std::uint64_t saved_ = runtime::keep_denormals();
 };
 
-std::string describe(Op op, Op fold, const Place& in, const Place& out, int parts) {
-  return message(graph::primitive(op).name,
-                 op == Op::Reduce ? message(" ", graph::primitive(fold).name) : "", " ",
-                 to_string(in), " -> ", to_string(out), threads_note(parts));
-}
+// Reduce, ArgMax or Cumsum, on a dtype that has kernels for it.
+struct AxisWork {
+  Op op, fold;
+  const AxisKernels* kernels;
+  bool accumulate = false;
 
-void emit_plain(Builder& builder, Op op, Op fold, const Lanes& lanes, const Place& given,
-                const Place& out) {
-  const Place in = in_c_order(builder, given);
-  const int parts = builder.parts_for(static_cast<double>(element_count(in.shape())));
-  const std::int64_t in_bytes = in.spec().bytes() / lanes.outer;
-  const std::int64_t out_bytes = out.spec().bytes() / lanes.outer;
-  builder.mark_plain(graph::primitive(op).name);
-  builder.emit(make_step([=, kernel = graph::plain_lane_kernel(op), from = builder.use(in),
-                          to = builder.use(out)](const Frame& frame) {
-                 runtime::parallel(parts, [&](int part) {
-                   const DenormalsKeptFor kept(op);
-                   const Range share = runtime::share_of(lanes.outer, part, parts);
-                   kernel(fold, {lanes.dtype, share.size(), lanes.length, lanes.inner},
-                          frame[from] + share.begin * in_bytes,
-                          frame[to] + share.begin * out_bytes);
-                 });
-               }),
-               "plain " + describe(op, fold, in, out, parts));
-}
+  void on(const MatrixView& in, std::byte* out, bool each_row) const {
+    const AxisKernels& k = *kernels;
+    if (op == Op::Reduce)
+      return (each_row ? k.fold_each_row : k.fold_each_column)(fold, in, out, accumulate);
+    if (op == Op::Cumsum) return (each_row ? k.cumsum_each_row : k.cumsum_each_column)(in, out);
+    const KeepDenormals kept;
+    (each_row ? k.arg_max_each_row : k.arg_max_each_column)(fold, in,
+                                                            reinterpret_cast<std::int64_t*>(out));
+  }
+
+  bool goes_side_by_side(const Lanes& lanes) const {
+    if (lanes.outer < std::min(kernels->lanes, 8)) return false;
+    const std::int64_t item = lanes.length * lanes.inner;
+    if (item == 0) return false;
+    if (op == Op::Cumsum && lanes.inner < kernels->lanes) return item <= kSmallItemToCumsum;
+    // Folds of rows share their last steps, once the rows fill most of a vector.
+    if (op == Op::Reduce && lanes.inner == 1)
+      return item < std::min<std::int64_t>(kernels->lanes, kSmallItem);
+    return item <= kSmallItem;
+  }
+
+  std::string describe(const Place& in, const Place& out, int parts) const {
+    return message(graph::primitive(op).name,
+                   op == Op::Reduce ? message(" ", graph::primitive(fold).name) : "", " ",
+                   to_string(in), " -> ", to_string(out), threads_note(parts));
+  }
+};
 
 // The place as (outer, length, inner), with the last of those axes that is longer than 1 adjacent.
 Place as_lanes(Builder& builder, const Place& place, const Lanes& lanes) {
@@ -73,77 +82,110 @@ Place as_lanes(Builder& builder, const Place& place, const Lanes& lanes) {
   return dense.with({shape, graph::c_order_strides(shape), dense.layout.offset});
 }
 
-// Each lane is a row of a matrix. `op` is Reduce or ArgMax.
-void emit_rows(Builder& builder, Op op, Op fold, const Place& in, const Place& out,
-               bool accumulate) {
-  const FoldKernels* kernels = fold_kernels(in.dtype);
-  const std::int64_t rows = in.shape()[0];
-  const std::int64_t length = in.shape()[1];
-  const std::int64_t stride = in.layout.strides[0];
-  const int parts =
-      builder.parts_for(static_cast<double>(rows * (length + 64)) / kElementsPerCycle);
-  builder.emit(make_step([=, from = builder.use(in), to = builder.use(out),
-                          size = size_of(in.dtype)](const Frame& frame) {
-                 runtime::parallel(parts, [&](int part) {
-                   const DenormalsKeptFor kept(op);
-                   const Range share = runtime::share_of(rows, part, parts);
-                   const MatrixView matrix{frame[from] + share.begin * stride * size, share.size(),
-                                           length, stride, 1};
-                   if (op == Op::ArgMax) {
-                     kernels->arg_max_each_row(
-                         fold, matrix, reinterpret_cast<std::int64_t*>(frame[to]) + share.begin);
-                   } else {
-                     kernels->fold_each_row(fold, matrix, frame[to] + share.begin * size,
-                                            accumulate);
-                   }
+// The axes before `first` are the batch.
+void emit_side_by_side(Builder& builder, const AxisWork& work, const Lanes& lanes, int first,
+                       const Place& in, const Place& out) {
+  const std::int64_t item = lanes.length * lanes.inner;
+  const Blocks blocks(builder, lanes.outer,
+                      block_width((in.spec().bytes() + out.spec().bytes()) / lanes.outer),
+                      static_cast<double>(item) / 2);
+  const SideBySide terms(builder, in, first), results(builder, out, first);
+  const std::int64_t split = terms.bytes(blocks.width());
+  builder.need_scratch(split + results.bytes(blocks.width()));
+  builder.emit(make_step([=](const Frame& frame) {
+                 blocks.run(frame, [&](std::byte* scratch, Range items) {
+                   const std::int64_t columns = lanes.inner * items.size();
+                   terms.gather(frame, items, scratch, items.size());
+                   work.on({scratch, lanes.length, columns, columns, 1}, scratch + split, false);
+                   results.scatter(scratch + split, items.size(), items, frame);
                  });
                }),
-               describe(op, fold, in, out, parts));
+               work.describe(in, out, blocks.parts()));
+}
+
+// Each lane is a row of a matrix.
+void emit_rows(Builder& builder, const AxisWork& work, const Place& in, const Place& out) {
+  const std::int64_t rows = in.shape()[0], length = in.shape()[1], stride = in.layout.strides[0];
+  const int parts =
+      builder.parts_for(static_cast<double>(rows * (length + 64)) / kElementsPerCycle);
+  builder.emit(
+      make_step([=, from = builder.use(in), to = builder.use(out), size = size_of(in.dtype),
+                 out_bytes = out.spec().bytes() / rows](const Frame& frame) {
+        runtime::parallel(parts, [&](int part) {
+          const Range share = runtime::share_of(rows, part, parts);
+          work.on({frame[from] + share.begin * stride * size, share.size(), length, stride, 1},
+                  frame[to] + share.begin * out_bytes, true);
+        });
+      }),
+      work.describe(in, out, parts));
 }
 
 // Each lane is a column of one of several matrices.
-void emit_columns(Builder& builder, Op fold, const Place& in, const Place& out, bool accumulate) {
-  const FoldKernels* kernels = fold_kernels(in.dtype);
+void emit_columns(Builder& builder, const AxisWork& work, const Place& in, const Place& out) {
   const int parts =
       builder.parts_for(static_cast<double>(element_count(in.shape())) / kElementsPerCycle);
+  const bool by_matrix = in.shape()[0] >= parts || work.op == Op::Cumsum;
   builder.emit(
       make_step([=, shape = in.shape(), strides = in.layout.strides, from = builder.use(in),
-                 to = builder.use(out), size = size_of(in.dtype)](const Frame& frame) {
+                 to = builder.use(out), size = size_of(in.dtype), out_size = size_of(out.dtype),
+                 out_bytes = out.spec().bytes() / in.shape()[0]](const Frame& frame) {
         runtime::parallel(parts, [&](int part) {
-          const bool by_matrix = shape[0] >= parts;
           const Range matrices =
               by_matrix ? runtime::share_of(shape[0], part, parts) : Range{0, shape[0]};
           const Range columns = by_matrix
                                     ? Range{0, shape[2]}
-                                    : runtime::share_of(shape[2], part, parts, kernels->lanes);
+                                    : runtime::share_of(shape[2], part, parts, work.kernels->lanes);
           for (std::int64_t i = matrices.begin; i < matrices.end; ++i) {
-            kernels->fold_each_column(fold,
-                                      {frame[from] + (i * strides[0] + columns.begin) * size,
-                                       shape[1], columns.size(), strides[1], 1},
-                                      frame[to] + (i * shape[2] + columns.begin) * size,
-                                      accumulate);
+            work.on({frame[from] + (i * strides[0] + columns.begin) * size, shape[1],
+                     columns.size(), strides[1], 1},
+                    frame[to] + i * out_bytes + columns.begin * out_size, false);
           }
         });
       }),
-      describe(Op::Reduce, fold, in, out, parts));
+      work.describe(in, out, parts));
 }
 
-// Folds the adjacent axes from `first` to `last`.
-Place emit_fold(Builder& builder, Op fold, const Place& in, int first, int last, const Sink* sink) {
-  TensorSpec spec = in.spec();
-  const Lanes lanes = Lanes::along(spec, first, last);
-  std::fill(spec.shape.begin() + first, spec.shape.begin() + last + 1, 1);
+// A product of floats is taken in float64, so that it overflows only if its result does.
+DType dtype_to_work_in(Op op, Op fold, DType dtype) {
+  if (op == Op::Reduce && fold == Op::Mul && is_float(dtype)) return DType::Float64;
+  if (is_half(dtype)) return DType::Float32;
+  const bool widens =
+      op == Op::ArgMax ? size_of(dtype) < 4 : op == Op::Cumsum && dtype == DType::Bool;
+  return widens ? DType::Int32 : dtype;
+}
+
+// Works along the adjacent axes from `first` to `last`.
+Place emit_along(Builder& builder, Op op, Op fold, const Place& in, int first, int last,
+                 const Sink* sink) {
+  TensorSpec spec{op == Op::ArgMax ? DType::Int64 : in.dtype, in.shape()};
+  if (op != Op::Cumsum) std::fill(spec.shape.begin() + first, spec.shape.begin() + last + 1, 1);
+  if (element_count(spec.shape) == 0) return dense_destination(builder, spec, sink);
+  if (const DType wide = dtype_to_work_in(op, fold, in.dtype); wide != in.dtype) {
+    Place result = emit_along(builder, op, fold, as_dtype(builder, in, wide), first, last,
+                              op == Op::ArgMax ? sink : nullptr);
+    return as_dtype(builder, result, spec.dtype);
+  }
+  const Lanes lanes = Lanes::along(in.spec(), first, last);
+  const bool is_bool = in.dtype == DType::Bool;
+  AxisWork work{op, fold, kernels().along_axis(is_bool ? DType::UInt8 : in.dtype)};
+  if (is_bool && (fold == Op::Add || lanes.length > 0))
+    work.fold = fold == Op::Add || fold == Op::Max ? Op::Max : Op::Min;
+  const bool side_by_side = work.goes_side_by_side(lanes);
+  work.accumulate = op == Op::Reduce && work.fold == Op::Add && !side_by_side && sink != nullptr &&
+                    sink->accumulates() && sink->place.layout.is_c_order();
+  Place out = work.accumulate ? sink->place : dense_destination(builder, spec, sink);
+  Place terms = side_by_side ? in : as_lanes(builder, in, lanes);
+  // Each of a few long columns becomes a row.
+  if (op == Op::ArgMax && !side_by_side && lanes.inner > 1 &&
+      2 * lanes.inner <= work.kernels->lanes) {
+    const Place rows = terms.with(terms.layout.transposed({0, 2, 1}));
+    terms = as_lanes(builder, rows, Lanes::along(rows.spec(), 2, 2));
+  }
   builder.count_elements(element_count(in.shape()));
-  const bool vectorised = fold_kernels(in.dtype) != nullptr && fold != Op::Mul;
-  const bool accumulate = vectorised && fold == Op::Add && sink != nullptr && sink->accumulates() &&
-                          sink->place.layout.is_c_order();
-  Place out = accumulate ? sink->place : dense_destination(builder, spec, sink);
-  if (!vectorised) {
-    emit_plain(builder, Op::Reduce, fold, lanes, in, out);
-  } else if (lanes.inner == 1) {
-    emit_rows(builder, Op::Reduce, fold, as_lanes(builder, in, lanes), out, accumulate);
+  if (side_by_side) {
+    emit_side_by_side(builder, work, lanes, first, terms, out);
   } else {
-    emit_columns(builder, fold, as_lanes(builder, in, lanes), out, accumulate);
+    (terms.shape()[2] == 1 ? emit_rows : emit_columns)(builder, work, terms, out);
   }
   return out;
 }
@@ -159,25 +201,18 @@ Place emit_reduce(Builder& builder, const graph::Node& node, const std::vector<P
     const int first = axes[i];
     while (i + 1 < axes.size() && graph::product_of(place.shape(), axes[i] + 1, axes[i + 1]) == 1)
       ++i;
-    place = emit_fold(builder, node.attributes.fold, place, first, axes[i],
-                      i + 1 == axes.size() ? sink : nullptr);
+    place = emit_along(builder, Op::Reduce, node.attributes.fold, place, first, axes[i],
+                       i + 1 == axes.size() ? sink : nullptr);
   }
   return place;
 }
 
 Place emit_along_axis(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
                       const Sink* sink) {
-  const Place& in = inputs[0];
-  const Lanes lanes = Lanes::along(in.spec(), node.attributes.axis, node.attributes.axis);
-  Place out = dense_destination(builder, node.spec, sink);
-  builder.count_elements(element_count(in.shape()));
-  if (node.op == Op::ArgMax && fold_kernels(in.dtype) != nullptr && lanes.inner == 1 &&
-      lanes.length < std::numeric_limits<std::int32_t>::max() / 2) {
-    emit_rows(builder, node.op, node.attributes.fold, as_lanes(builder, in, lanes), out, false);
-  } else {
-    emit_plain(builder, node.op, node.attributes.fold, lanes, in, out);
-  }
-  return out;
+  const int axis = node.attributes.axis;
+  if (node.op == Op::ArgMax && inputs[0].shape()[axis] > kLongestArgMax)
+    return emit_reference(builder, node, inputs, sink);
+  return emit_along(builder, node.op, node.attributes.fold, inputs[0], axis, axis, sink);
 }
 
 }  // namespace steppe::cpu

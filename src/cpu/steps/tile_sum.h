@@ -17,7 +17,7 @@ class TileSum {
       : result_(builder.use(sum.place.value())),
         accumulates_(sum.role == Chain::Role::AddedSum),
         size_(size_of(sum.dtype)),
-        kernels_(fold_kernels(sum.dtype)),
+        kernels_(kernels().along_axis(sum.dtype)),
         add_(elementwise_loop(graph::Op::Add, sum.dtype)) {
     const graph::Layout& layout = sum.place->layout;
     for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
@@ -68,7 +68,7 @@ class TileSum {
   Operand result_;
   bool accumulates_;
   std::int64_t size_;
-  const FoldKernels* kernels_;
+  const AxisKernels* kernels_;
   graph::TileLoop add_;
   std::int64_t elements_ = 1;
   std::int64_t row_stride_;

@@ -7,18 +7,27 @@
 
 namespace steppe::cpu {
 
+inline constexpr std::int64_t kCacheLine = 64;
+
 inline std::int64_t rounded_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 struct Tiling {
-  explicit Tiling(const Shape& shape)
+  // A tile that `transposes` an operand has enough rows to use whole cache lines of it.
+  Tiling(const Shape& shape, bool transposes)
       : outer(shape.begin(), shape.end() - 2),
         rows(shape[shape.size() - 2]),
         columns(shape.back()),
-        tile_columns(std::min(columns, kTileElements)),
-        tile_rows(rounded_up(rows, rounded_up(rows, kTileElements / tile_columns))),
+        tile_columns(std::min(columns, transposes ? widest_with_rows(rows) : kTileElements)),
+        tile_rows(transposes ? std::min(rows, kTileElements / tile_columns)
+                             : rounded_up(rows, rounded_up(rows, kTileElements / tile_columns))),
         column_tiles(rounded_up(columns, tile_columns)),
         row_tiles(rounded_up(rows, tile_rows)),
         tiles(element_count(outer) * row_tiles * column_tiles) {}
+
+  static std::int64_t widest_with_rows(std::int64_t rows) {
+    constexpr std::int64_t kSide = 32;
+    return kTileElements / std::min(rows, kSide) / kSide * kSide;
+  }
 
   // A tile's first element, as an index into the shape.
   class Position {

@@ -1,5 +1,10 @@
 #include "gpu/kernels/formulas.h"
 
+#include <iomanip>
+#include <sstream>
+
+#include "cpu/simd/coefficients.h"
+
 namespace steppe::gpu {
 namespace {
 
@@ -109,6 +114,24 @@ const char* operator_for(Op op) {
   }
 }
 
+// By the polynomials of the CPU's kernel. Every normal draw takes it.
+template <class T>
+Code inverse_erf(Source& s, const Code& x) {
+  const char* const type = type_of(dtype_of<T>());
+  const auto polynomial = [&](const Code& argument, const auto& coefficients) {
+    const Code t = s.let(type, argument);
+    std::ostringstream sum;
+    sum << std::scientific << std::setprecision(17) << std::string(std::size(coefficients), '(');
+    for (const T& c : coefficients)
+      sum << (&c == coefficients ? "" : " * " + t + " + ") << c << (sizeof(T) == 4 ? "f)" : ")");
+    return sum.str();
+  };
+  const Code w = s.let(type, "-log((1 - ", x, ") * (1 + ", x, "))");
+  const Code near = polynomial(w + " - 3", cpu::Coefficients<T>::kErfinv);
+  const Code far = polynomial("sqrt(" + w + ") - 4", cpu::Coefficients<T>::kErfinvFar);
+  return message(x, " * (", w, " < 6 ? ", near, " : ", w, " < 99 ? ", far, " : ", w, ")");
+}
+
 // `dtype` is that of the last operand.
 Code unrounded(Source& s, Op op, DType dtype, const Codes& x) {
   const Code& a = x.front();
@@ -138,7 +161,8 @@ Code unrounded(Source& s, Op op, DType dtype, const Codes& x) {
     }
     case Op::Erfc: return message("erfc((double)", a, ")");
     case Op::Lgamma: return message("lgamma((double)", a, ")");
-    case Op::Erfinv: return message("special_erfinv(", a, ")");
+    case Op::Erfinv:
+      return dtype == DType::Float64 ? inverse_erf<double>(s, a) : inverse_erf<float>(s, a);
     case Op::I0e:
     case Op::I1e: return message("special_bessel(", op == Op::I1e ? 1 : 0, ", ", a, ")");
     case Op::Polygamma: return message("special_polygamma(", a, ", ", b, ")");
@@ -164,7 +188,7 @@ Code unrounded(Source& s, Op op, DType dtype, const Codes& x) {
 bool has_formula(const graph::Node& node, const Traits& traits) {
   const bool is_special = (node.op >= Op::Erfc && node.op <= Op::I1e) ||
                           (node.op >= Op::Polygamma && node.op <= Op::GammaincSlope);
-  return !is_special || traits.has_float64;
+  return !is_special || node.op == Op::Erfinv || traits.has_float64;
 }
 
 Code formula(Source& source, const graph::Node& node, const Codes& operands) {

@@ -3,7 +3,6 @@
 namespace steppe::gpu {
 
 // digamma     Reflects, recurs up to 10, and takes the asymptotic series.
-// erfinv      Halley's method, from Winitzki's approximation, which is good to 0.2%.
 // bessel      I0 or I1 times exp(-|x|): the power series up to 20, where the asymptotic one's
 //             smallest term falls below a double's last place.
 // zeta        Hurwitz's, for a whole power: a sum, and eight of Euler and Maclaurin's terms.
@@ -24,18 +23,6 @@ FUNCTION double special_digamma(double x) {
   const double z = 1 / (x * x);
   const double tail = 1 / 240.0 - z * (1 / 132.0 - z * (691 / 32760.0 - z / 12));
   return total + log(x) - 0.5 / x - z * (1 / 12.0 - z * (1 / 120.0 - z * (1 / 252.0 - z * tail)));
-}
-FUNCTION double special_erfinv(double x) {
-  const double size = fabs(x);
-  if (!(size < 1)) return size == 1 ? x * SPECIAL_INFINITY : SPECIAL_NAN;
-  const double gap = log((1 - size) * (1 + size)), middle = 2 / (SPECIAL_PI * 0.147) + gap / 2;
-  double y = size < 1e-3 ? size : sqrt(sqrt(middle * middle - gap / 0.147) - middle);
-  for (int i = 0; i < 3; ++i) {
-    const double excess = size < 0.5 ? erf(y) - size : 1 - size - erfc(y);
-    const double step = excess * exp(y * y) * 0.886226925452758;
-    y -= step / (1 + y * step);
-  }
-  return copysign(y, x);
 }
 FUNCTION double special_bessel(int order, double x) {
   const double size = fabs(x);

@@ -1,11 +1,10 @@
-// The discrete Fourier transform of any length, in n log n operations.
+#include "graph/numerics/fourier.h"
+
 #include <complex>
 #include <map>
 #include <numbers>
 #include <unsupported/Eigen/FFT>
 #include <vector>
-
-#include "graph/numerics/matrices.h"
 
 namespace steppe::graph::numerics {
 namespace {
@@ -84,23 +83,17 @@ Plan& plan_for(std::int64_t length) {
   return plans.try_emplace(length, length).first->second;
 }
 
-template <class T>
-void fft(const Task& task) {
-  const std::int64_t length = task.a.columns;
-  Plan& plan = plan_for(length);
-  Complex* signal = plan.signal();
-  for (std::int64_t i = 0; i < length; ++i) signal[i] = {task.a.at<T>(0, i), task.b.at<T>(0, i)};
-  const Complex* spectrum = plan.transform();
-  T* out = static_cast<T*>(task.out);
-  for (std::int64_t i = 0; i < length; ++i) {
-    out[i] = static_cast<T>(spectrum[i].real());
-    out[length + i] = static_cast<T>(spectrum[i].imag());
-  }
-}
-
 }  // namespace
 
-void fft_float32(const Task& task) { fft<float>(task); }
-void fft_float64(const Task& task) { fft<double>(task); }
+void fft(std::int64_t length, double* real, double* imaginary) {
+  Plan& plan = plan_for(length);
+  Complex* signal = plan.signal();
+  for (std::int64_t i = 0; i < length; ++i) signal[i] = {real[i], imaginary[i]};
+  const Complex* spectrum = plan.transform();
+  for (std::int64_t i = 0; i < length; ++i) {
+    real[i] = spectrum[i].real();
+    imaginary[i] = spectrum[i].imag();
+  }
+}
 
 }  // namespace steppe::graph::numerics

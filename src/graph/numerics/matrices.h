@@ -1,4 +1,4 @@
-// The kernels that work on one matrix at a time. Elements are float64 unless said otherwise.
+// The kernels that work on one matrix at a time. Elements are float64.
 #pragma once
 
 #include <cstdint>
@@ -13,9 +13,8 @@ struct Matrix {
   std::int64_t row_stride = 0;
   std::int64_t column_stride = 0;
 
-  template <class T = double>
-  T at(std::int64_t row, std::int64_t column) const {
-    return static_cast<const T*>(data)[row * row_stride + column * column_stride];
+  double at(std::int64_t row, std::int64_t column) const {
+    return static_cast<const double*>(data)[row * row_stride + column * column_stride];
   }
 };
 
@@ -40,9 +39,5 @@ void lu(const Task& task);
 void eigh(const Task& task);
 void eig(const Task& task);
 void svd(const Task& task);
-
-// `a` and `b` are one row each, of real and of imaginary parts. Each thread keeps its last plans.
-void fft_float32(const Task& task);
-void fft_float64(const Task& task);
 
 }  // namespace steppe::graph::numerics

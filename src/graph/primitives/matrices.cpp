@@ -1,7 +1,6 @@
 #include "graph/primitives/matrices.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "graph/message.h"
 #include "graph/prim.h"
@@ -51,9 +50,6 @@ LuParts lu(const Tensor& a) { return LuParts(record(Op::Lu, {a})); }
 SpectrumParts eigh(const Tensor& a) { return spectrum(Op::Eigh, a); }
 SpectrumParts eig(const Tensor& a) { return spectrum(Op::Eig, a); }
 SpectrumParts svd(const Tensor& a) { return spectrum(Op::Svd, a); }
-Tensor fft(const Tensor& real, const Tensor& imaginary) {
-  return record(Op::Fft, {real, imaginary});
-}
 
 }  // namespace prim
 
@@ -64,18 +60,16 @@ bool is_solver(Op op) { return op >= Op::SolveLower && op <= Op::Solve; }
 
 void check_matrices(const Node& node) {
   const std::string_view name = primitive(node.op).name;
-  const std::size_t count = is_solver(node.op) || node.op == Op::Fft ? 2 : 1;
+  const std::size_t count = is_solver(node.op) ? 2 : 1;
   if (node.inputs.size() != count) throw ValueError(message(name, ": takes ", count, " operands"));
   const TensorSpec& a = node.inputs.front().spec();
   const TensorSpec& b = node.inputs.back().spec();
-  const bool takes_dtype =
-      a.dtype == DType::Float64 || (node.op == Op::Fft && a.dtype == DType::Float32);
+  const bool takes_dtype = a.dtype == DType::Float64;
   if (!takes_dtype || b.dtype != a.dtype) {
     throw DTypeError(message(name, ": does not take ", takes_dtype ? b.dtype : a.dtype));
   }
   const std::size_t rank = a.shape.size();
   const auto fits = [&] {
-    if (node.op == Op::Fft) return a.shape == b.shape && a.shape[rank - 2] == 1;
     return node.op == Op::Lu || node.op == Op::Svd || a.shape[rank - 2] == a.shape[rank - 1];
   };
   if (rank < 2 || b.shape.size() != rank || !fits() ||
@@ -91,7 +85,7 @@ TensorSpec matrix_spec(const Node& node) {
   std::int64_t& rows = spec.shape.end()[-2];
   std::int64_t& columns = spec.shape.back();
   if (node.op == Op::Lu) columns += 2;
-  if (node.op == Op::Eigh || node.op == Op::Eig || node.op == Op::Fft) rows += 1;
+  if (node.op == Op::Eigh || node.op == Op::Eig) rows += 1;
   if (node.op == Op::Svd) {
     const std::int64_t values = std::min(rows, columns);
     rows += 1 + columns;
@@ -109,16 +103,13 @@ numerics::Kernel kernel_of(const Node& node) {
     case Op::Lu: return numerics::lu;
     case Op::Eigh: return numerics::eigh;
     case Op::Eig: return numerics::eig;
-    case Op::Svd: return numerics::svd;
-    default:
-      return node.spec.dtype == DType::Float32 ? numerics::fft_float32 : numerics::fft_float64;
+    default: return numerics::svd;
   }
 }
 
 double matrix_cycles(const Node& node) {
   const auto rows = static_cast<double>(node.inputs[0].shape().end()[-2]);
   const auto columns = static_cast<double>(node.inputs[0].shape().back());
-  if (node.op == Op::Fft) return 50 + 3 * columns * std::log2(columns + 1);
   const bool substitutes = node.op == Op::SolveLower || node.op == Op::SolveUpper;
   const double passes =
       substitutes ? static_cast<double>(node.spec.shape.back()) : std::min(rows, columns);
@@ -180,7 +171,7 @@ void MatrixBatch::run(std::int64_t first, std::int64_t end, const std::byte* a, 
 
 void define_matrices(PrimitiveTable& table) {
   const auto enter = [&](Op op, std::string_view name, Tensor (*gradient)(const Backward&)) {
-    const int operands = is_solver(op) || op == Op::Fft ? 2 : 1;
+    const int operands = is_solver(op) ? 2 : 1;
     table[op] = {name,          matrix_spec,         matrix_reference, gradient,
                  matrix_splits, vectorize_by_fields, {1, operands},    matrix_cost};
   };
@@ -192,7 +183,6 @@ void define_matrices(PrimitiveTable& table) {
   enter(Op::Eigh, "eigh", eigh_gradient);
   enter(Op::Eig, "eig", eig_gradient);
   enter(Op::Svd, "svd", svd_gradient);
-  enter(Op::Fft, "fft", fft_gradient);
 }
 
 }  // namespace graph

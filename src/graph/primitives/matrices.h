@@ -1,5 +1,5 @@
 // The primitives that work on whole matrices: the last two axes. The axes before those are a batch,
-// the same in all operands. They take float64 only, and the Fourier transform float32 as well.
+// the same in all operands. They take float64 only.
 #pragma once
 
 #include <cstdint>
@@ -50,9 +50,6 @@ SpectrumParts eig(const Tensor& a);
 // The min(m, n) of them, in descending order.
 SpectrumParts svd(const Tensor& a);
 
-// The discrete Fourier transform: (1, n) real and (1, n) imaginary parts give (2, n).
-Tensor fft(const Tensor& real, const Tensor& imaginary);
-
 }  // namespace steppe::prim
 
 namespace steppe::graph {
@@ -66,7 +63,6 @@ Tensor lu_gradient(const Backward& b);
 Tensor eigh_gradient(const Backward& b);
 Tensor eig_gradient(const Backward& b);
 Tensor svd_gradient(const Backward& b);
-Tensor fft_gradient(const Backward& b);
 
 // Runs a node's kernel on some of its matrices, wherever its operands lie.
 class MatrixBatch {

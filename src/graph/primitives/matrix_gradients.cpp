@@ -199,11 +199,4 @@ Tensor svd_gradient(const Backward& b) {
   return inside;
 }
 
-// The transform's transpose is the transform, with real and imaginary parts exchanged.
-Tensor fft_gradient(const Backward& b) {
-  using matrix::some_rows;
-  const Tensor back = prim::fft(some_rows(b.cotangent, 1, 2), some_rows(b.cotangent, 0, 1));
-  return some_rows(back, 1 - b.operand, 2 - b.operand);
-}
-
 }  // namespace steppe::graph

@@ -8,7 +8,7 @@
 #include <limits>
 #include <numeric>
 
-#include "graph/numerics/matrices.h"
+#include "graph/numerics/fourier.h"
 
 namespace steppe::mcmc::diagnostics {
 namespace {
@@ -33,10 +33,9 @@ double sum_of(std::int64_t count, Term term) {
 // Gives the real parts, and then the imaginary ones.
 void fourier_transform(const std::vector<double>& real, const std::vector<double>& imaginary,
                        std::vector<double>& out) {
-  const auto row = [](const std::vector<double>& values) {
-    return graph::numerics::Matrix{values.data(), 1, std::ssize(values), 0, 1};
-  };
-  graph::numerics::fft_float64({.a = row(real), .b = row(imaginary), .out = out.data()});
+  double* const second = std::ranges::copy(real, out.data()).out;
+  std::ranges::copy(imaginary, second);
+  graph::numerics::fft(std::ssize(real), out.data(), second);
 }
 
 }  // namespace

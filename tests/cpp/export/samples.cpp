@@ -3,6 +3,7 @@
 #include "export/op_codes.h"
 #include "graph/prim.h"
 #include "graph/primitives/elementwise_definition.h"
+#include "graph/primitives/fourier.h"
 #include "graph/primitives/matrices.h"
 #include "graph/primitives/windows.h"
 #include "steppe/steppe.h"
@@ -60,7 +61,9 @@ Tensors whole_matrices(const Tensors& xs) {
           prim::eigh(a).values,
           sum(prim::eig(a).values, -1),
           prim::svd(a).values,
-          prim::fft(line, line * 2)};
+          prim::fft(line, line * 2),
+          prim::rfft(line),
+          prim::rfft_transposed(line, line * 2, 2 * line.shape().back() - 1)};
 }
 
 Tensors loops_and_branches(const Tensors& xs) {

@@ -9,6 +9,7 @@
 #include "graph/prim.h"
 #include "graph/primitive.h"
 #include "graph/primitives/collectives.h"
+#include "graph/primitives/fourier.h"
 #include "graph/primitives/matrices.h"
 #include "graph/primitives/windows.h"
 #include "graph/trace_frame.h"
@@ -51,9 +52,9 @@ Tensors every_op(const Tensors& arguments) {
   const auto once = [](const Tensors& now) { return Tensors{sin(now[0])}; };
   return graph::joined(
       plain_ops_on(x), plain_ops_on(words),
-      Tensors{prim::fft(row, row), prim::bitcast(words, DType::Int32), where(is_low, x, -x),
-              prim::transpose(x, {1, 0}), prim::concat({x, x}, 0),
-              prim::pad(x, {1, 1}, {1, 1}, {6, 6}),
+      Tensors{prim::fft(row, row), prim::rfft(row), prim::rfft_transposed(row, row, 6),
+              prim::bitcast(words, DType::Int32), where(is_low, x, -x), prim::transpose(x, {1, 0}),
+              prim::concat({x, x}, 0), prim::pad(x, {1, 1}, {1, 1}, {6, 6}),
               prim::add_windows(prim::windows(x, sliding), sliding, x.shape()),
               prim::add_at_max(x, maxima, sliding),
               graph::record(Op::SumProducts, {x, x}, {.axes = {0}, .fold = Op::Add}),

@@ -99,13 +99,18 @@ Tensor calculate(Generator& g, const Tensor& x) {
   return bounded(prim::apply(op, operands));
 }
 
-// A detour through the integers and flags that have vector loops, whatever the theme's dtypes are.
+// A detour through integers and flags, whatever the theme's dtypes are.
 Tensor map_exactly(Generator& g, const Tensor& x) {
   const auto exact = [&] {
-    return g.one_of({DType::Bool, DType::UInt8, DType::Int32, DType::UInt32, DType::Int64});
+    return static_cast<DType>(g.number(0, static_cast<int>(DType::UInt64)));
   };
-  const Tensor first = map(g, g.variable({exact(), x.shape()}).value());
-  return g.fit(map(g, prim::cast(first, exact())), x.spec());
+  Tensor value = g.variable({exact(), x.shape()}).value();
+  for (std::int64_t left = g.number(2, 6); left > 0; --left) {
+    value = map(g, value);
+    if (g.one_in(3)) value = prim::cast(value, g.one_of({DType::Float32, DType::Float64}));
+    value = prim::cast(value, exact());
+  }
+  return g.fit(value, x.spec());
 }
 
 // The same ops on each of many small parts, as a loop in Python records them.

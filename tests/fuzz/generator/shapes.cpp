@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "generator/moves.h"
+#include "graph/primitives/fourier.h"
 #include "graph/primitives/matrices.h"
 #include "graph/primitives/windows.h"
 
@@ -208,7 +209,7 @@ Tensor slide(Generator& g, const Tensor& x) {
 
 Tensor decompose(Generator& g, const Tensor& x) {
   const std::int64_t n = g.number(g.theme.has_empty_shapes ? 0 : 1, 4);
-  const Shape batch = g.one_in(2) ? Shape{} : Shape{std::min<std::int64_t>(g.length(), 5)};
+  const Shape batch = g.one_in(2) ? Shape{} : Shape{std::min<std::int64_t>(g.length(), 11)};
   const auto matrices = [&](const Tensor& from, std::int64_t columns) {
     return bounded(g.fit(from, {DType::Float64, joined(batch, Shape{n, columns})}));
   };
@@ -218,7 +219,7 @@ Tensor decompose(Generator& g, const Tensor& x) {
   const Tensor b = matrices(g.any(), g.number(1, 3));
   const auto whole = [](const prim::SpectrumParts& parts) { return parts.left * parts.values / 8; };
   const auto result = [&] {
-    switch (g.number(0, 8)) {
+    switch (g.number(0, 11)) {
       case 0: return prim::cholesky(a);
       case 1:
       case 2: return prim::solve_triangular(a, b, g.one_in(2));
@@ -230,7 +231,10 @@ Tensor decompose(Generator& g, const Tensor& x) {
       default: {
         const TensorSpec signal{g.one_of({DType::Float32, DType::Float64}),
                                 joined(batch, Shape{1, g.length()})};
-        return tanh(prim::fft(g.fit(x, signal), g.operand(signal)));
+        const Tensor real = g.fit(x, signal);
+        if (real.size() == 0 || g.one_in(3)) return tanh(prim::fft(real, g.operand(signal)));
+        if (g.one_in(2)) return tanh(prim::rfft(real));
+        return tanh(prim::rfft_transposed(real, g.operand(signal), 2 * signal.shape.back() - 1));
       }
     }
   };

@@ -18,14 +18,16 @@ using graph::Op;
 
 // How each kind of step begins in a program's text. Those that threads can share come first.
 constexpr std::string_view kSharedSteps[] = {
-    "map",         "product",      "pack",         "collect",      "row blocks",    "reduce",
-    "argmax",      "plain reduce", "plain argmax", "plain cumsum", "plain argsort", "gather",
-    "scatter",     "sum_products", "add_windows",  "pick_at_max",  "add_at_max",    "cholesky",
-    "solve_lower", "solve_upper",  "solve ",       "lu",           "eigh",          "eig ",
-    "svd",         "fft"};
+    "map",           "product",        "pack",       "collect",
+    "row blocks",    "reduce",         "argmax",     "cumsum",
+    "plain argsort", "gather",         "scatter",    "sum_products",
+    "add_windows",   "pick_at_max",    "add_at_max", "cholesky",
+    "solve_lower",   "solve_upper",    "solve ",     "lu",
+    "eigh",          "eig ",           "svd",        "fft",
+    "rfft ",         "rfft_transposed"};
 constexpr std::string_view kOtherSteps[] = {
-    "plain product", "copy unless in place", "check indices", "iota", "scan", "while",
-    "cond",          "all_reduce",           "copies",        "mend"};
+    "copy unless in place", "check indices", "iota", "scan", "while", "cond",
+    "all_reduce",           "copies",        "mend"};
 
 std::string step_name(std::string_view start, bool on_threads) {
   if (start.ends_with(' ')) start.remove_suffix(1);

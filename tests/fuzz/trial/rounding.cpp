@@ -131,6 +131,22 @@ void keep_zeros(const Array& operand, const Array& out) {
   });
 }
 
+// A Fourier transform or a spectrum errs in proportion to its whole matrix, not to each element.
+// This gives every element the largest magnitude in its matrix.
+std::vector<double> sizes_of_matrices(const Array& values) {
+  const Shape& shape = values.spec.shape;
+  std::vector<double> sizes(element_count(shape));
+  graph::plain_cast(values.spec.dtype, DType::Float64)(
+      {.columns = std::ssize(sizes), .out = sizes.data(), .in = {{values.data()}}});
+  const std::int64_t each = shape.end()[-2] * shape.back();
+  for (auto first = sizes.begin(); first != sizes.end(); first += each) {
+    double largest = 0;
+    for (std::int64_t i = 0; i < each; ++i) largest = std::max(largest, std::fabs(first[i]));
+    std::fill_n(first, each, largest);
+  }
+  return sizes;
+}
+
 Array copy_of(const std::byte* data, const TensorSpec& spec) {
   Array copy = Array::uninitialised(spec);
   std::memcpy(copy.data(), data, spec.bytes());
@@ -268,6 +284,10 @@ Array NoisyInterpreter::compute(const Instruction& instruction, Arrays& inputs) 
   if (!is_float(dtype) || inputs.empty() || graph::is_view(node.op)) return out;
   if (keeps_rows_zero_ && instruction.scaled_rows >= 0)
     keep_zeros(inputs[instruction.scaled_rows], out);
+  if (graph::is_fourier(node.op) || node.op == Op::Eigh || node.op == Op::Svd) {
+    disturb(out, kWideUlps, sizes_of_matrices(out).data(), kWideUlps * format_of(dtype).epsilon);
+    return out;
+  }
   if (!instruction.wide_twin) {
     disturb(out, rounds(node) ? ulps_of(dtype, instruction.terms) : 0, nullptr, 0);
     return out;

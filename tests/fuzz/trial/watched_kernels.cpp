@@ -56,7 +56,7 @@ struct WatchedSet {
 
   template <class... Arguments>
   void watch(void (*&kernel)(Arguments...), const std::string& name) {
-    constexpr int kCapacity = std::is_same_v<void (*)(Arguments...), TileLoop> ? 800 : 32;
+    constexpr int kCapacity = std::is_same_v<void (*)(Arguments...), TileLoop> ? 1600 : 32;
     WatchedKernel& entry = all.emplace_back();
     entry.isa = set.name;
     entry.name = name;
@@ -71,6 +71,7 @@ struct WatchedSet {
   }
   void watch_pairs(DType dtype);
   void watch_folds(cpu::FoldKernels& folds, DType dtype);
+  void watch_axes(DType dtype);
   void watch_products(cpu::ProductKernels& products, DType dtype);
 
   static inline std::deque<WatchedKernel> all;
@@ -82,10 +83,12 @@ struct WatchedSet {
   TileLoop elementwise[graph::kOpCount][kDTypeCount] = {};
   TileLoop casts[kDTypeCount][kDTypeCount] = {};
   std::map<std::tuple<Op, Op, bool, DType>, TileLoop> pairs;
+  std::map<DType, cpu::AxisKernels> axes;
+  const cpu::Kernels& unwatched;
 };
 
 WatchedSet::WatchedSet(const cpu::InstructionSet& plain)
-    : kernels(*plain.kernels), set{plain.name, &kernels} {
+    : kernels(*plain.kernels), set{plain.name, &kernels}, unwatched(*plain.kernels) {
   for (int i = 0; i < kDTypeCount; ++i) {
     const auto dtype = static_cast<DType>(i);
     for (int op = static_cast<int>(Op::Neg); graph::is_elementwise(static_cast<Op>(op)); ++op) {
@@ -113,6 +116,13 @@ WatchedSet::WatchedSet(const cpu::InstructionSet& plain)
   };
   watch_folds(kernels.fold32, DType::Float32);
   watch_folds(kernels.fold64, DType::Float64);
+  watch_axes(DType::Float32);
+  watch_axes(DType::Float64);
+  kernels.along_axis = [](DType dtype) {
+    const WatchedSet& watched = *in_use.load();
+    const auto found = watched.axes.find(dtype);
+    return found != watched.axes.end() ? &found->second : watched.unwatched.along_axis(dtype);
+  };
   watch_products(kernels.float16, DType::Float16);
   watch_products(kernels.bfloat16, DType::BFloat16);
   watch_products(kernels.float32, DType::Float32);
@@ -134,17 +144,24 @@ void WatchedSet::watch_pairs(DType dtype) {
 }
 
 void WatchedSet::watch_folds(cpu::FoldKernels& folds, DType dtype) {
-  static_assert(sizeof folds == 11 * sizeof(void*), "watch the new kernel too");
-  watch(folds.fold_each_row, message("fold_each_row ", dtype));
-  watch(folds.fold_each_column, message("fold_each_column ", dtype));
-  watch(folds.arg_max_each_row, message("arg_max_each_row ", dtype));
+  static_assert(sizeof folds == 7 * sizeof(void*), "watch the new kernel too");
   watch(folds.sum_products, message("sum_products ", dtype));
   watch(folds.pick_at_max, message("pick_at_max ", dtype));
   watch(folds.add_at_max, message("add_at_max ", dtype));
   watch(folds.multiply_column, message("multiply_column ", dtype));
   watch(folds.multiply_row, message("multiply_row ", dtype));
   watch(folds.add_rows, message("add_rows ", dtype));
-  watch(folds.spread_columns, message("spread_columns ", dtype));
+}
+
+void WatchedSet::watch_axes(DType dtype) {
+  cpu::AxisKernels& along = axes[dtype] = *unwatched.along_axis(dtype);
+  static_assert(sizeof along == 7 * sizeof(void*), "watch the new kernel too");
+  watch(along.fold_each_row, message("fold_each_row ", dtype));
+  watch(along.fold_each_column, message("fold_each_column ", dtype));
+  watch(along.arg_max_each_row, message("arg_max_each_row ", dtype));
+  watch(along.arg_max_each_column, message("arg_max_each_column ", dtype));
+  watch(along.cumsum_each_row, message("cumsum_each_row ", dtype));
+  watch(along.cumsum_each_column, message("cumsum_each_column ", dtype));
 }
 
 void WatchedSet::watch_products(cpu::ProductKernels& products, DType dtype) {

@@ -1,0 +1,21 @@
+// The families of kernels that are compiled apart, and which kernels.cpp gathers into a table. The
+// build names the instruction set through STEPPE_SET.
+#pragma once
+
+#include "cpu/simd/kernels.h"
+
+namespace steppe::cpu::STEPPE_SET {
+
+extern const Kernels kKernels;
+
+graph::TileLoop function_loop(graph::Op op, DType dtype);
+// For bool too.
+graph::TileLoop integer_loop(graph::Op op, DType dtype);
+ProductSumKernel integer_product_sum(std::int64_t element_bytes);
+graph::TileLoop cast_loop(DType from, DType to);
+graph::TileLoop move_loop(std::int64_t element_bytes);
+const AxisKernels* axis_kernels(DType dtype);
+const FourierKernels* fourier_kernels(DType dtype);
+SmallMatrixKernel small_matrix_kernel(graph::Op op);
+
+}  // namespace steppe::cpu::STEPPE_SET

@@ -1,0 +1,136 @@
+#include "cpu/steps/fourier_plan.h"
+
+#include <complex>
+#include <cstring>
+#include <numbers>
+
+#include "graph/numerics/fourier.h"
+
+namespace steppe::cpu {
+namespace {
+
+using Complexes = std::vector<std::complex<double>>;
+
+// exp(-2 pi i k / period), which is exact at right angles.
+std::complex<double> root_of_unity(std::int64_t k, std::int64_t period) {
+  const std::int64_t quarters = (8 * k + period) / (2 * period);
+  const double angle = static_cast<double>(4 * k - quarters * period) / static_cast<double>(period);
+  std::complex<double> root = std::polar(1.0, -std::numbers::pi / 2 * angle);
+  for (int i = 0; i < quarters % 4; ++i) root = {root.imag(), -root.real()};
+  return root;
+}
+
+Factors as_factors(DType dtype, const Complexes& numbers) {
+  const std::int64_t parts = 2 * std::ssize(numbers);
+  Factors factors(parts * size_of(dtype));
+  cast_loop(DType::Float64,
+            dtype)({.columns = parts, .out = factors.data(), .in = {{numbers.data()}}});
+  return factors;
+}
+
+// Empty if there is a larger prime factor, or the length is 1. The large ones come first, as a
+// single signal fills its vectors only once the passes have made it that wide.
+std::vector<int> radices_up_to(int largest, std::int64_t length) {
+  std::vector<int> radices;
+  const auto take = [&](int radix) {
+    radices.push_back(radix);
+    length /= radix;
+  };
+  while (length % 2 == 0) take(length % 8 == 0 && length % 32 != 16 ? 8 : length % 4 == 0 ? 4 : 2);
+  for (int radix = 3; radix <= largest; radix += 2) {
+    while (length % radix == 0) take(radix);
+  }
+  return length == 1 ? radices : std::vector<int>{};
+}
+
+void exchange_parts(Signals& signals) {
+  std::swap(signals.values.real, signals.values.imaginary);
+  std::swap(signals.spare.real, signals.spare.imaginary);
+}
+
+}  // namespace
+
+Factors untangling_factors(DType dtype, std::int64_t length, bool back) {
+  Complexes factors;
+  for (std::int64_t k = 0; k <= length / 2; ++k) {
+    const std::complex<double> root = root_of_unity(k, length);
+    factors.emplace_back(root.imag(), back ? root.real() : -root.real());
+  }
+  return as_factors(dtype, factors);
+}
+
+FourierPlan::FourierPlan(DType dtype, std::int64_t length)
+    : kernels_(cpu::kernels().fourier(dtype)),
+      element_bytes_(size_of(dtype)),
+      length_(length),
+      padded_(length) {
+  if (length > 1 && radices_up_to(kLargestRadix, length).empty()) {
+    for (padded_ = 2 * length - 1; radices_up_to(5, padded_).empty();) ++padded_;
+  }
+  std::int64_t whole = padded_;
+  for (const int radix : radices_up_to(kLargestRadix, padded_)) {
+    Complexes factors;
+    for (int k = 0; k < radix; ++k) factors.push_back(root_of_unity(k, radix));
+    for (std::int64_t i = 0; i < whole / radix; ++i) {
+      for (int k = 1; k < radix; ++k) factors.push_back(root_of_unity(i * k, whole));
+    }
+    passes_.push_back({radix, as_factors(dtype, factors)});
+    whole /= radix;
+  }
+  if (padded_ == length) return;
+
+  Complexes chirp, filter;
+  std::vector<double> real(padded_), imaginary(padded_);
+  for (std::int64_t i = 0, square = 0; i < length; square = (square + 2 * i++ + 1) % (2 * length)) {
+    chirp.push_back(root_of_unity(square, 2 * length));
+    real[i] = real[(padded_ - i) % padded_] = chirp[i].real() / static_cast<double>(padded_);
+    imaginary[i] = imaginary[(padded_ - i) % padded_] =
+        -chirp[i].imag() / static_cast<double>(padded_);
+  }
+  graph::numerics::fft(padded_, real.data(), imaginary.data());
+  for (std::int64_t i = 0; i < padded_; ++i) filter.emplace_back(real[i], imaginary[i]);
+  chirp_ = as_factors(dtype, chirp);
+  filter_ = as_factors(dtype, filter);
+}
+
+double FourierPlan::cycles() const {
+  const auto passes = static_cast<double>(passes_.size() * (chirp_.empty() ? 1 : 2));
+  return static_cast<double>(padded_) * (2 + 5 * passes / kernels_->lanes);
+}
+
+void FourierPlan::run_passes(Signals& signals) const {
+  std::int64_t length = padded_, width = signals.width;
+  for (const Pass& pass : passes_) {
+    length /= pass.radix;
+    kernels_->pass({pass.radix, length, width, pass.factors.data(), signals.values, signals.spare});
+    width *= pass.radix;
+    signals.advance();
+  }
+}
+
+void FourierPlan::multiply(Signals& signals, const Factors& factors, std::int64_t count) const {
+  kernels_->multiply({count, signals.width, factors.data(), signals.values, signals.spare});
+  signals.advance();
+}
+
+void FourierPlan::transform(Signals& signals) const {
+  if (chirp_.empty()) return run_passes(signals);
+  multiply(signals, chirp_, length_);
+  const std::int64_t row = signals.width * element_bytes_;
+  for (void* plane : {signals.values.real, signals.values.imaginary})
+    std::memset(static_cast<std::byte*>(plane) + length_ * row, 0, (padded_ - length_) * row);
+  run_passes(signals);
+  multiply(signals, filter_, padded_);
+  exchange_parts(signals);
+  run_passes(signals);
+  exchange_parts(signals);
+  multiply(signals, chirp_, length_);
+}
+
+void FourierPlan::transform_back(Signals& signals) const {
+  exchange_parts(signals);
+  transform(signals);
+  exchange_parts(signals);
+}
+
+}  // namespace steppe::cpu

@@ -1,0 +1,55 @@
+// The complex Fourier transform of one length, on signals that lie side by side.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "cpu/loops.h"
+
+namespace steppe::cpu {
+
+// Each kernel reads `values` and writes `spare`.
+struct Signals {
+  std::int64_t width;
+  Planes values, spare;
+
+  void advance() { std::swap(values, spare); }
+};
+
+// Complex numbers of a kernel's dtype.
+using Factors = std::vector<std::byte>;
+
+// For FourierKernels::untangle on a real signal of this length.
+Factors untangling_factors(DType dtype, std::int64_t length, bool back);
+
+// A length with a large prime factor is transformed as a convolution with a chirp (Bluestein).
+class FourierPlan {
+ public:
+  FourierPlan(DType dtype, std::int64_t length);
+
+  const FourierKernels& kernels() const { return *kernels_; }
+  // How many each plane must hold.
+  std::int64_t rows() const { return padded_; }
+  // Roughly, for each signal of a full block.
+  double cycles() const;
+
+  void transform(Signals& signals) const;
+  // The inverse, times the length.
+  void transform_back(Signals& signals) const;
+
+ private:
+  struct Pass {
+    int radix;
+    Factors factors;
+  };
+
+  void run_passes(Signals& signals) const;
+  void multiply(Signals& signals, const Factors& factors, std::int64_t count) const;
+
+  const FourierKernels* kernels_;
+  std::int64_t element_bytes_, length_, padded_;
+  std::vector<Pass> passes_;
+  Factors chirp_, filter_;
+};
+
+}  // namespace steppe::cpu

@@ -1,0 +1,73 @@
+// For work on many small items, such as short rows, signals or matrices. A block of them is moved
+// into the scratch so that vectors run along the batch: element e of item i is at e * width + i.
+#pragma once
+
+#include <algorithm>
+
+#include "cpu/builder.h"
+#include "graph/tile.h"
+#include "runtime/thread_pool.h"
+
+namespace steppe::cpu {
+
+// Moves the items of one place. Its first axes are the batch, and the others an item's.
+class SideBySide {
+ public:
+  // As with Builder::use, the step must be emitted next.
+  SideBySide(Builder& builder, const Place& place, int batch_axes);
+
+  // Whole cache lines for a block.
+  std::int64_t bytes(std::int64_t width) const;
+  void gather(const Frame& frame, runtime::Range items, std::byte* block, std::int64_t width) const;
+  // Only for a place in which an item's last axis is adjacent.
+  void scatter(const std::byte* block, std::int64_t width, runtime::Range items,
+               const Frame& frame) const;
+
+ private:
+  struct Axis {
+    std::int64_t length = 1, stride = 1;
+    // For an item's axis: how many elements one step spans in C order.
+    std::int64_t span = 1;
+  };
+
+  static std::vector<Axis> merged_axes(const graph::Layout& layout, int first, int end);
+  template <class Move>
+  void for_each_rectangle(runtime::Range items, Move move) const;
+
+  Operand start_;
+  graph::TileLoop move_;
+  std::int64_t element_bytes_, elements_;
+  std::vector<Axis> batch_;
+  // One move takes this axis of the items. For each index of the others, a line has its offset in
+  // memory and its number among the elements.
+  Axis along_;
+  std::vector<std::pair<std::int64_t, std::int64_t>> lines_;
+};
+
+// A width for blocks that stay in the first cache, with so many bytes for each item.
+std::int64_t block_width(std::int64_t item_bytes);
+
+// Shares a batch among threads, and each share out in blocks.
+class Blocks {
+ public:
+  Blocks(const Builder& builder, std::int64_t count, std::int64_t width, double cycles_each);
+
+  int parts() const { return parts_; }
+  std::int64_t width() const { return width_; }
+
+  // Calls fn(scratch, items).
+  template <class Fn>
+  void run(const Frame& frame, Fn fn) const {
+    runtime::parallel(parts_, [&](int part) {
+      const runtime::Range share = runtime::share_of(count_, part, parts_, grain_);
+      for (std::int64_t first = share.begin; first < share.end; first += width_)
+        fn(frame.scratch(part), runtime::Range{first, std::min(share.end, first + width_)});
+    });
+  }
+
+ private:
+  std::int64_t count_, width_, grain_;
+  int parts_;
+};
+
+}  // namespace steppe::cpu
