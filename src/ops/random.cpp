@@ -99,15 +99,17 @@ Tensor rescaled(Tensor standard, const Operand& shift, const Operand& scale, DTy
   return astype(standard, dtype);
 }
 
-// For |y| up to erf(sqrt 2): a short series, then Newton's method to full precision.
-Tensor inverse_erf(const Tensor& y) {
-  constexpr double kHalfRootPi = 0.5 / std::numbers::inv_sqrtpi;
-  const Tensor spread = -log1p(-square(y));
-  Tensor x = y * (kHalfRootPi + spread * (0.2335 + spread * 0.0073));
-  for (int i = 0; i < (y.dtype() == DType::Float64 ? 3 : 2); ++i) {
-    x = x - (erf(x) - y) * kHalfRootPi * exp(square(x));
-  }
-  return x;
+// A standard normal value, of those whose erf(x / sqrt 2) lies within `reach` of 0. One word
+// makes one float32.
+Tensor by_inversion(const Source& source, DType dtype, double reach) {
+  const DType working = working_dtype(dtype);
+  const int count = significant_bits(working), width = count > 32 ? 64 : 32;
+  // The odd numbers between -2^count and 2^count, all of which the dtype holds.
+  const Tensor top = right_shift(count > 32 ? source.both() : source.first(), width - count - 1);
+  const Tensor odd =
+      astype(top | 1, count > 32 ? DType::Int64 : DType::Int32) - (std::int64_t{1} << count);
+  const Tensor centred = astype(odd, working) * std::ldexp(reach, -count);
+  return std::numbers::sqrt2 * prim::apply(Op::Erfinv, {centred});
 }
 
 void require_probability(const char* role, const Operand& p) {
@@ -163,20 +165,13 @@ Tensor uniform(const Tensor& key, const Shape& shape, const Operand& minval, con
 Tensor normal(const Tensor& key, const Shape& shape, const Operand& mean, const Operand& stddev,
               DType dtype) {
   const OpName name("normal");
-  const Source source(key, shape);
-  const DType working = working_dtype(dtype);
-  // The Box-Muller transform.
-  const Tensor radius = sqrt(-2 * log(open_uniform(source.first(), working)));
-  const Tensor angle = 2 * std::numbers::pi * open_uniform(source.second(), working);
-  return rescaled(radius * cos(angle), mean, stddev, dtype);
+  return rescaled(by_inversion(Source(key, shape), dtype, 1), mean, stddev, dtype);
 }
 
 Tensor truncated_normal(const Tensor& key, const Shape& shape, const Operand& mean,
                         const Operand& stddev, DType dtype) {
   const OpName name("truncated_normal");
-  using std::numbers::sqrt2;
-  const Tensor unit = unit_uniform(Source(key, shape), working_dtype(dtype));
-  const Tensor standard = sqrt2 * inverse_erf((2 * unit - 1) * std::erf(sqrt2));
+  const Tensor standard = by_inversion(Source(key, shape), dtype, std::erf(std::numbers::sqrt2));
   return rescaled(clip(standard, -2, 2), mean, stddev, dtype);
 }
 
