@@ -33,7 +33,7 @@ GPU_TESTS := $(filter-out %_cuda.py %_opencl.py %_emulator.py %_barriers.py,$(wi
 CORE_OPS := math reductions indexing shapes random nn attention convolution control gradients export
 PLAN_ONLY := windows_are_never_stored_whole
 OTHER_OPS := loops linalg elementary special sequences statistics image ctc fft distributions \
-  decompositions variable tensor function ownership ordered_effects
+  decompositions variable tensor function ownership
 
 .PHONY: build test test-cpp test-python cpp-parts test-neon release-check separate-build
 .PHONY: mpi-check page-check install-check wheel wheel-check

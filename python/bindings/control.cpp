@@ -69,7 +69,8 @@ void bind_control_flow(nb::module_& m) {
       });
     });
   });
-  m.def("effect_token", [] { return PyVariable::of(graph::effect_token()); });
+  m.def("effect_token",
+        [] { return nb::typed<nb::object, PyVariable>(PyVariable::of(graph::effect_token())); });
   m.def("jvp", [](const Body& fn, const Tensors& primals, const Tensors& tangents) {
     return jvp(giving_tensors(fn), primals, tangents);
   });

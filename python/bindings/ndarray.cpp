@@ -5,6 +5,10 @@
 #include <array>
 #include <cstring>
 
+#include "graph/node.h"
+#include "graph/pending.h"
+#include "runtime/thread_pool.h"
+#include "steppe/config.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
 
@@ -182,6 +186,30 @@ Tensor copy_array(nb::handle object, std::optional<DType> dtype) {
   const ArrayView view = array.view();
   if (dtype) refuse_integers_beyond(*dtype, view, source);
   return Tensor::copy_of(view, dtype.value_or(view.dtype));
+}
+
+Tensor copy_argument(nb::handle object, std::optional<DType> dtype) {
+  // Below this, waking another thread costs more than it saves.
+  constexpr std::int64_t kBytesPerThread = 128 << 10;
+  numpy();
+  if (!object.type().is(array_type) ||
+      nb::cast<std::int64_t>(object.attr("nbytes")) < 2 * kBytesPerThread ||
+      !nb::cast<bool>(object.attr("flags").attr("c_contiguous")) || graph::has_pending())
+    return to_tensor(object, dtype);
+  const BorrowedArray array(object);
+  const ArrayView view = array.view();
+  const graph::Array copy = graph::Array::uninitialised({dtype.value_or(view.dtype), view.shape});
+  std::byte* const out = copy.data();
+  const auto parts =
+      static_cast<int>(std::min<std::int64_t>(array.bytes() / kBytesPerThread, config::threads()));
+  runtime::parallel(parts, [&](int part) {
+    const runtime::Range own = runtime::share_of(element_count(view.shape), part, parts);
+    const auto* const from =
+        static_cast<const std::byte*>(view.data) + own.begin * size_of(view.dtype);
+    graph::import_array({from, view.dtype, {own.size()}, {}}, copy.spec.dtype,
+                        out + own.begin * size_of(copy.spec.dtype));
+  });
+  return graph::data(copy);
 }
 
 Tensor copy_dlpack(nb::handle object) {

@@ -38,6 +38,9 @@ class BorrowedArray {
 // These copy the elements at once. An integer that `dtype` cannot hold throws ValueError.
 Tensor copy_array(nb::handle object, std::optional<DType> dtype);
 Tensor copy_dlpack(nb::handle object);
+// As to_tensor, for a program that is about to run. Its threads share the copying of a large array,
+// which leaves each one's rows in its own cache. `dtype` must be a float's.
+Tensor copy_argument(nb::handle object, std::optional<DType> dtype);
 
 // A read-only array that shares the tensor's memory.
 nb::object view_as_numpy(const Tensor& tensor);

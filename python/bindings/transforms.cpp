@@ -144,6 +144,8 @@ void bind_trace(nb::module_& m) {
   m.def(
       "is_top_level", [] { return graph::context().is_top_level(); },
       "Whether no trace and no tape is open.");
+  m.def("copy_argument", &copy_argument, "value"_a, "dtype"_a = nb::none(),
+        "As `asarray`, on all threads if it is large.");
   m.def("current_body", &current_body);
   m.def(
       "placeholder",

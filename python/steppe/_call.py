@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steppe import _engine, _retracing, _tree
-from steppe._engine import Tensor, xp
+from steppe._engine import Tensor
 from steppe._traces import origins
 from steppe._traces.cache import ChangesArguments
 from steppe._traces.template import companions_of
@@ -56,7 +56,7 @@ class Call:
             return "float" if kind is float else "int"
         is_tensor = isinstance(leaf, Tensor)
         if not is_tensor and _is_tensor_argument(leaf):
-            leaf = self._leaves[position] = xp.asarray(leaf)
+            leaf = self._leaves[position] = _engine.copy_argument(leaf)
             is_tensor = True
         if is_tensor:
             self._tensor_positions.append(position)

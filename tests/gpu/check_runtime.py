@@ -173,6 +173,24 @@ def test_threads_share_the_card():
     assert found == {n: [500 * n * n] * 30 for n in range(4)}
 
 
+def test_prints_come_in_order_and_end_at_a_failed_assertion(gpu, capsys):
+    total = steppe.Variable(0)
+
+    @steppe.function
+    def step(x):
+        steppe.fori_loop(0, 2, lambda i, c: [steppe.print("turn", i + x), c][1], x)
+        total.assign_add(x)
+        steppe.assert_all(x < 5, "too large")
+        steppe.print("total", total)
+
+    with steppe.device(gpu):
+        step(xp.asarray(1))
+        with pytest.raises(ValueError, match="too large"):
+            step(xp.asarray(7))
+    assert capsys.readouterr().out == "turn 1\nturn 2\ntotal 1\nturn 7\nturn 8\n"
+    assert total.numpy() == 1
+
+
 def test_a_forked_child_gets_an_error(gpu):
     program = """
 import os, steppe.numpy as xp

@@ -167,6 +167,14 @@ def test_arrays_are_converted_as_by_keras(dtype, policy):
     assert_as_plain(make)
 
 
+def test_a_large_array_is_copied_whole_when_it_is_passed():
+    layer, x = layers.ReLU(), rng.random((1001, 333), "float32")
+    for given in [x] * CALLS + [x[::-1], x.T, x.astype("float64")]:
+        y, wanted = layer(given), given.copy()
+        x += 1
+        np.testing.assert_array_equal(y, wanted)
+
+
 def test_changes_between_calls():
     options = {"shift": 0.0}
     layer = Written(lambda self, h: h * 0 + self.scale + options["shift"], scale=1.0)

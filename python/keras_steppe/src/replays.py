@@ -157,7 +157,8 @@ class _Call:
         self._positions[id(value)] = len(self.tensors)
         self.tensors.append(tensor)
         attributes = self._describe(own) if (own := vars(tensor)) else None
-        return type(tensor), _shape_of(tensor), _dtype_of(tensor), attributes
+        kind = type(tensor)
+        return kind, _shape_of(tensor), _dtype_of(tensor), attributes
 
     def specs(self) -> list[tuple[tuple[int, ...], Any]]:
         return [(_shape_of(x), _dtype_of(x)) for x in self.tensors]

@@ -14,9 +14,9 @@ from keras.src.version import __version__ as keras_version
 import steppe.numpy as xp
 from keras_steppe.src import call_state, masks, ops
 from keras_steppe.src.amendments import inputs
-from keras_steppe.src.conversion import convert_to_tensor
+from keras_steppe.src.conversion import convert_to_tensor, host_dtype
 from keras_steppe.src.replays import replayed
-from steppe import Tensor, TraceError
+from steppe import Tensor, TraceError, _engine
 from steppe._foreign import keeping_gradients, refuse_constant_loss
 
 Method = Callable[..., Any]
@@ -171,12 +171,11 @@ def _refusing_cut_losses(original: Method) -> Method:
 
 
 def _as_first_converted(layer: Any, array: Any) -> Tensor | None:
-    if layer._convert_input_args:
-        if array.dtype.char == "d":
-            return layer.dtype_policy.convert_input(array, layer.autocast, layer.input_dtype)
-    elif type(layer).call.__qualname__ != "Functional.call":
+    if not layer._convert_input_args and type(layer).call.__qualname__ != "Functional.call":
         return None
-    return xp.asarray(array)
+    if layer._convert_input_args and array.dtype.char == "d" and layer.input_dtype != "float64":
+        return _engine.copy_argument(array, host_dtype(array.dtype))
+    return _engine.copy_argument(array)
 
 
 def _unless_in_tf_data(replacement: Method, original: Method) -> Method:
