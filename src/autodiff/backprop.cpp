@@ -9,6 +9,7 @@
 #include "autodiff/repeats.h"
 #include "graph/context.h"
 #include "graph/labels.h"
+#include "graph/narrowing.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
 #include "graph/state_lock.h"
@@ -81,6 +82,7 @@ class Backpropagation {
       results[op.node->attributes.index].push_back(cotangent);
       return;
     }
+    if (pass_through_part(op, cotangent)) return;
     for (int i = 0; i < op.inputs.size(); ++i) {
       if (!is_active(op.inputs[i])) continue;
       add(op.inputs[i], graph::primitive(op.op).gradient(
@@ -90,6 +92,35 @@ class Backpropagation {
 
  private:
   bool is_active(const Tensor& node) const { return active_.contains(node->id); }
+
+  // Where only a slice of a result was used, the op's gradient is that of its part. False if the
+  // cotangent is not such a slice's, or the op cannot be narrowed.
+  bool pass_through_part(const Recorded& op, const Tensor& cotangent) {
+    if (cotangent->id < first_own_id_ || !graph::may_narrow(op.op)) return false;
+    graph::StateLock lock;
+    if (cotangent->op != Op::Pad) return false;
+    const graph::Window used = graph::Window::of_pad(cotangent);
+    const Tensor inner = cotangent->inputs[0];
+    lock.release();
+    // The recorded node may have been evaluated, and have lost its operands.
+    graph::Node node(op.op, op.inputs, op.node->shared_attributes);
+    node.spec = op.node.spec();
+    const auto part = graph::narrowing(node, used);
+    if (!part) return false;
+
+    Tensors inputs;
+    for (int i = 0; i < op.inputs.size(); ++i) inputs.push_back(part->operands[i].of(op.inputs[i]));
+    const graph::Attributes attributes = graph::narrowed_attributes(node, *part);
+    const Tensor output = part->result.of(op.node);
+    const Tensor own = part->result.locate(used).placed(inner, part->result.shape);
+    for (int i = 0; i < op.inputs.size(); ++i) {
+      if (!is_active(op.inputs[i])) continue;
+      if (const Tensor term =
+              graph::primitive(op.op).gradient({attributes, inputs, output, own, i}))
+        add(op.inputs[i], part->operands[i].placed(term, op.inputs[i].shape()));
+    }
+    return true;
+  }
 
   void pass_through_control(const Recorded& op) {
     const auto found = result_terms_.find(op.node->id);
@@ -108,6 +139,8 @@ class Backpropagation {
     for (std::size_t i = 0; i < results.size(); ++i) add(op.inputs[i], results[i]);
   }
 
+  // Earlier nodes are the caller's.
+  const std::uint64_t first_own_id_ = graph::next_node_id();
   // The nodes that depend on a source.
   std::unordered_set<std::uint64_t> active_;
   std::unordered_map<std::uint64_t, std::uint64_t> shares_total_of_;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <optional>
 
+#include "graph/narrowing.h"
 #include "graph/node.h"
 #include "graph/prim.h"
 #include "graph/primitives/views.h"
@@ -65,11 +67,28 @@ Tensor concatenate_disjoint(std::vector<Piece>& pieces, const TensorSpec& whole,
   return prim::concat(parts, axis);
 }
 
+// Empty unless all terms are Pads that place their operands alike.
+Tensor sum_within_window(const Tensors& terms) {
+  graph::StateLock lock;
+  Tensors parts;
+  for (const Tensor& term : terms) {
+    if (term->op != graph::Op::Pad ||
+        graph::Window::of_pad(term) != graph::Window::of_pad(terms[0]))
+      return {};
+    parts.push_back(term->inputs[0]);
+  }
+  const graph::Window window = graph::Window::of_pad(terms[0]);
+  lock.release();
+  return window.placed(std::accumulate(parts.begin() + 1, parts.end(), parts[0], prim::add),
+                       terms[0].shape());
+}
+
 }  // namespace
 
 Tensor sum_cotangents(const Tensors& terms) {
-  if (terms.size() == 1) return terms[0];
-  Tensor total;
+  if (terms.size() <= 1) return terms.empty() ? Tensor() : terms[0];
+  Tensor total = sum_within_window(terms);
+  if (total) return total;
   const auto add = [&](const Tensor& term) { total = total ? prim::add(total, term) : term; };
   std::map<int, std::vector<Piece>> pieces_by_axis;
   // Such as single elements of a matrix. A few are added as they are, which keeps the axes apart.

@@ -20,6 +20,8 @@ graph::Graph prune(const graph::Graph& graph);
 // Computes what follows from a table's gradient only for the rows that were looked up. It leaves
 // bodies as they are.
 graph::Graph keep_to_touched_rows(const Program& program);
+// Computes a value that is only sliced no further than its slices reach.
+graph::Graph narrow(const graph::Graph& graph);
 // Makes one product of narrow ones that share an operand, and of shallow ones that are added up.
 graph::Graph merge_products(const graph::Graph& graph);
 // Writes outer and inner products as element-wise ops and sums, but not those that a loop adds up.

@@ -247,6 +247,7 @@ constexpr Rule kRules[] = {
     {"rejoin_slices", is_one_of<Op::Concat>, rejoin_slices},
     {"join_in_stored_order", is_one_of<Op::Concat>, join_in_stored_order},
     {"multiply_unrepeated", is_one_of<Op::Dot>, multiply_unrepeated},
+    {"multiply_parts_apart", is_one_of<Op::Dot>, multiply_parts_apart},
     {"look_up_one_hot", is_one_of<Op::Dot>, look_up_one_hot},
     {"sum_instead_of_ones", is_one_of<Op::Dot>, sum_instead_of_ones},
     {"slice_at_even_steps", is_one_of<Op::Gather>, slice_at_even_steps},

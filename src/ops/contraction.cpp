@@ -83,20 +83,36 @@ Labelled product(Labelled a, Labelled b, const Labels& kept) {
           labels};
 }
 
-// The two terms whose product takes the fewest multiplications.
-std::pair<int, int> cheapest_pair(const std::vector<Labelled>& terms, const LabelLengths& lengths) {
-  std::pair<int, int> best{0, 1};
-  double least = kInfinity;
+// The labels that the product of two terms must keep, in the order wanted.
+Labels still_needed(const std::vector<Labels>& terms, int first, int second, Labels kept) {
+  for (int i = 0; i < std::ssize(terms); ++i) {
+    if (i != first && i != second) kept = joined(kept, without(terms[i], kept));
+  }
+  return kept;
+}
+
+struct Choice {
+  double multiplications = kInfinity;
+  int first = 0, second = 1;
+};
+
+// The two terms to multiply first. With few terms, all orders of the rest are tried.
+Choice cheapest_order(const std::vector<Labels>& terms, const Labels& output,
+                      const LabelLengths& lengths) {
+  constexpr std::size_t kMostSearched = 5;
+  Choice best;
   for (int i = 0; i < std::ssize(terms); ++i) {
     for (int j = i + 1; j < std::ssize(terms); ++j) {
-      auto cost = static_cast<double>(terms[i].tensor.size());
-      for (const int label : without(terms[j].labels, terms[i].labels)) {
-        cost *= static_cast<double>(lengths.at(label));
+      const Labels both = joined(terms[i], without(terms[j], terms[i]));
+      double cost = 1;
+      for (const int label : both) cost *= static_cast<double>(lengths.at(label));
+      if (terms.size() > 2 && terms.size() <= kMostSearched) {
+        std::vector<Labels> rest = terms;
+        rest[i] = among(both, still_needed(terms, i, j, output));
+        rest.erase(rest.begin() + j);
+        cost += cheapest_order(rest, output, lengths).multiplications;
       }
-      if (cost < least) {
-        least = cost;
-        best = {i, j};
-      }
+      if (cost < best.multiplications) best = {cost, i, j};
     }
   }
   return best;
@@ -143,12 +159,11 @@ Tensor contract(std::vector<Labelled> terms, const Labels& output) {
   if (terms.size() == 1)
     return apart_from(terms[0].tensor, arranged(summed_to(terms[0], output), output));
   while (terms.size() > 1) {
-    const auto [first, second] = cheapest_pair(terms, lengths);
-    Labels kept = output;
-    for (int i = 0; i < std::ssize(terms); ++i) {
-      if (i != first && i != second) kept = joined(kept, without(terms[i].labels, kept));
-    }
-    terms[first] = product(terms[first], terms[second], kept);
+    std::vector<Labels> labels;
+    for (const Labelled& term : terms) labels.push_back(term.labels);
+    const auto [cost, first, second] = cheapest_order(labels, output, lengths);
+    terms[first] =
+        product(terms[first], terms[second], still_needed(labels, first, second, output));
     terms.erase(terms.begin() + second);
   }
   return arranged(summed_to(terms[0], output), output);

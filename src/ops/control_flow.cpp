@@ -1,6 +1,8 @@
 // The part of control.h that is made of scan, while_loop, cond and slices.
+#include <algorithm>
 #include <span>
 
+#include "graph/node.h"
 #include "ops/common.h"
 #include "steppe/control.h"
 #include "steppe/creation.h"
@@ -41,6 +43,7 @@ class PairwiseScan {
   Tensors operator()(const Tensors& xs) const {
     const std::int64_t length = xs[0].shape()[resolve_axis(axis_, xs[0].rank())];
     if (length < 2) return xs;
+    if (is_better_in_turn(xs, length)) return in_turn(xs);
     const std::int64_t pairs = length / 2;
     const std::int64_t between = (length - 1) / 2;
     const Tensors odd = (*this)(combined(picked(xs, 0, 2, pairs), picked(xs, 1, 2, pairs)));
@@ -56,6 +59,43 @@ class PairwiseScan {
   }
 
  private:
+  // A loop combines half as often and weaves nothing together, which pays if each step fills its
+  // vectors. Its rounding errors add up, though, so it is not for long sums or 16-bit floats.
+  bool is_better_in_turn(const Tensors& xs, std::int64_t length) const {
+    constexpr std::int64_t kLeastWidth = 128;
+    constexpr std::int64_t kShortest = 4;
+    constexpr std::int64_t kLongest = 1024;
+    if (length < kShortest || length > kLongest || xs[0].size() < kLeastWidth * length ||
+        std::ranges::any_of(xs, [](const Tensor& x) { return is_half(x.dtype()); }))
+      return false;
+    const Tensors first = picked(xs, 0, 1, 1);
+    return graph::specs_of(combined(first, first)) == graph::specs_of(first);
+  }
+
+  Tensors in_turn(const Tensors& xs) const {
+    const auto moved = [&](Tensors values, bool to_front) {
+      for (Tensor& x : values) x = to_front ? moveaxis(x, {axis_}, {0}) : moveaxis(x, {0}, {axis_});
+      return values;
+    };
+    const Tensors first = picked(xs, 0, 1, 1);
+    Tensors later = moved(xs, /*to_front=*/true);
+    for (Tensor& x : later) x = prim::slice_axis(x, 0, 1, x.shape()[0] - 1);
+    const auto step = [&](const Tensors& earlier, const Tensors& elements) {
+      Tensors current;
+      for (const Tensor& x : elements)
+        current.push_back(prim::reshape(x, earlier[current.size()].shape()));
+      ScanResult next{combined(earlier, current)};
+      for (const Tensor& x : next.carry)
+        next.ys.push_back(prim::reshape(x, elements[next.ys.size()].shape()));
+      return next;
+    };
+    Tensors results = scan(step, first, later).ys;
+    const Tensors heads = moved(first, /*to_front=*/true);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      results[i] = prim::concat({heads[i], results[i]}, 0);
+    return moved(results, /*to_front=*/false);
+  }
+
   Tensors picked(Tensors xs, std::int64_t start, std::int64_t step, std::int64_t count) const {
     for (Tensor& x : xs) {
       const int axis = resolve_axis(axis_, x.rank());

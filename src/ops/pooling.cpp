@@ -84,8 +84,12 @@ Tensor average_pool(const Tensor& x, const Shape& pool_size, const PoolOptions& 
   const Tensor wide = widened(to_channels_last(x, options.data_format));
   const graph::Sliding sliding = pool_windows(wide, pool_size, options);
   const Tensor source = padded(wide, sliding, options.padding);
-  const Tensor pooled =
-      weighted_window_sums(source, sliding, 1.0 / real_counts(wide, sliding, options.padding));
+  const bool is_one_window = lengths(source.shape(), 1, source.rank() - 1) == sliding.lengths;
+  const Tensor counts = real_counts(wide, sliding, options.padding);
+  const Tensor pooled = is_one_window
+                            ? prim::reduce(Op::Add, source, axis_range(1, source.rank() - 1)) /
+                                  prim::reshape(counts, {})
+                            : weighted_window_sums(source, sliding, 1.0 / counts);
   return from_channels_last(prim::cast(pooled, float_dtype(x.dtype())), options.data_format);
 }
 

@@ -31,6 +31,9 @@ Tensor join_in_stored_order(const Tensor& concat);
 Tensor undo_join(const Tensor& slice);
 Tensor fold_without_stacking(const Tensor& fold);
 
+// joined_operands.cpp: a product of a concatenation whose parts repeat is a sum of products.
+Tensor multiply_parts_apart(const Tensor& dot);
+
 // powers.cpp
 Tensor multiply_out_power(const Tensor& power);
 

@@ -120,6 +120,31 @@ Tensor pooled_rectifier(Generator& g, const Tensor& x) {
   return nn::max_pool(y, {g.number(2, 3)}, {Shape{g.number(1, 2)}});
 }
 
+// Only slices of a layer are used.
+Tensor sliced_layer(Generator& g, const Tensor& x) {
+  const Tensor rows = real_of(g, x, {g.number(1, 5), g.number(2, 6), g.number(1, 4)});
+  const std::int64_t width = g.one_of({2, 5, 20});
+  Tensor y = matmul(rows, g.weight({rows.shape()[2], width})) + g.weight({width});
+  y = g.one_of({tanh(y), swapaxes(y, 0, 2), y - max(y, 1, true), concatenate({y, tanh(y)}, 0),
+                expand_dims(y * y, {1})});
+  const int axis = g.axis_of(y);
+  const std::int64_t length = y.shape()[axis];
+  const auto part = [&] {
+    Shape start(y.rank(), 0), step(y.rank(), 1), shape = y.shape();
+    shape[axis] = (length + 2) / 3;
+    step[axis] = shape[axis] == 1 ? 1 : g.one_of({1, 2, -1});
+    start[axis] = step[axis] < 0 ? length - 1 : step[axis] == 1 ? g.number(0, 1) % length : 0;
+    return prim::slice(y, start, step, shape);
+  };
+  return g.one_in(3) ? part() * part() : part();
+}
+
+Tensor product_of_joined_repeats(Generator& g, const Tensor& x) {
+  const Shape shape{g.number(1, 3), g.number(4, 6), g.number(8, 10)};
+  const Tensor repeated = broadcast_to(real_of(g, g.any(), {shape[0], 1, shape[2]}), shape);
+  return matmul(concatenate({real_of(g, x, shape), repeated}, 2), g.weight({2 * shape[2], 3}));
+}
+
 // What each of many like values goes through.
 Tensors like_steps(Generator& g, const Tensors& values, const Tensor& shared) {
   const std::int64_t kind = g.number(0, 4);
@@ -143,7 +168,8 @@ Tensors like_steps(Generator& g, const Tensors& values, const Tensor& shared) {
 Tensor respell(Generator& g, const Tensor& x) {
   return g.one_of<Move>({broadcast_product, broadcast_product, one_hot_product, one_hot_product,
                          lookup_at_even_steps, repeated_operand, round_trip, folded_stack,
-                         known_power, pooled_rectifier})(g, x);
+                         known_power, pooled_rectifier, sliced_layer, sliced_layer,
+                         product_of_joined_repeats})(g, x);
 }
 
 Tensor split_into_many(Generator& g, const Tensor& x) {
