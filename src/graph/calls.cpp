@@ -33,6 +33,27 @@ NodeSet exposed_nodes(const Tensors& nodes) {
   return exposed;
 }
 
+// Moves constants, and views and casts of them and of parameters, to the stage of their first use.
+void delay_sources(const Tensors& nodes, const Tensors& results, NodeMap<int>& stage_of) {
+  NodeSet sources;
+  for (const Tensor& node : nodes) {
+    const bool only_reads = is_view(node->op) || node->op == Op::Cast;
+    if (node->inputs.empty() || (only_reads && sources.contains(key(node->inputs[0]))))
+      sources.insert(key(node));
+  }
+  for (const Tensor& result : results) sources.erase(key(result));
+  NodeMap<int> first_use;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if ((*node)->op == Op::Parameter) continue;
+    int& stage = stage_of.at(key(*node));
+    if (sources.contains(key(*node))) stage = first_use.at(key(*node));
+    for (const Tensor& input : (*node)->inputs) {
+      int& first = first_use.try_emplace(key(input), stage).first->second;
+      first = std::min(first, stage);
+    }
+  }
+}
+
 // Even stages may become a Call each, and odd ones hold the exposed nodes. What follows from a
 // watchable result comes in a later stage, so that its gradient passes through that result.
 class Outliner {
@@ -52,8 +73,12 @@ class Outliner {
         if (input->op == Op::Parameter) continue;
         stage = std::max(stage, stage_of.at(key(input)) + (watched.contains(key(input)) ? 1 : 0));
       }
-      if ((stage % 2 == 1) != exposed.contains(key(node))) ++stage;
-      stage_of[key(node)] = stage;
+      stage_of[key(node)] = stage + ((stage % 2 == 1) != exposed.contains(key(node)) ? 1 : 0);
+    }
+    delay_sources(nodes, graph.results, stage_of);
+    for (const Tensor& node : nodes) {
+      if (node->op == Op::Parameter) continue;
+      const int stage = stage_of.at(key(node));
       stages_[stage].push_back(node);
       for (const Tensor& input : node->inputs) {
         if (input->op != Op::Parameter && stage_of.at(key(input)) != stage)
