@@ -39,7 +39,7 @@ class BorrowedArray {
 Tensor copy_array(nb::handle object, std::optional<DType> dtype);
 Tensor copy_dlpack(nb::handle object);
 // As to_tensor, for a program that is about to run. Its threads share the copying of a large array,
-// which leaves each one's rows in its own cache. `dtype` must be a float's.
+// which leaves each one's rows in its own cache. It does not check that integers fit `dtype`.
 Tensor copy_argument(nb::handle object, std::optional<DType> dtype);
 
 // A read-only array that shares the tensor's memory.

@@ -12,17 +12,18 @@ from keras.src.backend.common import KerasVariable
 from keras.src.backend.common.global_state import GLOBAL_STATE_TRACKER
 
 from keras_steppe.src import call_state, ranks
-from keras_steppe.src.conversion import convert_to_tensor
+from keras_steppe.src.conversion import host_dtype
 from steppe import Tensor, Variable, _engine
 from steppe._engine import traces
 from steppe._traces.shortcuts import Shortcuts
 from steppe._traces.strictness import Refusal
 
 Method = Callable[..., Any]
-# From an object and a NumPy array of numbers, to the tensor that its method would make of that.
+# From an object and the dtype of a NumPy array, to that of the tensor which its method would make.
 # None if the method might use the array itself.
-Conversion = Callable[[Any, Any], Tensor | None]
+Conversion = Callable[[Any, np.dtype[Any]], str | None]
 
+_NUMBER_CODES = "?efd" + np.typecodes["AllInteger"]
 _ATOMS = frozenset([type(None), bool, int, str])
 # Under these, Keras does not compute with its variables, or not with this backend.
 _OTHER_MODES = ("stateless_scope", "symbolic_scope", "in_tf_graph_scope")
@@ -59,35 +60,31 @@ def replayed(method: Method, convert: Conversion, *, may_run: bool = False) -> M
     def replaying(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if _engine.is_tracing() or traces.is_watching() or _thread.is_off:
             return method(self, *args, **kwargs)
-        if (shortcuts := _shortcuts_of(self, method)) is not None:
-            try:
-                call = _Call(method, self, (args, kwargs), convert)
-            except _Unsuited:
-                pass
-            else:
-                if (replay := shortcuts.replay_for(call, call.tensors)) is not None:
-                    arguments = replay.arguments(call.tensors)
-                    result, changes = replay.run(lambda: launch(replay.trace, arguments))
-                    if changes is not None:
-                        call_state.redo(*changes)
-                    return result
-        return method(self, *args, **kwargs)
+        try:
+            call = _Call(method, self, (args, kwargs), convert)
+        except _Unsuited:
+            call = None
+        if call is None or not (
+            replay := _shortcuts_of(self, method).replay_for(call, call.tensors)
+        ):
+            return method(self, *args, **kwargs)
+        result, changes = replay.run(lambda: launch(replay.trace, replay.arguments(call.tensors())))
+        if changes is not None:
+            call_state.redo(*changes)
+        return result
 
     return replaying
 
 
-def in_own_dtype(owner: Any, array: Any) -> Tensor | None:
+def in_own_dtype(owner: Any, dtype: np.dtype[Any]) -> str | None:
     """For a loss or a metric, which converts its arguments to its dtype or to the default one."""
-    is_exact = array.dtype.char != "d" or owner.dtype != "float64"
-    return convert_to_tensor(array) if is_exact else None
+    return None if dtype.char == "d" and owner.dtype == "float64" else host_dtype(dtype)
 
 
-def _shortcuts_of(owner: Any, method: Method) -> Shortcuts | None:
-    """None on an object's first call, which most likely builds it."""
+def _shortcuts_of(owner: Any, method: Method) -> Shortcuts:
     if (known := _shortcuts.get(id(owner))) is None:
-        _shortcuts[id(owner)] = {}
+        known = _shortcuts[id(owner)] = {}
         weakref.finalize(owner, _shortcuts.pop, id(owner), None).atexit = False
-        return None
     if (found := known.get(method)) is None:
         name = str(getattr(owner, "name", type(owner).__name__))
         found = known[method] = Shortcuts(name, stands_for_eager_code=True)
@@ -110,8 +107,10 @@ class _Call:
             raise _Unsuited
         self._given, self._convert = given, convert
         self.roots: list[Any] = [method, owner]
-        self.tensors: list[Tensor] = []
-        # By the identity of each tensor or array, its place among the tensors.
+        # Its tensors and arrays, and by their places the dtypes of the arrays yet to be copied.
+        self._values: list[Any] = []
+        self._uncopied: dict[int, str] = {}
+        # By the identity of each tensor or array, its place among them.
         self._positions: dict[int, int] = {}
         arguments = self._describe(given)
         context = call_state.context_arguments()
@@ -144,29 +143,37 @@ class _Call:
             return kind, id(value)
         if id(value) in self._positions:
             return self._positions[id(value)]
-        if isinstance(value, Tensor):
-            tensor: Tensor | None = value
-        elif kind is np.ndarray and value.dtype.kind in "biuf" and value.dtype.isnative:
-            tensor = self._convert(self.roots[1], value)
-        elif isinstance(value, tuple) and hasattr(kind, "_fields"):
+        if isinstance(value, Tensor) and not (value.is_symbolic or value.is_weak):
+            self._add(value)
+            attributes = self._describe(own) if (own := vars(value)) else None
+            return kind, _shape_of(value), _dtype_of(value), attributes
+        is_array = kind is np.ndarray and value.dtype.char in _NUMBER_CODES and value.dtype.isnative
+        if is_array and (dtype := self._convert(self.roots[1], value.dtype)):
+            self._uncopied[len(self._values)] = dtype
+            self._add(value)
+            return kind, value.shape, dtype
+        if isinstance(value, tuple) and hasattr(kind, "_fields"):
             return kind, *map(self._describe, value)
-        else:
-            tensor = None
-        if tensor is None or tensor.is_symbolic or tensor.is_weak:
-            raise _Unsuited
-        self._positions[id(value)] = len(self.tensors)
-        self.tensors.append(tensor)
-        attributes = self._describe(own) if (own := vars(tensor)) else None
-        kind = type(tensor)
-        return kind, _shape_of(tensor), _dtype_of(tensor), attributes
+        raise _Unsuited
+
+    def _add(self, value: Any) -> None:
+        self._positions[id(value)] = len(self._values)
+        self._values.append(value)
+
+    def tensors(self) -> list[Tensor]:
+        """Arrays are copied only now, as a call that is not replayed copies them itself."""
+        while self._uncopied:
+            position, dtype = self._uncopied.popitem()
+            self._values[position] = _engine.copy_argument(self._values[position], dtype)
+        return self._values
 
     def specs(self) -> list[tuple[tuple[int, ...], Any]]:
-        return [(_shape_of(x), _dtype_of(x)) for x in self.tensors]
+        return [(_shape_of(x), _dtype_of(x)) for x in self.tensors()]
 
     def invoke(self, tensors: list[Tensor], numbers: list[Any]) -> Any:
-        pairs = zip(self.tensors, tensors, strict=True)
+        pairs = zip(self.tensors(), tensors, strict=True)
         stand_ins = [new if type(old) is Tensor else type(old)(new) for old, new in pairs]
-        for old, new in zip(self.tensors, stand_ins, strict=True):
+        for old, new in zip(self.tensors(), stand_ins, strict=True):
             vars(new).update(self._rebuilt(vars(old), stand_ins))
         args, kwargs = given = self._rebuilt(self._given, stand_ins)
         before = _contents(given)

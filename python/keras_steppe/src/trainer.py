@@ -294,12 +294,23 @@ class Trainer(_Base):
         logs = self._get_metrics_result_or_logs(last_step_logs)
         # In one program, or a GPU would be waited for with each metric.
         _engine.evaluate([x for x in _tree.flatten(logs)[0] if isinstance(x, steppe.Tensor)])
-        return pythonify_logs(logs)
+        return _as_numbers(logs)
 
     def _logs_of_batch(self, step: StepFunction, data: Any, return_dict: bool) -> Any:
         self.reset_metrics()
-        logs = pythonify_logs(_run_once(step, leaders_batch(pack_x_y_sample_weight(*data))))
-        return logs if return_dict else self._flatten_metrics_in_order(logs)
+        logs = _as_numbers(_run_once(step, leaders_batch(pack_x_y_sample_weight(*data))))
+        if return_dict or not isinstance(step, StepFunction):
+            return logs if return_dict else self._flatten_metrics_in_order(logs)
+        if (order := step.log_orders.get(names := tuple(logs))) is None:
+            order = step.log_orders[names] = self._flatten_metrics_in_order({x: x for x in names})
+        return [logs[name] for name in order] if isinstance(order, list) else logs[order]
+
+
+def _as_numbers(logs: Logs) -> Logs:
+    """As Keras's `pythonify_logs`, which takes each scalar through NumPy."""
+    if logs and all(type(x) is steppe.Tensor and x.ndim == 0 for x in logs.values()):
+        return {name: float(logs[name]) for name in sorted(logs)}
+    return pythonify_logs(logs)
 
 
 def _run_once(step: Callable[[Any], Any], batch: Any) -> Any:

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 from keras.src.backend.common import KerasVariable
+from keras.src.backend.common.stateless_scope import in_stateless_scope
 
 import steppe
+import steppe.numpy as xp
 from keras_steppe.src.conversion import convert_to_tensor
 from steppe import Tensor, _numpy_results, _tensorflow_tapes
 
@@ -46,6 +48,13 @@ class Variable(KerasVariable):  # type: ignore[misc]
     def _initialize_with_initializer(self, initializer: Callable[..., Any]) -> None:
         with steppe.init_scope():
             self._initialize(initializer(self._shape, dtype=self._dtype))
+
+    def assign(self, value: Any) -> Any:
+        """`train_on_batch` sets each metric to 0, which needs none of Keras's checks."""
+        if type(value) is not int or self._shape or self._state is None or in_stateless_scope():
+            return super().assign(value)
+        self._state.assign(number := xp.asarray(value, self._dtype))
+        return number
 
     def _direct_assign(self, value: Tensor) -> None:
         self.__steppe_variable__().assign(value)

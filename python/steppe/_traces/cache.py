@@ -118,7 +118,7 @@ class TraceCache:
         if not history.has_run_untraced:
             history.has_run_untraced = True
             return None
-        return self._shortcuts.replay_for(request, tensors)
+        return self._shortcuts.replay_for(request, lambda: tensors)
 
     def traced(self, request: Explicable) -> Replay:
         """Traces however often that takes, and raises TraceError if it cannot."""

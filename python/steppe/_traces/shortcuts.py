@@ -5,7 +5,7 @@ could tell a replay from the Python code, that runs instead.
 """
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from steppe._engine import Tensor, Trace, traces
@@ -13,6 +13,9 @@ from steppe._traces.numbers import key_of
 from steppe._traces.premises import Premises
 from steppe._traces.recording import Recording, Replay, Request
 from steppe._traces.speculation import Reading, Speculation, with_counts
+
+# Gives a call's tensors, which may take a copy.
+Arguments = Callable[[], list[Tensor]]
 
 # A trace with known guards costs about so many runs of the Python code. Each one that replays have
 # yet to pay for puts off the next by a call, up to a few.
@@ -67,7 +70,7 @@ class Shortcuts:
         self._debt = 0
         self._premises: Premises | None = None
 
-    def replay_for(self, request: Request, tensors: list[Tensor]) -> Replay | None:
+    def replay_for(self, request: Request, tensors: Arguments) -> Replay | None:
         """None if the call must run as plain Python."""
         key = (request.kind, *map(key_of, request.numbers)) if request.numbers else request.kind
         if (kind := self._kinds.get(key)) is None:
@@ -89,13 +92,13 @@ class Shortcuts:
         if wait.calls <= patience + wait.pause or _is_debugging() or traces.has_ranks():
             return None
         self._debt = min(self._debt + _COST, _MOST_DEBT)
-        traced = Speculation(request, tensors, self._name, self._stands_for_eager_code)
+        traced = Speculation(request, tensors(), self._name, self._stands_for_eager_code)
         # Past a padded count, the code may go another way for this one.
         sure = next((i + 1 for i, each in enumerate(found) if each.is_padded), len(found))
         traced.readings, traced.premises = found[:sure], self._premises
         return self._record(kind, traced, wait)
 
-    def _find(self, kind: _Kind, request: Request, tensors: list[Tensor]) -> Replay | list[Reading]:
+    def _find(self, kind: _Kind, request: Request, tensors: Arguments) -> Replay | list[Reading]:
         """Or the readings that a trace of this call would begin with."""
         values: dict[Trace, int] = {}
         broken: list[Premises] = []
@@ -147,14 +150,12 @@ def _agrees(reading: Reading, values: dict[Trace, int]) -> bool:
     return reading.course(values.get(reading.probe, reading.value)) == reading.course(reading.value)
 
 
-def _read(
-    readings: list[Reading], tensors: list[Tensor], values: dict[Trace, int]
-) -> list[Reading]:
+def _read(readings: list[Reading], tensors: Arguments, values: dict[Trace, int]) -> list[Reading]:
     """This call's own, up to the first that takes another course. It adds them to `values`."""
     own = []
     for reading in readings:
         if reading.probe not in values:
-            values[reading.probe] = traces.read_probe(reading.probe, tensors)
+            values[reading.probe] = traces.read_probe(reading.probe, tensors())
         own.append(Reading(reading.probe, values[reading.probe], reading.is_padded))
         if not _agrees(reading, values):
             break

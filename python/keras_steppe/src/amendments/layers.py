@@ -14,9 +14,9 @@ from keras.src.version import __version__ as keras_version
 import steppe.numpy as xp
 from keras_steppe.src import call_state, masks, ops
 from keras_steppe.src.amendments import inputs
-from keras_steppe.src.conversion import convert_to_tensor, host_dtype
+from keras_steppe.src.conversion import convert_to_tensor, host_dtype, name_of
 from keras_steppe.src.replays import replayed
-from steppe import Tensor, TraceError, _engine
+from steppe import Tensor, TraceError
 from steppe._foreign import keeping_gradients, refuse_constant_loss
 
 Method = Callable[..., Any]
@@ -170,12 +170,10 @@ def _refusing_cut_losses(original: Method) -> Method:
     return add_loss
 
 
-def _as_first_converted(layer: Any, array: Any) -> Tensor | None:
-    if not layer._convert_input_args and type(layer).call.__qualname__ != "Functional.call":
-        return None
-    if layer._convert_input_args and array.dtype.char == "d" and layer.input_dtype != "float64":
-        return _engine.copy_argument(array, host_dtype(array.dtype))
-    return _engine.copy_argument(array)
+def _as_first_converted(layer: Any, dtype: Any) -> str | None:
+    if not layer._convert_input_args:
+        return name_of(dtype) if type(layer).call.__qualname__ == "Functional.call" else None
+    return "float64" if dtype.char == "d" and layer.input_dtype == "float64" else host_dtype(dtype)
 
 
 def _unless_in_tf_data(replacement: Method, original: Method) -> Method:

@@ -29,7 +29,7 @@ def _amend_class(cls: type) -> None:
 
 
 def _whole(method: Method) -> Method:
-    apply = replayed(method, lambda optimizer, array: None)
+    apply = replayed(method, lambda optimizer, dtype: None)
     return lambda *args, **kwargs: steppe.atomically(lambda: apply(*args, **kwargs))
 
 

@@ -82,6 +82,8 @@ class StepFunction:
         self._trace_cache = TraceCache(self.name, _MAX_TRACES, reporter, repeats_effects=False)
         # Cleared to give all ranks the first one's variables before the next step.
         self.ranks_agree = False
+        # For the names in its logs, their order. Keras walks over all layers to find that.
+        self.log_orders: dict[tuple[str, ...], list[str] | str] = {}
 
     def run_python(self, batch: Any) -> Any:
         """Runs the step's own code, in a trace or not. All its results become tensors."""
