@@ -1,5 +1,6 @@
 #include "runtime/evaluation.h"
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 #include <unordered_map>
@@ -55,6 +56,22 @@ std::string name_for_reports() {
   return line.empty() ? "untraced ops" : "the ops run at " + line;
 }
 
+// The order in which variables got their values would otherwise be part of a program's structure.
+Tensors data_by_first_use(Tensors nodes) {
+  Tensors ordered;
+  ordered.reserve(nodes.size());
+  NodeSet placed;
+  const auto place = [&](const Tensor& node) {
+    if (node->op == Op::Data && placed.insert(key(node)).second) ordered.push_back(node);
+  };
+  for (const Tensor& node : nodes) std::ranges::for_each(node->inputs, place);
+  std::ranges::for_each(nodes, place);
+  for (Tensor& node : nodes) {
+    if (node->op != Op::Data) ordered.push_back(std::move(node));
+  }
+  return ordered;
+}
+
 class Evaluation {
  public:
   Evaluation(const Tensors& wanted, const graph::Writes& writes)
@@ -86,6 +103,7 @@ class Evaluation {
     }
     const std::string name = name_for_reports();
     const profiler::SubjectScope scope({.name = name, .assigns = !assignments_.empty()});
+    program_.nodes = data_by_first_use(std::move(program_.nodes));
     add_held_values();
     const CachedProgram cached = find_or_compile(program_);
     const Storages results = allocate_results();

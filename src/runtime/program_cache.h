@@ -11,7 +11,7 @@ namespace steppe::runtime {
 
 // The pending nodes behind some values, as one program.
 struct PendingProgram {
-  // In the order recorded. They end at Data and Constant nodes.
+  // Each after its inputs. They end at Data and Constant nodes.
   Tensors nodes;
   Tensors results;
   // For each result, the Data node of which it is the next value, or an empty Tensor.
