@@ -107,8 +107,11 @@ WatchedSet::WatchedSet(const cpu::InstructionSet& plain)
   kernels.cast = [](DType from, DType to) {
     return in_use.load()->casts[static_cast<int>(from)][static_cast<int>(to)];
   };
-  watch_pairs(DType::Float32);
-  watch_pairs(DType::Float64);
+  // Generated loops take their place there.
+  if (std::string_view(set.name) != "avx2") {
+    watch_pairs(DType::Float32);
+    watch_pairs(DType::Float64);
+  }
   kernels.pair = [](Op inner, Op outer, bool inner_is_right, DType dtype) {
     const auto& all_pairs = in_use.load()->pairs;
     const auto found = all_pairs.find({inner, outer, inner_is_right, dtype});
