@@ -2,14 +2,15 @@
 // at e * width + i.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace steppe::cpu {
 
 // Complex numbers. A kernel may read and write up to a vector beyond each part.
 struct Planes {
-  void* real;
-  void* imaginary;
+  std::byte* real;
+  std::byte* imaginary;
 };
 
 // One of Stockham's passes. It makes `radix` transforms of `length` elements out of each one of

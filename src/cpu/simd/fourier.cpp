@@ -10,12 +10,12 @@ struct Complex {
   Vec<T> real, imaginary;
 
   static STEPPE_INLINE Complex at(const Planes& planes, int64_t i) {
-    return {load(static_cast<const T*>(planes.real) + i),
-            load(static_cast<const T*>(planes.imaginary) + i)};
+    return {load(reinterpret_cast<const T*>(planes.real) + i),
+            load(reinterpret_cast<const T*>(planes.imaginary) + i)};
   }
   STEPPE_INLINE void put(const Planes& planes, int64_t i) const {
-    store(static_cast<T*>(planes.real) + i, real);
-    store(static_cast<T*>(planes.imaginary) + i, imaginary);
+    store(reinterpret_cast<T*>(planes.real) + i, real);
+    store(reinterpret_cast<T*>(planes.imaginary) + i, imaginary);
   }
 
   STEPPE_INLINE Complex operator+(Complex z) const {

@@ -1,8 +1,10 @@
 // The step of the Fourier transforms, which takes as many signals side by side as a vector has
 // lanes.
 #include <cstring>
+#include <optional>
 
 #include "cpu/steps/fourier_plan.h"
+#include "cpu/steps/fourier_tables.h"
 #include "cpu/steps/kernel.h"
 #include "cpu/steps/side_by_side.h"
 #include "cpu/steps/tiling.h"
@@ -28,16 +30,21 @@ class FourierStep final : public Step {
         size_(size_of(dtype_)),
         length_((op == Op::RfftTransposed ? out : in)[0].shape().back()),
         in_pairs_(op != Op::Fft && length_ % 2 == 0),
-        plan_(dtype_, in_pairs_ ? length_ / 2 : length_),
+        kernels_(kernels().fourier(dtype_)),
+        tables_(takes_tables() ? std::optional(FourierTables(dtype_, length_)) : std::nullopt),
+        plan_(dtype_, tables_ ? 1 : complex_length()),
+        rows_(tables_ ? length_ / 2 + 1 : plan_.rows()),
         move_(cast_loop(dtype_, dtype_)),
-        blocks_(builder, element_count(in[0].shape()) / in[0].shape().back(), widest(),
-                plan_.cycles()),
-        plane_bytes_((rounded_up((plan_.rows() + 1) * blocks_.width() * size_, kCacheLine) + 3) *
+        blocks_(
+            builder, element_count(in[0].shape()) / in[0].shape().back(), widest(),
+            2.0 * static_cast<double>(length_) + FourierPlan::cycles(*kernels_, complex_length())),
+        plane_bytes_((rounded_up((rows_ + 1) * blocks_.width() * size_, kCacheLine) + 3) *
                      kCacheLine) {
     const int batch_axes = static_cast<int>(in[0].shape().size()) - 1;
     for (const Place& part : in) in_.emplace_back(builder, part, batch_axes);
     for (const Place& part : out) out_.emplace_back(builder, part, batch_axes);
-    if (in_pairs_) untangling_ = untangling_factors(dtype_, length_, op == Op::RfftTransposed);
+    if (in_pairs_ && !tables_)
+      untangling_ = untangling_factors(dtype_, length_, op == Op::RfftTransposed);
     builder.need_scratch(4 * plane_bytes_);
   }
 
@@ -51,31 +58,41 @@ class FourierStep final : public Step {
         in_[i].gather(frame, items, plane(static_cast<int>(i)), signals.width);
       if (op_ == Op::Fft) {
         plan_.transform(signals);
+      } else if (tables_) {
+        op_ == Op::Rfft ? tables_->from_real(signals) : tables_->to_real(signals);
       } else {
         op_ == Op::Rfft ? from_real(signals) : to_real(signals);
       }
       for (std::size_t i = 0; i < out_.size(); ++i)
-        out_[i].scatter(row(signals, i == 0 ? signals.values.real : signals.values.imaginary, 0),
-                        signals.width, items, frame);
+        out_[i].scatter(i == 0 ? signals.values.real : signals.values.imaginary, signals.width,
+                        items, frame);
     });
   }
 
  private:
-  std::int64_t widest() const {
-    const std::int64_t lanes = plan_.kernels().lanes;
-    if (4 * plan_.rows() * lanes * size_ > kMostSignalBytes) return 1;
-    return std::max<std::int64_t>(kSignalBlock / (plan_.rows() * lanes), 1) * lanes;
+  std::int64_t complex_length() const { return in_pairs_ ? length_ / 2 : length_; }
+
+  bool takes_tables() const {
+    return op_ != Op::Fft && FourierTables::cycles(*product_kernels(dtype_), length_) <
+                                 FourierPlan::cycles(*kernels_, complex_length());
   }
 
-  std::byte* row(const Signals& signals, void* plane, std::int64_t number) const {
-    return static_cast<std::byte*>(plane) + number * signals.width * size_;
+  std::int64_t widest() const {
+    const std::int64_t lanes =
+        kernels_->lanes * (tables_ ? product_kernels(dtype_)->panel_vectors : 1);
+    if (4 * rows_ * lanes * size_ > kMostSignalBytes) return 1;
+    return std::max<std::int64_t>(kSignalBlock / (rows_ * lanes), 1) * lanes;
   }
-  void clear(const Signals& signals, void* plane, std::int64_t first, std::int64_t end) const {
+
+  std::byte* row(const Signals& signals, std::byte* plane, std::int64_t number) const {
+    return plane + number * signals.width * size_;
+  }
+  void clear(const Signals& signals, std::byte* plane, std::int64_t first, std::int64_t end) const {
     std::memset(row(signals, plane, first), 0, (end - first) * signals.width * size_);
   }
   void untangle(Signals& signals, std::int64_t count) const {
-    plan_.kernels().untangle(
-        {count, signals.width, untangling_.data(), signals.values, signals.spare}, length_ / 2);
+    kernels_->untangle({count, signals.width, untangling_.data(), signals.values, signals.spare},
+                       length_ / 2);
     signals.advance();
   }
 
@@ -95,7 +112,7 @@ class FourierStep final : public Step {
            {{row(signals, signals.values.real, 1), 2 * width}}});
     signals.advance();
     plan_.transform(signals);
-    for (void* plane : {signals.values.real, signals.values.imaginary})
+    for (std::byte* plane : {signals.values.real, signals.values.imaginary})
       std::memcpy(row(signals, plane, half), plane, width * size_);
     untangle(signals, half + 1);
   }
@@ -104,7 +121,7 @@ class FourierStep final : public Step {
     const std::int64_t half = length_ / 2, width = signals.width;
     clear(signals, signals.values.imaginary, 0, 1);
     if (!in_pairs_) {
-      for (void* plane : {signals.values.real, signals.values.imaginary})
+      for (std::byte* plane : {signals.values.real, signals.values.imaginary})
         clear(signals, plane, half + 1, length_);
       return plan_.transform_back(signals);
     }
@@ -129,7 +146,11 @@ class FourierStep final : public Step {
   DType dtype_;
   std::int64_t size_, length_;
   bool in_pairs_;
+  const FourierKernels* kernels_;
+  // With these there is nothing to plan.
+  std::optional<FourierTables> tables_;
   FourierPlan plan_;
+  std::int64_t rows_;
   graph::TileLoop move_;
   graph::TileLoop add_ = elementwise_loop(Op::Add, dtype_);
   Blocks blocks_;

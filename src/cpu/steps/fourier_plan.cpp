@@ -11,21 +11,8 @@ namespace {
 
 using Complexes = std::vector<std::complex<double>>;
 
-// exp(-2 pi i k / period), which is exact at right angles.
-std::complex<double> root_of_unity(std::int64_t k, std::int64_t period) {
-  const std::int64_t quarters = (8 * k + period) / (2 * period);
-  const double angle = static_cast<double>(4 * k - quarters * period) / static_cast<double>(period);
-  std::complex<double> root = std::polar(1.0, -std::numbers::pi / 2 * angle);
-  for (int i = 0; i < quarters % 4; ++i) root = {root.imag(), -root.real()};
-  return root;
-}
-
-Factors as_factors(DType dtype, const Complexes& numbers) {
-  const std::int64_t parts = 2 * std::ssize(numbers);
-  Factors factors(parts * size_of(dtype));
-  cast_loop(DType::Float64,
-            dtype)({.columns = parts, .out = factors.data(), .in = {{numbers.data()}}});
-  return factors;
+Factors as_complex_factors(DType dtype, const Complexes& numbers) {
+  return as_factors(dtype, numbers.data(), 2 * std::ssize(numbers));
 }
 
 // Empty if there is a larger prime factor, or the length is 1. The large ones come first, as a
@@ -43,6 +30,25 @@ std::vector<int> radices_up_to(int largest, std::int64_t length) {
   return length == 1 ? radices : std::vector<int>{};
 }
 
+// For a vector of signals, as measured on Zen 3.
+double cycles_of_passes(std::int64_t length) {
+  double each = 0;
+  for (const int radix : radices_up_to(kLargestRadix, length))
+    each += radix == 7 || radix > 8 ? 6 + radix : 5;
+  return each * static_cast<double>(length);
+}
+
+// The length itself, or the quickest one for its convolution.
+std::int64_t padded_length(std::int64_t length) {
+  if (length == 1 || !radices_up_to(kLargestRadix, length).empty()) return length;
+  std::int64_t best = 0;
+  for (std::int64_t padded : {1, 3, 5, 9, 15, 25, 45}) {
+    while (padded < 2 * length - 1) padded *= 2;
+    if (best == 0 || cycles_of_passes(padded) < cycles_of_passes(best)) best = padded;
+  }
+  return best;
+}
+
 void exchange_parts(Signals& signals) {
   std::swap(signals.values.real, signals.values.imaginary);
   std::swap(signals.spare.real, signals.spare.imaginary);
@@ -50,23 +56,34 @@ void exchange_parts(Signals& signals) {
 
 }  // namespace
 
+std::complex<double> root_of_unity(std::int64_t k, std::int64_t period) {
+  const std::int64_t quarters = (8 * k + period) / (2 * period);
+  const double angle = static_cast<double>(4 * k - quarters * period) / static_cast<double>(period);
+  std::complex<double> root = std::polar(1.0, -std::numbers::pi / 2 * angle);
+  for (int i = 0; i < quarters % 4; ++i) root = {root.imag(), -root.real()};
+  return root;
+}
+
+Factors as_factors(DType dtype, const void* doubles, std::int64_t count) {
+  Factors factors(count * size_of(dtype));
+  cast_loop(DType::Float64, dtype)({.columns = count, .out = factors.data(), .in = {{doubles}}});
+  return factors;
+}
+
 Factors untangling_factors(DType dtype, std::int64_t length, bool back) {
   Complexes factors;
   for (std::int64_t k = 0; k <= length / 2; ++k) {
     const std::complex<double> root = root_of_unity(k, length);
     factors.emplace_back(root.imag(), back ? root.real() : -root.real());
   }
-  return as_factors(dtype, factors);
+  return as_complex_factors(dtype, factors);
 }
 
 FourierPlan::FourierPlan(DType dtype, std::int64_t length)
-    : kernels_(cpu::kernels().fourier(dtype)),
+    : kernels_(kernels().fourier(dtype)),
       element_bytes_(size_of(dtype)),
       length_(length),
-      padded_(length) {
-  if (length > 1 && radices_up_to(kLargestRadix, length).empty()) {
-    for (padded_ = 2 * length - 1; radices_up_to(5, padded_).empty();) ++padded_;
-  }
+      padded_(padded_length(length)) {
   std::int64_t whole = padded_;
   for (const int radix : radices_up_to(kLargestRadix, padded_)) {
     Complexes factors;
@@ -74,7 +91,7 @@ FourierPlan::FourierPlan(DType dtype, std::int64_t length)
     for (std::int64_t i = 0; i < whole / radix; ++i) {
       for (int k = 1; k < radix; ++k) factors.push_back(root_of_unity(i * k, whole));
     }
-    passes_.push_back({radix, as_factors(dtype, factors)});
+    passes_.push_back({radix, as_complex_factors(dtype, factors)});
     whole /= radix;
   }
   if (padded_ == length) return;
@@ -89,13 +106,14 @@ FourierPlan::FourierPlan(DType dtype, std::int64_t length)
   }
   graph::numerics::fft(padded_, real.data(), imaginary.data());
   for (std::int64_t i = 0; i < padded_; ++i) filter.emplace_back(real[i], imaginary[i]);
-  chirp_ = as_factors(dtype, chirp);
-  filter_ = as_factors(dtype, filter);
+  chirp_ = as_complex_factors(dtype, chirp);
+  filter_ = as_complex_factors(dtype, filter);
 }
 
-double FourierPlan::cycles() const {
-  const auto passes = static_cast<double>(passes_.size() * (chirp_.empty() ? 1 : 2));
-  return static_cast<double>(padded_) * (2 + 5 * passes / kernels_->lanes);
+double FourierPlan::cycles(const FourierKernels& kernels, std::int64_t length) {
+  const std::int64_t padded = padded_length(length);
+  const double sweeps = 4.0 * static_cast<double>(padded == length ? length : 3 * padded);
+  return (cycles_of_passes(padded) * (padded == length ? 1 : 2) + sweeps) / kernels.lanes;
 }
 
 void FourierPlan::run_passes(Signals& signals) const {
@@ -117,8 +135,8 @@ void FourierPlan::transform(Signals& signals) const {
   if (chirp_.empty()) return run_passes(signals);
   multiply(signals, chirp_, length_);
   const std::int64_t row = signals.width * element_bytes_;
-  for (void* plane : {signals.values.real, signals.values.imaginary})
-    std::memset(static_cast<std::byte*>(plane) + length_ * row, 0, (padded_ - length_) * row);
+  for (std::byte* plane : {signals.values.real, signals.values.imaginary})
+    std::memset(plane + length_ * row, 0, (padded_ - length_) * row);
   run_passes(signals);
   multiply(signals, filter_, padded_);
   exchange_parts(signals);

@@ -1,6 +1,7 @@
 // The complex Fourier transform of one length, on signals that lie side by side.
 #pragma once
 
+#include <complex>
 #include <utility>
 #include <vector>
 
@@ -16,8 +17,12 @@ struct Signals {
   void advance() { std::swap(values, spare); }
 };
 
-// Complex numbers of a kernel's dtype.
+// Numbers of a kernel's dtype.
 using Factors = std::vector<std::byte>;
+
+Factors as_factors(DType dtype, const void* doubles, std::int64_t count);
+// exp(-2 pi i k / period), which is exact at right angles.
+std::complex<double> root_of_unity(std::int64_t k, std::int64_t period);
 
 // For FourierKernels::untangle on a real signal of this length.
 Factors untangling_factors(DType dtype, std::int64_t length, bool back);
@@ -27,11 +32,10 @@ class FourierPlan {
  public:
   FourierPlan(DType dtype, std::int64_t length);
 
-  const FourierKernels& kernels() const { return *kernels_; }
   // How many each plane must hold.
   std::int64_t rows() const { return padded_; }
   // Roughly, for each signal of a full block.
-  double cycles() const;
+  static double cycles(const FourierKernels& kernels, std::int64_t length);
 
   void transform(Signals& signals) const;
   // The inverse, times the length.

@@ -188,7 +188,8 @@ TEST_P(KernelTable, TransformsSignalsOfAnyLength) {
                    prim::rfft_transposed(half(x[0]), half(turned), length)};
   };
   for (const DType dtype : {DType::Float32, DType::Float64}) {
-    for (const std::int64_t length : {1, 2, 3, 4, 6, 7, 8, 15, 16, 37, 62, 74, 128, 400, 1009}) {
+    for (const std::int64_t length :
+         {1, 2, 3, 4, 6, 7, 8, 15, 16, 37, 62, 74, 128, 254, 400, 1009, 1018}) {
       for (const std::int64_t count : {1, 3, 19}) {
         const graph::Arrays parts{random_array(random_, {dtype, {count, 1, length}}),
                                   random_array(random_, {dtype, {length, 1, count}})};
@@ -211,7 +212,7 @@ TEST_P(KernelTable, DecomposesSmallMatrices) {
     results.push_back(graph::record(Op::Eigh, {x[1]}));
     return results;
   };
-  for (const std::int64_t n : {1, 2, 3, 4, 7, 12}) {
+  for (const std::int64_t n : {1, 2, 3, 4, 7, 12, 20}) {
     const Array tall = random_array(random_, {DType::Float64, {23, n, n + 2}});
     const Array square = random_array(random_, {DType::Float64, {23, n, n}});
     // One matrix of zeros and one with a NaN leave the others alone.
