@@ -103,13 +103,10 @@ Tensor rescaled(Tensor standard, const Operand& shift, const Operand& scale, DTy
 // makes one float32.
 Tensor by_inversion(const Source& source, DType dtype, double reach) {
   const DType working = working_dtype(dtype);
-  const int count = significant_bits(working), width = count > 32 ? 64 : 32;
-  // The odd numbers between -2^count and 2^count, all of which the dtype holds.
-  const Tensor top = right_shift(count > 32 ? source.both() : source.first(), width - count - 1);
-  const Tensor odd =
-      astype(top | 1, count > 32 ? DType::Int64 : DType::Int32) - (std::int64_t{1} << count);
-  const Tensor centred = astype(odd, working) * std::ldexp(reach, -count);
-  return std::numbers::sqrt2 * prim::apply(Op::Erfinv, {centred});
+  // Half a step more makes the values symmetric, and keeps them inside (-1, 1).
+  const Tensor centred =
+      2 * unit_uniform(source, working) + (std::ldexp(1.0, -significant_bits(working)) - 1);
+  return std::numbers::sqrt2 * prim::apply(Op::Erfinv, {reach == 1 ? centred : centred * reach});
 }
 
 void require_probability(const char* role, const Operand& p) {

@@ -1,9 +1,9 @@
 // The loops of integers and bools. Those of 8 and 16 bits have none to divide, raise or shift.
 #include "cpu/simd/elementwise.h"
 #include "cpu/simd/families.h"
+#include "cpu/simd/random_bits.h"
 #include "cpu/simd/visit.h"
 #include "cpu/simd/windows.h"
-#include "graph/threefry.h"
 
 namespace steppe::cpu {
 namespace {
@@ -61,7 +61,7 @@ STEPPE_INLINE V power(V base, V exponent) {
        bits >>= 1, square *= square) {
     result = (bits & 1) != 0 ? result * square : result;
   }
-  return is_negative(exponent) & (base != 1) & (~base != 0) ? V{} : bits_as<V>(result);
+  return (is_negative(exponent) & (base != 1) & (~base != 0)) ? V{} : bits_as<V>(result);
 }
 
 template <class T>
@@ -130,10 +130,7 @@ void sum_integer_products(const ProductSum& p) {
 }  // namespace
 
 TileLoop STEPPE_SET::integer_loop(Op op, DType dtype) {
-  using Words = Vec<std::uint32_t>;
-  if (op == Op::RandomBits)
-    return loop_of<std::uint32_t, 3>(
-        [](Words a, Words b, Words i) { return graph::threefry(a, b, i); });
+  if (op == Op::RandomBits) return random_bits;
   return dtype == DType::Bool ? bool_loop(op)
                               : visit_integer(dtype, [op]<class T>(T) { return loop_for<T>(op); });
 }
