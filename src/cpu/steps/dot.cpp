@@ -86,6 +86,15 @@ Place emit_untiled(Builder& builder, const graph::Node& node, const Place& a, co
   return as_dtype(builder, result, given);
 }
 
+// A few columns leave lanes empty, and a deep product repays transposing its result. This is the
+// gradient of a narrow layer's weights.
+bool is_better_transposed(const Place& a, const Place& b) {
+  constexpr std::int64_t kLeastDepth = 64;
+  const std::int64_t lanes = product_kernels(b.dtype)->lanes, columns = columns_of(b);
+  return columns > 1 && 4 * columns <= 3 * lanes && strides_of(a).row == 1 &&
+         rows_of(a) >= 2 * lanes && rows_of(b) >= kLeastDepth;
+}
+
 // Windows of 16-bit floats as windows over a float32 copy of the memory that they cover, which is
 // far smaller than they are. Nothing if much of that memory lies between them.
 std::optional<Place> widened_in_place(Builder& builder, const Place& place) {
@@ -132,9 +141,14 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
     return strides_of(matrix).column == 1;
   };
   std::optional<Place> out = sink != nullptr ? result_matrix(sink->place) : std::nullopt;
+  const bool turns = !a_runs && is_better_transposed(a, b);
   const bool delivers =
-      out && (has_adjacent_columns(*out) || has_adjacent_columns(transposed(*out)));
+      out && (has_adjacent_columns(transposed(*out)) || (!turns && has_adjacent_columns(*out)));
   Place result = delivers ? sink->place : builder.allocate(node.spec);
+  if (turns && !delivers) {
+    const Place by_columns = transposed(as_matrix(result, axes.batch_axes, axes.n, axes.m).value());
+    result.layout = by_columns.layout.reshaped(node.spec.shape).value();
+  }
   out = result_matrix(result).value();
   const bool swaps = !has_adjacent_columns(*out) ||
                      (axes.n == 1 && strides_of(a).row == 1 && strides_of(*out).row == 1);
@@ -157,7 +171,7 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
     if (addend) addend = transposed(*addend);
   }
   emit_product_step(builder, {a, b, addend, *out, accumulates, a_runs}, text);
-  return result;
+  return sink == nullptr ? in_c_order(builder, result) : result;
 }
 
 }  // namespace steppe::cpu

@@ -145,9 +145,9 @@ Tensors products_in_every_layout(const Tensors& x) {
 }
 
 TEST_P(Kernels, Products) {
-  std::vector<Shape> sizes{{1, 300, 1},    {1, 70, 200},  {200, 70, 1},
-                           {13, 530, 17},  {7, 1031, 20}, {101, 33, 410},
-                           {300, 20, 130}, {600, 3, 200}, {5, 1, 9}};
+  std::vector<Shape> sizes{{1, 300, 1},   {1, 70, 200},   {200, 70, 1},   {13, 530, 17},
+                           {7, 1031, 20}, {101, 33, 410}, {300, 20, 130}, {600, 3, 200},
+                           {5, 1, 9},     {37, 70, 3},    {64, 600, 2}};
   for (std::int64_t m = 1; m <= 17; ++m) sizes.push_back({m, m + 1, 4 * m + 1});
   for (std::int64_t n = 1; n <= 66; ++n) sizes.push_back({n % 9 + 2, 5, n});
   for (const DType dtype : kFloats) {
