@@ -33,8 +33,8 @@ void arg_max_each_row(Op op, const MatrixView& in, int64_t* out) {
     for_each_vector<T>(in.columns, [&](int64_t i, int64_t lanes) {
       const Vec<T> values = load_first(from + i, lanes);
       const auto here = minimum(first, lane_numbers<Vec<T>>() + static_cast<Position>(i));
-      first = (values == best) | (values != values) ? here
-                                                    : first;  // NOLINT(misc-redundant-expression)
+      first = ((values == best) | (values != values)) ? here
+                                                      : first;  // NOLINT(misc-redundant-expression)
     });
     out[row] = fold_lanes(first, [](auto a, auto b) { return minimum(a, b); });
   }

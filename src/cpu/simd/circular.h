@@ -43,7 +43,7 @@ STEPPE_INLINE V atan2(V y, V x) {
   const Mask<V> is_steep = up > across;
   V low = is_steep ? across : up, high = is_steep ? up : across;
   // Two infinities count as equal, and two zeros as flat. The sum below must not overflow.
-  high = (low == kInfinity<T>) | (high == 0) ? one : high;
+  high = ((low == kInfinity<T>) | (high == 0)) ? one : high;
   low = low == kInfinity<T> ? one : low;
   const Mask<V> is_near_diagonal = low > high * static_cast<T>(0.41421356);
   const V shrink = high > 2 ? splat(T{0.5}) : one;

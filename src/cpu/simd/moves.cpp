@@ -27,6 +27,10 @@ __attribute__((flatten)) void copy_rows(const char* from, int64_t from_stride, c
   with_piece(bytes, [&]<int kPiece>(std::integral_constant<int, kPiece>) {
     const auto move = [&](int64_t at) { __builtin_memmove(to + at, from + at, kPiece); };
     const auto move_vector = [&](int64_t at) { store(to + at, load(from + at)); };
+    if (kPiece < kVectorBytes && bytes == kPiece) {
+#pragma GCC unroll 4
+      for (; rows > 0; --rows, from += from_stride, to += to_stride) move(0);
+    }
     for (; rows > 0; --rows, from += from_stride, to += to_stride) {
       if constexpr (kPiece == kVectorBytes) {
 #pragma GCC unroll 4
@@ -34,7 +38,7 @@ __attribute__((flatten)) void copy_rows(const char* from, int64_t from_stride, c
         move_vector(bytes - kPiece);
       } else {
         move(0);
-        if (bytes > kPiece) move(bytes - kPiece);
+        move(bytes - kPiece);
       }
     }
   });

@@ -74,12 +74,12 @@ STEPPE_INLINE V pow(V x, V y) {
   V result = plain_power(size, at_most(limit, at_least(-limit, y)));
   if (!any_lane(~((x >= kLeastNormal<T>)&(x < kInfinity<T>)&(magnitude(y) >= 0)))) return result;
   const Mask<V> is_huge = size == kInfinity<T>, is_zero = size < kLeastNormal<T>;
-  result = is_huge | is_zero ? ((is_huge ^ (y < 0)) != 0 ? splat(kInfinity<T>) : V{}) : result;
+  result = (is_huge | is_zero) ? ((is_huge ^ (y < 0)) != 0 ? splat(kInfinity<T>) : V{}) : result;
   const Mask<V> is_whole = round_to_even(y) == y;
-  result = is_whole & (round_to_even(y / 2) != y / 2) ? with_sign_of(result, x) : result;
-  result = (x < 0) & ~(is_whole | is_huge | is_zero) ? splat(kNan<T>) : result;
+  result = (is_whole & (round_to_even(y / 2) != y / 2)) ? with_sign_of(result, x) : result;
+  result = ((x < 0) & ~(is_whole | is_huge | is_zero)) ? splat(kNan<T>) : result;
   result = size + magnitude(y) >= 0 ? result : splat(kNan<T>);
-  return (x == 1) | (y == 0) ? one : result;
+  return ((x == 1) | (y == 0)) ? one : result;
 }
 
 // As C's fmod, but for the sign of a zero.

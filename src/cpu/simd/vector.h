@@ -125,18 +125,21 @@ STEPPE_INLINE Vec<T> load_first(const T* from, int64_t count) {
 #endif
 }
 
-// Fewer than all lanes, in pieces of a half, a quarter and so on.
+// Some but not all lanes, in pieces of a half, a quarter and so on.
 template <class T, class V>
 STEPPE_INLINE void store_pieces(T* to, V value, int64_t count) {
   constexpr int kHalf = sizeof(V) / sizeof(T) / 2;
   if constexpr (kHalf == 1) {
-    if ((count & 1) != 0) *to = value[0];
+    *to = value[0];
+  } else if constexpr (kHalf > 4) {
+    __builtin_memcpy(to, &value, count * sizeof(T));
   } else {
     Vec<T, kHalf> halves[2];
     __builtin_memcpy(halves, &value, sizeof value);
     const auto low = halves[0], high = halves[1];
-    if ((count & kHalf) != 0) __builtin_memcpy(to, &low, sizeof low);
-    store_pieces(to + (count & kHalf), (count & kHalf) != 0 ? high : low, count);
+    if (count < kHalf) return store_pieces(to, low, count);
+    __builtin_memcpy(to, &low, sizeof low);
+    if (count > kHalf) store_pieces(to + kHalf, high, count - kHalf);
   }
 }
 

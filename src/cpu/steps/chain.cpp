@@ -157,17 +157,16 @@ void Chain::merge_axes() {
 // Vector loops take columns that are adjacent or repeated, and run best on a tile that is one long
 // row. Operands that stand in the way are copied to a tile first, and results from one afterwards.
 void Chain::stage_in_tiles() {
-  constexpr std::int64_t kShortRowVectors = 4;
+  const std::int64_t short_row_bytes = 4 * kernels().fold32.lanes * size_of(DType::Float32);
   const bool is_ragged = has_ragged_rows(shape_);
   const auto needs_a_tile = [&](const Value& value) {
     if (!value.place || value.is_sum()) return false;
     const std::int64_t row = value.place->strides().end()[-2],
                        column = value.place->strides().back();
     if (column == 1) return is_ragged && row != shape_.back() && !repeats_a_row(*value.place);
-    const FoldKernels* kernels = fold_kernels(value.dtype);
-    return column != 0 ||
-           (row != 0 && (is_ragged || (kernels != nullptr &&
-                                       shape_.back() < kShortRowVectors * kernels->lanes)));
+    const bool is_short =
+        size_of(value.dtype) >= 4 && shape_.back() * size_of(value.dtype) < short_row_bytes;
+    return column != 0 || (row != 0 && (is_ragged || is_short));
   };
   const auto copy = [&](int value, std::optional<Place> to) {
     const DType dtype = values_[value].dtype;
@@ -228,8 +227,12 @@ Place as_dtype(Builder& builder, const Place& from, DType dtype) {
 
 void emit_add(Builder& builder, const Place& term, const Place& total) {
   Chain chain(total.shape());
-  chain.apply("add", elementwise_loop(graph::Op::Add, total.dtype),
-              {chain.input(total), chain.input(term)}, total.dtype, total);
+  const DType dtype = dtype_of_loop(graph::Op::Add, total.dtype);
+  const int sum =
+      chain.apply("add", elementwise_loop(graph::Op::Add, dtype),
+                  {chain.cast(chain.input(total), dtype), chain.cast(chain.input(term), dtype)},
+                  dtype, std::nullopt);
+  chain.place_newest(chain.cast(sum, total.dtype), total);
   chain.emit(builder);
 }
 

@@ -17,15 +17,14 @@ namespace steppe::cpu {
 namespace {
 
 // Beyond this many rows or columns, Eigen's kernels for one matrix are as fast on Zen 3.
-constexpr std::int64_t kSmallMatrix = 32;
-constexpr std::int64_t kSmallMatrixToIterate = 16;
+constexpr std::int64_t kSmallMatrix = 48;
+constexpr std::int64_t kSmallMatrixForEigh = 16;
 
 bool is_small_batch(const graph::Node& node, const Place& a, const Place& b, std::int64_t count) {
-  const bool iterates = node.op == graph::Op::Eigh || node.op == graph::Op::Svd;
   return count >= kernels().fold64.lanes && kernels().small_matrices(node.op) != nullptr &&
          element_count(a.shape()) > 0 &&
          std::max({rows_of(a), columns_of(a), columns_of(b)}) <=
-             (iterates ? kSmallMatrixToIterate : kSmallMatrix);
+             (node.op == graph::Op::Eigh ? kSmallMatrixForEigh : kSmallMatrix);
 }
 
 class SmallMatricesStep final : public Step {
