@@ -1,6 +1,9 @@
 #include "compile/in_place.h"
 
 #include <algorithm>
+#include <map>
+
+#include "graph/primitive.h"
 
 namespace steppe::compile {
 
@@ -22,10 +25,91 @@ bool may_throw(const Tensor& node) {
   });
 }
 
+const graph::Node* source_of(const Tensor& value) {
+  const graph::Node* node = key(value);
+  while (graph::is_view(node->op)) node = key(node->inputs[0]);
+  return node;
+}
+
+// Whether it changes little of a value that exists anyway, and can run later without raising later.
+bool is_worth_delaying(const Tensor& node, bool atomic) {
+  return graph::primitive(node->op).updates_in_place && !graph::known_fill(node->inputs[0]) &&
+         !(atomic && may_throw(node)) &&
+         2 * graph::cost_of(*key(node)).elements <= static_cast<double>(node.size());
+}
+
 }  // namespace
 
-InPlace::InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads, bool atomic,
-                 const Tensors& checked_early, bool stores_last) {
+std::size_t first_safe_entry(const std::vector<Tensors>& schedule, bool atomic,
+                             const Tensors& checked_early) {
+  graph::NodeSet checked, their_indices;
+  for (const Tensor& scatter : checked_early) {
+    checked.insert(key(scatter));
+    their_indices.insert(key(scatter->inputs[1]));
+  }
+  const auto can_fail = [&](const Tensor& node) {
+    return their_indices.contains(key(node)) ||
+           (atomic && !checked.contains(key(node)) && may_throw(node));
+  };
+  std::size_t entry = schedule.size();
+  while (entry > 0 && std::ranges::none_of(schedule[entry - 1], can_fail)) --entry;
+  return entry;
+}
+
+std::vector<Tensors> delay_updates(std::vector<Tensors> schedule, bool atomic) {
+  const auto delays = [&](const Tensors& entry) { return is_worth_delaying(entry[0], atomic); };
+  if (std::ranges::none_of(schedule, delays)) return schedule;
+  const std::size_t first_safe = first_safe_entry(schedule, atomic, {});
+  graph::NodeMap<std::size_t> last_read;
+  for (std::size_t i = 0; i < schedule.size(); ++i) {
+    for (const Tensor& node : schedule[i]) {
+      for (const Tensor& input : node->inputs) last_read[source_of(input)] = i;
+    }
+  }
+
+  std::vector<Tensors> order;
+  graph::NodeSet held;
+  std::multimap<std::size_t, Tensor> due_after;
+  const auto is_held = [&](const Tensor& node) { return held.contains(key(node)); };
+  const auto release = [&](const Tensors& values) {
+    if (std::ranges::none_of(values, is_held)) return;
+    for (const Tensor& node :
+         graph::sorted_nodes(values, [&](const Tensor& x) { return !is_held(x); })) {
+      if (held.erase(key(node)) > 0) order.push_back({node});
+    }
+  };
+  Tensors followers;
+  for (std::size_t i = 0; i < schedule.size(); ++i) {
+    const Tensor node = schedule[i][0];
+    if ((graph::is_view(node->op) || node->op == Op::Concat) &&
+        std::ranges::any_of(node->inputs, is_held)) {
+      held.insert(key(node));
+      followers.push_back(node);
+    } else {
+      for (const Tensor& member : schedule[i]) release(member->inputs);
+      std::size_t due = i;
+      if (delays(schedule[i])) {
+        const graph::Node* const source = source_of(node->inputs[0]);
+        due = last_read.at(source);
+        if (first_safe > 0) due = std::max(due, first_safe - 1);
+      }
+      if (due > i) {
+        held.insert(key(node));
+        due_after.emplace(due, node);
+      } else {
+        order.push_back(std::move(schedule[i]));
+      }
+    }
+    for (; !due_after.empty() && due_after.begin()->first <= i; due_after.erase(due_after.begin()))
+      release({due_after.begin()->second});
+  }
+  release(followers);
+  return order;
+}
+
+InPlace::InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads,
+                 std::size_t first_safe_entry, bool stores_last)
+    : first_safe_entry_(first_safe_entry) {
   for (std::size_t entry = 0; entry < schedule.size(); ++entry) {
     for (std::size_t i = 0; i < schedule[entry].size(); ++i) {
       const Tensor& node = schedule[entry][i];
@@ -36,21 +120,12 @@ InPlace::InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads
           return input.is(node->inputs[operand]);
         };
         const bool in_step =
-            graph::is_elementwise(op) || (op == Op::Scatter && operand == 0) ||
+            graph::is_elementwise(op) || (graph::primitive(op).updates_in_place && operand == 0) ||
             (op == Op::Dot && operand == 2) ||
             (op == Op::Cond && operand > 0 &&
              std::count_if(node->inputs.begin(), node->inputs.end(), is_operand) == 1);
         add_read(node->inputs[operand], {{entry, i}, in_step});
       }
-      const auto is_node = [&](const Tensor& scatter) { return scatter.is(node); };
-      const auto indexed_by_node = [&](const Tensor& scatter) {
-        return scatter->inputs[1].is(node);
-      };
-      const bool can_fail =
-          (atomic && may_throw(node) &&
-           std::none_of(checked_early.begin(), checked_early.end(), is_node)) ||
-          std::any_of(checked_early.begin(), checked_early.end(), indexed_by_node);
-      if (can_fail) first_safe_entry_ = entry + 1;
     }
   }
   for (const Tensor& result : late_reads) add_read(result, {{schedule.size(), 0}, false});
@@ -65,8 +140,8 @@ bool InPlace::allows(const Tensor& value, const Tensor& parameter) const {
   const Tensor& writer = value->op == Op::Result ? value->inputs[0] : value;
   const Op op = writer->op;
   const Position at = positions_.at(key(writer));
-  const bool writes_in_one_go =
-      graph::is_elementwise(op) || op == Op::Dot || op == Op::Scatter || op == Op::Cond;
+  const bool writes_in_one_go = graph::is_elementwise(op) || op == Op::Dot ||
+                                graph::primitive(op).updates_in_place || op == Op::Cond;
   if (!writes_in_one_go || at.first < first_safe_entry_) return false;
   const auto reads = reads_.find(key(parameter));
   return reads == reads_.end() ||

@@ -8,14 +8,21 @@
 
 namespace steppe::compile {
 
+// The entry from which on a parameter may be overwritten. With `atomic`, no step that can fail may
+// be still to come. The indices of the `checked_early` scatters are checked as soon as they exist.
+std::size_t first_safe_entry(const std::vector<Tensors>& schedule, bool atomic,
+                             const Tensors& checked_early);
+
+// Puts each small update of a large value after the other reads of that value, and with `atomic`
+// after all that can fail, unless its result is needed sooner.
+std::vector<Tensors> delay_updates(std::vector<Tensors> schedule, bool atomic);
+
 class InPlace {
  public:
-  // `late_reads` are results that are copied out only after the last step. With `atomic`, nothing
-  // may be overwritten while a step that can fail is still to come; the indices of the
-  // `checked_early` scatters are checked as soon as they exist. With `stores_last`, each entry
-  // reads all of an element's operands before it writes anything.
-  InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads, bool atomic,
-          const Tensors& checked_early, bool stores_last = false);
+  // `late_reads` are results that are copied out only after the last step. With `stores_last`, each
+  // entry reads all of an element's operands before it writes anything.
+  InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads,
+          std::size_t first_safe_entry, bool stores_last = false);
 
   bool allows(const Tensor& value, const Tensor& parameter) const;
 
@@ -33,7 +40,7 @@ class InPlace {
 
   graph::NodeMap<Position> positions_;
   graph::NodeMap<std::vector<Read>> reads_;
-  std::size_t first_safe_entry_ = 0;
+  std::size_t first_safe_entry_;
 };
 
 }  // namespace steppe::compile

@@ -22,6 +22,10 @@ graph::Graph prune(const graph::Graph& graph);
 graph::Graph keep_to_touched_rows(const Program& program);
 // Computes a value that is only sliced no further than its slices reach.
 graph::Graph narrow(const graph::Graph& graph);
+// Makes a slice, or the update of one, of what picks one position by a mask.
+graph::Graph find_slices(const graph::Graph& graph);
+// Finds only the first or last few of a sort whose rest nothing uses.
+graph::Graph sort_partially(const graph::Graph& graph);
 // Makes one product of narrow ones that share an operand, and of shallow ones that are added up.
 graph::Graph merge_products(const graph::Graph& graph);
 // Writes outer and inner products as element-wise ops and sums, but not those that a loop adds up.

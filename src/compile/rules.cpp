@@ -252,6 +252,8 @@ constexpr Rule kRules[] = {
     {"sum_instead_of_ones", is_one_of<Op::Dot>, sum_instead_of_ones},
     {"slice_at_even_steps", is_one_of<Op::Gather>, slice_at_even_steps},
     {"pad_at_even_steps", is_one_of<Op::Scatter>, pad_at_even_steps},
+    {"simplify_slices", is_one_of<Op::CheckIndex, Op::SliceAt, Op::UpdateSlice, Op::Add>,
+     simplify_slices},
     {"keep_rows_sparse", graph::is_elementwise, keep_rows_sparse},
     {"pool_before_rectifying", is_one_of<Op::PickAtMax>, pool_before_rectifying},
     {"mask_before_spreading", is_one_of<Op::Select, Op::Mul, Op::MulOrZero>, mask_before_spreading},

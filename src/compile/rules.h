@@ -36,6 +36,9 @@ Tensor move_transposes(const Tensor& x);
 // alike, or repeated.
 Tensor in_stored_order(const Tensor& x);
 
+// Those on CheckIndex, SliceAt and UpdateSlice, and on the sums of their gradients.
+Tensor simplify_slices(const Tensor& x);
+
 // A copy, made of new nodes, of a value with a known fill.
 Tensor refill(const Tensor& filled, const Shape& shape);
 

@@ -156,6 +156,10 @@ class Cpu final : public runtime::Device {
     compile::Machine machine{threads(), private_cache_bytes(), frugality};
     machine.fuse_everything = runtime::rehearsal() && runtime::rehearsal()->fuse_everything;
     return {
+        {"find_slices",
+         [](const Program& p) { return compile::tidied_after(compile::find_slices, p.graph); }},
+        {"sort_partially",
+         [](const Program& p) { return compile::tidied_after(compile::sort_partially, p.graph); }},
         {"contract_guarded_sums",
          [](const Program& p) {
            return compile::tidied_after(compile::contract_guarded_sums, p.graph);

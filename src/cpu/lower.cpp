@@ -1,6 +1,7 @@
 // The CPU's part of lowering: element-wise groups become chains, and other nodes their own steps.
 #include <algorithm>
 
+#include "compile/in_place.h"
 #include "compile/schedule.h"
 #include "cpu/control.h"
 #include "cpu/group_chain.h"
@@ -17,30 +18,6 @@ namespace {
 using graph::key;
 using graph::NodeMap;
 using graph::Op;
-
-Emitter emitter_of(Op op) {
-  switch (op) {
-    case Op::Iota: return emit_iota;
-    case Op::Dot: return emit_dot;
-    case Op::Reduce: return emit_reduce;
-    case Op::SumProducts: return emit_sum_products;
-    case Op::AddWindows: return emit_add_windows;
-    case Op::PickAtMax:
-    case Op::AddAtMax: return emit_window_maxima;
-    case Op::Gather: return emit_gather;
-    case Op::Scatter: return emit_scatter;
-    case Op::AllReduce: return emit_all_reduce;
-    case Op::ArgMax:
-    case Op::Cumsum: return emit_along_axis;
-    case Op::CheckIndex: return emit_check_index;
-    case Op::SliceAt: return emit_slice_at;
-    case Op::UpdateSlice: return emit_update_slice;
-    case Op::Fft:
-    case Op::Rfft:
-    case Op::RfftTransposed: return emit_fourier;
-    default: return graph::is_on_matrices(op) ? emit_matrices : emit_reference;
-  }
-}
 
 bool has_adjacent_columns(const graph::Layout& layout) {
   for (std::size_t axis = layout.shape.size(); axis-- > 0;) {
@@ -61,8 +38,11 @@ bool is_summed_in_chain(const Tensor& node) {
 Tensors table_updates(const graph::Graph& graph, const Sinks& sinks) {
   Tensors scatters;
   for (std::size_t i = 0; i < sinks.size(); ++i) {
-    if (sinks[i].overwrites() && graph.results[i]->op == Op::Scatter)
-      scatters.push_back(graph.results[i]);
+    if (!sinks[i].overwrites()) continue;
+    for (Tensor value = graph.results[i]; value->op == Op::Scatter || value->op == Op::Reshape;
+         value = value->inputs[0]) {
+      if (value->op == Op::Scatter) scatters.push_back(value);
+    }
   }
   return scatters;
 }
@@ -72,7 +52,8 @@ class CpuWalk final : public lowering::Walk {
   CpuWalk(Builder& builder, const graph::Graph& graph, const std::vector<Tensors>& schedule,
           const Sinks& sinks)
       : Walk(builder, graph, schedule, sinks,
-             {.checked_scatters = builder.depth() == 0 ? table_updates(graph, sinks) : Tensors()}),
+             {.takes_donations = true,
+              .checked_scatters = builder.depth() == 0 ? table_updates(graph, sinks) : Tensors()}),
         builder_(builder) {
     for (const Tensors& entry : schedule) {
       if (is_summed_in_chain(entry[0])) sums_of_[key(entry[0]->inputs[0])].push_back(entry[0]);
@@ -85,18 +66,24 @@ class CpuWalk final : public lowering::Walk {
     if (graph::is_elementwise(node->op)) return emit_group(entry);
     if (is_summed_in_chain(node)) return settle(node, totals_.at(key(node)));
     Places inputs;
-    const std::size_t count = node->inputs.size() - (wishes_of(node).drops_addend ? 1 : 0);
-    for (std::size_t i = 0; i < count; ++i) inputs.push_back(place_of(node->inputs[i]));
+    const bool drops_addend = wishes_of(node).drops_addend;
+    const int addend = node->op == Op::Dot ? 2 : 0;
+    std::optional<Sink> sink = sink_or_donation_of(node);
+    for (int i = 0; i < node->inputs.size(); ++i) {
+      if (!drops_addend || i != addend) {
+        inputs.push_back(place_of(node->inputs[i]));
+      } else if (node->op != Op::Dot) {
+        inputs.push_back(sink->place);
+      }
+    }
     if (node->op == Op::Dot && node->attributes.fold != Op::Identity)
       return settle(node, emit_guarded_dot(builder_, *key(node), inputs));
-    const Sink* sink = sink_of(node);
-    // A product adds onto the memory of an addend that nothing else uses, and a Scatter likewise.
-    const std::size_t base = node->op == Op::Dot ? 2 : 0;
-    const bool reuses = sink == nullptr &&
-                        (node->op == Op::Scatter || (node->op == Op::Dot && count == 3)) &&
-                        owns_its_memory(node->inputs[base]);
-    const Sink reused = reuses ? Sink{inputs[base]} : Sink{};
-    settle(node, emitter_of(node->op)(builder_, *key(node), inputs, reuses ? &reused : sink));
+    if (!sink && node->op == Op::Dot && inputs.size() == 3 &&
+        owns_its_memory(node->inputs[addend])) {
+      // A product adds onto the memory of an addend that nothing else uses.
+      sink = {inputs[addend]};
+    }
+    settle(node, emitter_of(node->op)(builder_, *key(node), inputs, sink ? &*sink : nullptr));
   }
 
   bool owns_its_memory(const Tensor& value) const {
@@ -163,6 +150,10 @@ class CpuWalk final : public lowering::Walk {
     return view->op == Op::Windows && !has_adjacent_columns(operand.layout);
   }
 
+  void emit_copy_unless_same(const Place& from, const Place& to) override {
+    cpu::emit_copy_unless_same(builder_, from, to);
+  }
+
   void after_entry(const Tensors& entry) override {
     for (const Tensor& scatter : abilities().checked_scatters) {
       const Tensor& indices = scatter->inputs[1];
@@ -179,7 +170,9 @@ class CpuWalk final : public lowering::Walk {
 }  // namespace
 
 void Builder::lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) {
-  const auto schedule = compile::schedule(graph, /*updates_last=*/!scope(depth()).is_loop());
+  const auto schedule =
+      compile::delay_updates(compile::schedule(graph, /*updates_last=*/!scope(depth()).is_loop()),
+                             /*atomic=*/!is_in_loop());
   CpuWalk(*this, graph, schedule, sinks).run(parameters);
 }
 

@@ -116,7 +116,7 @@ Tensor scatter(Op fold, const Tensor& base, const Tensor& indices, const Tensor&
 Tensor check_index(const Tensor& indices, std::int64_t length, std::int64_t extent,
                    const Indexing& indexing) {
   graph::Attributes attributes = indexing_attributes(indexing, Op::Identity);
-  attributes.shape = {extent};
+  attributes.step = {extent};
   attributes.count = length;
   return record(Op::CheckIndex, {indices}, std::move(attributes));
 }

@@ -1,4 +1,6 @@
 // Wires the operands and results of loops and branches to their bodies.
+#include <algorithm>
+
 #include "graph/message.h"
 #include "lowering/walk.h"
 
@@ -38,8 +40,17 @@ std::string Control::title() const {
 void Control::fit_to(const graph::Graph& body) {
   for (std::size_t i = 0; i < parameters.size(); ++i)
     parameters[i].layout.shape = body.parameters[i].shape();
-  for (std::size_t i = 0; i < sinks.size(); ++i)
-    sinks[i].place.layout.shape = body.results[i].shape();
+  for (std::size_t i = 0; i < sinks.size(); ++i) {
+    Sink& sink = sinks[i];
+    sink.place.layout.shape = body.results[i].shape();
+    if (!sink.part) continue;
+    const Place& whole = parameters[sink.parameter];
+    const int axis = node.attributes.blocks.split.operands[sink.parameter];
+    sink.part->count[axis] = whole.shape()[axis];
+    const graph::Layout part =
+        whole.layout.window(sink.part->start, Shape(whole.shape().size(), 1), sink.part->count);
+    sink.place = whole.with({sink.place.shape(), sink.place.strides(), part.offset});
+  }
 }
 
 void Walk::lower_control(const Tensor& node) {
@@ -54,15 +65,33 @@ void Walk::lower_control(const Tensor& node) {
     settle(result, control.results[result->attributes.index].place);
 }
 
+// The part of an operand that the result takes over, unless its strides do not allow that.
+std::optional<Sink> Walk::donated_sink(const Tensor& node, int index) {
+  const Donations::Grants* const grants = destinations_.donations().of(node);
+  if (grants == nullptr) return {};
+  const auto taken = std::ranges::find(grants->takeovers, index, &Takeover::result);
+  if (taken == grants->takeovers.end()) return {};
+  const std::optional<Place> place =
+      part_of_place(place_of(node->inputs[taken->operand]), taken->box, node->results[index].shape);
+  if (!place) return {};
+  // A Cond's branches have the operands after the predicate.
+  return Sink{*place, Mode::Overwrite, taken->operand - (node->op == Op::Cond ? 1 : 0), taken->box};
+}
+
 // The result's own sink if the bodies can use it, and else new memory.
 Sink Walk::sink_of_result(const Tensor& node, int index) {
+  if (std::optional<Sink> donated = donated_sink(node, index)) return std::move(*donated);
   const Sink* wanted = nullptr;
   int picks = 0;
   for (const Tensor& result : results_of_.at(key(node))) {
     if (result->attributes.index == index && ++picks == 1) wanted = sink_of(result);
   }
-  const bool is_carry = index < node->attributes.scan.carries;
-  if (wanted == nullptr || picks > 1 || is_carry) return {builder_.allocate(node->results[index])};
+  if (wanted == nullptr || picks > 1) return {builder_.allocate(node->results[index])};
+  if (index < node->attributes.scan.carries) {
+    const bool suits =
+        abilities_.takes_donations && wanted->mode == Mode::Write && wanted->place.is_dense();
+    return suits ? *wanted : Sink{builder_.allocate(node->results[index])};
+  }
   Sink sink = *wanted;
   if (sink.overwrites()) {
     // Only a Cond's results do. Its branches have the operands after the predicate.
@@ -132,8 +161,10 @@ void Walk::wire_row_blocks(Control& control) {
   for (std::size_t i = 0; i < control.results.size(); ++i) {
     const int axis = layout.split.results[i];
     const Place& result = control.results[i].place;
-    control.sinks.push_back(axis >= 0 ? Sink{block_of(result, axis)}
-                                      : Sink{result, Mode::Accumulate});
+    Sink sink = control.results[i].part ? control.results[i]
+                                        : Sink{result, axis >= 0 ? Mode::Write : Mode::Accumulate};
+    if (axis >= 0) sink.place = block_of(result, axis);
+    control.sinks.push_back(std::move(sink));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "lowering/destinations.h"
 
 #include "compile/in_place.h"
+#include "graph/primitive.h"
 
 namespace steppe::lowering {
 namespace {
@@ -9,6 +10,10 @@ using graph::key;
 using graph::Op;
 
 bool is_given(const Tensor& node) { return node->op == Op::Parameter || node->op == Op::Constant; }
+
+bool adds_to_its_base(const Tensor& node) {
+  return graph::primitive(node->op).updates_in_place && node->attributes.fold == Op::Add;
+}
 
 // The part of a join's place that an operand takes. A Concat's `start` moves past it.
 Sink part_of_join(const Tensor& join, Sink whole, const Shape& shape, std::int64_t& start) {
@@ -25,16 +30,15 @@ Sink part_of_join(const Tensor& join, Sink whole, const Shape& shape, std::int64
 
 }  // namespace
 
-Tensor under_views(Tensor value) {
-  while (graph::is_view(value->op)) value = value->inputs[0];
-  return value;
-}
-
 Destinations::Destinations(Builder& builder, const graph::Graph& graph,
                            const std::vector<Tensors>& schedule, const graph::NodeMap<int>& uses,
                            const Sinks& sinks, const Abilities& abilities)
     : uses_(uses), abilities_(abilities) {
-  claim_overwrites(graph, schedule, sinks, /*is_atomic=*/!builder.is_in_loop());
+  const bool is_atomic = !builder.is_in_loop();
+  const std::size_t first_safe =
+      compile::first_safe_entry(schedule, is_atomic, abilities.checked_scatters);
+  if (abilities.takes_donations) donations_ = Donations(graph, schedule, sinks, first_safe);
+  claim_overwrites(graph, schedule, sinks, is_atomic, first_safe);
   // A value would rather lie in its own order than in that of a view.
   for (const bool views : {false, true}) {
     for (std::size_t i = 0; i < sinks.size(); ++i) {
@@ -44,11 +48,12 @@ Destinations::Destinations(Builder& builder, const graph::Graph& graph,
   }
   for (auto entry = schedule.rbegin(); entry != schedule.rend(); ++entry) {
     const Tensor& node = entry->front();
-    if (is_join(node)) hand_to_parts(builder, node);
-    if (node->op != Op::Dot || node->inputs.size() < 3) continue;
-    Wishes& dot = wishes_[key(node)];
-    dot.drops_addend =
-        !dot.sinks.empty() && dot.sinks[0].accumulates() && offer(node->inputs[2], dot.sinks[0]);
+    if (is_join(node) && !donations_.aliases().is_guest(node)) hand_to_parts(builder, node);
+    const bool has_addend = node->op == Op::Dot && node->inputs.size() == 3;
+    if (!has_addend && !(node->op == Op::UpdateSlice && adds_to_its_base(node))) continue;
+    Wishes& sum = wishes_[key(node)];
+    sum.drops_addend = !sum.sinks.empty() && sum.sinks[0].accumulates() &&
+                       offer(node->inputs[has_addend ? 2 : 0], sum.sinks[0]);
   }
 }
 
@@ -59,10 +64,11 @@ const Destinations::Wishes& Destinations::of(const Tensor& node) const {
 }
 
 // Whether the kernel that makes `value` takes the sink.
-bool Destinations::offer(Tensor value, Sink sink) {
+bool Destinations::offer(Tensor value, Sink sink, bool is_overwritten) {
   for (;; value = value->inputs[0]) {
-    // A value that is accumulated exists nowhere by itself, so nothing else may use it.
-    if (is_given(value) || (sink.accumulates() && uses_.at(key(value)) > 1)) return false;
+    // A value that is accumulated, or overwritten later, exists nowhere for anything else to use.
+    if (is_given(value) || ((sink.accumulates() || is_overwritten) && uses_.at(key(value)) > 1))
+      return false;
     if (!graph::is_view(value->op)) break;
     std::optional<graph::Layout> inner;
     if (value->op == Op::Reshape) inner = sink.place.layout.reshaped(value->inputs[0].shape());
@@ -71,6 +77,10 @@ bool Destinations::offer(Tensor value, Sink sink) {
     if (!inner) return false;
     sink.place.layout = std::move(*inner);
   }
+  // A guest has its place already.
+  if (donations_.aliases().is_guest(value) && !(sink.accumulates() && adds_to_its_base(value)))
+    return false;
+  if (is_overwritten) overwritten_.insert(key(value));
   Sinks& sinks = wishes_[key(value)].sinks;
   if (!sinks.empty() && (sink.overwrites() || !abilities_.stores_anywhere)) return false;
   sinks.push_back(std::move(sink));
@@ -78,19 +88,22 @@ bool Destinations::offer(Tensor value, Sink sink) {
 }
 
 void Destinations::claim_overwrites(const graph::Graph& graph, const std::vector<Tensors>& schedule,
-                                    const Sinks& sinks, bool is_atomic) {
+                                    const Sinks& sinks, bool is_atomic,
+                                    std::size_t first_safe_entry) {
   Tensors late_reads;
   for (std::size_t i = 0; i < sinks.size(); ++i) {
     if (sinks[i].overwrites()) late_reads.push_back(graph.results[i]);
   }
   if (late_reads.empty()) return;
-  const compile::InPlace in_place(schedule, late_reads, is_atomic, abilities_.checked_scatters,
+  const compile::InPlace in_place(schedule, late_reads, first_safe_entry,
                                   abilities_.stores_anywhere);
   for (std::size_t i = 0; i < sinks.size(); ++i) {
     const Tensor& result = graph.results[i];
     if (!sinks[i].overwrites()) continue;
-    const bool is_safe = !is_given(result) &&
-                         in_place.allows(result, graph.parameters[sinks[i].parameter]) &&
+    const Tensor& parameter = graph.parameters[sinks[i].parameter];
+    const bool is_all = !sinks[i].part || sinks[i].part->count == parameter.shape();
+    const bool is_safe = !is_given(result) && is_all && result.shape() == parameter.shape() &&
+                         !donations_.is_donor(parameter) && in_place.allows(result, parameter) &&
                          (result->op != Op::Dot || abilities_.can_skip_products || !is_atomic);
     if (!is_safe || !offer(result, sinks[i])) late_.push_back({result, sinks[i]});
   }
@@ -99,12 +112,21 @@ void Destinations::claim_overwrites(const graph::Graph& graph, const std::vector
 void Destinations::claim(const Tensor& result, const Sink& sink) {
   if (offer(result, sink)) return;
   const Tensor source = under_views(result);
+  // What is updated in place is best begun where it has to end up.
+  if (donations_.aliases().is_guest(source) && donations_.is_newest(source) &&
+      !sink.accumulates() && sink.place.layout.is_c_order()) {
+    const Alias alias = donations_.aliases().of(result);
+    if (alias.in_order && alias.box.count == alias.owner.shape())
+      offer(alias.owner,
+            {sink.place.with(sink.place.layout.reshaped(alias.owner.shape()).value())});
+  }
   (is_given(source) ? early_ : wishes_[key(source)].after).push_back({result, sink});
 }
 
 void Destinations::hand_to_parts(Builder& builder, const Tensor& join) {
   builder.set_label(join->label);
   Wishes& wishes = wishes_[key(join)];
+  const bool is_overwritten = donations_.is_donor(join) || overwritten_.contains(key(join));
   const bool is_pad = join->op == Op::Pad;
   const bool has_zeros = is_pad && abilities_.allocate_zeros;
   if (has_zeros) {
@@ -121,7 +143,9 @@ void Destinations::hand_to_parts(Builder& builder, const Tensor& join) {
       Sink sink = part_of_join(join, wishes.sinks[i], part.shape(), start);
       const bool suits =
           is_pad ? has_zeros : abilities_.stores_anywhere || part->op != Op::Transpose;
-      if ((suits && offer(part, sink)) || (sink.accumulates() && graph::is_zeros(part))) continue;
+      if ((suits && offer(part, sink, is_overwritten)) ||
+          (sink.accumulates() && graph::is_zeros(part)))
+        continue;
       wishes.parts.push_back({part, std::move(sink)});
     }
   }

@@ -6,6 +6,7 @@
 
 #include "graph/traverse.h"
 #include "lowering/builder.h"
+#include "lowering/donations.h"
 
 namespace steppe::lowering {
 
@@ -14,6 +15,8 @@ struct Abilities {
   // A kernel stores a value in several places and in any layout at no further cost, and reads all
   // of an element's operands before it stores any.
   bool stores_anywhere = false;
+  // Its updates, loops and branches can work in an operand's memory, whatever its layout.
+  bool takes_donations = false;
   // A product may overwrite a variable, since it does not run after a failed check.
   bool can_skip_products = true;
   // The Scatters that cannot fail, since their indices are checked as soon as they exist.
@@ -38,7 +41,7 @@ class Destinations {
     // there.
     std::size_t filled = 0;
     Deliveries parts;
-    // For a Dot: whether its addend is accumulated into the sink by itself.
+    // Whether a Dot's addend, or what an update adds to, is accumulated into the sink by itself.
     bool drops_addend = false;
     // The node or views of it, due as soon as it exists.
     Deliveries after;
@@ -48,26 +51,28 @@ class Destinations {
                const graph::NodeMap<int>& uses, const Sinks& sinks, const Abilities& abilities);
 
   const Wishes& of(const Tensor& node) const;
+  const Donations& donations() const { return donations_; }
   // Those that are due before the first step.
   const Deliveries& early() const { return early_; }
   // Those that wait until all else has run, since what they overwrite is read until then.
   const Deliveries& late() const { return late_; }
 
  private:
-  bool offer(Tensor value, Sink sink);
+  bool offer(Tensor value, Sink sink, bool is_overwritten = false);
   void claim_overwrites(const graph::Graph& graph, const std::vector<Tensors>& schedule,
-                        const Sinks& sinks, bool is_atomic);
+                        const Sinks& sinks, bool is_atomic, std::size_t first_safe_entry);
   void claim(const Tensor& result, const Sink& sink);
   void hand_to_parts(Builder& builder, const Tensor& join);
 
   const graph::NodeMap<int>& uses_;
   const Abilities& abilities_;
+  Donations donations_;
+  // The joins that lie in a join whose memory is donated.
+  graph::NodeSet overwritten_;
   graph::NodeMap<Wishes> wishes_;
   Deliveries early_, late_;
 };
 
-// The node that `value` is, or is a view of.
-Tensor under_views(Tensor value);
 inline bool is_join(const Tensor& node) {
   return node->op == graph::Op::Concat || node->op == graph::Op::Pad;
 }

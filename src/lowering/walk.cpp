@@ -12,6 +12,7 @@ Walk::Walk(Builder& builder, const graph::Graph& graph, const std::vector<Tensor
     : builder_(builder),
       graph_(graph),
       schedule_(schedule),
+      sinks_(sinks),
       abilities_(std::move(abilities)),
       nodes_(graph::sorted_nodes(graph.results)),
       uses_(graph::count_uses(nodes_, graph.results)),
@@ -25,6 +26,15 @@ void Walk::run(const Places& parameters) {
   for (std::size_t i = 0; i < parameters.size(); ++i)
     places_[key(graph_.parameters[i])] = parameters[i];
   builder_.set_label(nullptr);
+  // A parameter that is updated in place moves to the place of its next value first.
+  for (const Sink& sink : sinks_) {
+    if (!sink.overwrites() || sink.part) continue;
+    const Tensor& parameter = graph_.parameters[sink.parameter];
+    Place& place = places_.at(key(parameter));
+    if (place == sink.place || !destinations_.donations().is_donor(parameter)) continue;
+    emit_copy_unless_same(place, sink.place);
+    note(parameter, sink.place);
+  }
   deliver(destinations_.early());
   for (const Tensors& entry : schedule_) {
     builder_.set_label(entry.back()->label);
@@ -38,8 +48,11 @@ void Walk::run(const Places& parameters) {
 void Walk::lower_entry(const Tensors& entry) {
   const Tensor& node = entry[0];
   if (node->op == Op::Parameter || node->op == Op::Result) return;
+  accept_donations(node);
   if (graph::is_view(node->op) || node->op == Op::Constant) {
     place_of(node);
+  } else if (is_join(node) && destinations_.donations().aliases().is_guest(node)) {
+    rejoin(node);
   } else if (is_join(node)) {
     const Destinations::Wishes& wishes = wishes_of(node);
     deliver(wishes.parts);
@@ -56,6 +69,35 @@ void Walk::lower_entry(const Tensors& entry) {
   }
 }
 
+void Walk::accept_donations(const Tensor& node) {
+  const Donations::Grants* const grants = destinations_.donations().of(node);
+  if (grants == nullptr) return;
+  for (const Tensor& view : grants->saved) saved_[key(view)] = copy_of(builder_, locate(view));
+  for (const Takeover& takeover : grants->takeovers) {
+    const Alias alias = destinations_.donations().aliases().of(node->inputs[takeover.operand]);
+    if (alias.owner->op == Op::Parameter) builder_.begin_writes();
+  }
+}
+
+// The parts are there already, but for one that had to be reshaped by copying.
+void Walk::rejoin(const Tensor& concat) {
+  const Alias alias = destinations_.donations().aliases().of(concat);
+  const Place whole = part_of_place(locate(alias.owner), alias.box, concat.shape()).value();
+  const int axis = concat->attributes.axis;
+  std::int64_t start = 0;
+  for (const Tensor& part : concat->inputs) {
+    deliver(place_of(part), {whole.with(whole.layout.along(axis, start, part.shape()[axis]))});
+    start += part.shape()[axis];
+  }
+  settle(concat, whole);
+}
+
+std::optional<Sink> Walk::sink_or_donation_of(const Tensor& node) {
+  if (const Sink* sink = sink_of(node)) return *sink;
+  if (destinations_.donations().of(node) == nullptr) return {};
+  return Sink{place_of(node->inputs[0])};
+}
+
 const Sink* Walk::sink_of(const Tensor& node) const {
   const Sinks& sinks = wishes_of(node).sinks;
   return sinks.empty() ? nullptr : sinks.data();
@@ -68,12 +110,17 @@ const Place& Walk::note(const Tensor& node, Place place) {
 }
 
 const Place& Walk::place_of(const Tensor& value) {
+  const auto copy = saved_.find(key(value));
+  return copy != saved_.end() ? copy->second : locate(value);
+}
+
+const Place& Walk::locate(const Tensor& value) {
   if (const auto found = places_.find(key(value)); found != places_.end()) return found->second;
   if (value->op == Op::Constant)
     return note(value, builder_.constant(value.dtype(), value->attributes.bits));
   if (value->op == Op::Iota)
     return note(value, {value.dtype(), graph::Layout::c_order(value.shape()), Place::Kind::Iota});
-  Place place = place_of(value->inputs.at(0));
+  Place place = locate(value->inputs.at(0));
   std::optional<graph::Layout> layout = graph::view_layout(*key(value), place.layout);
   if (!layout || should_gather(value, place)) {
     place = copy_of(builder_, place);
@@ -125,7 +172,7 @@ void Walk::deliver_late() {
   std::vector<std::pair<Place, Sink>> copies;
   for (const auto& [value, sink] : late) {
     const Place& from = place_of(value);
-    const bool stays = value.is(graph_.parameters[sink.parameter]);
+    const bool stays = from == sink.place || value.is(graph_.parameters[sink.parameter]);
     copies.emplace_back(
         !stays && overwritten.contains(from.buffer) ? copy_of(builder_, from) : from, sink);
   }

@@ -54,12 +54,18 @@ class Walk {
   virtual bool should_gather(const Tensor& /*view*/, const Place& /*operand*/) const {
     return false;
   }
+  // From a variable's value to the place of its next one, which may be the same memory at run time.
+  virtual void emit_copy_unless_same(const Place& from, const Place& to) {
+    builder_.emit_delivery(from, {to});
+  }
   virtual void after_entry(const Tensors& /*entry*/) {}
 
   const Place& place_of(const Tensor& value);
   const Destinations::Wishes& wishes_of(const Tensor& node) const { return destinations_.of(node); }
   // The first one, or null.
   const Sink* sink_of(const Tensor& node) const;
+  // The same, or else the place of the operand that an update takes over.
+  std::optional<Sink> sink_or_donation_of(const Tensor& node);
   int uses_of(const Tensor& node) const { return uses_.at(graph::key(node)); }
   const Abilities& abilities() const { return abilities_; }
   // Notes where a node has been computed, and delivers it to its sinks from `first` on.
@@ -67,6 +73,9 @@ class Walk {
 
  private:
   const Place& note(const Tensor& node, Place place);
+  const Place& locate(const Tensor& value);
+  void accept_donations(const Tensor& node);
+  void rejoin(const Tensor& concat);
   void deliver(const Place& from, const Sink& to);
   void deliver(const Deliveries& deliveries);
   void deliver(std::vector<std::pair<Place, Sink>> copies);
@@ -75,6 +84,7 @@ class Walk {
 
   // These are in control.cpp.
   void lower_control(const Tensor& node);
+  std::optional<Sink> donated_sink(const Tensor& node, int index);
   Sink sink_of_result(const Tensor& node, int index);
   Place moving(Place part, std::int64_t stride) const;
   void wire(Control& control);
@@ -84,11 +94,14 @@ class Walk {
   Builder& builder_;
   const graph::Graph& graph_;
   const std::vector<Tensors>& schedule_;
+  const Sinks& sinks_;
   const Abilities abilities_;
   const Tensors nodes_;
   const graph::NodeMap<int> uses_;
   const Destinations destinations_;
   graph::NodeMap<Place> places_;
+  // Copies of the views whose own memory has been overwritten.
+  graph::NodeMap<Place> saved_;
   graph::NodeMap<Tensors> results_of_;
 };
 

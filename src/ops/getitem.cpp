@@ -177,8 +177,8 @@ Tensor ops::flat_positions(const Tensors& indices, const Shape& shape) {
   if (indices.size() == 1) return as_indices(indices[0]);
   Tensor flat;
   for (std::size_t axis = 0; axis < indices.size(); ++axis) {
-    // Looking an index up among the axis's positions checks it and wraps it.
-    const Tensor position = take(prim::iota(DType::Int64, shape[axis]), indices[axis], 0);
+    const Tensor position =
+        prim::check_index(as_indices(indices[axis]), shape[axis], 1, indexing());
     flat = flat ? flat * shape[axis] + position : position;
   }
   return flat;

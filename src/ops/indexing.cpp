@@ -23,65 +23,54 @@ Tensor for_leading_axes(const Tensor& indices, const Tensor& x, int axis) {
   return prim::broadcast(as_indices(indices), checked(shape));
 }
 
-// One axis of a block: either a known start, or the positions from a start that is a tensor.
-struct Window {
-  std::int64_t start = 0;
-  std::int64_t count = 0;
-  Tensor positions;
+// A block of a tensor, as its starts and lengths were given.
+struct Block {
+  Block(const Tensor& x, const std::vector<Operand>& starts, Shape given)
+      : shape(std::move(given)) {
+    if (std::ssize(starts) != x.rank() || std::ssize(shape) != x.rank()) {
+      fail<ShapeError>(starts.size(), " starts and a block of shape ", shape, " do not fit shape ",
+                       x.shape());
+    }
+    for (int axis = 0; axis < x.rank(); ++axis) add_axis(x, axis, starts[axis]);
+  }
+
+  void add_axis(const Tensor& x, int axis, const Operand& start) {
+    if (!is_integer(start.dtype()) || !start.shape().empty()) {
+      fail<DTypeError>("a start must be an integer scalar, not ",
+                       TensorSpec{start.dtype(), start.shape()});
+    }
+    const std::int64_t length = x.shape()[axis];
+    std::int64_t& count = shape[axis];
+    const std::optional<double> known = start.number();
+    const double first = known.value_or(0) + (known.value_or(0) < 0 ? length : 0);
+    if (first < 0 || first + static_cast<double>(std::max<std::int64_t>(count, 0)) > length) {
+      fail<IndexError>(count, " elements from ", known ? Words(*known) : Words("any start"),
+                       " are out of range for axis ", axis, " of shape ", x.shape());
+    }
+    if (known && count == -1) count = length - static_cast<std::int64_t>(first);
+    if (count < 0) fail<ShapeError>("axis ", axis, " of the block has the length ", count);
+    corner.start.push_back(static_cast<std::int64_t>(first));
+    if (known || count == 0) return;
+    const Tensor given = astype(as_indices(start.tensor()), DType::Int64);
+    corner.axes.push_back(axis);
+    corner.offsets.push_back(prim::check_index(where(less(given, 0), given + length, given), length,
+                                               count, indexing(0, false)));
+  }
+
+  Shape shape;
+  prim::Corner corner;
 };
 
-Window window_along(const Tensor& x, int axis, const Operand& start, std::int64_t count) {
-  if (!is_integer(start.dtype()) || !start.shape().empty()) {
-    fail<DTypeError>("a start must be an integer scalar, not ",
-                     TensorSpec{start.dtype(), start.shape()});
+// `x` with one row replaced or added to. `indices` has a scalar for each of the leading axes.
+Tensor update_one_row(Op fold, const Tensor& x, const Tensors& indices, const Tensor& row) {
+  prim::Corner corner{Shape(x.rank(), 0), axis_range(0, static_cast<int>(indices.size()))};
+  for (const int axis : corner.axes) {
+    const Tensor index = as_indices(prim::reshape(indices[axis], {}));
+    corner.offsets.push_back(prim::check_index(index, x.shape()[axis], 1, indexing()));
   }
-  const std::int64_t length = x.shape()[axis];
-  const std::optional<double> known = start.number();
-  const double first = known.value_or(0) + (known.value_or(0) < 0 ? length : 0);
-  if (first < 0 || first + static_cast<double>(std::max<std::int64_t>(count, 0)) > length) {
-    fail<IndexError>(count, " elements from ", known ? Words(*known) : Words("any start"),
-                     " are out of range for axis ", axis, " of shape ", x.shape());
-  }
-  if (known && count == -1) count = length - static_cast<std::int64_t>(first);
-  if (count < 0) fail<ShapeError>("axis ", axis, " of the block has the length ", count);
-  if (known) return {.start = static_cast<std::int64_t>(first), .count = count};
-  const Tensor given = astype(as_indices(start.tensor()), DType::Int64);
-  return {
-      .count = count,
-      .positions = where(less(given, 0), given + length, given) + prim::iota(DType::Int64, count)};
-}
-
-std::vector<Window> windows(const Tensor& x, const std::vector<Operand>& starts,
-                            const Shape& shape) {
-  if (std::ssize(starts) != x.rank() || std::ssize(shape) != x.rank()) {
-    fail<ShapeError>(starts.size(), " starts and a block of shape ", shape, " do not fit shape ",
-                     x.shape());
-  }
-  std::vector<Window> result;
-  result.reserve(starts.size());
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    result.push_back(window_along(x, axis, starts[axis], shape[axis]));
-  }
-  return result;
-}
-
-Tensor cut(const Tensor& x, int axis, const Window& window) {
-  if (!window.positions) return prim::slice_axis(x, axis, window.start, window.count);
-  return prim::gather(x, for_leading_axes(window.positions, x, axis), indexing(axis, false));
-}
-
-// `x`, which is already cut to the block along the axes before `axis`, with the block put in.
-Tensor paste(const Tensor& x, int axis, const std::vector<Window>& windows, const Tensor& block) {
-  if (axis == x.rank()) return block;
-  const Window& window = windows[axis];
-  Tensor part = paste(cut(x, axis, window), axis + 1, windows, block);
-  if (window.positions) {
-    return prim::scatter(Op::Identity, x, for_leading_axes(window.positions, x, axis), part,
-                         indexing(axis, false));
-  }
-  if (part.shape() == x.shape()) return part;
-  const Tensors parts = split_at(x, {window.start, window.start + window.count}, axis);
-  return prim::concat({parts[0], part, parts[2]}, axis);
+  const Shape block =
+      joined(Shape(indices.size(), 1), lengths(x.shape(), static_cast<int>(indices.size())));
+  return prim::update_slice(fold, x, prim::reshape(row, block), corner);
 }
 
 Op fold_of(Combine combine) {
@@ -161,16 +150,14 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, std::optional<int
 
 Tensor slice(const Tensor& x, const std::vector<Operand>& starts, const Shape& shape) {
   const OpName name("slice");
-  Tensor block = x;
-  int axis = 0;
-  for (const Window& window : windows(x, starts, shape)) block = cut(block, axis++, window);
-  return apart_from(x, block);
+  const Block block(x, starts, shape);
+  return apart_from(x, prim::slice_at(x, block.corner, block.shape));
 }
 
 Tensor slice_update(const Tensor& x, const std::vector<Operand>& starts, const Tensor& block) {
   const OpName name("slice_update");
-  return apart_from(block,
-                    paste(x, 0, windows(x, starts, block.shape()), astype(block, x.dtype())));
+  const prim::Corner corner = Block(x, starts, block.shape()).corner;
+  return apart_from(block, prim::update_slice(Op::Identity, x, astype(block, x.dtype()), corner));
 }
 
 Tensor scatter_update(const Tensor& x, const Tensor& indices, const Operand& updates,
@@ -183,8 +170,12 @@ Tensor scatter_update(const Tensor& x, const Tensor& indices, const Operand& upd
   const int depth = static_cast<int>(indices.shape().back());
   const Shape indexed = lengths(x.shape(), 0, depth);
   const Shape row = lengths(x.shape(), depth);
-  const Tensor positions = flat_positions(unstack(indices, -1), indexed);
-  const Tensor rows = broadcast_to(updates.as(x.dtype()), joined(positions.shape(), row));
+  const Tensors along_axes = unstack(indices, -1);
+  const Tensor rows = broadcast_to(updates.as(x.dtype()), joined(along_axes[0].shape(), row));
+  if (indices.size() == depth && element_count(indexed) > 0 &&
+      (combine == Combine::Add || fold_of(combine) == Op::Identity))
+    return update_one_row(fold_of(combine), x, along_axes, rows);
+  const Tensor positions = flat_positions(along_axes, indexed);
   const Tensor base = prim::reshape(x, joined({element_count(indexed)}, row));
   return prim::reshape(prim::scatter(fold_of(combine), base, positions, rows, indexing()),
                        x.shape());

@@ -185,11 +185,7 @@ std::pair<Tensor, Tensor> top_k(const Tensor& x, std::int64_t k) {
   if (k < 0 || k > length) {
     fail<ValueError>("k is ", k, ", but must be from 0 to ", length, " for shape ", x.shape());
   }
-  // Sorting the mirror image and mirroring the result keeps ties in their order.
-  const auto mirrored = [&] {
-    return length - 1 - prim::slice_axis(flip(argsort(flip(x, last)), last), last, 0, k);
-  };
-  const Tensor positions = k == 1 ? prim::arg_max(x, last) : mirrored();
+  const Tensor positions = k == 1 ? prim::arg_max(x, last) : prim::top_k(Op::Max, x, last, k);
   return {take_along_axis(x, positions), positions};
 }
 

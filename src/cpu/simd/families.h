@@ -17,5 +17,6 @@ graph::TileLoop move_loop(std::int64_t element_bytes);
 const AxisKernels* axis_kernels(DType dtype);
 const FourierKernels* fourier_kernels(DType dtype);
 SmallMatrixKernel small_matrix_kernel(graph::Op op);
+void order_rows(const RowOrder& job);
 
 }  // namespace steppe::cpu::STEPPE_SET

@@ -55,6 +55,7 @@ const Kernels STEPPE_SET::kKernels = {elementwise_loop,
                                       kProducts<PlainFormat<double>>,
                                       kProducts<Float16Format>,
                                       kProducts<BFloat16Format>,
-                                      kSampling};
+                                      kSampling,
+                                      order_rows};
 
 }  // namespace steppe::cpu

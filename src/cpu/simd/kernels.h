@@ -121,6 +121,8 @@ struct FoldKernels {
   void (*add_rows)(const MatrixView& in, const std::int64_t* starts, void* table);
 };
 
+struct RowOrder;
+
 struct Kernels {
   // Null where there is no vector loop. The inputs' column strides must be 0 or 1.
   graph::TileLoop (*elementwise)(graph::Op op, DType dtype);
@@ -140,6 +142,7 @@ struct Kernels {
   FoldKernels fold32, fold64;
   ProductKernels float32, float64, float16, bfloat16;
   SamplingKernels sampling;
+  void (*order_rows)(const RowOrder&);
 };
 
 struct InstructionSet {

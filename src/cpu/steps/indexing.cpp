@@ -37,19 +37,6 @@ int parts_to_move(const Builder& builder, const IndexedRows& rows, std::int64_t 
                            (kCyclesPerRow + static_cast<double>(row_bytes) / kBytesPerCycle));
 }
 
-// A variable that is updated in place is a parameter and a result with the same memory, which is
-// known only when the program runs.
-void copy_unless_same(Builder& builder, const Place& from, const Place& to) {
-  if (from == to) return;
-  if (!from.layout.is_c_order() || builder.depth() > 0) return emit_copy(builder, from, to);
-  builder.emit(make_step([source = builder.use(from, 0), target = builder.use(to, 0),
-                          bytes = to.spec().bytes()](const Frame& frame) {
-                 if (frame[source] != frame[target])
-                   std::memcpy(frame[target], frame[source], bytes);
-               }),
-               message("copy unless in place ", to_string(from), " -> ", to_string(to)));
-}
-
 // The rows that indices name in turn, without the division that IndexedRows::row takes for each.
 // It has a copy of `rows`, so that stores cannot alias it.
 class RowWalk {
@@ -153,7 +140,7 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
       fold == Op::Add && sink != nullptr && sink->accumulates() && sink->place.layout.is_c_order();
   Place out = accumulates ? sink->place : dense_destination(builder, node.spec, sink);
   if (!accumulates) {
-    copy_unless_same(builder, inputs[0], out);
+    emit_copy_unless_same(builder, inputs[0], out);
   } else if (!graph::is_zeros(node.inputs[0])) {
     emit_add(builder, inputs[0], out);
   }

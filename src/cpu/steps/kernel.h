@@ -29,6 +29,8 @@ Place emit_all_reduce(Builder&, const graph::Node&, const std::vector<Place>& in
 Place emit_matrices(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_fourier(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_iota(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
+// ArgSort and TopK.
+Place emit_sort(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_check_index(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_slice_at(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_update_slice(Builder&, const graph::Node&, const std::vector<Place>& inputs,
@@ -36,6 +38,36 @@ Place emit_update_slice(Builder&, const graph::Node&, const std::vector<Place>& 
 // Any op, by its plain kernel.
 Place emit_reference(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 
+inline Emitter emitter_of(graph::Op op) {
+  using graph::Op;
+  switch (op) {
+    case Op::Iota: return emit_iota;
+    case Op::Dot: return emit_dot;
+    case Op::Reduce: return emit_reduce;
+    case Op::SumProducts: return emit_sum_products;
+    case Op::AddWindows: return emit_add_windows;
+    case Op::PickAtMax:
+    case Op::AddAtMax: return emit_window_maxima;
+    case Op::Gather: return emit_gather;
+    case Op::Scatter: return emit_scatter;
+    case Op::AllReduce: return emit_all_reduce;
+    case Op::ArgMax:
+    case Op::Cumsum: return emit_along_axis;
+    case Op::ArgSort:
+    case Op::TopK: return emit_sort;
+    case Op::CheckIndex: return emit_check_index;
+    case Op::SliceAt: return emit_slice_at;
+    case Op::UpdateSlice: return emit_update_slice;
+    case Op::Fft:
+    case Op::Rfft:
+    case Op::RfftTransposed: return emit_fourier;
+    default: return graph::is_on_matrices(op) ? emit_matrices : emit_reference;
+  }
+}
+
+// A variable that is updated in place is a parameter and a result with the same memory, which is
+// known only when the program runs.
+void emit_copy_unless_same(Builder& builder, const Place& from, const Place& to);
 // Emits a step that only throws what the Scatter would for a bad index.
 void emit_index_check(Builder& builder, const graph::Node& scatter, const Place& indices);
 

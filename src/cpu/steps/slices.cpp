@@ -1,6 +1,8 @@
 // The steps that move a block whose place may be known only at run time.
 #include "graph/primitives/slices.h"
 
+#include <cstring>
+
 #include "cpu/loops.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
@@ -105,6 +107,18 @@ void emit_block_move(Builder& builder, const graph::Node& node, const Places& in
 }
 
 }  // namespace
+
+void emit_copy_unless_same(Builder& builder, const Place& from, const Place& to) {
+  if (from == to) return;
+  if (!from.is_dense() || !to.is_dense() || builder.is_in_loop())
+    return emit_copy(builder, from, to);
+  builder.emit(make_step([source = builder.use(from, 0), target = builder.use(to, 0),
+                          bytes = to.spec().bytes()](const Frame& frame) {
+                 if (frame[source] != frame[target])
+                   std::memcpy(frame[target], frame[source], bytes);
+               }),
+               graph::message("copy unless in place ", to_string(from), " -> ", to_string(to)));
+}
 
 Place emit_slice_at(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
                     const Sink* sink) {

@@ -121,13 +121,9 @@ class ScatterGradient {
   // Only the last update for an index counts.
   Tensor replacing() const {
     if (b_.operand == 0) return put(Op::Identity, b_.cotangent, prim::full_like(updates(), 0));
-    const Tensor positions =
-        prim::reshape(prim::iota(DType::Int64, indices().size()), indices().shape());
-    const Shape slots = part_of(base().shape(), 0, indexing_.batch + 1);
-    const Tensor last = take(put(Op::Max, prim::full({DType::Int64, slots}, 0), positions));
     Shape shape = indices().shape();
     shape.resize(updates().rank(), 1);
-    const Tensor wins = prim::reshape(prim::equal(last, positions), shape);
+    const Tensor wins = prim::reshape(are_last(), shape);
     return prim::select(prim::broadcast(wins, updates().shape()), take(b_.cotangent),
                         prim::full_like(updates(), 0));
   }
@@ -160,6 +156,30 @@ class ScatterGradient {
   const Tensor& base() const { return b_.inputs[0]; }
   const Tensor& indices() const { return b_.inputs[1]; }
   const Tensor& updates() const { return b_.inputs[2]; }
+  // For each index, whether no later one names the same row. A few are compared in pairs, so that
+  // the work does not grow with the table.
+  Tensor are_last() const {
+    const Shape slots = part_of(base().shape(), 0, indexing_.batch + 1);
+    const std::int64_t count = product_of(indices().shape(), indexing_.batch, indices().rank());
+    if (count == 0 || count > slots.back() / count) {
+      const Tensor positions =
+          prim::reshape(prim::iota(DType::Int64, indices().size()), indices().shape());
+      return prim::equal(take(put(Op::Max, prim::full({DType::Int64, slots}, 0), positions)),
+                         positions);
+    }
+    const Shape pairs{indices().size() / count, count, count};
+    const auto spread = [&](const Tensor& x, const Shape& shape) {
+      return prim::broadcast(prim::reshape(x, shape), pairs);
+    };
+    const Tensor rows = prim::check_index(indices(), slots.back(), 1,
+                                          {0, indexing_.wrap_negative, indexing_.caller});
+    const Tensor order = prim::iota(DType::Int64, count);
+    const Tensor is_hidden = prim::apply(
+        Op::And,
+        {prim::equal(spread(rows, {pairs[0], count, 1}), spread(rows, {pairs[0], 1, count})),
+         prim::less(spread(order, {count, 1}), spread(order, {count}))});
+    return prim::apply(Op::Not, {prim::reduce(Op::Max, is_hidden, {2})});
+  }
   Tensor as_number(const Tensor& flag) const { return prim::cast(flag, base().dtype()); }
   Tensor put(Op fold, const Tensor& table, const Tensor& values) const {
     return prim::scatter(fold, table, indices(), values, indexing_);
@@ -227,16 +247,16 @@ IndexRange range_of_rows(const Node& node) {
   return {1, node.inputs[0].shape()[node.attributes.batch]};
 }
 
-// A CheckIndex's axis has the length `count`, and shape[0] elements must lie from each index on.
+// A CheckIndex's axis has the length `count`, and step[0] elements must lie from each index on.
 IndexRange range_to_check(const Node& node) {
-  return {0, node.attributes.count, node.attributes.shape[0]};
+  return {0, node.attributes.count, node.attributes.step[0]};
 }
 
 TensorSpec check_index_spec(const Node& node) {
   const Attributes& a = node.attributes;
   check_index_dtype(*a.caller, node.inputs[0].dtype());
-  if (a.shape.size() != 1 || a.shape[0] < 1 || a.count < 0 || (a.wrap_negative && a.shape[0] > 1))
-    throw ShapeError(message(*a.caller, ": cannot check a run of ", a.shape, " in ", a.count));
+  if (a.step.size() != 1 || a.step[0] < 1 || a.count < 0 || (a.wrap_negative && a.step[0] > 1))
+    throw ShapeError(message(*a.caller, ": cannot check a run of ", a.step, " in ", a.count));
   return {DType::Int64, node.inputs[0].shape()};
 }
 
@@ -290,7 +310,7 @@ void define_indexing(PrimitiveTable& table) {
       .splits = [](const Node& node) { return aligned_splits(node); },
       .vectorize = [](const Tensor& node,
                       Tensors inputs) { return record_like(node, std::move(inputs)); },
-      .coding = {3, 1, field::kShape | field::kIndexing | field::kCount},
+      .coding = {3, 1, field::kStep | field::kIndexing | field::kCount},
       .decompose = check_by_gather,
       .index_range = range_to_check};
 }

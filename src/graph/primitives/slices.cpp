@@ -19,13 +19,16 @@ const Shape& block_shape(const Node& node) {
   return node.op == Op::SliceAt ? node.attributes.shape : node.inputs[1].shape();
 }
 
+Shape reach_of_block(const Node& node) {
+  Shape reach = block_shape(node);
+  for (const int axis : node.attributes.axes) reach[axis] = node.inputs[0].shape()[axis];
+  return reach;
+}
+
 BlockWindow::BlockWindow(const Node& node, const Layout& whole)
-    : layout(whole.window(node.attributes.start, Shape(whole.shape.size(), 1), block_shape(node))),
-      reach(layout) {
-  for (const int axis : node.attributes.axes) {
+    : layout(whole.window(node.attributes.start, Shape(whole.shape.size(), 1), block_shape(node))) {
+  for (const int axis : node.attributes.axes)
     shifts.push_back({whole.strides[axis], whole.shape[axis] - layout.shape[axis]});
-    reach.shape[axis] = whole.shape[axis];
-  }
 }
 
 namespace {

@@ -11,6 +11,8 @@ namespace steppe::graph {
 // The offsets are the last of `inputs`.
 prim::Corner corner_of(const Attributes& attributes, const Tensors& inputs);
 const Shape& block_shape(const Node& node);
+// The shape of all that the block may cover, from its `start` on.
+Shape reach_of_block(const Node& node);
 
 // Where a node's block lies within a layout of its first operand.
 struct BlockWindow {
@@ -29,8 +31,6 @@ struct BlockWindow {
   // With all those starts at 0.
   Layout layout;
   std::vector<Shift> shifts;
-  // All that the block may cover.
-  Layout reach;
 };
 
 }  // namespace steppe::graph

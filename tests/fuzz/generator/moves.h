@@ -21,6 +21,10 @@ Tensor follow_indices(Generator& g, const Tensor& x);
 Tensor slide(Generator& g, const Tensor& x);
 Tensor decompose(Generator& g, const Tensor& x);
 
+// In updates.cpp: parts of a value, and of a sort.
+Tensor update(Generator& g, const Tensor& x);
+Tensor rank(Generator& g, const Tensor& x);
+
 // In layers.cpp: what models do to a matrix with the theme's rows.
 Tensor activate(Generator& g, const Tensor& x);
 Tensor dense(Generator& g, const Tensor& x);

@@ -59,6 +59,7 @@ bool is_sum(const graph::Node& node) {
 bool rounds(const graph::Node& node) {
   switch (node.op) {
     case Op::Reduce:
+    case Op::UpdateSlice:
     case Op::Scatter: return node.attributes.fold == Op::Add || node.attributes.fold == Op::Mul;
     case Op::Cast:
     case Op::Bitcast:

@@ -1,0 +1,115 @@
+// Rules that keep the work on a block of a large value in proportion to the block.
+#include <algorithm>
+#include <cstring>
+
+#include "compile/rules.h"
+#include "graph/primitive.h"
+#include "graph/primitives/slices.h"
+#include "graph/traverse.h"
+
+namespace steppe::compile {
+namespace {
+
+using graph::Op;
+
+std::optional<std::int64_t> known_index(const Tensor& x) {
+  if (x->op != Op::Constant) return {};
+  const std::uint64_t bits = x->attributes.bits;
+  return x.dtype() == DType::Int32 ? static_cast<std::int32_t>(bits)
+                                   : static_cast<std::int64_t>(bits);
+}
+
+// One that is out of range is left to fail when it runs.
+Tensor drop_passed_check(const Tensor& x) {
+  const graph::IndexRange range = graph::primitive(x->op).index_range(*x.node());
+  std::optional<std::int64_t> index = known_index(x->inputs[0]);
+  if (index && *index < 0 && x->attributes.wrap_negative) *index += range.length;
+  if (!index || *index < 0 || *index > range.length - range.extent) return {};
+  return graph::record(Op::Constant, {},
+                       {.dtype = DType::Int64, .bits = static_cast<std::uint64_t>(*index)});
+}
+
+Tensor use_known_offsets(const Tensor& x) {
+  const prim::Corner given = graph::corner_of(x->attributes, x->inputs);
+  const Shape& block = graph::block_shape(*x.node());
+  prim::Corner corner{given.start};
+  for (std::size_t i = 0; i < given.axes.size(); ++i) {
+    const int axis = given.axes[i];
+    if (const std::optional<std::int64_t> offset = known_index(given.offsets[i])) {
+      corner.start[axis] =
+          std::clamp<std::int64_t>(*offset, 0, x->inputs[0].shape()[axis] - block[axis]);
+    } else {
+      corner.axes.push_back(axis);
+      corner.offsets.push_back(given.offsets[i]);
+    }
+  }
+  if (corner.axes == given.axes) return {};
+  return x->op == Op::SliceAt
+             ? prim::slice_at(x->inputs[0], corner, block)
+             : prim::update_slice(x->attributes.fold, x->inputs[0], x->inputs[1], corner);
+}
+
+Tensor under_reshape(const Tensor& x) {
+  return x->op == Op::Reshape && !x->attributes.barrier ? x->inputs[0] : x;
+}
+
+// Whether it is a few blocks added into zeros, as the gradient of so many reads is.
+bool is_blocks_in_zeros(Tensor x) {
+  constexpr int kFewBlocks = 8;
+  for (int i = 0; i < kFewBlocks && x->op == Op::UpdateSlice && x->attributes.fold == Op::Add;
+       ++i) {
+    x = x->inputs[0];
+    if (graph::is_zeros(x)) return true;
+  }
+  return false;
+}
+
+// `total` plus a Pad or Concat that is mostly zeros, or else an empty Tensor.
+Tensor with_parts_added(Tensor total, const Tensor& term) {
+  const graph::Attributes& a = term->attributes;
+  if (term->op != Op::Concat && (term->op != Op::Pad || a.step != Shape(term.rank(), 1))) return {};
+  std::int64_t elements = 0;
+  for (const Tensor& part : term->inputs) elements += graph::is_zeros(part) ? 0 : part.size();
+  if (2 * elements > term.size()) return {};
+  if (term->op == Op::Pad)
+    return elements == 0 ? total : prim::update_slice(Op::Add, total, term->inputs[0], {a.start});
+  Shape start(term.rank(), 0);
+  for (const Tensor& part : term->inputs) {
+    if (!graph::is_zeros(part)) total = prim::update_slice(Op::Add, total, part, {start});
+    start[a.axis] += part.shape()[a.axis];
+  }
+  return total;
+}
+
+// Known places are added to in place only in a value that is updated anyway. Elsewhere a plain sum
+// is better, since it joins the ops around it.
+Tensor add_in_place(const Tensor& total, const Tensor& given) {
+  const Tensor term = under_reshape(given);
+  const auto like_term = [&] { return prim::reshape(total, term.shape()); };
+  Tensor sum;
+  if (is_blocks_in_zeros(term)) {
+    Tensors inputs = term->inputs;
+    inputs[0] = graph::is_zeros(inputs[0]) ? like_term() : prim::add(like_term(), inputs[0]);
+    sum = graph::record_like(term, std::move(inputs));
+  } else if (graph::primitive(under_reshape(total)->op).updates_in_place) {
+    sum = with_parts_added(like_term(), term);
+  }
+  return sum ? prim::reshape(sum, total.shape()) : Tensor();
+}
+
+}  // namespace
+
+Tensor simplify_slices(const Tensor& x) {
+  switch (x->op) {
+    case Op::CheckIndex: return drop_passed_check(x);
+    case Op::SliceAt:
+    case Op::UpdateSlice: return use_known_offsets(x);
+    case Op::Add: {
+      const Tensor sum = add_in_place(x->inputs[0], x->inputs[1]);
+      return sum ? sum : add_in_place(x->inputs[1], x->inputs[0]);
+    }
+    default: return {};
+  }
+}
+
+}  // namespace steppe::compile

@@ -1,0 +1,40 @@
+// Decides which updates, loops and branches work in the memory of an operand. One does if that
+// memory may be written, and nothing that is still to come reads what it overwrites.
+#pragma once
+
+#include "lowering/aliases.h"
+
+namespace steppe::lowering {
+
+class Donations {
+ public:
+  struct Grants {
+    std::vector<Takeover> takeovers;
+    // Small views of what is overwritten that are still to be read. They are copied first.
+    Tensors saved;
+  };
+
+  // None.
+  Donations() = default;
+  // The parameters that the sinks overwrite may be written from `first_safe_entry` on.
+  Donations(const graph::Graph& graph, const std::vector<Tensors>& schedule, const Sinks& sinks,
+            std::size_t first_safe_entry);
+
+  const Aliases& aliases() const { return aliases_; }
+  // Null if the node has none.
+  const Grants* of(const Tensor& node) const;
+  // Whether the memory of a parameter or other value is written after it has been made.
+  bool is_donor(const Tensor& owner) const { return newest_.contains(graph::key(owner)); }
+  // Whether nothing is written in a guest's memory after it.
+  bool is_newest(const Tensor& guest) const;
+
+ private:
+  class Search;
+
+  Aliases aliases_;
+  graph::NodeMap<Grants> grants_;
+  // The latest guest of each owner.
+  graph::NodeMap<Tensor> newest_;
+};
+
+}  // namespace steppe::lowering
