@@ -2,17 +2,18 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor, TraceError, _tree
-from steppe.tf._conversion import convert_to_tensor, tensor, tensors_in
+from steppe.tf._conversion import tensor, tensors_in
 from steppe.tf._graph_runs import Run, control_flow, current_run, running
 from steppe.tf._op import op
-from steppe.tf._shape import TensorShape, TensorSpec, map_specs
+from steppe.tf._shape import TensorSpec, map_specs
 from steppe.tf._tensor import adopt
-from steppe.tf.dtypes import as_dtype
+from steppe.tf._tensor_array import TensorArray as TensorArray
+from steppe.tf._tensor_array import carrying_arrays
 
 __all__ = "TensorArray cond map_fn scan vectorized_map while_loop".split()
 
@@ -68,7 +69,7 @@ def while_loop(
                 left = None if limit is None else limit - state[0]
                 start = xp.asarray(state[0], "int32"), state[1]
                 with _needing_values("while_loop"):
-                    state = steppe.while_loop(goes_on, following, start, left)
+                    state = carrying_arrays(steppe.while_loop, goes_on, following, start, left)
                 break
             if not wanted:
                 break
@@ -176,61 +177,3 @@ def _each(fn: Function, *nests: Any) -> Any:
     structure = _tree.flatten(nests[0])[1]
     columns = [_tree.flatten_like(structure, nest, "each step's result") for nest in nests]
     return _tree.unflatten(structure, map(fn, *columns))
-
-
-class TensorArray:
-    """A list of tensors. An index is read, so one that depends on a trace ends the trace."""
-
-    def __init__(
-        self,
-        dtype: Any,
-        size: Any = None,
-        dynamic_size: bool | None = None,
-        clear_after_read: bool | None = None,
-        *,
-        infer_shape: bool = True,
-        element_shape: Any = None,
-        name: str | None = None,
-    ) -> None:
-        self.dtype = as_dtype(dtype)
-        self._items: list[Tensor | None] = [None] * int(0 if size is None else size)
-        self._grows = dynamic_size
-        self._shape = TensorShape(element_shape)
-
-    def write(self, index: Any, value: Any) -> Self:
-        index = int(index)
-        if self._grows:
-            self._items += [None] * (index + 1 - len(self._items))
-        self._items[self._checked(index)] = item = convert_to_tensor(value, self.dtype)
-        self._shape = item.shape
-        return self
-
-    @op
-    def read(self, index: Any) -> Tensor:
-        """Zeros, if nothing was written there."""
-        item = self._items[self._checked(int(index))]
-        return xp.zeros(self._shape or (), self.dtype) if item is None else item
-
-    @op
-    def size(self) -> Tensor:
-        return tensor(len(self._items))
-
-    @op
-    def stack(self) -> Tensor:
-        if not self._items:
-            return xp.zeros((0, *(self._shape or ())), self.dtype)
-        return xp.stack(map(self.read, range(len(self._items))))
-
-    @op
-    def concat(self) -> Tensor:
-        return xp.concatenate(map(self.read, range(len(self._items))))
-
-    def unstack(self, value: Any) -> Self:
-        for index, item in enumerate(convert_to_tensor(value, self.dtype)):
-            self.write(index, item)
-        return self
-
-    def _checked(self, index: int) -> int:
-        if not 0 <= index < len(self._items):
-            raise IndexError(f"TensorArray: index {index} is outside its size, {len(self._items)}")
-        return index

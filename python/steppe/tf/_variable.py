@@ -8,7 +8,7 @@ import math
 import re
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import keras
@@ -29,6 +29,24 @@ from steppe.tf._indexing import scattered
 from steppe.tf._shape import shape_of
 from steppe.tf._tensor import BINARY_OPERATORS, TfTensor, adopt, operate, subscript
 from steppe.tf.dtypes import DType, as_dtype
+
+
+def _block_of(key: Any, shape: Sequence[int]) -> tuple[list[Any], list[int]] | None:
+    """The starts and the shape of the block that a subscript names, if it names one."""
+    parts = list(key) if type(key) is tuple else [key]
+    starts: list[Any] = [0] * len(shape)
+    lengths = list(shape)
+    for axis, part in enumerate(parts):
+        if type(part) is slice and part.step is None:
+            span = range(shape[axis])[part]
+            starts[axis], lengths[axis] = span.start, len(span)
+        elif type(part) is int or (
+            isinstance(part, Tensor) and part.ndim == 0 and as_dtype(part.dtype).is_integer
+        ):
+            starts[axis], lengths[axis] = part, 1
+        else:
+            return None
+    return starts, lengths
 
 
 class _Value(TfTensor):
@@ -129,6 +147,9 @@ class Variable(keras.Variable):
         """The result has an `assign` method, which writes to that part of the variable."""
 
         def assign(value: Any) -> Any:
+            if (block := _block_of(key, self.shape)) is not None:
+                updates = xp.broadcast_to(self._like_self(value), part.shape).reshape(block[1])
+                return self.assign(xp.slice_update(tensor(self), block[0], updates))
             places = subscript(xp.arange(math.prod(self.shape)).reshape(self.shape), key)
             updates = xp.broadcast_to(self._like_self(value), places.shape)
             flat = xp.scatter_update(xp.ravel(self), places.reshape(-1, 1), updates.ravel())

@@ -1,0 +1,147 @@
+"""TensorFlow's list of tensors, which a traced loop carries as one tensor."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import steppe.numpy as xp
+from steppe import Tensor, TraceError, _tree
+from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor
+from steppe.tf._indexing import scattered, take
+from steppe.tf._op import op
+from steppe.tf._shape import TensorShape
+from steppe.tf.dtypes import as_dtype
+
+Function = Callable[..., Any]
+
+
+class _FirstWrite(Exception):
+    """Ends the trace of a loop that began without the shape of an array's elements."""
+
+
+class TensorArray:
+    """A list while its indices are known. After that it is a stack that is updated in place."""
+
+    def __init__(
+        self,
+        dtype: Any,
+        size: Any = None,
+        dynamic_size: bool | None = None,
+        clear_after_read: bool | None = None,
+        *,
+        infer_shape: bool = True,
+        element_shape: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self.dtype = as_dtype(dtype)
+        self._items: list[Tensor | None] = [None] * int(0 if size is None else size)
+        self._grows = dynamic_size
+        self._shape = TensorShape(element_shape)
+        # Once set, it holds the elements, and the list only their number.
+        self._stack: Tensor | None = None
+        # The array outside a loop that waits to learn the shape from this one.
+        self._waiting: TensorArray | None = None
+
+    def write(self, index: Any, value: Any) -> Self:
+        item = convert_to_tensor(value, self.dtype)
+        if self._waiting is not None:
+            self._waiting._shape = TensorShape(item.shape)
+            raise _FirstWrite
+        self._shape = TensorShape(item.shape)
+        if self._needs_stack(index):
+            position = tensor(index).reshape(1)
+            self._stack = scattered(self.stack(), position, item, False, "TensorArray")
+            return self
+        index = int(index)
+        if self._grows:
+            self._items += [None] * (index + 1 - len(self._items))
+        self._items[self._checked(index)] = item
+        return self
+
+    @op
+    def read(self, index: Any) -> Tensor:
+        """Zeros, if nothing was written there."""
+        if self._needs_stack(index):
+            return take(self.stack(), index, 0, 0, "TensorArray")
+        item = self._items[self._checked(int(index))]
+        return xp.zeros(self._shape or (), self.dtype) if item is None else item
+
+    @op
+    def size(self) -> Tensor:
+        return tensor(len(self._items))
+
+    @op
+    def stack(self) -> Tensor:
+        if self._waiting is not None:
+            raise TraceError("TensorArray: a traced loop reads it first, so give its element_shape")
+        if self._stack is not None:
+            return self._stack
+        if all(item is None for item in self._items):
+            return xp.zeros((len(self._items), *(self._shape or ())), self.dtype)
+        return xp.stack(map(self.read, range(len(self._items))))
+
+    @op
+    def concat(self) -> Tensor:
+        return xp.concatenate(map(self.read, range(len(self._items))))
+
+    def unstack(self, value: Any) -> Self:
+        for index, item in enumerate(convert_to_tensor(value, self.dtype)):
+            self.write(index, item)
+        return self
+
+    def _needs_stack(self, index: Any) -> bool:
+        if self._stack is not None:
+            return True
+        return not self._grows and is_tensor(index) and tensor(index).is_symbolic
+
+    def _checked(self, index: int) -> int:
+        if not 0 <= index < len(self._items):
+            raise IndexError(f"TensorArray: index {index} is outside its size, {len(self._items)}")
+        return index
+
+    def _lacks_shape(self) -> bool:
+        return self._stack is None and (self._shape is None or None in self._shape)
+
+    def _as_carry(self) -> Tensor:
+        if self._grows:
+            raise TraceError("TensorArray: a traced loop cannot carry one with a dynamic_size")
+        if self._lacks_shape():
+            return xp.zeros(len(self._items), self.dtype)
+        return self.stack()
+
+    def _holding(self, stack: Tensor, in_loop: bool) -> Self:
+        twin = copy.copy(self)
+        twin._stack = stack
+        if in_loop and self._lacks_shape():
+            twin._waiting = self
+        return twin
+
+
+def carrying_arrays(loop: Function, cond: Function, body: Function, state: Any, limit: Any) -> Any:
+    """Runs `loop(cond, body, state, limit)` with the state's arrays as stacks.
+
+    The body is traced once more for each array whose elements' shape only a write tells.
+    """
+    first, structure = _tree.flatten(state)
+
+    def stacks(nest: Any) -> Any:
+        leaves, own = _tree.flatten(nest)
+        return _tree.unflatten(
+            own, [x._as_carry() if isinstance(x, TensorArray) else x for x in leaves]
+        )
+
+    def arrays(nest: Any, in_loop: bool = True) -> Any:
+        pairs = zip(first, _tree.flatten(nest)[0], strict=True)
+        return _tree.unflatten(
+            structure,
+            [a._holding(x, in_loop) if isinstance(a, TensorArray) else x for a, x in pairs],
+        )
+
+    while True:
+        try:
+            last = loop(
+                lambda s: cond(arrays(s)), lambda s: stacks(body(arrays(s))), stacks(state), limit
+            )
+        except _FirstWrite:
+            continue
+        return arrays(last, in_loop=False)
