@@ -183,13 +183,14 @@ void add_matrices(std::vector<Case>& cases) {
   }
   cases.push_back({"pinv", {{4, 2}}, [](const Tensors& x) { return pinv(x[0]); }});
   for (const std::int64_t length : {5, 6}) {
-    cases.push_back({"rfft", {{2, length}}, [=](const Tensors& x) {
+    cases.push_back({length == 5 ? "rfft_odd" : "rfft_even", {{2, length}}, [=](const Tensors& x) {
                        const auto [real, imaginary] = fft::rfft(x[0]);
                        return flat({real, imaginary});
                      }});
-    cases.push_back({"irfft", {{2, 4}, {2, 4}}, [=](const Tensors& x) {
-                       return fft::irfft({x[0], x[1]}, length);
-                     }});
+    cases.push_back(
+        {length == 5 ? "irfft_odd" : "irfft_even", {{2, 4}, {2, 4}}, [=](const Tensors& x) {
+           return fft::irfft({x[0], x[1]}, length);
+         }});
   }
   cases.push_back({"fft", {{2, 5}, {2, 5}}, [=](const Tensors& x) {
                      const auto [real, imaginary] = fft::fft({x[0], x[1]});
