@@ -89,6 +89,7 @@ void merge(const Tensors& scans, Rewriter& rewriter) {
 }  // namespace
 
 Graph merge_loops(const Graph& graph) {
+  if (!listing_of(graph)->has_bodies()) return graph;
   Rewriter rewriter(graph);
   const ValueNumbers number(rewriter.nodes());
   std::unordered_map<std::int64_t, Tensors> groups;

@@ -1,8 +1,8 @@
 #include "compile/program.h"
 
+#include "compile/listing.h"
 #include "compile/observer.h"
 #include "compile/passes.h"
-#include "compile/rewrite.h"
 #include "compile/verify.h"
 #include "graph/composite.h"
 #include "graph/context.h"
@@ -24,6 +24,7 @@ std::vector<Pass> common_passes() {
 
 Program run_passes(Program program, const std::vector<Pass>& passes) {
   const graph::InternalScope internal;
+  const KeptListing kept;
   const graph::Graph original = program.graph;
   if (observer != nullptr) observer->before_passes(original);
   graph::Graph simplest;

@@ -77,6 +77,7 @@ bool is_prunable(const Tensor& node) {
 }  // namespace
 
 Graph prune(const Graph& graph) {
+  if (!listing_of(graph)->has_bodies()) return graph;
   Rewriter rewriter(graph);
   NodeSet live;
   graph::NodeMap<Pruned> pruned;

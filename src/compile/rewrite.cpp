@@ -1,7 +1,5 @@
 #include "compile/rewrite.h"
 
-#include <algorithm>
-
 #include "compile/passes.h"
 #include "graph/context.h"
 
@@ -10,20 +8,11 @@ namespace steppe::compile {
 using graph::key;
 using graph::Op;
 
-bool is_same(const graph::Graph& a, const graph::Graph& b) {
-  return std::ranges::equal(a.results, b.results, &Tensor::is) &&
-         std::ranges::equal(a.parameters, b.parameters, &Tensor::is);
-}
-
-Rewriter::Rewriter(const graph::Graph& graph)
-    : graph_(graph), nodes_(graph::sorted_nodes(graph.results)) {
-  copies_.reserve(nodes_.size() + graph.parameters.size());
-  for (const Tensor& parameter : graph.parameters) copies_.bind(parameter, parameter);
-}
-
-int Rewriter::uses(const Tensor& node) const {
-  if (uses_.empty()) uses_ = graph::count_uses(nodes_, graph_.results);
-  return uses_.at(key(node));
+Tensors Rewriter::operator()(const Tensors& nodes) const {
+  Tensors counterparts;
+  counterparts.reserve(nodes.size());
+  for (const Tensor& node : nodes) counterparts.push_back((*this)(node));
+  return counterparts;
 }
 
 // After a change even an untouched node is recorded again, which keeps the order.
@@ -32,9 +21,9 @@ Tensor Rewriter::copy(const Tensor& node,
   if (pass && !node->attributes.bodies.empty()) {
     graph::Attributes attributes = with_bodies(node, pass);
     if (attributes.bodies != node->attributes.bodies)
-      return graph::record_like(node, copies_(node->inputs), std::move(attributes));
+      return graph::record_like(node, (*this)(node->inputs), std::move(attributes));
   }
-  return has_changed_ ? graph::record_like(node, copies_(node->inputs)) : node;
+  return first_changed_ != kUnchanged ? graph::record_like(node, (*this)(node->inputs)) : node;
 }
 
 void Rewriter::replace_results(const Tensor& node, Tensors results) {
@@ -42,16 +31,20 @@ void Rewriter::replace_results(const Tensor& node, Tensors results) {
 }
 
 graph::Graph Rewriter::run(const std::function<Tensor(const Tensor&)>& visit) {
-  for (const Tensor& node : nodes_) {
+  for (const Tensor& node : nodes()) {
     if (node->op == Op::Parameter) continue;
     const graph::LabelScope label(node->label);
     const bool is_replaced = node->op == Op::Result && replaced_.contains(key(node->inputs[0]));
     Tensor copy =
         is_replaced ? replaced_[key(node->inputs[0])][node->attributes.index] : visit(node);
-    has_changed_ = has_changed_ || !copy.is(node);
+    if (first_changed_ == kUnchanged) {
+      if (copy.is(node)) continue;
+      first_changed_ = node->id;
+      copies_.reserve(nodes().size());
+    }
     copies_.bind(node, std::move(copy));
   }
-  return {graph_.parameters, copies_(graph_.results)};
+  return {listing_->graph().parameters, (*this)(listing_->graph().results)};
 }
 
 }  // namespace steppe::compile

@@ -4,24 +4,24 @@
 #include <functional>
 #include <unordered_map>
 
+#include "compile/listing.h"
 #include "graph/traverse.h"
 
 namespace steppe::compile {
 
-// Whether a pass has left a graph as it was.
-bool is_same(const graph::Graph& a, const graph::Graph& b);
-
 // Copies a graph node by node, in order. Up to the first change, each node is its own copy.
 class Rewriter {
  public:
-  explicit Rewriter(const graph::Graph& graph);
+  explicit Rewriter(const graph::Graph& graph) : listing_(listing_of(graph)) {}
 
-  const Tensors& nodes() const { return nodes_; }
-  int uses(const Tensor& node) const;
+  const Tensors& nodes() const { return listing_->nodes(); }
+  int uses(const Tensor& node) const { return listing_->uses(node); }
 
   // The counterpart of a node that has been visited.
-  const Tensor& operator()(const Tensor& node) const { return copies_(node); }
-  Tensors operator()(const Tensors& nodes) const { return copies_(nodes); }
+  const Tensor& operator()(const Tensor& node) const {
+    return node->id < first_changed_ || node->op == graph::Op::Parameter ? node : copies_(node);
+  }
+  Tensors operator()(const Tensors& nodes) const;
 
   // The node on its inputs' counterparts, with any `pass` applied to its bodies.
   Tensor copy(const Tensor& node,
@@ -34,13 +34,13 @@ class Rewriter {
   graph::Graph run(const std::function<Tensor(const Tensor&)>& visit);
 
  private:
-  const graph::Graph& graph_;
-  Tensors nodes_;
-  // Counted when first asked for.
-  mutable graph::NodeMap<int> uses_;
+  static constexpr std::uint64_t kUnchanged = ~std::uint64_t{0};
+
+  std::shared_ptr<const Listing> listing_;
+  // The id of the first node that has another as its counterpart.
+  std::uint64_t first_changed_ = kUnchanged;
   graph::Substitution copies_;
   graph::NodeMap<Tensors> replaced_;
-  bool has_changed_ = false;
 };
 
 }  // namespace steppe::compile

@@ -1,5 +1,6 @@
 #include "compile/verify.h"
 
+#include "compile/listing.h"
 #include "compile/print.h"
 #include "graph/message.h"
 #include "graph/primitive.h"
@@ -29,7 +30,8 @@ void verify(const graph::Graph& graph) {
   for (const Tensor& result : graph.results) {
     require(!graph::has_several_results(result->op), "a result must be one value", graph);
   }
-  for (const Tensor& node : graph::sorted_nodes(graph.results)) {
+  const auto listing = listing_of(graph);
+  for (const Tensor& node : listing->nodes()) {
     require(node->op != Op::Data && (node->op != Op::Parameter || parameters.contains(key(node))),
             "the graph must be closed", graph);
     for (const Tensor& input : node->inputs) {

@@ -1,26 +1,39 @@
 #include "graph/traverse.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace steppe::graph {
 
+// Inputs are older than their users, so the newest node that waits has been met for the last time.
+// Going through memory in order is also far quicker than a search.
 Tensors sorted_nodes(const Tensors& roots, const std::function<bool(const Tensor&)>& is_boundary) {
-  // Each id stands beside its node, so that sorting reads no node.
-  std::vector<std::pair<std::uint64_t, Tensor>> found;
-  NodeSet seen;
-  const auto visit = [&](const Tensor& node) {
-    if (seen.insert(key(node)).second) found.emplace_back(node->id, node);
-  };
-  for (const Tensor& root : roots) visit(root);
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    if (is_boundary && is_boundary(found[i].second)) continue;
-    for (const Tensor& input : key(found[i].second)->inputs) visit(input);
-  }
-  std::sort(found.begin(), found.end(),
-            [](const auto& a, const auto& b) { return a.first < b.first; });
+  using Waiting = std::pair<std::uint64_t, const Tensor*>;
+  const auto is_older = [](const Waiting& a, const Waiting& b) { return a.first < b.first; };
+  std::vector<Waiting> heap;
+  for (const Tensor& root : roots) heap.emplace_back(root->id, &root);
+  std::make_heap(heap.begin(), heap.end(), is_older);
   Tensors nodes;
-  nodes.reserve(found.size());
-  for (auto& entry : found) nodes.push_back(std::move(entry.second));
+  while (!heap.empty()) {
+    std::pop_heap(heap.begin(), heap.end(), is_older);
+    const Tensor* next = heap.back().second;
+    heap.pop_back();
+    if (!nodes.empty() && (*next)->id >= nodes.back()->id) continue;
+    while (next != nullptr) {
+      const Tensor& node = nodes.emplace_back(*std::exchange(next, nullptr));
+      if (is_boundary && is_boundary(node)) break;
+      for (const Tensor& input : node->inputs) {
+        // Mostly it is the node just before, which need not wait.
+        if (input->id + 1 == node->id) {
+          next = &input;
+          continue;
+        }
+        heap.emplace_back(input->id, &input);
+        std::push_heap(heap.begin(), heap.end(), is_older);
+      }
+    }
+  }
+  std::reverse(nodes.begin(), nodes.end());
   return nodes;
 }
 

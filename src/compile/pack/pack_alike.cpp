@@ -27,7 +27,7 @@ class Packer final : GroupRewriter {
         results_(results),
         by_tables_(stacking.by_tables),
         families_(nodes, results, stacking),
-        is_packed_(worth_packing(families_, results, stacking)) {}
+        is_packed_(worth_packing(families_, nodes, results, stacking)) {}
 
   Tensors run() {
     if (std::ranges::count(is_packed_, true) == 0 &&
@@ -40,7 +40,7 @@ class Packer final : GroupRewriter {
         if (waits(node) == late && !families_.is_inside_sum(node)) bring_in(node);
       }
     }
-    return copies_(results_);
+    return counterparts(results_);
   }
 
  private:
@@ -53,20 +53,43 @@ class Packer final : GroupRewriter {
     return group_of(node) != nullptr ? families_.inputs_of(node) : node->inputs;
   }
 
+  // A member, and a reshape of one, has its whole pack bound to it. Few are ever wanted alone.
+  Tensors counterparts(const Tensors& nodes) const {
+    Tensors found = copies_(nodes);
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+      const Tensor& member = under_reshapes(nodes[i]);
+      if (group_of(member) == nullptr) continue;
+      found[i] = prim::reshape(
+          prim::slice_axis(found[i], 0, families_.position_in_family(member), 1), nodes[i].shape());
+    }
+    return found;
+  }
+
+  bool are_one_pack(const Tensors& nodes) const {
+    const Tensors* members = group_of(under_reshapes(nodes[0]));
+    return members != nullptr &&
+           std::ranges::equal(nodes, *members, [](const Tensor& node, const Tensor& member) {
+             return under_reshapes(node).is(member);
+           });
+  }
+
   void make_alone(const Tensor& node) override {
-    if (by_tables_ && joins_many_parts(node)) {
-      copies_.bind(node, prim::reshape(in_a_row(copies_(node->inputs)), node.shape()));
+    if (group_of(under_reshapes(node)) != nullptr) {
+      copies_.bind(node, copies_(node->inputs[0]));
+    } else if (by_tables_ && joins_many_parts(node)) {
+      copies_.bind(node, prim::reshape(in_a_row(counterparts(node->inputs)), node.shape()));
     } else {
-      copies_.rebuild(node);
+      copies_.bind(node, graph::record_like(node, counterparts(node->inputs)));
     }
   }
 
   // The counterparts of `operands` along new axes of this shape.
   Tensor stack(const Tensors& operands, const Shape& front) const {
-    const Tensors parts = copies_(operands);
-    const Shape shape = joined(front, parts[0].shape());
-    if (std::ranges::all_of(parts, [&](const Tensor& x) { return x.is(parts[0]); }))
-      return prim::broadcast(parts[0], shape);
+    const Shape shape = joined(front, operands[0].shape());
+    if (are_one_pack(operands)) return prim::reshape(copies_(operands[0]), shape);
+    if (std::ranges::all_of(operands, [&](const Tensor& x) { return x.is(operands[0]); }))
+      return prim::broadcast(counterparts({operands[0]})[0], shape);
+    const Tensors parts = counterparts(operands);
     return prim::reshape(by_tables_ ? in_a_row(parts) : stacked(parts), shape);
   }
 
@@ -97,8 +120,7 @@ class Packer final : GroupRewriter {
 
   void make_group(const Tensors& members) override {
     const Tensor pack = packed(members);
-    for (std::int64_t i = 0; i < std::ssize(members); ++i)
-      copies_.bind(members[i], prim::reshape(prim::slice_axis(pack, 0, i, 1), members[i].shape()));
+    for (const Tensor& member : members) copies_.bind(member, pack);
   }
 
   const Tensors& nodes_;

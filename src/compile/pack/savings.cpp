@@ -4,6 +4,7 @@
 
 #include "compile/forms/arranging.h"
 #include "compile/pack/lanes.h"
+#include "compile/rows/regions.h"
 
 namespace steppe::compile {
 namespace {
@@ -17,6 +18,8 @@ constexpr double kVectorOpStart = 25;
 constexpr double kStepStart = 100;
 constexpr double kCopyStart = 15;
 constexpr double kBytesCopiedPerCycle = 16;
+// Less than this is not worth the compiler's time.
+constexpr double kLeastShareSaved = 0.001;
 constexpr std::int64_t kLeastVectorElements = 8;
 
 double start_of(const Tensor& node) {
@@ -42,12 +45,18 @@ class Estimate {
     }
   }
 
-  std::vector<bool> verdicts() {
+  std::vector<bool> verdicts(const Tensors& nodes) {
     std::vector<double> totals(savings_.size());
     for (std::size_t i = 0; i < savings_.size(); ++i) totals[related_.find(i)] += savings_[i];
     std::vector<bool> pays;
-    for (std::size_t i = 0; i < savings_.size(); ++i)
+    double saved = 0;
+    for (std::size_t i = 0; i < savings_.size(); ++i) {
       pays.push_back(totals[related_.find(i)] > (is_in_loop() ? kVectorOpStart : 2 * kStepStart));
+      if (pays.back()) saved += savings_[i];
+    }
+    double all = 0;
+    for (std::size_t i = 0; i < nodes.size() && saved > 0; ++i) all += cycles_of(nodes[i]);
+    if (saved < kLeastShareSaved * all) pays.assign(pays.size(), false);
     return pays;
   }
 
@@ -120,9 +129,9 @@ class Estimate {
 
 }  // namespace
 
-std::vector<bool> worth_packing(const Families& families, const Tensors& results,
-                                const Stacking& stacking) {
-  if (!stacking.by_tables) return Estimate(families, results, stacking).verdicts();
+std::vector<bool> worth_packing(const Families& families, const Tensors& nodes,
+                                const Tensors& results, const Stacking& stacking) {
+  if (!stacking.by_tables) return Estimate(families, results, stacking).verdicts(nodes);
   std::vector<bool> all(families.all().size(), true);
   return all;
 }

@@ -30,7 +30,7 @@ struct Origin {
   std::vector<std::int64_t> positions;
 };
 
-Origin origin_of(const Tensor& part) {
+Origin picks_of(const Tensor& part) {
   Origin origin(part);
   for (; picks_elements(origin.source); origin.source = Tensor(origin.source->inputs[0])) {
     if (origin.source->op == Op::Reshape) continue;
@@ -92,7 +92,7 @@ Tensor join_sources(const Tensors& parts, std::vector<Origin>& origins) {
 
 Tensor in_a_row(const Tensors& parts) {
   std::vector<Origin> origins;
-  for (const Tensor& part : parts) origins.push_back(origin_of(part));
+  for (const Tensor& part : parts) origins.push_back(picks_of(part));
   tabulate_constants(origins);
   const Tensor all = join_sources(parts, origins);
 
