@@ -47,7 +47,7 @@ def floats(*shapes):
     return [sample(*shape, dtype="float32", seed=i) for i, shape in enumerate(shapes)]
 
 
-def one_hot(ids, classes=40):
+def one_hot(ids, classes=70):
     return xp.one_hot(xp.asarray(ids), classes, -1, "float32")
 
 
@@ -95,7 +95,13 @@ SPELLINGS = {
         lambda x: xp.tanh(xp.concatenate(xp.split(x, [3, 9], 1), 1)),
         lambda x: xp.tanh(xp.stack(list(x.T), 1)),
         lambda x: xp.tanh(xp.roll(xp.roll(x, 1, 1), -1, 1)),
+        lambda x: xp.tanh(xp.flip(xp.flip(x, 1), 1)),
         lambda x: xp.tanh(xp.pad(x, 1)[1:-1, 1:-1]),
+    ),
+    "polynomial": (
+        [(40, 30), (3,)],
+        lambda x, w: w[0] * x**0 + w[1] * x + w[2] * x**2,
+        lambda x, w: xp.sum(x[..., None] ** xp.arange(3, dtype="float32") * w, -1),
     ),
     "sum of a stack": (
         [(40, 30), (40, 30)],
@@ -123,12 +129,12 @@ def test_spellings_do_the_same_work(name):
         lambda table, ids: one_hot(ids) @ table,
         lambda table, ids: (table.T @ one_hot(ids).T).T,
         lambda table, ids: xp.sum(one_hot(ids)[:, :, None] * table, 1),
-        lambda table, ids: xp.where(xp.arange(40) == ids[:, None], np.float32(1), 0) @ table,
+        lambda table, ids: xp.where(xp.arange(70) == ids[:, None], np.float32(1), 0) @ table,
     ],
 )
 def test_a_one_hot_product_is_a_lookup(lookup):
-    (table,) = floats((40, 6))
-    ids = np.array([*IDS, -1, 40], "int32")
+    (table,) = floats((70, 6))
+    ids = np.array([*IDS, -1, 70], "int32")
     assert work_of(lambda t: lookup(t, xp.array(ids)), table)[0] == 0
     table[1] = np.nan
     rows, gradient = with_gradients(lambda t: lookup(t, xp.array(ids)), table)
@@ -138,6 +144,18 @@ def test_a_one_hot_product_is_a_lookup(lookup):
 
 def test_a_transposed_one_hot_product_is_a_sum_by_segment():
     assert work_of(lambda x: one_hot([*IDS, 77]).T @ x, *floats((9, 6)))[0] == 0
+
+
+def test_a_bag_of_words_is_a_sum_of_lookups():
+    assert work_of(lambda t: xp.sum(one_hot(IDS.reshape(2, 4)), 1) @ t, *floats((70, 6)))[0] == 0
+
+
+def test_a_convolution_with_an_identity_only_moves_patches():
+    def patches(x):
+        return nn.conv(x, xp.eye(36, dtype="float32").reshape(3, 3, 4, 36))
+
+    assert work_of(patches, *floats((2, 6, 6, 4)))[0] == 0
+    assert "scatter" not in steppe.config.last_program()
 
 
 def test_a_zero_cotangent_stays_zero_in_a_broadcast_product():

@@ -20,16 +20,23 @@ Tensor sum_instead_of_ones(const Tensor& dot);
 // The first of those, for the products that gradients are made of. The Dot has their op as `fold`.
 Tensor contract_guarded(const Tensor& sum);
 
-// lookups.cpp: a product with a one-hot matrix is a lookup, and one at even steps is a slice.
+// lookups.cpp: a product with a one-hot matrix is a lookup.
 Tensor look_up_one_hot(const Tensor& dot);
+
+// even_steps.cpp: a lookup at even steps is a slice, and its transpose a Pad.
 Tensor slice_at_even_steps(const Tensor& gather);
+Tensor pick_known_number(const Tensor& slice);
 Tensor pad_at_even_steps(const Tensor& scatter);
 
 // round_trips.cpp: what is cut and joined again, or joined and then taken apart.
 Tensor rejoin_slices(const Tensor& concat);
 Tensor join_in_stored_order(const Tensor& concat);
 Tensor undo_join(const Tensor& slice);
+Tensor join_pads(const Tensor& pad);
+
+// stacks.cpp: a stack that is only made to be folded is worked on part by part.
 Tensor fold_without_stacking(const Tensor& fold);
+Tensor weigh_without_stacking(const Tensor& dot);
 
 // joined_operands.cpp: a product of a concatenation whose parts repeat is a sum of products.
 Tensor multiply_parts_apart(const Tensor& dot);

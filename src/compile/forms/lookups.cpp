@@ -3,6 +3,7 @@
 
 #include "compile/forms/arranging.h"
 #include "compile/forms/forms.h"
+#include "compile/forms/one_hot.h"
 #include "compile/forms/progression.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
@@ -16,97 +17,13 @@ using graph::Op;
 
 // A lookup along the last axis moves one element at a time, in which a product does about this
 // many multiplications.
-constexpr std::int64_t kLeastClassesForElements = 32;
-constexpr int kDeepestOneHot = 8;
+constexpr std::int64_t kLeastClassesForElements = 64;
 
-// Zeros along an axis, except at `ids`, which may be out of range. There it is `scale`, or 1 if
-// that is empty. Both have length 1 along the axis.
-struct OneHot {
-  Tensor ids;
-  Tensor scale;
-
-  template <class View>
-  OneHot seen_by(View view) const {
-    return {ids ? view(ids) : ids, scale ? view(scale) : scale};
-  }
-};
-
-bool counts_along(const Tensor& x, int axis) {
-  const auto numbers = progression_of(x);
-  return numbers && numbers->axis == axis && numbers->first == 0 && numbers->step == 1;
-}
-
-// One of the equal slices of `x` along the axis. Empty unless they are known to be equal.
-Tensor repeated_along(const Tensor& x, int axis) {
-  const Tensor distinct = unrepeated(x);
-  if (distinct.shape()[axis] > 1) return {};
-  return prim::broadcast(distinct, with_one_at(x.shape(), axis));
-}
-
-// Of `ids == arange(n)`, or of `column - row == k`, as `eye` is recorded.
-Tensor ids_compared(const Tensor& equal, int axis) {
-  for (const int side : {0, 1}) {
-    if (counts_along(equal->inputs[side], axis))
-      return repeated_along(equal->inputs[1 - side], axis);
-  }
-  const Tensor& gap = equal->inputs[0];
-  if (gap->op != Op::Sub || !is_integer(gap.dtype())) return {};
-  const Tensor shift = repeated_along(equal->inputs[1], axis);
-  for (const int side : {0, 1}) {
-    const Tensor other = shift ? repeated_along(gap->inputs[1 - side], axis) : Tensor();
-    if (other && counts_along(gap->inputs[side], axis))
-      return side == 0 ? prim::add(other, shift) : prim::sub(other, shift);
-  }
-  return {};
-}
-
-// `diag` is recorded as a Pad of the flattened matrix.
-OneHot diagonal_in(const Tensor& matrix, int axis) {
-  const Tensor& flat = matrix->inputs[0];
-  const Tensor& diagonal = flat->inputs[0];
-  const std::int64_t side = diagonal.size();
-  if (flat.rank() != 1 || matrix.shape() != Shape{side, side} || flat->attributes.start[0] != 0 ||
-      flat->attributes.step[0] != side + 1)
-    return {};
-  return OneHot{prim::iota(DType::Int64, side), diagonal}.seen_by(
-      [&](const Tensor& x) { return prim::reshape(x, with_one_at(matrix.shape(), axis)); });
-}
-
-// Its ids are empty unless `x` is one.
-OneHot one_hot_along(const Tensor& x, int axis, int depth = kDeepestOneHot) {
-  if (depth == 0 || x.shape()[axis] == 1) return {};
-  const auto operand = [&](int i, int along) {
-    return along < 0 ? OneHot() : one_hot_along(x->inputs[i], along, depth - 1);
-  };
-  switch (x->op) {
-    case Op::Equal: return {ids_compared(x, axis)};
-    case Op::Select:
-      if (graph::known_fill(x->inputs[1]) != 1.0 || !graph::is_zeros(x->inputs[2])) return {};
-      [[fallthrough]];
-    case Op::Cast: {
-      const OneHot inner = operand(0, axis);
-      return inner.scale ? OneHot() : inner;
-    }
-    case Op::Transpose:
-      return operand(0, x->attributes.axes[axis]).seen_by([&](const Tensor& part) {
-        return graph::record_like(x, {part});
-      });
-    case Op::Reshape:
-      if (x->inputs[0]->op == Op::Pad) return diagonal_in(x, axis);
-      return operand(0, axis_after_reshape(x.shape(), x->inputs[0].shape(), axis))
-          .seen_by([&](const Tensor& part) {
-            return prim::reshape(part, with_one_at(x.shape(), axis));
-          });
-    case Op::Mul:
-      for (const int side : {0, 1}) {
-        const Tensor& factor = x->inputs[1 - side];
-        const OneHot inner = factor->op == Op::Broadcast ? operand(side, axis) : OneHot();
-        const Tensor scale = inner.ids && !inner.scale ? repeated_along(factor, axis) : Tensor();
-        if (scale) return {inner.ids, scale};
-      }
-      return {};
-    default: return {};
-  }
+// Then the lookup is a view.
+bool are_even_steps_within(const Tensor& ids, std::int64_t classes) {
+  const auto numbers = progression_of(ids);
+  return numbers && std::min(numbers->first, numbers->last(ids)) >= 0 &&
+         std::max(numbers->first, numbers->last(ids)) < classes;
 }
 
 // A one-hot operand as indices that are in range, and what is left to do to the rows.
@@ -117,10 +34,7 @@ class HotIndices {
       : scale_(hot.scale ? prim::reshape(hot.scale, shape) : Tensor()) {
     const Tensor ids = prim::reshape(hot.ids, shape);
     indices_ = is_float(ids.dtype()) ? prim::cast(ids, DType::Int64) : ids;
-    const auto numbers = progression_of(ids);
-    if (numbers && std::min(numbers->first, numbers->last(ids)) >= 0 &&
-        std::max(numbers->first, numbers->last(ids)) < classes)
-      return;
+    if (are_even_steps_within(ids, classes)) return;
     const Tensor last = prim::full_like(indices_, static_cast<double>(classes - 1));
     indices_ =
         prim::apply(Op::Min, {prim::apply(Op::Max, {indices_, prim::full_like(last, 0)}), last});
@@ -174,7 +88,8 @@ Tensor looked_up(const Tensor& dot, const graph::DotAxes& axes, int side, int ax
   const OneHot hot = one_hot_along(operand, axis);
   if (!hot.ids) return {};
   const std::int64_t classes = operand.shape()[axis];
-  if (side == 1 && classes < kLeastClassesForElements && !progression_of(hot.ids)) return {};
+  if (side == 1 && classes < kLeastClassesForElements && !are_even_steps_within(hot.ids, classes))
+    return {};
 
   // A right operand's ids are repeated for each row of the left one.
   Shape own = without_axis(operand.shape(), axis);
@@ -191,34 +106,7 @@ Tensor looked_up(const Tensor& dot, const graph::DotAxes& axes, int side, int ax
   return prim::cast(indices.gathered(other, repeated, batch), dot.dtype());
 }
 
-// The part of its table that a Gather or Scatter goes to.
-struct EvenSteps {
-  Shape start, step, shape;
-  // The axis of the indices along which they differ, or -1.
-  int axis;
-};
-
-std::optional<EvenSteps> even_steps_of(const Tensor& node) {
-  const Tensor& indices = node->inputs[1];
-  const int batch = node->attributes.batch;
-  const auto numbers = progression_of(indices);
-  if (!numbers || (numbers->axis >= 0 && numbers->axis < batch)) return std::nullopt;
-  const Shape& table = node->inputs[0].shape();
-  const std::int64_t least = std::min(numbers->first, numbers->last(indices));
-  const std::int64_t most = std::max(numbers->first, numbers->last(indices));
-  const std::int64_t shift = most < 0 && node->attributes.wrap_negative ? table[batch] : 0;
-  if (least + shift < 0 || most + shift >= table[batch]) return std::nullopt;
-  EvenSteps steps{Shape(table.size(), 0), Shape(table.size(), 1), table, numbers->axis};
-  steps.start[batch] = numbers->first + shift;
-  if (numbers->step != 0) steps.step[batch] = numbers->step;
-  steps.shape[batch] = numbers->count(indices);
-  return steps;
-}
-
-}  // namespace
-
-Tensor look_up_one_hot(const Tensor& dot) {
-  if (dot->inputs.size() != 2 || dot.dtype() == DType::Bool) return {};
+Tensor looked_up_along_any_axis(const Tensor& dot) {
   const graph::DotAxes axes(*graph::key(dot));
   const int batch = axes.batch_axes;
   Tensor found;
@@ -229,27 +117,72 @@ Tensor look_up_one_hot(const Tensor& dot) {
   return found;
 }
 
-Tensor slice_at_even_steps(const Tensor& gather) {
-  const auto steps = even_steps_of(gather);
-  if (!steps) return {};
-  Shape distinct = gather.shape();
-  for (int axis = gather->attributes.batch; axis < gather->inputs[1].rank(); ++axis) {
-    if (axis != steps->axis) distinct[axis] = 1;
+// What an operand is a reshape of. Its first `front` axes may have been swapped with the rest.
+struct Unshaped {
+  Unshaped(const Tensor& operand, int front) {
+    const std::vector<int>& order = operand->attributes.axes;
+    is_swapped = operand->op == Op::Transpose && !operand->attributes.barrier;
+    for (int i = 0; is_swapped && i < operand.rank(); ++i)
+      is_swapped = order[(i + front) % operand.rank()] == i;
+    source = under_reshapes(is_swapped ? operand->inputs[0] : operand);
   }
-  const Tensor rows = prim::slice(gather->inputs[0], steps->start, steps->step, steps->shape);
-  return prim::broadcast(prim::reshape(rows, distinct), gather.shape());
+
+  Tensor source;
+  bool is_swapped;
+};
+
+// With a right operand that is a matrix cut into more axes, as `eye` is for extracting patches.
+Tensor looked_up_in_matrix(const Tensor& dot, const graph::DotAxes& axes) {
+  const auto [matrix, is_swapped] = Unshaped(dot->inputs[1], axes.k_axes);
+  if (dot->inputs[1].rank() == 2 || matrix.rank() != 2 ||
+      matrix.shape() != (is_swapped ? Shape{axes.n, axes.k} : Shape{axes.k, axes.n}))
+    return {};
+  const Shape rows = graph::joined(graph::part_of(dot.shape(), 0, axes.m_axes), Shape{axes.k});
+  graph::Attributes attributes = dot->attributes;
+  attributes.contracted = 1;
+  const Tensor found = looked_up_along_any_axis(graph::record_like(
+      dot,
+      {prim::reshape(dot->inputs[0], rows), is_swapped ? prim::transpose(matrix, {1, 0}) : matrix},
+      attributes));
+  return found ? prim::reshape(found, dot.shape()) : found;
 }
 
-Tensor pad_at_even_steps(const Tensor& scatter) {
-  // A few rows of a large table are better added where they belong.
-  constexpr std::int64_t kMostZeros = 4;
-  const Tensor& rows = scatter->inputs[2];
-  if (scatter->attributes.fold != Op::Add || !graph::is_zeros(scatter->inputs[0]) ||
-      scatter.size() > kMostZeros * rows.size())
+// With a left operand that counts ids, as a bag of words does. Its one-hot terms are multiplied.
+Tensor looked_up_for_bags(const Tensor& dot, const graph::DotAxes& axes) {
+  // A lookup moves a row in the time that a product takes for this many.
+  constexpr std::int64_t kLeastClassesForEachId = 8;
+  const auto [counts, is_swapped] = Unshaped(dot->inputs[0], axes.m_axes);
+  if (counts->op != Op::Reduce || counts->attributes.fold != Op::Add) return {};
+  const Tensor& hot = counts->inputs[0];
+  const int last = hot.rank() - 1;
+  const std::int64_t classes = hot.shape()[last];
+  if (counts->attributes.axes != std::vector<int>{last - 1} ||
+      classes != (is_swapped ? axes.m : axes.k) ||
+      classes < kLeastClassesForEachId * hot.shape()[last - 1] || !one_hot_along(hot, last).ids)
     return {};
-  const auto steps = even_steps_of(scatter);
-  if (!steps || element_count(steps->shape) != rows.size()) return {};
-  return prim::pad(prim::reshape(rows, steps->shape), steps->start, steps->step, scatter.shape());
+  graph::Attributes attributes = dot->attributes;
+  attributes.contracted = is_swapped ? last : 1;
+  if (!is_swapped) {
+    const Tensor table = prim::reshape(dot->inputs[1], {classes, axes.n});
+    const Tensor rows = graph::record_like(dot, {hot, table}, attributes);
+    return prim::reshape(graph::record_like(counts, {rows}), dot.shape());
+  }
+  Shape rows = hot.shape();
+  rows[last] = axes.n;
+  const Tensor repeated =
+      prim::broadcast(prim::reshape(dot->inputs[1], with_one_at(rows, last - 1)), rows);
+  return prim::reshape(
+      graph::record_like(dot, {with_axes_moved(hot, last, 0), repeated}, attributes), dot.shape());
+}
+
+}  // namespace
+
+Tensor look_up_one_hot(const Tensor& dot) {
+  if (dot->inputs.size() != 2 || dot.dtype() == DType::Bool) return {};
+  const graph::DotAxes axes(*graph::key(dot));
+  Tensor found = axes.batch_axes == 0 ? looked_up_in_matrix(dot, axes) : Tensor();
+  if (axes.batch_axes == 0 && !found) found = looked_up_for_bags(dot, axes);
+  return found ? found : looked_up_along_any_axis(dot);
 }
 
 }  // namespace steppe::compile

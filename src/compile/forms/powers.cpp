@@ -1,7 +1,11 @@
+#include <algorithm>
 #include <cmath>
 
+#include "compile/forms/arranging.h"
 #include "compile/forms/forms.h"
+#include "graph/interpreter.h"
 #include "graph/prim.h"
+#include "graph/traverse.h"
 
 namespace steppe::compile {
 namespace {
@@ -10,6 +14,7 @@ using graph::Op;
 
 // The error grows by half a unit in the last place for each factor.
 constexpr double kLargestExponent = 16;
+constexpr int kDeepestExponent = 8;
 
 Tensor whole_power(const Tensor& base, int exponent) {
   if (exponent <= 1) return exponent == 1 ? base : prim::full_like(base, 1);
@@ -41,13 +46,43 @@ Tensor with_known_base(double base, const Tensor& exponent) {
   return prim::cast(prim::apply(Op::Exp, {scaled}), exponent.dtype());
 }
 
+bool needs_no_input(const Tensor& x, int depth = kDeepestExponent) {
+  if (x->op == Op::Constant || x->op == Op::Iota) return true;
+  return depth > 0 && (graph::is_elementwise(x->op) || graph::is_view(x->op)) &&
+         std::ranges::all_of(x->inputs,
+                             [&](const Tensor& input) { return needs_no_input(input, depth - 1); });
+}
+
+// As in `x[..., None] ** arange(n)`, and in its gradient.
+Tensor with_known_exponents(const Tensor& base, const Tensor& exponents) {
+  const int last = base.rank() - 1;
+  const std::int64_t count = last < 0 ? 0 : base.shape()[last];
+  if (exponents->op != Op::Broadcast || count < 2 || static_cast<double>(count) > kLargestExponent)
+    return {};
+  const Tensor distinct = unrepeated(exponents);
+  if (distinct.size() != count || distinct.shape()[last] != count ||
+      unrepeated(base).shape()[last] > 1 || !needs_no_input(distinct))
+    return {};
+  const graph::Array values = graph::interpret({{}, {prim::cast(distinct, DType::Float64)}}, {})[0];
+  const Tensor column = prim::slice_axis(base, last, 0, 1);
+  const Tensor x = prim::reshape(column, graph::part_of(base.shape(), 0, last));
+  Tensors powers;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Tensor power = with_known_exponent(x, values.as<double>()[i]);
+    if (!power) return {};
+    powers.push_back(prim::reshape(power, column.shape()));
+  }
+  return prim::concat(powers, last);
+}
+
 }  // namespace
 
 Tensor multiply_out_power(const Tensor& power) {
   if (const auto exponent = graph::known_fill(power->inputs[1]))
     return with_known_exponent(power->inputs[0], *exponent);
   const auto base = graph::known_fill(power->inputs[0]);
-  return base ? with_known_base(*base, power->inputs[1]) : Tensor();
+  return base ? with_known_base(*base, power->inputs[1])
+              : with_known_exponents(power->inputs[0], power->inputs[1]);
 }
 
 }  // namespace steppe::compile

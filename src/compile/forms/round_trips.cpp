@@ -97,23 +97,20 @@ Tensor undo_join(const Tensor& slice) {
   return unpads ? join->inputs[0] : Tensor();
 }
 
-Tensor fold_without_stacking(const Tensor& fold) {
-  // A chain reads all the parts side by side, and adds them in turn.
-  constexpr std::size_t kMostParts = 64;
-  const Tensor& stack = fold->inputs[0];
-  const int axis = stack->attributes.axis;
-  if (stack->op != Op::Concat || is_half(stack.dtype()) || fold.shape()[axis] > 1 ||
-      stack.shape()[axis] != std::ssize(stack->inputs) || stack->inputs.size() > kMostParts ||
-      stack->inputs[0].size() <= kMostPackedElements)
-    return {};
-  // The parts keep the shape that they were made in, so that one chain makes and folds them.
-  const Shape& shape = under_reshapes(stack->inputs[0]).shape();
-  Tensor total;
-  for (const Tensor& part : stack->inputs) {
-    const Tensor term = prim::reshape(part, shape);
-    total = total ? prim::apply(fold->attributes.fold, {total, term}) : term;
+// As the gradients of `flip` and of a slice of a slice.
+Tensor join_pads(const Tensor& pad) {
+  const Tensor& inner = pad->inputs[0];
+  Shape start = pad->attributes.start;
+  Shape step = pad->attributes.step;
+  // With no room for zeros it can only reverse axes, which is its own inverse.
+  if (pad.shape() == inner.shape()) return prim::slice(inner, start, step, pad.shape());
+  if (inner->op != Op::Pad) return {};
+  const Tensor& source = inner->inputs[0];
+  for (int axis = 0; axis < pad.rank(); ++axis) {
+    start[axis] += inner->attributes.start[axis] * step[axis];
+    step[axis] = source.shape()[axis] > 1 ? step[axis] * inner->attributes.step[axis] : 1;
   }
-  return graph::record_like(fold, {prim::reshape(total, stack->inputs[0].shape())});
+  return prim::pad(source, start, step, pad.shape());
 }
 
 }  // namespace steppe::compile

@@ -39,11 +39,18 @@ Tensor broadcast_product(Generator& g, const Tensor& x) {
 Tensor one_hot_product(Generator& g, const Tensor& x) {
   if (g.theme.is_wild) return {};
   const DType dtype = g.theme.real;
-  const std::int64_t classes = g.one_of({2, 5, 33});
+  const std::int64_t classes = g.one_of({2, 5, 17, 65});
   const Shape batch = short_axes(g, g.number(0, 1));
   const Tensor ids = g.indices(graph::joined(batch, Shape{g.number(1, 6)}), classes + 1);
   Tensor hot;
-  switch (g.number(0, 5)) {
+  switch (g.number(0, 7)) {
+    case 4: hot = sum(one_hot(g.indices({3, 2}, classes + 1), classes, -1, dtype), 1); break;
+    case 5: {
+      const Tensor cut = reshape(eye(6, 6, 0, dtype), g.one_of({Shape{2, 3, 6}, Shape{6, 2, 3}}));
+      const Tensor values =
+          tanh(g.weight(graph::joined(Shape{4}, graph::part_of(cut.shape(), 0, 2))));
+      return prim::dot(values, cut, 0, 2);
+    }
     case 0: hot = eye(classes, classes + g.number(-1, 1), g.number(-1, 1), dtype); break;
     case 1: hot = diag(tanh(g.weight({classes}))); break;
     case 2: hot = one_hot(ids, classes, -1, dtype) * tanh(g.weight({ids.shape().back(), 1})); break;
@@ -102,12 +109,18 @@ Tensor folded_stack(Generator& g, const Tensor& x) {
   const int axis = static_cast<int>(g.number(0, 2));
   const Tensor all =
       stack({real_of(g, x, shape), real_of(g, g.any(), shape), g.weight(shape)}, axis);
-  return g.one_in(2) ? mean(all, axis) : max(all, axis);
+  switch (g.number(0, 3)) {
+    case 0: return mean(all, axis);
+    case 1: return max(all, axis);
+    case 2: return mean(all * g.weight({all.shape()[1], all.shape()[2]}), g.axis_of(all));
+    default: return matmul(all, g.weight({all.shape()[2]}));
+  }
 }
 
 Tensor known_power(Generator& g, const Tensor& x) {
   const Tensor base = real_of(g, x, short_axes(g, 2));
   if (g.one_in(4)) return power(g.one_of({0.5, 2.0, 10.0}), tanh(base));
+  if (g.one_in(4)) return power(expand_dims(tanh(base), {-1}), prim::iota(base.dtype(), 4));
   const double exponent = g.one_of({0.0, 4.0, 5.0, 7.0, -2.0, -3.0, 1.5, -0.5, -2.5});
   return power(exponent == std::floor(exponent) ? tanh(base) + 1.5 : abs(base) + 0.5, exponent);
 }

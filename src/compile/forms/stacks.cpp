@@ -1,0 +1,93 @@
+#include <algorithm>
+
+#include "compile/forms/arranging.h"
+#include "compile/forms/forms.h"
+#include "graph/prim.h"
+
+namespace steppe::compile {
+namespace {
+
+using graph::Op;
+
+// A chain reads all the parts side by side.
+constexpr std::int64_t kMostStackedParts = 64;
+// Work on a stack is done again for each part, which only a few repay.
+constexpr std::int64_t kMostPartsWithWork = 8;
+constexpr int kDeepestWorkOnStack = 3;
+constexpr int kNoStack = -2;
+constexpr int kOnlyRepeats = -1;
+
+// Smaller parts are better packed.
+bool is_stack(const Tensor& x) {
+  return x->op == Op::Concat && !is_half(x.dtype()) &&
+         x.shape()[x->attributes.axis] == std::ssize(x->inputs) &&
+         std::ssize(x->inputs) <= kMostStackedParts && x->inputs[0].size() > kMostPackedElements;
+}
+
+// The axis of the stacks from which, with broadcasts, a few element-wise ops make `x`.
+int axis_of_stacks(const Tensor& x, int depth = kDeepestWorkOnStack) {
+  if (x->op == Op::Broadcast) return kOnlyRepeats;
+  if (is_stack(x)) return x->attributes.axis;
+  if (depth == 0 || !graph::is_elementwise(x->op)) return kNoStack;
+  int axis = kOnlyRepeats;
+  for (const Tensor& input : x->inputs) {
+    const int own = axis_of_stacks(input, depth - 1);
+    if (own == kNoStack || (own >= 0 && axis >= 0 && own != axis)) return kNoStack;
+    axis = std::max(axis, own);
+  }
+  return axis;
+}
+
+// Without the axis, as the parts were made, so that one chain makes and uses them.
+Tensor part_at(const Tensor& x, int axis, std::int64_t index) {
+  if (!graph::is_elementwise(x->op)) {
+    Shape shape = x.shape();
+    shape.erase(shape.begin() + axis);
+    return prim::reshape(prim::slice_axis(x, axis, index, 1), shape);
+  }
+  Tensors inputs;
+  for (const Tensor& input : x->inputs) inputs.push_back(part_at(input, axis, index));
+  return graph::record_like(x, std::move(inputs));
+}
+
+}  // namespace
+
+Tensor fold_without_stacking(const Tensor& fold) {
+  const Tensor& terms = fold->inputs[0];
+  const int axis = axis_of_stacks(terms);
+  if (axis < 0 || is_half(fold.dtype())) return {};
+  const std::int64_t count = terms.shape()[axis];
+  const bool folds_parts = fold.shape()[axis] == 1;
+  // Along another axis than the last, the parts of a stack cost nothing to write or to read.
+  const bool is_interleaved = axis == terms.rank() - 1 && count <= kMostPartsWithWork;
+  if (!is_interleaved && !(folds_parts && is_stack(terms))) return {};
+
+  const auto folded = [&](const Tensor& part) {
+    return graph::record_like(fold, {prim::reshape(part, with_one_at(terms.shape(), axis))});
+  };
+  Tensor total;
+  Tensors totals;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Tensor part = part_at(terms, axis, i);
+    if (!folds_parts) totals.push_back(folded(part));
+    if (folds_parts) total = total ? prim::apply(fold->attributes.fold, {total, part}) : part;
+  }
+  return folds_parts ? folded(total) : prim::concat(totals, axis);
+}
+
+// A stack along the last axis times a vector.
+Tensor weigh_without_stacking(const Tensor& dot) {
+  const Tensor& stack = dot->inputs[0];
+  const Tensor& weights = dot->inputs[1];
+  const int last = stack.rank() - 1;
+  if (dot->inputs.size() != 2 || !is_stack(stack) || stack->attributes.axis != last ||
+      dot->attributes.batch != 0 || dot->attributes.contracted != 1 ||
+      dot->attributes.fold != Op::Identity || weights.size() != stack.shape()[last] ||
+      weights.size() > kMostPartsWithWork || !is_float(dot.dtype()))
+    return {};
+  const Tensor terms =
+      prim::mul(stack, prim::broadcast(prim::reshape(weights, {weights.size()}), stack.shape()));
+  return prim::reshape(prim::reduce(Op::Add, terms, {last}), dot.shape());
+}
+
+}  // namespace steppe::compile
