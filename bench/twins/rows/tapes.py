@@ -106,9 +106,12 @@ ARRANGEMENTS = [
 ]
 DECORATORS = [
     Twin("step decorated", persistent),
-    Twin("no decorator", partial(persistent, None)),
-    Twin("forward pass decorated", partial(persistent, "forward")),
-    Twin("loss read before gradient", partial(persistent, None, read_loss=True), 1.45),
+    # In place of the step, the model, the loss and the two optimizers have a trace each.
+    Twin("no decorator", partial(persistent, None), extra_traces=3),
+    Twin("forward pass decorated", partial(persistent, "forward"), extra_traces=3),
+    Twin(
+        "loss read before gradient", partial(persistent, None, read_loss=True), 1.45, extra_traces=3
+    ),
 ]
 NUMBERS = [
     Twin("rate and step as tensors", partial(scheduled, ops.array)),
