@@ -62,7 +62,7 @@ def replayed(method: Method, convert: Conversion, *, may_run: bool = False) -> M
             return method(self, *args, **kwargs)
         try:
             call = _Call(method, self, (args, kwargs), convert)
-        except _Unsuited:
+        except (_Unsuited, AttributeError):  # Keras explains an object that is not initialised.
             call = None
         if call is None or not (
             replay := _shortcuts_of(self, method).replay_for(call, call.tensors)
@@ -121,6 +121,7 @@ class _Call:
             None if context is None else tuple(context.items()),
             getattr(state.get("autocast_scope"), "dtype", False),
             _engine.promotion_rule(),
+            _engine.config.device(),
         )
 
     @staticmethod

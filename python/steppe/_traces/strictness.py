@@ -76,6 +76,7 @@ def _is_harmless(function: types.BuiltinFunctionType) -> bool:
     else:
         name = function.__name__
         classes = owner.__mro__ if isinstance(owner, type) else ()
-        module = next(c for c in (*classes, *type(owner).__mro__) if name in vars(c)).__module__
+        definers = [c for c in (*classes, *type(owner).__mro__) if name in vars(c)]
+        module = definers[0].__module__ if definers else ""
     is_known = str(module).partition(".")[0] in _STATELESS
     return is_known and not (module == "builtins" and function.__name__ in _IRREVOCABLE)
