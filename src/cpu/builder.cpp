@@ -99,6 +99,11 @@ void Builder::emit_at(int depth, std::unique_ptr<Step> step, const std::string& 
   steps_.push_back(std::move(step));
 }
 
+void Builder::add_undo(int first_step, const Block& block) {
+  add_body("if a step fails:", block, 0);
+  plan_.undos.emplace_back(first_step, take_steps(block));
+}
+
 Plan Builder::finish() {
   plan_.shared_bytes = assign_offsets(kSharedSlot)[0];
   plan_.local_bytes = assign_offsets(kLocalSlot)[0];

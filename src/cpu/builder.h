@@ -22,6 +22,8 @@ std::string threads_note(int parts);
 // Everything that a built program consists of.
 struct Plan : lowering::Outline {
   Steps steps;
+  // Each takes back a write to a variable, if a step from the one with that number on fails.
+  std::vector<std::pair<int, Steps>> undos;
   // Only for a FencedWorkspace.
   std::vector<std::int64_t> buffer_bytes;
   std::vector<std::uint64_t> constants;
@@ -72,6 +74,8 @@ class Builder final : public lowering::Builder {
   }
   // In an outer scope, the step runs before the loop that is being built there.
   void emit_at(int depth, std::unique_ptr<Step> step, const std::string& text);
+  int step_count() const { return static_cast<int>(steps_.size()); }
+  void add_undo(int first_step, const Block& block);
   Steps take_steps(const Block& block) { return lowering::take_from(steps_, block); }
 
   Plan finish();

@@ -133,9 +133,17 @@ class CpuExecutable final : public runtime::Executable {
     for (std::byte* result : results) frame.slot(slot++).address = result;
 
     const Steps& steps = plan_.steps;
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      if (interruptible && i <= plan_.first_write) graph::check_interrupt();
-      frame.run(*steps[i]);
+    std::size_t i = 0;
+    try {
+      for (; i < steps.size(); ++i) {
+        if (interruptible && i <= plan_.first_write) graph::check_interrupt();
+        frame.run(*steps[i]);
+      }
+    } catch (...) {
+      for (auto undo = plan_.undos.rbegin(); undo != plan_.undos.rend(); ++undo) {
+        if (undo->first <= steps[i]->number) frame.run(undo->second);
+      }
+      throw;
     }
   }
 

@@ -10,6 +10,7 @@
 #include "cpu/loops.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
+#include "cpu/steps/slices.h"
 #include "graph/primitive.h"
 
 namespace steppe::cpu {
@@ -60,7 +61,23 @@ class CpuWalk final : public lowering::Walk {
     }
   }
 
+  // They come last, so that what they put back is kept until then.
+  void emit_undos() {
+    for (const auto& [update, inputs, first_step] : overwritten_) {
+      builder_.enter({ScopeKind::Branch});
+      emit_block_move(builder_, *key(update), inputs, inputs[0], inputs[1], BlockMode::Write);
+      builder_.add_undo(first_step, builder_.leave());
+    }
+  }
+
  private:
+  // An UpdateSlice's operands, with the old block for the new one, which exists from that step on.
+  struct Overwritten {
+    Tensor update;
+    Places inputs;
+    int first_step;
+  };
+
   void emit_entry(const Tensors& entry) override {
     const Tensor& node = entry[0];
     if (graph::is_elementwise(node->op)) return emit_group(entry);
@@ -154,6 +171,14 @@ class CpuWalk final : public lowering::Walk {
     cpu::emit_copy_unless_same(builder_, from, to);
   }
 
+  void prepare_undo(const Tensor& update) override {
+    Places inputs;
+    for (const Tensor& input : update->inputs) inputs.push_back(place_of(input));
+    inputs[1] = builder_.allocate(update->inputs[1].spec());
+    emit_block_move(builder_, *key(update), inputs, inputs[0], inputs[1], BlockMode::Read);
+    overwritten_.push_back({update, std::move(inputs), builder_.step_count()});
+  }
+
   void after_entry(const Tensors& entry) override {
     for (const Tensor& scatter : abilities().checked_scatters) {
       const Tensor& indices = scatter->inputs[1];
@@ -165,6 +190,7 @@ class CpuWalk final : public lowering::Walk {
   Builder& builder_;
   NodeMap<Tensors> sums_of_;
   NodeMap<Place> totals_;
+  std::vector<Overwritten> overwritten_;
 };
 
 }  // namespace
@@ -173,7 +199,9 @@ void Builder::lower(const graph::Graph& graph, const Places& parameters, const S
   const auto schedule =
       compile::delay_updates(compile::schedule(graph, /*updates_last=*/!scope(depth()).is_loop()),
                              /*atomic=*/!is_in_loop());
-  CpuWalk(*this, graph, schedule, sinks).run(parameters);
+  CpuWalk walk(*this, graph, schedule, sinks);
+  walk.run(parameters);
+  walk.emit_undos();
 }
 
 void Builder::emit_delivery(const Place& from, const Sink& to) {

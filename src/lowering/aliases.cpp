@@ -11,11 +11,6 @@ namespace {
 using graph::key;
 using graph::Op;
 
-Shape long_axes(Shape shape) {
-  std::erase(shape, 1);
-  return shape;
-}
-
 Alias alias_of_view(const Tensor& view, Alias alias) {
   const Tensor& operand = view->inputs[0];
   const graph::Attributes& a = view->attributes;
@@ -116,6 +111,11 @@ std::optional<Takeover> takeover_of_result(const graph::Node& node, int result,
 Tensor under_views(Tensor value) {
   while (graph::is_view(value->op)) value = value->inputs[0];
   return value;
+}
+
+Shape long_axes(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
 }
 
 Box whole_box(const Shape& shape) { return {Shape(shape.size(), 0), shape}; }

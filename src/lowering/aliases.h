@@ -12,6 +12,8 @@ namespace steppe::lowering {
 // The node that `value` is, or is a view of.
 Tensor under_views(Tensor value);
 
+// Without those of length 1.
+Shape long_axes(Shape shape);
 Box whole_box(const Shape& shape);
 bool overlap(const Box& a, const Box& b);
 bool contains(const Box& outer, const Box& inner);

@@ -37,7 +37,8 @@ Destinations::Destinations(Builder& builder, const graph::Graph& graph,
   const bool is_atomic = !builder.is_in_loop();
   const std::size_t first_safe =
       compile::first_safe_entry(schedule, is_atomic, abilities.checked_scatters);
-  if (abilities.takes_donations) donations_ = Donations(graph, schedule, sinks, first_safe);
+  if (abilities.takes_donations)
+    donations_ = Donations(graph, schedule, sinks, first_safe, /*can_undo=*/builder.depth() == 0);
   claim_overwrites(graph, schedule, sinks, is_atomic, first_safe);
   // A value would rather lie in its own order than in that of a view.
   for (const bool views : {false, true}) {

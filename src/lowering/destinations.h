@@ -15,7 +15,8 @@ struct Abilities {
   // A kernel stores a value in several places and in any layout at no further cost, and reads all
   // of an element's operands before it stores any.
   bool stores_anywhere = false;
-  // Its updates, loops and branches can work in an operand's memory, whatever its layout.
+  // Its updates, loops and branches can work in an operand's memory, whatever its layout, and it
+  // can undo an update.
   bool takes_donations = false;
   // A product may overwrite a variable, since it does not run after a failed check.
   bool can_skip_products = true;

@@ -14,8 +14,8 @@ using graph::Op;
 class Donations::Search {
  public:
   Search(Donations& found, const graph::Graph& graph, const std::vector<Tensors>& schedule,
-         const Sinks& sinks, std::size_t first_safe_entry)
-      : found_(found), first_safe_entry_(first_safe_entry) {
+         const Sinks& sinks, std::size_t first_safe_entry, bool can_undo)
+      : found_(found), first_safe_entry_(first_safe_entry), can_undo_(can_undo) {
     for (std::size_t entry = 0; entry < schedule.size(); ++entry) {
       for (const Tensor& node : schedule[entry]) note_reads_of(node, entry);
     }
@@ -114,8 +114,13 @@ class Donations::Search {
     const Box written = alias.part(base.shape(), takeover.written).box;
     // A branch makes its own checks before it writes.
     const bool is_safe = entry + (node->op == Op::Cond ? 1 : 0) >= first_safe_entry_;
+    // A view that reshapes by copying would be written back later, which nothing undoes.
+    const bool is_undoable = can_undo_ && node->op == Op::UpdateSlice &&
+                             2 * node->inputs[1].size() <= base.size() && alias.in_order &&
+                             (alias.box.count == alias.owner.shape() ||
+                              long_axes(alias.box.count) == long_axes(base.shape()));
     if (base.size() == 0 || alias.repeats || saved_.contains(key(base)) ||
-        !may_write(alias.owner, written, is_safe))
+        !may_write(alias.owner, written, is_safe || is_undoable))
       return false;
 
     std::vector<Read>& reads = reads_[key(alias.owner)];
@@ -143,6 +148,7 @@ class Donations::Search {
     }
     Grants& grants = found_.grants_[key(node)];
     grants.takeovers.push_back(takeover);
+    grants.needs_undo = !is_safe && alias.owner->op == Op::Parameter;
     for (const Tensor& value : to_save) {
       saved_.insert(key(value));
       grants.saved.push_back(value);
@@ -160,6 +166,7 @@ class Donations::Search {
 
   Donations& found_;
   std::size_t first_safe_entry_;
+  bool can_undo_;
   graph::NodeMap<std::vector<Read>> reads_;
   graph::NodeMap<std::vector<Box>> writable_;
   graph::NodeMap<Tensors> results_;
@@ -167,14 +174,14 @@ class Donations::Search {
 };
 
 Donations::Donations(const graph::Graph& graph, const std::vector<Tensors>& schedule,
-                     const Sinks& sinks, std::size_t first_safe_entry) {
+                     const Sinks& sinks, std::size_t first_safe_entry, bool can_undo) {
   const auto may_update = [](const Tensors& entry) {
     const Op op = entry[0]->op;
     return graph::primitive(op).updates_in_place ||
            (graph::has_several_results(op) && !takeovers_of(*key(entry[0])).empty());
   };
   if (std::ranges::any_of(schedule, may_update))
-    Search(*this, graph, schedule, sinks, first_safe_entry);
+    Search(*this, graph, schedule, sinks, first_safe_entry, can_undo);
 }
 
 const Donations::Grants* Donations::of(const Tensor& node) const {

@@ -12,13 +12,16 @@ class Donations {
     std::vector<Takeover> takeovers;
     // Small views of what is overwritten that are still to be read. They are copied first.
     Tensors saved;
+    // Whether it writes to a variable while a step that can fail is still to come.
+    bool needs_undo = false;
   };
 
   // None.
   Donations() = default;
-  // The parameters that the sinks overwrite may be written from `first_safe_entry` on.
+  // The parameters that the sinks overwrite may be written from `first_safe_entry` on, or with
+  // `can_undo` by any UpdateSlice.
   Donations(const graph::Graph& graph, const std::vector<Tensors>& schedule, const Sinks& sinks,
-            std::size_t first_safe_entry);
+            std::size_t first_safe_entry, bool can_undo);
 
   const Aliases& aliases() const { return aliases_; }
   // Null if the node has none.

@@ -73,6 +73,7 @@ void Walk::accept_donations(const Tensor& node) {
   const Donations::Grants* const grants = destinations_.donations().of(node);
   if (grants == nullptr) return;
   for (const Tensor& view : grants->saved) saved_[key(view)] = copy_of(builder_, locate(view));
+  if (grants->needs_undo) return prepare_undo(node);
   for (const Takeover& takeover : grants->takeovers) {
     const Alias alias = destinations_.donations().aliases().of(node->inputs[takeover.operand]);
     if (alias.owner->op == Op::Parameter) builder_.begin_writes();

@@ -58,6 +58,8 @@ class Walk {
   virtual void emit_copy_unless_same(const Place& from, const Place& to) {
     builder_.emit_delivery(from, {to});
   }
+  // Keeps what an UpdateSlice is about to overwrite, to put it back if a later step fails.
+  virtual void prepare_undo(const Tensor& /*update*/) {}
   virtual void after_entry(const Tensors& /*entry*/) {}
 
   const Place& place_of(const Tensor& value);

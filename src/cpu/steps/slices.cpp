@@ -1,5 +1,5 @@
 // The steps that move a block whose place may be known only at run time.
-#include "graph/primitives/slices.h"
+#include "cpu/steps/slices.h"
 
 #include <cstring>
 
@@ -8,6 +8,7 @@
 #include "cpu/steps/kernel.h"
 #include "graph/message.h"
 #include "graph/primitives/indexing.h"
+#include "graph/primitives/slices.h"
 #include "runtime/thread_pool.h"
 
 namespace steppe::cpu {
@@ -70,9 +71,10 @@ class BlockMove {
   std::vector<Axis> axes_;
 };
 
-// Between `part` and the node's block within `whole`.
+}  // namespace
+
 void emit_block_move(Builder& builder, const graph::Node& node, const Places& inputs,
-                     const Place& whole, const Place& part) {
+                     const Place& whole, const Place& part, BlockMode mode) {
   constexpr double kBytesPerCycle = 16;
   const std::int64_t bytes = part.spec().bytes();
   if (bytes == 0) return;
@@ -84,9 +86,9 @@ void emit_block_move(Builder& builder, const graph::Node& node, const Places& in
     shifts.emplace_back(builder.use(offset), window.shifts[i]);
     at += " at " + to_string(offset);
   }
-  const bool writes = node.op == graph::Op::UpdateSlice;
-  const BlockMove move(part.dtype, node.attributes.fold == graph::Op::Add,
-                       writes ? part.layout : window.layout, writes ? window.layout : part.layout);
+  const bool writes = mode != BlockMode::Read;
+  const BlockMove move(part.dtype, mode == BlockMode::Add, writes ? part.layout : window.layout,
+                       writes ? window.layout : part.layout);
   const Place block = whole.with(window.layout);
   const int parts = builder.parts_for(static_cast<double>(bytes) / kBytesPerCycle);
   builder.count_elements(element_count(part.shape()));
@@ -106,8 +108,6 @@ void emit_block_move(Builder& builder, const graph::Node& node, const Places& in
                                        threads_note(parts)));
 }
 
-}  // namespace
-
 void emit_copy_unless_same(Builder& builder, const Place& from, const Place& to) {
   if (from == to) return;
   if (!from.is_dense() || !to.is_dense() || builder.is_in_loop())
@@ -123,7 +123,7 @@ void emit_copy_unless_same(Builder& builder, const Place& from, const Place& to)
 Place emit_slice_at(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
                     const Sink* sink) {
   Place out = dense_destination(builder, node.spec, sink);
-  emit_block_move(builder, node, inputs, inputs[0], out);
+  emit_block_move(builder, node, inputs, inputs[0], out, BlockMode::Read);
   return out;
 }
 
@@ -139,7 +139,8 @@ Place emit_update_slice(Builder& builder, const graph::Node& node, const std::ve
       emit_add(builder, inputs[0], out);
     }
   }
-  emit_block_move(builder, node, inputs, out, inputs[1]);
+  emit_block_move(builder, node, inputs, out, inputs[1],
+                  node.attributes.fold == graph::Op::Add ? BlockMode::Add : BlockMode::Write);
   return out;
 }
 
