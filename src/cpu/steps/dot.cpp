@@ -52,6 +52,22 @@ Place to_matrix(Builder& builder, const Place& place, int batch_axes, int row_ax
   return as_matrix(copy, batch_axes, rows, columns).value();
 }
 
+// Matrices that lie interleaved, along their batch, are transposed together. Each alone would be
+// read an element at a time.
+Place one_after_another(Builder& builder, const Place& matrices) {
+  const Shape &shape = matrices.shape(), &strides = matrices.strides();
+  const auto is_adjacent = [&](std::size_t axis) { return shape[axis] > 1 && strides[axis] == 1; };
+  const std::size_t rows = shape.size() - 2;
+  bool lies_along_batch = false;
+  for (std::size_t axis = 0; axis < rows; ++axis)
+    lies_along_batch = lies_along_batch || is_adjacent(axis);
+  const bool copies = lies_along_batch && !is_adjacent(rows) && !is_adjacent(rows + 1) &&
+                      matrices.layout.distinct_elements() == element_count(shape);
+  if (!copies) return matrices;
+  return strides[rows] < strides.back() ? transposed(in_c_order(builder, transposed(matrices)))
+                                        : in_c_order(builder, matrices);
+}
+
 Place matrix_in_runs(const Place& place, const DotAxes& axes, const OperandInRuns& runs) {
   return place.with(
       {graph::joined(graph::part_of(place.shape(), 0, axes.batch_axes), Shape{axes.m, axes.k}),
@@ -131,6 +147,8 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
   Place b = to_matrix(builder, inputs[1], axes.batch_axes, axes.k_axes);
   if (!a_runs && (!is_float(a.dtype) || multiplies_side_by_side(a, b)))
     return emit_untiled(builder, node, a, b, inputs, sink);
+  if (!a_runs) a = one_after_another(builder, a);
+  b = one_after_another(builder, b);
 
   // Vectors run along the result's adjacent elements. Where those are down its columns, the
   // transposed product is computed instead, as it is for one column that `a` lies along.
