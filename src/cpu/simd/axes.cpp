@@ -120,7 +120,7 @@ __attribute__((flatten)) void cumsum_each_column(const MatrixView& given, void* 
   const auto step = [&](Totals& totals, int64_t row, int64_t column, int64_t count) {
     const Vec<T> terms =
         load_first(static_cast<const T*>(in.data) + row * in.row_stride + column, count);
-    T* const out = static_cast<T*>(sums) + row * in.columns + column;
+    T* const out = static_cast<T*>(sums) + row * in.row_stride + column;
     if constexpr (kParts == 1) {
       store_first(out, totals.parts[0] += terms, count);
     } else {

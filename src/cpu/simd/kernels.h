@@ -101,7 +101,7 @@ struct AxisKernels {
   Fold fold_each_row, fold_each_column;
   // Over fewer than 2^30 elements. Null for elements of under four bytes.
   ArgMax arg_max_each_row, arg_max_each_column;
-  // The result is in C order. Floats are added one after another, in float64.
+  // Floats are added in turn, in float64. Rows give C order, and columns the input's row stride.
   Cumsum cumsum_each_row, cumsum_each_column;
 };
 

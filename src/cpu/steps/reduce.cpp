@@ -73,6 +73,10 @@ struct AxisWork {
   }
 };
 
+int parts_to_visit(const Builder& builder, const Place& place) {
+  return builder.parts_for(static_cast<double>(element_count(place.shape())) / kElementsPerCycle);
+}
+
 // The place as (outer, length, inner), with the last of those axes that is longer than 1 adjacent.
 Place as_lanes(Builder& builder, const Place& place, const Lanes& lanes) {
   const Shape shape{lanes.outer, lanes.length, lanes.inner};
@@ -122,9 +126,8 @@ void emit_rows(Builder& builder, const AxisWork& work, const Place& in, const Pl
 
 // Each lane is a column of one of several matrices.
 void emit_columns(Builder& builder, const AxisWork& work, const Place& in, const Place& out) {
-  const int parts =
-      builder.parts_for(static_cast<double>(element_count(in.shape())) / kElementsPerCycle);
-  const bool by_matrix = in.shape()[0] >= parts || work.op == Op::Cumsum;
+  const int parts = parts_to_visit(builder, in);
+  const bool by_matrix = in.shape()[0] >= parts;
   builder.emit(
       make_step([=, shape = in.shape(), strides = in.layout.strides, from = builder.use(in),
                  to = builder.use(out), size = size_of(in.dtype), out_size = size_of(out.dtype),
@@ -143,6 +146,31 @@ void emit_columns(Builder& builder, const AxisWork& work, const Place& in, const
         });
       }),
       work.describe(in, out, parts));
+}
+
+// One matrix with too few columns to share out. Each thread folds some of its rows, and the
+// results are folded in order.
+void emit_in_shares(Builder& builder, const AxisWork& work, const Place& in, const Place& out,
+                    int parts) {
+  const std::int64_t length = in.shape()[1], columns = in.shape()[2], stride = in.strides()[1];
+  builder.need_scratch(out.spec().bytes());
+  builder.emit(make_step([=, from = builder.use(in), to = builder.use(out),
+                          size = size_of(in.dtype)](const Frame& frame) {
+                 runtime::parallel(parts, [&](int part) {
+                   const Range share = runtime::share_of(length, part, parts);
+                   const std::byte* const start = frame[from] + share.begin * stride * size;
+                   AxisWork{work.op, work.fold, work.kernels}.on(
+                       columns == 1 ? MatrixView{start, 1, share.size(), 0, 1}
+                                    : MatrixView{start, share.size(), columns, stride, 1},
+                       frame.scratch(part), columns == 1);
+                 });
+                 for (int part = 0; part < parts; ++part) {
+                   work.kernels->fold_each_column(work.fold,
+                                                  {frame.scratch(part), 1, columns, columns, 1},
+                                                  frame[to], work.accumulate || part > 0);
+                 }
+               }),
+               work.describe(in, out, parts));
 }
 
 // A product of floats is taken in float64, so that it overflows only if its result does.
@@ -174,7 +202,11 @@ Place emit_along(Builder& builder, Op op, Op fold, const Place& in, int first, i
   work.accumulate = op == Op::Reduce && work.fold == Op::Add && !side_by_side && sink != nullptr &&
                     sink->accumulates() && sink->place.layout.is_c_order();
   Place out = work.accumulate ? sink->place : dense_destination(builder, spec, sink);
-  Place terms = side_by_side ? in : as_lanes(builder, in, lanes);
+  Place terms =
+      side_by_side
+          ? in
+          : as_lanes(builder, op == Op::Cumsum && lanes.inner > 1 ? in_c_order(builder, in) : in,
+                     lanes);
   // Each of a few long columns becomes a row.
   if (op == Op::ArgMax && !side_by_side && lanes.inner > 1 &&
       2 * lanes.inner <= work.kernels->lanes) {
@@ -182,8 +214,12 @@ Place emit_along(Builder& builder, Op op, Op fold, const Place& in, int first, i
     terms = as_lanes(builder, rows, Lanes::along(rows.spec(), 2, 2));
   }
   builder.count_elements(element_count(in.shape()));
+  const int parts = parts_to_visit(builder, in);
   if (side_by_side) {
     emit_side_by_side(builder, work, lanes, first, terms, out);
+  } else if (op == Op::Reduce && parts > 1 && lanes.outer == 1 &&
+             lanes.inner < parts * work.kernels->lanes) {
+    emit_in_shares(builder, work, terms, out, parts);
   } else {
     (terms.shape()[2] == 1 ? emit_rows : emit_columns)(builder, work, terms, out);
   }

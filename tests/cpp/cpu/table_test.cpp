@@ -117,8 +117,9 @@ Tensors along_every_axis(const Tensors& x) {
 
 TEST_P(KernelTable, WorksAlongShortAndLongAxes) {
   for_each_dtype([&](DType dtype) {
-    for (const Shape& shape : {Shape{301, 2}, Shape{67, 3}, Shape{19, 5}, Shape{37, 3, 3},
-                               Shape{9, 70, 2}, Shape{11, 1100}, Shape{17, 21}}) {
+    for (const Shape& shape :
+         {Shape{301, 2}, Shape{67, 3}, Shape{19, 5}, Shape{37, 3, 3}, Shape{9, 70, 2},
+          Shape{11, 1100}, Shape{17, 21}, Shape{22001, 3}, Shape{1, 66001}, Shape{170, 401}}) {
       const Array x = random_array(random_, {dtype, shape}, is_float(dtype) ? 0.9 : 0,
                                    is_float(dtype)        ? 1.1
                                    : dtype == DType::Bool ? 1.1
@@ -175,6 +176,17 @@ TEST_P(KernelTable, MultipliesSmallMatrices) {
           << name_of(dtype) << to_string(size);
     }
   });
+}
+
+TEST_P(KernelTable, MultipliesMatricesThatLieAlongTheirBatch) {
+  const auto fn = [](const Tensors& x) {
+    const Tensor a = prim::transpose(x[0], {2, 0, 1}), b = prim::transpose(x[0], {2, 1, 0});
+    return Tensors{prim::dot(a, b, 1, 1), prim::dot(b, a, 1, 1)};
+  };
+  for (const DType dtype : {DType::Float32, DType::BFloat16, DType::Float64}) {
+    EXPECT_TRUE(
+        matches_reference(fn, {random_array(random_, {dtype, {33, 21, 11}})}, allowance(dtype)));
+  }
 }
 
 TEST_P(KernelTable, TransformsSignalsOfAnyLength) {
