@@ -17,14 +17,15 @@ namespace steppe::cpu {
 namespace {
 
 // Beyond this many rows or columns, Eigen's kernels for one matrix are as fast on Zen 3.
-constexpr std::int64_t kSmallMatrix = 48;
-constexpr std::int64_t kSmallMatrixForEigh = 16;
+std::int64_t largest_side_by_side(graph::Op op) {
+  return op == graph::Op::Eigh ? 24 : op == graph::Op::Svd ? 48 : 96;
+}
 
-bool is_small_batch(const graph::Node& node, const Place& a, const Place& b, std::int64_t count) {
-  return count >= kernels().fold64.lanes && kernels().small_matrices(node.op) != nullptr &&
-         element_count(a.shape()) > 0 &&
-         std::max({rows_of(a), columns_of(a), columns_of(b)}) <=
-             (node.op == graph::Op::Eigh ? kSmallMatrixForEigh : kSmallMatrix);
+// Lanes gain about as much as twice the threads would, so those come first.
+bool is_small_batch(graph::Op op, const Place& a, const Place& b, std::int64_t count, int parts) {
+  return count >= kernels().fold64.lanes * std::max(parts / 2, 1) &&
+         kernels().small_matrices(op) != nullptr && element_count(a.shape()) > 0 &&
+         std::max({rows_of(a), columns_of(a), columns_of(b)}) <= largest_side_by_side(op);
 }
 
 class SmallMatricesStep final : public Step {
@@ -102,14 +103,14 @@ Place emit_matrices(Builder& builder, const graph::Node& node, const std::vector
   const std::string text =
       graph::message(graph::primitive(node.op).name, " ", to_string(a),
                      inputs.size() == 2 ? " " + to_string(b) : "", " -> ", to_string(out));
-  if (is_small_batch(node, a, b, batch.count())) {
+  const auto parts =
+      static_cast<int>(std::clamp<std::int64_t>(batch.count(), 1, builder.parts_for(cycles)));
+  if (is_small_batch(node.op, a, b, batch.count(), parts)) {
     auto step = std::make_unique<SmallMatricesStep>(builder, node.op, batch, inputs, out);
     const std::string note = " side by side" + threads_note(step->parts());
     builder.emit(std::move(step), text + note);
     return out;
   }
-  const auto parts =
-      static_cast<int>(std::clamp<std::int64_t>(batch.count(), 1, builder.parts_for(cycles)));
   builder.need_scratch(batch.scratch_bytes());
   builder.emit(make_step([=, first = builder.use(a), second = builder.use(b),
                           to = builder.use(out)](const Frame& frame) {
