@@ -1,16 +1,11 @@
 // Copies between any layouts: of long or short rows, repeating, strided and transposing.
 #include "cpu/simd/families.h"
-#include "cpu/simd/lanes.h"
+#include "cpu/simd/transposition.h"
 
 namespace steppe::cpu {
 namespace {
 
 using graph::Tile;
-
-// Shuffles are cheapest within 16 bytes.
-constexpr int kGroupBytes = 16;
-constexpr int kGroups = kVectorBytes / kGroupBytes;
-using Group = Vec<std::uint32_t, 4>;
 
 // Calls fn with the largest power of two, up to a vector, that `bytes` holds.
 template <int kPiece = kVectorBytes, class Fn>
@@ -110,127 +105,17 @@ void gather_row(const T* from, int64_t stride, T* to, int64_t count) {
   for (; i < count; ++i) to[i] = from[i * stride];
 }
 
-template <int kBytes>
-STEPPE_INLINE Group load_group(const void* from) {
-  Group group{};
-  if constexpr (kBytes == kGroupBytes) {
-    __builtin_memcpy(&group, from, kBytes);
-  } else {
-    std::uint64_t first = 0;
-    __builtin_memcpy(&first, from, smaller(kBytes, 8));
-    group = bits_as<Group>(Vec<std::uint64_t, 2>{first, 0});
-    if constexpr (kBytes == 12) group[2] = static_cast<const std::uint32_t*>(from)[2];
-  }
-  return group;
-}
-
-template <int kBytes>
-STEPPE_INLINE void store_group(void* to, Group group) {
-  __builtin_memcpy(to, &group, kBytes == 12 ? 8 : kBytes);
-  if constexpr (kBytes == 12) static_cast<std::uint32_t*>(to)[2] = group[2];
-}
-
-// A vector of groups that lie `stride` apart.
-template <int kBytes, class T>
-STEPPE_INLINE Vec<T> load_groups(const T* from, int64_t stride) {
-#if defined(STEPPE_AVX512) || defined(STEPPE_AVX2)
-  const auto pair = [&](int i) {
-    return _mm256_set_m128i(bits_as<__m128i>(load_group<kBytes>(from + (i + 1) * stride)),
-                            bits_as<__m128i>(load_group<kBytes>(from + i * stride)));
-  };
-#endif
-#if defined(STEPPE_AVX512)
-  return bits_as<Vec<T>>(
-      _mm512_maskz_inserti64x4(0xFF, _mm512_castsi256_si512(pair(0)), pair(2), 1));
-#elif defined(STEPPE_AVX2)
-  return bits_as<Vec<T>>(pair(0));
-#else
-  static_cast<void>(stride);
-  return bits_as<Vec<T>>(load_group<kBytes>(from));
-#endif
-}
-
-// to[j][i] = from[i][j], where the source has `height` rows of `width` adjacent elements.
 template <class T>
-struct Transposition {
-  static constexpr int kSide = kGroupBytes / sizeof(T);
-
-  const T* from;
-  T* to;
-  int64_t from_stride, to_stride, height, width;
-
-  // A vector's worth of rows, and kCount columns, of which it reads kTouched.
-  template <int kCount, int kTouched>
-  STEPPE_INLINE void tall_block(int64_t row, int64_t column) const {
-    Vec<T> square[kSide];
-#pragma GCC unroll 16
-    for (int i = 0; i < kSide; ++i)
-      square[i] = load_groups<kTouched * sizeof(T)>(from + (row + i) * from_stride + column,
-                                                    kSide * from_stride);
-    transpose(square);
-#pragma GCC unroll 16
-    for (int i = 0; i < kCount; ++i) store(to + (column + i) * to_stride + row, square[i]);
+void transpose_tile(const Transposition<T>& t) {
+  if (t.in_vectors()) return;
+  if (t.height >= t.width) {
+    for (int64_t j = 0; j < t.width; ++j)
+      gather_row(t.from + j, t.from_stride, t.to + j * t.to_stride, t.height);
+  } else {
+    for (int64_t i = 0; i < t.height; ++i)
+      copy_tile(t.from + i * t.from_stride, 1, t.to + i, t.to_stride, t.width, 1);
   }
-
-  // kCount rows, and a vector's worth of columns. It writes kTouched elements for each, in order.
-  template <int kCount, int kTouched>
-  STEPPE_INLINE void wide_block(int64_t column, int64_t row) const {
-    Vec<T> square[kSide] = {};
-#pragma GCC unroll 16
-    for (int i = 0; i < kCount; ++i) square[i] = load(from + (row + i) * from_stride + column);
-    transpose(square);
-#pragma GCC unroll 64
-    for (int i = 0; i < kLanes<T>; ++i) {
-      Group groups[kGroups];
-      __builtin_memcpy(groups, &square[i % kSide], sizeof groups);
-      store_group<kTouched * sizeof(T)>(to + (column + i) * to_stride + row, groups[i / kSide]);
-    }
-  }
-
-  // Blocks go down the long side, and those at an edge overlap the ones before.
-  template <bool kTall, int kCount>
-  __attribute__((noinline, flatten)) void in_blocks() const {
-    const Transposition self = *this;
-    const int64_t along = kTall ? height : width, across = kTall ? width : height;
-    const auto block = [&]<int kTouched>(std::integral_constant<int, kTouched>, int64_t i,
-                                         int64_t j) {
-      kTall ? self.template tall_block<kCount, kTouched>(i, j)
-            : self.template wide_block<kCount, kTouched>(i, j);
-    };
-    int64_t i = 0;
-    // Where short rows follow one another, whole groups may run on into the next.
-    if (kCount < kSide && 2 * kCount >= kSide && (kTall ? from_stride : to_stride) == kCount) {
-      for (; i + kLanes<T> < along; i += kLanes<T>)
-        block(std::integral_constant<int, kSide>{}, i, 0);
-    }
-    for (; i < along; i += kLanes<T>) {
-      for (int64_t j = 0; j < across; j += kCount) {
-        block(std::integral_constant<int, kCount>{}, smaller(i, along - kLanes<T>),
-              smaller(j, across - kCount));
-      }
-    }
-  }
-
-  // False if the short side is too short.
-  template <bool kTall, int kCount = kSide>
-  bool try_blocks() const {
-    if ((kTall ? width : height) >= kCount) return in_blocks<kTall, kCount>(), true;
-    if constexpr (sizeof(T) >= 4 && kCount > 2) return try_blocks<kTall, kCount - 1>();
-    return false;
-  }
-
-  void run() const {
-    if (height >= kLanes<T> && try_blocks<true>()) return;
-    if (width >= kLanes<T> && try_blocks<false>()) return;
-    if (height >= width) {
-      for (int64_t j = 0; j < width; ++j)
-        gather_row(from + j, from_stride, to + j * to_stride, height);
-    } else {
-      for (int64_t i = 0; i < height; ++i)
-        copy_tile(from + i * from_stride, 1, to + i, to_stride, width, 1);
-    }
-  }
-};
+}
 
 template <class T>
 void move_tile(const Tile& tile) {
@@ -245,7 +130,7 @@ void move_tile(const Tile& tile) {
     return copy_tile(from, row_stride, to, to_stride, rows, columns);
   if (column_stride == 0) return fill_tile(from, row_stride, to, to_stride, rows, columns);
   if (row_stride == 1 && rows > 1)
-    return Transposition<T>{from, to, column_stride, to_stride, columns, rows}.run();
+    return transpose_tile<T>({from, to, column_stride, to_stride, columns, rows});
   if (columns < kLanes<T> / 2 && rows > columns) {
     for (int64_t i = 0; i < columns; ++i)
       copy_tile(from + i * column_stride, row_stride, to + i, to_stride, rows, 1);
