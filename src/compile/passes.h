@@ -66,6 +66,8 @@ graph::Graph slim_loops(const graph::Graph& graph);
 graph::Graph keep_to_recurrence(const graph::Graph& graph);
 // Lets a product add what is added to it.
 graph::Graph fuse_addends(const graph::Graph& graph);
+// Lets a Gather or a Scatter skip the rows that a Select blanks. It must come last.
+graph::Graph fuse_masks(const graph::Graph& graph);
 
 // The node's attributes with `pass` applied to each of its bodies.
 graph::Attributes with_bodies(const Tensor& node,

@@ -160,7 +160,9 @@ class Cpu final : public runtime::Device {
   std::vector<compile::Pass> passes(int frugality) const override {
     const compile::Pass fuse_addends{
         "fuse_addends", [](const Program& p) { return compile::fuse_addends(p.graph); }};
-    if (runtime::rehearsal() && runtime::rehearsal()->unplanned) return {fuse_addends};
+    const compile::Pass fuse_masks{"fuse_masks",
+                                   [](const Program& p) { return compile::fuse_masks(p.graph); }};
+    if (runtime::rehearsal() && runtime::rehearsal()->unplanned) return {fuse_addends, fuse_masks};
     compile::Machine machine{threads(), private_cache_bytes(), frugality};
     machine.fuse_everything = runtime::rehearsal() && runtime::rehearsal()->fuse_everything;
     return {
@@ -184,7 +186,8 @@ class Cpu final : public runtime::Device {
          [machine](const Program& p) {
            return compile::band_windows(p.graph, machine.cache_bytes);
          }},
-        fuse_addends};
+        fuse_addends,
+        fuse_masks};
   }
 
   std::shared_ptr<const runtime::Executable> load(const Program& program) const override {

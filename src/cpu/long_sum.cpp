@@ -60,11 +60,19 @@ std::int64_t additions_in_a_round(const graph::Node& loop, std::size_t index) {
                                   kMostAdditions);
 }
 
+// A Scatter that adds straight into the sum of row blocks sets its busy rows aside itself, which
+// takes no pass over the table.
+std::int64_t additions_to_spill(const graph::Node& loop, std::size_t index) {
+  const Tensor& term = loop.attributes.bodies[0]->results[index];
+  return loop.op == Op::RowBlocks && term->op == Op::Scatter ? 1
+                                                             : additions_in_a_round(loop, index);
+}
+
 }  // namespace
 
 bool LongSum::is_one(const graph::Node& loop, std::size_t index, std::int64_t rounds) {
   return loop.results[index].dtype == DType::Float32 &&
-         rounds > kMostAdditions / additions_in_a_round(loop, index);
+         rounds > kMostAdditions / additions_to_spill(loop, index);
 }
 
 LongSum::LongSum(Builder& builder, const graph::Node& loop, std::size_t index, const Place& running)
@@ -73,7 +81,7 @@ LongSum::LongSum(Builder& builder, const graph::Node& loop, std::size_t index, c
       totals_(builder.use(builder.allocate_for_loop({DType::Float64, running.shape()}), 0)) {
   constexpr std::int64_t kFewElements = 4096;
   const std::int64_t additions = elements_ <= kFewElements ? kAdditionsPerSpill : kMostAdditions;
-  period_ = std::max<std::int64_t>(additions / additions_in_a_round(loop, index), 1);
+  period_ = std::max<std::int64_t>(additions / additions_to_spill(loop, index), 1);
 }
 
 }  // namespace steppe::cpu

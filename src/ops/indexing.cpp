@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "graph/primitives/views.h"
 #include "graph/read_in_trace.h"
+#include "graph/state_lock.h"
 #include "ops/common.h"
 #include "ops/positions.h"
 #include "steppe/creation.h"
@@ -21,6 +23,14 @@ namespace {
 Tensor for_leading_axes(const Tensor& indices, const Tensor& x, int axis) {
   const Shape shape = joined(lengths(x.shape(), 0, axis), indices.shape());
   return prim::broadcast(as_indices(indices), checked(shape));
+}
+
+// With length 1 along the axes that it was broadcast over.
+Tensor unrepeated(const Tensor& x) {
+  const graph::StateLock lock;
+  if (x->op != Op::Broadcast || x.size() == 0) return x;
+  const Tensor& inner = x->inputs[0];
+  return prim::reshape(inner, joined(Shape(x.rank() - inner.rank(), 1), inner.shape()));
 }
 
 // A block of a tensor, as its starts and lengths were given.
@@ -137,15 +147,26 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, std::optional<int
     fail<ShapeError>("shape ", source.shape(), " and indices of shape ", indices.shape(),
                      " must have the same rank");
   }
-  const int last = source.rank() - 1;
   const Shape shared = broadcast_shapes(with_length(source.shape(), along, 1),
                                         with_length(indices.shape(), along, 1));
-  const auto aligned = [&, along = along](const Tensor& t) {
-    return moveaxis(prim::broadcast(t, with_length(shared, along, t.shape()[along])), {along},
-                    {last});
-  };
-  const Tensor taken = prim::gather(aligned(source), aligned(as_indices(indices)), indexing(last));
-  return moveaxis(taken, {last}, {along});
+  // The later axes along which the indices repeat make up rows, which are taken whole. The others
+  // come first, as the batch.
+  const Tensor distinct = unrepeated(indices);
+  std::vector<int> order, row;
+  for (int i = 0; i < source.rank(); ++i) {
+    if (i != along) (i > along && distinct.shape()[i] == 1 ? row : order).push_back(i);
+  }
+  const auto batch = static_cast<int>(order.size());
+  order = joined(joined(order, {along}), row);
+  const Tensor table = prim::transpose(
+      prim::broadcast(source, with_length(shared, along, source.shape()[along])), order);
+  const Shape picks =
+      with_length(lengths(table.shape(), 0, batch + 1), batch, indices.shape()[along]);
+  const Tensor arranged = prim::transpose(as_indices(distinct), order);
+  const Tensor positions =
+      prim::broadcast(prim::reshape(arranged, lengths(arranged.shape(), 0, batch + 1)), picks);
+  return prim::transpose(prim::gather(table, positions, indexing(batch)),
+                         graph::inverse_order(order));
 }
 
 Tensor slice(const Tensor& x, const std::vector<Operand>& starts, const Shape& shape) {

@@ -15,7 +15,7 @@ namespace {
 
 template <class T>
 constexpr FoldKernels kFolds = {kLanes<T>,          sum_products<T>, pick_at_max<T>, add_at_max<T>,
-                                multiply_column<T>, multiply_row<T>, add_rows<T>};
+                                multiply_column<T>, multiply_row<T>, fold_rows<T>};
 
 template <class Format, class T = typename OneALane<Format>::Lane>
 constexpr ProductKernels kProducts = {kLanes<T>,

@@ -105,6 +105,11 @@ struct AxisKernels {
   Cumsum cumsum_each_row, cumsum_each_column;
 };
 
+struct RowPair {
+  const void* from;
+  void* to;
+};
+
 struct FoldKernels {
   int lanes;
 
@@ -117,8 +122,8 @@ struct FoldKernels {
   void (*multiply_column)(const PanelProduct&);
   // For one row. The elements of the addend, the result and each row of b are adjacent.
   void (*multiply_row)(const PanelProduct&);
-  // Adds each row of `in`, in turn, to the elements from table[starts[row]] on.
-  void (*add_rows)(const MatrixView& in, const std::int64_t* starts, void* table);
+  // Folds each row into its target, in turn, with Add, Max or Min.
+  void (*fold_rows)(graph::Op fold, const RowPair* pairs, std::int64_t count, std::int64_t columns);
 };
 
 struct RowOrder;

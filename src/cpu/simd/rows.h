@@ -1,23 +1,33 @@
 // Kernels for many short rows, where starting a loop for each would be most of the cost.
 #pragma once
 
+#include "cpu/simd/reduce.h"
 #include "cpu/simd/windows.h"
 
 namespace steppe::cpu {
 namespace {
 
 template <class T>
-__attribute__((flatten)) void add_rows(const MatrixView& given, const int64_t* starts,
-                                       void* table) {
-  const MatrixView in = given;
-  for (int64_t row = 0; row < in.rows; ++row) {
-    const T* from = static_cast<const T*>(in.data) + row * in.row_stride;
-    T* to = static_cast<T*>(table) + starts[row];
-    for_each_vector<T>(in.columns, [&](int64_t column, int64_t lanes) {
-      store_first(to + column, load_first(to + column, lanes) + load_first(from + column, lanes),
-                  lanes);
-    });
-  }
+__attribute__((flatten)) void fold_rows(graph::Op op, const RowPair* pairs, int64_t count,
+                                        int64_t columns) {
+  // The processor cannot guess where a row lies, though it finds the rest of a long one by itself.
+  constexpr int64_t kRowsAhead = 6, kBytesAhead = 4 * kLineBytes;
+  const int64_t bytes_ahead = smaller(columns * int64_t{sizeof(T)}, kBytesAhead);
+  with_fold(op, [&](auto fold) {
+    for (int64_t row = 0; row < count; ++row) {
+      const RowPair& later = pairs[smaller(row + kRowsAhead, count - 1)];
+      for (int64_t at = 0; at < bytes_ahead; at += kLineBytes) {
+        __builtin_prefetch(static_cast<const char*>(later.from) + at);
+        __builtin_prefetch(static_cast<const char*>(later.to) + at);
+      }
+      const T* from = static_cast<const T*>(pairs[row].from);
+      T* to = static_cast<T*>(pairs[row].to);
+      for_each_vector<T>(columns, [&](int64_t column, int64_t lanes) {
+        store_first(to + column,
+                    fold(load_first(to + column, lanes), load_first(from + column, lanes)), lanes);
+      });
+    }
+  });
 }
 
 // A tile of one row has too few sums to hide their latency, and reads b in narrow strips. This

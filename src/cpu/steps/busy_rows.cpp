@@ -12,26 +12,30 @@ std::int64_t most_stretches(std::int64_t updates) { return updates / kShortestSt
 }  // namespace
 
 std::int64_t BusyRows::bytes_for(std::int64_t updates, std::int64_t columns) {
-  return most_stretches(updates) *
-         static_cast<std::int64_t>(sizeof(Entry) + columns * sizeof(float));
+  const auto each = static_cast<std::int64_t>(sizeof(Entry) + columns * sizeof(float));
+  return std::int64_t{sizeof(BusyRows)} + most_stretches(updates) * each;
 }
 
-BusyRows::BusyRows(std::int64_t updates, std::byte* table, std::int64_t width,
-                   runtime::Range columns, std::byte* room)
-    : table_(reinterpret_cast<float*>(table) + columns.begin),
-      updates_(updates),
-      width_(width),
-      columns_(columns.size()),
-      entries_(reinterpret_cast<Entry*>(room)),
-      values_(reinterpret_cast<float*>(entries_ + most_stretches(updates))) {}
+BusyRows& BusyRows::start(std::int64_t updates, std::byte* table, std::int64_t width,
+                          runtime::Range columns, std::byte* room) {
+  BusyRows& busy = *new (room) BusyRows;
+  busy.table_ = reinterpret_cast<float*>(table) + columns.begin;
+  busy.width_ = width;
+  busy.columns_ = columns.size();
+  busy.entries_ = reinterpret_cast<Entry*>(room + sizeof(BusyRows));
+  busy.values_ = reinterpret_cast<float*>(busy.entries_ + most_stretches(updates));
+  return busy;
+}
 
-runtime::Range BusyRows::next_stretch() {
-  // The top byte of Knuth's linear congruential generator.
-  random_ = random_ * 6364136223846793005U + 1442695040888963407U;
-  const std::int64_t first = position_;
-  position_ =
-      std::min(updates_, first + kShortestStretch + static_cast<std::int64_t>(random_ >> 56));
-  return {first, position_};
+std::int64_t BusyRows::take(std::int64_t updates) {
+  if (is_due()) {
+    // The top byte of Knuth's linear congruential generator.
+    random_ = random_ * 6364136223846793005U + 1442695040888963407U;
+    left_in_stretch_ = kShortestStretch + static_cast<std::int64_t>(random_ >> 56);
+  }
+  const std::int64_t taken = std::min(updates, left_in_stretch_);
+  left_in_stretch_ -= taken;
+  return taken;
 }
 
 void BusyRows::set_aside(std::int64_t row) {

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <new>
 
 #include "runtime/thread_pool.h"
 
@@ -16,13 +17,15 @@ class BusyRows {
   // The room that one needs.
   static std::int64_t bytes_for(std::int64_t updates, std::int64_t columns);
 
-  // For some columns of a table in C order, whose rows have `width` elements.
-  BusyRows(std::int64_t updates, std::byte* table, std::int64_t width, runtime::Range columns,
-           std::byte* room);
+  // For some columns of a table in C order, whose rows have `width` elements. It lives in `room`,
+  // and may take so many updates in all.
+  static BusyRows& start(std::int64_t updates, std::byte* table, std::int64_t width,
+                         runtime::Range columns, std::byte* room);
+  static BusyRows& in(std::byte* room) { return *std::launder(reinterpret_cast<BusyRows*>(room)); }
 
-  // The updates to add next. Empty after the last.
-  runtime::Range next_stretch();
-  // At most once for each stretch.
+  // How many of the next `updates` to add now. If that ends a stretch, it is time to set aside.
+  std::int64_t take(std::int64_t updates);
+  bool is_due() const { return left_in_stretch_ == 0; }
   void set_aside(std::int64_t row);
   // Adds back what was set aside, in float64.
   void finish();
@@ -37,7 +40,7 @@ class BusyRows {
   };
 
   float* table_;
-  std::int64_t updates_, width_, columns_, position_ = 0, used_ = 0;
+  std::int64_t width_, columns_, left_in_stretch_ = 0, used_ = 0;
   std::uint64_t random_ = 0;
   Entry* entries_;
   float* values_;

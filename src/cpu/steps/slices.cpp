@@ -112,10 +112,16 @@ void emit_copy_unless_same(Builder& builder, const Place& from, const Place& to)
   if (from == to) return;
   if (!from.is_dense() || !to.is_dense() || builder.is_in_loop())
     return emit_copy(builder, from, to);
-  builder.emit(make_step([source = builder.use(from, 0), target = builder.use(to, 0),
-                          bytes = to.spec().bytes()](const Frame& frame) {
-                 if (frame[source] != frame[target])
-                   std::memcpy(frame[target], frame[source], bytes);
+  constexpr double kCopiedBytesPerCycle = 16;
+  const std::int64_t bytes = to.spec().bytes();
+  const int parts = builder.parts_for(static_cast<double>(bytes) / kCopiedBytesPerCycle);
+  builder.emit(make_step([source = builder.use(from, 0), target = builder.use(to, 0), bytes,
+                          parts](const Frame& frame) {
+                 if (frame[source] == frame[target]) return;
+                 runtime::parallel(parts, [&](int part) {
+                   const runtime::Range some = runtime::share_of(bytes, part, parts, 64);
+                   std::memcpy(frame[target] + some.begin, frame[source] + some.begin, some.size());
+                 });
                }),
                graph::message("copy unless in place ", to_string(from), " -> ", to_string(to)));
 }

@@ -78,12 +78,18 @@ TensorSpec scatter_spec(const Node& node) {
   return node.inputs[0].spec();
 }
 
+// The compiler may add a last operand: a bool for each index, set where the row is left out.
+bool is_masked(const Arrays& inputs, std::size_t operand, std::int64_t position) {
+  return inputs.size() > operand && inputs[operand].data()[position] != std::byte{0};
+}
+
 void gather_reference(const Node& node, const Arrays& inputs, const Array& out) {
   const IndexedRows rows(node);
   const std::int64_t bytes = rows.width * size_of(out.spec.dtype);
   for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
     std::memcpy(out.data() + i * bytes, inputs[0].data() + rows.row(inputs[1].data(), i) * bytes,
                 bytes);
+    if (is_masked(inputs, 2, i)) std::memset(out.data() + i * bytes, 0, bytes);
   }
 }
 
@@ -95,6 +101,7 @@ void scatter_reference(const Node& node, const Arrays& inputs, const Array& out)
   for (std::int64_t i = 0; i < rows.batch * rows.count; ++i) {
     std::byte* target = out.data() + rows.row(inputs[1].data(), i) * bytes;
     const std::byte* update = inputs[2].data() + i * bytes;
+    if (is_masked(inputs, 3, i)) continue;
     if (fold == Op::Identity) {
       std::memcpy(target, update, bytes);
     } else {

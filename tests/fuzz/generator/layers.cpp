@@ -44,6 +44,19 @@ Tensor along_axis(Generator& g, const Tensor& x, int axis) {
   }
 }
 
+// Takes rows along a graph's edges, and folds them into the nodes. Some edges are padding.
+Tensor pass_messages(Generator& g, const Tensor& x) {
+  const std::int64_t nodes = g.theme.rows;
+  const std::int64_t edges = g.one_in(3) ? g.number(1, nodes) : nodes * g.number(2, 10);
+  Tensor messages = prim::gather(x, g.indices({edges}, nodes), {});
+  if (g.one_in(3)) messages = tanh(messages - prim::gather(x, g.indices({edges}, nodes), {}));
+  if (g.one_in(3)) messages = where(less(g.indices({edges, 1}, 3), 1), messages, 0);
+  const Tensor targets = g.indices({edges}, nodes);
+  if (g.one_in(3)) return tanh(segment_max(messages, targets, nodes));
+  return tanh(g.one_in(2) ? segment_sum(messages, targets, nodes)
+                          : prim::scatter(Op::Add, x, targets, messages, {}));
+}
+
 }  // namespace
 
 Tensor activate(Generator& g, const Tensor& given) {
@@ -169,13 +182,15 @@ Tensor mix_rows(Generator& g, const Tensor& given) {
   const Tensor y = as_matrix(g, g.any());
   const std::int64_t rows = g.theme.rows;
   const auto count = static_cast<double>(rows);
-  switch (g.number(rows > 40 ? 1 : 0, 7)) {
+  switch (g.number(rows > 40 ? 1 : 0, 9)) {
     case 0: return matmul(nn::softmax(matmul(x, transpose(x)), 1), y);
     case 1: return tanh(matmul(x, matmul(transpose(x), y) / count));
     case 2: return x / sqrt(sum(y * y) / count + 1);
     case 3: return x + flip(x, 0);
     case 4: return prim::gather(x, g.indices({rows}, rows), {});
     case 5: return transpose(prim::reshape(x, {width(x), rows}));
+    case 6:
+    case 7: return pass_messages(g, x);
     default: return along_axis(g, x, 0);
   }
 }

@@ -153,7 +153,7 @@ void WatchedSet::watch_folds(cpu::FoldKernels& folds, DType dtype) {
   watch(folds.add_at_max, message("add_at_max ", dtype));
   watch(folds.multiply_column, message("multiply_column ", dtype));
   watch(folds.multiply_row, message("multiply_row ", dtype));
-  watch(folds.add_rows, message("add_rows ", dtype));
+  watch(folds.fold_rows, message("fold_rows ", dtype));
 }
 
 void WatchedSet::watch_axes(DType dtype) {

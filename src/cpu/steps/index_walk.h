@@ -1,0 +1,84 @@
+// How the steps of Gather and Scatter go through their indices.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include "cpu/builder.h"
+#include "graph/primitives/indexing.h"
+#include "runtime/thread_pool.h"
+
+namespace steppe::cpu {
+
+// A node's indices, and its mask, in one run.
+struct IndexWalk {
+  graph::CheckedIndices checked;
+  std::int64_t length, count;
+  bool is_wide;
+  // In indices, from one batch's to the next one's.
+  std::int64_t batch_stride;
+  const std::byte* indices = nullptr;
+  // Null, or a flag for each position.
+  const std::byte* mask = nullptr;
+
+  // Calls visit(position, batch, index, is_masked) for some positions of (batch * count), in order.
+  // Throws at a bad index, masked or not.
+  template <class Visit>
+  void operator()(runtime::Range some, Visit visit) const {
+    if (some.size() == 0) return;
+    is_wide ? walk<std::int64_t>(some, visit) : walk<std::int32_t>(some, visit);
+  }
+
+ private:
+  template <class Index, class Visit>
+  [[gnu::always_inline]] void walk(runtime::Range some, Visit& visit) const {
+    // Copies, which the visitor's stores cannot alias.
+    const auto limit = static_cast<std::uint64_t>(length);
+    const std::int64_t each = count, stride = batch_stride;
+    const auto* const all = reinterpret_cast<const Index*>(indices);
+    const std::byte* const flags = mask;
+    std::int64_t position = some.begin;
+    for (std::int64_t batch = position < each ? 0 : position / each; position < some.end; ++batch) {
+      const Index* next = all + batch * stride + (position - batch * each);
+      for (const std::int64_t end = std::min(some.end, (batch + 1) * each); position < end;
+           ++position, ++next) {
+        std::int64_t index = *next;
+        if (static_cast<std::uint64_t>(index) >= limit) [[unlikely]]
+          index = checked.at(reinterpret_cast<const std::byte*>(next), 0);
+        visit(position, batch, index, flags != nullptr && flags[position] != std::byte{0});
+      }
+    }
+  }
+};
+
+// The same while a step is built. Make it before the step's other uses of places: it may copy.
+class IndexOperands {
+ public:
+  // `mask` may be null.
+  IndexOperands(Builder& builder, const graph::Node& node, const Place& indices, const Place* mask);
+
+  // Just before the step is emitted. The result gives the IndexWalk of a frame.
+  auto use(Builder& builder) const {
+    const std::optional<Operand> mask = mask_ ? std::optional(builder.use(*mask_)) : std::nullopt;
+    return [unbound = walk_, indices = builder.use(indices_), mask](const Frame& frame) {
+      IndexWalk walk = unbound;
+      walk.indices = frame[indices];
+      if (mask) walk.mask = frame[*mask];
+      return walk;
+    };
+  }
+  // Such as " at b1(1800,)", for dumps.
+  std::string describe() const;
+
+ private:
+  Place indices_;
+  std::optional<Place> mask_;
+  IndexWalk walk_;
+};
+
+// The place in that shape, with adjacent elements along the last axis. It is copied if need be.
+Place as_rows(Builder& builder, const Place& place, const Shape& shape);
+// Among how many threads to share the rows that a node moves.
+int parts_to_move(const Builder& builder, const graph::IndexedRows& rows, DType dtype);
+
+}  // namespace steppe::cpu
