@@ -5,6 +5,7 @@
 #include "compile/passes.h"
 #include "compile/rewrite.h"
 #include "compile/rows/search.h"
+#include "graph/prim.h"
 #include "graph/structure.h"
 
 namespace steppe::compile {
@@ -52,13 +53,31 @@ std::optional<Graph> apply_best(const Graph& graph, const std::vector<RowPlan>& 
   return std::nullopt;
 }
 
+// Blocks can share out a Scatter's updates only if it starts from zeros. So one that has several
+// for each row has its base added afterwards.
+Graph with_bases_apart(const Graph& graph) {
+  const auto is_dense = [](const Tensor& node) {
+    return node->op == Op::Scatter && node->attributes.fold == Op::Add &&
+           !graph::is_zeros(node->inputs[0]) && node->inputs[2].size() >= 2 * node.size();
+  };
+  Rewriter rewriter(graph);
+  if (std::ranges::none_of(rewriter.nodes(), is_dense)) return graph;
+  return rewriter.run([&](const Tensor& node) {
+    Tensors inputs = rewriter(node->inputs);
+    if (!is_dense(node)) return graph::record_like(node, std::move(inputs));
+    const Tensor base = std::exchange(inputs[0], prim::full_like(node, 0));
+    return prim::add(base, graph::record_like(node, std::move(inputs)));
+  });
+}
+
 }  // namespace
 
 Graph fuse_rows(const Program& program, const Machine& machine) {
   Graph graph = program.graph;
   for (int round = 0; round < kMaxRounds; ++round) {
+    const Graph ready = round == 0 && !machine.only_bounds_memory ? with_bases_apart(graph) : graph;
     std::optional<Graph> fused =
-        apply_best(graph, find_row_plans(graph, program.updates, machine), machine);
+        apply_best(ready, find_row_plans(ready, program.updates, machine), machine);
     if (!fused) break;
     graph = std::move(*fused);
   }

@@ -80,7 +80,7 @@ Tensor Block::make(const Tensor& value, int place) {
   // A node that was made whole in here cannot serve a use that wants a part of it.
   const bool is_inside = built_.has(origin.node) && division_.yields(value, place);
   if (!graph::is_view(value->op)) return is_inside ? result(origin) : import_(value, place);
-  const std::optional<int> inner = place_of_operand(value, place, division_.rows());
+  const std::optional<int> inner = division_.place_of_operand(value, place);
   if (!is_inside && (place < 0 || !inner)) return import_(value, place);
   const Member view{{{inner.value()}, {place}}};
   return resized(value, {get(value->inputs[0], *inner)}, &view, division_.rows(), rows_);

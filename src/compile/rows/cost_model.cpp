@@ -2,12 +2,11 @@
 // are orders of magnitude for a current core; only large differences decide anything.
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "compile/rows/regions.h"
 #include "compile/rows/survey.h"
-#include "graph/primitives/convolve.h"
-#include "graph/primitives/dot.h"
-#include "graph/primitives/windows.h"
+#include "graph/primitive.h"
 
 namespace steppe::compile {
 namespace {
@@ -27,9 +26,7 @@ constexpr double kWideRowsForLargeWeights = 96;
 // Estimates that differ by less than this share of the work cannot be told apart.
 constexpr double kTie = 0.04;
 
-double exported_bytes(const Cut& cut) {
-  return bytes_of(cut.node->results.empty() ? cut.node->spec : cut.node->results[cut.result]);
-}
+double exported_bytes(const Cut& cut) { return bytes_of(spec_of(cut)); }
 
 // Windows that leave a region to be added up are stored whole, which band_windows would avoid.
 bool exports_windows(const Region& region, const Division& division) {
@@ -45,13 +42,15 @@ bool exports_windows(const Region& region, const Division& division) {
 // Such a region would run a piece at a time on all threads anyway.
 bool is_one_kernel(const Region& region) {
   const Tensor& first = region.members[0];
-  if (region.members.size() == 1) return !has_row_bodies(first->op) && region.exports[0].place >= 0;
+  if (region.members.size() == 1)
+    return !has_row_bodies(first->op) && (region.exports[0].place >= 0 || first->op == Op::Scatter);
   return std::all_of(region.members.begin(), region.members.end(), [&](const Tensor& node) {
     return graph::is_elementwise(node->op) && node.shape() == first.shape();
   });
 }
 
-// Blocks fill part of the cache, unless products need more rows; threads get equal numbers.
+// Blocks fill part of the cache, unless products need more rows or runs would get too short.
+// Threads get equal numbers.
 std::int64_t choose_blocks(const Survey& survey, std::int64_t rows, const Machine& machine) {
   const auto cache = static_cast<double>(machine.cache_bytes);
   double block_rows = std::max(1.0, cache / 4 / std::max(survey.bytes_per_row, 1.0));
@@ -64,8 +63,17 @@ std::int64_t choose_blocks(const Survey& survey, std::int64_t rows, const Machin
     block_rows = std::max(block_rows, wanted / survey.product_rows_per_row);
   }
   block_rows = std::max(1.0, std::ldexp(block_rows, -machine.frugality));
-  const double each = std::ceil(static_cast<double>(rows) / machine.threads / block_rows);
-  return std::min(rows, static_cast<std::int64_t>(each) * machine.threads);
+  auto each = static_cast<std::int64_t>(
+      std::ceil(static_cast<double>(rows) / machine.threads / block_rows));
+  const auto blocks = [&] { return std::min(rows, each * machine.threads); };
+  const auto lost = [&] { return survey.narrowing.cycles(blocks()) + survey.overflow(blocks()); };
+  std::int64_t best = blocks();
+  double least = lost();
+  while (each > 1 && machine.frugality == 0 && least > kTie * survey.work) {
+    each /= 2;
+    if (lost() < least) std::tie(best, least) = std::pair(blocks(), lost());
+  }
+  return best;
 }
 
 // The gain is the memory that the largest product's result no longer takes.
@@ -92,27 +100,21 @@ void estimate_for_memory(Region& region, std::int64_t rows, const Machine& machi
 
 }  // namespace
 
+std::optional<std::size_t> part_of_update(const Tensor& node) {
+  if (!graph::primitive(node->op).updates_in_place) return std::nullopt;
+  return node->op == Op::Scatter ? 2 : 1;
+}
+
 double cycles_of(const Tensor& node) {
-  if (node->op == Op::Dot)
-    return static_cast<double>(graph::DotAxes(*key(node)).flops()) / kFlopsPerCycle;
-  if (node->op == Op::Convolve)
-    return static_cast<double>(graph::Convolution::of(*key(node)).flops()) / kFlopsPerCycle;
-  if (has_row_bodies(node->op)) {
-    double step = 0;
-    for (const auto& body : node->attributes.bodies) {
-      for (const Tensor& inner : graph::sorted_nodes(body->results)) step += cycles_of(inner);
-    }
-    return step * expected_runs(node);
+  if (!has_row_bodies(node->op)) {
+    const graph::Cost cost = graph::cost_of(*key(node));
+    return cost.flops / kFlopsPerCycle + cost.elements / kElementsPerCycle;
   }
-  if (node->inputs.empty() || graph::is_view(node->op) || node->op >= Op::Cond) return 0;
-  if (const std::int64_t terms = graph::window_terms(*key(node)); terms > 0) {
-    return static_cast<double>(terms) / kElementsPerCycle;
+  double step = 0;
+  for (const auto& body : node->attributes.bodies) {
+    for (const Tensor& inner : graph::sorted_nodes(body->results)) step += cycles_of(inner);
   }
-  const bool reads_more = node->op == Op::Reduce || node->op == Op::ArgMax;
-  const Tensor& largest = node->op == Op::Scatter ? node->inputs[2]
-                          : reads_more            ? node->inputs[0]
-                                                  : node;
-  return static_cast<double>(largest.size()) / kElementsPerCycle;
+  return step * expected_runs(node);
 }
 
 bool is_mostly_shared(const Tensor& node, const Member& member, const Machine& machine) {
@@ -133,13 +135,19 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
   }
   survey.add_rereads(region, division);
   survey.add_waiting_values(region, division);
+  survey.add_borders(region, division);
   region.blocks = choose_blocks(survey, division.rows(), machine);
   const double rounds = std::ceil(static_cast<double>(region.blocks) / machine.threads);
+  // Of the rows, for the thread that has most.
+  const auto rows = static_cast<double>(division.rows());
+  const double share = std::ceil(rows * rounds / static_cast<double>(region.blocks)) / rows;
 
   double fused = (machine.threads > 1 ? kCyclesToSynchronise : 0) + survey.inner_traffic +
-                 rounds * survey.work / static_cast<double>(region.blocks) +
-                 rounds * survey.work_in_every_block + survey.repacking +
+                 share * (survey.work + survey.narrowing.cycles(region.blocks)) +
+                 rounds * survey.work_in_every_block + survey.repacking + survey.copying +
                  (rounds - 1) * survey.kernels * kCyclesToStartKernel;
+  if (survey.narrowing.cycles(division.rows()) > kTie * survey.work && machine.frugality == 0)
+    fused += share * survey.overflow(region.blocks);
   // Products read their weights while they compute, so only part of that time is lost.
   fused += survey.reading_per_block * (1 + (rounds - 1) / 4);
   double bytes_saved = survey.most_waiting * (1 - 1 / rounds);

@@ -26,29 +26,35 @@ bool divides(const Tensor& node, const Split& split, std::int64_t rows) {
 
 }  // namespace
 
-Cut origin_of(Tensor value) {
-  while (graph::is_view(value->op)) value = value->inputs[0];
+const TensorSpec& spec_of(const Cut& cut) {
+  return cut.node->results.empty() ? cut.node->spec : cut.node->results[cut.result];
+}
+
+Cut origin_of(const Tensor& viewed) {
+  const Tensor* under = &viewed;
+  while (graph::is_view((*under)->op)) under = (*under)->inputs.data();
+  const Tensor& value = *under;
   if (value->op == Op::Result) return {value->inputs[0], value->attributes.index};
   return {value};
 }
 
-std::optional<int> place_of_operand(const Tensor& view, int place, std::int64_t rows) {
-  // Views are linear, so the view of a share is a share of the view.
-  if (place < 0) return place;
-  for (const Split& split : graph::primitive(view->op).splits(*key(view))) {
-    if (split.results[0] == place && divides(view, split, rows)) return split.operands[0];
-  }
-  return std::nullopt;
-}
-
 RowGraph::RowGraph(const graph::Graph& source) : graph(source) {
   for (const Tensor& node : graph::sorted_nodes(source.results)) {
+    if (graph::is_view(node->op))
+      view_splits.emplace(key(node), graph::primitive(node->op).splits(*key(node)));
     if (graph::is_view(node->op) || node->op == Op::Result) continue;
     nodes.push_back(node);
     users.try_emplace(key(node));
-    for (const Tensor& input : node->inputs) users[key(origin_of(input).node)].push_back(node);
+    for (int i = 0; i < node->inputs.size(); ++i) {
+      const graph::Node* origin = key(origin_of(node->inputs[i]).node);
+      users[origin].push_back(node);
+      operands[origin].push_back(i);
+    }
   }
-  for (const Tensor& parameter : source.parameters) users.try_emplace(key(parameter));
+  for (const Tensor& parameter : source.parameters) {
+    users.try_emplace(key(parameter));
+    positions.emplace(key(parameter), static_cast<int>(positions.size()));
+  }
 }
 
 const std::vector<Member>& SplitFinder::operator()(const Tensor& node, std::int64_t rows) {
@@ -69,14 +75,23 @@ const Member* Division::member(const Tensor& node) const {
   return found == members_.end() ? nullptr : &found->second;
 }
 
+std::optional<int> Division::place_of_operand(const Tensor& view, int place) const {
+  // Views are linear, so the view of a share is a share of the view.
+  if (place < 0) return place;
+  for (const Split& split : graph_->view_splits.at(key(view))) {
+    if (split.results[0] == place && divides(view, split, rows_)) return split.operands[0];
+  }
+  return std::nullopt;
+}
+
 std::optional<Cut> Division::trace(const Tensor& value, int place) const {
-  Tensor view = value;
-  for (; graph::is_view(view->op); view = view->inputs[0]) {
-    const std::optional<int> inner = place_of_operand(view, place, rows_);
+  const Tensor* view = &value;
+  for (; graph::is_view((*view)->op); view = (*view)->inputs.data()) {
+    const std::optional<int> inner = place_of_operand(*view, place);
     if (!inner) return std::nullopt;
     place = *inner;
   }
-  Cut cut = origin_of(view);
+  Cut cut = origin_of(*view);
   cut.place = place;
   return cut;
 }
@@ -158,15 +173,17 @@ void Division::pull_in_producers(const Tensor& node, SplitFinder& finder,
 
 void Division::pull_in_users(const Tensor& node, SplitFinder& finder,
                              const graph::NodeSet& excluded) {
-  for (const Tensor& user : graph_->users.at(key(node))) {
+  const Tensors& users = graph_->users.at(key(node));
+  for (std::size_t first = 0, end = 0; first < users.size(); first = end) {
+    const Tensor& user = users[first];
+    while (end < users.size() && users[end].is(user)) ++end;
     if (member(user) != nullptr || excluded.contains(key(user))) continue;
     const auto takes_the_cut = [&](const Member& how) {
-      for (std::size_t i = 0; i < user->inputs.size(); ++i) {
+      for (std::size_t use = first; use < end; ++use) {
+        const int i = graph_->operands.at(key(node))[use];
         const std::optional<Cut> cut = trace(user->inputs[i], how.split.operands[i]);
-        if (cut && cut->node.is(node) && cut->place >= 0 &&
-            cut->place == member(node)->split.results[cut->result]) {
+        if (cut && cut->place >= 0 && cut->place == member(node)->split.results[cut->result])
           return true;
-        }
       }
       return false;
     };
@@ -179,7 +196,10 @@ void Division::pull_in_users(const Tensor& node, SplitFinder& finder,
 void Division::add_partial_sums() {
   for (const Tensor& node : graph_->nodes) {
     if (member(node) != nullptr || (node->op != Op::Add && node->op != Op::Concat)) continue;
-    const auto is_partial = [&](const Tensor& input) { return yields(input, kPartial); };
+    // Every block would go through a Scatter's whole table to add it.
+    const auto is_partial = [&](const Tensor& input) {
+      return yields(input, kPartial) && (is_body_ || origin_of(input).node->op != Op::Scatter);
+    };
     if (std::all_of(node->inputs.begin(), node->inputs.end(), is_partial)) {
       members_[key(node)] = {{std::vector<int>(node->inputs.size(), kPartial), {kPartial}}};
     }

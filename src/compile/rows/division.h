@@ -20,8 +20,13 @@ struct RowGraph {
   graph::Graph graph;
   // Those that compute, and the parameters, in order.
   Tensors nodes;
-  // For each of them, the nodes that use it.
+  // For each of them, the nodes that use it, once for each use, and as which of their operands.
   graph::NodeMap<Tensors> users;
+  graph::NodeMap<std::vector<int>> operands;
+  // Of the parameters, among those.
+  graph::NodeMap<int> positions;
+  // Those of each view.
+  graph::NodeMap<std::vector<graph::Split>> view_splits;
 };
 
 // One result of a node, and where it is cut: along an axis, kWhole or kPartial.
@@ -31,10 +36,9 @@ struct Cut {
   int place = graph::kWhole;
 };
 
+const TensorSpec& spec_of(const Cut& cut);
 // The result of a computing node that `value` is, or is a view of.
-Cut origin_of(Tensor value);
-// Where a view's operand is cut if the view is cut at `place`. Null if it cannot be.
-std::optional<int> place_of_operand(const Tensor& view, int place, std::int64_t rows);
+Cut origin_of(const Tensor& viewed);
 
 class Division;
 
@@ -84,6 +88,8 @@ class Division {
   std::int64_t rows() const { return rows_; }
   const Member* member(const Tensor& node) const;
 
+  // Where a view's operand is cut if the view is cut at `place`. Null if it cannot be.
+  std::optional<int> place_of_operand(const Tensor& view, int place) const;
   // Where the origin of `value` must be cut for the value to be cut at `place`. Null if a view
   // between them mixes the rows.
   std::optional<Cut> trace(const Tensor& value, int place) const;

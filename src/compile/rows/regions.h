@@ -29,6 +29,9 @@ void estimate(Region& region, const Division& division, const Machine& machine);
 // through, outweigh those that are.
 bool is_mostly_shared(const Tensor& node, const Member& member, const Machine& machine);
 
+// For an op that changes a part of its first operand, the operand that goes there.
+std::optional<std::size_t> part_of_update(const Tensor& node);
+
 // The time that a node takes on one core, roughly.
 double cycles_of(const Tensor& node);
 

@@ -48,6 +48,17 @@ NodeSet update_chains(const RowGraph& graph, const std::vector<int>& updates) {
   return chains;
 }
 
+// So do the ops that change a small part of a variable, a carry or an argument, which a block would
+// have to copy.
+void add_small_updates(const RowGraph& graph, NodeSet& excluded) {
+  for (const Tensor& node : graph.nodes) {
+    const std::optional<std::size_t> part = part_of_update(node);
+    if (!part || 2 * node->inputs[*part].size() > node.size()) continue;
+    const Tensor base = origin_of(node->inputs[0]).node;
+    if (base->op == Op::Parameter || excluded.contains(key(base))) excluded.insert(key(node));
+  }
+}
+
 // The lengths that might be a node's number of rows.
 Shape row_counts(const Tensor& node) {
   Shape counts;
@@ -102,7 +113,9 @@ class Search {
   Search(const Graph& graph, const std::vector<int>& updates, const Machine& machine)
       : graph_(std::make_shared<const RowGraph>(graph)),
         excluded_(update_chains(*graph_, updates)),
-        machine_(machine) {}
+        machine_(machine) {
+    if (!machine.fuse_everything) add_small_updates(*graph_, excluded_);
+  }
 
   std::vector<RowPlan> plans() {
     std::vector<Family> families = families_by_cost(*graph_, excluded_);
@@ -111,8 +124,9 @@ class Search {
       const bool is_for_memory = machine_.depth > 0 || machine_.only_bounds_memory;
       if ((is_for_memory || families[i].cycles < kMinSeedCycles) && !machine_.fuse_everything)
         break;
-      const Tensor& seed = families[i].nodes[0];
-      for_each_cut(seed, [&](const Member& how, std::int64_t rows) { try_whole(seed, how, rows); });
+      const Tensors& seeds = families[i].nodes;
+      for_each_cut(seeds[0],
+                   [&](const Member& how, std::int64_t rows) { try_whole(seeds, how, rows); });
     }
 
     std::int64_t largest = 0;
@@ -150,14 +164,20 @@ class Search {
            graph::DotAxes(*key(node)).expands();
   }
 
-  // Follows the cut as far as it goes.
-  void try_whole(const Tensor& seed, const Member& how, std::int64_t rows) {
+  // Follows the cut as far as it goes. It starts from all seeds, so that layers between which it
+  // does not pass, as one along a graph's edges does not, need no round each.
+  void try_whole(const Tensors& seeds, const Member& how, std::int64_t rows) {
     for (const Division& earlier : tried_) {
-      const Member* member = earlier.member(seed);
+      const Member* member = earlier.member(seeds[0]);
       if (earlier.rows() == rows && member != nullptr && member->split == how.split) return;
     }
     Division division(graph_, rows, /*is_body=*/false);
-    division.grow(seed, how, finder_, excluded_);
+    for (const Tensor& seed : seeds) {
+      if (division.member(seed) != nullptr) continue;
+      const std::vector<Member>& ways = finder_(seed, rows);
+      const auto same = std::ranges::find(ways, how.split, &Member::split);
+      if (same != ways.end()) division.grow(seed, *same, finder_, excluded_);
+    }
     tried_.push_back(division);
     // A table's gradient is best left sparse, and a product that is mostly weights may do better
     // outside, split by columns.

@@ -39,7 +39,12 @@ void Survey::add(const Tensor& node, const Member& member, double repeats) {
   if (has_row_bodies(node->op)) return add_bodies(node, member, repeats);
   const double cycles = cycles_of(node);
   const Bytes bytes = bytes_touched(node, member.split);
-  const double written = member.split.results[0] >= 0 ? bytes_of(node.spec()) : 0;
+  const std::optional<std::size_t> part = part_of_update(node);
+  const bool is_in_place = part && !graph::known_fill(node->inputs[0]);
+  const Tensor& changed =
+      is_in_place && node->inputs[*part].size() < node.size() ? node->inputs[*part] : node;
+  const double written = member.split.results[0] >= 0 ? bytes_of(changed.spec()) : 0;
+  narrowing.add_kernel(node, member.split, repeats);
   // Chains of element-wise ops are fused anyway, and store only some of their values.
   const double weight = graph::is_elementwise(node->op) ? 0.25 : 1;
   work += repeats * cycles;
@@ -93,11 +98,10 @@ void Survey::add_stored_operands(const Tensor& dot, const Division& division) {
 }
 
 void Survey::add_repacking(const Tensor& dot, const Division& division) {
-  const Tensors& parameters = division.graph().graph.parameters;
   const Tensor source = origin_of(dot->inputs[1]).node;
-  if (division.member(dot)->split.operands[1] < 0 ||
-      std::none_of(parameters.end() - machine_.invariants, parameters.end(),
-                   [&](const Tensor& parameter) { return parameter.is(source); }))
+  if (division.member(dot)->split.operands[1] < 0 || source->op != Op::Parameter) return;
+  const RowGraph& graph = division.graph();
+  if (graph.positions.at(key(source)) < std::ssize(graph.graph.parameters) - machine_.invariants)
     return;
   repacking += 2 * transfer(bytes_of(dot->inputs[1].spec()));
 }
@@ -121,6 +125,36 @@ void Survey::add_waiting_values(const Region& region, const Division& division) 
     most_waiting = std::max(most_waiting, small + large);
   }
   unfused += transfer(most_small) - most_small / threads() / kCacheBytesPerCycle;
+}
+
+void Survey::add_borders(const Region& region, const Division& division) {
+  graph::NodeSet inside, counted;
+  for (const Tensor& node : region.members) inside.insert(key(node));
+  const auto add_strided = [&](const Cut& cut) {
+    const TensorSpec& spec = spec_of(cut);
+    narrowing.add_strided(spec, cut.place,
+                          fits(bytes_of(spec)) ? kCacheBytesPerCycle : kMemoryBytesPerCycle);
+  };
+  for (const Tensor& node : region.members) {
+    // A product packs its operands, whatever their strides, and a loop's are read step by step.
+    if (node->op == Op::Dot || has_row_bodies(node->op)) continue;
+    const graph::Split& split = division.member(node)->split;
+    for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+      const std::optional<Cut> cut = division.trace(node->inputs[i], split.operands[i]);
+      if (!cut || cut->place < 0 || inside.contains(key(cut->node))) continue;
+      if (counted.insert(key(cut->node)).second) add_strided(*cut);
+      if (i == 0 && part_of_update(node)) copying += 2 * transfer(bytes_of(node.spec()));
+    }
+  }
+  for (const Cut& cut : region.exports) {
+    if (cut.node->op != Op::Dot && !has_row_bodies(cut.node->op)) add_strided(cut);
+  }
+}
+
+double Survey::overflow(std::int64_t blocks) const {
+  const double bytes = bytes_per_row * rows_;
+  const double in_cache = static_cast<double>(blocks * machine_.cache_bytes) / 2;
+  return std::max(bytes - in_cache, 0.0) / kMemoryBytesPerCycle;
 }
 
 bool Survey::fits(double bytes) const {

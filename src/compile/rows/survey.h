@@ -1,6 +1,7 @@
 // What a region's members compute and move, with and without blocks. Times are in cycles.
 #pragma once
 
+#include "compile/rows/narrowing.h"
 #include "compile/rows/regions.h"
 
 namespace steppe::compile {
@@ -24,7 +25,7 @@ Bytes bytes_touched(const Tensor& node, const graph::Split& split);
 class Survey {
  public:
   Survey(const Machine& machine, std::int64_t rows)
-      : machine_(machine), rows_(static_cast<double>(rows)) {}
+      : narrowing(rows), machine_(machine), rows_(static_cast<double>(rows)) {}
 
   void add(const Tensor& node, const Member& member, double repeats);
   // A value from outside that several products read comes from memory once, if a block of it stays
@@ -37,6 +38,10 @@ class Survey {
   // Values that each fit in the cache still leave it if many wait at once, as the residuals of a
   // loop that was written out step by step do.
   void add_waiting_values(const Region& region, const Division& division);
+  // What comes in and goes out may lie in short runs, or have to be copied.
+  void add_borders(const Region& region, const Division& division);
+  // What is lost where a block's values are too large for the cache after all.
+  double overflow(std::int64_t blocks) const;
   bool fits(double bytes) const;
   // For bytes that all threads share out, as they go to or come from wherever they fit.
   double transfer(double bytes) const;
@@ -52,8 +57,11 @@ class Survey {
   double reading_per_block = 0;
   double largest_shared = 0;
   double repacking = 0;
+  // Of what the members would have updated in place.
+  double copying = 0;
   double most_waiting = 0;
   double product_rows_per_row = 0;
+  Narrowing narrowing;
 
  private:
   double threads() const { return machine_.threads; }

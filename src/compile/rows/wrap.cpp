@@ -18,35 +18,55 @@ class Wrapping {
   Wrapping(const Division& division, const std::vector<Region>& regions)
       : division_(division),
         graph_(division.graph().graph),
-        nodes_(graph::sorted_nodes(graph_.results)),
         outside_(graph_.parameters, graph_.parameters) {
-    for (const Tensor& node : nodes_) {
+    const Tensors nodes = graph::sorted_nodes(graph_.results);
+    for (const Tensor& node : nodes) {
       if (node->op == Op::Result)
         result_nodes_[{node->inputs[0]->id, node->attributes.index}].push_back(node);
     }
     // A region needs only earlier ones, so each is ready when its turn comes.
-    for (const Region& region : regions) {
-      for (const Tensor& member : region.members) wrapped_.insert(graph::key(member));
-    }
-    for (const Region& region : regions) {
-      catch_up_with(region.members.back());
-      wrap(region);
+    const std::vector<Tensors> before = nodes_before(regions, nodes);
+    for (std::size_t turn = 0; turn < regions.size(); ++turn) {
+      for (const Tensor& node : before[turn]) {
+        if (!outside_.has(node)) outside_.rebuild(node);
+      }
+      wrap(regions[turn]);
     }
   }
 
   Graph finish() { return {graph_.parameters, outside_.rebuild_all(graph_.results)}; }
 
  private:
-  // Keeps the other nodes in their order: one that ran late would keep its operands alive.
-  void catch_up_with(const Tensor& last) {
-    const auto is_made = [&](const Tensor& node) { return outside_.has(node); };
-    std::erase_if(nodes_, [&](const Tensor& node) {
-      if (is_made(node) || wrapped_.contains(graph::key(node))) return true;
-      if (node->id > last->id || !std::all_of(node->inputs.begin(), node->inputs.end(), is_made))
-        return false;
-      outside_.rebuild(node);
-      return true;
-    });
+  // For each region, the other nodes to make just before it. They keep their order, since one that
+  // ran late would keep its operands alive.
+  std::vector<Tensors> nodes_before(const std::vector<Region>& regions, const Tensors& nodes) {
+    // The first turn at which each value exists outside. Some members never do.
+    graph::NodeMap<std::size_t> turns;
+    for (const Region& region : regions) {
+      for (const Tensor& member : region.members) turns[graph::key(member)] = regions.size();
+    }
+    for (std::size_t turn = 0; turn < regions.size(); ++turn) {
+      for (const Cut& cut : regions[turn].exports) {
+        for (const Tensor& node : stand_ins(cut)) turns[graph::key(node)] = turn + 1;
+      }
+    }
+    std::vector<Tensors> before(regions.size());
+    std::size_t due = 0;
+    for (const Tensor& node : nodes) {
+      while (due < regions.size() && regions[due].members.back()->id < node->id) ++due;
+      if (turns.contains(graph::key(node))) continue;
+      std::size_t turn = node->op == Op::Parameter ? 0 : due;
+      for (const Tensor& input : node->inputs) turn = std::max(turn, turns.at(graph::key(input)));
+      turns[graph::key(node)] = turn;
+      if (turn < regions.size()) before[turn].push_back(node);
+    }
+    return before;
+  }
+
+  // The nodes that give an exported value.
+  Tensors stand_ins(const Cut& cut) {
+    return graph::has_several_results(cut.node->op) ? result_nodes_[{cut.node->id, cut.result}]
+                                                    : Tensors{cut.node};
   }
 
   Graph body_of(const Region& region, std::int64_t rows, Tensors& imports,
@@ -89,19 +109,13 @@ class Wrapping {
     const Tensors results =
         graph::record_results(Op::RowBlocks, outside_.rebuild_all(imports), std::move(attributes));
     for (std::size_t i = 0; i < results.size(); ++i) {
-      const Cut& cut = region.exports[i];
-      if (!graph::has_several_results(cut.node->op)) outside_.bind(cut.node, results[i]);
-      for (const Tensor& node : result_nodes_[{cut.node->id, cut.result}])
-        outside_.bind(node, results[i]);
+      for (const Tensor& node : stand_ins(region.exports[i])) outside_.bind(node, results[i]);
     }
   }
 
   const Division& division_;
   const Graph& graph_;
   const Tensor row_numbers_ = prim::iota(DType::Int64, division_.rows());
-  // Those that are still to be made outside, in order.
-  Tensors nodes_;
-  graph::NodeSet wrapped_;
   graph::Substitution outside_;
   std::map<std::pair<std::uint64_t, int>, Tensors> result_nodes_;
 };

@@ -1,0 +1,34 @@
+// What kernels lose when blocks cut an axis other than the outermost: their runs of adjacent
+// elements get short, and every block starts all of them again.
+#pragma once
+
+#include <vector>
+
+#include "compile/rows/division.h"
+
+namespace steppe::compile {
+
+class Narrowing {
+ public:
+  explicit Narrowing(std::int64_t rows) : rows_(static_cast<double>(rows)) {}
+
+  void add_kernel(const Tensor& node, const graph::Split& split, double repeats);
+  // A value in C order outside the blocks, of which each reads or writes its part along `axis`.
+  void add_strided(const TensorSpec& spec, int axis, double bytes_per_cycle);
+
+  // For all blocks together, beyond what the kernels take on whole values.
+  double cycles(std::int64_t blocks) const;
+
+ private:
+  // One whose columns are cut.
+  struct Product {
+    double cycles;
+    double columns_per_row;
+  };
+
+  double rows_;
+  double cycles_per_block_ = 0;
+  std::vector<Product> products_;
+};
+
+}  // namespace steppe::compile
