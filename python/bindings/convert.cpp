@@ -3,6 +3,7 @@
 #include "ndarray.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
+#include "trace_sizes.h"
 #include "trace_watch.h"
 
 namespace steppe::python {
@@ -20,7 +21,7 @@ std::optional<Operand> as_number(nb::handle object) {
   PyObject* raw = object.ptr();
   if (PyFloat_CheckExact(raw)) return PyFloat_AS_DOUBLE(raw);
   if (PyBool_Check(raw)) return raw == Py_True;
-  if (!PyLong_CheckExact(raw)) return std::nullopt;
+  if (!PyLong_CheckExact(raw) && !is_length_stand_in(object)) return std::nullopt;
   int overflow = 0;
   const std::int64_t value = PyLong_AsLongLongAndOverflow(raw, &overflow);
   if (overflow == 0) return value;

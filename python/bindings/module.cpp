@@ -9,6 +9,7 @@
 #include "interpreter.h"
 #include "steppe/config.h"
 #include "system/library.h"
+#include "trace_sizes.h"
 #include "trace_watch.h"
 
 namespace steppe::python {
@@ -139,7 +140,7 @@ NB_MODULE(_engine, m) {
   add("random", {bind_random});
   add("distributed", {bind_distributed});
   add("profiler", {bind_profiler});
-  add("traces", {bind_trace_watch, bind_trace_guards, bind_trace_shortcuts});
+  add("traces", {bind_trace_watch, bind_trace_guards, bind_trace_sizes, bind_trace_shortcuts});
   add("rehearsal", {bind_rehearsal});
   join_interpreter();
 }

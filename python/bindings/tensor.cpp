@@ -10,6 +10,7 @@
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
 #include "steppe/reduction.h"
+#include "trace_sizes.h"
 #include "trace_watch.h"
 
 namespace steppe::python {
@@ -244,7 +245,9 @@ void bind_array_methods(nb::handle type) {
   def_property(type, "mT", [](const Tensor& x) { return swapaxes(x, -1, -2); });
   def_method(type, "__len__", [](nb::handle self) {
     if (spec_of(self).shape.empty()) throw DTypeError("a scalar has no length");
-    return Length(shown_length(spec_of(self).shape[0]));
+    const nb::object length = shown_length(spec_of(self).shape[0]);
+    // `len` would take a subclass's value without telling it.
+    return Length(is_length_stand_in(length) ? length.attr("__int__")() : length);
   });
   def_method(type, "__iter__", [](const Tensor& x) {
     if (x.rank() == 0) throw DTypeError("cannot iterate over a scalar");

@@ -45,7 +45,7 @@ class Call:
         self.is_inlined = INLINE in context
         leaf_kinds = tuple(map(self._classify, range(len(self._leaves))))
         # The rule decides dtypes in the trace, and differs inside a Keras layer.
-        self.kind: Hashable = (self._structure, leaf_kinds, _engine.promotion_rule(), context)
+        self.kind: Any = (self._structure, leaf_kinds, _engine.promotion_rule(), context)
 
     def _classify(self, position: int) -> Hashable:
         leaf = self._leaves[position]
@@ -69,6 +69,14 @@ class Call:
         if kind is not bool and kind is not str:
             self.roots.append(leaf)
         return (kind, leaf) if _has_value_equality(leaf) else ("object", id(leaf))
+
+    @property
+    def family(self) -> Hashable:
+        structure, leaf_kinds, *context = self.kind
+        kinds = list(leaf_kinds)
+        for position in self._tensor_positions:
+            kinds[position] = tuple(name for name, *_ in kinds[position][2:])
+        return structure, tuple(kinds), *context
 
     def tensors(self) -> list[Tensor]:
         tensors = [self._leaves[position] for position in self._tensor_positions]

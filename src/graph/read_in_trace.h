@@ -15,4 +15,7 @@ bool can_read_shape_in_trace(const Tensor& source);
 // The length for a padded_range of this int64 count, which is that count unless the trace pads.
 std::int64_t read_length_in_trace(const Tensor& count);
 
+// The largest id of a node whose value this thread has read.
+inline thread_local std::uint64_t newest_node_read = 0;
+
 }  // namespace steppe::graph

@@ -60,6 +60,7 @@ bool Tensor::is_symbolic() const { return node_ && node_->symbolic; }
 
 std::shared_ptr<const void> Tensor::read() const {
   spec();
+  graph::newest_node_read = std::max(graph::newest_node_read, node_->id);
   graph::StateLock lock;
   if (node_->op == graph::Op::Constant) return {node_, &node_->attributes.bits};
   if (node_->op != graph::Op::Data) {

@@ -116,6 +116,20 @@ std::shared_ptr<const Executable> compile_program(const compile::Program& progra
   return config::check_numerics() ? with_numerics_check(program, compiled, device) : compiled;
 }
 
+std::shared_ptr<const Executable> load_planned(
+    const std::function<std::optional<compile::Program>()>& plan, const Device& device) {
+  const ProfileSpan span(Phase::Compiling, profiler::current_subject().name);
+  const std::optional<compile::Program> program = plan();
+  if (!program) return nullptr;
+  std::shared_ptr<const Executable> executable = device.load(*program);
+  const std::int64_t need = memory_need(*program, *executable);
+  if (need > memory_limit_on(device)) return nullptr;
+  note_planned_peak(need);
+  const graph::BriefLock lock;
+  ++tally().counters.programs_compiled;
+  return executable;
+}
+
 std::uint64_t settings_version() { return version; }
 void invalidate_programs() { ++version; }
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "graph/array.h"
@@ -14,6 +16,10 @@ namespace steppe::runtime {
 // For the device, or for the reference interpreter.
 std::shared_ptr<const Executable> compile_program(const compile::Program& program,
                                                   const Device& device);
+// For a program that has been through all passes. Null if `plan` gives none, or one that does not
+// fit in memory.
+std::shared_ptr<const Executable> load_planned(
+    const std::function<std::optional<compile::Program>()>& plan, const Device& device);
 
 // Changes whenever a setting makes earlier executables stale.
 std::uint64_t settings_version();

@@ -4,6 +4,7 @@
 
 #include "graph/context.h"
 #include "graph/effects.h"
+#include "graph/packed_graph.h"
 #include "graph/pending.h"
 #include "graph/transaction.h"
 #include "graph/traverse.h"
@@ -19,13 +20,18 @@ graph::TracedBody trace_named(const TensorFunction& fn, const std::vector<Tensor
   return graph::trace_body(fn, arguments, graph::Numbers::Inline);
 }
 
+// Keeps the graph packed, and leaves it to be compiled as any other.
+Replay::Maker keeper_of(const graph::Graph& graph) {
+  return {[packed = graph::PackedGraph(graph)] { return packed.unpack(); }};
+}
+
 }  // namespace
 
 Replay::Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments, std::string name)
     : name_(std::move(name)),
       arguments_(std::move(arguments)),
       body_(trace_named(fn, arguments_, name_)),
-      packed_(body_.graph),
+      maker_(keeper_of(body_.graph)),
       results_(graph::specs_of(graph::part_of(body_.graph.results, 0, body_.result_count))) {
   nodes_ = graph::sorted_nodes(body_.graph.results).size();
   body_.graph = {};
@@ -36,9 +42,20 @@ Replay::Replay(const Replay& other, const graph::Graph& graph)
     : name_(other.name_),
       arguments_(graph::specs_of(graph::part_of(graph.parameters, 0, other.arguments_.size()))),
       body_(other.body_),
-      packed_(graph),
+      maker_(keeper_of(graph)),
       results_(other.results_),
       nodes_(other.nodes_) {}
+
+Replay::Replay(const Replay& other, std::vector<TensorSpec> arguments,
+               std::vector<TensorSpec> results, Tensors captures, Maker maker)
+    : name_(other.name_),
+      arguments_(std::move(arguments)),
+      body_(other.body_),
+      maker_(std::move(maker)),
+      results_(std::move(results)),
+      nodes_(other.nodes_) {
+  body_.captures = std::move(captures);
+}
 
 bool Replay::is_too_long() const { return nodes_ > kMaxProgramNodes; }
 
@@ -50,7 +67,7 @@ bool Replay::has_effects() const {
 Tensors Replay::record(const Tensors& arguments) {
   const graph::Routine& routine = [&]() -> const graph::Routine& {
     const graph::StateLock lock;
-    if (!unpacked_) unpacked_.emplace(packed_.unpack(), body_.result_count);
+    if (!unpacked_) unpacked_.emplace(maker_.graph(), body_.result_count);
     return *unpacked_;
   }();
   Tensors operands = arguments;
@@ -92,7 +109,7 @@ Tensors Replay::run_or_record(const Tensors& arguments) {
 }
 
 compile::Program Replay::program() const {
-  compile::Program program{packed_.unpack(),
+  compile::Program program{maker_.graph(),
                            std::vector<int>(body_.result_count, compile::kNoParameter)};
   for (const std::size_t variable : body_.written) {
     program.updates.push_back(static_cast<int>(body_.argument_count + variable));
@@ -111,7 +128,8 @@ std::shared_ptr<const Executable> Replay::executable() {
     // The version is kept only once compiling has succeeded.
     const std::uint64_t version = settings_version();
     const profiler::SubjectScope scope(subject());
-    executable_ = compile_program(program(), device);
+    executable_ =
+        maker_.executable ? maker_.executable(device) : compile_program(program(), device);
     device_ = &device;
     settings_ = version;
   }

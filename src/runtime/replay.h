@@ -1,12 +1,12 @@
 // A traced function, and running it at top level.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "graph/calls.h"
-#include "graph/packed_graph.h"
 #include "graph/state_lock.h"
 #include "graph/trace_frame.h"
 #include "graph/variable_state.h"
@@ -21,6 +21,15 @@ class Replay {
 
   // With another graph, which differs in no parameter or result but its arguments.
   Replay(const Replay& other, const graph::Graph& graph);
+
+  // Makes a graph, or its executable, when it is needed.
+  struct Maker {
+    std::function<graph::Graph()> graph;
+    std::function<std::shared_ptr<const Executable>(const Device&)> executable;
+  };
+  // The same function at other sizes. It has the same variables.
+  Replay(const Replay& other, std::vector<TensorSpec> arguments, std::vector<TensorSpec> results,
+         Tensors captures, Maker maker);
 
   const std::string& name() const { return name_; }
   const std::vector<TensorSpec>& arguments() const { return arguments_; }
@@ -68,9 +77,9 @@ class Replay {
 
   std::string name_;
   std::vector<TensorSpec> arguments_;
-  // Its graph is empty, and kept packed instead.
+  // Its graph is empty, and the maker has it instead.
   graph::TracedBody body_;
-  graph::PackedGraph packed_;
+  Maker maker_;
   std::vector<TensorSpec> results_;
   std::size_t nodes_ = 0;
   // These are guarded by the StateLock. The graph stays unpacked once it has been recorded again.

@@ -13,6 +13,7 @@ from steppe._sources import at_users_line
 from steppe._traces.numbers import key_of
 from steppe._traces.recording import Explicable, Recording, Replay
 from steppe._traces.shortcuts import Shortcuts
+from steppe._traces.sizes import Sizes
 from steppe._untraced import Reporter, SetUpNeeded
 
 # A trace costs about as much as replaying it so many times saves.
@@ -81,6 +82,7 @@ class TraceCache:
         self._recordings: OrderedDict[Recording, _History] = OrderedDict()
         self._latest: Recording | None = None
         self._changes_arguments = False
+        self._sizes = Sizes(name)
         self._shortcuts = Shortcuts(name, stands_for_eager_code=False)
         # The kind and the numbers of the last call that was traced.
         self._last: tuple[Hashable, list[Any]] = None, []
@@ -95,9 +97,14 @@ class TraceCache:
         if history.pause > 0:
             history.pause -= 1
             return None
+        if replay := self._sizes.replay_for(request):
+            self._remember(replay.recording, history)
+            return replay
         # An abandoned trace has changed nothing, so the call can start again.
         try:
-            return self._record(request, history, found)
+            replay = self._record(request, history, found)
+            self._sizes.learn_from(request, replay)
+            return replay
         except EndlessVariables:
             raise
         except ChangesArguments:

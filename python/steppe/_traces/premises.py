@@ -4,7 +4,6 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from steppe._engine import Trace
 from steppe._traces.changes import Changes
 from steppe._traces.observation import Observation
 from steppe._traces.survey import Survey
@@ -15,7 +14,7 @@ class Premises:
         """Adds to `changes` those that it finds."""
         # A trace holds its variables, which must not outlive their model. So the traces are kept
         # here, and go when an object dies that they rest on.
-        self.traces: weakref.WeakKeyDictionary[Any, Trace] = weakref.WeakKeyDictionary()
+        self.traces: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self.is_lost = False
         survey = Survey(seen, roots, changes, _on_death(weakref.ref(self)))
         self._guards, self._namespaces = survey.guards, survey.namespaces

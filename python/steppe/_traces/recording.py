@@ -1,5 +1,6 @@
 """One trace, with all that decides whether it serves a call and what the call then gives."""
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -41,6 +42,10 @@ class Request(Protocol):
 
 
 class Explicable(Request, Protocol):
+    @property
+    def family(self) -> Hashable:
+        """Its kind apart from its tensors' shapes and dtypes, or None if it has no other sizes."""
+
     def explain(self, previous: Any, previous_numbers: list[Any]) -> tuple[str, str]:
         """For a profile: how it differs from a call of the kind `previous`, and what to do."""
 
@@ -99,6 +104,7 @@ class Recording:
             or next(iter(effects), None)
             or (draft.seen.output() if repeats_effects else None)
         )
+        self.has_output = draft.seen.output() is not None
         self.made_variables = trace.made_variables
         self.is_reusable = not (self.flaw or self.made_variables)
         if self.is_reusable and not self.premises.is_lost:
@@ -153,6 +159,17 @@ class Recording:
         """Whether it serves only one value of any of these numbers."""
         return any(map(self._arithmetic.is_fixed, positions))
 
+    def with_trace(self, kind: Hashable, trace: _engine.Trace) -> "Recording":
+        """For calls of another kind, in which the Python code does all the same."""
+        other = copy.copy(self)
+        other.kind, self.premises.traces[other] = kind, trace
+        return other
+
+    def filled(self, outputs: Sequence[Tensor], values: list[Any]) -> list[Any]:
+        """The result, and where and what it stores."""
+        stores = [(key, fill(outputs, values)) for key, fill in self._stores]
+        return [self._result(outputs, values), stores]
+
     def vectors(self, values: list[Any]) -> list[Any]:
         return self._arithmetic.vectors(values) if self.run_time else []
 
@@ -201,6 +218,9 @@ class Replay:
         except BaseException:
             self.abandon()
             raise
+
+    def filled(self, outputs: Sequence[Tensor]) -> list[Any]:
+        return self.recording.filled(outputs, self._values)
 
     def abandon(self, keeps_set_up: bool = True) -> None:
         """For a call that is not made after all. What its Python code has done is taken back."""

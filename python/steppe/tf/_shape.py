@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
+from steppe._traces.lengths import Length, for_user
 from steppe.tf._callers import is_library
 from steppe.tf.dtypes import DType, as_dtype, float32
 
@@ -14,6 +15,10 @@ class Dimension(int):
     @property
     def value(self) -> int:
         return int(self)
+
+
+def _as_length(value: Any) -> int | None:
+    return value if value is None or type(value) is Length else operator.index(value)
 
 
 class TensorShape(tuple[Any, ...]):
@@ -26,7 +31,7 @@ class TensorShape(tuple[Any, ...]):
         if dims is None:
             return None
         lengths = dims if hasattr(dims, "__iter__") else [dims]
-        return super().__new__(cls, (n if n is None else operator.index(n) for n in lengths))
+        return super().__new__(cls, map(_as_length, lengths))
 
     def __eq__(self, other: object) -> bool:
         return tuple.__eq__(self, tuple(other) if isinstance(other, list) else other)
@@ -59,7 +64,7 @@ class TensorShape(tuple[Any, ...]):
 
     @property
     def dims(self) -> list[Any]:
-        return [None if n is None else Dimension(n) for n in self]
+        return [None if n is None else Dimension(for_user(n)) for n in self]
 
     def as_list(self) -> list[int | None]:
         return list(self)

@@ -65,6 +65,9 @@ std::int64_t choose_blocks(const Survey& survey, std::int64_t rows, const Machin
   block_rows = std::max(1.0, std::ldexp(block_rows, -machine.frugality));
   auto each = static_cast<std::int64_t>(
       std::ceil(static_cast<double>(rows) / machine.threads / block_rows));
+  // More blocks of the same greatest size would only be more uneven.
+  const auto rounded_up = [&](std::int64_t divisor) { return (rows - 1) / divisor + 1; };
+  each = rounded_up(machine.threads * rounded_up(each * machine.threads));
   const auto blocks = [&] { return std::min(rows, each * machine.threads); };
   const auto lost = [&] { return survey.narrowing.cycles(blocks()) + survey.overflow(blocks()); };
   std::int64_t best = blocks();

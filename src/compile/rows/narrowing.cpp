@@ -16,10 +16,8 @@ constexpr double kCyclesToStartRun = 8;
 // A run seldom starts or ends with a cache line, so it brings about one more than it needs.
 constexpr double kLineBytes = 64;
 
-// How many runs an axis cuts, where the elements are in C order.
-double runs_along(const Shape& shape, int axis) {
-  return axis < 0 ? 0 : static_cast<double>(graph::product_of(shape, 0, axis));
-}
+// From this many elements on, starting a run is hidden behind the work on the one before.
+constexpr double kLongRun = 64;
 
 // A product takes whole vectors of columns, and with only one it waits for its other operand.
 double time_per_column(double columns) {
@@ -36,28 +34,35 @@ void Narrowing::add_kernel(const Tensor& node, const graph::Split& split, double
       products_.push_back({repeats * cycles_of(node), static_cast<double>(axes.n) / rows_});
     return;
   }
-  double runs = 0;
-  if (const std::optional<std::size_t> part = part_of_update(node)) {
-    runs = runs_along(node->inputs[*part].shape(), split.operands[*part]);
-  } else {
-    runs = runs_along(node.shape(), split.results[0]);
-    const bool picks = node->op == Op::Gather || node->op == Op::SliceAt;
-    for (std::size_t i = picks ? 1 : 0; i < node->inputs.size(); ++i)
-      runs = std::max(runs, runs_along(node->inputs[i].shape(), split.operands[i]));
-  }
+  // The value that it goes through: an update's part, a fold's terms, or else its result.
+  std::optional<std::size_t> operand = part_of_update(node);
+  const bool picks = node->op == Op::Gather || node->op == Op::SliceAt;
+  if (!operand && !picks && !node->inputs.empty() && node->inputs[0].size() > node.size())
+    operand = 0;
   // In a chain, only the ops that repeat an operand or have one with gaps go run by run.
   const double share = graph::is_elementwise(node->op) ? 0.25 : 1;
-  if (runs > 1) cycles_per_block_ += repeats * share * runs * kCyclesToStartRun;
+  add_runs(operand ? node->inputs[*operand].shape() : node.shape(),
+           operand ? split.operands[*operand] : split.results[0],
+           repeats * share * kCyclesToStartRun);
 }
 
 void Narrowing::add_strided(const TensorSpec& spec, int axis, double bytes_per_cycle) {
-  if (const double runs = runs_along(spec.shape, axis); runs > 1)
-    cycles_per_block_ += runs * (kCyclesToStartRun / 2 + kLineBytes / bytes_per_cycle);
+  add_runs(spec.shape, axis, kCyclesToStartRun / 2 + kLineBytes / bytes_per_cycle);
+}
+
+void Narrowing::add_runs(const Shape& shape, int axis, double cycles_each) {
+  const auto runs = static_cast<double>(axis < 0 ? 0 : graph::product_of(shape, 0, axis));
+  if (runs > 1)
+    runs_.push_back({runs * cycles_each, static_cast<double>(element_count(shape)) / runs / rows_});
 }
 
 double Narrowing::cycles(std::int64_t blocks) const {
-  double lost = static_cast<double>(blocks - 1) * cycles_per_block_;
   const double block_rows = std::ceil(rows_ / static_cast<double>(blocks));
+  double lost = 0;
+  for (const auto& [cycles_to_start, elements_per_row] : runs_) {
+    const double shortness = std::max(1 - elements_per_row * block_rows / kLongRun, 0.0);
+    lost += static_cast<double>(blocks - 1) * cycles_to_start * shortness;
+  }
   for (const auto& [whole, columns_per_row] : products_) {
     const double slowdown =
         time_per_column(columns_per_row * block_rows) / time_per_column(columns_per_row * rows_);

@@ -26,8 +26,16 @@ class Narrowing {
     double columns_per_row;
   };
 
+  // A kernel's runs, or a value's.
+  struct Runs {
+    double cycles_to_start;
+    double elements_per_row;
+  };
+
+  void add_runs(const Shape& shape, int axis, double cycles_each);
+
   double rows_;
-  double cycles_per_block_ = 0;
+  std::vector<Runs> runs_;
   std::vector<Product> products_;
 };
 

@@ -49,14 +49,21 @@ NodeSet update_chains(const RowGraph& graph, const std::vector<int>& updates) {
 }
 
 // So do the ops that change a small part of a variable, a carry or an argument, which a block would
-// have to copy.
+// have to copy, and the joins that put such values together again.
 void add_small_updates(const RowGraph& graph, NodeSet& excluded) {
+  NodeSet updates;
+  const auto is_update = [&](const Tensor& value) {
+    return updates.contains(key(origin_of(value).node));
+  };
   for (const Tensor& node : graph.nodes) {
     const std::optional<std::size_t> part = part_of_update(node);
-    if (!part || 2 * node->inputs[*part].size() > node.size()) continue;
-    const Tensor base = origin_of(node->inputs[0]).node;
-    if (base->op == Op::Parameter || excluded.contains(key(base))) excluded.insert(key(node));
+    const bool is_small = part && 2 * node->inputs[*part].size() <= node.size();
+    if (is_small
+            ? origin_of(node->inputs[0]).node->op == Op::Parameter || is_update(node->inputs[0])
+            : node->op == Op::Concat && std::ranges::any_of(node->inputs, is_update))
+      updates.insert(key(node));
   }
+  excluded.insert(updates.begin(), updates.end());
 }
 
 // The lengths that might be a node's number of rows.

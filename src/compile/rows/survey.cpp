@@ -52,7 +52,7 @@ void Survey::add(const Tensor& node, const Member& member, double repeats) {
   unfused += repeats * (std::min(cycles, cycles / threads() + weight * kCyclesToSynchronise) +
                         weight * transfer(written));
   inner_traffic += repeats * weight * written / threads() / kCacheBytesPerCycle;
-  if (repeats == 1) bytes_per_row += weight * written / rows_;
+  if (repeats == 1 && written > 0) bytes_per_row += weight * bytes_of(node.spec()) / rows_;
   if (node->op != Op::Dot) return;
   if (repeats == 1) bytes_per_row += bytes_copied(node, member.split) / rows_;
 

@@ -1,7 +1,7 @@
 // Kernels for many short rows, where starting a loop for each would be most of the cost.
 #pragma once
 
-#include "cpu/simd/reduce.h"
+#include "cpu/simd/folds.h"
 #include "cpu/simd/windows.h"
 
 namespace steppe::cpu {
@@ -13,7 +13,7 @@ __attribute__((flatten)) void fold_rows(graph::Op op, const RowPair* pairs, int6
   // The processor cannot guess where a row lies, though it finds the rest of a long one by itself.
   constexpr int64_t kRowsAhead = 6, kBytesAhead = 4 * kLineBytes;
   const int64_t bytes_ahead = smaller(columns * int64_t{sizeof(T)}, kBytesAhead);
-  with_fold(op, [&](auto fold) {
+  with_fold<T>(op, [&](auto fold, T) {
     for (int64_t row = 0; row < count; ++row) {
       const RowPair& later = pairs[smaller(row + kRowsAhead, count - 1)];
       for (int64_t at = 0; at < bytes_ahead; at += kLineBytes) {

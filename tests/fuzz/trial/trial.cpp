@@ -11,6 +11,7 @@
 #include "graph/context.h"
 #include "graph/interpreter.h"
 #include "graph/message.h"
+#include "graph/packed_graph.h"
 #include "graph/structure.h"
 #include "graph/trace_frame.h"
 #include "runtime/replay.h"

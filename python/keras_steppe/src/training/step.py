@@ -53,6 +53,7 @@ class _Batch:
             share,
         )
         self.kind: Hashable = structure, tuple(specs), share
+        self.family: Hashable = structure if share is None else None
         self.roots: list[Any] = [function.step]
         self.numbers: list[Any] = []
 

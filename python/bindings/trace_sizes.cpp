@@ -1,0 +1,49 @@
+#include "trace_sizes.h"
+
+#include "convert.h"
+#include "graph/read_in_trace.h"
+#include "runtime/sizes/sized_trace.h"
+
+namespace steppe::python {
+namespace {
+
+// Never freed.
+PyObject* stand_in_type = nullptr;
+
+struct SizedTraceHandle {
+  std::shared_ptr<runtime::SizedTrace> sized;
+};
+
+nb::object fit_sized_trace(const nb::list& given, const std::vector<Shape>& sizes) {
+  std::vector<Trace> traces;
+  for (const nb::handle trace : given) traces.push_back(nb::cast<Trace>(trace));
+  const auto is_ragged = [&](const Shape& each) { return each.size() != sizes[0].size(); };
+  if (traces.size() < 3 || traces.size() != sizes.size() || std::ranges::any_of(sizes, is_ragged))
+    throw ValueError("SizedTrace: takes three or more traces, each with the same number of sizes");
+  auto sized = runtime::SizedTrace::fit(traces, sizes);
+  return sized ? nb::cast(SizedTraceHandle{std::move(sized)}) : nb::none();
+}
+
+}  // namespace
+
+bool is_length_stand_in(nb::handle object) { return object.type().ptr() == stand_in_type; }
+
+void bind_trace_sizes(nb::module_& m) {
+  m.def("set_length_type",
+        [](const nb::type_object& type) { stand_in_type = type.inc_ref().ptr(); });
+  m.def("next_node_id", &graph::next_node_id);
+  m.def("newest_node_read", [] { return graph::newest_node_read; });
+  nb::class_<SizedTraceHandle>(m, "SizedTrace", "A traced function for a range of sizes.")
+      .def_static("fit", &fit_sized_trace, "traces"_a, "sizes"_a,
+                  nb::sig("def fit(traces: list[steppe._engine.Trace], sizes: list[list[int]]) "
+                          "-> SizedTrace | None"))
+      .def("fit_number", [](SizedTraceHandle& self,
+                            const Shape& series) { return self.sized->fit_number(series); })
+      .def("values",
+           [](SizedTraceHandle& self, const Shape& sizes) { return self.sized->values(sizes); })
+      .def("at", [](SizedTraceHandle& self, const Shape& sizes) { return self.sized->at(sizes); })
+      .def_prop_ro("is_differentiable",
+                   [](SizedTraceHandle& self) { return self.sized->is_differentiable(); });
+}
+
+}  // namespace steppe::python

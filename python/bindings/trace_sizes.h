@@ -1,0 +1,13 @@
+// What Python needs to find a function's traces for new sizes.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace steppe::python {
+
+void bind_trace_sizes(nanobind::module_& m);
+
+// Whether the object stands in for a length, and counts as the int that it derives from.
+bool is_length_stand_in(nanobind::handle object);
+
+}  // namespace steppe::python
