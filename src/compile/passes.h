@@ -30,8 +30,9 @@ graph::Graph sort_partially(const graph::Graph& graph);
 graph::Graph merge_products(const graph::Graph& graph);
 // Writes outer and inner products as element-wise ops and sums, but not those that a loop adds up.
 graph::Graph expand_thin_products(const graph::Graph& graph);
-// Makes products of the sums in the gradient of a broadcast product. Each such Dot has a `fold`.
-graph::Graph contract_guarded_sums(const graph::Graph& graph);
+// Makes one product of a batch that shares an operand, and products of the sums in the gradient of
+// a broadcast product. Each of the latter has a `fold`.
+graph::Graph regroup_products(const graph::Graph& graph);
 // `pass`, and then `simplify` and `prune` if that has changed anything.
 graph::Graph tidied_after(graph::Graph (*pass)(const graph::Graph&), const graph::Graph& graph);
 

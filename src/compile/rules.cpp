@@ -244,7 +244,6 @@ constexpr Rule kRules[] = {
     {"fold_unrepeated", is_one_of<Op::Reduce>, fold_unrepeated},
     {"fold_without_stacking", is_one_of<Op::Reduce>, fold_without_stacking},
     {"contract_broadcasts", is_one_of<Op::Reduce>, contract_broadcasts},
-    {"contract_batch", is_one_of<Op::Reduce>, contract_batch},
     {"tidy_concat", is_one_of<Op::Concat>, tidy_concat},
     {"rejoin_slices", is_one_of<Op::Concat>, rejoin_slices},
     {"join_in_stored_order", is_one_of<Op::Concat>, join_in_stored_order},

@@ -170,9 +170,9 @@ class Cpu final : public runtime::Device {
          [](const Program& p) { return compile::tidied_after(compile::find_slices, p.graph); }},
         {"sort_partially",
          [](const Program& p) { return compile::tidied_after(compile::sort_partially, p.graph); }},
-        {"contract_guarded_sums",
+        {"regroup_products",
          [](const Program& p) {
-           return compile::tidied_after(compile::contract_guarded_sums, p.graph);
+           return compile::tidied_after(compile::regroup_products, p.graph);
          }},
         {"pack_alike",
          [](const Program& p) { return compile::tidied_after(compile::pack_alike, p.graph); }},

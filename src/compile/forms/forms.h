@@ -14,11 +14,16 @@ Tensor multiply_unrepeated(const Tensor& dot);
 
 // contractions.cpp: a sum of products is a Dot, and a Dot computes only what is asked of it.
 Tensor contract_broadcasts(const Tensor& sum);
-Tensor contract_batch(const Tensor& sum);
 Tensor multiply_only_diagonal(const Tensor& slice);
 Tensor sum_instead_of_ones(const Tensor& dot);
-// The first of those, for the products that gradients are made of. The Dot has their op as `fold`.
+
+// These three are for regroup_products, and not in the table.
+// As contract_broadcasts, for the products that gradients are made of. Their op is the Dot's
+// `fold`.
 Tensor contract_guarded(const Tensor& sum);
+// With an operand that the whole batch shares, and for that operand's gradient.
+Tensor multiply_without_batch(const Tensor& dot);
+Tensor contract_batch(const Tensor& sum);
 
 // lookups.cpp: a product with a one-hot matrix is a lookup.
 Tensor look_up_one_hot(const Tensor& dot);

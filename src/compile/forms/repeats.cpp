@@ -14,27 +14,11 @@ using graph::part_of;
 // The operand of a product that is the same for its whole batch, without that. Else it is empty.
 Tensor shared_by_batch(const Tensor& operand, int batch) {
   const Tensor distinct = unrepeated(operand);
-  if (distinct.is(operand) || graph::product_of(distinct.shape(), 0, batch) > 1) return {};
+  if (distinct.is(operand) || distinct.size() == 1 ||
+      graph::product_of(distinct.shape(), 0, batch) > 1)
+    return {};
   return prim::broadcast(prim::reshape(distinct, part_of(distinct.shape(), batch)),
                          part_of(operand.shape(), batch));
-}
-
-// The batch joins the other operand's own axes.
-Tensor multiply_without_batch(const Tensor& dot, const graph::DotAxes& axes) {
-  const Tensor& a = dot->inputs[0];
-  const Tensor& b = dot->inputs[1];
-  const int batch = axes.batch_axes;
-  graph::Attributes attributes = dot->attributes;
-  attributes.batch = 0;
-  if (const Tensor shared = shared_by_batch(b, batch))
-    return graph::record_like(dot, {a, shared}, attributes);
-  // With wide matrices, each product is as quick alone, and its result needs no transposing.
-  constexpr std::int64_t kNarrow = 8;
-  const Tensor shared = axes.n < kNarrow ? shared_by_batch(a, batch) : Tensor();
-  if (!shared) return {};
-  const Tensor product =
-      graph::record_like(dot, {shared, with_axes_moved(b, 0, axes.k_axes, batch)}, attributes);
-  return with_axes_moved(product, axes.m_axes, 0, batch);
 }
 
 }  // namespace
@@ -84,6 +68,26 @@ Tensor fold_unrepeated(const Tensor& fold) {
                          fold.shape());
 }
 
+// The batch joins the other operand's own axes.
+Tensor multiply_without_batch(const Tensor& dot) {
+  if (dot->inputs.size() != 2 || dot->attributes.batch == 0) return {};
+  const graph::DotAxes axes(*graph::key(dot));
+  const Tensor& a = dot->inputs[0];
+  const Tensor& b = dot->inputs[1];
+  const int batch = axes.batch_axes;
+  graph::Attributes attributes = dot->attributes;
+  attributes.batch = 0;
+  if (const Tensor shared = shared_by_batch(b, batch))
+    return graph::record_like(dot, {a, shared}, attributes);
+  // With wide matrices, each product is as quick alone, and its result needs no transposing.
+  constexpr std::int64_t kNarrow = 8;
+  const Tensor shared = axes.n < kNarrow ? shared_by_batch(a, batch) : Tensor();
+  if (!shared) return {};
+  const Tensor product =
+      graph::record_like(dot, {shared, with_axes_moved(b, 0, axes.k_axes, batch)}, attributes);
+  return with_axes_moved(product, axes.m_axes, 0, batch);
+}
+
 Tensor multiply_unrepeated(const Tensor& dot) {
   // One repeated number, such as the cotangent of a sum, leaves a product as it is.
   const auto repeats = [](const Tensor& x) {
@@ -91,7 +95,7 @@ Tensor multiply_unrepeated(const Tensor& dot) {
   };
   if (dot->inputs.size() != 2 || (!repeats(dot->inputs[0]) && !repeats(dot->inputs[1]))) return {};
   const graph::DotAxes axes(*graph::key(dot));
-  if (axes.batch_axes > 0) return multiply_without_batch(dot, axes);
+  if (axes.batch_axes > 0) return {};
 
   Tensors operands;
   for (const Tensor& operand : dot->inputs) {

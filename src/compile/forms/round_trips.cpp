@@ -59,7 +59,7 @@ Tensor rejoin_slices(const Tensor& concat) {
   const int axis = concat->attributes.axis;
   if (Tensor merged = with_neighbours_merged(parts, axis)) return merged;
   const Tensor& first = parts[0];
-  if (first.shape()[axis] == 1 &&
+  if (first.shape()[axis] == 1 && !first->attributes.barrier &&
       std::ranges::all_of(parts, [&](const Tensor& part) { return part.is(first); }))
     return prim::broadcast(first, concat.shape());
   // Cut along one axis, and joined along another.
