@@ -231,10 +231,15 @@ Tensor decompose(Generator& g, const Tensor& x) {
       default: {
         const TensorSpec signal{g.one_of({DType::Float32, DType::Float64}),
                                 joined(batch, Shape{1, g.length()})};
-        const Tensor real = g.fit(x, signal);
-        if (real.size() == 0 || g.one_in(3)) return tanh(prim::fft(real, g.operand(signal)));
+        // Which parts of a transform a NaN or an infinity spoils depends on the algorithm.
+        const auto finite = [](const Tensor& part) {
+          return where(equal(part, part), tanh(part), 0);
+        };
+        const Tensor real = finite(g.fit(x, signal));
+        const auto imaginary = [&] { return finite(g.operand(signal)); };
+        if (real.size() == 0 || g.one_in(3)) return tanh(prim::fft(real, imaginary()));
         if (g.one_in(2)) return tanh(prim::rfft(real));
-        return tanh(prim::rfft_transposed(real, g.operand(signal), 2 * signal.shape.back() - 1));
+        return tanh(prim::rfft_transposed(real, imaginary(), 2 * signal.shape.back() - 1));
       }
     }
   };
