@@ -54,14 +54,14 @@ std::optional<Graph> apply_best(const Graph& graph, const std::vector<RowPlan>& 
 }
 
 // Blocks can share out a Scatter's updates only if it starts from zeros. So one that has several
-// for each row has its base added afterwards.
-Graph with_bases_apart(const Graph& graph) {
+// for each row has its base added afterwards. Null if there is none.
+std::optional<Graph> with_bases_apart(const Graph& graph) {
   const auto is_dense = [](const Tensor& node) {
     return node->op == Op::Scatter && node->attributes.fold == Op::Add &&
            !graph::is_zeros(node->inputs[0]) && node->inputs[2].size() >= 2 * node.size();
   };
   Rewriter rewriter(graph);
-  if (std::ranges::none_of(rewriter.nodes(), is_dense)) return graph;
+  if (std::ranges::none_of(rewriter.nodes(), is_dense)) return std::nullopt;
   return rewriter.run([&](const Tensor& node) {
     Tensors inputs = rewriter(node->inputs);
     if (!is_dense(node)) return graph::record_like(node, std::move(inputs));
@@ -70,17 +70,36 @@ Graph with_bases_apart(const Graph& graph) {
   });
 }
 
+// The reverse, for those that blocks have not taken. With very many updates a row it saves nothing.
+Graph with_bases_joined(const Graph& graph) {
+  constexpr std::int64_t kMostUpdatesARow = 16;
+  Rewriter rewriter(graph);
+  return rewriter.run([&](const Tensor& node) {
+    const Tensor& sum = node->op == Op::Add ? node->inputs[1] : node;
+    const bool joins = node->op == Op::Add && sum->op == Op::Scatter && rewriter.uses(sum) == 1 &&
+                       sum->attributes.fold == Op::Add && graph::is_zeros(sum->inputs[0]) &&
+                       sum->inputs[2].size() <= kMostUpdatesARow * sum.size();
+    if (!joins) return rewriter.copy(node);
+    return graph::record_like(sum,
+                              rewriter(Tensors{node->inputs[0], sum->inputs[1], sum->inputs[2]}));
+  });
+}
+
 }  // namespace
 
 Graph fuse_rows(const Program& program, const Machine& machine) {
   Graph graph = program.graph;
-  for (int round = 0; round < kMaxRounds; ++round) {
-    const Graph ready = round == 0 && !machine.only_bounds_memory ? with_bases_apart(graph) : graph;
+  const std::optional<Graph> apart =
+      machine.only_bounds_memory ? std::nullopt : with_bases_apart(graph);
+  int round = 0;
+  for (; round < kMaxRounds; ++round) {
+    const Graph& ready = round == 0 && apart ? *apart : graph;
     std::optional<Graph> fused =
         apply_best(ready, find_row_plans(ready, program.updates, machine), machine);
     if (!fused) break;
     graph = std::move(*fused);
   }
+  if (apart && round > 0) graph = with_bases_joined(graph);
   // Bodies may hold regions of their own. A block that is still too large is cut along another
   // axis, on its one thread, as attention is by heads and then by queries.
   std::unordered_map<graph::Encoding, Graph, graph::EncodingHash> fused_bodies;

@@ -59,9 +59,10 @@ class Length(int):
         return self
 
     def _given_away(self, is_hidden: bool) -> int:
+        value: int = _bare(self)
         if not is_hidden:
-            self.log.append(Finding(None, (), _bare(self)))
-        return _bare(self)
+            self.log.append(Finding(None, (), value))
+        return value
 
 
 def logged(fn: Callable[[], R]) -> tuple[R, list[Finding] | None]:

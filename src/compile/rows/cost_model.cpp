@@ -39,14 +39,25 @@ bool exports_windows(const Region& region, const Division& division) {
   return false;
 }
 
-// Such a region would run a piece at a time on all threads anyway.
-bool is_one_kernel(const Region& region) {
+// Whether its kernels would do as well by themselves, a piece at a time on all threads: they are
+// one chain, or none of them takes a value from another.
+bool gains_nothing(const Region& region) {
   const Tensor& first = region.members[0];
-  if (region.members.size() == 1)
-    return !has_row_bodies(first->op) && (region.exports[0].place >= 0 || first->op == Op::Scatter);
-  return std::all_of(region.members.begin(), region.members.end(), [&](const Tensor& node) {
+  const auto is_in_chain = [&](const Tensor& node) {
     return graph::is_elementwise(node->op) && node.shape() == first.shape();
-  });
+  };
+  if (std::ranges::all_of(region.members, is_in_chain)) return true;
+  graph::NodeSet members;
+  for (const Tensor& node : region.members) {
+    const auto is_member = [&](const Tensor& x) {
+      return members.contains(key(origin_of(x).node));
+    };
+    if (has_row_bodies(node->op) || std::ranges::any_of(node->inputs, is_member)) return false;
+    members.insert(key(node));
+  }
+  // Other sums are better shared out by their terms than their kernels would share them.
+  return std::ranges::all_of(
+      region.exports, [](const Cut& cut) { return cut.place >= 0 || cut.node->op == Op::Scatter; });
 }
 
 // Blocks fill part of the cache, unless products need more rows or runs would get too short.
@@ -165,7 +176,7 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
   // Memory settles a tie, so that similar programs get similar plans.
   if (!survey.fits(bytes_saved)) fused -= kTie * survey.work / machine.threads;
   const bool is_futile =
-      region.blocks == 1 || is_one_kernel(region) || exports_windows(region, division);
+      region.blocks == 1 || gains_nothing(region) || exports_windows(region, division);
   region.cycles_saved = is_futile ? 0 : survey.unfused - fused;
 }
 

@@ -85,11 +85,14 @@ const SizedPlans::Neighbourhood& SizedPlans::visit(const Source& source, const S
   if (device_ != &device || settings_ != settings_version()) neighbourhoods_.clear();
   device_ = &device;
   settings_ = settings_version();
-  const auto found = std::ranges::find_if(
+  auto found = std::ranges::find_if(
       neighbourhoods_, [&](const Neighbourhood& each) { return is_near(each.centre, sizes); });
   if (found == neighbourhoods_.end()) {
     if (neighbourhoods_.size() == kMostNeighbourhoods) neighbourhoods_.pop_front();
-    return neighbourhoods_.emplace_back(Neighbourhood{sizes});
+    found = neighbourhoods_.insert(neighbourhoods_.end(), Neighbourhood{sizes});
+    // A plan costs several compilations. Sizes that have spread beyond one neighbourhood may never
+    // come back to this one, so it waits for a second visitor.
+    if (neighbourhoods_.size() > 1) return *found;
   }
   if (!found->is_tried) {
     found->updates = source(sizes).updates;

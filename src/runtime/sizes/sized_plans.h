@@ -29,7 +29,7 @@ class SizedPlans {
   // The sizes within a fixed ratio of the first that came.
   struct Neighbourhood {
     Shape centre;
-    // A plan costs several compilations, so it waits for a second visitor. None may be found.
+    // It may have been tried in vain.
     bool is_tried = false;
     std::optional<Fitted> plan;
     std::vector<int> updates;
