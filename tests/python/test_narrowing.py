@@ -32,6 +32,10 @@ def assert_alike(spelling, plain, *arrays):
     [
         (lambda x, w: xp.tanh(x @ w + 1)[:, -1], lambda x, w: xp.tanh(x[:, -1] @ w + 1)),
         (lambda x, w: xp.exp(x @ w)[..., 4:12], lambda x, w: xp.exp(x @ w[:, 4:12])),
+        (
+            lambda x, w: xp.concatenate([x @ w[:, :5], x[..., :3]], -1)[:, 2],
+            lambda x, w: xp.concatenate([x[:, 2] @ w[:, :5], x[:, 2, :3]], -1),
+        ),
         (lambda x, w: (x @ w).T[:, ::-3], lambda x, w: (x[:, ::-3] @ w).T),
         (
             lambda x, w: steppe.nn.softmax(x @ w)[1, 2:5],

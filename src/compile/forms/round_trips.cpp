@@ -42,7 +42,7 @@ Tensor with_neighbours_merged(const Tensors& parts, int axis) {
 
 Tensor slice_of_concat(const Tensor& slice, const Tensor& concat) {
   const int axis = concat->attributes.axis;
-  const Shape& starts = graph::starts_of_parts(concat, concat->inputs);
+  const Shape& starts = graph::starts_of_parts(concat, concat->inputs, concat->attributes.axis);
   Shape start = slice->attributes.start;
   const auto index = std::ranges::upper_bound(starts, start[axis]) - starts.begin() - 1;
   const Tensor& part = concat->inputs[index];

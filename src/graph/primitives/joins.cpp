@@ -50,7 +50,7 @@ void concat_reference(const Node& node, const Arrays& inputs, const Array& out) 
 
 Tensor concat_gradient(const Backward& b) {
   const int axis = b.attributes.axis;
-  const std::int64_t start = starts_of_parts(b.output, b.inputs)[b.operand];
+  const std::int64_t start = starts_of_parts(b.output, b.inputs, axis)[b.operand];
   return prim::slice_axis(b.cotangent, axis, start, b.input().shape()[axis]);
 }
 

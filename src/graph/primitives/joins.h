@@ -10,7 +10,7 @@ namespace steppe::graph {
 
 // Along the axis. The list lasts until this thread asks about another node, so that going through
 // the parts of one takes linear time.
-inline const Shape& starts_of_parts(const Tensor& concat, const Tensors& parts) {
+inline const Shape& starts_of_parts(const Tensor& concat, const Tensors& parts, int axis) {
   thread_local std::optional<std::uint64_t> id;
   thread_local Shape starts;
   if (id == concat->id) return starts;
@@ -19,7 +19,7 @@ inline const Shape& starts_of_parts(const Tensor& concat, const Tensors& parts) 
   std::int64_t end = 0;
   for (const Tensor& part : parts) {
     starts.push_back(end);
-    end += part.shape()[concat->attributes.axis];
+    end += part.shape()[axis];
   }
   id = concat->id;
   return starts;
