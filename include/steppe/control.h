@@ -37,8 +37,8 @@ using LoopCondition = std::function<Tensor(const Tensors& carry)>;
 // Replaces the carry by `body(carry)` as long as `condition(carry)`, a boolean of one element,
 // holds. The condition is called twice: on a symbolic carry, and on the first one.
 //
-// The gradient takes time and memory for all of `maximum_iterations`. Without that it reads the
-// number of steps, and so throws TraceError if the loop depends on a symbolic value.
+// It is a scan if the condition reads only counters that start from constants. Otherwise its
+// gradient takes time and memory for the steps that it took, with or without a limit.
 Tensors while_loop(const LoopCondition& condition, const TensorFunction& body, const Tensors& carry,
                    std::optional<std::int64_t> maximum_iterations = {});
 

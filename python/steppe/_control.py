@@ -105,8 +105,8 @@ def while_loop(
 ) -> Any:
     """Replaces the carry, which is as in `scan`, by `body(carry)` while `condition(carry)` holds.
 
-    Inside a trace, a gradient needs a `maximum_iterations` that is not traced, and takes time and
-    memory for all of them.
+    It is a `scan` if the condition reads only counters that start from constants. Otherwise its
+    gradient takes time and memory for the steps that it took, with or without a limit.
     """
     if isinstance(maximum_iterations, Tensor) and maximum_iterations.is_symbolic:
         return while_loop(

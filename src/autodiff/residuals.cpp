@@ -24,10 +24,15 @@ std::int64_t total_bytes(const Tensors& values) {
   return bytes;
 }
 
+NodeSet set_of(const Tensors& nodes) {
+  NodeSet set;
+  for (const Tensor& node : nodes) set.insert(key(node));
+  return set;
+}
+
 // Keeps each of `wanted` that cannot be had cheaply from `given` and those kept before it.
 Tensors keep(const Tensors& nodes, const NodeSet& wanted, const Tensors& given) {
-  NodeSet available;
-  for (const Tensor& value : given) available.insert(key(value));
+  NodeSet available = set_of(given);
   Tensors kept;
   for (const Tensor& node : nodes) {
     if (available.contains(key(node))) continue;
@@ -41,9 +46,38 @@ Tensors keep(const Tensors& nodes, const NodeSet& wanted, const Tensors& given) 
   return kept;
 }
 
+bool is_branch_without_loops(const Tensor& node) {
+  const auto is_plain = [](const Tensor& inner) {
+    return inner->attributes.bodies.empty() || is_branch_without_loops(inner);
+  };
+  return node->op == Op::Cond &&
+         std::ranges::all_of(node->attributes.bodies, [&](const auto& body) {
+           return std::ranges::all_of(graph::sorted_nodes(body->results), is_plain);
+         });
+}
+
 }  // namespace
 
-Tensors choose_residuals(const Tensors& needed, const Tensors& given) {
+Tensors with_merged_copies(Tensors forward, const Tensors& gradients, bool with_loops) {
+  NodeSet known = set_of(forward);
+  const auto is_known = [&](const Tensor& node) { return known.contains(key(node)); };
+  for (const Tensor& node : graph::sorted_nodes(gradients, is_known)) {
+    const Op op = node->op;
+    if (is_known(node) || !std::ranges::all_of(node->inputs, is_known)) continue;
+    if (op != Op::Result &&
+        !(with_loops ? op == Op::Cond || op == Op::Scan : is_branch_without_loops(node)))
+      continue;
+    known.insert(key(node));
+    forward.push_back(node);
+  }
+  return forward;
+}
+
+Tensors choose_residuals(const Tensors& forward, const Tensors& gradients, const Tensors& given) {
+  const NodeSet forward_nodes = set_of(forward);
+  const auto is_forward = [&](const Tensor& node) { return forward_nodes.contains(key(node)); };
+  Tensors needed = graph::sorted_nodes(gradients, is_forward);
+  std::erase_if(needed, [&](const Tensor& node) { return !is_forward(node); });
   const Tensors nodes = graph::sorted_nodes(needed);
   NodeSet wanted;
   for (Tensor value : needed) {

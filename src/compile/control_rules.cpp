@@ -1,9 +1,13 @@
 // The simplifier's rules for loops and branches.
+#include <map>
+
 #include "compile/passes.h"
 #include "compile/rules.h"
+#include "graph/loop_forms.h"
 #include "graph/prim.h"
 #include "graph/scan_parts.h"
 #include "graph/traverse.h"
+#include "graph/unspecified.h"
 
 namespace steppe::compile {
 namespace {
@@ -26,17 +30,59 @@ void inline_known(const Tensors& operands, std::size_t first, std::size_t last, 
   }
 }
 
-Tensors simplify_cond(const Tensor& node, const Tensors& operands) {
-  const Tensors given = part_of(operands, 1);
-  if (const auto predicate = graph::known_fill(operands[0])) {
-    return graph::inline_graph(simplify(*node->attributes.bodies[*predicate != 0 ? 0 : 1]), given);
+// A Cond's result is an operand or an earlier result if each branch gives the same for both, or
+// leaves it unspecified.
+void share_results(const Graph& first, const Graph& second, const Tensors& given,
+                   Tensors& results) {
+  std::map<std::pair<const graph::Node*, const graph::Node*>, Tensor> known;
+  for (std::size_t i = 0; i < given.size(); ++i)
+    known[{key(first.parameters[i]), key(second.parameters[i])}] = given[i];
+  const auto source = [](const Tensor& result) {
+    return graph::is_unspecified(result) ? nullptr : key(result);
+  };
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const graph::Node* const a = source(first.results[i]);
+    const graph::Node* const b = source(second.results[i]);
+    if (a == nullptr && b == nullptr) continue;
+    results[i] = known.try_emplace({a, b}, results[i]).first->second;
+    if (a != nullptr) known.try_emplace({a, nullptr}, results[i]);
+    if (b != nullptr) known.try_emplace({nullptr, b}, results[i]);
   }
-  return graph::record_results(
-      Op::Cond, operands, with_bodies(node, [&](const Graph& body) {
-        Tensors arguments = body.parameters;
-        inline_known(given, 0, given.size(), body, arguments);
-        return simplify({body.parameters, graph::inline_graph(body, arguments)});
-      }));
+}
+
+Tensors simplify_cond(const Tensor& node, const Tensors& operands) {
+  const Tensors whole = part_of(operands, 1);
+  if (const auto predicate = graph::known_fill(operands[0])) {
+    return graph::inline_graph(simplify(*node->attributes.bodies[*predicate != 0 ? 0 : 1]), whole);
+  }
+  // Values are repeated inside the branches, where the work on them can be done once.
+  Tensors given = whole;
+  for (Tensor& operand : given)
+    operand = operand->op == Op::Broadcast ? Tensor(operand->inputs[0]) : operand;
+  const graph::Attributes attributes = with_bodies(node, [&](const Graph& body) {
+    const Graph own{graph::parameters_like(given)};
+    Tensors arguments = own.parameters;
+    inline_known(given, 0, given.size(), own, arguments);
+    for (std::size_t i = 0; i < given.size(); ++i)
+      arguments[i] = prim::broadcast(arguments[i], whole[i].shape());
+    return simplify({own.parameters, graph::inline_graph(body, arguments)});
+  });
+  Tensors results =
+      graph::record_results(Op::Cond, graph::joined(Tensors{operands[0]}, given), attributes);
+  share_results(*attributes.bodies[0], *attributes.bodies[1], given, results);
+  return results;
+}
+
+// A Scan of one step is its body.
+Tensors single_step(const graph::ScanParts& scan) {
+  const graph::ScanLayout& layout = scan.layout;
+  Tensors arguments = scan.operands;
+  for (int i = layout.carries; i < layout.first_invariant(); ++i)
+    arguments[i] = prim::reshape(arguments[i], scan.body.parameters[i].shape());
+  Tensors results = graph::inline_graph(simplify(scan.body), arguments);
+  for (int i = layout.carries; i < layout.first_sum(); ++i)
+    results[i] = prim::reshape(results[i], graph::joined(Shape{1}, results[i].shape()));
+  return results;
 }
 
 Tensors simplify_scan(const Tensor& node, const Tensors& operands) {
@@ -50,26 +96,19 @@ Tensors simplify_scan(const Tensor& node, const Tensors& operands) {
     }
     return results;
   }
+  if (layout.length == 1 && scan.op == Op::Scan) return single_step(scan);
 
   Tensors arguments = scan.body.parameters;
   inline_known(operands, layout.carries, layout.first_invariant(), scan.body, arguments);
   inline_known(operands, layout.first_invariant(), operands.size(), scan.body, arguments);
-  Graph body{scan.body.parameters};
-  for (int i = 0; i < layout.carries; ++i) {
-    if (!scan.body.results[i].is(scan.body.parameters[i])) continue;
-    // A carry that never changes is an invariant.
-    arguments[i] = graph::parameter(operands[i].spec());
-    body.parameters.push_back(arguments[i]);
-    scan.operands.push_back(operands[i]);
-  }
-  body.results = graph::inline_graph(scan.body, arguments);
+  Graph body{scan.body.parameters, graph::inline_graph(scan.body, arguments)};
   for (std::size_t i = layout.first_sum(); i < body.results.size(); ++i) {
     if (is_half(body.results[i].dtype()))
       body.results[i] = prim::cast(body.results[i], DType::Float32);
   }
   scan.body = simplify(body);
 
-  Tensors results = graph::record_scan(graph::hoist_invariants(scan));
+  Tensors results = graph::record_loop(scan, /*fixes_steps=*/true);
   for (std::size_t i = layout.first_sum(); i < results.size(); ++i) {
     if (is_half(node->results[i].dtype))
       results[i] = narrow_provisionally(results[i], node->results[i].dtype);

@@ -3,6 +3,7 @@
 #include "cpu/cursors.h"
 #include "cpu/long_sum.h"
 #include "cpu/steps/kernel.h"
+#include "graph/loop_steps.h"
 
 namespace steppe::cpu {
 
@@ -12,7 +13,9 @@ void emit_scan(Builder& builder, lowering::Control& control) {
   const graph::ScanLayout scan = node.attributes.scan;
   const bool is_while = node.op == graph::Op::While;
   const int counter = builder.new_counter();
-  builder.enter({ScopeKind::Scan, scan.length, counter});
+  const graph::LoopSteps loop(node);
+  // Products wait for later steps only where the last one is known.
+  builder.enter({ScopeKind::Scan, loop.has_flag() ? 0 : scan.length, counter});
   Cursors cursors(scan.length, 1);
   std::vector<LongSum> long_sums;
   Sinks& sinks = control.sinks;
@@ -26,24 +29,22 @@ void emit_scan(Builder& builder, lowering::Control& control) {
   const Block body = builder.leave();
 
   const auto period = static_cast<std::int64_t>(kCyclesBetweenChecks / rough_cycles(body.work)) + 1;
-  const Operand flag = is_while ? builder.use(sinks[0].place) : Operand{};
+  const Operand first = is_while ? builder.use(sinks[0].place) : Operand{};
   builder.emit(make_step([=, cursors = std::move(cursors),
                           steps = builder.take_steps(body)](const Frame& frame) {
                  Cursors::Walk walk(cursors, frame);
-                 const auto position = [&](std::int64_t count) {
-                   return scan.reverse ? scan.length - 1 - count : count;
-                 };
-                 frame.slot(counter + 1).count = scan.length;
+                 const std::byte* const given = is_while ? frame[first] : nullptr;
+                 const std::int64_t total = frame.slot(counter + 1).count = loop.total(given);
                  for (const LongSum& sum : long_sums) sum.start(frame);
-                 for (std::int64_t count = 0, next_check = period; count < scan.length; ++count) {
-                   if (is_while && *frame[flag] == std::byte{0}) return;
+                 for (std::int64_t count = 0, next_check = period;
+                      count < total && !loop.stops(given); ++count) {
                    if (count == next_check) {
                      if (!frame.keep_going()) return;
                      next_check += period;
                    }
                    frame.slot(counter).count = count;
-                   walk.move_to(position(count));
-                   if (count + 1 < scan.length) walk.look_ahead_to(position(count + 1));
+                   walk.move_to(loop.position(count, total));
+                   if (count + 1 < total) walk.look_ahead_to(loop.position(count + 1, total));
                    frame.run(steps);
                    for (const LongSum& sum : long_sums) sum.after(count + 1, frame);
                  }

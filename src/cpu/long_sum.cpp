@@ -28,10 +28,11 @@ std::int64_t additions_of_scatter(const Tensor& scatter) {
 // An inner loop adds straight into the outer one's sum, unless it spills for itself.
 std::int64_t additions_of_loop(const graph::Node& loop, std::size_t index) {
   const graph::Attributes& a = loop.attributes;
+  const bool has_steps = loop.op == Op::Scan || loop.op == Op::While;
   const bool is_sum = loop.op == Op::RowBlocks ? a.blocks.split.results[index] < 0
-                                               : loop.op == Op::Scan && index >= a.scan.first_sum();
-  if (!is_sum || (loop.op == Op::Scan && LongSum::is_one(loop, index, a.scan.length))) return 1;
-  const std::int64_t rounds = loop.op == Op::Scan ? a.scan.length : a.blocks.blocks;
+                                               : has_steps && index >= a.scan.first_sum();
+  if (!is_sum || (has_steps && LongSum::is_one(loop, index, a.scan.length))) return 1;
+  const std::int64_t rounds = has_steps ? a.scan.length : a.blocks.blocks;
   return std::min(rounds, kMostAdditions) * additions_in_a_round(loop, index);
 }
 

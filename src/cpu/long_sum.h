@@ -10,7 +10,7 @@ namespace steppe::cpu {
 
 class LongSum {
  public:
-  // Whether result number `index` of a Scan or RowBlocks is one, if a thread runs so many rounds.
+  // Whether result number `index` of a loop or RowBlocks is one, if a thread runs so many rounds.
   // Then it needs memory of its own in C order, that starts as zeros.
   static bool is_one(const graph::Node& loop, std::size_t index, std::int64_t rounds);
 

@@ -155,7 +155,8 @@ class CpuWalk final : public lowering::Walk {
              !(sink.accumulates() &&
                LongSum::is_one(node, index, blocks_of_a_part(builder_, a.blocks)));
     }
-    const bool is_sum = node.op == Op::Scan && index >= a.scan.first_sum();
+    const bool is_sum =
+        (node.op == Op::Scan || node.op == Op::While) && index >= a.scan.first_sum();
     if (is_sum && LongSum::is_one(node, index, a.scan.length)) return false;
     if (sink.accumulates()) return is_sum;
     const Shape& shape = sink.place.shape();
@@ -205,6 +206,9 @@ void Builder::lower(const graph::Graph& graph, const Places& parameters, const S
 }
 
 void Builder::emit_delivery(const Place& from, const Sink& to) {
+  // A branch may leave a variable as it is.
+  if (to.overwrites() && depth() > 0 && from.is_dense() && buffers()[from.buffer].life.bytes == 0)
+    return emit_copy_unless_same(*this, from, to.place);
   (to.accumulates() ? emit_add : emit_copy)(*this, from, to.place);
 }
 

@@ -54,10 +54,10 @@ void check_body_results(Op op, const graph::Attributes& fields) {
                    "its branches differ in their number of results");
   }
   const std::size_t first_sum = fields.scan.first_sum();
-  require(op == Op::While ? results.size() == first_sum : results.size() >= first_sum,
-          "its body has the wrong number of results");
+  require(results.size() >= first_sum, "its body has the wrong number of results");
   for (const Tensor& term : graph::part_of(results, first_sum)) {
-    require(is_float(term.dtype()), "it can only sum floats");
+    const bool counts = op == Op::While && term.dtype() == DType::Int64;
+    require(counts || is_float(term.dtype()), "it can only sum floats");
   }
 }
 

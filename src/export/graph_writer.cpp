@@ -69,7 +69,9 @@ graph::Graph backward_of(const graph::Node& node) {
 }
 
 const OpCode& code_of(const Tensor& node) {
-  const OpCode* const code = find_code(node->op);
+  const graph::ScanLayout& loop = node->attributes.scan;
+  const bool stacks = node->op == Op::While && (loop.reverse || loop.xs + loop.ys > 0);
+  const OpCode* const code = stacks ? find_code(kStackingWhile) : find_code(node->op);
   const bool is_compiler_made = node->op == Op::Dot && node->attributes.dtype == DType::Float32;
   if (code == nullptr || is_compiler_made ||
       (code->operands != graph::kAnyNumber && code->operands != node->inputs.size())) {

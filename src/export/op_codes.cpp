@@ -24,6 +24,10 @@ std::span<const OpCode> op_codes() {
       const graph::Primitive& rules = graph::primitive(op);
       if (rules.coding.version > 0) found.push_back({rules.coding, rules.name, op});
     }
+    // A gradient's While also has the fields of a Scan.
+    found.push_back({{3, graph::kAnyNumber, graph::field::kLoop | graph::field::kSequences, 1},
+                     kStackingWhile,
+                     Op::While});
     return found;
   }();
   return codes;

@@ -13,6 +13,8 @@ struct OpCode : graph::Coding {
   graph::Op op;
 };
 
+inline constexpr std::string_view kStackingWhile = "stacking_while_loop";
+
 std::span<const OpCode> op_codes();
 // Null if a file cannot hold it.
 const OpCode* find_code(graph::Op op);

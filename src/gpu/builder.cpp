@@ -110,7 +110,7 @@ void Builder::emit_at(int depth, Step step, const About& about) {
   next_.is_on_host = std::holds_alternative<OnHost>(step.action);
   step.reads_back = next_.is_on_host || std::holds_alternative<Branch>(step.action);
   if (const auto* loop = std::get_if<Loop>(&step.action))
-    step.reads_back = loop->flag || std::ranges::any_of(loop->body, &Step::reads_back);
+    step.reads_back = loop->first || std::ranges::any_of(loop->body, &Step::reads_back);
   step.number = record(depth, about.text);
   steps_.push_back(std::move(step));
 }

@@ -51,8 +51,12 @@ void emit_loop(Builder& builder, const lowering::Control& control) {
   builder.enter({ScopeKind::Scan, layout.length});
   control.lower_body(builder, 0);
   const Block body = builder.leave();
-  Loop loop{builder.depth() + 1, layout, {}, builder.take_steps(body)};
-  if (is_while) loop.flag = builder.use(control.results[0].place);
+  Loop loop{builder.depth() + 1,
+            graph::LoopSteps(node),
+            layout.xs + layout.ys > 0,
+            {},
+            builder.take_steps(body)};
+  if (is_while) loop.first = builder.use(control.results[0].place);
   builder.emit({std::move(loop)}, {control.title()});
   builder.add_body("", body, is_while ? 1 : layout.length);
 }

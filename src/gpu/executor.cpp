@@ -41,11 +41,15 @@ Address Executor::address_of(const Operand& operand) const {
   return address;
 }
 
-// After a failed check a flag means nothing, and a loop on it might never end.
+// After a failed check a flag or a count means nothing, and a loop on it might never end.
+void Executor::read_control(const Operand& operand, std::span<std::byte> value) {
+  card_.download(address_of(operand), value.data(), std::ssize(value));
+  if (plan_.checks_indices) throw_if_a_check_failed(card_);
+}
+
 bool Executor::read_flag(const Operand& flag) {
   std::byte value{};
-  card_.download(address_of(flag), &value, 1);
-  if (plan_.checks_indices) throw_if_a_check_failed(card_);
+  read_control(flag, {&value, 1});
   return value != std::byte{0};
 }
 
@@ -113,13 +117,16 @@ void Executor::perform(const CallOfLibrary& step) {
 }
 
 void Executor::perform(const Loop& loop) {
-  const graph::ScanLayout& layout = loop.layout;
-  // Only a While's body has the same addresses each time.
-  Recording* const outer = std::exchange(recording_, loop.flag ? recording_ : nullptr);
-  for (std::int64_t count = 0; count < layout.length && (!loop.flag || read_flag(*loop.flag));
+  // Only a While's body is recorded, where it has the same addresses each time.
+  Recording* const outer =
+      std::exchange(recording_, loop.first && !loop.has_stacks ? recording_ : nullptr);
+  std::array<std::byte, sizeof(std::int64_t)> given{};
+  if (loop.steps.has_count()) read_control(*loop.first, given);
+  const std::int64_t total = loop.steps.total(given.data());
+  for (std::int64_t count = 0; count < total && (!loop.steps.has_flag() || read_flag(*loop.first));
        ++count) {
     let_host_interrupt();
-    steps_taken_[loop.depth] = layout.reverse ? layout.length - 1 - count : count;
+    steps_taken_[loop.depth] = loop.steps.position(count, total);
     run(loop.body);
   }
   recording_ = outer;

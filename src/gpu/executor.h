@@ -29,6 +29,7 @@ class Executor {
   static constexpr int kMostDepth = 65;
 
   Address address_of(const Operand& operand) const;
+  void read_control(const Operand& operand, std::span<std::byte> value);
   bool read_flag(const Operand& flag);
   void let_host_interrupt();
 

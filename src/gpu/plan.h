@@ -5,6 +5,7 @@
 
 #include "gpu/driver.h"
 #include "gpu/place.h"
+#include "graph/loop_steps.h"
 #include "lowering/builder.h"
 
 namespace steppe::gpu {
@@ -37,11 +38,12 @@ struct CallOfLibrary {
   std::vector<Operand> operands;
 };
 
-// With a flag, the host reads that before each step, and stops once it is clear.
+// The host reads a While's first carry: a count at the start, and a flag before each step.
 struct Loop {
   int depth;
-  graph::ScanLayout layout;
-  std::optional<Operand> flag;
+  graph::LoopSteps steps;
+  bool has_stacks;
+  std::optional<Operand> first;
   Steps body;
 };
 

@@ -37,7 +37,7 @@ void emit_stretch(Builder& builder, lowering::Control control, graph::Graph body
   builder.lower(body, parameters, sinks);
   const Block block = builder.leave();
   builder.emit(
-      {Loop{depth, {.length = stretch.blocks}, {}, builder.take_steps(block)}},
+      {Loop{depth, graph::LoopSteps(stretch.blocks), true, {}, builder.take_steps(block)}},
       {graph::message("row blocks: ", stretch.blocks, " of ", stretch.rows_each, " rows")});
   builder.add_body("", block, stretch.blocks);
 }

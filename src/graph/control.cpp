@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/effects_of_loops.h"
+#include "graph/loop_forms.h"
 #include "graph/message.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
@@ -94,9 +95,9 @@ Tensor as_flag(const Tensor& predicate, std::string_view what) {
 
 // Records a Scan, or with `first_flag` a While. That is called once the body has been traced, so a
 // body that throws leaves none of the condition's assignments behind.
-ScanResult record_loop(const ScanBody& body, const Tensors& carry, const Tensors& xs,
-                       std::int64_t length, bool reverse,
-                       const std::function<Tensor()>& first_flag = nullptr) {
+ScanResult trace_loop(const ScanBody& body, const Tensors& carry, const Tensors& xs,
+                      std::int64_t length, bool reverse,
+                      const std::function<Tensor()>& first_flag = nullptr) {
   const graph::Op op = first_flag ? graph::Op::While : graph::Op::Scan;
   std::vector<TensorSpec> arguments;
   for (const Tensor& x : carry) arguments.push_back(x.spec());
@@ -132,9 +133,10 @@ ScanResult record_loop(const ScanBody& body, const Tensors& carry, const Tensors
        joined(part_of(results, 0, carry.size()), part_of(results, traced.result_count), ys)},
       op};
 
-  // Hoisting before differentiation keeps the gradients of the hoisted work out of the loop too.
+  // Outside tapes and traces a While is left to the compiler, which counts its steps only as long
+  // as the numbers in it stay the same.
   const auto record = [](const graph::ScanParts& loop) {
-    return graph::record_scan(graph::hoist_invariants(loop));
+    return graph::record_loop(loop, /*fixes_steps=*/!graph::context().is_top_level());
   };
   const Tensors outputs = graph::record_with_effects_after(parts, traced, record);
   atomically([&] {
@@ -149,7 +151,7 @@ ScanResult record_loop(const ScanBody& body, const Tensors& carry, const Tensors
 
 ScanResult scan(const ScanBody& body, const Tensors& carry, const Tensors& xs,
                 const ScanOptions& options) {
-  return record_loop(body, carry, xs, scan_length(xs, options), options.reverse);
+  return trace_loop(body, carry, xs, scan_length(xs, options), options.reverse);
 }
 
 Tensors while_loop(const LoopCondition& condition, const TensorFunction& body, const Tensors& carry,
@@ -173,7 +175,7 @@ Tensors while_loop(const LoopCondition& condition, const TensorFunction& body, c
       std::max<std::int64_t>(maximum_iterations.value_or(graph::kUnbounded), 0);
   const Tensors flag_and_carry = joined(Tensors{Tensor::scalar(true)}, carry);
   return part_of(
-      record_loop(step, flag_and_carry, {}, limit, false, [&] { return flag_of(carry); }).carry, 1);
+      trace_loop(step, flag_and_carry, {}, limit, false, [&] { return flag_of(carry); }).carry, 1);
 }
 
 Tensors cond(const Tensor& predicate, const std::function<Tensors()>& if_true,

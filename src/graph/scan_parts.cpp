@@ -1,6 +1,7 @@
 #include "graph/scan_parts.h"
 
 #include "graph/context.h"
+#include "graph/prim.h"
 #include "graph/traverse.h"
 
 namespace steppe::graph {
@@ -40,6 +41,22 @@ ScanParts hoist_invariants(const ScanParts& scan) {
   result.body.parameters = parameters_like(boundary);
   result.body.results = Substitution(boundary, result.body.parameters).rebuild_all(body.results);
   return result;
+}
+
+ScanParts with_count(ScanParts loop, const Tensor& count) {
+  const InternalScope internal;
+  const Tensors inner{parameter(count.spec())};
+  ++loop.layout.carries;
+  return {joined(Tensors{count}, loop.operands),
+          loop.layout,
+          {joined(inner, loop.body.parameters), joined(inner, loop.body.results)},
+          Op::While};
+}
+
+ScanParts with_steps_summed(ScanParts loop) {
+  const InternalScope internal;
+  loop.body.results.push_back(prim::full({DType::Int64, {}}, 1));
+  return loop;
 }
 
 ScanParts parts_of_scan(const Attributes& attributes, Tensors operands) {

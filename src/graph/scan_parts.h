@@ -18,6 +18,18 @@ struct ScanParts {
 // might be invariant on only some ranks.
 ScanParts hoist_invariants(const ScanParts& scan);
 
+// Whether it is a While whose first carry is a count, and not a flag.
+inline bool has_count(const ScanParts& loop) {
+  return loop.op == Op::While && loop.operands[0].dtype() != DType::Bool;
+}
+// The loop as such a While, with the count before its own carries.
+ScanParts with_count(ScanParts loop, const Tensor& count);
+// The loop with one more sum, the number of its steps.
+ScanParts with_steps_summed(ScanParts loop);
+inline std::int64_t steps_left(std::int64_t limit, std::int64_t taken) {
+  return limit == kUnbounded ? limit : limit - taken;
+}
+
 ScanParts parts_of_scan(const Attributes& attributes, Tensors operands);
 Attributes scan_attributes(const ScanParts& scan);
 Tensors record_scan(const ScanParts& scan);

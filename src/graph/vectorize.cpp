@@ -33,6 +33,12 @@ bool a_body_may_fail(const Tensor& node) {
   });
 }
 
+// Whether it is a While with more than carries and a flag, which only a gradient makes.
+bool is_of_gradient(const Tensor& node) {
+  return node->op == Op::While && (node->inputs[0].dtype() != DType::Bool ||
+                                   node->results.size() > node->attributes.scan.carries);
+}
+
 Graph decomposition_of(const Tensor& node) {
   const InternalScope internal;
   const Tensors parameters = parameters_like(node->inputs);
@@ -170,7 +176,7 @@ class Vectorizer {
     const Graph& body = *node->attributes.bodies[0];
     const Mapped mapped = mapped_in_loop(node);
     const bool ends_apart = node->op == Op::While && mapped[0];
-    if (ends_apart && a_body_may_fail(node)) return one_at_a_time(node);
+    if (ends_apart && (a_body_may_fail(node) || is_of_gradient(node))) return one_at_a_time(node);
 
     const ScanLayout& layout = node->attributes.scan;
     ScanParts parts{copies_(node->inputs), layout, {parameters_for(body, mapped)}, node->op};
@@ -274,7 +280,9 @@ Tensors vectorized_map(const TensorFunction& fn, const Tensors& xs) {
     for (const Variable& variable : traced.variables) mapped.push_back(variable.value());
     return graph::joined(mapped, traced.captures);
   };
-  if (traced.written.empty()) {
+  // Such a While would have its stacks, which have room for many steps, for every element at once.
+  if (traced.written.empty() &&
+      std::ranges::none_of(graph::sorted_nodes(traced.graph.results), graph::is_of_gradient)) {
     // One may be an operand, which a tape must tell from it.
     Tensors results = graph::vectorize(traced.graph, arguments(xs), xs.size());
     for (Tensor& result : results) result = prim::copy(result);

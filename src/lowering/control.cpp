@@ -33,8 +33,11 @@ std::array<Block, 2> Control::lower_branches(Builder& builder) const {
 
 std::string Control::title() const {
   const graph::ScanLayout& scan = node.attributes.scan;
-  if (node.op == Op::While) return "while " + to_string(results[0].place);
-  return graph::message("scan over ", scan.length, " steps", scan.reverse ? " in reverse" : "");
+  const char* const order = scan.reverse ? " in reverse" : "";
+  if (node.op == Op::Scan) return graph::message("scan over ", scan.length, " steps", order);
+  const Place& first = results[0].place;
+  return graph::message(first.dtype == DType::Bool ? "while " : "while under ", to_string(first),
+                        order);
 }
 
 void Control::fit_to(const graph::Graph& body) {

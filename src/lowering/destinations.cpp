@@ -2,6 +2,7 @@
 
 #include "compile/in_place.h"
 #include "graph/primitive.h"
+#include "graph/unspecified.h"
 
 namespace steppe::lowering {
 namespace {
@@ -111,7 +112,7 @@ void Destinations::claim_overwrites(const graph::Graph& graph, const std::vector
 }
 
 void Destinations::claim(const Tensor& result, const Sink& sink) {
-  if (offer(result, sink)) return;
+  if (graph::is_unspecified(result) || offer(result, sink)) return;
   const Tensor source = under_views(result);
   // What is updated in place is best begun where it has to end up.
   if (donations_.aliases().is_guest(source) && donations_.is_newest(source) &&

@@ -3,6 +3,7 @@
 
 #include "graph/context.h"
 #include "graph/labels.h"
+#include "graph/loop_steps.h"
 #include "graph/message.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
@@ -165,9 +166,11 @@ class FaultSearch {
       results.push_back({Array::zeros(node->results[i])});
       if (i >= loop.first_sum()) sums.push_back(adder(node, node->results[i]));
     }
-    for (std::int64_t count = 0; count < loop.length; ++count) {
-      if (node->op == Op::While && !*results[0].array.as<bool>()) break;
-      const std::int64_t step = loop.reverse ? loop.length - 1 - count : count;
+    const graph::LoopSteps steps(*key(node));
+    const auto first = [&] { return loop.carries > 0 ? results[0].array.data() : nullptr; };
+    const std::int64_t total = steps.total(first());
+    for (std::int64_t count = 0; count < total && !steps.stops(first()); ++count) {
+      const std::int64_t step = steps.position(count, total);
       Values arguments = graph::joined(graph::part_of(results, 0, loop.carries),
                                        graph::part_of(inputs, loop.carries));
       for (int i = loop.carries; i < loop.first_invariant(); ++i) {

@@ -93,14 +93,12 @@ def test_gradients_of_while_loops(limit):
     assert_gradients(lambda x, w: power_iteration(x, w, limit), sample(2, 3), sample(3, 3) / 3)
 
 
-def test_a_traced_gradient_needs_a_limit():
+def test_a_traced_gradient_needs_no_limit():
     x, w = sample(2, 3), sample(3, 3) / 3
     slope = steppe.grad(lambda x, limit: xp.sum(power_iteration(x, w, limit)))
     assert_same(steppe.function(slope)(x, 30), slope(x, None))
-    with pytest.warns(steppe.UntracedWarning):
-        assert_same(steppe.function(slope)(x, None), slope(x, 30))
-    with pytest.raises(steppe.TraceError, match="while_loop: .* maximum_iterations"):
-        steppe.vectorized_map(lambda x: slope(x, None), x)
+    assert_same(steppe.function(slope)(x, None), slope(x, 30))
+    assert_same(steppe.vectorized_map(lambda x: slope(x, None), x)[1], slope(x[1], 30))
 
 
 def test_fori_loop():

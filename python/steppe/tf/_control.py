@@ -48,7 +48,10 @@ def while_loop(
     swap_memory: bool = False,
     maximum_iterations: Any = None,
 ) -> Any:
-    """A trace holds the loop unrolled for as long as its condition has a value."""
+    """A trace holds a loop, unless the body needs values, as an index into a Python list does.
+
+    Then it holds the steps one by one, for as long as the condition has a value.
+    """
     with control_flow() as run:
         is_eager = run is None
         kind = list if isinstance(loop_vars, list) else tuple
@@ -62,17 +65,25 @@ def while_loop(
                 result = kind([result])
             return state[0] + 1, result if is_eager else kind(result)
 
+        def remaining(state: tuple[int, Any]) -> Any:
+            left = None if limit is None else limit - state[0]
+            with _needing_values("while_loop"):
+                start = xp.asarray(state[0], "int32"), state[1]
+                return carrying_arrays(steppe.while_loop, goes_on, following, start, left)
+
         state = 0, tensors_in(loop_vars)
         limit = None if maximum_iterations is None else int(maximum_iterations)
         while limit is None or state[0] < limit:
             if (wanted := goes_on(state)).is_symbolic:
-                left = None if limit is None else limit - state[0]
-                start = xp.asarray(state[0], "int32"), state[1]
-                with _needing_values("while_loop"):
-                    state = carrying_arrays(steppe.while_loop, goes_on, following, start, left)
+                state = remaining(state)
                 break
             if not wanted:
                 break
+            # The first step gives the variables the nesting and the dtypes that they keep.
+            if state[0] == 1 and not is_eager:
+                with contextlib.suppress(TraceError, IndexError):
+                    state = remaining(state)
+                    break
             state = following(state)
     return _unless_cut(state[1], back_prop)
 

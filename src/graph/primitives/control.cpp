@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "graph/interpreter.h"
+#include "graph/loop_steps.h"
 #include "graph/message.h"
 #include "graph/primitive.h"
 #include "graph/primitives/elementwise.h"
@@ -61,15 +62,19 @@ Specs scan_specs(const Node& node) {
   return results;
 }
 
-Arrays scan_reference(const Node& node, const Arrays& inputs) {
+Arrays loop_reference(const Node& node, const Arrays& inputs) {
   const ScanLayout& scan = node.attributes.scan;
   const Graph& body = *node.attributes.bodies[0];
   Arrays results = part_of(inputs, 0, scan.carries);
   for (const TensorSpec& spec : part_of(node.results, scan.carries)) {
     results.push_back(Array::zeros(spec));
   }
-  for (std::int64_t count = 0; count < scan.length; ++count) {
-    const std::int64_t step = scan.reverse ? scan.length - 1 - count : count;
+  const LoopSteps steps(node);
+  const auto first = [&] { return scan.carries > 0 ? results[0].data() : nullptr; };
+  const std::int64_t total = steps.total(first());
+  for (std::int64_t count = 0; count < total && !steps.stops(first()); ++count) {
+    if (node.op == Op::While) check_interrupt();
+    const std::int64_t step = steps.position(count, total);
     Arrays arguments = joined(part_of(results, 0, scan.carries), part_of(inputs, scan.carries));
     for (int i = scan.carries; i < scan.first_invariant(); ++i) {
       arguments[i] = Array::uninitialised(body.parameters[i].spec());
@@ -92,18 +97,11 @@ Arrays scan_reference(const Node& node, const Arrays& inputs) {
 }
 
 Specs while_specs(const Node& node) {
-  check_same(node, "the flag, operand", 0, node.inputs.at(0).spec(), {DType::Bool, {}});
+  const TensorSpec& first = node.inputs.at(0).spec();
+  const bool has_count = node.attributes.scan.reverse || first.dtype == DType::Int64;
+  check_same(node, has_count ? "the count, operand" : "the flag, operand", 0, first,
+             {has_count ? DType::Int64 : DType::Bool, {}});
   return scan_specs(node);
-}
-
-Arrays while_reference(const Node& node, const Arrays& inputs) {
-  const ScanLayout& loop = node.attributes.scan;
-  Arrays carries = part_of(inputs, 0, loop.carries);
-  for (std::int64_t count = 0; count < loop.length && *carries[0].as<bool>(); ++count) {
-    check_interrupt();
-    carries = interpret(*node.attributes.bodies[0], joined(carries, part_of(inputs, loop.carries)));
-  }
-  return carries;
 }
 
 // A Cond's operands are the predicate and then the arguments that both branches take.
@@ -195,7 +193,7 @@ void define_control(PrimitiveTable& table) {
   table[Op::Scan] = {.name = "scan",
                      .coding = {1, kAnyNumber, field::kLoop | field::kSequences, 1},
                      .result_specs = scan_specs,
-                     .reference_results = scan_reference};
+                     .reference_results = loop_reference};
   table[Op::Cond] = {.name = "cond",
                      .coding = {1, kAnyNumber, 0, 2},
                      .result_specs = cond_specs,
@@ -203,7 +201,7 @@ void define_control(PrimitiveTable& table) {
   table[Op::While] = {.name = "while_loop",
                       .coding = {1, kAnyNumber, field::kLoop, 1},
                       .result_specs = while_specs,
-                      .reference_results = while_reference};
+                      .reference_results = loop_reference};
   table[Op::RowBlocks] = {.name = "row_blocks",
                           .describe = describe_row_blocks,
                           .result_specs = row_blocks_specs,

@@ -66,6 +66,9 @@ Tensors whole_matrices(const Tensors& xs) {
           prim::rfft_transposed(line, line * 2, 2 * line.shape().back() - 1)};
 }
 
+// A zero that is not known beforehand, so that a loop which counts from it stays a While.
+Tensor first_count() { return astype(sum(zeros({2})), DType::Int32); }
+
 Tensors loops_and_branches(const Tensors& xs) {
   const Tensor& x = xs[0];
   const auto step = [&](const Tensors& carry, const Tensors& column) {
@@ -82,7 +85,7 @@ Tensors loops_and_branches(const Tensors& xs) {
   };
   const auto unfinished = [](const Tensors& carry) { return less(carry[0], 3); };
   return {scanned.carry[0], transpose(scanned.ys[0]),
-          while_loop(unfinished, halve, {Tensor::scalar(0), x}, 10)[1]};
+          while_loop(unfinished, halve, {first_count(), x}, 10)[1]};
 }
 
 // A loop's gradient has sums over its steps.
@@ -92,6 +95,15 @@ Tensors gradient_of_a_loop(const Tensors& xs) {
       return ScanResult{{sin(carry[0] * x[0])}};
     };
     return sum(scan(step, {x[0]}, {}, {.length = 3}).carry[0]);
+  })(xs);
+}
+
+// With no limit, it has checkpoints.
+Tensors gradient_of_a_while(const Tensors& xs) {
+  return grad([](const Tensors& x) {
+    const auto unfinished = [](const Tensors& now) { return less(now[0], 3); };
+    const auto step = [&](const Tensors& now) { return Tensors{now[0] + 1, sin(now[1] * x[0])}; };
+    return sum(while_loop(unfinished, step, {first_count(), x[0]})[1]);
   })(xs);
 }
 
@@ -118,9 +130,11 @@ TensorFunction running_total() {
 
 std::vector<ExportSample> export_samples() {
   std::vector<ExportSample> samples = {
-      {"views", views_and_joins},   {"windows", sliding_windows},  {"lanes", lanes_and_indices},
-      {"matrices", whole_matrices}, {"loops", loops_and_branches}, {"gradient", gradient_of_a_loop},
-      {"dense", dense_layer()},     {"state", running_total()},    {"custom", reversed_gradient}};
+      {"views", views_and_joins},    {"windows", sliding_windows},
+      {"lanes", lanes_and_indices},  {"matrices", whole_matrices},
+      {"loops", loops_and_branches}, {"gradient", gradient_of_a_loop},
+      {"dense", dense_layer()},      {"state", running_total()},
+      {"custom", reversed_gradient}, {"while", gradient_of_a_while}};
   for (const exporting::OpCode& code : exporting::op_codes()) {
     if (!graph::is_elementwise(code.op) || code.fields != 0) continue;
     samples.push_back({std::string(code.name), [op = code.op](const Tensors& xs) {

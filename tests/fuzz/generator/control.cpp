@@ -83,8 +83,8 @@ Tensor loop(Generator& g, const Tensor& x) {
 
 Tensor repeat_while(Generator& g, const Tensor& x) {
   if (g.depth >= kMaxDepth) return {};
-  // From none to three steps, as the data decide.
-  const Tensor steps = g.operand({DType::Int32, {}}) % 4;
+  // From none to five steps, as the data decide.
+  const Tensor steps = g.operand({DType::Int32, {}}) % 6;
   const bool may_end_early = g.one_in(3);
   const std::uint64_t seed = g.new_seed();
   const auto goes_on = [&](const Tensors& carry) {
@@ -96,7 +96,7 @@ Tensor repeat_while(Generator& g, const Tensor& x) {
     return joined(Tensors{carry[0] + 1}, next_carry(body, part_of(carry, 1)));
   };
   const Tensors first = joined(Tensors{Tensor::scalar(0)}, some_values(g, x, g.number(1, 2)));
-  const auto limit = g.tapes > 0 || g.one_in(2) ? std::optional(g.number(1, 3)) : std::nullopt;
+  const auto limit = g.one_in(2) ? std::optional(g.number(1, 5)) : std::nullopt;
   return offer(g, part_of(while_loop(goes_on, step, first, limit), 1));
 }
 

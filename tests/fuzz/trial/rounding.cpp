@@ -7,6 +7,7 @@
 
 #include "graph/context.h"
 #include "graph/element_types.h"
+#include "graph/loop_steps.h"
 #include "graph/primitive.h"
 #include "graph/primitives/dot.h"
 #include "graph/primitives/elementwise.h"
@@ -246,9 +247,11 @@ Arrays NoisyInterpreter::run_loop(const graph::Node& node, const Arrays& inputs)
   Arrays results = part_of(inputs, 0, scan.carries);
   for (const TensorSpec& spec : part_of(node.results, scan.carries))
     results.push_back(Array::zeros(spec));
-  for (std::int64_t count = 0; count < scan.length; ++count) {
-    if (node.op == Op::While && !*results[0].as<bool>()) break;
-    const std::int64_t step = scan.reverse ? scan.length - 1 - count : count;
+  const graph::LoopSteps steps(node);
+  const auto first = [&] { return scan.carries > 0 ? results[0].data() : nullptr; };
+  const std::int64_t total = steps.total(first());
+  for (std::int64_t count = 0; count < total && !steps.stops(first()); ++count) {
+    const std::int64_t step = steps.position(count, total);
     Arrays arguments = joined(part_of(results, 0, scan.carries), part_of(inputs, scan.carries));
     for (int i = scan.carries; i < scan.first_invariant(); ++i) {
       const TensorSpec& spec = body.parameters[i].spec();

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "autodiff/loop_gradient.h"
 #include "graph/message.h"
 #include "trial/watched_kernels.h"
 
@@ -23,7 +24,8 @@ Setup::Setup(Random& random)
       is_traced(draw(random, 0, 5) > 0),
       squeezes(is_traced && draw(random, 0, 23) == 0 ? static_cast<int>(draw(random, 1, 2)) : 0),
       checks_each_pass(is_traced && draw(random, 0, 15) == 0),
-      max_nodes(squeezes == 0 && draw(random, 0, 7) == 0 ? 1000 : 200) {
+      max_nodes(squeezes == 0 && draw(random, 0, 7) == 0 ? 1000 : 200),
+      stacked_steps(draw(random, 1, 8)) {
   const std::int64_t kind = draw(random, 0, 5);
   if (kind == 0) return;
   machine.cache_bytes = std::int64_t{32} << draw(random, 0, 7);
@@ -36,6 +38,7 @@ void Setup::apply() const {
   config::set_threads(threads);
   config::set_memory_limit(std::numeric_limits<std::int64_t>::max());
   runtime::set_rehearsal(machine);
+  autodiff::most_stacked_steps = stacked_steps;
 }
 
 std::vector<std::string> Setup::traits() const {

@@ -31,6 +31,8 @@ struct Setup {
   bool checks_each_pass;
   // Compiling takes most of the time, so most programs are kept small.
   std::int64_t max_nodes;
+  // By the gradient of a While, which takes any further ones from checkpoints.
+  std::int64_t stacked_steps;
 };
 
 }  // namespace steppe::testing

@@ -1,5 +1,7 @@
-// The gradient of a Scan is two Scans: the same one again, stacking residuals too, and one that
-// runs the other way. The compiler merges the first with the original.
+// The gradient of a loop is two loops: the same one again, stacking residuals too, and one that
+// takes the same positions the other way. The compiler merges the first with the original.
+#include "autodiff/loop_gradient.h"
+
 #include <algorithm>
 
 #include "autodiff/backprop.h"
@@ -74,35 +76,42 @@ struct Feeds {
   }
 };
 
-class BackwardScan {
+class BackwardLoop {
  public:
-  explicit BackwardScan(const ControlBackward& backward)
-      : forward_(graph::parts_of_scan(backward.attributes, backward.inputs)),
-        nodes_(graph::sorted_nodes(forward_.body.results)),
-        backward_(backward) {}
+  BackwardLoop(ScanParts forward, const Tensors& cotangents, const std::vector<bool>& wanted)
+      : forward_(std::move(forward)), nodes_(graph::sorted_nodes(forward_.body.results)) {
+    differentiate_body(cotangents, wanted);
+  }
 
-  Tensors record() {
-    differentiate_body();
-    Tensors gradients(backward_.inputs.size());
+  // `stacks` are residuals that exist already, by the nodes of the body.
+  Tensors record(graph::NodeMap<Tensor> stacks = {}) {
+    Tensors gradients(forward_.operands.size());
     if (results_.empty()) return gradients;
-    feed_forward_values();
-    const Tensors outputs = graph::record_scan(graph::hoist_invariants(closed()));
-    for (std::size_t i = 0; i < outputs.size(); ++i) gradients[operand_of_result_[i]] = outputs[i];
+    feed_forward_values(std::move(stacks));
+    const bool is_while = forward_.op == graph::Op::While;
+    const Tensors outputs = graph::record_scan(
+        graph::hoist_invariants(is_while ? graph::with_count(closed(), steps_taken()) : closed()));
+    for (std::size_t i = 0; i < results_.size(); ++i)
+      gradients[operand_of_result_[i]] = outputs[is_while ? i + 1 : i];
     return gradients;
   }
 
-  graph::NodeMap<Tensor> record_residuals() {
-    differentiate_body();
-    return stack(residuals({}));
+  LoopNeeds needs() {
+    nodes_ = with_merged_copies(nodes_, results_, /*with_loops=*/false);
+    LoopNeeds found{operand_of_result_};
+    for (const Tensor& residual : residuals({})) found.residual_bytes += residual.spec().bytes();
+    return found;
   }
+
+  graph::NodeMap<Tensor> record_residuals() const { return stack(residuals({})); }
 
  private:
   // Leaves `results_` in terms of the forward body's own nodes and of new cotangent parameters.
-  void differentiate_body() {
+  void differentiate_body(const Tensors& cotangents, const std::vector<bool>& wanted) {
     const graph::ScanLayout& layout = forward_.layout;
     const graph::Graph& body = forward_.body;
-    const NodeSet varied = varied_nodes(forward_, nodes_, backward_.wanted);
-    const std::vector<bool> seeded = seeded_results(forward_, backward_.cotangents);
+    const NodeSet varied = varied_nodes(forward_, nodes_, wanted);
+    const std::vector<bool> seeded = seeded_results(forward_, cotangents);
     const graph::InternalScope internal;
 
     Tensors seeds(body.results.size());
@@ -113,13 +122,13 @@ class BackwardScan {
         continue;
       }
       seeds[i] = graph::parameter(body.results[i].spec());
-      const Tensor& given = backward_.cotangents[i];
+      const Tensor& given = cotangents[i];
       Feeds& feeds = is_carry ? carries_ : i < layout.first_sum() ? xs_ : invariants_;
       feeds.add(seeds[i], given ? given : prim::full_like(seeds[i], 0));
       if (is_carry) sources[i] = body.parameters[i];
     }
     for (int i = layout.carries; i < sources.size(); ++i) {
-      if (backward_.wanted[i]) sources[i] = body.parameters[i];
+      if (wanted[i]) sources[i] = body.parameters[i];
     }
 
     const Tensors found = backpropagate(body.results, seeds, sources);
@@ -131,15 +140,22 @@ class BackwardScan {
     }
   }
 
-  void feed_forward_values() {
+  Tensor steps_taken() const {
+    return graph::has_count(forward_)
+               ? forward_.operands[0]
+               : graph::record_scan(graph::with_steps_summed(forward_)).back();
+  }
+
+  void feed_forward_values(graph::NodeMap<Tensor> stacks) {
     const graph::ScanLayout& layout = forward_.layout;
     const Tensors& parameters = forward_.body.parameters;
     for (int i = layout.carries; i < parameters.size(); ++i) {
       (i < layout.first_invariant() ? xs_ : invariants_).add(parameters[i], forward_.operands[i]);
     }
-    graph::NodeMap<Tensor> stacks;
-    if (backward_.early != nullptr) stacks = backward_.early->stacks;
-    if (stacks.empty() || !residuals(stacks).empty()) stacks = stack(residuals({}));
+    if (stacks.empty() || !residuals(stacks).empty()) {
+      nodes_ = with_merged_copies(nodes_, results_, /*with_loops=*/false);
+      stacks = stack(residuals({}));
+    }
     for (const Tensor& node : nodes_) {
       if (stacks.contains(key(node))) xs_.add(node, stacks.at(key(node)));
     }
@@ -147,15 +163,10 @@ class BackwardScan {
 
   // What must be stacked beyond `stacks`.
   Tensors residuals(const graph::NodeMap<Tensor>& stacks) const {
-    NodeSet forward_nodes;
-    for (const Tensor& node : nodes_) forward_nodes.insert(key(node));
-    const auto is_forward = [&](const Tensor& node) { return forward_nodes.contains(key(node)); };
-    Tensors needed = graph::sorted_nodes(results_, is_forward);
-    std::erase_if(needed, [&](const Tensor& node) { return !is_forward(node); });
     Tensors given = part_of(forward_.body.parameters, forward_.layout.carries);
     std::ranges::copy_if(nodes_, std::back_inserter(given),
                          [&](const Tensor& node) { return stacks.contains(key(node)); });
-    return choose_residuals(needed, given);
+    return choose_residuals(nodes_, results_, given);
   }
 
   graph::NodeMap<Tensor> stack(const Tensors& residuals) const {
@@ -182,8 +193,7 @@ class BackwardScan {
   }
 
   const ScanParts forward_;
-  const Tensors nodes_;
-  const ControlBackward& backward_;
+  Tensors nodes_;
 
   Feeds carries_, xs_, invariants_;
   // The cotangents of the forward carries, xs and invariants: the backward carries, ys and sums.
@@ -194,10 +204,26 @@ class BackwardScan {
 
 }  // namespace
 
-Tensors scan_gradient(const ControlBackward& backward) { return BackwardScan(backward).record(); }
+Tensors loop_gradient(const ScanParts& loop, const Tensors& cotangents,
+                      const std::vector<bool>& wanted) {
+  return BackwardLoop(loop, cotangents, wanted).record();
+}
+
+LoopNeeds needs_of_gradient(const ScanParts& loop, const Tensors& cotangents,
+                            const std::vector<bool>& wanted) {
+  return BackwardLoop(loop, cotangents, wanted).needs();
+}
+
+Tensors scan_gradient(const ControlBackward& backward) {
+  BackwardLoop loop(graph::parts_of_scan(backward.attributes, backward.inputs), backward.cotangents,
+                    backward.wanted);
+  return backward.early != nullptr ? loop.record(backward.early->stacks) : loop.record();
+}
 
 graph::NodeMap<Tensor> scan_residuals(const ControlBackward& backward) {
-  return BackwardScan(backward).record_residuals();
+  return BackwardLoop(graph::parts_of_scan(backward.attributes, backward.inputs),
+                      backward.cotangents, backward.wanted)
+      .record_residuals();
 }
 
 }  // namespace steppe::autodiff
