@@ -11,15 +11,14 @@ namespace steppe::compile {
 // Makes each AllReduce wait for the one before it.
 graph::Graph order_collectives(const graph::Graph& graph);
 
-// Makes one loop of those that carry the same state over the same operands.
+// Makes one loop of those that carry the same state over the same operands, and one Cond likewise.
 graph::Graph merge_loops(const graph::Graph& graph);
 // Folds constants, applies identities, shares equal nodes and hoists what a loop never changes.
 graph::Graph simplify(const graph::Graph& graph);
 // Drops the results of loops and branches that nothing uses, and the operands that they need.
 graph::Graph prune(const graph::Graph& graph);
-// Computes what follows from a table's gradient only for the rows that were looked up. It leaves
-// bodies as they are.
-graph::Graph keep_to_touched_rows(const Program& program);
+// Carries a table's gradient as the rows that were looked up, also across branches and loops.
+graph::Graph keep_rows_sparse(const graph::Graph& graph);
 // Computes a value that is only sliced no further than its slices reach.
 graph::Graph narrow(const graph::Graph& graph);
 // Makes a slice, or the update of one, of what picks one position by a mask.

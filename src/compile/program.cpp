@@ -15,10 +15,10 @@ std::vector<Pass> common_passes() {
           {"merge_loops", [](const Program& p) { return merge_loops(p.graph); }},
           {"simplify", [](const Program& p) { return simplify(p.graph); }},
           {"prune", [](const Program& p) { return prune(p.graph); }},
-          {"keep_to_touched_rows", keep_to_touched_rows},
           {"narrow", [](const Program& p) { return tidied_after(narrow, p.graph); }},
           {"merge_products", [](const Program& p) { return merge_products(p.graph); }},
           {"expand_thin_products", [](const Program& p) { return expand_thin_products(p.graph); }},
+          {"keep_rows_sparse", [](const Program& p) { return keep_rows_sparse(p.graph); }},
           {"simplify", [](const Program& p) { return simplify(p.graph); }}};
 }
 

@@ -186,38 +186,6 @@ Tensor tidy_concat(const Tensor& x) {
                                                               : prim::concat(parts, axis);
 }
 
-// Rows added into zeros stay sparse through scaling, so a table's update touches only its rows.
-Tensor keep_rows_sparse(const Tensor& x) {
-  if (!graph::is_elementwise(x->op)) return {};
-  const auto is_sparse = [](const Tensor& value) {
-    // Very many terms for each row, as in a histogram, would be lost if each were added to a total.
-    constexpr std::int64_t kMaxTermsPerRow = 16;
-    return value->op == Op::Scatter && value->attributes.fold == Op::Add &&
-           is_zeros(value->inputs[0]) && value->inputs[2].size() <= kMaxTermsPerRow * value.size();
-  };
-  const auto is_number = [](const Tensor& value) {
-    return value->op == Op::Broadcast && value->inputs[0].size() == 1;
-  };
-  const Tensor& a = x->inputs.front();
-  const Tensor& b = x->inputs.back();
-  if (x->op == Op::Add && (is_sparse(a) || is_sparse(b))) {
-    const Tensor& rows = is_sparse(b) ? b : a;
-    return graph::record_like(rows, {is_sparse(b) ? a : b, rows->inputs[1], rows->inputs[2]});
-  }
-  if (x->op == Op::Sub && is_sparse(b) && is_float(x.dtype())) {
-    return graph::record_like(b, {a, b->inputs[1], prim::neg(b->inputs[2])});
-  }
-  const bool scales_a = (multiplies(x->op) || divides(x->op)) && is_sparse(a) && is_number(b);
-  if (!scales_a && !(multiplies(x->op) && is_sparse(b) && is_number(a))) return {};
-  const Tensor& rows = scales_a ? a : b;
-  const Tensor& updates = rows->inputs[2];
-  const Tensor factor =
-      prim::broadcast(prim::reshape((scales_a ? b : a)->inputs[0], {}), updates.shape());
-  const Tensor scaled =
-      graph::record_like(x, scales_a ? Tensors{updates, factor} : Tensors{factor, updates});
-  return graph::record_like(rows, {rows->inputs[0], rows->inputs[1], scaled});
-}
-
 template <Op... kOps>
 constexpr bool is_one_of(Op op) {
   return ((op == kOps) || ...);
@@ -256,7 +224,6 @@ constexpr Rule kRules[] = {
     {"pad_at_even_steps", is_one_of<Op::Scatter>, pad_at_even_steps},
     {"simplify_slices", is_one_of<Op::CheckIndex, Op::SliceAt, Op::UpdateSlice, Op::Add>,
      simplify_slices},
-    {"keep_rows_sparse", graph::is_elementwise, keep_rows_sparse},
     {"pool_before_rectifying", is_one_of<Op::PickAtMax>, pool_before_rectifying},
     {"mask_before_spreading", is_one_of<Op::Select, Op::Mul, Op::MulOrZero>, mask_before_spreading},
     {"simplify_windows", is_one_of<Op::Cast, Op::Reduce, Op::AddWindows>, simplify_windows},

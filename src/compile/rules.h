@@ -18,9 +18,8 @@ struct Rule {
 std::span<const Rule> rules();
 
 // A simpler way to compute a node whose inputs are already simplified, or an empty Tensor.
-// Rules keep NaN and infinity where they were; only the sign of a zero may change, and a
-// table's untouched rows stay as they are even if its update is scaled by such a number. The zeros
-// of a one-hot or diagonal matrix in a product count as absent too.
+// Rules keep NaN and infinity where they were; only the sign of a zero may change, and the zeros
+// of a one-hot or diagonal matrix in a product count as absent.
 Tensor apply_rules(const Tensor& node);
 
 // The same for a Scan or Cond, whose bodies it also simplifies. Gives one value for each result.

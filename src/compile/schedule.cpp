@@ -11,6 +11,17 @@ namespace {
 using graph::key;
 using graph::Op;
 
+// Whether it is a Cond that cannot fail and may leave an operand as it is, as one that may skip an
+// optimizer's step. It can write variables in place only after all that can fail.
+bool is_update(const Tensor& node) {
+  const auto keeps_operand = [](const auto& branch) {
+    return std::ranges::any_of(branch->results,
+                               [](const Tensor& x) { return x->op == Op::Parameter; });
+  };
+  return node->op == Op::Cond && !graph::can_fail(*key(node)) &&
+         std::ranges::any_of(node->attributes.bodies, keeps_operand);
+}
+
 // Works from the results back: a node is ready once all its users have their places.
 class Scheduler {
  public:
@@ -28,12 +39,14 @@ class Scheduler {
     Tensors last_scatters;
     while (updates_last && place_free_nodes()) {
       const auto found = std::find_if(others_.begin(), others_.end(), [&](const auto& entry) {
-        return entry.second->op == Op::Scatter && unused_.contains(key(entry.second));
+        return entry.second->op == Op::Scatter ? unused_.contains(key(entry.second))
+                                               : is_update(entry.second);
       });
       if (found == others_.end()) break;
-      last_scatters.push_back(found->second);
+      const Tensor update = found->second;
+      if (update->op == Op::Scatter) last_scatters.push_back(update);
       others_.erase(found);
-      place({last_scatters.back()});
+      place({update});
     }
     for (bool in_tail = updates_last; place_free_nodes();) {
       in_tail = in_tail && !elementwise_.empty();

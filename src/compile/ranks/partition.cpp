@@ -103,7 +103,9 @@ class RankRecorder {
 
 graph::Graph partition(const graph::Graph& graph, std::size_t arguments, const RankRows& own) {
   const graph::InternalScope internal;
-  return RankRecorder(prune(simplify(merge_loops(graph))), arguments, own).record();
+  // The rows of a table's gradient must leave loops and branches as rows, to travel as such.
+  const graph::Graph whole = simplify(keep_rows_sparse(prune(simplify(merge_loops(graph)))));
+  return RankRecorder(whole, arguments, own).record();
 }
 
 }  // namespace steppe::compile

@@ -9,6 +9,7 @@
 #include "cpu/steps/spill.h"
 #include "graph/message.h"
 #include "graph/primitive.h"
+#include "graph/unspecified.h"
 
 namespace steppe::cpu {
 namespace {
@@ -170,7 +171,7 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
       fold == Op::Add && sink != nullptr && sink->accumulates() && sink->place.layout.is_c_order();
   Place out = accumulates ? sink->place : dense_destination(builder, node.spec, sink);
   if (!accumulates) {
-    emit_copy_unless_same(builder, inputs[0], out);
+    if (!graph::is_unspecified(node.inputs[0])) emit_copy_unless_same(builder, inputs[0], out);
   } else if (!graph::is_zeros(node.inputs[0])) {
     emit_add(builder, inputs[0], out);
   }

@@ -48,6 +48,10 @@ Tensor transform(Generator& g, const Tensor& x);
 Tensor differentiate(Generator& g, const Tensor& x);
 Tensor assign(Generator& g, const Tensor& x);
 
+// In lookups.cpp.
+Tensor count_along(Generator& g, const Tensor& x);
+Tensor train_table(Generator& g, const Tensor& x);
+
 // A float scalar that depends on the newest values in the pool.
 Tensor loss(Generator& g);
 

@@ -32,6 +32,7 @@ constexpr Weighted kLayers[] = {{moves::activate, 9}, {moves::dense, 7},     {mo
                                 {moves::convolve, 2}, {moves::normalise, 2}, {moves::embed, 2},
                                 {moves::attend, 1},   {moves::mix_rows, 2},  {moves::recur, 3}};
 constexpr Weighted kControl[] = {{moves::repeat_while, 1}, {moves::branch, 2},
+                                 {moves::count_along, 1},  {moves::train_table, 2},
                                  {moves::transform, 1},    {moves::differentiate, 2},
                                  {moves::assign, 2},       {moves::update, 3}};
 

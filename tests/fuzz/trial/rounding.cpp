@@ -5,6 +5,7 @@
 #include <cstring>
 #include <optional>
 
+#include "compile/sparse/sparse_rows.h"
 #include "graph/context.h"
 #include "graph/element_types.h"
 #include "graph/loop_steps.h"
@@ -196,6 +197,9 @@ const NoisyInterpreter::Listing& NoisyInterpreter::listing_of(const graph::Graph
     }
     if (node->op == Op::Scatter && node->attributes.fold == Op::Add)
       instruction.indices = static_cast<double>(node->inputs[1].size());
+    // The rows of a large table's gradient also come out of loops and branches as such.
+    if (node->op == Op::Result && node.rank() > 0 && compile::are_few(1, node.spec()))
+      instruction.indices = 1;
     for (int i = 0; graph::is_elementwise(node->op) && i < instruction.inputs.size(); ++i) {
       const std::size_t input = instruction.inputs[i];
       if (input < listing.parameters ||
