@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include "autodiff/looked_up_rows.h"
 #include "convert.h"
 #include "graph/effects.h"
 #include "graph/prim.h"
@@ -71,6 +72,13 @@ void bind_control_flow(nb::module_& m) {
   });
   m.def("effect_token",
         [] { return nb::typed<nb::object, PyVariable>(PyVariable::of(graph::effect_token())); });
+  m.def("looked_up_rows", [](const Tensor& gradient) {
+    const Tensor rows = autodiff::looked_up_rows(gradient);
+    return rows ? std::optional(rows) : std::nullopt;
+  });
+  m.def("keep_rows", autodiff::keep_rows);
+  m.def("clear_rows", autodiff::clear_rows);
+  m.def("log_rows", autodiff::log_rows);
   m.def("jvp", [](const Body& fn, const Tensors& primals, const Tensors& tangents) {
     return jvp(giving_tensors(fn), primals, tangents);
   });

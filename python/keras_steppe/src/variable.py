@@ -16,6 +16,8 @@ from steppe import Tensor, _numpy_results, _tensorflow_tapes
 class Variable(KerasVariable):  # type: ignore[misc]
     # None until initialised, which a stateless scope puts off.
     _state: steppe.Variable | None = None
+    # For an accumulator of gradients, the `accumulation.RowLog` that any assignment outdates.
+    _row_log: Any = None
 
     @property
     def _value(self) -> Tensor | None:
@@ -58,6 +60,8 @@ class Variable(KerasVariable):  # type: ignore[misc]
 
     def _direct_assign(self, value: Tensor) -> None:
         self.__steppe_variable__().assign(value)
+        if self._row_log is not None:
+            self._row_log.forget()
 
     def _convert_to_tensor(self, value: Any, dtype: Any = None) -> Tensor:
         return convert_to_tensor(value, dtype)

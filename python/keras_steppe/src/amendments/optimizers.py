@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import steppe
+from keras_steppe.src import accumulation
 from keras_steppe.src.replays import replayed
 from steppe import _engine
 
@@ -12,6 +13,7 @@ Method = Callable[..., Any]
 
 
 def amend(module: Any) -> None:
+    _log_accumulated_rows(module.BaseOptimizer)
     _amend_class(module.BaseOptimizer)
 
     # Subclasses, such as LossScaleOptimizer, may never call their base's methods.
@@ -20,6 +22,22 @@ def amend(module: Any) -> None:
         _amend_class(cls)
 
     module.BaseOptimizer.__init_subclass__ = classmethod(init_subclass)
+
+
+def _log_accumulated_rows(cls: Any) -> None:
+    own_build, own_apply = cls.build, cls._backend_apply_gradients
+
+    @functools.wraps(own_build)
+    def build(self: Any, variables: Any) -> None:
+        own_build(self, variables)
+        accumulation.start_logs(self)
+
+    def apply(self: Any, gradients: Any, variables: Any) -> None:
+        accumulation.apply_gradients(
+            self, gradients, variables, lambda: own_apply(self, gradients, variables)
+        )
+
+    cls.build, cls._backend_apply_gradients = build, apply
 
 
 def _amend_class(cls: type) -> None:

@@ -1,0 +1,74 @@
+#include "autodiff/looked_up_rows.h"
+
+#include "graph/prim.h"
+#include "graph/state_lock.h"
+#include "graph/traverse.h"
+
+namespace steppe::autodiff {
+namespace {
+
+using graph::Op;
+
+bool is_one_number(const Tensor& x) { return x->op == Op::Broadcast && x->inputs[0].size() == 1; }
+
+// The operands outside whose rows the node is zero, a Scatter's own aside. None if it is not.
+Tensors sparse_operands(const Tensor& node) {
+  const Op op = node->op;
+  const Tensors& inputs = node->inputs;
+  if (op == Op::Add || op == Op::Sub || op == Op::Neg || op == Op::Cast || op == Op::Identity)
+    return inputs;
+  if ((op == Op::Scatter && node->attributes.batch == 0) ||
+      (op == Op::Reshape && node.shape() == inputs[0].shape()) ||
+      ((multiplies(op) || divides(op)) && is_one_number(inputs[1])))
+    return {inputs[0]};
+  return multiplies(op) && is_one_number(inputs[0]) ? Tensors{inputs[1]} : Tensors();
+}
+
+graph::Attributes in_range(Op fold) {
+  graph::Attributes attributes{.fold = fold, .wrap_negative = false};
+  attributes.caller = graph::intern("take");
+  attributes.in_range = true;
+  return attributes;
+}
+
+}  // namespace
+
+Tensor looked_up_rows(const Tensor& gradient) {
+  const graph::StateLock lock;
+  Tensors parts, left{gradient};
+  graph::NodeSet seen;
+  while (!left.empty()) {
+    const Tensor node = std::move(left.back());
+    left.pop_back();
+    if (!seen.insert(graph::key(node)).second || graph::is_zeros(node)) continue;
+    const Tensors operands = sparse_operands(node);
+    if (operands.empty()) return {};
+    left.insert(left.end(), operands.begin(), operands.end());
+    if (node->op != Op::Scatter) continue;
+    const graph::Attributes& a = node->attributes;
+    const Tensor rows =
+        prim::check_index(node->inputs[1], node.shape()[0], 1, {0, a.wrap_negative, *a.caller});
+    parts.push_back(prim::reshape(rows, {rows.size()}));
+  }
+  return parts.empty() ? Tensor() : prim::concat(parts, 0);
+}
+
+Tensor keep_rows(const Tensor& table, const Tensor& rows) {
+  const Tensor kept = graph::record(Op::Gather, {table, rows}, in_range(Op::Identity));
+  return graph::record(Op::Scatter, {prim::full_like(table, 0), rows, kept},
+                       in_range(Op::Identity));
+}
+
+Tensor clear_rows(const Tensor& table, const Tensor& rows) {
+  const Tensor zeros =
+      prim::full({table.dtype(), graph::joined(rows.shape(), graph::part_of(table.shape(), 1))}, 0);
+  return graph::record(Op::Scatter, {table, rows, zeros}, in_range(Op::Identity));
+}
+
+Tensor log_rows(const Tensor& log, const Tensor& count, const Tensor& rows) {
+  const Tensor last = prim::full_like(count, static_cast<double>(log.size() - rows.size()));
+  return prim::update_slice(Op::Identity, log, rows,
+                            {{0}, {0}, {prim::apply(Op::Min, {count, last})}});
+}
+
+}  // namespace steppe::autodiff
