@@ -53,6 +53,55 @@ Tensor under_reshape(const Tensor& x) {
   return x->op == Op::Reshape && !x->attributes.barrier ? x->inputs[0] : x;
 }
 
+bool is_updater(const Tensor& x) { return graph::primitive(under_reshape(x)->op).updates_in_place; }
+
+// The gradient of a block that is read and then replaced clears it, and adds to it again.
+Tensor add_to_cleared_block(const Tensor& x) {
+  const Tensor& cleared = x->inputs[0];
+  if (x->attributes.fold != Op::Add || cleared->op != Op::UpdateSlice ||
+      cleared->attributes.fold != Op::Identity || !graph::is_zeros(cleared->inputs[1]) ||
+      cleared->inputs[1].shape() != x->inputs[1].shape()) {
+    return {};
+  }
+  const prim::Corner own = graph::corner_of(x->attributes, x->inputs),
+                     other = graph::corner_of(cleared->attributes, cleared->inputs);
+  const bool is_same = own.start == other.start && own.axes == other.axes &&
+                       std::ranges::equal(own.offsets, other.offsets, {}, graph::key, graph::key);
+  return is_same ? prim::update_slice(Op::Identity, cleared->inputs[0], x->inputs[1], own)
+                 : Tensor();
+}
+
+// What it was cut from before any updates and stacking.
+const graph::Node* first_version(const graph::Node* node) {
+  while (node->op == Op::Slice || node->op == Op::Reshape || node->op == Op::Concat ||
+         graph::primitive(node->op).updates_in_place)
+    node = graph::key(node->op == Op::Concat ? node->inputs.back() : node->inputs[0]);
+  return node;
+}
+
+// A part that is cut out, updated and put back is stacked with the rest instead. Then the whole is
+// not read again, and so the part can be updated where it is.
+Tensor restack_updated_part(const Tensor& x) {
+  const Tensor &whole = x->inputs[0], &part = x->inputs[1];
+  const Op made_by = under_reshape(part)->op;
+  if (x->attributes.fold != Op::Identity || !x->attributes.axes.empty() || part.size() == 0)
+    return {};
+  if (!is_updater(part) &&
+      (made_by != Op::Concat || std::ranges::none_of(under_reshape(part)->inputs, is_updater)))
+    return {};
+  const auto axis =
+      static_cast<int>(std::ranges::mismatch(part.shape(), x.shape()).in1 - part.shape().begin());
+  if (axis == x.rank() ||
+      graph::part_of(part.shape(), axis + 1) != graph::part_of(x.shape(), axis + 1) ||
+      first_version(graph::key(part)) != first_version(graph::key(whole))) {
+    return {};
+  }
+  const std::int64_t start = x->attributes.start[axis], end = start + part.shape()[axis];
+  return prim::concat({prim::slice_axis(whole, axis, 0, start), part,
+                       prim::slice_axis(whole, axis, end, x.shape()[axis] - end)},
+                      axis);
+}
+
 // Whether it is a few blocks added into zeros, as the gradient of so many reads is.
 bool is_blocks_in_zeros(Tensor x) {
   constexpr int kFewBlocks = 8;
@@ -81,6 +130,16 @@ Tensor with_parts_added(Tensor total, const Tensor& term) {
   return total;
 }
 
+// Whether it is an update, a stack of those, or comes from a loop or branch that makes one.
+bool is_updated(Tensor x) {
+  while (x->op == Op::Reshape || x->op == Op::Transpose) x = x->inputs[0];
+  if (x->op == Op::Concat) return std::ranges::any_of(x->inputs, is_updater);
+  if (x->op != Op::Result) return is_updater(x);
+  return std::ranges::any_of(x->inputs[0]->attributes.bodies, [&](const auto& body) {
+    return under_reshape(body->results[x->attributes.index])->op == Op::UpdateSlice;
+  });
+}
+
 // Known places are added to in place only in a value that is updated anyway. Elsewhere a plain sum
 // is better, since it joins the ops around it.
 Tensor add_in_place(const Tensor& total, const Tensor& given) {
@@ -91,7 +150,7 @@ Tensor add_in_place(const Tensor& total, const Tensor& given) {
     Tensors inputs = term->inputs;
     inputs[0] = graph::is_zeros(inputs[0]) ? like_term() : prim::add(like_term(), inputs[0]);
     sum = graph::record_like(term, std::move(inputs));
-  } else if (graph::primitive(under_reshape(total)->op).updates_in_place) {
+  } else if ((term->op == Op::Pad || term->op == Op::Concat) && is_updated(total)) {
     sum = with_parts_added(like_term(), term);
   }
   return sum ? prim::reshape(sum, total.shape()) : Tensor();
@@ -102,8 +161,12 @@ Tensor add_in_place(const Tensor& total, const Tensor& given) {
 Tensor simplify_slices(const Tensor& x) {
   switch (x->op) {
     case Op::CheckIndex: return drop_passed_check(x);
-    case Op::SliceAt:
-    case Op::UpdateSlice: return use_known_offsets(x);
+    case Op::SliceAt: return use_known_offsets(x);
+    case Op::UpdateSlice:
+      for (const auto rule : {use_known_offsets, add_to_cleared_block, restack_updated_part}) {
+        if (Tensor simpler = rule(x)) return simpler;
+      }
+      return {};
     case Op::Add: {
       const Tensor sum = add_in_place(x->inputs[0], x->inputs[1]);
       return sum ? sum : add_in_place(x->inputs[1], x->inputs[0]);

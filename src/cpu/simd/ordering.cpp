@@ -123,8 +123,9 @@ Ranked<Key> sort_by_bytes(Ranked<Key> from, int64_t count, Ranked<Key> to) {
 // Stably. Gives whichever of the two then holds them.
 template <class Key>
 Ranked<Key> sort_keys(Ranked<Key> all, int64_t count, Ranked<Key> spare) {
-  // Counting takes count^2 / lanes steps. The two took equally long here with AVX2 on Zen 3.
-  if (count > 24 * kLanes<std::int32_t>) return sort_by_bytes(all, count, spare);
+  // Counting takes count^2 / lanes steps. With AVX2 on Zen 3, 192 float32 keys took 10 ns each that
+  // way, and 200 took 16 ns each by bytes.
+  if (count > 32 * kLanes<std::int32_t>) return sort_by_bytes(all, count, spare);
   sort_by_counting(all, count, spare);
   return spare;
 }

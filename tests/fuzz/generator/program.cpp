@@ -127,6 +127,8 @@ RandomProgram::RandomProgram(std::uint64_t seed) {
 bool RandomProgram::shorten() {
   if (moves_ == 1) return false;
   moves_ /= 2;
+  // A shorter program may draw the same key for another variable.
+  variables_ = {};
   return true;
 }
 

@@ -68,7 +68,14 @@ Tensor revised_in_parts(Generator& g, const Tensor& x, int depth) {
     if (g.one_in(2)) g.pool.push_back(bounded(prim::reduce(Op::Max, parts.back(), {x.rank() - 1})));
   }
   if (g.one_in(8)) std::ranges::reverse(parts);
-  return prim::concat(parts, axis);
+  if (!g.one_in(4)) return prim::concat(parts, axis);
+  Tensor whole = x;
+  Shape start(x.rank(), 0);
+  for (const Tensor& part : parts) {
+    whole = prim::update_slice(Op::Identity, whole, part, {start});
+    start[axis] += part.shape()[axis];
+  }
+  return whole;
 }
 
 Tensor revised_in_body(Generator& g, const Tensor& x, int depth) {
