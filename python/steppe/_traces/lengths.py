@@ -3,6 +3,7 @@
 import operator
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from steppe._engine import traces
@@ -19,10 +20,21 @@ class Finding(NamedTuple):
     outcome: int
 
 
+@dataclass
+class _Log:
+    findings: list[Finding] = field(default_factory=list)
+    # A library may keep a length, and go on using it, after the call.
+    is_open: bool = True
+
+    def append(self, finding: Finding) -> None:
+        if self.is_open:
+            self.findings.append(finding)
+
+
 class Length(int):
     """Sums and products of it are lengths again. All else that gives a whole number is logged."""
 
-    log: list[Finding]
+    log: _Log
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -70,14 +82,14 @@ def logged(fn: Callable[[], R]) -> tuple[R, list[Finding] | None]:
 
     That is unknown if it has read a tensor of its own making, such as a shape.
     """
-    log: list[Finding] = []
+    log = _Log()
     first_node = traces.next_node_id()
     traces.show_lengths_by(lambda value: _length(value, log))
     try:
-        return fn(), list(log) if traces.newest_node_read() < first_node else None
+        return fn(), log.findings if traces.newest_node_read() < first_node else None
     finally:
         traces.show_lengths_by(int)
-        log.clear()
+        log.findings, log.is_open = [], False
 
 
 def for_user(length: int) -> int:
@@ -93,7 +105,7 @@ def _bare(value: Any) -> Any:
     return int.__add__(value, 0) if type(value) is Length else value
 
 
-def _length(value: int, log: list[Finding]) -> Length:
+def _length(value: int, log: _Log) -> Length:
     length = Length(value)
     length.log = log
     return length
