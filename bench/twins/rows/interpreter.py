@@ -1,6 +1,7 @@
 """Rows 44 to 46: programs that would spend their time in Python."""
 
 import contextlib
+import importlib
 import io
 from collections.abc import Callable
 from functools import partial
@@ -37,13 +38,12 @@ def blocks(last: Callable[[Any], Any] = lambda h: h) -> keras.Model:
 
 
 def printed(h: Any) -> Any:
-    import steppe.tf as tf
-
-    tf.print("mean", ops.mean(h))
+    importlib.import_module("steppe.tf").print("mean", ops.mean(h))
     return h
 
 
 def training(last: Callable[[Any], Any]) -> Program:
+    importlib.import_module("steppe.tf")  # On both sides, since its 4 MB are no part of a step.
     program = stepping(blocks(last), inputs(SHAPE), trains=True)
 
     def quietly(run: Callable[[], object] = program.run) -> None:
