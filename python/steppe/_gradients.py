@@ -10,6 +10,7 @@ import numpy as np
 from steppe import _engine, _tree
 from steppe._engine import Tensor, xp
 from steppe._tape import GradientTape
+from steppe._traces.strictness import refuse_early_call
 
 
 def value_and_grad(
@@ -113,6 +114,7 @@ def custom_gradient(fn: Callable[..., Any]) -> Callable[..., Any]:
         if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
             raise TypeError("custom_gradient: the function must return (outputs, grad_fn)")
         result, grad_fn = returned
+        refuse_early_call(grad_fn)
         variables = list(reads.watched_variables())
         if variables and not _takes_variables(grad_fn):
             raise TypeError(

@@ -38,18 +38,18 @@ def flatten_like(structure: Structure, tree: Any, what: str) -> list[Any]:
 def _describe(tree: Any, leaves: list[Any], none_is_leaf: bool) -> Structure:
     if isinstance(tree, tuple | list):
         children = tuple([_describe(child, leaves, none_is_leaf) for child in tree])
-        return _rebuildable_type(tree), None, children
+        return rebuildable_type(tree), None, children
     if isinstance(tree, dict):
         children = tuple([_describe(child, leaves, none_is_leaf) for child in tree.values()])
         factory = tree.default_factory if isinstance(tree, defaultdict) else None
-        return _rebuildable_type(tree), (tuple(tree), factory), children
+        return rebuildable_type(tree), (tuple(tree), factory), children
     if tree is None and not none_is_leaf:
         return None
     leaves.append(tree)
     return _LEAF
 
 
-def _rebuildable_type(nest: Any) -> type:
+def rebuildable_type(nest: Any) -> type:
     """Other subclasses have constructors of their own, and come back as their base."""
     kind = type(nest)
     if kind in (tuple, list, dict, OrderedDict, defaultdict) or hasattr(kind, "_fields"):

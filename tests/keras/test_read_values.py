@@ -60,6 +60,7 @@ EXACT = {
     "pairs": lambda x, w, m: xp.sum(x[m] @ x[m].T),
     "an int": lambda x, w, m: xp.sum(x[m]) / np.sqrt(len(x[m]) + 1),
     "a shorter length": lambda x, w, m: xp.sum(x[m]) * (x[m][1:].shape[0] % 2),
+    "its length's type": lambda x, w, m: xp.sum(x[m]) * (type(x[m].shape[0]) is int),
     "a branch": lambda x, w, m: xp.sum(x @ w) if xp.sum(m) % 2 else xp.sum(x),
     "distinct values": lambda x, w, m: xp.sum(x) * xp.unique(xp.cumsum(m)).shape[0],
 }
@@ -93,6 +94,22 @@ def test_other_uses_get_a_trace_for_each_value(name):
     before = work()
     traced(X, X[:3], mask_of(7))
     assert work() == before
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda y: xp.sum(ops.softmax(y, 0) * y) + ops.logsumexp(y),
+        lambda y: xp.sort(y, 0)[0] * xp.argmax(y, 0) + ops.median(y),
+        lambda y: y.T @ y * xp.max(xp.astype(y * 9, "int32") - 99) * xp.all(y > -9),
+        lambda y: xp.sum(keras.random.dropout(y.T, 0.5, seed=1)),
+    ],
+)
+def test_rows_that_are_not_selected_may_be_nan(formula):
+    step = with_gradient(lambda x, w, m: formula(xp.where(m[:, None], x, np.nan)[m]))
+    traced = steppe.function(step)
+    for count in (6, 6, 6, 13, 2, ROWS):
+        assert_as_untraced(traced, step, count)
 
 
 def test_a_branch_on_a_padded_length():

@@ -138,6 +138,24 @@ def an_iterator():
 
 
 @program
+def an_iterators_method():
+    take = iter(range(99)).__next__
+    return lambda x: x + take(), take
+
+
+@program
+def iterators_in_a_list():
+    both = [iter(range(99)), iter(range(99))]
+    return lambda x: sum(y * a + b for y, a, b in zip([x], *both, strict=False)), list
+
+
+@program
+def a_count_behind_a_partial():
+    take = functools.partial(next, itertools.count())
+    return lambda x: x + take(), take
+
+
+@program
 def numpys_global_generator():
     np.random.seed(0)  # noqa: NPY002
     return lambda x: x * np.random.rand(), np.random.rand  # noqa: NPY002
@@ -439,3 +457,62 @@ def test_the_finalisers_of_other_garbage_are_no_effect_of_a_call():
     assert [f(xp.ones(())).item() for _ in range(3)] == [5000] * 3
     assert f.traces == 1
     assert gc.isenabled()
+
+
+def test_a_count_that_is_not_taken_from_is_no_effect():
+    class Numbered:
+        numbers = itertools.count()
+
+        def scale(self, x, name):
+            return x * getattr(self, name) * next(iter([2])) + (0 if name else next(self.numbers))
+
+    owner = Numbered()
+    owner.rate, f = 3, Counted(owner.scale)
+    for i in range(6):
+        assert f(xp.array(i), "rate").item() == 6 * i
+        next(owner.numbers)
+    assert f.traces == 1
+
+
+class Part:
+    def __init__(self, owner):
+        self._owner = owner
+
+    def doubled(self):
+        return 2 * self._owner.x
+
+
+class Whole:
+    def __init__(self, x):
+        self.x, self.parts = x, [Part(self)]
+
+
+def test_objects_that_refer_to_each_other_are_made_by_each_call():
+    box = Box()
+
+    def fn(x):
+        box.x, box.whole, box.part = x, Whole(x + 1), Part(box)
+        return Whole(x + 2)
+
+    f = Counted(fn)
+    for i in range(6):
+        whole = f(xp.array(i))
+        assert whole.parts[0]._owner is whole and box.part._owner is box
+        found = [part.doubled() for part in (box.part, *box.whole.parts, *whole.parts)]
+        assert shown(found) == [2 * i, 2 * i + 2, 2 * i + 4]
+    assert f.traces == 1
+
+
+def test_names_made_for_eval_are_the_calls_own():
+    box = Box(rate=1)
+
+    def fn(x):
+        names = {"box": box, "whole": Whole(x)}
+        names["cycle"] = Part(names)
+        return eval("cycle._owner and whole.parts[0].doubled() * box.rate", names)
+
+    f = Counted(fn)
+    for i in range(8):
+        box.rate = 1 + i // 4
+        assert f(xp.array(i)).item() == 2 * i * box.rate
+    assert f.traces == 2

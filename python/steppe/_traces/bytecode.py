@@ -59,6 +59,7 @@ class Uses:
     reflects_globals: bool = False
     # It may tell a number from a stand-in without asking that: by type, identity or an exception.
     inspects: bool = False
+    catches: bool = False
 
     def include(self, other: "Uses") -> None:
         for name in _FIELDS:
@@ -121,6 +122,7 @@ class _Reader:
         while at < len(self._ops):
             at = self._read_from(at)
         self._end_statement(len(self._ops) - 1)
+        self.uses.catches = self._catches
         self.uses.inspects |= self._catches or not _INSPECTION.isdisjoint(code.co_names)
         self.uses.reflects |= not _REFLECTION.isdisjoint(code.co_names)
         self.uses.reflects_globals = not _NAMESPACE_REFLECTION.isdisjoint(code.co_names)

@@ -54,15 +54,12 @@ class Changes:
         self.escaped: list[Tensor] = []
         # Free variables that were assigned, with their old values.
         self.cells: list[tuple[Any, Any]] = []
-        self._result: Any = None
-
-    def note_result(self, result: Any) -> None:
-        self._result = result
+        self.result: Any = None
 
     @functools.cached_property
     def _passed_on(self) -> set[int]:
         """The identities of the tensors that the call has returned, or may have stored."""
-        return set(map(id, tensors_in([self._result, *self._seen.new_values()])))
+        return set(map(id, tensors_in([self.result, *self._seen.new_values()])))
 
     def is_spent(self, old: Any) -> bool:
         """Whether it is an earlier call's outputs, of which this one asked nothing."""

@@ -5,6 +5,7 @@ as it then is. Comparing afterwards tells what the call has changed.
 """
 
 import gc
+import itertools
 import logging
 import operator
 import pickle
@@ -20,7 +21,15 @@ from steppe._engine import Tensor, traces
 from steppe._traces import origins
 from steppe._traces.bytecode import FIELD_WITH_ATTRIBUTE, Label, Uses, uses_of
 from steppe._traces.numbers import Number
-from steppe._traces.snapshots import Attributes, Contents, Elements, GeneratorState, Items, put
+from steppe._traces.snapshots import (
+    Attributes,
+    Contents,
+    Elements,
+    GeneratorState,
+    Items,
+    Position,
+    put,
+)
 from steppe._traces.values import ABSENT, ATOM_TYPES, Sort, sort_of, wrapped_names
 
 Found = list[tuple[Label, Any]]
@@ -41,7 +50,7 @@ _INPUT = frozenset(
     + ["process_time", "datetime.now", "datetime.utcnow", "date.today", "input", "open"]
 )
 _OUTPUT = frozenset(["print", "TextIOWrapper.write", "StringIO.write", "BufferedWriter.write"])
-_DELEGATION = frozenset(
+DELEGATION = frozenset(
     ["Thread.start", "Popen.__init__", "Pool._map_async", "Pool.apply_async"]
     + [f"{kind}PoolExecutor.submit" for kind in ("Thread", "Process")]
 )
@@ -73,15 +82,19 @@ class Observation:
         self._attributes: dict[int, Attributes] = {}
         self._contents: dict[int, Contents] = {}
         self._labels: dict[int, set[Label]] = {}
+        # The identities of the objects that the call has made, if they are known.
+        self._made: set[int] | None = None
         self.watch = traces.Watch(origins.origins, self._enter)
 
     def run(self, fn: Callable[[], Any]) -> Any:
         # The finalisers of other code's garbage would count as this call's work.
         collects = gc.isenabled()
+        gc.disable()
+        mark: list[Any] = []
         try:
-            gc.disable()
             return self.watch.run(fn)
         finally:
+            self._made = _made_since(mark)
             if collects:
                 gc.enable()
             self.uses.reflects |= self._has_run_reflector()
@@ -149,8 +162,10 @@ class Observation:
         elif sort in _WITH_ATTRIBUTES:
             self._labels.setdefault(id(value), set()).add(label)
             return [] if id(value) in self._attributes else self._note_attributes(value, sort)
-        elif sort is Sort.TENSOR:
+        elif sort in (Sort.TENSOR, Sort.STREAM):
             self._labels.setdefault(id(value), set()).add(label)
+            if type(value) is itertools.count:
+                self._contents.setdefault(id(value), Position(value))
         elif type(value) is str and "format" in self.uses.mentioned:
             self.uses.reflects |= FIELD_WITH_ATTRIBUTE.search(value) is not None
         return []
@@ -163,12 +178,26 @@ class Observation:
         keys = names & self.uses.mentioned | names & origins.parts
         if sort is Sort.OBJECT and self.uses.reflects:
             keys |= names - (origins.library_names(type(value)) or set())
+        if sort is not Sort.MODULE and itertools.count in map(type, known.before.values()):
+            keys |= {key for key, x in known.before.items() if type(x) is itertools.count}
         classes = value.__bases__ if sort is Sort.CLASS else [type(value)]
         return [(key, known.before[key]) for key in keys] + [(None, kind) for kind in classes]
 
     def labels_of(self, value: Any) -> set[Label]:
         """Those under which it was found as one of the user's functions started."""
         return self._labels.get(id(value), set())
+
+    def is_new(self, value: Any) -> bool:
+        """Whether the call has surely made it. For a container or an object that outlives it."""
+        return self._made is not None and id(value) in self._made
+
+    def is_old(self, value: Any) -> bool:
+        """Whether it was surely there before, or can hold no other object."""
+        return self._made is not None and id(value) not in self._made
+
+    def has_contents(self, value: Any) -> bool:
+        """Whether they were noted, so that a change would show."""
+        return id(value) in self._contents
 
     def is_opened(self, value: Any) -> bool:
         return not self.uses.opened.isdisjoint(self.labels_of(value))
@@ -193,14 +222,20 @@ class Observation:
         known = self._contents.get(id(owner))
         return {} if known is None else known.changes()
 
-    def new_values(self) -> list[Any]:
+    def new_values(self, *, in_new_objects: bool = True) -> list[Any]:
         """What the call may have put in attributes, items and free variables."""
+
+        def counts(known: Attributes | Contents) -> bool:
+            return in_new_objects or not self.is_new(known.owner)
+
         values, stored = list(self._in_assigned_cells), self.uses.stored
-        for attributes in self._attributes.values():
+        for attributes in filter(counts, self._attributes.values()):
             now = attributes.now()
             values += [now[key] for key in now.keys() & (stored | attributes.changes().keys())]
         for contents in self._contents.values():
-            if isinstance(contents, Items) and contents.changes():
+            # An old dict looks new once it is given its first object.
+            is_kept = type(contents.owner) is dict or counts(contents)
+            if is_kept and isinstance(contents, Items) and contents.changes():
                 values.append(contents.owner)
         return values
 
@@ -224,7 +259,7 @@ class Observation:
                 return f"calls `{function.__qualname__}`"
         if any(function is open for function in watch.library_builtins):
             return "opens a file"
-        if any(code.co_qualname in _DELEGATION for code, _ in watch.library_code):
+        if any(code.co_qualname in DELEGATION for code, _ in watch.library_code):
             return "gives work to another thread or process"
         if watch.used_variable_outside:
             return "uses a variable in an init scope"
@@ -276,6 +311,13 @@ def modules_named(names: Iterable[str]) -> list[Any]:
         for name, module in (list(sys.modules.items()) if tails else [])
         if name in heads or (f".{name}".endswith(tails) and not origins.is_library_module(name))
     ]
+
+
+def _made_since(mark: Any) -> set[int] | None:
+    """The collector lists its youngest objects in order. None if it has run since `mark`."""
+    young = gc.get_objects(generation=0)
+    later = list(map(id, reversed(young)))
+    return set(later[: later.index(id(mark))]) if id(mark) in later else None
 
 
 def _items(label: Label, contents: Any) -> Found:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from steppe import _engine, _tree
+from steppe import _effects, _engine, _tree
 from steppe._engine import Tensor, traces
 from steppe._traces import numbers
 from steppe._traces.changes import Changes
@@ -13,8 +13,10 @@ from steppe._traces.numbers import Arithmetic, Number
 from steppe._traces.observation import Observation
 from steppe._traces.premises import Premises
 from steppe._traces.snapshots import put
-from steppe._traces.template import Companions, Fill, template_of
+from steppe._traces.template import Companions, Fill, Templates, is_faithful
 from steppe._traces.values import traced_tensors_in
+
+_ASSERTING = _effects.assert_all.__code__
 
 
 class Request(Protocol):
@@ -124,7 +126,7 @@ class Recording:
         drafts.append(draft := _Draft(inputs))
         try:
             result = draft.seen.run(lambda: request.invoke(inputs[:count], given))
-            draft.changes.note_result(result)
+            draft.changes.result = result
         finally:
             known, self._known, changes = self._known, None, draft.changes
             if known is None or not known.serve(draft.seen, request.roots):
@@ -135,16 +137,15 @@ class Recording:
         ):
             raise NumberNoticed
         # The results come first, then what is stored, then what effects have left elsewhere.
-        outputs: list[Tensor] = []
-        self._result = template_of(result, outputs, request.companions)
-        self.result_count, self.structure = len(outputs), _tree.flatten(result)[1]
+        templates = Templates(request.companions, draft.seen.is_old)
+        self._result = templates.of(result)
+        self.result_count, self.structure = len(templates.outputs), _tree.flatten(result)[1]
         changes.stores += changes.outputs if request.is_part_of_step else []
         self._holders = [place.holder for place, _ in changes.stores]
         self._stores = [
-            (place.key, _stored(x, outputs, draft.seen, request.companions))
-            for place, x in changes.stores
+            (place.key, _stored(x, templates, draft.seen)) for place, x in changes.stores
         ]
-        return outputs + changes.escaped
+        return templates.outputs + changes.escaped
 
     def check(self, request: Request, numbers: list[Any] | None = None) -> "Replay | str":
         """If the trace does not serve that call of its kind, the name of what has changed or ""."""
@@ -179,13 +180,11 @@ class Recording:
         return self._result(outputs, values)
 
 
-def _stored(
-    value: Any, outputs: list[Tensor], seen: Observation, companions: Companions | None
-) -> Fill:
+def _stored(value: Any, templates: Templates, seen: Observation) -> Fill:
     """A container that the call has only given another name is not copied."""
     if seen.is_old_container(value) and not traced_tensors_in(value):
         return lambda tensors, numbers: value
-    return template_of(value, outputs, companions)
+    return templates.of(value)
 
 
 @dataclass(slots=True)
@@ -218,6 +217,18 @@ class Replay:
         except BaseException:
             self.abandon()
             raise
+
+    def could_be_told(self) -> bool:
+        """Whether the call just traced may show a user that its Python code has had no values."""
+        assert self._draft is not None
+        seen = self._draft.seen
+        # A trace raises a failed assertion only after the code that would catch it.
+        if seen.uses.catches and any(code is _ASSERTING for code, _ in seen.watch.library_code):
+            return True
+        if self.recording.run_time and "type" in seen.uses.globals:
+            return True
+        kept = [self._draft.changes.result, *seen.new_values(in_new_objects=False)]
+        return not is_faithful(kept, seen.is_old)
 
     def filled(self, outputs: Sequence[Tensor]) -> list[Any]:
         return self.recording.filled(outputs, self._values)

@@ -113,7 +113,21 @@ class GeneratorState:
             self._set(pickle.loads(self._before))
 
 
-Contents = Items | Elements | GeneratorState
+class Position:
+    """Of an `itertools.count`, which only its text shows. It cannot be set back."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+        self._before = repr(owner)
+
+    def changes(self) -> bool:
+        return repr(self.owner) != self._before
+
+    def restore(self) -> None:
+        pass
+
+
+Contents = Items | Elements | GeneratorState | Position
 
 
 def put(owner: Any, key: Any, value: Any) -> None:

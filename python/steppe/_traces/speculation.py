@@ -71,6 +71,9 @@ class Speculation:
             replay = recording.record(self, self._name, repeats_effects=True)
         except (Exception, Refusal):  # If the code is at fault, it will raise that again.
             return None
+        if replay.could_be_told():
+            replay.abandon()
+            return None
         self.premises = recording.premises
         return replay
 

@@ -1,15 +1,19 @@
 """Stops a trace that nobody asked for, before its code does what a user could tell it by."""
 
 import contextlib
+import dis
+import inspect
 import io
-import logging
 import threading
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from steppe import _engine
 from steppe._engine import traces
+from steppe._traces import origins
+from steppe._traces.observation import DELEGATION
+from steppe._traces.values import Sort, in_cell, sort_of
 
 # Compiled code of other packages may keep state that no guard sees, as a generator does.
 _STATELESS = frozenset(
@@ -18,7 +22,9 @@ _STATELESS = frozenset(
 )
 # A trace that is abandoned could not take these back.
 _IRREVOCABLE = frozenset("breakpoint input next open print".split())
-_LOGGING = logging.Logger.handle.__code__
+# The standard library's functions that hand values on at once, by their qualified names.
+_OUTLETS = DELEGATION | {"Logger.handle", "Queue.get", "Queue.put"}
+_STORES = frozenset(dis.opmap[f"STORE_{place}"] for place in ("ATTR", "DEREF", "GLOBAL"))
 
 
 class Refusal(BaseException):
@@ -52,6 +58,29 @@ def refuse_for_eager_code() -> None:
         _refuse()
 
 
+def refuse_early_call(function: Callable[..., Any]) -> None:
+    """For a function that a trace calls at once, where a layer's plain call leaves it for later."""
+    if _thread.stands_for_eager_code and not _is_self_contained(inspect.unwrap(function)):
+        _refuse()
+
+
+def _is_self_contained(function: Any) -> bool:
+    """Whether it is a library's, or gets at nothing but tensors, numbers and libraries."""
+    if type(function) is not types.FunctionType:
+        return False
+    code = function.__code__
+    if origins.origins[code.co_filename] is traces.Origin.LIBRARY:
+        return True
+    if _STORES.intersection(code.co_code[::2]) or types.CodeType in map(type, code.co_consts):
+        return False
+    outside = [function.__globals__[x] for x in code.co_names if x in function.__globals__]
+    if not all(
+        sort_of(x) is Sort.MODULE and origins.is_library_module(x.__name__) for x in outside
+    ):
+        return False
+    return all(sort_of(in_cell(x)) in (Sort.ATOM, Sort.TENSOR) for x in function.__closure__ or ())
+
+
 def _refuse() -> None:
     _thread.is_refused = True
     if _engine.is_tracing():  # A layer's `build` cannot be resumed.
@@ -60,7 +89,7 @@ def _refuse() -> None:
 
 def _vet(function: Any, by_user: bool) -> None:
     if type(function) is types.CodeType:
-        is_visible = function is _LOGGING
+        is_visible = function.co_qualname in _OUTLETS
     elif isinstance(function.__self__, io.IOBase) or function is print:
         is_visible = True
     else:

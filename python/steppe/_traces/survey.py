@@ -39,7 +39,8 @@ Expansion = Callable[[int, Any, Any], None]
 # The label of a value that is used in ways unknown.
 _ANY = object()
 _UNCHANGED: Any = object()
-_TAKERS = frozenset(["next", "__next__", "send", "get", "get_nowait", "islice"])
+_ITERATOR_TAKERS = frozenset(["next", "__next__", "send", "islice"])
+_QUEUE_TAKERS = frozenset(["get", "get_nowait"])
 _HEAP_TYPE = 1 << 9
 # Of a function's cache, the latest so many results are guarded.
 _MOST_CACHED_RESULTS = 256
@@ -111,6 +112,9 @@ class Survey:
         for namespace, names in _by_namespace(
             (code, x) for (code, _), x in self._seen.user_code.items()
         ):
+            # What the call has put together for `eval` is no more than local variables.
+            if self._seen.is_new(namespace) and "__spec__" not in namespace:
+                continue
             keys = names & self._uses.globals
             if self._uses.reflects_globals:
                 keys |= {key for key in namespace if key[:2] != "__"}
@@ -150,10 +154,20 @@ class Survey:
             self._guard_contents(holder, reach, key, value, _ANY, self._expand_object)
         else:
             self._add(holder, reach, key, _EQUAL, value)
-        if sort is Sort.STREAM and (label is not _ANY or not _TAKERS.isdisjoint(self._uses.read)):
+        if sort is Sort.STREAM and self._may_take_from(value, label):
             self._changes.note_input(f"takes from a {type(value).__name__}")
         elif sort is Sort.GENERATOR and self._seen.changed_contents(value):
             self._changes.note_input("draws random numbers in Python")
+
+    def _may_take_from(self, stream: Any, label: Label) -> bool:
+        if self._seen.has_contents(stream):
+            return bool(self._seen.changed_contents(stream))
+        # It needs no name of its own as an argument, as an item, or behind one of its methods.
+        ways = self._seen.labels_of(stream)
+        if label is not _ANY or any(type(way) is tuple or way in self._uses.read for way in ways):
+            return True
+        takers = _ITERATOR_TAKERS if hasattr(type(stream), "__next__") else _QUEUE_TAKERS
+        return not takers.isdisjoint(self._uses.read)
 
     def _guard_contents(
         self, holder: int, reach: Reach, key: Any, value: Any, label: Label, expand: Expansion

@@ -1,6 +1,7 @@
 """A value with holes where a trace's tensors and numbers go."""
 
 import copy
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,13 +18,93 @@ Fill = Callable[[Sequence[Tensor], Sequence[Any]], Any]
 Companions = Callable[[Tensor], dict[str, Any]]
 
 
-def template_of(value: Any, outputs: list[Tensor], companions: Companions | None = None) -> Fill:
-    """Adds the value's tensors to `outputs`."""
-    leaves, structure = _tree.flatten(value)
-    fills = [_template_of_leaf(leaf, outputs, companions) for leaf in leaves]
-    if leaves and leaves[0] is value:
-        return fills[0]
-    return lambda *given: _tree.unflatten(structure, [fill(*given) for fill in fills])
+class Templates:
+    """Makes those of one call."""
+
+    def __init__(self, companions: Companions | None, is_old: Callable[[Any], bool]) -> None:
+        # The tensors of all the values so far.
+        self.outputs: list[Tensor] = []
+        self._companions, self._is_old = companions, is_old
+        # For the objects that the present value is a part of, by identity: their unfinished copies.
+        self._owners: dict[int, Fill] = {}
+
+    def of(self, value: Any, *, with_companions: bool = True) -> Fill:
+        leaves, structure = _tree.flatten(value)
+        fills = [self._of_leaf(leaf, with_companions) for leaf in leaves]
+        if leaves and leaves[0] is value:
+            return fills[0]
+        return lambda *given: _tree.unflatten(structure, [fill(*given) for fill in fills])
+
+    def _of_leaf(self, leaf: Any, with_companions: bool) -> Fill:
+        if type(leaf) is Number:
+            position = position_of(leaf)
+            return lambda tensors, numbers: numbers[position]
+        sort = sort_of(leaf)
+        if sort is Sort.TENSOR:
+            tensor = _template_of_tensor(leaf, self.outputs)
+            companions = self._companions if with_companions and not leaf.is_weak else None
+            if companions is None or not (attributes := companions(leaf)):
+                return tensor
+            return _with_attributes(tensor, self.of(attributes, with_companions=False))
+        if sort is Sort.ARRAY:
+            array = leaf.copy()
+            return lambda tensors, numbers: array.copy()
+        if type(leaf) is set:
+            members = frozenset(leaf)
+            return lambda tensors, numbers: set(members)
+        if id(leaf) in self._owners:
+            return self._owners[id(leaf)]
+        is_only_referred_to = bool(self._owners) and self._is_old(leaf)
+        if sort is Sort.OBJECT and not is_only_referred_to and traced_tensors_in(leaf):
+            return self._of_object(leaf)
+        return lambda tensors, numbers: leaf
+
+    def _of_object(self, value: Any) -> Fill:
+        """Such as a data class, of which each replay gets a copy. Its parts may refer to it."""
+        shell, unfinished = copy.copy(value), threading.local()
+        parts = (parts_of(value) or {}).items()
+        fresh = {key: x for key, x in parts if type(x) in (list, dict, set) or traced_tensors_in(x)}
+        for key in fresh:
+            put(shell, key, None)
+        self._owners[id(value)] = lambda tensors, numbers: unfinished.copy
+        fills = {key: self.of(part) for key, part in fresh.items()}
+        del self._owners[id(value)]
+
+        def fill(tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
+            made = unfinished.copy = copy.copy(shell)
+            for key, part in fills.items():
+                put(made, key, part(tensors, numbers))
+            del unfinished.copy
+            return made
+
+        return fill
+
+
+def is_faithful(value: Any, is_old: Callable[[Any], bool]) -> bool:
+    """Whether its template gives what the code would give again.
+
+    It cannot look into a closure or a library's object, and copies no object that has no tensor.
+    """
+    visited: set[int] = set()
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        sort, kind = sort_of(value), type(value)
+        if sort in (Sort.ATOM, Sort.TENSOR, Sort.ARRAY) or kind is set or id(value) in visited:
+            continue
+        visited.add(id(value))
+        is_nest = sort in (Sort.DICT, Sort.SEQUENCE)
+        if origins.is_own_module(kind.__module__) or (is_old(value) and not is_nest):
+            continue
+        if is_nest:
+            is_copied = _tree.rebuildable_type(value) is kind or is_old(value)
+            is_copied |= origins.is_library_module(kind.__module__)
+        else:
+            is_copied = sort is Sort.OBJECT and bool(traced_tensors_in(value))
+        if not is_copied:
+            return False
+        waiting += (parts_of(value) or {}).values()
+    return True
 
 
 def companions_of(value: Any) -> dict[str, Tensor]:
@@ -41,27 +122,6 @@ def _with_attributes(tensor: Fill, attributes: Fill) -> Fill:
     return fill
 
 
-def _template_of_leaf(leaf: Any, outputs: list[Tensor], companions: Companions | None) -> Fill:
-    if type(leaf) is Number:
-        position = position_of(leaf)
-        return lambda tensors, numbers: numbers[position]
-    sort = sort_of(leaf)
-    if sort is Sort.TENSOR:
-        tensor = _template_of_tensor(leaf, outputs)
-        if companions is None or leaf.is_weak or not (attributes := companions(leaf)):
-            return tensor
-        return _with_attributes(tensor, template_of(attributes, outputs))
-    if sort is Sort.ARRAY:
-        array = leaf.copy()
-        return lambda tensors, numbers: array.copy()
-    if type(leaf) is set:
-        members = frozenset(leaf)
-        return lambda tensors, numbers: set(members)
-    if sort is Sort.OBJECT and traced_tensors_in(leaf):
-        return _template_of_object(leaf, outputs, companions)
-    return lambda tensors, numbers: leaf
-
-
 def _template_of_tensor(tensor: Tensor, outputs: list[Tensor]) -> Fill:
     position, kind = len(outputs), type(tensor)
     outputs.append(tensor)
@@ -70,21 +130,3 @@ def _template_of_tensor(tensor: Tensor, outputs: list[Tensor]) -> Fill:
     if kind is not Tensor:
         return lambda tensors, numbers: kind(tensors[position])
     return lambda tensors, numbers: tensors[position]
-
-
-def _template_of_object(value: Any, outputs: list[Tensor], companions: Companions | None) -> Fill:
-    """Such as a data class, of which each replay gets a copy."""
-    shell = copy.copy(value)
-    parts = (parts_of(value) or {}).items()
-    fresh = {key: x for key, x in parts if type(x) in (list, dict, set) or traced_tensors_in(x)}
-    for key in fresh:
-        put(shell, key, None)
-    fills = {key: template_of(part, outputs, companions) for key, part in fresh.items()}
-
-    def fill(tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
-        made = copy.copy(shell)
-        for key, part in fills.items():
-            put(made, key, part(tensors, numbers))
-        return made
-
-    return fill
