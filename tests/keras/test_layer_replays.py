@@ -3,9 +3,12 @@
 import contextlib
 import copy
 import gc
+import queue
 import random
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -324,3 +327,153 @@ def test_a_replayed_model_can_be_copied_and_freed():
     del model
     gc.collect()
     assert [each() for each in references] == [None] * 3
+
+
+def test_scopes_and_seeds_count_after_the_session_is_cleared():
+    class Outer(layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.dropout, self.calls = layers.Dropout(0.5), 0
+
+        def call(self, x):
+            self.calls += 1  # So only the inner layer is replayed.
+            return self.dropout(x)
+
+    def make():
+        keras.utils.clear_session(free_memory=False)
+        outer, norm = Outer(), layers.BatchNormalization()
+        noisy = Written(lambda self, h: h + keras.random.normal(h.shape))
+
+        def step(i):
+            if i == 4:
+                keras.utils.clear_session(free_memory=False)
+            found = outer(X, training=i > 3), norm(X + i, training=True), noisy(X)
+            with keras.StatelessScope([(norm.gamma, np.full(5, i, "float32"))]):
+                return found, norm(X, training=True), norm.moving_mean.value
+
+        return step
+
+    assert_as_plain(make, replayed=False)
+
+
+def test_a_function_gets_training_from_its_caller_after_the_session_is_cleared():
+    keras.utils.clear_session(free_memory=False)
+    dropout = layers.Dropout(0.5)
+    drop = steppe.function(lambda x: dropout(x))
+    with replays.switched_off():
+        layer = Written(lambda self, h: drop(h * 0 + 1))
+        dropped = [bool(ops.any(layer(X, training=t) == 0)) for t in (False, True, False)]
+    assert dropped == [False, True, False]
+
+
+class Fields(dict):
+    __getattr__ = dict.__getitem__
+
+
+def attached(h):
+    regularizer = keras.regularizers.L2()
+    regularizer.h = h
+    return regularizer
+
+
+def counted(tally):
+    tally.n += 1
+    return tally.n
+
+
+# How to wrap a tensor, and how to get a value out again.
+WRAPPINGS = {
+    "a closure": (lambda h: lambda: h * 2, lambda kept: kept()),
+    "a closure in an object": (lambda h: SimpleNamespace(h=h, f=lambda: h), lambda kept: kept.f()),
+    "a library's object": (attached, lambda kept: kept.h),
+    "a generator": (lambda h: (h * i for i in range(3)), list),
+    "a dict of its own class": (lambda h: Fields(h=h), lambda kept: kept.h),
+    "no tensor": (lambda h: SimpleNamespace(n=0), counted),
+}
+
+
+@pytest.mark.parametrize("name", WRAPPINGS)
+def test_objects_that_a_call_makes_are_each_calls_own(name):
+    wrap, read = WRAPPINGS[name]
+
+    def make():
+        box = SimpleNamespace()
+
+        def keep(self, h):
+            box.kept = wrap(h)
+            return h
+
+        layer = Written(keep)
+        return lambda i: (layer(X + i), read(box.kept))
+
+    assert_as_plain(make, replayed=False)
+
+
+def test_values_reach_a_queue_and_another_thread():
+    def make():
+        box, pool = queue.Queue(), ThreadPoolExecutor(1)
+        puts = Written(lambda self, h: box.put(h) or h)
+        asks = Written(lambda self, h: h * pool.submit(float, h[0, 0]).result())
+        return lambda i: (puts(X + i), box.get(), asks(X + i))
+
+    assert_as_plain(make, replayed=False)
+
+
+def test_a_failed_assertion_can_be_caught():
+    def careful(self, h):
+        try:
+            steppe.assert_all(ops.max(ops.abs(h)) < 100, "too large")
+        except ValueError:
+            return h * 0
+        return h
+
+    def make():
+        layer = Written(careful)
+        return lambda i: layer(X * (1000 if i > 4 else 1))
+
+    assert_as_plain(make, replayed=False)
+
+
+@pytest.mark.parametrize("uses_state", [False, True])
+def test_a_custom_gradient_runs_when_it_is_asked_for(uses_state):
+    def make():
+        seen, scale = [], [1]
+
+        @steppe.custom_gradient
+        def hooked(h):
+            return h, lambda g: seen.append(g) or g * scale[0]
+
+        @steppe.custom_gradient
+        def rounded(h):
+            return ops.round(h), lambda g: g * ops.cos(h)
+
+        layer = Written(lambda self, h: (hooked if uses_state else rounded)(h))
+
+        def step(i):
+            with steppe.GradientTape() as tape:
+                y = layer(X + i) ** 2
+            scale[0] = 3
+            gradients, scale[0] = tape.gradient(y, layer.weights), 1
+            return gradients, list(seen)
+
+        return step
+
+    assert_as_plain(make, replayed=not uses_state)
+
+
+@pytest.mark.parametrize("user", ["cell", "layer"])
+def test_a_cell_keeps_its_dropout_masks_until_they_are_reset(user):
+    def make():
+        cell = layers.LSTMCell(3, dropout=0.5, recurrent_dropout=0.5)
+        layer, state = layers.RNN(cell), [ops.ones((4, 3))] * 2
+
+        def step(i):
+            if user == "layer":
+                first = cell(X, state, training=True) if i == 2 else None
+                return first, layer(X[:, None], training=True)
+            cell.reset_dropout_mask()
+            return [cell(X, state, training=True) for _ in range(2)]
+
+        return step
+
+    assert_as_plain(make, replayed=False)

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from keras.src.backend.common.global_state import GLOBAL_STATE_TRACKER
+from keras.src.backend.common import global_state
 
-from steppe import Tensor
+from steppe import Tensor, _tree
 from steppe._traces.strictness import Refusal, refuse_for_eager_code
 
 Method = Callable[..., Any]
@@ -25,8 +25,14 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
+def of_thread() -> dict[str, Any]:
+    """Keras's scopes and seed generator. `clear_session` replaces the object that holds them."""
+    state: dict[str, Any] = vars(global_state.GLOBAL_STATE_TRACKER)
+    return state
+
+
 def _context() -> Any:
-    return vars(GLOBAL_STATE_TRACKER).get("current_call_ctx")
+    return of_thread().get("current_call_ctx")
 
 
 def context_arguments() -> dict[str, Any] | None:
@@ -62,13 +68,15 @@ class Changes:
             layer._losses[:] = [x for x in layer._losses if x is not loss]
         self._arguments_after = context_arguments()
         is_same_context = _context() is self._context
-        GLOBAL_STATE_TRACKER.current_call_ctx = self._context
+        of_thread()["current_call_ctx"] = self._context
         if self._arguments is not None:
             entry = {"entry_layer": self._context.entry_layer}
             self._context.__dict__ = self._arguments | entry
-        if kind is not None:
-            drop_dropout_masks(self.called.values())
-        elif not is_same_context:
+        # A cell keeps its masks if it is called by itself, or if its layer's call is cut short.
+        masks = _dropout_masks(self.called.values(), traced=True)
+        for cell, name in masks:
+            vars(cell)[name] = None
+        if kind is None and (masks or not is_same_context):
             raise Refusal
 
     def to_redo(self) -> tuple[_Outcome, list[Tensor]] | None:
@@ -100,6 +108,9 @@ def noting_calls(get_call_context: Method) -> Method:
     def noting(self: Any) -> Any:
         if (changes := _thread.changes) is not None:
             changes.called[id(self)] = self
+            # A recurrent layer uses up the masks that its cell has kept, so no guard sees them.
+            if "cell" in vars(self) and _dropout_masks([self], traced=False):
+                refuse_for_eager_code()
             if _context() is None:
                 changes.cleared |= {id(layer): layer for layer in self._flatten_layers()}
         return get_call_context(self)
@@ -122,6 +133,18 @@ def refusing_old_losses(get_own_losses: Method) -> Method:
         return get_own_losses(self)
 
     return refusing
+
+
+def _dropout_masks(layers: Iterable[Any], *, traced: bool) -> list[tuple[Any, str]]:
+    """The cells in or among the layers that hold such masks, and the attributes' names."""
+    return [
+        (cell, name)
+        for layer in layers
+        for cell in (layer._flatten_layers() if "cell" in vars(layer) else [layer])
+        for name in ("_dropout_mask", "_recurrent_dropout_mask")
+        for mask in _tree.flatten(vars(cell).get(name))[0][:1]
+        if isinstance(mask, Tensor) and mask.is_symbolic == traced
+    ]
 
 
 def drop_dropout_masks(layers: Iterable[Any]) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from keras.src.backend.common import KerasVariable
-from keras.src.backend.common.global_state import GLOBAL_STATE_TRACKER
 
 from keras_steppe.src import call_state, ranks
 from keras_steppe.src.conversion import host_dtype
@@ -102,7 +101,7 @@ class _Call:
     numbers: list[Any] = []  # noqa: RUF012 (It is never changed.)
 
     def __init__(self, method: Method, owner: Any, given: Any, convert: Conversion) -> None:
-        state = vars(GLOBAL_STATE_TRACKER)
+        state = call_state.of_thread()
         if any(map(state.get, _OTHER_MODES)) or ranks.are_joined():
             raise _Unsuited
         self._given, self._convert = given, convert

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable
 
-from keras.src.backend.common.global_state import GLOBAL_STATE_TRACKER
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from keras.src.random import seed_generator
 
+from keras_steppe.src import call_state
 from steppe import _call, _effects
 from steppe._traces import origins
 
@@ -29,12 +29,12 @@ def describe_keras() -> None:
 
 def _seed_generator(_: object) -> object:
     """`set_random_seed` replaces it."""
-    return vars(GLOBAL_STATE_TRACKER).get(seed_generator.GLOBAL_SEED_GENERATOR)
+    return call_state.of_thread().get(seed_generator.GLOBAL_SEED_GENERATOR)
 
 
 def _scopes() -> Hashable:
     """What the layers in a function take from the Keras code that calls it."""
-    state = vars(GLOBAL_STATE_TRACKER)
+    state = call_state.of_thread()
     if state.get("stateless_scope") is not None:
         return _call.INLINE
     training = getattr(state.get("current_call_ctx"), "training", None)
