@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "graph/traverse.h"
 
@@ -61,7 +62,7 @@ class Scheduler {
       }
     }
     std::reverse(order_.begin(), order_.end());
-    for (const Tensor& scatter : last_scatters) advance_views(scatter->inputs[1]);
+    if (!last_scatters.empty()) advance_indices(last_scatters);
     return std::move(order_);
   }
 
@@ -110,19 +111,35 @@ class Scheduler {
     order_.push_back(std::move(group));
   }
 
-  // Moves a source to the start, and views of a value to just after it.
-  void advance_views(const Tensor& value) {
-    const auto entry_of = [&](const Tensor& node) {
-      return std::find_if(order_.begin(), order_.end(), [&](const Tensors& entry) {
-        return std::any_of(entry.begin(), entry.end(),
-                           [&](const Tensor& other) { return other.is(node); });
-      });
+  // Moves the indices that are sources to the start, and views of a value to just after it.
+  void advance_indices(const Tensors& scatters) {
+    graph::NodeSet moved;
+    // The sources are under null.
+    graph::NodeMap<Tensors> followers;
+    for (const Tensor& scatter : scatters) {
+      for (Tensor value = scatter->inputs[1];
+           value && (graph::is_view(value->op) || value->inputs.empty());) {
+        const Tensor source = value->inputs.empty() ? Tensor() : value->inputs[0];
+        if (moved.insert(key(value)).second) followers[key(source)].push_back(value);
+        value = source;
+      }
+    }
+    const auto place_followers = [&](Tensors placed) {
+      for (std::size_t i = 0; i < placed.size(); ++i) {
+        const auto found = followers.find(key(placed[i]));
+        for (const Tensor& follower : found != followers.end() ? found->second : Tensors()) {
+          order_.push_back({follower});
+          placed.push_back(follower);
+        }
+      }
     };
-    if (!graph::is_view(value->op) && !value->inputs.empty()) return;
-    if (!value->inputs.empty()) advance_views(value->inputs[0]);
-    const auto from = entry_of(value);
-    std::rotate(value->inputs.empty() ? order_.begin() : entry_of(value->inputs[0]) + 1, from,
-                from + 1);
+    const std::vector<Tensors> entries = std::exchange(order_, {});
+    place_followers({Tensor()});
+    for (const Tensors& entry : entries) {
+      if (moved.contains(key(entry[0]))) continue;
+      order_.push_back(entry);
+      place_followers(entry);
+    }
   }
 
   Groups::iterator largest_group() {

@@ -56,6 +56,8 @@ class CpuWalk final : public lowering::Walk {
              {.takes_donations = true,
               .checked_scatters = builder.depth() == 0 ? table_updates(graph, sinks) : Tensors()}),
         builder_(builder) {
+    for (const Tensor& scatter : abilities().checked_scatters)
+      checked_at_[key(scatter->inputs[1])].push_back(scatter);
     for (const Tensors& entry : schedule) {
       if (is_summed_in_chain(entry[0])) sums_of_[key(entry[0]->inputs[0])].push_back(entry[0]);
     }
@@ -181,15 +183,18 @@ class CpuWalk final : public lowering::Walk {
   }
 
   void after_entry(const Tensors& entry) override {
-    for (const Tensor& scatter : abilities().checked_scatters) {
-      const Tensor& indices = scatter->inputs[1];
-      if (std::ranges::any_of(entry, [&](const Tensor& node) { return node.is(indices); }))
-        emit_index_check(builder_, *key(scatter), place_of(indices));
+    for (const Tensor& node : entry) {
+      const auto found = checked_at_.find(key(node));
+      if (found == checked_at_.end()) continue;
+      for (const Tensor& scatter : found->second)
+        emit_index_check(builder_, *key(scatter), place_of(node));
     }
   }
 
   Builder& builder_;
   NodeMap<Tensors> sums_of_;
+  // The checked Scatters, by their indices.
+  NodeMap<Tensors> checked_at_;
   NodeMap<Place> totals_;
   std::vector<Overwritten> overwritten_;
 };
