@@ -1,7 +1,9 @@
 """A layer that is called outside any trace is replayed, and nobody can tell but by the time."""
 
+import collections
 import contextlib
 import copy
+import functools
 import gc
 import queue
 import random
@@ -376,6 +378,12 @@ def attached(h):
     return regularizer
 
 
+def taped(h):
+    with steppe.GradientTape() as tape:
+        tape.watch(h)
+        return tape, h * h, h
+
+
 def counted(tally):
     tally.n += 1
     return tally.n
@@ -388,6 +396,7 @@ WRAPPINGS = {
     "a library's object": (attached, lambda kept: kept.h),
     "a generator": (lambda h: (h * i for i in range(3)), list),
     "a dict of its own class": (lambda h: Fields(h=h), lambda kept: kept.h),
+    "a tape": (taped, lambda kept: kept[0].gradient(*kept[1:])),
     "no tensor": (lambda h: SimpleNamespace(n=0), counted),
 }
 
@@ -405,6 +414,37 @@ def test_objects_that_a_call_makes_are_each_calls_own(name):
 
         layer = Written(keep)
         return lambda i: (layer(X + i), read(box.kept))
+
+    assert_as_plain(make, replayed=False)
+
+
+@pytest.mark.parametrize("kind", [collections.UserDict, weakref.WeakKeyDictionary])
+def test_values_reach_a_librarys_container(kind):
+    def make():
+        kept = kind()
+
+        def keep(self, h):
+            kept[self] = h
+            return h
+
+        layer = Written(keep)
+        return lambda i: (layer(X + i), kept[layer])
+
+    assert_as_plain(make, replayed=False)
+
+
+def test_values_reach_a_cache():
+    def make():
+        scale = keras.Variable(1.0)
+        doubled = functools.cache(lambda: scale * 2)
+        layer = Written(lambda self, h: h * doubled())
+
+        def step(i):
+            doubled.cache_clear()
+            scale.assign(i)
+            return layer(X), doubled()
+
+        return step
 
     assert_as_plain(make, replayed=False)
 

@@ -52,6 +52,8 @@ class Changes:
         self.effects: list[Effect] = []
         # The trace's tensors that the effects have left in Python's state.
         self.escaped: list[Tensor] = []
+        # Those that guards have come upon, as in a cache or a library's container.
+        self.left_behind: list[Tensor] = []
         # Free variables that were assigned, with their old values.
         self.cells: list[tuple[Any, Any]] = []
         self.result: Any = None
@@ -119,6 +121,12 @@ class Changes:
         escaped = list(filter(self._seen.can_give, traced_tensors_in(values)))
         self.escaped += escaped
         self.effects.append(Effect(f"changes {_shown(label)}", is_read or bool(escaped)))
+
+    def note_leftovers(self) -> None:
+        """Makes it an effect to have left tensors where no store or other effect has put them."""
+        known = set(map(id, self.escaped))
+        if others := [x for x in self.left_behind if id(x) not in known]:
+            self.note_effect(None, others, is_read=True)
 
     def note_output(self, place: Place, value: Any) -> None:
         """For an attribute in which a library leaves a call's tensors."""

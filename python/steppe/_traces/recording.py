@@ -70,8 +70,16 @@ class _Draft:
 
 
 class Recording:
-    def __init__(self, kind: Hashable, run_time: frozenset[int], known: Premises | None) -> None:
+    def __init__(
+        self,
+        kind: Hashable,
+        run_time: frozenset[int],
+        known: Premises | None,
+        *,
+        is_asked_for: bool = True,
+    ) -> None:
         """`run_time` has the positions of the numbers that are inputs. `known` may serve it too."""
+        self._is_asked_for = is_asked_for
         self.kind = kind
         self.run_time = run_time
         self._known = known
@@ -136,6 +144,8 @@ class Recording:
             draft.seen.may_notice_numbers or any(type(x) is Number for x in changes.escaped)
         ):
             raise NumberNoticed
+        if not self._is_asked_for:
+            changes.note_leftovers()
         # The results come first, then what is stored, then what effects have left elsewhere.
         templates = Templates(request.companions, draft.seen.is_old)
         self._result = templates.of(result)

@@ -66,7 +66,7 @@ class Speculation:
         return self._record(counts)
 
     def _record(self, run_time: frozenset[int]) -> Replay | None:
-        recording = Recording(self.kind, run_time, self.premises)
+        recording = Recording(self.kind, run_time, self.premises, is_asked_for=False)
         try:
             replay = recording.record(self, self._name, repeats_effects=True)
         except (Exception, Refusal):  # If the code is at fault, it will raise that again.

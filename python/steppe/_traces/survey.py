@@ -154,7 +154,9 @@ class Survey:
             self._guard_contents(holder, reach, key, value, _ANY, self._expand_object)
         else:
             self._add(holder, reach, key, _EQUAL, value)
-        if sort is Sort.STREAM and self._may_take_from(value, label):
+        if sort is Sort.TENSOR and value.is_symbolic:
+            self._changes.left_behind.append(value)
+        elif sort is Sort.STREAM and self._may_take_from(value, label):
             self._changes.note_input(f"takes from a {type(value).__name__}")
         elif sort is Sort.GENERATOR and self._seen.changed_contents(value):
             self._changes.note_input("draws random numbers in Python")

@@ -94,7 +94,7 @@ def is_faithful(value: Any, is_old: Callable[[Any], bool]) -> bool:
             continue
         visited.add(id(value))
         is_nest = sort in (Sort.DICT, Sort.SEQUENCE)
-        if origins.is_own_module(kind.__module__) or (is_old(value) and not is_nest):
+        if _is_own_record(kind) or (is_old(value) and not is_nest):
             continue
         if is_nest:
             is_copied = _tree.rebuildable_type(value) is kind or is_old(value)
@@ -105,6 +105,12 @@ def is_faithful(value: Any, is_old: Callable[[Any], bool]) -> bool:
             return False
         waiting += (parts_of(value) or {}).values()
     return True
+
+
+def _is_own_record(kind: type) -> bool:
+    """steppe's own frozen data classes hold no tensors, so replays may share them."""
+    is_frozen = getattr(vars(kind).get("__dataclass_params__"), "frozen", False)
+    return is_frozen and origins.is_own_module(kind.__module__)
 
 
 def companions_of(value: Any) -> dict[str, Tensor]:
