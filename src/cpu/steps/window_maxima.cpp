@@ -66,7 +66,7 @@ Place emit_window_maxima(Builder& builder, const graph::Node& node,
   const Place keys = in_c_order(builder, inputs[0]);
   const Place values = inputs[1] == inputs[0] ? keys : in_c_order(builder, inputs[1]);
   Place out = dense_destination(builder, node.spec, sink);
-  const std::int64_t terms = graph::window_terms(node);
+  const auto terms = static_cast<std::int64_t>(graph::cost_of(node).elements);
   builder.count_elements(terms);
   const int parts = builder.parts_for(static_cast<double>(terms) / kComparisonsPerCycle);
   builder.emit(std::make_unique<MaximaStep>(builder, node, keys, values, out, parts),

@@ -105,17 +105,6 @@ bool shows_windows(Tensor x) {
   return x->op == Op::Windows;
 }
 
-std::int64_t window_terms(const Node& node) {
-  const std::int64_t window = element_count(node.attributes.sliding.lengths);
-  switch (node.op) {
-    case Op::AddWindows:
-    case Op::SumProducts: return node.inputs[0].size();
-    case Op::PickAtMax: return element_count(node.spec.shape) * window;
-    case Op::AddAtMax: return node.inputs[1].size() * window;
-    default: return 0;
-  }
-}
-
 WindowGrid::WindowGrid(const Shape& source, const Sliding& sliding)
     : items(product_of(source, 0, sliding.axis)),
       item_size(product_of(source, sliding.axis, source.size())),

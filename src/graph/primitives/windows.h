@@ -33,8 +33,6 @@ std::vector<Split> sliding_splits(const Node& node);
 
 // Whether `x` is a Windows, or a view of one.
 bool shows_windows(Tensor x);
-// How many elements an AddWindows, PickAtMax, AddAtMax or SumProducts visits. 0 for other ops.
-std::int64_t window_terms(const Node& node);
 
 // The element-wise product of two arrays of one shape, or the one array given.
 Array multiplied(const Arrays& factors);
