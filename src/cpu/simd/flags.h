@@ -13,7 +13,7 @@ STEPPE_INLINE Mask<Vec<T>> load_flags(const std::uint8_t* from, int64_t count) {
     return load_first(from, count) != 0;
   } else if constexpr (sizeof(T) == 2) {
     Vec<std::uint8_t, kLanes<T>> bytes{};
-    __builtin_memcpy(&bytes, from, count);
+    __builtin_memcpy(&bytes, from, static_cast<std::uint8_t>(count));
     return __builtin_convertvector(bytes, Mask<Vec<T>>) != 0;
   } else {
 #if defined(STEPPE_AVX512)
@@ -47,7 +47,7 @@ STEPPE_INLINE void store_flags(std::uint8_t* to, Mask<Vec<T>> mask, int64_t coun
     store_first(to, bits_as<Vec<std::uint8_t>>(mask & 1), count);
   } else if constexpr (sizeof(T) == 2) {
     const auto bytes = __builtin_convertvector(mask & 1, Vec<std::uint8_t, kLanes<T>>);
-    __builtin_memcpy(to, &bytes, count);
+    __builtin_memcpy(to, &bytes, static_cast<std::uint8_t>(count));
   } else {
 #if defined(STEPPE_AVX512)
     const auto words = bits_as<__m512i>(mask);
