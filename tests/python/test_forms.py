@@ -198,6 +198,13 @@ def test_a_known_exponent_needs_no_power(exponent):
     np.testing.assert_allclose(xp.array(x) ** exponent, np.float64(x) ** exponent, rtol=1e-6)
 
 
+def test_forms_keep_what_is_infinite_or_nearly_so():
+    low = xp.array(np.float32([-np.inf]))
+    assert [float((low**exponent)[0]) for exponent in (1.5, 2.5, -1.5)] == [np.inf, np.inf, 0]
+    a, b = xp.array(np.full((3, 4, 1), 1e25, "f")), xp.array(np.full((4, 5), 1e-25, "f"))
+    np.testing.assert_allclose(xp.sum(a * b * a, 1), np.full((3, 5), 4e25), rtol=1e-5)
+
+
 def test_a_known_base_loses_no_digits():
     x = np.float32([-37.3, -1, 0, 0.1, 38.1, np.inf, -np.inf, np.nan])
     np.testing.assert_allclose(10.0 ** xp.array(x), 10.0 ** np.float64(x), rtol=2e-7)

@@ -108,6 +108,9 @@ Tensor contract_broadcasts(const Tensor& sum) {
   const Tensor* terms = terms_of(sum);
   Tensors factors;
   if (terms == nullptr || !collect_factors(*terms, factors)) return {};
+  // Three factors in another order might overflow. A known number may go with either of two.
+  const auto is_unknown = [](const Tensor& x) { return !graph::known_fill(x); };
+  if (std::ranges::count_if(factors, is_unknown) > 2) return {};
   // The two operands that are smallest together.
   Tensor best;
   std::int64_t least = 0;

@@ -29,8 +29,12 @@ Tensor with_known_exponent(const Tensor& base, double exponent) {
   if (size > kLargestExponent || 2 * size != std::floor(2 * size)) return {};
   if (!is_float(base.dtype()) && exponent < 0) return {};
   // As their reciprocals, large numbers would pass the end of float16's range on the way.
-  const Tensor wide =
-      exponent < 0 && is_half(base.dtype()) ? prim::cast(base, DType::Float32) : base;
+  Tensor wide = exponent < 0 && is_half(base.dtype()) ? prim::cast(base, DType::Float32) : base;
+  if (!is_whole && size > 1) {
+    // Minus infinity has the powers of infinity, but no root.
+    const Tensor infinity = prim::full_like(wide, HUGE_VAL);
+    wide = prim::select(prim::equal(wide, prim::neg(infinity)), infinity, wide);
+  }
   Tensor power = whole_power(wide, static_cast<int>(size));
   if (!is_whole) power = prim::mul(power, prim::apply(Op::Sqrt, {wide}));
   if (exponent < 0) power = prim::div(prim::full_like(power, 1), power);
