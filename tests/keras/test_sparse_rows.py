@@ -116,6 +116,16 @@ def test_rows_that_overflow_together_are_not_finite(size, is_finite):
     assert bool(found) == is_finite
 
 
+def test_rows_that_are_no_gradient_keep_the_nans_of_a_divisor():
+    @steppe.function
+    def divided(rows, ids, divisor):
+        return ops.sum(ops.segment_sum(rows, ids, ROWS) / (divisor + 1))
+
+    divisor = np.ones((ROWS, WIDTH), "float32")
+    divisor[100, 0] = np.nan
+    assert np.isnan(float(divided(ops.ones((3, WIDTH)), ops.array([3, 7, 3]), ops.array(divisor))))
+
+
 def test_a_bad_index_under_loss_scaling_changes_nothing():
     model = model_of(pooled, scaling(optimizers.SGD()))
     before = fitted(model)

@@ -36,7 +36,7 @@ class RowLog:
 class _Table(NamedTuple):
     total: Variable
     log: RowLog
-    count: Tensor
+    entries: Tensor
     rows: Tensor
     # How many entries an update reads: those of the steps before it, if they were like this one.
     span: int
@@ -57,7 +57,7 @@ def apply_gradients(
     if not tables:
         return apply()
     updates = (optimizer._iterations.value + 1) % optimizer.gradient_accumulation_steps == 0
-    is_logged = xp.all(xp.stack([table.count <= table.span for table in tables]))
+    is_logged = xp.all(xp.stack([table.entries <= table.span for table in tables]))
 
     def update_logged_rows() -> None:
         before = [(table.total.value, table.log.rows.value()[: table.span]) for table in tables]
@@ -68,9 +68,9 @@ def apply_gradients(
             table.total.assign(_engine.clear_rows(total, rows))
 
     steppe.cond(updates & is_logged, update_logged_rows, apply)
-    for _, log, count, rows, _ in tables:
-        log.rows.assign(_engine.log_rows(log.rows.value(), count, rows))
-        log.count.assign(xp.where(updates, 0, count + rows.size))
+    for _, log, entries, rows, _ in tables:
+        log.rows.assign(_engine.log_rows(log.rows.value(), entries, rows))
+        log.count.assign(xp.where(updates, 0, entries + rows.size))
     return None
 
 

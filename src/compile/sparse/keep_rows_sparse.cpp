@@ -62,11 +62,13 @@ Tensor cleared_from(const Tensor& count, const Tensor& stack) {
 bool are_alike(const Term& a, const Term& b) {
   return a.indices.spec() == b.indices.spec() &&
          a.scatter.wrap_negative == b.scatter.wrap_negative &&
-         a.scatter.caller == b.scatter.caller && a.scatter.in_range == b.scatter.in_range;
+         a.scatter.caller == b.scatter.caller && a.scatter.in_range == b.scatter.in_range &&
+         a.is_gradient == b.is_gradient;
 }
 
 Term blank_like(const Term& term) {
-  return {prim::full_like(term.indices, 0), prim::full_like(term.rows, 0), term.scatter};
+  return {prim::full_like(term.indices, 0), prim::full_like(term.rows, 0), term.scatter,
+          term.is_gradient};
 }
 
 // Gives two branches' terms the same shapes in the same order, with zeros where one lacks a term.

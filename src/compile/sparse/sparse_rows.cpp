@@ -45,6 +45,10 @@ Tensor all_rows(const std::vector<Term>& terms, Shape table) {
   return prim::concat(parts, 0);
 }
 
+bool are_gradients(const std::vector<Term>& terms) {
+  return std::ranges::all_of(terms, &Term::is_gradient);
+}
+
 // Whether it has an optimizer's guard against dividing by zero: sqrt(x + epsilon), or the like.
 bool is_guarded(const Tensor& divisor) {
   const Tensor& sum = divisor->op == Op::Sqrt ? divisor->inputs[0] : divisor;
@@ -52,12 +56,12 @@ bool is_guarded(const Tensor& divisor) {
          (graph::known_fill(sum->inputs[0]) > 0 || graph::known_fill(sum->inputs[1]) > 0);
 }
 
-// Rows that were not looked up count as absent: they stay zero whatever number scales them.
-bool keeps_zero(const Tensor& node, int zero, const Tensor& other_rest) {
+// A gradient's other rows count as absent: they stay zero whatever number scales them.
+bool keeps_zero(const Tensor& node, int zero, const Tensor& other_rest, bool is_of_gradient) {
   const Op op = node->op;
   if (op == Op::MulAbsorbing || (zero == 0 && (op == Op::MulOrZero || op == Op::DivOrZero)))
     return true;
-  if (!multiplies(op) && !(op == Op::Div && zero == 0)) return false;
+  if (!is_of_gradient || (!multiplies(op) && !(op == Op::Div && zero == 0))) return false;
   const Tensor& other = node->inputs[1 - zero];
   if (other_rest && other_rest.rank() == 0 && number_in(other)) return true;
   return op == Op::Div
@@ -86,7 +90,8 @@ bool RowSum::is_few_in(const TensorSpec& table, std::int64_t times) const {
 }
 
 Term RowSum::as_one_term(const Shape& table) const {
-  return {all_indices(terms, table[0]), all_rows(terms, table), unchecked_indexing(Op::Add)};
+  return {all_indices(terms, table[0]), all_rows(terms, table), unchecked_indexing(Op::Add),
+          are_gradients(terms)};
 }
 
 Tensor RowSum::dense(const TensorSpec& table) const {
@@ -102,7 +107,7 @@ Term checked(Term term, std::int64_t length) {
   if (term.scatter.in_range) return term;
   const prim::Indexing indexing{0, term.scatter.wrap_negative, *term.scatter.caller};
   return {prim::check_index(term.indices, length, 1, indexing), term.rows,
-          unchecked_indexing(Op::Add)};
+          unchecked_indexing(Op::Add), term.is_gradient};
 }
 
 void append(Tensors& values, const std::vector<Term>& terms) {
@@ -118,7 +123,7 @@ std::vector<Term> moved(std::vector<Term> terms, const Tensors& values, std::siz
 }
 
 Lookup::Lookup(const std::vector<Term>& terms, std::int64_t length)
-    : length(length), indices(all_indices(terms, length)) {
+    : length(length), indices(all_indices(terms, length)), is_of_gradient(are_gradients(terms)) {
   // Only the entries that are written here are read.
   const Tensor positions =
       scatter_in_range(Op::Identity, graph::unspecified({DType::Int32, {length}}), indices,
@@ -146,7 +151,9 @@ Tensor Lookup::of_leaders(const Tensor& rows) const {
                       prim::full_like(rows, 0));
 }
 
-Term Lookup::term(const Tensor& rows) const { return {indices, rows, unchecked_indexing(Op::Add)}; }
+Term Lookup::term(const Tensor& rows) const {
+  return {indices, rows, unchecked_indexing(Op::Add), is_of_gradient};
+}
 
 // The leader comes last, and so wins.
 Tensor Lookup::put(const Tensor& table, const Tensor& rows) const {
@@ -158,7 +165,7 @@ Tensor number_in(const Tensor& value) {
   return graph::known_fill(value) ? refill(value, {}) : prim::reshape(value->inputs[0], {});
 }
 
-Tensor rest_of(const Tensor& node, const Tensors& rests) {
+Tensor rest_of(const Tensor& node, const Tensors& rests, bool is_of_gradient) {
   const auto is_constant = [](const Tensor& rest) { return rest && rest->op == Op::Constant; };
   const auto is_zero = [&](int i) { return is_constant(rests[i]) && is_zeros(rests[i]); };
   if (std::ranges::all_of(rests, is_constant)) {
@@ -168,7 +175,7 @@ Tensor rest_of(const Tensor& node, const Tensors& rests) {
   }
   if (rests.size() == 2) {
     for (const int i : {0, 1}) {
-      if (is_zero(i) && keeps_zero(node, i, rests[1 - i])) return rests[i];
+      if (is_zero(i) && keeps_zero(node, i, rests[1 - i], is_of_gradient)) return rests[i];
       if (is_zero(i) && (node->op == Op::Add || (node->op == Op::Sub && i == 1)))
         return rests[1 - i];
     }

@@ -14,6 +14,8 @@ struct Term {
   Tensor indices;
   Tensor rows;
   graph::Attributes scatter;
+  // Only a gradient's other rows count as absent, and so stay zero if a divisor there is NaN.
+  bool is_gradient = false;
 };
 
 // Rows added to a table. Indices may repeat.
@@ -58,6 +60,7 @@ struct Lookup {
   Tensor indices;
   // For each index, the position of its leader.
   Tensor leaders;
+  bool is_of_gradient;
 };
 
 // A table's values at a lookup.
@@ -76,6 +79,6 @@ struct RowPatch {
 Tensor number_in(const Tensor& value);
 
 // The rest of an element-wise node, from those of its operands.
-Tensor rest_of(const Tensor& node, const Tensors& rests);
+Tensor rest_of(const Tensor& node, const Tensors& rests, bool is_of_gradient);
 
 }  // namespace steppe::compile

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compile/sparse/finite_tests.h"
+#include "graph/labels.h"
 #include "graph/prim.h"
 
 namespace steppe::compile {
@@ -81,7 +82,8 @@ std::shared_ptr<const Lookup> SparseValues::lookup_of(const std::vector<Term>& t
                                                       std::int64_t length) {
   std::vector<std::uint64_t> identity{static_cast<std::uint64_t>(length)};
   for (const Term& term : terms)
-    identity.insert(identity.end(), {term.indices->id, term.scatter.wrap_negative ? 1U : 0U});
+    identity.insert(identity.end(), {term.indices->id, term.scatter.wrap_negative ? 1U : 0U,
+                                     term.is_gradient ? 1U : 0U});
   std::shared_ptr<const Lookup>& lookup = lookups_[identity];
   if (!lookup) lookup = std::make_shared<const Lookup>(terms, length);
   return lookup;
@@ -91,7 +93,10 @@ Tensor SparseValues::scatter(const Tensor& node, bool owns_base) {
   // Very many terms for each row, as in a histogram, would be lost if each were added to a total.
   constexpr std::int64_t kMostTermsPerRow = 16;
   const Tensor& base = node->inputs[0];
-  const RowSum own{{}, {{node->inputs[1], node->inputs[2], node->attributes}}};
+  // Indices that are in range already are those of an accumulator's log.
+  const bool is_gradient =
+      graph::parts_of_label(node->label).is_backward || node->attributes.in_range;
+  const RowSum own{{}, {{node->inputs[1], node->inputs[2], node->attributes, is_gradient}}};
   const Op fold = node->attributes.fold;
   if (fold == Op::Add && own.terms[0].rows.size() <= kMostTermsPerRow * node.size())
     return add(base, own.terms, node.spec(), owns_base);
@@ -170,7 +175,8 @@ std::optional<RowPatch> SparseValues::patch_through(const Tensor& node) {
       return std::nullopt;
     }
   }
-  return RowPatch{lookup, graph::record_like(node, rows), rest_of(node, rests)};
+  return RowPatch{lookup, graph::record_like(node, rows),
+                  rest_of(node, rests, lookup->is_of_gradient)};
 }
 
 // Empty unless the node folds a test of a sum of rows for finiteness.

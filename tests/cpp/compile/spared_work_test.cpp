@@ -1,4 +1,6 @@
 // Work that the passes spare on a table's untouched rows, and on transposed values.
+#include "graph/context.h"
+#include "graph/labels.h"
 #include "graph/prim.h"
 #include "graph/traverse.h"
 #include "runtime/device.h"
@@ -39,6 +41,7 @@ class SparedWork : public ::testing::Test {
   }
 
   static Tensor table_gradient(const Tensors& x) {
+    const graph::LabelScope as_autodiff_does(graph::backward_label(nullptr));
     const Tensor first = prim::scatter(graph::Op::Add, zeros_like(x[0]), x[2], x[3], {});
     return first + prim::scatter(graph::Op::Add, zeros_like(x[0]), x[4], x[5], {});
   }
