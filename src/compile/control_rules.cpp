@@ -109,6 +109,14 @@ Tensors simplify_scan(const Tensor& node, const Tensors& operands) {
   scan.body = simplify(body);
 
   Tensors results = graph::record_loop(scan, /*fixes_steps=*/true);
+  // A value is stacked once, in however many shapes it is wanted.
+  graph::NodeMap<Tensor> stacks;
+  for (int i = layout.carries; i < layout.first_sum(); ++i) {
+    const Tensor& y = scan.body.results[i];
+    const Tensor& source = y->op == Op::Reshape && !y->attributes.barrier ? y->inputs[0] : y;
+    const Tensor& first = stacks.try_emplace(key(source), results[i]).first->second;
+    results[i] = prim::reshape(first, results[i].shape());
+  }
   for (std::size_t i = layout.first_sum(); i < results.size(); ++i) {
     if (is_half(node->results[i].dtype))
       results[i] = narrow_provisionally(results[i], node->results[i].dtype);
