@@ -42,11 +42,17 @@ std::int64_t peak_bytes(const Graph& graph) {
 }
 
 // A region gathers its members in one place. One that so keeps much more alive is passed over.
+// Given the graph's `cycles`, it may add no larger a share of memory than it saves of those.
 std::optional<Graph> apply_best(const Graph& graph, const std::vector<RowPlan>& plans,
-                                const Machine& machine) {
+                                const Machine& machine, double cycles) {
   if (plans.empty()) return std::nullopt;
-  const std::int64_t allowed = peak_bytes(graph) * 9 / 8 + machine.cache_bytes;
+  constexpr double kMostGrowth = 1.0 / 8;
+  const std::int64_t peak = peak_bytes(graph);
   for (const RowPlan& plan : plans) {
+    const double growth =
+        cycles > 0 ? std::min(kMostGrowth, plan.cycles_saved / cycles) : kMostGrowth;
+    const std::int64_t allowed =
+        peak + static_cast<std::int64_t>(growth * static_cast<double>(peak)) + machine.cache_bytes;
     Graph fused = wrap_regions(plan.division, plan.regions);
     if (machine.fuse_everything || peak_bytes(fused) <= allowed) return fused;
   }
@@ -92,11 +98,16 @@ Graph fuse_rows(const Program& program, const Machine& machine) {
   const std::optional<Graph> apart =
       machine.only_bounds_memory ? std::nullopt : with_bases_apart(graph);
   int round = 0;
+  double cycles = 0;
   for (; round < kMaxRounds; ++round) {
     const Graph& ready = round == 0 && apart ? *apart : graph;
     std::optional<Graph> fused =
-        apply_best(ready, find_row_plans(ready, program.updates, machine), machine);
+        apply_best(ready, find_row_plans(ready, program.updates, machine), machine, cycles);
     if (!fused) break;
+    // What the first round leaves is strewn over all layers, and gathering it gains little.
+    if (round == 0 && !machine.only_bounds_memory) {
+      for (const Tensor& node : graph::sorted_nodes(ready.results)) cycles += cycles_of(node);
+    }
     graph = std::move(*fused);
   }
   if (apart && round > 0) graph = with_bases_joined(graph);
