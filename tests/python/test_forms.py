@@ -232,6 +232,29 @@ def test_a_loop_carries_many_scalars_as_one_vector(count):
     assert len(program.splitlines()) < 30, program
 
 
+@pytest.mark.parametrize("shape", [(64,), (8, 3), (64, 3)])
+@pytest.mark.parametrize(
+    "add",
+    [
+        lambda total, a, b: total + (a - b),
+        lambda total, a, b: total + (a + b * -1),
+        lambda total, a, b: total + a - b,
+    ],
+)
+def test_a_running_total_keeps_what_cancels(shape, add):
+    a = np.float32(1e6) + np.round(1000 * floats(shape)[0])
+    b = a - np.float32(0.375)
+
+    def total_of(a, b):
+        total = a[0] * 0
+        for i in range(shape[0]):
+            total = add(total, a[i], b[i])
+        return total
+
+    found = steppe.function(total_of)(xp.array(a), xp.array(b))
+    np.testing.assert_array_equal(found, total_of(a, b))
+
+
 def test_heads_are_one_product_in_each_direction():
     def losses(x, *kernels):
         return sum(xp.mean(xp.tanh(x @ kernel) ** 2) for kernel in kernels)

@@ -111,8 +111,12 @@ bool Families::can_be_packed(const Tensor& node) const {
                                        !joins_many_parts(node) && graph::takes_leading_axis(node));
 }
 
+// A sampler takes any tree. Other programs keep their brackets and their
+// differences, which may cancel exactly, and take only a running total.
 void Families::find_long_sum(const Tensor& root) {
-  const auto adds = [](const Tensor& node) { return node->op == Op::Add || node->op == Op::Sub; };
+  const auto adds = [&](const Tensor& node) {
+    return node->op == Op::Add || (node->op == Op::Sub && stacking_.by_tables);
+  };
   const auto is_inner = [&](const Tensor& node) {
     return adds(node) && facts_.at(key(node)).uses == 1;
   };
@@ -120,15 +124,16 @@ void Families::find_long_sum(const Tensor& root) {
       root.size() > kMostPackedElements || std::ranges::none_of(root->inputs, is_inner))
     return;
   Tensors inner, added, subtracted;
-  for (std::vector<std::pair<Tensor, bool>> open{{root, false}}; !open.empty();) {
-    const auto [node, negated] = std::move(open.back());
+  // Each with whether it is subtracted, and whether its own operands are terms.
+  for (std::vector<std::tuple<Tensor, bool, bool>> open{{root, false, true}}; !open.empty();) {
+    const auto [node, negated, opens] = std::move(open.back());
     open.pop_back();
-    if (!node.is(root)) {
-      (is_inner(node) ? inner : negated ? subtracted : added).push_back(node);
-      if (!is_inner(node)) continue;
-    }
-    open.emplace_back(node->inputs[1], negated != (node->op == Op::Sub));
-    open.emplace_back(node->inputs[0], negated);
+    if (!node.is(root)) (opens ? inner : negated ? subtracted : added).push_back(node);
+    if (!opens) continue;
+    const bool opens_left = is_inner(node->inputs[0]);
+    const bool opens_right = is_inner(node->inputs[1]) && (stacking_.by_tables || !opens_left);
+    open.emplace_back(node->inputs[1], negated != (node->op == Op::Sub), opens_right);
+    open.emplace_back(node->inputs[0], negated, opens_left);
   }
   if (added.size() + subtracted.size() < kFewestTerms) return;
   for (const Tensor& node : inner) facts_.at(key(node)).is_inside_sum = true;

@@ -98,8 +98,10 @@ class Packer final : GroupRewriter {
     const std::int64_t count = std::ssize(sums);
     const Tensor all = stack(terms_in_a_row(families_, sums, first, last),
                              terms >= count ? Shape{count, terms} : Shape{terms, count});
-    return prim::reshape(prim::reduce(Op::Add, all, {terms >= count ? 1 : 0}),
-                         joined(Shape{count}, sums[0].shape()));
+    // The terms come in another order, in which float32 might lose what cancelled as written.
+    const Tensor wide = by_tables_ ? all : prim::cast(all, DType::Float64);
+    const Tensor sum = prim::reduce(Op::Add, wide, {terms >= count ? 1 : 0});
+    return prim::reshape(prim::cast(sum, all.dtype()), joined(Shape{count}, sums[0].shape()));
   }
 
   Tensor packed(const Tensors& members) const {
