@@ -75,11 +75,16 @@ TEST_F(SparedWork, RowsThatChangeAreNotSkipped) {
       [](const Tensors& x) { return Tensors{x[0] - exp(table_gradient(x))}; },
       [](const Tensors& x) { return Tensors{0.9 * x[0] + square(table_gradient(x))}; },
       [](const Tensors& x) { return Tensors{x[0] + sum(cos(table_gradient(x)))}; },
-      [](const Tensors& x) { return Tensors{x[1] + square(table_gradient(x))}; },
       // Nothing keeps this divisor from zero, so the other rows become NaN.
       [](const Tensors& x) { return Tensors{x[0] - table_gradient(x) / abs(table_gradient(x))}; }};
   for (const TensorFunction& step : steps)
     EXPECT_GE(checked_elements(step, table_and_lookups(), {0}), kRows * kWidth);
+}
+
+// The other rows come from a plain copy, which counts no elements.
+TEST_F(SparedWork, RowsAddedToAnotherTableBringItsOtherRows) {
+  const auto step = [](const Tensors& x) { return Tensors{x[1] + square(table_gradient(x))}; };
+  EXPECT_LT(checked_elements(step, table_and_lookups(), {0}), kRows * kWidth / 2);
 }
 
 TEST_F(SparedWork, ChannelsFirstArithmeticCopiesNothing) {
