@@ -181,3 +181,23 @@ def test_running_eagerly_reaches_functions_and_fit():
     tf.function(layer)(tf.ones((1, 1)))
     tf.keras.Sequential([tf.keras.Input((1,)), layer]).predict(np.array([[2], [3]]), 1, verbose=0)
     assert seen == [1, 2, 3]
+
+
+def test_a_write_in_a_branch_that_is_not_taken_does_not_last():
+    @tf.function
+    def stacked(n):
+        array = tf.TensorArray(tf.float32, size=2, element_shape=())
+        return tf.cond(n < 0, lambda: array.write(n, 1.0).stack(), array.stack)
+
+    with pytest.warns(steppe.UntracedWarning):
+        assert stacked(tf.constant(1)).numpy().tolist() == [0, 0]
+
+
+def test_an_array_that_infers_no_shape_holds_elements_of_any_length():
+    @tf.function
+    def joined(n):
+        array = tf.TensorArray(tf.float32, size=2, infer_shape=False)
+        return array.write(n, [1.0, 2.0]).write(n + 1, [3.0]).concat()
+
+    with pytest.warns(steppe.UntracedWarning):
+        assert joined(tf.constant(0)).numpy().tolist() == [1, 2, 3]

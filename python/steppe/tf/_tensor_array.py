@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import steppe.numpy as xp
-from steppe import Tensor, TraceError, _tree
+from steppe import Tensor, TraceError, _engine, _tree
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor
 from steppe.tf._indexing import scattered, take
 from steppe.tf._op import op
@@ -36,13 +36,18 @@ class TensorArray:
         self.dtype = as_dtype(dtype)
         self._items: list[Tensor | None] = [None] * int(0 if size is None else size)
         self._grows = dynamic_size
+        self._is_uniform = infer_shape or element_shape is not None
         self._shape = TensorShape(element_shape)
+        self._body = _engine.current_body()
         # Once set, it holds the elements, and the list only their number.
         self._stack: Tensor | None = None
         # The array outside a loop that waits to learn the shape from this one.
         self._waiting: TensorArray | None = None
 
     def write(self, index: Any, value: Any) -> Self:
+        # It would last even if the branch were not taken, or the loop took no step.
+        if _engine.current_body() not in (0, self._body):
+            raise TraceError("TensorArray: a traced branch or loop writes one from outside it")
         item = convert_to_tensor(value, self.dtype)
         if self._waiting is not None:
             self._waiting._shape = TensorShape(item.shape)
@@ -92,7 +97,10 @@ class TensorArray:
     def _needs_stack(self, index: Any) -> bool:
         if self._stack is not None:
             return True
-        return not self._grows and is_tensor(index) and tensor(index).is_symbolic
+        return self._can_be_stack() and is_tensor(index) and tensor(index).is_symbolic
+
+    def _can_be_stack(self) -> bool:
+        return self._is_uniform and not self._grows
 
     def _checked(self, index: int) -> int:
         if not 0 <= index < len(self._items):
@@ -103,15 +111,18 @@ class TensorArray:
         return self._stack is None and (self._shape is None or None in self._shape)
 
     def _as_carry(self) -> Tensor:
-        if self._grows:
-            raise TraceError("TensorArray: a traced loop cannot carry one with a dynamic_size")
+        if not self._can_be_stack():
+            raise TraceError(
+                "TensorArray: a traced loop cannot carry one with a dynamic_size, "
+                "or with infer_shape=False"
+            )
         if self._lacks_shape():
             return xp.zeros(len(self._items), self.dtype)
         return self.stack()
 
     def _holding(self, stack: Tensor, in_loop: bool) -> Self:
         twin = copy.copy(self)
-        twin._stack = stack
+        twin._stack, twin._body = stack, _engine.current_body()
         if in_loop and self._lacks_shape():
             twin._waiting = self
         return twin
