@@ -16,12 +16,28 @@ bool is_provisional(const Tensor& x) { return x->op == Op::Cast && x->attributes
 
 Tensor widened(const Tensor& x) { return prim::cast(x, DType::Float32); }
 
+Tensor unrounded_sum(const Tensor& x, int depth = 0);
+
+// As in the gradient of a weight whose parts were used apart.
+Tensor unrounded_parts(const Tensor& x, int depth) {
+  Tensors parts;
+  for (const Tensor& part : x->inputs) {
+    parts.push_back(graph::is_zeros(part) ? prim::full({DType::Float32, part.shape()}, 0)
+                                          : unrounded_sum(part, depth + 1));
+    if (!parts.back()) return {};
+  }
+  return graph::record_like(x, std::move(parts));
+}
+
 // The float32 sum behind a value, through any views, or an empty Tensor.
-Tensor unrounded_sum(const Tensor& x) {
+Tensor unrounded_sum(const Tensor& x, int depth) {
+  constexpr int kDeepest = 12;
+  if (depth > kDeepest) return {};
   if (x->op == Op::Reshape || x->op == Op::Transpose) {
-    const Tensor inner = unrounded_sum(x->inputs[0]);
+    const Tensor inner = unrounded_sum(x->inputs[0], depth + 1);
     return inner ? graph::record_like(x, {inner}) : Tensor();
   }
+  if (x->op == Op::Pad || x->op == Op::Concat || x->op == Op::Add) return unrounded_parts(x, depth);
   if (!is_provisional(x)) return {};
   // A sum with a bias is an activation, which should be stored in 16 bits.
   const Tensor& sum = x->inputs[0];

@@ -94,3 +94,18 @@ def test_an_associative_scan_of_wide_elements(axis, reverse):
         ),
         x,
     )
+
+
+@pytest.mark.parametrize("other", [slice(8, 16), slice(0, 8), slice(None)])
+def test_a_float32_weight_s_gradient_is_not_rounded_on_its_way(other):
+    def loss(w, x, z):
+        half = w.astype("float16")
+        parts = (x @ half)[:, :8], (z @ half)[:, other]
+        return sum(xp.sum(17 * part.astype("float32")) for part in parts)
+
+    x = np.ones((4096, 32), "float16")
+    found = steppe.function(steppe.grad(loss))(np.zeros((32, 64), "float32"), x, x)
+    expected = np.zeros((32, 64))
+    for columns in (slice(0, 8), other):
+        expected[:, columns] += 17 * 4096
+    np.testing.assert_array_equal(found, expected)
