@@ -87,7 +87,16 @@ def test_transforms_of_any_length(length):
 
 
 def test_a_transform_of_float32_is_rounded_once():
-    assert_as_on_cpu(xp.fft.rfft, normal(2, 400).astype("float32"), tolerance=1e-7)
+    """The CPU computes in float32, so the oracle is NumPy in float64."""
+    x = normal(2, 400).astype("float32")
+    with counting() as counts:
+        found = [np.asarray(part) for part in steppe.function(xp.fft.rfft)(x)]
+    assert counts.launches > 0
+    assert counts.host_ops == 0
+    exact = np.fft.rfft(x.astype("float64"))
+    for part, expected in zip(found, (exact.real, exact.imag), strict=True):
+        scale = np.abs(expected).max()
+        np.testing.assert_allclose(part, expected.astype("float32"), 0, 1e-7 * scale, strict=True)
 
 
 def test_special_functions():
