@@ -1,5 +1,8 @@
 #include "convert.h"
 
+#include <algorithm>
+#include <span>
+
 #include "ndarray.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
@@ -21,7 +24,8 @@ std::optional<Operand> as_number(nb::handle object) {
   PyObject* raw = object.ptr();
   if (PyFloat_CheckExact(raw)) return PyFloat_AS_DOUBLE(raw);
   if (PyBool_Check(raw)) return raw == Py_True;
-  if (!PyLong_CheckExact(raw) && !is_length_stand_in(object)) return std::nullopt;
+  if (is_length_stand_in(object)) return as_number(bare_length(object));
+  if (!PyLong_CheckExact(raw)) return std::nullopt;
   int overflow = 0;
   const std::int64_t value = PyLong_AsLongLongAndOverflow(raw, &overflow);
   if (overflow == 0) return value;
@@ -47,6 +51,18 @@ bool holds_tensors(nb::handle list, int depth = 0) {
     }
   }
   return false;
+}
+
+// So that a shape becomes a tensor without NumPy's asking for its lengths.
+nb::object with_bare_lengths(nb::handle object) {
+  const auto items = is_list_or_tuple(object) ? std::span(PySequence_Fast_ITEMS(object.ptr()),
+                                                          PySequence_Fast_GET_SIZE(object.ptr()))
+                                              : std::span<PyObject*>();
+  if (std::ranges::none_of(items, [](PyObject* item) { return is_length_stand_in(item); }))
+    return nb::borrow(object);
+  nb::list bare;
+  for (const nb::handle item : object) bare.append(bare_length(item));
+  return bare;
 }
 
 Tensor stack_list(nb::handle list, std::optional<DType> dtype, int depth) {
@@ -107,14 +123,15 @@ Tensor to_tensor(nb::handle object, std::optional<DType> dtype) {
     }
     return to_tensor(given, dtype);
   }
-  return copy_array(object, dtype);
+  return copy_array(with_bare_lengths(object), dtype);
 }
 
 bool is_tensor_like(nb::handle object) {
   PyObject* raw = object.ptr();
   return as_py_tensor(object) != nullptr || PyFloat_Check(raw) || PyLong_Check(raw) ||
-         is_list_or_tuple(object) || is_numpy_value(object) || has_tensor_method(object) ||
-         nb::hasattr(object, "__array__") || nb::hasattr(object, "__dlpack__");
+         is_length_stand_in(object) || is_list_or_tuple(object) || is_numpy_value(object) ||
+         has_tensor_method(object) || nb::hasattr(object, "__array__") ||
+         nb::hasattr(object, "__dlpack__");
 }
 
 bool is_list_or_tuple(nb::handle object) {
@@ -126,7 +143,7 @@ std::string class_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name;
 nb::tuple to_tuple(const Shape& shape) { return nb::tuple(store(shape)); }
 
 std::int64_t to_integer(nb::handle object, std::int64_t lowest, std::int64_t highest) {
-  const std::int64_t value = PyNumber_AsSsize_t(object.ptr(), PyExc_OverflowError);
+  const std::int64_t value = PyNumber_AsSsize_t(bare_length(object).ptr(), PyExc_OverflowError);
   if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
   if (value < lowest || value > highest) {
     throw ValueError("the integer " + std::to_string(value) + " is too large for this argument");

@@ -78,7 +78,7 @@ void refuse_traced_number(nb::handle self) {
 std::optional<std::int64_t> slice_bound(nb::handle bound) {
   if (bound.is_none()) return std::nullopt;
   // Without an exception type, this saturates.
-  const std::int64_t value = PyNumber_AsSsize_t(bound.ptr(), nullptr);
+  const std::int64_t value = PyNumber_AsSsize_t(bare_length(bound).ptr(), nullptr);
   if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
   return value;
 }
@@ -91,7 +91,8 @@ Index to_index(nb::handle key) {
     return Slice{slice_bound(range->start), slice_bound(range->stop),
                  slice_bound(range->step).value_or(1)};
   }
-  const bool integer = PyLong_Check(key.ptr()) || nb::isinstance(key, numpy().attr("integer"));
+  const bool integer = PyLong_Check(key.ptr()) || is_length_stand_in(key) ||
+                       nb::isinstance(key, numpy().attr("integer"));
   if (integer && !PyBool_Check(key.ptr())) return slice_bound(key).value_or(0);
   if (PyRange_Check(key.ptr())) return to_tensor(key, DType::Int64);
   if (!is_tensor_like(key)) throw IndexError("getitem: a " + class_of(key) + " is not an index");
@@ -245,9 +246,7 @@ void bind_array_methods(nb::handle type) {
   def_property(type, "mT", [](const Tensor& x) { return swapaxes(x, -1, -2); });
   def_method(type, "__len__", [](nb::handle self) {
     if (spec_of(self).shape.empty()) throw DTypeError("a scalar has no length");
-    const nb::object length = shown_length(spec_of(self).shape[0]);
-    // `len` would take a subclass's value without telling it.
-    return Length(is_length_stand_in(length) ? length.attr("__int__")() : length);
+    return Length(shown_length(spec_of(self).shape[0]));
   });
   def_method(type, "__iter__", [](const Tensor& x) {
     if (x.rank() == 0) throw DTypeError("cannot iterate over a scalar");

@@ -2,6 +2,8 @@
 
 #include "convert.h"
 #include "graph/read_in_trace.h"
+#include "graph/size_log.h"
+#include "interpreter.h"
 #include "runtime/sizes/sized_trace.h"
 
 namespace steppe::python {
@@ -24,11 +26,42 @@ nb::object fit_sized_trace(const nb::list& given, const std::vector<Shape>& size
   return sized ? nb::cast(SizedTraceHandle{std::move(sized)}) : nb::none();
 }
 
+nb::tuple call_with_size_log(const nb::callable& fn) {
+  graph::SizeLog log;
+  const graph::SizeLogScope scope(log);
+  const nb::object result = surviving_exit([&] { return fn(); });
+  nb::set ops;
+  for (const std::string& name : log.ops) ops.add(name.c_str());
+  return nb::make_tuple(result, store(log.values), store(log.signs), ops, log.has_error);
+}
+
+// The next translator raises it. No length decides whether a dtype suits.
+void log_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const DTypeError&) {
+    throw;
+  } catch (const Error&) {
+    if (graph::size_log != nullptr) graph::size_log->has_error = true;
+    throw;
+  }
+}
+
 }  // namespace
 
 bool is_length_stand_in(nb::handle object) { return object.type().ptr() == stand_in_type; }
 
+nb::object bare_length(nb::handle object) {
+  return is_length_stand_in(object) ? nb::getattr(object, "_value") : nb::borrow(object);
+}
+
 void bind_trace_sizes(nb::module_& m) {
+  nb::register_exception_translator(log_error);
+  m.def("call_with_size_log", &call_with_size_log, "fn"_a,
+        nb::sig("def call_with_size_log(fn: typing.Callable[[], typing.Any]) "
+                "-> tuple[typing.Any, list[int], list[int], set[str], bool]"),
+        "Its result, the numbers on whose values and on whose signs its ops depend, the names of "
+        "those ops, and whether one has failed.");
   m.def("set_length_type",
         [](const nb::type_object& type) { stand_in_type = type.inc_ref().ptr(); });
   m.def("next_node_id", &graph::next_node_id);

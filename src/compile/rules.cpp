@@ -12,6 +12,7 @@
 #include "compile/window_rules.h"
 #include "graph/interpreter.h"
 #include "graph/prim.h"
+#include "graph/size_log.h"
 #include "graph/traverse.h"
 
 namespace steppe::compile {
@@ -32,9 +33,24 @@ Tensor fold_empty(const Tensor& x) {
   return prim::full_like(x, x->attributes.fold == Op::Mul ? 1 : 0);
 }
 
+// Whether it is a sum, a product or a quotient of its operands, apart from float32's rounding.
+bool is_plain_arithmetic(const Tensor& x) {
+  const Op op = x->op;
+  const bool keeps_value =
+      op == Op::Cast && (is_float(x.dtype()) || !is_float(x->inputs[0].dtype()));
+  return size_of(x.dtype()) >= 4 && !is_unsigned(x.dtype()) &&
+         (keeps_value || op == Op::Neg || op == Op::Add || op == Op::Sub || op == Op::Mul ||
+          op == Op::Div);
+}
+
 Tensor fold_constants(const Tensor& x) {
   const auto is_constant = [](const Tensor& input) { return input->op == Op::Constant; };
   if (!std::ranges::all_of(x->inputs, is_constant)) return {};
+  // An operand may be a length, as the sum of so many ones is.
+  for (const Tensor& input : x->inputs) {
+    if (!is_plain_arithmetic(x))
+      graph::depend_on_value(static_cast<std::int64_t>(input->attributes.bits));
+  }
   graph::Attributes attributes{.dtype = x.dtype()};
   std::memcpy(&attributes.bits, graph::interpret({{}, {x}}, {})[0].data(), x.spec().bytes());
   return graph::record(Op::Constant, {}, std::move(attributes));
@@ -131,6 +147,7 @@ Tensor drop_zero_guards(const Tensor& x) {
     return std::isnormal(known_fill(value).value_or(0));
   };
   if (!is_ordinary(a) && !is_ordinary(b)) return {};
+  graph::depend_on_sign(known_fill(is_ordinary(a) ? a : b) < 0.0 ? -1 : 1);
   return x->op == Op::DivOrZero ? prim::div(a, b) : prim::mul(a, b);
 }
 

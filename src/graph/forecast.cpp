@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string_view>
 
 #include "graph/context.h"
 #include "graph/primitive.h"
+#include "graph/size_log.h"
 #include "graph/state_lock.h"
 
 namespace steppe::graph {
@@ -25,6 +27,19 @@ Arrays values_of(const Tensors& nodes, const NodeMap<Array>& values) {
   Arrays found;
   for (const Tensor& node : nodes) found.push_back(values.at(key(node)));
   return found;
+}
+
+// What is computed here could be any function of these numbers.
+void depend_on_numbers_in(const Tensor& node) {
+  if (size_log == nullptr) return;
+  const Attributes& a = node->attributes;
+  for (const std::int64_t number : joined(node.shape(), a.start, a.step)) depend_on_value(number);
+  depend_on_value(a.count);
+  depend_on_value(static_cast<std::int64_t>(a.bits));
+  if (!node->storage) return;
+  const std::string_view bytes(reinterpret_cast<const char*>(node->storage->data()),
+                               node.spec().bytes());
+  depend_on_value(static_cast<std::int64_t>(std::hash<std::string_view>()(bytes)));
 }
 
 // False at a bad index, which is for the program to report.
@@ -51,6 +66,7 @@ std::optional<Array> known_value(const Tensor& value, std::int64_t most_elements
   if (std::ranges::any_of(nodes, is_unknown)) return std::nullopt;
   NodeMap<Array> values;
   for (const Tensor& node : nodes) {
+    depend_on_numbers_in(node);
     if (is_leaf(node)) {
       values[key(node)] = {node.spec(), node->storage};
       continue;
@@ -107,6 +123,8 @@ std::optional<Forecast> Forecast::of(const ScanParts& loop, const Tensor& value,
     forecast.carries_.push_back(
         {now, values.at(key(body.results[i])), Array::uninitialised(now.spec)});
   }
+  depend_on_value(loop.layout.length);
+  for (const Instruction& each : forecast.instructions_) depend_on_numbers_in(each.node);
   forecast.value_ = values.at(key(value));
   return forecast;
 }

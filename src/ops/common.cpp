@@ -5,6 +5,7 @@
 #include <bit>
 #include <charconv>
 
+#include "graph/size_log.h"
 #include "steppe/math.h"
 
 namespace steppe::ops {
@@ -15,7 +16,9 @@ thread_local const char* current_op = nullptr;
 }  // namespace
 
 OpName::OpName(const char* name) : outermost_(current_op == nullptr) {
-  if (outermost_) current_op = name;
+  if (!outermost_) return;
+  current_op = name;
+  if (graph::size_log != nullptr) graph::size_log->ops.emplace(name);
 }
 
 OpName::~OpName() {

@@ -3,6 +3,7 @@
 
 #include "graph/padding.h"
 #include "graph/read_in_trace.h"
+#include "graph/size_log.h"
 #include "ops/common.h"
 #include "ops/positions.h"
 #include "steppe/indexing.h"
@@ -100,10 +101,12 @@ class Subscript {
     const std::int64_t lowest = step > 0 ? 0 : -1;
     const std::int64_t highest = lowest + length;
     const auto bound = [&](std::optional<std::int64_t> given, std::int64_t otherwise) {
-      return given ? std::clamp(*given < 0 ? *given + length : *given, lowest, highest) : otherwise;
+      return given ? graph::clamped_bound(*given, length, lowest, highest) : otherwise;
     };
     const std::int64_t start = bound(range.start, step > 0 ? lowest : highest);
     const std::int64_t stop = bound(range.stop, step > 0 ? highest : lowest);
+    graph::depend_on_value(range.step);
+    graph::depend_on_sign(step > 0 ? stop - start : start - stop);
     const auto count =
         std::max<std::int64_t>((stop - start + step + (step > 0 ? -1 : 1)) / step, 0);
     start_[axis_] = count > 0 ? start : 0;

@@ -1,6 +1,7 @@
 // The part of manipulation.h that moves no data.
 #include <algorithm>
 
+#include "graph/size_log.h"
 #include "ops/common.h"
 #include "steppe/manipulation.h"
 
@@ -132,8 +133,8 @@ Tensors split_at(const Tensor& x, const std::vector<std::int64_t>& positions, in
   Tensors parts;
   std::int64_t start = 0;
   for (const std::int64_t position : joined(positions, {length})) {
-    const auto stop =
-        std::clamp<std::int64_t>(position < 0 ? position + length : position, 0, length);
+    const std::int64_t stop = graph::clamped_bound(position, length, 0, length);
+    graph::depend_on_sign(stop - start);
     parts.push_back(apart_from(x, stop > start ? prim::slice_axis(x, axis, start, stop - start)
                                                : prim::slice_axis(x, axis, 0, 0)));
     start = stop;
@@ -144,6 +145,8 @@ Tensors split_at(const Tensor& x, const std::vector<std::int64_t>& positions, in
 Tensors unstack(const Tensor& x, int axis) {
   const OpName name("unstack");
   axis = resolve_axis(axis, x.rank());
+  // The caller can count them, even if it uses none.
+  graph::depend_on_value(x.shape()[axis]);
   Tensors parts;
   for (std::int64_t i = 0; i < x.shape()[axis]; ++i) {
     parts.push_back(squeeze(prim::slice_axis(x, axis, i, 1), axis));

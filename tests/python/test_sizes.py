@@ -1,6 +1,7 @@
 """A function that has been traced at a few sizes serves others without Python, or rightly not."""
 
 import gc
+import math
 import weakref
 
 import numpy as np
@@ -38,9 +39,11 @@ GENERAL = {
     "segments": lambda x, ids: xp.segment_sum(xp.take(x, ids, 0), ids, x.shape[0]),
     "a mean's gradient": lambda x, ids: steppe.grad(lambda y: xp.mean(xp.tanh(y[ids])))(x),
     "sums and products of sizes": lambda x, ids: xp.concatenate([x[1:], x[ids]]).reshape(-1),
-    "pairs": lambda x, ids: steppe.nn.softmax(x @ x[ids].T / x.shape[0] ** 0.5),
+    "pairs": lambda x, ids: steppe.nn.softmax(x @ x[ids].T / x.shape[0]),
     "positions": lambda x, ids: x * xp.arange(x.shape[0])[:, None] + x.size,
-    "a median": lambda x, ids: xp.median(x, 0),
+    "a stride along a fixed axis": lambda x, ids: steppe.nn.max_pool(x[..., None], 3, 2, "same"),
+    "a sum of ones, compared": lambda x, ids: xp.where(xp.sum(xp.ones(x.shape[0])) == 64, x, -x),
+    "a last position": lambda x, ids: x * (xp.arange(x.shape[0])[-1] % 16 == 15),
     "a size compared as a tensor": lambda x, ids: xp.where(xp.asarray(x.shape[0]) == 64, x, -x),
     "a loop over a size": running_total,
 }
@@ -49,6 +52,24 @@ GENERAL = {
 @pytest.mark.parametrize("name", GENERAL)
 def test_new_sizes_need_no_trace(name):
     assert traces_for_later_sizes(GENERAL[name]) == 0
+
+
+def square_from_64(x):
+    return x.shape[0] * x.shape[0] - 128 * x.shape[0] + 64 * 64
+
+
+def halvings(x, ids):
+    count = xp.asarray(x.shape[0])
+    return steppe.while_loop(lambda s: s[0] % 8 == 0, lambda s: (s[0] // 2, s[1] * 2), (count, x))[
+        1
+    ]
+
+
+def rows_of_seven(x, ids):
+    try:
+        return x.reshape(7, -1)
+    except ValueError:
+        return x
 
 
 SPECIAL = {
@@ -72,12 +93,47 @@ SPECIAL = {
     "a tensor's value": lambda x, ids: x * (2 if xp.asarray(x.shape[0]).item() == 64 else 3),
     "NumPy": lambda x, ids: x * (2 if np.array(x.shape)[0] == 64 else 3),
     "an error at small sizes": lambda x, ids: x[39],
+    "a median": lambda x, ids: xp.median(x, 0),
+    "a roll": lambda x, ids: xp.roll(ids, x.shape[0]),
+    "a diagonal": lambda x, ids: xp.diagonal(x @ x[ids].T),
+    "a slice to another size": lambda x, ids: xp.sum(x[: ids.shape[0]], 0),
+    "a slice from another size": lambda x, ids: xp.sum(x[ids.shape[0] :], 0),
+    "a slice that is seldom clamped": lambda x, ids: xp.sum(x[: square_from_64(x) + 62], 0),
+    "a range between sizes": lambda x, ids: xp.sum(xp.arange(ids.shape[0], x.shape[0])),
+    "a counted loop": halvings,
+    "a count of rows": lambda x, ids: x * (2 if len(list(x)) == 64 else 3),
+    "an error that is caught": rows_of_seven,
+    "a type": lambda x, ids: x * (2 if type(x.shape[0]) is int and x.shape[0] == 64 else 3),
 }
 
 
 @pytest.mark.parametrize("name", SPECIAL)
 def test_code_that_tells_sizes_apart_gets_its_own_traces(name):
     assert traces_for_later_sizes(SPECIAL[name]) > 0
+
+
+IS_64 = {
+    "a quotient": lambda n: n / 2 == 32,
+    "a product with a float": lambda n: 0.5 * n == 32,
+    "a float": lambda n: float(n) == 64,
+    "a root": lambda n: (n**0.5).is_integer(),
+    "a comparison with a float": lambda n: 63.5 < n < 64.5,
+    "a logarithm": lambda n: math.log2(n) == 6,
+    "a divisor": lambda n: math.gcd(n, 256) == 64,
+    "rounding": lambda n: round(n) == 64 or math.ceil(n) == 64,
+    "a method": lambda n: n.bit_count() == 1,
+    "an index": lambda n: ([False] * 64 + [True] + [False] * 300)[n],
+    "a range": lambda n: 63 in range(n)[-1:],
+    "a NumPy scalar": lambda n: np.int64(64) == n,
+    "a NumPy product": lambda n: np.prod((n, 8)) == 512,
+    "a broadcast shape": lambda n: xp.broadcast_shapes((n,), (1,)) == (64,),
+}
+
+
+@pytest.mark.parametrize("name", IS_64)
+def test_no_way_to_a_length_goes_unnoticed(name):
+    tells = IS_64[name]
+    assert traces_for_later_sizes(lambda x, ids: x * (2 if tells(x.shape[0]) else 3)) > 0
 
 
 def test_a_step_updates_its_variables_and_sees_what_it_reads_change():

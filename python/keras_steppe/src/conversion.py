@@ -16,12 +16,12 @@ from keras.src.backend.config import floatx
 
 import steppe.numpy as xp
 from steppe import Tensor, _engine
+from steppe._traces.lengths import Length
 
 # A dtype, or the type of a Python number, which takes the precision of the other operands.
 Kind = np.dtype[Any] | type
 
-_NUMBERS = (bool, int, float)
-_INT32 = range(-(2**31), 2**31)
+_NUMBERS = (bool, int, float, Length)
 
 
 @functools.cache
@@ -68,6 +68,8 @@ def convert_to_tensor(
         if any(isinstance(leaf, Tensor | KerasVariable) for leaf in leaves):
             dtype = dtype or common_dtype(map(_operand, leaves))
             return xp.stack([convert_to_tensor(item, dtype) for item in x])
+        if Length in map(type, x) and all(type(leaf) in _NUMBERS for leaf in leaves):
+            return xp.asarray(x, dtype or _dtype_of_numbers(leaves))
         if dtype is None and all(type(leaf) in _NUMBERS for leaf in leaves):
             # NumPy refuses an integer that the dtype cannot hold.
             return xp.asarray(np.asarray(x, _dtype_of_numbers(leaves)))
@@ -122,7 +124,7 @@ def promote(*operands: Any, at_least: type = bool) -> list[Tensor]:
 
 def _dtype_of_numbers(numbers: list[Any]) -> str:
     dtype = common_dtype(numbers)
-    is_large = dtype == "int32" and not (min(numbers) in _INT32 and max(numbers) in _INT32)
+    is_large = dtype == "int32" and not all(-(2**31) <= x < 2**31 for x in numbers)
     return "int64" if is_large else dtype
 
 
@@ -132,7 +134,7 @@ def _operand(x: Any) -> Any:
 
 def _kind(x: Any) -> Kind:
     if not isinstance(x, Tensor):
-        return type(x)
+        return int if type(x) is Length else type(x)
     if x.is_weak:
         return {"b": bool, "f": float}.get(x.dtype.kind, int)
     return x.dtype

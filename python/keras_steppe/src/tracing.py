@@ -23,6 +23,7 @@ def describe_keras() -> None:
     origins.outputs.add("_losses")
     origins.companions.append("_keras_mask")
     origins.settings[seed_generator.global_seed_generator.__code__] = _seed_generator
+    origins.shape_checks.add("assert_input_compatibility")
     _call.contexts.append(_scopes)
     _effects.muted.append(in_symbolic_scope)
 

@@ -1,13 +1,22 @@
-"""Stands in for tensors' lengths, and logs what Python's code finds out about them."""
+"""Stands in for tensors' lengths, and logs what a call finds out about them.
 
+A stand-in is no subclass of int, whose value C code could take unnoticed. Whatever wants its value
+must ask for it, and only the engine's ops get it without an entry in the log.
+"""
+
+import math
 import operator
 import sys
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from steppe._engine import traces
 from steppe._traces import origins
+from steppe._traces.regular_ops import REGULAR_OPS
 
 R = TypeVar("R")
 
@@ -31,105 +40,129 @@ class _Log:
             self.findings.append(finding)
 
 
-class Length(int):
-    """Sums and products of it are lengths again. All else that gives a whole number is logged."""
+class Length:
+    """Sums and products of it are lengths again. All else that is made of it is logged."""
 
-    log: _Log
+    __slots__ = ("_log", "_value")
+
+    def __init__(self, value: int, log: _Log) -> None:
+        self._value, self._log = value, log
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return int
+
+    def __getattr__(self, name: str) -> Any:
+        # Keras would make a tensor of whatever has an array's method.
+        is_keras = str(sys._getframe(1).f_globals.get("__name__")).startswith("keras.")
+        if name == "__array__" and not is_keras:
+            return lambda dtype=None, copy=None: np.array(_value_of(self), dtype)
+        getattr(0, name)
+        return getattr(_value_of(self), name)
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(_apply(operator.ne, self, 0))
 
     def __int__(self) -> int:
-        # `len` and NumPy come here too. The libraries keep what it gives to themselves.
-        return self._given_away(_is_librarys(sys._getframe(1).f_code))
+        for frame, _ in traceback.walk_stack(sys._getframe(1)):
+            if origins.origins[frame.f_code.co_filename] is traces.Origin.USER:
+                break
+            if frame.f_code.co_qualname in origins.shape_checks:
+                return self._value
+        return int(_value_of(self))
 
-    def __hash__(self) -> int:
-        return hash(self._given_away(_is_librarys(sys._getframe(1).f_code)))
+    def __neg__(self) -> Any:
+        return _apply(operator.sub, 0, self)
 
-    def __repr__(self) -> str:
-        return repr(self._given_away(_is_librarys(sys._getframe(1).f_code)))
+    def __abs__(self) -> Any:
+        return -self if _apply(operator.lt, self, 0) else self
 
-    def __format__(self, spec: str) -> str:
-        return format(self._given_away(_is_librarys(sys._getframe(1).f_code)), spec)
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return int, (_value_of(self),)
 
-    def __neg__(self) -> int:
-        return 0 - self
-
-    def __abs__(self) -> int:
-        return -self if self < 0 else self
-
-    def __divmod__(self, other: Any) -> Any:
-        return self // other, self % other
-
-    def __rdivmod__(self, other: Any) -> Any:
-        return other // self, other % self
-
-    def __reduce__(self) -> Any:
-        return int, (self._given_away(is_hidden=False),)
-
-    def __deepcopy__(self, memo: Any) -> "Length":
+    def __copy__(self, *memo: Any) -> "Length":
         return self
 
-    def _given_away(self, is_hidden: bool) -> int:
-        value: int = _bare(self)
-        if not is_hidden:
-            self.log.append(Finding(None, (), value))
-        return value
+    __deepcopy__ = __pos__ = __copy__
 
 
 def logged(fn: Callable[[], R]) -> tuple[R, list[Finding] | None]:
     """Calls `fn` in a watched call, and tells what it has found out about any tensor's lengths.
 
-    That is unknown if it has read a tensor of its own making, such as a shape.
+    That is unknown if it has read a tensor of its own making, has one's text, has caught an op's
+    error, or has used an op that may make anything of a length.
     """
     log = _Log()
     first_node = traces.next_node_id()
-    traces.show_lengths_by(lambda value: _length(value, log))
+    traces.show_lengths_by(lambda value: Length(value, log))
     try:
-        return fn(), log.findings if traces.newest_node_read() < first_node else None
+        result, values, signs, ops, has_error = traces.call_with_size_log(fn)
+        has_read = traces.newest_node_read() >= first_node or traces.was_refused()
+        if has_read or has_error or not ops <= REGULAR_OPS:
+            return result, None
+        findings = log.findings + [Finding(None, (), value) for value in values]
+        return result, findings + [Finding(operator.lt, (x, 0), x < 0) for x in signs]
     finally:
         traces.show_lengths_by(int)
         log.findings, log.is_open = [], False
 
 
-def for_user(length: int) -> int:
-    """A plain int, for a library that hands it on."""
-    return length._given_away(is_hidden=False) if type(length) is Length else length
+def _bare(x: Any) -> Any:
+    return x._value if type(x) is Length else x
 
 
-def _is_librarys(code: Any) -> bool:
-    return origins.origins[code.co_filename] is not traces.Origin.USER
+def _value_of(x: Any) -> Any:
+    """The trace then serves only calls in which it has that value."""
+    if type(x) is Length:
+        x._log.append(Finding(None, (), x._value))
+    return _bare(x)
 
 
-def _bare(value: Any) -> Any:
-    return int.__add__(value, 0) if type(value) is Length else value
+def _apply(function: Callable[..., Any], *operands: Any) -> Any:
+    log = next(x._log for x in operands if type(x) is Length)
+    bare = tuple(map(_bare, operands))
+    try:
+        outcome = function(*bare)
+    except ArithmeticError:
+        outcome = None
+    if not isinstance(outcome, int):
+        return function(*map(_value_of, operands))
+    if function not in (operator.add, operator.sub, operator.mul):
+        log.append(Finding(function, bare, outcome))
+    return Length(outcome, log) if type(outcome) is int else outcome
 
 
-def _length(value: int, log: _Log) -> Length:
-    length = Length(value)
-    length.log = log
-    return length
-
-
-def _method(function: Callable[..., Any], is_reflected: bool) -> Callable[..., Any]:
-    is_exact = function in (operator.add, operator.sub, operator.mul)
-
-    def method(self: Length, other: Any) -> Any:
-        if not isinstance(other, int | float):
-            return NotImplemented
-        operands = (_bare(other), _bare(self)) if is_reflected else (_bare(self), _bare(other))
-        outcome = function(*operands)
-        if isinstance(outcome, int) and not is_exact:
-            self.log.append(Finding(function, operands, outcome))
-        return _length(outcome, self.log) if type(outcome) is int else outcome
+def _binary(function: Callable[..., Any], is_reflected: bool) -> Callable[..., Any]:
+    def method(self: Length, other: Any, *modulus: Any) -> Any:
+        operands = (other, self, *modulus) if is_reflected else (self, other, *modulus)
+        if type(other) in (Length, bool, int, float) and not modulus:
+            return _apply(function, *operands)
+        if isinstance(other, int | float | complex | np.generic):
+            return function(*map(_value_of, operands))
+        return NotImplemented
 
     return method
 
 
-for _name in "eq ne lt le gt ge".split():
-    setattr(Length, f"__{_name}__", _method(getattr(operator, _name), is_reflected=False))
-for _name in "add sub mul floordiv mod pow and or xor lshift rshift".split():
-    _function = getattr(operator, f"__{_name}__") if _name != "pow" else pow
-    setattr(Length, f"__{_name}__", _method(_function, is_reflected=False))
-    setattr(Length, f"__r{_name}__", _method(_function, is_reflected=True))
+def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: function(*map(_value_of, operands))
+
+
+def _add_methods() -> None:
+    methods = {}
+    for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift divmod".split():
+        op: Any = {"pow": pow, "divmod": divmod}.get(name) or getattr(operator, f"__{name}__")
+        methods[name], methods[f"r{name}"] = _binary(op, False), _binary(op, True)
+    for name in "eq ne lt le gt ge".split():
+        methods[name] = _binary(getattr(operator, name), False)
+    function: Any
+    for function in (float, complex, str, repr, format, hash, round):
+        methods[function.__name__] = _on_value(function)
+    for function in (operator.index, operator.invert, math.floor, math.ceil, math.trunc):
+        methods[function.__name__] = _on_value(function)
+    for name, method in methods.items():
+        setattr(Length, f"__{name}__", method)
+
+
+_add_methods()
 traces.set_length_type(Length)

@@ -22,7 +22,7 @@ _PACKAGES = frozenset(
 _PLAIN_MODULES = frozenset("builtins abc argparse collections.abc _thread types typing".split())
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 
-# A backend adds to these five what it knows of its library.
+# A backend adds to these six what it knows of its library.
 # Attributes of the libraries' objects that no trace depends on.
 bookkeeping = {"_trace_cache"}
 # Those that list an object's parts, which the user's code gets at through the library's.
@@ -31,6 +31,8 @@ parts = {"func", "args", "keywords"}
 outputs: set[str] = set()
 # Attributes of a tensor that go into and out of a function with it.
 companions: list[str] = []
+# The names of functions that give nothing, and only raise unless lengths equal fixed ones.
+shape_checks: set[str] = set()
 # From a function's code to a probe for the setting that it reads, where no global leads to that.
 settings: dict[CodeType, Callable[[Any], Any]] = {
     type(os.environ).__getitem__.__code__: lambda _: vars(os.environ)["_data"]

@@ -114,6 +114,8 @@ class Recording:
             or next(iter(effects), None)
             or (draft.seen.output() if repeats_effects else None)
         )
+        # Whether its code could tell a stand-in from an int.
+        self.inspects = draft.seen.uses.inspects
         self.has_output = draft.seen.output() is not None
         self.made_variables = trace.made_variables
         self.is_reusable = not (self.flaw or self.made_variables)

@@ -6,6 +6,7 @@ about lengths is still true.
 """
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ _TRACES_BEFORE_FIRST_TRY = 3
 _LEAST_SIZE = 8
 # The trials go this many times below and above the sizes that have come.
 _REACH = 2
+# Each further size doubles the trials.
+_MOST_SIZES = 3
 _MOST_CALLS_KEPT = 16
 _MOST_RANGES = 4
 _MOST_FAMILIES = 16
@@ -70,9 +73,13 @@ class _Range:
             self._rules.append((size, series[0] - calls[0][self._positions[size]]))
         # A function, and the positions of its operands and its outcome among the formulas' values.
         self._guards: list[tuple[Callable[..., Any], list[int | float], int]] = []
+        # The positions of the values that follow a size.
+        self._varying: list[int] = []
 
     def generalise(self, request: Request, traced: Replay, name: str) -> bool:
         """`traced` is the request's own trace, which shows that stand-ins change nothing."""
+        if len(self._bounds) > _MOST_SIZES or traced.recording.inspects:
+            return False
         trial_sizes = self._trial_sizes()
         trials: list[Any] = [_Trial(request, self._lengths_at(sizes)) for sizes in trial_sizes]
         replays = []
@@ -95,6 +102,8 @@ class _Range:
             return False
         if not self._add_guards(sized, [trial.findings for trial in trials]):
             return False
+        columns = zip(*map(sized.values, trial_sizes), strict=True)
+        self._varying = [i for i, column in enumerate(columns) if len(set(column)) > 1]
         self.model.premises.traces[self] = sized
         return True
 
@@ -105,6 +114,9 @@ class _Range:
         if sized is None or not is_within or self._lengths_at(sizes) != given:
             return None
         values = sized.values(sizes)
+        # To ops, these mean that an axis is to be inferred, is empty, or is to be repeated.
+        if any(-1 <= values[position] <= 1 for position in self._varying):
+            return None
         for function, operands, outcome in self._guards:
             try:
                 found = function(*(values[x] if type(x) is int else x for x in operands))
@@ -122,14 +134,18 @@ class _Range:
         return tuple(more + (0 if size is None else sizes[size]) for size, more in self._rules)
 
     def _trial_sizes(self) -> list[list[int]]:
-        """The bounds, which are odd and even, and two points between, off the straight line."""
+        """All corners, and points inside. The first two differ in each size, and in its parity.
 
-        def between(share: float, swerve: float) -> list[int]:
-            shares = (share + swerve * (i * 0.618 % 1) for i in range(len(self._bounds)))
+        Where sums and products of the sizes compare alike at all corners, they do so inside too.
+        """
+
+        def inside(share: float) -> list[int]:
+            shares = (share + 0.15 * (i * 0.618 % 1) for i in range(len(self._bounds)))
             pairs = zip(self._bounds, shares, strict=True)
             return [round(low * (high / low) ** part) for (low, high), part in pairs]
 
-        return [between(0, 0), between(1, 0), between(0.3, 0.15), between(0.75, -0.15)]
+        least, *others, most = map(list, itertools.product(*self._bounds))
+        return [least, most, *(others or [inside(0.7)]), inside(0.3)]
 
     def _add_guards(self, sized: traces.SizedTrace, logs: list[list[Finding]]) -> bool:
         if any(len(log) != len(logs[0]) for log in logs):

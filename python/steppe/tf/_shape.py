@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from steppe._traces.lengths import Length, for_user
+from steppe._traces.lengths import Length
 from steppe.tf._callers import is_library
 from steppe.tf.dtypes import DType, as_dtype, float32
 
@@ -17,7 +17,7 @@ class Dimension(int):
         return int(self)
 
 
-def _as_length(value: Any) -> int | None:
+def _as_length(value: Any) -> int | Length | None:
     return value if value is None or type(value) is Length else operator.index(value)
 
 
@@ -64,7 +64,7 @@ class TensorShape(tuple[Any, ...]):
 
     @property
     def dims(self) -> list[Any]:
-        return [None if n is None else Dimension(for_user(n)) for n in self]
+        return [None if n is None else Dimension(n) for n in self]
 
     def as_list(self) -> list[int | None]:
         return list(self)

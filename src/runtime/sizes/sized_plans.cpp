@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compile/listing.h"
+#include "compile/observer.h"
+#include "graph/size_log.h"
 #include "runtime/launch.h"
 #include "steppe/config.h"
 
@@ -26,30 +29,106 @@ bool is_near(const Shape& centre, const Shape& sizes) {
   });
 }
 
-// The centre and two more samples, which lie at least `factors` from it. Each size moves by its own
-// amount, so that none seems to follow from another.
-std::vector<Shape> samples_around(const Shape& centre, const std::array<double, 2>& factors) {
+// The centre, and all corners of its neighbourhood. Where sums and products of the sizes compare
+// alike at all corners, they do so in between too.
+std::vector<Shape> corners_around(const Shape& centre) {
   std::vector<Shape> samples{centre};
-  for (const double factor : factors) {
+  for (unsigned corner = 0; corner < 1U << centre.size(); ++corner) {
     Shape& sample = samples.emplace_back();
-    for (std::int64_t i = 0; i < std::ssize(centre); ++i) {
-      const std::int64_t further = samples.size() == 2 ? i : 2 * (std::ssize(centre) - i);
-      std::int64_t size = scaled_size(centre[i], factor) + (factor > 1 ? further : -further);
-      // An odd size and an even one.
-      if (samples.size() == 2 && (size - centre[i]) % 2 == 0) size += factor > 1 ? 1 : -1;
-      sample.push_back(std::max<std::int64_t>(size, 2));
-    }
+    for (std::size_t i = 0; i < centre.size(); ++i)
+      sample.push_back(scaled_size(centre[i], (corner >> i & 1) != 0 ? kReach : 1 / kReach));
   }
   return samples;
+}
+
+// `first`, a sample in which all sizes are a little larger, and one for each size alone, so that
+// none seems to follow from another. Each size is odd in one sample and even in another.
+std::vector<Shape> samples_near(const Shape& first) {
+  std::vector<Shape> samples(first.size() + 2, first);
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    const std::int64_t step = scaled_size(first[i], 0.02) | 1;
+    samples[1][i] += 2 * (step + static_cast<std::int64_t>(i));
+    samples[2 + i][i] += step;
+  }
+  return samples;
+}
+
+// The passes and rules whose results are right at all lengths that the shape rules accept: a length
+// only decides whether they pay, unless they say otherwise in the SizeLog.
+bool is_right_at_any_length(std::string_view name) {
+  constexpr std::string_view kNames[] = {"batch_loop_products",
+                                         "broadcast_last",
+                                         "contract_broadcasts",
+                                         "drop_trivial_reduce",
+                                         "find_slices",
+                                         "fold_before_reshaping",
+                                         "fold_constants",
+                                         "fold_unrepeated",
+                                         "fold_without_stacking",
+                                         "fuse_addends",
+                                         "fuse_masks",
+                                         "fuse_rows",
+                                         "join_in_stored_order",
+                                         "join_pads",
+                                         "join_views",
+                                         "move_transposes",
+                                         "multiply_unrepeated",
+                                         "negate_after_summing",
+                                         "pack_alike",
+                                         "prune",
+                                         "recompute",
+                                         "regroup_products",
+                                         "rejoin_slices",
+                                         "sink_broadcasts",
+                                         "slim_loops",
+                                         "sum_long_axes_first",
+                                         "tidy_concat",
+                                         "undo_join",
+                                         "use_identities"};
+  return std::ranges::count(kNames, name) > 0;
+}
+
+// Tells whether any other has changed a graph while it lives.
+class PassAudit final : compile::Observer {
+ public:
+  PassAudit() : outer_(std::exchange(compile::observer, static_cast<compile::Observer*>(this))) {}
+  ~PassAudit() override { compile::observer = outer_; }
+  PassAudit(const PassAudit&) = delete;
+  PassAudit& operator=(const PassAudit&) = delete;
+
+  bool holds_at_any_length() const { return holds_; }
+
+ private:
+  void before_passes(const graph::Graph& graph) override { last_ = graph; }
+  void after_pass(std::string_view name, const graph::Graph& graph) override {
+    if (!is_right_at_any_length(name) && !compile::is_same(graph, last_)) holds_ = false;
+    last_ = graph;
+  }
+  void after_rule(std::string_view name) override {
+    if (!is_right_at_any_length(name)) holds_ = false;
+  }
+
+  compile::Observer* outer_;
+  graph::Graph last_;
+  bool holds_ = true;
+};
+
+bool conclude_alike(const graph::SizeLog& a, const graph::SizeLog& b) {
+  const auto is_negative = [](std::int64_t value) { return value < 0; };
+  return a.values == b.values && std::ranges::equal(a.signs, b.signs, {}, is_negative, is_negative);
 }
 
 std::optional<Fitted> fit_passes(const SizedPlans::Source& source,
                                  const std::vector<Shape>& samples,
                                  const std::vector<compile::Pass>& passes) {
   std::vector<graph::Graph> graphs;
+  std::vector<graph::SizeLog> logs;
   try {
-    for (const Shape& sizes : samples)
+    for (const Shape& sizes : samples) {
+      const graph::SizeLogScope scope(logs.emplace_back());
       graphs.push_back(compile::run_passes(source(sizes), passes).graph);
+      if (!conclude_alike(logs[0], logs.back())) return std::nullopt;
+    }
   } catch (const Error&) {
     return std::nullopt;  // The program makes no sense at one of those sizes.
   }
@@ -59,21 +138,22 @@ std::optional<Fitted> fit_passes(const SizedPlans::Source& source,
   return Fitted{std::move(formulas), *std::move(sized)};
 }
 
-// The common passes may draw conclusions from a length, so they must agree at both ends of the
-// neighbourhood. A device's only choose among plans that are right for any length, and are more
-// likely to choose alike for sizes that are close.
+// The common passes compare lengths, so they must agree all round the neighbourhood. A device's
+// choose alike only for sizes that are close, so what they choose must be right for any length.
 std::optional<Fitted> plan_around(const SizedPlans::Source& source, const Shape& centre,
                                   const std::vector<int>& updates, const Device& device) {
   const std::optional<Fitted> common =
-      fit_passes(source, samples_around(centre, {1 / kReach, kReach}), compile::common_passes());
+      fit_passes(source, corners_around(centre), compile::common_passes());
   if (!common) return std::nullopt;
   const auto simplified = [&](const Shape& sizes) { return Program{common->at(sizes), updates}; };
   // They may change their choice between one sample and the next, but hardly at all these places.
   for (const double shift : {1.0, 0.92, 1.08, 0.84, 1.16}) {
     Shape first;
     for (const std::int64_t size : centre) first.push_back(scaled_size(size, shift));
-    if (auto plan = fit_passes(simplified, samples_around(first, {1.02, 1.04}), device.passes(0)))
-      return plan;
+    PassAudit audit;
+    std::optional<Fitted> plan = fit_passes(simplified, samples_near(first), device.passes(0));
+    if (!audit.holds_at_any_length()) break;
+    if (plan) return plan;
   }
   return std::nullopt;
 }
