@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "graph/effects.h"
 #include "graph/storage.h"
 #include "graph/traverse.h"
 #include "statements/statement.h"
@@ -144,6 +145,8 @@ class Sequence {
 
 std::optional<std::string> run_sequence(std::uint64_t seed, Events& events, std::ostream* log) {
   config::set_host({.check_interrupt = check_for_interrupt, .interrupt_period_ms = 0});
+  // It is made at its first use, and lasts as long as the process.
+  graph::effect_token();
   const std::int64_t before = graph::all_storage.bytes;
   std::optional<std::string> fault;
   try {
