@@ -176,7 +176,12 @@ class Vectorizer {
     const Graph& body = *node->attributes.bodies[0];
     const Mapped mapped = mapped_in_loop(node);
     const bool ends_apart = node->op == Op::While && mapped[0];
-    if (ends_apart && (a_body_may_fail(node) || is_of_gradient(node))) return one_at_a_time(node);
+    // A gradient's loop takes all its steps, which only a modest limit allows.
+    constexpr std::int64_t kMostMaskedSteps = 1024;
+    const bool is_masked = ends_apart && is_of_gradient(node);
+    if ((ends_apart && a_body_may_fail(node)) ||
+        (is_masked && node->attributes.scan.length > kMostMaskedSteps))
+      return one_at_a_time(node);
 
     const ScanLayout& layout = node->attributes.scan;
     ScanParts parts{copies_(node->inputs), layout, {parameters_for(body, mapped)}, node->op};
@@ -191,11 +196,35 @@ class Vectorizer {
         parts.body.results[i] = inner.copies_(body.results[i]);
       }
     }
-    if (ends_apart) return until_all_have_ended(std::move(parts));
-    Tensors results = record_scan(parts);
+    if (ends_apart && !is_masked) return until_all_have_ended(std::move(parts));
+    Tensors results = record_scan(is_masked ? masked_scan(std::move(parts)) : parts);
     for (int i = layout.carries; i < layout.first_sum(); ++i)
       results[i] = with_axis_moved(results[i], 1, 0);
     return results;
+  }
+
+  // For a While whose first carry is a flag or a count for each element. At a position that an
+  // element does not take, it keeps its carries and adds nothing to its sums.
+  static ScanParts masked_scan(ScanParts loop) {
+    Tensors &parameters = loop.body.parameters, &results = loop.body.results;
+    ScanLayout& layout = loop.layout;
+    Tensor takes = parameters[0];
+    if (has_count(loop)) {
+      const Tensor position = parameter({DType::Int64, {}});
+      takes = prim::less(prim::broadcast(position, takes.shape()), takes);
+      results[0] = parameters[0];
+      parameters.insert(parameters.begin() + layout.carries, position);
+      loop.operands.insert(loop.operands.begin() + layout.carries,
+                           prim::iota(DType::Int64, layout.length));
+      ++layout.xs;
+    }
+    for (int i = 0; i < results.size(); ++i) {
+      if (i >= layout.carries && i < layout.first_sum()) continue;
+      results[i] = by_flags(takes, results[i],
+                            i < layout.carries ? parameters[i] : prim::full_like(results[i], 0));
+    }
+    loop.op = Op::Scan;
+    return loop;
   }
 
   // For a While whose first carry is a flag for each element. With a short limit it takes all its

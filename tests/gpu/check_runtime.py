@@ -214,3 +214,11 @@ if os.fork() == 0:
 os.wait()
 """
     assert python(program, STEPPE_DEVICE=gpu).stdout == "72.0\n"
+
+
+@pytest.mark.parametrize("limit", [8, None])
+def test_a_while_adds_up_the_gradient_of_what_it_captures(limit):
+    def power(x):
+        return steppe.while_loop(lambda y: y < 20, lambda y: y * x, x, limit)
+
+    assert float(steppe.function(steppe.grad(power))(xp.array(2, "float32"))) == 5 * 2**4

@@ -102,7 +102,8 @@ std::pair<Tensor, Tensor> sum_and_error(const Tensor& total, const Tensor& term)
   return {sum, prim::select(is_finite, prim::sub(term, prim::sub(sum, total)), zeros)};
 }
 
-// The totals come first among the carries, and then the errors of those that are long.
+// The totals come first among the carries, but for a While's flag or count, and then the errors of
+// those that are long.
 Tensors with_sums_carried(graph::ScanParts scan) {
   const graph::ScanLayout old = scan.layout;
   const Tensors terms = part_of(scan.body.results, old.first_sum());
@@ -118,12 +119,17 @@ Tensors with_sums_carried(graph::ScanParts scan) {
     next.push_back(error);
   }
   for (const Tensor& carry : carries) zeros.push_back(prim::full_like(carry, 0));
-  scan.operands = joined(zeros, scan.operands);
-  scan.body = {joined(carries, scan.body.parameters),
-               joined(next, part_of(scan.body.results, 0, old.first_sum()))};
+  const std::size_t first = scan.op == Op::While ? 1 : 0;
+  const auto among = [&](const Tensors& own, const Tensors& added) {
+    return joined(part_of(own, 0, first), added, part_of(own, first));
+  };
+  scan.operands = among(scan.operands, zeros);
+  scan.body = {among(scan.body.parameters, carries),
+               among(part_of(scan.body.results, 0, old.first_sum()), next)};
   scan.layout.carries += static_cast<int>(carries.size());
   const Tensors results = graph::record_scan(scan);
-  return joined(part_of(results, carries.size()), part_of(results, 0, terms.size()));
+  return joined(part_of(results, 0, first), part_of(results, first + carries.size()),
+                part_of(results, first, first + terms.size()));
 }
 
 // Whether a loop's body has no bodies of its own, but for branches of which both can be taken: they
@@ -177,9 +183,10 @@ class Expansion {
       default: break;
     }
     const auto in_body = [&](const graph::Graph& body) { return expand(body, traits_); };
-    if (node->op != Op::Scan) return rewriter_.copy(node, in_body);
+    if (node->op != Op::Scan && node->op != Op::While) return rewriter_.copy(node, in_body);
     graph::ScanParts scan = graph::parts_of_scan(a, inputs);
-    const bool is_flat = can_be_flat(scan.body, /*is_branch=*/false);
+    scan.op = node->op;
+    const bool is_flat = node->op == Op::Scan && can_be_flat(scan.body, /*is_branch=*/false);
     scan.body = Expansion(scan.body, traits_, /*is_loop_kernel=*/is_flat).run();
     Tensors results = with_sums_carried(scan);
     if (is_flat && !is_one_kernel(*results.at(0)->inputs[0].node(), traits_)) {
