@@ -3,6 +3,7 @@
 #include <span>
 
 #include "graph/node.h"
+#include "graph/size_log.h"
 #include "ops/common.h"
 #include "steppe/control.h"
 #include "steppe/creation.h"
@@ -154,8 +155,10 @@ Tensors fori_loop(const Operand& lower, const Operand& upper,
       const std::optional<double> number = bound.number();
       return number ? static_cast<std::int64_t>(*number) : bound.tensor().item<std::int64_t>();
     };
+    const std::int64_t steps = value_of(upper) - value_of(lower);
+    graph::depend_on_sign(steps);
     state = scan([&](const Tensors& now, const Tensors&) { return ScanResult{step(now)}; }, state,
-                 {}, {.length = std::max<std::int64_t>(value_of(upper) - value_of(lower), 0)})
+                 {}, {.length = std::max<std::int64_t>(steps, 0)})
                 .carry;
   }
   state.pop_back();

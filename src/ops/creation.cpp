@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/size_log.h"
 #include "ops/common.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
@@ -77,6 +78,7 @@ Tensor arange(const Operand& start, const Operand& stop, const Operand& step,
   if (!std::isfinite(steps) || steps > 0x1p59) {
     fail<ValueError>("cannot count from ", first, " to ", last, " in steps of ", stride);
   }
+  graph::depend_on_sign(static_cast<std::int64_t>(std::max(steps, -0x1p59)));
   const auto count = static_cast<std::int64_t>(std::max(steps, 0.0));
   const DType result = dtype.value_or(natural);
   if (first == 0 && stride == 1 && result != DType::Bool) return prim::iota(result, count);

@@ -100,6 +100,7 @@ SPECIAL = {
     "a slice from another size": lambda x, ids: xp.sum(x[ids.shape[0] :], 0),
     "a slice that is seldom clamped": lambda x, ids: xp.sum(x[: square_from_64(x) + 62], 0),
     "a range between sizes": lambda x, ids: xp.sum(xp.arange(ids.shape[0], x.shape[0])),
+    "a range that is mostly empty": lambda x, ids: xp.sum(xp.arange(square_from_64(x), 5)),
     "a counted loop": halvings,
     "a count of rows": lambda x, ids: x * (2 if len(list(x)) == 64 else 3),
     "an error that is caught": rows_of_seven,

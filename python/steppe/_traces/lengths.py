@@ -16,6 +16,7 @@ import numpy as np
 
 from steppe._engine import traces
 from steppe._traces import origins
+from steppe._traces.numbers import binary_methods
 from steppe._traces.regular_ops import REGULAR_OPS
 
 R = TypeVar("R")
@@ -149,12 +150,7 @@ def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _add_methods() -> None:
-    methods = {}
-    for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift divmod".split():
-        op: Any = {"pow": pow, "divmod": divmod}.get(name) or getattr(operator, f"__{name}__")
-        methods[name], methods[f"r{name}"] = _binary(op, False), _binary(op, True)
-    for name in "eq ne lt le gt ge".split():
-        methods[name] = _binary(getattr(operator, name), False)
+    methods = binary_methods(lambda _, function, is_reflected: _binary(function, is_reflected))
     function: Any
     for function in (float, complex, str, repr, format, hash, round):
         methods[function.__name__] = _on_value(function)

@@ -209,14 +209,20 @@ def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: function(*map(_value_of, operands))
 
 
-def _add_methods() -> None:
+def binary_methods(binary: Callable[[str, Any, bool], Any]) -> dict[str, Any]:
+    """A number's, each made by `binary(its name, the operator, whether it is reflected)`."""
     methods = {}
     for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift divmod".split():
         op: Any = {"pow": pow, "divmod": divmod}.get(name) or getattr(operator, f"__{name}__")
-        methods[name] = _binary(f"__{name}__", op, reflected=False)
-        methods[f"r{name}"] = _binary(f"__r{name}__", op, reflected=True)
+        methods[name] = binary(f"__{name}__", op, False)
+        methods[f"r{name}"] = binary(f"__r{name}__", op, True)
     for name in "eq ne lt le gt ge".split():
-        methods[name] = _binary(f"__{name}__", getattr(operator, name), reflected=False)
+        methods[name] = binary(f"__{name}__", getattr(operator, name), False)
+    return methods
+
+
+def _add_methods() -> None:
+    methods = binary_methods(_binary)
     for name in "neg pos abs invert".split():
         methods[name] = _unary(getattr(operator, name))
     for name in "floor ceil trunc".split():
