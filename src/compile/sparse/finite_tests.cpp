@@ -23,7 +23,7 @@ std::optional<FiniteTest> test_within(const Tensor& flags, int depth) {
     return FiniteTest{a->inputs[0], op != Op::Equal};
   }
   if (op != Op::Reshape && op != Op::Not && op != Op::And && op != Op::Or) return std::nullopt;
-  const std::optional<FiniteTest> left = test_within(a, depth - 1);
+  std::optional<FiniteTest> left = test_within(a, depth - 1);
   if (!left || op == Op::Reshape) return left;
   if (op == Op::Not) return FiniteTest{left->table, !left->if_finite};
   const std::optional<FiniteTest> right = test_within(b, depth - 1);
