@@ -2,12 +2,14 @@
 
 import itertools
 import sys
+from functools import partial
 
 import keras
 import numpy as np
 import pytest
 
 import steppe
+import steppe.numpy as xp
 
 
 def interrupted_at_call(number, work):
@@ -50,6 +52,18 @@ def test_ctrl_c_anywhere_in_an_update_applies_none_of_it(make):
         number += 7
     assert number > 20
     assert state() != before
+
+
+def test_ctrl_c_anywhere_in_an_update_leaves_no_scope_open():
+    weights, gradients = [keras.Variable(1.0)], [keras.ops.array(1.0)]
+    for number in itertools.count():
+        optimizer = keras.optimizers.SGD()
+        optimizer.build(weights)
+        if not interrupted_at_call(number, partial(optimizer.apply, gradients, weights)):
+            break
+        assert keras.Variable(1.0, name="free").path == "free"
+        assert (xp.ones(1, "float32") * xp.ones(1, "int32")).dtype == "float64"
+    assert number > 20
 
 
 def test_a_bad_token_does_not_undo_loaded_weights(tmp_path):

@@ -16,12 +16,12 @@ from steppe import Tensor, _engine
 def keras_promotion() -> Iterator[None]:
     """Holds for this thread. The functions of `steppe.numpy` keep NumPy's rules."""
     outer = _engine.promotion_rule()
-    _engine.set_promotion_rule(_promote_operands)
+    _engine.set_promotion_rule(promote_operands)
     try:
         yield
     finally:
         _engine.set_promotion_rule(outer)
 
 
-def _promote_operands(tensor: Tensor, other: Any, needs_float: bool) -> list[Tensor]:
+def promote_operands(tensor: Tensor, other: Any, needs_float: bool) -> list[Tensor]:
     return promote(tensor, other, at_least=float if needs_float else bool)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from keras.src.backend.common import KerasVariable
 
-from keras_steppe.src import call_state, ranks
+from keras_steppe.src import call_state, ranks, scopes
 from keras_steppe.src.conversion import host_dtype
 from steppe import Tensor, Variable, _engine
 from steppe._engine import traces
@@ -57,8 +57,16 @@ def replayed(method: Method, convert: Conversion, *, may_run: bool = False) -> M
 
     @functools.wraps(method)
     def replaying(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if _engine.is_tracing() or traces.is_watching() or _thread.is_off:
+        if _engine.is_tracing() or traces.is_watching():
             return method(self, *args, **kwargs)
+        depth = len(scopes.open_scopes())
+        try:
+            return method(self, *args, **kwargs) if _thread.is_off else serve(self, args, kwargs)
+        except KeyboardInterrupt:
+            scopes.close_scopes_beyond(depth)
+            raise
+
+    def serve(self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             call = _Call(method, self, (args, kwargs), convert)
         except (_Unsuited, AttributeError):  # Keras explains an object that is not initialised.

@@ -1,12 +1,15 @@
 """Name and device scopes."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any, Self
 
+from keras.src.backend.common import global_state
 from keras.src.backend.common.name_scope import name_scope as keras_name_scope
 
 import steppe
-from keras_steppe.src.operators import keras_promotion
+from keras_steppe.src.operators import promote_operands
+from steppe import _engine
 
 
 class name_scope(keras_name_scope):  # type: ignore[misc]
@@ -16,19 +19,41 @@ class name_scope(keras_name_scope):  # type: ignore[misc]
     operators of tensors under Keras's dtype rules.
     """
 
+    # The engine's scope and the promotion rule around it, while it is open.
+    _entered: tuple[Any, Any] | None = None
+
     def __enter__(self) -> Self:
         super().__enter__()
         # Keras enters no scope that only repeats the one around it.
         if self._pop_on_exit:
-            self._engine_scopes = contextlib.ExitStack()
-            self._engine_scopes.enter_context(steppe.name_scope(self.name))
-            self._engine_scopes.enter_context(keras_promotion())
+            self._entered = steppe.name_scope(self.name), _engine.promotion_rule()
+            self._entered[0].__enter__()
+            _engine.set_promotion_rule(promote_operands)
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        if self._pop_on_exit:
-            self._engine_scopes.close()
+        self.leave_engine()
         super().__exit__(*exception)
+
+    def leave_engine(self) -> None:
+        if self._entered is not None:
+            self._entered[0].__exit__(None, None, None)
+            _engine.set_promotion_rule(self._entered[1])
+            self._entered = None
+
+
+def open_scopes() -> Sequence[Any]:
+    """This thread's, from the outermost on."""
+    scopes: Sequence[Any] = global_state.get_global_attribute("name_scope_stack", ())
+    return scopes
+
+
+def close_scopes_beyond(count: int) -> None:
+    """Ctrl-C may strike while a scope opens or closes, which would leave it open for good."""
+    stack = global_state.get_global_attribute("name_scope_stack", [])
+    while len(stack) > count:
+        if isinstance(scope := stack.pop(), name_scope):
+            scope.leave_engine()
 
 
 def device_scope(device_name: str) -> contextlib.AbstractContextManager[None]:
