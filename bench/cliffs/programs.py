@@ -221,5 +221,5 @@ class Step:
         gradients = tape.gradient(loss, self._variables)
         for variable, gradient in zip(self._variables, gradients, strict=True):
             if gradient is not None:
-                variable.assign_sub(1e-9 * gradient)
+                variable.assign_sub(1e-20 * gradient)  # Too little to change a result.
         return [loss, *[gradient for gradient in gradients[:1] if gradient is not None]]
