@@ -33,8 +33,8 @@ void arg_max_each_row(Op op, const MatrixView& in, int64_t* out) {
     for_each_vector<T>(in.columns, [&](int64_t i, int64_t lanes) {
       const Vec<T> values = load_first(from + i, lanes);
       const auto here = minimum(first, lane_numbers<Vec<T>>() + static_cast<Position>(i));
-      first = ((values == best) | (values != values)) ? here
-                                                      : first;  // NOLINT(misc-redundant-expression)
+      // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
+      first = ((values == best) | (values != values)) ? here : first;
     });
     out[row] = fold_lanes(first, [](auto a, auto b) { return minimum(a, b); });
   }
@@ -112,7 +112,7 @@ void cumsum_each_row(const MatrixView& given, void* sums) {
 
 template <class T>
 __attribute__((flatten)) void cumsum_each_column(const MatrixView& given, void* sums) {
-  constexpr int kParts = sizeof(Running<T>) / sizeof(T);
+  constexpr int kParts = kLanes<T> / kLanes<Running<T>>;
   struct Totals {
     Vec<Running<T>> parts[kParts];
   };

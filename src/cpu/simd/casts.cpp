@@ -44,11 +44,11 @@ void convert_tile(const Tile& given) {
 // Signs are dropped where they do not matter, so that dtypes share loops.
 template <class From, class To>
 TileLoop number_loop() {
-  if constexpr (std::is_floating_point_v<From> != std::is_floating_point_v<To>) {
-    return convert_tile<From, To>;
-  } else if constexpr (sizeof(From) == sizeof(To)) {
+  constexpr bool kFromFloat = std::is_floating_point_v<From>;
+  constexpr bool kToFloat = std::is_floating_point_v<To>;
+  if constexpr (kFromFloat == kToFloat && sizeof(From) == sizeof(To)) {
     return STEPPE_SET::move_loop(sizeof(To));
-  } else if constexpr (std::is_floating_point_v<To>) {
+  } else if constexpr (kFromFloat || kToFloat) {
     return convert_tile<From, To>;
   } else {
     using Source =

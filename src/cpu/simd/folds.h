@@ -109,6 +109,7 @@ void fold_rows(const MatrixView& in, T* out, bool accumulate) {
                                    std::conditional_t<std::is_signed_v<T>, int64_t, std::uint64_t>>;
   for (; row < in.rows; ++row) {
     const T* from = data + row * in.row_stride;
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number.
     auto total = static_cast<Total>(accumulate ? out[row] : F::template kNeutral<T>);
     for (int64_t i = 0; i < in.columns; i += kRun) {
       total =

@@ -43,7 +43,7 @@ struct Abreast {
   STEPPE_INLINE void operator+=(const Abreast& x) { *this = *this + x; }
 };
 
-__attribute__((flatten)) void random_bits(const Tile& given) {
+__attribute__((flatten)) inline void random_bits(const Tile& given) {
   using Word = std::uint32_t;
   using Words = Abreast::Words;
   constexpr int kStep = Abreast::kCount * kLanes<Word>;

@@ -7,8 +7,8 @@ namespace steppe::cpu {
 namespace {
 
 // Shuffles are cheapest within 16 bytes.
-constexpr int kGroupBytes = 16;
-constexpr int kGroups = kVectorBytes / kGroupBytes;
+inline constexpr int kGroupBytes = 16;
+inline constexpr int kGroups = kVectorBytes / kGroupBytes;
 using Group = Vec<std::uint32_t, 4>;
 
 template <int kBytes>
@@ -27,8 +27,12 @@ STEPPE_INLINE Group load_group(const void* from) {
 
 template <int kBytes>
 STEPPE_INLINE void store_group(void* to, Group group) {
-  __builtin_memcpy(to, &group, kBytes == 12 ? 8 : kBytes);
-  if constexpr (kBytes == 12) static_cast<std::uint32_t*>(to)[2] = group[2];
+  if constexpr (kBytes == 12) {
+    __builtin_memcpy(to, &group, 8);
+    static_cast<std::uint32_t*>(to)[2] = group[2];
+  } else {
+    __builtin_memcpy(to, &group, kBytes);
+  }
 }
 
 // A vector of groups that lie `stride` apart.
