@@ -60,6 +60,21 @@ bool gains_nothing(const Region& region) {
       region.exports, [](const Cut& cut) { return cut.place >= 0 || cut.node->op == Op::Scatter; });
 }
 
+// Chains share their rows among the threads. Cut by columns, each thread would fetch half of what
+// another has just written, and only a product or a loop has enough work to hide that. The cliff
+// finder timed such plans at up to three times the unfused ones.
+bool only_cuts_columns(const Region& region, const Division& division) {
+  const Tensor* largest = nullptr;
+  for (const Tensor& node : region.members) {
+    if (node->op == Op::Dot || has_row_bodies(node->op)) return false;
+    if (graph::is_elementwise(node->op) && (largest == nullptr || node.size() > largest->size()))
+      largest = &node;
+  }
+  if (largest == nullptr) return false;
+  const int axis = division.member(*largest)->split.results[0];
+  return axis > 0 && axis == largest->rank() - 1 && largest->size() > largest->shape()[axis];
+}
+
 // Blocks fill part of the cache, unless products need more rows or runs would get too short.
 // Threads get equal numbers.
 std::int64_t choose_blocks(const Survey& survey, std::int64_t rows, const Machine& machine) {
@@ -175,8 +190,9 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
   }
   // Memory settles a tie, so that similar programs get similar plans.
   if (!survey.fits(bytes_saved)) fused -= kTie * survey.work / machine.threads;
-  const bool is_futile =
-      region.blocks == 1 || gains_nothing(region) || exports_windows(region, division);
+  const bool is_futile = region.blocks == 1 || gains_nothing(region) ||
+                         exports_windows(region, division) ||
+                         (machine.frugality == 0 && only_cuts_columns(region, division));
   region.cycles_saved = is_futile ? 0 : survey.unfused - fused;
 }
 
