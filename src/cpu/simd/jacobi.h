@@ -7,7 +7,7 @@ namespace steppe::cpu {
 namespace {
 
 // Jacobi's methods converge quadratically, and take under ten.
-constexpr int kMostSweeps = 30;
+inline constexpr int kMostSweeps = 30;
 
 // Scales the largest element to between 1 and 2, and returns the power of two that undoes that.
 // A matrix that is not finite becomes zero, and its factor NaN.
@@ -76,7 +76,7 @@ STEPPE_INLINE void make_identity(const Matrix& m) {
   m.each([](V& x, int64_t i, int64_t j) { x = splat<double>(i == j); });
 }
 
-void eigh(const Operands& o) {
+inline void eigh(const Operands& o) {
   const Matrix a = o.a(), spectrum = o.out(1 + a.rows, a.rows),
                vectors = spectrum.some_rows(1, a.rows);
   const V factor = normalise(a);
@@ -104,7 +104,7 @@ void eigh(const Operands& o) {
 
 // Turns the columns of the matrix, or of its transpose if that is taller, until they are
 // orthogonal.
-void svd(const Operands& o) {
+inline void svd(const Operands& o) {
   const Matrix given = o.a();
   const bool is_tall = given.rows >= given.columns;
   const Matrix a = is_tall ? given : given.transposed();
