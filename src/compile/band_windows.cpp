@@ -121,7 +121,11 @@ class Banding {
     const std::int64_t length = a.shape()[axis];
     std::int64_t count = std::clamp<std::int64_t>(
         a.spec().bytes() / std::max(cache_bytes_ / 4, revisited), 2, length);
+    const std::int64_t wanted = count;
     while (length % count != 0) ++count;
+    // A length with few divisors gives slivers, which cost more than a little overflow of the
+    // cache.
+    if (count > 3 * wanted && a.spec().bytes() <= 4 * cache_bytes_) return dot;
 
     const Tensors operands{bands_of(a, axis, count),
                            cuts_rows ? b : bands_of(b, axis - axes.m_axes, count)};

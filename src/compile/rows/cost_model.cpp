@@ -72,7 +72,9 @@ bool only_cuts_columns(const Region& region, const Division& division) {
   }
   if (largest == nullptr) return false;
   const int axis = division.member(*largest)->split.results[0];
-  return axis > 0 && axis == largest->rank() - 1 && largest->size() > largest->shape()[axis];
+  // With fewer rows before it, an inner axis may be the only one that can be shared out.
+  constexpr std::int64_t kEnoughRows = 8;
+  return axis > 0 && graph::product_of(largest->shape(), 0, axis) >= kEnoughRows;
 }
 
 // Blocks fill part of the cache, unless products need more rows or runs would get too short.
