@@ -51,7 +51,7 @@ graph::Graph narrow(const graph::Graph& graph) {
     if (node->op == Op::Slice && narrowings.contains(key(node->inputs[0])))
       return part_of(node->inputs[0], Window::of_slice(node));
     const auto found = narrowings.find(key(node));
-    if (found == narrowings.end()) return rewriter.copy(node, narrow);
+    if (found == narrowings.end()) return rewriter.copy(node);
     Tensors operands;
     for (std::size_t i = 0; i < node->inputs.size(); ++i)
       operands.push_back(part_of(node->inputs[i], found->second.operands[i]));

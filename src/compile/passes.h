@@ -19,7 +19,9 @@ graph::Graph simplify(const graph::Graph& graph);
 graph::Graph prune(const graph::Graph& graph);
 // Carries a table's gradient as the rows that were looked up, also across branches and loops.
 graph::Graph keep_rows_sparse(const graph::Graph& graph);
-// Computes a value that is only sliced no further than its slices reach.
+// Computes a value that is only sliced no further than its slices reach. It leaves bodies as they
+// are: a GPU would make a loop's residual anew from a product that the loop now needs only part of,
+// and with another rounding the gradient of a maximum would not find its place.
 graph::Graph narrow(const graph::Graph& graph);
 // Makes a slice, or the update of one, of what picks one position by a mask.
 graph::Graph find_slices(const graph::Graph& graph);
