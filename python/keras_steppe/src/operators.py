@@ -5,22 +5,28 @@ code written for any other backend does not expect.
 """
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 from keras_steppe.src.conversion import promote
 from steppe import Tensor, _engine
 
 
-@contextlib.contextmanager
-def keras_promotion() -> Iterator[None]:
-    """Holds for this thread. The functions of `steppe.numpy` keep NumPy's rules."""
-    outer = _engine.promotion_rule()
-    _engine.set_promotion_rule(promote_operands)
-    try:
-        yield
-    finally:
-        _engine.set_promotion_rule(outer)
+class keras_promotion(contextlib.ContextDecorator):
+    """Holds for this thread. The functions of `steppe.numpy` keep NumPy's rules.
+
+    It is no generator: one that Ctrl-C had left open would put its old rule back when collected.
+    """
+
+    def _recreate_cm(self) -> Self:
+        """Each call of a decorated function has its own, since calls may nest."""
+        return type(self)()
+
+    def __enter__(self) -> None:
+        self._outer = _engine.promotion_rule()
+        _engine.set_promotion_rule(promote_operands)
+
+    def __exit__(self, *exception: Any) -> None:
+        _engine.set_promotion_rule(self._outer)
 
 
 def promote_operands(tensor: Tensor, other: Any, needs_float: bool) -> list[Tensor]:
