@@ -49,6 +49,7 @@ def test_ctrl_c_anywhere_in_an_update_applies_none_of_it(make):
     before, number = state(), 0
     while interrupted_at_call(number, lambda: optimizer.apply(gradients, weights)):
         assert state() == before
+        assert (xp.ones(1, "float32") * xp.ones(1, "int32")).dtype == "float64"
         number += 7
     assert number > 20
     assert state() != before

@@ -59,11 +59,12 @@ def replayed(method: Method, convert: Conversion, *, may_run: bool = False) -> M
     def replaying(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if _engine.is_tracing() or traces.is_watching():
             return method(self, *args, **kwargs)
-        depth = len(scopes.open_scopes())
+        depth, rule = len(scopes.open_scopes()), _engine.promotion_rule()
         try:
             return method(self, *args, **kwargs) if _thread.is_off else serve(self, args, kwargs)
         except KeyboardInterrupt:
             scopes.close_scopes_beyond(depth)
+            _engine.set_promotion_rule(rule)
             raise
 
     def serve(self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
