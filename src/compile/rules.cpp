@@ -11,6 +11,7 @@
 #include "compile/observer.h"
 #include "compile/window_rules.h"
 #include "graph/interpreter.h"
+#include "graph/narrowing.h"
 #include "graph/prim.h"
 #include "graph/size_log.h"
 #include "graph/traverse.h"
@@ -94,13 +95,7 @@ Tensor join_views(const Tensor& x) {
     for (const int axis : outer.axes) order.push_back(inner->attributes.axes[axis]);
     return prim::transpose(source, order);
   }
-  Shape start = inner->attributes.start;
-  Shape step = inner->attributes.step;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    start[axis] += outer.start[axis] * step[axis];
-    step[axis] = x.shape()[axis] > 1 ? step[axis] * outer.step[axis] : 1;
-  }
-  return prim::slice(source, start, step, x.shape());
+  return graph::Window::of_slice(inner).then(graph::Window::of_slice(x)).of(source);
 }
 
 Tensor use_identities(const Tensor& x) {
