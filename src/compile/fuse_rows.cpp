@@ -121,7 +121,7 @@ Graph fuse_rows(const Program& program, const Machine& machine) {
     inner.invariants =
         is_loop ? std::ssize(node->inputs) - node->attributes.scan.first_invariant() : 0;
     if (node->op == Op::RowBlocks) {
-      inner.threads = 1;
+      inner.threads = teams_of(node->attributes, machine.threads).size;
       if (++inner.depth == kMaxNesting) return graph::record_like(node, rewriter(node->inputs));
     }
     return rewriter.copy(node, [&](const Graph& body) {

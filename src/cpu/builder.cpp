@@ -20,22 +20,55 @@ constexpr std::int64_t kCachedBytes = std::int64_t{1} << 20;
 
 std::string threads_note(int parts) { return parts > 1 ? message(" on ", parts, " threads") : ""; }
 
-bool Builder::is_per_thread(int depth) const {
-  while (depth > 0 && scope(depth).kind != ScopeKind::RowBlocks) --depth;
-  return depth > 0;
+std::string teams_note(Teams teams) {
+  if (teams.size == 1) return threads_note(teams.count);
+  return message(" on ", teams.count, teams.count == 1 ? " team of " : " teams of ", teams.size);
 }
 
-Place Builder::allocate_for(int depth, bool per_thread, const TensorSpec& spec) {
-  return per_thread ? allocate_in(kLocalSlot, depth, spec, plan_.threads)
-                    : allocate_in(kSharedSlot, depth, spec);
+Builder::Builder(int threads) : crews_{{0, {1, threads}, kSharedSlot, 1}} {
+  plan_.threads = threads;
+}
+
+const Builder::Crew& Builder::crew_at(int depth) const {
+  return *std::find_if(crews_.rbegin(), crews_.rend(),
+                       [&](const Crew& crew) { return crew.depth <= depth; });
+}
+
+Teams Builder::teams_for(const graph::Node& row_blocks) const {
+  return compile::teams_of(row_blocks.attributes, crews_.back().teams.size);
+}
+
+void Builder::enter_blocks(Teams teams, std::int64_t rounds) {
+  enter({ScopeKind::RowBlocks, rounds});
+  const Crew outer = crews_.back();
+  crews_.push_back(
+      {depth(), teams, teams.count > 1 ? new_slot() : outer.slot, outer.copies * teams.count});
+}
+
+TeamMemory Builder::leave_blocks() {
+  const Crew crew = crews_.back();
+  crews_.pop_back();
+  leave();
+  TeamMemory memory{crew.slot};
+  if (crew.teams.count == 1) return memory;
+  // Processors fetch cache lines in pairs, which two teams should not share.
+  constexpr std::int64_t kGap = 64;
+  const TensorSpec all{DType::UInt8, {assign_offsets(crew.slot)[0] + kGap}};
+  for (int team = 0; team < crew.teams.count; ++team) {
+    // Profiles list the tensors inside it, and not the whole.
+    const Place own = allocate_in(crews_.back().slot, depth(), all, /*copies=*/0);
+    memory.starts.push_back(use(own, 0));
+    if (kFencesBuffers) plan_.inner_slots[own.buffer] = crew.slot;
+  }
+  return memory;
 }
 
 Place Builder::allocate_at(int depth, const TensorSpec& spec) {
-  return allocate_for(depth, is_per_thread(depth), spec);
+  return allocate_in(crew_at(depth).slot, depth, spec, crew_at(depth).copies);
 }
 
 Place Builder::allocate_for_loop(const TensorSpec& spec) {
-  return allocate_for(depth() - 1, is_per_thread(depth()), spec);
+  return allocate_in(crews_.back().slot, depth() - 1, spec, crews_.back().copies);
 }
 
 Place Builder::constant(DType dtype, std::uint64_t bits) {
@@ -87,10 +120,9 @@ void Builder::need_scratch(std::int64_t bytes) {
 }
 
 int Builder::parts_at(int depth, double cycles) const {
-  if (is_per_thread(depth)) return 1;
   const double rehearsed = runtime::rehearsal() ? runtime::rehearsal()->cycles_per_part : 0;
   const double parts = cycles / (rehearsed > 0 ? rehearsed : kCyclesPerPart);
-  return static_cast<int>(std::clamp<double>(parts, 1, plan_.threads));
+  return static_cast<int>(std::clamp<double>(parts, 1, crew_at(depth).teams.size));
 }
 
 void Builder::emit_at(int depth, std::unique_ptr<Step> step, const std::string& text) {
@@ -106,7 +138,6 @@ void Builder::add_undo(int first_step, const Block& block) {
 
 Plan Builder::finish() {
   plan_.shared_bytes = assign_offsets(kSharedSlot)[0];
-  plan_.local_bytes = assign_offsets(kLocalSlot)[0];
   plan_.steps = take_steps(lowering::Builder::finish(plan_));
   for (const Buffer& buffer : buffers()) {
     if (kFencesBuffers) plan_.buffer_bytes.push_back(buffer.is_used() ? buffer.life.bytes : 0);

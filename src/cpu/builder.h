@@ -1,14 +1,17 @@
 // Collects a program's steps for the CPU, and the slots and scratch that its threads need.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <unordered_set>
 
+#include "compile/teams.h"
 #include "cpu/step.h"
 #include "lowering/builder.h"
 
 namespace steppe::cpu {
 
+using compile::Teams;
 using lowering::Block;
 using lowering::Place;
 using lowering::Places;
@@ -18,33 +21,53 @@ using lowering::Sinks;
 
 // Such as " on 2 threads", and nothing for one.
 std::string threads_note(int parts);
+// The same, or such as " on 4 teams of 2".
+std::string teams_note(Teams teams);
 
 // Everything that a built program consists of.
 struct Plan : lowering::Outline {
   Steps steps;
   // Each takes back a write to a variable, if a step from the one with that number on fails.
   std::vector<std::pair<int, Steps>> undos;
-  // Only for a FencedWorkspace.
+  // Only for a FencedWorkspace: each buffer's size, and the slot of those inside a team's memory.
   std::vector<std::int64_t> buffer_bytes;
+  std::map<int, int> inner_slots;
   std::vector<std::uint64_t> constants;
   int slot_count = kFirstArgumentSlot;
   int threads = 1;
   std::int64_t shared_bytes = 0;
   std::int64_t scratch_bytes = 0;
-  std::int64_t local_bytes = 0;
+};
+
+// Where the teams of row blocks keep the values of their blocks.
+struct TeamMemory {
+  int slot = kSharedSlot;
+  // One for each team. A single team has none, and uses the memory of the scope around it.
+  std::vector<Operand> starts;
+
+  // `frame` is that of the team's first thread.
+  void enter(const Frame& frame, int team) const {
+    if (!starts.empty()) frame.slot(slot).address = frame[starts[team]];
+  }
 };
 
 class Builder final : public lowering::Builder {
  public:
-  explicit Builder(int threads) { plan_.threads = threads; }
+  explicit Builder(int threads);
 
   void lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) override;
   void emit_delivery(const Place& from, const Sink& to) override;
   void emit_deliveries(const std::vector<std::pair<Place, Sink>>& deliveries) override;
 
-  // Inside row blocks, each thread has one of its own.
+  // For a RowBlocks in the innermost scope.
+  Teams teams_for(const graph::Node& row_blocks) const;
+  // In place of `enter` and `leave`. A team runs at most `rounds` blocks.
+  void enter_blocks(Teams teams, std::int64_t rounds);
+  TeamMemory leave_blocks();
+
+  // Inside row blocks, each team has one of its own.
   Place allocate_at(int depth, const TensorSpec& spec) override;
-  // Keeps its contents through the innermost loop, in which each thread may have one of its own.
+  // Keeps its contents through the innermost loop, in which each team may have one of its own.
   Place allocate_for_loop(const TensorSpec& spec);
   Place constant(DType dtype, std::uint64_t bits) override;
   int new_slot() { return plan_.slot_count++; }
@@ -81,12 +104,21 @@ class Builder final : public lowering::Builder {
   Plan finish();
 
  private:
-  bool is_per_thread(int depth) const;
+  // The threads that run the scopes from `depth` inwards, and their memory.
+  struct Crew {
+    int depth;
+    Teams teams;
+    int slot;
+    // Of each buffer, with those of the teams around it.
+    int copies;
+  };
+
+  const Crew& crew_at(int depth) const;
   bool stays_cached(int buffer, std::int64_t bytes) const;
-  Place allocate_for(int depth, bool per_thread, const TensorSpec& spec);
 
   Plan plan_;
   Steps steps_;
+  std::vector<Crew> crews_;
   std::unordered_set<int> moving_buffers_;
 };
 

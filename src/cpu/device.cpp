@@ -69,8 +69,7 @@ class CpuExecutable final : public runtime::Executable {
         parameter_count_(program.graph.parameters.size()),
         result_count_(program.graph.results.size()),
         scratch_offset_(whole_lines(plan_.slot_count * std::int64_t{sizeof(Slot)})),
-        locals_offset_(scratch_offset_ + whole_lines(plan_.scratch_bytes)),
-        area_bytes_(locals_offset_ + whole_lines(plan_.local_bytes)) {}
+        area_bytes_(scratch_offset_ + whole_lines(plan_.scratch_bytes)) {}
 
   void run(std::span<const std::byte* const> parameters, std::span<std::byte* const> results,
            runtime::StepTimes times) const override {
@@ -116,7 +115,7 @@ class CpuExecutable final : public runtime::Executable {
             times.empty() ? nullptr : times.data(),
             plan_.infos.size()};
 #ifdef STEPPE_FENCE_BUFFERS
-    const FencedWorkspace fenced(plan_, locals_offset_, run);
+    const FencedWorkspace fenced(plan_, run);
     workspace = fenced.shared();
 #endif
     const Frame frame(run, 0);
@@ -125,7 +124,6 @@ class CpuExecutable final : public runtime::Executable {
       return static_cast<std::byte*>(const_cast<void*>(address));
     };
     frame.slot(kSharedSlot).address = workspace;
-    frame.slot(kLocalSlot).address = run.areas + locals_offset_;
     frame.slot(kConstantSlot).address = writable(plan_.constants.data());
     frame.slot(kLookaheadSlot).lookahead = nullptr;
     int slot = kFirstArgumentSlot;
@@ -149,7 +147,7 @@ class CpuExecutable final : public runtime::Executable {
 
   Plan plan_;
   std::size_t parameter_count_, result_count_;
-  std::int64_t scratch_offset_, locals_offset_, area_bytes_;
+  std::int64_t scratch_offset_, area_bytes_;
 };
 
 class Cpu final : public runtime::Device {

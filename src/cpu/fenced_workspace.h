@@ -19,8 +19,8 @@ inline constexpr bool kFencesBuffers = false;
 
 class FencedWorkspace {
  public:
-  // Points `run` at its own locations and areas. Local buffers start at `locals_offset` in an area.
-  FencedWorkspace(const Plan& plan, std::int64_t locals_offset, Run& run);
+  // Points `run` at its own locations and areas.
+  FencedWorkspace(const Plan& plan, Run& run);
   ~FencedWorkspace();
   FencedWorkspace(const FencedWorkspace&) = delete;
   FencedWorkspace& operator=(const FencedWorkspace&) = delete;

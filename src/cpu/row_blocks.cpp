@@ -15,21 +15,18 @@ namespace {
 using graph::message;
 using graph::Op;
 
-int parts_of(const Builder& builder, const graph::BlockLayout& layout) {
-  return static_cast<int>(std::min<std::int64_t>(builder.parts_for(1e30), layout.blocks));
-}
-
-// Each thread takes a run of blocks and keeps its own share of every sum. The shares are then
-// added in the threads' order, so that the result does not depend on timing.
+// Each team takes a run of blocks and keeps its own share of every sum. The shares are then
+// added in the teams' order, so that the result does not depend on timing.
 class RowBlocksStep final : public Step {
  public:
   // It adds its bodies to `blocks`.
   RowBlocksStep(Builder& builder, lowering::Control& control, std::vector<Block>& blocks)
       : layout_(control.node.attributes.blocks),
-        parts_(parts_of(builder, layout_)),
+        teams_(builder.teams_for(control.node)),
+        parts_(teams_.count),
         cursors_(layout_.rows, layout_.rows / layout_.blocks) {
-    const std::int64_t rounds = blocks_of_a_part(builder, layout_);
-    builder.enter({ScopeKind::RowBlocks, rounds});
+    const std::int64_t rounds = blocks_of_a_part(builder, control.node);
+    builder.enter_blocks(teams_, rounds);
     Sinks& sinks = control.sinks;
     for (Place& parameter : control.parameters) cursors_.follow(builder, parameter);
     std::int64_t sum_bytes = 0;
@@ -52,13 +49,14 @@ class RowBlocksStep final : public Step {
           rough_cycles(block.work) > kCyclesBetweenChecks * static_cast<double>(block.steps.size());
       bodies_.push_back(builder.take_steps(block));
     }
-    builder.leave();
+    memory_ = builder.leave_blocks();
     sum_parts_ = builder.parts_for(static_cast<double>(sum_bytes * parts_) / 16);
   }
 
   void run(const Frame& frame) const override {
     if (parts_ > 1 && runtime::is_held_to_one_core()) {
       // One after another, the parts give the same bits in one thread's memory.
+      memory_.enter(frame, 0);
       for (int part = 0; part < parts_; ++part) run_blocks(frame, part);
     } else {
       run_side_by_side(frame);
@@ -70,15 +68,18 @@ class RowBlocksStep final : public Step {
  private:
   void run_side_by_side(const Frame& frame) const {
     // Forked here, since the calling thread's own slots change once it starts.
-    for (int part = 1; part < parts_; ++part) frame.fork(part);
-    runtime::parallel(parts_, [&](int part) {
+    for (int part = 1; part < parts_; ++part) frame.fork(part * teams_.size);
+    const auto lead = [&](int part) {
       try {
-        run_blocks(frame.of_part(part), part);
+        const Frame own = frame.of_part(part * teams_.size);
+        memory_.enter(own, part);
+        run_blocks(own, part);
       } catch (...) {
         if (part == 0) frame.abandon();
         throw;
       }
-    });
+    };
+    runtime::parallel_in_teams(parts_, teams_.size, std::cref(lead));
   }
 
   // The first part's share is the total itself.
@@ -161,7 +162,9 @@ class RowBlocksStep final : public Step {
   }
 
   graph::BlockLayout layout_;
+  Teams teams_;
   int parts_;
+  TeamMemory memory_;
   int sum_parts_ = 1;
   bool has_long_steps_ = false;
   Cursors cursors_;
@@ -173,8 +176,8 @@ class RowBlocksStep final : public Step {
 
 }  // namespace
 
-std::int64_t blocks_of_a_part(const Builder& builder, const graph::BlockLayout& layout) {
-  return (layout.blocks - 1) / parts_of(builder, layout) + 1;
+std::int64_t blocks_of_a_part(const Builder& builder, const graph::Node& row_blocks) {
+  return (row_blocks.attributes.blocks.blocks - 1) / builder.teams_for(row_blocks).count + 1;
 }
 
 void emit_row_blocks(Builder& builder, lowering::Control& control) {
@@ -182,7 +185,7 @@ void emit_row_blocks(Builder& builder, lowering::Control& control) {
   std::vector<Block> blocks;
   auto step = std::make_unique<RowBlocksStep>(builder, control, blocks);
   builder.emit(std::move(step), message("row blocks: ", layout.rows, " rows in ", layout.blocks,
-                                        " blocks", threads_note(parts_of(builder, layout))));
+                                        " blocks", teams_note(builder.teams_for(control.node))));
   const std::int64_t rows = layout.rows / layout.blocks, larger = layout.rows % layout.blocks;
   for (int i = 0; i < blocks.size(); ++i) {
     builder.add_body(message("for ", rows + i, " rows:"), blocks[i],

@@ -10,7 +10,6 @@ namespace steppe::cpu {
 void Frame::fork(int part) const {
   Slot* const slots = of_part(part).slots_;
   std::copy_n(slots_, run_.slot_count, slots);
-  slots[kLocalSlot].address += part * run_.area_bytes;
   slots[kLookaheadSlot].lookahead = nullptr;
 }
 

@@ -29,12 +29,12 @@ union Slot {
 };
 
 // The first slots. The program's parameters and results follow, and then those of its loops.
-enum : std::uint8_t { kSharedSlot, kLocalSlot, kConstantSlot, kLookaheadSlot, kFirstArgumentSlot };
+enum : std::uint8_t { kSharedSlot, kConstantSlot, kLookaheadSlot, kFirstArgumentSlot };
 static_assert(kSharedSlot == lowering::kWorkspaceSlot);
 
 using lowering::Location;
 
-// One run of a program. Each thread has an area that holds its slots, scratch and local buffers.
+// One run of a program. Each thread has an area that holds its slots and scratch.
 struct Run {
   const Location* locations;
   int slot_count;
@@ -67,7 +67,7 @@ class Frame {
   Frame(Run& run, int thread)
       : run_(run), thread_(thread), slots_(reinterpret_cast<Slot*>(area(0))) {}
 
-  // Gives the thread that runs a part of row blocks the same slots, but its own local buffers.
+  // Gives the thread that runs a part of row blocks the same slots.
   void fork(int part) const;
   Frame of_part(int part) const { return {run_, thread_ + part}; }
 

@@ -114,7 +114,7 @@ std::vector<runtime::TensorUse> Builder::tensors_when_fullest() const {
   std::vector<const Buffer*> planned;
   std::vector<compile::Lifetime> lifetimes;
   for (const Buffer& buffer : buffers_) {
-    if (buffer.life.bytes == 0 || !buffer.is_used()) continue;
+    if (buffer.life.bytes == 0 || buffer.use.copies == 0 || !buffer.is_used()) continue;
     planned.push_back(&buffer);
     lifetimes.push_back(
         {buffer.life.bytes * buffer.use.copies, buffer.life.first, buffer.life.last});

@@ -168,6 +168,7 @@ void estimate(Region& region, const Division& division, const Machine& machine) 
   survey.add_waiting_values(region, division);
   survey.add_borders(region, division);
   region.blocks = choose_blocks(survey, division.rows(), machine);
+  region.teams = {machine.threads, 1};
   const double rounds = std::ceil(static_cast<double>(region.blocks) / machine.threads);
   // Of the rows, for the thread that has most.
   const auto rows = static_cast<double>(division.rows());

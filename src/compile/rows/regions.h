@@ -6,6 +6,7 @@
 
 #include "compile/passes.h"
 #include "compile/rows/division.h"
+#include "compile/teams.h"
 
 namespace steppe::compile {
 
@@ -16,6 +17,7 @@ struct Region {
   std::vector<Cut> exports;
   // Set by the cost model.
   std::int64_t blocks = 0;
+  Teams teams;
   double cycles_saved = 0;
 };
 

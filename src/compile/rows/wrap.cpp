@@ -96,6 +96,7 @@ class Wrapping {
 
   void wrap(const Region& region) {
     graph::Attributes attributes{.blocks = {division_.rows(), region.blocks}};
+    set_teams(attributes, region.teams);
     graph::Split& split = attributes.blocks.split;
     Tensors imports;
     const std::int64_t rows = division_.rows() / region.blocks;
