@@ -44,6 +44,16 @@ def test_the_dtype_stays(dtype, tolerance):
     close(spectrum, np.fft.rfft(x.astype(float)), tolerance)
 
 
+@pytest.mark.parametrize("length", [1, 2, 3, 8, 15, 46, 64])
+def test_the_first_and_middle_frequencies_of_a_real_signal_are_real(length):
+    ends = [0, length // 2] if length % 2 == 0 else [0]
+    assert not np.asarray(xp.fft.rfft(np.full(length, np.nan))[1])[ends].any()
+    x = sample(length)
+    real, imaginary = (np.array(part) for part in xp.fft.rfft(x))
+    imaginary[ends] = np.nan
+    close(xp.fft.irfft((real, imaginary), length), x)
+
+
 def test_short_time_transforms():
     x, window = sample(2, 64), scipy.signal.get_window("hann", 12)
     frames = np.lib.stride_tricks.sliding_window_view(

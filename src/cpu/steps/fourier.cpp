@@ -115,6 +115,8 @@ class FourierStep final : public Step {
     for (std::byte* plane : {signals.values.real, signals.values.imaginary})
       std::memcpy(row(signals, plane, half), plane, width * size_);
     untangle(signals, half + 1);
+    for (const std::int64_t end : {std::int64_t{0}, half})
+      clear(signals, signals.values.imaginary, end, end + 1);
   }
 
   void to_real(Signals& signals) const {

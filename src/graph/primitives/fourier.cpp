@@ -54,6 +54,22 @@ TensorSpec fourier_spec(const Node& node) {
   return spec;
 }
 
+// A real signal has no imaginary part at frequency 0 or at half its length, even if it holds a NaN.
+void clear_real_frequencies(std::vector<double>& imaginary) {
+  imaginary[0] = 0;
+  if (imaginary.size() % 2 == 0) imaginary[imaginary.size() / 2] = 0;
+}
+
+Tensor with_real_frequencies_cleared(const Tensor& imaginary, std::int64_t length) {
+  const int last = imaginary.rank() - 1;
+  const std::int64_t pairs = (length - 1) / 2;
+  if (pairs == 0) return prim::full_like(imaginary, 0);
+  Shape start(imaginary.rank(), 0);
+  start[last] = 1;
+  return prim::pad(prim::slice_axis(imaginary, last, 1, pairs), start, Shape(imaginary.rank(), 1),
+                   imaginary.shape());
+}
+
 // Each is a complex transform in float64. Exchanging the parts before and after inverts that.
 void fourier_reference(const Node& node, const Arrays& inputs, const Array& out) {
   const std::int64_t length = signal_length(node), given = inputs[0].spec.shape.back();
@@ -70,7 +86,9 @@ void fourier_reference(const Node& node, const Arrays& inputs, const Array& out)
                                   .out = values[part].data(),
                                   .in = {{inputs[part].data() + row * given * size_of(dtype)}}});
     }
+    if (node.op == Op::RfftTransposed) clear_real_frequencies(values[1]);
     numerics::fft(length, values[exchange].data(), values[1 - exchange].data());
+    if (node.op == Op::Rfft) clear_real_frequencies(values[1]);
     for (int part = 0; part < parts; ++part) {
       plain_cast(DType::Float64,
                  dtype)({.columns = wanted,
@@ -86,14 +104,19 @@ Tensor complex_part(const Tensor& pair, int part) {
 
 Tensor fourier_decomposition(const Node& node, const Tensors& inputs) {
   const Tensor& real = inputs[0];
+  const std::int64_t length = signal_length(node);
   if (node.op == Op::Rfft) {
-    return prim::slice_axis(prim::fft(real, prim::full_like(real, 0)), real.rank() - 1, 0,
-                            node.spec.shape.back());
+    const Tensor half = prim::slice_axis(prim::fft(real, prim::full_like(real, 0)), real.rank() - 1,
+                                         0, node.spec.shape.back());
+    return prim::concat(
+        {complex_part(half, 0), with_real_frequencies_cleared(complex_part(half, 1), length)},
+        real.rank() - 2);
   }
   const auto padded = [&](const Tensor& part) {
     return prim::pad(part, Shape(part.rank(), 0), Shape(part.rank(), 1), node.spec.shape);
   };
-  return complex_part(prim::fft(padded(inputs[1]), padded(real)), 1);
+  const Tensor imaginary = with_real_frequencies_cleared(inputs[1], length);
+  return complex_part(prim::fft(padded(imaginary), padded(real)), 1);
 }
 
 // The transform's transpose is the transform, with real and imaginary parts exchanged.
