@@ -21,11 +21,12 @@ void multiply(const DotAxes& axes, const T* a, const T* b, const T* addend, T* o
     const T* matrix = b + row / axes.m * axes.k * axes.n;
     for (std::int64_t column = 0; column < axes.n; ++column) {
       const std::int64_t position = row * axes.n + column;
-      Total total = addend != nullptr ? convert<Total>(addend[position]) : 0;
+      Total total = 0;
       for (std::int64_t i = 0; i < axes.k; ++i) {
         total += term_of_dot(fold, convert<Total>(a[row * axes.k + i]),
                              convert<Total>(matrix[i * axes.n + column]));
       }
+      if (addend != nullptr) total += convert<Total>(addend[position]);
       out[position] = convert<T>(total);
     }
   }
