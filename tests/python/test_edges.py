@@ -113,3 +113,13 @@ def test_take_along_axis_takes_whole_rows():
     np.asarray(xp.take_along_axis(normal(4, 50, 32), rng.integers(0, 50, (4, 70, 1)), 1))
     steps = re.findall(r"^(gather|map) ", steppe.config.last_program(), re.MULTILINE)
     assert steps == ["gather"]
+
+
+@pytest.mark.parametrize("factor", [np.nan, np.inf])
+def test_the_empty_rows_of_a_sum_are_plain_zeros(factor):
+    def scaled(x, factor):
+        return xp.segment_sum(x, [3, 7], 5000) * factor
+
+    x = normal(2, 4)
+    for given in (factor, xp.array(factor, "float32")):
+        assert np.isnan(np.asarray(steppe.function(scaled)(x, given))[8:]).all()

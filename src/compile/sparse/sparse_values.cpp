@@ -1,6 +1,7 @@
 #include "compile/sparse/sparse_values.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compile/sparse/finite_tests.h"
 #include "graph/labels.h"
@@ -141,6 +142,10 @@ Tensor SparseValues::linear(const Tensor& node, bool owns_base) {
   if (!scales_left && !(multiplies(op) && right && number_in(a))) return {};
   if (!forms_.at(key(scales_left ? a : b)).sum) return {};
   std::vector<Term> terms = (scales_left ? left : right)->terms;
+  // Only a gradient's other rows are absent. Those of any other sum are zeros, which a NaN changes.
+  const std::optional<double> known = graph::known_fill(scales_left ? b : a);
+  const bool keeps_zeros = !is_float(node.dtype()) || (known && std::isnormal(*known));
+  if (!keeps_zeros && !std::ranges::all_of(terms, &Term::is_gradient)) return {};
   for (Term& term : terms) {
     const Tensor factor = prim::broadcast(number_in(scales_left ? b : a), term.rows.shape());
     term.rows = graph::record_like(
