@@ -8,6 +8,7 @@
 #include "compile/sparse/sparse_rows.h"
 #include "graph/context.h"
 #include "graph/element_types.h"
+#include "graph/labels.h"
 #include "graph/loop_steps.h"
 #include "graph/primitive.h"
 #include "graph/primitives/dot.h"
@@ -126,6 +127,13 @@ Array wide_sum(const graph::Node& wide_twin, Arrays inputs, bool of_magnitudes) 
   return reference_of(wide_twin, inputs);
 }
 
+// How many updates a Scatter adds to each element. One row may take them all.
+Array updates_of_each(const graph::Node& wide_twin, const Arrays& inputs) {
+  const Array ones = Array::uninitialised({DType::Float64, inputs[2].spec.shape});
+  std::fill_n(ones.as<double>(), element_count(ones.spec.shape), 1.0);
+  return reference_of(wide_twin, {Array::zeros(wide_twin.spec), inputs[1], ones});
+}
+
 void keep_zeros(const Array& operand, const Array& out) {
   graph::visit_dtype(out.spec.dtype, [&]<class T>(T) {
     for (std::int64_t i = element_count(out.spec.shape); i-- > 0;) {
@@ -174,11 +182,36 @@ double NoisyInterpreter::noise() {
   return static_cast<double>(static_cast<std::int64_t>(state_) >> 11) * 0x1p-52;
 }
 
-const NoisyInterpreter::Listing& NoisyInterpreter::listing_of(const graph::Graph& graph) {
+void NoisyInterpreter::follow_rows(const Listing& listing, Instruction& instruction) {
+  const graph::Node& node = *instruction.node;
+  if (node.op == Op::Scatter && node.attributes.fold == Op::Add) {
+    instruction.indices = static_cast<double>(node.inputs[1].size());
+    instruction.is_gradient = graph::parts_of_label(node.label).is_backward;
+  }
+  // The rows of a large table's gradient also come out of loops and branches as such.
+  if (node.op == Op::Result && !node.spec.shape.empty() && compile::are_few(1, node.spec)) {
+    instruction.indices = 1;
+    instruction.is_gradient = true;
+  }
+  for (int i = 0; graph::is_elementwise(node.op) && i < instruction.inputs.size(); ++i) {
+    const Instruction* maker = listing.maker_of(instruction.inputs[i]);
+    if (maker == nullptr || maker->indices == 0) continue;
+    if (maker->is_gradient && (multiplies(node.op) || (divides(node.op) && i == 0)))
+      instruction.scaled_rows = i;
+    instruction.indices = maker->indices;
+    instruction.is_gradient |= maker->is_gradient;
+    // An update adds its rows to the table one by one, and all may have the same index.
+    if (node.op == Op::Sub) instruction.terms = instruction.indices;
+  }
+}
+
+const NoisyInterpreter::Listing& NoisyInterpreter::listing_of(
+    const graph::Graph& graph, std::vector<const Instruction*> operands) {
   const auto [found, is_new] = listings_.try_emplace(&graph);
   Listing& listing = found->second;
   if (!is_new) return listing;
   listing.parameters = graph.parameters.size();
+  listing.operands = std::move(operands);
   graph::NodeMap<std::size_t> numbers;
   for (const Tensor& parameter : graph.parameters)
     numbers.emplace(graph::key(parameter), numbers.size());
@@ -195,20 +228,12 @@ const NoisyInterpreter::Listing& NoisyInterpreter::listing_of(const graph::Graph
       if (node->op == Op::Add || graph::is_view(node->op))
         instruction.terms = std::max(instruction.terms, listing.terms_of(input));
     }
-    if (node->op == Op::Scatter && node->attributes.fold == Op::Add)
-      instruction.indices = static_cast<double>(node->inputs[1].size());
-    // The rows of a large table's gradient also come out of loops and branches as such.
-    if (node->op == Op::Result && node.rank() > 0 && compile::are_few(1, node.spec()))
-      instruction.indices = 1;
-    for (int i = 0; graph::is_elementwise(node->op) && i < instruction.inputs.size(); ++i) {
-      const std::size_t input = instruction.inputs[i];
-      if (input < listing.parameters ||
-          listing.instructions[input - listing.parameters].indices == 0)
-        continue;
-      if (multiplies(node->op) || (divides(node->op) && i == 0)) instruction.scaled_rows = i;
-      instruction.indices = listing.instructions[input - listing.parameters].indices;
-      // An update adds its rows to the table one by one, and all may have the same index.
-      if (node->op == Op::Sub) instruction.terms = instruction.indices;
+    follow_rows(listing, instruction);
+    if (node->op == Op::Cond) {
+      std::vector<const Instruction*> makers;
+      for (const std::size_t input : part_of(instruction.inputs, 1))
+        makers.push_back(listing.maker_of(input));
+      for (const auto& body : node->attributes.bodies) listing_of(*body, makers);
     }
     numbers.emplace(graph::key(node), numbers.size());
   }
@@ -309,8 +334,13 @@ Array NoisyInterpreter::compute(const Instruction& instruction, Arrays& inputs) 
   }
   const DType total = is_half(dtype) && !rounds_steps ? DType::Float32 : dtype;
   const Array terms = wide_sum(twin, inputs, /*of_magnitudes=*/true);
-  const double ulps = ulps_of(total) + kUlpsPerTerm * instruction.terms;
-  disturb(out, ulps_of(dtype), terms.as<double>(), ulps * format_of(total).epsilon);
+  const std::optional<Array> counts =
+      node.op == Op::Scatter ? std::optional(updates_of_each(twin, inputs)) : std::nullopt;
+  for (std::int64_t i = element_count(terms.spec.shape); i-- > 0;) {
+    const double count = counts ? counts->as<double>()[i] : instruction.terms;
+    terms.as<double>()[i] *= ulps_of(total) + kUlpsPerTerm * count;
+  }
+  disturb(out, ulps_of(dtype), terms.as<double>(), format_of(total).epsilon);
   return out;
 }
 

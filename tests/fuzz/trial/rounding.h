@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <vector>
 
 #include "graph/traverse.h"
@@ -28,21 +29,30 @@ class NoisyInterpreter {
     double terms = 0;
     // How many rows were added into zeros to make it, or to make its element-wise operands.
     double indices = 0;
-    // The operand of that kind which it multiplies or divides, or -1.
+    // Whether those rows are a gradient's, and the operand of that kind which it scales, or -1.
+    bool is_gradient = false;
     int scaled_rows = -1;
   };
   // A value's number is that of its parameter, or follows those in the order of the instructions.
   struct Listing {
-    std::vector<Instruction> instructions;
+    std::deque<Instruction> instructions;
     std::vector<std::size_t> results;
     std::size_t parameters = 0;
+    // For a branch, what makes each operand. Null for a parameter of the whole program.
+    std::vector<const Instruction*> operands;
 
+    const Instruction* maker_of(std::size_t value) const {
+      if (value >= parameters) return &instructions[value - parameters];
+      return operands.empty() ? nullptr : operands[value];
+    }
     double terms_of(std::size_t value) const {
       return value < parameters ? 0 : instructions[value - parameters].terms;
     }
   };
 
-  const Listing& listing_of(const graph::Graph& graph);
+  const Listing& listing_of(const graph::Graph& graph,
+                            std::vector<const Instruction*> operands = {});
+  static void follow_rows(const Listing& listing, Instruction& instruction);
   graph::Arrays interpret(const graph::Graph& graph, const graph::Arrays& arguments);
   graph::Arrays run_control(const graph::Node& node, const graph::Arrays& inputs);
   graph::Arrays run_loop(const graph::Node& node, const graph::Arrays& inputs);
