@@ -23,6 +23,7 @@ Tensor decompose(Generator& g, const Tensor& x);
 
 // In updates.cpp: parts of a value, and of a sort.
 Tensor update(Generator& g, const Tensor& x);
+Tensor update_by_mask(Generator& g, const Tensor& x);
 Tensor rank(Generator& g, const Tensor& x);
 
 // In layers.cpp: what models do to a matrix with the theme's rows.

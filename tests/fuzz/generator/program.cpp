@@ -31,10 +31,10 @@ constexpr Weighted kPrimitives[] = {{moves::source, 1},
 constexpr Weighted kLayers[] = {{moves::activate, 9}, {moves::dense, 7},     {moves::rearrange, 3},
                                 {moves::convolve, 2}, {moves::normalise, 2}, {moves::embed, 2},
                                 {moves::attend, 1},   {moves::mix_rows, 2},  {moves::recur, 3}};
-constexpr Weighted kControl[] = {{moves::repeat_while, 1}, {moves::branch, 2},
-                                 {moves::count_along, 1},  {moves::train_table, 2},
-                                 {moves::transform, 1},    {moves::differentiate, 2},
-                                 {moves::assign, 2},       {moves::update, 3}};
+constexpr Weighted kControl[] = {
+    {moves::repeat_while, 1}, {moves::branch, 2},    {moves::count_along, 1},
+    {moves::train_table, 2},  {moves::transform, 1}, {moves::differentiate, 2},
+    {moves::assign, 2},       {moves::update, 3},    {moves::update_by_mask, 1}};
 
 Theme random_theme(Generator& g) {
   Theme theme;

@@ -143,6 +143,21 @@ Tensor update(Generator& g, const Tensor& x) {
   return g.one_in(2) ? state.value() : x;
 }
 
+Tensor update_by_mask(Generator& g, const Tensor& x) {
+  const int axis = static_cast<int>(g.number(0, 1));
+  const std::int64_t length = g.number(64, 80);
+  Shape whole{32, 32}, line{1, 1}, row = whole;
+  whole[axis] = line[axis] = length;
+  row[axis] = 1;
+  // A position outside the axis changes nothing.
+  const Tensor position = astype(g.indices({}, length + 2), DType::Int32) - 1;
+  const Tensor mask = equal(prim::reshape(prim::iota(DType::Int32, length), line), position);
+  const Variable buffer = g.variable({x.dtype(), whole});
+  const Tensor changed = where(mask, g.fit(x, {x.dtype(), row}), buffer.value());
+  if (g.one_in(2)) buffer.assign(changed);
+  return prim::reduce(Op::Add, bounded(changed), {1 - axis});
+}
+
 Tensor rank(Generator& g, const Tensor& x) {
   if (x.rank() == 0 || x.size() == 0) return {};
   const int axis = g.axis_of(x);
