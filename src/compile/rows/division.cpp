@@ -39,26 +39,41 @@ Cut origin_of(const Tensor& viewed) {
 }
 
 RowGraph::RowGraph(const graph::Graph& source) : graph(source) {
+  graph::NodeMap<int> numbers;
   for (const Tensor& node : graph::sorted_nodes(source.results)) {
     if (graph::is_view(node->op))
       view_splits.emplace(key(node), graph::primitive(node->op).splits(*key(node)));
     if (graph::is_view(node->op) || node->op == Op::Result) continue;
+    numbers.emplace(key(node), static_cast<int>(nodes.size()));
     nodes.push_back(node);
+    ops.push_back(node->op);
     users.try_emplace(key(node));
     for (int i = 0; i < node->inputs.size(); ++i) {
       const graph::Node* origin = key(origin_of(node->inputs[i]).node);
       users[origin].push_back(node);
       operands[origin].push_back(i);
+      origins.push_back(numbers.at(origin));
     }
+    first_edges.push_back(static_cast<int>(origins.size()));
   }
+  for (const Tensor& result : source.results)
+    origins.push_back(numbers.at(key(origin_of(result).node)));
   for (const Tensor& parameter : source.parameters) {
     users.try_emplace(key(parameter));
     positions.emplace(key(parameter), static_cast<int>(positions.size()));
   }
 }
 
+Tensors RowGraph::nodes_of(std::initializer_list<Op> wanted) const {
+  Tensors found;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    if (std::ranges::find(wanted, ops[i]) != wanted.end()) found.push_back(nodes[i]);
+  }
+  return found;
+}
+
 const std::vector<Member>& SplitFinder::operator()(const Tensor& node, std::int64_t rows) {
-  const auto [entry, is_new] = found_.try_emplace({node->id, rows});
+  const auto [entry, is_new] = found_[rows].try_emplace(key(node));
   if (!is_new) return entry->second;
   if (has_row_bodies(node->op)) return entry->second = splits_of_bodies(node, rows);
   std::vector<Split> splits;
@@ -194,8 +209,8 @@ void Division::pull_in_users(const Tensor& node, SplitFinder& finder,
 }
 
 void Division::add_partial_sums() {
-  for (const Tensor& node : graph_->nodes) {
-    if (member(node) != nullptr || (node->op != Op::Add && node->op != Op::Concat)) continue;
+  for (const Tensor& node : graph_->nodes_of({Op::Add, Op::Concat})) {
+    if (member(node) != nullptr) continue;
     // Every block would go through a Scatter's whole table to add it.
     const auto is_partial = [&](const Tensor& input) {
       return yields(input, kPartial) && (is_body_ || origin_of(input).node->op != Op::Scatter);

@@ -17,10 +17,19 @@ namespace steppe::compile {
 struct RowGraph {
   explicit RowGraph(const graph::Graph& source);
 
+  // The nodes whose op is one of `wanted`, in order.
+  Tensors nodes_of(std::initializer_list<graph::Op> wanted) const;
+
   graph::Graph graph;
   // Those that compute, and the parameters, in order.
   Tensors nodes;
-  // For each of them, the nodes that use it, once for each use, and as which of their operands.
+  // By position there: each one's op, and the origins of its operands, those of node `i` from
+  // `first_edges[i]` on, and last those of the results. A search goes over these many times, and
+  // they stay in the cache.
+  std::vector<graph::Op> ops;
+  std::vector<int> first_edges{0};
+  std::vector<int> origins;
+  // For each node, the nodes that use it, once for each use, and as which of their operands.
   graph::NodeMap<Tensors> users;
   graph::NodeMap<std::vector<int>> operands;
   // Of the parameters, among those.
@@ -66,7 +75,8 @@ class SplitFinder {
  private:
   std::vector<Member> splits_of_bodies(const Tensor& node, std::int64_t rows);
 
-  std::map<std::pair<std::uint64_t, std::int64_t>, std::vector<Member>> found_;
+  // By the number of rows. The nodes must outlive it.
+  std::map<std::int64_t, graph::NodeMap<std::vector<Member>>> found_;
 };
 
 class Division {

@@ -1,101 +1,111 @@
 #include "compile/rows/regions.h"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <set>
 
 namespace steppe::compile {
 namespace {
 
-using graph::key;
 using graph::kPartial;
 using graph::Op;
 
-// Members run in even stages, and the other nodes in odd ones, between them.
+// Members run in even stages, and the other nodes in odd ones, between them. Nodes go by their
+// positions in the graph.
 class Stages {
  public:
-  explicit Stages(const Division& division) : division_(division), nodes_(division.graph().nodes) {
+  explicit Stages(const Division& division)
+      : graph_(division.graph()), count_(static_cast<int>(graph_.nodes.size())), stages_(count_) {
+    for (const Tensor& node : graph_.nodes) members_.push_back(division.member(node));
+    find_gaps(division);
     place_early();
     place_late();
     place_sums_early();
   }
 
-  int operator()(const Tensor& node) const { return stages_.at(key(node)); }
+  int operator()(int node) const { return stages_[node]; }
+  const Member* member(int node) const { return members_[node]; }
 
  private:
-  bool is_member(const Tensor& node) const { return division_.member(node) != nullptr; }
+  bool is_member(int node) const { return members_[node] != nullptr; }
 
-  // The least distance in stages from an operand's origin to its user.
-  int gap(const Tensor& user, std::size_t operand) const {
-    const Tensor& value = user->inputs[operand];
-    const Member* member = division_.member(user);
-    if ((member != nullptr) != is_member(origin_of(value).node)) return 1;
-    return member == nullptr || division_.yields(value, member->split.operands[operand]) ? 0 : 2;
+  void find_gaps(const Division& division) {
+    for (int node = 0; node < count_; ++node) {
+      for (int edge = graph_.first_edges[node], i = 0; edge < graph_.first_edges[node + 1];
+           ++edge, ++i) {
+        if (is_member(node) != is_member(graph_.origins[edge])) {
+          gaps_.push_back(1);
+        } else {
+          const bool flows = !is_member(node) || division.yields(graph_.nodes[node]->inputs[i],
+                                                                 members_[node]->split.operands[i]);
+          gaps_.push_back(flows ? 0 : 2);
+        }
+      }
+    }
   }
 
-  int earliest(const Tensor& node) const {
+  int earliest(int node) const {
     int stage = is_member(node) ? 0 : -1;
-    for (std::size_t i = 0; i < node->inputs.size(); ++i) {
-      stage = std::max(stage, (*this)(origin_of(node->inputs[i]).node) + gap(node, i));
-    }
+    for (int edge = graph_.first_edges[node]; edge < graph_.first_edges[node + 1]; ++edge)
+      stage = std::max(stage, stages_[graph_.origins[edge]] + gaps_[edge]);
     return stage;
   }
 
   void place_early() {
-    for (const Tensor& node : nodes_) {
-      const int stage = stages_[key(node)] = earliest(node);
-      if (is_member(node) && (node->op == Op::Dot || has_row_bodies(node->op))) {
-        main_stage_ = std::max(main_stage_, stage);
-      }
+    for (int node = 0; node < count_; ++node) {
+      stages_[node] = earliest(node);
+      if (is_member(node) && (graph_.ops[node] == Op::Dot || has_row_bodies(graph_.ops[node])))
+        main_stage_ = std::max(main_stage_, stages_[node]);
     }
   }
 
   // Everything moves as near to the last stage with heavy work as its users allow. So a sum over
   // the inputs, such as a mask's total, runs first, and forward and backward passes stay together.
   void place_late() {
-    graph::NodeMap<int> deadlines;
-    for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-      int& stage = stages_[key(*node)];
-      stage = std::max(stage, main_stage_ + (is_member(*node) ? 0 : 1));
-      if (const auto found = deadlines.find(key(*node)); found != deadlines.end()) {
-        stage = std::min(stage, found->second);
-      }
-      for (std::size_t i = 0; i < (*node)->inputs.size(); ++i) {
-        const int latest = stage - gap(*node, i);
-        int& deadline =
-            deadlines.try_emplace(key(origin_of((*node)->inputs[i]).node), latest).first->second;
-        deadline = std::min(deadline, latest);
+    std::vector<int> deadlines(count_, std::numeric_limits<int>::max());
+    for (int node = count_; node-- > 0;) {
+      int& stage = stages_[node];
+      stage = std::min(deadlines[node], std::max(stage, main_stage_ + (is_member(node) ? 0 : 1)));
+      for (int edge = graph_.first_edges[node]; edge < graph_.first_edges[node + 1]; ++edge) {
+        int& deadline = deadlines[graph_.origins[edge]];
+        deadline = std::min(deadline, stage - gaps_[edge]);
       }
     }
   }
 
   // A sum over the rows is small and its operands are large, so it runs as soon as they exist.
   void place_sums_early() {
-    for (const Tensor& node : nodes_) {
-      const Member* member = division_.member(node);
-      if (member == nullptr || member->split.results == std::vector{kPartial}) {
-        stages_[key(node)] = earliest(node);
-      }
+    for (int node = 0; node < count_; ++node) {
+      if (!is_member(node) ||
+          std::ranges::equal(members_[node]->split.results, std::array{kPartial}))
+        stages_[node] = earliest(node);
     }
   }
 
-  const Division& division_;
-  const Tensors& nodes_;
-  graph::NodeMap<int> stages_;
+  const RowGraph& graph_;
+  int count_;
+  std::vector<const Member*> members_;
+  // For each edge, the least distance in stages from the operand's origin to its user.
+  std::vector<std::uint8_t> gaps_;
+  std::vector<int> stages_;
   int main_stage_ = 0;
 };
 
 // A share of a sum exists only inside the region that made it.
-bool drop_stray_partials(Division& division, const Stages& stage_of) {
+bool drop_stray_partials(Division& division, const Stages& stages) {
+  const RowGraph& graph = division.graph();
   bool dropped = false;
-  for (const Tensor& node : division.graph().nodes) {
-    const Member* member = division.member(node);
-    for (std::size_t i = 0; member != nullptr && i < node->inputs.size(); ++i) {
-      const Tensor& input = node->inputs[i];
-      if (member->split.operands[i] != kPartial || graph::is_zeros(input)) continue;
-      if (division.yields(input, kPartial) && stage_of(origin_of(input).node) == stage_of(node)) {
+  for (int node = 0; node < graph.nodes.size(); ++node) {
+    const Member* member = stages.member(node);
+    for (int i = 0; member != nullptr && i < member->split.operands.size(); ++i) {
+      if (member->split.operands[i] != kPartial) continue;
+      const Tensor& input = graph.nodes[node]->inputs[i];
+      const int origin = graph.origins[graph.first_edges[node] + i];
+      if (graph::is_zeros(input) ||
+          (division.yields(input, kPartial) && stages(origin) == stages(node)))
         continue;
-      }
-      division.remove(node);
+      division.remove(graph.nodes[node]);
       member = nullptr;
       dropped = true;
     }
@@ -106,25 +116,30 @@ bool drop_stray_partials(Division& division, const Stages& stage_of) {
 }  // namespace
 
 std::vector<Region> find_regions(Division& division) {
-  const Stages stage_of(division);
-  if (drop_stray_partials(division, stage_of)) return find_regions(division);
+  const Stages stages(division);
+  if (drop_stray_partials(division, stages)) return find_regions(division);
 
+  const RowGraph& graph = division.graph();
   std::map<int, Region> regions;
-  std::set<std::pair<std::uint64_t, int>> exported;
-  const auto use = [&](const Tensor& value, int stage) {
+  std::set<std::pair<int, int>> exported;
+  const auto leave = [&](const Tensor& value, int origin) {
     Cut cut = origin_of(value);
-    const Member* member = division.member(cut.node);
-    if (member == nullptr || stage_of(cut.node) == stage || division.is_generated(cut.node)) return;
-    cut.place = member->split.results[cut.result];
-    if (exported.emplace(cut.node->id, cut.result).second) {
-      regions[stage_of(cut.node)].exports.push_back(cut);
-    }
+    if (division.is_generated(cut.node) || !exported.emplace(origin, cut.result).second) return;
+    cut.place = stages.member(origin)->split.results[cut.result];
+    regions[stages(origin)].exports.push_back(cut);
   };
-  for (const Tensor& node : division.graph().nodes) {
-    if (division.member(node) != nullptr) regions[stage_of(node)].members.push_back(node);
-    for (const Tensor& input : node->inputs) use(input, stage_of(node));
+  for (int node = 0; node < graph.nodes.size(); ++node) {
+    if (stages.member(node) != nullptr) regions[stages(node)].members.push_back(graph.nodes[node]);
+    for (int edge = graph.first_edges[node]; edge < graph.first_edges[node + 1]; ++edge) {
+      const int origin = graph.origins[edge];
+      if (stages.member(origin) != nullptr && stages(origin) != stages(node))
+        leave(graph.nodes[node]->inputs[edge - graph.first_edges[node]], origin);
+    }
   }
-  for (const Tensor& result : division.graph().graph.results) use(result, -1);
+  for (std::size_t i = 0; i < graph.graph.results.size(); ++i) {
+    const int origin = graph.origins[graph.first_edges.back() + i];
+    if (stages.member(origin) != nullptr) leave(graph.graph.results[i], origin);
+  }
 
   std::vector<Region> ordered;
   for (auto& entry : regions) {

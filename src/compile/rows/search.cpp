@@ -220,8 +220,8 @@ class Search {
 
   bool remove_mostly_shared(Division& division, Op op) const {
     bool changed = false;
-    for (const Tensor& node : graph_->nodes) {
-      const Member* member = node->op == op ? division.member(node) : nullptr;
+    for (const Tensor& node : graph_->nodes_of({op})) {
+      const Member* member = division.member(node);
       if (member == nullptr || !is_mostly_shared(node, *member, machine_)) continue;
       division.remove(node);
       changed = true;
@@ -232,7 +232,7 @@ class Search {
   // A product that stays outside does better to start from what is added to it: see fuse_addends.
   void leave_addends_outside(Division& division) const {
     NodeSet products;
-    for (const Tensor& node : graph_->nodes) {
+    for (const Tensor& node : graph_->nodes_of({Op::Add, Op::Dot})) {
       const auto is_product = [&](const Tensor& term) { return products.contains(key(term)); };
       const auto is_member = [&](const Tensor& term) {
         return division.member(origin_of(term).node) != nullptr;
