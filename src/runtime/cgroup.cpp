@@ -20,11 +20,15 @@ Limit cpus_of(const std::string& group) {
   return std::max<std::int64_t>((quota + period / 2) / period, 1);
 }
 
+// Beyond memory.high a process is not ended, but it is slowed almost to a stop.
 Limit bytes_of(const std::string& group) {
-  std::int64_t bytes = 0;
-  if (!(std::ifstream(group + "/memory.max") >> bytes))
-    std::ifstream(group + "/memory.limit_in_bytes") >> bytes;
-  return bytes > 0 ? Limit(bytes) : std::nullopt;
+  Limit limit;
+  for (const char* file : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
+    std::int64_t bytes = 0;
+    std::ifstream(group + file) >> bytes;
+    if (bytes > 0) limit = std::min(bytes, limit.value_or(bytes));
+  }
+  return limit;
 }
 
 Limit tightest(const CgroupFiles& files, const std::string& controller,
