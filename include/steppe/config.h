@@ -41,8 +41,8 @@ void set_device(const std::string& name);
 // A GPU's work is only queued until a value is read. This waits for it, as a benchmark must.
 void wait_for_device();
 
-// The pool's size: STEPPE_THREADS, else what the CPU affinity and the cgroup quota allow, which
-// the ranks on one host divide among them.
+// The pool's size: STEPPE_THREADS, else OMP_NUM_THREADS, else the cores that the CPU affinity and
+// the cgroup quota allow, which the ranks on one host divide among them.
 int threads();
 // Programs compiled from now on use this many, from 1 to 1,024.
 void set_threads(int count);

@@ -7,10 +7,13 @@
 #include <set>
 #include <tuple>
 
+#include "system/machine.h"
+
 namespace steppe::compile {
 namespace {
 
-constexpr std::int64_t kCacheLine = 64;
+using system::kCacheLine;
+
 constexpr std::int64_t kPage = 4096;
 // Up to here, comparing each with all others takes under a millisecond.
 constexpr std::size_t kManyBuffers = 1000;

@@ -3,6 +3,7 @@
 
 #include "cpu/builder.h"
 #include "lowering/walk.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 
@@ -17,7 +18,8 @@ std::int64_t blocks_of_a_part(const Builder& builder, const graph::Node& row_blo
 inline constexpr double kCyclesBetweenChecks = 200'000;
 
 inline double rough_cycles(const runtime::Work& work) {
-  return static_cast<double>(work.product_flops) / 32 + static_cast<double>(work.elements) + 100;
+  return static_cast<double>(work.product_flops) / system::rates().flops +
+         static_cast<double>(work.elements) + 100;
 }
 
 }  // namespace steppe::cpu

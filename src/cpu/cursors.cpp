@@ -4,11 +4,11 @@
 #include <optional>
 #include <utility>
 
+#include "system/machine.h"
+
 namespace steppe::cpu {
 namespace {
 
-// A smaller value is likely to be in the cache already.
-constexpr std::int64_t kLeastWholeBytes = 256 << 10;
 // More for one iteration would drive out what that iteration works on.
 constexpr std::int64_t kMostStreamedBytes = 192 << 10;
 constexpr std::int64_t kLeastRowBytes = 32;
@@ -42,14 +42,18 @@ void Cursors::follow(Builder& builder, Place& part) {
   if (part.moves.empty()) return;
   const std::int64_t size = size_of(part.dtype), stride = part.moves.back().stride;
   const std::optional<MemoryRows> rows = as_memory_rows(part.layout, size);
-  if (rows && stride != 0 && part.spec().bytes() / each_ * positions_ >= kLeastWholeBytes &&
+  // A smaller value is likely to be in the cache already.
+  const std::int64_t least_bytes = system::machine().cache_bytes / 4;
+  if (rows && stride != 0 && part.spec().bytes() / each_ * positions_ >= least_bytes &&
       streams_.size() < kMostStreams &&
       streamed_bytes_ + rows->rows * rows->row_bytes <= kMostStreamedBytes) {
     streams_.push_back({static_cast<int>(cursors_.size()), *rows});
     streamed_bytes_ += rows->rows * rows->row_bytes;
   }
   cursors_.push_back({builder.new_slot(), builder.use(part, 0), stride * size});
-  part = builder.at_moving_slot(cursors_.back().slot, part.dtype, part.layout);
+  const Place whole =
+      std::exchange(part, builder.at_moving_slot(cursors_.back().slot, part.dtype, part.layout));
+  builder.note_window(part, whole);
 }
 
 }  // namespace steppe::cpu

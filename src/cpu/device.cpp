@@ -1,8 +1,6 @@
 // The CPU as a device: its passes, and its executables.
 #include "runtime/device.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 
@@ -18,6 +16,7 @@
 #include "runtime/thread_pool.h"
 #include "runtime/workspace.h"
 #include "steppe/config.h"
+#include "system/machine.h"
 
 namespace steppe {
 namespace cpu {
@@ -27,19 +26,6 @@ using compile::Program;
 using graph::message;
 
 std::int64_t whole_lines(std::int64_t bytes) { return (bytes + 127) / 128 * 128; }
-
-std::int64_t private_cache_bytes() {
-  if (const auto& rehearsal = runtime::rehearsal(); rehearsal && rehearsal->cache_bytes > 0)
-    return rehearsal->cache_bytes;
-  constexpr std::int64_t kLeast = std::int64_t{512} << 10;
-  constexpr std::int64_t kMost = std::int64_t{2} << 20;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  static const std::int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return std::clamp(reported, kLeast, kMost);
-#else
-  return kLeast;
-#endif
-}
 
 Plan build(const Program& program, int threads) {
   Builder builder(threads);
@@ -161,7 +147,7 @@ class Cpu final : public runtime::Device {
     const compile::Pass fuse_masks{"fuse_masks",
                                    [](const Program& p) { return compile::fuse_masks(p.graph); }};
     if (runtime::rehearsal() && runtime::rehearsal()->unplanned) return {fuse_addends, fuse_masks};
-    compile::Machine machine{threads(), private_cache_bytes(), frugality};
+    compile::Machine machine{threads(), system::machine().cache_bytes, frugality};
     machine.fuse_everything = runtime::rehearsal() && runtime::rehearsal()->fuse_everything;
     return {
         {"find_slices",

@@ -11,6 +11,7 @@
 #include "runtime/profiler/limits.h"
 #include "runtime/thread_pool.h"
 #include "steppe/config.h"
+#include "system/machine.h"
 
 namespace steppe {
 namespace cpu {
@@ -53,7 +54,9 @@ const Kernels& kernels() { return *instruction_set().kernels; }
 
 void use_instruction_set(const InstructionSet& set) {
   const graph::StateLock lock;  // Not while a program is being compiled.
-  if (chosen.exchange(&set) != &set) runtime::invalidate_programs();
+  if (chosen.exchange(&set) == &set) return;
+  system::describe_machine_anew();
+  runtime::invalidate_programs();
 }
 
 const FoldKernels* fold_kernels(DType dtype) {

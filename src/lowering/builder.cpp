@@ -4,10 +4,16 @@
 #include <sstream>
 
 #include "graph/message.h"
+#include "runtime/rehearsal.h"
 
 namespace steppe::lowering {
+namespace {
 
 using graph::message;
+
+bool lists_uses() { return runtime::rehearsal() && runtime::rehearsal()->lists_uses; }
+
+}  // namespace
 
 std::string to_string(const Place& place) {
   if (place.kind != Place::Kind::Memory)
@@ -37,9 +43,14 @@ Place Builder::allocate_at(int depth, const TensorSpec& spec) {
 void Builder::touch(const Place& place, std::int64_t bytes) {
   Buffer& buffer = buffers_.at(place.buffer);
   next_.work.bytes += bytes;
+  if (bytes > 0 && lists_uses()) uses_ += message(" ", place.buffer, ":", bytes);
   if (!buffer.is_used()) buffer.life.first = now_;
   buffer.life.last = now_;
   if (buffer.depth < depth()) levels_[buffer.depth + 1].outer_buffers.push_back(place.buffer);
+}
+
+void Builder::note_window(const Place& part, const Place& whole) {
+  if (lists_uses()) uses_ += message(" ", part.buffer, "<", whole.buffer, "/", depth());
 }
 
 int Builder::record(int depth, const std::string& text) {
@@ -47,7 +58,9 @@ int Builder::record(int depth, const std::string& text) {
   next_.label = label_;
   if (next_.kernel == nullptr) next_.kernel = graph::intern(text.substr(0, text.find(' ')));
   block.work.add(next_.work);
-  block.text += (label_ != nullptr ? message(text, "  # ", *label_) : text) + "\n";
+  block.text += text;
+  if (!uses_.empty()) block.text += "  @" + std::exchange(uses_, {});
+  block.text += label_ != nullptr ? message("  # ", *label_, "\n") : "\n";
   infos_.push_back(std::exchange(next_, {}));
   return block.steps.emplace_back(static_cast<int>(now_++));
 }

@@ -85,6 +85,8 @@ class Builder {
   void begin_writes();
   // Adds to the text of the steps that follow.
   void set_label(const std::string* label) { label_ = label; }
+  // For the dump: the innermost loop moves `part`, which has a buffer of its own, through `whole`.
+  void note_window(const Place& part, const Place& whole);
 
  protected:
   struct Buffer {
@@ -135,6 +137,8 @@ class Builder {
   // The number of steps so far, which is the clock of the lifetimes.
   std::int64_t now_ = 0;
   const std::string* label_ = nullptr;
+  // Those of the next step. See runtime::Rehearsal::lists_uses.
+  std::string uses_;
 };
 
 void emit_zeros(Builder& builder, const Place& to);

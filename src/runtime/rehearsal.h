@@ -5,10 +5,13 @@
 #include <cstdint>
 #include <optional>
 
+#include "system/machine.h"
+
 namespace steppe::runtime {
 
 struct Rehearsal {
-  // Programs are planned for a cache of this size, whatever this machine has, unless 0.
+  // Unless 0, programs are planned for a cache of this size. Without a `machine`, all else is then
+  // as on a usual one with AVX-512, whatever this one has.
   std::int64_t cache_bytes = 0;
   // Whether `launch` counts a program without running it. Its new results are then zeros.
   bool skips_runs = false;
@@ -18,6 +21,11 @@ struct Rehearsal {
   bool fuse_everything = false;
   // The CPU leaves out the passes that weigh costs, so that a plan can be timed against none.
   bool unplanned = false;
+  // Each step in a dump is followed by "  @" and what it uses, for the simulator in bench/cores/.
+  // "3:64" is 64 bytes of b3. "7<3/1" says that a loop at depth 1 moves b7 through b3.
+  bool lists_uses = false;
+  // Stands in for this one. The number of threads and the kernels are set apart from it.
+  std::optional<system::Machine> machine;
 };
 
 // Applies to programs compiled from now on. Call it only while no other thread uses the engine.

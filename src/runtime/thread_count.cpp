@@ -8,9 +8,10 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <iostream>
 #include <iterator>
+#include <sstream>
 #include <string>
-#include <thread>
 
 #include "graph/message.h"
 #include "runtime/cgroup.h"
@@ -25,7 +26,7 @@ namespace {
 constexpr int kMaxThreads = 1024;
 std::atomic<int> chosen_threads = 0;
 std::atomic<bool> is_users_choice = false;
-std::atomic<int> cpus_of_this_rank = kMaxThreads;
+std::atomic<int> cores_of_this_rank = kMaxThreads;
 
 // What a rank may use of its host. Containers on one host have the same boot.
 struct CpuClaim {
@@ -50,30 +51,54 @@ std::vector<CpuClaim> claims_on_this_host(const CpuClaim& own) {
   return claims;
 }
 
-int default_threads() {
-  if (const char* setting = std::getenv("STEPPE_THREADS"); setting != nullptr && *setting != 0) {
-    const std::string_view text = setting;
-    int count = 0;
-    const char* end = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
-    if (end != text.data() + text.size() || count < 1 || count > kMaxThreads) {
+std::string_view setting_of(const char* name) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? text : "";
+}
+
+// 0 unless the text is a positive number.
+int count_in(std::string_view text) {
+  int count = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
+  return end == text.data() + text.size() ? std::max(count, 0) : 0;
+}
+
+int within_quota(std::size_t count) {
+  return static_cast<int>(std::clamp<std::int64_t>(std::min<std::int64_t>(count, kMaxThreads), 1,
+                                                   cgroup_cpu_limit({}).value_or(kMaxThreads)));
+}
+
+}  // namespace
+
+int default_threads(const system::Topology& topology) {
+  if (const std::string_view text = setting_of("STEPPE_THREADS"); !text.empty()) {
+    const int count = count_in(text);
+    if (count == 0 || count > kMaxThreads) {
       throw ValueError(graph::message("STEPPE_THREADS is \"", text,
                                       "\", but must be a number from 1 to ", kMaxThreads));
     }
     return count;
   }
-  return usable_cpus();
+  if (const std::string_view text = setting_of("OMP_NUM_THREADS"); !text.empty()) {
+    // A list gives a count for each level of nesting.
+    std::string outermost;
+    std::istringstream(std::string(text.substr(0, text.find(',')))) >> outermost;
+    if (const int count = count_in(outermost)) return std::min(count, kMaxThreads);
+    // It may have been set for another library, so it must not stop this one.
+    std::cerr << graph::message("steppe: OMP_NUM_THREADS is ignored, since \"", text,
+                                "\" does not start with a positive number.\n");
+  }
+  return usable_cores(topology);
 }
 
-}  // namespace
+int usable_cores(const system::Topology& topology) {
+  return within_quota(std::min<std::size_t>(topology.cores.size(), cores_of_this_rank));
+}
 
-int usable_cpus() {
-  int count = static_cast<int>(std::thread::hardware_concurrency());
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-#endif
-  return static_cast<int>(std::clamp<std::int64_t>(std::min<int>(count, cpus_of_this_rank), 1,
-                                                   cgroup_cpu_limit({}).value_or(kMaxThreads)));
+int usable_cpus(const system::Topology& topology) {
+  std::size_t count = 0;
+  for (int i = usable_cores(topology); i-- > 0;) count += topology.cores.at(i).cpus.size();
+  return within_quota(count);
 }
 
 void share_cpus_with_other_ranks() {
@@ -81,14 +106,16 @@ void share_cpus_with_other_ranks() {
   sched_getaffinity(0, sizeof own.cpus, &own.cpus);
   const std::vector<CpuClaim> claims = claims_on_this_host(own);
   double share = 0;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    const auto has_cpu = [&](const CpuClaim& claim) { return CPU_ISSET(cpu, &claim.cpus); };
-    if (has_cpu(own)) share += 1 / static_cast<double>(std::ranges::count_if(claims, has_cpu));
+  for (const system::Core& core : system::own_topology().cores) {
+    const auto has_core = [&](const CpuClaim& claim) {
+      return CPU_ISSET(core.cpus[0], &claim.cpus);
+    };
+    share += 1 / std::max(static_cast<double>(std::ranges::count_if(claims, has_core)), 1.0);
   }
   auto count = static_cast<std::int64_t>(share + 1e-6);
   if (const auto quota = cgroup_cpu_limit({}))
     count = std::min(count, *quota / std::ranges::count(claims, own.cgroup, &CpuClaim::cgroup));
-  cpus_of_this_rank = static_cast<int>(std::clamp<std::int64_t>(count, 1, kMaxThreads));
+  cores_of_this_rank = static_cast<int>(std::clamp<std::int64_t>(count, 1, kMaxThreads));
   const graph::StateLock lock;
   if (!is_users_choice && chosen_threads.exchange(0) != 0) invalidate_programs();
 }

@@ -1,12 +1,20 @@
 // How many threads the process may keep busy.
 #pragma once
 
+#include "system/topology.h"
+
 namespace steppe::runtime {
 
-// What the CPU affinity and the cgroup quota allow, less what other ranks take of that.
-int usable_cpus();
+// STEPPE_THREADS, else OMP_NUM_THREADS, else the usable cores. A core's second hardware thread
+// would share its vector units and its caches, so it is left idle.
+int default_threads(const system::Topology& topology = system::own_topology());
 
-// All ranks call it together. A CPU that several may use then counts for a share on each.
+// What the CPU affinity and the cgroup quota allow, less what other ranks take of that: in cores,
+// and in hardware threads.
+int usable_cores(const system::Topology& topology = system::own_topology());
+int usable_cpus(const system::Topology& topology = system::own_topology());
+
+// All ranks call it together. A core that several may use then counts for a share on each.
 void share_cpus_with_other_ranks();
 
 }  // namespace steppe::runtime

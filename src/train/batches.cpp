@@ -9,6 +9,7 @@
 #include "runtime/thread_pool.h"
 #include "steppe/config.h"
 #include "steppe/profile.h"
+#include "system/machine.h"
 #include "train/row_source.h"
 
 namespace steppe {
@@ -16,9 +17,6 @@ namespace {
 
 using graph::message;
 using Clock = std::chrono::steady_clock;
-
-// Below this, waking another thread costs more than the copy.
-constexpr std::int64_t kBytesPerThread = std::int64_t{32} << 10;
 
 void check_rows(const std::vector<ArrayView>& arrays, const BatchRange& range, std::int64_t batch) {
   const std::int64_t stride = std::max(batch, range.stride);
@@ -51,8 +49,10 @@ void check_sinks(const Trace& step, const BatchRange& range, const std::vector<R
 void gather(const train::RowSource& source, std::span<const std::int64_t> order, std::int64_t first,
             std::int64_t count, std::byte* out) {
   const ProfileSpan span(Phase::Input, runtime::profiler::kGathering);
+  const auto least_bytes = static_cast<std::int64_t>(system::machine().least_cycles_a_thread() *
+                                                     system::rates().memory_bytes);
   const int parts = static_cast<int>(std::clamp<std::int64_t>(
-      std::min(count * source.row_bytes() / kBytesPerThread, count), 1, config::threads()));
+      std::min(count * source.row_bytes() / least_bytes, count), 1, config::threads()));
   runtime::parallel(parts, [&](int part) {
     const runtime::Range rows = runtime::share_of(count, part, parts);
     source.gather(order, first + rows.begin, rows.size(), out + rows.begin * source.row_bytes());

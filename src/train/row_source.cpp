@@ -8,6 +8,7 @@
 #include "graph/primitives/elementwise.h"
 #include "graph/primitives/views.h"
 #include "graph/traverse.h"
+#include "system/machine.h"
 
 namespace steppe::train {
 namespace {
@@ -19,7 +20,6 @@ using graph::part_of;
 // Shuffled rows each miss the cache, so several are requested ahead of their turn.
 constexpr std::int64_t kLinesAhead = 128;
 constexpr std::int64_t kBytesOfARowAhead = 1024;
-constexpr std::int64_t kCacheLine = 64;
 
 }  // namespace
 
@@ -72,12 +72,12 @@ void RowSource::gather(std::span<const std::int64_t> order, std::int64_t first, 
     return;
   }
   const std::int64_t ahead_bytes = std::min(kBytesOfARowAhead, row_elements_ * size_of(row_.dtype));
-  const std::int64_t rows_ahead = kLinesAhead / (ahead_bytes / kCacheLine + 2);
+  const std::int64_t rows_ahead = kLinesAhead / (ahead_bytes / system::kCacheLine + 2);
   const auto exists = [&](std::int64_t row) { return row >= 0 && row < rows_; };
   for (std::int64_t i = first; i < first + count; ++i, out += row_bytes_) {
     if (i + rows_ahead < order.size() && exists(order[i + rows_ahead])) {
       const std::byte* later = base + order[i + rows_ahead] * row_stride_;
-      for (std::int64_t offset = 0; offset < ahead_bytes; offset += kCacheLine)
+      for (std::int64_t offset = 0; offset < ahead_bytes; offset += system::kCacheLine)
         __builtin_prefetch(later + offset, 0, 2);
       // A row need not start with a line, so it may end in one more.
       __builtin_prefetch(later + std::max<std::int64_t>(ahead_bytes - 1, 0), 0, 2);

@@ -29,6 +29,8 @@ def run_tests(folders, one_in, workers):
     options += ["-o", "faulthandler_exit_on_timeout=true"]
     # All workers must collect the same tests, some of which come from sets.
     settings = {"KERAS_BACKEND": "steppe", "PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1"}
+    # That is for the libraries beside steppe, whose own threads are to be tested too.
+    settings["STEPPE_THREADS"] = os.environ.get("STEPPE_THREADS", "2")
     with LOG.open("w") as output:
         status = subprocess.call(
             [sys.executable, HERE / "keras_pytest.py", *folders, *options],

@@ -10,7 +10,7 @@ from pathlib import Path
 PROGRAMS = Path(__file__).parent / "programs"
 MPIRUN = shutil.which(os.environ.get("MPIRUN", "mpirun"))
 # Open MPI refuses more ranks than cores, and root, unless it is told otherwise.
-ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "STEPPE_THREADS"} | {
+ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.endswith("_THREADS")} | {
     "KERAS_BACKEND": "steppe",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",

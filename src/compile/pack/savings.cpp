@@ -5,6 +5,7 @@
 #include "compile/forms/arranging.h"
 #include "compile/pack/lanes.h"
 #include "compile/rows/regions.h"
+#include "system/machine.h"
 
 namespace steppe::compile {
 namespace {
@@ -17,7 +18,6 @@ constexpr double kScalarOpStart = 5;
 constexpr double kVectorOpStart = 25;
 constexpr double kStepStart = 100;
 constexpr double kCopyStart = 15;
-constexpr double kBytesCopiedPerCycle = 16;
 // Less than this is not worth the compiler's time.
 constexpr double kLeastShareSaved = 0.001;
 constexpr std::int64_t kLeastVectorElements = 8;
@@ -29,7 +29,8 @@ double start_of(const Tensor& node) {
 }
 
 double cycles_to_copy(const Tensor& value, std::size_t count = 1) {
-  return kCopyStart + static_cast<double>(count * value.spec().bytes()) / kBytesCopiedPerCycle;
+  return kCopyStart +
+         static_cast<double>(count * value.spec().bytes()) / system::rates().copied_bytes();
 }
 
 class Estimate {

@@ -11,13 +11,13 @@
 #include "cpu/steps/tiling.h"
 #include "graph/traverse.h"
 #include "runtime/thread_pool.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 namespace {
 
 using ChainValues = std::vector<Chain::Value>;
 
-constexpr double kResultsPerCycle = 8;
 // A chain this long may well find its operands beyond the private caches.
 constexpr std::int64_t kElementsToPrefetch = 24 * kTileElements;
 // Starting a row this short costs about as much as computing it.
@@ -41,8 +41,8 @@ class ChainStep final : public Step {
         value_count_(std::ssize(values)),
         scratch_bytes_(rounded_up(2 * value_count_ * sizeof(std::byte*), kCacheLine) * kCacheLine) {
     const double work = static_cast<double>(element_count(shape) * (instructions.size() + 1));
-    parts_ = static_cast<int>(
-        std::min<std::int64_t>(builder.parts_for(work / kResultsPerCycle), tiling_.tiles));
+    parts_ = static_cast<int>(std::min<std::int64_t>(
+        builder.parts_for(work / system::rates().cheap_elements), tiling_.tiles));
     pitches_.assign(values.size(), {tiling_.tile_columns, 1});
     for (int i = 0; i < values.size(); ++i) {
       if (values[i].place) add_place(builder, values[i], i);

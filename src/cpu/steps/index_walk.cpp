@@ -1,5 +1,7 @@
 #include "cpu/steps/index_walk.h"
 
+#include "system/machine.h"
+
 namespace steppe::cpu {
 
 IndexOperands::IndexOperands(Builder& builder, const graph::Node& node, const Place& indices,
@@ -26,10 +28,10 @@ Place as_rows(Builder& builder, const Place& place, const Shape& shape) {
 }
 
 int parts_to_move(const Builder& builder, const graph::IndexedRows& rows, DType dtype) {
-  constexpr double kCyclesPerRow = 3, kBytesPerCycle = 16;
+  constexpr double kCyclesPerRow = 3;
   const auto row_bytes = static_cast<double>(rows.width * size_of(dtype));
   return builder.parts_for(static_cast<double>(rows.batch * rows.count) *
-                           (kCyclesPerRow + row_bytes / kBytesPerCycle));
+                           (kCyclesPerRow + row_bytes / system::rates().copied_bytes()));
 }
 
 }  // namespace steppe::cpu

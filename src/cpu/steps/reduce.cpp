@@ -11,6 +11,7 @@
 #include "graph/primitives/reductions.h"
 #include "runtime/processor.h"
 #include "runtime/thread_pool.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 namespace {
@@ -20,7 +21,6 @@ using graph::message;
 using graph::Op;
 using runtime::Range;
 
-constexpr double kElementsPerCycle = 8;
 // Items of up to so many elements are moved side by side, which costs less than a call for each.
 constexpr std::int64_t kSmallItem = 32;
 // A running sum of few columns waits for each addition, so there it pays for far larger ones.
@@ -74,7 +74,8 @@ struct AxisWork {
 };
 
 int parts_to_visit(const Builder& builder, const Place& place) {
-  return builder.parts_for(static_cast<double>(element_count(place.shape())) / kElementsPerCycle);
+  return builder.parts_for(static_cast<double>(element_count(place.shape())) /
+                           system::rates().cheap_elements);
 }
 
 // The place as (outer, length, inner), with the last of those axes that is longer than 1 adjacent.
@@ -111,7 +112,7 @@ void emit_side_by_side(Builder& builder, const AxisWork& work, const Lanes& lane
 void emit_rows(Builder& builder, const AxisWork& work, const Place& in, const Place& out) {
   const std::int64_t rows = in.shape()[0], length = in.shape()[1], stride = in.layout.strides[0];
   const int parts =
-      builder.parts_for(static_cast<double>(rows * (length + 64)) / kElementsPerCycle);
+      builder.parts_for(static_cast<double>(rows * (length + 64)) / system::rates().cheap_elements);
   builder.emit(
       make_step([=, from = builder.use(in), to = builder.use(out), size = size_of(in.dtype),
                  out_bytes = out.spec().bytes() / rows](const Frame& frame) {

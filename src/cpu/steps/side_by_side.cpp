@@ -2,6 +2,7 @@
 
 #include "cpu/loops.h"
 #include "cpu/steps/tiling.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 
@@ -86,10 +87,11 @@ void SideBySide::scatter(const std::byte* block, std::int64_t width, runtime::Ra
 }
 
 std::int64_t block_width(std::int64_t item_bytes) {
-  constexpr std::int64_t kBlockBytes = 12 << 10;
+  // The rest of the first cache is for the items as they come and go.
+  const std::int64_t block_bytes = system::machine().topology.first.bytes * 3 / 8;
   // An odd number of lines spreads an item over all cache sets.
   constexpr std::int64_t kLine = kCacheLine / sizeof(float);
-  return ((std::max<std::int64_t>(kBlockBytes / item_bytes / kLine, 1) - 1) | 1) * kLine;
+  return ((std::max<std::int64_t>(block_bytes / item_bytes / kLine, 1) - 1) | 1) * kLine;
 }
 
 Blocks::Blocks(const Builder& builder, std::int64_t count, std::int64_t width, double cycles_each)

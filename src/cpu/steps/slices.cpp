@@ -10,6 +10,7 @@
 #include "graph/primitives/indexing.h"
 #include "graph/primitives/slices.h"
 #include "runtime/thread_pool.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 namespace {
@@ -75,7 +76,6 @@ class BlockMove {
 
 void emit_block_move(Builder& builder, const graph::Node& node, const Places& inputs,
                      const Place& whole, const Place& part, BlockMode mode) {
-  constexpr double kBytesPerCycle = 16;
   const std::int64_t bytes = part.spec().bytes();
   if (bytes == 0) return;
   const graph::BlockWindow window(node, whole.layout);
@@ -90,7 +90,7 @@ void emit_block_move(Builder& builder, const graph::Node& node, const Places& in
   const BlockMove move(part.dtype, mode == BlockMode::Add, writes ? part.layout : window.layout,
                        writes ? window.layout : part.layout);
   const Place block = whole.with(window.layout);
-  const int parts = builder.parts_for(static_cast<double>(bytes) / kBytesPerCycle);
+  const int parts = builder.parts_for(static_cast<double>(bytes) / system::rates().copied_bytes());
   builder.count_elements(element_count(part.shape()));
   builder.emit(make_step([=, first = builder.use(block), other = builder.use(part),
                           size = size_of(part.dtype)](const Frame& frame) {
@@ -112,9 +112,8 @@ void emit_copy_unless_same(Builder& builder, const Place& from, const Place& to)
   if (from == to) return;
   if (!from.is_dense() || !to.is_dense() || builder.is_in_loop())
     return emit_copy(builder, from, to);
-  constexpr double kCopiedBytesPerCycle = 16;
   const std::int64_t bytes = to.spec().bytes();
-  const int parts = builder.parts_for(static_cast<double>(bytes) / kCopiedBytesPerCycle);
+  const int parts = builder.parts_for(static_cast<double>(bytes) / system::rates().copied_bytes());
   builder.emit(make_step([source = builder.use(from, 0), target = builder.use(to, 0), bytes,
                           parts](const Frame& frame) {
                  if (frame[source] == frame[target]) return;

@@ -9,12 +9,12 @@
 #include "graph/message.h"
 #include "graph/primitive.h"
 #include "runtime/thread_pool.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 
 Place emit_sort(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
                 const Sink* sink) {
-  constexpr double kElementsPerCycle = 6;
   const graph::Attributes& a = node.attributes;
   const std::int64_t length = inputs[0].shape()[a.axis], kept = node.spec.shape[a.axis];
   if (length > std::numeric_limits<std::int32_t>::max() || element_count(node.spec.shape) == 0)
@@ -37,7 +37,7 @@ Place emit_sort(Builder& builder, const graph::Node& node, const std::vector<Pla
 
   const double elements = graph::cost_of(node).elements;
   const auto parts = static_cast<int>(
-      std::min<std::int64_t>(rows, builder.parts_for(elements / kElementsPerCycle)));
+      std::min<std::int64_t>(rows, builder.parts_for(elements / system::rates().elements)));
   const std::int64_t room = (length / kOrderSlack + 2) * kOrderSlack, size = size_of(in.dtype);
   const std::int64_t scratch_bytes = 4 * room * std::max<std::int64_t>(size, 4);
   const Place scratch = builder.allocate({DType::UInt8, {parts, scratch_bytes}});

@@ -12,11 +12,11 @@
 #include "graph/message.h"
 #include "graph/primitive.h"
 #include "runtime/thread_pool.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 namespace {
 
-constexpr double kTermsPerCycle = 8;
 // A longer sum is taken in pieces, so that its operands stay in cache from one vector to the next.
 constexpr std::int64_t kTermsAtOnce = 64;
 constexpr std::int64_t kEnoughRows = 4;
@@ -226,7 +226,7 @@ Place emit_nest(Builder& builder, const graph::Node& node, const std::vector<Pla
 
   const std::int64_t terms = element_count(a.shape());
   builder.count_elements(terms);
-  const int wanted = builder.parts_for(static_cast<double>(terms) / kTermsPerCycle);
+  const int wanted = builder.parts_for(static_cast<double>(terms) / system::rates().cheap_elements);
   const std::optional<int> shared = nest.loop_to_share(wanted);
   const int parts = shared ? wanted : 1;
   auto step = make_step([=, index = shared.value_or(Nest::kRows), kernels = fold_kernels(out.dtype),

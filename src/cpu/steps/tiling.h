@@ -4,10 +4,11 @@
 #include <algorithm>
 
 #include "cpu/steps/chain_step.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 
-inline constexpr std::int64_t kCacheLine = 64;
+using system::kCacheLine;
 
 inline std::int64_t rounded_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 

@@ -8,11 +8,10 @@
 #include "graph/primitive.h"
 #include "graph/primitives/windows.h"
 #include "runtime/thread_pool.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 namespace {
-
-constexpr double kComparisonsPerCycle = 6;
 
 class MaximaStep final : public Step {
  public:
@@ -68,7 +67,7 @@ Place emit_window_maxima(Builder& builder, const graph::Node& node,
   Place out = dense_destination(builder, node.spec, sink);
   const auto terms = static_cast<std::int64_t>(graph::cost_of(node).elements);
   builder.count_elements(terms);
-  const int parts = builder.parts_for(static_cast<double>(terms) / kComparisonsPerCycle);
+  const int parts = builder.parts_for(static_cast<double>(terms) / system::rates().elements);
   builder.emit(std::make_unique<MaximaStep>(builder, node, keys, values, out, parts),
                graph::message(graph::primitive(node.op).name, " ", to_string(keys), ", ",
                               to_string(values), " -> ", to_string(out), threads_note(parts)));

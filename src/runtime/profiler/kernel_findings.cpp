@@ -9,16 +9,18 @@ using graph::message;
 void threads(Diagnosis& d) {
   // A shorter program gains little from more threads.
   constexpr double kLongRun = 1e-4;
+  constexpr const char* kAdvice =
+      "Unset STEPPE_THREADS and OMP_NUM_THREADS, or leave out the call to set_threads.";
   const Machine& machine = d.report.machine;
-  if (machine.threads < machine.usable_cpus) {
+  if (machine.threads < machine.usable_cores) {
     const double shareable = seconds_where(d.report.functions, [](const Function& f) {
       return f.is_repeated || f.seconds > kLongRun * static_cast<double>(f.runs);
     });
     d.add(0.15,
-          {"threads", shareable * (1 - static_cast<double>(machine.threads) / machine.usable_cpus),
+          {"threads", shareable * (1 - static_cast<double>(machine.threads) / machine.usable_cores),
            message("Only ", machine.threads, machine.threads == 1 ? " thread runs" : " threads run",
-                   ", though the process may use ", machine.usable_cpus, " CPUs."),
-           "Unset STEPPE_THREADS, or leave out the call to set_threads."});
+                   ", though the process may use ", machine.usable_cores, " CPUs."),
+           kAdvice});
   }
   // The wait is that of the whole run, so its share of the working time is taken.
   const double waited = machine.waited_seconds * d.working / d.report.seconds;
@@ -26,7 +28,7 @@ void threads(Diagnosis& d) {
     d.add(0.15, {"threads", waited,
                  message(machine.threads, " threads wait for each other on ", machine.usable_cpus,
                          machine.usable_cpus == 1 ? " CPU." : " CPUs."),
-                 "Unset STEPPE_THREADS, or leave out the call to set_threads."});
+                 kAdvice});
   } else {
     d.add(0.25,
           {"load", waited,

@@ -1,7 +1,5 @@
 #include "runtime/profiler/limits.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstring>
@@ -11,6 +9,7 @@
 #include "runtime/profiler/hooks.h"
 #include "runtime/thread_pool.h"
 #include "steppe/config.h"
+#include "system/machine.h"
 
 namespace steppe::runtime::profiler {
 namespace {
@@ -47,7 +46,7 @@ double peak_rate(int threads, const std::string& isa, DType dtype) {
 void measure_memory(Machine& machine, int threads) {
   constexpr std::int64_t kLeast = std::int64_t{64} << 20;
   const std::int64_t bytes =
-      std::clamp<std::int64_t>(2 * sysconf(_SC_LEVEL3_CACHE_SIZE), kLeast, 4 * kLeast);
+      std::clamp<std::int64_t>(2 * system::machine().topology.shared.bytes, kLeast, 4 * kLeast);
   if (bytes > config::memory_limit() / 8) return;
   std::byte* const pages = graph::map_pages(bytes);
   const auto rate_of = [&](const auto& touch) {

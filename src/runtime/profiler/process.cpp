@@ -103,6 +103,7 @@ std::map<std::string, std::string> describe_setting() {
           {"cpu", model.empty() ? system.machine : model},
           {"cpus", message(sysconf(_SC_NPROCESSORS_ONLN))},
           {"usable_cpus", message(runtime::usable_cpus())},
+          {"usable_cores", message(runtime::usable_cores())},
           {"cpu_quota", quota ? message(*quota) : "none"},
           {"threads", message(config::threads())},
           {"isa", config::isa()},

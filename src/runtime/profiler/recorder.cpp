@@ -103,6 +103,7 @@ Report Recorder::report(double time) {
   if (has_setting()) {
     machine.threads = std::stoi(setting_.at("threads"));
     machine.usable_cpus = std::stoi(setting_.at("usable_cpus"));
+    machine.usable_cores = std::stoi(setting_.at("usable_cores"));
   }
   machine.core_speeds = core_speeds_.values();
   const CpuSeconds cpu = cpu_seconds(owner_number_);

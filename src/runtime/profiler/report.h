@@ -138,6 +138,7 @@ struct Event {
 struct Machine {
   int threads = 0;
   int usable_cpus = 0;
+  int usable_cores = 0;
   std::map<std::string, double> peak_flops;
   // The best instruction set's rate over that of the one in use.
   double best_isa_gain = 1;

@@ -1,0 +1,55 @@
+// The rates of each instruction set. `python bench/scaling.py --rates` measures a row.
+#include <string>
+
+#include "steppe/error.h"
+#include "system/machine.h"
+
+namespace steppe::system {
+namespace {
+
+// Measured on Zen 3, and rounded. `node_bytes` is from vendors' figures in every row: three
+// quarters of the peak of eight channels of DDR4-3200, at 3.2 GHz.
+constexpr Rates kAvx2 = {.lanes = 8,
+                         .flops = 30,
+                         .cheap_elements = 10,
+                         .elements = 5,
+                         .first_bytes = 61,
+                         .second_bytes = 38,
+                         .shared_bytes = 32,
+                         .memory_bytes = 7.3,
+                         .node_bytes = 48,
+                         .kernel_start = 60,
+                         .barrier = 1500};
+
+// What does not depend on the vectors is taken to be as above.
+constexpr Rates with_vectors(int lanes, double flops, double cheap_elements, double elements,
+                             double first_bytes) {
+  Rates rates = kAvx2;
+  rates.lanes = lanes;
+  rates.flops = flops;
+  rates.cheap_elements = cheap_elements;
+  rates.elements = elements;
+  rates.first_bytes = first_bytes;
+  return rates;
+}
+
+// Not measured. The FLOPs are three quarters of the vendors' peak, and the elements are the figures
+// that plans were tuned with on Ice Lake and Zen 5.
+constexpr Rates kAvx512 = with_vectors(16, 48, 8, 6, 64);
+// Not measured: three quarters of the peak of four pipes, as in Neoverse V1 and Apple's cores.
+constexpr Rates kNeon = with_vectors(4, 24, 5, 3, 48);
+// Measured on Zen 3.
+constexpr Rates kBaseline = with_vectors(4, 10, 4, 1.6, 34);
+
+}  // namespace
+
+const Rates& rates_of(std::string_view instruction_set) {
+  if (instruction_set == "avx512" || instruction_set == "avx512bf16") return kAvx512;
+  if (instruction_set == "avx2") return kAvx2;
+  if (instruction_set == "neon") return kNeon;
+  if (instruction_set == "baseline") return kBaseline;
+  throw ValueError("there are no rates for the instruction set \"" + std::string(instruction_set) +
+                   "\"");
+}
+
+}  // namespace steppe::system
