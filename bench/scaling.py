@@ -1,10 +1,16 @@
-"""How a training step grows at ten times each workload's rows or length.
+"""How a training step's cost changes with its size, and with the number of cores.
 
-    python bench/scaling.py [workload ...]
+    python bench/scaling.py [WORKLOAD...]
 
-It compares the engine's counts of work, the planned peak, and the CPU time and measured memory of a
-step, each size in its own process. `albert` has two layers here. The exit status is 1 if FLOPs or
-memory grow over elevenfold, or other work or time over fifteenfold; attention's work is exempt.
+takes ten times each workload's rows or length. It compares the engine's counts of work, the planned
+peak, and the CPU time and measured memory of a step, each size in its own process. `albert` has two
+layers here. The exit status is 1 if FLOPs or memory grow over elevenfold, or other work or time
+over fifteenfold; attention's work is exempt.
+
+    python bench/scaling.py lstm lstm,units=512,batch=32 7 --cores 1 2 8 16 64
+
+times workloads and seeds of the survey on the cores that this machine has, and simulates them on
+all those counts. The exit status is 1 if more cores make one slower. See docs/cores.md.
 """
 
 import argparse
@@ -12,11 +18,16 @@ import multiprocessing
 import os
 import sys
 import time
+from pathlib import Path
 
 os.environ["KERAS_BACKEND"] = "steppe"
 
 import keras
 import keras_workloads as workloads
+from cores import calibration, rates
+from cores.cases import cases_named
+from cores.machines import MACHINES
+from cores.table import Table
 from memory import PeakGrowth
 
 import steppe
@@ -65,10 +76,8 @@ def measure(name, options):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(workloads.WORKLOADS))
-    chosen, is_linear = parser.parse_args().workloads, True
+def grows_linearly(chosen):
+    is_linear = True
     for name, fixed, option, value in (case for case in CASES if case[0] in chosen):
         with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
             usual, tenfold = (
@@ -79,7 +88,37 @@ def main():
         is_linear &= all(ratios[key] <= LIMITS[key] for key in LIMITS.keys() - exempt)
         figures = "  ".join(f"{key} {usual[key]:.3g} x{ratios[key]:.1f}" for key in LIMITS)
         print(f"{name:9}{option:7}{figures}", flush=True)
-    return int(not is_linear)
+    return is_linear
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    add = parser.add_argument
+    add("names", nargs="*", default=list(workloads.WORKLOADS), metavar="WORKLOAD_OR_SEED")
+    add("--cores", nargs="+", type=int, metavar="COUNT")
+    add("--machine", choices=MACHINES, help="simulate only, on this kind of machine")
+    add("--explain", type=int, default=0, metavar="STEPS", help="show the costliest, as simulated")
+    add("--record", type=Path, metavar="FILE", help="add the real timings and their plans to it")
+    add("--fit", type=Path, metavar="FILE", help="fit the simulator's factors to such a record")
+    add("--check", type=Path, metavar="FILE", help="give the simulator's errors on such a record")
+    add("--rates", action="store_true", help="measure the rates of the instruction set in use")
+    args = parser.parse_args()
+    if args.rates:
+        print(", ".join(f"{name} {rate:.4g}" for name, rate in rates.measure().items()))
+        return 0
+    if args.fit:
+        calibration.fit(calibration.read_timings(args.fit))
+    if args.fit or args.check:
+        return int(not calibration.check(calibration.read_timings(args.check or args.fit)))
+    if not args.cores:
+        return int(not grows_linearly(args.names))
+    if min(args.cores) < 1:
+        parser.error("--cores takes positive counts")
+    table = Table(args.machine, args.record, args.explain)
+    verdicts = [table.add(case, sorted(args.cores)) for case in cases_named(args.names)]
+    return int(not all(verdicts))
 
 
 if __name__ == "__main__":

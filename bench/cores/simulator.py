@@ -1,0 +1,202 @@
+"""Follows a lowered program along its slowest path on a described machine. See docs/cores.md."""
+
+import heapq
+import json
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from cores.caches import Caches, Cut, Sources
+from cores.kernels import work_of
+from cores.program import Program, Step
+from steppe._engine import rehearsal
+
+FACTORS_FILE = Path(__file__).with_name("factors.json")
+# What each kind of cycles is multiplied by, where the fit has not left it at 1.
+FACTORS = json.loads(FACTORS_FILE.read_text())
+# These follow from the machine's rates alone.
+UNFITTED = {"bandwidth"}
+# A product fetches while it multiplies, so it waits for about this share of the time.
+EXPOSED_IN_PRODUCTS = 0.4
+# Threads claim a step's work in tiles of about this many cycles, up to a few each.
+CYCLES_A_TILE, MOST_TILES_A_THREAD = 16_000, 4
+
+
+@dataclass
+class Outcome:
+    # Before the factors, by step and kind.
+    cycles: Counter[tuple[Step | None, str]] = field(default_factory=Counter)
+    # On the slowest path: those outside all row blocks, and those of one team inside them.
+    barriers: float = 0
+    team_barriers: float = 0
+
+    def by(self, key: Callable[[Step | None, str], object], factors: dict = FACTORS) -> Counter:
+        totals = Counter()
+        for (step, kind), cycles in self.cycles.items():
+            totals[key(step, kind)] += cycles * factors.get(kind, 1)
+        return totals
+
+    def total(self, factors: dict = FACTORS) -> float:
+        return self.by(lambda *_: None, factors)[None]
+
+
+@dataclass(frozen=True)
+class Scope:
+    # Those of the team that runs it.
+    speeds: tuple[float, ...]
+    runs: float
+    depth: int = 0
+    # How many teams do the same side by side, and the buffers that each has for itself.
+    teams: int = 1
+    own: frozenset[int] = frozenset()
+
+
+def rounds_of(tiles: int, speeds: list[float] | tuple[float, ...]) -> float:
+    """When the last of equal tiles ends, if whoever is free claims the next."""
+    if min(speeds) == max(speeds):
+        return math.ceil(tiles / len(speeds)) / speeds[0]
+    free = [(0.0, -speed) for speed in speeds]
+    heapq.heapify(free)
+    for _ in range(tiles):
+        time, speed = free[0]
+        heapq.heapreplace(free, (time - 1 / speed, speed))
+    return max(free)[0]
+
+
+class Simulation:
+    def __init__(self, program: Program, machine: rehearsal.Machine, threads: int, peak: int):
+        self.program, self.machine, self.rates = program, machine, machine.rates
+        self.caches = Caches(machine, threads, peak)
+        self.outcome = Outcome()
+        self.works = {}
+
+    def charge(self, step: Step, kind: str, cycles: float) -> None:
+        self.outcome.cycles[step, kind] += cycles
+
+    def meet(self, step: Step, threads: int, scope: Scope) -> None:
+        if threads == 1:
+            return
+        self.charge(step, "barriers", scope.runs * self.machine.barrier_cycles(threads))
+        if scope.teams == 1:
+            self.outcome.barriers += scope.runs
+        else:
+            self.outcome.team_barriers += scope.runs
+
+    def run(self, steps: list[Step], scope: Scope) -> None:
+        for step in steps:
+            if not step.bodies:
+                self.run_kernel(step, scope)
+            elif step.kernel == "row":
+                self.run_row_blocks(step, scope)
+            elif step.kernel == "cond":
+                self.run(max((body.steps for body in step.bodies), key=len), scope)
+            else:
+                (length,) = step.numbers(r"over (\d+) steps", 1)
+                self.repeat(step, step.bodies[0].steps, length, scope, 1)
+
+    def run_kernel(self, step: Step, scope: Scope) -> None:
+        if step not in self.works:
+            self.works[step] = work_of(step, self.rates)
+        work, threads, rates = self.works[step], step.threads, self.rates
+        busy, sources = threads * scope.teams, Sources()
+        read = {use.bytes for use in step.uses if not use.is_written}
+        for use, size, cut in work.uses:
+            # A variable is updated where it lies.
+            if use.buffer in self.program.results and step.kernel == "map" and use.bytes in read:
+                continue
+            if use.buffer not in scope.own and use.buffer not in self.program.windows:
+                cut = replace(cut, copies=cut.copies * scope.teams)
+            self.caches.touch(use.buffer, size, cut, use.is_written, busy, sources)
+        if scope.runs == 0:
+            return
+
+        speeds = scope.speeds[:threads]
+        finer = 1
+        if work.tiles == threads and step.kernel != "product":
+            finer = min(max(int(sum(work.cycles.values()) / CYCLES_A_TILE), 1), MOST_TILES_A_THREAD)
+        rounds = rounds_of(work.tiles * finer, speeds) / finer
+        cycles = {kind: rounds * each for kind, each in work.cycles.items()}
+        waits = {
+            "second cache": sources.second / rates.second_bytes / 2,
+            "shared cache": sources.shared / rates.shared_bytes,
+            "other cores": sources.other_cores / rates.far_bytes,
+            "memory": sources.memory / rates.memory_bytes,
+        }
+        if step.kernel == "product":
+            waits = {f"{kind} in products": EXPOSED_IN_PRODUCTS * c for kind, c in waits.items()}
+        cycles |= waits
+        least = sources.all_memory / self.machine.memory_bytes_a_cycle(busy)
+        taken = sum(each * FACTORS.get(kind, 1) for kind, each in cycles.items())
+        cycles["bandwidth"] = max(least - taken, 0) * (busy > 1)
+        for kind, each in cycles.items():
+            self.charge(step, kind, scope.runs * each / work.period)
+        self.charge(step, "kernels' starts", scope.runs * rates.kernel_start)
+        self.meet(step, threads, replace(scope, runs=scope.runs / work.period))
+
+    def run_row_blocks(self, step: Step, scope: Scope) -> None:
+        rows, blocks = step.numbers(r"(\d+) rows in (\d+) blocks")
+        teams, size = step.numbers(r" on (\d+) teams of (\d+) threads", step.threads, 1)
+        members = [scope.speeds[team * size : (team + 1) * size] for team in range(teams)]
+        # The first team, which is the fastest, is the one that is followed.
+        rounds = rounds_of(blocks, [sum(each) / sum(members[0]) for each in members])
+        inner = replace(
+            scope, speeds=members[0], teams=scope.teams * teams, own=frozenset(step.written)
+        )
+        # Some blocks have one row more. The busiest team has at least its share of those.
+        larger = min(math.ceil(rows % blocks * rounds / blocks), rounds)
+        self.repeat(step, step.bodies[0].steps, rounds - larger, inner, teams)
+        self.repeat(step, step.bodies[-1].steps, larger, inner, teams)
+        self.meet(step, teams * size, scope)
+
+        copies, each = step.numbers(r"adding (\d+) copies of (\d+) bytes", 1, 0)
+        if copies > 1:
+            threads = len(scope.speeds)
+            cleared = each * math.ceil(copies / teams) / size / self.rates.second_bytes
+            moved = each * copies
+            added = max(
+                moved / threads / self.rates.far_bytes,
+                (moved > threads * self.machine.shared.bytes / self.machine.shared.cores)
+                * (moved / self.machine.memory_bytes_a_cycle(threads)),
+            )
+            self.charge(step, "adding shares", scope.runs * (cleared + added))
+            self.meet(step, threads, scope)
+
+    def repeat(self, loop: Step, steps: list[Step], count: float, scope: Scope, teams: int) -> None:
+        """Follows the first iteration, and a second one that stands for all the rest."""
+        if count <= 0:
+            return
+        caches, depth = self.caches, scope.depth + 1
+        windows = {}
+        for buffer in loop.used:
+            while window := self.program.windows.get(buffer):
+                if window.depth == depth:
+                    windows[buffer] = window.whole
+                buffer = window.whole
+        streamed, pieces = 0.0, {}
+        for runs in (min(count, 1), count - 1):
+            if runs <= 0 or (pieces and scope.runs == 0):
+                break
+            caches.origins |= {part: (whole, teams, streamed) for part, whole in windows.items()}
+            self.run(steps, replace(scope, runs=scope.runs * runs, depth=depth))
+            pieces = {part: piece for part in windows if (piece := caches.forget(part))}
+            streamed = count / 2 * sum(size for size, _ in pieces.values())
+        self.charge(loop, "loops", scope.runs * count * (20 + 5 * len(windows)))
+        for part, (size, cut) in pieces.items():
+            whole = replace(cut, parts=cut.parts * teams)
+            caches.hold(windows[part], size * count, whole, scope.teams * len(scope.speeds))
+
+
+def simulate(
+    dump: str, machine: rehearsal.Machine, threads: int, peak: int, copied: int = 0
+) -> Outcome:
+    """One run in a steady series. The caller has just written `copied` bytes of its inputs."""
+    program = Program(dump)
+    simulation = Simulation(program, machine, threads, peak)
+    speeds = tuple(machine.speeds[:threads])
+    simulation.run(program.steps, Scope(speeds, runs=0))
+    if copied:
+        simulation.caches.hold(0, copied, Cut(), 1)
+    simulation.run(program.steps, Scope(speeds, runs=1))
+    return simulation.outcome
