@@ -38,27 +38,32 @@ Teams Builder::teams_for(const graph::Node& row_blocks) const {
   return compile::teams_of(row_blocks.attributes, crews_.back().teams.size);
 }
 
-void Builder::enter_blocks(Teams teams, std::int64_t rounds) {
+void Builder::enter_blocks(Teams teams, int strands, std::int64_t rounds) {
   enter({ScopeKind::RowBlocks, rounds});
   const Crew outer = crews_.back();
-  crews_.push_back(
-      {depth(), teams, teams.count > 1 ? new_slot() : outer.slot, outer.copies * teams.count});
+  const auto slot_for = [&](int count) { return count > 1 ? new_slot() : outer.slot; };
+  crews_.push_back({depth(), teams, slot_for(teams.count), outer.copies * teams.count, strands,
+                    slot_for(strands)});
 }
 
-TeamMemory Builder::leave_blocks() {
+BlockMemory Builder::leave_blocks() {
   const Crew crew = crews_.back();
   crews_.pop_back();
   leave();
-  TeamMemory memory{crew.slot};
-  if (crew.teams.count == 1) return memory;
+  return {lay_out(crew.slot, crew.teams.count), lay_out(crew.strand_slot, crew.strands)};
+}
+
+TeamMemory Builder::lay_out(int slot, int count) {
+  TeamMemory memory{slot};
+  if (count == 1) return memory;
   // Processors fetch cache lines in pairs, which two teams should not share.
   constexpr std::int64_t kGap = 64;
-  const TensorSpec all{DType::UInt8, {assign_offsets(crew.slot)[0] + kGap}};
-  for (int team = 0; team < crew.teams.count; ++team) {
+  const TensorSpec all{DType::UInt8, {assign_offsets(slot)[0] + kGap}};
+  for (int team = 0; team < count; ++team) {
     // Profiles list the tensors inside it, and not the whole.
     const Place own = allocate_in(crews_.back().slot, depth(), all, /*copies=*/0);
     memory.starts.push_back(use(own, 0));
-    if (kFencesBuffers) plan_.inner_slots[own.buffer] = crew.slot;
+    if (kFencesBuffers) plan_.inner_slots[own.buffer] = slot;
   }
   return memory;
 }
@@ -68,7 +73,10 @@ Place Builder::allocate_at(int depth, const TensorSpec& spec) {
 }
 
 Place Builder::allocate_for_loop(const TensorSpec& spec) {
-  return allocate_in(crews_.back().slot, depth() - 1, spec, crews_.back().copies);
+  const Crew& crew = crews_.back();
+  if (crew.depth < depth()) return allocate_in(crew.slot, depth() - 1, spec, crew.copies);
+  return allocate_in(crew.strand_slot, depth() - 1, spec,
+                     crew.copies / crew.teams.count * crew.strands);
 }
 
 Place Builder::constant(DType dtype, std::uint64_t bits) {

@@ -39,16 +39,22 @@ struct Plan : lowering::Outline {
   std::int64_t scratch_bytes = 0;
 };
 
-// Where the teams of row blocks keep the values of their blocks.
+// Where the teams or strands of row blocks keep their values.
 struct TeamMemory {
   int slot = kSharedSlot;
-  // One for each team. A single team has none, and uses the memory of the scope around it.
+  // One for each. A single one has none, and uses the memory of the scope around it.
   std::vector<Operand> starts;
 
   // `frame` is that of the team's first thread.
   void enter(const Frame& frame, int team) const {
     if (!starts.empty()) frame.slot(slot).address = frame[starts[team]];
   }
+};
+
+struct BlockMemory {
+  TeamMemory teams;
+  // What lasts from one block to the next.
+  TeamMemory strands;
 };
 
 class Builder final : public lowering::Builder {
@@ -61,15 +67,16 @@ class Builder final : public lowering::Builder {
 
   // For a RowBlocks in the innermost scope.
   Teams teams_for(const graph::Node& row_blocks) const;
-  // In place of `enter` and `leave`. A team runs at most `rounds` blocks.
-  void enter_blocks(Teams teams, std::int64_t rounds);
-  TeamMemory leave_blocks();
+  // In place of `enter` and `leave`. A strand has at most `rounds` blocks.
+  void enter_blocks(Teams teams, int strands, std::int64_t rounds);
+  BlockMemory leave_blocks();
 
   // Inside row blocks, each team has one of its own.
   Place allocate_at(int depth, const TensorSpec& spec) override;
-  // Keeps its contents through the innermost loop, in which each team may have one of its own.
+  // Keeps its contents through the innermost loop, in which each strand may have one of its own.
   Place allocate_for_loop(const TensorSpec& spec);
   Place constant(DType dtype, std::uint64_t bits) override;
+  int slot_count() const { return plan_.slot_count; }
   int new_slot() { return plan_.slot_count++; }
   // A Scope's counter: the slot that counts the iterations, and one for how many there will be.
   int new_counter() { return (plan_.slot_count += 2) - 2; }
@@ -111,9 +118,12 @@ class Builder final : public lowering::Builder {
     int slot;
     // Of each buffer, with those of the teams around it.
     int copies;
+    int strands = 1;
+    int strand_slot = kSharedSlot;
   };
 
   const Crew& crew_at(int depth) const;
+  TeamMemory lay_out(int slot, int count);
   bool stays_cached(int buffer, std::int64_t bytes) const;
 
   Plan plan_;

@@ -39,7 +39,7 @@ void emit_scan(Builder& builder, lowering::Control& control) {
                  for (std::int64_t count = 0, next_check = period;
                       count < total && !loop.stops(given); ++count) {
                    if (count == next_check) {
-                     if (!frame.keep_going()) return;
+                     frame.check();
                      next_check += period;
                    }
                    frame.slot(counter).count = count;

@@ -11,8 +11,8 @@ namespace steppe::cpu {
 void emit_scan(Builder& builder, lowering::Control& control);
 void emit_cond(Builder& builder, lowering::Control& control);
 void emit_row_blocks(Builder& builder, lowering::Control& control);
-// The most blocks that one team runs.
-std::int64_t blocks_of_a_part(const Builder& builder, const graph::Node& row_blocks);
+// The most blocks that add into one copy of a sum.
+std::int64_t blocks_of_a_strand(const Builder& builder, const graph::Node& row_blocks);
 
 // A loop asks whether to go on about this often, since asking reads the clock.
 inline constexpr double kCyclesBetweenChecks = 200'000;

@@ -116,6 +116,7 @@ class CpuExecutable final : public runtime::Executable {
     for (const std::byte* parameter : parameters) frame.slot(slot++).address = writable(parameter);
     for (std::byte* result : results) frame.slot(slot++).address = result;
 
+    const runtime::PoolShare share;
     const Steps& steps = plan_.steps;
     std::size_t i = 0;
     try {
@@ -127,6 +128,7 @@ class CpuExecutable final : public runtime::Executable {
       for (auto undo = plan_.undos.rbegin(); undo != plan_.undos.rend(); ++undo) {
         if (undo->first <= steps[i]->number) frame.run(undo->second);
       }
+      if (run.interruption) std::rethrow_exception(run.interruption);
       throw;
     }
   }

@@ -155,7 +155,7 @@ class CpuWalk final : public lowering::Walk {
     if (node.op == Op::RowBlocks && a.blocks.split.results[index] < 0) {
       return sink.place.layout.is_c_order() &&
              !(sink.accumulates() &&
-               LongSum::is_one(node, index, blocks_of_a_part(builder_, node)));
+               LongSum::is_one(node, index, blocks_of_a_strand(builder_, node)));
     }
     const bool is_sum =
         (node.op == Op::Scan || node.op == Op::While) && index >= a.scan.first_sum();

@@ -1,35 +1,84 @@
 // The step that runs a region block by block, on all threads.
 #include <algorithm>
-#include <cstring>
+#include <mutex>
 
+#include "compile/rows/regions.h"
 #include "cpu/control.h"
 #include "cpu/cursors.h"
 #include "cpu/long_sum.h"
-#include "cpu/loops.h"
+#include "cpu/shares.h"
 #include "graph/message.h"
+#include "graph/traverse.h"
+#include "runtime/pool/strands.h"
+#include "runtime/rehearsal.h"
 #include "runtime/thread_pool.h"
 
 namespace steppe::cpu {
 namespace {
 
 using graph::message;
-using graph::Op;
+using runtime::Range;
+using runtime::Strands;
 
-// Each team takes a run of blocks and keeps its own share of every sum. The shares are then
-// added in the teams' order, so that the result does not depend on timing.
+// Each team has a strand. Spare ones even out the teams' speeds, but take a further copy of every
+// sum, and move rows away from the core that has them in its cache.
+int strands_for(const graph::Node& node, Teams teams) {
+  constexpr std::int64_t kLeastBlocksATeam = 3;
+  constexpr double kLeastCyclesAThread = 500'000;
+  constexpr double kMostSpareBytes = 8 << 20;
+  // To clear a copy, move it and add it takes about 0.2 cycles a byte, which is then 0.5%.
+  constexpr double kLeastCyclesASpareByte = 40;
+  const graph::BlockLayout& layout = node.attributes.blocks;
+  if (teams.count == 1 || layout.blocks < kLeastBlocksATeam * teams.count) return teams.count;
+  const int spare = std::max(1, teams.count / 4);
+  // A rehearsal's tiny machine takes every path.
+  if (runtime::rehearsal() && runtime::rehearsal()->cycles_per_part > 0) return teams.count + spare;
+  double cycles = 0, bytes = 0;
+  for (const Tensor& inner : graph::sorted_nodes(node.attributes.bodies[0]->results))
+    cycles += compile::cycles_of(inner) * static_cast<double>(layout.blocks);
+  for (std::size_t i = 0; i < node.results.size(); ++i) {
+    if (layout.split.results[i] < 0) bytes += static_cast<double>(spare * node.results[i].bytes());
+  }
+  const bool pays = cycles >= kLeastCyclesAThread * teams.threads() && bytes <= kMostSpareBytes &&
+                    cycles >= kLeastCyclesASpareByte * bytes;
+  return teams.count + (pays ? spare : 0);
+}
+
+// Keeps the error of the earliest strand, which is the one that a single thread would meet.
+class EarliestFailure {
+ public:
+  bool precedes(int strand) const { return strand_ < strand; }
+  // In a handler.
+  void note(int strand) {
+    const std::lock_guard lock(mutex_);
+    if (precedes(strand)) return;
+    strand_ = strand;
+    error_ = std::current_exception();
+  }
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::atomic<int> strand_ = std::numeric_limits<int>::max();
+  std::exception_ptr error_;
+};
+
+// Teams of threads work through strands of blocks. Each strand has a share of every sum.
 class RowBlocksStep final : public Step {
  public:
   // It adds its bodies to `blocks`.
   RowBlocksStep(Builder& builder, lowering::Control& control, std::vector<Block>& blocks)
       : layout_(control.node.attributes.blocks),
         teams_(builder.teams_for(control.node)),
-        parts_(teams_.count),
+        strands_(strands_for(control.node, teams_)),
+        outer_slots_(builder.slot_count()),
         cursors_(layout_.rows, layout_.rows / layout_.blocks) {
-    const std::int64_t rounds = blocks_of_a_part(builder, control.node);
-    builder.enter_blocks(teams_, rounds);
+    const std::int64_t rounds = (layout_.blocks - 1) / strands_ + 1;
+    builder.enter_blocks(teams_, strands_, rounds);
     Sinks& sinks = control.sinks;
     for (Place& parameter : control.parameters) cursors_.follow(builder, parameter);
-    std::int64_t sum_bytes = 0;
     for (std::size_t i = 0; i < sinks.size(); ++i) {
       Place& place = sinks[i].place;
       cursors_.follow(builder, place);
@@ -37,8 +86,8 @@ class RowBlocksStep final : public Step {
       place = add_sum(builder, control.results[i]);
       if (LongSum::is_one(control.node, i, rounds))
         long_sums_.emplace_back(builder, control.node, i, place);
-      sum_bytes += place.spec().bytes();
     }
+    clearing_threads_ = Shares::threads_for(builder, builder.depth(), sum_bytes_);
 
     for (const auto& body : control.node.attributes.bodies) {
       control.fit_to(*body);
@@ -50,122 +99,127 @@ class RowBlocksStep final : public Step {
       bodies_.push_back(builder.take_steps(block));
     }
     memory_ = builder.leave_blocks();
-    sum_parts_ = builder.parts_for(static_cast<double>(sum_bytes * parts_) / 16);
+    if (strands_ == 1) return;
+    progress_ = builder.use(builder.allocate({DType::UInt8, {Strands::bytes_for(strands_)}}), 0);
+    adding_threads_ = Shares::threads_for(builder, builder.depth(), sum_bytes_ * strands_);
+  }
+
+  std::string note() const {
+    if (strands_ == 1 || sums_.empty()) return teams_note(teams_);
+    return message(", adding ", strands_, " copies of ", sum_bytes_, " bytes", teams_note(teams_));
   }
 
   void run(const Frame& frame) const override {
-    if (parts_ > 1 && runtime::is_held_to_one_core()) {
-      // One after another, the parts give the same bits in one thread's memory.
-      memory_.enter(frame, 0);
-      for (int part = 0; part < parts_; ++part) run_blocks(frame, part);
-    } else {
-      run_side_by_side(frame);
-    }
-    if (!sums_.empty() && parts_ > 1)
-      runtime::parallel(sum_parts_, [&](int part) { add_shares(frame, part); });
+    if (strands_ == 1) return run_alone(frame);
+    const Strands strands(layout_.blocks, strands_, frame[progress_]);
+    EarliestFailure failure;
+    runtime::parallel_in_teams(teams_.count, teams_.size, [&](int team) {
+      const Frame own = frame.fork(team * teams_.size, outer_slots_);
+      memory_.teams.enter(own, team);
+      lead(own, strands, team, failure);
+    });
+    failure.rethrow();
+    if (sums_.empty()) return;
+    runtime::parallel(adding_threads_, [&](int part) {
+      for (const Sum& sum : sums_) sum.shares.add_up(frame, part, adding_threads_);
+    });
   }
 
  private:
-  void run_side_by_side(const Frame& frame) const {
-    // Forked here, since the calling thread's own slots change once it starts.
-    for (int part = 1; part < parts_; ++part) frame.fork(part * teams_.size);
-    const auto lead = [&](int part) {
-      try {
-        const Frame own = frame.of_part(part * teams_.size);
-        memory_.enter(own, part);
-        run_blocks(own, part);
-      } catch (...) {
-        if (part == 0) frame.abandon();
-        throw;
-      }
-    };
-    runtime::parallel_in_teams(parts_, teams_.size, std::cref(lead));
-  }
-
-  // The first part's share is the total itself.
   struct Sum {
+    // It holds the address of the running strand's share.
     int slot;
-    Operand total;
-    Operand other_shares;
-    std::int64_t share_stride;
-    std::int64_t elements;
-    std::int64_t size;
+    Shares shares;
     // Whether the total already holds terms from elsewhere.
     bool continues;
-    graph::TileLoop add;
-
-    std::byte* share(const Frame& frame, int part) const {
-      return part == 0 ? frame[total] : frame[other_shares] + (part - 1) * share_stride * size;
-    }
   };
 
-  // Gives the place of a thread's share.
+  // Gives the place of a strand's share.
   Place add_sum(Builder& builder, const Sink& result) {
     const Place& total = result.place;
-    const std::int64_t elements = element_count(total.shape()), stride = (elements + 63) / 64 * 64;
-    const Place shares =
-        builder.allocate_at(builder.depth() - 1, {total.dtype, {parts_ - 1, stride}});
-    sums_.push_back({builder.new_slot(), builder.use(total, 0), builder.use(shares, 0), stride,
-                     elements, size_of(total.dtype), result.accumulates(),
-                     elementwise_loop(Op::Add, total.dtype)});
+    sums_.push_back({builder.new_slot(),
+                     {builder, total, strands_, builder.depth() - 1},
+                     result.accumulates()});
+    sum_bytes_ += total.spec().bytes();
     return builder.at_slot(sums_.back().slot, total.dtype, total.layout);
   }
 
-  // A block has at most one row more than another, and each size has a body of its own.
-  std::int64_t extra_rows_in(runtime::Range blocks) const {
-    return layout_.first_row(blocks.end) - layout_.first_row(blocks.begin) -
-           layout_.rows / layout_.blocks * blocks.size();
-  }
-
-  void start_counters(const Frame& frame, runtime::Range blocks) const {
-    const std::int64_t larger = extra_rows_in(blocks);
-    for (std::size_t body = 0; body < counters_.size(); ++body) {
-      frame.slot(counters_[body]).count = -1;
-      frame.slot(counters_[body] + 1).count = body == 0 ? blocks.size() - larger : larger;
-    }
-  }
-
-  void run_blocks(const Frame& frame, int part) const {
-    for (const Sum& sum : sums_) {
-      std::byte* const share = frame.slot(sum.slot).address = sum.share(frame, part);
-      if (part > 0 || !sum.continues) std::memset(share, 0, sum.elements * sum.size);
-    }
-    for (const LongSum& sum : long_sums_) sum.start(frame);
-    const runtime::Range blocks = runtime::share_of(layout_.blocks, part, parts_);
-    start_counters(frame, blocks);
+  void run_alone(const Frame& frame) const {
+    const Range all{0, layout_.blocks};
     Cursors::Walk walk(cursors_, frame);
-    for (std::int64_t block = blocks.begin; block < blocks.end && frame.keep_going(); ++block) {
-      walk.move_to(layout_.first_row(block));
-      if (block + 1 < blocks.end) walk.look_ahead_to(layout_.first_row(block + 1));
-      const std::int64_t extra_rows = extra_rows_in({block, block + 1});
-      ++frame.slot(counters_[extra_rows]).count;
-      for (const auto& step : bodies_[extra_rows]) {
-        if (has_long_steps_ && !frame.keep_going()) return;
-        frame.run(*step);
-      }
-      for (const LongSum& sum : long_sums_) sum.after(block - blocks.begin + 1, frame);
-    }
-    for (const LongSum& sum : long_sums_) sum.finish(frame);
+    take_up(frame, 0, all, 0);
+    for (std::int64_t block = 0; block < all.end; ++block) run_block(frame, walk, all, block);
   }
 
-  void add_shares(const Frame& frame, int part) const {
-    for (const Sum& sum : sums_) {
-      const runtime::Range range = runtime::share_of(sum.elements, part, sum_parts_, 64);
-      const std::int64_t offset = range.begin * sum.size;
-      std::byte* const total = frame[sum.total] + offset;
-      for (int other = 1; other < parts_; ++other) {
-        sum.add({.columns = range.size(),
-                 .out = total,
-                 .in = {{total}, {sum.share(frame, other) + offset}}});
+  void lead(const Frame& frame, const Strands& strands, int first, EarliestFailure& failure) const {
+    Cursors::Walk walk(cursors_, frame);
+    for (Strands::Runner runner(strands, first); runner.advance();) {
+      const int strand = runner.strand();
+      if (failure.precedes(strand)) {
+        runner.give_up();
+        continue;
       }
+      try {
+        const Range blocks = strands.blocks_of(strand);
+        if (runner.has_switched()) take_up(frame, strand, blocks, runner.block());
+        run_block(frame, walk, blocks, runner.block());
+      } catch (...) {
+        failure.note(strand);
+        runner.give_up();
+      }
+    }
+  }
+
+  // A block has at most one row more than another, and each size has a body of its own.
+  std::int64_t blocks_for_body(std::size_t body, Range blocks) const {
+    const std::int64_t larger = layout_.first_row(blocks.end) - layout_.first_row(blocks.begin) -
+                                layout_.rows / layout_.blocks * blocks.size();
+    return body == 0 ? blocks.size() - larger : larger;
+  }
+
+  // Points a team's slots at a strand that has come as far as block `next`.
+  void take_up(const Frame& frame, int strand, Range blocks, std::int64_t next) const {
+    memory_.strands.enter(frame, strand);
+    for (const Sum& sum : sums_) frame.slot(sum.slot).address = sum.shares.of(frame, strand);
+    for (std::size_t body = 0; body < counters_.size(); ++body) {
+      frame.slot(counters_[body]).count = blocks_for_body(body, {blocks.begin, next}) - 1;
+      frame.slot(counters_[body] + 1).count = blocks_for_body(body, blocks);
+    }
+    if (next > blocks.begin) return;
+    runtime::parallel(clearing_threads_, [&](int part) {
+      for (const Sum& sum : sums_) {
+        if (strand > 0 || !sum.continues) sum.shares.clear(frame, strand, part, clearing_threads_);
+      }
+    });
+    for (const LongSum& sum : long_sums_) sum.start(frame);
+  }
+
+  void run_block(const Frame& frame, Cursors::Walk& walk, Range blocks, std::int64_t block) const {
+    frame.check();
+    const bool is_last = block + 1 == blocks.end;
+    walk.move_to(layout_.first_row(block));
+    if (!is_last) walk.look_ahead_to(layout_.first_row(block + 1));
+    const std::int64_t body = blocks_for_body(1, {block, block + 1});
+    ++frame.slot(counters_[body]).count;
+    for (const auto& step : bodies_[body]) {
+      if (has_long_steps_) frame.check();
+      frame.run(*step);
+    }
+    for (const LongSum& sum : long_sums_) {
+      sum.after(block - blocks.begin + 1, frame);
+      if (is_last) sum.finish(frame);
     }
   }
 
   graph::BlockLayout layout_;
   Teams teams_;
-  int parts_;
-  TeamMemory memory_;
-  int sum_parts_ = 1;
+  int strands_;
+  // Those from this one on are the step's own.
+  int outer_slots_;
+  BlockMemory memory_;
+  Operand progress_;
+  std::int64_t sum_bytes_ = 0;
+  int clearing_threads_ = 1, adding_threads_ = 1;
   bool has_long_steps_ = false;
   Cursors cursors_;
   std::vector<Sum> sums_;
@@ -176,16 +230,18 @@ class RowBlocksStep final : public Step {
 
 }  // namespace
 
-std::int64_t blocks_of_a_part(const Builder& builder, const graph::Node& row_blocks) {
-  return (row_blocks.attributes.blocks.blocks - 1) / builder.teams_for(row_blocks).count + 1;
+std::int64_t blocks_of_a_strand(const Builder& builder, const graph::Node& row_blocks) {
+  const int strands = strands_for(row_blocks, builder.teams_for(row_blocks));
+  return (row_blocks.attributes.blocks.blocks - 1) / strands + 1;
 }
 
 void emit_row_blocks(Builder& builder, lowering::Control& control) {
   const graph::BlockLayout& layout = control.node.attributes.blocks;
   std::vector<Block> blocks;
   auto step = std::make_unique<RowBlocksStep>(builder, control, blocks);
-  builder.emit(std::move(step), message("row blocks: ", layout.rows, " rows in ", layout.blocks,
-                                        " blocks", teams_note(builder.teams_for(control.node))));
+  const std::string note = step->note();
+  builder.emit(std::move(step),
+               message("row blocks: ", layout.rows, " rows in ", layout.blocks, " blocks", note));
   const std::int64_t rows = layout.rows / layout.blocks, larger = layout.rows % layout.blocks;
   for (int i = 0; i < blocks.size(); ++i) {
     builder.add_body(message("for ", rows + i, " rows:"), blocks[i],

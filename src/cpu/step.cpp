@@ -4,13 +4,17 @@
 #include <chrono>
 
 #include "graph/state_lock.h"
+#include "runtime/thread_pool.h"
 
 namespace steppe::cpu {
 
-void Frame::fork(int part) const {
-  Slot* const slots = of_part(part).slots_;
-  std::copy_n(slots_, run_.slot_count, slots);
-  slots[kLookaheadSlot].lookahead = nullptr;
+Frame Frame::fork(int areas, int slots) const {
+  if (areas == 0) return *this;
+  const Frame forked(run_, thread_ + areas);
+  std::copy(slots_, slots_ + kLookaheadSlot, forked.slots_);
+  forked.slot(kLookaheadSlot).lookahead = nullptr;
+  std::copy(slots_ + kFirstArgumentSlot, slots_ + slots, forked.slots_ + kFirstArgumentSlot);
+  return forked;
 }
 
 void Frame::run_timed(const Step& step) const {
@@ -22,9 +26,15 @@ void Frame::run_timed(const Step& step) const {
   ++time.calls;
 }
 
-bool Frame::keep_going() const {
-  graph::check_interrupt();
-  return !run_.abandoned.load(std::memory_order_relaxed);
+void Frame::check() const {
+  if (run_.abandoned.load(std::memory_order_relaxed)) throw Error("the program was interrupted");
+  runtime::keep_threads_apart();
+  try {
+    graph::check_interrupt();
+  } catch (...) {
+    if (!run_.abandoned.exchange(true)) run_.interruption = std::current_exception();
+    throw;
+  }
 }
 
 }  // namespace steppe::cpu

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <vector>
 
@@ -44,8 +45,9 @@ struct Run {
   // Null unless the steps are timed.
   runtime::StepTime* times;
   std::size_t step_count;
-  // Set when the calling thread has thrown, so that the others stop early.
+  // Set when the host has interrupted one thread, so that the others stop early.
   std::atomic<bool> abandoned = false;
+  std::exception_ptr interruption;
 };
 
 class Frame;
@@ -67,16 +69,16 @@ class Frame {
   Frame(Run& run, int thread)
       : run_(run), thread_(thread), slots_(reinterpret_cast<Slot*>(area(0))) {}
 
-  // Gives the thread that runs a part of row blocks the same slots.
-  void fork(int part) const;
-  Frame of_part(int part) const { return {run_, thread_ + part}; }
+  // The frame of a team that starts so many areas further on. It gets a copy of the first `slots`,
+  // which nobody may change meanwhile.
+  Frame fork(int areas, int slots) const;
 
   std::byte* operator[](const Operand& operand) const {
     const Location& location = run_.locations[operand.buffer];
     return slots_[location.slot].address + location.offset + operand.offset;
   }
-  // For a part of one step, while it runs.
-  std::byte* scratch(int part) const { return area(part) + run_.scratch_offset; }
+  // For a seat of one step, while it runs.
+  std::byte* scratch(int seat) const { return area(seat) + run_.scratch_offset; }
   Slot& slot(int index) const { return slots_[index]; }
 
   void run(const Step& step) const { run_.times == nullptr ? step.run(*this) : run_timed(step); }
@@ -84,13 +86,13 @@ class Frame {
     for (const auto& step : steps) run(*step);
   }
 
-  // Lets the host interrupt. False if the run has been abandoned.
-  bool keep_going() const;
-  void abandon() const { run_.abandoned = true; }
+  // For long steps to call now and then. It throws if the host interrupts, here or on another
+  // thread.
+  void check() const;
 
  private:
   void run_timed(const Step& step) const;
-  std::byte* area(int part) const { return run_.areas + (thread_ + part) * run_.area_bytes; }
+  std::byte* area(int seat) const { return run_.areas + (thread_ + seat) * run_.area_bytes; }
 
   Run& run_;
   int thread_;

@@ -28,7 +28,7 @@ class Scheduler {
         table_(table),
         progress_(progress),
         lanes_(chains.size()),
-        workers_(workers_for(target, chain_count())) {
+        workers_(std::min(workers_for(target, chain_count()), runtime::pool_cores())) {
     for (int i = 0; i < chain_count(); ++i) {
       lanes_[i].left = chains[i].iterations_for(table.missing(i));
       planned_ += lanes_[i].left;

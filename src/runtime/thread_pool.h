@@ -1,30 +1,86 @@
-// The one thread pool.
+// The one thread pool. Work is cut into tiles when it is planned, and threads claim those as they
+// come free, so which thread runs a tile varies. No result may depend on it.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
 #include <utility>
 
 namespace steppe::runtime {
 
-// Calls task(context, part) once for each part from 0 to parts - 1, part 0 on the calling thread,
-// and returns when all have. Parts must not wait for each other: where the pool is busy, as in a
-// nested call, they run one after another. The exception of the lowest failing part is rethrown.
-void run_parts(int parts, void (*task)(const void* context, int part), const void* context);
+// Any more are claimed several at a time.
+inline constexpr int kMostTiles = 4095;
 
+// A function of a tile and a seat, which it does not own.
+struct Task {
+  void (*call)(const void* context, int tile, int seat);
+  const void* context;
+
+  template <class Fn>
+  static Task of(const Fn& fn) {
+    return {
+        [](const void* given, int tile, int seat) { (*static_cast<const Fn*>(given))(tile, seat); },
+        &fn};
+  }
+  void operator()(int tile, int seat) const { call(context, tile, seat); }
+};
+
+void run_tiles(int threads, int tiles, Task task);
+void run_teams(int teams, int size, Task task);
+
+// Calls fn(tile, seat) for each tile, on at most `threads` threads, and returns when all are done.
+// Seats are below `threads`, and calls that overlap have different ones. A seat starts on the same
+// run of tiles each time, and tile 0 is the calling thread's. Tiles must not wait for each other,
+// as one thread may run them all; it does within another tile. The exception of the lowest failing
+// tile is rethrown.
 template <class Fn>
-void parallel(int parts, const Fn& fn) {
-  if (parts == 1) return fn(0);
-  run_parts(
-      parts, [](const void* context, int part) { (*static_cast<const Fn*>(context))(part); }, &fn);
+void for_tiles(int threads, int tiles, const Fn& fn) {
+  if (threads > 1 && tiles > 1) return run_tiles(threads, tiles, Task::of(fn));
+  for (int tile = 0; tile < tiles; ++tile) fn(tile, 0);
 }
 
-// Whether this thread and the pool may all use only one core, so that parts cannot overlap.
-bool is_held_to_one_core();
+// Calls fn(part), with one tile for each thread.
+template <class Fn>
+void parallel(int parts, const Fn& fn) {
+  for_tiles(parts, parts, [&](int part, int) { fn(part); });
+}
 
-// The same, but each part has `size` threads, its own included, for the calls nested in it.
-void parallel_in_teams(int teams, int size, const std::function<void(int)>& fn);
+// The same, but each part leads a team of `size` threads, its own included, which shares the tiles
+// or teams that the part asks for.
+template <class Fn>
+void parallel_in_teams(int teams, int size, const Fn& fn) {
+  if (teams == 1) return fn(0);
+  const auto lead = [&](int team, int) { fn(team); };
+  run_teams(teams, size, Task::of(lead));
+}
+
+// How many threads run at once at most: the cores that the process's affinity allows.
+int pool_cores();
+
+// For long tiles to call every 100 us or so. It parts two threads that share a core.
+void keep_threads_apart();
+
+// While one lives, this thread keeps its share of the pool from one job to the next. Callers have
+// equal shares.
+class PoolShare {
+ public:
+  PoolShare();
+  ~PoolShare();
+  PoolShare(const PoolShare&) = delete;
+  PoolShare& operator=(const PoolShare&) = delete;
+};
+
+// For tests: while one lives, the pool runs up to so many threads, whatever the cores.
+class PretendCores {
+ public:
+  explicit PretendCores(int cores);
+  ~PretendCores();
+  PretendCores(const PretendCores&) = delete;
+  PretendCores& operator=(const PretendCores&) = delete;
+
+ private:
+  int outer_;
+};
 
 struct Range {
   std::int64_t begin;

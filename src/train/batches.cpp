@@ -102,6 +102,7 @@ BatchOutcome run_batches(const Trace& step, const std::vector<ArrayView>& arrays
     }
   };
   const auto run_all = [&] {
+    const runtime::PoolShare share;
     while (outcome.batches_run < range.batches) {
       graph::check_interrupt();
       const std::int64_t first =

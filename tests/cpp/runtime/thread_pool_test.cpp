@@ -39,6 +39,7 @@ TEST(ThreadPool, TheLowestPartsExceptionIsRethrown) {
 
 TEST(ThreadPool, EachTeamHasThreadsOfItsOwn) {
   // No part ends before all six have begun, which takes six threads.
+  const runtime::PretendCores cores(6);
   std::latch all_began(6);
   std::atomic<int> innermost = 0;
   runtime::parallel_in_teams(2, 3, [&](int) {

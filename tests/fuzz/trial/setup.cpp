@@ -4,12 +4,13 @@
 
 #include "autodiff/loop_gradient.h"
 #include "graph/message.h"
+#include "runtime/thread_pool.h"
 #include "trial/watched_kernels.h"
 
 namespace steppe::testing {
 namespace {
 
-constexpr int kThreadCounts[] = {1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 16};
+constexpr int kThreadCounts[] = {1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 7, 16, 64};
 
 std::string threads_trait(int count) {
   return graph::message(count, count == 1 ? " thread" : " threads");
@@ -36,6 +37,8 @@ Setup::Setup(Random& random)
 void Setup::apply() const {
   use_watched_isa(isa);
   config::set_threads(threads);
+  // Every seat gets a thread, however few the cores.
+  static const runtime::PretendCores cores(64);
   config::set_memory_limit(std::numeric_limits<std::int64_t>::max());
   runtime::set_rehearsal(machine);
   autodiff::most_stacked_steps = stacked_steps;

@@ -1,0 +1,54 @@
+#include "runtime/pool/board.h"
+
+#include <algorithm>
+
+namespace steppe::runtime::pool {
+
+Job Board::post(int seats, int tiles, bool has_teams) {
+  Job job = job_.load(std::memory_order_relaxed);
+  ++job.number;
+  job.seats = seats;
+  job.tiles = tiles;
+  job.has_teams = has_teams;
+  posted_ += tiles;
+  job_ = job;
+  return job;
+}
+
+int Board::claim(Job job, int home, bool from_end) {
+  const int first = home == 0 ? 1 : job.first_tile(home), end = job.first_tile(home + 1);
+  if (first == end) return kNoTile;
+  std::atomic<Cursor>& cursor = cursors_[home].value;
+  for (Cursor seen = cursor.load(std::memory_order_acquire);;) {
+    Cursor next = seen;
+    if (seen.number != job.number) {
+      // Either nobody has been here yet, or the job is long over.
+      if (this->job() != job) return kNoTile;
+      next = {.number = job.number};
+    }
+    const int low = first + static_cast<int>(next.front), high = end - static_cast<int>(next.back);
+    if (low == high) return kNoTile;
+    if (from_end) {
+      ++next.back;
+    } else {
+      ++next.front;
+    }
+    if (cursor.compare_exchange_weak(seen, next, std::memory_order_acq_rel))
+      return from_end ? high - 1 : low;
+  }
+}
+
+void Board::report(Job job, int home, int tiles) {
+  for (int span = kFanIn, level = 0; span < job.seat_count(); span *= kFanIn, ++level) {
+    const int first = home / span * span;
+    const int all =
+        job.first_tile(std::min(first + span, job.seat_count())) - job.first_tile(first);
+    std::atomic<int>& counter = counters_[first + level].value;
+    if (counter.fetch_add(tiles, std::memory_order_acq_rel) + tiles < all) return;
+    counter.store(0, std::memory_order_relaxed);
+    tiles = all;
+  }
+  done_ += tiles;
+}
+
+}  // namespace steppe::runtime::pool

@@ -1,0 +1,144 @@
+#include "runtime/pool/placement.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+#include <utility>
+
+namespace steppe::runtime::pool {
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+// A move takes some 20 us, so a worker that keeps meeting others loses 2% at most.
+constexpr Micros kBetweenSearches{1000};
+
+// The thread that was last seen on each core.
+std::array<std::atomic<Placement*>, CPU_SETSIZE> tenants;
+
+struct Identity {
+  pid_t thread = 0;
+  clockid_t clock = 0;
+};
+thread_local Identity identity;
+thread_local Placement* own_placement = nullptr;
+
+}  // namespace
+
+Placement& Placement::own() {
+  static constinit Placement idle;
+  return own_placement != nullptr ? *own_placement : idle;
+}
+
+void Placement::forget_all() {
+  for (std::atomic<Placement*>& tenant : tenants) tenant.store(nullptr, kRelaxed);
+  identity = {};
+  own_placement = nullptr;
+}
+
+void Placement::adopt(bool is_worker) {
+  if (identity.thread == 0) {
+    identity.thread = gettid();
+    pthread_getcpuclockid(pthread_self(), &identity.clock);
+  }
+  own_placement = this;
+  thread_.store(identity.thread, kRelaxed);
+  clock_.store(identity.clock, kRelaxed);
+  is_worker_.store(is_worker, kRelaxed);
+  state_.store(State::Movable, std::memory_order_release);
+}
+
+void Placement::release() {
+  // After a fork, whoever was moving it is gone.
+  if (std::exchange(own_placement, nullptr) != this) return;
+  for (State seen = State::Movable; !state_.compare_exchange_strong(seen, State::Fixed);
+       seen = State::Movable) {
+    std::this_thread::sleep_for(Micros(10));
+  }
+}
+
+void Placement::settle() {
+  if (state_.load(kRelaxed) == State::Fixed) return;
+  const int core = sched_getcpu();
+  if (core < 0 || core >= CPU_SETSIZE) return;
+  if (core_.load(kRelaxed) != core) core_.store(core, kRelaxed);
+  const Placement* const tenant = tenants[core].load(std::memory_order_acquire);
+  if (tenant == this) return;
+  if (tenant == nullptr || tenant->core_.load(kRelaxed) != core || !is_worker_.load(kRelaxed))
+    return tenants[core].store(this, std::memory_order_release);
+  if (const Clock::time_point now = Clock::now(); now - last_search_ > kBetweenSearches) {
+    last_search_ = now;
+    move_to_free_core();
+  }
+}
+
+std::optional<std::int64_t> Placement::time_run() const {
+  timespec time{};
+  if (state_.load(std::memory_order_acquire) != State::Movable ||
+      clock_gettime(clock_.load(kRelaxed), &time) != 0) {
+    return std::nullopt;
+  }
+  return time.tv_sec * std::int64_t{1'000'000'000} + time.tv_nsec;
+}
+
+int Placement::ready_on() const {
+  std::array<char, 1024> text{};
+  std::snprintf(text.data(), text.size(), "/proc/self/task/%d/stat", thread_.load(kRelaxed));
+  const int file = open(text.data(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return kNoCore;
+  const ssize_t length = read(file, text.data(), text.size() - 1);
+  close(file);
+  text[std::max<ssize_t>(length, 0)] = 0;
+  // Field 2 is a name in brackets, field 3 the state, and field 39 the core.
+  const char* field = std::strrchr(text.data(), ')');
+  if (field == nullptr || std::strncmp(field, ") R", 3) != 0) return kNoCore;
+  for (int number = 2; number < 39 && field != nullptr; ++number)
+    field = std::strchr(field + 1, ' ');
+  return field == nullptr ? kNoCore : static_cast<int>(std::strtol(field, nullptr, 10));
+}
+
+bool Placement::move_to(int core) {
+  cpu_set_t wanted;
+  CPU_ZERO(&wanted);
+  CPU_SET(core, &wanted);
+  return move_within(wanted);
+}
+
+void Placement::move_to_free_core() {
+  cpu_set_t wanted;
+  CPU_ZERO(&wanted);
+  const int here = sched_getcpu();
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    const Placement* const tenant = tenants[core].load(std::memory_order_acquire);
+    if (core != here && (tenant == nullptr || tenant->core_.load(kRelaxed) != core))
+      CPU_SET(core, &wanted);
+  }
+  move_within(wanted);
+}
+
+// To narrow a thread's affinity moves it at once, and to widen that again leaves it there.
+bool Placement::move_within(const cpu_set_t& wanted) {
+  if (State seen = State::Movable; !state_.compare_exchange_strong(seen, State::Moving))
+    return false;
+  const pid_t thread = thread_.load(kRelaxed);
+  cpu_set_t allowed, narrow;
+  bool has_moved = sched_getaffinity(thread, sizeof allowed, &allowed) == 0;
+  if (has_moved) {
+    CPU_AND(&narrow, &allowed, &wanted);
+    has_moved = CPU_COUNT(&narrow) > 0 && sched_setaffinity(thread, sizeof narrow, &narrow) == 0;
+  }
+  if (has_moved) {
+    sched_setaffinity(thread, sizeof allowed, &allowed);
+    vacate();
+  }
+  state_ = State::Movable;
+  return has_moved;
+}
+
+}  // namespace steppe::runtime::pool

@@ -1,0 +1,60 @@
+// Which core each of the pool's threads runs on. The system decides that, with two exceptions: it
+// does not know that a thread which it has set aside for another process holds up the rest, nor
+// that two of ours on one core only take turns. No thread stays pinned.
+#pragma once
+
+#include <sched.h>
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <ctime>
+#include <optional>
+
+#include "runtime/pool/waiting.h"
+
+namespace steppe::runtime::pool {
+
+// That of a worker, or of whichever caller holds a share of the pool. Never destroyed.
+class alignas(kApart) Placement {
+ public:
+  static constexpr int kNoCore = -1;
+
+  // That of this thread. One that the pool does not know has an idle one.
+  static Placement& own();
+  // In a forked child.
+  static void forget_all();
+
+  // Makes it this thread's, which others may move from now on.
+  void adopt(bool is_worker);
+  // Once it returns, the thread has its own affinity and keeps it.
+  void release();
+
+  // Notes this thread's core. A worker that finds another of ours there goes to a free one.
+  void settle();
+  // This thread is about to sleep, or is gone.
+  void vacate() { core_.store(kNoCore, std::memory_order_relaxed); }
+
+  // The nanoseconds for which the thread has run, or nothing if others may not move it.
+  std::optional<std::int64_t> time_run() const;
+  // The core on which it is ready to run, or kNoCore if it sleeps.
+  int ready_on() const;
+  // False if its affinity forbids that.
+  bool move_to(int core);
+  // To a core that has none of ours, if there is one.
+  void move_to_free_core();
+
+ private:
+  enum class State : std::uint8_t { Fixed, Movable, Moving };
+
+  bool move_within(const cpu_set_t& wanted);
+
+  std::atomic<State> state_ = State::Fixed;
+  std::atomic<pid_t> thread_ = 0;
+  std::atomic<clockid_t> clock_ = 0;
+  std::atomic<int> core_ = kNoCore;
+  std::atomic<bool> is_worker_ = false;
+  Clock::time_point last_search_;
+};
+
+}  // namespace steppe::runtime::pool

@@ -1,0 +1,147 @@
+#include "runtime/pool/roster.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <bit>
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+namespace steppe::runtime::pool {
+namespace {
+
+// A change of affinity is noticed after this long.
+constexpr Micros kBetweenCounts{20'000};
+
+// With no caller, the workers wait for the first.
+std::uint64_t served(std::uint64_t present) { return present == 0 ? 1 : present; }
+
+int position_of_bit(std::uint64_t bits, int index) {
+  for (int i = 0; i < index; ++i) bits &= bits - 1;
+  return std::countr_zero(bits);
+}
+
+}  // namespace
+
+Roster& Roster::get() {
+  static Roster* instance = [] {
+    // A forked child has none of the threads, so it starts afresh.
+    pthread_atfork(nullptr, nullptr, [] {
+      Placement::forget_all();
+      instance = new Roster;
+    });
+    return new Roster;
+  }();
+  return *instance;
+}
+
+int Roster::enter() {
+  std::uint64_t before = present_;
+  int caller = 0;
+  do {
+    caller = std::countr_one(before);
+    if (caller == kMostCallers) return kNoCaller;
+  } while (!present_.compare_exchange_weak(before, before | std::uint64_t{1} << caller));
+  callers_[caller].placement.adopt(/*is_worker=*/false);
+  if (before != 0) deal_anew();
+  cores();
+  return caller;
+}
+
+void Roster::leave(int caller) {
+  Placement& placement = callers_[caller].placement;
+  placement.release();
+  // The first caller is likely to come back, and meanwhile needs its core.
+  if (caller > 0) placement.vacate();
+  const std::uint64_t bit = std::uint64_t{1} << caller;
+  if (present_.fetch_and(~bit) != 1) deal_anew();
+}
+
+Team& Roster::team_of(int caller, int threads) {
+  const auto to_run = [&] {
+    return std::min<int>(wanted_, pretended_cores_ > 0 ? pretended_cores_ : cores_);
+  };
+  if (threads > wanted_ || to_run() != running_) {
+    const std::lock_guard lock(hiring_);
+    wanted_ = std::max<int>(wanted_, threads);
+    const int running = to_run();
+    hire(running - 1);
+    running_ = running;
+    deal_anew();
+  }
+  const int seats = running_;
+  std::atomic<Team*>& place = callers_[caller].team;
+  Team* const before = place;
+  Team& team = Team::with_seats(place, seats);
+  team.open(seats, seats);
+  if (&team != before) {
+    deal_anew();
+    if (before != nullptr) before->wake_members();
+  }
+  return team;
+}
+
+int Roster::cores() {
+  if (const int pretended = pretended_cores_; pretended > 0) return pretended;
+  const Clock::time_point now = Clock::now();
+  if (cores_ > 0 && now - cores_counted_.load() < kBetweenCounts) return cores_;
+  // The workers keep their cores when a caller is pinned.
+  cpu_set_t own, workers;
+  const bool is_known = sched_getaffinity(0, sizeof own, &own) == 0 &&
+                        sched_getaffinity(newest_worker_, sizeof workers, &workers) == 0;
+  if (is_known) CPU_OR(&own, &own, &workers);
+  const int count =
+      is_known ? CPU_COUNT(&own) : static_cast<int>(std::thread::hardware_concurrency());
+  cores_counted_ = now;
+  return cores_ = std::max(count, 1);
+}
+
+int Roster::pretend_cores(int cores) {
+  this->cores();
+  return pretended_cores_.exchange(cores);
+}
+
+void Roster::hire(int workers) {
+  while (std::ssize(workers_) < workers) {
+    const auto worker = static_cast<int>(workers_.size());
+    try {
+      std::thread(&Roster::serve, this, worker, std::ref(workers_.emplace_back())).detach();
+    } catch (const std::system_error&) {
+      continue;  // Its seat stays empty, so others take its tiles.
+    }
+  }
+}
+
+void Roster::serve(int worker, Placement& placement) {
+  // Signals belong to the user's threads.
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  flush_denormals();
+  placement.adopt(/*is_worker=*/true);
+  newest_worker_ = gettid();
+  for (;;) {
+    const Term term{&deal_, deal_};
+    const std::uint64_t callers = served(present_);
+    const int count = std::popcount(callers), seat = 1 + worker / count;
+    Team* const team = callers_[position_of_bit(callers, worker % count)].team;
+    if (worker + count >= running_ || team == nullptr || !team->has_seat(seat)) {
+      while (!term.is_over()) resting_.sleep_unless([&] { return term.is_over(); });
+    } else if (!team->serve(seat, term)) {
+      // The worker that had the seat in the last deal is finishing a tile.
+      resting_.sleep_unless([&] { return term.is_over(); }, 0, Micros(200));
+    }
+  }
+}
+
+void Roster::deal_anew() {
+  ++deal_;
+  resting_.ring();
+  for (Caller& caller : callers_) {
+    Team* const team = caller.team;
+    if (team != nullptr) team->wake_members();
+  }
+}
+
+}  // namespace steppe::runtime::pool

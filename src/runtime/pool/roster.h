@@ -1,0 +1,64 @@
+// The process's workers, and how they are shared among the threads that call on them.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+
+#include "runtime/pool/team.h"
+
+namespace steppe::runtime::pool {
+
+// Each caller leads a team, and the workers are dealt out among those. Callers and workers together
+// are no more than the cores. Never destroyed: its threads end with the process, so no order of
+// exit can hang.
+class Roster {
+ public:
+  static constexpr int kNoCaller = -1;
+
+  static Roster& get();
+
+  // Gives this thread's number as a caller, or kNoCaller if there are too many.
+  int enter();
+  void leave(int caller);
+  // The caller's team, with seats for so many threads as far as there are cores.
+  Team& team_of(int caller, int threads);
+
+  int cores();
+  // With 0, the real ones count. Gives the earlier setting.
+  int pretend_cores(int cores);
+
+ private:
+  static constexpr int kMostCallers = 64;
+
+  struct Caller {
+    std::atomic<Team*> team = nullptr;
+    Placement placement;
+  };
+
+  void hire(int workers);
+  [[noreturn]] void serve(int worker, Placement& placement);
+  void deal_anew();
+
+  std::array<Caller, kMostCallers> callers_;
+  // A bit for each caller.
+  alignas(kApart) std::atomic<std::uint64_t> present_ = 0;
+  // It grows whenever the workers are to be dealt out anew.
+  alignas(kApart) std::atomic<std::uint64_t> deal_ = 0;
+  // How many threads may run, callers included, and the most that any job has asked for.
+  std::atomic<int> running_ = 1;
+  std::atomic<int> wanted_ = 1;
+  Bell resting_;
+
+  std::atomic<int> cores_ = 0;
+  std::atomic<int> pretended_cores_ = 0;
+  std::atomic<Clock::time_point> cores_counted_ = Clock::time_point();
+  std::atomic<pid_t> newest_worker_ = 0;
+
+  std::mutex hiring_;
+  std::deque<Placement> workers_;
+};
+
+}  // namespace steppe::runtime::pool

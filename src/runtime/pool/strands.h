@@ -1,0 +1,76 @@
+// Hands out blocks whose sums must not depend on who runs them. The blocks are cut into strands,
+// runs of them that each add into a copy of their own. A strand's blocks run in order, but it may
+// pass from one runner to another between two of them. With a few more strands than runners, all
+// end at about the same time however uneven their speeds are.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/thread_pool.h"
+
+namespace steppe::runtime {
+
+class Strands {
+ public:
+  static constexpr int kNone = -1;
+
+  static std::int64_t bytes_for(int count);
+  // It keeps its state in `room`, which is aligned to 8 bytes.
+  Strands(std::int64_t blocks, int count, std::byte* room);
+
+  // The longer strands come first, as runners start on those.
+  Range blocks_of(int strand) const { return {first_block(strand), first_block(strand + 1)}; }
+
+  // One thread's or team's way through the blocks.
+  class Runner {
+   public:
+    // It starts on strand `first` if that is free.
+    Runner(const Strands& strands, int first) : strands_(strands), first_(first) {}
+
+    // Moves on to another block, once the last is done. False if no strand is free.
+    bool advance();
+    // Drops the rest of this strand.
+    void give_up();
+
+    int strand() const { return strand_; }
+    std::int64_t block() const { return block_; }
+    // Whether the last block was of another strand, or there was none.
+    bool has_switched() const { return has_switched_; }
+
+   private:
+    bool take(int strand);
+    void take_any();
+    void consider_switching(std::int64_t left);
+
+    const Strands& strands_;
+    int first_;
+    int strand_ = kNone;
+    std::int64_t block_ = 0;
+    std::int64_t blocks_run_ = 0;
+    // How many blocks to run before looking at the other strands again.
+    std::int64_t carefree_ = 0;
+    bool has_switched_ = false;
+  };
+
+ private:
+  struct State {
+    // Blocks that have not begun.
+    std::atomic<std::int64_t> left;
+    std::atomic<bool> is_taken;
+  };
+  struct Survey;
+
+  std::int64_t first_block(std::int64_t strand) const {
+    return strand * (blocks_ / count_) + std::min(strand, blocks_ % count_);
+  }
+  State& state(int strand) const;
+  Survey survey() const;
+
+  std::int64_t blocks_;
+  int count_;
+  std::byte* room_;
+};
+
+}  // namespace steppe::runtime

@@ -1,0 +1,261 @@
+#include "runtime/pool/team.h"
+
+#include <bit>
+#include <thread>
+
+namespace steppe::runtime::pool {
+namespace {
+
+// A thread that is awake answers a job within this time.
+constexpr Micros kAnswer{2};
+// A thread that has not run for this long, though it could, has lost its core for a time slice.
+constexpr Micros kStall{20};
+// Members stay awake through the gaps inside and between steps.
+constexpr Micros kMemberPatience{1000};
+constexpr Micros kLeaderPatience{300};
+// A sleeping leader looks this often for a member that has lost its core.
+constexpr Micros kLeaderNap{500};
+
+thread_local Role role;
+
+class RoleScope {
+ public:
+  explicit RoleScope(Role given) : outer_(std::exchange(role, given)) {}
+  ~RoleScope() { role = outer_; }
+  RoleScope(const RoleScope&) = delete;
+  RoleScope& operator=(const RoleScope&) = delete;
+
+ private:
+  Role outer_;
+};
+
+// Spins for a moment. Gives the core that `other` waits for, if it has all that time.
+template <class Predicate>
+int watch(const Placement* other, const Predicate& is_over) {
+  const std::optional<std::int64_t> before = other != nullptr ? other->time_run() : std::nullopt;
+  if (spin_until(is_over, kStall) || !before || other->time_run() != before)
+    return Placement::kNoCore;
+  const int core = other->ready_on();
+  return other->time_run() == before && !is_over() ? core : Placement::kNoCore;
+}
+
+}  // namespace
+
+Role& own_role() { return role; }
+
+Team& Team::with_seats(std::atomic<Team*>& place, int seats) {
+  Team* team = place.load(std::memory_order_acquire);
+  if (team == nullptr || std::ssize(team->seats_) < seats)
+    place = team = new Team(static_cast<int>(std::bit_ceil<unsigned>(seats)), team);
+  return *team;
+}
+
+void Team::open(int seats, int expected) {
+  Placement* const own = &Placement::own();
+  if (seats_[0].thread.load(std::memory_order_relaxed) != own) seats_[0].thread = own;
+  if (board_.job().is_farewell()) board_.post(0, 0, false);
+  if (expected_ != expected) expected_ = expected;
+  if (size_ != seats) size_ = seats;
+}
+
+void Team::close() {
+  size_ = 0;
+  board_.post(0, 0, true);
+  members_.ring_for_all();
+}
+
+void Team::run(int threads, int tiles, int team_size, Task task) {
+  const int seats = std::min({threads, size_.load(), tiles * team_size});
+  const bool has_teams = team_size > 1;
+  if (seats == 1 || (!has_teams && expected_ == 1 && seats_[1].thread == nullptr)) {
+    const RoleScope alone({.is_alone = true});
+    for (int tile = 0; tile < tiles; ++tile) task(tile, 0);
+    return;
+  }
+  task_ = task;
+  team_size_ = std::min(team_size, seats);
+  expected_in_each_ = (std::min(seats, expected_) + tiles - 1) / tiles;
+  Placement::own().settle();
+  const Job job = board_.post(seats, tiles, has_teams);
+  members_.ring(seats);
+  perform(0, 0);
+  take_tiles(job, 0, 0);
+  board_.report(job, 0, 1);
+  await_tiles(job);
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+bool Team::serve(int seat, Term term) {
+  if (Placement* none = nullptr;
+      !seats_[seat].thread.compare_exchange_strong(none, &Placement::own())) {
+    return false;
+  }
+  Clock::time_point idle_since;
+  for (Job last;;) {
+    const std::uint32_t openings = openings_;
+    const Job job = board_.job();
+    if (job.is_farewell() || term.is_over()) break;
+    if (seat < job.seat_count() && job != last) {
+      work(last = job, seat);
+      idle_since = {};
+    }
+    if (seat < job.seat_count() && job.has_teams && join_inner_team(job, seat)) {
+      idle_since = {};
+    } else {
+      await_news(job, openings, seat, term, idle_since);
+    }
+  }
+  seats_[seat].thread = nullptr;
+  return true;
+}
+
+void Team::work(Job job, int seat) {
+  Placement::own().settle();
+  // One with no tile of its own is meant for a team, whose leader is about to open it.
+  const bool is_follower = job.first_tile(seat) == job.first_tile(seat + 1);
+  const int leader = (job.first_tile(seat) - 1) * job.seat_count() / static_cast<int>(job.tiles);
+  const auto has_joined = [&] {
+    Team* const team = seats_[leader].inner;
+    return board_.job() != job || (team != nullptr && team->join(seat - leader));
+  };
+  if (is_follower) {
+    spin_until(has_joined, kAnswer);
+  } else {
+    take_tiles(job, seat, seat);
+  }
+  steal(job, seat, Board::kFanIn);
+}
+
+bool Team::take_tiles(Job job, int seat, int home) {
+  int count = 0;
+  seats_[seat].is_working.store(true, std::memory_order_relaxed);
+  for (int tile = 0; (tile = board_.claim(job, home, home != seat)) != Board::kNoTile; ++count)
+    perform(tile, seat);
+  seats_[seat].is_working.store(false, std::memory_order_relaxed);
+  if (count == 0) return false;
+  board_.report(job, home, count);
+  leader_.ring_for_all();
+  return true;
+}
+
+void Team::steal(Job job, int seat, int most_misses) {
+  const int seats = job.seat_count();
+  for (int i = 1, misses = 0; i < seats && misses < most_misses; ++i) {
+    if (seat == 0 ? board_.is_done() : board_.job() != job) return;
+    misses = take_tiles(job, seat, (seat + i) % seats) ? 0 : misses + 1;
+  }
+}
+
+void Team::perform(int tile, int seat) {
+  try {
+    if (team_size_ > 1) return lead_inner_team(tile, seat);
+    const RoleScope alone({.is_alone = true});
+    task_(tile, seat);
+  } catch (...) {
+    const std::lock_guard lock(failure_mutex_);
+    if (failure_ && failed_tile_ < tile) return;
+    failure_ = std::current_exception();
+    failed_tile_ = tile;
+  }
+}
+
+void Team::lead_inner_team(int tile, int seat) {
+  Team& inner = with_seats(seats_[seat].inner, team_size_);
+  inner.open(team_size_, expected_in_each_);
+  ++openings_;
+  members_.ring(board_.job().seat_count());
+  leader_.ring_for_all();
+  const RoleScope leading({.inner_team = &inner});
+  try {
+    task_(tile, seat);
+  } catch (...) {
+    inner.close();
+    throw;
+  }
+  inner.close();
+}
+
+// Serves in the nearest one that has room, until that breaks up.
+bool Team::join_inner_team(Job job, int seat) {
+  const int seats = job.seat_count();
+  for (int distance = 1; distance < seats; ++distance) {
+    Team* const team = seats_[(seat + seats - distance) % seats].inner;
+    if (team == nullptr) continue;
+    for (int place = 1; place < team->size_; ++place) {
+      if (team->join(place)) return true;
+    }
+  }
+  return false;
+}
+
+bool Team::join(int seat) {
+  return seat < size_ && seats_[seat].thread == nullptr && serve(seat, {});
+}
+
+void Team::await_tiles(Job job) {
+  const auto is_done = [this] { return board_.is_done(); };
+  const int seats = job.seat_count();
+  steal(job, 0, Board::kFanIn);
+  if (seats > Board::kFanIn + 1 && !spin_until(is_done, kAnswer)) steal(job, 0, seats);
+  Clock::time_point since;
+  for (int watched = 0; !is_done();) {
+    const std::uint32_t openings = openings_;
+    const auto has_news = [&] { return is_done() || openings_ != openings; };
+    if ((job.has_teams && join_inner_team(job, 0)) || spin_until(has_news, kStall)) continue;
+    for (int i = 1; i < seats; ++i) {
+      watched = watched % (seats - 1) + 1;
+      if (seats_[watched].is_working.load(std::memory_order_relaxed)) break;
+    }
+    const int core = watch(seats_[watched].thread, has_news);
+    if (core != Placement::kNoCore) {
+      lend_core(seats_[watched], core);
+    } else if (since == Clock::time_point()) {
+      since = Clock::now();
+    } else if (Clock::now() - since > kLeaderPatience) {
+      leader_.sleep_unless(has_news, 0, kLeaderNap);
+    }
+  }
+}
+
+// The member finishes its tiles on this core, and then goes back to share its own.
+void Team::lend_core(Seat& seat, int from) {
+  Placement* const member = seat.thread;
+  const int here = sched_getcpu();
+  if (member == nullptr || !seat.is_working.load(std::memory_order_relaxed)) return;
+  Placement::own().vacate();
+  if (from != here && !member->move_to(here)) return;
+  const auto is_over = [&] { return board_.is_done() || !seat.is_working; };
+  while (!is_over()) leader_.sleep_unless(is_over, 0, 8 * kLeaderNap);
+  if (from != here) {
+    member->move_to(from);
+  } else {
+    member->move_to_free_core();
+  }
+  Placement::own().settle();
+}
+
+void Team::await_news(Job job, std::uint32_t openings, int seat, Term term,
+                      Clock::time_point& since) {
+  const auto has_news = [&] {
+    return board_.job() != job || openings_ != openings || term.is_over();
+  };
+  // A member that the jobs leave out must read the clock, or it would never sleep.
+  if (seat < job.seat_count() && spin_until(has_news, kStall)) return;
+  if (since == Clock::time_point()) since = Clock::now();
+  while (Clock::now() - since < kMemberPatience) {
+    std::this_thread::yield();
+    // All wait for the leader, so it gets the better core.
+    Placement* const leader = seat == 1 ? seats_[0].thread.load() : nullptr;
+    const int core = watch(leader, has_news), here = sched_getcpu();
+    if (core == here) {
+      Placement::own().move_to_free_core();
+    } else if (core != Placement::kNoCore && leader->move_to(here)) {
+      Placement::own().move_to(core);
+    }
+    if (has_news()) return;
+  }
+  // Only a job that has a seat for it, or the end, wakes it.
+  members_.sleep_unless(has_news, seat);
+}
+
+}  // namespace steppe::runtime::pool

@@ -1,0 +1,99 @@
+// A leader, which posts one job after another, and members that take a seat once and then help with
+// each. The leader waits for tiles and never for threads, so any member may be late or absent.
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/pool/board.h"
+#include "runtime/pool/placement.h"
+#include "runtime/thread_pool.h"
+
+namespace steppe::runtime::pool {
+
+class Team;
+
+// What this thread is doing.
+struct Role {
+  // The team that it leads within a tile, if any.
+  Team* inner_team = nullptr;
+  // In a tile that has no team.
+  bool is_alone = false;
+};
+Role& own_role();
+
+// A member stays as long as a number keeps its value.
+struct Term {
+  const std::atomic<std::uint64_t>* number = nullptr;
+  std::uint64_t value = 0;
+
+  bool is_over() const { return number != nullptr && *number != value; }
+};
+
+// Never destroyed, as a member that was set aside may look at it at any later time.
+class Team {
+ public:
+  // The team at `place`, which is replaced by a larger one if it has too few seats.
+  static Team& with_seats(std::atomic<Team*>& place, int seats);
+
+  // Makes this thread the leader. Up to `seats` threads work, of which `expected` are sure to come.
+  void open(int seats, int expected);
+  // For the leader. With a `team_size` over 1, each tile leads a team of that size.
+  void run(int threads, int tiles, int team_size, Task task);
+
+  bool has_seat(int seat) const { return seat < std::ssize(seats_); }
+  // Works as a member until the term ends or the team breaks up. False if the seat is taken.
+  bool serve(int seat, Term term);
+  // Call it after ending a term.
+  void wake_members() { members_.ring_for_all(); }
+
+ private:
+  struct alignas(kApart) Seat {
+    std::atomic<Placement*> thread = nullptr;
+    // The team that this seat's tiles lead.
+    std::atomic<Team*> inner = nullptr;
+    alignas(kApart) std::atomic<bool> is_working = false;
+  };
+
+  Team(int seats, Team* outgrown) : board_(seats), seats_(seats), outgrown_(outgrown) {}
+
+  void close();
+  void work(Job job, int seat);
+  bool take_tiles(Job job, int seat, int home);
+  void steal(Job job, int seat, int most_misses);
+  void perform(int tile, int seat);
+  void lead_inner_team(int tile, int seat);
+  bool join_inner_team(Job job, int seat);
+  bool join(int seat);
+
+  void await_tiles(Job job);
+  void lend_core(Seat& seat, int from);
+  void await_news(Job job, std::uint32_t openings, int seat, Term term, Clock::time_point& since);
+
+  Board board_;
+  std::vector<Seat> seats_;
+  // Kept only so that leak checkers find it.
+  [[maybe_unused]] Team* outgrown_;
+  // No more seats than this are in use, and none once the team has broken up.
+  std::atomic<int> size_ = 0;
+  int expected_ = 1;
+
+  // These three are read only by those who hold a tile.
+  alignas(kApart) Task task_{};
+  int team_size_ = 1;
+  int expected_in_each_ = 1;
+
+  // How many inner teams have opened so far.
+  alignas(kApart) std::atomic<std::uint32_t> openings_ = 0;
+  alignas(kApart) Bell members_;
+  Bell leader_;
+
+  std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+  int failed_tile_ = 0;
+};
+
+}  // namespace steppe::runtime::pool

@@ -1,0 +1,46 @@
+#include "runtime/pool/waiting.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "runtime/pool/placement.h"
+
+namespace steppe::runtime::pool {
+namespace {
+
+// std::atomic::wait has no time limit, and yields the core before it sleeps.
+void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
+           const timespec* limit = nullptr) {
+  syscall(SYS_futex, &word, operation, value, limit, nullptr, 0);
+}
+
+}  // namespace
+
+std::uint32_t Bell::announce(int number) {
+  const std::uint32_t seen = rings_;
+  int lowest = lowest_sleeper_;
+  while (!lowest_sleeper_.compare_exchange_weak(lowest, std::min(lowest, number))) {
+  }
+  return seen;
+}
+
+void Bell::sleep(std::uint32_t seen, Micros limit) {
+  constexpr std::int64_t kMillion = 1'000'000;
+  const timespec time{limit.count() / kMillion, limit.count() % kMillion * 1000};
+  Placement::own().vacate();
+  futex(rings_, FUTEX_WAIT_PRIVATE, seen, limit == kForever ? nullptr : &time);
+  // Those who have slept longest wake first, so this reaches all who slept when it rang.
+  if (rings_ != seen) futex(rings_, FUTEX_WAKE_PRIVATE, kFanOut);
+}
+
+void Bell::wake(int count) {
+  lowest_sleeper_ = kEveryone;
+  ++rings_;
+  futex(rings_, FUTEX_WAKE_PRIVATE, count);
+}
+
+}  // namespace steppe::runtime::pool

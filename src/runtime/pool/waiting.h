@@ -1,0 +1,67 @@
+// How the pool's threads wait: they spin for a bounded time, and then sleep.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <limits>
+
+#include "runtime/processor.h"
+
+namespace steppe::runtime::pool {
+
+using Clock = std::chrono::steady_clock;
+using Micros = std::chrono::microseconds;
+
+// What different threads write lies this far apart, as processors fetch cache lines in pairs.
+inline constexpr std::size_t kApart = 128;
+
+// False if `is_over` has not come true within about `limit`. A short wait never reads the clock.
+template <class Predicate>
+bool spin_until(const Predicate& is_over, Micros limit) {
+  for (Clock::time_point start;;) {
+    for (int i = 0; i < 32; ++i) {
+      if (is_over()) return true;
+      pause_briefly();
+    }
+    const Clock::time_point now = Clock::now();
+    if (start == Clock::time_point()) start = now;
+    if (now - start >= limit) return false;
+  }
+}
+
+// Threads sleep on it, each under a number. To ring it costs one load unless someone sleeps. What
+// sleepers wait for must be written, and read by them, in sequentially consistent order.
+class Bell {
+ public:
+  static constexpr int kEveryone = std::numeric_limits<int>::max();
+  static constexpr Micros kForever{0};
+
+  // If any sleeper's number is below this, wakes a few, each of whom wakes a few more.
+  void ring(int below = kEveryone) {
+    if (lowest_sleeper_ < below) wake(kFanOut);
+  }
+  // The same, but leaves none to others.
+  void ring_for_all() {
+    if (lowest_sleeper_ < kEveryone) wake(kEveryone);
+  }
+
+  // It may return early.
+  template <class Predicate>
+  void sleep_unless(const Predicate& is_over, int number = 0, Micros limit = kForever) {
+    const std::uint32_t seen = announce(number);
+    if (!is_over()) sleep(seen, limit);
+  }
+
+ private:
+  static constexpr int kFanOut = 3;
+
+  std::uint32_t announce(int number);
+  void sleep(std::uint32_t seen, Micros limit);
+  void wake(int count);
+
+  std::atomic<std::uint32_t> rings_ = 0;
+  std::atomic<int> lowest_sleeper_ = kEveryone;
+};
+
+}  // namespace steppe::runtime::pool
