@@ -1,4 +1,4 @@
-// Exported functions, on flat lists. The package adds the nesting.
+// Exported functions, on flat lists, and traced graphs as plain data. The package adds the nesting.
 #include "steppe/export.h"
 
 #include <nanobind/stl/filesystem.h>
@@ -6,7 +6,13 @@
 #include <nanobind/stl/string.h>
 
 #include "convert.h"
+#include "graph/general_forms.h"
+#include "graph/primitive.h"
+#include "graph/trace_frame.h"
+#include "graph/traverse.h"
 #include "module.h"
+#include "runtime/sizes/sized_graph.h"
+#include "steppe/function.h"
 
 namespace steppe::python {
 namespace {
@@ -24,9 +30,140 @@ Tensors call_exported(const ExportedFunction& function,
   return function(tensors);
 }
 
+nb::str name_of_op(graph::Op op) {
+  const std::string_view name = graph::primitive(op).name;
+  return nb::str(name.data(), name.size());
+}
+
+// Those that its coding names, but for the shape and the dtype, which are the node's own.
+nb::dict fields_of(const graph::Node& node) {
+  namespace field = graph::field;
+  const graph::Coding& coding = graph::primitive(node.op).coding;
+  const graph::Attributes& given = node.attributes;
+  nb::dict fields;
+  const auto add = [&](int group, const char* name, const auto& value) {
+    if (coding.has(group)) fields[name] = value;
+  };
+  const auto add_list = [&](int group, const char* name, const auto& values) {
+    if (coding.has(group)) fields[name] = to_tuple(Shape(values.begin(), values.end()));
+  };
+  add(field::kBits, "bits", given.bits);
+  add_list(field::kStart, "start", given.start);
+  add_list(field::kStep, "step", given.step);
+  add_list(field::kAxes, "axes", given.axes);
+  add(field::kAxis, "axis", given.axis);
+  if (coding.has(field::kFold)) fields["fold"] = name_of_op(given.fold);
+  add(field::kProduct | field::kIndexing, "batch", given.batch);
+  add(field::kProduct, "contracted", given.contracted);
+  add(field::kIndexing, "wraps", given.wrap_negative);
+  add(field::kSliding, "axis", given.sliding.axis);
+  add_list(field::kSliding, "lengths", given.sliding.lengths);
+  add_list(field::kSliding, "strides", given.sliding.strides);
+  add_list(field::kSliding, "dilations", given.sliding.dilations);
+  add(field::kLoop, "length", given.scan.length);
+  add(field::kLoop, "carries", given.scan.carries);
+  add(field::kLoop, "xs", given.scan.xs);
+  add(field::kLoop, "ys", given.scan.ys);
+  add(field::kLoop, "reverse", given.scan.reverse);
+  add(field::kIndex, "index", given.index);
+  add(field::kCount, "count", given.count);
+  add(field::kReverse, "reverse", given.reverse);
+  return fields;
+}
+
+// (nodes, results). A node is (op, label, inputs, dtype, shape, fields, bodies), and is known by
+// its position. The parameters come first.
+nb::tuple description_of(const graph::Graph& graph) {
+  graph::NodeMap<std::int64_t> positions;
+  const auto positions_of = [&](const Tensors& values) {
+    Shape found;
+    for (const Tensor& value : values) found.push_back(positions.at(graph::key(value)));
+    return to_tuple(found);
+  };
+  nb::list nodes;
+  for (const Tensor& node : runtime::numbered_nodes(graph)) {
+    nb::list bodies;
+    for (const auto& body : node->attributes.bodies) bodies.append(description_of(*body));
+    positions.emplace(graph::key(node), static_cast<std::int64_t>(nodes.size()));
+    nodes.append(nb::make_tuple(name_of_op(node->op), node->label != nullptr ? *node->label : "",
+                                positions_of(node->inputs), std::string(name_of(node->spec.dtype)),
+                                to_tuple(node->spec.shape), fields_of(*graph::key(node)), bodies));
+  }
+  return nb::make_tuple(nodes, positions_of(graph.results));
+}
+
+// A function's graph as it was recorded, for the writer of another format.
+class TracedGraph {
+ public:
+  TracedGraph(const TensorFunction& fn, const std::vector<TensorSpec>& arguments) {
+    const InitScope outside_traces;
+    {
+      const graph::GeneralFormsScope general;
+      body_ = graph::trace_body(fn, arguments, graph::Numbers::Inline);
+    }
+    body_.graph.results.resize(body_.result_count);
+    for (const Variable& variable : body_.variables) operands_.push_back(variable.value());
+    operands_ = graph::joined(operands_, body_.captures);
+  }
+
+  const graph::TracedBody& body() const { return body_; }
+  // The values of the parameters after the arguments.
+  const Tensors& operands() const { return operands_; }
+
+  // Of a node that depends on no argument.
+  Tensor value_at(std::size_t position) {
+    if (nodes_.empty()) nodes_ = runtime::numbered_nodes(body_.graph);
+    const Tensors& parameters = body_.graph.parameters;
+    const Tensors arguments = graph::part_of(parameters, 0, body_.argument_count);
+    return graph::inline_graph({parameters, {nodes_.at(position)}},
+                               graph::joined(arguments, operands_))[0];
+  }
+
+ private:
+  graph::TracedBody body_;
+  Tensors operands_, nodes_;
+};
+
+void bind_traced_graph(nb::module_& m) {
+  nb::class_<TracedGraph>(m, "TracedGraph", "A function's graph, as it was recorded.")
+      .def(
+          "__init__",
+          [](TracedGraph* self, const nb::typed<nb::callable, nb::any(...)>& fn,
+             const std::vector<TensorSpec>& specs) {
+            new (self) TracedGraph([&](const Tensors& xs) { return load<Tensors>(fn(xs)); }, specs);
+          },
+          "fn"_a, "specs"_a)
+      .def("describe", [](const TracedGraph& self) { return description_of(self.body().graph); })
+      .def("value_at", &TracedGraph::value_at, "position"_a)
+      .def_prop_ro("operands", [](const TracedGraph& self) { return self.operands(); })
+      .def(
+          "identities",
+          [](const TracedGraph& self) {
+            Shape ids;
+            for (const Tensor& x : self.operands()) ids.push_back(static_cast<std::int64_t>(x->id));
+            return ids;
+          },
+          "A number for each operand. Those with the same number are the same.")
+      .def(
+          "assigned",
+          [](const TracedGraph& self) {
+            return Shape(self.body().written.begin(), self.body().written.end());
+          },
+          "The positions of the operands that are variables which it assigns.")
+      .def_prop_ro("made_variables",
+                   [](const TracedGraph& self) { return self.body().made_variables; });
+  m.def("primitive_names", [] {
+    std::vector<std::string> names;
+    for (int op = 0; op < graph::kOpCount; ++op)
+      names.emplace_back(graph::primitive(static_cast<graph::Op>(op)).name);
+    return names;
+  });
+}
+
 }  // namespace
 
 void bind_export(nb::module_& m) {
+  bind_traced_graph(m);
   const nb::exception<FormatError> format_error(m, "FormatError", PyExc_ValueError);
 
   nb::class_<Port>(m, "Port")

@@ -1,12 +1,13 @@
 """Writing a function and its weights to a file, and running such a file."""
 
 import functools
+import importlib.util
 import inspect
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from steppe.typing import DTypeLike
 
 Path: TypeAlias = str | os.PathLike[str]
 
+FORMATS = ("steppe", "onnx")
+
 # The engine knows only flat lists. How Python nests them is kept under this key of the metadata.
 _NESTING = "steppe.nesting"
 _MAX_DEPTH = 32
@@ -25,7 +28,7 @@ _BATCH_AXIS = -1
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """An input or output of an exported function. None in `shape` stands for the batch size."""
+    """An input or output of an exported function. None in `shape` is a length that varies."""
 
     shape: Sequence[int | None]
     dtype: DTypeLike = "float32"
@@ -93,25 +96,56 @@ def load(path: Path) -> ExportedFunction:
     return ExportedFunction(_engine.ExportedFunction.load(path))
 
 
+@overload
 def export(
     fn: Callable[..., Any],
     path: Path,
     *inputs: Any,
+    format: Literal["steppe"] | None = None,
     batch_sizes: Iterable[int] | None = None,
     output_names: Sequence[str] | None = None,
     metadata: Mapping[str, str] | None = None,
-) -> ExportedFunction:
+) -> ExportedFunction: ...
+@overload
+def export(
+    fn: Callable[..., Any],
+    path: Path,
+    *inputs: Any,
+    format: Literal["onnx"],
+    opset_version: int | None = None,
+    output_names: Sequence[str] | None = None,
+    metadata: Mapping[str, str] | None = None,
+) -> None: ...
+def export(
+    fn: Callable[..., Any],
+    path: Path,
+    *inputs: Any,
+    format: str | None = None,
+    batch_sizes: Iterable[int] | None = None,
+    opset_version: int | None = None,
+    output_names: Sequence[str] | None = None,
+    metadata: Mapping[str, str] | None = None,
+) -> ExportedFunction | None:
     """Writes `fn` to a file, with the present values of the variables and tensors that it uses.
 
     There is one of `inputs` for each argument: a TensorSpec, an example array, or a nest of those.
-    A spec whose first axis is None takes batches. An example stands for its exact shape, unless
-    only examples are given and `batch_sizes` too: then each one's first axis is the batch.
+    The file appears whole or not at all. `format` is "steppe", or "onnx" if the path ends so.
 
-    `fn` is traced for each of `batch_sizes`, by default 1, 8 and 64. The file appears whole or not
-    at all. Gives the function as `load` would.
+    For "steppe", a spec whose first axis is None takes batches. An example stands for its exact
+    shape, unless only examples are given and `batch_sizes` too: then each one's first axis is the
+    batch. `fn` is traced for each of `batch_sizes`, by default 1, 8 and 64. Gives the function as
+    `load` would.
+
+    For "onnx", any axis of a spec may be None, and `opset_version` is 21 by default.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"export: takes (fn, path, *inputs), but the path is {type(path).__name__}")
+    format = format or format_of(path) or "steppe"
+    if format not in FORMATS:
+        raise ValueError(f"export: the format must be one of {FORMATS}, not {format!r}")
+    if (opset_version if format == "steppe" else batch_sizes) is not None:
+        misplaced = "opset_version" if format == "steppe" else "batch_sizes"
+        raise TypeError(f"export: the format {format!r} takes no {misplaced}")
     sizes = _engine.DEFAULT_BATCH_SIZES if batch_sizes is None else tuple(batch_sizes)
     ports = _ports(fn, inputs, examples_are_batches=batch_sizes is not None)
     arguments = _tree.flatten(inputs)[1]
@@ -125,6 +159,24 @@ def export(
     def flat(tensors: list[Tensor]) -> list[Tensor]:
         return kept_in_export(functools.partial(results, tensors))
 
+    if format == "onnx":
+        if importlib.util.find_spec("onnx") is None:
+            raise ImportError("export: this needs the onnx package: pip install 'steppe[onnx]'")
+        from steppe._onnx.model import write
+
+        def output_names_beside_inputs() -> Sequence[str]:
+            own = output_names or _distinct(_paths(nests[0], "", "output"))
+            return _distinct([*(port.name for port in ports), *own])[len(ports) :]
+
+        write(flat, path, ports, output_names_beside_inputs, metadata or {}, opset_version)
+        return None
+
+    for port in ports:
+        if _BATCH_AXIS in port.shape[1:]:
+            raise ValueError(
+                f"export: only an input's first axis may be None, but {port.name} has shape "
+                f"{_spec_of(port).shape}. Give the others lengths."
+            )
     with _engine.init_scope():
         # The outputs' names and nesting are known only after a first trace.
         rows = max(1, min(sizes, default=1))
@@ -142,6 +194,11 @@ def export(
     )
     function.save(path)
     return ExportedFunction(function)
+
+
+def format_of(path: Any) -> str | None:
+    """The one that the path's ending names."""
+    return next((name for name in FORMATS if str(path).endswith(f".{name}")), None)
 
 
 def _from_bytes(contents: bytes) -> ExportedFunction:
@@ -166,12 +223,6 @@ def _ports(
         getattr(x, "name", None) or path for x, path in zip(leaves, paths, strict=True)
     )
     shapes = [[_BATCH_AXIS if n is None else n for n in x.shape] for x in leaves]
-    for name, shape in zip(names, shapes, strict=True):
-        if _BATCH_AXIS in shape[1:]:
-            raise ValueError(
-                f"export: only an input's first axis may be None, but {name} has shape "
-                f"{tuple(None if n == _BATCH_AXIS else n for n in shape)}. Give the others lengths."
-            )
     if examples_are_batches and not any(_BATCH_AXIS in shape for shape in shapes):
         shapes = [[_BATCH_AXIS, *shape[1:]] if shape else shape for shape in shapes]
     # TensorFlow-style dtypes are no NumPy dtypes, but have their names.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <span>
 
+#include "graph/general_forms.h"
 #include "graph/node.h"
 #include "graph/size_log.h"
 #include "ops/common.h"
@@ -66,9 +67,10 @@ class PairwiseScan {
     constexpr std::int64_t kLeastWidth = 128;
     constexpr std::int64_t kShortest = 4;
     constexpr std::int64_t kLongest = 1024;
-    if (length < kShortest || length > kLongest || xs[0].size() < kLeastWidth * length ||
-        std::ranges::any_of(xs, [](const Tensor& x) { return is_half(x.dtype()); }))
-      return false;
+    const bool pays = length >= kShortest && length <= kLongest &&
+                      xs[0].size() >= kLeastWidth * length &&
+                      std::ranges::none_of(xs, [](const Tensor& x) { return is_half(x.dtype()); });
+    if (!pays && !graph::wants_general_forms) return false;
     const Tensors first = picked(xs, 0, 1, 1);
     return graph::specs_of(combined(first, first)) == graph::specs_of(first);
   }

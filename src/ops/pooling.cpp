@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/general_forms.h"
 #include "graph/primitives/windows.h"
 #include "ops/common.h"
 #include "ops/spatial.h"
@@ -84,7 +85,8 @@ Tensor average_pool(const Tensor& x, const Shape& pool_size, const PoolOptions& 
   const Tensor wide = widened(to_channels_last(x, options.data_format));
   const graph::Sliding sliding = pool_windows(wide, pool_size, options);
   const Tensor source = padded(wide, sliding, options.padding);
-  const bool is_one_window = lengths(source.shape(), 1, source.rank() - 1) == sliding.lengths;
+  const bool is_one_window = !graph::wants_general_forms &&
+                             lengths(source.shape(), 1, source.rank() - 1) == sliding.lengths;
   const Tensor counts = real_counts(wide, sliding, options.padding);
   const Tensor pooled = is_one_window
                             ? prim::reduce(Op::Add, source, axis_range(1, source.rank() - 1)) /

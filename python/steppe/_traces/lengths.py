@@ -87,11 +87,12 @@ class Length:
     __deepcopy__ = __pos__ = __copy__
 
 
-def logged(fn: Callable[[], R]) -> tuple[R, list[Finding] | None]:
+def logged(fn: Callable[[], R], *, even_if_partial: bool = False) -> tuple[R, list[Finding] | None]:
     """Calls `fn` in a watched call, and tells what it has found out about any tensor's lengths.
 
     That is unknown if it has read a tensor of its own making, has one's text, has caught an op's
-    error, or has used an op that may make anything of a length.
+    error, or has used an op that may make anything of a length. `even_if_partial` then asks for
+    the part that is known.
     """
     log = _Log()
     first_node = traces.next_node_id()
@@ -99,7 +100,7 @@ def logged(fn: Callable[[], R]) -> tuple[R, list[Finding] | None]:
     try:
         result, values, signs, ops, has_error = traces.call_with_size_log(fn)
         has_read = traces.newest_node_read() >= first_node or traces.was_refused()
-        if has_read or has_error or not ops <= REGULAR_OPS:
+        if not even_if_partial and (has_read or has_error or not ops <= REGULAR_OPS):
             return result, None
         findings = log.findings + [Finding(None, (), value) for value in values]
         return result, findings + [Finding(operator.lt, (x, 0), x < 0) for x in signs]

@@ -1,11 +1,21 @@
-"""Adds the format "steppe" to `Model.export`."""
+"""Gives `Model.export` the formats "steppe" and "onnx", and names the way to the others."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import steppe
 from steppe import _tree
+from steppe._export import FORMATS, format_of
+
+# The one on which Keras writes each of its other formats.
+_BACKENDS = {
+    "tf_saved_model": "tensorflow",
+    "litert": "tensorflow",
+    "openvino": "tensorflow",
+    "xla_saved_model": "jax",
+    "torch": "torch",
+}
 
 
 def amend(module: Any) -> None:
@@ -15,9 +25,17 @@ def amend(module: Any) -> None:
     def export(
         self: Any, filepath: Any, format: str | None = None, *args: Any, **kwargs: Any
     ) -> Any:
-        if format == "steppe" or (format is None and str(filepath).endswith(".steppe")):
-            return _export(self, filepath, *args, **kwargs)
-        return export_elsewhere(self, filepath, format or "tf_saved_model", *args, **kwargs)
+        format = format or format_of(filepath) or "tf_saved_model"
+        if format in FORMATS:
+            return _export(self, filepath, format, *args, **kwargs)
+        if format in _BACKENDS:
+            raise ValueError(
+                f'The steppe backend exports format="onnx" and format="steppe". For {format!r}, '
+                'call `model.save("model.keras")`, and then with '
+                f'KERAS_BACKEND={_BACKENDS[format]} `keras.saving.load_model("model.keras")'
+                f'.export(path, format="{format}")`.'
+            )
+        return export_elsewhere(self, filepath, format, *args, **kwargs)
 
     module.Model.export = export
 
@@ -25,11 +43,12 @@ def amend(module: Any) -> None:
 def _export(
     model: Any,
     filepath: Any,
+    format: Any,
     verbose: bool | None = None,
     input_signature: Any = None,
     *,
-    batch_sizes: Iterable[int] | None = None,
     metadata: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> None:
     # Keras is still being imported when this module is.
     from keras.src.utils import io_utils
@@ -44,7 +63,7 @@ def _export(
     for spec in _tree.flatten(signature)[0]:
         if getattr(spec, "shape", None) is None or getattr(spec, "dtype", None) is None:
             raise ValueError(f"Each entry of `input_signature` needs a shape and a dtype: {spec}")
-        if None in tuple(spec.shape)[1:]:
+        if format == "steppe" and None in tuple(spec.shape)[1:]:
             raise ValueError(
                 f"Only the batch size may vary in an exported model, but an input has shape "
                 f"{tuple(spec.shape)}. Give its other lengths in `input_signature`, as in "
@@ -59,9 +78,10 @@ def _export(
         infer,
         filepath,
         *signature,
-        batch_sizes=batch_sizes,
+        format=format,
         output_names=_output_names(model),
         metadata=metadata,
+        **options,
     )
     if verbose is None or verbose:
         io_utils.print_msg(f"Saved artifact at '{filepath}'.")

@@ -1,0 +1,154 @@
+"""Finds activations and normalisations, for which runtimes have kernels of their own.
+
+Each function gives the node's value, or None to leave it to the plain rule.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from steppe._onnx.builder import Builder
+from steppe._onnx.graph import Node, number_in
+from steppe._onnx.patterns import Found, match, matches
+from steppe._onnx.reducing import reduce
+from steppe._onnx.sizes import is_static, product
+from steppe._onnx.values import Value
+
+RELU = ("where", ("less_equal", "x", 0), 0, "x")
+_LEAKY_RELU = ("where", ("less", "x", 0), ("multiply", "x", "slope"), "x")
+_CLIP = (
+    "where",
+    ("less_equal", "x", "low"),
+    "low",
+    ("where", ("less_equal", "high", "x"), "high", "x"),
+)
+_SLOPE = 2 * math.sqrt(2 / math.pi)
+_CUBIC = ("add", _SLOPE, ("multiply", _SLOPE * 0.044715, ("multiply", "x", "x")))
+_SHARES = {
+    "none": ("add", 0.5, ("multiply", 0.5, ("erf", ("multiply", "x", math.sqrt(0.5))))),
+    "tanh": ("sigmoid", ("multiply", "x", _CUBIC)),
+}
+_SHIFTED = ("shifted:subtract", "x", ("peak:reduce", "x"))
+_SOFTMAX = ("divide", ("weights:exp", _SHIFTED), ("total:reduce", "weights"))
+_LOG_SOFTMAX = ("subtract", _SHIFTED, ("log", ("total:reduce", ("exp", "shifted"))))
+_MEAN = ("mean:divide", ("sum:reduce", "x"), "count")
+_CENTRED = ("subtract", "x", _MEAN)
+_VARIANCE = ("divide", ("squares:reduce", ("multiply", _CENTRED, _CENTRED)), "count")
+_INVERSE = ("divide", 1, ("sqrt", ("add", _VARIANCE, "epsilon")))
+_SCALED = ("multiply", _INVERSE, "scale")
+_LAYER_NORMS = [
+    form
+    for factor in (_SCALED, _INVERSE)
+    for form in (
+        ("add", ("multiply", _CENTRED, factor), "offset"),
+        ("multiply", _CENTRED, factor),
+        (
+            "add",
+            ("multiply", "x", factor),
+            ("add", ("multiply", ("negative", "mean"), factor), "offset"),
+        ),
+    )
+]
+_BATCH_NORM = ("add", ("multiply", ("subtract", "x", "mean"), "factor"), "offset")
+
+
+def _find(node: Node, pattern: Any) -> Found | None:
+    """Only where "x" is not itself broadcast, in a dtype that runtimes have the kernels for."""
+    if node.dtype not in ("float16", "float32"):
+        return None
+    return next((m for m in matches(node, pattern, {}) if m["x"].shape == node.shape), None)
+
+
+def _rectifier(g: Builder, node: Node) -> Value | None:
+    if found := _find(node, RELU) or _find(node, ("maximum", "x", 0)):
+        return g("Relu", g[found["x"]])
+    if (found := _find(node, _LEAKY_RELU)) and (slope := number_in(found["slope"])) is not None:
+        return g("LeakyRelu", g[found["x"]], alpha=float(slope))
+    if found := _find(node, _CLIP):
+        low, high = number_in(found["low"]), number_in(found["high"])
+        if low is not None and high is not None and low < high:
+            return g("Clip", g[found["x"]], low, high)
+    return None
+
+
+def _gelu(g: Builder, node: Node) -> Value | None:
+    for form, share in _SHARES.items():
+        if g.has("Gelu") and (found := _find(node, ("multiply", "x", share))):
+            return g("Gelu", g[found["x"]], approximate=form)
+    return None
+
+
+def _softmax(g: Builder, node: Node) -> Value | None:
+    op, pattern = ("Softmax", _SOFTMAX) if node.op == "divide" else ("LogSoftmax", _LOG_SOFTMAX)
+    if not (found := _find(node, pattern)):
+        return None
+    peak, total = found["peak"], found["total"]
+    if (peak["fold"], total["fold"]) != ("maximum", "add") or peak["axes"] != total["axes"]:
+        return None
+    return g(op, g[found["x"]], axis=peak["axes"][0]) if len(peak["axes"]) == 1 else None
+
+
+def _layer_norm(g: Builder, node: Node) -> Value | None:
+    found = next(filter(None, (_find(node, pattern) for pattern in _LAYER_NORMS)), None)
+    if not found or not g.has("LayerNormalization"):
+        return None
+    axes = found["sum"]["axes"]
+    shape, epsilon = node.shape[axes[0] :], number_in(found["epsilon"])
+    is_plain = (
+        found["sum"].fields == found["squares"].fields == {"axes": axes, "fold": "add"}
+        and len(axes) == len(shape)
+        and is_static(*shape)
+        and number_in(found["count"]) == product(shape)
+    )
+    weights = [g[found["scale"]] if "scale" in found else g.array(1, node.dtype)]
+    weights += [g[found["offset"]]] if "offset" in found else []
+    if (
+        not is_plain
+        or epsilon is None
+        or any(product(w.shape[: -len(shape)]) != 1 for w in weights)
+    ):
+        return None
+    weights = [g.expand(g.reshape(w, w.shape[-len(shape) :]), shape) for w in weights]
+    return g("LayerNormalization", g[found["x"]], *weights, axis=-len(shape), epsilon=epsilon)
+
+
+def _batch_norm(g: Builder, node: Node) -> Value | None:
+    """With the factor as its scale, and a variance that makes the divisor 1."""
+    found = _find(node, _BATCH_NORM)
+    if not found or len(node.shape) < 2:
+        return None
+    vectors = [found[name] for name in ("factor", "offset", "mean")]
+    shapes = {(1,) * (len(node.shape) - len(x.shape)) + x.shape for x in vectors}
+    axes = [axis for axis, dim in enumerate(next(iter(shapes))) if dim != 1]
+    if len(shapes) > 1 or len(axes) != 1 or axes == [0] or not all(x.compute for x in vectors):
+        return None
+    arrays = [np.ravel(x.compute()) for x in vectors if x.compute]
+    x, epsilon = g.move_axis(g[found["x"]], axes[0], 1), 2.0**-10
+    arrays.append(np.full_like(arrays[0], 1 - epsilon))
+    y = g("BatchNormalization", x, *map(g.array, arrays), shape=x.shape, epsilon=epsilon)
+    return g.move_axis(y, 1, axes[0])
+
+
+def _mean(g: Builder, node: Node) -> Value | None:
+    found = match(node, ("divide", ("reshape", ("sum:reduce", "x")), "count"))
+    found = found or match(node, ("divide", ("sum:reduce", "x"), "count"))
+    if not found or node.dtype != "float32" or found["sum"]["fold"] != "add":
+        return None
+    axes, count = found["sum"]["axes"], found["count"]
+    wanted = product(found["x"].shape[axis] for axis in axes)
+    given = tuple(count["values"]) if count.op == "sized_number" else number_in(count)
+    if given != getattr(wanted, "values", wanted) or node.inputs[0].op == "broadcast" or not given:
+        return None
+    return g.reshape(reduce(g, "Mean", g[found["x"]], axes), node.shape)
+
+
+FUSIONS: dict[str, list[Callable[[Builder, Node], Value | None]]] = {
+    "where": [_rectifier],
+    "maximum": [_rectifier],
+    "multiply": [_gelu, _layer_norm],
+    "divide": [_softmax, _mean],
+    "subtract": [_softmax],
+    "add": [_layer_norm, _batch_norm],
+}

@@ -1,0 +1,226 @@
+"""Finds the convolutions and poolings of ops/, which ONNX has with the channels first."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from steppe._onnx.builder import Builder
+from steppe._onnx.graph import Node, number_in, unbroadcast
+from steppe._onnx.patterns import match, matches
+from steppe._onnx.sizes import Shape, combined, is_static, product
+from steppe._onnx.values import ARRAY, Value
+from steppe._onnx.windows import spans, window_counts
+
+
+def _is_spatial(node: Node, source: Shape, channel_axes: int = 1) -> bool:
+    """Whether its windows slide over all axes between the batch and the channels."""
+    return (
+        node.dtype in ("float16", "float32")
+        and node["axis"] == 1
+        and len(source) - 1 - channel_axes == len(node["lengths"]) <= 3
+        and is_static(*node["lengths"], *node["strides"], *source[-channel_axes:])
+    )
+
+
+def _options(node: Node) -> dict[str, Any]:
+    options = {"kernel_shape": node["lengths"], "strides": node["strides"]}
+    return options | ({"dilations": node["dilations"]} if max(node["dilations"]) > 1 else {})
+
+
+def _unpadded(node: Node, source: Node, fill: float) -> tuple[Node, dict[str, Any]]:
+    """What the windows' source pads, and the attributes that say how. Else the source itself."""
+    if source.op != "pad" or source["fill"] != fill or set(source["step"]) != {1}:
+        return source, {}
+    x = source.inputs[0]
+    if (x.shape[0], x.shape[-1]) != (source.shape[0], source.shape[-1]):
+        return source, {}
+    own, before = x.shape[1:-1], source["start"][1:-1]
+    after = [
+        total - n - start for total, n, start in zip(source.shape[1:], own, before, strict=False)
+    ]
+    reach: list[Any] = spans(node)
+    if is_static(*before, *after):
+        # A pooling must have an element of its own in every window.
+        fits = all(width < span for width, span in zip([*before, *after], reach * 2, strict=True))
+        return (x, {"pads": [*before, *after]}) if fits else (source, {})
+    for length, first, last, span, stride in zip(
+        own, before, after, reach, node["strides"], strict=True
+    ):
+        extra = combined(max, (length - 1) // stride * stride + span - length, 0)
+        if (first, last) != (extra // 2, extra - extra // 2) or span < stride:
+            return source, {}
+    return (x, {"auto_pad": "SAME_UPPER"}) if max(node["dilations"]) == 1 else (source, {})
+
+
+def _slide(g: Builder, op: str, node: Node, x: Value, *weights: Value, **more: Any) -> Value:
+    """Takes and gives the channels last."""
+    channels = weights[0].shape[0] if weights else x.shape[-1]
+    shape = (x.shape[0], channels, *window_counts(g, node, node.inputs[0].shape))
+    y = g(op, g.move_axis(x, x.rank - 1, 1), *weights, shape=shape, **_options(node), **more)
+    return g.move_axis(y, 1, y.rank - 1)
+
+
+def _filters_first(g: Builder, kernel: Node, shape: Shape) -> Value:
+    """(K..., channels, filters) as (filters, channels, K...)."""
+    order = [len(shape) - 1, len(shape) - 2, *range(len(shape) - 2)]
+    if kernel.compute:
+        return g.array(kernel.compute().reshape(shape).transpose(order))  # type: ignore[arg-type]
+    return g.transpose(g.reshape(g[kernel], shape), order)
+
+
+def _conv(g: Builder, node: Node) -> Value | None:
+    windows, kernel = node.inputs
+    rank = len(kernel.shape) - 2
+    if windows.op != "windows" or (node["batch"], node["contracted"]) != (0, rank + 1):
+        return None
+    if not _is_spatial(windows, windows.inputs[0].shape) or len(windows["lengths"]) != rank:
+        return None
+    x, padding = _unpadded(windows, windows.inputs[0], 0)
+    return _slide(g, "Conv", windows, g[x], _filters_first(g, kernel, kernel.shape), **padding)
+
+
+def _pointwise_conv(g: Builder, node: Node) -> Value | None:
+    """It is recorded as a product, which would have the channels moved there and back."""
+    x, kernel = node.inputs
+    rank = len(x.shape) - 2
+    if (node["batch"], node["contracted"]) != (0, 1) or node.dtype not in ("float16", "float32"):
+        return None
+    if kernel.op != "reshape" or len(kernel.shape) != 2 or not 1 <= rank <= 3:
+        return None
+    if (shape := kernel.inputs[0].shape) != (*[1] * rank, *kernel.shape):
+        return None
+    weights, moved = _filters_first(g, kernel, shape), g.move_axis(g[x], rank + 1, 1)
+    y = g("Conv", moved, weights, shape=(x.shape[0], shape[-1], *x.shape[1:-1]))
+    return g.move_axis(y, 1, rank + 1)
+
+
+def _grouped_conv(g: Builder, node: Node) -> Value | None:
+    images = ("images:transpose", ("windows:windows", ("cut:reshape", "x")))
+    found = match(node, ("dot", images, ("filters:transpose", "kernel")))
+    if not found or not _is_spatial(windows := found["windows"], found["cut"].shape, 2):
+        return None
+    source, kernel, (groups, each) = found["x"], found["kernel"], found["cut"].shape[-2:]
+    rank = len(windows["lengths"])
+
+    def leads_with_groups(moved: Node) -> bool:
+        last = len(moved.shape) - 1
+        return bool(moved["axes"] == (last - 1, *range(last - 1), last))
+
+    if (
+        node.inputs != (found["images"], found["filters"])
+        or (node["batch"], node["contracted"]) != (1, rank + 1)
+        or not all(map(leads_with_groups, node.inputs))
+        or source.shape != (*found["cut"].shape[:-2], groups * each)
+        or found["filters"].inputs != (kernel,)
+        or len(kernel.shape) != rank + 3
+    ):
+        return None
+    x, padding = _unpadded(windows, source, 0)
+    weights = _filters_first(g, kernel, (*kernel.shape[:-2], product(kernel.shape[-2:])))
+    y = _slide(g, "Conv", windows, g[x], weights, group=groups, **padding)
+    return g.move_axis(g.reshape(y, (*y.shape[:-1], *kernel.shape[-2:])), rank + 1, 0)
+
+
+def _transposed_conv(g: Builder, node: Node) -> Value | None:
+    (dot,), rank = node.inputs, len(node["lengths"])
+    if dot.op != "dot" or (dot["batch"], dot["contracted"]) != (0, 1):
+        return None
+    x, kernel = dot.inputs
+    axes = zip(x.shape[1:], spans(node), node["strides"], strict=False)
+    full = tuple((count - 1) * stride + span for count, span, stride in axes)
+    if not _is_spatial(node, node.shape) or len(x.shape) != rank + 2 or full != node.shape[1:-1]:
+        return None
+    order = [0, rank + 1, *range(1, rank + 1)]
+    known = kernel.compute
+    weights = g.array(known().transpose(order)) if known else g.transpose(g[kernel], order)
+    shape = (node.shape[0], node.shape[-1], *full)
+    y = g("ConvTranspose", g.move_axis(g[x], rank + 1, 1), weights, shape=shape, **_options(node))
+    return g.move_axis(y, 1, rank + 1)
+
+
+def _weighted_windows(g: Builder, node: Node) -> Value | None:
+    """A depthwise convolution, or an average pooling."""
+    for found in matches(node, ("reduce", ("terms:multiply", ("windows:windows", "x"), "w")), {}):
+        windows, weights = found["windows"], found["w"]
+        source, lengths = windows.inputs[0], windows["lengths"]
+        within = tuple(range(len(lengths) + 1, 2 * len(lengths) + 1))
+        is_plain = node.fields == {"axes": within, "fold": "add"}
+        if not is_plain or node.inputs[0].shape != windows.shape:
+            continue
+        if not _is_spatial(windows, source.shape):
+            continue
+        x, padding = _unpadded(windows, source, 0)
+        filters = source.shape[-1]
+        if weights.shape == (*lengths, filters):
+            x, padding = _unpadded(windows, _unrepeated(source), 0)
+            kernel = _filters_first(g, weights, (*lengths, 1, filters))
+            y = _slide(g, "Conv", windows, g[x], kernel, group=x.shape[-1], **padding)
+        elif (includes := _counts_padding(windows, weights, x)) is not None:
+            y = _slide(g, "AveragePool", windows, g[x], count_include_pad=includes, **padding)
+        else:
+            continue
+        return g.reshape(y, node.shape)
+    return None
+
+
+def _unrepeated(source: Node) -> Node:
+    """Where each channel has several filters, they get a copy each."""
+    if source.op != "reshape" or (copies := source.inputs[0]).op != "broadcast":
+        return source
+    if (single := copies.inputs[0]).op != "reshape":
+        return source
+    x = single.inputs[0]
+    is_repeat = single.shape == (*copies.shape[:-1], 1) == (*x.shape, 1)
+    return x if is_repeat and x.shape[:-1] == source.shape[:-1] else source
+
+
+def _counts_padding(windows: Node, weights: Node, x: Node) -> int | None:
+    """1 or 0 if the weights are one over the count of each window's elements, or of those in x."""
+    if max(windows["dilations"]) > 1 or not (found := match(weights, ("divide", 1, "counts"))):
+        return None
+    counts, source = found["counts"], windows.inputs[0]
+    if number_in(counts) == math.prod(windows["lengths"]):
+        return 1
+    if counts.op != "reduce" or (own := counts.inputs[0]).op != "windows":
+        return None
+    ones, rank = own.inputs[0], len(windows["lengths"])
+    is_alike = (
+        counts.fields == {"axes": tuple(range(rank + 1, 2 * rank + 1)), "fold": "add"}
+        and own.fields == windows.fields
+        and ones.shape[1:-1] == source.shape[1:-1]
+    )
+    if is_alike and x is not source and ones.op == "pad" and ones.fields == source.fields:
+        ones = ones.inputs[0]
+    return 0 if is_alike and number_in(ones) == 1 and ones.shape[1:-1] == x.shape[1:-1] else None
+
+
+def _max_pool(g: Builder, node: Node) -> Value | None:
+    keys, values = node.inputs
+    if keys is not values or not _is_spatial(node, keys.shape):
+        return None
+    x, padding = _unpadded(node, keys, -math.inf)
+    return _slide(g, "MaxPool", node, g[x], **padding)
+
+
+def _biased_conv(g: Builder, node: Node) -> Value | None:
+    for x, bias in (node.inputs, node.inputs[::-1]):
+        moved, bias = g[x], unbroadcast(bias)
+        conv = moved.first if moved.op == "Transpose" else moved
+        if conv.op not in ("Conv", "ConvTranspose") or len(conv.inputs) > 2 or conv is moved:
+            continue
+        is_last = moved.attributes["perm"] == [0, *range(2, conv.rank), 1]
+        is_vector = bias.shape[-1:] == (product(bias.shape),) == conv.shape[1:2]
+        if is_last and is_vector and g[bias].op == ARRAY and conv.depth == g.depth:
+            vector = g.reshape(g[bias], bias.shape[-1:])
+            y = g(conv.op, *conv.inputs, vector, shape=conv.shape, **conv.attributes)
+            return g.move_axis(y, 1, y.rank - 1)
+    return None
+
+
+FUSIONS: dict[str, list[Callable[[Builder, Node], Value | None]]] = {
+    "dot": [_conv, _pointwise_conv, _grouped_conv],
+    "add_windows": [_transposed_conv],
+    "reduce": [_weighted_windows],
+    "pick_at_max": [_max_pool],
+    "add": [_biased_conv],
+}

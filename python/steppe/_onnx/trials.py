@@ -1,0 +1,275 @@
+"""Traces a function at enough sizes to write it for all of them.
+
+One graph must serve every trace. A size at which the function does something else, as it may with
+one row, gets a graph of its own. If there are more than a few such sizes, the export is refused.
+"""
+
+import functools
+import itertools
+import math
+import operator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from steppe import _engine
+from steppe._engine import Port, Tensor, TraceError, traces
+from steppe._onnx.alignment import Mismatch, align
+from steppe._onnx.graph import Body, Node, read
+from steppe._onnx.sizes import SMALL, Formulas, Point, moved
+from steppe._onnx.translation import translate
+from steppe._onnx.values import Value
+from steppe._traces import lengths, origins
+
+# The first that the function takes. A prime equals few of a model's own lengths.
+_FIRST_SIZES = (23, 24, 96, 6, 256, 224, 4, 1024, 3, 2, 4096, 16384, 48000)
+# They have many different remainders, and reach far, since tracing computes nothing.
+_SIZES = (1, 2, 3, 4, 5, 8, 14, 37, 64, 131, 250, 720, 1031, 5003)
+_LEAST_TRACES = 10
+_MOST_AXES_TO_COMBINE = 6
+_FURTHEST_SIZE = 1 << 20
+_MOST_EXCEPTIONS = 4
+_MOST_ROUNDS = 24
+_COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.ge, operator.gt)
+_DIVISIONS = (operator.floordiv, operator.mod)
+
+
+@dataclass
+class Program:
+    """`graph`, except where the size at some position has one of a few values."""
+
+    graph: Body[Value]
+    formulas: Formulas
+    exceptions: dict[tuple[int, int], "Program"] = field(default_factory=dict)
+
+
+class Trials:
+    def __init__(self, fn: Callable[[list[Tensor]], list[Tensor]], ports: Sequence[Port]) -> None:
+        self._fn, self._ports = fn, ports
+        self._axes = [(i, a) for i, p in enumerate(ports) for a, n in enumerate(p.shape) if n < 0]
+        self._traces: dict[Point, Body[Node] | Exception] = {}
+        # For each size, the (input, axis) that have it.
+        self.groups = [self._axes] if self._axes else []
+        self._base = self._first_point()
+        if self._axes:
+            self._part_sizes(self._second_point()[0])
+
+    def program(self, opset: int) -> Program:
+        return self._program(self._base, range(len(self._base)), opset)
+
+    def name_of(self, position: int) -> str:
+        index, axis = self.groups[position][0]
+        return "batch" if (position, axis) == (0, 0) else f"{self._ports[index].name}_dim_{axis}"
+
+    def _specs(self, point: Point) -> list[Any]:
+        shapes = [list(port.shape) for port in self._ports]
+        for group, size in zip(self.groups, point, strict=True):
+            for index, axis in group:
+                shapes[index][axis] = size
+        return [(shape, port.dtype) for shape, port in zip(shapes, self._ports, strict=True)]
+
+    def _traced(self, specs: list[Any]) -> _engine.TracedGraph:
+        """Only the first trace may warn: the user has not asked for the others' sizes."""
+        with warnings.catch_warnings(action="ignore" if self._traces else None):
+            return _engine.TracedGraph(self._fn, specs)
+
+    def _trace(self, point: Point) -> Body[Node] | Exception:
+        """The graph, or the error of a function that does not take these sizes."""
+        specs = self._specs(point)
+        key = tuple(specs[index][0][axis] for index, axis in self._axes)
+        if key not in self._traces:
+            try:
+                traced = self._traced(specs)
+            except TraceError as error:
+                error.add_note("An exported function must be traceable: use `where` or `cond`.")
+                raise
+            except Exception as error:
+                self._traces[key] = error
+                return error
+            if traced.made_variables:
+                raise ValueError("export: the function made a variable. Call it once first.")
+            self._traces[key] = read(traced)
+        return self._traces[key]
+
+    def _takes(self, point: Point) -> bool:
+        return min(point, default=1) > 0 and isinstance(self._trace(point), Body)
+
+    def _graphs(self, points: Sequence[Point]) -> list[Body[Node]]:
+        return [graph for graph in map(self._trace, points) if isinstance(graph, Body)]
+
+    def _first_point(self) -> Point:
+        points = [(size,) * len(self.groups) for size in _FIRST_SIZES]
+        for point in filter(self._takes, points):
+            return point
+        error = self._trace(points[0])
+        assert isinstance(error, Exception)
+        if self._axes:
+            error.add_note(f"export: tried {_FIRST_SIZES} for each None. {_ADVICE}")
+        raise error
+
+    def _second_point(self) -> Point:
+        (size,) = self._base
+        for point in filter(self._takes, [(2 * size,), (size + 1,), (size - 1,), (size // 2,)]):
+            # This spares larger traces of a loop that Python unrolls.
+            try:
+                align(self._graphs([self._base, point]))
+            except Mismatch as mismatch:
+                raise self._refusal(mismatch, [point]) from None
+            return point
+        raise ValueError(f"export: the function takes no length but {size} for None. {_ADVICE}")
+
+    def _part_sizes(self, other: int) -> None:
+        """Axes share a size unless the function takes some of them at another than the rest."""
+        (size,) = self._base
+        rest, groups = list(self._axes), []
+        for subset in self._subsets():
+            if set(subset) < set(rest):
+                self.groups = [subset, [axis for axis in self._axes if axis not in subset]]
+                if self._takes((other, size)):
+                    groups.append(subset)
+                    rest = [axis for axis in rest if axis not in subset]
+        self.groups = sorted([*groups, rest], key=lambda group: group[0][::-1])
+        self._base = (size,) * len(self.groups)
+
+    def _subsets(self) -> Iterator[list[tuple[int, int]]]:
+        """Axes of one number, the fewest first."""
+        for count in range(1, len(self._ports) + 1):
+            for number in sorted({axis for _, axis in self._axes}):
+                alike = [each for each in self._axes if each[1] == number]
+                if count in (1, len(alike)) or len(alike) <= _MOST_AXES_TO_COMBINE:
+                    yield from map(list, itertools.combinations(alike, count))
+
+    def _points(self, base: Point, free: Sequence[int]) -> list[Point]:
+        """Each size is varied alone, and then all of them together."""
+        points, taken = [base], {}
+        for position in free:
+            size = base[position]
+            sizes = [*_SIZES, *self._turning_sizes(base, position)]
+            taken[position] = [n for n in sizes if self._takes(moved(base, position, n))]
+            further = [size * factor for factor in (2, 3, 5, 8, 11)]
+            further += [size + step for step in (1, -1, 2, -2, 4, -4, 7, 8, -8, 16, 32, 101)]
+            for n in [*further, *range(6, 16)]:
+                is_wanted = len(taken[position]) < _LEAST_TRACES and n not in taken[position]
+                if is_wanted and self._takes(moved(base, position, n)):
+                    taken[position].append(n)
+            points += [moved(base, position, n) for n in taken[position]]
+        for turn in range(6 if len(free) > 1 else 0):
+            point = base
+            for i, position in enumerate(free):
+                sizes = sorted(taken[position]) or [base[position]]
+                sizes = [n for n in sizes if n > SMALL][:5] or sizes
+                # First all are 1, then all are equal.
+                size = 1 if turn == 0 else sizes[(turn + i * (turn - 1)) % len(sizes)]
+                point = moved(point, position, size)
+            points.append(point)
+        return points
+
+    def _turning_sizes(self, base: Point, position: int) -> list[int]:
+        """Those around which a comparison that the code makes of a length has another outcome."""
+        size = base[position]
+        others = [moved(base, position, n) for n in (size + 240, 2 * size, size - 1, size // 2)]
+        other = next(filter(self._takes, others), None)
+        roots: set[int] = set()
+        for here, there in self._paired_findings(base, other) if other else ():
+            if here.function not in (*_COMPARISONS, *_DIVISIONS) or other is None:
+                continue
+            (a, b), (c, d) = here.operands, there.operands
+            for multiple in (1, 2, 3) if here.function in _DIVISIONS else (1,):
+                gap, later = a - multiple * b, c - multiple * d
+                if gap != later and math.isfinite(gap - later):
+                    roots.add(round(size + gap * (other[position] - size) / (gap - later)))
+        return [
+            n
+            for root in sorted(roots)
+            if SMALL < root < _FURTHEST_SIZE
+            for n in (root - 1, root, root + 1, (2 * root // size + 1) * size)
+        ]
+
+    def _paired_findings(self, *points: Point) -> Iterator[tuple[lengths.Finding, ...]]:
+        pairs = zip(*map(self._findings, points), strict=False)
+        return itertools.takewhile(lambda pair: pair[0].function is pair[1].function, pairs)
+
+    def _findings(self, point: Point) -> list[lengths.Finding]:
+        trace = functools.partial(self._traced, self._specs(point))
+        try:
+            watch = traces.Watch(origins.origins, lambda frame: None)
+            logged: Any = watch.run(lambda: lengths.logged(trace, even_if_partial=True))
+        except Exception:  # The code takes no stand-in for a length.
+            return []
+        return [each for each in logged[1] if each.function is not None]
+
+    def _program(self, base: Point, free: Sequence[int], opset: int) -> Program:
+        points = dict.fromkeys(self._points(base, free))
+        exceptions: list[tuple[int, int]] = []
+        for _ in range(_MOST_ROUNDS):
+            usual = [p for p in points if self._takes(p) and not _is_among(p, exceptions)]
+            formulas = Formulas(usual)
+            try:
+                graph = translate(align(self._graphs(usual)), formulas, self.groups, opset)
+            except Mismatch as mismatch:
+                odd = [usual[i] for i in sorted(mismatch.odd)]
+                found = self._exceptions_for(odd, base, free)
+                exceptions += found
+                if not found or len(exceptions) > _MOST_EXCEPTIONS:
+                    raise self._refusal(mismatch, odd) from None
+                for position, size in found:
+                    near = (size - 1, size + 1, 2 * size)
+                    points |= dict.fromkeys(moved(base, position, n) for n in near)
+                continue
+            doubts = {p for p in formulas.doubts if _varies_only(p, base, free)} - points.keys()
+            points |= dict.fromkeys(sorted(doubts))
+            if any(map(self._takes, doubts)):
+                continue
+            program = Program(graph, formulas)
+            for position, size in exceptions:
+                others = [each for each in free if each != position]
+                own = self._program(moved(base, position, size), others, opset)
+                program.exceptions[position, size] = own
+            return program
+        raise ValueError(f"export: no formula for the function's lengths holds. {_ADVICE}")
+
+    def _exceptions_for(
+        self, odd: Sequence[Point], base: Point, free: Sequence[int]
+    ) -> list[tuple[int, int]]:
+        """The single sizes to which these points owe their own graphs. Empty if there are none."""
+        found: list[tuple[int, int]] = []
+        for point in sorted(odd, key=lambda p: sum(map(operator.ne, p, base))):
+            changed = [i for i in free if point[i] != base[i]]
+            if _is_among(point, found):
+                continue
+            if not changed or (len(changed) > 1 and point[changed[0]] > 1):
+                return []
+            found.append((changed[0], point[changed[0]]))
+            # It must not come from how this size compares with another.
+            for other in free if point[changed[0]] > SMALL else ():
+                shifted = moved(point, other, 2 * base[other])
+                if other != changed[0] and self._aligns([base, shifted]):
+                    return []
+        return found
+
+    def _aligns(self, points: Sequence[Point]) -> bool:
+        try:
+            align(self._graphs(points))
+        except Mismatch:
+            return False
+        return True
+
+    def _refusal(self, mismatch: Mismatch, odd: Sequence[Point]) -> ValueError:
+        shapes = [[tuple(shape) for shape, _ in self._specs(point)] for point in odd[:1]]
+        where = f" at input shapes {shapes[0]}" if shapes else ""
+        return ValueError(
+            f"export: no one ONNX graph serves all sizes, since {mismatch}{where}. A Python loop "
+            f"or branch on a length does that, and so does a NumPy array made from one. {_ADVICE}"
+        )
+
+
+_ADVICE = "Give that axis a length in place of None, for a Keras model in `input_signature`."
+
+
+def _is_among(point: Point, exceptions: Sequence[tuple[int, int]]) -> bool:
+    return any(point[position] == size for position, size in exceptions)
+
+
+def _varies_only(point: Point, base: Point, free: Sequence[int]) -> bool:
+    return all(i in free or a == b for i, (a, b) in enumerate(zip(point, base, strict=True)))
