@@ -59,6 +59,10 @@ def mixture(x, y):
     return xp.tanh(x * y + y) * (1 - x) + xp.maximum(x, y) * y
 
 
+def swap_halves(x, y):
+    return xp.flip(x + y, 0) + y
+
+
 def measure() -> dict[str, float]:
     clock = clock_rate()
 
@@ -86,6 +90,10 @@ def measure() -> dict[str, float]:
         rehearsal.begin(unplanned=True, cycles_per_part=1)
         alone = cycles(xp.add, 1000, (2048,), (2048,))
         rates["barrier"] = cycles(xp.add, 1000, (4096,), (4096,), threads=2) - alone
+        # Each thread reads what the other has written, and writes what the other has read.
+        alone = cycles(swap_halves, 100, (32, 512), (32, 512)) + 2 * rates["barrier"]
+        both = cycles(swap_halves, 100, (64, 512), (64, 512), threads=2)
+        rates["passed_bytes"] = 2 * 32 * 512 * 4 / (both - alone)
     rehearsal.end()
     steppe.config.set_threads(threads)
     return rates

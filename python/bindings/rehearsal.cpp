@@ -36,6 +36,7 @@ void bind_machine(nb::module_& m) {
       .def_ro("second_bytes", &Rates::second_bytes)
       .def_ro("shared_bytes", &Rates::shared_bytes)
       .def_ro("memory_bytes", &Rates::memory_bytes)
+      .def_ro("passed_bytes", &Rates::passed_bytes)
       .def_ro("node_bytes", &Rates::node_bytes)
       .def_prop_ro("far_bytes", &Rates::far_bytes)
       .def_prop_ro("copied_bytes", &Rates::copied_bytes)

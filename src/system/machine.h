@@ -26,7 +26,9 @@ struct Rates {
   double second_bytes;
   double shared_bytes;
   double memory_bytes;
-  // For all the cores of a NUMA node together.
+  // The same where another core has written them, or has read what this one now writes.
+  double passed_bytes;
+  // To and from memory, for all the cores of a NUMA node together.
   double node_bytes;
 
   // These two are cycles: to start a kernel, and for two threads to start one together and meet.

@@ -8,15 +8,17 @@ namespace steppe::system {
 namespace {
 
 // Measured on Zen 3, and rounded. `node_bytes` is from vendors' figures in every row: three
-// quarters of the peak of eight channels of DDR4-3200, at 3.2 GHz.
+// quarters of the peak of eight channels of DDR4-3200, at 3.2 GHz. The two cores were a virtual
+// machine's, and seem to lie on different dies: those of one die pass bytes faster.
 constexpr Rates kAvx2 = {.lanes = 8,
                          .flops = 30,
                          .cheap_elements = 10,
-                         .elements = 5,
+                         .elements = 4.5,
                          .first_bytes = 61,
                          .second_bytes = 38,
                          .shared_bytes = 32,
                          .memory_bytes = 7.3,
+                         .passed_bytes = 2.1,
                          .node_bytes = 48,
                          .kernel_start = 60,
                          .barrier = 1500};
