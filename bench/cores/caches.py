@@ -31,7 +31,9 @@ class Sources:
 
     second: float = 0
     shared: float = 0
+    # From another core's own caches, and from the last cache where another core left them.
     other_cores: float = 0
+    left_by_others: float = 0
     memory: float = 0
     # What `memory` comes to for all cores together.
     all_memory: float = 0
@@ -84,7 +86,8 @@ class Caches:
         past_second = max(beyond(own, second.bytes / second.cores), from_memory)
         sources.second += size * local * max(beyond(own, first.bytes) - past_second, 0)
         sources.shared += size * local * (past_second - from_memory)
-        sources.other_cores += size * (1 - local) * (1 - from_memory)
+        sources.other_cores += size * (1 - local) * (1 - past_second)
+        sources.left_by_others += size * (1 - local) * (past_second - from_memory)
         sources.memory += size * from_memory
         sources.all_memory += size * from_memory * busy / min(cut.copies, self.sharers)
         self.hold(key, size, cut, busy)

@@ -15,7 +15,7 @@ import steppe
 from cores.simulator import Outcome, simulate
 from steppe._engine import rehearsal
 
-SECONDS_TO_TIME, FEWEST_TIMINGS = 0.06, 2
+SECONDS_TO_TIME, FEWEST_TIMINGS = 0.05, 3
 # A workload's epoch has at most so many batches, and about so many bytes.
 MOST_BATCHES, EPOCH_BYTES = 200, 20e6
 
@@ -52,6 +52,7 @@ class Plan:
         outcome.cycles[None, "copying inputs"] = copied / machine.rates.far_bytes
         if is_called:
             outcome.cycles[None, f"Python's {self.caller}"] = 100_000
+            outcome.cycles[None, "Python's arguments"] = 1000 * int(self.dump.split()[1])
         return outcome
 
 
@@ -86,7 +87,7 @@ def of_workload(text: str) -> Case:
 
     def seconds() -> float:
         clock = workloads.EpochClock()
-        model.fit(*epoch, batch_size=batch, epochs=FEWEST_TIMINGS, verbose=0, callbacks=[clock])
+        model.fit(*epoch, batch_size=batch, epochs=2, verbose=0, callbacks=[clock])
         return min(clock.seconds) / batches
 
     return Case(text, "fit", size, lambda: model.make_train_function()(first), seconds)

@@ -21,8 +21,10 @@ KINDS = {
     "pick_at_max": "windows",
     "add_at_max": "windows",
     "add_windows": "windows",
-    "gather": "indexing",
-    "scatter": "indexing",
+    "gather": "gathers",
+    "scatter": "scatters",
+    "rfft": "transforms",
+    "rfft_transposed": "transforms",
 }
 # A product's register tile has this many rows and this much depth.
 TILE_ROWS, TILE_DEPTH = 6, 512
@@ -62,8 +64,8 @@ def work_of(step: Step, rates: rehearsal.Rates) -> Work:
     elif step.kernel == "product":
         terms = math.prod(places[-1].shape) * places[0].shape[-1]
         work.cycles["small products"] += terms / rates.lanes / threads
-    elif step.kernel in ("fourier", "fft", "rfft", "irfft", "ifft"):
-        length = max(max(place.shape[-2:]) for place in places)
+    elif "fft" in step.kernel:
+        length = max(place.shape[-1] for place in places)
         work.cycles["transforms"] += moved * math.log2(length) / 4 / rates.lanes
     elif step.kernel == "sum_products":
         terms = math.prod(map(max, zip(*(place.shape for place in places), strict=False)))
@@ -81,6 +83,7 @@ def add_chain(work: Work, step: Step, rates: rehearsal.Rates, moved: float) -> N
     cycles["loads and stores"] += moved / rates.first_bytes
     cycles["operands' starts"] += 10 * len(step.uses)
     cycles["rows of chains"] += rows * len(step.uses) * (shape[-1] < 128)
+    cycles["strided copies"] += sum(u.bytes for u in step.uses if u.is_strided) / 4 / work.tiles
     for name in names:
         if name in FUNCTIONS:
             cycles["functions"] += FUNCTIONS[name] * vectors
@@ -91,8 +94,6 @@ def add_chain(work: Work, step: Step, rates: rehearsal.Rates, moved: float) -> N
             cycles["random bits"] += 30 * vectors
         elif name == "sum":
             cycles["folds"] += 2 * vectors
-        elif name == "copy" and len(shape) > 2:
-            cycles["strided copies"] += 2 * vectors
         else:
             cycles["arithmetic"] += vectors * rates.lanes / rates.cheap_elements
 
@@ -140,10 +141,16 @@ def product(step: Step, rates: rehearsal.Rates) -> Work:
     if n == 1:
         cycles["products with vectors"] += count * m * k / rates.lanes
         return work
+    if m == 1 and vectors >= 8 and not is_transposed(b) and right.buffer == b.buffer:
+        cycles["products with vectors"] += count * k * vectors
+        return work
     each = 2 * rates.lanes / rates.flops
     cycles["multiply-adds"] += count * m * k * vectors * each
     # With few rows or one vector of columns, a tile waits for its sums or its loads.
-    cycles["thin tiles"] += count * k * vectors * each * max(4 - (m % TILE_ROWS or TILE_ROWS), 0)
+    if m < TILE_ROWS:
+        cycles["few rows"] += count * k * vectors * each * max(4 - m, 0)
+    else:
+        cycles["last rows"] += count * k * vectors * each * max(4 - (m % TILE_ROWS or 4), 0)
     cycles["narrow tiles"] += count * m * k * each * (vectors % 2) / 2
     cycles["tiles' ends"] += 2 * count * m * vectors * math.ceil(k / TILE_DEPTH)
     if right.buffer == b.buffer:

@@ -20,6 +20,7 @@ class Use:
     buffer: int
     bytes: int
     is_written: bool
+    is_strided: bool
 
 
 @dataclass
@@ -80,6 +81,17 @@ class Program:
         first = next((i for i, line in enumerate(lines) if line[0] != " "), len(lines))
         self.steps = read_steps(lines[first:])
 
+    def chain_of(self, buffer: int) -> list[int]:
+        """The buffer, the one that it is a window on, and so on."""
+        window = self.windows.get(buffer)
+        return [buffer, *(self.chain_of(window.whole) if window else [])]
+
+    def private_to_teams(self, blocks: Step, depth: int) -> frozenset[int]:
+        """The buffers of which no two teams of these row blocks use the same bytes."""
+        private = {each for buffer in blocks.written for each in self.chain_of(buffer)}
+        private |= {part for part, window in self.windows.items() if window.depth == depth}
+        return frozenset(b for b in blocks.used if not private.isdisjoint(self.chain_of(b)))
+
 
 def numbers_in(text: str) -> Shape:
     return tuple(map(int, re.findall(r"-?\d+", text)))
@@ -89,8 +101,8 @@ def read_step(line: str) -> Step:
     line, _, label = line.partition("  # ")
     text, _, listed = line.partition("  @")
     written = set(map(int, re.findall(r"\bb(\d+)", text.partition("->")[2])))
-    pairs = re.findall(r" (\d+):(\d+)", listed)
-    uses = [Use(int(buffer), int(size), int(buffer) in written) for buffer, size in pairs]
+    found = re.findall(r" (\d+):(\d+)(s?)", listed)
+    uses = [Use(int(b), int(size), int(b) in written, bool(s)) for b, size, s in found]
     return Step(text, label, uses, used={use.buffer for use in uses}, written=written)
 
 

@@ -17,7 +17,7 @@ FACTORS_FILE = Path(__file__).with_name("factors.json")
 # What each kind of cycles is multiplied by, where the fit has not left it at 1.
 FACTORS = json.loads(FACTORS_FILE.read_text())
 # These follow from the machine's rates alone.
-UNFITTED = {"bandwidth"}
+UNFITTED = {"bandwidth", "barriers"}
 # A product fetches while it multiplies, so it waits for about this share of the time.
 EXPOSED_IN_PRODUCTS = 0.4
 # Threads claim a step's work in tiles of about this many cycles, up to a few each.
@@ -48,9 +48,15 @@ class Scope:
     speeds: tuple[float, ...]
     runs: float
     depth: int = 0
-    # How many teams do the same side by side, and the buffers that each has for itself.
-    teams: int = 1
-    own: frozenset[int] = frozenset()
+    # For each level of row blocks around it: how many teams, and what each has for itself.
+    levels: tuple[tuple[int, frozenset[int]], ...] = ()
+
+    @property
+    def teams(self) -> int:
+        return math.prod(teams for teams, _ in self.levels)
+
+    def teams_sharing(self, buffer: int) -> int:
+        return math.prod(teams for teams, private in self.levels if buffer not in private)
 
 
 def rounds_of(tiles: int, speeds: list[float] | tuple[float, ...]) -> float:
@@ -101,14 +107,16 @@ class Simulation:
             self.works[step] = work_of(step, self.rates)
         work, threads, rates = self.works[step], step.threads, self.rates
         busy, sources = threads * scope.teams, Sources()
-        read = {use.bytes for use in step.uses if not use.is_written}
+        # A chain updates variables where they lie.
+        results = self.program.results if step.kernel == "map" else ()
+        updated = {use.bytes for use in step.uses if use.buffer in results}
+        updated &= {use.bytes for use in step.uses if use.buffer < self.program.parameters}
         for use, size, cut in work.uses:
-            # A variable is updated where it lies.
-            if use.buffer in self.program.results and step.kernel == "map" and use.bytes in read:
+            if use.bytes in updated and use.buffer in results:
                 continue
-            if use.buffer not in scope.own and use.buffer not in self.program.windows:
-                cut = replace(cut, copies=cut.copies * scope.teams)
-            self.caches.touch(use.buffer, size, cut, use.is_written, busy, sources)
+            is_updated = use.bytes in updated and use.buffer < self.program.parameters
+            cut = replace(cut, copies=cut.copies * scope.teams_sharing(use.buffer))
+            self.caches.touch(use.buffer, size, cut, use.is_written or is_updated, busy, sources)
         if scope.runs == 0:
             return
 
@@ -121,7 +129,8 @@ class Simulation:
         waits = {
             "second cache": sources.second / rates.second_bytes / 2,
             "shared cache": sources.shared / rates.shared_bytes,
-            "other cores": sources.other_cores / rates.far_bytes,
+            "other cores": sources.other_cores / rates.passed_bytes,
+            "left by other cores": sources.left_by_others / rates.passed_bytes,
             "memory": sources.memory / rates.memory_bytes,
         }
         if step.kernel == "product":
@@ -137,13 +146,12 @@ class Simulation:
 
     def run_row_blocks(self, step: Step, scope: Scope) -> None:
         rows, blocks = step.numbers(r"(\d+) rows in (\d+) blocks")
-        teams, size = step.numbers(r" on (\d+) teams of (\d+) threads", step.threads, 1)
+        teams, size = step.numbers(r" on (\d+) teams? of (\d+)", step.threads, 1)
         members = [scope.speeds[team * size : (team + 1) * size] for team in range(teams)]
         # The first team, which is the fastest, is the one that is followed.
         rounds = rounds_of(blocks, [sum(each) / sum(members[0]) for each in members])
-        inner = replace(
-            scope, speeds=members[0], teams=scope.teams * teams, own=frozenset(step.written)
-        )
+        level = teams, self.program.private_to_teams(step, scope.depth + 1)
+        inner = replace(scope, speeds=members[0], levels=(*scope.levels, level))
         # Some blocks have one row more. The busiest team has at least its share of those.
         larger = min(math.ceil(rows % blocks * rounds / blocks), rounds)
         self.repeat(step, step.bodies[0].steps, rounds - larger, inner, teams)
@@ -156,7 +164,7 @@ class Simulation:
             cleared = each * math.ceil(copies / teams) / size / self.rates.second_bytes
             moved = each * copies
             added = max(
-                moved / threads / self.rates.far_bytes,
+                moved / threads / self.rates.passed_bytes,
                 (moved > threads * self.machine.shared.bytes / self.machine.shared.cores)
                 * (moved / self.machine.memory_bytes_a_cycle(threads)),
             )
@@ -168,12 +176,12 @@ class Simulation:
         if count <= 0:
             return
         caches, depth = self.caches, scope.depth + 1
-        windows = {}
-        for buffer in loop.used:
-            while window := self.program.windows.get(buffer):
-                if window.depth == depth:
-                    windows[buffer] = window.whole
-                buffer = window.whole
+        reached = {each for buffer in loop.used for each in self.program.chain_of(buffer)}
+        windows = {
+            part: window.whole
+            for part, window in self.program.windows.items()
+            if window.depth == depth and part in reached
+        }
         streamed, pieces = 0.0, {}
         for runs in (min(count, 1), count - 1):
             if runs <= 0 or (pieces and scope.runs == 0):
@@ -199,4 +207,5 @@ def simulate(
     if copied:
         simulation.caches.hold(0, copied, Cut(), 1)
     simulation.run(program.steps, Scope(speeds, runs=1))
+    simulation.charge(None, "waking", 10_000 * (simulation.outcome.barriers > 0 and copied > 0))
     return simulation.outcome

@@ -13,6 +13,10 @@ using graph::message;
 
 bool lists_uses() { return runtime::rehearsal() && runtime::rehearsal()->lists_uses; }
 
+bool has_gaps(const Place& place) {
+  return !place.shape().empty() && place.shape().back() > 1 && std::abs(place.strides().back()) > 1;
+}
+
 }  // namespace
 
 std::string to_string(const Place& place) {
@@ -43,7 +47,8 @@ Place Builder::allocate_at(int depth, const TensorSpec& spec) {
 void Builder::touch(const Place& place, std::int64_t bytes) {
   Buffer& buffer = buffers_.at(place.buffer);
   next_.work.bytes += bytes;
-  if (bytes > 0 && lists_uses()) uses_ += message(" ", place.buffer, ":", bytes);
+  if (bytes > 0 && lists_uses())
+    uses_ += message(" ", place.buffer, ":", bytes, has_gaps(place) ? "s" : "");
   if (!buffer.is_used()) buffer.life.first = now_;
   buffer.life.last = now_;
   if (buffer.depth < depth()) levels_[buffer.depth + 1].outer_buffers.push_back(place.buffer);
