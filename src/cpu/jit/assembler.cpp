@@ -19,7 +19,8 @@ int high_bits(int target, const Source& source) {
 void Assembler::vex(Vex instruction, int target, int first, const Source& second, Width width) {
   byte(0xC4);
   byte((~high_bits(target, second) & 7) << 5 | instruction.map);
-  byte((~first & 15) << 3 | (width == Width::Ymm ? 4 : 0) | instruction.prefix);
+  byte((instruction.is_wide ? 0x80 : 0) | (~first & 15) << 3 | (width == Width::Ymm ? 4 : 0) |
+       instruction.prefix);
   byte(instruction.opcode);
   operands(target, second);
 }
@@ -57,6 +58,7 @@ void Assembler::land(std::int32_t jump) {
 
 void Assembler::wide(int opcode, int target, const Source& source) {
   byte(0x48 | high_bits(target, source));
+  if (opcode > 0xFF) byte(opcode >> 8);
   byte(opcode);
   operands(target, source);
 }

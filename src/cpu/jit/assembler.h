@@ -43,29 +43,43 @@ struct Source {
 };
 
 // A VEX-encoded instruction: its implied prefix (none, 66, F3), opcode map (0F, 0F38, 0F3A) and
-// opcode.
+// opcode, and the bit that makes some work on float64.
 struct Vex {
   std::uint8_t prefix, map, opcode;
+  bool is_wide = false;
 };
 
 enum class Width : std::uint8_t { Xmm, Ymm };
 
 class Assembler {
  public:
-  enum Condition : std::uint8_t { kZero = 0x4, kNotZero = 0x5, kLess = 0xC };
+  enum Condition : std::uint8_t { kNotBelow = 0x3, kZero = 0x4, kNotZero = 0x5, kLess = 0xC };
 
   // `first` is 0 for an instruction that has no such operand.
   void vex(Vex instruction, int target, int first, const Source& second, Width width = Width::Ymm);
   void byte(int value) { bytes_.push_back(static_cast<std::uint8_t>(value)); }
 
   void load(Gpr target, const Source& from) { wide(0x8B, target, from); }
+  void load_if(Condition condition, Gpr target, const Source& from) {
+    wide(0x0F40 | condition, target, from);
+  }
+  void load_address(Gpr target, const Address& address) { wide(0x8D, target, address); }
+  void store(const Address& target, Gpr value) { wide(0x89, value, target); }
+  // Into the cache of that level, from 1 to 3.
+  void prefetch(const Address& address, int level) { wide(0x0F18, level, address); }
   void load_constant(Gpr target, std::uint64_t value);
   void add(Gpr target, const Source& term) { wide(0x03, target, term); }
   void add_to(const Address& target, Gpr term) { wide(0x01, term, target); }
+  void multiply(Gpr target, const Source& factor) { wide(0x0FAF, target, factor); }
   void compare(Gpr left, const Source& right) { wide(0x3B, left, right); }
   // These take one signed byte.
   void add_constant(const Source& target, int term) { with_constant(0, target, term); }
-  void and_constant(Gpr target, int mask) { with_constant(4, target, mask); }
+  void and_constant(const Source& target, int mask) { with_constant(4, target, mask); }
+  void compare_constant(const Source& left, int right) { with_constant(7, left, right); }
+  void multiply_constant(Gpr target, Gpr value, int factor) {
+    wide(0x6B, target, value);
+    byte(factor);
+  }
   void test_constant(Gpr value, int mask);
   void push(Gpr value) { on_stack(0x50, value); }
   void pop(Gpr target) { on_stack(0x58, target); }

@@ -1,41 +1,13 @@
 #include "cpu/jit/fused_loop.h"
 
-#include <sys/mman.h>
-
-#include <cstring>
 #include <unordered_map>
 
 #include "cpu/jit/avx2.h"
 #include "cpu/loops.h"
 #include "graph/state_lock.h"
 #include "graph/structure.h"
-#include "steppe/config.h"
 
 namespace steppe::cpu::jit {
-
-// Pages are never writable and executable at once, so each loop has its own.
-FusedLoop::FusedLoop(const std::vector<std::uint8_t>& code) {
-  // Loops that all began a page would crowd a few sets of the instruction cache.
-  static std::size_t made = 0;
-  const std::size_t start = made++ * 7 % 32 * 64;
-  bytes_ = start + code.size();
-  pages_ = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages_ == MAP_FAILED) return;
-  void* const entry =
-      std::memcpy(static_cast<std::byte*>(pages_) + start, code.data(), code.size());
-  if (mprotect(pages_, bytes_, PROT_READ | PROT_EXEC) == 0)
-    entry_ = reinterpret_cast<decltype(entry_)>(entry);
-}
-
-FusedLoop::~FusedLoop() {
-  if (pages_ != MAP_FAILED) munmap(pages_, bytes_);
-}
-
-bool is_available() {
-  const graph::StateLock lock;
-  static const bool is_allowed = FusedLoop({0}).is_ready();
-  return is_allowed && config::isa() == "avx2";
-}
 
 std::optional<graph::Op> op_of(graph::TileLoop loop, DType from, DType to) {
   if (loop == nullptr) return std::nullopt;

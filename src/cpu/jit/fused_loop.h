@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "cpu/jit/code.h"
 #include "graph/op.h"
 #include "graph/tile.h"
 #include "steppe/dtype.h"
@@ -47,26 +48,18 @@ struct Operand {
 
 class FusedLoop {
  public:
-  explicit FusedLoop(const std::vector<std::uint8_t>& code);
-  ~FusedLoop();
-  FusedLoop(const FusedLoop&) = delete;
-  FusedLoop& operator=(const FusedLoop&) = delete;
+  explicit FusedLoop(const std::vector<std::uint8_t>& bytes) : code_(bytes) {}
 
-  // False if the system gave no executable memory.
-  bool is_ready() const { return entry_ != nullptr; }
+  bool is_ready() const { return code_.is_ready(); }
   // For at least one row. It changes `operands`.
   void run(Operand* operands, std::int64_t rows, std::int64_t columns) const {
-    entry_(operands, rows, columns);
+    code_.call(operands, rows, columns);
   }
 
  private:
-  void* pages_;
-  std::size_t bytes_;
-  void (*entry_)(Operand*, std::int64_t, std::int64_t) = nullptr;
+  Code code_;
 };
 
-// Whether code is generated for the instruction set in use, and the system lets it run.
-bool is_available();
 // The op of a vector loop whose last input has this dtype, if a Formula can hold it.
 std::optional<graph::Op> op_of(graph::TileLoop loop, DType from, DType to);
 // Equal formulas share their code. Null if there is no memory for it.

@@ -20,7 +20,8 @@ struct PanelProduct {
   // Each of its rows can be read up to a whole number of vectors.
   const void* b;
   std::int64_t b_stride;
-  // Null for zeros. It may be the same as `out`.
+  // Null for zeros. It may be the same as `out`. It is added last, so that a large one does not
+  // swallow each small term.
   const void* addend;
   std::int64_t addend_stride;
   void* out;
@@ -30,9 +31,6 @@ struct PanelProduct {
   // If not null, the depth is repeated for each of these offsets into a, while b goes on.
   const std::int64_t* run_starts = nullptr;
   std::int64_t runs = 1;
-  // In place of an addend: a * b is summed by itself and then added to `out`, which so takes one
-  // addition and not one for each step along the depth. Only for multiply_panel.
-  bool adds_to_out = false;
 };
 
 struct MatrixView {

@@ -34,6 +34,23 @@ STEPPE_INLINE V interleave(V a, V b) {
 template <class V, int kRows>
 STEPPE_INLINE void transpose(V (&rows)[kRows]) {
   constexpr int kHalf = kRows / 2;
+#if defined(STEPPE_AVX2)
+  // Shuffles across the halves of a vector are dear there, so only one round has them.
+  if constexpr (kRows == kLanes<Element<V>> && sizeof(Element<V>) >= 4) {
+    V halves[2][kHalf];
+#pragma GCC unroll 4
+    for (int i = 0; i < kHalf; ++i) {
+      halves[0][i] = shuffle(rows[i], rows[i + kHalf], [](int j) { return j + j / kHalf * kHalf; });
+      halves[1][i] =
+          shuffle(rows[i], rows[i + kHalf], [](int j) { return j + (j / kHalf + 1) * kHalf; });
+    }
+    transpose(halves[0]);
+    transpose(halves[1]);
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) rows[i] = halves[i / kHalf][i % kHalf];
+    return;
+  }
+#endif
 #pragma GCC unroll 4
   for (int round = 1; round < kRows; round *= 2) {
     V next[kRows];

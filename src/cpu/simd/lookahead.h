@@ -18,7 +18,9 @@ struct Lookahead {
   const MemoryRows* current = nullptr;
   const MemoryRows* end = nullptr;
   std::int64_t row = 0;
-  std::int64_t offset = 0;
+  // What is left of the row before.
+  const std::byte* at = nullptr;
+  const std::byte* row_end = nullptr;
 };
 
 }  // namespace steppe::cpu

@@ -48,6 +48,12 @@ void pack_transposed(const MatrixView& from, T* to, int64_t stride) {
         static_cast<const typename Packing::Stored*>(from.data) + column * from.column_stride;
     for (int64_t row = 0; row < from.rows; row += kPer * kLanes<T>) {
       const int64_t rows = smaller(kPer * kLanes<T>, from.rows - row);
+      // The next columns are asked for meanwhile, since each is too short to be foreseen.
+      if (row * sizeof(*source) % kLineBytes == 0) {
+#pragma GCC unroll 16
+        for (int i = kLanes<T>; i < 2 * kLanes<T>; ++i)
+          __builtin_prefetch(source + i * from.column_stride + row);
+      }
       Vec<T> square[kLanes<T>];
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes<T>; ++i) {
@@ -72,6 +78,8 @@ void pack(const MatrixView& given, void* packed, int64_t stride) {
   T* to = static_cast<T*>(packed);
   const bool adjacent = from.column_stride == 1 || from.columns == 1;
   if (!adjacent && from.row_stride == 1) return pack_transposed<Packing>(from, to, stride);
+  constexpr int kWidest = kPanelVectors * kLanes<T>;
+  const bool is_whole_panel = adjacent && from.columns == kWidest;
   for (int64_t row = 0; row < from.rows; row += Packing::kRowsPerLane, to += stride) {
     const Stored* first = static_cast<const Stored*>(from.data) + row * from.row_stride;
     const bool has_second = Packing::kRowsPerLane == 2 && row + 1 < from.rows;
@@ -80,9 +88,14 @@ void pack(const MatrixView& given, void* packed, int64_t stride) {
       return Packing::across(at, has_second ? at + from.row_stride : nullptr, count);
     };
     // A panel's rows are short and far apart, which the processor's own prefetching misses.
-    for (int i = 0; i < kPanelVectors * kLanes<T>; i += kLineBytes / sizeof(Stored)) {
+    for (int i = kWidest - 1; i >= 0; i -= kLineBytes / sizeof(Stored)) {
       __builtin_prefetch(first + kRowsAhead * from.row_stride + i);
       if (has_second) __builtin_prefetch(first + (kRowsAhead + 1) * from.row_stride + i);
+    }
+    if (is_whole_panel) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kWidest; i += kLanes<T>) store(to + i, lanes_at(i, kLanes<T>));
+      continue;
     }
     int64_t column = 0;
     if (adjacent) {

@@ -7,7 +7,8 @@
 namespace steppe::cpu {
 namespace {
 
-inline constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
+// With AVX2, tiles of 4 rows by 3 vectors ran up to 3% faster than 6 by 2: they load less.
+inline constexpr int kPanelVectors = kRegisters == 32 ? 4 : kVectorBytes == 32 ? 3 : 2;
 inline constexpr int64_t kDeep = 192;
 
 template <class T>
@@ -24,48 +25,39 @@ inline constexpr int64_t kStepsBetweenAsking = kRegisters == 32 ? 16 : 32;
 
 // Asks for the next few lines, into the second cache. False if there were none.
 STEPPE_INLINE bool ask_for_lines(Lookahead* ahead) {
-  if (ahead == nullptr || ahead->current == ahead->end) return false;
-  const MemoryRows& rows = *ahead->current;
-  const std::byte* const row = rows.start + ahead->row * rows.row_stride;
+  if (ahead == nullptr) return false;
+  if (ahead->at >= ahead->row_end) {
+    if (ahead->current == ahead->end) return false;
+    const MemoryRows& rows = *ahead->current;
+    const std::byte* const start = rows.start + ahead->row * rows.row_stride;
+    ahead->at = start - reinterpret_cast<std::uintptr_t>(start) % kLineBytes;
+    ahead->row_end = start + rows.row_bytes;
+    if (++ahead->row == rows.rows) {
+      ahead->row = 0;
+      ++ahead->current;
+    }
+  }
+  const int64_t last = ahead->row_end - ahead->at - 1;
 #pragma GCC unroll 4
   for (int i = 0; i < kLinesAtOnce; ++i)
-    __builtin_prefetch(row + smaller(ahead->offset + i * kLineBytes, rows.row_bytes - 1), 0, 2);
-  if ((ahead->offset += kLinesAtOnce * kLineBytes) < rows.row_bytes) return true;
-  __builtin_prefetch(row + rows.row_bytes - 1, 0, 2);
-  ahead->offset = 0;
-  if (++ahead->row == rows.rows) {
-    ahead->row = 0;
-    ++ahead->current;
-  }
+    __builtin_prefetch(ahead->at + smaller(i * kLineBytes, last), 0, 2);
+  ahead->at += kLinesAtOnce * kLineBytes;
   return true;
 }
 
 // As many rows as leave registers for one row of b and one element of a.
-constexpr int tile_rows(int vectors) { return smaller(8, (kRegisters - 2 - vectors) / vectors); }
+constexpr int tile_rows(int vectors) { return smaller(8, (kRegisters - 1 - vectors) / vectors); }
 
 // kRows rows from `first_row` on. Their sums stay in registers all along the depth.
 template <class Arithmetic, int kVectors, int kRows, class T = typename Arithmetic::Lane>
 __attribute__((noinline)) void multiply_tile(const PanelProduct& p, int64_t first_row) {
   constexpr int kLast = kVectors - 1;
   const int64_t last_lanes = p.columns - kLast * kLanes<T>;
-  Vec<T> sums[kRows][kVectors];
-  const T* addend = static_cast<const T*>(p.addend);
-#pragma GCC unroll 8
-  for (int row = 0; row < kRows; ++row) {
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) {
-      if (addend == nullptr) {
-        sums[row][v] = Vec<T>{};
-      } else {
-        const T* from = addend + (first_row + row) * p.addend_stride + v * kLanes<T>;
-        sums[row][v] = v == kLast ? load_first(from, last_lanes) : load(from);
-      }
-    }
-  }
+  Vec<T> sums[kRows][kVectors] = {};
 
   // A deep product is a large one, whose result is not in cache: ask for the next tile's now.
   // Any other asks for its own, if it will read that.
-  if (const bool is_deep = p.depth * p.runs >= kDeep; is_deep || p.adds_to_out) {
+  if (const bool is_deep = p.depth * p.runs >= kDeep; is_deep || p.addend == p.out) {
     const T* next =
         static_cast<const T*>(p.out) + (first_row + (is_deep ? kRows : 0)) * p.out_stride;
     for (int row = 0; row < kRows; ++row) {
@@ -101,16 +93,17 @@ __attribute__((noinline)) void multiply_tile(const PanelProduct& p, int64_t firs
     }
   }
 
-  const int64_t out_stride = p.out_stride;
-  T* out = static_cast<T*>(p.out) + first_row * out_stride;
-  if (p.adds_to_out) {
+  if (p.addend != nullptr) {
+    const T* from = static_cast<const T*>(p.addend) + first_row * p.addend_stride;
 #pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) {
+    for (int row = 0; row < kRows; ++row, from += p.addend_stride) {
 #pragma GCC unroll 4
-      for (int v = 0; v < kLast; ++v) sums[row][v] += load(out + row * out_stride + v * kLanes<T>);
-      sums[row][kLast] += load_first(out + row * out_stride + kLast * kLanes<T>, last_lanes);
+      for (int v = 0; v < kLast; ++v) sums[row][v] += load(from + v * kLanes<T>);
+      sums[row][kLast] += load_first(from + kLast * kLanes<T>, last_lanes);
     }
   }
+  const int64_t out_stride = p.out_stride;
+  T* out = static_cast<T*>(p.out) + first_row * out_stride;
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row, out += out_stride) {
 #pragma GCC unroll 4

@@ -34,27 +34,36 @@ __attribute__((flatten)) void fold_rows(graph::Op op, const RowPair* pairs, int6
 // streams a few whole rows of b at a time past the result.
 template <class T>
 __attribute__((flatten)) void multiply_row(const PanelProduct& given) {
+  constexpr int64_t kColumnsAtOnce = 8192 / sizeof(T);
   const PanelProduct p = given;
-  const T* from = static_cast<const T*>(p.addend);
-  T* const out = static_cast<T*>(p.out);
-  int64_t k = 0;
-  const auto add = [&]<int kRows>(std::integral_constant<int, kRows>) {
-    for (; k + kRows <= p.depth; k += kRows, from = out) {
-      const T* b = static_cast<const T*>(p.b) + k * p.b_stride;
-      Vec<T> factors[kRows];
-      for (int i = 0; i < kRows; ++i)
-        factors[i] = splat(static_cast<const T*>(p.a)[(k + i) * p.a_depth_stride]);
-      for_each_vector<T>(p.columns, [&](int64_t column, int64_t lanes) {
-        Vec<T> sum = from != nullptr ? load_first(from + column, lanes) : Vec<T>{};
-#pragma GCC unroll 8
+  alignas(kLineBytes) T sums[kColumnsAtOnce];
+  for (int64_t first = 0; first < p.columns; first += kColumnsAtOnce) {
+    const int64_t columns = smaller(kColumnsAtOnce, p.columns - first);
+    int64_t k = 0;
+    const auto add = [&]<int kRows>(std::integral_constant<int, kRows>) {
+      for (; k + kRows <= p.depth; k += kRows) {
+        const T* b = static_cast<const T*>(p.b) + k * p.b_stride + first;
+        Vec<T> factors[kRows];
         for (int i = 0; i < kRows; ++i)
-          sum += factors[i] * load_first(b + i * p.b_stride + column, lanes);
-        store_first(out + column, sum, lanes);
-      });
-    }
-  };
-  add(std::integral_constant<int, 8>{});
-  add(std::integral_constant<int, 1>{});
+          factors[i] = splat(static_cast<const T*>(p.a)[(k + i) * p.a_depth_stride]);
+        for_each_vector<T>(columns, [&](int64_t column, int64_t lanes) {
+          Vec<T> sum = k > 0 ? load(sums + column) : Vec<T>{};
+#pragma GCC unroll 8
+          for (int i = 0; i < kRows; ++i)
+            sum += factors[i] * load_first(b + i * p.b_stride + column, lanes);
+          store(sums + column, sum);
+        });
+      }
+    };
+    add(std::integral_constant<int, 8>{});
+    add(std::integral_constant<int, 1>{});
+    for_each_vector<T>(columns, [&](int64_t column, int64_t lanes) {
+      Vec<T> sum = k > 0 ? load(sums + column) : Vec<T>{};
+      if (p.addend != nullptr)
+        sum += load_first(static_cast<const T*>(p.addend) + first + column, lanes);
+      store_first(static_cast<T*>(p.out) + first + column, sum, lanes);
+    });
+  }
 }
 
 }  // namespace

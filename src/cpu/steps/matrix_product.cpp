@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "cpu/jit/panel_kernel.h"
 #include "cpu/steps/product_lookahead.h"
 #include "cpu/steps/spill.h"
 
@@ -11,9 +12,14 @@ namespace steppe::cpu {
 namespace {
 
 constexpr std::int64_t kRowBlock = 48;
+static_assert(kRowBlock <= jit::PanelKernel::kMostRows);
 constexpr std::int64_t kColumnBlockBytes = 1024;
+// With no more depth than this, a block of a stays in L1 however its rows and its depth lie.
+constexpr std::int64_t kShallow = 64;
 // Rows that are further apart than this crowd a few cache sets, so they are worth copying.
 constexpr std::int64_t kNearBytes = 512;
+// Rows of a copy are an odd number of times so many lanes apart, which spreads them over the cache.
+constexpr std::int64_t kLanesOfPadding = 16;
 // Too few rows to repay packing b.
 constexpr std::int64_t kFewRows = 8;
 
@@ -34,23 +40,39 @@ std::vector<Panel> cut_panels(const ProductKernels& kernels, std::int64_t column
     const runtime::Range range = runtime::share_of(vectors, i, count);
     const std::int64_t first = range.begin * kernels.lanes;
     const std::int64_t width = range.size() * kernels.lanes;
-    panels.push_back({first, std::min(width, columns - first), width});
+    const std::int64_t used = std::min(width, columns - first);
+    const bool is_alike = i > 0 && panels.back().columns == used;
+    panels.push_back(
+        {first, used, width,
+         is_alike ? panels.back().generated : jit::panel_kernel(kernels.lane_bytes, used)});
   }
   return panels;
 }
 
+// Far steps along the depth crowd a few cache sets, unless they are few and of an odd length.
+bool MatrixProduct::is_worth_copying_a() const {
+  constexpr std::int64_t kCrowdingBytes = 256;
+  const std::int64_t step = std::abs(a.column) * kernels->element_bytes;
+  return step > kFarBytes && (depth > kShallow || step % kCrowdingBytes == 0);
+}
+
 // With little depth there is room for more columns, and a is then read or packed less often.
+// Generated code asks for each panel ahead, so its b may lie beyond L2 to spare copies of a.
 std::int64_t MatrixProduct::column_block_bytes() const {
-  return kColumnBlockBytes * (2 * in_lanes(depth) <= kDepthBlock ? 2 : 1);
+  const bool spares_copies =
+      has_generated_code() && !a_runs && !a_is_packed && is_worth_copying_a();
+  return kColumnBlockBytes * (2 * in_lanes(depth) <= kDepthBlock ? 2 : 1) * (spares_copies ? 3 : 1);
 }
 
 std::int64_t MatrixProduct::bytes_to_pack_b() const {
-  return b_is_packed ? 0 : std::min(in_lanes(depth), kDepthBlock) * column_block_bytes();
+  if (b_is_packed || panels.empty()) return 0;
+  const std::int64_t all = (panels.back().first_column + panels.back().width) * kernels->lane_bytes;
+  return std::min(in_lanes(depth), kDepthBlock) * std::min(all, column_block_bytes());
 }
 
 std::int64_t MatrixProduct::bytes_to_pack() const {
   const std::int64_t lanes_deep = std::min(in_lanes(depth), kDepthBlock);
-  return bytes_to_pack_b() + (lanes_deep + 2 * kernels->lanes) * kRowBlock * kernels->lane_bytes;
+  return bytes_to_pack_b() + (lanes_deep + 2 * kLanesOfPadding) * kRowBlock * kernels->lane_bytes;
 }
 
 std::int64_t MatrixProduct::scratch_bytes() const {
@@ -99,12 +121,13 @@ void MatrixProduct::supply_a(const std::byte* a_start, std::int64_t row, std::in
   const std::byte* const block = a_start + (row * a.row + k * a.column) * kernels->element_bytes;
   if (kernels->depth_per_lane == 2) {
     if (a.column == 1 && a.row % 2 == 0 && some_depth % 2 == 0) return use(block, a.row / 2, 1);
-  } else if (kernels->element_bytes == kernels->lane_bytes) {
-    const bool is_far = std::abs(a.column) * kernels->element_bytes > kFarBytes;
-    if (!is_far || !is_reused) return use(block, a.row, a.column);
-  } else if (a.column == 1) {
-    const std::int64_t stride = ((some_depth / kernels->lanes + 1) | 1) * kernels->lanes;
-    kernels->pack({block, p.rows, some_depth, a.row, 1}, copy, stride);
+  } else if (kernels->element_bytes == kernels->lane_bytes &&
+             !(is_reused && is_worth_copying_a())) {
+    return use(block, a.row, a.column);
+  } else if (a.column == 1 || (has_generated_code() && some_depth > kShallow)) {
+    // Its low tiles would use a quarter of each line of the other layout.
+    const std::int64_t stride = ((some_depth / kLanesOfPadding + 1) | 1) * kLanesOfPadding;
+    kernels->pack({block, p.rows, some_depth, a.row, a.column}, copy, stride);
     return use(copy, stride, 1);
   }
   kernels->pack({block, some_depth, p.rows, a.column, a.row}, copy, kRowBlock);
@@ -142,8 +165,8 @@ void MatrixProduct::run_in_pieces(const Addresses& at, runtime::Range some_rows,
   for_each_row(unspill);
 }
 
-void MatrixProduct::run_piece(const Addresses& at, runtime::Range some_rows,
-                              runtime::Range some_panels, runtime::Range piece,
+void MatrixProduct::run_piece(const Addresses& at, const runtime::Range& some_rows,
+                              const runtime::Range& some_panels, const runtime::Range& piece,
                               std::byte* scratch) const {
   const std::int64_t size = kernels->lane_bytes;
   if (multiply_column != nullptr) {
@@ -171,74 +194,125 @@ void MatrixProduct::run_piece(const Addresses& at, runtime::Range some_rows,
   run_tiles(at, some_rows, some_panels, piece, scratch);
 }
 
-void MatrixProduct::run_tiles(const Addresses& at, runtime::Range some_rows,
-                              runtime::Range some_panels, runtime::Range piece,
+const std::byte* MatrixProduct::packed_panel(const std::byte* b_start, std::int64_t panel,
+                                             std::int64_t k) const {
+  const Panel& found = panels[panel];
+  return b_start +
+         (found.first_column * in_lanes(depth) + in_lanes(k) * found.width) * kernels->lane_bytes;
+}
+
+// One block of rows, of depth and of panels.
+struct MatrixProduct::Block {
+  std::int64_t row, k, depth, first_panel, last_panel;
+  bool is_first_in_rows, is_last_in_rows, is_first_in_depth, reads_b_in_place;
+  // If b is packed already, the panel that the next block starts with.
+  const std::byte* next_b;
+};
+
+// `p` has its rows of a. A panel that is not packed yet is packed by the first block of rows.
+void MatrixProduct::run_block(const Addresses& at, const Block& block, std::byte* scratch,
+                              PanelProduct& p) const {
+  const std::int64_t size = kernels->lane_bytes, lanes_deep = in_lanes(block.depth);
+  const bool keeps_copies = !block.is_first_in_rows || !block.is_last_in_rows;
+  const auto copy_of = [&](std::int64_t panel) {
+    const std::int64_t column = panels[panel].first_column - panels[block.first_panel].first_column;
+    return scratch + (keeps_copies ? column * lanes_deep * size : 0);
+  };
+  for (std::int64_t i = block.first_panel, end = 0; i < block.last_panel; i = end) {
+    const Panel& panel = panels[i];
+    const bool is_in_place = block.reads_b_in_place && panel.columns == panel.width;
+    const bool packs = !b_is_packed && !is_in_place && block.is_first_in_rows;
+    end = i + 1;
+    while (panel.generated != nullptr && !packs && end < block.last_panel &&
+           panels[end].generated == panel.generated) {
+      ++end;
+    }
+    const bool is_last = end == block.last_panel;
+    const std::byte* const source =
+        at.b + (block.k * b.row + panel.first_column * b.column) * kernels->element_bytes;
+    jit::PanelRun run{.panels = end - i, .b_stride = panel.width};
+    p.columns = panel.columns;
+    p.b_stride = panel.width;
+    if (b_is_packed) {
+      p.b = packed_panel(at.b, i, block.k);
+      run.b_stride *= in_lanes(depth);
+      run.next_b = is_last ? block.next_b : packed_panel(at.b, end, block.k);
+    } else if (is_in_place) {
+      p.b = source;
+      p.b_stride = b.row;
+    } else if (packs) {
+      p.b = copy_of(i);
+      kernels->pack({source, block.depth, panel.columns, b.row, b.column}, copy_of(i), panel.width);
+    } else {
+      p.b = copy_of(i);
+      run.b_stride *= lanes_deep;
+      run.next_b = copy_of(is_last ? block.first_panel : end);
+    }
+    p.out = at.out + (block.row * out.row + panel.first_column) * size;
+    if (!block.is_first_in_depth) {
+      p.addend = p.out;
+    } else if (at.addend != nullptr) {
+      p.addend = at.addend + (block.row * addend.row + panel.first_column) * size;
+    }
+    panel.generated != nullptr ? panel.generated->multiply(p, run) : kernels->multiply_panel(p);
+  }
+}
+
+void MatrixProduct::run_tiles(const Addresses& at, const runtime::Range& some_rows,
+                              const runtime::Range& some_panels, const runtime::Range& piece,
                               std::byte* scratch) const {
   const std::int64_t size = kernels->lane_bytes;
-  const std::int64_t run = a_runs ? a_runs->depth.length : 1;
-  const std::int64_t depth_block =
-      even_block(in_lanes(piece.size()) / run, kDepthBlock / run) * run * kernels->depth_per_lane;
-  const bool one_row_block = some_rows.size() <= kRowBlock && !a_runs;
-  const std::int64_t widest = std::int64_t{kernels->panel_vectors} * kernels->lanes;
-  const std::int64_t panel_block = column_block_bytes() / (widest * size);
+  std::int64_t depth_block = piece.size();
+  if (in_lanes(depth_block) > kDepthBlock) {
+    const std::int64_t run = a_runs ? a_runs->depth.length : 1;
+    depth_block =
+        even_block(in_lanes(depth_block) / run, kDepthBlock / run) * run * kernels->depth_per_lane;
+  }
+  const std::int64_t columns = panels[some_panels.end - 1].first_column +
+                               panels[some_panels.end - 1].width -
+                               panels[some_panels.begin].first_column;
+  std::int64_t panel_block = some_panels.size();
+  if (columns * size > kColumnBlockBytes) {
+    const std::int64_t widest_bytes = size * kernels->panel_vectors * kernels->lanes;
+    panel_block = even_block(panel_block, column_block_bytes() / widest_bytes);
+  }
   const bool b_reads_well = b.column == 1 && kernels->element_bytes == size &&
                             (some_rows.size() <= kFewRows || std::abs(b.row) * size <= kNearBytes);
   std::byte* const a_copy = scratch + bytes_to_pack_b();
-  ProductLookahead ahead(*this, at, {some_rows, piece, some_panels});
-
-  for (std::int64_t first_panel = some_panels.begin; first_panel < some_panels.end;
-       first_panel += panel_block) {
-    const std::int64_t last_panel = std::min(some_panels.end, first_panel + panel_block);
-    for (std::int64_t k = piece.begin; k < piece.end; k += depth_block) {
-      const std::int64_t some_depth = std::min(depth_block, piece.end - k);
-      const bool is_first = k == piece.begin;
-      const bool adds_to_out =
-          is_first ? accumulates && at.addend != nullptr : accumulates || depth > kMostAdditions;
-      for (std::int64_t row = some_rows.begin, count = 0; row < some_rows.end; row += count) {
-        count = rows_in_block(row, some_rows.end);
-        PanelProduct p{.rows = count,
-                       .depth = in_lanes(some_depth),
-                       .addend_stride = is_first ? addend.row : out.row,
-                       .out_stride = out.row,
-                       .lookahead = at.lookahead,
-                       .adds_to_out = adds_to_out};
-        if (ahead.is_needed()) {
-          p.lookahead =
-              ahead.during({{row, row + count}, {k, k + some_depth}, {first_panel, last_panel}});
-        }
-        supply_a(at.a, row, k, some_depth, some_panels.size() > 2, a_copy, p);
-        for (std::int64_t i = first_panel; i < last_panel; ++i) {
-          const Panel& panel = panels[i];
-          const std::byte* const source =
-              at.b + (k * b.row + panel.first_column * b.column) * kernels->element_bytes;
-          p.columns = panel.columns;
-          p.b_stride = panel.width;
+  const auto run_blocks = [&](auto lookahead_during) {
+    for (std::int64_t first = some_panels.begin; first < some_panels.end; first += panel_block) {
+      const std::int64_t last = std::min(some_panels.end, first + panel_block);
+      for (std::int64_t k = piece.begin; k < piece.end; k += depth_block) {
+        const std::int64_t k_end = std::min(k + depth_block, piece.end);
+        for (std::int64_t row = some_rows.begin, end = 0; row < some_rows.end; row = end) {
+          end = row + rows_in_block(row, some_rows.end);
+          const std::byte* next_b = nullptr;
           if (b_is_packed) {
-            p.b = at.b + (panel.first_column * in_lanes(depth) + in_lanes(k) * panel.width) * size;
-          } else if (b_reads_well && panel.columns == panel.width) {
-            p.b = source;
-            p.b_stride = b.row;
-          } else {
-            std::byte* const copy =
-                scratch +
-                (one_row_block ? 0 : (i - first_panel) * widest * in_lanes(some_depth) * size);
-            if (row == some_rows.begin) {
-              kernels->pack({source, some_depth, panel.columns, b.row, b.column}, copy,
-                            panel.width);
-            }
-            p.b = copy;
+            next_b = end < some_rows.end ? packed_panel(at.b, first, k)
+                     : k_end < piece.end
+                         ? packed_panel(at.b, first, k_end)
+                         : packed_panel(at.b, std::min(last, some_panels.end - 1), piece.begin);
           }
-          p.out = at.out + (row * out.row + panel.first_column) * size;
-          if (!adds_to_out && !is_first) {
-            p.addend = p.out;
-          } else if (!adds_to_out && at.addend != nullptr) {
-            p.addend = at.addend + (row * addend.row + panel.first_column) * size;
-          }
-          kernels->multiply_panel(p);
+          PanelProduct p;
+          p.rows = end - row;
+          p.depth = in_lanes(k_end - k);
+          p.addend = nullptr;
+          p.addend_stride = k == piece.begin ? addend.row : out.row;
+          p.out_stride = out.row;
+          p.lookahead = lookahead_during(ProductBlock{{row, end}, {k, k_end}, {first, last}});
+          supply_a(at.a, row, k, k_end - k, some_panels.size() > 2, a_copy, p);
+          run_block(at,
+                    {row, k, k_end - k, first, last, row == some_rows.begin, end == some_rows.end,
+                     k == piece.begin, b_reads_well, next_b},
+                    scratch, p);
         }
       }
     }
-  }
+  };
+  if (!ProductLookahead::is_needed(*this, some_rows.size(), piece.size(), columns))
+    return run_blocks([&](const ProductBlock&) { return at.lookahead; });
+  ProductLookahead ahead(*this, at, {some_rows, piece, some_panels});
+  run_blocks([&](const ProductBlock& block) { return ahead.during(block); });
 }
 
 }  // namespace steppe::cpu

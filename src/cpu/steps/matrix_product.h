@@ -10,6 +10,9 @@
 #include "runtime/thread_pool.h"
 
 namespace steppe::cpu {
+namespace jit {
+class PanelKernel;
+}
 
 // The right operand is cut into panels, each a few vectors wide. Packed, a panel's rows are
 // adjacent, and it starts `first_column` times its rows into the copy.
@@ -18,6 +21,8 @@ struct Panel {
   std::int64_t columns;
   // The columns, up to a whole number of vectors.
   std::int64_t width;
+  // If not null, it takes the place of multiply_panel.
+  const jit::PanelKernel* generated = nullptr;
 };
 
 // Near-equal panels, whose number is a multiple of `groups` if there are enough vectors.
@@ -60,8 +65,6 @@ struct MatrixProduct {
   void (*multiply_row)(const PanelProduct&) = nullptr;
   // In place of a's strides. Then the whole depth is used, and none of the above is set for a.
   std::optional<OperandInRuns> a_runs;
-  // Whether the addend is `out` itself, and holds a loop's sum.
-  bool accumulates = false;
 
   struct Addresses {
     const std::byte* a;
@@ -82,24 +85,32 @@ struct MatrixProduct {
   }
 
  private:
+  struct Block;
+
   bool streams_a_row() const { return multiply_row != nullptr && !b_is_packed; }
   std::int64_t depth_of_a_piece() const;
   std::int64_t bytes_to_pack() const;
   void run_in_pieces(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
                      std::int64_t used_depth, std::byte* scratch) const;
-  void run_tiles(const Addresses& at, runtime::Range some_rows, runtime::Range some_panels,
-                 runtime::Range piece, std::byte* scratch) const;
+  void run_tiles(const Addresses& at, const runtime::Range& some_rows,
+                 const runtime::Range& some_panels, const runtime::Range& piece,
+                 std::byte* scratch) const;
   // Inline, as a small product is little more than its call.
   __attribute__((always_inline)) inline void run_piece(const Addresses& at,
-                                                       runtime::Range some_rows,
-                                                       runtime::Range some_panels,
-                                                       runtime::Range piece,
+                                                       const runtime::Range& some_rows,
+                                                       const runtime::Range& some_panels,
+                                                       const runtime::Range& piece,
                                                        std::byte* scratch) const;
+  __attribute__((always_inline)) inline void run_block(const Addresses& at, const Block& block,
+                                                       std::byte* scratch, PanelProduct& p) const;
+  bool has_generated_code() const { return !panels.empty() && panels[0].generated != nullptr; }
+  bool is_worth_copying_a() const;
   std::int64_t column_block_bytes() const;
   std::int64_t bytes_to_pack_b() const;
   std::int64_t rows_in_block(std::int64_t row, std::int64_t end) const;
   void supply_a(const std::byte* a_start, std::int64_t row, std::int64_t k, std::int64_t some_depth,
                 bool is_reused, std::byte* copy, PanelProduct& p) const;
+  const std::byte* packed_panel(const std::byte* b_start, std::int64_t panel, std::int64_t k) const;
 };
 
 }  // namespace steppe::cpu

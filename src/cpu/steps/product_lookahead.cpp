@@ -7,8 +7,6 @@ namespace {
 
 using runtime::Range;
 
-// Smaller matrices are likely to be in the cache already.
-constexpr std::int64_t kStreamedBytes = 512 << 10;
 // The next block of b is asked for during this many blocks of rows. Earlier, it would not stay.
 constexpr std::int64_t kRowBlocksForB = 4;
 
@@ -22,11 +20,9 @@ Range after(Range some, Range first, Range all) {
 ProductLookahead::ProductLookahead(const MatrixProduct& product, const MatrixProduct::Addresses& at,
                                    const ProductBlock& all)
     : product_(product), at_(at), all_(all) {
-  const std::int64_t depth_bytes = all.depth.size() * product.kernels->element_bytes;
-  const std::int64_t columns = all.panels.size() > 0 ? columns_of(all.panels).size() : 0;
-  streams_rows_ =
-      all.rows.size() * (depth_bytes + columns * product.kernels->lane_bytes) > kStreamedBytes;
-  streams_b_ = !product.b_is_packed && depth_bytes * columns > kStreamedBytes;
+  const std::int64_t columns = columns_of(all.panels).size();
+  streams_rows_ = streams_rows(product, all.rows.size(), all.depth.size(), columns);
+  streams_b_ = streams_b(product, all.depth.size(), columns);
 }
 
 Range ProductLookahead::columns_of(Range panels) const {

@@ -14,19 +14,34 @@ struct ProductBlock {
 
 class ProductLookahead {
  public:
-  // `all` is this thread's part of the product.
+  // Whether this thread's part of the product has a matrix that is worth asking for.
+  static bool is_needed(const MatrixProduct& product, std::int64_t rows, std::int64_t depth,
+                        std::int64_t columns) {
+    return streams_rows(product, rows, depth, columns) || streams_b(product, depth, columns);
+  }
+
+  // `all` is that part.
   ProductLookahead(const MatrixProduct& product, const MatrixProduct::Addresses& at,
                    const ProductBlock& all);
 
-  // Whether the part has a matrix that is worth asking for.
-  bool is_needed() const { return streams_rows_ || streams_b_; }
   // Blocks follow each other by rows, then by depth, and then by panels. The first one's size
   // is taken for that of the others.
   Lookahead* during(const ProductBlock& block);
 
  private:
   static constexpr std::size_t kMostRuns = 16;
+  // Smaller matrices are likely to be in the cache already.
+  static constexpr std::int64_t kStreamedBytes = 512 << 10;
 
+  static bool streams_rows(const MatrixProduct& product, std::int64_t rows, std::int64_t depth,
+                           std::int64_t columns) {
+    const ProductKernels& kernels = *product.kernels;
+    return rows * (depth * kernels.element_bytes + columns * kernels.lane_bytes) > kStreamedBytes;
+  }
+  static bool streams_b(const MatrixProduct& product, std::int64_t depth, std::int64_t columns) {
+    return !product.b_is_packed &&
+           depth * columns * product.kernels->element_bytes > kStreamedBytes;
+  }
   runtime::Range columns_of(runtime::Range panels) const;
   void add(const std::byte* matrix, Strides strides, std::int64_t size, runtime::Range rows,
            runtime::Range columns);

@@ -45,7 +45,6 @@ class ProductStep final : public Step {
                 addend ? strides_of(*addend) : Strides{},
                 strides_of(out)};
     product_.a_runs = a_runs;
-    product_.accumulates = accumulates;
     const FoldKernels* folds = a_runs ? nullptr : fold_kernels(a.dtype);
     if (folds != nullptr && columns_of(b) == 1 && product_.depth >= folds->lanes &&
         product_.a.column == 1 && product_.b.row == 1 && product_.out.row == 1 &&

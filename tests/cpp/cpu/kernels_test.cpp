@@ -147,7 +147,7 @@ Tensors products_in_every_layout(const Tensors& x) {
 TEST_P(Kernels, Products) {
   std::vector<Shape> sizes{{1, 300, 1},   {1, 70, 200},   {200, 70, 1},   {13, 530, 17},
                            {7, 1031, 20}, {101, 33, 410}, {300, 20, 130}, {600, 3, 200},
-                           {5, 1, 9},     {37, 70, 3},    {64, 600, 2}};
+                           {5, 1, 9},     {37, 70, 3},    {64, 600, 2},   {300, 70, 830}};
   for (std::int64_t m = 1; m <= 17; ++m) sizes.push_back({m, m + 1, 4 * m + 1});
   for (std::int64_t n = 1; n <= 66; ++n) sizes.push_back({n % 9 + 2, 5, n});
   for (const DType dtype : kFloats) {
@@ -161,6 +161,22 @@ TEST_P(Kernels, Products) {
       }
       EXPECT_TRUE(matches_reference(products_in_every_layout, operands, tolerance(dtype)))
           << to_string(size);
+    }
+  }
+}
+
+TEST_P(Kernels, ALargeAddendSwallowsNoTermOfAProduct) {
+  const auto fn = [](const Tensors& x) {
+    return Tensors{prim::add(x[2], prim::dot(x[0], x[1], 0, 1))};
+  };
+  const auto filled = [&](const Shape& shape, double value) {
+    return random_array(random_, {DType::Float32, shape}, value, value);
+  };
+  for (const std::int64_t m : {1, 40}) {
+    for (const std::int64_t n : {1, 8, 2100}) {
+      EXPECT_TRUE(matches_reference(
+          fn, {filled({m, 256}, 1), filled({256, n}, 1), filled({m, n}, 1e9)}, 1e-8))
+          << m << " x " << n;
     }
   }
 }

@@ -168,7 +168,9 @@ void WatchedSet::watch_axes(DType dtype) {
 }
 
 void WatchedSet::watch_products(cpu::ProductKernels& products, DType dtype) {
-  watch(products.multiply_panel, message("multiply_panel ", dtype));
+  // Generated code takes its place there.
+  if (std::string_view(set.name) != "avx2")
+    watch(products.multiply_panel, message("multiply_panel ", dtype));
   watch(products.pack, message("pack ", dtype));
 }
 

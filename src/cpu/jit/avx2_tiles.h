@@ -1,0 +1,49 @@
+// Writes the loops of a PanelProduct in AVX2, for the System V calling convention.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cpu/simd/lookahead.h"
+
+namespace steppe::cpu::jit {
+
+inline constexpr int kTileVectorBytes = 32;
+inline constexpr int kTileLineBytes = 64;
+inline constexpr int kTallestTile = 8;
+// So many steps along the depth make a round, which asks for a little memory.
+inline constexpr int kStepsInARound = 4;
+
+// As many rows as leave registers for one row of b and one element of a.
+constexpr int tallest_tile(int vectors) {
+  return vectors == 1 ? kTallestTile : (15 - vectors) / vectors;
+}
+
+// The code's one argument, which it changes. Strides count bytes.
+struct TileLoops {
+  std::int64_t panels;
+  // A panel has so many tiles of `height` rows, after so many of one row more.
+  std::int64_t height, tiles, taller_tiles;
+  // A run's depth is a few single steps, and then rounds.
+  std::int64_t steps, rounds, rounds_but_one;
+  // Offsets into a, in lanes.
+  const std::int64_t *run_starts, *run_starts_end;
+  const void* a;
+  std::int64_t a_row_stride, a_depth_stride;
+  const void* b;
+  std::int64_t b_stride, b_panel_stride;
+  const void* addend;
+  std::int64_t addend_stride;
+  void* out;
+  std::int64_t out_stride;
+  // Each panel asks for the next one, and the last for this, by so many bytes.
+  const void* next_b;
+  std::int64_t b_asked_in_a_round;
+  // Not null.
+  Lookahead* lookahead;
+  std::int64_t asked_in_a_round;
+};
+
+std::vector<std::uint8_t> avx2_tiles(int lane_bytes, int columns);
+
+}  // namespace steppe::cpu::jit

@@ -1,0 +1,47 @@
+// Machine code for a PanelProduct, where the compiler's would spend a tenth of a shallow product
+// between its tiles. It gives the bits of multiply_panel, which is its oracle and its fallback.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "cpu/jit/code.h"
+#include "cpu/simd/kernels.h"
+
+namespace steppe::cpu::jit {
+
+// Panels of one width that lie side by side in the addend and the result.
+struct PanelRun {
+  std::int64_t panels = 1;
+  // From one panel of b to the next, in lanes.
+  std::int64_t b_stride = 0;
+  // If not null, the panels are packed and may be beyond the cache. Each then asks for the next
+  // one while it is multiplied, and the last for this.
+  const void* next_b = nullptr;
+};
+
+class PanelKernel {
+ public:
+  static constexpr int kMostRows = 64;
+
+  PanelKernel(int lane_bytes, std::int64_t columns);
+
+  bool is_ready() const { return code_.is_ready(); }
+  // `p` is for the first panel, and has from 1 to kMostRows rows.
+  void multiply(const PanelProduct& p, const PanelRun& run) const;
+
+ private:
+  struct Tiles {
+    std::uint8_t height, tiles, taller_tiles, b_asked_in_a_round;
+  };
+
+  std::int64_t lane_bytes_;
+  // By rows, since dividing would take longer than a small product.
+  std::array<Tiles, kMostRows + 1> tiles_{};
+  Code code_;
+};
+
+// For panels of this many columns. It lasts for ever. Null where no code is generated.
+const PanelKernel* panel_kernel(int lane_bytes, std::int64_t columns);
+
+}  // namespace steppe::cpu::jit
