@@ -87,28 +87,32 @@ template <class V>
 struct ExpParts {
   V n;
   V rest;
+  // 2^n, for n from the least normal exponent up to one above the largest, which gives infinity.
+  V power;
 };
 
 template <class V, class T = Element<V>>
 STEPPE_INLINE ExpParts<V> exp_parts(V x) {
-  const V n = (x * static_cast<T>(1.4426950408889634) + kRounder<T>)-kRounder<T>;
+  using Bits = Vec<std::make_unsigned_t<Element<Mask<V>>>>;
+  constexpr T kBiased = kRounder<T> + kExponentBias<T>;
+  const V exponent = x * static_cast<T>(1.4426950408889634) + kBiased, n = exponent - kBiased;
   const V r = (x - n * kLn2High<T>)-n * kLn2Low<T>;
-  return {n, r + r * r * polynomial(r, Coefficients<T>::kExpm1)};
+  return {n, r + r * r * polynomial(r, Coefficients<T>::kExpm1),
+          bits_as<V>(bits_as<Bits>(exponent) << kMantissaBits<T>)};
 }
 
 template <class V, class T = Element<V>>
 STEPPE_INLINE V exp(V x) {
   const V limit = splat(pick<T>(110, 760));
-  const auto [n, rest] = exp_parts(at_most(limit, at_least(-limit, x)));
-  return scale(rest + 1, n);
+  const ExpParts<V> parts = exp_parts(at_most(limit, at_least(-limit, x)));
+  return scale(parts.rest + 1, parts.n);
 }
 
 // For x at which exp(x) is far from overflow and underflow.
-template <class V, class T = Element<V>>
+template <class V>
 STEPPE_INLINE V expm1_of_moderate(V x) {
-  const auto [n, rest] = exp_parts(x);
-  const V power = scale(splat(T{1}), n);
-  return power * rest + (power - 1);
+  const ExpParts<V> parts = exp_parts(x);
+  return parts.power * parts.rest + (parts.power - 1);
 }
 
 template <class V, class T = Element<V>>
@@ -124,9 +128,12 @@ STEPPE_INLINE V tanh(V x) {
   return with_sign_of(grown / (grown + 2), x);
 }
 
-template <class V>
+// The power is infinite only where the result would be a denormal.
+template <class V, class T = Element<V>>
 STEPPE_INLINE V sigmoid(V x) {
-  return 1 / (1 + exp(-x));
+  const ExpParts<V> parts =
+      exp_parts(at_most(splat(pick<T>(89, 710)), at_least(splat(T{-80}), -x)));
+  return 1 / (1 + parts.power * (parts.rest + 1));
 }
 
 // x = 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2), for a positive normal x.
@@ -179,9 +186,9 @@ STEPPE_INLINE V erf(V x) {
   const V size = at_most(splat(Coefficients<T>::kErfEnd), magnitude(x));
   const V square = size * size;
   const V near = size * (1 + polynomial(square, Coefficients<T>::kErf));
-  const auto [n, rest] = exp_parts(-square);
-  const V far =
-      1 - scale(rest + 1, n) * polynomial((size - 2) / (size + 2), Coefficients<T>::kErfc);
+  const ExpParts<V> parts = exp_parts(-square);
+  const V far = 1 - (parts.power * parts.rest + parts.power) *
+                        polynomial((size - 2) / (size + 2), Coefficients<T>::kErfc);
   return with_sign_of(size < 1 ? near : far, x);
 }
 

@@ -14,7 +14,7 @@ template <class V, class T = Element<V>>
 STEPPE_INLINE V erfc(V x) {
   const V size = at_most(splat(pick<T>(10, 28)), magnitude(x));
   const V square = rounded(size * size);
-  const auto [n, rest] = exp_parts(-square);
+  const auto [n, rest, power] = exp_parts(-square);
   // The last term gives back what rounding took from the square.
   const V bell = 1 + (rest - (1 + rest) * fused(size, size, -square));
   const V ratio =
