@@ -18,9 +18,9 @@ constexpr Vex kSqrt{0, 1, 0x51}, kAnd{0, 1, 0x54}, kOr{0, 1, 0x56}, kMul{0, 1, 0
 constexpr Vex kAddInt{1, 1, 0xFE}, kSubInt{1, 1, 0xFA}, kMulInt{1, 2, 0x40}, kEqualInt{1, 1, 0x76},
     kGreaterInt{1, 1, 0x66}, kGreaterLong{1, 2, 0x37}, kMinInt{1, 2, 0x39}, kMaxInt{1, 2, 0x3D},
     kMinUnsigned{1, 2, 0x3B}, kMaxUnsigned{1, 2, 0x3F}, kShift{1, 1, 0x72};
-constexpr Vex kBytesToInts{1, 2, 0x31}, kBytesToLongs{1, 2, 0x32}, kHalvesToInts{1, 2, 0x33},
-    kFromHalves{1, 2, 0x13}, kToHalves{1, 3, 0x1D}, kPackSigned{1, 1, 0x6B},
-    kPackUnsigned{1, 2, 0x2B}, kPackBytes{1, 1, 0x63};
+constexpr Vex kBytesToInts{1, 2, 0x31}, kSignedBytesToInts{1, 2, 0x21}, kBytesToLongs{1, 2, 0x32},
+    kHalvesToInts{1, 2, 0x33}, kFromHalves{1, 2, 0x13}, kToHalves{1, 3, 0x1D},
+    kPackSigned{1, 1, 0x6B}, kPackUnsigned{1, 2, 0x2B}, kPackBytes{1, 1, 0x63};
 enum Predicate : std::uint8_t { kEq = 0, kUnordered = 3, kNe = 4, kLt = 0x11, kLe = 0x12 };
 enum Direction : std::uint8_t { kRight = 2, kLeft = 6 };
 
@@ -57,6 +57,9 @@ constexpr int kSpare = 15;
 static_assert(kMostLive + graph::kMaxTileInputs == kSpare);
 
 Address constant(Constant which) { return {kConstantTable, which * 32}; }
+
+// Such a value is only ever read, and cast.
+bool is_byte(DType dtype) { return dtype == DType::UInt8 || dtype == DType::Int8; }
 
 class LoopWriter {
  public:
@@ -172,6 +175,8 @@ class LoopWriter {
     if (value.dtype == DType::Bool) {
       code_.vex(is_double_ ? kBytesToLongs : kBytesToInts, target, 0, target);
       code_.vex(is_double_ ? kGreaterLong : kGreaterInt, target, target, constant(kZeros));
+    } else if (is_byte(value.dtype)) {
+      code_.vex(value.dtype == DType::Int8 ? kSignedBytesToInts : kBytesToInts, target, 0, target);
     } else if (value.dtype == DType::BFloat16) {
       code_.vex(kHalvesToInts, target, 0, target);
       shift(target, target, kLeft, 16);
@@ -211,7 +216,7 @@ class LoopWriter {
   void convert(int out, int x, DType from, DType to) {
     if (from == DType::Bool && to != DType::Bool) {
       code_.vex(kAnd, out, x, constant(!is_float(to) ? kLowBit : is_double_ ? kOne64 : kOne32));
-    } else if (from == DType::Int32 && to == DType::Float32) {
+    } else if ((from == DType::Int32 || is_byte(from)) && to == DType::Float32) {
       code_.vex(kFromInt, out, 0, x);
     } else if (from == DType::Float32 && to == DType::Float16) {
       with_byte(kToHalves, x, 0, out, 0);
@@ -330,7 +335,7 @@ std::span<const Op> avx2_ops(DType dtype) {
 
 bool avx2_converts(DType from, DType to) {
   if (from == to || from == DType::Bool) return !avx2_ops(to).empty();
-  return to == DType::Float32 ? from == DType::Int32 || is_half(from)
+  return to == DType::Float32 ? from == DType::Int32 || is_byte(from) || is_half(from)
                               : from == DType::Float32 && is_half(to);
 }
 

@@ -20,7 +20,7 @@ namespace steppe::cpu::jit {
 inline constexpr int kMostOperands = 32;
 inline constexpr int kMostLive = 12;
 
-// Ops in order, on numbered values. All that are not bools or 16-bit floats have one size.
+// Ops in order, on numbered values. All that are not bools, bytes or 16-bit floats have one size.
 struct Formula {
   struct Value {
     DType dtype;

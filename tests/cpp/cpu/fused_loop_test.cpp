@@ -24,7 +24,8 @@ class FormulaTrial {
   FormulaTrial(unsigned seed, std::int64_t columns) : rng_(seed), columns_(columns) {
     using enum DType;
     dtypes_ = seed % 3 == 0 ? std::vector{Float64, Float64, Bool}
-                            : std::vector{Float32, Float32, Int32, UInt32, Bool, BFloat16, Float16};
+                            : std::vector{Float32,  Float32, Int32, UInt32, Bool,
+                                          BFloat16, Float16, UInt8, Int8};
     add_input(dtypes_[0]);
     while (formula_.operations.size() < 2 + seed % (cpu::jit::kMostLive - 1)) add_operation();
   }
