@@ -1,6 +1,8 @@
 """Process-wide settings, and counts of the work done."""
 
+import importlib
 import sys
+from collections.abc import Callable
 from types import ModuleType
 
 from steppe._engine import config as _settings
@@ -15,6 +17,10 @@ allow_tf32: bool
 
 
 class _Config(ModuleType):
+    def __reduce__(self) -> tuple[Callable[[str], ModuleType], tuple[str]]:
+        """cloudpickle sends the modules that a function names, but knows only plain ones."""
+        return importlib.import_module, (self.__name__,)
+
     @property
     def memory_limit(self) -> int:
         return _settings.get_memory_limit()
