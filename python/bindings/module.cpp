@@ -7,6 +7,7 @@
 #include "convert.h"
 #include "graph/invalid_argument.h"
 #include "interpreter.h"
+#include "runtime/thread_count.h"
 #include "steppe/config.h"
 #include "system/library.h"
 #include "trace_sizes.h"
@@ -123,6 +124,7 @@ NB_MODULE(_engine, m) {
   bind_control_flow(m);
   bind_export(m);
   m.def("set_package_roots", &steppe::system::set_package_roots);
+  m.def("plan_for_openmp_setting", &steppe::runtime::plan_for_openmp_setting);
   const auto add = [&](const char* name, std::initializer_list<void (*)(nb::module_&)> parts) {
     nb::module_ submodule = m.def_submodule(name);
     for (const auto bind : parts) bind(submodule);

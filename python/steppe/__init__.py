@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from steppe import (
     _engine,
+    _joblib_workers,
     _numpy_results,
     _tensorflow_tapes,
     config,
@@ -50,6 +51,7 @@ for _class in (Tensor, Variable):
 # Where the extras put the libraries that the engine loads.
 _user = [site.getuserbase(), site.getusersitepackages()] if site.ENABLE_USER_SITE else []
 _engine.set_package_roots([sys.prefix, *site.getsitepackages(), *_user])
+_joblib_workers.follow_parent()
 
 if TYPE_CHECKING:
     from steppe import mcmc, profiler

@@ -24,9 +24,12 @@ namespace runtime {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+constexpr const char* kOpenMpVariable = "OMP_NUM_THREADS";
 std::atomic<int> chosen_threads = 0;
 std::atomic<bool> is_users_choice = false;
 std::atomic<int> cores_of_this_rank = kMaxThreads;
+std::atomic<int> most_running = kMaxThreads;
+std::optional<std::string> planned_openmp_setting;
 
 // What a rank may use of its host. Containers on one host have the same boot.
 struct CpuClaim {
@@ -63,6 +66,13 @@ int count_in(std::string_view text) {
   return end == text.data() + text.size() ? std::max(count, 0) : 0;
 }
 
+// OpenMP takes a list, with a count for each level of nesting.
+int outermost_count_in(std::string_view list) {
+  std::string first;
+  std::istringstream(std::string(list.substr(0, list.find(',')))) >> first;
+  return std::min(count_in(first), kMaxThreads);
+}
+
 int within_quota(std::size_t count) {
   return static_cast<int>(std::clamp<std::int64_t>(std::min<std::int64_t>(count, kMaxThreads), 1,
                                                    cgroup_cpu_limit({}).value_or(kMaxThreads)));
@@ -79,17 +89,24 @@ int default_threads(const system::Topology& topology) {
     }
     return count;
   }
-  if (const std::string_view text = setting_of("OMP_NUM_THREADS"); !text.empty()) {
-    // A list gives a count for each level of nesting.
-    std::string outermost;
-    std::istringstream(std::string(text.substr(0, text.find(',')))) >> outermost;
-    if (const int count = count_in(outermost)) return std::min(count, kMaxThreads);
-    // It may have been set for another library, so it must not stop this one.
-    std::cerr << graph::message("steppe: OMP_NUM_THREADS is ignored, since \"", text,
+  const std::string text =
+      planned_openmp_setting.value_or(std::string(setting_of(kOpenMpVariable)));
+  if (const int count = outermost_count_in(text)) return count;
+  // It may have been set for another library, so it must not stop this one.
+  if (!text.empty()) {
+    std::cerr << graph::message("steppe: ", kOpenMpVariable, " is ignored, since \"", text,
                                 "\" does not start with a positive number.\n");
   }
   return usable_cores(topology);
 }
+
+void plan_for_openmp_setting(const std::string& setting) {
+  if (!setting_of("STEPPE_THREADS").empty()) return;
+  planned_openmp_setting = setting;
+  if (const int count = outermost_count_in(setting_of(kOpenMpVariable))) most_running = count;
+}
+
+int most_running_threads() { return is_users_choice ? kMaxThreads : most_running.load(); }
 
 int usable_cores(const system::Topology& topology) {
   return within_quota(std::min<std::size_t>(topology.cores.size(), cores_of_this_rank));

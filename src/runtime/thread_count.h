@@ -9,6 +9,11 @@ namespace steppe::runtime {
 // would share its vector units and its caches, so it is left idle.
 int default_threads(const system::Topology& topology = system::own_topology());
 
+// For a worker whose parent had this OMP_NUM_THREADS, or none. Plans follow that, so that they give
+// the parent's bits, and the worker's own only limits how many threads run. Call it first of all.
+void plan_for_openmp_setting(const std::string& setting);
+int most_running_threads();
+
 // What the CPU affinity and the cgroup quota allow, less what other ranks take of that: in cores,
 // and in hardware threads.
 int usable_cores(const system::Topology& topology = system::own_topology());

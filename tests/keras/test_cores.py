@@ -15,17 +15,31 @@ from cores.simulator import rounds_of, simulate
 import steppe
 
 
-@pytest.mark.parametrize(
-    ("settings", "threads"),
-    [({"OMP_NUM_THREADS": "3,2"}, 3), ({"OMP_NUM_THREADS": "3", "STEPPE_THREADS": "5"}, 5)],
-)
-def test_the_environment_sets_the_threads(settings, threads):
+def printed_by(script, **settings):
     others = {name: value for name, value in os.environ.items() if not name.endswith("_THREADS")}
+    output = subprocess.check_output([sys.executable, "-c", script], env=others | settings)
+    return list(map(int, output.split()))
+
+
+def test_the_environment_sets_the_threads():
     script = "import steppe; print(steppe.config.threads())"
-    assert (
-        int(subprocess.check_output([sys.executable, "-c", script], env=others | settings))
-        == threads
-    )
+    assert printed_by(script, OMP_NUM_THREADS="3,2") == [3]
+    assert printed_by(script, OMP_NUM_THREADS="3", STEPPE_THREADS="5") == [5]
+
+
+def test_a_worker_of_joblib_has_its_parents_plans_and_its_own_limit():
+    script = """if True:
+    import os, joblib, steppe
+
+    def work():
+        before = len(os.listdir("/proc/self/task"))
+        steppe.numpy.tanh(steppe.numpy.array([1.0] * 300_000)).numpy()
+        return steppe.config.threads(), len(os.listdir("/proc/self/task")) - before
+
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        print(*joblib.Parallel(2)([joblib.delayed(work)()])[0])
+    """
+    assert printed_by(script, OMP_NUM_THREADS="3") == [3, 0]
 
 
 def simulated(machine, *lines, peak=10**10):

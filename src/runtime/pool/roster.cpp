@@ -8,6 +8,8 @@
 #include <system_error>
 #include <thread>
 
+#include "runtime/thread_count.h"
+
 namespace steppe::runtime::pool {
 namespace {
 
@@ -94,7 +96,7 @@ int Roster::cores() {
   const int count =
       is_known ? CPU_COUNT(&own) : static_cast<int>(std::thread::hardware_concurrency());
   cores_counted_ = now;
-  return cores_ = std::max(count, 1);
+  return cores_ = std::clamp(count, 1, most_running_threads());
 }
 
 int Roster::pretend_cores(int cores) {
