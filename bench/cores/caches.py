@@ -50,6 +50,8 @@ class Caches:
     def __init__(self, machine: rehearsal.Machine, threads: int, footprint: float) -> None:
         self.machine = machine
         self.sharers = min(machine.shared.cores, threads)
+        # What all the last caches hold together.
+        self.last_bytes = USABLE_SHARE * machine.shared.bytes * threads / self.sharers
         # Buffers take over the addresses of dead ones, so no distance is greater.
         self.footprint = footprint
         self.keys: list[Hashable] = []

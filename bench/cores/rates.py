@@ -71,7 +71,10 @@ def measure() -> dict[str, float]:
 
     threads = steppe.config.threads()
     rehearsal.begin(unplanned=True)
-    start = cycles(xp.add, 2000, (16,), (16,))
+    small = (2, 8), (2, 8)
+    # The second loop has one kernel more.
+    loop = cycles(xp.add, 2000, *small)
+    start = cycles(swap_halves, 2000, *small) - loop
     rates = {
         "GHz": clock / 1e9,
         "flops": 2 * 96 * 192**2 / cycles(xp.matmul, 8, (96, 192), (192, 192)),
@@ -80,7 +83,7 @@ def measure() -> dict[str, float]:
     }
     for level, size in LEVEL_BYTES.items():
         steps, shape = max((8 << 20) // size, 1), (size // 8,)
-        rates[f"{level}_bytes"] = 1.5 * size / (cycles(xp.add, steps, shape, shape) - start)
+        rates[f"{level}_bytes"] = 1.5 * size / (cycles(xp.add, steps, shape, shape) - loop)
     rates["kernel_start"] = start
     if threads > 1:
         size = LEVEL_BYTES["memory"]

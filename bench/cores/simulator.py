@@ -71,6 +71,10 @@ def rounds_of(tiles: int, speeds: list[float] | tuple[float, ...]) -> float:
     return max(free)[0]
 
 
+def shortfall(cycles: dict[str, float], least: float) -> float:
+    return max(least - sum(each * FACTORS.get(kind, 1) for kind, each in cycles.items()), 0)
+
+
 class Simulation:
     def __init__(self, program: Program, machine: rehearsal.Machine, threads: int, peak: int):
         self.program, self.machine, self.rates = program, machine, machine.rates
@@ -137,8 +141,7 @@ class Simulation:
             waits = {f"{kind} in products": EXPOSED_IN_PRODUCTS * c for kind, c in waits.items()}
         cycles |= waits
         least = sources.all_memory / self.machine.memory_bytes_a_cycle(busy)
-        taken = sum(each * FACTORS.get(kind, 1) for kind, each in cycles.items())
-        cycles["bandwidth"] = max(least - taken, 0) * (busy > 1)
+        cycles["bandwidth"] = shortfall(cycles, least) * (busy > 1)
         for kind, each in cycles.items():
             self.charge(step, kind, scope.runs * each / work.period)
         self.charge(step, "kernels' starts", scope.runs * rates.kernel_start)
@@ -160,16 +163,24 @@ class Simulation:
 
         copies, each = step.numbers(r"adding (\d+) copies of (\d+) bytes", 1, 0)
         if copies > 1:
-            threads = len(scope.speeds)
-            cleared = each * math.ceil(copies / teams) / size / self.rates.second_bytes
-            moved = each * copies
-            added = max(
-                moved / threads / self.rates.passed_bytes,
-                (moved > threads * self.machine.shared.bytes / self.machine.shared.cores)
-                * (moved / self.machine.memory_bytes_a_cycle(threads)),
-            )
-            self.charge(step, "adding shares", scope.runs * (cleared + added))
-            self.meet(step, threads, scope)
+            self.add_copies(step, copies * each, teams * size, scope)
+
+    def add_copies(self, step: Step, size: int, holders: int, scope: Scope) -> None:
+        """The teams clear the copies of a region's sums, and then all threads add them up."""
+        machine, rates = self.machine, self.rates
+        worth = int(size / rates.copied_bytes / machine.least_cycles_a_thread)
+        adders = min(max(worth, 1), len(scope.speeds))
+        each = size / adders + size / holders
+        cycles = {
+            "adding copies": each / rates.shared_bytes,
+            "passing copies": each * (1 - 1 / holders) / rates.passed_bytes,
+        }
+        if size * scope.teams > self.caches.last_bytes:
+            least = 3 * size * scope.teams / machine.memory_bytes_a_cycle(holders * scope.teams)
+            cycles["bandwidth"] = shortfall(cycles, least)
+        for kind, amount in cycles.items():
+            self.charge(step, kind, scope.runs * amount)
+        self.meet(step, adders, scope)
 
     def repeat(self, loop: Step, steps: list[Step], count: float, scope: Scope, teams: int) -> None:
         """Follows the first iteration, and a second one that stands for all the rest."""

@@ -65,6 +65,7 @@ void bind_machine(nb::module_& m) {
       .def_prop_ro("second", [](const Machine& self) { return self.topology.second; })
       .def_prop_ro("shared", [](const Machine& self) { return self.topology.shared; })
       .def_ro("rates", &Machine::rates)
+      .def_prop_ro("least_cycles_a_thread", &Machine::least_cycles_a_thread)
       .def("memory_bytes_a_cycle", &Machine::memory_bytes_a_cycle)
       .def("barrier_cycles", &Machine::barrier_cycles);
   m.def("machine", [] { return system::machine(); });

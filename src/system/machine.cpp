@@ -14,8 +14,8 @@ namespace {
 // A smaller second level is backed by a near third one, and blocks gain nothing from a larger.
 constexpr std::int64_t kLeastOwnCache = std::int64_t{512} << 10;
 constexpr std::int64_t kMostOwnCache = std::int64_t{2} << 20;
-// One barrier, and what it takes to bring a thread its operands from another core's cache.
-constexpr double kBarriersWorthAThread = 8.0 / 3;
+// The survey's small models took 2% longer with twice or five times as many.
+constexpr double kBarriersWorthAThread = 8.0 / 7;
 
 // Never freed, so that no reader needs a lock. A process that does not test makes one or two.
 struct Described {

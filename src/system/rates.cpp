@@ -18,10 +18,10 @@ constexpr Rates kAvx2 = {.lanes = 8,
                          .second_bytes = 38,
                          .shared_bytes = 32,
                          .memory_bytes = 7.3,
-                         .passed_bytes = 2.1,
+                         .passed_bytes = 2.3,
                          .node_bytes = 48,
-                         .kernel_start = 60,
-                         .barrier = 1500};
+                         .kernel_start = 135,
+                         .barrier = 3500};
 
 // What does not depend on the vectors is taken to be as above.
 constexpr Rates with_vectors(int lanes, double flops, double cheap_elements, double elements,
@@ -41,7 +41,7 @@ constexpr Rates kAvx512 = with_vectors(16, 48, 8, 6, 64);
 // Not measured: three quarters of the peak of four pipes, as in Neoverse V1 and Apple's cores.
 constexpr Rates kNeon = with_vectors(4, 24, 5, 3, 48);
 // Measured on Zen 3.
-constexpr Rates kBaseline = with_vectors(4, 10, 4, 1.6, 34);
+constexpr Rates kBaseline = with_vectors(4, 9.5, 3.1, 1.6, 34);
 
 }  // namespace
 
