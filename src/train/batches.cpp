@@ -46,16 +46,27 @@ void check_sinks(const Trace& step, const BatchRange& range, const std::vector<R
   }
 }
 
-void gather(const train::RowSource& source, std::span<const std::int64_t> order, std::int64_t first,
-            std::int64_t count, std::byte* out) {
+// Fills `outs` with the same rows of each source.
+void gather(std::span<const train::RowSource> sources, std::span<const std::int64_t> order,
+            std::int64_t first, std::int64_t count, std::span<std::byte* const> outs) {
+  // Rows arrive at the pace of memory, so those of a long batch may go to whoever is free.
+  constexpr std::int64_t kBytesATile = 256 << 10, kMostTilesAThread = 8;
   const ProfileSpan span(Phase::Input, runtime::profiler::kGathering);
+  std::int64_t bytes = 0;
+  for (const train::RowSource& source : sources) bytes += count * source.row_bytes();
   const auto least_bytes = static_cast<std::int64_t>(system::machine().least_cycles_a_thread() *
                                                      system::rates().memory_bytes);
-  const int parts = static_cast<int>(std::clamp<std::int64_t>(
-      std::min(count * source.row_bytes() / least_bytes, count), 1, config::threads()));
-  runtime::parallel(parts, [&](int part) {
-    const runtime::Range rows = runtime::share_of(count, part, parts);
-    source.gather(order, first + rows.begin, rows.size(), out + rows.begin * source.row_bytes());
+  const auto threads = static_cast<int>(
+      std::clamp<std::int64_t>(std::min(bytes / least_bytes, count), 1, config::threads()));
+  const auto tiles = static_cast<int>(
+      threads * std::clamp<std::int64_t>(std::min(bytes / kBytesATile, count) / threads, 1,
+                                         kMostTilesAThread));
+  runtime::for_tiles(threads, tiles, [&](int tile, int) {
+    const runtime::Range rows = runtime::share_of(count, tile, tiles);
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      sources[i].gather(order, first + rows.begin, rows.size(),
+                        outs[i] + rows.begin * sources[i].row_bytes());
+    }
   });
 }
 
@@ -101,19 +112,26 @@ BatchOutcome run_batches(const Trace& step, const std::vector<ArrayView>& arrays
           result.data(), result.bytes());
     }
   };
+  std::vector<std::byte*> outs(sources.size());
+  const auto fill = [&](std::int64_t first) {
+    if (executable->is_on_host()) {
+      for (std::size_t i = 0; i < outs.size(); ++i)
+        outs[i] = buffers.arguments[i]->data_to_overwrite();
+      return gather(sources, range.order, first, batch, outs);
+    }
+    std::swap(buffers.arguments, other_arguments);
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      const auto write = [&](std::int64_t row, std::int64_t count, std::byte* out) {
+        gather({&sources[i], 1}, range.order, first + row, count, {&out, 1});
+      };
+      executable->fill(*buffers.arguments[i], batch, std::cref(write));
+    }
+  };
   const auto run_all = [&] {
     const runtime::PoolShare share;
     while (outcome.batches_run < range.batches) {
       graph::check_interrupt();
-      const std::int64_t first =
-          range.first_row + outcome.batches_run * std::max(batch, range.stride);
-      if (!other_arguments.empty()) std::swap(buffers.arguments, other_arguments);
-      for (std::size_t i = 0; i < sources.size(); ++i) {
-        const auto write = [&](std::int64_t row, std::int64_t count, std::byte* out) {
-          gather(sources[i], range.order, first + row, count, out);
-        };
-        executable->fill(*buffers.arguments[i], batch, std::cref(write));
-      }
+      fill(range.first_row + outcome.batches_run * std::max(batch, range.stride));
       // Only now, so that a GPU computed the last batch while this one was gathered.
       deliver();
       step.replay().run(buffers, runtime::Errors::Later);

@@ -5,12 +5,12 @@
 #include <map>
 
 #include "cpu/loops.h"
+#include "cpu/sharing.h"
 #include "cpu/steps/chain_sweeps.h"
 #include "cpu/steps/scalar_step.h"
 #include "cpu/steps/tile_sum.h"
 #include "cpu/steps/tiling.h"
 #include "graph/traverse.h"
-#include "runtime/thread_pool.h"
 #include "system/machine.h"
 
 namespace steppe::cpu {
@@ -26,6 +26,7 @@ constexpr std::int64_t kShortRow = 128;
 constexpr std::int64_t kVeryShortRow = 16;
 // How many tiles add to an element of a running sum before that is flushed.
 constexpr std::int64_t kTilesPerFlush = 64;
+constexpr std::int64_t kTermsAShare = 256;
 
 bool is_transposed(const Chain::Value& value) {
   return value.place && std::abs(value.place->strides().back()) > 1 &&
@@ -41,8 +42,14 @@ class ChainStep final : public Step {
         value_count_(std::ssize(values)),
         scratch_bytes_(rounded_up(2 * value_count_ * sizeof(std::byte*), kCacheLine) * kCacheLine) {
     const double work = static_cast<double>(element_count(shape) * (instructions.size() + 1));
-    parts_ = static_cast<int>(std::min<std::int64_t>(
-        builder.parts_for(work / system::rates().cheap_elements), tiling_.tiles));
+    sharing_ = {builder, work / system::rates().cheap_elements, tiling_.tiles};
+    // Each share of a sum is written and read once more, which must not count beside the terms.
+    for (const Chain::Value& value : values) {
+      if (value.is_sum() &&
+          kTermsAShare * sharing_.tiles * value.place->layout.distinct_elements() >
+              element_count(shape))
+        sharing_.tiles = sharing_.threads;
+    }
     pitches_.assign(values.size(), {tiling_.tile_columns, 1});
     for (int i = 0; i < values.size(); ++i) {
       if (values[i].place) add_place(builder, values[i], i);
@@ -58,13 +65,11 @@ class ChainStep final : public Step {
     temporaries_.shrink_to_fit();
   }
 
-  int parts() const { return parts_; }
+  int parts() const { return sharing_.threads; }
 
   void run(const Frame& frame) const override {
-    runtime::parallel(parts_, [&](int part) {
-      run_tiles(frame, frame.scratch(part), runtime::share_of(tiling_.tiles, part, parts_));
-    });
-    for (const TileSum& sum : sums_) sum.finish(frame, parts_);
+    sharing_.run([&](int share, int seat) { run_share(frame, frame.scratch(seat), share); });
+    for (const TileSum& sum : sums_) sum.finish(frame);
   }
 
  private:
@@ -124,7 +129,7 @@ class ChainStep final : public Step {
     if (value.role == Chain::Role::Input && repeats_a_row(place) &&
         tiling_.columns == tiling_.tile_columns &&
         (has_ragged_rows(place.shape()) ||
-         (tiling_.columns <= kShortRow && tiling_.tiles >= 4 * parts_))) {
+         (tiling_.columns <= kShortRow && tiling_.tiles >= 4 * sharing_.tiles))) {
       temporaries_.push_back({number, room_for_a_tile(value.dtype)});
       repeated_rows_.push_back(
           {builder.use(place), temporaries_.back().offset, cast_loop(value.dtype, value.dtype)});
@@ -137,7 +142,7 @@ class ChainStep final : public Step {
       byte_strides_.insert(byte_strides_.end(), strides.begin(), strides.end());
     if (!value.is_sum()) return;
     streams_.back().sum = static_cast<int>(sums_.size());
-    const TileSum& sum = sums_.emplace_back(builder, value, scratch_bytes_);
+    const TileSum& sum = sums_.emplace_back(builder, value, sharing_.tiles, scratch_bytes_);
     const std::int64_t in_a_tile =
         (seen.row != 0 ? tiling_.tile_rows : 1) * (seen.column != 0 ? tiling_.tile_columns : 1);
     const std::int64_t tiles_across = rounded_up(sum.elements(), in_a_tile);
@@ -233,7 +238,8 @@ class ChainStep final : public Step {
   }
 
   // The scratch starts with each value's address in this tile, and each stream's in the next.
-  void run_tiles(const Frame& frame, std::byte* scratch, runtime::Range tiles) const {
+  void run_share(const Frame& frame, std::byte* scratch, int share) const {
+    const runtime::Range tiles = runtime::share_of(tiling_.tiles, share, sharing_.tiles);
     auto** const addresses = reinterpret_cast<std::byte**>(scratch);
     std::byte** const next = addresses + value_count_;
     for (const Temporary& temporary : temporaries_)
@@ -271,7 +277,7 @@ class ChainStep final : public Step {
         }
         run_tile(addresses, next, rows, columns);
       }
-      for (const TileSum& sum : sums_) sum.flush(scratch, first == tiles.begin);
+      for (const TileSum& sum : sums_) sum.flush(frame, scratch, share, first == tiles.begin);
     }
   }
 
@@ -305,7 +311,7 @@ class ChainStep final : public Step {
 
   Tiling tiling_;
   std::int64_t tiles_per_flush_, value_count_, scratch_bytes_;
-  int parts_ = 1;
+  Sharing sharing_;
   std::vector<Stream> streams_;
   // For each stream, one for each axis. A single tile needs none.
   Shape byte_strides_;

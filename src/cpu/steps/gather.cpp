@@ -1,6 +1,7 @@
 // The step of a Gather.
 #include <cstring>
 
+#include "cpu/sharing.h"
 #include "cpu/steps/index_walk.h"
 #include "cpu/steps/kernel.h"
 #include "graph/message.h"
@@ -80,20 +81,20 @@ Place emit_gather(Builder& builder, const graph::Node& node, const std::vector<P
                               .width = rows.width,
                               .row_bytes = rows.width * size,
                               .copy_strided = graph::plain_cast(out.dtype, out.dtype)};
-  const int parts = parts_to_move(builder, rows, out.dtype);
+  const Sharing sharing(builder, cycles_to_move(rows, out.dtype));
   builder.count_elements(element_count(out.shape()));
   builder.emit(
-      make_step([unbound, parts, loop = gather_loop(unbound), count = rows.batch * rows.count,
+      make_step([unbound, sharing, loop = gather_loop(unbound), count = rows.batch * rows.count,
                  from = builder.use(place, out.spec().bytes()), walk_of = indices.use(builder),
                  to = builder.use(out)](const Frame& frame) {
         GatheredTable table = unbound;
         table.start = frame[from];
-        runtime::parallel(parts, [&](int part) {
-          loop(walk_of(frame), runtime::share_of(count, part, parts), table, frame[to]);
+        sharing.run(count, 1, [&](runtime::Range some, int) {
+          loop(walk_of(frame), some, table, frame[to]);
         });
       }),
       graph::message("gather ", to_string(place), indices.describe(), " -> ", to_string(out),
-                     threads_note(parts)));
+                     threads_note(sharing.threads)));
   return out;
 }
 

@@ -27,11 +27,11 @@ Place as_rows(Builder& builder, const Place& place, const Shape& shape) {
   return dense.with({shape, graph::c_order_strides(shape), dense.layout.offset});
 }
 
-int parts_to_move(const Builder& builder, const graph::IndexedRows& rows, DType dtype) {
+double cycles_to_move(const graph::IndexedRows& rows, DType dtype) {
   constexpr double kCyclesPerRow = 3;
   const auto row_bytes = static_cast<double>(rows.width * size_of(dtype));
-  return builder.parts_for(static_cast<double>(rows.batch * rows.count) *
-                           (kCyclesPerRow + row_bytes / system::rates().copied_bytes()));
+  return static_cast<double>(rows.batch * rows.count) *
+         (kCyclesPerRow + row_bytes / system::rates().copied_bytes());
 }
 
 }  // namespace steppe::cpu

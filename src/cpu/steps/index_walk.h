@@ -78,7 +78,7 @@ class IndexOperands {
 
 // The place in that shape, with adjacent elements along the last axis. It is copied if need be.
 Place as_rows(Builder& builder, const Place& place, const Shape& shape);
-// Among how many threads to share the rows that a node moves.
-int parts_to_move(const Builder& builder, const graph::IndexedRows& rows, DType dtype);
+// How long one thread takes for the rows that a node moves.
+double cycles_to_move(const graph::IndexedRows& rows, DType dtype);
 
 }  // namespace steppe::cpu

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "cpu/loops.h"
+#include "cpu/sharing.h"
 #include "cpu/steps/kernel.h"
 #include "cpu/steps/matrix_place.h"
 #include "cpu/steps/side_by_side.h"
@@ -103,9 +104,8 @@ Place emit_matrices(Builder& builder, const graph::Node& node, const std::vector
   const std::string text =
       graph::message(graph::primitive(node.op).name, " ", to_string(a),
                      inputs.size() == 2 ? " " + to_string(b) : "", " -> ", to_string(out));
-  const auto parts =
-      static_cast<int>(std::clamp<std::int64_t>(batch.count(), 1, builder.parts_for(cycles)));
-  if (is_small_batch(node.op, a, b, batch.count(), parts)) {
+  const Sharing sharing(builder, cycles, batch.count());
+  if (is_small_batch(node.op, a, b, batch.count(), sharing.threads)) {
     auto step = std::make_unique<SmallMatricesStep>(builder, node.op, batch, inputs, out);
     const std::string note = " side by side" + threads_note(step->parts());
     builder.emit(std::move(step), text + note);
@@ -114,13 +114,12 @@ Place emit_matrices(Builder& builder, const graph::Node& node, const std::vector
   builder.need_scratch(batch.scratch_bytes());
   builder.emit(make_step([=, first = builder.use(a), second = builder.use(b),
                           to = builder.use(out)](const Frame& frame) {
-                 runtime::parallel(parts, [&](int part) {
-                   const runtime::Range share = runtime::share_of(batch.count(), part, parts);
+                 sharing.run(batch.count(), 1, [&](runtime::Range share, int seat) {
                    batch.run(share.begin, share.end, frame[first], frame[second], frame[to],
-                             frame.scratch(part));
+                             frame.scratch(seat));
                  });
                }),
-               text + threads_note(parts));
+               text + threads_note(sharing.threads));
   return out;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/loops.h"
+#include "cpu/sharing.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
 #include "cpu/steps/side_by_side.h"
@@ -10,7 +11,6 @@
 #include "graph/primitive.h"
 #include "graph/primitives/reductions.h"
 #include "runtime/processor.h"
-#include "runtime/thread_pool.h"
 #include "system/machine.h"
 
 namespace steppe::cpu {
@@ -73,9 +73,8 @@ struct AxisWork {
   }
 };
 
-int parts_to_visit(const Builder& builder, const Place& place) {
-  return builder.parts_for(static_cast<double>(element_count(place.shape())) /
-                           system::rates().cheap_elements);
+double cycles_to_visit(const Place& place) {
+  return static_cast<double>(element_count(place.shape())) / system::rates().cheap_elements;
 }
 
 // The place as (outer, length, inner), with the last of those axes that is longer than 1 adjacent.
@@ -111,34 +110,35 @@ void emit_side_by_side(Builder& builder, const AxisWork& work, const Lanes& lane
 // Each lane is a row of a matrix.
 void emit_rows(Builder& builder, const AxisWork& work, const Place& in, const Place& out) {
   const std::int64_t rows = in.shape()[0], length = in.shape()[1], stride = in.layout.strides[0];
-  const int parts =
-      builder.parts_for(static_cast<double>(rows * (length + 64)) / system::rates().cheap_elements);
+  const Sharing sharing(builder,
+                        static_cast<double>(rows * (length + 64)) / system::rates().cheap_elements);
   builder.emit(
       make_step([=, from = builder.use(in), to = builder.use(out), size = size_of(in.dtype),
                  out_bytes = out.spec().bytes() / rows](const Frame& frame) {
-        runtime::parallel(parts, [&](int part) {
-          const Range share = runtime::share_of(rows, part, parts);
+        sharing.run(rows, 1, [&](Range share, int) {
           work.on({frame[from] + share.begin * stride * size, share.size(), length, stride, 1},
                   frame[to] + share.begin * out_bytes, true);
         });
       }),
-      work.describe(in, out, parts));
+      work.describe(in, out, sharing.threads));
 }
 
 // Each lane is a column of one of several matrices.
 void emit_columns(Builder& builder, const AxisWork& work, const Place& in, const Place& out) {
-  const int parts = parts_to_visit(builder, in);
-  const bool by_matrix = in.shape()[0] >= parts;
+  const int threads = builder.parts_for(cycles_to_visit(in));
+  const bool by_matrix = in.shape()[0] >= threads;
+  // More tiles of columns would read shorter runs.
+  const Sharing sharing(builder, cycles_to_visit(in), by_matrix ? in.shape()[0] : threads);
   builder.emit(
       make_step([=, shape = in.shape(), strides = in.layout.strides, from = builder.use(in),
                  to = builder.use(out), size = size_of(in.dtype), out_size = size_of(out.dtype),
                  out_bytes = out.spec().bytes() / in.shape()[0]](const Frame& frame) {
-        runtime::parallel(parts, [&](int part) {
+        sharing.run([&](int tile, int) {
           const Range matrices =
-              by_matrix ? runtime::share_of(shape[0], part, parts) : Range{0, shape[0]};
-          const Range columns = by_matrix
-                                    ? Range{0, shape[2]}
-                                    : runtime::share_of(shape[2], part, parts, work.kernels->lanes);
+              by_matrix ? runtime::share_of(shape[0], tile, sharing.tiles) : Range{0, shape[0]};
+          const Range columns =
+              by_matrix ? Range{0, shape[2]}
+                        : runtime::share_of(shape[2], tile, sharing.tiles, work.kernels->lanes);
           for (std::int64_t i = matrices.begin; i < matrices.end; ++i) {
             work.on({frame[from] + (i * strides[0] + columns.begin) * size, shape[1],
                      columns.size(), strides[1], 1},
@@ -146,32 +146,33 @@ void emit_columns(Builder& builder, const AxisWork& work, const Place& in, const
           }
         });
       }),
-      work.describe(in, out, parts));
+      work.describe(in, out, sharing.threads));
 }
 
-// One matrix with too few columns to share out. Each thread folds some of its rows, and the
+// One matrix with too few columns to share out. Each tile folds some of its rows, and the
 // results are folded in order.
-void emit_in_shares(Builder& builder, const AxisWork& work, const Place& in, const Place& out,
-                    int parts) {
+void emit_in_shares(Builder& builder, const AxisWork& work, const Place& in, const Place& out) {
   const std::int64_t length = in.shape()[1], columns = in.shape()[2], stride = in.strides()[1];
-  builder.need_scratch(out.spec().bytes());
+  const Sharing sharing(builder, cycles_to_visit(in), length);
+  const std::int64_t room = (out.spec().bytes() + 63) / 64 * 64;
+  const Operand shares = builder.use(builder.allocate({DType::UInt8, {sharing.tiles, room}}), 0);
   builder.emit(make_step([=, from = builder.use(in), to = builder.use(out),
                           size = size_of(in.dtype)](const Frame& frame) {
-                 runtime::parallel(parts, [&](int part) {
-                   const Range share = runtime::share_of(length, part, parts);
+                 sharing.run([&](int tile, int) {
+                   const Range share = runtime::share_of(length, tile, sharing.tiles);
                    const std::byte* const start = frame[from] + share.begin * stride * size;
                    AxisWork{work.op, work.fold, work.kernels}.on(
                        columns == 1 ? MatrixView{start, 1, share.size(), 0, 1}
                                     : MatrixView{start, share.size(), columns, stride, 1},
-                       frame.scratch(part), columns == 1);
+                       frame[shares] + tile * room, columns == 1);
                  });
-                 for (int part = 0; part < parts; ++part) {
-                   work.kernels->fold_each_column(work.fold,
-                                                  {frame.scratch(part), 1, columns, columns, 1},
-                                                  frame[to], work.accumulate || part > 0);
+                 for (int tile = 0; tile < sharing.tiles; ++tile) {
+                   work.kernels->fold_each_column(
+                       work.fold, {frame[shares] + tile * room, 1, columns, columns, 1}, frame[to],
+                       work.accumulate || tile > 0);
                  }
                }),
-               work.describe(in, out, parts));
+               work.describe(in, out, sharing.threads));
 }
 
 // A product of floats is taken in float64, so that it overflows only if its result does.
@@ -215,12 +216,12 @@ Place emit_along(Builder& builder, Op op, Op fold, const Place& in, int first, i
     terms = as_lanes(builder, rows, Lanes::along(rows.spec(), 2, 2));
   }
   builder.count_elements(element_count(in.shape()));
-  const int parts = parts_to_visit(builder, in);
+  const int parts = builder.parts_for(cycles_to_visit(in));
   if (side_by_side) {
     emit_side_by_side(builder, work, lanes, first, terms, out);
   } else if (op == Op::Reduce && parts > 1 && lanes.outer == 1 &&
              lanes.inner < parts * work.kernels->lanes) {
-    emit_in_shares(builder, work, terms, out, parts);
+    emit_in_shares(builder, work, terms, out);
   } else {
     (terms.shape()[2] == 1 ? emit_rows : emit_columns)(builder, work, terms, out);
   }

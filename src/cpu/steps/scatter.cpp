@@ -66,7 +66,7 @@ class ScatterParts {
         size_(size_of(node.spec.dtype)),
         rounds_(rounds),
         loop_(node.attributes.fold, node.spec.dtype, rows_.width),
-        parts_(rows_.length == 0 ? 1 : parts_to_move(builder, rows_, node.spec.dtype)),
+        parts_(rows_.length == 0 ? 1 : builder.parts_for(cycles_to_move(rows_, node.spec.dtype))),
         share_(
             choose_share(rows_, node.attributes.fold, node.spec.dtype, loop_.is_narrow(), parts_)),
         has_long_sums_(node.attributes.fold == Op::Add && node.spec.dtype == DType::Float32 &&

@@ -98,8 +98,6 @@ Blocks::Blocks(const Builder& builder, std::int64_t count, std::int64_t width, d
     : count_(count),
       width_(std::clamp<std::int64_t>(count, 1, width)),
       grain_(std::min<std::int64_t>(width_, kernels().fold32.lanes)),
-      parts_(static_cast<int>(
-          std::clamp<std::int64_t>(rounded_up(count, grain_), 1,
-                                   builder.parts_for(cycles_each * static_cast<double>(count))))) {}
+      sharing_(builder, cycles_each * static_cast<double>(count), rounded_up(count, grain_)) {}
 
 }  // namespace steppe::cpu

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "cpu/builder.h"
+#include "cpu/sharing.h"
 #include "graph/tile.h"
-#include "runtime/thread_pool.h"
 
 namespace steppe::cpu {
 
@@ -52,22 +52,21 @@ class Blocks {
  public:
   Blocks(const Builder& builder, std::int64_t count, std::int64_t width, double cycles_each);
 
-  int parts() const { return parts_; }
+  int parts() const { return sharing_.threads; }
   std::int64_t width() const { return width_; }
 
   // Calls fn(scratch, items).
   template <class Fn>
   void run(const Frame& frame, Fn fn) const {
-    runtime::parallel(parts_, [&](int part) {
-      const runtime::Range share = runtime::share_of(count_, part, parts_, grain_);
+    sharing_.run(count_, grain_, [&](runtime::Range share, int seat) {
       for (std::int64_t first = share.begin; first < share.end; first += width_)
-        fn(frame.scratch(part), runtime::Range{first, std::min(share.end, first + width_)});
+        fn(frame.scratch(seat), runtime::Range{first, std::min(share.end, first + width_)});
     });
   }
 
  private:
   std::int64_t count_, width_, grain_;
-  int parts_;
+  Sharing sharing_;
 };
 
 }  // namespace steppe::cpu

@@ -4,12 +4,12 @@
 #include <cstring>
 
 #include "cpu/loops.h"
+#include "cpu/sharing.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
 #include "graph/message.h"
 #include "graph/primitives/indexing.h"
 #include "graph/primitives/slices.h"
-#include "runtime/thread_pool.h"
 #include "system/machine.h"
 
 namespace steppe::cpu {
@@ -90,22 +90,23 @@ void emit_block_move(Builder& builder, const graph::Node& node, const Places& in
   const BlockMove move(part.dtype, mode == BlockMode::Add, writes ? part.layout : window.layout,
                        writes ? window.layout : part.layout);
   const Place block = whole.with(window.layout);
-  const int parts = builder.parts_for(static_cast<double>(bytes) / system::rates().copied_bytes());
+  const Sharing sharing(builder, static_cast<double>(bytes) / system::rates().copied_bytes());
   builder.count_elements(element_count(part.shape()));
-  builder.emit(make_step([=, first = builder.use(block), other = builder.use(part),
-                          size = size_of(part.dtype)](const Frame& frame) {
-                 std::byte* inside = frame[first];
-                 for (const auto& [offset, shift] : shifts)
-                   inside += shift.by(*reinterpret_cast<const std::int64_t*>(frame[offset])) * size;
-                 std::byte* const outside = frame[other];
-                 runtime::parallel(parts, [&](int own) {
-                   move.run(own, parts, writes ? outside : inside, writes ? inside : outside);
-                 });
-               }),
-               writes ? graph::message("update_slice ", to_string(part), " -> ", to_string(block),
-                                       at, threads_note(parts))
-                      : graph::message("slice_at ", to_string(block), at, " -> ", to_string(part),
-                                       threads_note(parts)));
+  builder.emit(
+      make_step([=, first = builder.use(block), other = builder.use(part),
+                 size = size_of(part.dtype)](const Frame& frame) {
+        std::byte* inside = frame[first];
+        for (const auto& [offset, shift] : shifts)
+          inside += shift.by(*reinterpret_cast<const std::int64_t*>(frame[offset])) * size;
+        std::byte* const outside = frame[other];
+        sharing.run([&](int tile, int) {
+          move.run(tile, sharing.tiles, writes ? outside : inside, writes ? inside : outside);
+        });
+      }),
+      writes ? graph::message("update_slice ", to_string(part), " -> ", to_string(block), at,
+                              threads_note(sharing.threads))
+             : graph::message("slice_at ", to_string(block), at, " -> ", to_string(part),
+                              threads_note(sharing.threads)));
 }
 
 void emit_copy_unless_same(Builder& builder, const Place& from, const Place& to) {
@@ -113,12 +114,11 @@ void emit_copy_unless_same(Builder& builder, const Place& from, const Place& to)
   if (!from.is_dense() || !to.is_dense() || builder.is_in_loop())
     return emit_copy(builder, from, to);
   const std::int64_t bytes = to.spec().bytes();
-  const int parts = builder.parts_for(static_cast<double>(bytes) / system::rates().copied_bytes());
+  const Sharing sharing(builder, static_cast<double>(bytes) / system::rates().copied_bytes());
   builder.emit(make_step([source = builder.use(from, 0), target = builder.use(to, 0), bytes,
-                          parts](const Frame& frame) {
+                          sharing](const Frame& frame) {
                  if (frame[source] == frame[target]) return;
-                 runtime::parallel(parts, [&](int part) {
-                   const runtime::Range some = runtime::share_of(bytes, part, parts, 64);
+                 sharing.run(bytes, 64, [&](runtime::Range some, int) {
                    std::memcpy(frame[target] + some.begin, frame[source] + some.begin, some.size());
                  });
                }),

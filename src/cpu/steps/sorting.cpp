@@ -4,11 +4,11 @@
 #include <numeric>
 
 #include "cpu/loops.h"
+#include "cpu/sharing.h"
 #include "cpu/simd/ordering_kernels.h"
 #include "cpu/steps/kernel.h"
 #include "graph/message.h"
 #include "graph/primitive.h"
-#include "runtime/thread_pool.h"
 #include "system/machine.h"
 
 namespace steppe::cpu {
@@ -36,30 +36,28 @@ Place emit_sort(Builder& builder, const graph::Node& node, const std::vector<Pla
                                   : builder.allocate(node.spec).with(layout);
 
   const double elements = graph::cost_of(node).elements;
-  const auto parts = static_cast<int>(
-      std::min<std::int64_t>(rows, builder.parts_for(elements / system::rates().elements)));
+  const Sharing sharing(builder, elements / system::rates().elements, rows);
   const std::int64_t room = (length / kOrderSlack + 2) * kOrderSlack, size = size_of(in.dtype);
   const std::int64_t scratch_bytes = 4 * room * std::max<std::int64_t>(size, 4);
-  const Place scratch = builder.allocate({DType::UInt8, {parts, scratch_bytes}});
+  const Place scratch = builder.allocate({DType::UInt8, {sharing.threads, scratch_bytes}});
   const RowOrder all{in.dtype,  length, kept,           a.fold == graph::Op::Max,
                      a.reverse, rows,   in.strides()[0]};
   builder.count_elements(rows * length);
   builder.emit(
       make_step([=, order_rows = kernels().order_rows, from = builder.use(in),
                  to = builder.use(out), work = builder.use(scratch, 0)](const Frame& frame) {
-        runtime::parallel(parts, [&](int part) {
-          const runtime::Range share = runtime::share_of(rows, part, parts);
+        sharing.run(rows, 1, [&](runtime::Range share, int seat) {
           RowOrder job = all;
           job.rows = share.size();
           job.in = frame[from] + share.begin * all.row_stride * size;
           job.out = reinterpret_cast<std::int64_t*>(frame[to]) + share.begin * kept;
-          job.scratch = frame[work] + part * scratch_bytes;
+          job.scratch = frame[work] + seat * scratch_bytes;
           job.room = room;
           order_rows(job);
         });
       }),
       graph::message(graph::primitive(node.op).name, " ", to_string(in), " -> ", to_string(out),
-                     threads_note(parts)));
+                     threads_note(sharing.threads)));
   return out;
 }
 

@@ -2,12 +2,12 @@
 #include <cstring>
 
 #include "cpu/loops.h"
+#include "cpu/sharing.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
 #include "graph/message.h"
 #include "graph/primitive.h"
 #include "graph/primitives/windows.h"
-#include "runtime/thread_pool.h"
 #include "system/machine.h"
 
 namespace steppe::cpu {
@@ -16,7 +16,7 @@ namespace {
 class MaximaStep final : public Step {
  public:
   MaximaStep(Builder& builder, const graph::Node& node, const Place& keys, const Place& values,
-             const Place& out, int parts)
+             const Place& out, Sharing sharing)
       : grid_(keys.shape(), node.attributes.sliding),
         picks_(node.op == graph::Op::PickAtMax),
         kernels_(fold_kernels(out.dtype)),
@@ -24,14 +24,12 @@ class MaximaStep final : public Step {
         keys_(builder.use(keys)),
         values_(builder.use(values)),
         out_(builder.use(out)),
-        parts_(parts) {}
+        sharing_(sharing) {}
 
   void run(const Frame& frame) const override {
     const std::int64_t per_item = std::ssize(grid_.line_offsets);
-    runtime::parallel(parts_, [&](int part) {
-      // An item's lines may add to the same elements, so one thread takes them all.
-      const runtime::Range lines =
-          runtime::share_of(grid_.items * per_item, part, parts_, picks_ ? 1 : per_item);
+    // An item's lines may add to the same elements, so one thread takes them all.
+    sharing_.run(grid_.items * per_item, picks_ ? 1 : per_item, [&](runtime::Range lines, int) {
       for (std::int64_t line = lines.begin; line < lines.end; ++line) {
         const std::int64_t source =
             (line / per_item * grid_.item_size + grid_.line_offsets[line % per_item]) *
@@ -55,7 +53,7 @@ class MaximaStep final : public Step {
   const FoldKernels* kernels_;
   std::int64_t element_bytes_;
   Operand keys_, values_, out_;
-  int parts_;
+  Sharing sharing_;
 };
 
 }  // namespace
@@ -67,10 +65,11 @@ Place emit_window_maxima(Builder& builder, const graph::Node& node,
   Place out = dense_destination(builder, node.spec, sink);
   const auto terms = static_cast<std::int64_t>(graph::cost_of(node).elements);
   builder.count_elements(terms);
-  const int parts = builder.parts_for(static_cast<double>(terms) / system::rates().elements);
-  builder.emit(std::make_unique<MaximaStep>(builder, node, keys, values, out, parts),
-               graph::message(graph::primitive(node.op).name, " ", to_string(keys), ", ",
-                              to_string(values), " -> ", to_string(out), threads_note(parts)));
+  const Sharing sharing(builder, static_cast<double>(terms) / system::rates().elements);
+  builder.emit(
+      std::make_unique<MaximaStep>(builder, node, keys, values, out, sharing),
+      graph::message(graph::primitive(node.op).name, " ", to_string(keys), ", ", to_string(values),
+                     " -> ", to_string(out), threads_note(sharing.threads)));
   return out;
 }
 

@@ -1,0 +1,46 @@
+// How the threads of a scope share one step.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include "cpu/builder.h"
+#include "runtime/rehearsal.h"
+#include "runtime/thread_pool.h"
+
+namespace steppe::cpu {
+
+// A short step has one tile for each thread, which finds its data in its own cache. A long one has
+// several, so that fast threads can relieve slow ones.
+struct Sharing {
+  int threads = 1;
+  int tiles = 1;
+
+  Sharing() = default;
+  // For a step that takes so long on one thread, and can be cut into at most so many pieces.
+  Sharing(const Builder& builder, double cycles,
+          std::int64_t pieces = std::numeric_limits<int>::max())
+      : threads(static_cast<int>(std::clamp<std::int64_t>(pieces, 1, builder.parts_for(cycles)))) {
+    if (threads == 1) return;
+    // A tile this long reads more than a core's own cache keeps, so it loses little by moving.
+    constexpr double kCyclesATile = 100'000;
+    constexpr std::int64_t kMostTilesAThread = 8;
+    const double rehearsed = runtime::rehearsal() ? runtime::rehearsal()->cycles_per_part : 0;
+    const double each = cycles / threads / (rehearsed > 0 ? 4 * rehearsed : kCyclesATile);
+    const auto most = static_cast<double>(std::min(kMostTilesAThread, pieces / threads));
+    tiles = threads * static_cast<int>(std::clamp(each, 1.0, most));
+  }
+
+  // Calls fn(tile, seat).
+  template <class Fn>
+  void run(const Fn& fn) const {
+    runtime::for_tiles(threads, tiles, fn);
+  }
+  // Calls fn(range, seat) for pieces of [0, count) that are cut at multiples of `grain`.
+  template <class Fn>
+  void run(std::int64_t count, std::int64_t grain, const Fn& fn) const {
+    run([&](int tile, int seat) { fn(runtime::share_of(count, tile, tiles, grain), seat); });
+  }
+};
+
+}  // namespace steppe::cpu
