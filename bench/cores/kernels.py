@@ -102,31 +102,23 @@ def is_transposed(matrix: Place) -> bool:
     return bool(matrix.strides) and matrix.strides[-1] != 1 and matrix.shape[-1] > 1
 
 
-def grid_of(step: Step, count: int, m: int, k: int, n: int) -> tuple[int, int, int, int]:
+def grid_of(step: Step) -> tuple[int, int, int, int]:
     """Into how many pieces the batch, the rows, the depth and the columns are cut."""
-    threads = step.threads
-    if tiles := step.numbers(r" in (\d+)x(\d+) tiles"):
-        return min(count, max(threads // math.prod(tiles), 1)), tiles[0], 1, tiles[1]
-    if " by depth" in step.text:
-        return 1, 1, threads, 1
-    if count >= threads:
-        return threads, 1, 1, 1
-    return (1, threads, 1, 1) if m > n or (m > 2 * k and m >= 48 * threads) else (1, 1, 1, threads)
+    rows, columns = step.numbers(r" as (\d+)x(\d+)", 1, 1)
+    rest = step.threads // (rows * columns)
+    return (1, rows, rest, columns) if " by depth" in step.text else (rest, rows, 1, columns)
 
 
 def product(step: Step, rates: rehearsal.Rates) -> Work:
     a, b, *_, out = step.places
     (period,) = step.numbers(r" every (\d+) steps", 1)
     count, m, k, n = math.prod(out.shape[:-2]), a.shape[-2], a.shape[-1] * period, b.shape[-1]
-    by_batch, by_rows, by_depth, by_columns = grid = grid_of(step, count, m, k, n)
+    by_batch, by_rows, by_depth, by_columns = grid = grid_of(step)
     work = Work(math.prod(grid), period=period)
 
     has_addend = " + b" in step.text
     left, right, *results = step.uses[-3 - has_addend :]
-    threads = step.threads
-    # A thread's tiles follow each other along the columns first.
-    down = min(by_rows, max(threads // (by_batch * by_depth), 1))
-    across = max(threads // (by_batch * by_depth * down), 1)
+    down, across = by_rows, by_columns
     cuts = [
         (left, Cut(by_batch * down * by_depth, across, is_transposed(a) and down > 1)),
         (right, Cut(by_batch * by_depth * across, down, not is_transposed(b) and across > 1)),

@@ -125,7 +125,7 @@ class Simulation:
             return
 
         speeds = scope.speeds[:threads]
-        finer = 1
+        finer = step.numbers(r" in (\d+) tiles", threads)[0] // threads
         if work.tiles == threads and step.kernel != "product":
             finer = min(max(int(sum(work.cycles.values()) / CYCLES_A_TILE), 1), MOST_TILES_A_THREAD)
         rounds = rounds_of(work.tiles * finer, speeds) / finer

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "compile/rewrite.h"
+#include "compile/tiling.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
 #include "graph/primitives/views.h"
@@ -120,7 +121,8 @@ class Banding {
     while (a.shape()[axis] == 1) ++axis;
     const std::int64_t length = a.shape()[axis];
     std::int64_t count = std::clamp<std::int64_t>(
-        a.spec().bytes() / std::max(cache_bytes_ / 4, revisited), 2, length);
+        a.spec().bytes() / std::max(static_cast<std::int64_t>(tile_bytes(cache_bytes_)), revisited),
+        2, length);
     const std::int64_t wanted = count;
     while (length % count != 0) ++count;
     // A length with few divisors gives slivers, which cost more than a little overflow of the

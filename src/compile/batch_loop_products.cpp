@@ -4,6 +4,7 @@
 
 #include "compile/passes.h"
 #include "compile/rewrite.h"
+#include "compile/teams.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
 #include "graph/scan_parts.h"
@@ -73,6 +74,9 @@ Tensors record_with_products_of_ys_after(graph::ScanParts scan) {
 graph::Graph batch_loop_products(const graph::Graph& graph) {
   Rewriter rewriter(graph);
   return rewriter.run([&](const Tensor& node) -> Tensor {
+    // Blocks for many teams are small to save memory, which the stacked products would spend.
+    if (node->op == Op::RowBlocks && teams_of(node->attributes, 3).count > 2)
+      return rewriter.copy(node, nullptr);
     if (node->op != Op::Scan) return rewriter.copy(node, batch_loop_products);
     graph::ScanParts scan =
         graph::parts_of_scan(with_bodies(node, batch_loop_products), rewriter(node->inputs));

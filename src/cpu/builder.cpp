@@ -2,17 +2,15 @@
 
 #include <algorithm>
 
+#include "compile/tiling.h"
 #include "cpu/fenced_workspace.h"
 #include "graph/message.h"
-#include "runtime/rehearsal.h"
 
 namespace steppe::cpu {
 namespace {
 
 using graph::message;
 
-// With less than this each, threads lose more to waking and to moving data than they gain.
-constexpr double kCyclesPerPart = 4000;
 // The same on every machine, so that counts of bytes are too.
 constexpr std::int64_t kCachedBytes = std::int64_t{1} << 20;
 
@@ -22,7 +20,8 @@ std::string threads_note(int parts) { return parts > 1 ? message(" on ", parts, 
 
 std::string teams_note(Teams teams) {
   if (teams.size == 1) return threads_note(teams.count);
-  return message(" on ", teams.count, teams.count == 1 ? " team of " : " teams of ", teams.size);
+  return message(" on ", teams.count, teams.count == 1 ? " team of " : " teams of ", teams.size,
+                 " threads");
 }
 
 Builder::Builder(int threads) : crews_{{0, {1, threads}, kSharedSlot, 1}} {
@@ -128,9 +127,7 @@ void Builder::need_scratch(std::int64_t bytes) {
 }
 
 int Builder::parts_at(int depth, double cycles) const {
-  const double rehearsed = runtime::rehearsal() ? runtime::rehearsal()->cycles_per_part : 0;
-  const double parts = cycles / (rehearsed > 0 ? rehearsed : kCyclesPerPart);
-  return static_cast<int>(std::clamp<double>(parts, 1, crew_at(depth).teams.size));
+  return compile::threads_for(cycles, crew_at(depth).teams.size);
 }
 
 void Builder::emit_at(int depth, std::unique_ptr<Step> step, const std::string& text) {

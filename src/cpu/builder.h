@@ -21,7 +21,7 @@ using lowering::Sinks;
 
 // Such as " on 2 threads", and nothing for one.
 std::string threads_note(int parts);
-// The same, or such as " on 4 teams of 2".
+// The same, or such as " on 4 teams of 2 threads".
 std::string teams_note(Teams teams);
 
 // Everything that a built program consists of.

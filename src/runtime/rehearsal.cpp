@@ -14,10 +14,15 @@ std::mutex planned_peak_mutex;
 std::int64_t planned_peak = 0;
 
 std::optional<system::Machine> machine_of(const Rehearsal& rehearsal) {
-  if (rehearsal.cache_bytes == 0) return rehearsal.machine;
-  system::Machine machine =
-      rehearsal.machine.value_or(system::Machine({}, system::rates_of("avx512")));
-  machine.cache_bytes = rehearsal.cache_bytes;
+  std::optional<system::Machine> machine = rehearsal.machine;
+  if (rehearsal.cache_bytes > 0) {
+    if (!machine) machine = system::Machine({}, system::rates_of("avx512"));
+    machine->cache_bytes = rehearsal.cache_bytes;
+  }
+  if (rehearsal.cycles_per_part > 0) {
+    if (!machine) machine = system::machine();
+    machine->rates.barrier *= rehearsal.cycles_per_part / machine->least_cycles_a_thread();
+  }
   return machine;
 }
 
@@ -25,7 +30,8 @@ std::optional<system::Machine> machine_of(const Rehearsal& rehearsal) {
 
 void set_rehearsal(const std::optional<Rehearsal>& rehearsal) {
   current_rehearsal = rehearsal;
-  system::stand_in(rehearsal ? machine_of(*rehearsal) : std::nullopt);
+  system::stand_in(std::nullopt);
+  if (rehearsal) system::stand_in(machine_of(*rehearsal));
   invalidate_programs();
 }
 

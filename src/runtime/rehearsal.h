@@ -15,7 +15,7 @@ struct Rehearsal {
   std::int64_t cache_bytes = 0;
   // Whether `launch` counts a program without running it. Its new results are then zeros.
   bool skips_runs = false;
-  // In place of the least work that is worth a thread, unless 0.
+  // In place of the least work that is worth a thread, unless 0. Barriers are priced to match.
   double cycles_per_part = 0;
   // See compile::Machine.
   bool fuse_everything = false;

@@ -1,30 +1,16 @@
-// Whether a region gains from running in blocks, and how large those should be. The constants
-// are orders of magnitude for a current core; only large differences decide anything.
+// Whether a region gains from running in blocks. Only large differences decide anything.
 #include <algorithm>
 #include <cmath>
-#include <tuple>
 
-#include "compile/rows/regions.h"
-#include "compile/rows/survey.h"
+#include "compile/rows/blocking.h"
 #include "graph/primitive.h"
+#include "system/machine.h"
 
 namespace steppe::compile {
 namespace {
 
 using graph::key;
 using graph::Op;
-
-constexpr double kFlopsPerCycle = 48;
-constexpr double kElementsPerCycle = 6;
-constexpr double kCyclesToStartKernel = 60;
-// The rows that a product needs to hide the reading of its weights from cache, or from beyond it.
-constexpr double kRowsForCachedWeights = 32;
-constexpr double kRowsForLargeWeights = 128;
-// Blocks within blocks are there to save memory, so rows as wide as a vocabulary come in fewer.
-constexpr double kWideRowBytes = 128 << 10;
-constexpr double kWideRowsForLargeWeights = 96;
-// Estimates that differ by less than this share of the work cannot be told apart.
-constexpr double kTie = 0.04;
 
 double exported_bytes(const Cut& cut) { return bytes_of(spec_of(cut)); }
 
@@ -77,34 +63,39 @@ bool only_cuts_columns(const Region& region, const Division& division) {
   return axis > 0 && graph::product_of(largest->shape(), 0, axis) >= kEnoughRows;
 }
 
-// Blocks fill part of the cache, unless products need more rows or runs would get too short.
-// Threads get equal numbers.
-std::int64_t choose_blocks(const Survey& survey, std::int64_t rows, const Machine& machine) {
-  const auto cache = static_cast<double>(machine.cache_bytes);
-  double block_rows = std::max(1.0, cache / 4 / std::max(survey.bytes_per_row, 1.0));
-  if (survey.product_rows_per_row > 0) {
-    const bool is_wide =
-        machine.depth > 0 && survey.bytes_per_row > kWideRowBytes * survey.product_rows_per_row;
-    const double wanted = survey.largest_shared <= cache ? kRowsForCachedWeights
-                          : is_wide                      ? kWideRowsForLargeWeights
-                                                         : kRowsForLargeWeights;
-    block_rows = std::max(block_rows, wanted / survey.product_rows_per_row);
+double cycles_saved(const Region& region, const Survey& survey, const Blocking& blocking) {
+  if (blocking.blocks == 1) return 0;
+  double bytes_saved = survey.most_waiting * (1 - 1 / blocking.rounds());
+  // A weight's gradient brings a share for each further team, and two packed copies.
+  for (const Cut& cut : region.exports)
+    bytes_saved -= (cut.place >= 0 ? 1 : blocking.teams.count + 1) * exported_bytes(cut);
+  // Memory settles a tie, so that similar programs get similar plans.
+  const double tie = survey.fits(bytes_saved) ? 0 : kTie * survey.work / survey.machine().threads;
+  return survey.unfused - cycles_in_blocks(survey, blocking) + tie;
+}
+
+// A plan for many threads keeps the regions of that for a few, and with them its barriers: what
+// the further threads gain only settles ties. Up to eight times the threads may take twice the
+// memory, and from there on it grows with their root.
+void estimate_for_time(Region& region, const Division& division, const Machine& machine) {
+  Machine few = machine;
+  few.threads = std::min(machine.threads, machine.depth == 0 ? 2 : 1);
+  const Survey narrow(region, division, few);
+  Blocking blocking = choose_blocking(narrow);
+  region.cycles_saved = cycles_saved(region, narrow, blocking);
+  if (machine.threads > few.threads) {
+    const double ratio = static_cast<double>(machine.threads) / few.threads;
+    const double growth = 2 * std::sqrt(std::max(ratio / 8, 1.0));
+    const Survey wide(region, division, machine);
+    blocking = choose_blocking(wide, growth * bytes_in_blocks(narrow, blocking));
+    const double tie = kTie * wide.work / machine.threads;
+    const double gain = cycles_saved(region, wide, blocking);
+    const bool is_clear = gain > tie + system::machine().barrier_cycles(machine.threads);
+    if (region.cycles_saved > 0 || is_clear)
+      region.cycles_saved = std::max(region.cycles_saved, 0.0) / ratio + std::clamp(gain, 0.0, tie);
   }
-  block_rows = std::max(1.0, std::ldexp(block_rows, -machine.frugality));
-  auto each = static_cast<std::int64_t>(
-      std::ceil(static_cast<double>(rows) / machine.threads / block_rows));
-  // More blocks of the same greatest size would only be more uneven.
-  const auto rounded_up = [&](std::int64_t divisor) { return (rows - 1) / divisor + 1; };
-  each = rounded_up(machine.threads * rounded_up(each * machine.threads));
-  const auto blocks = [&] { return std::min(rows, each * machine.threads); };
-  const auto lost = [&] { return survey.narrowing.cycles(blocks()) + survey.overflow(blocks()); };
-  std::int64_t best = blocks();
-  double least = lost();
-  while (each > 1 && machine.frugality == 0 && least > kTie * survey.work) {
-    each /= 2;
-    if (lost() < least) std::tie(best, least) = std::pair(blocks(), lost());
-  }
-  return best;
+  region.blocks = blocking.blocks;
+  region.teams = blocking.teams;
 }
 
 // The gain is the memory that the largest product's result no longer takes.
@@ -126,7 +117,7 @@ void estimate_for_memory(Region& region, std::int64_t rows, const Machine& machi
     break;
   }
   const double saved = largest * (1 - 1 / static_cast<double>(region.blocks)) - shares;
-  region.cycles_saved = largest_export < largest ? saved / kMemoryBytesPerCycle : 0;
+  region.cycles_saved = largest_export < largest ? saved / system::rates().far_bytes() : 0;
 }
 
 }  // namespace
@@ -139,7 +130,7 @@ std::optional<std::size_t> part_of_update(const Tensor& node) {
 double cycles_of(const Tensor& node) {
   if (!has_row_bodies(node->op)) {
     const graph::Cost cost = graph::cost_of(*key(node));
-    return cost.flops / kFlopsPerCycle + cost.elements / kElementsPerCycle;
+    return cost.flops / system::rates().flops + cost.elements / system::rates().elements;
   }
   double step = 0;
   for (const auto& body : node->attributes.bodies) {
@@ -151,52 +142,17 @@ double cycles_of(const Tensor& node) {
 bool is_mostly_shared(const Tensor& node, const Member& member, const Machine& machine) {
   if (node->op != Op::Dot && node->op != Op::Scatter) return false;
   const Bytes bytes = bytes_touched(node, member.split);
-  return bytes.shared * machine.threads > bytes.cut &&
+  // However many threads there are, two teams can hold them all.
+  return bytes.shared * std::min(machine.threads, 2) > bytes.cut &&
          bytes.shared > static_cast<double>(machine.cache_bytes) / 16;
 }
 
 void estimate(Region& region, const Division& division, const Machine& machine) {
   if (machine.only_bounds_memory) return estimate_for_memory(region, division.rows(), machine);
-  Survey survey(machine, division.rows());
-  for (const Tensor& node : region.members) {
-    survey.add(node, *division.member(node), 1);
-    if (node->op != Op::Dot) continue;
-    survey.add_stored_operands(node, division);
-    survey.add_repacking(node, division);
-  }
-  survey.add_rereads(region, division);
-  survey.add_waiting_values(region, division);
-  survey.add_borders(region, division);
-  region.blocks = choose_blocks(survey, division.rows(), machine);
-  region.teams = {machine.threads, 1};
-  const double rounds = std::ceil(static_cast<double>(region.blocks) / machine.threads);
-  // Of the rows, for the thread that has most.
-  const auto rows = static_cast<double>(division.rows());
-  const double share = std::ceil(rows * rounds / static_cast<double>(region.blocks)) / rows;
-
-  double fused = (machine.threads > 1 ? kCyclesToSynchronise : 0) + survey.inner_traffic +
-                 share * (survey.work + survey.narrowing.cycles(region.blocks)) +
-                 rounds * survey.work_in_every_block + survey.repacking + survey.copying +
-                 (rounds - 1) * survey.kernels * kCyclesToStartKernel;
-  if (survey.narrowing.cycles(division.rows()) > kTie * survey.work && machine.frugality == 0)
-    fused += share * survey.overflow(region.blocks);
-  // Products read their weights while they compute, so only part of that time is lost.
-  fused += survey.reading_per_block * (1 + (rounds - 1) / 4);
-  double bytes_saved = survey.most_waiting * (1 - 1 / rounds);
-  for (const Cut& cut : region.exports) {
-    const double bytes = exported_bytes(cut);
-    // Each thread clears its share of a sum, and the shares are then added up.
-    fused += cut.place >= 0 ? survey.transfer(bytes)
-                            : std::min(machine.threads, 2) * bytes / kMemoryBytesPerCycle;
-    // A weight's gradient brings a share for each further thread, and two packed copies.
-    bytes_saved -= cut.place >= 0 ? bytes : (machine.threads + 1) * bytes;
-  }
-  // Memory settles a tie, so that similar programs get similar plans.
-  if (!survey.fits(bytes_saved)) fused -= kTie * survey.work / machine.threads;
-  const bool is_futile = region.blocks == 1 || gains_nothing(region) ||
-                         exports_windows(region, division) ||
-                         (machine.frugality == 0 && only_cuts_columns(region, division));
-  region.cycles_saved = is_futile ? 0 : survey.unfused - fused;
+  estimate_for_time(region, division, machine);
+  if (gains_nothing(region) || exports_windows(region, division) ||
+      (machine.frugality == 0 && only_cuts_columns(region, division)))
+    region.cycles_saved = 0;
 }
 
 }  // namespace steppe::compile

@@ -24,7 +24,7 @@ struct Region {
 // A region ends wherever a node needs all rows of a value. Regions come in the order they run in.
 std::vector<Region> find_regions(Division& division);
 
-// Chooses the number of blocks, and estimates the gain over running the members one at a time.
+// Chooses the blocks and the teams, and estimates the gain over running the members one at a time.
 void estimate(Region& region, const Division& division, const Machine& machine);
 
 // Whether the member's operands and results that are not cut, which every thread would go

@@ -166,8 +166,10 @@ class Search {
   }
 
   // A product whose result is larger than its operands and than the cache: scores, or logits.
+  // A block was made to fit the caches of its whole team.
   bool is_bulky(const Tensor& node) const {
-    return node->op == Op::Dot && 2 * node.spec().bytes() > machine_.cache_bytes &&
+    const std::int64_t cache = machine_.cache_bytes * (machine_.depth > 0 ? machine_.threads : 1);
+    return node->op == Op::Dot && 2 * node.spec().bytes() > cache &&
            graph::DotAxes(*key(node)).expands();
   }
 

@@ -3,14 +3,19 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compile/tiling.h"
 #include "graph/primitives/dot.h"
 #include "graph/primitives/windows.h"
+#include "system/machine.h"
 
 namespace steppe::compile {
 namespace {
 
 using graph::key;
 using graph::Op;
+
+double near_rate() { return system::rates().near_bytes(); }
+double far_rate() { return system::rates().far_bytes(); }
 
 // A product may copy the windows that it takes. Blocks need room for that, but save nothing on it,
 // as band_windows keeps the copy small without them.
@@ -34,6 +39,25 @@ Bytes bytes_touched(const Tensor& node, const graph::Split& split) {
   return bytes;
 }
 
+Survey::Survey(const Region& region, const Division& division, const Machine& machine)
+    : narrowing(division.rows()), machine_(machine), rows_(static_cast<double>(division.rows())) {
+  for (const Tensor& node : region.members) {
+    add(node, *division.member(node), 1);
+    if (node->op != Op::Dot) continue;
+    add_stored_operands(node, division);
+    add_repacking(node, division);
+  }
+  add_rereads(region, division);
+  add_waiting_values(region, division);
+  add_borders(region, division);
+}
+
+double Survey::cycles_unfused(double cycles, double weight) const {
+  const int used =
+      std::max(threads_for(cycles / weight, machine_.threads), std::min(machine_.threads, 2));
+  return std::min(cycles, cycles / used + weight * system::machine().barrier_cycles(used));
+}
+
 void Survey::add(const Tensor& node, const Member& member, double repeats) {
   if (node->op == Op::Parameter) return;
   if (has_row_bodies(node->op)) return add_bodies(node, member, repeats);
@@ -49,24 +73,32 @@ void Survey::add(const Tensor& node, const Member& member, double repeats) {
   const double weight = graph::is_elementwise(node->op) ? 0.25 : 1;
   work += repeats * cycles;
   kernels += repeats * weight;
-  unfused += repeats * (std::min(cycles, cycles / threads() + weight * kCyclesToSynchronise) +
-                        weight * transfer(written));
-  inner_traffic += repeats * weight * written / threads() / kCacheBytesPerCycle;
+  if (machine_.threads > 2)
+    kernel_counts[{cycles / weight, node->op == Op::Dot ? bytes.cut : written}] += repeats * weight;
+  unfused += repeats * (cycles_unfused(cycles, weight) + weight * transfer(written));
+  inner_bytes += repeats * weight * written;
   if (repeats == 1 && written > 0) bytes_per_row += weight * bytes_of(node.spec()) / rows_;
-  if (node->op != Op::Dot) return;
-  if (repeats == 1) bytes_per_row += bytes_copied(node, member.split) / rows_;
+  if (node->op == Op::Dot) add_product(node, member.split, repeats);
+}
 
-  const graph::DotAxes axes(*key(node));
-  unfused += repeats * bytes.shared / threads() / reading_rate(bytes.shared / threads());
-  reading_per_block += repeats * bytes.shared / reading_rate(bytes.shared);
-  largest_shared = std::max(largest_shared, bytes.shared);
-  if (repeats * cycles > heaviest_ && bytes.shared > 0) {
+void Survey::add_product(const Tensor& dot, const graph::Split& split, double repeats) {
+  if (repeats == 1) bytes_per_row += bytes_copied(dot, split) / rows_;
+  const double cycles = cycles_of(dot), shared = bytes_touched(dot, split).shared;
+  if (shared == 0) return;
+  const graph::DotAxes axes(*key(dot));
+  const bool is_sum = split.results[0] == graph::kPartial;
+  const auto length = static_cast<double>(is_sum                   ? axes.k
+                                          : split.operands[0] >= 0 ? axes.m
+                                                                   : axes.n);
+  unfused += repeats * shared / threads() / reading_rate(shared / threads());
+  product_counts[{cycles, shared, is_sum ? 0 : length}] += repeats;
+  largest_shared = std::max(largest_shared, shared);
+  if (is_sum && repeats > 1)
+    collected_bytes +=
+        static_cast<double>(kDepthToCollect * (axes.m + axes.n) * size_of(dot.dtype()));
+  if (repeats * cycles > heaviest_) {
     heaviest_ = repeats * cycles;
-    const graph::Split& split = member.split;
-    const std::int64_t length = split.results[0] == graph::kPartial ? axes.k
-                                : split.operands[0] >= 0            ? axes.m
-                                                                    : axes.n;
-    product_rows_per_row = static_cast<double>(length) / rows_;
+    product_rows_per_row = length / rows_;
   }
 }
 
@@ -93,7 +125,7 @@ void Survey::add_stored_operands(const Tensor& dot, const Division& division) {
     const Tensor source = origin_of(dot->inputs[i]).node;
     if (!graph::is_elementwise(source->op) || division.member(source) == nullptr) continue;
     const double bytes = bytes_of(source.spec());
-    unfused += transfer(bytes) - bytes / threads() / kCacheBytesPerCycle;
+    unfused += transfer(bytes) - bytes / threads() / near_rate();
   }
 }
 
@@ -103,7 +135,7 @@ void Survey::add_repacking(const Tensor& dot, const Division& division) {
   const RowGraph& graph = division.graph();
   if (graph.positions.at(key(source)) < std::ssize(graph.graph.parameters) - machine_.invariants)
     return;
-  repacking += 2 * transfer(bytes_of(dot->inputs[1].spec()));
+  border_cycles += 2 * transfer(bytes_of(dot->inputs[1].spec()));
 }
 
 void Survey::add_waiting_values(const Region& region, const Division& division) {
@@ -124,7 +156,8 @@ void Survey::add_waiting_values(const Region& region, const Division& division) 
     most_small = std::max(most_small, small);
     most_waiting = std::max(most_waiting, small + large);
   }
-  unfused += transfer(most_small) - most_small / threads() / kCacheBytesPerCycle;
+  held_bytes_per_row += most_waiting / rows_;
+  unfused += transfer(most_small) - most_small / threads() / near_rate();
 }
 
 void Survey::add_borders(const Region& region, const Division& division) {
@@ -132,8 +165,7 @@ void Survey::add_borders(const Region& region, const Division& division) {
   for (const Tensor& node : region.members) inside.insert(key(node));
   const auto add_strided = [&](const Cut& cut) {
     const TensorSpec& spec = spec_of(cut);
-    narrowing.add_strided(spec, cut.place,
-                          fits(bytes_of(spec)) ? kCacheBytesPerCycle : kMemoryBytesPerCycle);
+    narrowing.add_strided(spec, cut.place, fits(bytes_of(spec)) ? near_rate() : far_rate());
   };
   for (const Tensor& node : region.members) {
     // A product packs its operands, whatever their strides, and a loop's are read step by step.
@@ -143,18 +175,23 @@ void Survey::add_borders(const Region& region, const Division& division) {
       const std::optional<Cut> cut = division.trace(node->inputs[i], split.operands[i]);
       if (!cut || cut->place < 0 || inside.contains(key(cut->node))) continue;
       if (counted.insert(key(cut->node)).second) add_strided(*cut);
-      if (i == 0 && part_of_update(node)) copying += 2 * transfer(bytes_of(node.spec()));
+      if (i == 0 && part_of_update(node)) border_cycles += 2 * transfer(bytes_of(node.spec()));
     }
   }
   for (const Cut& cut : region.exports) {
     if (cut.node->op != Op::Dot && !has_row_bodies(cut.node->op)) add_strided(cut);
+    if (cut.place >= 0) {
+      border_cycles += transfer(bytes_of(spec_of(cut)));
+    } else {
+      sum_bytes += bytes_of(spec_of(cut));
+    }
   }
 }
 
 double Survey::overflow(std::int64_t blocks) const {
   const double bytes = bytes_per_row * rows_;
   const double in_cache = static_cast<double>(blocks * machine_.cache_bytes) / 2;
-  return std::max(bytes - in_cache, 0.0) / kMemoryBytesPerCycle;
+  return std::max(bytes - in_cache, 0.0) / far_rate();
 }
 
 bool Survey::fits(double bytes) const {
@@ -162,13 +199,12 @@ bool Survey::fits(double bytes) const {
 }
 
 double Survey::transfer(double bytes) const {
-  if (fits(bytes)) return bytes / threads() / kCacheBytesPerCycle;
-  return std::ldexp(bytes / threads() / kMemoryBytesPerCycle, 2 * machine_.frugality);
+  if (fits(bytes)) return bytes / threads() / near_rate();
+  return std::ldexp(bytes / threads() / far_rate(), 2 * machine_.frugality);
 }
 
 double Survey::reading_rate(double weight_bytes) const {
-  return 2 * weight_bytes <= static_cast<double>(machine_.cache_bytes) ? kCacheBytesPerCycle
-                                                                       : kMemoryBytesPerCycle;
+  return 2 * weight_bytes <= static_cast<double>(machine_.cache_bytes) ? near_rate() : far_rate();
 }
 
 void Survey::add_bodies(const Tensor& node, const Member& member, double repeats) {
@@ -181,6 +217,7 @@ void Survey::add_bodies(const Tensor& node, const Member& member, double repeats
     const double bytes =
         bytes_of(node->results[i]) * (is_stack ? runs / static_cast<double>(scan.length) : 1);
     bytes_per_row += bytes / rows_;
+    held_bytes_per_row += bytes / rows_;
     unfused += repeats * transfer(bytes);
   }
   const double steps = repeats * runs;
@@ -191,7 +228,7 @@ void Survey::add_bodies(const Tensor& node, const Member& member, double repeats
       } else {
         const double cycles = cycles_of(inner);
         work_in_every_block += steps * cycles;
-        unfused += steps * std::min(cycles, cycles / threads() + kCyclesToSynchronise);
+        unfused += steps * cycles_unfused(cycles, 1);
       }
     }
   }

@@ -5,6 +5,7 @@
 #include "cpu/loops.h"
 #include "cpu/steps/kernel.h"
 #include "graph/message.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 
@@ -31,8 +32,10 @@ Place packed_copy(Builder& builder, const Place& matrix, const std::vector<Panel
   copy = collecting.steps > 1 ? builder.allocate_for_loop(spec)
                               : builder.allocate_at(loop_depth - 1, spec);
   const int at = collecting.steps > 1 ? loop_depth : loop_depth - 1;
-  const int parts = std::min(builder.parts_at(at, static_cast<double>(matrix.spec().bytes()) / 16),
-                             static_cast<int>(panels.size()));
+  // Threads take the panels that they will multiply by or, if those are too few, some rows of each.
+  const int parts = builder.parts_at(
+      at, static_cast<double>(matrix.spec().bytes()) / system::rates().copied_bytes());
+  const bool shares_rows = std::ssize(panels) < parts;
 
   auto step = make_step([=, from = builder.use(matrix),
                          to = builder.use(copy, copy.spec().bytes() / collecting.steps)](
@@ -41,14 +44,19 @@ Place packed_copy(Builder& builder, const Place& matrix, const std::vector<Panel
         collecting.steps > 1 ? frame.slot(collecting.counter).count % collecting.steps * lane_rows
                              : 0;
     runtime::parallel(parts, [&](int part) {
-      const Range share = runtime::share_of(static_cast<std::int64_t>(panels.size()), part, parts);
-      for (std::int64_t i = share.begin; i < share.end; ++i) {
+      const Range some = shares_rows ? runtime::share_of(rows, part, parts, kernels->depth_per_lane)
+                                     : Range{0, rows};
+      const Range share = shares_rows ? Range{0, std::ssize(panels)}
+                                      : runtime::share_of(std::ssize(panels), part, parts);
+      const std::int64_t lane_row = first_row + some.begin / kernels->depth_per_lane;
+      for (std::int64_t i = share.begin; i < share.end && some.size() > 0; ++i) {
         const Panel& panel = panels[i];
-        kernels->pack({frame[from] + panel.first_column * strides.column * kernels->element_bytes,
-                       rows, panel.columns, strides.row, strides.column},
-                      frame[to] + (panel.first_column * depth + first_row * panel.width) *
-                                      kernels->lane_bytes,
-                      panel.width);
+        const std::int64_t first = panel.first_column * strides.column + some.begin * strides.row;
+        kernels->pack(
+            {frame[from] + first * kernels->element_bytes, some.size(), panel.columns, strides.row,
+             strides.column},
+            frame[to] + (panel.first_column * depth + lane_row * panel.width) * kernels->lane_bytes,
+            panel.width);
       }
     });
   });

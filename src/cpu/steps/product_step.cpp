@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "compile/tiling.h"
 #include "cpu/loops.h"
 #include "cpu/steps/packed_copy.h"
 #include "graph/message.h"
 #include "graph/traverse.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 namespace {
@@ -13,18 +15,9 @@ namespace {
 using graph::message;
 using runtime::Range;
 
-constexpr double kFlopsPerCycle = 32;
-// A product that adds to a loop's sum reads and writes all of that sum. With less depth than this,
-// its operands are collected over several steps and multiplied together.
-constexpr std::int64_t kDepthToCollect = 96;
-// The same for blocks of rows, which need the cache for their own values.
+// Blocks of rows collect less than loops do, as they need the cache for their own values.
 constexpr std::int64_t kDepthToCollectInBlocks = 16;
-// With this many times the result's shorter side for each further thread, the depth is worth
-// sharing.
-constexpr std::int64_t kDepthToShare = 8;
 constexpr std::int64_t kDepthGrain = 8;
-// A thread with this many rows hardly notices packing the right operand.
-constexpr std::int64_t kRowsToRepayPacking = 48;
 // With this many rows, packing costs so little that a lasting copy is not worth its memory.
 constexpr std::int64_t kRowsToPackAnew = 384;
 // A shorter row of results is better kept in registers.
@@ -66,7 +59,7 @@ class ProductStep final : public Step {
     } else if (steady_loop > 0) {
       b = packed_copy(builder, b, product_.panels, steady_loop, {});
       product_.b_is_packed = true;
-    } else if (shared_axis_ == Axis::Depth) {
+    } else if (grid_.depth > 1) {
       plan_shares(builder, out);
     }
     builder.need_scratch(product_.scratch_bytes());
@@ -83,8 +76,10 @@ class ProductStep final : public Step {
 
   std::string note() const {
     return (collecting_.steps > 1 ? message(" every ", collecting_.steps, " steps") : "") +
-           (product_.a_runs ? " in runs" : "") + (shared_axis_ == Axis::Depth ? " by depth" : "") +
-           threads_note(parts_);
+           (product_.a_runs ? " in runs" : "") + (grid_.depth > 1 ? " by depth" : "") +
+           (grid_.rows * grid_.columns > 1 ? message(" as ", grid_.rows, "x", grid_.columns) : "") +
+           (tiles_.size() > 1 ? message(" in ", grid_.size() * tiles_.size(), " tiles") : "") +
+           threads_note(grid_.size());
   }
 
   void run(const Frame& frame) const override {
@@ -96,31 +91,29 @@ class ProductStep final : public Step {
       if (collected < collecting_.steps && !is_last) return;
       depth = depth / collecting_.steps * collected;
     }
-    if (shared_axis_ == Axis::Depth) return run_by_depth(frame);
-    Lookahead* const lookahead = parts_ == 1 ? frame.slot(kLookaheadSlot).lookahead : nullptr;
-    runtime::parallel(parts_, [&](int part) {
-      const auto share = [&](Axis axis, std::int64_t count) {
-        return axis == shared_axis_ ? runtime::share_of(count, part, parts_) : Range{0, count};
-      };
-      const Range items = share(Axis::Batch, count_);
-      for (std::int64_t item = items.begin; item < items.end; ++item) {
-        product_.run({address(frame, 0, item), address(frame, 1, item), address(frame, 2, item),
-                      address(frame, 3, item), lookahead},
-                     share(Axis::Rows, product_.rows),
-                     share(Axis::Panels, static_cast<std::int64_t>(product_.panels.size())), depth,
-                     frame.scratch(part));
-      }
+    if (grid_.size() == 1) {
+      return run_tile(frame, {{0, count_}, {0, product_.rows}, {0, std::ssize(product_.panels)}},
+                      depth, 0, frame.slot(kLookaheadSlot).lookahead);
+    }
+    runtime::for_tiles(grid_.size(), grid_.size() * tiles_.size(), [&](int tile, int seat) {
+      run_tile(frame, tile_at(tile), depth, seat, nullptr);
     });
+    if (shares_) add_shares(frame);
   }
 
  private:
-  enum class Axis : std::uint8_t { Batch, Rows, Panels, Depth };
-  // Every thread but the first gives its share of the result to a buffer of its own.
+  struct Tile {
+    Range items, rows, panels;
+    // Which of the grid's parts of the depth.
+    int share = 0;
+  };
+  // Each part of the depth but the first gives its share of the result to a buffer of its own.
   struct Shares {
     MatrixProduct product;
     Operand start;
     std::int64_t columns, bytes_each;
     graph::TileLoop add;
+    int threads;
   };
   struct Batched {
     Operand start;
@@ -132,71 +125,89 @@ class ProductStep final : public Step {
     const Builder::Scope& loop = builder.scope(builder.depth());
     if (loop.length == 0) return;
     const std::int64_t wanted =
-        loop.kind == ScopeKind::Scan ? kDepthToCollect : kDepthToCollectInBlocks;
+        loop.kind == ScopeKind::Scan ? compile::kDepthToCollect : kDepthToCollectInBlocks;
     collecting_ = {loop.counter, std::clamp<std::int64_t>(
                                      wanted / product_.in_lanes(product_.depth), 1, loop.length)};
   }
 
-  // Threads share out the largest of the three matrices. They do so along its outer axis if they
-  // can, as other kernels do, so that each part of a weight stays in one core's cache from the
-  // forward pass to the optimizer and on to the next step.
   void divide(const Builder& builder, std::int64_t columns, bool packs_ahead) {
-    const std::int64_t vectors = (columns + product_.kernels->lanes - 1) / product_.kernels->lanes;
-    const double flops =
-        2.0 * static_cast<double>(count_ * product_.rows * product_.depth * collecting_.steps) *
-        static_cast<double>(vectors * product_.kernels->lanes);
-    parts_ = builder.parts_for(flops / kFlopsPerCycle);
-    const auto shares_evenly = [&](std::int64_t count) {
-      return count % parts_ == 0 || count >= 8 * parts_;
+    const bool can_share_depth = count_ == 1 && !packs_ahead && !product_.a_runs;
+    const compile::ProductShape shape{.count = count_,
+                                      .rows = product_.rows,
+                                      .depth = product_.depth * collecting_.steps,
+                                      .columns = columns,
+                                      .lanes = product_.kernels->lanes,
+                                      .panel_vectors = product_.kernels->panel_vectors,
+                                      .packs_ahead = packs_ahead,
+                                      .a_lies_by_depth = can_share_depth && product_.a.row == 1,
+                                      .b_lies_by_depth = can_share_depth && product_.b.column == 1};
+    const compile::ProductTiling tiling =
+        compile::tile_product(shape, builder.parts_for(shape.cycles()));
+    grid_ = tiling.threads;
+    tiles_ = tiling.tiles;
+    product_.panels = cut_panels(*product_.kernels, columns, grid_.columns);
+  }
+
+  // A thread's own tiles have consecutive numbers, and together make its cell.
+  Tile tile_at(int number) const {
+    int cell = number / tiles_.size();
+    const int piece = number % tiles_.size();
+    const auto along = [&](std::int64_t length, int cells, int pieces) {
+      const int index = cell % cells;
+      cell /= cells;
+      return runtime::share_of(length, index * pieces + piece % pieces, cells * pieces);
     };
-    const std::int64_t rows = product_.rows;
-    const bool lies_by_depth = columns > rows ? product_.b.column == 1 : product_.a.row == 1;
-    const bool is_deep =
-        product_.depth >= std::max(kDepthToShare * (parts_ - 1) * std::min(rows, columns),
-                                   kDepthGrain * kDepthToShare * parts_ / 2);
-    if (shares_evenly(count_)) {
-      shared_axis_ = Axis::Batch;
-    } else if (count_ == 1 && !packs_ahead && lies_by_depth && is_deep && !product_.a_runs) {
-      shared_axis_ = Axis::Depth;
-    } else if (!packs_ahead && rows > 2 * product_.depth && rows >= kRowsToRepayPacking * parts_) {
-      shared_axis_ = Axis::Rows;
-    } else if (rows < parts_ * 4 || (columns >= rows && shares_evenly(vectors))) {
-      shared_axis_ = Axis::Panels;
+    const Range panels = along(std::ssize(product_.panels), grid_.columns, tiles_.columns);
+    const Range rows = along(product_.rows, grid_.rows, tiles_.rows);
+    const Range items = along(count_, grid_.batch, tiles_.batch);
+    return {items, rows, panels, cell};
+  }
+
+  void run_tile(const Frame& frame, const Tile& tile, std::int64_t depth, int seat,
+                Lookahead* lookahead) const {
+    const Range some = runtime::share_of(depth, tile.share, grid_.depth, kDepthGrain);
+    const std::int64_t first = some.begin * product_.kernels->element_bytes;
+    for (std::int64_t item = tile.items.begin; item < tile.items.end; ++item) {
+      const bool is_share = tile.share > 0;
+      (is_share ? shares_->product : product_)
+          .run({address(frame, 0, item) + first * product_.a.column,
+                address(frame, 1, item) + first * product_.b.row,
+                is_share ? nullptr : address(frame, 2, item),
+                is_share ? share_at(frame, tile.share) : address(frame, 3, item), lookahead},
+               tile.rows, tile.panels, some.size(), frame.scratch(seat));
     }
-    product_.panels =
-        cut_panels(*product_.kernels, columns, shared_axis_ == Axis::Panels ? parts_ : 1);
   }
 
   void plan_shares(Builder& builder, const Place& out) {
-    const Place room = builder.allocate({out.dtype, {parts_ - 1, product_.rows, columns_of(out)}});
-    shares_ = std::make_unique<Shares>(Shares{product_, builder.use(room), columns_of(out),
-                                              room.spec().bytes() / (parts_ - 1),
-                                              elementwise_loop(graph::Op::Add, out.dtype)});
+    const int others = grid_.depth - 1;
+    const Place room = builder.allocate({out.dtype, {others, product_.rows, columns_of(out)}});
+    const int threads =
+        builder.parts_for(static_cast<double>(room.spec().bytes()) / system::rates().far_bytes());
+    shares_ = std::make_unique<Shares>(
+        Shares{product_, builder.use(room), columns_of(out), room.spec().bytes() / others,
+               elementwise_loop(graph::Op::Add, out.dtype),
+               static_cast<int>(std::min<std::int64_t>(threads, product_.rows))});
     shares_->product.out = {columns_of(out), 1};
   }
 
-  void run_by_depth(const Frame& frame) const {
-    const auto share_of = [&](int part) {
-      return frame[shares_->start] + (part - 1) * shares_->bytes_each;
-    };
-    std::byte* const out = address(frame, 3, 0);
-    runtime::parallel(parts_, [&](int part) {
-      const Range some = runtime::share_of(product_.depth, part, parts_, kDepthGrain);
-      const std::int64_t first = some.begin * product_.kernels->element_bytes;
-      (part == 0 ? product_ : shares_->product)
-          .run({address(frame, 0, 0) + first * product_.a.column,
-                address(frame, 1, 0) + first * product_.b.row,
-                part == 0 ? address(frame, 2, 0) : nullptr, part == 0 ? out : share_of(part)},
-               {0, product_.rows}, {0, std::ssize(product_.panels)}, some.size(),
-               frame.scratch(part));
+  std::byte* share_at(const Frame& frame, int share) const {
+    return frame[shares_->start] + (share - 1) * shares_->bytes_each;
+  }
+
+  void add_shares(const Frame& frame) const {
+    runtime::parallel(shares_->threads, [&](int part) {
+      const Range rows = runtime::share_of(product_.rows, part, shares_->threads);
+      const std::int64_t first = rows.begin * product_.kernels->lane_bytes;
+      std::byte* const out = address(frame, 3, 0) + first * product_.out.row;
+      for (int share = 1; share < grid_.depth; ++share) {
+        const std::byte* const terms = share_at(frame, share) + first * shares_->columns;
+        shares_->add({rows.size(),
+                      shares_->columns,
+                      out,
+                      product_.out.row,
+                      {{out, product_.out.row}, {terms, shares_->columns}}});
+      }
     });
-    for (int part = 1; part < parts_; ++part) {
-      shares_->add({product_.rows,
-                    shares_->columns,
-                    out,
-                    product_.out.row,
-                    {{out, product_.out.row}, {share_of(part), shares_->columns}}});
-    }
   }
 
   void collect(Builder& builder, Place& a, Place& b) {
@@ -227,8 +238,8 @@ class ProductStep final : public Step {
   MatrixProduct product_;
   Collecting collecting_;
   std::unique_ptr<Shares> shares_;
-  Axis shared_axis_ = Axis::Rows;
-  int parts_ = 1;
+  // The threads' cells, and the tiles of each.
+  compile::Grid grid_, tiles_;
   // a, b, the addend and the result.
   Batched operands_[4];
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "cpu/loops.h"
@@ -105,16 +106,30 @@ class Nest {
     out_ = out;
   }
 
-  // The loop for threads to share, preferring the outermost. Null if there is none.
-  std::optional<int> loop_to_share(int parts) const {
-    const auto suits = [&](int i) { return loops_[i].is_parallel && loops_[i].length >= parts; };
-    for (int i = kFirstOuter; i < count_; ++i) {
-      if (suits(i)) return i;
-    }
-    for (const int i : {kRows, kColumns}) {
-      if (suits(i)) return i;
-    }
-    return std::nullopt;
+  // How many threads can share loop `i`. Each wants whole vectors of columns.
+  std::int64_t most_parts(int i) const {
+    if (!loops_[i].is_parallel) return 1;
+    return i == kColumns ? std::max<std::int64_t>(loops_[i].length / kWidestVector, 1)
+                         : loops_[i].length;
+  }
+
+  // The loop for threads to share: the outermost that has a part for each, or else the longest.
+  int loop_to_share(int parts) const {
+    int best = kColumns;
+    const auto consider = [&](int i) {
+      if (most_parts(i) >= std::min<std::int64_t>(most_parts(best), parts)) best = i;
+    };
+    consider(kRows);
+    for (int i = count_; i-- > kFirstOuter;) consider(i);
+    return best;
+  }
+
+  // Whole vectors run along the columns, however few those are.
+  double cycles(std::int64_t terms) const {
+    const auto columns = static_cast<double>(std::max<std::int64_t>(loops_[kColumns].length, 1));
+    const double lanes = system::rates().lanes;
+    return static_cast<double>(terms) * std::ceil(columns / lanes) * lanes / columns /
+           system::rates().cheap_elements;
   }
 
   Loop& operator[](int i) { return loops_[i]; }
@@ -226,12 +241,12 @@ Place emit_nest(Builder& builder, const graph::Node& node, const std::vector<Pla
 
   const std::int64_t terms = element_count(a.shape());
   builder.count_elements(terms);
-  const int wanted = builder.parts_for(static_cast<double>(terms) / system::rates().cheap_elements);
-  const std::optional<int> shared = nest.loop_to_share(wanted);
-  const int parts = shared ? wanted : 1;
-  auto step = make_step([=, index = shared.value_or(Nest::kRows), kernels = fold_kernels(out.dtype),
-                         size = size_of(out.dtype), from_a = builder.use(a),
-                         from_b = builder.use(b), to = builder.use(out)](const Frame& frame) {
+  const int wanted = builder.parts_for(nest.cycles(terms));
+  const int index = nest.loop_to_share(wanted);
+  const auto parts = static_cast<int>(std::clamp<std::int64_t>(nest.most_parts(index), 1, wanted));
+  auto step = make_step([=, kernels = fold_kernels(out.dtype), size = size_of(out.dtype),
+                         from_a = builder.use(a), from_b = builder.use(b),
+                         to = builder.use(out)](const Frame& frame) {
     if (spills) std::memset(frame[totals], 0, sums * sizeof(double));
     runtime::parallel(parts, [&](int part) {
       Nest own = nest;

@@ -1,0 +1,191 @@
+#include "compile/rows/blocking.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <tuple>
+#include <utility>
+
+#include "compile/tiling.h"
+#include "system/machine.h"
+
+namespace steppe::compile {
+namespace {
+
+// The rows that a product needs to hide the reading of its weights from cache, or from beyond it.
+constexpr double kRowsForCachedWeights = 32;
+constexpr double kRowsForLargeWeights = 128;
+// Blocks within blocks are there to save memory, so rows as wide as a vocabulary come in fewer.
+constexpr double kWideRowBytes = 128 << 10;
+constexpr double kWideRowsForLargeWeights = 96;
+// A thread may always have this much. Its cache and its stack take more.
+constexpr double kFreeBytesAThread = 1 << 20;
+
+std::int64_t rounded_up(std::int64_t count, std::int64_t divisor) {
+  return (count - 1) / divisor + 1;
+}
+
+// For a team to run the kernels on this share of the rows.
+double cycles_of_block(const Survey& survey, double share, int team_size) {
+  if (team_size == 1) return share * survey.work;
+  double cycles = 0;
+  for (const auto& [kernel, count] : survey.kernel_counts)
+    cycles += count * cycles_when_shared(share * kernel.cycles, share * kernel.bytes, team_size);
+  return cycles;
+}
+
+// The time that a block's products take to read their weights, and how much of that is not hidden.
+struct Reading {
+  double all = 0;
+  double lost = 0;
+};
+
+Reading reading_of_block(const Survey& survey, double share, int team_size) {
+  // With fewer rows, a product takes as long as with these, as it waits for its own sums.
+  constexpr double kLeastRows = 4;
+  Reading reading;
+  for (const auto& [product, count] : survey.product_counts) {
+    const int threads = threads_for(share * product.cycles, team_size);
+    const double bytes = product.weight_bytes / threads, cycles = product.cycles / threads;
+    const double time = bytes / survey.reading_rate(bytes);
+    // A product that adds into a sum has collected enough terms.
+    const double least =
+        product.rows > 0 ? std::max(time, cycles * std::min(kLeastRows / product.rows, 1.0)) : 0;
+    reading.all += count * time;
+    reading.lost += count * std::max(time / 4, least - share * cycles);
+  }
+  return reading;
+}
+
+// Of the rows, for the team that has most.
+double largest_share(const Survey& survey, const Blocking& blocking) {
+  const auto rows = static_cast<double>(survey.rows());
+  return std::ceil(rows * blocking.rounds() / static_cast<double>(blocking.blocks)) / rows;
+}
+
+// All but the first reading of the weights, which is the same without blocks.
+double cycles_of_rounds(const Survey& survey, const Blocking& blocking) {
+  const system::Rates& rates = system::rates();
+  const auto [count, size] = blocking.teams;
+  const double rounds = blocking.rounds(), share = largest_share(survey, blocking);
+  const double each_round = cycles_of_block(survey, share / rounds, size) +
+                            survey.work_in_every_block +
+                            reading_of_block(survey, share / rounds, size).lost;
+  double lost = survey.narrowing.cycles(blocking.blocks);
+  if (survey.narrowing.cycles(survey.rows()) > kTie * survey.work &&
+      survey.machine().frugality == 0)
+    lost += survey.overflow(blocking.blocks * size);
+  // Each team clears its share of a sum, and all threads then add the shares up.
+  const double sums = 1.0 / size + (count > 1 ? 1.0 * count / survey.machine().threads : 0);
+  return rounds * each_round + (rounds - 1) * survey.kernels * rates.kernel_start +
+         share * lost / size + survey.inner_bytes / (count * size) / rates.near_bytes() +
+         sums * survey.sum_bytes / rates.far_bytes() +
+         (survey.sum_bytes > 0 ? 2 : 1) * system::machine().barrier_cycles(count * size);
+}
+
+// Blocks fill part of their team's caches, unless products need more rows.
+double natural_rows(const Survey& survey, int team_size) {
+  const Machine& machine = survey.machine();
+  const std::int64_t cache = machine.cache_bytes * team_size;
+  double rows = std::max(1.0, tile_bytes(cache) / std::max(survey.bytes_per_row, 1.0));
+  if (survey.product_rows_per_row > 0) {
+    const bool is_wide =
+        machine.depth > 0 && survey.bytes_per_row > kWideRowBytes * survey.product_rows_per_row;
+    const double wanted = survey.largest_shared <= static_cast<double>(cache)
+                              ? kRowsForCachedWeights
+                          : is_wide ? kWideRowsForLargeWeights
+                                    : kRowsForLargeWeights;
+    rows = std::max(rows, wanted / survey.product_rows_per_row);
+  }
+  return std::max(1.0, std::ldexp(rows, -machine.frugality));
+}
+
+// The most rows that each team's block may have. Under 1 if the sums alone take too much.
+double rows_within(const Survey& survey, Teams teams, double most_bytes) {
+  const double allowed = std::max(most_bytes, teams.threads() * kFreeBytesAThread);
+  const double for_rows = allowed - bytes_in_blocks(survey, {0, teams});
+  return std::floor(for_rows / teams.count / std::max(survey.held_bytes_per_row, 1.0));
+}
+
+// Teams get equal numbers of blocks, and larger ones than are natural where runs would get too
+// short or a team would spend its time at barriers.
+Blocking blocks_for(const Survey& survey, Teams teams, double most_rows) {
+  const std::int64_t rows = survey.rows();
+  const auto rounds_of = [&](double block_rows) {
+    const auto rounds =
+        static_cast<std::int64_t>(std::ceil(static_cast<double>(rows) / teams.count / block_rows));
+    // More blocks of the same greatest size would only be more uneven.
+    return rounded_up(rows, teams.count * rounded_up(rows, rounds * teams.count));
+  };
+  const std::int64_t fewest = rounds_of(std::min(most_rows, static_cast<double>(rows)));
+  std::int64_t rounds = std::max(fewest, rounds_of(natural_rows(survey, teams.size)));
+  const auto blocks = [&] { return std::min(rows, rounds * teams.count); };
+  const auto lost = [&] {
+    const auto count = static_cast<double>(blocks());
+    const double in_teams = count * teams.size * cycles_of_block(survey, 1 / count, teams.size);
+    return survey.narrowing.cycles(blocks()) + survey.overflow(blocks() * teams.size) +
+           (teams.size > 1 ? in_teams - survey.work : 0);
+  };
+  std::int64_t best = blocks();
+  double least = lost();
+  while (rounds > fewest && survey.machine().frugality == 0 && least > kTie * survey.work) {
+    rounds = std::max(rounds / 2, fewest);
+    if (lost() < least) std::tie(best, least) = std::pair(blocks(), lost());
+  }
+  return {best, teams};
+}
+
+// 1, 2, 3, 4, 6, 8, 12...
+int next_size(int size) {
+  return size + std::max(1, static_cast<int>(std::bit_floor(0U + size)) / 2);
+}
+
+}  // namespace
+
+double Blocking::rounds() const { return static_cast<double>(rounded_up(blocks, teams.count)); }
+
+Blocking choose_blocking(const Survey& survey, double most_bytes) {
+  const int threads = survey.machine().threads;
+  const auto most_teams = static_cast<int>(std::min<std::int64_t>(threads, survey.rows()));
+  const Teams pair{std::min(most_teams, 2), 1};
+  Blocking best = blocks_for(survey, pair, static_cast<double>(survey.rows()));
+  if (threads <= 2) return best;
+
+  // Further threads must gain more than a tie, and so must barriers.
+  const auto price = [&](const Blocking& blocking) {
+    const Teams teams = blocking.teams;
+    return cycles_of_rounds(survey, blocking) *
+           (1 + kTie * (std::log2(teams.threads()) + (teams.size > 1 ? 1 : 0)));
+  };
+  double least = price(best);
+  for (int step = 1, last = 0; threads / step >= 2; step = next_size(step)) {
+    const int count = std::min(most_teams, threads / step);
+    if (count == std::exchange(last, count)) continue;
+    for (int size = threads / count; size >= 1; size /= 2) {
+      const double most_rows = rows_within(survey, {count, size}, most_bytes);
+      if (most_rows < 1 && count > 2) continue;
+      const Blocking tried = blocks_for(survey, {count, size}, std::max(most_rows, 1.0));
+      if (const double cost = price(tried); cost < least)
+        std::tie(best, least) = std::pair(tried, cost);
+    }
+  }
+  return best;
+}
+
+double cycles_in_blocks(const Survey& survey, const Blocking& blocking) {
+  const Reading reading = reading_of_block(
+      survey, largest_share(survey, blocking) / blocking.rounds(), blocking.teams.size);
+  return cycles_of_rounds(survey, blocking) + reading.all - reading.lost + survey.border_cycles;
+}
+
+double bytes_in_blocks(const Survey& survey, const Blocking& blocking) {
+  const int count = blocking.teams.count;
+  // Some spare shares let a fast team take over from a slow one.
+  const int shares = count + (count > 1 ? std::max(1, count / 4) : 0);
+  const auto rows =
+      static_cast<double>(blocking.blocks > 0 ? rounded_up(survey.rows(), blocking.blocks) : 0);
+  return count * rows * survey.held_bytes_per_row +
+         shares * (survey.sum_bytes + survey.collected_bytes);
+}
+
+}  // namespace steppe::compile

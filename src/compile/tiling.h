@@ -1,0 +1,55 @@
+// How work is cut: into tiles that fit a cache, and among threads. Passes price their plans by the
+// same rules that steps are later built with. Times are in cycles.
+#pragma once
+
+#include <cstdint>
+
+namespace steppe::compile {
+
+// What one block, band or tile should make and use, so that its weights stay in the cache beside
+// it.
+constexpr double tile_bytes(std::int64_t cache_bytes) {
+  return static_cast<double>(cache_bytes) / 4;
+}
+
+// How many of `threads` are worth sharing a step that takes so long on one.
+int threads_for(double cycles, int threads);
+// How long the step then takes, with its barrier. `moved` of its bytes change cores if it is
+// shared.
+double cycles_when_shared(double cycles, double moved, int threads);
+// Into how many tiles each of its threads' shares is cut, for faster threads to take some over.
+int tiles_a_thread(double cycles, int threads);
+
+// A product that adds to a loop's sum reads and writes all of that sum. With less depth than this,
+// its operands are collected over several steps and multiplied together.
+inline constexpr std::int64_t kDepthToCollect = 96;
+
+// `count` products, each of (rows, depth) by (depth, columns).
+struct ProductShape {
+  std::int64_t count, rows, depth, columns;
+  // Columns in a vector, and vectors in a panel.
+  std::int64_t lanes, panel_vectors;
+  // Whether the right operand is packed before the step.
+  bool packs_ahead;
+  // Whether a part of the depth is a run of memory, in each operand. If neither, it is not shared.
+  bool a_lies_by_depth, b_lies_by_depth;
+
+  std::int64_t vectors() const { return (columns + lanes - 1) / lanes; }
+  double cycles() const;
+};
+
+// Into how many parts each axis of a product is cut.
+struct Grid {
+  int batch = 1, depth = 1, rows = 1, columns = 1;
+
+  int size() const { return batch * depth * rows * columns; }
+};
+
+// Each thread has a cell of `threads`, and each cell is cut into `tiles`.
+struct ProductTiling {
+  Grid threads, tiles;
+};
+
+ProductTiling tile_product(const ProductShape& shape, int threads);
+
+}  // namespace steppe::compile
