@@ -4,13 +4,15 @@
 
 namespace steppe::runtime::pool {
 
-Job Board::post(int seats, int tiles, bool has_teams) {
+Job Board::post(int seats, int tiles, bool has_teams, Task task) {
   Job job = job_.load(std::memory_order_relaxed);
   ++job.number;
   job.seats = seats;
   job.tiles = tiles;
   job.has_teams = has_teams;
   posted_ += tiles;
+  call_ = task.call;
+  context_.store(task.context, std::memory_order_relaxed);
   job_ = job;
   return job;
 }
@@ -18,7 +20,7 @@ Job Board::post(int seats, int tiles, bool has_teams) {
 int Board::claim(Job job, int home, bool from_end) {
   const int first = home == 0 ? 1 : job.first_tile(home), end = job.first_tile(home + 1);
   if (first == end) return kNoTile;
-  std::atomic<Cursor>& cursor = cursors_[home].value;
+  std::atomic<Cursor>& cursor = homes_[home].cursor;
   for (Cursor seen = cursor.load(std::memory_order_acquire);;) {
     Cursor next = seen;
     if (seen.number != job.number) {
@@ -43,12 +45,30 @@ void Board::report(Job job, int home, int tiles) {
     const int first = home / span * span;
     const int all =
         job.first_tile(std::min(first + span, job.seat_count())) - job.first_tile(first);
-    std::atomic<int>& counter = counters_[first + level].value;
+    std::atomic<int>& counter = counters_[first + level].tiles;
     if (counter.fetch_add(tiles, std::memory_order_acq_rel) + tiles < all) return;
     counter.store(0, std::memory_order_relaxed);
     tiles = all;
   }
   done_ += tiles;
+}
+
+void Board::report_own(Job job, int tiles) {
+  if (job.seat_count() > kFanIn) return report(job, 0, tiles);
+  posted_ -= tiles;
+}
+
+// A closure lies on its poster's stack, and so does most of what it refers to, just above.
+void Board::fetch_context() const {
+  constexpr std::size_t kLines = 6, kLineBytes = 64;
+  const auto start = reinterpret_cast<std::uintptr_t>(context_.load(std::memory_order_relaxed));
+  for (std::size_t line = 0; line < kLines; ++line)
+    __builtin_prefetch(reinterpret_cast<const void*>(start + line * kLineBytes));  // NOLINT(performance-no-int-to-ptr)
+}
+
+// Only a write makes the line this core's alone.
+void Board::fetch_cursor(int home) {
+  homes_[home].touched.store(true, std::memory_order_relaxed);
 }
 
 }  // namespace steppe::runtime::pool

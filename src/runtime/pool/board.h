@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/pool/waiting.h"
+#include "runtime/thread_pool.h"
 
 namespace steppe::runtime::pool {
 
@@ -33,18 +34,26 @@ class Board {
   // How many seats, or groups of them, report to one counter.
   static constexpr int kFanIn = 8;
 
-  explicit Board(int seats) : cursors_(seats), counters_(seats + kFanIn) {}
+  explicit Board(int seats) : homes_(seats), counters_(seats + kFanIn) {}
 
   Job job() const { return job_; }
   // Only once the last job is done. Tile 0 is the poster's without a claim.
-  Job post(int seats, int tiles, bool has_teams);
+  Job post(int seats, int tiles, bool has_teams, Task task = {});
+  // For those who hold a tile.
+  Task task() const { return {call_, context_.load(std::memory_order_relaxed)}; }
 
   // Gives the first or the last tile that is left at a home, or kNoTile.
   int claim(Job job, int home, bool from_end);
   // So many tiles from that home are done.
   void report(Job job, int home, int tiles);
-  // For the poster.
+  // These two are for the poster, whose tiles need not pass through the tree if it has one level.
+  void report_own(Job job, int tiles);
   bool is_done() const { return done_ == posted_; }
+
+  // A line takes about 100 ns to come from another core, so these ask for lines ahead of time: what
+  // the task captures, and a home's cursor after others have looked at it.
+  void fetch_context() const;
+  void fetch_cursor(int home);
 
  private:
   // How many tiles of job `number` have been taken from each end. For other jobs, none.
@@ -53,16 +62,21 @@ class Board {
     std::uint64_t front : 12 = 0;
     std::uint64_t back : 12 = 0;
   };
-  template <class T>
-  struct alignas(kApart) Alone {
-    std::atomic<T> value = T{};
+  struct alignas(kApart) Home {
+    std::atomic<Cursor> cursor = Cursor{};
+    std::atomic<bool> touched = false;
+  };
+  struct alignas(kApart) Counter {
+    std::atomic<int> tiles = 0;
   };
 
-  std::vector<Alone<Cursor>> cursors_;
+  std::vector<Home> homes_;
   // That of a group lies at its first seat plus its level.
-  std::vector<Alone<int>> counters_;
+  std::vector<Counter> counters_;
   alignas(kApart) std::atomic<Job> job_ = Job{};
-  // Both count the tiles of all jobs so far.
+  std::atomic<const void*> context_ = nullptr;
+  decltype(Task::call) call_ = nullptr;
+  // Both count the tiles of all jobs so far that pass through the tree.
   alignas(kApart) std::atomic<std::uint32_t> done_ = 0;
   alignas(kApart) std::uint32_t posted_ = 0;
 };

@@ -72,15 +72,15 @@ void Team::run(int threads, int tiles, int team_size, Task task) {
     for (int tile = 0; tile < tiles; ++tile) task(tile, 0);
     return;
   }
-  task_ = task;
-  team_size_ = std::min(team_size, seats);
-  expected_in_each_ = (std::min(seats, expected_) + tiles - 1) / tiles;
+  if (has_teams) {
+    team_size_ = std::min(team_size, seats);
+    expected_in_each_ = (std::min(seats, expected_) + tiles - 1) / tiles;
+  }
   Placement::own().settle();
-  const Job job = board_.post(seats, tiles, has_teams);
+  const Job job = board_.post(seats, tiles, has_teams, task);
   members_.ring(seats);
-  perform(0, 0);
-  take_tiles(job, 0, 0);
-  board_.report(job, 0, 1);
+  perform(job, 0, 0);
+  board_.report_own(job, 1 + run_tiles_of(job, 0, 0));
   await_tiles(job);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
@@ -110,6 +110,7 @@ bool Team::serve(int seat, Term term) {
 }
 
 void Team::work(Job job, int seat) {
+  board_.fetch_context();
   Placement::own().settle();
   // One with no tile of its own is meant for a team, whose leader is about to open it.
   const bool is_follower = job.first_tile(seat) == job.first_tile(seat + 1);
@@ -123,14 +124,20 @@ void Team::work(Job job, int seat) {
   } else {
     take_tiles(job, seat, seat);
   }
+  board_.fetch_cursor(seat);
   steal(job, seat, Board::kFanIn);
 }
 
-bool Team::take_tiles(Job job, int seat, int home) {
+int Team::run_tiles_of(Job job, int seat, int home) {
   int count = 0;
-  seats_[seat].is_working.store(true, std::memory_order_relaxed);
   for (int tile = 0; (tile = board_.claim(job, home, home != seat)) != Board::kNoTile; ++count)
-    perform(tile, seat);
+    perform(job, tile, seat);
+  return count;
+}
+
+bool Team::take_tiles(Job job, int seat, int home) {
+  seats_[seat].is_working.store(true, std::memory_order_relaxed);
+  const int count = run_tiles_of(job, seat, home);
   seats_[seat].is_working.store(false, std::memory_order_relaxed);
   if (count == 0) return false;
   board_.report(job, home, count);
@@ -146,11 +153,11 @@ void Team::steal(Job job, int seat, int most_misses) {
   }
 }
 
-void Team::perform(int tile, int seat) {
+void Team::perform(Job job, int tile, int seat) {
   try {
-    if (team_size_ > 1) return lead_inner_team(tile, seat);
+    if (job.has_teams) return lead_inner_team(tile, seat);
     const RoleScope alone({.is_alone = true});
-    task_(tile, seat);
+    board_.task()(tile, seat);
   } catch (...) {
     const std::lock_guard lock(failure_mutex_);
     if (failure_ && failed_tile_ < tile) return;
@@ -167,7 +174,7 @@ void Team::lead_inner_team(int tile, int seat) {
   leader_.ring_for_all();
   const RoleScope leading({.inner_team = &inner});
   try {
-    task_(tile, seat);
+    board_.task()(tile, seat);
   } catch (...) {
     inner.close();
     throw;

@@ -62,9 +62,10 @@ class Team {
 
   void close();
   void work(Job job, int seat);
+  int run_tiles_of(Job job, int seat, int home);
   bool take_tiles(Job job, int seat, int home);
   void steal(Job job, int seat, int most_misses);
-  void perform(int tile, int seat);
+  void perform(Job job, int tile, int seat);
   void lead_inner_team(int tile, int seat);
   bool join_inner_team(Job job, int seat);
   bool join(int seat);
@@ -81,8 +82,7 @@ class Team {
   std::atomic<int> size_ = 0;
   int expected_ = 1;
 
-  // These three are read only by those who hold a tile.
-  alignas(kApart) Task task_{};
+  // These two are read only by those who hold a tile of a job with teams.
   int team_size_ = 1;
   int expected_in_each_ = 1;
 
