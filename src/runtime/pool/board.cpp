@@ -63,12 +63,11 @@ void Board::fetch_context() const {
   constexpr std::size_t kLines = 6, kLineBytes = 64;
   const auto start = reinterpret_cast<std::uintptr_t>(context_.load(std::memory_order_relaxed));
   for (std::size_t line = 0; line < kLines; ++line)
-    __builtin_prefetch(reinterpret_cast<const void*>(start + line * kLineBytes));  // NOLINT(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(
+        start + line * kLineBytes));  // NOLINT(performance-no-int-to-ptr)
 }
 
 // Only a write makes the line this core's alone.
-void Board::fetch_cursor(int home) {
-  homes_[home].touched.store(true, std::memory_order_relaxed);
-}
+void Board::fetch_cursor(int home) { homes_[home].touched.store(true, std::memory_order_relaxed); }
 
 }  // namespace steppe::runtime::pool
