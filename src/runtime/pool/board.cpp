@@ -61,10 +61,8 @@ void Board::report_own(Job job, int tiles) {
 // A closure lies on its poster's stack, and so does most of what it refers to, just above.
 void Board::fetch_context() const {
   constexpr std::size_t kLines = 6, kLineBytes = 64;
-  const auto start = reinterpret_cast<std::uintptr_t>(context_.load(std::memory_order_relaxed));
-  for (std::size_t line = 0; line < kLines; ++line)
-    __builtin_prefetch(reinterpret_cast<const void*>(
-        start + line * kLineBytes));  // NOLINT(performance-no-int-to-ptr)
+  const auto* const start = static_cast<const char*>(context_.load(std::memory_order_relaxed));
+  for (std::size_t line = 0; line < kLines; ++line) __builtin_prefetch(start + line * kLineBytes);
 }
 
 // Only a write makes the line this core's alone.

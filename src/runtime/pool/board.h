@@ -16,10 +16,9 @@ struct Job {
   std::uint64_t number : 40 = 0;
   std::uint64_t seats : 11 = 0;
   std::uint64_t tiles : 12 = 0;
-  // Whether each tile leads a team. With no tiles, this team has broken up.
+  // Whether each tile leads a team.
   std::uint64_t has_teams : 1 = 0;
 
-  bool is_farewell() const { return has_teams != 0 && tiles == 0; }
   int seat_count() const { return static_cast<int>(seats); }
   // A seat is the home of the tiles up to the next one's first.
   int first_tile(int seat) const {
@@ -38,7 +37,7 @@ class Board {
 
   Job job() const { return job_; }
   // Only once the last job is done. Tile 0 is the poster's without a claim.
-  Job post(int seats, int tiles, bool has_teams, Task task = {});
+  Job post(int seats, int tiles, bool has_teams, Task task);
   // For those who hold a tile.
   Task task() const { return {call_, context_.load(std::memory_order_relaxed)}; }
 

@@ -53,14 +53,13 @@ Team& Team::with_seats(std::atomic<Team*>& place, int seats) {
 void Team::open(int seats, int expected) {
   Placement* const own = &Placement::own();
   if (seats_[0].thread.load(std::memory_order_relaxed) != own) seats_[0].thread = own;
-  if (board_.job().is_farewell()) board_.post(0, 0, false);
   if (expected_ != expected) expected_ = expected;
   if (size_ != seats) size_ = seats;
 }
 
 void Team::close() {
   size_ = 0;
-  board_.post(0, 0, true);
+  ++closings_;
   members_.ring_for_all();
 }
 
@@ -94,7 +93,7 @@ bool Team::serve(int seat, Term term) {
   for (Job last;;) {
     const std::uint32_t openings = openings_;
     const Job job = board_.job();
-    if (job.is_farewell() || term.is_over()) break;
+    if (term.is_over()) break;
     if (seat < job.seat_count() && job != last) {
       work(last = job, seat);
       idle_since = {};
@@ -196,7 +195,8 @@ bool Team::join_inner_team(Job job, int seat) {
 }
 
 bool Team::join(int seat) {
-  return seat < size_ && seats_[seat].thread == nullptr && serve(seat, {});
+  const Term term{&closings_, closings_};
+  return seat < size_ && seats_[seat].thread == nullptr && serve(seat, term);
 }
 
 void Team::await_tiles(Job job) {

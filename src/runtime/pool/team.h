@@ -27,10 +27,10 @@ Role& own_role();
 
 // A member stays as long as a number keeps its value.
 struct Term {
-  const std::atomic<std::uint64_t>* number = nullptr;
-  std::uint64_t value = 0;
+  const std::atomic<std::uint64_t>* number;
+  std::uint64_t value;
 
-  bool is_over() const { return number != nullptr && *number != value; }
+  bool is_over() const { return *number != value; }
 };
 
 // Never destroyed, as a member that was set aside may look at it at any later time.
@@ -45,7 +45,7 @@ class Team {
   void run(int threads, int tiles, int team_size, Task task);
 
   bool has_seat(int seat) const { return seat < std::ssize(seats_); }
-  // Works as a member until the term ends or the team breaks up. False if the seat is taken.
+  // Works as a member until the term ends. False if the seat is taken.
   bool serve(int seat, Term term);
   // Call it after ending a term.
   void wake_members() { members_.ring_for_all(); }
@@ -88,6 +88,8 @@ class Team {
 
   // How many inner teams have opened so far.
   alignas(kApart) std::atomic<std::uint32_t> openings_ = 0;
+  // The number of an inner team's terms.
+  std::atomic<std::uint64_t> closings_ = 0;
   alignas(kApart) Bell members_;
   Bell leader_;
 
