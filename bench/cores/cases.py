@@ -12,6 +12,7 @@ import numpy as np
 import survey_models
 
 import steppe
+from cores.machines import CORES_OF_A_DIE
 from cores.simulator import Outcome, simulate
 from steppe._engine import rehearsal
 
@@ -41,11 +42,17 @@ class Plan:
     dump: str
     peak_bytes: int
     workspace_bytes: int
+    on_one_die: bool
 
     def simulated(self, machine: rehearsal.Machine) -> Outcome:
         is_called = self.caller != "fit"
         outcome = simulate(
-            self.dump, machine, self.threads, self.peak_bytes, self.input_bytes * is_called
+            self.dump,
+            machine,
+            self.threads,
+            self.peak_bytes,
+            self.input_bytes * is_called,
+            self.on_one_die,
         )
         # A batch loop gathers on all threads.
         copied = self.input_bytes / (1 if is_called else self.threads)
@@ -112,4 +119,13 @@ def planned(case: Case, threads: int, machine: rehearsal.Machine | None = None) 
         case.step()
         peak = rehearsal.take_planned_peak()
         dump, workspace = config.last_program(), config.last_workspace_bytes()
-        yield Plan(case.name, case.caller, case.input_bytes, threads, dump, peak, workspace)
+        yield Plan(
+            case.name,
+            case.caller,
+            case.input_bytes,
+            threads,
+            dump,
+            peak,
+            workspace,
+            threads <= CORES_OF_A_DIE,
+        )

@@ -32,9 +32,11 @@ TILE_ROWS, TILE_DEPTH = 6, 512
 
 @dataclass
 class Work:
-    """That of one of `tiles` equal pieces."""
+    """That of one of the step's threads, if all are equally fast."""
 
-    tiles: int
+    # Of all threads together. With 0, they follow from the cycles.
+    tiles: int = 0
+    barriers: int = 1
     cycles: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     # The bytes of each that a thread uses in all, and how the threads divide it.
     uses: list[tuple[Use, float, Cut]] = field(default_factory=list)
@@ -46,7 +48,7 @@ def work_of(step: Step, rates: rehearsal.Rates) -> Work:
     if step.kernel == "product" and len(step.uses) >= 3 and "side by side" not in step.text:
         return product(step, rates)
     threads = step.threads
-    work = Work(threads)
+    work = Work()
     largest = max((use.bytes for use in step.uses), default=0)
     for use in step.uses:
         # A much smaller operand is repeated for every tile.
@@ -77,13 +79,13 @@ def add_chain(work: Work, step: Step, rates: rehearsal.Rates, moved: float) -> N
     head, _, ops = step.text.partition("{")
     shape = [int(n) for n in head[head.index("(") + 1 : head.index(")")].split(",") if n.strip()]
     names = ops.partition("}")[0].split()
-    rows = math.prod(shape[:-1]) / work.tiles
-    vectors = max(math.prod(shape) / work.tiles / rates.lanes, 1)
+    rows = math.prod(shape[:-1]) / step.threads
+    vectors = max(math.prod(shape) / step.threads / rates.lanes, 1)
     cycles = work.cycles
     cycles["loads and stores"] += moved / rates.first_bytes
     cycles["operands' starts"] += 10 * len(step.uses)
     cycles["rows of chains"] += rows * len(step.uses) * (shape[-1] < 128)
-    cycles["strided copies"] += sum(u.bytes for u in step.uses if u.is_strided) / 4 / work.tiles
+    cycles["strided copies"] += sum(u.bytes for u in step.uses if u.is_strided) / 4 / step.threads
     for name in names:
         if name in FUNCTIONS:
             cycles["functions"] += FUNCTIONS[name] * vectors
@@ -103,7 +105,7 @@ def is_transposed(matrix: Place) -> bool:
 
 
 def grid_of(step: Step) -> tuple[int, int, int, int]:
-    """Into how many pieces the batch, the rows, the depth and the columns are cut."""
+    """Among how many threads the batch, the rows, the depth and the columns are cut."""
     rows, columns = step.numbers(r" as (\d+)x(\d+)", 1, 1)
     rest = step.threads // (rows * columns)
     return (1, rows, rest, columns) if " by depth" in step.text else (rest, rows, 1, columns)
@@ -113,12 +115,12 @@ def product(step: Step, rates: rehearsal.Rates) -> Work:
     a, b, *_, out = step.places
     (period,) = step.numbers(r" every (\d+) steps", 1)
     count, m, k, n = math.prod(out.shape[:-2]), a.shape[-2], a.shape[-1] * period, b.shape[-1]
-    by_batch, by_rows, by_depth, by_columns = grid = grid_of(step)
-    work = Work(math.prod(grid), period=period)
+    by_batch, down, by_depth, across = grid_of(step)
+    work = Work(period=period, barriers=1 + (by_depth > 1))
+    (work.tiles,) = step.numbers(r" in (\d+) tiles", step.threads)
 
     has_addend = " + b" in step.text
     left, right, *results = step.uses[-3 - has_addend :]
-    down, across = by_rows, by_columns
     cuts = [
         (left, Cut(by_batch * down * by_depth, across, is_transposed(a) and down > 1)),
         (right, Cut(by_batch * by_depth * across, down, not is_transposed(b) and across > 1)),
@@ -126,8 +128,8 @@ def product(step: Step, rates: rehearsal.Rates) -> Work:
     ]
     work.uses = [(use, use.bytes * period / cut.parts, cut) for use, cut in cuts]
 
-    count, m, k = math.ceil(count / by_batch), math.ceil(m / by_rows), math.ceil(k / by_depth)
-    vectors = math.ceil(math.ceil(n / rates.lanes) / by_columns)
+    count, m, k = math.ceil(count / by_batch), math.ceil(m / down), math.ceil(k / by_depth)
+    vectors = math.ceil(math.ceil(n / rates.lanes) / across)
     cycles = work.cycles
     cycles["products' starts"] += 100 * count
     if n == 1:

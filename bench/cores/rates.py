@@ -7,6 +7,7 @@ import numpy as np
 
 import steppe
 import steppe.numpy as xp
+from cores.machines import CLOCK_RATE
 from steppe._engine import rehearsal
 
 LANES = {"avx512bf16": 16, "avx512": 16, "avx2": 8, "neon": 4, "baseline": 4}
@@ -27,7 +28,9 @@ def clock_rate() -> float:
     return rate
 
 
-def seconds_a_step(body: Callable, steps: int, *shapes: tuple, threads: int = 1) -> float:
+def seconds_a_step(
+    body: Callable, steps: int, *shapes: tuple, threads: int = 1, patience: float = SECONDS_A_RATE
+) -> float:
     """Of a loop that carries an array of the first shape, and reads arrays of the others."""
     steppe.config.set_threads(threads)
     arrays = [xp.array(np.full(shape, 1 / shape[0], "float32")) for shape in shapes]
@@ -39,7 +42,7 @@ def seconds_a_step(body: Callable, steps: int, *shapes: tuple, threads: int = 1)
 
         times = []
         loop(*arrays)
-        while sum(times) < SECONDS_A_RATE or len(times) < 3:
+        while sum(times) < patience or len(times) < 3:
             began = time.perf_counter()
             loop(*arrays)
             times.append(time.perf_counter() - began)
@@ -61,6 +64,17 @@ def mixture(x, y):
 
 def swap_halves(x, y):
     return xp.flip(x + y, 0) + y
+
+
+def are_on_one_die() -> bool:
+    """Whether the threads pass bytes nearly as fast as those of one die do, just now."""
+    threads, rates = steppe.config.threads(), rehearsal.machine().rates
+    if threads == 1:
+        return True
+    shape = (64 * threads, 512)
+    seconds = seconds_a_step(swap_halves, 5, shape, shape, threads=threads, patience=0)
+    rate = 2 * 64 * 512 * 4 / (seconds * CLOCK_RATE)
+    return rate > 1.5 * rates.passed_bytes
 
 
 def measure() -> dict[str, float]:

@@ -76,9 +76,19 @@ def shortfall(cycles: dict[str, float], least: float) -> float:
 
 
 class Simulation:
-    def __init__(self, program: Program, machine: rehearsal.Machine, threads: int, peak: int):
+    def __init__(
+        self,
+        program: Program,
+        machine: rehearsal.Machine,
+        threads: int,
+        peak: int,
+        on_one_die: bool,
+    ) -> None:
         self.program, self.machine, self.rates = program, machine, machine.rates
         self.caches = Caches(machine, threads, peak)
+        rates = machine.rates
+        self.passed_bytes = rates.passed_bytes_on_one_die if on_one_die else rates.passed_bytes
+        self.nearness = rates.barrier_on_one_die / rates.barrier if on_one_die else 1
         self.outcome = Outcome()
         self.works = {}
 
@@ -88,7 +98,9 @@ class Simulation:
     def meet(self, step: Step, threads: int, scope: Scope) -> None:
         if threads == 1:
             return
-        self.charge(step, "barriers", scope.runs * self.machine.barrier_cycles(threads))
+        self.charge(
+            step, "barriers", scope.runs * self.nearness * self.machine.barrier_cycles(threads)
+        )
         if scope.teams == 1:
             self.outcome.barriers += scope.runs
         else:
@@ -125,16 +137,15 @@ class Simulation:
             return
 
         speeds = scope.speeds[:threads]
-        finer = step.numbers(r" in (\d+) tiles", threads)[0] // threads
-        if work.tiles == threads and step.kernel != "product":
-            finer = min(max(int(sum(work.cycles.values()) / CYCLES_A_TILE), 1), MOST_TILES_A_THREAD)
-        rounds = rounds_of(work.tiles * finer, speeds) / finer
+        each = min(max(int(sum(work.cycles.values()) / CYCLES_A_TILE), 1), MOST_TILES_A_THREAD)
+        tiles = work.tiles or threads * each
+        rounds = rounds_of(tiles, speeds) * threads / tiles
         cycles = {kind: rounds * each for kind, each in work.cycles.items()}
         waits = {
             "second cache": sources.second / rates.second_bytes / 2,
             "shared cache": sources.shared / rates.shared_bytes,
-            "other cores": sources.other_cores / rates.passed_bytes,
-            "left by other cores": sources.left_by_others / rates.passed_bytes,
+            "other cores": sources.other_cores / self.passed_bytes,
+            "left by other cores": sources.left_by_others / self.passed_bytes,
             "memory": sources.memory / rates.memory_bytes,
         }
         if step.kernel == "product":
@@ -145,7 +156,7 @@ class Simulation:
         for kind, each in cycles.items():
             self.charge(step, kind, scope.runs * each / work.period)
         self.charge(step, "kernels' starts", scope.runs * rates.kernel_start)
-        self.meet(step, threads, replace(scope, runs=scope.runs / work.period))
+        self.meet(step, threads, replace(scope, runs=scope.runs * work.barriers / work.period))
 
     def run_row_blocks(self, step: Step, scope: Scope) -> None:
         rows, blocks = step.numbers(r"(\d+) rows in (\d+) blocks")
@@ -173,7 +184,7 @@ class Simulation:
         each = size / adders + size / holders
         cycles = {
             "adding copies": each / rates.shared_bytes,
-            "passing copies": each * (1 - 1 / holders) / rates.passed_bytes,
+            "passing copies": each * (1 - 1 / holders) / self.passed_bytes,
         }
         if size * scope.teams > self.caches.last_bytes:
             least = 3 * size * scope.teams / machine.memory_bytes_a_cycle(holders * scope.teams)
@@ -208,11 +219,16 @@ class Simulation:
 
 
 def simulate(
-    dump: str, machine: rehearsal.Machine, threads: int, peak: int, copied: int = 0
+    dump: str,
+    machine: rehearsal.Machine,
+    threads: int,
+    peak: int,
+    copied: int = 0,
+    on_one_die: bool = False,
 ) -> Outcome:
     """One run in a steady series. The caller has just written `copied` bytes of its inputs."""
     program = Program(dump)
-    simulation = Simulation(program, machine, threads, peak)
+    simulation = Simulation(program, machine, threads, peak, on_one_die)
     speeds = tuple(machine.speeds[:threads])
     simulation.run(program.steps, Scope(speeds, runs=0))
     if copied:

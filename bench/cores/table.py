@@ -3,15 +3,25 @@
 from pathlib import Path
 
 from cores.calibration import Timing
-from cores.cases import Case, planned
+from cores.cases import Case, Plan, planned
 from cores.machines import CLOCK_RATE, MACHINES
-from cores.rates import clock_rate
+from cores.rates import are_on_one_die, clock_rate
 from cores.simulator import Outcome
 from steppe._engine import rehearsal
 
 LINE = "{:24}{:>6}{:>10}{:>14}{:>12}{:>10}{:>10}{:>14}"
 # A smaller rise in time is not counted as getting slower.
 TIE = 0.02
+MOST_ATTEMPTS = 3
+
+
+def timed(case: Case, plan: Plan) -> float:
+    """A virtual machine's cores move between dies, so the plan is told where they were."""
+    for _ in range(MOST_ATTEMPTS):
+        plan.on_one_die, seconds = are_on_one_die(), case.seconds()
+        if are_on_one_die() == plan.on_one_die:
+            break
+    return seconds
 
 
 def explain(outcome: Outcome, count: int) -> None:
@@ -45,7 +55,7 @@ class Table:
             is_real = cores <= self.real_cores
             machine = self.own if is_real else self.describe(cores)
             with planned(case, cores, None if is_real else machine) as plan:
-                seconds = {"real": case.seconds()} if is_real else {}
+                seconds = {"real": timed(case, plan)} if is_real else {}
             if is_real and self.record:
                 Timing(plan, seconds["real"] * self.clock_rate).append_to(self.record)
             outcome = plan.simulated(machine)

@@ -40,6 +40,8 @@ void bind_machine(nb::module_& m) {
       .def_ro("node_bytes", &Rates::node_bytes)
       .def_prop_ro("far_bytes", &Rates::far_bytes)
       .def_prop_ro("copied_bytes", &Rates::copied_bytes)
+      .def_ro("passed_bytes_on_one_die", &Rates::passed_bytes_on_one_die)
+      .def_ro("barrier_on_one_die", &Rates::barrier_on_one_die)
       .def_ro("kernel_start", &Rates::kernel_start)
       .def_ro("barrier", &Rates::barrier);
   nb::class_<Machine>(m, "Machine")

@@ -35,6 +35,11 @@ struct Rates {
   double kernel_start;
   double barrier;
 
+  // `passed_bytes` and `barrier` are for cores on different dies. Plans take those, since threads
+  // move, and a virtual machine does not say where its cores are. These are for the simulator.
+  double passed_bytes_on_one_die;
+  double barrier_on_one_die;
+
   // For bytes that are somewhere in the core's own caches, and for those somewhere beyond.
   double near_bytes() const { return 2 / (1 / first_bytes + 1 / second_bytes); }
   double far_bytes() const { return 2 / (1 / shared_bytes + 1 / memory_bytes); }

@@ -9,7 +9,8 @@ namespace {
 
 // Measured on Zen 3, and rounded. `node_bytes` is from vendors' figures in every row: three
 // quarters of the peak of eight channels of DDR4-3200, at 3.2 GHz. The two cores were a virtual
-// machine's, and seem to lie on different dies: those of one die pass bytes faster.
+// machine's. They met and passed bytes at one of two speeds for minutes at a time, which are taken
+// to be those of two dies and of one.
 constexpr Rates kAvx2 = {.lanes = 8,
                          .flops = 30,
                          .cheap_elements = 10,
@@ -21,7 +22,9 @@ constexpr Rates kAvx2 = {.lanes = 8,
                          .passed_bytes = 2.3,
                          .node_bytes = 48,
                          .kernel_start = 135,
-                         .barrier = 3500};
+                         .barrier = 3500,
+                         .passed_bytes_on_one_die = 21,
+                         .barrier_on_one_die = 1050};
 
 // What does not depend on the vectors is taken to be as above.
 constexpr Rates with_vectors(int lanes, double flops, double cheap_elements, double elements,

@@ -16,7 +16,6 @@ using graph::Op;
 // In cycles, roughly as the CPU's steps take on operands in the cache.
 constexpr double kScalarOpStart = 5;
 constexpr double kVectorOpStart = 25;
-constexpr double kStepStart = 100;
 constexpr double kCopyStart = 15;
 // Less than this is not worth the compiler's time.
 constexpr double kLeastShareSaved = 0.001;
@@ -24,7 +23,7 @@ constexpr std::int64_t kLeastVectorElements = 8;
 
 double start_of(const Tensor& node) {
   if (graph::is_view(node->op)) return 0;
-  if (!graph::is_elementwise(node->op)) return kStepStart;
+  if (!graph::is_elementwise(node->op)) return system::rates().kernel_start;
   return node.size() == 1 ? kScalarOpStart : kVectorOpStart;
 }
 
@@ -52,7 +51,8 @@ class Estimate {
     std::vector<bool> pays;
     double saved = 0;
     for (std::size_t i = 0; i < savings_.size(); ++i) {
-      pays.push_back(totals[related_.find(i)] > (is_in_loop() ? kVectorOpStart : 2 * kStepStart));
+      pays.push_back(totals[related_.find(i)] >
+                     (is_in_loop() ? kVectorOpStart : 2 * system::rates().kernel_start));
       if (pays.back()) saved += savings_[i];
     }
     double all = 0;
@@ -70,7 +70,7 @@ class Estimate {
     const auto count = static_cast<double>(members.size());
     if (const LongSum* sum = families_.sum_at(like)) {
       const std::size_t terms = sum->terms.size();
-      return count * static_cast<double>(terms) * start_of(like) - kStepStart -
+      return count * static_cast<double>(terms) * start_of(like) - system::rates().kernel_start -
              cost_of_stacking(family, terms_in_a_row(families_, members, 0, terms));
     }
     double saving = count * start_of(like);
