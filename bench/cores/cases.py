@@ -129,3 +129,8 @@ def planned(case: Case, threads: int, machine: rehearsal.Machine | None = None) 
             workspace,
             threads <= CORES_OF_A_DIE,
         )
+
+
+def plan_for(case: Case, threads: int, machine: rehearsal.Machine) -> Plan:
+    with planned(case, threads, machine) as plan:
+        return plan

@@ -7,7 +7,6 @@ import numpy as np
 
 import steppe
 import steppe.numpy as xp
-from cores.machines import CLOCK_RATE
 from steppe._engine import rehearsal
 
 LANES = {"avx512bf16": 16, "avx512": 16, "avx2": 8, "neon": 4, "baseline": 4}
@@ -66,15 +65,19 @@ def swap_halves(x, y):
     return xp.flip(x + y, 0) + y
 
 
-def are_on_one_die() -> bool:
-    """Whether the threads pass bytes nearly as fast as those of one die do, just now."""
-    threads, rates = steppe.config.threads(), rehearsal.machine().rates
+def are_on_one_die(threads: int) -> bool:
+    """Just now. Swapping halves then takes 1.5 times a thread's own work, and otherwise 5 times."""
     if threads == 1:
         return True
-    shape = (64 * threads, 512)
-    seconds = seconds_a_step(swap_halves, 5, shape, shape, threads=threads, patience=0)
-    rate = 2 * 64 * 512 * 4 / (seconds * CLOCK_RATE)
-    return rate > 1.5 * rates.passed_bytes
+    before = steppe.config.threads()
+    rehearsal.begin(unplanned=True, cycles_per_part=1)
+    alone, together = (
+        seconds_a_step(swap_halves, 10, *[(32 * count, 512)] * 2, threads=count, patience=0)
+        for count in (1, threads)
+    )
+    rehearsal.end()
+    steppe.config.set_threads(before)
+    return together < 3 * alone
 
 
 def measure() -> dict[str, float]:

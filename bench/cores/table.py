@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cores.calibration import Timing
-from cores.cases import Case, Plan, planned
+from cores.cases import Case, Plan, plan_for, planned
 from cores.machines import CLOCK_RATE, MACHINES
 from cores.rates import are_on_one_die, clock_rate
 from cores.simulator import Outcome
@@ -15,13 +15,15 @@ TIE = 0.02
 MOST_ATTEMPTS = 3
 
 
-def timed(case: Case, plan: Plan) -> float:
+def timed(case: Case, cores: int) -> tuple[Plan, float]:
     """A virtual machine's cores move between dies, so the plan is told where they were."""
+    on_one_die = are_on_one_die(cores)
     for _ in range(MOST_ATTEMPTS):
-        plan.on_one_die, seconds = are_on_one_die(), case.seconds()
-        if are_on_one_die() == plan.on_one_die:
+        with planned(case, cores) as plan:
+            plan.on_one_die, seconds = on_one_die, case.seconds()
+        if (on_one_die := are_on_one_die(cores)) == plan.on_one_die:
             break
-    return seconds
+    return plan, seconds
 
 
 def explain(outcome: Outcome, count: int) -> None:
@@ -54,10 +56,13 @@ class Table:
         for cores in counts:
             is_real = cores <= self.real_cores
             machine = self.own if is_real else self.describe(cores)
-            with planned(case, cores, None if is_real else machine) as plan:
-                seconds = {"real": timed(case, plan)} if is_real else {}
-            if is_real and self.record:
-                Timing(plan, seconds["real"] * self.clock_rate).append_to(self.record)
+            seconds = {}
+            if is_real:
+                plan, seconds["real"] = timed(case, cores)
+                if self.record:
+                    Timing(plan, seconds["real"] * self.clock_rate).append_to(self.record)
+            else:
+                plan = plan_for(case, cores, machine)
             outcome = plan.simulated(machine)
             seconds["simulated"] = outcome.total() / self.clock_rate
             capacity = sum(machine.speeds[:cores])

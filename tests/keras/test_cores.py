@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from cores.cases import cases_named, planned
+from cores.cases import cases_named, plan_for
 from cores.kernels import work_of
 from cores.machines import avx2, hybrid
 from cores.program import Program
@@ -115,7 +115,7 @@ def flops_of(steps, rates):
 def test_it_reads_the_products_that_the_engine_counts(name):
     case, machine = next(cases_named([name])), hybrid(16)
     before = steppe.config.counters().product_flops
-    with planned(case, 16, machine) as plan:
-        counted = steppe.config.counters().product_flops - before
+    plan = plan_for(case, 16, machine)
+    counted = steppe.config.counters().product_flops - before
     assert flops_of(Program(plan.dump).steps, machine.rates) == counted
     assert plan.simulated(machine).total() > counted / (sum(machine.speeds) * 32)
