@@ -118,7 +118,7 @@ def test_recurrent_options(export, cell, is_masked):
         outputs += [CELLS[cell](4)(outputs[0], initial_state=forwards(x)[1:], mask=mask)]
     model = with_random_weights(keras.Model(inputs, keras.tree.flatten(outputs)))
     exported = export(model)
-    wanted = "Loop" if is_masked else cell.split()[0].strip(",")
+    wanted = cell.split()[0].strip(",")
     assert exported.ops.keys() & {"LSTM", "GRU", "RNN", "Loop", "If"} == {wanted}
     for shape in [(1, 1), (4, 11), (2, 40)]:
         x = normal(*shape, 3)
@@ -164,10 +164,11 @@ LAYERS = {
             layers.Activation("gelu"),
             layers.LayerNormalization(axis=(2, 3), center=False),
             layers.Activation(partial(ops.gelu, approximate=True)),
+            *map(layers.Activation, ["elu", "softplus", "hard_sigmoid"]),
             layers.Softmax(2),
             layers.Activation("log_softmax"),
         ],
-        "LayerNormalization Gelu Softmax LogSoftmax",
+        "LayerNormalization Gelu Elu Softplus HardSigmoid Softmax LogSoftmax",
     ),
 }
 

@@ -1,46 +1,15 @@
 """The primitives that make, move and index elements."""
 
-import functools
 from collections.abc import Callable, Sequence
 
-import ml_dtypes
-import numpy as np
-
-from steppe._onnx.alignment import Mismatch
-from steppe._onnx.builder import Builder, is_float, replaced
+from steppe._onnx.builder import Builder, replaced
 from steppe._onnx.graph import Node
-from steppe._onnx.sizes import Dim, Shape, Size, dim_of, product
+from steppe._onnx.numbers import sized_number
+from steppe._onnx.sizes import Dim, Shape, product
 from steppe._onnx.values import Value, unexpanded
 
 _REDUCTIONS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"}
 _BEYOND_ANY_LENGTH = 2**31 - 1
-
-
-def _sized_number(g: Builder, node: Node) -> Value:
-    """A whole number, or a float that is a power or the logarithm of one, times a factor."""
-    values = np.array(node["values"], "float64")
-    is_whole = bool(np.isfinite(values).all() and (values == np.round(values)).all())
-    whole = dim_of([int(value) for value in node["values"]]) if is_whole else None
-    if whole is not None and (not is_float(node.dtype) or g.formulas.explain(whole)):
-        return g.cast(g.scalar(whole), node.dtype)
-    tolerance = 2 * float(ml_dtypes.finfo(node.dtype).eps)
-    with np.errstate(all="ignore"):
-        for power in (-1, 0.5, -0.5, 1, 0):
-            bases = np.round(values ** (1 / power) if power else np.exp(values))
-            own = [dim_of([int(x) for x in bases])] if (np.abs(bases) < 2**53).all() else []
-            for size in [*g.formulas.known, *own]:
-                if not isinstance(size, Size):
-                    continue
-                terms = np.array(size.values, "float64")
-                terms = terms**power if power else np.log(terms)
-                factor = np.nanmedian(values / terms)
-                is_close = (np.abs(terms * factor - values) <= tolerance * np.abs(values)).all()
-                if is_close and g.formulas.explain(size):
-                    base = g.cast(g.scalar(size), "float64")
-                    term = g("Pow", base, power) if power else g("Log", base)
-                    return g.cast(g("Mul", term, factor), node.dtype)
-    error = functools.partial(Mismatch, node, "is a number that follows no simple formula")
-    return g.fault(error, node.dtype, ())
 
 
 def _runs(g: Builder, node: Node) -> Value:
@@ -165,7 +134,7 @@ def _update_slice(g: Builder, node: Node, base: Value, block: Value, *offsets: V
 RULES: dict[str, Callable[..., Value]] = {
     "constant": lambda g, node: g.array(node["value"]),
     "array": lambda g, node: g.known(node),
-    "sized_number": _sized_number,
+    "sized_number": sized_number,
     "runs": _runs,
     "iota": lambda g, node: g.cast(g.range(node.shape[0]), node.dtype),
     "broadcast": lambda g, node, x: g.expand(x, node.shape),

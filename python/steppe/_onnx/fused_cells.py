@@ -1,6 +1,6 @@
 """Finds the scans that are ONNX's LSTM, GRU or RNN, however their gates are spelt.
 
-Any other cell, and any with a mask, stays a Loop.
+Any other cell stays a Loop.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,8 @@ import numpy as np
 from steppe._onnx.builder import Builder
 from steppe._onnx.fused_layers import RELU
 from steppe._onnx.graph import Node, unbroadcast
-from steppe._onnx.patterns import match, matches
+from steppe._onnx.patterns import Found, match, matches
+from steppe._onnx.reducing import ranked
 from steppe._onnx.sizes import is_static, least
 from steppe._onnx.values import Value
 from steppe.typing import Array
@@ -20,6 +21,8 @@ from steppe.typing import Array
 Terms = dict[Node | None, Array]
 # The operator, its attributes, its gates' terms in its order, and the states that it takes.
 Cell = tuple[str, dict[str, Any], list[Terms], list[Node]]
+# The outputs of all steps, and the last states.
+Run = tuple[Value, list[Value]]
 
 _ACTIVATIONS = {"Sigmoid": ("sigmoid", "x"), "Tanh": ("tanh", "x"), "Relu": RELU}
 _LSTM_MEMORY = ("add", ("multiply", "forget", "c"), ("multiply", "input", "new"))
@@ -117,23 +120,19 @@ def _cells(x: Node, states: Sequence[Node], results: Sequence[Node]) -> Iterator
             yield "RNN", {"activations": [name]}, [terms], [states[0]]
 
 
-def recurrent(g: Builder, node: Node) -> list[Value] | None:
-    (body,), carries = node.bodies, node["carries"]
-    if node["xs"] != 1 or len(body.results) != carries + node["ys"] or least(node["length"]) < 1:
-        return None
-    *states, x = body.parameters
-    if not states or any(
-        each.dtype != "float32" or len(each.shape) != 2 or not is_static(each.shape[1])
-        for each in body.parameters
-    ):
-        return None
-    cell = next(_cells(x, states, body.results[:carries]), None)
-    if cell is None or x.shape[0] != states[0].shape[0] or states[0].shape != states[-1].shape:
-        return None
-    op, options, gates, order = cell
-    h = order[0]
-    if any(y is not body.results[states.index(h)] for y in body.results[carries:]):
-        return None
+def _unmasked(result: Node, mask: Node, otherwise: Any, known: Found) -> Node:
+    """What it is in the rows that the mask lets through, if it is `otherwise` in the rest."""
+    pattern = ("where", ("column:reshape", "mask"), "new", otherwise)
+    for found in matches(result, pattern, known | {"mask": mask}):
+        if found["column"].shape == (*mask.shape, 1) and found["new"].shape == result.shape:
+            return found["new"]
+    return result
+
+
+def _run(
+    g: Builder, cell: Cell, x: Node, sequence: Value, initial: list[Value], **more: Any
+) -> Run:
+    op, options, gates, (h, *_) = cell
 
     def stacked(key: Node | None, depth: Any) -> Array:
         zeros = np.zeros((depth, least(h.shape[1])), "float32")
@@ -141,11 +140,70 @@ def recurrent(g: Builder, node: Node) -> list[Value] | None:
 
     weights = [g.array(stacked(each, each.shape[1]).T[None]) for each in (x, h)]
     biases = g.array(np.concatenate([stacked(None, 1), stacked(_INNER, 1)], 1))
-    initial = [g.reshape(g[node.inputs[states.index(each)]], (1, *h.shape)) for each in order]
-    options |= {"hidden_size": h.shape[1], "direction": "reverse" if node["reverse"] else "forward"}
-    inputs = [g[node.inputs[-1]], *weights, biases, None, *initial]
-    whole = g(op, *inputs, shape=(), outputs=1 + carries, **options)
-    final = [g.output(whole, 1 + order.index(each), h.dtype, (1, *h.shape)) for each in states]
-    stack = g.output(whole, 0, h.dtype, (node["length"], 1, *h.shape))
-    ys = [g.reshape(stack, (node["length"], *h.shape))] * node["ys"]
-    return [*(g.reshape(each, h.shape) for each in final), *ys]
+    states = [g.reshape(each, (1, *h.shape)) for each in initial]
+    inputs = [sequence, *weights, biases, more.pop("lengths", None), *states]
+    count, steps = 1 + len(states), sequence.shape[0]
+    whole = g(op, *inputs, shape=(), outputs=count, hidden_size=h.shape[1], **options, **more)
+    stack = g.reshape(g.output(whole, 0, h.dtype, (steps, 1, *h.shape)), (steps, *h.shape))
+    final = [g.output(whole, i, h.dtype, (1, *h.shape)) for i in range(1, count)]
+    return stack, [g.reshape(each, h.shape) for each in final]
+
+
+def _run_masked(g: Builder, cell: Cell, scan: Node, initial: list[Value]) -> Run:
+    """ONNX masks only the ends of rows, so each row's steps are moved to its front, and back."""
+    x, mask = (g.flip(g[each], 0) if scan["reverse"] else g[each] for each in scan.inputs[-2:])
+    steps, rows = mask.shape
+
+    def at_times(table: Value, times: Value) -> Value:
+        flat = g.reshape(table, (table.shape[0] * rows, table.shape[2]))
+        return g.gather(flat, g("Add", g("Mul", times, g.scalar(rows)), g.range(rows)))
+
+    packed = at_times(x, ranked(g, mask, 0, steps, is_largest=True))
+    counts = g("CumSum", g.cast(mask, "int64"), g.scalar(0), shape=mask.shape)
+    lengths = g.cast(g.gather(counts, g.scalar(-1)), "int32")
+    stack, final = _run(g, cell, scan.bodies[0].parameters[-2], packed, initial, lengths=lengths)
+    stack = at_times(g.concat([g.reshape(initial[0], (1, *stack.shape[1:])), stack], 0), counts)
+    is_empty = g.reshape(g("Equal", lengths, 0), (rows, 1))
+    final = [g("Where", is_empty, *pair) for pair in zip(initial, final, strict=True)]
+    return g.flip(stack, 0) if scan["reverse"] else stack, final
+
+
+def recurrent(g: Builder, node: Node) -> list[Value] | None:
+    (body,), carries = node.bodies, node["carries"]
+    if not carries or node["xs"] not in (1, 2) or len(body.results) != carries + node["ys"]:
+        return None
+    states, (x, *masks) = body.parameters[:carries], body.parameters[carries:]
+    is_plain = all(
+        each.dtype == "float32" and len(each.shape) == 2 and is_static(each.shape[1])
+        for each in (*states, x)
+    )
+    if not is_plain or least(node["length"]) < 1 or states[0].shape != states[-1].shape:
+        return None
+    news = kept = body.results[:carries]
+    for mask in masks:
+        news = [_unmasked(a, mask, "old", {"old": b}) for a, b in zip(kept, states, strict=True)]
+        if mask.shape != x.shape[:1] or set(news) & set(kept):
+            return None
+    cell = next(_cells(x, states, news), None)
+    if cell is None or x.shape[0] != states[0].shape[0]:
+        return None
+    order = [states.index(each) for each in cell[-1]]
+    initial = [g[node.inputs[i]] for i in order]
+    if masks:
+        stack, final = _run_masked(g, cell, node, initial)
+    else:
+        direction = "reverse" if node["reverse"] else "forward"
+        stack, final = _run(g, cell, x, g[node.inputs[-1]], initial, direction=direction)
+    results = [final[order.index(i)] for i in range(carries)]
+    for y in body.results[carries:]:
+        if y is kept[order[0]]:
+            results.append(stack)
+        elif (
+            masks and y is not (shown := _unmasked(y, masks[0], 0, {})) and shown is news[order[0]]
+        ):
+            results.append(
+                g("Where", g.reshape(g[node.inputs[-1]], (*stack.shape[:2], 1)), stack, 0)
+            )
+        else:
+            return None
+    return results

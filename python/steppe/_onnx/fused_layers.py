@@ -26,10 +26,24 @@ _CLIP = (
 )
 _SLOPE = 2 * math.sqrt(2 / math.pi)
 _CUBIC = ("add", _SLOPE, ("multiply", _SLOPE * 0.044715, ("multiply", "x", "x")))
-_SHARES = {
-    "none": ("add", 0.5, ("multiply", 0.5, ("erf", ("multiply", "x", math.sqrt(0.5))))),
-    "tanh": ("sigmoid", ("multiply", "x", _CUBIC)),
-}
+_ERF = ("add", 0.5, ("multiply", 0.5, ("erf", ("multiply", "x", math.sqrt(0.5)))))
+_RELU6 = (
+    "where",
+    ("less_equal", ("up:add", "x", 3), 0),
+    0,
+    ("where", ("less_equal", 6, "up"), 6, "up"),
+)
+_ABOVE = ("less", 0, "x")
+_TAIL = ("log1p", ("exp", ("where", _ABOVE, ("negative", "x"), "x")))
+_ACTIVATIONS: list[tuple[Any, str, dict[str, Any]]] = [
+    (RELU, "Relu", {}),
+    (("maximum", "x", 0), "Relu", {}),
+    (("multiply", "x", _ERF), "Gelu", {}),
+    (("multiply", "x", ("sigmoid", ("multiply", "x", _CUBIC))), "Gelu", {"approximate": "tanh"}),
+    (("divide", _RELU6, 6), "HardSigmoid", {"alpha": 1 / 6}),
+    (("where", _ABOVE, "x", ("multiply", 1, ("expm1", ("where", _ABOVE, 0, "x")))), "Elu", {}),
+    (("add", ("where", _ABOVE, "x", 0), _TAIL), "Softplus", {}),
+]
 _SHIFTED = ("shifted:subtract", "x", ("peak:reduce", "x"))
 _SOFTMAX = ("divide", ("weights:exp", _SHIFTED), ("total:reduce", "weights"))
 _LOG_SOFTMAX = ("subtract", _SHIFTED, ("log", ("total:reduce", ("exp", "shifted"))))
@@ -62,8 +76,6 @@ def _find(node: Node, pattern: Any) -> Found | None:
 
 
 def _rectifier(g: Builder, node: Node) -> Value | None:
-    if found := _find(node, RELU) or _find(node, ("maximum", "x", 0)):
-        return g("Relu", g[found["x"]])
     if (found := _find(node, _LEAKY_RELU)) and (slope := number_in(found["slope"])) is not None:
         return g("LeakyRelu", g[found["x"]], alpha=float(slope))
     if found := _find(node, _CLIP):
@@ -73,10 +85,10 @@ def _rectifier(g: Builder, node: Node) -> Value | None:
     return None
 
 
-def _gelu(g: Builder, node: Node) -> Value | None:
-    for form, share in _SHARES.items():
-        if g.has("Gelu") and (found := _find(node, ("multiply", "x", share))):
-            return g("Gelu", g[found["x"]], approximate=form)
+def _activation(g: Builder, node: Node) -> Value | None:
+    for pattern, op, attributes in _ACTIVATIONS:
+        if g.has(op) and (found := _find(node, pattern)):
+            return g(op, g[found["x"]], **attributes)
     return None
 
 
@@ -145,10 +157,10 @@ def _mean(g: Builder, node: Node) -> Value | None:
 
 
 FUSIONS: dict[str, list[Callable[[Builder, Node], Value | None]]] = {
-    "where": [_rectifier],
-    "maximum": [_rectifier],
-    "multiply": [_gelu, _layer_norm],
-    "divide": [_softmax, _mean],
+    "where": [_activation, _rectifier],
+    "maximum": [_activation],
+    "multiply": [_activation, _layer_norm],
+    "divide": [_activation, _softmax, _mean],
     "subtract": [_softmax],
-    "add": [_layer_norm, _batch_norm],
+    "add": [_activation, _layer_norm, _batch_norm],
 }

@@ -1,23 +1,23 @@
 """Finds the convolutions and poolings of ops/, which ONNX has with the channels first."""
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from steppe._onnx.builder import Builder
 from steppe._onnx.graph import Node, number_in, unbroadcast
 from steppe._onnx.patterns import match, matches
-from steppe._onnx.sizes import Shape, combined, is_static, product
+from steppe._onnx.sizes import Dim, Shape, is_static, product
 from steppe._onnx.values import ARRAY, Value
-from steppe._onnx.windows import spans, window_counts
+from steppe._onnx.windows import same_padding, spans, window_counts
 
 
 def _is_spatial(node: Node, source: Shape, channel_axes: int = 1) -> bool:
-    """Whether its windows slide over all axes between the batch and the channels."""
+    """Whether its windows slide over all axes between the batch axes and the channels."""
     return (
         node.dtype in ("float16", "float32")
-        and node["axis"] == 1
-        and len(source) - 1 - channel_axes == len(node["lengths"]) <= 3
+        and len(source) - node["axis"] - channel_axes == len(node["lengths"]) <= 3
         and is_static(*node["lengths"], *node["strides"], *source[-channel_axes:])
     )
 
@@ -31,33 +31,39 @@ def _unpadded(node: Node, source: Node, fill: float) -> tuple[Node, dict[str, An
     """What the windows' source pads, and the attributes that say how. Else the source itself."""
     if source.op != "pad" or source["fill"] != fill or set(source["step"]) != {1}:
         return source, {}
-    x = source.inputs[0]
-    if (x.shape[0], x.shape[-1]) != (source.shape[0], source.shape[-1]):
+    x, first = source.inputs[0], node["axis"]
+    if (x.shape[:first], x.shape[-1]) != (source.shape[:first], source.shape[-1]):
         return source, {}
-    own, before = x.shape[1:-1], source["start"][1:-1]
-    after = [
-        total - n - start for total, n, start in zip(source.shape[1:], own, before, strict=False)
-    ]
+    before = source["start"][first:-1]
+    axes = zip(source.shape[first:], x.shape[first:], before, strict=False)
+    widths = [*before, *(total - length - start for total, length, start in axes)]
     reach: list[Any] = spans(node)
-    if is_static(*before, *after):
+    if is_static(*widths):
         # A pooling must have an element of its own in every window.
-        fits = all(width < span for width, span in zip([*before, *after], reach * 2, strict=True))
-        return (x, {"pads": [*before, *after]}) if fits else (source, {})
-    for length, first, last, span, stride in zip(
-        own, before, after, reach, node["strides"], strict=True
-    ):
-        extra = combined(max, (length - 1) // stride * stride + span - length, 0)
-        if (first, last) != (extra // 2, extra - extra // 2) or span < stride:
-            return source, {}
-    return (x, {"auto_pad": "SAME_UPPER"}) if max(node["dilations"]) == 1 else (source, {})
+        fits = all(width < span for width, span in zip(widths, reach * 2, strict=True))
+        return (x, {"pads": widths}) if fits else (source, {})
+    # Otherwise ONNX Runtime would crop, or refuse.
+    is_plain = max(node["dilations"]) == 1 and all(map(operator.ge, reach, node["strides"]))
+    is_same = is_plain and same_padding(node, x.shape) == (source["start"], source.shape)
+    return (x, {"auto_pad": "SAME_UPPER"}) if is_same else (source, {})
+
+
+def _channels_first(
+    g: Builder, op: str, x: Value, lengths: Sequence[Dim], *weights: Value, **attributes: Any
+) -> Value:
+    """Takes and gives the channels last, after any batch axes. `lengths` are the result's."""
+    rank = len(lengths)
+    batch, filters = x.shape[: -rank - 1], x.shape[-1]
+    if weights:
+        filters = weights[0].shape[op == "ConvTranspose"]
+    x = g.move_axis(g.reshape(x, (product(batch), *x.shape[-rank - 1 :])), rank + 1, 1)
+    y = g(op, x, *weights, shape=(x.shape[0], filters, *lengths), **attributes)
+    return g.reshape(g.move_axis(y, 1, rank + 1), (*batch, *lengths, filters))
 
 
 def _slide(g: Builder, op: str, node: Node, x: Value, *weights: Value, **more: Any) -> Value:
-    """Takes and gives the channels last."""
-    channels = weights[0].shape[0] if weights else x.shape[-1]
-    shape = (x.shape[0], channels, *window_counts(g, node, node.inputs[0].shape))
-    y = g(op, g.move_axis(x, x.rank - 1, 1), *weights, shape=shape, **_options(node), **more)
-    return g.move_axis(y, 1, y.rank - 1)
+    counts = window_counts(g, node, node.inputs[0].shape)
+    return _channels_first(g, op, x, counts, *weights, **_options(node), **more)
 
 
 def _filters_first(g: Builder, kernel: Node, shape: Shape) -> Value:
@@ -82,16 +88,16 @@ def _conv(g: Builder, node: Node) -> Value | None:
 def _pointwise_conv(g: Builder, node: Node) -> Value | None:
     """It is recorded as a product, which would have the channels moved there and back."""
     x, kernel = node.inputs
-    rank = len(x.shape) - 2
     if (node["batch"], node["contracted"]) != (0, 1) or node.dtype not in ("float16", "float32"):
         return None
-    if kernel.op != "reshape" or len(kernel.shape) != 2 or not 1 <= rank <= 3:
+    if kernel.op != "reshape" or len(kernel.shape) != 2:
         return None
-    if (shape := kernel.inputs[0].shape) != (*[1] * rank, *kernel.shape):
+    rank = len(shape := kernel.inputs[0].shape) - 2
+    if shape != (*[1] * rank, *kernel.shape) or not 1 <= rank <= min(3, len(x.shape) - 2):
         return None
-    weights, moved = _filters_first(g, kernel, shape), g.move_axis(g[x], rank + 1, 1)
-    y = g("Conv", moved, weights, shape=(x.shape[0], shape[-1], *x.shape[1:-1]))
-    return g.move_axis(y, 1, rank + 1)
+    return _channels_first(
+        g, "Conv", g[x], x.shape[-rank - 1 : -1], _filters_first(g, kernel, shape)
+    )
 
 
 def _grouped_conv(g: Builder, node: Node) -> Value | None:
@@ -118,7 +124,7 @@ def _grouped_conv(g: Builder, node: Node) -> Value | None:
     x, padding = _unpadded(windows, source, 0)
     weights = _filters_first(g, kernel, (*kernel.shape[:-2], product(kernel.shape[-2:])))
     y = _slide(g, "Conv", windows, g[x], weights, group=groups, **padding)
-    return g.move_axis(g.reshape(y, (*y.shape[:-1], *kernel.shape[-2:])), rank + 1, 0)
+    return g.move_axis(g.reshape(y, (*y.shape[:-1], *kernel.shape[-2:])), y.rank - 1, 0)
 
 
 def _transposed_conv(g: Builder, node: Node) -> Value | None:
@@ -126,16 +132,15 @@ def _transposed_conv(g: Builder, node: Node) -> Value | None:
     if dot.op != "dot" or (dot["batch"], dot["contracted"]) != (0, 1):
         return None
     x, kernel = dot.inputs
-    axes = zip(x.shape[1:], spans(node), node["strides"], strict=False)
+    axes = zip(x.shape[node["axis"] :], spans(node), node["strides"], strict=False)
     full = tuple((count - 1) * stride + span for count, span, stride in axes)
-    if not _is_spatial(node, node.shape) or len(x.shape) != rank + 2 or full != node.shape[1:-1]:
+    is_plain = len(x.shape) == len(node.shape) and full == node.shape[node["axis"] : -1]
+    if not is_plain or not _is_spatial(node, node.shape):
         return None
     order = [0, rank + 1, *range(1, rank + 1)]
     known = kernel.compute
     weights = g.array(known().transpose(order)) if known else g.transpose(g[kernel], order)
-    shape = (node.shape[0], node.shape[-1], *full)
-    y = g("ConvTranspose", g.move_axis(g[x], rank + 1, 1), weights, shape=shape, **_options(node))
-    return g.move_axis(y, 1, rank + 1)
+    return _channels_first(g, "ConvTranspose", g[x], full, weights, **_options(node))
 
 
 def _weighted_windows(g: Builder, node: Node) -> Value | None:
@@ -143,9 +148,7 @@ def _weighted_windows(g: Builder, node: Node) -> Value | None:
     for found in matches(node, ("reduce", ("terms:multiply", ("windows:windows", "x"), "w")), {}):
         windows, weights = found["windows"], found["w"]
         source, lengths = windows.inputs[0], windows["lengths"]
-        within = tuple(range(len(lengths) + 1, 2 * len(lengths) + 1))
-        is_plain = node.fields == {"axes": within, "fold": "add"}
-        if not is_plain or node.inputs[0].shape != windows.shape:
+        if not _sums_each(node, windows) or node.inputs[0].shape != windows.shape:
             continue
         if not _is_spatial(windows, source.shape):
             continue
@@ -161,6 +164,12 @@ def _weighted_windows(g: Builder, node: Node) -> Value | None:
             continue
         return g.reshape(y, node.shape)
     return None
+
+
+def _sums_each(node: Node, windows: Node) -> bool:
+    first = windows["axis"] + len(windows["lengths"])
+    within = tuple(range(first, first + len(windows["lengths"])))
+    return node.op == "reduce" and node.fields == {"axes": within, "fold": "add"}
 
 
 def _unrepeated(source: Node) -> Node:
@@ -183,9 +192,9 @@ def _counts_padding(windows: Node, weights: Node, x: Node) -> int | None:
         return 1
     if counts.op != "reduce" or (own := counts.inputs[0]).op != "windows":
         return None
-    ones, rank = own.inputs[0], len(windows["lengths"])
+    ones = own.inputs[0]
     is_alike = (
-        counts.fields == {"axes": tuple(range(rank + 1, 2 * rank + 1)), "fold": "add"}
+        _sums_each(counts, own)
         and own.fields == windows.fields
         and ones.shape[1:-1] == source.shape[1:-1]
     )

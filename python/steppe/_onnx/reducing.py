@@ -43,7 +43,7 @@ def argmax(g: Builder, x: Value, axis: int, is_largest: bool = True) -> Value:
     return g(op, keys, dtype="int64", shape=replaced(x.shape, axis, 1), axis=axis)
 
 
-def _ranked(g: Builder, x: Value, axis: int, count: Dim, is_largest: bool) -> Value:
+def ranked(g: Builder, x: Value, axis: int, count: Dim, is_largest: bool) -> Value:
     """TopK keeps equal elements in their order."""
     keys, shape = _with_nan_as(g, x, np.inf), replaced(x.shape, axis, count)
     options = {"axis": axis, "largest": int(is_largest), "outputs": 2}
@@ -54,7 +54,7 @@ def _ranked(g: Builder, x: Value, axis: int, count: Dim, is_largest: bool) -> Va
 def _top_k(g: Builder, node: Node, x: Value) -> Value:
     if node["reverse"]:
         return g.refusal("TopK cannot put the last of equals first.", node.dtype, node.shape)
-    return _ranked(g, x, node["axis"], node["count"], node["fold"] == "maximum")
+    return ranked(g, x, node["axis"], node["count"], node["fold"] == "maximum")
 
 
 def as_matrices(g: Builder, node: Node, a: Value, b: Value) -> tuple[Value, Value]:
@@ -92,7 +92,7 @@ RULES: dict[str, Callable[..., Value]] = {
     "reduce": _reduce,
     "argmax": lambda g, node, x: argmax(g, x, node["axis"], node["fold"] == "maximum"),
     "cumsum": lambda g, node, x: g("CumSum", x, g.scalar(node["axis"]), shape=x.shape),
-    "argsort": lambda g, node, x: _ranked(g, x, node["axis"], x.shape[node["axis"]], False),
+    "argsort": lambda g, node, x: ranked(g, x, node["axis"], x.shape[node["axis"]], False),
     "top_k": _top_k,
     "dot": _dot,
     **dict.fromkeys(("fft", "rfft", "rfft_transposed"), _fourier),

@@ -40,7 +40,7 @@ class Size:
     __add__ = __radd__ = _method(operator.add)
     __mul__ = __rmul__ = _method(operator.mul)
     __sub__, __rsub__ = _method(operator.sub), _method(operator.sub, True)
-    __floordiv__ = _method(operator.floordiv)
+    __floordiv__, __rfloordiv__ = _method(operator.floordiv), _method(operator.floordiv, True)
 
 
 Dim: TypeAlias = int | Size

@@ -83,6 +83,8 @@ def _walk(g: Builder, results: Sequence[Node]) -> list[Value]:
 
 
 def _value_of(g: Builder, node: Node) -> Value:
+    if node.op in ("windows", "pick_at_max"):
+        windows.explain_padding(g, node)
     for fusions in _FUSIONS:
         for fuse in fusions.get(node.op, ()):
             if value := fuse(g, node):

@@ -16,7 +16,7 @@ from typing import Any
 from steppe import _engine
 from steppe._engine import Port, Tensor, TraceError, traces
 from steppe._onnx.alignment import Mismatch, align
-from steppe._onnx.graph import Body, Node, read
+from steppe._onnx.graph import Body, Node, in_order, read
 from steppe._onnx.sizes import SMALL, Formulas, Point, moved
 from steppe._onnx.translation import translate
 from steppe._onnx.values import Value
@@ -25,7 +25,9 @@ from steppe._traces import lengths, origins
 # The first that the function takes. A prime equals few of a model's own lengths.
 _FIRST_SIZES = (23, 24, 96, 6, 256, 224, 4, 1024, 3, 2, 4096, 16384, 48000)
 # They have many different remainders, and reach far, since tracing computes nothing.
-_SIZES = (1, 2, 3, 4, 5, 8, 14, 37, 64, 131, 250, 720, 1031, 5003)
+_SIZES = (1, 2, 3, 4, 5, 8, 14, 37, 64, 131, 250, 720, 1031)
+# For functions with no NumPy array that grows. Loops of under 2^16 steps are recorded alike.
+_FAR_SIZES = (5003, 60013)
 _LEAST_TRACES = 10
 _MOST_AXES_TO_COMBINE = 6
 _FURTHEST_SIZE = 1 << 20
@@ -145,7 +147,8 @@ class Trials:
         points, taken = [base], {}
         for position in free:
             size = base[position]
-            sizes = [*_SIZES, *self._turning_sizes(base, position)]
+            far = () if self._has_growing_array(base, position) else _FAR_SIZES
+            sizes = [*_SIZES, *far, *self._turning_sizes(base, position)]
             taken[position] = [n for n in sizes if self._takes(moved(base, position, n))]
             further = [size * factor for factor in (2, 3, 5, 8, 11)]
             further += [size + step for step in (1, -1, 2, -2, 4, -4, 7, 8, -8, 16, 32, 101)]
@@ -164,6 +167,11 @@ class Trials:
                 point = moved(point, position, size)
             points.append(point)
         return points
+
+    def _has_growing_array(self, base: Point, position: int) -> bool:
+        graphs = self._graphs([base, *(moved(base, position, n) for n in _SIZES[-2:])])
+        arrays = [[x.shape for x in in_order(each.results) if x.op == "array"] for each in graphs]
+        return any(each != arrays[0] for each in arrays)
 
     def _turning_sizes(self, base: Point, position: int) -> list[int]:
         """Those around which a comparison that the code makes of a length has another outcome."""

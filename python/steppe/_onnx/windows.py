@@ -6,7 +6,7 @@ from steppe._onnx.arranging import put
 from steppe._onnx.builder import Builder, replaced
 from steppe._onnx.graph import Node
 from steppe._onnx.reducing import argmax, reduce
-from steppe._onnx.sizes import Dim, Shape, product
+from steppe._onnx.sizes import Dim, Shape, combined, is_static, product
 from steppe._onnx.values import Value
 
 
@@ -14,6 +14,28 @@ def spans(node: Node) -> list[Dim]:
     return [
         (n - 1) * apart + 1 for n, apart in zip(node["lengths"], node["dilations"], strict=True)
     ]
+
+
+def same_padding(node: Node, shape: Shape) -> tuple[Shape, Shape]:
+    """Where padding="same" puts an operand of that shape, and the shape that it gives it."""
+    starts: list[Dim] = [0] * len(shape)
+    padded = list(shape)
+    for axis, (span, stride) in enumerate(
+        zip(spans(node), node["strides"], strict=True), node["axis"]
+    ):
+        extra = combined(max, (shape[axis] - 1) // stride * stride + span - shape[axis], 0)
+        starts[axis], padded[axis] = extra // 2, shape[axis] + extra
+    return tuple(starts), tuple(padded)
+
+
+def explain_padding(g: Builder, node: Node) -> None:
+    """Translates the operand again if it is such padding, whose widths are hard to guess."""
+    pad = node.inputs[0]
+    if pad.op == "pad" and set(pad["step"]) == {1} and is_static(*node["strides"]):
+        starts, shape = same_padding(node, pad.inputs[0].shape)
+        is_same = (starts, shape) == (pad["start"], pad.shape)
+        if is_same and all(map(g.formulas.explain, (*starts, *shape))) and pad.depth == g.depth:
+            g.values[pad] = g.pad(g[pad.inputs[0]], starts, shape, pad["fill"])
 
 
 def window_counts(g: Builder, node: Node, source: Shape) -> list[Dim]:

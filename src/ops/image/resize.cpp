@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "graph/general_forms.h"
 #include "ops/common.h"
 #include "ops/image/batch.h"
 #include "ops/spatial.h"
@@ -103,7 +104,8 @@ struct Resampling {
     const double taps = std::ceil(2 * reach);
     const auto run = static_cast<double>(element_count(lengths(x.shape(), axis + 1)));
     const double cost = taps * (kGatherCostPerElement + kGatherCostPerRun / std::max(run, 1.0));
-    if (taps > kMostGathers || cost > static_cast<double>(length)) return by_product(x, axis);
+    const bool is_short = !graph::wants_general_forms && cost > static_cast<double>(length);
+    if (taps > kMostGathers || is_short) return by_product(x, axis);
     return by_gathers(x, axis, reach, static_cast<std::int64_t>(taps));
   }
 };
@@ -115,7 +117,7 @@ Tensor centres_of(std::int64_t count, DType dtype, const Operand& step, const Op
 
 Tensor resized_along(const Tensor& x, int axis, std::int64_t count, const ResizeOptions& options) {
   const std::int64_t length = x.shape()[axis];
-  if (length == count) return x;
+  if (length == count && !graph::wants_general_forms) return x;
   if (options.interpolation == Interpolation::Nearest) {
     const Tensor doubled_centres = 2 * prim::iota(DType::Int64, count) + 1;
     return take_runs(x, astype(floor_divide(doubled_centres * length, 2 * count), DType::Int32),
@@ -155,7 +157,7 @@ Tensor resize(const Tensor& images, const Shape& size, const ResizeOptions& opti
   const bool picks = options.interpolation == Interpolation::Nearest;
   if (!picks) x = widened(x);
   // Pixels cost more to gather than rows, so the width changes while the rows are fewest.
-  const bool height_first = size[0] < x.shape()[kHeightAxis];
+  const bool height_first = graph::wants_general_forms || size[0] < x.shape()[kHeightAxis];
   for (const int axis :
        {height_first ? kHeightAxis : kWidthAxis, height_first ? kWidthAxis : kHeightAxis}) {
     x = resized_along(x, axis, size[axis - 1], options);
