@@ -110,6 +110,17 @@ class TracedGraph {
   // The values of the parameters after the arguments.
   const Tensors& operands() const { return operands_; }
 
+  // A number for each operand, by which other traces know it. Each read of a variable is a new
+  // node.
+  nb::typed<nb::tuple, int, nb::ellipsis> identities() const {
+    Shape numbers;
+    for (const Variable& variable : body_.variables)
+      numbers.push_back(reinterpret_cast<std::intptr_t>(variable.state().get()));
+    for (const Tensor& capture : body_.captures)
+      numbers.push_back(-static_cast<std::int64_t>(capture->id));
+    return to_tuple(numbers);
+  }
+
   // Of a node that depends on no argument.
   Tensor value_at(std::size_t position) {
     if (nodes_.empty()) nodes_ = runtime::numbered_nodes(body_.graph);
@@ -136,18 +147,11 @@ void bind_traced_graph(nb::module_& m) {
       .def("describe", [](const TracedGraph& self) { return description_of(self.body().graph); })
       .def("value_at", &TracedGraph::value_at, "position"_a)
       .def_prop_ro("operands", [](const TracedGraph& self) { return self.operands(); })
-      .def(
-          "identities",
-          [](const TracedGraph& self) {
-            Shape ids;
-            for (const Tensor& x : self.operands()) ids.push_back(static_cast<std::int64_t>(x->id));
-            return ids;
-          },
-          "A number for each operand. Those with the same number are the same.")
+      .def("identities", &TracedGraph::identities)
       .def(
           "assigned",
-          [](const TracedGraph& self) {
-            return Shape(self.body().written.begin(), self.body().written.end());
+          [](const TracedGraph& self) -> nb::typed<nb::tuple, int, nb::ellipsis> {
+            return to_tuple(Shape(self.body().written.begin(), self.body().written.end()));
           },
           "The positions of the operands that are variables which it assigns.")
       .def_prop_ro("made_variables",

@@ -38,8 +38,9 @@ Tensor real_counts(const Tensor& x, const graph::Sliding& sliding, Padding paddi
 // one repeats its last element or, to be averaged, is scaled up and ends in zeros.
 Tensor with_even_windows(const Tensor& x, int axis, std::int64_t count, bool averages) {
   const std::int64_t length = x.shape()[axis];
-  if (length % count == 0) return x;
-  const std::int64_t longest = (length + count - std::gcd(length, count) + count - 1) / count;
+  if (count == 1 || (length % count == 0 && !graph::wants_general_forms)) return x;
+  const std::int64_t common = graph::wants_general_forms ? 1 : std::gcd(length, count);
+  const std::int64_t longest = (length + count - common + count - 1) / count;
   const Tensor position = prim::iota(DType::Int64, count * longest);
   const Tensor window = floor_divide(position, longest);
   const Tensor first = floor_divide(window * length, count);

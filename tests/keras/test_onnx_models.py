@@ -183,6 +183,63 @@ def test_layers_become_their_own_operators(export, name):
         assert_serves(exported, model, (batch, *(n or next(lengths) for n in shape)))
 
 
+def u_net(x):
+    near = layers.Conv2D(4, 3, padding="same")(x)
+    far = layers.Conv2D(4, 3, padding="same")(layers.MaxPooling2D(4)(near))
+    far = layers.UpSampling2D(interpolation="bilinear")(
+        layers.Conv2DTranspose(4, 3, 2, "same")(far)
+    )
+    return layers.Conv2D(1, 1)(layers.Concatenate()([near, far]))
+
+
+def video(x):
+    for layer in [layers.Conv2D(3, 3), layers.MaxPooling2D()]:
+        x = layers.TimeDistributed(layer)(x)
+    return layers.ConvLSTM2D(2, 2, go_backwards=True)(x)
+
+
+def sparse_windows(x):
+    x = layers.Conv1D(3, 2, padding="causal", dilation_rate=8)(x)
+    x = layers.Conv1DTranspose(2, 4, 3, "same")(layers.Conv1D(3, 2, 3, "same")(x))
+    return layers.AveragePooling1D(2, 4, "same")(x)
+
+
+def fixed_sizes(x):
+    resized = [layers.Resizing(5, 14, how)(x) for how in ("bilinear", "bicubic", "nearest")]
+    return [*resized, ops.adaptive_average_pool(x, (3, 3)), ops.adaptive_max_pool(x, (1, 2))]
+
+
+def in_float64(x):
+    x = layers.Conv1D(3, 3, 2, "same", dtype="float64")(x)
+    x = layers.MaxPooling1D(padding="same", dtype="float64")(x)
+    return layers.GRU(2, dtype="float64")(x)
+
+
+# A body, its input's shape, and the shapes to try.
+OTHERS = [
+    (u_net, (None, None, 3), [(1, 4, 4, 3), (2, 20, 12, 3)]),
+    (video, (None, 8, 8, 2), [(1, 1, 8, 8, 2), (2, 5, 8, 8, 2)]),
+    (sparse_windows, (None, 2), [(2, length, 2) for length in (1, 9, 10, 11, 100)]),
+    (fixed_sizes, (None, None, 3), [(1, 5, 14, 3), (2, 33, 6, 3), (1, 2, 51, 3)]),
+    (in_float64, (None, 2), [(1, 1, 2), (3, 9, 2), (2, 12, 2)]),
+]
+
+
+@pytest.mark.parametrize(("body", "shape", "shapes"), OTHERS, ids=[x[0].__name__ for x in OTHERS])
+def test_other_models(export, body, shape, shapes):
+    inputs = keras.Input(shape)
+    model = with_random_weights(keras.Model(inputs, body(inputs)))
+    assert_serves(export(model), model, *shapes)
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "bfloat16"])
+def test_16_bit_floats(export, policy):
+    kinds = [partial(layers.Conv1D, 4, 2), layers.LayerNormalization, partial(layers.GRU, 4)]
+    parts = [kind(dtype=policy) for kind in kinds]
+    model = stack((None, 3), *parts, layers.Dense(2, dtype="float32"))
+    export(model).assert_matches(model, normal(2, 7, 3), tolerance=0.03)
+
+
 class Positions(layers.Layer):
     def build(self, shape):
         self.table = self.add_weight((40, shape[-1]))
@@ -240,7 +297,7 @@ def test_quantised_products(export, mode):
     np.testing.assert_allclose(found, model(*x.values()), atol=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:.*do not support quantization")
+@pytest.mark.filterwarnings("ignore:.*quantiz")
 def test_a_quantised_transformer(export):
     (model := transformer()).quantize("int4")
     exported = export(model)
@@ -258,11 +315,11 @@ def test_kerass_arguments_and_names(tmp_path, capsys):
     exported = OnnxFile(path)
     assert exported.inputs == {"a": ["batch", "a_dim_1", 2], "b": ["batch", 2]}
     assert exported.outputs == ["last", "head"]
-    specs = [keras.InputSpec("float32", (3, 5, 2), name="x"), keras.InputSpec("float32", (3, 2))]
+    specs = [keras.InputSpec("float32", (None, 5, 2), name="x"), ops.ones((3, 2))]
     model.export(str(path), "onnx", False, [specs], opset_version=18)
     assert capsys.readouterr().out == ""
     exported = OnnxFile(path)
-    assert list(exported.inputs.items()) == [("x", [3, 5, 2]), ("input_0_1", [3, 2])]
+    assert list(exported.inputs.items()) == [("x", ["batch", 5, 2]), ("input_1", ["batch", 2])]
     exported.assert_matches(model, [normal(3, 5, 2), normal(3, 2)])
 
 

@@ -59,6 +59,17 @@ def test_small_arguments_keep_their_digits(export):
     np.testing.assert_allclose(found, [np.expm1(x), np.log1p(x)], 2e-6)
 
 
+def test_special_functions(export):
+    x = np.array(
+        [0, 1e-30, -0.3, 0.9, 0.999, 1e-15 - 1, 1, -1, 2, -2.5, -40.1, 1e9, np.inf, np.nan]
+    )
+
+    def fn(x):
+        return xp.erfinv(x), xp.lgamma(x)
+
+    export(fn, x).assert_matches(on_tensors(fn), x, tolerance=1e-9)
+
+
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_functions_of_integers(export, dtype):
     binary = """add subtract multiply floor_divide mod power maximum minimum equal less less_equal
@@ -145,6 +156,13 @@ OF_ANY_SIZE = {
         xp.pad(x, [(0, 0), (1, 2), (0, 0)], "edge"),
     ),
     "reflection": lambda x: xp.pad(x, [(0, 0), (1, 1), (0, 0)], "reflect"),
+    "diagonal": lambda x: xp.diagonal(x @ x.mT, 0, 1, 2),
+    "signs": lambda x: (xp.cbrt(x), xp.copysign(x, -0.0 * x), xp.fmod(x, 0.7)),
+    "means of copies": lambda x: [xp.mean(xp.broadcast_to(x[0, 0], (3, 3, 3)), i) for i in (0, 2)],
+    "pooling of zeros": lambda x: [
+        pool(xp.pad(x - 3, [(0, 0), (1, 1), (0, 0)]), 3, strides=2)
+        for pool in (nn.max_pool, nn.average_pool)
+    ],
     "roll": lambda x: xp.roll(x, 1, 1),
     "joins": lambda x: (xp.concatenate([x, x[:, :1], x], 1), xp.stack([x, -x]), xp.repeat(x, 2, 1)),
     "NumPy's arrays": lambda x: (
@@ -219,6 +237,15 @@ def test_sizes_are_shared_only_where_the_function_needs_it(export):
     exported.assert_matches(on_tensors(fn), normal(2, 3, 2), normal(2, 5, 2), -normal(2, 5, 2))
 
 
+def test_square_inputs_have_a_size_each(export):
+    def fn(a, b):
+        return xp.mean(a @ a) + xp.mean(b @ b, 0)
+
+    exported = export(fn, (None, None), (None, None))
+    assert exported.inputs == {"a": ["batch", "batch"], "b": ["b_dim_0", "b_dim_0"]}
+    exported.assert_matches(on_tensors(fn), normal(2, 2), normal(5, 5))
+
+
 def test_a_decorated_function_with_nests_variables_and_names(tmp_path):
     weights = steppe.Variable(normal(4, 2))
 
@@ -238,7 +265,11 @@ def test_a_decorated_function_with_nests_variables_and_names(tmp_path):
 
 def test_equal_keys_give_equal_draws(export):
     def fn(key, x):
-        return x + steppe.random.uniform(key, x.shape), steppe.random.dropout(key, x, 0.3)
+        return (
+            x + steppe.random.normal(key, x.shape),
+            steppe.random.uniform(key, x.shape),
+            steppe.random.dropout(key, x, 0.3),
+        )
 
     key = np.asarray(steppe.random.key(3))
     export(fn, key, (None, 4)).assert_matches(on_tensors(fn), key, normal(9, 4))
@@ -267,6 +298,22 @@ def test_opsets(export, opset):
     exported.assert_matches(on_tensors(fn), normal(2, 5, 3))
 
 
+def test_a_variable_is_read_once_for_all_traces(export, monkeypatch):
+    weights, reads, read = steppe.Variable(normal(3, 7)), [], np.asarray
+    monkeypatch.setattr(np, "asarray", lambda x, *a, **k: reads.append(x) or read(x, *a, **k))
+    export(lambda x: x @ weights, (None, None, 3))
+    assert sum(isinstance(x, steppe.Tensor) and x.shape == (3, 7) for x in reads) == 1
+
+
+def test_the_bits_of_floats_need_a_later_opset(export):
+    def fn(x):
+        return xp.nextafter(x, 0.0)
+
+    with pytest.raises(ValueError, match="needs opset_version=26"):
+        export(fn, (None,))
+    export(fn, (None,), opset_version=26).assert_matches(on_tensors(fn), normal(5), tolerance=0)
+
+
 def test_weights_beyond_one_files_limit_go_beside_it(export, tmp_path, monkeypatch):
     monkeypatch.setattr(model, "MOST_INLINE_BYTES", 10_000)
     first, second = normal(50, 41), normal(41, 70)
@@ -291,7 +338,7 @@ REFUSALS = [
     (decomposing, {}, r"cholesky \(in whiten\).* no operator"),
     (counting, {}, "keeps nothing between calls"),
     (lambda x: sum(x[i] for i in range(len(x))), {}, "no one ONNX graph serves all sizes"),
-    (lambda x: x if x.shape[0] < 20_000 else -x, {}, r"at input shapes \[\(\d0000, 3\)\]"),
+    (lambda x: x if x.shape[0] < 20_000 else -x, {}, r"at input shapes \[\(\d{5}, 3\)\]"),
     (lambda x: x if x.shape[0] % 50 else -x, {}, "no one ONNX graph"),
     (lambda x: np.tri(len(x), dtype="float32") @ x, {}, "a NumPy array of shape"),
     (lambda x: x * np.sin(len(x)), {}, "no simple formula"),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steppe._onnx.graph import Body, Node
-from steppe._onnx.sizes import Dim, dim_of
+from steppe._onnx.sizes import Dim, dim_of, is_static, least
 
 Nodes = tuple[Node, ...]
 
@@ -133,10 +133,12 @@ def _join_field(name: str, nodes: Nodes) -> Any:
         counts: list[Any] = [(x if x.op == "slice" else x.inputs[0]).shape for x in nodes]
         dims = []
         for axis, values in enumerate(zip(*found, strict=True)):
-            least = 2 if name == "step" else 1
-            meant = {x for x, count in zip(values, counts, strict=True) if count[axis] >= least}
+            fewest = 2 if name == "step" else 1
+            meant = {x for x, count in zip(values, counts, strict=True) if count[axis] >= fewest}
             dims.append(meant.pop() if len(meant) == 1 else dim_of(values))
-        if name == "start" or all(isinstance(dim, int) for dim in dims):
+        if name == "start" or all(
+            is_static(n) or (first.op == "slice" and least(n) > 0) for n in dims
+        ):
             return tuple(dims)
     elif name in _SIZED_FIELDS and first.op != "result":
         return _dims(found) if isinstance(found[0], tuple) else dim_of(found)
@@ -157,7 +159,7 @@ def _join_arrays(joined: Node, nodes: Nodes) -> None:
         return
     arrays = [node.compute() for node in nodes if node.compute]
     first = arrays[0]
-    if all(x.shape == first.shape and x.tobytes() == first.tobytes() for x in arrays):
+    if all(np.array_equal(_bits_in(x), _bits_in(first)) for x in arrays):
         return
     if all(x.size > 0 and (x == x.flat[0]).all() for x in arrays):
         number = Node("", (), joined.dtype, ())
@@ -182,6 +184,10 @@ def _join_arrays(joined: Node, nodes: Nodes) -> None:
     sized = [_dims(each) for each in zip(*filter(None, runs), strict=True)]
     joined.op = "runs"
     joined.fields = {"runs": [(a, step, n) for (a, _, n), step in zip(sized, steps, strict=True)]}
+
+
+def _bits_in(array: Any) -> Any:
+    return array.view(f"u{array.itemsize}")
 
 
 def _runs_in(numbers: Any) -> list[tuple[int, int, int]] | None:

@@ -225,14 +225,14 @@ class Builder:
         order = [axis for axis in range(x.rank) if axis != source]
         return self.transpose(x, [*order[:target], source, *order[target:]])
 
-    def slice(self, x: Value, starts: Shape, steps: Sequence[int], shape: Shape) -> Value:
+    def slice(self, x: Value, starts: Shape, steps: Sequence[Dim], shape: Shape) -> Value:
         cuts = []
         for axis, (start, step, count) in enumerate(zip(starts, steps, shape, strict=True)):
             length = x.shape[axis]
             if (start, step, count) == (0, 1, length):
                 continue
             # Going down, an end before the first element can only be given from the back.
-            end = start + count * step - (length if step < 0 else 0)
+            end = start + count * step - (length if least(step) < 0 else 0)
             cuts.append((start, end, axis, step))
         if not cuts:
             return x

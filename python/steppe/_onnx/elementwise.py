@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from steppe._onnx.builder import Builder, element_type, is_float
+from steppe._onnx.patterns import match
 from steppe._onnx.values import ARRAY, Value
 
 Rule = Callable[..., Value]
@@ -57,15 +58,25 @@ def _log1p(g: Builder, x: Value) -> Value:
     return g("Add", g("Log", total), g("Where", g("Less", g("Abs", x), 0.5), lost, 0))
 
 
-def _arctan2(g: Builder, y: Value, x: Value) -> Value:
-    def is_negative(z: Value) -> Value:  # The reciprocal shows the sign of a zero.
-        return g("Less", g("Add", z, g("Div", 1, z)), 0)
+def _sign_bit(g: Builder, x: Value) -> Value:
+    """The reciprocal shows the sign of a zero. That of a NaN is lost."""
+    return g("Less", g("Add", x, g("Div", 1, x)), 0)
 
+
+def _less(g: Builder, a: Value, b: Value) -> Value:
+    """`signbit` is recorded as a comparison of the bits, which older opsets cannot see."""
+    found = match(g.node, ("less", ("bits:bitcast", "x"), 0))
+    if found and is_float(found["x"].dtype) and found["bits"].dtype.startswith("int"):
+        return _sign_bit(g, g[found["x"]])
+    return g("Less", a, b)
+
+
+def _arctan2(g: Builder, y: Value, x: Value) -> Value:
     across, up = g("Abs", x), g("Abs", y)
     slope = g("Where", g("Equal", across, up), g("Sign", up), g("Div", up, across))
     angle = _in_float32(g, "Atan", slope)
-    angle = g("Where", is_negative(x), g("Sub", math.pi, angle), angle)
-    return g("Where", is_negative(y), g("Neg", angle), angle)
+    angle = g("Where", _sign_bit(g, x), g("Sub", math.pi, angle), angle)
+    return g("Where", _sign_bit(g, y), g("Neg", angle), angle)
 
 
 def _unless_zero(op: str, operands: int) -> Rule:
@@ -170,7 +181,7 @@ RULES: dict[str, Rule] = {
     "minimum": _plain("Min", "And"),
     "equal": _plain("Equal"),
     "not_equal": lambda g, a, b: g("Not", g("Equal", a, b)),
-    "less": _plain("Less"),
+    "less": _less,
     "less_equal": _plain("LessOrEqual"),
     "invert": _plain("BitwiseNot", "Not"),
     "bitwise_and": _plain("BitwiseAnd", "And"),

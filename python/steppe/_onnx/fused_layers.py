@@ -55,14 +55,13 @@ _SCALED = ("multiply", _INVERSE, "scale")
 _LAYER_NORMS = [
     form
     for factor in (_SCALED, _INVERSE)
+    for lowered in [("multiply", ("negative", "mean"), factor)]
     for form in (
         ("add", ("multiply", _CENTRED, factor), "offset"),
         ("multiply", _CENTRED, factor),
-        (
-            "add",
-            ("multiply", "x", factor),
-            ("add", ("multiply", ("negative", "mean"), factor), "offset"),
-        ),
+        # As Keras 3.15 has it.
+        ("add", ("multiply", "x", factor), ("add", lowered, "offset")),
+        ("add", ("multiply", "x", factor), lowered),
     )
 ]
 _BATCH_NORM = ("add", ("multiply", ("subtract", "x", "mean"), "factor"), "offset")

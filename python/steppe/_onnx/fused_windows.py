@@ -90,7 +90,7 @@ def _pointwise_conv(g: Builder, node: Node) -> Value | None:
     x, kernel = node.inputs
     if (node["batch"], node["contracted"]) != (0, 1) or node.dtype not in ("float16", "float32"):
         return None
-    if kernel.op != "reshape" or len(kernel.shape) != 2:
+    if kernel.op != "reshape" or kernel.inputs[0].op not in ("array", "cast"):
         return None
     rank = len(shape := kernel.inputs[0].shape) - 2
     if shape != (*[1] * rank, *kernel.shape) or not 1 <= rank <= min(3, len(x.shape) - 2):

@@ -173,6 +173,8 @@ def _save(model: onnx.ModelProto, arrays: Mapping[str, Array], path: Path) -> No
     path = Path(os.path.realpath(path))
     if not path.parent.is_dir():
         raise FileNotFoundError(f"export: there is no folder {path.parent}")
+    if path.exists() and not path.is_file():
+        raise FileExistsError(f"export: {path} is not a plain file")
     is_large = model.ByteSize() + sum(x.nbytes for x in arrays.values()) > MOST_INLINE_BYTES
     with tempfile.TemporaryDirectory(prefix=".export-", dir=path.parent) as folder:
         own, data = Path(folder, path.name), Path(folder, f"{path.name}.data")

@@ -1,4 +1,4 @@
-"""Matches nodes against patterns, looking through broadcasts.
+"""Matches nodes against patterns, looking through the broadcasts of element-wise operands.
 
 A pattern is a name, which stands for the same node wherever it occurs; a number; or a tuple of an
 op and patterns for its operands. "name:op" also names that op's node.
@@ -11,6 +11,8 @@ from typing import Any
 from steppe._onnx.graph import Node, number_in, unbroadcast
 
 Found = dict[str, Node]
+
+_NOT_ELEMENTWISE = ("dot", "reduce", "reshape", "transpose", "windows")
 
 
 def match(node: Node, pattern: Any) -> Found | None:
@@ -26,6 +28,8 @@ def matches(node: Node, pattern: Any, found: Found) -> Iterator[Found]:
     elif isinstance(pattern, tuple):
         name, _, op = pattern[0].rpartition(":")
         if node.op != op or len(node.inputs) != len(pattern) - 1:
+            return
+        if op in _NOT_ELEMENTWISE and any(x.op == "broadcast" for x in node.inputs):
             return
         for named in matches(node, name, found) if name else [found]:
             yield from _all_match(node.inputs, pattern[1:], named)

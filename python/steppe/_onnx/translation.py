@@ -11,6 +11,7 @@ from steppe._onnx import (
     fused_layers,
     fused_windows,
     reducing,
+    special,
     windows,
 )
 from steppe._onnx.builder import Builder
@@ -18,6 +19,7 @@ from steppe._onnx.graph import Body, Node, in_order
 from steppe._onnx.sizes import Formulas
 from steppe._onnx.values import FAULT, INPUT, Value, unexpanded
 
+_ELEMENTWISE = elementwise.RULES | special.RULES
 _RULES = arranging.RULES | reducing.RULES | windows.RULES
 _FUSIONS = (fused_integers.FUSIONS, fused_windows.FUSIONS, fused_layers.FUSIONS)
 
@@ -25,7 +27,7 @@ _FUSIONS = (fused_integers.FUSIONS, fused_windows.FUSIONS, fused_layers.FUSIONS)
 TRANSLATED = frozenset(
     [
         *_RULES,
-        *elementwise.RULES,
+        *_ELEMENTWISE,
         *control.RULES,
         "parameter",
         "result",
@@ -36,7 +38,7 @@ TRANSLATED = frozenset(
 REFUSED = {
     name: reason
     for names, reason in {
-        "erfinv lgamma i0e i1e polygamma gammainc gammainc_slope": "ONNX has no such function.",
+        "i0e i1e polygamma gammainc gammainc_slope": "ONNX has no such function.",
         "cholesky solve solve_lower solve_upper lu eig eigh svd": (
             "ONNX has no operator that solves or decomposes a matrix."
         ),
@@ -90,8 +92,8 @@ def _value_of(g: Builder, node: Node) -> Value:
             if value := fuse(g, node):
                 return value
     operands = [g[x] for x in node.inputs]
-    if node.op in elementwise.RULES:
-        return g.expand(elementwise.RULES[node.op](g, *map(unexpanded, operands)), node.shape)
+    if node.op in _ELEMENTWISE:
+        return g.expand(_ELEMENTWISE[node.op](g, *map(unexpanded, operands)), node.shape)
     if node.op in _RULES:
         return _RULES[node.op](g, node, *operands)
     if node.compute:

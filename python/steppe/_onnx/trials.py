@@ -125,22 +125,24 @@ class Trials:
         """Axes share a size unless the function takes some of them at another than the rest."""
         (size,) = self._base
         rest, groups = list(self._axes), []
-        for subset in self._subsets():
+        for subset in self._subsets(rest):
             if set(subset) < set(rest):
                 self.groups = [subset, [axis for axis in self._axes if axis not in subset]]
                 if self._takes((other, size)):
                     groups.append(subset)
-                    rest = [axis for axis in rest if axis not in subset]
+                    rest[:] = [axis for axis in rest if axis not in subset]
         self.groups = sorted([*groups, rest], key=lambda group: group[0][::-1])
         self._base = (size,) * len(self.groups)
 
-    def _subsets(self) -> Iterator[list[tuple[int, int]]]:
-        """Axes of one number, the fewest first."""
+    def _subsets(self, rest: list[tuple[int, int]]) -> Iterator[list[tuple[int, int]]]:
+        """Axes of one number, the fewest first, and then any of those that are still left."""
         for count in range(1, len(self._ports) + 1):
             for number in sorted({axis for _, axis in self._axes}):
                 alike = [each for each in self._axes if each[1] == number]
                 if count in (1, len(alike)) or len(alike) <= _MOST_AXES_TO_COMBINE:
                     yield from map(list, itertools.combinations(alike, count))
+        for count in range(2, len(rest) - 1) if len(rest) <= _MOST_AXES_TO_COMBINE else ():
+            yield from map(list, itertools.combinations(rest, count))
 
     def _points(self, base: Point, free: Sequence[int]) -> list[Point]:
         """Each size is varied alone, and then all of them together."""

@@ -70,6 +70,9 @@ def _export(
                 "`[keras.InputSpec(shape=(None, 128), dtype='int32')]`."
             )
 
+    if format == "onnx":
+        signature = _as_on_other_backends(signature)
+
     @keras_promotion()
     def infer(*inputs: Any) -> Any:
         return model(*inputs, training=False) if model._call_has_training_arg else model(*inputs)
@@ -85,6 +88,21 @@ def _export(
     )
     if verbose is None or verbose:
         io_utils.print_msg(f"Saved artifact at '{filepath}'.")
+
+
+def _as_on_other_backends(signature: Any) -> Any:
+    """A tensor stands for any batch size, and inputs with no name or key are numbered."""
+    leaves, structure = _tree.flatten(signature)
+    has_keys = any(isinstance(each, dict) for each in signature)
+    specs = [
+        steppe.TensorSpec(
+            (None, *x.shape[1:]) if isinstance(x, steppe.Tensor) and x.shape else x.shape,
+            x.dtype,
+            getattr(x, "name", None) or (None if has_keys else f"input_{i}"),
+        )
+        for i, x in enumerate(leaves)
+    ]
+    return _tree.unflatten(structure, specs)
 
 
 def _signature_of(model: Any) -> list[Any]:
