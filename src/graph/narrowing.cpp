@@ -5,8 +5,43 @@
 
 #include "graph/prim.h"
 #include "graph/primitive.h"
+#include "graph/size_log.h"
 
 namespace steppe::graph {
+namespace {
+
+// Cuts an operand that a join has put at `start` along the axis down to what lies in `kept`.
+void keep_overlap(const Window& kept, int axis, std::int64_t start, Window& operand) {
+  const auto within = [&](std::int64_t position) {
+    depend_on_sign(position - start);
+    depend_on_sign(start + operand.shape[axis] - position);
+    return std::clamp<std::int64_t>(position - start, 0, operand.shape[axis]);
+  };
+  const std::int64_t first = within(kept.start[axis]);
+  operand.shape[axis] = within(kept.start[axis] + kept.shape[axis]) - first;
+  operand.start[axis] = operand.shape[axis] > 0 ? first : 0;
+}
+
+// Along the axes that a Concat or a Pad lengthens, for which it has no splits.
+void narrow_join(const Node& join, const Window& part, PartOfOp& found) {
+  const Attributes& a = join.attributes;
+  for (int axis = 0; axis < std::ssize(part.shape); ++axis) {
+    const bool is_joined =
+        join.op == Op::Concat
+            ? axis == a.axis
+            : join.inputs[0].shape()[axis] < join.spec.shape[axis] && a.step[axis] == 1;
+    if (!is_joined || part.step[axis] != 1) continue;
+    std::int64_t start = join.op == Op::Pad ? a.start[axis] : 0;
+    for (std::size_t i = 0; i < join.inputs.size(); ++i) {
+      keep_overlap(part, axis, start, found.operands[i]);
+      start += join.inputs[i].shape()[axis];
+    }
+    found.result.start[axis] = part.start[axis];
+    found.result.shape[axis] = part.shape[axis];
+  }
+}
+
+}  // namespace
 
 Window Window::whole(const Shape& shape) {
   return {Shape(shape.size(), 0), Shape(shape.size(), 1), shape};
@@ -65,21 +100,24 @@ Tensor Window::placed(const Tensor& x, const Shape& whole_shape) const {
 // Those that cannot fail, and whose work does not depend on where an element is.
 bool may_narrow(Op op) {
   return is_elementwise(op) || op == Op::Dot || op == Op::Reduce || op == Op::Concat ||
-         op == Op::Identity || op == Op::Transpose || op == Op::Reshape || op == Op::Broadcast;
+         op == Op::Pad || op == Op::Cumsum || op == Op::ArgMax || is_fourier(op) ||
+         (is_view(op) && op != Op::Windows);
 }
 
-std::optional<Narrowing> narrowing(const Node& node, const Window& wanted) {
+std::optional<PartOfOp> narrowing(const Node& node, const Window& wanted, bool by_any_share) {
   // Gaps among the last axis's elements leave vectors empty, unless few elements remain.
   constexpr std::int64_t kVector = 8;
   constexpr std::int64_t kFewRemain = 4;
   const Shape& shape = node.spec.shape;
   const std::int64_t size = element_count(wanted.shape);
-  if (!may_narrow(node.op) || node.attributes.barrier || size == 0 ||
-      2 * size > element_count(shape))
+  const std::int64_t most = by_any_share ? element_count(shape) - 1 : element_count(shape) / 2;
+  if (!may_narrow(node.op) || node.attributes.barrier || size == 0 || size > most)
     return std::nullopt;
 
   const Window part = wanted.around(wanted);
-  Narrowing found{Window::whole(shape)};
+  if (node.op == Op::Slice)
+    return PartOfOp{part, {Window{node.attributes.start, node.attributes.step, shape}.then(part)}};
+  PartOfOp found{Window::whole(shape)};
   for (const Tensor& input : node.inputs) found.operands.push_back(Window::whole(input.shape()));
   for (const Split& split : primitive(node.op).splits(node)) {
     const int axis = split.results[0];
@@ -103,13 +141,25 @@ std::optional<Narrowing> narrowing(const Node& node, const Window& wanted) {
       if (split.operands[i] >= 0) cut(found.operands[i], split.operands[i]);
     }
   }
-  if (2 * element_count(found.result.shape) > element_count(shape)) return std::nullopt;
+  if (node.op == Op::Concat || node.op == Op::Pad) narrow_join(node, part, found);
+  if (element_count(found.result.shape) > most) return std::nullopt;
   return found;
 }
 
-Attributes narrowed_attributes(const Node& node, const Narrowing& narrowing) {
+Attributes narrowed_attributes(const Node& node, const PartOfOp& narrowing) {
   Attributes attributes = node.attributes;
-  if (node.op == Op::Reshape || node.op == Op::Broadcast) attributes.shape = narrowing.result.shape;
+  const Window& result = narrowing.result;
+  if (!attributes.shape.empty()) attributes.shape = result.shape;
+  if (node.op == Op::Slice) {
+    std::ranges::fill(attributes.start, 0);
+    std::ranges::fill(attributes.step, 1);
+  }
+  for (std::size_t axis = 0; node.op == Op::Pad && axis < result.shape.size(); ++axis) {
+    const Window& inside = narrowing.operands[0];
+    attributes.start[axis] = inside.shape[axis] == 0
+                                 ? 0
+                                 : attributes.start[axis] + inside.start[axis] - result.start[axis];
+  }
   return attributes;
 }
 

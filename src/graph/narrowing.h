@@ -29,16 +29,18 @@ struct Window {
   Tensor placed(const Tensor& x, const Shape& whole_shape) const;
 };
 
-struct Narrowing {
+// What an op computes, and what it needs for that.
+struct PartOfOp {
   // It holds all that was wanted.
   Window result;
   std::vector<Window> operands;
 };
 
 bool may_narrow(Op op);
-// Null unless it spares a good share of the work.
-std::optional<Narrowing> narrowing(const Node& node, const Window& wanted);
+// Null unless it spares half of the work or, with `by_any_share`, some of it.
+std::optional<PartOfOp> narrowing(const Node& node, const Window& wanted,
+                                  bool by_any_share = false);
 // The attributes with which the op gives `narrowing.result`.
-Attributes narrowed_attributes(const Node& node, const Narrowing& narrowing);
+Attributes narrowed_attributes(const Node& node, const PartOfOp& narrowing);
 
 }  // namespace steppe::graph
