@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "autodiff/cotangent_sum.h"
+#include "autodiff/repeated_operands.h"
 #include "autodiff/repeats.h"
 #include "graph/context.h"
 #include "graph/labels.h"
@@ -28,12 +29,14 @@ bool is_pad(const Tensor& cotangent) {
 class Backpropagation {
  public:
   Backpropagation(const std::vector<Recorded>& ops, const std::vector<Source>& sources,
-                  bool is_recorded) {
+                  bool is_recorded)
+      : is_recorded_(is_recorded) {
     std::unordered_set<std::uint64_t> alone;
     for (const Source& source : sources) {
       active_.insert(source.begin(), source.end());
       if (source.size() == 1) alone.insert(source[0]);
     }
+    sources_ = active_;
     // The reads of a variable share one total, except any that is a source in its own right.
     for (const Source& source : sources) {
       std::optional<std::uint64_t> first;
@@ -82,7 +85,7 @@ class Backpropagation {
       results[op.node->attributes.index].push_back(cotangent);
       return;
     }
-    if (pass_through_part(op, cotangent)) return;
+    if (pass_through_part(op, cotangent) || pass_through_repeats(op, cotangent)) return;
     for (int i = 0; i < op.inputs.size(); ++i) {
       if (!is_active(op.inputs[i])) continue;
       add(op.inputs[i], graph::primitive(op.op).gradient(
@@ -114,12 +117,24 @@ class Backpropagation {
     const Tensor output = part->result.of(op.node);
     const Tensor own = part->result.locate(used).placed(inner, part->result.shape);
     for (int i = 0; i < op.inputs.size(); ++i) {
-      if (!is_active(op.inputs[i])) continue;
+      if (!is_active(op.inputs[i]) || inputs[i].size() == 0) continue;
       if (const Tensor term =
               graph::primitive(op.op).gradient({attributes, inputs, output, own, i}))
         add(op.inputs[i], part->operands[i].placed(term, op.inputs[i].shape()));
     }
     return true;
+  }
+
+  // An outer tape might want the gradient of a node that this skips.
+  bool pass_through_repeats(const Recorded& op, const Tensor& cotangent) {
+    if (op.op != Op::Dot || is_recorded_) return false;
+    const auto active = [&](const Tensor& node) { return is_active(node); };
+    const auto terms = gradient_of_repeated_operand(op, cotangent, active, [&](const Tensor& node) {
+      return !sources_.contains(node->id) &&
+             is_active(node) == std::ranges::any_of(node->inputs, active);
+    });
+    for (const auto& [value, term] : terms) add(value, term);
+    return !terms.empty();
   }
 
   void pass_through_control(const Recorded& op) {
@@ -141,6 +156,8 @@ class Backpropagation {
 
   // Earlier nodes are the caller's.
   const std::uint64_t first_own_id_ = graph::next_node_id();
+  bool is_recorded_;
+  std::unordered_set<std::uint64_t> sources_;
   // The nodes that depend on a source.
   std::unordered_set<std::uint64_t> active_;
   std::unordered_map<std::uint64_t, std::uint64_t> shares_total_of_;

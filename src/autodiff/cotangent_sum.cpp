@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <optional>
+#include <utility>
 
 #include "graph/narrowing.h"
 #include "graph/node.h"
 #include "graph/prim.h"
 #include "graph/primitives/views.h"
 #include "graph/state_lock.h"
+#include "graph/traverse.h"
 
 namespace steppe::autodiff {
 namespace {
@@ -67,28 +68,83 @@ Tensor concatenate_disjoint(std::vector<Piece>& pieces, const TensorSpec& whole,
   return prim::concat(parts, axis);
 }
 
-// Empty unless all terms are Pads that place their operands alike.
+// A Pad, which it stays though the node is evaluated.
+struct Placed {
+  graph::Window window;
+  Tensor value;
+};
+
+std::optional<Placed> as_placed(const Tensor& term) {
+  const graph::StateLock lock;
+  if (term->op != graph::Op::Pad || term->inputs[0].size() == 0) return std::nullopt;
+  return Placed{graph::Window::of_pad(term), term->inputs[0]};
+}
+
+// Empty unless all terms are Pads that place their operands alike, or all in a small part.
 Tensor sum_within_window(const Tensors& terms) {
-  graph::StateLock lock;
-  Tensors parts;
+  std::vector<Placed> parts;
   for (const Tensor& term : terms) {
-    if (term->op != graph::Op::Pad ||
-        graph::Window::of_pad(term) != graph::Window::of_pad(terms[0]))
-      return {};
-    parts.push_back(term->inputs[0]);
+    std::optional<Placed> part = as_placed(term);
+    if (!part) return {};
+    parts.push_back(std::move(*part));
   }
-  const graph::Window window = graph::Window::of_pad(terms[0]);
-  lock.release();
-  return window.placed(std::accumulate(parts.begin() + 1, parts.end(), parts[0], prim::add),
-                       terms[0].shape());
+  graph::Window hull = parts[0].window;
+  if (!std::ranges::all_of(parts, [&](const Placed& part) { return part.window == hull; })) {
+    for (const Placed& part : parts) hull = hull.around(part.window);
+    if (2 * element_count(hull.shape) > terms[0].size()) return {};
+  }
+  Tensors inner;
+  for (const auto& [window, value] : parts)
+    inner.push_back(hull.locate(window).placed(value, hull.shape));
+  return hull.placed(sum_cotangents(inner), terms[0].shape());
+}
+
+// Pads at steps of k along the axis, from k starts in a row, become one without gaps there.
+Tensors interleaved(const Tensors& terms, int axis) {
+  Tensors result;
+  std::map<Shape, std::multimap<std::int64_t, std::size_t>> by_window;
+  std::vector<std::optional<Placed>> parts;
+  for (const Tensor& term : terms) {
+    const std::optional<Placed>& part = parts.emplace_back(as_placed(term));
+    if (!part || part->window.step[axis] < 2) continue;
+    Shape others = graph::joined(part->window.start, part->window.step, part->window.shape);
+    const std::int64_t start = std::exchange(others[axis], 0);
+    by_window[others].emplace(start, parts.size() - 1);
+  }
+  std::vector<bool> is_taken(terms.size());
+  for (const auto& [others, phases] : by_window) {
+    graph::Window window = parts[phases.begin()->second].value().window;
+    std::int64_t next = window.start[axis];
+    if (std::ssize(phases) != window.step[axis] ||
+        !std::ranges::all_of(phases, [&](const auto& phase) { return phase.first == next++; }))
+      continue;
+    Shape apart = window.shape;
+    apart.insert(apart.begin() + axis + 1, 1);
+    Tensors values;
+    for (const auto& [start, number] : phases) {
+      values.push_back(prim::reshape(parts[number].value().value, apart));
+      is_taken[number] = true;
+    }
+    window.shape[axis] *= std::exchange(window.step[axis], 1);
+    result.push_back(window.placed(prim::reshape(prim::concat(values, axis + 1), window.shape),
+                                   terms[0].shape()));
+  }
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    if (!is_taken[i]) result.push_back(terms[i]);
+  }
+  return result;
 }
 
 }  // namespace
 
-Tensor sum_cotangents(const Tensors& terms) {
-  if (terms.size() <= 1) return terms.empty() ? Tensor() : terms[0];
-  Tensor total = sum_within_window(terms);
+Tensor sum_cotangents(const Tensors& given) {
+  if (given.size() <= 1) return given.empty() ? Tensor() : given[0];
+  Tensor total = sum_within_window(given);
   if (total) return total;
+  Tensors terms = given;
+  for (int axis = given[0].rank(); given[0].rank() < kMaxRank && axis-- > 0;)
+    terms = interleaved(terms, axis);
+  if (terms.size() == 1) return terms[0];
   const auto add = [&](const Tensor& term) { total = total ? prim::add(total, term) : term; };
   std::map<int, std::vector<Piece>> pieces_by_axis;
   // Such as single elements of a matrix. A few are added as they are, which keeps the axes apart.
