@@ -141,11 +141,18 @@ Tensor pad(const Tensor& x, const PadWidths& widths, PadMode mode, const Operand
 
   if (mode == PadMode::Constant) {
     if (!value.shape().empty()) fail<ShapeError>("the value has shape ", value.shape(), ", not ()");
-    const Shape step(x.rank(), 1);
-    Tensor padded = prim::pad(x, start, step, shape);
-    if (value.number() == 0.0) return padded;
-    const Tensor inside = prim::pad(ones_like(x, DType::Bool), start, step, shape);
-    return where(inside, padded, value.as(x.dtype()));
+    if (value.number() == 0.0) return prim::pad(x, start, Shape(x.rank(), 1), shape);
+    const Tensor fill = value.as(x.dtype());
+    Tensor padded = x;
+    for (int axis = x.rank(); axis-- > 0;) {
+      const std::int64_t after = shape[axis] - start[axis] - x.shape()[axis];
+      const auto border = [&](std::int64_t width) {
+        return prim::broadcast(fill, with_length(padded.shape(), axis, width));
+      };
+      if (shape[axis] > x.shape()[axis])
+        padded = prim::concat({border(start[axis]), padded, border(after)}, axis);
+    }
+    return padded;
   }
   Tensor padded = x;
   for (int axis = 0; axis < x.rank(); ++axis) {

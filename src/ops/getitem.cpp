@@ -4,6 +4,7 @@
 #include "graph/padding.h"
 #include "graph/read_in_trace.h"
 #include "graph/size_log.h"
+#include "graph/state_lock.h"
 #include "ops/common.h"
 #include "ops/positions.h"
 #include "steppe/indexing.h"
@@ -22,6 +23,16 @@ int axes_consumed(const Index& index) {
     return tensor->dtype() == DType::Bool ? tensor->rank() : 1;
   }
   return std::holds_alternative<NewAxis>(index) || std::holds_alternative<Ellipsis>(index) ? 0 : 1;
+}
+
+// Whether it is `arange` of its first axis, with only axes of length 1 after that.
+bool counts_first_axis(Tensor x) {
+  const graph::StateLock lock;
+  if (x.rank() == 0 || x.size() != x.shape()[0] || size_of(x.dtype()) < 4) return false;
+  while (x->op == Op::Reshape || (x->op == Op::Cast && is_integer(x->inputs[0].dtype()) &&
+                                  size_of(x->inputs[0].dtype()) >= 4))
+    x = Tensor(x->inputs[0]);
+  return x->op == Op::Iota;
 }
 
 // Turns a subscript into one strided view, followed by at most one gather.
@@ -50,6 +61,7 @@ class Subscript {
     const int count = static_cast<int>(tensors_.size());
     const int first = advanced_runs_ > 1 ? 0 : tensor_axes_[0];
     view = moveaxis(view, tensor_axes_, axis_range(first, first + count));
+    if (first == 0 && count == 2 && picks_in_each_row(view)) return picked_in_each_row(view);
     const Shape indexed = lengths(view.shape(), first, first + count);
     const Shape merged = joined(joined(lengths(view.shape(), 0, first), {element_count(indexed)}),
                                 lengths(view.shape(), first + count));
@@ -57,6 +69,17 @@ class Subscript {
   }
 
  private:
+  // As in `x[arange(n), ids]`. The first axis then stays a batch, along which work can be divided.
+  bool picks_in_each_row(const Tensor& view) const {
+    const Tensor& rows = tensors_[0];
+    return rows.rank() >= tensors_[1].rank() && rows.size() == view.shape()[0] && rows.size() > 1 &&
+           counts_first_axis(rows);
+  }
+  Tensor picked_in_each_row(const Tensor& view) const {
+    const Shape shape = broadcast_shapes(tensors_[0].shape(), tensors_[1].shape());
+    return prim::gather(view, prim::broadcast(as_indices(tensors_[1]), shape), indexing(1));
+  }
+
   void add(const Index& index, int ellipsis_axes) {
     const auto* position = std::get_if<std::int64_t>(&index);
     const auto* tensor = std::get_if<Tensor>(&index);

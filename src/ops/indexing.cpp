@@ -4,6 +4,7 @@
 
 #include "graph/primitives/views.h"
 #include "graph/read_in_trace.h"
+#include "graph/size_log.h"
 #include "graph/state_lock.h"
 #include "ops/common.h"
 #include "ops/positions.h"
@@ -31,6 +32,11 @@ Tensor unrepeated(const Tensor& x) {
   if (x->op != Op::Broadcast || x.size() == 0) return x;
   const Tensor& inner = x->inputs[0];
   return prim::reshape(inner, joined(Shape(x.rank() - inner.rank(), 1), inner.shape()));
+}
+
+std::optional<double> known_number(const Tensor& x) {
+  const graph::StateLock lock;
+  return graph::known_fill(x);
 }
 
 // A block of a tensor, as its starts and lengths were given.
@@ -137,6 +143,16 @@ Tensor fold_segments(Op op, const Operand& neutral, const Tensor& data, const Te
 Tensor take(const Tensor& x, const Tensor& indices, std::optional<int> axis) {
   const OpName name("take");
   const auto [source, along] = axis_or_flat(x, axis);
+  // Outside a trace, one program serves every position. A table's gradient stays rows.
+  if (along > 0 && source.is_symbolic() && indices.rank() == 0 && is_integer(indices.dtype())) {
+    const std::int64_t length = source.shape()[along];
+    const double known = known_number(indices).value_or(static_cast<double>(length));
+    if (known >= -length && known < length) {
+      const std::int64_t position =
+          graph::clamped_bound(static_cast<std::int64_t>(known), length, 0, length - 1);
+      return squeeze(prim::slice_axis(source, along, position, 1), along);
+    }
+  }
   return prim::gather(source, for_leading_axes(indices, source, along), indexing(along));
 }
 
@@ -149,22 +165,28 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, std::optional<int
   }
   const Shape shared = broadcast_shapes(with_length(source.shape(), along, 1),
                                         with_length(indices.shape(), along, 1));
-  // The later axes along which the indices repeat make up rows, which are taken whole. The others
-  // come first, as the batch.
+  // The later axes along which the indices repeat make up rows, which are taken whole. Those along
+  // which `x` repeats only hold more indices. The others come first, as the batch.
   const Tensor distinct = unrepeated(indices);
-  std::vector<int> order, row;
+  std::vector<int> order, picked, row;
+  Shape stored = with_length(shared, along, source.shape()[along]);
   for (int i = 0; i < source.rank(); ++i) {
-    if (i != along) (i > along && distinct.shape()[i] == 1 ? row : order).push_back(i);
+    const bool picks = i == along || (source.shape()[i] == 1 && distinct.shape()[i] > 1);
+    (picks ? picked : i > along && distinct.shape()[i] == 1 ? row : order).push_back(i);
+    if (picks) stored[i] = source.shape()[i];
   }
   const auto batch = static_cast<int>(order.size());
-  order = joined(joined(order, {along}), row);
-  const Tensor table = prim::transpose(
-      prim::broadcast(source, with_length(shared, along, source.shape()[along])), order);
-  const Shape picks =
-      with_length(lengths(table.shape(), 0, batch + 1), batch, indices.shape()[along]);
+  const int first_of_row = batch + static_cast<int>(picked.size());
+  order = joined(joined(order, picked), row);
+  const Tensor whole = prim::transpose(prim::broadcast(source, stored), order);
+  const Tensor table =
+      prim::reshape(whole, joined(joined(lengths(whole.shape(), 0, batch), {stored[along]}),
+                                  lengths(whole.shape(), first_of_row)));
+  Shape picks = lengths(whole.shape(), 0, batch);
+  for (const int axis : picked) picks.push_back(indices.shape()[axis]);
   const Tensor arranged = prim::transpose(as_indices(distinct), order);
   const Tensor positions =
-      prim::broadcast(prim::reshape(arranged, lengths(arranged.shape(), 0, batch + 1)), picks);
+      prim::broadcast(prim::reshape(arranged, lengths(arranged.shape(), 0, first_of_row)), picks);
   return prim::transpose(prim::gather(table, positions, indexing(batch)),
                          graph::inverse_order(order));
 }
