@@ -71,7 +71,10 @@ Tensor multiply_in_stored_order(const Tensor& x) {
   if (x->inputs.size() != 2 || a.size() == b.size()) return {};
   const bool a_leads = a.size() > b.size();
   const Tensor& larger = a_leads ? a : b;
-  if (larger.size() <= x.size()) return {};
+  // A result's rows can lie in any order, though, where an operand's would have to be copied.
+  const bool moves_rows = a_leads && is_transposed(a) && axes.batch_axes == 0 && axes.k_axes == 1 &&
+                          a->attributes.axes.back() == a.rank() - 1;
+  if (larger.size() <= x.size() && !moves_rows) return {};
   const int batch = axes.batch_axes;
   const int after_m = batch + axes.m_axes;
   if (const Order order = stored_order(larger, a_leads ? after_m : batch, axes.k_axes);
@@ -87,8 +90,8 @@ Tensor multiply_in_stored_order(const Tensor& x) {
                    a_leads ? batch : after_m, graph::inverse_order(order));
 }
 
-// A chain reads whole rows in any order at no cost, and a matrix's transposition is best left to
-// the product that made it.
+// A chain reads whole rows in any order at no cost, but a product's bias must stay next to it. A
+// matrix's transposition is best left to the product that made it.
 Tensor compute_in_stored_order(const Tensor& x) {
   const auto first = std::find_if(x->inputs.begin(), x->inputs.end(), is_transposed);
   const auto is_of_product = [](const Tensor& input) {
@@ -97,7 +100,9 @@ Tensor compute_in_stored_order(const Tensor& x) {
   if (first == x->inputs.end() || (x.rank() < 3 && std::ranges::any_of(x->inputs, is_of_product)))
     return {};
   const Order& order = (*first)->attributes.axes;
-  if (order.back() == x.rank() - 1 || stored_order(*first, 0, x.rank()).empty()) return {};
+  const bool adds_bias = x->op == Op::Add && is_of_product(*first);
+  if ((order.back() == x.rank() - 1 && !adds_bias) || stored_order(*first, 0, x.rank()).empty())
+    return {};
   return in_stored_order(x);
 }
 

@@ -42,9 +42,14 @@ Tensor join_pads(const Tensor& pad);
 // stacks.cpp: a stack that is only made to be folded is worked on part by part.
 Tensor fold_without_stacking(const Tensor& fold);
 Tensor weigh_without_stacking(const Tensor& dot);
+Tensor multiply_only_column(const Tensor& slice);
 
 // joined_operands.cpp: a product of a concatenation whose parts repeat is a sum of products.
 Tensor multiply_parts_apart(const Tensor& dot);
+
+// patches.cpp: a product of flattened patches is a convolution, in both passes.
+Tensor multiply_windows(const Tensor& dot);
+Tensor add_product_as_windows(const Tensor& add_windows);
 
 // powers.cpp
 Tensor multiply_out_power(const Tensor& power);

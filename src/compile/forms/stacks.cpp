@@ -60,6 +60,9 @@ Tensor fold_without_stacking(const Tensor& fold) {
   const bool folds_parts = fold.shape()[axis] == 1;
   // Along another axis than the last, the parts of a stack cost nothing to write or to read.
   const bool is_interleaved = axis == terms.rank() - 1 && count <= kMostPartsWithWork;
+  // Parts that lie interleaved already are quicker stacked than taken apart.
+  if (!folds_parts && is_stack(terms) && under_reshapes(terms->inputs[0])->op == Op::Slice)
+    return {};
   if (!is_interleaved && !(folds_parts && is_stack(terms))) return {};
 
   const auto folded = [&](const Tensor& part) {
@@ -73,6 +76,18 @@ Tensor fold_without_stacking(const Tensor& fold) {
     if (folds_parts) total = total ? prim::apply(fold->attributes.fold, {total, part}) : part;
   }
   return folds_parts ? folded(total) : prim::concat(totals, axis);
+}
+
+// As in the gradient of a weighted stack.
+Tensor multiply_only_column(const Tensor& slice) {
+  const Tensor& product = slice->inputs[0];
+  const auto is_repeated = [](const Tensor& x) { return x->op == Op::Broadcast; };
+  if (!graph::multiplies(product->op) || slice.rank() == 0 || slice.shape().back() != 1 ||
+      product.shape().back() > kMostPartsWithWork || slice->attributes.barrier ||
+      !std::ranges::all_of(product->inputs, is_repeated))
+    return {};
+  return graph::record_like(product, {graph::record_like(slice, {product->inputs[0]}),
+                                      graph::record_like(slice, {product->inputs[1]})});
 }
 
 // A stack along the last axis times a vector.
