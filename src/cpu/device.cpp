@@ -5,6 +5,7 @@
 #include <map>
 
 #include "compile/band_windows.h"
+#include "compile/choose_layouts.h"
 #include "compile/pack/pack_alike.h"
 #include "compile/passes.h"
 #include "cpu/builder.h"
@@ -162,6 +163,7 @@ class Cpu final : public runtime::Device {
          }},
         {"pack_alike",
          [](const Program& p) { return compile::tidied_after(compile::pack_alike, p.graph); }},
+        {"choose_layouts", [](const Program& p) { return compile::choose_layouts(p.graph); }},
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},
         {"batch_loop_products",
