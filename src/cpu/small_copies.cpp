@@ -1,8 +1,10 @@
-// Many small copies in a row share one step, as when packs are stacked and taken apart.
+// Copies in a row that share one step: the narrow parts of a join, and many small values, as when
+// packs are stacked and taken apart.
 #include <cstring>
 
 #include "cpu/builder.h"
 #include "cpu/steps/kernel.h"
+#include "cpu/steps/shuffle.h"
 #include "graph/message.h"
 
 namespace steppe::cpu {
@@ -25,6 +27,12 @@ bool is_small_copy(const std::pair<Place, Sink>& delivery) {
 }  // namespace
 
 void Builder::emit_deliveries(const std::vector<std::pair<Place, Sink>>& deliveries) {
+  std::vector<Copy> writes;
+  for (const auto& [from, to] : deliveries) {
+    if (to.mode == Sink::Mode::Write) writes.emplace_back(from, to.place);
+  }
+  if (writes.size() > 1 && writes.size() == deliveries.size() && emit_shuffle(*this, writes))
+    return;
   for (std::size_t first = 0, end = 1; first < deliveries.size(); first = end++) {
     while (end < deliveries.size() && is_small_copy(deliveries[end - 1]) &&
            is_small_copy(deliveries[end]))

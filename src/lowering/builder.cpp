@@ -160,9 +160,12 @@ Block Builder::finish(Outline& outline) {
   return block;
 }
 
+Place zeros_like(Builder& builder, const Place& place) {
+  return builder.constant(place.dtype, 0).with({place.shape(), Shape(place.shape().size(), 0)});
+}
+
 void emit_zeros(Builder& builder, const Place& to) {
-  const Place zero = builder.constant(to.dtype, 0);
-  builder.emit_delivery(zero.with({to.shape(), Shape(to.shape().size(), 0)}), {to});
+  builder.emit_delivery(zeros_like(builder, to), {to});
 }
 
 Place copy_of(Builder& builder, const Place& place) {

@@ -141,6 +141,7 @@ class Builder {
   std::string uses_;
 };
 
+Place zeros_like(Builder& builder, const Place& place);
 void emit_zeros(Builder& builder, const Place& to);
 Place copy_of(Builder& builder, const Place& place);
 // The place itself if it is memory in C order, and else a copy.

@@ -1,5 +1,7 @@
 #include "lowering/destinations.h"
 
+#include <algorithm>
+
 #include "compile/in_place.h"
 #include "graph/primitive.h"
 #include "graph/unspecified.h"
@@ -27,6 +29,56 @@ Sink part_of_join(const Tensor& join, Sink whole, const Shape& shape, std::int64
     start += shape[a.axis];
   }
   return whole;
+}
+
+// How many elements lie next to each other, along whichever axes.
+std::int64_t adjacent_elements(const graph::Layout& layout) {
+  std::int64_t run = 1;
+  for (std::size_t round = 0; round < layout.shape.size(); ++round) {
+    for (std::size_t axis = layout.shape.size(); axis-- > 0;)
+      run *= layout.strides[axis] == run ? std::max<std::int64_t>(layout.shape[axis], 1) : 1;
+  }
+  return run;
+}
+
+// It is its own inverse. Only chains and loops are offered a place that runs backwards.
+bool is_reversal(const Tensor& view) {
+  const Op op = under_views(view)->op;
+  return view->op == Op::Slice && view.shape() == view->inputs[0].shape() &&
+         (graph::is_elementwise(op) || op == Op::Result);
+}
+
+// Such parts are better written together, a vector at a time.
+bool is_in_slivers(const Sink& part) {
+  constexpr std::int64_t kLeastRun = 8, kManyRuns = 32;
+  const std::int64_t run = adjacent_elements(part.place.layout);
+  return !part.accumulates() && run < kLeastRun &&
+         element_count(part.place.shape()) >= kManyRuns * run;
+}
+
+// Whether a Pad's operand should be made in place, and only the border around it be cleared.
+bool has_thin_border(const Tensor& pad, const Sink& whole) {
+  constexpr std::int64_t kLeastElements = 4096, kLeastRun = 32;
+  const graph::Attributes& a = pad->attributes;
+  const Tensor& inside = pad->inputs[0];
+  return whole.mode == Sink::Mode::Write && a.step == Shape(pad.rank(), 1) &&
+         pad.size() >= kLeastElements && 2 * inside.size() >= pad.size() &&
+         adjacent_elements(whole.place.layout.window(a.start, a.step, inside.shape())) >= kLeastRun;
+}
+
+Deliveries zeros_around(const Tensor& pad, Place rest) {
+  Deliveries border;
+  for (int axis = 0; axis < pad.rank(); ++axis) {
+    const std::int64_t start = pad->attributes.start[axis], count = pad->inputs[0].shape()[axis];
+    const auto clear = [&](std::int64_t first, std::int64_t end) {
+      if (end > first)
+        border.push_back({{}, {rest.with(rest.layout.along(axis, first, end - first))}});
+    };
+    clear(0, start);
+    clear(start + count, pad.shape()[axis]);
+    rest.layout = rest.layout.along(axis, start, count);
+  }
+  return border;
 }
 
 }  // namespace
@@ -76,6 +128,12 @@ bool Destinations::offer(Tensor value, Sink sink, bool is_overwritten) {
     if (value->op == Op::Reshape) inner = sink.place.layout.reshaped(value->inputs[0].shape());
     if (value->op == Op::Transpose)
       inner = sink.place.layout.transposed(graph::inverse_order(value->attributes.axes));
+    if (is_reversal(value) && sink.mode == Sink::Mode::Write && !is_overwritten &&
+        !abilities_.stores_anywhere) {
+      const graph::Attributes& a = value->attributes;
+      inner = sink.place.layout.window(a.start, a.step, a.shape);
+      if (adjacent_elements(*inner) == 1) return false;
+    }
     if (!inner) return false;
     sink.place.layout = std::move(*inner);
   }
@@ -112,6 +170,7 @@ void Destinations::claim_overwrites(const graph::Graph& graph, const std::vector
 }
 
 void Destinations::claim(const Tensor& result, const Sink& sink) {
+  if (graph::is_view(result->op) && uses_.at(key(result)) == 1) only_delivered_.insert(key(result));
   if (graph::is_unspecified(result) || offer(result, sink)) return;
   const Tensor source = under_views(result);
   // What is updated in place is best begun where it has to end up.
@@ -122,7 +181,13 @@ void Destinations::claim(const Tensor& result, const Sink& sink) {
       offer(alias.owner,
             {sink.place.with(sink.place.layout.reshaped(alias.owner.shape()).value())});
   }
-  (is_given(source) ? early_ : wishes_[key(source)].after).push_back({result, sink});
+  Delivery delivery{result, sink};
+  // A Reshape may need a copy, which is then the only one.
+  if (result->op == Op::Reshape && is_only_delivered(result)) {
+    if (auto layout = sink.place.layout.reshaped(result->inputs[0].shape()))
+      delivery = {result->inputs[0], {sink.place.with(std::move(*layout)), sink.mode}};
+  }
+  (is_given(source) ? early_ : wishes_[key(source)].after).push_back(std::move(delivery));
 }
 
 void Destinations::hand_to_parts(Builder& builder, const Tensor& join) {
@@ -137,14 +202,21 @@ void Destinations::hand_to_parts(Builder& builder, const Tensor& join) {
     wishes.sinks.push_back({builder.allocate(join.spec())});
   }
   wishes.filled = is_pad ? 1 : wishes.sinks.size();
-  if (is_pad && !has_zeros && !wishes.sinks[0].accumulates())
+  const bool clears_border =
+      is_pad && !abilities_.stores_anywhere && !has_zeros && has_thin_border(join, wishes.sinks[0]);
+  if (clears_border) {
+    wishes.parts = zeros_around(join, wishes.sinks[0].place);
+  } else if (is_pad && !has_zeros && !wishes.sinks[0].accumulates()) {
     wishes.parts.push_back({{}, wishes.sinks[0]});
+  }
   for (std::size_t i = 0; i < wishes.filled; ++i) {
     std::int64_t start = 0;
     for (const Tensor& part : join->inputs) {
       Sink sink = part_of_join(join, wishes.sinks[i], part.shape(), start);
-      const bool suits =
-          is_pad ? has_zeros : abilities_.stores_anywhere || part->op != Op::Transpose;
+      const bool suits = is_pad ? has_zeros || (clears_border && graph::is_elementwise(part->op) &&
+                                                uses_.at(key(part)) == 1)
+                                : abilities_.stores_anywhere ||
+                                      (part->op != Op::Transpose && !is_in_slivers(sink));
       if ((suits && offer(part, sink, is_overwritten)) ||
           (sink.accumulates() && graph::is_zeros(part)))
         continue;

@@ -53,6 +53,10 @@ class Destinations {
 
   const Wishes& of(const Tensor& node) const;
   const Donations& donations() const { return donations_; }
+  // Whether a view is a result and nothing else, and so needs no place at its turn.
+  bool is_only_delivered(const Tensor& view) const {
+    return only_delivered_.contains(graph::key(view));
+  }
   // Those that are due before the first step.
   const Deliveries& early() const { return early_; }
   // Those that wait until all else has run, since what they overwrite is read until then.
@@ -70,6 +74,7 @@ class Destinations {
   Donations donations_;
   // The joins that lie in a join whose memory is donated.
   graph::NodeSet overwritten_;
+  graph::NodeSet only_delivered_;
   graph::NodeMap<Wishes> wishes_;
   Deliveries early_, late_;
 };

@@ -50,7 +50,7 @@ void Walk::lower_entry(const Tensors& entry) {
   if (node->op == Op::Parameter || node->op == Op::Result) return;
   accept_donations(node);
   if (graph::is_view(node->op) || node->op == Op::Constant) {
-    place_of(node);
+    if (!destinations_.is_only_delivered(node)) place_of(node);
   } else if (is_join(node) && destinations_.donations().aliases().is_guest(node)) {
     rejoin(node);
   } else if (is_join(node)) {
@@ -150,8 +150,7 @@ void Walk::deliver(const Deliveries& deliveries) {
     if (value) {
       copies.emplace_back(place_of(value), sink);
     } else {
-      deliver(std::exchange(copies, {}));
-      emit_zeros(builder_, sink.place);
+      copies.emplace_back(zeros_like(builder_, sink.place), Sink{sink.place});
     }
   }
   deliver(std::move(copies));

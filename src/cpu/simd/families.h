@@ -14,6 +14,8 @@ graph::TileLoop integer_loop(graph::Op op, DType dtype);
 ProductSumKernel integer_product_sum(std::int64_t element_bytes);
 graph::TileLoop cast_loop(DType from, DType to);
 graph::TileLoop move_loop(std::int64_t element_bytes);
+void shuffle_pass(const ShufflePass& pass, const ShuffleSource* sources, void* out,
+                  std::int64_t out_stride, std::int64_t items);
 const AxisKernels* axis_kernels(DType dtype);
 const FourierKernels* fourier_kernels(DType dtype);
 SmallMatrixKernel small_matrix_kernel(graph::Op op);

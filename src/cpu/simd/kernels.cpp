@@ -56,6 +56,7 @@ const Kernels STEPPE_SET::kKernels = {elementwise_loop,
                                       kProducts<Float16Format>,
                                       kProducts<BFloat16Format>,
                                       kSampling,
-                                      order_rows};
+                                      order_rows,
+                                      shuffle_pass};
 
 }  // namespace steppe::cpu

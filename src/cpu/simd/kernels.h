@@ -6,6 +6,7 @@
 #include "cpu/simd/batch_kernels.h"
 #include "cpu/simd/lookahead.h"
 #include "cpu/simd/sampling_kernels.h"
+#include "cpu/simd/shuffle_kernels.h"
 #include "graph/op.h"
 #include "graph/tile.h"
 #include "steppe/dtype.h"
@@ -146,6 +147,7 @@ struct Kernels {
   ProductKernels float32, float64, float16, bfloat16;
   SamplingKernels sampling;
   void (*order_rows)(const RowOrder&);
+  ShuffleKernel shuffle;
 };
 
 struct InstructionSet {

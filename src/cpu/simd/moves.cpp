@@ -1,5 +1,6 @@
 // Copies between any layouts: of long or short rows, repeating, strided and transposing.
 #include "cpu/simd/families.h"
+#include "cpu/simd/shuffles.h"
 #include "cpu/simd/transposition.h"
 
 namespace steppe::cpu {
@@ -117,6 +118,32 @@ void transpose_tile(const Transposition<T>& t) {
   }
 }
 
+// Words at small steps are picked out of whole vectors. False if gather_row is as fast.
+bool pick_words(const Word* from, int64_t row_stride, int64_t step, Word* to, int64_t to_stride,
+                int64_t rows, int64_t columns) {
+  constexpr int64_t kStep = kLanes<Word>, kLeastItems = 8;
+  if (step < -kMostShuffleLoads || step > kMostShuffleLoads) return false;
+  if (columns >= kLeastItems * kStep) {
+    if (step == -1 || step == 2) return false;
+    const ShufflePass pass = pass_at_steps(step, 0, kStep, kStep);
+    const int64_t done = columns / kStep * kStep;
+    for (int64_t row = 0; row < rows; ++row, from += row_stride, to += to_stride) {
+      const ShuffleSource source{from, step * kStep};
+      shuffle_words(pass, &source, to, kStep, columns / kStep);
+      gather_row(from + done * step, step, to + done, columns - done);
+    }
+    return true;
+  }
+  if (rows < kLeastItems || columns < 3) return false;
+  const ShuffleSource source{from, row_stride};
+  const int64_t count = smaller(columns, kStep);
+  for (int64_t first = 0; first < columns; first += kStep) {
+    shuffle_words(pass_at_steps(step, smaller(first, columns - count), count, columns), &source, to,
+                  to_stride, rows);
+  }
+  return true;
+}
+
 template <class T>
 void move_tile(const Tile& tile) {
   const auto [data, row_stride, column_stride] = tile.in[0];
@@ -131,6 +158,9 @@ void move_tile(const Tile& tile) {
   if (column_stride == 0) return fill_tile(from, row_stride, to, to_stride, rows, columns);
   if (row_stride == 1 && rows > 1)
     return transpose_tile<T>({from, to, column_stride, to_stride, columns, rows});
+  if constexpr (std::is_same_v<T, Word>) {
+    if (pick_words(from, row_stride, column_stride, to, to_stride, rows, columns)) return;
+  }
   if (columns < kLanes<T> / 2 && rows > columns) {
     for (int64_t i = 0; i < columns; ++i)
       copy_tile(from + i * column_stride, row_stride, to + i, to_stride, rows, 1);
@@ -141,6 +171,11 @@ void move_tile(const Tile& tile) {
 }
 
 }  // namespace
+
+void STEPPE_SET::shuffle_pass(const ShufflePass& pass, const ShuffleSource* sources, void* out,
+                              int64_t out_stride, int64_t items) {
+  shuffle_words(pass, sources, out, out_stride, items);
+}
 
 graph::TileLoop STEPPE_SET::move_loop(int64_t element_bytes) {
   switch (element_bytes) {

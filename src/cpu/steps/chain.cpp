@@ -6,6 +6,7 @@
 
 #include "cpu/loops.h"
 #include "cpu/steps/chain_step.h"
+#include "cpu/steps/shuffle.h"
 #include "graph/message.h"
 
 namespace steppe::cpu {
@@ -14,13 +15,18 @@ namespace {
 using graph::message;
 
 // A tile takes its rows from the axis along which a transposed operand is adjacent. One that would
-// be tiny takes them from the nearest axis that is much longer.
-void choose_rows(Shape& shape, std::vector<Shape>& strides) {
-  if (shape.size() < 3) return;
+// be tiny takes them from the nearest axis that is much longer. Gives how many axes it moved past.
+int choose_rows(Shape& shape, std::vector<Shape>& strides) {
+  if (shape.size() < 3) return 0;
   const std::size_t rows = shape.size() - 2;
   const auto take = [&](std::size_t axis) {
-    std::swap(shape[axis], shape[rows]);
-    for (Shape& each : strides) std::swap(each[axis], each[rows]);
+    const auto move = [&](Shape& values) {
+      const auto first = values.begin() + static_cast<std::ptrdiff_t>(axis);
+      std::rotate(first, first + 1, values.end() - 1);
+    };
+    move(shape);
+    std::ranges::for_each(strides, move);
+    return static_cast<int>(rows - axis);
   };
   const auto is_tiny = [&](std::size_t axis) {
     return shape[axis] * shape.back() < kTileElements / 8;
@@ -32,6 +38,7 @@ void choose_rows(Shape& shape, std::vector<Shape>& strides) {
   for (std::size_t axis = rows; is_tiny(rows) && axis-- > 0;) {
     if (shape[axis] > 2 * shape[rows]) return take(axis);
   }
+  return 0;
 }
 
 }  // namespace
@@ -97,6 +104,27 @@ void Chain::spread_small_inputs(Builder& builder) {
   }
 }
 
+// Where the last axes are tiny and do not merge, a tile would be a few columns of far-apart rows.
+// Shuffles put the operands in C order much faster.
+void Chain::flatten_tiny_items(Builder& builder) {
+  constexpr std::int64_t kTinyAxis = 8;
+  const auto is_dense_or_read = [](const Value& value) {
+    return !value.place ||
+           (value.role == Role::Input ? size_of(value.dtype) >= 4 : value.place->is_dense());
+  };
+  const bool copies = instructions_.size() == 1 && instructions_[0].inputs.size() == 1;
+  if (shape_.size() < 3 || shape_.back() >= kTinyAxis || copies ||
+      !std::ranges::all_of(values_, is_dense_or_read))
+    return;
+  Chain merged = *this;
+  merged.merge_axes();
+  if (merged.inner_axes_ == 0 || merged.shape_.back() >= kTinyAxis) return;
+  for (Value& value : values_) {
+    if (value.role == Role::Input && value.place && value.place->layout.distinct_elements() > 1)
+      value.place = in_c_order(builder, *value.place);
+  }
+}
+
 // Leaves as few axes as every place allows, but at least two, with the outputs' columns adjacent.
 void Chain::merge_axes() {
   std::vector<Place*> places;
@@ -130,7 +158,7 @@ void Chain::merge_axes() {
       strides[i].back() = places[i]->layout.strides[axis];
     }
   }
-  choose_rows(shape, strides);
+  inner_axes_ = choose_rows(shape, strides);
   for (std::size_t i = 0; i < places.size(); ++i) {
     places[i]->layout.shape = shape;
     places[i]->layout.strides = std::move(strides[i]);
@@ -149,6 +177,7 @@ void Chain::merge_axes() {
   };
   if (shape.empty() || std::any_of(values_.begin(), values_.end(), has_gaps)) {
     insert_unit_axis(shape.size(), 1);
+    inner_axes_ = 0;
   }
   if (shape.size() == 1) insert_unit_axis(0, 0);
   shape_ = shape;
@@ -204,13 +233,16 @@ std::string Chain::describe() const {
 void Chain::emit(Builder& builder) {
   if (element_count(shape_) == 0) return;
   spread_small_inputs(builder);
+  flatten_tiny_items(builder);
   merge_axes();
   stage_in_tiles();
   builder.count_elements(element_count(shape_) * static_cast<std::int64_t>(instructions_.size()));
-  emit_chain_step(builder, shape_, values_, instructions_, describe());
+  emit_chain_step(builder, shape_, inner_axes_, values_, instructions_, describe());
 }
 
 void emit_copy(Builder& builder, const Place& from, const Place& to) {
+  const Copy copies[] = {{from, to}};
+  if (emit_shuffle(builder, copies)) return;
   Chain chain(to.shape());
   chain.apply("copy", cast_loop(to.dtype, to.dtype), {chain.input(from)}, to.dtype, to);
   chain.emit(builder);

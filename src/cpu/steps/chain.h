@@ -52,11 +52,14 @@ class Chain {
 
  private:
   void spread_small_inputs(Builder& builder);
+  void flatten_tiny_items(Builder& builder);
   void merge_axes();
   void stage_in_tiles();
   std::string describe() const;
 
   Shape shape_;
+  // How many axes the rows' axis was moved past.
+  int inner_axes_ = 0;
   std::vector<Value> values_;
   std::vector<Instruction> instructions_;
 };

@@ -35,9 +35,9 @@ bool is_transposed(const Chain::Value& value) {
 
 class ChainStep final : public Step {
  public:
-  ChainStep(Builder& builder, const Shape& shape, const ChainValues& values,
+  ChainStep(Builder& builder, const Shape& shape, int inner, const ChainValues& values,
             const std::vector<Chain::Instruction>& instructions)
-      : tiling_(shape, std::ranges::any_of(values, is_transposed)),
+      : tiling_(shape, std::ranges::any_of(values, is_transposed), inner),
         tiles_per_flush_(tiling_.tiles),
         value_count_(std::ssize(values)),
         scratch_bytes_(rounded_up(2 * value_count_ * sizeof(std::byte*), kCacheLine) * kCacheLine) {
@@ -336,11 +336,11 @@ bool repeats_a_row(const Place& place) {
   return strides.back() == 1 && std::count(strides.begin(), strides.end(), 0) + 1 == strides.size();
 }
 
-void emit_chain_step(Builder& builder, const Shape& shape, const ChainValues& values,
+void emit_chain_step(Builder& builder, const Shape& shape, int inner, const ChainValues& values,
                      const std::vector<Chain::Instruction>& instructions, const std::string& text) {
   if (is_scalar_chain(shape, values))
     return builder.emit(scalar_step(builder, values, instructions), text);
-  auto step = std::make_unique<ChainStep>(builder, shape, values, instructions);
+  auto step = std::make_unique<ChainStep>(builder, shape, inner, values, instructions);
   const std::string note = threads_note(step->parts());
   builder.emit(std::move(step), text + note);
 }

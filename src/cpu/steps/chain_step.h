@@ -14,8 +14,9 @@ bool has_ragged_rows(const Shape& shape);
 bool repeats_a_row(const Place& place);
 
 // `shape` is (outer axes..., rows, columns). Columns are adjacent or repeated in every place that
-// is not only copied.
-void emit_chain_step(Builder& builder, const Shape& shape, const std::vector<Chain::Value>& values,
+// is not only copied. The last `inner` of the outer axes come after the rows in memory.
+void emit_chain_step(Builder& builder, const Shape& shape, int inner,
+                     const std::vector<Chain::Value>& values,
                      const std::vector<Chain::Instruction>& instructions, const std::string& text);
 
 }  // namespace steppe::cpu

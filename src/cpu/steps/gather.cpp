@@ -4,6 +4,7 @@
 #include "cpu/sharing.h"
 #include "cpu/steps/index_walk.h"
 #include "cpu/steps/kernel.h"
+#include "cpu/steps/shuffled_rows.h"
 #include "graph/message.h"
 #include "graph/primitives/elementwise.h"
 
@@ -73,6 +74,11 @@ Place emit_gather(Builder& builder, const graph::Node& node, const std::vector<P
   const Place place = as_table(builder, inputs[0], rows);
   const IndexOperands indices(builder, node, inputs[1], inputs.size() > 2 ? &inputs[2] : nullptr);
   Place out = dense_destination(builder, node.spec, sink);
+  if (shuffles_rows(node, inputs[1]) && place.strides()[1] == 1) {
+    emit_shuffled_rows(builder, node, indices, as_rows(builder, place, {rows.batch, rows.length}),
+                       as_rows(builder, out, {rows.batch, rows.count}));
+    return out;
+  }
   const std::int64_t size = size_of(out.dtype);
   const Shape& strides = place.strides();
   const GatheredTable unbound{.batch_stride = strides[0] * size,

@@ -228,11 +228,45 @@ Place emit_along(Builder& builder, Op op, Op fold, const Place& in, int first, i
   return out;
 }
 
+// A fold of a few short rows is a chain on those rows, which saves a call for each.
+bool folds_few_rows(const graph::Node& node) {
+  constexpr std::int64_t kMostTerms = 4, kLeastColumns = 4, kMostColumns = 64;
+  const Tensor& terms = node.inputs[0];
+  const std::int64_t columns =
+      graph::product_of(terms.shape(), node.attributes.axes.back() + 1, terms.rank());
+  return fold_kernels(terms.dtype()) != nullptr && node.attributes.fold != Op::Mul &&
+         terms.size() > element_count(node.spec.shape) &&
+         terms.size() <= kMostTerms * element_count(node.spec.shape) && columns >= kLeastColumns &&
+         columns <= kMostColumns;
+}
+
+Place emit_few_rows(Builder& builder, const graph::Node& node, const Place& in, const Sink* sink) {
+  Places terms{in};
+  for (const int axis : node.attributes.axes) {
+    for (const Place& some : std::exchange(terms, {})) {
+      for (std::int64_t i = 0; i < some.shape()[axis]; ++i)
+        terms.push_back(some.with(some.layout.along(axis, i, 1)));
+    }
+  }
+  const Op fold = node.attributes.fold;
+  Place out = dense_destination(builder, node.spec, sink);
+  Chain chain(out.shape());
+  int total = chain.input(terms[0]);
+  for (std::size_t i = 1; i < terms.size(); ++i) {
+    total = chain.apply(graph::primitive(fold).name, elementwise_loop(fold, in.dtype),
+                        {total, chain.input(terms[i])}, in.dtype, std::nullopt);
+  }
+  chain.place_newest(total, out);
+  chain.emit(builder);
+  return out;
+}
+
 }  // namespace
 
 Place emit_reduce(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
                   const Sink* sink) {
   const std::vector<int>& axes = node.attributes.axes;
+  if (!axes.empty() && folds_few_rows(node)) return emit_few_rows(builder, node, inputs[0], sink);
   Place place = inputs[0];
   // One run of adjacent axes at a time, from the first.
   for (std::size_t i = 0; i < axes.size(); ++i) {

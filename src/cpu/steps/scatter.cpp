@@ -6,6 +6,7 @@
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
 #include "cpu/steps/scatter_loops.h"
+#include "cpu/steps/shuffled_rows.h"
 #include "cpu/steps/spill.h"
 #include "graph/message.h"
 #include "graph/primitive.h"
@@ -166,14 +167,22 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
   const IndexedRows rows(node);
   const Op fold = node.attributes.fold;
   const IndexOperands indices(builder, node, inputs[1], inputs.size() > 3 ? &inputs[3] : nullptr);
-  const Place updates = as_rows(builder, inputs[2], {rows.batch * rows.count, rows.width});
   const bool accumulates =
       fold == Op::Add && sink != nullptr && sink->accumulates() && sink->place.layout.is_c_order();
+  const bool shuffles = !accumulates && shuffles_rows(node, inputs[1]);
+  const Place updates = as_rows(
+      builder, inputs[2],
+      shuffles ? Shape{rows.batch, rows.count} : Shape{rows.batch * rows.count, rows.width});
   Place out = accumulates ? sink->place : dense_destination(builder, node.spec, sink);
   if (!accumulates) {
     if (!graph::is_unspecified(node.inputs[0])) emit_copy_unless_same(builder, inputs[0], out);
   } else if (!graph::is_zeros(node.inputs[0])) {
     emit_add(builder, inputs[0], out);
+  }
+  if (shuffles) {
+    emit_shuffled_rows(builder, node, indices, updates,
+                       as_rows(builder, out, {rows.batch, rows.length}));
+    return out;
   }
 
   // Row blocks leave it to the Scatter to keep their sum from drifting.

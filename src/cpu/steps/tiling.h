@@ -13,9 +13,11 @@ using system::kCacheLine;
 inline std::int64_t rounded_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 struct Tiling {
-  // A tile that `transposes` an operand has enough rows to use whole cache lines of it.
-  Tiling(const Shape& shape, bool transposes)
+  // A tile that `transposes` an operand has enough rows to use whole cache lines of it. The last
+  // `inner` of the outer axes lie within the rows in memory, so tiles go along those first.
+  Tiling(const Shape& shape, bool transposes, int inner)
       : outer(shape.begin(), shape.end() - 2),
+        first_inner(std::ssize(outer) - inner),
         rows(shape[shape.size() - 2]),
         columns(shape.back()),
         tile_columns(std::min(columns, transposes ? widest_with_rows(rows) : kTileElements)),
@@ -38,9 +40,11 @@ struct Tiling {
       if (tile == 0) return;
       index_[row_axis_ + 1] = tile % tiling.column_tiles * tiling.tile_columns;
       tile /= tiling.column_tiles;
+      for (auto axis = row_axis_; axis-- > tiling.first_inner; tile /= tiling.outer[axis])
+        index_[axis] = tile % tiling.outer[axis];
       index_[row_axis_] = tile % tiling.row_tiles * tiling.tile_rows;
       tile /= tiling.row_tiles;
-      for (auto axis = row_axis_; axis-- > 0; tile /= tiling.outer[axis])
+      for (auto axis = tiling.first_inner; axis-- > 0; tile /= tiling.outer[axis])
         index_[axis] = tile % tiling.outer[axis];
     }
 
@@ -60,9 +64,12 @@ struct Tiling {
     void advance() {
       if ((index_[row_axis_ + 1] += tiling_.tile_columns) < tiling_.columns) return;
       index_[row_axis_ + 1] = 0;
+      for (auto axis = row_axis_; axis-- > tiling_.first_inner; index_[axis] = 0) {
+        if (++index_[axis] < tiling_.outer[axis]) return;
+      }
       if ((index_[row_axis_] += tiling_.tile_rows) < tiling_.rows) return;
       index_[row_axis_] = 0;
-      for (auto axis = row_axis_; axis-- > 0 && ++index_[axis] == tiling_.outer[axis];)
+      for (auto axis = tiling_.first_inner; axis-- > 0 && ++index_[axis] == tiling_.outer[axis];)
         index_[axis] = 0;
     }
 
@@ -73,6 +80,7 @@ struct Tiling {
   };
 
   Shape outer;
+  std::ptrdiff_t first_inner;
   std::int64_t rows, columns, tile_columns, tile_rows, column_tiles, row_tiles, tiles;
 };
 

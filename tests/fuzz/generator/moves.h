@@ -41,6 +41,9 @@ Tensor recur(Generator& g, const Tensor& x);
 Tensor respell(Generator& g, const Tensor& x);
 Tensor split_into_many(Generator& g, const Tensor& x);
 
+// In layouts.cpp.
+Tensor lay_out(Generator& g, const Tensor& x);
+
 // In control.cpp: those that hold further moves, and assignments.
 Tensor loop(Generator& g, const Tensor& x);
 Tensor repeat_while(Generator& g, const Tensor& x);

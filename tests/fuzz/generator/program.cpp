@@ -10,24 +10,14 @@ struct Weighted {
   int weight;
 };
 
-constexpr Weighted kPrimitives[] = {{moves::source, 1},
-                                    {moves::map, 12},
-                                    {moves::convert, 3},
-                                    {moves::view, 5},
-                                    {moves::join, 2},
-                                    {moves::fold, 3},
-                                    {moves::contract, 3},
-                                    {moves::follow_indices, 2},
-                                    {moves::slide, 2},
-                                    {moves::decompose, 1},
-                                    {moves::loop, 2},
-                                    {moves::calculate, 4},
-                                    {moves::map_exactly, 2},
-                                    {moves::take_in_turn, 1},
-                                    {moves::widen, 1},
-                                    {moves::respell, 5},
-                                    {moves::split_into_many, 1},
-                                    {moves::rank, 2}};
+constexpr Weighted kPrimitives[] = {
+    {moves::source, 1},      {moves::map, 12},           {moves::convert, 3},
+    {moves::view, 5},        {moves::join, 2},           {moves::fold, 3},
+    {moves::contract, 3},    {moves::follow_indices, 2}, {moves::slide, 2},
+    {moves::decompose, 1},   {moves::loop, 2},           {moves::calculate, 4},
+    {moves::map_exactly, 2}, {moves::take_in_turn, 1},   {moves::widen, 1},
+    {moves::respell, 5},     {moves::lay_out, 2},        {moves::split_into_many, 1},
+    {moves::rank, 2}};
 constexpr Weighted kLayers[] = {{moves::activate, 9}, {moves::dense, 7},     {moves::rearrange, 3},
                                 {moves::convolve, 2}, {moves::normalise, 2}, {moves::embed, 2},
                                 {moves::attend, 1},   {moves::mix_rows, 2},  {moves::recur, 3}};

@@ -17,13 +17,36 @@ namespace {
 using graph::Op;
 
 // How each kind of step begins in a program's text. Those that threads can share come first.
-constexpr std::string_view kSharedSteps[] = {
-    "map",         "product",      "pack",       "collect",        "row blocks",
-    "reduce",      "argmax",       "cumsum",     "argsort",        "top_k",
-    "slice_at",    "update_slice", "gather",     "scatter",        "sum_products",
-    "add_windows", "pick_at_max",  "add_at_max", "cholesky",       "solve_lower",
-    "solve_upper", "solve ",       "lu",         "eigh",           "eig ",
-    "svd",         "fft",          "rfft ",      "rfft_transposed"};
+constexpr std::string_view kSharedSteps[] = {"map",
+                                             "product",
+                                             "pack",
+                                             "collect",
+                                             "row blocks",
+                                             "reduce",
+                                             "argmax",
+                                             "cumsum",
+                                             "argsort",
+                                             "top_k",
+                                             "slice_at",
+                                             "update_slice",
+                                             "gather",
+                                             "scatter",
+                                             "sum_products",
+                                             "add_windows",
+                                             "pick_at_max",
+                                             "add_at_max",
+                                             "cholesky",
+                                             "solve_lower",
+                                             "solve_upper",
+                                             "solve ",
+                                             "lu",
+                                             "eigh",
+                                             "eig ",
+                                             "svd",
+                                             "fft",
+                                             "rfft ",
+                                             "rfft_transposed",
+                                             "shuffle"};
 constexpr std::string_view kOtherSteps[] = {
     "copy unless in place", "check indices", "check_index", "iota", "scan", "while", "cond",
     "all_reduce",           "copies",        "mend"};
