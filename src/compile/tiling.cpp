@@ -88,18 +88,17 @@ int threads_for(double cycles, int threads) {
       std::clamp<double>(cycles / system::machine().least_cycles_a_thread(), 1, threads));
 }
 
-double cycles_when_shared(double cycles, double moved, int threads) {
+double cycles_when_shared(double cycles, int threads) {
   const int used = threads_for(cycles, threads);
-  if (used == 1) return cycles;
-  return (cycles + moved / system::rates().far_bytes()) / used +
-         system::machine().barrier_cycles(used);
+  return cycles / used + system::machine().barrier_cycles(used);
 }
 
 int tiles_a_thread(double cycles, int threads) {
-  // A tile starts with nothing fetched ahead, which costs some thousands of cycles.
-  constexpr double kLeastCycles = 250'000, kMostTiles = 4;
+  // A tile this long reads more than a core's own cache keeps, so it loses little by moving.
+  const double least = 25 * system::machine().least_cycles_a_thread();
+  constexpr double kMostTiles = 8;
   if (threads == 1) return 1;
-  return static_cast<int>(std::clamp(cycles / threads / kLeastCycles, 1.0, kMostTiles));
+  return static_cast<int>(std::clamp(cycles / threads / least, 1.0, kMostTiles));
 }
 
 double ProductShape::cycles() const {
@@ -120,7 +119,9 @@ ProductTiling tile_product(const ProductShape& shape, int threads) {
     cut_cell(cell, parts, grid);
     threads /= parts;
   }
-  return {grid, tiles_of_cell(cell, tiles_a_thread(shape.cycles(), grid.size()))};
+  // A product's tile starts with nothing fetched ahead, so it has to be longer than others.
+  constexpr double kLonger = 3;
+  return {grid, tiles_of_cell(cell, tiles_a_thread(shape.cycles() / kLonger, grid.size()))};
 }
 
 }  // namespace steppe::compile

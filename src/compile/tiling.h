@@ -14,9 +14,8 @@ constexpr double tile_bytes(std::int64_t cache_bytes) {
 
 // How many of `threads` are worth sharing a step that takes so long on one.
 int threads_for(double cycles, int threads);
-// How long the step then takes, with its barrier. `moved` of its bytes change cores if it is
-// shared.
-double cycles_when_shared(double cycles, double moved, int threads);
+// How long the step then takes, with its barrier.
+double cycles_when_shared(double cycles, int threads);
 // Into how many tiles each of its threads' shares is cut, for faster threads to take some over.
 int tiles_a_thread(double cycles, int threads);
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "compile/tiling.h"
 #include "cpu/builder.h"
-#include "runtime/rehearsal.h"
 #include "runtime/thread_pool.h"
 
 namespace steppe::cpu {
@@ -21,14 +21,8 @@ struct Sharing {
   Sharing(const Builder& builder, double cycles,
           std::int64_t pieces = std::numeric_limits<int>::max())
       : threads(static_cast<int>(std::clamp<std::int64_t>(pieces, 1, builder.parts_for(cycles)))) {
-    if (threads == 1) return;
-    // A tile this long reads more than a core's own cache keeps, so it loses little by moving.
-    constexpr double kCyclesATile = 100'000;
-    constexpr std::int64_t kMostTilesAThread = 8;
-    const double rehearsed = runtime::rehearsal() ? runtime::rehearsal()->cycles_per_part : 0;
-    const double each = cycles / threads / (rehearsed > 0 ? 4 * rehearsed : kCyclesATile);
-    const auto most = static_cast<double>(std::min(kMostTilesAThread, pieces / threads));
-    tiles = threads * static_cast<int>(std::clamp(each, 1.0, most));
+    tiles = threads * static_cast<int>(std::clamp<std::int64_t>(
+                          pieces / threads, 1, compile::tiles_a_thread(cycles, threads)));
   }
 
   // Calls fn(tile, seat).

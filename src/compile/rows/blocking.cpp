@@ -1,7 +1,6 @@
 #include "compile/rows/blocking.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <tuple>
 #include <utility>
@@ -18,8 +17,9 @@ constexpr double kRowsForLargeWeights = 128;
 // Blocks within blocks are there to save memory, so rows as wide as a vocabulary come in fewer.
 constexpr double kWideRowBytes = 128 << 10;
 constexpr double kWideRowsForLargeWeights = 96;
-// A thread may always have this much. Its cache and its stack take more.
-constexpr double kFreeBytesAThread = 1 << 20;
+// A team may always have this much, which is about what its caches hold.
+constexpr double kFreeBytesATeam = 768 << 10;
+constexpr double kScratchBytesAThread = 128 << 10;
 
 std::int64_t rounded_up(std::int64_t count, std::int64_t divisor) {
   return (count - 1) / divisor + 1;
@@ -29,32 +29,19 @@ std::int64_t rounded_up(std::int64_t count, std::int64_t divisor) {
 double cycles_of_block(const Survey& survey, double share, int team_size) {
   if (team_size == 1) return share * survey.work;
   double cycles = 0;
-  for (const auto& [kernel, count] : survey.kernel_counts)
-    cycles += count * cycles_when_shared(share * kernel.cycles, share * kernel.bytes, team_size);
+  for (const auto& [whole, count] : survey.kernel_counts)
+    cycles += count * cycles_when_shared(share * whole, team_size);
   return cycles;
 }
 
-// The time that a block's products take to read their weights, and how much of that is not hidden.
-struct Reading {
-  double all = 0;
-  double lost = 0;
-};
-
-Reading reading_of_block(const Survey& survey, double share, int team_size) {
-  // With fewer rows, a product takes as long as with these, as it waits for its own sums.
-  constexpr double kLeastRows = 4;
-  Reading reading;
+Survey::Waits waits_of_block(const Survey& survey, double share, int team_size) {
+  Survey::Waits all;
   for (const auto& [product, count] : survey.product_counts) {
-    const int threads = threads_for(share * product.cycles, team_size);
-    const double bytes = product.weight_bytes / threads, cycles = product.cycles / threads;
-    const double time = bytes / survey.reading_rate(bytes);
-    // A product that adds into a sum has collected enough terms.
-    const double least =
-        product.rows > 0 ? std::max(time, cycles * std::min(kLeastRows / product.rows, 1.0)) : 0;
-    reading.all += count * time;
-    reading.lost += count * std::max(time / 4, least - share * cycles);
+    const Survey::Waits waits = survey.waits_of(product, share, team_size);
+    all.each += count * waits.each;
+    all.first += count * waits.first;
   }
-  return reading;
+  return all;
 }
 
 // Of the rows, for the team that has most.
@@ -70,7 +57,7 @@ double cycles_of_rounds(const Survey& survey, const Blocking& blocking) {
   const double rounds = blocking.rounds(), share = largest_share(survey, blocking);
   const double each_round = cycles_of_block(survey, share / rounds, size) +
                             survey.work_in_every_block +
-                            reading_of_block(survey, share / rounds, size).lost;
+                            waits_of_block(survey, share / rounds, size).each;
   double lost = survey.narrowing.cycles(blocking.blocks);
   if (survey.narrowing.cycles(survey.rows()) > kTie * survey.work &&
       survey.machine().frugality == 0)
@@ -102,7 +89,8 @@ double natural_rows(const Survey& survey, int team_size) {
 
 // The most rows that each team's block may have. Under 1 if the sums alone take too much.
 double rows_within(const Survey& survey, Teams teams, double most_bytes) {
-  const double allowed = std::max(most_bytes, teams.threads() * kFreeBytesAThread);
+  const double allowed = std::max(most_bytes - teams.threads() * kScratchBytesAThread,
+                                  teams.count * kFreeBytesATeam + survey.packed_bytes());
   const double for_rows = allowed - bytes_in_blocks(survey, {0, teams});
   return std::floor(for_rows / teams.count / std::max(survey.held_bytes_per_row, 1.0));
 }
@@ -135,11 +123,6 @@ Blocking blocks_for(const Survey& survey, Teams teams, double most_rows) {
   return {best, teams};
 }
 
-// 1, 2, 3, 4, 6, 8, 12...
-int next_size(int size) {
-  return size + std::max(1, static_cast<int>(std::bit_floor(0U + size)) / 2);
-}
-
 }  // namespace
 
 double Blocking::rounds() const { return static_cast<double>(rounded_up(blocks, teams.count)); }
@@ -158,7 +141,7 @@ Blocking choose_blocking(const Survey& survey, double most_bytes) {
            (1 + kTie * (std::log2(teams.threads()) + (teams.size > 1 ? 1 : 0)));
   };
   double least = price(best);
-  for (int step = 1, last = 0; threads / step >= 2; step = next_size(step)) {
+  for (int step = 1, last = 0; threads / step >= 2; ++step) {
     const int count = std::min(most_teams, threads / step);
     if (count == std::exchange(last, count)) continue;
     for (int size = threads / count; size >= 1; size /= 2) {
@@ -173,9 +156,9 @@ Blocking choose_blocking(const Survey& survey, double most_bytes) {
 }
 
 double cycles_in_blocks(const Survey& survey, const Blocking& blocking) {
-  const Reading reading = reading_of_block(
-      survey, largest_share(survey, blocking) / blocking.rounds(), blocking.teams.size);
-  return cycles_of_rounds(survey, blocking) + reading.all - reading.lost + survey.border_cycles;
+  const double share = largest_share(survey, blocking) / blocking.rounds();
+  return cycles_of_rounds(survey, blocking) + survey.border_cycles +
+         waits_of_block(survey, share, blocking.teams.size).first;
 }
 
 double bytes_in_blocks(const Survey& survey, const Blocking& blocking) {
@@ -184,8 +167,8 @@ double bytes_in_blocks(const Survey& survey, const Blocking& blocking) {
   const int shares = count + (count > 1 ? std::max(1, count / 4) : 0);
   const auto rows =
       static_cast<double>(blocking.blocks > 0 ? rounded_up(survey.rows(), blocking.blocks) : 0);
-  return count * rows * survey.held_bytes_per_row +
-         shares * (survey.sum_bytes + survey.collected_bytes);
+  return count * (rows * survey.held_bytes_per_row + survey.collected_bytes) +
+         shares * survey.sum_bytes + survey.packed_bytes();
 }
 
 }  // namespace steppe::compile

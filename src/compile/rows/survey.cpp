@@ -62,7 +62,6 @@ void Survey::add(const Tensor& node, const Member& member, double repeats) {
   if (node->op == Op::Parameter) return;
   if (has_row_bodies(node->op)) return add_bodies(node, member, repeats);
   const double cycles = cycles_of(node);
-  const Bytes bytes = bytes_touched(node, member.split);
   const std::optional<std::size_t> part = part_of_update(node);
   const bool is_in_place = part && !graph::known_fill(node->inputs[0]);
   const Tensor& changed =
@@ -73,8 +72,7 @@ void Survey::add(const Tensor& node, const Member& member, double repeats) {
   const double weight = graph::is_elementwise(node->op) ? 0.25 : 1;
   work += repeats * cycles;
   kernels += repeats * weight;
-  if (machine_.threads > 2)
-    kernel_counts[{cycles / weight, node->op == Op::Dot ? bytes.cut : written}] += repeats * weight;
+  if (machine_.threads > 2) kernel_counts[cycles / weight] += repeats * weight;
   unfused += repeats * (cycles_unfused(cycles, weight) + weight * transfer(written));
   inner_bytes += repeats * weight * written;
   if (repeats == 1 && written > 0) bytes_per_row += weight * bytes_of(node.spec()) / rows_;
@@ -83,15 +81,19 @@ void Survey::add(const Tensor& node, const Member& member, double repeats) {
 
 void Survey::add_product(const Tensor& dot, const graph::Split& split, double repeats) {
   if (repeats == 1) bytes_per_row += bytes_copied(dot, split) / rows_;
-  const double cycles = cycles_of(dot), shared = bytes_touched(dot, split).shared;
+  const double cycles = cycles_of(dot);
+  const auto [cut, shared] = bytes_touched(dot, split);
   if (shared == 0) return;
   const graph::DotAxes axes(*key(dot));
   const bool is_sum = split.results[0] == graph::kPartial;
   const auto length = static_cast<double>(is_sum                   ? axes.k
                                           : split.operands[0] >= 0 ? axes.m
                                                                    : axes.n);
-  unfused += repeats * shared / threads() / reading_rate(shared / threads());
-  product_counts[{cycles, shared, is_sum ? 0 : length}] += repeats;
+  const Product product{cycles, shared, cut, length, is_sum, repeats > 1};
+  product_counts[product] += repeats;
+  const double each_thread = shared / threads();
+  unfused += product.is_in_loop ? repeats * waits_of(product, 1, machine_.threads).each
+                                : each_thread / (is_near(each_thread) ? near_rate() : far_rate());
   largest_shared = std::max(largest_shared, shared);
   if (is_sum && repeats > 1)
     collected_bytes +=
@@ -203,8 +205,37 @@ double Survey::transfer(double bytes) const {
   return std::ldexp(bytes / threads() / far_rate(), 2 * machine_.frugality);
 }
 
-double Survey::reading_rate(double weight_bytes) const {
-  return 2 * weight_bytes <= static_cast<double>(machine_.cache_bytes) ? near_rate() : far_rate();
+bool Survey::is_near(double weight_bytes) const {
+  return 2 * weight_bytes <= static_cast<double>(machine_.cache_bytes);
+}
+
+Survey::Waits Survey::waits_of(const Product& product, double share, int team_size) const {
+  // With fewer rows, a product takes as long as with these, as it waits for its own sums.
+  constexpr double kLeastRows = 4;
+  // The last cache holds a weight, its transpose and its gradient, among other things.
+  constexpr double kCopiesOfAWeight = 4;
+  const system::Machine& machine = system::machine();
+  const int threads = threads_for(share * product.cycles, team_size);
+  const double bytes = product.weight_bytes / threads, cycles = product.cycles / threads;
+  const bool stays_shared = kCopiesOfAWeight * product.weight_bytes <=
+                            static_cast<double>(machine.shared_cache_bytes(machine_.threads));
+  const double reading = bytes / (is_near(bytes) ? near_rate()
+                                  : stays_shared ? machine.rates.shared_bytes
+                                                 : far_rate());
+  // It reads while it multiplies, so only part of that time is lost.
+  double lost = reading / 4;
+  if (!product.is_sum) {
+    const double least = std::max(reading, cycles * std::min(kLeastRows / product.length, 1.0));
+    lost = std::max(lost, least - share * cycles);
+  } else if (product.is_in_loop) {
+    lost *= std::min(share * product.length / kDepthToCollect, 1.0);
+  }
+  // Threads that share out its weights pass each other its rows, which other kernels share out.
+  const double rows_bytes = share * product.cut_bytes;
+  const bool passes = threads > 1 && rows_bytes <= 2 * product.weight_bytes;
+  const double first_reading = bytes / (is_near(bytes) ? near_rate() : far_rate());
+  return {lost + (passes ? rows_bytes / threads / machine.rates.passed_bytes : 0),
+          product.is_in_loop ? 0 : first_reading - lost};
 }
 
 void Survey::add_bodies(const Tensor& node, const Member& member, double repeats) {

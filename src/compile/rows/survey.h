@@ -23,22 +23,21 @@ Bytes bytes_touched(const Tensor& node, const graph::Split& split);
 // Sums over a region's members and, step by step, over the bodies of its loops.
 class Survey {
  public:
-  // Of a node, on all rows.
-  struct Kernel {
-    double cycles, bytes;
-
-    bool operator<(const Kernel& other) const {
-      return std::tie(cycles, bytes) < std::tie(other.cycles, other.bytes);
-    }
-  };
-  // One with an operand or a result that is not cut. It has no `rows` if its depth is cut.
+  // One with an operand or a result that is not cut: its weights, or their gradient.
   struct Product {
-    double cycles, weight_bytes, rows;
+    double cycles, weight_bytes, cut_bytes;
+    // Of the side that is cut, which for a sum is the depth.
+    double length;
+    bool is_sum, is_in_loop;
 
-    bool operator<(const Product& other) const {
-      return std::tie(cycles, weight_bytes, rows) <
-             std::tie(other.cycles, other.weight_bytes, other.rows);
+    auto fields() const {
+      return std::tie(cycles, weight_bytes, cut_bytes, length, is_sum, is_in_loop);
     }
+    bool operator<(const Product& other) const { return fields() < other.fields(); }
+  };
+  // What a product waits for: in every block, and beyond that in the first.
+  struct Waits {
+    double each = 0, first = 0;
   };
 
   Survey(const Region& region, const Division& division, const Machine& machine);
@@ -48,16 +47,19 @@ class Survey {
   // What is lost where a block's values are too large for the cache after all.
   double overflow(std::int64_t blocks) const;
   bool fits(double bytes) const;
+  // A weight that has a gradient is packed for each pass, once for all teams.
+  double packed_bytes() const { return 2 * sum_bytes; }
   // For bytes that all threads share out, as they go to or come from wherever they fit.
   double transfer(double bytes) const;
-  double reading_rate(double weight_bytes) const;
+  // On this share of the rows, for a team of so many threads.
+  Waits waits_of(const Product& product, double share, int team_size) const;
 
   double work = 0;
   // That of the nodes in loops' bodies that are not cut.
   double work_in_every_block = 0;
   double kernels = 0;
-  // How often each runs. A chain of element-wise ops counts as one.
-  std::map<Kernel, double> kernel_counts;
+  // How often each runs, the kernels by their cycles. A chain of element-wise ops counts as one.
+  std::map<double, double> kernel_counts;
   std::map<Product, double> product_counts;
   double unfused = 0;
   // What blocks add: weights that are packed anew, copies in place of updates, and exports.
@@ -77,6 +79,7 @@ class Survey {
 
  private:
   double threads() const { return machine_.threads; }
+  bool is_near(double weight_bytes) const;
   // For a kernel of which a chain has 1 / `weight`, as the threads share it or not.
   double cycles_unfused(double cycles, double weight) const;
 

@@ -64,21 +64,35 @@ std::int64_t MatrixProduct::column_block_bytes() const {
   return kColumnBlockBytes * (2 * in_lanes(depth) <= kDepthBlock ? 2 : 1) * (spares_copies ? 3 : 1);
 }
 
+std::int64_t MatrixProduct::widest_call() const {
+  return std::min(panels.back().first_column + panels.back().width, largest.width);
+}
+
+std::int64_t MatrixProduct::lanes_in_depth_block() const {
+  return std::min(in_lanes(std::min(depth, largest.depth)), kDepthBlock);
+}
+
+// A single block of rows is done with each panel before it packs the next.
 std::int64_t MatrixProduct::bytes_to_pack_b() const {
   if (b_is_packed || panels.empty()) return 0;
-  const std::int64_t all = (panels.back().first_column + panels.back().width) * kernels->lane_bytes;
-  return std::min(in_lanes(depth), kDepthBlock) * std::min(all, column_block_bytes());
+  const bool keeps_copies = a_runs || std::min(rows, largest.rows) > kRowBlock;
+  const std::int64_t kept =
+      keeps_copies ? column_block_bytes()
+                   : std::int64_t{kernels->panel_vectors} * kernels->lanes * kernels->lane_bytes;
+  return lanes_in_depth_block() * std::min(widest_call() * kernels->lane_bytes, kept);
 }
 
 std::int64_t MatrixProduct::bytes_to_pack() const {
-  const std::int64_t lanes_deep = std::min(in_lanes(depth), kDepthBlock);
-  return bytes_to_pack_b() + (lanes_deep + 2 * kLanesOfPadding) * kRowBlock * kernels->lane_bytes;
+  const bool copies_a = !a_runs && !a_is_packed &&
+                        (kernels->element_bytes != kernels->lane_bytes || is_worth_copying_a());
+  const std::int64_t lanes = (lanes_in_depth_block() + 2 * kLanesOfPadding) * kRowBlock;
+  return bytes_to_pack_b() + (copies_a ? lanes * kernels->lane_bytes : 0);
 }
 
 std::int64_t MatrixProduct::scratch_bytes() const {
   if (depth_of_a_piece() == depth || panels.empty()) return bytes_to_pack();
-  const std::int64_t columns = panels.back().first_column + panels.back().columns;
-  return bytes_to_pack() + rows * columns * static_cast<std::int64_t>(sizeof(double));
+  return bytes_to_pack() +
+         std::min(rows, largest.rows) * widest_call() * static_cast<std::int64_t>(sizeof(double));
 }
 
 // A very deep float32 product is taken in pieces, each of which is spilled.

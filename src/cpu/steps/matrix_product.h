@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -50,6 +51,8 @@ struct OperandInRuns {
 
 // out = addend + a * b. The columns of `addend` and `out` are adjacent.
 struct MatrixProduct {
+  static constexpr std::int64_t kUnbounded = std::numeric_limits<std::int64_t>::max();
+
   const ProductKernels* kernels = nullptr;
 
   std::int64_t rows = 0;
@@ -65,6 +68,11 @@ struct MatrixProduct {
   void (*multiply_row)(const PanelProduct&) = nullptr;
   // In place of a's strides. Then the whole depth is used, and none of the above is set for a.
   std::optional<OperandInRuns> a_runs;
+
+  // The most that one call of `run` takes, which bounds its scratch.
+  struct Extent {
+    std::int64_t rows, width, depth;
+  } largest{kUnbounded, kUnbounded, kUnbounded};
 
   struct Addresses {
     const std::byte* a;
@@ -106,6 +114,8 @@ struct MatrixProduct {
   bool has_generated_code() const { return !panels.empty() && panels[0].generated != nullptr; }
   bool is_worth_copying_a() const;
   std::int64_t column_block_bytes() const;
+  std::int64_t widest_call() const;
+  std::int64_t lanes_in_depth_block() const;
   std::int64_t bytes_to_pack_b() const;
   std::int64_t rows_in_block(std::int64_t row, std::int64_t end) const;
   void supply_a(const std::byte* a_start, std::int64_t row, std::int64_t k, std::int64_t some_depth,

@@ -146,6 +146,21 @@ class ProductStep final : public Step {
     grid_ = tiling.threads;
     tiles_ = tiling.tiles;
     product_.panels = cut_panels(*product_.kernels, columns, grid_.columns);
+    if (grid_.size() > 1) bound_scratch();
+  }
+
+  void bound_scratch() {
+    MatrixProduct::Extent& largest = product_.largest = {0, 0, 0};
+    for (int number = 0; number < grid_.size() * tiles_.size(); ++number) {
+      const Tile tile = tile_at(number);
+      if (tile.panels.size() == 0) continue;
+      const Panel &first = product_.panels[tile.panels.begin],
+                  &last = product_.panels[tile.panels.end - 1];
+      largest.rows = std::max(largest.rows, tile.rows.size());
+      largest.width = std::max(largest.width, last.first_column + last.width - first.first_column);
+    }
+    largest.depth = grid_.depth > 1 ? product_.depth / grid_.depth + 2 * kDepthGrain
+                                    : MatrixProduct::kUnbounded;
   }
 
   // A thread's own tiles have consecutive numbers, and together make its cell.
