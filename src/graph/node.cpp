@@ -4,6 +4,7 @@
 #include <cstring>
 #include <unordered_set>
 
+#include "graph/attribute_pool.h"
 #include "graph/context.h"
 #include "graph/element_types.h"
 #include "graph/labels.h"
@@ -132,7 +133,8 @@ Tensor record(Op op, Tensors inputs) {
 }
 
 Tensor record(Op op, Tensors inputs, Attributes attributes) {
-  return record_sharing(op, std::move(inputs), std::make_shared<Attributes>(std::move(attributes)));
+  static auto* const pool = new AttributePool;
+  return record_sharing(op, std::move(inputs), pool->share(std::move(attributes)));
 }
 
 Tensor result_of(const Tensor& node, int index) {

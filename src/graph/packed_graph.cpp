@@ -3,26 +3,16 @@
 #include <type_traits>
 #include <unordered_map>
 
+#include "graph/attribute_fields.h"
 #include "graph/context.h"
 #include "graph/traverse.h"
 
 namespace steppe::graph {
 namespace {
 
-// The bindings stop compiling when a field is added, so that none is forgotten.
 template <class Fields, class Coder>
 void code_attributes(Fields& attributes, Coder& code) {
-  auto& [dtype, shape, start, step, axes, axis, batch, contracted, index, count, fold, reverse,
-         wrap_negative, in_range, unspecified, provisional, barrier, caller, bits, sliding, scan,
-         blocks, bodies, backward] = attributes;
-  auto& [first_axis, lengths, strides, dilations] = sliding;
-  auto& [length, runs_backwards, carries, xs, ys] = scan;
-  auto& [rows, block_count, split] = blocks;
-  const auto each = [&](auto&... fields) { (code(fields), ...); };
-  each(dtype, shape, start, step, axes, axis, batch, contracted, index, count, fold, reverse,
-       wrap_negative, in_range, unspecified, provisional, barrier, caller, bits, first_axis,
-       lengths, strides, dilations, length, runs_backwards, carries, xs, ys, rows, block_count,
-       split.operands, split.results, bodies, backward);
+  std::apply([&](auto&... fields) { (code(fields), ...); }, fields_of(attributes));
 }
 
 template <class T>
@@ -163,6 +153,11 @@ class PackedGraph::Reader {
 PackedGraph::PackedGraph(const Graph& graph) {
   Writer(*this).write(graph);
   bytes_.shrink_to_fit();
+}
+
+std::string PackedGraph::fingerprint() const {
+  return bytes_ +
+         std::string(reinterpret_cast<const char*>(texts_.data()), texts_.size() * sizeof(void*));
 }
 
 Graph PackedGraph::unpack() const {

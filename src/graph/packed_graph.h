@@ -15,6 +15,8 @@ class PackedGraph {
 
   // New nodes with the same ops, order and labels. No tape sees them.
   Graph unpack() const;
+  // Equal for graphs with the same ops, order and labels.
+  std::string fingerprint() const;
 
  private:
   class Writer;
