@@ -7,6 +7,8 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <deque>
+#include <span>
 #include <vector>
 
 #include "convert.h"
@@ -41,17 +43,19 @@ enum class Expect : std::uint8_t {
 struct Guard {
   Reach reach;
   Expect expect;
-  nb::object key, expected;
   // The holder that the value is, or 0.
-  std::size_t opens;
+  std::uint32_t opens;
+  nb::object key, expected;
   // The value when it last passed. Valid only while its dict has the same version.
   PyObject* last = nullptr;
+
+  // Whether it leads to another holder, and so matters even if its own is unchanged.
+  bool is_link() const { return opens != 0 || expect == Expect::Alias; }
 };
 
 struct Holder {
-  std::vector<Guard> guards;
-  // Positions of the guards that lead to other holders, which matter even if this one is unchanged.
-  std::vector<std::size_t> links;
+  // How many guards it has, and how many of them are links.
+  std::uint32_t guards = 0, links = 0;
   // Whether a guard looks at more than the items of a dict.
   bool has_probe = false;
   std::uint64_t passed_version = 0;
@@ -183,24 +187,40 @@ class Guards {
                   nb::object expected, bool opens) {
     if (opens) holders_.push_back({.name = name_in(holders_.at(holder), key)});
     Holder& own = holders_.at(holder);
-    if (opens || expect == Expect::Alias) own.links.push_back(own.guards.size());
+    const auto opened = static_cast<std::uint32_t>(opens ? holders_.size() - 1 : 0);
+    added_.emplace_back(holder, Guard{reach, expect, opened, std::move(key), std::move(expected)});
+    ++own.guards;
+    own.links += added_.back().second.is_link() ? 1 : 0;
     own.has_probe |= reach != Reach::Item && reach != Reach::Itself;
-    own.guards.push_back(
-        {reach, expect, std::move(key), std::move(expected), opens ? holders_.size() - 1 : 0});
-    ++size_;
-    return own.guards.back().opens;
+    return opened;
+  }
+
+  // After the last has been added. A model has hundreds for each layer.
+  void seal() {
+    std::vector<std::size_t> next;
+    std::size_t count = 0;
+    for (const Holder& holder : holders_)
+      next.push_back(std::exchange(count, count + holder.guards));
+    guards_.resize(count);
+    for (; !added_.empty(); added_.pop_front())
+      guards_[next[added_.front().first]++] = std::move(added_.front().second);
+    holders_.shrink_to_fit();
   }
 
   // The holders numbered in `wanted`, as a list, or else the name of a value that has changed.
   nb::object check(const nb::list& roots, const nb::list& wanted) {
     std::vector<nb::object> values(holders_.size());
     values[0] = roots;
-    for (std::size_t i = 0; i < holders_.size(); ++i) {
+    if (!added_.empty()) throw nb::value_error("the guards have not been sealed");
+    for (std::size_t i = 0, first = 0; i < holders_.size(); first += holders_[i++].guards) {
       Holder& holder = holders_[i];
+      const std::span<Guard> guards(guards_.data() + first, holder.guards);
       const std::uint64_t version = holder.has_probe ? 0 : version_of(values[i].ptr());
       if (version != 0 && version == holder.passed_version) {
-        for (const std::size_t link : holder.links) {
-          const Guard& guard = holder.guards[link];
+        for (std::size_t j = 0, left = holder.links; left > 0; ++j) {
+          const Guard& guard = guards[j];
+          if (!guard.is_link()) continue;
+          --left;
           if (guard.opens != 0) {
             values[guard.opens] = nb::borrow(guard.last);
           } else if (!passes(guard, guard.last, values)) {
@@ -210,7 +230,7 @@ class Guards {
         continue;
       }
       holder.passed_version = 0;
-      for (Guard& guard : holder.guards) {
+      for (Guard& guard : guards) {
         nb::object value = fetch(guard, values[i].ptr());
         if (!passes(guard, value.ptr(), values)) return name_in(holder, guard.key);
         guard.last = value.ptr();
@@ -223,7 +243,7 @@ class Guards {
     return found;
   }
 
-  std::size_t size() const { return size_; }
+  std::size_t size() const { return guards_.size() + added_.size(); }
 
  private:
   static nb::object name_in(const Holder& holder, const nb::object& key) {
@@ -232,7 +252,9 @@ class Guards {
   }
 
   std::vector<Holder> holders_{{.name = nb::str("")}};
-  std::size_t size_ = 0;
+  // In the order of their holders, and those that are yet to be sealed, with their holders.
+  std::vector<Guard> guards_;
+  std::deque<std::pair<std::size_t, Guard>> added_;
 };
 
 // A change to any one word always changes it, and the four chains run side by side.
@@ -296,6 +318,7 @@ void bind_trace_guards(nb::module_& m) {
       .def(nb::init<>())
       .def("add", &Guards::add, "holder"_a, "reach"_a, "key"_a.none(), "expect"_a,
            "expected"_a.none(), "opens"_a = false)
+      .def("seal", &Guards::seal)
       .def("check", &Guards::check, "roots"_a, "wanted"_a,
            nb::sig("def check(self, roots: list[typing.Any], wanted: list[int]) "
                    "-> list[typing.Any] | str"))

@@ -25,8 +25,8 @@ std::vector<Pass> common_passes() {
 Program run_passes(Program program, const std::vector<Pass>& passes) {
   const graph::InternalScope internal;
   const KeptListing kept;
-  const graph::Graph original = program.graph;
-  if (observer != nullptr) observer->before_passes(original);
+  const Signature signature(program.graph);
+  if (observer != nullptr) observer->before_passes(program.graph);
   graph::Graph simplest;
   for (const Pass& pass : passes) {
     // It has nothing to do unless a pass since has changed the graph.
@@ -36,7 +36,7 @@ Program run_passes(Program program, const std::vector<Pass>& passes) {
     if (!is_same(program.graph, simplest)) simplest = {};
     if (observer != nullptr) observer->after_pass(pass.name, program.graph);
   }
-  verify(program.graph, original);
+  verify(program.graph, signature);
   return program;
 }
 

@@ -46,10 +46,10 @@ void verify(const graph::Graph& graph) {
   }
 }
 
-void verify(const graph::Graph& graph, const graph::Graph& original) {
+void verify(const graph::Graph& graph, const Signature& signature) {
   verify(graph);
-  require(graph::specs_of(graph.parameters) == graph::specs_of(original.parameters) &&
-              graph::specs_of(graph.results) == graph::specs_of(original.results),
+  require(graph::specs_of(graph.parameters) == signature.parameters &&
+              graph::specs_of(graph.results) == signature.results,
           "a pass must keep the parameters and results", graph);
 }
 

@@ -7,7 +7,16 @@ namespace steppe::compile {
 
 // Throws Error unless the graph and its bodies are closed and each node obeys its primitive's rule.
 void verify(const graph::Graph& graph);
-// It must also take and give what `original` does.
-void verify(const graph::Graph& graph, const graph::Graph& original);
+
+// What a graph takes and gives.
+struct Signature {
+  explicit Signature(const graph::Graph& graph)
+      : parameters(graph::specs_of(graph.parameters)), results(graph::specs_of(graph.results)) {}
+
+  std::vector<TensorSpec> parameters, results;
+};
+
+// It must also have that signature.
+void verify(const graph::Graph& graph, const Signature& signature);
 
 }  // namespace steppe::compile

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "compile/passes.h"
 #include "compile/print.h"
@@ -78,16 +81,25 @@ void clear_new_results(const Storages& parameters, const Storages& results) {
   }
 }
 
-std::shared_ptr<const Executable> compile_to_fit(const compile::Program& program,
-                                                 const Device& device) {
-  if (use_reference) return std::make_shared<Interpreted>(program.graph);
-  const compile::Program common = compile::run_passes(program, compile::common_passes());
+// glibc keeps the pages of freed nodes, which no tensor will use. Below a few MB of them, giving
+// them back would only slow the next compilation.
+void return_heap([[maybe_unused]] std::uint64_t nodes_made) {
+#ifdef __GLIBC__
+  constexpr std::uint64_t kManyNodes = 10'000;
+  if (nodes_made >= kManyNodes) malloc_trim(0);
+#endif
+}
+
+std::shared_ptr<const Executable> compile_to_fit(const ProgramMaker& make, const Device& device) {
+  if (use_reference) return std::make_shared<Interpreted>(make().graph);
   const std::int64_t limit = memory_limit_on(device);
   std::shared_ptr<const Executable> leanest;
   for (int frugality = 0; frugality <= compile::kMostFrugal; ++frugality) {
+    compile::Program program = compile::run_passes(make(), compile::common_passes());
     std::shared_ptr<const Executable> executable;
     try {
-      executable = device.load(compile::run_passes(common, device.passes(frugality)));
+      program = compile::run_passes(std::move(program), device.passes(frugality));
+      executable = device.load(program);
     } catch (const MemoryError&) {
       // A tensor is too large for one of the device's buffers, but its smaller blocks may not be.
       if (frugality == compile::kMostFrugal && !leanest) throw;
@@ -100,20 +112,21 @@ std::shared_ptr<const Executable> compile_to_fit(const compile::Program& program
     if (!leanest || executable->workspace_bytes() < leanest->workspace_bytes())
       leanest = executable;
   }
-  refuse_for_memory(program, *leanest, device, limit);
+  refuse_for_memory(make(), *leanest, device, limit);
 }
 
 }  // namespace
 
-std::shared_ptr<const Executable> compile_program(const compile::Program& program,
-                                                  const Device& device) {
+std::shared_ptr<const Executable> compile_program(const ProgramMaker& make, const Device& device) {
   const ProfileSpan span(Phase::Compiling, profiler::current_subject().name);
   {
     const graph::BriefLock lock;
     ++tally().counters.programs_compiled;
   }
-  std::shared_ptr<const Executable> compiled = compile_to_fit(program, device);
-  return config::check_numerics() ? with_numerics_check(program, compiled, device) : compiled;
+  const std::uint64_t first_node = graph::next_node_id();
+  std::shared_ptr<const Executable> compiled = compile_to_fit(make, device);
+  return_heap(graph::next_node_id() - first_node);
+  return config::check_numerics() ? with_numerics_check(make(), compiled, device) : compiled;
 }
 
 std::shared_ptr<const Executable> load_planned(

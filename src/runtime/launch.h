@@ -13,9 +13,11 @@
 
 namespace steppe::runtime {
 
+// Records a program anew at each call, so that no copy of it has to outlast the first passes.
+using ProgramMaker = std::function<compile::Program()>;
+
 // For the device, or for the reference interpreter.
-std::shared_ptr<const Executable> compile_program(const compile::Program& program,
-                                                  const Device& device);
+std::shared_ptr<const Executable> compile_program(const ProgramMaker& make, const Device& device);
 // For a program that has been through all passes. Null if `plan` gives none, or one that does not
 // fit in memory.
 std::shared_ptr<const Executable> load_planned(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <string>
 #include <unordered_map>
 
 #include "graph/calls.h"
@@ -26,18 +27,18 @@ struct Entry {
 };
 
 struct Cache {
-  std::unordered_map<graph::Encoding, Entry, graph::EncodingHash> entries;
+  std::unordered_map<std::string, Entry> entries;
   std::uint64_t clock = 0;
   std::uint64_t settings = 0;
 
-  Entry& find(graph::Encoding encoding) {
+  Entry& find(const std::string& encoding) {
     if (std::exchange(settings, settings_version()) != settings_version()) entries.clear();
     if (entries.size() >= kMaxPrograms && !entries.contains(encoding)) {
       entries.erase(std::min_element(entries.begin(), entries.end(), [](auto& a, auto& b) {
         return a.second.last_use < b.second.last_use;
       }));
     }
-    Entry& entry = entries[std::move(encoding)];
+    Entry& entry = entries[encoding];
     entry.last_use = ++clock;
     return entry;
   }
@@ -69,6 +70,24 @@ graph::Encoding encode(const PendingProgram& pending) {
   return out;
 }
 
+// Most words are small, and take one byte. Any other follows a mark.
+std::string in_few_bytes(const graph::Encoding& words) {
+  constexpr std::uint8_t kTwoBytes = 254, kWholeWord = 255;
+  const auto bytes_after_mark = [](std::uint64_t word) {
+    return word < kTwoBytes ? 0 : word >> 16 == 0 ? 2 : 8;
+  };
+  std::size_t size = 0;
+  for (const std::int64_t word : words) size += 1 + bytes_after_mark(word);
+  std::string bytes(size, 0);
+  char* next = bytes.data();
+  for (const std::uint64_t word : words) {
+    const int count = bytes_after_mark(word);
+    *next++ = static_cast<char>(count == 0 ? word : count == 2 ? kTwoBytes : kWholeWord);
+    for (int i = 0; i < count; ++i) *next++ = static_cast<char>(word >> 8 * i);
+  }
+  return bytes;
+}
+
 compile::Program close(const PendingProgram& pending, const Tensors& parameters) {
   const graph::InternalScope internal;
   compile::Program program{{graph::parameters_like(parameters)}};
@@ -88,7 +107,7 @@ compile::Program close(const PendingProgram& pending, const Tensors& parameters)
 
 CachedProgram find_or_compile(const PendingProgram& pending) {
   static auto* const cache = new Cache;
-  Entry& entry = cache->find(encode(pending));
+  Entry& entry = cache->find(in_few_bytes(encode(pending)));
   Tensors parameters;
   std::size_t count = 0;
   for (const Tensor& node : pending.nodes) {
@@ -103,7 +122,7 @@ CachedProgram find_or_compile(const PendingProgram& pending) {
     if (!number) parameters.push_back(node);
   }
   if (!entry.executable)
-    entry.executable = compile_program(close(pending, parameters), *pending.device);
+    entry.executable = compile_program([&] { return close(pending, parameters); }, *pending.device);
   return {entry.executable, std::move(parameters)};
 }
 

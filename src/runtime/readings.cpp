@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/pending.h"
 #include "graph/read_in_trace.h"
 #include "graph/trace_frame.h"
 #include "graph/traverse.h"
@@ -39,6 +40,7 @@ Readings::Readings(Tensors parameters, Tensors arguments, std::vector<Reading> k
       choose_length_(std::move(choose_length)),
       first_id_(graph::next_node_id()),
       body_(current_body()),
+      is_under_tape_(graph::is_gradient_expected()),
       outer_(std::exchange(current_readings, this)) {}
 
 Readings::~Readings() { current_readings = outer_; }
@@ -86,7 +88,8 @@ std::int64_t Readings::next_value(const Tensor& value) {
   if (count_ == readings_.size()) {
     const Trace probe = probe_for(value);
     const InitScope outside;
-    readings_.push_back({probe, read_probe(probe, arguments_)});
+    readings_.push_back({probe, is_under_tape_ ? read_probe(probe, arguments_)
+                                               : probe(arguments_)[0].item<std::int64_t>()});
   }
   return readings_[count_++].value;
 }

@@ -22,8 +22,21 @@ graph::TracedBody trace_named(const TensorFunction& fn, const std::vector<Tensor
 
 // Keeps the graph packed, and leaves it to be compiled as any other.
 Replay::Maker keeper_of(const graph::Graph& graph) {
-  return {[packed = graph::PackedGraph(graph)] { return packed.unpack(); }};
+  const auto packed = std::make_shared<const graph::PackedGraph>(graph);
+  return {.graph = [packed] { return packed->unpack(); },
+          .fingerprint = [packed] { return packed->fingerprint(); }};
 }
+
+// All that an executable depends on.
+struct Recipe {
+  std::string fingerprint;
+  std::size_t arguments = 0;
+  std::vector<std::size_t> written;
+  const Device* device = nullptr;
+  std::uint64_t settings = 0;
+
+  bool operator==(const Recipe&) const = default;
+};
 
 }  // namespace
 
@@ -121,6 +134,22 @@ profiler::Subject Replay::subject() const {
   return {name_, arguments_, /*is_traced=*/true, /*assigns=*/!body_.written.empty()};
 }
 
+// A function that has made variables is traced again, and mostly gives the same graph.
+std::shared_ptr<const Executable> Replay::compiled_for(const Device& device) const {
+  if (maker_.executable) return maker_.executable(device);
+  static auto* const first_call = new std::pair<Recipe, std::shared_ptr<const Executable>>;
+  const auto recipe = [&] {
+    return Recipe{maker_.fingerprint(), body_.argument_count, body_.written, &device,
+                  settings_version()};
+  };
+  const bool is_known = maker_.fingerprint != nullptr;
+  if (is_known && !made_variables() && first_call->second && first_call->first == recipe())
+    return std::exchange(*first_call, {}).second;
+  auto compiled = compile_program([this] { return program(); }, device);
+  if (is_known && made_variables()) *first_call = {recipe(), compiled};
+  return compiled;
+}
+
 std::shared_ptr<const Executable> Replay::executable() {
   const graph::StateLock lock;
   const Device& device = current_device();
@@ -128,8 +157,7 @@ std::shared_ptr<const Executable> Replay::executable() {
     // The version is kept only once compiling has succeeded.
     const std::uint64_t version = settings_version();
     const profiler::SubjectScope scope(subject());
-    executable_ =
-        maker_.executable ? maker_.executable(device) : compile_program(program(), device);
+    executable_ = compiled_for(device);
     device_ = &device;
     settings_ = version;
   }

@@ -26,6 +26,8 @@ class Replay {
   struct Maker {
     std::function<graph::Graph()> graph;
     std::function<std::shared_ptr<const Executable>(const Device&)> executable;
+    // If set, it gives equal texts only for equal graphs.
+    std::function<std::string()> fingerprint;
   };
   // The same function at other sizes. It has the same variables.
   Replay(const Replay& other, std::vector<TensorSpec> arguments, std::vector<TensorSpec> results,
@@ -70,6 +72,7 @@ class Replay {
 
  private:
   profiler::Subject subject() const;
+  std::shared_ptr<const Executable> compiled_for(const Device& device) const;
   bool has_effects() const;
   void bind(Buffers& buffers) const;
   void run_within_memory(Buffers& buffers, Errors errors);

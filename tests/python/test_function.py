@@ -135,3 +135,21 @@ def test_run_batches_gathers_rows_in_order():
     assert_same(last, sink[2:])
     with pytest.raises(TypeError, match="run_batches: an array of float64"):
         _engine.run_batches(trace, [data], None, 0, 1, np.inf, [np.zeros((4, 3))])
+
+
+def test_a_function_that_makes_variables_is_compiled_once():
+    made, x = [], xp.array([1.0, 2.0])
+
+    @steppe.function
+    def add(x):
+        if not made:
+            made.append(steppe.Variable(np.zeros(2)))
+        return made[0].assign_add(x).value()
+
+    before = steppe.config.counters()
+    assert [add(x).tolist() for _ in range(3)] == [[1, 2], [2, 4], [3, 6]]
+    after = steppe.config.counters()
+    assert (after.traces - before.traces, after.programs_compiled - before.programs_compiled) == (
+        2,
+        1,
+    )

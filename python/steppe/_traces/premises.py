@@ -17,6 +17,7 @@ class Premises:
         self.traces: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self.is_lost = False
         survey = Survey(seen, roots, changes, _on_death(weakref.ref(self)))
+        survey.guards.seal()
         self._guards, self._namespaces = survey.guards, survey.namespaces
         self.array_bytes = survey.array_bytes
         self.guard_count = len(survey.guards)

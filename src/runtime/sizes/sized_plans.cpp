@@ -197,7 +197,7 @@ std::shared_ptr<const Executable> SizedPlans::compile(const Source& source, cons
     };
     if (auto executable = load_planned(planned, device)) return executable;
   }
-  return compile_program(source(sizes), device);
+  return compile_program([&] { return source(sizes); }, device);
 }
 
 }  // namespace steppe::runtime

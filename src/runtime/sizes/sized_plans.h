@@ -13,7 +13,7 @@ class SizedPlans {
  public:
   using Source = std::function<compile::Program(const Shape& sizes)>;
 
-  // As compile_program(source(sizes), device). The caller holds the StateLock.
+  // As compile_program, for source(sizes). The caller holds the StateLock.
   std::shared_ptr<const Executable> compile(const Source& source, const Shape& sizes,
                                             const Device& device);
 

@@ -206,7 +206,7 @@ TEST(Verifier, RefusesFaultyGraphs) {
   EXPECT_NO_THROW(compile::verify({{x}, {y}}));
   EXPECT_THROW(compile::verify({{}, {y}}), Error);
   EXPECT_THROW(compile::verify({{x}, {prim::add(y, floats({1, 2}))}}), Error);
-  EXPECT_THROW(compile::verify({{x}, {y, y}}, {{x}, {y}}), Error);
+  EXPECT_THROW(compile::verify({{x}, {y, y}}, compile::Signature({{x}, {y}})), Error);
   y->spec.shape = {3};
   EXPECT_THROW(compile::verify({{x}, {y}}), Error);
 }
