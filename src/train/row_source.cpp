@@ -54,7 +54,9 @@ RowSource::RowSource(const ArrayView& array, const TensorSpec& batch) : dtype_(b
 }
 
 void RowSource::copy_row(const std::byte* row, std::byte* out) const {
-  if (convert_ != nullptr) {
+  if (row_bytes_ == 4 && row_.dtype == dtype_ && row_elements_ == 1) {
+    std::memcpy(out, row, 4);  // As most targets are. A kernel takes longer to start.
+  } else if (convert_ != nullptr) {
     convert_({.columns = row_elements_, .out = out, .in = {{row, 0, element_stride_}}});
   } else {
     graph::import_array({row, row_.dtype, row_.shape, row_.byte_strides}, dtype_, out);
@@ -70,6 +72,16 @@ void RowSource::gather(std::span<const std::int64_t> order, std::int64_t first, 
                          joined(Shape{row_stride_}, row_.byte_strides)},
                         dtype_, out);
     return;
+  }
+  // Rows in order are one tile, or one run if they are adjacent.
+  if (order.empty() && first >= 0 && first + count <= rows_) {
+    const std::int64_t stride = row_stride_ / size_of(row_.dtype);
+    const bool is_run = stride == row_elements_;
+    return convert_({.rows = is_run ? 1 : count,
+                     .columns = is_run ? count * row_elements_ : row_elements_,
+                     .out = out,
+                     .out_row_stride = row_elements_,
+                     .in = {{base + first * row_stride_, stride, 1}}});
   }
   const std::int64_t ahead_bytes = std::min(kBytesOfARowAhead, row_elements_ * size_of(row_.dtype));
   const std::int64_t rows_ahead = kLinesAhead / (ahead_bytes / system::kCacheLine + 2);

@@ -1,16 +1,23 @@
 """Keras variables over the engine's."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from keras.src.backend.common import KerasVariable
-from keras.src.backend.common.stateless_scope import in_stateless_scope
 
 import steppe
 import steppe.numpy as xp
+from keras_steppe.src import call_state
 from keras_steppe.src.conversion import convert_to_tensor
-from steppe import Tensor, _numpy_results, _tensorflow_tapes
+from steppe import Tensor, _engine, _numpy_results, _tensorflow_tapes
+
+
+@functools.cache
+def _zero(dtype: str) -> Tensor:
+    with steppe.init_scope():
+        return xp.zeros((), dtype)
 
 
 class Variable(KerasVariable):  # type: ignore[misc]
@@ -53,10 +60,13 @@ class Variable(KerasVariable):  # type: ignore[misc]
 
     def assign(self, value: Any) -> Any:
         """`train_on_batch` sets each metric to 0, which needs none of Keras's checks."""
-        if type(value) is not int or self._shape or self._state is None or in_stateless_scope():
+        is_reset = (
+            type(value) is int and value == 0 and not self._shape and not _engine.is_tracing()
+        )
+        if not is_reset or self._state is None or call_state.of_thread().get("stateless_scope"):
             return super().assign(value)
-        self._state.assign(number := xp.asarray(value, self._dtype))
-        return number
+        self._state.assign(zero := _zero(self._dtype))
+        return zero
 
     def _direct_assign(self, value: Tensor) -> None:
         self.__steppe_variable__().assign(value)
