@@ -69,7 +69,9 @@ struct Block {
     if (known || count == 0) return;
     const Tensor given = astype(as_indices(start.tensor()), DType::Int64);
     corner.axes.push_back(axis);
-    corner.offsets.push_back(prim::check_index(where(less(given, 0), given + length, given), length,
+    // One that lies before the start is left as it is, for the error to name.
+    const Tensor from_end = logical_and(less(given, 0), greater_equal(given, -length));
+    corner.offsets.push_back(prim::check_index(where(from_end, given + length, given), length,
                                                count, indexing(0, false)));
   }
 

@@ -220,3 +220,13 @@ def test_updates_that_a_later_step_reads_are_undone_if_it_fails():
     assert elements_visited(step, xp.array(5), xp.array(5)) < first.size / 10
     first[:, 5] = 2 * row, 2 * row + first[1, 5]
     np.testing.assert_array_equal(cache.numpy(), first)
+
+
+@pytest.mark.parametrize(
+    "use", [lambda x, i: xp.slice(x, [i], [1]), lambda x, i: xp.slice_update(x, [i], xp.ones(1))]
+)
+def test_a_start_before_the_first_element_is_named_as_it_was_given(use):
+    x = xp.arange(4.0)
+    assert use(x, xp.array(-4)).tolist() == use(x, 0).tolist()
+    with pytest.raises(IndexError, match="index -5 is out of range"):
+        use(x, xp.array(-5)).tolist()
