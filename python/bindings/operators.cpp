@@ -79,7 +79,9 @@ void def_binary(nb::handle type, const std::string& name, Binary op, bool reflec
 
 void def_unary(nb::handle type, const char* name, Tensor (*op)(const Tensor&)) {
   def_method(type, name, [op](const Operand& self) {
-    return OperatorResult(wrap(op(counted(self).tensor()), self.is_weak()));
+    // `not` would need the value, so `~` must negate a comparison, as it does one of tensors.
+    const Operand operand = op == invert ? self : counted(self);
+    return OperatorResult(wrap(op(operand.tensor()), self.is_weak()));
   });
 }
 

@@ -212,3 +212,10 @@ def test_jvp():
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call(xp.ones(4))
+
+
+def test_a_tilde_negates_a_comparison_of_carried_numbers():
+    assert steppe.while_loop(lambda i: ~(i >= 5), lambda i: i + 1, 0, 20).item() == 5
+    odd = steppe.fori_loop(0, 7, lambda i, total: total + xp.where(~(i % 2 == 0), i, 0), 0)
+    assert odd.item() == 1 + 3 + 5
+    assert steppe.fori_loop(0, 3, lambda i, total: total + ~i, 0).item() == -6
