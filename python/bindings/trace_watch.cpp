@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -53,6 +54,9 @@ class Watch {
   nb::list library_code;
   // The built-in functions that were called, one for each definition.
   nb::list library_builtins, user_builtins;
+  // By identity, each of Python's random generators that was used, and whether all that it drew
+  // came from seeds that it was given.
+  nb::dict generators;
   // A new tensor may have the address of a dead one, which errs on the safe side.
   std::unordered_set<const PyObject*> used_tensors;
   bool used_variable_outside = false;
@@ -90,11 +94,25 @@ class Watch {
       }
     } else if (event == PyTrace_C_CALL && PyCFunction_Check(argument)) {
       const bool by_user = origin_of(frame) == Origin::User;
+      note_generator(frame, *reinterpret_cast<PyCFunctionObject*>(argument));
       if (builtins_[by_user].insert(reinterpret_cast<PyCFunctionObject*>(argument)->m_ml).second) {
         (by_user ? user_builtins : library_builtins).append(nb::handle(argument));
         announce(argument, by_user);
       }
     }
+  }
+
+  void note_generator(PyFrameObject* caller, const PyCFunctionObject& method) {
+    auto* const type = reinterpret_cast<PyTypeObject*>(generator_type_.ptr());
+    if (method.m_self == nullptr || PyObject_TypeCheck(method.m_self, type) == 0) return;
+    const nb::int_ identity(reinterpret_cast<std::uintptr_t>(method.m_self));
+    const bool seeds = std::string_view(method.m_ml->ml_name) == "seed";
+    if (!seeds && generators.contains(identity)) return;
+    // The caller is `Random.seed(self, a)`.
+    const nb::handle frame(reinterpret_cast<PyObject*>(caller));
+    const bool has_seed = seeds && !frame.attr("f_locals").attr("get")("a").is_none();
+    if (!has_seed || !generators.contains(identity))
+      generators[identity] = nb::make_tuple(nb::handle(method.m_self), has_seed);
   }
 
   void announce(nb::handle function, bool by_user) const {
@@ -115,6 +133,7 @@ class Watch {
   }
 
   nb::object origins_, on_user_call_;
+  nb::object generator_type_ = nb::module_::import_("_random").attr("Random");
   Py_tracefunc profiler_ = nullptr;
   nb::object profiler_state_;
   const PyFrameObject* hidden_ = nullptr;
@@ -176,6 +195,7 @@ void bind_trace_watch(nb::module_& m) {
       .def_ro("library_code", &Watch::library_code)
       .def_ro("library_builtins", &Watch::library_builtins)
       .def_ro("user_builtins", &Watch::user_builtins)
+      .def_ro("generators", &Watch::generators)
       .def_ro("used_variable_outside", &Watch::used_variable_outside,
               "Whether a variable was used in an init scope.")
       .def("has_used", [](const Watch& self, nb::handle tensor) {

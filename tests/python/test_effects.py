@@ -218,6 +218,25 @@ def test_what_comes_from_outside_is_fetched_afresh(draw):
         assert len({f().item() for _ in range(6)}) == 6
 
 
+def test_a_generator_made_from_a_seed_leaves_a_function_traced():
+    def shuffled(x, seed):
+        order = list(range(4))
+        random.Random(seed).shuffle(order)
+        return x[xp.array(order)] * random.Random("scale").random()
+
+    f, x = Counted(shuffled), xp.arange(4.0)
+    for seed in [0] * 20 + [1] * 20:
+        assert f(x, seed).tolist() == shuffled(x, seed).tolist()
+    assert f.traces <= 3
+
+
+@pytest.mark.parametrize("other", [lambda: random.Random(None), lambda: random])
+def test_a_seeded_generator_hides_no_other(other):
+    f = steppe.function(lambda: xp.array(random.Random(0).random() + other().random()))
+    with pytest.warns(steppe.UntracedWarning):
+        assert len({f().item() for _ in range(6)}) == 6
+
+
 def test_files_and_other_threads_are_asked_afresh(tmp_path):
     path, box = tmp_path / "rate", Box()
     with ThreadPoolExecutor(1) as pool, pytest.warns(steppe.UntracedWarning):

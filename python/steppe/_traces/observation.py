@@ -9,7 +9,6 @@ import itertools
 import logging
 import operator
 import pickle
-import random
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -60,7 +59,6 @@ _REFLECTORS = frozenset(
     "Namespace.__contains__ Namespace.__eq__".split()
 )
 _BUILT_IN_REFLECTORS = (vars, dir, pickle.dumps)
-_BUILT_IN_GENERATOR = random.Random.__mro__[1]
 
 
 class Observation:
@@ -251,9 +249,11 @@ class Observation:
     def changing_input(self) -> str | None:
         """What the call has taken from outside that no guard can check, if anything."""
         watch = self.watch
-        for function in (*watch.user_builtins, *watch.library_builtins):
-            if isinstance(function.__self__, _BUILT_IN_GENERATOR) or function.__name__ == "urandom":
-                return "draws random numbers in Python"
+        # A generator that the call makes from a seed gives the same numbers every time.
+        if not all(has_seed and self.is_new(own) for own, has_seed in watch.generators.values()):
+            return "draws random numbers in Python"
+        if any(f.__name__ == "urandom" for f in (*watch.user_builtins, *watch.library_builtins)):
+            return "draws random numbers in Python"
         for function in watch.user_builtins:
             if function.__qualname__ in _INPUT:
                 return f"calls `{function.__qualname__}`"
