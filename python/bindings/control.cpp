@@ -78,6 +78,7 @@ void bind_control_flow(nb::module_& m) {
   });
   m.def("keep_rows", autodiff::keep_rows);
   m.def("clear_rows", autodiff::clear_rows);
+  m.def("distinct_rows", autodiff::distinct_rows);
   m.def("log_rows", autodiff::log_rows);
   m.def("jvp", [](const Body& fn, const Tensors& primals, const Tensors& tangents) {
     return jvp(giving_tensors(fn), primals, tangents);

@@ -3,6 +3,7 @@
 #include "graph/prim.h"
 #include "graph/state_lock.h"
 #include "graph/traverse.h"
+#include "graph/unspecified.h"
 
 namespace steppe::autodiff {
 namespace {
@@ -63,6 +64,21 @@ Tensor clear_rows(const Tensor& table, const Tensor& rows) {
   const Tensor zeros =
       prim::full({table.dtype(), graph::joined(rows.shape(), graph::part_of(table.shape(), 1))}, 0);
   return graph::record(Op::Scatter, {table, rows, zeros}, in_range(Op::Identity));
+}
+
+std::pair<Tensor, Tensor> distinct_rows(const Tensor& rows, std::int64_t length) {
+  const auto put = [](const Tensor& base, const Tensor& places, const Tensor& values) {
+    return graph::record(Op::Scatter, {base, places, values}, in_range(Op::Identity));
+  };
+  const Tensor positions = prim::iota(DType::Int32, rows.size());
+  const Tensor lasts = put(graph::unspecified({DType::Int32, {length}}), rows, positions);
+  const Tensor is_last = prim::cast(
+      prim::equal(graph::record(Op::Gather, {lasts, rows}, in_range(Op::Identity)), positions),
+      DType::Int32);
+  const Tensor counts = prim::cumsum(is_last, 0);
+  // A row that comes again goes to the place of the next that does not, which overwrites it.
+  return {put(prim::full_like(rows, 0), prim::sub(counts, is_last), rows),
+          prim::reshape(prim::slice_axis(counts, 0, rows.size() - 1, 1), {})};
 }
 
 Tensor log_rows(const Tensor& log, const Tensor& count, const Tensor& rows) {

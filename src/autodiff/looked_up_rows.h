@@ -2,6 +2,9 @@
 // The compiler follows rows only within one program; a log of them carries that on to the next.
 #pragma once
 
+#include <cstdint>
+#include <utility>
+
 #include "steppe/tensor.h"
 
 namespace steppe::autodiff {
@@ -14,6 +17,10 @@ Tensor looked_up_rows(const Tensor& gradient);
 Tensor keep_rows(const Tensor& table, const Tensor& rows);
 // and with zeros in these.
 Tensor clear_rows(const Tensor& table, const Tensor& rows);
+
+// Each of the rows once, padded with row 0 to their number, and how many are not padding. The
+// table has `length` rows.
+std::pair<Tensor, Tensor> distinct_rows(const Tensor& rows, std::int64_t length);
 
 // `log` with `rows` from position `count` on, or at its end if they do not fit there.
 Tensor log_rows(const Tensor& log, const Tensor& count, const Tensor& rows);

@@ -6,6 +6,7 @@
 #include "compile/rewrite.h"
 #include "compile/rows/search.h"
 #include "graph/prim.h"
+#include "graph/primitive.h"
 #include "graph/structure.h"
 
 namespace steppe::compile {
@@ -91,6 +92,19 @@ Graph with_bases_joined(const Graph& graph) {
   });
 }
 
+// Row blocks can be interrupted, so a table that a branch has written before them would have to be
+// a copy. Whether that would take longer than all of the branch's own work.
+bool writes_little_of_a_table(const Graph& branch) {
+  double work = 0, table = 0;
+  for (const Tensor& node : graph::sorted_nodes(branch.results)) {
+    const graph::Cost cost = graph::cost_of(*key(node));
+    work += cost.elements + cost.flops;
+    if (node->op == Op::Scatter && node->inputs[0]->op == Op::Parameter)
+      table = std::max(table, static_cast<double>(node.size()));
+  }
+  return work < table;
+}
+
 }  // namespace
 
 Graph fuse_rows(const Program& program, const Machine& machine) {
@@ -125,6 +139,8 @@ Graph fuse_rows(const Program& program, const Machine& machine) {
       if (++inner.depth == kMaxNesting) return graph::record_like(node, rewriter(node->inputs));
     }
     return rewriter.copy(node, [&](const Graph& body) {
+      if (node->op == Op::Cond && !machine.fuse_everything && writes_little_of_a_table(body))
+        return body;
       graph::Encoding encoding{inner.threads, inner.depth, inner.invariants};
       graph::encode_graph(body, encoding);
       // Like bodies of different layers must each keep their own labels.

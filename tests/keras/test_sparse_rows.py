@@ -142,6 +142,23 @@ def test_accumulated_rows_are_those_of_a_larger_batch(wrap):
     np.testing.assert_allclose(fitted(model), whole.get_weights()[0], atol=1e-6)
 
 
+@pytest.mark.parametrize("distinct", [300, 2000, 8000])
+@pytest.mark.parametrize("kind", [optimizers.SGD, optimizers.Adagrad])
+def test_an_accumulated_update_takes_each_row_about_once(distinct, kind):
+    """The three numbers of rows take its three branches."""
+    ids = np.random.default_rng(0).permutation(2 * 2800 * LENGTH).reshape(-1, LENGTH) % distinct
+    ids, targets = (ids * 5).astype("int32"), np.ones((len(ids), 1), "float32")
+    model = model_of(pooled, kind(1.0, gradient_accumulation_steps=2, clipnorm=0.1))
+    whole = model_of(pooled, kind(1.0, clipnorm=0.1))
+    model.fit(ids, targets, 1400, shuffle=False, verbose=0)
+    whole.fit(ids, targets, 2800, shuffle=False, verbose=0)
+    np.testing.assert_allclose(model.get_weights()[0], whole.get_weights()[0], atol=1e-6)
+    assert not np.any(model.optimizer._accumulated_gradients[0].numpy())
+    model.train_on_batch(ids[:1400], targets[:1400])
+    program = steppe.config.last_program()
+    assert all(f"({2 * 1400 * LENGTH // part}, {WIDTH}) at" in program for part in (1, 4, 16))
+
+
 def test_an_assigned_accumulator_is_applied_whole():
     model = model_of(pooled, optimizers.SGD(1.0, gradient_accumulation_steps=2))
     before = fitted(model, BATCH)[100].copy()

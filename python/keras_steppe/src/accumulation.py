@@ -4,6 +4,8 @@ Keras adds gradients up in a variable of the table's size. Beside each large one
 rows may be other than zero. Where the log is incomplete, the update takes all rows.
 """
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +21,8 @@ from steppe import Tensor, _engine
 _ROWS_PER_ENTRY = 4
 # A pass over fewer rows costs no more than keeping a log.
 _LEAST_ROWS = 4096
+# Ids repeat, and shapes are static. So an update has branches for these fractions of its entries.
+_DIVISORS = (16, 4, 1)
 
 
 class RowLog:
@@ -34,11 +38,14 @@ class RowLog:
 
 
 class _Table(NamedTuple):
+    # Among the optimizer's gradients.
+    position: int
     total: Variable
     log: RowLog
-    entries: Tensor
+    # The rows of this step, and how many entries the log has with them.
     rows: Tensor
-    # How many entries an update reads: those of the steps before it, if they were like this one.
+    entries: Tensor
+    # How many entries an update reads: those of its steps, if they were all like this one.
     span: int
 
 
@@ -50,44 +57,76 @@ def start_logs(optimizer: Any) -> None:
 
 
 def apply_gradients(
-    optimizer: Any, gradients: Sequence[Any], variables: Sequence[Any], apply: Callable[[], None]
+    optimizer: Any,
+    gradients: Sequence[Any],
+    variables: Sequence[Any],
+    apply: Callable[[Sequence[Any]], None],
 ) -> None:
-    """Has the effect of `apply`, which is Keras's way to accumulate or apply these gradients."""
+    """Has the effect of `apply(gradients)`, which is Keras's way to accumulate or apply them."""
     tables = _logged_tables(optimizer, gradients, variables)
     if not tables:
-        return apply()
+        return apply(gradients)
     updates = (optimizer._iterations.value + 1) % optimizer.gradient_accumulation_steps == 0
     is_logged = xp.all(xp.stack([table.entries <= table.span for table in tables]))
+    for _, _, log, rows, entries, _ in tables:
+        log.rows.assign(_engine.log_rows(log.rows.value(), entries - rows.size, rows))
 
-    def update_logged_rows() -> None:
-        before = [(table.total.value, table.log.rows.value()[: table.span]) for table in tables]
-        for table, (total, rows) in zip(tables, before, strict=True):
-            table.total.assign(_engine.keep_rows(total, rows))
-        apply()
-        for table, (total, rows) in zip(tables, before, strict=True):
+    def update_rows(chosen: list[Tensor]) -> None:
+        others, totals = list(gradients), []
+        for table, rows in zip(tables, chosen, strict=True):
+            totals.append(table.total.value + gradients[table.position])
+            others[table.position] = xp.zeros_like(totals[-1])
+            table.total.assign(_engine.keep_rows(totals[-1], rows))
+        apply(others)
+        for table, rows, total in zip(tables, chosen, totals, strict=True):
             table.total.assign(_engine.clear_rows(total, rows))
 
-    steppe.cond(updates & is_logged, update_logged_rows, apply)
-    for _, log, entries, rows, _ in tables:
-        log.rows.assign(_engine.log_rows(log.rows.value(), entries, rows))
-        log.count.assign(xp.where(updates, 0, entries + rows.size))
+    def update_logged_rows() -> None:
+        logged = [table.log.rows.value()[: table.span] for table in tables]
+        if not _outweigh_the_rest(tables, variables):
+            return update_rows(logged)
+        found = [
+            _engine.distinct_rows(rows, table.total.shape[0])
+            for table, rows in zip(tables, logged, strict=True)
+        ]
+        choices = [[rows[: rows.size // divisor] for rows, _ in found] for divisor in _DIVISORS]
+        too_short = [
+            xp.any(xp.stack([n > rows.size for rows, (_, n) in zip(choice, found, strict=True)]))
+            for choice in choices
+        ]
+        branches = [functools.partial(update_rows, choice) for choice in choices]
+        steppe.switch(xp.sum(xp.stack(too_short)), branches)
+        return None
+
+    steppe.cond(updates & is_logged, update_logged_rows, lambda: apply(gradients))
+    for table in tables:
+        table.log.count.assign(xp.where(updates, 0, table.entries))
     return None
+
+
+def _outweigh_the_rest(tables: list[_Table], variables: Sequence[Any]) -> bool:
+    """Whether the logged rows are most of an update, and so worth compiling it several times."""
+    logged = sum(table.span * math.prod(table.total.shape[1:]) for table in tables)
+    whole = sum(math.prod(table.total.shape) for table in tables)
+    rest = sum(math.prod(variable.shape) for variable in variables) - whole
+    return bool(logged > rest and min(table.span for table in tables) >= _LEAST_ROWS)
 
 
 def _logged_tables(
     optimizer: Any, gradients: Sequence[Any], variables: Sequence[Any]
 ) -> list[_Table]:
     steps = optimizer.gradient_accumulation_steps
-    # Neither a stateless scope nor the broadcast from the leading rank would take the logs along.
-    if not steps or in_stateless_scope() or ranks.are_joined():
+    # Neither a stateless scope nor a user's broadcast of the variables would take the logs along.
+    if not steps or in_stateless_scope() or ranks.work_apart():
         return []
     tables = []
-    for gradient, variable in zip(gradients, variables, strict=True):
+    for position, (gradient, variable) in enumerate(zip(gradients, variables, strict=True)):
         total = optimizer._accumulated_gradients[optimizer._get_variable_index(variable)]
         log = getattr(total, "_row_log", None)
         if log is None or not isinstance(gradient, Tensor):
             continue
         rows = _engine.looked_up_rows(gradient)
         if rows is not None and 0 < steps * rows.size <= log.room:
-            tables.append(_Table(total, log, log.count.value(), rows, (steps - 1) * rows.size))
+            entries = log.count.value() + rows.size
+            tables.append(_Table(position, total, log, rows, entries, steps * rows.size))
     return tables

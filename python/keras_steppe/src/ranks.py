@@ -93,12 +93,17 @@ def _set_generators(python: Any, numpy: Any) -> None:
     np.random.set_state(numpy)  # noqa: NPY002
 
 
+def work_apart() -> bool:
+    """Whether each computes on its own, as in a loop of the user's, and not a share of one step."""
+    return are_joined() and not _sees_whole_batch.get()
+
+
 def random_stream() -> int:
     """What sets this rank's draws apart in a loop of the user's own.
 
     In a step on the whole batch the rows' positions do that.
     """
-    return distributed.rank() if are_joined() and not _sees_whole_batch.get() else 0
+    return distributed.rank() if work_apart() else 0
 
 
 @contextlib.contextmanager

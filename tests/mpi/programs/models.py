@@ -63,6 +63,16 @@ def masked_lstm():
 
 
 @case
+def accumulated_rows():
+    optimizer = keras.optimizers.SGD(0.5, gradient_accumulation_steps=2)
+    hidden = layers.Embedding(5000, 4), layers.GlobalAveragePooling1D()
+    model, logs = fit(classifier(*hidden, optimizer=optimizer), TOKENS[:48], LABELS[:48])
+    model.train_on_batch(TOKENS[:BATCH], LABELS[:BATCH])
+    assert int(optimizer._accumulated_gradients[0]._row_log.count.value()) == TOKENS[:BATCH].size
+    return model, logs
+
+
+@case
 def convolution_and_attention():
     images = keras.Input((6, 6, 2))
     patches = layers.Reshape((4, 4))(layers.MaxPool2D()(layers.Conv2D(4, 3)(images)))

@@ -34,7 +34,7 @@ def _log_accumulated_rows(cls: Any) -> None:
 
     def apply(self: Any, gradients: Any, variables: Any) -> None:
         accumulation.apply_gradients(
-            self, gradients, variables, lambda: own_apply(self, gradients, variables)
+            self, gradients, variables, lambda given: own_apply(self, given, variables)
         )
 
     cls.build, cls._backend_apply_gradients = build, apply
