@@ -60,12 +60,6 @@ struct Machine {
 graph::Graph recompute(const graph::Graph& graph, const Machine& machine);
 // Wraps regions that treat rows independently in RowBlocks, where that pays.
 graph::Graph fuse_rows(const Program& program, const Machine& machine);
-// Where a loop's products have few rows, does those on its xs for all steps at once beforehand.
-graph::Graph batch_loop_products(const graph::Graph& graph);
-// Where a loop's values are tiny, leaves in it only what leads from one carry to the next.
-graph::Graph slim_loops(const graph::Graph& graph);
-// The same for values of any size, products included.
-graph::Graph keep_to_recurrence(const graph::Graph& graph);
 // Lets a product add what is added to it.
 graph::Graph fuse_addends(const graph::Graph& graph);
 // Lets a Gather or a Scatter skip the rows that a Select blanks. It must come last.

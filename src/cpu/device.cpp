@@ -6,6 +6,7 @@
 
 #include "compile/band_windows.h"
 #include "compile/choose_layouts.h"
+#include "compile/hoist/hoist.h"
 #include "compile/pack/pack_alike.h"
 #include "compile/passes.h"
 #include "cpu/builder.h"
@@ -166,9 +167,10 @@ class Cpu final : public runtime::Device {
         {"choose_layouts", [](const Program& p) { return compile::choose_layouts(p.graph); }},
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},
-        {"batch_loop_products",
-         [](const Program& p) { return compile::batch_loop_products(p.graph); }},
-        {"slim_loops", [](const Program& p) { return compile::slim_loops(p.graph); }},
+        {"hoist",
+         [](const Program& p) {
+           return compile::hoist(p.graph, compile::HoistingCosts::of_cpu(system::rates()));
+         }},
         {"prune", [](const Program& p) { return compile::prune(p.graph); }},
         {"band_windows",
          [machine](const Program& p) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compile/hoist/hoist.h"
 #include "compile/passes.h"
 #include "gpu/builder.h"
 #include "gpu/executable.h"
@@ -82,9 +83,10 @@ class Gpu final : public runtime::Device {
          [this](const Program& p) { return finish_products(p.graph, card_.traits()); }}};
     // It stacks values for all steps, and so takes memory.
     if (frugality < compile::kMostFrugal) {
-      passes.insert(passes.begin(),
-                    {{"split_loop_products", on_graph(split_loop_products)},
-                     {"keep_to_recurrence", on_graph(compile::keep_to_recurrence)}});
+      passes.insert(passes.begin(), {"hoist", [](const Program& p) {
+                                       return compile::hoist(p.graph,
+                                                             compile::HoistingCosts::of_gpu());
+                                     }});
     }
     passes.insert(passes.begin(), {"decompose", on_graph(decompose)});
     return passes;

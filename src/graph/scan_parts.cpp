@@ -1,6 +1,7 @@
 #include "graph/scan_parts.h"
 
 #include "graph/context.h"
+#include "graph/loop_dependence.h"
 #include "graph/prim.h"
 #include "graph/traverse.h"
 
@@ -10,20 +11,13 @@ ScanParts hoist_invariants(const ScanParts& scan) {
   const Graph& body = scan.body;
   const int first_invariant = scan.layout.first_invariant();
   const Tensors varying_parameters = part_of(body.parameters, 0, first_invariant);
-  const Tensors nodes = sorted_nodes(body.results);
-
-  NodeSet varying;
-  for (const Tensor& parameter : varying_parameters) varying.insert(key(parameter));
-  for (const Tensor& node : nodes) {
-    const bool may_fail = can_fail(*key(node)) || !node->attributes.bodies.empty();
-    if (scan.op == Op::While && may_fail) varying.insert(key(node));
-    if (node->op == Op::AllReduce) varying.insert(key(node));
-    for (const Tensor& input : node->inputs) {
-      if (varying.contains(key(input))) varying.insert(key(node));
-    }
-  }
+  const LoopDependence dependence(scan, [&](const Tensor& node) {
+    return node->op == Op::AllReduce ||
+           (scan.op == Op::While && (can_fail(*key(node)) || !node->attributes.bodies.empty()));
+  });
   const auto is_hoisted = [&](const Tensor& node) {
-    return !varying.contains(key(node)) && node->op != Op::Broadcast && !known_fill(node);
+    return dependence.source_of(node) == Source::Invariants && node->op != Op::Broadcast &&
+           !known_fill(node);
   };
   Tensors hoisted;
   for (const Tensor& node : sorted_nodes(body.results, is_hoisted)) {

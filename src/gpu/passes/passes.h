@@ -13,8 +13,6 @@ graph::Graph decompose(const graph::Graph& graph);
 // Computes what is wanted of attention's scores, and the like, without storing them.
 graph::Graph sweep_scores(const graph::Graph& graph, const Traits& traits);
 
-// Cuts a loop's product in two where only a part of it leads from one carry to the next.
-graph::Graph split_loop_products(const graph::Graph& graph);
 // Makes one batched product of like ones that make a loop's xs, or that use its ys. It leaves
 // bodies as they are.
 graph::Graph stack_loop_products(const graph::Graph& graph);

@@ -56,8 +56,7 @@ std::vector<Shape> samples_near(const Shape& first) {
 // The passes and rules whose results are right at all lengths that the shape rules accept: a length
 // only decides whether they pay, unless they say otherwise in the SizeLog.
 bool is_right_at_any_length(std::string_view name) {
-  constexpr std::string_view kNames[] = {"batch_loop_products",
-                                         "broadcast_last",
+  constexpr std::string_view kNames[] = {"broadcast_last",
                                          "contract_broadcasts",
                                          "drop_trivial_reduce",
                                          "find_slices",
@@ -68,6 +67,7 @@ bool is_right_at_any_length(std::string_view name) {
                                          "fuse_addends",
                                          "fuse_masks",
                                          "fuse_rows",
+                                         "hoist",
                                          "join_in_stored_order",
                                          "join_pads",
                                          "join_views",
@@ -80,7 +80,6 @@ bool is_right_at_any_length(std::string_view name) {
                                          "regroup_products",
                                          "rejoin_slices",
                                          "sink_broadcasts",
-                                         "slim_loops",
                                          "sum_long_axes_first",
                                          "tidy_concat",
                                          "undo_join",

@@ -63,7 +63,9 @@ Tensor predicate(Generator& g) {
 
 Tensor loop(Generator& g, const Tensor& x) {
   if (g.depth >= kMaxDepth) return {};
-  const std::int64_t length = g.number(g.theme.has_empty_shapes ? 0 : 1, 4);
+  // Tiny values leave a loop of eight steps or more.
+  const bool is_long = g.depth == 0 && x.size() <= 64 && g.one_in(3);
+  const std::int64_t length = is_long ? 8 : g.number(g.theme.has_empty_shapes ? 0 : 1, 4);
   Tensors xs;
   for (std::int64_t count = g.number(0, 2); count > 0; --count) {
     const Tensor from = g.any();

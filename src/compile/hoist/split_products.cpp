@@ -1,13 +1,12 @@
-// A cell may join its input to its state, and multiply both by one matrix. Only the state's share
-// has to wait for the step before, and so to fit on the chip. The same goes for its gradient.
+#include "compile/hoist/split_products.h"
+
 #include <algorithm>
 
-#include "compile/passes.h"
+#include "compile/hoist/placement.h"
 #include "compile/rewrite.h"
-#include "gpu/passes/passes.h"
 #include "graph/prim.h"
 
-namespace steppe::gpu {
+namespace steppe::compile {
 namespace {
 
 using graph::key;
@@ -27,19 +26,16 @@ bool takes_columns_of_product(const Tensor& node) {
 
 class ProductSplitter {
  public:
-  ProductSplitter(const graph::Graph& body, int carries) : rewriter_(body) {
-    for (int i = 0; i < carries; ++i) after_carries_.insert(key(body.parameters[i]));
-    for (const Tensor& node : graph::sorted_nodes(graph::part_of(body.results, 0, carries)))
-      before_carries_.insert(key(node));
+  ProductSplitter(const graph::ScanParts& scan, const HoistingCosts& costs)
+      : costs_(costs),
+        rewriter_(scan.body),
+        dependence_(scan, [](const Tensor& node) { return !can_leave_loop(node); }) {
     graph::NodeMap<int> slices;
     for (const Tensor& node : rewriter_.nodes()) {
-      for (const Tensor& input : node->inputs) {
-        if (after_carries_.contains(key(input))) after_carries_.insert(key(node));
-      }
       if (!takes_columns_of_product(node)) continue;
       const Tensor& product = node->inputs[0];
       if (++slices[key(product)] == rewriter_.uses(product)) only_sliced_.insert(key(product));
-      if (!before_carries_.contains(key(node))) partly_late_.insert(key(product));
+      if (!dependence_.leads_to_carry(node)) partly_late_.insert(key(product));
     }
   }
 
@@ -51,21 +47,28 @@ class ProductSplitter {
             prim::slice_axis(operands[1], 1, node->attributes.start.back(), node.shape().back());
         return graph::record_like(node->inputs[0], {operands[0], columns});
       }
-      return is_split_in_depth(node) ? sum_over_parts(node)
-                                     : rewriter_.copy(node, split_loop_products);
+      return is_split_in_depth(node) ? sum_over_parts(node) : rewriter_.copy(node);
     });
   }
 
  private:
+  bool is_worth_splitting(const Tensor& product) const {
+    return dependence_.leads_to_carry(product) &&
+           saving_of(product, dependence_, costs_) >=
+               std::max(static_cast<double>(product.size()), kLeastSaving);
+  }
+
   bool is_split_in_columns(const Tensor& product) const {
     return only_sliced_.contains(key(product)) && partly_late_.contains(key(product)) &&
-           before_carries_.contains(key(product));
+           is_worth_splitting(product);
   }
 
   bool is_split_in_depth(const Tensor& node) const {
-    if (!is_times_a_matrix(node) || !before_carries_.contains(key(node))) return false;
+    if (!is_times_a_matrix(node) || !is_worth_splitting(node)) return false;
     const Tensor& left = node->inputs[0];
-    const auto waits = [&](const Tensor& x) { return after_carries_.contains(key(x)); };
+    const auto waits = [&](const Tensor& x) {
+      return dependence_.source_of(x) == graph::Source::Carries;
+    };
     return left->op == Op::Concat && left->attributes.axis == left.rank() - 1 && waits(left) &&
            !waits(node->inputs[1]) && !std::ranges::all_of(left->inputs, waits);
   }
@@ -83,20 +86,19 @@ class ProductSplitter {
     return sum;
   }
 
-  compile::Rewriter rewriter_;
-  graph::NodeSet after_carries_, before_carries_, only_sliced_, partly_late_;
+  // A part of a smaller product saves less than the sum of the parts costs.
+  static constexpr double kLeastSaving = 1024;
+
+  const HoistingCosts& costs_;
+  Rewriter rewriter_;
+  const graph::LoopDependence dependence_;
+  graph::NodeSet only_sliced_, partly_late_;
 };
 
 }  // namespace
 
-graph::Graph split_loop_products(const graph::Graph& graph) {
-  compile::Rewriter rewriter(graph);
-  return rewriter.run([&](const Tensor& node) {
-    if (node->op != Op::Scan) return rewriter.copy(node, split_loop_products);
-    return rewriter.copy(node, [&](const graph::Graph& body) {
-      return ProductSplitter(body, node->attributes.scan.carries).run();
-    });
-  });
+graph::Graph split_products(const graph::ScanParts& scan, const HoistingCosts& costs) {
+  return ProductSplitter(scan, costs).run();
 }
 
-}  // namespace steppe::gpu
+}  // namespace steppe::compile

@@ -1,4 +1,4 @@
-#include "compile/sum_steps.h"
+#include "compile/hoist/sum_steps.h"
 
 #include <algorithm>
 #include <numeric>
