@@ -22,7 +22,16 @@ Place emit_iota(Builder& builder, const graph::Node& node, const std::vector<Pla
                           to = builder.use(out)](const Frame& frame) {
                  graph::visit_dtype(dtype, [&]<class T>(T) {
                    T* const values = reinterpret_cast<T*>(frame[to]);
-                   for (std::int64_t i = 0; i < count; ++i) values[i] = graph::convert<T>(i);
+                   std::int64_t i = 0;
+                   // A run of fixed length becomes vector stores.
+                   if constexpr (std::is_same_v<T, std::int32_t>) {
+                     for (const std::int64_t end = count / 16 * 16; i < end; i += 16) {
+                       for (std::uint32_t j = 0; j < 16; ++j)
+                         values[i + j] = static_cast<T>(static_cast<std::uint32_t>(i) + j);
+                     }
+                   }
+                   for (const std::int64_t end = count; i < end; ++i)
+                     values[i] = graph::convert<T>(i);
                  });
                }),
                "iota -> " + to_string(out));

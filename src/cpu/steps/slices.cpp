@@ -8,6 +8,7 @@
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
 #include "graph/message.h"
+#include "graph/primitive.h"
 #include "graph/primitives/indexing.h"
 #include "graph/primitives/slices.h"
 #include "system/machine.h"
@@ -71,6 +72,18 @@ class BlockMove {
   std::int64_t size_;
   std::vector<Axis> axes_;
 };
+
+// Nearly all lie among the first `starts`, and so need neither wrapping nor an error.
+template <class Index>
+void copy_checked(const graph::CheckedIndices& checked, std::uint64_t starts, const std::byte* from,
+                  std::int64_t count, std::byte* to) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    std::int64_t index = reinterpret_cast<const Index*>(from)[i];
+    if (static_cast<std::uint64_t>(index) >= starts) [[unlikely]]
+      index = checked.at(from, i);
+    reinterpret_cast<std::int64_t*>(to)[i] = index;
+  }
+}
 
 }  // namespace
 
@@ -155,11 +168,13 @@ Place emit_check_index(Builder& builder, const graph::Node& node, const std::vec
   Place out = dense_destination(builder, node.spec, sink);
   const std::int64_t count = element_count(out.shape());
   builder.count_elements(count);
-  builder.emit(make_step([checked = graph::CheckedIndices(node), count, from = builder.use(indices),
-                          to = builder.use(out)](const Frame& frame) {
-                 const std::byte* const given = frame[from];
-                 auto* const positions = reinterpret_cast<std::int64_t*>(frame[to]);
-                 for (std::int64_t i = 0; i < count; ++i) positions[i] = checked.at(given, i);
+  const graph::IndexRange range = graph::primitive(node.op).index_range(node);
+  const std::int64_t starts = std::max<std::int64_t>(range.length - range.extent + 1, 0);
+  const auto loop =
+      indices.dtype == DType::Int64 ? copy_checked<std::int64_t> : copy_checked<std::int32_t>;
+  builder.emit(make_step([checked = graph::CheckedIndices(node), loop, count, starts,
+                          from = builder.use(indices), to = builder.use(out)](const Frame& frame) {
+                 loop(checked, starts, frame[from], count, frame[to]);
                }),
                graph::message("check_index ", to_string(indices), " -> ", to_string(out)));
   return out;
