@@ -247,3 +247,15 @@ def test_time_distributed_trains_as_keras_s_loop_over_steps_does(make, monkeypat
     found = trained()
     monkeypatch.setattr(layers.TimeDistributed, "call", layers.TimeDistributed.call.__wrapped__)
     assert_close(found, trained())
+
+
+def test_many_metrics_start_afresh_in_each_batch():
+    x = keras.Input((3,))
+    model = keras.Model(x, [layers.Dense(1)(x) for _ in range(8)])
+    model.compile("sgd", ["mse"] * 8, metrics=["mae"] * 8)
+    for size in range(1, 9):
+        batch = size * normal(4, 3), [normal(4, 1)] * 8
+        found = model.test_on_batch(*batch, return_dict=True)
+        assert found == pytest.approx(model.evaluate(*batch, verbose=0, return_dict=True))
+    work = work_of(lambda: model.test_on_batch(*batch))
+    assert (work["traces"], work["programs_run"]) == (0, 2)

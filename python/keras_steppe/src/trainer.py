@@ -22,6 +22,7 @@ from keras.src.utils.traceback_utils import filter_traceback
 import steppe
 from keras_steppe.src import ranks
 from keras_steppe.src.conversion import convert_to_numpy
+from keras_steppe.src.replays import replayed
 from keras_steppe.src.training import profiling
 from keras_steppe.src.training.arrays import as_arrays, split_off_validation, with_class_weights
 from keras_steppe.src.training.batch_hooks import BatchHooks
@@ -35,6 +36,9 @@ from steppe._untraced import Reporter
 Logs = dict[str, Any]
 # Of several ranks, only the first runs these.
 _WRITERS = (CSVLogger, RemoteMonitor, TensorBoard)
+
+# From so many on, to replay their resetting is quicker than Keras's walk over them.
+_MANY_METRICS = 8
 
 # Keras 3.16 renamed it.
 _Base: Any = getattr(keras_trainer, "BaseTrainer", None) or keras_trainer.Trainer
@@ -297,13 +301,25 @@ class Trainer(_Base):
         return _as_numbers(logs)
 
     def _logs_of_batch(self, step: StepFunction, data: Any, return_dict: bool) -> Any:
-        self.reset_metrics()
+        if (
+            isinstance(step, StepFunction)
+            and step.log_count >= _MANY_METRICS
+            and not self.run_eagerly
+        ):
+            _reset_metrics(self)
+        else:
+            self.reset_metrics()
         logs = _as_numbers(_run_once(step, leaders_batch(pack_x_y_sample_weight(*data))))
+        if isinstance(step, StepFunction):
+            step.log_count = len(logs)
         if return_dict or not isinstance(step, StepFunction):
             return logs if return_dict else self._flatten_metrics_in_order(logs)
         if (order := step.log_orders.get(names := tuple(logs))) is None:
             order = step.log_orders[names] = self._flatten_metrics_in_order({x: x for x in names})
         return [logs[name] for name in order] if isinstance(order, list) else logs[order]
+
+
+_reset_metrics = replayed(lambda model: model.reset_metrics(), lambda *_: None, may_run=True)
 
 
 def _as_numbers(logs: Logs) -> Logs:

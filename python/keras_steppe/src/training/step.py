@@ -85,6 +85,8 @@ class StepFunction:
         self.ranks_agree = False
         # For the names in its logs, their order. Keras walks over all layers to find that.
         self.log_orders: dict[tuple[str, ...], list[str] | str] = {}
+        # How many logs its last call on one batch gave.
+        self.log_count = 0
 
     def run_python(self, batch: Any) -> Any:
         """Runs the step's own code, in a trace or not. All its results become tensors."""
