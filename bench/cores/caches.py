@@ -1,12 +1,13 @@
 """Where one core finds each buffer: by how much it has touched since, and by who had it last."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from cores.program import Window
 from steppe._engine import rehearsal
 
 # Of the last cache. The rest is lost to conflicts, to code and to other processes.
-USABLE_SHARE = 0.5
+USABLE_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,12 @@ class Cut:
     parts: int = 1
     copies: int = 1
     is_by_columns: bool = False
+
+    def of_whole(self, window: Window, teams: int) -> "Cut":
+        """What it comes to, where so many teams each move a window through a part of a buffer."""
+        if teams == 1:
+            return self
+        return Cut(self.parts * teams, self.copies, window.is_strided or self.is_by_columns)
 
     def found_after(self, held: "Cut", is_written: bool) -> float:
         """The share of its piece that the worst placed core already has."""
@@ -58,8 +65,8 @@ class Caches:
         self.own_bytes: list[float] = []
         self.shared_bytes: list[float] = []
         self.cuts: dict[Hashable, Cut] = {}
-        # For each window: its whole, among how many teams, and how much its loop has streamed.
-        self.origins: dict[Hashable, tuple[int, int, float]] = {}
+        # For each window: among how many teams, and how much its loop has streamed.
+        self.origins: dict[Hashable, tuple[Window, int, float]] = {}
 
     def forget(self, key: Hashable) -> tuple[float, Cut] | None:
         if key not in self.cuts:
@@ -102,6 +109,6 @@ class Caches:
             return sum(self.own_bytes[i:]), sum(self.shared_bytes[i:]), local
         if key not in self.origins:
             return self.footprint, self.footprint, 1
-        whole, teams, streamed = self.origins[key]
-        own, shared, local = self._find(whole, replace(cut, parts=cut.parts * teams), is_written)
+        window, teams, streamed = self.origins[key]
+        own, shared, local = self._find(window.whole, cut.of_whole(window, teams), is_written)
         return own + streamed, shared + streamed * self.sharers, local

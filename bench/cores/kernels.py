@@ -53,7 +53,8 @@ def work_of(step: Step, rates: rehearsal.Rates) -> Work:
     for use in step.uses:
         # A much smaller operand is repeated for every tile.
         is_cut = use.is_written or use.bytes * threads > largest or step.kernel != "map"
-        cut = Cut(threads, 1, step.kernel in ("pack", "collect")) if is_cut else Cut(1, threads)
+        by_columns = use.is_strided != (step.kernel in ("pack", "collect"))
+        cut = Cut(threads, 1, by_columns and threads > 1) if is_cut else Cut(1, threads)
         work.uses.append((use, use.bytes / cut.parts, cut))
     moved = sum(use.bytes for use in step.uses) / threads
     if step.kernel == "map":
@@ -95,7 +96,7 @@ def add_chain(work: Work, step: Step, rates: rehearsal.Rates, moved: float) -> N
         elif "random" in name or "threefry" in name:
             cycles["random bits"] += 30 * vectors
         elif name == "sum":
-            cycles["folds"] += 2 * vectors
+            cycles["sums in chains"] += 4 * vectors
         else:
             cycles["arithmetic"] += vectors * rates.lanes / rates.cheap_elements
 

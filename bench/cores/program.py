@@ -65,6 +65,7 @@ class Window:
 
     whole: int
     depth: int
+    is_strided: bool
 
 
 class Program:
@@ -74,8 +75,8 @@ class Program:
         )
         self.results = range(self.parameters, self.parameters + results)
         self.windows = {
-            int(part): Window(int(whole), int(depth))
-            for part, whole, depth in re.findall(r" (\d+)<(\d+)/(\d+)", dump)
+            int(part): Window(int(whole), int(depth), bool(strided))
+            for part, whole, depth, strided in re.findall(r" (\d+)<(\d+)/(\d+)(s?)", dump)
         }
         lines = dump.partition("largest at the peak:")[2].splitlines()[1:]
         first = next((i for i, line in enumerate(lines) if line[0] != " "), len(lines))

@@ -200,7 +200,7 @@ class Simulation:
         caches, depth = self.caches, scope.depth + 1
         reached = {each for buffer in loop.used for each in self.program.chain_of(buffer)}
         windows = {
-            part: window.whole
+            part: window
             for part, window in self.program.windows.items()
             if window.depth == depth and part in reached
         }
@@ -208,14 +208,14 @@ class Simulation:
         for runs in (min(count, 1), count - 1):
             if runs <= 0 or (pieces and scope.runs == 0):
                 break
-            caches.origins |= {part: (whole, teams, streamed) for part, whole in windows.items()}
+            caches.origins |= {part: (each, teams, streamed) for part, each in windows.items()}
             self.run(steps, replace(scope, runs=scope.runs * runs, depth=depth))
             pieces = {part: piece for part in windows if (piece := caches.forget(part))}
             streamed = count / 2 * sum(size for size, _ in pieces.values())
         self.charge(loop, "loops", scope.runs * count * (20 + 5 * len(windows)))
         for part, (size, cut) in pieces.items():
-            whole = replace(cut, parts=cut.parts * teams)
-            caches.hold(windows[part], size * count, whole, scope.teams * len(scope.speeds))
+            window, busy = windows[part], scope.teams * len(scope.speeds)
+            caches.hold(window.whole, size * count, cut.of_whole(window, teams), busy)
 
 
 def simulate(

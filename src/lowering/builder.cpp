@@ -55,7 +55,8 @@ void Builder::touch(const Place& place, std::int64_t bytes) {
 }
 
 void Builder::note_window(const Place& part, const Place& whole) {
-  if (lists_uses()) uses_ += message(" ", part.buffer, "<", whole.buffer, "/", depth());
+  if (lists_uses())
+    uses_ += message(" ", part.buffer, "<", whole.buffer, "/", depth(), part.is_dense() ? "" : "s");
 }
 
 int Builder::record(int depth, const std::string& text) {

@@ -22,8 +22,8 @@ struct Rehearsal {
   // The CPU leaves out the passes that weigh costs, so that a plan can be timed against none.
   bool unplanned = false;
   // Each step in a dump is followed by "  @" and what it uses, for the simulator in bench/cores/.
-  // "3:64" is 64 bytes of b3, and an "s" follows if its last axis is strided.
-  // "7<3/1" says that a loop at depth 1 moves b7 through b3.
+  // "3:64" is 64 bytes of b3. "7<3/1" says that a loop at depth 1 moves b7 through b3. An "s"
+  // follows either if its elements lie with gaps.
   bool lists_uses = false;
   // Stands in for this one. The number of threads and the kernels are set apart from it.
   std::optional<system::Machine> machine;
