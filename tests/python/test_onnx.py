@@ -223,6 +223,25 @@ def test_one_file_serves_all_sizes(export, name):
         exported.assert_matches(on_tensors(fn), normal(batch, time, 3))
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda b, t: int(int((t - 2) * 0.25) * 0.1),
+        lambda b, t: min(b - 128, int(t * 0.15)),
+        lambda b, t: t + (t == 97),
+        lambda b, t: b * (t > b + 60),
+    ],
+)
+def test_a_number_that_mimics_a_formula_is_refused_or_right(export, formula):
+    try:
+        exported = export(lambda x: xp.sum(x) + formula(*x.shape), (None, None))
+    except ValueError as error:
+        assert "no one ONNX graph" in str(error)
+        return
+    for shape in [(138, 883), *((6, t) for t in range(1, 130))]:
+        assert exported(np.zeros(shape, "float32")) == [formula(*shape)]
+
+
 def test_sizes_are_shared_only_where_the_function_needs_it(export):
     def fn(query, key, value):
         return nn.softmax(query @ key.mT) @ value

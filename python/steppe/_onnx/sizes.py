@@ -83,7 +83,7 @@ class Formulas:
         self.points = points
         # Each Size that has a recipe, with that. An input's size has its position instead.
         self.known: dict[Size, Size | int] = {}
-        # Further traces that would settle a rounding which these leave open.
+        # Further traces that would confirm the roundings which were found.
         self.doubts: set[Point] = set()
         self._failed: set[Size] = set()
         for position, values in enumerate(zip(*points, strict=True)):
@@ -98,9 +98,8 @@ class Formulas:
             return True
         if dim in self._failed:
             return False
-        for fitted, is_sure in self._fits(dim, np.arange(len(self.points))):
-            if not is_sure:
-                self._doubt(fitted)
+        for fitted in self._fits(dim, np.arange(len(self.points))):
+            self._doubt(fitted)
             return self.explain(fitted)
         self._failed.add(dim)
         return False
@@ -114,21 +113,21 @@ class Formulas:
             rows = np.flatnonzero(subset)
             if 2 * len(rows) <= len(points):
                 continue
-            for fitted, _ in self._fits(size, rows):
+            for fitted in self._fits(size, rows):
                 pairs = enumerate(zip(size.values, _each(fitted), strict=False))
                 return {i for i, (found, wanted) in pairs if found != wanted}
         return set()
 
-    def _fits(self, size: Size, rows: Any) -> Iterator[tuple[Dim, bool]]:
-        """Recipes that hold in those traces, the simplest first, and whether each is settled."""
+    def _fits(self, size: Size, rows: Any) -> Iterator[Dim]:
+        """Recipes that hold in those traces, the simplest first."""
         wanted = np.array(size.values)[rows]
         if np.ptp(wanted) == 0:
-            yield int(wanted[0]), True
+            yield int(wanted[0])
             return
         terms = [(term, np.array(term.values)[rows]) for term in self.known]
         for term, x in terms:
             if line := _line(x, wanted):
-                yield term * line[0] + line[1], True
+                yield term * line[0] + line[1]
         for (a, x), (b, y) in itertools.combinations_with_replacement(terms, 2):
             for function, both in (
                 (operator.mul, x * y),
@@ -136,22 +135,22 @@ class Formulas:
                 (operator.sub, x - y),
             ):
                 if line := _line(both, wanted):
-                    yield combined(function, a, b) * line[0] + line[1], True
+                    yield combined(function, a, b) * line[0] + line[1]
             for function, both in ((min, np.minimum(x, y)), (max, np.maximum(x, y))):
                 if np.array_equal(both, wanted):
-                    yield combined(function, a, b), True
+                    yield combined(function, a, b)
         for term, x in terms:
             for clamp, bound in ((max, int(wanted.min())), (min, int(wanted.max()))):
                 free = wanted != bound
                 if line := _line(x[free], wanted[free]):
                     fitted = combined(clamp, term * line[0] + line[1], bound)
                     if isinstance(fitted, Size) and (np.array(fitted.values)[rows] == wanted).all():
-                        yield fitted, True
+                        yield fitted
         # The later terms are the smaller ones, and a small divisor is sooner settled.
         for (term, x), slope in itertools.product(reversed(terms), (0, 1, -1)):
             if stairs := _stairs(x, wanted - slope * x):
-                offset, divisor, factor, rest, is_sure = stairs
-                yield (term + offset) // divisor * factor + rest + term * slope, is_sure
+                offset, divisor, factor, rest = stairs
+                yield (term + offset) // divisor * factor + rest + term * slope
 
     def _doubt(self, fitted: Dim) -> None:
         """Asks for traces on both sides of the first steps of each quotient in a recipe."""
@@ -161,6 +160,8 @@ class Formulas:
             for operand in fitted.recipe[1:]:
                 if operand not in self.known:
                     self._doubt(operand)
+            return
+        if fitted.recipe[2] == 2:  # The traces have odd and even sizes enough.
             return
         base = self.points[0]
         along = np.arange(1, _FURTHEST_STEP)
@@ -196,8 +197,8 @@ def _line(x: Any, y: Any) -> tuple[int, int] | None:
     return (slope, offset) if slope and np.array_equal(x * slope + offset, y) else None
 
 
-def _stairs(x: Any, y: Any) -> tuple[int, int, int, int, bool] | None:
-    """c, d, a and b with y = (x + c) // d * a + b, and whether no other c and d would do."""
+def _stairs(x: Any, y: Any) -> tuple[int, int, int, int] | None:
+    """c, d, a and b with y = (x + c) // d * a + b."""
     low, high = x.argmin(), x.argmax()
     if y[high] == y[low] or len(set(y.tolist())) < 3:
         return None
@@ -216,4 +217,4 @@ def _stairs(x: Any, y: Any) -> tuple[int, int, int, int, bool] | None:
     plain = [(c, d) for d, offsets in found for c in offsets if c % d in (0, d - 1)]
     divisor, offsets = found[len(found) // 2]
     offset, divisor = plain[0] if plain else (offsets[len(offsets) // 2], divisor)
-    return offset, divisor, factor, int(y[low]), len(found) == 1 and len(offsets) == 1
+    return offset, divisor, factor, int(y[low])

@@ -29,6 +29,7 @@ _SIZES = (1, 2, 3, 4, 5, 8, 14, 37, 64, 131, 250, 720, 1031)
 # For functions with no NumPy array that grows. Loops of under 2^16 steps are recorded alike.
 _FAR_SIZES = (5003, 60013)
 _LEAST_TRACES = 10
+_MIXED_TRACES = 6
 _MOST_AXES_TO_COMBINE = 6
 _FURTHEST_SIZE = 1 << 20
 _MOST_EXCEPTIONS = 4
@@ -147,9 +148,10 @@ class Trials:
     def _points(self, base: Point, free: Sequence[int]) -> list[Point]:
         """Each size is varied alone, and then all of them together."""
         points, taken = [base], {}
+        is_light = not any(self._has_growing_array(base, position) for position in free)
+        far = _FAR_SIZES if is_light else ()
         for position in free:
             size = base[position]
-            far = () if self._has_growing_array(base, position) else _FAR_SIZES
             sizes = [*_SIZES, *far, *self._turning_sizes(base, position)]
             taken[position] = [n for n in sizes if self._takes(moved(base, position, n))]
             further = [size * factor for factor in (2, 3, 5, 8, 11)]
@@ -159,14 +161,16 @@ class Trials:
                 if is_wanted and self._takes(moved(base, position, n)):
                     taken[position].append(n)
             points += [moved(base, position, n) for n in taken[position]]
-        for turn in range(6 if len(free) > 1 else 0):
+        if len(free) < 2:
+            return points
+        reach = _SIZES[-1] if is_light else _SIZES[-1] // 16
+        choices = [sorted(n for n in taken[i] if SMALL < n <= reach) or [base[i]] for i in free]
+        for equal in (1, choices[0][-1]):
+            points.append(tuple(equal if i in free else size for i, size in enumerate(base)))
+        for turn in range(2, _MIXED_TRACES + 2):
             point = base
-            for i, position in enumerate(free):
-                sizes = sorted(taken[position]) or [base[position]]
-                sizes = [n for n in sizes if n > SMALL][:5] or sizes
-                # First all are 1, then all are equal.
-                size = 1 if turn == 0 else sizes[(turn + i * (turn - 1)) % len(sizes)]
-                point = moved(point, position, size)
+            for i, (position, sizes) in enumerate(zip(free, choices, strict=True)):
+                point = moved(point, position, sizes[-(turn + i * (turn - 1)) % len(sizes)])
             points.append(point)
         return points
 
