@@ -64,7 +64,7 @@ bool is_byte(DType dtype) { return dtype == DType::UInt8 || dtype == DType::Int8
 class LoopWriter {
  public:
   explicit LoopWriter(const Formula& formula)
-      : formula_(formula), last_use_(formula.values.size(), -1) {
+      : formula_(formula), last_use_(formula.values.size(), -1), first_held_(last_use_) {
     for (const Formula::Value& value : formula.values) {
       is_double_ = is_double_ || value.dtype == DType::Float64;
       operand_count_ = std::max(operand_count_, value.operand + 1);
@@ -74,13 +74,16 @@ class LoopWriter {
         if (input >= 0) last_use_[input] = i;
       }
     }
+    choose_inputs_to_hold();
+    choose_pointers();
   }
 
   std::vector<std::uint8_t> write() {
-    const int held = std::min<int>(operand_count_, std::size(kPointers));
     code_.enter();
-    for (int i = kPointersNotSaved; i < held; ++i) code_.push(kPointers[i]);
-    for (int i = 0; i < held; ++i) code_.load(kPointers[i], pointer_of(i));
+    for (int i = kPointersNotSaved; i < held_pointers_; ++i) code_.push(kPointers[i]);
+    for (int i = 0; i < operand_count_; ++i) {
+      if (pointers_[i] != kRax) code_.load(pointers_[i], pointer_of(i));
+    }
     code_.load_constant(kConstantTable, reinterpret_cast<std::uintptr_t>(kConstants));
     code_.load(kWholeColumns, kColumns);
     code_.and_constant(kWholeColumns, -lanes());
@@ -90,8 +93,8 @@ class LoopWriter {
     for (int i = 0; i < operand_count_; ++i) {
       Address row_bytes = pointer_of(i);
       row_bytes.offset += offsetof(Operand, row_bytes);
-      if (i < held) {
-        code_.add(kPointers[i], row_bytes);
+      if (pointers_[i] != kRax) {
+        code_.add(pointers_[i], row_bytes);
       } else {
         code_.load(kRax, row_bytes);
         code_.add_to(pointer_of(i), kRax);
@@ -99,7 +102,7 @@ class LoopWriter {
     }
     code_.add_constant(kRows, -1);
     code_.jump_back_if(Assembler::kNotZero, next_row);
-    for (int i = held; i-- > kPointersNotSaved;) code_.pop(kPointers[i]);
+    for (int i = held_pointers_; i-- > kPointersNotSaved;) code_.pop(kPointers[i]);
     code_.leave();
     return code_.bytes();
   }
@@ -108,8 +111,57 @@ class LoopWriter {
   int lanes() const { return is_double_ ? 4 : 8; }
   static Address pointer_of(int operand) { return {kOperands, operand * int{sizeof(Operand)}}; }
 
+  // An input that several ops use stays in a register, if one is free all that time, and one that
+  // repeats stays there for its whole row. On Zen 3 a load also waits for any earlier store to the
+  // same place in another page, and Adam's four scalars so halved its speed.
+  void choose_inputs_to_hold() {
+    const auto& operations = formula_.operations;
+    const int count = static_cast<int>(operations.size());
+    std::vector<int> in_use(count);
+    const auto take_register = [&](int first, int last) {
+      const auto begin = in_use.begin() + first, end = in_use.begin() + last + 1;
+      if (*std::max_element(begin, end) >= kMostLive) return false;
+      std::for_each(begin, end, [](int& registers) { ++registers; });
+      return true;
+    };
+    std::vector<bool> is_placed(formula_.values.size());
+    for (int i = 0; i < count; ++i) {
+      is_placed[operations[i].out] = true;
+      take_register(i, std::max(i, last_use_[operations[i].out]));
+    }
+    for (int i = 0; i < count; ++i) {
+      for (const int input : operations[i].in) {
+        if (input < 0 || is_placed[input] || formula_.values[input].repeats) continue;
+        is_placed[input] = last_use_[input] > i && take_register(i, last_use_[input]);
+        if (is_placed[input]) first_held_[input] = i;
+      }
+    }
+    for (int value = 0; value < is_placed.size(); ++value) {
+      if (is_placed[value] || !formula_.values[value].repeats || !take_register(0, count - 1))
+        continue;
+      held_for_a_row_.push_back(value);
+      last_use_[value] = count;
+    }
+  }
+
+  // Those that are used once a row come last.
+  void choose_pointers() {
+    pointers_.assign(operand_count_, kRax);
+    for (const bool once_a_row : {false, true}) {
+      for (int value = 0; value < formula_.values.size(); ++value) {
+        const int operand = formula_.values[value].operand;
+        if (operand >= 0 && held_pointers_ < std::ssize(kPointers) &&
+            (last_use_[value] == std::ssize(formula_.operations)) == once_a_row) {
+          pointers_[operand] = kPointers[held_pointers_++];
+        }
+      }
+    }
+  }
+
   // The end of a row goes in powers of two, which touches nothing beyond it and needs no masks.
   void write_row() {
+    for (int i = 0; i < held_for_a_row_.size(); ++i)
+      load(i, formula_.values[held_for_a_row_[i]], 1);
     code_.and_constant(kColumn, 0);
     code_.test_constant(kWholeColumns, -1);
     const std::int32_t is_short = code_.jump_ahead_if(Assembler::kZero);
@@ -126,15 +178,19 @@ class LoopWriter {
     }
   }
 
-  // An input is read anew for each use, as its own loop would: an op may have overwritten it.
   void write_body(int count) {
     std::vector<int> registers(formula_.values.size(), -1);
-    unsigned taken = 0;
+    for (int i = 0; i < held_for_a_row_.size(); ++i) registers[held_for_a_row_[i]] = i;
+    unsigned taken = (1U << held_for_a_row_.size()) - 1;
     for (int i = 0; i < formula_.operations.size(); ++i) {
       const Formula::Operation& operation = formula_.operations[i];
       int in[graph::kMaxTileInputs] = {};
       int last = 0;
       for (int j = 0; j < graph::kMaxTileInputs && operation.in[j] >= 0; last = j++) {
+        if (const int input = operation.in[j]; first_held_[input] == i && registers[input] < 0) {
+          load(registers[input] = std::countr_one(taken), formula_.values[input], count);
+          taken |= 1U << registers[input];
+        }
         in[j] = registers[operation.in[j]];
         if (j > 0 && operation.in[j] == operation.in[j - 1]) in[j] = in[j - 1];
         if (in[j] < 0) load(in[j] = kMostLive + j, formula_.values[operation.in[j]], count);
@@ -162,10 +218,9 @@ class LoopWriter {
   }
 
   Address element_of(const Formula::Value& value) {
-    const bool is_held = value.operand < std::ssize(kPointers);
-    if (!is_held) code_.load(kRax, pointer_of(value.operand));
-    return {is_held ? kPointers[value.operand] : kRax, 0, value.repeats ? kRsp : kColumn,
-            static_cast<int>(size_of(value.dtype))};
+    const Gpr pointer = pointers_[value.operand];
+    if (pointer == kRax) code_.load(kRax, pointer_of(value.operand));
+    return {pointer, 0, value.repeats ? kRsp : kColumn, static_cast<int>(size_of(value.dtype))};
   }
 
   void load(int target, const Formula::Value& value, int count) {
@@ -239,7 +294,8 @@ class LoopWriter {
   void compute_floats(Op op, int out, int a, int b) {
     const Address sign = constant(is_double_ ? kSign64 : kSign32);
     const auto zero_where_zero = [&](int x) {
-      compare(kSpare, x, constant(kZeros), kNe);
+      code_.vex(kXor, kSpare, kSpare, kSpare, Width::Xmm);
+      compare(kSpare, x, kSpare, kNe);
       code_.vex(kAnd, out, out, kSpare);
     };
     switch (op) {
@@ -307,7 +363,13 @@ class LoopWriter {
   }
 
   const Formula& formula_;
-  std::vector<int> last_use_;
+  // For each value, the number of an op or -1.
+  std::vector<int> last_use_, first_held_;
+  // The values in the first registers.
+  std::vector<int> held_for_a_row_;
+  // For each operand.
+  std::vector<Gpr> pointers_;
+  int held_pointers_ = 0;
   bool is_double_ = false;
   int operand_count_ = 0;
   Assembler code_;
