@@ -14,7 +14,7 @@ namespace {
 constexpr std::int64_t kRowBlock = 48;
 static_assert(kRowBlock <= jit::PanelKernel::kMostRows);
 constexpr std::int64_t kColumnBlockBytes = 1024;
-// With no more depth than this, a block of a stays in L1 however its rows and its depth lie.
+// With no more depth than this, a copy of a stays in L1 whether it lies by rows or by depth.
 constexpr std::int64_t kShallow = 64;
 // Rows that are further apart than this crowd a few cache sets, so they are worth copying.
 constexpr std::int64_t kNearBytes = 512;
@@ -49,18 +49,24 @@ std::vector<Panel> cut_panels(const ProductKernels& kernels, std::int64_t column
   return panels;
 }
 
-// Far steps along the depth crowd a few cache sets, unless they are few and of an odd length.
+// Where a lies by its depth, a tile touches a line for each step. The next tiles find those lines
+// in L1 if they are few, and do not crowd a few of its sets.
 bool MatrixProduct::is_worth_copying_a() const {
-  constexpr std::int64_t kCrowdingBytes = 256;
+  constexpr std::int64_t kWayBytes = 4096, kWaysForA = 4, kMostLines = 160;
+  // With fewer, the copy takes as long as the waits that it would spare, unless steps are far.
+  constexpr std::int64_t kColumnsToRepay = 192;
+  if (a_is_packed || (a_runs && a_runs->depth.length < depth)) return false;
   const std::int64_t step = std::abs(a.column) * kernels->element_bytes;
-  return step > kFarBytes && (depth > kShallow || step % kCrowdingBytes == 0);
+  if (!has_generated_code() || step < system::kCacheLine) return step > kFarBytes;
+  const std::int64_t spacing = std::min(step & -step, kWayBytes);
+  return (depth > kMostLines || depth * spacing > kWaysForA * kWayBytes) &&
+         (step > kFarBytes || panels.back().first_column >= kColumnsToRepay);
 }
 
 // With little depth there is room for more columns, and a is then read or packed less often.
 // Generated code asks for each panel ahead, so its b may lie beyond L2 to spare copies of a.
 std::int64_t MatrixProduct::column_block_bytes() const {
-  const bool spares_copies =
-      has_generated_code() && !a_runs && !a_is_packed && is_worth_copying_a();
+  const bool spares_copies = has_generated_code() && depth > kShallow && is_worth_copying_a();
   return kColumnBlockBytes * (2 * in_lanes(depth) <= kDepthBlock ? 2 : 1) * (spares_copies ? 3 : 1);
 }
 
@@ -121,18 +127,21 @@ void MatrixProduct::supply_a(const std::byte* a_start, std::int64_t row, std::in
     p.a_row_stride = row_stride;
     p.a_depth_stride = depth_stride;
   };
-  if (a_runs) {
-    const Runs &lines = a_runs->rows, &runs = a_runs->depth;
-    const std::int64_t start = lines.starts[row / lines.length] + row % lines.length * lines.stride;
-    p.depth = runs.length;
-    p.runs = some_depth / runs.length;
-    p.run_starts = &runs.starts[k / runs.length];
-    return use(a_start + start * kernels->lane_bytes, lines.stride, runs.stride);
-  }
   if (a_is_packed)
     return use(a_start + (row * a.row + in_lanes(k) * a.column) * kernels->lane_bytes, a.row,
                a.column);
-  const std::byte* const block = a_start + (row * a.row + k * a.column) * kernels->element_bytes;
+  std::int64_t start = row * a.row + k * a.column;
+  if (a_runs) {
+    const Runs &lines = a_runs->rows, &runs = a_runs->depth;
+    start = lines.starts[row / lines.length] + row % lines.length * lines.stride;
+    if (runs.length < depth) {
+      p.depth = runs.length;
+      p.runs = some_depth / runs.length;
+      p.run_starts = &runs.starts[k / runs.length];
+      return use(a_start + start * kernels->lane_bytes, lines.stride, runs.stride);
+    }
+  }
+  const std::byte* const block = a_start + start * kernels->element_bytes;
   if (kernels->depth_per_lane == 2) {
     if (a.column == 1 && a.row % 2 == 0 && some_depth % 2 == 0) return use(block, a.row / 2, 1);
   } else if (kernels->element_bytes == kernels->lane_bytes &&
@@ -290,8 +299,12 @@ void MatrixProduct::run_tiles(const Addresses& at, const runtime::Range& some_ro
     const std::int64_t widest_bytes = size * kernels->panel_vectors * kernels->lanes;
     panel_block = even_block(panel_block, column_block_bytes() / widest_bytes);
   }
-  const bool b_reads_well = b.column == 1 && kernels->element_bytes == size &&
-                            (some_rows.size() <= kFewRows || std::abs(b.row) * size <= kNearBytes);
+  // Vectors that lie across cache lines take two loads, which many rows would each pay for.
+  const bool is_aligned = (b.row & (kernels->lanes - 1)) == 0;
+  const bool b_reads_well =
+      b.column == 1 && kernels->element_bytes == size &&
+      (some_rows.size() <= kFewRows ||
+       (std::abs(b.row) * size <= kNearBytes && (is_aligned || some_rows.size() <= kRowBlock)));
   std::byte* const a_copy = scratch + bytes_to_pack_b();
   const auto run_blocks = [&](auto lookahead_during) {
     for (std::int64_t first = some_panels.begin; first < some_panels.end; first += panel_block) {
@@ -323,7 +336,7 @@ void MatrixProduct::run_tiles(const Addresses& at, const runtime::Range& some_ro
       }
     }
   };
-  if (!ProductLookahead::is_needed(*this, some_rows.size(), piece.size(), columns))
+  if (!ProductLookahead::is_needed(*this, at, some_rows.size(), piece.size(), columns))
     return run_blocks([&](const ProductBlock&) { return at.lookahead; });
   ProductLookahead ahead(*this, at, {some_rows, piece, some_panels});
   run_blocks([&](const ProductBlock& block) { return ahead.during(block); });

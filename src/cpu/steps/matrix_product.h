@@ -9,6 +9,7 @@
 
 #include "cpu/simd/kernels.h"
 #include "runtime/thread_pool.h"
+#include "system/machine.h"
 
 namespace steppe::cpu {
 namespace jit {
@@ -68,6 +69,7 @@ struct MatrixProduct {
   void (*multiply_row)(const PanelProduct&) = nullptr;
   // In place of a's strides. Then the whole depth is used, and none of the above is set for a.
   std::optional<OperandInRuns> a_runs;
+  std::int64_t cache_bytes = system::machine().cache_bytes;
 
   // The most that one call of `run` takes, which bounds its scratch.
   struct Extent {

@@ -21,8 +21,9 @@ ProductLookahead::ProductLookahead(const MatrixProduct& product, const MatrixPro
                                    const ProductBlock& all)
     : product_(product), at_(at), all_(all) {
   const std::int64_t columns = columns_of(all.panels).size();
-  streams_rows_ = streams_rows(product, all.rows.size(), all.depth.size(), columns);
-  streams_b_ = streams_b(product, all.depth.size(), columns);
+  const std::int64_t cached = cached_bytes(product, at);
+  streams_rows_ = bytes_by_rows(product, all.rows.size(), all.depth.size(), columns) > cached;
+  streams_b_ = bytes_of_b(product, all.depth.size(), columns) > cached;
 }
 
 Range ProductLookahead::columns_of(Range panels) const {

@@ -2,6 +2,7 @@
 // part of each matrix. Packing and multiplying then find them in the cache.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "cpu/steps/matrix_product.h"
@@ -15,9 +16,10 @@ struct ProductBlock {
 class ProductLookahead {
  public:
   // Whether this thread's part of the product has a matrix that is worth asking for.
-  static bool is_needed(const MatrixProduct& product, std::int64_t rows, std::int64_t depth,
-                        std::int64_t columns) {
-    return streams_rows(product, rows, depth, columns) || streams_b(product, depth, columns);
+  static bool is_needed(const MatrixProduct& product, const MatrixProduct::Addresses& at,
+                        std::int64_t rows, std::int64_t depth, std::int64_t columns) {
+    return std::max(bytes_by_rows(product, rows, depth, columns),
+                    bytes_of_b(product, depth, columns)) > cached_bytes(product, at);
   }
 
   // `all` is that part.
@@ -30,18 +32,22 @@ class ProductLookahead {
 
  private:
   static constexpr std::size_t kMostRuns = 16;
-  // Smaller matrices are likely to be in the cache already.
-  static constexpr std::int64_t kStreamedBytes = 512 << 10;
 
-  static bool streams_rows(const MatrixProduct& product, std::int64_t rows, std::int64_t depth,
-                           std::int64_t columns) {
-    const ProductKernels& kernels = *product.kernels;
-    return rows * (depth * kernels.element_bytes + columns * kernels.lane_bytes) > kStreamedBytes;
+  // Smaller matrices are likely to be in the cache already. A loop that streams through memory
+  // has its own wishes, which only much larger ones override.
+  static std::int64_t cached_bytes(const MatrixProduct& product,
+                                   const MatrixProduct::Addresses& at) {
+    return at.lookahead != nullptr ? product.cache_bytes : product.cache_bytes / 4;
   }
-  static bool streams_b(const MatrixProduct& product, std::int64_t depth, std::int64_t columns) {
-    return !product.b_is_packed &&
-           depth * columns * product.kernels->element_bytes > kStreamedBytes;
+  static std::int64_t bytes_by_rows(const MatrixProduct& product, std::int64_t rows,
+                                    std::int64_t depth, std::int64_t columns) {
+    return rows * (depth * product.kernels->element_bytes + columns * product.kernels->lane_bytes);
   }
+  static std::int64_t bytes_of_b(const MatrixProduct& product, std::int64_t depth,
+                                 std::int64_t columns) {
+    return product.b_is_packed ? 0 : depth * columns * product.kernels->element_bytes;
+  }
+
   runtime::Range columns_of(runtime::Range panels) const;
   void add(const std::byte* matrix, Strides strides, std::int64_t size, runtime::Range rows,
            runtime::Range columns);
