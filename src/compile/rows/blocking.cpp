@@ -78,10 +78,12 @@ double natural_rows(const Survey& survey, int team_size) {
   if (survey.product_rows_per_row > 0) {
     const bool is_wide =
         machine.depth > 0 && survey.bytes_per_row > kWideRowBytes * survey.product_rows_per_row;
-    const double wanted = survey.largest_shared <= static_cast<double>(cache)
-                              ? kRowsForCachedWeights
-                          : is_wide ? kWideRowsForLargeWeights
-                                    : kRowsForLargeWeights;
+    // Each block also reads and writes its sums, unless a loop collects their terms.
+    const double revisited =
+        survey.largest_shared + (survey.collected_bytes > 0 ? 0 : survey.sum_bytes);
+    const double wanted = revisited <= static_cast<double>(cache) ? kRowsForCachedWeights
+                          : is_wide                               ? kWideRowsForLargeWeights
+                                                                  : kRowsForLargeWeights;
     rows = std::max(rows, wanted / survey.product_rows_per_row);
   }
   return std::max(1.0, std::ldexp(rows, -machine.frugality));
