@@ -9,6 +9,7 @@
 #include "compile/hoist/hoist.h"
 #include "compile/pack/pack_alike.h"
 #include "compile/passes.h"
+#include "compile/rows/keep_in_blocks.h"
 #include "cpu/builder.h"
 #include "cpu/fenced_workspace.h"
 #include "graph/message.h"
@@ -167,6 +168,11 @@ class Cpu final : public runtime::Device {
         {"choose_layouts", [](const Program& p) { return compile::choose_layouts(p.graph); }},
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},
+        {"keep_in_blocks",
+         [machine](const Program& p) {
+           return compile::keep_in_blocks(p.graph,
+                                          machine.frugality == 0 ? machine.cache_bytes : 0);
+         }},
         {"hoist",
          [](const Program& p) {
            return compile::hoist(p.graph, compile::HoistingCosts::of_cpu(system::rates()));

@@ -11,13 +11,14 @@ namespace {
 class ProductPlans : public OnEveryIsa {
  protected:
   // Compares the results with the interpreter's, and gives the program's text.
-  std::string checked(const TensorFunction& fn, DType dtype, const std::vector<Shape>& shapes) {
+  std::string checked(const TensorFunction& fn, DType dtype, const std::vector<Shape>& shapes,
+                      int frugality = 0) {
     graph::Arrays arguments;
     for (const Shape& shape : shapes) arguments.push_back(random_array(random_, {dtype, shape}));
     EXPECT_TRUE(matches_reference(fn, arguments, is_half(dtype) ? 1e-2 : 1e-5));
     const compile::Program program = compile::run_passes(
         program_of(fn, arguments),
-        graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)));
+        graph::joined(compile::common_passes(), runtime::cpu_device().passes(frugality)));
     return runtime::cpu_device().load(program)->dump();
   }
 };
@@ -48,6 +49,24 @@ TEST_P(ProductPlans, OperandsBeyondTheCacheAreAskedForAheadInAnyLayout) {
   const auto by_heads = [](const Tensors& x) { return Tensors{einsum("hmd,hdn->mn", x)}; };
   const std::string text = checked(by_heads, DType::Float64, {{23, 401, 24}, {23, 24, 9}});
   EXPECT_EQ(count_of("in runs", text), 1) << text;
+}
+
+TEST_P(ProductPlans, AnOperandInRunsOfRowsIsCopiedForManyColumns) {
+  const auto fn = [](const Tensors& x) { return Tensors{einsum("hkd,kn->hdn", x)}; };
+  const std::string text = checked(fn, DType::Float64, {{2, 170, 21}, {170, 700}});
+  EXPECT_EQ(count_of("in runs", text), 1) << text;
+}
+
+TEST_P(ProductPlans, ABlockKeepsWhatTheWholeBatchWouldMakeTwice) {
+  runtime::set_rehearsal(runtime::Rehearsal{.cache_bytes = 16384});
+  const auto loss = [](const Tensors& x) {
+    return mean(square(matmul(tanh(matmul(sin(x[2] * x[3]), x[0])), x[1])));
+  };
+  const auto fn = [&](const Tensors& x) { return graph::part_of(grad(loss)(x), 0, 2); };
+  const std::vector<Shape> shapes{{24, 200}, {200, 8}, {3072, 1}, {24}};
+  EXPECT_EQ(count_of("sin", checked(fn, DType::Float32, shapes)), 1);
+  EXPECT_EQ(count_of("sin", checked(fn, DType::Float32, shapes, /*frugality=*/1)), 2);
+  runtime::set_rehearsal(std::nullopt);
 }
 
 TEST_P(ProductPlans, BlocksOfFewRowsCollectAWeightsGradient) {
