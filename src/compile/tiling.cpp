@@ -101,6 +101,14 @@ int tiles_a_thread(double cycles, int threads) {
   return static_cast<int>(std::clamp(cycles / threads / least, 1.0, kMostTiles));
 }
 
+bool spare_strands_pay(double cycles, int threads, double bytes) {
+  constexpr double kMostBytes = 8 << 20;
+  // A dense network with 50 cycles for each byte was timed, and lost nothing by its spare copy.
+  constexpr double kLeastCyclesAByte = 40;
+  return tiles_a_thread(cycles, threads) > 1 && bytes <= kMostBytes &&
+         cycles >= kLeastCyclesAByte * bytes;
+}
+
 double ProductShape::cycles() const {
   // With very few rows, reading the right operand takes longer than multiplying by it.
   const system::Rates& rates = system::rates();

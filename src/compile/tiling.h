@@ -19,6 +19,12 @@ double cycles_when_shared(double cycles, int threads);
 // Into how many tiles each of its threads' shares is cut, for faster threads to take some over.
 int tiles_a_thread(double cycles, int threads);
 
+// Each team of row blocks has a strand. Spare ones even out the teams' speeds, but take a further
+// copy of every sum, and move rows away from the core that has them in its cache.
+constexpr int spare_strands(int teams) { return teams == 1 ? 0 : (teams < 8 ? 1 : teams / 4); }
+// For blocks that take so long on one thread, and whose spare copies would have so many bytes.
+bool spare_strands_pay(double cycles, int threads, double bytes);
+
 // A product that adds to a loop's sum reads and writes all of that sum. With less depth than this,
 // its operands are collected over several steps and multiplied together.
 inline constexpr std::int64_t kDepthToCollect = 96;

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "compile/rows/regions.h"
+#include "compile/tiling.h"
 #include "cpu/control.h"
 #include "cpu/cursors.h"
 #include "cpu/long_sum.h"
@@ -20,17 +21,11 @@ using graph::message;
 using runtime::Range;
 using runtime::Strands;
 
-// Each team has a strand. Spare ones even out the teams' speeds, but take a further copy of every
-// sum, and move rows away from the core that has them in its cache.
 int strands_for(const graph::Node& node, Teams teams) {
   constexpr std::int64_t kLeastBlocksATeam = 3;
-  constexpr double kLeastCyclesAThread = 500'000;
-  constexpr double kMostSpareBytes = 8 << 20;
-  // To clear a copy, move it and add it takes about 0.2 cycles a byte, which is then 0.5%.
-  constexpr double kLeastCyclesASpareByte = 40;
   const graph::BlockLayout& layout = node.attributes.blocks;
   if (teams.count == 1 || layout.blocks < kLeastBlocksATeam * teams.count) return teams.count;
-  const int spare = std::max(1, teams.count / 4);
+  const int spare = compile::spare_strands(teams.count);
   // A rehearsal's tiny machine takes every path.
   if (runtime::rehearsal() && runtime::rehearsal()->cycles_per_part > 0) return teams.count + spare;
   double cycles = 0, bytes = 0;
@@ -39,9 +34,7 @@ int strands_for(const graph::Node& node, Teams teams) {
   for (std::size_t i = 0; i < node.results.size(); ++i) {
     if (layout.split.results[i] < 0) bytes += static_cast<double>(spare * node.results[i].bytes());
   }
-  const bool pays = cycles >= kLeastCyclesAThread * teams.threads() && bytes <= kMostSpareBytes &&
-                    cycles >= kLeastCyclesASpareByte * bytes;
-  return teams.count + (pays ? spare : 0);
+  return teams.count + (compile::spare_strands_pay(cycles, teams.threads(), bytes) ? spare : 0);
 }
 
 // Keeps the error of the earliest strand, which is the one that a single thread would meet.

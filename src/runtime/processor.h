@@ -9,6 +9,8 @@ namespace steppe::runtime {
 // Tells the processor that this thread is spinning.
 void pause_briefly();
 
+// How this thread rounds, and whether it flushes denormals.
+std::uint64_t float_mode();
 // Makes this thread flush denormals to zero, and returns its earlier floating-point mode.
 std::uint64_t flush_denormals();
 // The opposite.

@@ -8,27 +8,48 @@ namespace {
 
 using pool::Roster;
 
-// This thread enters the roster with its first job, and leaves it when its last PoolShare ends.
+// This thread enters the roster with its first job, and leaves it once it has neither a job nor a
+// PoolShare.
 struct Enlistment {
   int shares = 0;
+  bool has_job = false;
   Roster* roster = nullptr;
   int caller = Roster::kNoCaller;
+
+  bool is_in() const { return caller != Roster::kNoCaller; }
+  bool enter() {
+    if (is_in()) return true;
+    roster = &Roster::get();
+    caller = roster->enter();
+    if (is_in() && shares > 0) pool::Placement::own().allow_moves();
+    return is_in();
+  }
+  void leave_if_idle() {
+    if (shares == 0 && !has_job && is_in()) roster->leave(std::exchange(caller, Roster::kNoCaller));
+  }
 };
 thread_local Enlistment enlistment;
+
+class JobScope {
+ public:
+  JobScope() { enlistment.has_job = true; }
+  ~JobScope() {
+    enlistment.has_job = false;
+    enlistment.leave_if_idle();
+  }
+  JobScope(const JobScope&) = delete;
+  JobScope& operator=(const JobScope&) = delete;
+};
 
 void run_job(int threads, int tiles, int team_size, Task task) {
   const pool::Role role = pool::own_role();
   if (role.inner_team != nullptr) return role.inner_team->run(threads, tiles, team_size, task);
-  const PoolShare share;
-  if (!role.is_alone && enlistment.caller == Roster::kNoCaller) {
-    enlistment.roster = &Roster::get();
-    enlistment.caller = enlistment.roster->enter();
-  }
-  if (role.is_alone || enlistment.caller == Roster::kNoCaller) {
+  if (role.is_alone || !enlistment.enter()) {
     for (int tile = 0; tile < tiles; ++tile) task(tile, 0);
-  } else {
-    enlistment.roster->team_of(enlistment.caller, threads).run(threads, tiles, team_size, task);
+    return;
   }
+  const JobScope job;
+  enlistment.roster->team_of(enlistment.caller, threads).run(threads, tiles, team_size, task);
 }
 
 }  // namespace
@@ -48,11 +69,14 @@ int pool_cores() { return Roster::get().cores(); }
 
 void keep_threads_apart() { pool::Placement::own().settle(); }
 
-PoolShare::PoolShare() { ++enlistment.shares; }
+PoolShare::PoolShare() {
+  if (++enlistment.shares == 1 && enlistment.is_in()) pool::Placement::own().allow_moves();
+}
 
 PoolShare::~PoolShare() {
-  if (--enlistment.shares == 0 && enlistment.caller != Roster::kNoCaller)
-    enlistment.roster->leave(std::exchange(enlistment.caller, Roster::kNoCaller));
+  if (--enlistment.shares > 0 || !enlistment.is_in()) return;
+  pool::Placement::own().forbid_moves();
+  enlistment.leave_if_idle();
 }
 
 PretendCores::PretendCores(int cores) : outer_(Roster::get().pretend_cores(cores)) {}

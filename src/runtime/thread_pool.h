@@ -61,7 +61,7 @@ int pool_cores();
 void keep_threads_apart();
 
 // While one lives, this thread keeps its share of the pool from one job to the next. Callers have
-// equal shares.
+// equal shares. Meanwhile the pool may move it to a better core, so it should start no threads.
 class PoolShare {
  public:
   PoolShare();
@@ -98,7 +98,7 @@ inline Range share_of(std::int64_t count, std::int64_t part, std::int64_t parts,
           std::min(count, grains * (part + 1) / parts * grain)};
 }
 
-// Flushes denormals to zero on this thread while it lives. The pool's threads always do.
+// Flushes denormals to zero on this thread while it lives. Tiles run in the mode of their caller.
 class FlushDenormals {
  public:
   FlushDenormals();

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "compile/tiling.h"
 #include "graph/message.h"
 #include "graph/traverse.h"
 #include "runtime/replay.h"
@@ -49,18 +50,13 @@ void check_sinks(const Trace& step, const BatchRange& range, const std::vector<R
 // Fills `outs` with the same rows of each source.
 void gather(std::span<const train::RowSource> sources, std::span<const std::int64_t> order,
             std::int64_t first, std::int64_t count, std::span<std::byte* const> outs) {
-  // Rows arrive at the pace of memory, so those of a long batch may go to whoever is free.
-  constexpr std::int64_t kBytesATile = 256 << 10, kMostTilesAThread = 8;
   const ProfileSpan span(Phase::Input, runtime::profiler::kGathering);
   std::int64_t bytes = 0;
   for (const train::RowSource& source : sources) bytes += count * source.row_bytes();
-  const auto least_bytes = static_cast<std::int64_t>(system::machine().least_cycles_a_thread() *
-                                                     system::rates().memory_bytes);
-  const auto threads = static_cast<int>(
-      std::clamp<std::int64_t>(std::min(bytes / least_bytes, count), 1, config::threads()));
+  const double cycles = static_cast<double>(bytes) / system::rates().memory_bytes;
+  const int threads = compile::threads_for(cycles, config::threads());
   const auto tiles = static_cast<int>(
-      threads * std::clamp<std::int64_t>(std::min(bytes / kBytesATile, count) / threads, 1,
-                                         kMostTilesAThread));
+      std::clamp<std::int64_t>(count, 1, threads * compile::tiles_a_thread(cycles, threads)));
   runtime::for_tiles(threads, tiles, [&](int tile, int) {
     const runtime::Range rows = runtime::share_of(count, tile, tiles);
     for (std::size_t i = 0; i < sources.size(); ++i) {

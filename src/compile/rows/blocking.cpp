@@ -165,8 +165,7 @@ double cycles_in_blocks(const Survey& survey, const Blocking& blocking) {
 
 double bytes_in_blocks(const Survey& survey, const Blocking& blocking) {
   const int count = blocking.teams.count;
-  // Some spare shares let a fast team take over from a slow one.
-  const int shares = count + (count > 1 ? std::max(1, count / 4) : 0);
+  const int shares = count + spare_strands(count);
   const auto rows =
       static_cast<double>(blocking.blocks > 0 ? rounded_up(survey.rows(), blocking.blocks) : 0);
   return count * (rows * survey.held_bytes_per_row + survey.collected_bytes) +

@@ -61,6 +61,10 @@ namespace runtime {
 
 void pause_briefly() { _mm_pause(); }
 void restore_float_mode(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
+std::uint64_t float_mode() {
+  constexpr unsigned kExceptionsSeen = 0x3F;
+  return _mm_getcsr() & ~kExceptionsSeen;
+}
 constexpr unsigned kFlushResultsAndOperands = 0x8040;
 std::uint64_t keep_denormals() {
   const unsigned mode = _mm_getcsr();
@@ -77,6 +81,11 @@ std::uint64_t flush_denormals() {
 
 void pause_briefly() { asm volatile("yield"); }
 void restore_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+std::uint64_t float_mode() {
+  std::uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
 constexpr std::uint64_t kFlushToZero = std::uint64_t{1} << 24;
 std::uint64_t keep_denormals() {
   const std::uint64_t mode = flush_denormals();
@@ -84,8 +93,7 @@ std::uint64_t keep_denormals() {
   return mode;
 }
 std::uint64_t flush_denormals() {
-  std::uint64_t mode = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  const std::uint64_t mode = float_mode();
   restore_float_mode(mode | kFlushToZero);
   return mode;
 }
@@ -94,6 +102,7 @@ std::uint64_t flush_denormals() {
 
 void pause_briefly() {}
 void restore_float_mode(std::uint64_t) {}
+std::uint64_t float_mode() { return 0; }
 std::uint64_t keep_denormals() { return 0; }
 std::uint64_t flush_denormals() { return 0; }
 

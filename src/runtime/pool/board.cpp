@@ -11,6 +11,7 @@ Job Board::post(int seats, int tiles, bool has_teams, Task task) {
   job.tiles = tiles;
   job.has_teams = has_teams;
   posted_ += tiles;
+  float_mode_ = float_mode();
   call_ = task.call;
   context_.store(task.context, std::memory_order_relaxed);
   job_ = job;

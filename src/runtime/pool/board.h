@@ -38,7 +38,8 @@ class Board {
   Job job() const { return job_; }
   // Only once the last job is done. Tile 0 is the poster's without a claim.
   Job post(int seats, int tiles, bool has_teams, Task task);
-  // For those who hold a tile.
+  // These two are for those who hold a tile.
+  std::uint64_t posters_float_mode() const { return float_mode_; }
   Task task() const { return {call_, context_.load(std::memory_order_relaxed)}; }
 
   // Gives the first or the last tile that is left at a home, or kNoTile.
@@ -75,6 +76,7 @@ class Board {
   alignas(kApart) std::atomic<Job> job_ = Job{};
   std::atomic<const void*> context_ = nullptr;
   decltype(Task::call) call_ = nullptr;
+  std::uint64_t float_mode_ = 0;
   // Both count the tiles of all jobs so far that pass through the tree.
   alignas(kApart) std::atomic<std::uint32_t> done_ = 0;
   alignas(kApart) std::uint32_t posted_ = 0;

@@ -22,6 +22,8 @@ constexpr Micros kBetweenSearches{1000};
 // The thread that was last seen on each core.
 std::array<std::atomic<Placement*>, CPU_SETSIZE> tenants;
 
+std::atomic<const system::Topology*> known_topology = nullptr;
+
 struct Identity {
   pid_t thread = 0;
   clockid_t clock = 0;
@@ -42,6 +44,10 @@ void Placement::forget_all() {
   own_placement = nullptr;
 }
 
+void Placement::describe_cores(system::Topology described) {
+  known_topology = new system::Topology(std::move(described));
+}
+
 void Placement::adopt(bool is_worker) {
   if (identity.thread == 0) {
     identity.thread = gettid();
@@ -51,20 +57,30 @@ void Placement::adopt(bool is_worker) {
   thread_.store(identity.thread, kRelaxed);
   clock_.store(identity.clock, kRelaxed);
   is_worker_.store(is_worker, kRelaxed);
-  state_.store(State::Movable, std::memory_order_release);
 }
 
 void Placement::release() {
+  forbid_moves();
+  own_placement = nullptr;
+}
+
+void Placement::allow_moves() {
+  if (own_placement == this) state_.store(State::Movable, std::memory_order_release);
+}
+
+bool Placement::forbid_moves() {
   // After a fork, whoever was moving it is gone.
-  if (std::exchange(own_placement, nullptr) != this) return;
-  for (State seen = State::Movable; !state_.compare_exchange_strong(seen, State::Fixed);
-       seen = State::Movable) {
+  while (own_placement == this) {
+    State seen = State::Movable;
+    if (state_.compare_exchange_strong(seen, State::Fixed)) return true;
+    if (seen == State::Fixed) break;
     std::this_thread::sleep_for(Micros(10));
   }
+  return false;
 }
 
 void Placement::settle() {
-  if (state_.load(kRelaxed) == State::Fixed) return;
+  if (thread_.load(kRelaxed) == 0) return;
   const int core = sched_getcpu();
   if (core < 0 || core >= CPU_SETSIZE) return;
   if (core_.load(kRelaxed) != core) core_.store(core, kRelaxed);
@@ -111,15 +127,18 @@ bool Placement::move_to(int core) {
 }
 
 void Placement::move_to_free_core() {
-  cpu_set_t wanted;
-  CPU_ZERO(&wanted);
   const int here = sched_getcpu();
+  if (here < 0 || known_topology == nullptr) return;
+  cpu_set_t taken;
+  CPU_ZERO(&taken);
   for (int core = 0; core < CPU_SETSIZE; ++core) {
     const Placement* const tenant = tenants[core].load(std::memory_order_acquire);
-    if (core != here && (tenant == nullptr || tenant->core_.load(kRelaxed) != core))
-      CPU_SET(core, &wanted);
+    if (core == here || (tenant != nullptr && tenant->core_.load(kRelaxed) == core))
+      CPU_SET(core, &taken);
   }
-  move_within(wanted);
+  for (const cpu_set_t& wanted : cpus_to_try(*known_topology, taken, here)) {
+    if (CPU_COUNT(&wanted) > 0 && move_within(wanted)) return;
+  }
 }
 
 // To narrow a thread's affinity moves it at once, and to widen that again leaves it there.
@@ -139,6 +158,29 @@ bool Placement::move_within(const cpu_set_t& wanted) {
   }
   state_ = State::Movable;
   return has_moved;
+}
+
+std::array<cpu_set_t, 3> cpus_to_try(const system::Topology& topology, const cpu_set_t& taken,
+                                     int here) {
+  std::array<cpu_set_t, 3> tiers{};
+  auto& [near, whole, any] = tiers;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &taken)) CPU_SET(cpu, &any);
+  }
+  int node = 0;
+  for (const system::Core& core : topology.cores) {
+    if (std::ranges::count(core.cpus, here) > 0) node = core.node;
+  }
+  double best_speed = 0;
+  for (const system::Core& core : topology.cores) {
+    if (std::ranges::any_of(core.cpus, [&](int cpu) { return CPU_ISSET(cpu, &taken); })) continue;
+    if (core.node == node) best_speed = std::max(best_speed, core.speed);
+    for (const int cpu : core.cpus) {
+      CPU_SET(cpu, &whole);
+      if (core.node == node && core.speed == best_speed) CPU_SET(cpu, &near);
+    }
+  }
+  return tiers;
 }
 
 }  // namespace steppe::runtime::pool

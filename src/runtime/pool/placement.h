@@ -6,12 +6,14 @@
 #include <sched.h>
 #include <sys/types.h>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <ctime>
 #include <optional>
 
 #include "runtime/pool/waiting.h"
+#include "system/topology.h"
 
 namespace steppe::runtime::pool {
 
@@ -25,10 +27,15 @@ class alignas(kApart) Placement {
   // In a forked child.
   static void forget_all();
 
-  // Makes it this thread's, which others may move from now on.
+  // Call it before any thread can be moved to a free core.
+  static void describe_cores(system::Topology topology);
+
+  // These four are for the thread itself.
   void adopt(bool is_worker);
-  // Once it returns, the thread has its own affinity and keeps it.
   void release();
+  void allow_moves();
+  // Once it returns, the thread has its own affinity and keeps it. True if moves were allowed.
+  bool forbid_moves();
 
   // Notes this thread's core. A worker that finds another of ours there goes to a free one.
   void settle();
@@ -56,5 +63,10 @@ class alignas(kApart) Placement {
   std::atomic<bool> is_worker_ = false;
   Clock::time_point last_search_;
 };
+
+// The CPUs to try in turn for a thread that must leave `here`: those of the fastest free cores on
+// its node, those of any core that is wholly free, and any that is free.
+std::array<cpu_set_t, 3> cpus_to_try(const system::Topology& topology, const cpu_set_t& taken,
+                                     int here);
 
 }  // namespace steppe::runtime::pool

@@ -68,7 +68,11 @@ Team& Roster::team_of(int caller, int threads) {
     const std::lock_guard lock(hiring_);
     wanted_ = std::max<int>(wanted_, threads);
     const int running = to_run();
+    // A new thread inherits its creator's affinity, which is narrow during a move.
+    Placement& own = callers_[caller].placement;
+    const bool was_movable = own.forbid_moves();
     hire(running - 1);
+    if (was_movable) own.allow_moves();
     running_ = running;
     deal_anew();
   }
@@ -105,6 +109,7 @@ int Roster::pretend_cores(int cores) {
 }
 
 void Roster::hire(int workers) {
+  if (workers_.empty() && workers > 0) Placement::describe_cores(system::own_topology());
   while (std::ssize(workers_) < workers) {
     const auto worker = static_cast<int>(workers_.size());
     try {
@@ -120,8 +125,10 @@ void Roster::serve(int worker, Placement& placement) {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  // Most jobs ask for this mode.
   flush_denormals();
   placement.adopt(/*is_worker=*/true);
+  placement.allow_moves();
   newest_worker_ = gettid();
   for (;;) {
     const Term term{&deal_, deal_};

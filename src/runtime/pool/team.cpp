@@ -29,6 +29,22 @@ class RoleScope {
   Role outer_;
 };
 
+class FloatModeScope {
+ public:
+  explicit FloatModeScope(std::uint64_t mode) : outer_(float_mode()), differs_(mode != outer_) {
+    if (differs_) restore_float_mode(mode);
+  }
+  ~FloatModeScope() {
+    if (differs_) restore_float_mode(outer_);
+  }
+  FloatModeScope(const FloatModeScope&) = delete;
+  FloatModeScope& operator=(const FloatModeScope&) = delete;
+
+ private:
+  std::uint64_t outer_;
+  bool differs_;
+};
+
 // Spins for a moment. Gives the core that `other` waits for, if it has all that time.
 template <class Predicate>
 int watch(const Placement* other, const Predicate& is_over) {
@@ -153,6 +169,7 @@ void Team::steal(Job job, int seat, int most_misses) {
 }
 
 void Team::perform(Job job, int tile, int seat) {
+  const FloatModeScope mode(board_.posters_float_mode());
   try {
     if (job.has_teams) return lead_inner_team(tile, seat);
     const RoleScope alone({.is_alone = true});

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <atomic>
+#include <bit>
 #include <latch>
 #include <mutex>
 #include <numeric>
@@ -134,14 +135,49 @@ TEST(Tiles, AThreadThatIsMovedKeepsItsAffinity) {
   ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
   std::jthread([&] {
     static runtime::pool::Placement placement;
-    EXPECT_FALSE(placement.move_to(sched_getcpu()));
     placement.adopt(/*is_worker=*/false);
+    EXPECT_FALSE(placement.move_to(sched_getcpu()));
+    placement.allow_moves();
     for (int core = 0; core < CPU_SETSIZE; ++core)
       EXPECT_EQ(placement.move_to(core), CPU_ISSET(core, &before) != 0);
     placement.release();
     sched_getaffinity(0, sizeof after, &after);
   }).join();
   EXPECT_TRUE(CPU_EQUAL(&before, &after));
+}
+
+TEST(Tiles, AThreadPrefersAWholeFastCoreOnItsNode) {
+  const system::Topology topology{
+      .cores = {{{0, 8}}, {{1, 9}}, {{2, 10}}, {{3, 11}, 1, 1}, {{4}, 0.6}}};
+  cpu_set_t taken;
+  CPU_ZERO(&taken);
+  for (const int cpu : {0, 9}) CPU_SET(cpu, &taken);
+  std::vector<std::vector<int>> tiers;
+  for (const cpu_set_t& tier : runtime::pool::cpus_to_try(topology, taken, 0)) {
+    tiers.emplace_back();
+    for (const int cpu : {0, 1, 2, 3, 4, 8, 9, 10, 11}) {
+      if (CPU_ISSET(cpu, &tier)) tiers.back().push_back(cpu);
+    }
+  }
+  EXPECT_EQ(tiers,
+            (std::vector<std::vector<int>>{{2, 10}, {2, 3, 4, 10, 11}, {1, 2, 3, 4, 8, 10, 11}}));
+}
+
+TEST(Tiles, AllRunInTheCallersFloatMode) {
+  const PretendCores cores(3);
+  const auto count_kept = [] {
+    std::latch all_began(3);
+    std::atomic<int> kept = 0;
+    runtime::parallel(3, [&](int) {
+      all_began.arrive_and_wait();
+      const volatile double tiny = 1e-40;
+      kept += std::bit_cast<std::uint32_t>(static_cast<float>(tiny)) != 0;
+    });
+    return kept.load();
+  };
+  EXPECT_EQ(count_kept(), 3);
+  const runtime::FlushDenormals flush;
+  EXPECT_EQ(count_kept(), 0);
 }
 
 // When the last block ends, if each runner takes so long for one. No threads are involved.
