@@ -286,7 +286,10 @@ void MatrixProduct::run_tiles(const Addresses& at, const runtime::Range& some_ro
                               std::byte* scratch) const {
   const std::int64_t size = kernels->lane_bytes;
   std::int64_t depth_block = piece.size();
-  if (in_lanes(depth_block) > kDepthBlock) {
+  // Generated code streams packed panels, so a short rest is not worth a block, unless a is copied.
+  const bool needs_no_copy = b_is_packed && has_generated_code() && !a_runs && a.column == 1 &&
+                             kernels->element_bytes == size;
+  if (in_lanes(depth_block) > (needs_no_copy ? 2 : 1) * kDepthBlock) {
     const std::int64_t run = a_runs ? a_runs->depth.length : 1;
     depth_block =
         even_block(in_lanes(depth_block) / run, kDepthBlock / run) * run * kernels->depth_per_lane;
