@@ -1,3 +1,5 @@
+// The loops, from the outermost: panels, tiles, runs, and rounds along the depth. Each height of
+// a tile has code of its own.
 #include "cpu/jit/avx2_tiles.h"
 
 #include <algorithm>
@@ -51,6 +53,8 @@ class TileWriter {
 
  private:
   static constexpr Gpr kSaved[] = {kRbx, kRbp, kR12, kR13, kR14, kR15};
+  // kFirst and kSecond are temporaries. While a tile goes along its depth, kAhead has the
+  // lookahead, and kAsked and kAskedOfB are the next addresses to ask for.
   static constexpr Gpr kA = kRsi, kRow = kRdx, kThreeRows = kRcx, kFiveRows = kR8, kSevenRows = kR9,
                        kAStep = kR10, kB = kRbx, kBStep = kR11, kLeft = kRbp, kAsked = kR12,
                        kAskedOfB = kR13, kRun = kR14, kFirst = kRax, kSecond = kR15,
@@ -59,6 +63,7 @@ class TileWriter {
   static constexpr Address kTileA{kRsp, 0}, kTileAddend{kRsp, 8}, kTileOut{kRsp, 16},
       kTilesLeft{kRsp, 24};
   static constexpr int kLocalBytes = 32;
+  // The vector register for an element of a. Those for b lie below it, and the sums start from 0.
   static constexpr int kFactor = 15;
   // On Zen 3 a dozen stores in a row hold the multiply-adds up for 30 cycles. So a few rows at a
   // time take the last round, and are stored while the next ones do.
