@@ -57,6 +57,21 @@ TEST_P(ProductPlans, AnOperandInRunsOfRowsIsCopiedForManyColumns) {
   EXPECT_EQ(count_of("in runs", text), 1) << text;
 }
 
+TEST_P(ProductPlans, ALoopsPackedWeightsMayBeSeveralBlocksDeep) {
+  const auto fn = [](const Tensors& x) {
+    const auto body = [&](const Tensors& carry, const Tensors&) {
+      return ScanResult{{sin(matmul(matmul(carry[0], x[1]), x[2]) / 1000)}, {}};
+    };
+    return scan(body, {x[0]}, {}, {.length = 3}).carry;
+  };
+  for (const DType dtype : {DType::Float16, DType::Float64}) {
+    for (const std::int64_t depth : {600, 1100}) {
+      const std::string text = checked(fn, dtype, {{11, 50}, {50, depth}, {depth, 50}});
+      EXPECT_EQ(count_of("pack ", text), 2) << text;
+    }
+  }
+}
+
 TEST_P(ProductPlans, ABlockKeepsWhatTheWholeBatchWouldMakeTwice) {
   runtime::set_rehearsal(runtime::Rehearsal{.cache_bytes = 16384});
   const auto loss = [](const Tensors& x) {
