@@ -19,7 +19,6 @@ constexpr double kWideRowBytes = 128 << 10;
 constexpr double kWideRowsForLargeWeights = 96;
 // A team may always have this much, which is about what its caches hold.
 constexpr double kFreeBytesATeam = 768 << 10;
-constexpr double kScratchBytesAThread = 128 << 10;
 
 std::int64_t rounded_up(std::int64_t count, std::int64_t divisor) {
   return (count - 1) / divisor + 1;
@@ -28,7 +27,8 @@ std::int64_t rounded_up(std::int64_t count, std::int64_t divisor) {
 // For a team to run the kernels on this share of the rows.
 double cycles_of_block(const Survey& survey, double share, int team_size) {
   if (team_size == 1) return share * survey.work;
-  double cycles = 0;
+  // About half of what a kernel stores is next used by another thread of the team.
+  double cycles = share * survey.inner_bytes / team_size / 2 / system::rates().passed_bytes;
   for (const auto& [whole, count] : survey.kernel_counts)
     cycles += count * cycles_when_shared(share * whole, team_size);
   return cycles;
@@ -63,10 +63,13 @@ double cycles_of_rounds(const Survey& survey, const Blocking& blocking) {
       survey.machine().frugality == 0)
     lost += survey.overflow(blocking.blocks * size);
   // Each team clears its share of a sum, and all threads then add the shares up.
-  const double sums = 1.0 / size + (count > 1 ? 1.0 * count / survey.machine().threads : 0);
+  // What is still in a team's own caches has to be passed to the thread that adds it.
+  const double passed = std::min(survey.sum_bytes, 4.0 * size * survey.machine().cache_bytes);
+  const double sums =
+      (1.0 / size + (count > 1 ? 1.0 * count / survey.machine().threads : 0)) *
+      (survey.sum_bytes / rates.far_bytes() + passed * (1 - 1.0 / count) / 2 / rates.passed_bytes);
   return rounds * each_round + (rounds - 1) * survey.kernels * rates.kernel_start +
-         share * lost / size + survey.inner_bytes / (count * size) / rates.near_bytes() +
-         sums * survey.sum_bytes / rates.far_bytes() +
+         share * lost / size + survey.inner_bytes / (count * size) / rates.near_bytes() + sums +
          (survey.sum_bytes > 0 ? 2 : 1) * system::machine().barrier_cycles(count * size);
 }
 
@@ -91,8 +94,7 @@ double natural_rows(const Survey& survey, int team_size) {
 
 // The most rows that each team's block may have. Under 1 if the sums alone take too much.
 double rows_within(const Survey& survey, Teams teams, double most_bytes) {
-  const double allowed = std::max(most_bytes - teams.threads() * kScratchBytesAThread,
-                                  teams.count * kFreeBytesATeam + survey.packed_bytes());
+  const double allowed = std::max(most_bytes, teams.count * kFreeBytesATeam);
   const double for_rows = allowed - bytes_in_blocks(survey, {0, teams});
   return std::floor(for_rows / teams.count / std::max(survey.held_bytes_per_row, 1.0));
 }
@@ -169,7 +171,7 @@ double bytes_in_blocks(const Survey& survey, const Blocking& blocking) {
   const auto rows =
       static_cast<double>(blocking.blocks > 0 ? rounded_up(survey.rows(), blocking.blocks) : 0);
   return count * (rows * survey.held_bytes_per_row + survey.collected_bytes) +
-         shares * survey.sum_bytes + survey.packed_bytes();
+         shares * survey.sum_bytes;
 }
 
 }  // namespace steppe::compile

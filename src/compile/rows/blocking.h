@@ -24,7 +24,7 @@ Blocking choose_blocking(const Survey& survey,
 
 // To compare with the survey's `unfused`.
 double cycles_in_blocks(const Survey& survey, const Blocking& blocking);
-// What all teams hold at once: their blocks' values, their shares of the sums, and the weights.
+// What all teams hold at once: their blocks' values and their shares of the sums.
 double bytes_in_blocks(const Survey& survey, const Blocking& blocking);
 
 }  // namespace steppe::compile

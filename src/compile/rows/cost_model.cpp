@@ -69,9 +69,11 @@ double cycles_saved(const Region& region, const Survey& survey, const Blocking& 
   // A weight's gradient brings a share for each further team, and two packed copies.
   for (const Cut& cut : region.exports)
     bytes_saved -= (cut.place >= 0 ? 1 : blocking.teams.count + 1) * exported_bytes(cut);
-  // Memory settles a tie, so that similar programs get similar plans.
+  // Memory settles a tie with no blocks, so that similar programs get similar plans. It counts for
+  // less against other cuts, whose blocks may yet be cut again.
   const double tie = survey.fits(bytes_saved) ? 0 : kTie * survey.work / survey.machine().threads;
-  return survey.unfused - cycles_in_blocks(survey, blocking) + tie;
+  const double gain = survey.unfused - cycles_in_blocks(survey, blocking);
+  return gain + tie <= 0 ? gain + tie : std::max(gain, 0.0) + (tie + std::min(gain, 0.0)) / 8;
 }
 
 // A plan for many threads keeps the regions of that for a few, and with them its barriers: what

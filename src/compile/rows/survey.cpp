@@ -85,15 +85,20 @@ void Survey::add_product(const Tensor& dot, const graph::Split& split, double re
   const auto [cut, shared] = bytes_touched(dot, split);
   if (shared == 0) return;
   const graph::DotAxes axes(*key(dot));
+  using Whole = Product::Whole;
   const bool is_sum = split.results[0] == graph::kPartial;
-  const auto length = static_cast<double>(is_sum                   ? axes.k
-                                          : split.operands[0] >= 0 ? axes.m
-                                                                   : axes.n);
-  const Product product{cycles, shared, cut, length, is_sum, repeats > 1};
+  const Whole whole = is_sum ? Whole::Sum : split.operands[0] >= 0 ? Whole::Right : Whole::Left;
+  const auto length = static_cast<double>(is_sum                  ? axes.k
+                                          : whole == Whole::Right ? axes.m
+                                                                  : axes.n);
+  const Product product{cycles, shared, cut, length, whole, repeats > 1};
   product_counts[product] += repeats;
   const double each_thread = shared / threads();
   unfused += product.is_in_loop ? repeats * waits_of(product, 1, machine_.threads).each
                                 : each_thread / (is_near(each_thread) ? near_rate() : far_rate());
+  // Without blocks, one thread would run it and keep its weights.
+  if (!is_sum && machine_.threads > 1 && threads_for(cycles, 2) == 1)
+    border_cycles += shared / 2 / system::rates().passed_bytes;
   largest_shared = std::max(largest_shared, shared);
   if (is_sum && repeats > 1)
     collected_bytes +=
@@ -222,18 +227,21 @@ Survey::Waits Survey::waits_of(const Product& product, double share, int team_si
   const double reading = bytes / (is_near(bytes) ? near_rate()
                                   : stays_shared ? machine.rates.shared_bytes
                                                  : far_rate());
-  // It reads while it multiplies, so only part of that time is lost.
+  const double first_reading = bytes / (is_near(bytes) ? near_rate() : far_rate());
+  // It reads while it multiplies, so only part of that time is lost. But every block has to copy a
+  // left operand that is not near.
   double lost = reading / 4;
-  if (!product.is_sum) {
+  if (product.whole != Product::Whole::Sum) {
     const double least = std::max(reading, cycles * std::min(kLeastRows / product.length, 1.0));
     lost = std::max(lost, least - share * cycles);
+    if (product.whole == Product::Whole::Left && !is_near(bytes))
+      lost = std::max(lost, first_reading);
   } else if (product.is_in_loop) {
     lost *= std::min(share * product.length / kDepthToCollect, 1.0);
   }
   // Threads that share out its weights pass each other its rows, which other kernels share out.
   const double rows_bytes = share * product.cut_bytes;
   const bool passes = threads > 1 && rows_bytes <= 2 * product.weight_bytes;
-  const double first_reading = bytes / (is_near(bytes) ? near_rate() : far_rate());
   return {lost + (passes ? rows_bytes / threads / machine.rates.passed_bytes : 0),
           product.is_in_loop ? 0 : first_reading - lost};
 }
@@ -257,7 +265,9 @@ void Survey::add_bodies(const Tensor& node, const Member& member, double repeats
       if (const Member* divided = body->member(inner)) {
         add(inner, *divided, steps);
       } else {
-        const double cycles = cycles_of(inner);
+        // A product of few rows takes as long as reading its weights.
+        const double weights = inner->op == Op::Dot ? bytes_of(inner->inputs[1].spec()) : 0;
+        const double cycles = std::max(cycles_of(inner), weights / far_rate());
         work_in_every_block += steps * cycles;
         unfused += steps * cycles_unfused(cycles, 1);
       }

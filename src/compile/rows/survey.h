@@ -28,10 +28,12 @@ class Survey {
     double cycles, weight_bytes, cut_bytes;
     // Of the side that is cut, which for a sum is the depth.
     double length;
-    bool is_sum, is_in_loop;
+    // What is not cut: the right operand, the left one, or the result.
+    enum class Whole : std::uint8_t { Right, Left, Sum } whole;
+    bool is_in_loop;
 
     auto fields() const {
-      return std::tie(cycles, weight_bytes, cut_bytes, length, is_sum, is_in_loop);
+      return std::tie(cycles, weight_bytes, cut_bytes, length, whole, is_in_loop);
     }
     bool operator<(const Product& other) const { return fields() < other.fields(); }
   };
@@ -47,8 +49,6 @@ class Survey {
   // What is lost where a block's values are too large for the cache after all.
   double overflow(std::int64_t blocks) const;
   bool fits(double bytes) const;
-  // A weight that has a gradient is packed for each pass, once for all teams.
-  double packed_bytes() const { return 2 * sum_bytes; }
   // For bytes that all threads share out, as they go to or come from wherever they fit.
   double transfer(double bytes) const;
   // On this share of the rows, for a team of so many threads.

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "cpu/loops.h"
+#include "cpu/sharing.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
 #include "cpu/steps/spill.h"
@@ -241,26 +242,27 @@ Place emit_nest(Builder& builder, const graph::Node& node, const std::vector<Pla
 
   const std::int64_t terms = element_count(a.shape());
   builder.count_elements(terms);
-  const int wanted = builder.parts_for(nest.cycles(terms));
-  const int index = nest.loop_to_share(wanted);
-  const auto parts = static_cast<int>(std::clamp<std::int64_t>(nest.most_parts(index), 1, wanted));
+  const double cycles = nest.cycles(terms);
+  const int index = nest.loop_to_share(builder.parts_for(cycles));
+  const Sharing sharing(builder, cycles, nest.most_parts(index));
   auto step = make_step([=, kernels = fold_kernels(out.dtype), size = size_of(out.dtype),
                          from_a = builder.use(a), from_b = builder.use(b),
                          to = builder.use(out)](const Frame& frame) {
     if (spills) std::memset(frame[totals], 0, sums * sizeof(double));
-    runtime::parallel(parts, [&](int part) {
+    sharing.run([&](int tile, int) {
       Nest own = nest;
       if (spills) own.spill_into(frame[totals], frame[to]);
-      const runtime::Range share = runtime::share_of(own[index].length, part, parts);
+      const runtime::Range share = runtime::share_of(own[index].length, tile, sharing.tiles);
       own[index].length = share.size();
       const Nest::Addresses start{frame[from_a], frame[from_b], frame[to]};
       own.run(*kernels, size, start.after(own[index], share.begin * size), accumulate);
     });
     if (spills) unspill(frame[to], frame[totals], sums);
   });
-  builder.emit(std::move(step), graph::message(graph::primitive(node.op).name, " ", to_string(a),
-                                               inputs.size() == 2 ? " x " + to_string(b) : "",
-                                               " -> ", to_string(out), threads_note(parts)));
+  builder.emit(std::move(step),
+               graph::message(graph::primitive(node.op).name, " ", to_string(a),
+                              inputs.size() == 2 ? " x " + to_string(b) : "", " -> ",
+                              to_string(out), threads_note(sharing.threads)));
   return out;
 }
 
