@@ -68,13 +68,13 @@ Tensor multiply_in_stored_order(const Tensor& x) {
   const graph::DotAxes axes(*x.node());
   const Tensor& a = x->inputs[0];
   const Tensor& b = x->inputs[1];
-  if (x->inputs.size() != 2 || a.size() == b.size()) return {};
-  const bool a_leads = a.size() > b.size();
-  const Tensor& larger = a_leads ? a : b;
+  if (x->inputs.size() != 2) return {};
   // A result's rows can lie in any order, though, where an operand's would have to be copied.
-  const bool moves_rows = a_leads && is_transposed(a) && axes.batch_axes == 0 && axes.k_axes == 1 &&
+  const bool moves_rows = axes.batch_axes == 0 && axes.k_axes == 1 && is_transposed(a) &&
                           a->attributes.axes.back() == a.rank() - 1;
-  if (larger.size() <= x.size() && !moves_rows) return {};
+  const bool a_leads = moves_rows || a.size() > b.size();
+  const Tensor& larger = a_leads ? a : b;
+  if (!moves_rows && (a.size() == b.size() || larger.size() <= x.size())) return {};
   const int batch = axes.batch_axes;
   const int after_m = batch + axes.m_axes;
   if (const Order order = stored_order(larger, a_leads ? after_m : batch, axes.k_axes);

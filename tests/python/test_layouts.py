@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 import pytest
-from checks import assert_gradients, assert_like_numpy, sample
 
 import steppe
 import steppe.numpy as xp
+from checks import assert_gradients, assert_like_numpy, sample
 
 
 def pairs_of(x):
