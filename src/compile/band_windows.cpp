@@ -106,6 +106,22 @@ class Banding {
     }
   }
 
+  // Bands are equal, so a length with few divisors leaves a choice: slivers, which each start a
+  // product and go over the `revisited` bytes, or bands that overflow the cache.
+  std::int64_t band_count(std::int64_t length, std::int64_t bytes, std::int64_t revisited) const {
+    constexpr std::int64_t kBytesOfAStart = 32 << 10;
+    std::int64_t more =
+        std::clamp<std::int64_t>(bytes / std::max(cache_bytes_ / 4, revisited), 2, length);
+    std::int64_t fewer = more;
+    while (length % more != 0) ++more;
+    while (length % fewer != 0) --fewer;
+    const auto cost = [&](std::int64_t count) {
+      return count * (revisited + std::min(kBytesOfAStart, cache_bytes_ / 16)) +
+             std::max<std::int64_t>(bytes - count * (cache_bytes_ / 2), 0);
+    };
+    return cost(fewer) < cost(more) ? fewer : more;
+  }
+
   // A loop over bands of the left operand's longer side, or the product itself if that is small.
   Tensor banded(const Tensor& dot) const {
     const graph::DotAxes axes(*key(dot));
@@ -120,14 +136,8 @@ class Banding {
     int axis = axes.batch_axes + (cuts_rows ? 0 : axes.m_axes);
     while (a.shape()[axis] == 1) ++axis;
     const std::int64_t length = a.shape()[axis];
-    std::int64_t count = std::clamp<std::int64_t>(
-        a.spec().bytes() / std::max(static_cast<std::int64_t>(tile_bytes(cache_bytes_)), revisited),
-        2, length);
-    const std::int64_t wanted = count;
-    while (length % count != 0) ++count;
-    // A length with few divisors gives slivers, which cost more than a little overflow of the
-    // cache.
-    if (count > 3 * wanted && a.spec().bytes() <= 4 * cache_bytes_) return dot;
+    const std::int64_t count = band_count(length, a.spec().bytes(), revisited);
+    if (count == 1) return dot;
 
     const Tensors operands{bands_of(a, axis, count),
                            cuts_rows ? b : bands_of(b, axis - axes.m_axes, count)};
