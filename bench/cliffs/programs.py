@@ -27,6 +27,8 @@ NAMES = vars(ops) | {
 }
 # Shorter axes are left alone, as statements slice this many elements from any of them.
 SHORTEST_AXIS = 5
+# A square weight on a flattened image would take gigabytes.
+MOST_WEIGHTS = 50_000_000
 
 
 class Misfit(Exception):
@@ -167,6 +169,8 @@ class Run:
         def make() -> steppe.Variable:
             return steppe.Variable(weight_values(shape).T if transposed else weight_values(shape))
 
+        if math.prod(shape) > MOST_WEIGHTS:
+            raise Misfit
         self._weights.append(self.store.get((owner, shape, transposed), make))
         return ops.convert_to_tensor(self._weights[-1])
 
