@@ -78,7 +78,7 @@ def test_so_does_a_failed_import(statement, advice):
 
 
 def test_the_docs_list_every_function():
-    page = (Path(__file__).parents[2] / "docs" / "tensorflow.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "tensorflow-names.md").read_text()
     rows = re.findall(r"^\| `tf\.?(\w*)`[^|]*\|(.*)", page.partition("## Ops")[2], re.MULTILINE)
     listed = {
         f"{module}.{name}".lstrip(".")
