@@ -41,6 +41,7 @@ from steppe._engine import (
 from steppe._export import ExportedFunction, TensorSpec, export, load
 from steppe._function import Function, evaluate, function
 from steppe._gradients import custom_gradient, grad, jvp, remat, value_and_grad
+from steppe._switch import as_tensorflow
 from steppe._tape import GradientTape
 from steppe._untraced import UntracedWarning
 
@@ -80,6 +81,7 @@ __all__ = [
     "TraceError",
     "UntracedWarning",
     "Variable",
+    "as_tensorflow",
     "assert_all",
     "associative_scan",
     "atomically",

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from steppe import _engine, config
+from steppe import _engine, _script, as_tensorflow, config
 from steppe.profiler import Diff, Profile, ProfileFileError, diff, load
 from steppe.profiler._output import printable
 from steppe.profiler._script import profile_script
@@ -23,6 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for_script: list[str] = []
     if arguments[:1] == ["profile"]:
         arguments[1:], for_script = _split(arguments[1:])
+    elif arguments[:1] == ["run"]:
+        end = next((i for i, word in enumerate(arguments) if i and word[:1] != "-"), len(arguments))
+        arguments, for_script = arguments[: end + 1], arguments[end + 1 :]
     options = _parser().parse_args(arguments)
     options.arguments = for_script
     try:
@@ -61,7 +64,9 @@ def _take_outputs(words: list[str], given: set[str]) -> tuple[list[str], list[st
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("steppe", description="Why a run is slow, and what changed.")
+    parser = argparse.ArgumentParser(
+        "steppe", description="Runs TensorFlow's programs, and says why a run is slow."
+    )
     commands = parser.add_subparsers(required=True, metavar="command")
 
     def add(name: str, purpose: str, usage: str | None = None) -> argparse.ArgumentParser:
@@ -73,13 +78,24 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--html", metavar="FILE", help="write a self-contained page")
         command.add_argument("--trace", metavar="FILE", help="write a trace for Perfetto")
 
+    run = add(
+        "run",
+        "run a TensorFlow or Keras script on steppe, unchanged",
+        "steppe run [-m] script [its arguments]",
+    )
+    run.add_argument("script", help="a Python file; all that follows is its own")
+    run.add_argument("-m", action="store_true", dest="is_module", help="the script is a module")
+    run.set_defaults(run=_run)
+
     profile = add(
         "profile",
         "run a script, and say where its time and memory went",
-        "steppe profile [-m] script [its arguments] [-o FILE] [--html FILE] [--trace FILE]",
+        "steppe profile [--tensorflow] [-m] script [its arguments] [-o FILE] [--html FILE] "
+        "[--trace FILE]",
     )
     profile.add_argument("script", help="a Python file; all that follows `--` is its own")
     profile.add_argument("-m", action="store_true", dest="is_module", help="the script is a module")
+    profile.add_argument("--tensorflow", action="store_true", help="run it as `steppe run` does")
     profile.add_argument(
         "-o",
         "--output",
@@ -142,9 +158,15 @@ def _write_views(result: Profile | Diff, options: argparse.Namespace) -> None:
         result.save_trace(options.trace)
 
 
+def _run(options: argparse.Namespace) -> int:
+    as_tensorflow()
+    return _script.status_of(_script.runner(options.script, options.arguments, options.is_module))
+
+
 def _profile(options: argparse.Namespace) -> int:
     _check_outputs(options, [options.script])
-
+    if options.tensorflow:
+        as_tensorflow()
     is_first_rank = _engine.distributed.launched_rank() == 0
 
     def conclude(result: Profile) -> None:

@@ -1,18 +1,15 @@
-"""Runs a script as Python itself would, under a profile that is saved however the script ends."""
+"""Runs a script under a profile that is saved however the script ends."""
 
 import atexit
 import contextlib
-import importlib.util
 import os
-import runpy
 import signal
 import sys
 import threading
 import time
-import types
 from collections.abc import Callable, Sequence
 
-from steppe._sources import file_names
+from steppe._script import runner, status_of
 from steppe.profiler._profile import Profile
 from steppe.profiler._session import Profiling
 
@@ -27,11 +24,8 @@ def profile_script(
     conclude: Callable[[Profile], None],
 ) -> int:
     """Gives the script's exit status."""
-    run = _module_runner(script) if is_module else _file_runner(script)
+    run = runner(script, arguments, is_module)
     os.environ.setdefault("KERAS_BACKEND", "steppe")
-    # The launcher of this command is not the user's code.
-    file_names[sys.argv[0]] = None
-    sys.argv = [script, *arguments]
     session = Profiling(output, _command=sys.argv, _earlier_seconds=_process_age())
     process, outcome = os.getpid(), "finished"
 
@@ -67,23 +61,20 @@ def profile_script(
         ):
             signal.signal(number, die_of)
             os.register_at_fork(after_in_child=_restorer(number, die_of))
-    try:
-        run()
-    except SystemExit as error:
-        outcome = (
-            f"exit status {error.code if isinstance(error.code, int) else 1}"
-            if error.code
-            else outcome
-        )
-        raise
-    except KeyboardInterrupt:
-        outcome = "KeyboardInterrupt"
-        raise
-    except BaseException as error:
-        outcome = type(error).__name__
-        _report_as_python_would(error)
-        return 1
-    return 0
+
+    def run_noting_outcome() -> None:
+        nonlocal outcome
+        try:
+            run()
+        except SystemExit as error:
+            if error.code:
+                outcome = f"exit status {error.code if isinstance(error.code, int) else 1}"
+            raise
+        except BaseException as error:
+            outcome = type(error).__name__
+            raise
+
+    return status_of(run_noting_outcome)
 
 
 def _restorer(number: int, handler: object) -> Callable[[], None]:
@@ -92,43 +83,6 @@ def _restorer(number: int, handler: object) -> Callable[[], None]:
             signal.signal(number, signal.SIG_DFL)
 
     return restore
-
-
-def _report_as_python_would(error: BaseException) -> None:
-    entry = error.__traceback__
-    while entry is not None and file_names[entry.tb_frame.f_code.co_filename] is None:
-        entry = entry.tb_next
-    sys.excepthook(type(error), error.with_traceback(entry), entry)
-
-
-def _search_first(folder: str) -> None:
-    """In place of the folder that Python has put first for this command, if it has."""
-    sys.path[: 0 if sys.flags.safe_path else 1] = [folder]
-
-
-def _file_runner(script: str) -> Callable[[], object]:
-    path = os.path.abspath(script)
-    with open(script, "rb") as file:
-        source = file.read()
-    _search_first(os.path.dirname(os.path.realpath(script)))
-    file_names.add_own([path])
-
-    def run() -> None:
-        # It stays the main module to the end, for pickling, worker processes and exit handlers.
-        main = sys.modules["__main__"] = types.ModuleType("__main__")
-        main.__file__ = path
-        exec(compile(source, path, "exec", dont_inherit=True), vars(main))
-
-    return run
-
-
-def _module_runner(name: str) -> Callable[[], object]:
-    _search_first(os.getcwd())
-    spec = importlib.util.find_spec(name.partition(".")[0])
-    if spec is None:
-        raise ValueError(f"there is no module named {name}")
-    file_names.add_own(spec.submodule_search_locations or [spec.origin or name])
-    return lambda: runpy.run_module(name, run_name="__main__", alter_sys=True)
 
 
 def _process_age() -> float:

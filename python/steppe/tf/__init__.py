@@ -10,6 +10,7 @@ from steppe import Tensor as Tensor
 from steppe import init_scope as init_scope
 from steppe import name_scope as name_scope
 from steppe.tf import _tensor as _tensor
+from steppe.tf import compat as compat
 from steppe.tf import config as config
 from steppe.tf import data as data
 from steppe.tf import debugging as debugging
@@ -19,6 +20,7 @@ from steppe.tf import keras as keras
 from steppe.tf import linalg as linalg
 from steppe.tf import math as math
 from steppe.tf import nn as nn
+from steppe.tf import python as python
 from steppe.tf import random as random
 from steppe.tf._arranging import *
 from steppe.tf._clipping import *

@@ -18,6 +18,11 @@ def is_library(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES
 
 
+def mark(namespace: dict[str, Any]) -> None:
+    """The module with these globals counts as a user from now on."""
+    namespace[_MARK] = True
+
+
 def uses_tf(frame: FrameType) -> bool:
     return _MARK in frame.f_globals
 

@@ -1,0 +1,98 @@
+"""Makes a program's `import tensorflow` give `steppe.tf`.
+
+`sys.modules` is left alone: its "tensorflow" is the real one, once something needs that. What an
+import gives depends on who asks, since TensorFlow and the libraries around it need the real one.
+"""
+
+import builtins
+import importlib
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+# These get the real TensorFlow.
+_COMPANIONS = frozenset(
+    "array_record datasets etils flax grain jax keras keras_hub keras_nlp keras_steppe orbax "
+    "steppe tensorboard tensorflow tensorflow_datasets tensorflow_io tensorflow_io_gcs_filesystem "
+    "tensorflow_metadata tensorflow_text tf2onnx tf_keras torch".split()
+)
+_SERVED = frozenset(["tensorflow", "keras", "tensorflow_datasets"])
+
+_plain_import: Callable[..., Any] = builtins.__import__
+_plain_import_module = importlib.import_module
+_is_on = False
+
+
+def as_tensorflow() -> None:
+    """From now on `import tensorflow` gives `steppe.tf`, and Keras runs on steppe.
+
+    It is the notebook's form of `steppe run`, and must come before either is imported.
+    """
+    global _is_on, _plain_import
+    if _is_on:
+        return
+    if "keras" in sys.modules and (backend := sys.modules["keras"].backend.backend()) != "steppe":
+        raise RuntimeError(
+            f"Keras is already running on {backend}. Restart Python or the notebook's kernel, and "
+            "call steppe.as_tensorflow() before TensorFlow and Keras are imported."
+        )
+    _is_on, _plain_import = True, builtins.__import__
+    builtins.__import__ = _import
+    importlib.import_module = _import_module
+    _switch_workers_too()
+
+
+def _import(
+    name: str,
+    globals: Mapping[str, Any] | None = None,
+    locals: Mapping[str, Any] | None = None,
+    fromlist: Sequence[str] | None = (),
+    level: int = 0,
+) -> Any:
+    if not level and (package := name.partition(".")[0]) in _SERVED:
+        importer = sys._getframe(1).f_globals
+        # Compiled code passes a list, and then looks in `sys.modules` itself.
+        if fromlist != [] and _is_served(importer):
+            from steppe.tf import _imports
+
+            module = _imports.module_for(name, fromlist or (), importer)
+            return module if fromlist else _imports.module_for(package, (), importer)
+        _choose_backend()
+    return _plain_import(name, globals, locals, fromlist, level)
+
+
+def _import_module(name: str, package: str | None = None) -> Any:
+    if name.partition(".")[0] in _SERVED:
+        if _is_served(importer := sys._getframe(1).f_globals):
+            from steppe.tf import _imports
+
+            return _imports.module_for(name, (), importer)
+        _choose_backend()
+    return _plain_import_module(name, package)
+
+
+def _is_served(importer: Mapping[str, Any]) -> bool:
+    package = str(importer.get("__name__")).partition(".")[0]
+    return package not in _COMPANIONS and package not in ("pickle", "importlib")
+
+
+def _choose_backend() -> None:
+    """A library may be the first to import Keras."""
+    if "keras" not in sys.modules and "steppe.tf" not in sys.modules:
+        _plain_import("steppe.tf._imports")
+
+
+class _Switch:
+    def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
+        return as_tensorflow, ()
+
+
+def _switch_workers_too() -> None:
+    """A worker that `multiprocessing` spawns runs the script's imports again.
+
+    It unpickles these data first. Any other child process is left as it is.
+    """
+    from multiprocessing import spawn
+
+    prepare = spawn.get_preparation_data
+    spawn.get_preparation_data = lambda name: {**prepare(name), "steppe": _Switch()}
