@@ -105,31 +105,26 @@ def test_checks_raise_on_the_call_that_fails():
 
 def branch(n):
     if n % 2 == 0:
-        return n // 2
-    return 3 * n + 1
-
-
-def loop(n):
-    steps = 0
-    while n > 1:
-        n, steps = n // 2, steps + 1
-    return steps
+        return tf.ones(3)
+    return tf.ones(10)
 
 
 def fill(n):
     squares = tf.TensorArray(tf.int32, size=0, dynamic_size=True)
     for i in tf.range(n):
         squares = squares.write(i, i * i)
-    return tf.reduce_sum(squares.stack())
+    return squares.stack()
 
 
 @pytest.mark.parametrize(
     ("fn", "expected", "line"),
-    [(branch, [3, 10], "if n % 2"), (loop, [2, 1], "while n"), (fill, [55, 5], "for i in")],
+    [(branch, [3, 10], "if n % 2"), (fill, [55, 5], "for i in")],
 )
-def test_python_control_flow_runs_untraced_and_applies_nothing_twice(fn, expected, line):
+def test_a_shape_that_depends_on_a_value_runs_untraced_and_applies_nothing_twice(
+    fn, expected, line
+):
     calls = tf.Variable(0)
-    traced = tf.function(lambda n: (calls.assign_add(1), fn(n))[1])
+    traced = tf.function(lambda n: (calls.assign_add(1), tf.reduce_sum(fn(n)))[1])
     with pytest.warns(steppe.UntracedWarning) as caught:
         assert [traced(tf.constant(n)).numpy() for n in (6, 3)] == expected
     (warning,) = caught

@@ -117,8 +117,9 @@ class Observation:
             self._assigning_frames[code] = frame
         found: Found = [(k if k in code.co_freevars else (k,), x) for k, x in local.items()]
         if (code, id(frame.f_globals)) not in self.user_code:
-            self.cells |= {(code, name): local.get(name, ABSENT) for name in code.co_freevars}
-            found += self._meet(code, uses, frame.f_globals)
+            for each in {code, origins.originals.get(code, code)}:
+                self.cells |= {(each, name): local.get(name, ABSENT) for name in each.co_freevars}
+                found += self._meet(each, uses_of(each), frame.f_globals)
         while found:
             found += self._note(*found.pop())
 

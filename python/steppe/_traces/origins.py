@@ -52,6 +52,8 @@ class _Origins(dict[str, Origin]):
 
 # By a code object's file name.
 origins = _Origins()
+# From rewritten code to the user's own, with whose globals, closure and defaults it runs.
+originals: weakref.WeakKeyDictionary[CodeType, CodeType] = weakref.WeakKeyDictionary()
 
 
 def _is_standard(path: str) -> bool:

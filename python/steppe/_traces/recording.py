@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from steppe import _effects, _engine, _tree
 from steppe._engine import Tensor, traces
-from steppe._traces import numbers
+from steppe._traces import numbers, rewriting
 from steppe._traces.changes import Changes
 from steppe._traces.numbers import Arithmetic, Number
 from steppe._traces.observation import Observation
@@ -86,6 +86,12 @@ class Recording:
 
     def record(self, request: Request, name: str, repeats_effects: bool) -> "Replay":
         """Runs the Python code. If that fails, what it has changed is taken back."""
+        if self._is_asked_for:
+            return rewriting.as_needed(lambda: self._record(request, name, repeats_effects))
+        with rewriting.at(rewriting.Stage.PLAIN):
+            return self._record(request, name, repeats_effects)
+
+    def _record(self, request: Request, name: str, repeats_effects: bool) -> "Replay":
         drafts: list[_Draft] = []
         specs = [*request.specs(), *(numbers.SPECS if self.run_time else [])]
         try:

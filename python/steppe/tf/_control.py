@@ -7,6 +7,7 @@ from typing import Any
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor, TraceError, _tree
+from steppe.tf._autograph import callee
 from steppe.tf._conversion import tensor, tensors_in
 from steppe.tf._graph_runs import Run, control_flow, current_run, running
 from steppe.tf._op import op
@@ -34,7 +35,7 @@ def cond(pred: Any, true_fn: Function, false_fn: Function) -> Any:
 def _call(run: Run | None, step: Any, fn: Function, *args: Any) -> Any:
     """Calls the user's function for a branch, or for a step of a loop."""
     with running(run, step):
-        return tensors_in(fn(*adopt(args)))
+        return tensors_in(callee(fn)(*adopt(args)))
 
 
 @op
@@ -116,7 +117,9 @@ def scan(
     """Stacks each accumulator that `fn(accumulator, element)` gives."""
     elems = tensors_in(elems)
     if initializer is not None:
-        stacked = _stacked(lambda a, x: (fn(a, x),) * 2, tensors_in(initializer), elems, reverse)
+        stacked = _stacked(
+            lambda a, x: (callee(fn)(a, x),) * 2, tensors_in(initializer), elems, reverse
+        )
         return _unless_cut(stacked, back_prop)
     first, rest = (-1, slice(-1)) if reverse else (0, slice(1, None))
     start = _each(lambda x: x[first], elems)
@@ -145,7 +148,8 @@ def map_fn(
         return tensor(result, spec.dtype if isinstance(spec, TensorSpec) else spec)
 
     def body(_: None, x: Any) -> tuple[None, Any]:
-        return None, fn(x) if signature is None else map_specs(typed, signature, fn(x), "map_fn")
+        y = callee(fn)(x)
+        return None, y if signature is None else map_specs(typed, signature, y, "map_fn")
 
     stacked = _stacked(body, None, tensors_in(elems), reverse=False)
     return _unless_cut(stacked, back_prop)
@@ -158,7 +162,9 @@ def vectorized_map(
     elems = tensors_in(elems)
     count = xp.broadcast_shapes(*(x.shape[:1] for x in _tree.flatten(elems)[0]))
     elems = _each(lambda x: xp.broadcast_to(x, (*count, *x.shape[1:])), elems)
-    return adopt(_stacked(lambda _, x: (None, fn(x)), None, elems, False, always_traces=True))
+    return adopt(
+        _stacked(lambda _, x: (None, callee(fn)(x)), None, elems, False, always_traces=True)
+    )
 
 
 def _stacked(

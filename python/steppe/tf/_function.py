@@ -12,7 +12,7 @@ import numpy as np
 import steppe
 from steppe import Tensor, _engine, _pickling, _tree
 from steppe._traces.strictness import refuse_for_eager_code
-from steppe.tf import config
+from steppe.tf import _autograph, config
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor, tensors_in
 from steppe.tf._graph_runs import Clock, Run, calling, running
 from steppe.tf._missing import refuse
@@ -50,7 +50,7 @@ class Function:
         @functools.wraps(fn, updated=())
         def as_one_run(*args: Any, **kwargs: Any) -> Any:
             with running(Run(lambda: self._clock(args, kwargs))):
-                return tensors_in(fn(*adopt(args), **adopt(kwargs)))
+                return self._in_trace(args, kwargs)
 
         self._traced = Traced(as_one_run)
 
@@ -68,6 +68,10 @@ class Function:
     def _undecorated(self) -> Callable[..., Any]:
         return _pickling.nameable_twin(self, self.python_function)
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.python_function)
+
     def __getattr__(self, name: str) -> Any:
         refuse("A tf.function", name, dir(self), "call it, or its `python_function`")
 
@@ -77,9 +81,13 @@ class Function:
         if self._signature is not None:
             args, kwargs = self._conformed(self._signature.bind(*args, **kwargs))
         if _engine.is_tracing():
-            return adopt(tensors_in(self.python_function(*adopt(args), **adopt(kwargs))))
+            return adopt(self._in_trace(args, kwargs))
         with calling(lambda: self._clock(args, kwargs)):
             return adopt(self._traced(*args, **kwargs))
+
+    def _in_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        fn = self.python_function
+        return tensors_in(_autograph.call(fn, *adopt(args), **adopt(kwargs)))
 
     def _clock(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Clock:
         """TensorFlow has a graph for each instance and each signature, and counts their runs."""
@@ -115,8 +123,8 @@ def function(
 ) -> Any:
     """Decorates `func` so that it is traced for each kind of call, and then replayed.
 
-    Python control flow on a tensor makes it run untraced, with one warning. `input_signature`
-    converts and checks the arguments; each shape that it allows still gets a trace of its own.
+    Python's branches and loops on tensors become the engine's. `input_signature` converts and
+    checks the arguments; each shape that it allows still gets a trace of its own.
     """
     if unknown := options.keys() - _IGNORED_OPTIONS:
         raise TypeError(f"function: unknown arguments {sorted(unknown)}")

@@ -7,6 +7,7 @@ holds whether the code is traced or not.
 
 import ast
 import contextlib
+import dis
 import functools
 import linecache
 import threading
@@ -19,6 +20,7 @@ import numpy as np
 
 import steppe
 from steppe import Tensor, _engine, random
+from steppe._traces import rewriting
 from steppe._traces.strictness import refuse_for_eager_code
 from steppe.tf._callers import is_library
 
@@ -27,6 +29,9 @@ T = TypeVar("T")
 _START, _TICK = np.array([0, 0], "uint32"), np.array([0, 1], "uint32")
 # How many traces' runs a thread remembers, as nothing tells it when one ends.
 _REMEMBERED_TRACES = 64
+# A loop of more steps than this is worth compiling as one, even if their number is known.
+MOST_UNROLLED = 8
+_GET_ITER = dis.opmap["GET_ITER"]
 
 
 class Clock:
@@ -93,6 +98,7 @@ class Run:
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.run: Run | None = None
+        self.can_rewrite = False
         # For the traces that steppe.tf did not start, such as a step of `fit`.
         self.runs_by_body: dict[int, Run] = {}
         # For the clocks of the functions that untraced runs are calling: the caller, and the
@@ -186,6 +192,28 @@ def _follow_callers(clock: Clock) -> None:
 # The Python statements that AutoGraph would turn into loops of the graph.
 
 
+@contextlib.contextmanager
+def rewritable() -> Iterator[None]:
+    """Goes around the code of a `tf.function`."""
+    outer, _thread.can_rewrite = _thread.can_rewrite, True
+    try:
+        yield
+    finally:
+        _thread.can_rewrite = outer
+
+
+def _note_steps(count: int) -> None:
+    is_first = _thread.can_rewrite and rewriting.stage() is rewriting.Stage.FIRST
+    if is_first and _engine.is_tracing() and count > MOST_UNROLLED:
+        raise rewriting.Wanted
+
+
+def note_iteration(x: Tensor, frame: FrameType) -> None:
+    """`frame` is about to go through the rows of `x`."""
+    if x.ndim and frame.f_code.co_code[frame.f_lasti] == _GET_ITER:
+        _note_steps(x.shape[0])
+
+
 def looping(items: Iterator[T]) -> Iterator[T]:
     """The steps of a `for` over a tensor or a data set."""
     run = current_run()
@@ -214,6 +242,7 @@ def tested(outcome: bool, frame: FrameType) -> bool:
         run.steps.pop(loop, None)
     elif run.counting_lines.setdefault(loop, line) == line:
         run.steps[loop] = run.steps.get(loop, -1) + 1
+        _note_steps(run.steps[loop])
     return outcome
 
 

@@ -63,8 +63,10 @@ class TfTensor(Tensor):
         return subscript(self, key)
 
     def __iter__(self) -> Iterator[Tensor]:
-        rows = super().__iter__()
-        return rows if is_library(sys._getframe(1)) else _graph_runs.looping(map(TfTensor, rows))
+        if is_library(frame := sys._getframe(1)):
+            return super().__iter__()
+        _graph_runs.note_iteration(self, frame)
+        return _graph_runs.looping(map(TfTensor, super().__iter__()))
 
     def __bool__(self) -> bool:
         return _graph_runs.tested(super().__bool__(), sys._getframe(1))

@@ -35,7 +35,7 @@ class TensorArray:
     ) -> None:
         self.dtype = as_dtype(dtype)
         self._items: list[Tensor | None] = [None] * int(0 if size is None else size)
-        self._grows = dynamic_size
+        self.grows = dynamic_size
         self._is_uniform = infer_shape or element_shape is not None
         self._shape = TensorShape(element_shape)
         self._body = _engine.current_body()
@@ -43,22 +43,30 @@ class TensorArray:
         self._stack: Tensor | None = None
         # The array outside a loop that waits to learn the shape from this one.
         self._waiting: TensorArray | None = None
+        # Whether it has grown ahead of a loop, and the index at which this step is yet to write.
+        self._is_ahead = False
+        self._due: Tensor | None = None
 
     def write(self, index: Any, value: Any) -> Self:
         # It would last even if the branch were not taken, or the loop took no step.
         if _engine.current_body() not in (0, self._body):
             raise TraceError("TensorArray: a traced branch or loop writes one from outside it")
         item = convert_to_tensor(value, self.dtype)
+        if self._is_ahead and index is not self._due:
+            self._check_size()
+        self._due = None
         if self._waiting is not None:
             self._waiting._shape = TensorShape(item.shape)
             raise _FirstWrite
         self._shape = TensorShape(item.shape)
-        if self._needs_stack(index):
+        if self._needs_stack(index) and not self.grows:
             position = tensor(index).reshape(1)
-            self._stack = scattered(self.stack(), position, item, False, "TensorArray")
+            self._stack = scattered(self._stacked(), position, item, False, "TensorArray")
             return self
         index = int(index)
-        if self._grows:
+        if self._stack is not None:
+            self._items, self._stack = list(self._stack), None
+        if self.grows:
             self._items += [None] * (index + 1 - len(self._items))
         self._items[self._checked(index)] = item
         return self
@@ -67,16 +75,21 @@ class TensorArray:
     def read(self, index: Any) -> Tensor:
         """Zeros, if nothing was written there."""
         if self._needs_stack(index):
-            return take(self.stack(), index, 0, 0, "TensorArray")
+            return take(self._stacked(), index, 0, 0, "TensorArray")
         item = self._items[self._checked(int(index))]
         return xp.zeros(self._shape or (), self.dtype) if item is None else item
 
     @op
     def size(self) -> Tensor:
+        self._check_size()
         return tensor(len(self._items))
 
     @op
     def stack(self) -> Tensor:
+        self._check_size()
+        return self._stacked()
+
+    def _stacked(self) -> Tensor:
         if self._waiting is not None:
             raise TraceError("TensorArray: a traced loop reads it first, so give its element_shape")
         if self._stack is not None:
@@ -87,6 +100,7 @@ class TensorArray:
 
     @op
     def concat(self) -> Tensor:
+        self._check_size()
         return xp.concatenate(map(self.read, range(len(self._items))))
 
     def unstack(self, value: Any) -> Self:
@@ -94,13 +108,77 @@ class TensorArray:
             self.write(index, item)
         return self
 
+    def identity(self) -> Self:
+        return self
+
+    def close(self, name: str | None = None) -> None:
+        """Its memory goes with the object."""
+
+    def mark_used(self) -> None:
+        """Nothing warns of an array that is not."""
+
+    @op
+    def gather(self, indices: Any) -> Tensor:
+        return take(self.stack(), indices, 0, 0, "TensorArray")
+
+    def scatter(self, indices: Any, value: Any) -> Self:
+        for index, item in zip(tensor(indices), convert_to_tensor(value, self.dtype), strict=True):
+            self.write(index, item)
+        return self
+
+    # For the branches and loops that Python's statements become.
+
+    def carried_shape(self) -> tuple[int, ...] | None:
+        """That of its stack, if the elements' is known."""
+        self._check_carry()
+        return None if self._lacks_shape() else self._stacked().shape
+
+    def carried(self) -> Tensor | None:
+        return None if self.carried_shape() is None else self._stacked()
+
+    def copy_here(self, stack: Tensor | None = None) -> Self:
+        """A copy that the body being traced may write to, with these elements if there are any."""
+        twin = copy.copy(self)
+        twin._items, twin._body = list(self._items), _engine.current_body()
+        if stack is not None:
+            twin._stack, twin._shape = stack, TensorShape(stack.shape[1:])
+        return twin
+
+    def grown_for(self, indices: Tensor) -> Self:
+        """A copy with the size that it has after a loop that writes once at each of them."""
+        twin = self.copy_here()
+        if self._stack is not None:
+            twin._items, twin._stack = list(self._stack), None
+        twin._items += [None] * (int(indices.max()) + 1 - len(self._items))
+        twin.grows, twin._is_ahead = False, True
+        return twin
+
+    def expect_write(self, index: Tensor) -> None:
+        self._due = index
+
+    @property
+    def owes_write(self) -> bool:
+        return self._due is not None
+
+    def check_written(self) -> None:
+        if self.owes_write or not self._is_ahead:
+            raise TraceError("TensorArray: a traced loop does not grow it in every step")
+
+    def growing_again(self) -> Self:
+        self.grows, self._is_ahead = True, False
+        return self
+
+    def _check_size(self) -> None:
+        if self._is_ahead:
+            raise TraceError("TensorArray: a traced loop needs the size of one that grows")
+
     def _needs_stack(self, index: Any) -> bool:
         if self._stack is not None:
             return True
         return self._can_be_stack() and is_tensor(index) and tensor(index).is_symbolic
 
     def _can_be_stack(self) -> bool:
-        return self._is_uniform and not self._grows
+        return self._is_uniform and not self.grows
 
     def _checked(self, index: int) -> int:
         if not 0 <= index < len(self._items):
@@ -110,12 +188,15 @@ class TensorArray:
     def _lacks_shape(self) -> bool:
         return self._stack is None and (self._shape is None or None in self._shape)
 
-    def _as_carry(self) -> Tensor:
+    def _check_carry(self) -> None:
         if not self._can_be_stack():
             raise TraceError(
                 "TensorArray: a traced loop cannot carry one with a dynamic_size, "
                 "or with infer_shape=False"
             )
+
+    def _as_carry(self) -> Tensor:
+        self._check_carry()
         if self._lacks_shape():
             return xp.zeros(len(self._items), self.dtype)
         return self.stack()

@@ -1,0 +1,104 @@
+"""Traces the blocks of a statement as a branch or a loop of the engine."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import steppe
+import steppe.numpy as xp
+from steppe import Tensor
+from steppe.tf._autograph.carries import Layout, Values, Variables, for_branch
+from steppe.tf._autograph.jumps import RESULT
+from steppe.tf._graph_runs import control_flow, running
+
+# Takes the step's number, and gives whether another follows.
+Step = Callable[[Tensor], Any]
+
+
+class _Relaid(Exception):
+    """Abandons a branch or a loop, whose values have turned out to need another layout."""
+
+
+def branch(chosen: Tensor, if_true: Callable[[], Values], if_false: Callable[[], Values]) -> Values:
+    """The values that the chosen function gives."""
+    layout: Any = None
+
+    def first() -> list[Tensor]:
+        nonlocal layout
+        with running(run):
+            values = if_true()
+        layout = Layout.of(values) if layout is None else layout.joined(values, RESULT.__eq__)
+        packed: list[Tensor] = layout.pack(values)
+        return packed
+
+    def second() -> list[Tensor]:
+        nonlocal layout
+        with running(run):
+            values = if_false()
+        used, layout = layout, layout.joined(values, RESULT.__eq__)
+        if layout != used:
+            raise _Relaid
+        packed: list[Tensor] = layout.pack(values)
+        return packed
+
+    with control_flow() as run:
+        while True:
+            with contextlib.suppress(_Relaid):
+                tensors = steppe.cond(chosen, first, second)
+                break
+    results: Values = layout.unpack(tensors)
+    return results
+
+
+def branch_of_blocks(chosen: Tensor, variables: Variables, *blocks: Callable[[], None]) -> None:
+    def values_after(block: Callable[[], None]) -> Values:
+        variables.set(for_branch(variables.at_start))
+        block()
+        return variables.live()
+
+    variables.set(branch(chosen, lambda: values_after(blocks[0]), lambda: values_after(blocks[1])))
+
+
+def while_loop(variables: Variables, goes_on: Any, step: Step, first: int) -> None:
+    """`first` is the number of the next step."""
+
+    def loop(body: Callable[..., Any], start: list[Tensor]) -> Any:
+        def following(state: tuple[Tensor, Tensor, list[Tensor]]) -> Any:
+            carry, more = body(state[2], state[1], state[1])
+            return xp.asarray(more, "bool").reshape(()), state[1] + 1, carry
+
+        state = xp.asarray(goes_on, "bool").reshape(()), xp.asarray(first, "int32"), start
+        return steppe.while_loop(lambda state: state[0], following, state)[2]
+
+    _loop(variables, step, loop)
+
+
+def scan(variables: Variables, rows: Tensor, step: Callable[[Tensor], None]) -> None:
+    def loop(body: Callable[..., Any], start: list[Tensor]) -> Any:
+        numbered = xp.arange(rows.shape[0], dtype="int32"), rows
+        return steppe.scan(lambda carry, x: body(carry, *x), start, numbered)[0]
+
+    _loop(variables, step, loop)
+
+
+def _loop(variables: Variables, step: Step, loop: Callable[..., Any]) -> None:
+    """As in TensorFlow, a variable that only the steps assign is zeros if there are none."""
+    start = variables.live()
+    layout = Layout.of(start, numbers_vary=True)
+
+    def body(carry: list[Tensor], number: Tensor, item: Tensor) -> tuple[list[Tensor], Any]:
+        nonlocal layout
+        variables.set(layout.unpack(carry))
+        with running(run, number):
+            outcome = step(item)
+        used, layout = layout, layout.joined(variables.live(), lambda name: name not in start)
+        if layout != used:
+            raise _Relaid
+        return layout.pack(variables.live()), outcome
+
+    with control_flow() as run:
+        while True:
+            with contextlib.suppress(_Relaid):
+                last = loop(body, layout.pack(start))
+                break
+    variables.set(layout.unpack(last))
