@@ -76,7 +76,8 @@ struct LayoutRead {
     if (!matrix) return from.back() == to.back() ? kCostOfMovingRows * elements : elements;
     const auto lies_together = [&](int first, int end) {
       const AxisOrder group = long_among(graph::part_of(wanted, first, end));
-      return group.empty() || !std::ranges::search(from, group).empty();
+      return group.empty() ||
+             std::search(from.begin(), from.end(), group.begin(), group.end()) != from.end();
     };
     const bool is_matrix =
         lies_together(matrix->first, matrix->second) &&
