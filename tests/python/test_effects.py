@@ -230,6 +230,42 @@ def test_a_generator_made_from_a_seed_leaves_a_function_traced():
     assert f.traces <= 3
 
 
+def test_a_seeded_generator_may_be_passed_around_within_a_call():
+    def draw(generator):
+        return generator.gauss(0, 1)
+
+    def noisy(x):
+        generator = random.Random(5)
+        return x + xp.array([draw(generator) for _ in range(4)])
+
+    f, x = Counted(noisy), xp.arange(4.0)
+    for _ in range(10):
+        assert f(x).tolist() == noisy(x).tolist()
+    assert f.traces == 1
+
+
+@pytest.mark.parametrize("make", [random.Random, np.random.default_rng, np.random.RandomState])
+def test_a_cached_generator_goes_on_drawing(make):
+    generator, own = functools.cache(lambda: make(0)), make(0)
+    f = steppe.function(lambda: xp.array(generator().random(), "float64"))
+    with pytest.warns(steppe.UntracedWarning):
+        assert [f().item() for _ in range(6)] == [own.random() for _ in range(6)]
+
+
+def test_a_generator_that_a_call_leaves_behind_is_made_anew():
+    box = Box()
+
+    @steppe.function
+    def restart(x):
+        box.generator = random.Random(0)
+        return x + 1
+
+    with pytest.warns(steppe.UntracedWarning):
+        for _ in range(6):
+            restart(xp.ones(2))
+            assert box.generator.random() == random.Random(0).random()
+
+
 @pytest.mark.parametrize("other", [lambda: random.Random(None), lambda: random])
 def test_a_seeded_generator_hides_no_other(other):
     f = steppe.function(lambda: xp.array(random.Random(0).random() + other().random()))

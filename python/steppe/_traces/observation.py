@@ -11,13 +11,14 @@ import operator
 import pickle
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
 from typing import Any
 
 from steppe import _engine
 from steppe._engine import Tensor, traces
-from steppe._traces import origins
+from steppe._traces import origins, probes
 from steppe._traces.bytecode import FIELD_WITH_ATTRIBUTE, Label, Uses, uses_of
 from steppe._traces.numbers import Number
 from steppe._traces.snapshots import (
@@ -82,6 +83,7 @@ class Observation:
         self._labels: dict[int, set[Label]] = {}
         # The identities of the objects that the call has made, if they are known.
         self._made: set[int] | None = None
+        self._draws_afresh = False
         self.watch = traces.Watch(origins.origins, self._enter)
 
     def run(self, fn: Callable[[], Any]) -> Any:
@@ -100,6 +102,31 @@ class Observation:
                 code, frame = self._assigning_frames.popitem()
                 names = uses_of(code).stored.intersection(code.co_freevars)
                 self._in_assigned_cells += [x for k, x in frame.f_locals.items() if k in names]
+            self._draws_afresh = not self._has_own_generators_only()
+
+    def _has_own_generators_only(self) -> bool:
+        """Whether each was made from a seed and ends with the call, so that its numbers repeat.
+
+        One that is stored or returned may be drawn from again. To find that out, this lets go of
+        them all.
+        """
+        watch = self.watch
+        if not all(has_seed and self.is_new(own) for own, has_seed in watch.generators.values()):
+            return False
+        if not watch.generators:
+            return True
+        made = {key: weakref.ref(own) for key, (own, _) in watch.generators.items()}
+        watch.generators.clear()
+        for functions in (watch.user_builtins, watch.library_builtins):
+            functions[:] = [f for f in functions if id(f.__self__) not in made]
+        for key in made:
+            for known in (self._attributes, self._contents, self._labels):
+                known.pop(key, None)
+        assigned = {name for code, name in self.cells if name in uses_of(code).stored}
+        for (code, name), key in [(place, id(value)) for place, value in self.cells.items()]:
+            if key in made and name not in assigned:
+                self.cells[code, name] = ABSENT
+        return all(generator() is None for generator in made.values())
 
     def _has_run_reflector(self) -> bool:
         if any(code.co_qualname in _REFLECTORS for code, _ in self.watch.library_code):
@@ -180,7 +207,12 @@ class Observation:
         if sort is not Sort.MODULE and itertools.count in map(type, known.before.values()):
             keys |= {key for key, x in known.before.items() if type(x) is itertools.count}
         classes = value.__bases__ if sort is Sort.CLASS else [type(value)]
-        return [(key, known.before[key]) for key in keys] + [(None, kind) for kind in classes]
+        found: Found = [(key, known.before[key]) for key in keys]
+        if type(value) is probes.CACHED_FUNCTION:
+            # NumPy's draws show only in the state of their generator.
+            results = probes.cached_results(value).values()
+            found += [(None, result) for result in results if sort_of(result) is Sort.GENERATOR]
+        return found + [(None, kind) for kind in classes]
 
     def labels_of(self, value: Any) -> set[Label]:
         """Those under which it was found as one of the user's functions started."""
@@ -250,10 +282,8 @@ class Observation:
     def changing_input(self) -> str | None:
         """What the call has taken from outside that no guard can check, if anything."""
         watch = self.watch
-        # A generator that the call makes from a seed gives the same numbers every time.
-        if not all(has_seed and self.is_new(own) for own, has_seed in watch.generators.values()):
-            return "draws random numbers in Python"
-        if any(f.__name__ == "urandom" for f in (*watch.user_builtins, *watch.library_builtins)):
+        builtins = (*watch.user_builtins, *watch.library_builtins)
+        if self._draws_afresh or any(f.__name__ == "urandom" for f in builtins):
             return "draws random numbers in Python"
         for function in watch.user_builtins:
             if function.__qualname__ in _INPUT:

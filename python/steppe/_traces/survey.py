@@ -158,8 +158,12 @@ class Survey:
             self._changes.left_behind.append(value)
         elif sort is Sort.STREAM and self._may_take_from(value, label):
             self._changes.note_input(f"takes from a {type(value).__name__}")
-        elif sort is Sort.GENERATOR and self._seen.changed_contents(value):
+        elif sort is Sort.GENERATOR and self._may_draw_from(value):
             self._changes.note_input("draws random numbers in Python")
+
+    def _may_draw_from(self, generator: Any) -> bool:
+        # One that the call has made and kept has no earlier state to compare.
+        return self._seen.is_new(generator) or bool(self._seen.changed_contents(generator))
 
     def _may_take_from(self, stream: Any, label: Label) -> bool:
         if self._seen.has_contents(stream):
