@@ -11,6 +11,7 @@
 #include "graph/message.h"
 #include "graph/traverse.h"
 #include "runtime/pool/strands.h"
+#include "runtime/pool/waiting.h"
 #include "runtime/rehearsal.h"
 #include "runtime/thread_pool.h"
 
@@ -37,6 +38,8 @@ int strands_for(const graph::Node& node, Teams teams) {
   return teams.count + (compile::spare_strands_pay(cycles, teams.threads(), bytes) ? spare : 0);
 }
 
+constexpr int kAfterAllStrands = std::numeric_limits<int>::max();
+
 // Keeps the error of the earliest strand, which is the one that a single thread would meet.
 class EarliestFailure {
  public:
@@ -54,7 +57,7 @@ class EarliestFailure {
 
  private:
   std::mutex mutex_;
-  std::atomic<int> strand_ = std::numeric_limits<int>::max();
+  std::atomic<int> strand_ = kAfterAllStrands;
   std::exception_ptr error_;
 };
 
@@ -105,13 +108,7 @@ class RowBlocksStep final : public Step {
   void run(const Frame& frame) const override {
     if (strands_ == 1) return run_alone(frame);
     const Strands strands(layout_.blocks, strands_, frame[progress_]);
-    EarliestFailure failure;
-    runtime::parallel_in_teams(teams_.count, teams_.size, [&](int team) {
-      const Frame own = frame.fork(team * teams_.size, outer_slots_);
-      memory_.teams.enter(own, team);
-      lead(own, strands, team, failure);
-    });
-    failure.rethrow();
+    run_in_teams(frame, strands);
     if (sums_.empty()) return;
     runtime::parallel(adding_threads_, [&](int part) {
       for (const Sum& sum : sums_) sum.shares.add_up(frame, part, adding_threads_);
@@ -142,6 +139,24 @@ class RowBlocksStep final : public Step {
     Cursors::Walk walk(cursors_, frame);
     take_up(frame, 0, all, 0);
     for (std::int64_t block = 0; block < all.end; ++block) run_block(frame, walk, all, block);
+  }
+
+  void run_in_teams(const Frame& frame, const Strands& strands) const {
+    EarliestFailure failure;
+    // Only the calling thread can hear the host, and another's block may go on for long.
+    const runtime::pool::PollWhileWaiting listening([&] {
+      try {
+        frame.check();
+      } catch (...) {
+        failure.note(kAfterAllStrands);
+      }
+    });
+    runtime::parallel_in_teams(teams_.count, teams_.size, [&](int team) {
+      const Frame own = frame.fork(team * teams_.size, outer_slots_);
+      memory_.teams.enter(own, team);
+      lead(own, strands, team, failure);
+    });
+    failure.rethrow();
   }
 
   void lead(const Frame& frame, const Strands& strands, int first, EarliestFailure& failure) const {

@@ -15,6 +15,8 @@ constexpr Micros kMemberPatience{1000};
 constexpr Micros kLeaderPatience{300};
 // A sleeping leader looks this often for a member that has lost its core.
 constexpr Micros kLeaderNap{500};
+// Any other sleep that has a limit.
+constexpr Micros kLongNap{4000};
 
 thread_local Role role;
 
@@ -44,6 +46,13 @@ class FloatModeScope {
   std::uint64_t outer_;
   bool differs_;
 };
+
+void poll_alone() {
+  const PollWhileWaiting* const poll = PollWhileWaiting::own();
+  if (poll == nullptr) return;
+  const RoleScope alone({.is_alone = true});
+  (*poll)();
+}
 
 // Spins for a moment. Gives the core that `other` waits for, if it has all that time.
 template <class Predicate>
@@ -117,6 +126,7 @@ bool Team::serve(int seat, Term term) {
     if (seat < job.seat_count() && job.has_teams && join_inner_team(job, seat)) {
       idle_since = {};
     } else {
+      poll_alone();
       await_news(job, openings, seat, term, idle_since);
     }
   }
@@ -226,6 +236,7 @@ void Team::await_tiles(Job job) {
     const std::uint32_t openings = openings_;
     const auto has_news = [&] { return is_done() || openings_ != openings; };
     if ((job.has_teams && join_inner_team(job, 0)) || spin_until(has_news, kStall)) continue;
+    poll_alone();
     for (int i = 1; i < seats; ++i) {
       watched = watched % (seats - 1) + 1;
       if (seats_[watched].is_working.load(std::memory_order_relaxed)) break;
@@ -249,7 +260,7 @@ void Team::lend_core(Seat& seat, int from) {
   Placement::own().vacate();
   if (from != here && !member->move_to(here)) return;
   const auto is_over = [&] { return board_.is_done() || !seat.is_working; };
-  while (!is_over()) leader_.sleep_unless(is_over, 0, 8 * kLeaderNap);
+  for (; !is_over(); poll_alone()) leader_.sleep_unless(is_over, 0, kLongNap);
   if (from != here) {
     member->move_to(from);
   } else {
@@ -278,8 +289,8 @@ void Team::await_news(Job job, std::uint32_t openings, int seat, Term term,
     }
     if (has_news()) return;
   }
-  // Only a job that has a seat for it, or the end, wakes it.
-  members_.sleep_unless(has_news, seat);
+  // Unless it polls, only a job that has a seat for it, or the end, wakes it.
+  members_.sleep_unless(has_news, seat, PollWhileWaiting::own() ? kLongNap : Bell::kForever);
 }
 
 }  // namespace steppe::runtime::pool

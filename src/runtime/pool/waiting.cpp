@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <utility>
 
 #include "runtime/pool/placement.h"
 
@@ -18,7 +19,14 @@ void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
   syscall(SYS_futex, &word, operation, value, limit, nullptr, 0);
 }
 
+thread_local const PollWhileWaiting* own_poll = nullptr;
+
 }  // namespace
+
+PollWhileWaiting::PollWhileWaiting(std::function<void()> poll)
+    : poll_(std::move(poll)), outer_(std::exchange(own_poll, this)) {}
+PollWhileWaiting::~PollWhileWaiting() { own_poll = outer_; }
+const PollWhileWaiting* PollWhileWaiting::own() { return own_poll; }
 
 std::uint32_t Bell::announce(int number) {
   const std::uint32_t seen = rings_;

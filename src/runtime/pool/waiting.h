@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <limits>
 
 #include "runtime/processor.h"
@@ -29,6 +30,26 @@ bool spin_until(const Predicate& is_over, Micros limit) {
     if (now - start >= limit) return false;
   }
 }
+
+// While one lives, this thread calls `poll` at least every few milliseconds as it waits for
+// others' tiles, and between the jobs that it helps them with. So a caller that has done its own
+// part still hears Ctrl-C. `poll` must not throw, and any job that it starts runs on this thread
+// alone.
+class PollWhileWaiting {
+ public:
+  explicit PollWhileWaiting(std::function<void()> poll);
+  ~PollWhileWaiting();
+  PollWhileWaiting(const PollWhileWaiting&) = delete;
+  PollWhileWaiting& operator=(const PollWhileWaiting&) = delete;
+
+  // The innermost on this thread, or null.
+  static const PollWhileWaiting* own();
+  void operator()() const { poll_(); }
+
+ private:
+  std::function<void()> poll_;
+  const PollWhileWaiting* outer_;
+};
 
 // Threads sleep on it, each under a number. To ring it costs one load unless someone sleeps. What
 // sleepers wait for must be written, and read by them, in sequentially consistent order.

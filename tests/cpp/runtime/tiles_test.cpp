@@ -89,6 +89,29 @@ TEST(Tiles, TeamsNest) {
   });
 }
 
+TEST(Tiles, ACallerPollsWhileOthersWork) {
+  for (const int size : {1, 2}) {
+    for (const bool shares_steps : {false, true}) {
+      // With two threads for teams of two, the caller takes the empty seat in the other team.
+      const PretendCores cores(2);
+      std::atomic<int> polls = 0;
+      const runtime::pool::PollWhileWaiting polling([&] {
+        EXPECT_TRUE(runs_each_tile_once(2, 4));
+        ++polls;
+      });
+      std::latch both_began(2);
+      runtime::parallel_in_teams(2, size, [&](int team) {
+        both_began.arrive_and_wait();
+        while (team == 1 && polls < 5) {
+          if (shares_steps) runtime::parallel(size, [](int) {});
+          std::this_thread::yield();
+        }
+      });
+      EXPECT_GE(polls, 5);
+    }
+  }
+}
+
 TEST(Tiles, TeamsWorkWithFewerCoresThanSeats) {
   for (const int count : {1, 2, 3, 5, 16}) {
     const PretendCores cores(count);
