@@ -6,15 +6,21 @@ import gives depends on who asks, since TensorFlow and the libraries around it n
 
 import builtins
 import importlib
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from steppe._sources import file_names
+
 # These get the real TensorFlow.
-_COMPANIONS = frozenset(
-    "array_record datasets etils flax grain jax keras keras_hub keras_nlp keras_steppe orbax "
-    "steppe tensorboard tensorflow tensorflow_datasets tensorflow_io tensorflow_io_gcs_filesystem "
-    "tensorflow_metadata tensorflow_text tf2onnx tf_keras torch".split()
+_BASE = frozenset(
+    "_steppe_keras_hook importlib keras keras_steppe pickle steppe tensorflow".split()
+)
+# So do these, unless they are the user's own modules of the same names.
+_COMPANIONS = re.compile(
+    r"(tensorflow|tf|keras)_\w+|array_record|datasets|etils|flax|grain|jax|orbax|tensorboard|tf2onnx"
+    r"|torch"
 )
 _SERVED = frozenset(["tensorflow", "keras", "tensorflow_datasets"])
 
@@ -49,16 +55,21 @@ def _import(
     fromlist: Sequence[str] | None = (),
     level: int = 0,
 ) -> Any:
-    if not level and (package := name.partition(".")[0]) in _SERVED:
-        importer = sys._getframe(1).f_globals
-        # Compiled code passes a list, and then looks in `sys.modules` itself.
-        if fromlist != [] and _is_served(importer):
-            from steppe.tf import _imports
+    try:
+        if not level and (package := name.partition(".")[0]) in _SERVED:
+            importer = sys._getframe(1).f_globals
+            # Compiled code passes a list, and then looks in `sys.modules` itself.
+            if fromlist != [] and _is_served(importer):
+                from steppe.tf import _imports
 
-            module = _imports.module_for(name, fromlist or (), importer)
-            return module if fromlist else _imports.module_for(package, (), importer)
-        _choose_backend()
-    return _plain_import(name, globals, locals, fromlist, level)
+                module = _imports.module_for(name, fromlist or (), importer)
+                return module if fromlist else _imports.module_for(package, (), importer)
+            _choose_backend()
+        return _plain_import(name, globals, locals, fromlist, level)
+    except BaseException as error:
+        # Or a traceback would show this frame for every import on its way.
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+        raise
 
 
 def _import_module(name: str, package: str | None = None) -> Any:
@@ -73,7 +84,8 @@ def _import_module(name: str, package: str | None = None) -> Any:
 
 def _is_served(importer: Mapping[str, Any]) -> bool:
     package = str(importer.get("__name__")).partition(".")[0]
-    return package not in _COMPANIONS and package not in ("pickle", "importlib")
+    is_installed = file_names[str(importer.get("__file__"))] is None
+    return package not in _BASE and not (is_installed and _COMPANIONS.fullmatch(package))
 
 
 def _choose_backend() -> None:

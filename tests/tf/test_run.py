@@ -17,13 +17,14 @@ from tensorflow import data
 from tensorflow.keras import layers
 from tensorflow.keras.optimizers.schedules import CosineDecay
 from tensorflow.python.keras.layers import Dense
-import beside
+import datasets as beside
 
 def names():
     return tf.__name__, keras.backend.backend()
 
 if __name__ == "__main__":
-    assert tf is v2 is beside.tf is importlib.import_module("tensorflow") is __import__("tensorflow")
+    assert tf is v2 is beside.tf is importlib.import_module("tensorflow")
+    assert tf is __import__("tensorflow")
     assert K is tf.keras.backend and data is tf.data and Dense is layers.Dense is keras.layers.Dense
     assert "tensorflow" not in sys.modules
     with multiprocessing.get_context("spawn").Pool(1) as pool:
@@ -47,7 +48,7 @@ def python(*arguments, folder):
 
 def test_a_script_and_its_workers_get_steppe_for_tensorflow(tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
-    (tmp_path / "beside.py").write_text("import tensorflow as tf")
+    (tmp_path / "datasets.py").write_text("import tensorflow as tf")
     result = python("-m", "steppe", "run", "train.py", "-m", "--", "-h", folder=tmp_path)
     assert result.stdout == "['-m', '--', '-h'] builtin_function_or_method\n", result.stderr
     assert result.returncode == 3
