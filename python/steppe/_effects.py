@@ -14,6 +14,9 @@ from steppe.typing import Array
 # A backend adds a test for when its library only wants to know shapes.
 muted: list[Callable[[], bool]] = []
 
+# By name, the functions that take what `send` is given.
+receivers: dict[str, Callable[[str, list[Array]], None]] = {}
+
 # Stands for a tensor in a text.
 _HOLE = "\0tensor\0"
 # Of a larger tensor, a trace keeps only the elements that are shown.
@@ -62,6 +65,12 @@ def print(
     _engine.print(f"{_name_of(file)} {edge} {sep.join(map(str, shown))}{end}", tensors)
 
 
+def send(receiver: str, note: str, tensors: list[Tensor]) -> None:
+    """Hands the tensors' values to Python when a print would show. An export leaves it out."""
+    if _exporting.current is None and not any(test() for test in muted):
+        _engine.print(f"{receiver} - {note}", tensors)
+
+
 class _Unquoted(str):
     """Has no quotes, even inside a list."""
 
@@ -93,6 +102,9 @@ def _name_of(file: IO[str] | None) -> str:
 
 def _write(text: str, arrays: list[Array]) -> None:
     name, edge, line = text.split(" ", 2)
+    if name in receivers:
+        receivers[name](line, arrays)
+        return
     for array in arrays:
         line = line.replace(_HOLE, _text_of(array, int(edge), 1), 1)
     if (stream := _streams.get(name) if name.isdigit() else getattr(sys, name)) is not None:

@@ -87,7 +87,7 @@ FUNCTIONS = public_functions()
 # tests/tf and test_tf_programs.py try these, as they give no tensor to compare.
 NOT_OPS = (
     "as_dtype control_dependencies custom_gradient device executing_eagerly function is_tensor "
-    "print recompute_grad"
+    "get_current_name_scope name_scope print recompute_grad"
 )
 
 

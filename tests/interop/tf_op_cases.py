@@ -108,6 +108,7 @@ confusion_matrix(ids, ids, 4, weights=[1, 2, 3])
 """
 
 _NN = """
+compute_average_loss(v) | compute_average_loss(x, p[:, 0], 8) | scale_regularization_loss(v)
 leaky_relu(x) | leaky_relu(x, alpha=0.25) | gelu(x, True) | silu(x, 2.0) | l2_loss(x)
 moments(t, [0, 2]) | moments(x, [1], keepdims=True)
 batch_normalization(x, v, v * v, None, y[0], 1e-3) | bias_add(t, v)

@@ -16,3 +16,4 @@ def _seeded_and_traced():
         yield
     tf.keras.mixed_precision.set_global_policy("float32")
     tf.config.run_functions_eagerly(False)
+    tf.config.optimizer.set_experimental_options({"auto_mixed_precision": False})

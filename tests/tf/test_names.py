@@ -45,7 +45,7 @@ def test_submodules_can_be_imported(path):
     ("path", "advice"),
     [
         ("Session", "`tf.function`"),
-        ("train", "`model.save`"),
+        ("lite", "`model.save`"),
         ("strings", "integer ids"),
         ("log", "`tf.math.log`"),
         ("math.cummax", "`keras.ops` or `steppe.numpy`"),
@@ -105,3 +105,21 @@ def test_devices_and_switches():
         )
     finally:
         steppe.config.set_threads(threads)
+
+
+def test_taking_a_card_from_an_empty_list_says_why():
+    gpus = tf.config.experimental.list_physical_devices("GPU")
+    with pytest.raises(IndexError, match="no GPU|STEPPE_DEVICE"):
+        tf.config.experimental.set_memory_growth(gpus[0], True)
+
+
+def test_auto_mixed_precision_rounds_the_factors_of_products():
+    x = tf.fill([1, 2, 2, 1], 1 + 2.0**-10)
+    layers = [tf.keras.layers.Dense, lambda n, **options: tf.keras.layers.Conv2D(n, 1, **options)]
+    products = [make(1, kernel_initializer="ones") for make in layers]
+    products += [lambda x: x @ tf.ones([1, 1]), lambda x: tf.matmul(x, [[1.0]])]
+    traced = tf.function(lambda x: tf.stack([product(x) for product in products]))
+    for on in (False, False, True, False):
+        tf.config.optimizer.set_experimental_options({"auto_mixed_precision": on})
+        assert traced(x).dtype == tf.float32
+        assert (traced(x).numpy() == (1 if on else x.numpy())).all()

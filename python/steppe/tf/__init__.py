@@ -8,12 +8,12 @@ from steppe.tf import _backend as _backend
 # isort: split
 from steppe import Tensor as Tensor
 from steppe import init_scope as init_scope
-from steppe import name_scope as name_scope
 from steppe.tf import _tensor as _tensor
 from steppe.tf import compat as compat
 from steppe.tf import config as config
 from steppe.tf import data as data
 from steppe.tf import debugging as debugging
+from steppe.tf import distribute as distribute
 from steppe.tf import dtypes as dtypes
 from steppe.tf import image as image
 from steppe.tf import keras as keras
@@ -22,6 +22,8 @@ from steppe.tf import math as math
 from steppe.tf import nn as nn
 from steppe.tf import python as python
 from steppe.tf import random as random
+from steppe.tf import summary as summary
+from steppe.tf import train as train
 from steppe.tf._arranging import *
 from steppe.tf._clipping import *
 from steppe.tf._control import *
@@ -34,6 +36,7 @@ from steppe.tf._function import executing_eagerly as executing_eagerly
 from steppe.tf._function import function as function
 from steppe.tf._indexing import *
 from steppe.tf._missing import module_getattr as _module_getattr
+from steppe.tf._name_scopes import *
 from steppe.tf._namespaces import *
 from steppe.tf._shape import TensorShape as TensorShape
 from steppe.tf._shape import TensorSpec as TensorSpec
@@ -43,6 +46,8 @@ from steppe.tf._tape import custom_gradient as custom_gradient
 from steppe.tf._tape import recompute_grad as recompute_grad
 from steppe.tf._variable import Module as Module
 from steppe.tf._variable import Variable as Variable
+from steppe.tf._variable import VariableAggregation as VariableAggregation
+from steppe.tf._variable import VariableSynchronization as VariableSynchronization
 from steppe.tf.dtypes import *
 from steppe.tf.math import *
 

@@ -22,10 +22,9 @@ _ADVICE = {
             "write the program in TensorFlow 2's style, with `tf.function` and `tf.GradientTape`"
         ),
         "gradients hessians autodiff": "use `tf.GradientTape`, `steppe.grad` or `steppe.jvp`",
-        "train Checkpoint CheckpointManager saved_model lite get_concrete_function": _SAVE,
-        "summary": "use `keras.callbacks.CSVLogger`, or write the values to a file",
+        "saved_model lite get_concrete_function": _SAVE,
         "profiler": "use `steppe.config.last_program()` and `steppe.config.counters()`",
-        "distribute tpu": "leave the strategy out: one process uses all of the CPU's cores",
+        "tpu": "use `tf.distribute.MirroredStrategy`: steppe does not run on TPUs",
         "string strings lookup as_string": "turn text into integer ids in Python first",
         "io audio TFRecordDataset TextLineDataset list_files": _READ,
         "flat_map interleave window padded_batch apply concatenate bucket_by_sequence_length": (

@@ -12,6 +12,10 @@ from steppe.tf.config import list_logical_devices, list_physical_devices
 __all__ = "control_dependencies device errors nest test".split()
 
 
+class DataLossError(OSError):
+    """A file is damaged."""
+
+
 class OutOfRangeError(Exception):
     """`get_next` has reached the end of a data set."""
 
@@ -19,7 +23,9 @@ class OutOfRangeError(Exception):
 errors = namespace(
     "steppe.tf.errors",
     "catch ValueError, TypeError, IndexError or MemoryError, which steppe's ops raise",
+    DataLossError=DataLossError,
     InvalidArgumentError=ValueError,
+    NotFoundError=FileNotFoundError,
     OutOfRangeError=OutOfRangeError,
     ResourceExhaustedError=MemoryError,
 )

@@ -3,6 +3,7 @@
 All other tensors keep NumPy's rules. So do these in the hands of steppe and Keras themselves.
 """
 
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -13,6 +14,7 @@ import numpy as np
 import steppe.numpy as xp
 from keras_steppe.src.variable import Variable as KerasVariable
 from steppe import Tensor, _engine, _tree
+from steppe._products import product
 from steppe.tf import _arithmetic, _graph_runs
 from steppe.tf._amendments import add, around
 from steppe.tf._callers import is_library, uses_tf
@@ -114,9 +116,14 @@ _PLAIN_WHEN_ALIKE = "add sub mul matmul lt le gt ge".split()
 _DIFFERENT = {"floordiv": _arithmetic.floordiv, "mod": _arithmetic.mod, "pow": _arithmetic.power}
 
 
+def _plain(method: str) -> Callable[..., Any]:
+    plain: Callable[..., Any] = getattr(Tensor, method)
+    return functools.partial(product, plain) if "matmul" in method else plain
+
+
 def operate(method: str, x: Tensor, other: Any) -> Any:
     """`x.method(other)` by TensorFlow's rules, or in a layer and the like by Keras's."""
-    plain = getattr(Tensor, method)
+    plain = _plain(method)
     if _engine.promotion_rule() is not None or not _is_operand(other):
         return adopt(plain(x, other))
     name = method.strip("_")
@@ -150,7 +157,7 @@ def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
 
 
 def _binary(method: str) -> Callable[[Tensor, Any], Any]:
-    plain = getattr(Tensor, method)
+    plain = _plain(method)
     is_plain_when_alike = method.strip("_").removeprefix("r") in _PLAIN_WHEN_ALIKE
 
     def call(x: Tensor, y: Any) -> Any:

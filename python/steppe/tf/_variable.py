@@ -4,6 +4,7 @@
 # mypy: allow-subclassing-any
 
 import collections
+import enum
 import math
 import re
 import sys
@@ -49,6 +50,24 @@ def _block_of(key: Any, shape: Sequence[int]) -> tuple[list[Any], list[int]] | N
     return starts, lengths
 
 
+class VariableAggregation(enum.StrEnum):
+    """How the assignments of several replicas are combined."""
+
+    NONE = "none"
+    SUM = "sum"
+    MEAN = "mean"
+    ONLY_FIRST_REPLICA = "only_first_replica"
+
+
+class VariableSynchronization(enum.StrEnum):
+    """It changes nothing: replicas are combined at the end of each `Strategy.run`."""
+
+    AUTO = "auto"
+    NONE = "none"
+    ON_WRITE = "on_write"
+    ON_READ = "on_read"
+
+
 class _Value(TfTensor):
     """`value` is a property in Keras, and a method in TensorFlow."""
 
@@ -86,6 +105,7 @@ class Variable(keras.Variable):
             dtype=value.dtype.name,
             trainable=trainable is None or trainable,
             autocast=False,
+            aggregation=str(aggregation or "none").lower(),
             name=name and name.replace("/", "_"),
         )
         self.constraint = constraint
@@ -197,6 +217,10 @@ for _name in "neg abs invert index format".split():
 _owners: weakref.WeakValueDictionary[int, KerasVariable] = weakref.WeakValueDictionary()
 
 
+# Each is called with every variable of Keras's that has just got its first value.
+on_creation: list[Callable[[Any], None]] = []
+
+
 def owner_of(state: steppe.Variable) -> Any:
     """The variable that the user knows, given the engine's."""
     owner = _owners.get(id(state))
@@ -206,6 +230,8 @@ def owner_of(state: steppe.Variable) -> Any:
 def _note_owner(initialize: Callable[..., None], variable: KerasVariable, value: Any) -> None:
     initialize(variable, value)
     _owners[id(variable._state)] = variable
+    for note in on_creation:
+        note(variable)
 
 
 around(KerasVariable, "_initialize", _note_owner)

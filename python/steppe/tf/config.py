@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import steppe
+from steppe import _products
 from steppe.tf._missing import module_getattr, namespace
 
 __getattr__ = module_getattr(__name__)
@@ -20,6 +21,29 @@ class LogicalDevice(NamedTuple):
     device_type: str
 
 
+class LogicalDeviceConfiguration(NamedTuple):
+    memory_limit: float | None = None
+    experimental_priority: int | None = None
+    experimental_device_ordinal: int | None = None
+
+
+class _Devices(list[Any]):
+    """Programs take the first card without looking."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int) and not self:
+            raise IndexError(
+                "This program takes a GPU from an empty list of devices: "
+                + (
+                    _UNASKED
+                    if steppe.config.gpus()
+                    else "this machine has no GPU that steppe can use."
+                )
+            )
+        return super().__getitem__(key)
+
+
+_UNASKED = "set STEPPE_DEVICE=cuda to use this machine's."
 _CPU = PhysicalDevice("/physical_device:CPU:0", "CPU")
 _NEEDLESS = "leave the call out, or see `steppe.config` for steppe's own settings"
 
@@ -35,19 +59,19 @@ def _switch(value: Any) -> tuple[Callable[[], Any], Callable[..., None]]:
 
 
 def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
-    return [device for device in (_CPU, *_gpus()) if device_type in (None, device.device_type)]
+    return _Devices(x for x in (_CPU, *_gpus()) if device_type in (None, x.device_type))
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
     """The CPU, and the one card that programs run on."""
     in_use = steppe.config.device()
     visible = [_CPU, *(gpu for gpu, name in _gpus().items() if name == in_use)]
-    return [device for device in visible if device_type in (None, device.device_type)]
+    return _Devices(device for device in visible if device_type in (None, device.device_type))
 
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     kinds = [device.device_type for device in get_visible_devices(device_type)]
-    return [LogicalDevice(f"/device:{kind}:0", kind) for kind in kinds]
+    return _Devices(LogicalDevice(f"/device:{kind}:0", kind) for kind in kinds)
 
 
 def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
@@ -59,6 +83,26 @@ def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
         names = [gpus[device] for device in devices if device in gpus] or ["cpu"]
         # With all cards visible, each rank takes its own.
         steppe.config.set_device("cuda" if set(names) == set(gpus.values()) else names[0])
+
+
+def set_logical_device_configuration(device: PhysicalDevice, logical_devices: Any) -> None:
+    """A device stays one. The sum of the limits, in MB, bounds the memory of a program."""
+    _check_device(device)
+    _configurations[device] = list(logical_devices)
+    if limit := sum(each.memory_limit or 0 for each in _configurations[device]):
+        steppe.config.memory_limit = int(limit * 2**20)
+
+
+def get_logical_device_configuration(device: PhysicalDevice) -> Any:
+    _check_device(device)
+    return _configurations.get(device)
+
+
+def _set_optimizer_options(options: dict[str, Any]) -> None:
+    """The others choose among TensorFlow's rewrites of a graph."""
+    _optimizer_options.update(options)
+    mixed = [on for name, on in _optimizer_options.items() if name.startswith("auto_mixed_prec")]
+    _products.set_in_bfloat16(any(mixed))
 
 
 def _gpus() -> dict[PhysicalDevice, str]:
@@ -98,6 +142,7 @@ get_soft_device_placement, set_soft_device_placement = _switch(True)
 _get_jit, _set_jit = _switch(False)
 _get_inter_op_threads, _set_inter_op_threads = _switch(0)
 _optimizer_options: dict[str, Any] = {}
+_configurations: dict[PhysicalDevice, list[Any]] = {}
 
 experimental = namespace(
     f"{__name__}.experimental",
@@ -106,6 +151,9 @@ experimental = namespace(
     list_logical_devices=list_logical_devices,
     get_visible_devices=get_visible_devices,
     set_visible_devices=set_visible_devices,
+    VirtualDeviceConfiguration=LogicalDeviceConfiguration,
+    get_virtual_device_configuration=get_logical_device_configuration,
+    set_virtual_device_configuration=set_logical_device_configuration,
     get_memory_growth=_get_memory_growth,
     set_memory_growth=_set_memory_growth,
     enable_op_determinism=lambda: None,
@@ -118,7 +166,7 @@ optimizer = namespace(
     get_jit=lambda: "autoclustering" if _get_jit() else "",
     set_jit=_set_jit,
     get_experimental_options=_optimizer_options.copy,
-    set_experimental_options=lambda options: _optimizer_options.update(options),
+    set_experimental_options=_set_optimizer_options,
 )
 threading = namespace(
     f"{__name__}.threading",

@@ -1,11 +1,13 @@
 """Products, norms and decompositions."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor
+from steppe._products import product
 from steppe.numpy import linalg
 from steppe.tf._checks import provided
 from steppe.tf._conversion import operands, tensor
@@ -37,7 +39,9 @@ def matmul(
     a, b = operands(a, b)
     if min(a.ndim, b.ndim) < 2:
         raise ValueError(f"matmul: takes matrices, not the shapes {a.shape} and {b.shape}")
-    return xp.matmul(_turned(a, transpose_a or adjoint_a), _turned(b, transpose_b or adjoint_b))
+    return product(
+        xp.matmul, _turned(a, transpose_a or adjoint_a), _turned(b, transpose_b or adjoint_b)
+    )
 
 
 @op
@@ -48,13 +52,12 @@ def matvec(a: Any, b: Any, transpose_a: bool = False, adjoint_a: bool = False) -
 
 @op
 def einsum(equation: str, *inputs: Any, optimize: str = "greedy") -> Tensor:
-    return xp.einsum(equation, *operands(*inputs))
+    return product(functools.partial(xp.einsum, equation), *operands(*inputs))
 
 
 @op
 def tensordot(a: Any, b: Any, axes: Any) -> Tensor:
-    a, b = operands(a, b)
-    return xp.tensordot(a, b, axes)
+    return product(lambda a, b: xp.tensordot(a, b, axes), *operands(a, b))
 
 
 @op

@@ -7,6 +7,7 @@ from typing import Any
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor, nn, random
+from steppe._products import product
 from steppe.tf._clipping import clip_by_norm
 from steppe.tf._conversion import operands, tensor
 from steppe.tf._indexing import take
@@ -14,6 +15,7 @@ from steppe.tf._missing import module_getattr
 from steppe.tf._op import name_ops, op
 from steppe.tf._open_tapes import OPEN_TAPES
 from steppe.tf._seeds import SEEDS
+from steppe.tf.distribute._strategy import replica_count
 from steppe.tf.dtypes import as_dtype
 from steppe.tf.math import in_top_k as in_top_k
 from steppe.tf.math import l2_normalize as l2_normalize
@@ -108,6 +110,27 @@ def sparse_softmax_cross_entropy_with_logits(labels: Any, logits: Any) -> Tensor
 def _labels_and_logits(labels: Any, logits: Any) -> tuple[Tensor, Tensor]:
     x = tensor(logits)
     return xp.astype(tensor(labels, x.dtype), x.dtype), x
+
+
+@op
+def compute_average_loss(
+    per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None
+) -> Tensor:
+    """This replica's share of the mean over the examples of all replicas."""
+    losses = tensor(per_example_loss)
+    if sample_weight is not None:
+        weights = xp.astype(tensor(sample_weight, losses.dtype), losses.dtype)
+        if weights.ndim == losses.ndim + 1 and weights.shape[-1] == 1:
+            weights = weights[..., 0]
+        losses = losses * (weights[..., None] if 0 < weights.ndim == losses.ndim - 1 else weights)
+    if global_batch_size is None:
+        global_batch_size = losses.shape[0] * replica_count()
+    return xp.divide_no_nan(xp.sum(losses), xp.astype(tensor(global_batch_size), losses.dtype))
+
+
+@op
+def scale_regularization_loss(regularization_loss: Any) -> Tensor:
+    return xp.divide(xp.sum(tensor(regularization_loss)), replica_count())
 
 
 @op
@@ -226,7 +249,8 @@ def _convolve(
     if not isinstance(padding, str):  # A pair of widths for each axis.
         x, padding = xp.pad(x, padding), "VALID"
     strides, dilations = (_spatial(n, x, data_format) for n in (strides, dilations))
-    return fn(x, kernel, strides, padding.lower(), _layout(data_format), dilations)
+    options = strides, padding.lower(), _layout(data_format), dilations
+    return product(lambda x, kernel: fn(x, kernel, *options), x, kernel)
 
 
 def _pooling(fn: _Op, default_format: str | None) -> _Op:

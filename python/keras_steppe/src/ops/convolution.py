@@ -7,6 +7,7 @@ from keras.src.backend.config import standardize_data_format
 
 from keras_steppe.src.conversion import convert_to_tensor, promote, to_float
 from steppe import Tensor, nn
+from steppe._products import product
 from steppe.typing import Integers
 
 __all__ = [
@@ -37,7 +38,8 @@ def _convolution(op: Op) -> Op:
         dilation_rate: Integers = 1,
     ) -> Tensor:
         x, kernel = promote(inputs, kernel, at_least=float)
-        return op(x, kernel, strides, padding, standardize_data_format(data_format), dilation_rate)
+        options = strides, padding, standardize_data_format(data_format), dilation_rate
+        return product(lambda x, kernel: op(x, kernel, *options), x, kernel)
 
     return call
 
@@ -91,8 +93,8 @@ def separable_conv(
     dilation_rate: Integers = 1,
 ) -> Tensor:
     x, depthwise, pointwise = promote(inputs, depthwise_kernel, pointwise_kernel, at_least=float)
-    data_format = standardize_data_format(data_format)
-    return nn.separable_conv(x, depthwise, pointwise, strides, padding, data_format, dilation_rate)
+    options = strides, padding, standardize_data_format(data_format), dilation_rate
+    return product(lambda x, d, p: nn.separable_conv(x, d, p, *options), x, depthwise, pointwise)
 
 
 def conv_transpose(
@@ -105,10 +107,8 @@ def conv_transpose(
     dilation_rate: Integers = 1,
 ) -> Tensor:
     x, kernel = promote(inputs, kernel, at_least=float)
-    data_format = standardize_data_format(data_format)
-    return nn.conv_transpose(
-        x, kernel, strides, padding, output_padding, data_format, dilation_rate
-    )
+    options = strides, padding, output_padding, standardize_data_format(data_format), dilation_rate
+    return product(lambda x, kernel: nn.conv_transpose(x, kernel, *options), x, kernel)
 
 
 def unfold(

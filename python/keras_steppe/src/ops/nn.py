@@ -12,6 +12,7 @@ from keras_steppe.src.masks import without_masked_steps
 from keras_steppe.src.ops.convolution import *  # noqa: F403
 from keras_steppe.src.ops.wrappers import unary
 from steppe import Tensor, _logits, nn
+from steppe._products import product
 
 relu = unary(nn.relu)
 relu6 = unary(nn.relu6)
@@ -192,9 +193,8 @@ def dot_product_attention(
             f"not of shape {query.shape}."
         )
     bias, mask = (None if x is None else convert_to_tensor(x) for x in (bias, mask))
-    return nn.dot_product_attention(
-        query, key, value, bias, mask, scale, bool(is_causal), attn_logits_soft_cap
-    )
+    options = bias, mask, scale, bool(is_causal), attn_logits_soft_cap
+    return product(lambda q, k, v: nn.dot_product_attention(q, k, v, *options), query, key, value)
 
 
 def _prefer(logits: Tensor | None, output: Any, from_logits: bool) -> tuple[Tensor, bool]:

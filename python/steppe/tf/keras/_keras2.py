@@ -17,6 +17,7 @@ from steppe.tf._amendments import Addition, add, around, lenient
 from steppe.tf._callers import nearest_caller_uses_tf
 from steppe.tf.keras._backend_functions import FUNCTIONS
 from steppe.tf.keras._loss_scaling import ExperimentalLossScaleOptimizer, policy
+from steppe.tf.keras._tensorboard import TensorBoard
 
 Method = Callable[..., Any]
 
@@ -176,6 +177,7 @@ _OPTIMIZERS = {name: x for name, x in vars(optimizers).items() if isinstance(x, 
 
 NAMES: dict[str, dict[str, Any]] = {
     "backend": FUNCTIONS,
+    "callbacks": {"TensorBoard": TensorBoard},
     "mixed_precision.experimental": {
         "LossScaleOptimizer": ExperimentalLossScaleOptimizer,
         "Policy": policy,

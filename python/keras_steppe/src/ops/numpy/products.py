@@ -1,5 +1,6 @@
 """Products."""
 
+import functools
 from typing import Any
 
 import steppe.numpy as xp
@@ -7,6 +8,7 @@ from keras_steppe.src.conversion import convert_to_tensor, name_of, promote
 from keras_steppe.src.ops.linalg import slogdet as slogdet
 from keras_steppe.src.ops.wrappers import binary
 from steppe import Tensor
+from steppe._products import product
 
 dot = binary(xp.dot)
 vdot = binary(xp.vdot)
@@ -17,7 +19,7 @@ kron = binary(xp.kron)
 
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
     a, b = promote(x1, x2)
-    return xp.tensordot(a, b, axes)
+    return product(lambda a, b: xp.tensordot(a, b, axes), a, b)
 
 
 def cross(
@@ -41,9 +43,9 @@ def _factors(*operands: Any) -> list[Tensor]:
 
 
 def matmul(x1: Any, x2: Any) -> Tensor:
-    return xp.matmul(*_factors(x1, x2))
+    return product(xp.matmul, *_factors(x1, x2))
 
 
 def einsum(subscripts: str, *operands: Any, **kwargs: Any) -> Tensor:
     """Ignores hints on the order of the products: the engine picks its own."""
-    return xp.einsum(subscripts, *_factors(*operands))
+    return product(functools.partial(xp.einsum, subscripts), *_factors(*operands))
