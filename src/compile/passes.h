@@ -25,6 +25,9 @@ graph::Graph keep_rows_sparse(const graph::Graph& graph);
 graph::Graph narrow(const graph::Graph& graph);
 // Makes a slice, or the update of one, of what picks one position by a mask.
 graph::Graph find_slices(const graph::Graph& graph);
+// Multiplies by a buffer that is being filled, such as a key-value cache, only as far as a mask or
+// the weights reach. What lies beyond counts as absent, even if it is NaN.
+graph::Graph skip_unfilled(const graph::Graph& graph);
 // Finds only the first or last few of a sort whose rest nothing uses.
 graph::Graph sort_partially(const graph::Graph& graph);
 // Makes one product of narrow ones that share an operand, and of shallow ones that are added up.

@@ -11,6 +11,7 @@ graph::Graph regroup_products(const graph::Graph& graph) {
   return rewriter.run([&](const Tensor& node) {
     const Tensor copy = rewriter.copy(node, regroup_products);
     Tensor product = copy->op == graph::Op::Dot ? multiply_without_batch(copy) : Tensor();
+    if (copy->op == graph::Op::Dot && !product) product = multiply_by_groups(copy);
     if (copy->op == graph::Op::Reduce) product = contract_guarded(copy);
     // A product that is also wanted for each item would be made twice.
     if (copy->op == graph::Op::Reduce && copy->inputs[0]->op == graph::Op::Dot &&

@@ -163,6 +163,8 @@ class Cpu final : public runtime::Device {
          [](const Program& p) {
            return compile::tidied_after(compile::regroup_products, p.graph);
          }},
+        {"skip_unfilled",
+         [](const Program& p) { return compile::tidied_after(compile::skip_unfilled, p.graph); }},
         {"pack_alike",
          [](const Program& p) { return compile::tidied_after(compile::pack_alike, p.graph); }},
         {"choose_layouts", [](const Program& p) { return compile::choose_layouts(p.graph); }},

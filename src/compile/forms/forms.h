@@ -17,13 +17,15 @@ Tensor contract_broadcasts(const Tensor& sum);
 Tensor multiply_only_diagonal(const Tensor& slice);
 Tensor sum_instead_of_ones(const Tensor& dot);
 
-// These three are for regroup_products, and not in the table.
+// These four are for regroup_products, and not in the table.
 // As contract_broadcasts, for the products that gradients are made of. Their op is the Dot's
 // `fold`.
 Tensor contract_guarded(const Tensor& sum);
 // With an operand that the whole batch shares, and for that operand's gradient.
 Tensor multiply_without_batch(const Tensor& dot);
 Tensor contract_batch(const Tensor& sum);
+// With a large operand that groups of the batch share, as heads do a cache of keys.
+Tensor multiply_by_groups(const Tensor& dot);
 
 // lookups.cpp: a product with a one-hot matrix is a lookup.
 Tensor look_up_one_hot(const Tensor& dot);

@@ -21,6 +21,29 @@ Tensor shared_by_batch(const Tensor& operand, int batch) {
                          part_of(operand.shape(), batch));
 }
 
+// `x` with one of each run of equal neighbours along the axis, as `repeat` makes them. Else it is
+// empty.
+Tensor one_of_each_run(const Tensor& x, int axis) {
+  if (x->op == Op::Transpose) {
+    const Tensor inner = one_of_each_run(x->inputs[0], x->attributes.axes[axis]);
+    return inner ? graph::record_like(x, {inner}) : inner;
+  }
+  const Tensor& repeated = under_reshapes(x);
+  if (repeated->op != Op::Broadcast) return {};
+  const Tensor distinct = unrepeated(repeated);
+  Shape shape = x.shape();
+  for (int run = 0; run < repeated.rank(); ++run) {
+    const std::int64_t length = repeated.shape()[run];
+    if (length == distinct.shape()[run] || length == 0 || shape[axis] % length != 0 ||
+        graph::product_of(repeated.shape(), run + 1, repeated.rank()) !=
+            graph::product_of(shape, axis + 1, x.rank()))
+      continue;
+    shape[axis] /= length;
+    return prim::reshape(prim::broadcast(distinct, with_one_at(repeated.shape(), run)), shape);
+  }
+  return {};
+}
+
 }  // namespace
 
 Tensor broadcast_last(const Tensor& view) {
@@ -86,6 +109,29 @@ Tensor multiply_without_batch(const Tensor& dot) {
   const Tensor product =
       graph::record_like(dot, {shared, with_axes_moved(b, 0, axes.k_axes, batch)}, attributes);
   return with_axes_moved(product, axes.m_axes, 0, batch);
+}
+
+// The members of a group join the other operand's own axes.
+Tensor multiply_by_groups(const Tensor& dot) {
+  if (dot->inputs.size() != 2 || dot.size() == 0) return {};
+  const graph::DotAxes axes(*graph::key(dot));
+  const int side = dot->inputs[0].size() > dot->inputs[1].size() ? 0 : 1;
+  const Tensor &large = dot->inputs[side], &other = dot->inputs[1 - side];
+  const int batch = axes.batch_axes;
+  for (int axis = 0; axis < batch && large.size() > other.size(); ++axis) {
+    Tensors operands(2);
+    if (operands[side] = one_of_each_run(large, axis); !operands[side]) continue;
+    const std::int64_t groups = operands[side].shape()[axis];
+    const Shape apart =
+        graph::joined(part_of(other.shape(), 0, axis), Shape{groups, other.shape()[axis] / groups},
+                      part_of(other.shape(), axis + 1));
+    operands[1 - side] = with_axes_moved(prim::reshape(other, apart), axis + 1,
+                                         side == 1 ? batch : batch + axes.k_axes);
+    const Tensor product = graph::record_like(dot, operands);
+    return prim::reshape(
+        with_axes_moved(product, side == 1 ? batch : batch + axes.m_axes, axis + 1), dot.shape());
+  }
+  return {};
 }
 
 Tensor multiply_unrepeated(const Tensor& dot) {

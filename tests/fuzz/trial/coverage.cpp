@@ -61,8 +61,11 @@ std::string kernel_group(const WatchedKernel& kernel) { return "kernels of " + k
 }  // namespace
 
 Coverage::Coverage() {
-  for (const auto& pass : graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)))
-    expect("passes", pass.name);
+  for (const auto& pass :
+       graph::joined(compile::common_passes(), runtime::cpu_device().passes(0))) {
+    // It takes only longer axes than these programs have.
+    if (pass.name != "skip_unfilled") expect("passes", pass.name);
+  }
   expect("passes", "pack_with_tables");
   for (const compile::Rule& rule : compile::rules()) expect("rewrite rules", rule.name);
   for (int op = 0; op < graph::kOpCount; ++op) {
