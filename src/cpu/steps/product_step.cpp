@@ -22,6 +22,18 @@ constexpr std::int64_t kDepthGrain = 8;
 constexpr std::int64_t kRowsToPackAnew = 384;
 // A shorter row of results is better kept in registers.
 constexpr std::int64_t kVectorsToStream = 8;
+// A loop that may end after one step gets no more packed weights than a large cache holds. Beyond
+// that it waits for memory either way, and the copies would double a language model's size.
+constexpr std::int64_t kMostPackedForOpenLoop = 16 << 20;
+
+// The outermost loop that leaves the weights unchanged, or 0 if they are not packed before one.
+int loop_to_pack_for(Builder& builder, const Place& weights) {
+  const int level = builder.loop_inside(weights.varies_at).value_or(0);
+  if (level == 0 || builder.scope(level).length > 0) return level;
+  std::int64_t bytes = weights.spec().bytes();
+  for (const auto& [identity, copy] : builder.scope(level).copies) bytes += copy.spec().bytes();
+  return bytes <= kMostPackedForOpenLoop ? level : 0;
+}
 
 class ProductStep final : public Step {
  public:
@@ -52,7 +64,7 @@ class ProductStep final : public Step {
     }
     const bool repays_a_copy =
         count_ == 1 && product_.rows < kRowsToPackAnew && product_.multiply_column == nullptr;
-    const int steady_loop = repays_a_copy ? builder.loop_inside(b.varies_at).value_or(0) : 0;
+    const int steady_loop = repays_a_copy ? loop_to_pack_for(builder, b) : 0;
     divide(builder, columns_of(b), steady_loop > 0 || collecting_.steps > 1);
     if (collecting_.steps > 1) {
       collect(builder, a, b);
