@@ -321,7 +321,7 @@ class Survey:
         attributes = dict(vars(owner) if sort is Sort.CLASS else target[1])
         inherited = origins.library_names(owner if sort is Sort.CLASS else type(owner))
         is_library_module = sort is Sort.MODULE and origins.is_library_module(
-            attributes["__name__"]
+            attributes.get("__name__")
         )
         is_librarys = is_library_module or (
             sort is Sort.CLASS and origins.is_library_module(owner.__module__)
