@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/general_forms.h"
 #include "ops/common.h"
 #include "steppe/creation.h"
 #include "steppe/indexing.h"
@@ -26,7 +27,8 @@ Tensor take_positions(const Tensor& x, const std::vector<std::int64_t>& position
 // Lengthens `axis` by `count` copies: of the whole axis, or of each element in turn.
 Tensor copies_along(const Tensor& x, int axis, std::int64_t count, bool of_each_element) {
   if (count < 0) fail<ValueError>("a count must not be negative, but is ", count);
-  if (count == 1) return unchanged(x);
+  // A count for the whole axis is often a size, such as the batch's.
+  if (count == 1 && (of_each_element || !graph::wants_general_forms)) return unchanged(x);
   const int inserted = of_each_element ? axis + 1 : axis;
   const Tensor single = expand_dims(x, {inserted});
   const Tensor copies = broadcast_to(single, with_length(single.shape(), inserted, count));
@@ -42,6 +44,16 @@ std::int64_t padded_source(std::int64_t position, std::int64_t length, PadMode m
   const std::int64_t period = 2 * (length - 1 + repeated_edge);
   const std::int64_t phase = floor_mod(position, period);
   return phase < length ? phase : period - phase - repeated_edge;
+}
+
+// The same as a formula, for a graph that must serve all lengths.
+Tensor padded_sources(const Tensor& positions, std::int64_t length, PadMode mode) {
+  if (mode == PadMode::Wrap) return remainder(positions, length);
+  if (mode == PadMode::Edge) return minimum(maximum(positions, 0), length - 1);
+  const std::int64_t repeated_edge = mode == PadMode::Symmetric ? 1 : 0;
+  const std::int64_t period = std::max<std::int64_t>(2 * (length - 1 + repeated_edge), 1);
+  const Tensor phase = remainder(positions, period);
+  return minimum(phase, period - repeated_edge - phase);
 }
 
 }  // namespace
@@ -159,6 +171,11 @@ Tensor pad(const Tensor& x, const PadWidths& widths, PadMode mode, const Operand
     const std::int64_t length = x.shape()[axis];
     if (shape[axis] == length) continue;
     if (length == 0) fail<ShapeError>("axis ", axis, " of shape ", x.shape(), " is empty");
+    if (graph::wants_general_forms) {
+      const Tensor places = prim::iota(DType::Int64, shape[axis]) - start[axis];
+      padded = take(padded, padded_sources(places, length, mode), axis);
+      continue;
+    }
     std::vector<std::int64_t> positions(shape[axis]);
     for (std::int64_t i = 0; i < shape[axis]; ++i) {
       positions[i] = padded_source(i - start[axis], length, mode);

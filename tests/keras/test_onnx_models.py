@@ -183,6 +183,37 @@ def test_layers_become_their_own_operators(export, name):
         assert_serves(exported, model, (batch, *(n or next(lengths) for n in shape)))
 
 
+def test_group_and_rms_norms_become_operators(export):
+    parts = [layers.GroupNormalization(2), layers.GroupNormalization(-1, center=False)]
+    model = stack((None, None, 4), *parts, layers.RMSNormalization())
+    for opset, count in [(21, 0), (23, 1)]:
+        exported = export(model, opset_version=opset)
+        assert (exported.ops["InstanceNormalization"], exported.ops["RMSNormalization"]) == (
+            2,
+            count,
+        )
+        assert_serves(exported, model, (1, 3, 3, 4), (3, 5, 9, 4))
+
+
+class ClassToken(layers.Layer):
+    def call(self, x):
+        return ops.concatenate([ops.tile(x[:1, :1], (ops.shape(x)[0], 1, 1)), x], 1)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "symmetric"])
+def test_tiles_and_mirrored_edges_need_no_branch(export, mode):
+    padding = layers.Lambda(partial(ops.pad, pad_width=[(0, 0), (30, 9), (0, 0)], mode=mode))
+    exported = export(model := stack((None, 2), padding, ClassToken()))
+    assert "If" not in exported.ops
+    assert_serves(exported, model, (1, 1, 2), (3, 2, 2), (2, 11, 2), (1, 50, 2))
+
+
+def test_a_sequential_model_without_an_input_takes_any_batch(export):
+    model = keras.Sequential([layers.LSTM(3)])
+    model(normal(4, 5, 2))
+    assert_serves(export(model), model, (1, 5, 2), (3, 5, 2))
+
+
 def u_net(x):
     near = layers.Conv2D(4, 3, padding="same")(x)
     far = layers.Conv2D(4, 3, padding="same")(layers.MaxPooling2D(4)(near))
@@ -290,11 +321,29 @@ def test_quantised_products(export, mode):
     exported = export(model)
     assert exported.model.ByteSize() < 0.3 * size
     assert exported.ops["MatMulInteger"] + exported.ops["MatMulNBits"] == 1
+    assert exported.ops["QuantizeLinear"] == exported.ops["MatMulInteger"]
     assert_serves(exported, model, (1, 1, 300), (2, 3, 300))
     # What a runtime without ONNX Runtime's own operators makes of it.
     x = {next(iter(exported.inputs)): normal(2, 3, 300)}
     (found,) = ReferenceEvaluator(inline_local_functions(exported.model)).run(None, x)
     np.testing.assert_allclose(found, model(*x.values()), atol=1e-4)
+
+
+class UntilSmall(layers.Layer):
+    def build(self, shape):
+        self.dense = layers.Dense(shape[-1], "tanh")
+        self.dense.build(shape)
+
+    def call(self, x):
+        return ops.while_loop(lambda h: ops.max(h) > 0.3, lambda h: self.dense(h) / 2, x, 9)
+
+
+@pytest.mark.filterwarnings("ignore:.*quantiz")
+def test_int4_weights_stay_packed_in_a_loop(export):
+    (model := stack((256,), UntilSmall())).quantize("int4")
+    exported = export(model)
+    assert (exported.ops["Loop"], exported.ops["MatMul"]) == (1, 0)
+    assert_serves(exported, model, (1, 256), (3, 256))
 
 
 @pytest.mark.filterwarnings("ignore:.*quantiz")

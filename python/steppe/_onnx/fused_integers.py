@@ -7,9 +7,9 @@ import numpy as np
 
 from steppe._onnx.builder import Builder
 from steppe._onnx.graph import Node, unbroadcast
-from steppe._onnx.patterns import matches
+from steppe._onnx.patterns import match, matches
 from steppe._onnx.reducing import as_matrices
-from steppe._onnx.sizes import product
+from steppe._onnx.sizes import is_static, product
 from steppe._onnx.values import Value
 from steppe.typing import Array
 
@@ -76,12 +76,28 @@ def _widened_bytes(node: Node) -> list[Node] | None:
     return [*steps, node]
 
 
+def _unrounded(codes: Node) -> Node | None:
+    """The floats that Keras's quantiser has made these of. Their NaN shows in the row's scale."""
+    clipped = ("minimum", ("maximum", ("round", "x"), -127), 127)
+    found = match(codes, ("cast", clipped)) if codes.dtype == "int8" else None
+    is_plain = found and (found["x"].dtype, found["x"].shape) == ("float32", codes.shape)
+    return found["x"] if found and is_plain else None
+
+
 def _unsigned(g: Builder, steps: list[Node]) -> tuple[Value, Value]:
     """As uint8, with a zero point. Only that product is both fast and exact on every x86."""
     source = steps[-1]
     zero = 128 if source.dtype == "int8" else 0
     if source.compute:
         x = g.array(source.compute().view("uint8") ^ np.uint8(zero))
+    elif (real := _unrounded(source)) is not None:
+        x = g(
+            "QuantizeLinear",
+            g("Clip", g[real], -127, 127),
+            1,
+            g.array(zero, "uint8"),
+            dtype="uint8",
+        )
     else:
         x = g("Add", g.cast(g[source], "uint8"), zero) if zero else g[source]
     for step in reversed(steps[:-1]):
@@ -117,10 +133,10 @@ def _quantised_parts(weights: Node, depth: int) -> list[Array] | None:
     found = next((each for each in candidates if each["codes"].dtype in _BYTES), None)
     if found is None or unbroadcast(weights) is not weights:
         return None
-    codes, zeros, scales = (
-        compute() if name in found and (compute := found[name].compute) else np.zeros(())
-        for name in ("codes", "zero", "scale")
-    )
+    makers = [found[name].compute if name in found else int for name in ("codes", "zero", "scale")]
+    if not all(makers):
+        return None
+    codes, zeros, scales = (np.asarray(make()) for make in makers if make)
     parts = []
     for part in (codes, zeros, scales if weights.op == "multiply" else 1 / scales):
         shape: Any = weights.shape
@@ -141,7 +157,7 @@ def _packed(nibbles: Array, multiple: int) -> Array:
 def _four_bit_product(g: Builder, node: Node) -> Value | None:
     a, b = node.inputs
     depth: Any = product(b.shape[: node["contracted"]])
-    if not b.compute or node["batch"] > 0 or node.dtype != "float32" or 0 in b.shape:
+    if not is_static(*b.shape) or node["batch"] > 0 or node.dtype != "float32" or 0 in b.shape:
         return None
     if not (parts := _quantised_parts(b, depth)):
         return None

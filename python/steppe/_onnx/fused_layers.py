@@ -13,7 +13,7 @@ from steppe._onnx.builder import Builder
 from steppe._onnx.graph import Node, number_in
 from steppe._onnx.patterns import Found, match, matches
 from steppe._onnx.reducing import reduce
-from steppe._onnx.sizes import is_static, product
+from steppe._onnx.sizes import Shape, is_static, least, product
 from steppe._onnx.values import Value
 
 RELU = ("where", ("less_equal", "x", 0), 0, "x")
@@ -49,7 +49,7 @@ _SOFTMAX = ("divide", ("weights:exp", _SHIFTED), ("total:reduce", "weights"))
 _LOG_SOFTMAX = ("subtract", _SHIFTED, ("log", ("total:reduce", ("exp", "shifted"))))
 _MEAN = ("mean:divide", ("sum:reduce", "x"), "count")
 _CENTRED = ("subtract", "x", _MEAN)
-_VARIANCE = ("divide", ("squares:reduce", ("multiply", _CENTRED, _CENTRED)), "count")
+_VARIANCE = ("divide", ("squares:reduce", ("multiply", _CENTRED, _CENTRED)), "squares_count")
 _INVERSE = ("divide", 1, ("sqrt", ("add", _VARIANCE, "epsilon")))
 _SCALED = ("multiply", _INVERSE, "scale")
 _LAYER_NORMS = [
@@ -63,6 +63,11 @@ _LAYER_NORMS = [
         ("add", ("multiply", "x", factor), ("add", lowered, "offset")),
         ("add", ("multiply", "x", factor), lowered),
     )
+]
+_RMS_NORMS = [
+    ("multiply", "x", ("divide", 1, ("sqrt", ("add", mean_square, "epsilon"))))
+    for square in (("multiply", "x", "x"), ("power", "x", 2))
+    for mean_square in [("mean:divide", ("sum:reduce", square), "count")]
 ]
 _BATCH_NORM = ("add", ("multiply", ("subtract", "x", "mean"), "factor"), "offset")
 
@@ -101,28 +106,73 @@ def _softmax(g: Builder, node: Node) -> Value | None:
     return g(op, g[found["x"]], axis=peak["axes"][0]) if len(peak["axes"]) == 1 else None
 
 
+def _norm_in(node: Node, patterns: list[Any]) -> Found | None:
+    """Only with a constant epsilon, and with sums that are divided by their number of terms."""
+    found = next(filter(None, (_find(node, pattern) for pattern in patterns)), None)
+    if not found or number_in(found["epsilon"]) is None:
+        return None
+    total = found["sum"]
+    is_plain = total["fold"] == "add" and found.get("squares", total).fields == total.fields
+    counts = found["count"], found.get("squares_count", found["count"])
+    return found if is_plain and all(_counts_terms(count, total) for count in counts) else None
+
+
+def _counts_terms(count: Node, total: Node) -> bool:
+    wanted = product(total.inputs[0].shape[axis] for axis in total["axes"])
+    given = tuple(count["values"]) if count.op == "sized_number" else number_in(count)
+    return bool(given and given == getattr(wanted, "values", wanted))
+
+
+def _weights_of(g: Builder, found: Found, shape: Shape) -> list[Value] | None:
+    """The scale and any offset, unless they differ along more than these last axes."""
+    weights = [g[found["scale"]] if "scale" in found else g.array(1, found["x"].dtype)]
+    weights += [g[found["offset"]]] if "offset" in found else []
+    if not is_static(*shape) or any(product(w.shape[: -len(shape)]) != 1 for w in weights):
+        return None
+    return [g.expand(g.reshape(w, w.shape[-len(shape) :]), shape) for w in weights]
+
+
 def _layer_norm(g: Builder, node: Node) -> Value | None:
-    found = next(filter(None, (_find(node, pattern) for pattern in _LAYER_NORMS)), None)
-    if not found or not g.has("LayerNormalization"):
+    if not (found := _norm_in(node, _LAYER_NORMS)):
         return None
     axes = found["sum"]["axes"]
-    shape, epsilon = node.shape[axes[0] :], number_in(found["epsilon"])
-    is_plain = (
-        found["sum"].fields == found["squares"].fields == {"axes": axes, "fold": "add"}
-        and len(axes) == len(shape)
-        and is_static(*shape)
-        and number_in(found["count"]) == product(shape)
-    )
-    weights = [g[found["scale"]] if "scale" in found else g.array(1, node.dtype)]
-    weights += [g[found["offset"]]] if "offset" in found else []
-    if (
-        not is_plain
-        or epsilon is None
-        or any(product(w.shape[: -len(shape)]) != 1 for w in weights)
-    ):
+    if axes[0] + len(axes) < len(node.shape):
+        return _group_norm(g, found)
+    weights = _weights_of(g, found, node.shape[axes[0] :])
+    if not weights or not g.has("LayerNormalization"):
         return None
-    weights = [g.expand(g.reshape(w, w.shape[-len(shape) :]), shape) for w in weights]
-    return g("LayerNormalization", g[found["x"]], *weights, axis=-len(shape), epsilon=epsilon)
+    epsilon = number_in(found["epsilon"])
+    return g("LayerNormalization", g[found["x"]], *weights, axis=-len(axes), epsilon=epsilon)
+
+
+def _group_norm(g: Builder, found: Found) -> Value | None:
+    """Of (batch, positions..., groups, channels of a group). Each group is one instance."""
+    x, axes = g[found["x"]], found["sum"]["axes"]
+    weights = _weights_of(g, found, x.shape[-2:])
+    if x.rank < 3 or axes != (*range(1, x.rank - 2), x.rank - 1) or not weights:
+        return None
+    groups, channels = least(x.shape[-2]), product(x.shape[-2:])
+    first = g.move_axis(g.reshape(x, (*x.shape[:-2], channels)), x.rank - 2, 1)
+    rows = g.reshape(first, (x.shape[0], groups, product(x.shape[axis] for axis in axes)))
+    plain = [g.array(np.full(groups, number), x.dtype) for number in (1, 0)]
+    epsilon = number_in(found["epsilon"])
+    y = g("InstanceNormalization", rows, *plain, shape=rows.shape, epsilon=epsilon)
+    y = g.reshape(y, first.shape)
+    for op, weight in zip(("Mul", "Add"), weights, strict=False):
+        y = g(op, y, g.reshape(weight, (channels, *[1] * (first.rank - 2))))
+    return g.reshape(g.move_axis(y, 1, first.rank - 1), x.shape)
+
+
+def _rms_norm(g: Builder, node: Node) -> Value | None:
+    """Before opset 23, in the spelling that ONNX Runtime makes one kernel of."""
+    found = _norm_in(node, _RMS_NORMS)
+    if not found or found["sum"]["axes"] != (len(node.shape) - 1,):
+        return None
+    x, epsilon = g[found["x"]], number_in(found["epsilon"])
+    if g.has("RMSNormalization") and (ones := _weights_of(g, found, x.shape[-1:])):
+        return g("RMSNormalization", x, *ones, epsilon=epsilon)
+    mean = reduce(g, "Mean", g("Pow", x, 2), [x.rank - 1])
+    return g("Div", x, g("Sqrt", g("Add", mean, epsilon)))
 
 
 def _batch_norm(g: Builder, node: Node) -> Value | None:
@@ -147,18 +197,15 @@ def _mean(g: Builder, node: Node) -> Value | None:
     found = found or match(node, ("divide", ("sum:reduce", "x"), "count"))
     if not found or node.dtype != "float32" or found["sum"]["fold"] != "add":
         return None
-    axes, count = found["sum"]["axes"], found["count"]
-    wanted = product(found["x"].shape[axis] for axis in axes)
-    given = tuple(count["values"]) if count.op == "sized_number" else number_in(count)
-    if given != getattr(wanted, "values", wanted) or node.inputs[0].op == "broadcast" or not given:
+    if not _counts_terms(found["count"], found["sum"]) or node.inputs[0].op == "broadcast":
         return None
-    return g.reshape(reduce(g, "Mean", g[found["x"]], axes), node.shape)
+    return g.reshape(reduce(g, "Mean", g[found["x"]], found["sum"]["axes"]), node.shape)
 
 
 FUSIONS: dict[str, list[Callable[[Builder, Node], Value | None]]] = {
     "where": [_activation, _rectifier],
     "maximum": [_activation],
-    "multiply": [_activation, _layer_norm],
+    "multiply": [_activation, _layer_norm, _rms_norm],
     "divide": [_activation, _softmax, _mean],
     "subtract": [_softmax],
     "add": [_activation, _layer_norm, _batch_norm],

@@ -1,6 +1,7 @@
 """The engine's graph, as the writer sees it."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -135,12 +136,35 @@ def _read_nodes(
             _read_bodies(node, bodies, traced)
         elif depth == 0 and all(x.compute for x in node.inputs):
             node.compute = functools.partial(_value_at, traced, len(nodes))
+        elif op in _MOVES and all(x.compute for x in node.inputs):
+            node.compute = functools.partial(_moved, node)
         nodes.append(_plainer(node))
     return [nodes[i] for i in results]
 
 
 def _value_at(traced: _engine.TracedGraph, position: int) -> Array:
     return np.asarray(traced.value_at(position))
+
+
+def _gathered(node: Node, table: Array, indices: Array) -> Array:
+    batch = node["batch"]
+    rows = table.reshape(-1, table.shape[batch], math.prod(table.shape[batch + 1 :]))
+    picked = np.take_along_axis(rows, indices.reshape(len(rows), -1, 1), 1)
+    return picked.reshape(indices.shape + table.shape[batch + 1 :])
+
+
+# A look-up may fail, and so stays in a loop that may take no step, as those of int4 scales do.
+_MOVES: dict[str, Callable[..., Array]] = {
+    "gather": _gathered,
+    "cast": lambda node, x: x.astype(node.dtype),
+    "reshape": lambda node, x: x.reshape(node.shape),
+    "transpose": lambda node, x: x.transpose(node["axes"]),
+    "broadcast": lambda node, x: np.broadcast_to(x, node.shape),
+}
+
+
+def _moved(node: Node) -> Array:
+    return _MOVES[node.op](node, *(x.compute() for x in node.inputs if x.compute))
 
 
 def _read_bodies(node: Node, bodies: Any, traced: _engine.TracedGraph) -> None:

@@ -29,7 +29,7 @@ def _reduce(g: Builder, node: Node, x: Value) -> Value:
     if kind in ("Sum", "Prod") or not is_float(x.dtype):
         return folded
     # A runtime's maximum may pass over a NaN.
-    has_nan = reduce(g, "Max", g("IsNaN", x), node["axes"])
+    has_nan = g("IsNaN", reduce(g, "Sum", x if x.op == "Abs" else g("Abs", x), node["axes"]))
     return g("Where", has_nan, np.nan, folded)
 
 

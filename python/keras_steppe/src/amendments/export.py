@@ -106,13 +106,19 @@ def _as_on_other_backends(signature: Any) -> Any:
 
 
 def _signature_of(model: Any) -> list[Any]:
-    """Keras's own answer forgets a fixed batch size, which a stateful layer needs."""
+    """Keras's own answer forgets a fixed batch size, which a model's code may need."""
     from keras.src.export.export_utils import get_input_signature
 
     functional = getattr(model, "_functional", None) or model
     inputs = getattr(functional, "_inputs_struct", None)
     if inputs is None:
         return list(get_input_signature(model))
+    is_stateful = any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
+    if functional is not model and not is_stateful:
+        # A Sequential model with no `Input` takes its first batch's size for a fixed one.
+        leaves, structure = _tree.flatten(inputs)
+        specs = [steppe.TensorSpec((None, *x.shape[1:]), x.dtype, x.name) for x in leaves]
+        inputs = _tree.unflatten(structure, specs)
     if isinstance(inputs, dict):
         return [{key: _unnamed(x) for key, x in inputs.items()}]
     return [inputs]
