@@ -15,9 +15,10 @@ FROM_CONDA_FORGE = [
 ]
 FROM_PYPI = (
     "tensorflow-cpu==2.22.* jax==0.10.* tensorboard grain orbax-checkpoint flax pandas scipy "
-    "scikit-learn pillow hypothesis pytest>=9 pytest-xdist kagglehub regex sentencepiece tokenizers"
+    "scikit-learn pillow hypothesis pytest>=9 pytest-xdist kagglehub regex sentencepiece "
+    "tokenizers<1 huggingface_hub safetensors onnx onnxruntime"
 ).split()
-# It would bring a second TensorFlow, which its backbones do not need.
+# It would bring a second TensorFlow, which its models do not need.
 WITHOUT_REQUIREMENTS = ["keras-hub==0.32.0"]
 
 

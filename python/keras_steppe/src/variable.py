@@ -1,11 +1,15 @@
 """Keras variables over the engine's."""
 
+import contextlib
+import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from keras.src.backend.common import KerasVariable
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
 import steppe
 import steppe.numpy as xp
@@ -20,15 +24,43 @@ def _zero(dtype: str) -> Tensor:
         return xp.zeros((), dtype)
 
 
+# The variables made under `loading_weights`.
+_undrawn: ContextVar[list["Variable"] | None] = ContextVar("undrawn", default=None)
+
+
+@contextlib.contextmanager
+def loading_weights() -> Iterator[None]:
+    """New variables draw their first values when read, or at the end, unless assigned before."""
+    token = _undrawn.set(made := list[Variable]())
+    try:
+        yield
+    finally:
+        _undrawn.reset(token)
+    for variable in made:
+        variable._draw()
+
+
+def _gives_the_same_later(initializer: Any) -> bool:
+    is_kerass = type(initializer).__module__ == "keras.src.initializers.random_initializers"
+    return is_kerass and type(initializer.seed) is int
+
+
 class Variable(KerasVariable):  # type: ignore[misc]
-    # None until initialised, which a stateless scope puts off.
+    # None until initialised, which a stateless scope and `loading_weights` put off.
     _state: steppe.Variable | None = None
+    # What gives the first value, while `loading_weights` puts that off.
+    _first_value: Callable[[], Tensor] | None = None
     # For an accumulator of gradients, the `accumulation.RowLog` that any assignment outdates.
     _row_log: Any = None
 
     @property
     def _value(self) -> Tensor | None:
-        return None if self._state is None else self._state.value()
+        if self._state is None:
+            if self._first_value is None:
+                return None
+            if in_symbolic_scope():  # Only recorded, to find shapes.
+                return self._first_value()
+        return self.__steppe_variable__().value()
 
     @_value.setter
     def _value(self, value: Tensor | None) -> None:
@@ -53,10 +85,20 @@ class Variable(KerasVariable):  # type: ignore[misc]
         with steppe.init_scope():
             initial = convert_to_tensor(value, self._dtype)
             self._state = steppe.Variable(initial, trainable=self._trainable)
+        self.__dict__.pop("_first_value", None)
 
     def _initialize_with_initializer(self, initializer: Callable[..., Any]) -> None:
+        if (made := _undrawn.get()) is not None and _gives_the_same_later(initializer):
+            self._first_value = functools.partial(copy.copy(initializer), self._shape, self._dtype)
+            made.append(self)
+            return
         with steppe.init_scope():
             self._initialize(initializer(self._shape, dtype=self._dtype))
+
+    def _draw(self) -> None:
+        if self._first_value is not None:
+            with steppe.init_scope():
+                self._initialize(self._first_value())
 
     def assign(self, value: Any) -> Any:
         """`train_on_batch` sets each metric to 0, which needs none of Keras's checks."""
@@ -69,6 +111,9 @@ class Variable(KerasVariable):  # type: ignore[misc]
         return zero
 
     def _direct_assign(self, value: Tensor) -> None:
+        if self._first_value is not None and not _engine.is_tracing():
+            self._initialize(value)
+            return
         self.__steppe_variable__().assign(value)
         if self._row_log is not None:
             self._row_log.forget()
@@ -80,6 +125,8 @@ class Variable(KerasVariable):  # type: ignore[misc]
         return convert_to_tensor(self)
 
     def __steppe_variable__(self) -> steppe.Variable:
+        if self._state is None:
+            self._draw()
         if self._state is None:
             raise ValueError(f"The variable {self.path} has not been initialised.")
         return self._state

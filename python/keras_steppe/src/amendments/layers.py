@@ -13,7 +13,7 @@ from keras.src.version import __version__ as keras_version
 
 import steppe.numpy as xp
 from keras_steppe.src import call_state, masks, ops
-from keras_steppe.src.amendments import inputs
+from keras_steppe.src.amendments import hub, inputs
 from keras_steppe.src.conversion import convert_to_tensor, host_dtype, name_of
 from keras_steppe.src.replays import replayed
 from steppe import Tensor, TraceError
@@ -28,6 +28,8 @@ def amend(layer_class: type) -> None:
         for name, change in _AMENDMENTS.get(layer_class.__name__, {}).items():
             if method := vars(layer_class).get(name):
                 setattr(layer_class, name, change(method))
+    elif layer_class.__module__.startswith("keras_hub.src.models."):
+        hub.amend(layer_class)
 
 
 def _accepting_synchronized(init: Method) -> Method:

@@ -1,0 +1,46 @@
+"""Gives keras-hub's models what that package has only for the backends that it names."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import steppe
+from keras_steppe.src import prefill
+from keras_steppe.src.operators import keras_promotion
+from keras_steppe.src.variable import loading_weights
+
+Method = Callable[..., Any]
+
+
+def amend(model_class: type) -> None:
+    """Is called for each of keras-hub's classes, as it is defined."""
+    own = vars(model_class)
+    changes: dict[str, Callable[[Any], Any]] = {
+        "make_generate_function": _compiling,
+        "from_preset": lambda load: classmethod(loading_weights()(load.__func__)),
+    }
+    if model_class.__name__ in prefill.MODELS:
+        changes |= prefill.CHANGES
+    for name in changes.keys() & own.keys():
+        setattr(model_class, name, changes[name](own[name]))
+
+
+class _Generator(steppe.Function[..., Any]):
+    """As under `fit`, Python's side effects that change no result happen only in tracing."""
+
+    _repeats_effects = False
+
+
+def _compiling(make: Method) -> Method:
+    @functools.wraps(make)
+    def make_generate_function(self: Any) -> Any:
+        if self.generate_function is None and not self.run_eagerly:
+
+            @keras_promotion()
+            def generate(*args: Any, **kwargs: Any) -> Any:
+                return self.generate_step(*args, **kwargs)
+
+            self.generate_function = _Generator(generate)
+        return make(self)
+
+    return make_generate_function
