@@ -9,6 +9,7 @@
 #include "autodiff/repeated_operands.h"
 #include "autodiff/repeats.h"
 #include "graph/context.h"
+#include "graph/general_forms.h"
 #include "graph/labels.h"
 #include "graph/narrowing.h"
 #include "graph/prim.h"
@@ -99,7 +100,8 @@ class Backpropagation {
   // Where only a slice of a result was used, the op's gradient is that of its part. False if the
   // cotangent is not such a slice's, or the op cannot be narrowed.
   bool pass_through_part(const Recorded& op, const Tensor& cotangent) {
-    if (cotangent->id < first_own_id_ || !graph::may_narrow(op.op)) return false;
+    if (cotangent->id < first_own_id_ || !graph::may_narrow(op.op) || graph::wants_general_forms)
+      return false;
     graph::StateLock lock;
     if (cotangent->op != Op::Pad) return false;
     const graph::Window used = graph::Window::of_pad(cotangent);

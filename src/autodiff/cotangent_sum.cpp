@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <utility>
 
+#include "graph/general_forms.h"
 #include "graph/narrowing.h"
 #include "graph/node.h"
 #include "graph/prim.h"
@@ -139,6 +141,8 @@ Tensors interleaved(const Tensors& terms, int axis) {
 
 Tensor sum_cotangents(const Tensors& given) {
   if (given.size() <= 1) return given.empty() ? Tensor() : given[0];
+  if (graph::wants_general_forms)
+    return std::accumulate(given.begin() + 1, given.end(), given[0], prim::add);
   Tensor total = sum_within_window(given);
   if (total) return total;
   Tensors terms = given;

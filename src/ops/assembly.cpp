@@ -155,6 +155,12 @@ Tensor pad(const Tensor& x, const PadWidths& widths, PadMode mode, const Operand
     if (!value.shape().empty()) fail<ShapeError>("the value has shape ", value.shape(), ", not ()");
     if (value.number() == 0.0) return prim::pad(x, start, Shape(x.rank(), 1), shape);
     const Tensor fill = value.as(x.dtype());
+    if (graph::wants_general_forms) {
+      const auto placed = [&](const Tensor& inner) {
+        return prim::pad(inner, start, Shape(x.rank(), 1), shape);
+      };
+      return where(placed(ones_like(x, DType::Bool)), placed(x), fill);
+    }
     Tensor padded = x;
     for (int axis = x.rank(); axis-- > 0;) {
       const std::int64_t after = shape[axis] - start[axis] - x.shape()[axis];
