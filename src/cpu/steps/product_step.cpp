@@ -22,17 +22,19 @@ constexpr std::int64_t kDepthGrain = 8;
 constexpr std::int64_t kRowsToPackAnew = 384;
 // A shorter row of results is better kept in registers.
 constexpr std::int64_t kVectorsToStream = 8;
-// A loop that may end after one step gets no more packed weights than a large cache holds. Beyond
-// that it waits for memory either way, and the copies would double a language model's size.
+// Weights beyond any cache come from memory either way, and their copies would double a language
+// model's size. A loop that may end after one step gets still fewer.
+constexpr std::int64_t kMostPackedBytes = 128 << 20;
 constexpr std::int64_t kMostPackedForOpenLoop = 16 << 20;
 
 // The outermost loop that leaves the weights unchanged, or 0 if they are not packed before one.
 int loop_to_pack_for(Builder& builder, const Place& weights) {
   const int level = builder.loop_inside(weights.varies_at).value_or(0);
-  if (level == 0 || builder.scope(level).length > 0) return level;
+  if (level == 0) return 0;
+  const Builder::Scope& loop = builder.scope(level);
   std::int64_t bytes = weights.spec().bytes();
-  for (const auto& [identity, copy] : builder.scope(level).copies) bytes += copy.spec().bytes();
-  return bytes <= kMostPackedForOpenLoop ? level : 0;
+  for (const auto& [identity, copy] : loop.copies) bytes += copy.spec().bytes();
+  return bytes <= (loop.length > 0 ? kMostPackedBytes : kMostPackedForOpenLoop) ? level : 0;
 }
 
 class ProductStep final : public Step {
