@@ -9,6 +9,7 @@ import importlib
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from types import FrameType
 from typing import Any
 
 from steppe._sources import file_names
@@ -57,13 +58,13 @@ def _import(
 ) -> Any:
     try:
         if not level and (package := name.partition(".")[0]) in _SERVED:
-            importer = sys._getframe(1).f_globals
+            frame = sys._getframe(1)
             # Compiled code passes a list, and then looks in `sys.modules` itself.
-            if fromlist != [] and _is_served(importer):
+            if fromlist != [] and _is_served(frame):
                 from steppe.tf import _imports
 
-                module = _imports.module_for(name, fromlist or (), importer)
-                return module if fromlist else _imports.module_for(package, (), importer)
+                module = _imports.module_for(name, fromlist or (), frame.f_globals)
+                return module if fromlist else _imports.module_for(package, (), frame.f_globals)
             _choose_backend()
         return _plain_import(name, globals, locals, fromlist, level)
     except BaseException as error:
@@ -74,15 +75,21 @@ def _import(
 
 def _import_module(name: str, package: str | None = None) -> Any:
     if name.partition(".")[0] in _SERVED:
-        if _is_served(importer := sys._getframe(1).f_globals):
+        if _is_served(frame := sys._getframe(1)):
             from steppe.tf import _imports
 
-            return _imports.module_for(name, (), importer)
+            return _imports.module_for(name, (), frame.f_globals)
         _choose_backend()
     return _plain_import_module(name, package)
 
 
-def _is_served(importer: Mapping[str, Any]) -> bool:
+def _is_served(frame: FrameType) -> bool:
+    # Code from `exec`, such as TensorFlow's wrappers of ops, belongs to whoever runs it.
+    while frame.f_back and "__file__" not in frame.f_globals:
+        if frame.f_globals.get("__name__") == "__main__":
+            break
+        frame = frame.f_back
+    importer = frame.f_globals
     package = str(importer.get("__name__")).partition(".")[0]
     is_installed = file_names[str(importer.get("__file__"))] is None
     return package not in _BASE and not (is_installed and _COMPANIONS.fullmatch(package))
