@@ -46,8 +46,21 @@ _AMENDMENTS = {
     "keras.src.saving.saving_lib": "saving",
     "keras.src.saving.serialization_lib": "serialization",
     "keras.src.trainers.data_adapters.torch_data_loader_adapter": "torch_loader",
+    "keras.utils": "lazy_tensorflow",
 }
-_WATCHED = frozenset([_CONFIG, _DYNAMIC_BACKEND, *_LAST_BRANCHES, *_AMENDMENTS])
+# These import a large package that is put off until it is used. With None, the module itself is.
+_DEFERRED = {
+    "keras.src.callbacks.orbax_checkpoint": "jax",
+    "keras.src.callbacks.remote_monitor": "requests",
+    "keras.src.saving.file_editor": "IPython",
+    "keras.src.trainers.data_adapters.array_slicing": "pandas",
+    "keras.src.utils.audio_dataset_utils": "scipy",
+    "keras.src.visualization.draw_bounding_boxes": "cv2",
+    "keras.src.visualization.plot_bounding_box_gallery": "matplotlib",
+    "keras.src.visualization.plot_image_gallery": "matplotlib",
+    "keras.wrappers": None,
+}
+_WATCHED = frozenset([_CONFIG, _DYNAMIC_BACKEND, *_LAST_BRANCHES, *_AMENDMENTS, *_DEFERRED])
 
 
 def install() -> None:
@@ -68,6 +81,8 @@ class _KerasFinder:
         last_branch = _LAST_BRANCHES.get(name, "") if release == (3, 15) else ""
         if name in _AMENDMENTS:
             return _amended(name, path, last_branch, after=_apply_amendment)
+        if name in _DEFERRED:
+            return _amended(name, path)
         if release > (3, 15):
             return _amended(name, path, after=_list_backend) if name == _CONFIG else None
         if name == _DYNAMIC_BACKEND:
@@ -124,7 +139,15 @@ def _amended(
             return _with_last_branch(self.get_data(self.path), self.path, last_branch)
 
         def exec_module(self, module: "ModuleType") -> None:
-            super().exec_module(module)
+            if name not in _DEFERRED:
+                super().exec_module(module)
+            else:
+                from steppe import _deferred_imports
+
+                if package := _DEFERRED[name]:
+                    _deferred_imports.without(package, super().exec_module, module)
+                else:
+                    _deferred_imports.on_first_use(super().exec_module, module)
             if after:
                 after(module)
 
