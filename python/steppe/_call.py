@@ -8,6 +8,7 @@ import numpy as np
 
 from steppe import _engine, _retracing, _tree
 from steppe._engine import Tensor
+from steppe._strings import holds_strings
 from steppe._traces import origins
 from steppe._traces.cache import ChangesArguments
 from steppe._traces.template import companions_of
@@ -55,6 +56,9 @@ class Call:
             self.numbers.append(leaf)
             return "float" if kind is float else "int"
         is_tensor = isinstance(leaf, Tensor)
+        if not is_tensor and not isinstance(leaf, str | bytes) and holds_strings(leaf):
+            self.is_inlined = True
+            return "strings"
         if not is_tensor and _is_tensor_argument(leaf):
             leaf = self._leaves[position] = _engine.copy_argument(leaf)
             is_tensor = True

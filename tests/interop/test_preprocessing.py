@@ -27,10 +27,10 @@ def test_fit_on_a_pipeline_that_augments():
     assert history["loss"][-1] < 0.1 * history["loss"][0]
 
 
-def test_a_lookup_layer_inside_a_model_runs_untraced():
+@pytest.mark.filterwarnings("error::steppe.UntracedWarning")
+def test_a_lookup_layer_inside_a_model_runs_before_its_step():
     lookup = layers.IntegerLookup(vocabulary=[30, 10, 20])
     table = layers.Embedding(4, 1, weights=np.arange(4.0)[:, None])
     model = keras.Sequential([keras.Input((2,), dtype="int32"), lookup, table])
-    with pytest.warns(Warning, match="untraced"):
-        found = model.predict(np.array([[10, 30], [7, 20]]), verbose=0)
+    found = model.predict(np.array([[10, 30], [7, 20]]), verbose=0)
     assert found[..., 0].tolist() == [[2, 1], [0, 3]]

@@ -35,8 +35,8 @@ def test_an_integer_beyond_the_dtype_counts_by_its_value():
 def test_lists_that_no_tensor_can_hold_are_refused():
     with pytest.raises(OverflowError, match="too large"):
         ops.array([2**70])
-    with pytest.raises(TypeError, match="no string tensors"):
-        ops.array(["word"])
+    with pytest.raises(TypeError, match="Strings cannot become float32"):
+        ops.array(["word"], "float32")
 
 
 def test_the_diagonal_may_be_traced():

@@ -16,6 +16,7 @@ from keras.src.backend.config import floatx
 
 import steppe.numpy as xp
 from steppe import Tensor, _engine
+from steppe._strings import StringTensor, holds_strings
 from steppe._traces.lengths import Length
 
 # A dtype, or the type of a Python number, which takes the precision of the other operands.
@@ -63,6 +64,8 @@ def convert_to_tensor(
         if not x.is_weak and (dtype is None or dtype == name_of(x.dtype)):
             return x
         return _engine.exact_cast(x, dtype or common_dtype([x]))
+    if dtype == "string" or holds_strings(x):
+        return _strings(x, dtype)  # type: ignore[no-any-return]
     if isinstance(x, list | tuple):
         leaves = tree.flatten(x)
         if any(isinstance(leaf, Tensor | KerasVariable) for leaf in leaves):
@@ -75,12 +78,24 @@ def convert_to_tensor(
             return xp.asarray(np.asarray(x, _dtype_of_numbers(leaves)))
     array = _engine.as_numpy(x)
     if array.dtype.kind in "SU":
-        raise TypeError("The steppe backend has no string tensors.")
+        return _strings(array, dtype)  # type: ignore[no-any-return]
     return xp.asarray(array, dtype or host_dtype(array.dtype))
+
+
+def _strings(x: Any, dtype: str | None) -> Any:
+    """Only a layer that runs on the host can take them."""
+    if dtype not in (None, "string"):
+        raise TypeError(
+            f"Strings cannot become {dtype}. Give them to a layer such as TextVectorization or "
+            'StringLookup first, after an `Input(dtype="string")`.'
+        )
+    return x if isinstance(x, StringTensor) else StringTensor(x)
 
 
 def convert_wrapping(x: Any, dtype: Any) -> Tensor:
     """The same, but an integer of an array or a tensor that `dtype` cannot hold wraps."""
+    if isinstance(x, StringTensor):
+        return convert_to_tensor(x, dtype)
     if dtype is None or not hasattr(x, "dtype") or "int" not in (name := standardize_dtype(dtype)):
         return convert_to_tensor(x, dtype)
     tensor = xp.asarray(x)

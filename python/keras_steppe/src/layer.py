@@ -10,7 +10,7 @@ from keras.src import tree
 from keras.src.backend.common.masking import get_keras_mask
 
 import steppe
-from keras_steppe.src import masks
+from keras_steppe.src import host_layers, masks
 from keras_steppe.src.amendments.layers import amend
 from steppe._foreign import keeping_gradients
 
@@ -18,16 +18,20 @@ from steppe._foreign import keeping_gradients
 class BackendLayer:
     _regularizer_of_outputs: Any
     _set_mask_metadata: Callable[..., None]
+    _where_it_runs: str | None
     supports_masking: bool
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         amend(cls)
+        cls._where_it_runs = host_layers.kind_of(cls)
 
     @keeping_gradients
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Keras's `Layer.__call__` reaches the layer's `call` through this."""
         call = super().__call__  # type: ignore[misc]
+        if self._where_it_runs or host_layers.is_following():
+            call = functools.partial(host_layers.called, self, call)
         if self._regularizer_of_outputs is None or not self.supports_masking:
             return call(*args, **kwargs)
         # Keras itself attaches the masks only after it has called the regulariser.

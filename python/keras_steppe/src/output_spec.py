@@ -12,6 +12,7 @@ from keras.src.backend.common.symbolic_scope import SymbolicScope
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor, TraceError, _engine
+from steppe._strings import StringTensor
 
 # Shapes are static, so an unknown length is tried at two sizes, and a result's axis is unknown if
 # it follows. They are far enough apart to stay different after striding, and small because some
@@ -39,7 +40,7 @@ def _record(
         if not isinstance(x, KerasTensor):
             return x
         shape = tuple(unknown_length if length is None else length for length in x.shape)
-        return make(shape, x.dtype)
+        return StringTensor.blank(shape) if x.dtype == "string" else make(shape, x.dtype)
 
     args, kwargs = tree.map_structure(stand_in, (args, kwargs))
     # A scope for each trial, so that the second does not read what the first assigned.
@@ -48,7 +49,7 @@ def _record(
 
 
 def _describe(first: Any, second: Any) -> Any:
-    if not isinstance(first, Tensor | KerasVariable):
+    if not isinstance(first, Tensor | StringTensor | KerasVariable):
         return first
     shape = [a if a == b else None for a, b in zip(first.shape, second.shape, strict=True)]
     return KerasTensor(shape, dtype=first.dtype)

@@ -119,12 +119,14 @@ class Trainer(_Base):
         elif validation_split:
             data, held_out = split_off_validation(data, validation_split)
         group = self.steps_per_execution
-        feed = make_feed(data, batch_size, steps_per_epoch, group, shuffle, class_weight)
+        feed = make_feed(self, data, batch_size, steps_per_epoch, group, shuffle, class_weight)
         callbacks = self._callback_list(callbacks, verbose, epochs, feed, add_history=True)
         validation_batch_size = validation_batch_size or batch_size
         validation_feed = None
         if held_out is not None:
-            validation_feed = make_feed(held_out, validation_batch_size, validation_steps, group)
+            validation_feed = make_feed(
+                self, held_out, validation_batch_size, validation_steps, group
+            )
 
         self.stop_training = False
         callbacks.on_train_begin()
@@ -187,7 +189,7 @@ class Trainer(_Base):
             raise ValueError(f"`evaluate` does not take the arguments {sorted(kwargs)}.")
         if feed is None:
             data = as_arrays(x, y, sample_weight)
-            feed = make_feed(data, batch_size, steps, self.steps_per_execution)
+            feed = make_feed(self, data, batch_size, steps, self.steps_per_execution)
         else:
             feed.rewind()
         callbacks = self._callback_list(callbacks, verbose, 1, feed)
@@ -210,7 +212,7 @@ class Trainer(_Base):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
-        feed = make_feed(as_arrays(x), batch_size, steps, self.steps_per_execution)
+        feed = make_feed(self, as_arrays(x), batch_size, steps, self.steps_per_execution)
         callbacks = self._callback_list(callbacks, verbose, 1, feed)
         predictions = Predictions(feed.steps)
 

@@ -13,7 +13,7 @@ from keras.src.version import __version__ as keras_version
 
 import steppe.numpy as xp
 from keras_steppe.src import call_state, masks, ops
-from keras_steppe.src.amendments import hub, inputs
+from keras_steppe.src.amendments import hub, inputs, lookups
 from keras_steppe.src.conversion import convert_to_tensor, host_dtype, name_of
 from keras_steppe.src.replays import replayed
 from steppe import Tensor, TraceError
@@ -274,8 +274,18 @@ _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
         "_custom_histogram_fixed_width": _with_static_histogram,
         "_apply_equalization": _with_traceable_branch,
     },
-    "Functional": {"_convert_inputs_to_tensors": inputs.without_needless_rounding},
+    "FeatureSpace": {"__call__": lookups.as_one_host_layer},
+    "Functional": {
+        "_adjust_input_rank": lookups.keeping_origins,
+        "_convert_inputs_to_tensors": lambda convert: lookups.keeping_origins(
+            inputs.without_needless_rounding(convert)
+        ),
+    },
     "GroupNormalization": {"call": _with_moments_of_unmasked_steps},
+    "IndexLookup": {
+        "__init__": lookups.with_plain_vocabulary,
+        "set_vocabulary": lookups.with_plain_vocabulary,
+    },
     "Layer": {
         "__call__": lambda call: replayed(call, _as_first_converted, may_run=True),
         "_get_call_context": call_state.noting_calls,
@@ -288,5 +298,6 @@ _AMENDMENTS: dict[str, dict[str, Callable[[Method], Method]]] = {
     "RNN": {"__init__": _passing_masks_on, "compute_mask": _in_order_of_outputs},
     "RandomCrop": {"transform_images": _with_traceable_crop, "_random_crop": _with_traceable_crop},
     "Sequential": {"input_dtype": inputs.with_dtype_of_readers},
+    "TextVectorization": {"_apply_standardize_with_np_arrays": lookups.standardizing_as_written},
     "TimeDistributed": {"__init__": _passing_masks_on, "call": _for_all_steps_at_once},
 }

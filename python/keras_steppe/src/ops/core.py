@@ -19,13 +19,14 @@ from keras_steppe.src.ops.control import tensors_of
 from keras_steppe.src.ops.control import vectorized_map as vectorized_map
 from keras_steppe.src.ops.control import while_loop as while_loop
 from steppe import Tensor
+from steppe._strings import StringTensor
 from steppe._traces.numbers import Number
 
 Function = Callable[..., Any]
 
 
 def is_tensor(x: Any) -> bool:
-    return isinstance(x, Tensor) and type(x) is not Number
+    return isinstance(x, Tensor | StringTensor) and type(x) is not Number
 
 
 def shape(x: Any) -> tuple[int, ...]:

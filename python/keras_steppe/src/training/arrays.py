@@ -16,7 +16,8 @@ import steppe
 import steppe.numpy as xp
 from keras_steppe.src.conversion import convert_to_tensor
 from keras_steppe.src.training.precision import Precision
-from steppe import Tensor, _engine
+from steppe import Tensor, _engine, _tensorflow
+from steppe._strings import holds_strings
 
 Array = np.ndarray[Any, Any]
 # Inputs, targets and sample weights. Each may be nested, or None.
@@ -126,11 +127,13 @@ def _as_nest(x: Any) -> Any:
 
 
 def _is_table(x: Any) -> bool:
-    """Whether it is a sequence of numbers, or a list of such rows, and not one of arrays."""
+    """Whether it is a sequence of numbers or strings, or a list of such rows."""
     if not isinstance(x, list | tuple) or not x:
         return False
     if isinstance(x[0], numbers.Number | np.bool_):
         return True
+    if isinstance(x[0], str | bytes):
+        return isinstance(x, list)
     return isinstance(x, list) and _is_table(x[0]) and _is_table(x[-1])
 
 
@@ -140,15 +143,21 @@ def _as_array(x: Any, series_as_column: bool = True) -> Any:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(x, pandas.Series | pandas.DataFrame):
         array = x.to_numpy()
-        if array.dtype == object:  # Columns of mixed or nullable types.
+        if array.dtype == object and not holds_strings(
+            array
+        ):  # Columns of mixed or nullable types.
             array = _from_objects(x.to_numpy(object, na_value=np.nan))
         x = array[:, None] if array.ndim == 1 and series_as_column else array
     if not isinstance(x, np.ndarray) and is_torch_tensor(x):
         x = x.detach().cpu()
         x = x.float() if x.is_floating_point() and x.itemsize < 4 else x
-    array = _engine.as_numpy(x)
-    if array.dtype.kind in "SUTmMc":
-        raise TypeError(f"The steppe backend takes arrays of real numbers, not of {array.dtype}.")
+    array = _tensorflow.viewed(x) if _tensorflow.is_eager_tensor(x) else _engine.as_numpy(x)
+    if holds_strings(array):
+        return array.astype(object, copy=False)
+    if array.dtype.kind in "mMc":
+        raise TypeError(
+            f"The steppe backend takes arrays of real numbers or strings, not of {array.dtype}."
+        )
     if array.dtype.char in "Og":  # Python objects, and long doubles.
         return _from_objects(array)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

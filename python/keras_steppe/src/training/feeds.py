@@ -1,18 +1,23 @@
 """Chooses what runs a step over the batches of an input."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from keras_steppe.src import ranks
+from keras_steppe.src import host_layers, ranks
 from keras_steppe.src.training.array_feed import ArrayFeed
 from keras_steppe.src.training.arrays import Data, all_arrays, with_class_weights
 from keras_steppe.src.training.leader_batches import arrays_differ
 from keras_steppe.src.training.pace import Pace
+from keras_steppe.src.training.row_batches import RowBatches
 from keras_steppe.src.training.stream_feed import StreamFeed
+from steppe import _tree
+from steppe._strings import holds_strings
 
 Feed = ArrayFeed | StreamFeed
 
 
 def make_feed(
+    model: Any,
     data: Data,
     batch_size: int | None,
     steps: int | None,
@@ -21,8 +26,14 @@ def make_feed(
     class_weight: Mapping[int, float] | None = None,
 ) -> Feed:
     pace = Pace(steps, steps_per_execution)
+    if all_arrays(data) and not ranks.are_joined() and _needs_host(model, data):
+        data = RowBatches(data, batch_size, steps, shuffle), None, None
     if not all_arrays(data) or ranks.have_own_data() or arrays_differ(data):
         return StreamFeed(data, batch_size, pace, shuffle, class_weight)
     if class_weight is not None:
         data = with_class_weights(data, class_weight)
     return ArrayFeed(data, batch_size, pace, shuffle)
+
+
+def _needs_host(model: Any, data: Data) -> bool:
+    return host_layers.has_any(model) or any(map(holds_strings, _tree.flatten(data)[0]))

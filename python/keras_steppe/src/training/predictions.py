@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_steppe.src.training.arrays import Array
 from steppe import _tree
+from steppe._strings import StringTensor
 
 
 class Predictions:
@@ -36,7 +37,7 @@ class Predictions:
     def append(self, result: Any) -> None:
         structure = self._structure or _tree.flatten(result)[1]
         tensors = _tree.flatten_like(structure, result, "predict: each batch's result")
-        sinks = self.sinks(structure, [(x.shape, x.dtype) for x in tensors], 1)
+        sinks = self.sinks(structure, [(x.shape, _dtype_of(x)) for x in tensors], 1)
         for sink, tensor in zip(sinks, tensors, strict=True):
             sink[...] = np.asarray(tensor)
         self.commit(1)
@@ -45,6 +46,10 @@ class Predictions:
         if self._structure is None:
             raise ValueError("`predict` got no batches, or no results from them.")
         return _tree.unflatten(self._structure, [output.joined() for output in self._outputs])
+
+
+def _dtype_of(tensor: Any) -> Any:
+    return object if isinstance(tensor, StringTensor) else tensor.dtype
 
 
 class _Output:

@@ -49,6 +49,10 @@ class Pass:
             self._ready.clear()
         return bool(self._ready)
 
+    def peek(self) -> Any:
+        """What `fetch` has got, which need not be a batch."""
+        return self._ready[0]
+
     def take(self) -> Any:
         """The batch that `has_more` has found."""
         return self._ready.pop()

@@ -17,9 +17,11 @@ from keras_steppe.src.operators import keras_promotion
 from keras_steppe.src.ranks import Share
 from keras_steppe.src.training import profiling
 from keras_steppe.src.training.arrays import as_tensor, is_large_table
+from keras_steppe.src.training.host_stage import HostStage
 from keras_steppe.src.training.precision import Precision
 from steppe import Tensor, TraceError, _engine, _locks, _tree
 from steppe._engine import distributed
+from steppe._strings import StringTensor
 from steppe._traces.cache import TraceCache
 from steppe._traces.recording import Replay
 from steppe._untraced import Reporter
@@ -78,6 +80,7 @@ class StepFunction:
         self._model = model
         self.precision = Precision(model)
         self.step = step
+        self.host = HostStage(model)
         self.name: str = getattr(step, "__name__", "the step")
         # As on Keras's other compiling backends, a step's `print` shows that it is being traced.
         self._trace_cache = TraceCache(self.name, _MAX_TRACES, reporter, repeats_effects=False)
@@ -91,11 +94,13 @@ class StepFunction:
     def run_python(self, batch: Any) -> Any:
         """Runs the step's own code, in a trace or not. All its results become tensors."""
         try:
-            with _interrupt_deferred(), keras_promotion():
-                leaves, structure = _tree.flatten(self.step(batch))
+            with _interrupt_deferred(), keras_promotion(), self.host.entered(batch) as data:
+                leaves, structure = _tree.flatten(self.step(data))
         except BaseException:
             drop_dropout_masks(self._model._flatten_layers())
             raise
+        if _engine.is_tracing() and any(isinstance(x, StringTensor) for x in leaves):
+            raise TraceError("A compiled step cannot give strings.")
         return _tree.unflatten(structure, [convert_to_tensor(x) for x in leaves])
 
     def __call__(self, batch: Any, meanwhile: Callable[[], None] | None = None) -> Any:
@@ -103,6 +108,11 @@ class StepFunction:
 
         `meanwhile` is called while the engine computes, once the batch is copied, or not at all.
         """
+        if self.host.serves(batch):
+            return self.host.run(batch, lambda numbers: self._run(numbers, meanwhile))
+        return self._run(batch, meanwhile)
+
+    def _run(self, batch: Any, meanwhile: Callable[[], None] | None) -> Any:
         leaves, structure = _tree.flatten(batch)
         leaves, share = _own_rows(leaves)
         tensors = [as_tensor(x, self.precision) for x in leaves]
@@ -120,6 +130,8 @@ class StepFunction:
         """As a call, but all threads share the copying of a large batch."""
         leaves, structure = _tree.flatten(batch)
         if not is_large_table(leaves) or ranks.are_joined() or not _engine.is_top_level():
+            return self(batch)
+        if self.host.serves(batch):
             return self(batch)
         traced = self.traced(structure, [(x.shape, self.precision.of_batch(x)) for x in leaves])
         if traced is None:

@@ -88,6 +88,12 @@ class StreamFeed:
         steps = min(self._pace.whole_executions(), self._batches_left)
         group = self._pace.steps_per_execution
         result: Any = {}
+
+        def prepare_next() -> None:
+            batches.fetch()
+            if step.host.is_used:
+                step.host.look_ahead(batches.peek())
+
         done = 0
         while done < steps and batches.has_more():
             hooks.begin(done)
@@ -100,10 +106,10 @@ class StreamFeed:
                 self._batches_left -= 1
                 # The user's own hooks keep their place between two fetches.
                 may_fetch = done < steps and (done < goal or not hooks.run_user_code)
-                slow = batches.last_fetch_seconds >= _SLOW_FETCH_SECONDS
+                slow = batches.last_fetch_seconds >= _SLOW_FETCH_SECONDS or step.host.is_used
                 batch = self._take(batches)
                 result = (
-                    step(batch, batches.fetch) if may_fetch and slow else step.run_borrowing(batch)
+                    step(batch, prepare_next) if may_fetch and slow else step.run_borrowing(batch)
                 )
                 if predictions is not None:
                     predictions.append(result)

@@ -3,16 +3,27 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 import steppe.numpy as xp
 from keras_steppe.src.conversion import convert_to_tensor, promote
 from keras_steppe.src.ops.wrappers import Op, unary
 from steppe import Tensor
+from steppe._strings import StringTensor
 
 _Split = Callable[..., list[Tensor]]
 
 ravel = unary(xp.ravel)
 fliplr = unary(xp.fliplr)
 flipud = unary(xp.flipud)
+
+
+def _rearranged(name: str, x: Any, argument: Any) -> Tensor:
+    """These ops fit a model's inputs, which may be strings, to their declared ranks."""
+    tensor: Any = convert_to_tensor(x)
+    if isinstance(tensor, StringTensor):
+        return tensor.rearranged(getattr(np, name), argument)  # type: ignore[return-value]
+    return getattr(xp, name)(tensor, argument)  # type: ignore[no-any-return]
 
 
 def ndim(x: Any) -> int:
@@ -24,7 +35,7 @@ def size(x: Any) -> int:
 
 
 def reshape(x: Any, newshape: Any) -> Tensor:
-    return xp.reshape(convert_to_tensor(x), newshape)
+    return _rearranged("reshape", x, newshape)
 
 
 def broadcast_to(x: Any, shape: Any) -> Tensor:
@@ -32,11 +43,11 @@ def broadcast_to(x: Any, shape: Any) -> Tensor:
 
 
 def squeeze(x: Any, axis: Any = None) -> Tensor:
-    return xp.squeeze(convert_to_tensor(x), axis)
+    return _rearranged("squeeze", x, axis)
 
 
 def expand_dims(x: Any, axis: Any) -> Tensor:
-    return xp.expand_dims(convert_to_tensor(x), axis)
+    return _rearranged("expand_dims", x, axis)
 
 
 def transpose(x: Any, axes: Any = None) -> Tensor:

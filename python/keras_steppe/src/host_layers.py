@@ -1,0 +1,145 @@
+"""Takes the layers that compute with TensorFlow out of a step, so that the rest can be compiled.
+
+While a step's Python code runs, each value that comes straight from the batch has an origin: a
+recipe for it that the host can follow. A host layer whose inputs all have one is not called. Its
+result becomes one more input of the step, which `training/host_stage.py` computes beforehand.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+from steppe import Tensor, TraceError, _engine, _tensorflow, _tree
+from steppe._strings import StringTensor
+from steppe._traces.strictness import refuse_for_eager_code
+
+_HOST_LAYERS = frozenset(
+    "FeatureSpace HashedCrossing Hashing IndexLookup TextVectorization".split()
+)
+# These run on steppe, but the host can repeat them for a layer of its own that reads their result.
+_ON_EITHER = frozenset(["Discretization"])
+
+
+class Leaf(NamedTuple):
+    """A part of the batch, by its place."""
+
+    index_in_batch: int
+    dtype: str
+
+
+class Fitted(NamedTuple):
+    """What a Functional model makes of an input: it casts, and adds or drops a last axis of 1."""
+
+    source: "Origin"
+    dtype: str
+    added_axes: int
+
+
+class Call(NamedTuple):
+    layer: Any
+    structure: _tree.Structure
+    arguments: tuple["Origin", ...]
+    options: tuple[tuple[str, Hashable], ...]
+
+
+class Result(NamedTuple):
+    """One of a call's results, by its place."""
+
+    call: Call
+    index_in_results: int
+
+
+Origin = Leaf | Fitted | Result
+
+
+class Origins:
+    """Those of one run of a step's Python code."""
+
+    def __init__(self, results_of: Callable[[Call], Any]) -> None:
+        self.results_of = results_of
+        # By identity. Each value is kept, so that no other can take its place.
+        self._known: dict[int, tuple[Any, Origin]] = {}
+
+    def note(self, value: Any, origin: Origin) -> None:
+        self._known[_identity(value)] = value, origin
+
+    def of(self, value: Any) -> Origin | None:
+        return self._known.get(_identity(value), (None, None))[1]
+
+
+def _identity(value: Any) -> int:
+    return id(value._array if isinstance(value, StringTensor) else value)
+
+
+class _Thread(threading.local):
+    origins: Origins | None = None
+
+
+_thread = _Thread()
+
+
+@contextlib.contextmanager
+def following(origins: Origins | None) -> Iterator[None]:
+    outer, _thread.origins = _thread.origins, origins
+    try:
+        yield
+    finally:
+        _thread.origins = outer
+
+
+def kind_of(layer_class: type) -> str | None:
+    """Gives "host", "either" or None."""
+    names = {c.__name__ for c in layer_class.__mro__ if c.__module__.startswith("keras.src.")}
+    return "host" if names & _HOST_LAYERS else "either" if names & _ON_EITHER else None
+
+
+def has_any(model: Any) -> bool:
+    return any(layer._where_it_runs == "host" for layer in model._flatten_layers())
+
+
+def is_following() -> bool:
+    return _thread.origins is not None
+
+
+def called(layer: Any, plainly: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """The results of `plainly(*args, **kwargs)`, which the host may have computed already."""
+    origins, kind = _thread.origins, layer._where_it_runs
+    leaves = _tree.flatten(args)[0]
+    if kind is None and any(isinstance(x, StringTensor) for x in leaves) and _is_weightless(layer):
+        kind = "host"
+    call = None if origins is None or kind is None else _call(layer, args, kwargs, origins)
+    if origins is not None and call is not None:
+        results = origins.results_of(call) if kind == "host" else plainly(*args, **kwargs)
+        for index, result in enumerate(_tree.flatten(results)[0]):
+            origins.note(result, Result(call, index))
+        return results
+    if kind == "host" and any(isinstance(x, Tensor | StringTensor) for x in leaves):
+        _tensorflow.note_use()
+        if _engine.is_tracing():
+            refuse_for_eager_code()
+            raise TraceError(f"{type(layer).__name__} runs on the host, with TensorFlow.")
+    return plainly(*args, **kwargs)
+
+
+def _is_weightless(layer: Any) -> bool:
+    """Such as a Lambda. A layer that holds others of steppe's is entered."""
+    is_plain = not hasattr(layer, "fit") and not layer.weights
+    return is_plain and all(inner._where_it_runs == "host" for inner in layer._layers)
+
+
+def _call(layer: Any, args: Any, kwargs: dict[str, Any], origins: Origins) -> Call | None:
+    leaves, structure = _tree.flatten(args)
+    arguments = tuple(filter(None, map(origins.of, leaves)))
+    options = tuple((name, x) for name, x in kwargs.items() if _tree.flatten(x)[0])
+    is_known = leaves and len(arguments) == len(leaves)
+    if is_known and all(type(value) in (bool, int, str) for _, value in options):
+        return Call(layer, structure, arguments, options)
+    return None
+
+
+def note_fitted(given: list[Any], fitted: list[Any]) -> None:
+    if (origins := _thread.origins) is not None:
+        for old, new in zip(given, fitted, strict=False):
+            if (source := origins.of(old)) is not None and origins.of(new) is None:
+                origins.note(new, Fitted(source, str(new.dtype), new.ndim - old.ndim))

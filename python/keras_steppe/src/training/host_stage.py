@@ -1,0 +1,230 @@
+"""Computes, before a step, the results of its layers that run on the host."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from operator import is_
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import steppe
+from keras_steppe.src import host_layers, ranks
+from keras_steppe.src.conversion import convert_to_tensor
+from keras_steppe.src.host_layers import Call, Fitted, Leaf, Origin
+from keras_steppe.src.training.arrays import as_dense
+from steppe import _engine, _tensorflow, _tree
+from steppe._strings import StringTensor, as_bytes, holds_strings
+
+
+class _Staged(NamedTuple):
+    """What the compiled step gets: the batch, and the results of the host's calls so far."""
+
+    batch: Any
+    results: list[Any]
+
+
+class _Strings(NamedTuple):
+    """Stands for strings with an array of their shape."""
+
+    stand_in: Any
+
+
+class _Incomplete(BaseException):
+    """A trace has met calls for which it had no input. It passes the user's handlers."""
+
+
+class HostStage:
+    """The calls are found by running the step's code, and are kept for each nesting of a batch."""
+
+    def __init__(self, model: Any) -> None:
+        self._has_layers = host_layers.has_any(model)
+        self._plans: dict[_tree.Structure, _Plan] = {}
+        # Of the step that is under way: its plan, and its actual batch and results.
+        self._current: tuple[_Plan, _Staged] | None = None
+        self._ahead: tuple[_Plan, list[Any], list[Any]] | None = None
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self._plans)
+
+    def serves(self, batch: Any) -> bool:
+        is_needed = self._has_layers or any(map(holds_strings, _tree.flatten(batch)[0]))
+        if is_needed and ranks.are_joined():
+            raise ValueError(
+                "Under DataParallel a model cannot have layers that run on the host, or take "
+                "strings. Call those layers in the data set's `map`."
+            )
+        return is_needed
+
+    def look_ahead(self, batch: Any) -> None:
+        """For the next step's batch. An error comes again in that step's turn."""
+        leaves, structure = _tree.flatten(batch)
+        if (plan := self._plans.get(structure)) is not None:
+            with contextlib.suppress(Exception):
+                self._ahead = plan, leaves, plan.results(leaves)
+
+    def run(self, batch: Any, step: Callable[[Any], Any]) -> Any:
+        """`step` takes a nest of numbers, which its Python code must pass through `entered`."""
+        leaves, structure = _tree.flatten(batch)
+        plan = self._plans.setdefault(structure, _Plan())
+        ahead, self._ahead = self._ahead, None
+        is_ready = ahead is not None and ahead[0] is plan and all(map(is_, ahead[1], leaves))
+        results = ahead[2] if ahead is not None and is_ready else []
+        while True:
+            staged = _Staged(batch, results if plan.is_met_by(results) else plan.results(leaves))
+            self._current = plan, staged
+            try:
+                return step(_each_leaf(_stand_in, staged))
+            except _Incomplete:
+                results = []
+            finally:
+                self._current = None
+
+    @contextlib.contextmanager
+    def entered(self, given: Any) -> Iterator[Any]:
+        """Goes around the step's own code, and gives its batch."""
+        if not isinstance(given, _Staged) or self._current is None:
+            yield given
+            return
+        plan, actual = self._current
+        values, structure = _tree.flatten(actual)
+        pairs = zip(_tree.flatten(given)[0], values, strict=True)
+        batch, results = _tree.unflatten(structure, [_restored(*pair) for pair in pairs])
+        known, late = dict(zip(plan.calls, results, strict=False)), []
+
+        def results_of(call: Call) -> Any:
+            if call not in known:
+                with steppe.init_scope(), host_layers.following(None):
+                    found = _evaluator(_tree.flatten(actual.batch)[0])(call)
+                    known[call] = _each_leaf(convert_to_tensor, found)
+                late.append(call)
+            return _each_leaf(lambda x: x, known[call])
+
+        origins = host_layers.Origins(results_of)
+        for index, leaf in enumerate(_tree.flatten(batch)[0]):
+            origins.note(leaf, Leaf(index, str(leaf.dtype)))
+        with host_layers.following(origins):
+            yield batch
+        plan.add(late)
+        if late and _engine.is_tracing():
+            raise _Incomplete
+
+
+class _Plan:
+    """Calls of host layers, which TensorFlow runs as one graph."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self._places: list[int] = []
+        self._layers: list[Any] = []
+        self._tables: list[Any] = []
+        self._graphs: dict[Any, Callable[..., Any]] = {}
+
+    def add(self, calls: list[Call]) -> None:
+        if new := [call for call in calls if call not in self.calls]:
+            self.calls += new
+            self._places = sorted({place for call in self.calls for place in _places_in(call)})
+            self._layers = [inner for call in self.calls for inner in call.layer._flatten_layers()]
+            self._graphs.clear()
+
+    def is_met_by(self, results: list[Any]) -> bool:
+        return len(results) == len(self.calls) and self._graphs_are_current()
+
+    def _graphs_are_current(self) -> bool:
+        """A graph holds the table that a layer had then, and `adapt` makes a new one."""
+        tables = [vars(layer).get("lookup_table") for layer in self._layers]
+        if len(tables) == len(self._tables) and all(map(is_, tables, self._tables)):
+            return True
+        self._tables = tables
+        self._graphs.clear()
+        return False
+
+    def results(self, leaves: list[Any]) -> list[Any]:
+        if not self.calls:
+            return []
+        self._graphs_are_current()
+        inputs = [_in_tensorflow(leaves[place]) for place in self._places]
+        # An axis of 1 means something to these layers, so other lengths alone may vary.
+        kind = tuple((x.dtype, *(i and n == 1 for i, n in enumerate(x.shape))) for x in inputs)
+        if kind not in self._graphs:
+            self._graphs[kind] = self._graph(inputs)
+        results: list[Any] = _each_leaf(_from_tensorflow, self._graphs[kind](*inputs))
+        return results
+
+    def _graph(self, inputs: list[Any]) -> Callable[..., Any]:
+        tf = _tensorflow.loaded()
+
+        def compute(*values: Any) -> list[Any]:
+            with host_layers.following(None):
+                return [*map(_evaluator(dict(zip(self._places, values, strict=True))), self.calls)]
+
+        shapes = [[1 if i and n == 1 else None for i, n in enumerate(x.shape)] for x in inputs]
+        specs = [tf.TensorSpec(shape, x.dtype) for shape, x in zip(shapes, inputs, strict=True)]
+        try:
+            graph: Callable[..., Any] = tf.function(compute, autograph=False)
+            return graph.get_concrete_function(*specs)  # type: ignore[attr-defined, no-any-return]
+        except Exception:  # A layer of the user's needs Python or steppe, and has already run so.
+            return compute
+
+
+def _evaluator(leaves: Any) -> Callable[[Call], Any]:
+    """Gives a call's results as TensorFlow's tensors, from the leaves of a batch by place."""
+    tf = _tensorflow.load("A layer on strings")
+
+    def value(origin: Origin) -> Any:
+        if isinstance(origin, Leaf):
+            return tf.cast(_in_tensorflow(leaves[origin.index_in_batch]), origin.dtype)
+        if isinstance(origin, Fitted):
+            x = tf.cast(value(origin.source), origin.dtype)
+            change = tf.expand_dims if origin.added_axes > 0 else tf.squeeze
+            return change(x, -1) if origin.added_axes else x
+        return _in_tensorflow(_tree.flatten(results(origin.call))[0][origin.index_in_results])
+
+    @functools.cache
+    def results(call: Call) -> Any:
+        # Keras would hand the arguments of any other layer to steppe.
+        method = call.layer if call.layer._where_it_runs else call.layer.call
+        arguments = _tree.unflatten(call.structure, map(value, call.arguments))
+        return method(*arguments, **dict(call.options))
+
+    return results
+
+
+def _places_in(item: Call | Origin) -> Iterator[int]:
+    if isinstance(item, Leaf):
+        yield item.index_in_batch
+    else:
+        for source in item.arguments if isinstance(item, Call) else item[:1]:
+            yield from _places_in(source)
+
+
+def _in_tensorflow(leaf: Any) -> Any:
+    if _tensorflow.owns(leaf):
+        return leaf
+    array = as_dense(leaf)
+    try:
+        return _tensorflow.loaded().constant(array)
+    except ValueError:
+        return _tensorflow.loaded().constant(as_bytes(array))  # It names the odd element.
+
+
+def _from_tensorflow(result: Any) -> Any:
+    return _tensorflow.viewed(result) if _tensorflow.is_eager_tensor(result) else result
+
+
+def _each_leaf(fn: Callable[[Any], Any], nest: Any) -> Any:
+    leaves, structure = _tree.flatten(nest)
+    return _tree.unflatten(structure, map(fn, leaves))
+
+
+def _stand_in(leaf: Any) -> Any:
+    if not isinstance(leaf, np.ndarray | steppe.Tensor):
+        leaf = as_dense(leaf)
+    return _Strings(np.zeros(np.shape(leaf), "int8")) if holds_strings(leaf) else leaf
+
+
+def _restored(tensor: steppe.Tensor, actual: Any) -> Any:
+    if isinstance(actual, steppe.Tensor) or not holds_strings(actual := as_dense(actual)):
+        return tensor
+    return StringTensor.blank(tensor.shape) if _engine.is_tracing() else StringTensor(actual)

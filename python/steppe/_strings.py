@@ -1,0 +1,137 @@
+"""Tensors of strings. They stay on the host, and no trace can hold their values."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+import steppe.numpy as xp
+from steppe import _engine, _tensorflow
+from steppe._engine import Tensor, TraceError
+from steppe.typing import Array
+
+
+def holds_strings(value: Any) -> bool:
+    """Of a string, or of an array or a tensor of any library."""
+    if isinstance(value, StringTensor | str | bytes):
+        return True
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind != "O":
+            return value.dtype.kind in "SUT"
+        return any(isinstance(item, str | bytes) for item in value.flat[:16])
+    return _tensorflow.owns(value) and getattr(value, "dtype", None) == "string"
+
+
+def _encoded(item: Any) -> bytes:
+    if isinstance(item, StringTensor):
+        item = item.numpy()
+    if isinstance(item, str):
+        return item.encode(errors="surrogateescape")
+    if not isinstance(item, bytes):
+        raise TypeError(f"A tensor of strings cannot hold {item!r}: fill in or convert it first.")
+    return bytes(item) if isinstance(item, np.bytes_) else item
+
+
+def as_bytes(value: Any) -> Array:
+    """A new array of `bytes` objects. Text is encoded as UTF-8."""
+    if isinstance(value, list | tuple) and any(isinstance(x, StringTensor) for x in value):
+        return np.stack([as_bytes(x) for x in value])
+    is_theirs = _tensorflow.owns(value) and hasattr(value, "numpy")
+    items = np.asarray(value.numpy() if is_theirs else value, object)
+    result = np.empty(items.size, object)
+    result[:] = [_encoded(item) for item in items.flat]
+    return result.reshape(items.shape)
+
+
+class StringTensor:
+    """As in TensorFlow, its elements are `bytes`."""
+
+    # An array on the left of `==` leaves it to this class.
+    __array_ufunc__ = None
+
+    def __init__(self, value: Any) -> None:
+        self._array: Array = value._array if isinstance(value, StringTensor) else as_bytes(value)
+
+    @classmethod
+    def holding(cls, array: Array) -> Self:
+        """Takes an array of `bytes` as it is. Nothing may write to it."""
+        tensor = cls.__new__(cls)
+        tensor._array = array
+        return tensor
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...]) -> Self:
+        return cls.holding(np.broadcast_to(np.array(b"", object), shape))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._array.shape
+
+    @property
+    def dtype(self) -> str:
+        return "string"
+
+    @property
+    def ndim(self) -> int:
+        return self._array.ndim
+
+    @property
+    def size(self) -> int:
+        return self._array.size
+
+    def rearranged(self, fn: Callable[..., Any], *args: Any) -> Self:
+        """`fn` is a function of NumPy's that only moves elements."""
+        return self.holding(np.asarray(fn(self._array, *args), object))
+
+    def numpy(self) -> Any:
+        return self._values().copy()[()]
+
+    def _values(self) -> Array:
+        if _engine.is_tracing():
+            raise TraceError("Strings stay on the host, and a trace cannot compute with them.")
+        return self._array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self._values(), dtype)
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Any:
+        _tensorflow.note_use()
+        return _tensorflow.loaded().constant(self._values(), dtype or "string")
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Self:
+        parts = key if isinstance(key, tuple) else (key,)
+        key = tuple(np.asarray(part) if isinstance(part, Tensor) else part for part in parts)
+        return self.rearranged(np.ndarray.__getitem__, key)
+
+    def __eq__(self, other: object) -> Any:
+        try:
+            others = as_bytes(other)
+        except TypeError:
+            return NotImplemented
+        return self._verdicts(self._values() == others)
+
+    def __ne__(self, other: object) -> Any:
+        equal = self.__eq__(other)
+        return equal if equal is NotImplemented else self._verdicts(~np.asarray(equal))
+
+    def _verdicts(self, booleans: Any) -> Tensor:
+        return xp.asarray(booleans)
+
+    def __add__(self, other: Any) -> Self:
+        return self.holding(np.asarray(self._values() + as_bytes(other), object))
+
+    def __radd__(self, other: Any) -> Self:
+        return self.holding(np.asarray(as_bytes(other) + self._values(), object))
+
+    def __bool__(self) -> bool:
+        return bool(self._values())
+
+    def __repr__(self) -> str:
+        values = "" if _engine.is_tracing() else f"{self._array[()]!r}, "
+        return f"StringTensor({values}shape={self._array.shape})"
