@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from steppe import _engine, _tensorflow_tapes, _tree
+from steppe import _engine, _tensorflow, _tensorflow_tapes, _tree
 from steppe._engine import Tensor, TraceError
 
 _LIBRARIES = {"tensorflow": "TensorFlow", "jax": "JAX", "jaxlib": "JAX", "torch": "PyTorch"}
@@ -81,12 +81,28 @@ def _before_read(x: Tensor, by_dlpack: bool) -> None:
 
 def _before_import(array: Any) -> None:
     package = type(array).__module__.partition(".")[0]
+    if package == "tensorflow":
+        _tensorflow.note_use()
     if _reads.last is not None and package in _LIBRARIES:
         _refuse_as_result(array)
     if package == "tensorflow" and _tensorflow_tapes.is_watched(array):
         frames = list(traceback.walk_stack(sys._getframe(1)))
         if _enters_keras([frame for frame, _ in frames]):
             _tensorflow_tapes.refuse(_users_line(frames))
+
+
+def refuse_crossing(x: Tensor, op: str) -> None:
+    """For an operand of an op of TensorFlow's that gives floats."""
+    frames = list(traceback.walk_stack(sys._getframe(1)))
+    if _engine.needs_gradient(x) and not any(_needs_no_gradient(frame) for frame, _ in frames):
+        message = (
+            f"{_users_line(frames)} hands a value that needs a gradient to `{op}`, which only "
+            "TensorFlow has, and steppe cannot differentiate. Compose it from other ops of `tf` or "
+            "`keras.ops`. If no gradient is wanted, pass `tf.stop_gradient(x)`; to supply one, use "
+            "`tf.custom_gradient`."
+        )
+        _engine.cut_gradient(x, message)
+        raise RuntimeError(message)
 
 
 def last_read() -> object:

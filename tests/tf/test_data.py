@@ -160,3 +160,33 @@ def test_map_draws_afresh_in_python_and_follows_what_it_reads():
     shifted = tf.data.Dataset.range(70).map(lambda x: x + options["shift"])
     for options["shift"] in (0, 5):
         assert [int(x) for x in shifted] == [options["shift"] + i for i in range(70)]
+
+
+def test_a_function_keeps_the_values_that_its_names_had():
+    parts = []
+    for label in range(3):
+        parts.append(Dataset.range(1).map(lambda x: x + label))  # noqa: B023
+    assert [listed(part) for part in parts] == [[0], [1], [2]]
+
+
+def test_branches_on_tensors_in_a_map_are_compiled():
+    def folded(x):
+        if x % 2 == 0:
+            x = -x
+        return x
+
+    before = steppe.config.counters().programs_run
+    assert listed(Dataset.range(640).map(folded)) == [n if n % 2 else -n for n in range(640)]
+    assert steppe.config.counters().programs_run - before < 100
+
+
+def test_reading_the_spec_changes_nothing():
+    seen, starts = tf.Variable(0), []
+
+    def count(x):
+        seen.assign_add(1)
+        return x
+
+    source = Dataset.from_generator(lambda: starts.append(0) or [[1]], tf.int32, [None])
+    assert source.map(count).element_spec == tf.TensorSpec([None], tf.int32)
+    assert seen.numpy() == 0 and not starts

@@ -16,12 +16,14 @@ from steppe.tf import debugging as debugging
 from steppe.tf import distribute as distribute
 from steppe.tf import dtypes as dtypes
 from steppe.tf import image as image
+from steppe.tf import io as io
 from steppe.tf import keras as keras
 from steppe.tf import linalg as linalg
 from steppe.tf import math as math
 from steppe.tf import nn as nn
 from steppe.tf import python as python
 from steppe.tf import random as random
+from steppe.tf import strings as strings
 from steppe.tf import summary as summary
 from steppe.tf import train as train
 from steppe.tf._arranging import *

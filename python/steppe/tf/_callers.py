@@ -4,6 +4,7 @@ A module uses it from the moment that it takes a name from it. Importing it is n
 """
 
 import sys
+from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -12,6 +13,11 @@ _MARK = "__uses_steppe_tf__"
 _LIBRARIES = frozenset(
     "contextlib importlib keras keras_hub keras_steppe numpy optree steppe".split()
 )
+
+
+# `_handover` replaces these two once TensorFlow is in use.
+in_graph: Callable[[], bool] = bool
+counterpart: Callable[[str], Any] = lambda path: None  # noqa: E731
 
 
 def is_library(frame: FrameType) -> bool:
@@ -43,11 +49,17 @@ def any_caller_uses_tf() -> bool:
 
 
 class PublicModule(ModuleType):
-    """Marks the modules that take a name from it."""
+    """Marks the modules that take a name from it. While TensorFlow traces, it gives that's own."""
 
     def __getattribute__(self, name: str) -> Any:
-        value = super().__getattribute__(name)
         frame = sys._getframe(1)
+        value = super().__getattribute__(name)
+        if in_graph() and not isinstance(value, ModuleType) and name[0] != "_":
+            path = super().__getattribute__("__name__")
+            is_own = frame.f_globals.get("__name__", "").startswith("steppe.")
+            if not is_own and not path.startswith("steppe.tf.keras"):
+                theirs = counterpart(f"{path}.{name}")
+                return value if theirs is None else theirs
         if _MARK not in frame.f_globals and name[0] != "_" and not is_library(frame):
             frame.f_globals[_MARK] = True
         return value

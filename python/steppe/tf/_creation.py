@@ -28,7 +28,7 @@ convert_to_tensor = op(_conversion.convert_to_tensor)
 
 @op
 def constant(value: Any, dtype: Any = None, shape: Any = None) -> Tensor:
-    x = convert_to_tensor(value, dtype)
+    x = _conversion.convert_to_tensor(value, dtype)
     if shape is None:
         return x
     return xp.broadcast_to(x.reshape(()), shape) if x.size == 1 else xp.reshape(x, shape)

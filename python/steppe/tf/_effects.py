@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 import steppe
-from steppe import Tensor, TraceError, _engine
+from steppe import TraceError, _engine
+from steppe._strings import StringTensor, holds_strings
 from steppe._traces.strictness import refuse_for_eager_code
 from steppe.tf._conversion import convert_to_tensor, tensor
 from steppe.tf._graph_runs import eagerly
 from steppe.tf._op import op
-from steppe.tf._tensor import adopt
+from steppe.tf._probing import probe, refuse_if_unwanted
+from steppe.tf._tensor import TfStrings, adopt
 
 
 def refuse_in_trace(name: str) -> None:
@@ -27,6 +29,9 @@ def print(
     *inputs: Any, output_stream: Any = None, summarize: int = 3, sep: str = " ", end: str = "\n"
 ) -> None:
     """Writes to `sys.stderr` by default. `summarize=-1` shows every element."""
+    if probe.is_on:
+        return
+    inputs = tuple(_as_text(x) if isinstance(x, StringTensor) else x for x in inputs)
     steppe.print(*inputs, sep=sep, end=end, file=output_stream or sys.stderr, summarize=summarize)
 
 
@@ -34,14 +39,25 @@ def print(
 def py_function(func: Callable[..., Any], inp: Any, Tout: Any) -> Any:
     """Calls `func` on tensors. A function that holds it runs untraced."""
     refuse_in_trace("py_function")
-    return _typed(eagerly(func, *adopt([tensor(x) for x in inp])), Tout)
+    refuse_if_unwanted()
+    return _typed(eagerly(func, *adopt([_argument(x) for x in inp])), Tout)
 
 
 @op
 def numpy_function(func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool = True) -> Any:
     """Calls `func` on NumPy arrays. A function that holds it runs untraced."""
     refuse_in_trace("numpy_function")
-    return _typed(eagerly(func, *(np.array(tensor(x))[()] for x in inp)), Tout)
+    refuse_if_unwanted()
+    return _typed(eagerly(func, *(np.array(_argument(x))[()] for x in inp)), Tout)
+
+
+def _as_text(strings: StringTensor) -> str:
+    texts = np.char.decode(np.asarray(strings).astype("S"), errors="replace")
+    return np.array2string(texts, formatter={"all": '"{}"'.format}) if texts.ndim else str(texts)
+
+
+def _argument(value: Any) -> Any:
+    return TfStrings(value) if holds_strings(value) else tensor(value)
 
 
 def _typed(results: Any, dtypes: Any) -> Any:
@@ -54,6 +70,6 @@ def _typed(results: Any, dtypes: Any) -> Any:
     return [_result(x, dtype) for x, dtype in zip(results, dtypes, strict=True)]
 
 
-def _result(value: Any, dtype: Any) -> Tensor:
+def _result(value: Any, dtype: Any) -> Any:
     """Unlike `convert_to_tensor` alone, it cuts off no array's fractions."""
-    return convert_to_tensor(tensor(value, dtype), dtype)
+    return TfStrings(value) if dtype == "string" else convert_to_tensor(tensor(value, dtype), dtype)

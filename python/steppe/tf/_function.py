@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 import steppe
-from steppe import Tensor, _engine, _pickling, _tree
+from steppe import _engine, _pickling, _tree
 from steppe._traces.strictness import refuse_for_eager_code
-from steppe.tf import _autograph, config
+from steppe.tf import _autograph, _handover, config
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor, tensors_in
 from steppe.tf._graph_runs import Clock, Run, calling, running
 from steppe.tf._missing import refuse
 from steppe.tf._shape import TensorSpec, map_specs
-from steppe.tf._tensor import adopt
+from steppe.tf._tensor import TfStrings, adopt
 
 # These tune TensorFlow's compilers, and steppe compiles every program in one way.
 _IGNORED_OPTIONS = frozenset(
@@ -76,6 +76,8 @@ class Function:
         refuse("A tf.function", name, dir(self), "call it, or its `python_function`")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if _handover.in_graph():
+            return _handover.tensorflow().function(self.python_function)(*args, **kwargs)
         if config.functions_run_eagerly():
             return self.python_function(*args, **kwargs)
         if self._signature is not None:
@@ -109,8 +111,12 @@ def _is_array(x: Any) -> bool:
     return is_tensor(x) or (isinstance(x, np.ndarray) and x.dtype.kind not in "OSU")
 
 
-def _conform(spec: TensorSpec, value: Any) -> Tensor:
-    x = tensor(value) if is_tensor(value) else convert_to_tensor(value, spec.dtype)
+def _conform(spec: TensorSpec, value: Any) -> Any:
+    x: Any
+    if spec.dtype == "string":
+        x = TfStrings(value)
+    else:
+        x = tensor(value) if is_tensor(value) else convert_to_tensor(value, spec.dtype)
     if not spec.is_compatible_with(x):
         raise TypeError(f"input_signature: a {x.dtype} tensor of shape {x.shape} is not a {spec}")
     return x

@@ -1,6 +1,10 @@
-"""Tells the user of a name that this package lacks what to use instead."""
+"""A name that this package lacks is TensorFlow's, or raises an error that says what to use."""
 
 import difflib
+import functools
+import importlib.abc
+import importlib.util
+import re
 import sys
 import types
 from collections.abc import Callable, Iterable
@@ -9,11 +13,10 @@ from typing import Any, NoReturn
 import keras
 
 import steppe.numpy as xp
+from steppe import _tensorflow
 from steppe.tf._callers import PublicModule
 
 _SAVE = "use `model.save`, `model.save_weights` or `keras.callbacks.ModelCheckpoint`"
-_READ = "read and decode the data in Python, and pass it to `tf.data.Dataset.from_generator`"
-_IN_GENERATOR = "do this in a Python generator, and pass it to `tf.data.Dataset.from_generator`"
 _ADVICE = {
     name: advice
     for names, advice in {
@@ -25,17 +28,6 @@ _ADVICE = {
         "saved_model lite get_concrete_function": _SAVE,
         "profiler": "use `steppe.config.last_program()` and `steppe.config.counters()`",
         "tpu": "use `tf.distribute.MirroredStrategy`: steppe does not run on TPUs",
-        "string strings lookup as_string": "turn text into integer ids in Python first",
-        "io audio TFRecordDataset TextLineDataset list_files": _READ,
-        "flat_map interleave window padded_batch apply concatenate bucket_by_sequence_length": (
-            _IN_GENERATOR
-        ),
-        "element_spec": "write out the `tf.TensorSpec`s, or look at `next(iter(dataset))`",
-        "sparse SparseTensor IndexedSlices": "use dense tensors, with `tf.gather` for look-ups",
-        "ragged RaggedTensor": "pad the rows, and mask them with `tf.sequence_mask`",
-        "complex complex64 complex128 real imag conj signal": (
-            "keep the real and imaginary parts apart, as `keras.ops.fft` and `keras.ops.stft` do"
-        ),
         "random_normal_initializer random_uniform_initializer": (
             "use `tf.keras.initializers.RandomNormal` or `RandomUniform`, a new one for each weight"
         ),
@@ -50,6 +42,14 @@ _ADVICE = {
     }.items()
     for name in names.split()
 }
+# With TensorFlow installed, every other name is its own, but for those of these modules. They would
+# act on its own runtime, and leave the model as it is.
+_NEVER_HANDED = re.compile(
+    r"steppe\.tf\.((python\.)?keras|autodiff|autograph|config|distribute|profiler|saved_model|"
+    r"summary|test|tpu|compat\.v1|train(?!\.(\w*Example|Feature\w*|\w+List)$))\."
+)
+_FOR_DATA = re.compile(r"steppe\.tf\.(audio|data|io|lookup|ragged|sets|strings|train)\b")
+_INSTALL = "install TensorFlow, which then does this (pip install tensorflow-cpu)"
 _GENERAL = "compose it from `keras.ops` or `steppe.numpy`, which take the same tensors"
 
 
@@ -70,9 +70,30 @@ def module_getattr(module: str, otherwise: str = _GENERAL) -> Callable[[str], An
     def look_up(name: str) -> Any:
         if name == "__path__":
             return []
-        refuse(module, name, vars(sys.modules[module]), otherwise)
+        path, known = f"{module}.{name}", vars(sys.modules[module])
+        if name[0] == "_" or name in _ADVICE or _NEVER_HANDED.match(path):
+            refuse(module, name, known, otherwise)
+        if _tensorflow.is_installed():
+            found = _tensorflows(path)
+            return refuse(module, name, known, otherwise) if found is None else found
+        if _FOR_DATA.match(path):
+            raise AttributeError(f"{module} has no `{name}`: {_INSTALL}.")
+        try:
+            refuse(module, name, known, otherwise)
+        except AttributeError as error:
+            raise AttributeError(f"{error} Where no gradient is needed, {_INSTALL}.") from None
 
     return look_up
+
+
+@functools.cache
+def _tensorflows(path: str) -> Any:
+    from steppe.tf import _handover
+
+    found = _handover.counterpart(path)
+    if isinstance(found, types.ModuleType):
+        return namespace(path)
+    return _handover.wrapped(found, path.removeprefix("steppe."))
 
 
 def namespace(name: str, otherwise: str = _GENERAL, /, **members: Any) -> Any:
@@ -86,13 +107,24 @@ class _Adviser:
     """The last finder. An import statement would drop the text of the AttributeError."""
 
     @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> None:
-        if name.startswith("steppe.tf."):
-            parent, _, member = name.rpartition(".")
-            try:
-                getattr(sys.modules[parent], member)
-            except AttributeError as error:
-                raise ImportError(str(error)) from None
+    def find_spec(name: str, path: object = None, target: object = None) -> Any:
+        if not name.startswith("steppe.tf."):
+            return None
+        parent, _, member = name.rpartition(".")
+        try:
+            getattr(sys.modules[parent], member)
+        except AttributeError as error:
+            raise ImportError(str(error)) from None
+        # To look it up may have made a module for one of TensorFlow's.
+        return importlib.util.spec_from_loader(name, _Made()) if name in sys.modules else None
+
+
+class _Made(importlib.abc.Loader):
+    def create_module(self, spec: Any) -> Any:
+        return sys.modules[spec.name]
+
+    def exec_module(self, module: Any) -> None:
+        """It is complete."""
 
 
 sys.meta_path.append(_Adviser)

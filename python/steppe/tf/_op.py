@@ -4,20 +4,66 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from steppe import _tensorflow, _tree
+from steppe._strings import holds_strings
+from steppe.tf import _handover, _string_ops
 from steppe.tf._tensor import adopt
+from steppe.tf.dtypes import DType
 
 R = TypeVar("R")
 
+_twin_of = functools.cache(_handover.twin_of)
+
+
+class ForTensorFlow(Exception):
+    """An op raises it for arguments that it leaves to TensorFlow's own."""
+
 
 def op(fn: Callable[..., R]) -> Callable[..., R]:
-    """Gives the results TensorFlow's operators, and adds the `name` argument, which is ignored."""
+    """Gives the results TensorFlow's operators, and adds the `name` argument, which is ignored.
+
+    TensorFlow's own op takes over in its graphs, and for values that no tensor here can hold.
+    """
 
     @functools.wraps(fn)
-    def named(*args: Any, name: str | None = None, **kwargs: Any) -> R:
-        result: R = adopt(fn(*args, **kwargs))
-        return result
+    def named(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        if _handover.in_graph():
+            return _twin_of(named)(*args, **kwargs)
+        try:
+            return adopt(fn(*args, **kwargs))
+        except ForTensorFlow:
+            pass
+        except (TypeError, ValueError) as error:
+            leaves = _tree.flatten((args, kwargs))[0]
+            if not any(map(_is_tensorflows_alone, leaves)):
+                if isinstance(error, ValueError) or not _has_strings(named.__name__, args, kwargs):
+                    raise
+                if named.__name__ in _string_ops.NAMES:
+                    result = _string_ops.applied(fn, named.__name__, args, kwargs)
+                    if result is not NotImplemented:
+                        return adopt(result)
+        return _twin_of(named)(*args, **kwargs)
 
     return named
+
+
+def _is_tensorflows_alone(x: Any) -> bool:
+    """Such as a ragged, sparse or complex tensor."""
+    return _tensorflow.owns(x) and not _handover.is_dense(x) and not hasattr(x, "assign")
+
+
+def _has_strings(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
+    """A `str` is data only to the ops that move it, and elsewhere an option such as a padding."""
+    dtypes = [kwargs.get("dtype"), *args[1:]]
+    options = {"dtype", "out_type"}
+    data = args[:1] if name in _string_ops.CONVERTING else args
+    leaves = _tree.flatten((data, [x for key, x in kwargs.items() if key not in options]))[0]
+    return any(isinstance(x, str) and x == "string" for x in dtypes) or any(
+        name in _string_ops.NAMES and not isinstance(x, DType)
+        if isinstance(x, str)
+        else holds_strings(x)
+        for x in leaves
+    )
 
 
 def name_ops(module: dict[str, Any]) -> None:

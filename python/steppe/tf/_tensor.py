@@ -15,12 +15,13 @@ import steppe.numpy as xp
 from keras_steppe.src.variable import Variable as KerasVariable
 from steppe import Tensor, _engine, _tree
 from steppe._products import product
+from steppe._strings import StringTensor
 from steppe.tf import _arithmetic, _graph_runs
 from steppe.tf._amendments import add, around
 from steppe.tf._callers import is_library, uses_tf
 from steppe.tf._conversion import for_division, is_tensor, operands
 from steppe.tf._shape import shape_of
-from steppe.tf.dtypes import as_dtype
+from steppe.tf.dtypes import as_dtype, string
 
 _plain_shape: Callable[[Any], tuple[int, ...]] = vars(Tensor)["shape"].fget
 _plain_dtype: Callable[[Any], np.dtype[Any]] = vars(Tensor)["dtype"].fget
@@ -59,6 +60,9 @@ class TfTensor(Tensor):
         array = np.array(self)
         return array if is_library(sys._getframe(1)) else array[()]
 
+    def set_shape(self, shape: Any) -> None:
+        shape_of(_plain_shape(self)).assert_is_compatible_with(shape)
+
     def __getitem__(self, key: Any) -> Tensor:
         if is_library(sys._getframe(1)):
             return super().__getitem__(key)
@@ -80,6 +84,25 @@ class TfTensor(Tensor):
         return type(self)(self)
 
 
+class TfStrings(StringTensor):
+    @property
+    def shape(self) -> Any:
+        return self._array.shape if is_library(sys._getframe(1)) else shape_of(self._array.shape)
+
+    @property
+    def dtype(self) -> Any:
+        return string
+
+    def get_shape(self) -> Any:
+        return shape_of(self._array.shape)
+
+    def set_shape(self, shape: Any) -> None:
+        self.get_shape().assert_is_compatible_with(shape)
+
+    def _verdicts(self, booleans: Any) -> Tensor:
+        return TfTensor(booleans)
+
+
 def adopt(nest: Any) -> Any:
     """The nest with TfTensors for its tensors. They keep attributes such as Keras's mask."""
     if isinstance(nest, Tensor):
@@ -89,7 +112,7 @@ def adopt(nest: Any) -> Any:
         vars(twin).update(vars(nest))
         return twin
     if not isinstance(nest, tuple | list | dict):
-        return nest
+        return TfStrings(nest) if type(nest) is StringTensor else nest
     leaves, structure = _tree.flatten(nest)
     adopted = [adopt(leaf) for leaf in leaves]
     if all(new is old for new, old in zip(adopted, leaves, strict=True)):

@@ -6,11 +6,12 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from steppe import _tensorflow
 from steppe.tf._missing import module_getattr
 
 __all__ = (
     "DType as_dtype bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 bfloat16 float16 "
-    "float32 float64 half double"
+    "float32 float64 half double string"
 ).split()
 __getattr__ = module_getattr(__name__)
 
@@ -23,7 +24,7 @@ class DType(str):
 
     def __eq__(self, other: object) -> builtins.bool:
         if isinstance(other, np.dtype | type):
-            return builtins.bool(np.dtype(self.name) == other)
+            return self.name != "string" and builtins.bool(np.dtype(self.name) == other)
         return self.name == other.name if isinstance(other, DType) else self.name == other
 
     def __ne__(self, other: object) -> builtins.bool:
@@ -42,7 +43,7 @@ class DType(str):
 
     @property
     def as_numpy_dtype(self) -> builtins.type:
-        return np.dtype(self).type
+        return np.object_ if self.name == "string" else np.dtype(self).type
 
     @property
     def size(self) -> int:
@@ -97,12 +98,17 @@ bfloat16, float16, float32, float64 = map(DType, ("bfloat16", "float16", "float3
 half, double = float16, float64
 
 _KNOWN = {np.dtype(value): value for value in globals().values() if isinstance(value, DType)}
+string = DType("string")
 
 
 def as_dtype(type_value: Any) -> DType:
     """Python's `float` and the name "float" are float32."""
     if isinstance(type_value, np.dtype) and (known := _KNOWN.get(type_value)):
         return known
+    if _tensorflow.owns(type_value):
+        type_value = type_value.name
+    if isinstance(type_value, str) and type_value == "string":
+        return string
     if type_value is float or (type(type_value) is str and type_value == "float"):
         return float32
     if type_value is None or (dtype := _KNOWN.get(np.dtype(type_value).newbyteorder("="))) is None:

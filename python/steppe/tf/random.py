@@ -9,6 +9,7 @@ import numpy as np
 
 import steppe.numpy as xp
 from steppe import Tensor, random
+from steppe.tf import _handover
 from steppe.tf._amendments import around
 from steppe.tf._conversion import tensor
 from steppe.tf._missing import module_getattr
@@ -21,7 +22,9 @@ __getattr__ = module_getattr(__name__)
 
 def set_seed(seed: int | None) -> None:
     """Restarts all draws, those of the functions that are already traced included."""
-    SEEDS.restart(None if seed is None else operator.index(seed))
+    seed = None if seed is None else operator.index(seed)
+    SEEDS.restart(seed)
+    _handover.set_seed(seed)
 
 
 def _seed_both(seed_keras: Callable[[int], None], /, seed: int) -> None:

@@ -1,19 +1,27 @@
 """Applies a user's function to the elements of a data set."""
 
+import functools
 import itertools
+import time
 from collections.abc import Callable
 from typing import Any
 
 import steppe
 from steppe import _tree
+from steppe.tf import _autograph
 from steppe.tf._function import Traced
 from steppe.tf._graph_runs import Run, running
 from steppe.tf._tensor import adopt
+from steppe.tf.data import _elements, _placement
 from steppe.tf.data._elements import Element, Elements, converted, element_of, rows, stacked
+from steppe.tf.data._tickets import for_example
 
 # Small elements go to the engine in groups, as a call costs more than the work on one of them.
 _GROUP_SIZE = 64
 _GROUP_BYTES = 1 << 20
+# Quicker calls lose more to Python's lock on threads than they gain.
+_SECONDS_FOR_THREADS = 1e-3
+_TIMED_CALLS = 8
 
 
 class _Quiet(Traced):
@@ -36,6 +44,14 @@ class _Unrepeatable(Exception):
     pass
 
 
+class _Undone(Exception):
+    """Carries a result out of `atomically`, which drops the assignments that were made."""
+
+
+def call_on(fn: Callable[..., Any], nest: Any) -> Any:
+    return _autograph.call(fn, *(nest if type(nest) is tuple else (nest,)))
+
+
 class Mapper:
     """Traces the function, as TensorFlow does, unless that needs its arguments' values.
 
@@ -45,14 +61,59 @@ class Mapper:
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fn = fn
         self._takes_groups = True
-        self._on_one = _Quiet(self._apply)
-        self._on_group = _Quiet(self._apply_to_group)
+        # A function makes a data set for each of its elements, and most are too short for a trace.
+        self._untraced_calls_left = _GROUP_SIZE if _placement.is_nested() else 0
+
+    @functools.cached_property
+    def _on_one(self) -> _Quiet:
+        return _Quiet(self._apply)
+
+    @functools.cached_property
+    def _on_group(self) -> Any:
+        return _Quiet(self._apply_to_group)
 
     def __call__(self, element: Element) -> Element:
+        if self._untraced_calls_left or not _elements.is_numeric(element):
+            self._untraced_calls_left -= self._untraced_calls_left > 0
+            return self._run(self._apply_untraced, element)
         return self._run(self._on_one, element)
 
-    def in_groups(self, elements: Elements) -> Elements:
-        """Reads ahead, so it is only for sources on which that has no effect."""
+    def example(self, element: Element) -> Element:
+        """The result for an element without a ticket. No variable changes."""
+
+        def attempt() -> None:
+            raise _Undone(element_of(self._apply_untraced(_tree.unflatten(*for_example(element)))))
+
+        try:
+            with steppe.init_scope():
+                steppe.atomically(attempt)
+        except _Undone as undone:
+            result: Element = undone.args[0]
+        return result
+
+    def _in_parallel(self, elements: Elements, threads: int) -> Elements:
+        """Uses threads if the first calls, all on this one, show that they are worth it."""
+        quickest = float("inf")
+        for element in itertools.islice(elements, _TIMED_CALLS):
+            began = time.perf_counter()
+            result = self(element)
+            quickest = min(quickest, time.perf_counter() - began)
+            yield result
+        if threads > 1 and quickest >= _SECONDS_FOR_THREADS:
+            yield from _elements.mapped_on_threads(self, elements, threads)
+        else:
+            yield from map(self, elements)
+
+    def all_of(self, elements: Elements, may_read_ahead: bool, threads: int) -> Elements:
+        if (first := next(elements, None)) is None:
+            return
+        elements = itertools.chain([first], elements)
+        if may_read_ahead and _elements.is_numeric(first):
+            yield from self._in_groups(elements)
+        else:
+            yield from self._in_parallel(elements, threads)
+
+    def _in_groups(self, elements: Elements) -> Elements:
         runs = itertools.groupby(elements, lambda element: [x.shape for x in element[1]])
         return itertools.chain.from_iterable(self._map_run(run) for _, run in runs)
 
@@ -78,10 +139,13 @@ class Mapper:
             steppe.evaluate(results)
         return element_of(results)
 
+    def _apply_untraced(self, ticketed: Any) -> Any:
+        return self._apply(_elements.as_tensors(_tree.flatten(ticketed)[::-1]))
+
     def _apply(self, ticketed: tuple[Any, Any]) -> Any:
         ticket, nest = ticketed[0], adopt(ticketed[1])
         with running(Run(ticket[0], salt=ticket[1])):
-            result = self._fn(*nest) if type(nest) is tuple else self._fn(nest)
+            result = call_on(self._fn, nest)
         return converted(tuple(result) if isinstance(result, list) else result)
 
     def _apply_to_group(self, nests: Any) -> Any:

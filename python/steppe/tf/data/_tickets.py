@@ -8,7 +8,7 @@ import numpy as np
 
 from steppe import _tree
 from steppe.tf._seeds import SEEDS
-from steppe.tf.data._elements import Elements
+from steppe.tf.data._elements import Element, Elements
 from steppe.typing import Array
 
 # Tickets are made so many at a time.
@@ -36,6 +36,13 @@ class Tickets:
             if paired is None or own != structure:
                 structure, paired = own, _tree.flatten((0, _tree.unflatten(own, leaves)))[1]
             yield paired, (ticket, *leaves)
+
+
+def for_example(element: Element) -> Element:
+    """With a ticket that is no pass's."""
+    ticket = np.zeros((2, 2), "uint32")
+    leaves, structure = _tree.flatten((ticket, _tree.unflatten(*element)))
+    return structure, leaves
 
 
 def _tickets(number: int, salt: Array) -> Iterator[Array]:

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 
 from steppe.tf._missing import module_getattr, namespace
-from steppe.tf.keras import _keras2
+from steppe.tf.keras import _datasets, _keras2
 from steppe.tf.keras import _steps as _steps
 
 _INSTEAD = "Keras 3 has dropped it, so look for its successor in `keras.ops` or `keras.layers`"
@@ -21,7 +21,7 @@ def _members(source: ModuleType, path: str) -> dict[str, Any]:
     for name, value in vars(source).items():
         if name[0] == "_" or getattr(value, "__module__", None) == _NEEDS_TENSORFLOW:
             continue
-        if isinstance(value, ModuleType):
+        if isinstance(value, ModuleType) and name != "wrappers":  # That would import scikit-learn.
             value = _module(f"{path}.{name}", _members(value, f"{path}.{name}"))
         members[name] = value
     return members
@@ -42,6 +42,8 @@ globals().update(_members(keras._tf_keras.keras, __name__))
 _add(f"{__name__}.saving", _members(keras.saving, f"{__name__}.saving"))
 for _path, _extra in _keras2.NAMES.items():
     _add(f"{__name__}.{_path}", _extra)
+for _path in (f"{__name__}.utils", f"{__name__}.preprocessing"):
+    _add(_path, {k: fn for k, fn in _datasets.MAKERS.items() if k in vars(sys.modules[_path])})
 
 __version__ = keras.__version__
 __getattr__ = module_getattr(__name__)

@@ -1,0 +1,36 @@
+"""Running a pipeline's functions on an example, to learn what they give and what they need."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+
+class _Thread(threading.local):
+    is_on = False
+    # In a second example each length that may vary is another, which shows those that follow it.
+    is_stretched = False
+    # Whether the user has asked, by reading `element_spec`. If not, nothing of it may show.
+    is_wanted = False
+
+
+probe = _Thread()
+
+
+class Unwanted(Exception):
+    """The example would run Python code that TensorFlow runs only for real elements."""
+
+
+@contextlib.contextmanager
+def probing(*, is_stretched: bool, is_wanted: bool) -> Iterator[None]:
+    before = dict(vars(probe))
+    vars(probe).update(is_on=True, is_stretched=is_stretched, is_wanted=is_wanted)
+    try:
+        yield
+    finally:
+        vars(probe).clear()
+        vars(probe).update(before)
+
+
+def refuse_if_unwanted() -> None:
+    if probe.is_on and not probe.is_wanted:
+        raise Unwanted

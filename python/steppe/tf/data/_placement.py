@@ -1,0 +1,143 @@
+"""Decides for each stage of a pipeline whether steppe runs it, or TensorFlow.
+
+A pipeline stays on steppe until a stage needs TensorFlow. Then TensorFlow builds all of it, from
+the calls that made it, and the later stages too. A function that it cannot trace, such as one
+that calls a model, goes back to steppe, and so do the stages after it.
+"""
+
+import contextlib
+import functools
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import steppe
+from steppe import _tensorflow, _tree
+from steppe.tf import _handover
+from steppe.tf._op import ForTensorFlow
+from steppe.tf._probing import probing
+from steppe.tf.data._freezing import frozen
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_WITH_FUNCTIONS = frozenset("filter flat_map interleave map".split())
+
+
+class _Thread(threading.local):
+    is_nested = False
+
+
+_thread = _Thread()
+
+
+def is_nested() -> bool:
+    """Whether a stage's function is making the data set, as `flat_map`'s does for each element."""
+    return _thread.is_nested
+
+
+@contextlib.contextmanager
+def nested() -> Iterator[None]:
+    outer, _thread.is_nested = _thread.is_nested, True
+    try:
+        yield
+    finally:
+        _thread.is_nested = outer
+
+
+def stage(method: Method) -> Method:
+    """For a method that makes a data set as TensorFlow's of the same name does."""
+    own_name = method.__name__
+    has_function = own_name in _WITH_FUNCTIONS
+
+    @functools.wraps(method)
+    def build(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        if _handover.in_graph():
+            return _call_tensorflows(own_name, args, kwargs)
+        if has_function and not _thread.is_nested:
+            args, kwargs = tuple(map(frozen, args)), {k: frozen(x) for k, x in kwargs.items()}
+        recipe = functools.partial(_call_tensorflows, own_name, args, kwargs)
+        parents, failure = _parents(own_name, args, kwargs), None
+        if any(parent._is_tensorflows for parent in parents):
+            try:
+                return _in_tensorflow(recipe, parents, has_function)
+            except Exception as error:
+                if not has_function:
+                    raise
+                failure = error
+        try:
+            dataset = method(*args, **kwargs)
+        except ForTensorFlow:
+            return _in_tensorflow(recipe, parents, has_function)
+        if parents:
+            dataset._files = _files_of(parents)
+        dataset._recipe = dataset._recipe or functools.partial(_traced, recipe, has_function)
+        if has_function and _needs_tensorflow(dataset):
+            try:
+                if failure is None:
+                    return _in_tensorflow(recipe, parents, has_function)
+            except Exception as error:
+                failure = error
+            _warn(own_name, failure)
+        return dataset
+
+    return cast(Method, build)
+
+
+def _parents(name: str, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    given = _tree.flatten((args, kwargs))[0] if name in ("zip", "concatenate") else args[:1]
+    return [x for x in given if _handover.is_dataset(x)]
+
+
+def _call_tensorflows(name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    method = getattr(_handover.tensorflow(f"This use of `{name}`").data.Dataset, name)
+    args, kwargs = _handover.to_tensorflow((args, kwargs))
+    with _handover.own_errors():
+        return method(*args, **kwargs)
+
+
+def _in_tensorflow(recipe: Callable[[], Any], parents: list[Any], has_function: bool) -> Any:
+    _tensorflow.note_use()
+    dataset = _handover.state.dataset_class._of_tensorflow(_traced(recipe, has_function))
+    dataset._files = _files_of(parents)
+    return dataset
+
+
+def _files_of(parents: list[Any]) -> list[Any]:
+    return list({id(x): x for parent in parents for x in parent._files}.values())
+
+
+def _traced(recipe: Callable[[], Any], has_function: bool) -> Any:
+    """What steppe computes while TensorFlow traces would be a constant of the graph.
+
+    That is right only for a constant, which is not computed again on a second try.
+    """
+    for _ in range(2):
+        before = steppe.config.counters().programs_run
+        made = recipe()
+        if not has_function or steppe.config.counters().programs_run == before:
+            return made
+    raise TypeError("it computes with steppe's variables or random numbers")
+
+
+def _needs_tensorflow(dataset: Any) -> bool:
+    if _thread.is_nested or not _tensorflow.is_installed():
+        return False
+    before = _tensorflow.use_count(), _tensorflow.loaded()
+    # An error comes again when the elements are read.
+    with contextlib.suppress(Exception), probing(is_stretched=False, is_wanted=False):
+        dataset._example()
+    return before != (_tensorflow.use_count(), _tensorflow.loaded())
+
+
+def _warn(name: str, failure: Exception | None) -> None:
+    reason = (
+        str(failure).strip().splitlines()[-1].strip() if str(failure).strip() else repr(failure)
+    )
+    warnings.warn(
+        f"The function of this `{name}` runs in Python for each element, which is slower: it uses "
+        f"TensorFlow's ops, but TensorFlow cannot trace it ({reason}). Give each part a `{name}` "
+        "of its own, or batch first.",
+        steppe.UntracedWarning,
+        stacklevel=3,
+    )
