@@ -1,6 +1,7 @@
 // A product starts its sums from what would be added to it afterwards: a bias, or another product.
 #include "compile/passes.h"
 #include "compile/rewrite.h"
+#include "graph/primitives/quantised_dot.h"
 
 namespace steppe::compile {
 namespace {
@@ -19,7 +20,8 @@ class AddendFusion {
     return rewriter_.run([&](const Tensor& node) {
       Tensor copy = node->op == Op::Add ? fuse(rewriter_(node->inputs)) : Tensor();
       if (!copy) copy = rewriter_.copy(node, fuse_addends);
-      if (copy->op == Op::Dot && rewriter_.uses(node) == 1) used_once_.insert(key(copy));
+      if (copy->op == Op::Dot && !graph::is_quantised_dot(*key(copy)) && rewriter_.uses(node) == 1)
+        used_once_.insert(key(copy));
       return copy;
     });
   }

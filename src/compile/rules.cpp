@@ -13,6 +13,7 @@
 #include "graph/interpreter.h"
 #include "graph/narrowing.h"
 #include "graph/prim.h"
+#include "graph/primitives/quantised_dot.h"
 #include "graph/size_log.h"
 #include "graph/traverse.h"
 
@@ -265,6 +266,7 @@ std::span<const Rule> rules() { return kRules; }
 
 Tensor apply_rules(const Tensor& node) {
   static const auto* const lists = new RulesByOp(rules_by_op());
+  if (graph::is_quantised_dot(*graph::key(node))) return {};
   for (const Rule& rule : (*lists)[static_cast<std::size_t>(node->op)]) {
     Tensor simpler = rule.apply(node);
     if (!simpler) continue;

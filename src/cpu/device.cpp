@@ -9,6 +9,7 @@
 #include "compile/hoist/hoist.h"
 #include "compile/pack/pack_alike.h"
 #include "compile/passes.h"
+#include "compile/quantised/read_as_stored.h"
 #include "compile/rows/keep_in_blocks.h"
 #include "cpu/builder.h"
 #include "cpu/fenced_workspace.h"
@@ -167,6 +168,7 @@ class Cpu final : public runtime::Device {
          [](const Program& p) { return compile::tidied_after(compile::skip_unfilled, p.graph); }},
         {"pack_alike",
          [](const Program& p) { return compile::tidied_after(compile::pack_alike, p.graph); }},
+        {"read_as_stored", [](const Program& p) { return compile::read_as_stored(p.graph); }},
         {"choose_layouts", [](const Program& p) { return compile::choose_layouts(p.graph); }},
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},

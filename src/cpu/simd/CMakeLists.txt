@@ -1,5 +1,5 @@
 # The kernels, compiled once for each instruction set that the target architecture may have.
-add_library(steppe_simd STATIC processor.cpp)
+add_library(steppe_simd STATIC processor.cpp stored_kernels.cpp)
 target_include_directories(steppe_simd PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(steppe_simd PRIVATE $<BUILD_INTERFACE:steppe_warnings>)
 
@@ -15,7 +15,7 @@ function(add_instruction_set name sources)
 endfunction()
 
 set(families kernels.cpp axes.cpp casts.cpp fourier.cpp functions.cpp integers.cpp moves.cpp
-  ordering.cpp small_matrices.cpp)
+  ordering.cpp small_matrices.cpp stored_bytes.cpp stored_floats.cpp)
 # Otherwise a loop that compares floats is not vectorised.
 set_source_files_properties(casts.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
@@ -24,7 +24,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_instruction_set(avx512 "${families}" ${avx512})
   add_instruction_set(avx512bf16 bfloat16_products.cpp ${avx512} -mavx512bf16)
   add_instruction_set(avx2 "${families}" -mavx2 -mfma -mf16c)
+  add_instruction_set(avx512vnni stored_bytes.cpp ${avx512} -mavx512vnni)
+  add_instruction_set(avxvnni stored_bytes.cpp -mavx2 -mfma -mf16c -mavxvnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   add_instruction_set(neon "${families}")
+  add_instruction_set(neondot stored_bytes.cpp -march=armv8.2-a+dotprod)
 endif()
 add_instruction_set(baseline "${families}" -DSTEPPE_PORTABLE)

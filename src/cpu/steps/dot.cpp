@@ -10,7 +10,9 @@
 #include "cpu/steps/product_step.h"
 #include "cpu/steps/runs.h"
 #include "cpu/steps/small_products.h"
+#include "cpu/steps/stored/stored_products.h"
 #include "graph/message.h"
+#include "graph/primitives/quantised_dot.h"
 #include "graph/traverse.h"
 
 namespace steppe::cpu {
@@ -130,6 +132,7 @@ std::optional<Place> widened_in_place(Builder& builder, const Place& place) {
 
 Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
                const Sink* sink) {
+  if (graph::is_quantised_dot(node)) return emit_quantised_dot(builder, node, inputs, sink);
   const DotAxes axes(node);
   // Only where the result is not transposed below, which would make it the right operand.
   std::optional<OperandInRuns> a_runs;
@@ -188,7 +191,11 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
     out = transposed(*out);
     if (addend) addend = transposed(*addend);
   }
-  emit_product_step(builder, {a, b, addend, *out, accumulates, a_runs}, text);
+  if (!a_runs && !accumulates && is_worth_streaming(builder, a, b)) {
+    emit_streamed_product(builder, {a, {b}, addend, *out}, text);
+  } else {
+    emit_product_step(builder, {a, b, addend, *out, accumulates, a_runs}, text);
+  }
   return sink == nullptr ? in_c_order(builder, result) : result;
 }
 

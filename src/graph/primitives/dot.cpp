@@ -8,6 +8,7 @@
 #include "graph/message.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
+#include "graph/primitives/quantised_dot.h"
 #include "graph/primitives/views.h"
 #include "graph/traverse.h"
 
@@ -33,6 +34,7 @@ void multiply(const DotAxes& axes, const T* a, const T* b, const T* addend, T* o
 }
 
 TensorSpec dot_spec(const Node& node) {
+  if (is_quantised_dot(node)) return quantised_dot_spec(node);
   const Shape& a = node.inputs[0].shape();
   const Shape& b = node.inputs[1].shape();
   const int batch = node.attributes.batch;
@@ -57,6 +59,7 @@ TensorSpec dot_spec(const Node& node) {
 }
 
 void dot_reference(const Node& node, const Arrays& inputs, const Array& out) {
+  if (is_quantised_dot(node)) return quantised_dot_reference(node, inputs, out);
   Arrays factors;
   for (const Array& given : {inputs[0], inputs[1]}) {
     factors.push_back(Array::uninitialised({out.spec.dtype, given.spec.shape}));
@@ -80,6 +83,7 @@ Tensor dot_gradient(const Backward& b) {
 }
 
 std::vector<Split> dot_splits(const Node& node) {
+  if (is_quantised_dot(node)) return quantised_dot_splits(node);
   const DotAxes axes(node);
   const int batch = axes.batch_axes;
   const int after_m = batch + axes.m_axes;
@@ -119,7 +123,9 @@ DotAxes::DotAxes(const Attributes& attributes, const Tensors& inputs)
       k_axes(attributes.contracted),
       n_axes(inputs[1].rank() - attributes.batch - attributes.contracted) {
   const Shape& a = inputs[0].shape();
-  const Shape& b = inputs[1].shape();
+  const Shape b = inputs.size() == QuantisedDot::kOperands
+                      ? QuantisedDot::shape_of_weights(attributes, inputs[1].shape())
+                      : inputs[1].shape();
   batch = product_of(a, 0, batch_axes);
   m = product_of(a, batch_axes, batch_axes + m_axes);
   k = product_of(b, batch_axes, batch_axes + k_axes);

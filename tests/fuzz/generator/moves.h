@@ -44,6 +44,9 @@ Tensor split_into_many(Generator& g, const Tensor& x);
 // In layouts.cpp.
 Tensor lay_out(Generator& g, const Tensor& x);
 
+// In quantised.cpp: products and lookups with weights that are cast, unpacked or dequantised.
+Tensor dequantise(Generator& g, const Tensor& x);
+
 // In control.cpp: those that hold further moves, and assignments.
 Tensor loop(Generator& g, const Tensor& x);
 Tensor repeat_while(Generator& g, const Tensor& x);

@@ -17,7 +17,7 @@ constexpr Weighted kPrimitives[] = {
     {moves::decompose, 1},   {moves::loop, 2},           {moves::calculate, 4},
     {moves::map_exactly, 2}, {moves::take_in_turn, 1},   {moves::widen, 1},
     {moves::respell, 5},     {moves::lay_out, 2},        {moves::split_into_many, 1},
-    {moves::rank, 2}};
+    {moves::rank, 2},        {moves::dequantise, 2}};
 constexpr Weighted kLayers[] = {{moves::activate, 9}, {moves::dense, 7},     {moves::rearrange, 3},
                                 {moves::convolve, 2}, {moves::normalise, 2}, {moves::embed, 2},
                                 {moves::attend, 1},   {moves::mix_rows, 2},  {moves::recur, 3}};

@@ -1,0 +1,39 @@
+// Finds the codes, scales and zero points that a matrix of weights was made of.
+#pragma once
+
+#include <optional>
+
+#include "compile/quantised/integer_codes.h"
+
+namespace steppe::compile {
+
+// Scales or zero points.
+struct FactorTable {
+  // Along the side that is looked up, if one is, it goes through the groups.
+  StridedMatrix matrix;
+  // Those that its entries go through, the last first.
+  Tensors casts;
+  // The Gather, and its indices along `looked_up_side`.
+  Nested lookup;
+  StridedMatrix indices;
+  int looked_up_side = -1;
+};
+
+struct Dequantising {
+  StoredCodes codes;
+  std::optional<FactorTable> scales, zeros;
+
+  DType code_dtype() const { return codes.matrix.source.tensor.dtype(); }
+  bool is_packed() const { return codes.format.packed_axis != graph::QuantisedDot::kNotPacked; }
+  bool is_scaled() const { return scales || zeros; }
+  // Records the operands, each where its source is, and brings them into `nest`.
+  graph::QuantisedDot operands_in(Nest& nest) const;
+};
+
+// Codes are integers from anywhere, or floats that are a parameter, which have no scales.
+std::optional<Dequantising> dequantising_of(const MatrixWalk& weights);
+
+// Whether the Cast keeps every value of a byte.
+bool keeps_bytes(const Tensor& cast, DType byte);
+
+}  // namespace steppe::compile

@@ -1,0 +1,169 @@
+#include "compile/quantised/stored_products.h"
+
+#include <algorithm>
+
+#include "compile/forms/arranging.h"
+#include "compile/quantised/dequantising.h"
+#include "graph/prim.h"
+#include "graph/primitives/dot.h"
+#include "graph/primitives/windows.h"
+
+namespace steppe::compile {
+namespace {
+
+// With no more, reading the weights takes longer than multiplying by them.
+constexpr std::int64_t kRowsThatWait = 16;
+// No product of two bytes is larger, and float32 holds all integers up to the second.
+constexpr std::int64_t kLargestTerm = 255 * 255, kExactInFloat32 = 1 << 24;
+
+// The bytes that a value was widened from, under the same views, or an empty Tensor.
+Tensor bytes_behind(const Tensor& x, int depth = 0) {
+  constexpr int kDeepest = 12;
+  if (is_byte(x.dtype())) return x;
+  if (depth > kDeepest || (x->op != graph::Op::Cast && !graph::is_view(x->op))) return {};
+  Tensor bytes = bytes_behind(x->inputs[0], depth + 1);
+  if (!bytes) return {};
+  if (x->op != graph::Op::Cast) return graph::record_like(x, {bytes});
+  return keeps_bytes(x, bytes.dtype()) ? bytes : Tensor();
+}
+
+// Unsigned rows are shifted down by 128, and one more row, of ones, tells what that takes away.
+Tensor multiply_bytes(const Tensor& rows, const graph::QuantisedDot& weights) {
+  if (rows.dtype() == DType::Int8) return weights.record(rows);
+  const std::int64_t depth = rows.shape().back(), count = rows.size() / depth;
+  const Tensor flat = prim::reshape(rows, {count, depth});
+  const Tensor shifted =
+      prim::bitcast(prim::apply(graph::Op::Xor, {flat, prim::full_like(flat, 128)}), DType::Int8);
+  const Tensor sums =
+      weights.record(prim::concat({shifted, prim::full({DType::Int8, {1, depth}}, 1)}, 0));
+  const Tensor own = prim::slice_axis(sums, 0, 0, count),
+               ones = prim::slice_axis(sums, 0, count, 1);
+  return prim::add(own, prim::broadcast(prim::mul(ones, prim::full_like(ones, 128)), own.shape()));
+}
+
+// (M..., K...) times (K..., N...), of which the second is taken for the weights.
+class WeightedProduct {
+ public:
+  WeightedProduct(Tensor rows, Tensor weights, int contracted, DType dtype, Nest& nest)
+      : rows_(std::move(rows)),
+        weights_(std::move(weights)),
+        contracted_(contracted),
+        dtype_(dtype),
+        nest_(nest),
+        row_axes_(graph::part_of(rows_.shape(), 0, rows_.rank() - contracted)) {}
+
+  Tensor as_stored() const {
+    const MatrixWalk walk({weights_, &nest_}, contracted_);
+    if (const auto found = dequantising_of(walk))
+      return is_worth_it(*found, /*spares_a_copy=*/false) ? multiply(*found) : Tensor();
+    Tensor product = weights_.rank() > contracted_ + 1 ? in_parts(contracted_) : Tensor();
+    return product || contracted_ < 2 ? product : in_parts(0);
+  }
+
+ private:
+  bool is_worth_it(const Dequantising& found, bool spares_a_copy) const {
+    // Shorter lines leave the kernels' vectors empty, which only a small matrix can afford.
+    constexpr std::int64_t kLeastWeights = 64, kShortLine = 32, kSmall = 32768;
+    const auto& sides = found.codes.matrix.sides;
+    const auto& line = std::ranges::min(sides, {}, &StridedMatrix::Side::stride);
+    if (weights_.size() < kLeastWeights || line.stride != 1 ||
+        (line.length < kShortLine && weights_.size() > kSmall))
+      return false;
+    if (is_byte(found.code_dtype())) return true;
+    const bool waits = element_count(row_axes_) <= kRowsThatWait && weights_.size() > kSmall;
+    if (found.code_dtype() == weights_.dtype() && !is_half(found.codes.format.rounded_to))
+      return spares_a_copy && waits;
+    // A loop, or many rows, would rather have the smaller copy, and may have faster kernels for it.
+    return weights_.dtype() == DType::Float32 && is_half(found.code_dtype())
+               ? true
+               : waits && !nest_.repeats_within(found.codes.matrix.source.nest);
+  }
+
+  Tensor multiply(const Dequantising& found) const {
+    const std::int64_t depth = graph::product_of(weights_.shape(), 0, contracted_);
+    const bool are_integers = is_byte(found.code_dtype()) && !found.is_scaled();
+    const Tensor bytes = are_integers ? bytes_behind(rows_) : Tensor();
+    const auto flat = [&](const Tensor& x) {
+      return prim::reshape(x, graph::joined(row_axes_, Shape{depth}));
+    };
+    Tensor product;
+    if (bytes && !found.is_packed() &&
+        (dtype_ == DType::Int32 || depth * kLargestTerm <= INT32_MAX)) {
+      product = multiply_bytes(flat(bytes), found.operands_in(nest_));
+    } else if (dtype_ == DType::Float32 ||
+               (bytes && found.is_packed() && depth * 255 * 15 <= kExactInFloat32 &&
+                size_of(dtype_) >= 4 && !is_unsigned(dtype_))) {
+      const Tensor floats = prim::cast(bytes ? bytes : rows_, DType::Float32);
+      product = found.operands_in(nest_).record(flat(floats));
+    } else {
+      return {};
+    }
+    const Shape shape = graph::joined(row_axes_, graph::part_of(weights_.shape(), contracted_));
+    return prim::cast(prim::reshape(product, shape), dtype_);
+  }
+
+  // Weights stored as (heads, depth, columns) are no matrix, but each head's are.
+  Tensor in_parts(int axis) const {
+    constexpr std::int64_t kMostParts = 128, kLeastWeightsInAPart = 4096;
+    const std::int64_t count = weights_.shape()[axis];
+    if (count < 2 || count > kMostParts || weights_.size() < count * kLeastWeightsInAPart)
+      return {};
+    const int row_axes = static_cast<int>(row_axes_.size());
+    Tensors products;
+    for (std::int64_t i = 0; i < count; ++i) {
+      const WeightedProduct part(axis == 0 ? prim::slice_axis(rows_, row_axes, i, 1) : rows_,
+                                 prim::slice_axis(weights_, axis, i, 1), contracted_, dtype_,
+                                 nest_);
+      const auto found = dequantising_of(MatrixWalk({part.weights_, &nest_}, contracted_));
+      if (!found || !part.is_worth_it(*found, /*spares_a_copy=*/true) ||
+          !products.emplace_back(part.multiply(*found)))
+        return {};
+    }
+    if (axis > 0) return prim::concat(products, row_axes);
+    for (std::int64_t i = 1; i < count; ++i) products[0] = prim::add(products[0], products[i]);
+    return products[0];
+  }
+
+  Tensor rows_, weights_;
+  int contracted_;
+  DType dtype_;
+  Nest& nest_;
+  Shape row_axes_;
+};
+
+}  // namespace
+
+Tensor multiply_as_stored(const Tensor& dot, Nest& nest) {
+  if (dot->inputs.size() != 2 || dot->attributes.batch > 0 ||
+      dot->attributes.fold != graph::Op::Identity || dot.size() == 0 ||
+      dot->inputs[0].size() == 0 || std::ranges::any_of(dot->inputs, graph::shows_windows))
+    return {};
+  const graph::DotAxes axes(*graph::key(dot));
+  const Tensor &a = dot->inputs[0], &b = dot->inputs[1];
+  // A large left operand is more often a batch of data than weights, unless it meets a few vectors.
+  constexpr std::int64_t kLeastSide = 64;
+  if (axes.n <= kRowsThatWait && std::min(axes.m, axes.k) >= kLeastSide &&
+      graph::is_elementwise(MatrixWalk({a, &nest}, axes.m_axes).tensor()->op)) {
+    const WeightedProduct turned(graph::swap_groups(b, 0, axes.k_axes),
+                                 graph::swap_groups(a, 0, axes.m_axes), axes.k_axes, dot.dtype(),
+                                 nest);
+    if (const Tensor product = turned.as_stored())
+      return graph::swap_groups(product, 0, axes.n_axes);
+  }
+  return WeightedProduct(a, b, axes.k_axes, dot.dtype(), nest).as_stored();
+}
+
+Tensor integer_sums_behind(const Tensor& cast) {
+  const Tensor& floats = cast->inputs[0];
+  if (cast.dtype() != DType::Int32 || floats->op != graph::Op::Cast) return {};
+  const Tensor& sums = floats->inputs[0];
+  const Tensor& dot = under_reshapes(sums);
+  if (!graph::is_quantised_dot(*graph::key(dot)) || dot.dtype() != DType::Int32) return {};
+  const std::int64_t largest_term = dot->inputs[1].dtype() == DType::Int8 ? 128 * 128 : 128 * 255;
+  const bool is_exact = floats.dtype() == DType::Float64 ||
+                        (floats.dtype() == DType::Float32 &&
+                         dot->inputs[0].shape().back() * largest_term <= kExactInFloat32);
+  return is_exact ? sums : Tensor();
+}
+
+}  // namespace steppe::compile

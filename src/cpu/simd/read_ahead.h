@@ -1,0 +1,56 @@
+// Asks for weights some way ahead of a kernel that streams through them.
+#pragma once
+
+#include "cpu/simd/stored_kernels.h"
+#include "cpu/simd/vector.h"
+
+namespace steppe::cpu {
+namespace {
+
+// A kernel reads several lines side by side, which the processor's own prefetching follows badly
+// where they share a page. This goes through the same memory in its stored order.
+class ReadAhead {
+ public:
+  // `count` runs of `bytes`, of which the kernel reads `at_once` side by side.
+  ReadAhead(const std::byte* start, int64_t bytes, int64_t stride, int64_t count, int at_once) {
+    const int64_t skipped = smaller(at_once + kBytesAhead / bytes, count - 1);
+    const bool is_one_run = bytes == stride;
+    bytes_ = is_one_run ? (count - skipped) * bytes : bytes;
+    stride_ = stride;
+    runs_left_ = is_one_run ? 1 : count - skipped;
+    at_ = start + skipped * stride;
+    run_end_ = at_ + bytes_;
+  }
+
+  // Call it for each so many bytes that the kernel reads.
+  template <int kBytes>
+  STEPPE_INLINE void advance() {
+#pragma GCC unroll 16
+    for (int i = 0; i < kBytes; i += kLineBytes) __builtin_prefetch(at_ + i);
+    at_ += kBytes;
+    if (__builtin_expect(at_ < run_end_, 1)) return;
+    // A run that starts within a cache line ends in a further one.
+    __builtin_prefetch(run_end_ - 1);
+    // After the last run it asks for that again, which costs less than a test for each block.
+    if (--runs_left_ > 0) run_end_ += stride_;
+    at_ = run_end_ - (runs_left_ > 0 ? bytes_ : kBytes);
+  }
+
+  // The same for a kernel that reads each byte so many times.
+  template <int kBytes>
+  STEPPE_INLINE void advance(int64_t passes) {
+    if (passes > 1 && ++calls_ < passes) return;
+    calls_ = 0;
+    advance<kBytes>();
+  }
+
+ private:
+  // On Zen 5, anything from 1 to 16 KB did about as well.
+  static constexpr int64_t kBytesAhead = 4096;
+
+  const std::byte *at_, *run_end_;
+  int64_t bytes_, stride_, runs_left_, calls_ = 0;
+};
+
+}  // namespace
+}  // namespace steppe::cpu
