@@ -38,7 +38,7 @@ def test_the_counts_tell_a_step_that_has_left_its_row_blocks():
 
 
 def test_every_row_has_a_comparison():
-    assert {comparison.row for comparison in COMPARISONS} == {*range(1, 47), None}
+    assert {comparison.row for comparison in COMPARISONS} == {*range(1, 49), None}
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from twins.rows import (
     tapes,
     transformers,
     variations,
+    weights,
 )
 
 _FAMILIES = (
@@ -26,6 +27,7 @@ _FAMILIES = (
     kernels,
     interpreter,
     variations,
+    weights,
 )
 COMPARISONS = sorted(
     (comparison for family in _FAMILIES for comparison in family.COMPARISONS),
