@@ -11,7 +11,7 @@
 #include "graph/context.h"
 #include "graph/general_forms.h"
 #include "graph/labels.h"
-#include "graph/narrowing.h"
+#include "graph/narrow_control.h"
 #include "graph/prim.h"
 #include "graph/primitive.h"
 #include "graph/state_lock.h"
@@ -151,9 +151,41 @@ class Backpropagation {
                           : op.op == Op::Cond  ? cond_gradient
                           : op.op == Op::Call  ? call_gradient
                                                : call_custom_gradient;
-    const Tensors results =
-        gradient({op.node->attributes, op.inputs, cotangents, wanted, op.early.get()});
-    for (std::size_t i = 0; i < results.size(); ++i) add(op.inputs[i], results[i]);
+    Tensors inputs = op.inputs;
+    const std::optional<graph::PartOfControl> part = narrow_to_use(op, inputs, cotangents);
+    const Tensors results = gradient({part ? part->attributes : op.node->attributes, inputs,
+                                      cotangents, wanted, op.early.get()});
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      add(op.inputs[i], part && results[i]
+                            ? part->operands[i].placed(results[i], op.inputs[i].shape())
+                            : results[i]);
+    }
+  }
+
+  // As pass_through_part, for a loop or a branch. If it can, it cuts both lists down to that part.
+  std::optional<graph::PartOfControl> narrow_to_use(const Recorded& op, Tensors& inputs,
+                                                    Tensors& cotangents) const {
+    if (op.early != nullptr) return std::nullopt;
+    graph::Needs used(cotangents.size());
+    Tensors inner = cotangents;
+    for (std::size_t i = 0; i < cotangents.size(); ++i) {
+      const Tensor& cotangent = cotangents[i];
+      if (!cotangent) continue;
+      const graph::StateLock lock;
+      const bool is_part = cotangent->id >= first_own_id_ && cotangent->op == Op::Pad;
+      used[i] =
+          is_part ? graph::Window::of_pad(cotangent) : graph::Window::whole(cotangent.shape());
+      if (is_part) inner[i] = cotangent->inputs[0];
+    }
+    auto part = graph::narrow_control(op.op, op.node->attributes, inputs, used);
+    if (!part) return std::nullopt;
+    for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = part->operands[i].of(inputs[i]);
+    for (std::size_t i = 0; i < cotangents.size(); ++i) {
+      const graph::Window& result = part->results[i];
+      if (const auto& own = used[i])
+        cotangents[i] = result.locate(*own).placed(inner[i], result.shape);
+    }
+    return part;
   }
 
   // Earlier nodes are the caller's.

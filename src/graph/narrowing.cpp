@@ -6,6 +6,7 @@
 #include "graph/prim.h"
 #include "graph/primitive.h"
 #include "graph/size_log.h"
+#include "graph/state_lock.h"
 
 namespace steppe::graph {
 namespace {
@@ -39,6 +40,48 @@ void narrow_join(const Node& join, const Window& part, PartOfOp& found) {
     found.result.start[axis] = part.start[axis];
     found.result.shape[axis] = part.shape[axis];
   }
+}
+
+bool slides(Op op) { return op == Op::Windows || op == Op::PickAtMax; }
+
+// Along the axes that windows slide on: every few of them, over just what those cover.
+void narrow_windows(const Sliding& sliding, const Window& part, PartOfOp& found) {
+  for (int i = 0; i < sliding.rank(); ++i) {
+    const int axis = sliding.axis + i;
+    if (part.shape[axis] == found.result.shape[axis]) continue;
+    found.result.start[axis] = part.start[axis];
+    found.result.step[axis] = part.step[axis];
+    found.result.shape[axis] = part.shape[axis];
+    for (Window& operand : found.operands) {
+      operand.start[axis] = part.start[axis] * sliding.strides[i];
+      operand.shape[axis] =
+          (part.shape[axis] - 1) * part.step[axis] * sliding.strides[i] + sliding.span(i);
+    }
+  }
+}
+
+// The splits that leave out no index, which may be bad, and those along a window's channels.
+std::vector<Split> narrowing_splits(const Node& node) {
+  std::vector<Split> splits = primitive(node.op).splits(node);
+  if (node.op == Op::Gather) {
+    const StateLock lock;
+    const Tensor& indices = node.inputs[1];
+    const Shape distinct =
+        indices->op == Op::Broadcast ? indices->inputs[0].shape() : indices.shape();
+    std::erase_if(splits, [&](const Split& split) {
+      const std::ptrdiff_t axis = split.operands[1] - indices.rank() + std::ssize(distinct);
+      // The gradient of some columns of a table would no longer be its rows.
+      if (split.operands[1] == kWhole) return node.attributes.batch == 0;
+      return axis >= 0 && distinct[axis] > 1;
+    });
+  }
+  if (!slides(node.op)) return splits;
+  const Sliding& sliding = node.attributes.sliding;
+  for (int axis = sliding.axis + sliding.rank(); axis < node.inputs[0].rank(); ++axis) {
+    splits.push_back({std::vector<int>(node.inputs.size(), axis),
+                      {node.op == Op::Windows ? axis + sliding.rank() : axis}});
+  }
+  return splits;
 }
 
 }  // namespace
@@ -97,11 +140,12 @@ Tensor Window::placed(const Tensor& x, const Shape& whole_shape) const {
   return prim::pad(x, start, step, whole_shape);
 }
 
-// Those that cannot fail, and whose work does not depend on where an element is.
+// Those whose work does not depend on where an element is.
 bool may_narrow(Op op) {
-  return is_elementwise(op) || op == Op::Dot || op == Op::Reduce || op == Op::Concat ||
-         op == Op::Pad || op == Op::Cumsum || op == Op::ArgMax || is_fourier(op) ||
-         (is_view(op) && op != Op::Windows);
+  constexpr Op kOthers[] = {Op::Dot,    Op::Reduce,    Op::Concat,     Op::Pad,
+                            Op::Cumsum, Op::ArgMax,    Op::ArgSort,    Op::TopK,
+                            Op::Gather, Op::PickAtMax, Op::SumProducts};
+  return is_elementwise(op) || is_view(op) || is_fourier(op) || std::ranges::count(kOthers, op) > 0;
 }
 
 std::optional<PartOfOp> narrowing(const Node& node, const Window& wanted, bool by_any_share) {
@@ -119,7 +163,7 @@ std::optional<PartOfOp> narrowing(const Node& node, const Window& wanted, bool b
     return PartOfOp{part, {Window{node.attributes.start, node.attributes.step, shape}.then(part)}};
   PartOfOp found{Window::whole(shape)};
   for (const Tensor& input : node.inputs) found.operands.push_back(Window::whole(input.shape()));
-  for (const Split& split : primitive(node.op).splits(node)) {
+  for (const Split& split : narrowing_splits(node)) {
     const int axis = split.results[0];
     if (axis < 0 || found.result.shape[axis] == part.shape[axis]) continue;
     bool is_worthwhile = axis + 1 < std::ssize(shape) ||
@@ -142,6 +186,7 @@ std::optional<PartOfOp> narrowing(const Node& node, const Window& wanted, bool b
     }
   }
   if (node.op == Op::Concat || node.op == Op::Pad) narrow_join(node, part, found);
+  if (slides(node.op)) narrow_windows(node.attributes.sliding, part, found);
   if (element_count(found.result.shape) > most) return std::nullopt;
   return found;
 }
@@ -150,6 +195,8 @@ Attributes narrowed_attributes(const Node& node, const PartOfOp& narrowing) {
   Attributes attributes = node.attributes;
   const Window& result = narrowing.result;
   if (!attributes.shape.empty()) attributes.shape = result.shape;
+  for (int i = 0; i < attributes.sliding.rank(); ++i)
+    attributes.sliding.strides[i] *= result.step[attributes.sliding.axis + i];
   if (node.op == Op::Slice) {
     std::ranges::fill(attributes.start, 0);
     std::ranges::fill(attributes.step, 1);

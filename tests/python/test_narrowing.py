@@ -20,6 +20,14 @@ def flops_and_results(formula, *arrays):
     return steppe.config.counters().product_flops - before, [value, *gradients]
 
 
+def repeated(x, w):
+    return steppe.scan(lambda h, _: (xp.tanh(h @ w[:, :16]), None), x, xp.arange(3))[0]
+
+
+def branched(x, w):
+    return steppe.cond(w[0, 0] < 9, lambda: xp.tanh(x @ w), lambda: x @ w)
+
+
 def assert_alike(spelling, plain, *arrays):
     (flops, found), (least, expected) = (flops_and_results(f, *arrays) for f in (spelling, plain))
     assert flops == least
@@ -40,6 +48,16 @@ def assert_alike(spelling, plain, *arrays):
         (
             lambda x, w: steppe.nn.softmax(x @ w)[1, 2:5],
             lambda x, w: steppe.nn.softmax(x[1, 2:5] @ w),
+        ),
+        (lambda x, w: repeated(x, w)[:, 0], lambda x, w: repeated(x[:, 0], w)),
+        (lambda x, w: branched(x, w)[:, :3], lambda x, w: branched(x[:, :3], w)),
+        (
+            lambda x, w: steppe.nn.max_pool(x @ w, 2)[:, 1:3],
+            lambda x, w: steppe.nn.max_pool(x[:, 2:6] @ w, 2),
+        ),
+        (
+            lambda x, w: steppe.nn.conv(x, w.reshape(2, 16, 16))[:, ::3],
+            lambda x, w: steppe.nn.conv(x, w.reshape(2, 16, 16), strides=3),
         ),
     ],
 )

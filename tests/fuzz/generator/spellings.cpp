@@ -133,6 +133,30 @@ Tensor pooled_rectifier(Generator& g, const Tensor& x) {
   return nn::max_pool(y, {g.number(2, 3)}, {Shape{g.number(1, 2)}});
 }
 
+// Ops that need more than their splits to be narrowed.
+Tensor through_more(Generator& g, const Tensor& y) {
+  const std::int64_t width = y.shape().back();
+  const Tensor weights = g.weight({width, width});
+  const auto layer = [&](const Tensors& h) { return Tensors{tanh(matmul(h[0], weights))}; };
+  const auto step = [&](const Tensors& carries, const Tensors& xs) {
+    const Tensors next = layer({xs.empty() ? carries[0] : carries[0] + xs[0]});
+    return ScanResult{next, next};
+  };
+  switch (g.number(0, 5)) {
+    case 0: return scan(step, {y}, {stack({y, -y, y}, 0)}).carry[0];
+    case 1: return scan(step, {unstack(y)[0]}, {y}).ys[0];
+    case 2:
+      return cond(
+          greater(reshape(g.weight({1}), {}), 0), [&] { return layer({y}); },
+          [&] { return Tensors{y}; })[0];
+    case 3: return take(y, g.indices({3}, width), -1);
+    default: break;
+  }
+  if (y.rank() != 3 || y.shape()[1] < 3) return y;
+  if (g.one_in(2)) return nn::max_pool(y, {2}, {Shape{g.number(1, 2)}});
+  return nn::conv(y, g.weight({2, width, 3}));
+}
+
 // Only slices of a layer are used.
 Tensor sliced_layer(Generator& g, const Tensor& x) {
   const Tensor rows = real_of(g, x, {g.number(1, 5), g.number(2, 6), g.number(1, 4)});
@@ -140,6 +164,7 @@ Tensor sliced_layer(Generator& g, const Tensor& x) {
   Tensor y = matmul(rows, g.weight({rows.shape()[2], width})) + g.weight({width});
   y = g.one_of({tanh(y), swapaxes(y, 0, 2), y - max(y, 1, true), concatenate({y, tanh(y)}, 0),
                 expand_dims(y * y, {1})});
+  if (g.one_in(2)) y = through_more(g, y);
   const int axis = g.axis_of(y);
   const std::int64_t length = y.shape()[axis];
   const auto part = [&] {
