@@ -64,7 +64,8 @@ class Tape {
   void start() {
     if (recording()) throw Error("GradientTape: the tape is already recording");
     if (!started_ && graph::context().is_top_level()) graph::begin_step();
-    if (!started_) expectation_ = graph::expect_gradient();
+    // A trace's values are never pending, and its tape may linger in a traceback.
+    if (!started_ && graph::context().frame == nullptr) expectation_ = graph::expect_gradient();
     recorder_ = std::make_shared<Recorder>(*this);
     graph::context().tapes.push_back(recorder_);
     std::erase_if(thread_recorders(), [](const auto& recorder) { return !recorder->is_open; });

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/pending.h"
 #include "graph/read_in_trace.h"
 #include "graph/trace_frame.h"
 #include "graph/traverse.h"
@@ -40,7 +39,6 @@ Readings::Readings(Tensors parameters, Tensors arguments, std::vector<Reading> k
       choose_length_(std::move(choose_length)),
       first_id_(graph::next_node_id()),
       body_(current_body()),
-      is_under_tape_(graph::is_gradient_expected()),
       outer_(std::exchange(current_readings, this)) {}
 
 Readings::~Readings() { current_readings = outer_; }
@@ -88,8 +86,7 @@ std::int64_t Readings::next_value(const Tensor& value) {
   if (count_ == readings_.size()) {
     const Trace probe = probe_for(value);
     const InitScope outside;
-    readings_.push_back({probe, is_under_tape_ ? read_probe(probe, arguments_)
-                                               : probe(arguments_)[0].item<std::int64_t>()});
+    readings_.push_back({probe, read_probe(probe, arguments_)});
   }
   return readings_[count_++].value;
 }

@@ -53,8 +53,6 @@ class Readings {
   std::vector<std::int64_t> padded_lengths_;
   const std::uint64_t first_id_;
   const std::uintptr_t body_;
-  // Unless the call itself is, a probe runs its own program, as it will for later calls.
-  bool is_under_tape_;
   Readings* const outer_;
 };
 

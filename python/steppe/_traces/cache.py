@@ -117,12 +117,14 @@ class TraceCache:
                 self._reporter.needs_value(self.name, error)
         return None
 
-    def shortcut_for(self, request: Explicable, tensors: list[Tensor]) -> Replay | None:
+    def shortcut_for(
+        self, request: Explicable, tensors: list[Tensor], *, will_recur: bool = False
+    ) -> Replay | None:
         """After `replay_for` has given none: a trace for the values that this call reads."""
         history = self._histories.get(request.kind)
         if history is None or not history.needs_values:
             return None
-        if not history.has_run_untraced:
+        if not (history.has_run_untraced or will_recur):
             history.has_run_untraced = True
             return None
         return self._shortcuts.replay_for(request, lambda: tensors)

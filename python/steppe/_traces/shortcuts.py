@@ -68,6 +68,8 @@ class Shortcuts:
         self._stands_for_eager_code = stands_for_eager_code
         self._kinds: dict[Hashable, _Kind] = {}
         self._debt = 0
+        # Whether a trace has made variables. The first that does is no failure.
+        self._has_set_up = False
         self._premises: Premises | None = None
 
     def replay_for(self, request: Request, tensors: Arguments) -> Replay | None:
@@ -133,6 +135,8 @@ class Shortcuts:
             if (replay := traced.padded()) is None:
                 kind.may_pad, traced.readings = False, known
                 replay = traced.exact(stops_to_pad=False)
+        if replay and replay.recording.made_variables and not self._has_set_up:
+            self._has_set_up, wait.pause = True, pause
         if replay and replay.recording.is_reusable and _repays(replay, traced.readings):
             self._premises = replay.recording.premises
             wait.pause = max(pause, _FIRST_PAUSE)

@@ -52,13 +52,16 @@ class Speculation:
         self._lengths = self._other = None
         return self._record(frozenset())
 
-    def padded(self) -> Replay | None:
+    def padded(self, may_set_up: bool = True) -> Replay | None:
         """For all counts near this call's."""
         self.numbers, self._other = with_counts(self._request.numbers, []), None
         counts = frozenset(range(len(self._request.numbers), len(self.numbers)))
         if (first := self._record(counts)) is None or self._lengths is None:
             return None
         first.abandon()
+        if first.recording.made_variables and may_set_up:
+            del first
+            return self.padded(may_set_up=False)
         if not first.recording.is_reusable or first.recording.fixes_any(counts):
             return None
         self._other = first.trace, self._lengths

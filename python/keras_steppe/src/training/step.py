@@ -119,7 +119,8 @@ class StepFunction:
         specs = _specs_of(tensors)
         traced = self.traced(structure, specs, share)
         if traced is None and not self._model.run_eagerly:
-            traced = self._trace_cache.shortcut_for(_Batch(self, structure, specs, None), tensors)
+            request = _Batch(self, structure, specs, None)
+            traced = self._trace_cache.shortcut_for(request, tensors, will_recur=True)
         if traced is None:
             return self._run_eagerly(structure, tensors)
         if meanwhile is None:
