@@ -1,5 +1,6 @@
 // Row-block fusion: applies the cuts that save most, one after another and one inside another.
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "compile/passes.h"
@@ -92,17 +93,29 @@ Graph with_bases_joined(const Graph& graph) {
   });
 }
 
+// The elements of the largest operand that a branch scatters into, its own branches included.
+std::int64_t largest_table(const Graph& branch) {
+  std::int64_t table = 0;
+  for (const Tensor& node : graph::sorted_nodes(branch.results)) {
+    if (node->op == Op::Scatter && node->inputs[0]->op == Op::Parameter)
+      table = std::max(table, node.size());
+    if (node->op != Op::Cond) continue;
+    for (const auto& inner : node->attributes.bodies)
+      table = std::max(table, largest_table(*inner));
+  }
+  return table;
+}
+
 // Row blocks can be interrupted, so a table that a branch has written before them would have to be
 // a copy. Whether that would take longer than all of the branch's own work.
 bool writes_little_of_a_table(const Graph& branch) {
-  double work = 0, table = 0;
+  double work = 0;
   for (const Tensor& node : graph::sorted_nodes(branch.results)) {
     const graph::Cost cost = graph::cost_of(*key(node));
-    work += cost.elements + cost.flops;
-    if (node->op == Op::Scatter && node->inputs[0]->op == Op::Parameter)
-      table = std::max(table, static_cast<double>(node.size()));
+    work += node->attributes.bodies.empty() || node->op == Op::Cond ? cost.elements + cost.flops
+                                                                    : INFINITY;
   }
-  return work < table;
+  return work < static_cast<double>(largest_table(branch));
 }
 
 }  // namespace

@@ -29,7 +29,8 @@ class RowLog:
     def __init__(self, length: int) -> None:
         self.room = length // _ROWS_PER_ENTRY
         with steppe.init_scope():
-            self.rows = steppe.Variable(xp.zeros(self.room, "int64"), trainable=False)
+            dtype = "int32" if length < 2**31 else "int64"
+            self.rows = steppe.Variable(xp.zeros(self.room, dtype), trainable=False)
             # How many entries are in use. More than there is room for means any row.
             self.count = steppe.Variable(xp.zeros((), "int64"), trainable=False)
 
@@ -127,6 +128,6 @@ def _logged_tables(
             continue
         rows = _engine.looked_up_rows(gradient)
         if rows is not None and 0 < steps * rows.size <= log.room:
-            entries = log.count.value() + rows.size
+            rows, entries = xp.astype(rows, log.rows.dtype), log.count.value() + rows.size
             tables.append(_Table(position, total, log, rows, entries, steps * rows.size))
     return tables
