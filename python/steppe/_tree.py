@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 Structure: TypeAlias = Any
 
 _LEAF = "*"
+_NESTS = (tuple, list, dict)
 
 
 def flatten(tree: Any, *, none_is_leaf: bool = False) -> tuple[list[Any], Structure]:
@@ -36,17 +37,17 @@ def flatten_like(structure: Structure, tree: Any, what: str) -> list[Any]:
 
 
 def _describe(tree: Any, leaves: list[Any], none_is_leaf: bool) -> Structure:
-    if isinstance(tree, tuple | list):
-        children = tuple([_describe(child, leaves, none_is_leaf) for child in tree])
-        return rebuildable_type(tree), None, children
+    if not isinstance(tree, _NESTS):
+        if tree is None and not none_is_leaf:
+            return None
+        leaves.append(tree)
+        return _LEAF
     if isinstance(tree, dict):
         children = tuple([_describe(child, leaves, none_is_leaf) for child in tree.values()])
         factory = tree.default_factory if isinstance(tree, defaultdict) else None
         return rebuildable_type(tree), (tuple(tree), factory), children
-    if tree is None and not none_is_leaf:
-        return None
-    leaves.append(tree)
-    return _LEAF
+    children = tuple([_describe(child, leaves, none_is_leaf) for child in tree])
+    return rebuildable_type(tree), None, children
 
 
 def rebuildable_type(nest: Any) -> type:
@@ -63,7 +64,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return None
     kind, mapping, children = structure
-    items = [_build(child, leaves) for child in children]
+    items = [next(leaves) if child is _LEAF else _build(child, leaves) for child in children]
     if mapping is not None:
         keys, factory = mapping
         pairs = zip(keys, items, strict=True)

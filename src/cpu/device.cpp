@@ -178,8 +178,11 @@ class Cpu final : public runtime::Device {
                                           machine.frugality == 0 ? machine.cache_bytes : 0);
          }},
         {"hoist",
-         [](const Program& p) {
-           return compile::hoist(p.graph, compile::HoistingCosts::of_cpu(system::rates()));
+         [frugality](const Program& p) {
+           // Its stacks take memory, those of products most.
+           auto costs = compile::HoistingCosts::of_cpu(system::rates());
+           if (frugality > 0) costs.enough_rows = 0;
+           return frugality < compile::kMostFrugal ? compile::hoist(p.graph, costs) : p.graph;
          }},
         {"prune", [](const Program& p) { return compile::prune(p.graph); }},
         {"band_windows",

@@ -25,27 +25,32 @@ constexpr std::int64_t kBytesOfARowAhead = 1024;
 
 RowSource::RowSource(const ArrayView& array, const TensorSpec& batch) : dtype_(batch.dtype) {
   if (array.shape.empty() || batch.shape.empty() ||
-      part_of(array.shape, 1) != part_of(batch.shape, 1) ||
+      !std::equal(array.shape.begin() + 1, array.shape.end(), batch.shape.begin() + 1,
+                  batch.shape.end()) ||
       (!array.byte_strides.empty() && array.byte_strides.size() != array.shape.size())) {
     throw ShapeError(message("run_batches: an array of shape ", array.shape,
                              " has no batches of shape ", batch.shape));
   }
   const std::int64_t size = size_of(array.dtype);
-  Shape strides = array.byte_strides;
-  if (strides.empty()) {
-    for (const std::int64_t stride : graph::c_order_strides(array.shape)) {
-      strides.push_back(stride * size);
-    }
-  }
+  Shape in_order;
+  if (array.byte_strides.empty()) in_order = graph::c_order_strides(array.shape);
+  for (std::int64_t& stride : in_order) stride *= size;
+  const Shape& strides = array.byte_strides.empty() ? in_order : array.byte_strides;
   row_ = {array.data, array.dtype, part_of(array.shape, 1), part_of(strides, 1)};
   rows_ = array.shape[0];
   row_stride_ = strides[0];
   row_elements_ = element_count(row_.shape);
   row_bytes_ = row_elements_ * size_of(dtype_);
 
-  const auto flat = graph::Layout{row_.shape, row_.byte_strides}.reshaped({row_elements_});
-  const std::int64_t spacing = flat && row_elements_ > 1 ? flat->strides[0] : size;
-  if (flat && spacing % size == 0 && row_stride_ % size == 0 &&
+  // A model may have dozens of targets, and the search takes longer than copying a small one.
+  bool is_even = true;
+  std::int64_t spacing = row_elements_ > 1 ? strides.back() : size;
+  if (row_elements_ > 1 && row_.shape.size() > 1) {
+    const auto flat = graph::Layout{row_.shape, row_.byte_strides}.reshaped({row_elements_});
+    is_even = flat.has_value();
+    if (flat) spacing = flat->strides[0];
+  }
+  if (is_even && spacing % size == 0 && row_stride_ % size == 0 &&
       reinterpret_cast<std::uintptr_t>(array.data) % size == 0) {
     element_stride_ = spacing / size;
     convert_ = element_stride_ == 1 ? cpu::cast_loop(array.dtype, dtype_)

@@ -33,7 +33,9 @@ class Templates:
         fills = [self._of_leaf(leaf, with_companions) for leaf in leaves]
         if leaves and leaves[0] is value:
             return fills[0]
-        return lambda *given: _tree.unflatten(structure, [fill(*given) for fill in fills])
+        return lambda tensors, numbers: _tree.unflatten(
+            structure, [fill(tensors, numbers) for fill in fills]
+        )
 
     def _of_leaf(self, leaf: Any, with_companions: bool) -> Fill:
         if type(leaf) is Number:

@@ -23,7 +23,7 @@ Array = np.ndarray[Any, Any]
 # Inputs, targets and sample weights. Each may be nested, or None.
 Data = tuple[Any, Any, Any]
 
-_NUMBER_CODES = "?efd" + np.typecodes["AllInteger"]
+_NUMBER_DTYPES = frozenset(map(np.dtype, "?efd" + np.typecodes["AllInteger"]))
 _LARGE_BYTES = 256 << 10
 
 
@@ -57,7 +57,8 @@ def is_large_table(leaves: list[Any]) -> bool:
     """Whether they are NumPy arrays of numbers with the same rows, worth sharing among threads."""
     if sum([x.nbytes for x in leaves if type(x) is np.ndarray]) < _LARGE_BYTES:
         return False
-    return all(_is_ready(x) and x.ndim for x in leaves) and len(set(map(len, leaves))) == 1
+    rows = {x.shape[:1] if _is_ready(x) else () for x in leaves}
+    return len(rows) == 1 and () not in rows
 
 
 def with_whole_rows(array: Array, dtype: str) -> Array:
@@ -108,7 +109,7 @@ def split_off_validation(data: Data, share: float) -> tuple[Data, Data]:
 
 def _is_ready(x: Any) -> bool:
     """Whether it is a plain array of numbers, as nearly all are."""
-    return type(x) is np.ndarray and x.dtype.char in _NUMBER_CODES and x.dtype.isnative
+    return type(x) is np.ndarray and x.dtype in _NUMBER_DTYPES
 
 
 def _as_nest(x: Any) -> Any:

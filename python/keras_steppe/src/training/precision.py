@@ -19,9 +19,9 @@ class Precision:
         self._model = model
 
     def of_batch(self, array: np.ndarray[Any, Any]) -> str:
-        is_kept = name_of(array.dtype) == "float64" and (
-            self._has_float64 or (self._takes_integers and _may_hold_large_ids(array))
-        )
+        if (name := name_of(array.dtype)) != "float64":
+            return name
+        is_kept = self._has_float64 or (self._takes_integers and _may_hold_large_ids(array))
         return "float64" if is_kept else host_dtype(array.dtype)
 
     def of_rows(self, array: np.ndarray[Any, Any]) -> str:
