@@ -26,11 +26,15 @@ struct IndexWalk {
   template <class Visit>
   void operator()(runtime::Range some, Visit visit) const {
     if (some.size() == 0) return;
-    is_wide ? walk<std::int64_t>(some, visit) : walk<std::int32_t>(some, visit);
+    if (mask != nullptr) {
+      is_wide ? walk<std::int64_t, true>(some, visit) : walk<std::int32_t, true>(some, visit);
+    } else {
+      is_wide ? walk<std::int64_t, false>(some, visit) : walk<std::int32_t, false>(some, visit);
+    }
   }
 
  private:
-  template <class Index, class Visit>
+  template <class Index, bool kHasMask, class Visit>
   [[gnu::always_inline]] void walk(runtime::Range some, Visit& visit) const {
     // Copies, which the visitor's stores cannot alias.
     const auto limit = static_cast<std::uint64_t>(length);
@@ -45,7 +49,7 @@ struct IndexWalk {
         std::int64_t index = *next;
         if (static_cast<std::uint64_t>(index) >= limit) [[unlikely]]
           index = checked.at(reinterpret_cast<const std::byte*>(next), 0);
-        visit(position, batch, index, flags != nullptr && flags[position] != std::byte{0});
+        visit(position, batch, index, kHasMask && flags[position] != std::byte{0});
       }
     }
   }
