@@ -1,5 +1,6 @@
 #include "cpu/jit/assembler.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -11,18 +12,23 @@ int high_bits(int target, const Source& source) {
   const bool is_memory = source.number < 0;
   const int index = is_memory ? source.address.index : 0;
   const int base = is_memory ? source.address.base : source.number;
-  return (target >> 3) << 2 | (index >> 3) << 1 | base >> 3;
+  // A vector register's fifth bit takes the place of the index.
+  return (target >> 3 & 1) << 2 | (index >> 3 | base >> 4) << 1 | (base >> 3 & 1);
 }
 
 }  // namespace
 
-void Assembler::vex(Vex instruction, int target, int first, const Source& second, Width width) {
-  byte(0xC4);
-  byte((~high_bits(target, second) & 7) << 5 | instruction.map);
-  byte((instruction.is_wide ? 0x80 : 0) | (~first & 15) << 3 | (width == Width::Ymm ? 4 : 0) |
-       instruction.prefix);
+void Assembler::vex(Vex instruction, int target, int first, const Source& second, Width width,
+                    int mask) {
+  const bool is_evex =
+      width == Width::Zmm || mask != 0 || std::max({target, first, second.number}) >= 16;
+  byte(is_evex ? 0x62 : 0xC4);
+  byte((~high_bits(target, second) & 7) << 5 | (is_evex ? ~target & 16 : 0) | instruction.map);
+  byte((instruction.is_wide ? 0x80 : 0) | (~first & 15) << 3 |
+       (is_evex || width == Width::Ymm ? 4 : 0) | instruction.prefix);
+  if (is_evex) byte(static_cast<int>(width) << 5 | (~first & 16) >> 1 | mask);
   byte(instruction.opcode);
-  operands(target, second);
+  operands(target, second, is_evex);
 }
 
 void Assembler::load_constant(Gpr target, std::uint64_t value) {
@@ -64,8 +70,9 @@ void Assembler::wide(int opcode, int target, const Source& source) {
 }
 
 void Assembler::with_constant(int extension, const Source& target, int value) {
-  wide(0x83, extension, target);
-  byte(value);
+  const bool is_small = value >= -128 && value < 128;
+  wide(is_small ? 0x83 : 0x81, extension, target);
+  is_small ? byte(value) : word(value);
 }
 
 void Assembler::on_stack(int opcode, Gpr gpr) {
@@ -74,10 +81,10 @@ void Assembler::on_stack(int opcode, Gpr gpr) {
 }
 
 // Memory always takes an index byte and an offset, so that no base register is a special case.
-void Assembler::operands(int target, const Source& source) {
+void Assembler::operands(int target, const Source& source, bool scales_near_offsets) {
   if (source.number >= 0) return byte(0xC0 | (target & 7) << 3 | (source.number & 7));
   const Address& at = source.address;
-  const bool is_near = at.offset >= -128 && at.offset < 128;
+  const bool is_near = scales_near_offsets ? at.offset == 0 : at.offset >= -128 && at.offset < 128;
   byte((is_near ? 0x44 : 0x84) | (target & 7) << 3);
   byte(std::countr_zero(static_cast<unsigned>(at.scale)) << 6 | (at.index & 7) << 3 |
        (at.base & 7));

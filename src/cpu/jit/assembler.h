@@ -42,21 +42,27 @@ struct Source {
   Address address{};
 };
 
-// A VEX-encoded instruction: its implied prefix (none, 66, F3), opcode map (0F, 0F38, 0F3A) and
+// A vector instruction: its implied prefix (none, 66, F3), opcode map (0F, 0F38, 0F3A) and
 // opcode, and the bit that makes some work on float64.
 struct Vex {
   std::uint8_t prefix, map, opcode;
   bool is_wide = false;
 };
 
-enum class Width : std::uint8_t { Xmm, Ymm };
+enum class Width : std::uint8_t { Xmm, Ymm, Zmm };
+
+// The narrowest register that holds so many bytes.
+constexpr Width width_for(int bytes) {
+  return bytes > 32 ? Width::Zmm : bytes > 16 ? Width::Ymm : Width::Xmm;
+}
 
 class Assembler {
  public:
   enum Condition : std::uint8_t { kNotBelow = 0x3, kZero = 0x4, kNotZero = 0x5, kLess = 0xC };
 
-  // `first` is 0 for an instruction that has no such operand.
-  void vex(Vex instruction, int target, int first, const Source& second, Width width = Width::Ymm);
+  // `first` is 0 for an instruction that has no such operand, and `mask` for none. It takes
+  // AVX-512's encoding only for its width, its upper registers or a mask.
+  void vex(Vex instruction, int target, int first, const Source& second, Width width, int mask = 0);
   void byte(int value) { bytes_.push_back(static_cast<std::uint8_t>(value)); }
 
   void load(Gpr target, const Source& from) { wide(0x8B, target, from); }
@@ -72,11 +78,10 @@ class Assembler {
   void add_to(const Address& target, Gpr term) { wide(0x01, term, target); }
   void multiply(Gpr target, const Source& factor) { wide(0x0FAF, target, factor); }
   void compare(Gpr left, const Source& right) { wide(0x3B, left, right); }
-  // These take one signed byte.
   void add_constant(const Source& target, int term) { with_constant(0, target, term); }
   void and_constant(const Source& target, int mask) { with_constant(4, target, mask); }
   void compare_constant(const Source& left, int right) { with_constant(7, left, right); }
-  void multiply_constant(Gpr target, Gpr value, int factor) {
+  void multiply_constant(Gpr target, Gpr value, std::int8_t factor) {
     wide(0x6B, target, value);
     byte(factor);
   }
@@ -99,7 +104,7 @@ class Assembler {
   void wide(int opcode, int target, const Source& source);
   void with_constant(int extension, const Source& target, int value);
   void on_stack(int opcode, Gpr gpr);
-  void operands(int target, const Source& source);
+  void operands(int target, const Source& source, bool scales_near_offsets = false);
   void word(std::int32_t value);
 
   std::vector<std::uint8_t> bytes_;

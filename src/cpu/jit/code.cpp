@@ -26,10 +26,12 @@ Code::~Code() {
   if (pages_ != MAP_FAILED) munmap(pages_, bytes_);
 }
 
-bool is_available() {
+int vector_bytes() {
   const graph::StateLock lock;
   static const bool is_allowed = Code({0}).is_ready();
-  return is_allowed && config::isa() == "avx2";
+  if (!is_allowed) return 0;
+  const std::string isa = config::isa();
+  return isa.starts_with("avx512") ? 64 : isa == "avx2" ? 32 : 0;
 }
 
 }  // namespace steppe::cpu::jit

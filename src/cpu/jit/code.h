@@ -29,7 +29,8 @@ class Code {
   void* entry_ = nullptr;
 };
 
-// Whether code is generated for the instruction set in use, and the system lets it run.
-bool is_available();
+// The bytes of a vector in generated code: 32 for AVX2 and 64 for AVX-512. It is 0 for any other
+// instruction set, or if the system lets no generated code run.
+int vector_bytes();
 
 }  // namespace steppe::cpu::jit

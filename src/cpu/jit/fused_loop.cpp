@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "cpu/jit/avx2.h"
+#include "cpu/jit/loop_writer.h"
 #include "cpu/loops.h"
 #include "graph/state_lock.h"
 #include "graph/structure.h"
@@ -11,16 +11,16 @@ namespace steppe::cpu::jit {
 
 std::optional<graph::Op> op_of(graph::TileLoop loop, DType from, DType to) {
   if (loop == nullptr) return std::nullopt;
-  if (avx2_converts(from, to) && loop == kernels().cast(from, to))
+  if (is_fusable_cast(from, to) && loop == kernels().cast(from, to))
     return from == to ? graph::Op::Identity : graph::Op::Cast;
-  for (const graph::Op op : avx2_ops(from)) {
+  for (const graph::Op op : fusable_ops(from)) {
     if (loop == kernels().elementwise(op, from)) return op;
   }
   return std::nullopt;
 }
 
 std::shared_ptr<const FusedLoop> fused_loop(const Formula& formula) {
-  graph::Encoding key{std::ssize(formula.values)};
+  graph::Encoding key{vector_bytes(), std::ssize(formula.values)};
   for (const Formula::Value& value : formula.values)
     key.insert(key.end(), {static_cast<int>(value.dtype), value.operand, value.repeats});
   for (const Formula::Operation& each : formula.operations)
@@ -37,7 +37,7 @@ std::shared_ptr<const FusedLoop> fused_loop(const Formula& formula) {
   }
   std::weak_ptr<const FusedLoop>& shared = (*known)[key];
   if (auto loop = shared.lock()) return loop;
-  auto loop = std::make_shared<const FusedLoop>(avx2_code(formula));
+  auto loop = std::make_shared<const FusedLoop>(write_loop(formula, vector_bytes()));
   if (!loop->is_ready()) return nullptr;
   shared = loop;
   return loop;

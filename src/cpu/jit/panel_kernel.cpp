@@ -4,22 +4,25 @@
 #include <map>
 #include <memory>
 
-#include "cpu/jit/avx2_tiles.h"
 #include "graph/state_lock.h"
 
 namespace steppe::cpu::jit {
 
-PanelKernel::PanelKernel(int lane_bytes, std::int64_t columns)
-    : lane_bytes_(lane_bytes), code_(avx2_tiles(lane_bytes, static_cast<int>(columns))) {
-  const int vectors = static_cast<int>((lane_bytes * columns - 1) / kTileVectorBytes + 1);
-  const int read_in_a_round = kStepsInARound * vectors * kTileVectorBytes;
+// A vector a round, of 24 cycles with AVX2 and 48 with AVX-512, is about what one core can fetch
+// from memory.
+PanelKernel::PanelKernel(const PanelShape& shape)
+    : lane_bytes_(shape.lane_bytes),
+      asked_in_a_round_(shape.vector_bytes),
+      code_(write_tiles(shape)) {
+  const int read_per_request =
+      kStepsInARound * shape.vectors() * shape.vector_bytes / shape.requests_for_b();
   // Tiles differ by at most one row, since a very short one runs below the peak.
   for (int rows = 1; rows <= kMostRows; ++rows) {
-    const int tiles = (rows - 1) / tallest_tile(vectors) + 1;
+    const int tiles = (rows - 1) / shape.tallest_tile() + 1;
     tiles_[rows].height = rows / tiles;
     tiles_[rows].tiles = tiles - rows % tiles;
     tiles_[rows].taller_tiles = rows % tiles;
-    tiles_[rows].b_asked_in_a_round = std::min(kTileLineBytes, (read_in_a_round - 1) / tiles + 1);
+    tiles_[rows].b_asked_at_once = std::min(kTileLineBytes, (read_per_request - 1) / tiles + 1);
   }
 }
 
@@ -49,21 +52,20 @@ void PanelKernel::multiply(const PanelProduct& p, const PanelRun& run) const {
                   .out = p.out,
                   .out_stride = p.out_stride * lane_bytes_,
                   .next_b = run.next_b != nullptr ? run.next_b : p.b,
-                  .b_asked_in_a_round = run.next_b != nullptr ? tiles.b_asked_in_a_round : 0,
+                  .b_asked_at_once = run.next_b != nullptr ? tiles.b_asked_at_once : 0,
                   .lookahead = p.lookahead != nullptr ? p.lookahead : &nothing,
-                  // A line every other round is about what one core can fetch from memory.
-                  .asked_in_a_round = kTileLineBytes / 2};
+                  .asked_in_a_round = asked_in_a_round_};
   code_.call(&loops);
 }
 
-const PanelKernel* panel_kernel(int lane_bytes, std::int64_t columns) {
-  if (!is_available()) return nullptr;
+const PanelKernel* panel_kernel(const ProductKernels& kernels, std::int64_t columns) {
+  const PanelShape shape{vector_bytes(), kernels.lane_bytes, kernels.depth_per_lane == 2,
+                         static_cast<int>(columns)};
+  if (shape.vector_bytes == 0) return nullptr;
   const graph::StateLock lock;
-  static auto* const known =
-      new std::map<std::pair<int, std::int64_t>, std::unique_ptr<const PanelKernel>>;
-  std::unique_ptr<const PanelKernel>& kernel = (*known)[{lane_bytes, columns}];
-  if (kernel == nullptr || !kernel->is_ready())
-    kernel = std::make_unique<PanelKernel>(lane_bytes, columns);
+  static auto* const known = new std::map<PanelShape, std::unique_ptr<const PanelKernel>>;
+  std::unique_ptr<const PanelKernel>& kernel = (*known)[shape];
+  if (kernel == nullptr || !kernel->is_ready()) kernel = std::make_unique<PanelKernel>(shape);
   return kernel->is_ready() ? kernel.get() : nullptr;
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "cpu/jit/code.h"
+#include "cpu/jit/tile_writer.h"
 #include "cpu/simd/kernels.h"
 
 namespace steppe::cpu::jit {
@@ -24,7 +25,7 @@ class PanelKernel {
  public:
   static constexpr int kMostRows = 64;
 
-  PanelKernel(int lane_bytes, std::int64_t columns);
+  explicit PanelKernel(const PanelShape& shape);
 
   bool is_ready() const { return code_.is_ready(); }
   // `p` is for the first panel, and has from 1 to kMostRows rows.
@@ -32,16 +33,16 @@ class PanelKernel {
 
  private:
   struct Tiles {
-    std::uint8_t height, tiles, taller_tiles, b_asked_in_a_round;
+    std::uint8_t height, tiles, taller_tiles, b_asked_at_once;
   };
 
-  std::int64_t lane_bytes_;
+  std::int64_t lane_bytes_, asked_in_a_round_;
   // By rows, since dividing would take longer than a small product.
   std::array<Tiles, kMostRows + 1> tiles_{};
   Code code_;
 };
 
 // For panels of this many columns. It lasts for ever. Null where no code is generated.
-const PanelKernel* panel_kernel(int lane_bytes, std::int64_t columns);
+const PanelKernel* panel_kernel(const ProductKernels& kernels, std::int64_t columns);
 
 }  // namespace steppe::cpu::jit

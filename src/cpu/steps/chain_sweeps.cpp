@@ -177,7 +177,7 @@ class SweepPlanner {
 std::vector<Sweep> sweeps_of(const std::vector<Chain::Value>& values,
                              const std::vector<InTile>& in_tile,
                              const std::vector<Chain::Instruction>& instructions) {
-  if (jit::is_available()) return SweepPlanner(values, in_tile, instructions).sweeps;
+  if (jit::vector_bytes() > 0) return SweepPlanner(values, in_tile, instructions).sweeps;
   std::vector<Sweep> sweeps;
   for (const Chain::Instruction& each : pair_up(values, instructions))
     sweeps.push_back(sweep_of(each));

@@ -44,7 +44,7 @@ std::vector<Panel> cut_panels(const ProductKernels& kernels, std::int64_t column
     const bool is_alike = i > 0 && panels.back().columns == used;
     panels.push_back(
         {first, used, width,
-         is_alike ? panels.back().generated : jit::panel_kernel(kernels.lane_bytes, used)});
+         is_alike ? panels.back().generated : jit::panel_kernel(kernels, used)});
   }
   return panels;
 }

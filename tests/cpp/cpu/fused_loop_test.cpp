@@ -1,7 +1,7 @@
 #include <cstring>
 #include <random>
 
-#include "cpu/jit/avx2.h"
+#include "cpu/jit/loop_writer.h"
 #include "cpu/loops.h"
 #include "steppe/config.h"
 #include "support/arrays.h"
@@ -90,14 +90,14 @@ class FormulaTrial {
   void add_operation() {
     const DType from = dtypes_[rng_() % dtypes_.size()];
     DType to = dtypes_[rng_() % dtypes_.size()];
-    const std::span<const Op> ops = cpu::jit::avx2_ops(from);
+    const std::span<const Op> ops = cpu::jit::fusable_ops(from);
     Op op = from == to ? Op::Identity : Op::Cast;
     graph::TileLoop loop = cpu::cast_loop(from, to);
     if (!ops.empty() && rng_() % 4 != 0) {
       op = ops[rng_() % ops.size()];
       to = op >= Op::Equal && op <= Op::LessEqual ? DType::Bool : from;
       loop = cpu::elementwise_loop(op, from);
-    } else if (!cpu::jit::avx2_converts(from, to)) {
+    } else if (!cpu::jit::is_fusable_cast(from, to)) {
       return;
     }
     const int inputs = op == Op::Select ? 3 : op >= Op::Add && op < Op::Select ? 2 : 1;
@@ -136,10 +136,11 @@ TEST(FusedLoop, GivesTheBitsOfTheSeparateLoops) {
   const std::string chosen = config::isa();
   for (const std::string& isa : config::available_isas()) {
     config::set_isa(isa);
-    ASSERT_EQ(cpu::jit::is_available(), isa == "avx2");
-    for (unsigned seed = 0; isa == "avx2" && seed < 3000 && !HasFailure(); ++seed) {
+    const bool is_generated = isa.starts_with("avx");
+    ASSERT_EQ(cpu::jit::vector_bytes() > 0, is_generated);
+    for (unsigned seed = 0; is_generated && seed < 3000 && !HasFailure(); ++seed) {
       SCOPED_TRACE(seed);
-      FormulaTrial(seed, 1 + seed % 29).expect_the_same_bits();
+      FormulaTrial(seed, 1 + seed % 53).expect_the_same_bits();
     }
   }
   config::set_isa(chosen);

@@ -1,5 +1,6 @@
 #include "cpu/jit/panel_kernel.h"
 
+#include <bit>
 #include <random>
 
 #include "cpu/loops.h"
@@ -17,6 +18,10 @@ void expect_the_bits_of_multiply_panel(const cpu::ProductKernels& kernels, unsig
   const auto numbers = [&](std::int64_t count) {
     std::vector<T> values(count);
     for (T& value : values) value = static_cast<T>(below(20001) - 10000) / 997;
+    if constexpr (std::is_same_v<T, float>) {
+      // The lower half, read as a bfloat16, is then under 2.
+      for (T& value : values) value = std::bit_cast<T>(std::bit_cast<unsigned>(value) & ~0x4000U);
+    }
     return values;
   };
   const std::int64_t widest = std::int64_t{kernels.lanes} * kernels.panel_vectors;
@@ -57,12 +62,13 @@ void expect_the_bits_of_multiply_panel(const cpu::ProductKernels& kernels, unsig
   cpu::Lookahead lookahead{wanted, wanted + below(3)};
   cpu::PanelProduct p = product(found, 0);
   p.lookahead = below(4) == 0 ? nullptr : &lookahead;
-  cpu::jit::panel_kernel(sizeof(T), columns)
+  cpu::jit::panel_kernel(kernels, columns)
       ->multiply(p, {panels, panel_stride, below(2) == 0 ? nullptr : b.data()});
   ASSERT_EQ(found, expected);
   // A tile of two rounds asks once, and all that is wanted takes under 32 times.
-  const bool has_asked_enough =
-      depth >= 8 && panels * rows >= 32 * 4 && columns > 2 * kernels.lanes;
+  const bool has_asked_enough = depth >= 8 &&
+                                panels * rows >= 32 * (kernels.panel_vectors == 4 ? 8 : 4) &&
+                                columns > 2 * kernels.lanes;
   ASSERT_TRUE(p.lookahead == nullptr || !has_asked_enough || lookahead.current == lookahead.end);
 }
 
@@ -70,11 +76,13 @@ TEST(PanelKernel, GivesTheBitsOfTheCompiledKernel) {
   const std::string chosen = config::isa();
   for (const std::string& isa : config::available_isas()) {
     config::set_isa(isa);
-    ASSERT_EQ(cpu::jit::panel_kernel(4, 1) != nullptr, isa == "avx2");
-    for (unsigned seed = 0; isa == "avx2" && seed < 3000 && !HasFailure(); ++seed) {
+    const bool is_generated = isa.starts_with("avx");
+    ASSERT_EQ(cpu::jit::panel_kernel(cpu::kernels().float32, 1) != nullptr, is_generated);
+    for (unsigned seed = 0; is_generated && seed < 3000 && !HasFailure(); ++seed) {
       SCOPED_TRACE(seed);
       expect_the_bits_of_multiply_panel<float>(cpu::kernels().float32, seed);
       expect_the_bits_of_multiply_panel<double>(cpu::kernels().float64, seed);
+      expect_the_bits_of_multiply_panel<float>(cpu::kernels().bfloat16, seed);
     }
   }
   config::set_isa(chosen);

@@ -1,6 +1,8 @@
-// Writes the loops of a PanelProduct in AVX2, for the System V calling convention.
+// Writes the loops of a PanelProduct in AVX2 or AVX-512, for the System V calling convention.
 #pragma once
 
+#include <algorithm>
+#include <compare>
 #include <cstdint>
 #include <vector>
 
@@ -8,16 +10,26 @@
 
 namespace steppe::cpu::jit {
 
-inline constexpr int kTileVectorBytes = 32;
 inline constexpr int kTileLineBytes = 64;
 inline constexpr int kTallestTile = 8;
 // So many steps along the depth make a round, which asks for a little memory.
 inline constexpr int kStepsInARound = 4;
 
-// As many rows as leave registers for one row of b and one element of a.
-constexpr int tallest_tile(int vectors) {
-  return vectors == 1 ? kTallestTile : (15 - vectors) / vectors;
-}
+struct PanelShape {
+  int vector_bytes, lane_bytes;
+  // Whether a lane holds two bfloat16 that follow each other along the depth.
+  bool has_pairs;
+  int columns;
+
+  int vectors() const { return (lane_bytes * columns - 1) / vector_bytes + 1; }
+  int registers() const { return vector_bytes / 2; }
+  // As many rows as leave registers for one row of b and one element of a.
+  int tallest_tile() const { return std::min(kTallestTile, (registers() - 1) / vectors() - 1); }
+  // How often a round asks for a part of the next panel.
+  int requests_for_b() const { return vector_bytes / 32; }
+
+  auto operator<=>(const PanelShape&) const = default;
+};
 
 // The code's one argument, which it changes. Strides count bytes.
 struct TileLoops {
@@ -36,14 +48,14 @@ struct TileLoops {
   std::int64_t addend_stride;
   void* out;
   std::int64_t out_stride;
-  // Each panel asks for the next one, and the last for this, by so many bytes.
+  // Each panel asks for the next one, and the last for this, by so many bytes a request.
   const void* next_b;
-  std::int64_t b_asked_in_a_round;
+  std::int64_t b_asked_at_once;
   // Not null.
   Lookahead* lookahead;
   std::int64_t asked_in_a_round;
 };
 
-std::vector<std::uint8_t> avx2_tiles(int lane_bytes, int columns);
+std::vector<std::uint8_t> write_tiles(const PanelShape& shape);
 
 }  // namespace steppe::cpu::jit

@@ -1,10 +1,10 @@
 // A lane has 4 or 8 bytes. It holds a bool as all ones or zeros, and a 16-bit float as a float32.
-#include "cpu/jit/avx2.h"
+#include "cpu/jit/loop_writer.h"
 
 #include <algorithm>
 #include <bit>
 
-#include "cpu/jit/avx2_encoding.h"
+#include "cpu/jit/instructions.h"
 
 namespace steppe::cpu::jit {
 namespace {
@@ -16,11 +16,14 @@ constexpr Vex kSqrt{0, 1, 0x51}, kAnd{0, 1, 0x54}, kOr{0, 1, 0x56}, kMul{0, 1, 0
     kFromInt{0, 1, 0x5B}, kSub{0, 1, 0x5C}, kMin{0, 1, 0x5D}, kDiv{0, 1, 0x5E}, kMax{0, 1, 0x5F},
     kCompare{0, 1, 0xC2}, kBlend{1, 3, 0x4A};
 constexpr Vex kAddInt{1, 1, 0xFE}, kSubInt{1, 1, 0xFA}, kMulInt{1, 2, 0x40}, kEqualInt{1, 1, 0x76},
-    kGreaterInt{1, 1, 0x66}, kGreaterLong{1, 2, 0x37}, kMinInt{1, 2, 0x39}, kMaxInt{1, 2, 0x3D},
-    kMinUnsigned{1, 2, 0x3B}, kMaxUnsigned{1, 2, 0x3F}, kShift{1, 1, 0x72};
+    kGreaterInt{1, 1, 0x66}, kGreaterLong{1, 2, 0x37, true}, kMinInt{1, 2, 0x39},
+    kMaxInt{1, 2, 0x3D}, kMinUnsigned{1, 2, 0x3B}, kMaxUnsigned{1, 2, 0x3F}, kShift{1, 1, 0x72};
 constexpr Vex kBytesToInts{1, 2, 0x31}, kSignedBytesToInts{1, 2, 0x21}, kBytesToLongs{1, 2, 0x32},
     kHalvesToInts{1, 2, 0x33}, kFromHalves{1, 2, 0x13}, kToHalves{1, 3, 0x1D},
     kPackSigned{1, 1, 0x6B}, kPackUnsigned{1, 2, 0x2B}, kPackBytes{1, 1, 0x63};
+// AVX-512 only. Those that narrow have their target and their source swapped.
+constexpr Vex kFromMask{2, 2, 0x38}, kTernary{1, 3, 0x25}, kIntsToBytes{2, 2, 0x31},
+    kLongsToBytes{2, 2, 0x32}, kIntsToHalves{2, 2, 0x33};
 enum Predicate : std::uint8_t { kEq = 0, kUnordered = 3, kNe = 4, kLt = 0x11, kLe = 0x12 };
 enum Direction : std::uint8_t { kRight = 2, kLeft = 6 };
 
@@ -37,10 +40,12 @@ enum Constant : std::uint8_t {
   kQuiet,
   kHighHalf,
 };
-using ConstantVector = std::array<std::uint64_t, 4>;
-constexpr ConstantVector of_longs(std::uint64_t bits) { return {bits, bits, bits, bits}; }
+using ConstantVector = std::array<std::uint64_t, 8>;
+constexpr ConstantVector of_longs(std::uint64_t bits) {
+  return {bits, bits, bits, bits, bits, bits, bits, bits};
+}
 constexpr ConstantVector of_ints(std::uint64_t bits) { return of_longs(bits << 32 | bits); }
-alignas(32) constexpr ConstantVector kConstants[] = {
+alignas(64) constexpr ConstantVector kConstants[] = {
     of_ints(0),           of_ints(0xFFFFFFFF), of_ints(0x80000000),
     of_longs(1ULL << 63), of_ints(0x3F800000), of_longs(0x3FF0000000000000),
     of_ints(1),           of_ints(0x01010101), of_ints(0x7FFF),
@@ -56,15 +61,18 @@ constexpr int kPointersNotSaved = 2;
 constexpr int kSpare = 15;
 static_assert(kMostLive + graph::kMaxTileInputs == kSpare);
 
-Address constant(Constant which) { return {kConstantTable, which * 32}; }
+Address constant(Constant which) { return {kConstantTable, which * int{sizeof(ConstantVector)}}; }
 
 // Such a value is only ever read, and cast.
 bool is_byte(DType dtype) { return dtype == DType::UInt8 || dtype == DType::Int8; }
 
 class LoopWriter {
  public:
-  explicit LoopWriter(const Formula& formula)
-      : formula_(formula), last_use_(formula.values.size(), -1), first_held_(last_use_) {
+  LoopWriter(const Formula& formula, int vector_bytes)
+      : formula_(formula),
+        vector_bytes_(vector_bytes),
+        last_use_(formula.values.size(), -1),
+        first_held_(last_use_) {
     for (const Formula::Value& value : formula.values) {
       is_double_ = is_double_ || value.dtype == DType::Float64;
       operand_count_ = std::max(operand_count_, value.operand + 1);
@@ -108,7 +116,7 @@ class LoopWriter {
   }
 
  private:
-  int lanes() const { return is_double_ ? 4 : 8; }
+  int lanes() const { return vector_bytes_ / (is_double_ ? 8 : 4); }
   static Address pointer_of(int operand) { return {kOperands, operand * int{sizeof(Operand)}}; }
 
   // An input that several ops use stays in a register, if one is free all that time, and one that
@@ -160,6 +168,7 @@ class LoopWriter {
 
   // The end of a row goes in powers of two, which touches nothing beyond it and needs no masks.
   void write_row() {
+    width_ = width_for(vector_bytes_);
     for (int i = 0; i < held_for_a_row_.size(); ++i)
       load(i, formula_.values[held_for_a_row_[i]], 1);
     code_.and_constant(kColumn, 0);
@@ -170,6 +179,7 @@ class LoopWriter {
     code_.compare(kColumn, kWholeColumns);
     code_.jump_back_if(Assembler::kLess, next_vector);
     code_.land(is_short);
+    width_ = Width::Ymm;
     for (int count = lanes() / 2; count > 0; count /= 2) {
       code_.test_constant(kColumns, count);
       const std::int32_t is_absent = code_.jump_ahead_if(Assembler::kZero);
@@ -226,17 +236,17 @@ class LoopWriter {
   void load(int target, const Formula::Value& value, int count) {
     const auto bytes = static_cast<unsigned>(size_of(value.dtype) * (value.repeats ? 1 : count));
     code_.vex(kLoads[std::countr_zero(bytes)], target, 0, element_of(value),
-              bytes == 16 ? Width::Xmm : Width::Ymm);
+              bytes < 16 ? width_ : width_for(static_cast<int>(bytes)));
     if (value.dtype == DType::Bool) {
-      code_.vex(is_double_ ? kBytesToLongs : kBytesToInts, target, 0, target);
-      code_.vex(is_double_ ? kGreaterLong : kGreaterInt, target, target, constant(kZeros));
+      emit(is_double_ ? kBytesToLongs : kBytesToInts, target, 0, target);
+      compare(is_double_ ? kGreaterLong : kGreaterInt, target, target, constant(kZeros));
     } else if (is_byte(value.dtype)) {
-      code_.vex(value.dtype == DType::Int8 ? kSignedBytesToInts : kBytesToInts, target, 0, target);
+      emit(value.dtype == DType::Int8 ? kSignedBytesToInts : kBytesToInts, target, 0, target);
     } else if (value.dtype == DType::BFloat16) {
-      code_.vex(kHalvesToInts, target, 0, target);
+      emit(kHalvesToInts, target, 0, target);
       shift(target, target, kLeft, 16);
     } else if (value.dtype == DType::Float16) {
-      code_.vex(kFromHalves, target, 0, target);
+      emit(kFromHalves, target, 0, target);
     }
   }
 
@@ -247,7 +257,10 @@ class LoopWriter {
       with_byte(kUpperHalf, whole, 0, kSpare, 1);
       code_.vex(instruction, packed, whole, kSpare, Width::Xmm);
     };
-    if (value.dtype == DType::Bool) {
+    if (value.dtype == DType::Bool && width_ == Width::Zmm) {
+      emit(is_double_ ? kLongsToBytes : kIntsToBytes, from, 0, packed);
+      code_.vex(kAnd, packed, packed, constant(kLowBitOfBytes), Width::Xmm);
+    } else if (value.dtype == DType::Bool) {
       narrow(is_double_ ? kShuffle : kPackSigned, from);
       if (is_double_) {
         code_.byte(0x88);  // The shuffle takes the even words.
@@ -257,37 +270,37 @@ class LoopWriter {
       code_.vex(kAnd, packed, packed, constant(kLowBitOfBytes), Width::Xmm);
     } else if (value.dtype == DType::BFloat16) {
       shift(packed, from, kRight, 16);
-      narrow(kPackUnsigned, packed);
+      width_ == Width::Zmm ? emit(kIntsToHalves, packed, 0, packed) : narrow(kPackUnsigned, packed);
     } else if (value.dtype == DType::Float16) {
       with_byte(kToHalves, from, 0, packed, 0);
     }
     const auto bytes = static_cast<unsigned>(size_of(value.dtype) * count);
     code_.vex(kStores[std::countr_zero(bytes)], packed, 0, element_of(value),
-              bytes == 32 ? Width::Ymm : Width::Xmm);
+              width_for(static_cast<int>(bytes)));
     if (bytes < 4) code_.byte(0);
   }
 
   // In these three, `out` is none of the inputs.
   void convert(int out, int x, DType from, DType to) {
     if (from == DType::Bool && to != DType::Bool) {
-      code_.vex(kAnd, out, x, constant(!is_float(to) ? kLowBit : is_double_ ? kOne64 : kOne32));
+      emit(kAnd, out, x, constant(!is_float(to) ? kLowBit : is_double_ ? kOne64 : kOne32));
     } else if ((from == DType::Int32 || is_byte(from)) && to == DType::Float32) {
-      code_.vex(kFromInt, out, 0, x);
+      emit(kFromInt, out, 0, x);
     } else if (from == DType::Float32 && to == DType::Float16) {
       with_byte(kToHalves, x, 0, out, 0);
-      code_.vex(kFromHalves, out, 0, out);
+      emit(kFromHalves, out, 0, out);
     } else if (from == DType::Float32 && to == DType::BFloat16) {
       constexpr int kQuietened = kSpare - 1;
       shift(out, x, kRight, 16);
-      code_.vex(kAnd, out, out, constant(kLowBit));
-      code_.vex(kAddInt, out, out, constant(kUnderHalf));
-      code_.vex(kAddInt, out, out, x);
-      code_.vex(kOr, kQuietened, x, constant(kQuiet));
+      emit(kAnd, out, out, constant(kLowBit));
+      emit(kAddInt, out, out, constant(kUnderHalf));
+      emit(kAddInt, out, out, x);
+      emit(kOr, kQuietened, x, constant(kQuiet));
       compare(kSpare, x, x, kUnordered);
       blend(out, kSpare, kQuietened, out);
-      code_.vex(kAnd, out, out, constant(kHighHalf));
+      emit(kAnd, out, out, constant(kHighHalf));
     } else {
-      code_.vex(kLoad, out, 0, x);
+      emit(kLoad, out, 0, x);
     }
   }
 
@@ -296,14 +309,14 @@ class LoopWriter {
     const auto zero_where_zero = [&](int x) {
       code_.vex(kXor, kSpare, kSpare, kSpare, Width::Xmm);
       compare(kSpare, x, kSpare, kNe);
-      code_.vex(kAnd, out, out, kSpare);
+      emit(kAnd, out, out, kSpare);
     };
     switch (op) {
-      case Op::Neg: return code_.vex(kXor, out, a, sign);
-      case Op::Abs: code_.vex(kAnd, out, a, sign); return code_.vex(kXor, out, out, a);
-      case Op::Sqrt: return code_.vex(of_floats(kSqrt), out, 0, a);
-      case Op::Add: return code_.vex(of_floats(kAdd), out, a, b);
-      case Op::Sub: return code_.vex(of_floats(kSub), out, a, b);
+      case Op::Neg: return emit(kXor, out, a, sign);
+      case Op::Abs: emit(kAnd, out, a, sign); return emit(kXor, out, out, a);
+      case Op::Sqrt: return emit(of_floats(kSqrt), out, 0, a);
+      case Op::Add: return emit(of_floats(kAdd), out, a, b);
+      case Op::Sub: return emit(of_floats(kSub), out, a, b);
       case Op::Equal: return compare(out, a, b, kEq);
       case Op::NotEqual: return compare(out, a, b, kNe);
       case Op::Less: return compare(out, a, b, kLt);
@@ -311,58 +324,79 @@ class LoopWriter {
       case Op::Max:
       case Op::Min:
         // The instruction gives b if either is NaN.
-        code_.vex(of_floats(op == Op::Max ? kMax : kMin), out, a, b);
+        emit(of_floats(op == Op::Max ? kMax : kMin), out, a, b);
         compare(kSpare, a, a, kUnordered);
         return blend(out, kSpare, a, out);
       default:
-        code_.vex(of_floats(graph::divides(op) ? kDiv : kMul), out, a, b);
+        emit(of_floats(graph::divides(op) ? kDiv : kMul), out, a, b);
         if (op != Op::Mul && op != Op::Div) zero_where_zero(a);
         if (op == Op::MulAbsorbing) zero_where_zero(b);
     }
   }
 
   void compute_integers(Op op, int out, int a, int b, bool is_signed) {
-    const auto negate = [&](int x) { code_.vex(kXor, out, x, constant(kOnes)); };
+    const auto negate = [&](int x) { emit(kXor, out, x, constant(kOnes)); };
     const Vex larger = is_signed ? kMaxInt : kMaxUnsigned;
     switch (op) {
       case Op::Not: return negate(a);
-      case Op::And: return code_.vex(kAnd, out, a, b);
-      case Op::Or: return code_.vex(kOr, out, a, b);
-      case Op::Xor: return code_.vex(kXor, out, a, b);
-      case Op::Add: return code_.vex(kAddInt, out, a, b);
-      case Op::Sub: return code_.vex(kSubInt, out, a, b);
-      case Op::Mul: return code_.vex(kMulInt, out, a, b);
-      case Op::Max: return code_.vex(larger, out, a, b);
-      case Op::Min: return code_.vex(is_signed ? kMinInt : kMinUnsigned, out, a, b);
-      case Op::Equal: return code_.vex(kEqualInt, out, a, b);
-      case Op::NotEqual: code_.vex(kEqualInt, out, a, b); return negate(out);
+      case Op::And: return emit(kAnd, out, a, b);
+      case Op::Or: return emit(kOr, out, a, b);
+      case Op::Xor: return emit(kXor, out, a, b);
+      case Op::Add: return emit(kAddInt, out, a, b);
+      case Op::Sub: return emit(kSubInt, out, a, b);
+      case Op::Mul: return emit(kMulInt, out, a, b);
+      case Op::Max: return emit(larger, out, a, b);
+      case Op::Min: return emit(is_signed ? kMinInt : kMinUnsigned, out, a, b);
+      case Op::Equal: return compare(kEqualInt, out, a, b);
+      case Op::NotEqual: compare(kEqualInt, out, a, b); return negate(out);
       default:
         // a <= b if b is the larger, and a < b unless a is.
-        code_.vex(larger, out, a, b);
-        code_.vex(kEqualInt, out, out, op == Op::Less ? a : b);
+        emit(larger, out, a, b);
+        compare(kEqualInt, out, out, op == Op::Less ? a : b);
         if (op == Op::Less) negate(out);
     }
   }
 
   Vex of_floats(Vex instruction) const {
     instruction.prefix = is_double_ ? 1 : 0;
+    instruction.is_wide = is_double_;
     return instruction;
   }
+  void emit(Vex instruction, int target, int first, const Source& second) {
+    code_.vex(instruction, target, first, second, width_);
+  }
   void with_byte(Vex instruction, int target, int first, const Source& second, int byte) {
-    code_.vex(instruction, target, first, second);
+    emit(instruction, target, first, second);
     code_.byte(byte);
   }
   void compare(int out, int a, const Source& b, Predicate predicate) {
-    with_byte(of_floats(kCompare), out, a, b, predicate);
+    compare(of_floats(kCompare), out, a, b, predicate);
   }
+  // AVX-512 compares into a mask register.
+  void compare(Vex instruction, int out, int a, const Source& b,
+               std::optional<Predicate> predicate = {}) {
+    constexpr int kMask = 1;
+    emit(instruction, width_ == Width::Zmm ? kMask : out, a, b);
+    if (predicate) code_.byte(*predicate);
+    if (width_ != Width::Zmm) return;
+    Vex from_mask = kFromMask;
+    from_mask.is_wide = instruction.is_wide;
+    emit(from_mask, out, 0, kMask);
+  }
+  // Of the inputs, `out` may be only `if_false`.
   void blend(int out, int flag, int if_true, int if_false) {
-    with_byte(kBlend, out, if_false, if_true, flag << 4);
+    if (width_ != Width::Zmm) return with_byte(kBlend, out, if_false, if_true, flag << 4);
+    if (out != if_false) emit(kLoad, out, 0, if_false);
+    with_byte(kTernary, out, flag, if_true, 0xB8);  // The truth table of `b ? c : a`.
   }
   void shift(int out, int x, Direction direction, int bits) {
     with_byte(kShift, direction, out, x, bits);
   }
 
   const Formula& formula_;
+  const int vector_bytes_;
+  // That of the part of a row being written.
+  Width width_ = Width::Ymm;
   // For each value, the number of an op or -1.
   std::vector<int> last_use_, first_held_;
   // The values in the first registers.
@@ -377,7 +411,7 @@ class LoopWriter {
 
 }  // namespace
 
-std::span<const Op> avx2_ops(DType dtype) {
+std::span<const Op> fusable_ops(DType dtype) {
   using enum Op;
   static constexpr Op kOnFloats[] = {Add,       Mul,          MulOrZero, Sub,  Select,   Div,
                                      DivOrZero, MulAbsorbing, Neg,       Abs,  Sqrt,     Max,
@@ -395,12 +429,14 @@ std::span<const Op> avx2_ops(DType dtype) {
   }
 }
 
-bool avx2_converts(DType from, DType to) {
-  if (from == to || from == DType::Bool) return !avx2_ops(to).empty();
+bool is_fusable_cast(DType from, DType to) {
+  if (from == to || from == DType::Bool) return !fusable_ops(to).empty();
   return to == DType::Float32 ? from == DType::Int32 || is_byte(from) || is_half(from)
                               : from == DType::Float32 && is_half(to);
 }
 
-std::vector<std::uint8_t> avx2_code(const Formula& formula) { return LoopWriter(formula).write(); }
+std::vector<std::uint8_t> write_loop(const Formula& formula, int vector_bytes) {
+  return LoopWriter(formula, vector_bytes).write();
+}
 
 }  // namespace steppe::cpu::jit

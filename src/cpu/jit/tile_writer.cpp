@@ -1,12 +1,12 @@
 // The loops, from the outermost: panels, tiles, runs, and rounds along the depth. Each height of
 // a tile has code of its own.
-#include "cpu/jit/avx2_tiles.h"
+#include "cpu/jit/tile_writer.h"
 
 #include <algorithm>
 #include <bit>
 #include <cstddef>
 
-#include "cpu/jit/avx2_encoding.h"
+#include "cpu/jit/instructions.h"
 
 namespace steppe::cpu::jit {
 namespace {
@@ -18,11 +18,13 @@ namespace {
 
 class TileWriter {
  public:
-  TileWriter(int lane_bytes, int columns)
-      : lane_bytes_(lane_bytes),
-        bytes_(lane_bytes * columns),
-        vectors_((bytes_ + kTileVectorBytes - 1) / kTileVectorBytes),
-        last_bytes_(bytes_ - (vectors_ - 1) * kTileVectorBytes) {}
+  explicit TileWriter(const PanelShape& shape)
+      : shape_(shape),
+        width_(width_for(shape.vector_bytes)),
+        bytes_(shape.lane_bytes * shape.columns),
+        vectors_(shape.vectors()),
+        last_bytes_(bytes_ - (vectors_ - 1) * shape.vector_bytes),
+        factor_(shape.registers() - 1) {}
 
   std::vector<std::uint8_t> write() {
     code_.enter();
@@ -36,6 +38,11 @@ class TileWriter {
     code_.load(kBStep, STEPPE_FIELD(b_stride));
     code_.load(kAhead, STEPPE_FIELD(lookahead));
     code_.load(kAsked, STEPPE_AHEAD(at));
+    if (width_ == Width::Zmm) {
+      constexpr Vex kToMask{0, 1, 0x92};
+      code_.load_constant(kFirst, (1U << last_bytes_ / 4) - 1);
+      code_.vex(kToMask, kLastVectorMask, 0, kFirst, Width::Xmm);
+    }
 
     const std::int32_t next_panel = code_.here();
     write_panel();
@@ -63,18 +70,18 @@ class TileWriter {
   static constexpr Address kTileA{kRsp, 0}, kTileAddend{kRsp, 8}, kTileOut{kRsp, 16},
       kTilesLeft{kRsp, 24};
   static constexpr int kLocalBytes = 32;
-  // The vector register for an element of a. Those for b lie below it, and the sums start from 0.
-  static constexpr int kFactor = 15;
+  // AVX-512's mask register for the words of a row's last vector.
+  static constexpr int kLastVectorMask = 1;
   // On Zen 3 a dozen stores in a row hold the multiply-adds up for 30 cycles. So a few rows at a
   // time take the last round, and are stored while the next ones do.
-  static constexpr int kRowsFinishedTogether = 2;
+  int rows_finished_together() const { return width_ == Width::Zmm ? 7 / vectors_ + 1 : 2; }
 
   struct Rows {
     int begin, end;
   };
 
   int sum(int row, int vector) const { return row * vectors_ + vector; }
-  int of_b(int vector) const { return kFactor - 1 - vector; }
+  int of_b(int vector) const { return factor_ - 1 - vector; }
 
   void copy(const Address& to, const Source& from) {
     code_.load(kFirst, from);
@@ -91,7 +98,7 @@ class TileWriter {
     code_.load_if(Assembler::kZero, kAskedOfB, STEPPE_FIELD(next_b));
 
     std::vector<std::int32_t> to_end;
-    for (int rows = tallest_tile(vectors_); rows > 0; --rows) {
+    for (int rows = shape_.tallest_tile(); rows > 0; --rows) {
       code_.load(kFirst, STEPPE_FIELD(tiles));
       code_.compare_constant(STEPPE_FIELD(height), rows);
       const std::int32_t is_of_this_height = code_.jump_ahead_if(Assembler::kZero);
@@ -131,7 +138,7 @@ class TileWriter {
     const std::int32_t next_run = code_.here();
     code_.load(kA, kTileA);
     code_.load(kFirst, Address{kRun});
-    code_.load_address(kA, {kA, 0, kFirst, lane_bytes_});
+    code_.load_address(kA, {kA, 0, kFirst, shape_.lane_bytes});
     repeat(STEPPE_FIELD(steps), [&] {
       write_step({0, rows}, {kB});
       code_.add(kB, kBStep);
@@ -144,12 +151,12 @@ class TileWriter {
     code_.compare(kRun, STEPPE_FIELD(run_starts_end));
     code_.jump_back_if(Assembler::kNotZero, next_run);
 
-    code_.multiply_constant(kFirst, kRow, rows);
+    code_.multiply_constant(kFirst, kRow, static_cast<std::int8_t>(rows));
     code_.add_to(kTileA, kFirst);
     code_.load(kRun, kA);
     code_.load_address(kLeft, {kB, 0, kBStep, 2});
-    for (int row = 0; row < rows; row += kRowsFinishedTogether)
-      finish_rows({row, std::min(rows, row + kRowsFinishedTogether)});
+    for (int row = 0; row < rows; row += rows_finished_together())
+      finish_rows({row, std::min(rows, row + rows_finished_together())});
   }
 
   void ask_for_result(int rows) {
@@ -174,10 +181,10 @@ class TileWriter {
     code_.land(is_shallow);
     code_.compare_constant(kTileAddend, 0);
     const std::int32_t has_no_addend = code_.jump_ahead_if(Assembler::kZero);
-    if (last_bytes_ < kTileVectorBytes) {
+    if (width_ == Width::Ymm && last_bytes_ < shape_.vector_bytes) {
       alignas(64) static constexpr std::int32_t kMasks[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
       code_.load_constant(kFirst, reinterpret_cast<std::uintptr_t>(kMasks + 8) - last_bytes_);
-      code_.vex(kLoad, of_b(0), 0, Address{kFirst});
+      code_.vex(kLoad, of_b(0), 0, Address{kFirst}, width_);
     }
     for_each_sum(rows, kTileAddend, STEPPE_FIELD(addend_stride), &TileWriter::add_addend);
     code_.land(has_no_addend);
@@ -196,6 +203,11 @@ class TileWriter {
     code_.land(never);
   }
 
+  void ask_for_b() {
+    code_.prefetch({kAskedOfB}, 2);
+    code_.add(kAskedOfB, STEPPE_FIELD(b_asked_at_once));
+  }
+
   void write_round(int rows) {
     for (int step = 0; step < kStepsInARound; step += 2) {
       if (step == 0) {
@@ -204,10 +216,10 @@ class TileWriter {
         code_.prefetch({kAsked}, 2);
         code_.add(kAsked, STEPPE_FIELD(asked_in_a_round));
       } else {
-        code_.prefetch({kAskedOfB}, 2);
-        code_.add(kAskedOfB, STEPPE_FIELD(b_asked_in_a_round));
+        ask_for_b();
       }
       write_step({0, rows}, {kB});
+      if (step == 0 && shape_.requests_for_b() > 1) ask_for_b();
       write_step({0, rows}, {kB, 0, kBStep});
       code_.load_address(kB, {kB, 0, kBStep, 2});
     }
@@ -222,14 +234,15 @@ class TileWriter {
                                                        {kA, 0, kFiveRows},
                                                        {kA, 0, kThreeRows, 2},
                                                        {kA, 0, kSevenRows}};
-    const bool is_double = lane_bytes_ == 8;
-    const Vex multiply_add{1, 2, 0xB8, is_double};
+    const bool is_double = shape_.lane_bytes == 8;
+    const Vex multiply_add = shape_.has_pairs ? Vex{2, 2, 0x52} : Vex{1, 2, 0xB8, is_double};
     const Vex broadcast{1, 2, static_cast<std::uint8_t>(is_double ? 0x19 : 0x18)};
-    for (int v = 0; v < vectors_; ++v, b.offset += kTileVectorBytes)
-      code_.vex(kLoad, of_b(v), 0, b);
+    for (int v = 0; v < vectors_; ++v, b.offset += shape_.vector_bytes)
+      code_.vex(kLoad, of_b(v), 0, b, width_);
     for (int row = rows.begin; row < rows.end; ++row) {
-      code_.vex(broadcast, kFactor, 0, kRowsOfA[row]);
-      for (int v = 0; v < vectors_; ++v) code_.vex(multiply_add, sum(row, v), kFactor, of_b(v));
+      code_.vex(broadcast, factor_, 0, kRowsOfA[row], width_);
+      for (int v = 0; v < vectors_; ++v)
+        code_.vex(multiply_add, sum(row, v), factor_, of_b(v), width_);
     }
     code_.add(kA, kAStep);
   }
@@ -241,8 +254,8 @@ class TileWriter {
     code_.load(kSecond, stride);
     for (int row = rows.begin; row < rows.end; ++row) {
       for (int v = 0; v < vectors_; ++v) {
-        (this->*visit)(sum(row, v), {kFirst, v * kTileVectorBytes},
-                       v + 1 < vectors_ ? kTileVectorBytes : last_bytes_);
+        (this->*visit)(sum(row, v), {kFirst, v * shape_.vector_bytes},
+                       v + 1 < vectors_ ? shape_.vector_bytes : last_bytes_);
       }
       code_.add(kFirst, kSecond);
     }
@@ -250,22 +263,27 @@ class TileWriter {
   }
 
   void add_addend(int sum, Address at, int bytes) {
-    const Vex add{static_cast<std::uint8_t>(lane_bytes_ == 8), kAdd.map, kAdd.opcode};
-    if (bytes == kTileVectorBytes) return code_.vex(add, sum, sum, at);
+    const bool is_double = shape_.lane_bytes == 8;
+    const Vex add{static_cast<std::uint8_t>(is_double), kAdd.map, kAdd.opcode, is_double};
+    if (bytes == shape_.vector_bytes) return code_.vex(add, sum, sum, at, width_);
     constexpr Vex kMaskedLoad{1, 2, 0x2C};
-    code_.vex(kMaskedLoad, kFactor, of_b(0), at);
-    code_.vex(add, sum, sum, kFactor);
+    width_ == Width::Zmm ? code_.vex(kLoad, factor_, 0, at, width_, kLastVectorMask)
+                         : code_.vex(kMaskedLoad, factor_, of_b(0), at, width_);
+    code_.vex(add, sum, sum, factor_, width_);
   }
 
-  // In powers of two, since a masked store takes a dozen cycles on AMD's processors.
+  // With AVX2 in powers of two, since its masked store takes a dozen cycles on AMD's processors.
   void store_sum(int sum, Address at, int bytes) {
+    if (width_ == Width::Zmm)
+      return code_.vex(kStore, sum, 0, at, width_,
+                       bytes < shape_.vector_bytes ? kLastVectorMask : 0);
     while (true) {
       const unsigned piece = std::bit_floor(static_cast<unsigned>(bytes));
-      code_.vex(kStores[std::countr_zero(piece)], sum, 0, at,
-                piece == kTileVectorBytes ? Width::Ymm : Width::Xmm);
+      code_.vex(kStores[std::countr_zero(piece)], sum, 0, at, width_for(static_cast<int>(piece)));
       at.offset += piece;
       if ((bytes -= piece) == 0) return;
-      piece == 16 ? code_.vex(kUpperHalf, sum, 0, sum) : code_.vex(kShuffle, sum, sum, sum);
+      piece == 16 ? code_.vex(kUpperHalf, sum, 0, sum, width_)
+                  : code_.vex(kShuffle, sum, sum, sum, width_);
       code_.byte(piece == 16 ? 1 : 0xEE);
     }
   }
@@ -303,8 +321,12 @@ class TileWriter {
     code_.jump_back_if(Assembler::kZero, jump);
   }
 
-  // Those of a lane, of a row of the panel, and of that row's last vector.
-  const int lane_bytes_, bytes_, vectors_, last_bytes_;
+  const PanelShape shape_;
+  const Width width_;
+  // The bytes and vectors of a row of the panel, and the bytes of its last vector.
+  const int bytes_, vectors_, last_bytes_;
+  // The vector register for an element of a. Those for b lie below it, and the sums start from 0.
+  const int factor_;
   Assembler code_;
   std::vector<std::int32_t> to_next_row_;
 };
@@ -314,8 +336,6 @@ class TileWriter {
 
 }  // namespace
 
-std::vector<std::uint8_t> avx2_tiles(int lane_bytes, int columns) {
-  return TileWriter(lane_bytes, columns).write();
-}
+std::vector<std::uint8_t> write_tiles(const PanelShape& shape) { return TileWriter(shape).write(); }
 
 }  // namespace steppe::cpu::jit
