@@ -7,6 +7,7 @@ Run it with a Python that has steppe installed, on an otherwise idle machine. `=
 over the fastest peer that must be reached; the exit status is 1 if one isn't. Each figure is the
 median of interleaved rounds. A peer over twice as slow as the best one runs in the first only.
 The share of the peak is the workload's matrix products over the measured FMA rate of its dtype.
+With STEPPE_ISA=avx2, the peers are held to AVX2 too.
 """
 
 import argparse
@@ -23,6 +24,14 @@ PEERS = Path(os.environ.get("STEPPE_PEERS", Path.home() / ".cache/steppe-peers")
 GFLOP = {"lstm": 36.5, "forecast": 55, "mlp": 1.03, "small": 0.013, "convnet": 1.83, "albert": 605}
 DEFAULT_CASES = ["lstm=1.5", "forecast=1.5", "mlp=1.5", "small=1.5", "convnet=2"]
 LINE = "{:24}{:26}{:>10}{:>9}{:>14}{:>11}"
+# The limits of oneDNN, MKL, OpenBLAS, PyTorch's own kernels and XLA's generated code.
+PEERS_ON_AVX2 = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
 
 Command = list[str | Path]
 Results = dict[str, list[dict[str, float]]]
@@ -54,7 +63,8 @@ def contenders(workload: str, policy: str, newest: bool) -> dict[str, tuple[str,
 def environment_for(backend: str) -> dict[str, str]:
     # OPENBLAS_* settings can pin a peer to an older instruction set.
     kept = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-    return kept | {"KERAS_BACKEND": backend}
+    limits = PEERS_ON_AVX2 if os.environ.get("STEPPE_ISA") == "avx2" else {}
+    return kept | limits | {"KERAS_BACKEND": backend}
 
 
 def run(backend: str, command: Command, seconds: float | None = None) -> dict[str, float]:

@@ -5,9 +5,10 @@
     python bench/in_turns.py albert:mixed_bfloat16 --device cuda --peers pytorch jax --installed
 
 compare.py runs them one after another, for many seconds each. On a machine whose speed changes in
-that time, short turns give the better ratio. Each figure is the median over the rounds. steppe and
-JAX go through Keras's `fit`, and a turn's figure is its median epoch over that epoch's steps.
-PyTorch's programs are written by hand. The peers keep their defaults, which on a card include TF32.
+that time, short turns give the better ratio. Each figure is the median over the rounds. steppe, JAX
+and TensorFlow go through Keras's `fit`, and a turn's figure is its median epoch over that epoch's
+steps. PyTorch's programs are written by hand. The peers keep their defaults, which on a card
+include TF32. With STEPPE_ISA=avx2, they are held to AVX2 too.
 """
 
 import argparse
@@ -27,6 +28,7 @@ Turn = Callable[[int], float]
 # OpenMP's idle threads spin for 0.2 s.
 PAUSE_SECONDS = 0.25
 TURN_GFLOP = 25
+PEERS = {"pytorch": "jax-torch", "jax": "jax-torch", "tensorflow": "tensorflow"}
 GPU_EPOCHS, GPU_STEPS = 5, 20
 LINE = "{:24}{:9}{:10}{:>11}{:>10}  {}"
 
@@ -120,7 +122,7 @@ class Player:
 @contextlib.contextmanager
 def started(case: str, engine: str, args: argparse.Namespace) -> Iterator[Player]:
     is_here = engine == "steppe" or args.installed
-    python = sys.executable if is_here else peer_python("jax-torch")
+    python = sys.executable if is_here else peer_python(PEERS[engine])
     env = environment_for(engine) | {"STEPPE_DEVICE": args.device}
     env |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     command = [python, __file__, case, "--serve", engine, "--device", args.device]
@@ -163,15 +165,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--steps", type=int, help="the most in an epoch")
     parser.add_argument("--device", default="cpu", help="steppe's; the peers take a GPU with it")
-    parser.add_argument("--peers", nargs="*", choices=["pytorch", "jax"], default=["pytorch"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=["pytorch"])
     parser.add_argument("--installed", action="store_true", help="the peers are in this Python")
     parser.add_argument("--threads", nargs="+", type=int, default=[0])
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if unknown := {case.partition(":")[0] for case in args.cases} - GFLOP.keys():
         parser.error(f"the workloads are {', '.join(GFLOP)}, not {', '.join(sorted(unknown))}")
-    if args.threads != [0] and "jax" in args.peers:
-        parser.error("JAX's threads cannot be set")
+    if args.threads != [0] and set(args.peers) - {"pytorch"}:
+        parser.error("of the peers, only PyTorch's threads can be set")
     return args
 
 
