@@ -38,9 +38,8 @@ constexpr Rates with_vectors(int lanes, double flops, double cheap_elements, dou
   return rates;
 }
 
-// Not measured. The FLOPs are three quarters of the vendors' peak, and the elements are the figures
-// that plans were tuned with on Ice Lake and Zen 5.
-constexpr Rates kAvx512 = with_vectors(16, 48, 8, 6, 64);
+// Measured on Zen 5.
+constexpr Rates kAvx512 = with_vectors(16, 60, 19, 15, 95);
 // Not measured: three quarters of the peak of four pipes, as in Neoverse V1 and Apple's cores.
 constexpr Rates kNeon = with_vectors(4, 24, 5, 3, 48);
 // Measured on Zen 3.
