@@ -46,23 +46,6 @@ bool gains_nothing(const Region& region) {
       region.exports, [](const Cut& cut) { return cut.place >= 0 || cut.node->op == Op::Scatter; });
 }
 
-// Chains share their rows among the threads. Cut by columns, each thread would fetch half of what
-// another has just written, and only a product or a loop has enough work to hide that. The cliff
-// finder timed such plans at up to three times the unfused ones.
-bool only_cuts_columns(const Region& region, const Division& division) {
-  const Tensor* largest = nullptr;
-  for (const Tensor& node : region.members) {
-    if (node->op == Op::Dot || has_row_bodies(node->op)) return false;
-    if (graph::is_elementwise(node->op) && (largest == nullptr || node.size() > largest->size()))
-      largest = &node;
-  }
-  if (largest == nullptr) return false;
-  const int axis = division.member(*largest)->split.results[0];
-  // With fewer rows before it, an inner axis may be the only one that can be shared out.
-  constexpr std::int64_t kEnoughRows = 8;
-  return axis > 0 && graph::product_of(largest->shape(), 0, axis) >= kEnoughRows;
-}
-
 double cycles_saved(const Region& region, const Survey& survey, const Blocking& blocking) {
   if (blocking.blocks == 1) return 0;
   double bytes_saved = survey.most_waiting * (1 - 1 / blocking.rounds());
@@ -152,9 +135,7 @@ bool is_mostly_shared(const Tensor& node, const Member& member, const Machine& m
 void estimate(Region& region, const Division& division, const Machine& machine) {
   if (machine.only_bounds_memory) return estimate_for_memory(region, division.rows(), machine);
   estimate_for_time(region, division, machine);
-  if (gains_nothing(region) || exports_windows(region, division) ||
-      (machine.frugality == 0 && only_cuts_columns(region, division)))
-    region.cycles_saved = 0;
+  if (gains_nothing(region) || exports_windows(region, division)) region.cycles_saved = 0;
 }
 
 }  // namespace steppe::compile

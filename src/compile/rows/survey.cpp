@@ -74,6 +74,11 @@ void Survey::add(const Tensor& node, const Member& member, double repeats) {
   kernels += repeats * weight;
   if (machine_.threads > 2) kernel_counts[cycles / weight] += repeats * weight;
   unfused += repeats * (cycles_unfused(cycles, weight) + weight * transfer(written));
+  // Some kernels run on one thread, and others share their rows in another way. With this share of
+  // their results passed between cores, 450 of the cliff finder's programs got their best plans.
+  constexpr double kPassedShare = 1.0 / 14;
+  if (machine_.threads > 1)
+    unfused += repeats * weight * written * kPassedShare / threads() / system::rates().passed_bytes;
   inner_bytes += repeats * weight * written;
   if (repeats == 1 && written > 0) bytes_per_row += weight * bytes_of(node.spec()) / rows_;
   if (node->op == Op::Dot) add_product(node, member.split, repeats);
@@ -174,13 +179,28 @@ void Survey::add_borders(const Region& region, const Division& division) {
     const TensorSpec& spec = spec_of(cut);
     narrowing.add_strided(spec, cut.place, fits(bytes_of(spec)) ? near_rate() : far_rate());
   };
+  // Other kernels share a value out by its first axes. So where it is cut across those, half of
+  // what is in a core's cache has to be passed to another.
+  graph::NodeSet passed;
+  const auto add_passing = [&](const Cut& cut) {
+    // With fewer rows before it, an inner axis may be the only one that can be shared out.
+    constexpr std::int64_t kEnoughRows = 8;
+    const TensorSpec& spec = spec_of(cut);
+    if (machine_.threads == 1 || machine_.frugality > 0 || cut.node->op == Op::Parameter ||
+        graph::product_of(spec.shape, 0, cut.place) < kEnoughRows ||
+        !passed.insert(key(cut.node)).second)
+      return;
+    const double each_thread = std::min(bytes_of(spec) / threads(), machine_.cache_bytes / 2.0);
+    border_cycles += each_thread / 2 / system::rates().passed_bytes;
+  };
   for (const Tensor& node : region.members) {
-    // A product packs its operands, whatever their strides, and a loop's are read step by step.
-    if (node->op == Op::Dot || has_row_bodies(node->op)) continue;
     const graph::Split& split = division.member(node)->split;
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
       const std::optional<Cut> cut = division.trace(node->inputs[i], split.operands[i]);
       if (!cut || cut->place < 0 || inside.contains(key(cut->node))) continue;
+      add_passing(*cut);
+      // A product packs its operands, whatever their strides, and a loop's are read step by step.
+      if (node->op == Op::Dot || has_row_bodies(node->op)) continue;
       if (counted.insert(key(cut->node)).second) add_strided(*cut);
       if (i == 0 && part_of_update(node)) border_cycles += 2 * transfer(bytes_of(node.spec()));
     }
@@ -188,6 +208,7 @@ void Survey::add_borders(const Region& region, const Division& division) {
   for (const Cut& cut : region.exports) {
     if (cut.node->op != Op::Dot && !has_row_bodies(cut.node->op)) add_strided(cut);
     if (cut.place >= 0) {
+      add_passing(cut);
       border_cycles += transfer(bytes_of(spec_of(cut)));
     } else {
       sum_bytes += bytes_of(spec_of(cut));
