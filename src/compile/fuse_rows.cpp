@@ -93,6 +93,29 @@ Graph with_bases_joined(const Graph& graph) {
   });
 }
 
+// A product copies an operand whose axes a transpose has mixed, as an einsum's weights may be. So
+// that not every block does, the smaller operand is put in order beforehand, by flattening it.
+Graph with_weights_in_order(const Graph& graph) {
+  const auto is_mixed = [](const Tensor& dot) {
+    const Tensor& weights = dot->inputs[1];
+    if (weights->op != Op::Transpose || weights.size() > dot->inputs[0].size() + dot.size())
+      return false;
+    const int depth_axes = dot->attributes.contracted;
+    const std::vector<int>& order = weights->attributes.axes;
+    for (int axis = 1; dot->attributes.batch == 0 && axis < weights.rank(); ++axis) {
+      if (axis != depth_axes && order[axis] != order[axis - 1] + 1) return true;
+    }
+    return false;
+  };
+  Rewriter rewriter(graph);
+  return rewriter.run([&](const Tensor& node) {
+    if (node->op != Op::Dot || !is_mixed(node)) return rewriter.copy(node);
+    Tensors inputs = rewriter(node->inputs);
+    inputs[1] = prim::reshape(prim::reshape(inputs[1], {inputs[1].size()}), inputs[1].shape());
+    return graph::record_like(node, std::move(inputs));
+  });
+}
+
 // The elements of the largest operand that a branch scatters into, its own branches included.
 std::int64_t largest_table(const Graph& branch) {
   std::int64_t table = 0;
@@ -121,7 +144,7 @@ bool writes_little_of_a_table(const Graph& branch) {
 }  // namespace
 
 Graph fuse_rows(const Program& program, const Machine& machine) {
-  Graph graph = program.graph;
+  Graph graph = machine.only_bounds_memory ? program.graph : with_weights_in_order(program.graph);
   const std::optional<Graph> apart =
       machine.only_bounds_memory ? std::nullopt : with_bases_apart(graph);
   int round = 0;
