@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "ops/common.h"
+#include "steppe/creation.h"
 #include "steppe/math.h"
 #include "steppe/tape.h"
 
@@ -152,7 +153,15 @@ Tensor hypot(const Operand& a, const Operand& b) {
   const Tensor p = abs(widened(a.as(dtype)));
   const Tensor q = abs(widened(b.as(dtype)));
   const Tensor larger = maximum(p, q);
-  const Tensor length = larger * sqrt(1 + square(divide_no_nan(minimum(p, q), larger)));
+  // Powers of two keep the squares within range, and cost no division.
+  const bool is_double = p.dtype() == DType::Float64;
+  const double limit = is_double ? 0x1p400 : 0x1p40, step = is_double ? 0x1p600 : 0x1p86;
+  const auto factor = [&](double if_large) {
+    const Tensor otherwise = where(less(larger, 1 / limit), 1 / if_large, ones_like(p));
+    return where(greater(larger, limit), if_large, otherwise);
+  };
+  const Tensor scale = factor(1 / step);
+  const Tensor length = sqrt_flat_at_zero(square(p * scale) + square(q * scale)) * factor(step);
   return astype(where(isinf(p) | isinf(q), kInfinity, length), dtype);
 }
 
