@@ -5,11 +5,13 @@
 #include "graph/general_forms.h"
 #include "graph/node.h"
 #include "graph/size_log.h"
+#include "graph/state_lock.h"
 #include "ops/common.h"
 #include "steppe/control.h"
 #include "steppe/creation.h"
 #include "steppe/manipulation.h"
 #include "steppe/math.h"
+#include "steppe/reduction.h"
 
 namespace steppe {
 
@@ -41,6 +43,22 @@ Tensors bisect_branches(const Tensor& index, Branches branches, std::size_t firs
 class PairwiseScan {
  public:
   PairwiseScan(const Combiner& combine, int axis) : combine_(combine), axis_(axis) {}
+
+  // Whether each result is just the sum of its two operands, so that the scan is a `cumsum`.
+  bool only_adds(const Tensors& xs) const {
+    if (xs[0].shape()[resolve_axis(axis_, xs[0].rank())] < 2) return false;
+    const Tensors earlier = picked(xs, 0, 1, 1), later = picked(xs, 1, 1, 1);
+    const Tensors results = combined(earlier, later);
+    const graph::StateLock lock;
+    for (std::size_t i = 0; i < xs.size(); ++i) {
+      const Tensors& terms = results[i]->inputs;
+      if (results[i]->op != Op::Add || xs[i].dtype() == DType::Bool ||
+          !((terms[0].is(earlier[i]) && terms[1].is(later[i])) ||
+            (terms[0].is(later[i]) && terms[1].is(earlier[i]))))
+        return false;
+    }
+    return true;
+  }
 
   Tensors operator()(const Tensors& xs) const {
     const std::int64_t length = xs[0].shape()[resolve_axis(axis_, xs[0].rank())];
@@ -190,7 +208,11 @@ Tensors associative_scan(const Combiner& combine, const Tensors& elements, bool 
     for (Tensor& x : xs) x = reverse ? flip(x, axis) : unchanged(x);
     return xs;
   };
-  return in_order(PairwiseScan(combine, axis)(in_order(elements)));
+  const PairwiseScan pairwise(combine, axis);
+  Tensors xs = in_order(elements);
+  if (!pairwise.only_adds(xs)) return in_order(pairwise(xs));
+  for (Tensor& x : xs) x = cumsum(x, axis, x.dtype());
+  return in_order(xs);
 }
 
 }  // namespace steppe
