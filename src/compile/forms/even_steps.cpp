@@ -1,8 +1,11 @@
 #include <algorithm>
 
+#include "compile/forms/arranging.h"
 #include "compile/forms/forms.h"
 #include "compile/forms/progression.h"
 #include "graph/prim.h"
+#include "graph/size_log.h"
+#include "graph/traverse.h"
 
 namespace steppe::compile {
 namespace {
@@ -61,6 +64,51 @@ Tensor pad_at_even_steps(const Tensor& scatter) {
   const auto steps = even_steps_of(scatter);
   if (!steps || element_count(steps->shape) != rows.size()) return {};
   return prim::pad(prim::reshape(rows, steps->shape), steps->start, steps->step, scatter.shape());
+}
+
+Tensor unflatten_indices(const Tensor& lookup) {
+  const Tensor& indices = under_reshapes(lookup->inputs[1]);
+  if (lookup->attributes.batch != 0 || indices.is(lookup->inputs[1]) ||
+      indices->op != Op::Broadcast || !progression_of(indices))
+    return {};
+  Tensors inputs = lookup->inputs;
+  inputs[1] = indices;
+  if (indices.rank() + inputs[0].rank() > kMaxRank) return {};
+  if (lookup->op == Op::Scatter) {
+    inputs[2] = prim::reshape(inputs[2],
+                              graph::joined(indices.shape(), graph::part_of(inputs[0].shape(), 1)));
+  }
+  const Tensor made = graph::record_like(lookup, std::move(inputs));
+  return lookup->op == Op::Scatter ? made : prim::reshape(made, lookup.shape());
+}
+
+Tensor fold_at_repeated_indices(const Tensor& scatter) {
+  const Tensor& indices = scatter->inputs[1];
+  const Op fold = scatter->attributes.fold;
+  if (indices->op != Op::Broadcast || scatter->inputs.size() != 3 || !is_float(scatter.dtype()) ||
+      is_half(scatter.dtype()) || fold == Op::Identity || fold == Op::Mul)
+    return {};
+  Shape distinct = unrepeated(indices).shape();
+  std::vector<int> repeating;
+  for (int axis = scatter->attributes.batch; axis < indices.rank(); ++axis) {
+    if (distinct[axis] != indices.shape()[axis]) repeating.push_back(axis);
+  }
+  if (repeating.empty()) return {};
+  std::copy_n(indices.shape().begin(), scatter->attributes.batch, distinct.begin());
+  return graph::record_like(scatter,
+                            {scatter->inputs[0], prim::broadcast(unrepeated(indices), distinct),
+                             prim::reduce(fold, scatter->inputs[2], repeating)});
+}
+
+// Segment ops leave out negative ids in these two ways.
+Tensor compare_counts_with_zero(const Tensor& comparison) {
+  const Tensor& x = comparison->inputs[0];
+  if (is_float(x.dtype()) || !graph::is_zeros(comparison->inputs[1])) return {};
+  const auto counts = progression_of(under_reshapes(x));
+  if (!counts || counts->first < 0 || counts->step <= 0) return {};
+  graph::depend_on_sign(counts->first);
+  graph::depend_on_sign(counts->step);
+  return comparison->op == Op::Max ? x : prim::full_like(comparison, 0);
 }
 
 }  // namespace steppe::compile

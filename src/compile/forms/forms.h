@@ -34,6 +34,10 @@ Tensor look_up_one_hot(const Tensor& dot);
 Tensor slice_at_even_steps(const Tensor& gather);
 Tensor pick_known_number(const Tensor& slice);
 Tensor pad_at_even_steps(const Tensor& scatter);
+// The same for indices that repeat, as `repeat(arange(n), k)` does: a broadcast, and a fold.
+Tensor unflatten_indices(const Tensor& lookup);
+Tensor fold_at_repeated_indices(const Tensor& scatter);
+Tensor compare_counts_with_zero(const Tensor& comparison);
 
 // round_trips.cpp: what is cut and joined again, or joined and then taken apart.
 Tensor rejoin_slices(const Tensor& concat);
