@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cpu/loops.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
 #include "graph/message.h"
@@ -23,6 +24,7 @@ class MendStep final : public Step {
         b_(builder.use(b, 0)),
         out_(builder.use(out)),
         multiply_(node.attributes.fold),
+        add_up_(kernels().along_axis(out.dtype)->fold_each_row),
         shape_(out.shape()),
         count_(element_count(shape_)) {
     const graph::DotAxes axes(node);
@@ -39,9 +41,9 @@ class MendStep final : public Step {
 
   void run(const Frame& frame) const override {
     T* out = reinterpret_cast<T*>(frame[out_]);
-    int nans = 0;
-    for (std::int64_t i = 0; i < count_; ++i) nans |= std::isnan(out[i]) ? 1 : 0;
-    if (nans == 0) return;
+    T total = 0;
+    if (count_ > 0) add_up_(graph::Op::Add, {out, 1, count_, count_, 1}, &total, false);
+    if (!std::isnan(total)) return;
     const T* const a = reinterpret_cast<const T*>(frame[a_]);
     const T* const b = reinterpret_cast<const T*>(frame[b_]);
     graph::for_each_offset(shape_, a_strides_, b_strides_, [&](std::int64_t i, std::int64_t j) {
@@ -62,6 +64,7 @@ class MendStep final : public Step {
 
   Operand a_, b_, out_;
   graph::Op multiply_;
+  AxisKernels::Fold add_up_;
   Shape shape_;
   std::int64_t count_;
   Shape a_strides_, b_strides_, depth_, a_depth_strides_, b_depth_strides_;
