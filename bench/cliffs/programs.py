@@ -149,7 +149,10 @@ class Run:
             order = statement.pick(list(itertools.permutations(order))[1:])
             x, y, axis = ops.transpose(x, order), ops.transpose(y, order), order.index(axis)
         sizes = {"a": axis, "m": x.shape[axis], "n": statement.n, "k": statement.k}
-        names = self._names((statement.seed, shape, statement.transposed), x) | sizes | {"y": y}
+        owner = statement.seed, shape, statement.transposed
+        names = self._names(owner, x) | sizes | {"y": y}
+        # Another spelling may give the same layer another shape.
+        names["L"] = Layers(self, (owner, statement.spelling))
         with steppe.name_scope(statement.text):
             result = eval(statement.text, names)
         if statement.transposed:
