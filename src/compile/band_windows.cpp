@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "compile/rewrite.h"
+#include "compile/teams.h"
 #include "compile/tiling.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
@@ -75,19 +76,25 @@ Tensor as_convolution(const graph::Node& add_windows, const Tensors& inputs) {
 
 class Banding {
  public:
-  explicit Banding(std::int64_t cache_bytes) : cache_bytes_(cache_bytes) {}
+  explicit Banding(std::int64_t own_cache_bytes) : own_cache_bytes_(own_cache_bytes) {}
 
-  graph::Graph run(const graph::Graph& graph) {
+  graph::Graph run(const graph::Graph& graph, int threads) {
+    // With more, the workspace would grow with the threads.
+    constexpr int kMostCaches = 4;
     Rewriter rewriter(graph);
     return rewriter.run([&](const Tensor& node) {
       note_windows_passed_on(node);
+      cache_bytes_ = own_cache_bytes_ * std::min(threads, kMostCaches);
       Tensor made;
       if (node->op == Op::AddWindows) {
         made = gathered_instead(*key(node), rewriter(node->inputs));
-      } else if (node->op == Op::Dot && node->inputs.size() == 2 && is_windows(node->inputs[0])) {
+      } else if (node->op == Op::Dot && is_windows(node->inputs[0])) {
         made = banded(rewriter.copy(node, nullptr));
       }
-      return made ? made : rewriter.copy(node, [&](const graph::Graph& body) { return run(body); });
+      if (made) return made;
+      const int inside =
+          node->op == Op::RowBlocks ? teams_of(node->attributes, threads).size : threads;
+      return rewriter.copy(node, [&](const graph::Graph& body) { return run(body, inside); });
     });
   }
 
@@ -139,15 +146,23 @@ class Banding {
     const std::int64_t count = band_count(length, a.spec().bytes(), revisited);
     if (count == 1) return dot;
 
-    const Tensors operands{bands_of(a, axis, count),
-                           cuts_rows ? b : bands_of(b, axis - axes.m_axes, count)};
-    const Tensors parts{parameter_for_a_step(operands[0]),
-                        cuts_rows ? graph::parameter(b.spec()) : parameter_for_a_step(operands[1])};
+    Tensors operands{bands_of(a, axis, count),
+                     cuts_rows ? b : bands_of(b, axis - axes.m_axes, count)};
+    Tensors parts{parameter_for_a_step(operands[0]),
+                  cuts_rows ? graph::parameter(b.spec()) : parameter_for_a_step(operands[1])};
+    const bool has_addend = dot->inputs.size() == 3;
+    if (cuts_rows && has_addend) {
+      operands.push_back(bands_of(dot->inputs[2], axis, count));
+      parts.push_back(parameter_for_a_step(operands[2]));
+    }
+    const Tensor band = banded(graph::record_like(dot, parts));
+    // The stacks come before the invariant.
+    for (Tensors* list : {&operands, &parts}) std::swap((*list)[1], list->back());
     const graph::Attributes loop{
-        .scan = {.length = count, .xs = cuts_rows ? 1 : 2, .ys = cuts_rows ? 1 : 0},
-        .bodies = {graph::share({parts, {banded(graph::record_like(dot, parts))}})}};
+        .scan = {.length = count, .xs = cuts_rows && !has_addend ? 1 : 2, .ys = cuts_rows ? 1 : 0},
+        .bodies = {graph::share({parts, {band}})}};
     Tensor result = graph::record_results(Op::Scan, operands, loop)[0];
-    if (!cuts_rows) return result;
+    if (!cuts_rows) return has_addend ? prim::add(result, dot->inputs[2]) : result;
     const std::vector<int> back = graph::inverse_order(moved_to_front(axis, result.rank()));
     return prim::reshape(prim::transpose(result, back), dot.shape());
   }
@@ -165,14 +180,16 @@ class Banding {
     return convolution ? banded(convolution) : Tensor();
   }
 
-  std::int64_t cache_bytes_;
+  const std::int64_t own_cache_bytes_;
+  // That of the threads that run the node at hand.
+  std::int64_t cache_bytes_ = 0;
   graph::NodeSet window_parameters_;
 };
 
 }  // namespace
 
-graph::Graph band_windows(const graph::Graph& graph, std::int64_t cache_bytes) {
-  return Banding(cache_bytes).run(graph);
+graph::Graph band_windows(const graph::Graph& graph, std::int64_t cache_bytes, int threads) {
+  return Banding(cache_bytes).run(graph, threads);
 }
 
 }  // namespace steppe::compile

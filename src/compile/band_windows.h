@@ -8,6 +8,7 @@
 
 namespace steppe::compile {
 
-graph::Graph band_windows(const graph::Graph& graph, std::int64_t cache_bytes);
+// `cache_bytes` is that of each of the threads, which share every band.
+graph::Graph band_windows(const graph::Graph& graph, std::int64_t cache_bytes, int threads = 1);
 
 }  // namespace steppe::compile

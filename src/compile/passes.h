@@ -38,7 +38,8 @@ graph::Graph expand_thin_products(const graph::Graph& graph);
 // a broadcast product. Each of the latter has a `fold`.
 graph::Graph regroup_products(const graph::Graph& graph);
 // `pass`, and then `simplify` and `prune` if that has changed anything.
-graph::Graph tidied_after(graph::Graph (*pass)(const graph::Graph&), const graph::Graph& graph);
+graph::Graph tidied_after(const std::function<graph::Graph(const graph::Graph&)>& pass,
+                          const graph::Graph& graph);
 
 inline constexpr int kMostFrugal = 4;
 

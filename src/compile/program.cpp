@@ -40,7 +40,8 @@ Program run_passes(Program program, const std::vector<Pass>& passes) {
   return program;
 }
 
-graph::Graph tidied_after(graph::Graph (*pass)(const graph::Graph&), const graph::Graph& graph) {
+graph::Graph tidied_after(const std::function<graph::Graph(const graph::Graph&)>& pass,
+                          const graph::Graph& graph) {
   const graph::Graph changed = pass(graph);
   return is_same(changed, graph) ? graph : prune(simplify(changed));
 }

@@ -11,6 +11,7 @@
 #include "compile/passes.h"
 #include "compile/quantised/read_as_stored.h"
 #include "compile/rows/keep_in_blocks.h"
+#include "compile/tiling.h"
 #include "cpu/builder.h"
 #include "cpu/fenced_workspace.h"
 #include "graph/message.h"
@@ -156,6 +157,15 @@ class Cpu final : public runtime::Device {
     compile::Machine machine{threads(), system::machine().cache_bytes, frugality};
     machine.fuse_everything = runtime::rehearsal() && runtime::rehearsal()->fuse_everything;
     return {
+        {"vectorize_maps",
+         [machine](const Program& p) {
+           // A loop needs less memory.
+           if (machine.frugality > 0) return p.graph;
+           const double most_bytes = compile::tile_bytes(machine.cache_bytes);
+           return compile::tidied_after(
+               [&](const graph::Graph& g) { return compile::vectorize_maps(g, most_bytes); },
+               p.graph);
+         }},
         {"find_slices",
          [](const Program& p) { return compile::tidied_after(compile::find_slices, p.graph); }},
         {"sort_partially",
@@ -185,11 +195,11 @@ class Cpu final : public runtime::Device {
            return frugality < compile::kMostFrugal ? compile::hoist(p.graph, costs) : p.graph;
          }},
         {"prune", [](const Program& p) { return compile::prune(p.graph); }},
+        fuse_addends,
         {"band_windows",
          [machine](const Program& p) {
-           return compile::band_windows(p.graph, machine.cache_bytes);
+           return compile::band_windows(p.graph, machine.cache_bytes, machine.threads);
          }},
-        fuse_addends,
         fuse_masks};
   }
 

@@ -98,7 +98,37 @@ Tensors record_hoisted(ScanParts scan, HoistingCosts costs) {
   return stays_small(results, scan, first_id) ? results : Tensors();
 }
 
+bool is_small_map(const Tensor& node, double most_bytes) {
+  if (node->op != Op::Scan || node->attributes.scan.carries > 0 || node->attributes.scan.xs == 0 ||
+      node->attributes.scan.length == 0)
+    return false;
+  const Graph& body = *node->attributes.bodies[0];
+  const auto fits = [&](const Tensor& x) {
+    return graph::is_view(x->op) || static_cast<double>(x.spec().bytes()) <= most_bytes;
+  };
+  return std::ranges::all_of(graph::sorted_nodes(body.results), [&](const Tensor& x) {
+    return x->op == Op::Parameter || (can_leave_loop(x) && fits(x));
+  });
+}
+
 }  // namespace
+
+Graph vectorize_maps(const Graph& graph, double most_bytes) {
+  Rewriter rewriter(graph);
+  return rewriter.run([&](const Tensor& node) -> Tensor {
+    if (!is_small_map(node, most_bytes))
+      return rewriter.copy(node,
+                           [&](const Graph& body) { return vectorize_maps(body, most_bytes); });
+    const ScanParts scan = graph::parts_of_scan(node->attributes, rewriter(node->inputs));
+    const std::uint64_t first_id = graph::next_node_id();
+    Tensors results = for_all_steps(scan, scan.body.results, {}, {});
+    for (std::size_t i = scan.layout.first_sum(); i < results.size(); ++i)
+      results[i] = sum_steps(results[i], first_id);
+    if (!stays_small(results, scan, first_id)) return rewriter.copy(node);
+    rewriter.replace_results(node, std::move(results));
+    return {};
+  });
+}
 
 Graph hoist(const Graph& graph, const HoistingCosts& costs) {
   Rewriter rewriter(graph);

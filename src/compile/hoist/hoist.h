@@ -30,6 +30,10 @@ struct HoistingCosts {
   double most_growth;
 };
 
+// Replaces each loop that carries nothing, and whose steps have only values of at most
+// `most_bytes`, by ops on all steps at once. Such a map is then planned like any other rows.
+graph::Graph vectorize_maps(const graph::Graph& graph, double most_bytes);
+
 graph::Graph hoist(const graph::Graph& graph, const HoistingCosts& costs);
 
 }  // namespace steppe::compile

@@ -1,6 +1,7 @@
 // Convolutions that are cut into bands, against the same ones left whole.
 #include "compile/band_windows.h"
 
+#include "compile/passes.h"
 #include "compile/print.h"
 #include "graph/interpreter.h"
 #include "steppe/steppe.h"
@@ -26,13 +27,14 @@ TEST(BandWindows, KeepsAConvolutionAndItsGradients) {
            {{1, 25, 22, 2}, {3, 3, 2, 3}, {.strides = {2, 1}}, true},
            {{3, 8, 9, 6}, {3, 3, 3, 4}, {}, true}}) {
     const graph::Arrays arguments{random_array(random, {DType::Float64, each.input}),
-                                  random_array(random, {DType::Float64, each.kernel})};
+                                  random_array(random, {DType::Float64, each.kernel}),
+                                  random_array(random, {DType::Float64, {each.kernel.back()}})};
     compile::Program program = program_of(
-        grad([&](const Tensors& x) { return sum(sin(nn::conv(x[0], x[1], each.options))); }),
+        grad([&](const Tensors& x) { return sum(sin(nn::conv(x[0], x[1], each.options) + x[2])); }),
         arguments);
     const graph::Arrays expected = graph::interpret(program.graph, arguments);
     program = compile::run_passes(program, compile::common_passes());
-    program.graph = compile::band_windows(program.graph, kCacheBytes);
+    program.graph = compile::band_windows(compile::fuse_addends(program.graph), kCacheBytes);
 
     const std::string text = compile::print(program.graph);
     EXPECT_GE(count_of("scan", text), 2) << text;

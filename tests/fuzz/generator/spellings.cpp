@@ -77,6 +77,26 @@ Tensor lookup_at_even_steps(Generator& g, const Tensor& x) {
   return take(table, positions, axis);
 }
 
+Tensor lookup_at_repeated_ids(Generator& g, const Tensor& x) {
+  const std::int64_t groups = g.number(2, 4), each = g.number(2, 3);
+  const Tensor counts = prim::iota(DType::Int64, groups) - g.number(0, 3) / 3;
+  const Tensor ids = g.one_in(2) ? repeat(counts, {each}, 0) : tile(counts, {each});
+  const Tensor rows = real_of(g, x, {groups * each, g.number(1, 4)});
+  if (g.one_in(3)) return take(rows, ids, 0);
+  return g.one_in(3) ? tanh(segment_max(rows, ids, groups))
+                     : segment_sum(rows, ids, groups + g.number(0, 1));
+}
+
+// A loop that carries nothing, with weights whose axes a transpose mixes.
+Tensor mapped_layer(Generator& g, const Tensor& x) {
+  const Tensor rows = real_of(g, x, short_axes(g, 3));
+  const Tensor weights = swapaxes(g.weight({2, rows.shape()[2], 3}), 0, 1);
+  const auto step = [&](const Tensors&, const Tensors& xs) {
+    return ScanResult{{}, {tanh(prim::dot(xs[0], weights, 0, 1))}};
+  };
+  return scan(step, {}, {rows}, {.reverse = g.one_in(3)}).ys[0];
+}
+
 Tensor repeated_operand(Generator& g, const Tensor& x) {
   const Shape shape = short_axes(g, 3);
   const Tensor stack = real_of(g, x, shape);
@@ -207,7 +227,7 @@ Tensor respell(Generator& g, const Tensor& x) {
   return g.one_of<Move>({broadcast_product, broadcast_product, one_hot_product, one_hot_product,
                          lookup_at_even_steps, repeated_operand, round_trip, folded_stack,
                          known_power, pooled_rectifier, sliced_layer, sliced_layer,
-                         product_of_joined_repeats})(g, x);
+                         product_of_joined_repeats, lookup_at_repeated_ids, mapped_layer})(g, x);
 }
 
 Tensor split_into_many(Generator& g, const Tensor& x) {
