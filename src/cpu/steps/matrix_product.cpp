@@ -55,7 +55,7 @@ bool MatrixProduct::is_worth_copying_a() const {
   constexpr std::int64_t kWayBytes = 4096, kWaysForA = 4, kMostLines = 160;
   // With fewer, the copy takes as long as the waits that it would spare, unless steps are far.
   constexpr std::int64_t kColumnsToRepay = 192;
-  if (a_is_packed || (a_runs && a_runs->depth.length < depth)) return false;
+  if (a_is_packed || a_runs) return false;
   const std::int64_t step = std::abs(a.column) * kernels->element_bytes;
   if (!has_generated_code() || step < system::kCacheLine) return step > kFarBytes;
   const std::int64_t spacing = std::min(step & -step, kWayBytes);
@@ -130,18 +130,15 @@ void MatrixProduct::supply_a(const std::byte* a_start, std::int64_t row, std::in
   if (a_is_packed)
     return use(a_start + (row * a.row + in_lanes(k) * a.column) * kernels->lane_bytes, a.row,
                a.column);
-  std::int64_t start = row * a.row + k * a.column;
   if (a_runs) {
     const Runs &lines = a_runs->rows, &runs = a_runs->depth;
-    start = lines.starts[row / lines.length] + row % lines.length * lines.stride;
-    if (runs.length < depth) {
-      p.depth = runs.length;
-      p.runs = some_depth / runs.length;
-      p.run_starts = &runs.starts[k / runs.length];
-      return use(a_start + start * kernels->lane_bytes, lines.stride, runs.stride);
-    }
+    const std::int64_t start = lines.starts[row / lines.length] + row % lines.length * lines.stride;
+    p.depth = runs.length;
+    p.runs = some_depth / runs.length;
+    p.run_starts = &runs.starts[k / runs.length];
+    return use(a_start + start * kernels->lane_bytes, lines.stride, runs.stride);
   }
-  const std::byte* const block = a_start + start * kernels->element_bytes;
+  const std::byte* const block = a_start + (row * a.row + k * a.column) * kernels->element_bytes;
   if (kernels->depth_per_lane == 2) {
     if (a.column == 1 && a.row % 2 == 0 && some_depth % 2 == 0) return use(block, a.row / 2, 1);
   } else if (kernels->element_bytes == kernels->lane_bytes &&
