@@ -249,9 +249,9 @@ Survey::Waits Survey::waits_of(const Product& product, double share, int team_si
                                   : stays_shared ? machine.rates.shared_bytes
                                                  : far_rate());
   const double first_reading = bytes / (is_near(bytes) ? near_rate() : far_rate());
-  // It reads while it multiplies, so only part of that time is lost. But every block has to copy a
-  // left operand that is not near.
-  double lost = reading / 4;
+  // It reads while it multiplies, so only part of that time is lost: more from memory, which all
+  // teams wait for at once. But every block has to copy a left operand that is not near.
+  double lost = reading / (stays_shared ? 4 : 2);
   if (product.whole != Product::Whole::Sum) {
     const double least = std::max(reading, cycles * std::min(kLeastRows / product.length, 1.0));
     lost = std::max(lost, least - share * cycles);
