@@ -35,7 +35,7 @@ TEST_P(ProductPlans, ThreadsShareTheDepthOfASmallResult) {
 
 TEST_P(ProductPlans, ASharedDepthKeepsPairsOfHalvesTogether) {
   const auto fn = [](const Tensors& x) { return Tensors{matmul(x[0], x[1])}; };
-  const std::string text = checked(fn, DType::BFloat16, {{3, 9001}, {9001, 5}});
+  const std::string text = checked(fn, DType::BFloat16, {{3, 18001}, {18001, 5}});
   EXPECT_EQ(count_of("by depth", text), 1) << text;
 }
 

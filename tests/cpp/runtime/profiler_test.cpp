@@ -132,7 +132,8 @@ prof::Report healthy_report() {
   prof::Report report{.language = "Python",
                       .seconds = 12,
                       .setting = {{"isa", "avx512bf16"}, {"compute_dtype", "float32"}}};
-  report.machine = {.threads = 2, .usable_cpus = 2, .peak_flops = {{"float32", 100e9}}};
+  report.machine = {
+      .threads = 2, .usable_cpus = 2, .usable_cores = 2, .peak_flops = {{"float32", 100e9}}};
   report.phases[Phase::Startup] = 2;
   report.phases[Phase::Compute] = 10;
   report.functions = {{.name = "step",
