@@ -50,15 +50,27 @@ std::optional<Graph> apply_best(const Graph& graph, const std::vector<RowPlan>& 
   if (plans.empty()) return std::nullopt;
   constexpr double kMostGrowth = 1.0 / 8;
   const std::int64_t peak = peak_bytes(graph);
+  // A plan that leaves large values whole, such as attention's scores, gives way to one that needs
+  // under half the memory and saves at least half the time. Later cuts cannot reach those values.
+  const std::int64_t large = 16 * machine.cache_bytes;
+  std::optional<Graph> best;
+  std::int64_t best_peak = 0;
+  double least_saved = 0;
   for (const RowPlan& plan : plans) {
+    if (best && (best_peak <= large || plan.cycles_saved < least_saved)) break;
     const double growth =
         cycles > 0 ? std::min(kMostGrowth, plan.cycles_saved / cycles) : kMostGrowth;
     const std::int64_t allowed =
         peak + static_cast<std::int64_t>(growth * static_cast<double>(peak)) + machine.cache_bytes;
     Graph fused = wrap_regions(plan.division, plan.regions);
-    if (machine.fuse_everything || peak_bytes(fused) <= allowed) return fused;
+    if (machine.fuse_everything) return fused;
+    const std::int64_t own = peak_bytes(fused);
+    if (own > (best ? best_peak / 2 : allowed)) continue;
+    if (!best) least_saved = plan.cycles_saved / 2;
+    best = std::move(fused);
+    best_peak = own;
   }
-  return std::nullopt;
+  return best;
 }
 
 // Blocks can share out a Scatter's updates only if it starts from zeros. So one that has several

@@ -81,13 +81,17 @@ double natural_rows(const Survey& survey, int team_size) {
   if (survey.product_rows_per_row > 0) {
     const bool is_wide =
         machine.depth > 0 && survey.bytes_per_row > kWideRowBytes * survey.product_rows_per_row;
-    // Each block also reads and writes its sums, unless a loop collects their terms.
+    const double few = kRowsForCachedWeights / survey.product_rows_per_row;
+    const double many =
+        (is_wide ? kWideRowsForLargeWeights : kRowsForLargeWeights) / survey.product_rows_per_row;
+    // Each block also reads and writes its sums, unless a loop collects their terms. It is not
+    // made larger than that traffic for their sake.
     const double revisited =
         survey.largest_shared + (survey.collected_bytes > 0 ? 0 : survey.sum_bytes);
-    const double wanted = revisited <= static_cast<double>(cache) ? kRowsForCachedWeights
-                          : is_wide                               ? kWideRowsForLargeWeights
-                                                                  : kRowsForLargeWeights;
-    rows = std::max(rows, wanted / survey.product_rows_per_row);
+    const double for_sums =
+        std::clamp(2 * revisited / std::max(survey.bytes_per_row, 1.0), few, many);
+    const auto room = static_cast<double>(cache);
+    rows = std::max(rows, survey.largest_shared > room ? many : revisited > room ? for_sums : few);
   }
   return std::max(1.0, std::ldexp(rows, -machine.frugality));
 }
@@ -122,7 +126,9 @@ Blocking blocks_for(const Survey& survey, Teams teams, double most_rows) {
   double least = lost();
   while (rounds > fewest && survey.machine().frugality == 0 && least > kTie * survey.work) {
     rounds = std::max(rounds / 2, fewest);
-    if (lost() < least) std::tie(best, least) = std::pair(blocks(), lost());
+    // A smaller gain is not worth their memory, which for attention's scores is all that counts.
+    if (lost() < least - kTie / 4 * survey.work)
+      std::tie(best, least) = std::pair(blocks(), lost());
   }
   return {best, teams};
 }

@@ -89,7 +89,8 @@ TEST_F(Passes, ALoopsResidualsExistOnlyForABlockOfRows) {
   const compile::Program few = compiled(step, {{64, 64}, {128, 50, 64}, {128, 1}});
   const compile::Program many = compiled(step, {{64, 64}, {2048, 50, 64}, {2048, 1}});
   EXPECT_EQ(count(Op::Scan, many.graph), 0);
-  EXPECT_EQ(workspace_bytes(many), workspace_bytes(few));
+  // A long run of blocks has a spare strand, with one more copy of the gradient.
+  EXPECT_LT(workspace_bytes(many) - workspace_bytes(few), 2 * 64 * 64 * 4);
 }
 
 TEST_F(Passes, WideLogitsAreNeverStored) {
@@ -146,6 +147,13 @@ TEST_F(AttentionsMemory, GrowsLinearlyForEveryCache) {
     SCOPED_TRACE(cache_bytes);
     runtime::set_rehearsal(runtime::Rehearsal{.cache_bytes = cache_bytes});
     expect_linear_from(32768);
+  }
+}
+
+TEST_F(AttentionsMemory, NoCountOfHeadsOrRowsStoresTheScores) {
+  for (const Shape& sizes : {Shape{4, 2}, Shape{12, 1}, Shape{2, 8}, Shape{8, 3}}) {
+    for (const std::int64_t length : {1024, 2048})
+      EXPECT_LT(bytes_at(length, sizes), length * length * 4 * element_count(sizes));
   }
 }
 
