@@ -105,20 +105,26 @@ void Chain::spread_small_inputs(Builder& builder) {
 }
 
 // Where the last axes are tiny and do not merge, a tile would be a few columns of far-apart rows.
-// Shuffles put the operands in C order much faster.
+// Shuffles put the operands in C order much faster. So they do where one strided operand would have
+// all the others copied to tiles.
 void Chain::flatten_tiny_items(Builder& builder) {
   constexpr std::int64_t kTinyAxis = 8;
   const auto is_dense_or_read = [](const Value& value) {
-    return !value.place ||
-           (value.role == Role::Input ? size_of(value.dtype) >= 4 : value.place->is_dense());
+    return !value.place || value.place->is_dense() ||
+           (value.role == Role::Input && size_of(value.dtype) >= 4);
   };
   const bool copies = instructions_.size() == 1 && instructions_[0].inputs.size() == 1;
-  if (shape_.size() < 3 || shape_.back() >= kTinyAxis || copies ||
-      !std::ranges::all_of(values_, is_dense_or_read))
-    return;
+  const auto is_in_the_way = [](const Value& value) {
+    return value.place && !value.place->is_dense() && value.place->layout.distinct_elements() > 1;
+  };
+  if (shape_.size() < 3 || copies || !std::ranges::all_of(values_, is_dense_or_read)) return;
+  const bool has_one_obstacle = std::ranges::count_if(values_, is_in_the_way) == 1;
+  if (shape_.back() >= kTinyAxis && !has_one_obstacle) return;
   Chain merged = *this;
   merged.merge_axes();
-  if (merged.inner_axes_ == 0 || merged.shape_.back() >= kTinyAxis) return;
+  if (merged.inner_axes_ == 0 ||
+      (merged.shape_.back() >= kTinyAxis && !(has_one_obstacle && has_ragged_rows(merged.shape_))))
+    return;
   for (Value& value : values_) {
     if (value.role == Role::Input && value.place && value.place->layout.distinct_elements() > 1)
       value.place = in_c_order(builder, *value.place);
