@@ -42,9 +42,8 @@ std::vector<Panel> cut_panels(const ProductKernels& kernels, std::int64_t column
     const std::int64_t width = range.size() * kernels.lanes;
     const std::int64_t used = std::min(width, columns - first);
     const bool is_alike = i > 0 && panels.back().columns == used;
-    panels.push_back(
-        {first, used, width,
-         is_alike ? panels.back().generated : jit::panel_kernel(kernels, used)});
+    panels.push_back({first, used, width,
+                      is_alike ? panels.back().generated : jit::panel_kernel(kernels, used)});
   }
   return panels;
 }
@@ -78,9 +77,21 @@ std::int64_t MatrixProduct::lanes_in_depth_block() const {
   return std::min(in_lanes(std::min(depth, largest.depth)), kDepthBlock);
 }
 
+// Its whole panels, that is. It then does for fewer rows too.
+bool MatrixProduct::reads_b_in_place(std::int64_t some_rows) const {
+  // Vectors that lie across cache lines take two loads, which many rows would each pay for.
+  const bool is_aligned = (b.row & (kernels->lanes - 1)) == 0;
+  return b.column == 1 && kernels->element_bytes == kernels->lane_bytes &&
+         (some_rows <= kFewRows || (std::abs(b.row) * kernels->lane_bytes <= kNearBytes &&
+                                    (is_aligned || some_rows <= kRowBlock)));
+}
+
 // A single block of rows is done with each panel before it packs the next.
 std::int64_t MatrixProduct::bytes_to_pack_b() const {
   if (b_is_packed || panels.empty()) return 0;
+  if (reads_b_in_place(std::min(rows, largest.rows)) &&
+      panels.back().columns == panels.back().width)
+    return 0;
   const bool keeps_copies = a_runs || std::min(rows, largest.rows) > kRowBlock;
   const std::int64_t kept =
       keeps_copies ? column_block_bytes()
@@ -299,12 +310,7 @@ void MatrixProduct::run_tiles(const Addresses& at, const runtime::Range& some_ro
     const std::int64_t widest_bytes = size * kernels->panel_vectors * kernels->lanes;
     panel_block = even_block(panel_block, column_block_bytes() / widest_bytes);
   }
-  // Vectors that lie across cache lines take two loads, which many rows would each pay for.
-  const bool is_aligned = (b.row & (kernels->lanes - 1)) == 0;
-  const bool b_reads_well =
-      b.column == 1 && kernels->element_bytes == size &&
-      (some_rows.size() <= kFewRows ||
-       (std::abs(b.row) * size <= kNearBytes && (is_aligned || some_rows.size() <= kRowBlock)));
+  const bool b_reads_well = reads_b_in_place(some_rows.size());
   std::byte* const a_copy = scratch + bytes_to_pack_b();
   const auto run_blocks = [&](auto lookahead_during) {
     for (std::int64_t first = some_panels.begin; first < some_panels.end; first += panel_block) {

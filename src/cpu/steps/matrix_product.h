@@ -115,6 +115,7 @@ struct MatrixProduct {
                                                        std::byte* scratch, PanelProduct& p) const;
   bool has_generated_code() const { return !panels.empty() && panels[0].generated != nullptr; }
   bool is_worth_copying_a() const;
+  bool reads_b_in_place(std::int64_t some_rows) const;
   std::int64_t column_block_bytes() const;
   std::int64_t widest_call() const;
   std::int64_t lanes_in_depth_block() const;
