@@ -76,8 +76,7 @@ def test_random_pairs_hold_the_same_work():
     """`make cliffs` times them. Counts see less: not strides, short rows or a kernel's speed."""
     ratios = {seed: apart(compare(draw_pair(seed), count_ratio).ratio) for seed in range(100)}
     assert len({seed: ratio for seed, ratio in ratios.items() if ratio > LIMIT}) <= 10
-    # A slice of a result narrows the ops before it, but does not yet reach into a loop.
-    assert [seed for seed, ratio in ratios.items() if ratio > 2] == [10]
+    assert max(ratios.values()) <= 2
 
 
 def test_a_costlier_spelling_is_found_and_shrunk():

@@ -42,7 +42,7 @@ class Layers:
     def __getattr__(self, name):
         return functools.partial(self.layer, name)
 
-    def layer(self, name, *args, **options):
+    def layer(self, name, /, *args, **options):
         key = name, str([x.name if isinstance(x, keras.Layer) else x for x in args]), str(options)
         if key not in self.made:
             self.made[key] = getattr(keras.layers, name)(*args, **options)

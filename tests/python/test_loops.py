@@ -204,7 +204,7 @@ def test_jvp():
         (lambda x: steppe.fori_loop(0, 2.5, max, x), TypeError, "fori_loop: a bound must be"),
         (lambda x: steppe.switch(0, []), ValueError, "switch: needs at least one branch"),
         (lambda x: steppe.associative_scan(max, [x, x[1:]]), ValueError, r"\(4,\) and \(3,\)"),
-        (lambda x: steppe.associative_scan(xp.dot, x), ValueError, r"turns shape \(2,\) into"),
+        (lambda x: steppe.associative_scan(xp.dot, x), ValueError, r"turns shape \(1,\) into"),
         (lambda x: steppe.vectorized_map(sum, [x, x[1:]]), ValueError, "do not share a first"),
         (lambda x: steppe.jvp(abs, [x], [x[1:]]), ValueError, r"jvp: tangent 0 has shape \(3,\)"),
     ],
