@@ -87,7 +87,9 @@ FUNCTIONS = public_functions()
 # tests/tf and test_tf_programs.py try these, as they give no tensor to compare.
 NOT_OPS = (
     "as_dtype control_dependencies custom_gradient device executing_eagerly function is_tensor "
-    "get_current_name_scope name_scope print recompute_grad"
+    "get_current_name_scope get_logger group inside_function name_scope no_op print "
+    "recompute_grad debugging.disable_check_numerics debugging.enable_check_numerics "
+    "debugging.set_log_device_placement random.set_global_generator"
 )
 
 

@@ -87,6 +87,31 @@ debugging.assert_less(x, x + p)
 debugging.assert_less_equal(x, x) | debugging.assert_greater(i, -8)
 debugging.assert_greater_equal(i, -7) | debugging.assert_positive(p) | debugging.assert_negative(-p)
 debugging.assert_non_negative(ids) | debugging.assert_non_positive(-ids)
+debugging.assert_rank_at_least(x, 1) | debugging.assert_scalar(s) | debugging.assert_integer(i)
+debugging.assert_shapes([(x, ("N", 4)), (t, (..., "N", None)), (s, ())])
+image.extract_patches(image, [1, 2, 3, 1], [1, 2, 1, 1], [1, 1, 2, 1], "VALID")
+image.extract_patches(image, [1, 3, 2, 1], [1, 2, 3, 1], [1, 2, 1, 1], "SAME")
+bitcast(i, tf.uint32) | bitcast(i, tf.int8) | bitcast(tf.cast(i, tf.int16)[:, :2], tf.int32)
+saturate_cast(x * 300, tf.uint8) | saturate_cast(i * 50, tf.int8) | saturate_cast(u8, tf.int8)
+identity_n([x, i]) | shape_n([x, t]) | broadcast_dynamic_shape([3, 1], tf.shape(v))
+broadcast_static_shape(x.shape, t[:, :1].shape)[0] * s | get_static_value(tf.shape(x) * 2)
+reverse_sequence(x, [4, 0, 2], 1) | reverse_sequence(t, [1, 2, 0, 2], seq_axis=0, batch_axis=2)
+strided_slice(t, [0, 2, 1], [2, 0, 4], [1, -1, 2])
+strided_slice(t, [0, 0, 1, 1], [0, 0, 0, 3], None, 8, 4, 0, 2, 1)
+tensor_scatter_nd_sub(x, pairs, v[:2]) | tensor_scatter_nd_max(x, [[0], [2], [0]], y)
+tensor_scatter_nd_min(i, pairs, [-1, 20]) | unique(tf.reshape(i, [-1]) // 3)
+unique_with_counts(tf.cast(tf.reshape(i, [-1]) % 4, x.dtype), tf.int64)
+searchsorted(tf.sort(i), i, "right")
+searchsorted(tf.sort(v), x[0], out_type=tf.int64) | unravel_index(ids * 5, [3, 4])
+histogram_fixed_width(tf.stop_gradient(x), [-1.0, 1.0], 5) | dynamic_partition(x, ids % 2, 3)
+histogram_fixed_width_bins(x, tf.constant([-1, 1], x.dtype), 5)
+dynamic_stitch([[2, 0], 1], [x[:2], v]) | foldl(lambda a, e: a * e + 1, x)
+foldr(lambda a, e: a * 0.5 - e, x, v) | case([(s > 9, lambda: x), (s > -9, lambda: y)], lambda: -x)
+case([(s < 9, lambda: x), (s > 9, lambda: y)], exclusive=True)
+switch_case(ids[2], [lambda: x, lambda: y * 2]) | switch_case(ids[0], {0: lambda: x}, lambda: y)
+grad_pass_through(tf.round)(x * 3) | bitwise.invert(u8) | bitwise.left_shift(i, 2)
+bitwise.right_shift(i, 1) | bitwise.bitwise_and(i, 6) | bitwise.bitwise_or(i, ids[:, None])
+bitwise.bitwise_xor(u8, 255)
 debugging.assert_rank(x, 2) | debugging.assert_type(i, tf.int32)
 """
 
@@ -110,7 +135,14 @@ reduce_sum([x, y], 0) | reduce_sum(u8) | reduce_sum(x, []) | softmax(t, 1) | log
 count_nonzero(i) | count_nonzero(b, 1, True, tf.int32) | top_k(x, 2) | top_k(i, 3).indices
 top_k(v).values | in_top_k(ids, tf.cast(x, tf.float32), 2) | l2_normalize(x) | l2_normalize(x, 1)
 l2_normalize(x * 0, -1) | unsorted_segment_sum(x, [1, -1, 1], 3) | confusion_matrix(ids, [2, 2, 1])
-confusion_matrix(ids, ids, 4, weights=[1, 2, 3])
+confusion_matrix(ids, ids, 4, weights=[1, 2, 3]) | unsorted_segment_sum(t, [ids, ids + 1], 4)
+bincount(tf.abs(i)) | bincount(ids, tf.stop_gradient(x[:, 0]), 5) | bincount(ids, maxlength=2)
+bincount(tf.abs(i), minlength=6, maxlength=6, axis=-1, binary_output=True) | scalar_mul(2, x)
+polyval([x, y, v], p) | nextafter(tf.stop_gradient(x), 9.0) | igamma(tf.ones_like(p) * 2, p)
+polygamma(tf.constant(1, p.dtype), p) | zero_fraction(i) | xdivy(x * tf.cast(b, x.dtype), p)
+xlog1py(x, p) | lbeta(p) | invert_permutation(ids) | reciprocal_no_nan(x * tf.cast(b, x.dtype))
+cumulative_logsumexp(x) | cumulative_logsumexp(x, 1, reverse=True)
+reduce_euclidean_norm(t, [0, 2])
 """
 
 _NN = """
@@ -130,6 +162,22 @@ conv2d(image, kernel, 1, "VALID") | conv2d(image, kernel, [1, 2, 2, 1], "SAME")
 conv2d(image, kernel, [2, 1], [[0, 0], [1, 2], [0, 1], [0, 0]])
 depthwise_conv2d(image, kernel, [1] * 4, "SAME")
 conv2d(tf.stop_gradient(image), tf.stop_gradient(kernel), 1, "SAME", dilations=2)
+convolution(image, kernel) | convolution(image[0], kernel[0], 2, "SAME")
+conv3d(image[None], kernel[None], [1, 1, 2, 1, 1], "SAME") | atrous_conv2d(image, kernel, 2, "SAME")
+separable_conv2d(image, kernel[..., :1], kernel[:1, :1], [1] * 4, "VALID")
+conv1d_transpose(image[0], kernel[0], [6, 14, 3], 2)
+conv_transpose(image, kernel, [2, 6, 7, 3], 1)
+conv3d_transpose(image[None], kernel[None], [1, 2, 12, 13, 3], [1, 2, 2])
+max_pool1d(t, 2, 1, "VALID") | avg_pool1d(t, 2, 2, "SAME") | pool(image, [2, 2], "AVG")
+max_pool3d(tf.cast(image[None], tf.float32), 2, 2, "SAME") | pool(t, [2], "MAX", [2], "SAME")
+avg_pool3d(tf.cast(image[None], tf.float32), 2, 1, "VALID") | depth_to_space(t[None], 2)
+space_to_depth(image[:, :, :6], 3) | lrn(tf.cast(image, tf.float32), 1, 2.0, 0.5, 0.75)
+crelu(x) | log_poisson_loss(p * 4, x) | log_poisson_loss(p * 4, x, True)
+weighted_moments(t, [0, 1], p) | weighted_moments(x, [1], p[0], keepdims=True)
+ctc_loss([[1, 2], [3, 0]], tf.cast(t, tf.float32), [2, 1], [3, 2], False)
+ctc_loss([[0], [1], [1]], tf.cast(t, tf.float32), [1, 1, 0], [2, 2, 1], blank_index=-1)
+nce_loss(x, y[:, 0], pairs, t[0, :2], 2, 3, 2, (pairs[0], p[:2, :2], p[2, :2]))
+sampled_softmax_loss(x, y[:, 0], pairs[:, :1], t[0, :2], 2, 3, 1, (pairs[0], p[:2, :1], p[2, :2]))
 conv2d_transpose(image, kernel, [2, 12, 13, 3], 2)
 conv2d_transpose(image, kernel, [2, 8, 8, 3], [1, 1, 1, 1], "VALID")
 """
@@ -146,6 +194,10 @@ inv(m) | inv(m, adjoint=True) | pinv(x) | solve(m, t) | solve(m, t, adjoint=True
 triangular_solve(spd, t) | triangular_solve(spd, t, lower=False, adjoint=True)
 cholesky_solve(tf.linalg.cholesky(spd), t) | eigvalsh(spd) | eigh(spd)[1] ** 2 | qr(w)[0]
 qr(m, full_matrices=True)[1] | svd(x, compute_uv=False) | svd(x)[1] ** 2
+adjoint(t) | cross(m, spd) | normalize(x) | normalize(t, 1, -1) | set_diag(x, v[:3])
+set_diag(w, v[:2]) | tensor_diag(w) | tensor_diag_part(m[0]) | lstsq(w, tf.transpose(x))
+lstsq(x, m[0], 0.1) | lstsq(tf.eye(3, 2), tf.ones([3, 1]), fast=False) | matrix_rank(t)
+expm(m) | expm(m * 0.01)
 svd(x[:, :2], full_matrices=True)[2] ** 2
 """
 
@@ -161,6 +213,15 @@ _math = [
     *_each("reciprocal sigmoid sign sin sinh softmax log_softmax softplus square tan tanh", "x"),
     *_each("acos asin atanh digamma erfinv lgamma log log1p rsqrt sqrt", "p"),
     *_each("abs negative sign square", "i"),
+    *_each("bessel_i0 bessel_i0e bessel_i1 bessel_i1e ndtri rint softsign", "p"),
+    *_each("segment_sum segment_mean segment_max segment_min", "x, [0, 0, 2]", "i, [1, 1, 1]"),
+    *_each("segment_prod", "x, [0, 0, 2]"),
+    *_each(
+        "unsorted_segment_max unsorted_segment_min unsorted_segment_prod unsorted_segment_mean "
+        "unsorted_segment_sqrt_n",
+        "x, [2, 0, 2], 4",
+        "x, [1, -1, 1], 2",
+    ),
     *_each("add subtract multiply maximum minimum squared_difference", "x, v", "i, 2", "s, 0.5"),
     *_each("equal not_equal greater greater_equal less less_equal", "x, y", "i, 4"),
     *_each("logical_and logical_or logical_xor", "b, c"),
@@ -173,7 +234,7 @@ _math = [
     *_each("cumsum cumprod", "x", "x, 1, exclusive=True", "i, -1, True, True"),
 ]
 _nn = [
-    *_each("elu gelu relu relu6 selu silu softsign", "x * 4"),
+    *_each("elu gelu relu relu6 selu silu", "x * 4"),
     *_each("max_pool avg_pool max_pool2d avg_pool2d", 'image, 2, 2, "SAME"'),
     *_each("max_pool avg_pool", 'image, [1, 3, 2, 1], [1, 1, 2, 1], "VALID"'),
 ]
@@ -187,6 +248,7 @@ CASES = [
 
 # TensorFlow rounds their constants to float32, even for float64 inputs.
 ROUNDED_CONSTANTS = {"nn.gelu(x * 4)", "nn.gelu(x, True)", "nn.leaky_relu(x)"}
+ROUNDED_CONSTANTS |= {"nn.compute_average_loss(x, p[:, 0], 8)"}
 
 # These agree in shape, dtype and distribution.
 DRAWS = _split(
@@ -198,6 +260,15 @@ random.truncated_normal([4000], 1.0, 2.0, x.dtype) | random.gamma([2000], [0.5, 
 random.categorical(x, 2000) | random.categorical(x, 2000, tf.int32)
 random.shuffle(tf.range(4000))[:2000] | random.stateless_uniform([4000], [1, 2], 1, 4, x.dtype)
 random.stateless_normal([4000], [1, 2], 1.0) | nn.dropout(tf.ones([4000], x.dtype), 0.25)
+random.stateless_truncated_normal([4000], [1, 2], 1.0) | random.poisson([2000], [0.5, 30.0])
+random.stateless_gamma([4000], [1, 2], 2.0, 3.0) | random.stateless_categorical(x, 2000, [1, 2])
+random.stateless_binomial([4000], [1, 2], 20.0, 0.3) | random.split([1, 2], 2000)
+random.fold_in([1, 2], 3) * 0 | random.Generator.from_seed(1).normal([4000], 1.0, 2.0, x.dtype)
+random.Generator.from_seed(2).split(2)[1].uniform([4000], 2, 9, tf.int64)
+random.get_global_generator().from_seed(3).truncated_normal([4000])
+random.Generator.from_seed(4).binomial([4000], 9.0, 0.5)
+random.log_uniform_candidate_sampler(pairs, 2, 4000, False, 50)[0]
+random.log_uniform_candidate_sampler(pairs, 2, 2000, True, 9000)[0]
 nn.dropout(tf.ones([4000, 2]), 0.5, [4000, 1])
 image.random_flip_left_right(tf.tile(v[None, None, :2, None], [4000, 1, 1, 1]))[:, 0, 0]
 image.random_flip_up_down(tf.tile(v[None, :2, None, None], [4000, 1, 1, 1]))[:, 0, 0]

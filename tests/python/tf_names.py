@@ -4,7 +4,9 @@ import inspect
 
 import steppe.tf as tf
 
-_MODULES = ["math", "nn", "linalg", "random", "image", "debugging"]
+_MODULES = ["math", "nn", "linalg", "random", "image", "debugging", "bitwise"]
+# The private modules whose functions those take over.
+_PARTS = ["_candidates", "_convolution", "_generator", "_patches", "_segments"]
 
 
 def public_functions():
@@ -19,4 +21,4 @@ def public_functions():
 
 def _is_helper(name, value):
     home = str(getattr(value, "__module__", None)).removeprefix("steppe.tf.")
-    return home not in _MODULES and name != "eye"
+    return home not in _MODULES + _PARTS and name != "eye"

@@ -48,7 +48,7 @@ def test_submodules_can_be_imported(path):
         ("lite", "`model.save`"),
         ("log", "`tf.math.log`"),
         ("math.cummax", "`keras.ops` or `steppe.numpy`"),
-        ("nn.ctc_loss", "`keras.ops.ctc_loss`"),
+        ("nn.sparsemax", "`keras.ops.sparsemax`"),
         ("reduce_meen", "`steppe.tf.reduce_mean`"),
         ("data.Dataset.range(1).snapshot", "install TensorFlow"),
         ("config.experimental.get_memory_info", "`steppe.config`"),
@@ -64,8 +64,8 @@ def test_a_missing_name_says_what_to_use(path, advice):
 @pytest.mark.parametrize(
     ("statement", "advice"),
     [
-        ("import steppe.tf.compat.v1", "TensorFlow 2"),
-        ("from steppe.tf.nn import ctc_loss", "keras.ops.ctc_loss"),
+        ("from steppe.tf.compat.v1 import disable_v2_behavior", "TensorFlow 2"),
+        ("from steppe.tf.nn import sparsemax", "keras.ops.sparsemax"),
         ("from steppe.tf.keras.layers import CuDNNLSTM", "keras.layers"),
     ],
 )

@@ -8,7 +8,11 @@ from steppe.tf import _backend as _backend
 # isort: split
 from steppe import Tensor as Tensor
 from steppe import init_scope as init_scope
+from steppe.tf import _creation, _namespaces, _patches
+from steppe.tf import _generator as _generator
 from steppe.tf import _tensor as _tensor
+from steppe.tf import autodiff as autodiff
+from steppe.tf import bitwise as bitwise
 from steppe.tf import compat as compat
 from steppe.tf import config as config
 from steppe.tf import data as data
@@ -23,6 +27,7 @@ from steppe.tf import math as math
 from steppe.tf import nn as nn
 from steppe.tf import python as python
 from steppe.tf import random as random
+from steppe.tf import sparse as sparse
 from steppe.tf import strings as strings
 from steppe.tf import summary as summary
 from steppe.tf import train as train
@@ -36,16 +41,22 @@ from steppe.tf._effects import print as print
 from steppe.tf._effects import py_function as py_function
 from steppe.tf._function import executing_eagerly as executing_eagerly
 from steppe.tf._function import function as function
+from steppe.tf._function import inside_function as inside_function
 from steppe.tf._indexing import *
+from steppe.tf._initializers import *
+from steppe.tf._logging import *
 from steppe.tf._missing import module_getattr as _module_getattr
 from steppe.tf._name_scopes import *
 from steppe.tf._namespaces import *
+from steppe.tf._searching import *
 from steppe.tf._shape import TensorShape as TensorShape
 from steppe.tf._shape import TensorSpec as TensorSpec
 from steppe.tf._tape import GradientTape as GradientTape
 from steppe.tf._tape import UnconnectedGradients as UnconnectedGradients
 from steppe.tf._tape import custom_gradient as custom_gradient
+from steppe.tf._tape import grad_pass_through as grad_pass_through
 from steppe.tf._tape import recompute_grad as recompute_grad
+from steppe.tf._variable import IndexedSlices as IndexedSlices
 from steppe.tf._variable import Module as Module
 from steppe.tf._variable import Variable as Variable
 from steppe.tf._variable import VariableAggregation as VariableAggregation
@@ -53,8 +64,7 @@ from steppe.tf._variable import VariableSynchronization as VariableSynchronizati
 from steppe.tf.dtypes import *
 from steppe.tf.math import *
 
-# The release whose behaviour the tests compare with. Programs check that it starts with 2.
-__version__ = "2.22.0+steppe"
+__version__ = _namespaces.version.VERSION
 __getattr__ = _module_getattr(__name__)
 
 newaxis = None
@@ -65,5 +75,6 @@ einsum, matmul, norm, tensordot = linalg.einsum, linalg.matmul, linalg.norm, lin
 
 initializers, losses = keras.initializers, keras.losses
 metrics, optimizers = keras.metrics, keras.optimizers
-constant_initializer = initializers.Constant
-ones_initializer, zeros_initializer = initializers.Ones, initializers.Zeros
+realdiv = math.truediv
+vars(image).update(extract_patches=_patches.extract_patches)
+vars(dtypes).update(cast=_creation.cast, saturate_cast=_creation.saturate_cast)

@@ -10,8 +10,8 @@ from steppe.tf._op import op
 from steppe.tf.dtypes import as_dtype, int32
 
 __all__ = (
-    "argsort broadcast_to concat expand_dims pad repeat reshape reverse roll sort split squeeze "
-    "stack tile transpose unstack"
+    "argsort broadcast_to concat expand_dims pad repeat reshape reverse reverse_sequence roll "
+    "sort split squeeze stack tile transpose unstack"
 ).split()
 
 # Some of TensorFlow's arguments are called `tensor`.
@@ -102,6 +102,19 @@ def pad(tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any
 @op
 def reverse(tensor: Any, axis: Any) -> Tensor:
     return xp.flip(_tensor(tensor), axis)
+
+
+@op
+def reverse_sequence(
+    input: Any, seq_lengths: Any, seq_axis: int | None = None, batch_axis: int | None = None
+) -> Tensor:
+    """Reverses the first so many elements of each sequence."""
+    axes = batch_axis or 0, seq_axis or 0
+    x, lengths = xp.moveaxis(tensor(input), axes, (0, 1)), tensor(seq_lengths)[:, None]
+    steps = xp.arange(x.shape[1], dtype=lengths.dtype)
+    places = xp.where(steps < lengths, lengths - 1 - steps, steps)
+    picked = xp.take_along_axis(x, places.reshape(*places.shape, *[1] * (x.ndim - 2)), 1)
+    return xp.moveaxis(picked, (0, 1), axes)
 
 
 @op

@@ -1,6 +1,7 @@
 """Branches and loops. They run in Python where values are known, as TensorFlow's eager ones do."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,13 +11,15 @@ from steppe import Tensor, TraceError, _tree
 from steppe.tf._autograph import callee
 from steppe.tf._conversion import tensor, tensors_in
 from steppe.tf._graph_runs import Run, control_flow, current_run, running
-from steppe.tf._op import op
+from steppe.tf._op import name_ops, op
 from steppe.tf._shape import TensorSpec, map_specs
 from steppe.tf._tensor import adopt
 from steppe.tf._tensor_array import TensorArray as TensorArray
 from steppe.tf._tensor_array import carrying_arrays
 
-__all__ = "TensorArray cond map_fn scan vectorized_map while_loop".split()
+__all__ = (
+    "TensorArray case cond foldl foldr map_fn scan switch_case vectorized_map while_loop".split()
+)
 
 Function = Callable[..., Any]
 
@@ -30,6 +33,32 @@ def cond(pred: Any, true_fn: Function, false_fn: Function) -> Any:
         return steppe.cond(
             chosen, lambda: _call(run, None, true_fn), lambda: _call(run, None, false_fn)
         )
+
+
+@op
+def case(
+    pred_fn_pairs: Any,
+    default: Function | None = None,
+    exclusive: bool = False,
+    strict: bool = False,
+) -> Any:
+    """Without a default, the last function is one."""
+    pairs = list(pred_fn_pairs)
+    if exclusive:
+        count = sum(xp.astype(tensor(pred), "int32") for pred, _ in pairs)
+        steppe.assert_all(count <= 1, "case: more than one condition is true")
+    chosen = pairs.pop()[1] if default is None else default
+    for pred, fn in reversed(pairs):
+        chosen = functools.partial(cond, pred, fn, chosen)
+    return chosen()
+
+
+@op
+def switch_case(branch_index: Any, branch_fns: Any, default: Function | None = None) -> Any:
+    """An index out of range takes the default, or else the last function."""
+    items = branch_fns.items() if isinstance(branch_fns, dict) else enumerate(branch_fns)
+    table = dict(item if callable(item[1]) else item[1] for item in items)
+    return case([(tensor(branch_index) == i, table[i]) for i in range(len(table))], default)
 
 
 def _call(run: Run | None, step: Any, fn: Function, *args: Any) -> Any:
@@ -128,6 +157,25 @@ def scan(
         lambda a, b: xp.concatenate([b, a[None]] if reverse else [a[None], b]), start, later
     )
     return _unless_cut(stacked, back_prop)
+
+
+def _folding(reverse: bool) -> Function:
+    def fold(
+        fn: Function,
+        elems: Any,
+        initializer: Any = None,
+        parallel_iterations: int = 10,
+        back_prop: bool = True,
+        swap_memory: bool = False,
+    ) -> Any:
+        stacked = scan(fn, elems, initializer, back_prop=back_prop, reverse=reverse)
+        return _each(lambda x: x[0 if reverse else -1], stacked)
+
+    return op(fold)
+
+
+foldl, foldr = _folding(reverse=False), _folding(reverse=True)
+name_ops(globals())
 
 
 @op

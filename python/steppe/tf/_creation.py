@@ -18,8 +18,10 @@ from steppe.tf._tensor import TfTensor, subscript
 from steppe.tf.dtypes import as_dtype, float32, float64, int32, int64
 
 __all__ = (
-    "cast constant convert_to_tensor ensure_shape eye fill identity linspace meshgrid one_hot "
-    "ones ones_like range rank sequence_mask shape size stop_gradient zeros zeros_like"
+    "bitcast broadcast_dynamic_shape broadcast_static_shape cast constant convert_to_tensor "
+    "ensure_shape eye fill get_static_value identity identity_n linspace meshgrid one_hot ones "
+    "ones_like range rank saturate_cast sequence_mask shape shape_n size stop_gradient zeros "
+    "zeros_like"
 ).split()
 
 
@@ -45,6 +47,35 @@ def cast(x: Any, dtype: Any) -> Tensor:
         fits = xp.abs(xp.astype(x, xp.result_type(x, float32))) < -float(dtype.min)
         return xp.where(fits, xp.astype(x, dtype), dtype.min)
     return xp.astype(x, dtype)
+
+
+@op
+def saturate_cast(value: Any, dtype: Any) -> Tensor:
+    x, wanted = tensor(value), as_dtype(dtype)
+    own = as_dtype(x.dtype)
+    if own.is_floating and wanted.is_integer:  # The engine's cast saturates.
+        return xp.astype(x, wanted)
+    number = float if own.is_floating else int
+    low, high = max(number(own.min), number(wanted.min)), min(number(own.max), number(wanted.max))
+    return xp.astype(xp.clip(x, low, high), wanted)
+
+
+@op
+def bitcast(input: Any, type: Any) -> Tensor:
+    """Between dtypes of different sizes, the narrower has a last axis for the wider's parts."""
+    x, wanted = tensor(input), as_dtype(type)
+    if wanted.size == x.dtype.itemsize:
+        return xp.view(x, wanted)
+    return (
+        xp.view(x[..., None], wanted)
+        if wanted.size < x.dtype.itemsize
+        else xp.view(x, wanted)[..., 0]
+    )
+
+
+@op
+def identity_n(input: Any) -> list[Tensor]:
+    return [identity(x) for x in input]
 
 
 @op
@@ -180,3 +211,26 @@ def ensure_shape(x: Any, shape: Any) -> Tensor:
     result = tensor(x)
     shape_of(result.shape).assert_is_compatible_with(shape)
     return xp.copy(result)
+
+
+@op
+def shape_n(input: Any, out_type: Any = int32) -> list[Tensor]:
+    return [shape(x, out_type) for x in input]
+
+
+def broadcast_static_shape(shape_x: Any, shape_y: Any) -> Any:
+    return shape_of(xp.broadcast_shapes(tuple(shape_x), tuple(shape_y)))
+
+
+@op
+def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:
+    lengths = xp.broadcast_shapes(*(tensor(x, int32).tolist() for x in (shape_x, shape_y)))
+    return _ShapeTensor(np.array(lengths, int32))
+
+
+def get_static_value(tensor: Any, partial: bool = False) -> Any:
+    """None for a tensor of a trace that has no value yet."""
+    if not _conversion.is_tensor(tensor):
+        return tensor
+    x = _conversion.tensor(tensor)
+    return None if x.is_symbolic else np.array(x)[()]

@@ -14,7 +14,7 @@ from steppe import _engine, _pickling, _tree
 from steppe._traces.strictness import refuse_for_eager_code
 from steppe.tf import _autograph, _handover, config
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor, tensors_in
-from steppe.tf._graph_runs import Clock, Run, calling, running
+from steppe.tf._graph_runs import Clock, Run, calling, current_run, running
 from steppe.tf._missing import refuse
 from steppe.tf._shape import TensorSpec, map_specs
 from steppe.tf._tensor import TfStrings, adopt
@@ -71,6 +71,10 @@ class Function:
     @property
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.python_function)
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> "Function":
+        """Itself: each kind of call gets its trace when it comes."""
+        return self
 
     def __getattr__(self, name: str) -> Any:
         refuse("A tf.function", name, dir(self), "call it, or its `python_function`")
@@ -142,3 +146,7 @@ def function(
 def executing_eagerly() -> bool:
     refuse_for_eager_code()
     return not _engine.is_tracing()
+
+
+def inside_function() -> bool:
+    return current_run() is not None

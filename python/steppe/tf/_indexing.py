@@ -2,7 +2,7 @@
 
 import builtins
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ import steppe.numpy as xp
 from steppe import Tensor, _engine
 from steppe.tf._checks import provided
 from steppe.tf._conversion import is_tensor, operands, tensor
-from steppe.tf._op import op
+from steppe.tf._op import name_ops, op
 from steppe.tf._open_tapes import OPEN_TAPES
 from steppe.tf.dtypes import as_dtype, int32, int64
 
 __all__ = (
-    "boolean_mask gather gather_nd scatter_nd slice tensor_scatter_nd_add "
-    "tensor_scatter_nd_update where"
+    "boolean_mask gather gather_nd scatter_nd slice strided_slice tensor_scatter_nd_add "
+    "tensor_scatter_nd_max tensor_scatter_nd_min tensor_scatter_nd_sub tensor_scatter_nd_update "
+    "where"
 ).split()
 
 # Some of TensorFlow's arguments are called `tensor`.
@@ -86,33 +87,62 @@ def gather_nd(params: Any, indices: Any, batch_dims: int = 0) -> Tensor:
     return take(rows, positions, batch_dims, batch_dims, "gather_nd")
 
 
-def scattered(x: Tensor, indices: Any, updates: Tensor, adds: bool, caller: str) -> Tensor:
-    """`x` with the updates added to, or put in, the places that the indices name."""
+def scattered(x: Tensor, indices: Any, updates: Tensor, reduction: Any, caller: str) -> Tensor:
+    """`x` with the updates at the places that the indices name, as `xp.scatter_update` has it."""
     positions, depth = _flat_positions(indices, x.shape, caller)
     row = x.shape[depth:]
     if updates.shape != (due := (*positions.shape, *row)):
         raise ValueError(f"{caller}: the updates have the shape {updates.shape}, not {due}")
     rows = x.reshape(math.prod(x.shape[:depth]), *row)
-    result = xp.scatter_update(rows, positions[..., None], updates, "add" if adds else None)
+    result = xp.scatter_update(rows, positions[..., None], updates, reduction)
     return result.reshape(x.shape)
 
 
 @op
 def scatter_nd(indices: Any, updates: Any, shape: Any) -> Tensor:
     values = tensor(updates)
-    return scattered(xp.zeros(shape, values.dtype), indices, values, True, "scatter_nd")
+    return scattered(xp.zeros(shape, values.dtype), indices, values, "add", "scatter_nd")
+
+
+def _scattering(reduction: str | None, negates: bool = False) -> Callable[..., Tensor]:
+    def scatter(tensor: Any, indices: Any, updates: Any) -> Tensor:
+        x, values = operands(tensor, updates)
+        return scattered(x, indices, -values if negates else values, reduction, "tensor_scatter_nd")
+
+    return op(scatter)
+
+
+tensor_scatter_nd_add = _scattering("add")
+tensor_scatter_nd_max = _scattering("max")
+tensor_scatter_nd_min = _scattering("min")
+tensor_scatter_nd_sub = _scattering("add", negates=True)
+tensor_scatter_nd_update = _scattering(None)
 
 
 @op
-def tensor_scatter_nd_update(tensor: Any, indices: Any, updates: Any) -> Tensor:
-    x, updates = operands(tensor, updates)
-    return scattered(x, indices, updates, False, "tensor_scatter_nd_update")
+def strided_slice(
+    input_: Any,
+    begin: Any,
+    end: Any,
+    strides: Any = None,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Tensor:
+    """Bit `i` of each mask is about position `i` of the bounds."""
 
+    def part(i: int) -> Any:
+        if (ellipsis_mask | new_axis_mask) >> i & 1:
+            return ... if ellipsis_mask >> i & 1 else None
+        if shrink_axis_mask >> i & 1:
+            return int(begin[i])
+        start = None if begin_mask >> i & 1 else int(begin[i])
+        stop = None if end_mask >> i & 1 else int(end[i])
+        return builtins.slice(start, stop, 1 if strides is None else int(strides[i]))
 
-@op
-def tensor_scatter_nd_add(tensor: Any, indices: Any, updates: Any) -> Tensor:
-    x, updates = operands(tensor, updates)
-    return scattered(x, indices, updates, True, "tensor_scatter_nd_add")
+    return tensor(input_)[tuple(map(part, range(len(begin))))]
 
 
 @op
@@ -145,3 +175,6 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Tensor:
     if chosen.ndim == 0:
         return xp.zeros((int(bool(chosen)), 0), int64)
     return xp.astype(xp.stack(xp.nonzero(chosen), -1), int64)
+
+
+name_ops(globals())

@@ -24,18 +24,12 @@ _ADVICE = {
         "global_variables_initializer get_default_graph reset_default_graph get_session": (
             "write the program in TensorFlow 2's style, with `tf.function` and `tf.GradientTape`"
         ),
-        "gradients hessians autodiff": "use `tf.GradientTape`, `steppe.grad` or `steppe.jvp`",
-        "saved_model lite get_concrete_function": _SAVE,
+        "gradients hessians": "compute the result under a `tf.GradientTape`, and ask that",
+        "saved_model lite": _SAVE,
         "profiler": "use `steppe.config.last_program()` and `steppe.config.counters()`",
         "tpu": "use `tf.distribute.MirroredStrategy`: steppe does not run on TPUs",
-        "random_normal_initializer random_uniform_initializer": (
-            "use `tf.keras.initializers.RandomNormal` or `RandomUniform`, a new one for each weight"
-        ),
         "feature_column": "use Keras's preprocessing layers",
-        "group no_op": "leave it out: ops take effect in the program's order",
-        "get_logger autograph": "leave it out: steppe logs nothing, and rewrites no source code",
         "numpy": "use `steppe.numpy`",
-        "Generator": "use `tf.random.set_seed`, `keras.random.SeedGenerator` or `steppe.random`",
         "DynamicLossScale FixedLossScale enable_mixed_precision_graph_rewrite": (
             "use `tf.keras.mixed_precision.LossScaleOptimizer` with `set_global_policy`"
         ),

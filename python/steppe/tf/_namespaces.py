@@ -9,7 +9,7 @@ import steppe
 from steppe.tf._missing import namespace
 from steppe.tf.config import list_logical_devices, list_physical_devices
 
-__all__ = "control_dependencies device errors nest test".split()
+__all__ = "control_dependencies device errors group nest no_op sysconfig test version".split()
 
 
 class DataLossError(OSError):
@@ -33,7 +33,7 @@ nest = namespace(
     "steppe.tf.nest",
     "see `keras.tree`",
     assert_same_structure=keras.tree.assert_same_structure,
-    flatten=keras.tree.flatten,
+    flatten=lambda structure, expand_composites=False: keras.tree.flatten(structure),
     is_nested=keras.tree.is_nested,
     map_structure=keras.tree.map_structure,
     pack_sequence_as=keras.tree.pack_sequence_as,
@@ -43,8 +43,23 @@ test = namespace(
     "use `unittest` or pytest, with `numpy.testing`",
     gpu_device_name=lambda: "/device:GPU:0" if list_logical_devices("GPU") else "",
     is_built_with_cuda=lambda: bool(list_physical_devices("GPU")),
+    is_built_with_gpu_support=lambda: bool(list_physical_devices("GPU")),
     is_gpu_available=lambda *args, **kwargs: bool(list_logical_devices("GPU")),
 )
+sysconfig = namespace(
+    "steppe.tf.sysconfig",
+    get_build_info=lambda: {"is_cuda_build": test.is_built_with_cuda(), "is_rocm_build": False},
+)
+# The release whose behaviour the tests compare with. Programs check that it starts with 2.
+version = namespace("steppe.tf.version", VERSION="2.22.0+steppe", GIT_VERSION="unknown")
+
+
+def group(*inputs: Any, name: str | None = None) -> None:
+    """Needless, as `control_dependencies` is."""
+
+
+def no_op(name: str | None = None) -> None:
+    pass
 
 
 def control_dependencies(control_inputs: Any) -> contextlib.AbstractContextManager[None]:

@@ -85,6 +85,31 @@ class TensorShape(tuple[Any, ...]):
         if not self.is_compatible_with(other):
             raise ValueError(f"The shapes {self} and {tuple(other)} are not compatible.")
 
+    def assert_is_fully_defined(self) -> None:
+        if not self.is_fully_defined():
+            raise ValueError(f"The shape {self} is not fully defined.")
+
+    def merge_with(self, other: Any) -> "TensorShape":
+        self.assert_is_compatible_with(other)
+        pairs = zip(self, self if other is None else other, strict=True)
+        return shape_of(tuple(b if a is None else a for a, b in pairs))
+
+    def with_rank(self, rank: int) -> "TensorShape":
+        return self.with_rank_at_least(rank).with_rank_at_most(rank)
+
+    def assert_has_rank(self, rank: int) -> None:
+        self.with_rank(rank)
+
+    def with_rank_at_least(self, rank: int) -> "TensorShape":
+        if len(self) < rank:
+            raise ValueError(f"The shape {self} has fewer than {rank} axes.")
+        return self
+
+    def with_rank_at_most(self, rank: int) -> "TensorShape":
+        if len(self) > rank:
+            raise ValueError(f"The shape {self} has more than {rank} axes.")
+        return self
+
 
 def shape_of(lengths: tuple[Any, ...]) -> TensorShape:
     """Checks nothing, as every access to a tensor's shape comes here."""

@@ -108,3 +108,18 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
 def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
     decorated = steppe.remat(f)
     return functools.wraps(f, updated=())(lambda *args, **kw: adopt(decorated(*args, **kw)))
+
+
+def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
+    """Its gradient is the identity's."""
+
+    @custom_gradient
+    def passed(*args: Any) -> Any:
+        return (
+            tensors_in(f(*args)),
+            lambda *upstream, variables=None: (
+                upstream if variables is None else (upstream, [None] * len(variables))
+            ),
+        )
+
+    return passed

@@ -61,7 +61,7 @@ class TensorArray:
         self._shape = TensorShape(item.shape)
         if self._needs_stack(index) and not self.grows:
             position = tensor(index).reshape(1)
-            self._stack = scattered(self._stacked(), position, item, False, "TensorArray")
+            self._stack = scattered(self._stacked(), position, item, None, "TensorArray")
             return self
         index = int(index)
         if self._stack is not None:

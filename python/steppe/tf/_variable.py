@@ -5,12 +5,13 @@
 
 import collections
 import enum
+import functools
 import math
 import re
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import keras
 import numpy as np
@@ -22,11 +23,13 @@ from steppe import Tensor
 from steppe._untraced import SetUpNeeded
 from steppe.tf import _graph_runs
 from steppe.tf._amendments import around
+from steppe.tf._autograph import callee
 from steppe.tf._callers import is_library
 from steppe.tf._checks import provided
 from steppe.tf._conversion import convert_to_tensor, tensor
 from steppe.tf._creation import ensure_shape
-from steppe.tf._indexing import scattered
+from steppe.tf._indexing import gather, gather_nd, scattered
+from steppe.tf._name_scopes import get_current_name_scope, name_scope
 from steppe.tf._shape import shape_of
 from steppe.tf._tensor import BINARY_OPERATORS, TfTensor, adopt, operate, subscript
 from steppe.tf.dtypes import DType, as_dtype
@@ -75,6 +78,26 @@ class _Value(TfTensor):
         return TfTensor(self)
 
 
+class IndexedSlices(NamedTuple):
+    """Some rows of a tensor, for a variable's `scatter_add` and the like. No gradient is one."""
+
+    values: Any
+    indices: Any
+    dense_shape: Any = None
+
+
+def _scattering_rows(reduction: str | None, change: Callable[..., Tensor] = tensor) -> Any:
+    def scatter(
+        self: "Variable", sparse_delta: IndexedSlices, use_locking: bool = False, name: Any = None
+    ) -> Any:
+        indices = tensor(sparse_delta.indices)
+        values = change(self._like_self(sparse_delta.values))
+        rows = xp.broadcast_to(values, (*indices.shape, *self.shape[1:]))
+        return self._scatter(indices[..., None], rows, reduction)
+
+    return scatter
+
+
 class Variable(keras.Variable):
     """Optimizers update it, and a layer that has it as an attribute counts it as a weight."""
 
@@ -109,7 +132,7 @@ class Variable(keras.Variable):
             name=name and name.replace("/", "_"),
         )
         self.constraint = constraint
-        self._given_name = name or "Variable"
+        self._given_name = "/".join(filter(None, [get_current_name_scope(), name or "Variable"]))
 
     @property
     def dtype(self) -> DType:
@@ -149,13 +172,32 @@ class Variable(keras.Variable):
     ) -> Any:
         return self.assign(tensor(self) - self._like_self(delta), read_value=read_value)
 
-    def scatter_nd_update(self, indices: Any, updates: Any, name: Any = None) -> Any:
+    def _scatter(self, indices: Any, updates: Any, reduction: str | None) -> Any:
         values = self._like_self(updates)
-        return self.assign(scattered(tensor(self), indices, values, False, "scatter_nd_update"))
+        return self.assign(scattered(tensor(self), indices, values, reduction, "Variable.scatter"))
+
+    def scatter_nd_update(self, indices: Any, updates: Any, name: Any = None) -> Any:
+        return self._scatter(indices, updates, None)
 
     def scatter_nd_add(self, indices: Any, updates: Any, name: Any = None) -> Any:
-        values = self._like_self(updates)
-        return self.assign(scattered(tensor(self), indices, values, True, "scatter_nd_add"))
+        return self._scatter(indices, updates, "add")
+
+    def scatter_nd_sub(self, indices: Any, updates: Any, name: Any = None) -> Any:
+        return self._scatter(indices, -self._like_self(updates), "add")
+
+    scatter_add = _scattering_rows("add")
+    scatter_div = _scattering_rows("mul", xp.reciprocal)
+    scatter_max = _scattering_rows("max")
+    scatter_min = _scattering_rows("min")
+    scatter_mul = _scattering_rows("mul")
+    scatter_sub = _scattering_rows("add", xp.negative)
+    scatter_update = _scattering_rows(None)
+
+    def sparse_read(self, indices: Any, name: Any = None) -> Tensor:
+        return gather(self, indices)
+
+    def gather_nd(self, indices: Any, name: Any = None) -> Tensor:
+        return gather_nd(self, indices)
 
     def __iter__(self) -> Iterator[Tensor]:
         return _graph_runs.looping(map(TfTensor, tensor(self)))
@@ -254,6 +296,7 @@ class Module:
 
     def __init__(self, name: str | None = None) -> None:
         self._name = name
+        self._scope = "/".join(filter(None, [get_current_name_scope(), self.name]))
 
     @property
     def name(self) -> str:
@@ -268,6 +311,23 @@ class Module:
     @property
     def trainable_variables(self) -> tuple[Any, ...]:
         return tuple(v for v in self.variables if v.trainable)
+
+    @property
+    def non_trainable_variables(self) -> tuple[Any, ...]:
+        return tuple(v for v in self.variables if not v.trainable)
+
+    @property
+    def name_scope(self) -> Any:
+        return name_scope(getattr(self, "_scope", self.name) + "/")
+
+    @classmethod
+    def with_name_scope(cls, method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def scoped(self: Module, *args: Any, **kwargs: Any) -> Any:
+            with self.name_scope:
+                return callee(method)(self, *args, **kwargs)
+
+        return scoped
 
     @property
     def submodules(self) -> tuple["Module", ...]:

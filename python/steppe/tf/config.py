@@ -119,6 +119,11 @@ def _check_device(device: Any) -> None:
         raise ValueError(f"{device!r} is not among tf.config.list_physical_devices().")
 
 
+def _get_device_details(device: PhysicalDevice) -> dict[str, str]:
+    _check_device(device)
+    return {} if device == _CPU else {"device_name": _gpus()[device]}
+
+
 def _get_memory_growth(device: PhysicalDevice) -> bool:
     _check_device(device)
     return True
@@ -154,6 +159,7 @@ experimental = namespace(
     VirtualDeviceConfiguration=LogicalDeviceConfiguration,
     get_virtual_device_configuration=get_logical_device_configuration,
     set_virtual_device_configuration=set_logical_device_configuration,
+    get_device_details=_get_device_details,
     get_memory_growth=_get_memory_growth,
     set_memory_growth=_set_memory_growth,
     enable_op_determinism=lambda: None,

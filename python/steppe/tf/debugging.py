@@ -119,4 +119,54 @@ def assert_type(tensor: Any, tf_type: Any, message: str | None = None) -> None:
         raise TypeError(_text("assert_type", message, f"the dtype is {found}, not {tf_type}"))
 
 
+@op
+def assert_rank_at_least(x: Any, rank: Any, message: str | None = None) -> None:
+    if (found := _tensor(x).ndim) < int(rank):
+        raise ValueError(_text("assert_rank_at_least", message, f"the rank is only {found}"))
+
+
+@op
+def assert_scalar(tensor: Any, message: str | None = None) -> None:
+    assert_rank(tensor, 0, message)
+
+
+@op
+def assert_integer(x: Any, message: str | None = None) -> None:
+    if not as_dtype(found := _tensor(x).dtype).is_integer:
+        raise TypeError(_text("assert_integer", message, f"the dtype is {found}"))
+
+
+@op
+def assert_shapes(
+    shapes: Any, data: Any = None, summarize: Any = None, message: str | None = None
+) -> None:
+    """A length is a number, a name that stands for one, or None. `...` may come first."""
+    named: dict[Any, int] = {}
+    for x, wanted in shapes:
+        lengths, found = [] if wanted is None else list(wanted), _tensor(x).shape
+        if is_open := wanted is None or lengths[:1] in ([...], ["*"]):
+            del lengths[:1]
+        found = found or (1,) * len(lengths[:1])
+        fits = len(found) == len(lengths) or (is_open and len(found) > len(lengths))
+        for length, own in zip(lengths[::-1], found[::-1], strict=False):
+            if isinstance(length, str):
+                length = None if length == "." else named.setdefault(length, own)
+            fits = fits and (length is None or int(length) == own)
+        if not fits:
+            raise ValueError(_text("assert_shapes", message, f"{found} is no {tuple(wanted)}"))
+
+
+def enable_check_numerics(stack_height_limit: int = 30, path_length_limit: int = 50) -> None:
+    """A NaN or an infinity then raises FloatingPointError, which names its op."""
+    steppe.config.check_numerics = True
+
+
+def disable_check_numerics() -> None:
+    steppe.config.check_numerics = False
+
+
+def set_log_device_placement(enabled: bool) -> None:
+    """A program runs on one device, so there is nothing to log."""
+
+
 name_ops(globals())

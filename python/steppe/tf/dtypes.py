@@ -80,6 +80,21 @@ class DType(str):
         return self.name == "bool"
 
     @property
+    def is_numeric(self) -> builtins.bool:
+        return self.is_floating or self.is_integer
+
+    is_complex = is_quantized = False
+    real_dtype = base_dtype
+
+    def is_compatible_with(self, other: Any) -> builtins.bool:
+        return self == as_dtype(other)
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """The range of an image's values."""
+        return (0, 1) if self.is_floating else (0, self.max)
+
+    @property
     def min(self) -> Any:
         return self._limits().min
 

@@ -1,6 +1,7 @@
 """Products, norms and decompositions."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -35,6 +36,8 @@ def matmul(
     transpose_b: bool = False,
     adjoint_a: bool = False,
     adjoint_b: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
 ) -> Tensor:
     a, b = operands(a, b)
     if min(a.ndim, b.ndim) < 2:
@@ -206,6 +209,80 @@ def svd(tensor: Any, full_matrices: bool = False, compute_uv: bool = True) -> An
     """Gives (s, u, v), where NumPy gives (u, s, v transposed)."""
     u, s, v_turned = linalg.svd(_tensor(tensor), full_matrices)
     return (s, u, _turned(v_turned, True)) if compute_uv else s
+
+
+@op
+def adjoint(matrix: Any) -> Tensor:
+    return matrix_transpose(matrix)
+
+
+@op
+def cross(a: Any, b: Any) -> Tensor:
+    a, b = operands(a, b)
+    return xp.cross(a, b)
+
+
+@op
+def normalize(tensor: Any, ord: Any = "euclidean", axis: Any = None) -> tuple[Tensor, Tensor]:
+    length = norm(x := _tensor(tensor), ord, axis, keepdims=True)
+    return xp.divide(x, length), length
+
+
+@op
+def set_diag(input: Any, diagonal: Any) -> Tensor:
+    x, values = operands(input, diagonal)
+    rows, columns = x.shape[-2:]
+    values = xp.pad(values, [*[(0, 0)] * (x.ndim - 2), (0, max(rows - columns, 0))])
+    return xp.where(xp.eye(rows, columns, dtype="bool"), values[..., None], x)
+
+
+@op
+def tensor_diag(diagonal: Any) -> Tensor:
+    x = tensor(diagonal)
+    return diag(x.ravel()).reshape(*x.shape, *x.shape)
+
+
+@op
+def tensor_diag_part(input: Any) -> Tensor:
+    x = tensor(input)
+    half = x.shape[: x.ndim // 2]
+    return diag_part(x.reshape(math.prod(half), -1)).reshape(half)
+
+
+@op
+def lstsq(matrix: Any, rhs: Any, l2_regularizer: Any = 0.0, fast: bool = True) -> Tensor:
+    """If `fast`, it solves the normal equations, which need a matrix of full rank."""
+    a, b = operands(matrix, rhs)
+    if not fast:
+        return xp.matmul(linalg.pinv(a), b)
+    turned, is_tall = _turned(a, True), a.shape[-2] >= a.shape[-1]
+    gram = turned @ a if is_tall else a @ turned
+    gram += xp.eye(gram.shape[-1], dtype=a.dtype) * tensor(l2_regularizer, a.dtype)
+    return solve(gram, turned @ b) if is_tall else xp.matmul(turned, solve(gram, b))
+
+
+@op
+def matrix_rank(a: Any, tol: Any = None) -> Tensor:
+    return xp.astype(linalg.matrix_rank(tensor(a), tol), "int32")
+
+
+@op
+def expm(input: Any) -> Tensor:
+    """Taylor's series of the matrix over a power of two, squared that often."""
+    x = tensor(input)
+    size = xp.max(xp.sum(xp.abs(steppe.stop_gradient(x)), -1), -1)[..., None, None]
+    halvings = xp.where(xp.isfinite(size), xp.maximum(xp.ceil(xp.log2(size)), 0), 0)
+    small, unit = x * xp.exp2(-halvings), xp.eye(x.shape[-1], dtype=x.dtype)
+    total = xp.broadcast_to(unit, x.shape)
+    for order in range(18 if x.dtype == "float64" else 11, 0, -1):
+        total = unit + small @ total / order
+    squared: Tensor = steppe.fori_loop(
+        0,
+        xp.astype(xp.max(halvings), "int32"),
+        lambda i, y: xp.where(i < halvings, y @ y, y),
+        total,
+    )
+    return squared
 
 
 name_ops(globals())

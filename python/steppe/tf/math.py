@@ -13,6 +13,7 @@ from steppe.tf._graph_runs import current_run
 from steppe.tf._indexing import scattered
 from steppe.tf._missing import module_getattr
 from steppe.tf._op import name_ops, op
+from steppe.tf._segments import *
 from steppe.tf.dtypes import as_dtype, int32, int64
 
 # Those that `tf` itself has too.
@@ -20,8 +21,8 @@ __all__ = (
     "abs acos acosh add add_n argmax argmin asin asinh atan atan2 atanh cos cosh cumsum divide "
     "equal exp floor greater greater_equal less less_equal logical_and logical_not logical_or "
     "maximum minimum multiply negative not_equal pow reduce_all reduce_any reduce_logsumexp "
-    "reduce_max reduce_mean reduce_min reduce_prod reduce_sum round sigmoid sign sin sinh sqrt "
-    "square subtract tan tanh truediv"
+    "reduce_max reduce_mean reduce_min reduce_prod reduce_sum round scalar_mul sigmoid sign "
+    "sin sinh sqrt square subtract tan tanh truediv"
 ).split()
 __getattr__ = module_getattr(__name__)
 
@@ -108,6 +109,10 @@ asin = _unary(xp.arcsin)
 asinh = _unary(xp.arcsinh)
 atan = _unary(xp.arctan)
 atanh = _unary(xp.arctanh)
+bessel_i0 = _unary(xp.i0)
+bessel_i0e = _unary(xp.i0e)
+bessel_i1 = _unary(xp.i1)
+bessel_i1e = _unary(xp.i1e)
 ceil = _without_gradient(xp.ceil)
 cos = _unary(xp.cos)
 cosh = _unary(xp.cosh)
@@ -118,16 +123,21 @@ erfinv = _unary(xp.erfinv)
 exp = _unary(xp.exp)
 expm1 = _unary(xp.expm1)
 floor = _without_gradient(xp.floor)
+invert_permutation = _unary(lambda x: xp.astype(xp.argsort(x), x.dtype))
 is_finite = _unary(xp.isfinite)
 is_inf = _unary(xp.isinf)
 is_nan = _unary(xp.isnan)
+lbeta = _unary(lambda x: xp.sum(xp.lgamma(x), -1) - xp.lgamma(xp.sum(x, -1)))
 lgamma = _unary(xp.lgamma)
 log = _unary(xp.log)
 log1p = _unary(xp.log1p)
 log_sigmoid = _unary(nn.log_sigmoid)
 logical_not = _unary(xp.logical_not)
+ndtri = _unary(lambda x: xp.erfinv(2 * x - 1) * 2**0.5)
 negative = _unary(xp.negative)
 reciprocal = _unary(xp.reciprocal)
+reciprocal_no_nan = _unary(lambda x: xp.divide_no_nan(xp.ones_like(x), x))
+rint = _without_gradient(xp.round)
 round = _without_gradient(xp.round)
 rsqrt = _unary(xp.rsqrt)
 sign = _unary(xp.sign)
@@ -158,10 +168,13 @@ multiply_no_nan = _binary(lambda x, y: xp.where((y == 0) & ~xp.isfinite(x), 0, x
 not_equal = _binary(xp.not_equal)
 squared_difference = _binary(lambda x, y: xp.square(x - y))
 subtract = _binary(xp.subtract)
+xdivy = _binary(lambda x, y: x / xp.where(x == 0, 1, y))
+xlog1py = _binary(lambda x, y: x * xp.log1p(xp.where(x == 0, 0, y)))
 xlogy = _binary(lambda x, y: x * xp.log(xp.where(x == 0, 1, y)))
 
 reduce_all = _reduction(xp.all, keeps_dtype=False)
 reduce_any = _reduction(xp.any, keeps_dtype=False)
+reduce_euclidean_norm = _reduction(lambda x, *args, **kw: xp.sqrt(xp.sum(x * x, *args, **kw)))
 reduce_logsumexp = _reduction(_with_neutral(xp.logsumexp, highest=False), keeps_dtype=False)
 reduce_max = _reduction(_with_neutral(xp.max, highest=False))
 reduce_mean = _reduction(_of_numbers(_mean, "reduce_mean"))
@@ -183,8 +196,50 @@ def pow(x: Any, y: Any) -> Tensor:
 
 
 @op
-def unsorted_segment_sum(data: Any, segment_ids: Any, num_segments: Any) -> Tensor:
-    return xp.segment_sum(tensor(data), tensor(segment_ids), num_segments)
+def scalar_mul(scalar: Any, x: Any) -> Tensor:
+    return xp.multiply(*operands(x, scalar))
+
+
+@op
+def polyval(coeffs: Sequence[Any], x: Any) -> Tensor:
+    x, *terms = operands(x, *coeffs)
+    return functools.reduce(lambda total, c: total * x + c, terms) if terms else xp.zeros_like(x)
+
+
+@op
+def nextafter(x1: Any, x2: Any) -> Tensor:
+    return xp.nextafter(*operands(x1, x2))
+
+
+@op
+def igamma(a: Any, x: Any) -> Tensor:
+    return xp.gammainc(*operands(a, x))
+
+
+@op
+def polygamma(a: Any, x: Any) -> Tensor:
+    return xp.polygamma(int(a), tensor(x))
+
+
+@op
+def zero_fraction(value: Any) -> Tensor:
+    return xp.mean(xp.astype(tensor(value) == 0, "float32"))
+
+
+@op
+def softsign(features: Any) -> Tensor:
+    return nn.softsign(tensor(features))
+
+
+@op
+def cumulative_logsumexp(
+    x: Any, axis: int = 0, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    x = xp.moveaxis(tensor(x), axis, 0)[:: -1 if reverse else 1]
+    totals = steppe.associative_scan(xp.logaddexp, x)
+    if exclusive:
+        totals = xp.concatenate([xp.full_like(x[:1], as_dtype(x.dtype).min), totals[:-1]])
+    return xp.moveaxis(totals[:: -1 if reverse else 1], 0, axis)
 
 
 @op
@@ -282,7 +337,7 @@ def confusion_matrix(
     size = int(cells.max() + 1 if num_classes is None else num_classes)
     counts = xp.astype(tensor(1 if weights is None else weights), as_dtype(dtype))
     table = xp.zeros((size, size), counts.dtype)
-    return scattered(table, cells, xp.broadcast_to(counts, len(cells)), True, "confusion_matrix")
+    return scattered(table, cells, xp.broadcast_to(counts, len(cells)), "add", "confusion_matrix")
 
 
 name_ops(globals())

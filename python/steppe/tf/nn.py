@@ -1,15 +1,16 @@
-"""Activations, losses, convolution and pooling."""
+"""Activations, losses and normalisation, with the convolutions of `_convolution`."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor, nn, random
-from steppe._products import product
+from steppe.tf._candidates import nce_loss as nce_loss
+from steppe.tf._candidates import sampled_softmax_loss as sampled_softmax_loss
 from steppe.tf._clipping import clip_by_norm
 from steppe.tf._conversion import operands, tensor
+from steppe.tf._convolution import *
 from steppe.tf._indexing import take
 from steppe.tf._missing import module_getattr
 from steppe.tf._op import name_ops, op
@@ -23,8 +24,10 @@ from steppe.tf.math import log_softmax as log_softmax
 from steppe.tf.math import sigmoid as sigmoid
 from steppe.tf.math import softmax as softmax
 from steppe.tf.math import softplus as softplus
+from steppe.tf.math import softsign as softsign
 from steppe.tf.math import tanh as tanh
 from steppe.tf.math import top_k as top_k
+from steppe.tf.math import zero_fraction as zero_fraction
 
 __getattr__ = module_getattr(__name__)
 
@@ -37,7 +40,6 @@ def _activation(fn: _Op) -> _Op:
 
 elu = _activation(nn.elu)
 relu6 = _activation(nn.relu6)
-softsign = _activation(nn.softsign)
 
 _SELU_SCALE = 1.0507009873554805
 
@@ -156,14 +158,6 @@ def batch_normalization(
 
 
 @op
-def bias_add(value: Any, bias: Any, data_format: str | None = None) -> Tensor:
-    x, bias = operands(value, bias)
-    return xp.add(
-        x, bias.reshape(-1, *[1] * (x.ndim - 2)) if _channels_first(data_format) else bias
-    )
-
-
-@op
 def dropout(x: Any, rate: Any, noise_shape: Any = None, seed: int | None = None) -> Tensor:
     x = tensor(x)
     rate = rate if type(rate) in (int, float) else tensor(rate, x.dtype)
@@ -181,115 +175,47 @@ def embedding_lookup(params: Any, ids: Any, max_norm: Any = None) -> Tensor:
 
 
 @op
-def conv1d(
-    input: Any,
-    filters: Any,
-    stride: Any,
-    padding: Any,
-    data_format: str = "NWC",
-    dilations: Any = None,
-) -> Tensor:
-    return _convolve(nn.conv, input, filters, stride, padding, data_format, dilations)
+def crelu(features: Any, axis: int = -1) -> Tensor:
+    x = tensor(features)
+    return nn.relu(xp.concatenate([x, -x], axis))
 
 
 @op
-def conv2d(
-    input: Any,
-    filters: Any,
-    strides: Any,
-    padding: Any,
-    data_format: str = "NHWC",
-    dilations: Any = None,
-) -> Tensor:
-    return _convolve(nn.conv, input, filters, strides, padding, data_format, dilations)
+def log_poisson_loss(targets: Any, log_input: Any, compute_full_loss: bool = False) -> Tensor:
+    z, x = _labels_and_logits(targets, log_input)
+    loss = xp.subtract(xp.exp(x), x * z)
+    if not compute_full_loss:
+        return loss
+    large = xp.maximum(z, 1)
+    stirling = large * xp.log(large) - large + 0.5 * xp.log(2 * xp.pi * large)
+    return xp.add(loss, xp.where(z > 1, stirling, 0))
 
 
 @op
-def depthwise_conv2d(
-    input: Any,
-    filter: Any,
-    strides: Any,
-    padding: Any,
-    data_format: str | None = None,
-    dilations: Any = None,
-) -> Tensor:
-    return _convolve(nn.depthwise_conv, input, filter, strides, padding, data_format, dilations)
+def weighted_moments(
+    x: Any, axes: Any, frequency_weights: Any, keepdims: bool = False
+) -> tuple[Tensor, Tensor]:
+    x, weights = operands(x, frequency_weights)
+    total = xp.sum(xp.broadcast_to(weights, x.shape), axes, keepdims=True)
+    mean = xp.divide_no_nan(xp.sum(weights * x, axes, keepdims=True), total)
+    variance = xp.divide_no_nan(xp.sum(weights * (x - mean) ** 2, axes, keepdims=True), total)
+    return (mean, variance) if keepdims else (xp.squeeze(mean, axes), xp.squeeze(variance, axes))
 
 
 @op
-def conv2d_transpose(
-    input: Any,
-    filters: Any,
-    output_shape: Any,
-    strides: Any,
-    padding: Any = "SAME",
-    data_format: str = "NHWC",
-    dilations: Any = None,
+def ctc_loss(
+    labels: Any,
+    logits: Any,
+    label_length: Any,
+    logit_length: Any,
+    logits_time_major: bool = True,
+    unique: Any = None,
+    blank_index: int | None = None,
 ) -> Tensor:
-    """The gradient of `conv2d` on an input of `output_shape`."""
-    x, filters = operands(input, filters)
-    forward = functools.partial(
-        conv2d, padding=padding, data_format=data_format, dilations=dilations
-    )
-    zeros = xp.zeros(output_shape, x.dtype)
-    if (due := forward(zeros, filters, strides).shape) != x.shape:
-        raise ValueError(f"conv2d_transpose: that output needs the shape {due}, not {x.shape}")
-    result: Tensor = steppe.grad(lambda y: xp.sum(forward(y, filters, strides) * x))(zeros)
-    return result
-
-
-def _convolve(
-    fn: _Op, x: Any, kernel: Any, strides: Any, padding: Any, data_format: Any, dilations: Any
-) -> Tensor:
-    x, kernel = operands(x, kernel)
-    if (extra := x.ndim - kernel.ndim) > 0:  # Several batch axes.
-        merged = x.reshape(-1, *x.shape[extra + 1 :])
-        y = _convolve(fn, merged, kernel, strides, padding, data_format, dilations)
-        return y.reshape(*x.shape[: extra + 1], *y.shape[1:])
-    if not isinstance(padding, str):  # A pair of widths for each axis.
-        x, padding = xp.pad(x, padding), "VALID"
-    strides, dilations = (_spatial(n, x, data_format) for n in (strides, dilations))
-    options = strides, padding.lower(), _layout(data_format), dilations
-    return product(lambda x, kernel: fn(x, kernel, *options), x, kernel)
-
-
-def _pooling(fn: _Op, default_format: str | None) -> _Op:
-    def pool(
-        input: Any, ksize: Any, strides: Any, padding: str, data_format: Any = default_format
-    ) -> Tensor:
-        x = tensor(input)
-        if not isinstance(padding, str):
-            raise ValueError('Pooling takes the padding "SAME" or "VALID": use `tf.pad` first.')
-        ksize, strides = (_spatial(n, x, data_format) for n in (ksize, strides))
-        return fn(x, ksize, strides, padding.lower(), _layout(data_format))
-
-    return op(pool)
-
-
-avg_pool = _pooling(nn.average_pool, None)
-avg_pool2d = _pooling(nn.average_pool, "NHWC")
-max_pool = _pooling(nn.max_pool, None)
-max_pool2d = _pooling(nn.max_pool, "NHWC")
-
-
-def _channels_first(data_format: str | None) -> bool:
-    return data_format is not None and data_format.startswith("NC")
-
-
-def _layout(data_format: str | None) -> str:
-    return "channels_first" if _channels_first(data_format) else "channels_last"
-
-
-def _spatial(sizes: Any, x: Tensor, data_format: str | None) -> Any:
-    """TensorFlow takes one size, one for each spatial axis, or one for each axis of `x`."""
-    if not isinstance(sizes, list | tuple):
-        return 1 if sizes is None else sizes
-    if len(sizes) != x.ndim:
-        return sizes[0] if len(sizes) == 1 else sizes
-    batch, *spatial = sizes
-    if (batch, spatial.pop(0 if _channels_first(data_format) else -1)) != (1, 1):
-        raise ValueError(f"Windows and strides must be 1 along the batch and channels: {sizes}")
-    return spatial
+    """The labels are dense."""
+    x = xp.swapaxes(tensor(logits), 0, 1) if logits_time_major else tensor(logits)
+    ids, *lengths = (xp.astype(tensor(n), "int32") for n in (labels, label_length, logit_length))
+    return nn.ctc_loss(ids, x, lengths[0], lengths[1], (blank_index or 0) % x.shape[-1])
 
 
 name_ops(globals())

@@ -11,13 +11,16 @@ import steppe.numpy as xp
 from steppe import Tensor, random
 from steppe.tf import _handover
 from steppe.tf._amendments import around
+from steppe.tf._candidates import log_uniform_candidate_sampler as log_uniform_candidate_sampler
 from steppe.tf._conversion import tensor
-from steppe.tf._missing import module_getattr
+from steppe.tf._missing import module_getattr, namespace
 from steppe.tf._op import op
 from steppe.tf._seeds import SEEDS
-from steppe.tf.dtypes import as_dtype, float32, int64
+from steppe.tf.dtypes import as_dtype, float32, float64, int32, int64
 
 __getattr__ = module_getattr(__name__)
+
+_POISSON_TRIALS = 2.0**44
 
 
 def set_seed(seed: int | None) -> None:
@@ -84,10 +87,22 @@ def gamma(
     shape: Any, alpha: Any, beta: Any = None, dtype: Any = float32, seed: int | None = None
 ) -> Tensor:
     """`shape` draws for each element of the parameters. `beta` is the inverse scale."""
-    alpha, rate = tensor(alpha, dtype), tensor(1 if beta is None else beta, dtype)
-    whole = (*shape, *xp.broadcast_shapes(alpha.shape, rate.shape))
-    key = SEEDS.next_key(seed, ("gamma", as_dtype(dtype)))
-    return xp.divide(random.gamma(key, whole, alpha, as_dtype(dtype)), rate)
+    whole = (*shape, *xp.broadcast_shapes(np.shape(alpha), np.shape(beta)))
+    return _gamma(SEEDS.next_key(seed, ("gamma", as_dtype(dtype))), whole, alpha, beta, dtype)
+
+
+def _gamma(key: Tensor, shape: Any, alpha: Any, beta: Any, dtype: Any) -> Tensor:
+    draws = random.gamma(key, shape, tensor(alpha, dtype), as_dtype(dtype))
+    return xp.divide(draws, tensor(1 if beta is None else beta, dtype))
+
+
+@op
+def poisson(shape: Any, lam: Any, dtype: Any = float32, seed: int | None = None) -> Tensor:
+    """`shape` draws for each rate. They are binomial ones of so many trials that none can tell."""
+    rate, key = tensor(lam, float64), SEEDS.next_key(seed, ("poisson", as_dtype(dtype)))
+    chance = xp.astype(rate, float64) / _POISSON_TRIALS
+    draws = random.binomial(key, (*shape, *rate.shape), _POISSON_TRIALS, chance, float64)
+    return xp.astype(draws, as_dtype(dtype))
 
 
 @op
@@ -96,7 +111,12 @@ def categorical(
 ) -> Tensor:
     """Only a finite logit is drawn. A row with none gives the number of classes."""
     x, dtype = tensor(logits), as_dtype(dtype or int64)
-    key = SEEDS.next_key(seed, ("categorical", x.dtype, dtype))
+    return _categorical(
+        SEEDS.next_key(seed, ("categorical", x.dtype, dtype)), x, num_samples, dtype
+    )
+
+
+def _categorical(key: Tensor, x: Tensor, num_samples: Any, dtype: Any) -> Tensor:
     is_finite = xp.isfinite(x)
     classes = random.categorical(key, xp.where(is_finite, x, -xp.inf), num_samples, dtype)
     return xp.where(xp.any(is_finite, -1, keepdims=True), classes, x.shape[-1])
@@ -129,3 +149,49 @@ def stateless_normal(
     shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32
 ) -> Tensor:
     return _draw(random.normal, _stateless_key(seed), shape, mean, stddev, dtype)
+
+
+@op
+def stateless_truncated_normal(
+    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32
+) -> Tensor:
+    return _draw(random.truncated_normal, _stateless_key(seed), shape, mean, stddev, dtype)
+
+
+@op
+def stateless_gamma(
+    shape: Any, seed: Any, alpha: Any, beta: Any = None, dtype: Any = float32
+) -> Tensor:
+    return _gamma(_stateless_key(seed), shape, alpha, beta, dtype)
+
+
+@op
+def stateless_binomial(
+    shape: Any, seed: Any, counts: Any, probs: Any, output_dtype: Any = int32
+) -> Tensor:
+    trials, chance = (xp.astype(tensor(x), float64) for x in (counts, probs))
+    draws = random.binomial(_stateless_key(seed), shape, trials, chance, float64)
+    return xp.astype(draws, as_dtype(output_dtype))
+
+
+@op
+def stateless_categorical(logits: Any, num_samples: Any, seed: Any, dtype: Any = int64) -> Tensor:
+    return _categorical(_stateless_key(seed), tensor(logits), num_samples, as_dtype(dtype))
+
+
+@op
+def split(seed: Any, num: Any = 2) -> Tensor:
+    """A row for each new seed."""
+    keys = xp.view(random.split(_stateless_key(seed), int(num)), int32)
+    return xp.astype(keys, tensor(seed).dtype)
+
+
+@op
+def fold_in(seed: Any, data: Any) -> Tensor:
+    key = random.fold_in(_stateless_key(seed), xp.astype(tensor(data), "uint32"))
+    return xp.astype(xp.view(key, int32), tensor(seed).dtype)
+
+
+experimental = namespace(
+    f"{__name__}.experimental", stateless_fold_in=fold_in, stateless_split=split
+)

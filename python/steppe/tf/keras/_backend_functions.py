@@ -1,20 +1,26 @@
 """The common functions of Keras 2's `keras.backend`, with its argument names and dtypes."""
 
 import math
+import sys
+import types
 from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
+from keras.src.legacy import backend as legacy
 
 import steppe.numpy as xp
 from steppe import Tensor
 from steppe.tf import _arranging, _creation
 from steppe.tf import math as tf_math
+from steppe.tf import nn as tf_nn
 from steppe.tf import random as tf_random
 from steppe.tf._clipping import clip_by_value
-from steppe.tf._conversion import operands, tensor
+from steppe.tf._control import cond, map_fn
+from steppe.tf._conversion import is_tensor, operands, tensor
+from steppe.tf._indexing import gather
 from steppe.tf._op import op
 from steppe.tf._tensor import adopt
 
@@ -141,7 +147,75 @@ _ON_ANY_TENSOR: dict[str, Function] = {
     ),
 }
 
+
+def _ctc_batch_cost(y_true: Any, y_pred: Any, input_length: Any, label_length: Any) -> Tensor:
+    """The last class is the blank."""
+    logits = xp.log(tensor(y_pred) + keras.config.epsilon())
+    lengths = (tensor(n).ravel() for n in (label_length, input_length))
+    return tf_nn.ctc_loss(y_true, logits, *lengths, False, None, -1)[:, None]
+
+
+def _ctc_decode(
+    y_pred: Any, input_length: Any, greedy: bool = True, beam_width: int = 100, top_paths: int = 1
+) -> tuple[list[Tensor], Tensor]:
+    logits = xp.log(tensor(y_pred) + keras.config.epsilon())
+    strategy, lengths = "greedy" if greedy else "beam_search", _creation.cast(input_length, "int32")
+    blank = logits.shape[-1] - 1
+    paths, scores = ops.ctc_decode(logits, lengths, strategy, beam_width, top_paths, True, blank)
+    return list(xp.astype(paths, "int64")), scores
+
+
+def _switch(condition: Any, then_expression: Any, else_expression: Any) -> Any:
+    """A condition's axes are the first ones of the values."""
+    chosen = _creation.cast(condition, "bool")
+    branches = [
+        x if callable(x) and not is_tensor(x) else lambda x=x: x
+        for x in (then_expression, else_expression)
+    ]
+    if chosen.ndim == 0:
+        return cond(chosen, *branches)
+    x, y = operands(*(branch() for branch in branches))
+    return xp.where(chosen.reshape(*chosen.shape, *[1] * (x.ndim - chosen.ndim)), x, y)
+
+
+def _batch_set_value(tuples: Any) -> None:
+    for x, value in tuples:
+        x.assign(value)
+
+
+def _borrowed(names: str) -> dict[str, Function]:
+    """Keras still has these, written for TensorFlow. With other globals they call steppe.tf."""
+    own = vars(legacy) | {"__name__": "tf.keras.backend", "tf": sys.modules["steppe.tf"]}
+    for name, fn in vars(legacy).items():
+        if isinstance(fn, types.FunctionType) and fn.__module__ == legacy.__name__:
+            own[name] = types.FunctionType(fn.__code__, own, name, fn.__defaults__)
+    return {name: own[name] for name in names.split()}
+
+
 FUNCTIONS: dict[str, Function] = {
+    **_borrowed(
+        "argmin batch_get_value batch_normalization bias_add "
+        "categorical_crossentropy constant count_params cumprod dropout dtype elu hard_sigmoid "
+        "l2_normalize moving_average_update random_bernoulli relu reverse "
+        "softsign sparse_categorical_crossentropy truncated_normal variable"
+    ),
+    "batch_set_value": _batch_set_value,
+    "cast_to_floatx": lambda x: (
+        _creation.cast(x, keras.config.floatx())
+        if is_tensor(x)
+        else np.asarray(x, keras.config.floatx())
+    ),
+    "repeat_elements": lambda x, rep, axis: _arranging.repeat(x, rep, axis),
+    "ctc_batch_cost": op(_ctc_batch_cost),
+    "ctc_decode": op(_ctc_decode),
+    "eye": op(lambda size, dtype=None: _creation.eye(size, dtype=dtype or keras.config.floatx())),
+    "gather": lambda reference, indices: gather(reference, indices),
+    "in_top_k": lambda predictions, targets, k: tf_math.in_top_k(targets, predictions, k),
+    "map_fn": lambda fn, elems, name=None, dtype=None: map_fn(fn, elems, dtype),
+    "switch": op(_switch),
+    "update": lambda x, new_x: x.assign(new_x),
+    "update_add": lambda x, increment: x.assign_add(increment),
+    "update_sub": lambda x, decrement: x.assign_sub(decrement),
     **{name: _either(fn, getattr(ops, name)) for name, fn in _ALSO_IN_OPS.items()},
     **{name: op(fn) for name, fn in _ON_ANY_TENSOR.items()},
     "arange": _arange,
