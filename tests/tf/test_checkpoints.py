@@ -190,3 +190,17 @@ def test_a_kill_at_any_step_of_a_save_leaves_a_whole_checkpoint(tmp_path):
         tf.train.CheckpointManager(checkpoint, folder, 1).restore_or_initialize()
         found.append(checkpoint.value.numpy())
     assert found == sorted(found) and set(found) == {1, 2}
+
+
+def test_an_iterator_resumes_at_its_position(tmp_path):
+    def start():
+        iterator = iter(tf.data.Dataset.range(9).shuffle(9, seed=1).repeat())
+        return iterator, tf.train.Checkpoint(iterator=iterator)
+
+    iterator, checkpoint = start()
+    taken = [int(next(iterator)) for _ in range(12)]
+    path = checkpoint.save(tmp_path / "c")
+    taken += [int(next(iterator)) for _ in range(5)]
+    iterator, checkpoint = start()
+    checkpoint.restore(path).assert_consumed()
+    assert [int(next(iterator)) for _ in range(5)] == taken[12:]

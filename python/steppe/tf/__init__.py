@@ -8,7 +8,7 @@ from steppe.tf import _backend as _backend
 # isort: split
 from steppe import Tensor as Tensor
 from steppe import init_scope as init_scope
-from steppe.tf import _creation, _namespaces, _patches
+from steppe.tf import _creation, _namespaces
 from steppe.tf import _generator as _generator
 from steppe.tf import _tensor as _tensor
 from steppe.tf import autodiff as autodiff
@@ -76,5 +76,4 @@ einsum, matmul, norm, tensordot = linalg.einsum, linalg.matmul, linalg.norm, lin
 initializers, losses = keras.initializers, keras.losses
 metrics, optimizers = keras.metrics, keras.optimizers
 realdiv = math.truediv
-vars(image).update(extract_patches=_patches.extract_patches)
 vars(dtypes).update(cast=_creation.cast, saturate_cast=_creation.saturate_cast)

@@ -1,5 +1,6 @@
 """Printing, and the Python code that a traced function must run on every call."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -35,17 +36,29 @@ def print(
     steppe.print(*inputs, sep=sep, end=end, file=output_stream or sys.stderr, summarize=summarize)
 
 
+def _decorating(call: Callable[..., Any], func: Any, Tout: Any) -> Any:
+    if func is None:
+        return lambda decorated: _decorating(call, decorated, Tout)
+    return functools.wraps(func)(lambda *args: call(func, args, Tout))
+
+
 @op
-def py_function(func: Callable[..., Any], inp: Any, Tout: Any) -> Any:
-    """Calls `func` on tensors. A function that holds it runs untraced."""
+def py_function(func: Any = None, inp: Any = None, Tout: Any = None) -> Any:
+    """Calls `func` on tensors, or without them decorates it. Its caller runs untraced."""
+    if inp is None:
+        return _decorating(py_function, func, Tout)
     refuse_in_trace("py_function")
     refuse_if_unwanted()
     return _typed(eagerly(func, *adopt([_argument(x) for x in inp])), Tout)
 
 
 @op
-def numpy_function(func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool = True) -> Any:
-    """Calls `func` on NumPy arrays. A function that holds it runs untraced."""
+def numpy_function(
+    func: Any = None, inp: Any = None, Tout: Any = None, stateful: bool = True
+) -> Any:
+    """As `py_function`, on NumPy arrays."""
+    if inp is None:
+        return _decorating(numpy_function, func, Tout)
     refuse_in_trace("numpy_function")
     refuse_if_unwanted()
     return _typed(eagerly(func, *(np.array(_argument(x))[()] for x in inp)), Tout)

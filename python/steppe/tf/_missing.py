@@ -20,7 +20,7 @@ _SAVE = "use `model.save`, `model.save_weights` or `keras.callbacks.ModelCheckpo
 _ADVICE = {
     name: advice
     for names, advice in {
-        "Session Graph GraphDef placeholder v1 get_variable variable_scope contrib estimator "
+        "Session Graph GraphDef placeholder get_variable variable_scope contrib estimator "
         "global_variables_initializer get_default_graph reset_default_graph get_session": (
             "write the program in TensorFlow 2's style, with `tf.function` and `tf.GradientTape`"
         ),

@@ -13,6 +13,7 @@ from steppe.tf._image_files import *
 from steppe.tf._image_measures import *
 from steppe.tf._missing import module_getattr
 from steppe.tf._op import ForTensorFlow, op
+from steppe.tf._patches import extract_patches as extract_patches
 from steppe.tf._resampling import area_weights, bicubic_weights, resampled
 from steppe.tf._seeds import SEEDS
 from steppe.tf.dtypes import float32, int32

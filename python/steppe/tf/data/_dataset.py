@@ -56,14 +56,23 @@ _INSTEAD = "install TensorFlow, which then runs this pipeline (pip install tenso
 class Iterator(collections.abc.Iterator[Any]):
     """One pass. A function that takes elements from it runs untraced."""
 
-    def __init__(self, elements: Elements, convert: Callable[[Any], Any]) -> None:
-        self._elements = elements
+    def __init__(self, start: Callable[[], Elements], convert: Callable[[Any], Any]) -> None:
+        self._start, self._elements = start, start()
         self._convert = convert
+        self._taken = 0
 
     def __next__(self) -> Any:
         refuse_in_trace("Dataset")
         structure, leaves = eagerly(next, self._elements)
+        self._taken += 1
         return _tree.unflatten(structure, map(self._convert, leaves))
+
+    def _seek(self, position: int) -> None:
+        """For a checkpoint. It reads the elements before that position."""
+        if position < self._taken:
+            self._elements, self._taken = self._start(), 0
+        collections.deque(itertools.islice(self._elements, position - self._taken), 0)
+        self._taken = position
 
     def __iter__(self) -> Any:
         return looping(self)
@@ -439,11 +448,11 @@ class Dataset(metaclass=_DatasetType):
         return TfTensor(self._count, int64)
 
     def as_numpy_iterator(self) -> Iterator:
-        return Iterator(self._start(Reading()), _elements.as_array)
+        return Iterator(lambda: self._start(Reading()), _elements.as_array)
 
     def __iter__(self) -> Iterator:
         refuse_in_trace("Dataset")
-        return Iterator(looping(self._start(Reading())), _elements.as_tensor)
+        return Iterator(lambda: looping(self._start(Reading())), _elements.as_tensor)
 
     def __len__(self) -> int:
         if self._count < 0:
@@ -580,7 +589,7 @@ class _Arrays:
         self._dataset = dataset
 
     def __iter__(self) -> Iterator:
-        return Iterator(self._dataset._start(Reading()), lambda leaf: leaf)
+        return Iterator(lambda: self._dataset._start(Reading()), lambda leaf: leaf)
 
 
 def _tensorflows(name: str) -> Any:

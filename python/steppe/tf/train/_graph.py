@@ -10,6 +10,7 @@ from keras.src.optimizers.base_optimizer import BaseOptimizer
 
 from keras_steppe.src.variable import Variable as KerasVariable
 from steppe.tf._variable import Module
+from steppe.tf.data import _dataset
 from steppe.typing import Array
 
 _OWNERS = (Module, keras.Layer, keras.Metric, keras.random.SeedGenerator, BaseOptimizer)
@@ -29,7 +30,7 @@ _SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 @dataclass
 class Node:
     children: dict[str, int] = field(default_factory=dict)
-    # That of its value, for a variable.
+    # That of its value, for a variable or an iterator.
     key: str | None = None
 
 
@@ -45,6 +46,10 @@ def is_variable(x: Any) -> bool:
     return isinstance(x, KerasVariable)
 
 
+def is_iterator(x: Any) -> bool:
+    return isinstance(x, _dataset.Iterator)
+
+
 def is_owner(x: Any) -> bool:
     return isinstance(x, _OWNERS)
 
@@ -52,7 +57,7 @@ def is_owner(x: Any) -> bool:
 def can_hold_state(x: Any) -> bool:
     if isinstance(x, list | tuple | dict):
         return any(map(can_hold_state, x.values() if isinstance(x, dict) else x))
-    return is_variable(x) or is_owner(x)
+    return is_variable(x) or is_owner(x) or is_iterator(x)
 
 
 def children(x: Any) -> dict[str, Any]:
@@ -60,7 +65,7 @@ def children(x: Any) -> dict[str, Any]:
         named: dict[Any, Any] = dict(zip(getattr(x, "_fields", range(len(x))), x, strict=True))
     elif isinstance(x, dict):
         named = x
-    elif is_variable(x):
+    elif is_variable(x) or is_iterator(x):
         named = {}
     else:
         named = {name: part for name, part in vars(x).items() if name not in _PASSED_OVER}
@@ -82,6 +87,9 @@ def snapshot(root: Any) -> Saved:
         if is_variable(x) and x._state is not None:
             node.key = path.lstrip("/") + _SUFFIX
             saved.values[node.key] = np.asarray(x._state.value())
+        elif is_iterator(x):
+            node.key = path.lstrip("/") + "/.ATTRIBUTES/POSITION"
+            saved.values[node.key] = np.array(x._taken)
         for name, part in _unless_listed_twice(x).items():
             if id(part) not in numbers:
                 numbers[id(part)] = len(found)

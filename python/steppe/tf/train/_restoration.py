@@ -7,7 +7,14 @@ from typing import Any
 import steppe
 from keras_steppe.src.variable import Variable as KerasVariable
 from steppe.tf import _variable
-from steppe.tf.train._graph import Saved, children, is_owner, is_variable, variables_under
+from steppe.tf.train._graph import (
+    Saved,
+    children,
+    is_iterator,
+    is_owner,
+    is_variable,
+    variables_under,
+)
 
 # Those with values left over. The latest comes first.
 _pending: list["Restoration"] = []
@@ -33,7 +40,7 @@ class Restoration:
 
     def settle(self, *, only_unread: bool) -> None:
         """If a value does not fit its variable, none is assigned."""
-        values, pairs = self._saved.values, {}
+        values, pairs, iterators = self._saved.values, {}, {}
         found = [(x, number) for number, ref in self._owners.items() if (x := ref()) is not None]
         seen = {id(x) for x, _ in found}
         # TensorFlow's files may reach a model's weights only through its optimizer.
@@ -46,6 +53,8 @@ class Restoration:
                 is_due = not only_unread or id(x) in trained
                 if _PARKED in vars(x) or (is_due and vars(x).get("_state") is not None):
                     pairs[node.key] = x
+            elif is_iterator(x) and node.key in values:
+                iterators[node.key] = x
             elif is_owner(x):
                 self._owners.setdefault(number, weakref.ref(x))
             for name, part in children(x).items():
@@ -64,6 +73,8 @@ class Restoration:
                     f"{variable.path} has {own}."
                 )
         with steppe.init_scope():
+            for key, iterator in iterators.items():
+                iterator._seek(int(values.pop(key)))
             for key, variable in pairs.items():
                 _unpark(variable)
                 variable._direct_assign(steppe.numpy.asarray(values.pop(key)))
