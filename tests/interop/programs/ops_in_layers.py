@@ -43,7 +43,7 @@ class AttentionPooling(tf.keras.layers.Layer):
 
 class Positions(tf.keras.layers.Layer):
     def call(self, x):
-        places = tf.cast(tf.range(x.shape[1]), x.dtype)[:, None]
+        places = tf.cast(tf.range(tf.shape(x)[1]), x.dtype)[:, None]
         return x + tf.sin(places * tf.linspace(0.1, 2.0, x.shape[2]))
 
 
