@@ -113,6 +113,16 @@ def test_generation_follows_new_weights_settings_and_lora():
     assert len(seen) == 4
 
 
+@pytest.mark.filterwarnings("ignore:.*quantiz")
+def test_a_model_is_quantised_before_its_tokenizer_has_run():
+    words = ["<|endoftext|>", "Ġ", "a", "b", "ab", *map(str, range(35))]
+    tokenizer = keras_hub.models.GPT2Tokenizer(dict(map(reversed, enumerate(words))), ["a b"])
+    model = tiny("GPT2CausalLM", preprocessor=keras_hub.models.GPT2CausalLMPreprocessor(tokenizer))
+    model.quantize("int8")
+    assert model.backbone.token_embedding.quantization_mode == "int8"
+    assert model.generate("ab a", max_length=12, stop_token_ids=None).startswith("ab a")
+
+
 def test_a_preset_draws_only_the_weights_that_it_lacks(tmp_path):
     backbone = tiny("BertTextClassifier", {"vocabulary_size": 50_000}, num_classes=2).backbone
     backbone.save_to_preset(tmp_path)

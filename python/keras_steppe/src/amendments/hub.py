@@ -12,17 +12,20 @@ from keras_steppe.src.variable import loading_weights
 Method = Callable[..., Any]
 
 
-def amend(model_class: type) -> None:
+def amend(layer_class: type) -> None:
     """Is called for each of keras-hub's classes, as it is defined."""
-    own = vars(model_class)
+    own = vars(layer_class)
     changes: dict[str, Callable[[Any], Any]] = {
         "make_generate_function": _compiling,
         "from_preset": lambda load: classmethod(loading_weights()(load.__func__)),
     }
-    if model_class.__name__ in prefill.MODELS:
+    if layer_class.__name__ in prefill.MODELS:
         changes |= prefill.CHANGES
     for name in changes.keys() & own.keys():
-        setattr(model_class, name, changes[name](own[name]))
+        setattr(layer_class, name, changes[name](own[name]))
+    if layer_class.__name__ == "PreprocessingLayer":
+        # It has no weights, but `quantize` would refuse a model whose tokenizer has not run yet.
+        layer_class._check_quantize_args = lambda *args: None  # type: ignore[attr-defined]
 
 
 class _Generator(steppe.Function[..., Any]):

@@ -28,7 +28,7 @@ def amend(layer_class: type) -> None:
         for name, change in _AMENDMENTS.get(layer_class.__name__, {}).items():
             if method := vars(layer_class).get(name):
                 setattr(layer_class, name, change(method))
-    elif layer_class.__module__.startswith("keras_hub.src.models."):
+    elif layer_class.__module__.startswith("keras_hub.src."):
         hub.amend(layer_class)
 
 
