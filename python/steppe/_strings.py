@@ -10,6 +10,9 @@ from steppe import _engine, _tensorflow
 from steppe._engine import Tensor, TraceError
 from steppe.typing import Array
 
+# The subscripts that may take all of an axis, in its order.
+_WHOLE_AXIS = (slice(None), None, Ellipsis, 0)
+
 
 def holds_strings(value: Any) -> bool:
     """Of a string, or of an array or a tensor of any library."""
@@ -48,9 +51,12 @@ class StringTensor:
 
     # An array on the left of `==` leaves it to this class.
     __array_ufunc__ = None
+    # The tensor whose elements these are, all of them and in its order.
+    reshaped_from: "StringTensor | None" = None
 
     def __init__(self, value: Any) -> None:
         self._array: Array = value._array if isinstance(value, StringTensor) else as_bytes(value)
+        self.reshaped_from = getattr(value, "reshaped_from", None)
 
     @classmethod
     def holding(cls, array: Array) -> Self:
@@ -79,9 +85,11 @@ class StringTensor:
     def size(self) -> int:
         return self._array.size
 
-    def rearranged(self, fn: Callable[..., Any], *args: Any) -> Self:
-        """`fn` is a function of NumPy's that only moves elements."""
-        return self.holding(np.asarray(fn(self._array, *args), object))
+    def reshaped(self, fn: Callable[..., Any], *args: Any) -> Self:
+        """`fn` is a function of NumPy's that changes only the shape."""
+        tensor = self.holding(np.asarray(fn(self._array, *args), object))
+        tensor.reshaped_from = self
+        return tensor
 
     def numpy(self) -> Any:
         return self._values().copy()[()]
@@ -107,7 +115,11 @@ class StringTensor:
     def __getitem__(self, key: Any) -> Self:
         parts = key if isinstance(key, tuple) else (key,)
         key = tuple(np.asarray(part) if isinstance(part, Tensor) else part for part in parts)
-        return self.rearranged(np.ndarray.__getitem__, key)
+        picked = self.reshaped(np.ndarray.__getitem__, key)
+        is_plain = all(not isinstance(x, np.ndarray) and x in _WHOLE_AXIS for x in key)
+        if not is_plain or picked.size != self.size:
+            picked.reshaped_from = None
+        return picked
 
     def __eq__(self, other: object) -> Any:
         try:

@@ -213,9 +213,9 @@ def test_variables_draws_and_models_in_a_map_stay_live():
         0,
         3,
     ]
-    with pytest.warns(steppe.UntracedWarning, match="TensorFlow cannot trace it"):
-        mixed = source.map(lambda x: tf.strings.as_string(model(x), precision=0)[0, 0])
-    assert list(mixed.as_numpy_iterator()) == [b"0", b"3", b"6", b"9"]
+    mixed = source.map(lambda x: tf.strings.as_string(model(x), precision=0)[0, 0])
+    with pytest.warns(steppe.UntracedWarning, match="runs on the host"):
+        assert list(mixed.as_numpy_iterator()) == [b"0", b"3", b"6", b"9"]
 
 
 @pytest.mark.filterwarnings("ignore::steppe.UntracedWarning")
@@ -280,3 +280,17 @@ def test_tensorflow_is_imported_only_when_it_is_needed(tmp_path):
     command = [sys.executable, "-m", "steppe", "run", "lazy.py"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.filterwarnings("error::steppe.UntracedWarning")
+def test_a_function_or_a_map_that_begins_with_lookups_is_compiled():
+    layers = tf.keras.layers
+    words, ids = layers.StringLookup(vocabulary=["é", "a b"]), layers.IntegerLookup(vocabulary=[7])
+    inputs = [tf.keras.Input((1,), dtype=dtype) for dtype in ("string", "int64")]
+    model = tf.keras.Model(inputs, layers.Add()([words(inputs[0]), 10 * ids(inputs[1])]))
+    data = tf.data.Dataset.from_tensor_slices((NAMES["words"] * 4, [7, 7, 5] * 4)).batch(2)
+    function = tf.function(lambda w, n: model([tf.expand_dims(w, -1), n]))
+    before = steppe.config.counters().traces
+    for batches in (data.map(lambda w, n: model([w[:, None], n])), (function(*x) for x in data)):
+        assert np.concatenate(list(batches)).ravel().tolist() == [12, 11, 0] * 4
+    assert steppe.config.counters().traces - before <= 4

@@ -65,7 +65,14 @@ class Origins:
         self._known[_identity(value)] = value, origin
 
     def of(self, value: Any) -> Origin | None:
-        return self._known.get(_identity(value), (None, None))[1]
+        if (known := self._known.get(_identity(value))) is not None:
+            return known[1]
+        old = value.reshaped_from if isinstance(value, StringTensor) else None
+        if old is None or (source := self.of(old)) is None:
+            return None
+        shorter, longer = sorted([tuple(old.shape), tuple(value.shape)], key=len)
+        is_fitted = longer in (shorter, (*shorter, 1))
+        return Fitted(source, "string", value.ndim - old.ndim) if is_fitted else None
 
 
 def _identity(value: Any) -> int:

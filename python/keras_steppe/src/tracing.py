@@ -11,9 +11,9 @@ from steppe._traces import origins
 
 # Keras and the Trainer change these as a matter of course, and no result depends on them.
 _BOOKKEEPING = """
-    _call_signature _called _inbound_nodes _keras_history _loss_ids _losses _outbound_nodes
-    _parent_path _path _tracker _untraced_reporter _validation_feed history predict_function
-    stop_evaluating stop_predicting stop_training test_function train_function
+    _call_signature _called _host_stage _inbound_nodes _keras_history _loss_ids _losses
+    _outbound_nodes _parent_path _path _tracker _untraced_reporter _validation_feed history
+    predict_function stop_evaluating stop_predicting stop_training test_function train_function
 """.split()
 
 

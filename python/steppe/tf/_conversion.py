@@ -13,6 +13,7 @@ from keras import KerasTensor
 import steppe.numpy as xp
 from steppe import Tensor, _tree
 from steppe._engine import as_numpy
+from steppe._strings import StringTensor
 from steppe.tf._shape import TensorShape
 from steppe.tf.dtypes import DType, as_dtype, float32, float64, int32, int64
 
@@ -26,6 +27,8 @@ def tensor(value: Any, hint: Any = None) -> Tensor:
     """A tensor keeps its dtype. Anything else gets `hint`, unless that would cut off fractions."""
     if is_tensor(value):
         return value if isinstance(value, Tensor) else xp.asarray(value)
+    if isinstance(value, StringTensor):
+        raise TypeError("This takes numbers, and not strings.")
     if isinstance(value, KerasTensor):
         raise ValueError(
             "A symbolic Keras input cannot go to an op of steppe.tf: call the op in a "

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 import steppe
+from keras_steppe.src.training.host_stage import has_strings
 from steppe import _engine, _pickling, _tree
 from steppe._traces.strictness import refuse_for_eager_code
 from steppe.tf import _autograph, _handover, config
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor, tensors_in
 from steppe.tf._graph_runs import Clock, Run, calling, current_run, running
+from steppe.tf._hosted import Hosted
 from steppe.tf._missing import refuse
 from steppe.tf._shape import TensorSpec, map_specs
 from steppe.tf._tensor import TfStrings, adopt
@@ -53,6 +55,7 @@ class Function:
                 return self._in_trace(args, kwargs)
 
         self._traced = Traced(as_one_run)
+        self._on_strings = Hosted(as_one_run, Traced)
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._skipped = 1
@@ -88,8 +91,9 @@ class Function:
             args, kwargs = self._conformed(self._signature.bind(*args, **kwargs))
         if _engine.is_tracing():
             return adopt(self._in_trace(args, kwargs))
+        traced = self._on_strings if has_strings((args, kwargs)) else self._traced
         with calling(lambda: self._clock(args, kwargs)):
-            return adopt(self._traced(*args, **kwargs))
+            return adopt(traced(*args, **kwargs))
 
     def _in_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         fn = self.python_function

@@ -25,11 +25,6 @@ from steppe.tf._shape import TensorShape, TensorSpec
 from steppe.tf._tensor import BINARY_OPERATORS, TfStrings, TfTensor, operate
 
 DENSE_DTYPES = frozenset(x for x in vars(dtypes).values() if isinstance(x, dtypes.DType))
-_ERRORS = {
-    "InvalidArgumentError": ValueError,
-    "NotFoundError": FileNotFoundError,
-    "OutOfRangeError": _namespaces.OutOfRangeError,
-}
 
 
 class _State:
@@ -169,7 +164,7 @@ def own_errors(details: Callable[[Exception], str] = lambda error: "") -> Iterat
         yield
     except state.tf.errors.OpError as error:
         message = details(error) + error.message
-        if (kind := _ERRORS.get(type(error).__name__)) is not None:
+        if (kind := vars(_namespaces.errors).get(type(error).__name__)) is not None:
             raise kind(message) from None
         raise type(error)(error.node_def, error.op, message) from None
 

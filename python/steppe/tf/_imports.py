@@ -14,6 +14,8 @@ from steppe.tf import _handover
 from steppe.tf._callers import mark
 from steppe.tf.keras._datasets import MAKERS
 
+_TAKING_DTYPES = "tensorflow_datasets.core.features"
+
 _tensorflow.when_loaded(_handover.prepare)
 for _module in (keras.utils, keras.preprocessing):
     vars(_module).update({name: fn for name, fn in MAKERS.items() if hasattr(_module, name)})
@@ -37,17 +39,45 @@ def module_for(name: str, members: Sequence[str], importer: dict[str, Any]) -> A
     return module
 
 
-@functools.cache
-def _converting(module: types.ModuleType) -> types.ModuleType:
+class _Converting:
+    """Stands for a class, whose constructor then takes steppe's dtypes."""
+
+    def __init__(self, kind: type) -> None:
+        self._kind = kind
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return _handover.handed(self._kind, self._kind.__name__)(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._kind, name)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return isinstance(value, self._kind)
+
+    def __mro_entries__(self, bases: Any) -> tuple[type]:
+        return (self._kind,)
+
+
+class _Front(types.ModuleType):
     """A library's module, whose functions take and give steppe's tensors and data sets."""
 
-    def look_up(name: str) -> Any:
-        value = getattr(module, name)
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(vars(self)["__wrapped__"], name)
         if isinstance(value, types.ModuleType):
             return _converting(value)
-        is_function = isinstance(value, types.FunctionType)
-        return _handover.handed(value, name) if is_function else value
+        if isinstance(value, type) and value.__module__.startswith(_TAKING_DTYPES):
+            return _Converting(value)
+        return _handover.handed(value, name) if isinstance(value, types.FunctionType) else value
 
-    front = types.ModuleType(module.__name__, module.__doc__)
-    vars(front).update(__getattr__=look_up, __dir__=lambda: dir(module))
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.__wrapped__, name, value)
+
+    def __dir__(self) -> list[str]:
+        return dir(self.__wrapped__)
+
+
+@functools.cache
+def _converting(module: types.ModuleType) -> _Front:
+    front = _Front(module.__name__, module.__doc__)
+    vars(front)["__wrapped__"] = module
     return front

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import steppe.numpy as xp
 from steppe import Tensor, _tree
 from steppe._strings import as_bytes, holds_strings
 from steppe.tf._tensor import TfStrings, TfTensor
@@ -17,6 +18,8 @@ _MOVING = frozenset(
     "where".split()
 )
 _DESCRIBING = frozenset("equal not_equal rank shape size".split())
+# These read no value, so they can be traced.
+_OF_SHAPES = frozenset("expand_dims rank reshape shape size squeeze".split())
 NAMES = CONVERTING | _MOVING | _DESCRIBING
 
 
@@ -27,6 +30,10 @@ def applied(fn: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]
         return NotImplemented
     if name in CONVERTING and kwargs.get("shape") is None and len(args) < 3:
         return TfStrings(args[0] if args else next(iter(kwargs.values())))
+    if name in _OF_SHAPES and args:
+        strings = TfStrings(args[0])
+        result = fn(xp.zeros(strings.shape), *args[1:], **kwargs)
+        return result if name in _DESCRIBING else strings.reshaped(np.reshape, result.shape)
     numbers: dict[bytes, int] = {}
 
     def numbered(x: Any) -> Any:

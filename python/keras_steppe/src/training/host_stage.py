@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterator
 from operator import is_
 from typing import Any, NamedTuple
@@ -34,14 +35,35 @@ class _Incomplete(BaseException):
     """A trace has met calls for which it had no input. It passes the user's handlers."""
 
 
+class _Current(threading.local):
+    # Of the step that is under way: its plan, and its actual batch and results.
+    step: "tuple[_Plan, _Staged] | None" = None
+
+
+def has_strings(nest: Any) -> bool:
+    return any(map(_is_text, _tree.flatten(nest)[0]))
+
+
+def _is_text(leaf: Any) -> bool:
+    """A plain `str` is an option, and no data."""
+    return not isinstance(leaf, str | bytes) and holds_strings(leaf)
+
+
+def refuse_strings(results: Any) -> Any:
+    """In a trace they are only stand-ins."""
+    if _engine.is_tracing() and has_strings(results):
+        raise steppe.TraceError("A compiled step cannot give strings.")
+    return results
+
+
 class HostStage:
     """The calls are found by running the step's code, and are kept for each nesting of a batch."""
 
-    def __init__(self, model: Any) -> None:
-        self._has_layers = host_layers.has_any(model)
+    def __init__(self, has_layers: bool) -> None:
+        """Without them, it serves only the batches that hold strings."""
+        self._has_layers = has_layers
         self._plans: dict[_tree.Structure, _Plan] = {}
-        # Of the step that is under way: its plan, and its actual batch and results.
-        self._current: tuple[_Plan, _Staged] | None = None
+        self._current = _Current()
         self._ahead: tuple[_Plan, list[Any], list[Any]] | None = None
 
     @property
@@ -49,7 +71,7 @@ class HostStage:
         return bool(self._plans)
 
     def serves(self, batch: Any) -> bool:
-        is_needed = self._has_layers or any(map(holds_strings, _tree.flatten(batch)[0]))
+        is_needed = self._has_layers or has_strings(batch)
         if is_needed and ranks.are_joined():
             raise ValueError(
                 "Under DataParallel a model cannot have layers that run on the host, or take "
@@ -73,24 +95,24 @@ class HostStage:
         results = ahead[2] if ahead is not None and is_ready else []
         while True:
             staged = _Staged(batch, results if plan.is_met_by(results) else plan.results(leaves))
-            self._current = plan, staged
+            self._current.step = plan, staged
             try:
                 return step(_each_leaf(_stand_in, staged))
             except _Incomplete:
                 results = []
             finally:
-                self._current = None
+                self._current.step = None
 
     @contextlib.contextmanager
-    def entered(self, given: Any) -> Iterator[Any]:
+    def entered(self, given: Any, convert: Callable[[Any], Any] = lambda x: x) -> Iterator[Any]:
         """Goes around the step's own code, and gives its batch."""
-        if not isinstance(given, _Staged) or self._current is None:
+        if not isinstance(given, _Staged) or self._current.step is None:
             yield given
             return
-        plan, actual = self._current
+        plan, actual = self._current.step
         values, structure = _tree.flatten(actual)
         pairs = zip(_tree.flatten(given)[0], values, strict=True)
-        batch, results = _tree.unflatten(structure, [_restored(*pair) for pair in pairs])
+        batch, results = _tree.unflatten(structure, [convert(_restored(*x)) for x in pairs])
         known, late = dict(zip(plan.calls, results, strict=False)), []
 
         def results_of(call: Call) -> Any:
@@ -99,11 +121,12 @@ class HostStage:
                     found = _evaluator(_tree.flatten(actual.batch)[0])(call)
                     known[call] = _each_leaf(convert_to_tensor, found)
                 late.append(call)
-            return _each_leaf(lambda x: x, known[call])
+            return _each_leaf(lambda x: x, known[call])  # The caller may change its dict.
 
         origins = host_layers.Origins(results_of)
         for index, leaf in enumerate(_tree.flatten(batch)[0]):
-            origins.note(leaf, Leaf(index, str(leaf.dtype)))
+            if isinstance(leaf, steppe.Tensor | StringTensor):
+                origins.note(leaf, Leaf(index, str(leaf.dtype)))
         with host_layers.following(origins):
             yield batch
         plan.add(late)
@@ -219,12 +242,14 @@ def _each_leaf(fn: Callable[[Any], Any], nest: Any) -> Any:
 
 
 def _stand_in(leaf: Any) -> Any:
-    if not isinstance(leaf, np.ndarray | steppe.Tensor):
-        leaf = as_dense(leaf)
-    return _Strings(np.zeros(np.shape(leaf), "int8")) if holds_strings(leaf) else leaf
+    return _Strings(np.zeros(tuple(leaf.shape), "int8")) if _is_text(leaf := _plain(leaf)) else leaf
+
+
+def _plain(leaf: Any) -> Any:
+    return as_dense(leaf) if type(leaf).__module__.startswith("pandas") else leaf
 
 
 def _restored(tensor: steppe.Tensor, actual: Any) -> Any:
-    if isinstance(actual, steppe.Tensor) or not holds_strings(actual := as_dense(actual)):
+    if not _is_text(actual := _plain(actual)):
         return tensor
     return StringTensor.blank(tensor.shape) if _engine.is_tracing() else StringTensor(actual)

@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 
 import steppe
-from keras_steppe.src import ranks, replays
+from keras_steppe.src import host_layers, ranks, replays
 from keras_steppe.src.call_state import drop_dropout_masks
 from keras_steppe.src.conversion import convert_to_tensor, name_of
 from keras_steppe.src.operators import keras_promotion
 from keras_steppe.src.ranks import Share
 from keras_steppe.src.training import profiling
 from keras_steppe.src.training.arrays import as_tensor, is_large_table
-from keras_steppe.src.training.host_stage import HostStage
+from keras_steppe.src.training.host_stage import HostStage, refuse_strings
 from keras_steppe.src.training.precision import Precision
 from steppe import Tensor, TraceError, _engine, _locks, _tree
 from steppe._engine import distributed
-from steppe._strings import StringTensor
 from steppe._traces.cache import TraceCache
 from steppe._traces.recording import Replay
 from steppe._untraced import Reporter
@@ -80,7 +79,7 @@ class StepFunction:
         self._model = model
         self.precision = Precision(model)
         self.step = step
-        self.host = HostStage(model)
+        self.host = HostStage(host_layers.has_any(model))
         self.name: str = getattr(step, "__name__", "the step")
         # As on Keras's other compiling backends, a step's `print` shows that it is being traced.
         self._trace_cache = TraceCache(self.name, _MAX_TRACES, reporter, repeats_effects=False)
@@ -95,12 +94,10 @@ class StepFunction:
         """Runs the step's own code, in a trace or not. All its results become tensors."""
         try:
             with _interrupt_deferred(), keras_promotion(), self.host.entered(batch) as data:
-                leaves, structure = _tree.flatten(self.step(data))
+                leaves, structure = _tree.flatten(refuse_strings(self.step(data)))
         except BaseException:
             drop_dropout_masks(self._model._flatten_layers())
             raise
-        if _engine.is_tracing() and any(isinstance(x, StringTensor) for x in leaves):
-            raise TraceError("A compiled step cannot give strings.")
         return _tree.unflatten(structure, [convert_to_tensor(x) for x in leaves])
 
     def __call__(self, batch: Any, meanwhile: Callable[[], None] | None = None) -> Any:

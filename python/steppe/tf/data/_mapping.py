@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 import steppe
-from steppe import _tree
+from steppe import _tensorflow, _tree
 from steppe.tf import _autograph
 from steppe.tf._function import Traced
 from steppe.tf._graph_runs import Run, running
+from steppe.tf._hosted import Hosted
 from steppe.tf._tensor import adopt
 from steppe.tf.data import _elements, _placement
 from steppe.tf.data._elements import Element, Elements, converted, element_of, rows, stacked
@@ -61,6 +62,8 @@ class Mapper:
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fn = fn
         self._takes_groups = True
+        # For a function that needs TensorFlow, but that only steppe can run.
+        self._hosted: Hosted | None = None
         # A function makes a data set for each of its elements, and most are too short for a trace.
         self._untraced_calls_left = _GROUP_SIZE if _placement.is_nested() else 0
 
@@ -73,6 +76,8 @@ class Mapper:
         return _Quiet(self._apply_to_group)
 
     def __call__(self, element: Element) -> Element:
+        if self._hosted is not None:
+            return self._run(self._hosted, element)
         if self._untraced_calls_left or not _elements.is_numeric(element):
             self._untraced_calls_left -= self._untraced_calls_left > 0
             return self._run(self._apply_untraced, element)
@@ -84,11 +89,15 @@ class Mapper:
         def attempt() -> None:
             raise _Undone(element_of(self._apply_untraced(_tree.unflatten(*for_example(element)))))
 
+        uses = _tensorflow.use_count()
         try:
             with steppe.init_scope():
                 steppe.atomically(attempt)
         except _Undone as undone:
             result: Element = undone.args[0]
+        if self._hosted is None and _tensorflow.use_count() != uses and _elements.is_dense(element):
+            named = functools.wraps(self._fn, updated=())(lambda nest: self._apply(nest))
+            self._hosted = Hosted(named, Traced)
         return result
 
     def _in_parallel(self, elements: Elements, threads: int) -> Elements:
@@ -108,7 +117,7 @@ class Mapper:
         if (first := next(elements, None)) is None:
             return
         elements = itertools.chain([first], elements)
-        if may_read_ahead and _elements.is_numeric(first):
+        if may_read_ahead and self._hosted is None and _elements.is_numeric(first):
             yield from self._in_groups(elements)
         else:
             yield from self._in_parallel(elements, threads)

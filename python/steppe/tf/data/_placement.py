@@ -8,7 +8,6 @@ that calls a model, goes back to steppe, and so do the stages after it.
 import contextlib
 import functools
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
@@ -57,14 +56,10 @@ def stage(method: Method) -> Method:
         if has_function and not _thread.is_nested:
             args, kwargs = tuple(map(frozen, args)), {k: frozen(x) for k, x in kwargs.items()}
         recipe = functools.partial(_call_tensorflows, own_name, args, kwargs)
-        parents, failure = _parents(own_name, args, kwargs), None
-        if any(parent._is_tensorflows for parent in parents):
-            try:
+        parents = _parents(own_name, args, kwargs)
+        if follows_tensorflow := any(parent._is_tensorflows for parent in parents):
+            with contextlib.suppress(*[Exception] * has_function):
                 return _in_tensorflow(recipe, parents, has_function)
-            except Exception as error:
-                if not has_function:
-                    raise
-                failure = error
         try:
             dataset = method(*args, **kwargs)
         except ForTensorFlow:
@@ -72,13 +67,10 @@ def stage(method: Method) -> Method:
         if parents:
             dataset._files = _files_of(parents)
         dataset._recipe = dataset._recipe or functools.partial(_traced, recipe, has_function)
-        if has_function and _needs_tensorflow(dataset):
-            try:
-                if failure is None:
-                    return _in_tensorflow(recipe, parents, has_function)
-            except Exception as error:
-                failure = error
-            _warn(own_name, failure)
+        # An error in the function itself comes again when the elements are read.
+        if has_function and _needs_tensorflow(dataset) and not follows_tensorflow:
+            with contextlib.suppress(Exception):
+                return _in_tensorflow(recipe, parents, has_function)
         return dataset
 
     return cast(Method, build)
@@ -124,20 +116,6 @@ def _needs_tensorflow(dataset: Any) -> bool:
     if _thread.is_nested or not _tensorflow.is_installed():
         return False
     before = _tensorflow.use_count(), _tensorflow.loaded()
-    # An error comes again when the elements are read.
     with contextlib.suppress(Exception), probing(is_stretched=False, is_wanted=False):
         dataset._example()
     return before != (_tensorflow.use_count(), _tensorflow.loaded())
-
-
-def _warn(name: str, failure: Exception | None) -> None:
-    reason = (
-        str(failure).strip().splitlines()[-1].strip() if str(failure).strip() else repr(failure)
-    )
-    warnings.warn(
-        f"The function of this `{name}` runs in Python for each element, which is slower: it uses "
-        f"TensorFlow's ops, but TensorFlow cannot trace it ({reason}). Give each part a `{name}` "
-        "of its own, or batch first.",
-        steppe.UntracedWarning,
-        stacklevel=3,
-    )

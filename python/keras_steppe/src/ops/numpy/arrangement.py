@@ -18,11 +18,11 @@ fliplr = unary(xp.fliplr)
 flipud = unary(xp.flipud)
 
 
-def _rearranged(name: str, x: Any, argument: Any) -> Tensor:
+def _reshaped(name: str, x: Any, argument: Any) -> Tensor:
     """These ops fit a model's inputs, which may be strings, to their declared ranks."""
     tensor: Any = convert_to_tensor(x)
     if isinstance(tensor, StringTensor):
-        return tensor.rearranged(getattr(np, name), argument)  # type: ignore[return-value]
+        return tensor.reshaped(getattr(np, name), argument)  # type: ignore[return-value]
     return getattr(xp, name)(tensor, argument)  # type: ignore[no-any-return]
 
 
@@ -35,7 +35,7 @@ def size(x: Any) -> int:
 
 
 def reshape(x: Any, newshape: Any) -> Tensor:
-    return _rearranged("reshape", x, newshape)
+    return _reshaped("reshape", x, newshape)
 
 
 def broadcast_to(x: Any, shape: Any) -> Tensor:
@@ -43,11 +43,11 @@ def broadcast_to(x: Any, shape: Any) -> Tensor:
 
 
 def squeeze(x: Any, axis: Any = None) -> Tensor:
-    return _rearranged("squeeze", x, axis)
+    return _reshaped("squeeze", x, axis)
 
 
 def expand_dims(x: Any, axis: Any) -> Tensor:
-    return _rearranged("expand_dims", x, axis)
+    return _reshaped("expand_dims", x, axis)
 
 
 def transpose(x: Any, axes: Any = None) -> Tensor:
