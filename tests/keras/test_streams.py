@@ -195,3 +195,10 @@ def test_large_batches_equal_arrays(dtype):
 def test_targets_beside_a_generator_are_refused():
     with pytest.raises(ValueError, match="`y` should not be passed"):
         fitted(iter(BATCHES), Y)
+
+
+def test_an_image_data_generator_ends_with_its_epoch():
+    from keras.src.legacy.preprocessing.image import ImageDataGenerator
+
+    batches = ImageDataGenerator().flow(np.ones((5, 2, 2, 1)), batch_size=2)
+    assert keras.Sequential([keras.layers.Flatten()]).predict(batches, verbose=0).shape == (5, 4)

@@ -6,6 +6,8 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
+
 from keras_steppe.src import ranks
 from keras_steppe.src.training.arrays import Data
 from keras_steppe.src.training.profiling import Span
@@ -105,7 +107,9 @@ class IterableAdapter:
 
     @staticmethod
     def serves(x: Any) -> bool:
-        return hasattr(x, "__steppe_batches__") or isinstance(x, Iterator)
+        # What `ImageDataGenerator` makes is both, and as an iterator it never ends.
+        is_iterator = isinstance(x, Iterator) and not isinstance(x, PyDataset)
+        return is_iterator or hasattr(x, "__steppe_batches__")
 
     def get_numpy_iterator(self) -> Iterator[Any]:
         return iter(self._batches)
