@@ -43,6 +43,8 @@ def when_loaded(callback: Callable[[Any], None]) -> None:
     if (module := loaded()) is not None:
         callback(module)
         return
+    if not is_installed():
+        return
     _waiting.append(callback)
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)

@@ -248,6 +248,17 @@ def test_batches_reach_fit_without_a_copy():
     assert np.shares_memory(batch, np.asarray(memoryview(held)))
 
 
+# It stands for a library around TensorFlow, which must get the real one.
+COMPANION = """
+import tensorflow as tf
+
+def load(count):
+    assert tf.__name__ == "tensorflow"
+    return tf.data.Dataset.range(count)
+
+def count(dataset):
+    return tf.data.experimental.cardinality(dataset)
+"""
 LAZY = """
 import sys
 import numpy as np
@@ -267,6 +278,11 @@ model.save("a.keras")
 tf.keras.models.load_model("a.keras")
 assert not {"tensorflow", "jax", "sklearn", "pandas", "scipy"} & sys.modules.keys()
 
+sys.path.append("site-packages")
+import tensorflow_datasets as tfds
+(batch,) = tfds.load(tf.constant(3, tf.int64)).map(lambda x: tf.cast(x, tf.float32)).batch(3)
+assert isinstance(batch, tf.Tensor) and tfds.count(tf.data.Dataset.range(5)) == 5
+
 from tensorflow.python.client import device_lib
 from tensorflow.signal import hann_window
 assert isinstance(hann_window(4), tf.Tensor) and tf.keras.wrappers.SKLearnClassifier.fit
@@ -276,6 +292,8 @@ assert real is not tf and sys.modules["tensorflow.python.eager.context"].global_
 
 
 def test_tensorflow_is_imported_only_when_it_is_needed(tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "tensorflow_datasets.py").write_text(COMPANION)
     (tmp_path / "lazy.py").write_text(LAZY)
     command = [sys.executable, "-m", "steppe", "run", "lazy.py"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

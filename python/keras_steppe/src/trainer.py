@@ -22,6 +22,7 @@ from keras.src.utils.traceback_utils import filter_traceback
 import steppe
 from keras_steppe.src import ranks
 from keras_steppe.src.conversion import convert_to_numpy
+from keras_steppe.src.hooks import forcing_eager_steps
 from keras_steppe.src.replays import replayed
 from keras_steppe.src.training import profiling
 from keras_steppe.src.training.arrays import as_arrays, split_off_validation, with_class_weights
@@ -46,6 +47,10 @@ _Base: Any = getattr(keras_trainer, "BaseTrainer", None) or keras_trainer.Traine
 
 class Trainer(_Base):
     """The public methods take the arguments that `keras.Model` documents."""
+
+    run_eagerly = _Base.run_eagerly.getter(
+        lambda model: model._run_eagerly or any(switch() for switch in forcing_eager_steps)
+    )
 
     def __init__(self) -> None:
         super().__init__()

@@ -15,6 +15,7 @@ import steppe
 import steppe.numpy as xp
 from keras_steppe.src import call_state
 from keras_steppe.src.conversion import convert_to_tensor
+from keras_steppe.src.hooks import after_initializing
 from steppe import Tensor, _engine, _numpy_results, _tensorflow_tapes
 
 
@@ -86,6 +87,8 @@ class Variable(KerasVariable):  # type: ignore[misc]
             initial = convert_to_tensor(value, self._dtype)
             self._state = steppe.Variable(initial, trainable=self._trainable)
         self.__dict__.pop("_first_value", None)
+        for hook in after_initializing:
+            hook(self)
 
     def _initialize_with_initializer(self, initializer: Callable[..., Any]) -> None:
         if (made := _undrawn.get()) is not None and _gives_the_same_later(initializer):

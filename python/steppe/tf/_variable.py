@@ -18,11 +18,11 @@ import numpy as np
 
 import steppe
 import steppe.numpy as xp
+from keras_steppe.src import hooks
 from keras_steppe.src.variable import Variable as KerasVariable
 from steppe import Tensor
 from steppe._untraced import SetUpNeeded
 from steppe.tf import _graph_runs
-from steppe.tf._amendments import around
 from steppe.tf._autograph import callee
 from steppe.tf._callers import is_library
 from steppe.tf._checks import provided
@@ -269,14 +269,13 @@ def owner_of(state: steppe.Variable) -> Any:
     return owner if owner is not None and owner._state is state else state
 
 
-def _note_owner(initialize: Callable[..., None], variable: KerasVariable, value: Any) -> None:
-    initialize(variable, value)
+def _note_owner(variable: KerasVariable) -> None:
     _owners[id(variable._state)] = variable
     for note in on_creation:
         note(variable)
 
 
-around(KerasVariable, "_initialize", _note_owner)
+hooks.after_initializing.append(_note_owner)
 
 
 def _in_order(nest: Any) -> Iterator[Any]:

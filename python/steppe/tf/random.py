@@ -1,16 +1,14 @@
 """Random draws. They follow the seeds, but their values are not TensorFlow's."""
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
-import keras
 import numpy as np
 
 import steppe.numpy as xp
+from keras_steppe.src import hooks
 from steppe import Tensor, random
 from steppe.tf import _handover
-from steppe.tf._amendments import around
 from steppe.tf._candidates import log_uniform_candidate_sampler as log_uniform_candidate_sampler
 from steppe.tf._conversion import tensor
 from steppe.tf._missing import module_getattr, namespace
@@ -30,12 +28,7 @@ def set_seed(seed: int | None) -> None:
     _handover.set_seed(seed)
 
 
-def _seed_both(seed_keras: Callable[[int], None], /, seed: int) -> None:
-    seed_keras(seed)
-    set_seed(seed)
-
-
-around(keras.utils, "set_random_seed", _seed_both)
+hooks.after_seeding.append(set_seed)
 
 
 def _draw(sampler: Any, key: Tensor, shape: Any, first: Any, second: Any, dtype: Any) -> Tensor:

@@ -4,6 +4,7 @@ import sys
 from types import SimpleNamespace
 from typing import Any
 
+from keras_steppe.src import hooks
 from steppe import _tensorflow
 
 _ASKING = (
@@ -39,13 +40,15 @@ class _Unloaded:
         return True if name == "available" else getattr(_tensorflow.load("This layer"), name)
 
 
-def _seed_when_loaded(seed: int) -> None:
+def _seed_others(seed: int) -> None:
     _tensorflow.when_loaded(lambda tf: tf.random.set_seed(seed))
+    for hook in hooks.after_seeding:
+        hook(seed)
 
 
 def amend(_: Any) -> None:
     """It comes after all of Keras's sources, some of which load before the backend does."""
-    random = SimpleNamespace(set_seed=_seed_when_loaded)
+    random = SimpleNamespace(set_seed=_seed_others)
     vars(sys.modules["keras.src.utils.rng_utils"])["tf"] = SimpleNamespace(
         available=True, random=random
     )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import steppe
-from keras_steppe.src import host_layers, ranks, replays
+from keras_steppe.src import hooks, host_layers, ranks, replays
 from keras_steppe.src.call_state import drop_dropout_masks
 from keras_steppe.src.conversion import convert_to_tensor, name_of
 from keras_steppe.src.operators import keras_promotion
@@ -175,8 +175,10 @@ class StepFunction:
         return traced
 
     def _run_eagerly(self, batch: _tree.Structure, tensors: Sequence[Tensor]) -> Any:
-        debugging = replays.switched_off() if self._model.run_eagerly else contextlib.nullcontext()
-        with _interrupt_deferred(), debugging:
+        scopes = [replays.switched_off] if self._model.run_eagerly else hooks.around_untraced_step
+        with _interrupt_deferred(), contextlib.ExitStack() as stack:
+            for scope in scopes:
+                stack.enter_context(scope())
             result = steppe.atomically(lambda: self.run_python(_tree.unflatten(batch, tensors)))
             steppe.evaluate(result)
         return result

@@ -1,5 +1,6 @@
 """Keras 2's loss scaling. There the caller unscales the gradients, where Keras 3's `apply` does."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -109,6 +110,7 @@ def policy(name: str, loss_scale: Any = "auto") -> Any:
     made = keras.DTypePolicy(name)
     if not isinstance(loss_scale, str):
         made._fixed_loss_scale = loss_scale
+        _amend_compile()
     return made
 
 
@@ -126,14 +128,32 @@ def _compile(compile: Method, model: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 _Scaler = optimizers.LossScaleOptimizer
-_Scaler._given_unscaled = False
+
+
+@functools.cache
+def _amend_scaler() -> None:
+    """Few programs scale their loss, so this waits for the first that does."""
+    _Scaler._given_unscaled = False
+    around(_Scaler, "scale_loss", _scale_loss)
+    around(_Scaler, "apply", _apply_scaled)
+    around(_Scaler, "_stateful_handle_non_finite_grads", _on_overflow)
+    around(_Scaler, "_stateless_handle_non_finite_grads", _on_stateless_overflow)
+    add(_Scaler, "get_scaled_loss", _get_scaled_loss)
+    add(_Scaler, "get_unscaled_gradients", _get_unscaled_gradients)
+    add(_Scaler, "loss_scale", property(_loss_scale))
+
+
+@functools.cache
+def _amend_compile() -> None:
+    # Keras takes a `compile` in any other class for the user's own, and loads models without it.
+    owner = next(base for base in keras.Model.__mro__ if "compile" in vars(base))
+    around(owner, "compile", _compile)
+
+
+def _first_amending(init: Method, scaler: Any, /, *args: Any, **kwargs: Any) -> None:
+    _amend_scaler()
+    init(scaler, *args, **kwargs)
+
+
 lenient(_Scaler, "__init__", _init_scaler)
-around(_Scaler, "scale_loss", _scale_loss)
-around(_Scaler, "apply", _apply_scaled)
-around(_Scaler, "_stateful_handle_non_finite_grads", _on_overflow)
-around(_Scaler, "_stateless_handle_non_finite_grads", _on_stateless_overflow)
-# Keras takes a `compile` in any other class for the user's own, and then loads models without it.
-around(next(base for base in keras.Model.__mro__ if "compile" in vars(base)), "compile", _compile)
-add(_Scaler, "get_scaled_loss", _get_scaled_loss)
-add(_Scaler, "get_unscaled_gradients", _get_unscaled_gradients)
-add(_Scaler, "loss_scale", property(_loss_scale))
+around(_Scaler, "__init__", _first_amending)
