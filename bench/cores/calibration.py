@@ -1,13 +1,13 @@
 """Holds the simulator against this machine's timings, and fits its factors to them."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from cores.cases import Plan
-from cores.simulator import FACTORS, FACTORS_FILE, UNFITTED
+from cores.simulator import FACTORS, FACTORS_FILE, UNFITTED, factors_of
 from steppe._engine import rehearsal
 
 TOLERANCE = 0.15
@@ -35,7 +35,9 @@ def read_timings(path: Path) -> list[Timing]:
 def fit(timings: list[Timing]) -> None:
     """Least squares on the logarithms of the times, in which gross misses count for less."""
     machine = rehearsal.machine()
-    rows = [t.plan.simulated(machine).by(lambda _, kind: kind, {}) for t in timings]
+    rows = [
+        replace(t.plan.simulated(machine), factors={}).by(lambda _, kind: kind) for t in timings
+    ]
     kinds = sorted({kind for row in rows for kind in row} - UNFITTED)
     cycles = np.array([[row[kind] for kind in kinds] for row in rows])
     fixed = np.array([sum(row[kind] for kind in UNFITTED) for row in rows])
@@ -47,8 +49,8 @@ def fit(timings: list[Timing]) -> None:
         weighted = slopes.T / (1 + (errors / TOLERANCE) ** 2)
         curvature = weighted @ slopes + PULL_TO_ONE**2 * np.eye(len(kinds))
         logs -= np.linalg.solve(curvature, weighted @ errors + PULL_TO_ONE**2 * logs) / 4
-    FACTORS.clear()
-    FACTORS.update(zip(kinds, np.exp(logs).round(2).tolist(), strict=True))
+    factors_of(machine).clear()
+    factors_of(machine).update(zip(kinds, np.exp(logs).round(2).tolist(), strict=True))
     FACTORS_FILE.write_text(json.dumps(FACTORS, indent=2) + "\n")
 
 

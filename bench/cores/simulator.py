@@ -14,7 +14,7 @@ from cores.program import Program, Step
 from steppe._engine import rehearsal
 
 FACTORS_FILE = Path(__file__).with_name("factors.json")
-# What each kind of cycles is multiplied by, where the fit has not left it at 1.
+# For each instruction set that has been fitted, what each kind of cycles is multiplied by.
 FACTORS = json.loads(FACTORS_FILE.read_text())
 # These follow from the machine's rates alone.
 UNFITTED = {"bandwidth", "barriers"}
@@ -24,22 +24,27 @@ EXPOSED_IN_PRODUCTS = 0.4
 CYCLES_A_TILE, MOST_TILES_A_THREAD = 16_000, 4
 
 
+def factors_of(machine: rehearsal.Machine) -> dict[str, float]:
+    return FACTORS["avx512" if machine.rates.lanes == 16 else "avx2"]
+
+
 @dataclass
 class Outcome:
+    factors: dict[str, float]
     # Before the factors, by step and kind.
     cycles: Counter[tuple[Step | None, str]] = field(default_factory=Counter)
     # On the slowest path: those outside all row blocks, and those of one team inside them.
     barriers: float = 0
     team_barriers: float = 0
 
-    def by(self, key: Callable[[Step | None, str], object], factors: dict = FACTORS) -> Counter:
+    def by(self, key: Callable[[Step | None, str], object]) -> Counter:
         totals = Counter()
         for (step, kind), cycles in self.cycles.items():
-            totals[key(step, kind)] += cycles * factors.get(kind, 1)
+            totals[key(step, kind)] += cycles * self.factors.get(kind, 1)
         return totals
 
-    def total(self, factors: dict = FACTORS) -> float:
-        return self.by(lambda *_: None, factors)[None]
+    def total(self) -> float:
+        return self.by(lambda *_: None)[None]
 
 
 @dataclass(frozen=True)
@@ -71,10 +76,6 @@ def rounds_of(tiles: int, speeds: list[float] | tuple[float, ...]) -> float:
     return max(free)[0]
 
 
-def shortfall(cycles: dict[str, float], least: float) -> float:
-    return max(least - sum(each * FACTORS.get(kind, 1) for kind, each in cycles.items()), 0)
-
-
 class Simulation:
     def __init__(
         self,
@@ -89,8 +90,12 @@ class Simulation:
         rates = machine.rates
         self.passed_bytes = rates.passed_bytes_on_one_die if on_one_die else rates.passed_bytes
         self.nearness = rates.barrier_on_one_die / rates.barrier if on_one_die else 1
-        self.outcome = Outcome()
+        self.outcome = Outcome(factors_of(machine))
         self.works = {}
+
+    def shortfall(self, cycles: dict[str, float], least: float) -> float:
+        factors = self.outcome.factors
+        return max(least - sum(each * factors.get(kind, 1) for kind, each in cycles.items()), 0)
 
     def charge(self, step: Step, kind: str, cycles: float) -> None:
         self.outcome.cycles[step, kind] += cycles
@@ -152,7 +157,7 @@ class Simulation:
             waits = {f"{kind} in products": EXPOSED_IN_PRODUCTS * c for kind, c in waits.items()}
         cycles |= waits
         least = sources.all_memory / self.machine.memory_bytes_a_cycle(busy)
-        cycles["bandwidth"] = shortfall(cycles, least) * (busy > 1)
+        cycles["bandwidth"] = self.shortfall(cycles, least) * (busy > 1)
         for kind, each in cycles.items():
             self.charge(step, kind, scope.runs * each / work.period)
         self.charge(step, "kernels' starts", scope.runs * rates.kernel_start)
@@ -188,7 +193,7 @@ class Simulation:
         }
         if size * scope.teams > self.caches.last_bytes:
             least = 3 * size * scope.teams / machine.memory_bytes_a_cycle(holders * scope.teams)
-            cycles["bandwidth"] = shortfall(cycles, least)
+            cycles["bandwidth"] = self.shortfall(cycles, least)
         for kind, amount in cycles.items():
             self.charge(step, kind, scope.runs * amount)
         self.meet(step, adders, scope)

@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from cores.cases import cases_named, plan_for
@@ -50,7 +51,7 @@ def simulated(machine, *lines, peak=10**10):
 
 
 def cycles_of(outcome, kind):
-    return outcome.by(lambda _, each: each, {})[kind]
+    return replace(outcome, factors={}).by(lambda _, each: each)[kind]
 
 
 def adding(size, threads, source=0, target=3):
