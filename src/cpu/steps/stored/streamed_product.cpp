@@ -169,6 +169,19 @@ class StreamedStep final : public Step {
 
 }  // namespace
 
+namespace {
+
+// In the last cache, beside the loop's other weights. Recurrent layers of 128 to 512 units then
+// took 0.75 to 0.85 of the streamed time, at 4 to 8 rows. A loop that may stop at once repays no
+// packing.
+bool stays_cached_if_packed(const Builder::Scope& loop, std::int64_t bytes) {
+  for (const auto& [identity, copy] : loop.copies) bytes += copy.spec().bytes();
+  constexpr std::int64_t kMostBytes = 32 << 20;
+  return loop.length > 0 && bytes <= kMostBytes;
+}
+
+}  // namespace
+
 bool is_worth_streaming(Builder& builder, const Place& a, const Place& b) {
   constexpr std::int64_t kMostRows = 8;
   const std::int64_t rows = rows_of(a), depth = rows_of(b), columns = columns_of(b);
@@ -181,10 +194,11 @@ bool is_worth_streaming(Builder& builder, const Place& a, const Place& b) {
     return false;
   // Weights that stay in the cache do better in tiles, which a loop packs them for just once.
   const std::int64_t bytes = depth * columns * size_of(b.dtype);
-  if (bytes >= system::machine().cache_bytes / 4) return true;
-  const bool is_packed_once =
-      element_count(b.shape()) == depth * columns && builder.loop_inside(b.varies_at).has_value();
-  return !is_packed_once && (strides.column != 1 || is_half(b.dtype) || rows == 1);
+  const std::optional<int> loop =
+      element_count(b.shape()) == depth * columns ? builder.loop_inside(b.varies_at) : std::nullopt;
+  if (bytes >= system::machine().cache_bytes / 4)
+    return rows == 1 || !loop || !stays_cached_if_packed(builder.scope(*loop), bytes);
+  return !loop && (strides.column != 1 || is_half(b.dtype) || rows == 1);
 }
 
 void emit_streamed_product(Builder& builder, StoredProduct product, const std::string& text) {
