@@ -47,17 +47,12 @@ def milliseconds(*calls: Callable[[], Any], rounds: int = 3, pause: float = 0) -
     return [median(own[1:]) for own in times]
 
 
-def bandwidth() -> float:
-    """The best rate, in GB/s, at which all cores read 512 MB with NumPy's maximum or its BLAS."""
-    table = np.ones((1 << 16, 1 << 11), "float32")
+def bandwidth(table: Any) -> float:
+    """The rate, in GB/s, at which all cores find the maximum of 512 MB with NumPy."""
     with ThreadPoolExecutor(THREADS) as pool:
-        ways = [
-            lambda: list(pool.map(np.max, np.array_split(table, THREADS))),
-            lambda: table @ table[0],
-        ]
-        best = min(milliseconds(way, rounds=1)[0] for way in ways for _ in range(3))
-    time.sleep(0.3)  # BLAS's threads stop spinning.
-    return table.nbytes / best / 1e6
+        parts = np.array_split(table, THREADS)
+        (time_taken,) = milliseconds(lambda: list(pool.map(np.max, parts)), rounds=9)
+    return float(table.nbytes / time_taken / 1e6)
 
 
 def preset(task: str, name: str, form: str = "float32", **options: Any) -> Any:
@@ -77,12 +72,21 @@ def prompt_ids(name: str) -> list[int]:
     return Tokenizer.from_file(hf_hub_download(name, "tokenizer.json")).encode(PROMPT).ids
 
 
-def decoding(generate: Callable[[int], Any]) -> Figures:
+def decoding(generate: Callable[[int], Any], weight_bytes: int = 0) -> Figures:
+    """The bandwidth is measured between the texts, since neighbours change it."""
+    text, table = generate(NEW_TOKENS).tolist(), np.ones(1 << 27, "float32")
     (first,) = milliseconds(lambda: generate(1), rounds=5)
-    texts = []
-    (whole,) = milliseconds(lambda: texts.append(generate(NEW_TOKENS)))
-    each = (whole - first) / (NEW_TOKENS - 1)
-    return {"first token ms": first, "ms a token": each, "text": texts[0].tolist()}
+    times, rates = [], [bandwidth(table)]
+    for _ in range(3):
+        began = time.perf_counter()
+        generate(NEW_TOKENS)
+        times.append((1e3 * (time.perf_counter() - began) - first) / (NEW_TOKENS - 1))
+        rates.append(bandwidth(table))
+    figures = {"first token ms": first, "ms a token": median(times), "text": text}
+    if weight_bytes:
+        rate = weight_bytes / median(times) / 1e6
+        figures |= {"GB/s": rate, "% of bandwidth": 100 * rate / median(rates)}
+    return figures
 
 
 def decode_on_keras(name: str, form: str) -> Figures:
@@ -95,12 +99,10 @@ def decode_on_keras(name: str, form: str) -> Figures:
         inputs = {"token_ids": padded, "padding_mask": mask}
         return model.generate(inputs, stop_token_ids=None)["token_ids"][0]
 
-    figures = decoding(generate)
     # A step reads all weights, but only one row of the positions' table.
     read = [weight for weight in model.weights if "position_embedding" not in weight.path]
     size = sum(np.prod(weight.shape) * np.dtype(weight.dtype).itemsize for weight in read)
-    rate = size / figures["ms a token"] / 1e6
-    return figures | {"GB/s": rate, "% of bandwidth": 100 * rate / bandwidth()}
+    return decoding(generate, int(size))
 
 
 def decode_on_transformers(name: str, form: str) -> Figures:

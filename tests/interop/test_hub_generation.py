@@ -11,6 +11,7 @@ from keras_hub import samplers
 
 import steppe
 from keras_steppe.src import prefill
+from onnx_runs import OnnxFile
 from steppe.config import counters
 
 pytestmark = pytest.mark.filterwarnings("error::steppe.UntracedWarning")
@@ -26,7 +27,7 @@ class Onlooker(samplers.Sampler):
 def test_a_prompt_fills_the_cache_in_chunks_as_in_one_piece(name):
     model = tiny(name, {"use_sliding_window_attention": True} if "Gemma" in name else {})
     model.compile(sampler=(sampler := Onlooker()), run_eagerly=True)
-    for length, total in [(70, 130), (70, 75)]:
+    for length, total in [(70, 150), (70, 75)]:
         inputs = keras.tree.map_structure(steppe.numpy.array, texts(length, total, total=total))
         model.generate(inputs, stop_token_ids=None)
         cache, hidden = sampler.seen
@@ -111,6 +112,27 @@ def test_generation_follows_new_weights_settings_and_lora():
     model.sampler.k, model.sampler.temperature = 20, 5.0
     seen.add(tuple(model.generate(inputs, stop_token_ids=None)["token_ids"][0]))
     assert len(seen) == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*quantiz")
+def test_the_whole_loop_is_exported(tmp_path):
+    model = tiny("LlamaCausalLM")
+    model.quantize("int4")
+    model.compile(sampler="greedy")
+
+    def generate(ids, mask):
+        return model.generate_step({"token_ids": ids, "padding_mask": mask}, (3,))["token_ids"]
+
+    specs = [steppe.TensorSpec((None, None), dtype) for dtype in ("int32", "bool")]
+    steppe.export(generate, tmp_path / "lm.onnx", *specs)
+    steppe.export(generate, tmp_path / "lm.steppe", *texts(1, total=140).values())
+    in_onnx = OnnxFile(tmp_path / "lm.onnx")
+    # Only attention is left in floats: two products in each of two layers and two loops.
+    assert in_onnx.ops["MatMul"] == 8
+    for inputs in (texts(3, 5, total=20), texts(70, total=140)):
+        expected = model.generate(inputs, stop_token_ids=(3,))["token_ids"]
+        np.testing.assert_array_equal(in_onnx(*inputs.values())[0], expected)
+    np.testing.assert_array_equal(steppe.load(tmp_path / "lm.steppe")(*inputs.values()), expected)
 
 
 @pytest.mark.filterwarnings("ignore:.*quantiz")

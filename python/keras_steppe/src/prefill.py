@@ -23,8 +23,8 @@ MODELS = frozenset(
     Bloom Falcon Gemma GPT2 GptOss Llama Mistral Mixtral OPT Qwen Qwen3 Qwen3Moe QwenMoe
     """.split()
 )
-# Rows enough to hide the reading of the weights.
-CHUNK = 32
+# A long prompt then takes a seventh longer than in one piece, and with 32 half as long again.
+CHUNK = 64
 
 # Of the shortest prompt, while `generate_step` runs.
 _prompt_length: ContextVar[Tensor | None] = ContextVar("prompt_length", default=None)
