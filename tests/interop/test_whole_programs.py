@@ -4,6 +4,8 @@ import pytest
 from tf_programs import FOLDER, differences, run
 
 NAMES = [
+    "adversarial",
+    "strategy",
     "keras_quickstart",
 ]
 

@@ -361,3 +361,78 @@ def test_generated_programs(seed, tmp_path):
         warnings.simplefilter("error", steppe.UntracedWarning)
         for n in map(tf.constant, range(8)):
             assert [*map(int, traced(n))] == [*map(int, plain(n))], source
+
+
+@pytest.mark.parametrize("rows", [100, 103])
+def test_a_loop_over_slices_is_not_unrolled(rows):
+    calls = []
+
+    def weighted(batch, i):
+        calls.append(None)
+        return tf.reduce_sum(batch) * tf.cast(i, tf.float32)
+
+    def total(x):
+        result = 0.0
+        for i in tf.range((len(x) + 4) // 5):
+            result += weighted(x[i * 5 : (1 + i) * 5, 1], i)
+        for start in tf.range(0, len(x), 5):
+            result += weighted(tf.transpose(x)[:, start : tf.minimum(start + 5, len(x))], start)
+        return result
+
+    x = tf.random.uniform([rows, 2])
+    found = tf.function(total)(x)
+    assert len(calls) < 8
+    assert_same(found, total(x))
+
+
+def test_each_step_of_a_loop_over_a_data_set_is_traced():
+    weight, calls = tf.Variable(0.0), []
+
+    def step(x):
+        calls.append(None)
+        return weight.assign(weight * 0.5 + tf.reduce_mean(x)) + 0
+
+    def train(dataset, limit):
+        total, count = 0.0, 0
+        for _ in range(2):
+            for i, x in enumerate(dataset):
+                if tf.reduce_mean(x) > limit:
+                    break
+                last = step(x)
+                total, count = total + last * i, count + 1
+        return total, count, last
+
+    dataset = tf.data.Dataset.from_tensor_slices(tf.range(403.0)).batch(4)
+    results = []
+    for fn in (train, tf.function(train)):
+        weight.assign(0.0)
+        calls.clear()
+        results.append([fn(dataset, tf.constant(limit)) for limit in (999.0, 200.0, 300.0)])
+    assert len(calls) < 30
+    assert_same(*results)
+
+
+def test_elements_of_an_iterator_among_the_arguments_are_fed_to_a_trace():
+    calls = []
+
+    def triple(iterator):
+        calls.append(None)
+        return next(iterator) + 10 * iterator.get_next() + 100 * next(iterator)
+
+    @tf.function
+    def several(iterator, count):
+        total = tf.constant(0, tf.int64)
+        for _ in tf.range(count):
+            total += next(iterator)
+        return total
+
+    traced = tf.function(triple)
+    for _ in range(10):
+        iterator = iter(tf.data.Dataset.range(30))
+        assert [traced(iterator).numpy() for _ in range(2)] == [210, 543]
+        assert next(iterator) == 6
+        assert several(iterator, tf.constant(20)) == sum(range(7, 27))
+        assert traced(iterator) == 3207
+    assert len(calls) < 8
+    with pytest.warns(steppe.UntracedWarning), pytest.raises(StopIteration):
+        traced(iterator)

@@ -146,10 +146,11 @@ def test_loops_and_branches_of_tf_stay_traced():
 def test_a_function_that_reads_a_dataset_gets_new_elements():
     dataset = tf.data.Dataset.range(1, 100).shuffle(100)
     first = tf.function(lambda: tf.stack(list(dataset.take(5))))
-    following, iterator = tf.function(next), iter(tf.data.Dataset.range(9))
+    iterator = iter(tf.data.Dataset.range(9))
+    following = tf.function(lambda: next(iterator))
     with pytest.warns(steppe.UntracedWarning):
         assert first().numpy().tolist() != first().numpy().tolist()
-        assert [following(iterator).numpy() for _ in range(3)] == [0, 1, 2]
+        assert [following().numpy() for _ in range(3)] == [0, 1, 2]
 
 
 def test_a_variable_may_be_drawn_on_the_first_call():

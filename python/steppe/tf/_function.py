@@ -15,6 +15,7 @@ from steppe import _engine, _pickling, _tree
 from steppe._traces.strictness import refuse_for_eager_code
 from steppe.tf import _autograph, _handover, config
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor, tensors_in
+from steppe.tf._feeding import Feeder, Source
 from steppe.tf._graph_runs import Clock, Run, calling, current_run, running
 from steppe.tf._hosted import Hosted
 from steppe.tf._missing import refuse
@@ -51,10 +52,12 @@ class Function:
 
         @functools.wraps(fn, updated=())
         def as_one_run(*args: Any, **kwargs: Any) -> Any:
-            with running(Run(lambda: self._clock(args, kwargs))):
+            with running(Run(lambda: self._clock(args, kwargs))), _autograph.taking_steps():
                 return self._in_trace(args, kwargs)
 
         self._traced = Traced(as_one_run)
+        self._feeder = Feeder(as_one_run, Traced)
+        self._loops_over_data = False
         self._on_strings = Hosted(as_one_run, Traced)
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -91,9 +94,23 @@ class Function:
             args, kwargs = self._conformed(self._signature.bind(*args, **kwargs))
         if _engine.is_tracing():
             return adopt(self._in_trace(args, kwargs))
-        traced = self._on_strings if has_strings((args, kwargs)) else self._traced
         with calling(lambda: self._clock(args, kwargs)):
-            return adopt(traced(*args, **kwargs))
+            if not self._loops_over_data:
+                try:
+                    return adopt(self._replayed(args, kwargs))
+                except _autograph.InSteps:
+                    self._loops_over_data = True
+            with running(Run(lambda: self._clock(args, kwargs))):
+                args, kwargs = adopt(_arrays_as_tensors((args, kwargs)))
+                return adopt(tensors_in(_autograph.twin(self.python_function)(*args, **kwargs)))
+
+    def _replayed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        leaves, structure = _tree.flatten((args, kwargs))
+        if has_strings(leaves):
+            return self._on_strings(*args, **kwargs)
+        if any(Source in type(x).__mro__ for x in leaves):
+            return self._feeder(leaves, structure)
+        return self._traced(*args, **kwargs)
 
     def _in_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         fn = self.python_function
@@ -113,6 +130,12 @@ class Function:
         args = bound.args
         given = map_specs(_conform, specs, args[first:last], "input_signature")
         return (*args[:first], *given, *args[last:]), bound.kwargs
+
+
+def _arrays_as_tensors(nest: Any) -> Any:
+    leaves, structure = _tree.flatten(nest)
+    given = [tensor(x) if isinstance(x, np.ndarray) and _is_array(x) else x for x in leaves]
+    return _tree.unflatten(structure, given)
 
 
 def _is_array(x: Any) -> bool:

@@ -16,7 +16,7 @@ from keras_steppe.src.variable import Variable as KerasVariable
 from steppe import Tensor, _engine, _tree
 from steppe._products import product
 from steppe._strings import StringTensor
-from steppe.tf import _arithmetic, _graph_runs
+from steppe.tf import _arithmetic, _courses, _graph_runs
 from steppe.tf._amendments import add, around
 from steppe.tf._callers import is_library, uses_tf
 from steppe.tf._conversion import for_division, is_tensor, operands
@@ -122,6 +122,8 @@ def adopt(nest: Any) -> Any:
 
 def subscript(x: Tensor, key: Any) -> Tensor:
     """A list of indices is one for each axis, where NumPy's are all for the first."""
+    if _engine.is_tracing():
+        x, key = _courses.with_known_slices(x, key)
     is_per_axis = type(key) is list and not any(np.ndim(i) or type(i) is bool for i in key)
     return TfTensor(Tensor.__getitem__(x, tuple(key) if is_per_axis else key))
 
@@ -179,13 +181,23 @@ def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
     return all(a == b or 1 in (a, b) for a, b in zip(first[::-1], second[::-1], strict=False))
 
 
+def _on_arrays(method: str, x: Any, y: Any) -> Any:
+    return getattr(np.asarray(x), method)(y)
+
+
 def _binary(method: str) -> Callable[[Tensor, Any], Any]:
     plain = _plain(method)
     is_plain_when_alike = method.strip("_").removeprefix("r") in _PLAIN_WHEN_ALIKE
+    on_courses = None
+    if method.strip("_").removeprefix("r") in ("add", "sub", "mul"):
+        on_courses = functools.partial(_on_arrays, method)
 
     def call(x: Tensor, y: Any) -> Any:
         if is_library(sys._getframe(1)):
             return plain(x, y)
+        if on_courses and (_courses.has_course(x) or _courses.has_course(y)):
+            _courses.follow(result := operate(method, x, y), on_courses, x, y)
+            return result
         if is_plain_when_alike and type(y) is TfTensor and _plain_dtype(x) == _plain_dtype(y):
             return TfTensor(plain(x, y))
         return operate(method, x, y)

@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor, _logits, nn
-from steppe.tf import _arithmetic
+from steppe.tf import _arithmetic, _courses
 from steppe.tf._conversion import for_division, operands, tensor
 from steppe.tf._graph_runs import current_run
 from steppe.tf._indexing import scattered
@@ -50,9 +52,16 @@ def _without_gradient(fn: _Op) -> _Op:
     return _unary(lambda x: steppe.stop_gradient(fn(x)))
 
 
-def _extremum(prefers_first: _Op) -> _Op:
-    """At a tie, the first operand has the whole gradient."""
-    return _binary(lambda x, y: xp.where(prefers_first(x, y) | xp.isnan(x), x, y))
+def _extremum(prefers_first: _Op, on_arrays: Callable[..., Any]) -> _Op:
+    def choose(x: Any, y: Any) -> Tensor:
+        """At a tie, the first operand has the whole gradient."""
+        a, b = operands(x, y)
+        result = xp.where(prefers_first(a, b) | xp.isnan(a), a, b)
+        if _courses.has_course(x) or _courses.has_course(y):
+            _courses.follow(result, on_arrays, x, y)
+        return result
+
+    return op(choose)
 
 
 def _of_numbers(fn: _Op, name: str) -> _Op:
@@ -161,8 +170,8 @@ less_equal = _binary(xp.less_equal)
 logical_and = _binary(xp.logical_and)
 logical_or = _binary(xp.logical_or)
 logical_xor = _binary(xp.logical_xor)
-maximum = _extremum(xp.greater_equal)
-minimum = _extremum(xp.less_equal)
+maximum = _extremum(xp.greater_equal, np.maximum)
+minimum = _extremum(xp.less_equal, np.minimum)
 multiply = _binary(xp.multiply)
 multiply_no_nan = _binary(lambda x, y: xp.where((y == 0) & ~xp.isfinite(x), 0, x) * y)
 not_equal = _binary(xp.not_equal)

@@ -4,13 +4,41 @@ A function is traced as it is first. Only if that needs a value, or unrolls a lo
 traced again from a copy whose statements are calls to `runtime`, as with TensorFlow's AutoGraph.
 """
 
-from collections.abc import Callable
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from steppe import TraceError, _engine
 from steppe._traces import rewriting
 from steppe._untraced import SetUpNeeded
 from steppe.tf._graph_runs import rewritable
+
+
+class InSteps(BaseException):
+    """Ends the trace of a `tf.function` that loops over a data set. It is to run as its `twin`."""
+
+
+class _Thread(threading.local):
+    # The body of the trace whose caller takes `InSteps`.
+    body = 0
+
+
+_thread = _Thread()
+
+
+@contextlib.contextmanager
+def taking_steps() -> Iterator[None]:
+    outer, _thread.body = _thread.body, _engine.current_body()
+    try:
+        yield
+    finally:
+        _thread.body = outer
+
+
+def leave_for_steps() -> None:
+    if _thread.body == _engine.current_body():
+        raise InSteps
 
 
 def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -28,9 +56,11 @@ def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def callee(fn: Callable[..., Any]) -> Callable[..., Any]:
     """What to call in place of `fn` in the trace under way."""
-    if rewriting.stage() is not rewriting.Stage.REWRITTEN:
-        return fn
+    return twin(fn) if rewriting.stage() is rewriting.Stage.REWRITTEN else fn
+
+
+def twin(fn: Callable[..., Any]) -> Callable[..., Any]:
     from steppe.tf._autograph import runtime
 
-    twin: Callable[..., Any] = runtime.callee(fn)
-    return twin
+    rewritten: Callable[..., Any] = runtime.callee(fn)
+    return rewritten

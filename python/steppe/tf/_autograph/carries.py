@@ -4,7 +4,7 @@ import contextlib
 import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,22 +16,33 @@ from steppe.tf._tensor_array import TensorArray
 from steppe.tf.dtypes import as_dtype
 
 Values = dict[str, Any]
-# The names that a statement assigns, those that are read later, and whether that is all it changes.
-Facts = tuple[tuple[str, ...], tuple[str, ...], bool]
+
+
+class Facts(NamedTuple):
+    """What the source says of a statement."""
+
+    assigned: tuple[str, ...]
+    # Those of them that are read later, and those whose earlier values it may need or keep.
+    live: tuple[str, ...]
+    needed: tuple[str, ...]
+    # Whether they are all that it changes.
+    is_pure: bool
+    # The same but for calls of `next`, and no function from outside it shares one of them.
+    stands_alone: bool
 
 
 class Variables:
     """Those that a statement assigns, found in the closures of its blocks."""
 
     def __init__(self, facts: Facts, *blocks: Any) -> None:
-        assigned, self._live, is_pure = facts
-        if not is_pure:
+        self.assigned, self._live = facts.assigned, facts.live
+        if not facts.is_pure:
             raise TraceError("a traced branch or loop cannot change Python's objects")
         cells: dict[str, types.CellType] = {}
         for block in blocks:
             cells.update(zip(block.__code__.co_freevars, block.__closure__ or (), strict=True))
-        self._cells = {name: cells[name] for name in assigned}
-        self.at_start = self._read(assigned)
+        self._cells = {name: cells[name] for name in self.assigned}
+        self.at_start = self._read(self.assigned)
 
     def _read(self, names: Iterable[str]) -> Values:
         values = {}

@@ -1,6 +1,7 @@
 """Traces the blocks of a statement as a branch or a loop of the engine."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import steppe
 import steppe.numpy as xp
 from steppe import Tensor
 from steppe.tf._autograph.carries import Layout, Values, Variables, for_branch
-from steppe.tf._autograph.jumps import RESULT
+from steppe.tf._autograph.jumps import PREFIX
 from steppe.tf._graph_runs import control_flow, running
 
 # Takes the step's number, and gives whether another follows.
@@ -19,15 +20,20 @@ class _Relaid(Exception):
     """Abandons a branch or a loop, whose values have turned out to need another layout."""
 
 
-def branch(chosen: Tensor, if_true: Callable[[], Values], if_false: Callable[[], Values]) -> Values:
-    """The values that the chosen function gives."""
+def branch(
+    chosen: Tensor,
+    if_true: Callable[[], Values],
+    if_false: Callable[[], Values],
+    jumps: bool = False,
+) -> Values:
+    """The values that the chosen function gives. One that `jumps` may lack those that it skips."""
     layout: Any = None
 
     def first() -> list[Tensor]:
         nonlocal layout
         with running(run):
             values = if_true()
-        layout = Layout.of(values) if layout is None else layout.joined(values, RESULT.__eq__)
+        layout = Layout.of(values) if layout is None else layout.joined(values, lambda _: jumps)
         packed: list[Tensor] = layout.pack(values)
         return packed
 
@@ -35,7 +41,7 @@ def branch(chosen: Tensor, if_true: Callable[[], Values], if_false: Callable[[],
         nonlocal layout
         with running(run):
             values = if_false()
-        used, layout = layout, layout.joined(values, RESULT.__eq__)
+        used, layout = layout, layout.joined(values, lambda _: jumps)
         if layout != used:
             raise _Relaid
         packed: list[Tensor] = layout.pack(values)
@@ -56,7 +62,9 @@ def branch_of_blocks(chosen: Tensor, variables: Variables, *blocks: Callable[[],
         block()
         return variables.live()
 
-    variables.set(branch(chosen, lambda: values_after(blocks[0]), lambda: values_after(blocks[1])))
+    jumps = any(name.startswith(PREFIX) for name in variables.assigned)
+    if_true, if_false = (functools.partial(values_after, block) for block in blocks)
+    variables.set(branch(chosen, if_true, if_false, jumps))
 
 
 def while_loop(variables: Variables, goes_on: Any, step: Step, first: int) -> None:

@@ -7,7 +7,7 @@ from steppe.tf._autograph.names import SCOPES
 
 # The names that rewritten code adds start with this.
 PREFIX = "_steppe_"
-RESULT = f"{PREFIX}result"
+_RESULT = f"{PREFIX}result"
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 
@@ -27,7 +27,7 @@ def without_jumps(body: list[ast.stmt]) -> tuple[list[ast.stmt], dict[ast.stmt, 
     """A body whose last statement is its only jump, and the flags that stop its loops."""
     lowering, top = _Lowering(), _Level(f"{PREFIX}returned", f"{PREFIX}returned")
     lowered = lowering.block([*body, ast.Return()], [top])
-    return [_set(top.skip, False), *lowered, ast.Return(_load(RESULT))], lowering.stops
+    return [_set(top.skip, False), *lowered, ast.Return(_load(_RESULT))], lowering.stops
 
 
 class _Lowering:
@@ -53,7 +53,7 @@ class _Lowering:
     def _statement(self, node: ast.stmt, levels: list[_Level]) -> list[ast.stmt]:
         match node:
             case ast.Return():
-                result = _assign(RESULT, node.value or ast.Constant(None))
+                result = _assign(_RESULT, node.value or ast.Constant(None))
                 flags = sorted({flag for level in levels for flag in level})
                 return [ast.copy_location(result, node), *(_set(flag, True) for flag in flags)]
             case ast.Break():
@@ -97,7 +97,7 @@ def _always_leaves(block: list[ast.stmt]) -> bool:
 
 
 def _unless(flag: str, block: list[ast.stmt]) -> list[ast.stmt]:
-    return [ast.If(_load(flag), [ast.Pass()], block)] if block else []
+    return [ast.If(_load(flag), [_set(flag, True)], block)] if block else []
 
 
 def _load(name: str) -> ast.expr:

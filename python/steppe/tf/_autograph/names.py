@@ -83,14 +83,14 @@ class Liveness:
             for x in in_scope(*body)
             if isinstance(x, ast.Assign) and isinstance(x.value, ast.Lambda | ast.GeneratorExp)
         ]
-        self._always = read(*named)
+        self.shared = read(*named)
         # Those that the body may read before it assigns them.
         self.needed = self._before(body, set())
 
     def _before(self, block: list[ast.stmt], live: set[str]) -> set[str]:
         for node in reversed(block):
             if isinstance(node, ast.If):
-                self.at[node] = live | self._always
+                self.at[node] = live | self.shared
                 branches = self._before(node.body, live) | self._before(node.orelse, live)
                 live = read(node.test) | branches
             elif isinstance(node, ast.While | ast.For):
@@ -107,6 +107,6 @@ class Liveness:
         head = self._before(loop.body, set())
         head = head - assigned(loop.target) if isinstance(loop, ast.For) else head | read(loop.test)
         head |= live | ({self._stops[loop]} if loop in self._stops else set())
-        self.at[loop] = head | self._always
+        self.at[loop] = head | self.shared
         self._before(loop.body, head)
         return head | read(loop.iter) if isinstance(loop, ast.For) else head

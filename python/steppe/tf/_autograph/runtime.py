@@ -16,17 +16,21 @@ from steppe import Tensor, TraceError, _engine
 from steppe._engine.traces import Origin
 from steppe._traces import origins
 from steppe._untraced import SetUpNeeded
-from steppe.tf import _creation, math
-from steppe.tf._autograph import control
-from steppe.tf._autograph.carries import Facts, Variables
+from steppe.tf import _courses, _creation, math
+from steppe.tf._autograph import control, leave_for_steps, steps
+from steppe.tf._autograph.carries import Facts as Facts
+from steppe.tf._autograph.carries import Variables
 from steppe.tf._autograph.functions import twin_of
 from steppe.tf._conversion import is_tensor, operands, tensor
+from steppe.tf._feeding import ReadsData
 from steppe.tf._graph_runs import MOST_UNROLLED, current_run, looping, running
 from steppe.tf._tensor import adopt
 from steppe.tf._tensor_array import TensorArray
 
 Function = Callable[..., Any]
 Thunk = Callable[[], Any]
+
+_PLAIN = (list, tuple, dict, set, str)
 
 
 def callee(fn: Any) -> Any:
@@ -137,8 +141,8 @@ def while_(test: Thunk, step: Thunk, stop: Thunk | None, facts: Facts) -> None:
         return goes_on()
 
     more, run = test(), current_run()
-    is_on_tensors = is_tensor(more) and _engine.is_tracing()
-    if is_on_tensors and facts[2] and not _is_traced(more) and more:
+    is_on_tensors = is_tensor(more)
+    if is_on_tensors and _engine.is_tracing() and facts.is_pure and not _is_traced(more) and more:
         with _or_unrolled(variables := Variables(facts, test, step)):
             return control.while_loop(variables, True, traced_step, 0)
     for number in itertools.count():
@@ -163,15 +167,26 @@ class _Range:
         return xp.where(xp.greater(self.delta, 0), value < self.limit, value > self.limit)
 
 
+@contextlib.contextmanager
+def _or_in_steps() -> Iterator[None]:
+    """Goes around the start of a loop that may turn out to be over a data set."""
+    try:
+        yield
+    except ReadsData:
+        leave_for_steps()
+        raise
+
+
 def for_items(fn: Function) -> Function:
     """In place of a function that makes what a `for` goes through."""
-    if fn is not builtins.range and fn is not _creation.range:
+    if fn not in (builtins.range, _creation.range, enumerate, zip):
         return fn
 
     def make(*args: Any, **kwargs: Any) -> Any:
-        if not any(map(_is_traced, [*args, *kwargs.values()])):
+        if fn not in (enumerate, zip) and any(map(_is_traced, [*args, *kwargs.values()])):
+            return _traced_range(*args, **kwargs)
+        with _or_in_steps():
             return fn(*args, **kwargs)
-        return _traced_range(*args, **kwargs)
 
     return make
 
@@ -183,15 +198,22 @@ def _traced_range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = No
 
 
 def for_(items: Any, step: Function, stop: Thunk | None, facts: Facts) -> None:
+    is_counted = is_tensor(items) or isinstance(items, _Range | range)
+    if not _engine.is_tracing():
+        is_over_data = steps.has_iterator(step) if is_counted else not isinstance(items, _PLAIN)
+        step = steps.traced(step, facts) if is_over_data and current_run() else step
+    elif is_counted and not facts.is_pure and facts.stands_alone and steps.has_iterator(step):
+        leave_for_steps()
     if isinstance(items, _Range):
         return _over_range(items, step, stop, Variables(facts, step))
     if is_tensor(items):
         rows = tensor(items)
-        if rows.ndim and facts[2] and _engine.is_tracing() and rows.shape[0] > MOST_UNROLLED:
-            with _or_unrolled(variables := Variables(facts, step)):
-                return _over_rows(rows, step, stop, variables)
+        if rows.ndim and facts.is_pure and _engine.is_tracing():
+            rows = _left_after_loop(rows, step, stop, facts)
         items = looping(map(adopt, rows))
-    for number, item in enumerate(items):
+    with _or_in_steps():
+        numbered = enumerate(items)
+    for number, item in numbered:
         if stop is None or not _is_traced(stop()):
             step(item)
             if stop is not None and not _is_traced(stop()) and stop():
@@ -205,6 +227,17 @@ def for_(items: Any, step: Function, stop: Thunk | None, facts: Facts) -> None:
         else:
             raise TraceError("a loop over an iterator cannot end by a traced condition")
     return None
+
+
+def _left_after_loop(rows: Tensor, step: Function, stop: Thunk | None, facts: Facts) -> Tensor:
+    """The rows to unroll. The last may differ from the others, as a batch that is not full does."""
+    count = rows.shape[0]
+    for taken in (count, count - 1) if stop is None else (count,):
+        if taken > MOST_UNROLLED:
+            with _or_unrolled(variables := Variables(facts, step)):
+                _over_rows(rows[:taken], step, stop, variables)
+                return rows[taken:]
+    return rows
 
 
 def _over_range(span: _Range, step: Function, stop: Thunk | None, variables: Variables) -> None:
@@ -230,7 +263,7 @@ def _over_rows(rows: Tensor, step: Function, stop: Thunk | None, variables: Vari
     variables.set(variables.at_start | {k: x.grown_for(rows) for k, x in growing.items()})
 
     def traced_step(row: Tensor) -> None:
-        item = adopt(row)
+        _courses.begin(item := adopt(row), rows)
         arrays = {name: x for name, x in variables.live().items() if name in growing}
         for array in arrays.values():
             array.expect_write(item)

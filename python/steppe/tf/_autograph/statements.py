@@ -17,8 +17,8 @@ _ITEM = f"{PREFIX}item"
 _INTROSPECTION = frozenset(["eval", "exec", "locals"])
 # A traced block is called once however often it runs, so it must not do the work of these.
 _MUTATORS = frozenset(
-    "append appendleft clear discard extend insert next pop popitem popleft remove send setdefault "
-    "setattr update".split()
+    "append appendleft clear discard extend get_next insert next pop popitem popleft remove send "
+    "setdefault setattr update".split()
 )
 # A trace's guards recognise the calls of the other built-in functions by their names.
 _BUILT_IN = vars(builtins).keys() - {"float", "int", "max", "min"}
@@ -59,7 +59,7 @@ class _Rewriter(ast.NodeTransformer):
         self._nonlocals = names.declared(ast.Nonlocal, *function.body)
         normaliser = _Normaliser(names.parameters(function))
         body, self._stops = without_jumps([normaliser.visit(node) for node in function.body])
-        self._live = names.Liveness(body, self._stops).at
+        self._liveness = names.Liveness(body, self._stops)
         assigned = names.assigned(*body)
         # An annotation makes a variable local, and leaves it without a value.
         own = [
@@ -86,11 +86,18 @@ class _Rewriter(ast.NodeTransformer):
         return made
 
     def _variables(self, node: ast.stmt, block: list[ast.stmt]) -> ast.expr:
-        """The arguments of `carries.Variables` that describe the statement."""
-        assigned = names.assigned(*block)
-        is_pure = not assigned & (self._globals | self._nonlocals) and _is_pure(block, assigned)
-        facts: Any = tuple(sorted(assigned)), tuple(sorted(assigned & self._live[node])), is_pure
-        return ast.Constant(facts)
+        """The statement's `carries.Facts`."""
+        assigned, own = names.assigned(*block), names.Liveness(block, {})
+        live = assigned & self._liveness.at[node]
+        surely = names.assigned(*(x for x in block if isinstance(x, ast.Assign)))
+        needed = (assigned & own.needed) | (live - surely)
+        changers = _changers(block, fresh=assigned - own.needed)
+        if assigned & (self._globals | self._nonlocals):
+            changers.add("=")
+        stands_alone = changers <= {"next"} and not assigned & self._liveness.shared
+        sets = [tuple(sorted(each)) for each in (assigned, live, needed)]
+        facts: Any = (*sets, not changers, stands_alone)
+        return _call("Facts", ast.Starred(ast.Constant(facts), ast.Load()))
 
     def visit_If(self, node: ast.If) -> list[ast.stmt]:
         variables = self._variables(node, node.body + node.orelse)
@@ -175,16 +182,15 @@ def _joined(operator: ast.boolop, values: list[ast.expr], place: ast.expr) -> as
     return ast.copy_location(result, place)
 
 
-def _is_pure(block: list[ast.stmt], assigned: set[str]) -> bool:
-    """Whether the block's own code changes no object from outside it."""
-    changed: list[ast.AST] = []
+def _changers(block: list[ast.stmt], fresh: set[str]) -> set[str]:
+    """The calls, and as "=" the assignments, by which the block changes objects from outside it."""
+    found: list[tuple[str, ast.AST]] = []
     for node in names.in_scope(*block):
         if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
-            changed.append(node)
+            found.append(("=", node))
         elif isinstance(node, ast.Call) and _called_name(node) in _MUTATORS:
-            changed.append(node.func)
-    fresh = assigned - names.Liveness(block, {}).needed
-    return all(_root(node) in fresh for node in changed)
+            found.append((_called_name(node).removeprefix("get_"), node.func))
+    return {name for name, node in found if _root(node) not in fresh}
 
 
 def _root(node: ast.AST) -> str | None:
@@ -193,8 +199,8 @@ def _root(node: ast.AST) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
-def _called_name(call: ast.Call) -> str | None:
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", None)
+def _called_name(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
 
 
 def _located(nodes: list[ast.stmt], place: ast.stmt) -> list[ast.stmt]:

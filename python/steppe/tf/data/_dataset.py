@@ -18,11 +18,10 @@ import numpy as np
 from steppe import Tensor, _tensorflow, _tree
 from steppe._strings import as_bytes
 from steppe.tf import _handover, io
-from steppe.tf._effects import refuse_in_trace
+from steppe.tf._feeding import Source, refuse_reading
 from steppe.tf._files import local_paths
 from steppe.tf._graph_runs import eagerly, looping
 from steppe.tf._missing import refuse
-from steppe.tf._namespaces import OutOfRangeError
 from steppe.tf._op import ForTensorFlow
 from steppe.tf._probing import probe, probing
 from steppe.tf._seeds import SEEDS
@@ -53,35 +52,30 @@ _TENSORFLOWS_SOURCES = frozenset(
 _INSTEAD = "install TensorFlow, which then runs this pipeline (pip install tensorflow-cpu)"
 
 
-class Iterator(collections.abc.Iterator[Any]):
-    """One pass. A function that takes elements from it runs untraced."""
+class Iterator(Source):
+    """One pass."""
 
     def __init__(self, start: Callable[[], Elements], convert: Callable[[Any], Any]) -> None:
+        super().__init__()
         self._start, self._elements = start, start()
         self._convert = convert
-        self._taken = 0
 
-    def __next__(self) -> Any:
-        refuse_in_trace("Dataset")
+    def _produce(self) -> Any:
         structure, leaves = eagerly(next, self._elements)
-        self._taken += 1
         return _tree.unflatten(structure, map(self._convert, leaves))
 
     def _seek(self, position: int) -> None:
         """For a checkpoint. It reads the elements before that position."""
-        if position < self._taken:
-            self._elements, self._taken = self._start(), 0
-        collections.deque(itertools.islice(self._elements, position - self._taken), 0)
+        read = self._taken + len(self._ahead)
+        if position < read:
+            self._elements, read = self._start(), 0
+        collections.deque(itertools.islice(self._elements, position - read), 0)
+        self._ahead.clear()
         self._taken = position
 
     def __iter__(self) -> Any:
+        refuse_reading()
         return looping(self)
-
-    def get_next(self) -> Any:
-        try:
-            return next(self)
-        except StopIteration:
-            raise OutOfRangeError("get_next: the data set has no more elements") from None
 
 
 class _DatasetType(type):
@@ -451,7 +445,7 @@ class Dataset(metaclass=_DatasetType):
         return Iterator(lambda: self._start(Reading()), _elements.as_array)
 
     def __iter__(self) -> Iterator:
-        refuse_in_trace("Dataset")
+        refuse_reading()
         return Iterator(lambda: looping(self._start(Reading())), _elements.as_tensor)
 
     def __len__(self) -> int:

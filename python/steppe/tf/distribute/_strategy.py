@@ -15,7 +15,7 @@ from steppe import Tensor, _engine, _tree, distributed
 from steppe._traces import origins
 from steppe.tf import _autograph
 from steppe.tf._conversion import tensor, tensors_in
-from steppe.tf._namespaces import OutOfRangeError
+from steppe.tf._feeding import Source
 from steppe.tf._tensor import adopt
 from steppe.tf.distribute import _mirroring
 
@@ -151,22 +151,14 @@ class _Shares:
         return len(self._batches)
 
 
-class _ShareIterator:
+class _ShareIterator(Source):
     def __init__(self, batches: Iterator[Any]) -> None:
+        super().__init__()
         self._batches = batches
 
-    def __iter__(self) -> "_ShareIterator":
-        return self
-
-    def __next__(self) -> Any:
+    def _produce(self) -> Any:
         leaves, structure = _tree.flatten(distributed.broadcast(tensors_in(next(self._batches))))
         return adopt(_tree.unflatten(structure, [x[distributed.shard(len(x))] for x in leaves]))
-
-    def get_next(self) -> Any:
-        try:
-            return next(self)
-        except StopIteration:
-            raise OutOfRangeError("get_next: the data set has no more elements") from None
 
 
 class ReplicaContext:
