@@ -1,5 +1,7 @@
 """Loops and lookups that spell a plain op get that op's program."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -65,3 +67,15 @@ def test_hypot_keeps_its_digits_at_every_scale(dtype):
     for b in (a * 0.7, a / 2048, np.zeros_like(a)):
         b = np.where(b < info.tiny, 0, b)
         np.testing.assert_allclose(xp.hypot(a, -b), np.hypot(a, b), rtol=2 * info.eps)
+
+
+@pytest.mark.parametrize("bag", [7, 300])
+def test_the_gradient_of_a_pooled_lookup_is_not_repeated_in_memory(bag):
+    table, words = RNG.standard_normal((5000, 24), "float32"), RNG.integers(5000, size=(3, 5, bag))
+    factors = RNG.standard_normal((3, 5, 24), "float32")
+    gradient = steppe.function(steppe.grad(lambda t, i, f: xp.sum(xp.sum(t[i], 2) * f)))
+    expected = np.zeros_like(table)
+    np.add.at(expected, words, factors[:, :, None])
+    found = gradient(*map(xp.array, (table, words, factors)))
+    assert re.search(r"scatter b\d+\(15, 24\)", steppe.config.last_program())
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)

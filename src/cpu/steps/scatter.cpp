@@ -89,14 +89,16 @@ class ScatterParts {
   }
 
   void run(int part, Round round, const IndexWalk& walk, const std::byte* updates,
-           std::int64_t update_stride, std::byte* table, std::byte* room) const {
+           std::int64_t update_stride, std::int64_t repeats, std::byte* table,
+           std::byte* room) const {
     const Range positions = positions_of(part), columns = columns_of(part);
     Scattering work{updates + columns.begin * size_,
                     update_stride,
                     table + columns.begin * size_,
                     rows_.width * size_,
                     columns.size(),
-                    owner_};
+                    owner_,
+                    repeats};
     if (share_ == Share::Rows) work.owner.part = part;
     if (!has_long_sums_) return loop_(walk, positions, work);
     BusyRows& busy = round.number > 0 ? BusyRows::in(room)
@@ -135,6 +137,18 @@ class ScatterParts {
   RowOwner owner_;
 };
 
+// The gradient of a pooled lookup has one row for all the indices of a bag. This leaves out the
+// last of the first `index_axes` along which the updates repeat, and gives their size.
+std::int64_t drop_repeats(Place& updates, std::size_t index_axes) {
+  graph::Layout& layout = updates.layout;
+  std::int64_t repeats = 1;
+  for (std::size_t axis = index_axes; axis-- > 0 && layout.shape[axis] > 0;) {
+    if (layout.strides[axis] != 0 && layout.shape[axis] != 1) break;
+    repeats *= std::exchange(layout.shape[axis], 1);
+  }
+  return repeats;
+}
+
 // The tables of the parts after the first, in one buffer. Each starts on a cache line of its own.
 Place further_tables(Builder& builder, Op fold, const Place& first, int count) {
   const std::int64_t elements = element_count(first.shape());
@@ -170,9 +184,14 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
   const bool accumulates =
       fold == Op::Add && sink != nullptr && sink->accumulates() && sink->place.layout.is_c_order();
   const bool shuffles = !accumulates && shuffles_rows(node, inputs[1]);
-  const Place updates = as_rows(
-      builder, inputs[2],
-      shuffles ? Shape{rows.batch, rows.count} : Shape{rows.batch * rows.count, rows.width});
+  Place distinct = inputs[2];
+  const std::int64_t repeats =
+      shuffles || ScatterLoop(fold, node.spec.dtype, rows.width).is_narrow()
+          ? 1
+          : drop_repeats(distinct, inputs[1].shape().size());
+  const Place updates = as_rows(builder, distinct,
+                                shuffles ? Shape{rows.batch, rows.count}
+                                         : Shape{rows.batch * rows.count / repeats, rows.width});
   Place out = accumulates ? sink->place : dense_destination(builder, node.spec, sink);
   if (!accumulates) {
     if (!graph::is_unspecified(node.inputs[0])) emit_copy_unless_same(builder, inputs[0], out);
@@ -197,10 +216,11 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
   const Place room = room_each == 0 ? out
                      : has_rounds   ? builder.allocate_for_loop(all_room)
                                     : builder.allocate(all_room);
-  builder.count_elements(element_count(updates.shape()));
+  builder.count_elements(element_count(updates.shape()) * repeats);
   builder.emit(
       make_step([=, from = builder.use(updates), stride = updates.strides()[0] * size,
-                 walk_of = indices.use(builder), to = builder.use(out, 2 * updates.spec().bytes()),
+                 walk_of = indices.use(builder),
+                 to = builder.use(out, 2 * repeats * updates.spec().bytes()),
                  further = builder.use(tables, 0), spare = builder.use(room, 0),
                  counter = scope.counter](const Frame& frame) {
         const Round round =
@@ -209,7 +229,7 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
           const bool has_own = part > 0 && table_stride > 0;
           std::byte* const table = has_own ? frame[further] + (part - 1) * table_stride : frame[to];
           if (has_own && fold == Op::Add) std::memset(table, 0, table_stride);
-          parts.run(part, round, walk_of(frame), frame[from], stride, table,
+          parts.run(part, round, walk_of(frame), frame[from], stride, repeats, table,
                     frame[spare] + part * room_each);
         });
       }),

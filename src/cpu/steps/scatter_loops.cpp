@@ -82,15 +82,20 @@ void ScatterLoop::operator()(const IndexWalk& walk, runtime::Range some,
   RowPair pairs[kAtOnce];
   for (std::int64_t first = some.begin; first < some.end; first += kAtOnce) {
     RowPair* end = pairs;
+    const std::byte* update = work.updates + first / work.repeats * work.update_stride;
+    std::int64_t left = work.repeats - first % work.repeats;
     // No branch picks the rows, since none could be predicted.
-    walk(
-        {first, std::min(some.end, first + kAtOnce)},
-        [&end, work, length = walk.length](std::int64_t position, std::int64_t batch,
-                                           std::int64_t index, bool is_masked) {
-          const std::int64_t row = batch * length + index;
-          *end = {work.updates + position * work.update_stride, work.table + row * work.row_stride};
-          end += static_cast<int>(work.owner.owns(row)) & static_cast<int>(!is_masked);
-        });
+    walk({first, std::min(some.end, first + kAtOnce)},
+         [&end, &update, &left, work, length = walk.length](std::int64_t, std::int64_t batch,
+                                                            std::int64_t index, bool is_masked) {
+           const std::int64_t row = batch * length + index;
+           *end = {update, work.table + row * work.row_stride};
+           if (--left == 0) {
+             update += work.update_stride;
+             left = work.repeats;
+           }
+           end += static_cast<int>(work.owner.owns(row)) & static_cast<int>(!is_masked);
+         });
     fold_rows(pairs, end - pairs, work.columns);
   }
 }

@@ -28,6 +28,8 @@ struct Scattering {
   std::int64_t row_stride;
   std::int64_t columns;
   RowOwner owner;
+  // So many positions in a row have one update. 1 for a narrow loop.
+  std::int64_t repeats = 1;
 };
 
 class ScatterLoop {

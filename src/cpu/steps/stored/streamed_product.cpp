@@ -167,10 +167,6 @@ class StreamedStep final : public Step {
   graph::TileLoop add_ = nullptr;
 };
 
-}  // namespace
-
-namespace {
-
 // In the last cache, beside the loop's other weights. Recurrent layers of 128 to 512 units then
 // took 0.75 to 0.85 of the streamed time, at 4 to 8 rows. A loop that may stop at once repays no
 // packing.
