@@ -63,7 +63,7 @@ model = tf.keras.Sequential(
     [
         tf.keras.Input((32, 32, 3)),
         tf.keras.layers.Conv2D(32, 3, activation="elu"),
-        tf.keras.layers.AveragePooling2D(),
+        tf.keras.layers.AveragePooling2D(2),
         tf.keras.layers.Conv2D(64, 3, activation="elu"),
         tf.keras.layers.GlobalAveragePooling2D(),
         tf.keras.layers.Dense(3, "softmax"),
