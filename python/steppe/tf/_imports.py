@@ -17,6 +17,7 @@ from steppe.tf.keras._datasets import MAKERS
 _TAKING_DTYPES = "tensorflow_datasets.core.features"
 
 _tensorflow.when_loaded(_handover.prepare)
+keras.callbacks.TensorBoard = steppe.tf.keras.callbacks.TensorBoard
 for _module in (keras.utils, keras.preprocessing):
     vars(_module).update({name: fn for name, fn in MAKERS.items() if hasattr(_module, name)})
 

@@ -40,6 +40,6 @@ model = tf.keras.Sequential(
     ]
 )
 start_alike(model)
-model.compile("adam", "sparse_categorical_crossentropy")
+model.compile(tf.keras.optimizers.SGD(0.1, momentum=0.9), "sparse_categorical_crossentropy")
 history = model.fit(data.skip(5), validation_data=data.take(5), epochs=8, verbose=2).history
 print("loss =", *history["loss"], *history["val_loss"])
