@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from steppe import config
+
 _NAME = "tensorflow"
 _waiting: list[Callable[[Any], None]] = []
 
@@ -82,6 +84,19 @@ def note_use() -> None:
 def use_count() -> int:
     """Grows when this thread computes with TensorFlow. It tells the pipelines that need it."""
     return _uses.count
+
+
+def traced_alone(trace: Callable[[], Any]) -> Any:
+    """Raises TypeError if steppe computes meanwhile: the graph would hold that as a constant.
+
+    A true constant may be computed on the first try, but is not on the second.
+    """
+    for _ in range(2):
+        before = config.counters().programs_run
+        made = trace()
+        if config.counters().programs_run == before:
+            return made
+    raise TypeError("The function computes with steppe's variables or random numbers.")
 
 
 def viewed(tensor: Any) -> Any:

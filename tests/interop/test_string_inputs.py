@@ -97,6 +97,13 @@ def test_a_layer_of_ones_own_on_strings_runs_on_the_host_too():
     np.testing.assert_allclose(found, outcome(head(), ids), 1e-4)
 
 
+def test_a_layer_without_weights_that_calls_a_model_keeps_its_gradient(expected):
+    inner, rest = vectorizer(), head()
+    model = Subclass(layers.Lambda(lambda x: rest(inner(x)), output_shape=(1,)))
+    model.rest, model.trained = layers.Identity(), rest
+    np.testing.assert_allclose(outcome(model, TEXTS), expected, 1e-4)
+
+
 def test_steps_are_compiled_once_and_follow_a_new_vocabulary(tmp_path):
     first = vectorizer(output_sequence_length=4)
     model = functional(first)
@@ -148,5 +155,7 @@ def test_large_ids_stay_exact_and_results_may_be_strings():
 def test_mistakes_are_named():
     with pytest.raises(TypeError, match="cannot hold nan"):
         functional(vectorizer()).predict(pd.Series(["a", np.nan]), verbose=0)
+    with pytest.raises(ValueError, match="An export cannot hold"):
+        functional(vectorizer()).export("unwritten.steppe")
     with pytest.raises(TypeError, match="Strings cannot become float32"):
         keras.Sequential([keras.Input((1,)), layers.Dense(1)]).predict(TEXTS, verbose=0)

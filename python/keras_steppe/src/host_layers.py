@@ -57,6 +57,7 @@ class Origins:
     """Those of one run of a step's Python code."""
 
     def __init__(self, results_of: Callable[[Call], Any]) -> None:
+        """`results_of` gives None for a call that the host cannot make."""
         self.results_of = results_of
         # By identity. Each value is kept, so that no other can take its place.
         self._known: dict[int, tuple[Any, Origin]] = {}
@@ -120,8 +121,9 @@ def called(layer: Any, plainly: Callable[..., Any], /, *args: Any, **kwargs: Any
         results = origins.results_of(call) if kind == "host" else plainly(*args, **kwargs)
         for index, result in enumerate(_tree.flatten(results)[0]):
             origins.note(result, Result(call, index))
-        return results
-    if kind == "host" and any(isinstance(x, Tensor | StringTensor) for x in leaves):
+        if results is not None:
+            return results
+    if layer._where_it_runs == "host" and any(isinstance(x, Tensor | StringTensor) for x in leaves):
         _tensorflow.note_use()
         if _engine.is_tracing():
             refuse_for_eager_code()

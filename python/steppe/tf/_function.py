@@ -106,7 +106,8 @@ class Function:
 
     def _replayed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, structure = _tree.flatten((args, kwargs))
-        if has_strings(leaves):
+        # A single string is a file's name or a record, and the function that takes it is inlined.
+        if has_strings(leaves) and has_strings([x for x in leaves if getattr(x, "ndim", 0)]):
             return self._on_strings(*args, **kwargs)
         if any(Source in type(x).__mro__ for x in leaves):
             return self._feeder(leaves, structure)

@@ -44,7 +44,10 @@ model = Writer(ids_from_chars.vocabulary_size())
 for inputs, _ in dataset.take(1):
     print(model(inputs).shape)
 start_alike(model)
-model.compile(tf.keras.optimizers.SGD(0.1, momentum=0.9), tf.losses.SparseCategoricalCrossentropy(from_logits=True))
+model.compile(
+    tf.keras.optimizers.SGD(0.1, momentum=0.9),
+    tf.losses.SparseCategoricalCrossentropy(from_logits=True),
+)
 print("loss =", *model.fit(dataset, epochs=5, verbose=2).history["loss"])
 
 written, state = [tf.constant(["the wi"])], None

@@ -53,7 +53,9 @@ model = tf.keras.Sequential(
     ]
 )
 start_alike(model)
-model.compile(tf.keras.optimizers.SGD(0.1, momentum=0.9), losses.BinaryCrossentropy(from_logits=True))
+model.compile(
+    tf.keras.optimizers.SGD(0.1, momentum=0.9), losses.BinaryCrossentropy(from_logits=True)
+)
 print("loss =", *model.fit(train, epochs=10, verbose=2).history["loss"])
 
 whole = tf.keras.Sequential([vectorize, model, layers.Activation("sigmoid")])

@@ -33,7 +33,9 @@ model = tf.keras.Sequential(
     ]
 )
 start_alike(model)
-model.compile(tf.keras.optimizers.SGD(0.1, momentum=0.9), tf.keras.losses.BinaryCrossentropy(from_logits=True))
+model.compile(
+    tf.keras.optimizers.SGD(0.1, momentum=0.9), tf.keras.losses.BinaryCrossentropy(from_logits=True)
+)
 history = model.fit(train, epochs=5, validation_data=test, verbose=2).history
 print("loss =", *history["loss"], *history["val_loss"])
 

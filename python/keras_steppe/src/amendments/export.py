@@ -53,8 +53,14 @@ def _export(
     # Keras is still being imported when this module is.
     from keras.src.utils import io_utils
 
+    from keras_steppe.src import host_layers
     from keras_steppe.src.operators import keras_promotion
 
+    if host_layers.has_any(model):
+        raise ValueError(
+            "An export cannot hold layers that run with TensorFlow, such as TextVectorization and "
+            'the lookups. Export the model that follows them, or use `model.save("model.keras")`.'
+        )
     if not model.built:
         raise ValueError("The model has not been built. Call it once before `export`.")
     signature = _signature_of(model) if input_signature is None else input_signature

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import is_
 from typing import Any, NamedTuple
 
@@ -117,9 +117,11 @@ class HostStage:
 
         def results_of(call: Call) -> Any:
             if call not in known:
+                leaves = _tree.flatten(actual.batch)[0]
                 with steppe.init_scope(), host_layers.following(None):
-                    found = _evaluator(_tree.flatten(actual.batch)[0])(call)
-                    known[call] = _each_leaf(convert_to_tensor, found)
+                    if not plan.admits(call, leaves):
+                        return None
+                    known[call] = _each_leaf(convert_to_tensor, _evaluator(leaves)(call))
                 late.append(call)
             return _each_leaf(lambda x: x, known[call])  # The caller may change its dict.
 
@@ -139,6 +141,7 @@ class _Plan:
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
+        self._refused: set[Call] = set()
         self._places: list[int] = []
         self._layers: list[Any] = []
         self._tables: list[Any] = []
@@ -150,6 +153,19 @@ class _Plan:
             self._places = sorted({place for call in self.calls for place in _places_in(call)})
             self._layers = [inner for call in self.calls for inner in call.layer._flatten_layers()]
             self._graphs.clear()
+
+    def admits(self, call: Call, leaves: list[Any]) -> bool:
+        """A layer of the user's must be TensorFlow's alone, or it might need a gradient."""
+        if not call.layer._where_it_runs and call not in self._refused:
+            _tensorflow.load("A layer on strings")
+            inputs = {place: _in_tensorflow(leaves[place]) for place in _places_in(call)}
+            try:
+                _tensorflow.traced_alone(
+                    lambda: _graph(_computing([call], inputs), inputs.values())
+                )
+            except Exception:
+                self._refused.add(call)
+        return call not in self._refused
 
     def is_met_by(self, results: list[Any]) -> bool:
         return len(results) == len(self.calls) and self._graphs_are_current()
@@ -171,24 +187,31 @@ class _Plan:
         # An axis of 1 means something to these layers, so other lengths alone may vary.
         kind = tuple((x.dtype, *(i and n == 1 for i, n in enumerate(x.shape))) for x in inputs)
         if kind not in self._graphs:
-            self._graphs[kind] = self._graph(inputs)
+            self._graphs[kind] = compute = _computing(self.calls, self._places)
+            # Otherwise it runs op by op, as when a `standardize` has branches.
+            with contextlib.suppress(Exception):
+                self._graphs[kind] = _graph(compute, inputs)
         results: list[Any] = _each_leaf(_from_tensorflow, self._graphs[kind](*inputs))
         return results
 
-    def _graph(self, inputs: list[Any]) -> Callable[..., Any]:
-        tf = _tensorflow.loaded()
 
-        def compute(*values: Any) -> list[Any]:
-            with host_layers.following(None):
-                return [*map(_evaluator(dict(zip(self._places, values, strict=True))), self.calls)]
+def _computing(calls: list[Call], places: Iterable[int]) -> Callable[..., Any]:
+    """A function from the leaves at these places to the calls' results."""
 
-        shapes = [[1 if i and n == 1 else None for i, n in enumerate(x.shape)] for x in inputs]
-        specs = [tf.TensorSpec(shape, x.dtype) for shape, x in zip(shapes, inputs, strict=True)]
-        try:
-            graph: Callable[..., Any] = tf.function(compute, autograph=False)
-            return graph.get_concrete_function(*specs)  # type: ignore[attr-defined, no-any-return]
-        except Exception:  # A layer of the user's needs Python or steppe, and has already run so.
-            return compute
+    def compute(*values: Any) -> list[Any]:
+        with host_layers.following(None):
+            return [*map(_evaluator(dict(zip(places, values, strict=True))), calls)]
+
+    return compute
+
+
+def _graph(compute: Callable[..., Any], inputs: Iterable[Any]) -> Any:
+    tf = _tensorflow.loaded()
+    specs = [
+        tf.TensorSpec([1 if i and n == 1 else None for i, n in enumerate(x.shape)], x.dtype)
+        for x in inputs
+    ]
+    return tf.function(compute, autograph=False).get_concrete_function(*specs)
 
 
 def _evaluator(leaves: Any) -> Callable[[Call], Any]:

@@ -11,7 +11,6 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
-import steppe
 from steppe import _tensorflow, _tree
 from steppe.tf import _handover
 from steppe.tf._op import ForTensorFlow
@@ -100,16 +99,7 @@ def _files_of(parents: list[Any]) -> list[Any]:
 
 
 def _traced(recipe: Callable[[], Any], has_function: bool) -> Any:
-    """What steppe computes while TensorFlow traces would be a constant of the graph.
-
-    That is right only for a constant, which is not computed again on a second try.
-    """
-    for _ in range(2):
-        before = steppe.config.counters().programs_run
-        made = recipe()
-        if not has_function or steppe.config.counters().programs_run == before:
-            return made
-    raise TypeError("it computes with steppe's variables or random numbers")
+    return _tensorflow.traced_alone(recipe) if has_function else recipe()
 
 
 def _needs_tensorflow(dataset: Any) -> bool:
