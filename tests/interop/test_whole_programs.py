@@ -6,7 +6,9 @@ from tf_programs import FOLDER, differences, run
 NAMES = [
     "adversarial",
     "strategy",
-    "keras_quickstart",
+    "image_files",
+    "records",
+    "text_rnn",
 ]
 
 
