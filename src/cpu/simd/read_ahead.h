@@ -1,4 +1,4 @@
-// Asks for weights some way ahead of a kernel that streams through them.
+// How a kernel goes through weights that come from memory.
 #pragma once
 
 #include "cpu/simd/stored_kernels.h"
@@ -50,6 +50,31 @@ class ReadAhead {
 
   const std::byte *at_, *run_end_;
   int64_t bytes_, stride_, runs_left_, calls_ = 0;
+};
+
+// The lines of a patch, kLines at a time. With little to compute, the lines of a band lie far
+// apart, so that each is part of a long run of memory which the processor fetches ahead by itself.
+// On Zen 5 that was up to a fifth faster than ReadAhead with one row, and slower from four rows on.
+template <int kLines>
+class Bands {
+ public:
+  struct Band {
+    int64_t line, spacing;
+  };
+
+  Bands(const Patch& patch, int64_t rows, bool are_one_run)
+      : first_(patch.first_line),
+        lines_(patch.end_line - patch.first_line),
+        spread_(rows <= 2 && are_one_run ? lines_ / kLines : 0) {}
+
+  int64_t size() const { return (lines_ + kLines - 1) / kLines; }
+  Band operator[](int64_t i) const {
+    return i < spread_ ? Band{first_ + i, spread_} : Band{first_ + i * kLines, 1};
+  }
+  bool need_read_ahead() const { return spread_ == 0; }
+
+ private:
+  int64_t first_, lines_, spread_;
 };
 
 }  // namespace

@@ -23,6 +23,8 @@ constexpr Codes kNativeCodes = Codes::Int8;
 #else
 constexpr Codes kNativeCodes = Codes::UInt8;
 #endif
+// One element of a row, in a lane.
+using Part = std::conditional_t<kDepthPerLane == 4, std::int8_t, std::int16_t>;
 constexpr int kDepthPerVector = kDepthPerLane * kLanes<Lane>;
 constexpr int kPanelWidth = kPanelVectors * kLanes<Lane>;
 
@@ -63,7 +65,6 @@ STEPPE_INLINE Bytes flip_for(Codes codes) {
 }
 
 std::int32_t prepare_row(const std::int8_t* row, int64_t depth, Codes codes, std::int32_t* lanes) {
-  using Part = std::conditional_t<kDepthPerLane == 4, std::int8_t, std::int16_t>;
   Part* __restrict const parts = reinterpret_cast<Part*>(lanes);
   Lane sum = 0;
   for (int64_t i = 0; i < depth; ++i) {
@@ -123,8 +124,8 @@ template <int kLines, int kWidth>
 class ByteBlock {
  public:
   STEPPE_INLINE ByteBlock(const StoredMatrix& m, const Patch& patch, int64_t line, int64_t at,
-                          std::byte (&room)[kLines][kWidth])
-      : start(m.data + line * m.stride + at), stride(m.stride) {
+                          std::byte (&room)[kLines][kWidth], int64_t spacing = 1)
+      : start(m.data + line * m.stride + at), stride(m.stride * spacing) {
     if (__builtin_expect(line + kLines <= patch.end_line && at + kWidth <= patch.end, 1)) return;
     copy(start, stride, smaller(kLines, patch.end_line - line), smaller(kWidth, patch.end - at),
          room);
@@ -153,22 +154,32 @@ STEPPE_INLINE Lane addend_of(const FewRows& p, int64_t row) {
 }
 
 // As with floats, a block of weights stays in registers while all rows pass.
+template <int kSteps>
 __attribute__((flatten)) void add_lines(const StoredMatrix m, const Patch patch, const FewRows p) {
-  constexpr int kSteps = kRegisters / 8, kLines = kSteps * kDepthPerLane;
+  constexpr int kLines = kSteps * kDepthPerLane;
   const Bytes flip = flip_for(m.codes);
   ReadAhead ahead = read_ahead(m, patch, kLines);
   std::byte room[kLines][kVectorBytes];
-  for (int64_t line = patch.first_line; line < patch.end_line; line += kLines) {
+  const Bands<kLines> bands(patch, p.rows, patch.end - patch.first == m.stride);
+  Lane factors[FewRows::kMost][kSteps];
+  for (int64_t band = 0; band < bands.size(); ++band) {
+    const auto [line, spacing] = bands[band];
+    for (int64_t row = 0; row < p.rows; ++row) {
+      const Part* const a = static_cast<const Part*>(p.a) + row * p.a_stride * kDepthPerLane + line;
+      Part parts[kLines];
+      for (int l = 0; l < kLines && spacing > 1; ++l) parts[l] = a[l * spacing];
+      __builtin_memcpy(factors[row], spacing > 1 ? parts : a, sizeof parts);
+    }
     auto* sums = reinterpret_cast<Lanes*>(p.scratch);
     for (int64_t at = patch.first; at < patch.end; at += kVectorBytes) {
-      ahead.advance<kLines * kVectorBytes>();
-      const ByteBlock block(m, patch, line, at, room);
+      if (bands.need_read_ahead()) ahead.advance<kLines * kVectorBytes>();
+      const ByteBlock block(m, patch, line, at, room, spacing);
       Lanes w[kSteps][4];
 #pragma GCC unroll 4
       for (int s = 0; s < kSteps; ++s)
         interleave_lines(block.start + s * kDepthPerLane * block.stride, block.stride, flip, w[s]);
-      const Lane* a = static_cast<const Lane*>(p.a) + line / kDepthPerLane;
-      for (int64_t row = 0; row < p.rows; ++row, sums += 4, a += p.a_stride) {
+      for (int64_t row = 0; row < p.rows; ++row, sums += 4) {
+        const Lane* const a = factors[row];
         Lanes own[4] = {sums[0], sums[1], sums[2], sums[3]};
 #pragma GCC unroll 16
         for (int i = 0; i < 4 * kSteps; ++i)
@@ -188,7 +199,7 @@ void multiply_lines_of_depth(const StoredMatrix& m, const Patch& patch, const Fe
   for (int64_t first = patch.first; first < patch.end; first += width) {
     const Patch strip{patch.first_line, patch.end_line, first, smaller(first + width, patch.end)};
     __builtin_memset(p.scratch, 0, p.rows * width * sizeof(Lane));
-    add_lines(m, strip, p);
+    (p.rows <= 2 ? add_lines<2> : add_lines<kRegisters / 8>)(m, strip, p);
     for (int64_t row = 0; row < p.rows; ++row) {
       const Lanes* const sums = reinterpret_cast<const Lanes*>(p.scratch) + 4 * row;
       const Lane addend = addend_of(p, row);

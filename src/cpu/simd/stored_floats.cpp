@@ -11,29 +11,31 @@ constexpr int kPanelWidth = kPanelVectors * kLanes<float>;
 
 // A block of weights stays in registers while all rows pass, so one kernel serves any number of
 // them, and the weights are read in their stored order.
-template <Codes kCodes, Scaling kUsual>
+template <Codes kCodes, Scaling kUsual, int kLines>
 __attribute__((flatten, noinline)) void add_lines(const StoredMatrix& matrix, const Patch& patch,
                                                   const FewRows& p) {
-  constexpr int kLines = kRegisters / 4;
   using Reader = StoredReader<kCodes, kLines, kUsual>;
   int block_groups[kMostBlocks];
   Reader reader(matrix, patch, block_groups);
   ReadAhead ahead = reader.read_ahead();
   const int64_t rows = p.rows, first = patch.first, end = patch.end;
   float factors[FewRows::kMost][kLines];
-  for (int64_t line = patch.first_line; line < patch.end_line; line += kLines) {
+  const auto bands = reader.bands(rows);
+  const bool reads_ahead = kCodes >= Codes::NibblesAlong || bands.need_read_ahead();
+  for (int64_t i = 0; i < bands.size(); ++i) {
+    const auto [line, spacing] = bands[i];
     const int64_t lines = smaller(kLines, patch.end_line - line);
     for (int64_t row = 0; row < rows; ++row) {
       const float* const a = static_cast<const float*>(p.a) + row * p.a_stride + line;
-      if (lines == kLines) {
+      if (lines == kLines && spacing == 1) {
         __builtin_memcpy(factors[row], a, sizeof factors[row]);
       } else {
-        for (int l = 0; l < kLines; ++l) factors[row][l] = l < lines ? a[l] : 0;
+        for (int l = 0; l < kLines; ++l) factors[row][l] = l < lines ? a[l * spacing] : 0;
       }
     }
     auto* sums = reinterpret_cast<Floats*>(p.scratch);
-    reader.template for_each_block<true>(line, [&](int64_t, auto& w, auto& scales) {
-      ahead.advance<Reader::kBlockBytes>();
+    reader.template for_each_block<true>(bands[i], [&](int64_t, auto& w, auto& scales) {
+      if (reads_ahead) ahead.advance<Reader::kBlockBytes>();
       for (int64_t row = 0; row < rows; ++row, sums += 2) {
         Floats low = w[0][0] * factors[row][0], high = w[0][1] * factors[row][0];
 #pragma GCC unroll 8
@@ -63,7 +65,10 @@ struct MultiplyLinesOfDepth {
     for (int64_t first = patch.first; first < patch.end; first += width) {
       const Patch strip{patch.first_line, patch.end_line, first, smaller(first + width, patch.end)};
       __builtin_memset(p.scratch, 0, p.rows * width * sizeof(float));
-      add_lines<kCodes, kUsual>(matrix, strip, p);
+      // Floats with so little to compute came faster from memory in four runs than in eight.
+      constexpr int kLines = kRegisters / 4, kFewerLines = kCodes < Codes::Int8 ? 4 : kLines;
+      (p.rows <= 2 ? add_lines<kCodes, kUsual, kFewerLines>
+                   : add_lines<kCodes, kUsual, kLines>)(matrix, strip, p);
       for (int64_t row = 0; row < p.rows; ++row) {
         const Floats* const sums = reinterpret_cast<const Floats*>(p.scratch) + 2 * row;
         for_each_vector<float>(strip.end - first, [&](int64_t at, int64_t count) {
@@ -89,14 +94,17 @@ __attribute__((flatten, noinline)) void multiply_along_lines(const StoredMatrix&
   Reader reader(matrix, patch, block_groups);
   ReadAhead ahead = reader.read_ahead();
   const int64_t end = patch.end, passes = kRows < 4 ? 1 : (p.rows + kRows - 1) / kRows;
-  for (int64_t line = patch.first_line; line < patch.end_line; line += kLines) {
+  const auto bands = reader.bands(p.rows);
+  const bool reads_ahead = kCodes >= Codes::NibblesAlong || bands.need_read_ahead();
+  for (int64_t band = 0; band < bands.size(); ++band) {
+    const auto [line, spacing] = bands[band];
     for (int64_t row = 0; row < p.rows; row += kRows) {
       const float* a[kRows];
       for (int r = 0; r < kRows; ++r)
         a[r] = static_cast<const float*>(p.a) + smaller(row + r, p.rows - 1) * p.a_stride;
       Floats sums[kRows][kLines] = {};
-      reader.for_each_block(line, [&](int64_t at, auto& w, auto&) {
-        ahead.advance<Reader::kBlockBytes>(passes);
+      reader.for_each_block(bands[band], [&](int64_t at, auto& w, auto&) {
+        if (reads_ahead) ahead.advance<Reader::kBlockBytes>(passes);
         const auto add = [&](int64_t count) {
 #pragma GCC unroll 4
           for (int r = 0; r < kRows; ++r) {
@@ -120,12 +128,13 @@ __attribute__((flatten, noinline)) void multiply_along_lines(const StoredMatrix&
             fold_lanes(sums[i / kLines][i % kLines], [](auto x, auto y) { return x + y; });
       }
       for (int r = 0; r < kRows && row + r < p.rows; ++r) {
-        for (int l = 0; l < kLines && line + l < patch.end_line; ++l) {
+        for (int64_t l = 0, column = line; l < kLines && column < patch.end_line;
+             ++l, column += spacing) {
           if (p.addend != nullptr) {
             totals[r][l] +=
-                static_cast<const float*>(p.addend)[(row + r) * p.addend_stride + line + l];
+                static_cast<const float*>(p.addend)[(row + r) * p.addend_stride + column];
           }
-          static_cast<float*>(p.out)[(row + r) * p.out_stride + line + l] = totals[r][l];
+          static_cast<float*>(p.out)[(row + r) * p.out_stride + column] = totals[r][l];
         }
       }
     }
@@ -169,7 +178,7 @@ __attribute__((flatten, noinline)) void convert_lines(const StoredMatrix& matrix
   for (int64_t line = 0; line < depth; line += kLines) {
     const Target* target = targets;
     const int64_t lines = depth - line;
-    reader.for_each_block(patch.first_line + line, [&](int64_t, auto& w, auto&) {
+    reader.for_each_block({patch.first_line + line, 1}, [&](int64_t, auto& w, auto&) {
       ahead.advance<Reader::kBlockBytes>();
       const Target low = *target++, high = *target++;
 #pragma GCC unroll 4

@@ -67,7 +67,7 @@ struct FewRows {
   // The most that the sums may take of the scratch, which keeps them in the second cache. Strips
   // narrow enough for the first were slower on Zen 5, as they cut the lines into short runs.
   static constexpr std::int64_t kScratchBytes = 131072;
-  static constexpr std::int64_t kMost = 64;
+  static constexpr std::int64_t kMost = 32;
 
   std::int64_t rows;
   const void* a;

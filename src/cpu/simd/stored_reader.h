@@ -115,17 +115,25 @@ class StoredReader {
 
   STEPPE_INLINE ReadAhead read_ahead() const {
     return {start_of(patch_.first_line) + bytes_of(patch_.first),
-            bytes_of(patch_.end - patch_.first), stride_,
+            bytes_of(patch_.end - patch_.first), m_.stride,
             (patch_.end_line - patch_.first_line + kLinesInOne - 1) / kLinesInOne,
             kLines / kLinesInOne};
   }
 
-  // Calls use(at, block, factors) for each block of the lines from this one on. A line's two
+  // Nibbles and scaled codes take too long to convert to gain from lines that lie apart.
+  STEPPE_INLINE Bands<kLines> bands(int64_t rows) const {
+    return {patch_, rows,
+            kCodes < Codes::NibblesAlong && scaling() == Scaling::None &&
+                bytes_of(patch_.end - patch_.first) == m_.stride};
+  }
+
+  // Calls use(at, block, factors) for each block of a band. A line's two
   // vectors come in the order that is cheapest to read. With kLeavesScales, a sum of the lines has
   // yet to be multiplied by the two `factors`.
   template <bool kLeavesScales = false, class Use>
-  STEPPE_INLINE void for_each_block(int64_t line, Use use) {
-    move_to(line);
+  STEPPE_INLINE void for_each_block(typename Bands<kLines>::Band band, Use use) {
+    stride_ = m_.stride * band.spacing;
+    move_to(band.line);
     const int64_t end = patch_.end;
     const int* group = block_groups_;
     for (int64_t at = patch_.first; at < end; at += kBlockWidth, ++group) {
@@ -287,7 +295,7 @@ class StoredReader {
   }
 
   STEPPE_INLINE const std::byte* start_of(int64_t line) const {
-    return m_.data + line / kLinesInOne * stride_;
+    return m_.data + line / kLinesInOne * m_.stride;
   }
   STEPPE_INLINE int64_t group_of(int64_t index) const {
     return m_.groups != nullptr ? m_.groups[index] : 0;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compile/tiling.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
 #include "cpu/steps/matrix_place.h"
@@ -191,7 +192,9 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
     out = transposed(*out);
     if (addend) addend = transposed(*addend);
   }
-  if (!a_runs && !accumulates && is_worth_streaming(builder, a, b)) {
+  // A shallow term of a loop's sum is better collected.
+  const bool is_collected = accumulates && axes.k < 2 * compile::kDepthToCollect;
+  if (!a_runs && !is_collected && is_worth_streaming(builder, a, b)) {
     emit_streamed_product(builder, {a, {b}, addend, *out}, text);
   } else {
     emit_product_step(builder, {a, b, addend, *out, accumulates, a_runs}, text);
