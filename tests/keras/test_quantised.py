@@ -116,6 +116,33 @@ def test_lora_on_frozen_weights(mode):
     check(gradients, normal(2, 512), 512 * 512, tolerance=1e-2 if mode == "int8" else 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("equation", "given", "made"),
+    [("bd,dnh->bnh", (WIDTH,), (4, 128)), ("bnh,nhd->bd", (4, 128), (WIDTH,))],
+)
+def test_a_few_rows_do_not_merge_an_adapter(equation, given, made):
+    layer = layers.EinsumDense(equation, made, lora_rank=4, lora_alpha=12)
+    layer.build((2, *given))
+    layer.lora_kernel_b.assign(normal(*layer.lora_kernel_b.shape) / 16)
+    check(with_gradient(layer), normal(2, *given), WIDTH * 512)
+
+
+@pytest.mark.parametrize("policy", ["gptq/4/64", "gptq/8/-1", "awq/4/64"])
+def test_calibrated_formats(policy):
+    layer = layers.Dense(512, dtype=f"{policy}_from_float32")
+    layer.build((2, WIDTH))
+    layer.is_gptq_calibrated = layer.is_awq_calibrated = True
+    rng = np.random.default_rng(0)
+    for weight in layer.weights:
+        if weight.name == "g_idx":
+            weight.assign(rng.integers(0, 1 if "-1" in policy else 4, WIDTH).astype(weight.dtype))
+        elif "int" in weight.dtype:
+            weight.assign(rng.integers(0, 256, weight.shape).astype(weight.dtype))
+        else:
+            weight.assign(rng.uniform(0.5, 2, weight.shape).astype(weight.dtype))
+    check(lambda x: [layer(x)], normal(2, WIDTH), WIDTH * 512)
+
+
 @pytest.mark.parametrize("mode", ["int8", "int4"])
 def test_a_loop_makes_no_copy_ahead(mode):
     table = quantised(layers.ReversibleEmbedding(900, WIDTH), (1, 1), mode)

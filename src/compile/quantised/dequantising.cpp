@@ -83,7 +83,7 @@ std::optional<Dequantising> follow(const MatrixWalk& walk, Past past, int depth)
 std::optional<Dequantising> rounded(std::optional<Dequantising> found, DType dtype) {
   if (!found || !is_half(dtype) || dtype == found->code_dtype()) return found;
   DType& rounded_to = found->codes.format.rounded_to;
-  if (is_half(rounded_to) && rounded_to != dtype) return std::nullopt;
+  if (found->outer || (is_half(rounded_to) && rounded_to != dtype)) return std::nullopt;
   rounded_to = dtype;
   return found;
 }
@@ -117,6 +117,17 @@ std::optional<Dequantising> follow_factor(const MatrixWalk& walk, Past past, int
   return past == Past::Nothing ? rounded(std::move(found), dtype) : found;
 }
 
+std::optional<Dequantising> follow_outer_factor(const MatrixWalk& walk, int depth) {
+  const auto factors = walk.into_operand(1).strided();
+  if (!factors || walk.tensor().dtype() != DType::Float32) return std::nullopt;
+  const int side = factors->sides[0].length > 1 ? 0 : 1;
+  if (factors->sides[1 - side].length > 1 || factors->sides[side].run > 1) return std::nullopt;
+  auto found = follow(walk.into_operand(0), Past::Nothing, depth);
+  if (!found || !found->scales || found->outer) return std::nullopt;
+  found->outer = {walk.tensor()->op, *factors};
+  return found;
+}
+
 std::optional<Dequantising> follow(const MatrixWalk& walk, Past past, int depth) {
   constexpr int kDeepest = 12;
   const Tensor& node = walk.tensor();
@@ -135,7 +146,8 @@ std::optional<Dequantising> follow(const MatrixWalk& walk, Past past, int depth)
     case graph::Op::Div: {
       if (past > Past::Nothing) return std::nullopt;
       auto found = follow_factor(walk, past, 0, depth);
-      return found || node->op == graph::Op::Div ? found : follow_factor(walk, past, 1, depth);
+      if (!found && node->op == graph::Op::Mul) found = follow_factor(walk, past, 1, depth);
+      return found ? found : follow_outer_factor(walk, depth);
     }
     default: return std::nullopt;
   }

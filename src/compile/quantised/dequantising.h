@@ -22,6 +22,13 @@ struct FactorTable {
 struct Dequantising {
   StoredCodes codes;
   std::optional<FactorTable> scales, zeros;
+  // A further factor for each row or each column, as AWQ has. The product's rows or results take
+  // it.
+  struct Outer {
+    graph::Op op;
+    StridedMatrix factors;
+  };
+  std::optional<Outer> outer;
 
   DType code_dtype() const { return codes.matrix.source.tensor.dtype(); }
   bool is_packed() const { return codes.format.packed_axis != graph::QuantisedDot::kNotPacked; }

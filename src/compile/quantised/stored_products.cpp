@@ -74,9 +74,8 @@ class WeightedProduct {
     if (found.code_dtype() == weights_.dtype() && !is_half(found.codes.format.rounded_to))
       return spares_a_copy && waits;
     // A loop, or many rows, would rather have the smaller copy, and may have faster kernels for it.
-    return weights_.dtype() == DType::Float32 && is_half(found.code_dtype())
-               ? true
-               : waits && !nest_.repeats_within(found.codes.matrix.source.nest);
+    return (weights_.dtype() == DType::Float32 && is_half(found.code_dtype())) ||
+           (waits && !nest_.repeats_within(found.codes.matrix.source.nest));
   }
 
   Tensor multiply(const Dequantising& found) const {
@@ -94,12 +93,22 @@ class WeightedProduct {
                (bytes && found.is_packed() && depth * 255 * 15 <= kExactInFloat32 &&
                 size_of(dtype_) >= 4 && !is_unsigned(dtype_))) {
       const Tensor floats = prim::cast(bytes ? bytes : rows_, DType::Float32);
-      product = found.operands_in(nest_).record(flat(floats));
+      const Tensor sums = found.operands_in(nest_).record(with_outer(flat(floats), found, 0));
+      product = with_outer(sums, found, 1);
     } else {
       return {};
     }
     const Shape shape = graph::joined(row_axes_, graph::part_of(weights_.shape(), contracted_));
     return prim::cast(prim::reshape(product, shape), dtype_);
+  }
+
+  // The rows take a factor along the depth, side 0, and the results any other.
+  Tensor with_outer(const Tensor& x, const Dequantising& found, int side) const {
+    if (!found.outer || (found.outer->factors.sides[0].length > 1) != (side == 0)) return x;
+    const StridedMatrix& matrix = found.outer->factors;
+    const Tensor factors = nest_.bring_in({matrix.view(), matrix.source.nest});
+    return prim::apply(found.outer->op,
+                       {x, prim::broadcast(prim::reshape(factors, {factors.size()}), x.shape())});
   }
 
   // Weights stored as (heads, depth, columns) are no matrix, but each head's are.

@@ -100,12 +100,31 @@ Tensor dequantised(Generator& g, const Shape& shape, DType real) {
                        : g.variable({g.one_of({DType::Int8, DType::UInt8}), own}).value();
   };
   if (g.one_in(2)) weights = weights - astype(groups.spread(g, zeros), real);
-  switch (g.number(0, 3)) {
+  switch (g.number(0, 4)) {
     case 0: return weights;
+    case 3: {
+      const Shape outer = g.one_in(2) ? Shape{shape[0], 1} : Shape{shape[1]};
+      return weights * groups.spread(g, scales) / scales(outer);
+    }
     case 1: return weights / groups.spread(g, scales);
     case 2: return groups.spread(g, scales) * weights;
     default: return weights * groups.spread(g, scales);
   }
+}
+
+// As LoRA makes them, with several heads or one, and perhaps transposed.
+Tensor with_adapter(Generator& g, const Tensor& weights) {
+  const bool turns = g.one_in(2);
+  const Tensor base = turns ? transpose(weights) : weights;
+  const std::int64_t heads = base.shape()[1] % 2 == 0 ? g.number(1, 2) : 1, rank = g.number(2, 3);
+  const auto factor = [&](const Shape& shape) {
+    const Tensor any = g.variable({base.dtype(), shape}).value();
+    return where(less(abs(any), 2), any, 1);
+  };
+  const Tensor change =
+      matmul(factor({base.shape()[0], heads, rank}), factor({rank, base.shape()[1] / heads}));
+  const Tensor sum = base + reshape(g.one_in(2) ? change : change * 0.5, base.shape());
+  return turns ? transpose(sum) : sum;
 }
 
 }  // namespace
@@ -116,8 +135,9 @@ Tensor dequantise(Generator& g, const Tensor& x) {
   if (g.depth > 1) return {};
   const bool are_integers = g.one_in(4);
   const DType real = g.one_in(4) ? g.one_of({DType::Float16, DType::BFloat16}) : DType::Float32;
-  const Tensor weights =
+  Tensor weights =
       are_integers ? astype(codes_of(g, shape), DType::Int32) : dequantised(g, shape, real);
+  if (!are_integers && g.one_in(5)) weights = with_adapter(g, weights);
   const DType dtype = are_integers ? g.one_of({DType::Int8, DType::Int8, DType::UInt8}) : real;
   const Tensor start = bounded(g.fit(x, {dtype, {rows, shape[0]}}));
   const auto there = [&](const Tensor& a) {
