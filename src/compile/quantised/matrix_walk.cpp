@@ -24,17 +24,17 @@ Tensor StridedMatrix::view() const {
       {outer, 1 - outer});
 }
 
-MatrixWalk::MatrixWalk(Nested value, int axes) : start_(value.tensor.rank(), 0) {
+MatrixWalk::MatrixWalk(const Nested& value, int axes) : start_(value.tensor.rank(), 0) {
   for (int axis = value.tensor.rank(); axis-- > 0;) {
     const int side = axis < axes ? 0 : 1;
     const std::int64_t length = value.tensor.shape()[axis];
     if (length > 1) digits_.push_back({side, lengths_[side], length, axis, 1});
     lengths_[side] *= length;
   }
-  *this = std::move(*this).moved_to(std::move(value));
+  *this = std::move(*this).moved_to(value);
 }
 
-MatrixWalk MatrixWalk::moved_to(Nested value) && {
+MatrixWalk MatrixWalk::moved_to(const Nested& value) && {
   value_ = value.outermost();
   while (pass_view()) value_ = value_.input(0).outermost();
   return std::move(*this);

@@ -32,7 +32,7 @@ struct StridedMatrix {
 class MatrixWalk {
  public:
   // The first `axes` of the value make one side, and the rest the other.
-  MatrixWalk(Nested value, int axes);
+  MatrixWalk(const Nested& value, int axes);
 
   // It is never a view that the walk could pass.
   const Nested& value() const { return value_; }
@@ -58,7 +58,7 @@ class MatrixWalk {
     std::int64_t step;
   };
 
-  MatrixWalk moved_to(Nested value) &&;
+  MatrixWalk moved_to(const Nested& value) &&;
   bool pass_view();
   bool reshape(const Shape& shape);
   // As if the value had one axis. Digits that can be are joined.

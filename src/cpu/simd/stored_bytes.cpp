@@ -199,6 +199,7 @@ void multiply_lines_of_depth(const StoredMatrix& m, const Patch& patch, const Fe
   for (int64_t first = patch.first; first < patch.end; first += width) {
     const Patch strip{patch.first_line, patch.end_line, first, smaller(first + width, patch.end)};
     __builtin_memset(p.scratch, 0, p.rows * width * sizeof(Lane));
+    // NOLINTNEXTLINE(misc-redundant-expression): they are the same with 16 registers.
     (p.rows <= 2 ? add_lines<2> : add_lines<kRegisters / 8>)(m, strip, p);
     for (int64_t row = 0; row < p.rows; ++row) {
       const Lanes* const sums = reinterpret_cast<const Lanes*>(p.scratch) + 4 * row;

@@ -37,7 +37,7 @@ Tensor in_short_runs(Generator& g, const Tensor& h) {
 Tensor with_borders(Generator& g, const Tensor& h) {
   PadWidths widths;
   for (int axis = 0; axis < h.rank(); ++axis) widths.push_back({g.number(0, 1), g.number(0, 1)});
-  const Tensor padded = pad(-h, widths, PadMode::Constant, g.one_of({0, 0, 1}));
+  Tensor padded = pad(-h, widths, PadMode::Constant, g.one_of({0, 0, 1}));
   const int axis = g.axis_of(h);
   const std::int64_t start = g.number(0, 2);
   if (g.one_in(2)) return padded;
@@ -66,7 +66,7 @@ Tensor times_patches(Generator& g, const Tensor& h) {
 Tensor lay_out(Generator& g, const Tensor& x) {
   const Shape shape{g.number(4, 14), g.number(12, 20), g.one_of({4, 5, 8, 13, 18, 34})};
   const Tensor h = tanh(g.fit(x, {g.theme.real, shape}) + g.weight(shape));
-  const Tensor y = g.one_of<Move>(
+  Tensor y = g.one_of<Move>(
       {in_short_runs, in_short_runs, with_borders, in_another_order, times_patches})(g, h);
   if (y.size() <= g.theme.max_elements) return y;
   return mean(y * g.weight(y.shape()), std::vector{0, 1});

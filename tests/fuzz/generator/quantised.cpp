@@ -63,7 +63,7 @@ class Groups {
     Shape own = shape_;
     own[axis_] = g.one_in(6) ? 1 : count_;
     if (g.one_in(8)) own[1 - axis_] = 1;
-    const Tensor table = laid_out(g, own, make);
+    Tensor table = laid_out(g, own, make);
     if (own[axis_] < count_) return table;
     if (indices_) return take(table, indices_, axis_);
     Shape apart = own;
