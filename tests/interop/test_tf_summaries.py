@@ -11,6 +11,7 @@ import pytest
 import tensorflow
 from PIL import Image
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+from tensorboard.plugins.hparams.api import hparams
 from tensorboard.util.tensor_util import make_ndarray
 
 import steppe
@@ -62,11 +63,19 @@ def log_everything(tf, folder):
             tf.summary.image("pixels", pixels, 3, max_outputs=2)
         tf.summary.text("note", "é", 4)
         tf.summary.text("table", [["a", "b"]], 4)
+        hparams({"rate": 0.1}, "trial", start_time_secs=1)
         tf.summary.audio("sound", x[:, :, :, 0], 8000, 5)
         with tf.summary.record_if(lambda: False):
             tf.summary.scalar("left out", 1, 0)
         with pytest.raises(ValueError, match="step"):
             tf.summary.scalar("no step", 1)
+    with tf.summary.create_noop_writer().as_default():
+        assert not tf.summary.should_record_summaries()
+    tf.summary.experimental.set_step(7)
+    with writer.as_default():
+        tf.summary.scalar("at the default step", tf.summary.experimental.get_step())
+        tf.summary.flush()
+    tf.summary.experimental.set_step(None)
     with writer.as_default(step):
         for value in (1.0, 2.0, 3.0):
             traced(tf.constant(value))
@@ -76,7 +85,7 @@ def log_everything(tf, folder):
 
 def test_summaries_are_tensorflows(tmp_path):
     ours, theirs = (log_everything(tf, tmp_path / tf.__name__) for tf in (steppe.tf, tensorflow))
-    assert len(ours) == len(theirs) == 20
+    assert len(ours) == len(theirs) == 22
     for a, b in zip(ours, theirs, strict=True):
         # TensorFlow's tags show the statements that AutoGraph has converted.
         assert a == (b[0], b[1].removeprefix("while/cond/"), *b[2:])
@@ -107,6 +116,7 @@ model.compile("sgd", "mse")
 board = tf.keras.callbacks.TensorBoard(sys.argv[1], 1, write_images=True, update_freq=1)
 x = np.arange(3.0)[:, None]
 model.fit(x, x, 1, 2, 0, [board], shuffle=False)
+assert "tensorflow" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
     events = logged(tmp_path / "train")

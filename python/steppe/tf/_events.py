@@ -60,6 +60,9 @@ class EventFile:
         value.metadata.plugin_data.content = content
         self._add(step=step, summary=summary)
 
+    def raw(self, message: bytes, step: int) -> None:
+        self._add(step=step, summary=summary_pb2.Summary.FromString(message))
+
     def scalar(self, tag: str, data: Array, step: int, description: str | None) -> None:
         self.write("scalars", tag, data, step, description)
 

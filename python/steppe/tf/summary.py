@@ -1,6 +1,7 @@
 """Logs for TensorBoard. In a traced function they are written as each of its runs ends."""
 
 import contextlib
+import functools
 import json
 import threading
 import weakref
@@ -12,7 +13,7 @@ import numpy as np
 import steppe
 import steppe.numpy as xp
 from keras_steppe.src import ranks
-from steppe import Tensor, _effects, _engine
+from steppe import Tensor, _effects, _engine, _tensorflow
 from steppe._traces import origins
 from steppe._traces.strictness import refuse_for_eager_code
 from steppe.tf._conversion import is_tensor, tensor
@@ -102,6 +103,7 @@ def create_file_writer(
         from steppe.tf._events import EventFile
     except ModuleNotFoundError as error:
         raise ImportError("tf.summary needs TensorBoard: pip install tensorboard") from error
+    _serve_plugins()
     return SummaryWriter(EventFile(logdir, filename_suffix or ".v2"))
 
 
@@ -243,4 +245,31 @@ def _set_step(step: Any) -> None:
     _log_defaults.step = step
 
 
-experimental = namespace(f"{__name__}.experimental", get_step=_get_step, set_step=_set_step)
+def _write_raw_pb(tensor: Any, step: Any = None, name: str | None = None) -> Tensor:
+    refuse_in_trace("write_raw_pb")
+    if (wanted := should_record_summaries()) and _log_defaults.writer is not None:
+        for message in np.asarray(tensor, object).ravel():
+            _log_defaults.writer._file.raw(message, int(_get_step() if step is None else step))
+    return wanted
+
+
+@functools.cache
+def _serve_plugins() -> None:
+    """TensorBoard's own, such as that for hyperparameters, write through the real TensorFlow."""
+
+    def serve(real: Any) -> None:
+        own = real.summary.experimental.write_raw_pb
+
+        def write(*args: Any, **kwargs: Any) -> Any:
+            has_own_writer = real.summary.should_record_summaries()
+            return (own if has_own_writer else _write_raw_pb)(*args, **kwargs)
+
+        for module in (real.summary.experimental, real.compat.v2.summary.experimental):
+            module.write_raw_pb = write
+
+    _tensorflow.when_loaded(serve)
+
+
+experimental = namespace(
+    f"{__name__}.experimental", get_step=_get_step, set_step=_set_step, write_raw_pb=_write_raw_pb
+)
