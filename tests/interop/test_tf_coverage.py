@@ -1,9 +1,13 @@
-"""Every name that steppe.tf offers appears in a comparison with TensorFlow."""
+"""Every name that steppe.tf offers appears in a comparison with TensorFlow.
+
+Keras's own names are left to its tests.
+"""
 
 import re
-import sys
+import types
 from pathlib import Path
 
+import keras
 import tensorflow
 
 import steppe.tf
@@ -20,17 +24,19 @@ def own_members(owner):
     return {name: x for base in own for name, x in vars(base).items() if name[0] != "_"}
 
 
-def offered(ours=steppe.tf, theirs=tensorflow, path="tf", seen=None):
+def offered(ours, theirs, path, seen):
     """A module also holds what it imports for its own use, which TensorFlow's has not."""
-    seen = {id(steppe.tf), id(steppe.tf.keras)} if seen is None else seen
     for name, value in own_members(ours).items():
-        if hasattr(theirs, name) and id(value) not in seen:
-            is_handed = str(getattr(value, "__module__", "")).startswith("tensorflow")
-            if isinstance(value, PublicModule | type) and not is_handed:
-                seen.add(id(value))
-                yield from offered(value, getattr(theirs, name), f"{path}.{name}", seen)
-            if not is_handed and not isinstance(value, type(sys)):
-                yield f"{path}.{name}"
+        is_module = isinstance(value, types.ModuleType)
+        home = value.__name__ if is_module else str(getattr(value, "__module__", ""))
+        is_another = home.startswith(("tensorflow", keras.__name__, steppe.tf.keras.__name__))
+        if is_another or not hasattr(theirs, name) or id(value) in seen:
+            continue
+        if isinstance(value, PublicModule | type):
+            seen.add(id(value))
+            yield from offered(value, getattr(theirs, name), f"{path}.{name}", seen)
+        if not is_module:
+            yield f"{path}.{name}"
 
 
 def test_every_name_is_compared():
@@ -38,6 +44,7 @@ def test_every_name_is_compared():
     files += [HERE.parent / "python" / "tf_seed_programs.py"]
     files.remove(Path(__file__))
     words = set(re.findall(r"\w+", " ".join(file.read_text() for file in files)))
-    paths = [*offered(), *(f"tf.keras.backend.{name}" for name in FUNCTIONS)]
-    assert len(paths) > 900
+    paths = [*offered(steppe.tf, tensorflow, "tf", {id(steppe.tf)})]
+    paths += [f"tf.keras.backend.{name}" for name in FUNCTIONS]
+    assert len(paths) > 800
     assert [path for path in paths if path.rpartition(".")[2] not in words] == []

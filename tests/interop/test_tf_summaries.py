@@ -127,6 +127,8 @@ assert "tensorflow" not in sys.modules
 
 RESUMING = """
 import sys, numpy as np, {} as tf
+tf.keras.utils.set_random_seed(0)
+tf.config.experimental.enable_op_determinism()
 layers = tf.keras.layers
 class Model(tf.keras.Model):
     def __init__(self):
