@@ -16,7 +16,7 @@ from twins.engines import PEERS, Engine
 from twins.pairs import Comparison
 from twins.timing import Measurement, faults, measure
 
-ROWS = [*map(str, range(1, 47)), "+"]
+ROWS = [*map(str, range(1, 49)), "+"]
 LINE = "{:>3}  {:11}{:11}{:34}{:>9}{:>7}{:>6}{:>7}{:>6}{:>7}  {}"
 HEADINGS = "row workload engine program ms time limit first MB memory".split()
 
@@ -58,7 +58,7 @@ def parse_arguments() -> argparse.Namespace:
         "twins", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument(
-        "rows", nargs="*", metavar="ROW", help="1 to 46, the default; + for further pairs"
+        "rows", nargs="*", metavar="ROW", help="1 to 48, the default; + for further pairs"
     )
     parser.add_argument("--peers", nargs="+", default=[], choices=[*PEERS, "all"])
     parser.add_argument("--workload", help="only the comparisons on this one")
@@ -68,7 +68,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     args = parser.parse_args()
     if unknown := set(args.rows) - set(ROWS):
-        parser.error(f"the rows are 1 to 46 and +, not {', '.join(sorted(unknown))}")
+        parser.error(f"the rows are 1 to 48 and +, not {', '.join(sorted(unknown))}")
     if not args.time_limit > 0 or (args.rounds is not None and args.rounds < 1):
         parser.error("--rounds and --time-limit must be positive")
     args.rows = args.rows or ROWS[:-1]
