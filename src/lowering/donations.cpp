@@ -46,9 +46,11 @@ class Donations::Search {
   void note_read(const Read& read) { reads_[key(under_views(read.value))].push_back(read); }
 
   // A value that is wanted in a result or a join may be computed there, and must then stay. That
-  // goes for no guest, and no slice: those are copied.
+  // goes for no guest, and no part of a value: those are copied.
   void note_delivery(Tensor value) {
-    while (value->op == Op::Reshape || value->op == Op::Transpose) value = value->inputs[0];
+    while (value->op == Op::Reshape || value->op == Op::Transpose ||
+           (value->op == Op::Slice && value.shape() == value->inputs[0].shape()))
+      value = value->inputs[0];
     if (value->op != Op::Parameter) pinned_.insert(key(value));
   }
 

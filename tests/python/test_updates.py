@@ -230,3 +230,15 @@ def test_a_start_before_the_first_element_is_named_as_it_was_given(use):
     assert use(x, xp.array(-4)).tolist() == use(x, 0).tolist()
     with pytest.raises(IndexError, match="index -5 is out of range"):
         use(x, xp.array(-5)).tolist()
+
+
+def test_a_result_that_is_computed_in_reverse_is_not_updated_in_place():
+    @steppe.function
+    def both(x, row):
+        h = xp.tanh(x)
+        return xp.flip(h, 0), xp.sum(xp.slice_update(h, [row, 0], xp.ones((1, 40), "float32")))
+
+    x = np.linspace(-1, 1, 240, dtype="float32").reshape(6, 40)
+    flipped, total = both(xp.array(x), xp.array(2))
+    np.testing.assert_allclose(flipped, np.tanh(x)[::-1], atol=1e-6)
+    assert float(total) == pytest.approx(np.tanh(np.delete(x, 2, 0)).sum() + 40, rel=1e-5)
