@@ -312,3 +312,23 @@ def test_a_function_or_a_map_that_begins_with_lookups_is_compiled():
     for batches in (data.map(lambda w, n: model([w[:, None], n])), (function(*x) for x in data)):
         assert np.concatenate(list(batches)).ravel().tolist() == [12, 11, 0] * 4
     assert steppe.config.counters().traces - before <= 4
+
+
+KEEPING_ONE_ORDER = """
+D.range(30).shuffle(30, reshuffle_each_iteration=False)
+D.from_tensor_slices((np.arange(30), {'w': words * 10})).shuffle(7, 1, False).batch(4)
+D.from_tensor_slices({'x': x[0, 0], 'n': np.arange(16)}).shuffle(16, reshuffle_each_iteration=False)
+D.range(30).map(tf.range).shuffle(30, reshuffle_each_iteration=False)
+D.range(30).filter(lambda n: n > 3).shuffle(30, reshuffle_each_iteration=False)
+D.range(30).shuffle(30).batch(2).cache()
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize("pipeline", KEEPING_ONE_ORDER)
+def test_an_order_that_is_kept_is_the_same_in_the_branch_that_tensorflow_runs(pipeline):
+    """Or the parts that `take` and `skip` split off would share rows."""
+    here = eval(pipeline, {"tf": tf, "D": tf.data.Dataset, **NAMES})
+    there = here.skip(2).with_options(tf.data.Options())
+    assert there._is_tensorflows and int(there.cardinality()) == int(here.skip(2).cardinality())
+    rows = [[sorted(map(str, tf.nest.flatten(plain(x)))) for x in d] for d in (there, there, here)]
+    assert rows[0] == rows[1] == rows[2][2:]

@@ -27,7 +27,7 @@ from steppe.tf._probing import probe, probing
 from steppe.tf._seeds import SEEDS
 from steppe.tf._shape import TensorSpec, map_specs
 from steppe.tf._tensor import TfTensor, adopt
-from steppe.tf.data import _elements, _from_tensorflow
+from steppe.tf.data import _elements, _from_tensorflow, _same_order
 from steppe.tf.data._elements import LEAF, Element, Elements, converted, element_of
 from steppe.tf.data._mapping import Mapper, call_on
 from steppe.tf.data._placement import nested, stage
@@ -118,6 +118,8 @@ class Dataset(metaclass=_DatasetType):
         self._is_tensorflows = False
         # The strings of its sources, among which are the names of its files.
         self._files: list[Any] = []
+        # Whether a shuffle gives each pass another order.
+        self._is_reshuffled = False
 
     @staticmethod
     @stage
@@ -311,9 +313,15 @@ class Dataset(metaclass=_DatasetType):
         size = sys.maxsize if whole else _positive(buffer_size, "shuffle")
         first = SEEDS.host_seed(None if seed is None else operator.index(seed))
         seeds = itertools.count(first, 0 if reshuffle_each_iteration is False else 1)
-        return self._then(
-            lambda source: _elements.shuffled(source, size, random.Random(next(seeds)))
-        )
+
+        def mixed(source: Any) -> Any:
+            return _elements.shuffled(source, size, random.Random(next(seeds)))
+
+        dataset = self._then(mixed)
+        dataset._is_reshuffled = reshuffle_each_iteration is not False
+        if not dataset._is_reshuffled:
+            dataset._recipe = lambda: _same_order.of_shuffle(self, dataset, mixed)
+        return dataset
 
     @stage
     def map(
@@ -396,12 +404,15 @@ class Dataset(metaclass=_DatasetType):
                 yield element
             kept[:] = [seen]
 
-        return Dataset(
+        dataset = Dataset(
             lambda reading: iter(kept[0]) if kept else first_pass(reading),
             self._count,
             self._in_memory,
             self._example,
         )
+        if self._is_reshuffled:
+            dataset._recipe = lambda: _same_order.read_from(self, dataset).cache()
+        return dataset
 
     @stage
     def prefetch(self, buffer_size: int) -> "Dataset":

@@ -65,6 +65,7 @@ def stage(method: Method) -> Method:
             return _in_tensorflow(recipe, parents, has_function)
         if parents:
             dataset._files = _files_of(parents)
+            dataset._is_reshuffled |= any(parent._is_reshuffled for parent in parents)
         dataset._recipe = dataset._recipe or functools.partial(_traced, recipe, has_function)
         # An error in the function itself comes again when the elements are read.
         if has_function and _needs_tensorflow(dataset) and not follows_tensorflow:
