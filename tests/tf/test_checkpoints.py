@@ -204,3 +204,23 @@ def test_an_iterator_resumes_at_its_position(tmp_path):
     iterator, checkpoint = start()
     checkpoint.restore(path).assert_consumed()
     assert [int(next(iterator)) for _ in range(5)] == taken[12:]
+
+
+def test_a_root_that_is_built_later_is_restored_after_its_checkpoint_is_gone(tmp_path):
+    old, new = Lazy(), Lazy()
+    expected = old(tf.eye(3)).numpy()
+    tf.train.Checkpoint(new).restore(tf.train.Checkpoint(old).save(tmp_path / "root"))
+    np.testing.assert_array_equal(new(tf.eye(3)), expected)
+
+
+def test_an_earlier_restore_leaves_alone_what_a_later_one_has_set(tmp_path):
+    paths = []
+    for number in range(2):
+        (old := Lazy())(tf.eye(3))
+        paths.append(tf.train.Checkpoint(net=old).write(tmp_path / str(number)))
+    checkpoint = tf.train.Checkpoint(net=Lazy())
+    for path in paths:
+        checkpoint.restore(path)
+    checkpoint.net(tf.eye(3))
+    checkpoint.step = tf.Variable(0)
+    np.testing.assert_array_equal(checkpoint.net(tf.eye(3)), old(tf.eye(3)))

@@ -30,6 +30,8 @@ class Restoration:
         self._saved = saved or Saved([], {})
         # They are held weakly, as the checkpoint object itself is often dropped at once.
         self._owners: dict[int, weakref.ref[Any]] = {}
+        # The first node is also that of the object which the checkpoint was given as its root.
+        self._roots = [weakref.ref(x) for x in [root._root_object] if is_owner(x)]
         self._restored: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._parts = [weakref.ref(x) for x in [root, *children(root).values()] if is_owner(x)]
         if saved is not None:
@@ -42,6 +44,7 @@ class Restoration:
         """If a value does not fit its variable, none is assigned."""
         values, pairs, iterators = self._saved.values, {}, {}
         found = [(x, number) for number, ref in self._owners.items() if (x := ref()) is not None]
+        found += [(x, 0) for ref in self._roots if self._has_file and (x := ref()) is not None]
         seen = {id(x) for x, _ in found}
         # TensorFlow's files may reach a model's weights only through its optimizer.
         trained: set[int] = set()
@@ -72,16 +75,19 @@ class Restoration:
                     f"The checkpoint's {key} has the shape and dtype {theirs}, but the variable "
                     f"{variable.path} has {own}."
                 )
+        earlier = _pending[_pending.index(self) + 1 :] if self in _pending else _pending
         with steppe.init_scope():
             for key, iterator in iterators.items():
                 iterator._seek(int(values.pop(key)))
             for key, variable in pairs.items():
                 _unpark(variable)
                 variable._direct_assign(steppe.numpy.asarray(values.pop(key)))
-                self._restored[id(variable)] = variable
+                for each in (self, *earlier):
+                    each._restored[id(variable)] = variable
 
     def _is_finished(self) -> bool:
-        return not self._saved.values or all(ref() is None for ref in self._owners.values())
+        refs = [*self._owners.values(), *self._roots]
+        return not self._saved.values or all(ref() is None for ref in refs)
 
     def assert_nontrivial_match(self) -> "Restoration":
         self._check_file()
