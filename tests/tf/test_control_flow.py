@@ -436,3 +436,18 @@ def test_elements_of_an_iterator_among_the_arguments_are_fed_to_a_trace():
     assert len(calls) < 8
     with pytest.warns(steppe.UntracedWarning), pytest.raises(StopIteration):
         traced(iterator)
+
+
+@pytest.mark.filterwarnings("error::steppe.UntracedWarning")
+def test_a_numpy_array_changes_in_place_as_often_as_its_block_runs():
+    @tf.function
+    def counts(n):
+        steps, taken = np.zeros(2, "float32"), np.zeros(2, "float32")
+        for _ in tf.range(20):
+            steps += 1.0
+        if n > 0:
+            taken += 1.0
+        return steps, taken
+
+    for n in (0, 1):
+        np.testing.assert_array_equal(counts(tf.constant(n)), [[20, 20], [n, n]])

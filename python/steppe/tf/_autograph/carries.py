@@ -67,9 +67,10 @@ def for_branch(values: Values) -> Values:
 
     def copied(value: Any) -> Any:
         leaves, structure = _tree.flatten(value)
-        if structure is None or not (isinstance(value, list) or any(map(_is_array, leaves))):
+        has_arrays = any(_is_array(x) or _is_numpys(x) for x in leaves)
+        if structure is None or not (isinstance(value, list) or has_arrays):
             return value
-        return _tree.unflatten(structure, [x.copy_here() if _is_array(x) else x for x in leaves])
+        return _tree.unflatten(structure, map(_copy_of, leaves))
 
     return {name: copied(value) for name, value in values.items()}
 
@@ -158,6 +159,17 @@ def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, TensorArray)
 
 
+def _is_numpys(leaf: Any) -> bool:
+    """`+=` would change such an array once, however often its block runs."""
+    return isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf"
+
+
+def _copy_of(leaf: Any) -> Any:
+    if _is_array(leaf):
+        return leaf.copy_here()
+    return leaf.copy() if _is_numpys(leaf) else leaf
+
+
 def _is_number(leaf: Any) -> bool:
     return type(leaf) in (bool, int, float) or (isinstance(leaf, Tensor) and leaf.is_weak)
 
@@ -165,9 +177,10 @@ def _is_number(leaf: Any) -> bool:
 def _describe(leaf: Any, numbers_vary: bool) -> _Leaf:
     if _is_array(leaf):
         return _Slot(leaf.carried_shape(), leaf.dtype.name, array=leaf)
-    if isinstance(leaf, Tensor) or (numbers_vary and _is_number(leaf)):
+    takes_dtype = _is_number(leaf) or _is_numpys(leaf)
+    if isinstance(leaf, Tensor) or (numbers_vary and takes_dtype):
         x = tensor(leaf)
-        return _Slot(x.shape, x.dtype.name, _is_number(leaf))
+        return _Slot(x.shape, x.dtype.name, takes_dtype)
     return _Fixed(leaf)
 
 
