@@ -62,6 +62,9 @@ MODELS = {
     "sequential": lambda: keras.Sequential([vectorizer(), head()]),
     "functional": lambda: functional(vectorizer()),
     "subclass": lambda: Subclass(vectorizer()),
+    "numpys_standardize": lambda: functional(
+        vectorizer(standardize=lambda x: np.char.replace(np.char.lower(x), "!", ""))
+    ),
     "tensorflows_standardize": lambda: functional(
         vectorizer(standardize=lambda x: tf.strings.regex_replace(tf.strings.lower(x), "!", "")), ()
     ),

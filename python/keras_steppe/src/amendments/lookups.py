@@ -11,6 +11,7 @@ import numpy as np
 from keras_steppe.src import host_layers
 from steppe import Tensor, _tensorflow
 from steppe._strings import StringTensor
+from steppe._traces.values import in_cell
 
 Method = Callable[..., Any]
 
@@ -26,6 +27,8 @@ def with_plain_vocabulary(method: Method) -> Method:
     def converting(self: Any, *args: Any, **kwargs: Any) -> Any:
         return method(self, *map(plain, args), **{k: plain(x) for k, x in kwargs.items()})
 
+    # Keras reads constructors with `getfullargspec`, which does not look through wrappers.
+    vars(converting)["__signature__"] = inspect.signature(method)
     return converting
 
 
@@ -48,15 +51,19 @@ def standardizing_as_written(on_arrays: Method) -> Method:
     return standardize
 
 
-def _names_tensorflow(fn: Any) -> bool:
-    """Whether it is TensorFlow's, or its module has imported that."""
-    fn = inspect.unwrap(getattr(fn, "func", fn))
-    fn = fn if hasattr(fn, "__globals__") else type(fn).__call__
-    modules = [
-        x for x in getattr(fn, "__globals__", {}).values() if isinstance(x, types.ModuleType)
-    ]
-    names = [str(fn.__module__), *(module.__name__ for module in modules)]
-    return any(name.startswith(("tensorflow", "steppe.tf")) for name in names)
+def _names_tensorflow(fn: Any, depth: int = 3) -> bool:
+    """Whether it is TensorFlow's, or its code names that, directly or through its helpers."""
+    home = fn.__name__ if isinstance(fn, types.ModuleType) else getattr(fn, "__module__", "")
+    if f"{home}.".startswith(("tensorflow.", "steppe.tf.")):
+        return True
+    if not callable(fn) or isinstance(fn, type) or not depth:
+        return False
+    fn = inspect.unwrap(fn.func if isinstance(fn, functools.partial) else fn)
+    fn = fn if hasattr(fn, "__code__") else type(fn).__call__
+    names = getattr(getattr(fn, "__code__", None), "co_names", ())
+    named = [fn.__globals__[name] for name in names if name in fn.__globals__]
+    named += [in_cell(cell) for cell in getattr(fn, "__closure__", None) or ()]
+    return any(_names_tensorflow(each, depth - 1) for each in named)
 
 
 def as_one_host_layer(call: Method) -> Method:
