@@ -107,9 +107,10 @@ def scatter_nd(indices: Any, updates: Any, shape: Any) -> Tensor:
 def _scattering(reduction: str | None, negates: bool = False) -> Callable[..., Tensor]:
     def scatter(tensor: Any, indices: Any, updates: Any) -> Tensor:
         x, values = operands(tensor, updates)
-        return scattered(x, indices, -values if negates else values, reduction, "tensor_scatter_nd")
+        return scattered(x, indices, -values if negates else values, reduction, named.__name__)
 
-    return op(scatter)
+    named = op(scatter)
+    return named
 
 
 tensor_scatter_nd_add = _scattering("add")
