@@ -205,3 +205,16 @@ def test_a_users_own_dequantising(unpack):
         return [x @ ops.transpose(ops.reshape(blocks, (900, WIDTH)))]
 
     check(project, normal(2, WIDTH), 900 * WIDTH)
+
+
+@pytest.mark.parametrize("unsigned", ["uint8", "uint16", "uint32"])
+def test_negative_codes_wrap_in_an_unsigned_dtype(unsigned):
+    x, packed = normal(2, 64), np.random.default_rng(0).integers(0, 256, (64, 32), "uint8")
+
+    def project(module, x, packed):
+        codes = module.stack([packed % 16, packed // 16], -1).astype("int32") - 8
+        return x @ codes.reshape(64, 64).astype(unsigned).astype("float32")
+
+    expected = project(np, x, packed)
+    found = steppe.function(lambda *arrays: project(steppe.numpy, *map(ops.array, arrays)))
+    np.testing.assert_allclose(found(x, packed), expected, atol=1e-5 * np.abs(expected).max())

@@ -92,9 +92,9 @@ std::optional<Dequantising> follow_cast(const MatrixWalk& walk, Past past, int d
   const DType dtype = walk.tensor().dtype();
   auto found = follow(walk.into_operand(0), past, depth);
   if (!found) return found;
-  if (is_byte(found->code_dtype()) && !found->is_scaled() &&
-      keeps_bytes(walk.tensor(), found->code_dtype()))
-    return found;
+  // Unsigned bytes may hold nibbles that stand for negative codes.
+  const DType codes = found->codes.format.bias > 0 ? DType::Int8 : found->code_dtype();
+  if (is_byte(codes) && !found->is_scaled() && keeps_bytes(walk.tensor(), codes)) return found;
   const bool can_round = is_half(dtype) && past == Past::Nothing;
   return dtype == DType::Float32 || can_round ? rounded(std::move(found), dtype) : std::nullopt;
 }
