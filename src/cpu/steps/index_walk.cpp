@@ -30,8 +30,13 @@ Place as_rows(Builder& builder, const Place& place, const Shape& shape) {
 double cycles_to_move(const graph::IndexedRows& rows, DType dtype) {
   constexpr double kCyclesPerRow = 3;
   const auto row_bytes = static_cast<double>(rows.width * size_of(dtype));
-  return static_cast<double>(rows.batch * rows.count) *
-         (kCyclesPerRow + row_bytes / system::rates().copied_bytes());
+  const auto count = static_cast<double>(rows.batch * rows.count);
+  const double cycles = count * (kCyclesPerRow + row_bytes / system::rates().copied_bytes());
+  // Threads would pass each other half of the rows that one core's cache could hold. A graph net of
+  // 2,655 edges so took twice as long on two cores of different dies as on one.
+  constexpr double kWorthOfCachedRows = 1.0 / 8;
+  const bool is_cached = count * row_bytes <= static_cast<double>(system::machine().cache_bytes);
+  return rows.batch == 1 && is_cached ? kWorthOfCachedRows * cycles : cycles;
 }
 
 }  // namespace steppe::cpu

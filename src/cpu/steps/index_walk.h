@@ -82,7 +82,7 @@ class IndexOperands {
 
 // The place in that shape, with adjacent elements along the last axis. It is copied if need be.
 Place as_rows(Builder& builder, const Place& place, const Shape& shape);
-// How long one thread takes for the rows that a node moves.
+// The time that threads could share of moving a node's rows.
 double cycles_to_move(const graph::IndexedRows& rows, DType dtype);
 
 }  // namespace steppe::cpu
