@@ -332,3 +332,13 @@ def test_an_order_that_is_kept_is_the_same_in_the_branch_that_tensorflow_runs(pi
     assert there._is_tensorflows and int(there.cardinality()) == int(here.skip(2).cardinality())
     rows = [[sorted(map(str, tf.nest.flatten(plain(x)))) for x in d] for d in (there, there, here)]
     assert rows[0] == rows[1] == rows[2][2:]
+
+
+@pytest.mark.parametrize("global_seed", [0, 2**40, None])
+@pytest.mark.parametrize(("size", "seed"), [(1, 3), (7, 0), (300, 42), (1000, -5)])
+def test_a_fixed_shuffle_with_a_seed_has_tensorflows_order(global_seed, size, seed):
+    """A data set that TensorFlow shuffles may be paired with it."""
+    tf.random.set_seed(global_seed)
+    tensorflow.random.set_seed(global_seed)
+    ours, theirs = on_both(f"D.range(300).shuffle({size}, {seed}, False).batch(300)")
+    assert plain(ours) == plain(theirs)

@@ -224,3 +224,16 @@ def test_an_earlier_restore_leaves_alone_what_a_later_one_has_set(tmp_path):
     checkpoint.net(tf.eye(3))
     checkpoint.step = tf.Variable(0)
     np.testing.assert_array_equal(checkpoint.net(tf.eye(3)), old(tf.eye(3)))
+
+
+@pytest.mark.parametrize("passes", [1, 3])
+def test_an_iterator_resumes_in_the_order_that_it_was_shuffled_in(tmp_path, passes):
+    data = tf.data.Dataset.range(20).shuffle(20)
+    first, second = (iter(data.repeat(passes) if passes > 1 else data) for _ in range(2))
+    for _ in range(20 * passes - 12):
+        next(first)
+    path = tf.train.Checkpoint(iterator=first).save(tmp_path / "c")
+    rest = list(map(int, first))
+    for iterator in (first, second):
+        tf.train.Checkpoint(iterator=iterator).restore(path)
+        assert list(map(int, iterator)) == rest

@@ -38,7 +38,7 @@ def test_shuffling_keeps_to_its_buffer_and_its_seed():
     tf.random.set_seed(0)
     assert listed(Dataset.range(200).shuffle(10)) == first
     fixed = Dataset.range(9).shuffle(9, seed=1, reshuffle_each_iteration=False)
-    assert listed(fixed.repeat(2)) == 2 * listed(Dataset.range(9).shuffle(9, seed=1))
+    assert listed(fixed.repeat(2)) == 2 * listed(Dataset.range(9).shuffle(9, 1, False))
 
 
 def test_map_traces_once_and_serves_many_elements_a_program():

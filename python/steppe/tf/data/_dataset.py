@@ -55,20 +55,29 @@ _INSTEAD = "install TensorFlow, which then runs this pipeline (pip install tenso
 class Iterator(Source):
     """One pass."""
 
-    def __init__(self, start: Callable[[], Elements], convert: Callable[[Any], Any]) -> None:
+    def __init__(self, start: Callable[[Reading], Elements], convert: Callable[[Any], Any]) -> None:
         super().__init__()
-        self._start, self._elements = start, start()
+        self._start, self._reading = start, Reading()
+        self._elements = start(self._reading)
         self._convert = convert
 
     def _produce(self) -> Any:
         structure, leaves = eagerly(next, self._elements)
         return _tree.unflatten(structure, map(self._convert, leaves))
 
-    def _seek(self, position: int) -> None:
-        """For a checkpoint. It reads the elements before that position."""
-        read = self._taken + len(self._ahead)
-        if position < read:
-            self._elements, read = self._start(), 0
+    def _place(self) -> list[int]:
+        """For a checkpoint: the position, and the seeds of the shuffles on the way there."""
+        return [self._taken, *self._reading.seeds]
+
+    def _seek(self, position: int, *seeds: int) -> None:
+        """It reads the elements before that position."""
+        read, own = self._taken + len(self._ahead), self._reading.seeds
+        if position < read or any(map(operator.ne, own, seeds)):
+            self._reading = Reading()
+            self._reading.restored_seeds += seeds
+            self._elements, read = self._start(self._reading), 0
+        else:
+            self._reading.restored_seeds = collections.deque(seeds[len(own) :])
         collections.deque(itertools.islice(self._elements, position - read), 0)
         self._ahead.clear()
         self._taken = position
@@ -312,15 +321,23 @@ class Dataset(metaclass=_DatasetType):
         whole = buffer_size == UNKNOWN_CARDINALITY and self._count != INFINITE_CARDINALITY
         size = sys.maxsize if whole else _positive(buffer_size, "shuffle")
         first = SEEDS.host_seed(None if seed is None else operator.index(seed))
-        seeds = itertools.count(first, 0 if reshuffle_each_iteration is False else 1)
+        seeds, global_seed = itertools.count(first), _handover.state.seed
 
-        def mixed(source: Any) -> Any:
-            return _elements.shuffled(source, size, random.Random(next(seeds)))
+        def afresh(reading: Reading) -> Elements:
+            chance = random.Random(reading.seed(next(seeds)))
+            return _elements.shuffled(self._start(reading), size, chance)
 
-        dataset = self._then(mixed)
-        dataset._is_reshuffled = reshuffle_each_iteration is not False
-        if not dataset._is_reshuffled:
-            dataset._recipe = lambda: _same_order.of_shuffle(self, dataset, mixed)
+        def fixed(source: Any) -> Any:
+            if seed is None:
+                return _elements.shuffled(source, size, random.Random(first))
+            return _same_order.shuffled(source, size, global_seed, operator.index(seed))
+
+        if reshuffle_each_iteration is False:
+            dataset = self._then(fixed)
+            dataset._recipe = lambda: _same_order.of_shuffle(self, dataset, fixed)
+        else:
+            dataset = Dataset(afresh, self._count, self._in_memory, self._example)
+            dataset._is_reshuffled = True
         return dataset
 
     @stage
@@ -453,11 +470,11 @@ class Dataset(metaclass=_DatasetType):
         return TfTensor(self._count, int64)
 
     def as_numpy_iterator(self) -> Iterator:
-        return Iterator(lambda: self._start(Reading()), _elements.as_array)
+        return Iterator(self._start, _elements.as_array)
 
     def __iter__(self) -> Iterator:
         refuse_reading()
-        return Iterator(lambda: looping(self._start(Reading())), _elements.as_tensor)
+        return Iterator(lambda reading: looping(self._start(reading)), _elements.as_tensor)
 
     def __len__(self) -> int:
         if self._count < 0:
@@ -594,7 +611,7 @@ class _Arrays:
         self._dataset = dataset
 
     def __iter__(self) -> Iterator:
-        return Iterator(lambda: self._dataset._start(Reading()), lambda leaf: leaf)
+        return Iterator(self._dataset._start, lambda leaf: leaf)
 
 
 def _tensorflows(name: str) -> Any:

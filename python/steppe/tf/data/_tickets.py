@@ -14,8 +14,20 @@ from steppe.typing import Array
 # Tickets are made so many at a time.
 _BLOCK = 256
 
-# What one iterator knows: how many passes each stage has begun for it.
-Reading = collections.Counter[object]
+
+class Reading:
+    """What one iterator knows."""
+
+    def __init__(self) -> None:
+        # How many passes each stage has begun for it.
+        self.passes: collections.Counter[object] = collections.Counter()
+        # The seeds that its shuffles have taken, and those that a checkpoint says they take next.
+        self.seeds: list[int] = []
+        self.restored_seeds: collections.deque[int] = collections.deque()
+
+    def seed(self, fresh: int) -> int:
+        self.seeds.append(seed := self.restored_seeds.popleft() if self.restored_seeds else fresh)
+        return seed
 
 
 class Tickets:
@@ -28,8 +40,8 @@ class Tickets:
 
     def attach(self, elements: Elements, reading: Reading) -> Elements:
         """Gives the pairs (ticket, element)."""
-        number = reading[self]
-        reading[self] += 1
+        number = reading.passes[self]
+        reading.passes[self] += 1
         salt = next(self._salts)
         structure = paired = None
         for (own, leaves), ticket in zip(elements, _tickets(number, salt), strict=False):

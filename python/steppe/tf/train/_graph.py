@@ -89,7 +89,7 @@ def snapshot(root: Any) -> Saved:
             saved.values[node.key] = np.asarray(x._state.value())
         elif is_iterator(x):
             node.key = path.lstrip("/") + "/.ATTRIBUTES/POSITION"
-            saved.values[node.key] = np.array(x._taken)
+            saved.values[node.key] = np.array(x._place(), "uint64")
         for name, part in _unless_listed_twice(x).items():
             if id(part) not in numbers:
                 numbers[id(part)] = len(found)

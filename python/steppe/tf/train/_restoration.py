@@ -78,7 +78,7 @@ class Restoration:
         earlier = _pending[_pending.index(self) + 1 :] if self in _pending else _pending
         with steppe.init_scope():
             for key, iterator in iterators.items():
-                iterator._seek(int(values.pop(key)))
+                iterator._seek(*values.pop(key).tolist())
             for key, variable in pairs.items():
                 _unpark(variable)
                 variable._direct_assign(steppe.numpy.asarray(values.pop(key)))
