@@ -75,8 +75,20 @@ class Backpropagation {
     return found->second[0];
   }
 
+  // Zeros for a source that leads to a target only through parts that a slice leaves out.
+  Tensor zeros_if_connected(const Source& source) const {
+    for (const std::uint64_t id : source) {
+      if (const auto found = sliced_away_.find(id); found != sliced_away_.end())
+        return prim::full_like(found->second, 0);
+    }
+    return {};
+  }
+
   void pass_through(const Recorded& op) {
     const graph::LabelScope label(graph::backward_label(op.node->label));
+    if (sliced_away_.contains(op.node->id)) {
+      for (const Tensor& input : op.inputs) note_sliced_away(input);
+    }
     if (graph::has_several_results(op.op)) return pass_through_control(op);
     const Tensor cotangent = total(op.node->id);
     if (!cotangent) return;
@@ -96,6 +108,10 @@ class Backpropagation {
 
  private:
   bool is_active(const Tensor& node) const { return active_.contains(node->id); }
+
+  void note_sliced_away(const Tensor& node) {
+    if (is_active(node)) sliced_away_.emplace(node->id, node);
+  }
 
   // Where only a slice of a result was used, the op's gradient is that of its part. False if the
   // cotangent is not such a slice's, or the op cannot be narrowed.
@@ -119,6 +135,7 @@ class Backpropagation {
     const Tensor output = part->result.of(op.node);
     const Tensor own = part->result.locate(used).placed(inner, part->result.shape);
     for (int i = 0; i < op.inputs.size(); ++i) {
+      if (inputs[i].size() == 0) note_sliced_away(op.inputs[i]);
       if (!is_active(op.inputs[i]) || inputs[i].size() == 0) continue;
       if (const Tensor term =
               graph::primitive(op.op).gradient({attributes, inputs, output, own, i}))
@@ -196,6 +213,8 @@ class Backpropagation {
   std::unordered_set<std::uint64_t> active_;
   std::unordered_map<std::uint64_t, std::uint64_t> shares_total_of_;
   std::unordered_map<std::uint64_t, Tensors> terms_;
+  // The nodes with a term of zeros, which is not worth passing on.
+  std::unordered_map<std::uint64_t, Tensor> sliced_away_;
   std::unordered_map<std::uint64_t, std::vector<Tensors>> result_terms_;
 };
 
@@ -218,7 +237,7 @@ Tensors backpropagate(const std::vector<Recorded>& ops, const Tensors& targets,
     for (const std::uint64_t id : source) {
       if (Tensor term = pass.total(id)) terms.push_back(std::move(term));
     }
-    cotangents.push_back(sum_cotangents(terms));
+    cotangents.push_back(terms.empty() ? pass.zeros_if_connected(source) : sum_cotangents(terms));
   }
   return cotangents;
 }

@@ -127,3 +127,12 @@ def test_a_float32_weight_s_gradient_is_not_rounded_on_its_way(other):
     for columns in (slice(0, 8), other):
         expected[:, columns] += 17 * 4096
     np.testing.assert_array_equal(found, expected)
+
+
+def test_what_a_slice_leaves_out_has_a_gradient_of_zeros_and_not_none():
+    kept, left_out, unused = (steppe.Variable(W) for _ in range(3))
+    with steppe.GradientTape() as tape:
+        total = xp.sum(xp.concatenate([kept, xp.tanh(left_out) * 2, kept])[:2])
+    _, zeros, none = tape.gradient(total, [kept, left_out, unused])
+    np.testing.assert_array_equal(zeros, np.zeros_like(W))
+    assert none is None
