@@ -173,6 +173,7 @@ class Backpropagation {
     const Tensors results = gradient({part ? part->attributes : op.node->attributes, inputs,
                                       cotangents, wanted, op.early.get()});
     for (std::size_t i = 0; i < results.size(); ++i) {
+      if (part && !results[i]) note_sliced_away(op.inputs[i]);
       add(op.inputs[i], part && results[i]
                             ? part->operands[i].placed(results[i], op.inputs[i].shape())
                             : results[i]);
