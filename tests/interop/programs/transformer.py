@@ -79,9 +79,7 @@ model((source[:1], prefix[:1]))
 start_alike(model)
 model.compile(tf.keras.optimizers.SGD(0.05, momentum=0.5), masked_loss)
 history = model.fit((source, prefix), target, batch_size=64, epochs=3, shuffle=False, verbose=0)
-print("loss =", *history.history["loss"][:2])
-# It falls so steeply here that rounding shows.
-print("last loss ~", history.history["loss"][2])
+print("loss =", *history.history["loss"])
 
 
 @tf.function(input_signature=[tf.TensorSpec([1, LENGTH], tf.int64)])
