@@ -237,3 +237,11 @@ def test_an_iterator_resumes_in_the_order_that_it_was_shuffled_in(tmp_path, pass
     for iterator in (first, second):
         tf.train.Checkpoint(iterator=iterator).restore(path)
         assert list(map(int, iterator)) == rest
+
+
+def test_an_iterator_that_is_saved_unread_keeps_its_epochs_order(tmp_path):
+    old, new = (tf.data.Dataset.range(20).shuffle(20, seed=1) for _ in range(2))
+    first_epoch, saved, restored = list(map(int, old)), iter(old), iter(new)
+    path = tf.train.Checkpoint(iterator=saved).save(tmp_path / "c")
+    tf.train.Checkpoint(iterator=restored).restore(path)
+    assert list(map(int, restored)) == list(map(int, saved)) != first_epoch

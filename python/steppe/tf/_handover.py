@@ -193,7 +193,7 @@ def handed(fn: Callable[..., Any], name: str) -> Callable[..., Any]:
                     _foreign.refuse_crossing(steppe.numpy.asarray(x), name)
         result = from_tensorflow(result)
         if is_dataset(result):
-            result._files = [name for x in leaves if is_dataset(x) for name in x._files]
+            result._inherit([x for x in leaves if is_dataset(x)])
         return result
 
     return call

@@ -39,6 +39,8 @@ INFINITE_CARDINALITY = -1
 UNKNOWN_CARDINALITY = -2
 
 _DEFAULT_PREFETCH = 2
+# So many orders are set aside for a `repeat` without end.
+_ENDLESS = 2**24
 _MOST_EXAMPLE_ROWS = 4096
 # TensorFlow's own code reads the private ones.
 _TENSORFLOWS_METHODS = frozenset(
@@ -61,18 +63,30 @@ class Iterator(Source):
         self._elements = start(self._reading)
         self._convert = convert
 
+    def __del__(self) -> None:
+        self._reading.is_dropped = True
+
     def _produce(self) -> Any:
         structure, leaves = eagerly(next, self._elements)
         return _tree.unflatten(structure, map(self._convert, leaves))
 
     def _place(self) -> list[int]:
         """For a checkpoint: the position, and the seeds of the shuffles on the way there."""
+        if self._reading.is_waiting:
+            self._peek(1)
+        if self._reading.has_other_seeds:
+            raise ValueError(
+                "This iterator cannot be saved: TensorFlow runs its shuffle, so it would resume in "
+                "another order. Leave it out of the checkpoint, or shuffle with a seed and "
+                "reshuffle_each_iteration=False."
+            )
         return [self._taken, *self._reading.seeds]
 
     def _seek(self, position: int, *seeds: int) -> None:
         """It reads the elements before that position."""
         read, own = self._taken + len(self._ahead), self._reading.seeds
         if position < read or any(map(operator.ne, own, seeds)):
+            self._reading.is_dropped = True
             self._reading = Reading()
             self._reading.restored_seeds += seeds
             self._elements, read = self._start(self._reading), 0
@@ -129,6 +143,8 @@ class Dataset(metaclass=_DatasetType):
         self._files: list[Any] = []
         # Whether a shuffle gives each pass another order.
         self._is_reshuffled = False
+        # How many passes one of its own takes of each shuffle that has a seed and reshuffles.
+        self._passes: collections.Counter[_same_order.Passes] = collections.Counter()
 
     @staticmethod
     @stage
@@ -321,7 +337,15 @@ class Dataset(metaclass=_DatasetType):
         whole = buffer_size == UNKNOWN_CARDINALITY and self._count != INFINITE_CARDINALITY
         size = sys.maxsize if whole else _positive(buffer_size, "shuffle")
         first = SEEDS.host_seed(None if seed is None else operator.index(seed))
-        seeds, global_seed = itertools.count(first), _handover.state.seed
+        seeds = itertools.count(first)
+        pair = _same_order.seeds_of(_handover.state.seed, operator.index(seed or 0))
+        passes = _same_order.Passes(pair)
+
+        def seeded(reading: Reading) -> Elements:
+            if reading.is_dropped:
+                return iter(())
+            own = divmod(reading.seed(passes.next_seed()), 2**32)
+            return _same_order.shuffled(self._start(reading), size, own)
 
         def afresh(reading: Reading) -> Elements:
             chance = random.Random(reading.seed(next(seeds)))
@@ -330,14 +354,18 @@ class Dataset(metaclass=_DatasetType):
         def fixed(source: Any) -> Any:
             if seed is None:
                 return _elements.shuffled(source, size, random.Random(first))
-            return _same_order.shuffled(source, size, global_seed, operator.index(seed))
+            return _same_order.shuffled(source, size, pair)
 
         if reshuffle_each_iteration is False:
             dataset = self._then(fixed)
             dataset._recipe = lambda: _same_order.of_shuffle(self, dataset, fixed)
-        else:
-            dataset = Dataset(afresh, self._count, self._in_memory, self._example)
-            dataset._is_reshuffled = True
+            return dataset
+        start = afresh if seed is None else functools.partial(_when_read, seeded)
+        dataset = Dataset(start, self._count, self._in_memory, self._example)
+        dataset._is_reshuffled = True
+        if seed is not None:
+            dataset._passes[passes] = 1
+            dataset._recipe = lambda: passes.in_tensorflow(self._in_tensorflow(), int(buffer_size))
         return dataset
 
     @stage
@@ -384,7 +412,10 @@ class Dataset(metaclass=_DatasetType):
         total = self._count * times if self._count > 0 else self._count
         if times <= 0 and self._count != 0:
             total = INFINITE_CARDINALITY if times else 0
-        return Dataset(start, total, self._in_memory, self._example)
+        dataset = Dataset(start, total, self._in_memory, self._example)
+        for passes, each in self._passes.items():
+            dataset._passes[passes] = each * (_ENDLESS if times < 0 else times)
+        return dataset
 
     @stage
     def take(self, count: int) -> "Dataset":
@@ -470,11 +501,11 @@ class Dataset(metaclass=_DatasetType):
         return TfTensor(self._count, int64)
 
     def as_numpy_iterator(self) -> Iterator:
-        return Iterator(self._start, _elements.as_array)
+        return Iterator(self._begin, _elements.as_array)
 
     def __iter__(self) -> Iterator:
         refuse_reading()
-        return Iterator(lambda reading: looping(self._start(reading)), _elements.as_tensor)
+        return Iterator(lambda reading: looping(self._begin(reading)), _elements.as_tensor)
 
     def __len__(self) -> int:
         if self._count < 0:
@@ -503,15 +534,39 @@ class Dataset(metaclass=_DatasetType):
 
     @staticmethod
     def _of_tensorflow(twin: Any) -> "Dataset":
+        def start(reading: Reading) -> Elements:
+            reading.has_other_seeds |= dataset._is_reshuffled
+            return _from_tensorflow.elements_of(twin, dataset._files)
+
         dataset: Dataset = Dataset(
-            lambda reading: _from_tensorflow.elements_of(twin, dataset._files),
-            int(twin.cardinality()),
-            False,
-            lambda: _from_tensorflow.example_of(twin),
+            start, int(twin.cardinality()), False, lambda: _from_tensorflow.example_of(twin)
         )
         dataset._twin, dataset._is_tensorflows = twin, True
         vars(dataset).update({k: x for k, x in vars(twin).items() if k[0] != "_"})
         return dataset
+
+    def _begin(self, reading: Reading) -> Elements:
+        """The pass of a program's iterator."""
+
+        def start(reading: Reading) -> Elements:
+            reading.is_waiting = False
+            for passes, count in self._passes.items():
+                passes.reserve(count)
+            return self._start(reading)
+
+        reading.is_waiting = bool(self._passes)
+        return _when_read(start, reading) if self._passes else self._start(reading)
+
+    def _for_generator(self) -> Iterator:
+        """A pass that TensorFlow makes for an iterator which has begun."""
+        return Iterator(self._start, _elements.as_array)
+
+    def _inherit(self, parents: Sequence["Dataset"]) -> None:
+        if not parents:
+            return
+        self._files = list({id(x): x for parent in parents for x in parent._files}.values())
+        self._is_reshuffled |= any(parent._is_reshuffled for parent in parents)
+        self._passes |= sum((parent._passes for parent in parents), collections.Counter())
 
     def _in_tensorflow(self) -> Any:
         """What TensorFlow cannot build, it gets from a generator."""
@@ -523,7 +578,7 @@ class Dataset(metaclass=_DatasetType):
                 if self._twin is None:
                     specs = _handover.to_tensorflow(self.element_spec)
                     self._twin = tf.data.Dataset.from_generator(
-                        self.as_numpy_iterator, output_signature=specs
+                        self._for_generator, output_signature=specs
                     )
         return self._twin
 
@@ -611,7 +666,12 @@ class _Arrays:
         self._dataset = dataset
 
     def __iter__(self) -> Iterator:
-        return Iterator(self._dataset._start, lambda leaf: leaf)
+        return Iterator(self._dataset._begin, lambda leaf: leaf)
+
+
+def _when_read(start: Callable[[Reading], Elements], reading: Reading) -> Elements:
+    """The pass starts when its first element is asked for."""
+    return itertools.chain.from_iterable(map(start, [reading]))
 
 
 def _tensorflows(name: str) -> Any:

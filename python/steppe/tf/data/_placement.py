@@ -20,6 +20,8 @@ from steppe.tf.data._freezing import frozen
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _WITH_FUNCTIONS = frozenset("filter flat_map interleave map".split())
+# These count the passes of seeded shuffles, even where TensorFlow runs them.
+_WITH_PASSES = frozenset(["repeat", "shuffle"])
 
 
 class _Thread(threading.local):
@@ -56,16 +58,18 @@ def stage(method: Method) -> Method:
             args, kwargs = tuple(map(frozen, args)), {k: frozen(x) for k, x in kwargs.items()}
         recipe = functools.partial(_call_tensorflows, own_name, args, kwargs)
         parents = _parents(own_name, args, kwargs)
-        if follows_tensorflow := any(parent._is_tensorflows for parent in parents):
+        follows_tensorflow = any(parent._is_tensorflows for parent in parents)
+        if follows_tensorflow and own_name not in _WITH_PASSES:
             with contextlib.suppress(*[Exception] * has_function):
                 return _in_tensorflow(recipe, parents, has_function)
         try:
             dataset = method(*args, **kwargs)
         except ForTensorFlow:
             return _in_tensorflow(recipe, parents, has_function)
-        if parents:
-            dataset._files = _files_of(parents)
-            dataset._is_reshuffled |= any(parent._is_reshuffled for parent in parents)
+        dataset._inherit(parents)
+        if follows_tensorflow and own_name in _WITH_PASSES:
+            is_seeded = dataset._passes.keys() != parents[0]._passes.keys()
+            return _in_tensorflow(dataset._recipe if is_seeded else recipe, [dataset], False)
         dataset._recipe = dataset._recipe or functools.partial(_traced, recipe, has_function)
         # An error in the function itself comes again when the elements are read.
         if has_function and _needs_tensorflow(dataset) and not follows_tensorflow:
@@ -91,12 +95,8 @@ def _call_tensorflows(name: str, args: Any, kwargs: dict[str, Any]) -> Any:
 def _in_tensorflow(recipe: Callable[[], Any], parents: list[Any], has_function: bool) -> Any:
     _tensorflow.note_use()
     dataset = _handover.state.dataset_class._of_tensorflow(_traced(recipe, has_function))
-    dataset._files = _files_of(parents)
+    dataset._inherit(parents)
     return dataset
-
-
-def _files_of(parents: list[Any]) -> list[Any]:
-    return list({id(x): x for parent in parents for x in parent._files}.values())
 
 
 def _traced(recipe: Callable[[], Any], has_function: bool) -> Any:

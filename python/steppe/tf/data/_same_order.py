@@ -1,6 +1,7 @@
-"""The stages that keep one random order have the same one on steppe and in TensorFlow.
+"""Gives a shuffle the same order on steppe and in TensorFlow.
 
-Of `take` and `skip`, one may run there and one here, and the two parts must share no rows.
+Of `take` and `skip`, one may run there and one here, and the two parts must share no rows. So may
+two shuffles that are paired by their seed.
 """
 
 import itertools
@@ -14,33 +15,114 @@ from steppe.tf import _handover
 # TensorFlow's seeds are below this, and the other stands for no global seed.
 _SEED_LIMIT = 2**31 - 1
 _NO_GLOBAL_SEED = 87654321
-_BLOCKS = 64
+_FIRST_BLOCKS, _MOST_BLOCKS = 64, 4096
+_PHILOX = 1  # TensorFlow's number for it.
 
 
-def shuffled(items: Iterator[Any], size: int, global_seed: int | None, seed: int) -> Iterator[Any]:
-    """In TensorFlow's order, as the seed may pair these with a data set that it shuffles."""
+def seeds_of(global_seed: int | None, seed: int) -> tuple[int, int]:
+    """The two that TensorFlow gives an op."""
     key = (_NO_GLOBAL_SEED if global_seed is None else global_seed) % _SEED_LIMIT
     stream = seed % _SEED_LIMIT
-    buffer = dict(enumerate(itertools.islice(items, size)))
-    for first, word in enumerate(_philox(key, stream if key or stream else _SEED_LIMIT)):
-        if not (count := len(buffer)):
-            return
-        place = first + word % count
-        buffer[first], buffer[place] = buffer[place], buffer[first]
-        yield buffer.pop(first)
-        buffer.update(enumerate(itertools.islice(items, 1), first + count))
+    return key, stream if key or stream else _SEED_LIMIT
 
 
-def _philox(key: int, stream: int) -> Iterator[int]:
-    """The words of Philox-4x32-10 (Salmon and others, 2011)."""
-    for first in itertools.count(0, _BLOCKS):
-        a = np.arange(first, first + _BLOCKS, dtype="uint64")
-        b, c, d = (np.full(_BLOCKS, word, "uint64") for word in (0, stream, 0))
-        for n in range(10):
-            x, y = a * 0xD2511F53, c * 0xCD9E8D57
-            low, high = (key + n * 0x9E3779B9) % 2**32, n * 0xBB67AE85 % 2**32
-            a, b, c, d = y >> 32 ^ b ^ low, y % 2**32, x >> 32 ^ d ^ high, x % 2**32
-        yield from np.stack([a, b, c, d], 1).ravel().tolist()
+def shuffled(items: Iterator[Any], size: int, seeds: tuple[int, int]) -> Iterator[Any]:
+    """In TensorFlow's order: the oldest item of a ring moves to the place of the one drawn."""
+    words = itertools.chain.from_iterable(_words(seeds))
+    ring, oldest = list(itertools.islice(items, size)), 0
+    for following, word in zip(items, words, strict=False):
+        place = (oldest + word) % size
+        yield ring[place]
+        ring[place] = ring[oldest]
+        ring[oldest] = following
+        oldest = (oldest + 1) % size
+    ring = (ring[oldest:] + ring[:oldest])[::-1]
+    for count, word in zip(range(len(ring), 0, -1), words, strict=False):
+        place = ~(word % count)
+        yield ring[place]
+        ring[place] = ring[-1]
+        ring.pop()
+
+
+def _words(seeds: tuple[int, int]) -> Iterator[list[int]]:
+    first, count = 0, _FIRST_BLOCKS
+    while True:
+        yield _philox(seeds, first, count)
+        first, count = first + count, min(2 * count, _MOST_BLOCKS)
+
+
+def _philox(seeds: tuple[int, int], first: int, count: int) -> list[int]:
+    """Four words for each block of Philox-4x32-10 (Salmon and others, 2011)."""
+    (key, stream), mask = seeds, 2**32 - 1
+    blocks = np.arange(first, first + count, dtype="uint64")
+    a, b = blocks & mask, blocks >> 32
+    c, d = (np.full(count, word, "uint64") for word in (stream, 0))
+    for n in range(10):
+        x, y = a * 0xD2511F53, c * 0xCD9E8D57
+        low, high = (key + n * 0x9E3779B9) & mask, n * 0xBB67AE85 & mask
+        a, b, c, d = y >> 32 ^ b ^ low, y & mask, x >> 32 ^ d ^ high, x & mask
+    words: list[int] = np.stack([a, b, c, d], 1).ravel().tolist()
+    return words
+
+
+class Passes:
+    """Numbers the passes of a seeded shuffle, on whichever side they run.
+
+    As in TensorFlow, pass n is seeded by the words 2n and 2n + 1 of the shuffle's own seeds. Each
+    iterator reserves its numbers, so it does not matter how far the last one had read ahead.
+    """
+
+    def __init__(self, seeds: tuple[int, int]) -> None:
+        self._seeds = seeds
+        self._reserved = self._next = 0
+        # It stands for `_next` once TensorFlow has the shuffle too.
+        self._variable: Any = None
+
+    def reserve(self, count: int) -> None:
+        self._next, self._reserved = self._reserved, (self._reserved + count) % 2**62
+        if self._variable is not None:
+            self._variable.assign(self._next)
+
+    def next_seed(self) -> int:
+        """Both words in one number."""
+        self._next += 1
+        after = self._next if self._variable is None else int(self._variable.assign_add(1))
+        block, half = divmod(after - 1, 2)
+        words = _philox(self._seeds, block, 1)
+        return words[2 * half] << 32 | words[2 * half + 1]
+
+    def in_tensorflow(self, source: Any, size: int) -> Any:
+        """The shuffle of one of TensorFlow's data sets."""
+        tf = _handover.tensorflow()
+        extras, (key, stream) = tf.data.experimental, self._seeds
+        with tf.init_scope():
+            self._variable = tf.Variable(self._next, trainable=False, dtype=tf.int64)
+
+        def one_pass(_: Any) -> Any:
+            number = self._variable.assign_add(1) - 1
+            words = tf.raw_ops.StatelessRandomUniformFullIntV2(
+                shape=[2, 2],
+                key=tf.constant([key], tf.uint64),
+                counter=tf.cast(tf.stack([number // 2, stream]), tf.uint64),
+                alg=_PHILOX,
+                dtype=tf.uint32,
+            )
+            seeds = tf.cast(words, tf.int64)[number % 2]
+            # `Dataset.shuffle` takes only one of the two seeds.
+            variant = tf.raw_ops.ShuffleDataset(
+                input_dataset=extras.to_variant(source),
+                buffer_size=size,
+                seed=seeds[0],
+                seed2=seeds[1],
+                reshuffle_each_iteration=False,
+                **source._flat_structure,
+            )
+            return extras.from_variant(variant, source.element_spec)
+
+        twin = tf.data.Dataset.range(1).flat_map(one_pass).with_options(source.options())
+        if (count := source.cardinality()) == tf.data.UNKNOWN_CARDINALITY:
+            return twin
+        return twin.apply(extras.assert_cardinality(count))
 
 
 def of_shuffle(source: Any, shuffled: Any, mix: Callable[[Iterator[int]], Iterator[int]]) -> Any:
@@ -62,6 +144,6 @@ def of_shuffle(source: Any, shuffled: Any, mix: Callable[[Iterator[int]], Iterat
 def read_from(source: Any, dataset: Any) -> Any:
     """It reads steppe's `dataset`, whose elements are those of `source`."""
     data, specs = _handover.tensorflow().data, source._in_tensorflow().element_spec
-    twin = data.Dataset.from_generator(dataset.as_numpy_iterator, output_signature=specs)
+    twin = data.Dataset.from_generator(dataset._for_generator, output_signature=specs)
     count = dataset._count
     return twin.apply(data.experimental.assert_cardinality(count)) if count >= 0 else twin

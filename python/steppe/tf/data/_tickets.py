@@ -24,6 +24,12 @@ class Reading:
         # The seeds that its shuffles have taken, and those that a checkpoint says they take next.
         self.seeds: list[int] = []
         self.restored_seeds: collections.deque[int] = collections.deque()
+        # Whether TensorFlow shuffles for it, by seeds that are not among those.
+        self.has_other_seeds = False
+        # Whether its shuffles take their seeds only once it is read.
+        self.is_waiting = False
+        # A thread may still read ahead for it, but must not take the next iterator's orders.
+        self.is_dropped = False
 
     def seed(self, fresh: int) -> int:
         self.seeds.append(seed := self.restored_seeds.popleft() if self.restored_seeds else fresh)
