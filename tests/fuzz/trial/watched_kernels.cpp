@@ -108,7 +108,7 @@ WatchedSet::WatchedSet(const cpu::InstructionSet& plain)
     return in_use.load()->casts[static_cast<int>(from)][static_cast<int>(to)];
   };
   // Generated loops take their place there.
-  if (std::string_view(set.name) != "avx2") {
+  if (!std::string_view(set.name).starts_with("avx")) {
     watch_pairs(DType::Float32);
     watch_pairs(DType::Float64);
   }
@@ -169,7 +169,7 @@ void WatchedSet::watch_axes(DType dtype) {
 
 void WatchedSet::watch_products(cpu::ProductKernels& products, DType dtype) {
   // Generated code takes its place there.
-  if (std::string_view(set.name) != "avx2")
+  if (!std::string_view(set.name).starts_with("avx"))
     watch(products.multiply_panel, message("multiply_panel ", dtype));
   watch(products.pack, message("pack ", dtype));
 }
