@@ -30,8 +30,8 @@ bool is_pad(const Tensor& cotangent) {
 class Backpropagation {
  public:
   Backpropagation(const std::vector<Recorded>& ops, const std::vector<Source>& sources,
-                  bool is_recorded)
-      : is_recorded_(is_recorded) {
+                  bool is_recorded, bool narrows)
+      : is_recorded_(is_recorded), narrows_(narrows) {
     std::unordered_set<std::uint64_t> alone;
     for (const Source& source : sources) {
       active_.insert(source.begin(), source.end());
@@ -56,6 +56,25 @@ class Backpropagation {
     if (!is_recorded) shares_total_of_.merge(find_repeats(ops, sources, active_));
   }
 
+  Tensors run(const std::vector<Recorded>& ops, const Tensors& targets, const Tensors& seeds,
+              const std::vector<Source>& sources) {
+    for (std::size_t i = 0; i < targets.size(); ++i) add(targets[i], seeds[i]);
+    for (auto op = ops.rbegin(); op != ops.rend(); ++op) pass_through(*op);
+    Tensors cotangents;
+    for (const Source& source : sources) {
+      Tensors terms;
+      for (const std::uint64_t id : source) {
+        if (Tensor term = total(id)) terms.push_back(std::move(term));
+      }
+      cotangents.push_back(sum_cotangents(terms));
+    }
+    return cotangents;
+  }
+
+  // Whether narrowing has given no cotangent to an operand that would have had zeros.
+  bool has_left_out() const { return has_left_out_; }
+
+ private:
   void add(const Tensor& node, Tensor cotangent) {
     if (!cotangent || !is_active(node)) return;
     const auto shared = shares_total_of_.find(node->id);
@@ -75,20 +94,8 @@ class Backpropagation {
     return found->second[0];
   }
 
-  // Zeros for a source that leads to a target only through parts that a slice leaves out.
-  Tensor zeros_if_connected(const Source& source) const {
-    for (const std::uint64_t id : source) {
-      if (const auto found = sliced_away_.find(id); found != sliced_away_.end())
-        return prim::full_like(found->second, 0);
-    }
-    return {};
-  }
-
   void pass_through(const Recorded& op) {
     const graph::LabelScope label(graph::backward_label(op.node->label));
-    if (sliced_away_.contains(op.node->id)) {
-      for (const Tensor& input : op.inputs) note_sliced_away(input);
-    }
     if (graph::has_several_results(op.op)) return pass_through_control(op);
     const Tensor cotangent = total(op.node->id);
     if (!cotangent) return;
@@ -106,17 +113,13 @@ class Backpropagation {
     }
   }
 
- private:
   bool is_active(const Tensor& node) const { return active_.contains(node->id); }
-
-  void note_sliced_away(const Tensor& node) {
-    if (is_active(node)) sliced_away_.emplace(node->id, node);
-  }
 
   // Where only a slice of a result was used, the op's gradient is that of its part. False if the
   // cotangent is not such a slice's, or the op cannot be narrowed.
   bool pass_through_part(const Recorded& op, const Tensor& cotangent) {
-    if (cotangent->id < first_own_id_ || !graph::may_narrow(op.op) || graph::wants_general_forms)
+    if (!narrows_ || cotangent->id < first_own_id_ || !graph::may_narrow(op.op) ||
+        graph::wants_general_forms)
       return false;
     graph::StateLock lock;
     if (cotangent->op != Op::Pad) return false;
@@ -135,8 +138,9 @@ class Backpropagation {
     const Tensor output = part->result.of(op.node);
     const Tensor own = part->result.locate(used).placed(inner, part->result.shape);
     for (int i = 0; i < op.inputs.size(); ++i) {
-      if (inputs[i].size() == 0) note_sliced_away(op.inputs[i]);
-      if (!is_active(op.inputs[i]) || inputs[i].size() == 0) continue;
+      if (!is_active(op.inputs[i])) continue;
+      has_left_out_ |= inputs[i].size() == 0;
+      if (inputs[i].size() == 0) continue;
       if (const Tensor term =
               graph::primitive(op.op).gradient({attributes, inputs, output, own, i}))
         add(op.inputs[i], part->operands[i].placed(term, op.inputs[i].shape()));
@@ -173,7 +177,7 @@ class Backpropagation {
     const Tensors results = gradient({part ? part->attributes : op.node->attributes, inputs,
                                       cotangents, wanted, op.early.get()});
     for (std::size_t i = 0; i < results.size(); ++i) {
-      if (part && !results[i]) note_sliced_away(op.inputs[i]);
+      has_left_out_ |= part && wanted[i] && !results[i];
       add(op.inputs[i], part && results[i]
                             ? part->operands[i].placed(results[i], op.inputs[i].shape())
                             : results[i]);
@@ -183,7 +187,7 @@ class Backpropagation {
   // As pass_through_part, for a loop or a branch. If it can, it cuts both lists down to that part.
   std::optional<graph::PartOfControl> narrow_to_use(const Recorded& op, Tensors& inputs,
                                                     Tensors& cotangents) const {
-    if (op.early != nullptr) return std::nullopt;
+    if (!narrows_ || op.early != nullptr) return std::nullopt;
     graph::Needs used(cotangents.size());
     Tensors inner = cotangents;
     for (std::size_t i = 0; i < cotangents.size(); ++i) {
@@ -208,14 +212,12 @@ class Backpropagation {
 
   // Earlier nodes are the caller's.
   const std::uint64_t first_own_id_ = graph::next_node_id();
-  bool is_recorded_;
+  bool is_recorded_, narrows_, has_left_out_ = false;
   std::unordered_set<std::uint64_t> sources_;
   // The nodes that depend on a source.
   std::unordered_set<std::uint64_t> active_;
   std::unordered_map<std::uint64_t, std::uint64_t> shares_total_of_;
   std::unordered_map<std::uint64_t, Tensors> terms_;
-  // The nodes with a term of zeros, which is not worth passing on.
-  std::unordered_map<std::uint64_t, Tensor> sliced_away_;
   std::unordered_map<std::uint64_t, std::vector<Tensors>> result_terms_;
 };
 
@@ -229,16 +231,15 @@ bool carries_gradient(const Tensor& node) {
 
 Tensors backpropagate(const std::vector<Recorded>& ops, const Tensors& targets,
                       const Tensors& seeds, const std::vector<Source>& sources, bool is_recorded) {
-  Backpropagation pass(ops, sources, is_recorded);
-  for (std::size_t i = 0; i < targets.size(); ++i) pass.add(targets[i], seeds[i]);
-  for (auto op = ops.rbegin(); op != ops.rend(); ++op) pass.pass_through(*op);
-  Tensors cotangents;
-  for (const Source& source : sources) {
-    Tensors terms;
-    for (const std::uint64_t id : source) {
-      if (Tensor term = pass.total(id)) terms.push_back(std::move(term));
-    }
-    cotangents.push_back(terms.empty() ? pass.zeros_if_connected(source) : sum_cotangents(terms));
+  Backpropagation pass(ops, sources, is_recorded, /*narrows=*/true);
+  Tensors cotangents = pass.run(ops, targets, seeds, sources);
+  const auto is_missing = [](const Tensor& cotangent) { return !cotangent; };
+  if (!pass.has_left_out() || std::ranges::none_of(cotangents, is_missing)) return cotangents;
+  // A source that only a slice has cut off gets zeros. The nodes that show this are never computed.
+  const Tensors whole = Backpropagation(ops, sources, is_recorded, /*narrows=*/false)
+                            .run(ops, targets, seeds, sources);
+  for (std::size_t i = 0; i < whole.size(); ++i) {
+    if (whole[i] && !cotangents[i]) cotangents[i] = prim::full_like(whole[i], 0);
   }
   return cotangents;
 }
