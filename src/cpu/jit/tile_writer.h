@@ -2,8 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <compare>
 #include <cstdint>
+#include <tuple>
 #include <vector>
 
 #include "cpu/simd/lookahead.h"
@@ -28,7 +28,8 @@ struct PanelShape {
   // How often a round asks for a part of the next panel.
   int requests_for_b() const { return vector_bytes / 32; }
 
-  auto operator<=>(const PanelShape&) const = default;
+  auto fields() const { return std::tuple(vector_bytes, lane_bytes, has_pairs, columns); }
+  bool operator<(const PanelShape& other) const { return fields() < other.fields(); }
 };
 
 // The code's one argument, which it changes. Strides count bytes.
