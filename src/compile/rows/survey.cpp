@@ -47,6 +47,9 @@ Survey::Survey(const Region& region, const Division& division, const Machine& ma
     add_stored_operands(node, division);
     add_repacking(node, division);
   }
+  for (const auto& [product, count] : product_counts) {
+    if (product.is_in_loop) unfused += count * waits_of(product, 1, machine_.threads).each;
+  }
   add_rereads(region, division);
   add_waiting_values(region, division);
   add_borders(region, division);
@@ -98,9 +101,10 @@ void Survey::add_product(const Tensor& dot, const graph::Split& split, double re
                                                                   : axes.n);
   const Product product{cycles, shared, cut, length, whole, repeats > 1};
   product_counts[product] += repeats;
+  if (product.is_in_loop) weights_in_loops_ += shared;
   const double each_thread = shared / threads();
-  unfused += product.is_in_loop ? repeats * waits_of(product, 1, machine_.threads).each
-                                : each_thread / (is_near(each_thread) ? near_rate() : far_rate());
+  if (!product.is_in_loop)
+    unfused += each_thread / (is_near(each_thread) ? near_rate() : far_rate());
   // Without blocks, one thread would run it and keep its weights.
   if (!is_sum && machine_.threads > 1 && threads_for(cycles, 2) == 1)
     border_cycles += shared / 2 / system::rates().passed_bytes;
@@ -243,7 +247,8 @@ Survey::Waits Survey::waits_of(const Product& product, double share, int team_si
   const system::Machine& machine = system::machine();
   const int threads = threads_for(share * product.cycles, team_size);
   const double bytes = product.weight_bytes / threads, cycles = product.cycles / threads;
-  const bool stays_shared = kCopiesOfAWeight * product.weight_bytes <=
+  const bool stays_shared = std::max(kCopiesOfAWeight * product.weight_bytes,
+                                     product.is_in_loop ? weights_in_loops_ : 0) <=
                             static_cast<double>(machine.shared_cache_bytes(machine_.threads));
   const double reading = bytes / (is_near(bytes) ? near_rate()
                                   : stays_shared ? machine.rates.shared_bytes

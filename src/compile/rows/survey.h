@@ -102,6 +102,8 @@ class Survey {
   Machine machine_;
   double rows_;
   double heaviest_ = 0;
+  // They push each other out of the cache from step to step.
+  double weights_in_loops_ = 0;
 };
 
 }  // namespace steppe::compile

@@ -34,7 +34,10 @@ int loop_to_pack_for(Builder& builder, const Place& weights) {
   const Builder::Scope& loop = builder.scope(level);
   std::int64_t bytes = weights.spec().bytes();
   for (const auto& [identity, copy] : loop.copies) bytes += copy.spec().bytes();
-  return bytes <= (loop.length > 0 ? kMostPackedBytes : kMostPackedForOpenLoop) ? level : 0;
+  bool is_open = false;
+  for (int inner = level; inner <= builder.depth(); ++inner)
+    is_open |= builder.scope(inner).is_loop() && builder.scope(inner).length == 0;
+  return bytes <= (is_open ? kMostPackedForOpenLoop : kMostPackedBytes) ? level : 0;
 }
 
 class ProductStep final : public Step {
