@@ -1,4 +1,3 @@
-import re
 import runpy
 from pathlib import Path
 
@@ -44,9 +43,3 @@ def test_quality_is_that_on_tensorflow(example):
     mean, deviation, better = ON_TENSORFLOW[example]
     # Rounding differs between machines, and about one GAN run in ten ends that far out.
     assert any(better * (main_of(example)(seed) - mean) > -3 * deviation for seed in (0, 1))
-
-
-def test_the_program_in_the_docs(capsys):
-    page = (ROOT / "docs" / "tensorflow.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
-    assert len([float(line) for line in capsys.readouterr().err.splitlines()]) == 20

@@ -56,7 +56,7 @@ def test_arrays_take_a_tensors_dtype_on_every_thread():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: tf.constant("text"), TypeError, "booleans, integers or floats"),
+        (lambda: tf.constant(1j), TypeError, "booleans, integers or floats"),
         (lambda: tf.constant(None), ValueError, "None"),
         (lambda: tf.constant(1.5, tf.int32), TypeError, "tf.cast"),
         (lambda: tf.convert_to_tensor(tf.ones(1), tf.int32), ValueError, "tf.cast"),
