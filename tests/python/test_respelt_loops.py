@@ -79,3 +79,20 @@ def test_the_gradient_of_a_pooled_lookup_is_not_repeated_in_memory(bag):
     found = gradient(*map(xp.array, (table, words, factors)))
     assert re.search(r"scatter b\d+\(15, 24\)", steppe.config.last_program())
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+
+
+def test_a_loop_over_stacked_quantised_weights_keeps_their_products():
+    codes = RNG.integers(-9, 9, (12, 64, 48), dtype="int8")
+    row = RNG.standard_normal((1, 64), "float32")
+
+    @steppe.function
+    def layers(row, codes):
+        def layer(h, weights):
+            return xp.tanh(h + row @ (xp.astype(weights, "float32") / 64)), None
+
+        return steppe.scan(layer, xp.zeros((1, 48), "float32"), codes)[0]
+
+    expected = np.zeros((1, 48))
+    for weights in codes:
+        expected = np.tanh(expected + row @ weights / 64)
+    np.testing.assert_allclose(layers(xp.array(row), xp.array(codes)), expected, atol=1e-5)

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "graph/primitives/dot.h"
+#include "graph/primitives/quantised_dot.h"
 #include "graph/vectorize.h"
 #include "system/machine.h"
 
@@ -44,12 +45,22 @@ Tensor weights_of(const Tensor& node, const graph::LoopDependence& dependence,
   return {};
 }
 
+// A quantised product takes one matrix of weights for all its rows, so they must be invariants.
+bool can_leave(const Tensor& node, const graph::ScanParts& scan) {
+  if (!can_leave_loop(node)) return false;
+  if (node->op != Op::Dot || !graph::is_quantised_dot(*key(node))) return true;
+  const Tensors varying = part_of(scan.body.parameters, 0, scan.layout.first_invariant());
+  return std::ranges::none_of(graph::sorted_nodes(part_of(node->inputs, 1)), [&](const Tensor& x) {
+    return std::ranges::any_of(varying, [&](const Tensor& parameter) { return parameter.is(x); });
+  });
+}
+
 class Placer {
  public:
   Placer(const graph::ScanParts& scan, const HoistingCosts& costs)
       : scan_(scan),
         costs_(costs),
-        dependence_(scan, [](const Tensor& node) { return !can_leave_loop(node); }),
+        dependence_(scan, [&scan](const Tensor& node) { return !can_leave(node, scan); }),
         uses_(graph::count_uses(dependence_.nodes(), scan.body.results)) {
     for (const Tensor& node : dependence_.nodes()) {
       const Source source = dependence_.source_of(node);
@@ -92,7 +103,7 @@ class Placer {
 
   // A value leaves only with its users, so it hands its gain on to the only one.
   double gain_afterwards(const Tensor& node) const {
-    if (node->op == Op::Parameter || !can_leave_loop(node) || dependence_.leads_to_carry(node))
+    if (node->op == Op::Parameter || !can_leave(node, scan_) || dependence_.leads_to_carry(node))
       return -1;
     double gain = saving_of(node, dependence_, costs_), stacked = own_elements(node);
     for (const Tensor& input : node->inputs) {
@@ -107,12 +118,13 @@ class Placer {
 
   // To stack a small value is no slower than to add it up, and one stack serves all its uses.
   void note_output(const Tensor& output) {
-    const bool can_leave =
+    const bool is_free_to_leave =
         can_be_stacked(output) && dependence_.source_of(output) != Source::Invariants;
-    if (can_leave && (is_early(output) || static_cast<double>(output.size()) <= costs_.start)) {
+    if (is_free_to_leave &&
+        (is_early(output) || static_cast<double>(output.size()) <= costs_.start)) {
       placement_.leaving.insert(key(output));
       wanted_late_.insert(key(output));
-    } else if (!can_leave || gain_of(output) < 0) {
+    } else if (!is_free_to_leave || gain_of(output) < 0) {
       in_loop_.insert(key(output));
     }
   }
