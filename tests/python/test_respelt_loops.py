@@ -81,18 +81,22 @@ def test_the_gradient_of_a_pooled_lookup_is_not_repeated_in_memory(bag):
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
 
 
-def test_a_loop_over_stacked_quantised_weights_keeps_their_products():
-    codes = RNG.integers(-9, 9, (12, 64, 48), dtype="int8")
-    row = RNG.standard_normal((1, 64), "float32")
+@pytest.mark.parametrize("are_stacked", [False, True])
+def test_a_loop_of_one_row_through_quantised_weights(are_stacked):
+    """Shared weights let the product leave the loop, and one matrix for each step does not."""
+    codes = RNG.integers(-9, 9, (12, 64, 32), dtype="int8")
+    rows = RNG.standard_normal((12, 1, 64), "float32")
 
     @steppe.function
-    def layers(row, codes):
-        def layer(h, weights):
-            return xp.tanh(h + row @ (xp.astype(weights, "float32") / 64)), None
+    def layers(rows, codes, first):
+        def layer(h, xs):
+            weights = xp.astype(xs[1] if are_stacked else first, "float32") / 64
+            return xp.tanh(h + xs[0] @ weights), None
 
-        return steppe.scan(layer, xp.zeros((1, 48), "float32"), codes)[0]
+        return steppe.scan(layer, xp.zeros((1, 32), "float32"), (rows, codes))[0]
 
-    expected = np.zeros((1, 48))
-    for weights in codes:
-        expected = np.tanh(expected + row @ weights / 64)
-    np.testing.assert_allclose(layers(xp.array(row), xp.array(codes)), expected, atol=1e-5)
+    expected = np.zeros((1, 32))
+    for row, weights in zip(rows, codes, strict=True):
+        expected = np.tanh(expected + row @ (weights if are_stacked else codes[0]) / 64)
+    found = layers(*map(xp.array, (rows, codes, codes[0])))
+    np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -105,6 +105,8 @@ Tensor vectorize_shared_dot(const Batching& b) {
   const Tensor &left = b.inputs[0], &right = b.inputs[1];
   const int batch = b.node->attributes.batch;
   const int contracted = b.node->attributes.contracted;
+  if (is_quantised_dot(*key(b.node)) && b.mapped[0] && std::ranges::count(b.mapped, true) == 1)
+    return record_like(b.node, b.inputs);
   if (b.inputs.size() != 2) return {};
   if (!b.mapped[1])
     return with_axis_moved(record_like(b.node, {with_axis_moved(left, 0, batch), right}), batch, 0);

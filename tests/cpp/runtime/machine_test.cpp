@@ -161,6 +161,7 @@ TEST_F(MachineFiles, MemoryHighIsALimit) {
 
 TEST(MachineModel, FollowsTheInstructionSetUnlessAnotherStandsIn) {
   const std::string own = config::isa();
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the next line changes it.
   const std::optional<runtime::Rehearsal> before = runtime::rehearsal();
   runtime::set_rehearsal(std::nullopt);
   for (const std::string& isa : config::available_isas()) {
