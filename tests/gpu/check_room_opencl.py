@@ -22,7 +22,8 @@ def refusal(fn, *arguments):
 def spread(column, row):
     # Both exist at once, since each is read through a view after the other has been made.
     first, second = xp.cumsum(column + row, axis=0), xp.cumsum(column - row, axis=0)
-    return (first[-1] * second[-2])[:3]
+    # A slice at the end would spare all but its columns.
+    return (first[-1] * second[-2])[row[:3]]
 
 column, row = np.ones((4, 1), "int64"), np.arange(4_400_000)
 found = {"spread": steppe.function(spread)(column, row).tolist()}
