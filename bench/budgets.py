@@ -18,7 +18,7 @@ import keras
 import keras_workloads
 import mcmc_workloads
 import numpy as np
-from counting import MACHINES, WORK, Counts, counted, rehearsed
+from counting import MACHINES, WORK, Counts, counted, planned_for
 
 import steppe.numpy as xp
 from steppe import mcmc
@@ -33,14 +33,14 @@ Budget = dict[str, Counts]
 
 
 def training(name: str, policy: str = "float32") -> Budget:
-    with rehearsed(next(iter(MACHINES.values()))):
+    with planned_for(next(iter(MACHINES.values()))):
         keras.config.set_dtype_policy(policy)
         model, data = keras_workloads.WORKLOADS[name](**FEWER_ROWS.get(name, {}))
         fit = counted(lambda: model.fit(**data, epochs=2, verbose=0))
     budget = {"two epochs": {"traces": fit["traces"]}}
     batch = [keras.tree.map_structure(lambda a: a[: data["batch_size"]], data[k]) for k in "xy"]
     for title, machine in MACHINES.items():
-        with rehearsed(machine):
+        with planned_for(machine):
             step = counted(lambda: model.fit(*batch, data["batch_size"], verbose=0))
         budget[title] = {key: step[key] for key in (*WORK, "peak_bytes")}
     return budget
@@ -60,7 +60,7 @@ def sampling(name: str) -> Budget:
     density, size = mcmc_workloads.WORKLOADS[name](xp, np.random.default_rng(0))
     budget = {}
     for title, machine in MACHINES.items():
-        with rehearsed(machine, skips_runs=False):
+        with planned_for(machine, skips_runs=False):
             budget[title] = per_gradient(density, np.zeros(size))
     return budget
 

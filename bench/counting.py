@@ -8,9 +8,9 @@ from unittest import mock
 import keras
 import keras_workloads as workloads
 import numpy as np
+from steppe._engine import plan_overrides
 
 import steppe
-from steppe._engine import rehearsal
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def blank_fashion(split: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 @contextlib.contextmanager
-def rehearsed(machine: Machine, skips_runs: bool = True) -> Iterator[None]:
+def planned_for(machine: Machine, skips_runs: bool = True) -> Iterator[None]:
     """Programs compile for `machine` and are counted. Unless they run, all results are zeros.
 
     Counts do not depend on values, so the workloads' data is blank too.
@@ -46,11 +46,11 @@ def rehearsed(machine: Machine, skips_runs: bool = True) -> Iterator[None]:
         undo.callback(keras.config.set_dtype_policy, keras.config.dtype_policy())
         undo.callback(config.set_threads, config.threads())
         undo.callback(config.set_isa, config.isa())
-        undo.callback(rehearsal.end)
+        undo.callback(plan_overrides.end)
         undo.callback(steppe.evaluate)
         config.set_threads(machine.threads)
         config.set_isa(ISA)
-        rehearsal.begin(machine.cache_bytes, skips_runs)
+        plan_overrides.begin(machine.cache_bytes, skips_runs)
         yield
 
 
@@ -61,11 +61,11 @@ WORK = ("product_flops", "elements", "bytes", "memory_bytes")
 def counted(action: Callable[[], object]) -> Counts:
     """How far `action()` moves each counter, and the planned peak of what it compiles."""
     steppe.evaluate()
-    rehearsal.take_planned_peak()
+    plan_overrides.take_planned_peak()
     before = steppe.config.counters()
     action()
     steppe.evaluate()
     after = steppe.config.counters()
     names = (*WORK, "traces", "programs_compiled", "programs_run")
     counts = {name: getattr(after, name) - getattr(before, name) for name in names}
-    return counts | {"peak_bytes": rehearsal.take_planned_peak()}
+    return counts | {"peak_bytes": plan_overrides.take_planned_peak()}

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
-from counting import MACHINES, counted, rehearsed
+from counting import MACHINES, counted, planned_for
+from steppe._engine import plan_overrides
 
 import steppe
 from cliffs.programs import Step
-from steppe._engine import rehearsal
 
 TURN_SECONDS = 0.002
 # A ratio within its limit is believed after the first count of rounds, and any other after both.
@@ -65,17 +65,17 @@ def count_ratio(a: Step, b: Step, work: float, limit: float) -> float:
         others = ELEMENT_FLOPS * counts["elements"] + BYTE_FLOPS * counts["bytes"]
         return counts["product_flops"] + others
 
-    with rehearsed(MACHINES["2 threads, 1 MiB"]):
+    with planned_for(MACHINES["2 threads, 1 MiB"]):
         return cost(b) / cost(a) / work
 
 
 @contextlib.contextmanager
 def unplanned() -> Iterator[None]:
-    rehearsal.begin(unplanned=True)
+    plan_overrides.begin(unplanned=True)
     try:
         yield
     finally:
-        rehearsal.end()
+        plan_overrides.end()
 
 
 def plan_ratio(step: Step, limit: float) -> float:

@@ -3,8 +3,9 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from steppe._engine import plan_overrides
+
 from cores.program import Window
-from steppe._engine import rehearsal
 
 # Of the last cache. The rest is lost to conflicts, to code and to other processes.
 USABLE_SHARE = 0.75
@@ -54,7 +55,7 @@ def beyond(distance: float, capacity: float) -> float:
 class Caches:
     """All cores of a step do like work, so one stands for them. The newest entries come last."""
 
-    def __init__(self, machine: rehearsal.Machine, threads: int, footprint: float) -> None:
+    def __init__(self, machine: plan_overrides.Machine, threads: int, footprint: float) -> None:
         self.machine = machine
         self.sharers = min(machine.shared.cores, threads)
         # What all the last caches hold together.

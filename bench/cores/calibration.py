@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from steppe._engine import plan_overrides
 
 from cores.cases import Plan
 from cores.simulator import FACTORS, FACTORS_FILE, UNFITTED, factors_of
-from steppe._engine import rehearsal
 
 TOLERANCE = 0.15
 # A factor of e, either way, costs the fit as much as an error of this share in one timing.
@@ -34,7 +34,7 @@ def read_timings(path: Path) -> list[Timing]:
 
 def fit(timings: list[Timing]) -> None:
     """Least squares on the logarithms of the times, in which gross misses count for less."""
-    machine = rehearsal.machine()
+    machine = plan_overrides.machine()
     rows = [
         replace(t.plan.simulated(machine), factors={}).by(lambda _, kind: kind) for t in timings
     ]
@@ -56,7 +56,7 @@ def fit(timings: list[Timing]) -> None:
 
 def check(timings: list[Timing]) -> bool:
     """Prints the errors. True if the median one is within the tolerance on each thread count."""
-    machine, is_close = rehearsal.machine(), True
+    machine, is_close = plan_overrides.machine(), True
     for threads in sorted({t.plan.threads for t in timings}):
         errors = {
             t.plan.name: t.plan.simulated(machine).total() / t.cycles - 1

@@ -10,11 +10,11 @@ import keras
 import keras_workloads as workloads
 import numpy as np
 import survey_models
+from steppe._engine import plan_overrides
 
 import steppe
 from cores.machines import CORES_OF_A_DIE
 from cores.simulator import Outcome, simulate
-from steppe._engine import rehearsal
 
 SECONDS_TO_TIME, FEWEST_TIMINGS = 0.05, 3
 # A workload's epoch has at most so many batches, and about so many bytes.
@@ -44,7 +44,7 @@ class Plan:
     workspace_bytes: int
     on_one_die: bool
 
-    def simulated(self, machine: rehearsal.Machine) -> Outcome:
+    def simulated(self, machine: plan_overrides.Machine) -> Outcome:
         is_called = self.caller != "fit"
         outcome = simulate(
             self.dump,
@@ -106,18 +106,20 @@ def cases_named(names: list[str]) -> Iterator[Case]:
 
 
 @contextlib.contextmanager
-def planned(case: Case, threads: int, machine: rehearsal.Machine | None = None) -> Iterator[Plan]:
+def planned(
+    case: Case, threads: int, machine: plan_overrides.Machine | None = None
+) -> Iterator[Plan]:
     """For a described machine, steps are only planned. Without one they run, and may be timed."""
     config = steppe.config
     with contextlib.ExitStack() as undo:
         undo.callback(config.set_threads, config.threads())
-        undo.callback(rehearsal.end)
+        undo.callback(plan_overrides.end)
         undo.callback(steppe.evaluate)
         steppe.evaluate()
         config.set_threads(threads)
-        rehearsal.begin(skips_runs=machine is not None, lists_uses=True, machine=machine)
+        plan_overrides.begin(skips_runs=machine is not None, lists_uses=True, machine=machine)
         case.step()
-        peak = rehearsal.take_planned_peak()
+        peak = plan_overrides.take_planned_peak()
         dump, workspace = config.last_program(), config.last_workspace_bytes()
         yield Plan(
             case.name,
@@ -131,6 +133,6 @@ def planned(case: Case, threads: int, machine: rehearsal.Machine | None = None) 
         )
 
 
-def plan_for(case: Case, threads: int, machine: rehearsal.Machine) -> Plan:
+def plan_for(case: Case, threads: int, machine: plan_overrides.Machine) -> Plan:
     with planned(case, threads, machine) as plan:
         return plan

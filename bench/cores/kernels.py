@@ -4,9 +4,10 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from steppe._engine import plan_overrides
+
 from cores.caches import Cut
 from cores.program import Place, Step, Use
-from steppe._engine import rehearsal
 
 # Cycles for a vector. The fit corrects these and the other small numbers here.
 FUNCTIONS = dict.fromkeys(("exp", "expm1", "log", "log1p", "sigmoid", "tanh"), 10) | dict.fromkeys(
@@ -44,7 +45,7 @@ class Work:
     period: int = 1
 
 
-def work_of(step: Step, rates: rehearsal.Rates) -> Work:
+def work_of(step: Step, rates: plan_overrides.Rates) -> Work:
     if step.kernel == "product" and len(step.uses) >= 3 and "side by side" not in step.text:
         return product(step, rates)
     threads = step.threads
@@ -76,7 +77,7 @@ def work_of(step: Step, rates: rehearsal.Rates) -> Work:
     return work
 
 
-def add_chain(work: Work, step: Step, rates: rehearsal.Rates, moved: float) -> None:
+def add_chain(work: Work, step: Step, rates: plan_overrides.Rates, moved: float) -> None:
     head, _, ops = step.text.partition("{")
     shape = [int(n) for n in head[head.index("(") + 1 : head.index(")")].split(",") if n.strip()]
     names = ops.partition("}")[0].split()
@@ -112,7 +113,7 @@ def grid_of(step: Step) -> tuple[int, int, int, int]:
     return (1, rows, rest, columns) if " by depth" in step.text else (rest, rows, 1, columns)
 
 
-def product(step: Step, rates: rehearsal.Rates) -> Work:
+def product(step: Step, rates: plan_overrides.Rates) -> Work:
     a, b, *_, out = step.places
     (period,) = step.numbers(r" every (\d+) steps", 1)
     count, m, k, n = math.prod(out.shape[:-2]), a.shape[-2], a.shape[-1] * period, b.shape[-1]

@@ -1,6 +1,6 @@
 """Machines to plan for and to simulate, of any number of cores. Sizes are from their vendors."""
 
-from steppe._engine.rehearsal import Cache, Machine
+from steppe._engine.plan_overrides import Cache, Machine
 
 # For all of them, so that their times can be compared.
 CLOCK_RATE = 3.2e9

@@ -1,4 +1,4 @@
-"""Reads a lowered program from its dump, made in a rehearsal that lists what each step uses."""
+"""Reads a lowered program from its dump, which lists what each step uses."""
 
 import re
 from dataclasses import dataclass, field

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+from steppe._engine import plan_overrides
 
 import steppe
 import steppe.numpy as xp
-from steppe._engine import rehearsal
 
 LANES = {"avx512bf16": 16, "avx512": 16, "avx2": 8, "neon": 4, "baseline": 4}
 SECONDS_A_RATE = 0.1
@@ -70,12 +70,12 @@ def are_on_one_die(threads: int) -> bool:
     if threads == 1:
         return True
     before = steppe.config.threads()
-    rehearsal.begin(unplanned=True, cycles_per_part=1)
+    plan_overrides.begin(unplanned=True, cycles_per_part=1)
     alone, together = (
         seconds_a_step(swap_halves, 10, *[(32 * count, 512)] * 2, threads=count, patience=0)
         for count in (1, threads)
     )
-    rehearsal.end()
+    plan_overrides.end()
     steppe.config.set_threads(before)
     return together < 3 * alone
 
@@ -87,7 +87,7 @@ def measure() -> dict[str, float]:
         return clock * seconds_a_step(*arguments, threads=threads)
 
     threads = steppe.config.threads()
-    rehearsal.begin(unplanned=True)
+    plan_overrides.begin(unplanned=True)
     small = (2, 8), (2, 8)
     # The second loop has one kernel more.
     loop = cycles(xp.add, 2000, *small)
@@ -107,13 +107,13 @@ def measure() -> dict[str, float]:
         rates["bytes_of_all_cores"] = (
             1.5 * size / cycles(xp.add, 1, *[(size // 8,)] * 2, threads=threads)
         )
-        rehearsal.begin(unplanned=True, cycles_per_part=1)
+        plan_overrides.begin(unplanned=True, cycles_per_part=1)
         alone = cycles(xp.add, 1000, (2048,), (2048,))
         rates["barrier"] = cycles(xp.add, 1000, (4096,), (4096,), threads=2) - alone
         # Each thread reads what the other has written, and writes what the other has read.
         alone = cycles(swap_halves, 100, (32, 512), (32, 512)) + 2 * rates["barrier"]
         both = cycles(swap_halves, 100, (64, 512), (64, 512), threads=2)
         rates["passed_bytes"] = 2 * 32 * 512 * 4 / (both - alone)
-    rehearsal.end()
+    plan_overrides.end()
     steppe.config.set_threads(threads)
     return rates

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from steppe._engine import plan_overrides
+
 from cores.caches import Caches, Cut, Sources
 from cores.kernels import work_of
 from cores.program import Program, Step
-from steppe._engine import rehearsal
 
 FACTORS_FILE = Path(__file__).with_name("factors.json")
 # For each instruction set that has been fitted, what each kind of cycles is multiplied by.
@@ -24,7 +25,7 @@ EXPOSED_IN_PRODUCTS = 0.4
 CYCLES_A_TILE, MOST_TILES_A_THREAD = 16_000, 4
 
 
-def factors_of(machine: rehearsal.Machine) -> dict[str, float]:
+def factors_of(machine: plan_overrides.Machine) -> dict[str, float]:
     return FACTORS["avx512" if machine.rates.lanes == 16 else "avx2"]
 
 
@@ -80,7 +81,7 @@ class Simulation:
     def __init__(
         self,
         program: Program,
-        machine: rehearsal.Machine,
+        machine: plan_overrides.Machine,
         threads: int,
         peak: int,
         on_one_die: bool,
@@ -225,7 +226,7 @@ class Simulation:
 
 def simulate(
     dump: str,
-    machine: rehearsal.Machine,
+    machine: plan_overrides.Machine,
     threads: int,
     peak: int,
     copied: int = 0,

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+from steppe._engine import plan_overrides
+
 from cores.calibration import Timing
 from cores.cases import Case, Plan, plan_for, planned
 from cores.machines import CLOCK_RATE, MACHINES
 from cores.rates import are_on_one_die, clock_rate
 from cores.simulator import Outcome
-from steppe._engine import rehearsal
 
 LINE = "{:24}{:>6}{:>10}{:>14}{:>12}{:>10}{:>10}{:>14}"
 # A smaller rise in time is not counted as getting slower.
@@ -42,7 +43,7 @@ def explain(outcome: Outcome, count: int) -> None:
 class Table:
     def __init__(self, machine: str | None, record: Path | None, steps_to_explain: int) -> None:
         """With no `machine`, real cores are timed, and beyond them the nearest kind stands in."""
-        self.own = rehearsal.machine()
+        self.own = plan_overrides.machine()
         self.real_cores = 0 if machine else len(self.own.speeds)
         self.describe = MACHINES[machine or ("avx512" if self.own.rates.lanes == 16 else "avx2")]
         self.clock_rate = CLOCK_RATE if machine else clock_rate()

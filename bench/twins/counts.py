@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from functools import partial
 
-from counting import MACHINES, WORK, Counts, counted, rehearsed
+from counting import MACHINES, WORK, Counts, counted, planned_for
 
 from twins.pairs import LIMIT, Comparison, Twin
 
@@ -21,7 +21,7 @@ def counts_of(twin: Twin) -> Counts:
     call = partial(twin.prepare)
     key = call.func, repr(call.args), repr(call.keywords)
     if key not in _known:
-        with rehearsed(MACHINE):
+        with planned_for(MACHINE):
             program = twin.prepare()
             runs = [program.first_run or program.run, program.run, program.run]
             *early, steady = map(counted, runs)

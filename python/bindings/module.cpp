@@ -147,6 +147,6 @@ NB_MODULE(_engine, m) {
   add("distributed", {bind_distributed});
   add("profiler", {bind_profiler});
   add("traces", {bind_trace_watch, bind_trace_guards, bind_trace_sizes, bind_trace_shortcuts});
-  add("rehearsal", {bind_rehearsal});
+  add("plan_overrides", {bind_plan_overrides});
   join_interpreter();
 }

@@ -37,7 +37,7 @@ void bind_random(nanobind::module_& m);
 void bind_mcmc(nanobind::module_& m);
 void bind_distributed(nanobind::module_& m);
 void bind_profiler(nanobind::module_& m);
-void bind_rehearsal(nanobind::module_& m);
+void bind_plan_overrides(nanobind::module_& m);
 
 // As in NumPy, it gives a copy where the dtype is the same.
 Tensor astype_or_copy(const Tensor& x, DType dtype);

@@ -44,15 +44,15 @@ graph::Graph halve_transforms(const graph::Graph& graph);
 graph::Graph tidied_after(const std::function<graph::Graph(const graph::Graph&)>& pass,
                           const graph::Graph& graph);
 
-inline constexpr int kMostFrugal = 4;
+inline constexpr int kMaxMemoryPressure = 4;
 
 // What the cost model knows of the device.
 struct Machine {
   int threads = 1;
   // Of the cache that each thread has to itself.
   std::int64_t cache_bytes = 0;
-  // From 0 to kMostFrugal: how much time to give up for memory.
-  int frugality = 0;
+  // From 0 to kMaxMemoryPressure: how much time to give up for memory.
+  int memory_pressure = 0;
   // How many levels of row blocks lie around the graph.
   int depth = 0;
   // In a loop's body, how many of the last parameters are the same in every step.

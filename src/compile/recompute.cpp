@@ -58,12 +58,14 @@ struct Life {
   double copy_used = 0;
 };
 
-bool is_pressed(const Machine& machine) { return machine.frugality > 0 || machine.fuse_everything; }
+bool is_pressed(const Machine& machine) {
+  return machine.memory_pressure > 0 || machine.fuse_everything;
+}
 
 bool is_cheap(const Tensor& node, const Machine& machine) {
   if (node->op != Op::Dot) return graph::is_elementwise(node->op);
   const graph::DotAxes axes(*key(node));
-  if (machine.frugality > 1) return 2 * axes.k <= axes.n;
+  if (machine.memory_pressure > 1) return 2 * axes.k <= axes.n;
   const bool widens = axes.batch_axes > 0 || axes.n >= kLeastWidening * axes.k;
   return axes.k <= kMaxDepth && axes.expands() && (widens || is_pressed(machine));
 }
@@ -74,12 +76,12 @@ bool is_too_large_product(const Tensor& node, const Machine& machine) {
   const std::int64_t caches = machine.only_bounds_memory
                                   ? kMostCachesToKeep
                                   : kMostCachesAMatrix * graph::DotAxes(*key(node)).batch;
-  return node.spec().bytes() > caches * (machine.cache_bytes >> machine.frugality);
+  return node.spec().bytes() > caches * (machine.cache_bytes >> machine.memory_pressure);
 }
 
 // What fits in the caches costs nothing to keep.
 std::int64_t least_saving(const Machine& machine) {
-  return 8 * (machine.cache_bytes >> machine.frugality);
+  return 8 * (machine.cache_bytes >> machine.memory_pressure);
 }
 
 // Making small values again saves nothing.

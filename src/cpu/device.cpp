@@ -17,7 +17,7 @@
 #include "graph/message.h"
 #include "graph/state_lock.h"
 #include "runtime/memory_limit.h"
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 #include "runtime/thread_pool.h"
 #include "runtime/workspace.h"
 #include "steppe/config.h"
@@ -148,19 +148,21 @@ class Cpu final : public runtime::Device {
   // With 0, as many threads as the pool has at the time.
   explicit Cpu(int threads) : threads_(threads) {}
 
-  std::vector<compile::Pass> passes(int frugality) const override {
+  std::vector<compile::Pass> passes(int memory_pressure) const override {
     const compile::Pass fuse_addends{
         "fuse_addends", [](const Program& p) { return compile::fuse_addends(p.graph); }};
     const compile::Pass fuse_masks{"fuse_masks",
                                    [](const Program& p) { return compile::fuse_masks(p.graph); }};
-    if (runtime::rehearsal() && runtime::rehearsal()->unplanned) return {fuse_addends, fuse_masks};
-    compile::Machine machine{threads(), system::machine().cache_bytes, frugality};
-    machine.fuse_everything = runtime::rehearsal() && runtime::rehearsal()->fuse_everything;
+    if (runtime::plan_overrides() && runtime::plan_overrides()->unplanned)
+      return {fuse_addends, fuse_masks};
+    compile::Machine machine{threads(), system::machine().cache_bytes, memory_pressure};
+    machine.fuse_everything =
+        runtime::plan_overrides() && runtime::plan_overrides()->fuse_everything;
     return {
         {"vectorize_maps",
          [machine](const Program& p) {
            // A loop needs less memory.
-           if (machine.frugality > 0) return p.graph;
+           if (machine.memory_pressure > 0) return p.graph;
            const double most_bytes = compile::tile_bytes(machine.cache_bytes);
            return compile::tidied_after(
                [&](const graph::Graph& g) { return compile::vectorize_maps(g, most_bytes); },
@@ -189,14 +191,15 @@ class Cpu final : public runtime::Device {
         {"keep_in_blocks",
          [machine](const Program& p) {
            return compile::keep_in_blocks(p.graph,
-                                          machine.frugality == 0 ? machine.cache_bytes : 0);
+                                          machine.memory_pressure == 0 ? machine.cache_bytes : 0);
          }},
         {"hoist",
-         [frugality](const Program& p) {
+         [memory_pressure](const Program& p) {
            // Its stacks take memory, those of products most.
            auto costs = compile::HoistingCosts::of_cpu(system::rates());
-           if (frugality > 0) costs.enough_rows = 0;
-           return frugality < compile::kMostFrugal ? compile::hoist(p.graph, costs) : p.graph;
+           if (memory_pressure > 0) costs.enough_rows = 0;
+           return memory_pressure < compile::kMaxMemoryPressure ? compile::hoist(p.graph, costs)
+                                                                : p.graph;
          }},
         {"prune", [](const Program& p) { return compile::prune(p.graph); }},
         fuse_addends,

@@ -8,7 +8,7 @@
 #include "graph/message.h"
 #include "graph/state_lock.h"
 #include "runtime/memory_limit.h"
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 
 namespace steppe::gpu {
 namespace {
@@ -23,7 +23,7 @@ class GpuExecutable final : public runtime::Executable {
         results_(graph::specs_of(graph.results)),
         in_place_(std::move(in_place)),
         plan_(std::move(plan)) {
-    if (runtime::rehearsal() && runtime::rehearsal()->skips_runs) return;
+    if (runtime::plan_overrides() && runtime::plan_overrides()->skips_runs) return;
     graph::run_unlocked([&] {
       const Card::Turn turn(card_);
       kernels_ = card_.kernels_for(std::exchange(plan_.sources, {}));

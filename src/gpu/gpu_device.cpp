@@ -10,7 +10,7 @@
 #include "gpu/executable.h"
 #include "gpu/passes/passes.h"
 #include "graph/state_lock.h"
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 #include "system/launcher.h"
 
 namespace steppe {
@@ -19,17 +19,17 @@ namespace {
 
 using compile::Program;
 
-// A card's sizes are multiples of this, which a rehearsal can make small.
+// A card's sizes are multiples of this, which PlanOverrides can make small.
 std::int64_t megabyte() {
-  const auto& rehearsal = runtime::rehearsal();
-  return rehearsal && rehearsal->cache_bytes > 0 ? rehearsal->cache_bytes : std::int64_t{1} << 20;
+  const auto& overrides = runtime::plan_overrides();
+  return overrides && overrides->cache_bytes > 0 ? overrides->cache_bytes : std::int64_t{1} << 20;
 }
 
 // A product of 256 MB keeps any card busy for far longer than its block's launches take.
-compile::Machine machine_for_blocks(int frugality) {
-  if (runtime::rehearsal() && runtime::rehearsal()->fuse_everything)
+compile::Machine machine_for_blocks(int memory_pressure) {
+  if (runtime::plan_overrides() && runtime::plan_overrides()->fuse_everything)
     return {.cache_bytes = megabyte(), .fuse_everything = true};
-  const std::int64_t largest_product = 256 * megabyte() >> frugality;
+  const std::int64_t largest_product = 256 * megabyte() >> memory_pressure;
   return {.cache_bytes = 2 * largest_product, .only_bounds_memory = true};
 }
 
@@ -43,7 +43,7 @@ class Gpu final : public runtime::Device {
   // Values that the program does not use give way to it, so all that the pool holds counts as free.
   std::int64_t memory_bytes() const override {
     std::int64_t bytes = card_.traits().memory_bytes;
-    if (runtime::rehearsal() && runtime::rehearsal()->skips_runs) return bytes;
+    if (runtime::plan_overrides() && runtime::plan_overrides()->skips_runs) return bytes;
     graph::run_unlocked([&] {
       const Card::Turn turn(card_);
       bytes = card_.pool().capacity();
@@ -56,9 +56,10 @@ class Gpu final : public runtime::Device {
     card_.drain();
   }
 
-  std::vector<compile::Pass> passes(int frugality) const override {
-    const compile::Machine machine{
-        .cache_bytes = 4 * megabyte(), .frugality = frugality, .only_bounds_memory = true};
+  std::vector<compile::Pass> passes(int memory_pressure) const override {
+    const compile::Machine machine{.cache_bytes = 4 * megabyte(),
+                                   .memory_pressure = memory_pressure,
+                                   .only_bounds_memory = true};
     const auto on_graph = [](graph::Graph (*pass)(const graph::Graph&)) {
       return [pass](const Program& p) { return pass(p.graph); };
     };
@@ -72,8 +73,8 @@ class Gpu final : public runtime::Device {
          [this](const Program& p) { return take_convolutions(p.graph, card_.traits()); }},
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"fuse_rows",
-         [frugality](const Program& p) {
-           return compile::fuse_rows(p, machine_for_blocks(frugality));
+         [memory_pressure](const Program& p) {
+           return compile::fuse_rows(p, machine_for_blocks(memory_pressure));
          }},
         {"split_maps", on_graph(split_maps)},
         {"arrange_operands",
@@ -82,7 +83,7 @@ class Gpu final : public runtime::Device {
         {"finish_products",
          [this](const Program& p) { return finish_products(p.graph, card_.traits()); }}};
     // It stacks values for all steps, and so takes memory.
-    if (frugality < compile::kMostFrugal) {
+    if (memory_pressure < compile::kMaxMemoryPressure) {
       passes.insert(passes.begin(), {"hoist", [](const Program& p) {
                                        return compile::hoist(p.graph,
                                                              compile::HoistingCosts::of_gpu());

@@ -4,14 +4,14 @@
 #include <sstream>
 
 #include "graph/message.h"
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 
 namespace steppe::lowering {
 namespace {
 
 using graph::message;
 
-bool lists_uses() { return runtime::rehearsal() && runtime::rehearsal()->lists_uses; }
+bool lists_uses() { return runtime::plan_overrides() && runtime::plan_overrides()->lists_uses; }
 
 bool has_gaps(const Place& place) {
   return !place.shape().empty() && place.shape().back() > 1 && std::abs(place.strides().back()) > 1;

@@ -137,7 +137,7 @@ class Builder {
   // The number of steps so far, which is the clock of the lifetimes.
   std::int64_t now_ = 0;
   const std::string* label_ = nullptr;
-  // Those of the next step. See runtime::Rehearsal::lists_uses.
+  // Those of the next step. See runtime::PlanOverrides::lists_uses.
   std::string uses_;
 };
 

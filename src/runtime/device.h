@@ -124,8 +124,8 @@ class Device {
   // Whether a loop's residuals exist for all rows at once anyway. See autodiff/early_residuals.h.
   virtual bool stores_residuals() const { return false; }
 
-  // Its own passes, which follow the common ones. See compile::Machine for `frugality`.
-  virtual std::vector<compile::Pass> passes(int frugality) const = 0;
+  // Its own passes, which follow the common ones. See compile::Machine for `memory_pressure`.
+  virtual std::vector<compile::Pass> passes(int memory_pressure) const = 0;
   // `program` has been through all of those.
   virtual std::shared_ptr<const Executable> load(const compile::Program& program) const = 0;
 };

@@ -14,8 +14,8 @@
 #include "runtime/gpu_account.h"
 #include "runtime/memory_limit.h"
 #include "runtime/numerics_check.h"
+#include "runtime/plan_overrides.h"
 #include "runtime/profiler/hooks.h"
-#include "runtime/rehearsal.h"
 #include "steppe/config.h"
 #include "system/library.h"
 
@@ -94,15 +94,15 @@ std::shared_ptr<const Executable> compile_to_fit(const ProgramMaker& make, const
   if (use_reference) return std::make_shared<Interpreted>(make().graph);
   const std::int64_t limit = memory_limit_on(device);
   std::shared_ptr<const Executable> leanest;
-  for (int frugality = 0; frugality <= compile::kMostFrugal; ++frugality) {
+  for (int memory_pressure = 0; memory_pressure <= compile::kMaxMemoryPressure; ++memory_pressure) {
     compile::Program program = compile::run_passes(make(), compile::common_passes());
     std::shared_ptr<const Executable> executable;
     try {
-      program = compile::run_passes(std::move(program), device.passes(frugality));
+      program = compile::run_passes(std::move(program), device.passes(memory_pressure));
       executable = device.load(program);
     } catch (const MemoryError&) {
       // A tensor is too large for one of the device's buffers, but its smaller blocks may not be.
-      if (frugality == compile::kMostFrugal && !leanest) throw;
+      if (memory_pressure == compile::kMaxMemoryPressure && !leanest) throw;
       continue;
     }
     if (const auto need = memory_need(program, *executable); need <= limit) {
@@ -152,7 +152,8 @@ void launch(const std::shared_ptr<const Executable>& executable, const Storages&
     executable->run_on(parameters, results, times, errors);
   };
   const auto run = [&] {
-    if (rehearsal() && rehearsal()->skips_runs) return clear_new_results(parameters, results);
+    if (plan_overrides() && plan_overrides()->skips_runs)
+      return clear_new_results(parameters, results);
     is_profiling() ? profiler::measure_run(executable, std::cref(run_once)) : run_once({});
   };
   graph::run_unlocked(std::cref(run));

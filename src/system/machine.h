@@ -74,7 +74,7 @@ struct Machine {
 const Machine& machine();
 inline const Rates& rates() { return machine().rates; }
 
-// See runtime::Rehearsal.
+// See runtime::PlanOverrides.
 void stand_in(const std::optional<Machine>& described);
 // Call it when the instruction set has changed.
 void describe_machine_anew();

@@ -10,7 +10,7 @@ import mcmc_workloads
 import numpy as np
 import pytest
 import sampling_twins
-from counting import Machine, rehearsed
+from counting import Machine, planned_for
 from keras import layers
 from on_gpu import SMALL, counting, workload
 from twins.counts import MACHINE
@@ -84,7 +84,7 @@ def test_a_steady_step_neither_allocates_nor_waits(name, policy):
 
 
 def launches_of_a_step(name, policy="float32", **sizes):
-    with rehearsed(MACHINE):
+    with planned_for(MACHINE):
         model, data = workload(name, policy, **sizes)
         rows = data["batch_size"]
         batch = keras.tree.map_structure(lambda a: a[:rows], (data["x"], data["y"]))
@@ -112,7 +112,7 @@ def launches_of_a_step(name, policy="float32", **sizes):
     ids=str,
 )
 def test_an_lstm_is_one_kernel_each_way(options, masked, policy):
-    with rehearsed(MACHINE):
+    with planned_for(MACHINE):
         keras.config.set_dtype_policy(policy)
         stack = [layers.Masking()] * masked + [layers.LSTM(**{"units": 128} | options)]
         model = keras.Sequential(
@@ -148,7 +148,7 @@ def test_the_launches_of_forecast_do_not_grow_with_its_length():
 
 
 def steady_launches(prepare, machine=MACHINE):
-    with rehearsed(machine):
+    with planned_for(machine):
         program = prepare()
         for run in (program.first_run or program.run, program.run):
             run()

@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 import pytest
-from counting import Machine, counted, rehearsed
+from counting import Machine, counted, planned_for
 from keras import layers
 from on_gpu import assert_near, counting
 from twins.counts import MACHINE
@@ -39,7 +39,7 @@ def test_blocks_give_the_cpu_s_step(batch, length, dropout):
         moves = [(a - b).ravel() for a, b in zip(model.get_weights(), before, strict=True)]
         return loss, np.concatenate(moves), program
 
-    with rehearsed(Machine(1, cache_bytes=64), skips_runs=False), counting() as counts:
+    with planned_for(Machine(1, cache_bytes=64), skips_runs=False), counting() as counts:
         *found, program = step()
     with steppe.device("cpu"):
         *expected, _ = step()
@@ -52,7 +52,7 @@ def test_blocks_give_the_cpu_s_step(batch, length, dropout):
 def test_equally_many_words_take_equal_memory_at_any_length(batch, length):
     """Their scores would take from 3 to 206 GB, and their logits 8 GB."""
     words = np.zeros((batch, length), "int32")
-    with rehearsed(MACHINE):
+    with planned_for(MACHINE):
         model = language_model(length, heads=12, width=16, vocabulary=30_000)
         assert model.make_train_function().peak_bytes((words, words)) < 1.5e9
 
@@ -62,7 +62,7 @@ def test_equally_many_words_take_equal_memory_at_any_length(batch, length):
 def test_a_step_of_causal_attention_moves_under_4_gb(dropout, policy):
     """Its scores alone would take 1.6 GB."""
     x = np.zeros((8, 2048, 768), "float32")
-    with rehearsed(MACHINE):
+    with planned_for(MACHINE):
         keras.config.set_dtype_policy(policy)
         given = keras.Input(x.shape[1:])
         attend = layers.MultiHeadAttention(12, 64, dropout=dropout)

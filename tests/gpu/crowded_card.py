@@ -5,10 +5,10 @@ import ctypes
 import json
 
 import numpy as np
+from steppe._engine import plan_overrides
 
 import steppe
 import steppe.numpy as xp
-from steppe._engine import rehearsal
 
 
 @contextlib.contextmanager
@@ -78,5 +78,5 @@ def main(rows, classes):
 
 if __name__ == "__main__":
     # A product is cut into blocks from 1 MB on, and not from 256 MB.
-    rehearsal.begin(4096, False)
+    plan_overrides.begin(4096, False)
     main(rows=1024, classes=256)

@@ -7,7 +7,7 @@ import budgets
 import mcmc_workloads
 import numpy as np
 import pytest
-from counting import WORK, Machine, counted, rehearsed
+from counting import WORK, Machine, counted, planned_for
 from twins import counts
 from twins.pairs import LIMIT, Comparison, Twin
 from twins.rows import COMPARISONS, common, recurrent
@@ -28,7 +28,7 @@ def test_a_workload_keeps_to_its_budget(name):
 
 def test_the_counts_tell_a_step_that_has_left_its_row_blocks():
     """In a cache that holds the whole batch, blocks gain nothing, and so are not used."""
-    with rehearsed(Machine(2, cache_bytes=1 << 30)):
+    with planned_for(Machine(2, cache_bytes=1 << 30)):
         model, data = common.mlp(batches=1)
         model.fit(**data, verbose=0)
         unfused = counted(lambda: model.fit(**data, verbose=0))
@@ -61,7 +61,7 @@ def test_a_costlier_twin_is_found_out():
 
 
 def per_gradient(density, start, **options):
-    with rehearsed(counts.MACHINE, skips_runs=False):
+    with planned_for(counts.MACHINE, skips_runs=False):
         return budgets.per_gradient(density, start, **options)
 
 
@@ -81,7 +81,7 @@ def test_a_sampler_does_the_work_of_its_gradients(kernel, warmup, draws):
     density, start = choice(rows=2000, groups=100)
     options = {"hmc": {"steps": 4}, "nuts": {"max_tree_depth": 3}}[kernel]
     options |= {"warmup": warmup, "draws": draws, "chains": 1, "seed": 0, "progress": False}
-    with rehearsed(counts.MACHINE, skips_runs=False):
+    with planned_for(counts.MACHINE, skips_runs=False):
         bare = counted(lambda: steppe.function(steppe.value_and_grad(density))(xp.array(start)))
         run = counted(lambda: mcmc.sample(density, start, kernel, metric="diagonal", **options))
     assert run["programs_compiled"] <= 6
@@ -121,6 +121,6 @@ def test_resumed_runs_take_the_same_gradients_and_compile_nothing_more():
 
     totals = []
     for parts in (1, 4):
-        with rehearsed(counts.MACHINE, skips_runs=False):
+        with planned_for(counts.MACHINE, skips_runs=False):
             totals.append(counted(partial(in_parts, parts)))
     assert_within(totals[1], totals[0], 1.02, [*WORK, "programs_compiled", "peak_bytes"])

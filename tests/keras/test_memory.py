@@ -6,7 +6,7 @@ import sys
 import keras
 import numpy as np
 import pytest
-from counting import Machine, rehearsed
+from counting import Machine, planned_for
 from reference_cases.common import normal, with_fixed_weights
 from support import assert_close, work_of
 
@@ -117,7 +117,7 @@ def test_a_large_batch_is_converted_a_block_at_a_time(cache_bytes):
     layers = [keras.layers.Rescaling(1 / 255), keras.layers.Dense(112, "relu")]
     model = keras.Sequential([keras.Input((784,), dtype="uint8"), *layers, keras.layers.Dense(62)])
     model.compile("adam", "mse")
-    with rehearsed(Machine(2, cache_bytes), skips_runs=False):
+    with planned_for(Machine(2, cache_bytes), skips_runs=False):
         x, y = np.zeros((2048, 784), "uint8"), np.zeros((2048, 62), "float32")
         need = model.make_train_function().peak_bytes((x, y))
     assert need < x.size * 4 + y.nbytes
@@ -136,13 +136,13 @@ def mostly_attention(length, depth, pools, dropout):
 @pytest.mark.parametrize("pools", [False, True])
 @pytest.mark.parametrize(("depth", "dropout"), [(1, 0.0), (1, 0.1), (2, 0.0)])
 def test_scores_are_not_kept_even_if_their_gradient_comes_soon(depth, pools, dropout):
-    with rehearsed(Machine(2, 1 << 20)):
+    with planned_for(Machine(2, 1 << 20)):
         model, batch = mostly_attention(8192, depth, pools, dropout)
         one_head_s_scores = 8192 * 8192 * 4
         assert model.make_train_function().peak_bytes(batch) < one_head_s_scores / 4
 
     def trained(cache_bytes):
-        with rehearsed(Machine(2, cache_bytes), skips_runs=False):
+        with planned_for(Machine(2, cache_bytes), skips_runs=False):
             model, batch = mostly_attention(100, depth, pools, dropout)
             work = work_of(lambda: model.train_on_batch(*batch))
             return model.get_weights(), work["product_flops"]

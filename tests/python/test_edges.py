@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 import pytest
+from steppe._engine import plan_overrides
 
 import steppe
 import steppe.numpy as xp
-from steppe._engine import rehearsal
 
 FOLDS = {
     "sum": (xp.segment_sum, np.add, 0),
@@ -22,9 +22,9 @@ rng = np.random.default_rng(0)
 def three_threads():
     threads = steppe.config.threads()
     steppe.config.set_threads(3)
-    rehearsal.begin(512 << 10)
+    plan_overrides.begin(512 << 10)
     yield
-    rehearsal.end()
+    plan_overrides.end()
     steppe.config.set_threads(threads)
 
 
@@ -90,7 +90,7 @@ def test_every_layer_is_fused_along_its_edges_and_none_is_cut_into_slivers(layer
     planned = np.asarray(step(*arguments))
     assert [rows for rows, _ in blocks()].count(6000) == 2 * layers
     assert all(rows / count >= 16 for rows, count in blocks())
-    rehearsal.begin(unplanned=True)
+    plan_overrides.begin(unplanned=True)
     np.testing.assert_allclose(planned, step(*arguments), rtol=1e-3, atol=1e-3)
     assert not blocks()
 

@@ -63,10 +63,10 @@ double cycles_of_rounds(const Survey& survey, const Blocking& blocking) {
                             waits_of_block(survey, share / rounds, size).each;
   double lost = survey.narrowing.cycles(blocking.blocks);
   if (survey.narrowing.cycles(survey.rows()) > kTie * survey.work &&
-      survey.machine().frugality == 0)
+      survey.machine().memory_pressure == 0)
     lost += survey.overflow(blocking.blocks * size);
   // This is too slight to count where blocks are there to save memory.
-  if (survey.machine().depth == 0 && survey.machine().frugality == 0 &&
+  if (survey.machine().depth == 0 && survey.machine().memory_pressure == 0 &&
       survey.fits(survey.most_waiting / 4))
     lost += survey.narrowing.cycles_of_small_tiles(blocking.blocks);
   // Each team clears its share of a sum, and all threads then add the shares up.
@@ -100,7 +100,7 @@ double natural_rows(const Survey& survey, int team_size) {
     const auto room = static_cast<double>(cache);
     rows = std::max(rows, survey.largest_shared > room ? many : revisited > room ? for_sums : few);
   }
-  return std::max(1.0, std::ldexp(rows, -machine.frugality));
+  return std::max(1.0, std::ldexp(rows, -machine.memory_pressure));
 }
 
 // The most rows that each team's block may have. Under 1 if the sums alone take too much.
@@ -125,7 +125,7 @@ Blocking blocks_for(const Survey& survey, Teams teams, double most_rows) {
   const auto blocks = [&] { return std::min(rows, rounds * teams.count); };
   // Short kernels are better started fewer times, but only while a block stays in the cache.
   const double starts = survey.kernels * kStartsAKernel * system::rates().kernel_start;
-  while (rounds > fewest && survey.machine().frugality == 0 &&
+  while (rounds > fewest && survey.machine().memory_pressure == 0 &&
          survey.overflow((rounds - 1) * teams.threads()) == 0 &&
          static_cast<double>(blocks()) * starts > kTie * survey.work)
     --rounds;
@@ -137,7 +137,7 @@ Blocking blocks_for(const Survey& survey, Teams teams, double most_rows) {
   };
   std::int64_t best = blocks();
   double least = lost();
-  while (rounds > fewest && survey.machine().frugality == 0 && least > kTie * survey.work) {
+  while (rounds > fewest && survey.machine().memory_pressure == 0 && least > kTie * survey.work) {
     rounds = std::max(rounds / 2, fewest);
     // A smaller gain is not worth their memory, which for attention's scores is all that counts.
     if (lost() < least - kTie / 4 * survey.work)

@@ -197,7 +197,7 @@ void Survey::add_borders(const Region& region, const Division& division) {
     // With fewer rows before it, an inner axis may be the only one that can be shared out.
     constexpr std::int64_t kEnoughRows = 8;
     const TensorSpec& spec = spec_of(cut);
-    if (machine_.threads == 1 || machine_.frugality > 0 || cut.node->op == Op::Parameter ||
+    if (machine_.threads == 1 || machine_.memory_pressure > 0 || cut.node->op == Op::Parameter ||
         passed.contains(key(cut.node)))
       return;
     const Tensors& users = division.graph().users.at(key(cut.node));
@@ -254,7 +254,7 @@ bool Survey::fits(double bytes) const {
 
 double Survey::transfer(double bytes) const {
   if (fits(bytes)) return bytes / threads() / near_rate();
-  return std::ldexp(bytes / threads() / far_rate(), 2 * machine_.frugality);
+  return std::ldexp(bytes / threads() / far_rate(), 2 * machine_.memory_pressure);
 }
 
 bool Survey::is_near(double weight_bytes) const {

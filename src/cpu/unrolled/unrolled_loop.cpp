@@ -10,7 +10,7 @@
 #include "cpu/unrolled/survey.h"
 #include "cpu/unrolled/unroller.h"
 #include "graph/message.h"
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 
 namespace steppe::cpu {
 namespace unrolled {
@@ -150,7 +150,8 @@ void emit(Builder& builder, const lowering::Control& control, UnrolledLoop& loop
 
 bool emit_unrolled_loop(Builder& builder, const lowering::Control& control) {
   using namespace unrolled;
-  if (jit::vector_bytes() == 0 || (runtime::rehearsal() && runtime::rehearsal()->unplanned))
+  if (jit::vector_bytes() == 0 ||
+      (runtime::plan_overrides() && runtime::plan_overrides()->unplanned))
     return false;
   const Survey survey(control.node, jit::vector_bytes());
   std::optional<UnrolledLoop> loop = survey.is_small() ? fastest(control, survey) : std::nullopt;

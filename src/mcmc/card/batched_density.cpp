@@ -55,11 +55,11 @@ BatchedDensity::BatchedDensity(const Target& target, const Options& options, std
   // The rest is for whatever else the card holds.
   const std::int64_t budget = std::min(limit, device.memory_bytes() / 4 * 3);
   // Fewer chains are tried first, and then slower programs for one.
-  for (int frugality = 0;; seats_ > 1 ? seats_ = (seats_ + 1) / 2 : ++frugality) {
-    const bool is_last = seats_ == 1 && frugality == compile::kMostFrugal;
+  for (int memory_pressure = 0;; seats_ > 1 ? seats_ = (seats_ + 1) / 2 : ++memory_pressure) {
+    const bool is_last = seats_ == 1 && memory_pressure == compile::kMaxMemoryPressure;
     if (seats_ > 1 && seats_ * std::max(trees, metric) > card_.traits().largest_buffer) continue;
     try {
-      const compile::Program program = compile(target, device, frugality);
+      const compile::Program program = compile(target, device, memory_pressure);
       const std::int64_t need = runtime::memory_need(program, *executable_);
       const std::int64_t spare = budget - need - seats_ * (trees + metric + log);
       most_log_bytes_ = seats_ * log + std::max<std::int64_t>(spare, 0);
@@ -72,13 +72,13 @@ BatchedDensity::BatchedDensity(const Target& target, const Options& options, std
 }
 
 compile::Program BatchedDensity::compile(const Target& target, const runtime::Device& device,
-                                         int frugality) {
+                                         int memory_pressure) {
   const graph::InternalScope internal;
   auto [one, fixed] = target.density().simplified();
   compile::Program program{for_all_chains(one, seats_),
                            std::vector<int>(one.results.size(), compile::kNoParameter)};
   program = compile::run_passes(compile::run_passes(program, compile::common_passes()),
-                                device.passes(frugality));
+                                device.passes(memory_pressure));
 
   const Tensor positions =
       graph::data(graph::Array::uninitialised(program.graph.parameters[0].spec()));

@@ -42,7 +42,8 @@ class BatchedDensity {
   void finish() const { executable_->finish(); }
 
  private:
-  compile::Program compile(const Target& target, const runtime::Device& device, int frugality);
+  compile::Program compile(const Target& target, const runtime::Device& device,
+                           int memory_pressure);
 
   gpu::Card& card_;
   std::int64_t seats_, most_log_bytes_ = 0;

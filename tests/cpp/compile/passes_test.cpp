@@ -7,7 +7,7 @@
 #include "graph/prim.h"
 #include "graph/traverse.h"
 #include "runtime/device.h"
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 #include "steppe/steppe.h"
 #include "support/arrays.h"
 
@@ -145,7 +145,7 @@ TEST_F(AttentionsMemory, GrowsLinearlyWithLength) { expect_linear_from(2048); }
 TEST_F(AttentionsMemory, GrowsLinearlyForEveryCache) {
   for (const std::int64_t cache_bytes : {512 << 10, 1280 << 10, 2 << 20}) {
     SCOPED_TRACE(cache_bytes);
-    runtime::set_rehearsal(runtime::Rehearsal{.cache_bytes = cache_bytes});
+    runtime::set_plan_overrides(runtime::PlanOverrides{.cache_bytes = cache_bytes});
     expect_linear_from(32768);
   }
 }

@@ -1,7 +1,7 @@
 // The ways in which a product is divided among threads, or among the iterations of a loop.
 #include "graph/traverse.h"
 #include "runtime/device.h"
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 #include "steppe/steppe.h"
 #include "support/arrays.h"
 
@@ -12,13 +12,13 @@ class ProductPlans : public OnEveryIsa {
  protected:
   // Compares the results with the interpreter's, and gives the program's text.
   std::string checked(const TensorFunction& fn, DType dtype, const std::vector<Shape>& shapes,
-                      int frugality = 0) {
+                      int memory_pressure = 0) {
     graph::Arrays arguments;
     for (const Shape& shape : shapes) arguments.push_back(random_array(random_, {dtype, shape}));
     EXPECT_TRUE(matches_reference(fn, arguments, is_half(dtype) ? 1e-2 : 1e-5));
     const compile::Program program = compile::run_passes(
         program_of(fn, arguments),
-        graph::joined(compile::common_passes(), runtime::cpu_device().passes(frugality)));
+        graph::joined(compile::common_passes(), runtime::cpu_device().passes(memory_pressure)));
     return runtime::cpu_device().load(program)->dump();
   }
 };
@@ -73,19 +73,19 @@ TEST_P(ProductPlans, ALoopsPackedWeightsMayBeSeveralBlocksDeep) {
 }
 
 TEST_P(ProductPlans, ABlockKeepsWhatTheWholeBatchWouldMakeTwice) {
-  runtime::set_rehearsal(runtime::Rehearsal{.cache_bytes = 16384});
+  runtime::set_plan_overrides(runtime::PlanOverrides{.cache_bytes = 16384});
   const auto loss = [](const Tensors& x) {
     return mean(square(matmul(tanh(matmul(sin(x[2] * x[3]), x[0])), x[1])));
   };
   const auto fn = [&](const Tensors& x) { return graph::part_of(grad(loss)(x), 0, 2); };
   const std::vector<Shape> shapes{{24, 200}, {200, 8}, {3072, 1}, {24}};
   EXPECT_EQ(count_of("sin", checked(fn, DType::Float32, shapes)), 1);
-  EXPECT_EQ(count_of("sin", checked(fn, DType::Float32, shapes, /*frugality=*/1)), 2);
-  runtime::set_rehearsal(std::nullopt);
+  EXPECT_EQ(count_of("sin", checked(fn, DType::Float32, shapes, /*memory_pressure=*/1)), 2);
+  runtime::set_plan_overrides(std::nullopt);
 }
 
 TEST_P(ProductPlans, BlocksOfFewRowsCollectAWeightsGradient) {
-  runtime::set_rehearsal(runtime::Rehearsal{.cache_bytes = 16384});
+  runtime::set_plan_overrides(runtime::PlanOverrides{.cache_bytes = 16384});
   // Each example is 20 rows of the first product, and one of the second.
   const auto loss = [](const Tensors& x) {
     const Tensor features = reshape(tanh(matmul(x[2], x[1])), {x[2].shape()[0], -1});

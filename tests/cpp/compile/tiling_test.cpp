@@ -3,7 +3,7 @@
 
 #include "graph/traverse.h"
 #include "runtime/device.h"
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 #include "steppe/steppe.h"
 #include "support/arrays.h"
 
@@ -59,7 +59,7 @@ class ManyThreads : public OnEveryIsa {
 };
 
 TEST_P(ManyThreads, ShareAProductAlongSeveralAxes) {
-  runtime::set_rehearsal(runtime::Rehearsal{.cycles_per_part = 1, .unplanned = true});
+  runtime::set_plan_overrides(runtime::PlanOverrides{.cycles_per_part = 1, .unplanned = true});
   const auto fn = [](const Tensors& x) { return Tensors{matmul(x[0], x[1]) + x[2]}; };
   for (const int threads : {12, 35, 64}) {
     EXPECT_EQ(count_of(" as ", checked_on(threads, fn, {{45, 19}, {19, 70}, {70}})), 1);
@@ -69,8 +69,8 @@ TEST_P(ManyThreads, ShareAProductAlongSeveralAxes) {
 }
 
 TEST_P(ManyThreads, TeamsTakeFewRowsThroughALoop) {
-  runtime::set_rehearsal(
-      runtime::Rehearsal{.cache_bytes = 4096, .cycles_per_part = 16, .fuse_everything = true});
+  runtime::set_plan_overrides(
+      runtime::PlanOverrides{.cache_bytes = 4096, .cycles_per_part = 16, .fuse_everything = true});
   const auto loss = [](const Tensors& x) {
     const auto step = [&](const Tensors& state, const Tensors& input) {
       return ScanResult{{tanh(matmul(state[0], x[0]) + input[0])}, {}};
@@ -84,7 +84,7 @@ TEST_P(ManyThreads, TeamsTakeFewRowsThroughALoop) {
 }
 
 TEST_P(ManyThreads, ASmallStepIsSharedWhereItsOperandIs) {
-  runtime::set_rehearsal(runtime::Rehearsal{.cycles_per_part = 20000, .unplanned = true});
+  runtime::set_plan_overrides(runtime::PlanOverrides{.cycles_per_part = 20000, .unplanned = true});
   const auto alone = [](const Tensors& x) { return Tensors{exp(x[0])}; };
   const auto after = [](const Tensors& x) { return Tensors{exp(matmul(x[0], x[1]))}; };
   EXPECT_EQ(count_of("on 2 threads", checked_on(2, alone, {{200, 200}})), 0);

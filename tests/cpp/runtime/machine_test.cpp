@@ -10,7 +10,7 @@
 
 #include "graph/message.h"
 #include "runtime/cgroup.h"
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 #include "runtime/thread_count.h"
 #include "steppe/steppe.h"
 
@@ -162,17 +162,17 @@ TEST_F(MachineFiles, MemoryHighIsALimit) {
 TEST(MachineModel, FollowsTheInstructionSetUnlessAnotherStandsIn) {
   const std::string own = config::isa();
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the next line changes it.
-  const std::optional<runtime::Rehearsal> before = runtime::rehearsal();
-  runtime::set_rehearsal(std::nullopt);
+  const std::optional<runtime::PlanOverrides> before = runtime::plan_overrides();
+  runtime::set_plan_overrides(std::nullopt);
   for (const std::string& isa : config::available_isas()) {
     config::set_isa(isa);
     EXPECT_EQ(system::rates().flops, system::rates_of(isa).flops);
   }
-  runtime::set_rehearsal(runtime::Rehearsal{
+  runtime::set_plan_overrides(runtime::PlanOverrides{
       .machine = system::Machine({.second = {1 << 20}}, system::rates_of("avx512"))});
   EXPECT_EQ(system::rates().lanes, 16);
   EXPECT_EQ(system::machine().cache_bytes, 1 << 20);
-  runtime::set_rehearsal(before);
+  runtime::set_plan_overrides(before);
   config::set_isa(own);
 }
 

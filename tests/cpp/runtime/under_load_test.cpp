@@ -40,10 +40,10 @@ class UnderLoad : public ::testing::TestWithParam<int> {
   // Gives the program's text.
   std::string expect_same_bits(const TensorFunction& fn, const graph::Arrays& arguments,
                                bool in_blocks) {
-    runtime::set_rehearsal({{.cache_bytes = in_blocks ? 2048 : 1 << 20,
-                             .cycles_per_part = 16,
-                             .fuse_everything = in_blocks,
-                             .unplanned = !in_blocks}});
+    runtime::set_plan_overrides({{.cache_bytes = in_blocks ? 2048 : 1 << 20,
+                                  .cycles_per_part = 16,
+                                  .fuse_everything = in_blocks,
+                                  .unplanned = !in_blocks}});
     EXPECT_TRUE(matches_reference(fn, arguments, 1e-4));
     const compile::Program program = compile::run_passes(
         program_of(fn, arguments),

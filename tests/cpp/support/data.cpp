@@ -43,13 +43,13 @@ std::vector<double> values_of(const Array& array) {
 Settings::Settings(const std::string& isa, int threads) {
   config::set_isa(isa);
   config::set_threads(threads);
-  runtime::set_rehearsal(runtime::Rehearsal{.cache_bytes = 1 << 20});
+  runtime::set_plan_overrides(runtime::PlanOverrides{.cache_bytes = 1 << 20});
 }
 
 Settings::~Settings() {
   config::set_isa(isa_);
   config::set_threads(threads_);
-  runtime::set_rehearsal(rehearsal_);
+  runtime::set_plan_overrides(overrides_);
 }
 
 }  // namespace steppe::testing

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "graph/array.h"
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 #include "steppe/config.h"
 #include "steppe/tensor.h"
 
@@ -38,7 +38,7 @@ class Settings {
  private:
   std::string isa_ = config::isa();
   int threads_ = config::threads();
-  std::optional<runtime::Rehearsal> rehearsal_ = runtime::rehearsal();
+  std::optional<runtime::PlanOverrides> overrides_ = runtime::plan_overrides();
 };
 
 }  // namespace steppe::testing

@@ -40,7 +40,7 @@ void Setup::apply() const {
   // Every seat gets a thread, however few the cores.
   static const runtime::PretendCores cores(64);
   config::set_memory_limit(std::numeric_limits<std::int64_t>::max());
-  runtime::set_rehearsal(machine);
+  runtime::set_plan_overrides(machine);
   autodiff::most_stacked_steps = stacked_steps;
 }
 

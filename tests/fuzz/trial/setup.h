@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 #include "support/data.h"
 
 namespace steppe::testing {
@@ -23,7 +23,7 @@ struct Setup {
   std::size_t isa;
   int threads;
   // Mostly a tiny one, on which small programs are compiled as large ones would be.
-  runtime::Rehearsal machine{.cache_bytes = 1 << 20};
+  runtime::PlanOverrides machine{.cache_bytes = 1 << 20};
   int steps;
   bool is_traced;
   // How often the memory limit is set just below the program's peak.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
+from steppe._engine import distributed
 
 from keras_steppe.src import ranks
 from keras_steppe.src.conversion import convert_to_tensor
@@ -14,7 +15,6 @@ from keras_steppe.src.training.pace import Pace
 from keras_steppe.src.training.predictions import Predictions
 from keras_steppe.src.training.step import StepFunction
 from steppe import _engine, _tree
-from steppe._engine import distributed
 
 
 class ArrayFeed:

@@ -1,5 +1,5 @@
 // For the project's own tests and benchmarks.
-#include "runtime/rehearsal.h"
+#include "runtime/plan_overrides.h"
 
 #include <nanobind/stl/string.h>
 
@@ -75,15 +75,15 @@ void bind_machine(nb::module_& m) {
 
 }  // namespace
 
-void bind_rehearsal(nb::module_& m) {
+void bind_plan_overrides(nb::module_& m) {
   bind_cache(m);
   bind_machine(m);
   m.def(
       "begin",
       [](std::int64_t cache_bytes, bool skips_runs, bool unplanned, double cycles_per_part,
          bool lists_uses, const system::Machine* machine) {
-        if (cache_bytes < 0) throw ValueError("rehearsal: cache_bytes must not be negative");
-        runtime::set_rehearsal(runtime::Rehearsal{
+        if (cache_bytes < 0) throw ValueError("plan_overrides: cache_bytes must not be negative");
+        runtime::set_plan_overrides(runtime::PlanOverrides{
             .cache_bytes = cache_bytes,
             .skips_runs = skips_runs,
             .cycles_per_part = cycles_per_part,
@@ -93,7 +93,7 @@ void bind_rehearsal(nb::module_& m) {
       },
       "cache_bytes"_a = 0, "skips_runs"_a = false, "unplanned"_a = false, "cycles_per_part"_a = 0,
       "lists_uses"_a = false, "machine"_a = nb::none());
-  m.def("end", [] { runtime::set_rehearsal(std::nullopt); });
+  m.def("end", [] { runtime::set_plan_overrides(std::nullopt); });
   m.def("take_planned_peak", &runtime::take_planned_peak);
 }
 

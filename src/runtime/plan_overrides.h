@@ -9,7 +9,7 @@
 
 namespace steppe::runtime {
 
-struct Rehearsal {
+struct PlanOverrides {
   // Unless 0, programs are planned for a cache of this size. Without a `machine`, all else is then
   // as on a usual one with AVX-512, whatever this one has.
   std::int64_t cache_bytes = 0;
@@ -30,8 +30,8 @@ struct Rehearsal {
 };
 
 // Applies to programs compiled from now on. Call it only while no other thread uses the engine.
-void set_rehearsal(const std::optional<Rehearsal>& rehearsal);
-const std::optional<Rehearsal>& rehearsal();
+void set_plan_overrides(const std::optional<PlanOverrides>& overrides);
+const std::optional<PlanOverrides>& plan_overrides();
 
 void note_planned_peak(std::int64_t bytes);
 // The most memory that one of the programs compiled since the last call needs.
