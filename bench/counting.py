@@ -8,9 +8,9 @@ from unittest import mock
 import keras
 import keras_workloads as workloads
 import numpy as np
-from steppe._engine import plan_overrides
 
 import steppe
+from steppe._engine import plan_overrides
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from statistics import median
 
 import numpy as np
 from counting import MACHINES, counted, planned_for
-from steppe._engine import plan_overrides
 
 import steppe
 from cliffs.programs import Step
+from steppe._engine import plan_overrides
 
 TURN_SECONDS = 0.002
 # A ratio within its limit is believed after the first count of rounds, and any other after both.

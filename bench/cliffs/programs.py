@@ -11,10 +11,10 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
-from steppe._engine import Trace
 
 import steppe
 from cliffs.moves import Move
+from steppe._engine import Trace
 
 Shape = tuple[int, ...]
 

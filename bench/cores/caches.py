@@ -3,9 +3,8 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from steppe._engine import plan_overrides
-
 from cores.program import Window
+from steppe._engine import plan_overrides
 
 # Of the last cache. The rest is lost to conflicts, to code and to other processes.
 USABLE_SHARE = 0.75

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from steppe._engine import plan_overrides
 
 from cores.cases import Plan
 from cores.simulator import FACTORS, FACTORS_FILE, UNFITTED, factors_of
+from steppe._engine import plan_overrides
 
 TOLERANCE = 0.15
 # A factor of e, either way, costs the fit as much as an error of this share in one timing.

@@ -10,11 +10,11 @@ import keras
 import keras_workloads as workloads
 import numpy as np
 import survey_models
-from steppe._engine import plan_overrides
 
 import steppe
 from cores.machines import CORES_OF_A_DIE
 from cores.simulator import Outcome, simulate
+from steppe._engine import plan_overrides
 
 SECONDS_TO_TIME, FEWEST_TIMINGS = 0.05, 3
 # A workload's epoch has at most so many batches, and about so many bytes.

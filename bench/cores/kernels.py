@@ -4,10 +4,9 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from steppe._engine import plan_overrides
-
 from cores.caches import Cut
 from cores.program import Place, Step, Use
+from steppe._engine import plan_overrides
 
 # Cycles for a vector. The fit corrects these and the other small numbers here.
 FUNCTIONS = dict.fromkeys(("exp", "expm1", "log", "log1p", "sigmoid", "tanh"), 10) | dict.fromkeys(

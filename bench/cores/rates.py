@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from steppe._engine import plan_overrides
 
 import steppe
 import steppe.numpy as xp
+from steppe._engine import plan_overrides
 
 LANES = {"avx512bf16": 16, "avx512": 16, "avx2": 8, "neon": 4, "baseline": 4}
 SECONDS_A_RATE = 0.1

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from steppe._engine import plan_overrides
-
 from cores.caches import Caches, Cut, Sources
 from cores.kernels import work_of
 from cores.program import Program, Step
+from steppe._engine import plan_overrides
 
 FACTORS_FILE = Path(__file__).with_name("factors.json")
 # For each instruction set that has been fitted, what each kind of cycles is multiplied by.

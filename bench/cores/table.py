@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from steppe._engine import plan_overrides
-
 from cores.calibration import Timing
 from cores.cases import Case, Plan, plan_for, planned
 from cores.machines import CLOCK_RATE, MACHINES
 from cores.rates import are_on_one_die, clock_rate
 from cores.simulator import Outcome
+from steppe._engine import plan_overrides
 
 LINE = "{:24}{:>6}{:>10}{:>14}{:>12}{:>10}{:>10}{:>14}"
 # A smaller rise in time is not counted as getting slower.

@@ -6,10 +6,10 @@ its neighbours. The sizes default to a small model. ALBERT-base has `length=512`
 """
 
 import numpy as np
-from steppe.tf.keras.mixed_precision import experimental as mixed_precision
 
 import steppe.tf as tf
 from steppe.tf.keras import layers
+from steppe.tf.keras.mixed_precision import experimental as mixed_precision
 
 MASK_ID = 0
 

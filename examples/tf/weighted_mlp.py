@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.utils.class_weight import compute_sample_weight
-from steppe.tf.keras.layers import Dense, Flatten
 
 from steppe.tf import keras
+from steppe.tf.keras.layers import Dense, Flatten
 
 
 def main(epochs=30):

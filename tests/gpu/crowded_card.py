@@ -5,10 +5,10 @@ import ctypes
 import json
 
 import numpy as np
-from steppe._engine import plan_overrides
 
 import steppe
 import steppe.numpy as xp
+from steppe._engine import plan_overrides
 
 
 @contextlib.contextmanager

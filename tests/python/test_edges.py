@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 import pytest
-from steppe._engine import plan_overrides
 
 import steppe
 import steppe.numpy as xp
+from steppe._engine import plan_overrides
 
 FOLDS = {
     "sum": (xp.segment_sum, np.add, 0),

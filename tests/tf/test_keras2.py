@@ -3,11 +3,11 @@ import zipfile
 
 import numpy as np
 import pytest
+
+import steppe.tf as tf
 import steppe.tf.keras.backend as K
 from steppe.tf.keras.layers import Dense
 from steppe.tf.keras.mixed_precision import experimental as mixed_precision
-
-import steppe.tf as tf
 
 keras = tf.keras
 X, Y = np.float32([[1, 2], [3, -1], [0, 1], [2, 2]]), np.float32([[1], [0], [2], [-1]])

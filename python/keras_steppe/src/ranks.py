@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from keras.src.backend.common import global_state
-from steppe._engine import distributed
 
+from steppe._engine import distributed
 from steppe._leader import from_leader
 
 _SETTING = "distribution"

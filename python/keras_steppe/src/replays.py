@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 from keras.src.backend.common import KerasVariable
-from steppe._engine import traces
 
 from keras_steppe.src import call_state, ranks, scopes
 from keras_steppe.src.conversion import host_dtype
 from steppe import Tensor, Variable, _engine
+from steppe._engine import traces
 from steppe._traces.shortcuts import Shortcuts
 from steppe._traces.strictness import Refusal
 

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from steppe._engine import distributed
-
 from keras_steppe.src import ranks
 from keras_steppe.src.amendments import hdf5
 from keras_steppe.src.amendments.staging import write_whole
+from steppe._engine import distributed
 from steppe._leader import from_leader
 
 # Closes the HDF5 files of the save in progress, which Keras leaves open if it fails.

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
-from steppe._engine import distributed
 
 from keras_steppe.src import ranks
 from keras_steppe.src.conversion import convert_to_tensor
@@ -15,6 +14,7 @@ from keras_steppe.src.training.pace import Pace
 from keras_steppe.src.training.predictions import Predictions
 from keras_steppe.src.training.step import StepFunction
 from steppe import _engine, _tree
+from steppe._engine import distributed
 
 
 class ArrayFeed:

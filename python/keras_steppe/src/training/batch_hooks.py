@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from keras.src.callbacks import BackupAndRestore, CallbackList, ModelCheckpoint, ProgbarLogger
 from keras.src.utils.python_utils import is_default
-from steppe._engine import distributed
 
 from keras_steppe.src import ranks
 from keras_steppe.src.training.profiling import untimed
+from steppe._engine import distributed
 
 Phase = Literal["train", "test", "predict"]
 

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from steppe._engine import distributed
 
 from keras_steppe.src import ranks
 from keras_steppe.src.training.arrays import Array, Data, as_dense
 from keras_steppe.src.training.profiling import Span
 from keras_steppe.src.training.sources import Pass
 from steppe import _tree
+from steppe._engine import distributed
 from steppe._leader import from_leader
 
 # Of a larger array only evenly spaced rows are compared, which is enough to show a shuffle.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from keras.src.utils.python_utils import is_default
-from steppe._engine import profiler
 
+from steppe._engine import profiler
 from steppe._sources import as_text, defined_at
 
 Span = contextlib.AbstractContextManager[None]

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
-from steppe._engine import distributed
 
 from keras_steppe.src import ranks
 from keras_steppe.src.training.arrays import Data
 from keras_steppe.src.training.profiling import Span
 from steppe import _tree
+from steppe._engine import distributed
 
 _END = object()
 # What an iterator gave that no step has used yet: a batch, or an exception. It outlives a call of

@@ -8,7 +8,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from steppe._engine import distributed
 
 import steppe
 from keras_steppe.src import hooks, host_layers, ranks, replays
@@ -21,6 +20,7 @@ from keras_steppe.src.training.arrays import as_tensor, is_large_table
 from keras_steppe.src.training.host_stage import HostStage, refuse_strings
 from keras_steppe.src.training.precision import Precision
 from steppe import Tensor, TraceError, _engine, _locks, _tree
+from steppe._engine import distributed
 from steppe._traces.cache import TraceCache
 from steppe._traces.recording import Replay
 from steppe._untraced import Reporter

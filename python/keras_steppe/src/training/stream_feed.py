@@ -7,7 +7,6 @@ from typing import Any
 
 from keras.src.trainers.data_adapters import get_data_adapter
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
-from steppe._engine import distributed
 
 from keras_steppe.src import ranks
 from keras_steppe.src.training.arrays import Data, with_class_weights
@@ -18,6 +17,7 @@ from keras_steppe.src.training.predictions import Predictions
 from keras_steppe.src.training.profiling import waiting_for
 from keras_steppe.src.training.sources import IterableAdapter, JointPass, Pass
 from keras_steppe.src.training.step import StepFunction
+from steppe._engine import distributed
 
 # A quicker fetch is not worth starting a thread for the step.
 _SLOW_FETCH_SECONDS = 3e-4
