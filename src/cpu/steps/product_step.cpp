@@ -131,7 +131,7 @@ class ProductStep final : public Step {
                                      wanted / product_.in_lanes(product_.depth), 1, loop.length)};
   }
 
-  void divide(const Builder& builder, std::int64_t columns, bool packs_ahead) {
+  void divide(Builder& builder, std::int64_t columns, bool packs_ahead) {
     const bool can_share_depth = count_ == 1 && !packs_ahead && !product_.a_runs;
     const compile::ProductShape shape{.count = count_,
                                       .rows = product_.rows,

@@ -74,7 +74,7 @@ class ConvertedStep final : public Step {
   }
 
   // Threads share the columns if they can, so that each weight is converted once.
-  void divide(const Builder& builder) {
+  void divide(Builder& builder) {
     const auto blocks_of = [](std::int64_t length, std::int64_t most) {
       return (length + most - 1) / most;
     };

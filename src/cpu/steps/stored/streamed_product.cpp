@@ -64,7 +64,7 @@ class StreamedStep final : public Step {
   };
 
   // Each thread gets long runs of memory: whole items, or whole lines where those are short.
-  void divide(const Builder& builder) {
+  void divide(Builder& builder) {
     constexpr double kLongRun = 16384;
     const system::Rates& rates = system::rates();
     const std::int64_t count = element_count(batch_);
