@@ -3,8 +3,10 @@
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 
+import pytest
 from pages import ROOT
 
 CMAKE = shutil.which("cmake") or shutil.which("cmake", path=sysconfig.get_path("scripts"))
@@ -31,3 +33,30 @@ def test_an_old_python(tmp_path):
     command = "make", "-C", tmp_path, "-f", ROOT / "Makefile", ".venv/bin/python"
     assert "needs Python 3.11" in refusal(*command, PYTHONPATH=str(tmp_path))
     assert not (tmp_path / ".venv").exists()
+
+
+def test_no_python_headers(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(
+        f'cmake_minimum_required(VERSION 3.20)\nproject(p CXX)\nadd_subdirectory("{ROOT}/python" p)'
+    )
+    python = f"-DPython_EXECUTABLE={sys.executable}", f"-DPython_INCLUDE_DIR={tmp_path}/missing"
+    assert "apt install python3-dev" in refusal(CMAKE, "-S", tmp_path, "-B", tmp_path, *python)
+
+
+@pytest.mark.parametrize(
+    ("pretence", "advice"),
+    [
+        ("sys.version_info = (3, 10, 0)", "needs Python 3.11"),
+        ("sys.platform = 'win32'", "inside WSL"),
+        ("sys.platform = 'darwin'", "Linux container"),
+    ],
+)
+def test_pip_is_refused_before_it_resolves_dependencies(pretence, advice, tmp_path):
+    script = f"""
+import os, sys
+import scikit_build_core.build.metadata, scikit_build_core.build.wheel
+os.chdir({str(ROOT)!r})
+{pretence}
+scikit_build_core.build.prepare_metadata_for_build_wheel({str(tmp_path)!r})
+"""
+    assert advice in refusal(sys.executable, "-c", script)
