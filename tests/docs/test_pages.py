@@ -3,21 +3,19 @@
 The C++ programs need the installed library, and so run in `make install-check`.
 """
 
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-from pages import PAGES, ROOT, programs, quoted_file, snippets
-
-TRAIN = """
-import keras, numpy as np
-model = keras.Sequential([keras.layers.Dense(1)])
-model.compile("sgd", "mse")
-model.fit(np.ones((8, 2)), np.ones(8), verbose=0)
-"""
+from pages import (
+    PAGES,
+    ROOT,
+    programs,
+    quoted_file,
+    run_commands,
+    run_python,
+    snippets,
+    users_commands,
+)
 
 
 def pages_with(find):
@@ -25,31 +23,14 @@ def pages_with(find):
     return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
 
 
-def run_in(folder, *command):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    settings = os.environ | {"KERAS_BACKEND": "steppe", "PATH": path}
-    done = subprocess.run(command, cwd=folder, env=settings, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-
-
 @pages_with(lambda page: programs(page, "python"))
 def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(programs(page, "python")))
-    run_in(tmp_path, sys.executable, "page.py")
-
-
-def users_commands(page):
-    lines = "".join(snippets(page, "sh")).splitlines()
-    return [line for line in lines if line.startswith(("steppe ", "KERAS_BACKEND="))]
+    run_python(page, tmp_path)
 
 
 @pages_with(users_commands)
 def test_a_pages_commands_run(page, tmp_path):
-    (tmp_path / "train.py").write_text(TRAIN)
-    for command in users_commands(page):
-        if "after.json" in command:
-            (tmp_path / "after.json").write_bytes((tmp_path / "before.json").read_bytes())
-        run_in(tmp_path, "sh", "-c", command)
+    run_commands(page, tmp_path)
 
 
 @pages_with(lambda page: any(map(quoted_file, snippets(page, r"\w+"))))

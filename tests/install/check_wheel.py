@@ -4,11 +4,17 @@ import platform
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
+from pages import ROOT, run_commands, run_python
 
-DIST = Path(__file__).parents[2] / "dist"
+PAGES_WITHOUT_EXTRAS = [
+    "README.md",
+    "docs/tensorflow.md",
+    "docs/tensorflow-probability.md",
+    "docs/sampling.md",
+    "docs/profiling.md",
+]
 
 TRAIN_AND_EXPORT = """
 import keras, numpy as np, steppe
@@ -32,16 +38,22 @@ print(steppe.config.isa())
 
 @pytest.fixture(scope="module")
 def wheel():
-    return max(DIST.glob("steppe-*.whl"), key=lambda path: path.stat().st_mtime)
+    return max(ROOT.glob("dist/steppe-*.whl"), key=lambda path: path.stat().st_mtime)
 
 
 @pytest.fixture(scope="module")
-def python(wheel, tmp_path_factory):
+def interpreter(wheel, tmp_path_factory):
+    """The Python of an environment that has only the wheel and its dependencies."""
+    folder = tmp_path_factory.mktemp("venv")
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "--quiet", wheel], check=True)
+    return folder / "bin/python"
+
+
+@pytest.fixture(scope="module")
+def python(interpreter, tmp_path_factory):
     """Runs a script in a folder where the wheel has trained and exported a model."""
     folder = tmp_path_factory.mktemp("wheel")
-    interpreter = folder / "venv/bin/python"
-    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-    subprocess.run([interpreter, "-m", "pip", "install", "--quiet", wheel], check=True)
 
     def run(script, *emulator):
         command = ["env", "KERAS_BACKEND=steppe", *emulator, interpreter, "-I", "-c", script]
@@ -55,6 +67,18 @@ def test_it_is_a_manylinux_wheel_with_no_cpp_files(wheel):
     assert "manylinux" in wheel.name
     names = zipfile.ZipFile(wheel).namelist()
     assert [name for name in names if name.endswith((".h", ".a", ".cmake"))] == []
+
+
+def test_it_has_every_file_of_the_packages(wheel):
+    command = "git", "ls-files", "steppe", "keras_steppe", "_steppe_*.py", "*.pth"
+    tracked = subprocess.check_output(command, cwd=ROOT / "python", text=True).split()
+    assert set(tracked) - set(zipfile.ZipFile(wheel).namelist()) == set()
+
+
+@pytest.mark.parametrize("page", PAGES_WITHOUT_EXTRAS)
+def test_the_manual_runs_on_it(page, interpreter, tmp_path):
+    run_python(ROOT / page, tmp_path, interpreter)
+    run_commands(ROOT / page, tmp_path, interpreter)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="is about x86-64")
