@@ -7,28 +7,19 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
-from pages import PAGES, snippets
-from pages import programs as programs_of
+from library import build_project, install, run, run_cpp_snippets
+from pages import PAGES, ROOT
 
 import steppe
 
-ROOT = Path(__file__).parents[2]
 COMPILERS = ["g++", "clang++"]
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="is about x86-64")
 # Nothing newer than SSE3.
 OLDEST_X86 = ["qemu-x86_64", "-cpu", "qemu64"]
-
-
-def run(*command, text=""):
-    done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
-    return done.stdout
 
 
 def serve(command, model, batches):
@@ -38,10 +29,7 @@ def serve(command, model, batches):
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    """Moved after installing, as a package manager would."""
-    folder = tmp_path_factory.mktemp("installed")
-    run("cmake", "--install", ROOT / "build", "--prefix", folder / "staging")
-    return (folder / "staging").rename(folder / "prefix")
+    return install(tmp_path_factory.mktemp("installed"))
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +38,9 @@ def programs(prefix, tmp_path_factory):
     project = shutil.copytree(ROOT / "examples/cpp", tmp_path_factory.mktemp("project") / "source")
 
     def build(compiler):
-        folder = project.parent / compiler
         flags = "-Wall -Wextra -Wpedantic -Wno-missing-field-initializers -Werror"
-        settings = {"PREFIX_PATH": prefix, "CXX_COMPILER": compiler, "CXX_FLAGS": flags}
-        run(
-            "cmake", "-S", project, "-B", folder, *(f"-DCMAKE_{k}={v}" for k, v in settings.items())
-        )
-        run("cmake", "--build", folder)
-        return folder
+        options = f"-DCMAKE_CXX_COMPILER={compiler}", f"-DCMAKE_CXX_FLAGS={flags}"
+        return build_project(project, project.parent / compiler, prefix, *options)
 
     with ThreadPoolExecutor() as pool:
         return dict(zip(COMPILERS, pool.map(build, COMPILERS), strict=True))
@@ -134,18 +117,7 @@ def test_nuts_finds_the_line(compiler, programs):
 
 
 def test_the_manuals_programs_build_and_run(prefix, tmp_path):
-    """With the manual's own CMake lines. A page's programs run in order, in one folder."""
-    (find, link), *_ = (s.splitlines() for page in PAGES for s in snippets(page, "cmake"))
-    sources = [source for page in PAGES for source in programs_of(page, "cpp")]
-    lines = ["cmake_minimum_required(VERSION 3.20)", "project(manual CXX)", find]
-    for i, source in enumerate(sources):
-        (tmp_path / f"p{i}.cpp").write_text(source)
-        lines += [f"add_executable(p{i} p{i}.cpp)", link.replace("my_program", f"p{i}")]
-    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
-    run("cmake", "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", tmp_path, "--parallel", "2")
-    outputs = [run("env", "-C", tmp_path, f"./p{i}") for i in range(len(sources))]
-    assert "accuracy 1\n" in outputs
+    assert "accuracy 1\n" in run_cpp_snippets(PAGES, tmp_path, prefix)
 
 
 @on_x86
