@@ -590,7 +590,7 @@ def test_guards_keep_nothing_alive_and_a_dead_objects_trace_goes():
     box = Box(model=Box(weights=[steppe.Variable(np.ones(3))]))
     f = steppe.function(lambda: box.model.weights[0] * 2)
     f()
-    (trace,) = f._trace_cache._latest.premises.traces.values()
+    (trace,) = f._trace_cache._latest.guard_set.traces.values()
     watched = [weakref.ref(x) for x in (box.model, box.model.weights[0], trace)]
     box.model = trace = None
     gc.collect()

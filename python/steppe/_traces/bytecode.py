@@ -1,8 +1,9 @@
 """Reads from a function's bytecode which names it uses, and how.
 
-A label is the name of a global, a free variable or an attribute, or a pair of a label and a
-constant subscript. Labels say nothing of whose attribute is meant, so they may cover too much.
-Whatever is not recognised here counts as a read of a whole value.
+A label is the name of a global, a free variable or an attribute. A local variable's label is the
+1-tuple of its name, and that of an item is (the container's label, the constant subscript). A label
+does not say whose attribute is meant, so it may match more values than the code reads, which only
+costs needless guards. Any use that is not recognised here counts as reading the whole value.
 """
 
 import dis
@@ -22,14 +23,14 @@ _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
 _STATEMENT_ENDS = ("STORE_", "DELETE_", "POP_", "RETURN_", "JUMP_", "FOR_ITER", "YIELD_")
 
-_OUTLINES = frozenset(["shape", "ndim", "size", "dtype"])
+_SHAPE_ATTRIBUTES = frozenset(["shape", "ndim", "size", "dtype"])
 _ADDERS = frozenset(["append", "appendleft", "extend", "add"])
 _BY_NAME = frozenset(["getattr", "hasattr", "setattr", "delattr"])
 _REFLECTION = frozenset("vars dir __dict__ eval asdict astuple attrgetter methodcaller".split())
 _NAMESPACE_REFLECTION = frozenset(["globals", "eval"])
-# These take all of an object that they are given, as formatting and comparing do.
-_OPENERS = _BY_NAME | {"vars", "dir", "str", "repr", "format"}
-_OPENING_OPS = ("FORMAT_", "CONVERT_VALUE", "COMPARE_OP")
+# These may read every attribute of their argument. So may the ops that format and compare.
+_INTROSPECTORS = _BY_NAME | {"vars", "dir", "str", "repr", "format"}
+_INTROSPECTING_OPS = ("FORMAT_", "CONVERT_VALUE", "COMPARE_OP")
 _INSPECTION = frozenset("type id hasattr dir Tensor is_tensor is_weak is_symbolic".split())
 FIELD_WITH_ATTRIBUTE = re.compile(r"\{\w*\.")
 _NO_SINGLETON = object()
@@ -37,28 +38,32 @@ _NO_SINGLETON = object()
 
 @dataclass
 class Uses:
-    """What some code may do. A label can be in several sets."""
+    """What some code may do, as sets of labels. A label can be in several sets."""
 
     globals: set[str] = field(default_factory=set)
     modules: set[str] = field(default_factory=set)
     mentioned: set[Label] = field(default_factory=set)
-    # The value from before the call may matter to more than its own update.
+    # Read before being overwritten, other than by its own update such as `count += 1`.
     read: set[Label] = field(default_factory=set)
     stored: set[Label] = field(default_factory=set)
-    # Counted up or added to, and of those the ones that are assigned from their old values.
+    # `updated` has `x += 1`, `x = x + 1` and `x.append(y)`. `counted` has only the first two forms,
+    # which assign a value that is computed from the old one.
     updated: set[Label] = field(default_factory=set)
     counted: set[Label] = field(default_factory=set)
-    # For containers and arrays: all of the contents matter, or the length and the shape.
+    # How a container or an array is read: `whole` for all of its contents, `measured` for its
+    # length or shape, and `subscripts` for an item at a constant key.
     whole: set[Label] = field(default_factory=set)
     measured: set[Label] = field(default_factory=set)
     subscripts: set[tuple[Label, Any]] = field(default_factory=set)
-    # Objects that are given whole to one of Python's own functions, such as `str` or `getattr`.
-    opened: set[Label] = field(default_factory=set)
-    # It may get at attributes, or at its globals, by names that it computes.
+    # Given to a built-in that may read any attribute, such as `str` or `getattr`.
+    introspected: set[Label] = field(default_factory=set)
+    # Whether the code may reach attributes, or its globals, by names that it computes.
     reflects: bool = False
     reflects_globals: bool = False
-    # It may tell a number from a stand-in without asking that: by type, identity or an exception.
+    # Whether the code could tell a stand-in from a real number without calling one of its methods:
+    # by `type`, by `is` or by catching an exception.
     inspects: bool = False
+    # Whether the code has an `except` or `finally` clause.
     catches: bool = False
 
     def include(self, other: "Uses") -> None:
@@ -66,7 +71,7 @@ class Uses:
             vars(self)[name] |= vars(other)[name]
 
     def may_store(self, label: Label) -> bool:
-        """A property's setter is likely to keep its value under the name with an underscore."""
+        """Counts a store to `x` as one to `_x` too, where a property's setter would put it."""
         return label in self.stored or (type(label) is str and label.lstrip("_") in self.stored)
 
     def is_only_measured(self, label: Label) -> bool:
@@ -86,13 +91,15 @@ def uses_of(code: CodeType) -> Uses:
 
 @dataclass
 class _Chain:
-    """Such as `self.options["rate"]`. A local variable at its root is a tuple of its name."""
+    """The labels along an expression such as `self.options["rate"]`, from its root."""
 
     steps: list[Label]
     is_measured: bool = False
 
 
 class _Reader:
+    """Goes through a code object's instructions, a statement at a time, and fills in `uses`."""
+
     def __init__(self, code: CodeType) -> None:
         self.uses = Uses()
         self._code = code
@@ -111,11 +118,11 @@ class _Reader:
             if op.opname.startswith("STORE_FAST")
             for name in (op.argval if type(op.argval) is tuple else [op.argval])
         }
-        # The offsets at which chains got values that owe nothing to their old ones.
+        # For each chain, the offset of the first store whose value does not depend on the old one.
         self._overwritten: dict[tuple[Label, ...], int] = {}
         # What each local variable was last set to, if that has a label.
         self._aliases: dict[Label, Label] = {}
-        # The present statement's.
+        # The chains that the current statement has loaded, and the index of its first instruction.
         self._chains: list[_Chain] = []
         self._start = 0
         at = 0
@@ -134,14 +141,14 @@ class _Reader:
         return self._ops[at].opname if 0 <= at < len(self._ops) else ""
 
     def _follows_on(self, at: int) -> bool:
-        """Whether only the instruction before leads here."""
+        """Whether no jump lands between the previous instruction and this one."""
         if at >= len(self._ops):
             return False
         first, last = self._ops[at - 1].offset, self._ops[at].offset
         return not any(first < target <= last for target in self._targets)
 
     def _read_from(self, at: int) -> int:
-        """Takes in one chain or one other instruction, and gives the position after it."""
+        """Consumes one chain or one other instruction, and returns the index after it."""
         op = self._ops[at]
         name, argument = op.opname, op.argval
         if name in _GLOBAL_LOADS or name in ("STORE_GLOBAL", "DELETE_GLOBAL"):
@@ -195,11 +202,11 @@ class _Reader:
             steps.append(self._ops[at].argval)
             if called in ("setattr", "delattr"):
                 self.uses.stored.add(steps[-1])
-        elif called in _OPENERS or self._is_opened(at):
+        elif called in _INTROSPECTORS or self._is_introspected(at):
             self.uses.reflects |= called in _BY_NAME
-            self.uses.opened.update([steps[-1], self._aliases.get(steps[-1], steps[-1])])
+            self.uses.introspected.update([steps[-1], self._aliases.get(steps[-1], steps[-1])])
         elif steps[-1] == "__dict__" and len(steps) > 1:
-            self.uses.opened.add(steps[-2])
+            self.uses.introspected.add(steps[-2])
         elif self._name(at) == "STORE_FAST":
             self._aliases[(self._ops[at].argval,)] = steps[-1]
         elif steps[-1] == "get" and len(steps) > 1 and self._is_only_key(at):
@@ -208,9 +215,9 @@ class _Reader:
         self._chains.append(_Chain(steps, is_len))
         return at
 
-    def _is_opened(self, at: int) -> bool:
+    def _is_introspected(self, at: int) -> bool:
         """Whether the value before this instruction is formatted, or compared with another."""
-        if self._name(at).startswith(_OPENING_OPS) or self._operator(at) == "%":
+        if self._name(at).startswith(_INTROSPECTING_OPS) or self._operator(at) == "%":
             return True
         while self._name(at).startswith("LOAD_") and self._name(at) not in _CONSTANT_LOADS:
             at += 1
@@ -220,13 +227,14 @@ class _Reader:
         return self._name(at) in _CONSTANT_LOADS and type(self._ops[at].argval) in (str, int)
 
     def _is_only_key(self, at: int) -> bool:
-        """In a call of `get`, with at most a constant default."""
+        """Whether a call's arguments are a constant key and at most a constant default."""
         after = at + 1 + (self._name(at + 1) in _CONSTANT_LOADS)
         return (
             self._is_key(at) and self._name(after) == "CALL" and self._ops[after].arg == after - at
         )
 
     def _after_subscript(self, at: int) -> int:
+        """The index after the subscript operation that starts at `at`, or 0 if none does."""
         if self._name(at) == self._name(at + 1) == "COPY":
             at += 2
         is_one = self._name(at) == "BINARY_SUBSCR" or self._operator(at) == "[]"
@@ -236,6 +244,7 @@ class _Reader:
         return self._ops[at].argrepr if self._name(at) == "BINARY_OP" else ""
 
     def _end_statement(self, at: int, target: list[Label] | None = None) -> None:
+        """Notes the statement's chains as reads, and `target` as the chain that it assigns."""
         chains, self._chains = self._chains, []
         names = [self._name(i) for i in range(self._start, at)]
         self._start = at + 1
@@ -284,13 +293,13 @@ class _Reader:
             if (following is None and is_written) or self._is_overwritten(steps[: i + 1], at):
                 continue
             uses.read.add(label)
-            if following in _OUTLINES or (following is None and chain.is_measured):
+            if following in _SHAPE_ATTRIBUTES or (following is None and chain.is_measured):
                 uses.measured.add(label)
             elif not _is_item(following):
                 uses.whole.add(label)
 
     def _is_overwritten(self, steps: list[Label], at: int) -> bool:
-        """Whether every way to this instruction passes a store to that chain."""
+        """Whether every path to this instruction passes through a store to the chain."""
         store, load = self._overwritten.get(tuple(steps)), self._ops[at].offset
         if store is None:
             return False

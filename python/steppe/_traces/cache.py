@@ -11,25 +11,29 @@ from steppe import _locks
 from steppe._engine import Tensor, TraceError, profiler
 from steppe._sources import at_users_line
 from steppe._traces.numbers import key_of
-from steppe._traces.recording import Explicable, Recording, Replay
+from steppe._traces.recording import CacheRequest, Recording, Replay
 from steppe._traces.shortcuts import Shortcuts
 from steppe._traces.sizes import Sizes
 from steppe._untraced import Reporter, SetUpNeeded
 
-# A trace costs about as much as replaying it so many times saves.
+# Tracing is paid for by replays. Each trace adds to a debt, counted in calls, and each replay takes
+# one off. The numbers are estimates: a trace runs the Python code under a profiler hook and then
+# builds guards, which takes a few times as long as a plain call.
 _COST = 4
-# One whose Python code has effects counts for more, as only setting up can explain those.
+# A trace with side effects is never replayed. Effects in the first two calls may be set-up work, so
+# this cost reaches the limit at the third.
 _COST_WITH_EFFECT = 3 * _COST
-# Once traces have cost this much more than they have saved, the function runs untraced.
-_PATIENCE = 8 * _COST
-# The calls that then run untraced before the next try. It doubles with each try that fails.
+# At this debt, the function pauses tracing and runs untraced.
+_MOST_DEBT = 8 * _COST
+# The length of that pause, in calls. It doubles each time that the limit is reached again.
 _FIRST_PAUSE = 16
 _LONGEST_PAUSE = 1024
 
-# Of the arrays as they once were, the traces of one kind of call keep copies of this much.
+# A trace holds a copy of each NumPy array that it read. For one kind of call, this bounds the
+# copies of contents that the newest trace does not use.
 _MOST_OLD_ARRAY_BYTES = 16 << 20
 
-# Each one takes a trace, to find whether it can be an input.
+# Finding out whether a number can be a run-time input takes one trace for each number.
 _MOST_NUMBERS_TRIED = 8
 _KEEP_IN_VARIABLE = "Keep what changes in a variable, or pass it as an argument."
 
@@ -38,7 +42,7 @@ _lock = _locks.fork_safe_lock()
 
 
 class EndlessVariables(TraceError, ValueError):
-    """Running untraced would hide this mistake."""
+    """The function makes variables on every call, which running untraced would only hide."""
 
 
 class ChangesArguments(TraceError):
@@ -50,34 +54,41 @@ class _History:
     """What is known about the calls of one kind."""
 
     first_numbers: list[Hashable]
-    # A new object may get the address, and so the kind, of one that has died.
+    # The arguments whose `id` is part of the kind. Once one dies, a new object may reuse its id.
     anchors: list[weakref.ref[Any]]
-    # The one used last comes first. The list is replaced, never changed.
+    # The most recently used comes first. Readers take no lock, so the list is replaced, not
+    # changed.
     recordings: list[Recording] = field(default_factory=list)
-    # Positions among the numbers: those that are inputs, and those that cannot be.
+    # Positions among the call's numbers: of the run-time inputs, and of those that cannot be.
     run_time: frozenset[int] = frozenset()
     specialised: frozenset[int] = frozenset()
-    # The last recording, if it made variables.
-    maker: Recording | None = None
+    # The latest recording, if it made variables.
+    variable_maker: Recording | None = None
     debt: int = 0
     pause: int = 0
     next_pause: int = _FIRST_PAUSE
-    # Whether the function needs a tensor's value, and whether it has had its one call to set up.
+    # Whether the function reads a tensor's value, and so cannot be traced.
     needs_values: bool = False
+    # Whether it has had the one untraced call that `SetUpNeeded` asks for.
     is_set_up: bool = False
     has_run_untraced: bool = False
 
 
 class TraceCache:
+    """The traces of one function."""
+
     def __init__(
         self, name: str, max_traces: int, reporter: Reporter, *, repeats_effects: bool
     ) -> None:
-        """Without `repeats_effects`, those that change no result happen only while tracing."""
+        """`repeats_effects` says whether prints and the like must happen on every call.
+
+        Without it, effects that change no result happen only while tracing, as in TensorFlow.
+        """
         self.name = name
         self._reporter = reporter
         self._max_traces = max_traces
         self._repeats_effects = repeats_effects
-        # Both are in order of last use.
+        # Both are ordered from the least to the most recently used.
         self._histories: OrderedDict[Hashable, _History] = OrderedDict()
         self._recordings: OrderedDict[Recording, _History] = OrderedDict()
         self._latest: Recording | None = None
@@ -87,8 +98,8 @@ class TraceCache:
         # The kind and the numbers of the last call that was traced.
         self._last: tuple[Hashable, list[Any]] = None, []
 
-    def replay_for(self, request: Explicable) -> Replay | None:
-        """None if the call must run as plain Python."""
+    def replay_for(self, request: CacheRequest) -> Replay | None:
+        """Finds or makes a trace for the call. Returns None if it must run as plain Python."""
         if not isinstance(found := self._find(request), str):
             return found
         history = self._history_of(request)
@@ -118,9 +129,14 @@ class TraceCache:
         return None
 
     def shortcut_for(
-        self, request: Explicable, tensors: list[Tensor], *, will_recur: bool = False
+        self, request: CacheRequest, tensors: list[Tensor], *, will_recur: bool = False
     ) -> Replay | None:
-        """After `replay_for` has given none: a trace for the values that this call reads."""
+        """For a call that `replay_for` refused because the function reads tensors' values.
+
+        Returns a trace for the particular values that this call reads, if there is one or it is
+        worth making. The first such call runs untraced, unless the caller says that it
+        `will_recur`.
+        """
         history = self._histories.get(request.kind)
         if history is None or not history.needs_values:
             return None
@@ -129,21 +145,21 @@ class TraceCache:
             return None
         return self._shortcuts.replay_for(request, lambda: tensors)
 
-    def traced(self, request: Explicable) -> Replay:
-        """Traces however often that takes, and raises TraceError if it cannot."""
+    def traced(self, request: CacheRequest) -> Replay:
+        """As `replay_for`, but never pauses, and raises TraceError if the call cannot be traced."""
         if not isinstance(found := self._find(request), str):
             return found
         return self._record(request, self._history_of(request), found)
 
-    def peak_bytes(self, request: Explicable) -> int:
-        """Of a call that is not made. What it would set up is left to the first real one."""
+    def peak_bytes(self, request: CacheRequest) -> int:
+        """The memory that the call would need. It is traced, and its Python changes are undone."""
         replay = self.traced(request)
         replay.abandon(keeps_set_up=False)
-        self._history_of(request).maker = None
+        self._history_of(request).variable_maker = None
         return replay.trace.peak_bytes()
 
-    def _find(self, request: Explicable) -> Replay | str:
-        """Or the name of a value that has changed, if one is known."""
+    def _find(self, request: CacheRequest) -> Replay | str:
+        """A replay that serves the call, or else the name of a value that changed, or ""."""
         history = self._histories.get(request.kind)
         if history is None:
             return ""
@@ -157,21 +173,21 @@ class TraceCache:
         return changed
 
     def note_replays(self, recording: Recording, count: int) -> None:
-        """Finding a trace counts as one. A caller that runs it more often says so."""
+        """Credits a recording with replays. A lookup counts as one, and a loop reports the rest."""
         with _lock, contextlib.suppress(KeyError):  # Another thread may have dropped it.
             history = self._recordings[recording]
             self._latest = recording
             self._recordings.move_to_end(recording)
             self._histories.move_to_end(recording.kind)
             history.debt = max(history.debt - count, 0)
-            if history.debt <= _PATIENCE - _COST:
+            if history.debt <= _MOST_DEBT - _COST:
                 history.pause, history.next_pause = 0, _FIRST_PAUSE
-            history.maker = None
+            history.variable_maker = None
             if history.recordings[0] is not recording:
                 others = [each for each in history.recordings if each is not recording]
                 history.recordings = [recording, *others]
 
-    def _history_of(self, request: Explicable) -> _History:
+    def _history_of(self, request: CacheRequest) -> _History:
         known = self._histories.get(request.kind)
         if known is not None and all(anchor() is not None for anchor in known.anchors):
             return known
@@ -186,11 +202,13 @@ class TraceCache:
                 self._recordings.pop(recording, None)
         return history
 
-    def _record(self, request: Explicable, history: _History, changed: str) -> Replay:
+    def _record(self, request: CacheRequest, history: _History, changed: str) -> Replay:
         if profiler.is_profiling():
             self._note_trace(request, history, changed)
         self._last = request.kind, request.numbers
-        made_before = history.maker is not None and history.maker.premises.hold(request.roots)
+        made_before = history.variable_maker is not None and history.variable_maker.guard_set.hold(
+            request.roots
+        )
         replay = self._most_general_trace(request, history)
         try:
             self._account_for(replay.recording, history, changed, made_before)
@@ -202,28 +220,33 @@ class TraceCache:
     def _account_for(
         self, recording: Recording, history: _History, changed: str, made_before: bool
     ) -> None:
+        """Keeps a new recording, adds its cost to the debt, and starts a pause at the limit."""
         if recording.made_variables and made_before:
             raise EndlessVariables(
                 f"{self._reporter.title} `{self.name}` makes new variables on every call: make "
                 "them outside it, or on its first call only"
             )
-        history.maker = recording if recording.made_variables else None
-        cost = _COST_WITH_EFFECT if recording.flaw and not recording.made_variables else _COST
-        history.debt = min(history.debt + cost, _PATIENCE)
+        history.variable_maker = recording if recording.made_variables else None
+        cost = (
+            _COST_WITH_EFFECT
+            if recording.why_single_use and not recording.made_variables
+            else _COST
+        )
+        history.debt = min(history.debt + cost, _MOST_DEBT)
         if recording.is_reusable:
             self._remember(recording, history)
-        if history.debt == _PATIENCE:
+        if history.debt == _MOST_DEBT:
             history.pause = history.next_pause
             history.next_pause = min(2 * history.pause, _LONGEST_PAUSE)
             self._note_pause(recording, changed)
 
-    def _most_general_trace(self, request: Explicable, history: _History) -> Replay:
+    def _most_general_trace(self, request: CacheRequest, history: _History) -> Replay:
         """Makes run-time inputs of as many of the numbers that change as the function allows."""
         pairs = enumerate(zip(request.numbers, history.first_numbers, strict=True))
         changed = {i for i, (number, first) in pairs if key_of(number) != first}
         wanted = (history.run_time | changed) - history.specialised
 
-        known = self._latest.premises if self._latest else None
+        known = self._latest.guard_set if self._latest else None
 
         def record(run_time: frozenset[int]) -> Replay:
             return Recording(request.kind, run_time, known).record(
@@ -244,7 +267,7 @@ class TraceCache:
             if (more := possible | {position}) != wanted and (replay := attempt(more)):
                 replay.abandon()
                 possible = more
-        # What this one raises is the function's own error.
+        # An error from this last attempt is the function's own, and goes to the caller.
         replay = record(possible)
         history.run_time, history.specialised = possible, history.specialised | (wanted - possible)
         return replay
@@ -254,7 +277,7 @@ class TraceCache:
             history.recordings = [recording, *history.recordings]
             self._recordings[recording] = history
             self._latest = recording
-            dropped = [each for each in self._recordings if each.premises.is_lost]
+            dropped = [each for each in self._recordings if each.guard_set.is_lost]
             dropped += [each for each in _with_old_arrays(history) if each not in dropped]
             if not dropped and len(self._recordings) > self._max_traces:
                 dropped = [next(iter(self._recordings))]
@@ -262,8 +285,8 @@ class TraceCache:
                 owner = self._recordings.pop(old)
                 owner.recordings = [each for each in owner.recordings if each is not old]
 
-    def _note_trace(self, request: Explicable, history: _History, changed: str) -> None:
-        if history.maker is not None:
+    def _note_trace(self, request: CacheRequest, history: _History, changed: str) -> None:
+        if history.variable_maker is not None:
             return
         if changed:
             cause, remedy = f"`{changed}` changes", _KEEP_IN_VARIABLE
@@ -272,19 +295,19 @@ class TraceCache:
         profiler.note(profiler.Note.RETRACED, self.name, cause + at_users_line(), remedy)
 
     def _note_pause(self, recording: Recording, changed: str) -> None:
-        if recording.flaw:
-            self._reporter.has_effect(self.name, recording.flaw)
+        if recording.why_single_use:
+            self._reporter.has_effect(self.name, recording.why_single_use)
         else:
             cause = f"`{changed}` keeps changing" if changed else "what it reads keeps changing"
             profiler.note(profiler.Note.UNTRACED, self.name, cause, _KEEP_IN_VARIABLE)
 
 
 def _with_old_arrays(history: _History) -> Iterator[Recording]:
-    """The recordings that hold too much of arrays that the latest one does not."""
-    kept = set(history.recordings[0].premises.array_bytes)
+    """The recordings to drop, so that old arrays' copies stay within the limit."""
+    kept = set(history.recordings[0].guard_set.array_bytes)
     room = _MOST_OLD_ARRAY_BYTES
     for recording in history.recordings:
-        arrays = recording.premises.array_bytes
+        arrays = recording.guard_set.array_bytes
         size = sum(arrays[digest] for digest in arrays.keys() - kept)
         if size > room:
             yield recording

@@ -1,7 +1,7 @@
-"""Stands in for tensors' lengths, and logs what a call finds out about them.
+"""Stand-ins for tensors' lengths, which log what a call finds out about them.
 
-A stand-in is no subclass of int, whose value C code could take unnoticed. Whatever wants its value
-must ask for it, and only the engine's ops get it without an entry in the log.
+A stand-in is not a subclass of int, because C code could then read its value unnoticed. Any use of
+its value is logged, except by the engine's ops, which keep a log of their own.
 """
 
 import math
@@ -23,7 +23,10 @@ R = TypeVar("R")
 
 
 class Finding(NamedTuple):
-    """That `function(*operands) == outcome`. Without a function, the code has the bare number."""
+    """A fact on which the traced code depends: `function(*operands) == outcome`.
+
+    If `function` is None, the code has taken the plain number `outcome`.
+    """
 
     function: Callable[..., Any] | None
     operands: tuple[Any, ...]
@@ -42,7 +45,7 @@ class _Log:
 
 
 class Length:
-    """Sums and products of it are lengths again. All else that is made of it is logged."""
+    """A stand-in for a length. `+`, `-` and `*` give stand-ins, and all other uses are logged."""
 
     __slots__ = ("_log", "_value")
 
@@ -58,7 +61,7 @@ class Length:
         is_keras = str(sys._getframe(1).f_globals.get("__name__")).startswith("keras.")
         if name == "__array__" and not is_keras:
             return lambda dtype=None, copy=None: np.array(_value_of(self), dtype)
-        getattr(0, name)
+        getattr(0, name)  # Raises AttributeError before the value is logged.
         return getattr(_value_of(self), name)
 
     def __bool__(self) -> bool:
@@ -88,11 +91,11 @@ class Length:
 
 
 def logged(fn: Callable[[], R], *, even_if_partial: bool = False) -> tuple[R, list[Finding] | None]:
-    """Calls `fn` in a watched call, and tells what it has found out about any tensor's lengths.
+    """Calls `fn`, inside a `traces.Watch`, and returns its result and its findings.
 
-    That is unknown if it has read a tensor of its own making, has one's text, has caught an op's
-    error, or has used an op that may make anything of a length. `even_if_partial` then asks for
-    the part that is known.
+    The findings are None if they may be incomplete: if `fn` has read or printed a tensor that it
+    made, has caught an op's error, or has used an op outside `REGULAR_OPS`. With `even_if_partial`,
+    the known findings are returned anyway.
     """
     log = _Log()
     first_node = traces.next_node_id()
@@ -114,7 +117,7 @@ def _bare(x: Any) -> Any:
 
 
 def _value_of(x: Any) -> Any:
-    """The trace then serves only calls in which it has that value."""
+    """Unwraps a stand-in, and logs that the trace depends on its exact value."""
     if type(x) is Length:
         x._log.append(Finding(None, (), x._value))
     return _bare(x)

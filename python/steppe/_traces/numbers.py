@@ -1,9 +1,9 @@
 """Python numbers as run-time inputs of a trace.
 
-While a function is traced, a stand-in takes such a number's place. It knows the number, and Python
-does all its arithmetic, then and again before each replay. Whatever else is asked of it, such as a
-comparison, a hash or its text, gets the true answer, and the trace is replayed only for numbers
-that give that answer too. So only tensor ops ever see a value that is not known.
+While a function is traced, a stand-in takes the place of such a number. Arithmetic on stand-ins is
+done in Python and recorded, and is done again before each replay. Any other use, such as a
+comparison, a hash or formatting, gets the true answer and *fixes* it: the trace is replayed only
+for numbers that give the same answer. Only tensor ops see the number as an unknown input.
 """
 
 import contextlib
@@ -19,35 +19,40 @@ import numpy as np
 from steppe._engine import Tensor, traces
 from steppe._traces import origins
 
-# How many numbers of each type a trace can take, with all that it computes from them.
+# The numbers reach a trace in two vectors, of floats and of ints, which hold the arguments and all
+# results of arithmetic on them. A number that does not fit is fixed.
 _CAPACITY = 64
 SPECS = [((_CAPACITY,), "float64"), ((_CAPACITY,), "int64")]
 _INT64 = range(-(2**63), 2**63)
 
 
 def key_of(value: Any) -> Hashable:
-    """As text, NaN equals itself and -0.0 differs from 0.0."""
+    """A key for comparing numbers, under which NaN equals itself and -0.0 differs from 0.0."""
     kind: Any = type(value)
     return value.hex() if kind is float else (kind, value)
 
 
 class _Earlier(int):
-    """An operand that is the value at this position."""
+    """An operand that refers to an earlier value by its position."""
 
 
 class Arithmetic:
-    """What a function has done with its numbers. Values are the arguments and then the results."""
+    """The operations that a function has applied to its numbers.
+
+    Values are numbered by position: first the arguments, then the result of each operation.
+    """
 
     def __init__(self, arguments: Sequence[Any], vectors: Sequence[Tensor]) -> None:
-        """`vectors` are the trace's inputs, of SPECS. With none, all numbers are fixed."""
+        """`vectors` are the trace's two inputs of `SPECS`. Without them, all numbers are fixed."""
         self._values = list(arguments)
         self._vectors = dict(zip((float, int), vectors, strict=False))
         self._steps: list[tuple[Callable[..., Any], tuple[Any, ...], type]] = []
-        # The keys of the values that must be as they were.
+        # By position, the keys of the fixed values.
         self._fixed: dict[int, Hashable] = {}
         # The positions of the values in each vector.
         self._inputs: dict[type, list[int]] = {float: [], int: []}
         self._stand_ins: list[Number] = []
+        # The positions of the ints that ops use, which must lie in `_range`.
         self._bounded: list[int] = []
         self._range = _INT64
 
@@ -91,7 +96,11 @@ class Arithmetic:
         self._values[position] = value
 
     def finish(self, is_used: Callable[[Tensor], bool], dtypes: set[Any]) -> None:
-        """An op refuses an integer that its dtype cannot hold, so a replay must not wrap one."""
+        """Ends the recording. `dtypes` are the integer types to which the trace casts its ints.
+
+        An eager op raises for an int that its dtype cannot hold. A replay would wrap it instead, so
+        the trace must not serve such a value.
+        """
         limits = [np.iinfo(dtype) for dtype in (*dtypes, "int64")]
         self._range = range(max(x.min for x in limits), min(x.max for x in limits) + 1)
         used = [position_of(number) for number in self._stand_ins if is_used(number)]
@@ -99,7 +108,7 @@ class Arithmetic:
         self._vectors, self._stand_ins = {}, []
 
     def redo(self, arguments: Sequence[Any]) -> list[Any] | None:
-        """The values for these arguments, or None if the trace is not for them."""
+        """Repeats the arithmetic. Returns all values, or None if the trace does not serve them."""
         values = list(arguments)
         try:
             for op, operands, kind in self._steps:
@@ -131,18 +140,21 @@ def _zeros(spec: tuple[tuple[int], str]) -> Tensor:
 
 
 class Number(Tensor):
-    """To steppe's own code it is a tensor that promotes as a number does. To others it is one."""
+    """The stand-in for a number.
+
+    steppe's own code sees a weakly typed scalar tensor. All other code sees an int or a float.
+    """
 
     def __getattribute__(self, name: str) -> Any:
         value = _own(self)["value"]
         if name == "__class__":
             return type(value)
-        asker = sys._getframe(1).f_globals.get("__name__")
+        caller = sys._getframe(1).f_globals.get("__name__")
         # Keras would make a tensor of whatever has an array's method.
-        is_for_numpy = name.startswith("__array") and not str(asker).startswith("keras.")
-        if is_for_numpy or name.startswith("__steppe") or origins.is_own_module(asker):
+        is_for_numpy = name.startswith("__array") and not str(caller).startswith("keras.")
+        if is_for_numpy or name.startswith("__steppe") or origins.is_own_module(caller):
             return Tensor.__getattribute__(self, name)
-        getattr(value, name)
+        getattr(value, name)  # Raises AttributeError before the value is fixed.
         return getattr(_value_of(self), name)
 
     def __bool__(self) -> bool:
@@ -167,7 +179,10 @@ def _value_of(x: Any) -> Any:
 
 
 def give_value(number: Number, count: int, padded: int) -> None:
-    """Makes an unused stand-in that of a count. In steppe's own shapes, it is the padded length."""
+    """Turns an unused stand-in into one for a padded count. See `padding`.
+
+    steppe's own code gets `padded` when it converts the stand-in to an int, as for a shape.
+    """
     _own(number).update(value=count, padded=padded)
     _own(number)["arithmetic"].revalue(position_of(number), count)
 
@@ -210,7 +225,7 @@ def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def binary_methods(binary: Callable[[str, Any, bool], Any]) -> dict[str, Any]:
-    """A number's, each made by `binary(its name, the operator, whether it is reflected)`."""
+    """A number's binary methods, each made by `binary(method name, operator, is_reflected)`."""
     methods = {}
     for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift divmod".split():
         op: Any = {"pow": pow, "divmod": divmod}.get(name) or getattr(operator, f"__{name}__")

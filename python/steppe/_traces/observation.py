@@ -1,7 +1,7 @@
-"""Runs a function and sees what its Python code does.
+"""Runs a function and observes what its Python code does.
 
-Before each of the user's functions starts, all that it can reach by the names in its code is noted
-as it then is. Comparing afterwards tells what the call has changed.
+As each of the user's functions starts, a snapshot is taken of all that it can reach through the
+names in its bytecode. Comparing the snapshots afterwards shows what the call has changed.
 """
 
 import gc
@@ -30,21 +30,29 @@ from steppe._traces.snapshots import (
     Position,
     put,
 )
-from steppe._traces.values import ABSENT, ATOM_TYPES, Sort, sort_of, wrapped_names
+from steppe._traces.values import ABSENT, ATOM_TYPES, Category, category_of, wrapped_names
 
+# Values that are yet to be snapshotted, each with the label that led to it.
 Found = list[tuple[Label, Any]]
 
-# The items of longer containers are data, which is guarded but not searched for changes.
+# A longer container is taken to hold data: it is guarded, but its items get no snapshots.
 _MOST_ITEMS_SEARCHED = 10_000
-_SNAPSHOTS: dict[Sort, type[Contents]] = {
-    Sort.DICT: Items,
-    Sort.SEQUENCE: Items,
-    Sort.COLLECTION: Items,
-    Sort.ARRAY: Elements,
-    Sort.GENERATOR: GeneratorState,
+_SNAPSHOTS: dict[Category, type[Contents]] = {
+    Category.DICT: Items,
+    Category.SEQUENCE: Items,
+    Category.COLLECTION: Items,
+    Category.ARRAY: Elements,
+    Category.GENERATOR: GeneratorState,
 }
-_WITH_ATTRIBUTES = (Sort.OBJECT, Sort.MODULE, Sort.CLASS, Sort.FUNCTION, Sort.VARIABLE)
-# Built-in functions, by their qualified names.
+_WITH_ATTRIBUTES = (
+    Category.OBJECT,
+    Category.MODULE,
+    Category.CLASS,
+    Category.FUNCTION,
+    Category.VARIABLE,
+)
+# Functions, by their qualified names, that read from the outside, write to it, or hand work to
+# another thread or process.
 _INPUT = frozenset(
     [f"{name}{unit}" for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")]
     + ["process_time", "datetime.now", "datetime.utcnow", "date.today", "input", "open"]
@@ -63,21 +71,25 @@ _BUILT_IN_REFLECTORS = (vars, dir, pickle.dumps)
 
 
 class Observation:
+    """What one traced call has run, could reach, and has changed."""
+
     def __init__(self, inputs: list[Tensor]) -> None:
         """`inputs` are those of the trace that is being recorded."""
         self._inputs = inputs
-        # Of all the user's code that has run, which is listed with its globals.
+        # The uses of all the user's code that has run.
         self.uses = Uses()
+        # The globals of that code, by the code object and the id of those globals.
         self.user_code: dict[tuple[CodeType, int], dict[str, Any]] = {}
-        # What is stored in an init scope, as by a layer's `build`.
+        # The labels that are stored in an init scope, as by a layer's `build`.
         self.stored_outside: set[Label] = set()
+        # Whether code that `inspects` may have been given a stand-in.
         self.may_notice_numbers = False
         # The first value that was seen in each free variable of a function's code.
         self.cells: dict[tuple[CodeType, str], Any] = {}
         # Only a frame shows what its function has left in free variables.
         self._assigning_frames: dict[CodeType, FrameType] = {}
         self._in_assigned_cells: list[Any] = []
-        # These three go by their owners' identities.
+        # These three are keyed by the id of the object.
         self._attributes: dict[int, Attributes] = {}
         self._contents: dict[int, Contents] = {}
         self._labels: dict[int, set[Label]] = {}
@@ -105,10 +117,10 @@ class Observation:
             self._draws_afresh = not self._has_own_generators_only()
 
     def _has_own_generators_only(self) -> bool:
-        """Whether each was made from a seed and ends with the call, so that its numbers repeat.
+        """Whether each random generator that ran was seeded by the call and dies with it.
 
-        One that is stored or returned may be drawn from again. To find that out, this lets go of
-        them all.
+        Such a generator gives the same numbers on every call, whereas one that is stored or
+        returned may be drawn from again. To see which die, this drops all its references to them.
         """
         watch = self.watch
         if not all(has_seed and self.is_new(own) for own, has_seed in watch.generators.values()):
@@ -134,6 +146,7 @@ class Observation:
         return any(function in _BUILT_IN_REFLECTORS for function in self.watch.user_builtins)
 
     def _enter(self, frame: FrameType) -> None:
+        """Takes the snapshots for a function of the user's that is about to run."""
         code, local = frame.f_code, frame.f_locals
         uses = uses_of(code)
         if not _engine.is_tracing():
@@ -146,11 +159,11 @@ class Observation:
         if (code, id(frame.f_globals)) not in self.user_code:
             for each in {code, origins.originals.get(code, code)}:
                 self.cells |= {(each, name): local.get(name, ABSENT) for name in each.co_freevars}
-                found += self._meet(each, uses_of(each), frame.f_globals)
+                found += self._add_user_code(each, uses_of(each), frame.f_globals)
         while found:
             found += self._note(*found.pop())
 
-    def _meet(self, code: CodeType, uses: Uses, namespace: dict[str, Any]) -> Found:
+    def _add_user_code(self, code: CodeType, uses: Uses, namespace: dict[str, Any]) -> Found:
         self.user_code[code, id(namespace)] = namespace
         found = self._include(uses)
         found += [(name, namespace.get(name)) for name in uses.globals]
@@ -160,7 +173,7 @@ class Observation:
         return found
 
     def _include(self, uses: Uses) -> Found:
-        """New names may also lead further from the objects that are known."""
+        """Adds `uses`, and returns the attributes of known objects that its new names reach."""
         labels = uses.mentioned - self.uses.mentioned
         self.uses.include(uses)
         return [
@@ -171,24 +184,25 @@ class Observation:
         ]
 
     def _note(self, label: Label, value: Any) -> Found:
-        sort = sort_of(value)
-        if sort in _SNAPSHOTS:
-            if sort is Sort.ARRAY and self.uses.is_only_measured(label):
+        """Takes a snapshot of `value` if it has none, and returns the values that it leads to."""
+        category = category_of(value)
+        if category in _SNAPSHOTS:
+            if category is Category.ARRAY and self.uses.is_only_measured(label):
                 return []
             self._labels.setdefault(id(value), set()).add(label)
             if id(value) not in self._contents:
-                contents = self._contents[id(value)] = _SNAPSHOTS[sort](value)
+                contents = self._contents[id(value)] = _SNAPSHOTS[category](value)
                 return _items(label, contents.before) if isinstance(contents, Items) else []
-        elif sort is Sort.WRAPPER:
+        elif category is Category.WRAPPER:
             return [(label, getattr(value, name)) for name in wrapped_names(value)]
         elif type(value) in (operator.attrgetter, operator.methodcaller):
             paths = [x for x in value.__reduce__()[1] if type(x) is str]
             names: set[Label] = {name for path in paths for name in path.split(".")}
             return self._include(Uses(mentioned=names, read=names, whole=names))
-        elif sort in _WITH_ATTRIBUTES:
+        elif category in _WITH_ATTRIBUTES:
             self._labels.setdefault(id(value), set()).add(label)
-            return [] if id(value) in self._attributes else self._note_attributes(value, sort)
-        elif sort in (Sort.TENSOR, Sort.STREAM):
+            return [] if id(value) in self._attributes else self._note_attributes(value, category)
+        elif category in (Category.TENSOR, Category.STREAM):
             self._labels.setdefault(id(value), set()).add(label)
             if type(value) is itertools.count:
                 self._contents.setdefault(id(value), Position(value))
@@ -196,55 +210,60 @@ class Observation:
             self.uses.reflects |= FIELD_WITH_ATTRIBUTE.search(value) is not None
         return []
 
-    def _note_attributes(self, value: Any, sort: Sort) -> Found:
-        if sort is Sort.CLASS and origins.is_library_module(value.__module__):
+    def _note_attributes(self, value: Any, category: Category) -> Found:
+        if category is Category.CLASS and origins.is_library_module(value.__module__):
             return []
         known = self._attributes[id(value)] = Attributes(value)
         names = known.before.keys()
         keys = names & self.uses.mentioned | names & origins.parts
-        if sort is Sort.OBJECT and self.uses.reflects:
+        if category is Category.OBJECT and self.uses.reflects:
             keys |= names - (origins.library_names(type(value)) or set())
-        if sort is not Sort.MODULE and itertools.count in map(type, known.before.values()):
+        if category is not Category.MODULE and itertools.count in map(type, known.before.values()):
             keys |= {key for key, x in known.before.items() if type(x) is itertools.count}
-        classes = value.__bases__ if sort is Sort.CLASS else [type(value)]
+        classes = value.__bases__ if category is Category.CLASS else [type(value)]
         found: Found = [(key, known.before[key]) for key in keys]
         if type(value) is probes.CACHED_FUNCTION:
             # NumPy's draws show only in the state of their generator.
             results = probes.cached_results(value).values()
-            found += [(None, result) for result in results if sort_of(result) is Sort.GENERATOR]
+            found += [
+                (None, result) for result in results if category_of(result) is Category.GENERATOR
+            ]
         return found + [(None, kind) for kind in classes]
 
     def labels_of(self, value: Any) -> set[Label]:
-        """Those under which it was found as one of the user's functions started."""
+        """The labels under which `value` was found as the user's functions started."""
         return self._labels.get(id(value), set())
 
     def is_new(self, value: Any) -> bool:
-        """Whether the call has surely made it. For a container or an object that outlives it."""
+        """Whether the call certainly made `value`, which must be a container or an instance."""
         return self._made is not None and id(value) in self._made
 
     def is_old(self, value: Any) -> bool:
-        """Whether it was surely there before, or can hold no other object."""
+        """Whether `value` certainly existed before the call, or is not tracked by the collector."""
         return self._made is not None and id(value) not in self._made
 
     def has_contents(self, value: Any) -> bool:
-        """Whether they were noted, so that a change would show."""
+        """Whether `value` has a snapshot of its contents, so that a change would show."""
         return id(value) in self._contents
 
-    def is_opened(self, value: Any) -> bool:
-        return not self.uses.opened.isdisjoint(self.labels_of(value))
+    def is_introspected(self, value: Any) -> bool:
+        return not self.uses.introspected.isdisjoint(self.labels_of(value))
 
     def is_old_container(self, value: Any) -> bool:
-        """Whether it was in an attribute or a variable outside the call, and is as it was."""
-        if sort_of(value) not in _SNAPSHOTS or self.changed_contents(value):
+        """Whether `value` is an unchanged container from an attribute, a global or a closure."""
+        if category_of(value) not in _SNAPSHOTS or self.changed_contents(value):
             return False
         return any(type(label) is str for label in self.labels_of(value))
 
-    def can_give(self, tensor: Tensor) -> bool:
-        """A tensor of a loop's body means nothing outside it, with or without a trace."""
+    def can_output(self, tensor: Tensor) -> bool:
+        """Whether the trace can output `tensor`. One from inside a loop's body cannot be output."""
         return type(tensor) is Number or traces.can_be_output(tensor, self._inputs)
 
     def changed_attributes(self, owner: Any) -> dict[Any, Any]:
-        """Their old values. The owner of globals is their dict, or their module."""
+        """The old values of the changed attributes.
+
+        For globals, `owner` is their dict or module.
+        """
         known = self._attributes.get(id(owner))
         return {} if known is None else known.changes()
 
@@ -276,11 +295,11 @@ class Observation:
         return not stores_cell and not any(each.changes() for each in known)
 
     def code(self) -> frozenset[Any]:
-        """All that has run."""
+        """Identifies all the code that has run, the libraries' too."""
         return frozenset([*self.user_code, *(id(code) for code, _ in self.watch.library_code)])
 
     def changing_input(self) -> str | None:
-        """What the call has taken from outside that no guard can check, if anything."""
+        """A phrase that names an input of the call which no guard can check, or None."""
         watch = self.watch
         builtins = (*watch.user_builtins, *watch.library_builtins)
         if self._draws_afresh or any(f.__name__ == "urandom" for f in builtins):
@@ -297,16 +316,17 @@ class Observation:
         return None if watch.library_code else "runs inside a debugger or a profiler"
 
     def output(self) -> str | None:
-        """How the call has written to the outside, if it has."""
+        """A phrase that names how the call has written to the outside, or None."""
         if any(function.__qualname__ in _OUTPUT for function in self.watch.user_builtins):
             return "prints or writes"
         logged = logging.Logger.handle.__code__
         return "logs" if any(code is logged for code, _ in self.watch.library_code) else None
 
     def undo(self, keeps_set_up: bool) -> None:
-        """Takes back what the user's code has done, so that it can run again.
+        """Takes back the changes of the user's code, so that it can run again.
 
-        With `keeps_set_up`, where it has set something up, only its counting is taken back.
+        With `keeps_set_up`, new variables and layers stay. If there are any, the other attributes
+        stay too, such as a `built` flag, and only counters are set back.
         """
         uses = self.uses
         changes = [
@@ -316,25 +336,25 @@ class Observation:
             if uses.may_store(key) and key not in self.stored_outside
         ]
 
-        def stands(value: Any) -> bool:
+        def is_kept_set_up(value: Any) -> bool:
             return keeps_set_up and _holds_state(value)
 
-        has_set_up = any(stands(known.now().get(key)) for known, key, _ in changes)
+        has_set_up = any(is_kept_set_up(known.now().get(key)) for known, key, _ in changes)
         for known, key, old in changes:
             if key in uses.updated or not has_set_up:
                 put(known.owner, key, old)
         written = uses.updated | {item[0] for item in uses.subscripts & uses.stored}
-        # Another thread may have changed what this code only might have.
+        # With other threads about, a container is restored only if this code names a write to it.
         is_alone = threading.active_count() == 1
         for identity, contents in self._contents.items():
             labels = self._labels[identity] - self.stored_outside
             is_own = labels & written or (is_alone and not labels & origins.parts)
-            if is_own and contents.changes() and not stands(contents.owner):
+            if is_own and contents.changes() and not is_kept_set_up(contents.owner):
                 contents.restore()
 
 
 def modules_named(names: Iterable[str]) -> list[Any]:
-    """Those that an import of these names gives, or leads to. A relative name may fit several."""
+    """The loaded modules that importing these names could give. A relative name may fit several."""
     tails = tuple(f".{name}" for name in names)
     heads = {name.partition(".")[0] for name in names}
     return [
@@ -345,7 +365,10 @@ def modules_named(names: Iterable[str]) -> list[Any]:
 
 
 def _made_since(mark: Any) -> set[int] | None:
-    """The collector lists its youngest objects in order. None if it has run since `mark`."""
+    """The ids of the objects made since `mark`, or None if a collection has lost track of them.
+
+    The garbage collector lists its youngest generation in order of creation.
+    """
     young = gc.get_objects(generation=0)
     later = list(map(id, reversed(young)))
     return set(later[: later.index(id(mark))]) if id(mark) in later else None
@@ -359,21 +382,27 @@ def _items(label: Label, contents: Any) -> Found:
 
 
 def _holds_state(value: Any, depth: int = 4) -> bool:
-    sort = sort_of(value)
-    if sort in (Sort.DICT, Sort.SEQUENCE) and depth > 0:
-        items = dict.values(value) if sort is Sort.DICT else value
+    category = category_of(value)
+    if category in (Category.DICT, Category.SEQUENCE) and depth > 0:
+        items = dict.values(value) if category is Category.DICT else value
         return any(_holds_state(item, depth - 1) for item in items)
-    is_librarys = sort is Sort.OBJECT and origins.library_names(type(value)) is not None
-    return sort is Sort.VARIABLE or is_librarys
+    is_from_library = category is Category.OBJECT and origins.library_names(type(value)) is not None
+    return category is Category.VARIABLE or is_from_library
 
 
 def _may_hold_number(value: Any, depth: int = 4) -> bool:
-    sort = sort_of(value)
-    if sort in (Sort.DICT, Sort.SEQUENCE):
-        items = dict.values(value) if sort is Sort.DICT else value
+    category = category_of(value)
+    if category in (Category.DICT, Category.SEQUENCE):
+        items = dict.values(value) if category is Category.DICT else value
         return depth == 0 or any(_may_hold_number(item, depth - 1) for item in items)
-    if sort is Sort.OBJECT:
+    if category is Category.OBJECT:
         return origins.library_names(type(value)) is None
-    if sort is Sort.TENSOR:
+    if category is Category.TENSOR:
         return type(value) is Number
-    return sort not in (Sort.ATOM, Sort.VARIABLE, Sort.ARRAY, Sort.CLASS, Sort.MODULE)
+    return category not in (
+        Category.ATOM,
+        Category.VARIABLE,
+        Category.ARRAY,
+        Category.CLASS,
+        Category.MODULE,
+    )

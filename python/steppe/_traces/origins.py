@@ -1,7 +1,7 @@
-"""Tells the user's code and classes from those of the libraries whose ways are known.
+"""Tells the user's code and classes from those of known libraries.
 
-What the user's code reads and changes is followed closely. The libraries' own changes, to their
-caches and scopes, are taken to alter no result.
+What the user's code reads and changes is followed closely. A library's changes to its own caches
+and scopes are assumed to alter no result.
 """
 
 import linecache
@@ -18,22 +18,25 @@ _OWN = ("steppe", "keras_steppe", "_steppe_keras_hook")
 _PACKAGES = frozenset(
     [*_OWN, *"absl jax jaxlib keras ml_dtypes numpy optree pandas tensorflow torch".split()]
 )
-# Their classes only hold what the user puts there.
+# Classes from these modules have no state of their own, so their objects count as the user's.
 _PLAIN_MODULES = frozenset("builtins abc argparse collections.abc _thread types typing".split())
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 
-# A backend adds to these six what it knows of its library.
-# Attributes of the libraries' objects that no trace depends on.
+# The Keras backend and steppe.tf add what they know of their libraries to the next six tables.
+#
+# Attributes of the libraries' objects on which no trace depends.
 bookkeeping = {"_trace_cache"}
-# Those that list an object's parts, which the user's code gets at through the library's.
+# Attributes that hold an object's parts, such as sublayers. The user's code reaches these through
+# the library's methods without naming them.
 parts = {"func", "args", "keywords"}
-# Those in which a call leaves tensors for its caller.
+# Attributes in which a call leaves tensors for its caller, such as a layer's losses.
 outputs: set[str] = set()
-# Attributes of a tensor that go into and out of a function with it.
+# Attributes of a tensor that are passed into and out of a function with it, such as its mask.
 companions: list[str] = []
-# The names of functions that give nothing, and only raise unless lengths equal fixed ones.
+# The names of functions that only validate shapes. Their reads of a length are not logged.
 shape_checks: set[str] = set()
-# From a function's code to a probe for the setting that it reads, where no global leads to that.
+# For library functions that read a setting which is no plain global: a probe that gives the
+# setting, by the function's code.
 settings: dict[CodeType, Callable[[Any], Any]] = {
     type(os.environ).__getitem__.__code__: lambda _: vars(os.environ)["_data"]
 }
@@ -82,7 +85,7 @@ _names: weakref.WeakKeyDictionary[type, frozenset[str] | None] = weakref.WeakKey
 
 
 def library_names(kind: type) -> frozenset[str] | None:
-    """The names in the methods that a class has from libraries, or None if it has no such base."""
+    """The names that a class's inherited library methods use, or None if it inherits none."""
     try:
         return _names[kind]
     except KeyError:

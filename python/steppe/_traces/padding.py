@@ -10,29 +10,36 @@ from typing import Any
 
 from steppe._traces.numbers import give_value
 
-# A trace reads no more values than this.
+# As many as the engine lets one trace read (`runtime::Readings`).
 MOST_COUNTS = 8
-# Ops treat shorter axes in ways of their own.
+# Ops treat axes of length 0 and 1 specially, so those counts are never padded.
 LEAST_PADDED = 2
 
 
 def limit_for(count: int) -> int:
-    """The largest count that the same trace serves. It is at most an eighth more, or 16."""
+    """Rounds `count` up to the largest that shares its trace: by an eighth at most, or to 16."""
     if count < LEAST_PADDED:
         return count
     step = 1 << max(count.bit_length() - 4, 0)
     return max(-(-count // step) * step, 16)
 
 
-class Lengths:
-    """Those of one trace. They are primes, so that the axes made from each can be told apart."""
+class PaddedLengths:
+    """The padded lengths of one trace.
+
+    They are distinct primes, so that an axis made from one, as by a reshape, shows which it is
+    from.
+    """
 
     def __init__(self, stand_ins: list[Any], taken: list[int]) -> None:
-        """`stand_ins` are yet to get their values. `taken` are the lengths of another trace."""
+        """`stand_ins` are unused ones for the counts.
+
+        `taken` are another trace's lengths, to avoid.
+        """
         self._stand_ins, self._taken = stand_ins, taken
         self.counts: list[int] = []
         self.padded: list[int] = []
-        # What Python code has seen of all lengths, which must be the same with any padding.
+        # A log of the lengths shown to Python code, which must be the same under any padding.
         self.seen: list[Hashable] = []
         self._multiples: dict[int, Any] = {}
 
@@ -46,7 +53,7 @@ class Lengths:
         return length
 
     def shown(self, length: int) -> Any:
-        """For the length of an axis, or a tensor's size."""
+        """What Python code sees of an axis's length or a tensor's size: a stand-in, if padded."""
         for i, padded in enumerate(self.padded):
             if length and length % padded == 0:
                 self.seen.append((i, length // padded))

@@ -1,4 +1,4 @@
-"""What guards call to get at the values that lie in no dict, list or tuple."""
+"""Probes: functions that a guard calls to get a value which is not a plain item or attribute."""
 
 import contextvars
 import functools
@@ -25,6 +25,7 @@ def pairs(mapping: Any) -> list[Any]:
 
 
 def outline(nest: Any) -> Any:
+    """A nest's structure, and whether all of its leaves are tensors."""
     leaves, structure = _tree.flatten(nest)
     return structure, all(isinstance(leaf, Tensor) for leaf in leaves)
 
@@ -34,17 +35,17 @@ def outline_of(probe: Probe) -> Probe:
 
 
 def cached_results(function: Any) -> dict[Any, Any]:
-    """By their arguments. Only the garbage collector is shown them."""
+    """The entries of a `functools.lru_cache`, which only the garbage collector can list."""
     held = gc.get_referents(function)
     if function.cache_info().maxsize is None:
         return next(x for x in held if type(x) is dict and x is not vars(function))
-    # After its class come each entry's key, result and class.
+    # A bounded cache lists its class, and then the key, result and class of each entry.
     end = 1 + 3 * function.cache_info().currsize
     return dict(zip(held[1:end:3], held[2:end:3], strict=True))
 
 
 def hidden_value(kind: type) -> Probe | None:
-    """For the classes that keep a value where no attribute shows it."""
+    """The probe for a class that keeps its value outside its attributes, or None."""
     if issubclass(kind, weakref.ref):
         return operator.call
     if issubclass(kind, logging.Logger):

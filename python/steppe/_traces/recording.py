@@ -1,4 +1,4 @@
-"""One trace, with all that decides whether it serves a call and what the call then gives."""
+"""One trace, with its guards and all that turns its outputs into the call's result."""
 
 import copy
 from collections.abc import Callable, Hashable, Sequence
@@ -9,9 +9,9 @@ from steppe import _effects, _engine, _tree
 from steppe._engine import Tensor, traces
 from steppe._traces import numbers, rewriting
 from steppe._traces.changes import Changes
+from steppe._traces.guard_set import GuardSet
 from steppe._traces.numbers import Arithmetic, Number
 from steppe._traces.observation import Observation
-from steppe._traces.premises import Premises
 from steppe._traces.snapshots import put
 from steppe._traces.template import Companions, Fill, Templates, is_faithful
 from steppe._traces.values import traced_tensors_in
@@ -27,29 +27,31 @@ class Request(Protocol):
     # The function, and the other objects that the call is given.
     roots: list[Any]
     numbers: list[Any]
-    # Whether the caller may go on from what a library leaves in objects, such as losses.
+    # Whether the caller may go on to use what libraries leave in `origins.outputs`, such as losses.
     is_part_of_step: bool
 
     @property
     def companions(self) -> Companions | None:
-        """For the tensors that the call gives or stores."""
+        """Finds the `origins.companions` of the tensors that the call returns or stores."""
 
     def specs(self) -> Sequence[tuple[tuple[int, ...], Any]]: ...
 
     def invoke(self, tensors: list[Tensor], numbers: list[Any]) -> Any:
-        """Runs the Python code on these in place of the call's own."""
+        """Runs the Python code with these tensors and numbers in place of the call's own."""
 
     def adapted(self, trace: _engine.Trace) -> _engine.Trace:
-        """What is to run in place of the trace."""
+        """The trace to run in place of the recorded one. Most requests return it unchanged."""
 
 
-class Explicable(Request, Protocol):
+class CacheRequest(Request, Protocol):
+    """A request with what `TraceCache` needs besides."""
+
     @property
     def family(self) -> Hashable:
-        """Its kind apart from its tensors' shapes and dtypes, or None if it has no other sizes."""
+        """The kind without the tensors' shapes and dtypes, or None if sizes must not be shared."""
 
     def explain(self, previous: Any, previous_numbers: list[Any]) -> tuple[str, str]:
-        """For a profile: how it differs from a call of the kind `previous`, and what to do."""
+        """For a profile: how the call differs from the kind `previous`, and a remedy."""
 
 
 class NumberNoticed(Exception):
@@ -57,7 +59,7 @@ class NumberNoticed(Exception):
 
 
 class _Draft:
-    """What only the recorded call needs. It holds the objects that the call has reached."""
+    """The state that only the traced call itself needs. It keeps the observed objects alive."""
 
     def __init__(self, inputs: list[Tensor]) -> None:
         self.seen = Observation(inputs)
@@ -70,23 +72,29 @@ class _Draft:
 
 
 class Recording:
+    """The outcome of tracing one call, against which later calls are checked."""
+
     def __init__(
         self,
         kind: Hashable,
         run_time: frozenset[int],
-        known: Premises | None,
+        known: GuardSet | None,
         *,
-        is_asked_for: bool = True,
+        is_explicit: bool = True,
     ) -> None:
-        """`run_time` has the positions of the numbers that are inputs. `known` may serve it too."""
-        self._is_asked_for = is_asked_for
+        """Makes an empty recording, which `record` fills in.
+
+        `run_time` has the positions of the numbers that are run-time inputs. The guards in `known`
+        are reused if they fit. `is_explicit` is false for automatic replays.
+        """
+        self._is_explicit = is_explicit
         self.kind = kind
         self.run_time = run_time
         self._known = known
 
     def record(self, request: Request, name: str, repeats_effects: bool) -> "Replay":
         """Runs the Python code. If that fails, what it has changed is taken back."""
-        if self._is_asked_for:
+        if self._is_explicit:
             return rewriting.as_needed(lambda: self._record(request, name, repeats_effects))
         with rewriting.at(rewriting.Stage.PLAIN):
             return self._record(request, name, repeats_effects)
@@ -113,20 +121,20 @@ class Recording:
         self, trace: _engine.Trace, draft: _Draft, values: list[Any], repeats_effects: bool
     ) -> "Replay":
         effects = [each.what for each in draft.changes.effects if each.matters or repeats_effects]
-        # Why the trace is good for one call only, if it is. One that made variables may hold
-        # set-up work, and so is too.
-        self.flaw = (
+        # Why the trace serves only this call, or None. A trace that made variables may contain
+        # set-up work, so it is not reusable either.
+        self.why_single_use = (
             draft.seen.changing_input()
             or next(iter(effects), None)
             or (draft.seen.output() if repeats_effects else None)
         )
-        # Whether its code could tell a stand-in from an int.
+        # Whether the code could tell a stand-in from an int.
         self.inspects = draft.seen.uses.inspects
         self.has_output = draft.seen.output() is not None
         self.made_variables = trace.made_variables
-        self.is_reusable = not (self.flaw or self.made_variables)
-        if self.is_reusable and not self.premises.is_lost:
-            self.premises.traces[self] = trace
+        self.is_reusable = not (self.why_single_use or self.made_variables)
+        if self.is_reusable and not self.guard_set.is_lost:
+            self.guard_set.traces[self] = trace
         owners = [place.owner for place, _ in draft.changes.stores]
         return Replay(self, trace, values, owners, draft)
 
@@ -146,13 +154,13 @@ class Recording:
         finally:
             known, self._known, changes = self._known, None, draft.changes
             if known is None or not known.serve(draft.seen, request.roots):
-                known = Premises(draft.seen, request.roots, changes)
-            self.premises = known
+                known = GuardSet(draft.seen, request.roots, changes)
+            self.guard_set = known
         if self.run_time and (
             draft.seen.may_notice_numbers or any(type(x) is Number for x in changes.escaped)
         ):
             raise NumberNoticed
-        if not self._is_asked_for:
+        if not self._is_explicit:
             changes.note_leftovers()
         # The results come first, then what is stored, then what effects have left elsewhere.
         templates = Templates(request.companions, draft.seen.is_old)
@@ -166,26 +174,26 @@ class Recording:
         return templates.outputs + changes.escaped
 
     def check(self, request: Request, numbers: list[Any] | None = None) -> "Replay | str":
-        """If the trace does not serve that call of its kind, the name of what has changed or ""."""
+        """A replay for this call of the same kind, or else the name of a changed value, or ""."""
         numbers = numbers or request.numbers
         values = self._arithmetic.redo(numbers) if numbers else []
-        if values is None or (trace := self.premises.traces.get(self)) is None:
+        if values is None or (trace := self.guard_set.traces.get(self)) is None:
             return ""
-        owners = self.premises.check(request.roots, self._holders)
+        owners = self.guard_set.check(request.roots, self._holders)
         return owners if isinstance(owners, str) else Replay(self, trace, values, owners)
 
     def fixes_any(self, positions: frozenset[int]) -> bool:
-        """Whether it serves only one value of any of these numbers."""
+        """Whether the trace serves only one value of any of these numbers."""
         return any(map(self._arithmetic.is_fixed, positions))
 
     def with_trace(self, kind: Hashable, trace: _engine.Trace) -> "Recording":
-        """For calls of another kind, in which the Python code does all the same."""
+        """A copy with another trace, for a kind of call in which the Python code acts the same."""
         other = copy.copy(self)
-        other.kind, self.premises.traces[other] = kind, trace
+        other.kind, self.guard_set.traces[other] = kind, trace
         return other
 
     def filled(self, outputs: Sequence[Tensor], values: list[Any]) -> list[Any]:
-        """The result, and where and what it stores."""
+        """The call's result, and the keys and values of its stores, without making them."""
         stores = [(key, fill(outputs, values)) for key, fill in self._stores]
         return [self._result(outputs, values), stores]
 
@@ -193,13 +201,14 @@ class Recording:
         return self._arithmetic.vectors(values) if self.run_time else []
 
     def finish(self, outputs: Sequence[Tensor], values: list[Any], owners: list[Any]) -> Any:
+        """Makes the call's stores, and returns its result."""
         for owner, (key, fill) in zip(owners, self._stores, strict=True):
             put(owner, key, fill(outputs, values))
         return self._result(outputs, values)
 
 
 def _stored(value: Any, templates: Templates, seen: Observation) -> Fill:
-    """A container that the call has only given another name is not copied."""
+    """The template of a stored value. A container that was only given a new name is not copied."""
     if seen.is_old_container(value) and not traced_tensors_in(value):
         return lambda tensors, numbers: value
     return templates.of(value)
@@ -211,7 +220,7 @@ class Replay:
 
     recording: Recording
     trace: _engine.Trace
-    # Those of the arithmetic on the call's numbers, and the owners of the places to store in.
+    # The values of the `Arithmetic` for this call's numbers, and the objects to store into.
     _values: list[Any]
     _owners: list[Any]
     _draft: _Draft | None = None
@@ -220,7 +229,7 @@ class Replay:
         return self.run(lambda: self.trace(self.arguments(tensors)))
 
     def arguments(self, tensors: list[Any]) -> list[Any]:
-        """The trace's own, for a call with these tensors."""
+        """The trace's arguments: these tensors, and the vectors of run-time numbers."""
         return tensors + self.recording.vectors(self._values)
 
     def run(self, launch: Callable[[], Sequence[Tensor]]) -> Any:
@@ -236,8 +245,8 @@ class Replay:
             self.abandon()
             raise
 
-    def could_be_told(self) -> bool:
-        """Whether the call just traced may show a user that its Python code has had no values."""
+    def is_distinguishable(self) -> bool:
+        """Whether the user could tell a replay of the call just traced from running its code."""
         assert self._draft is not None
         seen = self._draft.seen
         # A trace raises a failed assertion only after the code that would catch it.
@@ -252,6 +261,6 @@ class Replay:
         return self.recording.filled(outputs, self._values)
 
     def abandon(self, keeps_set_up: bool = True) -> None:
-        """For a call that is not made after all. What its Python code has done is taken back."""
+        """Undoes the Python changes of a traced call that will not be run after all."""
         if self._draft is not None:
             self._draft.undo(keeps_set_up)

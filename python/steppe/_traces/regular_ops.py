@@ -1,8 +1,8 @@
 """The engine's ops that a trace for many sizes may use, by the names that their errors give.
 
-Each makes only sums and products of its operands' lengths, or tells `graph/size_log.h` what else it
-concludes from them, or rounds a quotient that is a length of its result. Any other op, such as a
-quantile, a resize or a Fourier transform, gives each size a trace of its own.
+Each of these ops derives its result's lengths from its operands' by sums, products and rounded
+quotients, and reports any other dependence on a length to `graph/size_log.h`. Any other op, such as
+a quantile, a resize or a Fourier transform, needs a trace for each size.
 """
 
 _ELEMENTWISE = """

@@ -1,7 +1,7 @@
-"""Tries a trace again with rewritten code, if the code as it is asks for that.
+"""Traces a function again with rewritten code, if its original code asks for that.
 
-steppe.tf turns Python's branches and loops on tensors into the engine's. Code that needs none of
-that is never rewritten, and code that the rewriting cannot serve is traced as it is.
+steppe.tf's AutoGraph rewrites Python's branches and loops on tensors as the engine's. Code that has
+none is never rewritten, and if the rewritten code fails, the original is traced after all.
 """
 
 import contextlib
@@ -16,14 +16,15 @@ T = TypeVar("T")
 
 
 class Stage(enum.Enum):
-    # The code runs as it is, and may raise `Wanted`.
+    # The original code runs, and may raise `RewriteNeeded`.
     FIRST = enum.auto()
     REWRITTEN = enum.auto()
+    # The original code runs, and may not ask to be rewritten.
     PLAIN = enum.auto()
 
 
-class Wanted(BaseException):
-    """It passes the handlers in the user's code."""
+class RewriteNeeded(BaseException):
+    """Asks for the rewritten code. A BaseException, so that `except Exception` misses it."""
 
 
 class _Thread(threading.local):
@@ -47,8 +48,11 @@ def at(stage: Stage) -> Iterator[None]:
 
 
 def as_needed(trace: Callable[[], T]) -> T:
-    """A `trace` that fails must take back what it has done. Errors come from the plain code."""
-    with contextlib.suppress(Wanted), at(Stage.FIRST):
+    """Calls `trace` at each stage in turn. It must undo its changes when it fails.
+
+    Any error that the caller sees comes from the original code.
+    """
+    with contextlib.suppress(RewriteNeeded), at(Stage.FIRST):
         return trace()
     try:
         with at(Stage.REWRITTEN):

@@ -1,8 +1,11 @@
 """Serves calls of new sizes without running Python, once a function has been traced at a few.
 
-The function is then traced at trial sizes that reach well beyond those. It serves the sizes between
-them if formulas explain all in which the traces differ, and where all that its code has found out
-about lengths is still true.
+The function is traced at trial sizes that reach well beyond those seen. If formulas in the sizes
+explain every difference between the trial traces, one `SizedTrace` serves the range between them,
+wherever the code's findings about lengths still hold.
+
+A *length* is that of one axis. A *size* is an independent variable, which several lengths may
+follow, such as a batch's sequence length. A *family* is the calls that differ only in lengths.
 """
 
 import dataclasses
@@ -14,16 +17,17 @@ from steppe import _engine, _tree
 from steppe._engine import Tensor, traces, xp
 from steppe._traces import lengths
 from steppe._traces.lengths import Finding
-from steppe._traces.recording import Explicable, Recording, Replay, Request
+from steppe._traces.recording import CacheRequest, Recording, Replay, Request
 
-# `fit` has two sizes of batch, and needs no more. Each try waits for twice as many traces.
+# `fit` has two batch sizes, and should not pay for trials. Each further try waits twice as long.
 _TRACES_BEFORE_FIRST_TRY = 3
 # Ops take other forms at the very smallest sizes.
 _LEAST_SIZE = 8
-# The trials go this many times below and above the sizes that have come.
+# The trials go this factor below and above the sizes seen so far.
 _REACH = 2
 # Each further size doubles the trials.
 _MOST_SIZES = 3
+# These three only bound memory.
 _MOST_CALLS_KEPT = 16
 _MOST_RANGES = 4
 _MOST_FAMILIES = 16
@@ -56,7 +60,7 @@ class _Range:
 
     def __init__(self, calls: Sequence[Lengths], model: Recording) -> None:
         self.model = model
-        # For each length: the size that it follows, if any, and what it adds to that.
+        # For each length: the index of the size that it follows or None, and a constant offset.
         self._rules: list[tuple[int | None, int]] = []
         # For each size: its position among the lengths.
         self._positions: list[int] = []
@@ -73,11 +77,15 @@ class _Range:
             self._rules.append((size, series[0] - calls[0][self._positions[size]]))
         # A function, and the positions of its operands and its outcome among the formulas' values.
         self._guards: list[tuple[Callable[..., Any], list[int | float], int]] = []
-        # The positions of the values that follow a size.
+        # The positions of the formulas' values that vary with the sizes.
         self._varying: list[int] = []
 
     def generalise(self, request: Request, traced: Replay, name: str) -> bool:
-        """`traced` is the request's own trace, which shows that stand-ins change nothing."""
+        """Runs the trials, and returns whether one `SizedTrace` explains them all.
+
+        `traced` is the request's own trace, made without stand-ins. Fitting it too shows that the
+        stand-ins changed nothing.
+        """
         if len(self._bounds) > _MOST_SIZES or traced.recording.inspects:
             return False
         trial_sizes = self._trial_sizes()
@@ -85,7 +93,9 @@ class _Range:
         replays = []
         for trial in trials:
             try:
-                replay = Recording(None, frozenset(), self.model.premises).record(trial, name, True)
+                replay = Recording(None, frozenset(), self.model.guard_set).record(
+                    trial, name, True
+                )
             except Exception:  # The function has no meaning at these sizes.
                 return False
             replay.abandon(keeps_set_up=False)
@@ -104,17 +114,17 @@ class _Range:
             return False
         columns = zip(*map(sized.values, trial_sizes), strict=True)
         self._varying = [i for i, column in enumerate(columns) if len(set(column)) > 1]
-        self.model.premises.traces[self] = sized
+        self.model.guard_set.traces[self] = sized
         return True
 
     def trace_at(self, given: Lengths) -> _engine.Trace | None:
-        sizes, sized = self._sizes_in(given), self.model.premises.traces.get(self)
+        sizes, sized = self._sizes_in(given), self.model.guard_set.traces.get(self)
         pairs = zip(sizes, self._bounds, strict=True)
         is_within = all(low <= size <= high for size, (low, high) in pairs)
         if sized is None or not is_within or self._lengths_at(sizes) != given:
             return None
         values = sized.values(sizes)
-        # To ops, these mean that an axis is to be inferred, is empty, or is to be repeated.
+        # Ops give -1, 0 and 1 special meanings: an inferred, an empty and a broadcast axis.
         if any(-1 <= values[position] <= 1 for position in self._varying):
             return None
         for function, operands, outcome in self._guards:
@@ -134,12 +144,14 @@ class _Range:
         return tuple(more + (0 if size is None else sizes[size]) for size, more in self._rules)
 
     def _trial_sizes(self) -> list[list[int]]:
-        """All corners, and points inside. The first two differ in each size, and in its parity.
+        """The corners of the range, and one or two points inside it.
 
-        Where sums and products of the sizes compare alike at all corners, they do so inside too.
+        The first two differ in every size, and in its parity. A comparison of sums and products of
+        the sizes that has one outcome at all corners is taken to have it inside too.
         """
 
         def inside(share: float) -> list[int]:
+            # Golden-ratio offsets keep the sizes off the diagonal.
             shares = (share + 0.15 * (i * 0.618 % 1) for i in range(len(self._bounds)))
             pairs = zip(self._bounds, shares, strict=True)
             return [round(low * (high / low) ** part) for (low, high), part in pairs]
@@ -148,6 +160,7 @@ class _Range:
         return [least, most, *(others or [inside(0.7)]), inside(0.3)]
 
     def _add_guards(self, sized: traces.SizedTrace, logs: list[list[Finding]]) -> bool:
+        """Turns the findings that vary between trials into guards. False if one has no formula."""
         if any(len(log) != len(logs[0]) for log in logs):
             return False
         for alike in set(zip(*logs, strict=True)):
@@ -169,7 +182,7 @@ class _Family:
     calls: list[Lengths] = dataclasses.field(default_factory=list)
     traces_to_wait: int = _TRACES_BEFORE_FIRST_TRY
     tries: int = 0
-    # The newest comes first. The list is replaced, never changed.
+    # The newest comes first. Readers take no lock, so the list is replaced, not changed.
     ranges: list[_Range] = dataclasses.field(default_factory=list)
 
 
@@ -180,8 +193,8 @@ class Sizes:
         self._name = name
         self._families: dict[Hashable, _Family] = {}
 
-    def replay_for(self, request: Explicable) -> Replay | None:
-        """With a new recording of the request's kind."""
+    def replay_for(self, request: CacheRequest) -> Replay | None:
+        """A replay with a new recording of the request's kind, if a known range covers the call."""
         family = self._families.get(_family_of(request))
         for each in family.ranges if family else ():
             if isinstance(replay := each.model.check(request), str):
@@ -191,8 +204,8 @@ class Sizes:
                 return dataclasses.replace(replay, recording=recording, trace=trace)
         return None
 
-    def learn_from(self, request: Explicable, traced: Replay) -> None:
-        """For each call that has just been traced."""
+    def learn_from(self, request: CacheRequest, traced: Replay) -> None:
+        """Notes a call that has just been traced, and tries a range once there are enough."""
         if request.family is None or not _is_plain(traced.recording):
             return
         key, given = _family_of(request), _lengths_of(request)
@@ -212,7 +225,7 @@ class Sizes:
             family.ranges = [new, *family.ranges[: _MOST_RANGES - 1]]
 
 
-def _family_of(request: Explicable) -> Hashable:
+def _family_of(request: CacheRequest) -> Hashable:
     return request.family, *[(len(shape), dtype) for shape, dtype in request.specs()]
 
 
@@ -229,7 +242,7 @@ def _is_plain(recording: Recording) -> bool:
 
 
 def _fills_alike(first: Replay, second: Replay) -> bool:
-    """Whether both give and store the same but for their tensors, and so no length."""
+    """Whether two replays return and store the same Python values, which then hold no length."""
     outputs = [xp.asarray(i) for i in range(len(first.trace.results))]
     if len(outputs) != len(second.trace.results):
         return False
@@ -244,7 +257,7 @@ def _is_same_leaf(first: Any, second: Any) -> bool:
 
 
 def _fit(sized: traces.SizedTrace, series: Sequence[Any]) -> Any:
-    """A formula's position, or a float that stays the same."""
+    """The position of a formula that fits `series`, or its constant float, or None."""
     if all(isinstance(x, int) and abs(x) < 1 << 62 for x in series):
         return sized.fit_number([int(x) for x in series])
     return series[0] if type(series[0]) is float and len(set(series)) == 1 else None

@@ -9,13 +9,13 @@ from operator import is_
 from typing import Any
 
 from steppe._engine import traces
-from steppe._traces.values import ABSENT, Sort, attributes_of, in_slot, slots_of, sort_of
+from steppe._traces.values import ABSENT, Category, attributes_of, category_of, in_slot, slots_of
 
 _LARGEST_RESTORED_ARRAY = 1 << 20
 
 
 class Attributes:
-    """Of an object, a class or a module, or the items of a dict of globals."""
+    """A snapshot of the attributes of an object, a class or a module, or of a dict of globals."""
 
     def __init__(self, owner: Any) -> None:
         self.owner = owner
@@ -23,21 +23,21 @@ class Attributes:
 
     def now(self) -> dict[str, Any]:
         owner = self.owner
-        sort = sort_of(owner)
-        if sort in (Sort.DICT, Sort.CLASS):
-            return dict(owner if sort is Sort.DICT else vars(owner))
-        if sort is Sort.VARIABLE:
+        category = category_of(owner)
+        if category in (Category.DICT, Category.CLASS):
+            return dict(owner if category is Category.DICT else vars(owner))
+        if category is Category.VARIABLE:
             return {"trainable": owner.trainable}
         slots = {name: in_slot(owner, name) for name in slots_of(type(owner))}
         return slots | (attributes_of(owner) or {})
 
     def changes(self) -> dict[Any, Any]:
-        """The old values."""
+        """The old values of the attributes that have changed."""
         return _differences(self.before, self.now())
 
 
 class Items:
-    """Of a container."""
+    """A snapshot of a container's items."""
 
     def __init__(self, owner: Any) -> None:
         self.owner = owner
@@ -68,7 +68,7 @@ class Items:
 
 
 class Elements:
-    """Of an array. A large one is only hashed."""
+    """A snapshot of an array's elements. A large array is only hashed, and cannot be restored."""
 
     def __init__(self, owner: Any) -> None:
         self.owner = owner
@@ -85,7 +85,7 @@ class Elements:
 
 
 class GeneratorState:
-    """Of one of Python's or NumPy's generators of random numbers."""
+    """A snapshot of one of Python's or NumPy's random generators."""
 
     def __init__(self, owner: Any) -> None:
         self.owner = owner
@@ -114,7 +114,7 @@ class GeneratorState:
 
 
 class Position:
-    """Of an `itertools.count`, which only its text shows. It cannot be set back."""
+    """A snapshot of an `itertools.count`, taken from its repr. It cannot be restored."""
 
     def __init__(self, owner: Any) -> None:
         self.owner = owner
@@ -131,7 +131,7 @@ Contents = Items | Elements | GeneratorState | Position
 
 
 def put(owner: Any, key: Any, value: Any) -> None:
-    """Sets or deletes an item of a dict or a list, or an attribute, past the owner's own hooks."""
+    """Sets an item or an attribute, or deletes it for ABSENT, bypassing the owner's own hooks."""
     base: Any
     if isinstance(owner, list):
         list.__setitem__(owner, key, value)

@@ -1,33 +1,35 @@
-"""Traces code that may read a few values, and that must do nothing else which shows."""
+"""Makes the trace for an automatic replay, specialised to the values that this call reads."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from steppe._engine import Tensor, Trace, traces
-from steppe._traces.padding import LEAST_PADDED, MOST_COUNTS, Lengths, limit_for
-from steppe._traces.premises import Premises
+from steppe._traces.guard_set import GuardSet
+from steppe._traces.padding import LEAST_PADDED, MOST_COUNTS, PaddedLengths, limit_for
 from steppe._traces.recording import Recording, Replay, Request
 from steppe._traces.strictness import Refusal, strictly
 
 
 class Reading(NamedTuple):
-    # It takes the call's tensors, and gives an integer or a boolean.
+    """An integer or a boolean that traced code has read from a tensor."""
+
+    # A trace that computes the value from the call's tensors.
     probe: Trace
     value: int
     is_padded: bool
 
-    def course(self, value: int) -> int:
-        """Equal for the values that one trace serves."""
+    def bucket(self, value: int) -> int:
+        """A key that is equal for the values that one trace serves."""
         return limit_for(value) if self.is_padded else value
 
 
 def with_counts(numbers: list[Any], counts: list[int]) -> list[Any]:
-    """The numbers of a trace with padding."""
+    """The run-time numbers of a padded trace: the call's own, and then the counts."""
     return [*numbers, *counts, *[0] * (MOST_COUNTS - len(counts))]
 
 
 class Speculation:
-    """The traces of one call."""
+    """The attempts to trace one call. It wraps the call's request, and is a request itself."""
 
     def __init__(
         self, request: Request, arguments: list[Tensor], name: str, stands_for_eager_code: bool
@@ -36,24 +38,31 @@ class Speculation:
         self._stands_for_eager_code = stands_for_eager_code
         self.kind, self.roots, self.numbers = request.kind, request.roots, request.numbers
         self.is_part_of_step, self.companions = request.is_part_of_step, request.companions
-        # At first, those that a trace is sure to begin with.
+        # Before tracing, the readings with which the trace is known to begin. Afterwards, all of
+        # them.
         self.readings: list[Reading] = []
-        self.premises: Premises | None = None
+        self.guard_set: GuardSet | None = None
         # Whether the code has read a count that padding could serve.
         self.could_pad = False
         self._stops_to_pad = False
-        self._lengths: Lengths | None = None
-        # The trace with the other padding.
-        self._other: tuple[Trace, Lengths] | None = None
+        self._lengths: PaddedLengths | None = None
+        # The first of the two traces that `padded` makes, with its lengths.
+        self._other: tuple[Trace, PaddedLengths] | None = None
 
     def exact(self, *, stops_to_pad: bool) -> Replay | None:
-        """For the very values that this call reads. None if the code cannot be traced."""
+        """Traces for exactly the values that this call reads. Returns None if that fails.
+
+        With `stops_to_pad`, it also gives up at a count that `padded` could serve.
+        """
         self.numbers, self._stops_to_pad = self._request.numbers, stops_to_pad
         self._lengths = self._other = None
         return self._record(frozenset())
 
     def padded(self, may_set_up: bool = True) -> Replay | None:
-        """For all counts near this call's."""
+        """Traces for all counts near this call's. Returns None if that fails.
+
+        The code is traced twice with different padding, and the differences show what is padding.
+        """
         self.numbers, self._other = with_counts(self._request.numbers, []), None
         counts = frozenset(range(len(self._request.numbers), len(self.numbers)))
         if (first := self._record(counts)) is None or self._lengths is None:
@@ -69,15 +78,15 @@ class Speculation:
         return self._record(counts)
 
     def _record(self, run_time: frozenset[int]) -> Replay | None:
-        recording = Recording(self.kind, run_time, self.premises, is_asked_for=False)
+        recording = Recording(self.kind, run_time, self.guard_set, is_explicit=False)
         try:
             replay = recording.record(self, self._name, repeats_effects=True)
-        except (Exception, Refusal):  # If the code is at fault, it will raise that again.
+        except (Exception, Refusal):  # A real error is raised again when the code runs.
             return None
-        if replay.could_be_told():
+        if replay.is_distinguishable():
             replay.abandon()
             return None
-        self.premises = recording.premises
+        self.guard_set = recording.guard_set
         return replay
 
     def specs(self) -> Sequence[tuple[tuple[int, ...], Any]]:
@@ -86,7 +95,9 @@ class Speculation:
     def invoke(self, tensors: list[Tensor], numbers: list[Any]) -> Any:
         own = len(self._request.numbers)
         if len(numbers) > own:
-            self._lengths = Lengths(numbers[own:], self._other[1].padded if self._other else [])
+            self._lengths = PaddedLengths(
+                numbers[own:], self._other[1].padded if self._other else []
+            )
         self._padded_readings: set[int] = set()
         with strictly(self._stands_for_eager_code):
             result, made = traces.run_reading(
@@ -105,7 +116,10 @@ class Speculation:
         return result
 
     def _length_for(self, position: int, count: int, is_certain: bool) -> int:
-        """Unless it `is_certain`, rounding may give the trace another count than its probe."""
+        """The length that stands for a count in the trace.
+
+        A count is not `is_certain` if float rounding could make the trace and its probe disagree.
+        """
         self.could_pad |= count >= LEAST_PADDED
         if count >= LEAST_PADDED and self._lengths is not None:
             self._padded_readings.add(position)

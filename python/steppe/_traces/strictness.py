@@ -1,4 +1,4 @@
-"""Stops a trace that nobody asked for, before its code does what a user could tell it by."""
+"""Aborts the trace of an automatic replay before its code does something visible."""
 
 import contextlib
 import dis
@@ -13,9 +13,9 @@ from steppe import _engine
 from steppe._engine import traces
 from steppe._traces import origins
 from steppe._traces.observation import DELEGATION
-from steppe._traces.values import Sort, in_cell, sort_of
+from steppe._traces.values import Category, category_of, in_cell
 
-# Compiled code of other packages may keep state that no guard sees, as a generator does.
+# The packages whose compiled functions are safe. Others may keep state that no guard sees.
 _STATELESS = frozenset(
     "_abc _bisect _collections _functools _heapq _operator _sre _struct _weakref builtins "
     "collections itertools math ml_dtypes numpy optree re steppe".split()
@@ -28,7 +28,7 @@ _STORES = frozenset(dis.opmap[f"STORE_{place}"] for place in ("ATTR", "DEREF", "
 
 
 class Refusal(BaseException):
-    """It passes the handlers in the user's code."""
+    """Aborts such a trace. A BaseException, so that `except Exception` misses it."""
 
 
 class _Thread(threading.local):
@@ -41,7 +41,10 @@ _thread = _Thread()
 
 @contextlib.contextmanager
 def strictly(stands_for_eager_code: bool) -> Iterator[None]:
-    """Goes around the watched code. Raises Refusal even if that has caught one, or a TraceError."""
+    """Vets the code that runs in the block, which must be inside a `traces.Watch`.
+
+    Raises Refusal at the end if the code has caught and swallowed a Refusal or a TraceError.
+    """
     _thread.is_refused, _thread.stands_for_eager_code = False, stands_for_eager_code
     traces.on_first_use(_vet)
     try:
@@ -53,19 +56,22 @@ def strictly(stands_for_eager_code: bool) -> Iterator[None]:
 
 
 def refuse_for_eager_code() -> None:
-    """For an op that acts differently in a trace, which a layer's plain call must never show."""
+    """Called by an op that acts differently in a trace, so that eager code is not replayed."""
     if _thread.stands_for_eager_code:
         _refuse()
 
 
 def refuse_early_call(function: Callable[..., Any]) -> None:
-    """For a function that a trace calls at once, where a layer's plain call leaves it for later."""
+    """As `refuse_for_eager_code`, for a callback that a trace runs earlier than eager code.
+
+    A callback that can reach no mutable state is let through.
+    """
     if _thread.stands_for_eager_code and not _is_self_contained(inspect.unwrap(function)):
         _refuse()
 
 
 def _is_self_contained(function: Any) -> bool:
-    """Whether it is a library's, or gets at nothing but tensors, numbers and libraries."""
+    """Whether a function is a library's, or reaches only tensors, constants and libraries."""
     if type(function) is not types.FunctionType:
         return False
     code = function.__code__
@@ -75,15 +81,18 @@ def _is_self_contained(function: Any) -> bool:
         return False
     outside = [function.__globals__[x] for x in code.co_names if x in function.__globals__]
     if not all(
-        sort_of(x) is Sort.MODULE and origins.is_library_module(x.__name__) for x in outside
+        category_of(x) is Category.MODULE and origins.is_library_module(x.__name__) for x in outside
     ):
         return False
-    return all(sort_of(in_cell(x)) in (Sort.ATOM, Sort.TENSOR) for x in function.__closure__ or ())
+    return all(
+        category_of(in_cell(x)) in (Category.ATOM, Category.TENSOR)
+        for x in function.__closure__ or ()
+    )
 
 
 def _refuse() -> None:
     _thread.is_refused = True
-    if _engine.is_tracing():  # A layer's `build` cannot be resumed.
+    if _engine.is_tracing():  # In an init scope, let `build` finish: it cannot be resumed.
         raise Refusal
 
 

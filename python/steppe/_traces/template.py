@@ -1,4 +1,4 @@
-"""A value with holes where a trace's tensors and numbers go."""
+"""Templates: Python values with holes, which a replay fills with its tensors and numbers."""
 
 import copy
 import threading
@@ -10,22 +10,22 @@ from steppe._engine import Tensor
 from steppe._traces import origins
 from steppe._traces.numbers import Number, position_of
 from steppe._traces.snapshots import put
-from steppe._traces.values import Sort, parts_of, sort_of, traced_tensors_in
+from steppe._traces.values import Category, category_of, parts_of, traced_tensors_in
 
-# From a replay's outputs, and the values of its arithmetic.
+# A template. It takes a replay's outputs and the values of its `Arithmetic`.
 Fill = Callable[[Sequence[Tensor], Sequence[Any]], Any]
 # From a tensor to the attributes that go with it.
 Companions = Callable[[Tensor], dict[str, Any]]
 
 
 class Templates:
-    """Makes those of one call."""
+    """Makes the templates of one call's result and stores."""
 
     def __init__(self, companions: Companions | None, is_old: Callable[[Any], bool]) -> None:
-        # The tensors of all the values so far.
+        # The tensors in all the templates so far, which become the trace's outputs.
         self.outputs: list[Tensor] = []
         self._companions, self._is_old = companions, is_old
-        # For the objects that the present value is a part of, by identity: their unfinished copies.
+        # For cycles: by id, the objects that enclose the current value, as their unfinished copies.
         self._owners: dict[int, Fill] = {}
 
     def of(self, value: Any, *, with_companions: bool = True) -> Fill:
@@ -41,14 +41,14 @@ class Templates:
         if type(leaf) is Number:
             position = position_of(leaf)
             return lambda tensors, numbers: numbers[position]
-        sort = sort_of(leaf)
-        if sort is Sort.TENSOR:
+        category = category_of(leaf)
+        if category is Category.TENSOR:
             tensor = _template_of_tensor(leaf, self.outputs)
             companions = self._companions if with_companions and not leaf.is_weak else None
             if companions is None or not (attributes := companions(leaf)):
                 return tensor
             return _with_attributes(tensor, self.of(attributes, with_companions=False))
-        if sort is Sort.ARRAY:
+        if category is Category.ARRAY:
             array = leaf.copy()
             return lambda tensors, numbers: array.copy()
         if type(leaf) is set:
@@ -57,12 +57,12 @@ class Templates:
         if id(leaf) in self._owners:
             return self._owners[id(leaf)]
         is_only_referred_to = bool(self._owners) and self._is_old(leaf)
-        if sort is Sort.OBJECT and not is_only_referred_to and traced_tensors_in(leaf):
+        if category is Category.OBJECT and not is_only_referred_to and traced_tensors_in(leaf):
             return self._of_object(leaf)
         return lambda tensors, numbers: leaf
 
     def _of_object(self, value: Any) -> Fill:
-        """Such as a data class, of which each replay gets a copy. Its parts may refer to it."""
+        """The template of an object that holds tensors, such as a data class. Replays copy it."""
         shell, unfinished = copy.copy(value), threading.local()
         parts = (parts_of(value) or {}).items()
         fresh = {key: x for key, x in parts if type(x) in (list, dict, set) or traced_tensors_in(x)}
@@ -83,26 +83,30 @@ class Templates:
 
 
 def is_faithful(value: Any, is_old: Callable[[Any], bool]) -> bool:
-    """Whether its template gives what the code would give again.
+    """Whether a template of `value` gives what running the code again would give.
 
-    It cannot look into a closure or a library's object, and copies no object that has no tensor.
+    Templates cannot look into closures or libraries' objects, and share any object without tensors.
     """
     visited: set[int] = set()
     waiting = [value]
     while waiting:
         value = waiting.pop()
-        sort, kind = sort_of(value), type(value)
-        if sort in (Sort.ATOM, Sort.TENSOR, Sort.ARRAY) or kind is set or id(value) in visited:
+        category, kind = category_of(value), type(value)
+        if (
+            category in (Category.ATOM, Category.TENSOR, Category.ARRAY)
+            or kind is set
+            or id(value) in visited
+        ):
             continue
         visited.add(id(value))
-        is_nest = sort in (Sort.DICT, Sort.SEQUENCE)
+        is_nest = category in (Category.DICT, Category.SEQUENCE)
         if _is_own_record(kind) or (is_old(value) and not is_nest):
             continue
         if is_nest:
             is_copied = _tree.rebuildable_type(value) is kind or is_old(value)
             is_copied |= origins.is_library_module(kind.__module__)
         else:
-            is_copied = sort is Sort.OBJECT and bool(traced_tensors_in(value))
+            is_copied = category is Category.OBJECT and bool(traced_tensors_in(value))
         if not is_copied:
             return False
         waiting += (parts_of(value) or {}).values()

@@ -1,4 +1,4 @@
-"""The sorts of Python values that guards tell apart."""
+"""The categories of Python values that guards tell apart, and safe ways to look inside them."""
 
 import array
 import collections
@@ -25,7 +25,7 @@ ABSENT: Any = object()
 ATOM_TYPES = frozenset([type(None), bool, int, float, complex, str, bytes, range, type(...)])
 
 
-class Sort(enum.Enum):
+class Category(enum.Enum):
     ATOM = enum.auto()  # Immutable, and compared by value.
     TENSOR = enum.auto()
     VARIABLE = enum.auto()
@@ -33,10 +33,10 @@ class Sort(enum.Enum):
     DICT = enum.auto()
     SEQUENCE = enum.auto()
     COLLECTION = enum.auto()  # Another container, which can only be listed.
-    GENERATOR = enum.auto()  # Of random numbers.
-    STREAM = enum.auto()  # Using it changes it, in a way that cannot be seen.
+    GENERATOR = enum.auto()  # A random generator.
+    STREAM = enum.auto()  # An iterator or a queue, which using it changes invisibly.
     FUNCTION = enum.auto()
-    WRAPPER = enum.auto()  # It is no more than a few attributes.
+    WRAPPER = enum.auto()  # Defined by a few attributes, as a bound method or a slice is.
     CLASS = enum.auto()
     MODULE = enum.auto()
     OPAQUE = enum.auto()  # Only its identity counts.
@@ -54,62 +54,62 @@ _WRAPPED: dict[type, tuple[str, ...]] = {
     **dict.fromkeys(map(type, [{}.keys(), {}.values(), {}.items()]), ("mapping",)),
 }
 
-_SORTS: list[tuple[Any, Sort]] = [
-    (Tensor, Sort.TENSOR),
-    (Variable, Sort.VARIABLE),
-    ((*ATOM_TYPES, np.generic, np.dtype, pathlib.PurePath), Sort.ATOM),
-    ((decimal.Decimal, fractions.Fraction), Sort.ATOM),
-    (np.ndarray, Sort.ARRAY),
-    (dict, Sort.DICT),
-    ((list, tuple), Sort.SEQUENCE),
-    ((set, frozenset, collections.deque, bytearray, types.MappingProxyType), Sort.COLLECTION),
-    ((array.array, memoryview), Sort.COLLECTION),
-    (random.Random, Sort.GENERATOR),
-    (types.FunctionType, Sort.FUNCTION),
-    (tuple(_WRAPPED), Sort.WRAPPER),
-    (type, Sort.CLASS),
-    (types.ModuleType, Sort.MODULE),
-    (io.IOBase, Sort.OPAQUE),
-    ((queue.Queue, queue.SimpleQueue), Sort.STREAM),
+_CATEGORIES: list[tuple[Any, Category]] = [
+    (Tensor, Category.TENSOR),
+    (Variable, Category.VARIABLE),
+    ((*ATOM_TYPES, np.generic, np.dtype, pathlib.PurePath), Category.ATOM),
+    ((decimal.Decimal, fractions.Fraction), Category.ATOM),
+    (np.ndarray, Category.ARRAY),
+    (dict, Category.DICT),
+    ((list, tuple), Category.SEQUENCE),
+    ((set, frozenset, collections.deque, bytearray, types.MappingProxyType), Category.COLLECTION),
+    ((array.array, memoryview), Category.COLLECTION),
+    (random.Random, Category.GENERATOR),
+    (types.FunctionType, Category.FUNCTION),
+    (tuple(_WRAPPED), Category.WRAPPER),
+    (type, Category.CLASS),
+    (types.ModuleType, Category.MODULE),
+    (io.IOBase, Category.OPAQUE),
+    ((queue.Queue, queue.SimpleQueue), Category.STREAM),
 ]
-# Their objects change all the time, and in no way that a result depends on.
+# Objects from these modules change all the time, in ways on which no result depends.
 _OPAQUE_MODULES = frozenset("logging inspect threading tensorflow torch jax jaxlib".split())
-_sorts: weakref.WeakKeyDictionary[type, Sort] = weakref.WeakKeyDictionary()
+_categories: weakref.WeakKeyDictionary[type, Category] = weakref.WeakKeyDictionary()
 _slots: weakref.WeakKeyDictionary[type, list[str]] = weakref.WeakKeyDictionary()
-_COMMON = dict.fromkeys(ATOM_TYPES, Sort.ATOM) | {
-    dict: Sort.DICT,
-    list: Sort.SEQUENCE,
-    tuple: Sort.SEQUENCE,
-    types.FunctionType: Sort.FUNCTION,
-    Tensor: Sort.TENSOR,
+_COMMON = dict.fromkeys(ATOM_TYPES, Category.ATOM) | {
+    dict: Category.DICT,
+    list: Category.SEQUENCE,
+    tuple: Category.SEQUENCE,
+    types.FunctionType: Category.FUNCTION,
+    Tensor: Category.TENSOR,
 }
 
 
-def sort_of(value: Any) -> Sort:
+def category_of(value: Any) -> Category:
     kind = type(value)
-    sort = _COMMON.get(kind) or _sorts.get(kind)
-    if sort is None:
-        sort = _sorts[kind] = _sort_of_class(kind)
-    return sort
+    category = _COMMON.get(kind) or _categories.get(kind)
+    if category is None:
+        category = _categories[kind] = _category_of_class(kind)
+    return category
 
 
-def _sort_of_class(kind: type) -> Sort:
-    for bases, sort in _SORTS:
+def _category_of_class(kind: type) -> Category:
+    for bases, category in _CATEGORIES:
         if issubclass(kind, bases):
-            return sort
+            return category
     numpy_random = sys.modules.get("numpy.random")
     if numpy_random and issubclass(kind, (numpy_random.Generator, numpy_random.RandomState)):
-        return Sort.GENERATOR
+        return Category.GENERATOR
     if str(kind.__module__).partition(".")[0] in _OPAQUE_MODULES:
-        return Sort.OPAQUE
+        return Category.OPAQUE
     if kind in weakref.ProxyTypes:
-        return Sort.OPAQUE
+        return Category.OPAQUE
     is_built_in_iterator = type(getattr(kind, "__next__", None)) is types.WrapperDescriptorType
-    return Sort.STREAM if is_built_in_iterator else Sort.OBJECT
+    return Category.STREAM if is_built_in_iterator else Category.OBJECT
 
 
 def attributes_of(value: Any) -> dict[str, Any] | None:
-    """An object's own dict, for which none of the user's code runs."""
+    """An object's `__dict__` or None, found without running any of the user's code."""
     base: Any = threading.local if issubclass(type(value), threading.local) else object
     try:
         found = base.__getattribute__(value, "__dict__")
@@ -147,19 +147,21 @@ def in_cell(cell: types.CellType) -> Any:
 
 def parts_of(value: Any) -> dict[Any, Any] | None:
     """The items of a container, or the attributes of an object of a plain class."""
-    sort = sort_of(value)
-    if sort is Sort.DICT:
+    category = category_of(value)
+    if category is Category.DICT:
         return dict(dict.items(value))
-    if sort is Sort.SEQUENCE or (sort is Sort.COLLECTION and type(value) is collections.deque):
+    if category is Category.SEQUENCE or (
+        category is Category.COLLECTION and type(value) is collections.deque
+    ):
         return dict(enumerate(value))
-    if sort is not Sort.OBJECT or origins.library_names(type(value)) is not None:
+    if category is not Category.OBJECT or origins.library_names(type(value)) is not None:
         return None
     slots = {name: in_slot(value, name) for name in slots_of(type(value))}
     return {k: v for k, v in slots.items() if v is not ABSENT} | (attributes_of(value) or {})
 
 
 def tensors_in(value: Any, depth: int = 6) -> Iterator[Tensor]:
-    if sort_of(value) is Sort.TENSOR:
+    if category_of(value) is Category.TENSOR:
         yield value
     elif depth > 0:
         for part in (parts_of(value) or {}).values():
@@ -176,7 +178,7 @@ def wrapped_names(wrapper: Any) -> tuple[str, ...]:
 
 
 def is_frozen(view: Any) -> bool:
-    """Whether it is read-only, as is every array that it is a view of."""
-    while sort_of(view) is Sort.ARRAY and not view.flags.writeable:
+    """Whether an array is read-only, and so is every array that it is a view of."""
+    while category_of(view) is Category.ARRAY and not view.flags.writeable:
         view = view.base
-    return sort_of(view) not in (Sort.ARRAY, Sort.COLLECTION)
+    return category_of(view) not in (Category.ARRAY, Category.COLLECTION)

@@ -205,7 +205,7 @@ def rewritable() -> Iterator[None]:
 def _note_steps(count: int) -> None:
     is_first = _thread.can_rewrite and rewriting.stage() is rewriting.Stage.FIRST
     if is_first and _engine.is_tracing() and count > MOST_UNROLLED:
-        raise rewriting.Wanted
+        raise rewriting.RewriteNeeded
 
 
 def note_iteration(x: Tensor, frame: FrameType) -> None:

@@ -51,7 +51,7 @@ def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     except SetUpNeeded:
         raise
     except TraceError:
-        raise rewriting.Wanted from None
+        raise rewriting.RewriteNeeded from None
 
 
 def callee(fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -34,7 +34,7 @@ class _Quiet(Traced):
         """Raises _Unrepeatable unless one run of the Python code can stand for many."""
         call = self._call((nest,), {})
         replay = self._trace_cache.replay_for(call)
-        if replay is not None and not replay.recording.flaw:
+        if replay is not None and not replay.recording.why_single_use:
             return replay(call.tensors())
         if replay is not None:
             replay.abandon()

@@ -1,8 +1,9 @@
 """Makes the guards on what an observed call has read, and finds what it has changed.
 
-It goes from the function, its arguments and the globals that were used through the attributes and
-items that any code in the call names. Objects are guarded by identity, and containers and arrays by
-their contents.
+The search is breadth-first. It starts at the roots and at the globals that were used, and follows
+the attributes and items that any code in the call names. Objects are guarded by identity, and
+containers and arrays by their contents. To *open* a value is to make it a holder, and to *expand*
+it is to add the guards on its parts.
 """
 
 import functools
@@ -23,26 +24,26 @@ from steppe._traces.observation import Observation, modules_named
 from steppe._traces.values import (
     ABSENT,
     ATOM_TYPES,
-    Sort,
+    Category,
     attributes_of,
+    category_of,
     in_cell,
     in_slot,
     is_frozen,
     slots_of,
-    sort_of,
     wrapped_names,
 )
 
-# Takes a holder's number, its value, and the label or other context that it was reached with.
+# Takes a holder's index, its value, and the label or other context with which it was reached.
 Expansion = Callable[[int, Any, Any], None]
 
-# The label of a value that is used in ways unknown.
+# The label of a value that may be used in any way.
 _ANY = object()
 _UNCHANGED: Any = object()
 _ITERATOR_TAKERS = frozenset(["next", "__next__", "send", "islice"])
 _QUEUE_TAKERS = frozenset(["get", "get_nowait"])
-_HEAP_TYPE = 1 << 9
-# Of a function's cache, the latest so many results are guarded.
+_HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE: other classes cannot be changed.
+# Only this many of an `lru_cache`'s latest results are guarded, to bound the time of a check.
 _MOST_CACHED_RESULTS = 256
 # An enum's members are slow to look up.
 _ITEM, _POSITION, _PROBE, _ITSELF = Reach.ITEM, Reach.POSITION, Reach.PROBE, Reach.ITSELF
@@ -50,7 +51,9 @@ _ATTRIBUTE = Reach.ATTRIBUTE
 _EQUAL, _SAME, _TYPE = Expect.EQUAL, Expect.SAME, Expect.TYPE
 
 
-class Survey:
+class GuardBuilder:
+    """Its constructor does all the work, and leaves the result in the public attributes."""
+
     def __init__(
         self,
         seen: Observation,
@@ -61,16 +64,16 @@ class Survey:
         """`on_death` is called when an object dies without which the guards cannot pass."""
         self.guards = traces.Guards()
         self._changes = changes
-        # The roots that a check takes after the call's own.
+        # The modules and dicts of globals that a check needs as roots, after the call's own.
         self.namespaces: list[Any] = []
         # The sizes of the arrays that the trace may have copied, by their digests.
         self.array_bytes: dict[int, int] = {}
         self._seen, self._uses, self._on_death = seen, seen.uses, on_death
         self._add = self.guards.add
         self._root_count = len(roots)
-        # Holders are expanded in the order of their numbers, which is that of a check.
+        # Holders are expanded in the order of their indices, as a check visits them.
         self._queue: deque[tuple[Expansion, int, Any, Any]] = deque()
-        # The objects are held, so that their identities stay theirs.
+        # By id, each holder's index and its object, which is kept so that the id is not reused.
         self._visited: dict[Any, tuple[int, Any]] = {}
         self._subscripts: dict[Label, list[Any]] = {}
         for label, key in self._uses.subscripts:
@@ -81,8 +84,8 @@ class Survey:
         self._library_names = {name for code, _ in library_code for name in code.co_names}
         self._library_names -= origins.bookkeeping
         self._library_classes = {code.co_qualname.rpartition(".")[0] for code, _ in library_code}
-        self._in_librarys_hands: dict[type, bool] = {}
-        # By whether a library's code may use the object too.
+        self._ran_library_method: dict[type, bool] = {}
+        # Each is a pair, indexed by whether the object has methods from a library.
         read, mentioned = self._uses.read, self._uses.mentioned
         self._read = frozenset(read), frozenset(read - origins.bookkeeping | self._library_names)
         self._mentioned = mentioned, mentioned - origins.bookkeeping | self._library_names
@@ -97,13 +100,20 @@ class Survey:
 
     def _guard_root(self, position: int, root: Any) -> None:
         kind: Any = type(root)
-        if sort_of(root) is Sort.OBJECT and kind.__eq__ is not object.__eq__ and kind.__hash__:
+        if (
+            category_of(root) is Category.OBJECT
+            and kind.__eq__ is not object.__eq__
+            and kind.__hash__
+        ):
             self._guard_contents(0, _POSITION, position, root, _ANY, self._expand_object)
         else:
             self._guard(0, _POSITION, position, root, _ANY)
 
     def _guard_namespaces(self, library_code: list[Any]) -> None:
-        """Of a library's globals only the settings count, such as Keras's `floatx`."""
+        """Guards the globals that were used.
+
+        Of a library's, only constants count, such as `floatx`.
+        """
 
         def position_for(namespace: Any) -> int:
             self.namespaces.append(namespace)
@@ -112,7 +122,7 @@ class Survey:
         for namespace, names in _by_namespace(
             (code, x) for (code, _), x in self._seen.user_code.items()
         ):
-            # What the call has put together for `eval` is no more than local variables.
+            # A namespace that the call made for `eval` holds only local state.
             if self._seen.is_new(namespace) and "__spec__" not in namespace:
                 continue
             keys = names & self._uses.globals
@@ -135,30 +145,30 @@ class Survey:
         return self._add(holder, reach, key, _TYPE, weakref.ref(type(value)), True)
 
     def _guard(self, holder: int, reach: Reach, key: Any, value: Any, label: Label) -> None:
-        sort = sort_of(value)
+        category = category_of(value)
         if value is ABSENT:
             self._add(holder, reach, key, Expect.ABSENT, None)
-        elif sort is Sort.ATOM or (
+        elif category is Category.ATOM or (
             type(value) is tuple and ATOM_TYPES.issuperset(map(type, value))
         ):
             self._add(holder, reach, key, _EQUAL, value)
-        elif sort in (Sort.DICT, Sort.SEQUENCE, Sort.COLLECTION):
+        elif category in (Category.DICT, Category.SEQUENCE, Category.COLLECTION):
             self._guard_contents(holder, reach, key, value, label, self._expand_container)
-        elif sort is Sort.ARRAY:
+        elif category is Category.ARRAY:
             self._guard_contents(holder, reach, key, value, label, self._expand_array)
-        elif sort is Sort.WRAPPER:
+        elif category is Category.WRAPPER:
             self._guard_contents(holder, reach, key, value, label, self._expand_wrapper)
         elif type(value).__weakrefoffset__:
-            self._guard_identity(holder, reach, key, value, sort)
-        elif sort is Sort.OBJECT and _shows_contents(value):
+            self._guard_identity(holder, reach, key, value, category)
+        elif category is Category.OBJECT and _shows_contents(value):
             self._guard_contents(holder, reach, key, value, _ANY, self._expand_object)
         else:
             self._add(holder, reach, key, _EQUAL, value)
-        if sort is Sort.TENSOR and value.is_symbolic:
+        if category is Category.TENSOR and value.is_symbolic:
             self._changes.left_behind.append(value)
-        elif sort is Sort.STREAM and self._may_take_from(value, label):
+        elif category is Category.STREAM and self._may_take_from(value, label):
             self._changes.note_input(f"takes from a {type(value).__name__}")
-        elif sort is Sort.GENERATOR and self._may_draw_from(value):
+        elif category is Category.GENERATOR and self._may_draw_from(value):
             self._changes.note_input("draws random numbers in Python")
 
     def _may_draw_from(self, generator: Any) -> bool:
@@ -168,7 +178,7 @@ class Survey:
     def _may_take_from(self, stream: Any, label: Label) -> bool:
         if self._seen.has_contents(stream):
             return bool(self._seen.changed_contents(stream))
-        # It needs no name of its own as an argument, as an item, or behind one of its methods.
+        # A stream with no label may still be reached as an argument, an item or a bound method.
         ways = self._seen.labels_of(stream)
         if label is not _ANY or any(type(way) is tuple or way in self._uses.read for way in ways):
             return True
@@ -186,27 +196,29 @@ class Survey:
             self._visited[identity] = opened, value
             self._queue.append((expand, opened, value, label))
 
-    def _guard_identity(self, holder: int, reach: Reach, key: Any, value: Any, sort: Sort) -> None:
-        expand = None if id(value) in self._visited else self._expansion(value, sort)
+    def _guard_identity(
+        self, holder: int, reach: Reach, key: Any, value: Any, category: Category
+    ) -> None:
+        expand = None if id(value) in self._visited else self._expansion(value, category)
         same = weakref.ref(value, self._on_death)
         opened = self._add(holder, reach, key, _SAME, same, expand is not None)
         if expand is not None:
             self._visited[id(value)] = opened, value
             self._queue.append((expand, opened, value, _ANY))
 
-    def _expansion(self, value: Any, sort: Sort) -> Expansion | None:
-        if sort is Sort.FUNCTION:
+    def _expansion(self, value: Any, category: Category) -> Expansion | None:
+        if category is Category.FUNCTION:
             code = value.__code__
             has_run = id(code) in self._library_code and set(code.co_freevars) - {"__class__"}
-            is_users = origins.origins[code.co_filename] is Origin.USER
-            return self._expand_function if has_run or is_users else None
-        if sort is Sort.CLASS:
+            is_user_code = origins.origins[code.co_filename] is Origin.USER
+            return self._expand_function if has_run or is_user_code else None
+        if category is Category.CLASS:
             return self._expand_class if value.__flags__ & _HEAP_TYPE else None
-        if sort is Sort.VARIABLE:
+        if category is Category.VARIABLE:
             return self._expand_variable
-        if sort is Sort.OPAQUE and (probe := probes.hidden_value(type(value))):
+        if category is Category.OPAQUE and (probe := probes.hidden_value(type(value))):
             return lambda holder, value, _: self._probe(holder, value, probe)
-        return self._expand_object if sort in (Sort.OBJECT, Sort.MODULE) else None
+        return self._expand_object if category in (Category.OBJECT, Category.MODULE) else None
 
     def _probe(self, holder: int, value: Any, probe: probes.Probe) -> None:
         self._guard(holder, _PROBE, probe, probe(value), _ANY)
@@ -269,7 +281,7 @@ class Survey:
         self._guard_others(holder, [kind])
 
     def _expand_cached_results(self, holder: int, results: dict[Any, Any], _: Label) -> None:
-        """The function's code does not run for these. Results that are added later do no harm."""
+        """A cache hit runs no code, so guard the results themselves. New entries do no harm."""
         for key, result in list(results.items())[-_MOST_CACHED_RESULTS:]:
             self._guard(holder, _ITEM, key, result, _ANY)
 
@@ -285,61 +297,70 @@ class Survey:
         self._guard_others(holder, kind.__bases__)
 
     def _label(self, owner: Any, name: str, inherited: frozenset[str] | None) -> Label:
-        """None if no code in the call can have used that attribute."""
+        """The label of an attribute, or None if no code in the call can have used it."""
         if inherited is not None:
             if name in origins.bookkeeping:
                 return None
-            is_librarys = name in inherited or name not in self._uses.stored
-            if (name in self._library_names and is_librarys) or type(owner) is functools.partial:
+            is_from_library = name in inherited or name not in self._uses.stored
+            if (name in self._library_names and is_from_library) or type(
+                owner
+            ) is functools.partial:
                 return _ANY
         if name in self._uses.mentioned:
             return name
-        is_open = name not in (inherited or ()) and self._is_open(owner)
-        return _ANY if is_open or sort_of(owner) is Sort.CLASS else None
+        is_reachable = name not in (inherited or ()) and self._has_unnamed_reads(owner)
+        return _ANY if is_reachable or category_of(owner) is Category.CLASS else None
 
-    def _is_open(self, owner: Any) -> bool:
-        """Whether attributes of it may have been read that no code names."""
-        sort = sort_of(owner)
-        if sort is Sort.MODULE:
-            return self._uses.reflects and self._seen.is_opened(owner)
-        if sort is Sort.CLASS:
+    def _has_unnamed_reads(self, owner: Any) -> bool:
+        """Whether reflection may have read attributes of `owner` that no code names."""
+        category = category_of(owner)
+        if category is Category.MODULE:
+            return self._uses.reflects and self._seen.is_introspected(owner)
+        if category is Category.CLASS:
             return self._uses.reflects and not origins.is_library_module(owner.__module__)
         is_namespace = issubclass(type(owner), types.SimpleNamespace)
-        return self._uses.reflects or (is_namespace and self._seen.is_opened(owner))
+        return self._uses.reflects or (is_namespace and self._seen.is_introspected(owner))
 
-    def _is_in_librarys_hands(self, kind: type) -> bool:
-        """Whether a method has run that the class has from a library."""
-        if kind not in self._in_librarys_hands:
-            self._in_librarys_hands[kind] = any(
+    def _has_run_library_method(self, kind: type) -> bool:
+        """Whether a method that the class inherits from a library has run."""
+        if kind not in self._ran_library_method:
+            self._ran_library_method[kind] = any(
                 base.__qualname__ in self._library_classes for base in kind.__mro__
             )
-        return self._in_librarys_hands[kind]
+        return self._ran_library_method[kind]
 
     def _expand_attributes(self, holder: int, owner: Any, context: Any) -> None:
+        """Guards the dict of attributes of an object, a module or a class.
+
+        `context` has the old values of the changed attributes, and then the holder index and the
+        object into which a replay stores.
+        """
         changed, *target = context
-        sort, uses = sort_of(owner), self._uses
-        attributes = dict(vars(owner) if sort is Sort.CLASS else target[1])
-        inherited = origins.library_names(owner if sort is Sort.CLASS else type(owner))
-        is_library_module = sort is Sort.MODULE and origins.is_library_module(
+        category, uses = category_of(owner), self._uses
+        attributes = dict(vars(owner) if category is Category.CLASS else target[1])
+        inherited = origins.library_names(owner if category is Category.CLASS else type(owner))
+        is_library_module = category is Category.MODULE and origins.is_library_module(
             attributes.get("__name__")
         )
-        is_librarys = is_library_module or (
-            sort is Sort.CLASS and origins.is_library_module(owner.__module__)
+        is_from_library = is_library_module or (
+            category is Category.CLASS and origins.is_library_module(owner.__module__)
         )
         keys: set[Any] = self._mentioned[inherited is not None].intersection(attributes)
-        if sort is Sort.CLASS:
+        if category is Category.CLASS:
             keys |= {key for key, x in attributes.items() if key[:2] == "__" and self._has_run(x)}
-        elif inherited and not self._is_in_librarys_hands(type(owner)):
-            # Such as a callback, whose own attributes a library only happens to name too.
+        elif inherited and not self._has_run_library_method(type(owner)):
+            # No library method ran on this object, so the library's names match only by chance.
             keys = {key for key in keys if key in inherited or key in uses.mentioned}
-        if not is_library_module and self._is_open(owner):
+        if not is_library_module and self._has_unnamed_reads(owner):
             others = attributes.keys() - (inherited or set()) - origins.bookkeeping
             keys |= {key for key in others if str(key)[:2] != "__"}
             if inherited is None:
                 self._add(holder, _ITSELF, None, Expect.KEYS, tuple(attributes))
         for key in keys | changed.keys() & uses.stored:
             value = attributes.get(key, ABSENT)
-            is_simple = type(value) in ATOM_TYPES or (is_librarys and _is_librarys_function(value))
+            is_simple = type(value) in ATOM_TYPES or (
+                is_from_library and _is_library_function(value)
+            )
             if is_simple and key not in uses.stored and key not in changed:
                 self._add(holder, _ITEM, key, _EQUAL, value)
             elif (label := self._label(owner, key, inherited)) is _ANY and key not in changed:
@@ -369,7 +390,7 @@ class Survey:
 
     def _expand_wrapper(self, holder: int, wrapper: Any, _: Label) -> None:
         for name in wrapped_names(wrapper):
-            if sort_of(getattr(wrapper, name)) is not Sort.MODULE:
+            if category_of(getattr(wrapper, name)) is not Category.MODULE:
                 self._guard(holder, _ATTRIBUTE, name, getattr(wrapper, name), _ANY)
 
     def _expand_function(self, holder: int, function: types.FunctionType, _: Label) -> None:
@@ -416,31 +437,34 @@ class Survey:
                 self.array_bytes[digest] = array.nbytes
 
     def _expand_container(self, holder: int, container: Any, label: Label) -> None:
-        sort, changed = sort_of(container), self._seen.changed_contents(container)
+        category, changed = category_of(container), self._seen.changed_contents(container)
         keys, is_measured = self._subscripts.get(label, []), label in self._uses.measured
         # In the user's own class, a subscript or an attribute such as `size` may mean anything.
         is_own = not origins.is_library_module(type(container).__module__)
-        is_whole = self._is_whole(label) or bool(keys and sort is Sort.COLLECTION)
+        is_whole = self._is_whole(label) or bool(keys and category is Category.COLLECTION)
         is_whole |= is_own and label in self._uses.read
         # Adding to a set may have changed nothing only this time.
         is_whole |= isinstance(container, set) and label in self._uses.updated and not changed
-        # From the places that the code names to its subscripts for them.
+        # From each item's actual key or position to the subscript in the code, which may be
+        # negative.
         named = {} if is_whole else {key: key for key in keys}
-        if named and sort is Sort.SEQUENCE:
+        if named and category is Category.SEQUENCE:
             size = len(container)
             named = {key % size: key for key in keys if type(key) is int and -size <= key < size}
             is_measured |= set(named) != set(keys)
-        reach = _ITEM if sort is Sort.DICT else _POSITION
+        reach = _ITEM if category is Category.DICT else _POSITION
         stored = {key: old for key, old in changed.items() if key not in named}
         is_read = is_whole or is_measured
         if stored and not self._note_items(holder, container, label, stored, is_read):
             stored = {}
         if is_whole:
-            self._guard_items(holder, container, sort, reach, stored)
+            self._guard_items(holder, container, category, reach, stored)
         elif is_measured:
             self._probe(holder, container, len)
         for key, subscript in named.items():
-            value = dict.get(container, key, ABSENT) if sort is Sort.DICT else container[key]
+            value = (
+                dict.get(container, key, ABSENT) if category is Category.DICT else container[key]
+            )
             item = label, subscript
             place, old = (
                 self._place(holder, container, key, item, item),
@@ -454,11 +478,11 @@ class Survey:
     def _note_items(
         self, holder: int, container: Any, label: Label, old: dict[Any, Any], is_read: bool
     ) -> bool:
-        """For changed items that no constant names. Tells whether a replay can store them."""
-        sort = sort_of(container)
-        items = dict(container.items() if sort is Sort.DICT else enumerate(container))
+        """Records changed items that no constant subscript names. True if they are plain stores."""
+        category = category_of(container)
+        items = dict(container.items() if category is Category.DICT else enumerate(container))
         new = {key: items.get(key) for key in old}
-        if sort is Sort.COLLECTION or not all(
+        if category is Category.COLLECTION or not all(
             self._changes.replaces_output(old[key], new[key]) for key in old
         ):
             self._changes.note_effect(label, list(new.values()), is_read)
@@ -469,15 +493,15 @@ class Survey:
         return True
 
     def _guard_items(
-        self, holder: int, container: Any, sort: Sort, reach: Reach, skipped: Container[Any]
+        self, holder: int, container: Any, category: Category, reach: Reach, skipped: Container[Any]
     ) -> None:
         items: Iterable[tuple[Any, Any]] = ()
-        if sort is Sort.SEQUENCE and ATOM_TYPES.issuperset(map(type, container)):
+        if category is Category.SEQUENCE and ATOM_TYPES.issuperset(map(type, container)):
             self._add(holder, _ITSELF, None, Expect.ITEMS, tuple(container))
-        elif sort is Sort.SEQUENCE:
+        elif category is Category.SEQUENCE:
             self._add(holder, _ITSELF, None, Expect.LENGTH, len(container))
             items = enumerate(container)
-        elif sort is Sort.COLLECTION:
+        elif category is Category.COLLECTION:
             is_mapping = type(container) is types.MappingProxyType
             self._probe(holder, container, probes.pairs if is_mapping else tuple)
         elif isinstance(container, OrderedDict) or not ATOM_TYPES.issuperset(map(type, container)):
@@ -491,7 +515,7 @@ class Survey:
 
 
 def _by_namespace(code: Iterable[Any]) -> Iterable[tuple[dict[str, Any], set[str]]]:
-    """From pairs of code and its globals, to each dict of globals with the names used."""
+    """Groups pairs of code and its globals: each dict of globals, with the names used in it."""
     found: dict[int, tuple[dict[str, Any], set[str]]] = {}
     for each, namespace in code:
         found.setdefault(id(namespace), (namespace, set()))[1].update(each.co_names)
@@ -503,14 +527,14 @@ def _settings(namespace: dict[str, Any], names: Iterable[str]) -> set[str]:
     return {key for key in named if type(namespace[key]) in ATOM_TYPES and key[:2] != "__"}
 
 
-def _is_librarys_function(member: Any) -> bool:
-    """It is the same as long as it is there, and holds nothing of the user's."""
+def _is_library_function(member: Any) -> bool:
+    """Such a member holds none of the user's state, so a guard on its identity is enough."""
     if type(member) in (property, staticmethod, classmethod):
         member = member.fget if type(member) is property else member.__func__
     if type(member) is not types.FunctionType:
         return False
-    is_librarys = origins.origins[member.__code__.co_filename] is Origin.LIBRARY
-    return is_librarys and origins.is_library_module(member.__module__)
+    is_from_library = origins.origins[member.__code__.co_filename] is Origin.LIBRARY
+    return is_from_library and origins.is_library_module(member.__module__)
 
 
 def _shows_contents(value: Any) -> bool:
