@@ -30,7 +30,7 @@ def link(built: str) -> None:
     """Makes the sources importable, with the extension and the stubs from the folder `built`."""
     for file in [*Path(built).glob("_engine.*.so"), *Path(built).glob("_engine/*.pyi")]:
         _replace(file, SOURCES / "steppe" / file.relative_to(built))
-    # One file, as the hooks' lines need the path before them.
+    # These go in one file, because the path must be set before the hooks' lines run.
     lines = [str(SOURCES), *(hook.read_text().strip() for hook in SOURCES.glob("*.pth"))]
     _write(Path(sysconfig.get_path("purelib"), "steppe_checkout.pth"), "\n".join(lines) + "\n")
     command = Path(sysconfig.get_path("scripts"), "steppe")
@@ -46,7 +46,7 @@ def sources(build: str) -> None:
 
 
 def _write(target: Path, text: str) -> None:
-    """Leaves a file that is right alone, since a check may be reading it."""
+    """Writes only if the text differs, since a running check may be reading the file."""
     if not target.exists() or target.read_text() != text:
         target.write_text(text)
 

@@ -45,11 +45,12 @@ from steppe._switch import as_tensorflow
 from steppe._tape import GradientTape
 from steppe._untraced import UntracedWarning
 
+# Makes NumPy's functions and TensorFlow's own tape raise where they would lose a gradient.
 for _class in (Tensor, Variable):
     _numpy_results.follow(_class)
     _tensorflow_tapes.turn_away(_class)
 
-# Where the extras put the libraries that the engine loads.
+# The engine searches these folders for the libraries that pip's extras install, such as MPI.
 _user = [site.getuserbase(), site.getusersitepackages()] if site.ENABLE_USER_SITE else []
 _engine.set_package_roots([sys.prefix, *site.getsitepackages(), *_user])
 _joblib_workers.follow_parent()
@@ -60,7 +61,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        """Most programs need none of these packages, which would double the import's time."""
+        """Imports these packages on first use: they would double the time of `import steppe`."""
         if name in ("mcmc", "profiler", "pymc"):
             return importlib.import_module(f"steppe.{name}")
         if name == "profile":

@@ -1,4 +1,4 @@
-"""Sorts a call's arguments by what they mean to a trace."""
+"""A call of a `Function` as a request to the trace cache."""
 
 from collections.abc import Callable, Hashable
 from operator import is_
@@ -13,11 +13,12 @@ from steppe._traces import origins
 from steppe._traces.cache import ChangesArguments
 from steppe._traces.template import companions_of
 
-# What a backend keeps for the thread that would change a trace. INLINE means that none can serve.
+# Functions that return thread-local state which affects a trace, such as Keras's autocast scope.
+# Their results are part of a call's kind. If one returns INLINE, the function is called directly.
 contexts: list[Callable[[], Hashable]] = []
 INLINE = "inline"
 
-# A subclass's own properties are slower.
+# These bypass the properties of subclasses such as `tf.Tensor`, which are slower.
 _shape_of, _dtype_of = (vars(Tensor)[name].fget for name in ("shape", "dtype"))
 
 
@@ -38,17 +39,19 @@ class Call:
         self._leaves, self._structure = _tree.flatten(self._given)
         self._tensor_positions: list[int] = []
         self._number_positions: list[int] = []
-        # The position of a tensor, and the name and the value of an attribute that goes with it.
+        # For each companion, such as a mask: its tensor's position, its attribute's name and its
+        # value.
         self._companions: list[tuple[int, str, Tensor]] = []
         self.numbers: list[Any] = []
         self.roots: list[Any] = [fn]
         context = tuple([each() for each in contexts])
         self.is_inlined = INLINE in context
         leaf_kinds = tuple(map(self._classify, range(len(self._leaves))))
-        # The rule decides dtypes in the trace, and differs inside a Keras layer.
+        # The promotion rule decides dtypes in the trace, and differs inside a Keras layer.
         self.kind: Any = (self._structure, leaf_kinds, _engine.promotion_rule(), context)
 
     def _classify(self, position: int) -> Hashable:
+        """Files one leaf of the arguments, and returns its part of the call's kind."""
         leaf = self._leaves[position]
         kind: Any = type(leaf)
         if kind is float or kind is int:
@@ -105,7 +108,11 @@ class Call:
         return result
 
     def run_untraced(self) -> Any:
-        """Arrays become tensors, as they do in a trace. Lists and dicts stay the caller's own."""
+        """Runs the function as one atomic step, with arrays turned into tensors as in a trace.
+
+        A list or a dict without arrays is passed as it is. One with arrays is passed as a copy, and
+        changes to that copy are written back.
+        """
         args, kwargs = _tree.unflatten(self._structure, self._leaves)
         pairs = list(zip(_arguments(*self._given), _arguments(args, kwargs), strict=True))
         chosen = [own if _is_nest_of(own, *_tree.flatten(copy)) else copy for own, copy in pairs]
@@ -133,6 +140,7 @@ def _arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
 
 
 def _is_nest_of(nest: Any, leaves: list[Any], structure: _tree.Structure) -> bool:
+    """Whether `nest` has this structure and these very leaves."""
     own_leaves, own_structure = _tree.flatten(nest)
     return bool(own_structure == structure) and all(map(is_, own_leaves, leaves))
 

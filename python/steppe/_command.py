@@ -13,7 +13,7 @@ from steppe.profiler._output import printable
 from steppe.profiler._script import profile_script
 from steppe.profiler._setting import python_setting
 
-# Statuses: 1 is a regression, as a user's CI needs to tell it from a mistake.
+# Exit statuses. They differ so that a user's CI can tell a regression from a wrong command.
 _REGRESSION, _MISTAKE = 1, 2
 _OUTPUTS = ("-o", "--output", "--html", "--trace")
 
@@ -37,7 +37,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _split(words: list[str]) -> tuple[list[str], list[str]]:
-    """Ours are all before the script, and the outputs that end the line. `--` ends ours."""
+    """Splits the words after `profile` into this command's and the script's.
+
+    This command takes the options before the script, and output options that end the line. All that
+    follows `--` goes to the script.
+    """
     ours: list[str] = []
     while words and words[0].startswith("-") and words[0] != "--":
         count = 2 if words[0] in _OUTPUTS else 1
@@ -55,7 +59,7 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _take_outputs(words: list[str], given: set[str]) -> tuple[list[str], list[str]]:
-    """Takes each of ours once, from the end, as a script may have options of the same names."""
+    """Takes each output option at most once, from the end: a script may use the same names."""
     taken: list[str] = []
     while len(words) >= 2 and words[-2] in ("-o", "--html", "--trace") and words[-2] not in given:
         given.add(words[-2])
@@ -138,7 +142,7 @@ def _percentage(text: str) -> float:
 
 
 def _check_outputs(options: argparse.Namespace, inputs: Sequence[str]) -> None:
-    """Finds a mistake before the work, and fixes the paths, as a script may change directory."""
+    """Checks the output paths early, and makes them absolute in case the script changes folder."""
     taken = {os.path.realpath(path) for path in inputs}
     for name in ("output", "html", "trace"):
         if (path := getattr(options, name, None)) is None:

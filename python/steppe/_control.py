@@ -11,13 +11,13 @@ Function = Callable[..., Any]
 
 
 class _RetypedCarry(Exception):
-    """Abandons a loop's recording, which showed the dtypes for the numbers in its carry."""
+    """Restarts a loop's recording, once the body has given a carried number another dtype."""
 
 
 class _Carry:
-    """A loop's nested carry as the engine's flat one.
+    """Converts between a loop's nested carry and the engine's flat one.
 
-    A Python number in it takes the dtype that the body gives it.
+    A Python number in the carry takes the dtype that the body gives it.
     """
 
     def __init__(self, op: str, nest: Any) -> None:
@@ -26,7 +26,7 @@ class _Carry:
         self._start = list(self._initial)
 
     def record(self, loop: Callable[[list[Any]], list[Tensor]]) -> Any:
-        """Calls `loop` on the first carry until the dtypes stand, and nests the last carry."""
+        """Records `loop` until the carry's dtypes stop changing, and returns the final carry."""
         while True:
             with contextlib.suppress(_RetypedCarry):
                 return _tree.unflatten(self._structure, loop(self._start))
@@ -35,7 +35,7 @@ class _Carry:
         return _tree.unflatten(self._structure, map(_weak_like, self._start, now))
 
     def following(self, now: list[Tensor], nest: Any) -> list[Any]:
-        """Flattens what the body made of `now`."""
+        """Flattens `nest`, which is the carry that the body returned for the carry `now`."""
         values = _tree.flatten_like(self._structure, nest, f"{self._op}: the body's carry")
         retyped = False
         for i, value in enumerate(values):
@@ -43,7 +43,7 @@ class _Carry:
             if _is_number(value):
                 values[i] = xp.asarray(value, dtype)
             if _is_number(self._start[i]) and (dtype != now[i].dtype or not _is_number(value)):
-                # A number stays one until it meets a tensor.
+                # It stays weakly typed until it is combined with a tensor.
                 typed = xp.asarray(self._initial[i], dtype)
                 self._start[i] = _engine.as_number(typed) if _is_number(value) else typed
                 retyped = True
@@ -79,8 +79,9 @@ def scan(
 ) -> tuple[Any, Any]:
     """Runs `body(carry, x) -> (carry, y)` over the first axis of `xs`, as in JAX.
 
-    Gives the last carry and the stacked ys. All may be nested. A Python number in the carry takes
-    the dtype that the body gives it, which takes another call of the body to find.
+    Returns the last carry and the stacked ys. The carry, `xs` and `y` may be nested. A Python
+    number in the carry takes the dtype that the body gives it; finding that takes an extra call of
+    `body`.
     """
     state = _Carry("scan", carry)
     sequences, x_structure = _tree.flatten(xs)
@@ -103,10 +104,11 @@ def scan(
 def while_loop(
     condition: Function, body: Function, carry: Any, maximum_iterations: Any = None
 ) -> Any:
-    """Replaces the carry, which is as in `scan`, by `body(carry)` while `condition(carry)` holds.
+    """Repeats `carry = body(carry)` while `condition(carry)` is true, and returns the carry.
 
-    It is a `scan` if the condition reads only counters that start from constants. Otherwise its
-    gradient takes time and memory for the steps that it took, with or without a limit.
+    The carry is as in `scan`. If the condition reads only counters that start from constants, the
+    loop is compiled as a `scan`. Otherwise its gradient takes time and memory in proportion to the
+    steps taken, with or without `maximum_iterations`.
     """
     if isinstance(maximum_iterations, Tensor) and maximum_iterations.is_symbolic:
         return while_loop(
@@ -141,9 +143,10 @@ def fori_loop(lower: Any, upper: Any, body: Function, carry: Any) -> Any:
 def cond(
     predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
 ) -> Any:
-    """Runs one branch on `operands`, chosen by a scalar.
+    """Returns `if_true(*operands)` or `if_false(*operands)`, as the scalar `predicate` decides.
 
-    Both are called once, to record them, and must give the same nesting, shapes and dtypes.
+    Both functions are called once, to record them, but only the chosen branch is computed. They
+    must return the same nesting, shapes and dtypes.
     """
     results = _Results("cond: each branch's result")
     return results.nested(
@@ -156,7 +159,7 @@ def cond(
 
 
 def switch(index: Any, branches: Sequence[Function], *operands: Any) -> Any:
-    """As `cond`, with the branch at an integer `index`, or the nearest if that is out of range."""
+    """As `cond`, for `branches[index]`. An index out of range takes the nearest branch."""
     results = _Results("switch: each branch's result")
 
     def flat(branch: Function) -> Function:
@@ -177,9 +180,9 @@ def associative_scan(fn: Function, elems: Any, reverse: bool = False, axis: int 
 
 
 def vectorized_map(fn: Function, elements: Any) -> Any:
-    """The stacked results of `fn` for each position along the first axis of the nested `elements`.
+    """Maps `fn` over the first axis of the nested `elements`, and stacks the results.
 
-    Each op of `fn` becomes one op on all positions. If `fn` assigns variables, this is a `scan`.
+    Each op of `fn` becomes one batched op. If `fn` assigns variables, it runs as a `scan` instead.
     """
     leaves, structure = _tree.flatten(elements)
     results = _Results("vectorized_map: the result")

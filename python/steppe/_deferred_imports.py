@@ -24,7 +24,7 @@ class _Deferred(ModuleType):
 
 
 class _PandasClass(type):
-    """It has no instances until somebody else imports pandas."""
+    """Stands in for a pandas class in `isinstance`, which is false until pandas is imported."""
 
     def __instancecheck__(cls, value: Any) -> bool:
         return isinstance(value, getattr(sys.modules.get("pandas"), cls.__name__, ()))
@@ -42,7 +42,7 @@ def _stand_in(name: str, members: Sequence[str]) -> Any:
 
 
 def without(package: str, execute: Execute, module: ModuleType) -> None:
-    """Executes a module, whose own imports from this package get stand-ins."""
+    """Executes `module`, and gives it stand-ins for what it imports from `package`."""
     if package in sys.modules or importlib.util.find_spec(package) is None:
         execute(module)
         return
@@ -63,7 +63,7 @@ def without(package: str, execute: Execute, module: ModuleType) -> None:
 
 
 def on_first_use(execute: Execute, module: ModuleType) -> None:
-    """Executes a module once a member of it is asked for."""
+    """Puts off executing `module` until one of its members is used."""
 
     def members() -> dict[str, Any]:
         if "__getattr__" in vars(module):

@@ -9,9 +9,10 @@ from steppe._traces.strictness import refuse_for_eager_code
 
 @contextlib.contextmanager
 def device(name: str) -> Iterator[None]:
-    """The programs that this thread runs in the block do so on "cpu", "cuda" or "opencl".
+    """Runs this thread's programs on "cpu", "cuda" or "opencl" inside a `with` block.
 
-    A program runs when a value is read, and pending assignments run at both ends of the block.
+    A program runs when a value is read, so read results inside the block. Pending assignments run
+    when the block is entered and when it is left.
     """
     refuse_for_eager_code()
     _flush()

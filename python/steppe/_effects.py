@@ -1,4 +1,4 @@
-"""Printing and asserting, which traces, loops and branches do in order each time that they run."""
+"""`print` and `assert_all`, which act in order on every run of a trace, a loop or a branch."""
 
 import sys
 import threading
@@ -11,13 +11,13 @@ from steppe import _engine, _tree
 from steppe._engine import Tensor, Variable, xp
 from steppe.typing import Array
 
-# A backend adds a test for when its library only wants to know shapes.
+# Prints and assertions are dropped while any of these returns true, as while Keras infers shapes.
 muted: list[Callable[[], bool]] = []
 
-# By name, the functions that take what `send` is given.
+# The handlers for `send`, by name.
 receivers: dict[str, Callable[[str, list[Array]], None]] = {}
 
-# Stands for a tensor in a text.
+# Marks where a tensor's value goes in a printed line.
 _HOLE = "\0tensor\0"
 # Of a larger tensor, a trace keeps only the elements that are shown.
 _MOST_ELEMENTS_COPIED = 1 << 14
@@ -25,7 +25,7 @@ _streams: weakref.WeakValueDictionary[str, IO[str]] = weakref.WeakValueDictionar
 
 
 class _Exporting(threading.local):
-    # The body that is being exported, and the checks made directly in it.
+    # During an export: the function's `current_body`, and the assertions made directly in it.
     current: tuple[int, list[tuple[Tensor, str]]] | None = None
 
 
@@ -33,9 +33,10 @@ _exporting = _Exporting()
 
 
 def assert_all(condition: Any, message: str) -> None:
-    """Raises ValueError unless all of `condition` is true.
+    """Raises ValueError with `message` unless every element of `condition` is true.
 
-    Inside a trace, a loop or a branch, the run that gets here raises it, and changes no variable.
+    Inside a trace, a loop or a branch, the check is made by every run that reaches it. A run that
+    fails changes no variable.
     """
     if any(test() for test in muted):
         return
@@ -49,9 +50,10 @@ def assert_all(condition: Any, message: str) -> None:
 def print(
     *values: Any, sep: str = " ", end: str = "\n", file: IO[str] | None = None, summarize: int = 3
 ) -> None:
-    """As Python's `print`, but a trace, a loop or a branch prints as each of its runs ends.
+    """As Python's `print`, but also works inside a trace, a loop or a branch.
 
-    A tensor shows `summarize` elements at both ends of each axis, or with -1 all of them.
+    There it prints on every run, when that run ends. A tensor shows `summarize` elements at each
+    end of each axis, or all of them if `summarize` is -1.
     """
     if any(test() for test in muted):
         return
@@ -66,13 +68,13 @@ def print(
 
 
 def send(receiver: str, note: str, tensors: list[Tensor]) -> None:
-    """Hands the tensors' values to Python when a print would show. An export leaves it out."""
+    """Like a print, but calls `receivers[receiver](note, arrays)`. An export leaves it out."""
     if _exporting.current is None and not any(test() for test in muted):
         _engine.print(f"{receiver} - {note}", tensors)
 
 
 class _Unquoted(str):
-    """Has no quotes, even inside a list."""
+    """A string whose repr has no quotes, for showing inside a list."""
 
     __repr__ = str.__str__
 
@@ -82,7 +84,7 @@ def _has_value(leaf: Any) -> bool:
 
 
 def _trimmed(x: Tensor, edge: int) -> Tensor:
-    """It keeps one element in the middle, so that the gap still shows."""
+    """Drops the elements that are not shown, but for one, so that "..." still appears."""
     for axis in reversed(range(x.ndim)):
         if x.size > _MOST_ELEMENTS_COPIED and x.shape[axis] > 2 * edge + 1:
             before = (slice(None),) * axis
@@ -91,7 +93,7 @@ def _trimmed(x: Tensor, edge: int) -> Tensor:
 
 
 def _name_of(file: IO[str] | None) -> str:
-    """The standard streams are looked up when it is time to write."""
+    """A name for the stream. The standard ones are looked up at the time of writing."""
     if file is None or file is sys.stdout:
         return "stdout"
     if file is sys.stderr:
@@ -101,6 +103,7 @@ def _name_of(file: IO[str] | None) -> str:
 
 
 def _write(text: str, arrays: list[Array]) -> None:
+    """The engine's printer. `text` is "<stream or receiver> <edge> <line>"."""
     name, edge, line = text.split(" ", 2)
     if name in receivers:
         receivers[name](line, arrays)
@@ -112,7 +115,7 @@ def _write(text: str, arrays: list[Array]) -> None:
 
 
 def _text_of(array: Array, edge: int, indent: int) -> str:
-    """In NumPy's layout, at a fraction of the time that NumPy takes."""
+    """Formats an array as NumPy does, in a fraction of the time."""
     if array.ndim == 0:
         return str(array[()]).removesuffix(".0")
     if array.size == 0:
@@ -130,24 +133,28 @@ def _text_of(array: Array, edge: int, indent: int) -> str:
 
 
 def kept_in_export(call: Callable[[], list[Tensor]]) -> list[Tensor]:
-    """The results, which cannot be computed unless the checks that `call` makes hold."""
+    """Returns the results of `call`, made to depend on the assertions that it makes.
+
+    An export holds no effects, so each assertion becomes a gather whose index is out of range if
+    the assertion fails.
+    """
     checks: list[tuple[Tensor, str]] = []
-    # It is then no state of the export's, and stays 0.
+    # A constant token keeps the effects' variable out of the export's state.
     (token := _engine.effect_token()).assign(0)
     outer, _exporting.current = _exporting.current, (_engine.current_body(), checks)
     try:
         results = call()
     finally:
         _exporting.current = outer
-    if (inner := token.value()).is_symbolic:  # That of branches and loops.
+    if (inner := token.value()).is_symbolic:  # A branch or a loop has asserted.
         results = [_engine.gather(xp.expand_dims(x, 0), inner, 0, "check") for x in results]
     else:
         _engine.evaluate([inner])
-    return [_provided_by_rows(x, checks) for x in results] if checks else results
+    return [_checked_by_rows(x, checks) for x in results] if checks else results
 
 
-def _provided_by_rows(x: Tensor, checks: list[tuple[Tensor, str]]) -> Tensor:
-    """A row depends only on the same row of a check, so that an export can split its batch."""
+def _checked_by_rows(x: Tensor, checks: list[tuple[Tensor, str]]) -> Tensor:
+    """Makes each row of `x` depend on that row of the checks, so a batch can still be split."""
     rows = x.shape[:1]
     zeros = xp.zeros(rows, "int32")
     for holds, message in checks:

@@ -36,7 +36,7 @@ class TensorSpec:
 
 
 class ExportedFunction:
-    """A function from a file. Call it as the original, or with each input by its name."""
+    """A function loaded from a file. Call it like the original, or pass every input by name."""
 
     def __init__(self, function: _engine.ExportedFunction) -> None:
         self._function = function
@@ -64,7 +64,7 @@ class ExportedFunction:
 
     @property
     def batch_sizes(self) -> tuple[int, ...]:
-        """Those that the file holds. Empty if no input has a batch axis."""
+        """The batch sizes that the file has programs for. Empty if no input has a batch axis."""
         return self._function.batch_sizes
 
     @property
@@ -81,7 +81,7 @@ class ExportedFunction:
         self._function.compile()
 
     def save(self, path: Path) -> None:
-        """Writes it again. Variables that it assigns keep their present values."""
+        """Writes the function to `path`, with the current values of the variables it assigns."""
         self._function.save(path)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -89,9 +89,10 @@ class ExportedFunction:
 
 
 def load(path: Path) -> ExportedFunction:
-    """Reads what `export` or `model.export(path, format="steppe")` wrote. It runs no code.
+    """Reads a file that `export` or `model.export(path, format="steppe")` wrote.
 
-    Raises FormatError if the file is damaged, is not steppe's or is of a newer version.
+    No code from the file is run. Raises FormatError if the file is damaged, is not a steppe export,
+    or is from a newer version.
     """
     return ExportedFunction(_engine.ExportedFunction.load(path))
 
@@ -126,17 +127,18 @@ def export(
     output_names: Sequence[str] | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> ExportedFunction | None:
-    """Writes `fn` to a file, with the present values of the variables and tensors that it uses.
+    """Writes `fn` to a file, with the current values of the variables and tensors that it uses.
 
-    There is one of `inputs` for each argument: a TensorSpec, an example array, or a nest of those.
-    The file appears whole or not at all. `format` is "steppe", or "onnx" if the path ends so.
+    Give one of `inputs` for each argument: a TensorSpec, an example array, or a nest of those. The
+    file is written atomically. `format` is "steppe" or "onnx", and by default follows the ending of
+    `path`.
 
-    For "steppe", a spec whose first axis is None takes batches. An example stands for its exact
-    shape, unless only examples are given and `batch_sizes` too: then each one's first axis is the
-    batch. `fn` is traced for each of `batch_sizes`, by default 1, 8 and 64. Gives the function as
-    `load` would.
+    For "steppe", a spec whose first axis is None takes batches, and `fn` is traced for each of
+    `batch_sizes`, by default 1, 8 and 64. An example array stands for its exact shape, unless
+    `batch_sizes` is given and no spec has a None: then the first axis of every input is the batch.
+    Returns the function, as `load` would.
 
-    For "onnx", any axis of a spec may be None, and `opset_version` is 21 by default.
+    For "onnx", any axis of a spec may be None, and `opset_version` is 21 by default. Returns None.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"export: takes (fn, path, *inputs), but the path is {type(path).__name__}")
@@ -197,7 +199,7 @@ def export(
 
 
 def format_of(path: Any) -> str | None:
-    """The one that the path's ending names."""
+    """The format that the path's ending names, or None."""
     return next((name for name in FORMATS if str(path).endswith(f".{name}")), None)
 
 
@@ -288,7 +290,7 @@ def _nest_like(outline: Any, depth: int = 0) -> Any:
 
 
 def _structures_of(function: _engine.ExportedFunction) -> tuple[_tree.Structure, _tree.Structure]:
-    """Those of the arguments and the results. A file from C++ has flat ones."""
+    """The nesting of the arguments and of the results. Files written from C++ are flat."""
     counts = [len(function.inputs), len(function.outputs)]
     nests: list[Any] = [(0,) * counts[0], 0 if counts[1] == 1 else (0,) * counts[1]]
     if (text := function.metadata.get(_NESTING)) is not None:

@@ -1,7 +1,7 @@
-"""Keeps the ops of TensorFlow, JAX and PyTorch from cutting a gradient unnoticed.
+"""Keeps the ops of TensorFlow, JAX and PyTorch from silently cutting a gradient.
 
-They read a tensor's value and give a result that no tape can follow. Such a read is told from one
-for logging by the code that makes it.
+Such an op reads a tensor's value and returns a result that no tape can follow. The engine calls the
+hooks here on such reads, and the call stack shows whether one is an op or only logging.
 """
 
 import functools
@@ -19,15 +19,17 @@ from steppe import _engine, _tensorflow, _tensorflow_tapes, _tree
 from steppe._engine import Tensor, TraceError
 
 _LIBRARIES = {"tensorflow": "TensorFlow", "jax": "JAX", "jaxlib": "JAX", "torch": "PyTorch"}
+# Packages whose frames may lie between the user's code and the read.
 _GO_BETWEENS = frozenset(["steppe", "keras_steppe", "keras", "numpy", "optree", "contextlib"])
 # Parts of those libraries through which no gradient would flow in any case.
 _WATCHING_MODULES = re.compile(r"summary|tensorboard|logging_ops|debug")
+# Functions whose results have no gradient.
 _FLAT_FUNCTIONS = re.compile(
     r"(shape|size|rank|arg(max|min)|(zeros|ones)_like|stop_gradient|is_(nan|inf|finite)"
     r"|assert_\w+|(not_)?equal|(less|greater)(_equal)?)(_v2)?"
 )
 _DIFFERENTIABLE_KERAS = re.compile(r"keras\.src\.(layers|losses|activations|ops\.(nn|numpy|math))")
-# How JAX and PyTorch turn down an operand without reading it.
+# The messages with which JAX and PyTorch reject an operand without reading it.
 _REJECTION = re.compile(
     r"not a valid JAX type|as a JAX value|as an abstract array|requires ndarray or scalar"
     r"|must be Tensor, not|invalid combination of arguments|expected Tensor as element"
@@ -39,16 +41,17 @@ _WAY_OUT = (
     "`steppe.stop_gradient(x)`; to supply one, use `steppe.custom_gradient`."
 )
 
-# A value that was read and where, until the outermost call under `keeping_gradients` empties it.
+# A tensor that was read and the user's line, in a list of one. The list is emptied when the
+# outermost call under `keeping_gradients` returns.
 Source = list[tuple[Tensor, str]]
 
 
 class _Reads(threading.local):
     # How many calls under `keeping_gradients` are under way.
     depth = 0
-    # The last value that needs a gradient which the innermost such call has read, and where.
+    # The innermost such call's latest read of a tensor that needs a gradient, with the user's line.
     last: tuple[Tensor, str] | None = None
-    # The last refusal to hand over a traced tensor, and the body in which it was.
+    # The latest TraceError for handing over a traced tensor: its message and the `current_body`.
     traced: tuple[str, int] | None = None
     sources: tuple[Source, ...] = ()
 
@@ -92,7 +95,7 @@ def _before_import(array: Any) -> None:
 
 
 def refuse_crossing(x: Tensor, op: str) -> None:
-    """For an operand of an op of TensorFlow's that gives floats."""
+    """Raises if `x`, an operand of a float op of the real TensorFlow, needs a gradient."""
     frames = list(traceback.walk_stack(sys._getframe(1)))
     if _engine.needs_gradient(x) and not any(_needs_no_gradient(frame) for frame, _ in frames):
         message = (
@@ -106,7 +109,7 @@ def refuse_crossing(x: Tensor, op: str) -> None:
 
 
 def last_read() -> object:
-    """Changes with each read that needs a gradient under `keeping_gradients`. None before any."""
+    """A token that changes with each read that needs a gradient under `keeping_gradients`."""
     return _reads.last
 
 
@@ -117,10 +120,10 @@ def source_of_last_read() -> Source:
 
 
 def keeping_gradients(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function whose result is to be differentiated, such as a layer or a loss.
+    """Wraps a function whose result will be differentiated, such as a layer or a loss.
 
-    It is refused if it reads a value that needs a gradient, and then brings in another library's
-    floats, or returns any that are no tensor's.
+    The wrapper raises if `fn` reads a value that needs a gradient, and then imports floats from
+    another library or returns floats that are not a tensor.
     """
 
     @functools.wraps(fn)
@@ -141,7 +144,7 @@ def keeping_gradients(fn: Callable[..., Any]) -> Callable[..., Any]:
                     source.clear()
                 _reads.sources = ()
         traced = _reads.traced
-        # Somebody caught it. Only running untraced can tell whether a gradient is at stake.
+        # `fn` swallowed the TraceError. Only an untraced run can tell whether a gradient is lost.
         if traced is not earlier_traced and traced and traced[1] == _engine.current_body():
             raise TraceError(traced[0])
         return result
@@ -150,14 +153,14 @@ def keeping_gradients(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def refuse_constant_loss(loss: Any) -> None:
-    """For a loss that a call under `keeping_gradients` adds, beside its result."""
+    """Raises if a loss added under `keeping_gradients` has lost its gradient to a read."""
     if _reads.last is not None and isinstance(loss, Tensor) and not _engine.needs_gradient(loss):
         x, line = _reads.last
         _refuse(x, f"{line} turns a value that needs a gradient into a constant loss")
 
 
 def explain_rejection(error: BaseException) -> None:
-    """Adds the user's line and the way out, if a library has refused a tensor with this error."""
+    """If `error` is another library rejecting a tensor, adds the user's line and a remedy."""
     text = str(error)
     if _WAY_OUT in text or not isinstance(error, TypeError | ValueError | AttributeError):
         return
@@ -169,7 +172,7 @@ def explain_rejection(error: BaseException) -> None:
 
 
 def _refuse_as_result(value: Any) -> None:
-    """Of the last read, if it holds floats and is no tensor."""
+    """Raises if `value`, which may derive from the last read, holds floats but is no tensor."""
     is_float = isinstance(value, float) or "float" in str(getattr(value, "dtype", ""))
     is_numpys = isinstance(value, np.ndarray)
     if _reads.last and is_float and (is_numpys or not hasattr(value, "__steppe_tensor__")):
@@ -183,7 +186,7 @@ def refusal(cause: str) -> str:
 
 
 def _refuse(x: Tensor, cause: str) -> None:
-    """The tapes raise it again, in case somebody catches this."""
+    """Raises, and marks `x` so that tapes raise again if this error is caught."""
     message = refusal(cause)
     _engine.cut_gradient(x, message)
     raise RuntimeError(message)
@@ -204,7 +207,7 @@ def _needs_no_gradient(frame: FrameType) -> bool:
 
 
 def _enters_keras(frames: list[FrameType]) -> bool:
-    """A layer, a loss or an op, unless the gradient is not wanted or is supplied by hand."""
+    """Whether the stack is in a Keras layer, loss or op that needs an automatic gradient."""
     if any(_needs_no_gradient(f) or _module(f).endswith(".custom_gradient") for f in frames):
         return False
     return any(_DIFFERENTIABLE_KERAS.match(_module(frame)) for frame in frames)
@@ -229,7 +232,7 @@ def _innermost_foreign(frames: list[FrameType]) -> list[FrameType]:
 
 
 def _users_line(frames: list[tuple[FrameType, int]]) -> str:
-    """Of the innermost such frame. For a library's function that Keras calls, it names that too."""
+    """The innermost line of the user's code, with the library function that it called, if any."""
     called = ""
     for frame, line in frames:
         package = _package(frame)

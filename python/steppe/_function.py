@@ -72,9 +72,9 @@ class Function(Generic[P, R]):
         return result
 
     def peak_bytes(self, *args: P.args, **kwargs: P.kwargs) -> int:
-        """The most memory that this call would take, with its variables and arguments.
+        """The most memory that this call would take, including its variables and arguments.
 
-        It traces and compiles, but runs nothing. Raises MemoryError as the call itself would.
+        The function is traced and compiled, but not run. Raises MemoryError if the call would.
         """
         return self._trace_cache.peak_bytes(self._call(args, kwargs))
 
@@ -87,12 +87,12 @@ def function(fn: Callable[P, R], *, max_traces: int = ...) -> Function[P, R]: ..
 @overload
 def function(*, max_traces: int = ...) -> Callable[[Callable[P, R]], Function[P, R]]: ...
 def function(fn: Callable[..., Any] | None = None, *, max_traces: int = _MAX_TRACES) -> Any:
-    """Decorates `fn` so that it is recorded once and replayed. That saves Python's time only.
+    """Decorates `fn` so that it is traced once and then replayed. This only saves Python's time.
 
-    A trace serves the calls with the same nesting, shapes and dtypes, while the Python values that
-    it read are unchanged. A number that changes between calls becomes a run-time input. If `fn`
-    needs a tensor's value or has side effects, it runs untraced, with one warning. The
-    `max_traces` traces used last are kept.
+    A trace serves calls with the same nesting, shapes and dtypes, while the Python values that it
+    read are unchanged. A number that changes between calls becomes a run-time input. If `fn` needs
+    a tensor's value or has side effects, it runs untraced, with one warning. The `max_traces` most
+    recently used traces are kept.
     """
     if fn is None:
         return functools.partial(Function, max_traces=max_traces)

@@ -16,9 +16,10 @@ from steppe._traces.strictness import refuse_early_call
 def value_and_grad(
     fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """Gives `fn`'s scalar result and its gradient for the nested arguments at `argnums`.
+    """Makes a function that returns `fn`'s scalar result and its gradient, as in JAX.
 
-    With `has_aux`, `fn` returns (scalar, anything), and that pair takes the scalar's place.
+    The gradient is for the arguments at `argnums`, which may be nested. With `has_aux`, `fn`
+    returns (scalar, aux), and the new function returns ((scalar, aux), gradient).
     """
     positions = [argnums] if isinstance(argnums, int) else list(argnums)
 
@@ -56,7 +57,7 @@ def value_and_grad(
 def grad(
     fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """As `value_and_grad`, but gives the gradient alone, or (gradient, aux)."""
+    """As `value_and_grad`, but the function returns only the gradient, or (gradient, aux)."""
     both = value_and_grad(fn, argnums, has_aux)
 
     @functools.wraps(fn)
@@ -70,9 +71,9 @@ def grad(
 def jvp(
     fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
-    """Gives `fn(*primals)` and its derivative in the direction of `tangents`, as in JAX.
+    """Returns `fn(*primals)` and its derivative in the direction of `tangents`, as in JAX.
 
-    With `has_aux`, `fn` returns (result, anything), and that comes third.
+    With `has_aux`, `fn` returns (result, aux), and `aux` is returned third.
     """
     if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
         raise TypeError("jvp: primals and tangents must be tuples or lists of the arguments")

@@ -1,4 +1,7 @@
-"""Keeps a parent's bits in joblib's workers, for which joblib lowers OMP_NUM_THREADS."""
+"""Makes joblib's workers give the same bits as their parent.
+
+The order of sums depends on the planned thread count, and joblib lowers OMP_NUM_THREADS.
+"""
 
 import os
 import sys
@@ -9,7 +12,7 @@ _PARENTS_SETTING = "_STEPPE_OMP_NUM_THREADS"
 
 
 def follow_parent() -> None:
-    """A worker plans as its parent does. Any other process leaves its setting for its workers."""
+    """In a worker, plans for the parent's thread count. Elsewhere, saves it for the workers."""
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.current_process().name.startswith("LokyProcess"):
         _engine.plan_for_openmp_setting(os.environ.get(_PARENTS_SETTING, ""))

@@ -3,13 +3,13 @@
 import os
 import threading
 
-# Its hooks must come first: a fork takes the locks in the reverse order, and a thread that holds
-# one of these may still need the engine's.
+# The engine's fork hooks must be registered first. A fork takes the locks in reverse order, and a
+# thread that holds one of these locks may still need the engine's.
 import steppe._engine  # noqa: F401
 
 
 def fork_safe_lock() -> "threading.RLock":
-    """For a module's global. A fork waits for the thread that holds it."""
+    """A lock that `fork` waits for. It is never freed, so use it only as a module's global."""
     lock = threading.RLock()
     os.register_at_fork(
         before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release

@@ -4,7 +4,7 @@ from typing import Any
 
 from steppe._engine import Tensor, nn
 
-# Keras's own `_keras_logits` does not say which activation they are for.
+# Attributes of the result. Keras's own `_keras_logits` does not say which activation it is for.
 _OF_SIGMOID, _OF_SOFTMAX = "_sigmoid_logits", "_softmax_logits"
 
 
@@ -26,6 +26,6 @@ def of_sigmoid(probabilities: Any) -> Tensor | None:
 
 
 def of_softmax(probabilities: Any, axis: int) -> Tensor | None:
-    """None unless the softmax was along this axis."""
+    """The logits, or None unless `probabilities` came from a softmax along this axis."""
     logits, along = getattr(probabilities, _OF_SOFTMAX, (None, None))
     return logits if logits is not None and axis in (along, along - logits.ndim) else None

@@ -1,6 +1,6 @@
-"""Follows what NumPy's functions make of a value that needs a gradient, in a layer or the like.
+"""Tracks what NumPy computes from a value that needs a gradient, inside a layer or a loss.
 
-Such a result may be logged, assigned or compared. Only a gradient that reaches it is refused.
+Such a result may be logged, assigned or compared. It raises only if a gradient reaches it.
 """
 
 from collections.abc import Callable
@@ -11,14 +11,14 @@ import numpy as np
 from steppe import _engine, _foreign, _tree
 from steppe._engine import Tensor, xp
 
-# Their results have no gradient to lose.
+# NumPy's functions whose results have no gradient to lose.
 _FLAT = frozenset(
     "zeros_like ones_like empty_like full_like sign floor ceil trunc rint round around fix".split()
 )
 
 
 class Computed(np.ndarray[Any, Any]):
-    """It is a plain array again once the call in which it was computed has returned."""
+    """Such a result. It acts as a plain array once the outermost layer or loss has returned."""
 
     source: _foreign.Source | None
 
@@ -100,6 +100,6 @@ def _array_wrap(self: Any) -> Callable[..., Any]:
 
 
 def follow(cls: Any) -> None:
-    """For a class of tensors or variables."""
+    """Installs the NumPy hooks on a class of tensors or variables."""
     cls.__array_function__ = _array_function
     cls.__array_wrap__ = property(_array_wrap)

@@ -1,4 +1,4 @@
-"""Pickles an object that has taken the place of a function as its decorator."""
+"""Pickles the object that a decorator has put in a function's place."""
 
 import sys
 import types

@@ -12,7 +12,7 @@ PAD = "Pad or bucket the inputs to a few shapes."
 def reason(
     fn: Callable[..., Any], kind: Any, previous: Any, changed_numbers: list[int]
 ) -> tuple[str, str]:
-    """A cause and a remedy. The kinds are those of this call and of the last one traced."""
+    """A cause and a remedy. `kind` is this call's, and `previous` that of the last one traced."""
     if previous is None:
         return "it is decorated anew each time", "Apply `function` once, outside the loop."
     (structure, kinds, *_), (old_structure, old_kinds, *_) = kind, previous
@@ -28,7 +28,7 @@ def reason(
             "A number that decides a shape or a branch needs a trace for each value. Give it "
             "few values, or use it only in arithmetic, `where` or `cond`.",
         )
-    # A new object may have the address of one that has died, and taken its traces with it.
+    # The kinds may be equal because a new object has the id of a dead one, whose traces are gone.
     for name, new in reversed(list(zip(names, kinds, strict=True))):
         if isinstance(new, tuple) and new[0] == "object":
             return _change_of_kind(name, new, new)

@@ -11,7 +11,10 @@ from steppe._sources import file_names
 
 
 def runner(script: str, arguments: Sequence[str], is_module: bool) -> Callable[[], object]:
-    """Sets `sys.argv` and `sys.path`. A script that cannot be found raises here."""
+    """Sets `sys.argv` and `sys.path`, and returns a function that runs the script.
+
+    Raises at once if the script cannot be found.
+    """
     run = _module_runner(script) if is_module else _file_runner(script)
     # The launcher of this command is not the user's code.
     file_names[sys.argv[0]] = None
@@ -20,7 +23,7 @@ def runner(script: str, arguments: Sequence[str], is_module: bool) -> Callable[[
 
 
 def status_of(run: Callable[[], object]) -> int:
-    """Reports an exception without the launcher's frames."""
+    """Calls `run` and returns an exit status. A traceback leaves out the launcher's frames."""
     try:
         run()
     except (SystemExit, KeyboardInterrupt):
@@ -35,7 +38,7 @@ def status_of(run: Callable[[], object]) -> int:
 
 
 def _search_first(folder: str) -> None:
-    """In place of the folder that Python has put first for this command, if it has."""
+    """Puts `folder` first in `sys.path`, in place of the one that Python put there for us."""
     sys.path[: 0 if sys.flags.safe_path else 1] = [folder]
 
 

@@ -28,7 +28,7 @@ class _FileNames(dict[str, str | None]):
         self._own: tuple[str, ...] = ()
 
     def add_own(self, prefixes: Iterable[str]) -> None:
-        """These count as the user's even if they are installed."""
+        """Counts files under these paths as the user's, even if they are installed."""
         self._own += tuple(prefixes)
 
     def __missing__(self, path: str) -> str | None:
@@ -47,12 +47,12 @@ profiler.set_file_names(file_names)
 
 
 def as_text(name: str) -> str:
-    """A file name may hold bytes that are not UTF-8, which the engine does not take."""
+    """Escapes the bytes of a file name that are not UTF-8, which the engine does not accept."""
     return name.encode(errors="backslashreplace").decode()
 
 
 def users_frame(frame: FrameType | None) -> FrameType | None:
-    """The innermost of the user's, from `frame` outwards."""
+    """The innermost frame of the user's code, from `frame` outwards."""
     while frame is not None and file_names[frame.f_code.co_filename] is None:
         frame = frame.f_back
     return frame

@@ -15,7 +15,7 @@ _WHOLE_AXIS = (slice(None), None, Ellipsis, 0)
 
 
 def holds_strings(value: Any) -> bool:
-    """Of a string, or of an array or a tensor of any library."""
+    """Whether `value` is a string, or any library's array or tensor of strings."""
     if isinstance(value, StringTensor | str | bytes):
         return True
     if isinstance(value, np.ndarray):
@@ -47,11 +47,11 @@ def as_bytes(value: Any) -> Array:
 
 
 class StringTensor:
-    """As in TensorFlow, its elements are `bytes`."""
+    """A tensor of strings. As in TensorFlow, its elements are `bytes`."""
 
-    # An array on the left of `==` leaves it to this class.
+    # Makes NumPy leave `array == tensor` to this class.
     __array_ufunc__ = None
-    # The tensor whose elements these are, all of them and in its order.
+    # The tensor of which this one is a reshape, if any.
     reshaped_from: "StringTensor | None" = None
 
     def __init__(self, value: Any) -> None:
@@ -60,7 +60,7 @@ class StringTensor:
 
     @classmethod
     def holding(cls, array: Array) -> Self:
-        """Takes an array of `bytes` as it is. Nothing may write to it."""
+        """Wraps an array of `bytes` without copying it. Nothing may write to it afterwards."""
         tensor = cls.__new__(cls)
         tensor._array = array
         return tensor
@@ -86,7 +86,7 @@ class StringTensor:
         return self._array.size
 
     def reshaped(self, fn: Callable[..., Any], *args: Any) -> Self:
-        """`fn` is a function of NumPy's that changes only the shape."""
+        """Applies `fn`, a NumPy function that changes only the shape."""
         tensor = self.holding(np.asarray(fn(self._array, *args), object))
         tensor.reshaped_from = self
         return tensor

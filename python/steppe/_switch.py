@@ -1,7 +1,7 @@
 """Makes a program's `import tensorflow` give `steppe.tf`.
 
-`sys.modules` is left alone: its "tensorflow" is the real one, once something needs that. What an
-import gives depends on who asks, since TensorFlow and the libraries around it need the real one.
+`sys.modules` is left alone: its "tensorflow" is the real one, if that is ever imported. What an
+import returns depends on the importer, since TensorFlow and its companions need the real one.
 """
 
 import builtins
@@ -14,7 +14,7 @@ from typing import Any
 
 from steppe._sources import file_names
 
-# These get the real TensorFlow.
+# Imports in these packages get the real TensorFlow.
 _BASE = frozenset(
     "_steppe_keras_hook importlib keras keras_steppe pickle steppe tensorflow".split()
 )
@@ -33,9 +33,9 @@ _is_on = False
 
 
 def as_tensorflow() -> None:
-    """From now on `import tensorflow` gives `steppe.tf`, and Keras runs on steppe.
+    """Makes `import tensorflow` give `steppe.tf` from now on, and Keras run on steppe.
 
-    It is the notebook's form of `steppe run`, and must come before either is imported.
+    This is `steppe run` for notebooks. Call it before importing TensorFlow or Keras.
     """
     global _is_on, _plain_import
     if _is_on:
@@ -70,7 +70,7 @@ def _import(
             _choose_backend()
         return _plain_import(name, globals, locals, fromlist, level)
     except BaseException as error:
-        # Or a traceback would show this frame for every import on its way.
+        # Hides this frame, which would otherwise appear once for each nested import.
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         raise
 
@@ -86,6 +86,7 @@ def _import_module(name: str, package: str | None = None) -> Any:
 
 
 def _is_served(frame: FrameType) -> bool:
+    """Whether an import in this frame gets steppe's modules."""
     # Code from `exec`, such as TensorFlow's wrappers of ops, belongs to whoever runs it.
     while frame.f_back and (name := frame.f_globals.get("__name__")) != "__main__":
         if "__file__" in frame.f_globals and name not in _GO_BETWEENS:
@@ -98,20 +99,22 @@ def _is_served(frame: FrameType) -> bool:
 
 
 def _choose_backend() -> None:
-    """A library may be the first to import Keras."""
+    """Selects the steppe backend in case a library, not the user, imports Keras first."""
     if "keras" not in sys.modules and "steppe.tf" not in sys.modules:
         _plain_import("steppe.tf._imports")
 
 
 class _Switch:
+    """Calls `as_tensorflow` when it is unpickled."""
+
     def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
         return as_tensorflow, ()
 
 
 def _switch_workers_too() -> None:
-    """A worker that `multiprocessing` spawns runs the script's imports again.
+    """Switches the workers that `multiprocessing` spawns, which rerun the script's imports.
 
-    It unpickles these data first. Any other child process is left as it is.
+    A worker first unpickles the preparation data. Other child processes are not affected.
     """
     from multiprocessing import spawn
 

@@ -10,9 +10,9 @@ from steppe._traces.strictness import refuse_for_eager_code
 
 
 class GradientTape:
-    """Remembers the ops on watched values inside its `with` blocks, to differentiate them later.
+    """Records the ops on watched values inside its `with` blocks, to differentiate them later.
 
-    A persistent tape allows any number of `gradient` calls, and costs no more than another.
+    A persistent tape allows any number of `gradient` calls, at no extra cost.
     """
 
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
@@ -21,7 +21,7 @@ class GradientTape:
 
     @property
     def _tape(self) -> _engine.Tape:
-        if not self._is_traced:  # What a layer asks of its caller's tape, a replay would not.
+        if not self._is_traced:  # A replay would not repeat a layer's use of an outer tape.
             refuse_for_eager_code()
         return self._engine_tape
 
@@ -37,12 +37,12 @@ class GradientTape:
             _foreign.explain_rejection(error)
 
     def watch(self, tensor: Any) -> None:
-        """Follows a tensor, a variable or a nest of them. Trainable variables need no asking."""
+        """Watches a tensor, a variable or a nest of them. By default, trainable variables are."""
         for leaf in _tree.flatten(tensor)[0]:
             self._tape.watch(leaf)
 
     def watched_variables(self) -> tuple[Variable, ...]:
-        """In the order first read or watched."""
+        """The watched variables, in the order in which they were first read or watched."""
         return tuple(self._tape.watched_variables())
 
     @contextlib.contextmanager

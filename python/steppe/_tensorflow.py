@@ -29,7 +29,7 @@ def is_installed() -> bool:
 
 
 def loaded() -> Any:
-    """The module, or None until its import has finished."""
+    """The module, or None until an import of it has finished."""
     module = sys.modules.get(_NAME)
     return None if module is None or getattr(module.__spec__, "_initializing", False) else module
 
@@ -41,7 +41,7 @@ def load(purpose: str) -> Any:
 
 
 def when_loaded(callback: Callable[[Any], None]) -> None:
-    """Calls it with the module: now, or right after whoever imports it has done so."""
+    """Calls `callback` with the module: now if it is loaded, else right after it is imported."""
     if (module := loaded()) is not None:
         callback(module)
         return
@@ -82,14 +82,15 @@ def note_use() -> None:
 
 
 def use_count() -> int:
-    """Grows when this thread computes with TensorFlow. It tells the pipelines that need it."""
+    """Counts this thread's uses of TensorFlow, to detect the pipelines that need it."""
     return _uses.count
 
 
 def traced_alone(trace: Callable[[], Any]) -> Any:
-    """Raises TypeError if steppe computes meanwhile: the graph would hold that as a constant.
+    """Calls `trace`, which builds a TensorFlow graph, and checks that steppe computed nothing.
 
-    A true constant may be computed on the first try, but is not on the second.
+    The graph would freeze such a result as a constant, so this raises TypeError. A true constant is
+    computed only once, so a second try is allowed.
     """
     for _ in range(2):
         before = config.counters().programs_run

@@ -11,7 +11,7 @@ _WAY_OUT = (
 
 
 def is_watched(array: Any) -> bool:
-    """Of a tensor or a variable of TensorFlow's."""
+    """Whether a tape of TensorFlow's watches this tensor or variable of TensorFlow's."""
     record = sys.modules.get("tensorflow.python.eager.record")
     if record is None or not record.could_possibly_record():
         return False
@@ -24,12 +24,12 @@ def refuse(line: str) -> NoReturn:
 
 
 def _identity(self: Any) -> NoReturn:
-    """Such a tape asks each target and source for this."""
+    """The `_id` property, which TensorFlow's tape reads on each target and source."""
     if sys._getframe(1).f_globals.get("__name__") == "tensorflow.python.eager.imperative_grad":
         raise TypeError(_WAY_OUT)
     raise AttributeError(f"{type(self).__name__!r} object has no attribute '_id'")
 
 
 def turn_away(cls: Any) -> None:
-    """For a class of tensors or variables."""
+    """Makes TensorFlow's tape raise a clear error for this class of tensors or variables."""
     cls._id = property(_identity)

@@ -51,7 +51,7 @@ def _describe(tree: Any, leaves: list[Any], none_is_leaf: bool) -> Structure:
 
 
 def rebuildable_type(nest: Any) -> type:
-    """Other subclasses have constructors of their own, and come back as their base."""
+    """The type that `unflatten` builds. Unknown subclasses come back as their base class."""
     kind = type(nest)
     if kind in (tuple, list, dict, OrderedDict, defaultdict) or hasattr(kind, "_fields"):
         return kind

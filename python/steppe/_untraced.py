@@ -13,7 +13,7 @@ _LIBRARIES = ("steppe", "keras_steppe", "keras", "numpy", "optree", "contextlib"
 
 
 class SetUpNeeded(TraceError):
-    """The code makes state that a trace cannot, but may well be traceable once that is made."""
+    """The code must run untraced once, to make some state, and may be traceable after that."""
 
 
 class UntracedWarning(UserWarning):
@@ -21,7 +21,7 @@ class UntracedWarning(UserWarning):
 
 
 class Reporter:
-    """Tells a profile each time, and warns once."""
+    """Reports untraced code to the profiler every time, and to the user in one warning."""
 
     def __init__(self, title: str, *, quiet: bool = False) -> None:
         self.title = title

@@ -1,4 +1,11 @@
-"""Process-wide settings, and counts of the work done."""
+"""Process-wide settings, and counts of the work done.
+
+These attributes can be read and assigned:
+
+- `memory_limit`: the bytes that one program may use.
+- `check_numerics`: whether a NaN or an infinity raises FloatingPointError, naming its op.
+- `allow_tf32`: whether an NVIDIA card may round the operands of float32 products to TF32.
+"""
 
 import importlib
 import sys
@@ -8,17 +15,15 @@ from types import ModuleType
 from steppe._engine import config as _settings
 from steppe._engine.config import *
 
-# The bytes that one program may use. It can be assigned to.
+# These are properties of `_Config`, declared here for type checkers.
 memory_limit: int
-# Whether a NaN or an infinity raises FloatingPointError, naming its op. It can be assigned to.
 check_numerics: bool
-# Whether an NVIDIA card may round the operands of float32 products to TF32. It can be assigned to.
 allow_tf32: bool
 
 
 class _Config(ModuleType):
     def __reduce__(self) -> tuple[Callable[[str], ModuleType], tuple[str]]:
-        """cloudpickle sends the modules that a function names, but knows only plain ones."""
+        """cloudpickle pickles the modules that a function uses, but not subclasses of module."""
         return importlib.import_module, (self.__name__,)
 
     @property

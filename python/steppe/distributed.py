@@ -36,6 +36,6 @@ def broadcast_variables(variables: Iterable[Any], root: int = 0) -> None:
 
 
 def shard(rows: int) -> slice:
-    """This rank's part of so many rows. It is empty on some ranks if there are too few."""
+    """This rank's slice of `rows` rows. With fewer rows than ranks, some slices are empty."""
     first, count = _ranks.share_of(rows)
     return slice(first, first + count)

@@ -10,13 +10,13 @@ if TYPE_CHECKING:
 
 
 class SupportsTensor(Protocol):
-    """Is accepted wherever a tensor is."""
+    """An object that is accepted wherever a tensor is."""
 
     def __steppe_tensor__(self) -> "Tensor": ...
 
 
 class SupportsVariable(Protocol):
-    """Is accepted by tapes as a variable."""
+    """An object that tapes accept as a variable."""
 
     def __steppe_variable__(self) -> "Variable": ...
 
