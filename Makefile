@@ -18,6 +18,8 @@ DEVELOP := $(BIN)/python python/develop.py
 
 .PHONY: build demo test test-cpp test-python cpp-parts lint format clean
 
+# Release 14. Later ones have checks that the code is not held to.
+CLANG_TIDY ?= clang-tidy
 CXX_FILES = $(shell find include src python/bindings examples/cpp bench/cpp tests/cpp tests/fuzz tests/gpu -name '*.h' -o -name '*.cpp')
 
 build: build/build.ninja
@@ -44,8 +46,8 @@ lint: build with-tests .venv/.has-dev
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(DEVELOP) sources build | xargs -P $(JOBS) -n 1 clang-tidy -p build --config-file=.clang-tidy --quiet \
-	  --extra-arg=-Wno-unknown-warning-option
+	$(DEVELOP) sources build | xargs -P $(JOBS) -n 1 $(CLANG_TIDY) -p build --config-file=.clang-tidy \
+	  --quiet --extra-arg=-Wno-unknown-warning-option
 
 format: .venv/.has-dev
 	clang-format -i $(CXX_FILES)
