@@ -2,12 +2,13 @@
 // zero, and its attention kernels need the heads as a batch, even where those share their keys.
 #include "compile/forms/forms.h"
 #include "compile/passes.h"
+#include "compile/reorder_products.h"
 #include "compile/rewrite.h"
 
 namespace steppe::compile {
 
 graph::Graph regroup_products(const graph::Graph& graph) {
-  Rewriter rewriter(graph);
+  Rewriter rewriter(reorder_products(graph));
   return rewriter.run([&](const Tensor& node) {
     const Tensor copy = rewriter.copy(node, regroup_products);
     Tensor product = copy->op == graph::Op::Dot ? multiply_without_batch(copy) : Tensor();
