@@ -33,9 +33,38 @@ PanelKernel::PanelKernel(const PanelShape& shape)
     tiles_[rows].taller_tiles = rows % tiles;
     tiles_[rows].b_asked_at_once = std::min(kTileLineBytes, (read_per_request - 1) / tiles + 1);
   }
+  if (shape.holds == LaneHolds::Float &&
+      shape.columns * shape.lane_bytes % shape.vector_bytes == 0) {
+    PanelShape packing = shape;
+    packing.packs_b = true;
+    packing_code_.emplace(write_tiles(packing));
+  }
 }
 
 void PanelKernel::multiply(const PanelProduct& p, const PanelRun& run) const {
+  call(code_, p, run, nullptr);
+}
+
+void PanelKernel::pack_and_multiply(PanelProduct p, void* packed) const {
+  const std::int64_t rows = p.rows;
+  const std::int64_t first = tiles_[rows].height + (tiles_[rows].taller_tiles > 0 ? 1 : 0);
+  p.rows = first;
+  call(*packing_code_, p, {}, packed);
+  if (first == rows) return;
+
+  const auto bytes = [&](std::int64_t stride) { return first * stride * lane_bytes_; };
+  p.rows = rows - first;
+  p.a = static_cast<const std::byte*>(p.a) + bytes(p.a_row_stride);
+  p.b = packed;
+  p.b_stride = p.columns;
+  if (p.addend != nullptr)
+    p.addend = static_cast<const std::byte*>(p.addend) + bytes(p.addend_stride);
+  p.out = static_cast<std::byte*>(p.out) + bytes(p.out_stride);
+  multiply(p, {});
+}
+
+void PanelKernel::call(const Code& code, const PanelProduct& p, const PanelRun& run,
+                       void* packed) const {
   static constexpr std::int64_t kOneRun[] = {0};
   const std::int64_t* const starts = p.run_starts != nullptr ? p.run_starts : kOneRun;
   const Tiles& tiles = tiles_[p.rows];
@@ -62,9 +91,10 @@ void PanelKernel::multiply(const PanelProduct& p, const PanelRun& run) const {
                   .out_stride = p.out_stride * lane_bytes_,
                   .next_b = run.next_b != nullptr ? run.next_b : p.b,
                   .b_asked_at_once = run.next_b != nullptr ? tiles.b_asked_at_once : 0,
+                  .packed_b = packed,
                   .lookahead = p.lookahead != nullptr ? p.lookahead : &nothing,
                   .asked_at_once = asked_at_once_};
-  code_.call(&loops);
+  code.call(&loops);
 }
 
 const PanelKernel* panel_kernel(const ProductKernels& kernels, std::int64_t columns) {

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "cpu/jit/code.h"
 #include "cpu/jit/tile_writer.h"
@@ -31,15 +32,24 @@ class PanelKernel {
   // `p` is for the first panel, and has from 1 to kMostRows rows.
   void multiply(const PanelProduct& p, const PanelRun& run) const;
 
+  // Only panels of floats that fill their last vector can be packed on the way.
+  bool can_pack() const { return packing_code_.has_value() && packing_code_->is_ready(); }
+  // For one panel of b that is not packed yet. The first tile copies it to `packed` between its
+  // multiply-adds, and the other tiles read that copy.
+  void pack_and_multiply(PanelProduct p, void* packed) const;
+
  private:
   struct Tiles {
     std::uint8_t height, tiles, taller_tiles, b_asked_at_once;
   };
 
+  void call(const Code& code, const PanelProduct& p, const PanelRun& run, void* packed) const;
+
   std::int64_t lane_bytes_, asked_at_once_;
   // By rows, since dividing would take longer than a small product.
   std::array<Tiles, kMostRows + 1> tiles_{};
   Code code_;
+  std::optional<Code> packing_code_;
 };
 
 // For panels of this many columns. It lasts for ever. Null where no code is generated.

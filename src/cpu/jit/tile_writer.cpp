@@ -66,6 +66,8 @@ class TileWriter {
                        kAStep = kR10, kB = kRbx, kBStep = kR11, kLeft = kRbp, kAsked = kR12,
                        kAskedOfB = kR13, kRun = kR14, kFirst = kRax, kSecond = kR15,
                        kAhead = kSecond;
+  // Code that packs b has no next panel to prefetch, and keeps its destination there.
+  static constexpr Gpr kPacked = kAskedOfB;
   // Where the tile starts in three matrices, and how many of its height are still to come.
   static constexpr Address kTileA{kRsp, 0}, kTileAddend{kRsp, 8}, kTileOut{kRsp, 16},
       kTilesLeft{kRsp, 24};
@@ -92,10 +94,14 @@ class TileWriter {
     copy(kTileA, STEPPE_FIELD(a));
     copy(kTileAddend, STEPPE_FIELD(addend));
     copy(kTileOut, STEPPE_FIELD(out));
-    code_.load(kAskedOfB, STEPPE_FIELD(b));
-    code_.add(kAskedOfB, STEPPE_FIELD(b_panel_stride));
-    code_.compare_constant(STEPPE_FIELD(panels), 1);
-    code_.load_if(Assembler::kZero, kAskedOfB, STEPPE_FIELD(next_b));
+    if (shape_.packs_b) {
+      code_.load(kPacked, STEPPE_FIELD(packed_b));
+    } else {
+      code_.load(kAskedOfB, STEPPE_FIELD(b));
+      code_.add(kAskedOfB, STEPPE_FIELD(b_panel_stride));
+      code_.compare_constant(STEPPE_FIELD(panels), 1);
+      code_.load_if(Assembler::kZero, kAskedOfB, STEPPE_FIELD(next_b));
+    }
 
     std::vector<std::int32_t> to_end;
     for (int rows = shape_.tallest_tile(); rows > 0; --rows) {
@@ -220,10 +226,22 @@ class TileWriter {
     for (int step = 0; step < kStepsInARound; step += 2) {
       if (step == 0 || asks_twice) ask_ahead();
       write_step({0, rows}, {kB});
-      if (step > 0 || asks_twice) ask_for_b();
+      if (!shape_.packs_b && (step > 0 || asks_twice)) ask_for_b();
       write_step({0, rows}, {kB, 0, kBStep});
       code_.load_address(kB, {kB, 0, kBStep, 2});
     }
+  }
+
+  // Stores the row of b that has just been loaded from `row`, and prefetches a later one. Without
+  // the prefetch, products of 16 to 32 rows were a third slower on Zen 5.
+  void pack_row_of_b(const Address& row) {
+    constexpr int kRowsAhead = 8;
+    code_.load_address(kFirst, row);
+    for (int at = 0; at < bytes_; at += kTileLineBytes)
+      code_.prefetch({kFirst, at, kBStep, kRowsAhead}, 1);
+    for (int v = 0; v < vectors_; ++v)
+      code_.vex(kStore, of_b(v), 0, Address{kPacked, v * shape_.vector_bytes}, width_);
+    code_.add_constant(kPacked, vectors_ * shape_.vector_bytes);
   }
 
   void write_step(Rows rows, Address b) {
@@ -242,6 +260,7 @@ class TileWriter {
     const Vex broadcast{1, 2, static_cast<std::uint8_t>(is_double ? 0x19 : 0x18)};
     for (int v = 0; v < vectors_; ++v, b.offset += shape_.vector_bytes)
       code_.vex(kLoad, of_b(v), 0, b, width_);
+    if (shape_.packs_b && rows.begin == 0) pack_row_of_b({b.base, 0, b.index});
     for (int row = rows.begin; row < rows.end; ++row) {
       code_.vex(broadcast, factor_, 0, kRowsOfA[row], width_);
       for (int v = 0; v < vectors_; ++v) {

@@ -23,6 +23,9 @@ struct PanelShape {
   int vector_bytes, lane_bytes;
   LaneHolds holds;
   int columns;
+  // Whether the code also stores the rows of b that it reads, as a packed panel. It then computes
+  // just one tile.
+  bool packs_b = false;
 
   int vectors() const { return (lane_bytes * columns - 1) / vector_bytes + 1; }
   int registers() const { return vector_bytes / 2; }
@@ -31,7 +34,7 @@ struct PanelShape {
   // How often a round asks for a part of the next panel, and of the lookahead.
   int requests_in_a_round() const { return vector_bytes / 32; }
 
-  auto fields() const { return std::tuple(vector_bytes, lane_bytes, holds, columns); }
+  auto fields() const { return std::tuple(vector_bytes, lane_bytes, holds, columns, packs_b); }
   bool operator<(const PanelShape& other) const { return fields() < other.fields(); }
 };
 
@@ -55,6 +58,8 @@ struct TileLoops {
   // Each panel asks for the next one, and the last for this, by so many bytes a request.
   const void* next_b;
   std::int64_t b_asked_at_once;
+  // For `packs_b`.
+  void* packed_b;
   // Not null.
   Lookahead* lookahead;
   std::int64_t asked_at_once;

@@ -259,6 +259,8 @@ void MatrixProduct::run_block(const Addresses& at, const Block& block, std::byte
     const Panel& panel = panels[i];
     const bool is_in_place = block.reads_b_in_place && panel.columns == panel.width;
     const bool packs = !b_is_packed && !is_in_place && block.is_first_in_rows;
+    const bool packs_on_the_way = packs && b.column == 1 && kernels->element_bytes == size &&
+                                  panel.generated != nullptr && panel.generated->can_pack();
     end = i + 1;
     while (panel.generated != nullptr && !packs && end < block.last_panel &&
            panels[end].generated == panel.generated) {
@@ -277,6 +279,9 @@ void MatrixProduct::run_block(const Addresses& at, const Block& block, std::byte
     } else if (is_in_place) {
       p.b = source;
       p.b_stride = b.row;
+    } else if (packs_on_the_way) {
+      p.b = source;
+      p.b_stride = b.row;
     } else if (packs) {
       p.b = copy_of(i);
       kernels->pack({source, block.depth, panel.columns, b.row, b.column}, copy_of(i), panel.width);
@@ -291,7 +296,13 @@ void MatrixProduct::run_block(const Addresses& at, const Block& block, std::byte
     } else if (at.addend != nullptr) {
       p.addend = at.addend + (block.row * addend.row + panel.first_column) * size;
     }
-    panel.generated != nullptr ? panel.generated->multiply(p, run) : kernels->multiply_panel(p);
+    if (packs_on_the_way) {
+      panel.generated->pack_and_multiply(p, copy_of(i));
+    } else if (panel.generated != nullptr) {
+      panel.generated->multiply(p, run);
+    } else {
+      kernels->multiply_panel(p);
+    }
   }
 }
 
