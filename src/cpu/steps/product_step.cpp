@@ -58,7 +58,7 @@ class ProductStep final : public Step {
     if (collecting_.steps > 1) {
       collect(builder, a, b);
     } else if (steady_loop > 0) {
-      b = packed_copy(builder, b, product_.panels, steady_loop, {});
+      if (!lies_as_packed()) b = packed_copy(builder, b, product_.panels, steady_loop, {});
       product_.b_is_packed = true;
     } else if (grid_.depth > 1) {
       plan_shares(builder, out);
@@ -121,6 +121,14 @@ class ProductStep final : public Step {
     Shape strides;
     std::int64_t element_bytes = 0;
   };
+
+  // Whether b is a single panel whose rows are whole vectors and follow each other.
+  bool lies_as_packed() const {
+    const ProductKernels& kernels = *product_.kernels;
+    const auto& panels = product_.panels;
+    return panels.size() == 1 && panels[0].columns == panels[0].width && product_.b.column == 1 &&
+           product_.b.row == panels[0].width && kernels.element_bytes == kernels.lane_bytes;
+  }
 
   void plan_collecting(Builder& builder) {
     const Builder::Scope& loop = builder.scope(builder.depth());
