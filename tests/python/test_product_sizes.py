@@ -81,3 +81,22 @@ def test_random_sizes(isa):
 def test_windows_that_are_one_run_in_memory(isa, dtype):
     """Those of a 1-D convolution are, in its forward product and in its kernel's gradient."""
     assert_like_float64(nn.conv, [(1, 200, 34), (3, 34, 210)], dtype, 102)
+
+
+@pytest.mark.parametrize("rows", [2, 9, 16, 33, 70])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_weights_that_lie_by_columns(isa, dtype, rows):
+    """Few rows take them as the left operand of the transposed product."""
+    rng = np.random.default_rng(rows)
+    x, w, bias, residual = (
+        rng.standard_normal(shape).astype(dtype)
+        for shape in [(3, rows, 515), (3, 301, 515), (301,), (rows, 301)]
+    )
+
+    def layers(np, x, w, bias, residual):
+        first = x[0] @ w[0].T
+        return first + bias, x[1] @ w[1].T + x[2] @ w[2].T + residual, x @ np.swapaxes(w, 1, 2)
+
+    found = steppe.function(lambda *values: layers(xp, *values))(x, w, bias, residual)
+    for one, other in zip(found, layers(np, x, w, bias, residual), strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-3 if dtype == "float32" else 1e-11)

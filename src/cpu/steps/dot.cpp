@@ -8,6 +8,7 @@
 #include "cpu/steps/chain.h"
 #include "cpu/steps/kernel.h"
 #include "cpu/steps/matrix_place.h"
+#include "cpu/steps/packed_copy.h"
 #include "cpu/steps/product_step.h"
 #include "cpu/steps/runs.h"
 #include "cpu/steps/small_products.h"
@@ -107,11 +108,35 @@ Place emit_untiled(Builder& builder, const graph::Node& node, const Place& a, co
 
 // A few columns leave lanes empty, and a deep product repays transposing its result. This is the
 // gradient of a narrow layer's weights.
-bool is_better_transposed(const Place& a, const Place& b) {
+bool fills_lanes_if_transposed(const Place& a, const Place& b) {
   constexpr std::int64_t kLeastDepth = 64;
   const std::int64_t lanes = product_kernels(b.dtype)->lanes, columns = columns_of(b);
   return columns > 1 && 4 * columns <= 3 * lanes && strides_of(a).row == 1 &&
          rows_of(a) >= 2 * lanes && rows_of(b) >= kLeastDepth;
+}
+
+// Packing a right operand that lies by columns transposes all of it. In the transposed product it
+// is the left operand and is read in place, and only `a` and the result are transposed. This is the
+// gradient of a layer's input, or a tied embedding, at a small or middling batch.
+bool moves_less_if_transposed(Builder& builder, const Place& a, const Place& b) {
+  // Transposing an element takes as long as so many multiply-adds. Fitted on Zen 5, where products
+  // of 9 to 64 rows then ran 1.3 to 2 times as fast, and those of 256 rows would have lost.
+  constexpr double kTransposing = 20;
+  // With a smaller b, the further step that puts the result in order takes what is gained.
+  constexpr std::int64_t kLeastElements = 16384;
+  const Strides strides = strides_of(b);
+  if (strides.row != 1 || strides.column == 1 || is_half(b.dtype) || rows_of(a) < 2 ||
+      rows_of(b) * columns_of(b) < kLeastElements)
+    return false;
+  const std::int64_t lanes = product_kernels(b.dtype)->lanes;
+  const std::int64_t padded_rows = (rows_of(a) + lanes - 1) / lanes * lanes;
+  // The costs are for each element of b. The result is also written and read once more.
+  const auto rows = static_cast<double>(rows_of(a));
+  const double moved =
+      2 * rows / static_cast<double>(rows_of(b)) + rows / static_cast<double>(columns_of(b));
+  return static_cast<double>(padded_rows) + kTransposing * moved < rows + kTransposing &&
+         columns_of(b) >= rows_of(a) && !is_worth_streaming(builder, a, b) &&
+         loop_to_pack_for(builder, b, /*could_stream=*/false) == 0;
 }
 
 // Windows of 16-bit floats as windows over a float32 copy of the memory that they cover, which is
@@ -163,7 +188,8 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
     return strides_of(matrix).column == 1;
   };
   std::optional<Place> out = sink != nullptr ? result_matrix(sink->place) : std::nullopt;
-  const bool turns = !a_runs && is_better_transposed(a, b);
+  const bool turns =
+      !a_runs && (fills_lanes_if_transposed(a, b) || moves_less_if_transposed(builder, a, b));
   const bool delivers =
       out && (has_adjacent_columns(transposed(*out)) || (!turns && has_adjacent_columns(*out)));
   Place result = delivers ? sink->place : builder.allocate(node.spec);
