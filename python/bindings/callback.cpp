@@ -24,8 +24,8 @@ int release_dropped(void* /*unused*/) {
   return 0;
 }
 
-// The engine may hold a lock of its own here, so this neither waits for the GIL nor runs Python
-// code: the interpreter's main thread does the release between two of its instructions.
+// The engine may hold a lock of its own here, so this must neither wait for the GIL nor run Python
+// code. A pending call has the interpreter's main thread release the object.
 void release_later(PyObject* object) {
   if (!nb::is_alive() || Py_IsInitialized() == 0) return;
   auto* entry = new Dropped{object, dropped.load()};
@@ -43,7 +43,7 @@ Tensors load_optional_tensors(nb::handle list) {
 }
 
 TensorFunction keep_function(nb::object function) {
-  // The main thread may be busy or its queue full, and this keeps the list short regardless.
+  // Pending calls may be late or lost, so empty the list here too.
   release_dropped(nullptr);
   const std::shared_ptr<PyObject> kept(function.release().ptr(), release_later);
   return [kept](const Tensors& arguments) {

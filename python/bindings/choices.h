@@ -9,7 +9,7 @@
 
 namespace steppe::python {
 
-// Throws ValueError, which lists the names that the op's `argument` takes.
+// The choice with that name. Otherwise throws ValueError, listing the names that `argument` takes.
 template <class T>
 T choice_named(const std::string& op, const char* argument, const std::string& name,
                std::initializer_list<std::pair<const char*, T>> choices) {

@@ -42,7 +42,7 @@ bool has_tensor_method(nb::handle object) {
          !(is_static && is_numpy_value(object)) && nb::hasattr(object, "__steppe_tensor__");
 }
 
-// Such a list is stacked, so that gradients flow and nothing is read.
+// A list that holds tensors is stacked by an op, so that gradients flow and no value is read.
 bool holds_tensors(nb::handle list, int depth = 0) {
   if (depth == kMaxRank) return false;
   for (const nb::handle item : list) {
@@ -53,7 +53,7 @@ bool holds_tensors(nb::handle list, int depth = 0) {
   return false;
 }
 
-// So that a shape becomes a tensor without NumPy's asking for its lengths.
+// Unwraps the stand-ins in a shape, so that NumPy does not read their values to convert it.
 nb::object with_bare_lengths(nb::handle object) {
   const auto items = is_list_or_tuple(object) ? std::span(PySequence_Fast_ITEMS(object.ptr()),
                                                           PySequence_Fast_GET_SIZE(object.ptr()))

@@ -35,7 +35,7 @@ nb::str name_of_op(graph::Op op) {
   return nb::str(name.data(), name.size());
 }
 
-// Those that its coding names, but for the shape and the dtype, which are the node's own.
+// The attributes that the primitive's coding lists, apart from the shape and the dtype.
 nb::dict fields_of(const graph::Node& node) {
   namespace field = graph::field;
   const graph::Coding& coding = graph::primitive(node.op).coding;
@@ -110,8 +110,8 @@ class TracedGraph {
   // The values of the parameters after the arguments.
   const Tensors& operands() const { return operands_; }
 
-  // A number for each operand, by which other traces know it. Each read of a variable is a new
-  // node.
+  // An id for each operand that is the same in other traces. A node's id would not do for a
+  // variable, since each read of one is a new node.
   nb::typed<nb::tuple, int, nb::ellipsis> identities() const {
     Shape numbers;
     for (const Variable& variable : body_.variables)
@@ -121,7 +121,7 @@ class TracedGraph {
     return to_tuple(numbers);
   }
 
-  // Of a node that depends on no argument.
+  // The value of the node at that position, which must depend on no argument.
   Tensor value_at(std::size_t position) {
     if (nodes_.empty()) nodes_ = runtime::numbered_nodes(body_.graph);
     const Tensors& parameters = body_.graph.parameters;

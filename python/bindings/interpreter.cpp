@@ -12,7 +12,7 @@ namespace {
 
 namespace nb = nanobind;
 
-// The one that runs signal handlers, and that ends the interpreter.
+// The thread that runs signal handlers and ends the interpreter.
 std::atomic<unsigned long> main_thread = 0;
 std::terminate_handler outer_terminate = nullptr;
 
@@ -38,13 +38,13 @@ void check_signals() {
   });
 }
 
-// A thread that is being ended has no C++ exception.
+// Catches the forced unwinding of a daemon thread at exit, which carries no C++ exception.
 void catch_ended_thread(const std::exception_ptr& thrown, void* /*payload*/) {
   if (!thrown) sleep_until_exit();
   std::rethrow_exception(thrown);
 }
 
-// The same for one whose unwinding has met a frame that allows none.
+// The same, for a thread whose forced unwinding has met a noexcept frame.
 void terminate_unless_ended() {
   if (!is_main_thread() && Py_IsInitialized() == 0) sleep_until_exit();
   outer_terminate();

@@ -11,14 +11,15 @@ namespace steppe::python {
 // Installs the engine's host hooks. Call it after registering all exception translators.
 void join_interpreter();
 
-// The host hook of that name. Defined with the profiler's bindings.
+// The user's current line, for the engine's host hooks. It is defined in profiler.cpp.
 std::string source_line();
 
 // At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which C++
 // frames do not survive. Such a thread sleeps here instead, until the process ends.
 [[noreturn]] void sleep_until_exit();
 
-// Calls Python code that may let go of the GIL, from a frame that would touch Python in unwinding.
+// Calls `fn`, which may release the GIL. If Python ends the thread meanwhile, it sleeps here,
+// before any destructor can touch Python without the GIL.
 template <class Fn>
 auto surviving_exit(const Fn& fn) {
   try {

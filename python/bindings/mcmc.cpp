@@ -112,7 +112,7 @@ nb::list arrays_of(const mcmc::ChainState& state) {
   return arrays;
 }
 
-// Ctrl-C ends a run early. What else a handler or the progress function raises goes on.
+// Ctrl-C only ends a run early. Any other error from a signal handler or `progress` is rethrown.
 bool was_interrupted(const mcmc::Run& run) {
   try {
     if (run.interruption) std::rethrow_exception(run.interruption);

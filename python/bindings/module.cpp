@@ -1,3 +1,5 @@
+// The extension module: its exceptions, its settings and the list of its parts.
+
 #include "module.h"
 
 #include <nanobind/stl/string.h>
@@ -16,7 +18,7 @@
 namespace steppe::python {
 namespace {
 
-// RuntimeError and MemoryError are nanobind's own translations of the rest.
+// nanobind translates all other exceptions itself, to RuntimeError or MemoryError.
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -41,7 +43,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-// The next translator raises it.
+// Tells the trace's watch of a TraceError, and passes it on to the next translator.
 void count_refusal(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);

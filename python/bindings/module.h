@@ -39,7 +39,7 @@ void bind_distributed(nanobind::module_& m);
 void bind_profiler(nanobind::module_& m);
 void bind_plan_overrides(nanobind::module_& m);
 
-// As in NumPy, it gives a copy where the dtype is the same.
+// As `astype`, but floats of the same dtype are copied, so that a tape can tell the two apart.
 Tensor astype_or_copy(const Tensor& x, DType dtype);
 
 // What Tensor and Variable have in common.

@@ -17,8 +17,8 @@ namespace {
 
 constexpr int kDTypeCount = static_cast<int>(DType::Float64) + 1;
 
-// These are filled on first use and never released. A function's static would deadlock: its guard
-// is held while an import lets go of the GIL.
+// These are filled on first use and never released. A function-local static could deadlock, as its
+// initialisation guard is held while an import releases the GIL.
 nb::handle numpy_module;
 nb::handle array_type;
 nb::handle scalar_type;
@@ -78,7 +78,7 @@ void refuse_hidden_elements(nb::handle object, int depth = 0) {
   }
 }
 
-// NumPy's cast would wrap them.
+// Throws if an integer does not fit `dtype`, where NumPy's cast would wrap it.
 void refuse_integers_beyond(DType dtype, const ArrayView& view, nb::handle object) {
   if (!is_integer(view.dtype) || !is_integer(dtype) || promote_types(view.dtype, dtype) == dtype ||
       element_count(view.shape) == 0) {
@@ -189,7 +189,7 @@ Tensor copy_array(nb::handle object, std::optional<DType> dtype) {
 }
 
 Tensor copy_argument(nb::handle object, std::optional<DType> dtype) {
-  // Below this, waking another thread costs more than it saves.
+  // Below about this much, waking another thread costs more than it saves.
   constexpr std::int64_t kBytesPerThread = 128 << 10;
   numpy();
   if (!object.type().is(array_type) ||

@@ -12,7 +12,7 @@ bool is_numpy_value(nb::handle object);
 // As numpy.asarray, but throws ValueError where that would uncover a masked array's hidden
 // elements.
 nb::object as_numpy_array(nb::handle object);
-// `hook(object)` then runs before that converts anything but NumPy's values, lists and tuples.
+// Makes `as_numpy_array` call `hook(object)` for anything but NumPy's values, lists and tuples.
 void set_import_hook(nb::handle hook);
 
 // The memory of a NumPy array, which stays in place while this lives. Needs the GIL throughout.

@@ -1,4 +1,5 @@
-// Python's operators. Among traced numbers they follow Python's rules, and give another.
+// Python's operators on tensors. Two traced numbers follow Python's rules, and give a traced
+// number.
 #include <cmath>
 
 #include "convert.h"
@@ -32,7 +33,7 @@ Tensor among_numbers(Binary op, const Operand& a, const Operand& b) {
   return op(counted(a), counted(b));
 }
 
-// Owned references. A thread's rule goes before the process's, and with neither NumPy's holds.
+// Owned references. A thread's rule overrides the process's. With neither, NumPy's rule applies.
 thread_local PyObject* promotion_rule = nullptr;
 PyObject* process_promotion_rule = nullptr;
 

@@ -55,7 +55,8 @@ void def_plain(const Binder& binder, const char* name,
   binder.template def<std::remove_cvref_t<Parameters>...>(name, function, names...);
 }
 
-// The last parameter has two forms, of which the second is a keyword. A `Fixed` one may go before.
+// Binds a family whose last parameter has two forms, such as `probs` and the keyword `logits`. At
+// most one `Fixed` parameter comes before it.
 template <class Last, class... Fixed, class Binder, class Function, class... Names>
 void def_forms(const Binder& binder, const char* name, Function plain, const char* plain_name,
                Function other, const char* other_name, const Names&... fixed_names) {

@@ -37,7 +37,7 @@ void def_property(nb::handle type, const char* name, Getter getter) {
 // An owned reference.
 PyObject* read_hook = nullptr;
 
-// Lets the hook refuse a value that is about to leave the graph, if a gradient may be lost with it.
+// Called before a value leaves the graph. The hook may raise if a gradient would be lost.
 const Tensor& leaving(const Tensor& x, bool by_dlpack = false) {
   if (read_hook != nullptr && is_float(x.dtype()) &&
       (x.is_symbolic() || autodiff::needs_gradient(x))) {
@@ -69,7 +69,7 @@ nb::object to_array(const Tensor& x, nb::handle dtype, nb::handle copy) {
       [&] { return numpy().attr("asarray")(view, "dtype"_a = dtype, "copy"_a = copy); });
 }
 
-// steppe.function then traces again on the number itself.
+// The TraceError makes `steppe.function` trace again, with the plain number.
 void refuse_traced_number(nb::handle self) {
   const PyTensor* wrapped = as_py_tensor(self);
   if (wrapped != nullptr && wrapped->weak) throw TraceError("a traced number has no value yet");

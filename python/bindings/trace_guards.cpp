@@ -1,8 +1,8 @@
 // Checks that the Python values that a trace has read are still what they were.
 //
-// The values form a tree of holders, which starts at a list of roots. Each guard takes one value
-// out of a holder and tests it, and that value may be a later holder. So no guard has to own an
-// object.
+// The guards form a tree of holders, whose first is the list of roots. Each guard takes one value
+// out of its holder and tests it, and may open that value as a later holder. Since a check finds
+// every object anew, no guard has to keep one alive. steppe/_traces/guard_builder.py makes them.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -18,6 +18,7 @@
 namespace steppe::python {
 namespace {
 
+// How a guard gets its value from its holder.
 enum class Reach : std::uint8_t {
   Itself,
   Item,        // of a dict
@@ -28,12 +29,13 @@ enum class Reach : std::uint8_t {
   Probe,       // what `key(holder)` gives
 };
 
+// What the value must be, given the guard's `expected`.
 enum class Expect : std::uint8_t {
   Absent,
   Equal,   // in type and value
-  Same,    // as what a weak reference points to
-  Type,    // likewise
-  Alias,   // the holder of that number
+  Same,    // the object that a weak reference points to
+  Type,    // of the class that a weak reference points to
+  Alias,   // the same object as the holder with that index
   Length,  // of a list or a tuple
   Items,   // of a list or a tuple, as a tuple
   Keys,    // of a dict, in order
@@ -43,13 +45,13 @@ enum class Expect : std::uint8_t {
 struct Guard {
   Reach reach;
   Expect expect;
-  // The holder that the value is, or 0.
+  // The index of the holder that the value becomes, or 0.
   std::uint32_t opens;
   nb::object key, expected;
   // The value when it last passed. Valid only while its dict has the same version.
   PyObject* last = nullptr;
 
-  // Whether it leads to another holder, and so matters even if its own is unchanged.
+  // Whether it involves another holder, and so must be visited even if its own is unchanged.
   bool is_link() const { return opens != 0 || expect == Expect::Alias; }
 };
 
@@ -58,8 +60,9 @@ struct Holder {
   std::uint32_t guards = 0, links = 0;
   // Whether a guard looks at more than the items of a dict.
   bool has_probe = false;
+  // The dict's version when its guards last passed, or 0.
   std::uint64_t passed_version = 0;
-  // Where it was at the last check. It may be gone.
+  // Its address at the last check, only for prefetching. The object may be gone.
   const char* last_address = nullptr;
   // The name that led here, for messages.
   nb::object name;
@@ -197,7 +200,7 @@ class Guards {
     return opened;
   }
 
-  // After the last has been added. A model has hundreds for each layer.
+  // Call it after the last `add`. Packs the guards by holder: a model has hundreds for each layer.
   void seal() {
     std::vector<std::size_t> next;
     std::size_t count = 0;
@@ -217,7 +220,7 @@ class Guards {
     for (std::size_t i = 0, first = 0; i < holders_.size(); first += holders_[i++].guards) {
       Holder& holder = holders_[i];
       holder.last_address = reinterpret_cast<const char*>(values[i].ptr());
-      if (i + kHoldersAhead < holders_.size()) ask_for(holders_[i + kHoldersAhead]);
+      if (i + kHoldersAhead < holders_.size()) prefetch(holders_[i + kHoldersAhead]);
       const std::span<Guard> guards(guards_.data() + first, holder.guards);
       const std::uint64_t version = holder.has_probe ? 0 : version_of(values[i].ptr());
       if (version != 0 && version == holder.passed_version) {
@@ -250,9 +253,10 @@ class Guards {
   std::size_t size() const { return guards_.size() + added_.size(); }
 
  private:
-  // A step leaves none of these objects in the cache, and each would be waited for in turn.
+  // A training step evicts these objects from the CPU's cache, so they are prefetched. The distance
+  // is an estimate.
   static constexpr std::size_t kHoldersAhead = 48;
-  static void ask_for(const Holder& holder) {
+  static void prefetch(const Holder& holder) {
     // Python keeps the pointer to an object's attributes just before it.
     constexpr int kHeaderBytes = 32;
     if (holder.last_address == nullptr) return;
@@ -266,12 +270,12 @@ class Guards {
   }
 
   std::vector<Holder> holders_{{.name = nb::str("")}};
-  // In the order of their holders, and those that are yet to be sealed, with their holders.
+  // The sealed guards, in the order of their holders, and the unsealed ones, with their holders.
   std::vector<Guard> guards_;
   std::deque<std::pair<std::size_t, Guard>> added_;
 };
 
-// A change to any one word always changes it, and the four chains run side by side.
+// Changing any one word always changes the hash. Four independent chains keep the multiplier busy.
 std::uint64_t hash_bytes(const char* bytes, std::size_t count) {
   const auto mixed = [](std::uint64_t hash, std::uint64_t word) {
     hash = (hash ^ word) * 0x9E3779B97F4A7C15;

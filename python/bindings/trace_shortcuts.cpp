@@ -1,4 +1,4 @@
-// Traces that stand in for code which would otherwise run untraced, and the values that they read.
+// What automatic replays need from the engine. See steppe/_traces/shortcuts.py.
 
 #include <algorithm>
 #include <cstring>

@@ -9,7 +9,7 @@
 namespace steppe::python {
 namespace {
 
-// Never freed.
+// The class `Length` of steppe/_traces/lengths.py. It is never freed.
 PyObject* stand_in_type = nullptr;
 
 struct SizedTraceHandle {
@@ -35,7 +35,8 @@ nb::tuple call_with_size_log(const nb::callable& fn) {
   return nb::make_tuple(result, store(log.values), store(log.signs), ops, log.has_error);
 }
 
-// The next translator raises it. No length decides whether a dtype suits.
+// Notes an op's error in the size log, and passes it on to the next translator. A DTypeError does
+// not count, since it never depends on a length.
 void log_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);

@@ -9,7 +9,7 @@ void bind_trace_sizes(nanobind::module_& m);
 
 // Whether the object stands in for a length, and counts as an int.
 bool is_length_stand_in(nanobind::handle object);
-// A stand-in's int, for an op, without telling it. Any other object stays as it is.
+// The int inside a stand-in, without logging the read. Any other object is returned as it is.
 nanobind::object bare_length(nanobind::handle object);
 
 }  // namespace steppe::python

@@ -17,10 +17,11 @@
 namespace steppe::python {
 namespace {
 
-// Whose a file of code is. Nothing that hidden code calls is seen.
+// Who a file of code belongs to. The calls that hidden code makes are ignored.
 enum class Origin : std::uint8_t { Library, User, Hidden };
 
-// Lists the code that runs on this thread, as a profiler does. One that is running keeps running.
+// Lists the code that runs on this thread, through Python's profiling hook. A profiler that is
+// already installed still gets every event.
 class Watch {
  public:
   Watch(nb::object origins, nb::object on_user_call)
@@ -54,17 +55,17 @@ class Watch {
   nb::list library_code;
   // The built-in functions that were called, one for each definition.
   nb::list library_builtins, user_builtins;
-  // By identity, each of Python's random generators that was used, and whether all that it drew
-  // came from seeds that it was given.
+  // By id: each `random.Random` that was used, and whether all its draws came from explicit seeds.
   nb::dict generators;
-  // A new tensor may have the address of a dead one, which errs on the safe side.
+  // The tensors that the call has used. A reused address only makes a tensor look used, which is
+  // safe.
   std::unordered_set<const PyObject*> used_tensors;
   bool used_variable_outside = false;
   bool was_refused = false;
-  // If set, it is given each of those functions before it runs, and whether the user's code calls
-  // it.
+  // If set, it is called before the first run of each of those functions, with the function and
+  // whether the user's code is the caller.
   nb::object on_first_use;
-  // If set, it gives what stands for a length.
+  // If set, it returns the stand-in that Python sees for a length.
   nb::object show_length;
 
  private:

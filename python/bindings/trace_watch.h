@@ -10,7 +10,7 @@ void bind_trace_watch(nanobind::module_& m);
 void bind_trace_shortcuts(nanobind::module_& m);
 void bind_trace_guards(nanobind::module_& m);
 
-// These tell this thread's watch, if it has one.
+// These report to this thread's `Watch`, if it has one.
 void note_tensor_use(nanobind::handle tensor);
 void note_variable_use();
 // What Python code is to see of an axis's length, or of a size.

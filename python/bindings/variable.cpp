@@ -1,3 +1,5 @@
+// The Variable class, and `atomically`.
+
 #include <nanobind/stl/string.h>
 
 #include <unordered_map>
@@ -11,7 +13,8 @@
 namespace steppe::python {
 namespace {
 
-// Guarded by the GIL, and never destroyed, as variables may outlive the module's statics.
+// Each variable's Python object. The GIL guards the table, which is never destroyed, as variables
+// may outlive the module's statics.
 auto& wrappers() {
   static auto* const table = new std::unordered_map<const void*, PyVariable*>;
   return *table;
