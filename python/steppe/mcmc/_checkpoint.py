@@ -1,4 +1,7 @@
-"""The file that says how far a streamed run has come. docs/sampling.md describes the format."""
+"""The file that records the progress of a run that is streamed to a directory.
+
+docs/sampling.md describes the format.
+"""
 
 import contextlib
 import io

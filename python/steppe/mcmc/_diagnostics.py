@@ -41,13 +41,13 @@ def mcse_sd(draws: npt.ArrayLike) -> Array:
 
 
 def quick_mixing(draws: npt.ArrayLike) -> tuple[Array, Array]:
-    """The split R-hat and the effective sample size of the values, which saves ranking them."""
+    """The split R-hat and the effective sample size of the raw values, without ranking them."""
     rhats, sizes = _fields(diagnostics.quick_mixing, draws)
     return rhats, sizes
 
 
 class Statistics(NamedTuple):
-    """Each field has the shape of the parameter."""
+    """One parameter's statistics. Each field has the parameter's shape."""
 
     mean: Array
     sd: Array
@@ -85,7 +85,7 @@ class Summary(Mapping[str, Statistics]):
         return len(self._parameters)
 
     def columns(self) -> dict[str, Array]:
-        """The whole table, with a row for each element: what `pandas.DataFrame` takes."""
+        """The whole table as a dict of columns, with a row for each element, for pandas."""
         labels = [
             f"{name}[{','.join(map(str, index))}]" if index else name
             for name, statistics in self.items()
@@ -97,7 +97,7 @@ class Summary(Mapping[str, Statistics]):
         }
 
     def table(self, max_rows: int | None = None) -> str:
-        """As text. If there are more rows, it keeps the ends and those that mixed worst."""
+        """The table as text. Beyond `max_rows`, it shows the ends and the rows that mixed worst."""
         columns = self.columns()
         count = len(columns["name"])
         shown = list(range(count))
@@ -125,7 +125,10 @@ class Summary(Mapping[str, Statistics]):
 
 
 def summarize(draws: Any) -> Summary:
-    """Of an array, which is named "x", or of a nest, whose keys are joined by dots."""
+    """The statistics of an array of (chains, draws, ...), or of a nest of such arrays.
+
+    A lone array is named "x". The keys of a nest are joined by dots.
+    """
     return Summary(
         {
             name: Statistics(*_fields(diagnostics.summarize, array))
@@ -140,7 +143,10 @@ def to_arviz(
     warmup_draws: Any = None,
     warmup_stats: Mapping[str, npt.ArrayLike] | None = None,
 ) -> Any:
-    """As ArviZ's groups `posterior` and `sample_stats`, and the same with `warmup_` before them."""
+    """Converts draws and statistics to ArviZ's data structure.
+
+    The groups are `posterior`, `sample_stats`, `warmup_posterior` and `warmup_sample_stats`.
+    """
     try:
         import arviz
     except ImportError as error:

@@ -11,14 +11,14 @@ from steppe._leader import from_leader
 from steppe.mcmc import _nests
 from steppe.typing import Array
 
-# The engine's: for each chain, the arrays that it needs to go on.
+# For each chain, the arrays from which the engine can resume it.
 ChainStates = list[list[Array]]
 T = TypeVar("T")
 
 
 @dataclass
 class Segment:
-    """Consecutive draws of all chains, and where the chains stand after them."""
+    """Consecutive draws of all chains, and the chains' states after them."""
 
     draws: Any
     stats: dict[str, Array]
@@ -46,7 +46,7 @@ class Model:
         starts: Iterable[Any] | None = None,
     ) -> None:
         self.is_shared = across_ranks and _engine.distributed.size() > 1
-        # Of the ranks that share a run, the first reports on it and stores it.
+        # If ranks share a run, rank 0 reports on it and stores it.
         self.leads = not self.is_shared or _engine.distributed.rank() == 0
         if not callable(log_density):
             raise TypeError(f"sample: log_density must be a function, not {log_density!r}")
@@ -88,14 +88,17 @@ class Model:
         return self._segment(*self._sampler.run(draws, states, progress))
 
     def once(self, decide: Callable[[], T]) -> T:
-        """Ranks that share the run all get the first one's result."""
+        """Calls `decide`. If ranks share the run, only rank 0 calls it, and all get its result."""
         return from_leader(decide) if self.is_shared else decide()
 
     def empty_run(self) -> Segment:
         return self._segment(*self._sampler.empty_run())
 
     def choices(self) -> dict[str, Any]:
-        """The options as the engine settled them. A saved step size is meant for these."""
+        """The options that the engine has chosen.
+
+        They are saved, as the step size suits only them.
+        """
         device = {"on_gpu": True} if self._sampler.on_gpu else {}
         return {"integrator": self._sampler.integrator} | device
 

@@ -24,7 +24,7 @@ def with_arrays(nest: Any) -> Any:
 
 
 def traced_data(data: Any) -> Any:
-    """Arrays and floats become tensors, which are inputs of the program and not part of it."""
+    """Turns arrays and floats into inputs of the program, so new data needs no compilation."""
     leaves, structure = _tree.flatten(with_arrays(data))
     return _tree.unflatten(structure, map(_as_input, leaves))
 
@@ -54,7 +54,7 @@ def constraints_by_leaf(nest: Any, constraints: Any, name: str = "") -> list[tup
 
 
 def leaves_of_starts(like: _tree.Structure, starts: Iterable[Any], chains: int) -> list[list[Any]]:
-    """Each chain's values, in the order of those of `init`."""
+    """Each chain's start as a flat list, in the order of the leaves of `init`."""
     if isinstance(starts, dict) or not isinstance(starts, Iterable):
         raise TypeError("sample: starts must be a list with a nest like init for each chain")
     nests = list(starts)

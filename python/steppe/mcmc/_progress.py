@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 Choice: TypeAlias = bool | Callable[[int, int], object] | None
 
-# A run that is over by then shows nothing, and doesn't wait for rich to be imported.
+# By default, a run shorter than this shows no bar, and so never imports rich.
 _QUIET_SECONDS = 0.5
 
 

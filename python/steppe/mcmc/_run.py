@@ -17,7 +17,8 @@ from steppe.mcmc._store import Store
 from steppe.mcmc._warnings import SamplingWarning, concerns
 from steppe.typing import Array
 
-# A streamed run holds about this much in memory, and a crash loses about this much of it.
+# A streamed run is written in segments. Their size bounds its memory, and their time bounds the
+# work that a crash loses.
 _SEGMENT_BYTES = 16 << 20
 _SEGMENT_SECONDS = 5
 
@@ -26,9 +27,9 @@ class Run:
     """The results of `sample`, `resume` or `load`.
 
     Attributes:
-        draws: nested as `init`, or as what `keep` gives, with arrays of (chains, draws, ...).
+        draws: arrays of (chains, draws, ...), nested like `init` or like the result of `keep`.
         stats: arrays of (chains, draws), under ArviZ's names.
-        warmup_draws, warmup_stats: likewise for the warm-up if this run kept it, and else None.
+        warmup_draws, warmup_stats: the same for the warm-up with `keep_warmup`, and otherwise None.
         options: the settings of the chains, the seed included.
         interrupted: whether Ctrl-C ended it early.
     """
@@ -71,14 +72,14 @@ class Run:
         progress: Choice = None,
         across_ranks: bool = True,
     ) -> "Run":
-        """Gives the next `draws` of each chain: those that a longer run would have given.
+        """Returns the next `draws` of each chain, exactly as a longer run would have made them.
 
-        A run that was loaded or unpickled has no model, so pass that as it was passed to `sample`.
-        A streamed run goes on in its directory.
+        A run that was loaded or unpickled has no model, so pass the model's arguments again, as to
+        `sample`. A streamed run continues in its directory.
         """
         model = self._model
         if log_density is not None and init is not None:
-            # A run that was saved without these did without them.
+            # A saved run that lacks these options was made without these features.
             options = {"on_gpu": False, "max_halvings": 0} | self.options
             model = Model(log_density, init, data, constraints, keep, options, across_ranks, starts)
         elif model is None:
@@ -107,7 +108,7 @@ class Run:
 
 
 def load(directory: str | os.PathLike[str]) -> Run:
-    """All draws that were streamed to a directory, as read-only maps of its file."""
+    """The run that was streamed to `directory`. Its arrays are read-only memory maps."""
     store = Store.open(directory)
     return Run(store.read(), store.options, None, store)
 
@@ -126,7 +127,7 @@ def run_chains(
     shown: Choice,
     stored: int = 0,
 ) -> Run:
-    """For `sample` and `resume`, to whose callers it attributes the warnings."""
+    """Runs the chains for `sample` or `resume`. Warnings point at the caller of those."""
     draws = operator.index(draws)
     progress = Progress(shown if model.leads else False, _iterations(options, states, draws))
 

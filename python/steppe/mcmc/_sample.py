@@ -1,4 +1,4 @@
-"""The entry point."""
+"""`steppe.mcmc.sample`."""
 
 import functools
 import os
@@ -47,44 +47,46 @@ def sample(
     across_ranks: bool = True,
     on_gpu: bool | None = None,
 ) -> Run:
-    """Draws from a density by Markov chain Monte Carlo. Ctrl-C gives the draws so far.
+    """Draws from a density by Markov chain Monte Carlo. Ctrl-C returns the draws so far.
 
     Args:
         log_density: maps the parameters, and any `data`, to a scalar. It is traced once.
-        init: the chains start around it: an array, or nested dicts, lists and tuples of arrays.
+        init: the point around which the chains start: an array, or a nest of arrays.
         kernel: the No-U-Turn sampler, Hamiltonian Monte Carlo or random-walk Metropolis.
-        chains: how many. They run side by side, and a lone one may use all threads.
+        chains: the number of chains. They run in parallel; a single chain may use all threads.
         warmup: iterations that tune the step size and the metric, and are not stored.
-        draws: how many to store of each chain.
-        seed: by default a random one, which `run.options` then holds.
-        data: a nest. Its arrays and floats may change between calls with no new compilation.
-        constraints: mirrors part of `init`. An entry is a constraint, or a function of the
-            parameters that gives one. `init` and the draws are in constrained terms.
-        keep: names from `init`, or a function of the parameters that gives the nest to store.
-        thin: iterations for each stored draw.
+        draws: the number of draws to store for each chain.
+        seed: by default a random seed, which is kept in `run.options`.
+        data: a nest, passed to `log_density` as its second argument. Its arrays and floats may
+            change between calls without a new compilation.
+        constraints: nested like a part of `init`. Each entry is a constraint, or a function of the
+            parameters that returns one. `init` and the draws are constrained values.
+        keep: what to store: names from `init`, or a function of the parameters that returns a nest.
+        thin: the number of iterations for each stored draw.
         metric: the kind of covariance that the warm-up estimates.
-        integrator: "two_stage" takes two gradients a step, for steps that are much longer if there
-            are many parameters. It is then the default of "nuts".
+        integrator: "two_stage" takes two gradients a step, but allows much longer steps if there
+            are many parameters. "auto" then chooses it for "nuts".
         adapt_step: how the warm-up tunes the step size.
-        step_size: the fixed one, or the one to start from.
-        target_accept: the acceptance rate to tune for: by default 0.85, which divergences in the
-            warm-up raise, or 0.234 for "rwm".
-        max_tree_depth: "nuts" takes fewer than 2 to this power of steps in an iteration.
+        step_size: the fixed step size, or the one from which tuning starts.
+        target_accept: the acceptance rate to tune for. By default it is 0.234 for "rwm", and
+            otherwise 0.85, or more if the warm-up has divergences.
+        max_tree_depth: "nuts" takes fewer than `2**max_tree_depth` steps in an iteration.
         max_halvings: how often "nuts" may halve a step whose energy error is too large. By default
             10, or 0 if the step is fixed.
         steps: the mean number of steps in an iteration of "hmc".
-        jitter: the share by which that number varies either way.
-        starts: for each chain, a nest like `init` at which it starts.
-        init_jitter: each chain starts up to this far from `init`, in each free coordinate. By
-            default 2, or less if the warm-up could not bring it back, or 0 with `starts`.
+        jitter: the fraction by which `steps` varies either way.
+        starts: a starting point for each chain, nested like `init`.
+        init_jitter: each chain starts up to this far from `init`, in each unconstrained
+            coordinate. By default 2, or less if the warm-up could not bring a chain back from that
+            far, or 0 with `starts`.
         keep_warmup: whether `run.warmup_draws` and `run.warmup_stats` hold the warm-up, unthinned.
-        dtype: that of the parameters as the model sees them: float64 or float32.
-        directory: streams the draws there, for `load`, instead of holding them in memory.
+        dtype: the dtype of the parameters that the model gets: float64 or float32.
+        directory: a folder to stream the draws to, instead of holding them in memory. See `load`.
         progress: whether to show a bar, or a function of (iterations done, iterations in all).
             By default a terminal or a notebook shows one after half a second.
         across_ranks: whether the ranks of an MPI job share out the chains. Each gets all draws.
-        on_gpu: under STEPPE_DEVICE=auto, whether to use the card. By default, if that should be
-            faster. Otherwise it is ignored, and the chains run on the device in use.
+        on_gpu: whether to use the GPU under STEPPE_DEVICE=auto; by default, if it should be faster.
+            Under any other setting the chains run on the current device.
     """
     if seed is None:
         draw_seed = functools.partial(random.SystemRandom().getrandbits, 63)
@@ -111,8 +113,8 @@ def sample(
         raise ValueError(
             "sample: a directory does not store the warm-up, so keep_warmup must be off"
         )
-    wishes = options | {"on_gpu": on_gpu, "keep_warmup": keep_warmup}
-    model = Model(log_density, init, data, constraints, keep, wishes, across_ranks, starts)
+    requested = options | {"on_gpu": on_gpu, "keep_warmup": keep_warmup}
+    model = Model(log_density, init, data, constraints, keep, requested, across_ranks, starts)
     options |= model.choices()
     check_count(draws)
     store = None

@@ -20,7 +20,7 @@ _READ_BYTES = 1 << 20
 
 
 class Store:
-    """Draws are appended first, and count once the checkpoint has been replaced."""
+    """The files of one run. Appended draws count only once the checkpoint has been replaced."""
 
     def __init__(self, directory: Path, manifest: dict[str, Any], states: ChainStates) -> None:
         self._directory = directory
@@ -71,7 +71,7 @@ class Store:
 
     @contextlib.contextmanager
     def writing(self, draws: int, like: Segment) -> Iterator[None]:
-        """Keeps other writers out, for a run that goes on after `draws` with such quantities."""
+        """Locks the directory to resume a run that has `draws` draws and keeps what `like` does."""
         with self._locked():
             if draws != len(self) or _checkpoint.read(self._directory)[0] != self._manifest:
                 raise ValueError(
@@ -122,7 +122,7 @@ class Store:
         return self._unpack(records[first:])
 
     def read_in_parts(self, first: int) -> Iterator[Segment]:
-        """The same a little at a time. Pages that are read through a map would stay resident."""
+        """As `read`, in small pieces and without a memory map, whose pages would stay resident."""
         step = max(1, _READ_BYTES // self.bytes_per_draw())
         with self._draws_file.open("rb") as file:
             file.seek(first * self.bytes_per_draw())

@@ -12,11 +12,11 @@ from steppe.typing import Array
 
 _LARGEST_RHAT = 1.05
 _LEAST_ESS_PER_CHAIN = 50
-# With fewer, a run is a trial and the diagnostics are mostly noise.
+# With fewer draws, a run is taken for a trial, whose diagnostics would be mostly noise.
 _FEWEST_DRAWS = 100
 # Only the ends of a large array are checked, which costs little.
 _ELEMENTS_AT_EACH_END = 128
-# A long run is thinned to about so many values, within these bounds on a chain's draws.
+# A long run is thinned to about this many values, within these bounds on each chain's draws.
 _CHECKED_VALUES = 1 << 20
 _CHECKED_DRAWS = (500, 20_000)
 _HIGH_TARGET = 0.99
@@ -70,7 +70,7 @@ class _Excerpt:
 
 
 def concerns(parts: Iterable[Segment], count: int, options: dict[str, Any]) -> Iterator[str]:
-    """For a run of `count` draws a chain, which comes in consecutive parts."""
+    """The warnings for a run of `count` draws a chain, which is given in consecutive parts."""
     if count == 0:
         return
     excerpt, total = _Excerpt(parts, count), options["chains"] * count

@@ -1,3 +1,6 @@
-"""Draws, with the arguments of `logp` but a key first. `shape` goes before the parameters' axes."""
+"""Random draws. Each function takes a key, and then the parameters of its namesake in `logp`.
+
+The axes of `shape` come before those of the parameters.
+"""
 
 from steppe._engine.draw import *

@@ -22,6 +22,7 @@ def log_density(model: Any, point: Point) -> Tensor:
 
 
 def values(model: Any, graphs: _graphs.Named, point: Point) -> dict[str, Tensor]:
+    """The value of each graph at the point."""
     evaluation = _evaluation(model, point)
     return _each(graphs, lambda graph: tensor(evaluation[graph]))
 

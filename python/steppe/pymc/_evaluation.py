@@ -1,7 +1,8 @@
-"""Walks a PyTensor graph. What is known is computed with NumPy, and the rest is recorded.
+"""Evaluates a PyTensor graph: known values with NumPy, and the rest as steppe's ops.
 
-Shapes, indices and all else that follows from the data alone is therefore at hand as arrays, and
-an op needs a rule only where a parameter reaches it.
+A value is *known* if it depends only on the data, and *traced* if it depends on the parameters.
+Shapes and indices are therefore at hand as arrays, and an op needs a rule only if a parameter
+reaches it.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +15,7 @@ from pytensor.tensor.elemwise import Elemwise
 
 from steppe._engine import Tensor, xp
 
-# A tensor if it depends on the parameters, and otherwise whatever PyTensor's `perform` takes.
+# A Tensor or a Ragged if it is traced, and otherwise whatever PyTensor's `perform` takes.
 Value: TypeAlias = Any
 # From a node and its inputs' values to its output's value, or a list of them.
 Rule: TypeAlias = Callable[..., Any]
@@ -37,7 +38,7 @@ class Ragged:
 
 
 def rule(names: str, unconditional: bool = False) -> Callable[[R], R]:
-    """Ops go by their classes' names, since the modules differ between PyTensor's releases."""
+    """Registers a rule for the ops with these class names, whose modules vary between releases."""
 
     def register(function: R) -> R:
         RULES.update(dict.fromkeys(names.split(), function))
@@ -49,7 +50,7 @@ def rule(names: str, unconditional: bool = False) -> Callable[[R], R]:
 
 
 def kinds(op: Any) -> Iterable[str]:
-    """The names of an op's classes, the nearest first. A user's class that computes has none."""
+    """The names of an op's classes, most derived first, up to any user's class that computes."""
     for base in type(op).__mro__:
         if base.__module__.startswith(("pytensor.", "pymc.")):
             yield "sparse." * base.__module__.startswith("pytensor.sparse") + base.__name__
@@ -58,7 +59,7 @@ def kinds(op: Any) -> Iterable[str]:
 
 
 def kind_of(variable: Variable) -> str:
-    """The nearest class of the op that gives it, or of the scalar op that this broadcasts."""
+    """The class name of the op that computes `variable`; for an Elemwise, of its scalar op."""
     op = variable.owner.op if variable.owner else None
     return next(iter(kinds(op.scalar_op if isinstance(op, Elemwise) else op)), "")
 
@@ -72,7 +73,7 @@ def is_traced(value: Value) -> bool:
 
 
 def known(value: Value, what: str) -> Any:
-    """For a value that decides a shape."""
+    """`value`, which decides a shape and so must not be traced. `what` names it in the error."""
     if is_traced(value):
         raise TranslationError(f"{what} depends on the parameters, but shapes must be fixed")
     return value
@@ -90,7 +91,7 @@ def tensor(value: Value, dtype: str | None = None) -> Tensor:
 
 
 def literal(variable: Variable, value: Value, dtype: Any) -> Tensor:
-    """As `tensor`, but a number of the graph is compiled in, for the engine to simplify with."""
+    """As `tensor`, but a scalar constant of the graph is compiled in, so it can be simplified."""
     if is_traced(value):
         return tensor(value, dtype)
     value = np.asarray(value).astype(dtype, copy=False)
@@ -122,7 +123,7 @@ class Evaluation:
         return values[wanted]
 
     def _needed(self, node: Apply) -> Sequence[Variable]:
-        """A branch that is known not to be taken may be invalid, so it is left alone."""
+        """The inputs to evaluate first. A branch that is known not to be taken may be invalid."""
         if "IfElse" not in kinds(node.op):
             return list(node.inputs)
         if node.inputs[0] not in self._values:

@@ -22,7 +22,7 @@ def terms(model: Any) -> Named:
 
 
 def quantities(model: Any, names: Sequence[str]) -> Named:
-    """Free variables, their transformed values and deterministics."""
+    """The graphs of these free variables, transformed values or deterministics."""
     transformed = {value.name: value for value in model.value_vars}
     parts = [transformed[name] if name in transformed else model[name] for name in names]
     return _cached(model, "quantities", parts, lambda: model.replace_rvs_by_values(parts))
@@ -35,7 +35,7 @@ def pointwise(model: Any, variables: Sequence[Variable]) -> Named:
 
 
 def _cached(model: Any, kind: str, parts: list[Any], make: Callable[[], list[Variable]]) -> Named:
-    """Data is read when a graph is walked, so only a change of the model's structure counts."""
+    """Rebuilds graphs only if the model's structure changes. Data is read at evaluation."""
     structure = [
         model.check_bounds,
         *model.named_vars.values(),

@@ -14,7 +14,7 @@ _IS_TREE = hasattr(backend, "DataTree")
 
 
 def key_of(group: str, name: str) -> str:
-    """What the sampler stores a quantity under, and so calls it in its warnings."""
+    """The name under which the sampler stores a quantity, and which its warnings show."""
     return name if group == "posterior" else f"{group} of {name}"
 
 

@@ -27,7 +27,7 @@ def stabilised(outputs: Sequence[Variable], more: Sequence[str] = ()) -> list[Va
     if any(each.owner and isinstance(each.owner.op, RNGConsumerOp) for each in ancestors(outputs)):
         more = (*more, "ShapeOpt")
     graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
-    # That one would remove `disconnected_grad`.
+    # `local_view_op` would remove `disconnected_grad`.
     rewrite_graph(graph, include=(*_STAGES, *more), exclude=["local_view_op"])
     in2out(_log_of_complement, drop_needless_checks, _switch_operands).rewrite(graph)
     return list(graph.outputs)
@@ -55,7 +55,7 @@ def _switch_operands(graph: FunctionGraph, node: Apply) -> list[Variable] | None
 
 
 def _shared_function(condition: Variable, a: Variable, b: Variable) -> Variable | None:
-    """None unless a costly function is saved."""
+    """The switch of `a` and `b` with their common costly function applied once, or None."""
     kind = kind_of(a)
     if kind != kind_of(b) or kind not in (*_COSTLY, "Mul", "Neg") or a.type != b.type:
         return None
@@ -71,7 +71,7 @@ def inner_graph(node: Apply, as_it_stands: bool = False) -> tuple[list[Variable]
     """The inputs and stabilised outputs of a loop's body or an `OpFromGraph`."""
     if not hasattr(node.tag, "inner_graph"):
         graph = node.op.fgraph
-        # Those of PyTensor 3 are immutable.
+        # PyTensor 3's inner graphs are immutable.
         graph = graph.unfreeze() if hasattr(graph, "unfreeze") else graph
         fresh = {each: each.type() for each in graph.inputs}
         outputs = clone_replace(graph.outputs, fresh)
@@ -86,7 +86,7 @@ def inner_graph(node: Apply, as_it_stands: bool = False) -> tuple[list[Variable]
 def gradient_graph(
     node: Apply, sources: list[int], targets: list[int]
 ) -> tuple[list[Variable], list[Variable]]:
-    """From the inputs, the outputs and the cotangents of `targets` to those of `sources`."""
+    """A graph from the inputs, outputs and cotangents of `targets` to those of `sources`."""
     node = node.clone_with_new_inputs([each.type() for each in node.inputs])
     cotangents = {node.outputs[i]: node.outputs[i].type() for i in targets}
     wanted = [node.inputs[i] for i in sources]

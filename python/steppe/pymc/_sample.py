@@ -26,12 +26,12 @@ _INITS: dict[str, tuple[Any, float]] = {
     "jitter+adapt_full": ("dense", 1),
     "adapt_full": ("dense", 0),
 }
-# They choose among PyMC's own ways to compile, run and report.
+# These options choose among PyMC's own ways to compile, run and report.
 _IGNORED = set(
     "nuts_sampler backend compile_kwargs mp_ctx blas_cores n_init progressbar_theme "
     "keep_warning_stat".split()
 )
-# Each is accepted with this value alone.
+# These options are accepted only with their defaults.
 _FIXED = {"step": None, "trace": None, "callback": None, "return_inferencedata": True}
 _IDATA_KEYS = {
     "log_likelihood",
@@ -74,25 +74,25 @@ def sample(
     model: Any = None,
     **options: Any,
 ) -> Any:
-    """Samples a PyMC model with steppe's NUTS, and gives what `pm.sample` does.
+    """Samples a PyMC model with steppe's NUTS, and returns what `pm.sample` would.
 
     Args:
-        draws: how many to store of each chain.
+        draws: the number of draws to store for each chain.
         tune: iterations of the warm-up.
         chains: by default `cores`, but at least 2.
-        cores: the most threads to use. By default all are, and the chains are at most 4.
+        cores: the most threads to use. By default all threads are used, for at most 4 chains.
         random_seed: an integer, a list of them, or a NumPy generator.
-        progressbar: whether a terminal or a notebook shows one after half a second.
+        progressbar: whether to show a bar in a terminal or a notebook, after half a second.
         quiet: turns off the progress bar and the warnings.
         var_names: the free variables and deterministics to store. By default all.
         initvals: initial values by variable or name, or a list of such for each chain.
         init: "auto", "adapt_diag" or "adapt_full"; the last two also with "jitter+" before them.
         jitter_max_retries: how many points near an invalid initial point are tried.
-        discard_tuned_samples: if not, the result has the `warmup_` groups.
+        discard_tuned_samples: if false, the result has the `warmup_` groups.
         compute_convergence_checks: whether to warn of divergences and poor mixing.
         idata_kwargs: `log_likelihood` and `log_prior`, each True or a list of names;
             `include_transformed`; and further `coords` and `dims`.
-        model: by default that of the enclosing `with`.
+        model: by default the model of the enclosing `with` block.
         options: `target_accept` and `max_treedepth`, by themselves or in `nuts={...}`.
 
     Raises:
@@ -188,18 +188,18 @@ def _nuts_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _groups(
-    model: Any, var_names: Sequence[str] | None, wishes: dict[str, Any]
+    model: Any, var_names: Sequence[str] | None, idata_kwargs: dict[str, Any]
 ) -> dict[str, _graphs.Named]:
     """The graphs of what each group of the result stores of a draw."""
     plain = [rv for rv in model.free_RVs if model.rvs_to_transforms[rv] is None]
     others = [rv for rv in model.free_RVs if rv not in plain] + model.deterministics
     names = [each.name for each in _chosen("var_names", var_names or True, plain + others)]
-    if wishes.get("include_transformed"):
+    if idata_kwargs.get("include_transformed"):
         names += [value.name for value in model.value_vars if value.name not in names]
     groups = {"posterior": _graphs.quantities(model, names)}
     for group, variables in ("log_likelihood", model.observed_RVs), ("log_prior", model.free_RVs):
-        if wishes.get(group):
-            groups[group] = _graphs.pointwise(model, _chosen(group, wishes[group], variables))
+        if idata_kwargs.get(group):
+            groups[group] = _graphs.pointwise(model, _chosen(group, idata_kwargs[group], variables))
     return groups
 
 

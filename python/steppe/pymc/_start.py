@@ -25,7 +25,7 @@ def is_valid(model: Any, point: Point) -> bool:
 def valid_near(
     model: Any, point: Point, reach: float, tries: int, rng: np.random.Generator
 ) -> Point:
-    """PyMC asks only that a jittered start be valid, so a model's own may lie on a cusp."""
+    """`point` or a valid point near it. PyMC requires only the jittered start to be valid."""
     for distance in [0, *[reach] * tries]:
         near = {name: x + rng.uniform(-distance, distance, x.shape) for name, x in point.items()}
         if is_valid(model, near):

@@ -1,7 +1,7 @@
-"""Adds up a density's terms as one would by hand.
+"""Sums a density's terms, with the algebra that one would do by hand.
 
-PyMC writes the whole density of each element, with its checks. Here whatever the elements share is
-taken out of the sum, and the checks become one test of the total, which has no gradient.
+PyMC writes out each element's whole density, with its checks. Here the factors and terms that the
+elements share are taken out of the sum, and the checks become one test of the total.
 """
 
 import functools
@@ -13,7 +13,7 @@ from pytensor.graph.basic import Variable
 from steppe._engine import Tensor, xp
 from steppe.pymc._evaluation import Evaluation, Value, is_traced, kind_of, literal, tensor
 
-# A recursion that is written out step by step is no sum of terms, and Python's stack is short.
+# How deep to look into a term. An unrolled recursion gains nothing, and would overflow the stack.
 _DEPTH = 12
 
 
@@ -46,7 +46,7 @@ class Sum:
         values = [self._values[each] for each in inputs if kind != "IfElse"]
 
         def spread(part: Variable) -> Value:
-            """Its total, once it is broadcast as `x` is."""
+            """The sum of `part` after it is broadcast to the shape of `x`."""
             total, copies = self._total(part, depth), self._size(x) // self._size(part)
             return total if copies == 1 else total * copies
 
@@ -82,7 +82,10 @@ class Sum:
         return None
 
     def _factored(self, x: Variable) -> tuple[Value, list[Variable]]:
-        """A scalar, and the arrays whose product it multiplies; none if `x` is itself a scalar."""
+        """`x` as a scalar factor and the arrays that it multiplies.
+
+        No arrays if `x` is a scalar.
+        """
         if self._size(x) == 1:
             return 1.0, []
         kind = kind_of(x)

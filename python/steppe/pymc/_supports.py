@@ -47,7 +47,7 @@ def drop_needless_checks(graph: FunctionGraph, node: Apply) -> list[Variable] | 
 
 
 def _truth(condition: Variable) -> bool | None:
-    """That of all its elements, if they have the same for any parameters."""
+    """True or False if every element has that value for all parameters, and otherwise None."""
     if isinstance(condition, Constant):
         data = condition.data
         return True if np.all(data) else None if np.any(data) else False

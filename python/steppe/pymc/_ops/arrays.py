@@ -232,7 +232,7 @@ def _convolve_2d(node: Apply, a: Value, b: Value, full: Value) -> Value:
 
 @rule("SplineWrapper")
 def _spline(node: Apply, x: Value) -> Tensor:
-    """That of `pm.Interpolated`, which is 0 beyond its points."""
+    """The spline of `pm.Interpolated`, which is 0 beyond its points."""
     spline = node.op.spline
     knots, degree = spline.get_knots(), len(spline.derivatives(spline.get_knots()[0])) - 1
     middles = (knots[1:] + knots[:-1]) / 2

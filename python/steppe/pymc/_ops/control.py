@@ -30,7 +30,7 @@ _OWN_GRADIENTS = ("lop_overrides", "grad_overrides", "pullback_overrides")
 
 @rule("OpFromGraph", unconditional=True)
 def _call(node: Apply, *inputs: Value) -> list[Value]:
-    # PyTensor's own are stable as they stand, and a rewrite might find the op itself in them.
+    # PyTensor's own symbolic ops are already stable, and a rewrite might put the op inside itself.
     outputs = evaluate(*inner_graph(node, as_it_stands="SymbolicOp" in kinds(node.op)), inputs)
     if any(getattr(node.op, name, None) is not None for name in _OWN_GRADIENTS):
         return _with_own_gradient(node, inputs, outputs)
@@ -38,7 +38,7 @@ def _call(node: Apply, *inputs: Value) -> list[Value]:
 
 
 def _with_own_gradient(node: Apply, inputs: Sequence[Value], outputs: list[Value]) -> list[Value]:
-    """It may be finite where that of the op's graph is not."""
+    """Uses the op's own gradient, which may be finite where that of its graph is not."""
     sources, targets = (
         [i for i, x in enumerate(values) if isinstance(x, Tensor) and x.dtype.kind == "f"]
         for values in (inputs, outputs)
@@ -119,7 +119,7 @@ def _rows(x: Value, batch: tuple[int, ...]) -> Tensor:
 
 
 def _repeats_an_integer(table: Value) -> bool:
-    """Such as a length, which has to stay known."""
+    """Whether all rows hold one known integer, such as a length, which must stay known."""
     is_integer = not is_traced(table) and table.dtype.kind in "iu"
     return is_integer and table.ndim == 1 and len(np.unique(table)) == 1
 
@@ -177,7 +177,7 @@ class _Loop:
         return [*carry[1], *self._outputs(stacks), *carry[3]]
 
     def _compiled_until(self) -> list[Value]:
-        """The steps after the last do nothing."""
+        """A `scan` of the full length, whose steps do nothing once the `until` condition holds."""
         first = self._step(self._start, [tensor(x)[0] for x in self._sequences])[1]
         blank = [xp.zeros_like(y) for y in first]
 

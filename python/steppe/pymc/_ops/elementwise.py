@@ -44,7 +44,7 @@ def _round_away(x: Tensor) -> Tensor:
     return xp.where(xp.abs(x - whole) >= 0.5, whole + xp.sign(x), whole)
 
 
-# Their operands keep their own dtypes.
+# Predicates, whose operands keep their own dtypes.
 _TESTS: dict[str, Rule] = {
     "LT": xp.less,
     "LE": xp.less_equal,
@@ -56,7 +56,7 @@ _TESTS: dict[str, Rule] = {
     "IsInf": xp.isinf,
 }
 
-# Their operands take the result's dtype first.
+# Functions, whose operands are first cast to the result's dtype.
 _FUNCTIONS: dict[str, Rule] = {
     "Identity": lambda x: x,
     "Cast": lambda x: x,
@@ -149,7 +149,8 @@ _FUNCTIONS: dict[str, Rule] = {
     "Kve": xp.kve,
 }
 
-# The logarithms of some of those, which are cheaper or hold further into the tails.
+# Direct logarithms of some of those functions, which are cheaper or more accurate in the tails. A
+# result carries its own as the attribute `logarithm`, which `_log` uses.
 _LOGARITHMS: dict[str, Rule] = {
     "Exp": lambda x: x,
     "Sigmoid": nn.log_sigmoid,

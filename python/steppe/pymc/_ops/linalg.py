@@ -11,7 +11,8 @@ from steppe._control import cond, scan
 from steppe._engine import Tensor, linalg, stop_gradient, xp
 from steppe.pymc._evaluation import TranslationError, Value, is_traced, kinds, rule, tensor
 
-# A design matrix with fewer columns multiplies a vector 2 to 3 times as fast if stored by columns.
+# A design matrix with fewer columns than this is stored by columns, which made its product with a
+# vector 2 to 3 times as fast.
 _NARROW = 48
 _BATCHED = set(
     "Dot Cholesky SolveTriangular CholeskySolve Solve MatrixInverse Det SLogDet "
@@ -161,7 +162,7 @@ def _sylvester(node: Apply, a: Value, b: Value, q: Value) -> Value:
 
 @rule("Expm")
 def _exponential(node: Apply, a: Value) -> Value:
-    """Taylor's series of a matrix that is halved to a norm under 1, squared as many times."""
+    """Scaling and squaring of a Taylor series, in a loop of fixed length."""
     terms, most_halvings = 18, 32
     halvings = xp.maximum(xp.ceil(xp.log2(stop_gradient(linalg.norm(a, 1)))), 0)
     a, result = a * xp.exp2(-halvings), xp.eye(len(a), dtype=a.dtype)

@@ -1,4 +1,4 @@
-"""Sparse matrices. One of data stays sparse in products; one with parameters is dense."""
+"""Sparse matrices. A known one stays sparse in products. One with parameters is made dense."""
 
 import numpy as np
 from pytensor.graph.basic import Apply
