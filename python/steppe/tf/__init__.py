@@ -1,6 +1,7 @@
-"""TensorFlow 2's names for a custom training loop: `import steppe.tf as tf`.
+"""TensorFlow 2's API on steppe: `import steppe.tf as tf`.
 
-Importing it puts Keras on steppe. It changes no result of the code that does not use it.
+Importing it selects steppe as Keras's backend. It changes no result of code that does not use it. A
+name that it lacks comes from the real TensorFlow, if that is installed. See docs/tensorflow.md.
 """
 
 from steppe.tf import _backend as _backend
@@ -81,6 +82,6 @@ einsum, matmul, norm, tensordot = linalg.einsum, linalg.matmul, linalg.norm, lin
 initializers, losses = keras.initializers, keras.losses
 metrics, optimizers = keras.metrics, keras.optimizers
 realdiv = math.truediv
-# Of `tensorflow.compat.v2`, which is this module too.
+# Programs call this on `tensorflow.compat.v2`, which is this module too.
 enable_v2_behavior = _namespaces.no_op
 vars(dtypes).update(cast=_creation.cast, saturate_cast=_creation.saturate_cast)

@@ -13,7 +13,7 @@ from steppe.tf._conversion import is_tensor
 
 
 def floordiv(x: Any, y: Any) -> Tensor:
-    """Floats round their quotient first, so that 1 // 0.1 is 10."""
+    """For floats this is the floor of the rounded quotient, so that 1 // 0.1 is 10."""
     if _holds_integers(y):
         return xp.floor_divide(x, _divisor(y, "floordiv"))
     return steppe.stop_gradient(xp.floor(xp.divide(x, y)))

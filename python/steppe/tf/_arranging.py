@@ -108,7 +108,7 @@ def reverse(tensor: Any, axis: Any) -> Tensor:
 def reverse_sequence(
     input: Any, seq_lengths: Any, seq_axis: int | None = None, batch_axis: int | None = None
 ) -> Tensor:
-    """Reverses the first so many elements of each sequence."""
+    """Reverses the first `seq_lengths[i]` elements of sequence `i`."""
     axes = batch_axis or 0, seq_axis or 0
     x, lengths = xp.moveaxis(tensor(input), axes, (0, 1)), tensor(seq_lengths)[:, None]
     steps = xp.arange(x.shape[1], dtype=lengths.dtype)
@@ -132,7 +132,7 @@ def sort(values: Any, axis: int = -1, direction: str = "ASCENDING") -> Tensor:
 def argsort(
     values: Any, axis: int = -1, direction: str = "ASCENDING", stable: bool = False
 ) -> Tensor:
-    """It is always stable."""
+    """The sort is stable, whatever `stable` is."""
     x = tensor(values)
     if _descends(direction):
         x = -x if as_dtype(x.dtype).is_floating else ~x

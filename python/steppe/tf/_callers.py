@@ -1,6 +1,6 @@
-"""Tells the code that uses steppe.tf from the code that only shares a process with it.
+"""Tells code that uses steppe.tf from code that only shares a process with it.
 
-A module uses it from the moment that it takes a name from it. Importing it is not enough.
+A module counts as a user once it has read a name from steppe.tf. Importing it is not enough.
 """
 
 import sys
@@ -9,7 +9,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 _MARK = "__uses_steppe_tf__"
-# They are written for plain tensors and plain Keras, whoever calls them.
+# These expect plain tensors and plain Keras, whoever calls them.
 _LIBRARIES = frozenset(
     "contextlib importlib keras keras_hub keras_steppe numpy optree steppe".split()
 )
@@ -34,7 +34,7 @@ def uses_tf(frame: FrameType) -> bool:
 
 
 def nearest_caller_uses_tf() -> bool:
-    """Whether the innermost code outside the libraries does."""
+    """Whether the innermost frame outside the libraries uses steppe.tf."""
     frame = sys._getframe(1)
     while is_library(frame) and frame.f_back is not None:
         frame = frame.f_back
@@ -49,7 +49,10 @@ def any_caller_uses_tf() -> bool:
 
 
 class PublicModule(ModuleType):
-    """Marks the modules that take a name from it. While TensorFlow traces, it gives that's own."""
+    """A module of steppe.tf, which marks the modules that read a name from it.
+
+    While the real TensorFlow is tracing a graph, it returns TensorFlow's own members.
+    """
 
     def __getattribute__(self, name: str) -> Any:
         frame = sys._getframe(1)

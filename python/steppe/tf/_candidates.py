@@ -38,7 +38,8 @@ def log_uniform_candidate_sampler(
     if unique:
         if num_sampled > range_max:
             raise ValueError(f"Cannot sample {num_sampled} distinct classes of {range_max}.")
-        # Each class is first drawn after a time that is exponential, at the rate of its chance.
+        # Sampling without replacement: each class waits an exponential time at the rate of its
+        # probability, and the earliest win.
         waits = xp.log1p(-random.uniform(key, (range_max,))) / chance(xp.arange(range_max))
         times, drawn = xp.top_k(waits, num_sampled)
         tries = xp.maximum(-times[-1], num_sampled)
@@ -56,7 +57,7 @@ def log_uniform_candidate_sampler(
 def _logits(
     weights: Any, biases: Any, labels: Any, inputs: Any, sampled: Any, removes_hits: bool
 ) -> tuple[Tensor, Tensor]:
-    """Those of the true classes and then of the sampled ones, and the targets for them."""
+    """The logits of the true classes and then of the sampled ones, and their targets."""
     w, b, x, ids = tensor(weights), tensor(biases), tensor(inputs), tensor(labels)
     drawn, true_counts, drawn_counts = (steppe.stop_gradient(tensor(each)) for each in sampled)
 

@@ -1,11 +1,11 @@
-"""Checks that go with a value, and are made only if that is needed."""
+"""Checks that are attached to a value, and are made only if that value is computed."""
 
 import steppe.numpy as xp
 from steppe import Tensor, _engine
 
 
 def provided(x: Tensor, holds: Tensor, message: str) -> Tensor:
-    """`x`, which cannot be read or assigned unless all of `holds` is true."""
+    """`x`, but computing it raises with `message` unless all of `holds` is true."""
     if not holds.size:
         return x
     failed = xp.astype(xp.logical_not(xp.all(holds)), "int32")

@@ -35,7 +35,7 @@ def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None) -> Tensor:
 def clip_by_global_norm(
     t_list: Sequence[Any], clip_norm: Any, use_norm: Any = None
 ) -> tuple[list[Tensor | None], Tensor]:
-    """A None stays. A norm that is not finite makes every element NaN."""
+    """A None in `t_list` stays None. If the norm is not finite, every element becomes NaN."""
     norm, limit = operands(global_norm(t_list) if use_norm is None else use_norm, clip_norm)
     large = norm > limit
     scale = xp.where(large, limit, 1) / xp.where(large, norm, 1)

@@ -1,4 +1,4 @@
-"""The kinds of call that a `tf.function` is known to have, which a saved model holds."""
+"""Concrete functions: the signatures with which a `tf.function` was called, for saving it."""
 
 import contextlib
 import inspect
@@ -35,10 +35,10 @@ def has_specs(nest: Any) -> bool:
 
 
 class KnownCalls:
-    """The latest kinds of call of one function, for each instance. It keeps no object alive."""
+    """One function's latest signatures, for each instance. It keeps no object alive."""
 
     def __init__(self) -> None:
-        # Whether the Python code has run since the last note, as it does for a new kind.
+        # Whether the Python code has run since the last `note`, which suggests a new signature.
         self.may_grow = False
         self._calls: dict[tuple[int, ...], list[Any]] = {}
 

@@ -42,7 +42,7 @@ def case(
     exclusive: bool = False,
     strict: bool = False,
 ) -> Any:
-    """Without a default, the last function is one."""
+    """Without a `default`, the last function serves as the default."""
     pairs = list(pred_fn_pairs)
     if exclusive:
         count = sum(xp.astype(tensor(pred), "int32") for pred, _ in pairs)
@@ -78,9 +78,10 @@ def while_loop(
     swap_memory: bool = False,
     maximum_iterations: Any = None,
 ) -> Any:
-    """A trace holds a loop, unless the body needs values, as an index into a Python list does.
+    """In a trace this is one loop of the engine, unless the body needs tensors' values.
 
-    Then it holds the steps one by one, for as long as the condition has a value.
+    A body that indexes a Python list does, for example. The loop is then unrolled for as long as
+    its condition has a value.
     """
     with control_flow() as run:
         is_eager = run is None
@@ -125,7 +126,7 @@ def _unless_cut(results: Any, back_prop: bool) -> Any:
 
 @contextlib.contextmanager
 def _needing_values(name: str) -> Iterator[None]:
-    """Python can run what the engine refuses, such as results whose shapes vary."""
+    """Makes the engine's refusals, as of varying shapes, into TraceErrors: Python can run those."""
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -206,7 +207,7 @@ def map_fn(
 def vectorized_map(
     fn: Function, elems: Any, fallback_to_while_loop: bool = True, warn: bool = True
 ) -> Any:
-    """`fn` is traced even in eager code. An operand with one element serves them all."""
+    """`fn` is traced even in eager code. An operand whose first axis has length 1 is broadcast."""
     elems = tensors_in(elems)
     count = xp.broadcast_shapes(*(x.shape[:1] for x in _tree.flatten(elems)[0]))
     elems = _each(lambda x: xp.broadcast_to(x, (*count, *x.shape[1:])), elems)
@@ -218,7 +219,7 @@ def vectorized_map(
 def _stacked(
     body: Function, carry: Any, elems: Any, reverse: bool, always_traces: bool = False
 ) -> Any:
-    """The results of a Python loop in eager code or if the body needs values, else of a scan."""
+    """Stacks the body's results: by a scan in a trace, else (or if that fails) by a Python loop."""
     lengths = {len(x) for x in _tree.flatten(elems)[0]}
     if len(lengths) != 1:
         raise ValueError(f"The elements of a loop must have one length, not {sorted(lengths)}.")

@@ -24,7 +24,7 @@ def is_tensor(x: Any) -> bool:
 
 
 def tensor(value: Any, hint: Any = None) -> Tensor:
-    """A tensor keeps its dtype. Anything else gets `hint`, unless that would cut off fractions."""
+    """Converts `value`. A tensor keeps its dtype; anything else gets `hint` if that can hold it."""
     if is_tensor(value):
         return value if isinstance(value, Tensor) else xp.asarray(value)
     if isinstance(value, StringTensor):
@@ -81,10 +81,10 @@ def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> 
 
 
 def operands(*values: Any, hint: Any = None) -> list[Tensor]:
-    """The values in one dtype.
+    """Converts the values to tensors of one dtype.
 
-    TensorFlow refuses tensors of different dtypes. They are promoted here, because Keras's
-    backends differ in the integers that they hand out.
+    TensorFlow refuses tensors of different dtypes. They are promoted here instead, because Keras's
+    backends differ in the integer dtypes that they return.
     """
     typed = [x for x in values if is_tensor(x)] or [x for x in values if hasattr(x, "__array__")]
     if typed:
@@ -106,14 +106,14 @@ def _any_is_float(tensors: Iterable[Any]) -> bool:
 
 
 def _beside_integers(value: Any, converted: Tensor, dtype: Any) -> Tensor:
-    """Settles the dtype of a number or an array that the other operand's could not take."""
+    """Converts a number or an array that the other operand's integer `dtype` could not hold."""
     if is_tensor(value) or converted.dtype == dtype:
         return converted
     is_array, is_bool = isinstance(value, np.ndarray | np.generic), as_dtype(dtype).is_bool
     if not is_bool and not _any_is_float([converted]):
         return converted
     if not is_array and not is_bool:
-        # TensorFlow refuses this. float32 would spoil such integers as times.
+        # TensorFlow refuses this. float32 would round large integers, such as timestamps.
         return tensor(value, float64) if as_dtype(dtype).size == 8 else converted
     if is_array and np.all(np.abs(value) < 2**53) and np.array_equal(value.astype(dtype), value):
         return xp.asarray(value.astype(dtype))

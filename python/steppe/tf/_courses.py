@@ -1,6 +1,6 @@
-"""The values that an index takes in the steps of a traced loop, where they are known.
+"""Tracks the induction variables of traced loops: the value that an index has in each step.
 
-They tell the length of a slice such as `x[i : i + 32]`, whose bounds a trace does not have.
+These values give the length of a slice such as `x[i : i + 32]`, whose bounds are traced.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class _Course(NamedTuple):
 
 
 def begin(item: Tensor, rows: Tensor) -> None:
-    """`item` is each of the `rows` in turn."""
+    """Notes that `item` takes each of the `rows` in turn, if those are known integers."""
     if rows.ndim == 1 and rows.dtype.kind == "i" and not rows.is_symbolic:
         vars(item)[_NAME] = _Course(object(), np.asarray(rows))
 
@@ -31,7 +31,7 @@ def has_course(x: Any) -> bool:
 
 
 def follow(result: Tensor, fn: Callable[..., Any], *operands: Any) -> None:
-    """Gives `result` the course that `fn` makes of the operands', if they all have one."""
+    """Gives `result` the values of `fn` on the operands' values, if all of those are known."""
     loops = {getattr(x, _NAME).loop for x in operands if has_course(x)}
     values = [_values(x) for x in operands]
     if len(loops) == 1 and all(x is not None for x in values) and isinstance(result, Tensor):
@@ -48,7 +48,10 @@ def _values(x: Any) -> Any:
 
 
 def with_known_slices(x: Tensor, key: Any) -> tuple[Tensor, Any]:
-    """Takes those slices of the subscript that have one length in all steps."""
+    """Applies the slices in `key` that have the same length in all steps.
+
+    Returns the result, and the subscript that remains.
+    """
     parts = list(key) if type(key) is tuple else [key]
     axis = 0
     for place, part in enumerate(parts):

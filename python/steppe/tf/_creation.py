@@ -62,7 +62,7 @@ def saturate_cast(value: Any, dtype: Any) -> Tensor:
 
 @op
 def bitcast(input: Any, type: Any) -> Tensor:
-    """Between dtypes of different sizes, the narrower has a last axis for the wider's parts."""
+    """If the dtypes differ in size, the narrower one has an extra last axis for the parts."""
     x, wanted = tensor(input), as_dtype(type)
     if wanted.size == x.dtype.itemsize:
         return xp.view(x, wanted)
@@ -80,7 +80,7 @@ def identity_n(input: Any) -> list[Tensor]:
 
 @op
 def identity(input: Any) -> Tensor:
-    """A tensor of its own to a tape."""
+    """The same value, as a separate tensor that a tape can watch."""
     return xp.copy(tensor(input))
 
 
@@ -177,7 +177,7 @@ def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool) ->
 
 
 class _ShapeTensor(TfTensor):
-    """Its elements are constants, so that reading one runs no program."""
+    """A shape as a tensor. Its elements are constants, so reading one runs no program."""
 
     def __getitem__(self, key: Any) -> Tensor:
         if type(key) is int:

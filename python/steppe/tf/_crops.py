@@ -52,7 +52,7 @@ def crop_and_resize(
 
 
 def _positions(first: Tensor, last: Tensor, length: int, count: int) -> Tensor:
-    """In pixels, a row for each box."""
+    """The sampling positions along one axis, in pixels, with a row for each box."""
     if count < 1:
         raise ValueError(f"crop_and_resize: a length must be at least 1, but is {count}")
     if count == 1:

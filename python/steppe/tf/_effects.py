@@ -44,7 +44,10 @@ def _decorating(call: Callable[..., Any], func: Any, Tout: Any) -> Any:
 
 @op
 def py_function(func: Any = None, inp: Any = None, Tout: Any = None) -> Any:
-    """Calls `func` on tensors, or without them decorates it. Its caller runs untraced."""
+    """Calls `func` on the tensors `inp`, or decorates it if there are none.
+
+    A `tf.function` that calls it runs untraced.
+    """
     if inp is None:
         return _decorating(py_function, func, Tout)
     refuse_in_trace("py_function")
@@ -84,5 +87,5 @@ def _typed(results: Any, dtypes: Any) -> Any:
 
 
 def _result(value: Any, dtype: Any) -> Any:
-    """Unlike `convert_to_tensor` alone, it cuts off no array's fractions."""
+    """Converts a result, and raises where `convert_to_tensor` alone would truncate floats."""
     return TfStrings(value) if dtype == "string" else convert_to_tensor(tensor(value, dtype), dtype)

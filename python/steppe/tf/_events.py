@@ -22,7 +22,7 @@ _numbers = itertools.count()
 
 
 class EventFile:
-    """Each event is handed to the system at once, so that a run that is killed loses none."""
+    """Each event is flushed at once, so that a run that is killed loses none."""
 
     def __init__(self, folder: Any, suffix: str) -> None:
         folder = os.fsdecode(folder)
@@ -100,7 +100,7 @@ class EventFile:
                 sound.setparams((clip.shape[1], 2, rate, len(clip), "NONE", ""))
                 sound.writeframes(clip.tobytes())
             rows.append([file.getvalue(), b""])
-        # The plugin's field `encoding` is WAV.
+        # The bytes are the plugin's protobuf message, with its field `encoding` set to WAV.
         self.write("audio", tag, np.array(rows, object), step, description, b"\x10\x0b")
 
     def text(self, tag: str, _: Array, step: int, texts: Any, description: str | None) -> None:

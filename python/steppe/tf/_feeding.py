@@ -1,7 +1,7 @@
 """Lets a traced function take elements from the iterators among its arguments.
 
-The elements are read ahead, and passed as arguments too. The iterator moves past those that the
-function has taken.
+Elements are read ahead and passed as extra arguments. After the call, each iterator advances past
+those that the function has taken.
 """
 
 import collections
@@ -19,7 +19,7 @@ _MOST_ELEMENTS = 64
 
 
 class ReadsData(TraceError):
-    """A trace goes through a data set."""
+    """The traced code iterates over a data set, which only Python can do."""
 
 
 def refuse_reading() -> None:
@@ -29,7 +29,7 @@ def refuse_reading() -> None:
 
 
 class Source(Iterator[Any]):
-    """An iterator of a data set."""
+    """The base class of data sets' iterators. It can look ahead."""
 
     def __init__(self) -> None:
         self._ahead: collections.deque[Any] = collections.deque()
@@ -51,7 +51,7 @@ class Source(Iterator[Any]):
             raise OutOfRangeError("get_next: the data set has no more elements") from None
 
     def _peek(self, count: int) -> list[Any]:
-        """Fewer at the end, and none if they hold more than tensors."""
+        """The next `count` elements, or fewer at the end. Empty unless they hold only tensors."""
         try:
             while len(self._ahead) < count:
                 self._ahead.append(self._produce())
@@ -62,11 +62,11 @@ class Source(Iterator[Any]):
 
 
 class _MoreWanted(BaseException):
-    """It passes the handlers in the user's code."""
+    """Asks for more read-ahead. A BaseException, so that `except Exception` misses it."""
 
 
 class Fed:
-    """Stands for an iterator in a trace."""
+    """Stands in for an iterator in a trace, and yields the elements that were read ahead."""
 
     def __init__(self, elements: list[Any], number: int) -> None:
         self._elements, self._number, self._body = elements, number, _engine.current_body()
@@ -89,7 +89,7 @@ class Fed:
 
 
 class _Calls(threading.local):
-    """Of the innermost call that has iterators."""
+    """The iterators of the innermost call that has any, and whether each can read further ahead."""
 
     sources: tuple[Source, ...] = ()
     at_end: tuple[bool, ...] = ()
@@ -99,7 +99,7 @@ _calls = _Calls()
 
 
 class Feeder:
-    """For one function. `trace` makes a traced function of a plain one."""
+    """Calls one function with read-ahead. `trace` turns a plain function into a traced one."""
 
     def __init__(self, fn: Callable[..., Any], trace: Callable[[Any], Any]) -> None:
         # How many elements each iterator is to have ready, by its place among the arguments.

@@ -19,13 +19,13 @@ _WIDE_MARKS = {
 
 
 class Contents(bytes):
-    """It knows its file, so that an error about it can name that."""
+    """A file's bytes with its path, so that errors can name the file."""
 
     path: str
 
 
 def local_paths(names: Any) -> list[str]:
-    """TensorFlow has the other file systems, such as `gs://`."""
+    """The names as strings. Other file systems, such as `gs://`, are left to TensorFlow."""
     several = names if isinstance(names, list | tuple) else [names]
     given = [os.fspath(x) if isinstance(x, os.PathLike) else x for x in several]
     paths = [os.fsdecode(item) for name in given for item in as_bytes(name).flat]
@@ -42,7 +42,7 @@ def contents_of(path: str) -> Contents:
 
 
 def lines_of(path: str, is_compressed: bool) -> Iterator[bytes]:
-    """Without their ends, of any system, or a byte-order mark. UTF-16 and UTF-32 become UTF-8."""
+    """A file's lines, without line ends or a byte-order mark. UTF-16 and UTF-32 become UTF-8."""
     opener = gzip.open if is_compressed else open
     try:
         with opener(path, "rb") as file:

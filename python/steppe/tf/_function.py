@@ -46,7 +46,7 @@ class Traced(steppe.Function[..., Any]):
 class Function:
     """See `function`."""
 
-    # A method's is a view that shares all other attributes, and knows its instance.
+    # For a method, `__get__` makes a view that shares the `__dict__` and has its own `_instance`.
     __slots__ = ("__dict__", "__weakref__", "_instance")
     _instance: tuple[object, ...]
 
@@ -103,13 +103,13 @@ class Function:
         return inspect.signature(self.python_function)
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
-        """It notes the kind of call, which gets its trace when it comes."""
+        """Notes the signature, as for saving. The trace is made by the first such call."""
         args = args if args or kwargs else tuple(self.input_signature or ())
         self._known_calls.note(self._instance, args, kwargs)
         return ConcreteFunction(self._bound(), *args, **kwargs)
 
     def _concrete_functions(self) -> list[ConcreteFunction]:
-        """For the input signature, and for the calls that it has had outside other functions."""
+        """One for the input signature, and one for each known call from outside other functions."""
         calls: list[Any] = [] if self.input_signature is None else [(self.input_signature, {})]
         calls += self._known_calls.of(self._instance)
         return [ConcreteFunction(self._bound(), *args, **kwargs) for args, kwargs in calls]
@@ -150,7 +150,7 @@ class Function:
 
     def _replayed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, structure = _tree.flatten((args, kwargs))
-        # A single string is a file's name or a record, and the function that takes it is inlined.
+        # A scalar string is a file's name or a record, and a function that takes one is not traced.
         if has_strings(leaves) and has_strings([x for x in leaves if getattr(x, "ndim", 0)]):
             return self._on_strings(*args, **kwargs)
         if any(Source in type(x).__mro__ for x in leaves):

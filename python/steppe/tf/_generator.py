@@ -16,7 +16,7 @@ from steppe.tf.dtypes import float32, int64
 
 
 class Generator(Module):
-    """Its state has the form of TensorFlow's: a counter of two words, and a key."""
+    """A stateful generator. As in TensorFlow, its state is a two-word counter and a key."""
 
     def __init__(self, copy_from: Any = None, state: Any = None, alg: Any = None) -> None:
         given = state if copy_from is None else copy_from.state
@@ -46,7 +46,7 @@ class Generator(Module):
 
     def _next_seed(self) -> Tensor:
         state = tensor(self._state_var)
-        # Only the upper word counts, so that neighbouring seeds do not give one sequence.
+        # Only the counter's upper word advances, so that consecutive seeds give distinct sequences.
         self._state_var.assign(state + xp.asarray([0, 1, 0], int64))
         key = random._stateless_key(state[::2])
         return xp.astype(steppe.random.fold_in(key, xp.astype(state[1], "uint32")), int64)

@@ -1,4 +1,4 @@
-"""`tf.gradients`, which asks after the fact. A function that calls it runs under a tape."""
+"""`tf.gradients`, which needs no tape from its caller. The function runs under an implicit one."""
 
 import contextlib
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ class TapeNeeded(SetUpNeeded):
 
 
 class Taping:
-    """Whether one function's calls have a tape. None has until one needs it."""
+    """Whether a function's calls run under an implicit tape. They do once one has needed it."""
 
     is_needed = False
 

@@ -1,8 +1,9 @@
-"""Follows what would be one run of a graph in TensorFlow, such as a call of a `tf.function`.
+"""Tracks what TensorFlow would count as one run of a graph, so that seeded draws act as there.
 
-There each random op counts its own executions, so those with one seed stay in step. Here they all
-ask for the run's position, which differs only between runs and between the steps of a loop. That
-holds whether the code is traced or not.
+In TensorFlow each random op counts its own executions, so ops with the same seed stay in step. Here
+such ops derive their keys from the *position* of the current `Run` instead. That is the run's
+number, which a `Clock` counts, folded with the step of each open loop. It is the same whether or
+not the code is traced.
 """
 
 import ast
@@ -27,15 +28,15 @@ from steppe.tf._callers import is_library
 T = TypeVar("T")
 
 _START, _TICK = np.array([0, 0], "uint32"), np.array([0, 1], "uint32")
-# How many traces' runs a thread remembers, as nothing tells it when one ends.
+# Nothing signals the end of a trace, so a thread keeps the runs of its latest traces.
 _REMEMBERED_TRACES = 64
-# A loop of more steps than this is worth compiling as one, even if their number is known.
+# Longer loops are compiled as loops even if their length is known. The number is an estimate.
 MOST_UNROLLED = 8
 _GET_ITER = dis.opmap["GET_ITER"]
 
 
 class Clock:
-    """Counts the runs of one graph that asked for their position."""
+    """Counts, in a variable, the runs of one graph that have asked for their position."""
 
     _started: ClassVar["weakref.WeakSet[Clock]"] = weakref.WeakSet()
 
@@ -56,11 +57,11 @@ class Clock:
 
 
 class Run:
-    """It starts at a given position, or else takes one from a clock once that is needed."""
+    """One run. It starts at a given position, or takes one from a clock when first asked."""
 
     def __init__(self, start: Tensor | Callable[[], Clock], salt: Tensor | None = None) -> None:
         self._start = start
-        # If there is one, it keys the draws that have no seed. `draws` counts those.
+        # If given, the salt keys the draws that have no seed of their own. `draws` counts those.
         self.salt = salt
         self.draws = 0
         self._own_body = self.body = _engine.current_body()
@@ -83,7 +84,7 @@ class Run:
         clock = self._start()
         _follow_callers(clock)
         start = clock.time.value()
-        # A branch may not be taken, and its tensors are of no use outside it.
+        # Inside a branch or a loop, leave the tick to `settle`: the body may never run.
         self._owes_tick = _engine.current_body() != self._own_body
         if not self._owes_tick:
             clock.time.assign(start + _TICK)
@@ -91,6 +92,7 @@ class Run:
         return start
 
     def settle(self) -> None:
+        """Ticks the clock, if a branch or a loop that has just ended could not."""
         if self._owes_tick:
             self._started()
 
@@ -101,8 +103,8 @@ class _Thread(threading.local):
         self.can_rewrite = False
         # For the traces that steppe.tf did not start, such as a step of `fit`.
         self.runs_by_body: dict[int, Run] = {}
-        # For the clocks of the functions that untraced runs are calling: the caller, and the
-        # clock's own time once the caller's position has replaced it.
+        # A traced function that is called from an untraced run borrows that run's position. By the
+        # function's clock: the caller, and the clock's own time to restore, once it is replaced.
         self.loans: dict[Clock, tuple[Run, Tensor | None]] = {}
 
 
@@ -111,7 +113,7 @@ _shared_clock = Clock()
 
 
 def shared_clock() -> Clock:
-    """That of the runs which are no `tf.function`'s."""
+    """The clock of the runs that belong to no `tf.function`, such as the steps of `fit`."""
     return _shared_clock
 
 
@@ -155,7 +157,7 @@ def eagerly(fn: Callable[..., T], /, *args: Any) -> T:
 
 @contextlib.contextmanager
 def control_flow() -> Iterator[Run | None]:
-    """Goes around a branch or a loop, whose bodies are to be `running` the run that it gives."""
+    """Goes around a branch or a loop, and yields the run that its bodies pass to `running`."""
     run = current_run()
     yield run
     if run is not None:
@@ -163,7 +165,7 @@ def control_flow() -> Iterator[Run | None]:
 
 
 def calling(find_clock: Callable[[], Clock]) -> contextlib.AbstractContextManager[None]:
-    """Goes around the call of a traced function, which is part of an untraced caller's run."""
+    """Goes around a call of a traced function, and makes it part of an untraced caller's run."""
     if (caller := current_run()) is None or (clock := find_clock()) in _thread.loans:
         return contextlib.nullcontext()
     return _lending(clock, caller)
@@ -209,13 +211,13 @@ def _note_steps(count: int) -> None:
 
 
 def note_iteration(x: Tensor, frame: FrameType) -> None:
-    """`frame` is about to go through the rows of `x`."""
+    """Notes that `frame` is about to iterate over the rows of `x`."""
     if x.ndim and frame.f_code.co_code[frame.f_lasti] == _GET_ITER:
         _note_steps(x.shape[0])
 
 
 def looping(items: Iterator[T]) -> Iterator[T]:
-    """The steps of a `for` over a tensor or a data set."""
+    """Counts the steps of a Python `for` over a tensor or a data set in the current run."""
     run = current_run()
     return items if run is None else _counted(items, run)
 
@@ -248,7 +250,10 @@ def tested(outcome: bool, frame: FrameType) -> bool:
 
 @functools.lru_cache(1024)
 def _while_around(path: str, line: int) -> tuple[int, int] | None:
-    """The first and last line of its test. Without the source, any line may be in a loop."""
+    """The first and last lines of the test of the innermost `while` around a line, or None.
+
+    If the source is missing, any line is taken to be in a loop.
+    """
     try:
         nodes = ast.walk(ast.parse("".join(linecache.getlines(path)) or "?"))
     except SyntaxError:

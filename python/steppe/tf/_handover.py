@@ -1,7 +1,7 @@
-"""Has the real TensorFlow do what is not a model's arithmetic and has no twin here.
+"""Falls back on the real TensorFlow for what steppe.tf lacks, such as parsing and lookups.
 
-Dense tensors and data sets are converted on the way in and out. All else that it gives, such as
-ragged tensors and lookup tables, stays its own.
+Dense tensors and data sets are converted on the way in and out. Its other values, such as ragged
+tensors and lookup tables, stay TensorFlow's. No gradient flows through a fallback.
 """
 
 import contextlib
@@ -30,7 +30,7 @@ DENSE_DTYPES = frozenset(x for x in vars(dtypes).values() if isinstance(x, dtype
 class _State:
     tf: Any = None
     seed: int | None = None
-    # Their modules put these classes here.
+    # Their modules register these classes, which cannot be imported here without a cycle.
     dataset_class: Any = None
     spectrum_class: Any = None
 
@@ -60,7 +60,7 @@ def prepare(tf: Any, hide_gpus: bool = True) -> None:
     tf.data.Dataset.register(state.dataset_class)
     tf.register_tensor_conversion_function(KerasVariable, _variable_as_constant)
     for method in BINARY_OPERATORS:
-        setattr(tf.Tensor, method, _yielding(method, getattr(tf.Tensor, method)))
+        setattr(tf.Tensor, method, _deferring_to_steppe(method, getattr(tf.Tensor, method)))
     state.tf = tf
     _callers.in_graph, _callers.counterpart = in_graph, counterpart
 
@@ -82,8 +82,8 @@ def _variable_as_constant(value: Any, dtype: Any = None, **options: Any) -> Any:
     return state.tf.convert_to_tensor(np.asarray(value), dtype)
 
 
-def _yielding(method: str, own: Callable[..., Any]) -> Callable[..., Any]:
-    """Arithmetic with one of steppe's tensors is steppe's, on whichever side that stands."""
+def _deferring_to_steppe(method: str, own: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps an operator of TensorFlow's tensors, so that steppe computes mixed arithmetic."""
 
     @functools.wraps(own)
     def operator(x: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
@@ -162,7 +162,7 @@ def is_dense(x: Any) -> bool:
 
 @contextlib.contextmanager
 def own_errors(details: Callable[[Exception], str] = lambda error: "") -> Iterator[None]:
-    """Raises what `tf.errors` names here in place of TensorFlow's errors."""
+    """Re-raises TensorFlow's errors as those of `steppe.tf.errors`, with `details` in front."""
     try:
         yield
     except state.tf.errors.OpError as error:
@@ -173,7 +173,7 @@ def own_errors(details: Callable[[Exception], str] = lambda error: "") -> Iterat
 
 
 def handed(fn: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """TensorFlow's function for steppe's values. It runs on the host, and has no gradient."""
+    """Wraps a function of TensorFlow's, so that it takes and returns steppe's values."""
 
     @functools.wraps(fn, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -234,7 +234,7 @@ def wrapped(value: Any, name: str) -> Any:
 
 
 def twin_of(op: Callable[..., Any]) -> Callable[..., Any]:
-    """TensorFlow's op of the same public name."""
+    """TensorFlow's op of the same public name as `op`, wrapped to take steppe's values."""
     modules = [m for m in list(sys.modules.values()) if isinstance(m, _callers.PublicModule)]
     paths = [f"{m.__name__}.{name}" for m in modules for name, x in vars(m).items() if x is op]
     tensorflow(f"`{op.__name__}` of these values")

@@ -1,4 +1,4 @@
-"""Traces a function that begins with layers on the host, as `fit` does a step."""
+"""Traces a function whose first layers run on the host, such as lookups, as `fit` does."""
 
 import functools
 from collections.abc import Callable

@@ -117,7 +117,7 @@ def _in_hsv(image: Any, channel: int, change: Callable[[Tensor], Tensor]) -> Ten
 @op
 def adjust_hue(image: Any, delta: Any) -> Tensor:
     def turned(x: Tensor) -> Tensor:
-        # By way of its least value, as images that are centred on 0 have no saturation.
+        # Shift the least channel to 0 first, since HSV is not defined for negative values.
         least = xp.min(x, -1, keepdims=True)
         return _in_hsv(x - least, 0, lambda hue: (hue + _like(delta, hue)) % 1.0) + least
 
@@ -129,7 +129,7 @@ def adjust_saturation(image: Any, saturation_factor: Any) -> Tensor:
     return _in_hsv(image, 1, lambda s: xp.clip(s * _like(saturation_factor, s), 0.0, 1.0))
 
 
-# A batch shares one draw.
+# The random adjustments. As in TensorFlow, all images of a batch share one draw.
 
 
 def _around_zero(max_delta: float, name: str, limit: float = float("inf")) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Decoding images with Pillow.
 
-Where TensorFlow is installed, it decodes those whose pixels depend on the decoder, as a JPEG's do.
+If TensorFlow is installed, it decodes the images whose pixels depend on the decoder, such as JPEGs.
 """
 
 import importlib.util
@@ -22,7 +22,7 @@ __all__ = "decode_bmp decode_image decode_jpeg decode_png".split()
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP")
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _HAS_PILLOW = importlib.util.find_spec("PIL") is not None
-# Where a PNG file gives its bits for each channel.
+# The offset of the bit depth in a PNG file.
 _PNG_DEPTH = 24
 
 

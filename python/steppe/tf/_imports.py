@@ -42,7 +42,7 @@ def module_for(name: str, members: Sequence[str], importer: dict[str, Any]) -> A
 
 
 class _Converting:
-    """Stands for a class, whose constructor then takes steppe's dtypes."""
+    """Stands in for a library's class, so that its constructor takes steppe's dtypes."""
 
     def __init__(self, kind: type) -> None:
         self._kind = kind
@@ -61,7 +61,7 @@ class _Converting:
 
 
 class _Front(types.ModuleType):
-    """A library's module, whose functions take and give steppe's tensors and data sets."""
+    """A proxy for a library's module, whose functions take and return steppe's values."""
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(vars(self)["__wrapped__"], name)

@@ -26,11 +26,11 @@ _tensor = tensor
 
 
 def take(x: Tensor, indices: Any, axis: int, batch_dims: int, caller: str) -> Tensor:
-    """Along `axis`, where the first `batch_dims` axes are those of the indices too."""
+    """Gathers along `axis`. The first `batch_dims` axes of `x` and `indices` correspond."""
     length, picks = x.shape[axis], _integers(indices, caller)
     if x.shape[:batch_dims] != picks.shape[:batch_dims]:
         raise ValueError(f"{caller}: the batch axes of {x.shape} and {picks.shape} differ")
-    # Reading a tensor under a tape could have the forward pass run twice.
+    # Check the indices at once, unless reading them under a tape might repeat the forward pass.
     is_cheap = not (is_tensor(indices) and OPEN_TAPES.count)
     if is_cheap and not picks.is_symbolic and not _engine.is_tracing():
         values = np.asarray(picks)
@@ -88,7 +88,7 @@ def gather_nd(params: Any, indices: Any, batch_dims: int = 0) -> Tensor:
 
 
 def scattered(x: Tensor, indices: Any, updates: Tensor, reduction: Any, caller: str) -> Tensor:
-    """`x` with the updates at the places that the indices name, as `xp.scatter_update` has it."""
+    """`x` with `updates` combined in at `indices`. `reduction` is that of `xp.scatter_update`."""
     positions, depth = _flat_positions(indices, x.shape, caller)
     row = x.shape[depth:]
     if updates.shape != (due := (*positions.shape, *row)):

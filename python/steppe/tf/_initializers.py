@@ -43,7 +43,7 @@ class random_uniform_initializer(_Initializer):
 
 
 class constant_initializer(_Initializer):
-    """It takes the elements of the whole tensor too, in any shape."""
+    """`value` is a scalar, or all the elements of the tensor in any shape."""
 
     def __init__(self, value: Any = 0) -> None:
         self.value = value

@@ -27,7 +27,7 @@ vars(compat)["v1"] = namespace(
 
 
 def _set_verbosity(level: int, alsologtostdout: bool = False) -> None:
-    """Rewriting logs nothing."""
+    """Does nothing: the conversion of control flow logs nothing."""
 
 
 def _do_not_convert(func: Callable[..., Any] | None = None) -> Any:

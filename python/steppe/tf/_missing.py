@@ -1,4 +1,4 @@
-"""A name that this package lacks is TensorFlow's, or raises an error that says what to use."""
+"""Handles names that steppe.tf lacks: they come from TensorFlow, or raise an error with advice."""
 
 import difflib
 import functools
@@ -33,8 +33,8 @@ _ADVICE = {
     }.items()
     for name in names.split()
 }
-# With TensorFlow installed, every other name is its own, but for those of these modules. They would
-# act on its own runtime, and leave the model as it is.
+# Names in these modules never come from TensorFlow: they would act on its runtime, and have no
+# effect on the model.
 _NEVER_HANDED = re.compile(
     r"steppe\.tf\.((python\.)?keras|autodiff|autograph|config|distribute|profiler|saved_model|"
     r"summary|test|tpu|compat\.v1|train(?!\.(\w*Example|Feature\w*|\w+List)$))\."
@@ -52,9 +52,9 @@ def refuse(owner: str, name: str, known: Iterable[str], otherwise: str = _GENERA
 
 
 def module_getattr(module: str, otherwise: str = _GENERAL) -> Callable[[str], Any]:
-    """Makes a module public, and gives its `__getattr__`.
+    """Makes a module a `PublicModule`, and returns its `__getattr__`.
 
-    The module passes for a package, so that `_Adviser` is asked.
+    The module poses as a package, so that importing a missing submodule reaches `_Adviser`.
     """
     sys.modules[module].__class__ = PublicModule
 
@@ -95,7 +95,7 @@ def namespace(name: str, otherwise: str = _GENERAL, /, **members: Any) -> Any:
 
 
 class _Adviser:
-    """The last finder. An import statement would drop the text of the AttributeError."""
+    """The last import finder. It keeps the advice, which an import statement would drop."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> Any:
@@ -106,7 +106,7 @@ class _Adviser:
             getattr(sys.modules[parent], member)
         except AttributeError as error:
             raise ImportError(str(error)) from None
-        # To look it up may have made a module for one of TensorFlow's.
+        # The lookup may have made a module that stands for one of TensorFlow's.
         return importlib.util.spec_from_loader(name, _Made()) if name in sys.modules else None
 
 
@@ -115,7 +115,7 @@ class _Made(importlib.abc.Loader):
         return sys.modules[spec.name]
 
     def exec_module(self, module: Any) -> None:
-        """It is complete."""
+        """The module is complete already."""
 
 
 sys.meta_path.append(_Adviser)

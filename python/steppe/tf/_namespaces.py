@@ -55,7 +55,7 @@ version = namespace("steppe.tf.version", VERSION="2.22.0+steppe", GIT_VERSION="u
 
 
 def group(*inputs: Any, name: str | None = None) -> None:
-    """Needless, as `control_dependencies` is."""
+    """Does nothing: checks and assignments take effect in the program's order."""
 
 
 def no_op(name: str | None = None) -> None:
@@ -63,12 +63,12 @@ def no_op(name: str | None = None) -> None:
 
 
 def control_dependencies(control_inputs: Any) -> contextlib.AbstractContextManager[None]:
-    """Needless: checks and assignments take effect in the program's order."""
+    """Does nothing: checks and assignments take effect in the program's order."""
     return contextlib.nullcontext()
 
 
 def device(device_name: Any) -> contextlib.AbstractContextManager[None]:
-    """A CPU's name means the CPU, and any other the device in use, as under soft placement."""
+    """A CPU's name selects the CPU. Any other keeps the current device, as soft placement does."""
     if isinstance(name := getattr(device_name, "name", device_name), str) and "cpu" in name.lower():
         return steppe.device("cpu") if steppe.config.device() != "cpu" else contextlib.nullcontext()
     return contextlib.nullcontext()

@@ -18,13 +18,14 @@ _twin_of = functools.cache(_handover.twin_of)
 
 
 class ForTensorFlow(Exception):
-    """An op raises it for arguments that it leaves to TensorFlow's own."""
+    """Raised by an op for arguments that it leaves to the real TensorFlow."""
 
 
 def op(fn: Callable[..., R]) -> Callable[..., R]:
-    """Gives the results TensorFlow's operators, and adds the `name` argument, which is ignored.
+    """Makes `fn` a public op: it takes an ignored `name`, and its results are `TfTensor`s.
 
-    TensorFlow's own op takes over in its graphs, and for values that no tensor here can hold.
+    The call goes to TensorFlow's own op while TensorFlow traces a graph, and for values that
+    steppe's tensors cannot hold.
     """
 
     @functools.wraps(fn)
@@ -54,14 +55,14 @@ def op(fn: Callable[..., R]) -> Callable[..., R]:
 
 
 def _is_tensorflows_alone(x: Any) -> bool:
-    """Such as a ragged, sparse or complex tensor."""
+    """Whether only TensorFlow can hold `x`, as for a ragged, sparse or complex tensor."""
     if type(x) is Spectrum:
         return True
     return _tensorflow.owns(x) and not _handover.is_dense(x) and not hasattr(x, "assign")
 
 
 def _has_strings(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
-    """A `str` is data only to the ops that move it, and elsewhere an option such as a padding."""
+    """Whether a call has string data. To most ops, a `str` is only an option, such as a padding."""
     dtypes = [kwargs.get("dtype"), *args[1:]]
     options = {"dtype", "out_type"}
     data = args[:1] if name in _string_ops.CONVERTING else args

@@ -6,7 +6,7 @@ from typing import Any
 
 class _OpenTapes(threading.local):
     count = 0
-    # For `tf.gradients`: the `Taping` of the innermost `tf.function`, and the innermost one's tape.
+    # For `tf.gradients`: the innermost `tf.function`'s `Taping`, and the innermost implicit tape.
     taping: Any = None
     implicit: Any = None
     # A function that is being saved reads plain tensors in place of its variables.

@@ -1,4 +1,4 @@
-"""Running a pipeline's functions on an example, to learn what they give and what they need."""
+"""Probing: running a pipeline's functions on an example, to learn their shapes and their needs."""
 
 import contextlib
 import threading
@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 class _Thread(threading.local):
     is_on = False
-    # In a second example each length that may vary is another, which shows those that follow it.
+    # A second, stretched example changes each length that may vary, to show which results follow.
     is_stretched = False
-    # Whether the user has asked, by reading `element_spec`. If not, nothing of it may show.
+    # Whether the user has asked, by reading `element_spec`. If not, probing must have no effects.
     is_wanted = False
 
 

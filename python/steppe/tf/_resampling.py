@@ -8,15 +8,15 @@ import steppe.numpy as xp
 from steppe import Tensor
 from steppe.typing import Array
 
-# From the old length and the new one: for each new pixel, the old ones and their weights.
+# Takes the old and the new length, and returns each new pixel's old pixels and their weights.
 Weights = Callable[[int, int], tuple[Array, Array]]
 
-# TensorFlow looks its cubic up in a table with so many steps to a pixel.
+# TensorFlow looks up its cubic weights in a table with this many steps per pixel.
 _CUBIC_STEPS = 1024
 
 
 def resampled(x: Tensor, axis: int, length: int, weights: Weights) -> Tensor:
-    """`axis` is negative. Pixels beyond the edge are left out, and the rest weighed up."""
+    """Resizes a negative `axis`. Pixels beyond the edge are dropped, and the rest renormalised."""
     if length < 1:
         raise ValueError(f"resize: a length must be at least 1, but is {length}")
     pixels, shares = weights(x.shape[axis], length)

@@ -19,14 +19,15 @@ from steppe.typing import Array
 
 
 def _words(*parts: object) -> Array:
-    """A key that depends on nothing else."""
+    """A key that is a hash of `parts`."""
     return np.frombuffer(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "<u4")
 
 
 class _Seeds:
     def __init__(self) -> None:
         with steppe.init_scope():
-            # The next key of the ops with no seed, and the global seed's share in the others'.
+            # The next key for ops without a seed, and the global seed's part of the seeded ops'
+            # keys.
             self._unseeded, self._global = (
                 steppe.Variable(xp.zeros(2, "uint32"), trainable=False) for _ in range(2)
             )
@@ -41,16 +42,19 @@ class _Seeds:
         Clock.restart_all()
 
     def host_seed(self, op_seed: int | None = None) -> int:
-        """For the draws that Python makes. An op's own seed fixes it, even with no global one."""
+        """A seed for draws made in Python. An `op_seed` fixes it, even without a global seed."""
         source = self._host if op_seed is None else random.Random(f"{self._seed} {op_seed}")
         return source.getrandbits(63)
 
     def salts(self) -> Iterator[Array]:
-        """What keys the draws without a seed of their own, in each pass of one `map`."""
+        """One salt for each pass of a `map`. It keys the draws that have no seed of their own."""
         return map(_words, itertools.count(self.host_seed()))
 
     def next_key(self, op_seed: Any, kernel: Hashable) -> Tensor:
-        """Eager calls with one seed continue one sequence, if their `kernel` is the same too."""
+        """The key for one draw.
+
+        Eager calls with the same seed and `kernel` continue one sequence.
+        """
         run = current_run()
         if op_seed is None:
             if run is not None and run.salt is not None:

@@ -40,7 +40,7 @@ def _over_root(x: Tensor, ids: Tensor, count: int) -> Tensor:
 
 
 def _filled(reduce: _Reduce, value: Callable[[Any], Any]) -> _Reduce:
-    """A segment without rows gets the `value` for the dtype."""
+    """Gives each segment without rows the value `value(dtype)`."""
 
     def filled(x: Tensor, ids: Tensor, count: int) -> Tensor:
         empty = xp.asarray(value(as_dtype(x.dtype)), x.dtype)

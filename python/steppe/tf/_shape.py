@@ -40,7 +40,7 @@ class TensorShape(tuple[Any, ...]):
         return tuple.__ne__(self, tuple(other) if isinstance(other, list) else other)
 
     def __bool__(self) -> bool:
-        """To TensorFlow's code it says that the rank is known."""
+        """True, as TensorFlow's is when the rank is known. Libraries get a tuple's answer."""
         return len(self) > 0 or not is_library(sys._getframe(1))
 
     def __getitem__(self, key: Any) -> Any:
@@ -112,7 +112,7 @@ class TensorShape(tuple[Any, ...]):
 
 
 def shape_of(lengths: tuple[Any, ...]) -> TensorShape:
-    """Checks nothing, as every access to a tensor's shape comes here."""
+    """A `TensorShape` without the checks, for speed: every read of a tensor's shape calls this."""
     return tuple.__new__(TensorShape, lengths)
 
 
@@ -138,7 +138,7 @@ class TensorSpec:
 
 
 def map_specs(fn: Any, specs: Any, values: Any, what: str) -> Any:
-    """Calls `fn(spec, value)` on the leaves of `specs`, at which `values` may go on nesting."""
+    """Maps `fn(spec, value)` over the leaves of `specs`. `values` may nest further below them."""
     if isinstance(specs, dict):
         if isinstance(values, dict) and values.keys() == specs.keys():
             return {key: map_specs(fn, spec, values[key], what) for key, spec in specs.items()}

@@ -14,7 +14,7 @@ from steppe.tf._tensor import adopt, subscript
 
 
 class Spectrum:
-    """Its parts, magnitude and slices are steppe's. For anything else it becomes TensorFlow's."""
+    """steppe computes its parts, magnitude and slices. Anything else falls back on TensorFlow."""
 
     is_complex = True
 

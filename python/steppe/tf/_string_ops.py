@@ -1,4 +1,4 @@
-"""Lets the ops that only move or compare elements take strings, by numbering those."""
+"""Lets the ops that only move or compare elements take strings, by giving each string a number."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,7 +24,7 @@ NAMES = CONVERTING | _MOVING | _DESCRIBING
 
 
 def applied(fn: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    """NotImplemented if the call asks for a conversion to numbers."""
+    """Applies the op `fn` to strings. Returns NotImplemented for a conversion to numbers."""
     wanted = kwargs.get("dtype", args[1] if name in CONVERTING and args[1:] else None)
     if wanted is not None and wanted != "string":
         return NotImplemented

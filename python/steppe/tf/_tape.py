@@ -43,7 +43,7 @@ class GradientTape(steppe.GradientTape):
         if target is sources:
             self.watch(target)
         if hasattr(target, "__steppe_variable__") and not self._tape.recording:
-            with self:  # Its value would otherwise be read off the tape.
+            with self:  # So that the tape sees the variable being read.
                 target = tensor(target)
         return adopt(super().gradient(target, sources, output_gradients, unconnected_gradients))
 
@@ -115,7 +115,7 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
-    """Its gradient is the identity's."""
+    """Wraps `f` so that its gradient is that of the identity."""
 
     @custom_gradient
     def passed(*args: Any) -> Any:

@@ -1,6 +1,6 @@
-"""The tensors that steppe.tf gives, which have TensorFlow's attributes and operators.
+"""`TfTensor`: the tensors that steppe.tf returns, with TensorFlow's attributes and operators.
 
-All other tensors keep NumPy's rules. So do these in the hands of steppe and Keras themselves.
+All other tensors keep NumPy's rules. So do these when steppe's or Keras's own code uses them.
 """
 
 import functools
@@ -44,7 +44,7 @@ class Reference:
 
 
 class TfTensor(Tensor):
-    """The result of an operator on one is another."""
+    """A tensor that follows TensorFlow's rules. Its operators return `TfTensor`s too."""
 
     @property
     def shape(self) -> Any:
@@ -104,7 +104,7 @@ class TfStrings(StringTensor):
 
 
 def adopt(nest: Any) -> Any:
-    """The nest with TfTensors for its tensors. They keep attributes such as Keras's mask."""
+    """Turns the tensors in a nest into `TfTensor`s, keeping attributes such as Keras's mask."""
     if isinstance(nest, Tensor):
         if isinstance(nest, TfTensor) or nest.is_weak:
             return nest
@@ -121,7 +121,7 @@ def adopt(nest: Any) -> Any:
 
 
 def subscript(x: Tensor, key: Any) -> Tensor:
-    """A list of indices is one for each axis, where NumPy's are all for the first."""
+    """`x[key]`. As in TensorFlow, a list of integers has one index for each axis."""
     if _engine.is_tracing():
         x, key = _courses.with_known_slices(x, key)
     is_per_axis = type(key) is list and not any(np.ndim(i) or type(i) is bool for i in key)
@@ -136,7 +136,7 @@ BINARY_OPERATORS = [
     *(f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")),
     *(f"__{name}__" for name in _COMPARISONS),
 ]
-# These need nothing of their own on tensors of one dtype.
+# On two tensors of one dtype, these are the same in TensorFlow as in the engine.
 _PLAIN_WHEN_ALIKE = "add sub mul matmul lt le gt ge".split()
 _DIFFERENT = {"floordiv": _arithmetic.floordiv, "mod": _arithmetic.mod, "pow": _arithmetic.power}
 
@@ -156,7 +156,7 @@ def operate(method: str, x: Tensor, other: Any) -> Any:
     name = name.removeprefix("r")
     dtype, is_typed = as_dtype(_plain_dtype(x)), isinstance(other, np.generic)
     if dtype.is_integer and dtype.size < 8 and isinstance(other, float) and not is_typed:
-        # TensorFlow refuses this. Rounding only the result keeps the likes of `times - 1.7e9`.
+        # TensorFlow refuses this. Working in float64 keeps the digits of such as `times - 1.7e9`.
         exact = operate(method, xp.astype(x, "float64"), other)
         return exact if name in _COMPARISONS else TfTensor(xp.astype(exact, "float32"))
     # A number is left as it is, so that a trace can tell it from data.

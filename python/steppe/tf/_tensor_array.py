@@ -20,11 +20,15 @@ class _FirstWrite(Exception):
 
 
 class Grows(TraceError):
-    """The array's size would depend on a traced condition."""
+    """The size of a TensorArray would depend on a traced condition."""
 
 
 class TensorArray:
-    """A list while its indices are known. After that it is a stack that is updated in place."""
+    """TensorFlow's list of tensors.
+
+    It is a Python list while its indices are known. From the first traced index on, it is one
+    stacked tensor that is updated in place.
+    """
 
     def __init__(
         self,
@@ -43,16 +47,16 @@ class TensorArray:
         self._is_uniform = infer_shape or element_shape is not None
         self._shape = TensorShape(element_shape)
         self._body = _engine.current_body()
-        # Once set, it holds the elements, and the list only their number.
+        # Once this is set, it holds the elements, and `_items` gives only their number.
         self._stack: Tensor | None = None
-        # The array outside a loop that waits to learn the shape from this one.
+        # The array outside a loop, which waits for this copy's first write to learn its shape.
         self._waiting: TensorArray | None = None
-        # Whether it has grown ahead of a loop, and the index at which this step is yet to write.
+        # Whether `grown_for` has sized it for a loop, and the index at which this step must write.
         self._is_ahead = False
         self._due: Tensor | None = None
 
     def write(self, index: Any, value: Any) -> Self:
-        # It would last even if the branch were not taken, or the loop took no step.
+        # Such a write would take effect even if the branch or the loop did not run.
         if _engine.current_body() not in (0, self._body):
             raise TraceError("TensorArray: a traced branch or loop writes one from outside it")
         item = convert_to_tensor(value, self.dtype)
@@ -77,7 +81,7 @@ class TensorArray:
 
     @op
     def read(self, index: Any) -> Tensor:
-        """Zeros, if nothing was written there."""
+        """An element that was never written reads as zeros."""
         if self._needs_stack(index):
             return take(self._stacked(), index, 0, 0, "TensorArray")
         item = self._items[self._checked(int(index))]
@@ -116,10 +120,10 @@ class TensorArray:
         return self
 
     def close(self, name: str | None = None) -> None:
-        """Its memory goes with the object."""
+        """Does nothing: the memory is freed with the object."""
 
     def mark_used(self) -> None:
-        """Nothing warns of an array that is not."""
+        """Does nothing: there is no warning about unused arrays."""
 
     @op
     def gather(self, indices: Any) -> Tensor:
@@ -130,10 +134,10 @@ class TensorArray:
             self.write(index, item)
         return self
 
-    # For the branches and loops that Python's statements become.
+    # The rest is for `_autograph` and `while_loop`.
 
     def carried_shape(self) -> tuple[int, ...] | None:
-        """That of its stack, if the elements' is known."""
+        """The shape of the stacked elements, or None if it is not known yet."""
         self._check_carry()
         return None if self._lacks_shape() else self._stacked().shape
 
@@ -141,7 +145,7 @@ class TensorArray:
         return None if self.carried_shape() is None else self._stacked()
 
     def copy_here(self, stack: Tensor | None = None) -> Self:
-        """A copy that the body being traced may write to, with these elements if there are any."""
+        """A copy that the body being traced may write to. A given `stack` replaces the elements."""
         twin = copy.copy(self)
         twin._items, twin._body = list(self._items), _engine.current_body()
         if stack is not None:
@@ -149,7 +153,7 @@ class TensorArray:
         return twin
 
     def grown_for(self, indices: Tensor) -> Self:
-        """A copy with the size that it has after a loop that writes once at each of them."""
+        """A copy with the size that the array has after a loop writes once at each of `indices`."""
         twin = self.copy_here()
         if self._stack is not None:
             twin._items, twin._stack = list(self._stack), None
@@ -214,9 +218,9 @@ class TensorArray:
 
 
 def carrying_arrays(loop: Function, cond: Function, body: Function, state: Any, limit: Any) -> Any:
-    """Runs `loop(cond, body, state, limit)` with the state's arrays as stacks.
+    """Runs `loop(cond, body, state, limit)`, carrying the state's TensorArrays as stacks.
 
-    The body is traced once more for each array whose elements' shape only a write tells.
+    The body is traced once more for each array whose element shape only a write reveals.
     """
     first, structure = _tree.flatten(state)
 

@@ -63,7 +63,7 @@ class VariableAggregation(enum.StrEnum):
 
 
 class VariableSynchronization(enum.StrEnum):
-    """It changes nothing: replicas are combined at the end of each `Strategy.run`."""
+    """Accepted and ignored: replicas are combined at the end of each `Strategy.run`."""
 
     AUTO = "auto"
     NONE = "none"
@@ -79,7 +79,7 @@ class _Value(TfTensor):
 
 
 class IndexedSlices(NamedTuple):
-    """Some rows of a tensor, for a variable's `scatter_add` and the like. No gradient is one."""
+    """Some rows of a tensor, for `scatter_add` and the like. Gradients are never of this type."""
 
     values: Any
     indices: Any
@@ -99,7 +99,7 @@ def _scattering_rows(reduction: str | None, change: Callable[..., Tensor] = tens
 
 
 class Variable(keras.Variable):
-    """Optimizers update it, and a layer that has it as an attribute counts it as a weight."""
+    """TensorFlow's variable. It is a Keras variable too, so layers and optimizers take it."""
 
     def __init__(
         self,
@@ -255,11 +255,11 @@ for _name in "neg abs invert index format".split():
     setattr(Variable, f"__{_name}__", _on_value(f"__{_name}__"))
 
 
-# By the identity of the engine's variable, which its owner keeps alive.
+# The Keras variable that owns each variable of the engine, by the id of the latter.
 _owners: weakref.WeakValueDictionary[int, KerasVariable] = weakref.WeakValueDictionary()
 
 
-# Each is called with every variable of Keras's that has just got its first value.
+# These are called with each Keras variable as soon as it has its first value.
 on_creation: list[Callable[[Any], None]] = []
 
 
@@ -291,7 +291,7 @@ def _in_order(nest: Any) -> Iterator[Any]:
 
 
 class Module:
-    """Finds the variables among its attributes, and among those of its modules and layers."""
+    """A container that finds the variables in its attributes, its submodules and its layers."""
 
     def __init__(self, name: str | None = None) -> None:
         self._name = name

@@ -13,7 +13,7 @@ __getattr__ = module_getattr(__name__)
 
 
 class ForwardAccumulator:
-    """A gradient is linear in its weights, and its own gradient for them is the product wanted."""
+    """Computes Jacobian-vector products, by differentiating a gradient for its cotangents."""
 
     def __init__(self, primals: Any, tangents: Any) -> None:
         self._primals, structure = _tree.flatten(primals)

@@ -1,4 +1,4 @@
-"""Devices and switches. Those that have nothing to change only remember their value."""
+"""Devices and switches. A switch that has no meaning on steppe only remembers its value."""
 
 import os
 from collections.abc import Callable
@@ -28,7 +28,7 @@ class LogicalDeviceConfiguration(NamedTuple):
 
 
 class _Devices(list[Any]):
-    """Programs take the first card without looking."""
+    """A list of devices that explains an IndexError, as programs take `gpus[0]` unchecked."""
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, int) and not self:
@@ -75,7 +75,7 @@ def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
 
 
 def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
-    """Programs run on the first of the cards, or with none on the CPU, which stays visible."""
+    """Programs then run on the first of these GPUs, or on the CPU if there is none."""
     devices = [devices] if isinstance(devices, PhysicalDevice) else list(devices)
     for device in devices:
         _check_device(device)
@@ -86,7 +86,7 @@ def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
 
 
 def set_logical_device_configuration(device: PhysicalDevice, logical_devices: Any) -> None:
-    """A device stays one. The sum of the limits, in MB, bounds the memory of a program."""
+    """Does not split the device. The sum of the limits, in MB, bounds a program's memory."""
     _check_device(device)
     _configurations[device] = list(logical_devices)
     if limit := sum(each.memory_limit or 0 for each in _configurations[device]):
@@ -99,14 +99,14 @@ def get_logical_device_configuration(device: PhysicalDevice) -> Any:
 
 
 def _set_optimizer_options(options: dict[str, Any]) -> None:
-    """The others choose among TensorFlow's rewrites of a graph."""
+    """Only automatic mixed precision has an effect: it runs products in bfloat16."""
     _optimizer_options.update(options)
     mixed = [on for name, on in _optimizer_options.items() if name.startswith("auto_mixed_prec")]
     _products.set_in_bfloat16(any(mixed))
 
 
 def _gpus() -> dict[PhysicalDevice, str]:
-    """None unless CUDA was asked for, so that a program does not take a card by listing it."""
+    """steppe's name for each GPU. Empty unless CUDA was asked for, so listing takes no card."""
     asked = [os.environ.get("STEPPE_DEVICE", ""), steppe.config.device()]
     if not any(name.startswith(("auto", "cuda", "gpu")) for name in asked):
         return {}

@@ -24,7 +24,7 @@ def _text(name: str, message: Any, failure: str) -> str:
 
 @op
 def check_numerics(tensor: Any, message: str) -> Tensor:
-    """It checks the gradient that flows back through it too."""
+    """Raises if the tensor, or the gradient that flows back through it, holds NaN or infinity."""
     x = _tensor(tensor)
     if not as_dtype(x.dtype).is_floating:
         raise TypeError(f"check_numerics: takes floats, not {x.dtype}")
@@ -166,7 +166,7 @@ def disable_check_numerics() -> None:
 
 
 def set_log_device_placement(enabled: bool) -> None:
-    """A program runs on one device, so there is nothing to log."""
+    """Does nothing: a program runs on one device."""
 
 
 name_ops(globals())

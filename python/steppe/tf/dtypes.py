@@ -1,4 +1,4 @@
-"""TensorFlow's names for dtypes. They equal NumPy's, which other tensors than steppe.tf's have."""
+"""TensorFlow's dtypes. They compare equal to NumPy's, which plain tensors have."""
 
 import builtins
 from typing import Any
@@ -17,7 +17,7 @@ __getattr__ = module_getattr(__name__)
 
 
 class DType(str):
-    """As a string it is a dtype to Keras, NumPy and the engine alike."""
+    """A dtype. It is a string, so Keras, NumPy and the engine all accept it."""
 
     __slots__ = ()
     __hash__ = str.__hash__

@@ -24,7 +24,7 @@ __getattr__ = module_getattr(__name__)
 _tensor = tensor
 
 
-def _turned(x: Tensor, turn: bool) -> Tensor:
+def _transposed(x: Tensor, turn: bool) -> Tensor:
     return xp.swapaxes(x, -1, -2) if turn else x
 
 
@@ -43,7 +43,9 @@ def matmul(
     if min(a.ndim, b.ndim) < 2:
         raise ValueError(f"matmul: takes matrices, not the shapes {a.shape} and {b.shape}")
     return product(
-        xp.matmul, _turned(a, transpose_a or adjoint_a), _turned(b, transpose_b or adjoint_b)
+        xp.matmul,
+        _transposed(a, transpose_a or adjoint_a),
+        _transposed(b, transpose_b or adjoint_b),
     )
 
 
@@ -65,7 +67,7 @@ def tensordot(a: Any, b: Any, axes: Any) -> Tensor:
 
 @op
 def matrix_transpose(a: Any, *, conjugate: bool = False) -> Tensor:
-    return _turned(tensor(a), True)
+    return _transposed(tensor(a), True)
 
 
 @op
@@ -119,7 +121,7 @@ def _of_matrix(fn: Callable[[Tensor], Any]) -> Callable[..., Any]:
 
 
 def _from_lower_triangle(x: Tensor) -> Tensor:
-    return xp.add(xp.tril(x), _turned(xp.tril(x, -1), True))
+    return xp.add(xp.tril(x), _transposed(xp.tril(x, -1), True))
 
 
 @op
@@ -142,7 +144,7 @@ slogdet = _of_matrix(lambda x: LogDeterminant(*linalg.slogdet(x)))
 
 
 def _solution(x: Tensor, name: str, *given: Tensor) -> Tensor:
-    """Finite operands give a result that is not only if the matrix is singular."""
+    """`x`, with a check for a singular matrix: finite operands that give a non-finite result."""
     is_sound = xp.all(xp.isfinite(x))
     for operand in given:
         is_sound |= ~xp.all(xp.isfinite(operand))
@@ -157,7 +159,7 @@ def logdet(matrix: Any) -> Tensor:
 @op
 def inv(input: Any, adjoint: bool = False) -> Tensor:
     x = tensor(input)
-    return _solution(linalg.inv(_turned(x, adjoint)), "inv", x)
+    return _solution(linalg.inv(_transposed(x, adjoint)), "inv", x)
 
 
 @op
@@ -170,13 +172,13 @@ def pinv(a: Any, rcond: Any = None) -> Tensor:
 @op
 def solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
     a, b = operands(matrix, rhs)
-    return _solution(linalg.solve(_turned(a, adjoint), b), "solve", a, b)
+    return _solution(linalg.solve(_transposed(a, adjoint), b), "solve", a, b)
 
 
 @op
 def triangular_solve(matrix: Any, rhs: Any, lower: bool = True, adjoint: bool = False) -> Tensor:
     a, b = operands(matrix, rhs)
-    return linalg.solve_triangular(_turned(a, adjoint), b, lower != adjoint)
+    return linalg.solve_triangular(_transposed(a, adjoint), b, lower != adjoint)
 
 
 @op
@@ -207,8 +209,8 @@ def qr(input: Any, full_matrices: bool = False) -> Qr:
 @op
 def svd(tensor: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
     """Gives (s, u, v), where NumPy gives (u, s, v transposed)."""
-    u, s, v_turned = linalg.svd(_tensor(tensor), full_matrices)
-    return (s, u, _turned(v_turned, True)) if compute_uv else s
+    u, s, vh = linalg.svd(_tensor(tensor), full_matrices)
+    return (s, u, _transposed(vh, True)) if compute_uv else s
 
 
 @op
@@ -255,10 +257,10 @@ def lstsq(matrix: Any, rhs: Any, l2_regularizer: Any = 0.0, fast: bool = True) -
     a, b = operands(matrix, rhs)
     if not fast:
         return xp.matmul(linalg.pinv(a), b)
-    turned, is_tall = _turned(a, True), a.shape[-2] >= a.shape[-1]
-    gram = turned @ a if is_tall else a @ turned
+    a_t, is_tall = _transposed(a, True), a.shape[-2] >= a.shape[-1]
+    gram = a_t @ a if is_tall else a @ a_t
     gram += xp.eye(gram.shape[-1], dtype=a.dtype) * tensor(l2_regularizer, a.dtype)
-    return solve(gram, turned @ b) if is_tall else xp.matmul(turned, solve(gram, b))
+    return solve(gram, a_t @ b) if is_tall else xp.matmul(a_t, solve(gram, b))
 
 
 @op
@@ -268,7 +270,7 @@ def matrix_rank(a: Any, tol: Any = None) -> Tensor:
 
 @op
 def expm(input: Any) -> Tensor:
-    """Taylor's series of the matrix over a power of two, squared that often."""
+    """The matrix exponential, by scaling and squaring a Taylor series."""
     x = tensor(input)
     size = xp.max(xp.sum(xp.abs(steppe.stop_gradient(x)), -1), -1)[..., None, None]
     halvings = xp.where(xp.isfinite(size), xp.maximum(xp.ceil(xp.log2(size)), 0), 0)

@@ -19,7 +19,7 @@ from steppe.tf._segments import *
 from steppe.tf._spectrum import Spectrum
 from steppe.tf.dtypes import as_dtype, int32, int64
 
-# Those that `tf` itself has too.
+# The names that are also at the top level of `tf`.
 __all__ = (
     "abs acos acosh add add_n argmax argmin asin asinh atan atan2 atanh cos cosh cumsum divide "
     "equal exp floor greater greater_equal less less_equal logical_and logical_not logical_or "
@@ -79,7 +79,7 @@ def _of_numbers(fn: _Op, name: str) -> _Op:
 
 
 def _mean(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
-    """That of integers is exact, and rounds towards zero."""
+    """The mean of integers is exact, and is rounded towards zero."""
     if as_dtype(x.dtype).is_floating:
         return xp.mean(x, axis, keepdims=keepdims)
     total = xp.sum(x, axis, keepdims=keepdims)
@@ -265,7 +265,7 @@ def atan2(y: Any, x: Any) -> Tensor:
 
 
 def _shows_logits() -> bool:
-    """In a graph, and only there, Keras's cross-entropies find the logits of TensorFlow's ops."""
+    """Keras's cross-entropies find the logits behind TensorFlow's ops only in a graph."""
     return current_run() is not None
 
 

@@ -38,7 +38,7 @@ def _profile(logdir: Any, options: Any = None) -> Iterator[None]:
 
 
 class _Trace(contextlib.AbstractContextManager["_Trace"]):
-    """Needless: a profile finds the steps itself."""
+    """Does nothing: a profile finds the steps by itself."""
 
     def __init__(self, name: str, **kwargs: Any) -> None:
         pass

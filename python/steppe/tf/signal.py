@@ -39,7 +39,7 @@ def frame(
 
 def _raised_cosine(offset: float) -> Callable[..., Tensor]:
     def window(window_length: Any, periodic: bool = True, dtype: Any = float32) -> Tensor:
-        """As in TensorFlow, one of odd length is never periodic."""
+        """As in TensorFlow, a window of odd length is never periodic."""
         count = int(window_length)
         period = count if periodic and count % 2 == 0 else count - 1
         angles = 2 * np.pi * np.arange(count) / period if count > 1 else np.full(count, np.pi)

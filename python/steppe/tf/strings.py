@@ -16,7 +16,7 @@ __getattr__ = module_getattr(__name__)
 
 
 def _one(value: Any) -> bytes:
-    """TensorFlow is quicker on many strings, and splits them into a ragged tensor."""
+    """A scalar string. Arrays are left to TensorFlow, which is quicker and has ragged results."""
     if (strings := TfStrings(value)).ndim:
         raise ForTensorFlow
     result: bytes = strings.numpy()

@@ -27,7 +27,7 @@ __getattr__ = module_getattr(__name__, "see `steppe profile` for a run's graph a
 
 
 class SummaryWriter:
-    """One made by this constructor drops what it is given."""
+    """Writes summaries to an event file, or drops them if it has none."""
 
     def __init__(self, file: Any = None) -> None:
         self._file = file
@@ -53,10 +53,10 @@ class SummaryWriter:
             _log_defaults.step = step
 
     def init(self) -> None:
-        """Its file is made at once."""
+        """Does nothing: the file is made with the writer."""
 
     def flush(self) -> None:
-        """Each event goes to the file as it comes."""
+        """Does nothing: each event is written at once."""
 
     def close(self) -> None:
         if self._file is not None:
@@ -185,7 +185,7 @@ def text(name: str, data: Any, step: Any = None, description: str | None = None)
 
 
 def flush(writer: Any = None, name: str | None = None) -> None:
-    """Each event goes to its file as it comes."""
+    """Does nothing: each event is written at once."""
 
 
 def trace_on(graph: bool = True, profiler: bool = False, profiler_outdir: Any = None) -> None:
@@ -255,7 +255,7 @@ def _write_raw_pb(tensor: Any, step: Any = None, name: str | None = None) -> Ten
 
 @functools.cache
 def _serve_plugins() -> None:
-    """TensorBoard's own, such as that for hyperparameters, write through the real TensorFlow."""
+    """Routes TensorBoard's plugins, such as hparams, from the real TensorFlow to our writer."""
 
     def serve(real: Any) -> None:
         own = real.summary.experimental.write_raw_pb

@@ -18,7 +18,7 @@ Shape = tuple[int, ...]
 
 
 def refusing(module: str) -> Callable[[str], NoReturn]:
-    """A module's `__getattr__`."""
+    """Makes a module's `__getattr__`, which says what this package has."""
 
     def refuse(name: str) -> NoReturn:
         raise AttributeError(
@@ -40,7 +40,7 @@ def public(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def float_dtype(*values: Any) -> DType:
-    """That of the first tensor of floats, else of the first such array, else float32."""
+    """The dtype of the first float tensor, or else of the first float array, or else float32."""
     leaves = _tree.flatten(values)[0]
     typed = [*filter(is_tensor, leaves), *(x for x in leaves if hasattr(x, "__array__"))]
     dtypes = (x.dtype for x in typed if hasattr(x, "dtype") and not getattr(x, "is_weak", False))
@@ -54,14 +54,14 @@ def floats(value: Any, dtype: Any = None) -> Tensor:
 
 
 def parameter(value: Any, dtype: Any) -> Any:
-    """A variable stays one, so that each use reads it."""
+    """Converts a distribution's parameter. A variable is kept, so that each use reads it afresh."""
     if value is None or (is_tensor(value) and not isinstance(value, Tensor)):
         return value
     return adopt(floats(value, dtype))
 
 
 def lengths(value: Any) -> Shape:
-    """Of a shape, or of an integer that stands for one axis."""
+    """A shape, or an integer that stands for one axis, as a tuple."""
     items = value if isinstance(value, list | tuple) else np.ravel(np.asarray(value)).tolist()
     return tuple(map(operator.index, items))
 
@@ -101,7 +101,7 @@ def nested_like(model: Any, parts: Iterable[Any]) -> Any:
 
 
 class Copyable:
-    """Remembers its constructor's arguments."""
+    """Remembers its constructor's arguments, for `parameters` and `copy`."""
 
     _given: tuple[tuple[Any, ...], dict[str, Any]]
 

@@ -16,7 +16,10 @@ _is_suspended = contextvars.ContextVar("is_suspended", default=False)
 
 
 class Limit(NamedTuple):
-    """`holds` takes the parameter, and the distribution or bijector that has it."""
+    """A condition on a parameter.
+
+    `holds` takes it, and the distribution or bijector that has it.
+    """
 
     wording: str
     holds: Callable[[Tensor, Any], Tensor]
@@ -43,7 +46,7 @@ def _diagonal(x: Tensor) -> Tensor:
 
 
 def validate(owner: Any, limits: Mapping[str, Limit]) -> None:
-    """Raises at once, or from the run of a trace that gets here."""
+    """Checks the owner's parameters: at once, or in a trace on every run that gets here."""
     if not limits or not owner.validate_args or _is_suspended.get():
         return
     for name, limit in limits.items():
@@ -54,7 +57,7 @@ def validate(owner: Any, limits: Mapping[str, Limit]) -> None:
 
 @contextlib.contextmanager
 def unvalidated() -> Iterator[None]:
-    """For a run of a model that only finds its shapes: a vague prior's draw may be 0."""
+    """Turns the checks off while a model is run only for its shapes: a vague prior may draw 0."""
     token = _is_suspended.set(True)
     try:
         yield

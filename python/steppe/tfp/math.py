@@ -34,7 +34,10 @@ def log1mexp(x: Any) -> Tensor:
 
 
 def _spiral(size: int, upper: bool) -> Any:
-    """For each place of the triangle the index of its value, and elsewhere the values' count."""
+    """For each element of the matrix, the index of its value.
+
+    Outside the triangle, one past the end.
+    """
     order = np.arange(size * (size + 1) // 2)
     halves = [order, order[size:][::-1]] if upper else [order[size:], order[::-1]]
     inside = np.tri(size, dtype=bool)
@@ -63,7 +66,7 @@ def fill_triangular_inverse(x: Any, upper: bool = False) -> Tensor:
 
 @public
 def value_and_gradient(f: Any, *args: Any) -> tuple[Any, Any]:
-    """The gradient is that of the value's sum. One list stands for its items."""
+    """`f(*args)` and the gradients of its sum. A single list is taken as the arguments."""
     is_list = len(args) == 1 and isinstance(args[0], list | tuple)
     xs = [xp.copy(floats(x)) for x in (args[0] if is_list else args)]
     with steppe.GradientTape() as tape:

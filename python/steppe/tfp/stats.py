@@ -72,7 +72,7 @@ def auto_correlation(
 def percentile(
     x: Any, q: Any, axis: Any = None, interpolation: str | None = None, keepdims: bool = False
 ) -> Tensor:
-    """By default the nearest value, and not an interpolation."""
+    """By default this picks the nearest value, and does not interpolate."""
     x, method = tensor(x), interpolation or "nearest"
     found = xp.quantile(
         x, floats(q, "float64") / 100, _axes(axis, x.ndim), method=method, keepdims=keepdims

@@ -1,7 +1,14 @@
-"""Python's `if`, `for` and `while` on tensors, as the branches and loops of a trace.
+"""Converts Python's `if`, `for` and `while` on tensors into the engine's branches and loops.
 
-A function is traced as it is first. Only if that needs a value, or unrolls a long loop, is it
-traced again from a copy whose statements are calls to `runtime`, as with TensorFlow's AutoGraph.
+This is TensorFlow's AutoGraph. A function is first traced as it is. Only if that needs a tensor's
+value, or unrolls a long loop, is it traced again from a converted copy:
+
+- `functions` finds the source and compiles the copy.
+- `jumps` and `statements` rewrite its syntax tree into calls of `runtime`, using the analysis of
+  variables in `names`.
+- `runtime` decides at each statement whether Python or the engine runs it.
+- `control` and `carries` trace the engine's branches and loops. `steps` handles the loops that must
+  stay in Python, and traces their bodies.
 """
 
 import contextlib
@@ -16,11 +23,11 @@ from steppe.tf._graph_runs import rewritable
 
 
 class InSteps(BaseException):
-    """Ends the trace of a `tf.function` that loops over a data set. It is to run as its `twin`."""
+    """Ends the trace of a `tf.function` whose loop must stay in Python. See `steps`."""
 
 
 class _Thread(threading.local):
-    # The body of the trace whose caller takes `InSteps`.
+    # The `current_body` of the trace whose caller catches `InSteps`.
     body = 0
 
 
@@ -29,6 +36,7 @@ _thread = _Thread()
 
 @contextlib.contextmanager
 def taking_steps() -> Iterator[None]:
+    """Goes around the code of a trace whose caller catches `InSteps`."""
     outer, _thread.body = _thread.body, _engine.current_body()
     try:
         yield
@@ -55,7 +63,7 @@ def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def callee(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """What to call in place of `fn` in the trace under way."""
+    """`fn`, or its converted copy if the current trace runs rewritten code."""
     return twin(fn) if rewriting.stage() is rewriting.Stage.REWRITTEN else fn
 
 

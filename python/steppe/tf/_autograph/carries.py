@@ -1,4 +1,4 @@
-"""Takes a function's variables into and out of the engine's branches and loops."""
+"""Passes a function's Python variables into and out of the engine's branches and loops."""
 
 import contextlib
 import types
@@ -19,20 +19,22 @@ Values = dict[str, Any]
 
 
 class Facts(NamedTuple):
-    """What the source says of a statement."""
+    """What static analysis has found out about an `if`, a `for` or a `while`."""
 
     assigned: tuple[str, ...]
-    # Those of them that are read later, and those whose earlier values it may need or keep.
+    # The assigned variables that are read later, and those whose earlier values the statement may
+    # read or leave in place.
     live: tuple[str, ...]
     needed: tuple[str, ...]
-    # Whether they are all that it changes.
+    # Whether assigning these local variables is the statement's only side effect.
     is_pure: bool
-    # The same but for calls of `next`, and no function from outside it shares one of them.
+    # Whether its only other side effects are calls of `next`, and no closure defined outside it
+    # reads an assigned variable. Its body can then be traced as a function of its own.
     stands_alone: bool
 
 
 class Variables:
-    """Those that a statement assigns, found in the closures of its blocks."""
+    """The variables that a statement assigns, reached through the closures of its blocks."""
 
     def __init__(self, facts: Facts, *blocks: Any) -> None:
         self.assigned, self._live = facts.assigned, facts.live
@@ -55,7 +57,7 @@ class Variables:
         return self._read(self._live)
 
     def set(self, values: Values) -> None:
-        """The others are left without a value."""
+        """Assigns `values`, and unbinds the variables that it lacks."""
         for name, cell in self._cells.items():
             cell.cell_contents = values.get(name)
             if name not in values:
@@ -63,7 +65,7 @@ class Variables:
 
 
 def for_branch(values: Values) -> Values:
-    """With copies of the containers and the arrays, which a branch may change in place."""
+    """The values, with copies of the lists and arrays, which a branch may change in place."""
 
     def copied(value: Any) -> Any:
         leaves, structure = _tree.flatten(value)
@@ -77,7 +79,7 @@ def for_branch(values: Values) -> Values:
 
 @dataclass
 class _Slot:
-    """A leaf that travels as a tensor. An array whose elements have no shape yet has None."""
+    """A leaf that is carried as a tensor. `shape` is None for a TensorArray that has none yet."""
 
     shape: tuple[int, ...] | None
     dtype: str
@@ -117,7 +119,10 @@ class Layout:
         return cls(forms)
 
     def joined(self, values: Values, may_lack: Callable[[str], bool]) -> "Layout":
-        """The layout that serves these values too. A variable that one side lacks is zeros."""
+        """A layout that fits `values` too.
+
+        If `may_lack(name)`, a missing variable becomes zeros.
+        """
         forms = Layout.of(values).forms | self.forms
         for name, (structure, leaves) in forms.items():
             if name in self.forms and name in values:
@@ -160,7 +165,7 @@ def _is_array(leaf: Any) -> bool:
 
 
 def _is_numpys(leaf: Any) -> bool:
-    """`+=` would change such an array once, however often its block runs."""
+    """Whether it is a numeric NumPy array, which `+=` in a traced block would change only once."""
     return isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf"
 
 
@@ -203,15 +208,15 @@ def _join(name: str, first: _Leaf, second: _Leaf) -> _Leaf:
             raise TraceError(f"`{name}` grows in only some steps")
         if None in (a.shape, b.shape):
             return b if a.shape is None else a
-    # The one that can hold the other comes first.
-    a, b = sorted([a, b], key=lambda slot: (slot.is_number, -_rank_of(slot.dtype)))
-    fits = a.dtype == b.dtype or (b.is_number and _rank_of(b.dtype) <= _rank_of(a.dtype))
+    # Put first the slot whose dtype can hold the other's values.
+    a, b = sorted([a, b], key=lambda slot: (slot.is_number, -_kind_order(slot.dtype)))
+    fits = a.dtype == b.dtype or (b.is_number and _kind_order(b.dtype) <= _kind_order(a.dtype))
     if not fits or a.shape != b.shape or (a.array is None) != (b.array is None):
         raise TraceError(f"`{name}` changes its shape or its dtype")
     return a
 
 
-def _rank_of(dtype: str) -> int:
+def _kind_order(dtype: str) -> int:
     return 2 if as_dtype(dtype).is_floating else int(as_dtype(dtype).is_integer)
 
 

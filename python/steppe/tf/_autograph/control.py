@@ -12,12 +12,12 @@ from steppe.tf._autograph.carries import Layout, Values, Variables, for_branch
 from steppe.tf._autograph.jumps import PREFIX
 from steppe.tf._graph_runs import control_flow, running
 
-# Takes the step's number, and gives whether another follows.
+# Takes the step's number, and returns whether another step follows.
 Step = Callable[[Tensor], Any]
 
 
 class _Relaid(Exception):
-    """Abandons a branch or a loop, whose values have turned out to need another layout."""
+    """Restarts the trace of a branch or a loop, whose values need a wider `Layout`."""
 
 
 def branch(
@@ -26,7 +26,10 @@ def branch(
     if_false: Callable[[], Values],
     jumps: bool = False,
 ) -> Values:
-    """The values that the chosen function gives. One that `jumps` may lack those that it skips."""
+    """Traces both functions as a `cond`, and returns the chosen one's values.
+
+    With `jumps`, a branch may have left early, and so may lack some variables.
+    """
     layout: Any = None
 
     def first() -> list[Tensor]:
@@ -90,7 +93,7 @@ def scan(variables: Variables, rows: Tensor, step: Callable[[Tensor], None]) -> 
 
 
 def _loop(variables: Variables, step: Step, loop: Callable[..., Any]) -> None:
-    """As in TensorFlow, a variable that only the steps assign is zeros if there are none."""
+    """As in TensorFlow, a variable first assigned in the body is zeros after a loop of no steps."""
     start = variables.live()
     layout = Layout.of(start, numbers_vary=True)
 

@@ -1,4 +1,4 @@
-"""Makes the rewritten twin of a function, from its source."""
+"""Makes the converted copy of a function, from its source."""
 
 import __future__
 
@@ -14,14 +14,14 @@ from steppe.tf._autograph.jumps import PREFIX, Unsupported
 from steppe.tf._autograph.statements import RUNTIME, rewrite
 
 _NAME = f"{PREFIX}twin"
-# None for the code that stays as it is.
+# By the original code. The value is None if that cannot be converted.
 _twins: weakref.WeakKeyDictionary[types.CodeType, types.CodeType | None] = (
     weakref.WeakKeyDictionary()
 )
 
 
 def twin_of(function: types.FunctionType, runtime: types.ModuleType) -> types.FunctionType:
-    """It shares the function's globals, closure and defaults. Without a twin, the function."""
+    """A converted copy with the same globals, closure and defaults, or else `function` itself."""
     code = function.__code__
     if code not in _twins:
         _twins[code] = None if RUNTIME in code.co_freevars else _rewritten(code)
@@ -39,8 +39,8 @@ def _rewritten(code: types.CodeType) -> types.CodeType | None:
     if (found := _definition(code)) is None:
         return None
     node, owner = found
-    # The free variables stay free in a function that has them as its parameters. In a class of the
-    # same name, private attributes are spelt as before.
+    # The code is compiled inside a function whose parameters are its free variables, so that they
+    # stay free, and inside a class of the original's name, so that private names mangle alike.
     module: Any = ast.parse(
         f"class {owner or '_'}:\n"
         f" def shell({', '.join([RUNTIME, *code.co_freevars])}):\n"
@@ -57,12 +57,12 @@ def _rewritten(code: types.CodeType) -> types.CodeType | None:
     compiled = _compile(ast.fix_missing_locations(module), code)
     twin = next(each for each in _all_code(compiled) if each.co_name == _NAME)
     twin = twin.replace(co_name=code.co_name, co_qualname=code.co_qualname)
-    origins.originals[twin] = code.replace()  # A copy does not keep the entries alive.
+    origins.originals[twin] = code.replace()  # A copy, so that the weak entries can die.
     return twin
 
 
 def _definition(code: types.CodeType) -> tuple[ast.FunctionDef | ast.Lambda, str | None] | None:
-    """Its syntax tree and the class around it, if the source is still that of the code."""
+    """The code's syntax tree and its class's name, or None unless the source still matches."""
     try:
         module = ast.parse("".join(linecache.getlines(code.co_filename)))
     except SyntaxError:
@@ -81,7 +81,7 @@ def _may_be(node: ast.FunctionDef | ast.Lambda, code: types.CodeType) -> bool:
         return (node.name, first) == (code.co_name, code.co_firstlineno)
     if (code.co_name, code.co_firstlineno) != ("<lambda>", node.lineno):
         return False
-    # A line may have several, whose instructions lie in different columns.
+    # Several lambdas on one line are told apart by their columns.
     start = node.body.lineno, node.body.col_offset
     end = node.body.end_lineno or 0, node.body.end_col_offset or 0
     places = [(line or 0, column or 0) for line, _, column, _ in code.co_positions()]

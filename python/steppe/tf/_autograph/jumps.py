@@ -13,18 +13,18 @@ _JUMPS = (ast.Return, ast.Break, ast.Continue)
 
 
 class Unsupported(Exception):
-    """The function has to stay as it is."""
+    """The function cannot be converted."""
 
 
 class _Level(NamedTuple):
-    """The flags of the function's body or of a loop's: for the rest of it, and for later steps."""
+    """The flags of a function's or a loop's body: to skip the rest of it, and to end the loop."""
 
     skip: str
     stop: str
 
 
 def without_jumps(body: list[ast.stmt]) -> tuple[list[ast.stmt], dict[ast.stmt, str]]:
-    """A body whose last statement is its only jump, and the flags that stop its loops."""
+    """The body with one `return` at its end as its only jump, and each loop's stop flag."""
     lowering, top = _Lowering(), _Level(f"{PREFIX}returned", f"{PREFIX}returned")
     lowered = lowering.block([*body, ast.Return()], [top])
     return [_set(top.skip, False), *lowered, ast.Return(_load(_RESULT))], lowering.stops

@@ -46,7 +46,7 @@ def parameters(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) ->
 
 
 def read(*nodes: ast.AST) -> set[str]:
-    """With those that the functions and comprehensions among them take from outside."""
+    """The names that the nodes read, with the free variables of nested functions among them."""
     found: set[str] = set()
     for node in nodes:
         if isinstance(node, ast.Name):
@@ -74,7 +74,7 @@ class Liveness:
     def __init__(self, body: list[ast.stmt], stops: dict[ast.stmt, str]) -> None:
         self._stops = stops
         self.at: dict[ast.stmt, set[str]] = {}
-        # A function that has a name may be called at any time.
+        # A nested function may be called at any time, so the names that it reads are always live.
         named: list[ast.AST] = [
             x for x in in_scope(*body) if isinstance(x, SCOPES) and not isinstance(x, ast.expr)
         ]
@@ -84,7 +84,7 @@ class Liveness:
             if isinstance(x, ast.Assign) and isinstance(x.value, ast.Lambda | ast.GeneratorExp)
         ]
         self.shared = read(*named)
-        # Those that the body may read before it assigns them.
+        # The names that the body may read before it assigns them.
         self.needed = self._before(body, set())
 
     def _before(self, block: list[ast.stmt], live: set[str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""What rewritten code calls. On anything but traced tensors, each does what Python would."""
+"""The functions that converted code calls. Without traced tensors, each acts as Python would."""
 
 import builtins
 import contextlib
@@ -34,7 +34,7 @@ _PLAIN = (list, tuple, dict, set, str)
 
 
 def callee(fn: Any) -> Any:
-    """The twin of the user's function, method or callable object."""
+    """The converted copy of the user's function, method or callable object."""
     if type(fn) is types.FunctionType:
         is_users = origins.origins[fn.__code__.co_filename] is Origin.USER
         return twin_of(fn, sys.modules[__name__]) if is_users else fn
@@ -123,7 +123,7 @@ def asserted(test: Any, message: Any) -> Any:
 
 @contextlib.contextmanager
 def _or_unrolled(variables: Variables) -> Iterator[None]:
-    """Goes around a loop whose steps are known, and so can be traced one by one if it fails."""
+    """Tries to trace a loop with known steps. On failure, the caller goes on to unroll it."""
     try:
         yield
     except SetUpNeeded:
@@ -133,7 +133,7 @@ def _or_unrolled(variables: Variables) -> Iterator[None]:
 
 
 def _or_stepwise(loop: Function) -> Function:
-    """A loop that grows an array until a traced condition holds runs in Python, a step a call."""
+    """Leaves to Python a loop that grows a TensorArray until a traced condition holds."""
 
     @functools.wraps(loop)
     def run(head: Any, step: Function, stop: Thunk | None, facts: Facts) -> None:
@@ -175,7 +175,7 @@ def while_(test: Thunk, step: Function, stop: Thunk | None, facts: Facts) -> Non
 
 @dataclass
 class _Range:
-    """One with a traced bound, which no tensor can hold."""
+    """A range with a traced bound, whose length is unknown."""
 
     start: Any
     limit: Any
@@ -196,7 +196,7 @@ def _or_in_steps() -> Iterator[None]:
 
 
 def for_items(fn: Function) -> Function:
-    """In place of a function that makes what a `for` goes through."""
+    """Wraps the function in `for x in fn(...)`, so that `range` can take traced bounds."""
     if fn not in (builtins.range, _creation.range, enumerate, zip):
         return fn
 
@@ -250,7 +250,10 @@ def for_(items: Any, step: Function, stop: Thunk | None, facts: Facts) -> None:
 
 
 def _left_after_loop(rows: Tensor, step: Function, stop: Thunk | None, facts: Facts) -> Tensor:
-    """The rows to unroll. The last may differ from the others, as a batch that is not full does."""
+    """Traces as many rows as it can as one loop, and returns the rest, to be unrolled.
+
+    The last step may differ from the others, as when the last batch is not full.
+    """
     count = rows.shape[0]
     for taken in (count, count - 1) if stop is None else (count,):
         if taken > MOST_UNROLLED:
@@ -278,7 +281,7 @@ def _over_rows(rows: Tensor, step: Function, stop: Thunk | None, variables: Vari
     if stop is not None:
         numbers = _Range(*operands(0, rows.shape[0], 1))
         return _over_range(numbers, lambda i: step(adopt(rows[i])), stop, variables)
-    # An array that grows has a size that can be told ahead if each step writes at its own item.
+    # The final size of a growing TensorArray is known if each step writes at the loop's own index.
     growing = {k: x for k, x in variables.live().items() if isinstance(x, TensorArray) and x.grows}
     variables.set(variables.at_start | {k: x.grown_for(rows) for k, x in growing.items()})
 

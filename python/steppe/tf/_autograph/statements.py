@@ -13,14 +13,14 @@ from steppe.tf._autograph.jumps import PREFIX, Unsupported, without_jumps
 
 RUNTIME = f"{PREFIX}runtime"
 _ITEM = f"{PREFIX}item"
-# These see the frame's variables, which a nested function has only some of.
+# These see the frame's variables, of which a nested function has only some.
 _INTROSPECTION = frozenset(["eval", "exec", "locals"])
-# A traced block is called once however often it runs, so it must not do the work of these.
+# Calls that change an object. A traced block must have none, since its code runs only once.
 _MUTATORS = frozenset(
     "append appendleft clear discard extend get_next insert next pop popitem popleft remove send "
     "setdefault setattr update".split()
 )
-# A trace's guards recognise the calls of the other built-in functions by their names.
+# Calls of these are not wrapped in `callee`, because the guards recognise them by name.
 _BUILT_IN = vars(builtins).keys() - {"float", "int", "max", "min"}
 
 
@@ -37,7 +37,7 @@ def rewrite(function: ast.FunctionDef) -> ast.FunctionDef:
 
 
 class _Normaliser(ast.NodeTransformer):
-    """Removes what means something else in a nested function."""
+    """Rewrites the constructs that would mean something else inside a nested function."""
 
     def __init__(self, parameters: list[str]) -> None:
         self._parameters = parameters
@@ -137,7 +137,7 @@ class _Rewriter(ast.NodeTransformer):
             return node
 
     def _keep(self, node: ast.AST) -> ast.AST:
-        """A handler would catch what a traced branch raises, whether or not that is taken."""
+        """Not converted: a handler would catch the errors of a traced branch that is not taken."""
         return node
 
     visit_Try = visit_TryStar = visit_Match = visit_ClassDef = visit_AsyncFunctionDef = _keep
@@ -183,7 +183,7 @@ def _joined(operator: ast.boolop, values: list[ast.expr], place: ast.expr) -> as
 
 
 def _changers(block: list[ast.stmt], fresh: set[str]) -> set[str]:
-    """The calls, and as "=" the assignments, by which the block changes objects from outside it."""
+    """The names of the calls that change objects from outside the block, and "=" for stores."""
     found: list[tuple[str, ast.AST]] = []
     for node in names.in_scope(*block):
         if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
@@ -204,7 +204,7 @@ def _called_name(call: ast.Call) -> str:
 
 
 def _located(nodes: list[ast.stmt], place: ast.stmt) -> list[ast.stmt]:
-    """A traceback then names the statement's first line."""
+    """Gives the nodes the statement's first line, for tracebacks."""
     for node in nodes if hasattr(place, "lineno") else ():
         node.lineno = node.end_lineno = place.lineno
         node.col_offset = node.end_col_offset = place.col_offset

@@ -1,4 +1,7 @@
-"""Loops over data sets, or that grow an array. They run in Python, and each step is traced."""
+"""Loops over data sets, or that grow a TensorArray.
+
+Python runs the loop, and its body is traced.
+"""
 
 import contextlib
 import types
@@ -19,7 +22,7 @@ from steppe.tf._function import Function
 from steppe.tf._tensor_array import TensorArray
 
 _NO_WRITE = -(2**31)
-# By the identity of the block's code.
+# The traced bodies, by the id of their code.
 _step_functions: dict[int, Function] = {}
 origins.bookkeeping.update(["_block_parts", "_step_functions", "reads_arrays"])
 
@@ -33,7 +36,7 @@ def has_array(step: Any) -> bool:
 
 
 def traced(step: Any, facts: Facts) -> Callable[..., None]:
-    """What to call in place of the block, which is the block itself if it cannot be traced."""
+    """A function that replays the loop's body `step`, or `step` itself if it cannot be traced."""
     others = [x for x in _free_values(step).values() if not isinstance(x, TensorArray)]
     leaves = _tree.flatten(others)[0]
     if not facts.stands_alone or any(isinstance(x, TensorArray | np.ndarray) for x in leaves):
@@ -70,11 +73,11 @@ def traced(step: Any, facts: Facts) -> Callable[..., None]:
 
 
 class _ReadsArray(BaseException):
-    """Ends the trace of a step that does more with an array than to write one element."""
+    """Ends the trace of a step that does more with a TensorArray than write one element."""
 
 
 class _Write(NamedTuple):
-    """Stands for an array in a step. It notes the write, which is made once the step has run."""
+    """Stands in for a TensorArray in a step. It notes one write, to be made after the step."""
 
     place: TensorArray
     element: TensorArray
@@ -96,7 +99,7 @@ class _Write(NamedTuple):
 
 
 class _OfValues:
-    """A block as a function of its variables' values, which gives those that are read later."""
+    """A block as a pure function: it takes its variables' values and returns the live ones."""
 
     def __init__(self, step: Any, live: tuple[str, ...]) -> None:
         self._block_parts = step.__code__.replace(), step.__globals__, _cells(step).get(RUNTIME)

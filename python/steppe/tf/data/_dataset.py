@@ -39,10 +39,10 @@ INFINITE_CARDINALITY = -1
 UNKNOWN_CARDINALITY = -2
 
 _DEFAULT_PREFETCH = 2
-# So many orders are set aside for a `repeat` without end.
+# The number of shuffle passes that an endless `repeat` reserves.
 _ENDLESS = 2**24
 _MOST_EXAMPLE_ROWS = 4096
-# TensorFlow's own code reads the private ones.
+# These methods fall back on TensorFlow. The private ones are read by TensorFlow's own code.
 _TENSORFLOWS_METHODS = frozenset(
     "_graph _type_spec _variant_tensor bucket_by_sequence_length fingerprint group_by_window "
     "ignore_errors options ragged_batch rebatch rejection_resample save scan snapshot sparse_batch "
@@ -61,14 +61,14 @@ class _DatasetType(type):
         return _handover.handed(_tensorflows(name), name)
 
     def __instancecheck__(cls, value: Any) -> bool:
-        """A library may give a program one of TensorFlow's."""
+        """TensorFlow's own data sets count too, since a library may return one."""
         if _tensorflow.owns(value):
             return isinstance(value, _tensorflow.loaded().data.Dataset)
         return type(value) is cls
 
 
 class Dataset(Recipe, metaclass=_DatasetType):
-    """Its methods take TensorFlow's arguments, and give new data sets."""
+    """A sequence of elements. Its methods take TensorFlow's arguments and return new data sets."""
 
     @staticmethod
     @stage
@@ -157,7 +157,7 @@ class Dataset(Recipe, metaclass=_DatasetType):
         def example() -> Element:
             return joined(part._example() for part in parts)
 
-        # Unknown is the least of all, and so wins.
+        # UNKNOWN_CARDINALITY is less than any count, so `min` picks it.
         counts = [part._count for part in parts if part._count != INFINITE_CARDINALITY]
         in_memory = all(part._in_memory for part in parts)
         return Dataset(start, min(counts, default=INFINITE_CARDINALITY), in_memory, example)
@@ -318,7 +318,8 @@ class Dataset(Recipe, metaclass=_DatasetType):
 
         def example() -> Element:
             element = self._example()
-            if not probe.is_wanted:  # It is to show what the predicate needs.
+            # The probe must find out whether the predicate needs TensorFlow.
+            if not probe.is_wanted:
                 mapper.example(element)
             return element
 
@@ -389,7 +390,7 @@ class Dataset(Recipe, metaclass=_DatasetType):
 
     @stage
     def prefetch(self, buffer_size: int) -> "Dataset":
-        """Slicing arrays is quicker than handing a batch over, so that alone gets no thread."""
+        """Reads ahead on a thread, unless the data is in memory and so is quicker to slice."""
         count = _DEFAULT_PREFETCH if buffer_size == AUTOTUNE else operator.index(buffer_size)
         if self._in_memory or count < 1:
             return self
@@ -460,7 +461,7 @@ class Dataset(Recipe, metaclass=_DatasetType):
         return Dataset(lambda reading: ((LEAF, [leaf]) for leaf in leaves), len(leaves), True)
 
     def _holding(self, element: Element, source: str) -> "Dataset":
-        """The caller's arrays may change, so TensorFlow is to get the copies."""
+        """Gives TensorFlow the copied arrays as the source, since the caller's may change."""
         self._recipe = lambda: _tensorflows(source)(_tree.unflatten(*element))
         self._files = [leaf for leaf in element[1] if leaf.dtype == object]
         return self
@@ -471,7 +472,7 @@ class Dataset(Recipe, metaclass=_DatasetType):
         count: int | None = None,
         example: Callable[[], Element] | None = None,
     ) -> "Dataset":
-        """`count` holds if this data set's own is a number."""
+        """A data set of `change(elements)`. `count` applies only if this one's length is known."""
         total = self._count if count is None or self._count < 0 else count
         example = example or self._example
         return Dataset(

@@ -69,7 +69,7 @@ def _as_leaf(x: Any) -> Any:
 
 
 def dense_element_of(nest: Any) -> Element:
-    """What a source holds. TensorFlow has the sources of anything else."""
+    """The element that a source holds. Anything but dense tensors is left to TensorFlow."""
     element = element_of(converted(nest))
     if not is_dense(element):
         raise ForTensorFlow

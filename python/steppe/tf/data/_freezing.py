@@ -1,4 +1,4 @@
-"""TensorFlow traces a pipeline's function at once, so its names keep the values that they had then.
+"""Freezes the globals and closure of a pipeline's function, as TensorFlow's early trace does.
 
 A loop that makes `dataset.map(lambda x: (x, label))` for each label depends on that.
 """
@@ -10,12 +10,12 @@ import types
 from typing import Any
 
 _STORES = frozenset(dis.opmap[name] for name in ("STORE_GLOBAL", "DELETE_GLOBAL"))
-# Code with these names means to run in Python, and to see the program as it is by then.
+# Code that uses these names runs in Python for each element, and expects current values.
 _LIVE = frozenset("eval exec globals numpy_function py_function".split())
 
 
 def frozen(fn: Any) -> Any:
-    """A copy whose globals and enclosing names are bound for good. Their objects may change."""
+    """A copy of `fn` whose global and free names keep their current objects."""
     if type(fn) is not types.FunctionType or (names := _names_read(fn.__code__)) is None:
         return fn
     scope = {k: x for k, x in list(fn.__globals__.items()) if k in names or k.startswith("__")}

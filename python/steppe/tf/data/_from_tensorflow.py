@@ -18,7 +18,7 @@ _MOST_NAMED = 3
 
 
 def elements_of(dataset: Any, files: Sequence[Any]) -> Elements:
-    """Its batches are not copied. `files` are arrays among which are the names of its files."""
+    """The elements, without copies. `files` has arrays of strings, which may name its files."""
     with _handover.own_errors():
         iterator = iter(dataset)
 
@@ -36,13 +36,13 @@ def _leaf(x: Any) -> Any:
 
 
 def example_of(dataset: Any) -> Element:
-    """Made up from its specs, since its first element may take a shuffle's whole buffer."""
+    """An example made from the specs: reading an element might fill a shuffle's whole buffer."""
     specs, structure = _tree.flatten(_handover.from_tensorflow(dataset.element_spec))
     return structure, [blank(spec) for spec in specs]
 
 
 def _damaged_files(error: Any, files: Sequence[Any]) -> str:
-    """TensorFlow's errors name none, so each is read by itself."""
+    """Names the damaged files, which TensorFlow's errors do not, by reading each alone."""
     tf = _handover.tensorflow()
     if isinstance(error, tf.errors.DataLossError):
         check = _read_records

@@ -14,7 +14,7 @@ from steppe.tf.data._tickets import Reading
 
 
 class Iterator(Source):
-    """One pass."""
+    """An iterator over a data set."""
 
     def __init__(self, start: Callable[[Reading], Elements], convert: Callable[[Any], Any]) -> None:
         super().__init__()
@@ -42,7 +42,7 @@ class Iterator(Source):
         return [self._taken, *self._reading.seeds]
 
     def _seek(self, position: int, *seeds: int) -> None:
-        """It reads the elements before that position."""
+        """Resumes from what `_place` returned, by reading and dropping the earlier elements."""
         read, own = self._taken + len(self._ahead), self._reading.seeds
         if position < read or any(map(operator.ne, own, seeds)):
             self._reading.is_dropped = True

@@ -17,10 +17,11 @@ from steppe.tf.data import _elements, _placement
 from steppe.tf.data._elements import Element, Elements, converted, element_of, rows, stacked
 from steppe.tf.data._tickets import for_example
 
-# Small elements go to the engine in groups, as a call costs more than the work on one of them.
+# Small elements go to the engine in groups, since a call costs more than the work on one. These
+# numbers and the next are estimates.
 _GROUP_SIZE = 64
 _GROUP_BYTES = 1 << 20
-# Quicker calls lose more to Python's lock on threads than they gain.
+# Calls quicker than this lose more to the GIL than they gain from threads.
 _SECONDS_FOR_THREADS = 1e-3
 _TIMED_CALLS = 8
 
@@ -54,17 +55,19 @@ def call_on(fn: Callable[..., Any], nest: Any) -> Any:
 
 
 class Mapper:
-    """Traces the function, as TensorFlow does, unless that needs its arguments' values.
+    """Applies one function to elements that have `Tickets`.
 
-    It takes elements that `Tickets` has numbered.
+    As in TensorFlow, the function is traced, unless it needs its arguments' values.
     """
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fn = fn
         self._takes_groups = True
-        # For a function that needs TensorFlow, but that only steppe can run.
+        # Set for a function that uses TensorFlow's ops, but that TensorFlow cannot trace as a
+        # whole.
         self._hosted: Hosted | None = None
-        # A function makes a data set for each of its elements, and most are too short for a trace.
+        # The data sets that `flat_map` makes for each element are mostly too short to repay a
+        # trace.
         self._untraced_calls_left = _GROUP_SIZE if _placement.is_nested() else 0
 
     @functools.cached_property
@@ -101,7 +104,7 @@ class Mapper:
         return result
 
     def _in_parallel(self, elements: Elements, threads: int) -> Elements:
-        """Uses threads if the first calls, all on this one, show that they are worth it."""
+        """Times the first calls on this thread, and then uses more threads if they would pay."""
         quickest = float("inf")
         for element in itertools.islice(elements, _TIMED_CALLS):
             began = time.perf_counter()

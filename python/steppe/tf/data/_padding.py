@@ -38,7 +38,7 @@ def _lengths(shape: Any) -> list[int | None] | None:
 
 
 def _with_free_axes_longer(element: Element, shapes: Sequence[Any]) -> Element:
-    """On the other axes it is as short as can be, so that it fits."""
+    """Lengthens the axes that are padded to the longest, and cuts the others to fit."""
     leaves = []
     for x, shape in zip(element[1], map(_lengths, shapes), strict=True):
         wanted = zip(x.shape, shape or [None] * x.ndim, strict=True)

@@ -1,8 +1,8 @@
-"""Decides for each stage of a pipeline whether steppe runs it, or TensorFlow.
+"""Decides for each stage of a pipeline whether steppe or TensorFlow runs it.
 
-A pipeline stays on steppe until a stage needs TensorFlow. Then TensorFlow builds all of it, from
-the calls that made it, and the later stages too. A function that it cannot trace, such as one
-that calls a model, goes back to steppe, and so do the stages after it.
+A pipeline stays on steppe until a stage needs TensorFlow. TensorFlow then rebuilds it from its
+*recipe*, the calls that made it, and runs the later stages too. A function that TensorFlow cannot
+trace, such as one that calls a model, goes back to steppe, and so do the stages after it.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ from steppe.tf.data._freezing import frozen
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _WITH_FUNCTIONS = frozenset("filter flat_map interleave map".split())
-# These count the passes of seeded shuffles, even where TensorFlow runs them.
+# These stages count the passes of seeded shuffles, even where TensorFlow runs them.
 _WITH_PASSES = frozenset(["repeat", "shuffle"])
 
 
@@ -46,7 +46,7 @@ def nested() -> Iterator[None]:
 
 
 def stage(method: Method) -> Method:
-    """For a method that makes a data set as TensorFlow's of the same name does."""
+    """Decorates a method of `Dataset` that TensorFlow's method of the same name can replace."""
     own_name = method.__name__
     has_function = own_name in _WITH_FUNCTIONS
 

@@ -26,7 +26,7 @@ def _leaves(nest: Any) -> list[Any]:
 
 
 def TFRecordDataset(filenames: Any, *args: Any, **kwargs: Any) -> Any:
-    """TensorFlow's, which also names a damaged file."""
+    """TensorFlow's reader. If a file is damaged, the error names it."""
     return _tensorflows("TFRecordDataset", filenames, *args, **kwargs)
 
 
@@ -37,7 +37,7 @@ def TextLineDataset(
     num_parallel_reads: int | None = None,
     name: str | None = None,
 ) -> Any:
-    """TensorFlow's where that is installed, as it parses lines several times faster than Python."""
+    """The lines of text files. If TensorFlow is installed, its faster reader is used."""
     options = compression_type, buffer_size, num_parallel_reads
     if _tensorflow.is_installed() or compression_type not in (None, "", "GZIP"):
         return _tensorflows("TextLineDataset", filenames, *options)

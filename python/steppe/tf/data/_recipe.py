@@ -1,4 +1,4 @@
-"""What a data set is beneath its stages: its passes, its examples and its twin in TensorFlow."""
+"""The state of a data set: how to start a pass, make an example, and rebuild it in TensorFlow."""
 
 import collections
 import contextlib
@@ -23,9 +23,10 @@ class Recipe:
         in_memory: bool,
         example: Callable[[], Element] | None = None,
     ) -> None:
-        """Reading a data set that is `in_memory` runs no generator of the user's, and no decoder.
+        """`start` begins a pass, and `count` is the cardinality.
 
-        `example` makes an element without the effects of a pass. By default it is the first.
+        Reading an `in_memory` data set runs no generator of the user's and no decoder. `example`
+        makes an element without the side effects of a pass; by default it reads the first one.
         """
         self._start = start
         self._count = count
@@ -34,15 +35,17 @@ class Recipe:
         self._examples: dict[bool, Element] = {}
         # The length of each element's first axis, where that is known beforehand.
         self._rows: int | None = None
-        # It makes TensorFlow's data set of the same elements.
+        # Builds the same data set in TensorFlow. The next attribute caches the result.
         self._recipe: Callable[[], Any] | None = None
         self._twin: Any = None
+        # Whether TensorFlow runs it.
         self._is_tensorflows = False
-        # The strings of its sources, among which are the names of its files.
+        # The arrays of strings in its sources, which may name its files.
         self._files: list[Any] = []
         # Whether a shuffle gives each pass another order.
         self._is_reshuffled = False
-        # How many passes one of its own takes of each shuffle that has a seed and reshuffles.
+        # For each seeded, reshuffling shuffle: how many of its passes one pass of this data set
+        # takes.
         self._passes: collections.Counter[_same_order.Passes] = collections.Counter()
 
     @functools.cached_property
@@ -60,7 +63,7 @@ class Recipe:
         return _Arrays(self), self._count if self._count >= 0 else None
 
     def _begin(self, reading: Reading) -> Elements:
-        """The pass of a program's iterator."""
+        """Starts a pass for the user's iterator. Its first read reserves the shuffles' orders."""
 
         def start(reading: Reading) -> Elements:
             reading.is_waiting = False
@@ -72,7 +75,10 @@ class Recipe:
         return when_read(start, reading) if self._passes else self._start(reading)
 
     def _for_generator(self) -> Iterator:
-        """A pass that TensorFlow makes for an iterator which has begun."""
+        """A pass for TensorFlow to read.
+
+        The iterator above it has reserved the shuffles' orders.
+        """
         return Iterator(self._start, _elements.as_array)
 
     def _inherit(self, parents: Sequence["Recipe"]) -> None:
@@ -83,7 +89,7 @@ class Recipe:
         self._passes |= sum((parent._passes for parent in parents), collections.Counter())
 
     def _in_tensorflow(self) -> Any:
-        """What TensorFlow cannot build, it gets from a generator."""
+        """The same data set in TensorFlow: from the recipe, or else from a generator."""
         tf = _handover.tensorflow()
         if self._twin is None:
             with tf.init_scope():
@@ -102,14 +108,15 @@ class Recipe:
         return element
 
     def _example(self) -> Element:
-        """Only under `probing`."""
+        """An element with the right dtypes and shapes. Call it only under `probing`."""
         if probe.is_stretched not in self._examples:
             try:
                 self._examples[probe.is_stretched] = self._make_example()
             except Exception:
                 if not probe.is_wanted:
                     raise
-                # A function may take only the elements that really reach it, and no header.
+                # A function may fail on an example, such as a header that is skipped. Use a real
+                # element.
                 if False not in self._examples:
                     self._examples[False] = self._first()
                 self._examples[probe.is_stretched] = self._examples[False]
@@ -124,7 +131,7 @@ class _Arrays:
         return Iterator(self._begin, lambda leaf: leaf)
 
     def _begin(self, reading: Reading) -> Elements:
-        """`fit` asks for no more than the length, but a `cache` is filled only at its own end."""
+        """Reads past the last element, which `fit` does not, so that a `cache` sees the end."""
         elements = self._dataset._begin(reading)
         for number, element in enumerate(elements, 1):
             if number == self._dataset._count:
@@ -132,7 +139,7 @@ class _Arrays:
             yield element
 
     def after_whole_pass(self) -> None:
-        """On TensorFlow, Keras then makes an iterator and drops it. That takes a seeded order."""
+        """Skips an order of each seeded shuffle, as Keras's spare iterator does on TensorFlow."""
         if self._dataset._count >= 0:
             for passes, count in self._dataset._passes.items():
                 passes.reserve(count)

@@ -1,7 +1,7 @@
-"""Gives a shuffle the same order on steppe and in TensorFlow.
+"""Gives a seeded shuffle the same order on steppe as in TensorFlow.
 
-Of `take` and `skip`, one may run there and one here, and the two parts must share no rows. So may
-two shuffles that are paired by their seed.
+A `take` and a `skip` of one shuffle may run on different sides, and must still share no rows. Two
+shuffles with the same seed must likewise stay paired.
 """
 
 import itertools
@@ -12,7 +12,7 @@ import numpy as np
 
 from steppe.tf import _handover
 
-# TensorFlow's seeds are below this, and the other stands for no global seed.
+# TensorFlow reduces seeds modulo the first number, and uses the second if no global seed is set.
 _SEED_LIMIT = 2**31 - 1
 _NO_GLOBAL_SEED = 87654321
 _FIRST_BLOCKS, _MOST_BLOCKS = 64, 4096
@@ -20,7 +20,7 @@ _PHILOX = 1  # TensorFlow's number for it.
 
 
 def seeds_of(global_seed: int | None, seed: int) -> tuple[int, int]:
-    """The two that TensorFlow gives an op."""
+    """The pair of seeds that TensorFlow gives an op."""
     key = (_NO_GLOBAL_SEED if global_seed is None else global_seed) % _SEED_LIMIT
     stream = seed % _SEED_LIMIT
     return key, stream if key or stream else _SEED_LIMIT
@@ -75,7 +75,7 @@ class Passes:
     def __init__(self, seeds: tuple[int, int]) -> None:
         self._seeds = seeds
         self._reserved = self._next = 0
-        # It stands for `_next` once TensorFlow has the shuffle too.
+        # A variable of TensorFlow's, which replaces `_next` once TensorFlow runs the shuffle too.
         self._variable: Any = None
 
     def reserve(self, count: int) -> None:
@@ -84,7 +84,7 @@ class Passes:
             self._variable.assign(self._next)
 
     def next_seed(self) -> int:
-        """Both words in one number."""
+        """The next pass's two seeds, in one number."""
         self._next += 1
         after = self._next if self._variable is None else int(self._variable.assign_add(1))
         block, half = divmod(after - 1, 2)
@@ -126,7 +126,7 @@ class Passes:
 
 
 def of_shuffle(source: Any, shuffled: Any, mix: Callable[[Iterator[int]], Iterator[int]]) -> Any:
-    """Elements of one shape that are in memory are gathered, without Python's time for each."""
+    """A fixed shuffle in TensorFlow. Uniform data in memory is gathered, with no Python per row."""
     tf, twin, count = _handover.tensorflow(), source._in_tensorflow(), source._count
     is_uniform = all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(twin.element_spec))
     if count <= 0 or not source._in_memory or not is_uniform:
@@ -142,7 +142,7 @@ def of_shuffle(source: Any, shuffled: Any, mix: Callable[[Iterator[int]], Iterat
 
 
 def read_from(source: Any, dataset: Any) -> Any:
-    """It reads steppe's `dataset`, whose elements are those of `source`."""
+    """A TensorFlow data set that reads steppe's `dataset`, with the element specs of `source`."""
     data, specs = _handover.tensorflow().data, source._in_tensorflow().element_spec
     twin = data.Dataset.from_generator(dataset._for_generator, output_signature=specs)
     count = dataset._count

@@ -13,7 +13,7 @@ from steppe.tf.dtypes import as_dtype
 
 
 def of_examples(first: Any, second: Any) -> Any:
-    """A length is None if the two differ in it."""
+    """The spec of a leaf from its two examples. A length is None if they differ in it."""
     if _handover.is_dataset(first):
         return _DatasetSpec(first.element_spec)
     if _tensorflow.owns(first):

@@ -1,4 +1,4 @@
-"""Gives each call of a data set's function the position and the salt of its random draws."""
+"""Tickets: the `Run` position and the salt for the random draws of each call in a `map`."""
 
 import collections
 import itertools
@@ -16,7 +16,7 @@ _BLOCK = 256
 
 
 class Reading:
-    """What one iterator knows."""
+    """The state of one iterator, which all stages of its pipeline share."""
 
     def __init__(self) -> None:
         # How many passes each stage has begun for it.
@@ -24,11 +24,12 @@ class Reading:
         # The seeds that its shuffles have taken, and those that a checkpoint says they take next.
         self.seeds: list[int] = []
         self.restored_seeds: collections.deque[int] = collections.deque()
-        # Whether TensorFlow shuffles for it, by seeds that are not among those.
+        # Whether TensorFlow runs one of its shuffles, with seeds that are not in `seeds`.
         self.has_other_seeds = False
-        # Whether its shuffles take their seeds only once it is read.
+        # Whether its shuffles are waiting for the first read to take their seeds.
         self.is_waiting = False
-        # A thread may still read ahead for it, but must not take the next iterator's orders.
+        # Whether the iterator is gone. A prefetching thread must then not take the next one's
+        # orders.
         self.is_dropped = False
 
     def seed(self, fresh: int) -> int:
@@ -37,8 +38,10 @@ class Reading:
 
 
 class Tickets:
-    """As in TensorFlow, draws with a `seed=` start again with each iterator, but go on under
-    `repeat`. The others are fresh in every pass.
+    """The tickets of one stage.
+
+    As in TensorFlow, draws with a `seed=` start again with each iterator, but go on under `repeat`.
+    Other draws are fresh in every pass.
     """
 
     def __init__(self) -> None:
@@ -57,7 +60,7 @@ class Tickets:
 
 
 def for_example(element: Element) -> Element:
-    """With a ticket that is no pass's."""
+    """The element with a dummy ticket."""
     ticket = np.zeros((2, 2), "uint32")
     leaves, structure = _tree.flatten((ticket, _tree.unflatten(*element)))
     return structure, leaves

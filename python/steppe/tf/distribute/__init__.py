@@ -1,4 +1,4 @@
-"""Strategies. Each rank of an MPI job is a replica, and any other process is the only one."""
+"""Strategies. Each rank of an MPI job is one replica. Without MPI there is a single replica."""
 
 from typing import Any, NoReturn
 
@@ -22,7 +22,7 @@ __getattr__ = module_getattr(__name__, _INSTEAD)
 
 
 class CrossDeviceOps:
-    """Chooses how TensorFlow's replicas exchange values. Here MPI does."""
+    """Accepted and ignored: replicas exchange values through MPI."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         vars(self).update(kwargs)
@@ -32,7 +32,7 @@ HierarchicalCopyAllReduce = NcclAllReduce = ReductionToOneDevice = CrossDeviceOp
 
 
 class _NoTpu:
-    """Programs look for a TPU by catching this error."""
+    """Raises ValueError, which is how programs find out that there is no TPU."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.connect()

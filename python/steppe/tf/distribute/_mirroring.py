@@ -22,7 +22,8 @@ class _Step:
     """One call of `Strategy.run`."""
 
     def __init__(self) -> None:
-        # The values of the sums before it, and all that it has assigned apart from optimizers.
+        # By id: the values of `_sums` before the step, and the variables assigned outside
+        # optimizers.
         self.before: dict[int, Tensor] = {key: x._value for key, x in _sums.items()}
         self.assigned: dict[int, Any] = {}
 

@@ -1,4 +1,4 @@
-"""A strategy, whose replicas are the ranks. A value of each replica is this rank's own tensor."""
+"""Strategies whose replicas are the ranks. A per-replica value is just this rank's tensor."""
 
 import contextlib
 import enum
@@ -41,7 +41,7 @@ class InputContext:
 
 
 class Strategy:
-    """This class has one replica, whatever the number of ranks."""
+    """The default strategy, which has one replica whatever the number of ranks."""
 
     num_replicas_in_sync = 1
     cluster_resolver: Any = None
@@ -110,7 +110,7 @@ class Strategy:
 
 class OneDeviceStrategy(Strategy):
     def __init__(self, device: Any) -> None:
-        """Programs run on the device in use."""
+        """`device` is ignored: programs run on steppe's current device."""
 
 
 class MirroredStrategy(Strategy):
@@ -219,6 +219,6 @@ def get_replica_context() -> ReplicaContext | None:
 
 
 def replica_count() -> int:
-    """How many share the batch that this code sees a part of. A step of `fit` sees all of it."""
+    """The number of replicas that share this code's batch. In a step of `fit` it is 1."""
     strategy, is_replica = _current()
     return int(strategy.num_replicas_in_sync) if is_replica else 1

@@ -12,7 +12,7 @@ from steppe.tf.keras import _ragged_text as _ragged_text
 from steppe.tf.keras import _steps as _steps
 
 _INSTEAD = "Keras 3 has dropped it, so look for its successor in `keras.ops` or `keras.layers`"
-# They call TensorFlow itself.
+# This module's functions call the real TensorFlow.
 _NEEDS_TENSORFLOW = "keras.src.legacy.backend"
 
 

@@ -1,6 +1,6 @@
-"""Keras's makers of data sets, as they are but for `tf`, which is steppe's.
+"""Keras's functions that make data sets, with their global `tf` bound to steppe.tf.
 
-They are copies, so Keras's own still give TensorFlow's data sets to other code.
+These are copies, so Keras's originals still return TensorFlow's data sets to other code.
 """
 
 import sys

@@ -74,7 +74,7 @@ def _reset_model_states(model: Any) -> None:
 
 
 def _own_activation(get: Method, identifier: Any) -> Any:
-    """Keras's twin of an activation from `tf.nn`, which it can save by name."""
+    """Swaps an activation from `tf.nn` for Keras's of the same name, which Keras can save."""
     name = getattr(identifier, "__name__", "")
     is_twin = hasattr(keras.activations, name) and identifier is vars(tf_nn).get(name)
     return get(name if is_twin else identifier)
@@ -112,10 +112,10 @@ def _apply_gradients(
 
 
 def _admit_variables(check: Method, optimizer: Any, variables: Iterable[Any]) -> None:
-    """Gives slots to the variables that the optimizer was not built for.
+    """Adds slots for the variables that the optimizer was not built for.
 
-    A twin that shares the optimizer's variable tracker is built on them, and the lists that it
-    makes are joined to the optimizer's. The slots that traces already hold stay in place.
+    A clone that shares the optimizer's variable tracker is built on them, and its lists are
+    appended to the optimizer's. The slots that traces already hold stay in place.
     """
     indices = optimizer._trainable_variables_indices
     new = list({id(v): v for v in variables if optimizer._var_key(v) not in indices}.values())
@@ -151,7 +151,10 @@ def _minimize(optimizer: Any, loss: Any, var_list: Any, tape: Any = None) -> Any
 
 
 class _Rate(Addition):
-    """To other code, `lr` is an attribute like any other."""
+    """`lr` as an alias of `learning_rate`.
+
+    To code that does not use steppe.tf, a plain attribute.
+    """
 
     def __get__(self, optimizer: Any, owner: type | None = None) -> Any:
         if optimizer is not None and "lr" in vars(optimizer):

@@ -1,4 +1,4 @@
-"""Keras 2's loss scaling. There the caller unscales the gradients, where Keras 3's `apply` does."""
+"""Keras 2's loss scaling, in which the caller unscales the gradients. In Keras 3, `apply` does."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -36,14 +36,14 @@ def _init_scaler(init: Method, scaler: Any, *args: Any, **kwargs: Any) -> None:
 
 
 class _LossScale(TfTensor):
-    """Before TensorFlow 2.4, one called it for its value."""
+    """The scale as a tensor that can also be called, as before TensorFlow 2.4."""
 
     def __call__(self) -> Tensor:
         return self
 
 
 def _loss_scale(scaler: Any) -> Tensor:
-    """A trace must read the variable, so it is made now. The slots follow at the first `apply`."""
+    """The current scale. The optimizer is built now, so that a trace can read the variable."""
     if not scaler.built:
         with keras.name_scope(scaler.name, caller=scaler):
             scaler.build([])
@@ -91,7 +91,7 @@ def _times(x: Any, factor: Tensor) -> Any:
 
 
 class _MakesScalers(type):
-    """Its class makes Keras's own optimizers, since saved files must name those."""
+    """Makes a class construct Keras's own LossScaleOptimizer, which saved files must name."""
 
     def __call__(cls, opt: Any = None, loss_scale: Any = None, **kwargs: Any) -> Any:
         given = {} if loss_scale is None else {"loss_scale": loss_scale}
@@ -115,7 +115,7 @@ def policy(name: str, loss_scale: Any = "auto") -> Any:
 
 
 def _compile(compile: Method, model: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A policy's number is a fixed scale, and its None is no scale."""
+    """Applies the `loss_scale` of a Keras 2 policy: a fixed number, or None for no scaling."""
     scale = getattr(getattr(model, "dtype_policy", None), "_fixed_loss_scale", "auto")
     if not isinstance(scale, str):
         kwargs["auto_scale_loss"] = False

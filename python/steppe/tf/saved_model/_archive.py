@@ -1,9 +1,9 @@
 """A saved model's one file: a zip archive of its objects, its variables and its exports.
 
-`objects.json` lists the objects, of which the first is the root, and says for each function which
-export serves which arguments. An export takes the variables and then the tensors, and gives the
-results and the new values of the variables that it assigns. A function that was loaded and saved
-again lists the variables that it takes.
+`objects.json` lists the objects, root first, and says for each function which export serves which
+arguments. An export takes the variables and then the tensors, and returns the results and the new
+values of the variables that it assigns. A function that was loaded and saved again lists the
+variables that it takes.
 """
 
 import contextlib
@@ -70,7 +70,7 @@ def write(folder: str, contents: Contents) -> None:
 
 @contextlib.contextmanager
 def reading(folder: str) -> Iterator[Contents]:
-    """A block that cannot make sense of the contents raises DataLossError too."""
+    """Yields a saved model's contents. Errors about them in the block become DataLossError too."""
     if Path(folder, _TENSORFLOWS).is_file():
         raise ValueError(
             f"TensorFlow has saved the model in {folder}, and steppe cannot run its graphs. Build "

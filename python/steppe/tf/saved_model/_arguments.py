@@ -1,4 +1,4 @@
-"""The arguments of one kind of call as JSON's types, and the test of whether a call is of it."""
+"""A saved signature as JSON's types, and matching a call's arguments against it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -59,7 +59,7 @@ def shown(kind: Any) -> str:
 
 
 def names(kind: Any) -> list[str]:
-    """One for each tensor: that of its argument or its key, with a number if it has come before."""
+    """A name for each tensor: that of its argument or its key, numbered if it repeats."""
 
     def plain(kind: Any, name: str) -> list[str]:
         if "shape" in kind:

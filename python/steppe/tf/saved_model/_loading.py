@@ -47,7 +47,7 @@ def _empty(entry: dict[str, Any], variables: list[Variable]) -> Any:
 
 
 class Loaded(Module):
-    """It has the variables, the functions and the parts of the object that was saved."""
+    """A loaded object, with the variables, functions and parts of the one that was saved."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if "__call__" not in vars(self):
@@ -76,7 +76,7 @@ class LoadedFunction:
         raise ValueError(f"The arguments do not match those that were saved: {known}")
 
     def saved_again(self, variables: list[Any], exports: list[bytes]) -> dict[str, Any]:
-        """Its entry in a file that has these variables. It adds its own exports to the list."""
+        """The function's entry in a new file with these variables. Its exports join `exports`."""
         places = {id(x): i for i, x in enumerate(variables)}
         if not all(id(x) in places for x in self._variables):
             raise ValueError(

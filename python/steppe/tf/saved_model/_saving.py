@@ -30,11 +30,11 @@ DEFAULT_SERVING_SIGNATURE_DEF_KEY = "serving_default"
 
 
 class _AssignsInBody(BaseException):
-    """It passes the handlers that would trace the function again in another way."""
+    """A BaseException, so that no handler traces the function again in another way."""
 
 
 class _Scope(keras.StatelessScope):  # type: ignore[misc]
-    """The engine does not see its assignments, so none can be part of a branch or a loop."""
+    """A stateless scope that refuses assignments in branches and loops, which it cannot follow."""
 
     def __init__(self, state_mapping: Any) -> None:
         super().__init__(state_mapping)
@@ -55,7 +55,11 @@ class _Scope(keras.StatelessScope):  # type: ignore[misc]
 
 
 def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None) -> None:
-    """A signature or a `__call__` of `obj` that cannot be saved raises. Another function warns."""
+    """Saves an object's variables and `tf.function`s in the folder `export_dir`.
+
+    Raises if a signature or the `__call__` of `obj` cannot be saved, and warns for its other
+    functions.
+    """
     if not _graph.is_owner(obj):
         raise ValueError(f"save: takes a tf.Module or a Keras layer, not a {type(obj).__name__}")
     endpoints = {}
@@ -263,7 +267,7 @@ def _is_fixed_beyond_batch(call: ConcreteFunction) -> bool:
 
 
 def _for_any_batch(call: ConcreteFunction, declared: ConcreteFunction) -> ConcreteFunction:
-    """With None for the first lengths that are so in the declared call, if it is one of those."""
+    """The call with None for each first axis that is None in `declared`, if that covers it."""
     bound, specs = call.arguments, _specs_of(declared)
     if len(specs) != len(_specs_of(call)) or not all(map(_covers, specs, _specs_of(call))):
         return call
@@ -282,7 +286,7 @@ def _for_any_batch(call: ConcreteFunction, declared: ConcreteFunction) -> Concre
 
 
 def _most_general(calls: list[ConcreteFunction]) -> list[ConcreteFunction]:
-    """Without those that an earlier one serves."""
+    """The calls that no earlier call in the list serves."""
 
     def serves(first: ConcreteFunction, second: ConcreteFunction) -> bool:
         (ours, own), (theirs, other) = (

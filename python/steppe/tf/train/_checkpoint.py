@@ -11,7 +11,7 @@ from steppe.tf.train._state import CheckpointState, write_state
 
 
 class CheckpointOptions:
-    """They choose TensorFlow's devices and threads. Here a save has finished when it returns."""
+    """Accepted and ignored: a save runs on the host, and has finished when it returns."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         vars(self).update(kwargs)
@@ -60,11 +60,14 @@ class Checkpoint(Module):
             raise
 
     def read(self, save_path: Any, options: Any = None) -> Restoration:
-        """With None it restores nothing. A variable that is made later gets its value then."""
+        """Restores the checkpoint, or nothing for None.
+
+        A variable made later gets its value then.
+        """
         refuse_in_trace("Checkpoint.restore")
         return Restoration(self, None if save_path is None else _files.read(os.fsdecode(save_path)))
 
     restore = read
 
     def sync(self) -> None:
-        """A save has finished when it returns."""
+        """Does nothing: a save has finished when it returns."""

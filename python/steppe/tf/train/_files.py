@@ -1,6 +1,6 @@
-"""A checkpoint's file: `<prefix>.index`, which is NumPy's archive of the values and their graph.
+"""A checkpoint's file, `<prefix>.index`: a NumPy archive of the values and their object graph.
 
-Those that TensorFlow has written are read too, by TensorFlow.
+Checkpoints that TensorFlow has written are read through TensorFlow.
 """
 
 import glob
@@ -29,7 +29,7 @@ _VERSION = 1
 
 
 def once(path: str, change: Callable[[], object]) -> None:
-    """Of the ranks that name one path, the first changes it, and the others wait for that."""
+    """Calls `change` on rank 0 and on ranks with another `path`. All ranks wait for it."""
     if not ranks.are_joined():
         change()
         return
@@ -98,7 +98,7 @@ def _read_tensorflows(prefix: str) -> Saved:
         saved.nodes.append(Node({x.local_name: x.node_id for x in node.children}, key))
         if key is not None:
             saved.values[key] = np.asarray(reader.get_tensor(key))
-    # There a Sequential has its layers in a functional model, after the input.
+    # In TensorFlow's files, a Sequential's layers are in a functional model, after its input.
     for node in list(saved.nodes):
         if (inner := node.children.get("_functional")) is not None:
             listed = saved.nodes[saved.nodes[inner].children["_operations"]].children

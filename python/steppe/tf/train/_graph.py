@@ -14,12 +14,12 @@ from steppe.tf.data import _iterator
 from steppe.typing import Array
 
 _OWNERS = (Module, keras.Layer, keras.Metric, keras.random.SeedGenerator, BaseOptimizer)
-# Keras lists the parts of an object here too. Only those with no other name are saved under these.
+# Keras also lists an object's parts in these. A part is saved here only if it has no other name.
 _LISTS = frozenset(
     "_layers _metrics _non_trainable_variables _seed_generators _trainable_variables "
     "_variables".split()
 )
-# These lead to what the object does not own, or to what is made anew.
+# These attributes lead to objects that are not owned, or that are rebuilt.
 _PASSED_OVER = frozenset(
     "_compile_loss _compile_metrics _functional _inbound_nodes _loss_tracker _nodes "
     "_nodes_by_depth _operations_by_depth _outbound_nodes".split()
@@ -30,7 +30,7 @@ _SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 @dataclass
 class Node:
     children: dict[str, int] = field(default_factory=dict)
-    # That of its value, for a variable or an iterator.
+    # For a variable or an iterator, the key of its value.
     key: str | None = None
 
 
@@ -80,7 +80,7 @@ def children(x: Any) -> dict[str, Any]:
 
 def snapshot(root: Any) -> Saved:
     saved, numbers = Saved([Node()], {}), {id(root): 0}
-    # It keeps the objects alive too, whose identities are in `numbers`.
+    # This list also keeps the objects alive, so that their ids in `numbers` stay valid.
     found = [(root, "")]
     for number, (x, path) in enumerate(found):
         node = saved.nodes[number]
@@ -103,7 +103,7 @@ def _unless_listed_twice(x: Any) -> dict[str, Any]:
     parts = children(x)
     if not is_owner(x):
         return parts
-    if isinstance(x, BaseOptimizer):  # They are the model's.
+    if isinstance(x, BaseOptimizer):  # The model owns the trained variables.
         parts.pop("_trainable_variables", None)
     named = {id(leaf) for name in parts.keys() - _LISTS for leaf in _leaves(parts[name])}
     for name in parts.keys() & _LISTS:

@@ -37,7 +37,7 @@ class CheckpointManager:
         state = get_checkpoint_state(self.directory)
         self.latest_checkpoint = state.model_checkpoint_path if state else None
         self._preserved_at = state.last_preserved_timestamp if state else time.time() - 1
-        # Those that may be deleted, with the times of their saving. The oldest comes first.
+        # The checkpoints that may be deleted, oldest first, with the times when they were saved.
         self._times: dict[str, float] = {}
         if state is not None:
             paths, times = state.all_model_checkpoint_paths, state.all_model_checkpoint_timestamps
@@ -51,7 +51,7 @@ class CheckpointManager:
     def save(
         self, checkpoint_number: Any = None, check_interval: bool = True, options: Any = None
     ) -> str | None:
-        """Old files go only once the new one is whole and listed, so a kill loses nothing."""
+        """Saves a checkpoint. Old ones are deleted only after it is complete and listed."""
         step = None if self.checkpoint_interval is None else int(self._step_counter)
         if step is not None and self._last_step is not None:
             due = self._last_step + (self.checkpoint_interval or 0)
@@ -93,4 +93,4 @@ class CheckpointManager:
         return self.latest_checkpoint
 
     def sync(self) -> None:
-        """A save has finished when it returns."""
+        """Does nothing: a save has finished when it returns."""

@@ -16,19 +16,21 @@ from steppe.tf.train._graph import (
     variables_under,
 )
 
-# Those with values left over. The latest comes first.
+# The restorations that still have values for variables yet to be made, latest first.
 _pending: list["Restoration"] = []
-# Where a variable that has not been read yet keeps its state, so that `_FirstUse` is asked for it.
+# While restorations are pending, a new variable's state is parked under this name, so that its
+# first read goes through `_FirstUse`.
 _PARKED = "_unread_state"
 
 
 class Restoration:
-    """What `Checkpoint.restore` gives."""
+    """The status object that `Checkpoint.restore` returns."""
 
     def __init__(self, root: Any, saved: Saved | None) -> None:
         self._has_file = saved is not None
         self._saved = saved or Saved([], {})
-        # They are held weakly, as the checkpoint object itself is often dropped at once.
+        # The matched objects, by node. They are held weakly, as the checkpoint is often dropped at
+        # once.
         self._owners: dict[int, weakref.ref[Any]] = {}
         # The first node is also that of the object which the checkpoint was given as its root.
         self._roots = [weakref.ref(x) for x in [root._root_object] if is_owner(x)]
@@ -41,7 +43,10 @@ class Restoration:
             _drop_finished()
 
     def settle(self, *, only_unread: bool) -> None:
-        """If a value does not fit its variable, none is assigned."""
+        """Assigns the remaining values to the variables now at their paths, all or none.
+
+        With `only_unread`, a variable that has been used since it was made is left alone.
+        """
         values, pairs, iterators = self._saved.values, {}, {}
         found = [(x, number) for number, ref in self._owners.items() if (x := ref()) is not None]
         found += [(x, 0) for ref in self._roots if self._has_file and (x := ref()) is not None]
@@ -134,7 +139,7 @@ def _drop_finished() -> None:
 
 
 class _FirstUse:
-    """A variable gets its place in an object after it is made, but mostly before it is used."""
+    """Restores a new variable at its first read, by when it usually has its place in an object."""
 
     def __get__(self, variable: Any, owner: type | None = None) -> Any:
         if variable is None or (state := vars(variable).get(_PARKED)) is None:

@@ -1,4 +1,4 @@
-"""The file `checkpoint`, which lists those of a folder in TensorFlow's own format."""
+"""The file `checkpoint`, which lists a folder's checkpoints in TensorFlow's text format."""
 
 import codecs
 import os
@@ -15,7 +15,7 @@ _FIELD = re.compile(r"""\s*(\w+)\s*:\s*(?:(["'])(.*)\2|([-+.\w]+))\s*""")
 
 @dataclass
 class CheckpointState:
-    """Its paths start with the folder's."""
+    """The contents of that file. The paths include the folder."""
 
     model_checkpoint_path: str
     all_model_checkpoint_paths: list[str] = field(default_factory=list)

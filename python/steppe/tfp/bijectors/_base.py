@@ -17,7 +17,7 @@ class Bijector(Copyable, Module):
 
     _forward: Callable[[Any], Any]
     _inverse: Callable[[Any], Any]
-    # Those of the parameters that decide the dtype of an argument that has none.
+    # The parameters that decide the dtype of an argument which has none of its own.
     _typed: tuple[Any, ...] = ()
     _limits: ClassVar[dict[str, Limit]] = {}
 
@@ -92,13 +92,14 @@ class Bijector(Copyable, Module):
 
 
 def _shape_after(fn: Callable[[Any], Any], rank: int, new_rank: int, shape: Any) -> Any:
-    """The ops are only recorded, and never run."""
+    """The event shape that `fn` produces. Its ops are only recorded, and never run."""
     shape = tuple(TensorShape(shape))
     after = fn(xp.zeros(shape, "float32")).shape
     return TensorShape(shape[: len(shape) - rank] + after[len(after) - new_rank :])
 
 
 def _over_events(terms: Any, x: Tensor, least: int, event_ndims: Any) -> Tensor:
+    """Sums a log-Jacobian's `terms` over the event axes beyond the bijector's own `least`."""
     rank = least if event_ndims is None else int(event_ndims)
     if not least <= rank <= x.ndim:
         raise ValueError(
@@ -162,6 +163,7 @@ class Chain(Bijector):
 
 
 def _along(steps: list[Bijector], x: Any, rank: int) -> Any:
+    """The sum of the log-Jacobians of bijectors that are applied one after another."""
     total = 0.0
     for step in steps:
         total = total + step.forward_log_det_jacobian(x, rank)

@@ -136,7 +136,7 @@ class Sigmoid(Bijector):
         if self.low is None:
             return nn.sigmoid(x)
         low, high = self._ends(x)
-        # Measured from the nearer end, it cannot be rounded beyond that.
+        # Measuring from the nearer end keeps rounding from crossing that end.
         margin = (high - low) * nn.sigmoid(xp.where(x < 0, x, -x))
         return xp.where(x < 0, low + margin, high - margin)
 
@@ -183,7 +183,7 @@ class Reciprocal(Bijector):
 
 
 class Square(Bijector):
-    """Of positive numbers."""
+    """x**2, for positive x."""
 
     def _forward(self, x: Any) -> Any:
         return xp.square(x)

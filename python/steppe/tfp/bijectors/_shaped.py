@@ -27,7 +27,7 @@ __all__ = [
 
 
 class _Shaped(Bijector):
-    # Of an event before and after.
+    # The number of event axes before and after `forward`.
     _ranks = 1, 1
 
     def __init__(self, *rest: Any, **options: Any) -> None:
@@ -40,7 +40,7 @@ def _diagonal(x: Any) -> Any:
 
 
 def _padded(x: Any, *widths: tuple[int, int]) -> Any:
-    """With zeros, along the last axes."""
+    """Pads the last axes with zeros."""
     return xp.pad(x, [(0, 0)] * (x.ndim - len(widths)) + list(widths))
 
 
@@ -56,7 +56,7 @@ class Ascending(_Shaped):
 
 
 class SoftmaxCentered(_Shaped):
-    """Its Jacobian is that of the simplex's own surface."""
+    """The softmax of x with a 0 appended. The Jacobian is for the simplex's surface measure."""
 
     def _forward(self, x: Any) -> Any:
         return nn.softmax(_padded(x, (0, 1)))
@@ -69,7 +69,7 @@ class SoftmaxCentered(_Shaped):
 
 
 class IteratedSigmoidCentered(_Shaped):
-    """Each element takes a share of what those before it have left."""
+    """Stick-breaking onto the simplex: each element takes a share of what is left."""
 
     @staticmethod
     def _log_shares(x: Any) -> tuple[Any, Any]:

@@ -32,7 +32,7 @@ FULLY_REPARAMETERIZED, NOT_REPARAMETERIZED = "FULLY_REPARAMETERIZED", "NOT_REPAR
 class Distribution(Copyable, Module):
     """A subclass defines `_log_prob`, `_sample_n`, `_batch_shape` and `_event_shape`."""
 
-    # They are checked again at each use, since a parameter may be a variable.
+    # The conditions on the parameters. They are checked at each use, since a variable may change.
     _limits: ClassVar[dict[str, Limit]] = {}
 
     def __init__(
@@ -123,7 +123,7 @@ class Distribution(Copyable, Module):
         return xp.sqrt(self.variance())
 
     def experimental_default_event_space_bijector(self) -> Any:
-        """From the real numbers onto the support, or None if that is discrete."""
+        """A bijector from the real numbers onto the support, or None if that is discrete."""
         return self._default_event_space_bijector()
 
     def __repr__(self) -> str:
@@ -181,9 +181,12 @@ class Distribution(Copyable, Module):
 
 
 class Builtin(Distribution):
-    """Its constructor's `rest` and `options` are validate_args, allow_nan_stats and name."""
+    """The base of this package's own distributions.
 
-    # How many axes of each parameter belong to one distribution, if any do.
+    Their constructors' `rest` and `options` are `validate_args`, `allow_nan_stats` and `name`.
+    """
+
+    # For each parameter that is not a scalar, the number of its axes that are not batch axes.
     _parameter_ranks: ClassVar[dict[str, int]] = {}
 
     def _set_up(
@@ -218,12 +221,12 @@ class Builtin(Distribution):
 
 
 class Native(Builtin):
-    """One of the engine's families."""
+    """A distribution that `steppe.mcmc` has, under the name `_family`."""
 
     _family: ClassVar[str]
 
     def _arguments(self) -> dict[str, Any]:
-        """Those of the engine's functions."""
+        """The keyword arguments for the functions of `steppe.mcmc`."""
         raise NotImplementedError
 
     def _of(self, module: Any, first: Any, **more: Any) -> Any:

@@ -91,7 +91,7 @@ class Sample(_Wrapper):
         return (*self.sample_shape, *self.distribution.event_shape)
 
     def _axes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Where the draws lie in a value, and where the inner distribution takes them."""
+        """The sample's axes in a value, and where they go for the inner distribution."""
         count, rank = len(self.sample_shape), len(self.distribution.event_shape)
         own = tuple(range(-rank - count, -rank))
         return own, tuple(axis - len(self.batch_shape) for axis in own)
@@ -123,7 +123,7 @@ class Sample(_Wrapper):
 
 
 class _Repeated(Bijector):
-    """A bijector with a batch of parameters, for events with draws that lie after that batch."""
+    """Applies a batched bijector to `Sample`'s events, whose sample axes follow the batch axes."""
 
     def __init__(self, inner: Any, draw_axes: int, batch_axes: int, event_axes: int) -> None:
         self._inner, self._draw_axes, self._batch_axes = inner, draw_axes, batch_axes

@@ -268,7 +268,7 @@ class Uniform(Native):
         return {"low": self.low, "high": self.high}
 
     def _log_prob(self, x: Any) -> Any:
-        """NaN stays NaN. That also tells a sampler that the flat density is one of `x`."""
+        """NaN stays NaN. This also connects the flat density to `x`, so that it has a gradient."""
         return xp.where(xp.isnan(x), x, super()._log_prob(x))
 
     def _mean(self) -> Any:
@@ -324,7 +324,10 @@ class TruncatedNormal(Builtin):
         self._set_up(rest, options, loc=loc, scale=scale, low=low, high=high)
 
     def _lower_tail(self) -> tuple[Any, Any, Any]:
-        """The sign that mirrors the interval's middle below `loc`, and its ends' log CDFs there."""
+        """Mirrors the interval, if need be, so that it lies mostly in the accurate lower tail.
+
+        Returns the sign of the mirroring, and the log CDFs of the interval's ends.
+        """
         low, high = self.low - self.loc, self.high - self.loc
         is_above = low > -high
         ends = xp.where(is_above, -high, low), xp.where(is_above, -low, high)

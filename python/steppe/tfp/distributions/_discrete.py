@@ -24,12 +24,12 @@ __all__ = [
 
 
 def _narrowed(weights: Any) -> Any:
-    """Two of TensorFlow Probability's classes take even a float64 array as float32."""
+    """TensorFlow Probability's Bernoulli and OneHotCategorical take even float64 as float32."""
     return weights if weights is None or is_tensor(weights) else tensor(weights, float32)
 
 
 class _Counts(Native):
-    """As in TensorFlow Probability, the formula goes on between the whole numbers."""
+    """As in TensorFlow Probability, the density's formula also applies between whole numbers."""
 
     def _log_prob(self, x: Any) -> Any:
         if self._is_strict or x.dtype.kind != "f":
@@ -149,7 +149,7 @@ class NegativeBinomial(_Trials):
         return -nn.softplus(-self.logits_parameter())
 
     def _log_prob(self, x: Any) -> Any:
-        """Fractions cost two more special functions of a parameter, so only they pay for those."""
+        """Fractions need two more special functions, which a branch spares whole numbers."""
         if x.dtype.kind != "f":
             return Native._log_prob(self, x)
         has_fractions = xp.any(x > xp.floor(x))

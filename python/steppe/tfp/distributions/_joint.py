@@ -16,7 +16,7 @@ from steppe.tfp._validation import unvalidated
 from steppe.tfp.distributions._base import Distribution
 from steppe.tfp.random import key_of
 
-# It takes a part's position and distribution and whether that is a root, and gives its value.
+# Takes a part's position, its distribution and whether it is a root, and returns its value.
 Visit = Callable[[int, Any, bool], Any]
 
 
@@ -99,7 +99,7 @@ class JointDistribution(Distribution):
 
     @functools.cached_property
     def _parts(self) -> list[Part]:
-        """The ops of this draw are only recorded, and never run."""
+        """Describes each part, from a draw whose ops are only recorded and never run."""
         parts, key = [], random.key(0)
 
         def note(_: int, each: Any, is_root: bool) -> Any:
@@ -113,7 +113,7 @@ class JointDistribution(Distribution):
         return parts
 
     def _mapped(self, fn: Callable[[list[Any]], Any], values: list[Any], ranks: list[int]) -> Any:
-        """Calls `fn`, for each draw if the model is for one. A draw has the last `ranks` axes."""
+        """Calls `fn(values)`. If auto-batched, it maps over all axes before the last `ranks`."""
         pairs = list(zip(values, ranks, strict=True))
         extras = {
             i: x.shape[: x.ndim - rank]

@@ -45,7 +45,7 @@ class RunningVariance(NamedTuple):
 
 
 class Momentum(NamedTuple):
-    """Of each part of the state, the variance that the mass matrix is the inverse of."""
+    """The momentum's distribution. Each part's mass is the inverse of its `state_variances`."""
 
     state_variances: Any
 
@@ -60,7 +60,7 @@ def _with_momentum(results: Any) -> Any:
 
 
 class _Preconditioned(_Hamiltonian):
-    """It goes before a plain kernel among the bases."""
+    """A mixin, which must come before the plain kernel among the bases."""
 
     def bootstrap_results(self, init_state: Any) -> Any:
         results = super().bootstrap_results(init_state)
@@ -93,9 +93,9 @@ class DiagonalMassMatrixAdaptationResults(NamedTuple):
 
 
 class DiagonalMassMatrixAdaptation(TransitionKernel):
-    """Sets the mass matrix once, after `num_estimation_steps`, or without those at every step.
+    """Sets the mass matrix once, after `num_estimation_steps`, or at every step if that is None.
 
-    Chains share a variance along the first axes that it lacks.
+    The chains along any leading axes that the running variance lacks share one estimate.
     """
 
     def __init__(

@@ -42,7 +42,7 @@ def _usual_trace(state: Any, bijector: Any, is_adapting: Any, results: Any) -> d
 
 
 def _log_harmonic_mean(x: Any, axis: Any, keepdims: bool) -> Any:
-    """A chain that hardly moves then shortens the step of all."""
+    """With a harmonic mean, one chain that hardly moves shortens the step of all."""
     return -reduce_logmeanexp(-x, axis, keepdims)
 
 
@@ -82,7 +82,7 @@ def windowed_adaptive_nuts(
     seed: Any = None,
     **pins: Any,
 ) -> Any:
-    """The draws of the parts that are not pinned, and with them what `trace_fn` gives."""
+    """Returns the draws of the parts that are not pinned, and the results of `trace_fn`."""
     pinned: JointDistributionPinned = joint_dist.experimental_pin(**pins)
     bijector, key = pinned.experimental_default_event_space_bijector(), key_of(seed)
     target = in_free_terms(bijector, pinned.log_prob)
@@ -123,7 +123,7 @@ def windowed_adaptive_nuts(
     unit = int(num_adaptation_steps) // 20
     windows = [unit * share for share in (3, 1, 2, 4, 8) if unit]
     for window, steps in enumerate(windows, 1):
-        # One imagined draw keeps the variance of a chain that never moved from being 0.
+        # One pseudo-draw keeps the variance above 0 for a chain that never moved.
         pairs = zip(state, variances, strict=True)
         running = [RunningVariance.from_stats(1, part, 1e-3 * each) for part, each in pairs]
         kernel = DiagonalMassMatrixAdaptation(tuned(steps), running, steps + (window == 1))

@@ -57,7 +57,7 @@ def _get_log_accept_prob(results: Any) -> Any:
 
 class _Adaptation(TransitionKernel):
     def __init__(self) -> None:
-        """It reads the arguments of the subclass's constructor."""
+        """Takes the arguments of the subclass's constructor from `self.parameters`."""
         self._options = options = self.parameters
         self.num_adaptation_steps, self.name = options["num_adaptation_steps"], options["name"]
         inner = options["inner_kernel"]

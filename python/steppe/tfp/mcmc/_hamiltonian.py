@@ -141,7 +141,7 @@ class HamiltonianMonteCarlo(MetropolisHastings):
 
 
 class _Langevin(UncalibratedHamiltonianMonteCarlo):
-    """One leapfrog step, whose length is the root of Langevin's."""
+    """A Langevin proposal is one leapfrog step whose size is the square root of Langevin's."""
 
     def _step_sizes(self, step_size: Any, results: Any) -> list[Tensor]:
         return [xp.sqrt(size) for size in parts_of(step_size)]

@@ -48,7 +48,7 @@ def _without_seed(results: Any) -> Any:
 
 
 def _choose(is_accepted: Any, proposed: Any, current: Any) -> Any:
-    """The chains lie along each leaf's first axes. A leaf that the proposal passed on stays."""
+    """Chooses each chain's leaves, whose first axes are the chains. An unchanged leaf is kept."""
 
     def choose(new: Any, old: Any) -> Any:
         if new is old:

@@ -49,7 +49,7 @@ def sample_chain(
     seed: Any = None,
     name: str | None = None,
 ) -> Any:
-    """The states, stacked along a new first axis, and with them what `trace_fn` gives."""
+    """Runs the kernel. Returns the states along a new first axis, and the results of `trace_fn`."""
     if kernel is None:
         raise ValueError("sample_chain: it needs a kernel")
     if not kernel.is_calibrated:
@@ -113,7 +113,10 @@ def _in_one_loop(advance: Any, traced: Any, start: Any, ends: Any) -> tuple[Any,
 
 
 def _outside_a_trace(*loop: Any) -> tuple[Any, Any]:
-    """Eager code may branch on tensors, which are then rewritten as in a `tf.function`."""
+    """Compiles the loop if it can, with converted control flow if need be.
+
+    Else runs it in Python.
+    """
     try:
         return _in_one_loop(*loop)
     except TraceError as error:

@@ -19,6 +19,8 @@ class TransformedTransitionKernelResults(NamedTuple):
 
 
 def in_free_terms(bijector: JointMap, target: Any) -> Any:
+    """The log density `target` as a function of unconstrained values, with the log-Jacobian."""
+
     def free_target(*free: Any) -> Any:
         log_prob = tensor(callee(target)(*bijector.forward_parts(list(free))))
         ranks = [part.ndim - log_prob.ndim for part in free]
