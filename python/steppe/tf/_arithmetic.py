@@ -8,7 +8,7 @@ from typing import Any
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor
-from steppe.tf._checks import provided
+from steppe.tf._checks import with_check
 from steppe.tf._conversion import is_tensor
 
 
@@ -26,14 +26,14 @@ def mod(x: Any, y: Any) -> Tensor:
 def power(x: Any, y: Any) -> Tensor:
     """Where the base is not positive, the exponent has no gradient."""
     if _holds_integers(y):
-        y = provided(y, y >= 0, "pow: an integer cannot be raised to a negative power")
+        y = with_check(y, y >= 0, "pow: an integer cannot be raised to a negative power")
     elif is_tensor(y):
         y = xp.where(xp.greater(x, 0), y, steppe.stop_gradient(y))
     return xp.power(x, y)
 
 
 def _divisor(y: Any, name: str) -> Any:
-    return provided(y, y != 0, f"{name}: integer division by zero") if _holds_integers(y) else y
+    return with_check(y, y != 0, f"{name}: integer division by zero") if _holds_integers(y) else y
 
 
 def _holds_integers(x: Any) -> bool:

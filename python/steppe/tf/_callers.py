@@ -15,7 +15,7 @@ _LIBRARIES = frozenset(
 )
 
 
-# `_handover` replaces these two once TensorFlow is in use.
+# `_fallback` replaces these two once TensorFlow is in use.
 in_graph: Callable[[], bool] = bool
 counterpart: Callable[[str], Any] = lambda path: None  # noqa: E731
 

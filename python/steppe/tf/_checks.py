@@ -4,7 +4,7 @@ import steppe.numpy as xp
 from steppe import Tensor, _engine
 
 
-def provided(x: Tensor, holds: Tensor, message: str) -> Tensor:
+def with_check(x: Tensor, holds: Tensor, message: str) -> Tensor:
     """`x`, but computing it raises with `message` unless all of `holds` is true."""
     if not holds.size:
         return x

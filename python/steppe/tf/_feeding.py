@@ -28,7 +28,7 @@ def refuse_reading() -> None:
         raise ReadsData("Dataset: runs Python code, which this trace cannot hold")
 
 
-class Source(Iterator[Any]):
+class DataIterator(Iterator[Any]):
     """The base class of data sets' iterators. It can look ahead."""
 
     def __init__(self) -> None:
@@ -61,11 +61,11 @@ class Source(Iterator[Any]):
         return elements if all(isinstance(x, Tensor) for x in _tree.flatten(elements)[0]) else []
 
 
-class _MoreWanted(BaseException):
+class _MoreNeeded(BaseException):
     """Asks for more read-ahead. A BaseException, so that `except Exception` misses it."""
 
 
-class Fed:
+class TracedIterator:
     """Stands in for an iterator in a trace, and yields the elements that were read ahead."""
 
     def __init__(self, elements: list[Any], number: int) -> None:
@@ -78,7 +78,7 @@ class Fed:
         if self._taken == len(self._elements):
             if _calls.at_end[self._number]:
                 raise ReadsData("Dataset: the elements are too few or too many for a trace")
-            raise _MoreWanted(self._number)
+            raise _MoreNeeded(self._number)
         self._taken += 1
         return adopt(self._elements[self._taken - 1])
 
@@ -91,7 +91,7 @@ class Fed:
 class _Calls(threading.local):
     """The iterators of the innermost call that has any, and whether each can read further ahead."""
 
-    sources: tuple[Source, ...] = ()
+    sources: tuple[DataIterator, ...] = ()
     at_end: tuple[bool, ...] = ()
 
 
@@ -108,11 +108,15 @@ class Feeder:
         def fed(arguments: Any, places: tuple[str, ...], elements: list[list[Any]]) -> Any:
             leaves, structure = _tree.flatten(arguments)
             is_traced = _engine.is_tracing()
-            own = [Fed(x, i) for i, x in enumerate(elements)] if is_traced else _calls.sources
+            own = (
+                [TracedIterator(x, i) for i, x in enumerate(elements)]
+                if is_traced
+                else _calls.sources
+            )
             given = [own[places.index(x)] if type(x) is str and x in places else x for x in leaves]
             args, kwargs = _tree.unflatten(structure, given)
             result = fn(*args, **kwargs)
-            if any(isinstance(x, Fed) for x in _tree.flatten(result)[0]):
+            if any(isinstance(x, TracedIterator) for x in _tree.flatten(result)[0]):
                 raise ReadsData("Dataset: a trace cannot give an iterator")
             return result, [each._taken if is_traced else 0 for each in own]
 
@@ -120,7 +124,7 @@ class Feeder:
         self._traced = trace(fed)
 
     def __call__(self, leaves: list[Any], structure: Any) -> Any:
-        sources = tuple({id(x): x for x in leaves if isinstance(x, Source)}.values())
+        sources = tuple({id(x): x for x in leaves if isinstance(x, DataIterator)}.values())
         places = {id(x): f"\0iterator {i}" for i, x in enumerate(sources)}
         arguments = _tree.unflatten(structure, [places.get(id(x), x) for x in leaves])
         outer = _calls.sources, _calls.at_end
@@ -134,7 +138,7 @@ class Feeder:
                 try:
                     result, taken = self._traced(arguments, tuple(places.values()), elements)
                     break
-                except _MoreWanted as wanted:
+                except _MoreNeeded as wanted:
                     self._counts[wanted.args[0]] = max(2 * counts[wanted.args[0]], 1)
         finally:
             _calls.sources, _calls.at_end = outer

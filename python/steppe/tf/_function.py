@@ -15,10 +15,10 @@ from keras_steppe.src.training.host_stage import has_strings
 from steppe import _engine, _pickling, _tree
 from steppe._traces import origins
 from steppe._traces.strictness import refuse_for_eager_code
-from steppe.tf import _autograph, _handover, config
+from steppe.tf import _autograph, _fallback, config
 from steppe.tf._concrete import ConcreteFunction, KnownCalls
 from steppe.tf._conversion import convert_to_tensor, is_tensor, tensor, tensors_in
-from steppe.tf._feeding import Feeder, Source
+from steppe.tf._feeding import DataIterator, Feeder
 from steppe.tf._graph_gradients import TapeNeeded, Taping
 from steppe.tf._graph_runs import Clock, Run, calling, current_run, running
 from steppe.tf._hosted import Hosted
@@ -66,7 +66,7 @@ class Function:
         @functools.wraps(fn, updated=())
         def as_one_run(*args: Any, **kwargs: Any) -> Any:
             self._known_calls.may_grow = True
-            with running(Run(lambda: self._clock(args, kwargs))), _autograph.taking_steps():
+            with running(Run(lambda: self._clock(args, kwargs))), _autograph.allowing_python_loop():
                 return self._in_trace(args, kwargs)
 
         self._traced = Traced(as_one_run)
@@ -121,8 +121,8 @@ class Function:
         refuse("A tf.function", name, dir(self), "call it, or its `python_function`")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if _handover.in_graph():
-            return _handover.tensorflow().function(self.python_function)(*args, **kwargs)
+        if _fallback.in_graph():
+            return _fallback.tensorflow().function(self.python_function)(*args, **kwargs)
         if config.functions_run_eagerly():
             return self.python_function(*args, **kwargs)
         if self._signature is not None:
@@ -142,18 +142,18 @@ class Function:
             if not self._loops_over_data:
                 try:
                     return adopt(self._replayed(args, kwargs))
-                except _autograph.InSteps:
+                except _autograph.PythonLoopNeeded:
                     self._loops_over_data = True
             with running(Run(lambda: self._clock(args, kwargs))):
                 args, kwargs = adopt(_arrays_as_tensors((args, kwargs)))
-                return adopt(_results(_autograph.twin(self.python_function)(*args, **kwargs)))
+                return adopt(_results(_autograph.convert(self.python_function)(*args, **kwargs)))
 
     def _replayed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, structure = _tree.flatten((args, kwargs))
         # A scalar string is a file's name or a record, and a function that takes one is not traced.
         if has_strings(leaves) and has_strings([x for x in leaves if getattr(x, "ndim", 0)]):
             return self._on_strings(*args, **kwargs)
-        if any(Source in type(x).__mro__ for x in leaves):
+        if any(DataIterator in type(x).__mro__ for x in leaves):
             return self._feeder(leaves, structure)
         return self._traced(*args, **kwargs)
 
@@ -180,7 +180,9 @@ class Function:
 
 def _results(nest: Any) -> Any:
     leaves, structure = _tree.flatten(tensors_in(nest))
-    return _tree.unflatten(structure, [x.handed() if type(x) is Spectrum else x for x in leaves])
+    return _tree.unflatten(
+        structure, [x.in_tensorflow() if type(x) is Spectrum else x for x in leaves]
+    )
 
 
 def _arrays_as_tensors(nest: Any) -> Any:

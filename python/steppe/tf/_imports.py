@@ -10,14 +10,14 @@ import keras
 
 import steppe.tf
 from steppe import _tensorflow
-from steppe.tf import _handover
+from steppe.tf import _fallback
 from steppe.tf._callers import mark
 from steppe.tf.keras._datasets import MAKERS
 
 _STAND_INS = {"tensorflow": "steppe.tf", "tensorflow_probability": "steppe.tfp"}
 _TAKING_DTYPES = "tensorflow_datasets.core.features"
 
-_tensorflow.when_loaded(_handover.prepare)
+_tensorflow.when_loaded(_fallback.prepare)
 keras.callbacks.TensorBoard = steppe.tf.keras.callbacks.TensorBoard
 for _module in (keras.utils, keras.preprocessing):
     vars(_module).update({name: fn for name, fn in MAKERS.items() if hasattr(_module, name)})
@@ -48,7 +48,7 @@ class _Converting:
         self._kind = kind
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return _handover.handed(self._kind, self._kind.__name__)(*args, **kwargs)
+        return _fallback.with_conversions(self._kind, self._kind.__name__)(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._kind, name)
@@ -69,7 +69,11 @@ class _Front(types.ModuleType):
             return _converting(value)
         if isinstance(value, type) and value.__module__.startswith(_TAKING_DTYPES):
             return _Converting(value)
-        return _handover.handed(value, name) if isinstance(value, types.FunctionType) else value
+        return (
+            _fallback.with_conversions(value, name)
+            if isinstance(value, types.FunctionType)
+            else value
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self.__wrapped__, name, value)

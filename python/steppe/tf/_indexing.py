@@ -9,7 +9,7 @@ import numpy as np
 
 import steppe.numpy as xp
 from steppe import Tensor, _engine
-from steppe.tf._checks import provided
+from steppe.tf._checks import with_check
 from steppe.tf._conversion import is_tensor, operands, tensor
 from steppe.tf._op import name_ops, op
 from steppe.tf._open_tapes import OPEN_TAPES
@@ -151,7 +151,7 @@ def slice(input_: Any, begin: Any, size: Any) -> Tensor:
     """A size of -1 takes the rest of its axis."""
     x, starts, failure = tensor(input_), tensor(begin, int32), "slice: a start is negative"
     if starts.is_symbolic:
-        begin = provided(starts, starts >= 0, failure)
+        begin = with_check(starts, starts >= 0, failure)
     elif min(begin := starts.tolist(), default=0) < 0:
         raise ValueError(f"{failure}: {begin}")
     sizes = [x.shape[i] - int(begin[i]) if n == -1 else n for i, n in enumerate(map(int, size))]

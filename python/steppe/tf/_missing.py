@@ -35,7 +35,7 @@ _ADVICE = {
 }
 # Names in these modules never come from TensorFlow: they would act on its runtime, and have no
 # effect on the model.
-_NEVER_HANDED = re.compile(
+_NO_FALLBACK = re.compile(
     r"steppe\.tf\.((python\.)?keras|autodiff|autograph|config|distribute|profiler|saved_model|"
     r"summary|test|tpu|compat\.v1|train(?!\.(\w*Example|Feature\w*|\w+List)$))\."
 )
@@ -62,7 +62,7 @@ def module_getattr(module: str, otherwise: str = _GENERAL) -> Callable[[str], An
         if name == "__path__":
             return []
         path, known = f"{module}.{name}", vars(sys.modules[module])
-        if name[0] == "_" or name in _ADVICE or _NEVER_HANDED.match(path):
+        if name[0] == "_" or name in _ADVICE or _NO_FALLBACK.match(path):
             refuse(module, name, known, otherwise)
         if _tensorflow.is_installed():
             found = _tensorflows(path)
@@ -79,12 +79,12 @@ def module_getattr(module: str, otherwise: str = _GENERAL) -> Callable[[str], An
 
 @functools.cache
 def _tensorflows(path: str) -> Any:
-    from steppe.tf import _handover
+    from steppe.tf import _fallback
 
-    found = _handover.counterpart(path)
+    found = _fallback.counterpart(path)
     if isinstance(found, types.ModuleType):
         return namespace(path)
-    return _handover.wrapped(found, path.removeprefix("steppe."))
+    return _fallback.wrapped(found, path.removeprefix("steppe."))
 
 
 def namespace(name: str, otherwise: str = _GENERAL, /, **members: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from steppe import _tensorflow, _tree
 from steppe._strings import holds_strings
-from steppe.tf import _handover, _string_ops
+from steppe.tf import _fallback, _string_ops
 from steppe.tf._open_tapes import OPEN_TAPES
 from steppe.tf._spectrum import Spectrum
 from steppe.tf._tensor import adopt
@@ -14,7 +14,7 @@ from steppe.tf.dtypes import DType
 
 R = TypeVar("R")
 
-_twin_of = functools.cache(_handover.twin_of)
+_tensorflows_op = functools.cache(_fallback.tensorflows_op)
 
 
 class ForTensorFlow(Exception):
@@ -30,8 +30,8 @@ def op(fn: Callable[..., R]) -> Callable[..., R]:
 
     @functools.wraps(fn)
     def named(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
-        if _handover.in_graph():
-            return _twin_of(named)(*args, **kwargs)
+        if _fallback.in_graph():
+            return _tensorflows_op(named)(*args, **kwargs)
         made: R
         try:
             made = adopt(fn(*args, **kwargs))
@@ -49,7 +49,7 @@ def op(fn: Callable[..., R]) -> Callable[..., R]:
                     result = _string_ops.applied(fn, named.__name__, args, kwargs)
                     if result is not NotImplemented:
                         return adopt(result)
-        return _twin_of(named)(*args, **kwargs)
+        return _tensorflows_op(named)(*args, **kwargs)
 
     return named
 
@@ -58,7 +58,7 @@ def _is_tensorflows_alone(x: Any) -> bool:
     """Whether only TensorFlow can hold `x`, as for a ragged, sparse or complex tensor."""
     if type(x) is Spectrum:
         return True
-    return _tensorflow.owns(x) and not _handover.is_dense(x) and not hasattr(x, "assign")
+    return _tensorflow.owns(x) and not _fallback.is_dense(x) and not hasattr(x, "assign")
 
 
 def _has_strings(name: str, args: Any, kwargs: dict[str, Any]) -> bool:

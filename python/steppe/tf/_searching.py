@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor
-from steppe.tf._checks import provided
+from steppe.tf._checks import with_check
 from steppe.tf._conversion import operands, tensor
 from steppe.tf._indexing import scattered
 from steppe.tf._op import op
@@ -83,7 +83,7 @@ def histogram_fixed_width(
 def unravel_index(indices: Any, dims: Any) -> Tensor:
     flat, lengths = tensor(indices), [int(n) for n in dims]
     is_inside = (flat >= 0) & (flat < math.prod(lengths))
-    flat = provided(flat, is_inside, "unravel_index: an index is out of range")
+    flat = with_check(flat, is_inside, "unravel_index: an index is out of range")
     return xp.astype(xp.stack(xp.unravel_index(flat, lengths)), flat.dtype)
 
 

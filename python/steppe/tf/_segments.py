@@ -7,7 +7,7 @@ from typing import Any
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor
-from steppe.tf._checks import provided
+from steppe.tf._checks import with_check
 from steppe.tf._conversion import tensor
 from steppe.tf._op import name_ops, op
 from steppe.tf.dtypes import as_dtype, int32
@@ -56,7 +56,7 @@ def _unsorted(reduce: _Reduce) -> Callable[..., Tensor]:
         x, ids, count = tensor(data), tensor(segment_ids, int32), int(num_segments)
         if x.shape[: ids.ndim] != ids.shape:
             raise ValueError(f"Segment ids of shape {ids.shape} do not fit data of {x.shape}.")
-        ids = provided(ids, ids < count, f"A segment id is not below num_segments, {count}")
+        ids = with_check(ids, ids < count, f"A segment id is not below num_segments, {count}")
         rows = x.reshape(math.prod(ids.shape), *x.shape[ids.ndim :])
         return reduce(rows, ids.ravel(), count)
 
@@ -102,7 +102,7 @@ def bincount(
 ) -> Tensor:
     """With equal `minlength` and `maxlength`, a trace needs no value. Axis -1 counts each row."""
     ids = tensor(arr, int32)
-    ids = provided(ids, ids >= 0, "bincount: a value is negative")
+    ids = with_check(ids, ids >= 0, "bincount: a value is negative")
     if minlength is not None and maxlength is not None and int(minlength) >= int(maxlength):
         count = int(maxlength)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 
 import steppe.numpy as xp
 from steppe import Tensor
-from steppe.tf import _handover
+from steppe.tf import _fallback
 from steppe.tf._shape import shape_of
 from steppe.tf._tensor import adopt, subscript
 
@@ -49,21 +49,21 @@ class Spectrum:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.asarray(self.numpy(), dtype)
 
-    def handed(self) -> Any:
-        return _handover.handed(lambda x: x, "a complex tensor")(self)
+    def in_tensorflow(self) -> Any:
+        return _fallback.with_conversions(lambda x: x, "a complex tensor")(self)
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("dtype", "get_shape", "ndim"):
             raise AttributeError(f"A complex tensor has no attribute {name!r}")
-        return getattr(self.handed(), name)
+        return getattr(self.in_tensorflow(), name)
 
 
 def _in_tensorflow(fn: Callable[..., Any], is_reflected: bool) -> Callable[..., Any]:
-    apply = _handover.handed(fn, "complex arithmetic")
+    apply = _fallback.with_conversions(fn, "complex arithmetic")
     return lambda *operands: apply(*operands[:: -1 if is_reflected else 1])
 
 
 for _name in ("add", "sub", "mul", "truediv", "pow", "matmul"):
     setattr(Spectrum, f"__{_name}__", _in_tensorflow(getattr(operator, _name), False))
     setattr(Spectrum, f"__r{_name}__", _in_tensorflow(getattr(operator, _name), True))
-_handover.state.spectrum_class = Spectrum
+_fallback.state.spectrum_class = Spectrum

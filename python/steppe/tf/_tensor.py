@@ -16,7 +16,7 @@ from keras_steppe.src.variable import Variable as KerasVariable
 from steppe import Tensor, _engine, _tree
 from steppe._products import product
 from steppe._strings import StringTensor
-from steppe.tf import _arithmetic, _courses, _graph_runs
+from steppe.tf import _arithmetic, _graph_runs, _induction
 from steppe.tf._amendments import add, around
 from steppe.tf._callers import is_library, uses_tf
 from steppe.tf._conversion import for_division, is_tensor, operands
@@ -108,9 +108,9 @@ def adopt(nest: Any) -> Any:
     if isinstance(nest, Tensor):
         if isinstance(nest, TfTensor) or nest.is_weak:
             return nest
-        twin = TfTensor(nest)
-        vars(twin).update(vars(nest))
-        return twin
+        clone = TfTensor(nest)
+        vars(clone).update(vars(nest))
+        return clone
     if not isinstance(nest, tuple | list | dict):
         return TfStrings(nest) if type(nest) is StringTensor else nest
     leaves, structure = _tree.flatten(nest)
@@ -123,7 +123,7 @@ def adopt(nest: Any) -> Any:
 def subscript(x: Tensor, key: Any) -> Tensor:
     """`x[key]`. As in TensorFlow, a list of integers has one index for each axis."""
     if _engine.is_tracing():
-        x, key = _courses.with_known_slices(x, key)
+        x, key = _induction.with_known_slices(x, key)
     is_per_axis = type(key) is list and not any(np.ndim(i) or type(i) is bool for i in key)
     return TfTensor(Tensor.__getitem__(x, tuple(key) if is_per_axis else key))
 
@@ -188,15 +188,15 @@ def _on_arrays(method: str, x: Any, y: Any) -> Any:
 def _binary(method: str) -> Callable[[Tensor, Any], Any]:
     plain = _plain(method)
     is_plain_when_alike = method.strip("_").removeprefix("r") in _PLAIN_WHEN_ALIKE
-    on_courses = None
+    on_inductions = None
     if method.strip("_").removeprefix("r") in ("add", "sub", "mul"):
-        on_courses = functools.partial(_on_arrays, method)
+        on_inductions = functools.partial(_on_arrays, method)
 
     def call(x: Tensor, y: Any) -> Any:
         if is_library(sys._getframe(1)):
             return plain(x, y)
-        if on_courses and (_courses.has_course(x) or _courses.has_course(y)):
-            _courses.follow(result := operate(method, x, y), on_courses, x, y)
+        if on_inductions and (_induction.is_tracked(x) or _induction.is_tracked(y)):
+            _induction.follow(result := operate(method, x, y), on_inductions, x, y)
             return result
         if is_plain_when_alike and type(y) is TfTensor and _plain_dtype(x) == _plain_dtype(y):
             return TfTensor(plain(x, y))

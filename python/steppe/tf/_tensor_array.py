@@ -146,20 +146,20 @@ class TensorArray:
 
     def copy_here(self, stack: Tensor | None = None) -> Self:
         """A copy that the body being traced may write to. A given `stack` replaces the elements."""
-        twin = copy.copy(self)
-        twin._items, twin._body = list(self._items), _engine.current_body()
+        clone = copy.copy(self)
+        clone._items, clone._body = list(self._items), _engine.current_body()
         if stack is not None:
-            twin._stack, twin._shape = stack, TensorShape(stack.shape[1:])
-        return twin
+            clone._stack, clone._shape = stack, TensorShape(stack.shape[1:])
+        return clone
 
     def grown_for(self, indices: Tensor) -> Self:
         """A copy with the size that the array has after a loop writes once at each of `indices`."""
-        twin = self.copy_here()
+        clone = self.copy_here()
         if self._stack is not None:
-            twin._items, twin._stack = list(self._stack), None
-        twin._items += [None] * (int(indices.max()) + 1 - len(self._items))
-        twin.grows, twin._is_ahead = False, True
-        return twin
+            clone._items, clone._stack = list(self._stack), None
+        clone._items += [None] * (int(indices.max()) + 1 - len(self._items))
+        clone.grows, clone._is_ahead = False, True
+        return clone
 
     def expect_write(self, index: Tensor) -> None:
         self._due = index
@@ -210,11 +210,11 @@ class TensorArray:
         return self.stack()
 
     def _holding(self, stack: Tensor, in_loop: bool) -> Self:
-        twin = copy.copy(self)
-        twin._stack, twin._body = stack, _engine.current_body()
+        clone = copy.copy(self)
+        clone._stack, clone._body = stack, _engine.current_body()
         if in_loop and self._lacks_shape():
-            twin._waiting = self
-        return twin
+            clone._waiting = self
+        return clone
 
 
 def carrying_arrays(loop: Function, cond: Function, body: Function, state: Any, limit: Any) -> Any:

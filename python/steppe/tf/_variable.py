@@ -25,7 +25,7 @@ from steppe._untraced import SetUpNeeded
 from steppe.tf import _graph_runs
 from steppe.tf._autograph import callee
 from steppe.tf._callers import is_library
-from steppe.tf._checks import provided
+from steppe.tf._checks import with_check
 from steppe.tf._conversion import convert_to_tensor, tensor
 from steppe.tf._creation import ensure_shape
 from steppe.tf._indexing import gather, gather_nd, scattered
@@ -228,7 +228,9 @@ class Variable(keras.Variable):
         result = xp.astype(converted, self._dtype)
         if not self.dtype.is_integer or np.can_cast(converted.dtype, result.dtype):
             return result
-        return provided(result, result == converted, f"assign: a value does not fit {self._dtype}")
+        return with_check(
+            result, result == converted, f"assign: a value does not fit {self._dtype}"
+        )
 
 
 def _on_value(name: str) -> Callable[..., Any]:

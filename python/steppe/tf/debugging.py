@@ -6,7 +6,7 @@ from typing import Any
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor, _tree
-from steppe.tf._checks import provided
+from steppe.tf._checks import with_check
 from steppe.tf._conversion import is_tensor, operands
 from steppe.tf._conversion import tensor as _tensor
 from steppe.tf._missing import module_getattr
@@ -32,7 +32,7 @@ def check_numerics(tensor: Any, message: str) -> Tensor:
         xp.isfinite(x), _text("check_numerics", message, "the tensor holds NaN or infinity")
     )
     text = _text("check_numerics", message, "the gradient holds NaN or infinity")
-    watch = steppe.custom_gradient(lambda x: (x, lambda g: provided(g, xp.isfinite(g), text)))
+    watch = steppe.custom_gradient(lambda x: (x, lambda g: with_check(g, xp.isfinite(g), text)))
     checked: Tensor = watch(x)
     return checked
 

@@ -8,14 +8,14 @@ import steppe
 import steppe.numpy as xp
 from steppe import Tensor, random
 from steppe.tf._conversion import tensor
-from steppe.tf._crops import crop_and_resize as crop_and_resize
 from steppe.tf._image_colors import *
+from steppe.tf._image_crops import crop_and_resize as crop_and_resize
 from steppe.tf._image_files import *
 from steppe.tf._image_measures import *
+from steppe.tf._image_patches import extract_patches as extract_patches
+from steppe.tf._image_resampling import area_weights, bicubic_weights, resampled
 from steppe.tf._missing import module_getattr
 from steppe.tf._op import ForTensorFlow, op
-from steppe.tf._patches import extract_patches as extract_patches
-from steppe.tf._resampling import area_weights, bicubic_weights, resampled
 from steppe.tf._seeds import SEEDS
 from steppe.tf.dtypes import float32, int32
 from steppe.tf.random import stateless_uniform as _stateless_uniform

@@ -10,7 +10,7 @@ import steppe.numpy as xp
 from steppe import Tensor
 from steppe._products import product
 from steppe.numpy import linalg
-from steppe.tf._checks import provided
+from steppe.tf._checks import with_check
 from steppe.tf._conversion import operands, tensor
 from steppe.tf._creation import eye as eye
 from steppe.tf._missing import module_getattr
@@ -148,7 +148,7 @@ def _solution(x: Tensor, name: str, *given: Tensor) -> Tensor:
     is_sound = xp.all(xp.isfinite(x))
     for operand in given:
         is_sound |= ~xp.all(xp.isfinite(operand))
-    return provided(x, is_sound, f"{name}: the matrix is not invertible")
+    return with_check(x, is_sound, f"{name}: the matrix is not invertible")
 
 
 @op

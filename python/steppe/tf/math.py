@@ -9,7 +9,7 @@ import numpy as np
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor, _logits, nn
-from steppe.tf import _arithmetic, _courses
+from steppe.tf import _arithmetic, _induction
 from steppe.tf._conversion import for_division, operands, tensor
 from steppe.tf._graph_runs import current_run
 from steppe.tf._indexing import scattered
@@ -62,8 +62,8 @@ def _extremum(prefers_first: _Op, on_arrays: Callable[..., Any]) -> _Op:
         """At a tie, the first operand has the whole gradient."""
         a, b = operands(x, y)
         result = xp.where(prefers_first(a, b) | xp.isnan(a), a, b)
-        if _courses.has_course(x) or _courses.has_course(y):
-            _courses.follow(result, on_arrays, x, y)
+        if _induction.is_tracked(x) or _induction.is_tracked(y):
+            _induction.follow(result, on_arrays, x, y)
         return result
 
     return op(choose)

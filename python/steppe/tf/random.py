@@ -8,7 +8,7 @@ import numpy as np
 import steppe.numpy as xp
 from keras_steppe.src import hooks
 from steppe import Tensor, random
-from steppe.tf import _handover
+from steppe.tf import _fallback
 from steppe.tf._candidates import log_uniform_candidate_sampler as log_uniform_candidate_sampler
 from steppe.tf._conversion import tensor
 from steppe.tf._missing import module_getattr, namespace
@@ -23,7 +23,7 @@ def set_seed(seed: int | None) -> None:
     """Restarts all draws, those of the functions that are already traced included."""
     seed = None if seed is None else operator.index(seed)
     SEEDS.restart(seed)
-    _handover.set_seed(seed)
+    _fallback.set_seed(seed)
 
 
 hooks.after_seeding.append(set_seed)

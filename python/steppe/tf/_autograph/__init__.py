@@ -22,12 +22,12 @@ from steppe._untraced import SetUpNeeded
 from steppe.tf._graph_runs import rewritable
 
 
-class InSteps(BaseException):
+class PythonLoopNeeded(BaseException):
     """Ends the trace of a `tf.function` whose loop must stay in Python. See `steps`."""
 
 
 class _Thread(threading.local):
-    # The `current_body` of the trace whose caller catches `InSteps`.
+    # The `current_body` of the trace whose caller catches `PythonLoopNeeded`.
     body = 0
 
 
@@ -35,8 +35,8 @@ _thread = _Thread()
 
 
 @contextlib.contextmanager
-def taking_steps() -> Iterator[None]:
-    """Goes around the code of a trace whose caller catches `InSteps`."""
+def allowing_python_loop() -> Iterator[None]:
+    """Goes around the code of a trace whose caller catches `PythonLoopNeeded`."""
     outer, _thread.body = _thread.body, _engine.current_body()
     try:
         yield
@@ -44,9 +44,9 @@ def taking_steps() -> Iterator[None]:
         _thread.body = outer
 
 
-def leave_for_steps() -> None:
+def ask_for_python_loop() -> None:
     if _thread.body == _engine.current_body():
-        raise InSteps
+        raise PythonLoopNeeded
 
 
 def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -64,10 +64,10 @@ def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def callee(fn: Callable[..., Any]) -> Callable[..., Any]:
     """`fn`, or its converted copy if the current trace runs rewritten code."""
-    return twin(fn) if rewriting.stage() is rewriting.Stage.REWRITTEN else fn
+    return convert(fn) if rewriting.stage() is rewriting.Stage.REWRITTEN else fn
 
 
-def twin(fn: Callable[..., Any]) -> Callable[..., Any]:
+def convert(fn: Callable[..., Any]) -> Callable[..., Any]:
     from steppe.tf._autograph import runtime
 
     rewritten: Callable[..., Any] = runtime.callee(fn)

@@ -16,7 +16,7 @@ from steppe.tf._graph_runs import control_flow, running
 Step = Callable[[Tensor], Any]
 
 
-class _Relaid(Exception):
+class _LayoutChanged(Exception):
     """Restarts the trace of a branch or a loop, whose values need a wider `Layout`."""
 
 
@@ -46,13 +46,13 @@ def branch(
             values = if_false()
         used, layout = layout, layout.joined(values, lambda _: jumps)
         if layout != used:
-            raise _Relaid
+            raise _LayoutChanged
         packed: list[Tensor] = layout.pack(values)
         return packed
 
     with control_flow() as run:
         while True:
-            with contextlib.suppress(_Relaid):
+            with contextlib.suppress(_LayoutChanged):
                 tensors = steppe.cond(chosen, first, second)
                 break
     results: Values = layout.unpack(tensors)
@@ -104,12 +104,12 @@ def _loop(variables: Variables, step: Step, loop: Callable[..., Any]) -> None:
             outcome = step(item)
         used, layout = layout, layout.joined(variables.live(), lambda name: name not in start)
         if layout != used:
-            raise _Relaid
+            raise _LayoutChanged
         return layout.pack(variables.live()), outcome
 
     with control_flow() as run:
         while True:
-            with contextlib.suppress(_Relaid):
+            with contextlib.suppress(_LayoutChanged):
                 last = loop(body, layout.pack(start))
                 break
     variables.set(layout.unpack(last))

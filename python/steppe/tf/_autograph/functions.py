@@ -13,24 +13,24 @@ from steppe._traces import origins
 from steppe.tf._autograph.jumps import PREFIX, Unsupported
 from steppe.tf._autograph.statements import RUNTIME, rewrite
 
-_NAME = f"{PREFIX}twin"
+_NAME = f"{PREFIX}converted"
 # By the original code. The value is None if that cannot be converted.
-_twins: weakref.WeakKeyDictionary[types.CodeType, types.CodeType | None] = (
+_converted: weakref.WeakKeyDictionary[types.CodeType, types.CodeType | None] = (
     weakref.WeakKeyDictionary()
 )
 
 
-def twin_of(function: types.FunctionType, runtime: types.ModuleType) -> types.FunctionType:
+def converted_copy(function: types.FunctionType, runtime: types.ModuleType) -> types.FunctionType:
     """A converted copy with the same globals, closure and defaults, or else `function` itself."""
     code = function.__code__
-    if code not in _twins:
-        _twins[code] = None if RUNTIME in code.co_freevars else _rewritten(code)
-    if (twin := _twins[code]) is None:
+    if code not in _converted:
+        _converted[code] = None if RUNTIME in code.co_freevars else _rewritten(code)
+    if (converted := _converted[code]) is None:
         return function
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
     cells[RUNTIME] = types.CellType(runtime)
-    closure = tuple(cells[name] for name in twin.co_freevars)
-    made = types.FunctionType(twin, function.__globals__, None, function.__defaults__, closure)
+    closure = tuple(cells[name] for name in converted.co_freevars)
+    made = types.FunctionType(converted, function.__globals__, None, function.__defaults__, closure)
     made.__kwdefaults__ = function.__kwdefaults__
     return made
 
@@ -55,10 +55,10 @@ def _rewritten(code: types.CodeType) -> types.CodeType | None:
     except Unsupported:
         return None
     compiled = _compile(ast.fix_missing_locations(module), code)
-    twin = next(each for each in _all_code(compiled) if each.co_name == _NAME)
-    twin = twin.replace(co_name=code.co_name, co_qualname=code.co_qualname)
-    origins.originals[twin] = code.replace()  # A copy, so that the weak entries can die.
-    return twin
+    converted = next(each for each in _all_code(compiled) if each.co_name == _NAME)
+    converted = converted.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+    origins.originals[converted] = code.replace()  # A copy, so that the weak entries can die.
+    return converted
 
 
 def _definition(code: types.CodeType) -> tuple[ast.FunctionDef | ast.Lambda, str | None] | None:

@@ -16,11 +16,11 @@ from steppe import Tensor, TraceError, _engine
 from steppe._engine.traces import Origin
 from steppe._traces import origins
 from steppe._untraced import SetUpNeeded
-from steppe.tf import _courses, _creation, math
-from steppe.tf._autograph import control, leave_for_steps, steps
+from steppe.tf import _creation, _induction, math
+from steppe.tf._autograph import ask_for_python_loop, control, steps
 from steppe.tf._autograph.carries import Facts as Facts
 from steppe.tf._autograph.carries import Variables
-from steppe.tf._autograph.functions import twin_of
+from steppe.tf._autograph.functions import converted_copy
 from steppe.tf._conversion import is_tensor, operands, tensor
 from steppe.tf._feeding import ReadsData
 from steppe.tf._graph_runs import MOST_UNROLLED, current_run, looping, running
@@ -37,7 +37,7 @@ def callee(fn: Any) -> Any:
     """The converted copy of the user's function, method or callable object."""
     if type(fn) is types.FunctionType:
         is_users = origins.origins[fn.__code__.co_filename] is Origin.USER
-        return twin_of(fn, sys.modules[__name__]) if is_users else fn
+        return converted_copy(fn, sys.modules[__name__]) if is_users else fn
     if type(fn) is types.MethodType:
         return types.MethodType(callee(fn.__func__), fn.__self__)
     if type(fn) is functools.partial:
@@ -141,7 +141,7 @@ def _or_stepwise(loop: Function) -> Function:
             loop(head, step, stop, facts)
         except Grows:
             if facts.stands_alone:
-                leave_for_steps()
+                ask_for_python_loop()
             raise
 
     return run
@@ -191,7 +191,7 @@ def _or_in_steps() -> Iterator[None]:
     try:
         yield
     except ReadsData:
-        leave_for_steps()
+        ask_for_python_loop()
         raise
 
 
@@ -223,7 +223,7 @@ def for_(items: Any, step: Function, stop: Thunk | None, facts: Facts) -> None:
         if (is_over_data or (is_counted and steps.has_array(step))) and current_run():
             step = steps.traced(step, facts)
     elif is_counted and not facts.is_pure and facts.stands_alone and steps.has_iterator(step):
-        leave_for_steps()
+        ask_for_python_loop()
     if isinstance(items, _Range):
         return _over_range(items, step, stop, Variables(facts, step))
     if is_tensor(items):
@@ -286,7 +286,7 @@ def _over_rows(rows: Tensor, step: Function, stop: Thunk | None, variables: Vari
     variables.set(variables.at_start | {k: x.grown_for(rows) for k, x in growing.items()})
 
     def traced_step(row: Tensor) -> None:
-        _courses.begin(item := adopt(row), rows)
+        _induction.begin(item := adopt(row), rows)
         arrays = {name: x for name, x in variables.live().items() if name in growing}
         for array in arrays.values():
             array.expect_write(item)

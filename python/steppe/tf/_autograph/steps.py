@@ -17,7 +17,7 @@ from steppe._untraced import Reporter
 from steppe.tf._autograph.carries import Facts
 from steppe.tf._autograph.statements import RUNTIME
 from steppe.tf._creation import cast
-from steppe.tf._feeding import Fed, Source
+from steppe.tf._feeding import DataIterator, TracedIterator
 from steppe.tf._function import Function
 from steppe.tf._tensor_array import TensorArray
 
@@ -28,7 +28,9 @@ origins.bookkeeping.update(["_block_parts", "_step_functions", "reads_arrays"])
 
 
 def has_iterator(step: Any) -> bool:
-    return any(isinstance(x, Source | Fed) for x in _tree.flatten(_free_values(step))[0])
+    return any(
+        isinstance(x, DataIterator | TracedIterator) for x in _tree.flatten(_free_values(step))[0]
+    )
 
 
 def has_array(step: Any) -> bool:

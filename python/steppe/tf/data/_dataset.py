@@ -15,7 +15,7 @@ import numpy as np
 
 from steppe import Tensor, _tensorflow, _tree
 from steppe._strings import as_bytes
-from steppe.tf import _handover, io
+from steppe.tf import _fallback, io
 from steppe.tf._feeding import refuse_reading
 from steppe.tf._files import local_paths
 from steppe.tf._graph_runs import looping
@@ -25,12 +25,12 @@ from steppe.tf._probing import probe
 from steppe.tf._seeds import SEEDS
 from steppe.tf._shape import TensorSpec, map_specs
 from steppe.tf._tensor import TfTensor, adopt
-from steppe.tf.data import _elements, _from_tensorflow, _padding, _same_order, _specs
+from steppe.tf.data import _elements, _from_tensorflow, _padding, _shuffle_order, _specs
+from steppe.tf.data._base import DatasetBase
 from steppe.tf.data._elements import LEAF, Element, Elements, converted, element_of
 from steppe.tf.data._iterator import Iterator, when_read
 from steppe.tf.data._mapping import Mapper, call_on
 from steppe.tf.data._placement import nested, stage
-from steppe.tf.data._recipe import Recipe
 from steppe.tf.data._tickets import Reading, Tickets
 from steppe.tf.dtypes import as_dtype, int64
 
@@ -58,7 +58,7 @@ class _DatasetType(type):
     def __getattr__(cls, name: str) -> Any:
         if name not in _TENSORFLOWS_SOURCES | _TENSORFLOWS_METHODS or name[0] == "_":
             refuse("tf.data.Dataset", name, dir(cls), "see TensorFlow's list of its methods")
-        return _handover.handed(_tensorflows(name), name)
+        return _fallback.with_conversions(_tensorflows(name), name)
 
     def __instancecheck__(cls, value: Any) -> bool:
         """TensorFlow's own data sets count too, since a library may return one."""
@@ -67,7 +67,7 @@ class _DatasetType(type):
         return type(value) is cls
 
 
-class Dataset(Recipe, metaclass=_DatasetType):
+class Dataset(DatasetBase, metaclass=_DatasetType):
     """A sequence of elements. Its methods take TensorFlow's arguments and return new data sets."""
 
     @staticmethod
@@ -143,7 +143,7 @@ class Dataset(Recipe, metaclass=_DatasetType):
     @stage
     def zip(*args: Any, datasets: Any = None) -> "Dataset":
         parts, structure = _tree.flatten(datasets or (args[0] if len(args) == 1 else args))
-        if not all(map(_handover.is_dataset, parts)):
+        if not all(map(_fallback.is_dataset, parts)):
             raise ForTensorFlow
 
         def joined(group: Iterable[Element]) -> Element:
@@ -229,7 +229,7 @@ class Dataset(Recipe, metaclass=_DatasetType):
 
     @stage
     def concatenate(self, dataset: "Dataset") -> "Dataset":
-        if not _handover.is_dataset(dataset):
+        if not _fallback.is_dataset(dataset):
             raise ForTensorFlow
 
         def start(reading: Reading) -> Elements:
@@ -261,14 +261,14 @@ class Dataset(Recipe, metaclass=_DatasetType):
         size = sys.maxsize if whole else _positive(buffer_size, "shuffle")
         first = SEEDS.host_seed(None if seed is None else operator.index(seed))
         seeds = itertools.count(first)
-        pair = _same_order.seeds_of(_handover.state.seed, operator.index(seed or 0))
-        passes = _same_order.Passes(pair)
+        pair = _shuffle_order.seeds_of(_fallback.state.seed, operator.index(seed or 0))
+        passes = _shuffle_order.Passes(pair)
 
         def seeded(reading: Reading) -> Elements:
             if reading.is_dropped:
                 return iter(())
             own = divmod(reading.seed(passes.next_seed()), 2**32)
-            return _same_order.shuffled(self._start(reading), size, own)
+            return _shuffle_order.shuffled(self._start(reading), size, own)
 
         def afresh(reading: Reading) -> Elements:
             chance = random.Random(reading.seed(next(seeds)))
@@ -277,11 +277,11 @@ class Dataset(Recipe, metaclass=_DatasetType):
         def fixed(source: Any) -> Any:
             if seed is None:
                 return _elements.shuffled(source, size, random.Random(first))
-            return _same_order.shuffled(source, size, pair)
+            return _shuffle_order.shuffled(source, size, pair)
 
         if reshuffle_each_iteration is False:
             dataset = self._then(fixed)
-            dataset._recipe = lambda: _same_order.of_shuffle(self, dataset, fixed)
+            dataset._recipe = lambda: _shuffle_order.of_shuffle(self, dataset, fixed)
             return dataset
         start = afresh if seed is None else functools.partial(when_read, seeded)
         dataset = Dataset(start, self._count, self._in_memory, self._example)
@@ -312,8 +312,8 @@ class Dataset(Recipe, metaclass=_DatasetType):
         mapper, tickets = Mapper(predicate), Tickets()
 
         def start(reading: Reading) -> Elements:
-            elements, twins = itertools.tee(self._start(reading))
-            verdicts = map(mapper, tickets.attach(twins, reading))
+            elements, copies = itertools.tee(self._start(reading))
+            verdicts = map(mapper, tickets.attach(copies, reading))
             return itertools.compress(elements, (leaves[0] for _, leaves in verdicts))
 
         def example() -> Element:
@@ -385,7 +385,7 @@ class Dataset(Recipe, metaclass=_DatasetType):
             self._example,
         )
         if self._is_reshuffled:
-            dataset._recipe = lambda: _same_order.read_from(self, dataset).cache()
+            dataset._recipe = lambda: _shuffle_order.read_from(self, dataset).cache()
         return dataset
 
     @stage
@@ -397,7 +397,7 @@ class Dataset(Recipe, metaclass=_DatasetType):
         return self._then(lambda elements: _elements.prefetched(elements, count))
 
     def apply(self, transformation_func: Callable[[Any], Any], name: str | None = None) -> Any:
-        return _handover.from_tensorflow(transformation_func(self))
+        return _fallback.from_tensorflow(transformation_func(self))
 
     def reduce(
         self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: str | None = None
@@ -437,23 +437,26 @@ class Dataset(Recipe, metaclass=_DatasetType):
         return "<Dataset>"
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _TENSORFLOWS_METHODS or (name[0] == "_" and _handover.state.tf is None):
+        if name not in _TENSORFLOWS_METHODS or (name[0] == "_" and _fallback.state.tf is None):
             refuse("tf.data.Dataset", name, dir(self), "see TensorFlow's list of its methods")
         if name[0] == "_":
             return getattr(self._in_tensorflow(), name)
         return functools.partial(getattr(Dataset, name), self)
 
     @staticmethod
-    def _of_tensorflow(twin: Any) -> "Dataset":
+    def _of_tensorflow(tf_dataset: Any) -> "Dataset":
         def start(reading: Reading) -> Elements:
             reading.has_other_seeds |= dataset._is_reshuffled
-            return _from_tensorflow.elements_of(twin, dataset._files)
+            return _from_tensorflow.elements_of(tf_dataset, dataset._files)
 
         dataset: Dataset = Dataset(
-            start, int(twin.cardinality()), False, lambda: _from_tensorflow.example_of(twin)
+            start,
+            int(tf_dataset.cardinality()),
+            False,
+            lambda: _from_tensorflow.example_of(tf_dataset),
         )
-        dataset._twin, dataset._is_tensorflows = twin, True
-        vars(dataset).update({k: x for k, x in vars(twin).items() if k[0] != "_"})
+        dataset._tf_dataset, dataset._is_tensorflows = tf_dataset, True
+        vars(dataset).update({k: x for k, x in vars(tf_dataset).items() if k[0] != "_"})
         return dataset
 
     @staticmethod
@@ -498,8 +501,8 @@ class Dataset(Recipe, metaclass=_DatasetType):
     def _flattened(self, fn: Callable[..., Any], join: Callable[[Any], Elements]) -> "Dataset":
         def inner(element: Element) -> Dataset:
             with nested():
-                made = _handover.from_tensorflow(call_on(fn, _elements.as_tensors(element)))
-            if not _handover.is_dataset(made):
+                made = _fallback.from_tensorflow(call_on(fn, _elements.as_tensors(element)))
+            if not _fallback.is_dataset(made):
                 raise TypeError(f"The function must give a data set, not a {type(made).__name__}.")
             return made  # type: ignore[no-any-return]
 
@@ -513,13 +516,13 @@ class Dataset(Recipe, metaclass=_DatasetType):
         )
 
 
-_handover.state.dataset_class = Dataset
+_fallback.state.dataset_class = Dataset
 
 
 def _tensorflows(name: str) -> Any:
     if not _tensorflow.is_installed():
         raise AttributeError(f"tf.data.Dataset has no `{name}`: {_INSTEAD}.")
-    return getattr(_handover.tensorflow().data.Dataset, name)
+    return getattr(_fallback.tensorflow().data.Dataset, name)
 
 
 def _threads(wanted: Any) -> int:

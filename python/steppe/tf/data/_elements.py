@@ -12,7 +12,7 @@ import numpy as np
 
 from steppe import _tensorflow, _tree
 from steppe._strings import StringTensor, holds_strings
-from steppe.tf import _handover
+from steppe.tf import _fallback
 from steppe.tf._conversion import tensor
 from steppe.tf._op import ForTensorFlow
 from steppe.tf._probing import probe
@@ -38,13 +38,13 @@ def converted(nest: Any) -> Any:
     if isinstance(nest, tuple):
         items = map(converted, nest)
         return type(nest)(*items) if hasattr(nest, "_fields") else tuple(items)
-    if nest is None or _handover.is_dataset(nest):
+    if nest is None or _fallback.is_dataset(nest):
         return nest
     if type(nest) is Spectrum:
-        return nest.handed()
+        return nest.in_tensorflow()
     if _tensorflow.owns(nest) and not hasattr(nest, "assign"):
         _tensorflow.note_use()
-        return _handover.from_tensorflow(nest)
+        return _fallback.from_tensorflow(nest)
     if hasattr(nest, "to_numpy"):  # From pandas.
         nest = nest.to_numpy()
     first = nest

@@ -10,7 +10,7 @@ import numpy as np
 
 from steppe import _tensorflow, _tree
 from steppe._strings import as_bytes
-from steppe.tf import _handover
+from steppe.tf import _fallback
 from steppe.tf.data._elements import Element, Elements, blank
 
 _ABOUT_AN_IMAGE = re.compile(r"(?i)decode_?(image|jpeg|png|bmp|gif)|DecodeAndCrop")
@@ -19,11 +19,11 @@ _MOST_NAMED = 3
 
 def elements_of(dataset: Any, files: Sequence[Any]) -> Elements:
     """The elements, without copies. `files` has arrays of strings, which may name its files."""
-    with _handover.own_errors():
+    with _fallback.own_errors():
         iterator = iter(dataset)
 
     def read() -> Elements:
-        with _handover.own_errors(lambda error: _damaged_files(error, files)):
+        with _fallback.own_errors(lambda error: _damaged_files(error, files)):
             for nest in iterator:
                 leaves, structure = _tree.flatten(nest)
                 yield structure, [_leaf(x) for x in leaves]
@@ -32,18 +32,18 @@ def elements_of(dataset: Any, files: Sequence[Any]) -> Elements:
 
 
 def _leaf(x: Any) -> Any:
-    return _tensorflow.viewed(x) if _handover.is_dense(x) else _handover.from_tensorflow(x)
+    return _tensorflow.viewed(x) if _fallback.is_dense(x) else _fallback.from_tensorflow(x)
 
 
 def example_of(dataset: Any) -> Element:
     """An example made from the specs: reading an element might fill a shuffle's whole buffer."""
-    specs, structure = _tree.flatten(_handover.from_tensorflow(dataset.element_spec))
+    specs, structure = _tree.flatten(_fallback.from_tensorflow(dataset.element_spec))
     return structure, [blank(spec) for spec in specs]
 
 
 def _damaged_files(error: Any, files: Sequence[Any]) -> str:
     """Names the damaged files, which TensorFlow's errors do not, by reading each alone."""
-    tf = _handover.tensorflow()
+    tf = _fallback.tensorflow()
     if isinstance(error, tf.errors.DataLossError):
         check = _read_records
     elif _ABOUT_AN_IMAGE.search(error.message):

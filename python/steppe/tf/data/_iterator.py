@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from steppe import _tree
-from steppe.tf._feeding import Source, refuse_reading
+from steppe.tf._feeding import DataIterator, refuse_reading
 from steppe.tf._graph_runs import eagerly, looping
 from steppe.tf.data._elements import Elements
 from steppe.tf.data._tickets import Reading
 
 
-class Iterator(Source):
+class Iterator(DataIterator):
     """An iterator over a data set."""
 
     def __init__(self, start: Callable[[Reading], Elements], convert: Callable[[Any], Any]) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 from steppe import _tensorflow, _tree
-from steppe.tf import _handover
+from steppe.tf import _fallback
 from steppe.tf._op import ForTensorFlow
 from steppe.tf._probing import probing
 from steppe.tf.data._freezing import frozen
@@ -52,7 +52,7 @@ def stage(method: Method) -> Method:
 
     @functools.wraps(method)
     def build(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
-        if _handover.in_graph():
+        if _fallback.in_graph():
             return _call_tensorflows(own_name, args, kwargs)
         if has_function and not _thread.is_nested:
             args, kwargs = tuple(map(frozen, args)), {k: frozen(x) for k, x in kwargs.items()}
@@ -82,19 +82,19 @@ def stage(method: Method) -> Method:
 
 def _parents(name: str, args: Any, kwargs: dict[str, Any]) -> list[Any]:
     given = _tree.flatten((args, kwargs))[0] if name in ("zip", "concatenate") else args[:1]
-    return [x for x in given if _handover.is_dataset(x)]
+    return [x for x in given if _fallback.is_dataset(x)]
 
 
 def _call_tensorflows(name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    method = getattr(_handover.tensorflow(f"This use of `{name}`").data.Dataset, name)
-    args, kwargs = _handover.to_tensorflow((args, kwargs))
-    with _handover.own_errors():
+    method = getattr(_fallback.tensorflow(f"This use of `{name}`").data.Dataset, name)
+    args, kwargs = _fallback.to_tensorflow((args, kwargs))
+    with _fallback.own_errors():
         return method(*args, **kwargs)
 
 
 def _in_tensorflow(recipe: Callable[[], Any], parents: list[Any], has_function: bool) -> Any:
     _tensorflow.note_use()
-    dataset = _handover.state.dataset_class._of_tensorflow(_traced(recipe, has_function))
+    dataset = _fallback.state.dataset_class._of_tensorflow(_traced(recipe, has_function))
     dataset._inherit(parents)
     return dataset
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from steppe import _tensorflow, _tree
 from steppe._strings import as_bytes, holds_strings
-from steppe.tf import _handover
+from steppe.tf import _fallback
 from steppe.tf._files import lines_of, local_paths
 from steppe.tf._op import ForTensorFlow
 from steppe.tf.data._dataset import UNKNOWN_CARDINALITY, Dataset
@@ -13,9 +13,9 @@ from steppe.tf.data._elements import LEAF, Elements
 
 
 def _tensorflows(name: str, filenames: Any, *args: Any, **kwargs: Any) -> Any:
-    reader = getattr(_handover.tensorflow(f"tf.data.{name}").data, name)
-    dataset = _handover.handed(reader, name)(filenames, *args, **kwargs)
-    if _handover.is_dataset(dataset):
+    reader = getattr(_fallback.tensorflow(f"tf.data.{name}").data, name)
+    dataset = _fallback.with_conversions(reader, name)(filenames, *args, **kwargs)
+    if _fallback.is_dataset(dataset):
         given = [os.fspath(x) if isinstance(x, os.PathLike) else x for x in _leaves(filenames)]
         dataset._files += filter(holds_strings, given)
     return dataset
@@ -53,7 +53,7 @@ def TextLineDataset(
         return Dataset(start, UNKNOWN_CARDINALITY, in_memory=False)
 
     try:
-        if not _handover.is_dataset(filenames):
+        if not _fallback.is_dataset(filenames):
             filenames = Dataset.from_tensor_slices(local_paths(filenames))
     except ForTensorFlow:
         return _tensorflows("TextLineDataset", filenames, *options)

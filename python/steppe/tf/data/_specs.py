@@ -7,17 +7,17 @@ import numpy as np
 
 from steppe import _tensorflow, _tree
 from steppe._strings import as_bytes
-from steppe.tf import _handover
+from steppe.tf import _fallback
 from steppe.tf._shape import TensorSpec, map_specs
 from steppe.tf.dtypes import as_dtype
 
 
 def of_examples(first: Any, second: Any) -> Any:
     """The spec of a leaf from its two examples. A length is None if they differ in it."""
-    if _handover.is_dataset(first):
+    if _fallback.is_dataset(first):
         return _DatasetSpec(first.element_spec)
     if _tensorflow.owns(first):
-        return _handover.tensorflow().type_spec_from_value(first)
+        return _fallback.tensorflow().type_spec_from_value(first)
     shape = [a if a == b else None for a, b in zip(first.shape, second.shape, strict=True)]
     return TensorSpec(shape, as_dtype("string" if first.dtype == object else first.dtype))
 

@@ -15,7 +15,7 @@ from steppe import Tensor, _engine, _tree, distributed
 from steppe._traces import origins
 from steppe.tf import _autograph
 from steppe.tf._conversion import tensor, tensors_in
-from steppe.tf._feeding import Source
+from steppe.tf._feeding import DataIterator
 from steppe.tf._tensor import adopt
 from steppe.tf.distribute import _mirroring
 
@@ -151,7 +151,7 @@ class _Shares:
         return len(self._batches)
 
 
-class _ShareIterator(Source):
+class _ShareIterator(DataIterator):
     def __init__(self, batches: Iterator[Any]) -> None:
         super().__init__()
         self._batches = batches

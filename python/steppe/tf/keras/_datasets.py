@@ -16,7 +16,7 @@ from keras.src.utils import (
     timeseries_dataset_utils,
 )
 
-from steppe.tf import _handover
+from steppe.tf import _fallback
 from steppe.tf.data import Dataset, _elements
 from steppe.tf.data._freezing import rebound
 
@@ -72,8 +72,8 @@ def _windows(
     return dataset.batch(batch_size) if batch_size else dataset
 
 
-def _handed(fn: Any) -> Any:
-    return _handover.handed(fn, f"keras.utils.{fn.__name__}")
+def _falling_back(fn: Any) -> Any:
+    return _fallback.with_conversions(fn, f"keras.utils.{fn.__name__}")
 
 
 _utils = types.SimpleNamespace(**vars(dataset_utils) | {"labels_to_dataset_tf": _labels})
@@ -86,6 +86,6 @@ MAKERS = {
         "timeseries_dataset_from_array": timeseries_dataset_utils,
     }.items()
 } | {
-    "audio_dataset_from_directory": _handed(audio_dataset_utils.audio_dataset_from_directory),
-    "split_dataset": _handed(dataset_utils.split_dataset),
+    "audio_dataset_from_directory": _falling_back(audio_dataset_utils.audio_dataset_from_directory),
+    "split_dataset": _falling_back(dataset_utils.split_dataset),
 }

@@ -76,8 +76,8 @@ def _reset_model_states(model: Any) -> None:
 def _own_activation(get: Method, identifier: Any) -> Any:
     """Swaps an activation from `tf.nn` for Keras's of the same name, which Keras can save."""
     name = getattr(identifier, "__name__", "")
-    is_twin = hasattr(keras.activations, name) and identifier is vars(tf_nn).get(name)
-    return get(name if is_twin else identifier)
+    is_namesake = hasattr(keras.activations, name) and identifier is vars(tf_nn).get(name)
+    return get(name if is_namesake else identifier)
 
 
 around(activations, "get", _own_activation)
@@ -121,15 +121,15 @@ def _admit_variables(check: Method, optimizer: Any, variables: Iterable[Any]) ->
     new = list({id(v): v for v in variables if optimizer._var_key(v) not in indices}.values())
     if not new:
         return
-    own, twin = vars(optimizer), object.__new__(type(optimizer))
-    vars(twin).update(own, built=False, _trainable_variables_indices={})
+    own, clone = vars(optimizer), object.__new__(type(optimizer))
+    vars(clone).update(own, built=False, _trainable_variables_indices={})
     with steppe.init_scope(), keras.name_scope(optimizer.name, caller=optimizer):
-        twin.build(new)
+        clone.build(new)
     first = len(indices)
     indices.update(
-        {key: first + i for key, i in vars(twin).pop("_trainable_variables_indices").items()}
+        {key: first + i for key, i in vars(clone).pop("_trainable_variables_indices").items()}
     )
-    for name, made in vars(twin).items():
+    for name, made in vars(clone).items():
         if own.setdefault(name, made) is made:
             continue
         if isinstance(made, list):

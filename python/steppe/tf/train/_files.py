@@ -18,7 +18,7 @@ from keras_steppe.src import ranks
 from keras_steppe.src.amendments.staging import write_whole
 from steppe import distributed
 from steppe._leader import from_leader
-from steppe.tf import _handover
+from steppe.tf import _fallback
 from steppe.tf._namespaces import DataLossError
 from steppe.tf.dtypes import as_dtype
 from steppe.tf.train._graph import Node, Saved
@@ -86,7 +86,7 @@ def read(prefix: str) -> Saved:
 
 
 def _read_tensorflows(prefix: str) -> Saved:
-    tensorflow = _handover.tensorflow(f"Reading {prefix}, which TensorFlow has written,")
+    tensorflow = _fallback.tensorflow(f"Reading {prefix}, which TensorFlow has written,")
     messages = importlib.import_module("tensorflow.core.protobuf.trackable_object_graph_pb2")
     reader = tensorflow.train.load_checkpoint(prefix)
     graph = messages.TrackableObjectGraph.FromString(

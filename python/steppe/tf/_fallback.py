@@ -135,7 +135,7 @@ def _theirs(x: Any) -> Any:
 def _ours(x: Any) -> Any:
     if not _tensorflow.owns(x):
         home = x.__globals__.get("__name__", "") if isinstance(x, types.FunctionType) else ""
-        return handed(x, x.__name__) if home.startswith("tensorflow.") else x
+        return with_conversions(x, x.__name__) if home.startswith("tensorflow.") else x
     if isinstance(x, (tf := tensorflow()).data.Dataset):
         return state.dataset_class._of_tensorflow(x)
     if type(x) is tf.TensorSpec and x.dtype.name in DENSE_DTYPES:
@@ -172,7 +172,7 @@ def own_errors(details: Callable[[Exception], str] = lambda error: "") -> Iterat
         raise type(error)(error.node_def, error.op, message) from None
 
 
-def handed(fn: Callable[..., Any], name: str) -> Callable[..., Any]:
+def with_conversions(fn: Callable[..., Any], name: str) -> Callable[..., Any]:
     """Wraps a function of TensorFlow's, so that it takes and returns steppe's values."""
 
     @functools.wraps(fn, updated=())
@@ -229,16 +229,16 @@ def wrapped(value: Any, name: str) -> Any:
     """What a program gets for a member of TensorFlow's, or of a library around it."""
     if isinstance(value, type):
         makes_datasets = issubclass(value, tensorflow().data.Dataset)
-        return handed(value, name) if makes_datasets else value
-    return handed(value, name) if inspect.isroutine(value) else value
+        return with_conversions(value, name) if makes_datasets else value
+    return with_conversions(value, name) if inspect.isroutine(value) else value
 
 
-def twin_of(op: Callable[..., Any]) -> Callable[..., Any]:
+def tensorflows_op(op: Callable[..., Any]) -> Callable[..., Any]:
     """TensorFlow's op of the same public name as `op`, wrapped to take steppe's values."""
     modules = [m for m in list(sys.modules.values()) if isinstance(m, _callers.PublicModule)]
     paths = [f"{m.__name__}.{name}" for m in modules for name, x in vars(m).items() if x is op]
     tensorflow(f"`{op.__name__}` of these values")
     for path in sorted(paths, key=len):
         if (found := counterpart(path)) is not None:
-            return handed(found, path.removeprefix("steppe."))
+            return with_conversions(found, path.removeprefix("steppe."))
     raise TypeError(f"TensorFlow has no op like {op.__name__}")

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from steppe import _tree
-from steppe.tf import _handover
+from steppe.tf import _fallback
 from steppe.tf._probing import probe, probing
-from steppe.tf.data import _elements, _same_order, _specs
+from steppe.tf.data import _elements, _shuffle_order, _specs
 from steppe.tf.data._elements import Element, Elements
 from steppe.tf.data._iterator import Iterator, when_read
 from steppe.tf.data._tickets import Reading
 
 
-class Recipe:
+class DatasetBase:
     def __init__(
         self,
         start: Callable[[Reading], Elements],
@@ -37,7 +37,7 @@ class Recipe:
         self._rows: int | None = None
         # Builds the same data set in TensorFlow. The next attribute caches the result.
         self._recipe: Callable[[], Any] | None = None
-        self._twin: Any = None
+        self._tf_dataset: Any = None
         # Whether TensorFlow runs it.
         self._is_tensorflows = False
         # The arrays of strings in its sources, which may name its files.
@@ -46,12 +46,12 @@ class Recipe:
         self._is_reshuffled = False
         # For each seeded, reshuffling shuffle: how many of its passes one pass of this data set
         # takes.
-        self._passes: collections.Counter[_same_order.Passes] = collections.Counter()
+        self._passes: collections.Counter[_shuffle_order.Passes] = collections.Counter()
 
     @functools.cached_property
     def element_spec(self) -> Any:
         if self._is_tensorflows:
-            return _handover.from_tensorflow(self._twin.element_spec)
+            return _fallback.from_tensorflow(self._tf_dataset.element_spec)
         with probing(is_stretched=False, is_wanted=True):
             first = self._example()
         with probing(is_stretched=True, is_wanted=True):
@@ -81,7 +81,7 @@ class Recipe:
         """
         return Iterator(self._start, _elements.as_array)
 
-    def _inherit(self, parents: Sequence["Recipe"]) -> None:
+    def _inherit(self, parents: Sequence["DatasetBase"]) -> None:
         if not parents:
             return
         self._files = list({id(x): x for parent in parents for x in parent._files}.values())
@@ -90,17 +90,17 @@ class Recipe:
 
     def _in_tensorflow(self) -> Any:
         """The same data set in TensorFlow: from the recipe, or else from a generator."""
-        tf = _handover.tensorflow()
-        if self._twin is None:
+        tf = _fallback.tensorflow()
+        if self._tf_dataset is None:
             with tf.init_scope():
                 with contextlib.suppress(Exception):
-                    self._twin = self._recipe and self._recipe()
-                if self._twin is None:
-                    specs = _handover.to_tensorflow(self.element_spec)
-                    self._twin = tf.data.Dataset.from_generator(
+                    self._tf_dataset = self._recipe and self._recipe()
+                if self._tf_dataset is None:
+                    specs = _fallback.to_tensorflow(self.element_spec)
+                    self._tf_dataset = tf.data.Dataset.from_generator(
                         self._for_generator, output_signature=specs
                     )
-        return self._twin
+        return self._tf_dataset
 
     def _first(self) -> Element:
         if (element := next(self._start(Reading()), None)) is None:
@@ -124,7 +124,7 @@ class Recipe:
 
 
 class _Arrays:
-    def __init__(self, dataset: Recipe) -> None:
+    def __init__(self, dataset: DatasetBase) -> None:
         self._dataset = dataset
 
     def __iter__(self) -> Iterator:

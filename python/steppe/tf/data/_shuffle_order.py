@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from steppe.tf import _handover
+from steppe.tf import _fallback
 
 # TensorFlow reduces seeds modulo the first number, and uses the second if no global seed is set.
 _SEED_LIMIT = 2**31 - 1
@@ -93,7 +93,7 @@ class Passes:
 
     def in_tensorflow(self, source: Any, size: int) -> Any:
         """The shuffle of one of TensorFlow's data sets."""
-        tf = _handover.tensorflow()
+        tf = _fallback.tensorflow()
         extras, (key, stream) = tf.data.experimental, self._seeds
         with tf.init_scope():
             self._variable = tf.Variable(self._next, trainable=False, dtype=tf.int64)
@@ -119,31 +119,35 @@ class Passes:
             )
             return extras.from_variant(variant, source.element_spec)
 
-        twin = tf.data.Dataset.range(1).flat_map(one_pass).with_options(source.options())
+        tf_dataset = tf.data.Dataset.range(1).flat_map(one_pass).with_options(source.options())
         if (count := source.cardinality()) == tf.data.UNKNOWN_CARDINALITY:
-            return twin
-        return twin.apply(extras.assert_cardinality(count))
+            return tf_dataset
+        return tf_dataset.apply(extras.assert_cardinality(count))
 
 
 def of_shuffle(source: Any, shuffled: Any, mix: Callable[[Iterator[int]], Iterator[int]]) -> Any:
     """A fixed shuffle in TensorFlow. Uniform data in memory is gathered, with no Python per row."""
-    tf, twin, count = _handover.tensorflow(), source._in_tensorflow(), source._count
-    is_uniform = all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(twin.element_spec))
+    tf, tf_dataset, count = _fallback.tensorflow(), source._in_tensorflow(), source._count
+    is_uniform = all(
+        spec.shape.is_fully_defined() for spec in tf.nest.flatten(tf_dataset.element_spec)
+    )
     if count <= 0 or not source._in_memory or not is_uniform:
         return read_from(source, shuffled)
     order = tf.constant(np.fromiter(mix(iter(range(count))), "int64"))
 
     def gathered(*whole: Any) -> Any:
-        nest = whole if type(twin.element_spec) is tuple else whole[0]
+        nest = whole if type(tf_dataset.element_spec) is tuple else whole[0]
         return tf.nest.map_structure(lambda x: tf.gather(x, order), nest)
 
-    whole = twin.batch(count, drop_remainder=True)
+    whole = tf_dataset.batch(count, drop_remainder=True)
     return whole.map(tf.autograph.experimental.do_not_convert(gathered)).unbatch()
 
 
 def read_from(source: Any, dataset: Any) -> Any:
     """A TensorFlow data set that reads steppe's `dataset`, with the element specs of `source`."""
-    data, specs = _handover.tensorflow().data, source._in_tensorflow().element_spec
-    twin = data.Dataset.from_generator(dataset._for_generator, output_signature=specs)
+    data, specs = _fallback.tensorflow().data, source._in_tensorflow().element_spec
+    tf_dataset = data.Dataset.from_generator(dataset._for_generator, output_signature=specs)
     count = dataset._count
-    return twin.apply(data.experimental.assert_cardinality(count)) if count >= 0 else twin
+    return (
+        tf_dataset.apply(data.experimental.assert_cardinality(count)) if count >= 0 else tf_dataset
+    )

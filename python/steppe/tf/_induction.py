@@ -12,10 +12,10 @@ import steppe.numpy as xp
 from steppe import Tensor
 from steppe.typing import Array
 
-_NAME = "_course"
+_NAME = "_induction"
 
 
-class _Course(NamedTuple):
+class _Values(NamedTuple):
     loop: object
     values: Array
 
@@ -23,24 +23,24 @@ class _Course(NamedTuple):
 def begin(item: Tensor, rows: Tensor) -> None:
     """Notes that `item` takes each of the `rows` in turn, if those are known integers."""
     if rows.ndim == 1 and rows.dtype.kind == "i" and not rows.is_symbolic:
-        vars(item)[_NAME] = _Course(object(), np.asarray(rows))
+        vars(item)[_NAME] = _Values(object(), np.asarray(rows))
 
 
-def has_course(x: Any) -> bool:
+def is_tracked(x: Any) -> bool:
     return hasattr(x, _NAME)
 
 
 def follow(result: Tensor, fn: Callable[..., Any], *operands: Any) -> None:
     """Gives `result` the values of `fn` on the operands' values, if all of those are known."""
-    loops = {getattr(x, _NAME).loop for x in operands if has_course(x)}
+    loops = {getattr(x, _NAME).loop for x in operands if is_tracked(x)}
     values = [_values(x) for x in operands]
     if len(loops) == 1 and all(x is not None for x in values) and isinstance(result, Tensor):
         with np.errstate(all="ignore"):
-            vars(result)[_NAME] = _Course(loops.pop(), np.asarray(fn(*values), result.dtype))
+            vars(result)[_NAME] = _Values(loops.pop(), np.asarray(fn(*values), result.dtype))
 
 
 def _values(x: Any) -> Any:
-    if has_course(x):
+    if is_tracked(x):
         return getattr(x, _NAME).values
     if isinstance(x, Tensor):
         return None if x.is_symbolic or x.ndim or x.dtype.kind != "i" else np.asarray(x)
@@ -56,7 +56,7 @@ def with_known_slices(x: Tensor, key: Any) -> tuple[Tensor, Any]:
     axis = 0
     for place, part in enumerate(parts):
         if type(part) is slice and part.step is None and axis < x.ndim:
-            if (has_course(part.start) or has_course(part.stop)) and (n := _length(part, x, axis)):
+            if (is_tracked(part.start) or is_tracked(part.stop)) and (n := _length(part, x, axis)):
                 starts = [part.start if i == axis else 0 for i in range(x.ndim)]
                 x = xp.slice(x, starts, [*x.shape[:axis], n, *x.shape[axis + 1 :]])
                 parts[place] = slice(None)
@@ -68,7 +68,7 @@ def with_known_slices(x: Tensor, key: Any) -> tuple[Tensor, Any]:
 
 def _length(part: slice, x: Tensor, axis: int) -> int | None:
     start, stop = _values(part.start), _values(part.stop)
-    loops = {getattr(bound, _NAME).loop for bound in (part.start, part.stop) if has_course(bound)}
+    loops = {getattr(bound, _NAME).loop for bound in (part.start, part.stop) if is_tracked(bound)}
     if start is None or stop is None or len(loops) > 1 or min(np.min(start), np.min(stop)) < 0:
         return None
     lengths = np.unique(np.minimum(stop, x.shape[axis]) - start)
