@@ -9,6 +9,7 @@ from typing import IO, Any
 
 from steppe import _engine, _tree
 from steppe._engine import Tensor, Variable, xp
+from steppe._overriding import overriding
 from steppe.typing import Array
 
 # Prints and assertions are dropped while any of these returns true, as while Keras infers shapes.
@@ -141,11 +142,8 @@ def kept_in_export(call: Callable[[], list[Tensor]]) -> list[Tensor]:
     checks: list[tuple[Tensor, str]] = []
     # A constant token keeps the effects' variable out of the export's state.
     (token := _engine.effect_token()).assign(0)
-    outer, _exporting.current = _exporting.current, (_engine.current_body(), checks)
-    try:
+    with overriding(_exporting, current=(_engine.current_body(), checks)):
         results = call()
-    finally:
-        _exporting.current = outer
     if (inner := token.value()).is_symbolic:  # A branch or a loop has asserted.
         results = [_engine.gather(xp.expand_dims(x, 0), inner, 0, "check") for x in results]
     else:

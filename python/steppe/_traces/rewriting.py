@@ -7,9 +7,10 @@ none is never rewritten, and if the rewritten code fails, the original is traced
 import contextlib
 import enum
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
+from steppe._overriding import overriding
 from steppe._untraced import SetUpNeeded
 
 T = TypeVar("T")
@@ -38,13 +39,8 @@ def stage() -> Stage:
     return _thread.stage
 
 
-@contextlib.contextmanager
-def at(stage: Stage) -> Iterator[None]:
-    outer, _thread.stage = _thread.stage, stage
-    try:
-        yield
-    finally:
-        _thread.stage = outer
+def at(stage: Stage) -> overriding:
+    return overriding(_thread, stage=stage)
 
 
 def as_needed(trace: Callable[[], T]) -> T:

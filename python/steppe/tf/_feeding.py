@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from steppe import Tensor, TraceError, _engine, _tree
+from steppe._overriding import overriding
 from steppe._traces.strictness import refuse_for_eager_code
 from steppe.tf._namespaces import OutOfRangeError
 from steppe.tf._tensor import adopt
@@ -127,21 +128,17 @@ class Feeder:
         sources = tuple({id(x): x for x in leaves if isinstance(x, DataIterator)}.values())
         places = {id(x): f"\0iterator {i}" for i, x in enumerate(sources)}
         arguments = _tree.unflatten(structure, [places.get(id(x), x) for x in leaves])
-        outer = _calls.sources, _calls.at_end
-        try:
+        with overriding(_calls, sources=sources, at_end=()):
             while True:
                 counts = [self._counts[i] for i in range(len(sources))]
                 elements = [x._peek(n) for x, n in zip(sources, counts, strict=True)]
                 pairs = zip(elements, counts, strict=True)
-                _calls.sources = sources
                 _calls.at_end = tuple(len(x) < n or n >= _MOST_ELEMENTS for x, n in pairs)
                 try:
                     result, taken = self._traced(arguments, tuple(places.values()), elements)
                     break
                 except _MoreNeeded as wanted:
                     self._counts[wanted.args[0]] = max(2 * counts[wanted.args[0]], 1)
-        finally:
-            _calls.sources, _calls.at_end = outer
         for source, count in zip(sources, taken, strict=True):
             for _ in range(count):
                 next(source)

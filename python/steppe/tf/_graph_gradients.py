@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from steppe import TraceError, _engine, _tree
+from steppe._overriding import overriding
 from steppe._untraced import SetUpNeeded
 from steppe.tf._conversion import is_tensor, tensor
 from steppe.tf._op import op
@@ -28,16 +29,15 @@ class Taping:
 
     @contextlib.contextmanager
     def call(self, arguments: Any) -> Iterator[None]:
-        outer = OPEN_TAPES.taping, OPEN_TAPES.implicit
         tape = _ImplicitTape() if self.is_needed else None
-        OPEN_TAPES.taping, OPEN_TAPES.implicit = self, tape or outer[1]
-        try:
-            with tape or contextlib.nullcontext():
-                if tape is not None:
-                    tape.follow(arguments)
-                yield
-        finally:
-            OPEN_TAPES.taping, OPEN_TAPES.implicit = outer
+        implicit = tape or OPEN_TAPES.implicit
+        with (
+            overriding(OPEN_TAPES, taping=self, implicit=implicit),
+            tape or contextlib.nullcontext(),
+        ):
+            if tape is not None:
+                tape.follow(arguments)
+            yield
 
 
 class _ImplicitTape(GradientTape):

@@ -21,6 +21,7 @@ import numpy as np
 
 import steppe
 from steppe import Tensor, _engine, random
+from steppe._overriding import overriding
 from steppe._traces import rewriting
 from steppe._traces.strictness import refuse_for_eager_code
 from steppe.tf._callers import is_library
@@ -194,14 +195,9 @@ def _follow_callers(clock: Clock) -> None:
 # The Python statements that AutoGraph would turn into loops of the graph.
 
 
-@contextlib.contextmanager
-def rewritable() -> Iterator[None]:
+def rewritable() -> overriding:
     """Goes around the code of a `tf.function`."""
-    outer, _thread.can_rewrite = _thread.can_rewrite, True
-    try:
-        yield
-    finally:
-        _thread.can_rewrite = outer
+    return overriding(_thread, can_rewrite=True)
 
 
 def _note_steps(count: int) -> None:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 
 import steppe
+from steppe._overriding import overriding
 
 __all__ = ["get_current_name_scope", "name_scope"]
 
@@ -19,13 +20,9 @@ _scopes = _Scopes()
 @contextlib.contextmanager
 def name_scope(name: str) -> Iterator[str]:
     """A name that ends in a slash is a whole path."""
-    outer = _scopes.path
-    _scopes.path = name if name.endswith("/") or not name else f"{outer}{name}/"
-    try:
-        with steppe.name_scope(name.strip("/")):
-            yield _scopes.path
-    finally:
-        _scopes.path = outer
+    path = name if name.endswith("/") or not name else f"{_scopes.path}{name}/"
+    with overriding(_scopes, path=path), steppe.name_scope(name.strip("/")):
+        yield path
 
 
 def get_current_name_scope() -> str:

@@ -1,8 +1,8 @@
 """Probing: running a pipeline's functions on an example, to learn their shapes and their needs."""
 
-import contextlib
 import threading
-from collections.abc import Iterator
+
+from steppe._overriding import overriding
 
 
 class _Thread(threading.local):
@@ -20,15 +20,8 @@ class Unwanted(Exception):
     """The example would run Python code that TensorFlow runs only for real elements."""
 
 
-@contextlib.contextmanager
-def probing(*, is_stretched: bool, is_wanted: bool) -> Iterator[None]:
-    before = dict(vars(probe))
-    vars(probe).update(is_on=True, is_stretched=is_stretched, is_wanted=is_wanted)
-    try:
-        yield
-    finally:
-        vars(probe).clear()
-        vars(probe).update(before)
+def probing(*, is_stretched: bool, is_wanted: bool) -> overriding:
+    return overriding(probe, is_on=True, is_stretched=is_stretched, is_wanted=is_wanted)
 
 
 def refuse_if_unwanted() -> None:

@@ -14,6 +14,7 @@ import steppe
 import steppe.numpy as xp
 from keras_steppe.src import ranks
 from steppe import Tensor, _effects, _engine, _tensorflow
+from steppe._overriding import overriding
 from steppe._traces import origins
 from steppe._traces.strictness import refuse_for_eager_code
 from steppe.tf._conversion import is_tensor, tensor
@@ -35,16 +36,11 @@ class SummaryWriter:
 
     @contextlib.contextmanager
     def as_default(self, step: Any = None) -> Iterator["SummaryWriter"]:
-        outer = _log_defaults.writer, _log_defaults.step
-        _log_defaults.writer = self
+        defaults: dict[str, Any] = {"writer": self}
         if step is not None:
-            _log_defaults.step = tensor(step) if _engine.is_tracing() else step
-        try:
+            defaults["step"] = tensor(step) if _engine.is_tracing() else step
+        with overriding(_log_defaults, **defaults):
             yield self
-        finally:
-            _log_defaults.writer = outer[0]
-            if step is not None:
-                _log_defaults.step = outer[1]
 
     def set_as_default(self, step: Any = None) -> None:
         refuse_in_trace("set_as_default")
@@ -114,11 +110,8 @@ def create_noop_writer() -> SummaryWriter:
 @contextlib.contextmanager
 def record_if(condition: Any) -> Iterator[None]:
     """`condition` is a boolean, a tensor, or a function that gives one."""
-    outer, _log_defaults.condition = _log_defaults.condition, condition
-    try:
+    with overriding(_log_defaults, condition=condition):
         yield
-    finally:
-        _log_defaults.condition = outer
 
 
 def should_record_summaries() -> Tensor:

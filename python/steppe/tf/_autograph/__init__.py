@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from steppe import TraceError, _engine
+from steppe._overriding import overriding
 from steppe._traces import rewriting
 from steppe._untraced import SetUpNeeded
 from steppe.tf._graph_runs import rewritable
@@ -34,14 +35,9 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-@contextlib.contextmanager
-def allowing_python_loop() -> Iterator[None]:
+def allowing_python_loop() -> overriding:
     """Goes around the code of a trace whose caller catches `PythonLoopNeeded`."""
-    outer, _thread.body = _thread.body, _engine.current_body()
-    try:
-        yield
-    finally:
-        _thread.body = outer
+    return overriding(_thread, body=_engine.current_body())
 
 
 def ask_for_python_loop() -> None:

@@ -8,10 +8,11 @@ trace, such as one that calls a model, goes back to steppe, and so do the stages
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from steppe import _tensorflow, _tree
+from steppe._overriding import overriding
 from steppe.tf import _fallback
 from steppe.tf._op import ForTensorFlow
 from steppe.tf._probing import probing
@@ -36,13 +37,8 @@ def is_nested() -> bool:
     return _thread.is_nested
 
 
-@contextlib.contextmanager
-def nested() -> Iterator[None]:
-    outer, _thread.is_nested = _thread.is_nested, True
-    try:
-        yield
-    finally:
-        _thread.is_nested = outer
+def nested() -> overriding:
+    return overriding(_thread, is_nested=True)
 
 
 def stage(method: Method) -> Method:

@@ -1,10 +1,9 @@
 """Keeps the variables of several ranks equal, as TensorFlow's mirrored variables are."""
 
-import contextlib
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -13,6 +12,7 @@ from keras.src.optimizers.base_optimizer import BaseOptimizer
 import steppe
 from keras_steppe.src.variable import Variable as KerasVariable
 from steppe import Tensor, distributed
+from steppe._overriding import overriding
 from steppe.tf import _variable
 from steppe.tf._amendments import around
 from steppe.tf.dtypes import as_dtype
@@ -29,7 +29,7 @@ class _Step:
 
 
 class _Thread(threading.local):
-    scopes = 0
+    is_in_scope = False
     step: _Step | None = None
 
 
@@ -48,19 +48,14 @@ def join_ranks() -> None:
     around(KerasVariable, "_direct_assign", _note_assignment)
 
 
-@contextlib.contextmanager
-def scope() -> Iterator[None]:
+def scope() -> overriding:
     """The variables made in it start from the first rank's values."""
-    _thread.scopes += 1
-    try:
-        yield
-    finally:
-        _thread.scopes -= 1
+    return overriding(_thread, is_in_scope=True)
 
 
 def run(fn: Callable[[], Any]) -> Any:
     """Optimizers apply the sum of the ranks' gradients. Other assignments are combined after it."""
-    with scope(), _as_step(step := _Step()):
+    with scope(), overriding(_thread, step=(step := _Step())):
         result = fn()
     sums = [x for key, x in step.assigned.items() if key in step.before]
     added = distributed.all_reduce([x._value - step.before[id(x)] for x in sums])
@@ -76,21 +71,12 @@ def run(fn: Callable[[], Any]) -> Any:
     return result
 
 
-@contextlib.contextmanager
-def _as_step(step: _Step | None) -> Iterator[None]:
-    outer, _thread.step = _thread.step, step
-    try:
-        yield
-    finally:
-        _thread.step = outer
-
-
 def _follows_first(variable: Any) -> bool:
     return bool(variable.aggregation == "only_first_replica")
 
 
 def _mirror(variable: Any) -> None:
-    if not _thread.scopes:
+    if not _thread.is_in_scope:
         return
     with steppe.init_scope():
         distributed.broadcast_variables([variable])
@@ -105,7 +91,7 @@ def _apply_summed(
 ) -> Any:
     if _thread.step is None:
         return apply(optimizer, grads, trainable_variables)
-    with _as_step(None):
+    with overriding(_thread, step=None):
         return apply(optimizer, distributed.all_reduce(list(grads)), trainable_variables)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import steppe.numpy as xp
 from steppe import Tensor, _engine, _tree, distributed
+from steppe._overriding import overriding
 from steppe._traces import origins
 from steppe.tf import _autograph
 from steppe.tf._conversion import tensor, tensors_in
@@ -184,14 +185,8 @@ class _Context(threading.local):
 _context = _Context()
 
 
-@contextlib.contextmanager
-def _entered(strategy: Strategy, is_replica: bool) -> Iterator[None]:
-    outer = _context.strategy, _context.is_replica
-    _context.strategy, _context.is_replica = strategy, is_replica
-    try:
-        yield
-    finally:
-        _context.strategy, _context.is_replica = outer
+def _entered(strategy: Strategy, is_replica: bool) -> overriding:
+    return overriding(_context, strategy=strategy, is_replica=is_replica)
 
 
 def _current(_: object = None) -> list[Any]:
