@@ -17,10 +17,9 @@ import numpy as np
 
 from steppe import _engine, _tensorflow, _tensorflow_tapes, _tree
 from steppe._engine import Tensor, TraceError
+from steppe._sources import GO_BETWEENS, package_of
 
 _LIBRARIES = {"tensorflow": "TensorFlow", "jax": "JAX", "jaxlib": "JAX", "torch": "PyTorch"}
-# Packages whose frames may lie between the user's code and the read.
-_GO_BETWEENS = frozenset(["steppe", "keras_steppe", "keras", "numpy", "optree", "contextlib"])
 # Parts of those libraries through which no gradient would flow in any case.
 _WATCHING_MODULES = re.compile(r"summary|tensorboard|logging_ops|debug")
 # Functions whose results have no gradient.
@@ -66,7 +65,7 @@ def _before_read(x: Tensor, by_dlpack: bool) -> None:
     reader = _innermost_foreign(frames)
     if any(map(_only_watches, reader)):
         return
-    library = _LIBRARIES[_package(reader[0])] if reader else None
+    library = _LIBRARIES[package_of(reader[0])] if reader else None
     if library is None and by_dlpack and not _LIBRARIES.keys().isdisjoint(sys.modules):
         library = "another library, through DLPack"
     line = _users_line([(frame, frame.f_lineno) for frame in frames])
@@ -165,7 +164,7 @@ def explain_rejection(error: BaseException) -> None:
     if _WAY_OUT in text or not isinstance(error, TypeError | ValueError | AttributeError):
         return
     frames = list(traceback.walk_tb(error.__traceback__))[::-1]
-    is_foreign = any(_package(frame) in _LIBRARIES for frame, _ in frames)
+    is_foreign = any(package_of(frame) in _LIBRARIES for frame, _ in frames)
     if _REJECTION.search(text) or (is_foreign and _OWN_TYPE.search(text)):
         line = _users_line([*frames, *traceback.walk_stack(sys._getframe(1))])
         error.args = (f"{text}\n\n{line} hands a steppe tensor to another library. {_WAY_OUT}",)
@@ -196,10 +195,6 @@ def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def _package(frame: FrameType) -> str:
-    return _module(frame).partition(".")[0]
-
-
 def _needs_no_gradient(frame: FrameType) -> bool:
     """A metric has none, and `custom_gradient` brings its own."""
     name = frame.f_code.co_name
@@ -223,10 +218,10 @@ def _innermost_foreign(frames: list[FrameType]) -> list[FrameType]:
     """The foreign frames between the read and the user's code."""
     found: list[FrameType] = []
     for frame in frames:
-        package = _package(frame)
+        package = package_of(frame)
         if package in _LIBRARIES or (found and package == "tensorboard"):
             found.append(frame)
-        elif package not in _GO_BETWEENS:
+        elif package not in GO_BETWEENS:
             break
     return found
 
@@ -235,11 +230,11 @@ def _users_line(frames: list[tuple[FrameType, int]]) -> str:
     """The innermost line of the user's code, with the library function that it called, if any."""
     called = ""
     for frame, line in frames:
-        package = _package(frame)
+        package = package_of(frame)
         if package in _LIBRARIES:
             if frame.f_code.co_name not in ("error_handler", "op_dispatch_handler", "wrapper"):
                 called = frame.f_code.co_name
-        elif package not in _GO_BETWEENS:
+        elif package not in GO_BETWEENS:
             return f"{frame.f_code.co_filename}:{line}" + (f" (in `{called}`)" if called else "")
     return f"`{called}`" if called else "The step"
 

@@ -62,8 +62,7 @@ def _marked(result: Any, source: _foreign.Source | None) -> Any:
     if not source:
         return result
     if isinstance(result, tuple | list):
-        leaves, structure = _tree.flatten(result)
-        return _tree.unflatten(structure, [_marked(leaf, source) for leaf in leaves])
+        return _tree.map_leaves(lambda leaf: _marked(leaf, source), result)
     is_plain = type(result) in (np.ndarray, Computed) or isinstance(result, np.generic)
     if not (is_plain and "float" in result.dtype.name):
         return result

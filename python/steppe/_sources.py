@@ -19,6 +19,12 @@ _LIBRARY_FOLDERS = tuple(
 _PACKAGE_FOLDERS = frozenset(["site-packages", "dist-packages"])
 # Keras may lie anywhere, as after `pip install --target`.
 _KERAS_FOLDER = os.path.join(os.sep, "keras", "src", "")
+# The packages whose frames may lie between the user's code and the engine.
+GO_BETWEENS = frozenset(["steppe", "keras_steppe", "keras", "numpy", "optree", "contextlib"])
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 class _FileNames(dict[str, str | None]):

@@ -4,7 +4,8 @@ None is an empty nest, and so no leaf.
 """
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import is_
 from typing import Any, TypeAlias
 
 # A leaf is "*". Anything else is (type, a dict's keys and factory or None, children).
@@ -21,6 +22,19 @@ def flatten(tree: Any, *, none_is_leaf: bool = False) -> tuple[list[Any], Struct
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     return _build(structure, iter(leaves))
+
+
+def map_leaves(fn: Callable[[Any], Any], tree: Any) -> Any:
+    """A new nest of the same structure, with `fn(leaf)` for each leaf."""
+    leaves, structure = flatten(tree)
+    return unflatten(structure, [fn(leaf) for leaf in leaves])
+
+
+def replace_leaves(fn: Callable[[Any], Any], tree: Any) -> Any:
+    """As `map_leaves`, but returns `tree` itself if `fn` changes no leaf."""
+    leaves, structure = flatten(tree)
+    replaced = [fn(leaf) for leaf in leaves]
+    return tree if all(map(is_, replaced, leaves)) else unflatten(structure, replaced)
 
 
 def flatten_like(structure: Structure, tree: Any, what: str) -> list[Any]:

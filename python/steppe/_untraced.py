@@ -7,9 +7,7 @@ import warnings
 from types import FrameType
 
 from steppe._engine import TraceError, profiler
-from steppe._sources import as_text, users_frame
-
-_LIBRARIES = ("steppe", "keras_steppe", "keras", "numpy", "optree", "contextlib")
+from steppe._sources import GO_BETWEENS, as_text, package_of, users_frame
 
 
 class SetUpNeeded(TraceError):
@@ -31,7 +29,8 @@ class Reporter:
         """Warns from the innermost line of the user's code that `error` passed through."""
         frames = list(traceback.walk_tb(error.__traceback__))
         frame, line = next(
-            (entry for entry in reversed(frames) if _is_users(entry[0].f_globals)), frames[-1]
+            (entry for entry in reversed(frames) if package_of(entry[0]) not in GO_BETWEENS),
+            frames[-1],
         )
         path = frame.f_code.co_filename
         # Keras puts the first message in bold, between lines about the layer.
@@ -56,7 +55,3 @@ class Reporter:
             message = f"{self.title} `{name}` runs untraced, which is slower: {reason}"
             path, module = frame.f_code.co_filename, frame.f_globals.get("__name__")
             warnings.warn_explicit(message, UntracedWarning, path, line, module)
-
-
-def _is_users(namespace: dict[str, object]) -> bool:
-    return str(namespace.get("__name__")).partition(".")[0] not in _LIBRARIES

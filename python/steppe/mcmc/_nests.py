@@ -25,8 +25,7 @@ def with_arrays(nest: Any) -> Any:
 
 def traced_data(data: Any) -> Any:
     """Turns arrays and floats into inputs of the program, so new data needs no compilation."""
-    leaves, structure = _tree.flatten(with_arrays(data))
-    return _tree.unflatten(structure, map(_as_input, leaves))
+    return _tree.map_leaves(_as_input, with_arrays(data))
 
 
 def constraints_by_leaf(nest: Any, constraints: Any, name: str = "") -> list[tuple[str, Any]]:

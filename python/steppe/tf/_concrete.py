@@ -26,8 +26,7 @@ def described(nest: Any) -> Any:
             return TensorSpec(x.shape, string)
         return TensorSpec.from_tensor(x) if is_tensor(x) or isinstance(x, np.ndarray) else x
 
-    leaves, structure = _tree.flatten(nest)
-    return _tree.unflatten(structure, map(spec, leaves))
+    return _tree.map_leaves(spec, nest)
 
 
 def has_specs(nest: Any) -> bool:

@@ -133,10 +133,9 @@ def for_division(values: Sequence[Tensor]) -> list[Tensor]:
 
 def tensors_in(nest: Any) -> Any:
     """The nest with its variables read, and its numbers and arrays converted."""
-    leaves, structure = _tree.flatten(nest)
     convertible = (bool, int, float, np.ndarray, np.generic)
-    return _tree.unflatten(
-        structure, [tensor(x) if isinstance(x, convertible) or is_tensor(x) else x for x in leaves]
+    return _tree.map_leaves(
+        lambda x: tensor(x) if isinstance(x, convertible) or is_tensor(x) else x, nest
     )
 
 

@@ -99,20 +99,11 @@ def _deferring_to_steppe(method: str, own: Callable[..., Any]) -> Callable[..., 
 
 
 def to_tensorflow(nest: Any) -> Any:
-    return _each_leaf(_theirs, nest)
+    return _tree.replace_leaves(_theirs, nest)
 
 
 def from_tensorflow(nest: Any) -> Any:
-    return _each_leaf(_ours, nest)
-
-
-def _each_leaf(convert: Callable[[Any], Any], nest: Any) -> Any:
-    """A nest in which nothing changes stays the very same."""
-    leaves, structure = _tree.flatten(nest)
-    converted = [convert(leaf) for leaf in leaves]
-    if all(new is old for new, old in zip(converted, leaves, strict=True)):
-        return nest
-    return _tree.unflatten(structure, converted)
+    return _tree.replace_leaves(_ours, nest)
 
 
 def _theirs(x: Any) -> Any:

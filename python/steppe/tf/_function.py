@@ -179,16 +179,15 @@ class Function:
 
 
 def _results(nest: Any) -> Any:
-    leaves, structure = _tree.flatten(tensors_in(nest))
-    return _tree.unflatten(
-        structure, [x.in_tensorflow() if type(x) is Spectrum else x for x in leaves]
+    return _tree.map_leaves(
+        lambda x: x.in_tensorflow() if type(x) is Spectrum else x, tensors_in(nest)
     )
 
 
 def _arrays_as_tensors(nest: Any) -> Any:
-    leaves, structure = _tree.flatten(nest)
-    given = [tensor(x) if isinstance(x, np.ndarray) and _is_array(x) else x for x in leaves]
-    return _tree.unflatten(structure, given)
+    return _tree.map_leaves(
+        lambda x: tensor(x) if isinstance(x, np.ndarray) and _is_array(x) else x, nest
+    )
 
 
 def _is_array(x: Any) -> bool:

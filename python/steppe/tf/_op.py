@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from steppe import _tensorflow, _tree
 from steppe._strings import holds_strings
 from steppe.tf import _fallback, _string_ops
+from steppe.tf._conversion import operands, tensor
 from steppe.tf._open_tapes import OPEN_TAPES
 from steppe.tf._spectrum import Spectrum
 from steppe.tf._tensor import adopt
@@ -73,6 +74,16 @@ def _has_strings(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
         else holds_strings(x)
         for x in leaves
     )
+
+
+def unary(fn: Callable[..., R]) -> Callable[..., R]:
+    """The op that applies `fn` to its argument `x` as a tensor."""
+    return op(lambda x: fn(tensor(x)))
+
+
+def binary(fn: Callable[..., R]) -> Callable[..., R]:
+    """The op that applies `fn` to its arguments `x` and `y` as tensors of one dtype."""
+    return op(lambda x, y: fn(*operands(x, y)))
 
 
 def name_ops(module: dict[str, Any]) -> None:

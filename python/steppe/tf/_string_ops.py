@@ -43,8 +43,7 @@ def applied(fn: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]
         found = [numbers.setdefault(item, len(numbers)) for item in strings.flat]
         return TfTensor(np.array(found, "int64").reshape(strings.shape))
 
-    leaves, structure = _tree.flatten((args, kwargs))
-    args, kwargs = _tree.unflatten(structure, map(numbered, leaves))
+    args, kwargs = _tree.map_leaves(numbered, (args, kwargs))
     results, structure = _tree.flatten(fn(*args, **kwargs))
     table = as_bytes(list(numbers))
 

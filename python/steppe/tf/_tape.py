@@ -61,8 +61,8 @@ class GradientTape(steppe.GradientTape):
         """Nested like `sources`, each of shape `target.shape + source.shape`."""
         shape = target.shape
         units = xp.eye(target.size, dtype=target.dtype).reshape(target.size, *shape)
-        rows, structure = _tree.flatten(self._each(units, target, sources, unconnected_gradients))
-        return adopt(_tree.unflatten(structure, [x.reshape(*shape, *x.shape[1:]) for x in rows]))
+        rows = self._each(units, target, sources, unconnected_gradients)
+        return adopt(_tree.map_leaves(lambda x: x.reshape(*shape, *x.shape[1:]), rows))
 
     def batch_jacobian(
         self,

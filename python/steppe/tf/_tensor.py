@@ -113,11 +113,7 @@ def adopt(nest: Any) -> Any:
         return clone
     if not isinstance(nest, tuple | list | dict):
         return TfStrings(nest) if type(nest) is StringTensor else nest
-    leaves, structure = _tree.flatten(nest)
-    adopted = [adopt(leaf) for leaf in leaves]
-    if all(new is old for new, old in zip(adopted, leaves, strict=True)):
-        return nest
-    return _tree.unflatten(structure, adopted)
+    return _tree.replace_leaves(adopt, nest)
 
 
 def subscript(x: Tensor, key: Any) -> Tensor:

@@ -14,7 +14,9 @@ from steppe.tf._conversion import for_division, operands, tensor
 from steppe.tf._graph_runs import current_run
 from steppe.tf._indexing import scattered
 from steppe.tf._missing import module_getattr
+from steppe.tf._op import binary as _binary
 from steppe.tf._op import name_ops, op
+from steppe.tf._op import unary as _unary
 from steppe.tf._segments import *
 from steppe.tf._spectrum import Spectrum
 from steppe.tf.dtypes import as_dtype, int32, int64
@@ -32,16 +34,8 @@ __getattr__ = module_getattr(__name__)
 _Op = Callable[..., Tensor]
 
 
-def _unary(fn: _Op) -> _Op:
-    return op(lambda x: fn(tensor(x)))
-
-
 def _parts(x: Any) -> tuple[Tensor, Tensor]:
     return x.parts if type(x) is Spectrum else (tensor(x), xp.zeros_like(tensor(x)))
-
-
-def _binary(fn: _Op) -> _Op:
-    return op(lambda x, y: fn(*operands(x, y)))
 
 
 def _reduction(fn: _Op, keeps_dtype: bool = True) -> _Op:

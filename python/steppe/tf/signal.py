@@ -37,18 +37,17 @@ def frame(
     return xp.moveaxis(frames, (-2, -1), (axis % x.ndim, axis % x.ndim + 1))
 
 
-def _raised_cosine(offset: float) -> Callable[..., Tensor]:
+def _window(symmetric: Callable[[int], Any]) -> Callable[..., Tensor]:
     def window(window_length: Any, periodic: bool = True, dtype: Any = float32) -> Tensor:
         """As in TensorFlow, a window of odd length is never periodic."""
         count = int(window_length)
         period = count if periodic and count % 2 == 0 else count - 1
-        angles = 2 * np.pi * np.arange(count) / period if count > 1 else np.full(count, np.pi)
-        return xp.asarray(offset - (1 - offset) * np.cos(angles), as_dtype(dtype))
+        return xp.asarray(symmetric(period + 1)[:count], as_dtype(dtype))
 
     return op(window)
 
 
-hann_window, hamming_window = _raised_cosine(0.5), _raised_cosine(0.54)
+hann_window, hamming_window = _window(np.hanning), _window(np.hamming)
 
 
 @op

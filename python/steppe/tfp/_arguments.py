@@ -74,9 +74,8 @@ def sum_last(x: Tensor, count: int) -> Tensor:
     return xp.sum(x, tuple(range(-count, 0))) if count > 0 else x
 
 
-def map_nest(fn: Callable[[Any], Any], nest: Any) -> Any:
-    leaves, structure = _tree.flatten(nest)
-    return _tree.unflatten(structure, map(fn, leaves))
+def diagonal_of(matrices: Any) -> Tensor:
+    return xp.diagonal(matrices, 0, -2, -1)
 
 
 def parts_of(nest: Any) -> list[Any]:

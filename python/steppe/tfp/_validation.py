@@ -10,7 +10,7 @@ import numpy as np
 import steppe
 import steppe.numpy as xp
 from steppe import Tensor
-from steppe.tfp._arguments import floats
+from steppe.tfp._arguments import diagonal_of, floats
 
 _is_suspended = contextvars.ContextVar("is_suspended", default=False)
 
@@ -38,11 +38,7 @@ COUNT = Limit("be a non-negative whole number", lambda x, _: (x >= 0) & (x == xp
 PROBABILITY = Limit("be from 0 to 1", lambda x, _: (x >= 0) & (x <= 1))
 SIMPLEX = Limit("be non-negative and sum to 1", _is_simplex)
 BELOW_HIGH = Limit("be less than `high`", lambda x, owner: x < floats(owner.high, x.dtype))
-INVERTIBLE = Limit("have no 0 or NaN on its diagonal", lambda x, _: xp.abs(_diagonal(x)) > 0)
-
-
-def _diagonal(x: Tensor) -> Tensor:
-    return xp.diagonal(x, 0, -2, -1)
+INVERTIBLE = Limit("have no 0 or NaN on its diagonal", lambda x, _: xp.abs(diagonal_of(x)) > 0)
 
 
 def validate(owner: Any, limits: Mapping[str, Limit]) -> None:

@@ -11,9 +11,8 @@ value, or unrolls a long loop, is it traced again from a converted copy:
   stay in Python, and traces their bodies.
 """
 
-import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from steppe import TraceError, _engine

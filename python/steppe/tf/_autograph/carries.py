@@ -1,6 +1,5 @@
 """Passes a function's Python variables into and out of the engine's branches and loops."""
 
-import contextlib
 import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ import numpy as np
 
 import steppe.numpy as xp
 from steppe import Tensor, TraceError, _tree
+from steppe._traces.values import ABSENT, in_cell
 from steppe.tf._conversion import is_tensor, tensor
 from steppe.tf._tensor import adopt
 from steppe.tf._tensor_array import TensorArray
@@ -33,6 +33,16 @@ class Facts(NamedTuple):
     stands_alone: bool
 
 
+def cells_of(function: Any) -> dict[str, types.CellType]:
+    """A function's closure, by name."""
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
+def values_in(cells: dict[str, types.CellType]) -> Values:
+    """The values of the cells that are bound."""
+    return {name: x for name, cell in cells.items() if (x := in_cell(cell)) is not ABSENT}
+
+
 class Variables:
     """The variables that a statement assigns, reached through the closures of its blocks."""
 
@@ -40,21 +50,12 @@ class Variables:
         self.assigned, self._live = facts.assigned, facts.live
         if not facts.is_pure:
             raise TraceError("a traced branch or loop cannot change Python's objects")
-        cells: dict[str, types.CellType] = {}
-        for block in blocks:
-            cells.update(zip(block.__code__.co_freevars, block.__closure__ or (), strict=True))
+        cells = {name: cell for block in blocks for name, cell in cells_of(block).items()}
         self._cells = {name: cells[name] for name in self.assigned}
-        self.at_start = self._read(self.assigned)
-
-    def _read(self, names: Iterable[str]) -> Values:
-        values = {}
-        for name in names:
-            with contextlib.suppress(ValueError):
-                values[name] = self._cells[name].cell_contents
-        return values
+        self.at_start = values_in(self._cells)
 
     def live(self) -> Values:
-        return self._read(self._live)
+        return values_in({name: self._cells[name] for name in self._live})
 
     def set(self, values: Values) -> None:
         """Assigns `values`, and unbinds the variables that it lacks."""

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from steppe._traces import origins
+from steppe.tf._autograph.carries import cells_of
 from steppe.tf._autograph.jumps import PREFIX, Unsupported
 from steppe.tf._autograph.statements import RUNTIME, rewrite
 
@@ -27,7 +28,7 @@ def converted_copy(function: types.FunctionType, runtime: types.ModuleType) -> t
         _converted[code] = None if RUNTIME in code.co_freevars else _rewritten(code)
     if (converted := _converted[code]) is None:
         return function
-    cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    cells = cells_of(function)
     cells[RUNTIME] = types.CellType(runtime)
     closure = tuple(cells[name] for name in converted.co_freevars)
     made = types.FunctionType(converted, function.__globals__, None, function.__defaults__, closure)

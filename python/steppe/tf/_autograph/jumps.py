@@ -27,7 +27,7 @@ def without_jumps(body: list[ast.stmt]) -> tuple[list[ast.stmt], dict[ast.stmt, 
     """The body with one `return` at its end as its only jump, and each loop's stop flag."""
     lowering, top = _Lowering(), _Level(f"{PREFIX}returned", f"{PREFIX}returned")
     lowered = lowering.block([*body, ast.Return()], [top])
-    return [_set(top.skip, False), *lowered, ast.Return(_load(_RESULT))], lowering.stops
+    return [_set(top.skip, False), *lowered, ast.Return(load(_RESULT))], lowering.stops
 
 
 class _Lowering:
@@ -97,10 +97,10 @@ def _always_leaves(block: list[ast.stmt]) -> bool:
 
 
 def _unless(flag: str, block: list[ast.stmt]) -> list[ast.stmt]:
-    return [ast.If(_load(flag), [_set(flag, True)], block)] if block else []
+    return [ast.If(load(flag), [_set(flag, True)], block)] if block else []
 
 
-def _load(name: str) -> ast.expr:
+def load(name: str) -> ast.expr:
     return ast.Name(name, ast.Load())
 
 

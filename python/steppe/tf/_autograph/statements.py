@@ -9,7 +9,7 @@ import copy
 from typing import Any
 
 from steppe.tf._autograph import names
-from steppe.tf._autograph.jumps import PREFIX, Unsupported, without_jumps
+from steppe.tf._autograph.jumps import PREFIX, Unsupported, load, without_jumps
 
 RUNTIME = f"{PREFIX}runtime"
 _ITEM = f"{PREFIX}item"
@@ -49,7 +49,7 @@ class _Normaliser(ast.NodeTransformer):
             case ast.AnnAssign(value=ast.expr() as value):
                 return ast.copy_location(ast.Assign([node.target], self.visit(value)), node)
             case ast.Call(func=ast.Name("super"), args=[]) if self._parameters:
-                node.args = [_load("__class__"), _load(self._parameters[0])]
+                node.args = [load("__class__"), load(self._parameters[0])]
         return node if isinstance(node, names.SCOPES) else self.generic_visit(node)
 
 
@@ -113,7 +113,7 @@ class _Rewriter(ast.NodeTransformer):
         return _located([*parts, ast.Expr(call)], node)
 
     def visit_For(self, node: ast.For) -> list[ast.stmt]:
-        block = [ast.Assign([node.target], _load(_ITEM)), *node.body]
+        block = [ast.Assign([node.target], load(_ITEM)), *node.body]
         variables = self._variables(node, block)
         items = self.visit(node.iter)
         if isinstance(items, ast.Call):
@@ -122,7 +122,7 @@ class _Rewriter(ast.NodeTransformer):
         return _located([self._function("step", block, _ITEM), ast.Expr(call)], node)
 
     def _stop(self, loop: ast.stmt) -> ast.expr:
-        return _thunk(_load(self._stops[loop])) if loop in self._stops else ast.Constant(None)
+        return _thunk(load(self._stops[loop])) if loop in self._stops else ast.Constant(None)
 
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
         text = ast.Constant(f"assert {ast.unparse(node.test)}")
@@ -211,16 +211,12 @@ def _located(nodes: list[ast.stmt], place: ast.stmt) -> list[ast.stmt]:
     return nodes
 
 
-def _load(name: str) -> ast.expr:
-    return ast.Name(name, ast.Load())
-
-
 def _own(name: str) -> ast.expr:
-    return _load(PREFIX + name)
+    return load(PREFIX + name)
 
 
 def _call(name: str, *args: ast.expr) -> ast.expr:
-    return ast.Call(ast.Attribute(_load(RUNTIME), name, ast.Load()), list(args), [])
+    return ast.Call(ast.Attribute(load(RUNTIME), name, ast.Load()), list(args), [])
 
 
 def _thunk(value: ast.expr) -> ast.expr:

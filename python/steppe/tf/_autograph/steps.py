@@ -3,7 +3,6 @@
 Python runs the loop, and its body is traced.
 """
 
-import contextlib
 import types
 import weakref
 from collections.abc import Callable
@@ -14,7 +13,7 @@ import numpy as np
 from steppe import _tree
 from steppe._traces import origins
 from steppe._untraced import Reporter
-from steppe.tf._autograph.carries import Facts
+from steppe.tf._autograph.carries import Facts, cells_of, values_in
 from steppe.tf._autograph.statements import RUNTIME
 from steppe.tf._creation import cast
 from steppe.tf._feeding import DataIterator, TracedIterator
@@ -43,7 +42,7 @@ def traced(step: Any, facts: Facts) -> Callable[..., None]:
     leaves = _tree.flatten(others)[0]
     if not facts.stands_alone or any(isinstance(x, TensorArray | np.ndarray) for x in leaves):
         return step  # type: ignore[no-any-return]
-    code, cells = step.__code__, _cells(step)
+    code, cells = step.__code__, cells_of(step)
     if id(code) not in _step_functions:
         _step_functions[id(code)] = Function(_OfValues(step, facts.live), None)
         weakref.finalize(code, _step_functions.pop, id(code), None)
@@ -104,7 +103,7 @@ class _OfValues:
     """A block as a pure function: it takes its variables' values and returns the live ones."""
 
     def __init__(self, step: Any, live: tuple[str, ...]) -> None:
-        self._block_parts = step.__code__.replace(), step.__globals__, _cells(step).get(RUNTIME)
+        self._block_parts = step.__code__.replace(), step.__globals__, cells_of(step).get(RUNTIME)
         self._live, self.reads_arrays = live, False
         self.__name__ = f"the loop at line {step.__code__.co_firstlineno}"
 
@@ -124,13 +123,5 @@ class _OfValues:
         return results, {name: (x.place.read(0), x.element.read(0)) for name, x in writes.items()}
 
 
-def _cells(block: Any) -> dict[str, types.CellType]:
-    return dict(zip(block.__code__.co_freevars, block.__closure__ or (), strict=True))
-
-
 def _free_values(block: Any) -> dict[str, Any]:
-    values = {}
-    for name, cell in _cells(block).items():
-        with contextlib.suppress(ValueError):
-            values[name] = cell.cell_contents
-    return values
+    return values_in(cells_of(block))

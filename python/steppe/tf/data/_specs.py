@@ -29,8 +29,7 @@ class _DatasetSpec:
 
 def of_types(types: Any, shapes: Any) -> Any:
     if shapes is None:
-        leaves, structure = _tree.flatten(types)
-        return _tree.unflatten(structure, [TensorSpec(None, dtype) for dtype in leaves])
+        return _tree.map_leaves(lambda dtype: TensorSpec(None, dtype), types)
     return map_specs(lambda dtype, shape: TensorSpec(shape, dtype), types, shapes, "from_generator")
 
 

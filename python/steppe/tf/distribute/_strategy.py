@@ -77,8 +77,7 @@ class Strategy:
         return tensors if self.num_replicas_in_sync == 1 else distributed.all_reduce(tensors)
 
     def gather(self, value: Any, axis: int) -> Any:
-        leaves, structure = _tree.flatten(tensors_in(value))
-        return adopt(_tree.unflatten(structure, [self._gathered(x, axis) for x in leaves]))
+        return adopt(_tree.map_leaves(lambda x: self._gathered(x, axis), tensors_in(value)))
 
     def _gathered(self, x: Tensor, axis: int) -> Tensor:
         """Each rank puts its part among zeros, so that the sum has a gradient and can be traced."""
@@ -158,8 +157,8 @@ class _ShareIterator(DataIterator):
         self._batches = batches
 
     def _produce(self) -> Any:
-        leaves, structure = _tree.flatten(distributed.broadcast(tensors_in(next(self._batches))))
-        return adopt(_tree.unflatten(structure, [x[distributed.shard(len(x))] for x in leaves]))
+        batch = distributed.broadcast(tensors_in(next(self._batches)))
+        return adopt(_tree.map_leaves(lambda x: x[distributed.shard(len(x))], batch))
 
 
 class ReplicaContext:

@@ -280,8 +280,7 @@ def _for_any_batch(call: ConcreteFunction, declared: ConcreteFunction) -> Concre
         is_free = x.shape and shape and shape[0] is None
         return TensorSpec([None, *x.shape[1:]] if is_free else x.shape, x.dtype, spec.name)
 
-    leaves, structure = _tree.flatten((bound.args, bound.kwargs))
-    args, kwargs = _tree.unflatten(structure, map(widened, leaves))
+    args, kwargs = _tree.map_leaves(widened, (bound.args, bound.kwargs))
     return ConcreteFunction(call.function, *args, **kwargs)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import steppe.numpy as xp
 from steppe import nn
-from steppe.tfp._arguments import floats
+from steppe.tfp._arguments import diagonal_of, floats
 from steppe.tfp._validation import INVERTIBLE
 from steppe.tfp.bijectors._base import Bijector, Chain
 from steppe.tfp.bijectors._elementwise import Shift, Softplus
@@ -33,10 +33,6 @@ class _Shaped(Bijector):
     def __init__(self, *rest: Any, **options: Any) -> None:
         super().__init__(*rest, **options)
         self.forward_min_event_ndims, self.inverse_min_event_ndims = self._ranks
-
-
-def _diagonal(x: Any) -> Any:
-    return xp.diagonal(x, 0, -2, -1)
 
 
 def _padded(x: Any, *widths: tuple[int, int]) -> Any:
@@ -105,7 +101,7 @@ class ScaleMatvecTriL(_Shaped):
         return xp.linalg.solve_triangular(factor, y[..., None], lower=True)[..., 0]
 
     def _forward_log_det_jacobian(self, x: Any) -> Any:
-        return xp.sum(xp.log(xp.abs(_diagonal(floats(self.scale_tril, x.dtype)))), -1)
+        return xp.sum(xp.log(xp.abs(diagonal_of(floats(self.scale_tril, x.dtype)))), -1)
 
 
 class FillTriangular(_Shaped):
@@ -134,7 +130,7 @@ class TransformDiagonal(_Shaped):
 
     @staticmethod
     def _changed(x: Any, fn: Any) -> Any:
-        return xp.where(np.eye(x.shape[-1], dtype=bool), fn(_diagonal(x))[..., None], x)
+        return xp.where(np.eye(x.shape[-1], dtype=bool), fn(diagonal_of(x))[..., None], x)
 
     def _forward(self, x: Any) -> Any:
         return self._changed(x, self.diag_bijector.forward)
@@ -143,7 +139,7 @@ class TransformDiagonal(_Shaped):
         return self._changed(y, self.diag_bijector.inverse)
 
     def _forward_log_det_jacobian(self, x: Any) -> Any:
-        return self.diag_bijector.forward_log_det_jacobian(_diagonal(x), 1)
+        return self.diag_bijector.forward_log_det_jacobian(diagonal_of(x), 1)
 
 
 class FillScaleTriL(Chain):
@@ -171,7 +167,7 @@ class CorrelationCholesky(_Shaped):
         return rows / xp.sqrt(1 + squares)[..., None]
 
     def _inverse(self, y: Any) -> Any:
-        return fill_triangular_inverse((y / _diagonal(y)[..., None])[..., 1:, :-1])
+        return fill_triangular_inverse((y / diagonal_of(y)[..., None])[..., 1:, :-1])
 
     def _forward_log_det_jacobian(self, x: Any) -> Any:
         squares = self._rows(x)[1]
@@ -191,4 +187,4 @@ class CholeskyOuterProduct(_Shaped):
     def _forward_log_det_jacobian(self, x: Any) -> Any:
         size = x.shape[-1]
         powers = xp.arange(size, 0, -1, dtype=x.dtype)
-        return xp.sum(powers * xp.log(_diagonal(x)), -1) + size * math.log(2)
+        return xp.sum(powers * xp.log(diagonal_of(x)), -1) + size * math.log(2)

@@ -49,10 +49,21 @@ class _Counts(Native):
         return None
 
 
-class _Trials(_Counts):
+class _Chances(Builtin):
+    """A distribution that takes exactly one of `logits` and `probs`."""
+
     logits: Any
     probs: Any
 
+    def _set_up(self, rest: Any, options: Any, dtype: Any = None, **given: Any) -> None:
+        only_one(self, logits=given["logits"], probs=given["probs"])
+        super()._set_up(rest, options, dtype, **given)
+
+    def _arguments(self) -> dict[str, Any]:
+        return only_one(self, logits=self.logits, probs=self.probs)
+
+
+class _Trials(_Chances, _Counts):
     @public
     def logits_parameter(self) -> Any:
         return (
@@ -65,9 +76,6 @@ class _Trials(_Counts):
     def probs_parameter(self) -> Any:
         return nn.sigmoid(self.logits) if self.probs is None else xp.asarray(self.probs)
 
-    def _arguments(self) -> dict[str, Any]:
-        return only_one(self, logits=self.logits, probs=self.probs)
-
     def _natural_parameter(self) -> Any:
         return self.logits_parameter()
 
@@ -79,7 +87,6 @@ class Bernoulli(_Trials):
     def __init__(
         self, logits: Any = None, probs: Any = None, dtype: Any = int32, *rest: Any, **options: Any
     ) -> None:
-        only_one(self, logits=logits, probs=probs)
         self._set_up(rest, options, dtype, logits=_narrowed(logits), probs=_narrowed(probs))
 
     def _mean(self) -> Any:
@@ -97,7 +104,6 @@ class Binomial(_Trials):
     def __init__(
         self, total_count: Any, logits: Any = None, probs: Any = None, *rest: Any, **options: Any
     ) -> None:
-        only_one(self, logits=logits, probs=probs)
         self._set_up(rest, options, logits=logits, probs=probs, total_count=total_count)
 
     def _arguments(self) -> dict[str, Any]:
@@ -129,7 +135,6 @@ class NegativeBinomial(_Trials):
         require_integer_total_count: bool = True,
         **options: Any,
     ) -> None:
-        only_one(self, logits=logits, probs=probs)
         self._set_up(rest, options, logits=logits, probs=probs, total_count=total_count)
 
     @classmethod
@@ -197,18 +202,15 @@ class Poisson(_Counts):
     _variance = _mean
 
 
-class _Classes(Builtin):
+class _Classes(_Chances):
     """The classes lie along the last axis of the weights."""
 
     _limits: ClassVar = {"probs": SIMPLEX}
     _parameter_ranks: ClassVar[dict[str, int]] = {"logits": 1, "probs": 1}
-    logits: Any
-    probs: Any
 
     def __init__(
         self, logits: Any = None, probs: Any = None, dtype: Any = int32, *rest: Any, **options: Any
     ) -> None:
-        only_one(self, logits=logits, probs=probs)
         self._set_up(rest, options, dtype, logits=logits, probs=probs)
 
     @public
@@ -218,9 +220,6 @@ class _Classes(Builtin):
     @public
     def probs_parameter(self) -> Any:
         return nn.softmax(self.logits) if self.probs is None else xp.asarray(self.probs)
-
-    def _arguments(self) -> dict[str, Any]:
-        return only_one(self, logits=self.logits, probs=self.probs)
 
     def _classes(self) -> int:
         return int((self.probs if self.logits is None else self.logits).shape[-1])
@@ -262,7 +261,6 @@ class Multinomial(OneHotCategorical):
     def __init__(
         self, total_count: Any, logits: Any = None, probs: Any = None, *rest: Any, **options: Any
     ) -> None:
-        only_one(self, logits=logits, probs=probs)
         self._set_up(rest, options, logits=logits, probs=probs, total_count=total_count)
 
     def _log_prob(self, x: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import steppe.numpy as xp
 from steppe import Tensor
 from steppe.mcmc import draw, logp
-from steppe.tfp._arguments import Shape, broadcast_shape, float_dtype, floats, public
+from steppe.tfp._arguments import Shape, broadcast_shape, diagonal_of, float_dtype, floats, public
 from steppe.tfp._validation import AT_LEAST_ONE, INVERTIBLE, NON_ZERO, POSITIVE
 from steppe.tfp.bijectors import CorrelationCholesky, SoftmaxCentered
 from steppe.tfp.distributions._base import Builtin, Native
@@ -73,7 +73,7 @@ class MultivariateNormalTriL(_Gaussian):
         """With a positive diagonal, which leaves the covariance as it is."""
         if self.scale_tril is None:
             return xp.eye(self._event[0], dtype=self.dtype)
-        is_negative = xp.diagonal(self.scale_tril, 0, -2, -1)[..., None, :] < 0
+        is_negative = diagonal_of(self.scale_tril)[..., None, :] < 0
         return xp.where(is_negative, -self.scale_tril, self.scale_tril)
 
     def _log_prob(self, x: Any) -> Any:
@@ -187,7 +187,7 @@ class LKJ(CholeskyLKJ):
         if not self.input_output_cholesky:
             return super()._log_prob(x)
         powers = xp.arange(self.dimension - 1, -1, -1, dtype=x.dtype)
-        jacobian = xp.sum(powers * xp.log(xp.diagonal(x, 0, -2, -1)), -1)
+        jacobian = xp.sum(powers * xp.log(diagonal_of(x)), -1)
         return logp.lkj_cholesky(x, self.concentration) - jacobian
 
     def _draw(self, key: Tensor, shape: Shape) -> Any:

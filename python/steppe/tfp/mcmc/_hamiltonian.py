@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import steppe
 import steppe.numpy as xp
-from steppe import Tensor
+from steppe import Tensor, _tree
 from steppe._engine import lockstep
 from steppe.tf._conversion import tensor
 from steppe.tf._tensor import adopt
-from steppe.tfp._arguments import floats, map_nest, nested_like, parts_of
+from steppe.tfp._arguments import floats, nested_like, parts_of
 from steppe.tfp.mcmc._kernel import TransitionKernel, on_parts, state_parts
 from steppe.tfp.mcmc._metropolis import MetropolisHastings, no_seed
 from steppe.tfp.random import key_of, seed_of
@@ -56,7 +56,7 @@ class _Hamiltonian(TransitionKernel):
         return parts, log_prob, gradients, self._own_step_size(log_prob)
 
     def _own_step_size(self, log_prob: Tensor) -> Any:
-        return map_nest(lambda size: floats(size, log_prob.dtype), self.step_size)
+        return _tree.map_leaves(lambda size: floats(size, log_prob.dtype), self.step_size)
 
     def _step_sizes(self, step_size: Any, results: Any) -> list[Tensor]:
         """What the leapfrog takes for this `step_size`."""
