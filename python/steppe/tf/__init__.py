@@ -11,7 +11,7 @@ from steppe import Tensor as Tensor
 from steppe import init_scope as init_scope
 from steppe.tf import _creation, _namespaces
 from steppe.tf import _generator as _generator
-from steppe.tf import _tensor as _tensor
+from steppe.tf import _plain_tensors as _plain_tensors
 from steppe.tf import autodiff as autodiff
 from steppe.tf import bitwise as bitwise
 from steppe.tf import compat as compat
@@ -52,6 +52,7 @@ from steppe.tf._indexing import *
 from steppe.tf._initializers import *
 from steppe.tf._logging import *
 from steppe.tf._missing import module_getattr as _module_getattr
+from steppe.tf._module import Module as Module
 from steppe.tf._name_scopes import *
 from steppe.tf._namespaces import *
 from steppe.tf._searching import *
@@ -63,7 +64,6 @@ from steppe.tf._tape import custom_gradient as custom_gradient
 from steppe.tf._tape import grad_pass_through as grad_pass_through
 from steppe.tf._tape import recompute_grad as recompute_grad
 from steppe.tf._variable import IndexedSlices as IndexedSlices
-from steppe.tf._variable import Module as Module
 from steppe.tf._variable import Variable as Variable
 from steppe.tf._variable import VariableAggregation as VariableAggregation
 from steppe.tf._variable import VariableSynchronization as VariableSynchronization

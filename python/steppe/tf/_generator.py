@@ -10,8 +10,9 @@ import steppe.numpy as xp
 from steppe import Tensor
 from steppe.tf import random
 from steppe.tf._conversion import tensor
+from steppe.tf._module import Module
 from steppe.tf._op import op
-from steppe.tf._variable import Module, Variable
+from steppe.tf._variable import Variable
 from steppe.tf.dtypes import float32, int64
 
 

@@ -6,34 +6,24 @@ number, which a `Clock` counts, folded with the step of each open loop. It is th
 not the code is traced.
 """
 
-import ast
 import contextlib
-import dis
 import functools
-import linecache
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator
-from types import FrameType
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 import steppe
 from steppe import Tensor, _engine, random
-from steppe._overriding import overriding
-from steppe._traces import rewriting
 from steppe._traces.strictness import refuse_for_eager_code
-from steppe.tf._callers import is_library
 
 T = TypeVar("T")
 
 _START, _TICK = np.array([0, 0], "uint32"), np.array([0, 1], "uint32")
 # Nothing signals the end of a trace, so a thread keeps the runs of its latest traces.
 _REMEMBERED_TRACES = 64
-# Longer loops are compiled as loops even if their length is known. The number is an estimate.
-MOST_UNROLLED = 8
-_GET_ITER = dis.opmap["GET_ITER"]
 
 
 class Clock:
@@ -101,7 +91,6 @@ class Run:
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.run: Run | None = None
-        self.can_rewrite = False
         # For the traces that steppe.tf did not start, such as a step of `fit`.
         self.runs_by_body: dict[int, Run] = {}
         # A traced function that is called from an untraced run borrows that run's position. By the
@@ -190,75 +179,3 @@ def _follow_callers(clock: Clock) -> None:
         with steppe.init_scope():
             _thread.loans[clock] = caller, clock.time.value()
             clock.time.assign(caller.position())
-
-
-# The Python statements that AutoGraph would turn into loops of the graph.
-
-
-def rewritable() -> overriding:
-    """Goes around the code of a `tf.function`."""
-    return overriding(_thread, can_rewrite=True)
-
-
-def _note_steps(count: int) -> None:
-    is_first = _thread.can_rewrite and rewriting.stage() is rewriting.Stage.FIRST
-    if is_first and _engine.is_tracing() and count > MOST_UNROLLED:
-        raise rewriting.RewriteNeeded
-
-
-def note_iteration(x: Tensor, frame: FrameType) -> None:
-    """Notes that `frame` is about to iterate over the rows of `x`."""
-    if x.ndim and frame.f_code.co_code[frame.f_lasti] == _GET_ITER:
-        _note_steps(x.shape[0])
-
-
-def looping(items: Iterator[T]) -> Iterator[T]:
-    """Counts the steps of a Python `for` over a tensor or a data set in the current run."""
-    run = current_run()
-    return items if run is None else _counted(items, run)
-
-
-def _counted(items: Iterator[T], run: Run) -> Iterator[T]:
-    loop = object()
-    try:
-        for run.steps[loop], item in enumerate(items):
-            yield item
-    finally:
-        run.steps.pop(loop, None)
-
-
-def tested(outcome: bool, frame: FrameType) -> bool:
-    """Notes a test of a tensor's truth. The first one within a `while` counts its steps."""
-    if (run := current_run()) is None or is_library(frame):
-        return outcome
-    path, line = frame.f_code.co_filename, frame.f_lineno
-    if (statement := _while_around(path, line)) is None:
-        return outcome
-    first, last_of_test = statement
-    loop = path, first
-    if line <= last_of_test and not outcome:
-        run.steps.pop(loop, None)
-    elif run.counting_lines.setdefault(loop, line) == line:
-        run.steps[loop] = run.steps.get(loop, -1) + 1
-        _note_steps(run.steps[loop])
-    return outcome
-
-
-@functools.lru_cache(1024)
-def _while_around(path: str, line: int) -> tuple[int, int] | None:
-    """The first and last lines of the test of the innermost `while` around a line, or None.
-
-    If the source is missing, any line is taken to be in a loop.
-    """
-    try:
-        nodes = ast.walk(ast.parse("".join(linecache.getlines(path)) or "?"))
-    except SyntaxError:
-        return line, 0
-    return max(
-        (
-            (node.lineno, node.test.end_lineno or 0)
-            for node in nodes
-            if isinstance(node, ast.While) and node.lineno <= line <= (node.end_lineno or 0)
-        ),
-        default=None,
-    )

@@ -12,35 +12,17 @@ import keras
 import numpy as np
 
 import steppe.numpy as xp
-from keras_steppe.src.variable import Variable as KerasVariable
 from steppe import Tensor, _engine, _tree
 from steppe._products import product
 from steppe._strings import StringTensor
-from steppe.tf import _arithmetic, _graph_runs, _induction
-from steppe.tf._amendments import add, around
-from steppe.tf._callers import is_library, uses_tf
+from steppe.tf import _arithmetic, _induction, _python_loops
+from steppe.tf._callers import is_library
 from steppe.tf._conversion import for_division, is_tensor, operands
 from steppe.tf._shape import shape_of
 from steppe.tf.dtypes import as_dtype, string
 
 _plain_shape: Callable[[Any], tuple[int, ...]] = vars(Tensor)["shape"].fget
-_plain_dtype: Callable[[Any], np.dtype[Any]] = vars(Tensor)["dtype"].fget
-
-
-class Reference:
-    """Stands for a tensor or a variable in a set or among a dict's keys."""
-
-    def __init__(self, target: Any) -> None:
-        self._target = target
-
-    def __hash__(self) -> int:
-        return id(self._target)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Reference) and other._target is self._target
-
-    def deref(self) -> Any:
-        return self._target
+plain_dtype: Callable[[Any], np.dtype[Any]] = vars(Tensor)["dtype"].fget
 
 
 class TfTensor(Tensor):
@@ -53,7 +35,7 @@ class TfTensor(Tensor):
 
     @property
     def dtype(self) -> Any:
-        dtype = _plain_dtype(self)
+        dtype = plain_dtype(self)
         return dtype if is_library(sys._getframe(1)) else as_dtype(dtype)
 
     def numpy(self) -> Any:
@@ -71,11 +53,11 @@ class TfTensor(Tensor):
     def __iter__(self) -> Iterator[Tensor]:
         if is_library(frame := sys._getframe(1)):
             return super().__iter__()
-        _graph_runs.note_iteration(self, frame)
-        return _graph_runs.looping(map(TfTensor, super().__iter__()))
+        _python_loops.note_iteration(self, frame)
+        return _python_loops.looping(map(TfTensor, super().__iter__()))
 
     def __bool__(self) -> bool:
-        return _graph_runs.tested(super().__bool__(), sys._getframe(1))
+        return _python_loops.tested(super().__bool__(), sys._getframe(1))
 
     def __copy__(self) -> Self:
         return type(self)(self)
@@ -150,7 +132,7 @@ def operate(method: str, x: Tensor, other: Any) -> Any:
     name = method.strip("_")
     reflected = name[0] == "r"
     name = name.removeprefix("r")
-    dtype, is_typed = as_dtype(_plain_dtype(x)), isinstance(other, np.generic)
+    dtype, is_typed = as_dtype(plain_dtype(x)), isinstance(other, np.generic)
     if dtype.is_integer and dtype.size < 8 and isinstance(other, float) and not is_typed:
         # TensorFlow refuses this. Working in float64 keeps the digits of such as `times - 1.7e9`.
         exact = operate(method, xp.astype(x, "float64"), other)
@@ -194,7 +176,7 @@ def _binary(method: str) -> Callable[[Tensor, Any], Any]:
         if on_inductions and (_induction.is_tracked(x) or _induction.is_tracked(y)):
             _induction.follow(result := operate(method, x, y), on_inductions, x, y)
             return result
-        if is_plain_when_alike and type(y) is TfTensor and _plain_dtype(x) == _plain_dtype(y):
+        if is_plain_when_alike and type(y) is TfTensor and plain_dtype(x) == plain_dtype(y):
             return TfTensor(plain(x, y))
         return operate(method, x, y)
 
@@ -209,45 +191,3 @@ for _method in BINARY_OPERATORS:
     setattr(TfTensor, _method, _binary(_method))
 for _method, _fn in {"neg": xp.negative, "abs": xp.abs, "invert": xp.invert}.items():
     setattr(TfTensor, f"__{_method}__", _unary(_fn))
-
-
-# What Keras gives to a module that uses steppe.tf.
-
-
-def _amend_array_class(owner: Any) -> None:
-    plain_shape, plain_numpy = owner.shape.fget, owner.numpy
-
-    def shape(self: Any) -> Any:
-        return shape_of(plain_shape(self)) if uses_tf(sys._getframe(1)) else plain_shape(self)
-
-    def numpy(self: Any) -> Any:
-        return plain_numpy(self)[()] if uses_tf(sys._getframe(1)) else plain_numpy(self)
-
-    def get_shape(self: Any) -> Any:
-        return shape_of(plain_shape(self))
-
-    owner.shape, owner.numpy = property(shape), numpy
-    add(owner, "get_shape", get_shape)
-    add(owner, "set_shape", lambda self, shape: get_shape(self).assert_is_compatible_with(shape))
-    add(owner, "ref", lambda self: Reference(self))
-    add(owner, "device", property(lambda self: "/device:CPU:0"))
-
-
-def _adopting(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    result = call(*args, **kwargs)
-    # The caller is beyond the frame that `around` adds.
-    wanted = uses_tf(sys._getframe(2)) or any(isinstance(x, TfTensor) for x in args)
-    return adopt(result) if wanted else result
-
-
-def _dtype_in_layers(x: Tensor) -> Any:
-    """The inputs of a layer's `call` are plain tensors."""
-    is_wanted = uses_tf(sys._getframe(1)) and _engine.promotion_rule() is not None
-    return as_dtype(_plain_dtype(x)) if is_wanted else _plain_dtype(x)
-
-
-Tensor.dtype = property(_dtype_in_layers)  # type: ignore[assignment, method-assign]
-_amend_array_class(Tensor)
-_amend_array_class(KerasVariable)
-around(keras.Layer, "__call__", _adopting)
-around(keras.Loss, "__call__", _adopting)

@@ -19,7 +19,7 @@ from steppe import TraceError, _engine
 from steppe._overriding import overriding
 from steppe._traces import rewriting
 from steppe._untraced import SetUpNeeded
-from steppe.tf._graph_runs import rewritable
+from steppe.tf._python_loops import rewritable
 
 
 class PythonLoopNeeded(BaseException):

@@ -23,7 +23,8 @@ from steppe.tf._autograph.carries import Variables
 from steppe.tf._autograph.functions import converted_copy
 from steppe.tf._conversion import is_tensor, operands, tensor
 from steppe.tf._feeding import ReadsData
-from steppe.tf._graph_runs import MOST_UNROLLED, current_run, looping, running
+from steppe.tf._graph_runs import current_run, running
+from steppe.tf._python_loops import MOST_UNROLLED, looping
 from steppe.tf._tensor import adopt
 from steppe.tf._tensor_array import Grows, TensorArray
 

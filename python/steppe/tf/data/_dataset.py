@@ -18,14 +18,14 @@ from steppe._strings import as_bytes
 from steppe.tf import _fallback, io
 from steppe.tf._feeding import refuse_reading
 from steppe.tf._files import local_paths
-from steppe.tf._graph_runs import looping
 from steppe.tf._missing import refuse
 from steppe.tf._op import ForTensorFlow
 from steppe.tf._probing import probe
+from steppe.tf._python_loops import looping
 from steppe.tf._seeds import SEEDS
 from steppe.tf._shape import TensorSpec, map_specs
 from steppe.tf._tensor import TfTensor, adopt
-from steppe.tf.data import _elements, _from_tensorflow, _padding, _shuffle_order, _specs
+from steppe.tf.data import _elements, _from_tensorflow, _padding, _shuffle_order, _specs, _streams
 from steppe.tf.data._base import DatasetBase
 from steppe.tf.data._elements import LEAF, Element, Elements, converted, element_of
 from steppe.tf.data._iterator import Iterator, when_read
@@ -204,7 +204,7 @@ class Dataset(DatasetBase, metaclass=_DatasetType):
             return group[0][0], [Dataset._of_leaves(column) for column in columns]
 
         def cut(elements: Elements) -> Elements:
-            return map(as_datasets, _elements.windows(elements, size, step, stride, drop_remainder))
+            return map(as_datasets, _streams.windows(elements, size, step, stride, drop_remainder))
 
         starts = self._count - ((size - 1) * stride if drop_remainder else 0)
         count = max(-(-starts // step), 0)
@@ -225,7 +225,7 @@ class Dataset(DatasetBase, metaclass=_DatasetType):
     ) -> "Dataset":
         cycle = _positive(_threads(cycle_length or AUTOTUNE), "interleave")
         block = 1 if block_length is None else _positive(block_length, "interleave")
-        return self._flattened(map_func, lambda passes: _elements.interleaved(passes, cycle, block))
+        return self._flattened(map_func, lambda passes: _streams.interleaved(passes, cycle, block))
 
     @stage
     def concatenate(self, dataset: "Dataset") -> "Dataset":
@@ -272,11 +272,11 @@ class Dataset(DatasetBase, metaclass=_DatasetType):
 
         def afresh(reading: Reading) -> Elements:
             chance = random.Random(reading.seed(next(seeds)))
-            return _elements.shuffled(self._start(reading), size, chance)
+            return _streams.shuffled(self._start(reading), size, chance)
 
         def fixed(source: Any) -> Any:
             if seed is None:
-                return _elements.shuffled(source, size, random.Random(first))
+                return _streams.shuffled(source, size, random.Random(first))
             return _shuffle_order.shuffled(source, size, pair)
 
         if reshuffle_each_iteration is False:
@@ -331,7 +331,7 @@ class Dataset(DatasetBase, metaclass=_DatasetType):
 
         def start(reading: Reading) -> Elements:
             passes = itertools.count() if times < 0 else builtins.range(times)
-            return _elements.repeated(self._start(reading) for _ in passes)
+            return _streams.repeated(self._start(reading) for _ in passes)
 
         total = self._count * times if self._count > 0 else self._count
         if times <= 0 and self._count != 0:
@@ -394,7 +394,7 @@ class Dataset(DatasetBase, metaclass=_DatasetType):
         count = _DEFAULT_PREFETCH if buffer_size == AUTOTUNE else operator.index(buffer_size)
         if self._in_memory or count < 1:
             return self
-        return self._then(lambda elements: _elements.prefetched(elements, count))
+        return self._then(lambda elements: _streams.prefetched(elements, count))
 
     def apply(self, transformation_func: Callable[[Any], Any], name: str | None = None) -> Any:
         return _fallback.from_tensorflow(transformation_func(self))
@@ -490,7 +490,7 @@ class Dataset(DatasetBase, metaclass=_DatasetType):
             return join([self._example()] * (size if drop_remainder else rows + probe.is_stretched))
 
         def cut(elements: Elements) -> Elements:
-            return map(join, _elements.groups(elements, size, drop_remainder))
+            return map(join, _streams.groups(elements, size, drop_remainder))
 
         batches = self._then(
             cut, (self._count + (0 if drop_remainder else size - 1)) // size, example

@@ -8,7 +8,8 @@ from typing import Any
 
 from steppe import _tree
 from steppe.tf._feeding import DataIterator, refuse_reading
-from steppe.tf._graph_runs import eagerly, looping
+from steppe.tf._graph_runs import eagerly
+from steppe.tf._python_loops import looping
 from steppe.tf.data._elements import Elements
 from steppe.tf.data._tickets import Reading
 

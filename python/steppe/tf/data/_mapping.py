@@ -13,7 +13,7 @@ from steppe.tf._function import Traced
 from steppe.tf._graph_runs import Run, running
 from steppe.tf._hosted import Hosted
 from steppe.tf._tensor import adopt
-from steppe.tf.data import _elements, _placement
+from steppe.tf.data import _elements, _placement, _streams
 from steppe.tf.data._elements import Element, Elements, converted, element_of, rows, stacked
 from steppe.tf.data._tickets import for_example
 
@@ -112,7 +112,7 @@ class Mapper:
             quickest = min(quickest, time.perf_counter() - began)
             yield result
         if threads > 1 and quickest >= _SECONDS_FOR_THREADS:
-            yield from _elements.mapped_on_threads(self, elements, threads)
+            yield from _streams.mapped_on_threads(self, elements, threads)
         else:
             yield from map(self, elements)
 

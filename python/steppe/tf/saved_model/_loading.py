@@ -8,9 +8,10 @@ from typing import Any
 
 from steppe import ExportedFunction, _engine, _tree
 from steppe.tf._conversion import tensor
+from steppe.tf._module import Module
 from steppe.tf._shape import TensorSpec
 from steppe.tf._tensor import adopt
-from steppe.tf._variable import Module, Variable
+from steppe.tf._variable import Variable
 from steppe.tf.saved_model import _archive, _arguments
 
 

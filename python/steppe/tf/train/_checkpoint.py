@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 from steppe.tf._effects import refuse_in_trace
-from steppe.tf._variable import Module, Variable
+from steppe.tf._module import Module
+from steppe.tf._variable import Variable
 from steppe.tf.train import _files, _graph
 from steppe.tf.train._restoration import Restoration, settle_all
 from steppe.tf.train._state import CheckpointState, write_state

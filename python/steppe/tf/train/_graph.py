@@ -9,7 +9,7 @@ import numpy as np
 from keras.src.optimizers.base_optimizer import BaseOptimizer
 
 from keras_steppe.src.variable import Variable as KerasVariable
-from steppe.tf._variable import Module
+from steppe.tf._module import Module
 from steppe.tf.data import _iterator
 from steppe.typing import Array
 
