@@ -25,6 +25,7 @@ VALUES = [
     ("tf.reduce_mean(C([2**62 + 1, 3])) - 2**61", "int64", 2),
     ("tf.reduce_max(tf.zeros([0]))", "float32", -inf),
     ("tf.reduce_min(tf.zeros([0], tf.int8))", "int8", 127),
+    ("tf.math.ndtri([1e-10, 1e-6])", "float32", [-6.3613409, -4.7534243]),
     ("tf.argmax([1., nan, 3.])", "int64", 2),
     ("tf.argmin([1., nan, 0.])", "int64", 2),
     ("tf.clip_by_value(M[1], 4., 2.)", "float32", [4, 4, 4]),
