@@ -1,41 +1,42 @@
 #include "runtime/thread_pool.h"
 
-#include "runtime/pool/roster.h"
+#include "runtime/pool/worker_pool.h"
 #include "runtime/processor.h"
 
 namespace steppe::runtime {
 namespace {
 
-using pool::Roster;
+using pool::WorkerPool;
 
 // This thread enters the roster with its first job, and leaves it once it has neither a job nor a
 // PoolShare.
-struct Enlistment {
+struct Registration {
   int shares = 0;
   bool has_job = false;
-  Roster* roster = nullptr;
-  int caller = Roster::kNoCaller;
+  WorkerPool* workers = nullptr;
+  int caller = WorkerPool::kNoCaller;
 
-  bool is_in() const { return caller != Roster::kNoCaller; }
+  bool is_in() const { return caller != WorkerPool::kNoCaller; }
   bool enter() {
     if (is_in()) return true;
-    roster = &Roster::get();
-    caller = roster->enter();
+    workers = &WorkerPool::get();
+    caller = workers->enter();
     if (is_in() && shares > 0) pool::Placement::own().allow_moves();
     return is_in();
   }
   void leave_if_idle() {
-    if (shares == 0 && !has_job && is_in()) roster->leave(std::exchange(caller, Roster::kNoCaller));
+    if (shares == 0 && !has_job && is_in())
+      workers->leave(std::exchange(caller, WorkerPool::kNoCaller));
   }
 };
-thread_local Enlistment enlistment;
+thread_local Registration registration;
 
 class JobScope {
  public:
-  JobScope() { enlistment.has_job = true; }
+  JobScope() { registration.has_job = true; }
   ~JobScope() {
-    enlistment.has_job = false;
-    enlistment.leave_if_idle();
+    registration.has_job = false;
+    registration.leave_if_idle();
   }
   JobScope(const JobScope&) = delete;
   JobScope& operator=(const JobScope&) = delete;
@@ -44,12 +45,12 @@ class JobScope {
 void run_job(int threads, int tiles, int team_size, Task task) {
   const pool::Role role = pool::own_role();
   if (role.inner_team != nullptr) return role.inner_team->run(threads, tiles, team_size, task);
-  if (role.is_alone || !enlistment.enter()) {
+  if (role.is_alone || !registration.enter()) {
     for (int tile = 0; tile < tiles; ++tile) task(tile, 0);
     return;
   }
   const JobScope job;
-  enlistment.roster->team_of(enlistment.caller, threads).run(threads, tiles, team_size, task);
+  registration.workers->team_of(registration.caller, threads).run(threads, tiles, team_size, task);
 }
 
 }  // namespace
@@ -65,22 +66,22 @@ void run_tiles(int threads, int tiles, Task task) {
 
 void run_teams(int teams, int size, Task task) { run_job(teams * size, teams, size, task); }
 
-int pool_cores() { return Roster::get().cores(); }
+int pool_cores() { return WorkerPool::get().cores(); }
 
-void keep_threads_apart() { pool::Placement::own().settle(); }
+void keep_threads_apart() { pool::Placement::own().note_core(); }
 
 PoolShare::PoolShare() {
-  if (++enlistment.shares == 1 && enlistment.is_in()) pool::Placement::own().allow_moves();
+  if (++registration.shares == 1 && registration.is_in()) pool::Placement::own().allow_moves();
 }
 
 PoolShare::~PoolShare() {
-  if (--enlistment.shares > 0 || !enlistment.is_in()) return;
+  if (--registration.shares > 0 || !registration.is_in()) return;
   pool::Placement::own().forbid_moves();
-  enlistment.leave_if_idle();
+  registration.leave_if_idle();
 }
 
-PretendCores::PretendCores(int cores) : outer_(Roster::get().pretend_cores(cores)) {}
-PretendCores::~PretendCores() { Roster::get().pretend_cores(outer_); }
+PretendCores::PretendCores(int cores) : outer_(WorkerPool::get().pretend_cores(cores)) {}
+PretendCores::~PretendCores() { WorkerPool::get().pretend_cores(outer_); }
 
 FlushDenormals::FlushDenormals() : saved_(flush_denormals()) {}
 FlushDenormals::~FlushDenormals() { restore_float_mode(saved_); }

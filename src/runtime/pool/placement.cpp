@@ -20,7 +20,7 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr Micros kBetweenSearches{1000};
 
 // The thread that was last seen on each core.
-std::array<std::atomic<Placement*>, CPU_SETSIZE> tenants;
+std::array<std::atomic<Placement*>, CPU_SETSIZE> last_on_core;
 
 std::atomic<const system::Topology*> known_topology = nullptr;
 
@@ -39,7 +39,7 @@ Placement& Placement::own() {
 }
 
 void Placement::forget_all() {
-  for (std::atomic<Placement*>& tenant : tenants) tenant.store(nullptr, kRelaxed);
+  for (std::atomic<Placement*>& occupant : last_on_core) occupant.store(nullptr, kRelaxed);
   identity = {};
   own_placement = nullptr;
 }
@@ -79,15 +79,15 @@ bool Placement::forbid_moves() {
   return false;
 }
 
-void Placement::settle() {
+void Placement::note_core() {
   if (thread_.load(kRelaxed) == 0) return;
   const int core = sched_getcpu();
   if (core < 0 || core >= CPU_SETSIZE) return;
   if (core_.load(kRelaxed) != core) core_.store(core, kRelaxed);
-  const Placement* const tenant = tenants[core].load(std::memory_order_acquire);
-  if (tenant == this) return;
-  if (tenant == nullptr || tenant->core_.load(kRelaxed) != core || !is_worker_.load(kRelaxed))
-    return tenants[core].store(this, std::memory_order_release);
+  const Placement* const occupant = last_on_core[core].load(std::memory_order_acquire);
+  if (occupant == this) return;
+  if (occupant == nullptr || occupant->core_.load(kRelaxed) != core || !is_worker_.load(kRelaxed))
+    return last_on_core[core].store(this, std::memory_order_release);
   if (const Clock::time_point now = Clock::now(); now - last_search_ > kBetweenSearches) {
     last_search_ = now;
     move_to_free_core();
@@ -132,8 +132,8 @@ void Placement::move_to_free_core() {
   cpu_set_t taken;
   CPU_ZERO(&taken);
   for (int core = 0; core < CPU_SETSIZE; ++core) {
-    const Placement* const tenant = tenants[core].load(std::memory_order_acquire);
-    if (core == here || (tenant != nullptr && tenant->core_.load(kRelaxed) == core))
+    const Placement* const occupant = last_on_core[core].load(std::memory_order_acquire);
+    if (core == here || (occupant != nullptr && occupant->core_.load(kRelaxed) == core))
       CPU_SET(core, &taken);
   }
   for (const cpu_set_t& wanted : cpus_to_try(*known_topology, taken, here)) {

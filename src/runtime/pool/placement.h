@@ -18,7 +18,7 @@
 namespace steppe::runtime::pool {
 
 // That of a worker, or of whichever caller holds a share of the pool. Never destroyed.
-class alignas(kApart) Placement {
+class alignas(kFalseSharingBytes) Placement {
  public:
   static constexpr int kNoCore = -1;
 
@@ -38,7 +38,7 @@ class alignas(kApart) Placement {
   bool forbid_moves();
 
   // Notes this thread's core. A worker that finds another of ours there goes to a free one.
-  void settle();
+  void note_core();
   // This thread is about to sleep, or is gone.
   void vacate() { core_.store(kNoCore, std::memory_order_relaxed); }
 

@@ -6,7 +6,7 @@
 
 namespace steppe::runtime {
 
-struct Strands::Survey {
+struct Strands::Backlog {
   struct Free {
     int strand = kNone;
     std::int64_t left = 0;
@@ -17,31 +17,33 @@ struct Strands::Survey {
   int runners = 0;
 };
 
-std::int64_t Strands::bytes_for(int count) { return count * std::int64_t{pool::kApart}; }
+std::int64_t Strands::bytes_for(int count) {
+  return count * std::int64_t{pool::kFalseSharingBytes};
+}
 
-Strands::Strands(std::int64_t blocks, int count, std::byte* room)
-    : blocks_(blocks), count_(count), room_(room) {
+Strands::Strands(std::int64_t blocks, int count, std::byte* memory)
+    : blocks_(blocks), count_(count), memory_(memory) {
   for (int strand = 0; strand < count; ++strand)
-    new (room + strand * pool::kApart) State{blocks_of(strand).size(), false};
+    new (memory + strand * pool::kFalseSharingBytes) State{blocks_of(strand).size(), false};
 }
 
 Strands::State& Strands::state(int strand) const {
-  return *std::launder(reinterpret_cast<State*>(room_ + strand * pool::kApart));
+  return *std::launder(reinterpret_cast<State*>(memory_ + strand * pool::kFalseSharingBytes));
 }
 
-Strands::Survey Strands::survey() const {
-  Survey survey;
+Strands::Backlog Strands::backlog() const {
+  Backlog backlog;
   for (int strand = 0; strand < count_; ++strand) {
     const bool is_taken = state(strand).is_taken;
     const std::int64_t left = state(strand).left.load(std::memory_order_relaxed);
-    survey.left += left;
-    survey.runners += is_taken;
+    backlog.left += left;
+    backlog.runners += is_taken;
     if (is_taken || left == 0) continue;
-    if (left > survey.longest.left) survey.longest = {strand, left};
-    if (survey.shortest.strand == kNone || left < survey.shortest.left)
-      survey.shortest = {strand, left};
+    if (left > backlog.longest.left) backlog.longest = {strand, left};
+    if (backlog.shortest.strand == kNone || left < backlog.shortest.left)
+      backlog.shortest = {strand, left};
   }
-  return survey;
+  return backlog;
 }
 
 bool Strands::Runner::advance() {
@@ -51,7 +53,7 @@ bool Strands::Runner::advance() {
     if (strand_ != kNone) give_up();
     take_any();
     if (strand_ == kNone) return false;
-  } else if (--carefree_ <= 0) {
+  } else if (--blocks_until_check_ <= 0) {
     consider_switching(left());
   }
   ++blocks_run_;
@@ -77,12 +79,12 @@ bool Strands::Runner::take(int strand) {
   if (strand_ != kNone) strands_.state(strand_).is_taken = false;
   strand_ = strand;
   has_switched_ = true;
-  carefree_ = 0;
+  blocks_until_check_ = 0;
   return true;
 }
 
 void Strands::Runner::take_any() {
-  for (int next = first_; next != kNone && !take(next);) next = strands_.survey().longest.strand;
+  for (int next = first_; next != kNone && !take(next);) next = strands_.backlog().longest.strand;
 }
 
 // A runner that has fallen behind, and at its pace would end last, takes a shorter strand. Any
@@ -91,10 +93,10 @@ void Strands::Runner::take_any() {
 void Strands::Runner::consider_switching(std::int64_t left) {
   constexpr double kBehind = 1.05, kLate = 1.25;
   const auto ratio = [](double a, double b) { return a / b; };
-  const Survey all = strands_.survey();
+  const Backlog all = strands_.backlog();
   const std::int64_t run_by_all = strands_.blocks_ - all.left;
   const std::int64_t slack = all.left / all.runners - all.longest.left;
-  carefree_ = std::min(slack / 2, left / 4);
+  blocks_until_check_ = std::min(slack / 2, left / 4);
   if (all.longest.strand == kNone) return;
   if (ratio(run_by_all, all.runners) > kBehind * static_cast<double>(blocks_run_ + 1)) {
     const bool would_end_last = ratio(left, blocks_run_) > kLate * ratio(all.left, run_by_all);

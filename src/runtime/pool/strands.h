@@ -18,7 +18,7 @@ class Strands {
 
   static std::int64_t bytes_for(int count);
   // It keeps its state in `room`, which is aligned to 8 bytes.
-  Strands(std::int64_t blocks, int count, std::byte* room);
+  Strands(std::int64_t blocks, int count, std::byte* memory);
 
   // The longer strands come first, as runners start on those.
   Range blocks_of(int strand) const { return {first_block(strand), first_block(strand + 1)}; }
@@ -50,7 +50,7 @@ class Strands {
     std::int64_t block_ = 0;
     std::int64_t blocks_run_ = 0;
     // How many blocks to run before looking at the other strands again.
-    std::int64_t carefree_ = 0;
+    std::int64_t blocks_until_check_ = 0;
     bool has_switched_ = false;
   };
 
@@ -60,17 +60,17 @@ class Strands {
     std::atomic<std::int64_t> left;
     std::atomic<bool> is_taken;
   };
-  struct Survey;
+  struct Backlog;
 
   std::int64_t first_block(std::int64_t strand) const {
     return strand * (blocks_ / count_) + std::min(strand, blocks_ % count_);
   }
   State& state(int strand) const;
-  Survey survey() const;
+  Backlog backlog() const;
 
   std::int64_t blocks_;
   int count_;
-  std::byte* room_;
+  std::byte* memory_;
 };
 
 }  // namespace steppe::runtime

@@ -7,16 +7,16 @@ namespace steppe::runtime::pool {
 namespace {
 
 // A thread that is awake answers a job within this time.
-constexpr Micros kAnswer{2};
+constexpr Micros kResponseTime{2};
 // A thread that has not run for this long, though it could, has lost its core for a time slice.
 constexpr Micros kStall{20};
 // Members stay awake through the gaps inside and between steps.
-constexpr Micros kMemberPatience{1000};
-constexpr Micros kLeaderPatience{300};
+constexpr Micros kMemberSpinTime{1000};
+constexpr Micros kLeaderSpinTime{300};
 // A sleeping leader looks this often for a member that has lost its core.
-constexpr Micros kLeaderNap{500};
+constexpr Micros kLeaderSleep{500};
 // Any other sleep that has a limit.
-constexpr Micros kLongNap{4000};
+constexpr Micros kLongSleep{4000};
 
 thread_local Role role;
 
@@ -56,7 +56,7 @@ void poll_alone() {
 
 // Spins for a moment. Gives the core that `other` waits for, if it has all that time.
 template <class Predicate>
-int watch(const Placement* other, const Predicate& is_over) {
+int core_if_preempted(const Placement* other, const Predicate& is_over) {
   const std::optional<std::int64_t> before = other != nullptr ? other->time_run() : std::nullopt;
   if (spin_until(is_over, kStall) || !before || other->time_run() != before)
     return Placement::kNoCore;
@@ -85,7 +85,7 @@ void Team::open(int seats, int expected) {
 void Team::close() {
   size_ = 0;
   ++closings_;
-  members_.ring_for_all();
+  members_.notify_all();
 }
 
 void Team::run(int threads, int tiles, int team_size, Task task) {
@@ -100,16 +100,16 @@ void Team::run(int threads, int tiles, int team_size, Task task) {
     team_size_ = std::min(team_size, seats);
     expected_in_each_ = (std::min(seats, expected_) + tiles - 1) / tiles;
   }
-  Placement::own().settle();
-  const Job job = board_.post(seats, tiles, has_teams, task);
-  members_.ring(seats);
-  perform(job, 0, 0);
-  board_.report_own(job, 1 + run_tiles_of(job, 0, 0));
+  Placement::own().note_core();
+  const Job job = queue_.post(seats, tiles, has_teams, task);
+  members_.notify(seats);
+  run_tile(job, 0, 0);
+  queue_.report_own(job, 1 + run_tiles_of(job, 0, 0));
   await_tiles(job);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-bool Team::serve(int seat, Term term) {
+bool Team::serve(int seat, Epoch epoch) {
   if (Placement* none = nullptr;
       !seats_[seat].thread.compare_exchange_strong(none, &Placement::own())) {
     return false;
@@ -117,8 +117,8 @@ bool Team::serve(int seat, Term term) {
   Clock::time_point idle_since;
   for (Job last;;) {
     const std::uint32_t openings = openings_;
-    const Job job = board_.job();
-    if (term.is_over()) break;
+    const Job job = queue_.job();
+    if (epoch.is_over()) break;
     if (seat < job.seat_count() && job != last) {
       work(last = job, seat);
       idle_since = {};
@@ -127,7 +127,7 @@ bool Team::serve(int seat, Term term) {
       idle_since = {};
     } else {
       poll_alone();
-      await_news(job, openings, seat, term, idle_since);
+      await_job(job, openings, seat, epoch, idle_since);
     }
   }
   seats_[seat].thread = nullptr;
@@ -135,28 +135,28 @@ bool Team::serve(int seat, Term term) {
 }
 
 void Team::work(Job job, int seat) {
-  board_.fetch_context();
-  Placement::own().settle();
+  queue_.prefetch_context();
+  Placement::own().note_core();
   // One with no tile of its own is meant for a team, whose leader is about to open it.
   const bool is_follower = job.first_tile(seat) == job.first_tile(seat + 1);
   const int leader = (job.first_tile(seat) - 1) * job.seat_count() / static_cast<int>(job.tiles);
   const auto has_joined = [&] {
     Team* const team = seats_[leader].inner;
-    return board_.job() != job || (team != nullptr && team->join(seat - leader));
+    return queue_.job() != job || (team != nullptr && team->join(seat - leader));
   };
   if (is_follower) {
-    spin_until(has_joined, kAnswer);
+    spin_until(has_joined, kResponseTime);
   } else {
     take_tiles(job, seat, seat);
   }
-  board_.fetch_cursor(seat);
-  steal(job, seat, Board::kFanIn);
+  queue_.prefetch_cursor(seat);
+  steal(job, seat, TileQueue::kFanIn);
 }
 
 int Team::run_tiles_of(Job job, int seat, int home) {
   int count = 0;
-  for (int tile = 0; (tile = board_.claim(job, home, home != seat)) != Board::kNoTile; ++count)
-    perform(job, tile, seat);
+  for (int tile = 0; (tile = queue_.claim(job, home, home != seat)) != TileQueue::kNoTile; ++count)
+    run_tile(job, tile, seat);
   return count;
 }
 
@@ -165,25 +165,25 @@ bool Team::take_tiles(Job job, int seat, int home) {
   const int count = run_tiles_of(job, seat, home);
   seats_[seat].is_working.store(false, std::memory_order_relaxed);
   if (count == 0) return false;
-  board_.report(job, home, count);
-  leader_.ring_for_all();
+  queue_.report(job, home, count);
+  leader_.notify_all();
   return true;
 }
 
 void Team::steal(Job job, int seat, int most_misses) {
   const int seats = job.seat_count();
   for (int i = 1, misses = 0; i < seats && misses < most_misses; ++i) {
-    if (seat == 0 ? board_.is_done() : board_.job() != job) return;
+    if (seat == 0 ? queue_.is_done() : queue_.job() != job) return;
     misses = take_tiles(job, seat, (seat + i) % seats) ? 0 : misses + 1;
   }
 }
 
-void Team::perform(Job job, int tile, int seat) {
-  const FloatModeScope mode(board_.posters_float_mode());
+void Team::run_tile(Job job, int tile, int seat) {
+  const FloatModeScope mode(queue_.posters_float_mode());
   try {
     if (job.has_teams) return lead_inner_team(tile, seat);
     const RoleScope alone({.is_alone = true});
-    board_.task()(tile, seat);
+    queue_.task()(tile, seat);
   } catch (...) {
     const std::lock_guard lock(failure_mutex_);
     if (failure_ && failed_tile_ < tile) return;
@@ -196,11 +196,11 @@ void Team::lead_inner_team(int tile, int seat) {
   Team& inner = with_seats(seats_[seat].inner, team_size_);
   inner.open(team_size_, expected_in_each_);
   ++openings_;
-  members_.ring(board_.job().seat_count());
-  leader_.ring_for_all();
+  members_.notify(queue_.job().seat_count());
+  leader_.notify_all();
   const RoleScope leading({.inner_team = &inner});
   try {
-    board_.task()(tile, seat);
+    queue_.task()(tile, seat);
   } catch (...) {
     inner.close();
     throw;
@@ -222,15 +222,15 @@ bool Team::join_inner_team(Job job, int seat) {
 }
 
 bool Team::join(int seat) {
-  const Term term{&closings_, closings_};
-  return seat < size_ && seats_[seat].thread == nullptr && serve(seat, term);
+  const Epoch epoch{&closings_, closings_};
+  return seat < size_ && seats_[seat].thread == nullptr && serve(seat, epoch);
 }
 
 void Team::await_tiles(Job job) {
-  const auto is_done = [this] { return board_.is_done(); };
+  const auto is_done = [this] { return queue_.is_done(); };
   const int seats = job.seat_count();
-  steal(job, 0, Board::kFanIn);
-  if (seats > Board::kFanIn + 1 && !spin_until(is_done, kAnswer)) steal(job, 0, seats);
+  steal(job, 0, TileQueue::kFanIn);
+  if (seats > TileQueue::kFanIn + 1 && !spin_until(is_done, kResponseTime)) steal(job, 0, seats);
   Clock::time_point since;
   for (int watched = 0; !is_done();) {
     const std::uint32_t openings = openings_;
@@ -241,13 +241,13 @@ void Team::await_tiles(Job job) {
       watched = watched % (seats - 1) + 1;
       if (seats_[watched].is_working.load(std::memory_order_relaxed)) break;
     }
-    const int core = watch(seats_[watched].thread, has_news);
+    const int core = core_if_preempted(seats_[watched].thread, has_news);
     if (core != Placement::kNoCore) {
       lend_core(seats_[watched], core);
     } else if (since == Clock::time_point()) {
       since = Clock::now();
-    } else if (Clock::now() - since > kLeaderPatience) {
-      leader_.sleep_unless(has_news, 0, kLeaderNap);
+    } else if (Clock::now() - since > kLeaderSpinTime) {
+      leader_.wait_unless(has_news, 0, kLeaderSleep);
     }
   }
 }
@@ -259,29 +259,29 @@ void Team::lend_core(Seat& seat, int from) {
   if (member == nullptr || !seat.is_working.load(std::memory_order_relaxed)) return;
   Placement::own().vacate();
   if (from != here && !member->move_to(here)) return;
-  const auto is_over = [&] { return board_.is_done() || !seat.is_working; };
-  for (; !is_over(); poll_alone()) leader_.sleep_unless(is_over, 0, kLongNap);
+  const auto is_over = [&] { return queue_.is_done() || !seat.is_working; };
+  for (; !is_over(); poll_alone()) leader_.wait_unless(is_over, 0, kLongSleep);
   if (from != here) {
     member->move_to(from);
   } else {
     member->move_to_free_core();
   }
-  Placement::own().settle();
+  Placement::own().note_core();
 }
 
-void Team::await_news(Job job, std::uint32_t openings, int seat, Term term,
-                      Clock::time_point& since) {
+void Team::await_job(Job job, std::uint32_t openings, int seat, Epoch epoch,
+                     Clock::time_point& since) {
   const auto has_news = [&] {
-    return board_.job() != job || openings_ != openings || term.is_over();
+    return queue_.job() != job || openings_ != openings || epoch.is_over();
   };
   // A member that the jobs leave out must read the clock, or it would never sleep.
   if (seat < job.seat_count() && spin_until(has_news, kStall)) return;
   if (since == Clock::time_point()) since = Clock::now();
-  while (Clock::now() - since < kMemberPatience) {
+  while (Clock::now() - since < kMemberSpinTime) {
     std::this_thread::yield();
     // All wait for the leader, so it gets the better core.
     Placement* const leader = seat == 1 ? seats_[0].thread.load() : nullptr;
-    const int core = watch(leader, has_news), here = sched_getcpu();
+    const int core = core_if_preempted(leader, has_news), here = sched_getcpu();
     if (core == here) {
       Placement::own().move_to_free_core();
     } else if (core != Placement::kNoCore && leader->move_to(here)) {
@@ -290,7 +290,7 @@ void Team::await_news(Job job, std::uint32_t openings, int seat, Term term,
     if (has_news()) return;
   }
   // Unless it polls, only a job that has a seat for it, or the end, wakes it.
-  members_.sleep_unless(has_news, seat, PollWhileWaiting::own() ? kLongNap : Bell::kForever);
+  members_.wait_unless(has_news, seat, PollWhileWaiting::own() ? kLongSleep : EventCount::kForever);
 }
 
 }  // namespace steppe::runtime::pool

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/pool/board.h"
 #include "runtime/pool/placement.h"
+#include "runtime/pool/tile_queue.h"
 #include "runtime/thread_pool.h"
 
 namespace steppe::runtime::pool {
@@ -26,7 +26,7 @@ struct Role {
 Role& own_role();
 
 // A member stays as long as a number keeps its value.
-struct Term {
+struct Epoch {
   const std::atomic<std::uint64_t>* number;
   std::uint64_t value;
 
@@ -45,36 +45,36 @@ class Team {
   void run(int threads, int tiles, int team_size, Task task);
 
   bool has_seat(int seat) const { return seat < std::ssize(seats_); }
-  // Works as a member until the term ends. False if the seat is taken.
-  bool serve(int seat, Term term);
-  // Call it after ending a term.
-  void wake_members() { members_.ring_for_all(); }
+  // Works as a member until the epoch ends. False if the seat is taken.
+  bool serve(int seat, Epoch epoch);
+  // Call it after ending a epoch.
+  void wake_members() { members_.notify_all(); }
 
  private:
-  struct alignas(kApart) Seat {
+  struct alignas(kFalseSharingBytes) Seat {
     std::atomic<Placement*> thread = nullptr;
     // The team that this seat's tiles lead.
     std::atomic<Team*> inner = nullptr;
-    alignas(kApart) std::atomic<bool> is_working = false;
+    alignas(kFalseSharingBytes) std::atomic<bool> is_working = false;
   };
 
-  Team(int seats, Team* outgrown) : board_(seats), seats_(seats), outgrown_(outgrown) {}
+  Team(int seats, Team* outgrown) : queue_(seats), seats_(seats), outgrown_(outgrown) {}
 
   void close();
   void work(Job job, int seat);
   int run_tiles_of(Job job, int seat, int home);
   bool take_tiles(Job job, int seat, int home);
   void steal(Job job, int seat, int most_misses);
-  void perform(Job job, int tile, int seat);
+  void run_tile(Job job, int tile, int seat);
   void lead_inner_team(int tile, int seat);
   bool join_inner_team(Job job, int seat);
   bool join(int seat);
 
   void await_tiles(Job job);
   void lend_core(Seat& seat, int from);
-  void await_news(Job job, std::uint32_t openings, int seat, Term term, Clock::time_point& since);
+  void await_job(Job job, std::uint32_t openings, int seat, Epoch epoch, Clock::time_point& since);
 
-  Board board_;
+  TileQueue queue_;
   std::vector<Seat> seats_;
   // Kept only so that leak checkers find it.
   [[maybe_unused]] Team* outgrown_;
@@ -87,11 +87,11 @@ class Team {
   int expected_in_each_ = 1;
 
   // How many inner teams have opened so far.
-  alignas(kApart) std::atomic<std::uint32_t> openings_ = 0;
+  alignas(kFalseSharingBytes) std::atomic<std::uint32_t> openings_ = 0;
   // The number of an inner team's terms.
   std::atomic<std::uint64_t> closings_ = 0;
-  alignas(kApart) Bell members_;
-  Bell leader_;
+  alignas(kFalseSharingBytes) EventCount members_;
+  EventCount leader_;
 
   std::mutex failure_mutex_;
   std::exception_ptr failure_;

@@ -28,27 +28,27 @@ PollWhileWaiting::PollWhileWaiting(std::function<void()> poll)
 PollWhileWaiting::~PollWhileWaiting() { own_poll = outer_; }
 const PollWhileWaiting* PollWhileWaiting::own() { return own_poll; }
 
-std::uint32_t Bell::announce(int number) {
-  const std::uint32_t seen = rings_;
+std::uint32_t EventCount::prepare_wait(int number) {
+  const std::uint32_t seen = notifications_;
   int lowest = lowest_sleeper_;
   while (!lowest_sleeper_.compare_exchange_weak(lowest, std::min(lowest, number))) {
   }
   return seen;
 }
 
-void Bell::sleep(std::uint32_t seen, Micros limit) {
+void EventCount::sleep(std::uint32_t seen, Micros limit) {
   constexpr std::int64_t kMillion = 1'000'000;
   const timespec time{limit.count() / kMillion, limit.count() % kMillion * 1000};
   Placement::own().vacate();
-  futex(rings_, FUTEX_WAIT_PRIVATE, seen, limit == kForever ? nullptr : &time);
+  futex(notifications_, FUTEX_WAIT_PRIVATE, seen, limit == kForever ? nullptr : &time);
   // Those who have slept longest wake first, so this reaches all who slept when it rang.
-  if (rings_ != seen) futex(rings_, FUTEX_WAKE_PRIVATE, kFanOut);
+  if (notifications_ != seen) futex(notifications_, FUTEX_WAKE_PRIVATE, kFanOut);
 }
 
-void Bell::wake(int count) {
+void EventCount::wake(int count) {
   lowest_sleeper_ = kEveryone;
-  ++rings_;
-  futex(rings_, FUTEX_WAKE_PRIVATE, count);
+  ++notifications_;
+  futex(notifications_, FUTEX_WAKE_PRIVATE, count);
 }
 
 }  // namespace steppe::runtime::pool

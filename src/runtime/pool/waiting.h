@@ -15,7 +15,7 @@ using Clock = std::chrono::steady_clock;
 using Micros = std::chrono::microseconds;
 
 // What different threads write lies this far apart, as processors fetch cache lines in pairs.
-inline constexpr std::size_t kApart = 128;
+inline constexpr std::size_t kFalseSharingBytes = 128;
 
 // False if `is_over` has not come true within about `limit`. A short wait never reads the clock.
 template <class Predicate>
@@ -53,35 +53,35 @@ class PollWhileWaiting {
 
 // Threads sleep on it, each under a number. To ring it costs one load unless someone sleeps. What
 // sleepers wait for must be written, and read by them, in sequentially consistent order.
-class Bell {
+class EventCount {
  public:
   static constexpr int kEveryone = std::numeric_limits<int>::max();
   static constexpr Micros kForever{0};
 
   // If any sleeper's number is below this, wakes a few, each of whom wakes a few more.
-  void ring(int below = kEveryone) {
+  void notify(int below = kEveryone) {
     if (lowest_sleeper_ < below) wake(kFanOut);
   }
   // The same, but leaves none to others.
-  void ring_for_all() {
+  void notify_all() {
     if (lowest_sleeper_ < kEveryone) wake(kEveryone);
   }
 
   // It may return early.
   template <class Predicate>
-  void sleep_unless(const Predicate& is_over, int number = 0, Micros limit = kForever) {
-    const std::uint32_t seen = announce(number);
+  void wait_unless(const Predicate& is_over, int number = 0, Micros limit = kForever) {
+    const std::uint32_t seen = prepare_wait(number);
     if (!is_over()) sleep(seen, limit);
   }
 
  private:
   static constexpr int kFanOut = 3;
 
-  std::uint32_t announce(int number);
+  std::uint32_t prepare_wait(int number);
   void sleep(std::uint32_t seen, Micros limit);
   void wake(int count);
 
-  std::atomic<std::uint32_t> rings_ = 0;
+  std::atomic<std::uint32_t> notifications_ = 0;
   std::atomic<int> lowest_sleeper_ = kEveryone;
 };
 

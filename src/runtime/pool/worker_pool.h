@@ -14,11 +14,11 @@ namespace steppe::runtime::pool {
 // Each caller leads a team, and the workers are dealt out among those. Callers and workers together
 // are no more than the cores. Never destroyed: its threads end with the process, so no order of
 // exit can hang.
-class Roster {
+class WorkerPool {
  public:
   static constexpr int kNoCaller = -1;
 
-  static Roster& get();
+  static WorkerPool& get();
 
   // Gives this thread's number as a caller, or kNoCaller if there are too many.
   int enter();
@@ -38,26 +38,26 @@ class Roster {
     Placement placement;
   };
 
-  void hire(int workers);
+  void spawn(int workers);
   [[noreturn]] void serve(int worker, Placement& placement);
-  void deal_anew();
+  void reassign_workers();
 
   std::array<Caller, kMostCallers> callers_;
   // A bit for each caller.
-  alignas(kApart) std::atomic<std::uint64_t> present_ = 0;
+  alignas(kFalseSharingBytes) std::atomic<std::uint64_t> present_ = 0;
   // It grows whenever the workers are to be dealt out anew.
-  alignas(kApart) std::atomic<std::uint64_t> deal_ = 0;
+  alignas(kFalseSharingBytes) std::atomic<std::uint64_t> assignment_epoch_ = 0;
   // How many threads may run, callers included, and the most that any job has asked for.
   std::atomic<int> running_ = 1;
   std::atomic<int> wanted_ = 1;
-  Bell resting_;
+  EventCount idle_workers_;
 
   std::atomic<int> cores_ = 0;
   std::atomic<int> pretended_cores_ = 0;
   std::atomic<Clock::time_point> cores_counted_ = Clock::time_point();
   std::atomic<pid_t> newest_worker_ = 0;
 
-  std::mutex hiring_;
+  std::mutex spawn_mutex_;
   std::deque<Placement> workers_;
 };
 

@@ -27,13 +27,13 @@ struct Job {
   bool operator==(const Job&) const = default;
 };
 
-class Board {
+class TileQueue {
  public:
   static constexpr int kNoTile = -1;
   // How many seats, or groups of them, report to one counter.
   static constexpr int kFanIn = 8;
 
-  explicit Board(int seats) : homes_(seats), counters_(seats + kFanIn) {}
+  explicit TileQueue(int seats) : homes_(seats), counters_(seats + kFanIn) {}
 
   Job job() const { return job_; }
   // Only once the last job is done. Tile 0 is the poster's without a claim.
@@ -52,8 +52,8 @@ class Board {
 
   // A line takes about 100 ns to come from another core, so these ask for lines ahead of time: what
   // the task captures, and a home's cursor after others have looked at it.
-  void fetch_context() const;
-  void fetch_cursor(int home);
+  void prefetch_context() const;
+  void prefetch_cursor(int home);
 
  private:
   // How many tiles of job `number` have been taken from each end. For other jobs, none.
@@ -62,24 +62,24 @@ class Board {
     std::uint64_t front : 12 = 0;
     std::uint64_t back : 12 = 0;
   };
-  struct alignas(kApart) Home {
+  struct alignas(kFalseSharingBytes) Home {
     std::atomic<Cursor> cursor = Cursor{};
     std::atomic<bool> touched = false;
   };
-  struct alignas(kApart) Counter {
+  struct alignas(kFalseSharingBytes) Counter {
     std::atomic<int> tiles = 0;
   };
 
   std::vector<Home> homes_;
   // That of a group lies at its first seat plus its level.
   std::vector<Counter> counters_;
-  alignas(kApart) std::atomic<Job> job_ = Job{};
+  alignas(kFalseSharingBytes) std::atomic<Job> job_ = Job{};
   std::atomic<const void*> context_ = nullptr;
   decltype(Task::call) call_ = nullptr;
   std::uint64_t float_mode_ = 0;
   // Both count the tiles of all jobs so far that pass through the tree.
-  alignas(kApart) std::atomic<std::uint32_t> done_ = 0;
-  alignas(kApart) std::uint32_t posted_ = 0;
+  alignas(kFalseSharingBytes) std::atomic<std::uint32_t> done_ = 0;
+  alignas(kFalseSharingBytes) std::uint32_t posted_ = 0;
 };
 
 }  // namespace steppe::runtime::pool

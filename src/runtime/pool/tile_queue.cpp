@@ -1,10 +1,10 @@
-#include "runtime/pool/board.h"
+#include "runtime/pool/tile_queue.h"
 
 #include <algorithm>
 
 namespace steppe::runtime::pool {
 
-Job Board::post(int seats, int tiles, bool has_teams, Task task) {
+Job TileQueue::post(int seats, int tiles, bool has_teams, Task task) {
   Job job = job_.load(std::memory_order_relaxed);
   ++job.number;
   job.seats = seats;
@@ -18,7 +18,7 @@ Job Board::post(int seats, int tiles, bool has_teams, Task task) {
   return job;
 }
 
-int Board::claim(Job job, int home, bool from_end) {
+int TileQueue::claim(Job job, int home, bool from_end) {
   const int first = home == 0 ? 1 : job.first_tile(home), end = job.first_tile(home + 1);
   if (first == end) return kNoTile;
   std::atomic<Cursor>& cursor = homes_[home].cursor;
@@ -41,7 +41,7 @@ int Board::claim(Job job, int home, bool from_end) {
   }
 }
 
-void Board::report(Job job, int home, int tiles) {
+void TileQueue::report(Job job, int home, int tiles) {
   for (int span = kFanIn, level = 0; span < job.seat_count(); span *= kFanIn, ++level) {
     const int first = home / span * span;
     const int all =
@@ -54,19 +54,21 @@ void Board::report(Job job, int home, int tiles) {
   done_ += tiles;
 }
 
-void Board::report_own(Job job, int tiles) {
+void TileQueue::report_own(Job job, int tiles) {
   if (job.seat_count() > kFanIn) return report(job, 0, tiles);
   posted_ -= tiles;
 }
 
 // A closure lies on its poster's stack, and so does most of what it refers to, just above.
-void Board::fetch_context() const {
+void TileQueue::prefetch_context() const {
   constexpr std::size_t kLines = 6, kLineBytes = 64;
   const auto* const start = static_cast<const char*>(context_.load(std::memory_order_relaxed));
   for (std::size_t line = 0; line < kLines; ++line) __builtin_prefetch(start + line * kLineBytes);
 }
 
 // Only a write makes the line this core's alone.
-void Board::fetch_cursor(int home) { homes_[home].touched.store(true, std::memory_order_relaxed); }
+void TileQueue::prefetch_cursor(int home) {
+  homes_[home].touched.store(true, std::memory_order_relaxed);
+}
 
 }  // namespace steppe::runtime::pool

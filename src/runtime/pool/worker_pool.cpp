@@ -1,4 +1,4 @@
-#include "runtime/pool/roster.h"
+#include "runtime/pool/worker_pool.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -26,19 +26,19 @@ int position_of_bit(std::uint64_t bits, int index) {
 
 }  // namespace
 
-Roster& Roster::get() {
-  static Roster* instance = [] {
+WorkerPool& WorkerPool::get() {
+  static WorkerPool* instance = [] {
     // A forked child has none of the threads, so it starts afresh.
     pthread_atfork(nullptr, nullptr, [] {
       Placement::forget_all();
-      instance = new Roster;
+      instance = new WorkerPool;
     });
-    return new Roster;
+    return new WorkerPool;
   }();
   return *instance;
 }
 
-int Roster::enter() {
+int WorkerPool::enter() {
   std::uint64_t before = present_;
   int caller = 0;
   do {
@@ -46,35 +46,35 @@ int Roster::enter() {
     if (caller == kMostCallers) return kNoCaller;
   } while (!present_.compare_exchange_weak(before, before | std::uint64_t{1} << caller));
   callers_[caller].placement.adopt(/*is_worker=*/false);
-  if (before != 0) deal_anew();
+  if (before != 0) reassign_workers();
   cores();
   return caller;
 }
 
-void Roster::leave(int caller) {
+void WorkerPool::leave(int caller) {
   Placement& placement = callers_[caller].placement;
   placement.release();
   // The first caller is likely to come back, and meanwhile needs its core.
   if (caller > 0) placement.vacate();
   const std::uint64_t bit = std::uint64_t{1} << caller;
-  if (present_.fetch_and(~bit) != 1) deal_anew();
+  if (present_.fetch_and(~bit) != 1) reassign_workers();
 }
 
-Team& Roster::team_of(int caller, int threads) {
+Team& WorkerPool::team_of(int caller, int threads) {
   const auto to_run = [&] {
     return std::min<int>(wanted_, pretended_cores_ > 0 ? pretended_cores_ : cores_);
   };
   if (threads > wanted_ || to_run() != running_) {
-    const std::lock_guard lock(hiring_);
+    const std::lock_guard lock(spawn_mutex_);
     wanted_ = std::max<int>(wanted_, threads);
     const int running = to_run();
     // A new thread inherits its creator's affinity, which is narrow during a move.
     Placement& own = callers_[caller].placement;
     const bool was_movable = own.forbid_moves();
-    hire(running - 1);
+    spawn(running - 1);
     if (was_movable) own.allow_moves();
     running_ = running;
-    deal_anew();
+    reassign_workers();
   }
   const int seats = running_;
   std::atomic<Team*>& place = callers_[caller].team;
@@ -82,13 +82,13 @@ Team& Roster::team_of(int caller, int threads) {
   Team& team = Team::with_seats(place, seats);
   team.open(seats, seats);
   if (&team != before) {
-    deal_anew();
+    reassign_workers();
     if (before != nullptr) before->wake_members();
   }
   return team;
 }
 
-int Roster::cores() {
+int WorkerPool::cores() {
   if (const int pretended = pretended_cores_; pretended > 0) return pretended;
   const Clock::time_point now = Clock::now();
   if (cores_ > 0 && now - cores_counted_.load() < kBetweenCounts) return cores_;
@@ -103,24 +103,24 @@ int Roster::cores() {
   return cores_ = std::clamp(count, 1, most_running_threads());
 }
 
-int Roster::pretend_cores(int cores) {
+int WorkerPool::pretend_cores(int cores) {
   this->cores();
   return pretended_cores_.exchange(cores);
 }
 
-void Roster::hire(int workers) {
+void WorkerPool::spawn(int workers) {
   if (workers_.empty() && workers > 0) Placement::describe_cores(system::own_topology());
   while (std::ssize(workers_) < workers) {
     const auto worker = static_cast<int>(workers_.size());
     try {
-      std::thread(&Roster::serve, this, worker, std::ref(workers_.emplace_back())).detach();
+      std::thread(&WorkerPool::serve, this, worker, std::ref(workers_.emplace_back())).detach();
     } catch (const std::system_error&) {
       continue;  // Its seat stays empty, so others take its tiles.
     }
   }
 }
 
-void Roster::serve(int worker, Placement& placement) {
+void WorkerPool::serve(int worker, Placement& placement) {
   // Signals belong to the user's threads.
   sigset_t all;
   sigfillset(&all);
@@ -131,22 +131,22 @@ void Roster::serve(int worker, Placement& placement) {
   placement.allow_moves();
   newest_worker_ = gettid();
   for (;;) {
-    const Term term{&deal_, deal_};
+    const Epoch epoch{&assignment_epoch_, assignment_epoch_};
     const std::uint64_t callers = served(present_);
     const int count = std::popcount(callers), seat = 1 + worker / count;
     Team* const team = callers_[position_of_bit(callers, worker % count)].team;
     if (worker + count >= running_ || team == nullptr || !team->has_seat(seat)) {
-      while (!term.is_over()) resting_.sleep_unless([&] { return term.is_over(); });
-    } else if (!team->serve(seat, term)) {
+      while (!epoch.is_over()) idle_workers_.wait_unless([&] { return epoch.is_over(); });
+    } else if (!team->serve(seat, epoch)) {
       // The worker that had the seat in the last deal is finishing a tile.
-      resting_.sleep_unless([&] { return term.is_over(); }, 0, Micros(200));
+      idle_workers_.wait_unless([&] { return epoch.is_over(); }, 0, Micros(200));
     }
   }
 }
 
-void Roster::deal_anew() {
-  ++deal_;
-  resting_.ring();
+void WorkerPool::reassign_workers() {
+  ++assignment_epoch_;
+  idle_workers_.notify();
   for (Caller& caller : callers_) {
     Team* const team = caller.team;
     if (team != nullptr) team->wake_members();
