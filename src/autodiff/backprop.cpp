@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "autodiff/common_subexpressions.h"
 #include "autodiff/cotangent_sum.h"
 #include "autodiff/repeated_operands.h"
-#include "autodiff/repeats.h"
 #include "graph/context.h"
 #include "graph/general_forms.h"
 #include "graph/labels.h"
@@ -53,7 +53,7 @@ class Backpropagation {
         active_.insert(op.node->id);
       }
     }
-    if (!is_recorded) shares_total_of_.merge(find_repeats(ops, sources, active_));
+    if (!is_recorded) shares_total_of_.merge(find_common_subexpressions(ops, sources, active_));
   }
 
   Tensors run(const std::vector<Recorded>& ops, const Tensors& targets, const Tensors& seeds,
@@ -105,7 +105,7 @@ class Backpropagation {
       results[op.node->attributes.index].push_back(cotangent);
       return;
     }
-    if (pass_through_part(op, cotangent) || pass_through_repeats(op, cotangent)) return;
+    if (pass_through_part(op, cotangent) || pass_through_repeated_operand(op, cotangent)) return;
     for (int i = 0; i < op.inputs.size(); ++i) {
       if (!is_active(op.inputs[i])) continue;
       add(op.inputs[i], graph::primitive(op.op).gradient(
@@ -149,7 +149,7 @@ class Backpropagation {
   }
 
   // An outer tape might want the gradient of a node that this skips.
-  bool pass_through_repeats(const Recorded& op, const Tensor& cotangent) {
+  bool pass_through_repeated_operand(const Recorded& op, const Tensor& cotangent) {
     if (op.op != Op::Dot || is_recorded_) return false;
     const auto active = [&](const Tensor& node) { return is_active(node); };
     const auto terms = gradient_of_repeated_operand(op, cotangent, active, [&](const Tensor& node) {

@@ -1,4 +1,4 @@
-// The gradient of a Call is found once, as a routine that computes the forward values again. Where
+// The gradient of a Call is found once, as a graph that computes the forward values again. Where
 // both end up in one program, the compiler finds that they are the same.
 #include "autodiff/backprop.h"
 #include "graph/calls.h"
@@ -29,7 +29,7 @@ graph::Callee::Gradient differentiate_callee(const graph::Callee& callee,
     operands.push_back(i);
     body.results.push_back(found[i]);
   }
-  return {graph::Routine(std::move(body), 0), std::move(operands)};
+  return {graph::OutlinedGraph(std::move(body), 0), std::move(operands)};
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ Tensors call_gradient(const ControlBackward& backward) {
   if (known == callee.gradients.end())
     known = callee.gradients.emplace(kind, differentiate_callee(callee, backward)).first;
   lock.release();
-  const Tensors found = known->second.routine.record(operands);
+  const Tensors found = known->second.outlined.record(operands);
   Tensors gradients(backward.inputs.size());
   for (std::size_t i = 0; i < found.size(); ++i) gradients[known->second.operands[i]] = found[i];
   return gradients;

@@ -8,10 +8,10 @@
 #include "autodiff/cut_gradient.h"
 #include "graph/context.h"
 #include "graph/message.h"
+#include "graph/no_backstop.h"
 #include "graph/pending.h"
 #include "graph/prim.h"
 #include "graph/state_lock.h"
-#include "graph/uncut.h"
 
 namespace steppe {
 
@@ -86,7 +86,7 @@ class Tape {
     variables_.clear();
     reads_.clear();
     spent_ = false;
-    cut_.clear();
+    invalidation_.clear();
   }
 
   // A body hides the tapes outside it from its ops, but what it captures is still theirs.
@@ -104,8 +104,8 @@ class Tape {
     return tapes;
   }
 
-  void cut(const std::string& reason) {
-    if (cut_.empty()) cut_ = reason;
+  void invalidate(const std::string& reason) {
+    if (invalidation_.empty()) invalidation_ = reason;
   }
 
   void watch(const Tensor& tensor) {
@@ -142,7 +142,7 @@ class Tape {
 
   Tensors gradient(const Tensors& targets, const Tensors& seeds,
                    const std::vector<GradientTape::Source>& sources) {
-    if (!cut_.empty()) throw Error(cut_);
+    if (!invalidation_.empty()) throw Error(invalidation_);
     if (spent_) {
       throw Error(
           "GradientTape: a tape that is not persistent gives one set of gradients; make it with "
@@ -160,7 +160,7 @@ class Tape {
     }
     ops.begin_gradient();
     // Each part of a gradient that was cut would compute the forward pass again.
-    const graph::UncutScope uncut;
+    const graph::NoBackstopScope one_program;
     const bool is_recorded = std::ranges::any_of(
         thread_recorders(), [](const auto& recorder) { return recorder->is_open.load(); });
     return backpropagate(ops.ops(), targets, seeds, ids, is_recorded);
@@ -198,7 +198,7 @@ class Tape {
   const bool watch_accessed_;
   bool started_ = false;
   bool spent_ = false;
-  std::string cut_;  // Why its gradients would be wrong, if they would.
+  std::string invalidation_;  // Why its gradients would be wrong, if they would.
   std::shared_ptr<Recorder> recorder_;
   std::shared_ptr<void> expectation_;
   OpList ops_;
@@ -210,7 +210,7 @@ class Tape {
 bool needs_gradient(const Tensor& x) { return !Tape::following(x).empty(); }
 
 void cut_gradient(const Tensor& x, const std::string& reason) {
-  for (Tape* tape : Tape::following(x)) tape->cut(reason);
+  for (Tape* tape : Tape::following(x)) tape->invalidate(reason);
 }
 
 }  // namespace autodiff

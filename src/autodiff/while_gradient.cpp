@@ -53,19 +53,19 @@ ScanParts resumed(ScanParts loop, const Tensors& carries, std::int64_t limit) {
   return loop;
 }
 
-// Takes the steps of a loop without xs or ys backwards, a stretch at a time. A first pass keeps
-// evenly spaced checkpoints, and each stretch starts from the nearest. So all runs twice more until
-// there are more stretches than checkpoints.
+// Takes the steps of a loop without xs or ys backwards, a segment at a time. A first pass keeps
+// evenly spaced checkpoints, and each segment starts from the nearest. So all runs twice more until
+// there are more segments than checkpoints.
 class Checkpointing {
  public:
   Checkpointing(const ScanParts& loop, const ControlBackward& backward, const LoopNeeds& needs)
       : loop_(loop),
         backward_(backward),
         reached_(needs.reached),
-        stretch_(steps_with_room(needs.residual_bytes, kLaterShare)) {
+        segment_(steps_with_room(needs.residual_bytes, kLaterShare)) {
     std::int64_t bytes = 0;
     for (int i = 0; i < loop.layout.carries; ++i) bytes += loop.operands[i].spec().bytes();
-    marks_ = steps_with_room(bytes, kLaterShare);
+    most_checkpoints_ = steps_with_room(bytes, kLaterShare);
   }
 
   // The cotangents of the operands that are reached, after no step,
@@ -80,24 +80,24 @@ class Checkpointing {
 
   // and after `steps`, whatever the loop's own first carry says.
   Tensors after(const Tensor& steps) const {
-    const Tensor stretch = steps_of(stretch_);
-    const Tensor stretches = quotient_up(steps, stretch);
-    const Tensor spacing = prim::mul(quotient_up(stretches, steps_of(marks_)), stretch);
-    const Tensors marks = checkpoints(steps, spacing);
+    const Tensor segment = steps_of(segment_);
+    const Tensor segments = quotient_up(steps, segment);
+    const Tensor spacing = prim::mul(quotient_up(segments, steps_of(most_checkpoints_)), segment);
+    const Tensors saved = checkpoints(steps, spacing);
     const auto step = [&](const Tensors& state) {
-      const Tensor start = prim::sub(state[0], stretch);
-      const Tensor mark = quotient(start, spacing);
+      const Tensor start = prim::sub(state[0], segment);
+      const Tensor nearest = quotient(start, spacing);
       Tensors carries;
-      for (const Tensor& stack : marks) carries.push_back(prim::gather(stack, mark, {}));
-      carries = advanced(carries, prim::sub(start, prim::mul(mark, spacing)));
+      for (const Tensor& stack : saved) carries.push_back(prim::gather(stack, nearest, {}));
+      carries = advanced(carries, prim::sub(start, prim::mul(nearest, spacing)));
       return joined(Tensors{start},
-                    through_stretch(carries, prim::sub(steps, start), part_of(state, 1)));
+                    through_segment(carries, prim::sub(steps, start), part_of(state, 1)));
     };
     const auto carried =
         std::ranges::count_if(reached_, [&](int i) { return i < loop_.layout.carries; });
     const Tensors state =
-        joined(Tensors{prim::mul(stretches, stretch)}, part_of(after_no_step(), 0, carried));
-    return part_of(repeat(stretches, graph::kUnbounded, state, 0, step), 1);
+        joined(Tensors{prim::mul(segments, segment)}, part_of(after_no_step(), 0, carried));
+    return part_of(repeat(segments, graph::kUnbounded, state, 0, step), 1);
   }
 
  private:
@@ -117,15 +117,16 @@ class Checkpointing {
                     advanced(now, prim::select(prim::less(none, left), spacing, none)), now);
     };
     const Tensors state = joined(Tensors{steps}, part_of(loop_.operands, 0, carries));
-    return part_of(repeat(quotient_up(steps, spacing), marks_, state, carries, step), state.size());
+    return part_of(repeat(quotient_up(steps, spacing), most_checkpoints_, state, carries, step),
+                   state.size());
   }
 
-  Tensors through_stretch(const Tensors& carries, const Tensor& steps,
+  Tensors through_segment(const Tensors& carries, const Tensor& steps,
                           const Tensors& carried) const {
     Tensors cotangents =
         joined(Tensors(1 + carries.size()), part_of(backward_.cotangents, carries.size()));
     for (std::size_t i = 0; i < carried.size(); ++i) cotangents[1 + reached_[i]] = carried[i];
-    const Tensors found = loop_gradient(graph::with_count(resumed(loop_, carries, stretch_), steps),
+    const Tensors found = loop_gradient(graph::with_count(resumed(loop_, carries, segment_), steps),
                                         cotangents, joined(std::vector{false}, backward_.wanted));
     Tensors results;
     for (const int i : reached_)
@@ -136,7 +137,7 @@ class Checkpointing {
   const ScanParts& loop_;
   const ControlBackward& backward_;
   const std::vector<int>& reached_;
-  std::int64_t stretch_, marks_;
+  std::int64_t segment_, most_checkpoints_;
 };
 
 }  // namespace

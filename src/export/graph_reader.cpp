@@ -126,7 +126,7 @@ Tensors GraphReader::read_op(const OpCode& code, const Tensors& values, int dept
   Tensors operands = code.operands == graph::kAnyNumber ? read_list(values, repeats)
                                                         : read_values(code.operands, values);
   graph::Attributes fields = read_fields(code);
-  if (code.vet != nullptr) code.vet(operands, fields);
+  if (code.validate != nullptr) code.validate(operands, fields);
   if (code.bodies > 0) {
     const Specs parameters = body_parameters(code.op, operands, fields);
     const std::int64_t steps =

@@ -135,13 +135,13 @@ class Outliner {
 
 }  // namespace
 
-Routine::Routine(Graph graph, std::size_t watchable)
+OutlinedGraph::OutlinedGraph(Graph graph, std::size_t watchable)
     : whole_(std::move(graph)), nodes_(std::ssize(sorted_nodes(whole_.results))) {
   const InternalScope internal;
   outlined_ = Outliner(whole_, watchable).run();
 }
 
-Tensors Routine::record(const Tensors& operands) const {
+Tensors OutlinedGraph::record(const Tensors& operands) const {
   const bool is_pending = context().frame == nullptr && !context().internal &&
                           std::ranges::none_of(operands, &Tensor::is_symbolic);
   return inline_graph(is_pending && has_room_for(nodes_) ? outlined_ : whole_, operands);

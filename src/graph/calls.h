@@ -14,11 +14,11 @@
 
 namespace steppe::graph {
 
-class Routine {
+class OutlinedGraph {
  public:
   // A tape may be asked for gradients with respect to the first `watchable` results. The graph has
   // no Call.
-  Routine(Graph graph, std::size_t watchable);
+  OutlinedGraph(Graph graph, std::size_t watchable);
 
   // Records it in the current context: with Calls, unless that is a trace or the engine's own.
   Tensors record(const Tensors& operands) const;
@@ -33,7 +33,7 @@ class Routine {
 struct Callee : Graph {
   struct Gradient {
     // From the Call's operands and the cotangents that are given, to those that it finds.
-    Routine routine;
+    OutlinedGraph outlined;
     // The operands whose cotangents those are.
     std::vector<std::size_t> operands;
   };

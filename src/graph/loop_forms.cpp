@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "graph/context.h"
-#include "graph/forecast.h"
+#include "graph/known_values.h"
 #include "graph/loop_sequences.h"
 #include "graph/prim.h"
 
@@ -55,10 +55,10 @@ bool count_steps(ScanParts& loop) {
   if (starts && !*starts->as<bool>()) limit = 0;
   bool is_exact = starts.has_value();
   for (const Tensor& condition : conjuncts_of(loop.body.results[0])) {
-    std::optional<Forecast> forecast = Forecast::of(loop, condition, kCounterElements);
-    is_exact = is_exact && forecast;
-    for (std::int64_t steps = 1; forecast && steps < std::min(limit, kMostStepsToCount); ++steps) {
-      const Array* holds = forecast->next();
+    std::optional<StepEvaluator> evaluator = StepEvaluator::of(loop, condition, kCounterElements);
+    is_exact = is_exact && evaluator;
+    for (std::int64_t steps = 1; evaluator && steps < std::min(limit, kMostStepsToCount); ++steps) {
+      const Array* holds = evaluator->next();
       if (holds == nullptr) return false;
       if (!*holds->as<bool>()) limit = steps;
     }
@@ -71,10 +71,10 @@ bool count_steps(ScanParts& loop) {
 Tensor last_count(const ScanParts& scan, int carry) {
   const Tensor& result = scan.body.results[carry];
   if (!is_integer(result.dtype()) || result.rank() != 0) return {};
-  std::optional<Forecast> forecast = Forecast::of(scan, result, kCounterElements);
+  std::optional<StepEvaluator> evaluator = StepEvaluator::of(scan, result, kCounterElements);
   const Array* value = nullptr;
-  for (std::int64_t step = 0; forecast && step < scan.layout.length; ++step) {
-    if (value = forecast->next(); value == nullptr) return {};
+  for (std::int64_t step = 0; evaluator && step < scan.layout.length; ++step) {
+    if (value = evaluator->next(); value == nullptr) return {};
   }
   if (value == nullptr) return {};
   Attributes attributes{.dtype = result.dtype()};

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/context.h"
-#include "graph/forecast.h"
+#include "graph/known_values.h"
 #include "graph/prim.h"
 #include "graph/primitives/slices.h"
 #include "graph/primitives/views.h"
@@ -24,12 +24,12 @@ struct Progression {
 // Null unless all lie in [0, length). Negative ones count from `wrap`, which may be 0.
 std::optional<Progression> progression_of(const ScanParts& scan, const Tensor& indices,
                                           std::int64_t length, std::int64_t wrap) {
-  std::optional<Forecast> forecast = Forecast::of(scan, indices, kMostIndicesInAStep);
-  if (!forecast) return std::nullopt;
+  std::optional<StepEvaluator> evaluator = StepEvaluator::of(scan, indices, kMostIndicesInAStep);
+  if (!evaluator) return std::nullopt;
   const std::int64_t steps = scan.layout.length, count = indices.size();
   Progression found;
   for (std::int64_t step = 0; step < steps; ++step) {
-    const Array* values = forecast->next();
+    const Array* values = evaluator->next();
     if (values == nullptr) return std::nullopt;
     for (std::int64_t i = 0; i < count; ++i) {
       std::int64_t index = indices.dtype() == DType::Int64 ? values->as<std::int64_t>()[i]
@@ -46,7 +46,7 @@ std::optional<Progression> progression_of(const ScanParts& scan, const Tensor& i
 }
 
 // A block that moves along one axis of an array, by `stride` for each of the loop's positions.
-struct Sweep {
+struct MovingBlock {
   Shape start;
   Shape block;
   int axis = 0;
@@ -94,7 +94,7 @@ struct Sweep {
   }
 };
 
-std::optional<Sweep> sweep_of_rows(const ScanParts& scan, const Tensor& node) {
+std::optional<MovingBlock> motion_of_rows(const ScanParts& scan, const Tensor& node) {
   const Tensor& array = node->inputs[0];
   const int axis = node->attributes.batch;
   Tensor indices = node->inputs[1];
@@ -107,41 +107,43 @@ std::optional<Sweep> sweep_of_rows(const ScanParts& scan, const Tensor& node) {
   const auto found =
       progression_of(scan, indices, length, node->attributes.wrap_negative ? length : 0);
   if (!found) return std::nullopt;
-  Sweep sweep{Shape(array.rank(), 0), array.shape(), axis, found->stride, scan.layout.length};
-  sweep.start[axis] = found->first;
-  sweep.block[axis] = count;
-  return sweep;
+  MovingBlock moving{Shape(array.rank(), 0), array.shape(), axis, found->stride,
+                     scan.layout.length};
+  moving.start[axis] = found->first;
+  moving.block[axis] = count;
+  return moving;
 }
 
-std::optional<Sweep> sweep_of_block(const ScanParts& scan, const Tensor& node) {
+std::optional<MovingBlock> motion_of_block(const ScanParts& scan, const Tensor& node) {
   const prim::Corner corner = corner_of(node->attributes, node->inputs);
-  Sweep sweep{.start = corner.start, .block = block_shape(*key(node)), .steps = scan.layout.length};
+  MovingBlock moving{
+      .start = corner.start, .block = block_shape(*key(node)), .steps = scan.layout.length};
   for (std::size_t i = 0; i < corner.axes.size(); ++i) {
     const int axis = corner.axes[i];
-    const std::int64_t places = node->inputs[0].shape()[axis] - sweep.block[axis] + 1;
+    const std::int64_t places = node->inputs[0].shape()[axis] - moving.block[axis] + 1;
     const auto found = progression_of(scan, corner.offsets[i], places, 0);
-    if (!found || (found->stride != 0 && sweep.stride != 0)) return std::nullopt;
-    sweep.start[axis] = found->first;
-    if (found->stride != 0) std::tie(sweep.axis, sweep.stride) = std::pair(axis, found->stride);
+    if (!found || (found->stride != 0 && moving.stride != 0)) return std::nullopt;
+    moving.start[axis] = found->first;
+    if (found->stride != 0) std::tie(moving.axis, moving.stride) = std::pair(axis, found->stride);
   }
-  return sweep;
+  return moving;
 }
 
 bool takes_rows(const Tensor& node) { return node->op == Op::Gather || node->op == Op::Scatter; }
 
-std::optional<Sweep> sweep_of(const ScanParts& scan, const Tensor& node) {
+std::optional<MovingBlock> motion_of(const ScanParts& scan, const Tensor& node) {
   const Tensor& array = node->inputs[0];
   if (node.size() == 0 || array.rank() >= kMaxRank) return std::nullopt;
-  auto sweep = takes_rows(node) ? sweep_of_rows(scan, node) : sweep_of_block(scan, node);
+  auto moving = takes_rows(node) ? motion_of_rows(scan, node) : motion_of_block(scan, node);
   const bool suits =
-      sweep && sweep->stride != 0 && (sweep->tiles() || sweep->block[sweep->axis] == 1);
-  return suits ? sweep : std::nullopt;
+      moving && moving->stride != 0 && (moving->tiles() || moving->block[moving->axis] == 1);
+  return suits ? moving : std::nullopt;
 }
 
 struct StackedWrite {
   int carry;
   Op fold;
-  Sweep sweep;
+  MovingBlock moving;
 };
 
 }  // namespace
@@ -160,11 +162,11 @@ Tensors record_with_sequences(const ScanParts& scan) {
     if ((node->op != Op::Gather && node->op != Op::SliceAt) ||
         !invariants.contains(key(node->inputs[0])))
       continue;
-    const std::optional<Sweep> sweep = sweep_of(scan, node);
-    if (!sweep) continue;
+    const std::optional<MovingBlock> moving = motion_of(scan, node);
+    if (!moving) continue;
     const LabelScope label(node->label);
     reads.push_back(node);
-    xs.push_back(prim::reshape(sweep->read(invariants.at(key(node->inputs[0]))),
+    xs.push_back(prim::reshape(moving->read(invariants.at(key(node->inputs[0]))),
                                joined(Shape{layout.length}, node.shape())));
   }
 
@@ -178,9 +180,9 @@ Tensors record_with_sequences(const ScanParts& scan) {
         (fold != Op::Identity && fold != Op::Add) || !node->inputs[0].is(body.parameters[i]) ||
         uses.at(key(node)) > 1 || uses.at(key(body.parameters[i])) > 1)
       continue;
-    const std::optional<Sweep> sweep = sweep_of(scan, node);
-    if (!sweep || !sweep->tiles()) continue;
-    writes.push_back({i, fold, *sweep});
+    const std::optional<MovingBlock> moving = motion_of(scan, node);
+    if (!moving || !moving->tiles()) continue;
+    writes.push_back({i, fold, *moving});
     ys.push_back(node->inputs[takes_rows(node) ? 2 : 1]);
     carries[i] = body.parameters[i];
   }
@@ -206,7 +208,7 @@ Tensors record_with_sequences(const ScanParts& scan) {
   for (std::size_t i = 0; i < writes.size(); ++i) {
     const StackedWrite& each = writes[i];
     results[each.carry] =
-        each.sweep.write(each.fold, scan.operands[each.carry], outputs[layout.carries + i]);
+        each.moving.write(each.fold, scan.operands[each.carry], outputs[layout.carries + i]);
   }
   return results;
 }

@@ -70,7 +70,7 @@ struct Coding {
   int fields = 0;
   int bodies = 0;
   // Throws at, or tidies, attributes from a file that the shape rule would let through.
-  void (*vet)(const Tensors& operands, Attributes&) = nullptr;
+  void (*validate)(const Tensors& operands, Attributes&) = nullptr;
 
   bool has(int group) const { return (fields & group) != 0; }
 };

@@ -63,7 +63,7 @@ class PairwiseScan {
   Tensors operator()(const Tensors& xs) const {
     const std::int64_t length = xs[0].shape()[resolve_axis(axis_, xs[0].rank())];
     if (length < 2) return xs;
-    if (is_better_in_turn(xs, length)) return in_turn(xs);
+    if (is_better_sequential(xs, length)) return sequential(xs);
     const std::int64_t pairs = length / 2;
     const std::int64_t between = (length - 1) / 2;
     const Tensors odd = (*this)(combined(picked(xs, 0, 2, pairs), picked(xs, 1, 2, pairs)));
@@ -81,7 +81,7 @@ class PairwiseScan {
  private:
   // A loop combines half as often and weaves nothing together, which pays if each step fills its
   // vectors. Its rounding errors add up, though, so it is not for long sums or 16-bit floats.
-  bool is_better_in_turn(const Tensors& xs, std::int64_t length) const {
+  bool is_better_sequential(const Tensors& xs, std::int64_t length) const {
     constexpr std::int64_t kLeastWidth = 128;
     constexpr std::int64_t kShortest = 4;
     constexpr std::int64_t kLongest = 1024;
@@ -93,7 +93,7 @@ class PairwiseScan {
     return graph::specs_of(combined(first, first)) == graph::specs_of(first);
   }
 
-  Tensors in_turn(const Tensors& xs) const {
+  Tensors sequential(const Tensors& xs) const {
     const auto moved = [&](Tensors values, bool to_front) {
       for (Tensor& x : values) x = to_front ? moveaxis(x, {axis_}, {0}) : moveaxis(x, {0}, {axis_});
       return values;

@@ -54,10 +54,10 @@ class FaultSearch {
     const Fault fault = fault_in(array);
     if (fault == Fault::None) return {std::move(array)};
     // A number that changes from run to run, or that a trace captures, is an input too.
-    const bool is_meant = fault == Fault::Infinity && array.spec.shape.empty();
+    const bool is_intended = fault == Fault::Infinity && array.spec.shape.empty();
     const std::string text =
         message("an input or a variable of ", array.spec, " already held ", word_for(fault));
-    return {std::move(array), fault, origin(is_meant ? "" : text)};
+    return {std::move(array), fault, origin(is_intended ? "" : text)};
   }
 
   Values follow(const graph::Graph& graph, const Values& arguments) {
@@ -109,8 +109,8 @@ class FaultSearch {
       return {out.array, out.fault, culprit->origin};
     const bool had_fault = std::any_of(inputs.begin(), inputs.end(),
                                        [](const Followed& x) { return x.fault != Fault::None; });
-    const bool is_meant = out.fault == Fault::Infinity && (had_fault || inputs.empty());
-    out.origin = origin(is_meant ? "" : describe(node, out.fault, had_fault));
+    const bool is_intended = out.fault == Fault::Infinity && (had_fault || inputs.empty());
+    out.origin = origin(is_intended ? "" : describe(node, out.fault, had_fault));
     return out;
   }
 

@@ -4,9 +4,9 @@
 #include <list>
 
 #include "graph/message.h"
+#include "graph/no_backstop.h"
 #include "graph/pending.h"
 #include "graph/traverse.h"
-#include "graph/uncut.h"
 #include "runtime/evaluation.h"
 #include "runtime/memory_limit.h"
 #include "runtime/profiler/host.h"
@@ -39,7 +39,7 @@ Tensors Trace::operator()(const Tensors& arguments) const {
   }
   if (!replay_->is_too_long()) return replay_->run_on(arguments);
   graph::flush(arguments);
-  const graph::UncutScope uncut;
+  const graph::NoBackstopScope one_program;
   Tensors results;
   atomically([&] {
     results = replay_->record(arguments);

@@ -78,14 +78,14 @@ bool Replay::has_effects() const {
 }
 
 Tensors Replay::record(const Tensors& arguments) {
-  const graph::Routine& routine = [&]() -> const graph::Routine& {
+  const graph::OutlinedGraph& outlined = [&]() -> const graph::OutlinedGraph& {
     const graph::StateLock lock;
     if (!unpacked_) unpacked_.emplace(maker_.graph(), body_.result_count);
     return *unpacked_;
   }();
   Tensors operands = arguments;
   for (const Variable& variable : body_.variables) operands.push_back(variable.value());
-  const Tensors outputs = routine.record(graph::joined(operands, body_.captures));
+  const Tensors outputs = outlined.record(graph::joined(operands, body_.captures));
   atomically([&] {
     for (std::size_t i = 0; i < body_.written.size(); ++i) {
       body_.variables[body_.written[i]].assign(outputs[body_.result_count + i]);

@@ -86,7 +86,7 @@ class Replay {
   std::vector<TensorSpec> results_;
   std::size_t nodes_ = 0;
   // These are guarded by the StateLock. The graph stays unpacked once it has been recorded again.
-  std::optional<graph::Routine> unpacked_;
+  std::optional<graph::OutlinedGraph> unpacked_;
   std::shared_ptr<const Executable> executable_;
   std::uint64_t settings_ = 0;
   const Device* device_ = nullptr;

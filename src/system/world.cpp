@@ -25,7 +25,7 @@ double seconds_since(Clock::time_point start) {
 
 class World {
  public:
-  explicit World(const Launch& launch) : mpi(launch.family), tickets_(mpi.size()) {
+  explicit World(const Launch& launch) : mpi(launch.family), arrivals_(mpi.size()) {
     accounts_.resize(mpi.size());
     if (mpi.size() == launch.size) return;
     throw DependencyError(
@@ -40,9 +40,9 @@ class World {
   void exchange(const Purpose& purpose, std::int64_t bytes, const Transfer& transfer) {
     const std::lock_guard lock(turn_);
     do {
-      show_ticket(purpose, /*is_optional=*/false);
-    } while (std::ranges::any_of(tickets_, &Ticket::is_optional));
-    if (first_dissenter() < mpi.size()) throw RankError(explain_dissent(purpose));
+      rendezvous(purpose, /*is_optional=*/false);
+    } while (std::ranges::any_of(arrivals_, &Arrival::is_optional));
+    if (first_mismatch() < mpi.size()) throw RankError(explain_mismatch(purpose));
     const Clock::time_point start = Clock::now();
     transfer();
     const std::lock_guard accounts(accounts_mutex_);
@@ -54,8 +54,8 @@ class World {
 
   bool meet_if_all_come(const Purpose& purpose) {
     const std::lock_guard lock(turn_);
-    show_ticket(purpose, /*is_optional=*/true);
-    return first_dissenter() == mpi.size();
+    rendezvous(purpose, /*is_optional=*/true);
+    return first_mismatch() == mpi.size();
   }
 
   std::vector<RankAccount> accounts() {
@@ -67,34 +67,34 @@ class World {
   const pid_t process = getpid();
 
  private:
-  struct Ticket {
+  struct Arrival {
     std::uint64_t signature;
     std::uint64_t is_optional;
     RankAccount account;
   };
 
-  void show_ticket(const Purpose& purpose, bool is_optional) {
-    const Ticket own{stable_hash(purpose.text, purpose.tag + is_optional), is_optional,
-                     accounts_[mpi.rank()]};
+  void rendezvous(const Purpose& purpose, bool is_optional) {
+    const Arrival own{stable_hash(purpose.text, purpose.tag + is_optional), is_optional,
+                      accounts_[mpi.rank()]};
     const Clock::time_point start = Clock::now();
-    mpi.all_gather(&own, tickets_.data(), sizeof own);
+    mpi.all_gather(&own, arrivals_.data(), sizeof own);
     const std::lock_guard lock(accounts_mutex_);
-    std::ranges::transform(tickets_, accounts_.begin(), &Ticket::account);
+    std::ranges::transform(arrivals_, accounts_.begin(), &Arrival::account);
     accounts_[mpi.rank()].waiting_seconds += seconds_since(start);
   }
 
-  int first_dissenter() const {
-    const auto differs = [&](const Ticket& t) { return t.signature != tickets_[0].signature; };
-    return static_cast<int>(std::ranges::find_if(tickets_, differs) - tickets_.begin());
+  int first_mismatch() const {
+    const auto differs = [&](const Arrival& t) { return t.signature != arrivals_[0].signature; };
+    return static_cast<int>(std::ranges::find_if(arrivals_, differs) - arrivals_.begin());
   }
 
-  std::string explain_dissent(const Purpose& purpose) const {
+  std::string explain_mismatch(const Purpose& purpose) const {
     using Text = std::array<char, 200>;
     Text own{};
     purpose.text.copy(own.data(), own.size() - 1);
     std::vector<Text> texts(mpi.size());
     mpi.all_gather(own.data(), texts.data(), sizeof own);
-    const int other = first_dissenter();
+    const int other = first_mismatch();
     return "The ranks disagree: rank 0 is at " + std::string(texts[0].data()) + ", but rank " +
            std::to_string(other) + " is at " +
            (texts[other] == texts[0] ? "one for another model, or in another step"
@@ -103,7 +103,7 @@ class World {
   }
 
   std::mutex turn_;
-  std::vector<Ticket> tickets_;
+  std::vector<Arrival> arrivals_;
   std::mutex accounts_mutex_;
   std::vector<RankAccount> accounts_;
 };

@@ -90,7 +90,7 @@ void define_joins(PrimitiveTable& table) {
                     {.version = 1,
                      .operands = 1,
                      .fields = field::kShape | field::kStart | field::kStep,
-                     .vet = [](const Tensors& operands, Attributes& a) {
+                     .validate = [](const Tensors& operands, Attributes& a) {
                        drop_idle_steps(operands[0].shape(), a);
                      }}};
 }

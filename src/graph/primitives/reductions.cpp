@@ -206,11 +206,11 @@ Tensor cumsum_gradient(const Backward& b) {
   return flip(prim::cumsum(flip(b.cotangent), axis));
 }
 
-void vet_reduce(const Tensors&, Attributes& attributes) {
+void validate_reduce(const Tensors&, Attributes& attributes) {
   if (attributes.axes.empty()) throw AxisError("it must have an axis");
 }
 
-void vet_arg_max(const Tensors&, Attributes& attributes) {
+void validate_arg_max(const Tensors&, Attributes& attributes) {
   if (attributes.fold != Op::Max && attributes.fold != Op::Min)
     throw ValueError("it must fold with maximum or minimum");
 }
@@ -242,7 +242,7 @@ void define_reductions(PrimitiveTable& table) {
                        .coding = {.version = 1,
                                   .operands = 1,
                                   .fields = field::kAxes | field::kFold,
-                                  .vet = vet_reduce},
+                                  .validate = validate_reduce},
                        .cost = cost_of_reading<0>,
                        .counted_length = [](const Node& node) {
                          return node.inputs[0].size() /
@@ -256,7 +256,7 @@ void define_reductions(PrimitiveTable& table) {
                        .coding = {.version = 1,
                                   .operands = 1,
                                   .fields = field::kAxis | field::kFold,
-                                  .vet = vet_arg_max},
+                                  .validate = validate_arg_max},
                        .cost = cost_of_reading<0>,
                        .gives_positions = true};
   table[Op::Cumsum] = {

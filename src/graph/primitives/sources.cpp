@@ -22,13 +22,13 @@ void iota_reference(const Node&, const Arrays&, const Array& out) {
   });
 }
 
-void vet_constant(const Tensors&, Attributes& attributes) {
+void validate_constant(const Tensors&, Attributes& attributes) {
   const std::int64_t width = attributes.dtype == DType::Bool ? 1 : 8 * size_of(attributes.dtype);
   if (width < 64 && attributes.bits >> width != 0)
     throw ValueError("its bits do not fit its dtype");
 }
 
-void vet_iota(const Tensors&, Attributes& attributes) {
+void validate_iota(const Tensors&, Attributes& attributes) {
   if (attributes.shape.size() != 1) throw ShapeError("it must have one axis");
 }
 
@@ -46,17 +46,18 @@ std::string describe_constant(const Node& node) {
 void define_sources(PrimitiveTable& table) {
   table[Op::Parameter] = {"parameter", declared_spec};
   table[Op::Data] = {"array", declared_spec};
-  table[Op::Constant] = {
-      .name = "constant",
-      .spec = declared_spec,
-      .reference = constant_reference,
-      .coding = {.version = 1, .fields = field::kDType | field::kBits, .vet = vet_constant},
-      .describe = describe_constant};
+  table[Op::Constant] = {.name = "constant",
+                         .spec = declared_spec,
+                         .reference = constant_reference,
+                         .coding = {.version = 1,
+                                    .fields = field::kDType | field::kBits,
+                                    .validate = validate_constant},
+                         .describe = describe_constant};
   table[Op::Iota] = {
       .name = "iota",
       .spec = declared_spec,
       .reference = iota_reference,
-      .coding = {.version = 1, .fields = field::kDType | field::kShape, .vet = vet_iota},
+      .coding = {.version = 1, .fields = field::kDType | field::kShape, .validate = validate_iota},
       .counted_length = [](const Node& node) { return node.spec.shape[0]; }};
 }
 

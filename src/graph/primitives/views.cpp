@@ -311,19 +311,19 @@ void define_views(PrimitiveTable& table) {
                           transpose_splits,
                           vectorize_transpose,
                           {1, 1, field::kAxes}};
-  table[Op::Slice] = {"slice",
-                      slice_spec,
-                      view_reference,
-                      [](const Backward& b) {
-                        return prim::pad(b.cotangent, b.attributes.start, b.attributes.step,
-                                         b.input().shape());
-                      },
-                      window_splits,
-                      vectorize_by_fields,
-                      {.version = 1,
-                       .operands = 1,
-                       .fields = field::kShape | field::kStart | field::kStep,
-                       .vet = [](const Tensors&, Attributes& a) { drop_idle_steps(a.shape, a); }}};
+  table[Op::Slice] = {
+      "slice",
+      slice_spec,
+      view_reference,
+      [](const Backward& b) {
+        return prim::pad(b.cotangent, b.attributes.start, b.attributes.step, b.input().shape());
+      },
+      window_splits,
+      vectorize_by_fields,
+      {.version = 1,
+       .operands = 1,
+       .fields = field::kShape | field::kStart | field::kStep,
+       .validate = [](const Tensors&, Attributes& a) { drop_idle_steps(a.shape, a); }}};
 }
 
 }  // namespace steppe::graph

@@ -21,10 +21,10 @@ namespace {
 
 // The logarithm of an integrand: power w - bend(expm1(w)), from w = 0 in `direction`, 1 or -1.
 // The bend of e is scale e for the gamma function, and scale log1p(share e) for the beta function.
-struct Descent {
+struct LogIntegrand {
   Tensor direction, power, scale, share;
 
-  Descent map(Tensor (*f)(const Tensor&)) const {
+  LogIntegrand map(Tensor (*f)(const Tensor&)) const {
     return {f(direction), f(power), f(scale), share ? f(share) : share};
   }
   Tensor at(const Tensor& w) const {
@@ -37,7 +37,7 @@ struct Descent {
 
 // Where the integrand becomes negligible. Newton's method starts from a parabola's root, and errs
 // on the far side.
-Tensor end_of(const Descent& f) {
+Tensor end_of(const LogIntegrand& f) {
   const Tensor pull = f.share ? f.scale * f.share : f.scale;
   const Tensor rate = abs(pull - f.power);
   const Tensor root = kNegligibleFall /
@@ -47,8 +47,8 @@ Tensor end_of(const Descent& f) {
   return w;
 }
 
-Tensor area_under(const Descent& f) {
-  const Descent spread = f.map(per_node);
+Tensor area_under(const LogIntegrand& f) {
+  const LogIntegrand spread = f.map(per_node);
   const auto integrand = [&](const Tensor& w) { return exp(spread.at(w)); };
   return f.direction * integrate(integrand, 0, stop_gradient(end_of(f)));
 }

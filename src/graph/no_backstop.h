@@ -8,12 +8,12 @@
 namespace steppe::graph {
 
 // While it lives, this thread evaluates nothing unasked, as under a tape.
-class UncutScope {
+class NoBackstopScope {
  public:
-  UncutScope() { context().tapes.push_back(observer_); }
-  ~UncutScope() { std::erase(context().tapes, observer_); }
-  UncutScope(const UncutScope&) = delete;
-  UncutScope& operator=(const UncutScope&) = delete;
+  NoBackstopScope() { context().tapes.push_back(observer_); }
+  ~NoBackstopScope() { std::erase(context().tapes, observer_); }
+  NoBackstopScope(const NoBackstopScope&) = delete;
+  NoBackstopScope& operator=(const NoBackstopScope&) = delete;
 
  private:
   struct Idle final : Observer {

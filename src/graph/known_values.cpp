@@ -1,4 +1,4 @@
-#include "graph/forecast.h"
+#include "graph/known_values.h"
 
 #include <algorithm>
 #include <cstring>
@@ -12,7 +12,7 @@
 namespace steppe::graph {
 namespace {
 
-bool is_foreseeable(const Tensor& node, std::int64_t most_elements) {
+bool is_evaluable(const Tensor& node, std::int64_t most_elements) {
   constexpr Op kOthers[] = {Op::Constant, Op::Iota, Op::Concat, Op::Gather, Op::CheckIndex};
   return (is_elementwise(node->op) || is_view(node->op) ||
           std::ranges::count(kOthers, node->op) > 0) &&
@@ -57,7 +57,7 @@ bool run_plain_kernel(const Tensor& node, const Arrays& inputs, const Array& out
 std::optional<Array> known_value(const Tensor& value, std::int64_t most_elements) {
   const StateLock lock;
   if (value.is_symbolic()) return std::nullopt;
-  const auto is_leaf = [&](const Tensor& node) { return !is_foreseeable(node, most_elements); };
+  const auto is_leaf = [&](const Tensor& node) { return !is_evaluable(node, most_elements); };
   const auto is_unknown = [&](const Tensor& node) {
     return is_leaf(node) &&
            (!node->storage || context().frame == nullptr || node.size() > most_elements);
@@ -77,8 +77,8 @@ std::optional<Array> known_value(const Tensor& value, std::int64_t most_elements
   return values.at(key(value));
 }
 
-std::optional<Forecast> Forecast::of(const ScanParts& loop, const Tensor& value,
-                                     std::int64_t most_elements) {
+std::optional<StepEvaluator> StepEvaluator::of(const ScanParts& loop, const Tensor& value,
+                                               std::int64_t most_elements) {
   const Graph& body = loop.body;
   NodeMap<int> positions;
   for (const Tensor& parameter : body.parameters)
@@ -88,10 +88,10 @@ std::optional<Forecast> Forecast::of(const ScanParts& loop, const Tensor& value,
   Tensors roots{value};
   NodeMap<Array> values;
   const auto is_leaf = [&](const Tensor& node) {
-    return values.contains(key(node)) || !is_foreseeable(node, most_elements);
+    return values.contains(key(node)) || !is_evaluable(node, most_elements);
   };
-  Forecast forecast;
-  forecast.layout_ = loop.layout;
+  StepEvaluator evaluator;
+  evaluator.layout_ = loop.layout;
   std::vector<int> carries;
   for (std::size_t root = 0; root < roots.size(); ++root) {
     for (const Tensor& node : sorted_nodes({roots[root]}, is_leaf)) {
@@ -100,7 +100,7 @@ std::optional<Forecast> Forecast::of(const ScanParts& loop, const Tensor& value,
       if (is_parameter ? node.size() > most_elements : is_leaf(node)) return std::nullopt;
       const Array& out = values[key(node)] = Array::uninitialised(node.spec());
       if (!is_parameter) {
-        forecast.instructions_.push_back({node, values_of(node->inputs, values), out});
+        evaluator.instructions_.push_back({node, values_of(node->inputs, values), out});
         continue;
       }
       const int i = positions.at(key(node));
@@ -109,7 +109,7 @@ std::optional<Forecast> Forecast::of(const ScanParts& loop, const Tensor& value,
           known_value(operand, std::max(most_elements, operand.size()));
       if (!given) return std::nullopt;
       if (i >= loop.layout.carries && i < loop.layout.first_invariant()) {
-        forecast.xs_.push_back({*given, out});
+        evaluator.xs_.push_back({*given, out});
         continue;
       }
       copy_elements(given->data(), out);
@@ -120,16 +120,16 @@ std::optional<Forecast> Forecast::of(const ScanParts& loop, const Tensor& value,
   }
   for (const int i : carries) {
     const Array& now = values.at(key(body.parameters[i]));
-    forecast.carries_.push_back(
+    evaluator.carries_.push_back(
         {now, values.at(key(body.results[i])), Array::uninitialised(now.spec)});
   }
   depend_on_value(loop.layout.length);
-  for (const Instruction& each : forecast.instructions_) depend_on_numbers_in(each.node);
-  forecast.value_ = values.at(key(value));
-  return forecast;
+  for (const Instruction& each : evaluator.instructions_) depend_on_numbers_in(each.node);
+  evaluator.value_ = values.at(key(value));
+  return evaluator;
 }
 
-const Array* Forecast::next() {
+const Array* StepEvaluator::next() {
   if (steps_ > 0) {
     for (const Carry& carry : carries_) copy_elements(carry.next.data(), carry.spare);
     for (const Carry& carry : carries_) copy_elements(carry.spare.data(), carry.now);

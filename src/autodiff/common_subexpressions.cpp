@@ -1,4 +1,4 @@
-#include "autodiff/repeats.h"
+#include "autodiff/common_subexpressions.h"
 
 #include <algorithm>
 
@@ -41,7 +41,7 @@ bool are_built_alike(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-std::unordered_map<std::uint64_t, std::uint64_t> find_repeats(
+std::unordered_map<std::uint64_t, std::uint64_t> find_common_subexpressions(
     const std::vector<Recorded>& ops, const std::vector<Source>& sources,
     const std::unordered_set<std::uint64_t>& active) {
   std::unordered_map<std::uint64_t, std::uint64_t> repeats;

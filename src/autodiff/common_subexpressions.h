@@ -10,7 +10,7 @@ namespace steppe::autodiff {
 
 // By ids: for an op that gives the same function of the sources as an earlier one, that one.
 // `active` holds the nodes that depend on a source.
-std::unordered_map<std::uint64_t, std::uint64_t> find_repeats(
+std::unordered_map<std::uint64_t, std::uint64_t> find_common_subexpressions(
     const std::vector<Recorded>& ops, const std::vector<Source>& sources,
     const std::unordered_set<std::uint64_t>& active);
 

@@ -14,11 +14,11 @@ namespace steppe::graph {
 std::optional<Array> known_value(const Tensor& value, std::int64_t most_elements);
 
 // Runs the plain kernels of only those nodes that one value needs, so it takes any formula.
-class Forecast {
+class StepEvaluator {
  public:
   // Null unless `value`, a node of the body, is known at every step, as `known_value` means it.
-  static std::optional<Forecast> of(const ScanParts& loop, const Tensor& value,
-                                    std::int64_t most_elements);
+  static std::optional<StepEvaluator> of(const ScanParts& loop, const Tensor& value,
+                                         std::int64_t most_elements);
 
   // The value at the next step, until the next call. Null if that step meets a bad index.
   const Array* next();
