@@ -10,8 +10,8 @@ namespace steppe::nn {
 // The scores have shape (batch..., heads, queries, keys). They are scaled, capped, biased and
 // masked, in that order.
 struct AttentionOptions {
-  // Both are broadcast to the scores' shape. A query attends to the keys where the mask is true,
-  // or to all keys equally if there is none such.
+  // The bias and the mask are broadcast to the scores' shape. A query attends to the keys where the
+  // mask is true, or equally to all keys if the mask hides them all.
   std::optional<Tensor> bias;
   std::optional<Tensor> mask;
   // A scalar. By default 1 / sqrt(depth).

@@ -14,7 +14,8 @@ namespace runtime {
 class Device;
 }
 
-// While it lives, the programs that this thread runs do so on that device. See config::set_device.
+// Runs this thread's programs on the named device for as long as the scope lives. See
+// config::set_device.
 class DeviceScope {
  public:
   explicit DeviceScope(const std::string& name);
@@ -30,13 +31,14 @@ class DeviceScope {
 
 namespace steppe::config {
 
-// Where this thread's programs run, such as "cpu" or "cuda:0". At first STEPPE_DEVICE, else the
-// CPU. There "auto" means an NVIDIA card if there is one and its libraries load, else the CPU.
+// Where this thread's programs run, such as "cpu" or "cuda:0". The default is STEPPE_DEVICE, or
+// else the CPU. In that variable, "auto" means an NVIDIA card if there is one and its libraries
+// load, else the CPU.
 std::string device();
 // The names of the cards that NVIDIA's driver finds. It opens none of them.
 std::vector<std::string> gpus();
-// Takes "cpu", "cuda" or "opencl", perhaps with a card's number, as in "cuda:1". Without one, each
-// rank on a host takes another card. Throws DependencyError, naming what is missing.
+// Takes "cpu", "cuda" or "opencl", perhaps with a card's number, as in "cuda:1". Without a number,
+// each rank on a host takes another card. Throws DependencyError, naming what is missing.
 void set_device(const std::string& name);
 // A GPU's work is only queued until a value is read. This waits for it, as a benchmark must.
 void wait_for_device();
@@ -49,7 +51,7 @@ void set_threads(int count);
 
 // The instruction set in use: STEPPE_ISA, else the best one available.
 std::string isa();
-// Those that this build and this CPU both have, best first.
+// The instruction sets that both this build and this CPU have, best first.
 std::vector<std::string> available_isas();
 // Programs compiled from now on use it. Throws ValueError if it is not available.
 void set_isa(const std::string& name);
@@ -85,11 +87,11 @@ struct Counters {
   std::int64_t elements = 0;
   // Read and written by all kernels.
   std::int64_t bytes = 0;
-  // The same, less what a loop or a block of rows uses again while it is in the cache.
+  // `bytes`, less those that a loop or a block of rows uses again while they are in the cache.
   std::int64_t memory_bytes = 0;
 
-  // The rest are for GPUs. Launches are of kernels and of a library's products; each CUDA graph
-  // that is launched holds those of a whole run.
+  // The remaining counters are for GPUs. `launches` counts kernels and a library's products.
+  // `graph_launches` counts CUDA graphs, each of which holds all the launches of one run.
   std::int64_t launches = 0;
   std::int64_t graph_launches = 0;
   std::int64_t kernels_compiled = 0;
@@ -113,9 +115,10 @@ std::int64_t last_workspace_bytes();
 // FLOP/s.
 double measure_peak_flops(DType dtype = DType::Float32);
 
-// Lets a language binding stay responsive while the engine works or waits.
+// Hooks that let a language binding (the *host*, such as Python) stay responsive while the engine
+// works or waits.
 struct Host {
-  // Calls its argument with the host's own lock released.
+  // Calls its argument with the host's own lock, such as Python's GIL, released.
   void (*run_unlocked)(const std::function<void()>&) = nullptr;
   // Called on the calling thread, inside run_unlocked, and never after a step's first write to a
   // variable. It may throw, anything but a steppe::Error, to abandon the step.
@@ -126,11 +129,13 @@ struct Host {
   int interrupt_period_ms = 50;
 };
 void set_host(const Host& host);
-// A host calls these around a fork, the second in both processes. The first waits until no other
-// thread is changing a variable. Without a host, `fork` calls them.
+// A host calls before_fork before it forks, and after_fork in both processes afterwards.
+// before_fork waits until no other thread is changing a variable. Without a host, `fork` itself
+// calls them.
 void before_fork();
 void after_fork();
-// Gives up this thread's locks, for a host that stops it for good as run_unlocked ends.
+// Releases this thread's locks. It is for a host that stops the thread for good when run_unlocked
+// ends, as Python does with daemon threads at exit.
 void retire_thread();
 
 }  // namespace steppe::config

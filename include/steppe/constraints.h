@@ -14,12 +14,13 @@ class Constraint {
   using Forward = std::function<std::pair<Tensor, Tensor>(const Tensor& free)>;
   using Inverse = std::function<Tensor(const Tensor& value)>;
 
-  // The terms that `forward` gives for the log-Jacobian are summed. Both take floats.
+  // The terms that `forward` gives for the log-Jacobian are summed. Both functions are given float
+  // tensors.
   Constraint(std::string name, Forward forward, Inverse inverse);
 
   const std::string& name() const { return name_; }
   // The value, and log |det d value / d free| as a scalar. Where the value has more elements than
-  // `free`, the Jacobian is that of those which determine the rest.
+  // `free`, the Jacobian is that of the elements which determine the rest.
   std::pair<Tensor, Tensor> constrain(const Tensor& free) const;
   // Holds NaN or infinity where `value` is outside the set, or on its edge.
   Tensor unconstrain(const Tensor& value) const;
@@ -39,7 +40,8 @@ Constraint interval(const Operand& low, const Operand& high);
 // Any value, as loc + scale * free. It samples a hierarchical parameter in its non-centred form.
 Constraint affine(const Operand& loc, const Operand& scale);
 
-// Along the last axis. The first two have one free element less, and treat all elements alike.
+// Constraints on vectors along the last axis. simplex and sum_to_zero have one free element less
+// than the value, and treat all elements alike.
 Constraint simplex();
 Constraint sum_to_zero();
 Constraint ordered();

@@ -52,7 +52,7 @@ Tensors fori_loop(const Operand& lower, const Operand& upper,
 Tensors cond(const Tensor& predicate, const std::function<Tensors()>& if_true,
              const std::function<Tensors()>& if_false);
 
-// Runs the branch at an integer `index`, or the nearest one if that is out of range.
+// Runs the branch at an integer `index`, or the nearest branch if the index is out of range.
 Tensors switch_case(const Tensor& index, const std::vector<std::function<Tensors()>>& branches);
 
 // The running results of an associative `combine(earlier, later)` along an axis. It is called

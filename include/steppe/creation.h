@@ -22,7 +22,8 @@ Tensor arange(const Operand& start, const Operand& stop, const Operand& step = 1
 // The samples lie along a new first axis.
 Tensor linspace(const Operand& start, const Operand& stop, std::int64_t count = 50,
                 bool endpoint = true, std::optional<DType> dtype = {});
-// Likewise: `base` to the powers that linspace gives, and a geometric progression.
+// logspace raises `base` to the powers that linspace gives, and geomspace gives a geometric
+// progression. Their samples lie along a new first axis too.
 Tensor logspace(const Operand& start, const Operand& stop, std::int64_t count = 50,
                 bool endpoint = true, const Operand& base = 10, std::optional<DType> dtype = {});
 Tensor geomspace(const Operand& start, const Operand& stop, std::int64_t count = 50,

@@ -12,7 +12,8 @@
 
 namespace steppe::mcmc {
 
-// The larger of the R-hats of the normalised ranks and of those of the distances from the median.
+// The larger of two R-hats: that of the normalised ranks of the draws, and that of the normalised
+// ranks of their distances from the median.
 std::vector<double> rhat(const ArrayView& draws);
 // The effective sample size of the normalised ranks.
 std::vector<double> ess_bulk(const ArrayView& draws);
@@ -34,14 +35,16 @@ struct Summary {
   double ess_tail;
   double rhat;
 };
-// All of them, for less than the sum of their costs. The first five need only one draw.
+// All the diagnostics at once, which is cheaper than one by one. The fields from `mean` to `q95`
+// need only one draw.
 std::vector<Summary> summarize(const ArrayView& draws);
 
 struct Mixing {
   double rhat;
   double ess;
 };
-// Of the values instead of their ranks: several times cheaper, but less telling in heavy tails.
+// R-hat and effective sample size of the values instead of their ranks. It is several times
+// cheaper, but less reliable for heavy tails.
 std::vector<Mixing> quick_mixing(const ArrayView& draws);
 
 }  // namespace steppe::mcmc

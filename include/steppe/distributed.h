@@ -22,7 +22,7 @@ int size();
 enum class Reduction : std::uint8_t { Sum, Mean, Max, Min };
 
 // These are differentiable ops. In a trace they are part of its program; elsewhere they run at
-// once. A list travels in a few large buckets, and an empty Tensor in it stays so.
+// once. A list travels in a few large buckets, and an empty Tensor in it stays empty.
 Tensor all_reduce(const Tensor& x, Reduction reduction = Reduction::Sum);
 Tensors all_reduce(const Tensors& xs, Reduction reduction = Reduction::Sum);
 Tensor broadcast(const Tensor& x, int root = 0);
@@ -30,7 +30,8 @@ Tensors broadcast(const Tensors& xs, int root = 0);
 
 // Gives each variable the value that it has on `root`. Not in a trace.
 void broadcast_variables(const std::vector<Variable>& variables, int root = 0);
-// Each rank's list, in which the number and shapes of the tensors may differ. Not in a trace.
+// Gives every rank the lists of all ranks, which may differ in the number and shapes of their
+// tensors. It cannot be traced.
 std::vector<Tensors> all_gather(const Tensors& own);
 // Waits for all ranks, which must give the same text.
 void barrier(const std::string& purpose = "a barrier");
@@ -42,12 +43,13 @@ struct Share {
   std::int64_t count = 0;
 };
 
-// This rank's, where all take about equally many. It may have none.
+// This rank's share of `total` rows, when all ranks take about equally many. The share may be
+// empty.
 Share share_of(std::int64_t total);
 
-// From a step on whole batches, along the first axis of every argument, makes one that takes this
-// rank's rows. Run on all ranks, it gives each the results and the variables that `step` would.
-// The variables must be equal beforehand: see broadcast_variables and Trace::variables.
+// Shards a step whose arguments all have the batch as their first axis. The new step takes only
+// this rank's rows. Run on all ranks, it gives each rank the results and the variables that `step`
+// would. The variables must be equal beforehand: see broadcast_variables and Trace::variables.
 Trace data_parallel(const Trace& step, const Share& share);
 
 }  // namespace steppe::distributed

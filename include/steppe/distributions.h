@@ -49,7 +49,8 @@ Tensor categorical_logits(const Operand& x, const Tensor& logits);
 // `components` holds the log density of each component along its last axis.
 Tensor mixture(const Tensor& components, const Tensor& probs);
 Tensor mixture_logits(const Tensor& components, const Tensor& logits);
-// Or one for each, which broadcast. With few components, this form is the faster one.
+// The same with a separate tensor for each component. They are broadcast together. With few
+// components, this form is the faster one.
 Tensor mixture(const std::vector<Operand>& components, const Tensor& probs);
 Tensor mixture_logits(const std::vector<Operand>& components, const Tensor& logits);
 

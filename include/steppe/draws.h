@@ -9,7 +9,8 @@
 
 namespace steppe::mcmc::draw {
 
-// A key of random.h, and the axes that go before those of the parameters.
+// A key from random.h, and the sample shape. A result has that shape in front of the parameters'
+// broadcast shape.
 struct Request {
   Tensor key;
   Shape shape;

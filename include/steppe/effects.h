@@ -8,15 +8,17 @@
 
 namespace steppe {
 
-// Throws IndexError with this message unless all of `holds` is true: at once, or from the run that
-// gets here, which then changes no variable.
+// Throws IndexError with this message unless all of `holds` is true: at once outside a trace, and
+// inside one from the run that reaches the assertion, which then changes no variable.
 void assert_all(const Tensor& holds, const std::string& message);
 
-// Gives the text and the computed values to the printer: at once, or as the run that gets here
-// ends. A run that fails prints what led up to that.
+// Passes the text and the computed values to the printer: at once outside a trace, and inside one
+// at the end of each run that reaches the print. A run that fails still prints what came before the
+// failure.
 void print(const std::string& text, const Tensors& values = {});
 
-// It is called on the thread that asked for the run. The default writes a line to standard error.
+// The printer is called on the thread that asked for the run. The default writes a line to standard
+// error.
 using Printer = std::function<void(const std::string& text, const Tensors& values)>;
 void set_printer(Printer printer);
 

@@ -64,7 +64,8 @@ class RankError : public Error {
   using Error::Error;
 };
 
-// The value of a tensor was needed while it stood for any value, or after its trace had ended.
+// The value of a symbolic tensor was needed, such as a traced function's argument, or a tensor was
+// used after its trace had ended.
 class TraceError : public Error {
  public:
   using Error::Error;

@@ -45,8 +45,8 @@ struct ExportOptions {
   std::map<std::string, std::string> metadata;
 };
 
-// Traces `fn`, and writes it with the present values of the variables and tensors that it uses.
-// The file appears whole or not at all; then it throws std::filesystem::filesystem_error.
+// Traces `fn`, and writes it with the present values of the variables and tensors that it uses. The
+// file appears whole or not at all. A failure to write throws std::filesystem::filesystem_error.
 void export_function(const TensorFunction& fn, const std::filesystem::path& path,
                      const std::vector<Port>& inputs, const ExportOptions& options = {});
 
@@ -62,14 +62,15 @@ class ExportedFunction {
   static ExportedFunction load(const std::filesystem::path& path);
   static ExportedFunction from_bytes(std::span<const std::byte> bytes);
 
-  // If the function assigns variables, these keep their present values.
+  // If the function assigns variables, both of these save the variables' present values.
   void save(const std::filesystem::path& path) const;
   std::vector<std::byte> to_bytes() const;
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   const std::map<std::string, std::string>& metadata() const;
-  // Those that it holds, ascending. Empty if no input has a batch axis.
+  // The batch sizes that the function was traced for, ascending. Empty if no input has a batch
+  // axis.
   std::vector<std::int64_t> batch_sizes() const;
   // Whether it treats rows independently, and so serves other sizes by splitting and padding.
   bool takes_any_batch_size() const;

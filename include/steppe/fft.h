@@ -26,10 +26,10 @@ Tensor irfft(const Complex& x, std::optional<std::int64_t> length = {}, int axis
 Tensor extract_sequences(const Tensor& x, std::int64_t length, std::int64_t stride);
 
 struct Framing {
-  // Of a frame, and so of its transform.
+  // The length of a frame, which is also the length of its transform.
   std::int64_t length = 0;
   std::int64_t stride = 0;
-  // Weighs each frame, in whose middle it is put. Empty for none.
+  // A vector that is centred in each frame and multiplies it. Empty for none.
   Tensor window;
   // Whether the signal is first extended by half a frame at each end, by reflection.
   bool center = true;

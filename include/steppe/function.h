@@ -31,7 +31,7 @@ class Trace {
 
   const std::vector<TensorSpec>& arguments() const;
   std::vector<TensorSpec> results() const;
-  // Those that it reads or assigns.
+  // The variables that the function reads or assigns.
   const std::vector<Variable>& variables() const;
   // True if `fn` made a variable. Such a trace may hold set-up work: use it once, then trace again.
   bool made_variables() const;
@@ -54,7 +54,8 @@ TensorFunction function(TensorFunction fn, std::string name = "function");
 
 // True while this thread records the body of a Trace, a scan or a cond.
 bool is_tracing();
-// Tells the innermost such body from those around it. It is 0 outside all of them.
+// An id of the innermost Trace, scan or cond body that this thread is recording, or 0 outside all
+// of them.
 std::uintptr_t current_body();
 
 }  // namespace steppe

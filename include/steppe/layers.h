@@ -158,7 +158,7 @@ class Recurrent {
  public:
   // (batch, units), or (batch, time, units) with return_sequences.
   Tensor operator()(const Tensor& x, const RecurrentCall& call = {}) const;
-  // That, followed by the last states.
+  // The same output, followed by the last states.
   Tensors with_states(const Tensor& x, const RecurrentCall& call = {}) const;
 
  protected:

@@ -44,7 +44,8 @@ std::pair<Tensor, Tensor> qr(const Tensor& x, bool complete = false);
 Tensor cholesky(const Tensor& a, bool upper = false);
 // The inverse of the matrix that has this factor.
 Tensor cholesky_inverse(const Tensor& factor, bool upper = false);
-// L and U in one matrix, and for each row the int32 one that it was exchanged with, as in LAPACK.
+// L and U in one matrix, and for each row the int32 index of the row that it was exchanged with, as
+// in LAPACK.
 std::pair<Tensor, Tensor> lu_factor(const Tensor& a);
 
 // The x with a x = b. Only a `b` of one axis is a vector.
@@ -81,7 +82,7 @@ Tensor svdvals(const Tensor& a);
 Tensor pinv(const Tensor& a, const std::optional<Operand>& rcond = {});
 // The shortest x that minimises |a x - b|.
 Tensor lstsq(const Tensor& a, const Tensor& b, const std::optional<Operand>& rcond = {});
-// The number of singular values above `tolerance`, or by default of those that `lstsq` uses.
+// The number of singular values above `tolerance`, which by default is the cut-off of `lstsq`.
 Tensor matrix_rank(const Tensor& a, const std::optional<Operand>& tolerance = {});
 
 }  // namespace linalg

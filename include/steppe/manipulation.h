@@ -10,8 +10,9 @@
 
 namespace steppe {
 
-// The same value as a point of its own on a tape, at no cost in the program. An op that changes
-// nothing, such as a reshape to the same shape, gives such a copy of a float too.
+// The same value as a new tensor, which a tape tells apart from `x`. It costs nothing in the
+// program. An op that changes nothing, such as a reshape to the same shape, gives such a copy of a
+// float too.
 Tensor copy(const Tensor& x);
 
 // One length may be -1, and is then inferred.

@@ -32,21 +32,22 @@ struct Bijection {
 struct Parameter {
   // For errors.
   std::string name;
-  // Around where the chains start, in constrained terms.
+  // The chains start around this value, which is in the constrained space.
   Tensor init;
   std::optional<Bijection> constraint;
-  // In its place, a constraint that depends on other parameters. It is given them all, but those
-  // whose own constraint is dependent are empty unless they come earlier.
+  // Replaces `constraint` where that depends on other parameters. The function is given all
+  // parameters. A later parameter that has a dependent constraint itself is an empty Tensor there.
   std::function<Bijection(const Tensors& parameters)> dependent_constraint;
 };
 
 struct Model {
-  // Of the constrained parameters, up to a constant. The Jacobians are added to it.
+  // The log density of the constrained parameters, up to a constant. The Jacobians are added to it.
   std::function<Tensor(const Tensors& parameters)> log_density;
   std::vector<Parameter> parameters;
   // What to store of each draw. By default, the parameters.
   TensorFunction keep;
-  // What the three functions compute in: Float32 or Float64. The chains themselves use Float64.
+  // The dtype of the log density, the constraints and `keep`: Float32 or Float64. The chains
+  // themselves use Float64.
   DType dtype = DType::Float64;
   // For each chain, values of the parameters at which it starts. By default, around their `init`.
   std::vector<Tensors> starts;
@@ -84,8 +85,8 @@ struct Options {
   // Whether the ranks of an MPI job share out the chains. All of them then make the same calls,
   // and each gets the whole run.
   bool across_ranks = true;
-  // Whether the chains use the GPU under STEPPE_DEVICE=auto. By default, if their work says that it
-  // is faster. To resume a run exactly, give what its Sampler chose.
+  // Whether the chains use the GPU under STEPPE_DEVICE=auto. By default they do if an estimate of
+  // their work says that it is faster. To resume a run exactly, give what its Sampler chose.
   std::optional<bool> on_gpu;
   // Whether the run that starts the chains also gives every iteration of the warm-up.
   bool keep_warmup = false;
@@ -96,7 +97,7 @@ struct Options {
 
 // All that a chain needs to go on. One that has not finished its warm-up starts again.
 struct ChainState {
-  // How many it has made, those of the warm-up included; or 0, and then the rest is unused.
+  // The iterations so far, the warm-up included. With 0, the other fields are unused.
   std::int64_t iterations = 0;
   double step_size = 0;
   // The free coordinates, (n).
@@ -106,8 +107,8 @@ struct ChainState {
   Tensor scale;
   Tensor directions;
   Tensor stretches;
-  // Where an interrupted chain was ahead of the others: its further rows of each kept quantity and
-  // then each statistic, with which the next run begins.
+  // The draws that an interrupted chain had made beyond those of the slowest chain: one tensor for
+  // each kept quantity, and then one for each statistic. The next run begins with them.
   Tensors ahead;
 };
 
@@ -144,14 +145,14 @@ class Sampler {
   // Throws if an option is out of range, or the density or its gradient is not finite at the start.
   Sampler(const Model& model, const Options& options);
 
-  // With what was chosen in place of each Auto.
+  // The options, with each Auto replaced by what the sampler chose.
   const Options& options() const { return options_; }
 
   // Starts the chains, or continues those of an earlier run. The draws depend on the seed, but not
   // on how they are divided among runs.
   Run run(std::int64_t draws, const std::vector<ChainState>& from = {},
           const ProgressFunction& progress = nullptr) const;
-  // One that has not begun. It gives the shapes of the results, before any warm-up.
+  // A run with no draws. It gives the shapes of the results without a warm-up.
   Run empty_run() const;
 
  private:

@@ -54,7 +54,8 @@ Tensor binary_crossentropy(const Tensor& target, const Tensor& output, bool from
 // The peak signal-to-noise ratio over all elements, in decibels. `max_value` is the peak.
 Tensor psnr(const Tensor& a, const Tensor& b, const Operand& max_value);
 
-// The mean and the variance. In float16, whose range a variance soon leaves, it saturates.
+// The mean and the variance. A float16 variance saturates at the largest finite value instead of
+// overflowing.
 std::pair<Tensor, Tensor> moments(const Tensor& x, const Axes& axes, bool keepdims = false);
 // The statistics, `offset` and `scale` are vectors along `axis`.
 Tensor batch_normalization(const Tensor& x, const Tensor& mean, const Tensor& variance, int axis,

@@ -41,7 +41,7 @@ class Operand {
   // For a number: bool, int64 (uint64 if too large) or float64.
   DType dtype() const;
   const Shape& shape() const;
-  // Empty for any tensor.
+  // The value of a number. Empty if the operand is a tensor.
   std::optional<double> number() const;
   // Whether a conversion to the integer type `dtype` certainly keeps a weak integer's value.
   bool fits(DType dtype) const;
@@ -75,7 +75,7 @@ class Axes {
 
 // NumPy's rule. bfloat16 follows JAX: it absorbs integers, and gives float32 with float16.
 DType promote_types(DType a, DType b);
-// The dtype in which these operands meet.
+// The common dtype to which these operands are promoted.
 DType result_type(const std::vector<Operand>& operands);
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 

@@ -33,7 +33,7 @@ struct Settings {
   Schedule schedule;
 };
 
-// What a rule sees of one variable. All are of its dtype.
+// What an update rule is given for one variable. All the tensors have the variable's dtype.
 struct Update {
   const Variable& variable;
   // One for each of the optimizer's slot names. They start as zeros.
@@ -52,12 +52,12 @@ class Optimizer {
             const std::vector<std::string>& slot_names, std::function<void(const Update&)> rule);
 
   const std::vector<Variable>& variables() const;
-  // Takes one gradient for each of those. An empty Tensor leaves its variable alone.
+  // Takes one gradient for each of variables(). An empty Tensor leaves its variable alone.
   void apply(const Tensors& gradients) const;
   // Calls `loss` under a tape, takes a step down its gradient, and returns its value.
   Tensor minimize(const std::function<Tensor()>& loss) const;
 
-  // These two act on a variable, and so need no new trace.
+  // The learning rate is held in a variable, so changing it needs no new trace.
   double learning_rate() const;
   void set_learning_rate(double rate) const;
   std::int64_t steps() const;

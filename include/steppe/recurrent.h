@@ -15,9 +15,10 @@ struct RnnStepResult {
 using RnnStep = std::function<RnnStepResult(const Tensors& inputs, const Tensors& states)>;
 
 struct RnnOptions {
-  // Empty, or (batch, time, ...) with all zeros where a row skips a step. There it keeps its
-  // states, and an output that is one of the states keeps its value too. Any other output is the
-  // first state if it has that shape and dtype, and otherwise the output before.
+  // Empty, or (batch, time, ...) with all zeros where a row skips a step. At a skipped step the row
+  // keeps its states, and an output that is one of the states keeps its value too. Any other output
+  // takes the value of the first state if they match in shape and dtype, and otherwise repeats its
+  // previous value.
   Tensor mask;
   // Takes the steps from last to first. The outputs are in the order computed.
   bool go_backwards = false;

@@ -31,7 +31,8 @@ struct UniqueOptions {
 struct Unique {
   // Ascending.
   Tensor values;
-  // Where each first occurs. It is filled up with its first element.
+  // The position of each value's first occurrence. Entries that only fill up to `size` repeat the
+  // first entry.
   Tensor index;
   // The position in `values` of each element or slice.
   Tensor inverse;

@@ -26,7 +26,8 @@ Tensor digamma(const Tensor& x);
 Tensor polygamma(const Operand& order, const Tensor& x);
 // The regularised lower incomplete gamma function. Its second derivative in `a` is NaN.
 Tensor gammainc(const Operand& a, const Operand& x);
-// The upper one, the logarithms of both, which do not underflow, and their inverses in `x`.
+// The upper incomplete gamma function, the logarithms of both, which do not underflow, and the
+// inverses of both in `x`.
 Tensor gammaincc(const Operand& a, const Operand& x);
 Tensor log_gammainc(const Operand& a, const Operand& x);
 Tensor log_gammaincc(const Operand& a, const Operand& x);
@@ -45,9 +46,9 @@ Tensor i0(const Tensor& x);
 Tensor i1(const Tensor& x);
 Tensor i0e(const Tensor& x);
 Tensor i1e(const Tensor& x);
-// Those of any real order: the first kind times exp(-|x|), and the second times exp(x). The
-// logarithms hold where these overflow or underflow. log_ive takes orders above -1 and no x below
-// 0.
+// The modified Bessel functions of any real order: the first kind times exp(-|x|), and the second
+// times exp(x). The logarithms hold where these overflow or underflow. log_ive takes orders above
+// -1 and no x below 0.
 Tensor ive(const Operand& order, const Operand& x);
 Tensor kve(const Operand& order, const Operand& x);
 Tensor log_ive(const Operand& order, const Operand& x);

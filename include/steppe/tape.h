@@ -29,7 +29,7 @@ class GradientTape {
   GradientTape& operator=(const GradientTape&) = delete;
 
   // Starts or resumes. Starting an outermost tape for the first time carries out pending
-  // assignments, so that every step of a loop is cut at the same place.
+  // assignments, so that every step of a training loop compiles to the same program.
   void start();
   // Stops, keeping what was recorded. Does nothing if it is not recording.
   void stop();
@@ -62,7 +62,7 @@ std::function<std::pair<Tensor, Tensors>(const Tensors&)> value_and_grad(ScalarF
 TensorFunction grad(ScalarFunction fn);
 
 // The results of `fn` at `primals`, and their derivatives in the direction of `tangents`. A result
-// that is no float has zeros for those.
+// that is no float has zeros as its derivative.
 std::pair<Tensors, Tensors> jvp(const TensorFunction& fn, const Tensors& primals,
                                 const Tensors& tangents);
 
@@ -71,8 +71,8 @@ std::pair<Tensors, Tensors> jvp(const TensorFunction& fn, const Tensors& primals
 // No gradient flows through the ops that computed `outputs`.
 Tensors custom_gradient(const Tensors& inputs, const Tensors& outputs, TensorFunction backward);
 
-// Calls `fn` once, on symbolic values, and returns its results. Their gradient computes the values
-// inside it again, so that none of them is kept meanwhile.
+// Rematerialisation. Calls `fn` once, on symbolic values, and returns its results. Their gradient
+// computes the values inside it again, so that none of them is kept meanwhile.
 Tensors remat(const std::function<Tensors()>& fn);
 
 }  // namespace steppe

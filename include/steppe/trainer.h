@@ -62,7 +62,8 @@ struct FitOptions {
 };
 
 // Keeps a trace for each kind of batch, so `forward` must depend only on its arguments and on
-// variables. Use it from one thread at a time. If a step throws, those before it stand.
+// variables. Use it from one thread at a time. If a step throws, the earlier steps keep their
+// effect.
 class Trainer {
  public:
   Trainer(Forward forward, Objective loss, optimizers::Optimizer optimizer,

@@ -50,7 +50,7 @@ struct NutsOptions {
 };
 struct NutsStep {
   State state;
-  // Of the mean of the leaves' Metropolis probabilities.
+  // The logarithm of the mean of the leaves' Metropolis probabilities.
   Tensor log_acceptance;
   Tensor steps, moved, reached_max_depth, diverged;
   // The log density less the kinetic energy.
@@ -59,8 +59,9 @@ struct NutsStep {
 NutsStep nuts(const LogDensity& density, const State& from, const Tensors& step_sizes,
               const NutsOptions& options, const Tensor& key);
 
-// Step sizes. `log_acceptance` is that of the chains that share each one, on its leading axes.
-// `step` counts the earlier calls, and from `adaptation_steps` of them on the size stays.
+// Step size adaptation. The leading axes of `log_acceptance` run over the chains that share a step
+// size. `step` counts the earlier calls, and once it reaches `adaptation_steps` the step size stays
+// fixed.
 struct Tuning {
   Tensor step, adaptation_steps, target_acceptance;
 };
@@ -68,7 +69,7 @@ struct Tuning {
 Tensor adapt_simply(const Tensor& step_size, const Tensor& log_acceptance, const Tuning& tuning,
                     const Tensor& rate);
 
-// Hoffman and Gelman's scheme, whose mu, gamma, t0 and kappa these are.
+// The parameters of Hoffman and Gelman's dual averaging: mu, gamma, t0 and kappa, in that order.
 struct Averaging {
   Tensor log_centre, shrinkage, delay, decay;
 };
@@ -93,7 +94,7 @@ Tensor autocovariance(const Tensor& draws, std::optional<std::int64_t> max_lag =
 struct LagFilter {
   std::optional<std::int64_t> max_lag;
   std::optional<double> threshold = 0;
-  // In the threshold's place: before the first pair with a negative sum.
+  // Replaces the threshold: the sum ends before the first pair of lags whose sum is negative.
   bool by_pairs = false;
 };
 // With `across_chains`, axis 1 holds chains, which are taken together.

@@ -16,7 +16,7 @@ struct VariableState;
 // A handle: copies name the same variable. Its shape and dtype are fixed.
 class Variable {
  public:
-  // Computes `initial` now, so it may not be symbolic. Tapes watch trainable variables unasked.
+  // Computes `initial` now, so it may not be symbolic. Tapes watch trainable variables by default.
   explicit Variable(const Tensor& initial, bool trainable = true);
   explicit Variable(std::shared_ptr<graph::VariableState> state) : state_(std::move(state)) {}
 

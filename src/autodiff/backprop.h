@@ -9,7 +9,8 @@
 
 namespace steppe::autodiff {
 
-// An op as it was recorded. Evaluation later turns the node itself into plain data.
+// An op as it was recorded. The op and the inputs are kept here because evaluation later turns the
+// node itself into Data, which forgets them.
 struct Recorded {
   graph::Op op;
   Tensor node;
@@ -17,20 +18,23 @@ struct Recorded {
   std::shared_ptr<EarlyResiduals> early;
 };
 
-// The ids of the nodes whose cotangents add up to one source's.
+// One thing to differentiate with respect to: the ids of the nodes whose cotangents add up to its
+// gradient. A tensor has one id, and a variable has one for each read.
 using Source = std::vector<std::uint64_t>;
 
 // Whether a cotangent can pass through the op.
 bool carries_gradient(const Tensor& node);
 
-// Records the ops that give each source's cotangent, from those of the targets. An empty seed
-// leaves its target out; an empty result means that no seed reaches that source. Equal ops share
-// one backward pass, unless a tape records it, which may yet be asked about either of them.
+// Records the ops that give each source's cotangent. The `seeds` are the cotangents of the targets,
+// and an empty seed leaves its target out. An empty result means that no seed reaches that source.
+//
+// Common subexpressions share one backward pass. They do not if `is_recorded`, which says that an
+// open tape records this gradient and may be asked about each of them.
 Tensors backpropagate(const std::vector<Recorded>& ops, const Tensors& targets,
                       const Tensors& seeds, const std::vector<Source>& sources,
                       bool is_recorded = false);
 
-// The same for the nodes behind `targets`, in a graph that is never evaluated.
+// The same for all nodes that `targets` depend on. Their graph must never be evaluated.
 Tensors backpropagate(const Tensors& targets, const Tensors& seeds, const Tensors& sources);
 
 // What the gradient of an op with several results is given.
@@ -51,7 +55,8 @@ Tensors cond_gradient(const ControlBackward& backward);
 Tensors call_gradient(const ControlBackward& backward);
 Tensors call_custom_gradient(const ControlBackward& backward);
 
-// What scan_gradient would stack, by the nodes of the body.
+// Records the stacks of residuals that scan_gradient would need, keyed by the body's node that each
+// one stacks.
 graph::NodeMap<Tensor> scan_residuals(const ControlBackward& backward);
 
 }  // namespace steppe::autodiff

@@ -1,4 +1,4 @@
-// Finds the ops that a program has spelt twice, so that one backward pass serves both.
+// Finds the ops that a program has recorded twice, so that one backward pass serves both.
 #pragma once
 
 #include <unordered_map>
@@ -8,8 +8,8 @@
 
 namespace steppe::autodiff {
 
-// By ids: for an op that gives the same function of the sources as an earlier one, that one.
-// `active` holds the nodes that depend on a source.
+// Maps the id of each op that computes the same function of the sources as an earlier op to the id
+// of that earlier op. `active` holds the nodes that depend on a source.
 std::unordered_map<std::uint64_t, std::uint64_t> find_common_subexpressions(
     const std::vector<Recorded>& ops, const std::vector<Source>& sources,
     const std::unordered_set<std::uint64_t>& active);

@@ -9,7 +9,8 @@ namespace steppe::autodiff {
 
 // Whether a tape that is recording on this thread follows `x`.
 bool needs_gradient(const Tensor& x);
-// Makes those tapes throw Error(reason) in place of any gradient, until they are reset.
+// Makes every tape that follows `x` throw Error(reason) in place of any gradient, until it is
+// reset.
 void cut_gradient(const Tensor& x, const std::string& reason);
 
 }  // namespace steppe::autodiff

@@ -1,5 +1,6 @@
-// A loss that is read before its gradient runs its loops without residuals, and the gradient must
-// run them again. Where it is worth the memory, the first run stacks the residuals as well.
+// *Residuals* are the forward values that a loop's gradient needs from every step. If a loss is
+// read before its gradient is asked for, its loops run without residuals, and the gradient must run
+// them again. On a device where it is worth the memory, the first run stacks the residuals too.
 #pragma once
 
 #include <memory>
@@ -9,21 +10,23 @@
 
 namespace steppe::autodiff {
 
-// For a Scan on a tape. Guarded by the StateLock until it has a gradient.
+// The early residuals of one Scan on a tape. The StateLock guards them until `has_gradient` is set.
 struct EarlyResiduals {
-  // For each operand.
+  // Whether each operand of the Scan needs a gradient.
   std::vector<bool> wanted;
-  // Once a gradient has been recorded, the compiler merges its loop with the original.
+  // Once a gradient has been recorded, early residuals are needless: the compiler merges the
+  // gradient's copy of the loop with the original.
   bool has_gradient = false;
-  // By the nodes of the body.
+  // The stacks, keyed by the body's node that each one stacks.
   graph::NodeMap<Tensor> stacks;
 };
 
-// This thread's evaluations may fill the result while it lives.
+// Registers a Scan that will probably be differentiated. This thread's evaluations may fill in the
+// result for as long as the caller holds it.
 std::shared_ptr<EarlyResiduals> await_gradient(const Tensor& scan, std::vector<bool> wanted);
 
-// Records the stacks of each of `nodes` that awaits a gradient, and gives them to be computed,
-// with that Scan's own results.
+// Records the stacks of each registered Scan among `nodes`. Returns the values to compute: those
+// stacks, and the Scans' own results.
 Tensors record_early_residuals(const Tensors& nodes);
 
 }  // namespace steppe::autodiff

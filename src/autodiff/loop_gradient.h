@@ -8,18 +8,18 @@
 
 namespace steppe::autodiff {
 
-// The other two arguments are as in ControlBackward, and so is the result.
+// `cotangents`, `wanted` and the result are as for scan_gradient in backprop.h.
 Tensors loop_gradient(const graph::ScanParts& loop, const Tensors& cotangents,
                       const std::vector<bool>& wanted);
 
 struct LoopNeeds {
   // The operands that get a cotangent, in order.
   std::vector<int> reached;
-  // What each step stacks.
+  // The bytes of residuals that each step stacks.
   std::int64_t residual_bytes = 0;
 };
 
-// For the same call, without recording it.
+// What loop_gradient would need for the same arguments. It records nothing in the caller's graph.
 LoopNeeds needs_of_gradient(const graph::ScanParts& loop, const Tensors& cotangents,
                             const std::vector<bool>& wanted);
 

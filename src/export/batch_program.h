@@ -50,8 +50,8 @@ class BatchProgram {
   std::int64_t batch_size_;
   bool by_rows_;
   Trace trace_;
-  // The buffers of earlier runs, one for each thread that calls at once. They need no lock, which a
-  // fork could strand.
+  // Buffers kept from earlier runs, one set for each thread that calls at the same time. They are
+  // taken without a lock, because a fork could leave a lock held for ever.
   mutable std::array<std::atomic<Buffers*>, 256> spares_{};
 };
 

@@ -13,11 +13,13 @@
 
 namespace steppe::exporting {
 
-// These two leave room in 64 bits for all that the engine computes from shapes.
+// Limits on what a file may hold. The first two keep all that the engine computes from shapes
+// within 64 bits.
 inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 40;
 inline constexpr std::int64_t kMaxItems = std::int64_t{1} << 20;
 inline constexpr std::size_t kMaxNameBytes = 1024;
 
+// Throws FormatError with a message made of the parts.
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
   throw FormatError(graph::message(parts...));
@@ -38,7 +40,7 @@ class Encoder {
     for (const T value : values) integer(static_cast<std::int64_t>(value));
   }
   void text(std::string_view value);
-  // Spelt out the first time, and a number from then on.
+  // Writes a name in full the first time, and as its number from then on.
   void name(std::string_view value);
   void dtype(DType value) { name(name_of(value)); }
   void spec(const TensorSpec& value);
@@ -59,9 +61,10 @@ class Decoder {
   bool flag(std::string_view what) { return integer(what, 0, 1) != 0; }
   // The position of one of `size` items.
   std::size_t position(std::string_view what, std::size_t size);
-  // Of items that follow, each of which takes a byte or more.
+  // The number of items that follow. Each takes at least a byte, so the bytes that are left bound
+  // it.
   std::size_t count(std::string_view what, std::int64_t most = kMaxItems);
-  // Up to kMaxRank of them.
+  // A list of up to kMaxRank integers.
   Shape integers(std::string_view what, std::int64_t lowest, std::int64_t highest);
   std::string text();
   const std::string& name();

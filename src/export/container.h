@@ -28,12 +28,13 @@ struct Container {
 void write_container(const Container& container, const std::filesystem::path& path);
 std::vector<std::byte> container_bytes(const Container& container);
 
-// These check all but the description's contents. They throw FormatError or MemoryError.
+// These check everything except the contents of the description. They throw FormatError or
+// MemoryError.
 Container read_container(const std::filesystem::path& path, FileKind kind);
 Container read_container(std::span<const std::byte> bytes, FileKind kind);
 
-// Makes the header's sizes and the checksum fit the bytes, so that a test's changes reach the
-// checks behind those.
+// Rewrites the header's sizes and the checksum to fit the bytes. Tests and the fuzzer use it so
+// that their corruptions reach the checks that come after those.
 void reseal(std::span<std::byte> bytes);
 
 // Calls `work`, and puts `subject` before the message of a FormatError or a MemoryError.

@@ -17,7 +17,7 @@ inline constexpr std::int64_t kMaxBatchSizes = 64;
 // inputs and then all the file's arrays, and gives the outputs and then the next state.
 struct Variant {
   std::int64_t batch_size = 1;
-  // Whether it may serve a part of a batch of another size.
+  // Whether it treats rows independently, and so may serve a part of a batch of another size.
   bool by_rows = false;
   graph::Graph graph;
 };
@@ -32,13 +32,13 @@ struct Contents {
   std::map<std::string, std::string> metadata;
   std::vector<Port> inputs;
   std::vector<Output> outputs;
-  // The arrays that a call replaces, ascending.
+  // The positions of the arrays that a call assigns, ascending.
   std::vector<std::size_t> state;
-  // Why no variant is by_rows, if none is.
+  // Why no variant is `by_rows`, as a clause for error messages. Empty if some variant is.
   std::string obstacle;
   // By ascending batch size.
   std::vector<Variant> variants;
-  // As GraphReader counts it.
+  // The work of all variants, as GraphReader::work counts it.
   double work = 0;
 };
 

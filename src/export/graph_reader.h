@@ -21,7 +21,7 @@ class GraphReader {
   double work() const { return work_; }
 
  private:
-  // `repeats` is how often the enclosing loops run it.
+  // `repeats` is how often the enclosing loops run the body.
   graph::Graph read_body(const std::vector<TensorSpec>& parameters, int depth, double repeats);
   Tensors read_op(const OpCode& code, const Tensors& values, int depth, double repeats);
   Tensors read_values(std::size_t count, const Tensors& values);

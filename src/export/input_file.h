@@ -8,7 +8,8 @@
 
 namespace steppe::exporting {
 
-// A pipe or a device could block, or never end, so those throw FormatError.
+// A regular file. Opening a pipe or a device throws FormatError, because reading it could block or
+// never end.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);

@@ -13,14 +13,15 @@ class ExportedFunction::Loaded {
  public:
   explicit Loaded(exporting::Container container);
 
-  // With the present state.
+  // The contents to save, with the present values of the state.
   exporting::Container container() const;
 
-  // The one for exactly this batch size, or null.
+  // The program for exactly this batch size, or null.
   const exporting::BatchProgram* exact(std::int64_t rows) const;
   // Throws ShapeError unless a batch of this size can be served.
   void check_batch_size(std::int64_t rows) const;
-  // Any program whose results have the shapes of those for this batch size, apart from their rows.
+  // A program whose results have the shapes of those for this batch size, apart from their number
+  // of rows.
   const exporting::BatchProgram& typical(std::int64_t rows) const;
 
   // Calls fn(program, piece) for the pieces that serve a batch at the least cost.
@@ -36,16 +37,16 @@ class ExportedFunction::Loaded {
     }
   }
 
-  // Its graphs are empty: the programs have them.
+  // The variants' graphs have been moved out of it, into the programs.
   exporting::Contents contents;
   std::vector<Port> outputs;
   std::deque<exporting::BatchProgram> programs;
-  // Those that are by_rows, by ascending batch size.
+  // The programs that can serve a part of a batch (see Variant::by_rows), by ascending batch size.
   std::vector<const exporting::BatchProgram*> splitters;
 
  private:
   const exporting::BatchProgram& next_for(std::int64_t rows) const;
-  // Of serving `rows` with the first `count` splitters.
+  // The cost, in rows, of serving `rows` with only the first `count` splitters.
   double cost(std::int64_t rows, std::size_t count) const;
 
   exporting::Container container_;

@@ -13,10 +13,11 @@ struct OpCode : graph::Coding {
   graph::Op op;
 };
 
+// The name in files of a While that has xs or ys or runs in reverse. Only gradients make one.
 inline constexpr std::string_view kStackingWhile = "stacking_while_loop";
 
 std::span<const OpCode> op_codes();
-// Null if a file cannot hold it.
+// Null if a file cannot hold the op.
 const OpCode* find_code(graph::Op op);
 const OpCode* find_code(std::string_view name);
 

@@ -15,17 +15,19 @@ namespace steppe::exporting {
 struct RowFacts {
   // Whether it is the same whatever the batch holds.
   bool shared = true;
-  // Ascending. For each p, the value has the shape (p, rows, rest) in C order, and its part for
-  // row i is the same function of the batch's row i for every i.
+  // Where the batch's rows lie in the value, ascending. For each entry p, the value seen in C order
+  // has the shape (p, rows, rest), and its part for row i is the same function of the batch's row i
+  // for every i. So an entry of 1 means that the rows come first.
   std::vector<std::int64_t> places;
-  // Numbers the way in which it is computed, apart from the lengths of batch axes. Values of two
-  // batch sizes with different numbers depend on that size, as x / len(x) does.
+  // A value number: it identifies how the value is computed, apart from the lengths of batch axes.
+  // If a value gets different numbers at two batch sizes, it depends on the size, as x / len(x)
+  // does.
   std::int64_t formula = 0;
-  // The op that first mixed rows on the way to it, or null.
+  // The op that first mixed rows on the way to this value, or null. Errors name it.
   const graph::Node* mixer = nullptr;
 };
 
-// One serves the graphs of all batch sizes, so that their formulas can be compared.
+// Use one prover for the graphs of all batch sizes, so that their value numbers can be compared.
 class RowProver {
  public:
   // The facts of the graph's results. `batched` marks the parameters whose first axis is the batch.

@@ -17,14 +17,15 @@ using Bodies = std::map<std::int64_t, graph::TracedBody>;
 
 class Weights {
  public:
-  // Takes their present values. A variable that no output depends on, in this call or a later one,
-  // is left out with its assignments: a layer may advance a seed that only training uses.
+  // Takes the present values of the variables and captures. A variable that no output depends on,
+  // in this call or a later one, is left out with its assignments: a layer may advance a seed that
+  // only training uses.
   explicit Weights(const Bodies& bodies);
 
   const graph::Arrays& arrays() const { return arrays_; }
   // The numbers of the arrays that are assigned.
   const std::set<std::size_t>& state() const { return state_; }
-  // One of the bodies, as a Variant's graph.
+  // Rewrites one of the bodies as a Variant's graph, which takes the arrays as parameters.
   graph::Graph close(const graph::TracedBody& body) const;
 
  private:

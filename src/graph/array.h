@@ -28,7 +28,7 @@ struct Array {
 
 using Arrays = std::vector<Array>;
 
-// In elements.
+// The strides count elements.
 Shape c_order_strides(const Shape& shape);
 std::int64_t product_of(const Shape& shape, std::size_t first, std::size_t last);
 

@@ -7,7 +7,8 @@
 
 namespace steppe::graph {
 
-// A tuple of references. The bindings stop compiling when a field is added, so none is forgotten.
+// A tuple of references. The structured bindings below stop compiling when a field is added, so
+// none is forgotten.
 template <class Fields>
 auto fields_of(Fields& attributes) {
   auto& [dtype, shape, start, step, axes, axis, batch, contracted, index, count, fold, reverse,

@@ -1,4 +1,5 @@
-// Attributes take twice the memory of the rest of a node, and most are equal to a recent node's.
+// Lets nodes share equal attributes. Attributes take twice the memory of the rest of a node, and
+// most are equal to those of a recent node, so a small direct-mapped cache finds them.
 #pragma once
 
 #include <array>
@@ -30,7 +31,7 @@ class AttributePool {
  private:
   static constexpr int kSlotBits = 9;
 
-  // From the fields that mostly tell attributes apart.
+  // Hashes only the fields that usually tell attributes apart.
   static std::size_t slot_of(const Attributes& a) {
     std::uint64_t hash = a.bits;
     const auto mix = [&](auto word) {
@@ -47,7 +48,8 @@ class AttributePool {
     return hash >> (64 - kSlotBits);
   }
 
-  // A thread that finds this set goes without, so nothing ever waits, in a forked child either.
+  // A thread that finds the flag set skips the pool. So nothing ever waits, not even in a forked
+  // child.
   std::atomic_flag busy_;
   std::array<std::shared_ptr<const Attributes>, 1 << kSlotBits> recent_;
 };

@@ -1,8 +1,9 @@
-// A graph that is recorded again and again, as a few Call nodes in place of all its own.
+// Outlining: a graph that is recorded again and again, such as a layer's trace, is recorded as a
+// few Call nodes in place of all its own nodes.
 //
-// Recording, differentiating and looking up a program then take time for its operands and results
-// only. Calls are only ever pending: they are inlined before a program is compiled, so that is the
-// program which the ops themselves would have given.
+// Recording it, differentiating it and looking up its program then take time only for its operands
+// and results. Calls exist only in the pending graph. They are inlined before a program is
+// compiled, so the program is the one that the ops themselves would have given.
 #pragma once
 
 #include <cstdint>
@@ -16,11 +17,12 @@ namespace steppe::graph {
 
 class OutlinedGraph {
  public:
-  // A tape may be asked for gradients with respect to the first `watchable` results. The graph has
-  // no Call.
+  // A tape may be asked for gradients with respect to the first `watchable` results. The graph must
+  // contain no Call.
   OutlinedGraph(Graph graph, std::size_t watchable);
 
-  // Records it in the current context: with Calls, unless that is a trace or the engine's own.
+  // Records the graph in the current context. It uses Calls unless that context is a trace or is
+  // internal to the engine.
   Tensors record(const Tensors& operands) const;
 
  private:
@@ -29,20 +31,21 @@ class OutlinedGraph {
   Graph outlined_;
 };
 
-// The body of a Call. Nothing in it can fail, or has a body.
+// The body of a Call. No op in it can fail, and none has a body of its own.
 struct Callee : Graph {
   struct Gradient {
-    // From the Call's operands and the cotangents that are given, to those that it finds.
+    // Takes the Call's operands and then the cotangents that its results have, and gives cotangents
+    // of operands.
     OutlinedGraph outlined;
-    // The operands whose cotangents those are.
+    // The positions of the operands whose cotangents it gives.
     std::vector<std::size_t> operands;
   };
 
   std::int64_t nodes = 0;
   // The sizes of its values, added up.
   double bytes = 0;
-  // By the operands that want a cotangent, and then the results that have one. Guarded by the
-  // StateLock.
+  // A cache, guarded by the StateLock. The key has a flag for each operand that wants a cotangent,
+  // one for each result that has one, and last `wants_flat_roots`.
   mutable std::map<std::vector<bool>, Gradient> gradients;
 };
 
@@ -50,6 +53,7 @@ inline const Callee& callee_of(const Attributes& call) {
   return static_cast<const Callee&>(*call.bodies[0]);  // NOLINT(*-static-cast-downcast)
 }
 
+// Replaces each Call by its body.
 Graph inline_calls(Graph graph);
 
 }  // namespace steppe::graph

@@ -9,8 +9,9 @@
 
 namespace steppe::graph {
 
-// Gives the results of `loop`, which has no sums and whose last carries are the variables that
-// `traced` writes. It calls `record` for each loop that this takes.
+// Records `loop`, as two loops where that is possible, and gives its results. The loop must have no
+// sums, and its last carries must be the variables that `traced` writes. `record` is called to
+// record each loop.
 Tensors record_with_effects_after(const ScanParts& loop, const TracedBody& traced,
                                   const std::function<Tensors(const ScanParts&)>& record);
 

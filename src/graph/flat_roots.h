@@ -1,5 +1,6 @@
-// A root's slope at 0 is infinite. But a 0 under a root has mostly underflowed, or is a distance
-// between equal points, and then the slope of the whole is 0, where the chain rule gives NaN.
+// An option that takes the slope of a root at 0 to be 0, where it is really infinite. A 0 under a
+// root has usually underflowed, or is the distance between equal points. The slope of the whole
+// expression is then 0, but the chain rule would give NaN. Samplers set the option.
 #pragma once
 
 #include <utility>

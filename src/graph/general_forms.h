@@ -1,5 +1,6 @@
-// Some ops record a faster form at certain sizes. A graph that must serve all sizes asks them not
-// to.
+// Some ops record a faster form at certain sizes, such as no op at all for a resize to the same
+// size. A graph that must serve all sizes, as an ONNX model must, asks for the *general forms*
+// instead.
 #pragma once
 
 #include <utility>

@@ -1,5 +1,5 @@
-// The values in a loop's body that are known before the loop runs: its counters, and what is
-// computed from them and from constants.
+// Evaluates, while a loop is being recorded, the values that do not depend on data: its counters,
+// and whatever is computed from them and from constants.
 #pragma once
 
 #include <optional>
@@ -9,18 +9,20 @@
 
 namespace steppe::graph {
 
-// The value, if a few ops on at most `most_elements` elements each make it from constants. In a
-// trace computed tensors are constants too, while outside one program should serve all of them.
+// Computes the value now, if cheap ops on at most `most_elements` elements each make it from
+// constants. Inside a trace, tensors that are already computed count as constants. Outside they do
+// not, because one cached program should serve all their values.
 std::optional<Array> known_value(const Tensor& value, std::int64_t most_elements);
 
-// Runs the plain kernels of only those nodes that one value needs, so it takes any formula.
+// Gives one value of a loop's body for one step after another. It runs the plain kernels of just
+// the nodes that this value needs, so the counter may follow any formula.
 class StepEvaluator {
  public:
   // Null unless `value`, a node of the body, is known at every step, as `known_value` means it.
   static std::optional<StepEvaluator> of(const ScanParts& loop, const Tensor& value,
                                          std::int64_t most_elements);
 
-  // The value at the next step, until the next call. Null if that step meets a bad index.
+  // The value at the next step, valid until the next call. Null if that step meets a bad index.
   const Array* next();
 
  private:

@@ -1,4 +1,5 @@
-// What a node's label says: the path of its layer, or else its source line, and its pass.
+// A node's label says where the node came from: the path of its layer or else its source line, and
+// whether it belongs to the backward pass.
 #pragma once
 
 #include <string>
@@ -8,15 +9,16 @@
 
 namespace steppe::graph {
 
-// That of the scope. Outside all scopes it is the host's source line, inside a trace or while
-// lines are wanted. Elsewhere a line would cost time on every op, and split the program cache.
+// The label of the innermost NameScope. Outside all scopes it is the host's source line, but only
+// inside a trace or while lines are wanted. Elsewhere it is null, because a line would cost time on
+// every op, and would keep equal programs from sharing a cache entry.
 const std::string* label_for_new_node();
-// Adds to the number of reasons to want lines, or takes from it.
+// Pass 1 to ask for source lines as labels, and -1 to withdraw the request. Requests are counted.
 void want_source_lines(int change);
-// Empty if the host gives none.
+// The line of the user's code that this thread is at. Empty if the host gives none.
 std::string source_line();
 
-// The label for the gradient of a node with this one.
+// The label for the gradient of a node that has `label`.
 const std::string* backward_label(const std::string* label);
 
 struct LabelParts {

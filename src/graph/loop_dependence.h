@@ -19,7 +19,8 @@ enum class Source : std::uint8_t {
 
 class LoopDependence {
  public:
-  // A node that `must_stay` counts as a carry. That may ask for the sources of the node's inputs.
+  // A node for which `must_stay` holds counts as depending on a carry. `must_stay` may ask for the
+  // sources of the node's inputs.
   LoopDependence(const ScanParts& loop,
                  const std::function<bool(const Tensor&, const LoopDependence&)>& must_stay)
       : nodes_(sorted_nodes(loop.body.results)),
@@ -35,7 +36,7 @@ class LoopDependence {
     }
   }
 
-  // Those of the body, in order.
+  // The nodes of the body, each after its inputs.
   const Tensors& nodes() const { return nodes_; }
 
   Source source_of(const Tensor& node) const {

@@ -1,5 +1,5 @@
-// One form for the many spellings of a loop. It is found before differentiation, so that their
-// gradients are the same too.
+// Canonicalises loops, so that the many spellings of one loop give one graph. This happens before
+// differentiation, so their gradients are the same too.
 #pragma once
 
 #include "graph/scan_parts.h"

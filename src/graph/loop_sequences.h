@@ -5,9 +5,9 @@
 
 namespace steppe::graph {
 
-// Records a Scan whose invariants have been hoisted, and gives its results. The blocks that it
-// takes from an invariant become xs, and those that it puts into a carry that it never reads become
-// ys, if their places are known beforehand, evenly spaced and in range.
+// Records a Scan whose invariants have been hoisted, and gives its results. Blocks that the body
+// reads from an invariant become xs. Blocks that it writes into a carry, which it never reads,
+// become ys. Both need positions that are known beforehand, evenly spaced and in range.
 Tensors record_with_sequences(const ScanParts& scan);
 
 }  // namespace steppe::graph

@@ -1,4 +1,5 @@
-// Which positions a Scan or a While takes, for whatever runs one.
+// Which positions a Scan or a While visits, and when it stops. The interpreter and the devices
+// share it.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +9,8 @@
 
 namespace steppe::graph {
 
-// Each `first` is the memory of the loop's first carry. A Scan, which may have none, reads nothing.
+// Each argument `first` points to the loop's first carry, which holds a While's flag or count. For
+// a Scan it is not read, and may be null.
 class LoopSteps {
  public:
   explicit LoopSteps(const Node& loop)
@@ -22,13 +24,14 @@ class LoopSteps {
   bool has_flag() const { return has_flag_; }
   bool has_count() const { return has_count_; }
 
-  // Before the first step: how many it takes, unless it stops.
+  // Call it before the first step. It gives the number of steps, unless the flag stops the loop
+  // earlier.
   std::int64_t total(const std::byte* first) const {
     std::int64_t count = length_;
     if (has_count_) std::memcpy(&count, first, sizeof count);
     return std::clamp<std::int64_t>(count, 0, length_);
   }
-  // Before each step.
+  // Call it before each step.
   bool stops(const std::byte* first) const { return has_flag_ && *first == std::byte{0}; }
   std::int64_t position(std::int64_t step, std::int64_t total) const {
     return reverse_ ? total - 1 - step : step;

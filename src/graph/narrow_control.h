@@ -1,4 +1,5 @@
-// A loop or a branch that computes only a part of its results.
+// Narrowing (see narrowing.h) of a loop or a branch, so that it computes only a part of its
+// results.
 #pragma once
 
 #include <optional>
@@ -8,17 +9,20 @@
 
 namespace steppe::graph {
 
-// Null for a value that nothing needs.
+// For each of some values, the part that is needed, or null if none of it is.
 using Needs = std::vector<std::optional<Window>>;
 
+// The narrowed op: its attributes, the part that it takes of each operand, and the part that it
+// gives of each result.
 struct PartOfControl {
   Attributes attributes;
   std::vector<Window> operands;
-  // Each holds all that was wanted of it. One that was not wanted may be anything.
+  // Each window holds all that was wanted of its result. A result that was not wanted may have any
+  // value.
   std::vector<Window> results;
 };
 
-// Null unless it is a Scan or a Cond of whose large results at most half is then computed.
+// Null unless the op is a Scan or a Cond, and narrowing at least halves each of its large results.
 std::optional<PartOfControl> narrow_control(Op op, const Attributes& attributes,
                                             const Tensors& operands, const Needs& wanted);
 

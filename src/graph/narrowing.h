@@ -1,4 +1,6 @@
-// Which part of its operands an op needs for a part of its result. It follows from the splits.
+// *Narrowing* is slice pushdown: where only a slice of an op's result is used, the op runs on just
+// the slices of its operands that this needs. The op's splits say which those are. Both the
+// compiler and the backward pass use it.
 #pragma once
 
 #include <optional>
@@ -16,28 +18,33 @@ struct Window {
   static Window of_slice(const Tensor& slice);
   static Window of_pad(const Tensor& pad);
 
-  // Where `inner`, a window of these elements, lies in the whole.
+  // Composes two windows: where `inner`, a window into this one's elements, lies in the whole
+  // value.
   Window then(const Window& inner) const;
-  // The inverse of that. All of `other` must lie in this one.
+  // The inverse of `then`: where `other` lies within this window, which must contain it.
   Window locate(const Window& other) const;
-  // An ascending window that holds both.
+  // A window with positive steps that contains both this one and `other`.
   Window around(const Window& other) const;
 
   bool operator==(const Window&) const = default;
 
+  // Slices the window out of `x`.
   Tensor of(const Tensor& x) const;
+  // Pads `x`, which has the window's shape, with zeros to `whole_shape`.
   Tensor placed(const Tensor& x, const Shape& whole_shape) const;
 };
 
-// What an op computes, and what it needs for that.
+// A narrowed op: the part of its result that it computes, and the part that it needs of each
+// operand.
 struct PartOfOp {
-  // It holds all that was wanted.
+  // It contains all that was wanted, and perhaps more.
   Window result;
   std::vector<Window> operands;
 };
 
 bool may_narrow(Op op);
-// Null unless it spares half of the work or, with `by_any_share`, some of it.
+// Narrows the node to the `wanted` part of its result. Null unless that saves at least half of the
+// work or, with `by_any_share`, any of it.
 std::optional<PartOfOp> narrowing(const Node& node, const Window& wanted,
                                   bool by_any_share = false);
 // The attributes with which the op gives `narrowing.result`.

@@ -1,4 +1,4 @@
-// Recording that the backstop must leave in one piece.
+// Turns off the backstop of pending.h, for ops that must end up in one program.
 #pragma once
 
 #include <memory>
@@ -7,7 +7,8 @@
 
 namespace steppe::graph {
 
-// While it lives, this thread evaluates nothing unasked, as under a tape.
+// While it lives, this thread evaluates nothing unasked. It works by opening a tape that records
+// nothing, because the backstop never cuts under a tape.
 class NoBackstopScope {
  public:
   NoBackstopScope() { context().tapes.push_back(observer_); }

@@ -22,11 +22,14 @@ struct Graph {
   Tensors results;
 };
 
-// Where a value is cut when a computation is divided: along an axis, or as one of these.
+// When a computation is divided into parts, each value is either sliced along an axis, or treated
+// in one of these two ways.
 inline constexpr int kWhole = -1;    // Each part sees, or gives, all of it.
 inline constexpr int kPartial = -2;  // Each part has a share, and the shares add up to it.
 
-// One way to divide a node's work into independent parts.
+// One way to divide a node's work into independent parts. For each operand and each result it gives
+// the axis along which that is sliced, or kWhole or kPartial. A product has a split along its rows,
+// for example: operands {0, kWhole} and results {0}.
 struct Split {
   std::vector<int> operands;
   std::vector<int> results;
@@ -34,11 +37,15 @@ struct Split {
   bool operator==(const Split&) const = default;
 };
 
-// A Scan's operands, and its body's parameters, are (carries, xs, invariants). Its results, and
-// its body's, are (carries, ys, sums): each y is stacked over the steps, and each sum added up.
-// A While is a Scan that takes only the first of its `length` positions: as long as its first
-// carry, a flag, is set, or as many as that carry says at the start, if it is an int64 count. Only
-// one with a count runs in reverse. Its ys are unspecified at the positions that it does not take.
+// The operands of a Scan, and the parameters of its body, are (carries, xs, invariants). A *carry*
+// passes from each step to the next, each of the *xs* gives one slice to each step, and an
+// *invariant* is the same in all steps. The results of the Scan, and of its body, are (carries, ys,
+// sums). Each of the *ys* is stacked over the steps, and each *sum* is added up.
+//
+// A While is a Scan that may stop before `length` steps. If its first carry is a bool *flag*, it
+// runs as long as that is set. If it is an int64 *count*, it takes as many steps as that holds at
+// the start, and only then may it run in reverse. The ys of steps that are not taken are
+// unspecified.
 struct ScanLayout {
   std::int64_t length = 0;
   bool reverse = false;
@@ -107,13 +114,15 @@ struct Attributes {
   std::shared_ptr<const TensorFunction> backward;
 };
 
+// One recorded op. A Tensor is a handle to one. Evaluating a node changes it in place, to Data, so
+// code that looks at a node which users may hold takes the StateLock.
 struct Node {
   Node(Op op, Tensors inputs, std::shared_ptr<const Attributes> attributes);
   ~Node();
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
 
-  // Becomes Data and lets go of its inputs.
+  // Stores the node's computed value: the node becomes Data and releases its inputs.
   void settle(std::shared_ptr<Storage> value);
   // The same for a value that can never be computed: whatever needs it throws `error`.
   void settle_failed(std::exception_ptr error);
@@ -130,6 +139,7 @@ struct Node {
   // Greater than those of its inputs, so that sorting by it gives the order of recording.
   const std::uint64_t id;
   const std::string* label = nullptr;  // From NameScope; interned.
+  // Whether it depends on a Parameter, and so has no value.
   bool symbolic = false;
   // Whether it depends on an index that nobody has checked, or on a loop that may never end.
   std::atomic<bool> may_fail = false;
@@ -137,7 +147,7 @@ struct Node {
   std::atomic<int> uses = 0;
 };
 
-// What an array costs besides its elements.
+// The memory that a Data node takes besides its elements.
 inline constexpr std::int64_t kDataNodeBytes = sizeof(Node) + sizeof(Attributes);
 
 // Whether the op itself, rather than an input, may fail or never end.
@@ -148,8 +158,8 @@ inline bool is_known(const Tensor& node) {
 
 // The id that the next node will get, or less.
 std::uint64_t next_node_id();
-// One copy of each distinct text, which lives as long as the process. Once those take 4 MB, new
-// ones lose their digits, and from 8 MB on they are "unnamed".
+// Gives the one copy of this text, which lives as long as the process. To bound the memory, new
+// texts lose their digits once all take 4 MB, and become "unnamed" from 8 MB on.
 const std::string* intern(const std::string& text);
 
 // Checks the operands, adds a node and shows it to this thread's tapes.

@@ -60,7 +60,7 @@ class NodeTable {
   const_iterator find(const Node* node) const { return {this, position_of(node)}; }
   bool contains(const Node* node) const { return position_of(node) != kNone; }
 
-  // How many entries it removed.
+  // Returns how many entries it removed.
   std::size_t erase(const Node* node) {
     const std::uint32_t position = position_of(node);
     if (position == kNone) return 0;
@@ -98,7 +98,7 @@ class NodeTable {
   // No node has this address. An erased entry keeps its slot, so that searches go on past it.
   static const Node* erased_key() { return reinterpret_cast<const Node*>(&kNone); }
 
-  // The node's own, or the empty one that it would take.
+  // The slot that holds the node, or else the empty slot that it would take.
   std::size_t slot_of(const Node* node) const {
     std::size_t slot = reinterpret_cast<std::uintptr_t>(node) * 0x9E3779B97F4A7C15 >> 32;
     for (const std::size_t mask = slots_.size() - 1;; ++slot) {
@@ -116,7 +116,8 @@ class NodeTable {
     return position < keys_.size() ? position : kNone;
   }
 
-  // Positions in the other two. At most half are taken.
+  // An open-addressing table of positions in `keys_` and `entries_`. At most half of its slots are
+  // taken.
   std::vector<std::uint32_t> slots_;
   std::vector<const Node*> keys_;
   std::deque<Entry> entries_;

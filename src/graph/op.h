@@ -1,4 +1,8 @@
 // The names of the primitives. Each one's rules are in graph/primitives/.
+//
+// The order matters: the predicates below, and others, test for ranges. Element-wise ops are sorted
+// by their number of operands: one before Add, and two before Select. Files store names, so
+// inserting an op breaks none.
 #pragma once
 
 #include <cstdint>

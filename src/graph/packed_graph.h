@@ -1,4 +1,5 @@
-// A graph at rest, in a few bytes a node. A program with many shapes keeps a trace for each.
+// A graph serialised in memory, at a few bytes a node. Traces are kept in this form, because a
+// program that sees many shapes keeps a trace for each.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,8 @@
 // What each thread has recorded and not yet computed.
+//
+// A *cut* compiles and runs pending nodes as one program (see runtime/cut.cpp). A *held* value is a
+// pending node to which the user still has a Tensor. The *backstop* forces a cut when too many
+// nodes or arrays are pending, so that a loop that reads nothing cannot grow without bound.
 #pragma once
 
 #include <cstdint>
@@ -10,34 +14,36 @@ namespace steppe::graph {
 
 struct VariableState;
 
-// Shows a new node to the tapes, and notes it as pending. As a backstop, flushes if too much is.
+// Shows a new node to the tapes, and notes it as pending. This is where the backstop may cut.
 void announce(const Tensor& node);
-// If another thread has changed the variable, the value read before counts towards the backstop.
+// Notes a read. If another thread has changed the variable since the last read, pending nodes may
+// keep the old value alive, so its bytes count towards the backstop.
 void note_read(const VariableState& variable);
 
-// Whether this thread has assignments or values that wait.
+// Whether this thread has pending assignments or values.
 bool has_pending();
-// The sizes of all values that the ops since the last cut give, added up.
+// The total bytes of all values that have been recorded since the last cut.
 double pending_bytes();
-// Whether so many more nodes would leave the backstop out of it.
+// Whether that many more nodes can be recorded without setting off the backstop.
 bool has_room_for(std::int64_t nodes);
 
-// For a cut: forgets all that is pending, and gives those nodes that a user still holds, oldest
-// first. It needs the StateLock.
+// Starts a cut: forgets all that is pending, and returns the held values, oldest first. The caller
+// holds the StateLock.
 Tensors take_held();
-// Notes one of them as pending again.
+// Notes a held value as pending again, if the cut did not compute it.
 void keep_pending(const Tensor& node);
 
-// A tape holds this token until it has given a gradient. Meanwhile cuts try to leave its values
-// pending, as the gradient would compute them again.
+// A tape holds this token until it has given a gradient. Meanwhile cuts try to leave held values
+// pending, because the gradient's program would compute them a second time.
 std::shared_ptr<void> expect_gradient();
 bool is_gradient_expected();
 
-// Evaluates `wanted`, the assignments and the values that this thread still holds. The runtime
-// defines it.
+// A cut of `wanted`, the assignments and, unless a gradient is expected, all held values. The
+// runtime defines it.
 void flush(const Tensors& wanted = {});
-// The same for an outermost tape that opens. If nothing was assigned since the last cut, that may
-// be the middle of a step, so held values can wait a few times. The runtime defines it.
+// The cut that an outermost tape makes when it opens. If nothing was assigned since the last cut,
+// this may be the middle of a step, so held values may stay pending through a few such cuts. The
+// runtime defines it.
 void begin_step();
 
 }  // namespace steppe::graph

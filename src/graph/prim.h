@@ -50,7 +50,7 @@ inline Tensor select(const Tensor& condition, const Tensor& if_true, const Tenso
   return apply(Op::Select, {condition, if_true, if_false});
 }
 
-// The same value in a node of its own, which a tape tells from `x` and the compiler drops.
+// The same value in a new node. A tape tells it apart from `x`, and the compiler drops it.
 Tensor copy(const Tensor& x);
 
 // Views cost nothing, and return `x` itself where they would change nothing.
@@ -100,8 +100,9 @@ Tensor gather(const Tensor& x, const Tensor& indices, const Indexing& indexing);
 // their place by Identity, where the last one for an index wins.
 Tensor scatter(Op fold, const Tensor& base, const Tensor& indices, const Tensor& updates,
                const Indexing& indexing);
-// The indices as int64, counted from the start of an axis of `length`. `extent` elements must lie
-// from each on, and if that is over 1, they cannot count from the end.
+// The indices as int64, counted from the start of an axis of `length`. Each must be the first of
+// `extent` elements that lie within the axis. With an extent over 1, an index cannot count from the
+// end.
 Tensor check_index(const Tensor& indices, std::int64_t length, std::int64_t extent,
                    const Indexing& indexing);
 

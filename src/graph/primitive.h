@@ -24,15 +24,16 @@ struct Backward {
   const Tensor& input() const { return inputs[operand]; }
 };
 
-// What a vectorising rule sees where the elements of a batch share some operands.
+// What a vectorising (vmap) rule is given where the elements of a batch share some operands.
 struct Batching {
-  // As it is for one element.
+  // The node as it was recorded for one element.
   const Tensor& node;
-  // Those that are `mapped` have the batch axis in front.
+  // The operands for the batch. Those that are `mapped` have the batch axis in front, and the
+  // others are shared.
   const Tensors& inputs;
   const std::vector<bool>& mapped;
   std::int64_t length;
-  // Whether it is for a device that takes the whole batch at once.
+  // Whether the batch is for vectorize_in_lockstep.
   bool in_lockstep;
 
   // The operand with the batch axis, repeated if it is shared.
@@ -69,20 +70,22 @@ struct Coding {
   int operands = 0;
   int fields = 0;
   int bodies = 0;
-  // Throws at, or tidies, attributes from a file that the shape rule would let through.
+  // Checks attributes that were read from a file. It throws at, or normalises, those that the shape
+  // rule would let through.
   void (*validate)(const Tensors& operands, Attributes&) = nullptr;
 
   bool has(int group) const { return (fields & group) != 0; }
 };
 
 struct Cost {
-  // Those of products.
+  // The FLOPs of matrix products.
   double flops = 0;
-  // How often a vector loop visits an element, or work that takes as long.
+  // Other work, in units of one element's pass through a vector loop.
   double elements = 0;
 };
 
-// An operand that holds indices, each of the first of `extent` elements of an axis of `length`.
+// Says which operand holds indices. Each is the first of `extent` elements that must lie within an
+// axis of `length`.
 struct IndexRange {
   int operand;
   std::int64_t length;
@@ -95,10 +98,10 @@ struct Primitive {
   TensorSpec (*spec)(const Node&) = nullptr;
   // The plain kernel, which is the oracle for all others. `out` is allocated and uninitialised.
   void (*reference)(const Node&, const Arrays& inputs, const Array& out) = nullptr;
-  // Null where no gradient flows. Those of ops with several results are in autodiff/.
+  // Null where no gradient flows. The gradients of ops with several results are in autodiff/.
   Tensor (*gradient)(const Backward&) = nullptr;
-  // Every way to divide the work along an axis. Null if there is none; a Scan's are found from
-  // its body, in compile/.
+  // Every way to divide the work along an axis. Null if there is none; the splits of a Scan are
+  // found from its body, in compile/.
   std::vector<Split> (*splits)(const Node&) = nullptr;
   // One node that does the work for a batch, on inputs that all have its axis in front. Without
   // this, the decomposition is vectorised, or else the op runs in a loop.
@@ -109,13 +112,16 @@ struct Primitive {
 
   // By default, one visit to each element of the result.
   Cost (*cost)(const Node&) = nullptr;
-  // The same value from other ops on `inputs`. A GPU runs this in its place.
+  // The decomposition: records the same value from other ops on `inputs`. A GPU runs it in place of
+  // the op, and vectorising falls back on it.
   Tensor (*decompose)(const Node&, const Tensors& inputs) = nullptr;
-  // A better way than repeating the shared operands, or an empty Tensor.
+  // A vectorising rule for when some operands are shared. It returns an empty Tensor if it knows
+  // nothing better than repeating them.
   Tensor (*vectorize_shared)(const Batching&) = nullptr;
   // The attributes for a dump, each after a space. By default, the coding's fields.
   std::string (*describe)(const Node&) = nullptr;
-  // A length that it turns into values: ones(n).sum() depends on n, and ones(n) + x does not.
+  // For an op whose values depend on a length, that length: ones(n).sum() depends on n, and ones(n)
+  // + x does not. Exports use it to find results that depend on the batch size.
   std::int64_t (*counted_length)(const Node&) = nullptr;
   // For an op that throws at an index out of range.
   IndexRange (*index_range)(const Node&) = nullptr;
@@ -145,10 +151,11 @@ class PrimitiveTable {
 // The splits that cut every operand and the result along the same axis, for each axis but those
 // in `excluded`.
 std::vector<Split> aligned_splits(const Node& node, const std::vector<int>& excluded = {});
-// The vectorising rule of an op whose coding's fields say all that a further axis changes: axes
-// move on by one, shapes and windows get the whole of it, and it is one more of the batch axes.
+// The default vectorising rule. It serves any op whose coding's fields describe all that a leading
+// axis changes: axes move up by one, shapes and slices cover the whole new axis, and the count of
+// batch axes grows by one.
 Tensor vectorize_by_fields(const Tensor& node, Tensors inputs);
-// Those attributes, for a batch of `length`.
+// The attributes that vectorize_by_fields gives the node, for a batch of `length`.
 Attributes with_leading_axis(const Node& node, std::int64_t length);
 // The cost of an op that visits each element of one operand once.
 template <int kOperand>

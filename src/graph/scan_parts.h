@@ -12,17 +12,17 @@ struct ScanParts {
   Op op = Op::Scan;
 };
 
-// Records the body's work that depends on invariants alone in the current context, and passes
-// its results in as the new invariants. Broadcasts stay inside, where they cost nothing, and
-// so does whatever could fail in a While, which may take no step, and every AllReduce, which
-// might be invariant on only some ranks.
+// Records the body's work that depends on invariants alone in the current context, and passes its
+// results in as the new invariants. Broadcasts stay inside, where they cost nothing, and so does
+// whatever could fail in a While, which may take no step, and so does every AllReduce, which might
+// be invariant on only some ranks.
 ScanParts hoist_invariants(const ScanParts& scan);
 
 // Whether it is a While whose first carry is a count, and not a flag.
 inline bool has_count(const ScanParts& loop) {
   return loop.op == Op::While && loop.operands[0].dtype() != DType::Bool;
 }
-// The loop as such a While, with the count before its own carries.
+// The loop as a While with a count, which goes in front of its own carries.
 ScanParts with_count(ScanParts loop, const Tensor& count);
 // The loop with one more sum, the number of its steps.
 ScanParts with_steps_summed(ScanParts loop);

@@ -1,5 +1,6 @@
-// What recording or compiling has concluded from lengths, beyond what shows in the graph's own sums
-// and products of them. A graph serves other sizes only where these conclusions hold too.
+// Guards on sizes. Code that branches on a length, or turns it into something other than the
+// graph's own sums and products of lengths, logs that here. A graph may serve other sizes only if
+// the log is the same for them.
 #pragma once
 
 #include <algorithm>
@@ -12,9 +13,9 @@
 namespace steppe::graph {
 
 struct SizeLog {
-  // Numbers of which anything may have been made.
+  // Numbers on whose exact value the graph may depend.
   std::vector<std::int64_t> values;
-  // Those of which it matters only whether they are negative.
+  // Numbers of which it matters only whether they are negative.
   std::vector<std::int64_t> signs;
   // The named ops that the caller has used.
   std::set<std::string> ops;
@@ -22,7 +23,7 @@ struct SizeLog {
   bool has_error = false;
 };
 
-// This thread's, if it keeps one.
+// This thread's log, or null if it keeps none.
 inline thread_local SizeLog* size_log = nullptr;
 
 class SizeLogScope {

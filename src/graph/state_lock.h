@@ -6,8 +6,8 @@
 
 namespace steppe::graph {
 
-// Recursive. A thread that has to wait lets go of the host's lock first, so the two cannot
-// deadlock.
+// One process-wide recursive lock. A thread that has to wait for it first releases the host's lock
+// (Python's GIL), so the two cannot deadlock.
 class StateLock {
  public:
   StateLock() { acquire(); }
@@ -22,18 +22,19 @@ class StateLock {
   bool held_ = false;
 };
 
-// Steps that change variables may run with the lock released. All four need it held.
+// A step that changes variables may run with the StateLock released. These functions count such
+// *updates*, and their callers hold the lock.
 namespace updates {
-// Whether one may begin without keeping a waiting reader, or a fork, waiting longer.
+// Whether an update may begin now without starving a waiting reader or a fork.
 bool may_begin();
 void begin();
 void end();
-// Lets go of the lock, however often this thread holds it, until something has changed or a short
-// time has passed. The host may throw meanwhile.
+// Releases the lock, however often this thread holds it, until an update has ended or a short time
+// has passed. The host may throw meanwhile.
 void wait();
 }  // namespace updates
 
-// The lock on small process-wide tables. Its holder takes no other lock. A fork waits for it.
+// A leaf lock for small process-wide tables: its holder takes no other lock. A fork waits for it.
 class BriefLock {
  public:
   BriefLock();
@@ -44,8 +45,8 @@ class BriefLock {
 
 // Calls `work` with the host's lock released.
 void run_unlocked(const std::function<void()>& work);
-// Gives the host a chance to throw, if it has not had one lately. It does nothing outside
-// run_unlocked, and so nothing on the pool's threads.
+// Gives the host a chance to throw, as on Ctrl-C, if it has not had one lately. It does nothing
+// outside run_unlocked, and so nothing on the pool's threads.
 void check_interrupt();
 
 // While it lives, check_interrupt on this thread leaves the host alone, and throws once another
@@ -58,7 +59,8 @@ class InterruptFlag {
   InterruptFlag& operator=(const InterruptFlag&) = delete;
 };
 
-// It is called before each fork, once no other thread is changing a variable. It must not throw.
+// Sets a function that is called before each fork, once no other thread is changing a variable. It
+// must not throw.
 void set_fork_hook(void (*hook)());
 
 }  // namespace steppe::graph

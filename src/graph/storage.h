@@ -8,7 +8,8 @@
 
 namespace steppe::graph {
 
-// The memory that exists now of some kind. It must outlive all that is charged to it.
+// Counts the live bytes and blocks of one kind of memory. It must outlive all that is charged to
+// it.
 struct Account {
   std::atomic<std::int64_t> bytes = 0;
   std::atomic<std::int64_t> count = 0;
@@ -32,6 +33,7 @@ class Storage {
     // Brings the host's memory up to date.
     virtual void fetch(const Storage& storage) = 0;
   };
+  // Which copy holds the current value.
   enum class Newest : std::uint8_t { Host, Both, Mirror };
 
   explicit Storage(std::int64_t bytes);
@@ -49,7 +51,7 @@ class Storage {
     return data_;
   }
   std::int64_t bytes() const { return bytes_; }
-  // Moves it from any earlier account. Call it under the StateLock.
+  // Charges the bytes to `account`, in place of any earlier one. Call it under the StateLock.
   void charge_to(Account& account);
 
   // These are for the GPUs. Host memory that is never touched takes no pages.
@@ -71,10 +73,12 @@ class Storage {
   mutable std::atomic<Newest> newest_ = Newest::Host;
 };
 
-// Whether nothing else holds the object. If so, all that its earlier holders did has happened.
+// Whether nothing else holds the object. If so, all accesses by its earlier holders happen before
+// this returns.
 template <class T>
 bool is_unshared(const std::shared_ptr<T>& holder) {
-  // Reading the count orders nothing, but changing it does.
+  // use_count is a relaxed load. Copying and dropping the pointer changes the count, which
+  // synchronises.
   return holder.use_count() == 1 && std::shared_ptr<T>(holder) != nullptr;
 }
 

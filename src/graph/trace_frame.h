@@ -33,12 +33,12 @@ enum class Numbers : std::uint8_t { Inline, Capture };
 TracedBody trace_body(const TensorFunction& fn, const std::vector<TensorSpec>& arguments,
                       Numbers numbers);
 
-// Stands between variables and the callable that is being traced.
+// Intercepts the reads and assignments of variables while a callable is being traced.
 class TraceFrame {
  public:
   Tensor read(const Variable& variable);
   void write(const Variable& variable, const Tensor& value);
-  // Those used so far, and the parameters that stand for them.
+  // The variables used so far, and the parameters that stand for their initial values.
   std::vector<Variable> variables() const;
   Tensors initial_values() const;
 

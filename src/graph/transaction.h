@@ -10,7 +10,8 @@
 
 namespace steppe::graph {
 
-// An outermost one is a statement. All members need the StateLock, but for `run`.
+// An outermost transaction is called a *statement*. All members but `run` need the StateLock. A
+// variable is *claimed* by graph::claim.
 class Transaction {
  public:
   static void run(const std::function<void()>& body);
@@ -30,13 +31,15 @@ class Transaction {
   void roll_back();
 
   Transaction* const outer_;
-  // The id of its first node, and that of the outermost one's.
+  // The id of this transaction's first node, and the id of the outermost transaction's first node.
   const std::uint64_t start_;
   const std::uint64_t statement_;
+  // Assignments::generation at the start. It differs once a cut or a step has changed variables.
   const std::uint64_t generation_;
-  // Only running its assignments can tell whether they fail.
+  // Set if only running the assignments can tell whether they fail.
   bool must_run_;
-  // What its variables held before it, for when a cut in its middle has changed them.
+  // The variables' values from before the transaction, to restore if a cut in its middle has
+  // changed them.
   std::unordered_map<std::shared_ptr<VariableState>, Tensor> earlier_;
 };
 

@@ -1,4 +1,5 @@
-// Values that stand where one is needed, but whose elements nothing reads.
+// Placeholders for values whose elements nothing reads, such as the residuals of the branch that is
+// not taken.
 #pragma once
 
 #include "graph/node.h"

@@ -26,8 +26,8 @@ struct Write {
 };
 using Writes = std::vector<Write>;
 
-// What one thread has assigned since its last cut. Each thread has its own, so that it neither
-// cuts another's step in two nor drops it by failing.
+// What one thread has assigned since its last cut. Each thread has its own list, so that its cuts
+// neither split another thread's step in two nor drop that step when they fail.
 struct Assignments {
   Writes writes;
   // Counts the times that variables were really changed.
@@ -39,7 +39,7 @@ std::shared_ptr<Assignments>& own_assignments();
 Writes take_writes();
 // Makes them pending again, ahead of any that were made since.
 void restore_writes(Writes writes);
-// Adds one, for a claimed variable.
+// Adds a write to this thread's assignments. The variable must have been claimed.
 void add_write(const std::shared_ptr<VariableState>& variable, const Tensor& value,
                std::uint64_t statement);
 
@@ -55,10 +55,12 @@ struct VariableState {
   std::atomic<bool> trainable;
   // Always Data.
   Tensor stored;
-  // The value of its last Write since, and the assignments that it is among. Or both are empty.
+  // The value of the last pending Write, and the assignments that hold that Write. Both are empty
+  // if none is pending.
   Tensor pending;
   std::shared_ptr<Assignments> pending_in;
-  // The running steps that will change it, all on one thread: a signal handler may start a second.
+  // The number of running steps that will change it, and their one thread. There can be two,
+  // because a signal handler may start a step during another.
   int updates = 0;
   std::thread::id updater;
   // Whether such a step may be about to write over `stored`.
@@ -68,7 +70,8 @@ struct VariableState {
 // Makes the variable fit to read or assign on this thread: waits for another thread's step that is
 // changing it, and carries out another thread's assignments that include it.
 void claim(VariableState& variable);
-// The same for all at one moment, with none left pending.
+// Claims all the variables at once for a traced step. It carries out this thread's pending
+// assignments to them too.
 void claim_for_step(const std::vector<Variable>& variables, bool changes_any);
 
 struct NewValue {

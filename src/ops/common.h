@@ -78,8 +78,8 @@ std::vector<T> joined(std::vector<T> front, const std::vector<T>& back) {
 // Throws ShapeError for a negative length or too many axes.
 const Shape& checked(const Shape& shape);
 
-// What an op that may change nothing returns: `result`, or a copy of it if that is its operand `x`
-// and could have a gradient, so that a tape tells the two apart.
+// An op that may have nothing to do returns this. It is `result`, or a copy if `result` is the
+// float operand `x` itself, so that a tape can tell the op's output from its input.
 Tensor apart_from(const Tensor& x, const Tensor& result);
 inline Tensor unchanged(const Tensor& x) { return apart_from(x, x); }
 

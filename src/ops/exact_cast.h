@@ -1,4 +1,4 @@
-// The conversion between integer types for values that nobody asked to have wrapped.
+// A conversion between integer types that fails instead of wrapping.
 #pragma once
 
 #include "steppe/tensor.h"

@@ -15,15 +15,15 @@
 
 namespace steppe::runtime {
 
-// Work that does not depend on timing, for one run.
+// Counts of the work in one run. Unlike times, they have no noise.
 struct Work {
   std::int64_t product_flops = 0;
   std::int64_t elements = 0;
   // Read and written by all steps.
   std::int64_t bytes = 0;
-  // The part of those that a loop does not find in the cache from its last iteration.
+  // The part of `bytes` that a loop does not find in the cache from its last iteration.
   std::int64_t memory_bytes = 0;
-  // Of kernels and library products, on a GPU.
+  // Launches of kernels and of library products, on a GPU.
   std::int64_t launches = 0;
 
   void add(const Work& more, std::int64_t times = 1) {
@@ -42,10 +42,10 @@ struct StepInfo {
   // Both are interned.
   const std::string* kernel = nullptr;
   const std::string* label = nullptr;
-  // For one call.
+  // The work of one call.
   Work work;
   int parent = kNoParent;
-  // That of a product's operands.
+  // For a product, the dtype of its operands.
   DType dtype = DType::Bool;
   // Whether some of it runs one element at a time.
   bool is_plain = false;
@@ -57,7 +57,8 @@ struct StepTime {
   std::int64_t nanoseconds = 0;
   std::int64_t calls = 0;
 };
-// Empty, or an entry for each step for each thread in turn, to which a run adds.
+// Where a run adds its times: all steps of the first thread, then all of the second, and so on.
+// Empty if nothing is timed.
 using StepTimes = std::span<StepTime>;
 
 // A tensor in a workspace, of which each thread may have a copy.
@@ -72,8 +73,9 @@ using Storages = std::vector<std::shared_ptr<graph::Storage>>;
 // Writes `count` rows, from the `first` on, to `out`.
 using RowWriter = std::function<void(std::int64_t first, std::int64_t count, std::byte* out)>;
 
-// When a GPU's run throws for a bad index. Later spares the wait: the run then changes no variable,
-// nor do this thread's further runs of that program, and the caller must call `finish`.
+// When a run on a GPU throws for a bad index. `Later` saves waiting for the card. A run that meets
+// a bad index then changes no variable, and nor do this thread's later runs of that program. The
+// caller must call `finish`, which throws the error.
 enum class Errors : std::uint8_t { Now, Later };
 
 // A program made ready for one device. Immutable, so several threads may run it at once.
@@ -99,7 +101,7 @@ class Executable {
   virtual void fill(graph::Storage& storage, std::int64_t rows, const RowWriter& write) const {
     write(0, rows, storage.data_to_overwrite());
   }
-  // Throws what runs with Errors::Later have not.
+  // Throws any error that runs with Errors::Later have left unreported.
   virtual void finish() const {}
 
   virtual bool is_on_host() const { return true; }
@@ -107,7 +109,7 @@ class Executable {
   virtual int threads() const { return 1; }
   virtual Work work() const = 0;
   virtual std::int64_t workspace_bytes() const = 0;
-  // Those that exist when the workspace is fullest.
+  // The tensors that are live when the workspace is fullest.
   virtual std::vector<TensorUse> workspace_tensors() const = 0;
   virtual std::string dump() const = 0;
 };
@@ -126,22 +128,23 @@ class Device {
 
   // Its own passes, which follow the common ones. See compile::Machine for `memory_pressure`.
   virtual std::vector<compile::Pass> passes(int memory_pressure) const = 0;
-  // `program` has been through all of those.
+  // `program` has been through the common passes and this device's own.
   virtual std::shared_ptr<const Executable> load(const compile::Program& program) const = 0;
 };
 
 // Defined in cpu/.
 const Device& cpu_device();
-// Some cores of it, for programs that run side by side: see parallel_in_teams.
+// A CPU device that plans for only `count` cores, for programs that run side by side: see
+// parallel_in_teams.
 const Device& cpu_cores(int count);
 
 // Defined in gpu/. `kind` is "cuda" or "opencl". With an index of -1, each rank takes its own card.
 const Device& gpu_device(const std::string& kind, int index);
 
-// That of the innermost DeviceScope on this thread, else the process's.
+// The device of this thread's innermost DeviceScope, or else the process's default.
 const Device& current_device();
-// Whether STEPPE_DEVICE=auto chose it. Work that a card would only slow down may then stay on the
-// CPU.
+// Whether STEPPE_DEVICE=auto chose the current device. Work that a card would only slow down may
+// then stay on the CPU.
 bool device_is_automatic();
 // Why the automatic choice passed over a card. Empty if it did not.
 std::string why_gpu_is_unused();

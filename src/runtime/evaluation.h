@@ -11,10 +11,12 @@
 namespace steppe::runtime {
 
 // Compiling more nodes than this at once would take minutes and gigabytes, so they run in pieces.
+// The limit is an estimate.
 inline constexpr std::size_t kMaxProgramNodes = 200'000;
 
 // Computes `wanted` and carries out `writes`, which were taken from their variables. If it throws,
-// no variable has changed. It may let go of the lock meanwhile, and may not have it after a throw.
+// no variable has changed. It may release the lock meanwhile, and after a throw the lock may still
+// be released.
 void compute(const Tensors& wanted, const graph::Writes& writes, graph::StateLock& lock);
 
 // What to store for a value that a user holds. A view shares the memory of what it views, unless

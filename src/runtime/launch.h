@@ -13,13 +13,14 @@
 
 namespace steppe::runtime {
 
-// Records a program anew at each call, so that no copy of it has to outlast the first passes.
+// Records the program anew at each call. Compiling may need it more than once, and this saves
+// keeping the original graph in memory through all the passes.
 using ProgramMaker = std::function<compile::Program()>;
 
-// For the device, or for the reference interpreter.
+// Compiles for the device or, in reference mode, wraps the reference interpreter.
 std::shared_ptr<const Executable> compile_program(const ProgramMaker& make, const Device& device);
-// For a program that has been through all passes. Null if `plan` gives none, or one that does not
-// fit in memory.
+// Loads a program that has already been through all passes. Null if `plan` gives no program, or one
+// that does not fit in memory.
 std::shared_ptr<const Executable> load_planned(
     const std::function<std::optional<compile::Program>()>& plan, const Device& device);
 
@@ -32,7 +33,7 @@ void launch(const std::shared_ptr<const Executable>& executable, const Storages&
             const Storages& results, Errors errors = Errors::Now);
 
 void count_runs(const std::shared_ptr<const Executable>& executable, std::int64_t runs);
-// Of a GPU's kernel that belongs to no program.
+// Counts the launch of a GPU kernel that belongs to no program.
 void count_launch();
 void count_trace();
 

@@ -14,7 +14,7 @@ std::shared_ptr<const Executable> with_numerics_check(const compile::Program& pr
                                                       const Device& device);
 
 enum class Fault : std::uint8_t { None, Infinity, NaN };
-// The worst of its elements.
+// The worst fault among the array's elements.
 Fault fault_in(const graph::Array& array);
 
 // Runs the program one op at a time, and says where the earliest fault that reaches a result

@@ -13,7 +13,7 @@ void pause_briefly();
 std::uint64_t float_mode();
 // Makes this thread flush denormals to zero, and returns its earlier floating-point mode.
 std::uint64_t flush_denormals();
-// The opposite.
+// Makes this thread keep denormals, and returns its earlier floating-point mode.
 std::uint64_t keep_denormals();
 void restore_float_mode(std::uint64_t mode);
 

@@ -1,5 +1,6 @@
-// Lets the code that is being traced read a count or a truth value, as it is in the present call.
-// The trace then serves only the calls in which each of its probes gives that value again.
+// Lets code that is being traced read a count or a truth value, as it is in the present call. Each
+// such *reading* becomes a guard on the trace: a *probe* computes the value again from a later
+// call's arguments, and the trace serves that call only if the value is the same.
 #pragma once
 
 #include <cstdint>
@@ -18,15 +19,17 @@ struct Reading {
   std::int64_t value;
 };
 
-// From a count's place among the readings, its value and whether every program would find the same,
-// to the length that stands for it in the trace.
+// Chooses the length that stands for a count in the trace, which is the count or a padded length.
+// It is given the count's position among the readings, its value, and whether it is free of
+// rounding.
 using LengthChooser = std::function<std::int64_t(std::size_t, std::int64_t, bool)>;
 
-// While it lives, it serves the innermost trace of this thread, but not the bodies inside that.
+// Allows readings while it lives, in this thread's innermost trace but not in the bodies nested in
+// that.
 class Readings {
  public:
-  // `parameters` stand for `arguments` in the trace. `known` are the readings that it is sure to
-  // begin with.
+  // `parameters` stand for `arguments` in the trace. `known` are the first readings, if the caller
+  // has already probed them.
   Readings(Tensors parameters, Tensors arguments, std::vector<Reading> known,
            LengthChooser choose_length);
   ~Readings();
@@ -48,7 +51,8 @@ class Readings {
   std::vector<Reading> readings_;
   std::size_t count_ = 0;
   const LengthChooser choose_length_;
-  // By the formula of each count, so that `y[y > 0]` and `z[y > 0]` have one length.
+  // The chosen lengths, keyed by the structure of the graph behind each count, so that `y[y > 0]`
+  // and `z[y > 0]` have one length.
   std::map<graph::Encoding, std::int64_t> lengths_;
   std::vector<std::int64_t> padded_lengths_;
   const std::uint64_t first_id_;
@@ -56,7 +60,7 @@ class Readings {
   Readings* const outer_;
 };
 
-// Computes no more of the arguments than the probe needs.
+// Runs a probe. It computes no more of the pending arguments than the probe needs.
 std::int64_t read_probe(const Trace& probe, const Tensors& arguments);
 
 }  // namespace steppe::runtime

@@ -14,7 +14,8 @@
 
 namespace steppe::runtime {
 
-// Pending nodes as a graph of `argument`, and of their other Data, which it gives too.
+// Turns the pending nodes behind `results` into a closed graph. Its parameters stand for `argument`
+// and then for the other Data nodes, which are returned too.
 std::pair<graph::Graph, Tensors> closed_over(const Tensor& argument, const Tensors& results);
 
 class RepeatedProgram {
@@ -28,7 +29,8 @@ class RepeatedProgram {
   // The graph that was compiled, and the values of its parameters after the first.
   std::pair<graph::Graph, Tensors> simplified() const;
 
-  // Runs the program on one thread at a time, which flushes denormals, with no allocation or lock.
+  // Runs the program with no allocation and no lock. One thread at a time may use it, and that
+  // thread must flush denormals.
   class Runner {
    public:
     explicit Runner(const RepeatedProgram& program);

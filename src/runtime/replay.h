@@ -19,7 +19,8 @@ class Replay {
  public:
   Replay(const TensorFunction& fn, std::vector<TensorSpec> arguments, std::string name);
 
-  // With another graph, which differs in no parameter or result but its arguments.
+  // A copy of `other` with another graph. Its arguments may have other shapes, but its remaining
+  // parameters and its results are the same.
   Replay(const Replay& other, const graph::Graph& graph);
 
   // Makes a graph, or its executable, when it is needed.
@@ -36,7 +37,8 @@ class Replay {
   const std::string& name() const { return name_; }
   const std::vector<TensorSpec>& arguments() const { return arguments_; }
   const std::vector<TensorSpec>& results() const { return results_; }
-  // Too long for one program: it is better recorded again and evaluated.
+  // Whether the graph is too long for one program. The caller should then record it again and
+  // evaluate it, which runs it in pieces.
   bool is_too_long() const;
   std::size_t nodes() const { return nodes_; }
   const std::vector<Variable>& variables() const { return body_.variables; }
@@ -45,10 +47,11 @@ class Replay {
 
   // Records the ops again in the current context.
   Tensors record(const Tensors& arguments);
-  // At top level. It has finished when it returns.
+  // Runs the program, and has finished when it returns. Call it only outside all traces and tapes.
   Tensors run_on(const Tensors& arguments);
-  // For code that would otherwise record the ops itself. It runs them now only where that is
-  // quicker and costs no fusion worth having. A bad index is left for whoever reads a result.
+  // For a caller that would otherwise record the ops itself. It runs the program now where that is
+  // quicker and loses no worthwhile fusion, and records the ops elsewhere. A bad index raises only
+  // when a result is read.
   Tensors run_or_record(const Tensors& arguments);
   // Compiles on first use, and after a change of settings or of the device.
   std::shared_ptr<const Executable> executable();
@@ -80,7 +83,7 @@ class Replay {
 
   std::string name_;
   std::vector<TensorSpec> arguments_;
-  // Its graph is empty, and the maker has it instead.
+  // `body_.graph` is empty: `maker_` gives the graph.
   graph::TracedBody body_;
   Maker maker_;
   std::vector<TensorSpec> results_;

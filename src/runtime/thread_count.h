@@ -9,8 +9,9 @@ namespace steppe::runtime {
 // would share its vector units and its caches, so it is left idle.
 int default_threads(const system::Topology& topology = system::own_topology());
 
-// For a worker whose parent had this OMP_NUM_THREADS, or none. Plans follow that, so that they give
-// the parent's bits, and the worker's own only limits how many threads run. Call it first of all.
+// For a worker process whose parent had this OMP_NUM_THREADS, or an empty string for none. Plans
+// then follow the parent's setting, so that they give the parent's bits, and the worker's own
+// setting only limits how many threads run. Call it before anything else.
 void plan_for_openmp_setting(const std::string& setting);
 int most_running_threads();
 
@@ -19,7 +20,8 @@ int most_running_threads();
 int usable_cores(const system::Topology& topology = system::own_topology());
 int usable_cpus(const system::Topology& topology = system::own_topology());
 
-// All ranks call it together. A core that several may use then counts for a share on each.
+// Divides the host's cores among its ranks: a core that k ranks may use counts as 1 / k for each.
+// All ranks call it together.
 void share_cpus_with_other_ranks();
 
 }  // namespace steppe::runtime

@@ -1,5 +1,12 @@
-// The one thread pool. Work is cut into tiles when it is planned, and threads claim those as they
-// come free, so which thread runs a tile varies. No result may depend on it.
+// The one thread pool. A *job* is one parallel loop, and its iterations are *tiles*. The plan fixes
+// the tiles, and threads claim them as they come free, so which thread runs a tile varies. No
+// result may depend on that.
+//
+// The threads of a job form a *team*, whose *leader* is the caller. A *seat* is a thread's index in
+// its team, like OpenMP's thread number, and serves to pick per-thread scratch memory.
+//
+// The parts are in pool/: worker_pool.h owns the threads, team.h runs jobs, tile_queue.h hands out
+// tiles, waiting.h spins and sleeps, and placement.h moves threads between cores.
 #pragma once
 
 #include <algorithm>
@@ -8,10 +15,10 @@
 
 namespace steppe::runtime {
 
-// Any more are claimed several at a time.
+// The most that the 12 bits of pool::Job can count. A job with more tiles claims several at a time.
 inline constexpr int kMostTiles = 4095;
 
-// A function of a tile and a seat, which it does not own.
+// A reference to a function of a tile and a seat. It does not own the function.
 struct Task {
   void (*call)(const void* context, int tile, int seat);
   const void* context;
@@ -29,10 +36,11 @@ void run_tiles(int threads, int tiles, Task task);
 void run_teams(int teams, int size, Task task);
 
 // Calls fn(tile, seat) for each tile, on at most `threads` threads, and returns when all are done.
-// Seats are below `threads`, and calls that overlap have different ones. A seat starts on the same
-// run of tiles each time, and tile 0 is the calling thread's. Tiles must not wait for each other,
-// as one thread may run them all; it does within another tile. The exception of the lowest failing
-// tile is rethrown.
+// Seats are below `threads`, and calls that run at the same time have different seats. A seat
+// starts on the same range of tiles each time, and the calling thread runs tile 0.
+//
+// Tiles must not wait for each other, because one thread may run them all, as it does in a job
+// nested within a tile. The exception of the lowest failing tile is rethrown.
 template <class Fn>
 void for_tiles(int threads, int tiles, const Fn& fn) {
   if (threads > 1 && tiles > 1) return run_tiles(threads, tiles, Task::of(fn));
@@ -45,8 +53,8 @@ void parallel(int parts, const Fn& fn) {
   for_tiles(parts, parts, [&](int part, int) { fn(part); });
 }
 
-// The same, but each part leads a team of `size` threads, its own included, which shares the tiles
-// or teams that the part asks for.
+// Calls fn(team) for each of `teams` parts. Each part leads an inner team of `size` threads, its
+// own included, and that team runs the jobs that the part starts.
 template <class Fn>
 void parallel_in_teams(int teams, int size, const Fn& fn) {
   if (teams == 1) return fn(0);
@@ -57,11 +65,13 @@ void parallel_in_teams(int teams, int size, const Fn& fn) {
 // How many threads run at once at most: the cores that the process's affinity allows.
 int pool_cores();
 
-// For long tiles to call every 100 us or so. It parts two threads that share a core.
+// Long tiles should call it every 100 us or so. It moves a worker away if it shares a core with
+// another of the pool's threads.
 void keep_threads_apart();
 
-// While one lives, this thread keeps its share of the pool from one job to the next. Callers have
-// equal shares. Meanwhile the pool may move it to a better core, so it should start no threads.
+// While it lives, this thread keeps its share of the workers from one job to the next. All calling
+// threads have equal shares. The pool may meanwhile change this thread's affinity for a moment, so
+// it should start no threads, which would inherit that.
 class PoolShare {
  public:
   PoolShare();

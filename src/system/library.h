@@ -15,8 +15,8 @@ struct LibrarySearch {
   std::string advice;
   // File names, best first, or paths.
   std::vector<std::string> names;
-  // These are tried below each package root, before the system's own search. Absolute ones come
-  // after that.
+  // These are tried below each package root, before the system's own search. Absolute folders are
+  // tried last.
   std::vector<std::string> folders;
 };
 
@@ -25,7 +25,7 @@ class Library {
  public:
   // Throws DependencyError, naming what was looked for.
   explicit Library(const LibrarySearch& search);
-  // Throws as that would, but loads nothing if one of the folders has the file.
+  // Throws as the constructor would, but loads nothing if one of the folders has the file.
   static void require(const LibrarySearch& search);
 
   // Null if it has no such symbol.

@@ -14,24 +14,27 @@ inline constexpr std::int64_t kCacheLine = 64;
 
 // What the kernels of one instruction set do on one core in a cycle.
 struct Rates {
-  // Of float32, in a vector.
+  // The float32 elements in a vector.
   int lanes;
-  // In a float32 product whose operands are in the cache.
+  // FLOPs in a float32 product whose operands are in the cache.
   double flops;
-  // Results of element-wise ops: of arithmetic alone, and where one op in 16 is a function.
+  // Results of element-wise ops: in chains of arithmetic alone, and in chains where one op in 16 is
+  // a function such as exp.
   double cheap_elements;
   double elements;
-  // Read and written, by where they lie: in each level of cache, and in memory.
+  // Bytes read and written, by where they lie: in L1, in L2, in the shared cache, and in memory.
   double first_bytes;
   double second_bytes;
   double shared_bytes;
   double memory_bytes;
-  // The same where another core has written them, or has read what this one now writes.
+  // The same for bytes that pass between cores: another core has written them, or has read what
+  // this core now writes.
   double passed_bytes;
   // To and from memory, for all the cores of a NUMA node together.
   double node_bytes;
 
-  // These two are cycles: to start a kernel, and for two threads to start one together and meet.
+  // These two are times in cycles: to start a kernel, and for two threads to start one together and
+  // meet at its barrier.
   double kernel_start;
   double barrier;
 
@@ -43,7 +46,7 @@ struct Rates {
   // For bytes that are somewhere in the core's own caches, and for those somewhere beyond.
   double near_bytes() const { return 2 / (1 / first_bytes + 1 / second_bytes); }
   double far_bytes() const { return 2 / (1 / shared_bytes + 1 / memory_bytes); }
-  // A copy reads and writes each.
+  // Bytes copied within L2. A copy both reads and writes each byte.
   double copied_bytes() const { return second_bytes / 2; }
 };
 
@@ -58,22 +61,23 @@ struct Machine {
 
   Machine(Topology topology, const Rates& rates);
 
-  // The same of the last cache, for so many threads together.
+  // What a plan may count on of the shared cache, for so many threads together.
   std::int64_t shared_cache_bytes(int threads) const;
   // What so many threads together can move to and from memory in a cycle.
   double memory_bytes_a_cycle(int threads) const;
-  // 0 for one thread.
+  // The cost of a barrier among so many threads, which is 0 for one thread.
   double barrier_cycles(int threads) const;
-  // With less work than this for each, threads lose more to meeting and to moving data than they
-  // gain.
+  // With less work than this for each, threads lose more to the barrier and to moving data than
+  // they gain.
   double least_cycles_a_thread() const;
 };
 
-// The one that stands in, or else this one with the instruction set in use. Any thread may ask, and
-// the reference stays good.
+// The machine given to `stand_in`, or else the real one with the instruction set in use. Any thread
+// may call it, and the reference stays valid.
 const Machine& machine();
 inline const Rates& rates() { return machine().rates; }
 
+// Makes plans for a described machine instead of the real one, or with null for the real one again.
 // See runtime::PlanOverrides.
 void stand_in(const std::optional<Machine>& described);
 // Call it when the instruction set has changed.

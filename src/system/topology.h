@@ -16,7 +16,7 @@ struct Cache {
 struct Core {
   // Its hardware threads, by the system's numbers.
   std::vector<int> cpus;
-  // Beside the fastest kind of core.
+  // Its speed relative to the fastest kind of core.
   double speed = 1;
   int node = 0;
 };
@@ -24,15 +24,16 @@ struct Core {
 struct Topology {
   // The fastest first.
   std::vector<Core> cores;
-  // Those of the first core, for data. Where the system reports none, these usual sizes stand.
+  // The data caches of the first core. These typical sizes apply where the system reports none.
   Cache first{32 << 10};
   Cache second{512 << 10};
   Cache shared{8 << 20, 4};
 };
 
-// That of these CPUs. One about which `devices` says nothing counts as a core by itself.
+// Reads the topology of these CPUs from `devices`, which is /sys/devices outside tests. A CPU that
+// is not described there counts as a core by itself.
 Topology read_topology(const std::vector<int>& cpus, const std::string& devices);
-// That of the CPUs that this thread may run on.
+// The topology of the CPUs that this thread may run on.
 Topology own_topology();
 
 }  // namespace steppe::system

@@ -1,5 +1,6 @@
-// The ranks of an MPI job. Before any data moves they meet, and check that all mean the same, so a
-// rank that has gone another way causes an error and not a hang.
+// The ranks of an MPI job. Before any data moves, the ranks *meet*: they wait for each other, and
+// check that all have come for the same purpose. So a rank that has taken another path causes an
+// error, and not a hang.
 #pragma once
 
 #include <cstddef>
@@ -34,20 +35,21 @@ void broadcast(const Purpose& purpose, std::byte* data, std::int64_t bytes, int 
 // Each rank's bytes, which may differ in number.
 std::vector<std::vector<std::byte>> all_gather(const Purpose& purpose, std::vector<std::byte> own);
 
-// Waits until each other rank has come to any meeting, or to its end. Gives whether all came to
-// this one. The others go on with their own afterwards.
+// An optional meeting. It waits until each other rank has come to some meeting or to its end, and
+// returns whether all came to this one. Ranks that came to another go on with that afterwards.
 bool meet_if_all_come(const Purpose& purpose);
 
 // Totals for one rank.
 struct RankAccount {
-  // For the last rank to arrive, and then for the data.
+  // The time spent waiting for the last rank to arrive, and the time spent moving data.
   double waiting_seconds = 0;
   double transfer_seconds = 0;
   std::int64_t exchanges = 0;
   std::int64_t bytes = 0;
 };
 
-// Another rank's is as of the start of the last meeting. Empty before the ranks have joined.
+// One account for each rank. Those of other ranks are as of the start of the last meeting. Empty
+// before the ranks have joined.
 std::vector<RankAccount> rank_accounts();
 
 // The same in every process, unlike std::hash.

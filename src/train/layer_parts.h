@@ -15,7 +15,7 @@ Variable add_uniform(VariableStore& store, const std::string& name, const Shape&
                      double limit);
 Variable add_glorot(VariableStore& store, const std::string& name, const Shape& shape,
                     double fan_in, double fan_out);
-// Its rows are orthonormal, so it has no more of them than columns.
+// A matrix with orthonormal rows. It needs at least as many columns as rows.
 Variable add_orthogonal(VariableStore& store, const std::string& name, std::int64_t rows,
                         std::int64_t columns);
 

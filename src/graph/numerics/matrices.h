@@ -23,7 +23,7 @@ struct Task {
   Matrix b;
   // In C order, of the shape that graph/primitives/matrices.h gives.
   void* out = nullptr;
-  // For the solvers: as many elements as `a` and `b` have together.
+  // Only the solvers use it. It holds as many elements as `a` and `b` have together.
   double* scratch = nullptr;
 };
 

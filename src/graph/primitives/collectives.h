@@ -11,7 +11,7 @@ namespace steppe::prim {
 // 16-bit floats travel as float32. Ranks whose `tag` differs get an error.
 Tensor all_reduce(graph::Op fold, const Tensor& x, int root = 0, std::uint64_t tag = 0);
 
-// The same for each of `values`, which travel in a few large buckets. An empty Tensor stays so.
+// The same for each of `values`, which travel in a few large buckets. An empty Tensor stays empty.
 Tensors all_reduce(graph::Op fold, const Tensors& values, int root = 0, std::uint64_t tag = 0);
 
 }  // namespace steppe::prim

@@ -1,5 +1,6 @@
-// A convolution, or one of its two gradients, as one node. Only a GPU's pass makes it, for a
-// kernel to take whole. Everything else sees the windows and the product that it stands for.
+// A convolution, or one of its two gradients, as one node. Only a GPU's pass makes it, so that one
+// kernel can implement it. Everywhere else a convolution is a product with a view of sliding
+// windows.
 #pragma once
 
 #include <array>

@@ -1,7 +1,7 @@
-// The axes of a Dot: (B..., M..., K...) times (B..., K..., N...) gives (B..., M..., N...).
-// The compiler may give it a third operand, of the result's shape, which is added, and may make
-// the result of 16-bit floats a float32. It may also give it MulOrZero or MulAbsorbing as `fold`,
-// which then makes the terms.
+// The axes of a Dot: (B..., M..., K...) times (B..., K..., N...) gives (B..., M..., N...). The
+// compiler may give it a third operand, of the result's shape, which is added, and may make the
+// result of 16-bit floats a float32. It may also give it MulOrZero or MulAbsorbing as `fold`, which
+// then replaces the multiplication in each term.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +17,7 @@ struct DotAxes {
 
   // How many axes each group has.
   int batch_axes, m_axes, k_axes, n_axes;
-  // How many elements.
+  // How many elements each group has.
   std::int64_t batch = 1, m = 1, k = 1, n = 1;
 
   std::int64_t flops() const { return 2 * batch * m * k * n; }

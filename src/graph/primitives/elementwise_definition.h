@@ -1,4 +1,4 @@
-// Makes an element-wise primitive of a formula.
+// Builds an element-wise primitive, with its plain loops for all dtypes, from a scalar formula.
 #pragma once
 
 #include <string_view>
@@ -58,7 +58,7 @@ using Gradient = Tensor (*)(const Backward&);
 void define_loops(PrimitiveTable& table, Op op, std::string_view name, LoopChooser chooser,
                   Gradient gradient, int version);
 
-// kVersion is that of the first file format that has the op.
+// Defines the op. kVersion is the first version of the file format that has it.
 template <Op kOp, Takes kTakes, int kVersion = 1, class Formula>
 void define(PrimitiveTable& table, std::string_view name, Formula, Gradient gradient = nullptr) {
   const LoopChooser chooser = [](DType dtype) {

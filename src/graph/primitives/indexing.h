@@ -49,7 +49,8 @@ class IndexedRows {
  public:
   explicit IndexedRows(const Node& node);
 
-  // Elements in B, along the indexed axis, in I and in R.
+  // The number of elements in B, the length of the indexed axis, and the numbers of elements in I
+  // and in R.
   std::int64_t batch, length, count, width;
 
   // The row of (batch * length, width) that index number `position` of (batch * count) names.

@@ -8,8 +8,8 @@
 
 namespace steppe::graph {
 
-// Along the axis. The list lasts until this thread asks about another node, so that going through
-// the parts of one takes linear time.
+// The start of each part along the axis. The list is cached until this thread asks about another
+// node, so going through all parts of one node takes linear time.
 inline const Shape& starts_of_parts(const Tensor& concat, const Tensors& parts, int axis) {
   thread_local std::optional<std::uint64_t> id;
   thread_local Shape starts;

@@ -17,7 +17,8 @@ Tensor cholesky(const Tensor& a);
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool lower);
 Tensor solve(const Tensor& a, const Tensor& b);
 
-// Each decomposition is one node with one matrix as its result, of which the parts are views.
+// Each factorisation is one node whose result packs all its parts into one matrix. The structs
+// below slice the parts out.
 
 // The node gives (m, n + 2) for (m, n): the factors, the pivots and the row order.
 struct LuParts {
@@ -43,11 +44,11 @@ struct SpectrumParts {
   Tensor left;
   Tensor right;
 };
-// Of the symmetric part of `a`, in ascending order.
+// The eigenvalues of the symmetric part of `a`, in ascending order.
 SpectrumParts eigh(const Tensor& a);
-// The real ones in ascending order, and then NaN for each complex one.
+// The real eigenvalues in ascending order, and then NaN for each complex one.
 SpectrumParts eig(const Tensor& a);
-// The min(m, n) of them, in descending order.
+// The min(m, n) singular values, in descending order.
 SpectrumParts svd(const Tensor& a);
 
 }  // namespace steppe::prim
@@ -71,7 +72,7 @@ class MatrixBatch {
 
   std::int64_t count() const { return count_; }
   std::int64_t scratch_bytes() const { return scratch_bytes_; }
-  // An order of magnitude, for one matrix.
+  // A rough estimate of the cycles for one matrix.
   double cycles_each() const { return cycles_each_; }
 
   // `a` and `b` are the operands' first elements, and `out` that of the result, in C order.

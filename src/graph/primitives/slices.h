@@ -11,7 +11,7 @@ namespace steppe::graph {
 // The offsets are the last of `inputs`.
 prim::Corner corner_of(const Attributes& attributes, const Tensors& inputs);
 const Shape& block_shape(const Node& node);
-// The shape of all that the block may cover, from its `start` on.
+// The shape of the region that the block may cover for any offsets, from its `start` on.
 Shape reach_of_block(const Node& node);
 
 // Where a node's block lies within a layout of its first operand.
@@ -28,7 +28,7 @@ struct BlockWindow {
     }
   };
 
-  // With all those starts at 0.
+  // The block's layout when all run-time starts are 0.
   Layout layout;
   std::vector<Shift> shifts;
 };

@@ -16,13 +16,15 @@ struct Layout {
 
   static Layout c_order(const Shape& shape) { return {shape, c_order_strides(shape)}; }
   bool is_c_order() const;
-  // Those that a broadcast or overlapping windows repeat count once.
+  // The number of elements, where those that a broadcast or overlapping windows repeat count once.
+  // It is an upper bound.
   std::int64_t distinct_elements() const;
 
   Layout transposed(const std::vector<int>& order) const;
   Layout window(const Shape& start, const Shape& step, const Shape& window_shape) const;
   Layout along(int axis, std::int64_t start, std::int64_t count) const;
-  // The sliding axes count the windows, and the windows' own axes follow them.
+  // The layout of sliding windows. Each sliding axis then counts windows, and the windows' own axes
+  // follow the sliding ones.
   Layout slid(const Sliding& sliding) const;
   // Null where the elements would have to move.
   std::optional<Layout> reshaped(const Shape& new_shape) const;
@@ -44,8 +46,9 @@ void check_window(const Node& node, const Shape& inner, const Shape& outer);
 std::vector<Split> window_splits(const Node& node);
 std::vector<int> inverse_order(const std::vector<int>& order);
 
-// For a window from a file. The shape rule ignores the start of an empty axis and the step of one
-// element, but the compiler multiplies them.
+// Normalises a Slice or Pad that was read from a file. The shape rule ignores the start of an empty
+// axis and the step along an axis of one element, but the compiler multiplies them, which could
+// overflow.
 void drop_idle_steps(const Shape& inner, Attributes& window);
 Tensor with_axis_moved(const Tensor& x, int from, int to);
 

@@ -28,7 +28,8 @@ namespace steppe::graph {
 Shape checked_windows(const Node& node, const Shape& source);
 // Throws DTypeError unless the node's operands are all float32 or all float64.
 void check_wide_floats(const Node& node);
-// Along the axes before the sliding ones. Vectors run along those after, so they are left whole.
+// The splits along the axes before the sliding ones. Kernels vectorise along the axes after them,
+// so those are left whole.
 std::vector<Split> sliding_splits(const Node& node);
 
 // Whether `x` is a Windows, or a view of one.

@@ -20,7 +20,7 @@ auto density_operands(const Operands&... operands) {
   return std::array{Operand(operands).as(dtype)...};
 }
 
-// x / divisor. A divisor that is repeated is inverted first, as multiplying costs less.
+// x / divisor. A divisor that is broadcast is inverted first, because multiplying costs less.
 Tensor divide_repeated(const Tensor& x, const Tensor& divisor);
 
 // `value`, or NaN where a parameter is not `valid`. It costs the gradient nothing.

@@ -18,7 +18,7 @@ inline constexpr double kNegligibleFall = 38;
 inline Tensor in_float64(const Operand& x) { return x.as(DType::Float64); }
 // `x`, with a last axis along which a quadrature's nodes or a series' terms lie.
 Tensor per_node(const Tensor& x);
-// Unlike abs, it has a slope at 0.
+// |x|, but with a slope of 1 at 0, where abs has 0.
 Tensor magnitude(const Tensor& x);
 
 // The integral from `low` to `high`, by Gauss and Legendre's rule of 32 nodes. The integrand gets

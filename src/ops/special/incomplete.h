@@ -7,8 +7,8 @@ namespace steppe::ops {
 
 using mcmc::LogTails;
 
-// A number from 0 to 1 and what it lacks of 1, with their logarithms. Each keeps the digits that
-// the others would lose.
+// A number p from 0 to 1 and its complement 1 - p, with their logarithms. All four are kept because
+// each is precise where the others would lose digits.
 struct Share {
   Tensor part, rest, log_part, log_rest;
 

@@ -1,6 +1,6 @@
-// Which core each of the pool's threads runs on. The system decides that, with two exceptions: it
-// does not know that a thread which it has set aside for another process holds up the rest, nor
-// that two of ours on one core only take turns. No thread stays pinned.
+// Which core each of the pool's threads runs on. The operating system decides, and the pool
+// corrects it in two cases that the scheduler cannot see: a preempted thread holds up all others in
+// its job, and two of the pool's threads on one core only take turns. No thread stays pinned.
 #pragma once
 
 #include <sched.h>
@@ -17,38 +17,39 @@
 
 namespace steppe::runtime::pool {
 
-// That of a worker, or of whichever caller holds a share of the pool. Never destroyed.
+// The placement of one worker, or of one calling thread. It is never destroyed.
 class alignas(kFalseSharingBytes) Placement {
  public:
   static constexpr int kNoCore = -1;
 
-  // That of this thread. One that the pool does not know has an idle one.
+  // This thread's placement. A thread that is not in the pool gets a dummy, which is never moved.
   static Placement& own();
-  // In a forked child.
+  // Call it in a forked child, which has none of the threads.
   static void forget_all();
 
   // Call it before any thread can be moved to a free core.
   static void describe_cores(system::Topology topology);
 
-  // These four are for the thread itself.
+  // Only the thread itself calls these four. `adopt` makes this placement the thread's own.
   void adopt(bool is_worker);
   void release();
   void allow_moves();
   // Once it returns, the thread has its own affinity and keeps it. True if moves were allowed.
   bool forbid_moves();
 
-  // Notes this thread's core. A worker that finds another of ours there goes to a free one.
+  // Notes the core that this thread is on. A worker that finds another of the pool's threads there
+  // moves to a free core.
   void note_core();
-  // This thread is about to sleep, or is gone.
+  // Call it when the thread is about to sleep or to leave the pool.
   void vacate() { core_.store(kNoCore, std::memory_order_relaxed); }
 
   // The nanoseconds for which the thread has run, or nothing if others may not move it.
   std::optional<std::int64_t> time_run() const;
   // The core on which it is ready to run, or kNoCore if it sleeps.
   int ready_on() const;
-  // False if its affinity forbids that.
+  // Moves the thread to that core. False if it may not be moved, or its affinity forbids that core.
   bool move_to(int core);
-  // To a core that has none of ours, if there is one.
+  // Moves the thread to a core that has none of the pool's threads, if there is one.
   void move_to_free_core();
 
  private:

@@ -1,7 +1,9 @@
-// Hands out blocks whose sums must not depend on who runs them. The blocks are cut into strands,
-// runs of them that each add into a copy of their own. A strand's blocks run in order, but it may
-// pass from one runner to another between two of them. With a few more strands than runners, all
-// end at about the same time however uneven their speeds are.
+// Balances blocks among threads while keeping their sums reproducible.
+//
+// A *strand* is a fixed range of blocks that run in order, and add into a partial sum of the
+// strand's own. A *runner* is a thread or an inner team. A strand may pass from one runner to
+// another between two blocks, which does not change its sum. With a few more strands than runners,
+// all runners end at about the same time, however uneven their speeds are.
 #pragma once
 
 #include <atomic>
@@ -23,20 +25,21 @@ class Strands {
   // The longer strands come first, as runners start on those.
   Range blocks_of(int strand) const { return {first_block(strand), first_block(strand + 1)}; }
 
-  // One thread's or team's way through the blocks.
+  // The state of one runner.
   class Runner {
    public:
     // It starts on strand `first` if that is free.
     Runner(const Strands& strands, int first) : strands_(strands), first_(first) {}
 
-    // Moves on to another block, once the last is done. False if no strand is free.
+    // Moves on to the next block to run, once the previous one is done. False if no free strand has
+    // blocks left.
     bool advance();
     // Drops the rest of this strand.
     void give_up();
 
     int strand() const { return strand_; }
     std::int64_t block() const { return block_; }
-    // Whether the last block was of another strand, or there was none.
+    // Whether this block is in another strand than the runner's previous block, or is its first.
     bool has_switched() const { return has_switched_; }
 
    private:

@@ -1,5 +1,6 @@
-// A leader, which posts one job after another, and members that take a seat once and then help with
-// each. The leader waits for tiles and never for threads, so any member may be late or absent.
+// A team is a *leader*, which posts one job after another, and *members*, which take a seat once
+// and then help with each job. The leader waits for tiles and never for threads, so any member may
+// be late or absent.
 #pragma once
 
 #include <atomic>
@@ -20,12 +21,12 @@ class Team;
 struct Role {
   // The team that it leads within a tile, if any.
   Team* inner_team = nullptr;
-  // In a tile that has no team.
+  // Whether it is in a tile that has no inner team. A nested job then runs on this thread alone.
   bool is_alone = false;
 };
 Role& own_role();
 
-// A member stays as long as a number keeps its value.
+// One value of a counter. A member stays in its seat until the counter moves on.
 struct Epoch {
   const std::atomic<std::uint64_t>* number;
   std::uint64_t value;
@@ -33,7 +34,7 @@ struct Epoch {
   bool is_over() const { return *number != value; }
 };
 
-// Never destroyed, as a member that was set aside may look at it at any later time.
+// A team is never destroyed, because a preempted member may look at it at any later time.
 class Team {
  public:
   // The team at `place`, which is replaced by a larger one if it has too few seats.
@@ -47,7 +48,7 @@ class Team {
   bool has_seat(int seat) const { return seat < std::ssize(seats_); }
   // Works as a member until the epoch ends. False if the seat is taken.
   bool serve(int seat, Epoch epoch);
-  // Call it after ending a epoch.
+  // Call it after ending an epoch.
   void wake_members() { members_.notify_all(); }
 
  private:
@@ -76,19 +77,20 @@ class Team {
 
   TileQueue queue_;
   std::vector<Seat> seats_;
-  // Kept only so that leak checkers find it.
+  // The smaller team that this one replaced. It is kept only so that leak checkers find it.
   [[maybe_unused]] Team* outgrown_;
   // No more seats than this are in use, and none once the team has broken up.
   std::atomic<int> size_ = 0;
   int expected_ = 1;
 
-  // These two are read only by those who hold a tile of a job with teams.
+  // The size of each inner team, and how many of its threads are sure to come. Only a thread that
+  // holds a tile of a job with teams reads them.
   int team_size_ = 1;
   int expected_in_each_ = 1;
 
   // How many inner teams have opened so far.
   alignas(kFalseSharingBytes) std::atomic<std::uint32_t> openings_ = 0;
-  // The number of an inner team's terms.
+  // How often this team has closed, if it is an inner one. Each closing ends its members' epoch.
   std::atomic<std::uint64_t> closings_ = 0;
   alignas(kFalseSharingBytes) EventCount members_;
   EventCount leader_;

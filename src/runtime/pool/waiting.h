@@ -14,7 +14,8 @@ namespace steppe::runtime::pool {
 using Clock = std::chrono::steady_clock;
 using Micros = std::chrono::microseconds;
 
-// What different threads write lies this far apart, as processors fetch cache lines in pairs.
+// Data that different threads write is kept this far apart. It is two cache lines, because
+// processors fetch lines in pairs.
 inline constexpr std::size_t kFalseSharingBytes = 128;
 
 // False if `is_over` has not come true within about `limit`. A short wait never reads the clock.
@@ -31,10 +32,10 @@ bool spin_until(const Predicate& is_over, Micros limit) {
   }
 }
 
-// While one lives, this thread calls `poll` at least every few milliseconds as it waits for
-// others' tiles, and between the jobs that it helps them with. So a caller that has done its own
-// part still hears Ctrl-C. `poll` must not throw, and any job that it starts runs on this thread
-// alone.
+// While it lives, this thread calls `poll` at least every few milliseconds as it waits for other
+// threads' tiles, and between the jobs that it helps them with. So a caller that has finished its
+// own part still notices Ctrl-C. `poll` must not throw, and any job that it starts runs on this
+// thread alone.
 class PollWhileWaiting {
  public:
   explicit PollWhileWaiting(std::function<void()> poll);
@@ -51,23 +52,27 @@ class PollWhileWaiting {
   const PollWhileWaiting* outer_;
 };
 
-// Threads sleep on it, each under a number. To ring it costs one load unless someone sleeps. What
-// sleepers wait for must be written, and read by them, in sequentially consistent order.
+// An event count: threads sleep on it until a condition may have changed. Notifying costs one load
+// unless a thread sleeps. Each sleeper gives a number, such as its seat, so that a notification can
+// be skipped if it concerns no sleeper. The condition must be written and read in sequentially
+// consistent order.
 class EventCount {
  public:
   static constexpr int kEveryone = std::numeric_limits<int>::max();
   static constexpr Micros kForever{0};
 
-  // If any sleeper's number is below this, wakes a few, each of whom wakes a few more.
+  // If any sleeper's number is below `below`, wakes all sleepers in a cascade: this thread wakes a
+  // few, and each of them wakes a few more.
   void notify(int below = kEveryone) {
     if (lowest_sleeper_ < below) wake(kFanOut);
   }
-  // The same, but leaves none to others.
+  // Wakes all sleepers itself, without a cascade.
   void notify_all() {
     if (lowest_sleeper_ < kEveryone) wake(kEveryone);
   }
 
-  // It may return early.
+  // Sleeps until a notification or the time limit, unless `is_over` already holds. It may return
+  // early.
   template <class Predicate>
   void wait_unless(const Predicate& is_over, int number = 0, Micros limit = kForever) {
     const std::uint32_t seen = prepare_wait(number);
@@ -75,6 +80,8 @@ class EventCount {
   }
 
  private:
+  // How many sleepers each thread wakes in a cascade. It is an estimate, small enough to keep the
+  // leader's system call short.
   static constexpr int kFanOut = 3;
 
   std::uint32_t prepare_wait(int number);

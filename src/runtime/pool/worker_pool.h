@@ -1,4 +1,5 @@
-// The process's workers, and how they are shared among the threads that call on them.
+// The process's worker threads, and how they are shared among *callers*: the user's threads that
+// start jobs.
 #pragma once
 
 #include <array>
@@ -11,9 +12,9 @@
 
 namespace steppe::runtime::pool {
 
-// Each caller leads a team, and the workers are dealt out among those. Callers and workers together
-// are no more than the cores. Never destroyed: its threads end with the process, so no order of
-// exit can hang.
+// Each caller leads a team, and the workers are assigned to the teams in turn. Callers and working
+// workers together never outnumber the cores. The pool is never destroyed: its threads end with the
+// process, so no order of static destructors can hang.
 class WorkerPool {
  public:
   static constexpr int kNoCaller = -1;
@@ -23,11 +24,12 @@ class WorkerPool {
   // Gives this thread's number as a caller, or kNoCaller if there are too many.
   int enter();
   void leave(int caller);
-  // The caller's team, with seats for so many threads as far as there are cores.
+  // The caller's team, with a seat for each of `threads` threads as far as there are cores for
+  // them.
   Team& team_of(int caller, int threads);
 
   int cores();
-  // With 0, the real ones count. Gives the earlier setting.
+  // For PretendCores. With 0, the real cores count again. Returns the earlier setting.
   int pretend_cores(int cores);
 
  private:
@@ -43,9 +45,9 @@ class WorkerPool {
   void reassign_workers();
 
   std::array<Caller, kMostCallers> callers_;
-  // A bit for each caller.
+  // A bit for each caller that has entered.
   alignas(kFalseSharingBytes) std::atomic<std::uint64_t> present_ = 0;
-  // It grows whenever the workers are to be dealt out anew.
+  // It grows whenever the workers must be assigned to teams anew.
   alignas(kFalseSharingBytes) std::atomic<std::uint64_t> assignment_epoch_ = 0;
   // How many threads may run, callers included, and the most that any job has asked for.
   std::atomic<int> running_ = 1;

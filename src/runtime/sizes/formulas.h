@@ -1,4 +1,5 @@
-// Explains whole numbers, such as a graph's lengths, from a few sizes that they depend on.
+// Fits formulas to integers, such as a graph's lengths, that depend on a few sizes. A *sample* is
+// one choice of the sizes, at which the integers are known.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +22,8 @@ class Formulas {
 
   // The position of a formula that gives these values in the first samples, if a simple one does.
   std::optional<int> fit(const Series& series);
-  // A further size, whose value is given with `set`. Only its multiples are recognised.
+  // Adds a further size, whose value is given later with `set`. Fits use it only in products, never
+  // in sums.
   int add_unknown(Series series);
   // Keeps later fits from using the formulas from that position on.
   void retire_from(int first);
@@ -52,7 +54,7 @@ class Formulas {
   std::size_t samples_;
   std::vector<Formula> formulas_;
   std::vector<Series> series_;
-  // Those that vary, and that a fit may use.
+  // The positions of the formulas that a fit may build on. Constant ones are left out.
   std::vector<int> terms_;
   std::map<Series, int> known_;
 };

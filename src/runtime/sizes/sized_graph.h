@@ -10,8 +10,8 @@ namespace steppe::runtime {
 
 class SizedGraph {
  public:
-  // From the graph in each of the formulas' samples. Null unless those have the same nodes, and
-  // formulas explain all in which they differ.
+  // Fits one graph to the graphs recorded at each of the formulas' samples. Null unless they have
+  // the same nodes, and formulas explain all their differences.
   static std::optional<SizedGraph> fit(const std::vector<graph::Graph>& samples,
                                        Formulas& formulas);
 
@@ -23,10 +23,10 @@ class SizedGraph {
 
  private:
   struct Node {
-    // The first sample's, whose op, label and attributes it has.
+    // The node in the first sample, which gives the op, the label and the attributes.
     Tensor model;
     std::vector<int> inputs;
-    // The formula of each of its lengths, or none if they stay.
+    // The formula of each length in the attributes. Empty if none of them varies.
     std::vector<int> lengths;
     std::optional<SizedNumber> number;
     std::vector<SizedGraph> bodies;

@@ -7,8 +7,8 @@ namespace steppe::runtime {
 
 class SizedNumber {
  public:
-  // From its bits in each sample. Null unless those are equal, or are exactly a formula's value,
-  // its square root, or the reciprocal of either.
+  // Fits a number to its bits in each sample. Null unless they are all equal, or are exactly a
+  // formula's value, its square root, or the reciprocal of either.
   static std::optional<SizedNumber> fit(DType dtype, const std::vector<std::uint64_t>& bits,
                                         Formulas& formulas);
 
@@ -21,7 +21,7 @@ class SizedNumber {
 
   DType dtype_;
   int formula_;
-  // With 0, the formula gives the bits themselves.
+  // The number is the formula's value to this power. With 0, the formula gives the bits themselves.
   double exponent_;
 };
 

@@ -26,10 +26,10 @@ class SizedPlans {
   };
 
  private:
-  // The sizes within a fixed ratio of the first that came.
+  // The sizes within a fixed ratio of the first sizes that were seen there, which are its centre.
   struct Neighbourhood {
     Shape centre;
-    // It may have been tried in vain.
+    // Whether a plan has been attempted. `plan` stays empty if the attempt failed.
     bool is_tried = false;
     std::optional<Fitted> plan;
     std::vector<int> updates;

@@ -16,8 +16,8 @@ class SizedTrace : public std::enable_shared_from_this<SizedTrace> {
   static std::shared_ptr<SizedTrace> fit(const std::vector<Trace>& traces,
                                          const std::vector<Shape>& sizes);
 
-  // Null if those of the function's own numbers, from its first traces, have no formula. Else their
-  // position in `values`.
+  // Fits a formula to a number that the function itself computed, given its values in the first
+  // traces. Returns the formula's position in `values`, or null if none fits.
   std::optional<int> fit_number(const Series& series) { return formulas_.fit(series); }
   Shape values(const Shape& sizes) const { return formulas_.at(sizes); }
   bool is_differentiable() const { return graph_->is_differentiable(); }
@@ -25,7 +25,8 @@ class SizedTrace : public std::enable_shared_from_this<SizedTrace> {
   Trace at(const Shape& sizes);
 
  private:
-  // A value that the function takes from outside: always the same, or a few numbers.
+  // A value that the function captures. It is either the same at all sizes, or has a few elements
+  // with a formula for each.
   struct Capture {
     Tensor value;
     std::vector<SizedNumber> elements;
