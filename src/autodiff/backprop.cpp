@@ -27,6 +27,8 @@ bool is_pad(const Tensor& cotangent) {
   return cotangent->op == Op::Pad;
 }
 
+// One backward pass over a list of recorded ops. With `narrows`, an op of whose result only a slice
+// was used is differentiated on that slice alone: see graph/narrowing.h.
 class Backpropagation {
  public:
   Backpropagation(const std::vector<Recorded>& ops, const std::vector<Source>& sources,
@@ -38,7 +40,8 @@ class Backpropagation {
       if (source.size() == 1) alone.insert(source[0]);
     }
     sources_ = active_;
-    // The reads of a variable share one total, except any that is a source in its own right.
+    // The reads of a variable share one sum of cotangents, except a read that is also a source by
+    // itself.
     for (const Source& source : sources) {
       std::optional<std::uint64_t> first;
       for (const std::uint64_t id : source) {
@@ -71,7 +74,8 @@ class Backpropagation {
     return cotangents;
   }
 
-  // Whether narrowing has given no cotangent to an operand that would have had zeros.
+  // Whether narrowing has left an operand with no cotangent, where the whole op would have given it
+  // zeros.
   bool has_left_out() const { return has_left_out_; }
 
  private:
@@ -79,7 +83,8 @@ class Backpropagation {
     if (!cotangent || !is_active(node)) return;
     const auto shared = shares_total_of_.find(node->id);
     Tensors& terms = terms_[shared == shares_total_of_.end() ? node->id : shared->second];
-    // Adding at once frees each term early. Those of slices wait, to be concatenated.
+    // Adding at once frees each term early. The gradients of slices, which are Pads, are collected
+    // instead, so that sum_cotangents can concatenate them.
     if (!terms.empty() && !is_pad(terms.back()) && !is_pad(cotangent)) {
       terms.back() = prim::add(terms.back(), cotangent);
     } else {
@@ -115,8 +120,8 @@ class Backpropagation {
 
   bool is_active(const Tensor& node) const { return active_.contains(node->id); }
 
-  // Where only a slice of a result was used, the op's gradient is that of its part. False if the
-  // cotangent is not such a slice's, or the op cannot be narrowed.
+  // Where only a slice of a result was used, differentiates the op narrowed to that slice. False if
+  // the cotangent is not the gradient of a slice, or the op cannot be narrowed.
   bool pass_through_part(const Recorded& op, const Tensor& cotangent) {
     if (!narrows_ || cotangent->id < first_own_id_ || !graph::may_narrow(op.op) ||
         graph::wants_general_forms)
@@ -148,7 +153,8 @@ class Backpropagation {
     return true;
   }
 
-  // An outer tape might want the gradient of a node that this skips.
+  // See repeated_operands.h. It skips nodes, so it cannot be used while an outer tape records,
+  // which might want their gradients.
   bool pass_through_repeated_operand(const Recorded& op, const Tensor& cotangent) {
     if (op.op != Op::Dot || is_recorded_) return false;
     const auto active = [&](const Tensor& node) { return is_active(node); };
@@ -184,7 +190,8 @@ class Backpropagation {
     }
   }
 
-  // As pass_through_part, for a loop or a branch. If it can, it cuts both lists down to that part.
+  // The same as pass_through_part, for a loop or a branch. If that can be narrowed, this slices
+  // `inputs` and `cotangents` to match.
   std::optional<graph::PartOfControl> narrow_to_use(const Recorded& op, Tensors& inputs,
                                                     Tensors& cotangents) const {
     if (!narrows_ || op.early != nullptr) return std::nullopt;
@@ -210,7 +217,7 @@ class Backpropagation {
     return part;
   }
 
-  // Earlier nodes are the caller's.
+  // Nodes with smaller ids were recorded before this pass, by the caller.
   const std::uint64_t first_own_id_ = graph::next_node_id();
   bool is_recorded_, narrows_, has_left_out_ = false;
   std::unordered_set<std::uint64_t> sources_;

@@ -1,5 +1,6 @@
-// The gradient of a Call is found once, as a graph that computes the forward values again. Where
-// both end up in one program, the compiler finds that they are the same.
+// The gradient of a Call is derived once, as a graph that computes the forward values again. Where
+// the Call and its gradient end up in one program, the compiler merges the two copies of those
+// values.
 #include "autodiff/backprop.h"
 #include "graph/calls.h"
 #include "graph/context.h"

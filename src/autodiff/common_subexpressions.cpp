@@ -53,11 +53,11 @@ std::unordered_map<std::uint64_t, std::uint64_t> find_common_subexpressions(
     return active.contains(a->id) || active.contains(b->id) ? first_of(a) == first_of(b)
                                                             : are_built_alike(a, b);
   };
-  // A source's cotangent is its own.
+  // A source is never merged with another op, because the caller wants its own cotangent.
   std::unordered_set<std::uint64_t> is_source;
   for (const Source& source : sources) is_source.insert(source.begin(), source.end());
 
-  // By the latest of their inputs that depends on a source.
+  // Earlier ops, keyed by the id of their newest input that depends on a source.
   std::unordered_map<std::uint64_t, std::vector<const Recorded*>> users;
   for (const Recorded& op : ops) {
     const std::uint64_t id = op.node->id;

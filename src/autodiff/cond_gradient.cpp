@@ -23,7 +23,8 @@ struct BranchGradient {
   Tensors seeds;
   // For each of `parameters`, or empty for none.
   Tensors gradients;
-  // The branches share slots for these. Those that this one has no use for are empty.
+  // The branch's residuals. Both branches must give the same results, so they share slots. A slot
+  // that this branch does not use is empty.
   Tensors residuals;
 };
 

@@ -40,7 +40,8 @@ std::optional<std::int64_t> start_of_run(const Tensor& term) {
   return window.is_c_order() ? std::optional(window.offset) : std::nullopt;
 }
 
-// What a Pad was made of. The node itself forgets that if it is evaluated.
+// A Pad's operand and its start along one axis. They are kept here because the node forgets its
+// operand if it is evaluated.
 struct Piece {
   Tensor value;
   std::int64_t start;
@@ -70,7 +71,7 @@ Tensor concatenate_disjoint(std::vector<Piece>& pieces, const TensorSpec& whole,
   return prim::concat(parts, axis);
 }
 
-// A Pad, which it stays though the node is evaluated.
+// A Pad's window and operand, likewise kept in case the node is evaluated.
 struct Placed {
   graph::Window window;
   Tensor value;
@@ -82,7 +83,8 @@ std::optional<Placed> as_placed(const Tensor& term) {
   return Placed{graph::Window::of_pad(term), term->inputs[0]};
 }
 
-// Empty unless all terms are Pads that place their operands alike, or all in a small part.
+// Adds up Pads within the smallest window that holds them all, and pads once. Empty unless all
+// terms are Pads that share one window, or together cover at most half of the value.
 Tensor sum_within_window(const Tensors& terms) {
   std::vector<Placed> parts;
   for (const Tensor& term : terms) {
@@ -101,7 +103,8 @@ Tensor sum_within_window(const Tensors& terms) {
   return hull.placed(sum_cotangents(inner), terms[0].shape());
 }
 
-// Pads at steps of k along the axis, from k starts in a row, become one without gaps there.
+// Interleaves the gradients of slices such as x[::2] and x[1::2]: k Pads with a step of k along the
+// axis, at k consecutive starts, become one Pad without gaps.
 Tensors interleaved(const Tensors& terms, int axis) {
   Tensors result;
   std::map<Shape, std::multimap<std::int64_t, std::size_t>> by_window;
@@ -151,7 +154,9 @@ Tensor sum_cotangents(const Tensors& given) {
   if (terms.size() == 1) return terms[0];
   const auto add = [&](const Tensor& term) { total = total ? prim::add(total, term) : term; };
   std::map<int, std::vector<Piece>> pieces_by_axis;
-  // Such as single elements of a matrix. A few are added as they are, which keeps the axes apart.
+  // `runs` are Pads that are contiguous in C order but padded along several axes, such as single
+  // elements of a matrix. Concatenating them flattens the value, so among few terms they are simply
+  // added. The limit is an estimate.
   constexpr std::size_t kFewTerms = 8;
   std::vector<Piece> runs;
   for (const Tensor& term : terms) {

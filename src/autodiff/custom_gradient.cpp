@@ -37,8 +37,9 @@ TensorFunction checked(TensorFunction backward, const Tensors& inputs) {
   };
 }
 
-// Inside a trace, the tensors that `backward` has closed over die with the trace. So it is traced
-// now, and they become further `operands` of the node, which are copied along with it.
+// Inside a trace, the tensors that `backward` has closed over are valid only in that trace. So
+// `backward` is traced now, and those tensors become further `operands` of the node, which are then
+// copied with the node.
 TensorFunction traced_now(const TensorFunction& backward, const Tensors& outputs,
                           Tensors& operands) {
   std::vector<bool> present;

@@ -10,7 +10,7 @@
 namespace steppe::autodiff {
 namespace {
 
-// By the Scan's id.
+// The Scans on this thread's tapes that await a gradient, by their ids.
 std::unordered_map<std::uint64_t, std::weak_ptr<EarlyResiduals>>& waiting_scans() {
   thread_local std::unordered_map<std::uint64_t, std::weak_ptr<EarlyResiduals>> scans;
   return scans;
@@ -20,7 +20,7 @@ std::unordered_map<std::uint64_t, std::weak_ptr<EarlyResiduals>>& waiting_scans(
 
 std::shared_ptr<EarlyResiduals> await_gradient(const Tensor& scan, std::vector<bool> wanted) {
   auto& scans = waiting_scans();
-  // Only as it doubles, so that a tape with many loops takes time in proportion.
+  // Expired entries are removed only when the table has doubled, which keeps the total time linear.
   if (std::has_single_bit(scans.size()))
     std::erase_if(scans, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<EarlyResiduals> early = scans[scan->id].lock();

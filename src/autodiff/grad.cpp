@@ -7,7 +7,7 @@
 namespace steppe {
 namespace {
 
-// A node of its own tells an argument from other uses of the same tensor.
+// Watching a copy lets the tape tell the argument apart from other uses of the same tensor.
 Tensor watched_copy(GradientTape& tape, const Tensor& argument) {
   Tensor own = prim::copy(argument);
   tape.watch(own);
@@ -61,8 +61,9 @@ TensorFunction grad(ScalarFunction fn) {
   };
 }
 
-// A gradient is linear in its weights, and its own gradient for those is the derivative wanted.
-// The weights' values are never needed, and so the first gradient is never computed.
+// Forward mode by two reverse passes. A gradient is linear in the cotangents (`weights`) that it
+// starts from, and its own gradient with respect to them is the wanted derivative. The weights'
+// values are never needed, so the first gradient is recorded but never computed.
 std::pair<Tensors, Tensors> jvp(const TensorFunction& fn, const Tensors& primals,
                                 const Tensors& tangents) {
   if (primals.size() != tangents.size()) {

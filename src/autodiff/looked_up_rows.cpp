@@ -12,7 +12,8 @@ using graph::Op;
 
 bool is_one_number(const Tensor& x) { return x->op == Op::Broadcast && x->inputs[0].size() == 1; }
 
-// The operands outside whose rows the node is zero, a Scatter's own aside. None if it is not.
+// The operands that decide in which rows the node may be non-zero. A Scatter adds the rows of its
+// own indices to those. Empty if the node is not row-sparse.
 Tensors sparse_operands(const Tensor& node) {
   const Op op = node->op;
   const Tensors& inputs = node->inputs;
@@ -76,7 +77,8 @@ std::pair<Tensor, Tensor> distinct_rows(const Tensor& rows, std::int64_t length)
       prim::equal(graph::record(Op::Gather, {lasts, rows}, in_range(Op::Identity)), positions),
       DType::Int32);
   const Tensor counts = prim::cumsum(is_last, 0);
-  // A row that comes again goes to the place of the next that does not, which overwrites it.
+  // An occurrence that is not its row's last goes to the same place as the next occurrence that is,
+  // which then overwrites it.
   return {put(prim::full_like(rows, 0), prim::sub(counts, is_last), rows),
           prim::reshape(prim::slice_axis(counts, 0, rows.size() - 1, 1), {})};
 }

@@ -83,7 +83,8 @@ class BackwardLoop {
     differentiate_body(cotangents, wanted);
   }
 
-  // `stacks` are residuals that exist already, by the nodes of the body.
+  // Records the backward loop. `stacks` are residuals that have been stacked already, keyed by the
+  // body's nodes.
   Tensors record(graph::NodeMap<Tensor> stacks = {}) {
     Tensors gradients(forward_.operands.size());
     if (results_.empty()) return gradients;

@@ -1,4 +1,5 @@
-// Trading time for memory on request.
+// Rematerialisation on request: a custom gradient that runs its function again instead of keeping
+// its values.
 #include "autodiff/backprop.h"
 #include "graph/trace_frame.h"
 #include "graph/traverse.h"

@@ -15,7 +15,7 @@ using Test = std::function<bool(const Tensor&)>;
 
 struct RepeatedPart {
   Tensor source;
-  // That of the part, with length 1 along the axes that it repeats.
+  // The part's shape, with length 1 along the axes that it repeats.
   Shape distinct;
 };
 
@@ -38,7 +38,9 @@ RepeatedPart without_repeats(const Tensor& part, const Test& may_skip) {
   return {source, distinct};
 }
 
-// Empty unless the repeats spare more than the further passes over the cotangent take.
+// Splits the operand into parts. Empty unless skipping the repeats saves more than the extra pass
+// over the cotangent that each further part costs. The two limits are estimates: a pass is taken to
+// cost as much as 8 more columns in the product.
 std::vector<RepeatedPart> parts_of(const Tensor& operand, const Test& may_skip) {
   constexpr std::int64_t kLeastRepeats = 4, kDepthOfAPass = 8;
   const graph::StateLock lock;  // Another thread may be evaluating them.

@@ -30,7 +30,8 @@ NodeSet set_of(const Tensors& nodes) {
   return set;
 }
 
-// Keeps each of `wanted` that cannot be had cheaply from `given` and those kept before it.
+// Returns those of `wanted` that cheap ops cannot recompute from `given` and from the values kept
+// before.
 Tensors keep(const Tensors& nodes, const NodeSet& wanted, const Tensors& given) {
   NodeSet available = set_of(given);
   Tensors kept;
@@ -88,7 +89,8 @@ Tensors choose_residuals(const Tensors& forward, const Tensors& gradients, const
   }
   Tensors best = keep(nodes, wanted, given);
 
-  // One earlier value may stand in for several later ones, as a state does for its masked copies.
+  // Keeping one earlier value may replace several later ones, as a state does its masked copies. So
+  // this tries the parameters and the operands of the kept values, one at a time.
   Tensors candidates;
   for (const Tensor& node : nodes) {
     if (node->op == Op::Parameter) candidates.push_back(node);

@@ -37,7 +37,8 @@ class OpList {
     for (const Recorded& op : ops_) count(op, -1);
     ops_.clear();
   }
-  // No tape has seen the early residuals, so they will not do for a gradient that one records.
+  // Marks the early residuals as used. No tape has seen the ops behind them, so they are dropped if
+  // a tape or a trace is recording this gradient.
   void begin_gradient() {
     const graph::StateLock lock;
     for (Recorded& op : ops_) {
@@ -64,7 +65,8 @@ class Tape {
   void start() {
     if (recording()) throw Error("GradientTape: the tape is already recording");
     if (!started_ && graph::context().is_top_level()) graph::begin_step();
-    // A trace's values are never pending, and its tape may linger in a traceback.
+    // Inside a trace no gradient is announced: the values there are never pending, and a traceback
+    // may keep the tape alive for long.
     if (!started_ && graph::context().frame == nullptr) expectation_ = graph::expect_gradient();
     recorder_ = std::make_shared<Recorder>(*this);
     graph::context().tapes.push_back(recorder_);
@@ -89,7 +91,8 @@ class Tape {
     invalidation_.clear();
   }
 
-  // A body hides the tapes outside it from its ops, but what it captures is still theirs.
+  // The open tapes of this thread that follow `x`. A traced body hides the outer tapes from its
+  // ops, but they still follow the values that it captures.
   static std::vector<Tape*> following(const Tensor& x) {
     const graph::Context& context = graph::context();
     std::vector<Tape*> tapes;
@@ -159,7 +162,7 @@ class Tape {
       spent_ = true;
     }
     ops.begin_gradient();
-    // Each part of a gradient that was cut would compute the forward pass again.
+    // If the backstop cut the gradient in parts, each part would compute the forward pass again.
     const graph::NoBackstopScope one_program;
     const bool is_recorded = std::ranges::any_of(
         thread_recorders(), [](const auto& recorder) { return recorder->is_open.load(); });
@@ -167,7 +170,8 @@ class Tape {
   }
 
  private:
-  // Stands for the tape from one start to the next stop, and may outlive it.
+  // The tape's entry in the context, from one start to the next stop. It may outlive the tape,
+  // closed.
   struct Recorder final : graph::Observer {
     explicit Recorder(Tape& tape) : tape(tape) {}
     void on_node(const Tensor& node) override {

@@ -1,6 +1,7 @@
-// A While's gradient is a Scan's, over the steps that were taken. Its stacks have room for the
-// limit, but are touched only that far. Where the limit is too high for that, or there is none,
-// they have room for the first steps alone, and a loop that goes on is run again from checkpoints.
+// The gradient of a While is that of a Scan over the steps that were taken. Its stacks of residuals
+// have room for the loop's limit, but only the steps taken are written. Where the limit is too high
+// for that, or there is none, the stacks have room for only the first steps (the head), and the
+// remaining steps (the tail) are rematerialised from checkpoints.
 #include <algorithm>
 
 #include "autodiff/backprop.h"
@@ -17,15 +18,16 @@ using graph::Op;
 using graph::part_of;
 using graph::ScanParts;
 
-// How many steps get room in a stack. Only a GPU pays for the room that a loop leaves unused, and a
-// quarter of a gigabyte is little there.
+// How many steps get room in a stack that has 1 / `share` of the budget. Only a GPU pays for the
+// room that a loop leaves unused, and the budget is an estimate of what any card can spare.
 std::int64_t steps_with_room(std::int64_t bytes_of_a_step, std::int64_t share) {
   constexpr std::int64_t kBytes = 256 << 20, kFewestSteps = 16;
   const std::int64_t fitting = kBytes / share / std::max<std::int64_t>(bytes_of_a_step, 1);
   return std::min(std::max(fitting, kFewestSteps), (most_stacked_steps + share - 1) / share);
 }
 
-// Each of the two stacks of the later steps gets a quarter.
+// The tail has two stacks, of residuals and of checkpoints. Each gets a quarter of the head's
+// budget.
 constexpr std::int64_t kLaterShare = 4;
 
 Tensor steps_of(std::int64_t count) { return Tensor::scalar(count, DType::Int64); }
@@ -53,9 +55,10 @@ ScanParts resumed(ScanParts loop, const Tensors& carries, std::int64_t limit) {
   return loop;
 }
 
-// Takes the steps of a loop without xs or ys backwards, a segment at a time. A first pass keeps
-// evenly spaced checkpoints, and each segment starts from the nearest. So all runs twice more until
-// there are more segments than checkpoints.
+// Differentiates a loop without xs or ys, one segment of steps at a time, from last to first. A
+// first pass keeps evenly spaced checkpoints, and each segment is run again from the nearest
+// checkpoint before it. So each step runs twice more, as long as there is a checkpoint for every
+// segment.
 class Checkpointing {
  public:
   Checkpointing(const ScanParts& loop, const ControlBackward& backward, const LoopNeeds& needs)
@@ -68,7 +71,7 @@ class Checkpointing {
     most_checkpoints_ = steps_with_room(bytes, kLaterShare);
   }
 
-  // The cotangents of the operands that are reached, after no step,
+  // The cotangents of the `reached_` operands if the loop took no step.
   Tensors after_no_step() const {
     Tensors cotangents;
     for (const int i : reached_) {
@@ -78,7 +81,7 @@ class Checkpointing {
     return cotangents;
   }
 
-  // and after `steps`, whatever the loop's own first carry says.
+  // The same if it took `steps` steps, whatever its own first carry says.
   Tensors after(const Tensor& steps) const {
     const Tensor segment = steps_of(segment_);
     const Tensor segments = quotient_up(steps, segment);
@@ -161,7 +164,8 @@ Tensors while_gradient(const ControlBackward& backward) {
     return gradients;
   }
 
-  // The compiler cuts the original loop in the same place, and merges each part with its copy.
+  // The compiler divides the original loop at the same step, and merges each part with its copy
+  // here.
   const ScanParts head = resumed(loop, loop.operands, first_steps);
   const ScanParts tail =
       resumed(loop, graph::record_scan(head), graph::steps_left(layout.length, first_steps));

@@ -40,8 +40,8 @@ graph::TracedBody trace_for(const TensorFunction& fn, const std::vector<TensorSp
   return body;
 }
 
-// Adds traces for two sizes above 1, unless there are such: one row shows neither whether rows mix,
-// nor whether the size matters. Gives the obstacle, if the function takes no other size.
+// Adds traces until there are two for batch sizes above 1. One row shows neither whether rows mix,
+// nor whether the size matters. If the function fails at such a size, returns that as the obstacle.
 std::string add_probes(const TensorFunction& fn, const std::vector<Port>& inputs, Bodies& bodies) {
   for (std::int64_t size = 2; bodies.size() - bodies.count(1) < 2; ++size) {
     try {

@@ -17,7 +17,7 @@ using Specs = std::vector<TensorSpec>;
 
 // The compiler recurses into bodies, and some passes visit each several times.
 constexpr int kMaxNesting = 8;
-// Sums of sizes, and counts of work, then stay within 64 bits.
+// With this limit, sums of sizes and counts of work stay within 64 bits.
 constexpr double kMaxWork = 0x1p52;
 // What a value takes in memory while it is compiled, roughly.
 constexpr std::int64_t kBytesPerValue = 4096;
@@ -77,7 +77,8 @@ double work_of(const Tensor& value) {
          cost.flops / 2;
 }
 
-// The compiler makes tables along axes and over windows, before it knows if the program fits.
+// The bytes, roughly, of the longest table that the compiler may make for this value. It makes
+// tables along axes and over windows before it knows whether the program fits in memory.
 std::int64_t longest_table(const Tensor& value) {
   const graph::Sliding& sliding = value->attributes.sliding;
   std::int64_t longest = 0;

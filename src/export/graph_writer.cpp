@@ -83,8 +83,8 @@ const OpCode& code_of(const Tensor& node) {
 }  // namespace
 
 void write_graph(const graph::Graph& graph, Encoder& out) {
-  // Values are numbered: the parameters, and then each op's results. For an op with several, this
-  // holds the first.
+  // Values are numbered: the parameters, and then each op's results. For an op with several
+  // results, `numbers` holds the number of the first.
   graph::NodeMap<std::size_t> numbers;
   std::size_t value_count = 0;
   for (const Tensor& parameter : graph.parameters) numbers.emplace(key(parameter), value_count++);

@@ -11,7 +11,8 @@
 namespace steppe {
 namespace {
 
-// A run reads all the weights, whatever its batch size. That costs about as much as this many rows.
+// A run reads all the weights, whatever its batch size. That is estimated to cost as much as this
+// many rows.
 constexpr double kRowsPerRun = 3;
 
 std::vector<Port> output_ports(const exporting::Contents& contents) {

@@ -14,7 +14,7 @@ using graph::key;
 using graph::Op;
 using Places = std::vector<std::int64_t>;
 
-// Formulas that are no op's start with one of these.
+// The encoding of a value that is not an op's result starts with one of these.
 enum Tag : std::int8_t {
   kParameter = -1,
   kCarry = -2,
@@ -29,7 +29,7 @@ Places common_places(const Places& a, const Places& b) {
   return both;
 }
 
-// Those that lie past the first `count` elements' worth of axes, as seen from there.
+// The places that remain if leading axes with `count` elements in all are removed.
 Places places_within(const Places& places, std::int64_t count) {
   Places inner;
   for (const std::int64_t place : places) {
@@ -46,7 +46,7 @@ Places divisors_of(std::int64_t n) {
   return found;
 }
 
-// What holds of a value that is either of the two.
+// Keeps in `facts` only what holds of `other` too.
 void weaken(RowFacts& facts, const RowFacts& other) {
   facts.shared = facts.shared && other.shared;
   facts.places = common_places(facts.places, other.places);

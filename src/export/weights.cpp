@@ -15,7 +15,8 @@ graph::Array array_of(const Tensor& value) {
   return {value.spec(), runtime::storage_of(value)};
 }
 
-// Such an array, as np.zeros((len(x), 8)), is stored as one number, and has no rows of its own.
+// Whether all elements are equal. Such an array, as np.zeros((len(x), 8)), is stored as one number,
+// so its shape does not tie the function to one batch size.
 bool is_uniform(const graph::Array& array) {
   const std::int64_t step = size_of(array.spec.dtype);
   const std::int64_t bytes = array.spec.bytes();

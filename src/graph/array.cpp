@@ -37,7 +37,8 @@ bool is_stored_by_columns(const ArrayView& array) {
          std::ranges::all_of(strides, [&](std::int64_t stride) { return stride % size == 0; });
 }
 
-// Goes tile by tile, so that each cache line that is read or written is used whole.
+// Copies tile by tile, so that each cache line that is read or written is used whole. The sizes are
+// estimates: 16 floats fill a line, and a tile fits in L1.
 void import_by_tiles(const ArrayView& array, DType dtype, std::byte* out) {
   constexpr std::int64_t kRows = 128;
   constexpr std::int64_t kColumns = 16;

@@ -10,8 +10,9 @@
 namespace steppe::graph {
 namespace {
 
-// The nodes that stay outside Calls: assignments look for what can fail and for its indices, and
-// devices and ranks for loops and collectives.
+// The *exposed* nodes, which must stay outside Calls because other code looks for them in the
+// pending graph: assignments for ops that can fail and their indices, and devices and ranks for
+// loops and collectives.
 NodeSet exposed_nodes(const Tensors& nodes) {
   NodeSet exposed;
   Tensors indices;
@@ -54,8 +55,9 @@ void delay_sources(const Tensors& nodes, const Tensors& results, NodeMap<int>& s
   }
 }
 
-// Even stages may become a Call each, and odd ones hold the exposed nodes. What follows from a
-// watchable result comes in a later stage, so that its gradient passes through that result.
+// Divides a graph into stages. Each even stage may become one Call, and the odd stages hold the
+// exposed nodes. Whatever uses a watchable result goes in a later stage, so that its gradient
+// passes through that result, where a tape can see it.
 class Outliner {
  public:
   Outliner(const Graph& graph, std::size_t watchable) : graph_(graph) {
@@ -100,7 +102,7 @@ class Outliner {
   }
 
  private:
-  // False if that would save few nodes.
+  // Records the nodes as one Call. False, with nothing recorded, if that would save few nodes.
   bool record_call(const Tensors& nodes) {
     NodeSet known;
     Tensors operands;
@@ -119,7 +121,8 @@ class Outliner {
     callee->nodes = std::ssize(nodes);
     callee->parameters = parameters_like(operands);
     callee->results = Substitution(operands, callee->parameters).rebuild_all(results);
-    // No other body has this id, past or present.
+    // `bits` identifies the body in cache keys. Node ids are never reused, so no other body has
+    // this one.
     const Tensors given = record_results(Op::Call, copies_(operands),
                                          {.bits = callee->results[0]->id, .bodies = {callee}});
     for (std::size_t i = 0; i < results.size(); ++i) copies_.bind(results[i], given[i]);

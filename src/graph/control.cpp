@@ -93,8 +93,8 @@ Tensor as_flag(const Tensor& predicate, std::string_view what) {
   return prim::reshape(prim::cast(predicate, DType::Bool), {});
 }
 
-// Records a Scan, or with `first_flag` a While. That is called once the body has been traced, so a
-// body that throws leaves none of the condition's assignments behind.
+// Records a Scan, or with `first_flag` a While. `first_flag` is called only once the body has been
+// traced, so a body that throws leaves none of the condition's assignments behind.
 ScanResult trace_loop(const ScanBody& body, const Tensors& carry, const Tensors& xs,
                       std::int64_t length, bool reverse,
                       const std::function<Tensor()>& first_flag = nullptr) {
@@ -133,8 +133,9 @@ ScanResult trace_loop(const ScanBody& body, const Tensors& carry, const Tensors&
        joined(part_of(results, 0, carry.size()), part_of(results, traced.result_count), ys)},
       op};
 
-  // Outside tapes and traces a While is left to the compiler, which counts its steps only as long
-  // as the numbers in it stay the same.
+  // Outside tapes and traces a While stays one, and the compiler counts its steps instead. It does
+  // so only while the numbers in the loop stay the same, so a changing bound needs no new program
+  // each time.
   const auto record = [](const graph::ScanParts& loop) {
     return graph::record_loop(loop, /*fixes_steps=*/!graph::context().is_top_level());
   };

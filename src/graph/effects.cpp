@@ -29,7 +29,7 @@ void write_line(const std::string& text, const Tensors& values) {
   std::cerr << line + '\n';
 }
 
-// A print's values come first, and its text ends it.
+// A print logs an entry for each of its values, and last one for its text.
 struct LogEntry {
   std::int64_t previous;
   bool is_text;
@@ -85,7 +85,7 @@ void show_chain(std::optional<std::int64_t> token) {
   }
 }
 
-// A loop or a branch that was recorded earlier goes first.
+// Computes `wanted`, and first shows the effects of any loop or branch that is still pending.
 void finish_earlier_effects(const Tensors& wanted) {
   StateLock lock;
   const bool is_done = !effect_token().state()->pending && std::ranges::all_of(wanted, is_known);
@@ -96,7 +96,7 @@ void finish_earlier_effects(const Tensors& wanted) {
 }  // namespace
 
 const Variable& effect_token() {
-  // Not by the usual constructor, which a trace would take for setting up.
+  // The usual constructor would make an open trace think that its function had made a variable.
   static const auto* const token = [] {
     const auto state = std::make_shared<VariableState>(TensorSpec{DType::Int64, {}}, false);
     const InternalScope internal;
@@ -135,7 +135,8 @@ void show_prints_before_failure() {
 }  // namespace graph
 
 void assert_all(const Tensor& holds, const std::string& message) {
-  // A sum, which row blocks take on their way.
+  // The failures are counted by a sum, which does not end a region of row blocks as other
+  // reductions over rows do.
   const Tensor failures =
       prim::cast(graph::record(graph::Op::Not, {prim::cast(holds, DType::Bool)}), DType::Float32);
   std::vector<int> axes(holds.rank());
@@ -161,7 +162,8 @@ void print(const std::string& text, const Tensors& values) {
   }
   Tensor token = graph::effect_token().value();
   for (const Tensor& value : values) token = graph::record(graph::Op::Print, {token, value});
-  // As data, so that a loop which differs only in its text needs no new program.
+  // The text is data and not an attribute, so that loops which differ only in their text share a
+  // program.
   const Tensor bytes = Tensor::copy_of({text.data(), DType::UInt8, {std::ssize(text)}, {}});
   graph::effect_token().assign(graph::record(graph::Op::Print, {token, bytes}, {.index = 1}));
 }

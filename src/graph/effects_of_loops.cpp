@@ -9,8 +9,9 @@
 namespace steppe::graph {
 namespace {
 
-// What the effects take from the rest of the body. They keep the ops that follow a sum over the
-// rows, such as a mean's division, since the first loop can only stack its shares of that sum.
+// The values that the effects need from the rest of the body, which the first loop stacks. Small
+// element-wise ops, such as a mean's division, stay with the effects: they may follow a sum over
+// the rows, of which each row block has only a part.
 Tensors taken_by_effects(const ScanParts& loop, int token) {
   NodeSet effects{key(loop.body.parameters[token])};
   for (const Tensor& node : sorted_nodes({loop.body.results[token]})) {
@@ -46,7 +47,8 @@ Tensors record_with_effects_after(const ScanParts& loop, const TracedBody& trace
   first.body.results = joined(first.body.results, taken);
   first.layout.ys += static_cast<int>(taken.size());
 
-  // If the rest can fail, the effects of the steps before must have happened.
+  // One loop is kept if the stacks would be large (the limit is an estimate), or if the rest of the
+  // body can fail, because the effects of the steps before a failure must have happened.
   constexpr double kMostStackedBytes = 64 << 20;
   double bytes = 0;
   for (const Tensor& value : taken) bytes += static_cast<double>(value.spec().bytes());

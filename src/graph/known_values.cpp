@@ -29,7 +29,8 @@ Arrays values_of(const Tensors& nodes, const NodeMap<Array>& values) {
   return found;
 }
 
-// What is computed here could be any function of these numbers.
+// A value that is computed here may be any function of the numbers in the node, so the SizeLog gets
+// them all.
 void depend_on_numbers_in(const Tensor& node) {
   if (size_log == nullptr) return;
   const Attributes& a = node->attributes;

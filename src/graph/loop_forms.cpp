@@ -16,7 +16,8 @@ constexpr std::int64_t kMostStepsToCount = 1 << 16;
 // Counters are scalars, but may come from a short vector, such as a shape.
 constexpr std::int64_t kCounterElements = 16;
 
-// Gives the carries that it has made invariants of. They stay in the layout, unused.
+// Turns the carries that never change into invariants, and returns their positions. They stay in
+// the layout as unused carries.
 std::vector<int> hoist_steady_carries(ScanParts& loop) {
   const InternalScope internal;
   Tensors arguments = loop.body.parameters;
@@ -48,7 +49,8 @@ Tensors conjuncts_of(const Tensor& flag) {
   return parts;
 }
 
-// Lowers a While's limit to what its counters allow, and says whether it takes just so many steps.
+// Lowers a While's limit to what its counters allow. Returns whether it takes exactly that many
+// steps, and so can be a Scan.
 bool count_steps(ScanParts& loop) {
   std::int64_t& limit = loop.layout.length;
   const std::optional<Array> starts = known_value(loop.operands[0], kCounterElements);
@@ -67,7 +69,8 @@ bool count_steps(ScanParts& loop) {
   return is_exact && limit > 0 && limit <= kMostStepsToCount;
 }
 
-// An integer counter's last value, so that a loop that goes on from it is counted too.
+// The last value of an integer counter, as a Constant, so that a later loop that starts from it can
+// be counted too. Empty if it is not known.
 Tensor last_count(const ScanParts& scan, int carry) {
   const Tensor& result = scan.body.results[carry];
   if (!is_integer(result.dtype()) || result.rank() != 0) return {};

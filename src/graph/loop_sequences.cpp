@@ -11,7 +11,8 @@
 namespace steppe::graph {
 namespace {
 
-// Following the indices must stay cheap beside the loop itself.
+// Evaluating the indices of all steps must stay cheap beside the loop itself. Both limits are
+// estimates.
 constexpr std::int64_t kMostIndicesInAStep = 1 << 10;
 constexpr std::int64_t kMostStepsToFollow = 1 << 18;
 
@@ -21,7 +22,8 @@ struct Progression {
   std::int64_t stride = 0;
 };
 
-// Null unless all lie in [0, length). Negative ones count from `wrap`, which may be 0.
+// Null unless the indices form such a progression within [0, length). `wrap`, which is `length` or
+// 0, is added to negative indices.
 std::optional<Progression> progression_of(const ScanParts& scan, const Tensor& indices,
                                           std::int64_t length, std::int64_t wrap) {
   std::optional<StepEvaluator> evaluator = StepEvaluator::of(scan, indices, kMostIndicesInAStep);
@@ -55,7 +57,7 @@ struct MovingBlock {
 
   // Whether the blocks lie side by side.
   bool tiles() const { return std::abs(stride) == block[axis]; }
-  // All that they cover then.
+  // If they do, the corner and the extent of the region that they cover.
   Shape corner() const {
     Shape least = start;
     least[axis] += std::min<std::int64_t>(0, (steps - 1) * stride);
@@ -66,7 +68,7 @@ struct MovingBlock {
     all[axis] *= steps;
     return all;
   }
-  // Between a stack's order and the array's.
+  // Reverses a stack of blocks if they move backwards through the array.
   Tensor in_order(const Tensor& stack) const {
     if (stride > 0) return stack;
     Shape from(stack.rank(), 0), step(stack.rank(), 1);
@@ -85,7 +87,7 @@ struct MovingBlock {
     return tiles() ? in_order(stack) : stack;
   }
 
-  // `array` with a stack of blocks that tile put in, or added.
+  // `array` with a stack of blocks put in or added. The blocks must lie side by side.
   Tensor write(Op fold, const Tensor& array, const Tensor& stack) const {
     const Tensor blocks = in_order(prim::reshape(stack, joined(Shape{steps}, block)));
     const Tensor all = prim::reshape(with_axis_moved(blocks, 0, axis), extent());
@@ -99,7 +101,7 @@ std::optional<MovingBlock> motion_of_rows(const ScanParts& scan, const Tensor& n
   const int axis = node->attributes.batch;
   Tensor indices = node->inputs[1];
   const std::int64_t count = product_of(indices.shape(), axis, indices.rank());
-  // All positions along the batch axes must share them.
+  // The indices must be the same for all positions along the batch axes.
   if (indices->op == Op::Broadcast && indices->inputs[0].rank() + axis <= indices.rank())
     indices = Tensor(indices->inputs[0]);
   if (indices.size() != count) return std::nullopt;

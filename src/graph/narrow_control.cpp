@@ -37,7 +37,7 @@ class BodyNeeds {
     }
   }
 
-  // On these parts of its parameters, which must hold what it needs.
+  // The narrowed body. It takes these parts of its parameters, which must contain what it needs.
   Graph rebuilt(const std::vector<Window>& parameters) {
     const InternalScope internal;
     Graph made;
@@ -100,6 +100,8 @@ std::vector<Window> or_whole(const Needs& needs, const Tensors& values) {
   return windows;
 }
 
+// Whether each large value is needed at most by half. A value counts as small if it is under an
+// eighth of the largest, which is an estimate.
 bool spares_half(const Needs& needs, const Tensors& values) {
   constexpr std::int64_t kMuchSmaller = 8;
   std::int64_t largest = 0, largest_whole = 0;

@@ -11,7 +11,8 @@
 namespace steppe::graph {
 namespace {
 
-// Cuts an operand that a join has put at `start` along the axis down to what lies in `kept`.
+// A Concat or a Pad has put the operand at `start` along the axis. This narrows the operand to what
+// lies in `kept`.
 void keep_overlap(const Window& kept, int axis, std::int64_t start, Window& operand) {
   const auto within = [&](std::int64_t position) {
     depend_on_sign(position - start);
@@ -23,7 +24,7 @@ void keep_overlap(const Window& kept, int axis, std::int64_t start, Window& oper
   operand.start[axis] = operand.shape[axis] > 0 ? first : 0;
 }
 
-// Along the axes that a Concat or a Pad lengthens, for which it has no splits.
+// Narrows a Concat or a Pad along the axes that it lengthens, for which it has no splits.
 void narrow_join(const Node& join, const Window& part, PartOfOp& found) {
   const Attributes& a = join.attributes;
   for (int axis = 0; axis < std::ssize(part.shape); ++axis) {
@@ -44,7 +45,8 @@ void narrow_join(const Node& join, const Window& part, PartOfOp& found) {
 
 bool slides(Op op) { return op == Op::Windows || op == Op::PickAtMax; }
 
-// Along the axes that windows slide on: every few of them, over just what those cover.
+// Narrows along the axes that windows slide on: it keeps the wanted windows, and just the part of
+// the operand that they cover.
 void narrow_windows(const Sliding& sliding, const Window& part, PartOfOp& found) {
   for (int i = 0; i < sliding.rank(); ++i) {
     const int axis = sliding.axis + i;
@@ -60,7 +62,8 @@ void narrow_windows(const Sliding& sliding, const Window& part, PartOfOp& found)
   }
 }
 
-// The splits that leave out no index, which may be bad, and those along a window's channels.
+// The splits along which the node may be narrowed. A Gather loses those that would skip an index,
+// whose error must still be raised. Ops on windows gain those along their channels.
 std::vector<Split> narrowing_splits(const Node& node) {
   std::vector<Split> splits = primitive(node.op).splits(node);
   if (node.op == Op::Gather) {
@@ -70,7 +73,7 @@ std::vector<Split> narrowing_splits(const Node& node) {
         indices->op == Op::Broadcast ? indices->inputs[0].shape() : indices.shape();
     std::erase_if(splits, [&](const Split& split) {
       const std::ptrdiff_t axis = split.operands[1] - indices.rank() + std::ssize(distinct);
-      // The gradient of some columns of a table would no longer be its rows.
+      // Narrowing a table to some columns would make its gradient dense instead of row-sparse.
       if (split.operands[1] == kWhole) return node.attributes.batch == 0;
       return axis >= 0 && distinct[axis] > 1;
     });
@@ -140,7 +143,7 @@ Tensor Window::placed(const Tensor& x, const Shape& whole_shape) const {
   return prim::pad(x, start, step, whole_shape);
 }
 
-// Those whose work does not depend on where an element is.
+// The ops whose results do not depend on an element's position.
 bool may_narrow(Op op) {
   constexpr Op kOthers[] = {Op::Dot,    Op::Reduce,    Op::Concat,     Op::Pad,
                             Op::Cumsum, Op::ArgMax,    Op::ArgSort,    Op::TopK,
@@ -149,7 +152,8 @@ bool may_narrow(Op op) {
 }
 
 std::optional<PartOfOp> narrowing(const Node& node, const Window& wanted, bool by_any_share) {
-  // Gaps among the last axis's elements leave vectors empty, unless few elements remain.
+  // Narrowing the last axis pays only if the part is contiguous and fills a vector, or is at most a
+  // quarter of the axis. Both limits are estimates.
   constexpr std::int64_t kVector = 8;
   constexpr std::int64_t kFewRemain = 4;
   const Shape& shape = node.spec.shape;

@@ -103,7 +103,7 @@ bool can_fail(const Node& node) {
   // A loop of more steps than this may have to be interrupted.
   constexpr std::int64_t kLongLoop = std::int64_t{1} << 20;
   if (primitive(node.op).index_range != nullptr) return !node.attributes.in_range;
-  // A print is as urgent as an error: neither may wait past its statement.
+  // A print counts as failing, because like an error it may not be delayed past its statement.
   if (node.op == Op::Print || node.attributes.scan.length > kLongLoop) return true;
   return std::ranges::any_of(node.attributes.bodies, [](const auto& body) {
     return std::ranges::any_of(body->results, [](const Tensor& x) { return x->may_fail.load(); });
@@ -119,7 +119,8 @@ const std::string* intern(const std::string& text) {
   static auto* const texts = new std::unordered_set<std::string>{"unnamed"};
   static std::size_t bytes = 0;
   if (const auto found = texts->find(text); found != texts->end()) return &*found;
-  // Endless labels are nearly always numbered ones.
+  // A program that makes ever new labels nearly always numbers them, so dropping the digits ends
+  // the growth.
   std::string kept = text;
   if (bytes > kMaxBytes) std::erase_if(kept, [](char c) { return c >= '0' && c <= '9'; });
   if (bytes > 2 * kMaxBytes && !texts->contains(kept)) kept = "unnamed";
@@ -129,7 +130,7 @@ const std::string* intern(const std::string& text) {
 }
 
 Tensor record(Op op, Tensors inputs) {
-  // Owned by nobody, so that threads do not compete to count its references.
+  // The pointer has no control block, so threads do not contend for a reference count.
   static const auto* const defaults = new Attributes;
   return record_sharing(op, std::move(inputs), {std::shared_ptr<void>(), defaults});
 }

@@ -13,7 +13,7 @@
 namespace steppe::graph {
 namespace {
 
-// The count, if the node is padded_range's test for the rows that are no padding.
+// If the node is padded_range's test of which rows are real, gives the count that it compares with.
 Tensor count_tested_by(const Tensor& node) {
   if (node->op != Op::Less || node->inputs[0]->op != Op::Iota ||
       node->inputs[1]->op != Op::Broadcast)
@@ -97,7 +97,8 @@ class PaddingRemover {
     return true;
   }
 
-  // Empty if the padding would matter.
+  // The node's copy, with the padding masked where it needs to be. Empty if the padding would
+  // change a result.
   Tensor copy_of(const Tensor& node, const Tensor& other) {
     if (node->op == Op::Parameter) return node;
     const LabelScope label(node->label);
@@ -142,7 +143,7 @@ class PaddingRemover {
     return splits != nullptr && std::ranges::any_of(splits(*key(node)), fits);
   }
 
-  // With `value` in its padding.
+  // The copy of `x`, with `value` in its padding.
   Tensor filled(const Tensor& x, double value) const {
     const auto [axis, range] = *padded(x);
     if (!real_rows_[range]) return {};
@@ -155,8 +156,9 @@ class PaddingRemover {
                         prim::full_like(x, value));
   }
 
-  // An op such as `mean` or `var` has made this number of a length, less a degree of freedom or
-  // two.
+  // A constant that differs between the traces was made from a padded length, as the divisor of
+  // `mean` or `var` is, less up to two degrees of freedom. This computes it from the real count
+  // instead. Empty if it is no such number.
   Tensor from_count(const Tensor& number, const Tensor& other) const {
     const double value = known_fill(number).value();
     for (std::size_t range = 0; range < paddings_.size(); ++range) {
@@ -175,7 +177,8 @@ class PaddingRemover {
   const std::vector<Padding>& paddings_;
   NodeMap<PaddedAxis> padded_;
   Substitution copies_;
-  // For each range, once the walk has come to it.
+  // For each range, its count and the mask of its real rows. They are empty until the walk has
+  // reached the range.
   Tensors counts_;
   Tensors real_rows_;
 };

@@ -18,8 +18,9 @@
 namespace steppe::graph {
 namespace {
 
-// A loop that never reads anything must not grow its graph, or keep its batches, without bound.
-// One step stays far below these limits, so that it is not cut in two.
+// The limits of the backstop. A loop that never reads anything must not grow its graph, or keep its
+// batches, without bound. They are estimates, set far above what one training step records, so that
+// no step is cut in two.
 constexpr std::int64_t kMaxPendingNodes = 50'000;
 constexpr std::int64_t kMaxArrayBytes = std::int64_t{64} << 20;
 constexpr std::int64_t kArraysInOneStep = 8;
@@ -36,7 +37,8 @@ struct Pending {
   double computed_bytes = 0;
 
   void add(const Tensor& node) {
-    // The dead ones go before the list grows, and make room for as many again.
+    // Expired entries are removed before the list grows, and it then gets room for twice those that
+    // are left.
     if (values.size() == values.capacity()) {
       std::erase_if(values, [](const auto& value) { return value.expired(); });
       values.reserve(2 * values.size());
@@ -83,7 +85,8 @@ void announce(const Tensor& node) {
   for (const auto& tape : current.tapes) tape->on_node(node);
   if (current.internal || current.frame != nullptr || node->symbolic) return;
 
-  // If it waited to be read, a rank that alone prints a value would alone take part.
+  // A collective runs at once. If it waited for a read, a value that only one rank prints would
+  // have that rank communicate alone.
   const bool is_collective =
       node->op == Op::AllReduce ||
       (node->op == Op::Result && system::has_joined() && communicates(*node->inputs[0].node()));

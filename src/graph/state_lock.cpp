@@ -51,7 +51,8 @@ constinit std::mutex brief_mutex;
 
 void lock_state() {
   if (lock_depth == 0 && !shared()->mutex.try_lock()) {
-    // Counted before the host's lock is taken again, where the thread may be retired.
+    // The depth is set before the host's lock is taken again, because the host may stop the thread
+    // there for good: see config::retire_thread.
     return graph::run_unlocked([] {
       shared()->mutex.lock();
       lock_depth = 1;
@@ -64,7 +65,7 @@ void unlock_state() {
   if (--lock_depth == 0) shared()->mutex.unlock();
 }
 
-// Needs the lock.
+// Sleeps until a change is announced, or for kLongestSleep. The caller holds the lock.
 void sleep_briefly() {
   Shared& state = *shared();
   std::unique_lock lock(state.mutex, std::adopt_lock);
@@ -159,7 +160,8 @@ void StateLock::release() {
 }
 
 bool updates::may_begin() {
-  // A thread that holds more than this one lock relies on it, and others may be waiting for that.
+  // A thread that holds the lock more than once, or has an update running, may always begin.
+  // Waiting would release a lock that it relies on, or hold up threads that wait for it.
   return lock_depth > 1 || own_updates > 0 || (shared()->woken == 0 && shared()->forks == 0);
 }
 

@@ -22,8 +22,9 @@ std::int64_t whole_pages(std::int64_t bytes) {
   return (bytes + page - 1) / page * page;
 }
 
-// Freed large blocks. A loop asks for the same sizes again, and so spares the page faults. A new
-// size gives them all back first, so that keeping them never raises the peak.
+// A cache of freed large blocks. A loop asks for the same sizes again, and so saves the page
+// faults. A request for a new size first unmaps them all, so that keeping them never raises the
+// peak.
 class Spares {
  public:
   std::byte* take(std::int64_t bytes) {
@@ -60,7 +61,8 @@ class Spares {
     std::int64_t bytes = 0;
   };
 
-  // A thread that finds this set goes without, so nothing ever waits, in a forked child either.
+  // A thread that finds the flag set skips the cache. So nothing ever waits, not even in a forked
+  // child.
   std::atomic<bool> busy_ = false;
   std::array<Block, 64> blocks_;
 };
@@ -115,7 +117,7 @@ void Storage::charge_to(Account& account) {
 }
 
 Storage::~Storage() {
-  // First, as a fork on another thread may be fetching it.
+  // The mirror goes first, because a fork on another thread may be fetching it into `data_`.
   mirror_.reset();
   all_storage.add(-bytes_, -1);
   if (account_ != nullptr) account_->add(-bytes_, -1);

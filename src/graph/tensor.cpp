@@ -32,7 +32,8 @@ Tensor Tensor::copy_of(const ArrayView& array, DType dtype) {
   }
   // The node comes first, since it checks the shape.
   Tensor tensor = graph::data({{dtype, array.shape}, nullptr});
-  // A large array is most likely the next batch. Finishing the pending step frees the last one.
+  // A large array is most likely the next batch. Finishing the pending step first frees the
+  // previous batch.
   constexpr std::int64_t kLargeBytes = std::int64_t{1} << 20;
   if (tensor.spec().bytes() >= kLargeBytes && graph::context().is_top_level()) {
     const graph::StateLock lock;

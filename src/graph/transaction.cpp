@@ -54,7 +54,8 @@ bool Transaction::owns(const Write& write) const {
 
 // An error belongs to the statement that caused it, so it must be found before the next one.
 void Transaction::commit() {
-  // Assignments of known values add no node that the backstop would count.
+  // Assignments of known values add no node that the backstop would count, so they have a limit of
+  // their own.
   constexpr std::size_t kMaxWrites = 50'000;
   const Writes& writes = own_assignments()->writes;
   if (!must_run_) {
@@ -70,7 +71,8 @@ void Transaction::commit() {
     outer_->earlier_.merge(earlier_);
     outer_->must_run_ = must_run_;
   } else if (must_run_) {
-    // With nothing to go back to, the variables can be updated in place.
+    // If no variable has changed yet, a failure needs no earlier values. Dropping them lets the
+    // variables be updated in place.
     if (!has_taken_effect()) earlier_.clear();
     evaluate();
   }

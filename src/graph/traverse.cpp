@@ -5,8 +5,9 @@
 
 namespace steppe::graph {
 
-// Inputs are older than their users, so the newest node that waits has been met for the last time.
-// Going through memory in order is also far quicker than a search.
+// Visits nodes from the newest to the oldest, with a heap. Inputs are older than their users, so
+// once a node is the newest in the heap, nothing can reach it again, and no set of visited nodes is
+// needed. Going through memory in order is also far quicker than a search.
 Tensors sorted_nodes(const Tensors& roots, const std::function<bool(const Tensor&)>& is_boundary) {
   using Waiting = std::pair<std::uint64_t, const Tensor*>;
   const auto is_older = [](const Waiting& a, const Waiting& b) { return a.first < b.first; };
@@ -23,7 +24,7 @@ Tensors sorted_nodes(const Tensors& roots, const std::function<bool(const Tensor
       const Tensor& node = nodes.emplace_back(*std::exchange(next, nullptr));
       if (is_boundary && is_boundary(node)) break;
       for (const Tensor& input : node->inputs) {
-        // Mostly it is the node just before, which need not wait.
+        // An input is usually the node recorded just before, which can bypass the heap.
         if (input->id + 1 == node->id) {
           next = &input;
           continue;

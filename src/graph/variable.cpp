@@ -25,7 +25,7 @@ Tensor data_without_running(const Tensor& x) {
   if (source->failure) std::rethrow_exception(source->failure);
   const graph::InternalScope internal;
   if (source->op == Op::Data) {
-    // To a profile it is no longer some function's result.
+    // A profile must no longer count the memory as some function's result.
     static constinit graph::Account taken_by_variables;
     source->storage->charge_to(taken_by_variables);
     return graph::data({x.spec(), source->storage});

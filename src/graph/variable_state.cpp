@@ -21,7 +21,8 @@ void carry_out(std::shared_ptr<Assignments> assignments) {
   own_assignments() = own;
 }
 
-// A signal handler has interrupted the step, which has therefore written nothing yet.
+// Gives the variable a copy of its value, which a running step is about to overwrite in place. That
+// step is on this thread, so a signal handler has interrupted it, and it has written nothing yet.
 void move_out_of_reach(VariableState& variable) {
   Array copy = Array::uninitialised(variable.spec);
   std::memcpy(copy.data(), variable.stored->storage->data(), variable.spec.bytes());
@@ -30,7 +31,8 @@ void move_out_of_reach(VariableState& variable) {
   variable.is_exposed = false;
 }
 
-// Returns whether it had anything to do, during which other variables may have changed.
+// Removes one obstacle to claiming the variable. Returns whether there was any, in which case other
+// variables may have changed meanwhile.
 bool clear_the_way(VariableState& variable, const Assignments* may_stay_pending) {
   if (variable.updates > 0 && variable.updater != std::this_thread::get_id()) {
     updates::wait();

@@ -176,7 +176,8 @@ class Vectorizer {
     const Graph& body = *node->attributes.bodies[0];
     const Mapped mapped = mapped_in_loop(node);
     const bool ends_apart = node->op == Op::While && mapped[0];
-    // A gradient's loop takes all its steps, which only a modest limit allows.
+    // A gradient's While becomes a masked Scan, which takes all its steps. That is affordable only
+    // with a modest limit, and this one is an estimate.
     constexpr std::int64_t kMostMaskedSteps = 1024;
     const bool is_masked = ends_apart && is_of_gradient(node);
     if ((ends_apart && a_body_may_fail(node)) ||
@@ -245,7 +246,7 @@ class Vectorizer {
     return part_of(record_scan(loop), 1);
   }
 
-  // In a scan of its own.
+  // The fallback: a scan that runs the node on one element after another.
   Tensors one_at_a_time(const Tensor& node) const {
     Tensors xs;
     for (const Tensor& input : node->inputs) {
@@ -309,10 +310,11 @@ Tensors vectorized_map(const TensorFunction& fn, const Tensors& xs) {
     for (const Variable& variable : traced.variables) mapped.push_back(variable.value());
     return graph::joined(mapped, traced.captures);
   };
-  // Such a While would have its stacks, which have room for many steps, for every element at once.
+  // A function that assigns variables runs as a scan. So does one with a gradient's While, whose
+  // stacks have room for many steps, and would otherwise exist for all elements at once.
   if (traced.written.empty() &&
       std::ranges::none_of(graph::sorted_nodes(traced.graph.results), graph::is_of_gradient)) {
-    // One may be an operand, which a tape must tell from it.
+    // A result may be an operand itself. The copy lets a tape tell them apart.
     Tensors results = graph::vectorize(traced.graph, arguments(xs), xs.size());
     for (Tensor& result : results) result = prim::copy(result);
     return results;

@@ -83,7 +83,7 @@ void note_layer_site(const std::string& made_at) {
   LabelSites* const sites = table.of(*current_label());
   if (sites == nullptr) return;
   if (sites->made_at != made_at) sites->ops.clear();
-  // Ops that an earlier call from another line recorded move along.
+  // Ops that were put at the line of the layer's previous call move to the line of this call.
   for (auto& [op, largest] : sites->ops) {
     if (largest.line == sites->called_at) largest.line = called_at;
   }
@@ -97,7 +97,8 @@ OpSite site_of_kernel(std::string_view label, std::string_view kernel) {
   const auto found = table.labels.find(label);
   if (found == table.labels.end()) return {};
   const LabelSites& sites = found->second;
-  // Failing a match, the line is that of the largest op.
+  // Prefers an op that matches the kernel, and among those the costliest. If none matches, the line
+  // is that of the costliest op.
   std::pair<bool, double> best{false, -1};
   OpSite site;
   for (const auto& [op, largest] : sites.ops) {

@@ -76,7 +76,7 @@ Tensor hard_silu(const Tensor& x) { return x * hard_sigmoid(x); }
 Tensor mish(const Tensor& x) { return x * tanh(softplus(x)); }
 
 Tensor softplus(const Tensor& x) {
-  // Selecting, unlike max and abs, leaves every derivative right at 0.
+  // `where`, unlike max and abs, gives the right derivatives of every order at 0.
   const Tensor v = as_float(x);
   const Tensor above = greater(v, 0);
   return where(above, v, 0) + log1p(exp(where(above, -v, v)));

@@ -27,7 +27,8 @@ Tensor take_positions(const Tensor& x, const std::vector<std::int64_t>& position
 // Lengthens `axis` by `count` copies: of the whole axis, or of each element in turn.
 Tensor copies_along(const Tensor& x, int axis, std::int64_t count, bool of_each_element) {
   if (count < 0) fail<ValueError>("a count must not be negative, but is ", count);
-  // A count for the whole axis is often a size, such as the batch's.
+  // The count of `tile` is often a size, such as the batch's, so a general form keeps the op even
+  // for 1.
   if (count == 1 && (of_each_element || !graph::wants_general_forms)) return unchanged(x);
   const int inserted = of_each_element ? axis + 1 : axis;
   const Tensor single = expand_dims(x, {inserted});

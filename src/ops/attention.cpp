@@ -96,7 +96,8 @@ void check_options(const AttentionOptions& options) {
   }
 }
 
-// The query is far smaller than the scores, so it takes the scale and the cap's divisor.
+// The query is far smaller than the scores, so the scale and the soft cap's divisor are applied to
+// it.
 Tensor scaled(const Tensor& query, const AttentionOptions& options) {
   const Tensor wide = widened(query);
   const auto depth = static_cast<double>(query.shape().back());

@@ -17,7 +17,8 @@ namespace steppe {
 
 using namespace ops;
 
-// These call the user's code, whose errors must name its own ops: no OpName lives that long.
+// These functions call the user's code, whose errors must name the user's own ops. So no OpName may
+// be open during such a call.
 namespace {
 
 using Branches = std::span<const std::function<Tensors()>>;
@@ -79,8 +80,9 @@ class PairwiseScan {
   }
 
  private:
-  // A loop combines half as often and weaves nothing together, which pays if each step fills its
-  // vectors. Its rounding errors add up, though, so it is not for long sums or 16-bit floats.
+  // A sequential scan combines half as often and interleaves nothing, which pays if each step fills
+  // its vectors. Its rounding errors add up, though, so it is not for long axes or 16-bit floats.
+  // The limits are estimates.
   bool is_better_sequential(const Tensors& xs, std::int64_t length) const {
     constexpr std::int64_t kLeastWidth = 128;
     constexpr std::int64_t kShortest = 4;

@@ -70,7 +70,8 @@ Tensor convolve_groups(const Operands& in, std::int64_t groups) {
   return with_last_axes_joined(moveaxis(product, {0}, {-2}));
 }
 
-// One channel is too few for a product, so each filter gets a copy of its channel to weigh.
+// A depthwise convolution. One channel is too shallow for a product, so each filter gets a copy of
+// its channel, and takes weighted sums of its windows.
 Tensor convolve_each_channel(const Operands& in) {
   const std::int64_t filters = in.kernel.shape().back();
   Tensor x = in.x;

@@ -87,7 +87,8 @@ Tensor frame_weights(const Framing& framing, DType dtype) {
   return resized(astype(window, dtype), 0, framing.length, (framing.length - window.size()) / 2);
 }
 
-// Divides by the sum of the squares that meet in a sample. A sample that none weighs becomes 0.
+// The synthesis window of istft: the window divided by the sum of the squared weights that overlap
+// at each sample, or 0 where that sum is 0.
 Tensor inverse_weights(const Tensor& weights, std::int64_t stride) {
   const std::int64_t overlaps = (weights.size() + stride - 1) / stride;
   const Tensor rows = prim::reshape(resized(weights, 0, overlaps * stride), {overlaps, stride});
@@ -128,7 +129,7 @@ Tensor irfft(const Complex& x, std::optional<std::int64_t> length, int axis) {
   const OpName name("irfft");
   axis = resolve_axis(axis, x.first.rank());
   const std::int64_t count = positive(length.value_or(2 * x.first.shape()[axis] - 2), "the length");
-  // A frequency that has a mirror image stands for that too.
+  // A frequency that has a mirror image in the full spectrum counts twice.
   const Complex wide = in_wide_dtype(x);
   const Tensor is_alone = equal(prim::iota(DType::Int64, count / 2 + 1) * 2 % count, 0);
   const Tensor weights = (2 - astype(is_alone, wide.first.dtype())) / count;

@@ -177,12 +177,13 @@ class Subscript {
   bool in_advanced_run_ = false;
 };
 
-// Only their count is read.
+// `nonzero` inside a trace. Only the number of positions is read, and the positions themselves are
+// ops.
 Tensors nonzero_by_ops(const Tensor& mask) {
   const Tensor flags = ravel(mask);
   const Tensor count = sum(astype(flags, DType::Int64));
   const Tensor wanted = graph::padded_range(count, graph::read_length_in_trace(count));
-  // The other elements all go to one further place.
+  // The elements that are zero all go to one spare place at the end.
   const Tensor places = where(flags, cumsum(flags, 0, DType::Int64) - 1, flags.size());
   const Tensor room = prim::full({DType::Int64, {flags.size() + 1}}, 0);
   Tensors positions;

@@ -26,7 +26,7 @@ Tensor for_leading_axes(const Tensor& indices, const Tensor& x, int axis) {
   return prim::broadcast(as_indices(indices), checked(shape));
 }
 
-// With length 1 along the axes that it was broadcast over.
+// Undoes a broadcast: `x` with length 1 along the axes that it was broadcast over.
 Tensor unrepeated(const Tensor& x) {
   const graph::StateLock lock;
   if (x->op != Op::Broadcast || x.size() == 0) return x;
@@ -145,7 +145,9 @@ Tensor fold_segments(Op op, const Operand& neutral, const Tensor& data, const Te
 Tensor take(const Tensor& x, const Tensor& indices, std::optional<int> axis) {
   const OpName name("take");
   const auto [source, along] = axis_or_flat(x, axis);
-  // Outside a trace, one program serves every position. A table's gradient stays rows.
+  // A constant index becomes a slice, but only inside a trace: outside, a gather lets one program
+  // serve every position. Along axis 0 it stays a gather, so that a table's gradient stays
+  // row-sparse.
   if (along > 0 && source.is_symbolic() && indices.rank() == 0 && is_integer(indices.dtype())) {
     const std::int64_t length = source.shape()[along];
     const double known = known_number(indices).value_or(static_cast<double>(length));

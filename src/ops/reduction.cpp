@@ -152,7 +152,8 @@ Tensor cumsum(const Tensor& x, std::optional<int> axis, std::optional<DType> dty
   return astype(prim::cumsum(accumulable(source, result), along), result);
 }
 
-// A loop's gradient is right at zeros, where one that divides by the elements is not.
+// It is a scan, whose gradient is right where an element is 0. A gradient that divided by the
+// elements would not be.
 Tensor cumprod(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype) {
   const OpName name("cumprod");
   const auto [source, along] = axis_or_flat(x, axis);

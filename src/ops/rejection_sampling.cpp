@@ -168,7 +168,8 @@ Tensor poisson_by_rejection(const Tensor& key, const Shape& shape, const Tensor&
   });
 }
 
-// `many()` where the mean is `large`, and else `few()`. One that is not needed is not drawn.
+// `many()` where the mean is `large`, and `few()` elsewhere. A sampler that no element needs is not
+// run.
 Tensor by_size(const Tensor& large, const Shape& shape, const std::function<Tensor()>& many,
                const std::function<Tensor()>& few) {
   const auto if_needed = [&](const Tensor& needed, const std::function<Tensor()>& draw) {

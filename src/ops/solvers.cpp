@@ -91,7 +91,8 @@ Tensor det(const Tensor& a) {
   const OpName name("det");
   const prim::LuParts lu = prim::lu(square_matrices(a));
   const Tensor pivots = diagonal(lu.factors, 0, -2, -1);
-  // A singular matrix takes the gradient of its neighbour with the pivots that LU's gradient uses.
+  // For a singular matrix, the gradient is that of a nearby matrix whose zero pivots are
+  // kTinyPivot, as in the gradient of LU. The value stays 0.
   const Tensor is_zero = equal(pivots, 0);
   const Tensor product =
       prod(with_exchanges(lu, where(is_zero, pivots + prim::kTinyPivot, pivots)), -1);

@@ -47,7 +47,7 @@ class OutputFile {
   int descriptor_;
 };
 
-// Makes the new name last. Not every file system can.
+// Makes the rename durable. Not every file system can, so failures are ignored.
 void sync_folder_of(const fs::path& file) {
   const int folder = open(file.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder < 0) return;

@@ -1,5 +1,5 @@
-// Finds out whether pending values can fail without computing them, so that an assignment raises
-// its own errors and yet does not cut its step in two.
+// Finds out whether pending values can fail, by computing only their indices. An assignment can
+// then raise its own errors at once, without a cut in the middle of its step.
 #include <algorithm>
 
 #include "graph/context.h"
@@ -26,14 +26,15 @@ bool are_positions(Tensor indices, std::int64_t length) {
          indices->inputs[0].shape()[indices->attributes.axis] <= length;
 }
 
-// Whether computing them now would repeat no more than element-wise work and sums.
+// Whether computing the values now would repeat only element-wise work and sums.
 bool are_cheap(const Tensors& values) {
   return std::ranges::none_of(sorted_nodes(values), [](const Tensor& node) {
     return node->op == Op::Dot || is_on_matrices(node->op) || !node->attributes.bodies.empty();
   });
 }
 
-// What has the same set of elements, and may be far smaller.
+// The value behind any broadcasts, reshapes and transposes. It has the same set of elements, and
+// may be far smaller.
 Tensor without_repeats(Tensor x) {
   while (is_view(x->op) && x->op != Op::Slice && x->op != Op::Windows) x = x->inputs[0];
   return x;

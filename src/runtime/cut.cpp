@@ -1,4 +1,6 @@
-// Decides what a read computes, and keeps an error from reaching what does not depend on it.
+// A *cut* computes pending nodes as one program: the wanted values, this thread's assignments and
+// some of the values that users hold. This file chooses those, and keeps an error from reaching
+// what does not depend on it.
 #include <algorithm>
 #include <exception>
 #include <span>
@@ -20,12 +22,14 @@ using graph::NodeSet;
 using graph::StateLock;
 using graph::Writes;
 
-// A pending value keeps all of its inputs alive, so only this many cuts in a row may leave one.
-// They spare the forward pass on a tape from being run for an unrelated read, and then again.
+// A held value may be left pending, so that an unrelated read does not run a tape's forward pass,
+// which the gradient would then run again. But it keeps all its inputs alive, so only this many
+// cuts in a row may pass over it. The number is an estimate of the reads in one step.
 constexpr int kMaxCutsPassed = 3;
 thread_local int cuts_passed = 0;
 
-// The error, if it comes from what `work` computes. An interrupt or a lost rank is thrown.
+// Runs `work`, and returns its error if that comes from what it computes. An interrupt or the loss
+// of a rank is thrown instead.
 template <class Work>
 std::exception_ptr error_of(const Work& work) {
   try {
@@ -40,7 +44,8 @@ std::exception_ptr error_of(const Work& work) {
   }
 }
 
-// The nodes behind `held` that would repeat work which computing `wanted` does and does not store.
+// The nodes behind `held` that share work with `wanted`: computing them later would repeat an op
+// that this cut computes and does not store.
 NodeSet sharing_work(const Tensors& held, const Tensors& wanted) {
   NodeSet unstored;
   for (const Tensor& node : graph::sorted_nodes(wanted)) unstored.insert(key(node));
@@ -63,7 +68,7 @@ NodeSet sharing_work(const Tensors& held, const Tensors& wanted) {
 class Cut {
  public:
   Cut(const Tensors& wanted, bool takes_all) : wanted_(wanted), writes_(graph::take_writes()) {
-    // A held value that waited would keep the variables' old values.
+    // A held value that stayed pending would keep the variables' old values alive.
     const bool ends_step = !writes_.empty() && graph::context().is_top_level();
     choose_among(graph::take_held(), takes_all || ends_step || cuts_passed >= kMaxCutsPassed);
   }
@@ -98,7 +103,8 @@ class Cut {
     }
   }
 
-  // Computes all that can be, and throws only if that leaves out an assignment or a wanted value.
+  // After a failed program, computes whatever does not depend on the error. It throws only if an
+  // assignment or a wanted value does.
   void recover(const std::exception_ptr& error) {
     lock_.acquire();
     // The other ranks would not take part in a second attempt.
@@ -111,7 +117,8 @@ class Cut {
     compute(wanted_, {}, lock_);
   }
 
-  // Gives the first error. The statements after a failed one go on from the values before it.
+  // Applies the assignments one statement at a time, and returns the first error. The statements
+  // after a failed one see the variables' values from before it.
   std::exception_ptr apply_statements() {
     if (!error_of([&] { compute({}, writes_, lock_); })) writes_.clear();
     std::exception_ptr first_error;
@@ -132,7 +139,8 @@ class Cut {
     return first_error;
   }
 
-  // A value with a bad index keeps only its error. One that lacks memory may be tried again.
+  // Bisects `values` to compute all that can be. A value with a bad index stores its error. One
+  // that lacked memory stays pending, and may be tried again.
   void compute_each(std::span<const Tensor> values) {
     const auto error = error_of([&] { compute({values.begin(), values.end()}, {}, lock_); });
     if (!error) return;

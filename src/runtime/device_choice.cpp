@@ -16,7 +16,7 @@ namespace {
 
 std::atomic<const Device*> default_device = nullptr;
 std::atomic<bool> is_automatic = false;
-// Never freed.
+// Why the automatic choice could not use the card. It is never freed.
 std::atomic<const std::string*> refusal = nullptr;
 thread_local const Device* scoped_device = nullptr;
 
@@ -53,7 +53,8 @@ const Device& automatic_device() {
   if (config::gpus().empty()) return cpu_device();
   try {
     const Device& card = gpu_device("cuda", -1);
-    // A forked child cannot use the card, but has its values.
+    // A forked child cannot use the card, so it falls back on the CPU. The values are fetched
+    // before the fork.
     pthread_atfork(nullptr, nullptr, [] {
       if (is_automatic) default_device = &cpu_device();
     });

@@ -38,27 +38,30 @@ std::vector<Assignment> outcome_of(const graph::Writes& writes) {
     if (!variable) continue;
     const auto [found, is_new] = positions.emplace(variable.get(), assignments.size());
     if (is_new) assignments.push_back({std::move(variable)});
-    // A read of the variable that was computed early has taken the link's value.
+    // `write.value` is the Identity that reads go through. If a read was computed early, it is
+    // already Data.
     assignments[found->second].value = is_known(write.value) ? write.value : write.value->inputs[0];
   }
   return assignments;
 }
 
-// Lets a node that only relabels known elements share their memory.
+// If the node is only an Identity or a Reshape of a computed value, it shares that value's memory
+// and needs no program.
 void settle_relabelled(const Tensor& node) {
   Tensor source = node;
   while (source->op == Op::Identity || source->op == Op::Reshape) source = source->inputs[0];
   if (!source.is(node) && is_known(source)) node->settle(storage_of(source));
 }
 
-// A program with no trace goes by the line that read a value.
+// Reports name an untraced program after the line that read a value.
 std::string name_for_reports() {
   if (is_profiling() && graph::InitialiserScope::is_open()) return graph::InitialiserScope::kName;
   const std::string line = is_profiling() || config::check_numerics() ? graph::source_line() : "";
   return line.empty() ? "untraced ops" : "the ops run at " + line;
 }
 
-// The order in which variables got their values would otherwise be part of a program's structure.
+// Puts the Data nodes first, in the order of their first use. Their ids follow the order in which
+// variables got their values, which would otherwise be part of the program's cache key.
 Tensors data_by_first_use(Tensors nodes) {
   Tensors ordered;
   ordered.reserve(nodes.size());
@@ -85,7 +88,8 @@ class Evaluation {
       if (write.value->may_fail && !is_known(write.value)) add_result(write.value->inputs[0], {});
     }
     if (program_.results.empty()) return;
-    // The writes' links count as the program's own, so that they keep no old value alive.
+    // The writes' Identity nodes count as part of the program, so that they do not seem to keep old
+    // values alive.
     Tensors roots = program_.results;
     for (const graph::Write& write : writes) roots.push_back(write.value);
     program_.nodes = graph::sorted_nodes(roots);
@@ -217,7 +221,8 @@ class Evaluation {
   NodeSet held_;
 };
 
-// What later nodes, or tapes, need of these. A view that repeats elements is left to its users.
+// The nodes of `piece` that later nodes or tapes need. Of a view that repeats elements, only the
+// operand is stored.
 Tensors needed_later(const Tensors& piece) {
   const NodeMap<int> inner_uses = graph::count_uses(piece, {});
   NodeSet viewed;
@@ -233,9 +238,11 @@ Tensors needed_later(const Tensors& piece) {
   return needed;
 }
 
-// Computes all but the last of `nodes`, a short program at a time. It changes no variable.
+// Computes `nodes` a short program at a time, and leaves the last piece or two to the caller. It
+// changes no variable.
 void compute_in_pieces(Tensors nodes) {
-  // A multiple of every small number, so that the pieces of a repetitive graph share a program.
+  // A multiple of every number up to 10, so that the pieces of a repetitive graph are equal and
+  // share a program.
   constexpr std::size_t kPieceNodes = 5040;
   const graph::Writes none;
   for (std::size_t next = 0; nodes.size() - next > 2 * kPieceNodes;) {
@@ -244,7 +251,8 @@ void compute_in_pieces(Tensors nodes) {
       piece.push_back(std::move(nodes[next++]));
     }
     const Tensors wanted = needed_later(std::exchange(piece, {}));
-    // The caller's own hold stays, so no other thread sees the variables without their assignments.
+    // The caller still holds the lock too, so no other thread sees the variables without their
+    // assignments.
     graph::StateLock lock;
     Evaluation(wanted, none).run(lock);
   }

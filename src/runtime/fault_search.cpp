@@ -21,7 +21,8 @@ using graph::Op;
 struct Origin {
   // Lower for one that came about earlier.
   std::int64_t order = 0;
-  // Empty for an infinity that the program spells out.
+  // Where the fault began. Empty for an *intended* infinity: one that the program spells out, as a
+  // mask does.
   std::string text;
 };
 
@@ -34,7 +35,8 @@ using Values = std::vector<Followed>;
 
 const char* word_for(Fault fault) { return fault == Fault::NaN ? "a NaN" : "an infinity"; }
 
-// The value whose fault is the worst and, among those, the earliest. Meant ones do not count.
+// The value whose fault is the worst and, among those, the earliest. Intended infinities do not
+// count.
 const Followed* culprit_among(const Values& values) {
   const Followed* worst = nullptr;
   for (const Followed& value : values) {
@@ -53,7 +55,8 @@ class FaultSearch {
   Followed start(Array array) {
     const Fault fault = fault_in(array);
     if (fault == Fault::None) return {std::move(array)};
-    // A number that changes from run to run, or that a trace captures, is an input too.
+    // A constant that changes from run to run, or that a trace captures, arrives as a scalar input.
+    // So an infinite scalar counts as intended.
     const bool is_intended = fault == Fault::Infinity && array.spec.shape.empty();
     const std::string text =
         message("an input or a variable of ", array.spec, " already held ", word_for(fault));
@@ -116,7 +119,7 @@ class FaultSearch {
 
   std::string describe(const Tensor& node, Fault fault, bool had_infinity) const {
     const graph::LabelParts label = graph::parts_of_label(node->label);
-    // A gradient's guarded product or quotient goes by the name that users know.
+    // MulOrZero and its relatives are reported under the names that users know.
     const Op op = multiplies(node->op) ? Op::Mul : divides(node->op) ? Op::Div : node->op;
     std::string text =
         message("the first op to give ", word_for(fault), " was `", graph::primitive(op).name, "`");
@@ -131,7 +134,8 @@ class FaultSearch {
                                         : ", and its operands were finite");
   }
 
-  // Plain kernels would take minutes over a large model.
+  // Runs one op. A large one is compiled, because plain kernels would take minutes over a large
+  // model.
   Array compute(const Tensor& node, const Values& inputs) {
     constexpr std::int64_t kLeastToCompile = 1024;
     graph::Arrays arrays;

@@ -81,8 +81,9 @@ void clear_new_results(const Storages& parameters, const Storages& results) {
   }
 }
 
-// glibc keeps the pages of freed nodes, which no tensor will use. Below a few MB of them, giving
-// them back would only slow the next compilation.
+// glibc keeps the pages of the nodes that compiling has freed, and tensors will not reuse them. So
+// they are returned to the system, unless they are only a few MB (the limit is an estimate of
+// that), when it would only slow the next compilation.
 void return_heap([[maybe_unused]] std::uint64_t nodes_made) {
 #ifdef __GLIBC__
   constexpr std::uint64_t kManyNodes = 10'000;

@@ -73,7 +73,7 @@ class Checked final : public Executable {
   void finish() const override { compiled_->finish(); }
   bool is_on_host() const override { return compiled_->is_on_host(); }
 
-  // To a sampler, a NaN is a divergence.
+  // Samplers call this, and it is not checked: to them a NaN is an ordinary divergence.
   void run_in(std::byte* workspace, std::span<const std::byte* const> parameters,
               std::span<std::byte* const> results, StepTimes times) const override {
     compiled_->run_in(workspace, parameters, results, times);

@@ -70,7 +70,8 @@ graph::Encoding encode(const PendingProgram& pending) {
   return out;
 }
 
-// Most words are small, and take one byte. Any other follows a mark.
+// Packs an encoding into a cache key. Most words are small and take one byte. Any other follows a
+// byte that gives its size.
 std::string in_few_bytes(const graph::Encoding& words) {
   constexpr std::uint8_t kTwoBytes = 254, kWholeWord = 255;
   const auto bytes_after_mark = [](std::uint64_t word) {

@@ -15,7 +15,8 @@ namespace {
 
 thread_local Readings* current_readings = nullptr;
 
-// Floats that are only moved or compared are the same however a program is fused.
+// Whether every program computes the same bits for the value. Floats that are only moved or
+// compared are the same however a program is fused.
 bool is_free_of_rounding(const Tensor& value) {
   using graph::Op;
   const auto is_known = [](const Tensor& node) { return !node.is_symbolic(); };
@@ -44,7 +45,8 @@ Readings::Readings(Tensors parameters, Tensors arguments, std::vector<Reading> k
 Readings::~Readings() { current_readings = outer_; }
 
 bool Readings::has_room() const {
-  // Each probe starts from the arguments again, so a loop that reads in every turn is quadratic.
+  // Each probe starts from the arguments again, so a loop that reads in every iteration would take
+  // quadratic time. The limit is an estimate.
   constexpr std::size_t kMostReadings = 8;
   return current_body() == body_ && count_ < kMostReadings;
 }

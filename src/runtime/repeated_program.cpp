@@ -55,7 +55,8 @@ RepeatedProgram::RepeatedProgram(const graph::Graph& graph, const Tensors& fixed
     : name_(std::move(name)) {
   evaluate(fixed);
   const profiler::SubjectScope scope({.name = name_});
-  // Simplified first, so that no copy is kept of what a rule would remove.
+  // The graph is simplified first, so that no invariant is computed and kept that a rule would have
+  // removed.
   compile::Program program{graph, std::vector<int>(graph.results.size(), compile::kNoParameter)};
   if (!config::reference_mode()) program = compile::run_passes(program, compile::common_passes());
 

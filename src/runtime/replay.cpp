@@ -20,7 +20,8 @@ graph::TracedBody trace_named(const TensorFunction& fn, const std::vector<Tensor
   return graph::trace_body(fn, arguments, graph::Numbers::Inline);
 }
 
-// Keeps the graph packed, and leaves it to be compiled as any other.
+// A Maker that keeps the graph packed. It has no executable of its own, so the graph is compiled in
+// the usual way.
 Replay::Maker keeper_of(const graph::Graph& graph) {
   const auto packed = std::make_shared<const graph::PackedGraph>(graph);
   return {.graph = [packed] { return packed->unpack(); },
@@ -103,7 +104,8 @@ Tensors Replay::run_on(const Tensors& arguments) {
 }
 
 Tensors Replay::run_or_record(const Tensors& arguments) {
-  // What is stored between programs then stays in a core's cache.
+  // Up to this size, the values stored between two programs stay in a core's cache. It is an
+  // estimate, from the size of L2.
   constexpr double kMostStoredBytes = 1 << 20;
   double stored = graph::pending_bytes();
   for (const TensorSpec& result : results_) stored += static_cast<double>(result.bytes());
@@ -134,7 +136,8 @@ profiler::Subject Replay::subject() const {
   return {name_, arguments_, /*is_traced=*/true, /*assigns=*/!body_.written.empty()};
 }
 
-// A function that has made variables is traced again, and mostly gives the same graph.
+// A function that made variables is traced a second time, and usually gives the same graph. So the
+// first trace's executable is kept for that second trace.
 std::shared_ptr<const Executable> Replay::compiled_for(const Device& device) const {
   if (maker_.executable) return maker_.executable(device);
   static auto* const first_call = new std::pair<Recipe, std::shared_ptr<const Executable>>;
@@ -216,7 +219,8 @@ void Replay::run_within_memory(Buffers& buffers, Errors errors) {
   try {
     run_as_planned(buffers, errors, lock);
   } catch (const MemoryError&) {
-    // A card that has less memory than was planned for drops all plans.
+    // A card that finds less free memory than was planned for invalidates all programs. Then the
+    // step is planned and tried once more.
     if (settings_version() == version) throw;
     lock.acquire();
     run_as_planned(buffers, errors, lock);

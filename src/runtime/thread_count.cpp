@@ -31,7 +31,8 @@ std::atomic<int> cores_of_this_rank = kMaxThreads;
 std::atomic<int> most_running = kMaxThreads;
 std::optional<std::string> planned_openmp_setting;
 
-// What a rank may use of its host. Containers on one host have the same boot.
+// The CPUs that a rank may use. The boot id identifies the host, because containers on one host
+// share it.
 struct CpuClaim {
   std::uint64_t boot;
   std::uint64_t cgroup;
@@ -92,7 +93,7 @@ int default_threads(const system::Topology& topology) {
   const std::string text =
       planned_openmp_setting.value_or(std::string(setting_of(kOpenMpVariable)));
   if (const int count = outermost_count_in(text)) return count;
-  // It may have been set for another library, so it must not stop this one.
+  // The variable may have been set for another library, so a bad value is no error here.
   if (!text.empty()) {
     std::cerr << graph::message("steppe: ", kOpenMpVariable, " is ignored, since \"", text,
                                 "\" does not start with a positive number.\n");

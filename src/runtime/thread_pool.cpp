@@ -8,8 +8,8 @@ namespace {
 
 using pool::WorkerPool;
 
-// This thread enters the roster with its first job, and leaves it once it has neither a job nor a
-// PoolShare.
+// This thread's registration as a caller. It enters the pool with its first job, and leaves once it
+// has neither a job nor a PoolShare.
 struct Registration {
   int shares = 0;
   bool has_job = false;

@@ -7,7 +7,8 @@
 
 namespace steppe::runtime {
 
-// Mappings form a list that only grows, so taking one needs no lock, which a fork could strand.
+// Mappings form a list that only grows, so taking one needs no lock. A fork could leave a lock held
+// for ever.
 struct Workspace::Mapping {
   std::atomic<bool> in_use = true;
   Mapping* next = nullptr;

@@ -39,7 +39,8 @@ std::vector<std::string> candidates_for(const LibrarySearch& search) {
 void set_package_roots(std::vector<std::string> roots) { package_roots() = std::move(roots); }
 
 Library::Library(const LibrarySearch& search) {
-  // Global, as MPI's plug-ins expect. A copy that the process has already must be the one used.
+  // The symbols are global, as MPI's plug-ins expect. If the process has already loaded a copy of
+  // the library, that copy must be used.
   constexpr int kMode = RTLD_NOW | RTLD_GLOBAL;
   for (const std::string& name : search.names) {
     path_ = name;

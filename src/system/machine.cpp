@@ -11,13 +11,16 @@
 namespace steppe::system {
 namespace {
 
-// A smaller second level is backed by a near third one, and blocks gain nothing from a larger.
+// Bounds on the private cache that plans count on. A smaller L2 is backed by a fast L3, and row
+// blocks gain nothing from a larger one.
 constexpr std::int64_t kLeastOwnCache = std::int64_t{512} << 10;
 constexpr std::int64_t kMostOwnCache = std::int64_t{2} << 20;
-// The survey's small models took 2% longer with twice or five times as many.
+// A thread must have this many barriers' worth of work. The small models of the benchmarks took 2%
+// longer with twice or five times as much.
 constexpr double kBarriersWorthAThread = 8.0 / 7;
 
-// Never freed, so that no reader needs a lock. A process that does not test makes one or two.
+// Descriptions are never freed, so that no reader needs a lock. Outside tests a process makes one
+// or two.
 struct Described {
   Machine machine;
   const Described* earlier;

@@ -128,7 +128,8 @@ BatchOutcome run_batches(const Trace& step, const std::vector<ArrayView>& arrays
     while (outcome.batches_run < range.batches) {
       graph::check_interrupt();
       fill(range.first_row + outcome.batches_run * std::max(batch, range.stride));
-      // Only now, so that a GPU computed the last batch while this one was gathered.
+      // The previous results are copied out only now, so that a GPU computed them while this batch
+      // was gathered.
       deliver();
       step.replay().run(buffers, runtime::Errors::Later);
       ++outcome.batches_run;

@@ -1,5 +1,5 @@
-// Runs a step beside the caller's own work. The caller keeps its thread, which a host's code may
-// depend on, and at which signals arrive.
+// Runs a step on a new thread, beside the caller's own work. The caller's work stays on its thread,
+// because a host's code may depend on that thread, and signals arrive there.
 #include <pthread.h>
 
 #include <atomic>

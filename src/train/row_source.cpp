@@ -17,7 +17,9 @@ using graph::joined;
 using graph::message;
 using graph::part_of;
 
-// Shuffled rows each miss the cache, so several are requested ahead of their turn.
+// Shuffled rows each miss the cache, so the first bytes of later rows are prefetched. The limits
+// are estimates: enough lines to cover the latency of memory, and enough of a row to start the
+// hardware's own prefetcher.
 constexpr std::int64_t kLinesAhead = 128;
 constexpr std::int64_t kBytesOfARowAhead = 1024;
 
@@ -42,7 +44,9 @@ RowSource::RowSource(const ArrayView& array, const TensorSpec& batch) : dtype_(b
   row_elements_ = element_count(row_.shape);
   row_bytes_ = row_elements_ * size_of(dtype_);
 
-  // A model may have dozens of targets, and the search takes longer than copying a small one.
+  // Finds whether a row's elements are evenly spaced. Only rows of several axes need
+  // Layout::reshaped, which takes longer than copying a small row, and a model may have dozens of
+  // targets.
   bool is_even = true;
   std::int64_t spacing = row_elements_ > 1 ? strides.back() : size;
   if (row_elements_ > 1 && row_.shape.size() > 1) {
@@ -71,7 +75,8 @@ void RowSource::copy_row(const std::byte* row, std::byte* out) const {
 void RowSource::gather(std::span<const std::int64_t> order, std::int64_t first, std::int64_t count,
                        std::byte* out) const {
   const auto* const base = static_cast<const std::byte*>(row_.data);
-  // Scattered elements are taken for all the rows at once, as they may be stored by columns.
+  // Where a row's elements are not adjacent, all rows are copied at once, because the array may be
+  // stored by columns.
   if (order.empty() && (convert_ == nullptr || element_stride_ != 1)) {
     graph::import_array({base + first * row_stride_, row_.dtype, joined(Shape{count}, row_.shape),
                          joined(Shape{row_stride_}, row_.byte_strides)},

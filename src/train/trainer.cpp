@@ -85,8 +85,9 @@ std::int64_t checked_rows(const char* caller, const Dataset& data, std::int64_t 
   return first[0];
 }
 
-// Ranks that had shuffled their copies apart would meet some rows twice, and others never. Evenly
-// spaced rows are enough to show that.
+// Checks that all ranks have the same data in the same order. Ranks that had each shuffled their
+// own copy would train on some rows twice, and on others never. A checksum of evenly spaced rows is
+// enough to show that.
 void check_ranks_share(const char* caller, const Dataset& data) {
   constexpr std::int64_t kComparedRows = 256;
   std::uint64_t checksum = 0;

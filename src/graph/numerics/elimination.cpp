@@ -84,8 +84,9 @@ void catch_up(Rows& m, Index first, Index middle, Index last) {
       part(m, middle, first, below, done) * top;
 }
 
-// Gaussian elimination with row exchanges, of the columns [first, last). Those up to `end` follow.
-// `pivots`, unless null, gets the row that each was exchanged with, at the matrix's stride.
+// Gaussian elimination with row exchanges, of the columns [first, last). It also updates the later
+// columns up to `end`. `pivots`, unless null, gets the row that each row was exchanged with, at the
+// matrix's stride.
 void eliminate(Rows& m, Index first, Index last, Index end, double* pivots) {
   if (last - first > kNarrow) {
     const Index middle = (first + last) / 2;

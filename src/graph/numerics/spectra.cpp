@@ -26,7 +26,7 @@ MatrixXd loaded(const Matrix& a) {
   return copy;
 }
 
-// Whether Q' Q keeps one irregular vector, which costs far less than that product.
+// Whether Q' Q maps one irregular vector to itself. That costs far less than forming Q' Q.
 bool seems_orthonormal(const MatrixXd& q) {
   const auto probe = [](Index j) { return 2 + std::sin(static_cast<double>(j)); };
   std::vector<double> image(q.rows());

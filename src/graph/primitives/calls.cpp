@@ -1,4 +1,5 @@
-// A Call gives its body's results for its operands, and is known by `bits`: see graph/calls.h.
+// A Call gives its body's results for its operands, and `bits` identifies the body. See
+// graph/calls.h.
 #include "graph/interpreter.h"
 #include "graph/primitive.h"
 

@@ -1,5 +1,5 @@
-// An AllReduce keeps its root in `axis`, its tag in `bits` and its turn in `index`. The compiler
-// may give it a second operand, which it only waits for.
+// An AllReduce keeps its root in `axis`, its tag in `bits`, and its position among a program's
+// collectives in `index`. The compiler may give it a second operand, which it only waits for.
 #include "graph/primitives/collectives.h"
 
 #include <algorithm>
@@ -52,7 +52,7 @@ TensorSpec all_reduce_spec(const graph::Node& node) {
   return node.inputs[0].spec();
 }
 
-// That of the sum of all ranks' targets.
+// The gradient of the sum of all ranks' targets.
 Tensor all_reduce_gradient(const graph::Backward& b) {
   if (b.operand != 0) return {};
   const auto sum = [&](const Tensor& x) {
@@ -61,7 +61,8 @@ Tensor all_reduce_gradient(const graph::Backward& b) {
   Tensor total = sum(b.cotangent);
   if (b.attributes.fold == Op::Add) return total;
   if (b.attributes.fold == Op::Identity) {
-    // A product, which no rule removes: every rank must take part in the sum.
+    // Only the root gets the sum. The others multiply it by 0, which no rule removes, because every
+    // rank must take part in the sum.
     return prim::mul(total, prim::full_like(total, system::rank() == b.attributes.axis ? 1 : 0));
   }
   const Tensor is_chosen = prim::cast(prim::equal(b.input(), b.output), total.dtype());

@@ -100,7 +100,8 @@ std::vector<Split> dot_splits(const Node& node) {
   return splits;
 }
 
-// The batch joins the other operand's own axes.
+// Where one operand is shared, the batch axis becomes one more free axis of the other, so this
+// stays one product.
 Tensor vectorize_shared_dot(const Batching& b) {
   const Tensor &left = b.inputs[0], &right = b.inputs[1];
   const int batch = b.node->attributes.batch;

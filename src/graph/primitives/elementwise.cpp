@@ -84,8 +84,8 @@ Tensor extremum_gradient(const Backward& b) {
   return select(equal(b.input(), b.output), share, zeros(b));
 }
 
-// Only a depthwise convolution multiplies bare windows. Its gradient is a convolution too, as a
-// Dot's is a Dot.
+// A product with a view of windows is a depthwise convolution. Its gradient uses a plain Mul, so
+// that the compiler sees a convolution there too, just as the gradient of a Dot is a plain Dot.
 Tensor product_gradient(const Backward& b) {
   const bool convolves = [&] {
     const StateLock lock;
@@ -95,14 +95,16 @@ Tensor product_gradient(const Backward& b) {
   return (convolves ? mul : mul_or_zero)(b.cotangent, b.inputs[1 - b.operand]);
 }
 
-// This walks a first gradient backwards, so an infinite slope comes before the zero that cancels
-// it, as the cotangent. A zero on either side must win.
+// The gradient of MulOrZero and MulAbsorbing, which occurs in second derivatives. It walks a first
+// gradient backwards, so an infinite slope arrives as the cotangent, before the zero that cancels
+// it. A zero on either side must therefore give zero.
 Tensor guarded_product_gradient(const Backward& b) {
   return apply(Op::MulAbsorbing, {b.cotangent, b.inputs[1 - b.operand]});
 }
 
-// The cotangent over `divisor`, for a function that is infinite where that is. There it is NaN: a
-// zero would hide an overflow before it, such as that of log(1 + exp(100)), whose slope is 1.
+// The cotangent divided by `divisor`, for a function such as log that is infinite where the divisor
+// is. There the result is NaN and not 0, because a 0 would hide an earlier overflow, as in log(1 +
+// exp(100)), whose true slope is 1.
 Tensor over_finite(const Backward& b, const Tensor& divisor) {
   const Tensor zero_or_nan = record(Op::Identity, {sub(divisor, divisor)});
   return div_or_zero(b.cotangent, add(zero_or_nan, divisor));

@@ -23,7 +23,7 @@ Tensor prim::rfft_transposed(const Tensor& real, const Tensor& imaginary, std::i
 namespace graph {
 namespace {
 
-// That of the signal. RfftTransposed has 1 as its `index` if that is odd.
+// The length of the signal. For RfftTransposed, `index` is 1 if that length is odd.
 std::int64_t signal_length(const Node& node) {
   const std::int64_t given = node.inputs[0].shape().back();
   return node.op == Op::RfftTransposed ? 2 * (given - 1) + node.attributes.index : given;
@@ -70,7 +70,8 @@ Tensor with_real_frequencies_cleared(const Tensor& imaginary, std::int64_t lengt
                    imaginary.shape());
 }
 
-// Each is a complex transform in float64. Exchanging the parts before and after inverts that.
+// All three ops run as a complex transform in float64. Exchanging the real and imaginary parts
+// before and after gives the inverse transform.
 void fourier_reference(const Node& node, const Arrays& inputs, const Array& out) {
   const std::int64_t length = signal_length(node), given = inputs[0].spec.shape.back();
   const std::int64_t wanted = out.spec.shape.back(), parts = out.spec.shape.end()[-2];

@@ -32,7 +32,7 @@ IndexedRows::IndexedRows(const Node& node) : indices_(node) {
 
 void IndexCheck::fail(std::int64_t index) const {
   const std::string place = label != nullptr ? message(" (in ", *label, ")") : "";
-  // An assertion is a gather whose caller is the whole sentence.
+  // An assertion is recorded as a Gather whose caller is the whole message, ending in a full stop.
   if (caller->ends_with('.')) throw InvalidArgumentError(*caller + place);
   const std::string text =
       message(*caller, ": index ", index, " is out of range for an axis of length ", length, place);
@@ -206,7 +206,7 @@ Tensor scatter_gradient(const Backward& b) {
   }
 }
 
-// As (table, indices) and the gathered rows.
+// The operands are (table, indices).
 std::vector<Split> gather_splits(const Node& node) {
   const int batch = node.attributes.batch;
   const int index_rank = node.inputs[1].rank();
@@ -237,7 +237,8 @@ Tensor vectorize_shared_gather(const Batching& b) {
                          batch, 0);
 }
 
-// Many shared indices are sorted once, and move rows that hold the whole batch.
+// With many shared indices, the batch axis goes inside the rows. A GPU then sorts the indices once,
+// and not once for each element. The limit is an estimate.
 Tensor vectorize_shared_scatter(const Batching& b) {
   constexpr std::int64_t kFewIndices = 32;
   const int batch = b.node->attributes.batch;
@@ -254,7 +255,7 @@ IndexRange range_of_rows(const Node& node) {
   return {1, node.inputs[0].shape()[node.attributes.batch]};
 }
 
-// A CheckIndex's axis has the length `count`, and step[0] elements must lie from each index on.
+// A CheckIndex keeps the axis's length in `count`, and its extent (see IndexRange) in step[0].
 IndexRange range_to_check(const Node& node) {
   return {0, node.attributes.count, node.attributes.step[0]};
 }
@@ -267,7 +268,7 @@ TensorSpec check_index_spec(const Node& node) {
   return {DType::Int64, node.inputs[0].shape()};
 }
 
-// Looking positions up among themselves checks and wraps them.
+// Gathering from 0, 1, 2, ... checks the indices and wraps the negative ones.
 Tensor check_by_gather(const Node& node, const Tensors& inputs) {
   const IndexRange range = range_to_check(node);
   const auto looked_up = [&](const Tensor& positions) {

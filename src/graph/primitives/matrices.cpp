@@ -107,6 +107,8 @@ numerics::Kernel kernel_of(const Node& node) {
   }
 }
 
+// A rough estimate from the count of operations: a start-up cost, 4 multiply-adds a cycle, and 20
+// times as much for the iterative methods. It only decides how work is divided.
 double matrix_cycles(const Node& node) {
   const auto rows = static_cast<double>(node.inputs[0].shape().end()[-2]);
   const auto columns = static_cast<double>(node.inputs[0].shape().back());

@@ -153,7 +153,7 @@ Tensor out_of_span(const Tensor& u, const Tensor& du, const Tensor& values, cons
 }  // namespace
 }  // namespace matrix
 
-// Three halvings leave under a quarter of the work.
+// Halving into blocks three times leaves under a quarter of the work.
 Tensor cholesky_gradient(const Backward& b) {
   return matrix::through_cholesky(b.output, b.cotangent, 3);
 }

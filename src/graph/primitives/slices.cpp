@@ -64,7 +64,7 @@ TensorSpec block_spec(const Node& node) {
   return whole;
 }
 
-// Within an array in C order.
+// The layout of the block within its array, which is in C order.
 Layout located_block(const Node& node, const Arrays& inputs) {
   BlockWindow window(node, Layout::c_order(inputs[0].spec.shape));
   std::size_t next = inputs.size() - window.shifts.size();
@@ -109,7 +109,7 @@ Tensor update_slice_gradient(const Backward& b) {
   return prim::update_slice(Op::Identity, b.cotangent, prim::full_like(b.inputs[1], 0), corner);
 }
 
-// Along the axes that the block fills.
+// The splits are along the axes that the block covers whole.
 std::vector<Split> block_splits(const Node& node) {
   const std::size_t arrays = node.inputs.size() - node.attributes.axes.size();
   std::vector<Split> splits;
@@ -121,7 +121,8 @@ std::vector<Split> block_splits(const Node& node) {
   return splits;
 }
 
-// With an offset for each element, it is a gather or a scatter.
+// Serves only where the offsets are shared. Otherwise the decomposition is vectorised, into gathers
+// or scatters.
 Tensor vectorize_at_shared_corner(const Batching& b) {
   const std::size_t arrays = b.inputs.size() - b.node->attributes.axes.size();
   if (std::ranges::count(part_of(b.mapped, arrays), true) > 0) return {};

@@ -62,7 +62,8 @@ std::vector<Split> order_splits(const Node& node) {
   return aligned_splits(node, {node.attributes.axis});
 }
 
-// A few passes find the candidates, and putting one in its place is scalar work.
+// A few vector passes find the candidates, and putting each in its place is scalar work. Both
+// numbers are estimates.
 Cost order_cost(const Node& node) {
   constexpr double kPasses = 3, kVisitsToPlace = 100;
   return {.elements = kPasses * static_cast<double>(node.inputs[0].size()) +
@@ -73,8 +74,9 @@ std::int64_t ordered_length(const Node& node) {
   return node.inputs[0].shape()[node.attributes.axis];
 }
 
-// A sort has the smallest first and equals in their order, and its other end has both the other way
-// round. Sorting the mirror image turns only the equals.
+// A stable sort puts the smallest first and keeps equal elements in order. Read from its other end,
+// it has the largest first and equal elements reversed. Sorting the mirrored axis instead reverses
+// only the order of equal elements.
 Tensor top_k_by_sorting(const Node& node, const Tensors& inputs) {
   const Attributes& a = node.attributes;
   if (a.count == 0) return prim::full(node.spec, 0);

@@ -226,7 +226,8 @@ TensorSpec reshape_spec(const Node& node) {
   return {x.dtype(), node.attributes.shape};
 }
 
-// Two axes correspond if as many elements' worth of axes come before each.
+// An axis of the operand matches an axis of the result if the axes before each hold equally many
+// elements.
 std::vector<Split> reshape_splits(const Node& node) {
   const Shape& from = node.inputs[0].shape();
   const Shape& to = node.spec.shape;

@@ -20,8 +20,8 @@ using namespace ops;
 
 namespace {
 
-// A result either gathers its few sources, or weighs all of them in a product. These are what one
-// gather costs, in multiply-adds of a product.
+// A result either gathers its few sources, or weighs all of them in a product. These estimate what
+// one gather costs, in multiply-adds of a product.
 constexpr double kGatherCostPerElement = 8;
 constexpr double kGatherCostPerRun = 800;
 // Bounds the size of the graph.
@@ -50,7 +50,8 @@ Tensor filter_within_radius(Interpolation filter, const Tensor& distance) {
   return radius_of(filter) * sin(angle) * sin(angle / radius_of(filter)) / square(angle);
 }
 
-// `take`, with all that follows the axis as one run, so that no schedule cuts it by colours.
+// `take`, with all axes after `axis` merged into one, so that no schedule divides the work by
+// colour channels.
 Tensor take_runs(const Tensor& x, const Tensor& indices, int axis) {
   const Shape runs =
       joined(lengths(x.shape(), 0, axis + 1), {element_count(lengths(x.shape(), axis + 1))});

@@ -31,7 +31,7 @@ Tensor sampled_at(const ImageBatch& batch, const Tensor& rows, const Tensor& col
       batch.pixels(), {broadcast_to(rows, shape), broadcast_to(columns, shape)}, sampling));
 }
 
-// Three vectors of 3 along the last two axes.
+// The last two axes hold three vectors of 3 elements.
 Tensor adjugate_of_columns(const Tensor& vectors) {
   const auto shifted = [&](std::int64_t vector, std::int64_t element) {
     return roll(vectors, {-vector, -element}, {{-2, -1}});
@@ -58,7 +58,8 @@ struct Quadrilateral {
   Tensor shares;
 };
 
-// Blurs `length` elements by a Gaussian of which only the value tells how far it reaches.
+// The matrix that blurs `length` elements by a Gaussian. It is a matrix and not a window, because
+// sigma, and so the Gaussian's reach, may be known only at run time.
 Tensor blur_matrix(std::int64_t length, const Tensor& sigma) {
   constexpr std::int64_t kSummedReach = 64;
   const Tensor reach = floor(3 * sigma);

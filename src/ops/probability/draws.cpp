@@ -23,7 +23,7 @@ struct Noise {
   Tensor key;
   Shape shape;
 
-  // Independent of this, and of those with another `index`.
+  // Noise that is independent of this noise, and of that with another `index`.
   Noise other(int index = 0) const { return {random::fold_in(key, index), shape}; }
   Noise with_axis(std::int64_t length) const { return {key, joined(shape, {length})}; }
 

@@ -29,13 +29,13 @@ LogTails tails_by(const char* op, Formula formula, const Operands&... operands) 
 
 LogTails mirrored(const LogTails& tails) { return {tails.upper, tails.lower}; }
 
-// From one tail, which is exact.
+// Both tails from the one that is accurate, which is the lower one where `is_lower`.
 LogTails from_tail(const Tensor& is_lower, const Tensor& tail) {
   const Tensor other = log1mexp(tail);
   return {where(is_lower, tail, other), where(is_lower, other, tail)};
 }
 
-// From two that are each exact where it is the smaller.
+// Both tails from two formulas, each of which is accurate where its tail is the smaller one.
 LogTails from_smaller(const Tensor& lower, const Tensor& upper) {
   const Tensor is_lower = less(lower, upper);
   return from_tail(is_lower, where(is_lower, lower, upper));
@@ -56,7 +56,8 @@ LogTails on_positives(const Tensor& valid, const Tensor& x, const LogTails& insi
   return bounded(valid, less_equal(x, 0), isposinf(x), inside);
 }
 
-// Of a symmetric distribution. `beyond` gives the tail at a distance from its centre.
+// The tails of a symmetric distribution. `beyond` gives the log tail at a distance from its centre,
+// in units of the scale.
 template <class Beyond>
 LogTails symmetric(const Tensor& valid, const Tensor& x, const Tensor& loc, const Tensor& scale,
                    Beyond beyond) {
@@ -115,7 +116,8 @@ LogTails student_t(const Operand& x, const Operand& df, const Operand& loc, cons
     return symmetric(greater(degrees, 0), v, centre, width, [&](Wide t) {
       const Share share = Share::of_logit(log(degrees) - 2 * log(t));
       const Tensor tail = beta_tails(0.5 * degrees, in_float64(0.5), share).lower - ln2;
-      // At the centre the beta function has no slope to give.
+      // At the centre the gradient through the beta function is not finite, so the tail's tangent
+      // replaces it there.
       return where(less(t, 1e-8), log(0.5 - t * exp(logp::student_t(0, degrees))), tail);
     });
   };

@@ -133,7 +133,8 @@ Tensor invert_tail(const std::function<NearTail(const Tensors&, const Tensor&)>&
   const auto unfinished = [](const Tensors& state) { return state[1] & less(state[2], kMaxSteps); };
   Tensor v = stop_gradient(
       while_loop(unfinished, improve, {start, ones({}, DType::Bool), zeros({}, DType::Int32)})[0]);
-  // These carry the derivatives, up to the third.
+  // The loop is not differentiated. Two more Newton steps at the root give the derivatives, up to
+  // the third.
   for (int step = 0; step < 2; ++step) v = v + newton_step(parameters, goal, v);
   return where(isneginf(goal), where(by_lower, -kInfinity, kInfinity), v);
 }

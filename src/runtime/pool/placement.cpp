@@ -16,7 +16,8 @@ namespace steppe::runtime::pool {
 namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
-// A move takes some 20 us, so a worker that keeps meeting others loses 2% at most.
+// The least time between two searches for a free core. A move takes some 20 us, so a worker that
+// keeps meeting others loses 2% at most.
 constexpr Micros kBetweenSearches{1000};
 
 // The thread that was last seen on each core.
@@ -69,7 +70,8 @@ void Placement::allow_moves() {
 }
 
 bool Placement::forbid_moves() {
-  // After a fork, whoever was moving it is gone.
+  // Waits for a move in progress. In a forked child the moving thread is gone, and `own_placement`
+  // is null.
   while (own_placement == this) {
     State seen = State::Movable;
     if (state_.compare_exchange_strong(seen, State::Fixed)) return true;
@@ -141,7 +143,8 @@ void Placement::move_to_free_core() {
   }
 }
 
-// To narrow a thread's affinity moves it at once, and to widen that again leaves it there.
+// Narrowing a thread's affinity moves it at once, and widening the affinity again leaves the thread
+// there.
 bool Placement::move_within(const cpu_set_t& wanted) {
   if (State seen = State::Movable; !state_.compare_exchange_strong(seen, State::Moving))
     return false;

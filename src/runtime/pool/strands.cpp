@@ -6,12 +6,13 @@
 
 namespace steppe::runtime {
 
+// A snapshot of the work that is left.
 struct Strands::Backlog {
   struct Free {
     int strand = kNone;
     std::int64_t left = 0;
   };
-  // Of the free strands that have blocks left.
+  // The longest and the shortest of the free strands that have blocks left.
   Free longest, shortest;
   std::int64_t left = 0;
   int runners = 0;
@@ -68,7 +69,8 @@ void Strands::Runner::give_up() {
   state.is_taken = false;
 }
 
-// Whoever frees a strand with blocks left holds another, and so looks again later.
+// Takes the strand if it is free and has blocks left, and frees the runner's current one. No strand
+// is ever abandoned: a runner that frees one holds another, and so looks again later.
 bool Strands::Runner::take(int strand) {
   State& state = strands_.state(strand);
   if (state.is_taken.exchange(true)) return false;
@@ -87,9 +89,10 @@ void Strands::Runner::take_any() {
   for (int next = first_; next != kNone && !take(next);) next = strands_.backlog().longest.strand;
 }
 
-// A runner that has fallen behind, and at its pace would end last, takes a shorter strand. Any
-// other takes on a free strand once that has as many blocks left as each runner's part of all: to
-// leave it any longer would delay the end. The margins were found by simulating uneven runners.
+// A runner that has fallen behind, and at its pace would end last, switches to a shorter strand.
+// Any other runner switches to the longest free strand once that has as many blocks left as a
+// runner's fair share of all that is left, because leaving it any longer would delay the end. The
+// margins were found by simulating runners of uneven speeds.
 void Strands::Runner::consider_switching(std::int64_t left) {
   constexpr double kBehind = 1.05, kLate = 1.25;
   const auto ratio = [](double a, double b) { return a / b; };

@@ -6,11 +6,15 @@
 namespace steppe::runtime::pool {
 namespace {
 
-// A thread that is awake answers a job within this time.
+// These times are estimates, each from the order of size that its comment gives.
+//
+// A spinning thread answers a job within this time, which is some tens of cache misses.
 constexpr Micros kResponseTime{2};
-// A thread that has not run for this long, though it could, has lost its core for a time slice.
+// A runnable thread that has not run for this long, far more than an interrupt takes, has been
+// preempted for a time slice.
 constexpr Micros kStall{20};
-// Members stay awake through the gaps inside and between steps.
+// How long threads spin before they sleep. Members stay awake through the gaps inside and between
+// steps.
 constexpr Micros kMemberSpinTime{1000};
 constexpr Micros kLeaderSpinTime{300};
 // A sleeping leader looks this often for a member that has lost its core.
@@ -54,7 +58,8 @@ void poll_alone() {
   (*poll)();
 }
 
-// Spins for a moment. Gives the core that `other` waits for, if it has all that time.
+// Spins for a moment. If `other` was runnable but did not run in all that time, returns the core
+// that it waits for.
 template <class Predicate>
 int core_if_preempted(const Placement* other, const Predicate& is_over) {
   const std::optional<std::int64_t> before = other != nullptr ? other->time_run() : std::nullopt;
@@ -137,7 +142,7 @@ bool Team::serve(int seat, Epoch epoch) {
 void Team::work(Job job, int seat) {
   queue_.prefetch_context();
   Placement::own().note_core();
-  // One with no tile of its own is meant for a team, whose leader is about to open it.
+  // A seat with no tile of its own is meant for an inner team, whose leader is about to open it.
   const bool is_follower = job.first_tile(seat) == job.first_tile(seat + 1);
   const int leader = (job.first_tile(seat) - 1) * job.seat_count() / static_cast<int>(job.tiles);
   const auto has_joined = [&] {
@@ -208,7 +213,7 @@ void Team::lead_inner_team(int tile, int seat) {
   inner.close();
 }
 
-// Serves in the nearest one that has room, until that breaks up.
+// Serves in the nearest inner team that has a free seat, until that team closes.
 bool Team::join_inner_team(Job job, int seat) {
   const int seats = job.seat_count();
   for (int distance = 1; distance < seats; ++distance) {
@@ -252,7 +257,8 @@ void Team::await_tiles(Job job) {
   }
 }
 
-// The member finishes its tiles on this core, and then goes back to share its own.
+// The leader lends its own core to a preempted member, and sleeps. The member finishes its tiles
+// there, and is then moved back to the core `from`.
 void Team::lend_core(Seat& seat, int from) {
   Placement* const member = seat.thread;
   const int here = sched_getcpu();
@@ -274,12 +280,13 @@ void Team::await_job(Job job, std::uint32_t openings, int seat, Epoch epoch,
   const auto has_news = [&] {
     return queue_.job() != job || openings_ != openings || epoch.is_over();
   };
-  // A member that the jobs leave out must read the clock, or it would never sleep.
+  // A member that has no seat in the jobs skips this first spin. Otherwise each new job would end
+  // its wait before it read the clock, and it would never sleep.
   if (seat < job.seat_count() && spin_until(has_news, kStall)) return;
   if (since == Clock::time_point()) since = Clock::now();
   while (Clock::now() - since < kMemberSpinTime) {
     std::this_thread::yield();
-    // All wait for the leader, so it gets the better core.
+    // Everybody waits for a preempted leader, so the member in seat 1 gives it its own core.
     Placement* const leader = seat == 1 ? seats_[0].thread.load() : nullptr;
     const int core = core_if_preempted(leader, has_news), here = sched_getcpu();
     if (core == here) {
@@ -289,7 +296,8 @@ void Team::await_job(Job job, std::uint32_t openings, int seat, Epoch epoch,
     }
     if (has_news()) return;
   }
-  // Unless it polls, only a job that has a seat for it, or the end, wakes it.
+  // Unless this thread polls, it wakes only for a job that has a seat for it, or at the end of the
+  // epoch.
   members_.wait_unless(has_news, seat, PollWhileWaiting::own() ? kLongSleep : EventCount::kForever);
 }
 

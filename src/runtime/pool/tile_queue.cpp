@@ -25,7 +25,8 @@ int TileQueue::claim(Job job, int home, bool from_end) {
   for (Cursor seen = cursor.load(std::memory_order_acquire);;) {
     Cursor next = seen;
     if (seen.number != job.number) {
-      // Either nobody has been here yet, or the job is long over.
+      // The cursor is from another job. Either nobody has claimed from this home yet, or `job` is
+      // long over.
       if (this->job() != job) return kNoTile;
       next = {.number = job.number};
     }
@@ -59,14 +60,15 @@ void TileQueue::report_own(Job job, int tiles) {
   posted_ -= tiles;
 }
 
-// A closure lies on its poster's stack, and so does most of what it refers to, just above.
+// The task's closure lies on the leader's stack, and most of what it refers to lies just above it.
+// The number of lines is an estimate of that span.
 void TileQueue::prefetch_context() const {
   constexpr std::size_t kLines = 6, kLineBytes = 64;
   const auto* const start = static_cast<const char*>(context_.load(std::memory_order_relaxed));
   for (std::size_t line = 0; line < kLines; ++line) __builtin_prefetch(start + line * kLineBytes);
 }
 
-// Only a write makes the line this core's alone.
+// A prefetch would leave the cache line shared. Only a write makes it exclusive to this core.
 void TileQueue::prefetch_cursor(int home) {
   homes_[home].touched.store(true, std::memory_order_relaxed);
 }

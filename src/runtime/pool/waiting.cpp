@@ -41,7 +41,8 @@ void EventCount::sleep(std::uint32_t seen, Micros limit) {
   const timespec time{limit.count() / kMillion, limit.count() % kMillion * 1000};
   Placement::own().vacate();
   futex(notifications_, FUTEX_WAIT_PRIVATE, seen, limit == kForever ? nullptr : &time);
-  // Those who have slept longest wake first, so this reaches all who slept when it rang.
+  // Continues the cascade. The longest sleepers wake first, so it reaches all that slept at the
+  // notification.
   if (notifications_ != seen) futex(notifications_, FUTEX_WAKE_PRIVATE, kFanOut);
 }
 

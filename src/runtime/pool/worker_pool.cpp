@@ -16,7 +16,7 @@ namespace {
 // A change of affinity is noticed after this long.
 constexpr Micros kBetweenCounts{20'000};
 
-// With no caller, the workers wait for the first.
+// The callers to assign workers to. While there is none, the workers wait in the team of caller 0.
 std::uint64_t served(std::uint64_t present) { return present == 0 ? 1 : present; }
 
 int position_of_bit(std::uint64_t bits, int index) {
@@ -92,7 +92,7 @@ int WorkerPool::cores() {
   if (const int pretended = pretended_cores_; pretended > 0) return pretended;
   const Clock::time_point now = Clock::now();
   if (cores_ > 0 && now - cores_counted_.load() < kBetweenCounts) return cores_;
-  // The workers keep their cores when a caller is pinned.
+  // If the user pins a calling thread, the workers keep their own affinity, so both count.
   cpu_set_t own, workers;
   const bool is_known = sched_getaffinity(0, sizeof own, &own) == 0 &&
                         sched_getaffinity(newest_worker_, sizeof workers, &workers) == 0;
@@ -138,7 +138,7 @@ void WorkerPool::serve(int worker, Placement& placement) {
     if (worker + count >= running_ || team == nullptr || !team->has_seat(seat)) {
       while (!epoch.is_over()) idle_workers_.wait_unless([&] { return epoch.is_over(); });
     } else if (!team->serve(seat, epoch)) {
-      // The worker that had the seat in the last deal is finishing a tile.
+      // The worker that had the seat in the previous assignment is still finishing a tile.
       idle_workers_.wait_unless([&] { return epoch.is_over(); }, 0, Micros(200));
     }
   }

@@ -8,7 +8,8 @@ namespace {
 // A fit tries all pairs of terms. Programs have a few dozen.
 constexpr std::size_t kMostTerms = 200;
 
-// It wraps, so that numbers such as hashes simply fit nothing.
+// The arithmetic wraps, so that huge numbers such as hashes cause no overflow, and simply fit no
+// formula.
 template <class Formula, class Value>
 std::int64_t value_of_formula(const Formula& formula, const Value& value_of) {
   const auto term = [&](int position) {

@@ -23,7 +23,8 @@ std::vector<std::int64_t*> lengths_in(Attributes& a) {
   return lengths;
 }
 
-// A node's attributes, in the parts that samples may and may not differ in.
+// A node's attributes, divided into the lengths, in which samples may differ, and the rest, in
+// which they may not.
 struct PartedAttributes {
   explicit PartedAttributes(const Tensor& node) {
     Attributes rest = node->attributes;
@@ -50,9 +51,9 @@ bool are_alike(const std::vector<T>& values) {
   return std::ranges::count(values, values[0]) == std::ssize(values);
 }
 
-// Lengths that a shape rule gives need formulas too. Later ones may be made of them. And where one
-// has none, as after a stride, a padding may depend on a remainder that the samples happen to
-// share.
+// The lengths of a node's result need formulas too, because later attributes may be made of them. A
+// length without a formula, as after a stride, fails the fit: a padding might depend on a remainder
+// that the samples only happen to share.
 bool fit_shape(const Tensors& samples, Formulas& formulas) {
   const auto series_of = [&](const auto& length_of) {
     Series series;
@@ -74,7 +75,7 @@ bool fit_shape(const Tensors& samples, Formulas& formulas) {
   return true;
 }
 
-// Which nodes each takes, and last the results.
+// For each node the numbers of its inputs, and last the numbers of the results.
 std::vector<std::vector<int>> wiring_of(const Graph& graph, const Tensors& nodes) {
   graph::NodeMap<int> numbers;
   for (const Tensor& node : nodes) numbers.emplace(key(node), static_cast<int>(numbers.size()));
@@ -147,7 +148,8 @@ bool SizedGraph::fit_bodies(Node& node, const Tensors& samples, Formulas& formul
   if (!are_alike(
           in_each(samples, [](auto& a) { return std::pair(a.blocks.rows, a.blocks.blocks); }))) {
     Series rows = in_each(samples, [](auto& a) { return a.blocks.rows / a.blocks.blocks; });
-    // The body's lengths that count its rows could not be told from the others.
+    // If all samples had equal blocks, or blocks of one row, the lengths in the body that count
+    // rows could not be told from the others.
     if (are_alike(rows) || std::ranges::min(rows) < 2) return false;
     node.block_rows = formulas.add_unknown(std::move(rows));
     count = 1;

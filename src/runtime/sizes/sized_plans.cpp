@@ -15,7 +15,9 @@ namespace {
 using compile::Program;
 using Fitted = SizedPlans::Fitted;
 
-// Blocks keep their number over a neighbourhood, so their bytes vary by this much.
+// A neighbourhood reaches this factor above and below its centre. Row blocks keep their number
+// within it, so their bytes vary by as much. It is an estimate: a wider reach shares more plans,
+// but fits the cache worse.
 constexpr double kReach = 1.3;
 constexpr std::size_t kMostNeighbourhoods = 64;
 
@@ -53,8 +55,8 @@ std::vector<Shape> samples_near(const Shape& first) {
   return samples;
 }
 
-// The passes and rules whose results are right at all lengths that the shape rules accept: a length
-// only decides whether they pay, unless they say otherwise in the SizeLog.
+// The passes and rules whose results are right at all lengths that the shape rules accept. In them
+// a length decides only whether a change pays, unless they note otherwise in the SizeLog.
 bool is_right_at_any_length(std::string_view name) {
   constexpr std::string_view kNames[] = {"broadcast_last",
                                          "contract_broadcasts",
@@ -87,7 +89,7 @@ bool is_right_at_any_length(std::string_view name) {
   return std::ranges::count(kNames, name) > 0;
 }
 
-// Tells whether any other has changed a graph while it lives.
+// Notes whether a pass or a rule that is not in that list changes a graph while the audit lives.
 class PassAudit final : compile::Observer {
  public:
   PassAudit() : outer_(std::exchange(compile::observer, static_cast<compile::Observer*>(this))) {}
@@ -137,15 +139,17 @@ std::optional<Fitted> fit_passes(const SizedPlans::Source& source,
   return Fitted{std::move(formulas), *std::move(sized)};
 }
 
-// The common passes compare lengths, so they must agree all round the neighbourhood. A device's
-// choose alike only for sizes that are close, so what they choose must be right for any length.
+// The common passes compare lengths, so they must give the same graph at all corners of the
+// neighbourhood. A device's passes make equal choices only for sizes that are very close, so they
+// are sampled near one point, and what they choose must be right for any length.
 std::optional<Fitted> plan_around(const SizedPlans::Source& source, const Shape& centre,
                                   const std::vector<int>& updates, const Device& device) {
   const std::optional<Fitted> common =
       fit_passes(source, corners_around(centre), compile::common_passes());
   if (!common) return std::nullopt;
   const auto simplified = [&](const Shape& sizes) { return Program{common->at(sizes), updates}; };
-  // They may change their choice between one sample and the next, but hardly at all these places.
+  // The device's passes may change a choice between two close samples, so up to five points are
+  // tried.
   for (const double shift : {1.0, 0.92, 1.08, 0.84, 1.16}) {
     Shape first;
     for (const std::int64_t size : centre) first.push_back(scaled_size(size, shift));
@@ -169,8 +173,8 @@ const SizedPlans::Neighbourhood& SizedPlans::visit(const Source& source, const S
   if (found == neighbourhoods_.end()) {
     if (neighbourhoods_.size() == kMostNeighbourhoods) neighbourhoods_.pop_front();
     found = neighbourhoods_.insert(neighbourhoods_.end(), Neighbourhood{sizes});
-    // A plan costs several compilations. Sizes that have spread beyond one neighbourhood may never
-    // come back to this one, so it waits for a second visitor.
+    // A shared plan costs several compilations. Once sizes have spread beyond one neighbourhood
+    // they may never come back to this one, so it is planned only on its second visit.
     if (neighbourhoods_.size() > 1) return *found;
   }
   if (!found->is_tried) {

@@ -61,7 +61,7 @@ bool SizedTrace::fit_capture(const Tensors& samples) {
     return std::memcmp(storage_of(x)->data(), storage_of(first)->data(), x.spec().bytes()) == 0;
   };
   if (first.size() == 0 || all(is_equal)) return true;
-  // Such as a shape that was made a tensor.
+  // Only a few elements may vary, as in a shape that was made into a tensor.
   if (first.size() > kMaxRank) return false;
   const std::int64_t size = size_of(first.dtype());
   for (std::int64_t i = 0; i < first.size(); ++i) {
