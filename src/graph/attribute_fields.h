@@ -16,11 +16,12 @@ auto fields_of(Fields& attributes) {
          blocks, bodies, backward] = attributes;
   auto& [first_axis, lengths, strides, dilations] = sliding;
   auto& [length, runs_backwards, carries, xs, ys] = scan;
-  auto& [rows, block_count, split] = blocks;
+  auto& [rows, block_count, split, teams, team_size] = blocks;
   return std::tie(dtype, shape, start, step, axes, axis, batch, contracted, index, count, fold,
                   reverse, wrap_negative, in_range, unspecified, provisional, barrier, caller, bits,
                   first_axis, lengths, strides, dilations, length, runs_backwards, carries, xs, ys,
-                  rows, block_count, split.operands, split.results, bodies, backward);
+                  rows, block_count, split.operands, split.results, teams, team_size, bodies,
+                  backward);
 }
 
 }  // namespace steppe::graph

@@ -67,6 +67,10 @@ struct BlockLayout {
   std::int64_t rows = 0;
   std::int64_t blocks = 0;
   Split split;
+  // The CPU's plan: `teams` blocks run at once, each on `team_size` threads. 0 leaves the number
+  // to the device. See compile/teams.h.
+  int teams = 0;
+  int team_size = 0;
 
   std::int64_t first_row(std::int64_t block) const { return block * rows / blocks; }
   bool operator==(const BlockLayout&) const = default;

@@ -50,7 +50,7 @@ void encode_op(Op op, const Attributes& attributes, Encoding& out) {
   }
   if (!has_several_results(op) || op == Op::Call) return;
   put(out, a.scan.length, a.scan.reverse, a.scan.carries, a.scan.xs, a.scan.ys, a.blocks.rows,
-      a.blocks.blocks, a.bodies.size());
+      a.blocks.blocks, a.blocks.teams, a.blocks.team_size, a.bodies.size());
   put_list(out, a.blocks.split.operands);
   put_list(out, a.blocks.split.results);
   for (const auto& body : a.bodies) encode_graph(*body, out);
