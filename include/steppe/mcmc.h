@@ -124,6 +124,9 @@ struct Run {
   // As `draws` and `statistics`, if the warm-up is kept.
   Tensors warmup_draws;
   std::vector<std::pair<std::string, Tensor>> warmup_statistics;
+  // Names a parameter whose gradient was NaN or infinite after the warm-up, at a point where the
+  // log density was finite. Such a gradient counts as 0. Empty if none was seen.
+  std::string non_finite_gradient;
 };
 
 // Called on the calling thread some ten times a second, with totals over the chains of this run.
