@@ -75,6 +75,18 @@ Array Array::zeros(const TensorSpec& spec) {
   return array;
 }
 
+Array Array::copy_of(const TensorSpec& spec, const std::byte* elements) {
+  Array array = uninitialised(spec);
+  std::copy_n(elements, spec.bytes(), array.data());
+  return array;
+}
+
+Array Array::converted_to(DType dtype) const {
+  Array array = uninitialised({dtype, spec.shape});
+  import_array({data(), spec.dtype, spec.shape}, dtype, array.data());
+  return array;
+}
+
 Shape c_order_strides(const Shape& shape) {
   Shape strides(shape.size());
   std::int64_t stride = 1;

@@ -18,6 +18,9 @@ struct Array {
 
   static Array uninitialised(const TensorSpec& spec);
   static Array zeros(const TensorSpec& spec);
+  static Array copy_of(const TensorSpec& spec, const std::byte* elements);
+  // A copy with its elements converted to `dtype`.
+  Array converted_to(DType dtype) const;
 
   std::byte* data() const { return storage->data(); }
   template <class T>

@@ -108,8 +108,7 @@ const Variable& effect_token() {
 
 std::int64_t log_print(std::int64_t token, bool is_text, const TensorSpec& spec,
                        const std::byte* value) {
-  Array copy = Array::uninitialised(spec);
-  std::copy_n(value, spec.bytes(), copy.data());
+  Array copy = Array::copy_of(spec, value);
   const BriefLock lock;
   PrintLog& log = print_log();
   log.entries.emplace(++log.last, LogEntry{token, is_text, std::move(copy)});

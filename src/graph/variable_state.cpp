@@ -24,10 +24,8 @@ void carry_out(std::shared_ptr<Assignments> assignments) {
 // Gives the variable a copy of its value, which a running step is about to overwrite in place. That
 // step is on this thread, so a signal handler has interrupted it, and it has written nothing yet.
 void move_out_of_reach(VariableState& variable) {
-  Array copy = Array::uninitialised(variable.spec);
-  std::memcpy(copy.data(), variable.stored->storage->data(), variable.spec.bytes());
   const InternalScope internal;
-  variable.stored = data(std::move(copy));
+  variable.stored = data(Array::copy_of(variable.spec, variable.stored->storage->data()));
   variable.is_exposed = false;
 }
 

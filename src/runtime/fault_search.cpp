@@ -178,9 +178,9 @@ class FaultSearch {
       Values arguments = graph::joined(graph::part_of(results, 0, loop.carries),
                                        graph::part_of(inputs, loop.carries));
       for (int i = loop.carries; i < loop.first_invariant(); ++i) {
-        Array& row = arguments[i].array = Array::uninitialised(body.parameters[i].spec());
-        std::memcpy(row.data(), inputs[i].array.data() + step * row.spec.bytes(), row.spec.bytes());
-        arguments[i].fault = fault_in(row);
+        const TensorSpec& slice = body.parameters[i].spec();
+        arguments[i].array = Array::copy_of(slice, inputs[i].array.data() + step * slice.bytes());
+        arguments[i].fault = fault_in(arguments[i].array);
       }
       loop_steps_.push_back(step);
       const Values outputs = follow(body, arguments);

@@ -50,10 +50,8 @@ class Interpreted final : public Executable {
            StepTimes /*times*/) const override {
     graph::check_interrupt();
     graph::Arrays arguments;
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      arguments.push_back(graph::Array::uninitialised(graph_.parameters[i].spec()));
-      std::memcpy(arguments[i].data(), parameters[i], arguments[i].spec.bytes());
-    }
+    for (std::size_t i = 0; i < parameters.size(); ++i)
+      arguments.push_back(graph::Array::copy_of(graph_.parameters[i].spec(), parameters[i]));
     const graph::Arrays outputs = graph::interpret(graph_, arguments);
     for (std::size_t i = 0; i < results.size(); ++i) {
       std::memcpy(results[i], outputs[i].data(), outputs[i].spec.bytes());

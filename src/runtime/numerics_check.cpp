@@ -91,10 +91,8 @@ class Checked final : public Executable {
  private:
   graph::Arrays copies_of(std::span<const std::byte* const> parameters) const {
     graph::Arrays copies;
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      copies.push_back(graph::Array::uninitialised(graph_.parameters[i].spec()));
-      std::memcpy(copies[i].data(), parameters[i], copies[i].spec.bytes());
-    }
+    for (std::size_t i = 0; i < parameters.size(); ++i)
+      copies.push_back(graph::Array::copy_of(graph_.parameters[i].spec(), parameters[i]));
     return copies;
   }
 

@@ -77,9 +77,8 @@ Arrays loop_reference(const Node& node, const Arrays& inputs) {
     const std::int64_t step = steps.position(count, total);
     Arrays arguments = joined(part_of(results, 0, scan.carries), part_of(inputs, scan.carries));
     for (int i = scan.carries; i < scan.first_invariant(); ++i) {
-      arguments[i] = Array::uninitialised(body.parameters[i].spec());
-      const std::int64_t bytes = arguments[i].spec.bytes();
-      std::memcpy(arguments[i].data(), inputs[i].data() + step * bytes, bytes);
+      const TensorSpec& slice = body.parameters[i].spec();
+      arguments[i] = Array::copy_of(slice, inputs[i].data() + step * slice.bytes());
     }
     const Arrays outputs = interpret(body, arguments);
     for (int i = 0; i < outputs.size(); ++i) {

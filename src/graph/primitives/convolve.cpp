@@ -42,11 +42,7 @@ std::int64_t covered_position(const Convolution& c, std::int64_t window, std::in
 void convolve_reference(const Node& node, const Arrays& inputs, const Array& out) {
   const Convolution c = Convolution::of(node);
   Arrays values;
-  for (const Array& input : inputs) {
-    values.push_back(Array::uninitialised({DType::Float64, input.spec.shape}));
-    import_array({input.data(), input.spec.dtype, input.spec.shape}, DType::Float64,
-                 values.back().data());
-  }
+  for (const Array& input : inputs) values.push_back(input.converted_to(DType::Float64));
   values.insert(values.begin() + c.made, Array::zeros({DType::Float64, out.spec.shape}));
   const std::int64_t filters = c.shape(kFilters)[0], channels = c.shape(kFilters).back();
   const std::int64_t elements = product_of(c.shape(kFilters), 1, c.rank() + 1);

@@ -60,13 +60,9 @@ TensorSpec dot_spec(const Node& node) {
 
 void dot_reference(const Node& node, const Arrays& inputs, const Array& out) {
   if (is_quantised_dot(node)) return quantised_dot_reference(node, inputs, out);
-  Arrays factors;
-  for (const Array& given : {inputs[0], inputs[1]}) {
-    factors.push_back(Array::uninitialised({out.spec.dtype, given.spec.shape}));
-    import_array({given.data(), given.spec.dtype, given.spec.shape}, out.spec.dtype,
-                 factors.back().data());
-  }
-  plain_dot(out.spec.dtype, DotAxes(node), factors[0].data(), factors[1].data(),
+  const Array a = inputs[0].converted_to(out.spec.dtype);
+  const Array b = inputs[1].converted_to(out.spec.dtype);
+  plain_dot(out.spec.dtype, DotAxes(node), a.data(), b.data(),
             inputs.size() == 3 ? inputs[2].data() : nullptr, out.data(), node.attributes.fold);
 }
 

@@ -10,20 +10,14 @@
 namespace steppe::graph {
 namespace {
 
-Array converted(const Array& array, DType dtype) {
-  Array copy = Array::uninitialised({dtype, array.spec.shape});
-  import_array({array.data(), array.spec.dtype, array.spec.shape}, dtype, copy.data());
-  return copy;
-}
-
 Array dequantised(const Node& node, const Arrays& inputs) {
   using enum QuantisedDot::Operand;
   using enum QuantisedDot::Formula;
   const QuantisedDot::Format format = QuantisedDot::format_of(node.attributes);
   const Shape shape = QuantisedDot::shape_of_weights(node.attributes, inputs[kCodes].spec.shape);
-  const Array codes = converted(inputs[kCodes], DType::Float32);
-  const Array scales = converted(inputs[kScales], DType::Float32);
-  const Array zeros = converted(inputs[kZeros], DType::Float32);
+  const Array codes = inputs[kCodes].converted_to(DType::Float32);
+  const Array scales = inputs[kScales].converted_to(DType::Float32);
+  const Array zeros = inputs[kZeros].converted_to(DType::Float32);
   const Array weights = Array::uninitialised({DType::Float32, shape});
   using Index = std::array<std::int64_t, 2>;
   const auto element = [](const Array& matrix, const Index& at) {
@@ -47,7 +41,7 @@ Array dequantised(const Node& node, const Arrays& inputs) {
                              : format.formula == Divides  ? (weight - zero) / scale
                                                           : weight * scale + zero;
   }
-  return converted(weights, format.rounded_to);
+  return weights.converted_to(format.rounded_to);
 }
 
 }  // namespace
@@ -91,8 +85,8 @@ TensorSpec quantised_dot_spec(const Node& node) {
 
 void quantised_dot_reference(const Node& node, const Arrays& inputs, const Array& out) {
   const DType dtype = out.spec.dtype;
-  plain_dot(dtype, DotAxes(node), converted(inputs[0], dtype).data(),
-            converted(dequantised(node, inputs), dtype).data(), nullptr, out.data());
+  plain_dot(dtype, DotAxes(node), inputs[0].converted_to(dtype).data(),
+            dequantised(node, inputs).converted_to(dtype).data(), nullptr, out.data());
 }
 
 std::vector<Split> quantised_dot_splits(const Node& node) {
