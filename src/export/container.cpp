@@ -8,6 +8,7 @@
 
 #include "export/checksum.h"
 #include "export/input_file.h"
+#include "export/op_codes.h"
 #include "graph/state_lock.h"
 #include "runtime/atomic_file.h"
 #include "steppe/config.h"
@@ -30,7 +31,7 @@ constexpr std::int64_t kChunkBytes = std::int64_t{1} << 20;
 // The index gives the arrays' dtypes and shapes. It follows the header, and the description it.
 struct Header {
   std::array<char, 8> magic = kMagic;
-  std::uint32_t version = kFormatVersion;
+  std::uint32_t version = 0;
   std::uint32_t kind = 0;
   std::uint64_t file_bytes = 0;
   std::uint32_t index_bytes = 0;
@@ -63,8 +64,8 @@ void emit(const Container& container,
   if (std::max(index.bytes().size(), container.description.size()) > kMaxSectionBytes) {
     refuse("the description takes over 64 MiB");
   }
-  // Version 2 only adds ops.
-  Header header{.version = container.kind == FileKind::Function ? kFormatVersion : 1,
+  // Later versions only add ops, which a file of variables does not have.
+  Header header{.version = container.kind == FileKind::Function ? format_version() : 1,
                 .kind = static_cast<std::uint32_t>(container.kind),
                 .index_bytes = static_cast<std::uint32_t>(index.bytes().size()),
                 .description_bytes = static_cast<std::uint32_t>(container.description.size())};
@@ -124,9 +125,9 @@ Header checked_header(const Source& source, FileKind kind) {
     refuse("it is truncated: it has only ", source.size, " bytes");
   }
   if (header.version == 0) refuse("it is damaged: its version is 0");
-  if (header.version > kFormatVersion) {
+  if (header.version > format_version()) {
     refuse("it has format version ", header.version, ", and this steppe reads versions up to ",
-           kFormatVersion, ": upgrade steppe");
+           format_version(), ": upgrade steppe");
   }
   if (header.file_bytes != source.size) {
     refuse(header.file_bytes > source.size ? "it is truncated" : "it is too long", ": it has ",

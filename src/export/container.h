@@ -13,9 +13,6 @@
 
 namespace steppe::exporting {
 
-// The newest that this build reads, and the one in which it writes functions.
-inline constexpr std::uint32_t kFormatVersion = 3;
-
 // The numbers are part of the format.
 enum class FileKind : std::uint8_t { Function = 1, Variables = 2 };
 

@@ -33,6 +33,10 @@ std::span<const OpCode> op_codes() {
   return codes;
 }
 
+std::uint32_t format_version() {
+  return std::ranges::max(op_codes(), {}, &OpCode::version).version;
+}
+
 const OpCode* find_code(Op op) { return find_by(&OpCode::op, op); }
 const OpCode* find_code(std::string_view name) { return find_by(&OpCode::name, name); }
 

@@ -17,6 +17,9 @@ struct OpCode : graph::Coding {
 inline constexpr std::string_view kStackingWhile = "stacking_while_loop";
 
 std::span<const OpCode> op_codes();
+// The version of the format in which this build writes functions, and the newest that it reads.
+// Versions only add ops, so it is that of the newest op.
+std::uint32_t format_version();
 // Null if a file cannot hold the op.
 const OpCode* find_code(graph::Op op);
 const OpCode* find_code(std::string_view name);
