@@ -20,8 +20,8 @@ def install(group: str) -> None:
         wanted = settings["build-system"]["requires"] + settings["project"]["dependencies"]
     else:
         wanted = settings["project"]["optional-dependencies"][group]
-    programs = {"build": ["cmake", "ninja"], "dev": ["clang-format", "clang-tidy"]}
-    wanted += [name for name in programs.get(group, []) if not shutil.which(name)]
+    programs = ["cmake", "ninja"] if group == "build" else []
+    wanted += [name for name in programs if not shutil.which(name)]
     pip = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
     subprocess.run([*pip, "install", "--quiet", *wanted], check=True)
 
