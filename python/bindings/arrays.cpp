@@ -1,6 +1,7 @@
 // steppe.numpy: making, rearranging and indexing tensors.
 #include <nanobind/stl/string.h>
 
+#include "choices.h"
 #include "module.h"
 #include "ndarray.h"
 #include "steppe/creation.h"
@@ -9,18 +10,6 @@
 
 namespace steppe::python {
 namespace {
-
-// The option that a string argument names.
-template <class Option>
-Option chosen(const char* op, const std::string& name,
-              std::initializer_list<std::pair<const char*, Option>> options) {
-  std::string names;
-  for (const auto& [candidate, option] : options) {
-    if (name == candidate) return option;
-    names += (names.empty() ? "'" : ", '") + std::string(candidate) + "'";
-  }
-  throw ValueError(std::string(op) + ": '" + name + "' is not one of " + names);
-}
 
 // A tensor that needs no conversion comes back as the same object, with its attributes.
 nb::typed<nb::object, Tensor> asarray(Pending value, std::optional<DType> dtype) {
@@ -163,12 +152,12 @@ void bind_manipulation(nb::module_& m) {
       "pad",
       [](const Tensor& x, nb::handle widths, const std::string& mode, const Operand& value) {
         using enum PadMode;
-        const auto how = chosen<PadMode>("pad", mode,
-                                         {{"constant", Constant},
-                                          {"edge", Edge},
-                                          {"reflect", Reflect},
-                                          {"symmetric", Symmetric},
-                                          {"wrap", Wrap}});
+        const auto how = choice_named<PadMode>("pad", "mode", mode,
+                                               {{"constant", Constant},
+                                                {"edge", Edge},
+                                                {"reflect", Reflect},
+                                                {"symmetric", Symmetric},
+                                                {"wrap", Wrap}});
         return pad(x, to_pad_widths(widths), how, value);
       },
       "array"_a, "pad_width"_a, "mode"_a = "constant", "constant_values"_a = 0);
@@ -205,8 +194,8 @@ void bind_indexing(nb::module_& m) {
       [](const Tensor& x, const Tensor& indices, const Operand& updates,
          const std::optional<std::string>& reduction) {
         using enum Combine;
-        const auto how = chosen<Combine>(
-            "scatter_update", reduction.value_or("set"),
+        const auto how = choice_named<Combine>(
+            "scatter_update", "reduction", reduction.value_or("set"),
             {{"set", Replace}, {"add", Add}, {"mul", Multiply}, {"max", Max}, {"min", Min}});
         return scatter_update(x, indices, updates, how);
       },

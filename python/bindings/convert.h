@@ -60,6 +60,10 @@ struct Pending {
   nb::handle object;
 };
 
+// Any Python function, and any iterable, as the stubs show them.
+using Callback = nb::typed<nb::callable, nb::any(...)>;
+using Objects = nb::typed<nb::iterable, nb::any>;
+
 // What __reduce__ gives.
 using Reduced = nb::typed<nb::tuple, nb::any, nb::ellipsis>;
 

@@ -18,8 +18,7 @@ namespace steppe::python {
 namespace {
 
 // Arrays and lists go straight to their ports' dtypes, unless that would drop a fraction.
-Tensors call_exported(const ExportedFunction& function,
-                      const nb::typed<nb::iterable, nb::any>& arguments) {
+Tensors call_exported(const ExportedFunction& function, const Objects& arguments) {
   const std::vector<Port>& ports = function.inputs();
   Tensors tensors;
   for (const nb::handle argument : arguments) {
@@ -139,8 +138,7 @@ void bind_traced_graph(nb::module_& m) {
   nb::class_<TracedGraph>(m, "TracedGraph", "A function's graph, as it was recorded.")
       .def(
           "__init__",
-          [](TracedGraph* self, const nb::typed<nb::callable, nb::any(...)>& fn,
-             const std::vector<TensorSpec>& specs) {
+          [](TracedGraph* self, const Callback& fn, const std::vector<TensorSpec>& specs) {
             new (self) TracedGraph([&](const Tensors& xs) { return load<Tensors>(fn(xs)); }, specs);
           },
           "fn"_a, "specs"_a)
@@ -182,9 +180,8 @@ void bind_export(nb::module_& m) {
   nb::class_<Function>(m, "ExportedFunction")
       .def(
           "__init__",
-          [](Function* self, const nb::typed<nb::callable, nb::any(...)>& fn,
-             const std::vector<Port>& inputs, const Shape& batch_sizes,
-             const std::vector<std::string>& output_names,
+          [](Function* self, const Callback& fn, const std::vector<Port>& inputs,
+             const Shape& batch_sizes, const std::vector<std::string>& output_names,
              const std::map<std::string, std::string>& metadata) {
             new (self) Function([&](const Tensors& xs) { return load<Tensors>(fn(xs)); }, inputs,
                                 {batch_sizes, output_names, metadata});

@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include "choices.h"
 #include "convert.h"
 #include "module.h"
 #include "steppe/fft.h"
@@ -41,10 +42,8 @@ void bind_linalg(nb::module_& m) {
   m.def(
       "qr",
       [](const Tensor& x, const std::string& mode) {
-        if (mode != "reduced" && mode != "complete") {
-          throw ValueError("qr: the mode must be 'reduced' or 'complete', not '" + mode + "'");
-        }
-        return qr(x, mode == "complete");
+        return qr(x,
+                  choice_named<bool>("qr", "mode", mode, {{"reduced", false}, {"complete", true}}));
       },
       "a"_a, "mode"_a = "reduced");
   m.def("cholesky", &cholesky, "a"_a, "upper"_a = false,

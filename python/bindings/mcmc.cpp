@@ -11,10 +11,8 @@
 namespace steppe::python {
 namespace {
 
-using AnyFunction = nb::typed<nb::callable, nb::any(...)>;
 using Entries = nb::typed<nb::dict, nb::str, nb::any>;
 using Results = nb::typed<nb::tuple, nb::any, nb::ellipsis>;
-using Items = nb::typed<nb::iterable, nb::any>;
 
 mcmc::Bijection bijection_of(const nb::object& constraint) {
   return {[constraint](const Tensor& free) {
@@ -139,7 +137,7 @@ Results results_of(const mcmc::Run& run) {
                         columns_of(run.warmup_draws, run.warmup_statistics), reached, interrupted);
 }
 
-Results run_sampler(const mcmc::Sampler& sampler, std::int64_t draws, const Items& states,
+Results run_sampler(const mcmc::Sampler& sampler, std::int64_t draws, const Objects& states,
                     nb::handle progress) {
   std::vector<mcmc::ChainState> from;
   for (const nb::handle state : states) from.push_back(state_of(load<Tensors>(state)));
@@ -155,8 +153,8 @@ void bind_mcmc(nb::module_& m) {
   nb::class_<mcmc::Sampler>(m, "Sampler")
       .def(
           "__init__",
-          [](mcmc::Sampler* self, const AnyFunction& log_density, const Items& parameters,
-             const Items& starts, const AnyFunction& keep, DType dtype, const Entries& options,
+          [](mcmc::Sampler* self, const Callback& log_density, const Objects& parameters,
+             const Objects& starts, const Callback& keep, DType dtype, const Entries& options,
              bool across_ranks) {
             mcmc::Model model{
                 .log_density = [&](const Tensors& xs) { return to_tensor(log_density(xs)); },

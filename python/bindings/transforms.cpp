@@ -1,4 +1,4 @@
-// Tapes, traces, control flow and the batch loop, on flat lists. The package adds the nesting.
+// Tapes, traces, scopes and the batch loop, on flat lists. The package adds the nesting.
 #include <nanobind/stl/string.h>
 
 #include <deque>
@@ -9,23 +9,11 @@
 #include "ndarray.h"
 #include "steppe/batches.h"
 #include "steppe/config.h"
-#include "steppe/control.h"
 #include "steppe/function.h"
-#include "steppe/recurrent.h"
 #include "steppe/tape.h"
 
 namespace steppe::python {
 namespace {
-
-using TensorPair = std::pair<Tensors, Tensors>;
-using Callback = nb::typed<nb::callable, nb::any(...)>;
-using Objects = nb::typed<nb::iterable, nb::any>;
-
-// Calls a function that maps two lists to two lists.
-TensorPair call_on_pair(nb::handle function, const Tensors& first, const Tensors& second) {
-  const nb::object result = function(first, second);
-  return {load<Tensors>(result[0]), load<Tensors>(result[1])};
-}
 
 GradientTape::Source to_source(nb::handle object) {
   if (const PyTensor* wrapped = as_py_tensor(object)) return wrapped->tensor;
@@ -164,43 +152,6 @@ void bind_trace(nb::module_& m) {
   });
 }
 
-void bind_control(nb::module_& m) {
-  m.def(
-      "scan",
-      [](const Callback& body, const Tensors& carry, const Tensors& xs,
-         std::optional<std::int64_t> length, bool reverse) {
-        const auto step = [&](const Tensors& now, const Tensors& x) {
-          auto [next, y] = call_on_pair(body, now, x);
-          return ScanResult{std::move(next), std::move(y)};
-        };
-        const ScanResult result = scan(step, carry, xs, {length, reverse});
-        return TensorPair{result.carry, result.ys};
-      },
-      "body"_a, "carry"_a, "xs"_a, "length"_a.none(), "reverse"_a);
-  m.def("remat", [](const Callback& fn) { return remat([&] { return load<Tensors>(fn()); }); });
-  m.def("cond", [](const Tensor& predicate, const Callback& if_true, const Callback& if_false) {
-    return cond(
-        predicate, [&] { return load<Tensors>(if_true()); },
-        [&] { return load<Tensors>(if_false()); });
-  });
-  m.def(
-      "rnn",
-      [](const Callback& step, const Tensors& inputs, const Tensors& states,
-         const std::optional<Tensor>& mask, bool go_backwards, bool zero_output_for_mask,
-         bool return_all_outputs) -> nb::typed<nb::tuple, Tensors, Tensors, Tensors> {
-        const auto cell = [&](const Tensors& x, const Tensors& now) {
-          auto [outputs, next] = call_on_pair(step, x, now);
-          return RnnStepResult{std::move(outputs), std::move(next)};
-        };
-        const RnnResult result =
-            rnn(cell, inputs, states,
-                {mask.value_or(Tensor()), go_backwards, zero_output_for_mask, return_all_outputs});
-        return nb::make_tuple(result.last_outputs, result.outputs, result.states);
-      },
-      "step"_a, "inputs"_a, "states"_a, "mask"_a = nb::none(), "go_backwards"_a = false,
-      "zero_output_for_mask"_a = false, "return_all_outputs"_a = true);
-}
-
 // A context manager over one of the engine's scopes. It may be entered again while it is open.
 template <class Scope>
 struct ScopeManager {
@@ -223,7 +174,6 @@ nb::class_<ScopeManager<Scope>> bind_scope(nb::module_& m, const char* name, con
 void bind_transforms(nb::module_& m) {
   bind_tape(m);
   bind_trace(m);
-  bind_control(m);
   bind_scope<InitScope>(m, "init_scope", "Ops in this block are outside every open trace and tape.")
       .def("__init__", [](ScopeManager<InitScope>* self) {
         new (self) ScopeManager<InitScope>{[] { return std::make_unique<InitScope>(); }};

@@ -11,21 +11,19 @@ namespace {
 
 namespace lockstep = mcmc::lockstep;
 
-using PartsFunction = nb::typed<nb::callable, nb::any(...)>;
-
-lockstep::LogDensity density_of(const PartsFunction& fn) {
+lockstep::LogDensity density_of(const Callback& fn) {
   return [fn](const Tensors& parts) { return to_tensor(fn(parts)); };
 }
 
 void bind_kernels(nb::module_& m) {
-  m.def("state_at", [](const PartsFunction& density, const Tensors& parts) {
+  m.def("state_at", [](const Callback& density, const Tensors& parts) {
     const lockstep::State state = lockstep::state_at(density_of(density), parts);
     return std::tuple(state.log_density, state.gradients);
   });
   m.def("random_walk", &lockstep::random_walk);
-  m.def("leapfrog", [](const PartsFunction& density, const Tensors& parts,
-                       const Tensor& log_density, const Tensors& gradients,
-                       const Tensors& step_sizes, const Operand& steps, const Tensor& key) {
+  m.def("leapfrog", [](const Callback& density, const Tensors& parts, const Tensor& log_density,
+                       const Tensors& gradients, const Tensors& step_sizes, const Operand& steps,
+                       const Tensor& key) {
     const auto [end, initial, final, correction] = lockstep::leapfrog(
         density_of(density), {parts, log_density, gradients}, step_sizes, steps, key);
     return std::tuple(end.parts, end.log_density, end.gradients, initial, final, correction);
@@ -35,7 +33,7 @@ void bind_kernels(nb::module_& m) {
     const lockstep::Verdict verdict = lockstep::metropolis_test(current, proposed, correction, key);
     return std::tuple(verdict.log_ratio, verdict.is_accepted);
   });
-  m.def("nuts", [](const PartsFunction& density, const Tensors& parts, const Tensor& log_density,
+  m.def("nuts", [](const Callback& density, const Tensors& parts, const Tensor& log_density,
                    const Tensors& gradients, const Tensors& step_sizes, int max_depth,
                    double max_error, int steps_per_leaf, const Tensor& key) {
     const lockstep::NutsStep step =

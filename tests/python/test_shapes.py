@@ -94,7 +94,7 @@ def test_creation():
         (lambda x: xp.stack([x, x], 3), IndexError, "stack: axis 3"),
         (lambda x: xp.split(x, 2, 1), ValueError, "split: .* 2 equal parts"),
         (lambda x: xp.pad(x, -1), ValueError, r"pad: widths \(-1, -1\)"),
-        (lambda x: xp.pad(x, 1, "mean"), ValueError, "pad: 'mean' is not one of"),
+        (lambda x: xp.pad(x, 1, "mean"), ValueError, "pad: mode must be .* not 'mean'"),
         (lambda x: xp.tile(x, -1), ValueError, "tile: .* -1"),
         (lambda x: xp.zeros((2, -3)), ValueError, r"zeros: shape \(2, -3\)"),
         (lambda x: xp.zeros((2**40, 2**40)), ValueError, "zeros: .* too many elements"),
