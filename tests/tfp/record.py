@@ -1,6 +1,7 @@
-"""Records what the programs print on the real TensorFlow Probability. Run it with that's Python.
+"""Records what the programs print on the real TensorFlow Probability.
 
-`bench/peers.sh --samplers` makes such an environment. Arguments name the programs to record.
+Run it with a Python that has it. `bench/peers.sh --samplers` makes such an environment.
+Arguments name the programs to record.
 """
 
 import json
