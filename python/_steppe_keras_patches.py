@@ -29,9 +29,16 @@ class Patch(NamedTuple):
 
 _LAYERS = "keras.src.layers"
 _IMAGES = "keras.src.layers.preprocessing.image_preprocessing"
+_WITH_LORA = (
+    (f"{_LAYERS}.core.dense", "Dense"),
+    (f"{_LAYERS}.core.einsum_dense", "EinsumDense"),
+    (f"{_LAYERS}.core.embedding", "Embedding"),
+    (f"{_LAYERS}.convolutional.base_conv", "BaseConv"),
+)
 _SLOW = "Slows `import keras` for a feature that few programs use."
 _ASKS = "Imports TensorFlow only to see that a value is not its own."
 _DROPS_MASK = "Drops its mask, so that later layers count the padding."
+_CARRIED = "Has no adapter for a quantised layer without LoRA that loads one."
 _FLOAT64 = "Normalises float64 in float32."
 
 # fmt: off
@@ -85,13 +92,33 @@ PATCHES = (
     Patch(MODULE, "keras.src.saving.serialization_lib",
           "_retrieve_class_or_fn serialize_keras_object deserialize_keras_object",
           "serialization.amend", BOTH,
-          "Loads PyTorch's optimizers, and forgets how inner layers are quantised."),
+          "Loads PyTorch's optimizers, and forgets how inner layers are quantised, adapted, frozen "
+          "or shared."),
+    Patch(MODULE, "keras.src.legacy.saving.saving_utils", "model_metadata model_from_config",
+          "legacy_h5.with_layer_states", BOTH,
+          "Forgets how inner layers are quantised, adapted or frozen."),
+    Patch(MODULE, "keras.src.saving.saving_lib", "_serialize_model_as_json", "shared_layers.amend",
+          BOTH, "Loses the mark of a layer that nested models share."),
     Patch(METHOD, f"{_LAYERS}.core.dense", "Dense._get_kernel_with_merged_lora",
           "quantised_layers.with_zero_points", OLD, "Saves no zero points."),
     Patch(METHOD, f"{_LAYERS}.core.einsum_dense", "EinsumDense._get_kernel_with_merged_lora",
           "quantised_layers.with_zero_points", OLD, "Saves no zero points."),
     Patch(MODULE, "keras.src.models.model", "Model.export", "export.amend", BOTH,
           "Has no format that this backend can write."),
+
+    # LoRA and float8
+    Patch(MODULE, "keras.src.saving.saving_lib", "_save_state _load_state", "lora.amend", BOTH,
+          "Saves only merged weights, which for quantised ones changes the outputs."),
+    *(Patch(METHOD, module, f"{name}.load_own_variables", "lora.keeping_first_factor", BOTH,
+            "Zeroes both factors, which then never train.") for module, name in _WITH_LORA),
+    *(Patch(METHOD, module, f"{name}.enable_lora", "lora.continuing_from_files", BOTH,
+            "Refuses a layer whose adapter came from a file.") for module, name in _WITH_LORA),
+    Patch(METHOD, f"{_LAYERS}.layer", "Layer.quantized_call", "lora.with_carried_adapter", BOTH,
+          _CARRIED),
+    *(Patch(METHOD, module, f"{name}.save_own_variables", "lora.with_carried_adapter", BOTH,
+            _CARRIED) for module, name in _WITH_LORA[:3]),
+    Patch(METHOD, f"{_LAYERS}.core.reversible_embedding", "ReversibleEmbedding.build",
+          "lora.enabling_last", BOTH, "Fails with a `lora_rank` if the weights are untied."),
 
     # Training
     Patch(MODULE, "keras.src.callbacks.backup_and_restore",

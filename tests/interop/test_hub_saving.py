@@ -6,7 +6,7 @@ import keras
 import keras_hub
 import numpy as np
 import pytest
-from hub_models import texts, tiny
+from hub_models import fix_weights, texts, tiny
 from keras.quantizers import Int4QuantizationConfig, Int8QuantizationConfig
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*quantize", "ignore:`compile")
@@ -59,3 +59,28 @@ def test_a_preset_takes_another_dtype(tmp_path):
     found = keras_hub.models.Backbone.from_preset(str(tmp_path), dtype="bfloat16")(x)
     assert found.dtype.name == "bfloat16"
     np.testing.assert_allclose(np.float32(found), backbone(x), atol=0.1)
+
+
+@pytest.mark.parametrize("reload", [from_a_file, from_a_preset])
+@pytest.mark.parametrize("mode", [None, "int8", "int4"])
+def test_a_model_with_lora_comes_back_and_takes_lora_again(mode, reload, tmp_path):
+    model, x = tiny("GPT2CausalLM", {"num_layers": 1}, preprocessor=None), texts(4, 6, total=6)
+    if mode:
+        model.quantize(mode)
+    model.backbone.enable_lora(2)
+    fix_weights(model.trainable_weights)
+    loaded = reload(model, tmp_path)
+    assert len(loaded.trainable_weights) == len(model.trainable_weights)
+    np.testing.assert_allclose(loaded(x), model(x), atol=1e-5)
+    loaded.backbone.enable_lora(4)
+    assert len(loaded.trainable_weights) == len(model.trainable_weights)
+    np.testing.assert_allclose(loaded(x), model(x), atol=1e-5)
+
+
+def test_a_preset_can_be_frozen_as_it_is_loaded(tmp_path):
+    backbone = tiny("GPT2CausalLM", {"num_layers": 1}, preprocessor=None).backbone
+    backbone.token_embedding.trainable = False
+    backbone.save_to_preset(tmp_path)
+    for trainable, count in ((True, len(backbone.weights) - 1), (False, 0)):
+        loaded = keras_hub.models.Backbone.from_preset(str(tmp_path), trainable=trainable)
+        assert len(loaded.trainable_weights) == count

@@ -10,7 +10,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from keras_steppe.src.amendments import hdf5
+from keras_steppe.src.amendments import hdf5, layer_states
 from keras_steppe.src.amendments.staging import is_local, write_whole
 
 
@@ -52,3 +52,23 @@ def amend(module: Any) -> None:
         return model
 
     module.save_model_to_hdf5, module.load_model_from_hdf5 = save_whole, load_with_optimizer
+
+
+def with_layer_states(module: Any) -> None:
+    """The file lists trainable weights first, so loading must know which layers were frozen."""
+    describe, make = module.model_metadata, module.model_from_config
+
+    @functools.wraps(describe)
+    def model_metadata(model: Any, *args: Any, **kwargs: Any) -> Any:
+        metadata = describe(model, *args, **kwargs)
+        metadata["model_config"].update(layer_states.states_of(model))
+        return metadata
+
+    @functools.wraps(make)
+    def model_from_config(config: Any, *args: Any, **kwargs: Any) -> Any:
+        model = make(config, *args, **kwargs)
+        if layer_states.are_in(config):
+            layer_states.restore(model, config)
+        return model
+
+    module.model_metadata, module.model_from_config = model_metadata, model_from_config

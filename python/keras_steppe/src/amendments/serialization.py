@@ -1,13 +1,13 @@
-"""Keeps how layers are quantised, and loads the optimizers of models that were saved on PyTorch.
+"""Extends Keras's configurations, and loads the optimizers of models that were saved on PyTorch.
 
-There Keras swaps most optimizers for subclasses that work only on its tensors, and a saved model
-names the subclass. Its settings and variables are those of the ordinary optimizer.
+On PyTorch, Keras swaps most optimizers for subclasses that work only on PyTorch's tensors, and a
+saved model names the subclass. Its settings and variables are those of the ordinary optimizer.
 """
 
 import functools
 from typing import Any
 
-from keras_steppe.src.amendments import quantised_layers
+from keras_steppe.src.amendments import layer_states, shared_layers
 
 _TORCH_OPTIMIZERS = "keras.src.backend.torch.optimizers."
 
@@ -24,5 +24,6 @@ def amend(module: Any) -> None:
         return retrieve(name, registered_name, home, **options)
 
     module._retrieve_class_or_fn = retrieve_portable
-    module.serialize_keras_object = quantised_layers.recording(module.serialize_keras_object)
-    module.deserialize_keras_object = quantised_layers.restoring(module.deserialize_keras_object)
+    serialize, deserialize = module.serialize_keras_object, module.deserialize_keras_object
+    module.serialize_keras_object = shared_layers.marking(layer_states.recording(serialize))
+    module.deserialize_keras_object = shared_layers.sharing(layer_states.restoring(deserialize))
