@@ -39,6 +39,7 @@ _SLOW = "Slows `import keras` for a feature that few programs use."
 _ASKS = "Imports TensorFlow only to see that a value is not its own."
 _DROPS_MASK = "Drops its mask, so that later layers count the padding."
 _CARRIED = "Has no adapter for a quantised layer without LoRA that loads one."
+_FLOAT8 = "Casts to float8, and steppe has no such tensors."
 _FLOAT64 = "Normalises float64 in float32."
 
 # fmt: off
@@ -119,6 +120,12 @@ PATCHES = (
             _CARRIED) for module, name in _WITH_LORA[:3]),
     Patch(METHOD, f"{_LAYERS}.core.reversible_embedding", "ReversibleEmbedding.build",
           "lora.enabling_last", BOTH, "Fails with a `lora_rank` if the weights are untied."),
+    Patch(MODULE, "keras.src.quantizers.quantizers", "quantize_and_dequantize", "float8.amend",
+          OLD, _FLOAT8),
+    Patch(MODULE, "keras.src.quantizers.float8_scaling", "quantize_and_dequantize", "float8.amend",
+          NEW, _FLOAT8),
+    *(Patch(METHOD, module, f"{name}.quantize {name}.enable_lora", "float8.refusing_lora", OLD,
+            "Refuses float8 with LoRA too late.") for module, name in _WITH_LORA[:2]),
 
     # Training
     Patch(MODULE, "keras.src.callbacks.backup_and_restore",
