@@ -68,6 +68,21 @@ def amend_class(cls: type) -> None:
             _applied.add((patch, target))
 
 
+def check_tf_targets() -> None:
+    """Fails unless Keras still has all that `steppe.tf` patches, some of it only on first use."""
+    import importlib
+
+    from _steppe_keras_patches import TF_ADD, TF_PATCHES
+
+    for patch in _needed(TF_PATCHES):
+        try:
+            module = importlib.import_module(patch.module)
+        except ModuleNotFoundError:
+            module = None
+        for target in patch.targets.split():
+            _require(patch, module, target.rpartition(".")[0] if patch.kind == TF_ADD else target)
+
+
 def missing_target(change: str, target: str) -> ImportError:
     reason = f"the patch {change!r} does not find {target}"
     if target.startswith("keras_hub."):
@@ -196,16 +211,20 @@ def _with_last_branch(source: bytes, filename: str, statement: str) -> "CodeType
     raise missing_target(statement, f"a chain of backend names in {filename}")
 
 
-def _apply(patch: "Patch", module: "ModuleType | None") -> None:
+def _require(patch: "Patch", module: "ModuleType | None", target: str) -> None:
     import operator
 
+    try:
+        operator.attrgetter(target)(module)
+    except AttributeError:
+        raise missing_target(patch.change, f"{patch.module}.{target}") from None
+
+
+def _apply(patch: "Patch", module: "ModuleType | None") -> None:
     from _steppe_keras_patches import MODULE
 
     for target in patch.targets.split():
-        try:
-            operator.attrgetter(target)(module)
-        except AttributeError:
-            raise missing_target(patch.change, f"{patch.module}.{target}") from None
+        _require(patch, module, target)
     if patch.kind == MODULE:
         _function_of(patch)(module)
     _applied.update((patch, target) for target in patch.targets.split() or [""])

@@ -1,18 +1,22 @@
-"""The backend's patches to Keras and keras-hub. `_steppe_keras_hook` applies them from this table.
+"""Every patch that steppe makes to Keras and keras-hub, with its reason and its releases.
 
-It is read before Keras is, so it names each change and imports none. What `steppe.tf` adds to
-Keras's classes for TensorFlow's programs comes with that package: see `steppe.tf._amendments`.
+`_steppe_keras_hook` applies `PATCHES` as Keras is imported, and fails if a target has gone. This
+module is read before Keras is, so it names each change and imports none. `TF_PATCHES` lists what
+`steppe.tf` changes besides, for programs that are written for TensorFlow.
 """
 
 from typing import NamedTuple
 
-# The kinds of patch. A function is named by its place in `keras_steppe.src.amendments`.
-BRANCH = "branch"  # The change is a statement, for the `raise` that ends a chain of backend names.
-DEFER = "defer"  # It is a package, imported only when it is used. Without one, the module is.
-MODULE = "module"  # It is a function, which gets the module once that has run.
-CLASS = "class"  # The function gets the targets' class, as that is defined.
-METHOD = "method"  # The function gets each target as its class is defined, and returns the new one.
-HUB = "hub"  # The function gets every layer class of keras-hub, so overrides are changed too.
+# The kinds of patch, which say what a row's `change` is. A function is named by its module in
+# `keras_steppe.src.amendments`, or is the hook's own if it has no module.
+BRANCH = "branch"  # A statement, which replaces the `raise` that ends a chain of backend names.
+DEFER = "defer"  # A package that is imported on first use. If empty, the module itself is.
+MODULE = "module"  # A function that gets the module, once that is loaded.
+CLASS = "class"  # A function that gets the targets' class, as that is defined.
+METHOD = "method"  # A function that gets each target as its class is defined, and returns another.
+HUB = "hub"  # A function that gets every layer class of keras-hub, and so reaches overrides too.
+TF = "tf"  # The module of `steppe.tf` that replaces the targets.
+TF_ADD = "tf add"  # The module of `steppe.tf` that adds the targets to existing classes.
 
 OLD, NEW, BOTH = ("3.15",), ("3.16",), ("3.15", "3.16")
 
@@ -20,11 +24,11 @@ OLD, NEW, BOTH = ("3.15",), ("3.16",), ("3.15", "3.16")
 class Patch(NamedTuple):
     kind: str
     module: str
-    targets: str  # The attributes that it replaces, with spaces between them.
+    targets: str  # Attributes of the module, with spaces between them.
     change: str
-    releases: tuple[str, ...]  # Of Keras. A later one gets the patches of the newest.
+    releases: tuple[str, ...]  # The Keras releases that need it. Later ones count as the newest.
     reason: str
-    after: str = ""  # A later module to wait for, if this one loads before the backend can.
+    after: str = ""  # A module to wait for, if `module` is loaded before the backend can be.
 
 
 _LAYERS = "keras.src.layers"
@@ -133,7 +137,7 @@ PATCHES = (
           "BackupAndRestore._save_model", "backup.amend", BOTH,
           "A kill can tear the backup, which also lacks the random generators."),
     Patch(MODULE, "keras.src.callbacks.tensorboard", "TensorBoard.__init__", "tensorboard.amend",
-          BOTH, "Refuses `profile_batch` on an unknown backend."),
+          BOTH, "Refuses `profile_batch` on an unknown backend. Also sets `backend.tensorboard`."),
     Patch(MODULE, "keras.src.utils.io_utils", "print_msg", "printing.amend", BOTH,
           "Every rank would print.", after="keras.src.callbacks.progbar_logger"),
     Patch(MODULE, "keras.src.optimizers.base_optimizer",
@@ -151,7 +155,7 @@ PATCHES = (
     Patch(METHOD, "keras.src.losses.losses", "LossFunctionWrapper.call",
           "losses.with_overlap_of_unmasked_steps", BOTH, "Dice and Tversky count the padding."),
     Patch(MODULE, "keras.src.metrics.metric", "Metric.__init_subclass__", "metrics.amend", BOTH,
-          "Eager updates are slow. It also applies the patches below."),
+          "Eager updates are slow. This hook also applies the patches of metrics below."),
     Patch(CLASS, "keras.src.metrics.reduction_metrics", "MeanMetricWrapper.update_state",
           "metrics.fit_mask", BOTH, "Fails on a mask if there is one value for a sequence."),
     Patch(METHOD, "keras.src.metrics.confusion_metrics",
@@ -262,5 +266,77 @@ PATCHES = (
     Patch(HUB, "keras_hub.src.layers.preprocessing.preprocessing_layer",
           "PreprocessingLayer._check_quantize_args", "hub.amend", BOTH,
           "`quantize` refuses a model whose tokenizer has not run yet."),
+)
+
+_OPTIMIZER = "keras.src.optimizers.base_optimizer"
+_SCALER = "keras.src.optimizers.loss_scale_optimizer"
+_TRAINER = "keras_steppe.src.trainer"
+_VARIABLE = "keras_steppe.src.variable"
+_DATASETS = "image_dataset_from_directory text_dataset_from_directory timeseries_dataset_from_array"
+_PLAIN_TENSORS = "Returns tensors without TensorFlow's attributes and operators."
+_REAL_DATASETS = "Returns TensorFlow's own data sets."
+_SUMS = "Does not add up the replicas' parts under `Strategy.run`."
+_KERAS_2 = "Keras 3 has dropped these names."
+_SCALES = "Lacks Keras 2's loss scaling, in which the caller unscales the gradients."
+
+TF_PATCHES = (
+    # Tensors and variables
+    Patch(TF, f"{_LAYERS}.layer", "Layer.__call__", "_tensor", BOTH, _PLAIN_TENSORS),
+    Patch(TF, "keras.src.losses.loss", "Loss.__call__", "_tensor", BOTH, _PLAIN_TENSORS),
+    Patch(TF, _VARIABLE, "Variable.shape Variable.numpy", "_tensor", BOTH,
+          "Gives a tuple for a TensorShape, and an array for a scalar."),
+    Patch(TF_ADD, _VARIABLE, "Variable.get_shape Variable.set_shape Variable.ref Variable.device",
+          "_tensor", BOTH, "Lacks these members of TensorFlow's variables."),
+    Patch(TF, _VARIABLE, "Variable._state", "train._restoration", BOTH,
+          "A checkpoint must restore a variable that is made later before its first use."),
+
+    # Keras 2's spellings
+    Patch(TF, "keras.src.activations", "get", "keras._keras2", BOTH,
+          "Cannot save an activation from `tf.nn` by name."),
+    Patch(TF, "keras.src.models.sequential", "Sequential.__init__", "keras._keras2", BOTH,
+          "Refuses a single layer in place of a list."),
+    Patch(TF, _TRAINER, "Trainer.fit Trainer.evaluate Trainer.predict", "keras._keras2", BOTH,
+          "Refuses `workers` and the related arguments."),
+    Patch(TF, _OPTIMIZER,
+          "BaseOptimizer.__init__ BaseOptimizer.apply_gradients "
+          "BaseOptimizer._check_variables_are_known", "keras._keras2", BOTH,
+          "Refuses Keras 2's arguments, and variables that it was not built for."),
+    Patch(TF_ADD, _TRAINER, "Trainer.compiled_loss Trainer.compiled_metrics Trainer.reset_states",
+          "keras._keras2", BOTH, _KERAS_2),
+    Patch(TF_ADD, "keras.src.metrics.metric", "Metric.reset_states", "keras._keras2", BOTH,
+          _KERAS_2),
+    Patch(TF_ADD, _OPTIMIZER, "BaseOptimizer.minimize BaseOptimizer.lr", "keras._keras2", BOTH,
+          _KERAS_2),
+    Patch(TF, _SCALER,
+          "LossScaleOptimizer.__init__ LossScaleOptimizer.scale_loss LossScaleOptimizer.apply "
+          "LossScaleOptimizer._stateful_handle_non_finite_grads "
+          "LossScaleOptimizer._stateless_handle_non_finite_grads", "keras._loss_scaling", BOTH,
+          _SCALES),
+    Patch(TF_ADD, _SCALER,
+          "LossScaleOptimizer.get_scaled_loss LossScaleOptimizer.get_unscaled_gradients "
+          "LossScaleOptimizer.loss_scale LossScaleOptimizer._given_unscaled",
+          "keras._loss_scaling", BOTH, _SCALES),
+    Patch(TF, "keras.src.trainers.trainer", "Trainer.compile", "keras._loss_scaling", OLD,
+          "Ignores the loss scale of Keras 2's `Policy`."),
+    Patch(TF, "keras.src.trainers.trainer", "BaseTrainer.compile", "keras._loss_scaling", NEW,
+          "Ignores the loss scale of Keras 2's `Policy`."),
+
+    # What Keras does only on its TensorFlow backend
+    Patch(TF, f"{_LAYERS}.preprocessing.text_vectorization", "TextVectorization.__init__",
+          "keras._ragged_text", BOTH, "Refuses `ragged=True`."),
+    Patch(TF, "keras.src.utils.backend_utils", "convert_tf_tensor", "keras._ragged_text", BOTH,
+          "Converts a ragged result to the backend's tensors."),
+    Patch(TF, "keras.src.models.model", "Model.export", "saved_model._keras_export", BOTH,
+          "Writes no saved model."),
+    Patch(TF, _OPTIMIZER, "BaseOptimizer.apply", "distribute._mirroring", BOTH, _SUMS),
+    Patch(TF, _SCALER, "LossScaleOptimizer.apply", "distribute._mirroring", BOTH, _SUMS),
+    Patch(TF, _VARIABLE, "Variable._direct_assign", "distribute._mirroring", BOTH, _SUMS),
+
+    # Under `steppe run`, for programs that import these from `keras` itself
+    Patch(TF, "keras.callbacks", "TensorBoard", "_imports", BOTH,
+          "Imports TensorFlow to write its summaries."),
+    Patch(TF, "keras.utils", f"{_DATASETS} audio_dataset_from_directory split_dataset", "_imports",
+          BOTH, _REAL_DATASETS),
+    Patch(TF, "keras.preprocessing", _DATASETS, "_imports", BOTH, _REAL_DATASETS),
 )
 # fmt: on

@@ -6,12 +6,14 @@ import inspect
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import pytest
 
 import _steppe_keras_hook as hook
-from _steppe_keras_patches import BOTH, METHOD, MODULE, PATCHES
+import _steppe_keras_patches
+from _steppe_keras_patches import BOTH, METHOD, MODULE, PATCHES, TF, TF_PATCHES
 
 RELEASE = ".".join(keras.__version__.split(".")[:2])
 OF_KERAS = [patch for patch in PATCHES if patch.module.startswith("keras.")]
@@ -26,7 +28,7 @@ def is_steppes(value):
 
 
 def test_every_patch_has_a_reason_and_supported_releases():
-    for patch in PATCHES:
+    for patch in PATCHES + TF_PATCHES:
         assert patch.reason and patch.releases and set(patch.releases) <= set(BOTH), patch
 
 
@@ -68,3 +70,20 @@ def test_keras_does_not_import_if_a_target_has_gone(kind, module, target):
         f"ImportError: The steppe backend does not know Keras {keras.__version__}: "
         f"the patch 'normalization.amend' does not find {module}.{target}."
     ) in done.stderr
+
+
+def test_the_table_lists_what_steppe_tf_changes():
+    script = Path(__file__).with_name("tf_changes.py")
+    changed = subprocess.check_output([sys.executable, script], text=True).split()
+    rows = [patch for patch in TF_PATCHES if RELEASE in patch.releases]
+    listed = {f"{row.module}.{name}" for row in rows for name in row.targets.split()}
+    assert "keras.src.layers.layer.Layer.__call__" in changed
+    assert set(changed) <= listed
+
+
+def test_a_target_of_steppe_tf_that_has_gone_is_reported(monkeypatch):
+    hook.check_tf_targets()
+    row = TF_PATCHES[0]._replace(kind=TF, targets="Layer.gone")
+    monkeypatch.setattr(_steppe_keras_patches, "TF_PATCHES", (row,))
+    with pytest.raises(ImportError, match=r"does not find keras\.src\.layers\.layer\.Layer\.gone"):
+        hook.check_tf_targets()
