@@ -1,5 +1,5 @@
 # The kernels, compiled once for each instruction set that the target architecture may have.
-add_library(steppe_simd STATIC processor.cpp stored_kernels.cpp)
+add_library(steppe_simd STATIC processor.cpp)
 target_include_directories(steppe_simd PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(steppe_simd PRIVATE $<BUILD_INTERFACE:steppe_warnings>)
 

@@ -7,6 +7,9 @@
 namespace steppe::cpu::STEPPE_SET {
 
 extern const Kernels kKernels;
+extern const TriangleKernels kTriangleKernels;
+extern const StoredKernels kStoredKernels;
+extern const ByteKernels kByteKernels;
 
 graph::TileLoop function_loop(graph::Op op, DType dtype);
 // For bool too.

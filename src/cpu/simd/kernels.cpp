@@ -57,6 +57,7 @@ const Kernels STEPPE_SET::kKernels = {elementwise_loop,
                                       kProducts<BFloat16Format>,
                                       kSampling,
                                       order_rows,
-                                      shuffle_pass};
+                                      shuffle_pass,
+&kTriangleKernels, &kStoredKernels, &kByteKernels};
 
 }  // namespace steppe::cpu

@@ -126,7 +126,11 @@ struct FoldKernels {
 };
 
 struct RowOrder;
+struct StoredKernels;
+struct ByteKernels;
+struct TriangleKernels;
 
+// The one table of kernels, by job and dtype.
 struct Kernels {
   // Null where there is no vector loop. The inputs' column strides must be 0 or 1.
   graph::TileLoop (*elementwise)(graph::Op op, DType dtype);
@@ -148,6 +152,14 @@ struct Kernels {
   SamplingKernels sampling;
   void (*order_rows)(const RowOrder&);
   ShuffleKernel shuffle;
+  const TriangleKernels* triangles;
+  // For float32 rows and weights in any stored format. They pack the panels that `float32` reads.
+  const StoredKernels* stored;
+  // For int8 rows. The second is null unless the processor has a dot product of four bytes.
+  const ByteKernels* bytes;
+  const ByteKernels* bytes_by_dot_product = nullptr;
+  // Up to so many rows, nibble tiles beat converting int4 weights first. Measured on Zen 5.
+  std::int64_t most_rows_for_nibble_tiles = 20;
 };
 
 struct InstructionSet {

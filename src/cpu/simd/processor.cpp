@@ -6,48 +6,94 @@
 #include "cpu/simd/kernels.h"
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <xmmintrin.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 namespace steppe {
 namespace cpu {
 
-namespace avx512 {
-extern const Kernels kKernels;
-}
-namespace avx2 {
-extern const Kernels kKernels;
-}
-namespace neon {
-extern const Kernels kKernels;
-}
-namespace baseline {
-extern const Kernels kKernels;
-}
+// The build defines those that the architecture can have.
+#define STEPPE_DECLARE(set)              \
+  namespace set {                        \
+  extern const Kernels kKernels;         \
+  extern const ByteKernels kByteKernels; \
+  }
+STEPPE_DECLARE(avx512)
+STEPPE_DECLARE(avx512vnni)
+STEPPE_DECLARE(avx2)
+STEPPE_DECLARE(avxvnni)
+STEPPE_DECLARE(neon)
+STEPPE_DECLARE(neondot)
+STEPPE_DECLARE(baseline)
+#undef STEPPE_DECLARE
 extern const ProductKernels avx512_bfloat16_products;
 
+namespace {
+
+// These give a set's kernels, with those of the extensions that this processor has.
+#if defined(__x86_64__)
+Kernels avx512_kernels() {
+  Kernels kernels = avx512::kKernels;
+  if (__builtin_cpu_supports("avx512vnni")) kernels.bytes_by_dot_product = &avx512vnni::kByteKernels;
+  // Zen converts nibbles in units that the multiply-adds leave idle, if the tiles are tall enough.
+  if (__builtin_cpu_is("amd")) kernels.most_rows_for_nibble_tiles = 64;
+  return kernels;
+}
+
+Kernels avx512bf16_kernels() {
+  Kernels kernels = avx512_kernels();
+  kernels.bfloat16 = avx512_bfloat16_products;
+  return kernels;
+}
+
+Kernels avx2_kernels() {
+  Kernels kernels = avx2::kKernels;
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  if (__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & bit_AVXVNNI) != 0)
+    kernels.bytes_by_dot_product = &avxvnni::kByteKernels;
+  return kernels;
+}
+#elif defined(__aarch64__)
+Kernels neon_kernels() {
+  Kernels kernels = neon::kKernels;
+#if defined(__linux__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) kernels.bytes_by_dot_product = &neondot::kByteKernels;
+#elif defined(__ARM_FEATURE_DOTPROD)
+  kernels.bytes_by_dot_product = &neondot::kByteKernels;
+#endif
+  return kernels;
+}
+#endif
+
+}  // namespace
+
 const InstructionSet* supported_instruction_sets() {
+  constexpr std::size_t kMostSets = 4;
+  static std::array<Kernels, kMostSets> tables;
   static const auto sets = [] {
-    std::array<InstructionSet, 5> found{};
+    std::array<InstructionSet, kMostSets + 1> found{};
     std::size_t count = 0;
+    const auto add = [&](const char* name, const Kernels& kernels) {
+      found[count] = {name, &(tables[count] = kernels)};
+      ++count;
+    };
 #if defined(__x86_64__)
     // Every processor with these two has F16C as well.
     const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (has_avx2 && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl")) {
-      if (__builtin_cpu_supports("avx512bf16")) {
-        static Kernels with_bfloat16 = avx512::kKernels;
-        with_bfloat16.bfloat16 = avx512_bfloat16_products;
-        found[count++] = {"avx512bf16", &with_bfloat16};
-      }
-      found[count++] = {"avx512", &avx512::kKernels};
+      if (__builtin_cpu_supports("avx512bf16")) add("avx512bf16", avx512bf16_kernels());
+      add("avx512", avx512_kernels());
     }
-    if (has_avx2) found[count++] = {"avx2", &avx2::kKernels};
+    if (has_avx2) add("avx2", avx2_kernels());
 #elif defined(__aarch64__)
-    found[count++] = {"neon", &neon::kKernels};
+    add("neon", neon_kernels());
 #endif
-    found[count] = {"baseline", &baseline::kKernels};
+    add("baseline", baseline::kKernels);
     return found;
   }();
   return sets.data();

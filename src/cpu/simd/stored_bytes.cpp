@@ -1,6 +1,7 @@
 // Products of bytes, summed exactly in int32. The build compiles this once more for each extension
 // that has a dot product of four bytes. Without one, a lane holds two 16-bit integers, whose
 // products fit in 16 bits too.
+#include "cpu/simd/families.h"
 #include "cpu/simd/product.h"
 #include "cpu/simd/read_ahead.h"
 
@@ -329,7 +330,6 @@ __attribute__((flatten)) void pack_lines_of_columns(const StoredMatrix& matrix, 
 }  // namespace
 
 namespace STEPPE_SET {
-extern const ByteKernels kByteKernels;
 const ByteKernels kByteKernels = {.stored = {{multiply_lines_of_depth, multiply_lines_of_columns},
                                              {pack_lines_of_depth, pack_lines_of_columns}},
                                   .tiles = {.lanes = kLanes<Lane>,

@@ -1,4 +1,5 @@
 // Float32 products with weights in any stored format.
+#include "cpu/simd/families.h"
 #include "cpu/simd/nibble_tiles.h"
 #include "cpu/simd/product.h"
 #include "cpu/simd/stored_reader.h"
@@ -272,7 +273,6 @@ void multiply_lines_of_depth(const StoredMatrix& matrix, const Patch& patch, con
 }  // namespace
 
 namespace STEPPE_SET {
-extern const StoredKernels kStoredKernels;
 const StoredKernels kStoredKernels = {
     {multiply_lines_of_depth, for_codes<MultiplyLinesOfColumns, const FewRows&, Scaling::ByLine>},
     {for_codes<PackLinesOfDepth, void*, Scaling::ByPosition, Scaling::ByLine>,

@@ -107,11 +107,4 @@ struct ByteKernels {
                               std::int32_t* lanes);
 };
 
-// For float32 rows, with the panels of the set's float32 products.
-const StoredKernels& stored_kernels(const Kernels& set);
-// Up to so many rows, nibble tiles beat converting the weights first.
-std::int64_t most_rows_for_nibble_tiles(const Kernels& set);
-// All that this processor can run with the set's vectors, best first. A null ends the list.
-const ByteKernels* const* byte_kernels(const Kernels& set);
-
 }  // namespace steppe::cpu

@@ -28,7 +28,4 @@ struct TriangleKernels {
   bool (*factor)(double* rows, std::int64_t count, std::int64_t column, std::int64_t vectors);
 };
 
-struct Kernels;
-const TriangleKernels& triangle_kernels(const Kernels& set);
-
 }  // namespace steppe::cpu

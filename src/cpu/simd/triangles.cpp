@@ -1,3 +1,5 @@
+// The kernels that triangle_kernels.h declares.
+#include "cpu/simd/families.h"
 #include "cpu/simd/triangle_kernels.h"
 #include "cpu/simd/vector.h"
 
@@ -78,7 +80,7 @@ bool factor(double* rows, int64_t count, int64_t column, int64_t vectors) {
 }  // namespace
 
 namespace STEPPE_SET {
-extern const TriangleKernels kTriangleKernels = {kStep, kRows, kWidth, solve<>, factor};
+const TriangleKernels kTriangleKernels = {kStep, kRows, kWidth, solve<>, factor};
 }
 
 }  // namespace steppe::cpu

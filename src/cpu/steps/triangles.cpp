@@ -21,7 +21,7 @@ MatrixView transposed(const MatrixView& m) {
 }  // namespace
 
 Triangles::Triangles(std::int64_t rows)
-    : kernels_(&triangle_kernels(kernels())),
+    : kernels_(kernels().triangles),
       products_(&kernels().float64),
       copy_(cast_loop(DType::Float64, DType::Float64)),
       rows_(rows),

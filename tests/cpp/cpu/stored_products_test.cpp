@@ -1,6 +1,5 @@
 // Products with weights as they are stored, against the reference, on every instruction set.
 #include "cpu/loops.h"
-#include "cpu/steps/stored/stored_rows.h"
 #include "graph/interpreter.h"
 #include "graph/prim.h"
 #include "graph/primitives/quantised_dot.h"
@@ -136,14 +135,18 @@ TEST_P(StoredProducts, NibblesInTilesOfEveryHeight) {
 }
 
 TEST_P(StoredProducts, Integers) {
-  for (auto* each = cpu::byte_kernels(cpu::kernels()); *each != nullptr; ++each) {
-    cpu::use_byte_kernels(*each);
+  cpu::Kernels plain = cpu::kernels();
+  plain.bytes_by_dot_product = nullptr;
+  const std::string name = config::isa();
+  const cpu::InstructionSet sets[] = {{name.c_str(), &cpu::kernels()}, {name.c_str(), &plain}};
+  for (const cpu::InstructionSet& set : sets) {
+    cpu::use_instruction_set(set);
     for (const DType codes : {DType::Int8, DType::UInt8}) {
       for (const ProductSize& size : kProductSizes) check(size, DType::Int8, codes, {});
     }
     check({35, 1100, 17}, DType::Int8, DType::Int8, {});
   }
-  cpu::use_byte_kernels(nullptr);
+  config::set_isa(name);
 }
 
 TEST_P(StoredProducts, LongLines) {

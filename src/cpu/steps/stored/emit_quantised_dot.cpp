@@ -37,7 +37,7 @@ Place emit_quantised_dot(Builder& builder, const graph::Node& node,
       product.b.scales ? graph::message(" scaled by b", product.b.scales->buffer) : "", " -> ",
       to_string(product.out));
   const std::int64_t most_rows =
-      product.b.suits_nibble_tiles() ? most_rows_for_nibble_tiles(kernels()) : kMostStreamedRows;
+      product.b.suits_nibble_tiles() ? kernels().most_rows_for_nibble_tiles : kMostStreamedRows;
   const bool streams = axes.m <= most_rows && axes.k <= kMostStreamedDepth;
   (streams ? emit_streamed_product : emit_converted_product)(builder, product, text);
   return result;

@@ -1,16 +1,12 @@
 #include "cpu/steps/stored/stored_rows.h"
 
-#include <atomic>
-
 #include "cpu/loops.h"
 #include "cpu/steps/chain.h"
 #include "cpu/steps/matrix_place.h"
-#include "runtime/launch.h"
+#include "runtime/thread_pool.h"
 
 namespace steppe::cpu {
 namespace {
-
-std::atomic<const ByteKernels*> chosen_byte_kernels = nullptr;
 
 Place with_adjacent_columns(Builder& builder, const Place& matrix) {
   const bool fits = matrix.kind == Place::Kind::Memory && strides_of(matrix).column == 1;
@@ -19,19 +15,14 @@ Place with_adjacent_columns(Builder& builder, const Place& matrix) {
 
 }  // namespace
 
-void use_byte_kernels(const ByteKernels* kernels) {
-  chosen_byte_kernels = kernels;
-  runtime::invalidate_programs();
-}
-
 StoredRows::StoredRows(Builder& builder, const Place& a)
-    : kernels_(&stored_kernels(cpu::kernels())) {
+    : kernels_(cpu::kernels().stored) {
   if (a.dtype != DType::Int8) {
     lanes_ = with_adjacent_columns(builder, as_dtype(builder, a, DType::Float32));
     return;
   }
-  integers_ = chosen_byte_kernels;
-  if (integers_ == nullptr) integers_ = byte_kernels(cpu::kernels())[0];
+  integers_ = cpu::kernels().bytes_by_dot_product;
+  if (integers_ == nullptr) integers_ = cpu::kernels().bytes;
   kernels_ = &integers_->stored;
   bytes_ = with_adjacent_columns(builder, a);
   // An odd number of grains spreads a column of them over the cache's sets.

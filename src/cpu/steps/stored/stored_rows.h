@@ -6,9 +6,6 @@
 
 namespace steppe::cpu {
 
-// The integer kernels that programs are built with from now on. Null gives the best again.
-void use_byte_kernels(const ByteKernels* kernels);
-
 // Rows of float32, or of int8 in the lanes of the integer kernels.
 class StoredRows {
  public:
