@@ -9,7 +9,7 @@ namespace {
 
 using Formula = graph::QuantisedDot::Formula;
 
-// How far down from the weights a walk has come.
+// What a walk from the weights towards their codes has passed already.
 enum class Past : std::uint8_t { Nothing, Scales, Zeros };
 
 std::optional<FactorTable> factor_table_of(MatrixWalk walk) {
@@ -54,8 +54,8 @@ bool has_groups_along(const FactorTable& table, int side) {
   return table.looked_up_side == side || table.matrix.sides[side].run > 1;
 }
 
-// Whether, along this side, the tables have one set of groups or do not change, and have no groups
-// along the other.
+// Whether the scales and zero points can share one grouping along this side. Each must have those
+// groups or be constant along it, and have no groups along the other side.
 bool can_group_along(const Dequantising& found, int side) {
   const FactorTable* grouped = nullptr;
   for (const auto* each : {&found.scales, &found.zeros}) {

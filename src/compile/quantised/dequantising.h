@@ -9,9 +9,9 @@ namespace steppe::compile {
 
 // Scales or zero points.
 struct FactorTable {
-  // Along the side that is looked up, if one is, it goes through the groups.
+  // If a side is looked up by a Gather, the matrix has one entry for each group along that side.
   StridedMatrix matrix;
-  // Those that its entries go through, the last first.
+  // The casts that its entries go through, the last first.
   Tensors casts;
   // The Gather, and its indices along `looked_up_side`.
   Nested lookup;
@@ -22,8 +22,8 @@ struct FactorTable {
 struct Dequantising {
   StoredCodes codes;
   std::optional<FactorTable> scales, zeros;
-  // A further factor for each row or each column, as AWQ has. The product's rows or results take
-  // it.
+  // A further factor for each row or each column, as AWQ has. It is applied to the product's
+  // rows or its result, and not to the weights.
   struct Outer {
     graph::Op op;
     StridedMatrix factors;

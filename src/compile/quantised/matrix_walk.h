@@ -28,13 +28,14 @@ struct StridedMatrix {
 };
 
 // Where in a value each element of the matrix lies. The index along each of the matrix's two sides
-// is written in digits, and each digit moves along one axis of the value, or along none.
+// is written in mixed-radix digits, and each digit moves along one axis of the value, or along
+// none.
 class MatrixWalk {
  public:
   // The first `axes` of the value make one side, and the rest the other.
   MatrixWalk(const Nested& value, int axes);
 
-  // It is never a view that the walk could pass.
+  // The value reached. The walk has passed every view that it can.
   const Nested& value() const { return value_; }
   const Tensor& tensor() const { return value_.tensor; }
   std::int64_t length(int side) const { return lengths_[side]; }
@@ -47,7 +48,7 @@ class MatrixWalk {
     std::int64_t run;
   };
   std::optional<Turns> turns() const;
-  // For one whose runs are of one position. It also gives the side.
+  // For such a Concat with runs of one position: the walk into one part, and the side.
   std::optional<std::pair<MatrixWalk, int>> into_alternate(int part) const;
   // For a Gather. Along `side`, the walk into the table goes through its rows in order.
   MatrixWalk into_indices() const;

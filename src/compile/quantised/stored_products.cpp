@@ -11,11 +11,11 @@
 namespace steppe::compile {
 namespace {
 
-// With no more, reading the weights takes longer than multiplying by them.
+// With up to so many rows, a product is bound by memory. This and the limits below are estimates.
 constexpr std::int64_t kRowsThatWait = 16;
-// For weights that become several products.
+// For weights that are not one matrix, and so become several products.
 constexpr std::int64_t kMostParts = 128, kLeastWeightsInAPart = 4096;
-// No product of two bytes is larger, and float32 holds all integers up to the second.
+// The largest product of two bytes, and the integer up to which float32 is exact.
 constexpr std::int64_t kLargestTerm = 255 * 255, kExactInFloat32 = 1 << 24;
 
 // The bytes that a value was widened from, under the same views, or an empty Tensor.
@@ -29,7 +29,8 @@ Tensor bytes_behind(const Tensor& x, int depth = 0) {
   return keeps_bytes(x, bytes.dtype()) ? bytes : Tensor();
 }
 
-// Unsigned rows are shifted down by 128, and one more row, of ones, tells what that takes away.
+// The kernels take signed rows. So 128 is subtracted from unsigned rows, and an extra row of ones
+// gives the weights' column sums, to add that back.
 Tensor multiply_bytes(const Tensor& rows, const graph::QuantisedDot& weights) {
   if (rows.dtype() == DType::Int8) return weights.record(rows);
   const std::int64_t depth = rows.shape().back(), count = rows.size() / depth;
@@ -43,7 +44,7 @@ Tensor multiply_bytes(const Tensor& rows, const graph::QuantisedDot& weights) {
   return prim::add(own, prim::broadcast(prim::mul(ones, prim::full_like(ones, 128)), own.shape()));
 }
 
-// Those of the first Concat that the weights come from through element-wise ops.
+// The Turns of the first Concat that the weights come from through element-wise ops.
 std::optional<MatrixWalk::Turns> turns_behind(const MatrixWalk& walk, int depth = 0) {
   constexpr int kDeepest = 8;
   const Tensor& node = walk.tensor();
@@ -94,7 +95,8 @@ class WeightedProduct {
     const bool waits = element_count(row_axes_) <= kRowsThatWait && weights_.size() > kSmall;
     if (found.code_dtype() == weights_.dtype() && !is_half(found.codes.format.rounded_to))
       return spares_a_copy && waits;
-    // A loop, or many rows, would rather have the smaller copy, and may have faster kernels for it.
+    // Widening is always left to the kernel. Narrowing is not for a loop or many rows: they gain
+    // from the smaller copy, and may have faster kernels for it.
     return (weights_.dtype() == DType::Float32 && is_half(found.code_dtype())) ||
            (waits && !nest_.repeats_within(found.codes.matrix.source.nest));
   }
@@ -123,7 +125,8 @@ class WeightedProduct {
     return prim::cast(prim::reshape(product, shape), dtype_);
   }
 
-  // The rows take a factor along the depth, side 0, and the results any other.
+  // Applies the outer factor: to the rows if it varies along the depth (side 0), else to the
+  // result.
   Tensor with_outer(const Tensor& x, const Dequantising& found, int side) const {
     if (!found.outer || (found.outer->factors.sides[0].length > 1) != (side == 0)) return x;
     const StridedMatrix& matrix = found.outer->factors;

@@ -17,8 +17,8 @@ struct PanelRun {
   std::int64_t panels = 1;
   // From one panel of b to the next, in lanes.
   std::int64_t b_stride = 0;
-  // If not null, the panels are packed and may be beyond the cache. Each then asks for the next
-  // one while it is multiplied, and the last for this.
+  // If not null, the panels are packed and may be beyond the cache. Each then prefetches the
+  // next while it is multiplied, and the last panel prefetches this address.
   const void* next_b = nullptr;
 };
 

@@ -12,7 +12,7 @@ namespace steppe::cpu::jit {
 
 inline constexpr int kTileLineBytes = 64;
 inline constexpr int kTallestTile = 8;
-// So many steps along the depth make a round, which asks for a little memory.
+// So many steps along the depth make a round, which prefetches a little memory.
 inline constexpr int kStepsInARound = 4;
 
 // A lane holds one float or, following each other along the depth, two bfloat16 or four bytes.
@@ -55,7 +55,7 @@ struct TileLoops {
   std::int64_t addend_stride;
   void* out;
   std::int64_t out_stride;
-  // Each panel asks for the next one, and the last for this, by so many bytes a request.
+  // Each panel prefetches the next, and the last panel `next_b`, by so many bytes a request.
   const void* next_b;
   std::int64_t b_asked_at_once;
   // For `packs_b`.

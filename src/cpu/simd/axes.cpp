@@ -28,7 +28,7 @@ void arg_max_each_row(Op op, const MatrixView& in, int64_t* out) {
     const T* from = static_cast<const T*>(in.data) + row * in.row_stride;
     const T best = op == Op::Max ? fold_run(from, in.columns, Fold<Op::Max>{})
                                  : fold_run(from, in.columns, Fold<Op::Min>{});
-    // A lane past the end may match too, but it comes after a real match.
+    // A zero that pads the last vector may match too, but a real match always comes before it.
     Mask<Vec<T>> first = Mask<Vec<T>>{} + static_cast<Position>(in.columns);
     for_each_vector<T>(in.columns, [&](int64_t i, int64_t lanes) {
       const Vec<T> values = load_first(from + i, lanes);
@@ -40,8 +40,9 @@ void arg_max_each_row(Op op, const MatrixView& in, int64_t* out) {
   }
 }
 
-// Takes a state for each kStep columns down all rows, a band at a time, so that memory is read in
-// long runs. It calls step(state, row, column, count) and then finish(state, column, count).
+// Carries one state down the rows for each kStep columns. It takes a few rows at a time across all
+// columns, so that memory is read in long runs. It calls step(state, row, column, count) and then
+// finish(state, column, count).
 template <int kStep, class State, class Step, class Finish>
 STEPPE_INLINE void sweep_down(const MatrixView& in, State start, Step step, Finish finish) {
   constexpr int64_t kStates = 128;
@@ -76,7 +77,7 @@ __attribute__((flatten)) void arg_max_down(const MatrixView& given, int64_t* out
   const auto step = [&](Best& best, int64_t row, int64_t column, int64_t count) {
     const Vec<T> value =
         load_first(static_cast<const T*>(in.data) + row * in.row_stride + column, count);
-    // A NaN is replaced by nothing, and otherwise replaces anything.
+    // The first NaN wins: it replaces any number, and nothing replaces it.
     const Positions stays = (kFold == Op::Max ? value <= best.value : value >= best.value) |
                             (best.value != best.value);  // NOLINT(misc-redundant-expression)
     best.position = stays ? best.position : Positions{} + static_cast<Element<Positions>>(row);
@@ -98,7 +99,7 @@ void arg_max_each_column(Op op, const MatrixView& in, int64_t* out) {
 template <class T>
 using Running = std::conditional_t<std::is_floating_point_v<T>, double, T>;
 
-// Each sum waits for the one before, so this is for rows too few to take side by side.
+// Scalar, as each sum depends on the last. Many rows are faster transposed, in cumsum_each_column.
 template <class T>
 void cumsum_each_row(const MatrixView& given, void* sums) {
   const MatrixView in = given;

@@ -7,18 +7,19 @@
 
 namespace steppe::cpu {
 
-// Complex numbers. A kernel may read and write up to a vector beyond each part.
+// Complex numbers. A kernel may read and write up to a vector beyond each plane.
 struct Planes {
   std::byte* real;
   std::byte* imaginary;
 };
 
-// One of Stockham's passes. It makes `radix` transforms of `length` elements out of each one of
-// radix * length, so the next pass has that many times the width.
+// One pass of Stockham's FFT. It splits each transform of radix * length elements into `radix`
+// transforms of `length` elements, so the next pass has `radix` times the width.
 struct FourierPass {
   int radix;
   std::int64_t length, width;
-  // Pairs of parts: the `radix` roots of unity, and then for each element radix - 1 twiddles.
+  // Real and imaginary parts in turn: the `radix` roots of unity, and then for each element radix -
+  // 1 twiddles.
   const void* factors;
   Planes in, out;
 };
@@ -37,7 +38,8 @@ struct FourierKernels {
   // The radix is 2, 4, 8 or odd.
   void (*pass)(const FourierPass&);
   void (*multiply)(const FourierSweep&);
-  // Turns the transform of a real signal's pairs into that of the signal, or back:
+  // A real signal is transformed as a complex one of half its length. This converts between the two
+  // transforms:
   // (a + b) / 2 + factor * (a - b) / 2, with a = in[k] and b the conjugate of in[middle - k].
   void (*untangle)(const FourierSweep&, std::int64_t middle);
 };

@@ -6,7 +6,7 @@
 namespace steppe::cpu {
 namespace {
 
-// pi / 2 as a sum.
+// pi / 2 as a sum of three terms, for Cody and Waite's range reduction.
 template <class T>
 constexpr T kRightAngle[] = {pick<T>(0x1.921fb6p0, 0x1.921fb54442d18p0),
                              pick<T>(-0x1.777a5cp-25, 0x1.1a62633145c07p-54),
@@ -29,7 +29,7 @@ STEPPE_INLINE V shifted_sine(V x) {
   const V size = bits_as<Mask<V>>(quarter << kTop) < 0 ? cosine : sine;
   V result = bits_as<V>(bits_as<Bits>(size) ^ (quarter >> 1 << kTop));
   if constexpr (kQuarters == 0) result = x == 0 ? x : result;
-  // Further out, three parts of pi are too few.
+  // For larger arguments those three terms lose digits, so the scalar function takes over.
   const Mask<V> is_far = magnitude(x) > pick<T>(0x1p19, 0x1p40);
   if (!any_lane(is_far)) return result;
   return one_by_one(
@@ -42,7 +42,7 @@ STEPPE_INLINE V atan2(V y, V x) {
   const V across = magnitude(x), up = magnitude(y), one = splat(T{1});
   const Mask<V> is_steep = up > across;
   V low = is_steep ? across : up, high = is_steep ? up : across;
-  // Two infinities count as equal, and two zeros as flat. The sum below must not overflow.
+  // Two infinities give the diagonal, and two zeros the x axis. `shrink` prevents an overflow.
   high = ((low == kInfinity<T>) | (high == 0)) ? one : high;
   low = low == kInfinity<T> ? one : low;
   const Mask<V> is_near_diagonal = low > high * static_cast<T>(0.41421356);

@@ -49,7 +49,8 @@ class RowReader {
   int64_t step_;
 };
 
-// Where the kind of input is known, a short row starts sooner and a long one needs one counter.
+// A RowReader that knows at compile time whether its input is one repeated element. It needs no
+// copies, so short rows start sooner, and long rows need only one loop counter.
 template <class T, bool kRepeated>
 class KnownReader {
  public:
@@ -73,8 +74,8 @@ class KnownReader {
 template <class T, class Formula, class Out, class... Readers>
 STEPPE_INLINE void map_row(Stored<Out, T>* out, int64_t columns, Readers... readers) {
   if constexpr (std::is_floating_point_v<T> && std::is_same_v<Out, T>) {
-    // Several go side by side: in a long formula each step waits for the one before, and in a short
-    // one the loop's own instructions would outnumber the work.
+    // The loop is unrolled. That hides the latency of a long formula, and the loop's own overhead
+    // in a short formula.
     constexpr int kAbreast = requires { Formula::kLong; }
     ? kRegisters / 8 : 4;
     for (; columns >= kAbreast * kLanes<T>; columns -= kAbreast * kLanes<T>) {
@@ -149,8 +150,8 @@ TileLoop long_loop_of(Formula) {
   return map_tile<T, Long, 1, T, T>;
 }
 
-// For a formula so long that the loop around it costs nothing. It is compiled only once, and sees
-// no values but those given.
+// For a formula so long that the loop around it costs nothing. The formula is inlined only once,
+// and spare lanes repeat a real element, so that they never take a slow path of their own.
 template <class T, class Formula, int... kInput>
 __attribute__((flatten)) void map_compactly(const Tile& given) {
   const Tile tile = given;
@@ -178,7 +179,7 @@ TileLoop compact_loop_of(Formula) {
   }
 }
 
-// These two are for every type.
+// Comparisons and choices, for every dtype.
 template <class T>
 TileLoop order_loop(Op op) {
   using V = Vec<T>;
@@ -203,7 +204,7 @@ TileLoop choice_loop(Op op) {
   }
 }
 
-// For floats and unsigned integers, which also serve signed ones.
+// For floats and unsigned integers. Signed integers use the unsigned loops, which give their bits.
 template <class T>
 TileLoop ring_loop(Op op) {
   using V = Vec<T>;

@@ -9,11 +9,13 @@
 namespace steppe::cpu {
 namespace {
 
-// How many values one lane takes in before its sum is added to a higher total.
+// Sums are blocked, to bound their rounding error. These four sizes are estimates.
+// How many values one lane adds up before that partial sum joins the total.
 inline constexpr int64_t kRunLength = 64;
 // How many sums of bands of rows may be added to one total.
 inline constexpr int64_t kMostBands = 2048;
-// Up to this length, folding a row's lanes would take longer than reading it.
+// Rows of up to so many vectors are folded side by side: a horizontal fold for each row would take
+// longer than reading the row.
 inline constexpr int64_t kShortRowVectors = 8;
 // Up to this many rows are folded in one pass, with no call for each vector.
 inline constexpr int64_t kFewRows = 8;
@@ -145,7 +147,7 @@ void fold_columns(const MatrixView& given, T* out, bool accumulate) {
   const T* const data = static_cast<const T*>(in.data);
   if (in.columns > 0 && in.columns < kLanes<T> && in.row_stride == in.columns &&
       in.rows >= 4 * kLanes<T>) {
-    // As many short rows as a vector has lanes count as one, which fills whole vectors.
+    // Treats each kLanes short rows as one long row, so that vectors are full.
     T joined[kLanes<T> * kLanes<T>];
     const int64_t width = kLanes<T> * in.columns, whole = in.rows / kLanes<T>;
     fold_columns<T, F>({data, whole, width, width, 1}, joined, false);

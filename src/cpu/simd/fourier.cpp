@@ -60,7 +60,8 @@ STEPPE_INLINE void even_butterfly(const Complex<T>* x, Complex<T>* y) {
   }
 }
 
-// Elements j and radix - j meet conjugate roots, which halves the work twice.
+// Elements j and radix - j are multiplied by conjugate roots, and so are results k and radix - k.
+// Using both symmetries leaves a quarter of the multiplications.
 template <class T>
 STEPPE_INLINE void odd_butterfly(int radix, const T* roots, Complex<T>* x, Complex<T>* y) {
   y[0] = x[0];

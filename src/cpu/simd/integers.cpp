@@ -1,4 +1,4 @@
-// The loops of integers and bools. Those of 8 and 16 bits have none to divide, raise or shift.
+// The loops of integers and bools. Division, powers and shifts have loops only from 32 bits up.
 #include "cpu/simd/elementwise.h"
 #include "cpu/simd/families.h"
 #include "cpu/simd/random_bits.h"
@@ -42,7 +42,7 @@ STEPPE_INLINE V quotient_of(V a, V b) {
   }
 }
 
-// Both are 0 where b is.
+// The quotient and the remainder are both 0 where b is 0.
 template <bool kRemainder, class V>
 STEPPE_INLINE V floor_divide(V a, V b) {
   const Mask<V> is_trivial = (b == 0) | (is_negative(b) & (~b == 0));
@@ -121,7 +121,7 @@ TileLoop bool_loop(Op op) {
   return loop_for<T>(op == Op::Add ? Op::Or : op == Op::Mul ? Op::And : op);
 }
 
-// Only `a` may be repeated.
+// Only `a` may have a column stride of 0.
 template <class T>
 void sum_integer_products(const ProductSum& p) {
   p.a.column_stride == 0 ? sum_rows<T, true, false>(p) : sum_rows<T, false, false>(p);

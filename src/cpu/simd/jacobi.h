@@ -6,7 +6,7 @@
 namespace steppe::cpu {
 namespace {
 
-// Jacobi's methods converge quadratically, and take under ten.
+// Jacobi's methods converge quadratically, and usually take under ten sweeps.
 inline constexpr int kMostSweeps = 30;
 
 // Scales the largest element to between 1 and 2, and returns the power of two that undoes that.
@@ -54,8 +54,8 @@ STEPPE_INLINE void sweep_pairs(int64_t columns, Turn turn) {
   }
 }
 
-// Sorts the columns by their first row, and makes the largest of the `size` elements below it
-// positive.
+// Each column holds a value and, below it, its vectors. This sorts the columns by value, and
+// chooses each one's sign so that the largest of the first `size` vector elements is positive.
 STEPPE_INLINE void put_in_order(const Matrix& spectrum, int64_t size, bool ascending) {
   for (int64_t end = spectrum.columns; end > 1; --end) {
     for (int64_t j = 1; j < end; ++j) {
@@ -102,8 +102,8 @@ inline void eigh(const Operands& o) {
   spoil_unless(factor > 0, spectrum);
 }
 
-// Turns the columns of the matrix, or of its transpose if that is taller, until they are
-// orthogonal.
+// One-sided Jacobi: rotates the columns of the matrix, or of its transpose if that is taller, until
+// they are orthogonal.
 inline void svd(const Operands& o) {
   const Matrix given = o.a();
   const bool is_tall = given.rows >= given.columns;

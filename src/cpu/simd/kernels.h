@@ -21,15 +21,16 @@ struct PanelProduct {
   // Each of its rows can be read up to a whole number of vectors.
   const void* b;
   std::int64_t b_stride;
-  // Null for zeros. It may be the same as `out`. It is added last, so that a large one does not
-  // swallow each small term.
+  // Null for zeros. It may be the same as `out`. It is added last, in the epilogue, so that a large
+  // addend does not round away each small term.
   const void* addend;
   std::int64_t addend_stride;
   void* out;
   std::int64_t out_stride;
   // May be null.
   Lookahead* lookahead;
-  // If not null, the depth is repeated for each of these offsets into a, while b goes on.
+  // If not null, the product has `runs` times the depth: a starts again at each of these offsets,
+  // while b continues. A convolution so reads its windows without im2col.
   const std::int64_t* run_starts = nullptr;
   std::int64_t runs = 1;
 };
@@ -50,7 +51,7 @@ struct ProductKernels {
   int lane_bytes;
   int depth_per_lane;
 
-  // Its depth and strides count lanes.
+  // Here the product's depth and strides count lanes.
   void (*multiply_panel)(const PanelProduct&);
   // Copies to rows of lanes that are `stride` apart, and fills each one's last vector with zeros.
   void (*pack)(const MatrixView& from, void* to, std::int64_t stride);
@@ -95,12 +96,13 @@ struct AxisKernels {
   using Cumsum = void (*)(const MatrixView& in, void* out);
 
   int lanes;
-  // With Add, Max or Min, and but for float32 with Mul. Sums are blocked, so that their error grows
-  // slowly. With `accumulate`, the result is folded into `out`.
+  // The fold is Add, Max or Min, or Mul unless the dtype is float32. Sums are blocked, so that
+  // their error grows slowly. With `accumulate`, the result is folded into `out`.
   Fold fold_each_row, fold_each_column;
   // Over fewer than 2^30 elements. Null for elements of under four bytes.
   ArgMax arg_max_each_row, arg_max_each_column;
-  // Floats are added in turn, in float64. Rows give C order, and columns the input's row stride.
+  // Floats are added in order, in float64. The first writes in C order, and the second with the
+  // input's row stride.
   Cumsum cumsum_each_row, cumsum_each_column;
 };
 
@@ -145,7 +147,7 @@ struct Kernels {
   const FourierKernels* (*fourier)(DType dtype);
   // Null for Eig.
   SmallMatrixKernel (*small_matrices)(graph::Op op);
-  // For float32, float64, and integers of 4 or 8 bytes, of which `b` may not repeat along a row.
+  // For float32, float64, and integers of 4 or 8 bytes. For integers, b's column stride must be 1.
   ProductSumKernel (*sum_products)(DType dtype);
   FoldKernels fold32, fold64;
   ProductKernels float32, float64, float16, bfloat16;

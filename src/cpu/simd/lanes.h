@@ -35,7 +35,7 @@ template <class V, int kRows>
 STEPPE_INLINE void transpose(V (&rows)[kRows]) {
   constexpr int kHalf = kRows / 2;
 #if defined(STEPPE_AVX2)
-  // Shuffles across the halves of a vector are dear there, so only one round has them.
+  // With AVX2, shuffles across the halves of a vector are slow, so only one round has them.
   if constexpr (kRows == kLanes<Element<V>> && sizeof(Element<V>) >= 4) {
     V halves[2][kHalf];
 #pragma GCC unroll 4
@@ -87,7 +87,7 @@ STEPPE_INLINE Vec<T> load_first_or(const T* from, int64_t count, Vec<T> rest) {
              : rest;
 }
 
-// The first or the second half.
+// Widens the first or the second half of the lanes.
 template <int kHalf>
 STEPPE_INLINE Vec<double> to_doubles(Vec<float> floats) {
   Vec<float, kLanes<double>> halves[2];
@@ -151,7 +151,7 @@ STEPPE_INLINE Element<V> fold_lanes(V value, Fold fold) {
   }
 }
 
-// Lane i is the fold of the lanes of square[i]. It takes far fewer steps than one at a time.
+// Lane i is the fold of the lanes of square[i]. That takes far fewer steps than fold_lanes on each.
 template <class T, class Fold>
 STEPPE_INLINE Vec<T> fold_each_vector(Vec<T> (&square)[kLanes<T>], Fold fold) {
 #pragma GCC unroll 4

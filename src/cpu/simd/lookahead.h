@@ -1,6 +1,6 @@
-// Memory that a loop's next iteration will need. Products ask for a little of it every few
-// multiply-adds, so that it reaches the cache while they compute. Asking for all at once would
-// stall.
+// Software prefetching of the memory that a loop's next iteration will need. Products prefetch, or
+// "ask for", a little of it every few multiply-adds, so that it reaches the cache while they
+// compute. Prefetching all of it at once would stall.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,7 @@ struct MemoryRows {
   std::int64_t row_bytes, rows, row_stride;
 };
 
-// A position in a list of them, none of which is empty.
+// A position in a list of MemoryRows, none of which is empty.
 struct Lookahead {
   const MemoryRows* current = nullptr;
   const MemoryRows* end = nullptr;

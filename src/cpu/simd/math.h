@@ -28,7 +28,8 @@ template <class V, class T, int kTerms>
 STEPPE_INLINE V polynomial(V x, const T (&coefficients)[kTerms]) {
   V sum = splat(coefficients[0]);
   if constexpr (kTerms > 8 && kTerms % 2 == 1) {
-    // The even and the odd powers side by side halve the wait. The last terms decide the error.
+    // Separate chains for the even and the odd powers halve the latency. The lowest terms decide
+    // the error, so they are added by Horner's rule.
     const V square = x * x;
     V other = splat(coefficients[1]);
 #pragma GCC unroll 16
@@ -128,7 +129,7 @@ STEPPE_INLINE V tanh(V x) {
   return with_sign_of(grown / (grown + 2), x);
 }
 
-// The power is infinite only where the result would be a denormal.
+// `parts.power` overflows, giving 0, only where the result would be a denormal.
 template <class V, class T = Element<V>>
 STEPPE_INLINE V sigmoid(V x) {
   const ExpParts<V> parts =

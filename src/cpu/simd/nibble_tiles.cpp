@@ -13,7 +13,7 @@ constexpr int kBlockBytes = kBlockWidth / 2;
 constexpr int kTallest = (kRegisters - 8) / 2;
 constexpr int kMostLines = 128;
 
-// Low tiles are wider, which keeps enough multiply-adds under way.
+// Tiles of few rows are wider, so that they have enough sums to hide the multiply-adds' latency.
 constexpr int blocks_for(int rows) {
   return kRegisters < 32 ? (rows == 1 ? 2 : 1) : rows == 1 ? 4 : rows <= 4 ? 2 : 1;
 }
@@ -30,7 +30,7 @@ struct Piece {
   const float* addend;
   float* out;
   int64_t addend_stride, out_stride;
-  // Each line of a tile asks for some memory. The next tile starts `ahead_by_column` further on.
+  // Each line of a tile prefetches once. The next tile starts `ahead_by_column` further on.
   const std::byte* ahead;
   int64_t ahead_by_line, ahead_by_column;
 };
@@ -116,7 +116,7 @@ STEPPE_INLINE void add_rows(int64_t rows, const StoredMatrix& m, const Piece& pi
 
 void multiply_strip(const StoredMatrix& m, const Patch& patch, const FewRows& p) {
   const int64_t tiles = (p.rows + kTallest - 1) / kTallest;
-  // With little to compute, a shorter piece is asked for early enough and is still in L1.
+  // One or two rows take shorter pieces, so that the prefetched codes are still in L1 when used.
   const int64_t most_lines = p.rows <= 2 ? kMostLines / 2 : kMostLines;
   const int64_t line_bytes = (patch.end - patch.first) / 2;
   const auto group_of = [&](int64_t line) { return m.groups != nullptr ? m.groups[line] : 0; };
@@ -137,7 +137,7 @@ void multiply_strip(const StoredMatrix& m, const Patch& patch, const FewRows& p)
       for (int64_t r = 0; r < rows; ++r) {
         const float* const a = static_cast<const float*>(p.a) + (row + r) * p.a_stride + line;
         __builtin_memcpy(piece.factors[r], a, piece.lines * sizeof(float));
-        // Another core has often just written the rows.
+        // Prefetches the next piece's factors, which are often in another core's cache.
         for (int64_t l = piece.lines; l < 2 * piece.lines; l += kLineBytes / sizeof(float))
           __builtin_prefetch(a + l, 0, 2);
       }
@@ -148,7 +148,7 @@ void multiply_strip(const StoredMatrix& m, const Patch& patch, const FewRows& p)
         piece.addend = addend != nullptr ? addend + row * p.addend_stride : nullptr;
         piece.addend_stride = p.addend_stride;
       }
-      // The next piece's codes come meanwhile: in their stored order, if they are one run.
+      // The next piece's codes are prefetched: in their stored order, if they are contiguous.
       const bool is_one_run = line_bytes == m.stride;
       piece.ahead = next;
       piece.ahead_by_line = is_one_run ? blocks_for(rows) * kBlockBytes : m.stride;

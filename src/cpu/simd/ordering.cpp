@@ -12,7 +12,8 @@ template <class Key>
 inline constexpr Key kLeastKey = static_cast<Key>(std::make_unsigned_t<Key>{1}
                                                   << (8 * sizeof(Key) - 1));
 
-// `infinity` has a float's bits for that. Both zeros get one key, and all NaN the next above it.
+// `infinity` holds the bits of the dtype's infinity. Both zeros get the same key, and every NaN the
+// key above infinity's.
 template <class Bits, class Key>
 void keys_of_floats(const void* in, int64_t count, Key infinity, Key flip, Key* __restrict keys) {
   for (int64_t i = 0; i < count; ++i) {
@@ -63,7 +64,7 @@ struct Ranked {
   std::int32_t* positions;
 };
 
-// Each key's place is the number of those that come before it. That takes no branch on a key.
+// A rank sort: each key's place is the number of keys that belong before it. It has no branches.
 template <class Key>
 void sort_by_counting(Ranked<Key> from, int64_t count, Ranked<Key> to) {
   using V = Vec<Key>;
@@ -87,7 +88,7 @@ void sort_by_counting(Ranked<Key> from, int64_t count, Ranked<Key> to) {
   }
 }
 
-// A stable pass for each byte in which the keys differ, from the lowest.
+// A radix sort, with a pass for each byte in which the keys differ, from the lowest.
 template <class Key>
 Ranked<Key> sort_by_bytes(Ranked<Key> from, int64_t count, Ranked<Key> to) {
   const auto byte_of = [](Key key, int byte) {
@@ -120,7 +121,7 @@ Ranked<Key> sort_by_bytes(Ranked<Key> from, int64_t count, Ranked<Key> to) {
   return from;
 }
 
-// Stably. Gives whichever of the two then holds them.
+// A stable sort. Returns whichever of `all` and `spare` holds the result.
 template <class Key>
 Ranked<Key> sort_keys(Ranked<Key> all, int64_t count, Ranked<Key> spare) {
   // Counting takes count^2 / lanes steps. With AVX2 on Zen 3, 192 float32 keys took 10 ns each that
@@ -132,8 +133,8 @@ Ranked<Key> sort_keys(Ranked<Key> all, int64_t count, Ranked<Key> spare) {
 
 inline constexpr auto kLesser = [](auto a, auto b) { return a < b ? a : b; };
 
-// A key that at least `kept` do not exceed, and seldom many more: that of this rank among the least
-// keys of so many interleaved groups.
+// An upper bound for the `kept` smallest keys, which seldom admits many more. The keys are dealt
+// into `groups`, and the bound is the kept-th smallest of the groups' minima.
 template <class Key>
 Key bound_of_first(const Key* keys, int64_t count, int64_t kept, int64_t groups,
                    Ranked<Key> spare) {
@@ -166,7 +167,7 @@ int64_t keep_candidates(Ranked<Key> all, int64_t count, int64_t kept, Key bound)
       all.positions[found] = static_cast<std::int32_t>(i);
       found += key <= limit;
     }
-    // Once there are enough, a later one that only equals the bound comes too late.
+    // Once there are enough candidates, later keys that equal the bound would lose the tie.
     if (found < kept) continue;
     if (bound == kLeastKey<Key>) break;
     limit = bound - 1;
@@ -181,7 +182,7 @@ void order_rows_by(const RowOrder& job) {
   const Ranked<Key> spare{scratch + 2 * job.room,
                           reinterpret_cast<std::int32_t*>(scratch + 3 * job.room)};
   const int64_t length = job.length, kept = job.kept;
-  // Twice as many groups as are kept leave 1.4 candidates for each of those.
+  // With twice as many groups as kept keys, about 1.4 * kept candidates remain (2 ln 2).
   const int64_t groups = (2 * kept + kLanes<Key> - 1) / kLanes<Key> * kLanes<Key>;
   for (int64_t row = 0; row < job.rows; ++row) {
     make_keys(job, row, all.keys);

@@ -1,4 +1,4 @@
-// What the kernel that sorts rows, or finds their first few in order, is given.
+// The arguments of the kernel for sorting and top-k.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,7 @@ struct RowOrder {
   std::int64_t room;
 };
 
-// The keys that each of those arrays needs beyond a row's.
+// `room` must exceed a row's length by this much.
 inline constexpr std::int64_t kOrderSlack = 64;
 
 }  // namespace steppe::cpu

@@ -48,7 +48,7 @@ void pack_transposed(const MatrixView& from, T* to, int64_t stride) {
         static_cast<const typename Packing::Stored*>(from.data) + column * from.column_stride;
     for (int64_t row = 0; row < from.rows; row += kPer * kLanes<T>) {
       const int64_t rows = smaller(kPer * kLanes<T>, from.rows - row);
-      // The next columns are asked for meanwhile, since each is too short to be foreseen.
+      // Prefetches the next columns, which are too short for the hardware prefetcher.
       if (row * sizeof(*source) % kLineBytes == 0) {
 #pragma GCC unroll 16
         for (int i = kLanes<T>; i < 2 * kLanes<T>; ++i)

@@ -36,7 +36,8 @@ TileLoop pair_of(Op inner, Op outer, bool inner_is_right) {
   switch (inner) {
     case Op::Add: return pair_around<T>([](V a, V b) { return a + b; }, outer, inner_is_right);
     case Op::Sub: return pair_around<T>([](V a, V b) { return a - b; }, outer, inner_is_right);
-    // Were it fused with an addition, x * x - x * x would depend on how a program was compiled.
+    // The product is rounded. As a fused multiply-add, x * x - x * x would depend on how a program
+    // was compiled.
     case Op::Mul:
       return pair_around<T>([](V a, V b) { return rounded(a * b); }, outer, inner_is_right);
     case Op::MulOrZero:

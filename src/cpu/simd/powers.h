@@ -8,7 +8,7 @@ namespace {
 
 using Doubles = Vec<double>;
 
-// A number with about twice the digits.
+// A double-double number: high + low has about twice the digits of a double.
 struct TwoParts {
   Doubles high, low;
 };
@@ -89,7 +89,7 @@ STEPPE_INLINE V truncated_remainder(V a, V b) {
   V rest = fused(-round_down(quotient), divisor, size);
   rest = rest < 0 ? rest + divisor : rest;
   rest = size < divisor ? a : with_sign_of(rest, a);
-  // There the quotient may be more than one off, or a part of the product leave the range.
+  // In these lanes the quotient may be off by more than one, or the product overflow or underflow.
   const Mask<V> is_far = (quotient > pick<T>(0x1p22, 0x1p51)) |
                          (size > pick<T>(0x1p126, 0x1p1022)) |
                          (divisor < pick<T>(0x1p-78, 0x1p-916));

@@ -19,11 +19,12 @@ struct PlainArithmetic {
   static STEPPE_INLINE Vec<T> multiply_add(Vec<T> sum, Vec<T> a, Vec<T> b) { return sum + a * b; }
 };
 
-// So many lines for so many steps along the depth are about what one core can fetch meanwhile.
+// Prefetching kLinesAtOnce cache lines every kStepsBetweenAsking steps is about one core's
+// bandwidth.
 inline constexpr int kLinesAtOnce = 4;
 inline constexpr int64_t kStepsBetweenAsking = kRegisters == 32 ? 16 : 32;
 
-// Asks for the next few lines, into the second cache. False if there were none.
+// Prefetches the next few cache lines into L2. False if none were left.
 STEPPE_INLINE bool ask_for_lines(Lookahead* ahead) {
   if (ahead == nullptr) return false;
   if (ahead->at >= ahead->row_end) {
@@ -55,8 +56,8 @@ __attribute__((noinline)) void multiply_tile(const PanelProduct& p, int64_t firs
   const int64_t last_lanes = p.columns - kLast * kLanes<T>;
   Vec<T> sums[kRows][kVectors] = {};
 
-  // A deep product is a large one, whose result is not in cache: ask for the next tile's now.
-  // Any other asks for its own, if it will read that.
+  // A deep product is large, so its result is not in the cache: prefetch the next tile's result.
+  // A shallow product prefetches this tile's, if it will add to it.
   if (const bool is_deep = p.depth * p.runs >= kDeep; is_deep || p.addend == p.out) {
     const T* next =
         static_cast<const T*>(p.out) + (first_row + (is_deep ? kRows : 0)) * p.out_stride;
@@ -153,7 +154,7 @@ void multiply_column(const PanelProduct& given) {
       for (int row = 0; row < kLanes<T>; ++row) sums[row] += read(a[row] + k) * factor;
     };
     int64_t k = 0;
-    // The next rows are asked for meanwhile, since each is too short for the processor to foresee.
+    // Prefetches the next rows, which are too short for the hardware prefetcher.
     const int64_t ahead = kLanes<T> * p.a_row_stride;
     for (constexpr int kLine = kLineBytes / sizeof(T); k + kLine <= p.depth; k += kLine) {
 #pragma GCC unroll 16
@@ -180,7 +181,7 @@ double spin_multiply_adds(int64_t rounds) {
 #pragma GCC unroll 24
   for (Vec<T>& chain : chains) chain = splat<T>(seed);
   for (int64_t round = 0; round < rounds; ++round) {
-    // Each adds to itself, as a product's sums do: any other form needs a copy of a register.
+    // Each chain adds to itself, as a product's sums do: any other form needs a copy of a register.
 #pragma GCC unroll 24
     for (Vec<T>& chain : chains) chain = Arithmetic::multiply_add(chain, chain, factor);
   }

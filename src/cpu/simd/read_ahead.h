@@ -1,4 +1,4 @@
-// How a kernel goes through weights that come from memory.
+// Software prefetching for kernels that stream weights from memory.
 #pragma once
 
 #include "cpu/simd/stored_kernels.h"
@@ -8,7 +8,7 @@ namespace steppe::cpu {
 namespace {
 
 // A kernel reads several lines side by side, which the processor's own prefetching follows badly
-// where they share a page. This goes through the same memory in its stored order.
+// where they share a page. This prefetches the same memory in its stored order.
 class ReadAhead {
  public:
   // `count` runs of `bytes`, of which the kernel reads `at_once` side by side.
@@ -31,7 +31,7 @@ class ReadAhead {
     if (__builtin_expect(at_ < run_end_, 1)) return;
     // A run that starts within a cache line ends in a further one.
     __builtin_prefetch(run_end_ - 1);
-    // After the last run it asks for that again, which costs less than a test for each block.
+    // After the last run it prefetches that run's end again, which is cheaper than a test.
     if (--runs_left_ > 0) run_end_ += stride_;
     at_ = run_end_ - (runs_left_ > 0 ? bytes_ : kBytes);
   }
@@ -52,9 +52,9 @@ class ReadAhead {
   int64_t bytes_, stride_, runs_left_, calls_ = 0;
 };
 
-// The lines of a patch, kLines at a time. If they are spread, the lines of a band lie far apart, so
-// that each is part of a long run of memory, which is asked for a little ahead. On Zen 5 that was a
-// fifth faster than ReadAhead.
+// Groups the lines of a patch into bands of kLines. When bands are spread, a band takes one line
+// from each of kLines distant parts of the patch. The kernel then reads kLines long sequential
+// streams, and prefetches a little ahead in each. On Zen 5 that was a fifth faster than ReadAhead.
 template <int kLines>
 class Bands {
  public:

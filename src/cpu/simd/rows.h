@@ -10,7 +10,7 @@ namespace {
 template <class T>
 __attribute__((flatten)) void fold_rows(graph::Op op, const RowPair* pairs, int64_t count,
                                         int64_t columns) {
-  // The processor cannot guess where a row lies, though it finds the rest of a long one by itself.
+  // The hardware prefetcher cannot guess where a row starts, but follows a long row by itself.
   constexpr int64_t kRowsAhead = 6, kBytesAhead = 4 * kLineBytes;
   const int64_t bytes_ahead = smaller(columns * int64_t{sizeof(T)}, kBytesAhead);
   with_fold<T>(op, [&](auto fold, T) {

@@ -65,7 +65,8 @@ inline bool join(int64_t n, const MomentumSpan& earlier, const MomentumSpan& lat
   for_each_vector(n, [&](auto at) {
     const Doubles a_first = at(a.first), a_last = at(a.last), a_sum = at(a.sum);
     const Doubles b_first = at(b.first), b_last = at(b.last), b_sum = at(b.sum);
-    // The ends count half. Otherwise a few long steps that go right round would not show it.
+    // The end points have half weight, as in the trapezoid rule. Otherwise a trajectory that goes
+    // right round in a few long steps would show no U-turn.
     const Doubles both = a_sum + b_sum - 0.5 * (a_first + b_last);
     const Doubles a_and_one = a_sum + 0.5 * (b_first - a_first);
     const Doubles one_and_b = b_sum + 0.5 * (a_last - b_last);

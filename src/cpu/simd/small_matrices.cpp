@@ -1,4 +1,4 @@
-// The table of kernels for small matrices, and those of them that eliminate.
+// The table of kernels for small matrices, and the kernels for Cholesky, LU and solving.
 #include "cpu/simd/families.h"
 #include "cpu/simd/jacobi.h"
 
@@ -43,8 +43,8 @@ void substitute(const Operands& o) {
   }
 }
 
-// Eliminates column k below the diagonal, and does the same to the rows of `b`, unless it
-// `only_follows` their exchanges. Returns the pivot's row.
+// Eliminates column k below the diagonal, with partial pivoting, and returns the pivot's row. `b`
+// gets the same row operations or, with `only_follows`, just the exchange.
 STEPPE_INLINE V eliminate(const Matrix& a, int64_t k, const Matrix& b, bool only_follows) {
   V pivot = splat<double>(k), largest = magnitude(a(k, k));
   for (int64_t i = k + 1; i < a.rows; ++i) {

@@ -80,7 +80,8 @@ std::int32_t prepare_row(const std::int8_t* row, int64_t depth, Codes codes, std
 // Lanes for kVectorBytes columns, from kDepthPerLane lines that are `stride` apart.
 STEPPE_INLINE void interleave_lines(const std::byte* from, int64_t stride, Bytes flip,
                                     Lanes (&w)[4]) {
-  // Bytes are interleaved within each 16, so the columns are first dealt out to those in fours.
+  // The interleaving instructions work within 16 bytes. So the columns are first permuted, four at
+  // a time, to come out in order.
   const auto line = [&](int i) {
     const auto fours =
         bits_as<Lanes>(load(reinterpret_cast<const std::uint8_t*>(from + i * stride)) ^ flip);
@@ -119,8 +120,8 @@ STEPPE_INLINE Lanes lanes_along(const std::byte* from, Bytes flip) {
   return bits_as<Lanes>(wide ^ (bits_as<Shorts>(flip) & 0xFF));
 }
 
-// A block of a patch where it lies or, at an edge, a copy that can be read whole. What fills that
-// up meets zeros in the rows, or gives columns that nobody stores.
+// A block of a patch, read in place or, at an edge, from a padded copy. The padding is multiplied
+// by zeros in the rows, or gives columns that are not stored.
 template <int kLines, int kWidth>
 class ByteBlock {
  public:

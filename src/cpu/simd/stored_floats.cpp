@@ -66,7 +66,7 @@ struct MultiplyLinesOfDepth {
     for (int64_t first = patch.first; first < patch.end; first += width) {
       const Patch strip{patch.first_line, patch.end_line, first, smaller(first + width, patch.end)};
       __builtin_memset(p.scratch, 0, p.rows * width * sizeof(float));
-      // Floats with so little to compute came faster from memory in four runs than in eight.
+      // For one or two rows, floats came faster from memory in four streams than in eight.
       constexpr int kLines = kRegisters / 4, kFewerLines = kCodes < Codes::Int8 ? 4 : kLines;
       (p.rows <= 2 ? add_lines<kCodes, kUsual, kFewerLines>
                    : add_lines<kCodes, kUsual, kLines>)(matrix, strip, p);

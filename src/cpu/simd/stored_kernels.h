@@ -19,8 +19,9 @@ enum class Codes : std::uint8_t {
   NibblesAcross,
 };
 
-// Lines of adjacent codes. A weight is (code - zero) * scale, or divided by the scale, and is then
-// rounded. Whether the lines are a product's depth or its columns is up to the kernel.
+// A code is a weight as it is stored, and a line is a row or column whose codes are adjacent. A
+// weight is (code - zero) * scale, or divided by the scale, and is then rounded. Whether the lines
+// are a product's depth or its columns is up to the kernel.
 struct StoredMatrix {
   // Zero points or scales. Strides count elements.
   struct Table {
@@ -55,8 +56,8 @@ struct StoredMatrix {
   bool suits_nibble_tiles = false;
 };
 
-// A part of a StoredMatrix. It starts at an even line and position, and in a product of bytes at a
-// depth that is a multiple of kDepthGrain.
+// A rectangle of a StoredMatrix: some lines, and some positions along them. It starts at an even
+// line and position, and in a product of bytes at a depth that is a multiple of kDepthGrain.
 struct Patch {
   static constexpr std::int64_t kMostPositions = 16384;
   // Of the columns that are packed at once.

@@ -99,7 +99,7 @@ class NibbleFloats {
   Floats bases;
 
  private:
-  // Those that hold a line.
+  // The 32-bit words that hold one line of a block.
   static constexpr int kWords = kLanes<float> / 4;
   static constexpr int lane_of(int position) {
     return position % 8 / 4 * kLanes<float> + position % 4 * kWords + position / 8;
@@ -126,9 +126,9 @@ STEPPE_INLINE Scaling scaling_of(const StoredMatrix& m) {
   return m.groups_lines ? Scaling::ByPosition : Scaling::ByLine;
 }
 
-// Nibbles take longer to convert than to fetch, and twice as long where each block has to ask how.
-// So the usual ways are compiled apart: those that multiply, with whole zero points or none, and
-// do not round.
+// Nibbles take longer to convert than to fetch, and twice as long if each block tests the format.
+// So the usual formats get code of their own: those that multiply by the scale, have integer zero
+// points or none, and do not round.
 STEPPE_INLINE bool is_usual(const StoredMatrix& m, Scaling scaling) {
   return scaling_of(m) == scaling && !m.divides && m.zeros.codes != Codes::Float32 &&
          m.rounded_to == Codes::Float32;
@@ -446,7 +446,8 @@ class StoredReader {
   const std::byte* start_ = nullptr;
   const float* scales_start_ = nullptr;
   const std::int8_t* zeros_start_ = nullptr;
-  // That of the lines, or that of the last block, whose entries these are.
+  // The group of the current lines or, with Scaling::ByLine, of the last block. `zeros_` and
+  // `scales_` then hold that group's entries.
   int group_ = kMixed;
   float zeros_[kLines] = {}, scales_[kLines] = {};
 };

@@ -124,7 +124,7 @@ struct Transposition {
     return false;
   }
 
-  // Does it, unless the matrix is too small.
+  // Transposes the matrix, or returns false if it is too small for vectors.
   bool in_vectors() const {
     return (height >= kLanes<T> && try_blocks<true>()) ||
            (width >= kLanes<T> && try_blocks<false>());

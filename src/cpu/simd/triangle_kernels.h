@@ -10,11 +10,11 @@ namespace steppe::cpu {
 struct TriangleTile {
   double* rows;
   std::int64_t vectors;
-  // The rows first lose the product of `factors` and so many rows that are known.
+  // First, rows -= factors * known, where `known` is `depth` rows that are solved already.
   std::int64_t depth;
   const double* factors;
   const double* known;
-  // Unless it is null, they are then solved by this square, which has reciprocals on its diagonal.
+  // Unless null, the diagonal block that the rows are then solved by, with its diagonal inverted.
   const double* square;
   bool is_upper;
 };

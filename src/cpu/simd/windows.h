@@ -71,7 +71,7 @@ STEPPE_INLINE auto label_of_maximum(const WindowLine& line, int64_t start, int64
   auto chosen = label(0);
   for (int64_t i = 1; i < line.offset_count; ++i) {
     const Vec<T> key = load_first(keys + line.offsets[i], lanes);
-    // A NaN is replaced by nothing, and otherwise replaces anything.
+    // The first NaN wins: it replaces any number, and nothing replaces it.
     const Vec<T> rival = best == best ? key : Vec<T>{};  // NOLINT(misc-redundant-expression)
     const Vec<T> bar = best == best ? best : Vec<T>{};   // NOLINT(misc-redundant-expression)
     chosen = rival <= bar ? chosen : label(i);

@@ -56,7 +56,7 @@ Place to_matrix(Builder& builder, const Place& place, int batch_axes, int row_ax
   return as_matrix(copy, batch_axes, rows, columns).value();
 }
 
-// Matrices that lie interleaved, along their batch, are transposed together. Each alone would be
+// If the batch is the innermost axis, the matrices are copied apart together. Each alone would be
 // read an element at a time.
 Place one_after_another(Builder& builder, const Place& matrices) {
   const Shape &shape = matrices.shape(), &strides = matrices.strides();
@@ -160,7 +160,8 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
                const Sink* sink) {
   if (graph::is_quantised_dot(node)) return emit_quantised_dot(builder, node, inputs, sink);
   const DotAxes axes(node);
-  // Only where the result is not transposed below, which would make it the right operand.
+  // Windows are read in place, in runs. That needs a to stay the left operand, and so a result in C
+  // order.
   std::optional<OperandInRuns> a_runs;
   Place a = inputs[0];
   if (is_float(a.dtype) && product_kernels(a.dtype)->depth_per_lane == 1 && axes.n > 1 &&
@@ -218,7 +219,7 @@ Place emit_dot(Builder& builder, const graph::Node& node, const std::vector<Plac
     out = transposed(*out);
     if (addend) addend = transposed(*addend);
   }
-  // A shallow term of a loop's sum is better collected.
+  // A shallow product that adds to a loop's sum is better collected over steps than streamed.
   const bool is_collected = accumulates && axes.k < 2 * compile::kDepthToCollect;
   if (!a_runs && !is_collected && is_worth_streaming(builder, a, b)) {
     emit_streamed_product(builder, {a, {b}, addend, *out}, text);

@@ -11,6 +11,8 @@
 namespace steppe::cpu {
 namespace {
 
+// Cache blocking as in GotoBLAS. 48 rows are whole register tiles of 4, 6 or 8 rows, and
+// kDepthBlock by kColumnBlockBytes is half of an L2 of 1 MB.
 constexpr std::int64_t kRowBlock = 48;
 static_assert(kRowBlock <= jit::PanelKernel::kMostRows);
 constexpr std::int64_t kColumnBlockBytes = 1024;
@@ -54,11 +56,12 @@ std::vector<Panel> cut_panels(const ProductKernels& kernels, std::int64_t column
   return panels;
 }
 
-// Where a lies by its depth, a tile touches a line for each step. The next tiles find those lines
-// in L1 if they are few, and do not crowd a few of its sets.
+// If a is stored by columns, a tile touches a new cache line at each step of the depth. The next
+// tiles find those lines in L1 only if they are few, and spread over its sets.
 bool MatrixProduct::is_worth_copying_a() const {
   constexpr std::int64_t kWayBytes = 4096, kWaysForA = 4, kMostLines = 160;
-  // With fewer, the copy takes as long as the waits that it would spare, unless steps are far.
+  // With fewer columns, the copy takes as long as the misses that it saves, unless strides are
+  // long.
   constexpr std::int64_t kColumnsToRepay = 192;
   if (a_is_packed || a_runs) return false;
   const std::int64_t step = std::abs(a.column) * kernels->element_bytes;
@@ -69,7 +72,7 @@ bool MatrixProduct::is_worth_copying_a() const {
 }
 
 // With little depth there is room for more columns, and a is then read or packed less often.
-// Generated code asks for each panel ahead, so its b may lie beyond L2 to spare copies of a.
+// Generated code prefetches each panel, so its block of b may outgrow L2 to save copies of a.
 std::int64_t MatrixProduct::column_block_bytes() const {
   const bool spares_copies = has_generated_code() && depth > kShallow && is_worth_copying_a();
   return kColumnBlockBytes * (2 * in_lanes(depth) <= kDepthBlock ? 2 : 1) * (spares_copies ? 3 : 1);
@@ -83,7 +86,7 @@ std::int64_t MatrixProduct::lanes_in_depth_block() const {
   return std::min(in_lanes(std::min(depth, largest.depth)), kDepthBlock);
 }
 
-// Its whole panels, that is. It then does for fewer rows too.
+// Whether b's full panels are read without packing. If so, that holds for fewer rows too.
 bool MatrixProduct::reads_b_in_place(std::int64_t some_rows) const {
   // Vectors that lie across cache lines take two loads, which many rows would each pay for.
   const bool is_aligned = (b.row & (kernels->lanes - 1)) == 0;
@@ -118,7 +121,7 @@ std::int64_t MatrixProduct::scratch_bytes() const {
          std::min(rows, largest.rows) * widest_call() * static_cast<std::int64_t>(sizeof(double));
 }
 
-// A very deep float32 product is taken in pieces, each of which is spilled.
+// A very deep float32 product is taken in pieces, whose sums are added up in float64.
 std::int64_t MatrixProduct::depth_of_a_piece() const {
   if (depth <= kMostAdditions || kernels->lane_bytes != sizeof(float)) return depth;
   const std::int64_t run = a_runs ? a_runs->depth.length : 1;
@@ -128,7 +131,8 @@ std::int64_t MatrixProduct::depth_of_a_piece() const {
   return depth > kMostAdditions * per_addition ? kAdditionsPerSpill * per_addition : depth;
 }
 
-// A block never spans two runs. The last takes a short rest along, which would run below the peak.
+// A block never spans two runs. The last block absorbs a short remainder, which alone would be
+// slow.
 std::int64_t MatrixProduct::rows_in_block(std::int64_t row, std::int64_t end) const {
   if (!a_runs) return end - row <= tallest_block(*this) ? end - row : kRowBlock;
   const std::int64_t length = a_runs->rows.length;
@@ -162,7 +166,7 @@ void MatrixProduct::supply_a(const std::byte* a_start, std::int64_t row, std::in
              !(is_reused && is_worth_copying_a())) {
     return use(block, a.row, a.column);
   } else if (a.column == 1 || (has_generated_code() && some_depth > kShallow)) {
-    // Its low tiles would use a quarter of each line of the other layout.
+    // Copies by rows. Of a copy by columns, a tile would use only a quarter of each cache line.
     const std::int64_t stride = ((some_depth / kLanesOfPadding + 1) | 1) * kLanesOfPadding;
     kernels->pack({block, p.rows, some_depth, a.row, a.column}, copy, stride);
     return use(copy, stride, 1);

@@ -16,8 +16,8 @@ namespace jit {
 class PanelKernel;
 }
 
-// The right operand is cut into panels, each a few vectors wide. Packed, a panel's rows are
-// adjacent, and it starts `first_column` times its rows into the copy.
+// The right operand is cut into panels, each a few vectors wide. In a packed copy the panels follow
+// each other, each with its rows adjacent, so one starts at `first_column` times the depth.
 struct Panel {
   std::int64_t first_column;
   std::int64_t columns;
@@ -35,9 +35,9 @@ struct Strides {
   std::int64_t column = 1;
 };
 
-// A block of b and one of a stay in L2, while all rows pass.
+// With this much depth, a block of b and a block of a stay in L2 together.
 inline constexpr std::int64_t kDepthBlock = 512;
-// Steps along the depth that are longer than this crowd a few cache sets, so a is worth copying.
+// With a longer stride along its depth, a would cause conflict misses, and is worth copying.
 inline constexpr std::int64_t kFarBytes = 1024;
 
 // Position i lies at starts[i / length] + i % length * stride.
@@ -45,7 +45,7 @@ struct Runs {
   std::int64_t length, stride;
   std::vector<std::int64_t> starts;
 };
-// See runs.h.
+// A left operand whose rows and depth are not evenly spaced, such as a convolution's windows.
 struct OperandInRuns {
   Runs rows, depth;
 };
@@ -67,7 +67,7 @@ struct MatrixProduct {
   void (*multiply_column)(const PanelProduct&) = nullptr;
   // Likewise for one row, unless b is packed.
   void (*multiply_row)(const PanelProduct&) = nullptr;
-  // In place of a's strides. Then the whole depth is used, and none of the above is set for a.
+  // Replaces a's strides. The whole depth is then used, and a is neither packed nor streamed.
   std::optional<OperandInRuns> a_runs;
   std::int64_t cache_bytes = system::machine().cache_bytes;
 

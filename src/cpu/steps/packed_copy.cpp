@@ -13,11 +13,12 @@ using graph::message;
 using runtime::Range;
 
 int loop_to_pack_for(Builder& builder, const Place& weights, bool could_stream) {
-  // Weights beyond any cache come from memory either way, and their copies would double a language
-  // model's size. A loop that may end after one step gets still fewer.
+  // The most bytes of copies for one loop. Weights beyond any cache come from memory either way,
+  // and their copies would double a language model's size. A while loop may end after one step, and
+  // so gets less.
   constexpr std::int64_t kMostBytes = 128 << 20, kMostForOpenLoop = 16 << 20;
-  // Copies beat streaming only from the last cache. Recurrent layers of 128 to 512 units then took
-  // 0.75 to 0.85 of the time, at 4 to 8 rows.
+  // Packed copies beat streaming only while they fit in L3. Recurrent layers of 128 to 512 units
+  // then took 0.75 to 0.85 of the time, at 4 to 8 rows.
   constexpr std::int64_t kMostCached = 32 << 20;
   const int level = builder.loop_inside(weights.varies_at).value_or(0);
   if (level == 0) return 0;

@@ -7,10 +7,11 @@ namespace {
 
 using runtime::Range;
 
-// The next block of b is asked for during this many blocks of rows. Earlier, it would not stay.
+// The next block of b is prefetched during the last so many blocks of rows. Any earlier, it would
+// be evicted again. On Zen 5, 8 and 14 did no better.
 constexpr std::int64_t kRowBlocksForB = 4;
 
-// Empty at the end of `all`.
+// The block that follows `some`, of the size of `first`. It is empty at the end of `all`.
 Range after(Range some, Range first, Range all) {
   return {some.end, std::min(all.end, some.end + first.size())};
 }

@@ -1,4 +1,4 @@
-// What a product too large for the cache asks for while it multiplies one block: the next block's
+// What a product too large for the cache prefetches while it multiplies one block: the next block's
 // part of each matrix. Packing and multiplying then find them in the cache.
 #pragma once
 
@@ -22,7 +22,7 @@ class ProductLookahead {
                     bytes_of_b(product, depth, columns)) > cached_bytes(product, at);
   }
 
-  // `all` is that part.
+  // `all` is this thread's part of the product.
   ProductLookahead(const MatrixProduct& product, const MatrixProduct::Addresses& at,
                    const ProductBlock& all);
 
@@ -33,8 +33,8 @@ class ProductLookahead {
  private:
   static constexpr std::size_t kMostRuns = 16;
 
-  // Smaller matrices are likely to be in the cache already. A loop that streams through memory
-  // has its own wishes, which only much larger ones override.
+  // Smaller matrices are likely to be in the cache already. If an enclosing loop has its own memory
+  // to prefetch, only much larger matrices take its place.
   static std::int64_t cached_bytes(const MatrixProduct& product,
                                    const MatrixProduct::Addresses& at) {
     return at.lookahead != nullptr ? product.cache_bytes : product.cache_bytes / 4;

@@ -15,7 +15,7 @@ namespace {
 using graph::message;
 using runtime::Range;
 
-// Blocks of rows collect less than loops do, as they need the cache for their own values.
+// See compile::kDepthToCollect. Row blocks collect less, as they need the cache for their values.
 constexpr std::int64_t kDepthToCollectInBlocks = 16;
 constexpr std::int64_t kDepthGrain = 8;
 // With this many rows, packing costs so little that a lasting copy is not worth its memory.
@@ -108,7 +108,7 @@ class ProductStep final : public Step {
     // Which of the grid's parts of the depth.
     int share = 0;
   };
-  // Each part of the depth but the first gives its share of the result to a buffer of its own.
+  // Split-K: each part of the depth but the first writes its partial result to a buffer of its own.
   struct Shares {
     MatrixProduct product;
     Operand start;

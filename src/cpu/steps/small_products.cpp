@@ -19,7 +19,7 @@ struct ProductSizes {
         n(columns_of(b)),
         lanes(size_of(a.dtype) == 8 ? kernels().fold64.lanes : kernels().fold32.lanes) {}
 
-  // Both for one product, and fitted to timings on Zen 3.
+  // These two are the cycles for one product of the batch, fitted to timings on Zen 3.
   double cycles_side_by_side() const {
     return static_cast<double>(3 * (m * k + k * n + m * n) + m * k * n) /
            static_cast<double>(lanes);

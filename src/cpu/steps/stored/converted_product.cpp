@@ -79,7 +79,7 @@ class ConvertedStep final : public Step {
       return (length + most - 1) / most;
     };
     // A block takes 256 KB, and has at least a cache line of any codes in each of its lines. With
-    // more lines, those that are asked for ahead would crowd each other out of the cache.
+    // more lines, the prefetched ones would evict each other.
     const std::int64_t block_lanes = depth_per_lane_ == 1 ? 512 : 128;
     const std::int64_t block_panels = 65536 / block_lanes / panel_width();
     constexpr std::int64_t kLeastRows = 32;
@@ -126,7 +126,7 @@ class ConvertedStep final : public Step {
     for (int i = 0; i < grid_.depth; ++i) {
       const Range depth = depth_at(i);
       a_.kernels().pack[b_.kernel()](matrix, b_.patch(depth, columns), scratch);
-      // The next block is asked for meanwhile.
+      // The next block is prefetched during this one.
       const int next_columns = column_block + (i + 1) / grid_.depth;
       const MemoryRows next =
           memory_of(matrix, b_.patch(depth_at((i + 1) % grid_.depth),

@@ -18,11 +18,11 @@ struct StoredProduct {
   Place out;
 };
 
-// For a few rows, which take each weight once, in registers, in the order that it is stored in.
+// For a few rows. Each weight is read once, in stored order, and converted in registers.
 void emit_streamed_product(Builder& builder, StoredProduct product, const std::string& text);
 // Whether that beats tiles, for two matrices of floats.
 bool is_worth_streaming(Builder& builder, const Place& a, const Place& b);
-// Deeper sums would drift.
+// A deeper sum would gather too much rounding error in float32.
 inline constexpr std::int64_t kMostStreamedDepth = Patch::kMostPositions;
 
 // For many rows, without a batch or an addend. It converts the weights a block at a time, as it

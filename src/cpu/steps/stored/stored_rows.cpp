@@ -15,8 +15,7 @@ Place with_adjacent_columns(Builder& builder, const Place& matrix) {
 
 }  // namespace
 
-StoredRows::StoredRows(Builder& builder, const Place& a)
-    : kernels_(cpu::kernels().stored) {
+StoredRows::StoredRows(Builder& builder, const Place& a) : kernels_(cpu::kernels().stored) {
   if (a.dtype != DType::Int8) {
     lanes_ = with_adjacent_columns(builder, as_dtype(builder, a, DType::Float32));
     return;
@@ -25,7 +24,7 @@ StoredRows::StoredRows(Builder& builder, const Place& a)
   if (integers_ == nullptr) integers_ = cpu::kernels().bytes;
   kernels_ = &integers_->stored;
   bytes_ = with_adjacent_columns(builder, a);
-  // An odd number of grains spreads a column of them over the cache's sets.
+  // A row stride of an odd number of cache lines avoids conflict misses.
   const std::int64_t grains = (columns_of(a) + Patch::kDepthGrain - 1) / Patch::kDepthGrain | 1;
   lanes_ = builder.allocate(
       {DType::Int32, {rows_of(a), grains * Patch::kDepthGrain / integers_->depth_per_lane}});

@@ -10,7 +10,7 @@
 
 namespace steppe::cpu {
 
-// As in a QuantisedDot, but that plain floats may have batch axes.
+// The operands of a QuantisedDot, except that plain floats may have batch axes.
 struct WeightPlaces {
   Place codes;
   std::optional<Place> scales, zeros, groups;
@@ -34,7 +34,7 @@ class StoredWeights {
     return lines_are_columns_ ? Patch{columns.begin, columns.end, depth.begin, depth.end}
                               : Patch{depth.begin, depth.end, columns.begin, columns.end};
   }
-  // Which of StoredKernels' two fits.
+  // The index into StoredKernels' arrays.
   int kernel() const { return lines_are_columns_ ? 1 : 0; }
   bool lines_are_columns() const { return lines_are_columns_; }
   Codes codes() const { return matrix_.codes; }
