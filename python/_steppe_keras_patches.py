@@ -108,6 +108,9 @@ PATCHES = (
           "quantised_layers.with_zero_points", OLD, "Saves no zero points."),
     Patch(METHOD, f"{_LAYERS}.core.einsum_dense", "EinsumDense._get_kernel_with_merged_lora",
           "quantised_layers.with_zero_points", OLD, "Saves no zero points."),
+    Patch(METHOD, "keras.src.models.model", "Model.quantize",
+          "quantised_layers.checking_structure_first", OLD,
+          "Refuses GPTQ or AWQ without a layer structure only after changing the layers."),
     Patch(MODULE, "keras.src.models.model", "Model.export", "export.amend", BOTH,
           "Has no format that this backend can write."),
 

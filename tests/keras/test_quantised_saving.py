@@ -92,3 +92,10 @@ def test_a_calibrated_layer_inside_another(tmp_path):
     loaded = saved_and_loaded(model, tmp_path)
     assert loaded.blocks["all"][0].quantization_mode == "gptq"
     np.testing.assert_allclose(loaded(IDS), model(IDS), atol=1e-6)
+
+
+def test_a_refused_calibration_changes_no_layer():
+    model = functional()
+    with pytest.raises(ValueError, match="structure"):
+        model.quantize("gptq", config=GPTQConfig(dataset=list(IDS), tokenizer=lambda ids: ids))
+    assert not any(layer.quantization_mode for layer in model._flatten_layers())

@@ -55,6 +55,18 @@ def with_zero_points(values_to_save: Callable[[Any], Any]) -> Callable[[Any], An
     return with_all_values
 
 
+def checking_structure_first(quantize: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(quantize)
+    def checked(self: Any, mode: Any = None, config: Any = None, **options: Any) -> Any:
+        if mode in ("gptq", "awq") and not (
+            config.quantization_layer_structure or self.get_quantization_layer_structure(mode)
+        ):
+            options["filters"] = lambda layer: False  # Keras then raises with no layer changed.
+        return quantize(self, mode, config, **options)
+
+    return checked
+
+
 def _policy_of(layer: Any) -> Any:
     from keras.src.dtype_policies.dtype_policy_map import DTypePolicyMap
 
