@@ -84,3 +84,38 @@ def test_a_preset_can_be_frozen_as_it_is_loaded(tmp_path):
     for trainable, count in ((True, len(backbone.weights) - 1), (False, 0)):
         loaded = keras_hub.models.Backbone.from_preset(str(tmp_path), trainable=trainable)
         assert len(loaded.trainable_weights) == count
+
+
+def test_a_task_trains_on_with_its_optimizer_and_keeps_its_sampler(tmp_path):
+    model, x = tiny("GPT2CausalLM", {"num_layers": 1}, preprocessor=None), texts(4, 6, total=6)
+    model.backbone.enable_lora(2)
+    model.compile(keras.optimizers.Adam(0.02), sampler=keras_hub.samplers.BeamSampler(3))
+    model.train_on_batch(x, x["token_ids"])
+    loaded = from_a_file(model, tmp_path)
+    for each in (model, loaded):
+        each.train_on_batch(x, x["token_ids"])
+    np.testing.assert_allclose(loaded(x), model(x), atol=1e-5)
+    assert loaded.sampler.num_beams == 3
+
+    loaded.backbone.save_lora_weights(tmp_path / "tuned.lora.h5")
+    base = tiny("GPT2CausalLM", {"num_layers": 1}, preprocessor=None)
+    base.set_weights([w for w in model.weights if "lora" not in w.name])
+    base.backbone.load_lora_weights(tmp_path / "tuned.lora.h5")
+    np.testing.assert_allclose(base(x), model(x), atol=1e-5)
+
+
+def test_a_task_with_an_unknown_loss_still_loads(tmp_path):
+    def own_loss(labels, logits):
+        return keras.ops.mean(logits)
+
+    model, x = tiny("GPT2CausalLM", {"num_layers": 1}, preprocessor=None), texts(4, 6, total=6)
+    model.compile(loss=own_loss)
+    with pytest.warns(UserWarning, match="was not called as part of model loading"):
+        loaded = from_a_file(model, tmp_path)
+    np.testing.assert_allclose(loaded(x), model(x), atol=1e-5)
+
+
+def test_a_preset_that_was_saved_in_mixed_precision(tmp_path):
+    model = tiny("GPT2CausalLM", {"num_layers": 1, "dtype": "mixed_bfloat16"}, preprocessor=None)
+    for found, saved in zip(from_a_preset(model, tmp_path).weights, model.weights, strict=True):
+        np.testing.assert_array_equal(found, saved)

@@ -25,35 +25,11 @@ def amend(layer_class: type) -> None:
         if gone := prefill.CHANGES.keys() - own.keys():
             target = f"{layer_class.__module__}.{layer_class.__name__}.{min(gone)}"
             raise missing_target("hub.amend", target)
-    if layer_class.__name__ == "Backbone":
-        changes["get_config"] = _keeping_the_dtype
     for name in changes.keys() & own.keys():
         setattr(layer_class, name, changes[name](own[name]))
     if layer_class.__name__ == "PreprocessingLayer":
         # It has no weights, but `quantize` would refuse a model whose tokenizer has not run yet.
         layer_class._check_quantize_args = lambda *args: None  # type: ignore[attr-defined]
-
-
-def _keeping_the_dtype(get_config: Method) -> Method:
-    """keras-hub lists quantised layers in a map without a default. Saving that wipes the dtype from
-    their policies, and the whole model comes back in the global one."""
-
-    @functools.wraps(get_config)
-    def get_config_with_dtype(self: Any) -> Any:
-        from keras.src.dtype_policies.dtype_policy_map import DTypePolicyMap
-
-        own = self.dtype_policy
-        layers = [layer for layer in self._flatten_layers() if layer.quantization_mode]
-        if isinstance(own, DTypePolicyMap) or not layers:
-            return get_config(self)
-        policies = {layer.path: layer.dtype_policy for layer in layers}
-        self._dtype_policy = DTypePolicyMap(own.name, policies)
-        try:
-            return get_config(self)
-        finally:
-            self._dtype_policy = own
-
-    return get_config_with_dtype
 
 
 class _Generator(steppe.Function[..., Any]):
