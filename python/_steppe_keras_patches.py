@@ -291,12 +291,12 @@ _SCALES = "Lacks Keras 2's loss scaling, in which the caller unscales the gradie
 
 TF_PATCHES = (
     # Tensors and variables
-    Patch(TF, f"{_LAYERS}.layer", "Layer.__call__", "_tensor", BOTH, _PLAIN_TENSORS),
-    Patch(TF, "keras.src.losses.loss", "Loss.__call__", "_tensor", BOTH, _PLAIN_TENSORS),
-    Patch(TF, _VARIABLE, "Variable.shape Variable.numpy", "_tensor", BOTH,
+    Patch(TF, f"{_LAYERS}.layer", "Layer.__call__", "_plain_tensors", BOTH, _PLAIN_TENSORS),
+    Patch(TF, "keras.src.losses.loss", "Loss.__call__", "_plain_tensors", BOTH, _PLAIN_TENSORS),
+    Patch(TF, _VARIABLE, "Variable.shape Variable.numpy", "_plain_tensors", BOTH,
           "Gives a tuple for a TensorShape, and an array for a scalar."),
     Patch(TF_ADD, _VARIABLE, "Variable.get_shape Variable.set_shape Variable.ref Variable.device",
-          "_tensor", BOTH, "Lacks these members of TensorFlow's variables."),
+          "_plain_tensors", BOTH, "Lacks these members of TensorFlow's variables."),
     Patch(TF, _VARIABLE, "Variable._state", "train._restoration", BOTH,
           "A checkpoint must restore a variable that is made later before its first use."),
 

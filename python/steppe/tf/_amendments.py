@@ -1,7 +1,8 @@
 """Adds TensorFlow's spellings to the classes of steppe and Keras, for the code that uses them.
 
-Keras's layers give plain tensors, and `load_model` plain models, so subclasses would not do. The
-classes are shared with all other code, which must find them as they were.
+Subclasses would not do, since Keras's layers return plain tensors and `load_model` plain models.
+The classes are shared with all other code, for which they must behave as before. `TF_PATCHES` in
+`_steppe_keras_patches` lists every change to Keras.
 """
 
 import functools
@@ -11,13 +12,17 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from _steppe_keras_hook import check_tf_targets
 from steppe.tf._callers import any_caller_uses_tf, is_library
+
+# Some patches are applied only on first use, but a missing target must fail the import.
+check_tf_targets()
 
 
 def around(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """Has `wrapper(original, *args, **kwargs)` take the calls of a function or a method.
+    """Replaces a function or a method by `wrapper(original, *args, **kwargs)`.
 
-    It takes everyone's, so it must pass on those that have nothing to do with steppe.tf.
+    The wrapper gets everybody's calls, so it must pass on those that do not concern steppe.tf.
     """
     original = getattr(owner, name)
 
@@ -31,7 +36,7 @@ def around(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def lenient(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """As `around`, to accept calls that would raise. Only those under steppe.tf's users come."""
+    """As `around`, but only for calls under a user of steppe.tf. For accepting more arguments."""
 
     def choose(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if any_caller_uses_tf():
@@ -42,14 +47,14 @@ def lenient(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def add(owner: type, name: str, value: Any) -> None:
-    """A new method or property. An attribute of that name on an instance goes first."""
+    """Adds a method or a property. An instance's attribute of the same name takes precedence."""
     setattr(owner, name, Addition(name, value))
 
 
 class Addition:
-    """An attribute that exists only under steppe.tf's users.
+    """An attribute that exists only for code under a user of steppe.tf.
 
-    Keras never sees it, since it reads every attribute of an object that it saves.
+    Keras itself must never see it, since it reads every attribute of an object that it saves.
     """
 
     def __init__(self, name: str, value: Any) -> None:
