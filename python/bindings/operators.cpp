@@ -33,12 +33,11 @@ Tensor among_numbers(Binary op, const Operand& a, const Operand& b) {
   return op(counted(a), counted(b));
 }
 
-// Owned references. A thread's rule overrides the process's. With neither, NumPy's rule applies.
+// An owned reference. Without a rule, NumPy's applies.
 thread_local PyObject* promotion_rule = nullptr;
-PyObject* process_promotion_rule = nullptr;
 
-void replace_rule(PyObject*& slot, nb::handle rule) {
-  Py_XDECREF(std::exchange(slot, rule.is_none() ? nullptr : rule.inc_ref().ptr()));
+void set_promotion_rule(nb::handle rule) {
+  Py_XDECREF(std::exchange(promotion_rule, rule.is_none() ? nullptr : rule.inc_ref().ptr()));
 }
 
 // Whether NumPy's rule gives a dtype that no tensor among the operands has. Host data don't count.
@@ -51,7 +50,7 @@ bool widens(Binary op, const Operand& self, const Operand& operand, nb::handle o
 
 std::pair<Operand, Operand> promoted(Binary op, const Operand& self, nb::handle other) {
   const Operand operand = to_operand(other);
-  const nb::object rule = nb::borrow(promotion_rule ? promotion_rule : process_promotion_rule);
+  const nb::object rule = nb::borrow(promotion_rule);
   if (!rule.is_valid() || (self.is_weak() && operand.is_weak()) ||
       !widens(op, self, operand, other)) {
     return {self, operand};
@@ -92,15 +91,9 @@ void bind_promotion_rule(nb::module_& m) {
   m.def(
       "promotion_rule", [] { return nb::borrow(promotion_rule ? promotion_rule : Py_None); },
       "This thread's rule, or None.");
-  m.def(
-      "set_promotion_rule", [](nb::handle rule) { replace_rule(promotion_rule, rule); },
-      "rule"_a.none(),
-      "Where NumPy's rule would widen every tensor, this thread's operators instead work on the "
-      "pair that `rule(tensor, other, needs_float)` gives. None removes the rule.");
-  m.def(
-      "set_process_promotion_rule",
-      [](nb::handle rule) { replace_rule(process_promotion_rule, rule); }, "rule"_a.none(),
-      "The rule of the threads that have none of their own.");
+  m.def("set_promotion_rule", &set_promotion_rule, "rule"_a.none(),
+        "Where NumPy's rule would widen every tensor, this thread's operators instead work on the "
+        "pair that `rule(tensor, other, needs_float)` gives. None removes the rule.");
 }
 
 void bind_operators(nb::handle type) {
