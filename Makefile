@@ -20,7 +20,7 @@ DEVELOP := $(BIN)/python python/develop.py
 
 # Release 14. Later ones have checks that the code is not held to.
 CLANG_TIDY ?= clang-tidy
-CXX_FILES = $(shell find include src python/bindings examples/cpp bench/cpp tests/cpp tests/fuzz tests/gpu -name '*.h' -o -name '*.cpp')
+CXX_FILES = $(shell find include src python/bindings examples/cpp bench tests/cpp tests/fuzz tests/gpu -name '*.h' -o -name '*.cpp')
 
 build: build/build.ninja
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target steppe_python
@@ -69,6 +69,7 @@ GTEST_SOURCE ?= /usr/src/googletest/googletest
 release-check: SEED = $(if $(filter file,$(origin FUZZ_SEED)),$(shell date +%y%m%d),$(FUZZ_SEED))
 release-check:
 	$(MAKE) test lint page-check mpi-check keras-versions interop-check keras-suite pymc-check cuda-check
+	$(MAKE) long-check
 	$(MAKE) opencl-check OPENCL_PARTS="gpu-ops gpu-other-ops gpu-tests opencl-driver gpu-programs"
 	$(MAKE) fuzz FUZZ_SEED=$(SEED) FUZZ_PROGRAMS=200000 FUZZ_STATEMENTS=20000 FUZZ_SECONDS=300
 	$(MAKE) sanitize test-neon separate-build install-check upgrade-check wheel-check
@@ -288,31 +289,30 @@ gpu-programs: gpu-parts
 
 # ---- Benchmarks -----------------------------------------------------------------------------------
 
-.PHONY: bench twins cliffs budgets pymc-bench
+.PHONY: bench twins cliffs budgets long-check
 
+# `python -m bench` lists them all. For example: make bench BENCH_FLAGS="survey 3 4 --peers jax"
+BENCH_FLAGS ?= training
 bench: build
-	$(BIN)/python bench/compare.py
+	$(BIN)/python -m bench $(BENCH_FLAGS)
 
 # For example: make twins TWINS_FLAGS="4 15 --peers all"
 twins: build .venv/.has-test
-	PYTHONPATH=bench $(BIN)/python -m twins $(TWINS_FLAGS)
+	$(BIN)/python -m bench twins $(TWINS_FLAGS)
 
 # For example: make cliffs CLIFFS_FLAGS="--first 1000 --count 200"
 cliffs: build
-	PYTHONPATH=bench $(BIN)/python -m cliffs $(CLIFFS_FLAGS)
+	$(BIN)/python -m bench cliffs $(CLIFFS_FLAGS)
 
 # Records anew the counts that tests/keras/test_counts.py holds the workloads to.
 budgets: build
-	$(BIN)/python bench/budgets.py
+	PYTHONPATH=.:$$PYTHONPATH $(BIN)/python tests/counts/budgets.py
 
-# Needs micromamba. For example: make pymc-bench PYMC_FLAGS="schools garch --rounds 3"
-pymc-bench: build build/pymc/.has-pymc build/cmdstan
-	@$(LOCKED) $(PYMC_PYTHON) python/develop.py link build/python/steppe
-	$(PYMC_PYTHON) -m pip install --quiet nutpie "cmdstanpy>=2"
-	PYTHONPATH=bench micromamba run -p $(CURDIR)/build/cmdstan $(PYMC_PYTHON) -m pymc_peers $(PYMC_FLAGS)
-
-build/cmdstan:
-	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --override-channels --channel conda-forge cmdstan
+# Needs Debian's dataset-fashion-mnist, 10 GB of memory, and micromamba.
+long-check: build .venv/.has-test keras-env
+	$(BIN)/pytest tests/long/check_*.py
+	@$(LOCKED) $(KERAS_PYTHON) python/develop.py link build/python/steppe
+	$(KERAS_PYTHON) -m pytest tests/interop/check_all_programs.py
 
 # ---- The build folder and the virtual environment -------------------------------------------------
 

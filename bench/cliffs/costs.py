@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
-from counting import MACHINES, counted, planned_for
 
 import steppe
-from cliffs.programs import Step
+from bench.cliffs.programs import Step
 from steppe._engine import plan_overrides
 
 TURN_SECONDS = 0.002
@@ -19,8 +18,6 @@ TURN_SECONDS = 0.002
 ROUNDS, MORE_ROUNDS = 7, 24
 # A kernel is reported if it takes this many times its floor, and this share of its program.
 FLOOR_FACTOR, FLOOR_SHARE = 6, 0.25
-# In the FLOPs of a product: what `map` and copy kernels take in L1 and L2 on a Zen 3.
-ELEMENT_FLOPS, BYTE_FLOPS = 8, 2
 
 
 def warm_up(step: Step) -> int:
@@ -54,19 +51,6 @@ def time_ratio(a: Step, b: Step, work: float, limit: float) -> float:
     if apart(median(found)) > limit:
         found += ratios(MORE_ROUNDS)
     return median(found)
-
-
-def count_ratio(a: Step, b: Step, work: float, limit: float) -> float:
-    """The same for the work that their plans hold. It has no noise, and runs nothing."""
-
-    def cost(step: Step) -> float:
-        step.run()
-        counts = counted(step.run)
-        others = ELEMENT_FLOPS * counts["elements"] + BYTE_FLOPS * counts["bytes"]
-        return counts["product_flops"] + others
-
-    with planned_for(MACHINES["2 threads, 1 MiB"]):
-        return cost(b) / cost(a) / work
 
 
 @contextlib.contextmanager

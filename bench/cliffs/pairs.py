@@ -5,10 +5,9 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from survey_models.common import between
-
-from cliffs.moves import SINGLE, SPELT
-from cliffs.programs import Misfit, Program, Run, Statement, Store
+from bench.cliffs.moves import SINGLE, SPELT
+from bench.cliffs.programs import Misfit, Program, Run, Statement, Store
+from bench.workloads.survey.common import between
 
 # Smaller values would time the call, and larger ones would take too long.
 FEWEST_ELEMENTS, MOST_ELEMENTS = 10_000, 400_000

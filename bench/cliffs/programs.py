@@ -13,7 +13,7 @@ import numpy as np
 from keras import ops
 
 import steppe
-from cliffs.moves import Move
+from bench.cliffs.moves import Move
 from steppe._engine import Trace
 
 Shape = tuple[int, ...]

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cliffs.costs import agree, apart
-from cliffs.pairs import Pair
-from cliffs.programs import Misfit, Step, Store
+from bench.cliffs.costs import agree, apart
+from bench.cliffs.pairs import Pair
+from bench.cliffs.programs import Misfit, Step, Store
 
 LIMIT = 1.15
 

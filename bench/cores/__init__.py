@@ -1,1 +1,1 @@
-"""What scaling.py needs to say how a step's time falls with the number of cores."""
+"""The simulator, which says how a step's time falls with the number of cores."""

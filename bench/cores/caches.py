@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from cores.program import Window
+from bench.cores.program import Window
 from steppe._engine import plan_overrides
 
 # Of the last cache. The rest is lost to conflicts, to code and to other processes.

@@ -2,18 +2,18 @@
 
 import ast
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import keras
-import keras_workloads as workloads
 import numpy as np
-import survey_models
 
 import steppe
-from cores.machines import CORES_OF_A_DIE
-from cores.simulator import Outcome, simulate
+from bench.cores.machines import CORES_OF_A_DIE
+from bench.cores.simulator import Outcome, simulate
+from bench.runner.timing import durations
+from bench.workloads import keras_models as workloads
+from bench.workloads import survey
 from steppe._engine import plan_overrides
 
 SECONDS_TO_TIME, FEWEST_TIMINGS = 0.05, 3
@@ -64,18 +64,13 @@ class Plan:
 
 
 def least_seconds(step: Callable[[], object]) -> float:
-    times = []
-    while sum(times) < SECONDS_TO_TIME or len(times) < FEWEST_TIMINGS:
-        began = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - began)
-    return min(times)
+    return min(durations(step, SECONDS_TO_TIME, FEWEST_TIMINGS))
 
 
 def of_survey(seed: int) -> Iterator[Case]:
-    drawn = survey_models.draw(seed)
+    drawn = survey.draw(seed)
     size = 4 * drawn.batch * int(np.prod(drawn.shape))
-    for phase, step in survey_models.steps(drawn).items():
+    for phase, step in survey.steps(drawn).items():
         yield Case(f"{seed} {phase}", phase, size, step, lambda step=step: least_seconds(step))
 
 

@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from cores.caches import Cut
-from cores.program import Place, Step, Use
+from bench.cores.caches import Cut
+from bench.cores.program import Place, Step, Use
 from steppe._engine import plan_overrides
 
 # Cycles for a vector. The fit corrects these and the other small numbers here.

@@ -2,8 +2,6 @@
 
 from steppe._engine.plan_overrides import Cache, Machine
 
-# For all of them, so that their times can be compared.
-CLOCK_RATE = 3.2e9
 # More cores than these are taken to be far apart, even if they share a cache.
 CORES_OF_A_DIE = 8
 KIB, MIB = 1 << 10, 1 << 20

@@ -1,12 +1,12 @@
 """Measures this machine's row of the table in src/system/rates.cpp, with the engine's kernels."""
 
-import time
 from collections.abc import Callable
 
 import numpy as np
 
 import steppe
 import steppe.numpy as xp
+from bench.runner.timing import durations
 from steppe._engine import plan_overrides
 
 LANES = {"avx512bf16": 16, "avx512": 16, "avx2": 8, "neon": 4, "baseline": 4}
@@ -39,13 +39,8 @@ def seconds_a_step(
         def loop(first, *others):
             return steppe.scan(lambda x, _: (body(x, *others), None), first, None, length=length)[0]
 
-        times = []
         loop(*arrays)
-        while sum(times) < patience or len(times) < 3:
-            began = time.perf_counter()
-            loop(*arrays)
-            times.append(time.perf_counter() - began)
-        return min(times)
+        return min(durations(lambda: loop(*arrays), patience, 3))
 
     return (least(3 * steps) - least(steps)) / (2 * steps)
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cores.caches import Caches, Cut, Sources
-from cores.kernels import work_of
-from cores.program import Program, Step
+from bench.cores.caches import Caches, Cut, Sources
+from bench.cores.kernels import work_of
+from bench.cores.program import Program, Step
 from steppe._engine import plan_overrides
 
 FACTORS_FILE = Path(__file__).with_name("factors.json")

@@ -1,5 +1,5 @@
 """Pairs of programs that should cost the same.
 
-`rows/` defines them, a family a file. `python -m twins` times them, and `counts` gives what they
-cost without running them.
+`rows/` defines them, a family a file. `python -m bench twins` times them, and
+tests/counts/ compares their work without running them.
 """

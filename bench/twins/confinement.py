@@ -6,18 +6,18 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from bench.runner.workers import Failed
 
-class Unavailable(Exception):
+
+class Unavailable(Failed):
     """This machine does not allow the setting."""
 
 
 @contextlib.contextmanager
-def confined(setting: str | None) -> Iterator[Callable[[], object] | None]:
+def confined(setting: str) -> Iterator[Callable[[], object]]:
     """Gives what a new process must call before it starts. It must end inside the block."""
     cores = sorted(os.sched_getaffinity(0))
-    if setting is None:
-        yield None
-    elif setting == "one core":
+    if setting == "one core":
         yield lambda: os.sched_setaffinity(0, cores[:1])
     elif len(cores) < 2:
         raise Unavailable("there is only one core")

@@ -41,7 +41,7 @@ class Twin:
     memory_as: str | None = None
     # Turns to add before its memory is read.
     soak: int = 0
-    # The name of a setting in twins.confinement that its process starts under.
+    # The name of a setting in confinement.py that its process starts under.
     confinement: str | None = None
     # How many more traces than A it may need.
     extra_traces: int = 0
@@ -59,7 +59,7 @@ class Comparison:
     # The first is A.
     twins: list[Twin]
     equal_results: bool = True
-    # Whether twins.counts can compare them without running them.
+    # Whether tests/counts/ can compare them without running them.
     countable: bool = True
 
     @property

@@ -1,101 +1,47 @@
-"""The process that imports one engine once, and forks a copy of itself for each program.
-
-It runs nothing itself, so every program meets a fresh engine and has a peak memory of its own.
-"""
+"""The workers' side. One imports an engine and runs nothing, so that each of its forks is fresh."""
 
 import contextlib
-import dataclasses
 import functools
-import os
-import signal
-import subprocess
-import sys
-import time
-import traceback
-import warnings
-from multiprocessing.connection import Connection
-from multiprocessing.reduction import recv_handle
-from typing import NoReturn
+from dataclasses import replace
 
 import keras
-import keras_workloads as workloads
-from memory import PeakGrowth
 
-from twins.pairs import Program, Twin
-from twins.rows import COMPARISONS
-from twins.rows.common import ON_GPU, engine, wait_for_device
-
-
-def timed_turn(program: Program) -> float:
-    count = program.gradients or (lambda: 0)
-    before, began = count(), time.perf_counter()
-    program.run()
-    wait_for_device()
-    return (time.perf_counter() - began) / max(count() - before, 1)
+from bench.runner.memory import PeakGrowth
+from bench.runner.timing import seconds_of
+from bench.runner.workers import Actions
+from bench.twins.pairs import Comparison
+from bench.twins.rows import COMPARISONS
+from bench.twins.rows.common import ON_GPU, engine, wait_for_device
+from bench.workloads import keras_models
 
 
-def obey(twin: Twin, orders: Connection) -> NoReturn:
-    """Answers each order with a value that is not text, since text reports an error."""
+def comparisons() -> list[Comparison]:
+    """Without their programs, which cannot be sent. The images are loaded once for all forks."""
+    keras_models.fashion = functools.cache(keras_models.fashion)
+    with contextlib.suppress(FileNotFoundError):  # Not all rows need them.
+        keras_models.fashion("train")
+    return [replace(c, twins=[replace(t, prepare=None) for t in c.twins]) for c in COMPARISONS]
+
+
+def prepare(index: int, position: int) -> Actions:
     keras.utils.set_random_seed(0)
-    program = twin.prepare()
-    growth = PeakGrowth()
+    program = COMPARISONS[index].twins[position].prepare()
+    growth, count = PeakGrowth(), program.gradients or (lambda: 0)
 
-    def first_run() -> float:
-        began = time.perf_counter()
-        (program.first_run or program.run)()
-        wait_for_device()
-        return time.perf_counter() - began
+    def seconds(run) -> float:
+        return seconds_of(lambda: (run(), wait_for_device()))
 
-    actions = {
-        "prepare": lambda: None,
-        "first run": first_run,
+    def turn() -> float:
+        before = count()
+        return seconds(program.run) / max(count() - before, 1)
+
+    def memory() -> float:
+        return engine.config.counters().device_peak_bytes / 2**20 if ON_GPU else growth.mb()
+
+    return {
+        "first run": lambda: seconds(program.first_run or program.run),
         "result": program.result,
-        "warm up": lambda: (program.warm_up or program.run)() is None,
-        "turn": lambda: timed_turn(program),
-        "memory": (lambda: engine.config.counters().device_peak_bytes / 2**20)
-        if ON_GPU
-        else growth.mb,
+        "warm up": lambda: seconds(program.warm_up or program.run),
+        "turn": turn,
+        "memory": memory,
     }
-    while True:
-        orders.send(actions[orders.recv()]())
-
-
-def become_worker(twin: Twin, orders: Connection) -> NoReturn:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    os.setpgid(0, 0)
-    try:
-        orders.send(os.getpid())
-        obey(twin, orders)
-    except EOFError:
-        pass
-    except Exception:
-        orders.send(traceback.format_exc())
-    finally:
-        os._exit(0)
-
-
-def main() -> None:
-    requests = Connection(int(sys.argv[1]))
-    warnings.simplefilter("ignore")
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Its client ends it.
-    workloads.fashion = functools.cache(workloads.fashion)
-    with contextlib.suppress(OSError, subprocess.CalledProcessError):  # Not all rows need it.
-        workloads.fashion("train")
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    requests.send(
-        [
-            dataclasses.replace(c, twins=[dataclasses.replace(t, prepare=None) for t in c.twins])
-            for c in COMPARISONS
-        ]
-    )
-    with contextlib.suppress(EOFError):
-        while True:
-            comparison, twin = requests.recv()
-            with Connection(recv_handle(requests)) as orders:
-                if os.fork() == 0:
-                    requests.close()
-                    become_worker(COMPARISONS[comparison].twins[twin], orders)
-
-
-if __name__ == "__main__":
-    main()

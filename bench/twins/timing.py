@@ -9,9 +9,10 @@ from time import perf_counter
 
 import numpy as np
 
-from twins.confinement import Unavailable
-from twins.engines import Engine, Stopped, Worker
-from twins.pairs import Comparison, Twin
+from bench.runner.benchmark import Run
+from bench.runner.workers import Failed, Worker
+from bench.twins.confinement import confined
+from bench.twins.pairs import Comparison, Twin
 
 # Resident memory is read in whole MB, and Python's allocator takes it 1 MB at a time.
 MEMORY_NOISE_MB = 2
@@ -26,6 +27,41 @@ CLEAR_MISS = 1.5
 MORE_FIRST_RUNS = 4
 
 
+class Engine:
+    """Imports an engine once, and forks it for each program."""
+
+    def __init__(self, run: Run, server: Worker) -> None:
+        self.name, self._run, self._server = server.engine, run, server
+        self.comparisons: list[Comparison] = server.call("bench.twins.server:comparisons")
+
+    @contextlib.contextmanager
+    def worker(self, index: int, position: int) -> Iterator[Worker]:
+        with contextlib.ExitStack() as stack:
+            # Libraries count the cores as they load, so a confined program cannot be a fork.
+            if confinement := self.comparisons[index].twins[position].confinement:
+                env, enter = (
+                    self._run.variables(self.name),
+                    stack.enter_context(confined(confinement)),
+                )
+                env.pop("STEPPE_THREADS", None)
+                worker = stack.enter_context(self._run.worker(self.name, env=env, preexec_fn=enter))
+            else:
+                worker = stack.enter_context(self._server.fork())
+            worker.patience = self._run.options.time_limit
+            worker.prepare("bench.twins.server:prepare", index, position)
+            yield worker
+
+    def counterpart(self, other: "Engine", index: int) -> int | None:
+        """Where this engine has the other's comparison, if it can say it."""
+        wanted = other.comparisons[index]
+
+        def alike(engine: Engine) -> list[int]:
+            kinds = [(c.row, c.workload) for c in engine.comparisons]
+            return [i for i, kind in enumerate(kinds) if kind == (wanted.row, wanted.workload)]
+
+        return dict(zip(alike(other), alike(self), strict=False)).get(index)
+
+
 @dataclass
 class Measurement:
     twin: Twin
@@ -37,13 +73,13 @@ class Measurement:
     seconds: dict[int, float] = field(default_factory=dict)
     memory_mb: float = math.nan
     # Why the figures are missing or incomplete.
-    stopped: Stopped | Unavailable | None = None
+    stopped: Failed | None = None
 
     @contextlib.contextmanager
     def until_stopped(self) -> Iterator[None]:
         try:
             yield
-        except (Stopped, Unavailable) as reason:
+        except Failed as reason:
             self.stopped = reason
 
     def time(self) -> float:
@@ -77,7 +113,6 @@ def start(
     measured = Measurement(engine.comparisons[index].twins[position])
     with measured.until_stopped():
         worker = measured.worker = stack.enter_context(engine.worker(index, position))
-        worker.ask("prepare")
         measured.first_seconds = worker.ask("first run")
         if warm and engine.comparisons[index].equal_results:
             measured.result = worker.ask("result")

@@ -5,13 +5,14 @@ import re
 import keras
 import numpy as np
 import pytest
-from cliffs.costs import apart, count_ratio
-from cliffs.moves import SINGLE, SPELT, Move
-from cliffs.pairs import HARMLESS, Pair, draw_pair
-from cliffs.programs import Program, Statement, Step, Store
-from cliffs.search import LIMIT, compare, shrink
+from counting import MACHINES, counted, planned_for
 
 import steppe
+from bench.cliffs.costs import apart
+from bench.cliffs.moves import SINGLE, SPELT, Move
+from bench.cliffs.pairs import HARMLESS, Pair, draw_pair
+from bench.cliffs.programs import Program, Statement, Step, Store
+from bench.cliffs.search import LIMIT, compare, shrink
 
 SHAPES = {2: (9, 12), 3: (3, 7, 6), 4: (2, 7, 9, 6)}
 NOT_DRAWN = {
@@ -21,6 +22,21 @@ NOT_DRAWN = {
     "they are complex, or need to be": "eig polar view_as_complex view_as_real",
     "they end a program": "ctc_decode lstsq matrix_rank",
 }
+# In the FLOPs of a product: what `map` and copy kernels take in L1 and L2 on a Zen 3.
+ELEMENT_FLOPS, BYTE_FLOPS = 8, 2
+
+
+def count_ratio(a, b, work, limit):
+    """B's planned work over A's, in place of their times. It has no noise, and runs nothing."""
+
+    def cost(step):
+        step.run()
+        counts = counted(step.run)
+        others = ELEMENT_FLOPS * counts["elements"] + BYTE_FLOPS * counts["bytes"]
+        return counts["product_flops"] + others
+
+    with planned_for(MACHINES["2 threads, 1 MiB"]):
+        return cost(b) / cost(a) / work
 
 
 def results(move, **options):

@@ -7,11 +7,11 @@ import re
 import keras
 import numpy as np
 import pytest
-from cliffs.moves import SINGLE, SPELT
-from cliffs.programs import NAMES
 from keras import ops
 
 import steppe
+from bench.cliffs.moves import SINGLE, SPELT
+from bench.cliffs.programs import NAMES
 
 SHAPES = {2: (9, 12), 3: (3, 7, 6), 4: (2, 7, 9, 6)}
 # The first three make the range 9 to 64. The others are its ends, and lengths that coincide with

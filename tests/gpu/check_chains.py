@@ -2,13 +2,13 @@
 
 import itertools
 
-import mcmc_workloads
 import numpy as np
 import pytest
 from on_gpu import assert_near, counting
 
 import steppe
 import steppe.numpy as xp
+from bench.workloads import posteriors
 from steppe import mcmc
 
 pytestmark = pytest.mark.filterwarnings("ignore::steppe.mcmc.SamplingWarning")
@@ -18,7 +18,7 @@ MEANS, DEVIATIONS = np.array([1.0, -2, 30]), np.array([0.1, 1, 10])
 
 
 def workload(name, **sizes):
-    return mcmc_workloads.WORKLOADS[name](xp, np.random.default_rng(0), **sizes)
+    return posteriors.WORKLOADS[name](xp, np.random.default_rng(0), **sizes)
 
 
 def normal(q):

@@ -6,18 +6,17 @@ from functools import partial
 from unittest import mock
 
 import keras
-import mcmc_workloads
 import numpy as np
 import pytest
-import sampling_twins
 from counting import Machine, planned_for
 from keras import layers
 from on_gpu import SMALL, counting, workload
-from twins.counts import MACHINE
-from twins.rows import COMPARISONS
-from twins.rows.machine import training
+from twin_counts import MACHINE
 
 import steppe
+from bench.twins.rows import COMPARISONS
+from bench.twins.rows.machine import training
+from bench.workloads import posteriors
 from steppe import _engine
 
 # Those that twins.md marks as equal, up to the samplers. Row 23 is about forked children, which
@@ -31,8 +30,8 @@ def smaller_sampling():
         return lambda xp, rng, **_: model(xp, rng, **sizes)
 
     models = {
-        "choice": in_small(mcmc_workloads.choice, rows=80, groups=4, classes=4),
-        "regression": in_small(mcmc_workloads.regression, rows=100, columns=3),
+        "choice": in_small(posteriors.choice, rows=80, groups=4, classes=4),
+        "regression": in_small(posteriors.regression, rows=100, columns=3),
     }
     sample, resume = steppe.mcmc.sample, steppe.mcmc.Run.resume
 
@@ -48,7 +47,7 @@ def smaller_sampling():
         return resume(run, fewer(draws), **options)
 
     with (
-        mock.patch.multiple(mcmc_workloads, **models),
+        mock.patch.multiple(posteriors, **models),
         mock.patch("steppe.mcmc.sample", short_sample),
         mock.patch("steppe.mcmc.Run.resume", short_resume),
     ):
@@ -183,16 +182,18 @@ def test_the_host_s_cores_do_not_change_the_launches():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("row", ["24", "26", "28"])
+@pytest.mark.parametrize("row", [24, 26, 28])
 def test_equal_samplers_launch_equally_many_kernels_for_a_gradient(row):
     """These need real values, and so really run, on fewer rows and for fewer draws."""
     launches = {}
-    for twin in sampling_twins.TWINS[row]:
+    (comparison,) = (each for each in COMPARISONS if each.row == row)
+    for twin in comparison.twins:
         with smaller_sampling():
             program = twin.prepare()
             with counting() as counts:
-                draws = program()
+                program.run()
         # The host runs `keep` once for each draw.
-        kept = draws.shape[0] * draws.shape[1] if isinstance(draws, np.ndarray) else 0
+        (draws,) = program.result()
+        kept = draws.shape[0] * draws.shape[1] if draws.ndim > 1 else 0
         launches[twin.name] = counts.launches / (counts.programs_run - kept)
     assert_alike(launches)

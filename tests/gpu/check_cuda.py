@@ -24,7 +24,7 @@ def gpu():
 
 
 def emulated(program, cache, **settings):
-    paths = os.pathsep.join(map(str, [HERE, HERE.parents[1] / "bench"]))
+    paths = os.pathsep.join(map(str, [HERE, HERE.parents[1], HERE.parent / "counts"]))
     own = {"EMULATED_KERNELS": "nvrtc", "STEPPE_KERNEL_CACHE": str(cache), "PYTHONPATH": paths}
     command = [HERE / "emulate", sys.executable, "-c", PRELOAD + program]
     return subprocess.run(command, env=os.environ | own | settings, capture_output=True, text=True)

@@ -6,7 +6,7 @@ import pytest
 from counting import Machine, counted, planned_for
 from keras import layers
 from on_gpu import assert_near, counting
-from twins.counts import MACHINE
+from twin_counts import MACHINE
 
 import steppe
 

@@ -6,7 +6,8 @@ import pytest
 from check_cuda import gpu, result_of  # noqa: F401
 
 WORKLOADS = """
-import keras, mcmc_workloads
+import keras
+from bench.workloads import posteriors
 from on_gpu import counting, workload
 
 def train(*names, **sizes):
@@ -21,7 +22,7 @@ with counting() as counts:
     train("mlp", rows=2048, held_out=1)
     train("lstm", "mixed_float16", recurrent_dropout=0.1)
     train("albert", "mixed_bfloat16", depth=1, rate=0.1)
-    for make in mcmc_workloads.WORKLOADS.values():
+    for make in posteriors.WORKLOADS.values():
         density, size = make(xp, np.random.default_rng(0))
         steppe.mcmc.sample(density, np.zeros(size), chains=1, warmup=0, draws=1, max_tree_depth=1)
 print(json.dumps(vars(counts)))

@@ -5,10 +5,10 @@ import types
 from unittest import mock
 
 import keras
-import keras_workloads as workloads
 import numpy as np
 
 import steppe
+from bench.workloads import keras_models as workloads
 
 SMALL = {
     "lstm": {"batch": 24, "steps": 6, "features": 10, "units": 40},

@@ -72,6 +72,11 @@ def has_module(name):
     )
 
 
+def bench(*words, peers=()):
+    """The command for a benchmark on the stages' device, beside those peers that are installed."""
+    return [PYTHON, "-m", "bench", *words, "--peers", *filter(has_module, peers)]
+
+
 class Stages:
     """Each public method gives a stage's commands. They stand in the order in which they run."""
 
@@ -97,16 +102,14 @@ class Stages:
         return ["tests/gpu/check_kernels.py"] if self._args.rehearse else list(map(str, files))
 
     def _turns(self, cases, peers, *options):
-        peers = [name for name in peers if has_module({"pytorch": "torch"}.get(name, name))]
         if self._args.rehearse:
             cases, peers, options = ["small"], [], [*options, "--steps=2"]
         rounds = f"--rounds={1 if self._args.rehearse else 3}"
-        command = [PYTHON, "bench/in_turns.py", *cases, rounds, "--installed", *options]
-        return [*command, "--peers", *peers]
+        return bench("training", *cases, rounds, *options, peers=peers)
 
     def _twins(self, rows):
         """They have only their full sizes, which are too much for a rehearsal."""
-        return [] if self._args.rehearse else [[PYTHON, "-m", "twins", *rows.split()]]
+        return [] if self._args.rehearse else [bench("twins", *rows.split())]
 
     def build(self):
         make_environment()
@@ -126,7 +129,7 @@ class Stages:
 
     def workloads(self):
         cases = [*WORKLOADS.split(), "albert:mixed_bfloat16"]
-        return [self._turns(cases, ["pytorch", "jax"], f"--device={self._args.device}")]
+        return [self._turns(cases, ["torch", "jax"])]
 
     def ops(self):
         return [self._op_tests(CORE_OPS)]
@@ -156,12 +159,14 @@ class Stages:
 
     def cores(self):
         counts = [str(n) for n in (2**i for i in range(10)) if n < CORES] + [str(CORES)]
-        return [self._turns(WORKLOADS.split(), ["pytorch"], "--threads", *counts)]
+        return [self._turns(WORKLOADS.split(), ["torch"], "--device=cpu", "--threads", *counts)]
 
     def samplers(self):
         """At most 33 runs, which their limit keeps within a stage's time."""
-        sizes = "schools --chains 2 --draws 10" if self._args.rehearse else "--limit 15"
-        return [[PYTHON, "bench/mcmc_chains.py", f"--device={self._args.device}", *sizes.split()]]
+        sizes = "--chains 4 64 1024 --draws 200 --time-limit 15"
+        sizes = ("schools --draws 10" if self._args.rehearse else sizes).split()
+        on_cpu = bench("sampling", *sizes, "--device=cpu")
+        return [bench("sampling", *sizes, peers=["numpyro"]), on_cpu]
 
     def other_ops(self):
         return [self._op_tests(OTHER_OPS)]
@@ -211,7 +216,8 @@ def run_commands(commands, log, env):
 def environment(args):
     env = os.environ | {"STEPPE_DEVICE": args.device, "PYTHONUNBUFFERED": "1"}
     env["PATH"] = os.pathsep.join([str(WORK / "env/bin"), env["PATH"]])
-    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "bench"), env.get("PYTHONPATH")]))
+    # There is no such folder, so the peers are those of this Python, which can use the card.
+    env["STEPPE_PEERS"] = str(WORK / "peers")
     # JAX is an oracle of the tests, and would take most of the card's memory in each process.
     env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     if "install ok" not in output_of("dpkg", "-s", "dataset-fashion-mnist"):

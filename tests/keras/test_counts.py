@@ -4,16 +4,16 @@ import json
 from functools import partial
 
 import budgets
-import mcmc_workloads
 import numpy as np
 import pytest
+import twin_counts as counts
 from counting import WORK, Machine, counted, planned_for
-from twins import counts
-from twins.pairs import LIMIT, Comparison, Twin
-from twins.rows import COMPARISONS, common, recurrent
 
 import steppe
 import steppe.numpy as xp
+from bench.twins.pairs import LIMIT, Comparison, Twin
+from bench.twins.rows import COMPARISONS, common, recurrent
+from bench.workloads import posteriors
 from steppe import mcmc
 
 pytestmark = pytest.mark.filterwarnings("ignore::steppe.mcmc.SamplingWarning")
@@ -66,7 +66,7 @@ def per_gradient(density, start, **options):
 
 
 def choice(**sizes):
-    density, size = mcmc_workloads.choice(xp, np.random.default_rng(0), **sizes)
+    density, size = posteriors.choice(xp, np.random.default_rng(0), **sizes)
     return density, np.zeros(size)
 
 
@@ -111,7 +111,7 @@ def test_named_scalars_need_no_more_programs_than_a_vector():
 
 
 def test_resumed_runs_take_the_same_gradients_and_compile_nothing_more():
-    density, size = mcmc_workloads.regression(xp, np.random.default_rng(0), rows=200, columns=10)
+    density, size = posteriors.regression(xp, np.random.default_rng(0), rows=200, columns=10)
 
     def in_parts(parts):
         options = {"chains": 2, "warmup": 50, "seed": 0, "progress": False}

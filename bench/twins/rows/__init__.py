@@ -1,35 +1,15 @@
 """The comparisons that the current Keras backend can say. To add one, extend its family's list."""
 
-from twins.rows import (
-    inputs,
-    interpreter,
-    kernels,
-    machine,
-    plans,
-    recurrent,
-    samplers,
-    spellings,
-    tapes,
-    transformers,
-    variations,
-    weights,
-)
+import importlib
+
+from bench.twins.rows.common import BACKEND
 
 _FAMILIES = (
-    tapes,
-    recurrent,
-    transformers,
-    inputs,
-    machine,
-    samplers,
-    plans,
-    spellings,
-    kernels,
-    interpreter,
-    variations,
-    weights,
+    """tapes recurrent transformers inputs machine plans spellings kernels interpreter
+    variations weights""".split()
+    + ["samplers"] * (BACKEND == "steppe")
 )
 COMPARISONS = sorted(
-    (comparison for family in _FAMILIES for comparison in family.COMPARISONS),
+    (c for name in _FAMILIES for c in importlib.import_module(f"{__name__}.{name}").COMPARISONS),
     key=lambda comparison: (comparison.row is None, comparison.row),
 )

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 import keras
-import keras_workloads as workloads
 import numpy as np
 
-from twins.pairs import Program
+from bench.twins.pairs import Program
+from bench.workloads import keras_models as workloads
 
 BACKEND = keras.backend.backend()
 # The module of that name, for what Keras has no words for.
@@ -53,14 +53,9 @@ def fitting(model: keras.Model, data: Data) -> Program:
     return Program(fit, model.get_weights)
 
 
-def first_batches(data: Data, count: int) -> Data:
-    rows = count * data["batch_size"]
-    return data | {key: keras.tree.map_structure(lambda a: a[:rows], data[key]) for key in "xy"}
-
-
 def lstm(batches: int = 1, **options: Any) -> tuple[keras.Model, Data]:
     model, data = workloads.lstm(**options)
-    return model, first_batches(data, batches)
+    return model, workloads.first_batches(data, batches)
 
 
 def mlp(batches: int) -> tuple[keras.Model, Data]:

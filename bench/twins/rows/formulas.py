@@ -7,10 +7,10 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
-from survey_models.custom import Written
 
-from twins.pairs import Comparison, Program, Twin
-from twins.rows.common import with_fixed_weights
+from bench.twins.pairs import Comparison, Program, Twin
+from bench.twins.rows.common import with_fixed_weights
+from bench.workloads.survey.custom import Written
 
 Formula = Callable[..., Any]
 # Steps in a turn.

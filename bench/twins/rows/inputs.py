@@ -8,13 +8,12 @@ from functools import partial
 from typing import Any
 
 import keras
-import keras_workloads as workloads
 import numpy as np
 import pandas as pd
 from keras import layers, ops
 
-from twins.pairs import LIMIT, Comparison, Program, Twin
-from twins.rows.common import (
+from bench.twins.pairs import LIMIT, Comparison, Program, Twin
+from bench.twins.rows.common import (
     BACKEND,
     Data,
     engine,
@@ -23,6 +22,7 @@ from twins.rows.common import (
     mlp,
     with_fixed_weights,
 )
+from bench.workloads import keras_models as workloads
 
 BATCH = 2048
 CALLS = 100

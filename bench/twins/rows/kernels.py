@@ -8,9 +8,9 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from twins.pairs import Comparison, Program, Twin
-from twins.rows.formulas import formulas
-from twins.rows.variations import classifier
+from bench.twins.pairs import Comparison, Program, Twin
+from bench.twins.rows.formulas import formulas
+from bench.twins.rows.variations import classifier
 
 ANGLES = 2 * np.pi * np.outer(np.arange(256), np.arange(129)) / 256
 

@@ -5,19 +5,19 @@ from collections.abc import Callable
 from functools import partial
 
 import keras
-import keras_workloads as workloads
 import numpy as np
 from keras import ops
 
-from twins.pairs import Comparison, Program, Twin
-from twins.rows.common import Data, first_batches, fitting, lstm, with_fixed_weights
+from bench.twins.pairs import Comparison, Program, Twin
+from bench.twins.rows.common import Data, fitting, lstm, with_fixed_weights
+from bench.workloads import keras_models as workloads
 
 
 def workload(name: str) -> tuple[keras.Model, Data]:
     if name == "lstm":
         return lstm()
     model, data = workloads.WORKLOADS[name]()
-    return model, first_batches(data, {"small": 1000, "convnet": 20}[name])
+    return model, workloads.first_batches(data, {"small": 1000, "convnet": 20}[name])
 
 
 def with_half_the_weights(value: float, name: str, training: bool) -> Program:
@@ -40,7 +40,7 @@ def training(name: str) -> Program:
     """The first run is short, as Adam magnifies the rounding of another thread count."""
     model, data = workload(name)
     program = fitting(model, data)
-    program.first_run = partial(program.run, **first_batches(data, 4))
+    program.first_run = partial(program.run, **workloads.first_batches(data, 4))
     return program
 
 

@@ -9,8 +9,8 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from twins.pairs import LIMIT, Comparison, Program, Twin
-from twins.rows.common import fitting, lstm, with_fixed_weights
+from bench.twins.pairs import LIMIT, Comparison, Program, Twin
+from bench.twins.rows.common import fitting, lstm, with_fixed_weights
 
 
 def recurrent(**options: Any) -> Program:

@@ -7,9 +7,9 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from twins.pairs import Comparison, Program, Twin
-from twins.rows.common import with_fixed_weights
-from twins.rows.formulas import formulas, inputs, stepping
+from bench.twins.pairs import Comparison, Program, Twin
+from bench.twins.rows.common import with_fixed_weights
+from bench.twins.rows.formulas import formulas, inputs, stepping
 
 WORDS = 2000
 

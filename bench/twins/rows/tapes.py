@@ -8,8 +8,15 @@ from typing import Any
 import keras
 from keras import ops
 
-from twins.pairs import Comparison, Program, Twin
-from twins.rows.common import BACKEND, Data, engine, finish_pending_work, lstm, with_fixed_weights
+from bench.twins.pairs import Comparison, Program, Twin
+from bench.twins.rows.common import (
+    BACKEND,
+    Data,
+    engine,
+    finish_pending_work,
+    lstm,
+    with_fixed_weights,
+)
 
 
 class TwoLosses:

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from twins.pairs import Comparison, Program, Twin
-from twins.rows.common import BACKEND, Data, fitting
+from bench.twins.pairs import Comparison, Program, Twin
+from bench.twins.rows.common import BACKEND, Data, fitting
 
 
 def albert(

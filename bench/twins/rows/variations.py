@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 import keras
-import keras_workloads as workloads
 import numpy as np
 from keras import layers, ops
 
-from twins.pairs import Comparison, Program, Twin
-from twins.rows.common import fitting
-from twins.rows.inputs import embedding
+from bench.twins.pairs import Comparison, Program, Twin
+from bench.twins.rows.common import fitting
+from bench.twins.rows.inputs import embedding
+from bench.workloads import keras_models as workloads
 
 Stack = Callable[[], list[layers.Layer]]
 

@@ -7,8 +7,8 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from twins.pairs import Comparison, Program, Twin
-from twins.rows.formulas import inputs, repeated
+from bench.twins.pairs import Comparison, Program, Twin
+from bench.twins.rows.formulas import inputs, repeated
 
 DEPTH, WIDTH = 8, 2048
 

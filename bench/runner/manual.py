@@ -1,0 +1,76 @@
+"""Writes the published results into the manual, between <!-- bench:NAME --> and <!-- end -->."""
+
+import re
+from collections import defaultdict
+
+from bench.runner import results
+from bench.runner.benchmark import Benchmark, Rows
+from bench.runner.peers import ROOT, TITLES
+from bench.runner.results import Record
+from bench.runner.tables import table
+
+PAGES = [ROOT / "README.md", ROOT / "docs/benchmarks.md"]
+BLOCK = re.compile(r"(<!-- bench:(\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def rows_by_isa(records: list[Record], name: str, benchmark: Benchmark) -> dict[str | None, Rows]:
+    """In the order of the benchmark's cases. None, the machine's own instruction set, is first."""
+    places = {case: place for place, case in enumerate(benchmark.cases)}
+
+    def place(record: Record) -> tuple[str, int]:
+        return record["isa"] or "", places.get(record["row"].split()[0], len(places))
+
+    found = defaultdict(dict)
+    for record in sorted((each for each in records if each["benchmark"] == name), key=place):
+        found[record["isa"]][record["row"]] = record["figures"]
+    return found
+
+
+def _under(isa: str | None) -> str:
+    return f" with {isa.upper()} alone" if isa else ""
+
+
+def losses(records: list[Record]) -> str:
+    found = defaultdict(list)
+    for record in records:
+        if any(key.endswith("lead") and x and x < 1 for key, x in record["figures"].items()):
+            where = record["benchmark"] + _under(record["isa"]), TITLES[record["figures"]["peer"]]
+            found[where].append(f"`{record['row']}`")
+    return table(["Benchmark", "To", "On"], ([*key, ", ".join(x)] for key, x in found.items()))
+
+
+def provenance(records: list[Record]) -> str:
+    def listed(values: list[str]) -> str:
+        return ", ".join(dict.fromkeys(values))
+
+    runs = defaultdict(list)
+    for record in records:
+        runs[record["date"], record["commit"]].append(f"`{record['benchmark']}`")
+    packages = [(TITLES.get(n, n), x) for each in records for n, x in each["versions"].items()]
+    return (
+        f"Machine: {listed([record['machine'] for record in records])}. "
+        f"Versions: {listed([' '.join(each) for each in sorted(packages)])}.\n\n"
+    ) + table(["Date", "Commit", "Benchmarks"], ([*run, listed(x)] for run, x in runs.items()))
+
+
+def blocks(records: list[Record], benchmarks: dict[str, Benchmark]) -> dict[str, str]:
+    found, headlines = {"losses": losses(records), "provenance": provenance(records)}, []
+    for name, benchmark in benchmarks.items():
+        parts = []
+        for isa, rows in rows_by_isa(records, name, benchmark).items():
+            parts += [f"And{_under(isa)}:"] * bool(isa) + [benchmark.report(rows)]
+            if benchmark.headline:
+                subject, lead = benchmark.headline(rows)
+                headlines.append([f"The same{_under(isa)}" if parts[1:] and isa else subject, lead])
+        found[name] = "\n\n".join(parts) or "Not measured."
+    return found | {"headlines": table(["", "steppe's lead"], headlines)}
+
+
+def filled(page: str, blocks: dict[str, str]) -> str:
+    return BLOCK.sub(lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", page)
+
+
+def update(benchmarks: dict[str, Benchmark]) -> None:
+    current = blocks(results.load(results.PUBLISHED), benchmarks)
+    for page in PAGES:
+        results.replace(page, filled(page.read_text(), current))
