@@ -37,7 +37,8 @@ Address status_of_this_thread(Card& card) {
   BufferPool::Lease& status = statuses[&card];
   if (status.block.handle == 0) {
     status = card.pool().take(sizeof(Status));
-    // It is used by every run, so whoever has the buffer next uploads in order with the kernels.
+    // Every run uses the status, so the buffer's next owner must upload on the compute queue,
+    // behind any kernels that still use it.
     status.block.last_run = std::numeric_limits<std::int64_t>::max();
     clear_status(card, status.address());
   }

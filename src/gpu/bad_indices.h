@@ -1,7 +1,9 @@
-// How a kernel reports an index that is out of range, without the host having to wait for it.
+// How a kernel reports an index that is out of range, without the host having to wait for the
+// kernel.
 //
-// Each thread has a status on each card: the number of the first check that failed, and the index.
-// While that is set, no kernel of the thread's runs writes a variable.
+// Each host thread has a status buffer on each GPU, which holds the number of the first check that
+// failed and the bad index. While a status is set, the kernels of that thread's runs write no
+// variable.
 #pragma once
 
 #include "gpu/card.h"
@@ -11,12 +13,12 @@ namespace steppe::gpu {
 
 inline constexpr std::int64_t kStatusWords = 3;
 
-// The number by which a Gather's kernel reports, from 1 up.
+// The number, from 1 up, under which this Gather's kernel reports a failure.
 int number_check(const graph::Node& gather);
 
-// These two need a Card::Turn.
+// Both functions need a DeviceContext::Lock.
 Address status_of_this_thread(Card& card);
-// Waits for the card. If a check has failed, clears the status and throws its IndexError.
+// Waits for the GPU. If a check has failed, clears the status and throws that check's IndexError.
 void throw_if_a_check_failed(Card& card);
 
 }  // namespace steppe::gpu

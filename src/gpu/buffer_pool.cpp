@@ -11,10 +11,11 @@
 namespace steppe::gpu {
 namespace {
 
-// When more than this lies unused, a request for a new size releases it.
+// When more than this lies unused, a request for a new size releases all spare blocks. An estimate.
 constexpr std::int64_t kMostSpareBytes = std::int64_t{256} << 20;
 
-// Up to a sixteenth more, so that near sizes share buffers, but no more than a card's large page.
+// Rounds a size up by at most a sixteenth, so that similar sizes share buffers. It never adds more
+// than a GPU's large page of 2 MB.
 std::int64_t size_class(std::int64_t bytes) {
   const auto unit = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(bytes) / 16);
   const std::int64_t step = std::clamp<std::int64_t>(unit, 256, 2 << 20);
@@ -26,8 +27,8 @@ std::int64_t size_class(std::int64_t bytes) {
 BufferPool::Lease::~Lease() {
   if (pool_ == nullptr || pool_->process_ != getpid()) return;
   const std::lock_guard lock(pool_->mutex_);
-  // In order, so that a loop gets the same buffers each time however it gave them back, and finds
-  // its recordings.
+  // Spares are kept sorted, so that a loop gets the same buffers in every step, whatever order it
+  // returned them in. Its recordings, which are keyed by address, then stay valid.
   std::vector<Block>& alike = pool_->spares_[block.bytes];
   alike.insert(std::ranges::lower_bound(alike, block.handle, std::greater(), &Block::handle),
                block);
@@ -39,15 +40,16 @@ BufferPool::Lease BufferPool::take(std::int64_t bytes) {
   do {
     if (const Block block = find_or_allocate(bytes); block.handle != 0) return {*this, block};
   } while (make_room_(bytes));
-  // Others have taken memory since the program was planned, so the next attempt plans anew.
+  // Something else has taken memory since the program was planned, so the next attempt must plan it
+  // again.
   runtime::invalidate_programs();
   throw MemoryError(graph::message(driver_.traits().name, " has no room for a buffer of ",
                                    runtime::megabytes(bytes), ", beside the ",
                                    runtime::megabytes(held_bytes_), " that this step holds"));
 }
 
-// A quarter, up to a limit, is left to the driver and its libraries for kernels, graphs and
-// scratch.
+// A quarter of the memory, up to a limit, is left to the driver and its libraries for kernels,
+// graphs and scratch.
 std::int64_t BufferPool::capacity() {
   constexpr std::int64_t kMostReserved = std::int64_t{256} << 20;
   const std::int64_t all =

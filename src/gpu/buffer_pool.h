@@ -1,4 +1,4 @@
-// A card's memory. Buffers that are given back are used again, so a steady loop allocates none.
+// A GPU's caching allocator. Returned buffers are reused, so a steady loop allocates nothing.
 #pragma once
 
 #include <unistd.h>
@@ -16,11 +16,11 @@ class BufferPool {
   struct Block {
     Handle handle = 0;
     std::int64_t bytes = 0;
-    // The number of the last run that used it.
+    // The number of the last run that used this block.
     std::int64_t last_run = -1;
   };
 
-  // Gives its block back when it goes, on any thread.
+  // Owns a block, and returns it to the pool when destroyed, which may happen on any thread.
   class Lease {
    public:
     Lease() = default;
@@ -42,18 +42,20 @@ class BufferPool {
     BufferPool* pool_ = nullptr;
   };
 
-  // When the card is full, it calls `make_room` until that gives false. That should end leases of
-  // at least so many bytes, if it can.
+  // When the GPU is full, the pool calls `make_room(bytes)` until it returns false. The callback
+  // should end leases of at least that many bytes, if it can.
   BufferPool(Driver& driver, std::function<bool(std::int64_t)> make_room)
       : driver_(driver), make_room_(std::move(make_room)) {}
 
-  // The caller of these two has the driver. Throws MemoryError.
+  // `take` and `capacity` use the driver, so the caller must hold a DeviceContext::Lock. `take`
+  // throws MemoryError.
   Lease take(std::int64_t bytes);
-  // The most that the pool could hold now, given what other processes and libraries have.
+  // The most bytes that the pool could hold now, given what other processes and libraries have
+  // allocated.
   std::int64_t capacity();
 
  private:
-  // These give a handle of 0 if the card is full.
+  // Both return a handle of 0 if the GPU is full.
   Block find_or_allocate(std::int64_t bytes);
   Handle allocate(std::int64_t bytes);
   void release_spares();
@@ -64,7 +66,7 @@ class BufferPool {
   std::mutex mutex_;
   std::map<std::int64_t, std::vector<Block>> spares_;
   std::int64_t spare_bytes_ = 0;
-  // With the spares.
+  // Includes the spare blocks.
   std::int64_t held_bytes_ = 0;
 };
 

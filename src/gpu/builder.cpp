@@ -12,7 +12,7 @@ using graph::message;
 
 namespace {
 
-// On CUDA only the card's memory limits a buffer, and the runtime sees to that.
+// The size limit of one buffer. CUDA has none but the GPU's memory, which the runtime checks.
 std::int64_t buffer_limit(const Traits& traits) {
   return traits.largest_buffer < traits.memory_bytes ? traits.largest_buffer / 256 * 256
                                                      : compile::kOnePiece;

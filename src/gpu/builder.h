@@ -1,4 +1,4 @@
-// Collects a program's launches and its other steps for a GPU.
+// Collects the kernel launches and other steps of a GPU program into a Plan.
 #pragma once
 
 #include <unordered_map>
@@ -14,7 +14,7 @@ using lowering::ScopeKind;
 
 class Builder final : public lowering::Builder {
  public:
-  // What the dump and profiles say of a step. The text starts with the kernel's name.
+  // What dumps and profiles say about a step. The text starts with the kernel's name.
   struct About {
     std::string text;
     std::int64_t product_flops = 0;
@@ -24,34 +24,35 @@ class Builder final : public lowering::Builder {
   explicit Builder(const Traits& traits);
   const Traits& traits() const { return traits_; }
 
-  // No sink may accumulate.
+  // Sinks that accumulate are not supported.
   void lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) override;
   void emit_delivery(const Place& from, const Sink& to) override;
   Place constant(DType dtype, std::uint64_t bits) override {
     return constant_place({dtype, {}}, bits);
   }
 
-  // As `allocate`, but filled with zeros: once, before all the loops around it.
+  // Like `allocate`, but the buffer is filled with zeros once, before the outermost enclosing loop.
   Place allocate_zeros(const TensorSpec& spec);
-  // In the run's next slot.
+  // A parameter or result of the program, which takes the next slot of the run's address table.
   Place argument(const TensorSpec& spec, bool is_variable);
-  // See bad_indices.h. Asking for it makes the program one that can fail.
+  // The status buffer of bad_indices.h. Calling this marks the program as one that can fail.
   const Place& status();
 
-  // Adds the kernel that `write` writes.
+  // Adds a launch of the kernel whose source `write` generates.
   void launch(const About& about, const std::function<void(Source&)>& write);
-  // For other steps: call `use` for each of their places, and then `emit`.
+  // To add a step that is not a launch, call `use` for each of its places, and then `emit`.
   Operand use(const Place& place, bool writes = false);
   void emit(Step step, const About& about);
   Steps take_steps(const Block& block) { return lowering::take_from(steps_, block); }
 
-  // While there is one, kernels do nothing unless this int32 is 0.
+  // A guard is an int32 on the GPU. Kernels that are launched while a guard is set return at once
+  // unless it holds 0.
   const std::optional<Place>& guard() const { return guard_; }
   void set_guard(std::optional<Place> skip) { guard_ = std::move(skip); }
-  // The status, if an index has been checked.
+  // The status buffer if the program has checked an index so far, and else null.
   const Place* status_if_checked() const { return plan_.checks_indices ? &status_ : nullptr; }
 
-  // This and `argument` throw MemoryError for a tensor that exceeds the card's largest buffer.
+  // `finish` and `argument` throw MemoryError for a tensor that exceeds the GPU's largest buffer.
   Plan finish();
 
  private:

@@ -39,7 +39,7 @@ class Card::Copy final : public graph::Storage::Mirror {
     all().copies.erase(this);
   }
 
-  // Before a fork, since the child cannot reach the card.
+  // Downloads every value before a fork, since the child cannot reach the GPU.
   static void fetch_all() {
     if (all().process != getpid()) return;
     const std::lock_guard turn(turn_mutex());
@@ -47,12 +47,12 @@ class Card::Copy final : public graph::Storage::Mirror {
     try {
       for (Copy* copy : all().copies) copy->fetch(copy->storage_);
     } catch (const Error&) {
-      return;  // The card has failed, and reading such a value says so.
+      return;  // The GPU has failed. Reading one of its values will report that.
     }
   }
 
-  // Ends the leases of the values that have gone unused for longest, and of none that `run` or a
-  // later one has used. Gives whether there were any.
+  // Moves the least recently used values to the host until `bytes` are free, sparing those that
+  // `run` or a later run has used. Returns whether it found any.
   static bool send_home(Card& card, std::int64_t bytes, std::int64_t run) {
     const std::lock_guard lock(all().mutex);
     std::multimap<std::int64_t, Copy*> idle;
@@ -203,7 +203,8 @@ Address Card::room(graph::Storage& storage) {
   return lease.address();
 }
 
-// Kernels that are still queued may be reading what the buffer holds.
+// Chooses the queue for an upload into the buffer, which queued kernels may still be reading. The
+// upload must come after those kernels.
 Queue Card::queue_to_overwrite(const BufferPool::Lease& lease) {
   const std::int64_t last = std::max(lease.block.last_run, last_resumed_run_);
   if (last >= run_) return Queue::Compute;
@@ -245,7 +246,7 @@ Card::Workspace Card::take_workspace(std::span<const std::int64_t> pieces) {
 
 void Card::upload(Queue queue, const std::byte* from, Address to, std::int64_t bytes) {
   upload_rows(queue, to, bytes, 1, [&](std::int64_t first, std::int64_t count, std::byte* out) {
-    // One core copies at a fraction of the speed of a card's link.
+    // Several threads copy, because one core reaches only a fraction of the GPU link's bandwidth.
     const int parts =
         static_cast<int>(std::clamp<std::int64_t>(count / kBytesPerThread, 1, config::threads()));
     runtime::parallel(parts, [&](int part) {
@@ -267,7 +268,7 @@ void Card::upload_rows(Queue queue, Address to, std::int64_t rows, std::int64_t 
     const std::int64_t count = std::min(rows - first, (kSegmentBytes - segment_used_) / row_bytes);
     std::byte* const pinned = staging_ + segment_ * kSegmentBytes + segment_used_;
     write(first, count, pinned);
-    // The segment's one mark must come after its earlier uploads, whichever queue had those.
+    // A segment has one event, which must come after all its uploads, on either queue.
     if (std::exchange(last_upload_queue_, queue) != queue)
       driver_->hold_queue_until(queue, segment_mark());
     driver_->upload(queue, pinned, {to.buffer, to.offset + first * row_bytes}, count * row_bytes);

@@ -1,4 +1,5 @@
-// One GPU in use: the values that live on it, its queue of runs, and its compiled kernels.
+// The state of one GPU in use: the values stored on it, its queue of program runs, and its compiled
+// kernels.
 #pragma once
 
 #include <array>
@@ -10,14 +11,15 @@
 
 namespace steppe::gpu {
 
-// Never destroyed. All but `traits` and `forget_later` need a Card::Turn.
+// A context is never destroyed. All methods but `traits` and `forget_later` need a Lock.
 class Card {
  public:
-  // Keeps other threads off all cards. Throws DependencyError in a forked child.
+  // Keeps other threads off all GPUs while it lives. Throws DependencyError in a forked child.
   class Turn {
    public:
     explicit Turn(Card& card);
-    // Calls `work` with the turn given up.
+    // Releases the lock, calls `work`, and takes the lock again. The current run is paused
+    // meanwhile.
     void pause_for(const std::function<void()>& work);
 
    private:
@@ -30,36 +32,39 @@ class Card {
   const Traits& traits() const { return traits_; }
   Driver& driver() { return *driver_; }
   BufferPool& pool() { return pool_; }
-  // Whether this process may use it, and is not a forked child.
+  // False in a forked child, which cannot use its parent's GPU.
   bool is_own() const { return process_ == getpid(); }
 
-  // Each source is a kernel's parameters and body. Those that are new are compiled together.
+  // Returns a compiled kernel for each source. The sources that are new are compiled together.
   std::vector<Handle> kernels_for(const std::vector<std::string>& sources);
 
-  // A program's work goes between these two. The host gets only a few runs ahead of the card.
+  // These enclose the work of one run of a program. `begin_run` waits if the host is kRunsAhead
+  // runs ahead of the GPU.
   void begin_run();
   void end_run();
-  // The next run frees it. Programs are destroyed under locks that a thread with the turn may want,
-  // so this must not wait for the turn.
+  // Has the next run free the recording. It must not wait for the Lock: programs are destroyed
+  // under other locks, which the Lock's holder may be waiting for.
   void forget_later(Handle recording);
 
-  // The storage's place on the card for the current run: holding its value, or only room for it.
+  // The storage's address on the GPU for the current run. `read` uploads the value if it is not
+  // there yet, and `room` only allocates.
   Address read(graph::Storage& storage);
   Address room(graph::Storage& storage);
-  // Between runs: has its rows written to pinned memory, which spares a copy on the host.
+  // Fills a storage on the GPU between runs. `write` puts the rows straight into pinned memory,
+  // which saves a copy on the host.
   void fill(graph::Storage& storage, std::int64_t rows, const runtime::RowWriter& write);
-  // The one workspace that runs share, in pieces of at least these sizes. A run that starts while
-  // another is paused gets its own.
+  // Runs share one workspace, whose buffers have at least the sizes in `pieces`. A run that starts
+  // while another is paused gets a workspace of its own.
   using Workspace = std::vector<BufferPool::Lease>;
   Workspace take_workspace(std::span<const std::int64_t> pieces);
   void keep_workspace(Workspace workspace) { workspace_ = std::move(workspace); }
 
-  // It has copied `from` when it returns, and later kernels see the result.
+  // `from` may be reused when this returns. Kernels that are queued later see the data.
   void upload(Queue queue, const std::byte* from, Address to, std::int64_t bytes);
-  // These two wait for all queued work.
+  // `download` and `drain` wait for all queued work.
   void download(Address from, std::byte* to, std::int64_t bytes);
   void drain();
-  // Says that work has been queued since the last wait.
+  // Notes that work has been queued since the last wait.
   void note_work() { is_busy_ = true; }
 
  private:
@@ -86,11 +91,11 @@ class Card {
   std::unordered_map<std::string, Handle> kernels_;
   // The number of the current run, or of the next one.
   std::int64_t run_ = 0;
-  // The runs that have begun and not ended, and the number of the first of them.
+  // How many runs have begun and not ended, and the number of the earliest of them.
   int open_runs_ = 0;
   std::int64_t first_open_run_ = 0;
-  // The last that ended after another had run during its pause. It began under an earlier number,
-  // which its buffers bear.
+  // The number under which a paused run last ended, if another ran during its pause. Its buffers
+  // are marked with the earlier number that it began under, but were in use until this one.
   std::int64_t last_resumed_run_ = -1;
   std::mutex unwanted_mutex_;
   std::vector<Handle> unwanted_recordings_;

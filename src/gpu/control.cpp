@@ -13,7 +13,7 @@ using graph::key;
 using graph::message;
 using graph::Op;
 
-// Whether all that the graph launches can be told to do nothing.
+// Whether every step of the graph is a generated kernel, which a guard can switch off.
 bool can_be_guarded(const graph::Graph& graph, const Traits& traits) {
   return std::ranges::all_of(graph::sorted_nodes(graph.results), [&](const Tensor& node) {
     if (node->op == Op::Cond) {
@@ -25,7 +25,7 @@ bool can_be_guarded(const graph::Graph& graph, const Traits& traits) {
   });
 }
 
-// Whether to skip the true branch, and whether to skip the false one.
+// Returns two guards: whether to skip the true branch, and whether to skip the false branch.
 Places emit_guards(Builder& builder, const Place& predicate) {
   Places guards{builder.allocate({DType::Int32, {}}), builder.allocate({DType::Int32, {}})};
   const std::optional<Place> outer = builder.guard();
@@ -61,7 +61,8 @@ void emit_loop(Builder& builder, const lowering::Control& control) {
   builder.add_body("", body, is_while ? 1 : layout.length);
 }
 
-// Where it can, it launches both branches with guards, so that the host need not wait.
+// If possible, both branches are launched under guards, so that the host need not wait for the
+// predicate.
 void emit_cond(Builder& builder, const lowering::Control& control) {
   const auto& bodies = control.node.attributes.bodies;
   if (can_be_guarded(*bodies[0], builder.traits()) &&

@@ -6,7 +6,8 @@
 
 namespace steppe::gpu {
 
-// The first is also for a While. `expand` has made carries of a Scan's sums.
+// `emit_loop` takes a Scan or a While. The `expand` pass has already turned their sums into
+// carries.
 void emit_loop(Builder& builder, const lowering::Control& control);
 void emit_cond(Builder& builder, const lowering::Control& control);
 void emit_row_blocks(Builder& builder, const lowering::Control& control);

@@ -41,7 +41,8 @@ graph::Graph with_copies(const graph::Graph& graph, const lowering::Sinks& sinks
       if (!can_be_steered(part)) copies[key(part)];
     }
   }
-  // Right after its source, so that it comes before whatever overwrites that.
+  // A copy is recorded right after its source, so that it runs before anything overwrites the
+  // source.
   const auto copy_if_wanted = [&](const Tensor& old, const Tensor& value) {
     if (const auto found = copies.find(key(old)); found != copies.end())
       found->second = graph::record(Op::Cast, {value}, {.dtype = value.dtype()});

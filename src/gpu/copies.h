@@ -5,7 +5,8 @@
 
 namespace steppe::gpu {
 
-// Puts one before each result, and each part of a Concat or a Pad, that no kernel can write there.
+// Inserts a copy before each result, and each operand of a Concat or Pad, that no kernel can write
+// directly to its destination.
 graph::Graph with_copies(const graph::Graph& graph, const lowering::Sinks& sinks);
 
 }  // namespace steppe::gpu

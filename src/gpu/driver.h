@@ -1,4 +1,7 @@
-// All that steppe asks of a GPU's own libraries. The rest of the back end is the same for any card.
+// The interface to a GPU vendor's libraries. The rest of the back end is the same for all GPUs.
+//
+// Throughout src/gpu, a "group" is a group of threads that share memory and a barrier: CUDA's
+// thread block, or OpenCL's work-group.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +17,7 @@
 
 namespace steppe::gpu {
 
-// A driver's own name for a buffer, a kernel or a recording. 0 is none.
+// The driver's identifier for a buffer, a kernel or a recording. 0 means none.
 using Handle = std::uintptr_t;
 
 struct Address {
@@ -23,7 +26,8 @@ struct Address {
   bool operator==(const Address&) const = default;
 };
 
-// Each runs its work in order. Uploads have their own, so that they overlap kernels.
+// A queue (a CUDA stream) runs its work in order. Uploads have their own queue, so that they
+// overlap kernels.
 enum class Queue : std::uint8_t { Compute, Upload };
 enum class Dialect : std::uint8_t { Cuda, OpenCl };
 
@@ -31,7 +35,7 @@ enum class Dialect : std::uint8_t { Cuda, OpenCl };
 inline constexpr int kGroupThreads = 256;
 inline constexpr int kWarpThreads = 32;
 inline constexpr int kMarkCount = 16;
-// Every buffer of a program starts at a multiple of this.
+// Every buffer of a program starts at a multiple of this many bytes.
 inline constexpr std::int64_t kBufferAlignment = 64;
 
 inline std::int64_t ceil_div(std::int64_t count, std::int64_t each) {
@@ -40,27 +44,28 @@ inline std::int64_t ceil_div(std::int64_t count, std::int64_t each) {
 
 struct Traits {
   Dialect dialect = Dialect::OpenCl;
-  // Such as "cuda:0", and what its maker calls it.
+  // `name` is such as "cuda:0", and `model` is the vendor's name for the GPU.
   std::string name;
   std::string model;
   // CUDA's compute capability, such as 90. It is 0 on OpenCL.
   int architecture = 0;
   int multiprocessors = 1;
-  // The most that one group may have.
+  // The most threads and shared memory that one group may have.
   int most_threads = kGroupThreads;
   std::int64_t shared_bytes = 0;
   std::int64_t memory_bytes = 0;
   std::int64_t largest_buffer = 0;
   bool has_float64 = true;
-  // The operands that its library multiplies, and the least work for which that is worth calling.
+  // The dtypes that the vendor's BLAS multiplies, and the smallest product worth calling it for.
   std::vector<DType> library_dtypes;
   std::int64_t least_library_flops = 0;
-  // Whether a library's product may have an addend.
+  // Whether the BLAS can add a bias or a matrix in its epilogue.
   bool library_adds = false;
   bool can_record = false;
-  // Whether a launch may be cooperative.
+  // Whether the GPU supports cooperative launches. See Grid.
   bool can_cooperate = false;
-  // Driver::plan, for whoever builds a program. A Card sets it, and takes its own turn for it.
+  // Calls Driver::plan under the DeviceContext's lock, for code that builds a program without
+  // holding it. The DeviceContext sets it.
   std::function<PlannedCall(const LibraryProduct&)> plan;
 };
 
@@ -68,13 +73,15 @@ struct Traits {
 struct Grid {
   std::int64_t groups = 1;
   int threads = kGroupThreads;
-  // Of each group.
+  // Per group.
   std::int64_t shared_bytes = 0;
-  // All groups run at once, so they may wait for each other. They must fit the card together.
+  // In a cooperative launch all groups run at once, so they may wait for each other. They must all
+  // fit on the GPU together.
   bool is_cooperative = false;
 };
 
-// A kernel's parameters: buffers, and then integers of 8 bytes if it is wide, and else of 4.
+// A kernel's parameters are its buffers and then its "words", which are integers. Words have 8
+// bytes if the kernel is wide, and else 4.
 struct KernelCall {
   Handle kernel;
   Grid grid;
@@ -83,44 +90,46 @@ struct KernelCall {
   bool is_wide;
 };
 
-// For one thread at a time. Calls only queue their work, on Queue::Compute, unless they say
-// otherwise. One that fails throws DependencyError.
+// A driver may be used by one thread at a time. Unless a method says otherwise, it only queues its
+// work on Queue::Compute. Failures throw DependencyError.
 class Driver {
  public:
   virtual ~Driver() = default;
   const Traits& traits() const { return traits_; }
 
-  // Makes it usable on the calling thread.
+  // Makes the driver usable on the calling thread.
   virtual void attach() {}
 
-  // 0 if the card is full. A buffer is released only once no queued work uses it.
+  // Returns 0 if the GPU is full. Release a buffer only when no queued work uses it.
   virtual Handle allocate(std::int64_t bytes) = 0;
   virtual void release(Handle buffer) = 0;
-  // What neither this process nor another has allocated, or more if the driver cannot tell.
+  // The memory that no process has allocated. A driver that cannot tell returns the total.
   virtual std::int64_t free_bytes() { return traits_.memory_bytes; }
-  // Host memory that the card can read by itself. It is never released.
+  // Host memory that the GPU can read directly. It is never released.
   virtual std::byte* allocate_pinned(std::int64_t bytes) = 0;
 
   virtual void upload(Queue queue, const std::byte* pinned, Address to, std::int64_t bytes) = 0;
   virtual void copy(Address from, Address to, std::int64_t bytes) = 0;
-  // These two wait for all of Queue::Compute.
+  // `download` and `finish` wait for all work on Queue::Compute.
   virtual void download(Address from, std::byte* to, std::int64_t bytes) = 0;
   virtual void finish() = 0;
 
-  // Moves one of the marks to the queue's end. One that was never set counts as passed.
+  // A driver has kEventCount events, known by number. Recording one places it at the end of the
+  // queue. An event that was never recorded counts as complete.
   virtual void set_mark(Queue queue, int mark) = 0;
   virtual void hold_queue_until(Queue queue, int mark) = 0;
   virtual void wait_for(int mark) = 0;
-  // Both have been passed.
+  // Both events must be complete.
   virtual double seconds_between(int first, int second) = 0;
 
-  // Each source is a kernel's parameters and body.
+  // Each source is the text of one kernel, as Source::finish gives it.
   virtual std::vector<Handle> compile(const std::vector<std::string>& sources) = 0;
   virtual void launch(const KernelCall& call) = 0;
-  // A library is loaded when it is first asked.
+  // Asks the vendor's BLAS for a product. The library may be loaded at the first call.
   virtual PlannedCall plan(const LibraryProduct& product) = 0;
 
-  // With `can_record`: keeps the launches and products that `work` makes, instead of queuing them.
+  // Only with `can_record`. A recording (a CUDA graph) captures the launches and products that
+  // `work` makes, instead of queuing them.
   virtual Handle record(const std::function<void()>& /*work*/) { return 0; }
   virtual void replay(Handle /*recording*/) {}
   virtual void forget(Handle /*recording*/) {}
@@ -129,12 +138,13 @@ class Driver {
   Traits traits_;
 };
 
-// Which of the cards that a driver finds: `index`, or else `turn` counted round them.
+// Selects one of a driver's GPUs: number `index`, or if that is negative, `local_rank` modulo their
+// count.
 struct CardChoice {
   int index = -1;
   int turn = 0;
 
-  // Throws DependencyError if there is no such card.
+  // Returns the GPU's number. Throws DependencyError if there is no such GPU.
   int among(int count, const std::string& kind) const;
 };
 

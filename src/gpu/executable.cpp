@@ -48,7 +48,8 @@ class GpuExecutable final : public runtime::Executable {
               runtime::Errors errors) const override {
     graph::check_interrupt();
     Card::Turn turn(card_);
-    // Kept between runs, and moved out meanwhile, as a signal handler may run another program.
+    // The vector's memory is reused between runs. It is moved out during a run, because a signal
+    // handler may run another program.
     thread_local std::vector<Address> spare;
     std::vector<Address> slots = std::move(spare);
     card_.begin_run();
@@ -56,14 +57,15 @@ class GpuExecutable final : public runtime::Executable {
     try {
       slots.assign({{}, status_of_this_thread(card_)});
       bind(parameters, results, slots);
-      // Last, since a larger one that is left from another program may have to make room.
+      // The workspace is taken last, because binding may have to free a larger one that another
+      // program left.
       workspace = card_.take_workspace(plan_.pieces);
       slots[lowering::kWorkspaceSlot] = workspace[0].address();
       for (std::size_t i = 1; i < plan_.pieces.size(); ++i) slots.push_back(workspace[i].address());
       queue(turn, slots, times);
     } catch (...) {
       end(std::move(workspace));
-      // An earlier failure must not be left to stop some other program.
+      // Reports an earlier bad index now, or its status would stop some later program.
       finish();
       throw;
     }
@@ -101,7 +103,8 @@ class GpuExecutable final : public runtime::Executable {
   }
 
  private:
-  // A variable is always updated in place: if its old value must stay, then in a copy.
+  // Appends the addresses of the parameters and results to `slots`. Kernels always update a
+  // variable in place, so if its old value must survive, they are given a copy.
   void bind(const Storages& parameters, const Storages& results,
             std::vector<Address>& slots) const {
     for (const auto& parameter : parameters) slots.push_back(card_.read(*parameter));
@@ -133,7 +136,7 @@ class GpuExecutable final : public runtime::Executable {
   std::vector<int> in_place_;
   Plan plan_;
   std::vector<Handle> kernels_;
-  // Guarded by the card's turn.
+  // Guarded by the DeviceContext's lock.
   mutable Recordings recordings_;
 };
 

@@ -1,4 +1,4 @@
-// Running a plan on its card.
+// The Executable that runs a Plan on its GPU.
 #pragma once
 
 #include "gpu/card.h"
@@ -6,8 +6,8 @@
 
 namespace steppe::gpu {
 
-// The plan has a slot for each parameter, and then one for each result that is not `in_place`.
-// That gives, for each result, the parameter whose slot it takes, or compile::kNoParameter.
+// `in_place` gives, for each result, the parameter whose slot it shares, or compile::kNoParameter.
+// The plan has a slot for each parameter, and then one for each result that shares none.
 std::shared_ptr<const runtime::Executable> make_executable(Card& card, const graph::Graph& graph,
                                                            std::vector<int> in_place, Plan plan);
 

@@ -14,7 +14,7 @@
 namespace steppe::gpu {
 namespace {
 
-// A batch of matrices is shared among the threads.
+// Runs the node's reference kernel. The threads share a batch of matrices.
 void compute_on_host(const graph::Node& node, const graph::Arrays& inputs,
                      const graph::Array& out) {
   if (!graph::is_on_matrices(node.op) || graph::is_fourier(node.op))
@@ -41,7 +41,8 @@ Address Executor::address_of(const Operand& operand) const {
   return address;
 }
 
-// After a failed check a flag or a count means nothing, and a loop on it might never end.
+// Downloads a flag or a count. After a failed index check the value is garbage, on which a loop
+// might never end, so that failure is thrown here.
 void Executor::read_control(const Operand& operand, std::span<std::byte> value) {
   card_.download(address_of(operand), value.data(), std::ssize(value));
   if (plan_.checks_indices) throw_if_a_check_failed(card_);
@@ -117,7 +118,8 @@ void Executor::perform(const CallOfLibrary& step) {
 }
 
 void Executor::perform(const Loop& loop) {
-  // Only a While's body is recorded, where it has the same addresses each time.
+  // Only the body of a While without stacks is recorded, since it has the same addresses in every
+  // step.
   Recording* const outer =
       std::exchange(recording_, loop.first && !loop.has_stacks ? recording_ : nullptr);
   std::array<std::byte, sizeof(std::int64_t)> given{};

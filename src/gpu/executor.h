@@ -9,8 +9,8 @@ namespace steppe::gpu {
 
 class Executor {
  public:
-  // With `times`, it waits for every step, and adds its time. With a recording, it replays the
-  // stretches of steps between those in which the host reads.
+  // With `times`, it waits for each step and adds up its time. With a `recording`, each stretch of
+  // steps in which the host reads nothing is recorded and then replayed.
   Executor(Card& card, Card::Turn& turn, const Plan& plan, std::span<const Handle> kernels,
            std::span<const Address> slots, runtime::StepTimes times, Recording* recording)
       : card_(card),
@@ -21,11 +21,11 @@ class Executor {
         times_(times),
         recording_(recording) {}
 
-  // It may be interrupted before the first write to a variable, but not during a replay.
+  // The host can interrupt it before the first write to a variable, but not during a replay.
   void run() { run(plan_.steps); }
 
  private:
-  // One more than trace_body allows.
+  // One more than the nesting depth that trace_body allows.
   static constexpr int kMostDepth = 65;
 
   Address address_of(const Operand& operand) const;

@@ -1,4 +1,4 @@
-// A GPU as a device: its passes, and its executables.
+// A GPU as a runtime::Device: its list of passes, and how it loads a program.
 #include "gpu/gpu_device.h"
 
 #include <algorithm>
@@ -19,13 +19,15 @@ namespace {
 
 using compile::Program;
 
-// A card's sizes are multiples of this, which PlanOverrides can make small.
+// The unit of the sizes that the passes plan for. Tests make it small, so that small programs are
+// divided as large ones would be.
 std::int64_t megabyte() {
   const auto& overrides = runtime::plan_overrides();
   return overrides && overrides->cache_bytes > 0 ? overrides->cache_bytes : std::int64_t{1} << 20;
 }
 
-// A product of 256 MB keeps any card busy for far longer than its block's launches take.
+// The machine for which `fuse_rows` plans. By data sheets, a product with a result of 256 MB takes
+// far longer than the launches of its row block.
 compile::Machine machine_for_blocks(int memory_pressure) {
   if (runtime::plan_overrides() && runtime::plan_overrides()->fuse_everything)
     return {.cache_bytes = megabyte(), .fuse_everything = true};
@@ -40,7 +42,8 @@ class Gpu final : public runtime::Device {
   Card& card() const { return card_; }
   std::string name() const override { return card_.traits().name; }
   std::string model() const override { return card_.traits().model; }
-  // Values that the program does not use give way to it, so all that the pool holds counts as free.
+  // Values that a program does not use can be evicted, so all that the pool holds counts as
+  // available.
   std::int64_t memory_bytes() const override {
     std::int64_t bytes = card_.traits().memory_bytes;
     if (runtime::plan_overrides() && runtime::plan_overrides()->skips_runs) return bytes;
@@ -82,7 +85,7 @@ class Gpu final : public runtime::Device {
         {"expand", [this](const Program& p) { return expand(p.graph, card_.traits()); }},
         {"finish_products",
          [this](const Program& p) { return finish_products(p.graph, card_.traits()); }}};
-    // It stacks values for all steps, and so takes memory.
+    // Hoisting stacks values for all steps of a loop, which takes memory.
     if (memory_pressure < compile::kMaxMemoryPressure) {
       passes.insert(passes.begin(), {"hoist", [](const Program& p) {
                                        return compile::hoist(p.graph,
@@ -130,7 +133,7 @@ const runtime::Device& runtime::gpu_device(const std::string& kind, int index) {
   const graph::StateLock lock;
   static auto* const opened = new std::map<std::pair<std::string, int>, const Device*>;
   if (const auto found = opened->find({kind, index}); found != opened->end()) return *found->second;
-  // A card that was opened without its number is the same one with it.
+  // A GPU that was opened without a number may be the one that is now asked for by number.
   for (const auto& [choice, device] : *opened) {
     if (device->name() == kind + ":" + std::to_string(index)) return *device;
   }

@@ -6,7 +6,7 @@
 
 namespace steppe::gpu {
 
-// Null for the CPU.
+// Returns null for the CPU.
 Card* card_of(const runtime::Device& device);
 
 }  // namespace steppe::gpu

@@ -23,7 +23,8 @@ Place emit_on_host(Builder& builder, const graph::Node& node, const Places& inpu
                    const Place* wanted) {
   Tensors operands;
   Places given;
-  // The further operands of these two are only for the schedule, and for a kernel.
+  // An AllReduce's operands after the first only order the schedule, and a Scatter's fourth is only
+  // for its GPU kernel.
   const std::size_t count = node.op == Op::AllReduce ? 1 : std::min<std::size_t>(inputs.size(), 3);
   for (std::size_t i = 0; i < count; ++i) {
     operands.push_back(graph::parameter(inputs[i].spec()));
@@ -58,7 +59,8 @@ Emitter emitter_of(Op op) {
   }
 }
 
-// A Gather checks each Scatter's indices. A library's product cannot be told to do nothing.
+// Scatters count as checked, because `expand` has put a Gather before each. Products cannot be
+// skipped, because a library call takes no guard.
 lowering::Abilities abilities_for(Builder& builder, const std::vector<Tensors>& schedule) {
   lowering::Abilities abilities{.stores_anywhere = true, .can_skip_products = false};
   for (const Tensors& entry : schedule) {
@@ -112,7 +114,7 @@ class GpuWalk final : public lowering::Walk {
         stores[key(node)] = {builder_.allocate(node.spec())};
       }
     }
-    // Further sinks are written too, as far as the kernel has arguments for them.
+    // The kernel also writes a node's other sinks, while it has pointer arguments to spare.
     std::size_t pointers = stores.size() + std::ranges::count_if(inputs, [](const auto& input) {
                              return input.second.kind == Place::Kind::Memory;
                            });
@@ -147,7 +149,8 @@ class GpuWalk final : public lowering::Walk {
   }
 
   Builder& builder_;
-  // The nodes that are read from memory: by another entry of the schedule, or by a copy.
+  // The nodes that must be stored, because another entry of the schedule or the graph's results
+  // read them.
   graph::NodeSet is_read_;
 };
 

@@ -1,4 +1,4 @@
-// The names that kernels take from the frame of lowering.
+// The types of src/lowering that kernels use.
 #pragma once
 
 #include "lowering/place.h"
@@ -11,7 +11,7 @@ using lowering::Places;
 using lowering::Sink;
 using lowering::Sinks;
 
-// `bits` in every element.
+// A place whose elements all have the value `bits`.
 inline Place constant_place(const TensorSpec& spec, std::uint64_t bits) {
   return {spec.dtype, {spec.shape, Shape(spec.shape.size(), 0)}, Place::Kind::Constant, -1, bits};
 }

@@ -10,11 +10,11 @@
 
 namespace steppe::gpu {
 
-// A run's buffers: its workspace, its status, those of the program's parameters and results, and
-// any further pieces of its workspace.
+// The slots of a run's address table: the workspace, the status, the program's parameters and
+// results, and then any further pieces of the workspace.
 enum : std::uint8_t { kStatusSlot = lowering::kWorkspaceSlot + 1, kFirstArgumentSlot };
 
-// A byte in one of the plan's buffers. Here the moves count bytes too.
+// An address within one of the plan's buffers. The offset and the moves' strides count bytes.
 struct Operand {
   int buffer = -1;
   std::int64_t offset = 0;
@@ -25,7 +25,7 @@ struct Step;
 using Steps = std::vector<Step>;
 
 struct Launch {
-  // A position among the plan's sources.
+  // An index into the plan's sources.
   int kernel;
   Grid grid;
   std::vector<Operand> pointers;
@@ -38,7 +38,8 @@ struct CallOfLibrary {
   std::vector<Operand> operands;
 };
 
-// The host reads a While's first carry: a count at the start, and a flag before each step.
+// A loop that the host runs, queuing the body for each step. For a While it reads the `first`
+// carry, which is a count that is read once or a flag that is read before each step.
 struct Loop {
   int depth;
   graph::LoopSteps steps;
@@ -47,13 +48,13 @@ struct Loop {
   Steps body;
 };
 
-// The host reads the predicate.
+// A branch for which the host reads the predicate.
 struct Branch {
   Operand predicate;
   Steps if_true, if_false;
 };
 
-// The node's plain kernel, on copies of its operands in C order.
+// A node that the host computes with its reference kernel, on C-order copies of the operands.
 struct OnHost {
   Tensor node;
   std::vector<Operand> inputs;
@@ -62,9 +63,9 @@ struct OnHost {
 
 struct Step {
   std::variant<Launch, CallOfLibrary, Loop, Branch, OnHost> action;
-  // Its place among the plan's StepInfos.
+  // Its index among the plan's StepInfos.
   int number = 0;
-  // Whether the host reads a value in it or in its bodies, and so waits for the card.
+  // Whether the host reads a value in this step or in its bodies, and so waits for the GPU.
   bool reads_back = false;
 };
 
@@ -72,7 +73,8 @@ struct Plan : lowering::Outline {
   Steps steps;
   std::vector<std::string> sources;
   std::int64_t workspace_bytes = 0;
-  // The same, by buffers of the card. There are several if its largest would not hold all.
+  // The sizes of the workspace's buffers. There are several if the GPU's largest buffer cannot hold
+  // it all.
   std::vector<std::int64_t> pieces;
   bool checks_indices = false;
 };

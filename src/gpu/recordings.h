@@ -1,5 +1,6 @@
-// What the driver has recorded of a program's runs, by their buffers. A loop uses a few sets in
-// turn. Using them needs a Card::Turn, but destroying them does not.
+// A cache of the driver's recordings (CUDA graphs) of one program, keyed by the addresses of a run.
+// A training loop cycles through a few sets of addresses. Using the cache needs a
+// DeviceContext::Lock, but destroying it does not.
 #pragma once
 
 #include <algorithm>
@@ -24,8 +25,9 @@ struct Recording {
 
   Card& card;
   std::vector<Address> slots;
-  // By the number of the first step, each stretch of steps that has run on them. It has no handle
-  // until it runs again, as most never do.
+  // The stretches of steps that have run with these addresses, by the number of their first step. A
+  // stretch is recorded only when it runs a second time, which most never do. Until then its handle
+  // is 0.
   std::unordered_map<int, Handle> stretches;
 };
 

@@ -13,7 +13,8 @@ namespace {
 using graph::key;
 using graph::Op;
 
-// These keep a kernel within its arguments, its registers and its shared memory.
+// Limits that keep a kernel within its arguments, registers and shared memory. The inputs and
+// outputs fit kMostPointers, and the other two are estimates.
 constexpr std::size_t kMostNodes = 160;
 constexpr std::size_t kMostInputs = 24;
 constexpr std::size_t kMostOutputs = 18;
@@ -32,7 +33,7 @@ class OpenRegion {
 
   const Tensors& nodes() const { return nodes_; }
 
-  // The first node always fits.
+  // Returns whether the node joined the region. The first node always does.
   bool try_to_add(const Tensor& node) {
     RowShape rows = nodes_.empty() ? RowShape::of(node) : rows_;
     if (node->op == Op::Reduce && !rows.folds() && RowShape::of(node).shape == rows.shape)
@@ -62,7 +63,8 @@ class OpenRegion {
            outputs_ < kMostOutputs && (node->op != Op::Reduce || folds_ < kMostFolds);
   }
 
-  // Such a node would be stored here, but not in the kernel of its own fold.
+  // Whether the node only feeds a reduction of another shape. It would have to be stored here, but
+  // not in that reduction's kernel.
   bool belongs_to_later_fold(const Tensor& node) const {
     const auto fold = folds_of_terms_.find(key(node));
     if (fold == folds_of_terms_.end() || !rows_.folds() || RowShape::of(fold->second) == rows_)
@@ -79,7 +81,7 @@ class OpenRegion {
     if (is_fold && RowShape::of(node) != rows) return false;
     if (!is_fold && squeezed(node.shape()) != (is_per_row ? rows.kept(rows.shape) : rows.shape))
       return false;
-    // Where rows are cut into parts, this kernel never has a row's result.
+    // If rows are cut into parts, this kernel never has the result of a whole row.
     const bool has_row_results = RowWork(rows, traits_).parts == 1;
     if (is_per_row && !has_row_results) return false;
     return std::ranges::all_of(node->inputs, [&](const Tensor& input) {
@@ -143,7 +145,8 @@ Shape RowShape::folded(const Shape& of_all) const {
 RowWork::RowWork(const RowShape& shape, const Traits& traits) {
   constexpr std::int64_t kShortRow = 16;
   const std::int64_t rows = shape.rows(), length = shape.length();
-  // With this many threads, loads are in flight on all multiprocessors while others compute.
+  // An estimate of the threads that keep loads in flight on every multiprocessor while other
+  // threads compute.
   const std::int64_t enough = 1024 * std::int64_t{traits.multiprocessors};
   if (shape.folds() && (length <= kShortRow || rows == 0)) return;
   width = strip_width(rows * length, traits);
@@ -156,7 +159,8 @@ RowWork::RowWork(const RowShape& shape, const Traits& traits) {
       if (lanes >= 32 && rows * lanes >= enough && length <= 32 * lanes) break;
     }
   }
-  // Parts cost a launch, and along a row they also end the region, as in a softmax.
+  // Cutting rows into parts costs a launch, and ends the region early if the row's result is used
+  // again, as in a softmax. So it is done only for long rows on an underused GPU.
   const std::int64_t most_terms = runs_across ? 32 : 128, terms = length / lanes;
   const std::int64_t threads = std::max<std::int64_t>(rows * lanes, kGroupThreads);
   if (terms > most_terms && threads < enough)
@@ -211,7 +215,7 @@ std::vector<Tensors> schedule_regions(const graph::Graph& graph, bool updates_la
   }
   for (const Tensor& result : graph.results) ++uses[key(under_views(result))];
 
-  // For each node that only serves to make a Reduce's terms, that Reduce.
+  // Maps each node that only feeds a Reduce to that Reduce.
   graph::NodeMap<Tensor> folds;
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     const bool is_fold = (*node)->op == Op::Reduce;

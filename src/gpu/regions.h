@@ -1,5 +1,6 @@
-// Which nodes share a kernel: element-wise ops of one shape, sums and extremes along one set of
-// its axes, and element-wise ops on those, in any order. A softmax or a normalisation is one.
+// Fusion on a GPU. A region is a set of nodes that share one kernel: element-wise ops of one shape,
+// reductions along one set of its axes, and element-wise ops on their results, in any order. A
+// softmax or a normalisation is one region.
 #pragma once
 
 #include <optional>
@@ -10,16 +11,17 @@
 
 namespace steppe::gpu {
 
-// A kernel's elements, without axes of length 1, as rows that are folded.
+// The shape that a region's kernel runs over, without axes of length 1. A row is the set of
+// elements that one result of a reduction folds.
 struct RowShape {
   Shape shape;
-  // For each axis. With none set, each element is a row.
+  // Whether each axis is reduced. If none is, each element is a row.
   std::vector<bool> is_folded;
 
-  // Those of an element-wise node or a Reduce.
+  // For an element-wise node or a Reduce.
   static RowShape of(const Tensor& node);
 
-  // The entries for the kept axes, and for the folded ones.
+  // Given a value for each axis, these return the values of the kept axes, or of the folded axes.
   Shape kept(const Shape& of_all) const;
   Shape folded(const Shape& of_all) const;
   std::int64_t rows() const { return element_count(kept(shape)); }
@@ -30,7 +32,7 @@ struct RowShape {
   bool operator==(const RowShape&) const = default;
 };
 
-// How a kernel's threads share the rows.
+// How a kernel's threads share the rows. `lanes` threads work on each row.
 struct RowWork {
   RowWork(const RowShape& rows, const Traits& traits);
 
@@ -39,14 +41,15 @@ struct RowWork {
   int width = 1;
   // Whether neighbouring threads take neighbouring rows, and not a row's neighbouring elements.
   bool runs_across = false;
-  // Few long rows are cut into parts, whose results a second kernel folds.
+  // If the rows are few and long, each is cut into this many parts, and a second kernel folds the
+  // parts' results.
   std::int64_t parts = 1;
 };
 
 // The strides of the axes that are longer than 1.
 Shape squeezed_strides(const graph::Layout& layout);
 using lowering::under_views;
-// Where `value` finds its elements in the node that it views, if that were stored.
+// The layout of `value` within the node that it is a view of, if that node were stored in C order.
 std::optional<graph::Layout> layout_under_views(const Tensor& value);
 
 bool runs_on_host(const Tensor& node, const Traits& traits);

@@ -6,7 +6,7 @@
 namespace steppe::gpu {
 namespace {
 
-// Blocks of one size that follow each other.
+// Consecutive blocks of equal size.
 struct Stretch {
   std::int64_t first_row, blocks, rows_each;
 };
@@ -26,7 +26,7 @@ void emit_stretch(Builder& builder, lowering::Control control, graph::Graph body
   for (std::size_t i = 0; i < sinks.size(); ++i) {
     move_by_blocks(sinks[i].place);
     if (!sinks[i].accumulates()) continue;
-    // A sum over the blocks becomes a further parameter, to which the body adds its share.
+    // A sum over the blocks becomes an extra parameter, to which the body adds its block's term.
     sinks[i] = {sinks[i].place, Sink::Mode::Overwrite, static_cast<int>(parameters.size())};
     parameters.push_back(sinks[i].place);
     body.parameters.push_back(graph::parameter(body.results[i].spec()));

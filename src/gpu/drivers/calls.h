@@ -1,4 +1,5 @@
-// Turns a list of a library's calls into the members of a struct that derives from Calls.
+// Turns a list of a library's functions into function pointers, as the members of a struct that
+// derives from Calls.
 #pragma once
 
 #include <type_traits>

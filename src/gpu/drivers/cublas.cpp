@@ -1,4 +1,5 @@
-// cuBLAS stores by columns, so it is asked for the transposed product: its A is our b.
+// cuBLAS is column-major, so it is asked for the transposed product: its A is our b, and its B our
+// a.
 #include "gpu/drivers/cublas.h"
 
 #include <algorithm>
@@ -74,11 +75,11 @@ class Cublas::Call final : public LibraryCall {
     product_.set(kSecondWay, p.a.is_transposed ? kTransposed : kAsItIs);
     if (!has_bias_) return;
     product_.set(kEpilogue, kAddsBias);
-    // Until there is a bias, an address that is aligned like it stands in.
+    // The bias's address is not known yet, so a fake address with the same alignment stands in.
     product_.set(kBiasAddress, p.addend->alignment);
   }
 
-  // By the library's rules of thumb and not by timing, so that every process makes the same choice.
+  // Uses the library's heuristic and not timing, so that every process makes the same choice.
   bool choose_kernels() {
     const Api& api = blas_.api_;
     const Described wishes(api.cublasLtMatmulPreferenceCreate,
@@ -118,7 +119,7 @@ class Cublas::Call final : public LibraryCall {
  private:
   const MatrixLayout& addend_layout() const { return adds_matrix_ ? p_.addend.value() : p_.c; }
 
-  // Of every row in the batch.
+  // The alignment in bytes that every row of every matrix in the batch has.
   std::uint32_t alignment_of(const MatrixLayout& x, DType dtype) const {
     const std::int64_t strides = x.leading | (p_.batch > 1 ? x.batch_stride : 0);
     return 1U << std::countr_zero<std::uint64_t>(x.alignment | strides * size_of(dtype));
@@ -154,7 +155,7 @@ Cublas::Cublas(const system::Library& library, Object stream, Object workspace)
 }
 
 PlannedCall Cublas::plan(const LibraryProduct& product) const {
-  // The batch is an axis of the kernels' grid, which can be no longer.
+  // The batch becomes an axis of the kernels' grid, which CUDA limits to this length.
   constexpr std::int64_t kMostMatrices = 65'535;
   if (product.batch > kMostMatrices) return nullptr;
   const auto call = std::make_shared<Call>(*this, product);

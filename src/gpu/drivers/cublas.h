@@ -1,4 +1,4 @@
-// Matrix products by cuBLASLt, which can add a bias or another matrix as it stores its result.
+// Matrix products by cuBLASLt, whose epilogue can add a bias or another matrix.
 #pragma once
 
 #include "gpu/driver.h"
@@ -9,10 +9,10 @@ namespace steppe::gpu::cuda {
 
 class Cublas {
  public:
-  // What its manual advises for Hopper, and more than earlier cards need.
+  // The size that cuBLAS's manual advises for Hopper. Earlier GPUs need less.
   static constexpr Size kWorkspaceBytes = Size{32} << 20;
 
-  // All its calls go to the one stream, and so can share the workspace.
+  // All calls go to `stream`, and so can share the workspace.
   Cublas(const system::Library& library, Object stream, Object workspace);
 
   PlannedCall plan(const LibraryProduct& product) const;

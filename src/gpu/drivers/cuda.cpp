@@ -1,4 +1,4 @@
-// The driver for NVIDIA's cards: CUDA's driver API, NVRTC and cuBLAS.
+// The driver for NVIDIA's GPUs: CUDA's driver API, NVRTC and cuBLAS.
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -24,8 +24,8 @@ struct Cuda : Calls {
 Pointer pointer_to(Address address) { return address.buffer + address.offset; }
 Object object_of(Handle handle) { return std::bit_cast<Object>(handle); }
 
-// The positions of the sources that go into each module. NVRTC takes one core for a module, and
-// longer to start one than to compile a small kernel.
+// Divides the sources among modules, and returns their indices for each module. NVRTC compiles a
+// module on one core, and takes longer to start a module than to compile a small kernel.
 std::vector<std::vector<std::size_t>> shared_out(const std::vector<std::string>& sources) {
   constexpr std::size_t kLeastKernels = 2, kMostModules = 16;
   const std::size_t cores = std::min<std::size_t>(runtime::usable_cpus(), kMostModules);
@@ -58,7 +58,7 @@ class CudaDriver final : public Driver {
     const int architecture = 10 * attribute(kMajor, device) + attribute(kMinor, device);
     describe(device, index, architecture);
 
-    // CUDA 13 needs a driver that is as new, and has dropped the cards before Turing.
+    // CUDA 13 needs a driver of at least that version, and has dropped the GPUs before Turing.
     release_ = version >= 13'000 && architecture >= 75 ? 13 : 12;
     compiler_.emplace(architecture, release_);
     system::Library::require(cublas_search());
@@ -139,8 +139,8 @@ class CudaDriver final : public Driver {
   }
 
   void launch(const KernelCall& call) override {
-    // The driver reads as many bytes of each value as the kernel takes: of a narrow word, the
-    // first.
+    // The driver reads as many bytes of each value as the kernel's parameter has. For a 4-byte
+    // word, those are the low bytes.
     values_.clear();
     for (const Address& address : call.buffers) values_.push_back(pointer_to(address));
     values_.insert(values_.end(), call.words.begin(), call.words.end());

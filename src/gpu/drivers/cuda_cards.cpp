@@ -1,4 +1,4 @@
-// Finding NVIDIA's cards, which takes none of their memory.
+// Lists NVIDIA's GPUs without making a context, which would take some of their memory.
 #include "gpu/drivers/calls.h"
 #include "gpu/drivers/cuda_api.h"
 #include "steppe/config.h"

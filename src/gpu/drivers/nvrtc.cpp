@@ -19,7 +19,7 @@ namespace {
 using graph::message;
 using std::filesystem::path;
 
-// Empty if there is to be no cache.
+// Empty if the cache is off.
 path cache_folder() {
   using system::environment;
   if (const std::string chosen = environment("STEPPE_KERNEL_CACHE"); !chosen.empty())
@@ -29,8 +29,8 @@ path cache_folder() {
   return home.empty() ? home : home / ".cache" / "steppe";
 }
 
-// An entry is its key, the image's hash and a zero byte each, and then the image. Any other file is
-// taken as absent, and replaced.
+// A cache file holds the key, a zero byte, the image's hash, a zero byte and the image. A file that
+// does not match is treated as absent, and replaced.
 std::string entry_of(const std::string& key, const std::string& image) {
   return message(key, std::string(1, 0), system::stable_hash(image), std::string(1, 0), image);
 }
@@ -68,7 +68,7 @@ Compiler::Compiler(int architecture, int release)
   int major = 0, minor = 0, count = 0;
   nvrtc_.nvrtcVersion(&major, &minor);
   version_ = message(major, ".", minor);
-  // NVRTC asks for this by its bare name, which is found only if it is loaded already.
+  // NVRTC opens this library by its bare name, which works only if it is already loaded.
   const path builtins =
       path(nvrtc_.library.path()).replace_filename("libnvrtc-builtins.so." + version_);
   dlopen(builtins.c_str(), RTLD_NOW | RTLD_GLOBAL);
@@ -88,7 +88,7 @@ Compiler::Compiler(int architecture, int release)
 std::vector<std::string> Compiler::images_of(const std::vector<std::string>& modules) const {
   std::vector<std::future<std::string>> pending;
   for (const std::string& source : modules) {
-    // The first is this thread's, and so is any for which no thread can be had.
+    // This thread compiles the first module, and any for which no thread can be started.
     const auto policy =
         pending.empty() ? std::launch::deferred : std::launch::async | std::launch::deferred;
     pending.push_back(std::async(policy, [this, &source] { return image_of(source); }));
@@ -125,7 +125,8 @@ std::string Compiler::compile(const std::string& source, std::string& log) const
     return contents;
   };
   const std::string target = "--gpu-architecture=" + target_;
-  // A value that is made twice must have the same bits both times, so nothing is contracted.
+  // A value that is computed twice must have the same bits both times, so multiplications and
+  // additions are not contracted to FMAs.
   const std::array options{target.c_str(), "--fmad=false", "--ptxas-options=-v"};
   const Status status = nvrtc_.nvrtcCompileProgram(program, options.size(), options.data());
   log = fetch(nvrtc_.nvrtcGetProgramLogSize, nvrtc_.nvrtcGetProgramLog);

@@ -9,16 +9,17 @@
 
 namespace steppe::gpu::cuda {
 
-// For one of the libraries of CUDA `release`, such as "nvrtc". With release 13, that of release 12
-// will do too.
+// Where to look for a library of CUDA `release`, such as "nvrtc". If `release` is 13, the library
+// of release 12 is accepted too.
 system::LibrarySearch search_for(const std::string& name, const std::string& package, int release);
 
 class Compiler {
  public:
-  // For a card of that architecture, such as 90. Throws DependencyError if NVRTC has dropped it.
+  // For a GPU of that compute capability, such as 90. Throws DependencyError if NVRTC has dropped
+  // it.
   Compiler(int architecture, int release);
 
-  // What cuModuleLoadData takes, for each module. They are compiled side by side.
+  // Compiles the modules in parallel, and returns for each the image that cuModuleLoadData takes.
   std::vector<std::string> images_of(const std::vector<std::string>& modules) const;
 
  private:
@@ -31,7 +32,8 @@ class Compiler {
 
   Nvrtc nvrtc_;
   std::string version_;
-  // Such as "sm_90", or "compute_90" to leave the last step to the driver of a newer card.
+  // Such as "sm_90". For a GPU newer than NVRTC it is such as "compute_90", and the driver compiles
+  // the PTX.
   std::string target_;
 };
 

@@ -84,7 +84,7 @@ class OpenClDriver final : public Driver {
   void set_mark(Queue queue, int mark) override {
     if (marks_[mark] != nullptr) cl_.clReleaseEvent(std::exchange(marks_[mark], nullptr));
     check(cl_.clEnqueueMarkerWithWaitList(queue_of(queue), 0, nullptr, &marks_[mark]), "a mark");
-    // Another queue may wait for it only once it has been handed to the card.
+    // Another queue may wait for the event only after this queue has been flushed.
     check(cl_.clFlush(queue_of(queue)), "a flush");
   }
   void hold_queue_until(Queue queue, int mark) override {
@@ -226,7 +226,7 @@ class OpenClDriver final : public Driver {
                start(2), p.c.leading, p.c.batch_stride, p.batch, &compute(), nullptr),
           "CLBlast's batched product");
     }
-    // Without scratch of its own, CLBlast would allocate some for every call.
+    // Unless it is given a scratch buffer, CLBlast allocates one in every call.
     Size needed = 0;
     check(measure(kByRows, a_way, b_way, p.m, p.n, p.k, start(0), p.a.leading, start(1),
                   p.b.leading, start(2), p.c.leading, &compute(), &needed),

@@ -1,5 +1,5 @@
-// The calls and constants of OpenCL 1.2 and CLBlast that the driver uses, so that building needs
-// neither's headers. tests/gpu/opencl_headers.cpp compares them with those.
+// The calls and constants of OpenCL 1.2 and CLBlast that the driver uses, so that building needs no
+// headers of either. tests/gpu/opencl_headers.cpp compares them with the real headers.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,8 @@ using Count = std::uint32_t;
 using Flags = std::uint64_t;
 using Size = std::size_t;
 
-// What every call that queues work ends with: the events to wait for, and its own.
+// The last parameters of every call that queues work: the events to wait for, and the call's own
+// event.
 #define STEPPE_EVENTS Count, const Object*, Object*
 
 #define STEPPE_OPENCL_CALLS(X)                                                                   \
@@ -43,7 +44,7 @@ using Size = std::size_t;
   X(clEnqueueNDRangeKernel,                                                                      \
     Status(Object, Object, Count, const Size*, const Size*, const Size*, STEPPE_EVENTS))
 
-// A matrix is its buffer, offset and leading dimension, and in a batch also its stride.
+// A matrix is passed as its buffer, offset and leading dimension. In a batch, its stride follows.
 #define STEPPE_MATRIX Object, Size, Size
 template <class T>
 using Gemm = Status(int, int, int, Size, Size, Size, T, STEPPE_MATRIX, STEPPE_MATRIX, T,

@@ -1,4 +1,5 @@
-// The kernel of AddWindows. Each element of the result collects from the windows that cover it.
+// The kernel of AddWindows (col2im). Each element of the result gathers from the windows that cover
+// it.
 #include "gpu/kernels/kernels.h"
 
 namespace steppe::gpu {
@@ -6,11 +7,13 @@ namespace {
 
 using graph::message;
 
-// The inputs are (before..., windows..., within..., after...), and the result lacks `within`.
+// The inputs have the axes (before..., windows..., within a window..., after...). In the result,
+// one axis for each sliding dimension replaces the middle two groups.
 void write_element(Source& s, const Code& i, const graph::Sliding& sliding, const Places& inputs,
                    const Place& out) {
   const int first = sliding.axis, rank = sliding.rank();
-  // One set of strides picks out each sliding position, and one gives each input's other axes.
+  // The first sets of strides extract the element's position along each sliding axis. The rest give
+  // its offset along each input's other axes.
   std::vector<Shape> strides;
   for (int d = 0; d < rank; ++d) strides.emplace_back(out.shape().size(), 0)[first + d] = 1;
   for (const Place& input : inputs) {

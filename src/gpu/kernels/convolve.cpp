@@ -1,4 +1,5 @@
-// A Convolve as products of views of its three parts, with the groups for their batch.
+// A Convolve as implicit GEMMs: products of strided views of its images, filters and outputs. The
+// convolution's groups are the products' batch.
 #include <algorithm>
 
 #include "gpu/kernels/product_tile.h"
@@ -10,7 +11,7 @@ namespace {
 using graph::Convolution;
 using graph::joined;
 
-// An axis of a view: each step along it is so many steps along an axis of the array.
+// An axis of a view. One step along it is `step` steps along the array's axis number `along`.
 struct ViewAxis {
   std::int64_t length;
   int along;
@@ -18,7 +19,8 @@ struct ViewAxis {
 };
 using ViewAxes = std::vector<ViewAxis>;
 
-// Its first element is at `first` along the array's sliding axes, which follow its first.
+// The view starts at position `first` along the array's spatial axes, which are those from axis 1
+// on.
 Bounded view_of(const Place& array, const ViewAxes& axes, const Shape& first = {}) {
   Bounded view{array.with({{}, {}, array.layout.offset})};
   for (const ViewAxis& axis : axes) {
@@ -39,8 +41,9 @@ Bounded view_of(const Place& array, const ViewAxes& axes, const Shape& first = {
   return view;
 }
 
-// Along one axis of the images, position stride * q + phase - padding gets the sum over j of
-// outputs[q - j * dilation] * filters[phase + stride * j]. These phases have equally many j.
+// The images' gradient is split by position modulo the stride, its phase. Along one axis, position
+// stride * q + phase - padding gets the sum over j of outputs[q - j * dilation] * filters[phase +
+// stride * j]. This is a range of phases that have the same number of taps j.
 struct Phases {
   std::int64_t first, count, taps;
 };
@@ -78,7 +81,7 @@ class Convolving {
   ViewAxis batch() const { return {images_.shape()[0], 0}; }
   ViewAxes channels() const { return {{filters_.shape().back(), last()}}; }
   ViewAxes image_groups() const { return {{c_.groups(), last(), filters_.shape().back()}}; }
-  // The filters of one group, and the groups, along the axis that has all filters.
+  // Views of the array's axis of all filters: the filters within one group, and the groups.
   ViewAxes own(int axis) const { return {{filters_.shape()[0] / c_.groups(), axis}}; }
   ViewAxes groups(int axis) const { return {{c_.groups(), axis, own(axis)[0].length}}; }
 
@@ -87,7 +90,8 @@ class Convolving {
                      "convolution");
   }
 
-  // One product for each choice of phases along all axes, so that no term is a zero of a stride's.
+  // Emits one product for each combination of Phases along the axes, so that none multiplies the
+  // zeros that a stride inserts.
   void emit_phases(const std::vector<Phases>& chosen) {
     const std::size_t i = chosen.size();
     if (i == c_.rank()) return emit_images(chosen);
@@ -105,7 +109,8 @@ class Convolving {
     for (int i = 1; i <= c_.rank(); ++i) {
       const Phases& own = chosen[i - 1];
       const std::int64_t stride = c_.strides[i - 1], before = c_.padding[i - 1] - own.first;
-      // The q for which one of these phases is in the images. Neither numerator is negative.
+      // The range of q for which one of these phases lies inside the images. Neither numerator is
+      // negative.
       const std::int64_t first = (before - own.count + stride) / stride;
       const std::int64_t end = (before + images_.shape()[i] - 1 + stride) / stride;
       if (end <= first) return;
@@ -129,7 +134,8 @@ class Convolving {
   const Place &images_, &filters_, &outputs_;
 };
 
-// Filters lie as a kernel does, with their first axis last, beside the weights that they update.
+// A gradient of filters is stored with its first axis last, which is the layout of the weights that
+// it updates.
 Place room_for(Builder& builder, const Convolution& c) {
   TensorSpec spec = c.parts[c.made];
   if (c.made != Convolution::kFilters) return builder.allocate(spec);
@@ -149,7 +155,8 @@ Place emit_convolve(Builder& builder, const graph::Node& node, const Places& inp
   Places parts = inputs;
   parts.insert(parts.begin() + c.made, out);
   for (int part = 0; part < parts.size(); ++part) {
-    // Channels that are not last in memory would be read a line each, once for every tap.
+    // Channels must be last in memory. Otherwise every tap would read a whole cache line for each
+    // channel.
     const Place& x = parts[part];
     const bool suits =
         part == Convolution::kFilters || x.shape().back() == 1 || std::abs(x.strides().back()) <= 1;

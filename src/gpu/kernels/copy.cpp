@@ -10,7 +10,8 @@ using graph::message;
 
 void emit_copy(Builder& builder, const Place& from, const Place& to) {
   if (from == to) return;
-  // As integers, so that every bit stays, and a card without float64 can move that too.
+  // Elements move as integers, so that every bit is kept, and a GPU without float64 can still copy
+  // it.
   const auto raw = [](Place place) {
     constexpr DType kBySize[] = {DType::UInt8, DType::UInt16, DType::UInt32, DType::UInt64};
     place.dtype = kBySize[std::countr_zero<std::uint64_t>(size_of(place.dtype))];

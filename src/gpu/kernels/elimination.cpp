@@ -1,6 +1,6 @@
-// Cholesky and LU factors, and the solvers. They go by panels of 32 columns: one kernel factors a
-// panel, one solves with its triangle, and one subtracts its product from the rest. Each takes a
-// whole batch, so a small matrix is a large one with a single panel.
+// Blocked Cholesky and LU factorisations, and the solvers. They work in panels of 32 columns: one
+// kernel factors a panel, one solves with its triangle, and one subtracts its product from the
+// rest. Each kernel takes a whole batch. A small matrix is simply one with a single panel.
 #include <algorithm>
 #include <bit>
 
@@ -12,7 +12,8 @@ namespace {
 using graph::message;
 
 constexpr std::int64_t kPanel = 32;
-// With a row of a panel each, so many threads fill about half of the least shared memory.
+// Each thread keeps one row of a panel in shared memory. This many fill about half of the 32 KB
+// that OpenCL guarantees.
 constexpr int kPanelThreads = 64;
 constexpr const char* kNan = "(double)f32_of_bits(0x7FC00000u)";
 
@@ -20,7 +21,7 @@ MatrixStack square(const MatrixStack& a, std::int64_t first, std::int64_t end) {
   return a.with_rows(first, end).with_columns(first, end);
 }
 
-// A thread for each element, given the number of its matrix, its row and its column.
+// Launches a thread for each element. `body` gets the number of its matrix, its row and its column.
 void for_each_element(
     Builder& builder, const std::string& name, const MatrixStack& a,
     const std::function<void(Source&, const Code&, const Code&, const Code&)>& body) {
@@ -39,8 +40,8 @@ Code symmetric_part(const OneMatrix& a, const Code& row, const Code& column) {
   return message(own, " / 2 + ", a.load(column, row), " / 2");
 }
 
-// c -= a b, where b has at most a panel's rows. A group takes a tile, and a thread four of its rows
-// in one column.
+// c -= a b, where b has at most kPanel rows. A group takes a tile of c, and a thread four rows in
+// one column. With `is_lower_enough`, tiles above the diagonal are skipped.
 void subtract_product(Builder& builder, const MatrixStack& c, const MatrixStack& a,
                       const MatrixStack& b, bool is_lower_enough) {
   constexpr int kRowsEach = 4, kApart = kPanel / kRowsEach, kPitch = kPanel + 1;
@@ -89,7 +90,8 @@ void subtract_product(Builder& builder, const MatrixStack& c, const MatrixStack&
   builder.launch({"eliminate " + to_string(c.place), flops, DType::Float64}, write);
 }
 
-// x = the solution of a x = b, for the lower triangle of one panel. A thread takes a column of x.
+// Solves a x = b by forward substitution, for the lower triangle of one panel. A thread takes one
+// column of x.
 void substitute_panel(Builder& builder, const MatrixStack& a, const MatrixStack& b,
                       const MatrixStack& x, bool has_unit_diagonal) {
   if (x.columns() == 0) return;
@@ -139,8 +141,8 @@ void solve_upper(Builder& builder, const MatrixStack& a, const MatrixStack& b,
               x.upside_down());
 }
 
-// Of matrices no larger than a panel, several to a group. A thread takes a row. It works out each
-// diagonal element for itself, so that a column needs only one barrier.
+// Factors matrices that are no larger than a panel, several in each group. A thread takes a row,
+// and computes each diagonal element for itself, so that a column needs only one barrier.
 void cholesky_of_panel(Builder& builder, const MatrixStack& a, const MatrixStack& factor) {
   const std::int64_t teams = kPanelThreads / a.rows();
   builder.launch({"cholesky " + to_string(factor.place)}, [&](Source& s) {
@@ -176,7 +178,8 @@ void cholesky_of_panel(Builder& builder, const MatrixStack& a, const MatrixStack
     s.close();
     s.line("BARRIER;");
     s.close();
-    // PoCL runs all threads as it does the first, from a loop's last barrier up to the next one.
+    // A workaround for PoCL, which sends all threads down the first thread's path from a loop's
+    // last barrier to the next barrier.
     if (builder.traits().dialect == Dialect::OpenCl) s.line("BARRIER;");
     const Code column = s.open_loop("0", message("(", works, " ? ", n, " : 0)"));
     result.store(row, column,
@@ -186,7 +189,8 @@ void cholesky_of_panel(Builder& builder, const MatrixStack& a, const MatrixStack
   });
 }
 
-// Leaves in `rows[0]` the first row from `k` on whose element in column `k` is largest.
+// Leaves in `rows[0]` the first row, from `k` on, whose element in column `k` has the largest
+// magnitude.
 void find_pivot(Source& s, const OneMatrix& m, const Code& height, const Code& k, const Code& rows,
                 const Code& sizes) {
   const Code best = s.index(k), size = s.let("double", "fabs(", m.load(k, k), ")");
@@ -210,8 +214,8 @@ void find_pivot(Source& s, const OneMatrix& m, const Code& height, const Code& k
   s.close();
 }
 
-// Eliminates within the columns [first, end), with a group for each matrix, and exchanges whole
-// rows. With `notes_pivots`, the last column but one stays, and gets the row of each exchange.
+// Eliminates within the columns [first, end), with one group for each matrix, and swaps whole rows.
+// With `notes_pivots`, the last column but one is not swapped, and records each pivot's row.
 void lu_of_panel(Builder& builder, const MatrixStack& a, std::int64_t first, std::int64_t end,
                  bool notes_pivots) {
   const int threads = a.rows() <= kPanel ? kPanel : kGroupThreads;
@@ -289,7 +293,8 @@ Place emit_cholesky(Builder& builder, const graph::Node& node, const Places& inp
     subtract_product(builder, square(factor, end, n), below, below.transposed(),
                      /*is_lower_enough=*/true);
   }
-  // A failure anywhere has reached the last element as NaN.
+  // A failure anywhere has made the last element NaN. Then the whole matrix becomes NaN, and
+  // otherwise its upper triangle is cleared.
   for_each_element(builder, "cholesky ends", factor,
                    [&](Source& s, const Code& number, const Code& i, const Code& j) {
                      const OneMatrix m(s, factor, number);

@@ -23,7 +23,7 @@ Code rounded(DType dtype, const Code& value) {
   return from_storage(dtype, to_storage(dtype, value));
 }
 
-// Integers compute without a sign, where overflow is defined.
+// Integers are computed as unsigned, for which overflow is defined.
 Code wrapping(DType dtype, const Code& a, const char* op, const Code& b) {
   if (is_float(dtype)) return message("(", a, op, b, ")");
   const char* const ring = size_of(dtype) == 8 ? "(u64)" : "(u32)";
@@ -114,7 +114,7 @@ const char* operator_for(Op op) {
   }
 }
 
-// By the polynomials of the CPU's kernel. Every normal draw takes it.
+// Uses the polynomials of the CPU's kernel. Every normal random draw goes through this function.
 template <class T>
 Code inverse_erf(Source& s, const Code& x) {
   const char* const type = type_of(dtype_of<T>());
@@ -132,7 +132,7 @@ Code inverse_erf(Source& s, const Code& x) {
   return message(x, " * (", w, " < 6 ? ", near, " : ", w, " < 99 ? ", far, " : ", w, ")");
 }
 
-// `dtype` is that of the last operand.
+// `dtype` is that of the last operand. The result is not yet rounded to a 16-bit dtype.
 Code unrounded(Source& s, Op op, DType dtype, const Codes& x) {
   const Code& a = x.front();
   const Code& b = x.back();
@@ -196,7 +196,8 @@ Code formula(Source& source, const graph::Node& node, const Codes& operands) {
   const DType to = node.spec.dtype;
   if (node.op == Op::Cast) return converted(from, to, operands[0]);
   if (node.op == Op::Bitcast) return from_bits(to, to_bits(from, operands[0]));
-  // The gradient of every lgamma is one, and needs far less code than any other order.
+  // Digamma, the gradient of lgamma, is polygamma of order 0, and needs far less code than the
+  // other orders.
   const bool is_digamma = node.op == Op::Polygamma && graph::is_zeros(node.inputs[0]);
   const Code value = as(to, is_digamma ? message("special_digamma(", operands[1], ")")
                                        : unrounded(source, node.op, from, operands));

@@ -9,7 +9,8 @@ namespace {
 
 using graph::message;
 
-// A pass costs as many terms an element as its radix.
+// A pass adds `radix` terms for each element, which is why radices are bounded. Both bounds are
+// estimates.
 constexpr std::int64_t kWidestRadix = 16, kLargestPrime = 127;
 
 struct Complex {
@@ -59,7 +60,8 @@ class Signals {
   Place place_;
 };
 
-// exp(-2 pi i k / period) for each k below `length`, or with `squared`, for k * k in its place.
+// The twiddle factors exp(-2 pi i k / period) for each k below `length`. With `squared`, k * k
+// takes the place of k, which gives a chirp.
 Signals emit_roots(Builder& builder, std::int64_t length, std::int64_t period, bool squared) {
   Signals roots(builder, 1, length);
   builder.launch({message("fft roots of ", period)}, [&](Source& s) {
@@ -118,7 +120,8 @@ void emit_passes(Builder& builder, std::int64_t rows, std::int64_t length, const
   }
 }
 
-// The filter is transformed as one more row. Conjugating before and after a transform inverts it.
+// Bluestein's algorithm. The filter is transformed as one more row. The inverse transform is the
+// forward one with a conjugation before and after.
 void emit_as_convolution(Builder& builder, std::int64_t rows, std::int64_t length,
                          const ReadSignal& read, const WriteSignal& write) {
   const auto padded = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(2 * length - 1));

@@ -22,7 +22,7 @@ class Scatterer {
         updates_(inputs[2]),
         table_(table) {}
 
-  // Each thread takes a column through all of its updates.
+  // For few updates: each thread applies all updates of one column, in order.
   void in_turn() {
     builder_.launch({text()}, [&](Source& s) {
       s.for_each(rows_.batch * rows_.width, [&](const Code& i) {
@@ -36,9 +36,10 @@ class Scatterer {
     });
   }
 
-  // In sorted order, equal keys form runs. Each level folds up to kFan totals of a run into the
-  // first of them, so the work of a thread is bounded however many rows hit one index, no two
-  // threads write one element, and the order of the sums is fixed.
+  // For many updates: a segmented reduction over the sorted indices, in which equal indices form
+  // runs. Each level folds up to kFan totals of a run into the first of them. So a thread's work is
+  // bounded however many updates hit one index, no two threads write one element, and the order of
+  // the sums is fixed.
   void by_runs(const Place& given_order) {
     const Place order = in_c_order(builder_, given_order);
     const DType wide = is_half(table_.dtype) ? DType::Float32 : table_.dtype;

@@ -11,7 +11,8 @@ using graph::Lanes;
 using graph::message;
 using graph::Op;
 
-// One lane of an operand, and of a result in C order.
+// A lane is the elements along the axis at one position of all other axes. This addresses lane
+// `number` in an operand, and in a result that is in C order.
 struct Lane {
   Lane(Source& source, const Code& number, const Place& place, int axis)
       : source(source), place(place), step(source.word(place.strides()[axis])) {
@@ -37,7 +38,8 @@ struct Lane {
   Code step, length, out_step, start, out_start;
 };
 
-// Adds the elements [first, end) to `sum`, and stores each total if there is an `out`.
+// Adds the elements [first, end) to `sum`. If `out` is not null, stores the running total after
+// each.
 void add_along(const Lane& lane, const Code& first, const Code& end, const RunningFold& sum,
                const Place* out) {
   Source& s = lane.source;
@@ -47,7 +49,8 @@ void add_along(const Lane& lane, const Code& first, const Code& end, const Runni
   s.close();
 }
 
-// A group takes a lane. Each thread sums a stretch, and then starts again from those before it.
+// One group takes a lane. Each thread sums its own stretch, and then passes over it again, starting
+// from the total of the stretches before it.
 void write_cumsum_by_groups(Source& s, const Place& in, int axis, const Place& out) {
   const Lanes all = Lanes::along(in.spec(), axis, axis);
   s.set_groups(all.outer * all.inner);
@@ -68,8 +71,8 @@ void write_cumsum_by_groups(Source& s, const Place& in, int axis, const Place& o
   add_along(lane, first, end, sum, &out);
 }
 
-// Merges each `fan` sorted runs of `run` positions: every element counts those that precede it.
-// `from` is null at first, when each element is a run.
+// One pass of a merge sort, which merges every `fan` sorted runs of `run` elements. Each element
+// finds its rank by binary searches. `from` is null in the first pass, where each element is a run.
 void write_merge(Source& s, const Code& i, const Place& in, int axis, const Place* from,
                  const Place& to, std::int64_t run, std::int64_t fan) {
   const Code length = s.word(in.shape()[axis]);
@@ -90,7 +93,7 @@ void write_merge(Source& s, const Code& i, const Place& in, int axis, const Plac
   const Code middle = s.index(low, " + (", high, " - ", low, ") / 2");
   const Code other = source_at(middle);
   const Code y = lane.element(other);
-  // NaN comes last, and equals keep their order.
+  // NaN sorts last, and equal elements keep their order.
   s.line("if ((", x, " != ", x, ") != (", y, " != ", y, ") ? ", x, " != ", x, " : ", y, " < ", x,
          " || (!(", x, " < ", y, ") && ", other, " < ", own, ")) ", low, " = ", middle,
          " + 1; else ", high, " = ", middle, ";");

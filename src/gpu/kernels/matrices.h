@@ -5,7 +5,7 @@
 
 namespace steppe::gpu {
 
-// Each is an Emitter, and computes in float64.
+// These are Emitters, and compute in float64.
 Place emit_cholesky(Builder&, const graph::Node&, const Places& inputs, const Place* wanted);
 // SolveLower and SolveUpper.
 Place emit_substitution(Builder&, const graph::Node&, const Places& inputs, const Place* wanted);
@@ -13,7 +13,7 @@ Place emit_lu(Builder&, const graph::Node&, const Places& inputs, const Place* w
 Place emit_solve(Builder&, const graph::Node&, const Places& inputs, const Place* wanted);
 Place emit_fft(Builder&, const graph::Node&, const Places& inputs, const Place* wanted);
 
-// A place whose last two axes are those of matrices.
+// A batch of matrices: a place whose last two axes are rows and columns.
 struct MatrixStack {
   Place place;
 
@@ -22,7 +22,7 @@ struct MatrixStack {
   std::int64_t rows() const { return place.shape()[row_axis()]; }
   std::int64_t columns() const { return place.shape().back(); }
 
-  // Each takes [first, end).
+  // Views of the rows or columns [first, end).
   MatrixStack with_rows(std::int64_t first, std::int64_t end) const {
     return {place.with(place.layout.along(row_axis(), first, end - first))};
   }
@@ -43,7 +43,7 @@ struct MatrixStack {
   }
 };
 
-// One of them, inside a kernel.
+// Reads and writes matrix `number` of a stack, inside a kernel.
 class OneMatrix {
  public:
   OneMatrix(Source& source, const MatrixStack& all, const Code& number)

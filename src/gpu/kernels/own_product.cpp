@@ -1,4 +1,5 @@
-// Chooses among the kernels of product_tile.h, and how many parts to make of the depth.
+// Chooses among the kernels of product_tile.h, and into how many parts to split the depth
+// (split-K).
 #include <algorithm>
 
 #include "gpu/kernels/product_tile.h"
@@ -7,15 +8,17 @@
 namespace steppe::gpu {
 namespace {
 
-// A deep product with few tiles, such as a convolution's gradient, would leave the card idle.
-// In a loop, only a very deep one repays the further launch.
+// A deep product with few tiles, such as the gradient of a convolution's filters, would leave the
+// GPU idle unless its depth is split. In a loop, only a very deep product repays the extra launch.
+// The sizes are estimates.
 std::int64_t parts_for(const Product& p, std::int64_t threads, std::int64_t enough_threads,
                        bool is_in_loop) {
   constexpr std::int64_t kDepthOfAPart = 256, kVeryDeep = 1 << 15;
   const std::int64_t depth = p.axes.k;
   if ((is_in_loop && depth < kVeryDeep) || !is_float(p.dtype()) || !p.out.edges.empty()) return 1;
   const std::int64_t to_fill = enough_threads / std::max<std::int64_t>(threads, 1);
-  // Tensor cores keep no rounding errors, so their sums must be short too.
+  // The tensor-core kernel has no compensated summation, so its depth is also split to keep each
+  // sum short.
   const std::int64_t to_shorten = is_half(p.dtype()) ? depth / kVeryDeep : 1;
   return std::max({std::int64_t{1}, std::min(to_fill, depth / kDepthOfAPart), to_shorten});
 }
@@ -29,7 +32,8 @@ bool has_tensor_kernel(DType dtype, const Traits& traits) {
 }
 
 void emit_own_product(Builder& builder, Product p, const std::string& name) {
-  // Two groups of tiles for each multiprocessor of a large card. Thin ones need fewer registers.
+  // About two groups for each multiprocessor of a large GPU. The thin kernel needs fewer registers,
+  // so it aims at four times as many threads.
   constexpr std::int64_t kEnoughThreads = std::int64_t{256} * kGroupThreads;
   const Traits& traits = builder.traits();
   const graph::DotAxes& axes = p.axes;

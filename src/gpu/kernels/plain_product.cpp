@@ -1,5 +1,6 @@
-// A group's threads form a square, and each makes every kSide-th row and column of the tile. While
-// they multiply one step out of shared memory, the next is on its way into their registers.
+// A tiled product by multiply-adds. A group's threads form a square, and each computes every
+// kSide-th row and column of the tile. While they multiply one step of the depth out of shared
+// memory, the next step is being loaded into their registers.
 #include <algorithm>
 
 #include "gpu/kernels/product_tile.h"
@@ -12,7 +13,7 @@ using graph::message;
 
 constexpr int kSide = 16;
 static_assert(kSide * kSide == kGroupThreads);
-// So many of a thread's elements lie together in shared memory, for one load to take.
+// This many of a thread's elements are adjacent in shared memory, so that one load takes them.
 constexpr int kVector = 4;
 
 class PlainProduct {
@@ -29,7 +30,7 @@ class PlainProduct {
   void write() {
     Codes sums, totals;
     for (int i = 0; i < share(0) * share(1); ++i) sums.push_back(s_.let(type_of(sum_), 0));
-    // A long sum moves into a total now and then.
+    // A long sum is moved into a compensated total every kMostAdditions terms.
     if (sum_ == DType::Float32 && depth_ / p_.parts > 4 * kMostAdditions) {
       for (std::size_t i = 0; i < sums.size(); ++i) totals.push_back(s_.let("float", 0));
     }
@@ -39,7 +40,8 @@ class PlainProduct {
   }
 
  private:
-  // A step of an operand. A thread brings in `share` of its lanes, at every kSide-th depth.
+  // One step of one operand on its way through shared memory. A thread fetches `share(side)` rows
+  // or columns, at every kSide-th position of the depth.
   struct Stage {
     int side;
     Code shared, depth, lane;
@@ -71,7 +73,7 @@ class PlainProduct {
     return all;
   }
 
-  // Rows are a vector longer than they need be, so that a column lies in many banks.
+  // Rows in shared memory are padded by one vector, to avoid bank conflicts along a column.
   int pitch(int side) const { return tile_.length(side) + std::min(share(side), kVector); }
 
   Code element(const Stage& stage, const Code& depth, const Code& lane, int i) const {
@@ -80,7 +82,7 @@ class PlainProduct {
                    " + ", i / vector * vector * kSide + i % vector, "]");
   }
 
-  // Neighbouring threads read neighbouring elements.
+  // Assigns the threads so that their loads coalesce.
   Stage stage_of(int side) {
     const int fast = p_.runs_in_depth(side) ? 1 : 0;
     Stage stage{side, s_.shared(sum_, std::int64_t{tiling_.step} * pitch(side)), own_.at(fast),
@@ -143,8 +145,8 @@ class PlainProduct {
 
 }  // namespace
 
-// A larger tile reads less for each multiply-add, but wastes more at the edges, and may leave
-// multiprocessors idle unless the depth can be shared among them.
+// A larger tile loads less for each multiply-add, but wastes more at the edges, and may leave
+// multiprocessors idle unless the depth can be split. The costs are estimates, and were not timed.
 ProductTiling plain_tiling(const Product& product, const Traits& traits) {
   const graph::DotAxes& axes = product.axes;
   constexpr double kLoadCost = 24, kDepthOfAPart = 512;
@@ -159,11 +161,11 @@ ProductTiling plain_tiling(const Product& product, const Traits& traits) {
       const double cost =
           std::max(static_cast<double>(tiles) * parts, 1.0 * traits.multiprocessors) *
           (rows * columns + kLoadCost * (rows + columns));
-      // The largest has no registers left for a long sum's totals.
+      // The largest tile has no registers left for the totals of a long sum.
       const bool fits = rows + columns < 2 * longest || axes.k <= 4 * kMostAdditions;
       if (best.rows != 0 && (cost >= least || !fits)) continue;
       least = cost;
-      // A small tile waits for memory unless it takes a longer step.
+      // A small tile would wait for memory unless it takes a longer step.
       const bool is_small = rows + columns <= longest && axes.k > 2 * kSide;
       best = {rows, columns, is_small ? 2 * kSide : kSide};
     }

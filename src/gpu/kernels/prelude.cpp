@@ -41,7 +41,8 @@ FUNCTION float f16_of_bits(u16 x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y)
 FUNCTION u16 bits_of_f16(float x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 )";
 
-// A value that is made twice must have the same bits both times, so nothing is contracted.
+// A value that is computed twice must have the same bits both times, so multiplications and
+// additions are not contracted to FMAs.
 constexpr const char* kOpenClWords = R"(#pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -77,7 +78,8 @@ struct SharedFunction {
   const char* text;
 };
 
-// The hash is that of graph/threefry.h.
+// A module gets an entry's text if one of its kernels contains the entry's name. `threefry` must
+// match graph/threefry.h.
 const SharedFunction kSharedFunctions[] = {
     {"bf16", R"(FUNCTION float bf16_of_bits(u16 x) { return f32_of_bits((u32)x << 16); }
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
@@ -89,7 +91,8 @@ FUNCTION u16 bits_of_bf16(float x) {
 }
 #endif
 )"},
-    // Where nothing is valid, a copy writes zeros. Before sm_80 it is done at once.
+    // An asynchronous copy to shared memory, which writes zeros unless `is_valid`. Before sm_80 it
+    // is synchronous.
     {"copy_ahead", R"(template <int kBytes>
 FUNCTION void copy_ahead(void* to, const void* from, int is_valid) {
 #if __CUDA_ARCH__ < 800

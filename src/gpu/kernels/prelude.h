@@ -1,4 +1,5 @@
-// The few words in which CUDA and OpenCL C differ, and the functions that kernels share.
+// The prelude of every module: macros for what differs between CUDA and OpenCL C, and the functions
+// that kernels share.
 #pragma once
 
 #include <string>
@@ -8,7 +9,7 @@
 
 namespace steppe::gpu {
 
-// One source that defines the kernels k0, k1 and so on, each from what a Source has made.
+// Joins the kernels' texts into one module, in which they are named k0, k1 and so on.
 std::string module_of(const std::vector<std::string>& kernels, const Traits& traits);
 
 }  // namespace steppe::gpu

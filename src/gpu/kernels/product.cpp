@@ -1,4 +1,4 @@
-// Chooses how a Dot runs: by the driver's library, or by one of the kernels of product_tile.h.
+// Chooses how a Dot runs: by the vendor's BLAS, or by one of the kernels of product_tile.h.
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -36,7 +36,8 @@ std::optional<MatrixLayout> as_addend(const Place& place, const DotAxes& axes) {
   return matrices && !matrices->is_transposed ? matrices : std::nullopt;
 }
 
-// The place itself if the library can add it as it is. Of a bias, only one row is copied.
+// Returns the addend itself if the library can take it, and else a copy. Only one row of a bias is
+// copied.
 Place fit_to_add(Builder& builder, const Place& place, const DotAxes& axes) {
   const std::optional<MatrixLayout> layout = as_addend(place, axes);
   if (!layout) return in_c_order(builder, place);
@@ -45,7 +46,7 @@ Place fit_to_add(Builder& builder, const Place& place, const DotAxes& axes) {
   return row.with({place.shape(), place.strides(), row.layout.offset});
 }
 
-// By columns if that is how its elements lie, so that the copy reads whole lines of memory.
+// The copy is column-major if the operand is, so that its reads coalesce.
 Place copy_as_matrices(Builder& builder, const Place& place, int batch_axes, int row_axes) {
   if (!lies_by_columns(place.layout, batch_axes, row_axes)) return in_c_order(builder, place);
   std::vector<int> order(place.shape().size());
@@ -55,7 +56,8 @@ Place copy_as_matrices(Builder& builder, const Place& place, int batch_axes, int
   return copy.with(copy.layout.transposed(graph::inverse_order(order)));
 }
 
-// Null if the library refuses. Operands that it cannot take as they are have then been copied.
+// Returns nothing if the library refuses. Either way, `inputs` may have been replaced by copies
+// that suit the library.
 std::optional<Place> emit_library_call(Builder& builder, const graph::Node& node, Places& inputs,
                                        const Place* wanted) {
   const DotAxes axes(node);
@@ -118,7 +120,8 @@ bool lies_by_columns(const graph::Layout& layout, int batch_axes, int row_axes) 
 bool is_for_library(const graph::Node& dot, const Traits& traits) {
   const DotAxes axes(dot);
   const DType dtype = dot.inputs[0].dtype();
-  // Tensor cores repay a copy of the windows, and nothing else does.
+  // Copying a convolution's windows (im2col) pays only for 16-bit floats, which run on tensor
+  // cores.
   const bool copies_windows = std::ranges::any_of(dot.inputs, graph::shows_windows);
   return std::ranges::count(traits.library_dtypes, dtype) > 0 &&
          (is_half(dtype) || !copies_windows) && axes.flops() >= traits.least_library_flops &&

@@ -29,7 +29,7 @@ Position sum_of(Source& source, const Position& a, const Position& b) {
 Code and_is_inside(Source& source, const Bounded& array, const Position& at) {
   Code terms;
   for (std::size_t i = 0; i < array.edges.size(); ++i) {
-    // One comparison of unsigned numbers tests both ends.
+    // One unsigned comparison tests both bounds.
     const char* const type = array.edges[i].length < std::int64_t{1} << 30 ? "(u32)" : "(u64)";
     terms += message(" && ", type, at[i + 1], " < ", type, source.word(array.edges[i].length));
   }

@@ -1,5 +1,5 @@
-// The kernel of a region. A row's threads pass over it once for each fold that needs an earlier
-// one, and make its element-wise values anew in every pass.
+// The kernel of a region. The threads of a row make one pass over it for each level of dependent
+// reductions, and recompute the element-wise values in every pass.
 #include <algorithm>
 #include <set>
 
@@ -63,15 +63,15 @@ class RegionWriter {
       part_ = s_.index(group, " / ", s_.word(groups));
       group = s_.index(group, " % ", s_.word(groups));
     }
-    // Threads beyond the last row have no elements, but must come to the barriers. They read that
-    // row's own values, as another group may be overwriting those of any earlier one.
+    // Threads beyond the last row have no elements, but must reach the barriers. They read the last
+    // row's per-row values, because another group may be overwriting those of any earlier row.
     const Code row = s_.index(group, " * ", side_by_side, " + ", slot_);
     is_live_ = s_.let("int", row, " < ", s_.word(rows_.rows()));
     write_row(s_.index(is_live_, " ? ", row, " : ", s_.word(rows_.rows()), " - 1"));
   }
 
  private:
-  // A value is known by its node if it is a member, and else by the input.
+  // The variable that holds each member of the region, and each input.
   using Values = NodeMap<Code>;
 
   bool is_per_row(const Tensor& node) const {
@@ -88,7 +88,8 @@ class RegionWriter {
     return stored;
   }
 
-  // The places that the nodes of one kind read or write, and whether they write it.
+  // The places that the per-row nodes use, or else the per-element nodes, each with whether it is
+  // written.
   std::vector<std::pair<const Place*, bool>> places_used(bool per_row) const {
     std::vector<std::pair<const Place*, bool>> places;
     graph::NodeSet seen;
@@ -105,7 +106,7 @@ class RegionWriter {
     return places;
   }
 
-  // It runs along a row, or over all elements if nothing is folded.
+  // The strip runs along a row, or over all elements if nothing is reduced.
   void make_strip() {
     std::vector<Strip::Access> accesses;
     for (const auto& [place, is_store] : places_used(/*per_row=*/false)) {
@@ -125,7 +126,8 @@ class RegionWriter {
       for (const auto& [place, is_store] : places_used(per_row)) {
         places.push_back(place);
         const Shape all = squeezed_strides(place->layout);
-        // The stores of a kernel in parts are the parts' own, and in C order.
+        // A kernel whose rows are cut into parts stores to a buffer of partial results, which is in
+        // C order.
         strides.push_back(!per_row          ? rows_.kept(all)
                           : work_.parts > 1 ? graph::c_order_strides(rows_.kept(rows_.shape))
                                             : all);
@@ -143,7 +145,7 @@ class RegionWriter {
     store_per_row();
   }
 
-  // `values` are the row's, or those of its current element.
+  // `values` is either `row_values_`, or the values of the current element.
   Code operand(const Tensor& input, Values& values) {
     const auto outside = inputs_.find(key(input));
     if (outside == inputs_.end()) {
@@ -218,7 +220,7 @@ class RegionWriter {
     if (work_.lanes > 1 && !folds.empty()) fold_lanes(folds);
   }
 
-  // The members with a value for each element that the roots are, or are made of.
+  // The per-element members that must be computed for `roots`, in order.
   Tensors needed_for(const Tensors& roots) const {
     graph::NodeSet wanted;
     for (const Tensor& root : roots)
@@ -236,7 +238,7 @@ class RegionWriter {
     s_.line(total, " = ", folded(fold->attributes.fold, fold.dtype(), total, term), ";");
   }
 
-  // Leaves every lane with the whole row's results, in a fixed order.
+  // Reduces across a row's lanes in a fixed order, and leaves the results in every lane.
   void fold_lanes(const Tensors& folds) {
     const int shuffled = can_shuffle_ ? std::min(work_.lanes, kWarpThreads) : 1;
     for (int apart = 1; apart < shuffled; apart *= 2) {
@@ -246,7 +248,8 @@ class RegionWriter {
                   s_.let(type_of(fold.dtype()), "__shfl_xor_sync(~0u, +", total, ", ", apart, ")"));
       }
     }
-    // Each round makes one of several neighbouring totals.
+    // What warp shuffles have not reduced goes through shared memory. Each round combines up to 32
+    // neighbouring totals.
     for (int apart = shuffled; apart < work_.lanes; apart *= kWarpThreads) {
       const int count = std::min(kWarpThreads, work_.lanes / apart);
       const Code row_start = message(slot_, " * ", work_.lanes);
@@ -273,7 +276,7 @@ class RegionWriter {
       return is_per_row(x) && stores_.contains(key(x));
     };
     if (std::ranges::none_of(region_, is_stored)) return;
-    // A place may be one that the row's other lanes have yet to read.
+    // A store may overwrite an input that the row's other lanes have yet to read.
     const auto is_computed = [&](const Tensor& x) { return is_per_row(x) && x->op != Op::Reduce; };
     if (work_.lanes > 1 && std::ranges::any_of(region_, is_computed)) s_.line("BARRIER;");
     s_.open(is_live_.empty() ? "" : message("if (", is_live_, " && ", lane_, " == 0)"));
@@ -294,7 +297,7 @@ class RegionWriter {
   const NodeMap<Places>& stores_;
   const bool can_shuffle_;
   std::optional<Strip> strip_;
-  // The first pass in which each member can be had.
+  // The first pass in which each member's value is available.
   NodeMap<int> known_in_;
   int passes_ = 0;
   Code lane_ = "0", slot_, part_, is_live_;
@@ -347,7 +350,7 @@ void emit_fold_of_parts(Builder& builder, const std::vector<Op>& folds, const Pl
   NodeMap<Places> outputs;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     graph::Layout layout = parts[i].layout;
-    // Without the axes of length 1, there is room for that of the parts.
+    // Axes of length 1 are dropped, so that the extra axis of the parts stays within kMaxRank.
     std::erase(layout.shape, 1);
     layout.strides = squeezed_strides(parts[i].layout);
     const Tensor all = graph::parameter({parts[i].dtype, layout.shape});

@@ -6,7 +6,7 @@ namespace steppe::gpu {
 
 void add_keeping_error(Source& source, const Code& total, const Code& term) {
   const Code sum = source.let("float", total, " + ", term);
-  // An infinite sum has lost nothing, and must not turn into NaN.
+  // An infinite sum has no rounding error to carry, and must not turn into NaN.
   source.line(term, " = ", sum, " - ", sum, " == 0 ? ", term, " - (", sum, " - ", total, ") : 0;");
   source.line(total, " = ", sum, ";");
 }

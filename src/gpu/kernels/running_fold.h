@@ -1,4 +1,4 @@
-// A value into which one thread folds terms in turn.
+// An accumulator into which one thread folds terms, one after another.
 #pragma once
 
 #include "gpu/kernels/source.h"
@@ -6,18 +6,19 @@
 
 namespace steppe::gpu {
 
-// With more additions in a row than this, a float32's rounding errors would pile up.
+// A float32 sum of more terms than this is compensated, or its rounding errors would pile up.
 inline constexpr std::int64_t kMostAdditions = 1024;
 
-// Adds `term` to `total`, and leaves in `term` what the rounding lost. Both are float variables.
+// One step of Kahan summation: adds `term` to `total`, and leaves the rounding error in `term`.
+// Both are float variables.
 void add_keeping_error(Source& source, const Code& total, const Code& term);
 
-// A long sum carries what each addition lost into the next, as Kahan's does.
+// A long float sum uses Kahan summation.
 class RunningFold {
  public:
   RunningFold(Source& source, graph::Op fold, DType dtype, std::int64_t terms);
 
-  // The variable, which starts as the fold's neutral value.
+  // The accumulator's variable, which starts at the fold's identity.
   const Code& total() const { return total_; }
   void take(const Code& term) const;
 

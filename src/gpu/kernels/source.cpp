@@ -11,7 +11,8 @@ namespace {
 
 using graph::message;
 
-// Leaves room for the last group's threads, and for a loop's last step, to overshoot.
+// A kernel with an index this large is wide, that is, it uses 64-bit indices. The margin below 2^31
+// lets the last group's threads, and a loop's last step, overshoot.
 constexpr std::int64_t kNarrowLimit = std::int64_t{1} << 30;
 
 void add_once(Places& places, const Place& place) {
@@ -84,7 +85,8 @@ Code Source::array(const char* type, int count) {
   return name;
 }
 
-// A card has no integer division. For values below 2^31, the reciprocal in 32 bits is exact enough.
+// GPUs have no instruction for integer division. For values below 2^31, a 32-bit reciprocal gives
+// the exact quotient.
 std::pair<Code, Code> Source::divided(const Code& value, std::int64_t divisor) {
   if (divisor <= 1) return {value, "(I)0"};
   const Code whole = word(divisor);

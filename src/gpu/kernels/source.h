@@ -1,7 +1,7 @@
 // Writes one kernel, in the C that CUDA and OpenCL have in common.
 //
-// Sizes, strides and numbers are the kernel's arguments and not part of its text, so that another
-// shape mostly finds its kernels compiled. `I` is the type of all indices.
+// Sizes, strides and numbers are passed as integer arguments, called words, and are not part of the
+// text. So a new shape mostly finds its kernels compiled. `I` is the type of all indices.
 #pragma once
 
 #include <functional>
@@ -19,20 +19,21 @@ namespace steppe::gpu {
 using Code = std::string;
 using Codes = std::vector<Code>;
 
-// OpenCL promises a kernel 1,024 bytes of arguments, which these two fill.
+// OpenCL guarantees 1,024 bytes of arguments. A pointer takes 16 bytes with its offset, and a word
+// up to 8, so these two limits fill that.
 inline constexpr std::size_t kMostPointers = 47;
 inline constexpr std::size_t kMostWords = 32;
-// CUDA promises 4,096, and a pointer takes half as many.
+// CUDA guarantees 4,096 bytes, and a pointer takes 8.
 inline std::size_t most_pointers(const Traits& traits) {
   return traits.dialect == Dialect::Cuda ? 8 * kMostPointers : kMostPointers;
 }
 
 // The type in which a dtype is computed. For the 16-bit floats it is float.
 const char* type_of(DType dtype);
-// That of its elements in memory.
+// The type of a dtype's elements in memory.
 const char* stored_type_of(DType dtype);
 
-// Joins the axes that are adjacent under all the strides, and drops those of length 1.
+// Merges the axes that are contiguous under all the sets of strides, and drops those of length 1.
 void coalesce(Shape& shape, std::vector<Shape>& strides);
 
 struct Kernel {
@@ -52,7 +53,7 @@ class Source {
   void line(const Parts&... parts) {
     body_ += graph::message(std::string(2 * depth_, ' '), parts..., "\n");
   }
-  // A block, whose head is the parts.
+  // Opens a block, such as an `if`. The parts form its heading.
   template <class... Parts>
   void open(const Parts&... parts) {
     line(parts..., " {");
@@ -73,14 +74,14 @@ class Source {
   Code index(const Parts&... value) {
     return let("I", value...);
   }
-  // Declares one of the thread's own. It stays in registers if only unrolled loops index it.
+  // Declares an array that is private to the thread. It stays in registers if only unrolled loops
+  // index it.
   Code array(const char* type, int count);
-  // The quotient and the rest of an index that is not negative, found by multiplying.
+  // The quotient and remainder of a non-negative index, computed by multiplying with a reciprocal.
   std::pair<Code, Code> divided(const Code& value, std::int64_t divisor);
   // Opens a block that counts from `first` up to `end`, and gives the counter.
   Code open_loop(const Code& first, const Code& end, const Code& step = "1");
-  // An array that a group's threads share, of the type in which the dtype is computed. It starts at
-  // a multiple of 16 bytes.
+  // Declares an array in shared memory, aligned to 16 bytes. Its element type is `type_of(dtype)`.
   Code shared(DType dtype, std::int64_t count);
 
   // Runs the body once for each index below `count`, each on a thread of its own.
@@ -90,18 +91,19 @@ class Source {
   void set_threads(int count) { kernel_.grid.threads = count; }
   void set_cooperative() { kernel_.grid.is_cooperative = true; }
 
-  // Where element number `flat` of `shape` lies, under each set of strides.
+  // The offset of element number `flat` of `shape`, under each set of strides.
   Codes offsets(const Code& flat, const Shape& shape, const std::vector<Shape>& strides);
   Code load(const Place& place, const Code& offset);
   void store(const Place& place, const Code& offset, const Code& value);
-  // To the place's first element.
+  // A pointer to the place's first element.
   Code pointer(const Place& place, bool writes = false);
 
-  // Each place in memory that it reads or writes, once, and those that it writes.
+  // The places in memory that the kernel reads or writes, without repeats, and those that it
+  // writes.
   const Places& touched() const { return touched_; }
   const Places& written() const { return written_; }
 
-  // It does nothing where `skip`, an int32, is not 0.
+  // If `skip` is not null, the kernel returns at once unless that int32 is 0.
   Kernel finish(const Place* skip);
 
  private:
@@ -116,7 +118,7 @@ class Source {
   int names_ = 0;
 };
 
-// The bits of a 16-bit float as its value in float, and back. Other dtypes stay as they are.
+// Convert between the bits of a 16-bit float and its value as a float. Other dtypes pass unchanged.
 Code from_storage(DType dtype, const Code& stored);
 Code to_storage(DType dtype, const Code& value);
 

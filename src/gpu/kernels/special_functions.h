@@ -3,7 +3,7 @@
 
 namespace steppe::gpu {
 
-// Their names start with "special_". They give what graph/numerics/special.h does.
+// Their names start with "special_". They give the results of graph/numerics/special.h.
 extern const char* const kSpecialFunctions;
 
 }  // namespace steppe::gpu

@@ -9,15 +9,17 @@ namespace {
 
 using graph::message;
 
-// Four float32 are the widest load that a card has.
+// Four float32 are the widest load that a GPU has.
 constexpr int kWidth = 4;
-// Of one element's operands and results. Four times this leaves half the registers to arithmetic.
+// The most registers for one element's operands and results. A strip of four then leaves half of a
+// thread's 255 for arithmetic.
 constexpr std::int64_t kMostRegisters = 28;
 
 }  // namespace
 
 int strip_width(std::int64_t elements, const Traits& traits) {
-  // Up to here the card holds a thread for each element.
+  // A multiprocessor holds up to 2,048 threads. While each element can have a resident thread,
+  // wider strips gain nothing.
   return elements > 2048 * std::max<std::int64_t>(traits.multiprocessors, 8) ? kWidth : 1;
 }
 

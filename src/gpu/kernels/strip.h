@@ -1,40 +1,43 @@
-// The few elements that a thread takes at a time. It loads them all before it computes any, since
-// one load in flight for each thread leaves most of the memory's bandwidth unused.
+// A strip is the few elements that one thread takes at a time (thread coarsening). The thread loads
+// them all before it computes any, since one load in flight for each thread would leave most of the
+// memory's bandwidth unused.
 #pragma once
 
 #include "gpu/kernels/source.h"
 
 namespace steppe::gpu {
 
-// How many elements a thread takes, in a kernel that has that many in all.
+// The width of a strip, in a kernel that has `elements` in all.
 int strip_width(std::int64_t elements, const Traits& traits);
 
 class Strip {
  public:
   struct Access {
     const Place* place;
-    // Along the strip's shape.
+    // One stride for each axis of the strip's shape.
     Shape strides;
     bool is_store = false;
-    // Where the shape's first element lies, which is a sum of multiples of `outer_strides`.
+    // The offset of the shape's first element. It is a sum of multiples of `outer_strides`, which
+    // give its alignment.
     Code start = "0";
     Shape outer_strides;
   };
   using Filter = std::function<bool(const Place*)>;
 
-  // It is narrower than `width` if the accesses would take too many registers.
+  // The width becomes 1 if the accesses would take too many registers.
   Strip(Source& source, Shape shape, std::vector<Access> accesses, int width);
   int width() const { return width_; }
 
-  // Gives each of the shape's elements to one thread of the kernel.
+  // Runs the body for every element of the shape, and sets the kernel's grid to match.
   void for_all(const std::function<void()>& body);
-  // `lanes` threads share `lanes * width()` elements from `first` on, as far as `end`. It calls the
-  // body once, which may use the places that `is_used` accepts. Neighbouring elements go to one
-  // thread if they can move as a vector, and else to neighbouring threads, the same in every call.
+  // Writes the code in which `lanes` threads share the `lanes * width()` elements from `first` on,
+  // stopping at `end`. `body` is called once, and may use the places that `is_used` accepts.
+  // Adjacent elements go to one thread if they can be moved as a vector, and else to adjacent
+  // threads. The assignment is the same in every call.
   void write(const Code& first, const Code& lane, int lanes, const Code& end, const Filter& is_used,
              const std::function<void()>& body);
 
-  // For the body's current element.
+  // These access the body's current element.
   Code load(const Place& place) const { return elements_.at(&place); }
   void store(const Place& place, const Code& value) const;
 
@@ -54,7 +57,8 @@ class Strip {
   std::vector<Access> accesses_;
   int width_;
   bool is_adjacent_ = false;
-  // A value for a load. For a store, an offset, or the element of the vector that is stored later.
+  // For a load, the current value. For a store, the current offset, or the element of a vector that
+  // is stored later.
   std::map<const Place*, Code> elements_;
 };
 

@@ -1,6 +1,7 @@
-// Eight warps share a tile, four down and two across, and multiply fragments of 16 rows by 8
-// columns. Steps are copied to shared memory two ahead of their use, in the order in which they are
-// stored, and are turned round as their fragments are loaded.
+// A tiled product on tensor cores. Eight warps share a tile, four down and two across, and multiply
+// fragments of 16 rows by 8 columns. Each step of the depth is copied to shared memory two steps
+// before its use, in the layout that it has in global memory. Fragments are transposed as they are
+// loaded, if necessary.
 #include <algorithm>
 
 #include "gpu/kernels/product_tile.h"
@@ -14,12 +15,12 @@ constexpr int kFragment = 16;
 constexpr int kStages = 3;
 // A run is the elements in 16 bytes. A fragment is two runs deep.
 constexpr int kRunsInAStep = 4;
-// The rows or columns that all threads copy at once.
+// The rows or columns that the group's threads copy in one round.
 constexpr int kSweep = kGroupThreads / kRunsInAStep;
 
 int run_of(DType dtype) { return is_half(dtype) ? 8 : 4; }
 
-// Along the last long one of the axes [first, end).
+// Whether the elements come in aligned runs along the last of `axes` that is longer than 1.
 bool comes_in_runs(const Bounded& array, std::pair<std::size_t, std::size_t> axes) {
   const Place& place = array.place;
   auto [first, end] = axes;
@@ -77,7 +78,7 @@ class TensorProduct {
     s_.close();
     s_.line("await_copies<0>();");
 
-    // Of each 8 x 8 sums, a lane has two neighbours in one row.
+    // In each block of 8 x 8 sums, a lane holds two adjacent sums of one row.
     Codes rows, columns;
     for (int i = 0; i < share(0); i += 8)
       rows.push_back(message(firsts_[0], " + ", lane_, " / 4 + ", i));
@@ -91,17 +92,18 @@ class TensorProduct {
   }
 
  private:
-  // The stages of an operand. Their rows are longer than they need be, so that a fragment's
-  // lie in different banks.
+  // The ring of kStages buffers in shared memory for one operand. Rows are padded to avoid bank
+  // conflicts when a fragment is loaded.
   struct Ring {
     int side;
     bool runs_in_depth;
     int lane_stride, depth_stride, size;
     Code shared;
-    // The depth that this thread copies, where its first run goes, and where its runs come from.
+    // For this thread's copies: their position in the depth, the target of the first run, and the
+    // sources of all runs.
     Code depth, target;
     std::vector<Position> starts;
-    // Where this thread reads a fragment, from the start of the warp's share.
+    // The offset at which this thread reads the warp's first fragment.
     Code source;
   };
 
@@ -109,7 +111,7 @@ class TensorProduct {
     return p_.dtype() == DType::Float16 ? "f16" : p_.dtype() == DType::BFloat16 ? "bf16" : "tf32";
   }
 
-  // A warp's rows or columns.
+  // How many of the tile's rows or columns one warp takes.
   int share(int side) const { return tile_.length(side) / (side == 0 ? 4 : 2); }
 
   Ring ring_of(int side) {
@@ -139,7 +141,7 @@ class TensorProduct {
     return ring;
   }
 
-  // Beyond the depth or an edge it gives zeros.
+  // Starts to copy one step into a stage. Beyond the depth or an edge it writes zeros.
   void copy(const Ring& ring, const Code& first, const Code& stage) {
     const Bounded& factor = p_.factors.at(ring.side);
     const Code k = s_.index(first, " + ", ring.depth);
@@ -154,8 +156,9 @@ class TensorProduct {
     }
   }
 
-  // A fragment of 16 lanes is four words in each thread, one from each quarter. A left one's
-  // quarters go down first, and a right one's go along the depth.
+  // A fragment of 16 rows or columns is four words in each thread, one from each quarter. The
+  // quarters of a left fragment go down the rows first, and those of a right fragment along the
+  // depth first.
   void load_fragment(const Ring& ring, const Code& stage, int lane, int depth) {
     const char* const to = ring.side == 0 ? "left" : "right";
     const auto from = [&](int down, int along) {
@@ -190,7 +193,7 @@ class TensorProduct {
     s_.close();
   }
 
-  // The tile passes through the stages' memory, so that a warp writes whole lines.
+  // Stores the tile by way of shared memory, so that a warp's writes coalesce.
   void store_in_runs(const Codes& rows, const Codes& columns, const Codes& sums) {
     const int pitch = tile_.length(1) + run_, runs = tile_.length(1) / run_;
     s_.line("BARRIER;");

@@ -1,6 +1,6 @@
-// Neighbouring threads take neighbouring matrices of the batch, which in a depthwise convolution
-// are its channels. The depth goes by in lines along its last axis, so that few terms need a
-// division.
+// A product with one thread for each sum. Adjacent threads take adjacent matrices of the batch,
+// which in a depthwise convolution are its channels. The depth is walked in lines along its last
+// axis, so that only the start of a line needs index divisions.
 #include <algorithm>
 
 #include "gpu/kernels/product_tile.h"
@@ -13,7 +13,7 @@ using graph::message;
 
 constexpr std::int64_t kLongestLine = 64;
 
-// With the last long axis of the depth cut into lines, and only their starts.
+// A view of the starts of the lines into which `axis` is cut.
 Bounded by_lines(Bounded array, std::size_t axis, std::int64_t lines) {
   array.place.layout.shape[axis] = lines;
   array.place.layout.strides[axis] *= kLongestLine;
@@ -28,7 +28,8 @@ Position along(Source& s, const Bounded& array, std::size_t axis, const Code& co
   return at;
 }
 
-// The sum of every `parts`-th line, from the factors' starts.
+// Sums every `p.parts`-th line of the depth, beginning with line `part`. `starts` are the factors'
+// positions at depth 0.
 Code sum_of_lines(Source& s, const Product& p, const Code& part, std::array<Position, 2> starts) {
   const auto [first, end] = p.depth_axes(0);
   Shape depth = graph::part_of(p.factors[0].place.shape(), first, end);

@@ -7,7 +7,7 @@ namespace {
 
 using graph::message;
 
-// Each team's counter has a line of the cache to itself.
+// Each team's counter has a cache line to itself.
 constexpr std::int64_t kCounterStride = 32;
 constexpr std::int64_t kPieceBytes = 16;
 
@@ -60,7 +60,8 @@ Code LoopArrays::start(int array) const {
   return message("(", names_[array], " + side * ", tiling_.rows * stride(array), ")");
 }
 
-// A member may be a step ahead of one that still reads the step before. Hence the two sides.
+// The two copies alternate, because one group may be a step ahead of another that still reads the
+// previous step.
 Code LoopArrays::exchange_start(Source& s, int array) const {
   return message("(", s.pointer(exchanges_[array]), " + (team * 2 + side) * ",
                  tiling_.rows * stride(array), ")");

@@ -1,7 +1,8 @@
-// The arrays through which a loop's threads pass values, and the barriers that go with them.
+// The arrays through which the threads of a loop's kernel exchange values, and the barriers that go
+// with them.
 //
-// The code counts on the variables `team`, `slot`, which is a row's number within its team, and
-// `side`, which changes between 0 and 1 with each step.
+// The generated code relies on three variables: `team`; `slot`, the row's number within its team;
+// and `side`, which alternates between 0 and 1 from step to step.
 #pragma once
 
 #include "gpu/builder.h"
@@ -11,10 +12,11 @@ namespace steppe::gpu {
 
 class LoopArrays {
  public:
-  // For teams of several, it launches a kernel that clears what they meet in.
+  // If a team has several groups, this launches a kernel that clears their exchange buffers and
+  // counters.
   LoopArrays(Builder& builder, const Stages& stages, const LoopTiling& tiling);
 
-  // At the kernel's start.
+  // Call it at the kernel's start.
   void declare(Source& source);
 
   // A pointer to the first element of the team's first row.
@@ -23,7 +25,8 @@ class LoopArrays {
   Code read(int array, const Code& index) const;
   void write(Source& source, int array, const Code& index, const Code& value) const;
 
-  // Between these two goes work that the team's other members need not wait for.
+  // A split barrier. Work that the team's other groups need not wait for goes between the two
+  // calls.
   void begin_barrier(Source& source, int phase) const;
   void end_barrier(Source& source, int phase) const;
 
@@ -35,9 +38,9 @@ class LoopArrays {
   const Stages& stages_;
   const LoopTiling& tiling_;
   Codes names_;
-  // For each array, two copies for each team.
+  // Global memory in which a team's groups exchange each array. Each team has two copies.
   Places exchanges_;
-  // For each team, how often a member has come to a barrier.
+  // For each team, a count of its groups' arrivals at barriers.
   Place arrivals_;
 };
 

@@ -41,8 +41,8 @@ void BankWriter::write_packing(Builder& builder, Source& s, const RowBody& body,
   const Code tile = s.index(index, " / ", each * own_.threads);
   const Code worker = s.index(thread, " / ", own_.worker_threads());
   const Code part = s.index(worker, " / ", own_.lanes);
-  // A tensor core takes a square's depth in any order in which the vector comes too. In this one, a
-  // thread's share of the vector is a quad.
+  // A tensor core accepts any order of the depth, provided that the weights and the vector agree.
+  // This order makes a thread's share of the vector one quad.
   const Code depth_in_tile = own_.uses_tensor_cores ? message(thread, " % 4 * 4 + ", element,
                                                               " / 4 * 2 + ", element, " % 2")
                                                     : element;
@@ -129,7 +129,8 @@ void BankWriter::multiply(Source& s, const LoopArrays& arrays) const {
   s.close();
 }
 
-// `tile` is number `c` of `layer`. The stride of the vector's rows counts quads.
+// Multiplies the layers [first, end). `tile` is the expression for tile `c` of `layer`. `stride` is
+// the distance between the vector's rows, in quads.
 void BankWriter::multiply_layers(Source& s, int first, int end, const Code& tile,
                                  std::int64_t stride) const {
   if (first == end) return;
@@ -155,8 +156,8 @@ void BankWriter::multiply_columns(Source& s, std::int64_t stride) const {
   s.close();
 }
 
-// The weights' columns are the tensor core's rows. Where the team has no more rows, its last
-// repeats.
+// On tensor cores, the weights' columns are the rows of the matrix instruction. If the team has too
+// few rows to fill its other operand, the last row is repeated.
 void BankWriter::multiply_squares(Source& s, std::int64_t stride) const {
   const char* const kind = bank_.operands == DType::Float16 ? "_f16(" : "_bf16(";
   s.line("const ", quad_, " x = vector[min(r * 8 + thread % 32 / 4, ", tiling_.rows - 1, ") * ",

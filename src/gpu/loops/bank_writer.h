@@ -1,7 +1,7 @@
-// The code of a bank of products in a loop's kernel. It counts on the variable `member`.
+// Writes the code of one ProductSet in a loop's kernel. The code relies on the variable `member`.
 //
-// Workers count lanes first, then splits, and then vectors. The tiles that a worker has side by
-// side are `lanes` tiles apart.
+// A worker's number varies fastest by lane, then by split, and then by vector. The tiles that a
+// worker holds side by side are `lanes` tiles apart.
 #pragma once
 
 #include "gpu/loops/arrays.h"
@@ -15,11 +15,11 @@ class BankWriter {
              const LoopTiling& tiling, int number);
 
   int phase() const { return bank_.phase; }
-  // At the kernel's start: each thread fetches its own weights.
+  // Call it at the kernel's start. Each thread loads its weights into registers and shared memory.
   void hold_weights(Source& source);
   void multiply(Source& source, const LoopArrays& arrays) const;
-  // A variable with the panel's element for row `slot` and the member's unit `own`. Empty if the
-  // panel is another bank's.
+  // Returns a variable with the panel's result for row `slot` and the member's unit `own`. Empty if
+  // the panel belongs to another set.
   Code sum(Source& source, const Panel& panel) const;
 
  private:
@@ -35,9 +35,10 @@ class BankWriter {
   const Bank& bank_;
   const LoopTiling& tiling_;
   const BankTiling& own_;
-  // The types of a vector's quad and of a thread's share of a tile, and the tiles in registers.
+  // Names in the kernel: the types of four elements of a vector and of a thread's share of a tile,
+  // and the array of tiles in registers.
   const Code quad_, tile_, held_;
-  // By member, layer, tile and thread. What lies beyond the weights is zero.
+  // The weights, indexed by member, layer, tile and thread, and padded with zeros.
   const Place packed_;
   Code shared_, sums_;
 };

@@ -8,15 +8,16 @@ namespace steppe::gpu {
 namespace {
 
 constexpr double kBarrier = 40, kLoad = 400, kLaunch = 4000;
-// Between a thread's instructions in a stage, most of which wait for the one before.
+// The cycles between a thread's instructions in a stage, most of which depend on the previous one.
 constexpr double kDependentIssue = 3;
-// What a multiprocessor gets from the card's cache while all the others read too.
+// The bandwidth that a multiprocessor gets from the L2 cache while all the others read too.
 constexpr double kBytesPerCycle = 24;
-// Between one multiply-add and the next into the same sum.
+// The cycles between two multiply-adds into the same sum: scalar ones, and those of a tensor core.
 constexpr double kScalarLatency = 4, kSquareLatency = 32;
 constexpr double kSquareIssue = 8;
 
-// The time of one group alone, and what it takes of a multiprocessor that it shares with others.
+// `alone` is the time of one group on an otherwise idle multiprocessor. `busy` is how long it
+// occupies the multiprocessor's units.
 struct Time {
   double alone = 0, busy = 0;
 
@@ -26,7 +27,7 @@ struct Time {
   }
 };
 
-// For work of two of a multiprocessor's units, which never hide each other wholly.
+// The time of work on two different units of a multiprocessor, which never overlap completely.
 double overlapped(double a, double b) { return std::max(a, b) + std::min(a, b) / 4; }
 
 void add_stage(Time& time, const Stage& stage, const LoopTiling& tiling) {
@@ -49,16 +50,18 @@ void add_bank(Time& time, const Bank& bank, const BankTiling& own, int rows) {
   const double multiplying = own.uses_tensor_cores ? vector_reads * (own.across * kSquareIssue + 4)
                                                    : vector_reads * own.across * kQuad;
   const double instructions = words * (multiplying + vector_reads + weight_reads + 2 * sums);
-  // A warp takes two cycles to read a quad that its threads share, and four for their own ones.
+  // A warp takes two cycles to read a quad that its threads share, and four if each thread reads
+  // its own.
   const bool shares_quads = own.uses_tensor_cores ? rows <= 2 : own.lanes >= 4;
   const double reads =
       words * warps * ((shares_quads ? 2 : 4) * vector_reads + 4 * weight_reads + sums);
-  // With one warp for each scheduler, nothing fills its waits.
+  // With only one warp for each scheduler, nothing hides its latencies.
   const double slowest = std::max(
       instructions * std::max<double>(1.5, ceil_div(own.threads, kWarpThreads * kSchedulers)),
       own.deep * (own.uses_tensor_cores ? kSquareLatency : kQuad * kScalarLatency));
   time.add(overlapped(slowest, reads), overlapped(instructions * warps / kSchedulers, reads));
-  // All warps come to these at once, so little hides them.
+  // The layers that are read from global memory. All warps reach them at once, so little hides
+  // their latency.
   const double streamed = (own.deep - own.in_registers - own.in_shared) * own.across;
   if (streamed == 0) return;
   const double streaming = streamed * own.threads * words * 16 / kBytesPerCycle;

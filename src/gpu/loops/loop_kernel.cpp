@@ -25,9 +25,9 @@ struct LoopPlan {
   LoopTiling tiling;
 };
 
-// Null if the scan is left to launches.
+// Null if the scan is to run as separate launches.
 std::unique_ptr<LoopPlan> plan_loop(const graph::Node& scan, const Traits& traits) {
-  // The estimate for launches is of their best case.
+  // The kernel is given a margin, because the estimate for launches is their best case.
   constexpr double kMostTimesSlower = 1.5;
   const graph::InternalScope internal;
   for (const std::int64_t rows : row_counts(scan, traits)) {
@@ -44,7 +44,8 @@ std::unique_ptr<LoopPlan> plan_loop(const graph::Node& scan, const Traits& trait
   return nullptr;
 }
 
-// A variable that has a value for each of a thread's items is an array, which `i` counts.
+// An item is one unit of one row, and a thread has several. In the generated code, a value that
+// differs by item is an array indexed by `i`.
 class LoopWriter {
  public:
   LoopWriter(Builder& builder, const LoopPlan& plan, const Places& operands, const Places& results)
@@ -70,7 +71,8 @@ class LoopWriter {
     s.line("I first_row = (I)team * ", tiling_.rows, ";");
     s.open("do");
     start_rows(s);
-    // The length is passed below zero, where it equals no size: the text is the same for all.
+    // The length is passed negated, so that it never shares a word with an equal size. The kernel's
+    // text is then the same for all lengths.
     const Code first = s.word(-body_.layout.length);
     const auto turn_at = [&](const Code& left) {
       return body_.layout.reverse ? "-1 - " + left : message(left, " - ", first);
@@ -113,7 +115,8 @@ class LoopWriter {
     s.line(type, " ", name, "[", tiling_.items(width), "] = {0};");
   }
 
-  // PoCL loses threads whose paths have not joined at a barrier when a loop with barriers repeats.
+  // A workaround for PoCL, which loses threads if a loop with barriers repeats before their paths
+  // have joined at a barrier.
   void close_loop(Source& s, const Code& condition) const {
     if (builder_.traits().dialect == Dialect::OpenCl && stages_.phases() > 1) s.line("BARRIER;");
     s.close();
@@ -131,7 +134,8 @@ class LoopWriter {
     const std::int64_t units = tiling_.units(width);
     s.line("#pragma unroll");
     s.open("for (int i = 0; i < ", tiling_.items(width), "; ++i)");
-    // Where registers are short, positions are worked out each time, and not once before the loop.
+    // When registers are short, `unforeseen` hides the thread's number from the compiler, so that
+    // it recomputes positions in each step and does not hold them through the loop.
     s.line("const u32 item = i * THREADS + ",
            tiling_.prefetches ? "THREAD;" : "unforeseen(THREAD);");
     s.line("const int slot = item / ", units, ", own = item % ", units, ";");
@@ -172,14 +176,14 @@ class LoopWriter {
     return operands_[body_.position_of(under_views(value))].kind == Place::Kind::Memory;
   }
 
-  // The phase at whose end a stage's inputs are read. Unless it comes before the stage, they are
-  // the next step's.
+  // The phase at whose end a stage's inputs are loaded. Unless that phase precedes the stage, the
+  // load is for the next step.
   int phase_of_fetching(const Stage& stage) const {
     if (tiling_.prefetches) return stage.phase;
     return stage.phase > 0 ? stage.phase - 1 : std::max(stages_.phases() - 2, 0);
   }
 
-  // They stay as they are stored, since converting one would wait for it.
+  // Loads a stage's inputs. They are not converted yet, since a conversion would wait for the load.
   void fetch(Source& s, const Stage& stage, bool is_first) const {
     std::vector<std::size_t> due;
     for (std::size_t i = 0; i < stage.inputs.size(); ++i) {
@@ -188,7 +192,7 @@ class LoopWriter {
       if (is_in_memory(value) && (is_first || changes || !tiling_.prefetches)) due.push_back(i);
     }
     if (due.empty()) return;
-    // Or the old values would count as alive, for the sake of threads that have no item.
+    // Without this, the compiler would keep the old values alive for the threads that have no item.
     for (std::int64_t item = 0; !tiling_.prefetches && item < tiling_.items(stage.width); ++item) {
       for (const std::size_t i : due) s.line(input(stage, i), "[", item, "] = 0;");
     }
@@ -230,7 +234,7 @@ class LoopWriter {
     s.line("side ^= 1;");
   }
 
-  // All loads come before all stores, which the compiler must take to overlap them.
+  // All loads are written before all stores, because the compiler must assume that they alias.
   void write_stage(Source& s, const Stage& stage) const {
     Scope scope{s, stage, values_in(s)};
     for (std::size_t i = 0; i < stage.inputs.size(); ++i) {
@@ -252,7 +256,7 @@ class LoopWriter {
     }
   }
 
-  // A variable with element `unit` of a value that is as wide as the stage.
+  // Returns a variable with element `unit` of a value that is as wide as the stage.
   Code own(Scope& scope, const Tensor& value) const {
     const Access how = stages_.access(value);
     const graph::Node* const name = key(how.kind == Access::Kind::Own ? how.node : value);
@@ -308,7 +312,7 @@ bool emit_loop_kernel(Builder& builder, const graph::Node& scan, const Places& o
                       const Places& results) {
   const std::unique_ptr<LoopPlan> plan = plan_loop(scan, builder.traits());
   if (plan == nullptr) return false;
-  // With the status, and a team's counters.
+  // The 2 is for the status and the teams' counters.
   const std::size_t pointers = std::ranges::count(operands, Place::Kind::Memory, &Place::kind) +
                                results.size() + 2 + plan->stages.banks().size() +
                                (plan->tiling.members > 1 ? plan->stages.arrays().size() : 0);

@@ -1,19 +1,20 @@
-// One kernel for all steps of a scan, derived from its body.
+// A persistent kernel that runs all steps of a scan, derived from the scan's body.
 //
-// row_body.h reduces the body to one row's, stages.h orders that row's work, and tiling.h lays it
-// over the card. A scan is left to launches if it has an op that stages do not know, if the card
-// has no room, or if launches would be much faster: a large product of 16-bit floats, for one.
+// row_body.h reduces the body to that of one row, stages.h orders the row's work, and tiling.h
+// distributes it over the GPU. A scan runs as separate launches instead if it has an unsupported
+// op, if it does not fit the GPU, or if launches would be much faster, as they are for a large
+// product of 16-bit floats.
 #pragma once
 
 #include "gpu/builder.h"
 
 namespace steppe::gpu {
 
-// Whether a Scan would be one kernel. Its Dots must then be left as they are.
+// Whether a Scan will become one kernel. If so, the passes must leave its Dots as they are.
 bool is_one_kernel(const graph::Node& scan, const Traits& traits);
 
-// Gives false, having emitted nothing, if the scan is left to launches. No result may overlap an
-// operand.
+// Returns false, having emitted nothing, if the scan is to run as separate launches. No result may
+// overlap an operand.
 bool emit_loop_kernel(Builder& builder, const graph::Node& scan, const Places& operands,
                       const Places& results);
 

@@ -39,7 +39,8 @@ Tensor fold_along(Op fold, const Tensor& x, const std::vector<int>& axes) {
   return prim::reduce(fold, rest, {1});
 }
 
-// Each element adds up those before it by itself, which suits the lengths of a row.
+// A Cumsum in which each element adds up all earlier ones by itself. That is quadratic, but a row
+// is short.
 Tensor running_sums(const Tensor& x, int axis) {
   const std::int64_t length = x.shape()[axis],
                      inner = element_count(graph::part_of(x.shape(), axis + 1));
@@ -130,7 +131,8 @@ bool RowBody::is_carry(const Tensor& node) const {
 }
 
 std::vector<std::int64_t> row_counts(const graph::Node& scan, const Traits& traits) {
-  // The kernel's writer recurses along the body, and its compiler is slow on more.
+  // The kernel's writer recurses along the body, and the driver compiles a larger kernel slowly.
+  // The limit is an estimate.
   constexpr std::size_t kMostNodes = 1200;
   const graph::Graph& body = *scan.attributes.bodies[0];
   const graph::ScanLayout& layout = scan.attributes.scan;

@@ -1,4 +1,5 @@
-// A scan's body for one of its rows, in the few forms that a loop's kernel knows.
+// A scan's body for one row of its batch, rewritten into the few forms that a loop's kernel
+// supports.
 #pragma once
 
 #include <optional>
@@ -8,30 +9,32 @@
 
 namespace steppe::gpu {
 
-// What a register or an array holds a dtype as.
+// The dtype in which registers and shared arrays hold a value.
 inline DType widened(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
 
-// Its nodes are views, element-wise ops, Concat, Pad, Gather, Reduce and Dot. A Dot is a vector
-// times a matrix of weights, which are the same for all rows and steps. No Reduce is both long and
-// the work of few threads.
+// The graph has only views, element-wise ops, Concat, Pad, Gather, Reduce and Dot. A Dot is a
+// vector times a matrix of weights that are the same for all rows and steps. A long Reduce with few
+// results has been split in two, so that many threads share it.
 struct RowBody {
   std::int64_t rows = 1;
-  // Of the scan's operands and results. Each row has its own copy of a carry that is not cut.
+  // The axis of the rows in each of the scan's operands and results. Each row has its own copy of a
+  // carry that has no such axis.
   graph::Split split;
   graph::ScanLayout layout;
   graph::Graph graph;
 
-  // Its position among the parameters, or their number.
+  // The node's index among the parameters, or their count if it is not one.
   int position_of(const Tensor& node) const;
   bool is_carry(const Tensor& node) const;
-  // An x, an invariant, a Constant or an Iota: any thread can have any of its elements.
+  // Whether the node is an x, an invariant, a Constant or an Iota. Any thread can read any element
+  // of those.
   bool is_given(const Tensor& node) const { return node->inputs.empty() && !is_carry(node); }
 };
 
-// The numbers of rows that are worth trying for a Scan, best first and ending with 1. None if it
-// has an op that no loop's kernel has.
+// The candidates for a Scan's number of rows, best first and ending with 1. Empty if its body has
+// an op that a loop's kernel does not support.
 std::vector<std::int64_t> row_counts(const graph::Node& scan, const Traits& traits);
-// Null if a step mixes the rows, or adds them up.
+// Returns nothing if a step mixes the rows, or sums over them.
 std::optional<RowBody> row_body(const graph::Node& scan, std::int64_t rows);
 
 }  // namespace steppe::gpu

@@ -13,7 +13,7 @@ using graph::Layout;
 using graph::message;
 using graph::Op;
 
-// Of element `index` along one axis.
+// The coordinate of element `index` along one axis.
 Code coordinate(const Shape& shape, std::size_t axis, const Code& index) {
   const std::int64_t inner = element_count(graph::part_of(shape, axis + 1));
   const bool is_outermost = inner * shape[axis] == element_count(shape);

@@ -1,5 +1,6 @@
-// Writes the code that gets single elements of a row's values. It counts on the variables `row`,
-// among all of the scan's rows, and `turn`, along its stacks.
+// Writes the code that reads or computes single elements of a row's values. The code relies on the
+// variables `row`, the row's number in the whole scan, and `turn`, the step's position along the
+// stacks.
 #pragma once
 
 #include "gpu/builder.h"
@@ -7,25 +8,27 @@
 
 namespace steppe::gpu {
 
-// Where the layout has element `index`, which is in C order. Its sizes become part of the text.
+// The offset under `layout` of element `index`, counted in C order. The layout's sizes become part
+// of the kernel's text.
 Code position_in(Source& source, const graph::Layout& layout, const Code& index);
 
-// The scan's operands or results, as one row sees them.
+// One of the scan's operands or results, as one row sees it.
 struct RowPlace {
   const Place& place;
-  // Of the place, along which it holds the rows, or kWhole.
+  // The place's axis of rows, or kWhole.
   int axis;
   bool is_stack;
   std::int64_t rows;
 
-  // Of element `index` of the row.
+  // The offset of the row's element `index`.
   Code offset(Source& source, const Code& index) const;
 };
 
-// It remembers what it has written, and so serves one block of code.
+// It caches the variables that it has declared, so one instance serves only one block of code.
 class RowValues {
  public:
-  // Gives an element of a node from shared memory, or nothing if the node is not there.
+  // Returns the code for a node's element in shared memory, or an empty string if the node is not
+  // there.
   using Shared = std::function<Code(const Tensor& node, const Code& index)>;
 
   RowValues(Builder& builder, Source& source, const RowBody& body, const Places& operands,
@@ -37,11 +40,12 @@ class RowValues {
         shared_(std::move(shared)) {}
 
   RowPlace operand(int position) const;
-  // A variable with element `index` of a value that any thread can have.
+  // Returns a variable with element `index` of a value that any thread can read or compute.
   Code at(const Tensor& value, const Code& index);
-  // The same for a Reduce, a Gather or a Pad, which it computes from such values.
+  // Like `at`, but computes the node itself from its inputs, and does not look for it in shared
+  // memory.
   Code computed(const Tensor& node, const Code& index);
-  // The element as it is in memory, for a view of a parameter whose place is memory.
+  // The element's raw bits, for a view of a parameter that is in memory.
   Code stored(const Tensor& value, const Code& index);
 
  private:

@@ -13,13 +13,13 @@ using graph::Layout;
 using graph::Op;
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
-// Up to these, computing an element where it is wanted is cheaper than an array and a barrier. A
-// fold's terms come one after another, so they must be cheaper still.
+// Up to this many instructions, recomputing an element where it is used is cheaper than an array
+// and a barrier. A fold computes its terms serially, so their limit is lower. Both are estimates.
 constexpr double kMostToRepeat = 96, kMostForATerm = 10;
-// A larger value is not worth its shared memory.
+// A larger value is recomputed, because its array would take too much shared memory.
 constexpr std::int64_t kLargestToShare = 4096;
 
-// A thread's, for one element, from reading what NVRTC makes of the formulas.
+// A thread's instructions for one element, from reading the code that NVRTC makes of the formulas.
 double instructions_of(const Tensor& node) {
   const double rounding = is_half(node.dtype()) ? 2 : 0;
   const double precision = node.dtype() == DType::Float64 ? 3 : 1;
@@ -37,7 +37,8 @@ std::int64_t terms_of(const Tensor& node) {
   return node->op == Op::Reduce ? node->inputs[0].size() / node.size() : 1;
 }
 
-// Where the value starts in the node that it views, if it is one run of that node's elements.
+// The value's offset within the node that it views, if it is a contiguous run of that node's
+// elements.
 std::optional<std::int64_t> start_of_run(const Tensor& value) {
   if (!graph::is_view(value->op)) return 0;
   const Tensor& inner = value->inputs[0];
@@ -71,7 +72,8 @@ Stages::Stages(const RowBody& body) : body_(body), nodes_(graph::sorted_nodes(bo
   for (const Store& store : stores_)
     stage_at(phase_of(store.value), store.value.size()).stores.push_back(store);
   for (int i = 0; i < arrays_.size(); ++i) arrays_[i].last_phase = last_phase_of(i);
-  // From the last phase back, since a stage asks earlier ones to keep values for it.
+  // Stages are completed from the last phase backwards, since a stage asks earlier ones to keep
+  // values for it.
   while (!by_phase_.empty()) {
     Stage stage = std::move(by_phase_.extract(std::prev(by_phase_.end())).mapped());
     graph::NodeSet seen;
@@ -99,7 +101,8 @@ std::optional<int> Stages::array_of(const Tensor& node) const {
   return found->second;
 }
 
-// What needs no carry is made where it is used, and so holds no register meanwhile.
+// A value that depends on no carry is recomputed where it is used, and so holds no register
+// meanwhile.
 bool Stages::is_kept_for(const Tensor& node, int phase) const {
   return !body_.is_carry(node) && after_carries_.contains(key(node)) &&
          own_phases_.at(key(node)) < phase;
@@ -167,7 +170,7 @@ int Stages::add_array(Tensor value) {
   return array;
 }
 
-// Each part of a Concat is stored by the stage that has it.
+// Each part of a Concat is stored by the stage that computes that part.
 void Stages::add_stores(Tensor value, Store::To to, int position, const Layout& layout) {
   const Tensor whole = under_views(value);
   const std::optional<Layout> of_whole =

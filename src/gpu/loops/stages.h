@@ -1,9 +1,11 @@
-// Orders the work of a row's step into phases, with a barrier between one and the next.
+// Orders the work of one step for one row into phases, with a barrier between each phase and the
+// next.
 //
-// In a phase, each width has a stage, in which a thread computes element `unit` of all values of
-// that width. These stay in its registers, as do the carries. A value that other threads need goes
-// through an array in shared memory, and is there from the next phase on. A product takes its
-// vector from such an array, and leaves partial sums for the next phase.
+// A value's width is its number of elements, and a unit is one position within a width. Each phase
+// has one stage for each width, in which a thread computes element `unit` of all values of that
+// width. Those stay in the thread's registers, as do the carries. A value that other threads need
+// goes through an array in shared memory, where it is available from the next phase on. A product
+// reads its vector from such an array, and leaves partial sums for the next phase.
 #pragma once
 
 #include <map>
@@ -26,13 +28,14 @@ struct Store {
 
   Tensor value;
   To to;
-  // Among the arrays, or the body's results.
+  // The destination's index among the arrays, or among the body's results.
   int position;
-  // Where its elements go, counted in the destination's C order.
+  // Where the value's elements go, counted in the destination's C order.
   graph::Layout layout;
 };
 
-// As many columns of a Dot as a stage is wide. Unit u of that stage uses column `first + u`.
+// A range of a Dot's columns that is as wide as a stage, such as one gate of an LSTM. Unit u of
+// that stage uses column `first + u`.
 struct Panel {
   const graph::Node* dot;
   std::int64_t first;
@@ -40,16 +43,17 @@ struct Panel {
   bool operator==(const Panel&) const = default;
 };
 
-// Products of one shape and phase, which the threads work on side by side.
+// The products of one shape and phase, which the threads compute side by side.
 struct Bank {
-  // The panels of one vector. All of a bank's have equally many.
+  // One left operand, and the panels that it is multiplied by. All vectors of a set have equally
+  // many panels.
   struct Vector {
     int array;
     std::vector<Panel> panels;
   };
 
   int phase;
-  // Of the sums, and of the vectors and weights.
+  // `dtype` is that of the sums, and `operands` that of the vectors and weights.
   DType dtype, operands;
   std::int64_t depth, width;
   std::vector<Vector> vectors;
@@ -58,30 +62,30 @@ struct Bank {
 struct Stage {
   int phase = 0;
   std::int64_t width = 0;
-  // The views of xs and invariants that it reads at its own unit.
+  // The views of xs and invariants that the stage reads at its own unit.
   Tensors inputs;
   std::vector<Panel> panels;
-  // How many of those each bank has.
+  // How many of the stage's panels belong to each ProductSet.
   std::vector<int> panels_by_bank;
-  // What it computes for stages of later phases.
+  // The values that the stage keeps in registers for stages of later phases.
   Tensors kept;
   std::vector<Store> stores;
-  // For one unit, roughly, and without adding up the panels.
+  // A rough count for one unit, without adding up the panels' partial sums.
   double instructions = 0;
 };
 
-// How a stage that is as wide as a value gets it.
+// How a stage gets a value of its own width.
 struct Access {
   enum class Kind : std::uint8_t {
-    // Element `unit` of `node`, which the same thread has or computes.
+    // It is element `unit` of `node`, which the same thread holds or computes.
     Own,
     Panel,
-    // By its position, from memory or by computing it there and then.
+    // It is read from memory by its position, or computed on the spot.
     Indexed
   };
 
   Kind kind;
-  // What the value is a view of.
+  // The node that the value is a view of.
   Tensor node;
   Panel panel{};
 };
@@ -90,16 +94,16 @@ class Stages {
  public:
   explicit Stages(const RowBody& body);
 
-  // By phase.
+  // Sorted by phase.
   const std::vector<Stage>& all() const { return stages_; }
   int phases() const { return stages_.empty() ? 0 : stages_.back().phase + 1; }
   const std::vector<SharedArray>& arrays() const { return arrays_; }
   const std::vector<Bank>& banks() const { return banks_; }
 
   Access access(const Tensor& value) const;
-  // The array from which stages read the node, if they do.
+  // The shared array from which stages read the node, if there is one.
   std::optional<int> array_of(const Tensor& node) const;
-  // Whether a stage of that phase finds the node among an earlier stage's `kept`.
+  // Whether a stage of that phase finds the node among the values that an earlier stage has `kept`.
   bool is_kept_for(const Tensor& node, int phase) const;
 
  private:
@@ -125,7 +129,8 @@ class Stages {
   // The Dots that are computed whole, because panels would compute some columns twice.
   graph::NodeSet whole_products_;
   graph::NodeSet after_carries_;
-  // What it takes to get an element by its position. Infinite where only its own thread has it.
+  // The instructions to get one element of each node by its position. Infinite if only the
+  // element's own thread has it.
   graph::NodeMap<double> indexed_costs_;
   graph::NodeMap<int> array_numbers_, vector_arrays_, own_phases_, indexed_phases_;
   std::vector<Store> stores_;

@@ -8,15 +8,16 @@
 namespace steppe::gpu {
 namespace {
 
-// A multiprocessor of NVIDIA's since Turing.
+// The limits of an NVIDIA multiprocessor, from Turing on.
 constexpr int kRegisters = 65536, kMostRegisters = 255;
 constexpr int kMostResidentThreads = 1024, kMostResidentGroups = 16;
 
-// A thread's registers for addresses and counters, for those of each item, and for what passes
-// through a plain stage or a product. With fewer, ptxas spills in some of check_spills_cuda.py.
+// The registers that a thread needs for addresses and counters, for each item's indices, and for
+// the temporaries of a stage or a product. With lower figures, ptxas spills in some cases of
+// check_spills_cuda.py.
 constexpr int kFixedRegisters = 14, kItemRegisters = 4, kStageRegisters = 28,
               kProductRegisters = 16;
-// For the addresses and counts of a team that has several members.
+// Further registers for the addresses and counters of a team of several members.
 constexpr int kExchangeRegisters = 28;
 constexpr int kMostAcross = 8, kMostItems = 16, kMostPasses = 16, kMostProductRows = 64;
 
@@ -26,7 +27,7 @@ int registers_of(const Tensors& values) {
   return count;
 }
 
-// The least number from `count` up that leaves that remainder.
+// The smallest number from `count` up that has this remainder modulo `modulus`.
 std::int64_t padded_to(std::int64_t count, std::int64_t remainder, std::int64_t modulus) {
   return count + ((remainder - count) % modulus + modulus) % modulus;
 }
@@ -51,10 +52,11 @@ class Search {
 
   std::optional<LoopTiling> run() {
     const bool exchanges = !stages_.arrays().empty();
-    // PTX has loads that acquire from Volta on.
+    // A barrier between groups needs loads with acquire semantics, which PTX has from Volta on.
     const bool can_meet = traits_.can_cooperate && traits_.architecture >= 70;
     const int most_members = exchanges && !can_meet ? 1 : traits_.multiprocessors;
-    // Each size of team is a third larger than the last, and the largest of which so many fit.
+    // Tries team sizes that grow by a third. Each is raised to the largest size that leaves room
+    // for the same number of teams.
     for (t_.members = 1; t_.members <= most_members; t_.members += 1 + t_.members / 3) {
       t_.members = most_members / (most_members / t_.members);
       if (exchanges && t_.members > 1 && best_ && best_->cycles < 1.25 * kCyclesOfATeamBarrier)
@@ -65,19 +67,21 @@ class Search {
   }
 
  private:
-  // For each item: those that it holds from phase to phase, and those of its inputs.
+  // The registers of one item: for the values that it holds from phase to phase, and for its
+  // inputs.
   struct StageRegisters {
     int state, inputs;
   };
 
-  // The fewest with which the card's teams are done in one round, in two, and so on.
+  // Tries the fewest rows for each team that finish the batch in one round, then in two, and so on.
   void try_rows() {
     std::int64_t most = t_.banks.empty() ? traits_.most_threads : kMostProductRows;
     for (const BankTiling& bank : t_.banks) most = bank.uses_tensor_cores ? most : kMostPasses;
     const std::int64_t each = ceil_div(body_.rows, traits_.multiprocessors / t_.members);
     for (std::int64_t rows = std::min(each, most); rows > 0;
          rows = t_.banks.empty() ? t_.rows / 2 : t_.rows * 3 / 4) {
-      // Where spare rows cost little, a round number lets other batches find the kernel compiled.
+      // Without products, spare rows cost little, and a power of two lets other batch sizes reuse
+      // the kernel.
       t_.rows = static_cast<int>(t_.banks.empty() ? std::bit_ceil<std::uint64_t>(rows)
                                                   : ceil_div(each, ceil_div(each, rows)));
       try_threads();
@@ -148,15 +152,15 @@ class Search {
       const int inputs = items * registers_[i].inputs;
       held += items * registers_[i].state + (t_.prefetches ? inputs : 0);
       if (std::exchange(last_width, stage.width) != stage.width) held += items * kItemRegisters;
-      // A long formula has more values alive at once.
+      // A long formula has more live values at once.
       const int formulas =
           kStageRegisters + static_cast<int>(std::min(stage.instructions / 32, 64.0));
       passing = std::max(passing, formulas + (t_.prefetches ? 0 : inputs));
     }
     for (std::size_t i = 0; i < t_.banks.size(); ++i) {
-      // One layer of tiles is read while the one before is multiplied.
+      // One layer of tiles is loaded while the previous one is multiplied.
       const int tiles = all_in_registers ? 0 : 2 * kQuad * t_.banks[i].across;
-      // With many rows, ptxas reads more of their quads ahead.
+      // With many rows, ptxas loads more of the vectors' quads ahead.
       const int quads = 2 * std::max(0, t_.banks[i].passes(t_.rows) - 5);
       const int values = t_.banks[i].sums(t_.rows) + tiles + quads + kProductRegisters;
       passing = std::max(passing, values * gpu::registers_of(stages_.banks()[i].dtype));
@@ -177,9 +181,10 @@ class Search {
     return bytes;
   }
 
-  // Gives how many groups a multiprocessor then holds.
+  // Divides the weights between registers and shared memory. Returns how many groups fit on a
+  // multiprocessor, or 0 if none does.
   int place_weights(bool all_in_registers) {
-    // Each scheduler has a quarter of the registers, and hands them out in eights.
+    // Each scheduler has a quarter of the registers, and allocates them in multiples of 8.
     constexpr int kRound = kWarpThreads * kSchedulers;
     const int limit =
         std::min<int>(kMostRegisters, kRegisters / (ceil_div(t_.threads, kRound) * kRound) / 8 * 8);
@@ -187,7 +192,7 @@ class Search {
     if (registers > limit) return 0;
     std::int64_t shared = shared_without_weights();
     if (shared > traits_.shared_bytes) return 0;
-    // OpenCL does not say how many registers there are.
+    // OpenCL does not report its registers, so no weights are kept in them there.
     const int most = traits_.dialect == Dialect::Cuda ? limit : registers;
     for (std::size_t i = 0; i < t_.banks.size(); ++i) {
       BankTiling& own = t_.banks[i];
@@ -210,14 +215,15 @@ class Search {
   const Stages& stages_;
   const Traits& traits_;
   std::vector<StageRegisters> registers_;
-  // The one being tried.
+  // The tiling that is being tried.
   LoopTiling t_;
   std::optional<LoopTiling> best_;
 };
 
 }  // namespace
 
-// Whole 16 bytes. Vectors of one length are all alike, and are padded to what their workers read.
+// The stride is a multiple of 16 bytes. All vectors of one length get the same stride, which covers
+// all that their workers read.
 std::int64_t LoopTiling::stride(const Stages& stages, const SharedArray& array) const {
   const std::int64_t unit =
       std::max<std::int64_t>(kQuad, 16 / size_of(widened(array.value.dtype())));
@@ -226,7 +232,7 @@ std::int64_t LoopTiling::stride(const Stages& stages, const SharedArray& array) 
     if (stages.banks()[i].depth != array.value.size()) continue;
     length =
         std::max<std::int64_t>(length, banks[i].tile_depth() * banks[i].deep * banks[i].splits);
-    // Two rows of a square then lie in different banks.
+    // This avoids a bank conflict between two rows that a tensor core reads together.
     if (banks[i].uses_tensor_cores) length = padded_to(length, kSquare, kWarpThreads);
   }
   return length;

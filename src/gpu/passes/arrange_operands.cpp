@@ -1,6 +1,7 @@
-// A library takes plain matrices, and its tensor cores are fastest where every row starts at a
-// multiple of 16 bytes. An operand's own kernel writes it so, once for all the products that take
-// it, and a loop arranges its weights once. With padding, 150 units cost what 152 do.
+// Gives the vendor's BLAS plain matrices whose rows start at multiples of 16 bytes, on which tensor
+// cores are fastest. The kernel that computes an operand writes it in that form, once for all
+// products that use it, and a loop's weights are arranged before the loop. With this padding, 150
+// units cost what 152 do.
 #include <map>
 
 #include "compile/passes.h"
@@ -49,7 +50,7 @@ class Arranging {
     Tensor stored;
   };
 
-  // Empty if the operands will do as they are.
+  // Returns an empty Tensor if the operands already suit the library.
   Tensor arranged_product(const Tensor& node, const Tensors& inputs) {
     const DType dtype = inputs[0].dtype();
     const bool rounds =
@@ -58,7 +59,7 @@ class Arranging {
     const auto rounded_up = [&](std::int64_t length) { return (length + unit - 1) / unit * unit; };
     const graph::DotAxes axes(*node.node());
     const auto [a, b] = Matrices::of(axes, inputs);
-    // Only a length along which the elements lie is in a stride.
+    // Only a length along which an operand is contiguous affects the alignment of its rows.
     const std::int64_t m = a.is_by_columns ? rounded_up(axes.m) : axes.m;
     const std::int64_t k = !a.is_by_columns || b.is_by_columns ? rounded_up(axes.k) : axes.k;
     const std::int64_t n = rounded_up(axes.n), batch = axes.batch;
@@ -70,7 +71,8 @@ class Arranging {
                          node.shape());
   }
 
-  // One that a Reshape has to copy is in order too.
+  // Whether the operand can be viewed as plain matrices. One that a Reshape has to copy anyway
+  // counts.
   static bool is_in_order(const Matrices& x) {
     const std::optional<graph::Layout> layout = layout_under_views(x.whole);
     return !layout || layout->reshaped(x.shape);
@@ -85,7 +87,8 @@ class Arranging {
     for (const Arranged& other : earlier) {
       if (other.from == from && other.stored.shape() == shape) return x.by_rows(other.stored);
     }
-    // A join is written by the kernels of its parts, even if it has only one.
+    // A Concat of one part forces a copy, which the kernel that computes the part then writes
+    // directly.
     const Tensor stored =
         shape == x.shape ? prim::reshape(graph::record(Op::Concat, {x.whole}), shape)
                          : prim::pad(prim::reshape(x.whole, x.shape), {0, 0, 0}, {1, 1, 1}, shape);

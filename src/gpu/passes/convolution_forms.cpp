@@ -18,8 +18,8 @@ using graph::joined;
 using graph::Op;
 using graph::part_of;
 
-// An axis is named by its number among the windows' axes. The filters of a group are not among
-// those, and have greater numbers.
+// Each axis is named by its number among the axes of the windows. The axes of a group's filters are
+// not among those, and get names from kMaxRank up.
 using Names = std::vector<int>;
 
 struct Named {
@@ -36,7 +36,8 @@ Names numbers(int first, int count) {
   return names;
 }
 
-// With names that only tell which axes are the same. The result of a Reduce has all of them.
+// The names here are provisional, and only say which axes are the same. The result of a SumProducts
+// keeps all axes.
 Contraction contraction_of(const Tensor& node) {
   const Tensor &a = node->inputs[0], &b = node->inputs[1];
   if (node->op != Op::Dot) {
@@ -60,7 +61,8 @@ std::optional<graph::Layout> layout_over_windows(const Tensor& x) {
   return inner ? graph::view_layout(*x.node(), *inner) : std::nullopt;
 }
 
-// Each long axis of a view, with the axis of what it views. Null unless it only reorders those.
+// Pairs each axis of a view that is longer than 1 with the axis of the viewed node. Returns nothing
+// unless the view only permutes those axes.
 std::optional<std::vector<std::pair<int, int>>> axes_under(const Tensor& view) {
   const std::optional<graph::Layout> layout = layout_over_windows(view);
   const Shape shape = under_views_to_windows(view).shape(), strides = graph::c_order_strides(shape);
@@ -79,7 +81,8 @@ std::optional<std::vector<std::pair<int, int>>> axes_under(const Tensor& view) {
   return pairs;
 }
 
-// `known` has pairs of a name so far, and the windows' axis that it turns out to be.
+// Renames the axes. `known` pairs a provisional name with the axis of the windows that it stands
+// for.
 void name_after_windows(Contraction& arrays, const std::vector<std::pair<int, int>>& known) {
   for (Named& array : arrays) {
     for (int axis = 0; axis < array.value.rank(); ++axis) {
@@ -92,8 +95,8 @@ void name_after_windows(Contraction& arrays, const std::vector<std::pair<int, in
   }
 }
 
-// The axes that have the wanted names, and then the others. Those must hold the same value all
-// along. Empty if that cannot be had.
+// An order of the axes that has the `wanted` names first. Returns an empty order if a name is
+// missing, or if another axis is not a broadcast.
 std::vector<int> order_for(const Named& x, const Names& wanted) {
   std::vector<int> order;
   for (const int name : wanted) {
@@ -171,7 +174,7 @@ std::optional<ConvolutionForm> form_with(const Shape& windows, const graph::Slid
 std::optional<ConvolutionForm> form_of_added_windows(const Tensor& node) {
   Tensor terms = node->inputs[0];
   if (node->inputs.size() == 2) terms = prim::mul(terms, node->inputs[1]);
-  // A product with one term is a Mul, which stays in 16 bits.
+  // A product of depth 1 has become a Mul in 16 bits, followed by a widening cast.
   if (const Tensor narrow = before_widening(terms)) terms = narrow;
   const Tensor product = under_views_to_windows(terms);
   const bool multiplies =

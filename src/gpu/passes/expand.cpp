@@ -1,4 +1,5 @@
-// Most of these become element-wise ops and folds, which then share one kernel.
+// Rewrites the primitives that have no GPU kernel. Most become element-wise ops and reductions,
+// which then share one kernel.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -29,14 +30,14 @@ std::vector<int> axes_from(int first, int count) {
   return axes;
 }
 
-// `x`, whose axes are those of `shape` from `first` on, repeated along the others.
+// Broadcasts `x` to `shape`, where the axes of `x` are those from `first` on.
 Tensor spread(const Tensor& x, std::size_t first, const Shape& shape) {
   Shape own = joined(Shape(first, 1), x.shape());
   own.resize(shape.size(), 1);
   return prim::broadcast(prim::reshape(x, own), shape);
 }
 
-// The positions along the adjacent `axes`, counted in C order, for each element of `shape`.
+// For each element of `shape`, its position within the adjacent `axes`, counted in C order.
 Tensor positions_in(const Shape& shape, const std::vector<int>& axes) {
   const Shape own = part_of(shape, axes.front(), axes.back() + 1);
   const std::int64_t count = element_count(own);
@@ -45,13 +46,13 @@ Tensor positions_in(const Shape& shape, const std::vector<int>& axes) {
   return spread(prim::reshape(prim::iota(dtype, count), own), axes.front(), shape);
 }
 
-// A Reduce that has nothing to fold would not fit a region's rows.
+// Leaves out a Reduce over axes of length 1, which a region cannot represent.
 Tensor folded(Op fold, const Tensor& terms, const std::vector<int>& axes) {
   const bool folds = std::ranges::any_of(axes, [&](int axis) { return terms.shape()[axis] != 1; });
   return folds ? prim::reduce(fold, terms, axes) : terms;
 }
 
-// Of the first extreme or NaN along the adjacent axes, which it keeps with length 1.
+// The position of the first extreme or NaN along the adjacent axes, which are kept with length 1.
 Tensor first_extreme(Op fold, const Tensor& x, const std::vector<int>& axes) {
   const Tensor extreme = prim::broadcast(folded(fold, x, axes), x.shape());
   const Tensor is_it =
@@ -63,7 +64,7 @@ Tensor first_extreme(Op fold, const Tensor& x, const std::vector<int>& axes) {
       prim::select(is_it, positions, prim::full_like(positions, static_cast<double>(count))), axes);
 }
 
-// PickAtMax and AddAtMax.
+// Expands PickAtMax and AddAtMax.
 Tensor move_at_maxima(const Tensor& node, const Tensors& inputs) {
   const graph::Sliding& sliding = node->attributes.sliding;
   const std::vector<int> axes = axes_from(sliding.axis + sliding.rank(), sliding.rank());
@@ -94,7 +95,7 @@ Tensor product_as_sums(const Tensor& node, const Tensors& inputs) {
   return prim::reshape(prim::cast(sums, node.dtype()), node.shape());
 }
 
-// As add_keeping_error: the new total, and what its rounding lost.
+// One step of Kahan summation, like add_keeping_error: the new total and its rounding error.
 std::pair<Tensor, Tensor> sum_and_error(const Tensor& total, const Tensor& term) {
   const Tensor sum = prim::add(total, term);
   const Tensor zeros = prim::full_like(sum, 0);
@@ -102,8 +103,8 @@ std::pair<Tensor, Tensor> sum_and_error(const Tensor& total, const Tensor& term)
   return {sum, prim::select(is_finite, prim::sub(term, prim::sub(sum, total)), zeros)};
 }
 
-// The totals come first among the carries, but for a While's flag or count, and then the errors of
-// those that are long.
+// Turns a loop's sums into carries. The totals go first, after only a While's flag or count. The
+// rounding errors of long sums follow them.
 Tensors with_sums_carried(graph::ScanParts scan) {
   const graph::ScanLayout old = scan.layout;
   const Tensors terms = part_of(scan.body.results, old.first_sum());
@@ -132,8 +133,8 @@ Tensors with_sums_carried(graph::ScanParts scan) {
                 part_of(results, first, first + terms.size()));
 }
 
-// Whether a loop's body has no bodies of its own, but for branches of which both can be taken: they
-// cannot fail, and cost less than the host's reading the condition would.
+// Whether the graph has no nested bodies, except for branches whose sides can both be computed.
+// Such a side cannot fail, and by estimate costs less than the host's reading the predicate.
 bool can_be_flat(const graph::Graph& graph, bool is_branch) {
   constexpr std::int64_t kMostFlops = std::int64_t{1} << 27;
   return std::ranges::all_of(graph::sorted_nodes(graph.results), [&](const Tensor& node) {
@@ -164,7 +165,7 @@ class Expansion {
       case Op::ArgMax: return prim::cast(first_extreme(a.fold, inputs[0], {a.axis}), DType::Int64);
       case Op::PickAtMax:
       case Op::AddAtMax:
-        // With no room for the windows' own axes, it is left to the host.
+        // If the windows would exceed kMaxRank, the host computes the op.
         if (inputs[0].rank() + a.sliding.rank() > kMaxRank) break;
         return move_at_maxima(node, inputs);
       case Op::SumProducts: return folded(Op::Add, prim::mul(inputs[0], inputs[1]), a.axes);
@@ -210,13 +211,14 @@ class Expansion {
     return results;
   }
 
-  // A product with a vector only waits for memory, so tiles gain it nothing.
+  // A product with a vector is bound by memory, so tiles gain it nothing.
   bool is_better_as_sums(const Tensor& node) const {
     const graph::DotAxes axes(*node.node());
     return node.rank() + axes.k_axes <= kMaxRank && axes.k > 1 && (axes.m == 1 || axes.n == 1);
   }
 
-  // A Gather from the positions themselves checks the indices, and wraps the negative ones.
+  // A Gather from an iota checks the Scatter's indices, and wraps the negative ones. Many indices
+  // are also sorted.
   Tensor checked_and_sorted(const Tensor& node, const Tensors& inputs) {
     constexpr std::int64_t kFewUpdates = 32;
     const graph::IndexedRows rows(*node.node());

@@ -1,5 +1,5 @@
-// What a product can do as it stores its sums costs no kernel, and no trip through memory: adding a
-// bias or another product, and rounding to 16 bits.
+// Moves work into a product's epilogue, where it costs no launch and no trip through memory: adding
+// a bias or another product, and rounding to 16 bits.
 #include <algorithm>
 
 #include "compile/rewrite.h"
@@ -21,8 +21,8 @@ bool only_rearranges(const Tensor& node) {
   return node->op == Op::Reshape || node->op == Op::Transpose || node->op == Op::Slice;
 }
 
-// The counterpart of a float32 node may be in 16 bits. Each user widens it for itself, so that no
-// wide copy waits in memory for a later one.
+// A float32 node may be rewritten as a 16-bit one. Each user then widens it separately, so that no
+// float32 copy waits in memory for a later user.
 class Finishing {
  public:
   Finishing(const graph::Graph& graph, const Traits& traits)
@@ -70,7 +70,8 @@ class Finishing {
     return prim::cast(input, node.dtype());
   }
 
-  // Empty if there is nothing to change, or if the addend does not have the result's dtype.
+  // The Dot with that epilogue. Empty if there is nothing to change, or if the addend does not have
+  // the result's dtype.
   Tensor product(const Tensor& dot, bool rounds, Tensor addend) const {
     if (dot->inputs.size() != 2 || runs_on_host(dot, traits_)) return {};
     rounds = rounds && is_half(dot->inputs[0].dtype());
@@ -92,8 +93,9 @@ class Finishing {
     const Tensors& terms = sum->inputs;
     const int later = under_views(terms[1])->id > under_views(terms[0])->id ? 1 : 0;
     for (const int i : {later, 1 - later}) {
-      // A product would keep its operands alive while it waited for a later addend. One that is
-      // element-wise need not be stored at all.
+      // The addend must be computed before the product, which would otherwise keep its operands
+      // alive while it waits. An element-wise addend is left out too, since it need never be
+      // stored.
       const Tensor& addend = rewriter_(terms[1 - i]);
       const bool is_ready = i == later && !graph::is_elementwise(under_views(addend)->op);
       if (Tensor found = absorb(sum, terms[i], addend, is_ready)) return found;
@@ -101,7 +103,8 @@ class Finishing {
     return {};
   }
 
-  // `term` plus the addend, if that is a view of a product that can add it.
+  // Returns `term` + `addend` if `term` is a view of a product whose epilogue can add it, and else
+  // an empty Tensor.
   Tensor absorb(const Tensor& sum, const Tensor& term, const Tensor& addend, bool is_ready) const {
     if (rewriter_.uses(term) != 1) return {};
     if (term->op == Op::Reshape || term->op == Op::Transpose) {
@@ -121,7 +124,8 @@ class Finishing {
     std::optional<graph::Layout> layout = layout_under_views(addend);
     if (layout) layout = layout->reshaped({axes.batch * axes.m, axes.n});
     if (!layout || layout->strides[1] != 1) return {};
-    // An element-wise user adds a bias for nothing, but only to a sum that was rounded without it.
+    // An element-wise user could add a bias for free. So the epilogue takes a bias only if the sum
+    // is stored anyway, or is rounded to 16 bits, which must happen after the addition.
     const bool rounds = may_round(sum) && is_half(term->inputs[0].dtype());
     const bool pays = layout->strides[0] == 0 ? rounds || stored_.contains(key(sum)) : is_ready;
     return pays ? product(term, rounds, addend) : Tensor();
@@ -130,7 +134,7 @@ class Finishing {
   compile::Rewriter rewriter_;
   const Traits& traits_;
   graph::NodeSet kept_;
-  // Those that must be in memory, whatever is fused.
+  // The nodes that must be stored in memory, whatever is fused.
   graph::NodeSet stored_;
 };
 

@@ -10,13 +10,15 @@
 namespace steppe::gpu {
 namespace {
 
-// The depth of a piece: a multiple of `unit` that fills the card evenly, and if possible leaves no
-// rest, which takes a launch more. The costs are from data sheets, and only rank the choices.
+// Chooses the depth of a piece: a multiple of `unit` that fills the GPU evenly, and if possible
+// leaves no remainder, which takes another launch. The costs are from data sheets, and only rank
+// the choices.
 std::int64_t depth_of_a_piece(const graph::DotAxes& axes, std::int64_t deepest, std::int64_t unit,
                               int multiprocessors) {
-  // Writing and reading an element of a piece's result, in the time that two tiles take for a term.
+  // The cost of writing and reading one element of a piece's result. The unit is the time that two
+  // tiles take for one term.
   constexpr double kElement = 2e-5;
-  // With a rest, the pieces of several matrices are not evenly spaced, and so must be copied.
+  // With a remainder, the pieces of several matrices are not evenly spaced, and so must be copied.
   const double with_a_rest = axes.batch > 1 ? 4 : 1.25;
   constexpr std::int64_t kTile = 128;
   const std::int64_t tiles =
@@ -73,7 +75,7 @@ Tensor product_in_pieces(const Tensor& dot, const Tensors& operands, int multipr
     return graph::record(graph::Op::Dot, {prim::transpose(x, {0, 2, 1, 3}), y},
                          {.dtype = DType::Float32, .batch = 2, .contracted = 1});
   };
-  // Pieces of a depth that lies along memory must start at aligned addresses.
+  // If an operand is contiguous along the depth, its pieces must start at aligned addresses.
   const std::int64_t unit = left.is_by_columns && !right.is_by_columns ? 1 : 8;
   const std::int64_t depth = depth_of_a_piece(axes, deepest, unit, multiprocessors),
                      rest = axes.k % depth;

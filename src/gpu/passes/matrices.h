@@ -5,11 +5,13 @@
 
 namespace steppe::gpu {
 
-// It keeps the order in which its elements lie, so that a copy of it reads whole lines of memory.
+// An operand keeps the order that its elements have in memory, so that a copy of it reads whole
+// cache lines.
 struct Matrices {
-  // The operand, with the axes of its columns before those of its rows if it lies by columns.
+  // The operand. If it is column-major, the axes of its columns have been moved before those of its
+  // rows.
   Tensor whole;
-  // That as (batch, rows, columns), or as (batch, columns, rows).
+  // The shape of `whole` as (batch, rows, columns), or as (batch, columns, rows).
   Shape shape;
   bool is_by_columns = false;
 
@@ -18,8 +20,9 @@ struct Matrices {
   Tensor by_rows(const Tensor& stored) const;
 };
 
-// A library may add all along the depth in float32, and on few multiprocessors. So a very deep
-// product becomes a batch of shallower ones, and their sum. Empty for any other.
+// Split-K for the vendor's BLAS, which may add the whole depth in one float32, on few
+// multiprocessors. A very deep product becomes the sum of a batch of shallower ones. Returns an
+// empty Tensor for any other product.
 Tensor product_in_pieces(const Tensor& dot, const Tensors& operands, int multiprocessors);
 
 }  // namespace steppe::gpu

@@ -1,5 +1,5 @@
-// A kernel has one shape, so a sum that is then cut into a cell's gates would be a launch of its
-// own. Made slice by slice, it joins the gates' kernel and is never stored.
+// A kernel has one shape, so a sum that is then cut into a cell's gates would need a launch of its
+// own. Computed slice by slice, it joins the gates' kernel and is never stored.
 #include "compile/rewrite.h"
 #include "gpu/passes/passes.h"
 
@@ -9,7 +9,8 @@ namespace {
 using graph::key;
 using graph::Op;
 
-// The element-wise nodes of which only slices are used, and those that only such a node uses.
+// Finds the element-wise nodes of which only slices are used, and the nodes that only feed such a
+// node.
 graph::NodeSet only_sliced(const compile::Rewriter& rewriter) {
   struct Slices {
     int count = 0;

@@ -1,6 +1,6 @@
-// A cell with a product for each gate, as recurrent dropout makes it, has as many before its loop
-// and twice as many after it. Stacked, they are the three that any other cell has. A stack is
-// mostly free, since the kernel that makes a layer writes it in place.
+// Under recurrent dropout, a cell has a product for each gate before its loop, and twice as many
+// after it. Stacked, they become the three products that any other cell has. Stacking is mostly
+// free, since the kernel that computes an operand writes it straight into the stack.
 #include <algorithm>
 #include <map>
 
@@ -17,7 +17,7 @@ namespace {
 using graph::key;
 using graph::Op;
 
-// For each Dot that a loop takes or whose operand it gives, that loop.
+// Maps each Dot that feeds a loop, or that uses one of its ys, to the loop's id.
 graph::NodeMap<std::uint64_t> loops_of_products(const Tensors& nodes) {
   graph::NodeMap<std::uint64_t> loops;
   for (const Tensor& node : nodes) {
@@ -33,7 +33,8 @@ graph::NodeMap<std::uint64_t> loops_of_products(const Tensors& nodes) {
   return loops;
 }
 
-// Products with equally many products before them cannot depend on each other.
+// Groups the products that can be stacked, under the first of each group. They must have the same
+// depth in the graph, counted in products, so that none depends on another.
 graph::NodeMap<Tensors> like_products(const Tensors& nodes) {
   const graph::NodeMap<std::uint64_t> loops = loops_of_products(nodes);
   graph::NodeMap<std::int64_t> depths;
@@ -53,7 +54,7 @@ graph::NodeMap<Tensors> like_products(const Tensors& nodes) {
   }
   graph::NodeMap<Tensors> by_first;
   for (auto& [kind, products] : alike) {
-    // Two are not worth the copy that a stack may take.
+    // Two products are not worth the copy that a stack may need.
     if (products.size() > 2) by_first[key(products[0])] = products;
   }
   return by_first;
@@ -83,7 +84,7 @@ class Stacker {
   }
 
  private:
-  // Matrices that lie by columns are stacked so.
+  // Column-major matrices are stacked column-major.
   Tensor stack_of_operands(const Tensors& products, int operand) {
     const graph::DotAxes axes(*key(products[0]));
     const Tensor& first = products[0]->inputs[operand];
@@ -91,8 +92,8 @@ class Stacker {
     const int column_axes = first.rank() - axes.batch_axes - row_axes;
     const bool swaps =
         first->op == Op::Transpose && first->attributes.axes.back() != first.rank() - 1;
-    // Copies of one value are made anew for the gradient. The barrier keeps simplify from sharing
-    // them with the forward pass, whose own would then have to wait in memory.
+    // A stack of copies of one value is made again for the gradient. The barrier stops `simplify`
+    // from sharing it with the forward pass, whose stack would then have to wait in memory.
     const bool is_made_anew = swaps && first.is(products[1]->inputs[operand]);
     Tensors layers;
     for (const Tensor& product : products) {

@@ -1,4 +1,4 @@
-// Replaces the folds and products of scores by sweeps: see sweeps/sweep.h.
+// Replaces the reductions and products of scores by sweeps. See sweeps/sweep.h.
 #include <algorithm>
 
 #include <numeric>
@@ -19,8 +19,9 @@ namespace {
 using graph::key;
 using graph::Op;
 
-// Without a softmax, scores are mostly a layer's activations. Deep ones are cheaper to store than
-// to make again, and so are those that must be stored anyway.
+// Without a softmax, the "scores" are mostly a layer's activations. They are cheaper to store than
+// to recompute if their product is deep, or if they must be stored anyway. The bounds are
+// estimates.
 bool is_worth_sweeping(const Scores& scores) {
   const graph::DotAxes axes(*key(scores.sources[0]));
   const auto stored = std::ranges::count_if(scores.totals, &Scores::Total::is_of_all_scores);
@@ -36,7 +37,8 @@ bool is_worth_sweeping(const Scores& scores) {
 
 bool is_provisional(const Tensor& x) { return x && x->op == Op::Cast && x->attributes.provisional; }
 
-// The first `count` axes from the slowest in memory to the fastest, and then the others.
+// An order of the axes in which the first `count` are sorted by falling stride, and the others
+// follow.
 std::vector<int> order_in_memory(const Tensor& value, int count) {
   std::vector<int> order(value.rank());
   std::iota(order.begin(), order.end(), 0);
@@ -50,7 +52,8 @@ std::vector<int> order_in_memory(const Tensor& value, int count) {
   return order;
 }
 
-// The value as a Transpose of what lies in C order, which is the form that `simplify` can move.
+// Casts the value, and writes it as a Transpose of a C-order array, which is the form that
+// `simplify` can move.
 Tensor as_transposition(const Tensor& value, DType dtype) {
   if (!layout_under_views(value)) return prim::cast(value, dtype);
   const std::vector<int> order = order_in_memory(value, value.rank());
@@ -74,7 +77,7 @@ class Pass {
       const auto in_body = [&](const graph::Graph& body) { return sweep_scores(body, traits_); };
       return graph::record_like(node, inputs, compile::with_bodies(node, in_body));
     };
-    // The order stays, but what is new comes just before its first use.
+    // Nodes keep their order, and each new node comes just before its first use.
     for (const Tensor& node : nodes_) {
       if (!replacements_.has(node) && !graph::is_view(node->op))
         replacements_.walk(node, copies, copy);
@@ -82,7 +85,8 @@ class Pass {
     graph::Graph swept{graph_.parameters, {}};
     for (const Tensor& result : graph_.results)
       swept.results.push_back(replacements_.walk(result, copies, copy));
-    // It moves what follows into the results' order, and classes the tiles of equal masks once.
+    // `simplify` moves later ops into the layout of the sweeps' results, and classifies the tiles
+    // of equal masks only once.
     return taken_.empty() ? swept : compile::simplify(swept);
   }
 
@@ -121,7 +125,7 @@ class Pass {
     }
   }
 
-  // A product of 16-bit floats is written in 16 bits, unless all its users take it unrounded.
+  // A product of 16-bit floats is stored in 16 bits, unless all its users take it unrounded.
   DType dtype_to_store(const Scores::Total& total) const {
     if (total.is_of_all_scores()) return total.original.dtype();
     if (total.is_partial || total.original->op != Op::Dot) return DType::Float32;
@@ -138,19 +142,20 @@ class Pass {
     }
   }
 
-  // A shortcut must see the very operand that the sweeps do, or its sum would not cancel theirs.
+  // Makes an operand's provisional rounding final. A Shortcut must see exactly the operand that the
+  // sweeps see, or its sum would not cancel theirs.
   void keep_rounding(const Tensor& stored) {
     const Tensor cast = under_views(stored);
     if (is_provisional(cast) && !replacements_.has(cast))
       replacements_.replace(cast, graph::record_like(cast, cast->inputs, {.dtype = cast.dtype()}));
   }
 
-  // Gives the values of the part's totals.
+  // Records the sweep of one group, and returns the values of its totals.
   Tensors record(const Scores& scores, const Division& division, Division::Part part) {
     const graph::LabelScope label(scores.totals[part.totals.back()].original->label);
-    // Products are stored with their axes in the order of the own operand's, which is mostly how
-    // their users want them: the heads of attention's result, like its query's, follow the
-    // positions.
+    // Products are stored with their axes in the memory order of the own side's operand, which is
+    // mostly what their users want. In attention's result, as in its query, the heads then follow
+    // the positions.
     const Tensor own = scores.stored.at(key(division.sweep_of(part).own_operands[0]));
     const std::vector<int> order = order_in_memory(own, own.rank() - 1);
     const auto arranged = [&](const Tensor& x, std::size_t i, const std::vector<int>& axes) {
@@ -193,7 +198,8 @@ class Pass {
   graph::NodeSet taken_;
   Replacements replacements_;
 
-  // Of the present scores: the bits for a node, and the side that they are packed along.
+  // For the current scores: the packed bits of each random node, and the side that they are packed
+  // along.
   graph::NodeMap<std::pair<Tensor, int>> kept_draws_;
 };
 

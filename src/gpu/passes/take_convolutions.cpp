@@ -1,5 +1,5 @@
-// A Convolve pads as it reads, and crops as it writes. So it also stands for the Pad before
-// its windows, or for the Slices after them.
+// A Convolve pads as it reads, and crops as it writes. So it also replaces the Pad before its
+// windows, or the Slices after them.
 #include <algorithm>
 
 #include "compile/rewrite.h"
@@ -24,7 +24,7 @@ struct Box {
   int last() const { return first + static_cast<int>(start.size()); }
 };
 
-// Whether it is a Cast, or a Reshape only of the axes from `count` on.
+// Whether the node is a Cast, or a Reshape that changes only the axes from `count` on.
 bool keeps_positions(const Tensor& node, int count) {
   if (node->op != Op::Reshape) return node->op == Op::Cast;
   const Shape& inner = node->inputs[0].shape();
@@ -32,14 +32,14 @@ bool keeps_positions(const Tensor& node, int count) {
          std::equal(inner.begin(), inner.begin() + count, node.shape().begin());
 }
 
-// Such a node, on an operand that has other positions.
+// Applies a node that `keeps_positions` to an operand whose first `count` axes have other lengths.
 Tensor repeated_on(const Tensor& node, const Tensor& operand, int count) {
   if (node->op == Op::Cast) return graph::record_like(node, {operand});
   return prim::reshape(operand, graph::joined(graph::part_of(operand.shape(), 0, count),
                                               graph::part_of(node.shape(), count)));
 }
 
-// Images without the zeros around them. Those that came before them are added to `padding`.
+// Strips any Pads from the images, and adds their leading zeros to `padding`.
 Tensor unpadded(const Tensor& x, Shape& padding) {
   const int count = static_cast<int>(padding.size()) + 1;
   if (keeps_positions(x, count)) {
@@ -76,7 +76,8 @@ class Taking {
   }
 
  private:
-  // Strides and dilation together give each phase of the images other taps, at other distances.
+  // The images' gradient has no kernel if an axis has both a stride and a dilation, since each
+  // phase would then have other taps at other distances.
   static bool has_kernel(const Convolution& c) {
     for (int i = 0; c.made == Convolution::kImages && i < c.rank(); ++i) {
       if (c.strides[i] > 1 && c.dilations[i] > 1) return false;
@@ -101,8 +102,9 @@ class Taking {
     return prim::cast(form.as_node(in_runs(c, form.parts)), node.dtype());
   }
 
-  // A Dot of 16-bit floats was written to give those. Ops that were written in float32, as a
-  // depthwise convolution is, may give them only to users that would round anyway.
+  // Makes the operands 16-bit if they were widened from that. The result of a 16-bit Dot may be
+  // 16-bit too. Ops that were written in float32, as a depthwise convolution is, give 16 bits only
+  // if all their users would round anyway.
   void narrow(const Tensor& node, ConvolutionForm& form) const {
     Convolution& c = form.convolution;
     const int first = (c.made + 1) % 3, second = (c.made + 2) % 3;
@@ -115,8 +117,9 @@ class Taking {
     c.parts[first].dtype = c.parts[second].dtype = a.dtype();
   }
 
-  // Records it, with its channels and filters padded to the multiples that tensor cores want. One
-  // or two of either would leave those mostly multiplying zeros.
+  // Records the Convolve, with its channels and filters padded to the multiples that tensor cores
+  // need. With only one or two of either, the tensor cores would mostly multiply zeros, so those
+  // are not padded.
   Tensor in_runs(Convolution c, const std::array<Tensor, 3>& parts) const {
     constexpr std::int64_t kRun = 8;
     const Shape shape = c.shape(c.made), zeros(shape.size(), 0), ones(shape.size(), 1);
@@ -148,7 +151,8 @@ class Taking {
     return users == users_.end() || rewriter_.uses(node) > std::ssize(users->second);
   }
 
-  // Makes the box hold all that is used of the node. False unless that is only slices.
+  // Widens the box to cover every part of the node that is used. Returns false unless all uses are
+  // slices.
   bool widen_to_uses(Box& box, const Tensor& node) const {
     return !is_result(node) && std::ranges::all_of(users_.at(key(node)), [&](const Tensor& user) {
       if (keeps_positions(user, box.last())) return widen_to_uses(box, user);
@@ -180,7 +184,7 @@ class Taking {
   const Traits& traits_;
   graph::NodeSet kept_;
   graph::NodeMap<Tensors> users_;
-  // The nodes whose counterparts hold only these positions.
+  // The nodes whose replacements hold only the positions in the box.
   graph::NodeMap<Box> cropped_;
 };
 

@@ -7,8 +7,8 @@ graph::NodeSet kept_unrounded(const graph::Graph& graph) {
   using graph::Op;
   const Tensors nodes = graph::sorted_nodes(graph.results);
   const graph::NodeMap<int> uses = graph::count_uses(nodes, graph.results);
-  // A fold, such as a normalisation's mean, averages errors out. It only counts where it is all
-  // that becomes of a node, which is then a part of a longer sum.
+  // A reduction, such as a normalisation's mean, averages rounding errors out. Its input is kept
+  // only if the reduction is its sole use, since it is then part of a longer sum.
   graph::NodeSet kept, parts;
   for (const Tensor& result : graph.results) {
     if (result.dtype() == DType::Float32) kept.insert(key(result));

@@ -5,13 +5,14 @@
 
 namespace steppe::gpu {
 
-// `simplify` sums in float32, and drops the rounding wherever a user widens the sum again. Rounding
-// as the program was written halves the bytes, and is harmless for an activation. This gives the
-// float32 nodes for which it is not: those that stay in float32 all the way to a result, as a
-// weight's gradient does, or to an exponential, which would magnify the error.
+// `simplify` sums 16-bit floats in float32, and drops the rounding wherever a user widens the sum
+// again. Rounding as the program was written halves the bytes, and is harmless for an activation.
+// This returns the float32 nodes that must not be rounded: those that stay in float32 all the way
+// to a result, as a weight's gradient does, or to an exponential, which would magnify the error.
 graph::NodeSet kept_unrounded(const graph::Graph& graph);
 
-// The 16-bit floats that a float is, or was cast from, through any views. Empty if there are none.
+// Returns `x` if it is a 16-bit float, or the 16-bit value that it was cast from, through any
+// views. Otherwise returns an empty Tensor.
 Tensor before_widening(const Tensor& x);
 
 }  // namespace steppe::gpu

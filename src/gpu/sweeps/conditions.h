@@ -1,4 +1,5 @@
-// Some of a sweep's values need no scores, as masks do not. Ordinary ops can make them beforehand.
+// Some of a sweep's values, such as masks, do not depend on the scores. Ordinary ops can compute
+// those before the sweep.
 #pragma once
 
 #include "gpu/sweeps/sweep.h"
@@ -8,9 +9,9 @@ namespace steppe::gpu {
 bool needs_no_scores(const Tensor& value);
 bool is_random(const Tensor& value);
 
-// Such a value as (batch..., own tiles, other tiles, rows, columns), with length 1 where it does
-// not vary. Its last row and column fill up the last tiles. `stored` has the value of each
-// Parameter.
+// Rearranges such a value as (batch..., own tiles, other tiles, rows, columns), with length 1 along
+// the axes where it does not vary. The last row and column are repeated to fill the last tiles.
+// `stored` gives the value of each Parameter.
 Tensor in_tiles(const Tensor& value, const SweepAxes& axes, int rows, int columns,
                 const graph::NodeMap<Tensor>& stored);
 

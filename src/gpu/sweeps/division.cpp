@@ -87,7 +87,7 @@ void Division::add_running(const Softmax& softmax) {
   parts_.push_back(*best);
 }
 
-// It gains where they share a source.
+// Adds total `i` to the group if they share a source, which is what makes joining them pay.
 bool Division::try_to_join(Part& part, std::size_t i) const {
   const Scores::Total& total = scores_.totals[i];
   const Set members = set_of(part.totals);

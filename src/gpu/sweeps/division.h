@@ -1,4 +1,4 @@
-// Shares out the totals of one set of scores among as few sweeps as it can.
+// Groups the totals of one set of scores into as few sweeps as possible.
 #pragma once
 
 #include <bitset>
@@ -16,23 +16,24 @@ class Division {
     Tensors results;
   };
 
-  // `graph` is the one that has the scores. All three must outlive it.
+  // `graph` is the graph that contains the scores. All three arguments must outlive this object.
   Division(const Scores& scores, const Replacements& graph, const Traits& traits);
 
-  // False if a total fits no sweep.
+  // Forms the groups. Returns false if some total fits no sweep.
   bool divide();
   const std::vector<Part>& parts() const { return parts_; }
-  // For the totals that are in no part.
+  // The totals that need no sweep, and so are in no group.
   const std::map<std::size_t, Shortcut>& shortcuts() const { return shortcuts_; }
   Sweep sweep_of(const Part& part) const;
 
  private:
-  // Of totals, by their positions.
+  // A set of totals, by their indices.
   using Set = std::bitset<Scores::kMostTotals>;
 
   static Set set_of(const std::vector<std::size_t>& totals);
   Set reached_from(const Tensor& value);
-  // All that must have been computed if these are. A sweep's totals come together.
+  // Adds all the totals that must be computed before or with these. A sweep computes all totals of
+  // its group together.
   Set closure_of(Set set) const;
   bool fits(const Part& part) const;
   void add_running(const Softmax& softmax);

@@ -16,7 +16,7 @@ constexpr int kWordBits = 16;
 }  // namespace
 
 Tensor draws_in(const Sweep& sweep) {
-  // Twice the bits of a float32.
+  // The bits may take twice the memory of a float32 operand.
   constexpr std::int64_t kMostBitsPerElement = 64;
   std::int64_t depth = 0;
   for (const Tensor& operand : sweep.other_operands) depth = std::max(depth, depth_of(operand));

@@ -1,23 +1,23 @@
-// Drawing a random number takes five times the instructions that the rest of a 16-bit score does.
-// So where several sweeps have the same draws, as with dropout, they are made once and kept as
-// bits.
+// Drawing a random number takes five times as many instructions as the rest of a 16-bit score. So
+// if several sweeps use the same draws, as with dropout, they are drawn once and stored as bits.
 #pragma once
 
 #include "gpu/sweeps/tile_code.h"
 
 namespace steppe::gpu {
 
-// A random bool that varies along both sides and needs no scores, or an empty Tensor. Also empty if
-// the sides are so long that its bits would take more memory than a few operands.
+// Finds a random bool that varies along both sides and does not depend on the scores. Returns an
+// empty Tensor if there is none, or if its bits would take more memory than a few operands.
 Tensor draws_in(const Sweep& sweep);
 
-// As uint16 of shape (batch..., own / 16, other), with the first row in the lowest bit.
+// Packs the draws as uint16 of shape (batch..., own / 16, other), with the first row in the lowest
+// bit.
 Tensor packed(const Tensor& draws, const SweepAxes& axes, const graph::NodeMap<Tensor>& stored);
 
-// A tile of them in shared memory. Like an operand's, it is there twice.
+// One tile of packed draws in shared memory. It is double-buffered, like an operand's tile.
 class DrawTiles {
  public:
-  // `side` is the one that they were packed along.
+  // `side` is the side that the bits were packed along.
   DrawTiles(TileCode& code, Place bits, Sides side);
 
   // Reads a tile into registers.
@@ -29,7 +29,7 @@ class DrawTiles {
   TileCode& c_;
   Place bits_;
   Sides side_;
-  // The words of a tile that lie side by side, and all of them.
+  // The words in one row of a tile, and in the whole tile.
   int across_, count_;
   Code memory_;
 };

@@ -37,7 +37,8 @@ std::optional<Mask> added_mask(const Sweep& sweep, const Tensors& terms, const T
   if ((node->op != Op::Add && node->op != Op::Sub) || needs_no_scores(node)) return {};
   const int addend = node->op == Op::Add && needs_no_scores(node->inputs[0]) ? 0 : 1;
   const Tensor& value = node->inputs[addend];
-  // In the gradient, a row's maximum is subtracted much like a mask, but right before the Exp.
+  // The gradient subtracts a row's maximum, which looks like a mask, but comes right before the
+  // Exp.
   const auto is_its_exp = [&](const Tensor& x) {
     return x->op == Op::Exp && x->inputs[0].is(node);
   };
@@ -51,12 +52,13 @@ std::optional<Mask> added_mask(const Sweep& sweep, const Tensors& terms, const T
 }  // namespace
 
 std::optional<Mask> mask_of(const Sweep& sweep, const Tiling& tiling) {
-  // With so few, finding the hidden ones costs more than it saves.
+  // With up to four tiles, finding the hidden ones is estimated to cost more than it saves.
   const std::int64_t own_tiles = ceil_div(sweep.axes.own_length(), tiling.rows());
   const std::int64_t other_tiles = ceil_div(sweep.axes.other_length(), tiling.columns);
   if (sweep.folds_batch() || own_tiles * other_tiles <= 4) return {};
   Tensors terms;
-  // A score whose exponential is 0 is below the running maximum.
+  // An online sweep's maximum needs no proof: a score whose exponential is 0 lies below the running
+  // maximum.
   for (const Sweep::Total& total : graph::part_of(sweep.totals, sweep.is_running() ? 1 : 0)) {
     if (total.fold() != Op::Add) return {};
     terms.push_back(total.term());
@@ -73,7 +75,8 @@ std::optional<Mask> mask_of(const Sweep& sweep, const Tiling& tiling) {
 
 Tensor kinds_of_tiles(const Mask& mask, const SweepAxes& axes, const Tiling& tiling,
                       const graph::NodeMap<Tensor>& stored) {
-  // Each score counts as its own kind.
+  // Each score gets the number of its own TileKind, and the sum over a tile shows whether they all
+  // agree.
   const auto count = [](const Tensor& is) { return prim::cast(is, DType::Int32); };
   const Tensor is_visible = prim::equal(mask.value, prim::full_like(mask.value, mask.if_visible));
   const Tensor tiles =

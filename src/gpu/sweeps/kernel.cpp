@@ -38,13 +38,14 @@ class SweepWriter {
                           static_cast<Sides>(control.node.attributes.contracted));
   }
 
-  // With several parts, `results` are for the first, and the others' follow.
+  // If there are several parts, `results` are the first part's places, and those of the other parts
+  // follow them in memory.
   void write(const Places& results, std::int64_t parts) {
     const SweepAxes& axes = sweep_.axes;
     const Shape batch = axes.batch(axes.shape), kept = axes.batch(sweep_.totals[0].node.shape());
     const std::int64_t own_tiles = ceil_div(axes.own_length(), tiling_.rows());
     const std::int64_t other_tiles = ceil_div(axes.other_length(), tiling_.columns);
-    // Where it folds the batch, a group has one tile of each side.
+    // If the sweep folds the batch, a group takes one tile of each side, and loops over the batch.
     const Shape groups{element_count(kept), own_tiles, sweep_.folds_batch() ? other_tiles : parts};
     s_.set_threads(tiling_.threads());
     s_.set_groups(element_count(groups));
@@ -73,7 +74,7 @@ class SweepWriter {
   }
 
  private:
-  // Moves a tile's number on, to the first that is to be visited.
+  // Advances a tile's number to the next tile that is to be visited.
   using Skip = std::function<void(const Code& tile)>;
 
   Code start_of(const Code& tile) const { return message(tile, " * ", tiling_.columns); }
@@ -88,7 +89,8 @@ class SweepWriter {
     turn_ = s_.let("int", 0);
   }
 
-  // Starts to read a tile's small values. The result puts them into shared memory, for this turn.
+  // Starts to load a tile's per-column values and draws. The function that it returns puts them
+  // into the current buffer in shared memory.
   std::function<void()> fetch(const Code& tile) {
     const Known values = values_.fetch(start_of(tile));
     const Code draws = draws_ ? draw_tiles_->fetch(batch_, first_row_, start_of(tile)) : "";
@@ -122,7 +124,8 @@ class SweepWriter {
     s_.close();
   }
 
-  // A second round takes the hidden tiles, if the first shows that they matter.
+  // Walks the tiles that are not hidden. If the proof's checks then show that the hidden tiles
+  // matter, a second round walks those.
   void walk_past_hidden(const Code& own_tile, const Code& first, const Code& end) {
     const auto stride = [&](int axis) {
       return s_.word(kinds_->shape()[axis] == 1 ? 0 : kinds_->strides()[axis]);
@@ -200,7 +203,8 @@ class SweepWriter {
     totals_.take(graph::joined(terms, terms_of(totals, arrays, first, is_visible)), turn_);
   }
 
-  // An array for each total, with neutral terms beyond the edge. Some values have `arrays` already.
+  // Returns an array of terms for each total, with the fold's identity beyond the edge. `arrays`
+  // has the values that are already computed.
   Codes terms_of(const std::vector<Sweep::Total>& totals, const Known& arrays, const Code& first,
                  const Code& is_visible) {
     Codes terms;

@@ -11,7 +11,7 @@ namespace {
 
 using graph::message;
 
-// The most adjacent elements, within 16 bytes, that always start at a multiple of their size.
+// The longest run of adjacent elements, up to 16 bytes, that is always aligned to its own size.
 int aligned_run(const Place& place) {
   if (place.strides().back() != 1) return 1;
   std::int64_t run = std::gcd(16 / size_of(place.dtype), place.shape().back());
@@ -21,7 +21,8 @@ int aligned_run(const Place& place) {
   return static_cast<int>(run);
 }
 
-// Of the smallest value that is not under the power of two.
+// The bits, in that dtype, of the smallest value that is not under `magnitude`, which is a power of
+// two.
 std::uint32_t bits_of(float magnitude, DType dtype) {
   const auto bits = std::bit_cast<std::uint32_t>(magnitude);
   if (dtype != DType::Float16) return dtype == DType::BFloat16 ? bits >> 16 : bits;
@@ -76,7 +77,7 @@ void OperandTiles::for_runs(const Operand& operand, int run, const Code& first,
   const int runs = c_.tiling.padded(operand.parameter) / run, count = rows * runs;
   const auto rounds = static_cast<int>(ceil_div(count, threads));
   const auto round = [&](const Code& i) {
-    // Neighbouring threads read neighbouring elements.
+    // Threads are assigned so that their loads coalesce.
     Code row, column;
     if (operand.depth_stride == 1 && threads % runs == 0) {
       row = s.index("THREAD / ", runs, " + ", i, " * ", threads / runs);
@@ -135,11 +136,12 @@ void OperandTiles::check(const Tensor& parameter, Sides side, const Code& first,
   const Operand& operand = find(parameter, side);
   const Place& place = c_.place_of(parameter);
   const bool by_words = operand.run * size_of(place.dtype) == 16;
-  // Added to an element that is too large, `carry` reaches its sign's bit.
+  // Adding `carry` to the bits of an element that is too large overflows into the sign bit.
   const std::uint32_t signs = is_half(place.dtype) ? 0x80008000U : 0x80000000U;
   const std::uint32_t carry =
       signs - bits_of(magnitude, place.dtype) * (is_half(place.dtype) ? 0x10001U : 1U);
-  // Beyond an edge it reads the operand's first elements, which at worst costs time.
+  // Beyond an edge it checks the operand's first elements, which at worst causes a needless second
+  // round.
   const auto check = [&](const Code&, const Code&, const Code&, const Code& offset) {
     if (!by_words) {
       return s.line(flag, " |= !(fabs(", s.load(place, offset), ") < f32_of_bits(",

@@ -5,10 +5,12 @@
 
 namespace steppe::gpu {
 
-// An operand along the other side has two tiles, so that one is filled while the other is read.
+// An operand along the other side is double-buffered, so that one tile is filled while the other is
+// read.
 class OperandTiles {
  public:
-  // `turn` is 0 or 1. It gives the tile's first element.
+  // `start` is the offset of the tile's first element in `memory`. It depends on `turn`, which
+  // selects buffer 0 or 1.
   struct Tile {
     Code memory, start;
     int depth, padded, pitch;
@@ -17,13 +19,13 @@ class OperandTiles {
   explicit OperandTiles(TileCode& code);
 
   void set_batch(const Code& batch);
-  // Starts to copy the rows from `first` on. Beyond an edge there are zeros.
+  // Starts to copy the rows from `first` on. The tile is filled with zeros beyond an edge.
   void fill(Sides side, const Code& first, const Code& turn);
   // Waits for this thread's copies.
   void await();
   Tile tile_of(const Tensor& operand, Sides side, const Code& turn) const;
-  // Sets the u32 `flag` unless this thread's share of the rows from `first` on is under
-  // `magnitude`, which is a power of two or infinity.
+  // Sets the u32 `flag` unless all elements in this thread's share of the rows from `first` on are
+  // under `magnitude`, which is a power of two or infinity.
   void check(const Tensor& operand, Sides side, const Code& first, float magnitude,
              const Code& flag);
 
@@ -31,7 +33,7 @@ class OperandTiles {
   struct Operand {
     Tensor parameter;
     Sides side;
-    // With the axes of the scores, but for its depth.
+    // Its axes are aligned with those of the scores, except for the depth, which comes last.
     Place place;
     std::int64_t depth_stride;
     // How many elements one asynchronous copy takes, or 0 if they must pass through registers.

@@ -9,7 +9,7 @@ namespace steppe::gpu {
 using graph::Op;
 
 std::int64_t parts_for(const Sweep& sweep, const Tiling& tiling, const Traits& traits) {
-  // A part takes far longer than the further launches.
+  // An estimate of the tiles with which a part takes far longer than the extra launches.
   constexpr std::int64_t kLeastTiles = 16;
   const SweepAxes& axes = sweep.axes;
   const std::int64_t groups =
@@ -34,7 +34,7 @@ graph::Graph join_of_parts(const Sweep& sweep, std::int64_t parts) {
         total.fold(),
         scales ? prim::mul_or_zero(each, prim::broadcast(scales, each.shape())) : each, {0});
     if (scales) {
-      // Where the maximum is not finite, every exponential that was not set to 0 is NaN.
+      // If the maximum is not finite, every exponential that was not set to 0 must be NaN.
       const Tensor top = prim::broadcast(maximum, all.shape());
       const Tensor factor = prim::add(prim::sub(top, top), prim::full_like(top, 1));
       all = prim::mul_or_zero(all, factor);

@@ -1,5 +1,6 @@
-// Products by fused multiply-adds. A warp is 4 rows of 8 lanes, and each thread keeps a small
-// matrix of sums, so that an element that it reads from shared memory serves several.
+// A sweep's products by fused multiply-adds. A warp is arranged as 4 rows of 8 lanes. Each thread
+// keeps a small matrix of sums, so that each element that it reads from shared memory serves
+// several.
 #include "gpu/sweeps/tile_products.h"
 
 namespace steppe::gpu {
@@ -9,8 +10,8 @@ using graph::message;
 
 class RegisterProducts final : public TileProducts {
  public:
-  // Shared memory serves 16 bytes to half a warp at once only if near lanes ask for the same. So
-  // one neighbour has the same column, and the other the same row.
+  // Shared memory serves 16 bytes each to half a warp at once only if nearby lanes read the same
+  // address. So each lane shares its column with one neighbour, and its row with the other.
   explicit RegisterProducts(TileCode& code)
       : c_(code),
         s_(code.s),
@@ -43,7 +44,7 @@ class RegisterProducts final : public TileProducts {
     return sums;
   }
 
-  // The lanes of a row need all of its terms.
+  // The terms go through shared memory, because each lane of a row needs all of the row's terms.
   void add(const std::vector<Addition>& additions) override {
     const int pitch = c_.tiling.pitch_of_terms();
     Codes all_terms;
@@ -66,10 +67,10 @@ class RegisterProducts final : public TileProducts {
   }
 
  private:
-  // Of a loop over the depth, that are written out so that loads run ahead of the arithmetic.
+  // How far loops over the depth are unrolled, so that loads run ahead of the arithmetic.
   static constexpr int kRounds = 4;
 
-  // How many neighbouring elements of a sum a thread has.
+  // How many adjacent elements of a sum one thread has.
   static int run_in(const Tile& operand) {
     return operand.padded % 32 == 0 ? 4 : operand.padded % 16 == 0 ? 2 : 1;
   }
@@ -96,7 +97,7 @@ class RegisterProducts final : public TileProducts {
     return values;
   }
 
-  // Row 4 k + d of the operand.
+  // Adds the products with row 4 * k + d of the operand.
   void add_row(const Addition& addition, const Code& left, const Code& k, const Code& d) {
     const Tile& operand = addition.operand;
     const int run = run_in(operand);

@@ -1,4 +1,5 @@
-// A graph in which some nodes have others to take their place.
+// A view of a graph in which some nodes have been replaced. A replaced node has its replacement as
+// its only input.
 #pragma once
 
 #include "graph/traverse.h"
@@ -14,7 +15,8 @@ class Replacements {
     return found == by_.end() ? node->inputs : found->second.second;
   }
 
-  // Gives `root` and all that it needs an entry in `made`, each after its inputs.
+  // Sets made[node] = make(node, the inputs' values) for `root` and all that it depends on, inputs
+  // first.
   template <class Value, class Make>
   const Value& walk(const Tensor& root, graph::NodeMap<Value>& made, const Make& make) const {
     for (Tensors stack{root}; !stack.empty();) {

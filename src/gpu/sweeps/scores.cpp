@@ -20,7 +20,8 @@ constexpr std::int64_t kMostDepth = 256;
 // These bound a kernel's text, and the search's recursion.
 constexpr std::size_t kMostValues = 300;
 constexpr std::size_t kMostFactors = kMaxRank - 4;
-// What is as large as the scores, and larger than this, is better made in row blocks with them.
+// A stored value of the scores' shape may have this size. A larger one is better computed in row
+// blocks, together with the scores.
 constexpr std::int64_t kMostStoredBytes = std::int64_t{256} << 20;
 
 bool is_plain_product(const Tensor& node) {
@@ -28,7 +29,8 @@ bool is_plain_product(const Tensor& node) {
          node.dtype() != DType::Float64;
 }
 
-// Keras writes its causal mask with these.
+// Replaces a Cumsum of ones, with which Keras writes its causal mask, by an iota. Returns an empty
+// Tensor for any other value.
 Tensor count_in_place_of(const Tensor& value) {
   if (value->op != Op::Cumsum || !is_integer(value.dtype()) ||
       graph::known_fill(value->inputs[0]) != 1.0) {
@@ -45,7 +47,7 @@ class Search {
   Search(const Users& users, const Traits& traits, bool may_store)
       : users_(users), traits_(traits), may_store_(may_store) {}
 
-  // With `narrowly`, a side is only the longest of its axes, and the others join the batch.
+  // With `narrowly`, each side is only the longest of its axes, and the others join the batch.
   std::optional<Scores> run(const Tensor& product, bool narrowly) {
     const graph::DotAxes axes(*key(product));
     const Shape& shape = product.shape();
@@ -78,7 +80,7 @@ class Search {
     Tensor node;
     Factors factors;
   };
-  // A stored operand of a product, under its views.
+  // A stored operand of a product, with its views stripped.
   struct Operand {
     Value value;
     Factors depth;
@@ -115,7 +117,7 @@ class Search {
     }
   }
 
-  // Otherwise it is read from memory.
+  // Whether the sweep computes the value. Otherwise it reads the value from memory.
   bool is_made_in_tiles(const Value& value) const {
     const Tensor& node = value.node;
     if (!graph::is_elementwise(node->op) || runs_on_host(node, traits_)) return false;
@@ -125,7 +127,7 @@ class Search {
     return has_side(value.factors, 0) && has_side(value.factors, 1);
   }
 
-  // For each side, if the value is a product that makes scores.
+  // Returns the operand of each side, if the value is a product that makes scores.
   std::optional<std::array<Operand, 2>> operands_of(const Value& value) {
     if (!is_plain_product(value.node) || !f_.has_all(value.factors, frame(0))) return {};
     const graph::DotAxes axes(*key(value.node));
@@ -146,7 +148,8 @@ class Search {
     return {};
   }
 
-  // Follows what the value is made of. From each source, it follows what is made of that.
+  // Walks back through the values that this one is computed from, and at each source calls `follow`
+  // to walk forward through its users. Returns false if the scores cannot be swept.
   bool survey(const Value& given) {
     const Value value = under_views(given);
     if (!surveyed_.insert(key_of(value)).second) return true;
@@ -191,7 +194,8 @@ class Search {
     return uses_.size() <= Scores::kMostTotals && survey(use.term);
   }
 
-  // Such as the gradient of a bias that has one example, or weights that are wanted themselves.
+  // Adds a use that stores the scores, such as the gradient of a bias with a batch of one, or
+  // attention weights that the program returns.
   bool store(const Value& value) {
     const Tensor& node = value.node;
     return may_store_ && is_float(node.dtype()) && node.dtype() != DType::Float64 &&
@@ -270,7 +274,7 @@ class Search {
     return graph::record(Op::Cast, {sum}, {.dtype = product.dtype(), .provisional = true});
   }
 
-  // The value in a sweep that has this side as its own.
+  // Rewrites the value for a sweep whose own side is `side`.
   Tensor term_for(const Value& given, int side) {
     const Value value = under_views(given);
     Tensor& known = terms_[side][key_of(value)];
@@ -298,7 +302,8 @@ class Search {
     const SweepAxes& axes = scores_.axes[use.side];
     const Tensor term = term_for(use.term, use.side);
     const Op fold = use.result.node->op == Op::Reduce ? use.result.node->attributes.fold : Op::Add;
-    // The axes that the result lacks, and which of them are the sweep's to fold.
+    // Of the axes that the result lacks, the sweep reduces `swept`, and `restore` reduces the
+    // `others`.
     const Factors all = frame(use.side);
     std::vector<int> swept, others;
     Factors kept;
@@ -346,8 +351,9 @@ class Search {
 bool may_make_scores(const Tensor& node) {
   if (!is_plain_product(node) || node.size() == 0) return false;
   const graph::DotAxes axes(*key(node));
-  // Without a batch it is mostly a layer's, which a library multiplies faster, and only long sides
-  // give every multiprocessor a tile.
+  // A product without a batch is mostly a layer's, which the vendor's BLAS multiplies faster. It
+  // qualifies only with sides long enough to give every multiprocessor a tile. The bounds are
+  // estimates.
   const std::int64_t least = axes.batch_axes > 0 ? 16 : std::max<std::int64_t>(4096, 64 * axes.k);
   return axes.k <= kMostDepth && std::min(axes.m, axes.n) >= least &&
          4 * std::max(axes.m, axes.n) >= axes.k;

@@ -1,6 +1,6 @@
-// Finds the values that follow element by element from shallow, widening products, and whose only
-// uses are folds and products along one of their two sides. However their axes were arranged, it
-// writes each such use as the result of a sweep.
+// Finds scores: values that are computed element-wise from shallow products with large results, and
+// that are only reduced or multiplied along one of their two sides. Whatever the arrangement of
+// their axes, each such use is rewritten as the result of a sweep.
 #pragma once
 
 #include <array>
@@ -11,7 +11,7 @@
 
 namespace steppe::gpu {
 
-// The nodes that take each node. An empty Tensor stands for the graph's results.
+// The users of each node. An empty Tensor stands for the graph's results.
 using Users = graph::NodeMap<Tensors>;
 
 struct Scores {
@@ -19,29 +19,30 @@ struct Scores {
 
   struct Total {
     Tensor original;
-    // Which of the two sides is its own.
+    // Which of the two sides is the total's own, along which it is not reduced.
     int side = 0;
     // A Reduce or a Dot in the form of sweep.h.
     Tensor value;
-    // From the value's result to the original's.
+    // Converts the result of `value` into that of `original`.
     std::function<Tensor(const Tensor&)> restore;
     // Whether `restore` has further axes to fold.
     bool is_partial = false;
 
-    // Then its value is a Reduce along no axes.
+    // Whether the total is the scores themselves, which must be stored. Its value is then a Reduce
+    // along no axes.
     bool is_of_all_scores() const {
       return value->op == graph::Op::Reduce && value->attributes.axes.empty();
     }
   };
 
-  // With each side as the own one.
+  // axes[i] has side i as the own side.
   std::array<SweepAxes, 2> axes;
   std::vector<Total> totals;
   // The graph's value for each Parameter in the totals.
   graph::NodeMap<Tensor> stored;
-  // For a Parameter that is one of the totals, its position.
+  // For a Parameter that stands for one of the totals, that total's index.
   graph::NodeMap<std::size_t> total_in;
-  // The graph's node for each element-wise one in the totals.
+  // The graph's node for each element-wise node in the totals.
   graph::NodeMap<Tensor> origins;
   // The graph's products that make the scores.
   Tensors sources;
@@ -49,7 +50,7 @@ struct Scores {
 
 // Whether the node is a product whose result may be scores.
 bool may_make_scores(const Tensor& node);
-// Nothing if any that would have to be stored are large.
+// Returns nothing if large scores would have to be stored anyway.
 std::optional<Scores> scores_from(const Tensor& product, const Users& users, const Traits& traits);
 
 }  // namespace steppe::gpu

@@ -58,7 +58,7 @@ bool is_fold(const Scores::Total& total, Op fold) {
          total.value.shape().back() == 1 && !total.is_partial;
 }
 
-// Whether the value repeats that total along a side.
+// Whether the value is a broadcast of that total.
 bool repeats(const Scores& scores, const Tensor& value, std::size_t total) {
   const Tensor bare = without_casts(value);
   if (bare->op != Op::Broadcast) return false;
@@ -68,9 +68,10 @@ bool repeats(const Scores& scores, const Tensor& value, std::size_t total) {
 
 Tensor exponential_in(const Scores::Total& sum) { return without_casts(sum.value->inputs[0]); }
 
-// The rows of `result` times those of the Parameter `own`, over the divisors of `rest`. A 0 in
-// `own` hides the weights' NaN, which shows in a divisor too, but no other that is sure to have met
-// it.
+// Computes a Shortcut: the dot product of each row of `result` with that of the Parameter `own`,
+// divided by the divisors of `rest`. A 0 in `own` masks a NaN in `result` if it came from the
+// weights, which a divisor then shows too. It does not mask any other NaN that the sweep's sum
+// would certainly have met.
 Tensor sum_from(const Tensor& result, const Tensor& own, const Monomial& rest,
                 const Scores& scores) {
   const auto wide = [&](const Tensor& parameter) {
@@ -192,7 +193,8 @@ Tensors with_reciprocals(const Tensors& results, const Scores& scores,
     if (!graph::divides(old->op)) return copy;
     const Tensor divisor = without_casts(old->inputs[1]);
     const auto is_its_sum = [&](const Softmax& x) { return repeats(scores, divisor, x.sum); };
-    // Scores of 16-bit operands cannot tell a number's reciprocal from the true one.
+    // With 16-bit operands, the rounding of a moderate constant's reciprocal is negligible, so
+    // divisions by those are replaced too.
     const double number = is_coarse ? std::abs(graph::known_fill(divisor).value_or(0)) : 0;
     if (!std::ranges::any_of(softmaxes, is_its_sum) && !(number > 1e-4 && number < 1e4))
       return copy;

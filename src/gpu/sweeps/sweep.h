@@ -1,9 +1,11 @@
-// A sweep computes totals of scores that it never stores.
+// A sweep is a kernel in the style of FlashAttention. It computes "totals", which are reductions
+// and products of a large matrix of scores, tile by tile and without ever storing the scores.
 //
-// Its scores have the axes (batch..., own..., other...). They are made by shallow products, its
-// sources, and by element-wise ops on those and on stored values. A group of threads takes a tile
-// of the own side and walks along the other, where it folds scores or multiplies them by a stored
-// operand. Attention is one sweep forwards, and one along each side backwards.
+// The scores have the axes (batch..., own..., other...). They come from shallow products, the
+// sweep's sources, and from element-wise ops on those and on stored values. A group of threads
+// keeps one tile of the own side (in attention's forward pass, the queries) and walks along the
+// other side (the keys), where it reduces the scores or multiplies them by a stored operand.
+// Attention takes one sweep forwards, and one along each side backwards.
 #pragma once
 
 #include <functional>
@@ -12,7 +14,7 @@
 
 namespace steppe::gpu {
 
-// The name of a sweep's composite.
+// The name of the composite node that holds a sweep.
 inline constexpr const char* kSweep = "sweep";
 
 // The sides along which a value varies.
@@ -30,13 +32,14 @@ struct SweepAxes {
   Sides sides_of(const Tensor& value) const;
 };
 
-// What a sweep's graph means. A stored value is a Parameter with length 1 where it does not vary.
-// An operand of a product is a Parameter of shape (batch..., one side..., depth).
+// The parts of a sweep's graph. A stored value is a Parameter with length 1 along the axes where it
+// does not vary. An operand of a product is a Parameter of shape (batch..., one side..., depth).
 struct Sweep {
   struct Total {
     // A Reduce along the other side or along batch axes, or a Dot along the other side.
     Tensor node;
-    // A Dot may be divided by the sum of a running sweep, cast and transposed.
+    // A Dot may be divided by an online sweep's sum, which gives `division`, and then cast and
+    // transposed, which gives `result`.
     Tensor division, result;
 
     bool is_product() const { return node->op == graph::Op::Dot; }
@@ -45,7 +48,8 @@ struct Sweep {
     const Tensor& operand() const { return node->inputs[1]; }
   };
 
-  // Further operands, either of which may be empty. They spare the kernel work, and mean nothing.
+  // Extra operands, either of which may be empty. They save the kernel work, and do not change its
+  // results.
   struct Aids {
     // See hidden_tiles.h.
     Tensor kinds;
@@ -55,16 +59,19 @@ struct Sweep {
   };
 
   Sweep(SweepAxes axes, const Tensors& results);
-  // Of a composite.
+  // Reads a sweep back from its composite node.
   static Sweep of(const graph::Node& node);
-  // `operands` stand for `parameters`. The node's `index` is 1 if the kinds follow them, and its
-  // `contracted` is the packed side if the draws come last.
+  // Records the composite, with `operands` in place of `parameters`. The node's `index` is 1 if the
+  // tile kinds follow those operands. If the draws come last, its `contracted` is their packed
+  // side.
   Tensors record(Tensors operands, const Aids& aids) const;
 
-  // Then the first total is a maximum, the second the sum of exp(`shifted`), and all but the first
-  // are linear in that. So they can be scaled whenever the maximum so far rises.
+  // Whether the sweep is an online softmax. Its first total is then a maximum, and its second the
+  // sum of exp(`shifted`). All totals but the first are linear in that exponential, so they can be
+  // rescaled whenever the running maximum rises.
   bool is_running() const { return static_cast<bool>(shifted); }
-  // Then its one total is a Reduce along batch axes or none, such as the gradient of a bias.
+  // Whether the sweep's only total is a Reduce along batch axes or along none, such as the gradient
+  // of a bias.
   bool folds_batch() const;
   std::int64_t flops() const;
 
@@ -73,19 +80,20 @@ struct Sweep {
   Tensors nodes, parameters, sources;
   // The products' Parameters along each side.
   Tensors own_operands, other_operands;
-  // The scores less their maximum.
+  // The scores minus their maximum.
   Tensor shifted;
 };
 
 inline std::int64_t depth_of(const Tensor& operand) { return operand.shape().back(); }
 // A source's operand along the other side.
 inline const Tensor& other_operand(const Tensor& source) { return source->inputs[1]->inputs[0]; }
-// The float without casts that change nothing, or whose rounding may be skipped.
+// Strips the casts that change nothing, and those whose rounding may be skipped.
 Tensor without_casts(Tensor value);
-// What `value` is made of, down to sources and folds.
+// The nodes that `value` is computed from, back to the sources and reductions.
 Tensors parts_of(const Tensor& value);
 
-// A copy of `roots` that shares all that is unchanged. `change` sees each node and its copy so far.
+// Copies `roots`, sharing all nodes that are unchanged. `change` gets each node and its copy on the
+// rewritten inputs, and returns the node to use.
 Tensors rewritten(const Tensors& roots,
                   const std::function<Tensor(const Tensor& old, const Tensor& copy)>& change);
 

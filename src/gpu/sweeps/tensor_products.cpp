@@ -1,5 +1,6 @@
-// mma.m16n8k16 leaves a lane two neighbours in rows g and g + 8 of each 16 x 8 block, and takes its
-// left operand in the same arrangement. So scores stay in registers from one product to the next.
+// A sweep's products on tensor cores. mma.m16n8k16 leaves each lane two adjacent sums in rows g and
+// g + 8 of a 16 x 8 block, and takes its left operand in the same arrangement. So the scores stay
+// in registers from one product to the next.
 #include "gpu/sweeps/tile_products.h"
 
 namespace steppe::gpu {
@@ -65,7 +66,8 @@ class TensorProducts final : public TileProducts {
   }
 
  private:
-  // The lane's row of 8 elements in a 16 x 16 block, whose quarters are taken downwards first.
+  // The offset of the 8 elements that this lane loads of a 16 x 16 block, whose quarters are
+  // numbered downwards first.
   Code down_first(const Tile& tile) const {
     return message("(", lane_, " & 15) * ", tile.pitch, " + (", lane_, " >> 4) * 8");
   }
@@ -76,7 +78,7 @@ class TensorProducts final : public TileProducts {
             16 * tile.pitch, " + ", across, " * 16);");
   }
 
-  // For block `n` of 16 columns.
+  // Multiplies into block `n` of 16 columns.
   void multiply(const Code& sums, const Code& left, const Code& right, const Code& n) {
     c_.unrolled(blocks_, [&](const Code& m) {
       for (const int half : {0, 2}) {

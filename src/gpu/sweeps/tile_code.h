@@ -1,4 +1,4 @@
-// What the writers of a sweep's kernel share.
+// The state and helpers that the writers of a sweep's kernel share.
 #pragma once
 
 #include "gpu/kernels/source.h"
@@ -20,18 +20,18 @@ class TileCode {
 
   // Declares an array in registers, which only unrolled loops may index.
   Code array(const char* type, const Shape& shape, const Code& start = "");
-  // A loop up to `count`, of which CUDA writes out `times` rounds, or all.
+  // Writes a loop up to `count`. On CUDA it is unrolled `times` times, or fully if that is 0.
   void unrolled(std::int64_t count, const Body& body, int times = 0);
   void for_rows(const Body& body) { unrolled(tiling.thread_rows, body); }
   void for_columns(const Body& body) { unrolled(tiling.thread_columns(), body); }
   void for_scores(const std::function<void(const Code& i, const Code& j)>& body);
   Code scores_array() { return array("float", {tiling.thread_rows, tiling.thread_columns()}); }
 
-  // Where a position along the batch, the own side or the other one lies in a place.
+  // The offset within a place of a position along the batch, or along one side.
   Code batch_offset(const Place& place, const Code& position);
   Code side_offset(const Place& place, Sides side, const Code& position);
   Code length(Sides side);
-  // The last position stands in for those beyond the edge.
+  // Clamps a position to the side's last.
   Code clamped(Sides side, const Code& position);
 
   Source& s;

@@ -7,7 +7,8 @@
 
 namespace steppe::gpu {
 
-// Arrays of scores are [thread's row][thread's column], and those of sums [row][thread's element].
+// An array of scores is indexed [thread's row][thread's column], and an array of sums [thread's
+// row][thread's element].
 class TileProducts {
  public:
   using Tile = OperandTiles::Tile;
@@ -22,12 +23,13 @@ class TileProducts {
   virtual Code row(const Code& i) const = 0;
   virtual Code column(const Code& j) const = 0;
   virtual Code element(const Tile& operand, const Code& e) const = 0;
-  // The bits in which the numbers of a row's lanes differ.
+  // A mask of the bits in which the lane numbers of one row differ.
   virtual unsigned lane_bits() const = 0;
 
-  // Gives the array of own times other, transposed.
+  // Computes the scores, `own` times the transpose of `other`, and returns their array.
   virtual Code scores(const Tile& own, const Tile& other) = 0;
-  // Adds terms times operand to the sums. A barrier must lie between two calls.
+  // Adds terms times operand to the sums of each Addition. There must be a barrier between two
+  // calls.
   virtual void add(const std::vector<Addition>& additions) = 0;
 };
 

@@ -10,19 +10,22 @@ class TileValues {
  public:
   using Known = graph::NodeMap<Code>;
 
-  // `given` may be a value that is always known already.
+  // `given` is empty, or a value that callers always supply in `known`.
   TileValues(TileCode& code, const Tensor& given);
 
-  // Reads what stays the same for a whole walk. `rows` is the array of the thread's positions.
+  // Loads the values that stay the same for a whole walk along the other side. `rows` is the array
+  // of the thread's row positions.
   void set_rows(const Code& batch, const Code& rows);
-  // Stored values that vary along the other side alone pass through shared memory, twice over like
-  // the operands. They are fetched for a tile long before they are put there.
+  // Stored values that vary only along the other side pass through shared memory, double-buffered
+  // like the operands. `fetch` loads them for a tile well before `put` writes them there.
   Known fetch(const Code& first);
   void put(Known fetched, const Code& turn);
 
-  // Adds those two kinds of values, for the thread's row `i` and a column of the tile.
+  // Adds the values that `set_rows` and `put` have prepared to `known`, for the thread's row `i`
+  // and one column of the tile.
   void add_prepared(Known& known, const Code& i, const Code& column, const Code& turn) const;
-  // At the thread's row `i` and a position along the other side. It adds to `known` what it makes.
+  // Computes a node at the thread's row `i` and a position along the other side. It adds the values
+  // that it computes to `known`.
   Code value_of(const Tensor& node, Known& known, const Code& i, const Code& position);
 
  private:
@@ -31,9 +34,10 @@ class TileValues {
 
   TileCode& c_;
   Tensors stored_;
-  // Casts after which a product rounds anyway.
+  // The nodes that feed a product linearly. Their casts to 16 bits can be skipped, as the product
+  // rounds anyway.
   graph::NodeSet linear_;
-  // Arrays over the thread's rows, and those in shared memory.
+  // Arrays indexed by the thread's row, except that `of_columns_` has arrays in shared memory.
   Known offsets_;
   std::vector<std::pair<Tensor, Code>> of_rows_, of_columns_;
 };

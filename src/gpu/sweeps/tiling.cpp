@@ -9,7 +9,8 @@ namespace {
 
 using graph::Op;
 
-// What sums and scores may take of a thread's 255, with which NVRTC 13 spills nothing.
+// How many of a thread's 255 registers the sums and scores may take. With this limit, NVRTC 13
+// spills nothing.
 constexpr int kMostRegisters = 176;
 
 bool suits_tensor_cores(const Sweep& sweep, const Traits& traits) {
@@ -26,8 +27,8 @@ int registers_for(const Sweep& sweep, const Tiling& tiling) {
   return tiling.thread_rows * columns / tiling.lanes();
 }
 
-// An upper bound, which starts with the votes and the draws. All that comes from the other side is
-// there twice.
+// An upper bound. It starts with the flags of `any_thread` and the packed draws. All that comes
+// from the other side is double-buffered.
 std::int64_t shared_bytes_for(const Sweep& sweep, const Tiling& tiling) {
   std::int64_t bytes = tiling.threads() + tiling.rows() * tiling.columns / 4;
   for (const Tensor& operand : sweep.own_operands)
@@ -56,7 +57,7 @@ int Tiling::padded(const Tensor& operand) const {
 }
 
 std::optional<Tiling> tiling_for(const Sweep& sweep, const Traits& traits) {
-  // Besides these there are two aids and a guard.
+  // The 3 is for two Aids and a guard.
   if (sweep.sources.empty() || sweep.parameters.size() + sweep.totals.size() + 3 > kMostPointers)
     return {};
   const bool on_tensor_cores = suits_tensor_cores(sweep, traits);
@@ -71,7 +72,7 @@ std::optional<Tiling> tiling_for(const Sweep& sweep, const Traits& traits) {
            (tiling.columns > 16 && tiling.columns >= 2 * sweep.axes.other_length())) {
       tiling.columns /= 2;
     }
-    // A multiprocessor has registers for 8 such warps, which hide each other's waits. With more
+    // A multiprocessor has registers for 8 such warps, which hide each other's latencies. With more
     // columns, each read from shared memory serves more arithmetic.
     const std::int64_t groups = traits.shared_bytes / shared_bytes_for(sweep, tiling);
     const std::int64_t merit = std::min<std::int64_t>(groups * tiling.warps, 8) * tiling.columns;

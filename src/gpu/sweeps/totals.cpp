@@ -61,7 +61,8 @@ void Totals::fold_lanes_quickly(const Code& array, const Fold& fold) {
   });
 }
 
-// A NaN among the scores reaches the sum, and from there the maximum, at the end.
+// fmax ignores NaN. A NaN among the scores reaches the sum instead, and `mark_undefined_rows`
+// copies it to the maximum at the end.
 void Totals::shift(const Code& scores) {
   const auto larger = [](std::size_t, const Code& a, const Code& b) {
     return message("fmax(", a, ", ", b, ")");
@@ -83,8 +84,8 @@ void Totals::shift(const Code& scores) {
     for (std::size_t n = 1; n < arrays_.size(); ++n)
       c_.unrolled(width_of(n),
                   [&](const Code& e) { s_.line(at(arrays_[n], i, e), " *= ", scale, ";"); });
-    // Until a row has a score above -infinity, its weights are 1. The first that is scales them to
-    // 0.
+    // While all of a row's scores are -infinity, their weights are 1. The first greater score
+    // rescales those weights to 0.
     s_.open("if (", top, " == ", lowest(), ")");
     c_.for_columns([&](const Code& j) {
       s_.line("if (", at(scores, i, j), " == ", top, ") ", at(scores, i, j), " = 0;");
@@ -120,7 +121,7 @@ void Totals::take(const Codes& terms, const Code& turn) {
   products_.add(additions);
 }
 
-// Where the maximum is NaN or -infinity, so is every exponential NaN that was not set to 0.
+// If a row's maximum is NaN or -infinity, every exponential that was not set to 0 must be NaN.
 void Totals::mark_undefined_rows(bool is_whole) {
   c_.for_rows([&](const Code& i) {
     const Code top = at(maxima(), i, "0"), sum = at(arrays_[1], i, "0");

@@ -9,14 +9,17 @@ class Totals {
  public:
   Totals(TileCode& code, const OperandTiles& operands, TileProducts& products);
 
-  // The array of a running sweep's maxima so far.
+  // The array of an online sweep's running maxima.
   const Code& maxima() const { return arrays_[0]; }
-  // Raises those to a tile's scores, scales the other totals, and shifts the scores.
+  // Raises the maxima to cover a tile's scores, rescales the other totals, and subtracts the maxima
+  // from the scores.
   void shift(const Code& scores);
-  // Takes an array of terms for each total. The maximum of a running sweep has had its own.
+  // Accumulates one array of terms into each total. An online sweep's maximum is skipped, since
+  // `shift` has updated it.
   void take(const Codes& terms, const Code& turn);
-  // For the tile that starts at that row, and if the sweep folds its batch, at that column. With a
-  // `part`, they are stored as they stand, after those of so many other parts.
+  // Stores the totals of the tile at `first_row`, and if the sweep folds its batch, at
+  // `first_column`. Unless `part` is empty, they are stored unnormalised, at that index along the
+  // parts.
   void store(const Places& places, const Code& batch, const Code& first_row,
              const Code& first_column, const Code& part);
 
@@ -26,9 +29,9 @@ class Totals {
 
   // How many elements of a total a thread has in each row.
   int width_of(std::size_t total) const;
-  // Leaves each lane of a row with the fold of all their elements of each array.
+  // Reduces each array across the lanes of a row, and leaves the result in every lane.
   void fold_lanes(const Codes& arrays, const Fold& fold);
-  // The same by shuffles, where there are any.
+  // The same for one array, by warp shuffles on CUDA.
   void fold_lanes_quickly(const Code& array, const Fold& fold);
   void mark_undefined_rows(bool is_whole);
 

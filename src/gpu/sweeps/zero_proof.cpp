@@ -12,10 +12,11 @@ namespace {
 using graph::Op;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// Operands under the first make scores that an addend hides, and under the second finite ones.
+// Operands under kModerate give scores small enough for an additive mask to hide. Operands under
+// kLarge give finite scores.
 constexpr float kModerate = 0x1p8F, kLarge = 0x1p40F;
 
-// Each of its claims adds the checks that it rests on.
+// Each claim that succeeds adds the run-time checks that it relies on to `proof`.
 class Prover {
  public:
   Prover(const SweepAxes& axes, Tensor lowered) : axes_(axes), lowered_(std::move(lowered)) {}
@@ -91,19 +92,20 @@ class Prover {
     return true;
   }
 
-  // The other operand is of one side.
+  // Requires that the op gives 0 when this operand is 0. Its other operand varies along at most one
+  // side.
   bool keeps_zero(const Tensor& value, int operand) {
     Tensors inputs = value->inputs;
     inputs[operand] = prim::full_like(value, 0);
     return witness(graph::record_like(value, inputs));
   }
 
-  // If it fails, it leaves no checks behind.
+  // Whether the product is 0 because this operand is. On failure it leaves no checks behind.
   bool is_zero_by(const Tensor& product, int operand) {
     const Tensor& other = product->inputs[1 - operand];
     const bool absorbs =
         product->op == Op::MulAbsorbing || (product->op == Op::MulOrZero && operand == 0);
-    // A factor of one side is mostly a scale.
+    // A broadcast factor of one side is mostly a scale, and so would fail its check for 0.
     const Tensor& factor = product->inputs[operand];
     if (is_of_one_side(factor) && factor->op == Op::Broadcast && !graph::is_zeros(factor))
       return false;
@@ -116,7 +118,8 @@ class Prover {
     return false;
   }
 
-  // It is at most what it would be with half the hiding addend in place of the lowered score.
+  // The exponential of a hidden score is at most what it would be with half of kHidingAddend in
+  // place of that score. That bound becomes the witness.
   bool is_exp_of_lowered(const Tensor& value) {
     Tensor x = without_casts(value->inputs[0]);
     while (!x.is(lowered_) && x->op == Op::Sub && is_of_one_side(x->inputs[1]))

@@ -1,4 +1,5 @@
-// Reduces the claim that a tile's terms are all 0 to checks along its two edges.
+// Proves that all terms of a hidden tile are 0, given run-time checks that need only the tile's
+// rows and columns, and not its scores.
 #pragma once
 
 #include <optional>
@@ -7,24 +8,24 @@
 
 namespace steppe::gpu {
 
-// What a score has had added to it counts as hiding it from here down.
+// An additive mask hides a score if it is below this value.
 inline constexpr double kHidingAddend = -6e8;
 
 struct Proof {
   struct Limit {
     Tensor operand;
     Sides side;
-    // A power of two or infinity, which the operand's magnitudes must stay under.
+    // The operand's magnitudes must stay under this, which is a power of two or infinity.
     float magnitude;
   };
 
-  // Each must be 0, and varies along one side at most.
+  // Values that must be 0 at run time. Each varies along at most one side.
   Tensors witnesses;
   std::vector<Limit> limits;
 };
 
-// That `terms`, one for each of the sweep's sums, add nothing to them. `lowered` may be an Add or
-// Sub in them whose operand number `addend` is known to hide the other.
+// Tries to prove that `terms`, one for each of the sweep's sums, add nothing. `lowered` is empty,
+// or an Add or Sub within them whose operand number `addend` is known to hide the other.
 std::optional<Proof> prove_zero(const Sweep& sweep, const Tensors& terms,
                                 const Tensor& lowered = {}, int addend = 0);
 
