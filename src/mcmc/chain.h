@@ -1,4 +1,4 @@
-// One chain: where it stands, and how it goes on.
+// One Markov chain: its position, its tuning, and how it makes an iteration.
 #pragma once
 
 #include <cstdint>
@@ -10,42 +10,45 @@
 
 namespace steppe::mcmc {
 
-// It holds nothing of a thread's, so any thread may take its next iterations.
+// A chain holds no per-thread state, so any thread may make its next iterations.
 class Chain {
  public:
-  // Throws ValueError if the state is not one of this target.
+  // Throws ValueError if `from` is not a state of this target.
   Chain(const Target& target, const Options& options, int index, const ChainState& from);
   Chain(const Chain&) = delete;
   Chain& operator=(const Chain&) = delete;
 
   int index() const { return index_; }
   std::int64_t iterations() const { return iterations_; }
-  // How many more give it so many draws.
+  // How many more iterations the chain needs to produce `draws` draws.
   std::int64_t iterations_for(std::int64_t draws) const;
 
-  // Brings the chain's point into this thread's vectors.
+  // Evaluates the chain's current point with this thread's Density. Starts the chain if it is new.
   Point load(Density& density);
-  // Makes one iteration from that point. If it throws after the warm-up, nothing has changed.
+  // Makes one iteration from `point`, and updates it. If it throws after the warm-up, nothing has
+  // changed.
   Statistics advance(Density& density, Point& point);
   // Keeps the point for the next `load`.
   void store(const Point& point) { reach(iterations_, point.position.data()); }
 
-  // The rest is for a GPU, which makes the iterations itself.
+  // The methods from here to `refuse_position` serve a GPU, which makes the iterations itself.
   bool has_started() const { return !position_.empty(); }
-  // Finds the starting point. The warm-up's first search goes on with `random`.
+  // Finds the starting point. The warm-up's first search for a step size continues with the same
+  // `random`.
   Point start(Density& density, Random& random);
   const std::vector<double>& position() const { return position_; }
   const Metric& metric() const { return metric_; }
   double step_size() const { return step_size_; }
-  // Null once it is over.
+  // Null once the warm-up is over.
   Warmup* warmup() { return warmup_ ? &*warmup_ : nullptr; }
   void reach(std::int64_t iterations, const double* position);
-  // Says that the iterations of the warm-up's regime have been made, and have left this tuning.
+  // Records that the iterations of the warm-up's current regime have been made, and have left this
+  // tuning.
   void complete_regime(const rules::Tuning& tuning);
-  // Throws ValueError.
+  // Throws the ValueError for a position at which the log density is not finite.
   [[noreturn]] void refuse_position() const;
 
-  // As of the last `store`, and with no rows ahead.
+  // The state as of the last `store`. Its `ahead` is left empty.
   ChainState state() const;
 
  private:
@@ -61,7 +64,7 @@ class Chain {
   double step_size_ = 0;
   Metric metric_;
   std::optional<Warmup> warmup_;
-  // Empty before the start.
+  // Empty until the chain has started.
   std::vector<double> position_;
 };
 

@@ -1,4 +1,4 @@
-// One thread's means of evaluating the target.
+// Evaluates the target's log density and gradient. Each thread has its own Density.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,7 @@
 
 namespace steppe::mcmc {
 
-// In free coordinates. The gradient is empty where the target has none.
+// A position in free coordinates. The gradient is empty if the target has none.
 struct Point {
   Vector position;
   Vector gradient;
@@ -52,13 +52,14 @@ class Density {
   }
 
  private:
-  // Whether reading the clock, as a check for interrupts does, would add to its time.
+  // Whether an evaluation is so short that checking for interrupts, which reads the clock, would
+  // slow it. The bound is an estimate.
   static bool is_small(const runtime::Work& work) {
     return work.elements + work.product_flops < 100'000;
   }
 
-  // Any force that depends on the position alone keeps a chain exact. So a gradient that is not
-  // finite need not cut off a region where the density is.
+  // Replaces the elements that are not finite by 0. Any force that depends only on the position
+  // keeps a chain exact, so a bad gradient need not cut off a region where the density is finite.
   void mend(double* gradient) const {
     double squares = 0;
     kernels_.project(size_, 1, gradient, gradient, &squares);

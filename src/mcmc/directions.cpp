@@ -37,7 +37,8 @@ double length_of(const double* v, std::int64_t n) {
   return std::sqrt(squares);
 }
 
-// One step of Gram-Schmidt, done twice over. Returns the length of what was new in `row`.
+// One step of Gram-Schmidt, with reorthogonalisation. Returns the length of the part of `row` that
+// is orthogonal to the basis, or 0 if there is none.
 double extend_basis(Rows& basis, const double* row) {
   constexpr double kDependent = 1e-8;
   const cpu::SamplingKernels& kernels = cpu::kernels().sampling;
@@ -67,8 +68,9 @@ Rows basis_of(std::initializer_list<const Rows*> sets) {
   return basis;
 }
 
-// The variance along an ordinary direction. A few long or narrow ones distort every coordinate's
-// scale, but are gone from what a row adds to those before it.
+// Estimates the variance along a typical direction. A few very wide or narrow directions distort
+// the scale of every coordinate. They are absent from the part of a row that is orthogonal to the
+// earlier rows, so that part is measured.
 double ordinary_variance(const Rows& draws, const Rows& gradients) {
   constexpr std::int64_t kFewestRows = 8;
   constexpr std::int64_t kMostRows = 48;
@@ -101,7 +103,7 @@ Rows decomposed(numerics::Kernel kernel, const Rows& square, std::int64_t result
   return result;
 }
 
-// Each row holds an eigenvalue, and then its vector. All is NaN if that fails.
+// Each row holds an eigenvalue, and then its eigenvector. All are NaN if the decomposition fails.
 Rows eigenpairs(const Rows& symmetric) {
   return transposed(decomposed(numerics::eigh, symmetric, symmetric.width + 1));
 }
@@ -118,7 +120,7 @@ void keep_outstanding(const Rows& covariance, const Rows& basis, double cutoff, 
   }
 }
 
-// Lanczos's vectors, which nearly span the few directions along which the rows vary most.
+// A Lanczos basis, which nearly spans the few directions along which the rows vary most.
 Rows leading_directions(const Rows& rows, std::int64_t count) {
   const cpu::SamplingKernels& kernels = cpu::kernels().sampling;
   Rows basis(0, rows.width);
@@ -131,7 +133,7 @@ Rows leading_directions(const Rows& rows, std::int64_t count) {
   return basis;
 }
 
-// `unit` is the variance along an ordinary direction.
+// Fits the directions within the span of `basis`. `unit` is the variance along a typical direction.
 void fit_within(const Rows& basis, const Rows& draws, const Rows& gradients, double unit,
                 double cutoff, Metric& metric) {
   constexpr double kRidge = 1e-5;
@@ -153,8 +155,9 @@ void fit_within(const Rows& basis, const Rows& draws, const Rows& gradients, dou
 
 }  // namespace
 
-// A whole fit takes time as the cube of the coordinates, which is often more than the sampling
-// does. So a small one comes first, and is enough if it finds only a few mild stretches.
+// A full fit takes time cubic in the coordinates, which is often longer than the sampling. So a fit
+// within the leading directions comes first, and is kept if it finds only a few mild stretches. The
+// thresholds are estimates.
 void fit_directions(const Rows& draws, const Rows& gradients, double cutoff, Metric& metric) {
   constexpr std::int64_t kLeading = 12, kFew = 6;
   constexpr double kMild = 3;

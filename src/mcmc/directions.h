@@ -20,15 +20,16 @@ struct Rows {
   std::vector<double> values;
 };
 
-// These replace the metric's directions by those whose variance differs from 1 by more than the
-// factor `cutoff`. The rows are centred, in the metric's scaled coordinates.
+// Both functions replace the metric's directions by those along which the variance differs from 1
+// by more than the factor `cutoff`. The rows must be centred, and in the metric's scaled
+// coordinates.
 
-// By the covariance under which draws and gradients are closest to a standard normal's in Fisher
+// Uses the covariance under which draws and gradients are closest to a standard normal's in Fisher
 // divergence (Seyboldt, Carlson and Carpenter, arXiv 2603.18845). It is exact for a normal
 // posterior once there are more draws than coordinates, however well the chain has mixed. The
 // scales may change by a common factor.
 void fit_directions(const Rows& draws, const Rows& gradients, double cutoff, Metric& metric);
-// By the draws' correlations, shrunk towards none by the share `shrinkage`.
+// Uses the draws' correlations, shrunk towards the identity by the share `shrinkage`.
 void fit_directions(const Rows& draws, double shrinkage, double cutoff, Metric& metric);
 
 }  // namespace steppe::mcmc

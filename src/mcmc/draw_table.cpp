@@ -15,7 +15,7 @@ struct StatisticField {
   const char* name;
   DType dtype;
   std::size_t offset;
-  // The simplest kernel that has it.
+  // The simplest kernel that has this statistic.
   Kernel from;
 };
 
@@ -107,7 +107,7 @@ Run DrawTable::into_run(std::vector<ChainState> state) && {
             Tensor::copy_of({cell(column, chain, common), column.row.dtype,
                              graph::joined(Shape{rows_[chain] - common}, column.row.shape)}));
       }
-      // Closes the gaps in place.
+      // Moves the chains' rows together, in place.
       const std::int64_t bytes = common * column.row_bytes;
       if (bytes > 0 && common < capacity_)
         std::memmove(column.storage->data() + chain * bytes, cell(column, chain, 0), bytes);

@@ -16,21 +16,21 @@ namespace steppe::mcmc {
 // may work on different chains at once.
 class DrawTable {
  public:
-  // Begins with the rows by which the chains of `from` are ahead.
+  // Starts with the rows that the chains of `from` had drawn ahead of the others.
   DrawTable(const std::vector<TensorSpec>& kept, const Options& options, std::int64_t draws,
             const std::vector<ChainState>& from);
 
   std::int64_t draws() const { return draws_; }
   std::int64_t missing(int chain) const { return std::max<std::int64_t>(0, draws_ - rows_[chain]); }
 
-  // Where the kept quantities of the chain's next row go.
+  // Sets `addresses` to where the kept quantities of the chain's next row go.
   void locate_row(int chain, std::span<std::byte*> addresses) const;
   void finish_row(int chain, const Statistics& statistics);
 
-  // The rows that all chains have. The others go into the states, as rows ahead.
+  // Returns the rows that all chains have. A chain's further rows go into its state's `ahead`.
   Run into_run(std::vector<ChainState> state) &&;
 
-  // A like table for the iterations of the warm-up, or null.
+  // A similar table for the iterations of the warm-up, or null.
   std::unique_ptr<DrawTable> warmup;
 
  private:

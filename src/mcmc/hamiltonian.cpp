@@ -21,7 +21,7 @@ Phase Hamiltonian::integrate(const Phase& from, double step) const {
   Phase to{.momentum = density_.new_vector()};
   kick_and_drift(from, outer_kick, is_leapfrog ? step : step / 2, to);
   if (!is_leapfrog) {
-    // Beyond the support the gradient means nothing, and the model may not be fit to run.
+    // Outside the support the gradient means nothing, and the model may fail if it is run further.
     to.energy = -to.point.log_density;
     if (!std::isfinite(to.energy)) return to;
     kick_and_drift(to, step - 2 * outer_kick, step / 2, to);

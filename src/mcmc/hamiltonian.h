@@ -7,11 +7,13 @@
 
 namespace steppe::mcmc {
 
-// The momentum is in the metric's standardised coordinates, where it is its own velocity.
+// A point in phase space. The momentum is in the metric's standardised coordinates, where it equals
+// the velocity.
 struct Phase {
   Point point;
   Vector momentum;
-  // The gradient in those coordinates. Empty under a diagonal metric, which makes it in passing.
+  // The gradient in the standardised coordinates. Empty under a diagonal metric, whose kernels
+  // scale the gradient as they go.
   Vector force;
   double energy = 0;
 };
@@ -23,15 +25,15 @@ class Hamiltonian {
 
   Density& density() const { return density_; }
 
-  // With a fresh momentum.
+  // Starts a trajectory at the point, with a fresh momentum.
   Phase launch(const Point& point, Random& random) const;
-  // A negative step goes back in time.
+  // Takes one step of the integrator. A negative step goes back in time.
   Phase integrate(const Phase& from, double step) const;
   // The point that a standardised velocity leads to in the time `step`.
   Point drift(const Point& from, const Vector& velocity, double step) const;
 
  private:
-  // `to` has a vector for its momentum, and may be `from`.
+  // `to` must have a vector for its momentum. It may be the same object as `from`.
   void kick_and_drift(const Phase& from, double kick, double time, Phase& to) const;
   Vector force_at(const Point& point) const;
 

@@ -13,14 +13,15 @@ namespace steppe::mcmc {
 // metric has no directions, and a dense one as many as there are coordinates.
 struct Metric {
   std::vector<double> scale;
-  // One row for each of the stretches.
+  // A matrix with one row for each of the stretches.
   std::vector<double> directions;
   std::vector<double> stretches;
 
   bool operator==(const Metric&) const = default;
   bool is_diagonal() const { return stretches.empty(); }
 
-  // In place. A few directions at a time, which are then still in the cache for their second use.
+  // Stretches `v` in place. It takes a few directions at a time, so that they are still in the
+  // cache for their second use.
   void stretch(const cpu::SamplingKernels& kernels, double* v) const {
     constexpr std::int64_t kGroup = 8;
     const std::int64_t n = std::ssize(scale);

@@ -8,7 +8,8 @@ namespace steppe::mcmc {
 
 namespace {
 
-// Fitting directions takes time as the cube of the rows, and holds them four times over.
+// Fitting directions takes time cubic in the rows, and four times their memory. The bounds are
+// estimates.
 std::int64_t most_rows(MetricKind kind, std::int64_t size) {
   constexpr std::int64_t kMostElements = std::int64_t{1} << 21;
   if (kind == MetricKind::Diagonal) return 0;
@@ -68,12 +69,14 @@ void MetricWindow::improve(Metric& metric) {
   has_gradient_ ? improve_from_gradients(metric, cutoff) : improve_from_draws(metric, cutoff);
 }
 
-// A normal's draws vary as its scale and its gradients as the inverse, even over a short path.
+// For a normal posterior, the draws spread as the scale and the gradients as its inverse, even over
+// a short path. So their ratio gives the scale.
 void MetricWindow::improve_from_gradients(Metric& metric, double cutoff) {
   constexpr double kLongestReach = 1e6;
   for (std::size_t i = 0; i < metric.scale.size(); ++i) {
     double scale = std::sqrt(std::sqrt(draws_.squares[i] / gradients_.squares[i]));
-    // Where the density is flat or its logarithm linear, the gradient says nothing.
+    // Where the log density is flat or linear, the gradient does not vary and says nothing about
+    // the scale.
     const double spread = std::sqrt(draws_.squares[i] / static_cast<double>(count_));
     if (!(scale < kLongestReach * spread)) scale = std::max(spread, metric.scale[i]);
     if (std::isnormal(scale)) metric.scale[i] = scale;
@@ -84,8 +87,9 @@ void MetricWindow::improve_from_gradients(Metric& metric, double cutoff) {
   fit_directions(draws_.rows, gradients_.rows, cutoff, metric);
 }
 
-// A random walk needs moves in proportion to the coordinates before its spread means much, so the
-// estimate is shrunk. Only the scales' ratios change, which keeps the step size about right.
+// A random walk needs a number of moves in proportion to the coordinates before its spread means
+// much, so the estimate is shrunk. Only the scales' ratios change, which keeps the step size about
+// right.
 void MetricWindow::improve_from_draws(Metric& metric, double cutoff) {
   const auto size = static_cast<double>(metric.scale.size());
   const auto moves = static_cast<double>(moves_);

@@ -9,7 +9,7 @@
 
 namespace steppe::mcmc {
 
-// A bound on those of any metric of that kind.
+// An upper bound on the directions of a metric of that kind.
 std::int64_t most_directions(MetricKind kind, std::int64_t size);
 
 class MetricWindow {
@@ -18,11 +18,13 @@ class MetricWindow {
   MetricWindow(MetricKind kind, std::int64_t size, bool has_gradient, std::int64_t length);
 
   void add(const double* position, const double* gradient);
-  // Once only. What the window says nothing of, as where a chain has not moved, stays as it is.
+  // Updates the metric, and may be called only once. Whatever the window cannot estimate, for
+  // instance because the chain has not moved, stays as it is.
   void improve(Metric& metric);
 
  private:
-  // Running means and sums of squared deviations, and evenly spaced rows for the directions.
+  // Running means and sums of squared deviations, and evenly spaced rows from which to fit
+  // directions.
   struct Series {
     explicit Series(std::int64_t size) : mean(size), squares(size), rows(0, size) {}
     void add(const double* values, double count, bool keep_row);
@@ -38,7 +40,7 @@ class MetricWindow {
   MetricKind kind_;
   bool has_gradient_;
   std::int64_t length_;
-  // How many of the points are kept whole.
+  // How many of the points are kept as rows.
   std::int64_t rows_;
   std::int64_t count_ = 0;
   std::int64_t moves_ = 0;

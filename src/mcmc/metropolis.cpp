@@ -1,4 +1,4 @@
-// What makes one proposal at a time: two kernels, and the search for a step size.
+// The kernels that make a single proposal (random walk and HMC), and the search for a step size.
 #include <cmath>
 
 #include "mcmc/transition.h"

@@ -8,8 +8,9 @@
 
 namespace steppe::mcmc {
 
-// The end of a sentence, which names the op from which the graph's first result is not finite, and
-// the parameters behind that op. The graph's own first parameters are the model's.
+// Returns the end of an error message, which names the op that makes the graph's first result NaN
+// or infinite, and the parameters that this op depends on. The graph's first parameters must be the
+// model's.
 std::string explain_non_finite(const Model& model, const graph::Graph& graph,
                                const Tensors& arguments);
 

@@ -1,5 +1,6 @@
 // The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial choice (Betancourt, 2017).
-// card/decisions.h builds the same tree without recursion, and a test holds the two to one path.
+// on_gpu/decisions.h builds the same tree without recursion, and a test checks that both take the
+// same path.
 #include <cmath>
 #include <optional>
 
@@ -17,7 +18,7 @@ struct Subtree {
   // One of the points, chosen in proportion to its weight.
   Point choice;
   double choice_energy = 0;
-  // Of all the points, where the trajectory's start has a weight of 1.
+  // The log of the points' total weight, where the trajectory's start has a weight of 1.
   double log_weight = 0;
 
   cpu::MomentumSpan span() const {
@@ -36,7 +37,7 @@ class Trajectory {
         start_energy_(front_.energy),
         whole_(leaf(front_)) {}
 
-  // Doubles the length in a random direction. False once it must end.
+  // Doubles the trajectory in a random direction. Returns false if it must end.
   bool grow(double step) {
     if (random_.coin()) {
       direction_ = -direction_;
@@ -77,8 +78,8 @@ class Trajectory {
     return halving;
   }
 
-  // The next 2^depth points from the front, or none if they diverge, make a U-turn or have no way
-  // back.
+  // Builds the next 2^depth points from the front. Returns nothing if they diverge, make a U-turn,
+  // or include a step that is not reversible.
   std::optional<Subtree> build(std::int64_t depth, double step) {
     if (depth == 0) {
       ++points_;
@@ -97,7 +98,7 @@ class Trajectory {
     return tree;
   }
 
-  // False if the result has a U-turn.
+  // Merges `later` into `tree`. Returns false if the result has a U-turn.
   bool append(Subtree& tree, Subtree& later, bool favour_later) {
     const rules::Joint joint = rules::joint_of(tree.log_weight, later.log_weight, favour_later);
     if (random_.uniform() < joint.chance) {
@@ -118,7 +119,7 @@ class Trajectory {
   const Hamiltonian& system_;
   Random& random_;
   int max_halvings_;
-  // The end that grew last, and the other.
+  // `front_` is the end of the trajectory that grew last.
   Phase front_, back_;
   double direction_ = 1;
   double start_energy_;

@@ -11,8 +11,8 @@ namespace {
 
 using graph::message;
 
-// Calls visit(i, bijection or none) for each parameter, the dependent ones last. It gives the
-// parameter's constrained value.
+// Calls visit(i, bijection or none) for each parameter, taking those with dependent constraints
+// last. `visit` returns the parameter's constrained value.
 template <class Visit>
 Tensors in_order_of_dependence(const Model& model, const Visit& visit) {
   Tensors values(model.parameters.size());

@@ -1,4 +1,4 @@
-// Between a model's parameters and their free coordinates.
+// Conversions between a model's parameters and their free (unconstrained) coordinates.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ namespace steppe::mcmc {
 std::string name_of(const Model& model, std::size_t parameter);
 
 // The free values of `init`, or of a chain's own start. Throws ValueError, naming the parameter, if
-// one has none.
+// a value is missing or outside its constraint.
 Tensors free_start(const Model& model, std::optional<std::size_t> chain = std::nullopt);
 
 struct Constrained {

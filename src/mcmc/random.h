@@ -8,8 +8,8 @@
 
 namespace steppe::mcmc {
 
-// Each iteration has a stream of its own, so a chain can stop and go on anywhere with no generator
-// to save.
+// Each iteration has its own stream, so a chain can stop and resume anywhere without saving a
+// generator's state.
 class Random {
  public:
   Random(std::uint64_t seed, std::int64_t chain, std::int64_t iteration)
@@ -21,7 +21,8 @@ class Random {
   double uniform() { return rules::uniform_at(stream_ = rules::stream_after(stream_, 1)); }
   bool coin() { return rules::coin_at(stream_ = rules::stream_after(stream_, 1)); }
 
-  // The hits are gathered first, so that no branch depends on chance.
+  // Marsaglia's polar method. The accepted pairs are collected first, so that no branch depends on
+  // random numbers.
   void fill_normal(double* out, std::int64_t count) {
     constexpr std::int64_t kBatch = 64;
     rules::Dart darts[kBatch];

@@ -7,7 +7,8 @@
 namespace steppe::mcmc {
 namespace {
 
-// A chain that has finished a run is past its warm-up, unless it has made no iteration at all.
+// Serialises a state. After a finished run, a chain is either past its warm-up or has made no
+// iteration.
 Tensors fields_of(const ChainState& state) {
   Tensors counts{Tensor::scalar(state.iterations), Tensor::scalar(std::ssize(state.ahead))};
   if (state.iterations == 0) return counts;

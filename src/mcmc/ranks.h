@@ -5,7 +5,7 @@
 
 namespace steppe::mcmc {
 
-// Every rank gets all chains, in the order of the ranks. `own` may have none.
+// Every rank gets all chains, in the order of the ranks. `own` may have no chains.
 Run gather_chains(const Run& own);
 
 }  // namespace steppe::mcmc

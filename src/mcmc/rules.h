@@ -1,5 +1,5 @@
-// The samplers' arithmetic on single numbers, which the host and a GPU's kernels compile from one
-// text. So it keeps to what C++ and OpenCL C have in common, and passes everything by value.
+// The samplers' scalar arithmetic, which the host and a GPU's kernels compile from one text. So it
+// keeps to what C++ and OpenCL C have in common, and passes everything by value.
 #pragma once
 
 #include <cmath>
@@ -20,7 +20,8 @@ using std::exp, std::fabs, std::isfinite, std::log, std::pow, std::round, std::s
 // clang-format off
 STEPPE_ALSO_FOR_KERNELS(kRandomText,
 
-// SplitMix64 (Steele, Lea and Flood, 2014). A stream's next bits are its next state, mixed.
+// SplitMix64 (Steele, Lea and Flood, 2014). A stream is a counter, and its random bits are a hash
+// of that counter.
 inline u64 stream_after(u64 stream, u64 draws) { return stream + draws * 0x9E3779B97F4A7C15; }
 inline u64 mixed(u64 x) {
   x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
@@ -34,8 +35,8 @@ inline u64 stream_of(u64 seed, i64 chain, i64 iteration) {
 inline double uniform_at(u64 stream) { return ((double)(mixed(stream) >> 12) + 0.5) * 0x1p-52; }
 inline bool coin_at(u64 stream) { return (mixed(stream) >> 63) != 0; }
 
-// Marsaglia's polar method takes a stream's next two draws. If they fall within the unit circle,
-// x and y times the factor are two normal numbers.
+// A Dart is a random point in a square, made of a stream's next two draws, for Marsaglia's polar
+// method. If it falls within the unit circle, x and y times `polar_factor` are two normal numbers.
 struct Dart {
   double x, y, square;
 };
@@ -58,10 +59,10 @@ struct Statistics {
   double energy;
   i64 steps;
   i64 tree_depth;
-  // The most of any step.
+  // The most halvings of any step in the iteration.
   i64 halvings;
   u8 diverged;
-  // Whether it did so with a finite energy, and so not by leaving the support.
+  // Whether it diverged with a finite energy, and so not by leaving the support.
   u8 was_unstable;
   u8 reached_max_depth;
 };
@@ -69,20 +70,22 @@ struct Statistics {
 inline double smaller(double a, double b) { return b < a ? b : a; }
 inline double larger(double a, double b) { return a < b ? b : a; }
 
-// The share of a step that its first kick takes, and its last. The two-stage integrator has
-// McLachlan's (1995), with the least error of the second order.
+// The share of a step that each of its first and last kicks takes. The two-stage integrator uses
+// McLachlan's value (1995), which minimises the second-order error.
 inline double outer_kick(bool is_two_stage) { return is_two_stage ? 0.1931833275037836 : 0.5; }
-// Whether the integrator has left the true trajectory for good. A NaN counts.
+// Whether the integrator has left the true trajectory for good. NaN counts as a divergence.
 inline bool diverges(double energy_error) { return !isfinite(energy_error) || energy_error > 1000; }
-// Of a proposal whose log density is greater by `gain`.
+// The chance of accepting a proposal whose log density is greater by `gain`.
 inline double metropolis_chance(double gain) { return isfinite(gain) ? exp(smaller(gain, 0)) : 0; }
-// A length that never varies may come back to where it began every time. `share` is uniform.
+// The length is jittered, because a fixed one may return to its start every time. `share` is a
+// uniform draw.
 inline i64 hmc_steps(double mean, double jitter, double share) {
   return (i64)larger(1, round(mean * (1 + jitter * (2 * share - 1))));
 }
 
-// Of two parts of a trajectory: the chance that the later one gives the choice, and their weight
-// together. Favouring the later moves the chain further, and is valid only for the whole.
+// For joining two parts of a trajectory: the chance that the later part supplies the chosen point,
+// and the log of their total weight. Favouring the later part moves the chain further, but is valid
+// only at the top level of the tree.
 struct Joint {
   double chance, log_weight;
 };
@@ -96,7 +99,8 @@ inline Joint joint_of(double earlier, double later, bool favours_later) {
 
 STEPPE_ALSO_FOR_KERNELS(kTuningText,
 
-// Doubles or halves a step to where it is accepted about half the time. At first `trial` is `size`.
+// The search that doubles or halves a step until it is accepted about half the time. `trial` starts
+// equal to `size`.
 struct Search {
   double size, trial;
   i64 trials;
@@ -112,29 +116,31 @@ inline Search after_trial(Search s, double energy_error) {
   return s;
 }
 
-// What holds for some iterations in a row: a window of the warm-up, or all that follow the last.
+// The settings of a range of iterations: one window of the warm-up, or all that follow the last
+// window. `end` is the first iteration after the range.
 struct Regime {
   i64 end;
-  // Before this iteration NUTS keeps to the early depth.
+  // Before iteration `early_end`, NUTS is limited to `early_depth`.
   i64 early_end, early_depth, max_depth;
   i64 max_halvings;
-  // Divergences after this iteration raise the acceptance rate.
+  // Divergences after this iteration raise the target acceptance rate.
   i64 heeds_after;
-  // Whether a new metric will follow, so that a lower acceptance rate will do.
+  // Whether a new metric will follow, so that shorter trajectories and a lower acceptance rate will
+  // do.
   u8 is_hasty;
   u8 tunes_simply, tunes_by_dual_averaging;
 };
 
 struct Tuning {
   double first_size, wanted_acceptance;
-  // These two are relative to the first size.
+  // The logs of the current and the averaged step size, relative to `first_size`.
   double log_size, log_average;
   double excess, observed, averaged;
-  // That of the last trajectory which was not spared.
+  // The depth of the last trajectory that was not cut short by `is_spared`.
   i64 full_depth;
 };
-// A metric is found about as well from shorter trajectories. So three in four of a window stop a
-// level short of the last full one, which saves a third of the warm-up's gradients.
+// Shorter trajectories estimate a metric about as well. So three in four iterations of a window
+// stop one level short of the last full trajectory, which saves a third of the warm-up's gradients.
 inline bool is_spared(Regime regime, i64 iteration) { return regime.is_hasty && iteration % 4 != 0; }
 inline i64 max_tree_depth(Regime regime, Tuning t, i64 iteration) {
   if (iteration < regime.early_end) return regime.early_depth;
@@ -148,27 +154,30 @@ inline Tuning tuning_from(double size, double wanted_acceptance) {
 inline double current_size(Tuning t) { return t.first_size * exp(t.log_size); }
 inline double settled_size(Tuning t) { return t.first_size * exp(t.log_average); }
 
-// `iterations` counts the one that `seen` is of.
+// Updates the tuning after an iteration with the statistics `seen`. `iterations` includes that
+// iteration.
 inline Tuning tuned(Tuning t, Regime regime, i64 iterations, Statistics seen) {
-  // As a user would on seeing divergences, or steps that were halved twice to avert one. Those of a
-  // trial step that is unusually long say little, and no step can cure those at the support's edge.
+  // Raises the target rate, as a user would, after a divergence or a step that was halved twice to
+  // avert one. It ignores unusually long trial steps, and divergences at the support's edge, which
+  // no step size can cure.
   if ((seen.was_unstable || seen.halvings > 1) && iterations > regime.heeds_after &&
       seen.step_size <= 1.2 * settled_size(t))
     t.wanted_acceptance = smaller(0.99, 1 - 0.6 * (1 - t.wanted_acceptance));
-  // The rate that is asked for is a margin against divergences, which do no harm while only the
-  // metric is wanted. This takes 0.85 to about 0.65, the most efficient rate (Beskos et al., 2013).
+  // The target rate includes a margin against divergences, which do no harm while only the metric
+  // is wanted. The power takes 0.85 to about 0.65, the most efficient rate (Beskos et al., 2013).
   const double target = regime.is_hasty ? pow(t.wanted_acceptance, 2.5) : t.wanted_acceptance;
   t.observed += 1;
   if (!is_spared(regime, iterations - 1)) t.full_depth = seen.tree_depth;
   if (regime.tunes_simply) t.log_size += (seen.acceptance - target) * 2 / sqrt(t.observed);
   if (regime.tunes_by_dual_averaging) {
-    // Hoffman and Gelman's scheme, damped twice as much: a size that swings less ends nearer
-    // the target, and wastes fewer steps on the way.
+    // Hoffman and Gelman's dual averaging, with twice their damping: a size that swings less ends
+    // nearer the target, and wastes fewer steps on the way.
     const double shrinkage = 0.1, delay = 10;
     t.excess += seen.acceptance - target;
     t.log_size = t.excess * sqrt(t.observed) / (shrinkage * (t.observed + delay));
   }
-  // An improper density accepts any step, and a broken one none. The size stays a normal number.
+  // An improper density accepts any step, and a broken one none. The clamp keeps the size finite
+  // and positive.
   t.log_size = smaller(larger(t.log_size, -100), 100);
   t.averaged += 1;
   t.log_average += (t.log_size - t.log_average) * pow(t.averaged, -0.75);

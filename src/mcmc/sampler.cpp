@@ -53,19 +53,19 @@ void check(const Options& options) {
 }
 
 MetricKind metric_for(const Options& options, const Target& target) {
-  // A fixed step is meant in the parameters' own units.
+  // A fixed step size is given in the parameters' own units, so nothing may rescale them.
   if (options.adapt_step == StepAdaptation::Fixed) return MetricKind::Identity;
   constexpr std::int64_t kMostForLowRank = 256;
   return target.size() <= kMostForLowRank ? MetricKind::LowRank : MetricKind::Diagonal;
 }
 
 int halvings_for(const Options& options) {
-  // A fixed step is meant to be taken as it is.
+  // A fixed step must be taken as it was given.
   return options.kernel != Kernel::Nuts || options.adapt_step == StepAdaptation::Fixed ? 0 : 10;
 }
 
 Integrator integrator_for(const Options& options, const Target& target) {
-  // A step size or a number of steps that the user gives is meant for the leapfrog.
+  // A step size or a number of steps that the user gives refers to the leapfrog.
   if (options.kernel != Kernel::Nuts || options.adapt_step == StepAdaptation::Fixed)
     return Integrator::Leapfrog;
   constexpr std::int64_t kMostForLeapfrog = 50;
@@ -95,7 +95,7 @@ Sampler::Sampler(const Model& model, const Options& options) : options_(options)
   const int threads_for_each = std::max(1, config::threads() / chains);
   const runtime::Device& device = runtime::current_device();
   const bool is_free_to_choose = runtime::device_is_automatic();
-  // What is computed once is not worth a card's compiling.
+  // Set-up runs on the CPU, since work that is done once is not worth compiling for a GPU.
   const DeviceScope on_host("cpu");
   target_ = std::make_shared<const Target>(model, !walks, threads_for_each);
   if (options.integrator == Integrator::Auto)
@@ -145,7 +145,7 @@ Run Sampler::run(std::int64_t draws, const std::vector<ChainState>& from,
     interruption = batched_ ? run_together(*target_, *batched_, options_, chains, table, progress)
                             : run_chains(*target_, options_, chains, table, progress);
   }
-  // The other ranks' chains are not as far, so there is no run to give.
+  // The other ranks have not stopped at the same draw, so there is no partial run to return.
   if (is_shared && interruption) std::rethrow_exception(interruption);
   for (int i = 0; i < own.count; ++i) state[i] = chains[i].state();
   const auto of_all_ranks = [&](const Run& run) { return is_shared ? gather_chains(run) : run; };

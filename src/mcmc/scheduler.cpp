@@ -14,7 +14,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Taking up a chain costs one evaluation, so a turn has a least number of iterations as well.
+// Switching to a chain costs one evaluation, so a turn has a minimum of iterations as well as of
+// time. Both are estimates.
 constexpr auto kShortestTurn = std::chrono::milliseconds(20);
 constexpr int kFewestInTurn = 16;
 
@@ -55,13 +56,14 @@ class Scheduler {
   }
 
  private:
-  // What all threads may know of a chain.
+  // A chain's progress, which all threads may read. It has cache lines to itself.
   struct alignas(128) Lane {
     std::atomic<std::int64_t> left = 0;
     std::atomic<std::int64_t> divergences = 0;
     // Guarded by the mutex.
     bool taken = false;
-    // For the thread that has taken it: whether an iteration since the last draw diverged.
+    // Whether an iteration since the last draw diverged. Only the thread that has taken the chain
+    // uses it.
     bool diverged = false;
   };
 
@@ -83,7 +85,7 @@ class Scheduler {
     changed_.notify_all();
   }
 
-  // Gives a chain back, and takes the free one that has furthest to go.
+  // Releases the chain `held`, and takes the free chain with the most iterations left.
   int trade(int held) {
     const std::lock_guard lock(mutex_);
     if (held != kNone) lanes_[held].taken = false;
@@ -145,7 +147,8 @@ class Scheduler {
     try {
       write();
     } catch (...) {
-      // The chain has moved on, so an interrupt must not lose the row. An error comes again.
+      // The chain has already moved on, so an interrupt must not lose this row. If the exception
+      // was a real error, the second attempt throws it again.
       write();
       throw;
     }
@@ -163,7 +166,8 @@ class Scheduler {
     progress_(totals);
   }
 
-  // Only the calling thread can report and be interrupted. Any chain still taken is being run.
+  // Only the calling thread can report progress and be interrupted, so it keeps doing both while
+  // other threads finish their chains.
   void await_others() {
     const auto is_over = [this] { return stop_ || std::ranges::none_of(lanes_, &Lane::taken); };
     for (;;) {

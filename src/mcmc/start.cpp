@@ -8,8 +8,8 @@ namespace steppe::mcmc {
 namespace {
 
 // How far the log density at a start may lie below that at `init`. A warm-up that follows the
-// gradient and tunes its steps comes back from anywhere. Any other chain climbs slowly, and what
-// it has not climbed would be in its draws. Those lie about size / 2 below a mode themselves.
+// gradient and tunes its step recovers from any start. Other chains climb slowly, and an unfinished
+// climb would bias their draws. Typical draws lie about size / 2 below a mode anyway.
 double greatest_drop(const Options& options, std::int64_t size) {
   constexpr std::int64_t kFullWarmup = 100;
   const bool comes_back = options.kernel != Kernel::RandomWalk &&
@@ -27,8 +27,9 @@ Point at_init(const Target& target, int chain, Density& density) {
 
 }  // namespace
 
-// The starts are a Latin hypercube: each coordinate's range has a part for each chain, so they
-// cannot all fall on one side by chance. One that is refused is drawn again from half the range.
+// The starts form a Latin hypercube: each coordinate's range has one interval for each chain, so
+// the chains cannot all fall on one side by chance. A start that is refused is drawn again from
+// half the range.
 Point starting_point(const Target& target, const Options& options, int chain, Density& density,
                      Random& random) {
   constexpr double kDefaultReach = 2;

@@ -6,7 +6,8 @@
 
 namespace steppe::mcmc {
 
-// A finite point near the target's start, and away from those of the other chains.
+// Finds a point with a finite log density near the target's start, and away from the other chains'
+// points.
 Point starting_point(const Target& target, const Options& options, int chain, Density& density,
                      Random& random);
 

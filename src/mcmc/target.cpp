@@ -33,11 +33,13 @@ Tensor checked_log_density(const Model& model, const Tensors& values) {
   return astype(value, DType::Float64);
 }
 
-// From the free parameters to the log density, its gradient if wanted, and the kept quantities.
+// Records the model as a function of the free parameters. It returns the log density, its gradient
+// if wanted, and the kept quantities.
 Tensors record_model(const Model& model, bool with_gradient, const Tensors& free) {
   Tensors values;
   const auto log_density = [&](const Tensors& own) {
-    // Gradients that the model itself takes are as they would be anywhere.
+    // Flat roots (graph/flat_roots.h) apply only to the sampler's gradient. Gradients that the
+    // model itself takes keep the usual rules.
     const graph::FlatRootsScope flat_roots(false);
     const Constrained constrained = constrain(model, own);
     values = constrained.values;
@@ -67,7 +69,7 @@ graph::TracedBody trace_model(const Model& model, bool with_gradient, const Tens
         graph::specs_of(free), graph::Numbers::Inline);
   };
   graph::TracedBody body = trace();
-  // A first call that builds a layer may also hold its set-up.
+  // A first call that builds a layer also traces the layer's set-up, so the model is traced again.
   if (body.made_variables) body = trace();
   if (!body.written.empty()) {
     throw ValueError(
@@ -77,7 +79,7 @@ graph::TracedBody trace_model(const Model& model, bool with_gradient, const Tens
   return body;
 }
 
-// The results from `first` to `last`, with one vector in place of the free parameters.
+// A graph of the results [first, last), which takes one vector in place of the free parameters.
 graph::Graph on_one_vector(const graph::TracedBody& body, std::int64_t size, std::size_t first,
                            std::size_t last) {
   const graph::InternalScope internal;
@@ -94,7 +96,7 @@ graph::Graph on_one_vector(const graph::TracedBody& body, std::int64_t size, std
   return {joined(Tensors{vector}, fixed), graph::inline_graph(chosen, joined(free, fixed))};
 }
 
-// The log density, and then its gradient if it has one.
+// Returns the log density, and then its gradient if the target has one.
 std::vector<double> density_at_start(const Target& target, int chain) {
   std::vector<double> found(1 + target.size());
   std::byte* const results[] = {reinterpret_cast<std::byte*>(found.data()),

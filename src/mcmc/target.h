@@ -1,4 +1,4 @@
-// A model as compiled programs of one float64 vector, its free coordinates.
+// A model compiled to programs whose only argument is one float64 vector of its free coordinates.
 #pragma once
 
 #include <cstdint>
@@ -17,14 +17,15 @@ class Target {
 
   std::int64_t size() const { return std::ssize(starts_[0]); }
   bool has_gradient() const { return has_gradient_; }
-  // Among how many each run of its programs may share its work.
+  // How many threads may share one run of its programs.
   int threads() const { return threads_; }
-  // The chain's own, or else the one that all share.
+  // The chain's own start, or else the one that all chains share.
   const std::vector<double>& start(int chain) const {
     return starts_[starts_.size() > 1 ? chain : 0];
   }
 
-  // These run on the CPU. This one gives the log density, and then its gradient if it has one.
+  // Both programs run on the CPU. This one gives the log density, and then its gradient if the
+  // target has one.
   const runtime::RepeatedProgram& density() const { return *density_; }
   // Gives the quantities to store.
   const runtime::RepeatedProgram& keep() const { return *keep_; }

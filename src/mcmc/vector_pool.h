@@ -9,8 +9,8 @@
 
 namespace steppe::mcmc {
 
-// For one thread. It allocates only when more vectors are in use than ever before, and hands out
-// the one released last, which is likeliest to be in the cache.
+// A pool serves one thread. It allocates only when more vectors are in use than ever before, and
+// hands out the vector that was released last, which is likeliest to be in the cache.
 class VectorPool {
   struct Slot {
     Slot(VectorPool& pool, std::int64_t bytes) : pool(pool), storage(bytes) {}
@@ -22,7 +22,7 @@ class VectorPool {
   };
 
  public:
-  // A counted handle, which must not outlive the pool.
+  // A reference-counted handle, which must not outlive the pool.
   class Vector {
    public:
     Vector() = default;
@@ -50,7 +50,7 @@ class VectorPool {
   VectorPool(const VectorPool&) = delete;
   VectorPool& operator=(const VectorPool&) = delete;
 
-  // Uninitialised.
+  // The vector's contents are undefined.
   Vector take() {
     if (first_free_ == nullptr) return Vector(&slots_.emplace_back(*this, size_ * sizeof(double)));
     return Vector(std::exchange(first_free_, first_free_->next_free));

@@ -7,7 +7,8 @@
 namespace steppe::mcmc {
 namespace {
 
-// Until then the chain is finding the posterior, and each metric may differ widely from the last.
+// During these iterations the chain is still finding the posterior, and each metric may differ
+// widely from the last.
 std::int64_t early_iterations(const Options& options) { return options.warmup * 3 / 20; }
 
 std::vector<std::int64_t> window_ends(const Options& options) {
@@ -23,7 +24,7 @@ std::vector<std::int64_t> window_ends(const Options& options) {
 }
 
 double first_step_size(const Options& options, std::int64_t size) {
-  // The best for a standard normal (Roberts, Gelman and Gilks, 1997).
+  // The optimal step for a standard normal (Roberts, Gelman and Gilks, 1997).
   const double for_random_walk = 2.38 / std::sqrt(static_cast<double>(size));
   return options.step_size.value_or(options.kernel == Kernel::RandomWalk ? for_random_walk : 0.25);
 }
@@ -54,10 +55,10 @@ void Warmup::begin_regime() {
   window_.reset();
   if (in_window)
     window_.emplace(options_.metric, std::ssize(metric_.scale), has_gradient_, end - regime_.end);
-  // A long trajectory under a poor metric costs much more than the next metric would. Depths of
-  // 4, 5 and 6 were counted on the models of bench/, and 4 took the fewest gradients.
+  // A long trajectory under a poor metric costs much more than reaching the next metric would.
+  // Depths of 4, 5 and 6 were compared on the models of bench/, and 4 took the fewest gradients.
   const int early_depth = options_.integrator == Integrator::TwoStage ? 3 : 4;
-  // Early divergences say little, and a rate that the user has chosen stays.
+  // Early divergences say little, and a target rate that the user has chosen is never changed.
   const std::int64_t heeds_after = options_.target_accept ? std::numeric_limits<std::int64_t>::max()
                                                           : 2 * early_iterations(options_);
   regime_ = {.end = end,
@@ -75,7 +76,7 @@ void Warmup::end_regime() {
   if (!window_) return;
   window_->improve(metric_);
   window_ends_.pop_back();
-  // The sizes so far were for another metric, and are left out of the settled one.
+  // The step sizes so far were for another metric, so their average starts again.
   tuning.averaged = 0;
   if (regime_.end <= early_iterations(options_) || !has_gradient_) restart_step_size();
   begin_regime();

@@ -10,20 +10,23 @@
 
 namespace steppe::mcmc {
 
-// Windows that double in length each give a metric, and the last part tunes the step size alone.
+// The warm-up is a series of windows that double in length, each of which gives a new metric. A
+// final part tunes only the step size.
 class Warmup {
  public:
-  // Sets the first metric. The gradient is that at the start, or null. No option is Auto or left to
-  // its default, except for the step size and the acceptance rate.
+  // Sets the first metric. `gradient` is that at the starting point, or null. The options must have
+  // been resolved: only the step size and the acceptance rate may be unset.
   Warmup(const Options& options, std::int64_t size, const double* gradient, Metric& metric);
 
   const rules::Regime& regime() const { return regime_; }
-  // Null in the last part. It takes the point of every iteration.
+  // The current window, to which the caller adds the point of every iteration. Null in the final
+  // part.
   MetricWindow* window() { return window_ ? &*window_ : nullptr; }
-  // Once the regime's iterations are over. A window then gives its metric.
+  // Call it after the regime's last iteration. If the regime was a window, the metric is updated.
   void end_regime();
 
-  // Whoever makes the iterations tunes this after each, and searches before the next if asked to.
+  // The code that makes the iterations updates `tuning` after each. If `wants_search` is set, it
+  // searches for a step size before the next.
   rules::Tuning tuning;
   bool wants_search = false;
 
@@ -34,7 +37,7 @@ class Warmup {
   const Options& options_;
   Metric& metric_;
   bool has_gradient_;
-  // Of the windows still to end, the last first.
+  // The ends of the remaining windows, the last first.
   std::vector<std::int64_t> window_ends_;
   std::optional<MetricWindow> window_;
   rules::Regime regime_{};

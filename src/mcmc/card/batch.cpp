@@ -41,8 +41,8 @@ Batch::Batch(const BatchedDensity& density, const Options& options,
   reserve(kSums, seats * parts_ * levels * rules::kChecks * kDoubleBytes);
 }
 
-// After an error ticks may still be queued, so whoever has a buffer next uploads in order with
-// them.
+// After an error, ticks may still be queued. So a buffer's next owner must upload on the compute
+// queue, behind them.
 Batch::~Batch() {
   for (gpu::BufferPool::Lease& buffer : buffers_)
     buffer.block.last_run = std::numeric_limits<std::int64_t>::max();
@@ -90,7 +90,8 @@ void Batch::tick() {
   const gpu::Card::Turn turn(card_);
   std::array<gpu::Address, kTickBuffers> addresses{
       card_.read(*positions_), card_.read(*results_.front()), card_.read(*results_.back())};
-  // A full card may send them to the host between two ticks.
+  // The kernels below write the positions. A full GPU may evict them between two ticks, and must
+  // then download them.
   positions_->set_newest(graph::Storage::Newest::Mirror);
   for (int i = kLeg; i < kTickBuffers; ++i) addresses[i] = buffers_[i].address();
   for (std::size_t i = 0; i < kernels_.size(); ++i) {

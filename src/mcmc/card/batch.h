@@ -1,5 +1,9 @@
-// Chains on a card. In a tick the density is evaluated for all of them, and each then moves to the
-// next position that it needs, wherever it is in its trajectory and in its run.
+// Chains that advance together on a GPU. The words of this folder, some of which appear in kernels:
+//
+// A tick evaluates the density once for all chains, and then moves each to the next position that
+// it needs, wherever it is in its trajectory and in its run. A round is the ticks between two waits
+// of the host. A leg is the rounds with the same settings: one regime of the warm-up, or all the
+// sampling. A seat is a chain's index within the batch, and a course is a chain's state.
 #pragma once
 
 #include <array>
@@ -13,31 +17,32 @@
 
 namespace steppe::mcmc {
 
-// For one thread, which must not hold the host's lock.
+// A Batch is used by one thread, which must not hold the host's lock.
 class Batch {
  public:
-  // `positions` has one for each of the density's seats.
+  // `positions` has one entry for each of the density's seats.
   Batch(const BatchedDensity& density, const Options& options,
         std::span<const std::vector<double>* const> positions);
   ~Batch();
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
 
-  // While all chains rest. There is a metric for each seat.
+  // Starts a leg. All chains must be resting. `metrics` has one entry for each seat.
   void begin(const rules::Leg& leg, std::span<const Metric* const> metrics);
 
-  // A round: the host has the courses before `send`, and again after `fetch`, which waits.
+  // A round is `send`, some ticks, and `fetch`, which waits for the GPU. The host may use `courses`
+  // only outside a round.
   std::vector<rules::Course> courses;
   void send();
   void tick();
   void fetch();
-  // Of the last round.
+  // A row that the chain logged in the last round.
   const double* logged(std::int64_t seat, std::int64_t row) const {
     return &log_[(row * std::ssize(courses) + seat) * leg_.row_length];
   }
 
  private:
-  // Makes the buffer at least that large. What it held is lost.
+  // Makes the buffer at least that large. Its contents may be lost.
   void reserve(TickBuffer buffer, std::int64_t bytes);
   template <class T>
   void upload(TickBuffer buffer, std::span<const T> values);

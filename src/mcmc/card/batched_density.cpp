@@ -17,7 +17,8 @@ namespace {
 
 constexpr const char* kBatchName = "the log density of all chains";
 
-// The sorts that a GPU's passes add for a Scatter, where `positions` have no part in them.
+// The indices and sort orders of Scatters that do not depend on `positions`. The GPU's passes add
+// those, and they need computing only once.
 Tensors fixed_sorts(const Tensors& results, const Tensor& positions) {
   graph::NodeSet varying{graph::key(positions)};
   const auto varies = [&](const Tensor& node) { return varying.contains(graph::key(node)); };
@@ -52,9 +53,10 @@ BatchedDensity::BatchedDensity(const Target& target, const Options& options, std
   const std::int64_t metric = vector * (1 + most_directions(options.metric, target.size()));
   const std::int64_t log = kFewestLogRows * (2 * vector + std::int64_t{sizeof(rules::Statistics)});
   const std::int64_t limit = runtime::memory_limit_on(device);
-  // The rest is for whatever else the card holds.
+  // A quarter is left for whatever else the GPU holds.
   const std::int64_t budget = std::min(limit, device.memory_bytes() / 4 * 3);
-  // Fewer chains are tried first, and then slower programs for one.
+  // Halves the number of chains until they fit. With one chain left, it tries plans that are slower
+  // but need less memory.
   for (int memory_pressure = 0;; seats_ > 1 ? seats_ = (seats_ + 1) / 2 : ++memory_pressure) {
     const bool is_last = seats_ == 1 && memory_pressure == compile::kMaxMemoryPressure;
     if (seats_ > 1 && seats_ * std::max(trees, metric) > card_.traits().largest_buffer) continue;

@@ -14,31 +14,32 @@ inline std::int64_t levels_for(const Options& options) {
   return options.kernel == Kernel::Nuts ? options.max_tree_depth + 1 : 1;
 }
 
-// However long its rows are, a chain's log has so many.
+// A chain's log has at least this many rows, however long they are.
 inline constexpr std::int64_t kFewestLogRows = 4;
 
-// A graph whose first parameter is one chain's position, with an axis of chains before that and
-// before each result.
+// Vectorises a graph whose first parameter is one chain's position. That parameter and each result
+// get a leading axis of chains.
 graph::Graph for_all_chains(const graph::Graph& one, std::int64_t chains);
 
 class BatchedDensity {
  public:
-  // For all the chains, or for an even share of them if they do not fit the card together. Throws
-  // MemoryError if not even one does.
+  // Compiles for all the chains, or for an even share of them if they do not fit on the GPU
+  // together. Throws MemoryError if not even one fits.
   BatchedDensity(const Target& target, const Options& options, std::int64_t chains,
                  const runtime::Device& device);
 
   gpu::Card& card() const { return card_; }
-  // How many chains it takes.
+  // How many chains it evaluates at once.
   std::int64_t seats() const { return seats_; }
-  // What the card has room for beside them, and at least enough for the fewest rows.
+  // The memory that is left for the chains' log. It is at least enough for kFewestLogRows.
   std::int64_t most_log_bytes() const { return most_log_bytes_; }
   runtime::Work work() const { return executable_->work(); }
 
-  // From (seats, n) positions to the log densities, and the gradients if the target has them.
+  // Queues one evaluation, from positions of shape (seats, n) to the log densities, and the
+  // gradients if the target has them.
   void queue(const std::shared_ptr<graph::Storage>& positions,
              const runtime::Storages& results) const;
-  // Throws what queued runs have failed with.
+  // Throws the error of any queued run that has failed.
   void finish() const { executable_->finish(); }
 
  private:

@@ -14,8 +14,8 @@
 namespace steppe::mcmc {
 namespace {
 
-// Of one evaluation and its share of a step, on one core. Fitted to six models of bench/ on an AMD
-// EPYC, from 0.7 us to 1 ms, none of which was faster than this.
+// The time of one evaluation and its share of a step, on one core. Fitted to six models of bench/
+// on an AMD EPYC, from 0.7 us to 1 ms, none of which was faster than this.
 double host_seconds(const Target& target) {
   const runtime::Work work = target.density().work();
   return 0.5e-6 + static_cast<double>(work.product_flops) / 80e9 +
@@ -23,11 +23,13 @@ double host_seconds(const Target& target) {
          static_cast<double>(target.size()) * 0.7e-9;
 }
 
-// A card's time from its data sheet, and on the slow side: as if every op stored its result.
+// Estimates a GPU's time from data sheets. It errs on the slow side, as if every op stored its
+// result.
 class CardCost {
  public:
   explicit CardCost(const gpu::Traits& traits) : traits_(traits) {
-    // Other cards have two float64 lanes in a multiprocessor, and slower memory.
+    // The compute capabilities of data-centre GPUs. The others have two float64 lanes in a
+    // multiprocessor, and slower memory.
     constexpr int kForScience[] = {60, 70, 80, 90, 100};
     const bool is_for_science = std::ranges::count(kForScience, traits.architecture) > 0;
     bytes_a_second_ = traits.multiprocessors * (is_for_science ? 10e9 : 4e9);
@@ -36,7 +38,7 @@ class CardCost {
 
   double of_passes(double bytes) const { return bytes / bytes_a_second_; }
 
-  // Infinite if the host has a part in it, for which every tick would wait.
+  // Infinite if the host computes any part of the graph, since every tick would then wait for it.
   double of(const graph::Graph& graph, double seconds_of_an_op = 1.5e-6) const {
     double seconds = 0;
     for (const Tensor& node : graph::sorted_nodes(graph.results)) {
@@ -65,7 +67,7 @@ class CardCost {
     if (node->op == graph::Op::Dot)
       flops = static_cast<double>(graph::DotAxes(*node.node()).flops());
     if (graph::is_on_matrices(node->op)) {
-      // It passes over its matrices once for each row.
+      // A decomposition or solver passes over its matrices once for each row.
       const auto rows = static_cast<double>(node->inputs[0].shape().back());
       return rows * (kOfAnOpInALoop + of_passes(bytes));
     }
@@ -95,10 +97,12 @@ double usual_evaluations(const Options& options) {
 
 bool is_faster_on_card(const Target& target, const Options& options, std::int64_t chains,
                        const runtime::Device& device) {
-  // For compiling kernels; for a tick's own launches and its passes over a chain's vectors; and for
-  // the ticks in which a chain has arrived and waits for the slowest.
+  // Estimates, in order: the time to compile the kernels, the time of a tick's own launches, a
+  // tick's passes over the chains' vectors, and a factor for the ticks in which finished chains
+  // wait for the slowest.
   constexpr double kSetUpSeconds = 3, kTickSeconds = 30e-6, kPasses = 40, kIdling = 2;
-  // The number of draws must not change the draws, so it is taken to be that of the warm-up.
+  // The choice of device changes the draws, so it must not depend on how many are asked for. Their
+  // number is assumed to equal that of the warm-up.
   constexpr double kFewestIterations = 200;
   const double ticks = usual_evaluations(options) *
                        std::max(2 * static_cast<double>(options.warmup), kFewestIterations);

@@ -5,13 +5,14 @@
 
 namespace steppe::mcmc {
 
-// A GPU can if it has float64, unless programs are to be interpreted.
+// True for a GPU that has float64, except in reference mode.
 bool can_run_chains(const runtime::Device& device);
 
-// Of the density, in one iteration.
+// The usual number of evaluations of the density in one iteration.
 double usual_evaluations(const Options& options);
 
-// From counts alone, so that one program on one machine always chooses alike. In doubt it says no.
+// Decides from counts alone, so that one program on one machine always makes the same choice. In
+// doubt it returns false.
 bool is_faster_on_card(const Target& target, const Options& options, std::int64_t chains,
                        const runtime::Device& device);
 

@@ -1,13 +1,14 @@
-// The samplers as a machine that stops at each evaluation of the density: the iterative form of
-// nuts.cpp, metropolis.cpp and chain.cpp, which draws the same random numbers in the same order.
-// One thread of each chain runs it. It sees only sums of the vectors, and leaves orders for them.
+// The samplers as a state machine that stops at each evaluation of the density. It is the iterative
+// form of nuts.cpp, metropolis.cpp and chain.cpp, and draws the same random numbers in the same
+// order. One thread for each chain runs it. It sees only sums over the vectors, and leaves orders
+// in the Course for the kernels that update them.
 #pragma once
 
 namespace steppe::mcmc {
 
-// Point number k of a trajectory completes a subtree for each trailing 1 in k. It joins levels 0, 1
-// and so on, and the result takes the next level. The trajectory before this doubling is simply the
-// highest level.
+// Point number k of a trajectory completes one subtree for each trailing 1 bit of k. It is joined
+// with levels 0, 1 and so on, and the result is stored in the next level. The trajectory before the
+// current doubling is simply the highest level.
 inline constexpr const char* kDecisionsText = R"(
 FUNCTION double next_uniform(GLOBAL Course* c) { return uniform_at(c->stream = stream_after(c->stream, 1)); }
 FUNCTION bool next_coin(GLOBAL Course* c) { return coin_at(c->stream = stream_after(c->stream, 1)); }

@@ -1,5 +1,5 @@
-// How many ticks a round gets. Too few cost a wait, and too many run on chains that have arrived.
-// It goes by counts alone, and has no effect on the draws.
+// Chooses the number of ticks in each round. Too few cost an extra wait, and too many are wasted on
+// chains that have finished. It uses counts alone, and has no effect on the draws.
 #pragma once
 
 #include <algorithm>
@@ -13,13 +13,14 @@ namespace steppe::mcmc {
 
 class Pacing {
  public:
-  // A round aims at `most` iterations at most. `guess` is the ticks of one.
+  // A round aims at no more than `most` iterations. `guess` is the expected ticks of an iteration.
   Pacing(std::span<const rules::Course> courses, std::int64_t most, double guess)
       : most_(static_cast<double>(most)), guess_(guess), ticks_(courses.size()) {
     for (const rules::Course& course : courses) first_.push_back(course.iterations);
   }
 
-  // Before each round, with the ticks of the last still in the courses. 0 if none is needed.
+  // Call it before each round, while the courses still hold the last round's ticks. Returns 0 if no
+  // round is needed.
   std::int64_t next_round(std::span<const rules::Course> courses) {
     double wanted = 0;
     for (std::size_t seat = 0; seat < courses.size(); ++seat) {
@@ -27,7 +28,8 @@ class Pacing {
       ticks_[seat] += static_cast<double>(course.ticks);
       const auto left = static_cast<double>(course.until - course.iterations + course.wants_search);
       const auto done = static_cast<double>(course.iterations - first_[seat]);
-      // The fewer iterations a chain's pace is known from, the less is staked on it.
+      // A chain's pace is uncertain until it has made many iterations, so the first rounds are
+      // short.
       const double aim = std::min({left, std::max(kFew, 0.75 * left), kFew * (1 + done), most_});
       const double pace = is_first_ ? guess_ : ticks_[seat] / std::max(done, 1.0);
       wanted = std::max(wanted, aim * pace);

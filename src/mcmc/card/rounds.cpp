@@ -29,7 +29,7 @@ class Rounds {
       totals_.planned_iterations += chains[i].iterations_for(table.missing(i));
   }
 
-  // Chains that do not fit the card together come in several batches, one after the other.
+  // Chains that do not fit on the GPU together run in several batches, one after another.
   void run() {
     for (first_ = 0; first_ < std::ssize(chains_); first_ += count_) {
       count_ = static_cast<int>(std::min(density_.seats(), std::ssize(chains_) - first_));
@@ -48,7 +48,7 @@ class Rounds {
 
   Chain& chain(int seat) const { return chains_[first_ + seat]; }
 
-  // Seats that are left over stand where the last chain does, and always rest.
+  // Unused seats copy the last chain's value, and always rest.
   template <class T>
   std::vector<const T*> of_each_seat(const T& (Chain::*part)() const) const {
     std::vector<const T*> parts;
@@ -57,8 +57,8 @@ class Rounds {
     return parts;
   }
 
-  // Each team of the host's threads makes a worker, which is then called for one seat after
-  // another.
+  // Each team of host threads calls `make_worker` once, and then calls that worker for one seat
+  // after another.
   template <class MakeWorker>
   void share_seats(const MakeWorker& make_worker) const {
     std::atomic<int> next = 0;
@@ -74,7 +74,7 @@ class Rounds {
     });
   }
 
-  // Gives the stream with which each chain goes on.
+  // Starts any new chains, and returns the random stream with which each chain continues.
   std::vector<std::uint64_t> start() const {
     std::vector<std::uint64_t> streams(count_);
     const std::atomic<bool> never = false;
@@ -88,7 +88,7 @@ class Rounds {
     return streams;
   }
 
-  // All that are in their warm-up have the same regime.
+  // Any chain's warm-up, or null. All chains that are warming up are in the same regime.
   Warmup* any_warmup() const {
     for (int seat = 0; seat < count_; ++seat) {
       if (Warmup* const own = chain(seat).warmup()) return own;
@@ -96,7 +96,8 @@ class Rounds {
     return nullptr;
   }
 
-  // One regime. Outside a window only its last point is logged, unless all are kept.
+  // Runs one regime of the warm-up. Outside a window only its last point is logged, unless the
+  // warm-up is kept.
   void warm_up(Batch& batch, Warmup& any) {
     const rules::Regime regime = any.regime();
     const bool in_window = any.window() != nullptr;
@@ -135,7 +136,8 @@ class Rounds {
                     .thin = options_.thin});
   }
 
-  // A round ends often enough for the progress to show: after about 100 GB of the card's work.
+  // A round ends after about 100 GB of memory traffic or its equivalent, so that progress can be
+  // shown. The rates of exchange are estimates.
   std::int64_t most_iterations_of_a_round() const {
     constexpr double kBytes = 1e11, kFlopsOfAByte = 16, kBytesOfALaunch = 5e6, kFewest = 2,
                      kMost = 256;
@@ -163,7 +165,8 @@ class Rounds {
     return leg;
   }
 
-  // Takes each chain as far as its course says. One whose log is full rests until the next round.
+  // Runs each chain up to its course's `until`. A chain whose log is full rests until the next
+  // round.
   void run_leg(Batch& batch, const rules::Leg& given) {
     const rules::Leg leg = completed(given);
     batch.begin(leg, of_each_seat(&Chain::metric));
@@ -177,7 +180,7 @@ class Rounds {
         if (course.doing == rules::kResting && has_more) course.doing = rules::kArriving;
       }
       if (ticks == 0) break;
-      // One more is for arriving.
+      // The extra tick evaluates the point at which a chain was resting.
       run_round(batch, leg, ticks + 1);
     }
     pace_ = pacing.pace(batch.courses);
@@ -227,7 +230,7 @@ class Rounds {
     }
   }
 
-  // The chain stays at its last stored draw, wherever an interrupt comes.
+  // The chain advances with each stored draw, so that an interrupt leaves it at the last one.
   void take_draws(const Batch& batch, int seat, Runner& keep) const {
     for (std::int64_t row = 0; row < batch.courses[seat].logged; ++row) {
       const double* const position = batch.logged(seat, row) + kStatisticsLength;

@@ -12,10 +12,11 @@ namespace {
 
 using graph::message;
 
-// One group passes over so many coordinates in about the time of a launch.
+// By estimate, one group passes over this many coordinates in the time of a launch.
 constexpr std::int64_t kShortChain = 2048;
 
-// A chain's groups divide its directions, and some lanes take each one. OPERAND is element i.
+// Projects a vector onto the metric's directions. A chain's groups divide the directions, and
+// several lanes share each one. OPERAND is the vector's element i.
 constexpr const char* kProject = R"({
   const I own = rank > part && (IS_DUE) ? (rank - part + parts - 1) / parts : 0;
   int lanes = THREADS;
@@ -37,7 +38,8 @@ constexpr const char* kProject = R"({
 }
 )";
 
-// Ends the step, and takes the sums that the decisions need: see `join` in cpu/simd/sampling.h.
+// Applies the step's closing kick, and computes the sums that the decisions need. See `join` in
+// cpu/simd/sampling.h.
 constexpr const char* kMeasure = R"({
   const I joins = c->joins, end = c->doing > kLost && leg->transition != kWalking ? n : 0;
   const double kick = c->closing_kick;
@@ -102,8 +104,9 @@ for (I i = thread; i < (c->joins + 1) * kChecks; i += THREADS) {
 }
 )";
 
-// The noise is Random::fill_normal's. Each thread takes a run of the darts, and learns from the
-// hits before it where its numbers go. The last one goes on until there are enough.
+// Runs the decisions, and draws a momentum with the same numbers as Random::fill_normal. Each
+// thread takes a run of darts, and counts the earlier threads' hits to learn where its numbers go.
+// The last thread continues until there are enough.
 constexpr const char* kDecide = R"({
   if (thread == 0) decide(leg, c, levels, ((GLOBAL const double*)AT(b1))[seat], sums, log, stride);
   BARRIER;  // until the orders are given
@@ -137,7 +140,7 @@ constexpr const char* kDecide = R"({
 }
 )";
 
-// Carries out the orders, up to the kick. Under a diagonal metric it drifts too.
+// Carries out the decisions' orders, up to the kick. Under a diagonal metric it also drifts.
 constexpr const char* kMove = R"({
   const I move = c->move, choice = c->choice, level = c->level, row = c->row, anchor = c->anchor;
   const double kick = c->kick, drift = c->drift;
@@ -225,7 +228,7 @@ constexpr const char* kLocate = R"(
   GLOBAL double* const log = (GLOBAL double*)AT(b9) + seat * leg->row_length;
 )";
 
-// The host's text, in the words of a kernel.
+// Converts text from rules.h and its like into the kernels' language.
 std::string for_kernels(const std::string& text) {
   std::istringstream words(text);
   std::string result;
@@ -244,7 +247,7 @@ std::string projection(const char* is_due, const char* operand) {
 
 TickKernel kernel_of(int threads, std::int64_t chains, std::int64_t parts, bool is_for_directions,
                      const std::vector<std::string>& phases) {
-  // The kernels of one module share the definitions.
+  // An include guard lets the kernels of one module share these definitions.
   static const std::string definitions = message(
       "#ifndef EACH", kMacros,
       for_kernels(message(rules::kRandomText, " ", rules::kTransitionText, " ", rules::kHalvingText,
@@ -274,7 +277,7 @@ TickKernel kernel_of(int threads, std::int64_t chains, std::int64_t parts, bool 
 
 }  // namespace
 
-// A long chain is cut only while the card has room for more groups.
+// A long chain is split only while the GPU has room for more groups.
 std::int64_t parts_of_a_chain(std::int64_t size, std::int64_t chains, const gpu::Traits& traits) {
   constexpr std::int64_t kShortestPart = 512, kGroupsOnEach = 8, kMostParts = 128;
   const std::int64_t room = kGroupsOnEach * traits.multiprocessors / chains;
@@ -283,8 +286,9 @@ std::int64_t parts_of_a_chain(std::int64_t size, std::int64_t chains, const gpu:
              : std::clamp<std::int64_t>(std::min(size / kShortestPart, room), 1, kMostParts);
 }
 
-// One kernel saves launches, but takes about 200 registers by ptxas's count, so a multiprocessor
-// holds only 256 of its threads. It serves where that is enough, or where there is little to read.
+// A single kernel saves launches, but takes about 200 registers by ptxas's count, so a
+// multiprocessor holds only 256 of its threads. It is used when that is enough threads, or when
+// there is little to read.
 std::vector<TickKernel> tick_kernels(std::int64_t size, std::int64_t chains,
                                      const gpu::Traits& traits) {
   constexpr int kFew = 64, kMany = gpu::kGroupThreads;

@@ -10,8 +10,9 @@
 
 namespace steppe::mcmc {
 
-// Every kernel takes these buffers, and then the words: the coordinates, the chains, the parts of a
-// chain, and its levels. The first three are the density's, by chains.
+// Every kernel takes these buffers, and then four words: the numbers of coordinates, of chains, of
+// parts of a chain, and of levels. The first three buffers are the density's, and have a row for
+// each chain.
 enum TickBuffer : std::uint8_t {
   kPositions,
   kLogDensities,
@@ -23,22 +24,22 @@ enum TickBuffer : std::uint8_t {
   kVectors,
   kLevels,
   kSums,
-  // By rows, and then by chains.
+  // Indexed by row, and then by chain.
   kLog,
   kTickBuffers
 };
 
-// Among how many groups of threads a chain's coordinates are divided.
+// How many groups of threads share one chain's coordinates.
 std::int64_t parts_of_a_chain(std::int64_t size, std::int64_t chains, const gpu::Traits& traits);
 
 struct TickKernel {
   std::string source;
   gpu::Grid grid;
-  // Whether it has nothing to do under diagonal metrics.
+  // Whether the kernel can be skipped when all metrics are diagonal.
   bool is_for_directions;
 };
 
-// In the order in which they run. Their text is the same for all models of about one size.
+// The kernels of a tick, in order. Their text is the same for all models of about one size.
 std::vector<TickKernel> tick_kernels(std::int64_t size, std::int64_t chains,
                                      const gpu::Traits& traits);
 

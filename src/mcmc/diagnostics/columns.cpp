@@ -17,7 +17,7 @@ namespace {
 
 // Neighbouring quantities share cache lines, so they are read together.
 constexpr std::int64_t kMaxBlock = 16;
-// Less than this is not worth waking a thread for.
+// An estimate of the least work that is worth waking a thread for.
 constexpr std::int64_t kMinDrawsPerThread = 20000;
 
 }  // namespace
@@ -40,7 +40,7 @@ void Columns::visit(const std::function<Visitor()>& make_visitor) const {
   const auto threads = static_cast<int>(std::clamp<std::int64_t>(
       std::min(length * quantities_ / kMinDrawsPerThread, quantities_), 1, config::threads()));
   const std::int64_t block = std::min(kMaxBlock, quantities_ / threads);
-  // An odd number of cache lines apart, columns do not compete for a cache set.
+  // Columns are an odd number of cache lines apart, so that they do not compete for one cache set.
   const std::int64_t pitch = ((length + 7) / 8 | 1) * 8;
   std::atomic<std::int64_t> next = 0;
   const auto work = [&](int /*part*/) {
@@ -81,7 +81,7 @@ void Columns::gather(std::int64_t first, std::int64_t count, double* columns,
       }
       return;
     }
-    // Rows lie too far apart for the processor to foresee.
+    // Rows are too far apart for the hardware prefetcher.
     constexpr std::int64_t kAhead = 16;
     for (std::int64_t row = 0; row < length; ++row, from += strides[1]) {
       if (row + kAhead < length) {

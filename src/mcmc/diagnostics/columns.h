@@ -17,10 +17,10 @@ class Columns {
   std::int64_t draws() const { return array_.shape[1]; }
   std::int64_t quantities() const { return quantities_; }
 
-  // A column holds the first and the last draws() / 2 draws of each chain, and after all of those
-  // any middle ones.
+  // A column holds the first draws() / 2 and the last draws() / 2 draws of each chain. If draws()
+  // is odd, the chains' middle draws come at the end.
   using Visitor = std::function<void(std::int64_t quantity, const double* column)>;
-  // Each thread has a visitor of its own. Ctrl-C is heard on the way.
+  // Each thread makes its own visitor. It checks for Ctrl-C as it goes.
   void visit(const std::function<Visitor()>& make_visitor) const;
 
  private:

@@ -13,7 +13,8 @@
 namespace steppe::mcmc::diagnostics {
 namespace {
 
-// Chains that mix well need only a few lags. This many cost about as much as the transforms.
+// Chains that mix well need only a few lags. By estimate, computing this many directly costs as
+// much as the transforms.
 constexpr std::int64_t kDirectLags = 200;
 
 template <class Term>
@@ -72,8 +73,8 @@ double HalfChains::rhat() const {
   return constant_ ? std::numeric_limits<double>::quiet_NaN() : std::sqrt(pooled_ / within_);
 }
 
-// Geyer's initial monotone sequence: sums of two neighbouring autocorrelations count while they are
-// positive, and none for more than the one before.
+// Geyer's initial monotone sequence: it adds pairs of adjacent autocorrelations while their sums
+// are positive, and caps each sum at the previous one.
 double HalfChains::ess() {
   const auto draws = static_cast<double>(values_.size());
   if (constant_) return draws;
@@ -91,7 +92,8 @@ double HalfChains::ess() {
     pair = even + correlation(lag + 1);
   }
   if (std::isnan(pair)) return pair;
-  // Half of the next pair steadies the estimate for antithetic chains, whose gain is capped.
+  // Adding the next even lag steadies the estimate for antithetic chains. Their gain is capped at
+  // log10(draws).
   if (even > 0 || pair >= 0) time += even;
   return draws / std::max(time, 1 / std::log10(draws));
 }
@@ -109,8 +111,8 @@ double HalfChains::autocovariance(std::int64_t lag) {
   return products / static_cast<double>(values_.size());
 }
 
-// Two halves go in as the parts of one complex signal: the real part of its autocovariance is the
-// sum of theirs.
+// Two halves are transformed as the real and imaginary parts of one signal. The real part of its
+// autocovariance is the sum of theirs.
 void HalfChains::transform_all_lags() {
   const std::size_t padded = std::bit_ceil(static_cast<std::size_t>(2 * length_));
   std::vector<double> real(padded);

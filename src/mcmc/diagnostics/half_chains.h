@@ -6,7 +6,8 @@
 
 namespace steppe::mcmc::diagnostics {
 
-// The halves of all chains, one after another. It keeps its buffers from one series to the next.
+// Holds one series as the halves of all chains, one after another. Its buffers are reused for the
+// next series.
 class HalfChains {
  public:
   // `length` is 2 or more.
@@ -14,14 +15,14 @@ class HalfChains {
 
   // Where the caller writes a series.
   std::vector<double>& values() { return values_; }
-  // Centres each half in place. Call it once after writing, and before the two below.
+  // Centres each half in place. Call it once after writing, and before `rhat` and `ess`.
   void centre();
 
   double rhat() const;
   double ess();
 
  private:
-  // The mean over the halves. Lags must be asked for in ascending order.
+  // The mean autocovariance of the halves. Lags must be asked for in ascending order.
   double autocovariance(std::int64_t lag);
   void transform_all_lags();
 

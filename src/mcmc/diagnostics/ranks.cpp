@@ -35,8 +35,9 @@ std::vector<double> normal_scores(std::int64_t count) {
   return scores;
 }
 
-// Draws come from a smooth density, so a rising function with a similar slope deals them into
-// buckets of one or two. That is several times faster than comparing, which finishes the work.
+// A bucket sort. Draws come from a smooth density, so a rough guess at their distribution function
+// puts one or two in each bucket. That is several times faster than a comparison sort. An insertion
+// sort finishes the work.
 void Ranks::sort(const double* values, std::int64_t count) {
   const auto [middle, spread] = middle_and_spread(values, count);
   const std::int64_t half = count;
@@ -90,7 +91,7 @@ void Ranks::write_folded_scores(const std::vector<double>& scores, std::vector<d
   const std::vector<Entry>& entries = sorted_among(out.size());
   const std::size_t count = entries.size();
   const double median = (entries[(count - 1) / 2].value + entries[count / 2].value) / 2;
-  // The distances fall from both ends towards the median, so merging sorts them.
+  // The distances fall from both ends towards the median, so one merge sorts them.
   folded_.resize(count);
   for (std::size_t low = 0, high = count - 1, left = count; left-- > 0;) {
     const bool lower = median - entries[low].value > entries[high].value - median;

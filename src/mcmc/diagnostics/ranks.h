@@ -6,21 +6,22 @@
 
 namespace steppe::mcmc::diagnostics {
 
-// The normal score of every rank among `count` values. Entry i + j is for the ties from i to j.
+// The normal score of every rank among `count` values. Values that tie for the ranks i to j use
+// entry i + j.
 std::vector<double> normal_scores(std::int64_t count);
 
-// It keeps its buffers from one quantity to the next.
+// Its buffers are reused from one quantity to the next.
 class Ranks {
  public:
-  // The values are finite, and at least one.
+  // There must be at least one value, and all must be finite.
   void sort(const double* values, std::int64_t count);
 
   // Interpolates between the sorted values, as NumPy does by default.
   double quantile(double share) const;
 
-  // These look only at the first `out.size()` values, for which `scores` must have been made.
+  // These rank only the first `out.size()` values. `scores` must have been made for that count.
   void write_scores(const std::vector<double>& scores, std::vector<double>& out);
-  // Of the distances from their median.
+  // The scores of the values' distances from their median.
   void write_folded_scores(const std::vector<double>& scores, std::vector<double>& out);
 
  private:

@@ -17,13 +17,13 @@ State state_at(const LogDensity& density, const Tensors& parts) {
   Tensors own;
   for (const Tensor& part : parts) {
     if (!is_float(part.dtype())) fail<DTypeError>("the state must be floats, not ", part.dtype());
-    // Several parts may start as one tensor.
+    // Several parts may start as the same tensor, so each is copied to get its own gradient.
     tape.watch(own.emplace_back(prim::copy(part)));
   }
   tape.start();
   const Tensor log_density = density(own);
   tape.stop();
-  // The chains are independent, so the sum's gradient is that of each.
+  // The chains are independent, so the gradient of their sum gives each chain's gradient.
   const Tensors gradients = tape.gradient({log_density}, {own.begin(), own.end()});
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (gradients[i]) continue;

@@ -1,4 +1,5 @@
-// A batch of states as one matrix, so that the cost of a step does not grow with its parts.
+// Packs the parts of a batch of states into one matrix, so that the ops of a step do not grow with
+// the number of parts.
 #pragma once
 
 #include <vector>
@@ -14,15 +15,15 @@ struct FlatPoint {
 
 class FlatSpace {
  public:
-  // Throws unless the parts have one float dtype, and the log density's axes first.
+  // Throws unless the parts have one float dtype, and their shapes start with the log density's.
   FlatSpace(LogDensity density, const State& like);
 
-  // Each value broadcasts with its part. One value serves for all.
+  // Each value is broadcast to the shape of its part. A single value serves for all parts.
   Tensor flat(const Tensors& values) const;
   FlatPoint flat(const State& state) const;
   Tensors parts(const Tensor& matrix) const;
   State state(const FlatPoint& point) const;
-  // A value for each chain, in the batch's shape.
+  // Reshapes a vector with one value for each chain to the batch's shape.
   Tensor batched(const Tensor& vector) const;
 
   FlatPoint at(const Tensor& position) const;

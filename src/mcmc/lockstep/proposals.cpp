@@ -1,4 +1,4 @@
-// The kernels that make one proposal, and its test.
+// The kernels of transitions.h that make a single proposal, and the Metropolis test.
 #include "mcmc/lockstep/flat_space.h"
 #include "ops/common.h"
 #include "steppe/manipulation.h"

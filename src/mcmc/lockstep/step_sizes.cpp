@@ -11,7 +11,7 @@ using namespace ops;
 
 namespace {
 
-// `x`, along the leading axes of `like`.
+// Appends axes of length 1 to `x`, so that it broadcasts along the leading axes of `like`.
 Tensor leading(const Tensor& x, const Tensor& like) {
   return expand_dims(x, axis_range(x.rank(), std::max(x.rank(), like.rank())));
 }

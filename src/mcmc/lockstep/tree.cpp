@@ -1,5 +1,6 @@
-// The No-U-Turn sampler with multinomial choice, as two loops: over the doublings, and over the
-// leaves of each. Both go on until the last chain has stopped, and a mask leaves the others out.
+// The No-U-Turn sampler with multinomial choice, as two loops in the graph: one over the doublings,
+// and one over the leaves of each. Both run until the last chain has stopped, and a mask excludes
+// the chains that stopped earlier.
 //
 // Each end of the trajectory keeps its momentum pointing outwards, so time only runs forwards.
 #include <array>
@@ -19,7 +20,7 @@ using namespace ops;
 
 namespace {
 
-// A value for each chain, for each of its coordinates.
+// Like `where`, with one condition for each chain that applies to all its coordinates.
 Tensor rows_where(const Tensor& condition, const Tensor& a, const Tensor& b) {
   return where(a.rank() == 2 ? expand_dims(condition, {1}) : condition, a, b);
 }
@@ -30,17 +31,18 @@ struct End {
   auto fields() { return std::array{&position, &gradient, &momentum}; }
 };
 
-// One of some points, chosen in proportion to its weight.
+// One point of a subtree, chosen in proportion to its weight.
 struct Choice {
   Tensor position, gradient, log_density, log_joint;
 
   auto fields() { return std::array{&position, &gradient, &log_density, &log_joint}; }
 };
 
-// What both loops carry.
+// The state that both loops carry.
 struct Tally {
   Tensor is_growing, diverged, acceptance_sum, leaves;
-  // For the first leaf of each open subtree: its momentum, and the sum of those before it.
+  // Stacks with an entry for the first leaf of each open subtree: its momentum, and the sum of the
+  // momenta before it.
   Tensor first_momenta, earlier_sums;
 
   auto fields() {
@@ -49,15 +51,15 @@ struct Tally {
   }
 };
 
-// The carry of a loop over `count` leaves or doublings.
+// The carry of either loop. `count` is the leaves or doublings so far.
 struct Growth {
   End front;
   Choice choice;
   Tally tally;
   Tensor log_weight, momentum_sum, count;
-  // Of the leaves' loop.
+  // Only in the loop over leaves.
   Tensor open_subtrees;
-  // Of the doublings' loop.
+  // Only in the loop over doublings.
   End back;
   Tensor moved;
 
@@ -107,7 +109,8 @@ Growth grow(Growth start, const Operand& limit, const std::function<void(Growth&
   return unpacked(while_loop(goes_on, body, packed(start)));
 }
 
-// Whether both momenta point along the sum of those from one to the other.
+// Whether there is no U-turn: both momenta point along `total`, the sum of the momenta from one to
+// the other.
 Tensor runs_straight(const Tensor& first, const Tensor& last, const Tensor& total) {
   return greater_equal(sum(first * total, 1), 0) & greater_equal(sum(last * total, 1), 0);
 }
@@ -138,7 +141,7 @@ class TreeBuilder {
   }
 
  private:
-  // Random bits for each chain. Each `use` has a sequence of its own, which `index` counts.
+  // Random bits for each chain. Each `use` has its own sequence, and `index` is the position in it.
   Tensor bits(std::uint32_t use, const Tensor& index) const {
     const Shape& chains = start_log_joint_.shape();
     const Tensors words = unstack(key_);
@@ -210,8 +213,8 @@ class TreeBuilder {
     check_subtrees(tree);
   }
 
-  // A leaf with an even number opens subtrees. Any other closes one for each 1 that ends its number
-  // in binary.
+  // A leaf with an even number opens subtrees. An odd one closes one subtree for each trailing 1
+  // bit of its number.
   static void check_subtrees(Growth& tree) {
     const Tensor& momentum = tree.front.momentum;
     const Shape row = joined({1}, momentum.shape());
@@ -237,7 +240,7 @@ class TreeBuilder {
     };
     const Tensors closed =
         while_loop(closes, close, {tree.count, tree.open_subtrees, tally.is_growing});
-    // The widest of them is the first half of the next.
+    // The widest closed subtree stays on the stack, as the first half of a larger one.
     tree.open_subtrees = closed[1] + 1;
     tally.is_growing = closed[2];
   }
