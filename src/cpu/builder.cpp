@@ -12,7 +12,8 @@ namespace {
 
 using graph::message;
 
-// The same on every machine, so that counts of bytes are too.
+// A buffer up to this size counts as cached. It is the same on every machine, so that the counts of
+// bytes are too.
 constexpr std::int64_t kCachedBytes = std::int64_t{1} << 20;
 
 }  // namespace
@@ -56,11 +57,11 @@ BlockMemory Builder::leave_blocks() {
 TeamMemory Builder::lay_out(int slot, int count) {
   TeamMemory memory{slot};
   if (count == 1) return memory;
-  // Processors fetch cache lines in pairs, which two teams should not share.
+  // Processors fetch cache lines in pairs, so a gap keeps two teams from sharing a pair.
   constexpr std::int64_t kGap = 64;
   const TensorSpec all{DType::UInt8, {assign_offsets(slot)[0] + kGap}};
   for (int team = 0; team < count; ++team) {
-    // Profiles list the tensors inside it, and not the whole.
+    // With no copies, profiles list the tensors inside this buffer, and not the buffer itself.
     const Place own = allocate_in(crews_.back().slot, depth(), all, /*copies=*/0);
     memory.starts.push_back(use(own, 0));
     if (kFencesBuffers) plan_.inner_slots[own.buffer] = slot;
@@ -149,7 +150,8 @@ void Builder::note_holders(const Places& results, int threads) {
 int Builder::parts_for(double cycles) const {
   int threads = parts_at(depth(), cycles);
   if (threads == 1 && entry_.holders > 1) {
-    // One thread would fetch at least half of what lies with several.
+    // A single thread would have to fetch at least half of the bytes that are spread over several
+    // caches.
     const double passing =
         (entry_.spread_bytes - entry_.gathered_bytes) / 2 / system::rates().passed_bytes;
     threads = std::min(entry_.holders, parts_at(depth(), cycles + passing));

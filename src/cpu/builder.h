@@ -22,15 +22,17 @@ using lowering::Sinks;
 
 // Such as " on 2 threads", and nothing for one.
 std::string threads_note(int parts);
-// The same, or such as " on 4 teams of 2 threads".
+// Like `threads_note`, or such as " on 4 teams of 2 threads".
 std::string teams_note(Teams teams);
 
 // Everything that a built program consists of.
 struct Plan : lowering::Outline {
   Steps steps;
-  // Each takes back a write to a variable, if a step from the one with that number on fails.
+  // Each entry undoes a write to a variable. It runs if the step with that number, or a later one,
+  // fails.
   std::vector<std::pair<int, Steps>> undos;
-  // Only for a FencedWorkspace: each buffer's size, and the slot of those inside a team's memory.
+  // Only for a FencedWorkspace: each buffer's size, and for a buffer that is a team's memory, the
+  // slot of the buffers inside it.
   std::vector<std::int64_t> buffer_bytes;
   std::map<int, int> inner_slots;
   std::vector<std::uint64_t> constants;
@@ -43,10 +45,11 @@ struct Plan : lowering::Outline {
 // Where the teams or strands of row blocks keep their values.
 struct TeamMemory {
   int slot = kSharedSlot;
-  // One for each. A single one has none, and uses the memory of the scope around it.
+  // The start of each team's memory. Empty for a single team, which uses the memory of the
+  // enclosing scope.
   std::vector<Operand> starts;
 
-  // `frame` is that of the team's first thread.
+  // Points the slot at the team's memory. `frame` is that of the team's first thread.
   void enter(const Frame& frame, int team) const {
     if (!starts.empty()) frame.slot(slot).address = frame[starts[team]];
   }
@@ -54,7 +57,7 @@ struct TeamMemory {
 
 struct BlockMemory {
   TeamMemory teams;
-  // What lasts from one block to the next.
+  // The values that last from one block of a strand to the next.
   TeamMemory strands;
 };
 
@@ -68,49 +71,54 @@ class Builder final : public lowering::Builder {
 
   // For a RowBlocks in the innermost scope.
   Teams teams_for(const graph::Node& row_blocks) const;
-  // In place of `enter` and `leave`. A strand has at most `rounds` blocks.
+  // Use these in place of `enter` and `leave` for row blocks. A strand (see runtime/pool/strands.h)
+  // has at most `rounds` blocks.
   void enter_blocks(Teams teams, int strands, std::int64_t rounds);
   BlockMemory leave_blocks();
 
-  // Inside row blocks, each team has one of its own.
+  // Inside row blocks, each team gets its own copy.
   Place allocate_at(int depth, const TensorSpec& spec) override;
-  // Keeps its contents through the innermost loop, in which each strand may have one of its own.
+  // A buffer that keeps its contents through all iterations of the innermost loop. In row blocks,
+  // each strand gets its own copy.
   Place allocate_for_loop(const TensorSpec& spec);
   Place constant(DType dtype, std::uint64_t bits) override;
   int slot_count() const { return plan_.slot_count; }
   int new_slot() { return plan_.slot_count++; }
-  // A Scope's counter: the slot that counts the iterations, and one for how many there will be.
+  // Allocates a Scope's counter, which is two slots: the current iteration, and the number of
+  // iterations.
   int new_counter() { return (plan_.slot_count += 2) - 2; }
   // Memory that starts at whatever address a slot holds.
   Place at_slot(int slot, DType dtype, graph::Layout layout);
-  // The same, where the innermost loop moves the address on with each iteration.
+  // Like `at_slot`, for an address that the innermost loop advances in each iteration.
   Place at_moving_slot(int slot, DType dtype, graph::Layout layout);
 
   // Call it for each place that a step touches, just before emitting that step.
   Operand use(const Place& place);
-  // The same where the step reads or writes only so many of its bytes.
+  // Use this form if the step reads or writes only `bytes` of the place.
   Operand use(const Place& place, std::int64_t bytes);
   // These describe the step that is emitted next.
   void count_elements(std::int64_t count) { next_.work.elements += count; }
   void count_product(std::int64_t flops, DType dtype);
   void mark_plain(std::string_view kernel);
   void need_scratch(std::int64_t bytes);
-  // Among how many threads to share a step that takes this long on one. It takes more where its
-  // operands lie in their caches, and fetching those would cost more than meeting does.
+  // Chooses how many threads share a step that takes `cycles` on one. It chooses more if the
+  // operands lie in several threads' caches, and gathering them would cost more than a barrier. The
+  // choice is noted, so that `end_entry` knows which caches hold the results.
   int parts_for(double cycles) const;
   int parts_at(int depth, double cycles) const;
 
-  // These enclose the steps of one node or group, with the places that it reads and writes.
+  // These enclose the steps of one node or fused group, and give the places that it reads and
+  // writes.
   void begin_entry(const Places& operands);
   void end_entry(const Places& results);
-  // For results whose rows are in the caches of so many threads.
+  // Notes that the results' rows are spread over the caches of this many threads.
   void note_holders(const Places& results, int threads);
 
   // The text starts with the kernel's name.
   void emit(std::unique_ptr<Step> step, const std::string& text) {
     emit_at(depth(), std::move(step), text);
   }
-  // In an outer scope, the step runs before the loop that is being built there.
+  // If `depth` is that of an outer scope, the step runs before the loop that is being built there.
   void emit_at(int depth, std::unique_ptr<Step> step, const std::string& text);
   int step_count() const { return static_cast<int>(steps_.size()); }
   void add_undo(int first_step, const Block& block);
@@ -119,12 +127,13 @@ class Builder final : public lowering::Builder {
   Plan finish();
 
  private:
-  // The threads that run the scopes from `depth` inwards, and their memory.
+  // The threads that run the scopes from `depth` inwards, and the slots of their memory. Each level
+  // of row blocks has a Crew.
   struct Crew {
     int depth;
     Teams teams;
     int slot;
-    // Of each buffer, with those of the teams around it.
+    // How many copies of each buffer exist, counting those of the enclosing teams.
     int copies;
     int strands = 1;
     int strand_slot = kSharedSlot;
@@ -140,8 +149,9 @@ class Builder final : public lowering::Builder {
   std::unordered_set<int> moving_buffers_;
   // How many threads wrote each buffer, where that is known.
   std::unordered_map<int, int> holders_;
-  // Of the entry at hand: the bytes of its operands that one thread holds, those that several do,
-  // the most of those threads, and the most that any of its steps has been given.
+  // For the current entry: the operand bytes that are in one thread's cache, those that are spread
+  // over several, the most threads that hold an operand, and the most threads that any of its steps
+  // was given.
   struct Entry {
     double gathered_bytes = 0, spread_bytes = 0;
     int holders = 1;

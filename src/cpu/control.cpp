@@ -8,7 +8,7 @@
 
 namespace steppe::cpu {
 
-// How many steps a While takes is not known, so its work counts once.
+// A While's number of steps is not known, so the work of its body is counted once.
 void emit_scan(Builder& builder, lowering::Control& control) {
   if (emit_unrolled_loop(builder, control)) return;
   const graph::Node& node = control.node;
@@ -16,7 +16,8 @@ void emit_scan(Builder& builder, lowering::Control& control) {
   const bool is_while = node.op == graph::Op::While;
   const int counter = builder.new_counter();
   const graph::LoopSteps loop(node);
-  // Products wait for later steps only where the last one is known.
+  // Products may be deferred to a later step only if the last step is known, so a loop with a flag
+  // gives no length.
   builder.enter({ScopeKind::Scan, loop.has_flag() ? 0 : scan.length, counter});
   Cursors cursors(scan.length, 1);
   std::vector<LongSum> long_sums;

@@ -9,7 +9,8 @@
 namespace steppe::cpu {
 namespace {
 
-// More for one iteration would drive out what that iteration works on.
+// Prefetching more than this for one iteration would evict the current iteration's data from the L2
+// cache. An estimate.
 constexpr std::int64_t kMostStreamedBytes = 192 << 10;
 constexpr std::int64_t kLeastRowBytes = 32;
 

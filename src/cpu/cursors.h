@@ -1,4 +1,4 @@
-// Slots that a loop moves along its operands and results.
+// A cursor is a slot whose address a loop advances along one of its operands or results.
 #pragma once
 
 #include <array>
@@ -11,10 +11,11 @@ namespace steppe::cpu {
 
 class Cursors {
  public:
-  // The loop has so many positions, and a body takes `each` of them.
+  // The loop covers `positions` steps or rows, and one run of the body takes `each` of them.
   Cursors(std::int64_t positions, std::int64_t each) : positions_(positions), each_(each) {}
 
-  // Inside the loop's scope: gives a place that has a move a slot that makes it.
+  // Call it inside the loop's scope. If the place moves with the loop, it is rewritten to use a new
+  // cursor.
   void follow(Builder& builder, Place& part);
 
   // One thread's run of the loop.
@@ -28,7 +29,7 @@ class Cursors {
     Operand start;
     std::int64_t byte_stride;
   };
-  // The memory under a cursor that moves through more than a cache holds.
+  // A cursor that moves through more memory than the cache holds, and is therefore prefetched.
   struct Stream {
     int cursor;
     MemoryRows shape;
@@ -56,7 +57,7 @@ class Cursors::Walk {
     }
   }
 
-  // Has the products that run from now on ask for the memory at this position.
+  // Makes the products that run from now on prefetch the streams at this position.
   void look_ahead_to(std::int64_t position) {
     MemoryRows* end = rows_.data();
     for (const Stream& stream : cursors_.streams_) {

@@ -14,7 +14,8 @@ constexpr std::int64_t kFence = 128;
 
 std::int64_t with_fence(std::int64_t bytes) { return (bytes + 2 * kFence - 1) / kFence * kFence; }
 
-// Moves the buffers of a slot apart, those inside its teams' memory too, and gives their extent.
+// Lays out the buffers of a slot with fences between them, including those inside its teams'
+// memory. Returns their total size.
 std::int64_t spread(const Plan& plan, int slot, Location* locations) {
   std::int64_t end = kFence;
   for (int i = 0; i < std::ssize(plan.locations); ++i) {
@@ -27,7 +28,7 @@ std::int64_t spread(const Plan& plan, int slot, Location* locations) {
   return end;
 }
 
-// As a float its contents are NaN, so reading what no step wrote shows too.
+// Unpoisons a buffer and fills it with NaNs, so that reading what no step wrote shows too.
 void open_up(std::byte* start, std::int64_t bytes) {
   ASAN_UNPOISON_MEMORY_REGION(start, bytes);
   std::memset(start, 0xFF, bytes);

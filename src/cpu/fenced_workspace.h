@@ -1,5 +1,5 @@
-// A workspace is one allocation, in which AddressSanitizer would see no overrun. In builds that
-// have it, a program runs in a second workspace instead, where buffers lie apart between poisoned
+// A workspace is one allocation, within which AddressSanitizer would see no overrun. So in
+// sanitizer builds a program runs in a second workspace, whose buffers are separated by poisoned
 // gaps.
 #pragma once
 
@@ -19,7 +19,7 @@ inline constexpr bool kFencesBuffers = false;
 
 class FencedWorkspace {
  public:
-  // Points `run` at its own locations and areas.
+  // Points `run` at this workspace's locations and areas.
   FencedWorkspace(const Plan& plan, Run& run);
   ~FencedWorkspace();
   FencedWorkspace(const FencedWorkspace&) = delete;

@@ -14,15 +14,17 @@ class GroupChain {
  public:
   GroupChain(const Tensors& group, std::function<Place(const Tensor&)> place_of_input);
 
-  // Call these for the group's nodes in order, `store` only for those that are needed outside.
+  // Call these for the group's nodes in order. Call `store` only for the nodes that are needed
+  // outside the group.
   void compute(const Tensor& node);
   void store(const Tensor& node, const Sink& sink);
-  // Takes a sum of a computed value tile by tile, so that the value need not be stored for it.
+  // Sums a computed value tile by tile, so that the value need not be stored for the sum.
   void sum(const Tensor& reduce, const Sink& sink);
   void emit(Builder& builder) { chain_.emit(builder); }
 
  private:
-  // A node's value in its own dtype and in the dtype that it is computed in, where those exist.
+  // The chain's numbers for a node's value in its own dtype, and in the dtype that it is computed
+  // in. -1 if that form has not been made.
   struct Forms {
     int own = -1;
     int wide = -1;

@@ -5,7 +5,7 @@
 
 namespace steppe::cpu {
 
-// The ordinary product, of which only the elements that came out NaN are computed again.
+// Emits the ordinary product, and then recomputes only the elements that came out NaN.
 Place emit_guarded_dot(Builder& builder, const graph::Node& node, const Places& inputs);
 
 }  // namespace steppe::cpu

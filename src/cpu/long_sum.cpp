@@ -18,14 +18,15 @@ std::int64_t additions_of_product(const Tensor& dot) {
   return std::min(axes.m, axes.n) == 1 ? axes.k : 1 + axes.k / kDepthBlock;
 }
 
-// All updates may have one index. But a spill visits the whole table, so a large one waits longer.
+// In the worst case all updates have the same index. But a spill visits the whole table, so a large
+// table is allowed more additions between spills.
 std::int64_t additions_of_scatter(const Tensor& scatter) {
   constexpr std::int64_t kRowsPerWait = 1024, kLongestWait = 16;
   const graph::IndexedRows rows(*scatter.node());
   return 1 + rows.count / std::clamp<std::int64_t>(rows.length / kRowsPerWait, 1, kLongestWait);
 }
 
-// An inner loop adds straight into the outer one's sum, unless it spills for itself.
+// An inner loop adds straight into the outer loop's sum, unless it has a LongSum of its own.
 std::int64_t additions_of_loop(const graph::Node& loop, std::size_t index) {
   const graph::Attributes& a = loop.attributes;
   const bool has_steps = loop.op == Op::Scan || loop.op == Op::While;
@@ -61,8 +62,8 @@ std::int64_t additions_in_a_round(const graph::Node& loop, std::size_t index) {
                                   kMostAdditions);
 }
 
-// A Scatter that adds straight into the sum of row blocks sets its busy rows aside itself, which
-// takes no pass over the table.
+// A Scatter that adds straight into a sum of row blocks limits its own rounding with BusyRows,
+// which needs no pass over the table.
 std::int64_t additions_to_spill(const graph::Node& loop, std::size_t index) {
   const Tensor& term = loop.attributes.bodies[0]->results[index];
   return loop.op == Op::RowBlocks && term->op == Op::Scatter ? 1

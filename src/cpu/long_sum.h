@@ -1,4 +1,4 @@
-// A sum to which a loop adds so often that it must spill. See steps/spill.h.
+// A float32 sum to which a loop adds so often that it must spill into float64. See steps/spill.h.
 #pragma once
 
 #include <cstring>
@@ -10,11 +10,11 @@ namespace steppe::cpu {
 
 class LongSum {
  public:
-  // Whether result number `index` of a loop or RowBlocks is one, if a thread runs so many rounds.
-  // Then it needs memory of its own in C order, that starts as zeros.
+  // Whether result `index` of a loop or RowBlocks needs a LongSum, if one thread runs `rounds`
+  // iterations. If so, the result needs its own memory, in C order and starting as zeros.
   static bool is_one(const graph::Node& loop, std::size_t index, std::int64_t rounds);
 
-  // To be made inside the loop's scope.
+  // Construct it inside the loop's scope.
   LongSum(Builder& builder, const graph::Node& loop, std::size_t index, const Place& running);
 
   void start(const Frame& frame) const {

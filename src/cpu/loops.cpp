@@ -53,7 +53,7 @@ const ProductKernels* product_kernels_of(const Kernels& all, DType dtype) {
 const Kernels& kernels() { return *instruction_set().kernels; }
 
 void use_instruction_set(const InstructionSet& set) {
-  const graph::StateLock lock;  // Not while a program is being compiled.
+  const graph::StateLock lock;  // Waits for any compilation in progress.
   if (chosen.exchange(&set) == &set) return;
   system::describe_machine_anew();
   runtime::invalidate_programs();

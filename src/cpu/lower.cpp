@@ -27,7 +27,8 @@ bool has_adjacent_columns(const graph::Layout& layout) {
   return true;
 }
 
-// Each thread of a chain keeps totals of its own, which only a sum of many terms repays.
+// Each thread of a chain keeps its own totals, which pays only for a sum of many terms. The bound
+// is an estimate.
 bool is_summed_in_chain(const Tensor& node) {
   constexpr std::int64_t kLeastTerms = 32;
   return node->op == Op::Reduce && node->attributes.fold == Op::Add &&
@@ -63,7 +64,8 @@ class CpuWalk final : public lowering::Walk {
     }
   }
 
-  // They come last, so that what they put back is kept until then.
+  // The undo steps are emitted last, so that the old blocks that they restore stay allocated to the
+  // end.
   void emit_undos() {
     for (const auto& [update, inputs, first_step] : overwritten_) {
       builder_.enter({ScopeKind::Branch});
@@ -73,7 +75,8 @@ class CpuWalk final : public lowering::Walk {
   }
 
  private:
-  // An UpdateSlice's operands, with the old block for the new one, which exists from that step on.
+  // What undoes an UpdateSlice: its operands, with a copy of the old block in place of the new one.
+  // The copy exists from step `first_step` on.
   struct Overwritten {
     Tensor update;
     Places inputs;
@@ -98,7 +101,7 @@ class CpuWalk final : public lowering::Walk {
     const bool is_guarded = node->op == Op::Dot && node->attributes.fold != Op::Identity;
     if (!sink && node->op == Op::Dot && inputs.size() == 3 &&
         owns_its_memory(node->inputs[addend])) {
-      // A product adds onto the memory of an addend that nothing else uses.
+      // A product accumulates into its addend's memory, if nothing else uses the addend.
       sink = {inputs[addend]};
     }
     builder_.begin_entry(inputs);
@@ -142,7 +145,7 @@ class CpuWalk final : public lowering::Walk {
     return target.place;
   }
 
-  // It is settled when its own turn comes.
+  // The sum is settled later, when the walk reaches its entry.
   void add_sum(GroupChain& chain, const Tensor& sum) {
     const Sink* sink = sink_of(sum);
     const bool delivers = sink != nullptr && sink->place.layout.is_c_order();
@@ -173,7 +176,7 @@ class CpuWalk final : public lowering::Walk {
     return shape.empty() || shape.back() == 1 || sink.place.strides().back() == 1;
   }
 
-  // Windows read each element several times.
+  // Windows read each element several times, so a strided operand is worth copying first.
   bool should_gather(const Tensor& view, const Place& operand) const override {
     return view->op == Op::Windows && !has_adjacent_columns(operand.layout);
   }
@@ -201,7 +204,7 @@ class CpuWalk final : public lowering::Walk {
 
   Builder& builder_;
   NodeMap<Tensors> sums_of_;
-  // The checked Scatters, by their indices.
+  // The Scatters whose indices are checked ahead, keyed by the node of those indices.
   NodeMap<Tensors> checked_at_;
   NodeMap<Place> totals_;
   std::vector<Overwritten> overwritten_;
@@ -219,7 +222,7 @@ void Builder::lower(const graph::Graph& graph, const Places& parameters, const S
 }
 
 void Builder::emit_delivery(const Place& from, const Sink& to) {
-  // A branch may leave a variable as it is.
+  // A branch may return a variable unchanged, in which case source and target are the same memory.
   if (to.overwrites() && depth() > 0 && from.is_dense() && buffers()[from.buffer].life.bytes == 0)
     return emit_copy_unless_same(*this, from, to.place);
   (to.accumulates() ? emit_add : emit_copy)(*this, from, to.place);

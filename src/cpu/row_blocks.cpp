@@ -41,11 +41,11 @@ int strands_for(const graph::Node& node, Teams teams) {
 
 constexpr int kAfterAllStrands = std::numeric_limits<int>::max();
 
-// Keeps the error of the earliest strand, which is the one that a single thread would meet.
+// Keeps the error of the earliest strand, which is the error that a single thread would have met.
 class EarliestFailure {
  public:
   bool precedes(int strand) const { return strand_ < strand; }
-  // In a handler.
+  // Call it inside a catch block.
   void note(int strand) {
     const std::lock_guard lock(mutex_);
     if (precedes(strand)) return;
@@ -62,10 +62,11 @@ class EarliestFailure {
   std::exception_ptr error_;
 };
 
-// Teams of threads work through strands of blocks. Each strand has a share of every sum.
+// Teams of threads work through strands of blocks (see runtime/pool/strands.h). Each strand has its
+// own partial sum of every sum.
 class RowBlocksStep final : public Step {
  public:
-  // It adds its bodies to `blocks`.
+  // Appends the Block of each body to `blocks`.
   RowBlocksStep(Builder& builder, lowering::Control& control, std::vector<Block>& blocks)
       : layout_(control.node.attributes.blocks),
         teams_(builder.teams_for(control.node)),
@@ -118,14 +119,14 @@ class RowBlocksStep final : public Step {
 
  private:
   struct Sum {
-    // It holds the address of the running strand's share.
+    // The slot that holds the address of the current strand's partial sum.
     int slot;
     Shares shares;
     // Whether the total already holds terms from elsewhere.
     bool continues;
   };
 
-  // Gives the place of a strand's share.
+  // Returns the place of a strand's partial sum.
   Place add_sum(Builder& builder, const Sink& result) {
     const Place& total = result.place;
     sums_.push_back({builder.new_slot(),
@@ -144,7 +145,8 @@ class RowBlocksStep final : public Step {
 
   void run_in_teams(const Frame& frame, const Strands& strands) const {
     EarliestFailure failure;
-    // Only the calling thread can hear the host, and another's block may go on for long.
+    // Only the calling thread can see an interrupt. So it keeps checking while it waits for other
+    // threads, whose blocks may be long.
     const runtime::pool::PollWhileWaiting listening([&] {
       try {
         frame.check();
@@ -179,14 +181,16 @@ class RowBlocksStep final : public Step {
     }
   }
 
-  // A block has at most one row more than another, and each size has a body of its own.
+  // How many of `blocks` use this body. Blocks differ by at most one row, and each of the two sizes
+  // has its own body.
   std::int64_t blocks_for_body(std::size_t body, Range blocks) const {
     const std::int64_t larger = layout_.first_row(blocks.end) - layout_.first_row(blocks.begin) -
                                 layout_.rows / layout_.blocks * blocks.size();
     return body == 0 ? blocks.size() - larger : larger;
   }
 
-  // Points a team's slots at a strand that has come as far as block `next`.
+  // Points a team's slots at a strand whose next block is `next`. At the strand's start, it also
+  // clears the strand's sums.
   void take_up(const Frame& frame, int strand, Range blocks, std::int64_t next) const {
     memory_.strands.enter(frame, strand);
     for (const Sum& sum : sums_) frame.slot(sum.slot).address = sum.shares.of(frame, strand);
@@ -223,7 +227,7 @@ class RowBlocksStep final : public Step {
   graph::BlockLayout layout_;
   Teams teams_;
   int strands_;
-  // Those from this one on are the step's own.
+  // The slots from this number on belong to this step.
   int outer_slots_;
   BlockMemory memory_;
   Operand progress_;

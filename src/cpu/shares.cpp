@@ -11,7 +11,8 @@ namespace {
 
 // In elements, so that shares and parts start on cache lines of their own.
 constexpr std::int64_t kShareGrain = 64;
-// So many elements of the total stay in the first cache while all shares are added to them.
+// This many elements of the total, 8 or 16 KB, stay in the L1 cache while all shares are added to
+// them.
 constexpr std::int64_t kElementsAddedAtOnce = 2048;
 
 }  // namespace

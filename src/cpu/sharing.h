@@ -10,14 +10,14 @@
 
 namespace steppe::cpu {
 
-// A short step has one tile for each thread, which finds its data in its own cache. A long one has
-// several, so that fast threads can relieve slow ones.
+// A short step has one tile for each thread, so that a thread finds its data in its own cache. A
+// long step has several, so that fast threads can relieve slow ones.
 struct Sharing {
   int threads = 1;
   int tiles = 1;
 
   Sharing() = default;
-  // For a step that takes so long on one thread, and can be cut into at most so many pieces.
+  // For a step that takes `cycles` on one thread, and can be cut into at most `pieces`.
   Sharing(const Builder& builder, double cycles,
           std::int64_t pieces = std::numeric_limits<int>::max())
       : threads(static_cast<int>(std::clamp<std::int64_t>(pieces, 1, builder.parts_for(cycles)))) {
@@ -25,7 +25,8 @@ struct Sharing {
                           pieces / threads, 1, compile::tiles_a_thread(cycles, threads)));
   }
 
-  // Calls fn(tile, seat).
+  // Calls fn(tile, seat). A seat is a number below `threads` that no concurrent call has, for
+  // choosing scratch memory.
   template <class Fn>
   void run(const Fn& fn) const {
     runtime::for_tiles(threads, tiles, fn);

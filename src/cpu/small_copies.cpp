@@ -1,5 +1,5 @@
-// Copies in a row that share one step: the narrow parts of a join, and many small values, as when
-// packs are stacked and taken apart.
+// Merges consecutive copies into one step: the narrow parts of a join, or many small values, as
+// when `pack_alike` stacks values and takes them apart.
 #include <cstring>
 
 #include "cpu/builder.h"
@@ -10,7 +10,7 @@
 namespace steppe::cpu {
 namespace {
 
-// A longer one is worth a chain, which threads can share.
+// A larger copy is worth a chain, which threads can share. An estimate.
 constexpr std::int64_t kMostSmallCopyBytes = 16 << 10;
 
 struct SmallCopy {
@@ -49,7 +49,7 @@ void Builder::emit_deliveries(const std::vector<std::pair<Place, Sink>>& deliver
     }
     emit(make_step([copies = std::move(copies)](const Frame& frame) {
            for (const SmallCopy& copy : copies) {
-             // A variable that stays as it is may be its own source.
+             // memmove, because a variable that is left unchanged may be its own source.
              if (copy.bytes == 4) {
                std::memmove(frame[copy.to], frame[copy.from], 4);
              } else {

@@ -13,7 +13,7 @@
 
 namespace steppe::cpu {
 
-// A byte within one of the program's buffers.
+// An address within one of the program's buffers.
 struct Operand {
   int buffer = -1;
   std::int64_t offset = 0;
@@ -25,7 +25,7 @@ struct Lookahead;
 union Slot {
   std::byte* address;
   std::int64_t count;
-  // That of the innermost loop that has one, or null.
+  // What to prefetch for the innermost loop that has streams, or null.
   Lookahead* lookahead;
 };
 
@@ -58,7 +58,7 @@ class Step {
   virtual ~Step() = default;
   virtual void run(const Frame& frame) const = 0;
 
-  // Its place among the plan's StepInfos.
+  // Its index among the plan's StepInfos.
   int number = 0;
 };
 
@@ -69,15 +69,15 @@ class Frame {
   Frame(Run& run, int thread)
       : run_(run), thread_(thread), slots_(reinterpret_cast<Slot*>(area(0))) {}
 
-  // The frame of a team that starts so many areas further on. It gets a copy of the first `slots`,
-  // which nobody may change meanwhile.
+  // Makes the frame of a team whose first thread is `areas` further on. The new frame gets a copy
+  // of the first `slots` slots, which no thread may change meanwhile.
   Frame fork(int areas, int slots) const;
 
   std::byte* operator[](const Operand& operand) const {
     const Location& location = run_.locations[operand.buffer];
     return slots_[location.slot].address + location.offset + operand.offset;
   }
-  // For a seat of one step, while it runs.
+  // The scratch memory of one seat (see Sharing::run). It is valid while the current step runs.
   std::byte* scratch(int seat) const { return area(seat) + run_.scratch_offset; }
   Slot& slot(int index) const { return slots_[index]; }
 
@@ -86,8 +86,8 @@ class Frame {
     for (const auto& step : steps) run(*step);
   }
 
-  // For long steps to call now and then. It throws if the host interrupts, here or on another
-  // thread.
+  // Long steps call this now and then. It throws if the host has interrupted this thread or
+  // another.
   void check() const;
 
  private:

@@ -7,12 +7,12 @@
 namespace steppe::cpu::jit {
 namespace {
 
-// The top bits of the three register numbers, in the order that both REX and VEX have them.
+// The top bits of the three register numbers, in the order in which both REX and VEX have them.
 int high_bits(int target, const Source& source) {
   const bool is_memory = source.number < 0;
   const int index = is_memory ? source.address.index : 0;
   const int base = is_memory ? source.address.base : source.number;
-  // A vector register's fifth bit takes the place of the index.
+  // In EVEX, a vector register's fifth bit takes the place of the index's top bit.
   return (target >> 3 & 1) << 2 | (index >> 3 | base >> 4) << 1 | (base >> 3 & 1);
 }
 
@@ -95,7 +95,8 @@ void Assembler::on_stack(int opcode, Gpr gpr) {
   byte(opcode | (gpr & 7));
 }
 
-// Memory always takes an index byte and an offset, so that no base register is a special case.
+// A memory operand always gets a SIB byte and a displacement, so that no base register is a special
+// case.
 void Assembler::operands(int target, const Source& source, bool scales_near_offsets) {
   if (source.number >= 0) return byte(0xC0 | (target & 7) << 3 | (source.number & 7));
   const Address& at = source.address;

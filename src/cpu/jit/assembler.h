@@ -42,8 +42,8 @@ struct Source {
   Address address{};
 };
 
-// A vector instruction: its implied prefix (none, 66, F3), opcode map (0F, 0F38, 0F3A) and
-// opcode, and the bit that makes some work on float64.
+// A vector instruction: its implied prefix (none, 66, F3), opcode map (0F, 0F38, 0F3A) and opcode.
+// `is_wide` is the W bit, which makes some instructions work on 64-bit lanes.
 struct Vex {
   std::uint8_t prefix, map, opcode;
   bool is_wide = false;
@@ -68,8 +68,8 @@ class Assembler {
     kLess = 0xC,
   };
 
-  // `first` is 0 for an instruction that has no such operand, and `mask` for none. It takes
-  // AVX-512's encoding only for its width, its upper registers or a mask.
+  // `first` is 0 if the instruction has no such operand, and `mask` is 0 for no mask. The EVEX
+  // encoding is used only for Zmm, for registers above 15, or with a mask.
   void vex(Vex instruction, int target, int first, const Source& second, Width width, int mask = 0);
   void byte(int value) { bytes_.push_back(static_cast<std::uint8_t>(value)); }
 
@@ -79,7 +79,7 @@ class Assembler {
   }
   void load_address(Gpr target, const Address& address) { wide(0x8D, target, address); }
   void store(const Address& target, Gpr value) { wide(0x89, value, target); }
-  // Into the cache of that level, from 1 to 3.
+  // Prefetches into the cache of that level, from 1 to 3.
   void prefetch(const Address& address, int level) { wide(0x0F18, level, address); }
   void load_constant(Gpr target, std::uint64_t value);
   void add(Gpr target, const Source& term) { wide(0x03, target, term); }
@@ -96,15 +96,15 @@ class Assembler {
   void test_constant(Gpr value, int mask);
   void push(Gpr value) { on_stack(0x50, value); }
   void pop(Gpr target) { on_stack(0x58, target); }
-  // The mark that an indirect call may land on, and the return with vzeroupper.
+  // `enter` writes endbr64, on which an indirect call may land. `leave` writes vzeroupper and ret.
   void enter();
   void leave();
-  // After vzeroupper, since the function may be of plain SSE.
+  // Writes vzeroupper first, since the function may use plain SSE.
   void call(Gpr function);
 
   std::int32_t here() const { return static_cast<std::int32_t>(bytes_.size()); }
   void jump_back_if(Condition condition, std::int32_t target);
-  // Gives what `land` takes.
+  // Returns a handle, which `land` later points at the then current position.
   std::int32_t jump_ahead_if(Condition condition);
   void jump_back(std::int32_t target);
   std::int32_t jump_ahead();

@@ -9,9 +9,10 @@
 
 namespace steppe::cpu::jit {
 
-// Pages are never writable and executable at once, so each piece of code has its own.
+// Pages are never writable and executable at once, so each piece of code has its own pages.
 Code::Code(const std::vector<std::uint8_t>& bytes) {
-  // Loops that all began a page would crowd a few sets of the instruction cache.
+  // The start is staggered. Loops that all began a page would crowd a few sets of the instruction
+  // cache.
   static std::size_t made = 0;
   const std::size_t start = made++ * 7 % 32 * 64;
   bytes_ = start + bytes.size();

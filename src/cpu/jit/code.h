@@ -1,4 +1,4 @@
-// Machine code in memory that can run it.
+// Machine code in executable memory.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +9,7 @@ namespace steppe::cpu::jit {
 
 class Code {
  public:
-  // The first byte starts a cache line. Made under the graph::StateLock.
+  // The code starts on a cache line. Construct it under the graph::StateLock.
   explicit Code(const std::vector<std::uint8_t>& bytes);
   ~Code();
   Code(const Code&) = delete;

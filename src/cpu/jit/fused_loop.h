@@ -1,5 +1,5 @@
 // Machine code for a run of cheap element-wise ops, whose values then stay in registers. It gives
-// the bits of their separate loops, which are its oracle and its fallback.
+// the same bits as the ops' separate loops, which are its oracle and its fallback.
 #pragma once
 
 #include <array>
@@ -16,24 +16,25 @@
 
 namespace steppe::cpu::jit {
 
-// The most values in memory, and the most in registers at once.
+// The most values in memory, and the most in registers at once, of one Formula.
 inline constexpr int kMostOperands = 32;
 inline constexpr int kMostLive = 12;
 
-// Ops in order, on numbered values. All that are not bools, bytes or 16-bit floats have one size.
+// A sequence of ops on numbered values. Apart from bools, bytes and 16-bit floats, all values have
+// elements of the same size.
 struct Formula {
   struct Value {
     DType dtype;
-    // Its place among the loop's operands, or -1 if it is neither read from memory nor stored.
+    // Its index among the loop's operands, or -1 if it is neither read from memory nor stored.
     int operand = -1;
-    // Whether one element serves a whole row.
+    // Whether one element is broadcast along a whole row.
     bool repeats = false;
   };
   struct Operation {
     // Identity is a copy.
     graph::Op op;
     int out;
-    // -1 where it has fewer.
+    // Unused inputs are -1.
     std::array<int, graph::kMaxTileInputs> in;
   };
 
@@ -51,7 +52,7 @@ class FusedLoop {
   explicit FusedLoop(const std::vector<std::uint8_t>& bytes) : code_(bytes) {}
 
   bool is_ready() const { return code_.is_ready(); }
-  // For at least one row. It changes `operands`.
+  // `rows` must be at least 1. The code may overwrite `operands`.
   void run(Operand* operands, std::int64_t rows, std::int64_t columns) const {
     code_.call(operands, rows, columns);
   }
@@ -60,9 +61,10 @@ class FusedLoop {
   Code code_;
 };
 
-// The op of a vector loop whose last input has this dtype, if a Formula can hold it.
+// Identifies the op that a vector loop computes, if a Formula can hold it. `from` is the dtype of
+// its last input.
 std::optional<graph::Op> op_of(graph::TileLoop loop, DType from, DType to);
-// Equal formulas share their code. Null if there is no memory for it.
+// Equal formulas share their code. Returns null if there is no executable memory.
 std::shared_ptr<const FusedLoop> fused_loop(const Formula& formula);
 
 }  // namespace steppe::cpu::jit

@@ -1,4 +1,4 @@
-// The instructions that the writers share.
+// The encodings of the vector instructions that the code generators share.
 #pragma once
 
 #include "cpu/jit/assembler.h"
@@ -8,13 +8,13 @@ namespace steppe::cpu::jit {
 // kAdd is for float32, and takes the prefix 1 for float64.
 inline constexpr Vex kLoad{0, 1, 0x10}, kStore{0, 1, 0x11}, kXor{0, 1, 0x57}, kAdd{0, 1, 0x58},
     kShuffle{0, 1, 0xC6}, kUpperHalf{1, 3, 0x39};
-// By the logarithm of their bytes. The first four loads repeat what they read.
+// Indexed by log2 of the bytes that they move. The first four loads broadcast what they read.
 inline constexpr Vex kLoads[] = {{1, 2, 0x78}, {1, 2, 0x79}, {1, 2, 0x58}, {1, 2, 0x59},
                                  kLoad,        kLoad,        kLoad};
 inline constexpr Vex kStores[] = {{1, 3, 0x14}, {1, 3, 0x15}, {1, 1, 0x7E}, {1, 1, 0xD6},
                                   kStore,       kStore,       kStore};
 
-// Those on floats are for float32, and take the prefix 1 for float64.
+// The float instructions are for float32, and take the prefix 1 for float64.
 inline constexpr Vex kSqrt{0, 1, 0x51}, kAnd{0, 1, 0x54}, kOr{0, 1, 0x56}, kMul{0, 1, 0x59},
     kFromInt{0, 1, 0x5B}, kSub{0, 1, 0x5C}, kMin{0, 1, 0x5D}, kDiv{0, 1, 0x5E}, kMax{0, 1, 0x5F},
     kCompare{0, 1, 0xC2}, kBlend{1, 3, 0x4A};
@@ -26,7 +26,7 @@ inline constexpr Vex kBytesToInts{1, 2, 0x31}, kSignedBytesToInts{1, 2, 0x21},
     kBytesToLongs{1, 2, 0x32}, kHalvesToInts{1, 2, 0x33}, kFromHalves{1, 2, 0x13},
     kToHalves{1, 3, 0x1D}, kPackSigned{1, 1, 0x6B}, kPackUnsigned{1, 2, 0x2B},
     kPackBytes{1, 1, 0x63};
-// AVX-512 only. Those that narrow have their target and their source swapped.
+// AVX-512 only. The narrowing instructions have their target and source swapped.
 inline constexpr Vex kFromMask{2, 2, 0x38}, kTernary{1, 3, 0x25}, kIntsToBytes{2, 2, 0x31},
     kLongsToBytes{2, 2, 0x32}, kIntsToHalves{2, 2, 0x33};
 enum Predicate : std::uint8_t { kEq = 0, kUnordered = 3, kNe = 4, kLt = 0x11, kLe = 0x12 };

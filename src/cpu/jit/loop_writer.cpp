@@ -37,19 +37,19 @@ alignas(64) constexpr ConstantVector kConstants[] = {
     of_ints(1),           of_ints(0x01010101), of_ints(0x7FFF),
     of_ints(0x400000),    of_ints(0xFFFF0000)};
 
-// The arguments are the operands, the rows and the columns. Operands beyond these registers take
-// turns in kRax.
+// The function's arguments are the operands, the rows and the columns. Operands that get none of
+// kPointers are loaded into kRax at each use.
 constexpr Gpr kOperands = kRdi, kRows = kRsi, kColumns = kRdx, kColumn = kRcx, kWholeColumns = kR8,
               kConstantTable = kR9;
 constexpr Gpr kPointers[] = {kR10, kR11, kRbx, kRbp, kR12, kR13, kR14, kR15};
 constexpr int kPointersNotSaved = 2;
-// After the live values come three for an op's inputs, and one more.
+// Vector registers hold the live values first, then the three inputs of an op, and then this spare.
 constexpr int kSpare = 15;
 static_assert(kMostLive + graph::kMaxTileInputs == kSpare);
 
 Address constant(Constant which) { return {kConstantTable, which * int{sizeof(ConstantVector)}}; }
 
-// Such a value is only ever read, and cast.
+// Bytes are only ever read and cast.
 bool is_byte(DType dtype) { return dtype == DType::UInt8 || dtype == DType::Int8; }
 
 class LoopWriter {
@@ -105,9 +105,9 @@ class LoopWriter {
   int lanes() const { return vector_bytes_ / (is_double_ ? 8 : 4); }
   static Address pointer_of(int operand) { return {kOperands, operand * int{sizeof(Operand)}}; }
 
-  // An input that several ops use stays in a register, if one is free all that time, and one that
-  // repeats stays there for its whole row. On Zen 3 a load also waits for any earlier store to the
-  // same place in another page, and Adam's four scalars so halved its speed.
+  // An input that several ops use stays in a register, if one is free for that long. A broadcast
+  // input stays there for its whole row. On Zen 3 a load waits for any earlier store to the same
+  // offset in another page (4K aliasing), so reloading Adam's four scalars halved its speed.
   void choose_inputs_to_hold() {
     const auto& operations = formula_.operations;
     const int count = static_cast<int>(operations.size());
@@ -138,7 +138,8 @@ class LoopWriter {
     }
   }
 
-  // Those that are used once a row come last.
+  // Assigns registers to the operands' pointers. Those that are used only once a row have the
+  // lowest priority.
   void choose_pointers() {
     pointers_.assign(operand_count_, kRax);
     for (const bool once_a_row : {false, true}) {
@@ -152,7 +153,8 @@ class LoopWriter {
     }
   }
 
-  // The end of a row goes in powers of two, which touches nothing beyond it and needs no masks.
+  // The tail of a row is handled in powers of two, which touches nothing beyond it and needs no
+  // masks.
   void write_row() {
     width_ = width_for(vector_bytes_);
     for (int i = 0; i < held_for_a_row_.size(); ++i)
@@ -236,7 +238,7 @@ class LoopWriter {
     }
   }
 
-  // It may use the registers of the op's inputs.
+  // It may overwrite the registers of the op's inputs.
   void store(int from, const Formula::Value& value, int count) {
     const int packed = size_of(value.dtype) < 4 ? kMostLive : from;
     const auto narrow = [&](Vex instruction, int whole) {
@@ -266,7 +268,7 @@ class LoopWriter {
     if (bytes < 4) code_.byte(0);
   }
 
-  // In these three, `out` is none of the inputs.
+  // In the next three functions, `out` must differ from all inputs.
   void convert(int out, int x, DType from, DType to) {
     if (from == DType::Bool && to != DType::Bool) {
       emit(kAnd, out, x, constant(!is_float(to) ? kLowBit : is_double_ ? kOne64 : kOne32));
@@ -336,7 +338,7 @@ class LoopWriter {
       case Op::Equal: return compare(kEqualInt, out, a, b);
       case Op::NotEqual: compare(kEqualInt, out, a, b); return negate(out);
       default:
-        // a <= b if b is the larger, and a < b unless a is.
+        // a <= b if the maximum is b, and a < b unless the maximum is a.
         emit(larger, out, a, b);
         compare(kEqualInt, out, out, op == Op::Less ? a : b);
         if (op == Op::Less) negate(out);
@@ -358,7 +360,7 @@ class LoopWriter {
   void compare(int out, int a, const Source& b, Predicate predicate) {
     compare(of_floats(kCompare), out, a, b, predicate);
   }
-  // AVX-512 compares into a mask register.
+  // AVX-512 compares into a mask register, which is then expanded to lanes.
   void compare(Vex instruction, int out, int a, const Source& b,
                std::optional<Predicate> predicate = {}) {
     constexpr int kMask = 1;
@@ -369,7 +371,7 @@ class LoopWriter {
     from_mask.is_wide = instruction.is_wide;
     emit(from_mask, out, 0, kMask);
   }
-  // Of the inputs, `out` may be only `if_false`.
+  // `out` may be `if_false`, but no other input.
   void blend(int out, int flag, int if_true, int if_false) {
     if (width_ != Width::Zmm) return with_byte(kBlend, out, if_false, if_true, flag << 4);
     if (out != if_false) emit(kLoad, out, 0, if_false);
@@ -381,13 +383,14 @@ class LoopWriter {
 
   const Formula& formula_;
   const int vector_bytes_;
-  // That of the part of a row being written.
+  // The vector width for the part of a row that is being written.
   Width width_ = Width::Ymm;
-  // For each value, the number of an op or -1.
+  // For each value, the index of the op that uses it last, and of the op at which it is loaded to
+  // be held. -1 for none.
   std::vector<int> last_use_, first_held_;
-  // The values in the first registers.
+  // The broadcast values that occupy the first registers.
   std::vector<int> held_for_a_row_;
-  // For each operand.
+  // The register of each operand's pointer.
   std::vector<Gpr> pointers_;
   int held_pointers_ = 0;
   bool is_double_ = false;

@@ -7,7 +7,7 @@
 
 namespace steppe::cpu::jit {
 
-// What it can write: ops by the dtype of their last input, and casts and copies.
+// What the writer supports: ops, by the dtype of their last input, and casts and copies.
 std::span<const graph::Op> fusable_ops(DType dtype);
 bool is_fusable_cast(DType from, DType to);
 

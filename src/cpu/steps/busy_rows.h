@@ -1,7 +1,7 @@
-// Keeps a float32 scatter from adding very many updates in a row to one row of its table. After
-// each stretch of updates, the row that came last is set aside and goes on from zero. The stretches
-// have irregular lengths, so that under any pattern of indices a row's turn comes about once in 256
-// of its own updates.
+// Limits the rounding error of a float32 scatter that adds very many updates to one row of its
+// table. After each stretch of updates, the row that was updated last is set aside, and restarts
+// from zero. The stretches have pseudo-random lengths, so that under any pattern of indices a row
+// is set aside about once in 256 of its own updates.
 #pragma once
 
 #include <cstddef>
@@ -14,16 +14,17 @@ namespace steppe::cpu {
 
 class BusyRows {
  public:
-  // The room that one needs.
+  // The memory that one BusyRows needs.
   static std::int64_t bytes_for(std::int64_t updates, std::int64_t columns);
 
-  // For some columns of a table in C order, whose rows have `width` elements. It lives in `room`,
-  // and may take so many updates in all.
+  // Constructs one in `room`, for up to `updates` updates to some columns of a table. The table is
+  // in C order, and its rows have `width` elements.
   static BusyRows& start(std::int64_t updates, std::byte* table, std::int64_t width,
                          runtime::Range columns, std::byte* room);
   static BusyRows& in(std::byte* room) { return *std::launder(reinterpret_cast<BusyRows*>(room)); }
 
-  // How many of the next `updates` to add now. If that ends a stretch, it is time to set aside.
+  // Returns how many of the next `updates` to add now. If `is_due()` afterwards, call `set_aside`
+  // with the last row.
   std::int64_t take(std::int64_t updates);
   bool is_due() const { return left_in_stretch_ == 0; }
   void set_aside(std::int64_t row);

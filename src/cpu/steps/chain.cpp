@@ -14,8 +14,9 @@ namespace {
 
 using graph::message;
 
-// A tile takes its rows from the axis along which a transposed operand is adjacent. One that would
-// be tiny takes them from the nearest axis that is much longer. Gives how many axes it moved past.
+// Moves the axis that is to give a tile's rows to the last position but one. That is the axis along
+// which a transposed operand is contiguous or, if tiles would be tiny, the nearest much longer
+// axis. Returns how many axes it was moved past.
 int choose_rows(Shape& shape, std::vector<Shape>& strides) {
   if (shape.size() < 3) return 0;
   const std::size_t rows = shape.size() - 2;
@@ -80,8 +81,9 @@ void Chain::sum(int value, const std::vector<int>& axes, const Sink& total) {
   values_.back().role = total.accumulates() ? Role::AddedSum : Role::Sum;
 }
 
-// A small operand that repeats along a short last axis, but not along the one before, would keep
-// those two apart. It is spread over the last one beforehand.
+// A small operand that is broadcast along a short last axis, but not along the axis before it,
+// would stop those two axes from merging. So it is first expanded along the last axis. The bounds
+// are estimates.
 void Chain::spread_small_inputs(Builder& builder) {
   constexpr std::int64_t kShortAxis = 32;
   constexpr std::int64_t kLeastRepeats = 32;
@@ -104,9 +106,9 @@ void Chain::spread_small_inputs(Builder& builder) {
   }
 }
 
-// Where the last axes are tiny and do not merge, a tile would be a few columns of far-apart rows.
-// Shuffles put the operands in C order much faster. So they do where one strided operand would have
-// all the others copied to tiles.
+// If the last axes are tiny and do not merge, a tile would be a few columns of distant rows. It is
+// much faster to put the operands in C order first, by shuffles. The same holds if one strided
+// operand would force all the others to be staged in tiles.
 void Chain::flatten_tiny_items(Builder& builder) {
   constexpr std::int64_t kTinyAxis = 8;
   const auto is_dense_or_read = [](const Value& value) {
@@ -131,14 +133,15 @@ void Chain::flatten_tiny_items(Builder& builder) {
   }
 }
 
-// Leaves as few axes as every place allows, but at least two, with the outputs' columns adjacent.
+// Merges as many axes as all places allow, leaving at least two. The outputs' columns end up
+// adjacent.
 void Chain::merge_axes() {
   std::vector<Place*> places;
   for (Value& value : values_) {
     if (value.place) places.push_back(&*value.place);
   }
   const auto is_output = [](const Value& value) { return value.is_output(); };
-  // Sums are taken in C order, in which their own columns are adjacent or repeated.
+  // Sums are taken in C order, in which their own columns are adjacent or broadcast.
   const Shape leading =
       std::any_of(values_.begin(), values_.end(), [](const Value& value) { return value.is_sum(); })
           ? graph::c_order_strides(shape_)
@@ -189,8 +192,9 @@ void Chain::merge_axes() {
   shape_ = shape;
 }
 
-// Vector loops take columns that are adjacent or repeated, and run best on a tile that is one long
-// row. Operands that stand in the way are copied to a tile first, and results from one afterwards.
+// Vector loops need columns that are adjacent or broadcast, and are fastest if a tile is one long
+// row. Operands that prevent this are first copied to a temporary tile, and such results are copied
+// from one afterwards.
 void Chain::stage_in_tiles() {
   const std::int64_t short_row_bytes = 4 * kernels().fold32.lanes * size_of(DType::Float32);
   const bool is_ragged = has_ragged_rows(shape_);

@@ -1,4 +1,5 @@
-// Fused element-wise ops: a short sequence of vector loops, run tile by tile within the L1 cache.
+// A chain is a set of fused element-wise ops. It runs as a short sequence of vector loops over one
+// tile at a time, within the L1 cache.
 #pragma once
 
 #include <optional>
@@ -16,18 +17,18 @@ class Chain {
 
   // Each returns the number of a value. Places have the chain's shape.
   int input(const Place& place);
-  // A value with no place exists for one tile at a time.
+  // A value without a place is a temporary, which exists for one tile at a time.
   int apply(std::string_view name, graph::TileLoop loop, std::vector<int> inputs, DType dtype,
             std::optional<Place> place);
 
-  // The value itself, if it has that dtype.
+  // Returns `value` itself if it already has that dtype.
   int cast(int value, DType to);
 
-  // Gives the value just made a place, if it has none. Returns whether it did.
+  // Gives `value` a place, if it is the newest value and has none. Returns whether it did.
   bool place_newest(int value, const Place& place);
 
-  // Adds a float32 or float64 value up along `axes`. The total is in C order, with those axes of
-  // length 1, and is not an Overwrite.
+  // Sums a float32 or float64 value along `axes`. The total must be in C order, with those axes of
+  // length 1, and must not be an Overwrite.
   void sum(int value, const std::vector<int>& axes, const Sink& total);
 
   void emit(Builder& builder);
@@ -35,7 +36,7 @@ class Chain {
   enum class Role : std::uint8_t { Input, Computed, Sum, AddedSum };
   struct Value {
     DType dtype;
-    // A sum's has a stride of 0 along the axes that it sums.
+    // A sum's place has stride 0 along the axes that it sums.
     std::optional<Place> place;
     Role role;
 
@@ -58,14 +59,14 @@ class Chain {
   std::string describe() const;
 
   Shape shape_;
-  // How many axes the rows' axis was moved past.
+  // How many axes `choose_rows` moved the rows' axis past.
   int inner_axes_ = 0;
   std::vector<Value> values_;
   std::vector<Instruction> instructions_;
 };
 
 void emit_copy(Builder& builder, const Place& from, const Place& to);
-// The place itself if it has that dtype, and otherwise a cast of it in C order.
+// Returns `from` if it has that dtype, and otherwise a cast of it in C order.
 Place as_dtype(Builder& builder, const Place& from, DType dtype);
 void emit_add(Builder& builder, const Place& term, const Place& total);
 

@@ -36,7 +36,7 @@ std::vector<Chain::Instruction> pair_up(const std::vector<Chain::Value>& values,
       const int between = outer.inputs[side];
       if (made_by[between] == kNone || uses[between] > 1 || is_in_memory(between)) continue;
       Chain::Instruction& inner = instructions[made_by[between]];
-      // A write since then may have been an update in place of what the inner op reads.
+      // A write between the two ops may have updated the inner op's input in place.
       if (last_write > made_by[between] &&
           std::any_of(inner.inputs.begin(), inner.inputs.end(), is_in_memory))
         continue;

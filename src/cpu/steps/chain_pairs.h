@@ -5,8 +5,8 @@
 
 namespace steppe::cpu {
 
-// The instructions, with each op whose result has one use folded into that use where a loop for
-// the two exists. Every result keeps its bits.
+// Merges each op whose result has a single use into that use, if there is a loop for the pair.
+// Every result keeps its bits.
 std::vector<Chain::Instruction> pair_up(const std::vector<Chain::Value>& values,
                                         std::vector<Chain::Instruction> instructions);
 

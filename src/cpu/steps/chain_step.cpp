@@ -18,11 +18,12 @@ namespace {
 
 using ChainValues = std::vector<Chain::Value>;
 
-// A chain this long may well find its operands beyond the private caches.
+// These thresholds are estimates. A chain this long probably finds its operands outside the core's
+// own caches.
 constexpr std::int64_t kElementsToPrefetch = 24 * kTileElements;
 // Starting a row this short costs about as much as computing it.
 constexpr std::int64_t kShortRow = 128;
-// And a row this short costs several times as much for each element.
+// A row this short costs several times as much for each element.
 constexpr std::int64_t kVeryShortRow = 16;
 // How many tiles add to an element of a running sum before that is flushed.
 constexpr std::int64_t kTilesPerFlush = 64;
@@ -43,7 +44,8 @@ class ChainStep final : public Step {
         scratch_bytes_(rounded_up(2 * value_count_ * sizeof(std::byte*), kCacheLine) * kCacheLine) {
     const double work = static_cast<double>(element_count(shape) * (instructions.size() + 1));
     sharing_ = {builder, work / system::rates().cheap_elements, tiling_.tiles};
-    // Each share of a sum is written and read once more, which must not count beside the terms.
+    // Each partial sum is written and read once more. If that is not negligible beside the terms,
+    // there is only one for each thread.
     for (const Chain::Value& value : values) {
       if (value.is_sum() &&
           kTermsAShare * sharing_.tiles * value.place->layout.distinct_elements() >
@@ -83,7 +85,8 @@ class ChainStep final : public Step {
     int value;
     std::int64_t offset;
   };
-  // A short row that every tile repeats. Spread over a whole tile once, it lets loops run flat.
+  // A short row that is the same for every tile. It is expanded to a whole tile once, so that loops
+  // can treat the tile as one row.
   struct RepeatedRow {
     Operand row;
     std::int64_t offset;
@@ -103,16 +106,17 @@ class ChainStep final : public Step {
     graph::TileLoop loop;
     int out;
     int in[graph::kMaxTileInputs];
-    // These two take the place of the three above.
+    // For a generated loop, these two replace `loop`, `out` and `in`.
     std::shared_ptr<const jit::FusedLoop> fused;
     std::vector<FusedOperand> operands;
     int sum = -1;
-    // Its prefetches follow those of the call before.
+    // How many entries of `prefetches_` belong to this call. They follow those of the previous
+    // call.
     std::uint16_t prefetches = 0;
-    // Whether each operand's rows follow one another, so that a tile of full width is one long row.
+    // Whether each operand's rows are contiguous, so that a tile of full width is one long row.
     bool flat;
   };
-  // Within a tile, in elements.
+  // A value's strides within a tile, in elements.
   struct Pitch {
     std::int64_t row, column;
   };
@@ -146,7 +150,7 @@ class ChainStep final : public Step {
     const std::int64_t in_a_tile =
         (seen.row != 0 ? tiling_.tile_rows : 1) * (seen.column != 0 ? tiling_.tile_columns : 1);
     const std::int64_t tiles_across = rounded_up(sum.elements(), in_a_tile);
-    // A very long sum shares its additions evenly between the running sum and the total.
+    // For a very long sum, the running sum and the total should take equally many additions.
     const auto even = static_cast<std::int64_t>(std::sqrt(tiling_.tiles / tiles_across));
     tiles_per_flush_ = std::min(tiles_per_flush_, std::max(kTilesPerFlush, even) * tiles_across);
   }
@@ -208,8 +212,9 @@ class ChainStep final : public Step {
     calls_.push_back(std::move(call));
   }
 
-  // Only a tile's first loops read memory and only its last ones write it, so memory and arithmetic
-  // would take turns. Each loop therefore asks for an even share of the next tile.
+  // Only a tile's first loops read memory, and only its last loops write it, so memory traffic and
+  // arithmetic would alternate. To overlap them, each loop prefetches an equal share of the next
+  // tile.
   void plan_prefetches(const ChainValues& values) {
     std::vector<std::pair<int, std::int64_t>> lines;
     for (int i = 0; i < streams_.size(); ++i) {
@@ -236,7 +241,8 @@ class ChainStep final : public Step {
     }
   }
 
-  // The scratch starts with each value's address in this tile, and each stream's in the next.
+  // The scratch starts with each value's address in this tile, and each stream's address in the
+  // next tile.
   void run_share(const Frame& frame, std::byte* scratch, int share) const {
     const runtime::Range tiles = runtime::share_of(tiling_.tiles, share, sharing_.tiles);
     auto** const addresses = reinterpret_cast<std::byte**>(scratch);
@@ -313,7 +319,7 @@ class ChainStep final : public Step {
   std::int64_t tiles_per_flush_, value_count_, scratch_bytes_;
   Sharing sharing_;
   std::vector<Stream> streams_;
-  // For each stream, one for each axis. A single tile needs none.
+  // The strides of each stream along each axis. Empty if there is only one tile.
   Shape byte_strides_;
   std::vector<Temporary> temporaries_;
   std::vector<RepeatedRow> repeated_rows_;

@@ -5,16 +5,18 @@
 
 namespace steppe::cpu {
 
-// Enough to hide a loop's start, and few enough that a chain's live values fit in L1.
+// Enough to amortise the start of a loop, and few enough, at 4 KB of float32, that a chain's live
+// values fit in L1. An estimate.
 inline constexpr std::int64_t kTileElements = 1024;
 
-// Whether rows are so short, and leave so many lanes empty, that every loop should take a tile as
-// one long row. The step sees to that for an input that is the same row throughout.
+// Whether rows are so short, and leave so many lanes empty, that every loop should treat a tile as
+// one long row. For an input that `repeats_a_row`, the step arranges that itself.
 bool has_ragged_rows(const Shape& shape);
 bool repeats_a_row(const Place& place);
 
-// `shape` is (outer axes..., rows, columns). Columns are adjacent or repeated in every place that
-// is not only copied. The last `inner` of the outer axes come after the rows in memory.
+// `shape` is (outer axes..., rows, columns). Columns must be adjacent or broadcast in every place
+// that is not merely copied. The last `inner` of the outer axes vary faster in memory than the
+// rows.
 void emit_chain_step(Builder& builder, const Shape& shape, int inner,
                      const std::vector<Chain::Value>& values,
                      const std::vector<Chain::Instruction>& instructions, const std::string& text);

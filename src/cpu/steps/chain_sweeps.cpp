@@ -13,8 +13,8 @@ Sweep sweep_of(const Chain::Instruction& instruction) {
   return {instruction.loop, nullptr, instruction.inputs, {instruction.out}};
 }
 
-// Collects cheap instructions into a run. Any other goes before the run if it can, and else waits
-// until after it.
+// Collects cheap instructions into a run, which becomes one generated loop. Any other instruction
+// goes before the run if its dependencies allow, and otherwise waits until after it.
 class SweepPlanner {
  public:
   SweepPlanner(const std::vector<Chain::Value>& values, const std::vector<InTile>& in_tile,
@@ -83,7 +83,8 @@ class SweepPlanner {
     return kind;
   }
 
-  // A value that is still wanted may take both a register and, in the end, an operand.
+  // Whether the run can take another instruction. A value with uses left needs a register, and may
+  // also become an output operand.
   bool has_room(const Kind& kind) const {
     const auto live = std::ranges::count_if(
         run_.members, [&](const Chain::Instruction* each) { return uses_left_[each->out] > 0; });
@@ -99,7 +100,8 @@ class SweepPlanner {
         instruction.inputs, [&](int input) { return values_[input].role == Chain::Role::Input; });
   }
 
-  // Any write may be an update in place of an input, or of an earlier write.
+  // Whether the instruction depends on the group. Any write may update an input, or an earlier
+  // write's place, in place.
   bool must_follow(const Chain::Instruction& instruction, const Group& group) const {
     return (values_[instruction.out].is_output() && (group.reads_memory || group.writes_memory)) ||
            (group.writes_memory && reads_memory(instruction)) ||
@@ -115,7 +117,7 @@ class SweepPlanner {
   }
 
   void close() {
-    // Bools alone go faster in their own loops, which have four times the lanes.
+    // A run of only bools is faster in their own loops, which have four times the lanes.
     const bool is_fused = run_.members.size() > 1 && kind_.lane_bytes > 0 && fuse();
     for (Group* group : {&run_, &waiting_}) {
       for (const Chain::Instruction* instruction : std::exchange(*group, {}).members) {
@@ -158,17 +160,17 @@ class SweepPlanner {
     return true;
   }
 
-  // It keeps planning linear, and a loop within the cache of decoded instructions.
+  // An estimate that keeps planning linear, and a loop within the cache of decoded instructions.
   static constexpr std::size_t kLongestRun = 96;
 
   const std::vector<Chain::Value>& values_;
   const std::vector<InTile>& in_tile_;
-  // Those by instructions that are no part of a run, or of none yet.
+  // For each value, its uses by instructions that have not joined a run.
   std::vector<int> uses_left_;
   std::vector<const Group*> made_in_;
   Group run_, waiting_;
   Kind kind_;
-  // What the run reads, and what it writes to a place.
+  // The values that the run reads from outside, and those that it writes to a place.
   std::set<int> operands_;
 };
 

@@ -1,4 +1,4 @@
-// Groups a chain's instructions into as few sweeps over a tile as it can.
+// Groups a chain's instructions into as few passes over a tile as possible.
 #pragma once
 
 #include "cpu/jit/fused_loop.h"
@@ -6,18 +6,19 @@
 
 namespace steppe::cpu {
 
-// A precompiled loop, a generated one, or with neither a sum.
+// One pass over a tile: a precompiled `loop`, a `fused` one that was generated, or, if both are
+// null, a sum.
 struct Sweep {
   graph::TileLoop loop = nullptr;
   std::shared_ptr<const jit::FusedLoop> fused;
-  // Values. In this order they are the operands of a generated loop.
+  // Numbers of values. A generated loop takes its operands in this order.
   std::vector<int> inputs, outputs;
 };
 
-// How a value lies in a tile.
+// How a value is laid out within a tile.
 struct InTile {
   std::int64_t column_stride = 1;
-  // Whether its rows are short and do not follow one another. That slows all that shares its loop.
+  // Whether its rows are short and not contiguous, which slows every op that shares its loop.
   bool has_short_rows = false;
 };
 

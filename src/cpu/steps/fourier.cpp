@@ -16,14 +16,15 @@ namespace {
 
 using graph::Op;
 
-// Signals that would take more than this side by side go one at a time.
+// Signals that would take more memory than this side by side are transformed one at a time. This
+// and the next bound are estimates.
 constexpr std::int64_t kMostSignalBytes = std::int64_t{4} << 20;
-// Short signals go in wider blocks, of about so many elements.
+// Short signals go in wider blocks, of about this many elements.
 constexpr std::int64_t kSignalBlock = 512;
 
 class FourierStep final : public Step {
  public:
-  // `in` and `out` hold real parts, and imaginary ones where there are any.
+  // `in` and `out` each hold the real parts, and then the imaginary parts if there are any.
   FourierStep(Builder& builder, Op op, const Places& in, const Places& out)
       : op_(op),
         dtype_(in[0].dtype),
@@ -96,7 +97,8 @@ class FourierStep final : public Step {
     signals.advance();
   }
 
-  // A signal of even length is a complex one of half the length. It starts across both planes.
+  // A real signal of even length is transformed as a complex one of half the length. It starts in
+  // the real plane, and may run on into the imaginary one.
   void from_real(Signals& signals) const {
     const std::int64_t half = length_ / 2, width = signals.width;
     if (!in_pairs_) {
@@ -128,7 +130,8 @@ class FourierStep final : public Step {
       return plan_.transform_back(signals);
     }
     clear(signals, signals.values.imaginary, half, half + 1);
-    // The frequencies between these two stand for their mirror images too, and so count half.
+    // In a complex transform the frequencies between the first and the last also stand for their
+    // mirror images, and so count twice. These two are doubled to match.
     for (const std::int64_t end : {std::int64_t{0}, half}) {
       std::byte* const at = row(signals, signals.values.real, end);
       add_({.columns = width, .out = at, .in = {{at}, {at}}});
@@ -149,7 +152,7 @@ class FourierStep final : public Step {
   std::int64_t size_, length_;
   bool in_pairs_;
   const FourierKernels* kernels_;
-  // With these there is nothing to plan.
+  // If the tables are used, `plan_` is a dummy of length 1.
   std::optional<FourierTables> tables_;
   FourierPlan plan_;
   std::int64_t rows_;

@@ -15,8 +15,8 @@ Factors as_complex_factors(DType dtype, const Complexes& numbers) {
   return as_factors(dtype, numbers.data(), 2 * std::ssize(numbers));
 }
 
-// Empty if there is a larger prime factor, or the length is 1. The large ones come first, as a
-// single signal fills its vectors only once the passes have made it that wide.
+// Returns no radices if the length is 1, or has a prime factor above `largest`. Large powers of two
+// come first, because a single signal fills whole vectors only once the passes have widened it.
 std::vector<int> radices_up_to(int largest, std::int64_t length) {
   std::vector<int> radices;
   const auto take = [&](int radix) {
@@ -30,7 +30,7 @@ std::vector<int> radices_up_to(int largest, std::int64_t length) {
   return length == 1 ? radices : std::vector<int>{};
 }
 
-// For a vector of signals, as measured on Zen 3.
+// The cost for one vector of signals, as measured on Zen 3.
 double cycles_of_passes(std::int64_t length) {
   double each = 0;
   for (const int radix : radices_up_to(kLargestRadix, length))
@@ -38,7 +38,8 @@ double cycles_of_passes(std::int64_t length) {
   return each * static_cast<double>(length);
 }
 
-// The length itself, or the quickest one for its convolution.
+// The length itself if it has only small prime factors, and else the fastest length for Bluestein's
+// convolution.
 std::int64_t padded_length(std::int64_t length) {
   if (length == 1 || !radices_up_to(kLargestRadix, length).empty()) return length;
   std::int64_t best = 0;

@@ -9,7 +9,8 @@
 
 namespace steppe::cpu {
 
-// Each kernel reads `values` and writes `spare`.
+// A block of signals side by side. Each kernel reads `values` and writes `spare`, and `advance`
+// then swaps the two.
 struct Signals {
   std::int64_t width;
   Planes values, spare;
@@ -17,14 +18,14 @@ struct Signals {
   void advance() { std::swap(values, spare); }
 };
 
-// Numbers of a kernel's dtype.
+// An array of numbers in a kernel's dtype.
 using Factors = std::vector<std::byte>;
 
 Factors as_factors(DType dtype, const void* doubles, std::int64_t count);
-// exp(-2 pi i k / period), which is exact at right angles.
+// exp(-2 pi i k / period), computed so that it is exact at multiples of a right angle.
 std::complex<double> root_of_unity(std::int64_t k, std::int64_t period);
 
-// For FourierKernels::untangle on a real signal of this length.
+// The factors for FourierKernels::untangle, on a real signal of this length.
 Factors untangling_factors(DType dtype, std::int64_t length, bool back);
 
 // A length with a large prime factor is transformed as a convolution with a chirp (Bluestein).
@@ -32,13 +33,13 @@ class FourierPlan {
  public:
   FourierPlan(DType dtype, std::int64_t length);
 
-  // How many each plane must hold.
+  // How many rows each plane must hold.
   std::int64_t rows() const { return padded_; }
-  // Roughly, for each signal of a full block.
+  // A rough cost for each signal of a full block.
   static double cycles(const FourierKernels& kernels, std::int64_t length);
 
   void transform(Signals& signals) const;
-  // The inverse, times the length.
+  // The inverse transform, times the length.
   void transform_back(Signals& signals) const;
 
  private:

@@ -1,5 +1,5 @@
-// The real Fourier transform as two products with tables, of a signal's even and its odd part. For
-// a short length with a large prime factor, that beats the fast transform.
+// The real Fourier transform as two matrix products, of a signal's even part with cosines and of
+// its odd part with sines. For a short length with a large prime factor, that beats the FFT.
 #pragma once
 
 #include "cpu/steps/fourier_plan.h"
@@ -10,7 +10,7 @@ class FourierTables {
  public:
   FourierTables(DType dtype, std::int64_t length);
 
-  // As FourierPlan's.
+  // Comparable with FourierPlan::cycles.
   static double cycles(const ProductKernels& kernels, std::int64_t length);
 
   // Rfft and RfftTransposed. The real signal starts in the real plane, and runs on into the other.
@@ -23,8 +23,8 @@ class FourierTables {
 
   const ProductKernels* kernels_;
   graph::TileLoop add_, subtract_;
-  // Elements 1 to `pairs_` have a mirror image. Of those up to the middle, the others are their
-  // own.
+  // Elements 1 to `pairs_` have a mirror image. `halves_` also counts those that are their own:
+  // element 0, and the middle of an even length.
   std::int64_t length_, pairs_, halves_;
   Factors cosines_, sines_;
 };

@@ -11,7 +11,7 @@
 namespace steppe::cpu {
 namespace {
 
-// Strides count bytes, but that of the columns counts elements.
+// Strides count bytes, except that `column_stride` counts elements.
 struct GatheredTable {
   const std::byte* start;
   std::int64_t batch_stride, row_stride, column_stride;
@@ -22,7 +22,7 @@ struct GatheredTable {
 
 using GatherLoop = void (*)(const IndexWalk&, runtime::Range, const GatheredTable&, std::byte*);
 
-// `kBytes` is the size of a row that is too short to repay a call of memcpy, and else 0.
+// `kBytes` is the size of a row that is too short to repay a call of memcpy, or else 0.
 template <int kBytes>
 void gather_rows(const IndexWalk& walk, runtime::Range some, const GatheredTable& table,
                  std::byte* out) {
@@ -59,7 +59,7 @@ GatherLoop gather_loop(const GatheredTable& table) {
   }
 }
 
-// Putting a table in order pays only if most of it is read.
+// Copying a strided table into C order pays only if most of it is read.
 Place as_table(Builder& builder, const Place& place, const graph::IndexedRows& rows) {
   const Shape shape{rows.batch, rows.length, rows.width};
   const auto layout = place.layout.reshaped(shape);

@@ -32,8 +32,9 @@ double cycles_to_move(const graph::IndexedRows& rows, DType dtype) {
   const auto row_bytes = static_cast<double>(rows.width * size_of(dtype));
   const auto count = static_cast<double>(rows.batch * rows.count);
   const double cycles = count * (kCyclesPerRow + row_bytes / system::rates().copied_bytes());
-  // Threads would pass each other half of the rows that one core's cache could hold. A graph net of
-  // 2,655 edges so took twice as long on two cores of different dies as on one.
+  // If the rows fit one core's cache, two threads would pass half of them to each other. For that
+  // reason, a graph net of 2,655 edges took twice as long on two cores of different dies as on one
+  // core.
   constexpr double kWorthOfCachedRows = 1.0 / 8;
   const bool is_cached = count * row_bytes <= static_cast<double>(system::machine().cache_bytes);
   return rows.batch == 1 && is_cached ? kWorthOfCachedRows * cycles : cycles;

@@ -10,19 +10,19 @@
 
 namespace steppe::cpu {
 
-// A node's indices, and its mask, in one run.
+// A node's indices and mask, with their addresses in one run of the program.
 struct IndexWalk {
   graph::CheckedIndices checked;
   std::int64_t length, count;
   bool is_wide;
-  // In indices, from one batch's to the next one's.
+  // The distance from one batch's indices to the next batch's, counted in indices.
   std::int64_t batch_stride;
   const std::byte* indices = nullptr;
   // Null, or a flag for each position.
   const std::byte* mask = nullptr;
 
-  // Calls visit(position, batch, index, is_masked) for some positions of (batch * count), in order.
-  // Throws at a bad index, masked or not.
+  // Calls visit(position, batch, index, is_masked) for a range of the batch * count positions, in
+  // order. Throws at a bad index, even if it is masked.
   template <class Visit>
   void operator()(runtime::Range some, Visit visit) const {
     if (some.size() == 0) return;
@@ -36,7 +36,7 @@ struct IndexWalk {
  private:
   template <class Index, bool kHasMask, class Visit>
   [[gnu::always_inline]] void walk(runtime::Range some, Visit& visit) const {
-    // Copies, which the visitor's stores cannot alias.
+    // Local copies, which the compiler knows that the visitor's stores cannot alias.
     const auto limit = static_cast<std::uint64_t>(length);
     const std::int64_t each = count, stride = batch_stride;
     const auto* const all = reinterpret_cast<const Index*>(indices);
@@ -55,13 +55,14 @@ struct IndexWalk {
   }
 };
 
-// The same while a step is built. Make it before the step's other uses of places: it may copy.
+// A node's indices and mask while its step is being built. Construct it before the step's calls of
+// Builder::use, because it may emit copies.
 class IndexOperands {
  public:
   // `mask` may be null.
   IndexOperands(Builder& builder, const graph::Node& node, const Place& indices, const Place* mask);
 
-  // Just before the step is emitted. The result gives the IndexWalk of a frame.
+  // Call it just before the step is emitted. It returns a function from a Frame to the IndexWalk.
   auto use(Builder& builder) const {
     const std::optional<Operand> mask = mask_ ? std::optional(builder.use(*mask_)) : std::nullopt;
     return [unbound = walk_, indices = builder.use(indices_), mask](const Frame& frame) {
@@ -80,9 +81,10 @@ class IndexOperands {
   IndexWalk walk_;
 };
 
-// The place in that shape, with adjacent elements along the last axis. It is copied if need be.
+// Views the place in that shape, with adjacent elements along the last axis. It is copied if no
+// view has those.
 Place as_rows(Builder& builder, const Place& place, const Shape& shape);
-// The time that threads could share of moving a node's rows.
+// The cycles to move a node's rows, as far as more threads could reduce them.
 double cycles_to_move(const graph::IndexedRows& rows, DType dtype);
 
 }  // namespace steppe::cpu

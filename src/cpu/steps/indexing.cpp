@@ -23,7 +23,7 @@ Place emit_iota(Builder& builder, const graph::Node& node, const std::vector<Pla
                  graph::visit_dtype(dtype, [&]<class T>(T) {
                    T* const values = reinterpret_cast<T*>(frame[to]);
                    std::int64_t i = 0;
-                   // A run of fixed length becomes vector stores.
+                   // The compiler turns an inner loop of fixed length into vector stores.
                    if constexpr (std::is_same_v<T, std::int32_t>) {
                      for (const std::int64_t end = count / 16 * 16; i < end; i += 16) {
                        for (std::uint32_t j = 0; j < 16; ++j)

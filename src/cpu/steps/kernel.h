@@ -7,12 +7,13 @@
 
 namespace steppe::cpu {
 
-// Each emits the steps for one node and returns the place of its result. That is the sink's place
-// if it could deliver there directly, and otherwise the caller does. `sink` may be null.
+// An Emitter emits the steps of one node, and returns the place of its result. That is the sink's
+// place if it could write there directly. Otherwise the caller delivers the result. `sink` may be
+// null.
 using Emitter = Place (*)(Builder& builder, const graph::Node& node,
                           const std::vector<Place>& inputs, const Sink* sink);
 
-// `inputs` may leave out the node's addend, when that has been accumulated into the sink already.
+// `inputs` may leave out the node's addend, if that has already been accumulated into the sink.
 Place emit_dot(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 Place emit_reduce(Builder&, const graph::Node&, const std::vector<Place>& inputs, const Sink*);
 // ArgMax and Cumsum.
@@ -65,10 +66,10 @@ inline Emitter emitter_of(graph::Op op) {
   }
 }
 
-// A variable that is updated in place is a parameter and a result with the same memory, which is
-// known only when the program runs.
+// Copies unless both places have the same address. That happens for a variable that is updated in
+// place, and is known only at run time.
 void emit_copy_unless_same(Builder& builder, const Place& from, const Place& to);
-// Emits a step that only throws what the Scatter would for a bad index.
+// Emits a step that only checks the Scatter's indices, and throws its error for a bad one.
 void emit_index_check(Builder& builder, const graph::Node& scatter, const Place& indices);
 
 // The sink's place if a kernel that writes in C order can use it, or else new memory.

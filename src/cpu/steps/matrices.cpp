@@ -18,12 +18,14 @@
 namespace steppe::cpu {
 namespace {
 
-// Beyond this many rows or columns, Eigen's kernels for one matrix are as fast on Zen 3.
+// Beyond this many rows or columns, Eigen's kernels for one matrix are as fast, as measured on Zen
+// 3.
 std::int64_t largest_side_by_side(graph::Op op) {
   return op == graph::Op::Eigh ? 24 : op == graph::Op::Svd ? 48 : 96;
 }
 
-// Lanes gain about as much as twice the threads would, so those come first.
+// Whether to run the matrices side by side in vector lanes. That gains about as much as doubling
+// the threads, so the batch must fill a vector for at least half of the threads.
 bool is_small_batch(graph::Op op, const Place& a, const Place& b, std::int64_t count, int parts) {
   return count >= kernels().fold64.lanes * std::max(parts / 2, 1) &&
          kernels().small_matrices(op) != nullptr && element_count(a.shape()) > 0 &&
@@ -57,7 +59,7 @@ class SmallMatricesStep final : public Step {
       };
       const std::size_t last = places_.size() - 1;
       const std::int64_t width = padded(items.size());
-      // Whatever was left in the spare lanes might take long to converge.
+      // Garbage in the unused lanes might take long to converge.
       if (width != items.size()) std::fill(block(0), block(last), 0.0);
       for (std::size_t i = 0; i < last; ++i)
         places_[i].gather(frame, items, scratch + starts_[i], width);
@@ -73,7 +75,7 @@ class SmallMatricesStep final : public Step {
   }
 
  private:
-  // For the matrices that the vector kernel gives up on.
+  // Eigen's kernel, for the matrices on which the vector kernel gives up.
   struct SecondTry {
     graph::MatrixBatch batch;
     Operand in, out;
@@ -85,14 +87,14 @@ class SmallMatricesStep final : public Step {
   std::int64_t lanes_;
   SmallMatrices sizes_;
   Blocks blocks_;
-  // The operands and then the result, and where each one's block is in the scratch.
+  // The operands and then the result. `starts_` has the offset of each one's block in the scratch.
   std::vector<SideBySide> places_;
   Shape starts_{0};
   std::optional<SecondTry> second_try_;
 };
 
-// Smaller ones round as the plain kernels do, so that the same ones are singular. With one side,
-// packing the triangle would take as long as Eigen's solve.
+// Smaller matrices keep the rounding of the reference kernels, so that the same matrices are
+// singular. With one right-hand side, packing the triangle would take as long as Eigen's solve.
 bool takes_panels(graph::Op op, const Place& a, const Place& b) {
   using graph::Op;
   const bool solves = op == Op::SolveLower || op == Op::SolveUpper;
@@ -100,7 +102,7 @@ bool takes_panels(graph::Op op, const Place& a, const Place& b) {
          (solves ? rows_of(a) > 16 && columns_of(b) > 1 : op == Op::Cholesky && rows_of(a) > 32);
 }
 
-// Threads share out the batch, and a solve's columns if that is too small.
+// Threads divide the batch. If it is too small, they also divide a solve's columns.
 class PanelsStep final : public Step {
  public:
   PanelsStep(Builder& builder, graph::Op op, const Places& inputs, const Place& out, double cycles)
@@ -191,7 +193,7 @@ Place emit_matrices(Builder& builder, const graph::Node& node, const std::vector
     return out;
   }
   if (takes_panels(node.op, a, b)) {
-    // The estimate is of Eigen's kernels, which have vectors of two.
+    // `cycles` estimates Eigen's kernels, whose vectors have two lanes.
     auto step = std::make_unique<PanelsStep>(builder, node.op, inputs, out,
                                              2 * cycles / kernels().fold64.lanes);
     const std::string note = " in panels" + threads_note(step->parts());

@@ -1,5 +1,5 @@
-// The steps that work along axes. Vectors run along the axis itself if that is long and adjacent,
-// along the axes after it if those are long, and otherwise along the axes before it.
+// The steps of Reduce, ArgMax and Cumsum. Vectors run along the op's axis if that is long and
+// contiguous, along the later axes if those are long, and otherwise along the earlier axes.
 #include <algorithm>
 
 #include "cpu/loops.h"
@@ -21,13 +21,15 @@ using graph::message;
 using graph::Op;
 using runtime::Range;
 
-// Items of up to so many elements are moved side by side, which costs less than a call for each.
+// Items of up to this many elements are transposed to lie side by side, which costs less than a
+// call for each. This bound and the next are estimates.
 constexpr std::int64_t kSmallItem = 32;
-// A running sum of few columns waits for each addition, so there it pays for far larger ones.
+// A Cumsum of few columns waits for each addition, so transposing pays for far larger items.
 constexpr std::int64_t kSmallItemToCumsum = 16384;
 constexpr std::int64_t kLongestArgMax = (std::int64_t{1} << 30) - 1;
 
-// A position depends on the order of denormals too, and comparing them is not slow.
+// ArgMax must tell denormals apart, and comparing them is not slow. So they are not flushed
+// meanwhile.
 class KeepDenormals {
  public:
   KeepDenormals() = default;
@@ -60,7 +62,8 @@ struct AxisWork {
     const std::int64_t item = lanes.length * lanes.inner;
     if (item == 0) return false;
     if (op == Op::Cumsum && lanes.inner < kernels->lanes) return item <= kSmallItemToCumsum;
-    // Folds of rows share their last steps, once the rows fill most of a vector.
+    // The kernel for rows shares its last steps among several rows, so it wins once a row fills a
+    // vector.
     if (op == Op::Reduce && lanes.inner == 1)
       return item < std::min<std::int64_t>(kernels->lanes, kSmallItem);
     return item <= kSmallItem;
@@ -77,7 +80,8 @@ double cycles_to_visit(const Place& place) {
   return static_cast<double>(element_count(place.shape())) / system::rates().cheap_elements;
 }
 
-// The place as (outer, length, inner), with the last of those axes that is longer than 1 adjacent.
+// Views the place as (outer, length, inner), contiguous along `inner`, or along `length` if `inner`
+// is 1. It is copied if no view is.
 Place as_lanes(Builder& builder, const Place& place, const Lanes& lanes) {
   const Shape shape{lanes.outer, lanes.length, lanes.inner};
   const auto layout = place.layout.reshaped(shape);
@@ -107,7 +111,7 @@ void emit_side_by_side(Builder& builder, const AxisWork& work, const Lanes& lane
                work.describe(in, out, blocks.parts()));
 }
 
-// Each lane is a row of a matrix.
+// For lanes that are the rows of a matrix.
 void emit_rows(Builder& builder, const AxisWork& work, const Place& in, const Place& out) {
   const std::int64_t rows = in.shape()[0], length = in.shape()[1], stride = in.layout.strides[0];
   const Sharing sharing(builder,
@@ -123,11 +127,12 @@ void emit_rows(Builder& builder, const AxisWork& work, const Place& in, const Pl
       work.describe(in, out, sharing.threads));
 }
 
-// Each lane is a column of one of several matrices.
+// For lanes that are the columns of several matrices.
 void emit_columns(Builder& builder, const AxisWork& work, const Place& in, const Place& out) {
   const int threads = builder.parts_for(cycles_to_visit(in));
   const bool by_matrix = in.shape()[0] >= threads;
-  // More tiles of columns would read shorter runs.
+  // When columns are divided, there is one tile for each thread, since more tiles would read
+  // shorter runs.
   const Sharing sharing(builder, cycles_to_visit(in), by_matrix ? in.shape()[0] : threads);
   builder.emit(
       make_step([=, shape = in.shape(), strides = in.layout.strides, from = builder.use(in),
@@ -149,8 +154,8 @@ void emit_columns(Builder& builder, const AxisWork& work, const Place& in, const
       work.describe(in, out, sharing.threads));
 }
 
-// One matrix with too few columns to share out. Each tile folds some of its rows, and the
-// results are folded in order.
+// For one matrix with too few columns to divide among threads. Each tile folds some of the rows,
+// and the partial results are folded in order.
 void emit_in_shares(Builder& builder, const AxisWork& work, const Place& in, const Place& out) {
   const std::int64_t length = in.shape()[1], columns = in.shape()[2], stride = in.strides()[1];
   const Sharing sharing(builder, cycles_to_visit(in), length);
@@ -209,7 +214,7 @@ Place emit_along(Builder& builder, Op op, Op fold, const Place& in, int first, i
           ? in
           : as_lanes(builder, op == Op::Cumsum && lanes.inner > 1 ? in_c_order(builder, in) : in,
                      lanes);
-  // Each of a few long columns becomes a row.
+  // A few long columns are transposed into rows.
   if (op == Op::ArgMax && !side_by_side && lanes.inner > 1 &&
       2 * lanes.inner <= work.kernels->lanes) {
     const Place rows = terms.with(terms.layout.transposed({0, 2, 1}));
@@ -228,7 +233,8 @@ Place emit_along(Builder& builder, Op op, Op fold, const Place& in, int first, i
   return out;
 }
 
-// A fold of a few short rows is a chain on those rows, which saves a call for each.
+// A fold of a few short rows runs as a chain on those rows, which saves a call for each. The bounds
+// are estimates.
 bool folds_few_rows(const graph::Node& node) {
   constexpr std::int64_t kMostTerms = 4, kLeastColumns = 4, kMostColumns = 64;
   const Tensor& terms = node.inputs[0];
@@ -268,7 +274,7 @@ Place emit_reduce(Builder& builder, const graph::Node& node, const std::vector<P
   const std::vector<int>& axes = node.attributes.axes;
   if (!axes.empty() && folds_few_rows(node)) return emit_few_rows(builder, node, inputs[0], sink);
   Place place = inputs[0];
-  // One run of adjacent axes at a time, from the first.
+  // Reduces one run of adjacent axes at a time.
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const int first = axes[i];
     while (i + 1 < axes.size() && graph::product_of(place.shape(), axes[i] + 1, axes[i + 1]) == 1)

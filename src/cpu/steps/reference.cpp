@@ -1,4 +1,5 @@
-// The step of a primitive that has none of its own: its plain kernel, on copies of its operands.
+// The step of a primitive that has no CPU step of its own: its reference kernel, on copies of its
+// operands.
 #include <cstring>
 
 #include "cpu/steps/kernel.h"

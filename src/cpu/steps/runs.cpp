@@ -5,12 +5,13 @@
 namespace steppe::cpu {
 namespace {
 
-// Shorter runs leave tiles with few rows, or the kernel with short loops.
+// Shorter runs leave tiles with few rows, or the kernel with short loops. This bound and the next
+// are estimates.
 constexpr std::int64_t kLeastRun = 10;
-// A shallower product may be collected over the steps of a loop instead.
+// A shallower product is copied, so that it can be collected over the steps of a loop.
 constexpr std::int64_t kLeastDepth = 96;
 
-// Of the axes [first, end). Runs are cut into equal parts of at most `longest`.
+// Finds the runs of the axes [first, end), and cuts them into equal parts of at most `longest`.
 Runs runs_along(const graph::Layout& layout, int first, int end, std::int64_t longest) {
   Runs runs{.length = 1, .stride = 1, .starts = {0}};
   for (; end > first; --end) {

@@ -14,7 +14,8 @@ using graph::Op;
 // Holds one value of any dtype, in its first bytes.
 using Register = std::uint64_t;
 
-// What is done in place, for float64 and for float32. Anything else calls its loop.
+// The ops that are computed inline, for float64 and for float32. Any other op calls its vector
+// loop.
 enum class ScalarCode : std::uint8_t {
   Add64,
   Sub64,
@@ -73,7 +74,8 @@ class ScalarStep final : public Step {
     const auto register_of = [&](int value) {
       if (registers[value] >= 0) return registers[value];
       registers[value] = value;
-      // As when two terms are added to one total.
+      // An input may be a place that this chain has already stored to, as when two terms are added
+      // to one total.
       const Transfer load = transfer(value);
       const auto earlier = stored.find({load.at.buffer, load.at.offset});
       if (earlier != stored.end()) return registers[value] = earlier->second;
@@ -150,7 +152,8 @@ class ScalarStep final : public Step {
       case Less32: return put(f32(0) < f32(1));
       case Select32: return put(f32(get<std::uint8_t>(in(0)) != 0 ? 1 : 2));
       case Loop:
-        // Read as repeated, an input is loaded at its own width, straight from the last store.
+        // The inputs are passed as broadcasts, so that each is loaded at its own width and can be
+        // forwarded from the last store.
         return operation.loop({.out = out, .in = {{&in(0), 0, 0}, {&in(1), 0, 0}, {&in(2), 0, 0}}});
     }
   }

@@ -8,7 +8,7 @@ namespace steppe::cpu {
 
 bool is_scalar_chain(const Shape& shape, const std::vector<Chain::Value>& values);
 
-// It gives the bits that the vector loops would.
+// It gives the same bits as the vector loops.
 std::unique_ptr<Step> scalar_step(Builder& builder, const std::vector<Chain::Value>& values,
                                   const std::vector<Chain::Instruction>& instructions);
 

@@ -20,7 +20,7 @@ using graph::message;
 using graph::Op;
 using runtime::Range;
 
-// What each thread takes.
+// How the work is divided, that is, what each thread takes.
 enum class Share : std::uint8_t {
   All,
   // Some of the batch's tables, with their updates.
@@ -34,7 +34,8 @@ enum class Share : std::uint8_t {
 };
 
 Share choose_share(const IndexedRows& rows, Op fold, DType dtype, bool is_narrow, int parts) {
-  // Making a further table and folding it in takes about as long as this many updates a row.
+  // By estimate, clearing another table and folding it in takes as long as this many updates to
+  // each row.
   constexpr std::int64_t kUpdatesForATable = 4;
   constexpr std::int64_t kLeastBytesOfColumns = 256;
   if (parts == 1) return Share::All;
@@ -45,15 +46,16 @@ Share choose_share(const IndexedRows& rows, Op fold, DType dtype, bool is_narrow
   return rows.width * size_of(dtype) >= kLeastBytesOfColumns * parts ? Share::Columns : Share::Rows;
 }
 
-// Where all rows are likely to be hit, a thread owns the range that it has in the steps before and
-// after. Else the hits may all lie in one range, as the ids of common words do.
+// If all rows are likely to be hit, a thread owns a contiguous range, the same as in the steps
+// before and after. Otherwise rows are hashed, since the hits may all lie in one range, as the ids
+// of common words do.
 RowOwner first_owner(const IndexedRows& rows, int parts) {
   constexpr std::uint32_t kGoldenRatio = 0x9E3779B9;
   if (rows.count < rows.length) return {0, parts, 2, kGoldenRatio};
   return {0, parts, 0, static_cast<std::uint32_t>(0xFFFFFFFF / (rows.batch * rows.length))};
 }
 
-// Which of the runs that add to one table this is, and how many there are.
+// In row blocks, the step runs `count` times onto one table. `number` is the current run.
 struct Round {
   std::int64_t number = 0;
   std::int64_t count = 1;
@@ -61,7 +63,7 @@ struct Round {
 
 class ScatterParts {
  public:
-  // It may run up to `rounds` times onto the same table.
+  // The step may run up to `rounds` times onto the same table.
   ScatterParts(const Builder& builder, const graph::Node& node, std::int64_t rounds)
       : rows_(node),
         size_(size_of(node.spec.dtype)),
@@ -78,7 +80,7 @@ class ScatterParts {
 
   int count() const { return parts_; }
   bool has_own_tables() const { return share_ == Share::Updates; }
-  // The bytes that each part needs for itself, through all rounds.
+  // The bytes that each part needs for its BusyRows, which last through all rounds.
   std::int64_t room() const {
     std::int64_t most = 0;
     for (int part = 0; has_long_sums_ && part < parts_; ++part) {
@@ -137,8 +139,9 @@ class ScatterParts {
   RowOwner owner_;
 };
 
-// The gradient of a pooled lookup has one row for all the indices of a bag. This leaves out the
-// last of the first `index_axes` along which the updates repeat, and gives their size.
+// The gradient of a pooled lookup has the same row for all indices of a bag. This drops the
+// trailing axes among the first `index_axes` along which the updates are broadcast, and returns
+// their total length.
 std::int64_t drop_repeats(Place& updates, std::size_t index_axes) {
   graph::Layout& layout = updates.layout;
   std::int64_t repeats = 1;
@@ -149,12 +152,14 @@ std::int64_t drop_repeats(Place& updates, std::size_t index_axes) {
   return repeats;
 }
 
-// The tables of the parts after the first, in one buffer. Each starts on a cache line of its own.
+// Allocates the tables of the parts after the first, in one buffer. Each starts on its own cache
+// line.
 Place further_tables(Builder& builder, Op fold, const Place& first, int count) {
   const std::int64_t elements = element_count(first.shape());
   Place tables = builder.allocate({first.dtype, {count, (elements + 63) / 64 * 64}});
   tables.layout.shape[1] = elements;
-  // To fold the first table's start in again changes no maximum. Each part clears its own sums.
+  // For Max and Min they start as copies of the first table, since folding that in again changes
+  // nothing. For Add, each part clears its own table.
   if (fold != Op::Add)
     emit_copy(builder, first.with({tables.shape(), {0, 1}, first.layout.offset}), tables);
   return tables;
@@ -204,7 +209,8 @@ Place emit_scatter(Builder& builder, const graph::Node& node, const std::vector<
     return out;
   }
 
-  // Row blocks leave it to the Scatter to keep their sum from drifting.
+  // In row blocks the Scatter limits the rounding of their sum itself, so its BusyRows last through
+  // all blocks.
   const lowering::Builder::Scope& scope = builder.scope(builder.depth());
   const bool has_rounds = accumulates && scope.kind == ScopeKind::RowBlocks;
   const ScatterParts parts(builder, node, has_rounds ? scope.length : 1);

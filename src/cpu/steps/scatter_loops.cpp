@@ -10,7 +10,7 @@ namespace {
 
 using graph::Op;
 
-// Max and Min pass NaN on. They are written so that only a NaN takes a branch.
+// Max and Min propagate NaN. They are written so that only a NaN takes a branch.
 template <Op kFold, class T>
 T fold_element(T held, T update) {
   if constexpr (kFold == Op::Identity) {
@@ -54,7 +54,7 @@ ScatterLoop::Narrow narrow_loop(Op fold, std::int64_t width) {
   }
 }
 
-// Null for rows that fill a vector.
+// Null for rows that fill a vector, and for folds and dtypes without a narrow loop.
 ScatterLoop::Narrow narrow_loop(Op fold, DType dtype, std::int64_t width) {
   constexpr std::int64_t kLeastVectorWidth = 8;
   if (width >= kLeastVectorWidth) return nullptr;
@@ -84,7 +84,7 @@ void ScatterLoop::operator()(const IndexWalk& walk, runtime::Range some,
     RowPair* end = pairs;
     const std::byte* update = work.updates + first / work.repeats * work.update_stride;
     std::int64_t left = work.repeats - first % work.repeats;
-    // No branch picks the rows, since none could be predicted.
+    // The rows are selected without a branch, since it could not be predicted.
     walk({first, std::min(some.end, first + kAtOnce)},
          [&end, &update, &left, work, length = walk.length](std::int64_t, std::int64_t batch,
                                                             std::int64_t index, bool is_masked) {

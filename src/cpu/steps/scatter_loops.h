@@ -6,11 +6,11 @@
 
 namespace steppe::cpu {
 
-// The rows of a table that one of several threads looks after.
+// Says which rows of a table belong to one of several threads.
 struct RowOwner {
   int part = 0;
   int parts = 1;
-  // These spread the rows over the values of 32 bits, which the parts share evenly.
+  // These map a row to a 32-bit value. The parts divide that range evenly.
   int shift = 0;
   std::uint32_t factor = 0;
 
@@ -20,7 +20,7 @@ struct RowOwner {
   }
 };
 
-// One thread's work. Strides count bytes, and both pointers are to its first column.
+// One thread's work. Strides count bytes, and both pointers are to the thread's first column.
 struct Scattering {
   const std::byte* updates;
   std::int64_t update_stride;
@@ -28,7 +28,7 @@ struct Scattering {
   std::int64_t row_stride;
   std::int64_t columns;
   RowOwner owner;
-  // So many positions in a row have one update. 1 for a narrow loop.
+  // How many consecutive positions share one row of updates. It must be 1 for a narrow loop.
   std::int64_t repeats = 1;
 };
 
@@ -36,9 +36,9 @@ class ScatterLoop {
  public:
   ScatterLoop(graph::Op fold, DType dtype, std::int64_t width);
 
-  // Whether it takes a row element by element. It then looks after all rows.
+  // Whether it handles rows element by element. A narrow loop ignores the RowOwner.
   bool is_narrow() const { return narrow_ != nullptr; }
-  // Takes the updates at those positions.
+  // Applies the updates at those positions.
   void operator()(const IndexWalk& walk, runtime::Range some, const Scattering& work) const;
 
   using Narrow = void (*)(const IndexWalk&, runtime::Range, const Scattering&);
@@ -48,7 +48,7 @@ class ScatterLoop {
 
   graph::Op fold_;
   Narrow narrow_;
-  // Null unless they have this fold and dtype.
+  // Null unless there are vector kernels for this fold and dtype.
   const FoldKernels* kernels_;
   graph::TileLoop row_loop_;
 };

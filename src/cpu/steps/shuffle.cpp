@@ -11,12 +11,13 @@
 namespace steppe::cpu {
 namespace {
 
-// These bound the time to plan. A copy of fewer words takes about as long as a step's start.
+// These estimates bound the time to plan. A copy of under kLeastWordsToShuffle takes about as long
+// as starting a step.
 constexpr std::int64_t kMostItemWords = 2048, kLeastWordsToShuffle = 512;
 constexpr std::size_t kMostShuffledCopies = 64;
 constexpr double kCyclesToStartPass = 16;
 
-// A copy in words, with the axes in the order of its destination.
+// A copy in 4-byte words, with the axes in the memory order of its destination.
 struct WordCopy {
   graph::Layout from, to;
 };
@@ -46,7 +47,8 @@ std::vector<WordCopy> in_words(std::span<const Copy> copies) {
   return found;
 }
 
-// How many words are written in a row, and read in a row or repeated.
+// The length of the runs of words that are contiguous in the destination, and contiguous or
+// constant in the source.
 std::int64_t run_of(const WordCopy& copy) {
   std::int64_t run = 1;
   const bool is_fill = copy.from.distinct_elements() == 1;
@@ -58,7 +60,7 @@ std::int64_t run_of(const WordCopy& copy) {
   return run;
 }
 
-// What a chain takes for it, which transposes in registers where both sides are long enough.
+// An estimate for the copy as a chain, which transposes in registers if both sides are long enough.
 double cycles_alone(const WordCopy& copy) {
   constexpr std::int64_t kLeastSide = 4, kLongSide = 32;
   const auto words = static_cast<double>(element_count(copy.to.shape));
@@ -98,11 +100,11 @@ WordExtent hull_of(const WordExtent& a, const WordExtent& b) {
   return {std::min(a.begin, b.begin), std::max(a.end, b.end)};
 }
 
-// The first axes count the items, and the last of those is that of the rows.
+// `shape` counts the items. Those along its last axis are called rows.
 struct ShuffleDesign {
   struct Stream {
     int buffer;
-    // In words: where the offsets of the passes count from, and a stride for each axis.
+    // In words: the origin of the passes' offsets, and a stride for each axis.
     std::int64_t start;
     Shape strides;
   };
@@ -110,7 +112,8 @@ struct ShuffleDesign {
   Shape shape;
   // The sources, and then the destination.
   std::vector<Stream> streams;
-  // Short rows that follow one another are taken `group` at a time, to fill whole vectors.
+  // Short rows that are contiguous in the destination are taken `group` at a time, to fill whole
+  // vectors.
   std::int64_t group = 1, rows_at_once = 1;
   std::vector<ShufflePass> for_group, for_row;
   double cycles = 0;
@@ -146,8 +149,8 @@ struct ShuffleDesign {
   }
 };
 
-// With `outer` axes before those of an item. Null if the copies differ in those, or an item is
-// long.
+// The first `outer` axes count the items. Returns nothing if the copies differ along those axes, or
+// if an item is too long.
 std::optional<ShuffleDesign> design_shuffle(std::span<const Copy> copies,
                                             const std::vector<WordCopy>& words, std::size_t outer) {
   const auto front = [&](const Shape& values) { return graph::part_of(values, 0, outer); };
@@ -160,7 +163,7 @@ std::optional<ShuffleDesign> design_shuffle(std::span<const Copy> copies,
     written = hull_of(written, extent_from(copy.to, outer));
   }
   const std::int64_t width = written.end - written.begin;
-  // Items that reach into each other would be written out of turn.
+  // Items that overlap each other would be written in the wrong order.
   const auto is_inside = [&](std::int64_t stride) { return std::abs(stride) < width; };
   if (width > kMostItemWords || std::ranges::any_of(front(words[0].to.strides), is_inside))
     return std::nullopt;
@@ -274,7 +277,8 @@ bool emit_shuffle(Builder& builder, std::span<const Copy> copies) {
   if (std::ranges::none_of(words, [&](const WordCopy& copy) { return run_of(copy) < short_run; }))
     return false;
 
-  // Apart, each copy would go through the destination's cache lines again.
+  // Separate copies would each pass through the destination's cache lines again, so they count
+  // double.
   double least = copies.size() > 1 ? 2 * alone : alone;
   std::optional<ShuffleDesign> best;
   for (std::size_t outer = words[0].to.shape.size() - 1; outer > 0; --outer) {

@@ -1,5 +1,6 @@
-// Copies whose runs of adjacent elements are shorter than a few vectors, such as an interleave, a
-// flip of pairs, or a join of narrow parts. They go item by item, with the same shuffles for each.
+// Copies whose contiguous runs are shorter than a few vectors, such as an interleave, a flip of
+// pairs, or a join of narrow parts. They are cut into items with the same layout, and each item is
+// moved by the same vector shuffles.
 #pragma once
 
 #include <span>
@@ -9,11 +10,11 @@
 
 namespace steppe::cpu {
 
-// From one place to another.
+// A source and a destination.
 using Copy = std::pair<Place, Place>;
 
-// One step for copies into one buffer from others, of which a later one may overwrite an earlier.
-// Emits nothing, and returns false, if each copy by itself is as fast.
+// Emits one step for several copies into one buffer, of which a later one may overwrite an earlier.
+// Emits nothing, and returns false, if separate copies would be as fast.
 bool emit_shuffle(Builder& builder, std::span<const Copy> copies);
 
 }  // namespace steppe::cpu

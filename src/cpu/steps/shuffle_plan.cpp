@@ -1,5 +1,5 @@
-// A pass without loads moves a long run of words. Its first load says where that starts, and has
-// the step from word to word, 0 or 1, as its count.
+// A pass without loads copies a long run of words. Its first Load gives the run's source, and its
+// `count` is the step from word to word: 1, or 0 for a broadcast.
 #include "cpu/steps/shuffle_plan.h"
 
 #include <algorithm>
@@ -23,7 +23,7 @@ std::int64_t run_of_words(std::span<const WordOrigin> origins) {
 std::size_t Shuffler::plan(std::span<const WordOrigin> origins, const WordExtent* extents,
                            bool adds, ShufflePass* passes) const {
   ShufflePass* next = passes;
-  // The first of the written words that lead up to this one.
+  // The start of the unbroken run of written words that leads up to `at`.
   std::int64_t written_from = 0;
   for (std::int64_t at = 0; at < std::ssize(origins);) {
     if (origins[at].source < 0) {
@@ -40,7 +40,8 @@ std::size_t Shuffler::plan(std::span<const WordOrigin> origins, const WordExtent
     }
     std::int64_t end = at + 1;
     while (end < std::min(at + lanes_, std::ssize(origins)) && origins[end].source >= 0) ++end;
-    // A whole vector is stored faster than most of one.
+    // A whole vector is stored faster than most of one, so the store may overlap words that are
+    // already written.
     const bool overlaps = !adds && 2 * (end - at) > lanes_ && end - lanes_ >= written_from;
     const std::int64_t first = overlaps ? end - lanes_ : at;
     const ShufflePass empty{.offset = first, .count = static_cast<int>(end - first), .adds = adds};

@@ -29,7 +29,7 @@ class Shuffler {
   // floats that are added to those of the result.
   std::size_t plan(std::span<const WordOrigin> origins, const WordExtent* extents, bool adds,
                    ShufflePass* passes) const;
-  // For one item.
+  // The estimate for one item.
   double cycles(std::span<const ShufflePass> passes) const;
   // How many items of that many words stay in the L1 cache from pass to pass.
   static std::int64_t items_at_once(std::int64_t words);

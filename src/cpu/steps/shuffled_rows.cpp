@@ -11,10 +11,11 @@
 namespace steppe::cpu {
 namespace {
 
-// Planning takes about as long as moving four rows word by word, and room for a pass a word.
+// By estimate, planning takes as long as moving four rows word by word. Rows are bounded because
+// the plan needs scratch for one pass a word.
 constexpr std::int64_t kLeastShuffledRows = 12, kLongestShuffledRow = 1024;
 
-// A Scatter's update whose index has come before.
+// A Scatter's update whose index has already occurred. It is added separately.
 struct RepeatedIndex {
   std::int64_t position, index;
 };

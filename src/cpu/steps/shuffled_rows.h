@@ -1,16 +1,17 @@
-// A Gather or a Scatter of single words at the same indices for a whole batch, as `take` along the
-// last axis is. The indices become shuffles when the step runs.
+// A Gather or Scatter of single words that has the same indices for a whole batch, as `take` along
+// the last axis does. The step turns the indices into shuffles when it runs.
 #pragma once
 
 #include "cpu/steps/index_walk.h"
 
 namespace steppe::cpu {
 
-// `indices` is the place of the node's. A Scatter must add float32.
+// Whether the node qualifies. `indices` is the place of its indices. A Scatter qualifies only if it
+// adds float32.
 bool shuffles_rows(const graph::Node& node, const Place& indices);
 
-// Moves rows from one matrix to another, each with a row for every table of the batch and adjacent
-// columns. A Scatter's base is in `to` already.
+// `from` and `to` are matrices with adjacent columns, and a row for each table of the batch. For a
+// Scatter, `to` must already hold the base.
 void emit_shuffled_rows(Builder& builder, const graph::Node& node, const IndexOperands& indices,
                         const Place& from, const Place& to);
 

@@ -45,7 +45,8 @@ std::int64_t SideBySide::bytes(std::int64_t width) const {
   return rounded_up(elements_ * width * element_bytes_, kCacheLine) * kCacheLine;
 }
 
-// Calls move(offset in memory, element's number, first lane, lanes) for evenly spaced items.
+// Calls move(offset in memory, element's number, first lane, lanes) for each line of each run of
+// evenly spaced items.
 template <class Move>
 void SideBySide::for_each_rectangle(runtime::Range items, Move move) const {
   for (std::int64_t item = items.begin, count = 0; item < items.end; item += count) {
@@ -87,9 +88,10 @@ void SideBySide::scatter(const std::byte* block, std::int64_t width, runtime::Ra
 }
 
 std::int64_t block_width(std::int64_t item_bytes) {
-  // The rest of the first cache is for the items as they come and go.
+  // The rest of the L1 cache is left for the items' sources and destinations. The share is an
+  // estimate.
   const std::int64_t block_bytes = system::machine().topology.first.bytes * 3 / 8;
-  // An odd number of lines spreads an item over all cache sets.
+  // A width of an odd number of cache lines spreads an item's elements over all cache sets.
   constexpr std::int64_t kLine = kCacheLine / sizeof(float);
   return ((std::max<std::int64_t>(block_bytes / item_bytes / kLine, 1) - 1) | 1) * kLine;
 }

@@ -1,5 +1,6 @@
-// For work on many small items, such as short rows, signals or matrices. A block of them is moved
-// into the scratch so that vectors run along the batch: element e of item i is at e * width + i.
+// For work on many small items, such as short rows, signals or matrices. A block of them is
+// transposed into the scratch, so that vectors run along the batch: element e of item i is at e *
+// width + i.
 #pragma once
 
 #include <algorithm>
@@ -16,10 +17,10 @@ class SideBySide {
   // As with Builder::use, the step must be emitted next.
   SideBySide(Builder& builder, const Place& place, int batch_axes);
 
-  // Whole cache lines for a block.
+  // The size of a block, rounded up to whole cache lines.
   std::int64_t bytes(std::int64_t width) const;
   void gather(const Frame& frame, runtime::Range items, std::byte* block, std::int64_t width) const;
-  // Only for a place in which an item's last axis is adjacent.
+  // The last axis of an item must be contiguous in the place.
   void scatter(const std::byte* block, std::int64_t width, runtime::Range items,
                const Frame& frame) const;
 
@@ -38,16 +39,16 @@ class SideBySide {
   graph::TileLoop move_;
   std::int64_t element_bytes_, elements_;
   std::vector<Axis> batch_;
-  // One move takes this axis of the items. For each index of the others, a line has its offset in
-  // memory and its number among the elements.
+  // One move covers the axis `along_`. `lines_` has an entry for each position of the item's other
+  // axes: its offset in memory, and its element's number.
   Axis along_;
   std::vector<std::pair<std::int64_t, std::int64_t>> lines_;
 };
 
-// A width for blocks that stay in the first cache, with so many bytes for each item.
+// A width for blocks that stay in the L1 cache, if each item takes `item_bytes`.
 std::int64_t block_width(std::int64_t item_bytes);
 
-// Shares a batch among threads, and each share out in blocks.
+// Divides a batch among threads, and each thread's share into blocks.
 class Blocks {
  public:
   Blocks(const Builder& builder, std::int64_t count, std::int64_t width, double cycles_each);

@@ -16,7 +16,8 @@
 namespace steppe::cpu {
 namespace {
 
-// Copies or adds the elements of one layout to those of another, as few and long rows.
+// Copies or adds the elements of one layout to those of another, in rows that are as long as
+// possible.
 class BlockMove {
  public:
   BlockMove(DType dtype, bool adds, const graph::Layout& from, const graph::Layout& to)
@@ -73,7 +74,7 @@ class BlockMove {
   std::vector<Axis> axes_;
 };
 
-// Nearly all lie among the first `starts`, and so need neither wrapping nor an error.
+// Nearly all indices lie in [0, starts), and so need neither wrapping nor an error.
 template <class Index>
 void copy_checked(const graph::CheckedIndices& checked, std::uint64_t starts, const std::byte* from,
                   std::int64_t count, std::byte* to) {

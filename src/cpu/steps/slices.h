@@ -7,7 +7,8 @@ namespace steppe::cpu {
 
 enum class BlockMode : std::uint8_t { Read, Write, Add };
 
-// Between `part` and the node's block within `whole`. The offsets are the last of `inputs`.
+// Moves between `part` and the node's block within `whole`. The block's offsets are the last of
+// `inputs`.
 void emit_block_move(Builder& builder, const graph::Node& node, const Places& inputs,
                      const Place& whole, const Place& part, BlockMode mode);
 

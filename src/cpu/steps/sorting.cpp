@@ -20,7 +20,7 @@ Place emit_sort(Builder& builder, const graph::Node& node, const std::vector<Pla
   if (length > std::numeric_limits<std::int32_t>::max() || element_count(node.spec.shape) == 0)
     return emit_reference(builder, node, inputs, sink);
 
-  // Both the operand and the result lie with that axis last.
+  // Both the operand and the result are laid out with the sorted axis last.
   std::vector<int> order(node.spec.shape.size());
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + a.axis, order.begin() + a.axis + 1, order.end());

@@ -19,7 +19,8 @@
 namespace steppe::cpu {
 namespace {
 
-// A longer sum is taken in pieces, so that its operands stay in cache from one vector to the next.
+// A longer sum is taken in pieces, so that its operands stay in the cache from one vector to the
+// next. An estimate.
 constexpr std::int64_t kTermsAtOnce = 64;
 constexpr std::int64_t kEnoughRows = 4;
 constexpr std::int64_t kWidestVector = 16;
@@ -30,14 +31,16 @@ struct Loop {
   std::int64_t a = 0;
   std::int64_t b = 0;
   std::int64_t out = 0;
-  // Whether each index has elements of `out` to itself, so that threads can share the loop.
+  // Whether different indices write different elements of `out`, so that threads can share the
+  // loop.
   bool is_parallel = false;
 
   bool sums() const { return out == 0; }
   bool takes_vectors() const { return out == 1 && (a == 0 || a == 1) && (b == 0 || b == 1); }
 };
 
-// One loop for each axis, but joined where all three places allow. `out` has the factors' shape.
+// Makes one loop for each axis, merging those that all three places allow. `out` has the factors'
+// shape.
 std::vector<Loop> loops_over(const Place& a, const Place& b, const Place& out, int first_shared,
                              int end_shared) {
   std::vector<Loop> loops;
@@ -57,7 +60,7 @@ std::vector<Loop> loops_over(const Place& a, const Place& b, const Place& out, i
   return loops;
 }
 
-// Removes the innermost loop that `suits`. If none does, gives a loop of one round.
+// Removes and returns the innermost loop that `suits`. If none does, returns a loop of length 1.
 template <class Predicate>
 Loop take_innermost(std::vector<Loop>& loops, Predicate suits) {
   const auto found = std::find_if(loops.rbegin(), loops.rend(), suits);
@@ -67,7 +70,8 @@ Loop take_innermost(std::vector<Loop>& loops, Predicate suits) {
   return loop;
 }
 
-// The kernel runs the first four loops, and the step the others, from the outermost on.
+// A loop nest. The kernel runs the loops of the first four roles, and the step runs the others,
+// outermost first.
 class Nest {
  public:
   enum Role : std::uint8_t { kColumns, kRows, kOuterTerms, kInnerTerms, kFirstOuter };
@@ -76,7 +80,7 @@ class Nest {
     Loop& columns = loops_[kColumns];
     Loop& rows = loops_[kRows];
     columns = take_innermost(loops, [](const Loop& loop) { return loop.takes_vectors(); });
-    // Rows that share a vector would each wait for the store before.
+    // Rows that overlap within a vector would each wait for the previous row's store.
     rows = take_innermost(loops, [](const Loop& loop) {
       return loop.out >= kWidestVector && loop.length >= kEnoughRows;
     });
@@ -95,19 +99,20 @@ class Nest {
                         [](const Loop& loop) { return loop.sums(); });
   }
 
-  // Whether a float32 would take too many additions, in the kernel or from it.
+  // Whether a float32 sum would take more than kMostAdditions, within one call of the kernel or
+  // over all calls.
   bool is_long() const {
     std::int64_t calls = 1;
     for (int i = kFirstOuter; i < count_; ++i) calls *= loops_[i].sums() ? loops_[i].length : 1;
     return std::max(calls, loops_[kInnerTerms].length) > kMostAdditions;
   }
-  // From now on it spills into `totals`, which are laid out like the result that starts at `out`.
+  // Makes the nest spill into `totals`, which are laid out like the result that starts at `out`.
   void spill_into(std::byte* totals, const std::byte* out) {
     totals_ = totals;
     out_ = out;
   }
 
-  // How many threads can share loop `i`. Each wants whole vectors of columns.
+  // How many threads can share loop `i`. Columns are divided only in whole vectors.
   std::int64_t most_parts(int i) const {
     if (!loops_[i].is_parallel) return 1;
     return i == kColumns ? std::max<std::int64_t>(loops_[i].length / kWidestVector, 1)
@@ -125,7 +130,7 @@ class Nest {
     return best;
   }
 
-  // Whole vectors run along the columns, however few those are.
+  // It counts whole vectors along the columns, however few columns there are.
   double cycles(std::int64_t terms) const {
     const auto columns = static_cast<double>(std::max<std::int64_t>(loops_[kColumns].length, 1));
     const double lanes = system::rates().lanes;
@@ -145,7 +150,7 @@ class Nest {
     }
   };
 
-  // `round` counts along the outer loops that sum.
+  // `round` counts the iterations of the outer loops that sum.
   void run(const FoldKernels& kernels, std::int64_t element_bytes, const Addresses& at,
            bool accumulate, int level = kFirstOuter, std::int64_t round = 0) const {
     if (level < count_) {
@@ -194,8 +199,8 @@ class Nest {
   const std::byte* out_ = nullptr;
 };
 
-// The place itself if vectors can run along its last axis. Otherwise a copy, in which repeated
-// elements are still stored once.
+// Returns the place itself if vectors can run along its last axis. Otherwise returns a copy, which
+// keeps its broadcast axes.
 Place for_vectors(Builder& builder, const Place& place) {
   const graph::Layout& layout = place.layout;
   if (layout.shape.back() == 1 || layout.strides.back() == 0 || layout.strides.back() == 1) {
@@ -219,7 +224,8 @@ Place ones_like(Builder& builder, const Place& place) {
   return builder.constant(place.dtype, bits).with({place.shape(), Shape(place.shape().size(), 0)});
 }
 
-// `spread` gives, from the result's layout, the element that each term is added to.
+// `spread` maps the result's layout to one of the terms' shape, which gives the element that each
+// term is added to.
 template <class Spread>
 Place emit_nest(Builder& builder, const graph::Node& node, const std::vector<Place>& inputs,
                 const Sink* sink, Spread spread) {

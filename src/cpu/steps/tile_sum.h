@@ -10,11 +10,12 @@
 
 namespace steppe::cpu {
 
-// A thread adds a run of tiles into a running sum in its scratch, and that now and then into the
-// run's share, so that no float32 takes in very many terms. The shares are added in a fixed order.
+// A thread adds its tiles into a running sum in its scratch, and now and then flushes that into its
+// share (a partial sum), so that no float32 takes very many terms. The shares are added in a fixed
+// order.
 class TileSum {
  public:
-  // Takes its room from `scratch_end` on, and moves that past it.
+  // Reserves scratch from `scratch_end` on, and advances `scratch_end`.
   TileSum(Builder& builder, const Chain::Value& sum, int shares, std::int64_t& scratch_end)
       : result_(builder.use(sum.place.value())),
         accumulates_(sum.role == Chain::Role::AddedSum),
@@ -67,7 +68,7 @@ class TileSum {
   }
 
  private:
-  // A single one lies in the scratch.
+  // If there is only one share, it is in the scratch.
   std::byte* share_at(const Frame& frame, int share) const {
     return shares_ == 1 ? running(frame.scratch(0)) + room_ : frame[first_share_] + share * room_;
   }

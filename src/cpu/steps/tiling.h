@@ -13,8 +13,9 @@ using system::kCacheLine;
 inline std::int64_t rounded_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 struct Tiling {
-  // A tile that `transposes` an operand has enough rows to use whole cache lines of it. The last
-  // `inner` of the outer axes lie within the rows in memory, so tiles go along those first.
+  // If a tile `transposes` an operand, it gets enough rows to use whole cache lines of that
+  // operand. The last `inner` of the outer axes vary faster in memory than the rows, so tiles
+  // advance along those first.
   Tiling(const Shape& shape, bool transposes, int inner)
       : outer(shape.begin(), shape.end() - 2),
         first_inner(std::ssize(outer) - inner),
@@ -29,10 +30,11 @@ struct Tiling {
         row_tiles(rounded_up(rows, tile_rows)),
         tiles(element_count(outer) * row_tiles * column_tiles) {}
 
-  // Of the squares that are transposed in registers.
+  // The side of the squares that are transposed in registers.
   static constexpr std::int64_t kSide = 16;
 
-  // Whole rows let every loop take a tile as one, which is worth a tile of twice the size.
+  // The columns of a tile that transposes. Whole rows let every loop treat the tile as one row,
+  // which is worth a tile of up to twice the size.
   std::int64_t widest_with_rows() const {
     const std::int64_t usual = kTileElements / std::min(rows, kSide) / kSide * kSide;
     return columns <= 2 * usual ? columns : usual;

@@ -42,7 +42,7 @@ void Triangles::copy(const MatrixView& from, double* to, std::int64_t stride) co
   copy_({from.rows, from.columns, to, stride, {{from.data, from.row_stride, from.column_stride}}});
 }
 
-// The rest of its last tile gets zeros.
+// Pads the panel's last tile with zeros.
 void Triangles::load_panel(const MatrixView& from, double* panel) const {
   products_->pack(from, panel, width_);
   std::fill_n(panel + from.rows * width_, (height_ - from.rows % height_) % height_ * width_, 0.0);
@@ -52,8 +52,10 @@ void Triangles::invert_diagonal(double* square, std::int64_t rows) const {
   for (std::int64_t i = 0; i < rows; ++i) square[i * (height_ + 1)] = 1 / square[i * (height_ + 1)];
 }
 
-// The panel has columns of the upper factor, down to the diagonal. Above its own square, they solve
-// a system with the factor so far. Its rows are those of the lower factor, packed as they come.
+// Turns the panel into columns of the upper factor, down to the diagonal. The part above the
+// diagonal block is a triangular solve with the factor so far. The same numbers are rows of the
+// lower factor, and are packed as they are finished. Returns false unless the matrix is positive
+// definite.
 bool Triangles::factor_panel(std::int64_t first, std::int64_t columns, double* packed,
                              double* panel) const {
   const std::int64_t vectors = vectors_for(columns);
@@ -80,7 +82,7 @@ void Triangles::cholesky(const MatrixView& a, double* out, double* scratch) cons
   double* const mirrored = panel + tiles_ * height_ * width_;
   for (std::int64_t first = 0; first < rows_; first += width_) {
     const std::int64_t end = std::min(first + width_, rows_), columns = end - first;
-    // A last panel is filled only in part.
+    // The last panel may be only partly filled.
     if (columns < width_) std::fill(panel, mirrored + end * width_, 0.0);
     load_panel(block_of(a, {0, end}, {first, end}), panel);
     load_panel(block_of(transposed(a), {0, end}, {first, end}), mirrored);

@@ -1,5 +1,5 @@
-// The Cholesky factor of a large matrix, and a triangular solve with many sides. Both pack the
-// triangle, and take the other matrix through it a panel of columns at a time.
+// The Cholesky factor of a large matrix, and a triangular solve with many right-hand sides. Both
+// pack the triangle, and process the other matrix one panel of columns at a time.
 #pragma once
 
 #include "cpu/simd/kernels.h"
@@ -10,7 +10,7 @@ namespace steppe::cpu {
 
 class Triangles {
  public:
-  // For matrices of so many rows, on the instruction set in use.
+  // For matrices of this many rows, on the instruction set in use.
   explicit Triangles(std::int64_t rows);
 
   std::int64_t scratch_bytes() const;
@@ -18,7 +18,7 @@ class Triangles {
 
   // Results are in C order, and as graph/primitives/matrices.h defines them.
   void cholesky(const MatrixView& a, double* out, double* scratch) const;
-  // Only for some of the columns.
+  // Solves only for `columns` of `b`.
   void solve(const MatrixView& a, bool is_upper, const MatrixView& b, runtime::Range columns,
              double* out, double* scratch) const;
 
@@ -33,7 +33,7 @@ class Triangles {
   const TriangleKernels* kernels_;
   const ProductKernels* products_;
   graph::TileLoop copy_;
-  // The rows of the matrix and of a tile, the columns of a panel, and the tiles in it.
+  // The rows of the matrix, the rows of a tile, the columns of a panel, and the tiles in a panel.
   std::int64_t rows_, height_, width_, tiles_;
 };
 

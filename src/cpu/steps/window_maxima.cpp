@@ -28,7 +28,8 @@ class MaximaStep final : public Step {
 
   void run(const Frame& frame) const override {
     const std::int64_t per_item = std::ssize(grid_.line_offsets);
-    // An item's lines may add to the same elements, so one thread takes them all.
+    // In AddAtMax, the lines of one item may add to the same elements, so one thread takes them
+    // all.
     sharing_.run(grid_.items * per_item, picks_ ? 1 : per_item, [&](runtime::Range lines, int) {
       for (std::int64_t line = lines.begin; line < lines.end; ++line) {
         const std::int64_t source =

@@ -12,8 +12,8 @@ using graph::joined;
 using graph::Op;
 using graph::part_of;
 
-// The sums of all results take each term side by side. With few vectors of them, each has several
-// sums, so that no multiplication waits for the one before.
+// A product whose vectors run along the results, one term of the depth at a time. If there are few
+// vectors, each gets several accumulators, so that no multiply-add waits for the previous one.
 Elements sums_side_by_side(Lanes& lanes, DType dtype, const graph::DotAxes& axes, const Elements& a,
                            const Elements& b) {
   constexpr std::int64_t kSumsAtOnce = 8, kFewestTerms = 3;
@@ -55,7 +55,7 @@ Elements sums_side_by_side(Lanes& lanes, DType dtype, const graph::DotAxes& axes
   return results;
 }
 
-// Arithmetic on rows of float64. A row of one element is repeated.
+// Arithmetic on rows of float64. A row of one element is broadcast.
 class Rows {
  public:
   explicit Rows(Lanes& lanes) : lanes_(lanes) {}
@@ -78,7 +78,8 @@ class Rows {
   Lanes& lanes_;
 };
 
-// Leaves the upper triangle in `a`. Exchanging with each larger row in turn finds the pivot.
+// Gaussian elimination, which leaves the upper triangle in `a`. It pivots without branches, by
+// swapping with each larger row in turn.
 void eliminate(const Rows& on, std::vector<Elements>& a, std::vector<Elements>& b) {
   const std::size_t n = a.size();
   for (std::size_t k = 0; k + 1 < n; ++k) {
@@ -141,7 +142,7 @@ Elements product(Lanes& lanes, DType dtype, const graph::DotAxes& axes, Op term,
 
 Elements cholesky(Lanes& lanes, std::int64_t n, const Elements& a) {
   const Rows on(lanes);
-  // From the diagonal down.
+  // The factor's columns, each from the diagonal down.
   std::vector<Elements> columns;
   Elements factor = numbers(DType::Float64, 0, n * n), is_definite;
   for (std::int64_t j = 0; j < n; ++j) {

@@ -6,16 +6,16 @@
 
 namespace steppe::cpu::unrolled {
 
-// In pairs, so that a sum is as short a wait as it can be.
+// Folds pairwise, which gives the shortest chain of dependent instructions.
 Elements fold(Lanes& lanes, graph::Op op, TensorSpec spec, Elements x,
               const std::vector<int>& axes);
 // Whether a product has so few results that its vectors had better run along the depth.
 bool is_deep(const Lanes& lanes, DType dtype, const graph::DotAxes& axes);
-// `term` is as a Dot's `fold`.
+// `term` has the meaning of a Dot's `fold`.
 Elements product(Lanes& lanes, DType dtype, const graph::DotAxes& axes, graph::Op term,
                  const Elements& a, const Elements& b);
 
-// These take one matrix of float64 with n rows. They round as the plain kernels do, so that the
+// These take one float64 matrix with n rows. They round as the reference kernels do, so that the
 // same matrices are singular.
 Elements cholesky(Lanes& lanes, std::int64_t n, const Elements& a);
 // `op` is Solve, SolveLower or SolveUpper.

@@ -85,8 +85,8 @@ void Lanes::unpack(Value vector, std::size_t count, DType dtype, Elements& to) {
     to.push_back({Element::Kind::Lane, words == 2, vector, i * words});
 }
 
-// Memory is loaded in windows of a vector. An element that is alone in its window is repeated in
-// all lanes, and so needs no shuffle.
+// Loads an element from memory, as part of a vector-sized window. If no other element needs that
+// window, the element is broadcast to all lanes instead, and so needs no shuffle.
 Element Lanes::fetched(std::span<const Element> all, std::size_t index, DType dtype, Width width) {
   const Element& element = all[index];
   const auto [begin, end] = spans_.at(element.source);
@@ -123,7 +123,7 @@ Value Lanes::pack(std::span<const Element> elements, DType dtype, bool are_bools
       return routine_.load(first.source, first.at, bytes, width);
   }
 
-  // What each vector gives: which words of the result, and from which of its own.
+  // What one source vector contributes: a mask of the result's words, and the source word for each.
   struct Share {
     Value source;
     unsigned words = 0;
@@ -153,7 +153,8 @@ Value Lanes::pack(std::span<const Element> elements, DType dtype, bool are_bools
     }
   }
 
-  // The oldest go first, as they are likely to be ready first, and to stay the same in a loop.
+  // The oldest sources are merged first, as they are likely to be ready first, and to be
+  // loop-invariant.
   std::ranges::sort(shares, {}, &Share::source);
   jit::VectorOps vectors(routine_, width);
   Value packed = jit::kNoValue;
@@ -173,7 +174,7 @@ Elements Lanes::map(Op op, DType dtype, const std::vector<Elements>& inputs) {
     for (const Elements& input : inputs) widened.push_back(cast(input, dtype, used));
     return cast(called(elementwise_loop(op, used), used, used, std::move(widened)), used, dtype);
   }
-  // Bools stay in the lanes that their comparison gave them.
+  // Bools keep the lane size that their comparison gave them.
   const DType of_lanes = dtype == DType::Bool && inputs[0][0].is_long ? DType::Int64 : dtype;
   const std::size_t count = inputs[0].size(), each = at_once(count, of_lanes);
   Elements results;
@@ -209,7 +210,8 @@ Elements Lanes::cast(Elements x, DType from, DType to) {
   return results;
 }
 
-// The loop gets whole vectors, since a load would have to wait for a store of a part of one.
+// Calls a precompiled loop through the frame. The loop gets whole vectors, since its loads would
+// stall after a partial store.
 Elements Lanes::called(graph::TileLoop loop, DType from, DType to, std::vector<Elements> inputs) {
   constexpr int kCyclesOfAVector = 25;
   const std::size_t count = inputs[0].size();
@@ -256,7 +258,7 @@ Elements Lanes::in_memory(int pointer, DType dtype, const Layout& layout) {
   return elements;
 }
 
-// In powers of two, which touches nothing beyond the run.
+// Stores in powers of two, so that nothing beyond the run is touched.
 void Lanes::store_run(std::span<const Element> run, DType dtype, int pointer, std::int64_t offset) {
   constexpr std::size_t kBoolsAtOnce = 4;
   const std::size_t most = dtype == DType::Bool ? kBoolsAtOnce : vector_bytes_ / size_of(dtype);

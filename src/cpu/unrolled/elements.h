@@ -1,5 +1,6 @@
-// A small tensor as a list of its elements, each of which is a lane of some vector, lies in memory
-// or is a constant. So views and joins cost nothing, and an op brings together what it needs.
+// A small tensor as a list of its elements, each of which is a lane of some vector, an address in
+// memory, or a constant. So views and joins cost nothing, and each op packs the elements that it
+// needs.
 #pragma once
 
 #include <functional>
@@ -19,9 +20,10 @@ struct Element {
   enum class Kind : std::uint8_t { Constant, Lane, Memory };
 
   Kind kind = Kind::Constant;
-  // Whether its lane has two words.
+  // Whether its lane has 8 bytes.
   bool is_long = false;
-  // The vector and the lane's first word; the pointer and the bytes from it; or only the bits.
+  // For a Lane, the vector and the lane's first word. For Memory, the pointer and an offset in
+  // bytes. For a Constant, `at` holds the bits.
   int source = 0;
   std::int64_t at = 0;
 
@@ -30,7 +32,7 @@ struct Element {
 
 using Elements = std::vector<Element>;
 
-// Of each element, in C order.
+// The offset of each element, in C order.
 Shape offsets_in(const graph::Layout& layout);
 Elements picked(const Elements& base, const graph::Layout& layout);
 Elements numbers(DType dtype, double value, std::size_t count = 1);
@@ -38,10 +40,10 @@ Elements numbers(DType dtype, double value, std::size_t count = 1);
 // Generated code calls it with the routine's frame.
 using Callback = std::function<void(const Frame& frame, std::byte* memory)>;
 
-// Writes the work on elements into a routine.
+// Writes operations on Elements into a routine.
 class Lanes {
  public:
-  // Elements that change with a loop's steps, or by branch.
+  // Mutable elements, such as a loop's carry or the result of a branch.
   struct Cells {
     DType dtype;
     std::size_t count;
@@ -57,24 +59,27 @@ class Lanes {
 
   // How many of `count` elements share a vector.
   std::size_t at_once(std::size_t count, DType dtype) const;
-  // The elements in the first lanes of one vector. Bools take lanes of the size of `dtype`.
+  // Packs the elements into the first lanes of one vector. Bools take lanes of the size of `dtype`.
   Value pack(std::span<const Element> elements, DType dtype, bool are_bools = false);
   Value flag(const Element& element) { return pack({&element, 1}, DType::Bool); }
   jit::VectorOps ops(std::size_t count, DType dtype);
-  // Appends the first lanes.
+  // Appends the vector's first `count` lanes to `to`.
   static void unpack(Value vector, std::size_t count, DType dtype, Elements& to);
 
-  // Any element-wise op, by the dtype of its last input, and with the bits of its vector loop.
+  // Applies any element-wise op, giving the same bits as its vector loop. `dtype` is that of its
+  // last input.
   Elements map(graph::Op op, DType dtype, const std::vector<Elements>& inputs);
   Elements cast(Elements x, DType from, DType to);
 
-  // Lets loads through the pointer reach all between the layout's first element and its last.
+  // Allows loads through the pointer to touch all memory from the layout's first element to its
+  // last. Returns the pointer.
   int spanning(int pointer, DType dtype, const graph::Layout& layout);
   static Elements in_memory(int pointer, DType dtype, const graph::Layout& layout);
   void store(const Elements& elements, DType dtype, int pointer, const graph::Layout& layout);
-  // A place in the frame, in C order. The current block must write it before it reads it.
+  // Reserves a C-order array in the frame, and returns its pointer and layout. The current block
+  // must write it before reading it.
   std::pair<int, graph::Layout> reserve(const TensorSpec& spec);
-  // Gives the word of the frame that then holds this int64.
+  // Stores an int64 in the frame, and returns its word.
   int store_word(const Element& element);
 
   Cells add_cells(DType dtype, std::size_t count);

@@ -19,7 +19,7 @@ Elements on_indices(Lanes& lanes, Op op, const std::vector<Elements>& inputs) {
   return lanes.map(op, DType::Int64, inputs);
 }
 
-// Counted from the start of its axis, and the word that holds it.
+// A checked, non-negative index, and the word of the frame that holds it.
 struct Index {
   Element position;
   int word;
@@ -49,7 +49,7 @@ std::vector<Index> checked(Lanes& lanes, const graph::Node& node, const SmallVal
   return all;
 }
 
-// The first row of the table for index number `position`.
+// The layout of row 0 in the table that index number `position` refers to.
 Layout first_row(const graph::Node& node, Layout table, std::int64_t position) {
   const int batch = node.attributes.batch;
   std::int64_t item = position / graph::IndexedRows(node).count;
@@ -74,7 +74,7 @@ SmallValue gathered(Lanes& lanes, const graph::Node& node, const SmallValues& in
   return SmallValue::of(node.spec, std::move(rows));
 }
 
-// Folds `update`, which has one position along the axis, into that position of a part of `all`.
+// Folds `update`, which has length 1 along the axis, into `part` of `all` at a run-time `position`.
 void put(Lanes& lanes, Op fold, DType dtype, Elements& all, const Layout& part, int axis,
          const Element& position, const SmallValue& update) {
   Layout spread = update.layout, own{part.shape, Shape(part.shape.size(), 0)};
@@ -126,7 +126,7 @@ SmallValue sliced_at(Lanes& lanes, const graph::Node& node, const SmallValues& i
   return block;
 }
 
-// With one start that is known only at run time, or none.
+// An UpdateSlice with at most one start that is known only at run time.
 SmallValue updated(Lanes& lanes, const graph::Node& node, const SmallValues& inputs) {
   const graph::Attributes& a = node.attributes;
   const SmallValue& block = inputs[1];

@@ -10,15 +10,15 @@
 namespace steppe::cpu::unrolled {
 
 struct SmallValue {
-  // No value is taken apart into more.
+  // A larger value is never taken apart into elements.
   static constexpr std::int64_t kMostElements = 1 << 14;
 
   DType dtype = DType::Bool;
   graph::Layout layout;
-  // Null for memory.
+  // The viewed elements, or null if the value is in memory at `pointer`.
   std::shared_ptr<const Elements> base;
   int pointer = -1;
-  // Set where the memory is the program's, and the same throughout the loop.
+  // Set if the memory is one of the program's buffers, and does not change during the loop.
   std::optional<lowering::Place> place;
 
   static SmallValue of(const TensorSpec& spec, Elements elements) {
@@ -42,7 +42,7 @@ struct SmallValue {
     if (!jit::fits_lanes(dtype) || element_count(shape()) > kMostElements) throw Unsuitable{};
     return base ? picked(*base, layout) : Lanes::in_memory(pointer, dtype, layout);
   }
-  // For memory.
+  // Only for a value in memory.
   void store(Lanes& lanes, const Elements& elements) const {
     lanes.store(elements, dtype, pointer, layout);
   }
@@ -52,7 +52,7 @@ struct SmallValue {
     return copy;
   }
   SmallValue in_memory(Lanes& lanes) const { return base ? copied(lanes) : *this; }
-  // A part of memory, `stride` elements further on for each that the word counts.
+  // A view `part` of this memory, offset by `stride` elements times the value in `word`.
   SmallValue moved(Lanes& lanes, const graph::Layout& part, int word, std::int64_t stride) const {
     const int further = lanes.routine().pointer_from(pointer, word, stride * size_of(dtype));
     return {dtype, part, nullptr, lanes.spanning(further, dtype, part)};

@@ -15,7 +15,8 @@ Survey::Survey(const graph::Node& loop, int vector_bytes) : vector_bytes_(vector
   visit(loop);
 }
 
-// Steps are as fast on larger values, and can share them among threads.
+// On larger values, ordinary steps are as fast, and can use several threads. The bounds are
+// estimates.
 bool Survey::is_small() const {
   constexpr std::int64_t kMostInAValue = 512;
   constexpr double kMostElements = 8192, kMostFlops = 1 << 16;
@@ -68,8 +69,8 @@ void Survey::visit_in_body(const graph::Node& node) {
   if (has_bodies) visit(node);
 }
 
-// As timed on Zen 5, in recurrent cells and HMMs. Element-wise ops share a start, and are slow to
-// gather short rows.
+// As timed on Zen 5, in recurrent cells and HMMs. Element-wise ops share the start of one chain,
+// and are slow to gather short rows.
 double Survey::cycles_of_step(const graph::Node& node) const {
   constexpr double kStart = 200, kSharedStart = 20;
   const double lanes = vector_bytes_ / (size_of(node.spec.dtype) == 8 ? 8.0 : 4.0);

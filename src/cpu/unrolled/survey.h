@@ -1,4 +1,4 @@
-// What a loop's bodies hold, as far as it says whether and how to unroll them.
+// Summarises a loop's bodies, to decide whether and how to unroll them.
 #pragma once
 
 #include <set>
@@ -13,13 +13,13 @@ class Survey {
  public:
   Survey(const graph::Node& loop, int vector_bytes);
 
-  // The rest means nothing unless it is.
+  // Whether the loop can be unrolled. If not, the other methods mean nothing.
   bool is_small() const;
-  // Values of Lanes's `fewest_packed` that are worth a try.
+  // The values of Lanes's `fewest_packed` that are worth trying.
   std::vector<int> packings() const;
-  // Roughly, for one run of each op as an ordinary step.
+  // A rough cost of running each op once as an ordinary step.
   double cycles_of_steps() const { return cycles_; }
-  // In their order, such as "{multiply add exp}".
+  // The ops in order, such as "{multiply add exp}".
   std::string ops() const { return "{" + names_ + "}"; }
 
  private:

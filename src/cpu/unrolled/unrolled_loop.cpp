@@ -17,8 +17,9 @@ namespace unrolled {
 namespace {
 
 std::optional<UnrolledLoop> fastest(const lowering::Control& control, const Survey& survey) {
-  // More would not stay in the cache of instructions. A long body spills and takes so many cycles
-  // for each, while a short one always gains.
+  // Estimates. A longer routine would not stay in the instruction cache. A long body spills
+  // registers, and takes about kCyclesEach for an instruction, while a short one always beats the
+  // steps.
   constexpr double kMostInstructions = 6000, kCyclesEach = 0.7, kFewInstructions = 400;
   const double most_in_loop = std::max(kFewInstructions, survey.cycles_of_steps() / kCyclesEach);
   std::optional<UnrolledLoop> best;
@@ -87,7 +88,7 @@ class UnrolledStep final : public Step {
   }
 };
 
-// In a scope of its own, since it may not run in every step.
+// Emits a node's ordinary step. It gets a Branch scope, since it may not run in every iteration.
 Block emit_call(Builder& builder, const UnrolledLoop::StepCall& call, const Place& memory) {
   builder.enter({ScopeKind::Branch});
   builder.set_label(call.node->label);
@@ -115,7 +116,8 @@ void emit(Builder& builder, const lowering::Control& control, UnrolledLoop& loop
   places.push_back(builder.allocate({DType::UInt8, {step->code.frame_bytes()}}));
   step->callbacks = std::move(loop.lanes.callbacks());
 
-  // Without a length, no product waits for later steps. What is used inside lives throughout.
+  // A scope without a length defers no product to later steps. Places that are used inside it stay
+  // allocated throughout.
   builder.enter({ScopeKind::Scan});
   for (const Place& place : places) builder.use(place, 0);
   std::vector<Block> blocks;
@@ -128,7 +130,7 @@ void emit(Builder& builder, const lowering::Control& control, UnrolledLoop& loop
   builder.leave();
 
   builder.set_label(control.node.label);
-  // Of a large table it touches no more than it works on.
+  // A large table counts only for as many elements as the loop works on.
   const auto bytes_touched = [&](const Place& place) {
     const std::int64_t most = loop.work.elements + loop.work.product_flops;
     return std::min(place.layout.distinct_elements(), most) * size_of(place.dtype);

@@ -1,5 +1,5 @@
-// The step of a loop over small values, where starting each op would take far longer than its
-// arithmetic: the whole loop is one piece of machine code. The loop of steps is its fallback.
+// Compiles a whole loop over small values into one piece of machine code, since starting a step for
+// each op would take far longer than its arithmetic. The ordinary loop of steps is the fallback.
 #pragma once
 
 #include "cpu/builder.h"
@@ -7,7 +7,7 @@
 
 namespace steppe::cpu {
 
-// False if it has emitted nothing, since the body is not small or no code can be generated.
+// Returns false, having emitted nothing, if the body is not small or no code can be generated.
 bool emit_unrolled_loop(Builder& builder, const lowering::Control& control);
 
 }  // namespace steppe::cpu

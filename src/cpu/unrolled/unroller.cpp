@@ -20,7 +20,8 @@ using graph::Op;
 using graph::part_of;
 using lowering::Place;
 
-// Beyond these, an op's own step is about as fast. The first counts vectors of multiply-adds.
+// Beyond these estimates, an op's ordinary step is about as fast. The first counts vectors of
+// multiply-adds.
 constexpr std::int64_t kMostMultiplyAdds = 640, kMostMatrixRows = 8, kMostMatrixWork = 512;
 
 Layout without_first_axis(const Layout& stack) {
@@ -49,7 +50,7 @@ class Unroller {
     }
     const SmallValues results = loop(control.node, operands, targets);
     for (int i = 0; i < scan.carries; ++i) targets[i].store(lanes_, results[i].elements());
-    // One after another, as several may add to the same memory.
+    // The sums are added one after another, as several may share the same memory.
     for (std::size_t i = scan.first_sum(); i < targets.size(); ++i) {
       targets[i].store(lanes_, lanes_.map(Op::Add, targets[i].dtype,
                                           {targets[i].elements(), results[i].elements()}));
@@ -68,7 +69,7 @@ class Unroller {
             lanes_.spanning(routine_.pointer_in(word), place.dtype, layout)};
   }
 
-  // All the positions of a place that the loop moves.
+  // Views a place that the loop moves as the stack of all its steps.
   SmallValue stack_under(Place step, std::int64_t length) {
     const std::int64_t stride = step.moves.empty() ? 0 : step.moves.back().stride;
     step.layout.shape.insert(step.layout.shape.begin(), length);
@@ -106,7 +107,7 @@ class Unroller {
       const SmallValues results = body(*node.attributes.bodies[side], part_of(inputs, 1));
       for (std::size_t i = 0; i < cells.size(); ++i) lanes_.write(cells[i], results[i].elements());
     };
-    // The two count as much as the larger.
+    // The work of a branch is that of its larger side.
     const runtime::Work before = out_.work;
     routine_.begin_branch(lanes_.flag(inputs[0].elements()[0]));
     write_side(0);
@@ -132,7 +133,7 @@ class Unroller {
     return loop(node, operands, stacks);
   }
 
-  // Gives the word that holds the position.
+  // Returns the word that holds the step's position.
   int begin_loop(const graph::Node& node, const SmallValues& operands, std::vector<int> cells) {
     constexpr double kLikelySteps = 16;
     const graph::ScanLayout& scan = node.attributes.scan;
@@ -150,7 +151,7 @@ class Unroller {
     return position;
   }
 
-  // The xs are in memory, and so are the `results` that are ys. It gives all results.
+  // The xs among `operands`, and the ys among `results`, must be in memory. Returns all results.
   SmallValues loop(const graph::Node& node, SmallValues operands, SmallValues results) {
     const graph::ScanLayout& scan = node.attributes.scan;
     std::vector<int> kept, numbers;
@@ -177,14 +178,14 @@ class Unroller {
     }
     if (graph::LoopSteps(node).has_flag())
       routine_.break_unless(lanes_.flag(operands[0].elements()[0]));
-    // How many steps a While takes is not known, so its work counts once.
+    // A While's number of steps is not known, so the work of its body is counted once.
     const std::int64_t outer = times_;
     if (node.op == Op::Scan) times_ *= scan.length;
     const SmallValues next = body(*node.attributes.bodies[0], operands);
     times_ = outer;
     for (int i = scan.carries; i < scan.first_sum(); ++i)
       one_step_of(results[i]).store(lanes_, next[i].elements());
-    // The sums go first, as they may need what the carries were.
+    // The sums are written first, as they may need the carries' old values.
     for (auto i = kept.rbegin(); i != kept.rend(); ++i) {
       const Lanes::Cells& each = cells[*i];
       const Elements given = lanes_.cast(next[*i].elements(), next[*i].dtype, each.dtype);
@@ -230,7 +231,7 @@ class Unroller {
     return *found;
   }
 
-  // Empty for what is left to its step.
+  // Returns no elements for an op that is left to its ordinary step.
   Elements unrolled(const graph::Node& node, const SmallValues& inputs) {
     const graph::Attributes& a = node.attributes;
     const DType dtype = node.spec.dtype;
@@ -245,7 +246,7 @@ class Unroller {
       case Op::Concat:
       case Op::Pad: return joined_parts(node, inputs);
       case Op::Reduce:
-        // Its step multiplies float32 in float64, which does not overflow on the way.
+        // The ordinary step multiplies float32 in float64, so that no partial product overflows.
         if (a.fold == Op::Mul && dtype == DType::Float32) return {};
         return fold(lanes_, a.fold, inputs[0].spec(), inputs[0].elements(), a.axes);
       case Op::SumProducts:
@@ -278,8 +279,8 @@ class Unroller {
     return all;
   }
 
-  // Weights with gaps along the axis that vectors take are copied before the loop, since code that
-  // gathered them would be longer than the loop's.
+  // Weights that are strided along the axis that vectors take are copied before the loop, since the
+  // code to gather them would be longer than the loop's.
   SmallValue without_gaps(const SmallValue& x, int axis) {
     constexpr std::int64_t kFewElements = 32;
     if (!x.place || x.layout.strides[axis] == 1 || x.shape()[axis] == 1 ||

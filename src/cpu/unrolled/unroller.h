@@ -1,5 +1,5 @@
-// Writes a whole loop, with the loops and branches inside it, as one routine. It leaves the builder
-// as it is, so that a loop can be written in several ways.
+// Writes a whole loop, with the loops and branches inside it, as one routine. It does not touch the
+// Builder, so that a loop can be written in several ways and the best one kept.
 #pragma once
 
 #include "cpu/unrolled/small_value.h"
@@ -8,19 +8,19 @@
 namespace steppe::cpu::unrolled {
 
 struct UnrolledLoop {
-  // Memory of the program. Its address must be in the word when the routine starts.
+  // Memory of the program. Its address must be stored in `word` when the routine starts.
   struct Argument {
     lowering::Place place;
     int word;
-    // The routine takes a copy in C order.
+    // Whether the routine needs a copy in C order.
     bool is_copied = false;
   };
-  // A node that runs as its ordinary step. Its values have places, or else lie in the frame.
+  // A node that runs as its ordinary step. Each of its values has a place, or else is in the frame.
   struct StepCall {
     const graph::Node* node;
     SmallValues inputs;
     SmallValue result;
-    // Still to be filled in.
+    // The callback's number. Its function is filled in when the step is emitted.
     int callback;
     std::int64_t times;
   };
@@ -28,12 +28,12 @@ struct UnrolledLoop {
   Lanes lanes;
   std::vector<Argument> arguments;
   std::vector<StepCall> calls;
-  // Without that of the calls.
+  // Excludes the work of `calls`.
   runtime::Work work;
   DType product_dtype = DType::Float32;
 };
 
-// For a Scan or a While that has been wired. Throws Unsuitable.
+// For a Scan or a While whose places have been assigned. Throws Unsuitable.
 UnrolledLoop unroll(const lowering::Control& control, int vector_bytes, int fewest_packed);
 
 }  // namespace steppe::cpu::unrolled

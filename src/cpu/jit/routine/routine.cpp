@@ -6,7 +6,8 @@
 namespace steppe::cpu::jit {
 namespace {
 
-// Offsets are encoded in 32 bits, and the writer adds to the frame.
+// Offsets are encoded in 32 bits. The limit leaves room for the spill slots that RoutineCode adds
+// to the frame.
 int in_reach(std::int64_t bytes) {
   constexpr std::int64_t kReach = std::int64_t{1} << 30;
   if (bytes < -kReach || bytes > kReach) throw Unsuitable{};
@@ -38,7 +39,7 @@ int Routine::pointer_from(int parent, int word, std::int64_t stride) {
 }
 
 Value Routine::add(const Instruction& instruction) {
-  // Far more than any that is kept, so that compiling stays quick.
+  // Far more than any routine that is used has. It keeps hopeless attempts short.
   constexpr std::size_t kMostValues = 1 << 15;
   if (instructions_.size() == kMostValues) throw Unsuitable{};
   const Value value = value_count();
@@ -84,7 +85,8 @@ Value Routine::compute(Instruction instruction) {
   for (const Value input : instruction.in) {
     if (input != kNoValue) depth = std::max(depth, blocks_[instructions_[input].block].depth);
   }
-  // Only the branch that is taken should cost anything, so it leaves one only with a loop.
+  // Only the branch that is taken should cost anything. So an instruction is hoisted out of a
+  // branch only if it also leaves a loop around that branch.
   while (depth + 1 < open_.size() && blocks_[open_[depth + 1]].loop < 0) ++depth;
   instruction.block = open_[depth];
   return shared(instruction);
@@ -183,14 +185,15 @@ int Routine::length() const {
   return static_cast<int>(count);
 }
 
-// A step takes its longest chain or the time to issue it all, and a little of the lesser.
+// A block takes the longer of its critical path and its issue time, plus a little of the shorter.
+// The constants are estimates, and only rank the ways to write one loop.
 double Routine::own_cycles(int block) const {
   constexpr double kIssue = 0.4, kCallLatency = 80, kOverlap = 0.3;
   std::unordered_map<Value, double> ready;
   double issuing = 2, latest = 0, last_call = 0, chain = 0;
   for (const Value value : blocks_[block].instructions) {
     const Instruction& instruction = instructions_[value];
-    // Negative for what waits for no earlier step.
+    // It stays negative for an instruction that does not depend on the previous step.
     double start = -1;
     for (const Value input : instruction.in) {
       if (input == kNoValue || instructions_[input].block != block) continue;

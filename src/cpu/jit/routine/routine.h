@@ -1,5 +1,5 @@
-// Vector instructions on values that are each assigned once, inside loops and branches. Equal ones
-// are shared as they are added, and those that a loop leaves unchanged go before it.
+// A routine is a small SSA program of vector instructions, with loops and branches. As instructions
+// are added, equal ones are shared, and loop-invariant ones are hoisted.
 #pragma once
 
 #include <array>
@@ -12,30 +12,30 @@
 
 namespace steppe::cpu::jit {
 
-// The number of the instruction that gives a vector.
+// A vector, named by the index of the instruction that computes it.
 using Value = int;
 inline constexpr Value kNoValue = -1;
 
-// The contents of a vector, of which a narrow one has the first.
+// The contents of a vector. A narrow vector uses only the first words.
 using Words = std::array<std::uint32_t, 16>;
 
 constexpr int bytes_of(Width width) { return 16 << static_cast<int>(width); }
 
-// Thrown while a routine is built, for what it cannot hold.
+// Thrown while a routine is being built, if it cannot represent something.
 struct Unsuitable {};
 
 class Routine {
  public:
   enum class Kind : std::uint8_t {
-    // These three are fetched where they are used.
+    // These three emit no code of their own. They are fetched where they are used.
     Constant,
     Load,
     Read,
-    // From in[0], which may be absent, and in[1].
+    // An op on in[0], which may be absent, and in[1].
     Compute,
-    // The same, for an instruction that with AVX-512 gives a mask register.
+    // Like Compute, but with AVX-512 the instruction writes a mask register.
     Compare,
-    // From in[0] and in[1], into a copy of in[2].
+    // An op on in[0] and in[1] that also reads its target, which starts as a copy of in[2].
     Update,
     // in[1] where in[0] is set, and else in[2].
     Blend,
@@ -56,36 +56,39 @@ class Routine {
     std::array<Value, 3> in{kNoValue, kNoValue, kNoValue};
     int immediate = -1;
     bool commutes = false;
-    // Roughly, until its result is there.
+    // Roughly, in cycles.
     int latency = 2;
-    // Of a Load or a Store: the pointer, and the bytes at `number` from it. Of a Check: the word
-    // and its limit.
+    // A Load or Store moves `bytes` at offset `number` from `pointer`. For a Check, `pointer` is
+    // the word and `bytes` its limit.
     int pointer = 0, bytes = 0;
-    // Or else that of a constant, a cell, a callback or a first block.
+    // For other kinds, the number of a constant, a cell, a callback or the first inner block.
     int number = 0;
     int block = 0;
   };
 
-  // A routine has memory of its own, its frame, in which a "word" is the offset of an int64.
+  // A routine has private memory, called its frame. A "word" is the offset of an int64 in the
+  // frame.
   struct Pointer {
-    // Without a parent it is the address in the word, or without a word the frame's own. With one,
-    // it lies `stride` bytes further for each that the word counts.
+    // Without a parent, the pointer is the address stored in `word`, or the frame's address if
+    // there is no word. With a parent, it is parent + stride * the value in `word`.
     int parent = -1, word = -1, stride = 0;
-    // Its memory is the same throughout one run of this block, once it has been read.
+    // Loads from it belong to this block: once read, its memory does not change during one run of
+    // the block.
     int block = 0;
   };
 
-  // A vector that changes: with the steps of a loop, or by the branch that is taken.
+  // A mutable vector, such as a loop's carry or the result of a branch.
   struct Cell {
     Width width;
   };
 
   struct Loop {
-    // Words. The first counts the steps down, and the second moves on by `step`.
+    // `left` is the word that counts the steps down. `position` is the word that advances by
+    // `step`.
     int left, position, step;
-    // Those that it writes, the most urgent first.
+    // The cells that the loop writes. The first ones get registers.
     std::vector<int> cells;
-    // How many steps it is likely to take.
+    // The likely number of steps.
     double steps;
   };
 
@@ -97,37 +100,37 @@ class Routine {
     std::vector<int> instructions;
   };
 
-  // The callback that a loop calls now and then.
+  // The number of the callback that loops call now and then.
   static constexpr int kPoll = 0;
 
-  // Gives an offset in the frame.
+  // Reserves memory in the frame, and returns its offset.
   int reserve(std::int64_t bytes);
   int pointer_in(int word) { return add_pointer({.word = word}); }
-  // To the frame, for memory that the current block writes before it reads it.
+  // A pointer to the frame, for memory that the current block writes before it reads it.
   int pointer_to_frame() { return add_pointer({.block = open_.back()}); }
-  // The word must have been stored.
+  // The word must already have been stored.
   int pointer_from(int parent, int word, std::int64_t stride);
 
   Value constant(const Words& words, Width width);
-  // Under 16 bytes are repeated to fill the width.
+  // A load of under 16 bytes is broadcast to fill the width.
   Value load(int pointer, std::int64_t offset, int bytes, Width width);
   // For a Compute, Compare, Update or Blend.
   Value compute(Instruction instruction);
   void store(int pointer, std::int64_t offset, int bytes, Value value);
 
   int add_cell(Width width);
-  // What it holds now. A later `write` leaves that value as it is.
+  // The cell's current value, which a later `write` does not change.
   Value read(int cell);
   void write(int cell, Value value);
 
-  // It takes about so many cycles. The routine ends if it fails.
+  // Calls a callback that takes about `cycles`. The routine ends if the callback fails.
   void call(int callback, int cycles);
-  // Calls it and ends, unless the word is from 0 to under `limit`.
+  // Unless the word's value is in [0, limit), calls the callback and ends the routine.
   void check(int word, std::int64_t limit, int callback);
 
-  // No value of a block is used after it.
+  // A value that is computed inside a loop or branch must not be used after it.
   void begin_loop(Loop loop);
-  // Before the body's first `write`. A flag is the first word of a value.
+  // Call it before the body's first `write`. A flag is the first 32 bits of a vector.
   void break_unless(Value flag);
   void end_loop();
   void begin_branch(Value flag);
@@ -136,9 +139,10 @@ class Routine {
 
   // Drops the instructions whose values nothing uses.
   void finish();
-  // Those that the blocks hold.
+  // The number of instructions in all blocks.
   int length() const;
-  // Estimates for one run of a block: without the blocks inside it, and with them.
+  // Estimates for one run of a block: `own_cycles` without its inner blocks, and `cycles` with
+  // them.
   double own_cycles(int block) const;
   double cycles(int block = 0) const;
 
@@ -146,7 +150,7 @@ class Routine {
   int value_count() const { return static_cast<int>(instructions_.size()); }
   const Block& block(int number) const { return blocks_[number]; }
   const Loop& loop(int block) const { return loops_[blocks_[block].loop]; }
-  // Those of a Loop or a Branch.
+  // The inner blocks of a Loop or a Branch.
   std::vector<int> blocks_of(const Instruction& instruction) const;
   const Pointer& pointer(int number) const { return pointers_[number]; }
   const std::vector<Cell>& cells() const { return cells_; }
@@ -168,9 +172,9 @@ class Routine {
 
   std::vector<Instruction> instructions_;
   std::vector<Block> blocks_ = std::vector<Block>(1);
-  // The blocks around the current one, and that.
+  // The current block and those around it, outermost first.
   std::vector<int> open_{0};
-  // Each goes into its block when it ends, after all that has moved out of it.
+  // A Branch is appended only when it ends, so that it follows all that was hoisted out of it.
   std::vector<Instruction> open_branches_;
   std::vector<Loop> loops_;
   std::vector<Pointer> pointers_;

@@ -1,6 +1,6 @@
-// Registers are given out within a straight run of instructions, and the value whose next use is
-// furthest off gives way. Wherever runs meet, all values are in memory, but for the cells that an
-// innermost loop keeps in its last registers.
+// Registers are allocated within each straight run of instructions, and the value whose next use is
+// furthest away is spilled first. Where runs meet, all values are in memory, except for the cells
+// that an innermost loop pins to the last registers.
 #include "cpu/jit/routine/routine_code.h"
 
 #include <algorithm>
@@ -20,7 +20,7 @@ using Instruction = Routine::Instruction;
 constexpr int kRegisters = 16, kMostPinned = 8;
 // kBudget has the cycles that are left until the next poll.
 constexpr Gpr kFrame = kRbx, kBudget = kRbp, kConstants = kR12, kContext = kR13, kDispatch = kR14;
-// An odd number of them, which aligns the stack for calls.
+// Pushing an odd number of registers aligns the stack for calls.
 constexpr Gpr kSaved[] = {kFrame, kBudget, kConstants, kContext, kDispatch};
 constexpr Gpr kPointerRegisters[] = {kRcx, kRdx, kRsi, kRdi, kR8, kR9, kR10, kR11};
 
@@ -57,12 +57,12 @@ class RoutineWriter {
 
  private:
   struct ValueState {
-    // The times of those that are still to come, the next one last.
+    // The times of its remaining uses, with the next one last.
     std::vector<int> uses;
     int in_register = -1, slot = -1;
-    // Whether it can be fetched from where it came from: constants, memory or its cell.
+    // Whether it can be reloaded from its origin: the constants, memory, or its cell.
     bool is_at_source = false;
-    // An inner block uses it, perhaps again after the last use that is written.
+    // Whether an inner block uses it. A loop may then use it again after its last use in the code.
     bool lasts = false;
   };
   struct CellState {
@@ -71,7 +71,7 @@ class RoutineWriter {
     std::vector<Value> reads;
   };
 
-  // Instructions are timed in the order in which they are written.
+  // An instruction's time is its position in the generated code.
   void note_uses(int block) {
     for (const Value value : routine_.block(block).instructions) {
       const int time = now_++;
@@ -123,14 +123,14 @@ class RoutineWriter {
     code_.add(target, kRax);
   }
 
-  // -1 if it is in none.
+  // Returns -1 if the value is in no register.
   int register_of(Value value) const {
     const bool is_in_cell = routine_[value].kind == Kind::Read && values_[value].is_at_source;
     const int pinned = is_in_cell ? cells_[routine_[value].number].pinned_to : -1;
     return pinned >= 0 ? pinned : values_[value].in_register;
   }
 
-  // Of a value that is in no register. It holds until the next one is asked for.
+  // The address of a value that is in no register. It is valid only until the next call.
   Address address_of(Value value) {
     const Instruction& source = routine_[value];
     if (!values_[value].is_at_source) return {kFrame, values_[value].slot};
@@ -169,7 +169,7 @@ class RoutineWriter {
     held_pointers_.fill(-1);
   }
 
-  // An empty register, which is none of those that the current instruction has taken.
+  // Frees and returns a register that the current instruction has not yet taken.
   int take_register() {
     int best = -1, furthest = -1;
     for (int number = 0; number < kRegisters - pinned_count_ && furthest < INT_MAX; ++number) {
@@ -275,7 +275,8 @@ class RoutineWriter {
     const int from = is_unchanged ? -1 : fetch(value);
     count_uses(write);
     if (is_unchanged) return;
-    // What was read from the cell, and is still needed, moves out.
+    // Values that were read from the cell, and are still needed, move to registers before it is
+    // overwritten.
     for (const Value old : cell.reads) {
       ValueState& state = values_[old];
       if (old > number || state.uses.empty() || !state.is_at_source) continue;
@@ -291,7 +292,7 @@ class RoutineWriter {
     code_.vex(kStore, from, 0, Address{kFrame, cell.slot}, width);
   }
 
-  // It loses all vector and pointer registers.
+  // The call clobbers all vector and pointer registers.
   void write_call(int callback) {
     code_.load(kRdi, kContext);
     code_.load_constant(kRsi, callback);
@@ -390,7 +391,8 @@ class RoutineWriter {
       }
       free_slots(instruction);
     }
-    // This writes nothing: its own values are dead, and the others were in memory when it began.
+    // This emits no code: the block's own values are dead, and all others were in memory when it
+    // began.
     vacate_all();
   }
 
@@ -407,7 +409,7 @@ class RoutineWriter {
   int pinned_count_ = 0;
   std::array<int, std::size(kPointerRegisters)> held_pointers_;
   std::size_t pointer_turn_ = 0;
-  // Jumps to the end of the innermost loop, and of the routine.
+  // The pending jumps to the end of the innermost loop, and to the end of the routine.
   std::vector<std::int32_t> breaks_, exits_;
   Assembler code_;
 };

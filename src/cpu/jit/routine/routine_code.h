@@ -10,15 +10,15 @@ namespace steppe::cpu::jit {
 
 class RoutineCode {
  public:
-  // Runs the callback of that number, and gives 0 unless the routine must end. Nothing can be
-  // thrown through generated code.
+  // Runs the callback of that number, and returns 0 unless the routine must end. Exceptions cannot
+  // pass through generated code.
   using Dispatch = std::int64_t (*)(void* context, std::int64_t callback) noexcept;
 
-  // The routine must be finished. Its loops poll once in about so many cycles.
+  // The routine must be finished. Its loops call Routine::kPoll about every `cycles_between_polls`.
   RoutineCode(const Routine& routine, Dispatch dispatch, double cycles_between_polls);
 
   bool is_ready() const { return code_->is_ready(); }
-  // The routine's own, and room for values that wait for a register.
+  // The routine's own frame, plus the spill slots.
   int frame_bytes() const { return frame_bytes_; }
   void run(std::byte* frame, void* context) const { code_->call(frame, context); }
 

@@ -118,7 +118,8 @@ Value VectorOps::on_floats(Op op, DType dtype, Value a, Value b) {
     case Op::Sqrt: return emit(of_floats(kSqrt, dtype), kNoValue, a, 20);
     case Op::Floor:
     case Op::Round:
-      // The low bits give the direction, and 8 raises no flag.
+      // The immediate's low bits give the rounding direction, and 8 suppresses the inexact
+      // exception.
       return emit(is_long(dtype) ? kRoundDoubles : kRoundFloats, kNoValue, a, 3,
                   op == Op::Floor ? 9 : 8);
     case Op::Add: return either_way(of_floats(kAdd, dtype), a, b);
@@ -155,7 +156,7 @@ Value VectorOps::on_integers(Op op, DType dtype, Value a, Value b) {
     case Op::Sub: return emit(is_long(dtype) ? kSubLong : kSubInt, a, b);
     case Op::Mul: {
       if (!is_long(dtype)) return either_way(kMulInt, a, b, 3);
-      // The products of a low and a high half count only in the high half.
+      // The cross products of low and high halves contribute only to the high half.
       const Value mixed = either_way(kMulInt, a, swapped_halves(b), 3);
       const Value high = either_way(kAnd, either_way(kAddInt, mixed, swapped_halves(mixed)),
                                     repeated(dtype, ~std::uint64_t{0} << 32));

@@ -1,5 +1,5 @@
-// The graph's cheap ops as instructions of a Routine. They give the bits of the ops' vector loops.
-// A lane has 4 or 8 bytes, and holds a bool as all ones or zeros.
+// The graph's cheap ops as instructions of a Routine. They give the same bits as the ops' vector
+// loops. A lane has 4 or 8 bytes, and holds a bool as all ones or all zeros.
 #pragma once
 
 #include <span>
@@ -10,13 +10,13 @@
 
 namespace steppe::cpu::jit {
 
-// Whether lanes can hold it.
+// Whether a lane can hold the dtype.
 bool fits_lanes(DType dtype);
-// Whether VectorOps has the op for a last input of that dtype, and the cast.
+// Whether VectorOps supports the op for a last input of that dtype, or the cast.
 bool has_instructions(graph::Op op, DType dtype);
 bool has_instructions(DType from, DType to);
 
-// All that one of these gives has its width.
+// Adds instructions of one width to a routine.
 class VectorOps {
  public:
   VectorOps(Routine& routine, Width width) : routine_(routine), width_(width) {}
@@ -24,14 +24,15 @@ class VectorOps {
   Value apply(graph::Op op, DType dtype, std::span<const Value> in);
   // a * b + c, rounded once.
   Value multiply_add(DType dtype, Value a, Value b, Value c);
-  // The width is that of the wider dtype. From a bool, the lanes have the size of `to` already.
+  // The width must suit the wider dtype. If `from` is bool, the lanes must already have the size of
+  // `to`.
   Value cast(DType from, DType to, Value x);
 
   // Word i is word from[i] of `x`.
   Value permute(Value x, const Words& from);
-  // Word i is that of `if_set` where bit i is.
+  // Word i comes from `if_set` if bit i of `bits` is set.
   Value merge(unsigned bits, Value if_set, Value otherwise);
-  // Between bools in bytes and in words. The second takes four at most.
+  // Convert between bools as bytes and as 32-bit lanes. `bytes_of_flags` takes at most four.
   Value flags_of_bytes(Value bytes);
   Value bytes_of_flags(Value flags);
 
