@@ -19,7 +19,7 @@ struct RepeatedWrite {
 };
 std::vector<RepeatedWrite>& repeated_writes = *new std::vector<RepeatedWrite>;
 
-// What has been released at each address.
+// The vector clock that has been released at each address.
 using Releases = std::unordered_map<const volatile void*, Clock>;
 Releases& releases = *new Releases;
 
@@ -44,7 +44,7 @@ std::string describe(const void* at) {
         describe(access, verb));
 }
 
-// Whether an access comes before all that the running thread does from now on.
+// Says whether an earlier access happens before all that the running thread does from now on.
 class Order {
  public:
   explicit Order(const Buffer& buffer)
@@ -65,7 +65,8 @@ class Order {
   std::uint32_t since_;
 };
 
-// Of many readers two are kept: the last, and an earlier one from as far away as can be.
+// Only two readers are remembered: the last, and an earlier one whose thread is as distant as
+// possible.
 [[gnu::always_inline]] inline void note_read(History& history, const Order& order,
                                              const Access& now, const char* at) {
   if (!order.has(history.write)) report("race on ", at, now, "reads", &history.write, "wrote");
@@ -88,7 +89,8 @@ class Order {
   history.write = now;
 }
 
-// Null for the thread's own variables and the module's constants.
+// Finds the buffer of an access, and checks its bounds and alignment. Returns null for the thread's
+// own variables and the module's constants.
 [[gnu::always_inline]] inline const Buffer* locate(const void* at, std::size_t bytes,
                                                    std::size_t alignment, const Access& now,
                                                    const char* verb) {
@@ -135,8 +137,8 @@ template <bool kIsWrite>
   check_fully<kIsWrite>(at, bytes, alignment, code);
 }
 
-// Nearly all accesses are to a thread's own arrays, or read a whole word that was written before
-// the block last met. Those take no call and save no register.
+// The fast path. Nearly all accesses are to a thread's own arrays, or read a whole word that was
+// written before the block's last barrier. Those need no call and save no register.
 template <bool kIsWrite>
 [[gnu::always_inline]] inline void check(const void* at, std::size_t bytes, std::size_t alignment,
                                          std::uint32_t code) {
@@ -163,7 +165,8 @@ template <bool kIsWrite>
   check_fully<kIsWrite>(at, bytes, alignment, code);
 }
 
-// All that the running thread knows, and has done itself.
+// The vector clock of all that happens before the running thread's present, including its own
+// accesses.
 Clock knowledge() {
   const Thread& me = *running.thread;
   Clock all = me.block->known;
@@ -174,13 +177,13 @@ Clock knowledge() {
   return all;
 }
 
-// A relaxed write releases what was fenced before it, and a relaxed read acquires at the next
-// fence.
+// Handles an atomic or volatile access. A relaxed write releases what came before the last fence,
+// and a relaxed read acquires at the next fence.
 void synchronise(const volatile void* address, std::size_t bytes, unsigned how, const void* code) {
   Thread& me = *running.thread;
   const void* const at = const_cast<const void*>(address);
   if (me.fiber->holds(at)) return;
-  // One that comes back to an address is probably spinning.
+  // A thread that reads the same address again is probably spinning.
   if ((how & kReads) != 0 && (me.polled == address || ++me.polls % 64 == 0)) pause();
   me.polled = address;
   const Access now{running.time, me.id, low_bits(code)};
@@ -258,7 +261,8 @@ void await_copies(unsigned groups_left) {
   });
 }
 
-// The names that GCC's -fsanitize=thread calls. It gives a range where it knows of no alignment.
+// The hooks that GCC's -fsanitize=thread calls. It calls the `range` hooks if it knows no
+// alignment.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 #define CALLER __builtin_return_address(0)
 #define HOOKS(n)                                                                 \

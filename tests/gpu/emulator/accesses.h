@@ -1,8 +1,9 @@
-// Checks each access of a kernel: that it lies in a buffer, is aligned, and races with no other.
+// Checks each memory access of a kernel: that it lies in a buffer, is aligned, and races with no
+// other.
 //
-// Two accesses race if one writes and nothing orders them, whichever happened to come first. They
-// are ordered by a barrier of their block or warp, or by a release that the later thread has
-// acquired, as in PTX's memory model. Writing the value that is there already is let pass.
+// Two accesses race if one is a write and nothing orders them, whichever happened to come first. As
+// in PTX's memory model, they are ordered by a barrier of their block or warp, or by a release that
+// the later thread has acquired. Writing the value that is already there is allowed.
 #pragma once
 
 #include <cstddef>
@@ -10,13 +11,14 @@
 
 namespace emulator {
 
-// `code` is the address to which the kernel's call returns.
+// `code` is the return address of the kernel's call.
 void check_read(const void* at, std::size_t bytes, std::size_t alignment, const void* code);
-// Once a thread has made the writes that it announced.
+// Call it after a thread has carried out the writes that its hooks announced.
 void check_repeated_writes();
-// After a barrier: a copy that the thread has not awaited may land on either side of it.
+// Call it after a barrier. An asynchronous copy that the thread has not awaited may land on either
+// side of the barrier.
 void note_copies_in_flight();
-// Between launches.
+// Call it between launches.
 void forget_releases();
 
 }  // namespace emulator

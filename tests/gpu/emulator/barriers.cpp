@@ -31,7 +31,7 @@ void open_if_full(Block& block) {
   }
 }
 
-// Does the operation that a lane waits in, if all others of its mask wait in the same.
+// Runs the collective that this lane waits in, if all other lanes of its mask wait in the same one.
 void finish_if_full(const Thread& one) {
   Warp& warp = *one.warp;
   const unsigned lanes = one.mask & warp.live;
@@ -48,7 +48,7 @@ void finish_if_full(const Thread& one) {
   make_ready(warp, lanes);
 }
 
-// Each part is the thread itself.
+// The collective of __syncwarp, which merges the lanes' clocks. Each part is a Thread.
 void share_knowledge(const std::array<void*, 32>& parts) {
   Warp& warp = *running.thread->warp;
   unsigned lanes = 0;

@@ -1,14 +1,14 @@
-// Where the threads of a block or a warp wait for each other, and what they know afterwards.
+// The barriers of blocks and warps, and how they merge the threads' vector clocks.
 #pragma once
 
 #include "grid.h"
 
 namespace emulator {
 
-// Returns once all live lanes of the mask have come, and the last has done the operation for all.
-// It does not order their accesses to memory: only a barrier does.
+// Returns once all live lanes of the mask have arrived, and the last has run `collective` for all
+// of them. Unlike a barrier, it does not order their memory accesses.
 void take_part(unsigned mask, Collective collective, void* part);
-// For a thread that has ended.
+// Call it when a thread has ended.
 void stop_waiting_for(Thread& thread);
 std::string describe_deadlock(const Block& block);
 

@@ -1,5 +1,5 @@
-// What a thread knows to have happened before it: for some blocks, warps and single threads, a time
-// such that all their earlier accesses did.
+// A sparse vector clock. For some blocks, warps and single threads, it holds a time before which
+// all their accesses are known to have happened.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +8,7 @@
 
 namespace emulator {
 
-// Each is the logarithm of its size, in a numbering that gives every block 1,024 threads.
+// Each value is log2 of the team's size, in a numbering that gives every block 1,024 threads.
 enum class Team : std::uint8_t { Thread = 0, Warp = 5, Block = 10 };
 
 class Clock {
@@ -16,7 +16,7 @@ class Clock {
   bool is_empty() const { return entries_.empty(); }
   void clear() { entries_.clear(); }
 
-  // For the team to which the thread belongs.
+  // Raises the time of the team to which `thread` belongs.
   void advance(Team team, std::uint32_t thread, std::uint32_t time) {
     raise({key_of(team, thread), time});
   }

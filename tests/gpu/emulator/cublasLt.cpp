@@ -1,5 +1,5 @@
 // Stands in for cuBLASLt, under NVIDIA's own declarations. It checks a product's arguments by the
-// manual's rules, and computes it, by columns as cuBLAS does.
+// manual's rules, and computes it in column-major order, as cuBLAS does.
 #include <cublasLt.h>
 
 #include <algorithm>
@@ -68,7 +68,7 @@ struct Product {
   double alpha, beta;
   bool rounds_to_tf32;
 
-  // Like a card, it sums a long axis in pieces, which loses less than one running sum would.
+  // Like a GPU, it sums a long axis in pieces, which loses less than one running sum would.
   template <class T>
   void compute(int matrix) const {
     constexpr long long kPiece = 64;
@@ -111,7 +111,7 @@ bool is_supported(cudaDataType a, cudaDataType b, cudaDataType c, long long sums
 
 extern "C" {
 
-// Of 16-bit products: all, and those that miss the alignment that tensor cores want.
+// Counts of all 16-bit products, and of those that miss the alignment that tensor cores need.
 int fake_half_products = 0;
 int fake_misaligned_products = 0;
 
@@ -158,7 +158,8 @@ cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t wishes
   return destroy(wishes);
 }
 
-// The algorithm counts on all that it was promised: four alignments, and then the workspace.
+// The algorithm records the four alignments and the workspace that it was promised, and
+// cublasLtMatmul checks them.
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t product,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t d,
@@ -205,7 +206,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t described, 
                   workspace_bytes >= promised[4] &&
                   lies_in(Space::Device, workspace, workspace_bytes) &&
                   (!has_bias || lies_in(Space::Device, bias.data, d.rows * d.size()));
-  // No preference covers the bias, of which a card's kernel may read 16 bytes at once.
+  // No preference covers the bias, of which a real kernel may read 16 bytes at once.
   is_valid = is_valid && bias.is_aligned(16);
   for (const Matrix& x : {a, b, c, d})
     is_valid = is_valid && x.batch == d.batch && x.is_valid(*promised++);

@@ -23,7 +23,7 @@ using namespace emulator;
 
 CUctx_st context;
 
-// For a call that cannot be part of a graph.
+// Runs a call that cannot be part of a graph.
 template <class Action>
 CUresult directly(const Action& action) {
   const auto turn = take_turn();
@@ -139,7 +139,8 @@ CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned) {
 }
 CUresult cuMemFreeHost(void* memory) { return free_in(Space::Pinned, memory); }
 
-// Only pinned memory is read or written later. The host's other memory is done with on return.
+// Only copies from or to pinned memory are asynchronous. Other host memory is no longer needed when
+// the call returns.
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   const auto turn = take_turn();
   if (const CUresult error = check_device_range(to, bytes)) return error;
@@ -190,7 +191,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 CUresult cuEventSynchronize(CUevent event) {
   return directly([&] { run_until(*event); });
 }
-// There is no time here, so every span takes a millisecond.
+// The emulator has no clock, so every span takes a millisecond.
 CUresult cuEventElapsedTime(float* milliseconds, CUevent first, CUevent second) {
   const auto turn = take_turn();
   for (CUevent event : {first, second}) {

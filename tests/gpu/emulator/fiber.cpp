@@ -4,8 +4,8 @@
 
 #include <new>
 
-// kSavedWords is what a switch takes off a stack, and kReturnWord which of those it returns to.
-// On x86-64 one more word stands for the return address that a function expects at its start.
+// kSavedWords is how many words a switch pops, and kReturnWord which of them it returns to. On
+// x86-64, one more word stands for the return address that a function expects on entry.
 #if defined(__x86_64__)
 constexpr int kSavedWords = 8, kReturnWord = 6;
 asm(R"(

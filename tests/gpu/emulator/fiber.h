@@ -1,15 +1,16 @@
-// Stacks that take turns on one thread. A switch saves only what a call must preserve: that of
-// <ucontext.h> makes a system call as well.
+// Fibers are stacks that take turns on one thread. A switch saves only the callee-saved registers.
+// <ucontext.h> is not used, because its switch also makes a system call.
 #pragma once
 
 #include <cstddef>
 
 namespace emulator {
 
-// A card gives a thread 1 KB of registers. Unoptimised, each temporary has a place of its own.
+// A GPU gives a thread only 1 KB of registers, but in unoptimised code each temporary has its own
+// place on the stack.
 inline constexpr std::size_t kStackBytes = std::size_t{256} << 10;
 
-// Keeps the running stack's position in `from`, and goes on where `to` was kept.
+// Saves the running stack's position in `from`, and resumes at the position `to`.
 extern "C" void emulator_switch(void** from, void* to);
 
 class Fiber {

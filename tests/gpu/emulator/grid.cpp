@@ -97,13 +97,14 @@ void begin(Block& block, std::uint32_t number) {
   }
 }
 
-// One of the bits that are set.
+// The position of a random bit among those that are set.
 int any_of(unsigned bits) {
   const int start = chance() % 32;
   return (start + std::countr_zero(std::rotr(bits, start))) % 32;
 }
 
-// A warp's turn runs each of its ready lanes until it waits. Half the time the same warp goes on.
+// Runs some turns of the block's warps. A turn runs each ready lane of a warp until it waits. Half
+// the time the same warp has the next turn too.
 void advance(Block& block) {
   scheduler.thread_paused = false;
   int number = any_of(block.ready);
@@ -122,7 +123,8 @@ void advance(Block& block) {
     scheduler.fault = describe_deadlock(block);
 }
 
-// Only a cooperative launch is promised that its blocks run together, so others run one by one.
+// Only a cooperative launch is guaranteed that its blocks run together, so the blocks of other
+// launches run one by one.
 void run_blocks() {
   const std::uint64_t count = count_of(running.launch->blocks);
   std::uint64_t stride = 1 + chance() % count, next = chance() % count, begun = 0;

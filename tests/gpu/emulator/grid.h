@@ -1,4 +1,5 @@
-// Runs one launch: a fiber for each thread, and blocks, warps and lanes in a seeded, uneven order.
+// Runs one launch, with a fiber for each thread. Blocks, warps and lanes run in a seeded, uneven
+// order.
 #pragma once
 
 #include <array>
@@ -26,14 +27,15 @@ struct Launch {
   std::vector<std::vector<char>> parameters;
 };
 
-// Gives the first fault, with the lines of the kernel that made it, or else nothing.
+// Returns the first fault, with the kernel's lines that caused it, or an empty string.
 std::string run(const Launch& launch);
 
 // The rest is for the calls that a running kernel makes.
 
 struct Block;
 struct Warp;
-// Does an operation of a whole warp, given each lane's part in it: null for those that have none.
+// An operation of a whole warp. It gets each lane's arguments, or null for a lane that takes no
+// part.
 using Collective = void (*)(const std::array<void*, 32>& parts);
 
 struct PendingCopy {
@@ -46,19 +48,20 @@ struct PendingCopy {
 struct Thread {
   Block* block = nullptr;
   Warp* warp = nullptr;
-  // Its place in the block, plus 1,024 for each block before.
+  // 1,024 times the block's number, plus the thread's number in the block.
   std::uint32_t id = 0;
-  // Only from its start to its end.
+  // Null before the thread starts and after it ends.
   std::unique_ptr<Fiber> fiber;
 
-  // What it knows beyond its block; what it will know after a fence; and what it knew at the last.
+  // Vector clocks: what the thread knows beyond its block's clock, what it will acquire at its next
+  // fence, and what it knew at its last fence.
   Clock known, glimpsed, fenced;
   const volatile void* polled = nullptr;
   unsigned polls = 0;
   std::vector<PendingCopy> copies;
   unsigned copy_groups = 0;
 
-  // The operation of its warp that it waits in.
+  // The warp operation that the thread is waiting in.
   Collective collective = nullptr;
   unsigned mask = 0;
   void* part = nullptr;
@@ -70,7 +73,7 @@ struct Warp {
   Thread* lanes = nullptr;
   // A bit for each lane.
   unsigned live = 0, ready = 0, waiting = 0;
-  // When all its lanes last met.
+  // The time of the last barrier of all its lanes.
   std::uint32_t met = 0;
 };
 
@@ -81,15 +84,17 @@ struct Block {
   std::array<Warp, 32> warps;
   // A bit for each warp that has a lane ready.
   unsigned ready = 0;
-  // How many turns its warps get before another block has any.
+  // The most turns that its warps get before another block may run.
   unsigned pace = 1;
 
-  // Of the barrier that is being filled: threads, and their line and votes.
+  // The current barrier: the threads that must arrive and that have, and their source line and
+  // votes.
   unsigned live = 0, waiting = 0;
   int line = 0, votes = 0, outcome = 0;
   bool has_fence = false;
 
-  // When it began and last met, what all its threads know, and what they had fenced by then.
+  // The times of its start and of its last barrier, the clock that all its threads share, and what
+  // they had fenced by that barrier.
   std::uint32_t began = 0, met = 0;
   Clock known, fenced;
 };
@@ -97,10 +102,10 @@ struct Block {
 struct Running {
   const Launch* launch = nullptr;
   Thread* thread = nullptr;
-  // Goes up whenever threads synchronise, and never back.
+  // A logical time, which advances whenever threads synchronise.
   std::uint32_t time = 1;
   std::uint32_t began = 0;
-  // Since a thread last wrote to memory or ended.
+  // The pauses since any thread last wrote to memory or ended.
   std::uint32_t pauses = 0;
   bool counts_traffic = false;
 };

@@ -1,4 +1,5 @@
-// The 16-bit floats, rounded to the nearest and ties to even. These owe nothing to the engine's.
+// Conversions of the 16-bit floats, rounding to nearest and ties to even. They are independent of
+// the engine's.
 #include <bit>
 #include <cmath>
 #include <cstdint>

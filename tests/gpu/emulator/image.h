@@ -1,4 +1,5 @@
-// What the stand-in for NVRTC hands to that for libcuda: this heading, and then the source.
+// The image that the stand-in for NVRTC passes to the stand-in for libcuda is this heading,
+// followed by the source.
 #pragma once
 
 #include <string_view>

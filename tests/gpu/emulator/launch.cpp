@@ -24,8 +24,8 @@ namespace {
 
 using namespace emulator;
 
-// How many blocks a multiprocessor is sure to hold. The host's compiler says nothing of registers,
-// so each thread is taken to have as many of the 65,536 as it may.
+// How many blocks a multiprocessor is sure to hold. The host's compiler cannot count registers, so
+// each thread is assumed to take as many of the 65,536 as it may.
 std::int64_t resident_blocks(std::int64_t threads, std::int64_t shared_bytes) {
   const std::int64_t reserved = settings().architecture >= 80 ? 1024 : 0;
   const std::int64_t by_registers = std::max<std::int64_t>(1, 8 / ((threads + 31) / 32));

@@ -7,7 +7,7 @@
 
 namespace emulator {
 
-// In every byte, it makes a NaN of any float and -1 of any integer.
+// A value whose bytes are all kPoison is a NaN in any float dtype, and -1 in any signed integer.
 inline constexpr int kPoison = 0xFF;
 
 // One plain read or write by a kernel.
@@ -18,11 +18,11 @@ struct Access {
   std::uint32_t code = 0;
 };
 
-// What the search for races remembers of a word, or of the part of one that begins at a byte.
+// What the race detector remembers about a word, or about one of its bytes.
 struct History {
   Access write;
   Access reads[2];
-  // When the word was last found to be used in parts, which is then followed byte by byte.
+  // The time at which the word was last accessed in part. It is then tracked byte by byte.
   std::uint32_t split = 0;
 };
 
@@ -32,7 +32,7 @@ struct Buffer {
   Space space;
   char* first;
   std::size_t capacity;
-  // Less than the capacity for a block that asked for less shared memory than it might.
+  // Less than `capacity` if a block asked for less shared memory than it could have.
   std::size_t bytes;
   History* histories;
 
@@ -40,7 +40,8 @@ struct Buffer {
     const std::size_t offset = static_cast<const char*>(at) - first;
     return offset <= bytes && count <= bytes - offset;
   }
-  // Those of whole words are adjacent, so that the others' pages are seldom touched.
+  // The histories of whole words are adjacent, so that the pages of the other bytes' histories are
+  // seldom touched.
   History& history_at(std::size_t offset) const {
     return histories[offset % 4 * (capacity / 4 + 1) + offset / 4];
   }
@@ -55,7 +56,7 @@ std::size_t free_bytes();
 struct Arena {
   static constexpr std::size_t kGranule = std::size_t{1} << 18;
   char* first = nullptr;
-  // For each granule that has been taken.
+  // The buffer of each granule that has been taken.
   Buffer** owners = nullptr;
   std::size_t taken = 0;
 };

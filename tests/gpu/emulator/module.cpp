@@ -27,7 +27,7 @@ std::string shell_word(const std::string& word) {
   return result + "'";
 }
 
-// What a command prints. Throws that, if it fails.
+// Returns what a command prints. If the command fails, throws that text instead.
 std::string output_of(const std::string& command) {
   std::FILE* const pipe = popen(("unset LD_PRELOAD; " + command + " 2>&1").c_str(), "r");
   if (pipe == nullptr) throw std::runtime_error("cannot start " + command);
@@ -40,8 +40,8 @@ std::string output_of(const std::string& command) {
 
 fs::path headers() { return environment("EMULATOR_HEADERS"); }
 
-// The thread sanitizer's instrumentation makes the calls, and accesses.cpp takes the place of its
-// library. Unoptimised code keeps each access as it was written, and compiles soonest.
+// ThreadSanitizer's instrumentation calls a hook for each access, and accesses.cpp takes the place
+// of its library. Unoptimised code keeps each access as it was written, and compiles fastest.
 std::string common_options() {
   std::string options =
       " -std=c++17 -O0 -w -pipe -fPIC -shared -nostdlib -fno-exceptions -fno-rtti"
@@ -60,7 +60,7 @@ std::string common_options() {
   return options;
 }
 
-// All that a compiled module depends on, but for its own text.
+// All that a compiled module depends on, apart from its own text.
 const std::string& surroundings() {
   static const std::string text = [] {
     std::ostringstream all;
@@ -82,7 +82,7 @@ Module::Module(const std::string& source) : source_(source) {
   const std::string library = stem_ + ".so";
   if (!fs::exists(library)) {
     check_syntax(source);
-    // Other processes may be compiling the same, so each file appears at once.
+    // Other processes may be compiling the same module, so each file is written atomically.
     const std::string own = stem_ + "." + std::to_string(getpid());
     fs::create_directories(cache);
     for (const auto& [ending, contents] : {std::pair{".cu", source}, {".cpp", text}}) {
@@ -119,7 +119,7 @@ std::string Module::describe_code(std::uint32_t code) const {
     compile(" -g1", own);
     fs::rename(own, library);
   }
-  // The address is that after a call.
+  // `code` is a return address, so the call itself is just before it.
   const std::uint32_t offset = code - 1 - reinterpret_cast<std::uintptr_t>(first_);
   std::ostringstream command;
   command << "addr2line -i -e " << shell_word(library) << " " << std::hex << offset;

@@ -16,7 +16,7 @@ class Module {
 
   // Null if there is none of that name.
   const Entry* entry(const std::string& kernel) const;
-  // Whether it is the address of one of the module's own constants.
+  // Whether the address is that of one of the module's own constants.
   bool holds(const void* at) const;
 
   // The line that an instruction came from, given the low bits of its address. This is slow.
@@ -27,7 +27,7 @@ class Module {
   void compile(const std::string& options, const std::string& library) const;
 
   std::string source_;
-  // In the cache, without an ending.
+  // The path of its files in the cache, without an extension.
   std::string stem_;
   void* library_ = nullptr;
   const char* first_ = nullptr;

@@ -36,7 +36,7 @@ void undo() {
 }  // namespace
 
 bool keeps_wait(const char* name) {
-  // One lane tells enough, and is much faster.
+  // Noting the waits of one lane is enough, and much faster.
   if (!mutations.report.empty() && running.thread->lane() == 0) mutations.reached.insert(name);
   return mutations.left_out.empty() || mutations.left_out != name;
 }

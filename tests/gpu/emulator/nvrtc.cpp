@@ -1,5 +1,5 @@
 // Stands in for NVRTC, and passes the source on. Its version is 0.0, so that the kernel cache never
-// takes its results for a real one's.
+// mistakes its results for those of a real NVRTC.
 #include <nvrtc.h>
 
 #include <string>

@@ -13,7 +13,7 @@ struct Settings {
   // The most that one block may ask for.
   std::int64_t shared_bytes = 0;
   std::int64_t memory_bytes = 0;
-  // Without it, launches and products are only checked, and memory is left untouched.
+  // If false, launches and products are only checked, and memory is left untouched.
   bool runs_kernels = true;
   std::uint64_t seed = 0;
 };
@@ -22,7 +22,7 @@ const Settings& settings();
 // Empty if it is not set.
 std::string environment(const char* name);
 
-// The next of the seeded numbers that decide whatever a card leaves to chance.
+// The next seeded random number. These decide all that a GPU leaves to chance.
 std::uint32_t chance();
 
 }  // namespace emulator

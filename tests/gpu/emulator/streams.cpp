@@ -67,7 +67,7 @@ CUresult queue_on(CUstream stream, Work work) {
     return CUDA_SUCCESS;
   }
   stream->queued.push_back(std::move(work));
-  // A stream with little in it, as that of uploads, is the likelier to run ahead.
+  // A stream with little queued, such as that of uploads, is more likely to run early.
   if (chance() % (2 + 4 * (stream->queued.size() - 1) * stream->queued.size()) == 0)
     run_until(end_of(stream));
   return CUDA_SUCCESS;

@@ -1,4 +1,4 @@
-// Queued work. A stream runs only when something waits for it, or else early by chance, so that a
+// Queued work. A stream runs only when something waits for it, or at random early, so that a
 // missing wait shows in either direction.
 #pragma once
 
@@ -37,8 +37,8 @@ namespace emulator {
 std::unique_lock<std::recursive_mutex> take_turn();
 void set_context(CUcontext context);
 
-// Success, or why a call is refused: the thread has no context, or a kernel has faulted. Like a
-// card's, that error stays.
+// Success, or why a call is refused: the thread has no context, or a kernel has faulted. As on a
+// GPU, a kernel's fault is sticky.
 CUresult status();
 // The same, for a call that cannot be part of a graph.
 CUresult status_outside_capture();
@@ -50,7 +50,7 @@ void fail_from_now_on(const std::string& why);
 void start_afresh();
 
 CUstream new_stream();
-// Adds it to the stream, or to the graph that the stream is capturing.
+// Adds the work to the stream, or to the graph that the stream is capturing.
 CUresult queue_on(CUstream stream, Work work);
 CUevent_st end_of(CUstream stream);
 void run_until(const CUevent_st& event);

@@ -12,7 +12,8 @@
 namespace emulator {
 namespace {
 
-// The stand-in has the same name and symbols, so this one is opened by its path, and kept apart.
+// The stand-in has the same name and symbols, so the real library is opened by its path, with local
+// symbols.
 void* real_nvrtc() {
   static void* const library = [] {
     dlopen(NVRTC_BUILTINS, RTLD_NOW);
@@ -27,7 +28,8 @@ void* real_nvrtc() {
 #define REAL(name) reinterpret_cast<decltype(&(name))>(dlsym(real_nvrtc(), #name))
 
 void check_syntax(const std::string& source) {
-  // The emulator's own tests call it directly.
+  // The emulator's own tests have kernels that call the emulator directly, which NVRTC would
+  // refuse.
   if (source.find("emulator::") != std::string::npos) return;
   const std::string target =
       "--gpu-architecture=compute_" + std::to_string(std::max(settings().architecture, 75));

@@ -1,5 +1,5 @@
-// The host's compiler accepts some things that NVRTC does not, so the real one reads each module
-// too.
+// The host's compiler accepts some things that NVRTC does not, so the real NVRTC checks each
+// module's syntax too.
 #pragma once
 
 #include <string>

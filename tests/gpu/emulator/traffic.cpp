@@ -27,7 +27,7 @@ struct Instruction {
   std::vector<Request> requests;
 };
 
-// Sectors or passes, and the fewest in which as many bytes could have been moved.
+// The sectors or passes that were taken, and the fewest that could have moved as many bytes.
 struct Cost {
   std::int64_t requests = 0, taken = 0, least = 0;
 
@@ -47,7 +47,7 @@ Cost global_cost(const Request& request) {
   return {1, std::ssize(sectors), std::ptrdiff_t(addresses.size() * request.bytes + 31) / 32};
 }
 
-// Lanes are served 128 bytes' worth at a time, and those that want the same word share it.
+// Shared memory serves 128 bytes' worth of lanes at a time. Lanes that read the same word share it.
 Cost shared_cost(const Request& request) {
   const std::size_t lanes = 128 / std::clamp<std::size_t>(request.bytes, 4, 16);
   std::map<std::size_t, std::array<std::set<std::uintptr_t>, 32>> phases;

@@ -17,7 +17,7 @@ bool has_ptx(std::string_view text) {
   return false;
 }
 
-// Without its comment, but for a wait, which that names.
+// Strips the line's comment. If the comment names a wait, the line is made conditional.
 std::string translate_line(const std::string& line) {
   const std::size_t comment = line.find("//");
   if (comment == std::string::npos || line.compare(comment, 9, "// until ") != 0)

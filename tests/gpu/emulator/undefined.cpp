@@ -1,5 +1,5 @@
-// What GCC's -fsanitize=undefined calls. A card's compiler may assume that none of these happens,
-// so a kernel that seems right here in spite of one could still be wrong there.
+// The hooks that GCC's -fsanitize=undefined calls. A GPU's compiler may assume that none of these
+// events happens, so a kernel that works here despite one could still be wrong there.
 #include "grid.h"
 
 namespace emulator {

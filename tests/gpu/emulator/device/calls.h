@@ -1,4 +1,5 @@
-// What a kernel that was compiled for the host may ask of the emulator. Both sides include this.
+// The calls that a kernel, compiled for the host, may make to the emulator. Both sides include this
+// file.
 #pragma once
 
 namespace emulator {
@@ -37,7 +38,7 @@ bool keeps_wait(const char* name);
 void fence();
 // Lets other threads run.
 void pause();
-// Comes just before the access itself, and no other thread runs between the two.
+// Call it just before the access itself. No other thread runs between the two.
 void touch_atomically(const volatile void* at, unsigned bytes, unsigned how);
 
 unsigned long long shuffle(unsigned mask, unsigned long long bits, unsigned way, int by, int width);

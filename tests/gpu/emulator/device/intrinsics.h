@@ -17,7 +17,7 @@
 #define __align__(n) __attribute__((aligned(n)))
 #define __builtin_assume(condition) ((condition) ? (void)0 : emulator::trap())
 #define INLINE static inline __attribute__((always_inline))
-// For a function whose accesses the emulator is told of in another way.
+// For a function that reports its accesses to the emulator itself.
 #define UNCHECKED static inline __attribute__((no_sanitize_thread))
 
 #define threadIdx emulator::thread_index()

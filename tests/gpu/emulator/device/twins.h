@@ -1,5 +1,5 @@
-// A twin for each function of the kernels' prelude that is written in PTX, under the same name.
-// What is too slow or too tangled to write here, calls.h offers.
+// A host twin, under the same name, for each function of the kernels' prelude that is written in
+// PTX. Those that need the emulator's state use calls.h.
 #pragma once
 
 #include "math.h"
