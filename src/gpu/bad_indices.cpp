@@ -16,9 +16,10 @@ std::vector<graph::IndexCheck>& known_checks() {
   return *checks;
 }
 
-void clear_status(Card& card, Address status) {
+void clear_status(DeviceContext& context, Address status) {
   constexpr Status kClear{};
-  card.upload(Queue::Compute, reinterpret_cast<const std::byte*>(&kClear), status, sizeof kClear);
+  context.upload(Queue::Compute, reinterpret_cast<const std::byte*>(&kClear), status,
+                 sizeof kClear);
 }
 
 }  // namespace
@@ -32,25 +33,25 @@ int number_check(const graph::Node& gather) {
   return static_cast<int>(position) + 1;
 }
 
-Address status_of_this_thread(Card& card) {
-  thread_local std::map<Card*, BufferPool::Lease> statuses;
-  BufferPool::Lease& status = statuses[&card];
+Address status_of_this_thread(DeviceContext& context) {
+  thread_local std::map<DeviceContext*, BufferPool::Lease> statuses;
+  BufferPool::Lease& status = statuses[&context];
   if (status.block.handle == 0) {
-    status = card.pool().take(sizeof(Status));
+    status = context.pool().take(sizeof(Status));
     // Every run uses the status, so the buffer's next owner must upload on the compute queue,
     // behind any kernels that still use it.
     status.block.last_run = std::numeric_limits<std::int64_t>::max();
-    clear_status(card, status.address());
+    clear_status(context, status.address());
   }
   return status.address();
 }
 
-void throw_if_a_check_failed(Card& card) {
-  const Address address = status_of_this_thread(card);
+void throw_if_a_check_failed(DeviceContext& context) {
+  const Address address = status_of_this_thread(context);
   Status status{};
-  card.download(address, reinterpret_cast<std::byte*>(&status), sizeof status);
+  context.download(address, reinterpret_cast<std::byte*>(&status), sizeof status);
   if (status[0] == 0) return;
-  clear_status(card, address);
+  clear_status(context, address);
   const graph::IndexCheck check = [&] {
     const graph::BriefLock lock;
     return known_checks().at(status[0] - 1);

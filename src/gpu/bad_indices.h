@@ -6,7 +6,7 @@
 // variable.
 #pragma once
 
-#include "gpu/card.h"
+#include "gpu/device_context.h"
 #include "graph/node.h"
 
 namespace steppe::gpu {
@@ -17,8 +17,8 @@ inline constexpr std::int64_t kStatusWords = 3;
 int number_check(const graph::Node& gather);
 
 // Both functions need a DeviceContext::Lock.
-Address status_of_this_thread(Card& card);
+Address status_of_this_thread(DeviceContext& context);
 // Waits for the GPU. If a check has failed, clears the status and throws that check's IndexError.
-void throw_if_a_check_failed(Card& card);
+void throw_if_a_check_failed(DeviceContext& context);
 
 }  // namespace steppe::gpu

@@ -34,7 +34,7 @@ enum class Dialect : std::uint8_t { Cuda, OpenCl };
 // The threads of each group, unless a kernel asks for another number.
 inline constexpr int kGroupThreads = 256;
 inline constexpr int kWarpThreads = 32;
-inline constexpr int kMarkCount = 16;
+inline constexpr int kEventCount = 16;
 // Every buffer of a program starts at a multiple of this many bytes.
 inline constexpr std::int64_t kBufferAlignment = 64;
 
@@ -116,9 +116,9 @@ class Driver {
 
   // A driver has kEventCount events, known by number. Recording one places it at the end of the
   // queue. An event that was never recorded counts as complete.
-  virtual void set_mark(Queue queue, int mark) = 0;
-  virtual void hold_queue_until(Queue queue, int mark) = 0;
-  virtual void wait_for(int mark) = 0;
+  virtual void record_event(Queue queue, int event) = 0;
+  virtual void make_queue_wait(Queue queue, int event) = 0;
+  virtual void wait_for(int event) = 0;
   // Both events must be complete.
   virtual double seconds_between(int first, int second) = 0;
 
@@ -140,16 +140,16 @@ class Driver {
 
 // Selects one of a driver's GPUs: number `index`, or if that is negative, `local_rank` modulo their
 // count.
-struct CardChoice {
+struct DeviceChoice {
   int index = -1;
-  int turn = 0;
+  int local_rank = 0;
 
   // Returns the GPU's number. Throws DependencyError if there is no such GPU.
   int among(int count, const std::string& kind) const;
 };
 
 // These throw DependencyError, naming what is missing.
-std::unique_ptr<Driver> open_cuda(const CardChoice& choice);
-std::unique_ptr<Driver> open_opencl(const CardChoice& choice);
+std::unique_ptr<Driver> open_cuda(const DeviceChoice& choice);
+std::unique_ptr<Driver> open_opencl(const DeviceChoice& choice);
 
 }  // namespace steppe::gpu

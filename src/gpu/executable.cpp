@@ -17,16 +17,17 @@ using runtime::Storages;
 
 class GpuExecutable final : public runtime::Executable {
  public:
-  GpuExecutable(Card& card, const graph::Graph& graph, std::vector<int> in_place, Plan plan)
-      : card_(card),
+  GpuExecutable(DeviceContext& context, const graph::Graph& graph, std::vector<int> in_place,
+                Plan plan)
+      : context_(context),
         parameters_(graph::specs_of(graph.parameters)),
         results_(graph::specs_of(graph.results)),
         in_place_(std::move(in_place)),
         plan_(std::move(plan)) {
     if (runtime::plan_overrides() && runtime::plan_overrides()->skips_runs) return;
     graph::run_unlocked([&] {
-      const Card::Turn turn(card_);
-      kernels_ = card_.kernels_for(std::exchange(plan_.sources, {}));
+      const DeviceContext::Lock lock(context_);
+      kernels_ = context_.kernels_for(std::exchange(plan_.sources, {}));
     });
   }
 
@@ -47,22 +48,22 @@ class GpuExecutable final : public runtime::Executable {
   void run_on(const Storages& parameters, const Storages& results, runtime::StepTimes times,
               runtime::Errors errors) const override {
     graph::check_interrupt();
-    Card::Turn turn(card_);
+    DeviceContext::Lock lock(context_);
     // The vector's memory is reused between runs. It is moved out during a run, because a signal
     // handler may run another program.
     thread_local std::vector<Address> spare;
     std::vector<Address> slots = std::move(spare);
-    card_.begin_run();
-    Card::Workspace workspace;
+    context_.begin_run();
+    DeviceContext::Workspace workspace;
     try {
-      slots.assign({{}, status_of_this_thread(card_)});
+      slots.assign({{}, status_of_this_thread(context_)});
       bind(parameters, results, slots);
       // The workspace is taken last, because binding may have to free a larger one that another
       // program left.
-      workspace = card_.take_workspace(plan_.pieces);
+      workspace = context_.take_workspace(plan_.pieces);
       slots[lowering::kWorkspaceSlot] = workspace[0].address();
       for (std::size_t i = 1; i < plan_.pieces.size(); ++i) slots.push_back(workspace[i].address());
-      queue(turn, slots, times);
+      queue(lock, slots, times);
     } catch (...) {
       end(std::move(workspace));
       // Reports an earlier bad index now, or its status would stop some later program.
@@ -77,14 +78,14 @@ class GpuExecutable final : public runtime::Executable {
 
   void fill(graph::Storage& storage, std::int64_t rows,
             const runtime::RowWriter& write) const override {
-    const Card::Turn turn(card_);
-    card_.fill(storage, rows, write);
+    const DeviceContext::Lock lock(context_);
+    context_.fill(storage, rows, write);
   }
 
   void finish() const override {
     if (!plan_.checks_indices) return;
-    const Card::Turn turn(card_);
-    throw_if_a_check_failed(card_);
+    const DeviceContext::Lock lock(context_);
+    throw_if_a_check_failed(context_);
   }
 
   bool is_on_host() const override { return false; }
@@ -95,7 +96,7 @@ class GpuExecutable final : public runtime::Executable {
 
   std::string dump() const override {
     return graph::message(
-        "program on ", card_.traits().name, ": ", parameters_.size(), " parameters from b1, ",
+        "program on ", context_.traits().name, ": ", parameters_.size(), " parameters from b1, ",
         results_.size(), " results\nworkspace: ", plan_.workspace_bytes,
         " bytes\nwork: ", plan_.work.launches, " launches, ", plan_.work.product_flops,
         " FLOPs in products\nlargest at the peak:", runtime::list_largest(plan_.fullest), "\n",
@@ -107,31 +108,33 @@ class GpuExecutable final : public runtime::Executable {
   // variable in place, so if its old value must survive, they are given a copy.
   void bind(const Storages& parameters, const Storages& results,
             std::vector<Address>& slots) const {
-    for (const auto& parameter : parameters) slots.push_back(card_.read(*parameter));
+    for (const auto& parameter : parameters) slots.push_back(context_.read(*parameter));
     for (std::size_t i = 0; i < results.size(); ++i) {
-      const Address room = card_.room(*results[i]);
+      const Address room = context_.room(*results[i]);
       if (in_place_[i] == compile::kNoParameter) {
         slots.push_back(room);
         continue;
       }
       const Address old = std::exchange(slots[kFirstArgumentSlot + in_place_[i]], room);
       if (old != room && results[i]->bytes() > 0)
-        card_.driver().copy(old, room, results[i]->bytes());
+        context_.driver().copy(old, room, results[i]->bytes());
     }
   }
 
-  void queue(Card::Turn& turn, std::span<const Address> slots, runtime::StepTimes times) const {
-    const bool may_record = card_.traits().can_record && times.empty() && plan_.work.launches > 1;
-    const auto recording = may_record ? recordings_.find(card_, slots) : nullptr;
-    Executor(card_, turn, plan_, kernels_, slots, times, recording.get()).run();
+  void queue(DeviceContext::Lock& lock, std::span<const Address> slots,
+             runtime::StepTimes times) const {
+    const bool may_record =
+        context_.traits().can_record && times.empty() && plan_.work.launches > 1;
+    const auto recording = may_record ? recordings_.find(context_, slots) : nullptr;
+    Executor(context_, lock, plan_, kernels_, slots, times, recording.get()).run();
   }
 
-  void end(Card::Workspace workspace) const {
-    card_.keep_workspace(std::move(workspace));
-    card_.end_run();
+  void end(DeviceContext::Workspace workspace) const {
+    context_.keep_workspace(std::move(workspace));
+    context_.end_run();
   }
 
-  Card& card_;
+  DeviceContext& context_;
   std::vector<TensorSpec> parameters_, results_;
   std::vector<int> in_place_;
   Plan plan_;
@@ -142,9 +145,10 @@ class GpuExecutable final : public runtime::Executable {
 
 }  // namespace
 
-std::shared_ptr<const runtime::Executable> make_executable(Card& card, const graph::Graph& graph,
+std::shared_ptr<const runtime::Executable> make_executable(DeviceContext& context,
+                                                           const graph::Graph& graph,
                                                            std::vector<int> in_place, Plan plan) {
-  return std::make_shared<GpuExecutable>(card, graph, std::move(in_place), std::move(plan));
+  return std::make_shared<GpuExecutable>(context, graph, std::move(in_place), std::move(plan));
 }
 
 }  // namespace steppe::gpu

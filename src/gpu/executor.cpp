@@ -44,8 +44,8 @@ Address Executor::address_of(const Operand& operand) const {
 // Downloads a flag or a count. After a failed index check the value is garbage, on which a loop
 // might never end, so that failure is thrown here.
 void Executor::read_control(const Operand& operand, std::span<std::byte> value) {
-  card_.download(address_of(operand), value.data(), std::ssize(value));
-  if (plan_.checks_indices) throw_if_a_check_failed(card_);
+  context_.download(address_of(operand), value.data(), std::ssize(value));
+  if (plan_.checks_indices) throw_if_a_check_failed(context_);
 }
 
 bool Executor::read_flag(const Operand& flag) {
@@ -55,7 +55,7 @@ bool Executor::read_flag(const Operand& flag) {
 }
 
 void Executor::let_host_interrupt() {
-  if (!is_writing_ && !is_recording_) turn_.pause_for(graph::check_interrupt);
+  if (!is_writing_ && !is_recording_) lock_.pause_for(graph::check_interrupt);
 }
 
 void Executor::run(std::span<const Step> steps) {
@@ -78,11 +78,11 @@ void Executor::run_stretch(std::span<const Step> steps) {
   if (is_new) return run_each();
   if (entry->second == 0) {
     is_recording_ = true;
-    entry->second = card_.driver().record(run_each);
+    entry->second = context_.driver().record(run_each);
     is_recording_ = false;
   }
-  card_.driver().replay(entry->second);
-  card_.note_work();
+  context_.driver().replay(entry->second);
+  context_.note_work();
   ++runtime::gpu_account.replays;
 }
 
@@ -95,7 +95,7 @@ void Executor::run(const Step& step) {
   if (times_.empty()) return perform_it();
   const auto start = std::chrono::steady_clock::now();
   perform_it();
-  card_.driver().finish();
+  context_.driver().finish();
   times_[step.number].nanoseconds +=
       std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
   ++times_[step.number].calls;
@@ -104,9 +104,9 @@ void Executor::run(const Step& step) {
 void Executor::perform(const Launch& launch) {
   addresses_.clear();
   for (const Operand& pointer : launch.pointers) addresses_.push_back(address_of(pointer));
-  card_.driver().launch(
+  context_.driver().launch(
       {kernels_[launch.kernel], launch.grid, addresses_, launch.words, launch.is_wide});
-  card_.note_work();
+  context_.note_work();
 }
 
 void Executor::perform(const CallOfLibrary& step) {
@@ -114,7 +114,7 @@ void Executor::perform(const CallOfLibrary& step) {
   for (std::size_t i = 0; i < step.operands.size(); ++i)
     addresses.at(i) = address_of(step.operands[i]);
   step.call->queue(std::span(addresses).first(step.operands.size()));
-  card_.note_work();
+  context_.note_work();
 }
 
 void Executor::perform(const Loop& loop) {
@@ -144,12 +144,12 @@ void Executor::perform(const OnHost& step) {
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
     const graph::Array& input =
         inputs.emplace_back(graph::Array::uninitialised(node.inputs[i].spec()));
-    card_.download(address_of(step.inputs[i]), input.data(), input.spec.bytes());
+    context_.download(address_of(step.inputs[i]), input.data(), input.spec.bytes());
   }
-  if (plan_.checks_indices) throw_if_a_check_failed(card_);
+  if (plan_.checks_indices) throw_if_a_check_failed(context_);
   const graph::Array out = graph::Array::uninitialised(node.spec);
-  turn_.pause_for([&] { compute_on_host(node, inputs, out); });
-  card_.upload(Queue::Compute, out.data(), address_of(step.out), out.spec.bytes());
+  lock_.pause_for([&] { compute_on_host(node, inputs, out); });
+  context_.upload(Queue::Compute, out.data(), address_of(step.out), out.spec.bytes());
   ++runtime::gpu_account.host_ops;
 }
 

@@ -1,7 +1,7 @@
 // Queues the steps of one run.
 #pragma once
 
-#include "gpu/card.h"
+#include "gpu/device_context.h"
 #include "gpu/plan.h"
 #include "gpu/recordings.h"
 
@@ -11,10 +11,11 @@ class Executor {
  public:
   // With `times`, it waits for each step and adds up its time. With a `recording`, each stretch of
   // steps in which the host reads nothing is recorded and then replayed.
-  Executor(Card& card, Card::Turn& turn, const Plan& plan, std::span<const Handle> kernels,
-           std::span<const Address> slots, runtime::StepTimes times, Recording* recording)
-      : card_(card),
-        turn_(turn),
+  Executor(DeviceContext& context, DeviceContext::Lock& lock, const Plan& plan,
+           std::span<const Handle> kernels, std::span<const Address> slots,
+           runtime::StepTimes times, Recording* recording)
+      : context_(context),
+        lock_(lock),
         plan_(plan),
         kernels_(kernels),
         slots_(slots),
@@ -42,8 +43,8 @@ class Executor {
   void perform(const Branch& branch);
   void perform(const OnHost& step);
 
-  Card& card_;
-  Card::Turn& turn_;
+  DeviceContext& context_;
+  DeviceContext::Lock& lock_;
   const Plan& plan_;
   std::span<const Handle> kernels_;
   std::span<const Address> slots_;

@@ -37,26 +37,26 @@ compile::Machine machine_for_blocks(int memory_pressure) {
 
 class Gpu final : public runtime::Device {
  public:
-  explicit Gpu(std::unique_ptr<Driver> driver) : card_(*new Card(std::move(driver))) {}
+  explicit Gpu(std::unique_ptr<Driver> driver) : context_(*new DeviceContext(std::move(driver))) {}
 
-  Card& card() const { return card_; }
-  std::string name() const override { return card_.traits().name; }
-  std::string model() const override { return card_.traits().model; }
+  DeviceContext& context() const { return context_; }
+  std::string name() const override { return context_.traits().name; }
+  std::string model() const override { return context_.traits().model; }
   // Values that a program does not use can be evicted, so all that the pool holds counts as
   // available.
   std::int64_t memory_bytes() const override {
-    std::int64_t bytes = card_.traits().memory_bytes;
+    std::int64_t bytes = context_.traits().memory_bytes;
     if (runtime::plan_overrides() && runtime::plan_overrides()->skips_runs) return bytes;
     graph::run_unlocked([&] {
-      const Card::Turn turn(card_);
-      bytes = card_.pool().capacity();
+      const DeviceContext::Lock lock(context_);
+      bytes = context_.pool().capacity();
     });
     return bytes;
   }
   bool stores_residuals() const override { return true; }
   void wait() const override {
-    const Card::Turn turn(card_);
-    card_.drain();
+    const DeviceContext::Lock lock(context_);
+    context_.drain();
   }
 
   std::vector<compile::Pass> passes(int memory_pressure) const override {
@@ -70,10 +70,10 @@ class Gpu final : public runtime::Device {
         {"simplify", on_graph(compile::simplify)},
         {"prune", on_graph(compile::prune)},
         {"sweep_scores",
-         [this](const Program& p) { return sweep_scores(p.graph, card_.traits()); }},
+         [this](const Program& p) { return sweep_scores(p.graph, context_.traits()); }},
         {"stack_loop_products", on_graph(stack_loop_products)},
         {"take_convolutions",
-         [this](const Program& p) { return take_convolutions(p.graph, card_.traits()); }},
+         [this](const Program& p) { return take_convolutions(p.graph, context_.traits()); }},
         {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
         {"fuse_rows",
          [memory_pressure](const Program& p) {
@@ -81,10 +81,10 @@ class Gpu final : public runtime::Device {
          }},
         {"split_maps", on_graph(split_maps)},
         {"arrange_operands",
-         [this](const Program& p) { return arrange_operands(p.graph, card_.traits()); }},
-        {"expand", [this](const Program& p) { return expand(p.graph, card_.traits()); }},
+         [this](const Program& p) { return arrange_operands(p.graph, context_.traits()); }},
+        {"expand", [this](const Program& p) { return expand(p.graph, context_.traits()); }},
         {"finish_products",
-         [this](const Program& p) { return finish_products(p.graph, card_.traits()); }}};
+         [this](const Program& p) { return finish_products(p.graph, context_.traits()); }}};
     // Hoisting stacks values for all steps of a loop, which takes memory.
     if (memory_pressure < compile::kMaxMemoryPressure) {
       passes.insert(passes.begin(), {"hoist", [](const Program& p) {
@@ -101,7 +101,7 @@ class Gpu final : public runtime::Device {
     for (const int updated : program.updates)
       in_place.push_back(std::ranges::count(in_place, updated) == 0 ? updated
                                                                     : compile::kNoParameter);
-    Builder builder(card_.traits());
+    Builder builder(context_.traits());
     Places parameters;
     for (const Tensor& parameter : program.graph.parameters)
       parameters.push_back(
@@ -113,18 +113,18 @@ class Gpu final : public runtime::Device {
                           : Sink{builder.argument(program.graph.results[i].spec(), false)});
     }
     builder.lower(program.graph, parameters, sinks);
-    return make_executable(card_, program.graph, std::move(in_place), builder.finish());
+    return make_executable(context_, program.graph, std::move(in_place), builder.finish());
   }
 
  private:
-  Card& card_;
+  DeviceContext& context_;
 };
 
 }  // namespace
 
-Card* card_of(const runtime::Device& device) {
+DeviceContext* context_of(const runtime::Device& device) {
   const auto* const gpu = dynamic_cast<const Gpu*>(&device);
-  return gpu != nullptr ? &gpu->card() : nullptr;
+  return gpu != nullptr ? &gpu->context() : nullptr;
 }
 
 }  // namespace gpu
@@ -137,7 +137,7 @@ const runtime::Device& runtime::gpu_device(const std::string& kind, int index) {
   for (const auto& [choice, device] : *opened) {
     if (device->name() == kind + ":" + std::to_string(index)) return *device;
   }
-  const gpu::CardChoice choice{index, system::launch().local_rank};
+  const gpu::DeviceChoice choice{index, system::launch().local_rank};
   const Device* device =
       new gpu::Gpu(kind == "cuda" ? gpu::open_cuda(choice) : gpu::open_opencl(choice));
   return *((*opened)[{kind, index}] = device);

@@ -8,22 +8,22 @@
 #include <memory>
 #include <unordered_map>
 
-#include "gpu/card.h"
+#include "gpu/device_context.h"
 
 namespace steppe::gpu {
 
 struct Recording {
-  Recording(Card& card, std::span<const Address> slots)
-      : card(card), slots(slots.begin(), slots.end()) {}
+  Recording(DeviceContext& context, std::span<const Address> slots)
+      : context(context), slots(slots.begin(), slots.end()) {}
   ~Recording() {
     for (const auto& [step, handle] : stretches) {
-      if (handle != 0) card.forget_later(handle);
+      if (handle != 0) context.forget_later(handle);
     }
   }
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
 
-  Card& card;
+  DeviceContext& context;
   std::vector<Address> slots;
   // The stretches of steps that have run with these addresses, by the number of their first step. A
   // stretch is recorded only when it runs a second time, which most never do. Until then its handle
@@ -33,14 +33,14 @@ struct Recording {
 
 class Recordings {
  public:
-  std::shared_ptr<Recording> find(Card& card, std::span<const Address> slots) {
+  std::shared_ptr<Recording> find(DeviceContext& context, std::span<const Address> slots) {
     const auto found = std::ranges::find_if(
         entries_, [&](const auto& entry) { return std::ranges::equal(entry->slots, slots); });
     if (found != entries_.end()) {
       entries_.splice(entries_.begin(), entries_, found);
     } else {
       if (entries_.size() == kMost) entries_.pop_back();
-      entries_.push_front(std::make_shared<Recording>(card, slots));
+      entries_.push_front(std::make_shared<Recording>(context, slots));
     }
     return entries_.front();
   }

@@ -4,8 +4,8 @@
 
 #include "graph/message.h"
 #include "graph/traverse.h"
-#include "mcmc/card/choice.h"
-#include "mcmc/card/rounds.h"
+#include "mcmc/on_gpu/choice.h"
+#include "mcmc/on_gpu/rounds.h"
 #include "mcmc/ranks.h"
 #include "mcmc/scheduler.h"
 #include "steppe/config.h"
@@ -106,7 +106,7 @@ Sampler::Sampler(const Model& model, const Options& options) : options_(options)
       options.across_ranks ? (options.chains - 1) / distributed::size() + 1 : options.chains;
   if (!can_run_chains(device) || !is_free_to_choose) options_.on_gpu = can_run_chains(device);
   if (!options_.on_gpu.has_value())
-    options_.on_gpu = is_faster_on_card(*target_, options_, most_of_a_rank, device);
+    options_.on_gpu = is_faster_on_gpu(*target_, options_, most_of_a_rank, device);
   if (options_.on_gpu == true)
     batched_ = std::make_shared<const BatchedDensity>(*target_, options_, chains, device);
 }

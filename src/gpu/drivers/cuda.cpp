@@ -45,7 +45,7 @@ std::vector<std::vector<std::size_t>> shared_out(const std::vector<std::string>&
 
 class CudaDriver final : public Driver {
  public:
-  explicit CudaDriver(const CardChoice& choice) {
+  explicit CudaDriver(const DeviceChoice& choice) {
     check(cu_.cuInit(0), "starting");
     int count = 0, version = 0, device = 0;
     check(cu_.cuDriverGetVersion(&version), "reading its version");
@@ -67,7 +67,7 @@ class CudaDriver final : public Driver {
     attach();
     for (Object& stream : streams_)
       check(cu_.cuStreamCreate(&stream, kApartFromOthers), "a stream");
-    for (Object& mark : marks_) check(cu_.cuEventCreate(&mark, 0), "an event");
+    for (Object& event : events_) check(cu_.cuEventCreate(&event, 0), "an event");
   }
 
   void attach() override { check(cu_.cuCtxSetCurrent(context_), "entering its context"); }
@@ -103,18 +103,18 @@ class CudaDriver final : public Driver {
   }
   void finish() override { check(cu_.cuStreamSynchronize(compute()), "the queued work"); }
 
-  void set_mark(Queue queue, int mark) override {
-    check(cu_.cuEventRecord(marks_[mark], stream_of(queue)), "a mark");
+  void record_event(Queue queue, int event) override {
+    check(cu_.cuEventRecord(events_[event], stream_of(queue)), "a mark");
   }
-  void hold_queue_until(Queue queue, int mark) override {
-    check(cu_.cuStreamWaitEvent(stream_of(queue), marks_[mark], 0), "a wait");
+  void make_queue_wait(Queue queue, int event) override {
+    check(cu_.cuStreamWaitEvent(stream_of(queue), events_[event], 0), "a wait");
   }
-  void wait_for(int mark) override {
-    check(cu_.cuEventSynchronize(marks_[mark]), "the queued work");
+  void wait_for(int event) override {
+    check(cu_.cuEventSynchronize(events_[event]), "the queued work");
   }
   double seconds_between(int first, int second) override {
     float milliseconds = 0;
-    check(cu_.cuEventElapsedTime(&milliseconds, marks_[first], marks_[second]), "timing");
+    check(cu_.cuEventElapsedTime(&milliseconds, events_[first], events_[second]), "timing");
     return milliseconds / 1e3;
   }
 
@@ -246,7 +246,7 @@ class CudaDriver final : public Driver {
   int release_ = 0;
   Object context_ = nullptr;
   std::array<Object, 2> streams_{};
-  std::array<Object, kMarkCount> marks_{};
+  std::array<Object, kEventCount> events_{};
   std::vector<Pointer> values_;
   std::vector<void*> parameters_;
 };
@@ -254,7 +254,7 @@ class CudaDriver final : public Driver {
 }  // namespace
 }  // namespace cuda
 
-std::unique_ptr<Driver> open_cuda(const CardChoice& choice) {
+std::unique_ptr<Driver> open_cuda(const DeviceChoice& choice) {
   return std::make_unique<cuda::CudaDriver>(choice);
 }
 

@@ -29,7 +29,7 @@ Object object_of(Handle handle) { return std::bit_cast<Object>(handle); }
 
 class OpenClDriver final : public Driver {
  public:
-  explicit OpenClDriver(const CardChoice& choice) {
+  explicit OpenClDriver(const DeviceChoice& choice) {
     std::vector<Object> devices = devices_of(kGpus);
     if (devices.empty()) devices = devices_of(kAllDevices);
     if (devices.empty()) {
@@ -81,24 +81,25 @@ class OpenClDriver final : public Driver {
   }
   void finish() override { check(cl_.clFinish(compute()), "the queued work"); }
 
-  void set_mark(Queue queue, int mark) override {
-    if (marks_[mark] != nullptr) cl_.clReleaseEvent(std::exchange(marks_[mark], nullptr));
-    check(cl_.clEnqueueMarkerWithWaitList(queue_of(queue), 0, nullptr, &marks_[mark]), "a mark");
+  void record_event(Queue queue, int event) override {
+    if (events_[event] != nullptr) cl_.clReleaseEvent(std::exchange(events_[event], nullptr));
+    check(cl_.clEnqueueMarkerWithWaitList(queue_of(queue), 0, nullptr, &events_[event]), "a mark");
     // Another queue may wait for the event only after this queue has been flushed.
     check(cl_.clFlush(queue_of(queue)), "a flush");
   }
-  void hold_queue_until(Queue queue, int mark) override {
-    if (marks_[mark] == nullptr) return;
-    check(cl_.clEnqueueBarrierWithWaitList(queue_of(queue), 1, &marks_[mark], nullptr),
+  void make_queue_wait(Queue queue, int event) override {
+    if (events_[event] == nullptr) return;
+    check(cl_.clEnqueueBarrierWithWaitList(queue_of(queue), 1, &events_[event], nullptr),
           "a barrier");
   }
-  void wait_for(int mark) override {
-    if (marks_[mark] != nullptr) check(cl_.clWaitForEvents(1, &marks_[mark]), "the queued work");
+  void wait_for(int event) override {
+    if (events_[event] != nullptr)
+      check(cl_.clWaitForEvents(1, &events_[event]), "the queued work");
   }
   double seconds_between(int first, int second) override {
-    const auto nanoseconds = [&](int mark) {
+    const auto nanoseconds = [&](int event) {
       std::int64_t time = 0;
-      cl_.clGetEventProfilingInfo(marks_[mark], kEndTime, sizeof time, &time, nullptr);
+      cl_.clGetEventProfilingInfo(events_[event], kEndTime, sizeof time, &time, nullptr);
       return time;
     };
     return static_cast<double>(nanoseconds(second) - nanoseconds(first)) * 1e-9;
@@ -254,7 +255,7 @@ class OpenClDriver final : public Driver {
   Object device_ = nullptr;
   Object context_ = nullptr;
   std::array<Object, 2> queues_{};
-  std::array<Object, kMarkCount> marks_{};
+  std::array<Object, kEventCount> events_{};
   std::string options_ = "-w";
   Handle scratch_ = 0;
   Size scratch_bytes_ = 0;
@@ -263,7 +264,7 @@ class OpenClDriver final : public Driver {
 }  // namespace
 }  // namespace opencl
 
-std::unique_ptr<Driver> open_opencl(const CardChoice& choice) {
+std::unique_ptr<Driver> open_opencl(const DeviceChoice& choice) {
   return std::make_unique<opencl::OpenClDriver>(choice);
 }
 

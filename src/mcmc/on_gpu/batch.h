@@ -10,10 +10,10 @@
 #include <span>
 #include <vector>
 
-#include "mcmc/card/batched_density.h"
-#include "mcmc/card/course.h"
-#include "mcmc/card/tick_kernels.h"
 #include "mcmc/metric.h"
+#include "mcmc/on_gpu/batched_density.h"
+#include "mcmc/on_gpu/course.h"
+#include "mcmc/on_gpu/tick_kernels.h"
 
 namespace steppe::mcmc {
 
@@ -48,7 +48,7 @@ class Batch {
   void upload(TickBuffer buffer, std::span<const T> values);
 
   const BatchedDensity& density_;
-  gpu::Card& card_;
+  gpu::DeviceContext& context_;
   const std::int64_t size_;
   const std::int64_t parts_;
   const std::vector<TickKernel> kernels_;

@@ -12,22 +12,22 @@
 namespace steppe::gpu {
 
 // A context is never destroyed. All methods but `traits` and `forget_later` need a Lock.
-class Card {
+class DeviceContext {
  public:
   // Keeps other threads off all GPUs while it lives. Throws DependencyError in a forked child.
-  class Turn {
+  class Lock {
    public:
-    explicit Turn(Card& card);
+    explicit Lock(DeviceContext& context);
     // Releases the lock, calls `work`, and takes the lock again. The current run is paused
     // meanwhile.
     void pause_for(const std::function<void()>& work);
 
    private:
-    Card& card_;
+    DeviceContext& context_;
     std::unique_lock<std::recursive_mutex> lock_;
   };
 
-  explicit Card(std::unique_ptr<Driver> driver);
+  explicit DeviceContext(std::unique_ptr<Driver> driver);
 
   const Traits& traits() const { return traits_; }
   Driver& driver() { return *driver_; }
@@ -71,11 +71,11 @@ class Card {
   class Copy;
   static constexpr int kRunsAhead = 4;
   static constexpr int kSegments = 8;
-  static_assert(2 * kRunsAhead + kSegments <= kMarkCount);
+  static_assert(2 * kRunsAhead + kSegments <= kEventCount);
 
-  static int end_mark(std::int64_t run) { return static_cast<int>(run % kRunsAhead); }
-  static int start_mark(std::int64_t run) { return kRunsAhead + end_mark(run); }
-  int segment_mark() const { return 2 * kRunsAhead + segment_; }
+  static int end_event(std::int64_t run) { return static_cast<int>(run % kRunsAhead); }
+  static int start_event(std::int64_t run) { return kRunsAhead + end_event(run); }
+  int segment_event() const { return 2 * kRunsAhead + segment_; }
   Copy& copy_of(graph::Storage& storage);
   Queue queue_to_overwrite(const BufferPool::Lease& lease);
   void upload_rows(Queue queue, Address to, std::int64_t rows, std::int64_t row_bytes,

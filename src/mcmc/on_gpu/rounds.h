@@ -1,7 +1,7 @@
 // Running the chains together on a GPU.
 #pragma once
 
-#include "mcmc/card/batched_density.h"
+#include "mcmc/on_gpu/batched_density.h"
 #include "mcmc/scheduler.h"
 
 namespace steppe::mcmc {

@@ -1,12 +1,12 @@
-#include "mcmc/card/rounds.h"
+#include "mcmc/on_gpu/rounds.h"
 
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 
-#include "mcmc/card/batch.h"
-#include "mcmc/card/choice.h"
-#include "mcmc/card/pacing.h"
+#include "mcmc/on_gpu/batch.h"
+#include "mcmc/on_gpu/choice.h"
+#include "mcmc/on_gpu/pacing.h"
 #include "runtime/thread_pool.h"
 
 namespace steppe::mcmc {

@@ -1,4 +1,4 @@
-#include "gpu/card.h"
+#include "gpu/device_context.h"
 
 #include <algorithm>
 #include <cstring>
@@ -19,22 +19,22 @@ using runtime::gpu_account;
 constexpr std::int64_t kSegmentBytes = std::int64_t{8} << 20;
 constexpr std::int64_t kBytesPerThread = std::int64_t{256} << 10;
 
-std::recursive_mutex& turn_mutex() {
+std::recursive_mutex& gpu_mutex() {
   static auto* const mutex = new std::recursive_mutex;
   return *mutex;
 }
 
 }  // namespace
 
-class Card::Copy final : public graph::Storage::Mirror {
+class DeviceContext::Copy final : public graph::Storage::Mirror {
  public:
-  Copy(Card& card, const graph::Storage& storage)
-      : card(card), lease(card.pool_.take(storage.bytes())), storage_(storage) {
+  Copy(DeviceContext& context, const graph::Storage& storage)
+      : context(context), lease(context.pool_.take(storage.bytes())), storage_(storage) {
     const std::lock_guard lock(all().mutex);
     all().copies.insert(this);
   }
   ~Copy() override {
-    if (!card.is_own()) return;
+    if (!context.is_own()) return;
     const std::lock_guard lock(all().mutex);
     all().copies.erase(this);
   }
@@ -42,7 +42,7 @@ class Card::Copy final : public graph::Storage::Mirror {
   // Downloads every value before a fork, since the child cannot reach the GPU.
   static void fetch_all() {
     if (all().process != getpid()) return;
-    const std::lock_guard turn(turn_mutex());
+    const std::lock_guard gpus(gpu_mutex());
     const std::lock_guard lock(all().mutex);
     try {
       for (Copy* copy : all().copies) copy->fetch(copy->storage_);
@@ -53,12 +53,12 @@ class Card::Copy final : public graph::Storage::Mirror {
 
   // Moves the least recently used values to the host until `bytes` are free, sparing those that
   // `run` or a later run has used. Returns whether it found any.
-  static bool send_home(Card& card, std::int64_t bytes, std::int64_t run) {
+  static bool evict(DeviceContext& context, std::int64_t bytes, std::int64_t run) {
     const std::lock_guard lock(all().mutex);
     std::multimap<std::int64_t, Copy*> idle;
     for (Copy* copy : all().copies) {
       const BufferPool::Block& block = copy->lease.block;
-      if (&copy->card == &card && block.handle != 0 && block.last_run < run)
+      if (&copy->context == &context && block.handle != 0 && block.last_run < run)
         idle.emplace(block.last_run, copy);
     }
     for (auto next = idle.begin(); next != idle.end() && bytes > 0; ++next) {
@@ -71,13 +71,13 @@ class Card::Copy final : public graph::Storage::Mirror {
   }
 
   void fetch(const graph::Storage& storage) override {
-    const Turn turn(card);
+    const Lock lock(context);
     if (storage.newest() != graph::Storage::Newest::Mirror) return;
-    card.download(lease.address(), storage.host_memory(), storage.bytes());
+    context.download(lease.address(), storage.host_memory(), storage.bytes());
     storage.set_newest(graph::Storage::Newest::Both);
   }
 
-  Card& card;
+  DeviceContext& context;
   BufferPool::Lease lease;
 
  private:
@@ -94,20 +94,21 @@ class Card::Copy final : public graph::Storage::Mirror {
   const graph::Storage& storage_;
 };
 
-Card::Turn::Turn(Card& card) : card_(card), lock_(turn_mutex(), std::defer_lock) {
-  if (!card.is_own()) {
-    throw DependencyError(card.traits().name +
+DeviceContext::Lock::Lock(DeviceContext& context)
+    : context_(context), lock_(gpu_mutex(), std::defer_lock) {
+  if (!context.is_own()) {
+    throw DependencyError(context.traits().name +
                           " cannot be used in a forked child. Choose the CPU there, or start the "
                           "process with `spawn`.");
   }
   lock_.lock();
-  card_.driver().attach();
+  context_.driver().attach();
 }
 
-void Card::Turn::pause_for(const std::function<void()>& work) {
+void DeviceContext::Lock::pause_for(const std::function<void()>& work) {
   const auto resume = [&] {
     lock_.lock();
-    card_.driver().attach();
+    context_.driver().attach();
   };
   lock_.unlock();
   try {
@@ -119,7 +120,7 @@ void Card::Turn::pause_for(const std::function<void()>& work) {
   resume();
 }
 
-Card::Card(std::unique_ptr<Driver> driver)
+DeviceContext::DeviceContext(std::unique_ptr<Driver> driver)
     : driver_(std::move(driver)),
       traits_(driver_->traits()),
       pool_(*driver_, [this](std::int64_t bytes) { return make_room(bytes); }),
@@ -127,14 +128,14 @@ Card::Card(std::unique_ptr<Driver> driver)
   traits_.plan = [this](const LibraryProduct& product) {
     PlannedCall call;
     graph::run_unlocked([&] {
-      const Turn turn(*this);
+      const Lock lock(*this);
       call = driver_->plan(product);
     });
     return call;
   };
 }
 
-std::vector<Handle> Card::kernels_for(const std::vector<std::string>& sources) {
+std::vector<Handle> DeviceContext::kernels_for(const std::vector<std::string>& sources) {
   std::vector<std::string> missing;
   for (const std::string& source : sources) {
     if (!kernels_.contains(source)) missing.push_back(source);
@@ -149,41 +150,41 @@ std::vector<Handle> Card::kernels_for(const std::vector<std::string>& sources) {
   return handles;
 }
 
-void Card::count_time_of(std::int64_t run) {
-  if (!std::exchange(is_timed_[end_mark(run)], false)) return;
+void DeviceContext::count_time_of(std::int64_t run) {
+  if (!std::exchange(is_timed_[end_event(run)], false)) return;
   gpu_account.busy_nanoseconds +=
-      static_cast<std::int64_t>(1e9 * driver_->seconds_between(start_mark(run), end_mark(run)));
+      static_cast<std::int64_t>(1e9 * driver_->seconds_between(start_event(run), end_event(run)));
 }
 
-void Card::forget_later(Handle recording) {
+void DeviceContext::forget_later(Handle recording) {
   if (!is_own()) return;
   const std::lock_guard lock(unwanted_mutex_);
   unwanted_recordings_.push_back(recording);
 }
 
-void Card::begin_run() {
+void DeviceContext::begin_run() {
   {
     const std::lock_guard lock(unwanted_mutex_);
     for (const Handle recording : std::exchange(unwanted_recordings_, {}))
       driver_->forget(recording);
   }
-  driver_->wait_for(end_mark(run_));
+  driver_->wait_for(end_event(run_));
   count_time_of(run_);
-  if (is_profiling()) driver_->set_mark(Queue::Compute, start_mark(run_));
+  if (is_profiling()) driver_->record_event(Queue::Compute, start_event(run_));
   is_starting_timed_ = is_profiling();
   if (open_runs_++ == 0) first_open_run_ = run_;
 }
 
-void Card::end_run() {
+void DeviceContext::end_run() {
   --open_runs_;
   if (run_ != first_open_run_) last_resumed_run_ = run_;
-  driver_->set_mark(Queue::Compute, end_mark(run_));
-  is_timed_[end_mark(run_++)] = std::exchange(is_starting_timed_, false);
+  driver_->record_event(Queue::Compute, end_event(run_));
+  is_timed_[end_event(run_++)] = std::exchange(is_starting_timed_, false);
 }
 
-Card::Copy& Card::copy_of(graph::Storage& storage) {
+DeviceContext::Copy& DeviceContext::copy_of(graph::Storage& storage) {
   auto* copy = static_cast<Copy*>(storage.mirror());
-  if (copy == nullptr || &copy->card != this) {
+  if (copy == nullptr || &copy->context != this) {
     auto fresh = std::make_unique<Copy>(*this, storage);
     copy = fresh.get();
     storage.set_mirror(std::move(fresh));
@@ -192,12 +193,12 @@ Card::Copy& Card::copy_of(graph::Storage& storage) {
   return *copy;
 }
 
-bool Card::make_room(std::int64_t bytes) {
+bool DeviceContext::make_room(std::int64_t bytes) {
   return !std::exchange(workspace_, {}).empty() ||
-         Copy::send_home(*this, bytes, open_runs_ > 0 ? first_open_run_ : run_);
+         Copy::evict(*this, bytes, open_runs_ > 0 ? first_open_run_ : run_);
 }
 
-Address Card::room(graph::Storage& storage) {
+Address DeviceContext::room(graph::Storage& storage) {
   BufferPool::Lease& lease = copy_of(storage).lease;
   lease.block.last_run = run_;
   return lease.address();
@@ -205,15 +206,15 @@ Address Card::room(graph::Storage& storage) {
 
 // Chooses the queue for an upload into the buffer, which queued kernels may still be reading. The
 // upload must come after those kernels.
-Queue Card::queue_to_overwrite(const BufferPool::Lease& lease) {
+Queue DeviceContext::queue_to_overwrite(const BufferPool::Lease& lease) {
   const std::int64_t last = std::max(lease.block.last_run, last_resumed_run_);
   if (last >= run_) return Queue::Compute;
   if (last >= std::max<std::int64_t>(0, run_ - kRunsAhead))
-    driver_->hold_queue_until(Queue::Upload, end_mark(last));
+    driver_->make_queue_wait(Queue::Upload, end_event(last));
   return Queue::Upload;
 }
 
-Address Card::read(graph::Storage& storage) {
+Address DeviceContext::read(graph::Storage& storage) {
   const BufferPool::Lease& lease = copy_of(storage).lease;
   if (storage.newest() == graph::Storage::Newest::Host) {
     upload(queue_to_overwrite(lease), storage.host_memory(), lease.address(), storage.bytes());
@@ -222,7 +223,8 @@ Address Card::read(graph::Storage& storage) {
   return room(storage);
 }
 
-void Card::fill(graph::Storage& storage, std::int64_t rows, const runtime::RowWriter& write) {
+void DeviceContext::fill(graph::Storage& storage, std::int64_t rows,
+                         const runtime::RowWriter& write) {
   if (storage.bytes() == 0 || storage.bytes() / rows > kSegmentBytes)
     return write(0, rows, storage.data_to_overwrite());
   const BufferPool::Lease& lease = copy_of(storage).lease;
@@ -230,7 +232,7 @@ void Card::fill(graph::Storage& storage, std::int64_t rows, const runtime::RowWr
   storage.set_newest(graph::Storage::Newest::Mirror);
 }
 
-Card::Workspace Card::take_workspace(std::span<const std::int64_t> pieces) {
+DeviceContext::Workspace DeviceContext::take_workspace(std::span<const std::int64_t> pieces) {
   Workspace workspace = std::exchange(workspace_, {});
   workspace.resize(std::max(workspace.size(), pieces.size()));
   for (std::size_t i = 0; i < pieces.size(); ++i) {
@@ -244,7 +246,7 @@ Card::Workspace Card::take_workspace(std::span<const std::int64_t> pieces) {
   return workspace;
 }
 
-void Card::upload(Queue queue, const std::byte* from, Address to, std::int64_t bytes) {
+void DeviceContext::upload(Queue queue, const std::byte* from, Address to, std::int64_t bytes) {
   upload_rows(queue, to, bytes, 1, [&](std::int64_t first, std::int64_t count, std::byte* out) {
     // Several threads copy, because one core reaches only a fraction of the GPU link's bandwidth.
     const int parts =
@@ -256,44 +258,44 @@ void Card::upload(Queue queue, const std::byte* from, Address to, std::int64_t b
   });
 }
 
-void Card::upload_rows(Queue queue, Address to, std::int64_t rows, std::int64_t row_bytes,
-                       const runtime::RowWriter& write) {
+void DeviceContext::upload_rows(Queue queue, Address to, std::int64_t rows, std::int64_t row_bytes,
+                                const runtime::RowWriter& write) {
   gpu_account.uploaded_bytes += rows * row_bytes;
   for (std::int64_t first = 0; first < rows;) {
     if (segment_used_ + row_bytes > kSegmentBytes) {
       segment_ = (segment_ + 1) % kSegments;
       segment_used_ = 0;
-      driver_->wait_for(segment_mark());
+      driver_->wait_for(segment_event());
     }
     const std::int64_t count = std::min(rows - first, (kSegmentBytes - segment_used_) / row_bytes);
     std::byte* const pinned = staging_ + segment_ * kSegmentBytes + segment_used_;
     write(first, count, pinned);
     // A segment has one event, which must come after all its uploads, on either queue.
     if (std::exchange(last_upload_queue_, queue) != queue)
-      driver_->hold_queue_until(queue, segment_mark());
+      driver_->make_queue_wait(queue, segment_event());
     driver_->upload(queue, pinned, {to.buffer, to.offset + first * row_bytes}, count * row_bytes);
-    driver_->set_mark(queue, segment_mark());
-    if (queue == Queue::Upload) driver_->hold_queue_until(Queue::Compute, segment_mark());
+    driver_->record_event(queue, segment_event());
+    if (queue == Queue::Upload) driver_->make_queue_wait(Queue::Compute, segment_event());
     segment_used_ += (count * row_bytes + 255) / 256 * 256;
     first += count;
   }
 }
 
-void Card::download(Address from, std::byte* to, std::int64_t bytes) {
+void DeviceContext::download(Address from, std::byte* to, std::int64_t bytes) {
   if (bytes == 0) return;
   if (is_busy_) drain();
   driver_->download(from, to, bytes);
   gpu_account.downloaded_bytes += bytes;
 }
 
-void Card::drain() {
+void DeviceContext::drain() {
   driver_->finish();
   if (std::exchange(is_busy_, false)) ++gpu_account.waits;
   for (int run = 0; run < kRunsAhead; ++run) count_time_of(run);
 }
 
-int CardChoice::among(int count, const std::string& kind) const {
-  if (count > 0 && index < count) return index >= 0 ? index : turn % count;
+int DeviceChoice::among(int count, const std::string& kind) const {
+  if (count > 0 && index < count) return index >= 0 ? index : local_rank % count;
   throw DependencyError(graph::message("There is no device ", kind, ":", std::max(index, 0),
                                        ": the driver finds ", count));
 }

@@ -1,4 +1,4 @@
-#include "mcmc/card/batched_density.h"
+#include "mcmc/on_gpu/batched_density.h"
 
 #include <algorithm>
 
@@ -7,8 +7,8 @@
 #include "graph/context.h"
 #include "graph/traverse.h"
 #include "graph/vectorize.h"
-#include "mcmc/card/course.h"
 #include "mcmc/metric_window.h"
+#include "mcmc/on_gpu/course.h"
 #include "runtime/evaluation.h"
 #include "runtime/memory_limit.h"
 
@@ -44,7 +44,7 @@ graph::Graph for_all_chains(const graph::Graph& one, std::int64_t chains) {
 
 BatchedDensity::BatchedDensity(const Target& target, const Options& options, std::int64_t chains,
                                const runtime::Device& device)
-    : card_(*gpu::card_of(device)), seats_(chains) {
+    : context_(*gpu::context_of(device)), seats_(chains) {
   const runtime::profiler::SubjectScope scope({.name = kBatchName});
   const ProfileSpan span(steppe::Phase::Compiling, kBatchName);
   const std::int64_t vector = target.size() * std::int64_t{sizeof(double)};
@@ -59,7 +59,7 @@ BatchedDensity::BatchedDensity(const Target& target, const Options& options, std
   // but need less memory.
   for (int memory_pressure = 0;; seats_ > 1 ? seats_ = (seats_ + 1) / 2 : ++memory_pressure) {
     const bool is_last = seats_ == 1 && memory_pressure == compile::kMaxMemoryPressure;
-    if (seats_ > 1 && seats_ * std::max(trees, metric) > card_.traits().largest_buffer) continue;
+    if (seats_ > 1 && seats_ * std::max(trees, metric) > context_.traits().largest_buffer) continue;
     try {
       const compile::Program program = compile(target, device, memory_pressure);
       const std::int64_t need = runtime::memory_need(program, *executable_);

@@ -1,4 +1,4 @@
-#include "mcmc/card/choice.h"
+#include "mcmc/on_gpu/choice.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "gpu/regions.h"
 #include "graph/context.h"
 #include "graph/primitives/dot.h"
-#include "mcmc/card/batched_density.h"
+#include "mcmc/on_gpu/batched_density.h"
 #include "mcmc/scheduler.h"
 #include "steppe/config.h"
 
@@ -25,15 +25,15 @@ double host_seconds(const Target& target) {
 
 // Estimates a GPU's time from data sheets. It errs on the slow side, as if every op stored its
 // result.
-class CardCost {
+class GpuCost {
  public:
-  explicit CardCost(const gpu::Traits& traits) : traits_(traits) {
+  explicit GpuCost(const gpu::Traits& traits) : traits_(traits) {
     // The compute capabilities of data-centre GPUs. The others have two float64 lanes in a
     // multiprocessor, and slower memory.
-    constexpr int kForScience[] = {60, 70, 80, 90, 100};
-    const bool is_for_science = std::ranges::count(kForScience, traits.architecture) > 0;
-    bytes_a_second_ = traits.multiprocessors * (is_for_science ? 10e9 : 4e9);
-    flops_a_second_ = traits.multiprocessors * (is_for_science ? 60e9 : 4e9);
+    constexpr int kDataCentre[] = {60, 70, 80, 90, 100};
+    const bool is_data_centre = std::ranges::count(kDataCentre, traits.architecture) > 0;
+    bytes_a_second_ = traits.multiprocessors * (is_data_centre ? 10e9 : 4e9);
+    flops_a_second_ = traits.multiprocessors * (is_data_centre ? 60e9 : 4e9);
   }
 
   double of_passes(double bytes) const { return bytes / bytes_a_second_; }
@@ -84,8 +84,8 @@ class CardCost {
 }  // namespace
 
 bool can_run_chains(const runtime::Device& device) {
-  const gpu::Card* const card = gpu::card_of(device);
-  return card != nullptr && card->traits().has_float64 && !config::reference_mode();
+  const gpu::DeviceContext* const context = gpu::context_of(device);
+  return context != nullptr && context->traits().has_float64 && !config::reference_mode();
 }
 
 double usual_evaluations(const Options& options) {
@@ -95,8 +95,8 @@ double usual_evaluations(const Options& options) {
          (options.kernel == Kernel::Hmc ? options.steps : of_nuts);
 }
 
-bool is_faster_on_card(const Target& target, const Options& options, std::int64_t chains,
-                       const runtime::Device& device) {
+bool is_faster_on_gpu(const Target& target, const Options& options, std::int64_t chains,
+                      const runtime::Device& device) {
   // Estimates, in order: the time to compile the kernels, the time of a tick's own launches, a
   // tick's passes over the chains' vectors, and a factor for the ticks in which finished chains
   // wait for the slowest.
@@ -111,7 +111,7 @@ bool is_faster_on_card(const Target& target, const Options& options, std::int64_
   if (on_host < kSetUpSeconds) return false;
 
   const graph::InternalScope internal;
-  const CardCost cost(gpu::card_of(device)->traits());
+  const GpuCost cost(gpu::context_of(device)->traits());
   const double vectors = static_cast<double>(chains * target.size()) * sizeof(double);
   const double tick = kTickSeconds + cost.of_passes(kPasses * vectors) +
                       cost.of(for_all_chains(target.density().simplified().first, chains));

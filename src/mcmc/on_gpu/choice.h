@@ -13,7 +13,7 @@ double usual_evaluations(const Options& options);
 
 // Decides from counts alone, so that one program on one machine always makes the same choice. In
 // doubt it returns false.
-bool is_faster_on_card(const Target& target, const Options& options, std::int64_t chains,
-                       const runtime::Device& device);
+bool is_faster_on_gpu(const Target& target, const Options& options, std::int64_t chains,
+                      const runtime::Device& device);
 
 }  // namespace steppe::mcmc

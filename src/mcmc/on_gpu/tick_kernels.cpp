@@ -1,11 +1,11 @@
-#include "mcmc/card/tick_kernels.h"
+#include "mcmc/on_gpu/tick_kernels.h"
 
 #include <algorithm>
 #include <sstream>
 
 #include "graph/message.h"
-#include "mcmc/card/course.h"
-#include "mcmc/card/decisions.h"
+#include "mcmc/on_gpu/course.h"
+#include "mcmc/on_gpu/decisions.h"
 
 namespace steppe::mcmc {
 namespace {

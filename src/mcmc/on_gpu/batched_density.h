@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "gpu/card.h"
+#include "gpu/device_context.h"
 #include "mcmc/target.h"
 
 namespace steppe::mcmc {
@@ -28,7 +28,7 @@ class BatchedDensity {
   BatchedDensity(const Target& target, const Options& options, std::int64_t chains,
                  const runtime::Device& device);
 
-  gpu::Card& card() const { return card_; }
+  gpu::DeviceContext& context() const { return context_; }
   // How many chains it evaluates at once.
   std::int64_t seats() const { return seats_; }
   // The memory that is left for the chains' log. It is at least enough for kFewestLogRows.
@@ -46,7 +46,7 @@ class BatchedDensity {
   compile::Program compile(const Target& target, const runtime::Device& device,
                            int memory_pressure);
 
-  gpu::Card& card_;
+  gpu::DeviceContext& context_;
   std::int64_t seats_, most_log_bytes_ = 0;
   std::shared_ptr<const runtime::Executable> executable_;
   runtime::Storages fixed_;

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "mcmc/card/course.h"
+#include "mcmc/on_gpu/course.h"
 
 namespace steppe::mcmc {
 

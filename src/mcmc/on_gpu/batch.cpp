@@ -1,4 +1,4 @@
-#include "mcmc/card/batch.h"
+#include "mcmc/on_gpu/batch.h"
 
 #include <algorithm>
 #include <limits>
@@ -16,10 +16,10 @@ Batch::Batch(const BatchedDensity& density, const Options& options,
              std::span<const std::vector<double>* const> positions)
     : courses(density.seats()),
       density_(density),
-      card_(density.card()),
+      context_(density.context()),
       size_(std::ssize(*positions[0])),
-      parts_(parts_of_a_chain(size_, density.seats(), card_.traits())),
-      kernels_(tick_kernels(size_, density.seats(), card_.traits())),
+      parts_(parts_of_a_chain(size_, density.seats(), context_.traits())),
+      kernels_(tick_kernels(size_, density.seats(), context_.traits())),
       words_{size_, density.seats(), parts_, levels_for(options)} {
   const std::int64_t seats = density.seats(), levels = levels_for(options);
   const auto vectors = [&](std::int64_t length) {
@@ -33,8 +33,8 @@ Batch::Batch(const BatchedDensity& density, const Options& options,
 
   std::vector<std::string> sources;
   for (const TickKernel& kernel : kernels_) sources.push_back(kernel.source);
-  const gpu::Card::Turn turn(card_);
-  handles_ = card_.kernels_for(sources);
+  const gpu::DeviceContext::Lock lock(context_);
+  handles_ = context_.kernels_for(sources);
   reserve(kVectors,
           seats * (rules::kFrontVectors + levels * rules::kLevelVectors) * size_ * kDoubleBytes);
   reserve(kLevels, seats * levels * std::int64_t{sizeof(rules::Level)});
@@ -51,14 +51,14 @@ Batch::~Batch() {
 void Batch::reserve(TickBuffer buffer, std::int64_t bytes) {
   if (buffers_[buffer].block.bytes >= bytes) return;
   buffers_[buffer] = {};
-  buffers_[buffer] = card_.pool().take(bytes);
+  buffers_[buffer] = context_.pool().take(bytes);
 }
 
 template <class T>
 void Batch::upload(TickBuffer buffer, std::span<const T> values) {
   const std::span<const std::byte> bytes = std::as_bytes(values);
   reserve(buffer, std::ssize(bytes));
-  card_.upload(gpu::Queue::Compute, bytes.data(), buffers_[buffer].address(), std::ssize(bytes));
+  context_.upload(gpu::Queue::Compute, bytes.data(), buffers_[buffer].address(), std::ssize(bytes));
 }
 
 void Batch::begin(const rules::Leg& leg, std::span<const Metric* const> metrics) {
@@ -74,22 +74,23 @@ void Batch::begin(const rules::Leg& leg, std::span<const Metric* const> metrics)
     packed.resize(packed.size() + metric.stretches.size());
     packed.insert(packed.end(), metric.directions.begin(), metric.directions.end());
   }
-  const gpu::Card::Turn turn(card_);
+  const gpu::DeviceContext::Lock lock(context_);
   upload<double>(kMetrics, packed);
   upload<rules::Leg>(kLeg, {&leg_, 1});
   reserve(kLog, leg.rows * std::ssize(courses) * leg.row_length * kDoubleBytes);
 }
 
 void Batch::send() {
-  const gpu::Card::Turn turn(card_);
+  const gpu::DeviceContext::Lock lock(context_);
   upload<rules::Course>(kCourses, courses);
 }
 
 void Batch::tick() {
   density_.queue(positions_, results_);
-  const gpu::Card::Turn turn(card_);
-  std::array<gpu::Address, kTickBuffers> addresses{
-      card_.read(*positions_), card_.read(*results_.front()), card_.read(*results_.back())};
+  const gpu::DeviceContext::Lock lock(context_);
+  std::array<gpu::Address, kTickBuffers> addresses{context_.read(*positions_),
+                                                   context_.read(*results_.front()),
+                                                   context_.read(*results_.back())};
   // The kernels below write the positions. A full GPU may evict them between two ticks, and must
   // then download them.
   positions_->set_newest(graph::Storage::Newest::Mirror);
@@ -97,18 +98,18 @@ void Batch::tick() {
   for (std::size_t i = 0; i < kernels_.size(); ++i) {
     const TickKernel& kernel = kernels_[i];
     if (kernel.is_for_directions && !has_directions_) continue;
-    card_.driver().launch({handles_[i], kernel.grid, addresses, words_, /*is_wide=*/true});
+    context_.driver().launch({handles_[i], kernel.grid, addresses, words_, /*is_wide=*/true});
     runtime::count_launch();
   }
-  card_.note_work();
+  context_.note_work();
 }
 
 void Batch::fetch() {
   density_.finish();
-  const gpu::Card::Turn turn(card_);
+  const gpu::DeviceContext::Lock lock(context_);
   const auto download = [&](TickBuffer buffer, auto& values) {
     const std::span<std::byte> bytes = std::as_writable_bytes(std::span(values));
-    card_.download(buffers_[buffer].address(), bytes.data(), std::ssize(bytes));
+    context_.download(buffers_[buffer].address(), bytes.data(), std::ssize(bytes));
   };
   download(kCourses, courses);
   const std::int64_t rows = std::ranges::max(courses, {}, &rules::Course::logged).logged;
