@@ -83,8 +83,8 @@ class Gpu final : public runtime::Device {
         {"arrange_operands",
          [this](const Program& p) { return arrange_operands(p.graph, context_.traits()); }},
         {"expand", [this](const Program& p) { return expand(p.graph, context_.traits()); }},
-        {"finish_products",
-         [this](const Program& p) { return finish_products(p.graph, context_.traits()); }}};
+        {"fuse_epilogues",
+         [this](const Program& p) { return fuse_epilogues(p.graph, context_.traits()); }}};
     // Hoisting stacks values for all steps of a loop, which takes memory.
     if (memory_pressure < compile::kMaxMemoryPressure) {
       passes.insert(passes.begin(), {"hoist", [](const Program& p) {

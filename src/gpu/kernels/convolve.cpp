@@ -48,9 +48,9 @@ struct Phases {
   std::int64_t first, count, taps;
 };
 
-class Convolving {
+class ConvolutionEmitter {
  public:
-  Convolving(Builder& builder, const Convolution& c, const Places& parts)
+  ConvolutionEmitter(Builder& builder, const Convolution& c, const Places& parts)
       : builder_(builder), c_(c), images_(parts[0]), filters_(parts[1]), outputs_(parts[2]) {}
 
   void emit() {
@@ -163,7 +163,7 @@ Place emit_convolve(Builder& builder, const graph::Node& node, const Places& inp
     if (part != c.made && (x.kind != Place::Kind::Memory || !suits))
       parts[part] = in_c_order(builder, x);
   }
-  Convolving(builder, c, parts).emit();
+  ConvolutionEmitter(builder, c, parts).emit();
   return out;
 }
 

@@ -16,7 +16,7 @@ constexpr int kStages = 3;
 // A run is the elements in 16 bytes. A fragment is two runs deep.
 constexpr int kRunsInAStep = 4;
 // The rows or columns that the group's threads copy in one round.
-constexpr int kSweep = kGroupThreads / kRunsInAStep;
+constexpr int kLanesAtOnce = kGroupThreads / kRunsInAStep;
 
 int run_of(DType dtype) { return is_half(dtype) ? 8 : 4; }
 
@@ -119,14 +119,14 @@ class TensorProduct {
     const bool in_depth = p_.runs_in_depth(side);
     Ring ring = in_depth ? Ring{side, true, step_ + run_, 1, length * (step_ + run_)}
                          : Ring{side, false, 1, length + 8, step_ * (length + 8)};
-    const int runs = (in_depth ? step_ : kSweep) / run_;
+    const int runs = (in_depth ? step_ : kLanesAtOnce) / run_;
     const Code along = s_.index("(I)THREAD % ", runs, " * ", run_);
     const Code across = s_.index("(I)THREAD / ", runs);
     const Code& lane = in_depth ? across : along;
     ring.depth = in_depth ? along : across;
     ring.target =
         s_.index(lane, " * ", ring.lane_stride, " + ", ring.depth, " * ", ring.depth_stride);
-    for (int i = 0; i < length; i += kSweep)
+    for (int i = 0; i < length; i += kLanesAtOnce)
       ring.starts.push_back(tile_.start_of(side, message(lane, " + ", i), in_depth ? 1 : run_));
     if (!is_half(p_.dtype())) {
       ring.source = s_.index("(", firsts_.at(side), " + ", lane_, " / 4) * ", ring.lane_stride,
@@ -151,7 +151,7 @@ class TensorProduct {
       const Code is_inside =
           s_.let("int", k, " < ", s_.word(depth_), and_is_inside(s_, factor, at));
       s_.line("copy_ahead<16>(", ring.shared, " + (", stage, " * ", ring.size, " + ", ring.target,
-              " + ", i * kSweep * ring.lane_stride, "), ", s_.pointer(factor.place), " + (",
+              " + ", i * kLanesAtOnce * ring.lane_stride, "), ", s_.pointer(factor.place), " + (",
               is_inside, " ? ", at[0], " : 0), ", is_inside, ");");
     }
   }
@@ -235,7 +235,9 @@ bool suits_tensor_cores(const Product& product) {
 }
 
 ProductTiling tensor_tiling(const Product& product) {
-  const auto length_for = [](std::int64_t count) { return count > kSweep ? 2 * kSweep : kSweep; };
+  const auto length_for = [](std::int64_t count) {
+    return count > kLanesAtOnce ? 2 * kLanesAtOnce : kLanesAtOnce;
+  };
   return {length_for(product.axes.m), length_for(product.axes.n),
           kRunsInAStep * run_of(product.dtype())};
 }

@@ -32,8 +32,8 @@ double overlapped(double a, double b) { return std::max(a, b) + std::min(a, b) /
 
 void add_stage(Time& time, const Stage& stage, const LoopTiling& tiling) {
   double instructions = stage.instructions + 4;
-  for (std::size_t i = 0; i < tiling.banks.size(); ++i)
-    instructions += 2.0 * stage.panels_by_bank[i] * tiling.banks[i].splits;
+  for (std::size_t i = 0; i < tiling.product_sets.size(); ++i)
+    instructions += 2.0 * stage.panels_by_set[i] * tiling.product_sets[i].splits;
   const auto items = static_cast<double>(tiling.items(stage.width));
   const auto warps =
       static_cast<double>(ceil_div(tiling.rows * tiling.units(stage.width), kWarpThreads));
@@ -41,8 +41,8 @@ void add_stage(Time& time, const Stage& stage, const LoopTiling& tiling) {
   if (!tiling.prefetches && !stage.inputs.empty()) time.alone += kLoad;
 }
 
-void add_bank(Time& time, const Bank& bank, const BankTiling& own, int rows) {
-  const double words = registers_of(bank.dtype);
+void add_product_set(Time& time, const ProductSet& set, const ProductSetTiling& own, int rows) {
+  const double words = registers_of(set.dtype);
   const auto warps = static_cast<double>(ceil_div(own.threads, kWarpThreads));
   const double sums = own.sums(rows);
   const double vector_reads = own.deep * own.passes(rows);
@@ -73,8 +73,8 @@ void add_bank(Time& time, const Bank& bank, const BankTiling& own, int rows) {
 double cycles_in_kernel(const Stages& stages, const LoopTiling& tiling, std::int64_t together) {
   Time time;
   for (const Stage& stage : stages.all()) add_stage(time, stage, tiling);
-  for (std::size_t i = 0; i < tiling.banks.size(); ++i)
-    add_bank(time, stages.banks()[i], tiling.banks[i], tiling.rows);
+  for (std::size_t i = 0; i < tiling.product_sets.size(); ++i)
+    add_product_set(time, stages.product_sets()[i], tiling.product_sets[i], tiling.rows);
   time.alone +=
       (kBarrier + static_cast<double>(tiling.threads) / kWarpThreads) * (stages.phases() - 1);
   for (int phase = 0; tiling.members > 1 && phase < stages.phases(); ++phase) {

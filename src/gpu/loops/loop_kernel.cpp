@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "gpu/kernels/formulas.h"
-#include "gpu/loops/bank_writer.h"
 #include "gpu/loops/cycles.h"
+#include "gpu/loops/product_set_writer.h"
 #include "gpu/loops/row_values.h"
 #include "gpu/regions.h"
 #include "graph/context.h"
@@ -56,8 +56,8 @@ class LoopWriter {
         operands_(operands),
         results_(results),
         arrays_(builder, stages_, tiling_) {
-    for (int i = 0; i < stages_.banks().size(); ++i)
-      banks_.emplace_back(builder, body_, operands, stages_.banks()[i], tiling_, i);
+    for (int i = 0; i < stages_.product_sets().size(); ++i)
+      product_sets_.emplace_back(builder, body_, operands, stages_.product_sets()[i], tiling_, i);
   }
 
   void write(Source& s) {
@@ -67,7 +67,7 @@ class LoopWriter {
            ";");
     s.line("int side = 0;");
     arrays_.declare(s);
-    for (BankWriter& bank : banks_) bank.hold_weights(s);
+    for (ProductSetWriter& set : product_sets_) set.hold_weights(s);
     s.line("I first_row = (I)team * ", tiling_.rows, ";");
     s.open("do");
     start_rows(s);
@@ -217,8 +217,8 @@ class LoopWriter {
       for (const Stage& stage : stages_.all()) {
         if (stage.phase == phase) for_each_item(s, stage.width, [&] { write_stage(s, stage); });
       }
-      for (const BankWriter& bank : banks_) {
-        if (bank.phase() == phase) bank.multiply(s, arrays_);
+      for (const ProductSetWriter& set : product_sets_) {
+        if (set.phase() == phase) set.multiply(s, arrays_);
       }
       if (!is_last) arrays_.begin_barrier(s, phase);
       for (const Stage& stage : stages_.all()) {
@@ -265,7 +265,8 @@ class LoopWriter {
     if (how.kind == Access::Kind::Indexed) element = scope.values.at(value, "unit");
     if (how.kind == Access::Kind::Own)
       element = scope.s.let(type_of(value.dtype()), own_node(scope, how.node));
-    for (std::size_t i = 0; element.empty(); ++i) element = banks_.at(i).sum(scope.s, how.panel);
+    for (std::size_t i = 0; element.empty(); ++i)
+      element = product_sets_.at(i).sum(scope.s, how.panel);
     return scope.own[name] = element;
   }
 
@@ -284,7 +285,7 @@ class LoopWriter {
   const LoopTiling& tiling_;
   const Places &operands_, &results_;
   LoopArrays arrays_;
-  std::vector<BankWriter> banks_;
+  std::vector<ProductSetWriter> product_sets_;
   graph::NodeMap<Code> kept_;
 };
 
@@ -294,10 +295,10 @@ std::string text_of(const LoopPlan& plan) {
       message("loop of ", plan.body.layout.length, " steps in one kernel: ", tiling.teams,
               " teams of ", tiling.members, " x ", tiling.threads, " threads with ", tiling.rows,
               " rows, ", plan.stages.phases(), " phases");
-  for (const BankTiling& bank : tiling.banks) {
-    text += message(", weights ", 100 * bank.in_registers / bank.deep, "% in registers and ",
-                    100 * bank.in_shared / bank.deep, "% shared",
-                    bank.uses_tensor_cores ? " for tensor cores" : "");
+  for (const ProductSetTiling& set : tiling.product_sets) {
+    text += message(", weights ", 100 * set.in_registers / set.deep, "% in registers and ",
+                    100 * set.in_shared / set.deep, "% shared",
+                    set.uses_tensor_cores ? " for tensor cores" : "");
   }
   return text;
 }
@@ -314,7 +315,7 @@ bool emit_loop_kernel(Builder& builder, const graph::Node& scan, const Places& o
   if (plan == nullptr) return false;
   // The 2 is for the status and the teams' counters.
   const std::size_t pointers = std::ranges::count(operands, Place::Kind::Memory, &Place::kind) +
-                               results.size() + 2 + plan->stages.banks().size() +
+                               results.size() + 2 + plan->stages.product_sets().size() +
                                (plan->tiling.members > 1 ? plan->stages.arrays().size() : 0);
   if (pointers > most_pointers(builder.traits())) return false;
   Builder::About about{text_of(*plan)};

@@ -82,7 +82,7 @@ Stages::Stages(const RowBody& body) : body_(body), nodes_(graph::sorted_nodes(bo
     stage.instructions += 2.0 * static_cast<double>(stage.stores.size() + stage.inputs.size());
     stages_.insert(stages_.begin(), std::move(stage));
   }
-  make_banks();
+  make_product_sets();
 }
 
 Access Stages::access(const Tensor& value) const {
@@ -260,32 +260,32 @@ void Stages::follow_node(Stage& stage, const Tensor& node, graph::NodeSet& seen)
   stage.instructions += cost * static_cast<double>(terms_of(node));
 }
 
-void Stages::make_banks() {
+void Stages::make_product_sets() {
   std::map<std::pair<int, std::int64_t>, std::vector<Panel>> of_vectors;
   for (const Stage& stage : stages_) {
     for (const Panel& panel : stage.panels)
       add_once(of_vectors[{vector_arrays_.at(panel.dot), panel.width}], panel);
   }
   for (const auto& entry : of_vectors) {
-    const Bank::Vector vector{entry.first.first, entry.second};
+    const ProductSet::Vector vector{entry.first.first, entry.second};
     const SharedArray& array = arrays_[vector.array];
-    const Bank own{array.last_phase + 1, vector.panels[0].dot->spec.dtype,
-                   array.value.dtype(),  array.value.size(),
-                   entry.first.second,   {vector}};
-    const auto like = std::ranges::find_if(banks_, [&](const Bank& bank) {
-      return bank.phase == own.phase && bank.operands == own.operands && bank.depth == own.depth &&
-             bank.width == own.width && bank.vectors[0].panels.size() == vector.panels.size();
+    const ProductSet own{array.last_phase + 1, vector.panels[0].dot->spec.dtype,
+                         array.value.dtype(),  array.value.size(),
+                         entry.first.second,   {vector}};
+    const auto like = std::ranges::find_if(product_sets_, [&](const ProductSet& set) {
+      return set.phase == own.phase && set.operands == own.operands && set.depth == own.depth &&
+             set.width == own.width && set.vectors[0].panels.size() == vector.panels.size();
     });
-    if (like == banks_.end()) {
-      banks_.push_back(own);
+    if (like == product_sets_.end()) {
+      product_sets_.push_back(own);
     } else {
       like->vectors.push_back(vector);
     }
   }
   for (Stage& stage : stages_) {
-    for (const Bank& bank : banks_) {
-      int& count = stage.panels_by_bank.emplace_back();
-      for (const Bank::Vector& vector : bank.vectors) {
+    for (const ProductSet& set : product_sets_) {
+      int& count = stage.panels_by_set.emplace_back();
+      for (const ProductSet::Vector& vector : set.vectors) {
         for (const Panel& panel : vector.panels)
           count += static_cast<int>(std::ranges::count(stage.panels, panel));
       }

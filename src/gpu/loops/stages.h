@@ -44,7 +44,7 @@ struct Panel {
 };
 
 // The products of one shape and phase, which the threads compute side by side.
-struct Bank {
+struct ProductSet {
   // One left operand, and the panels that it is multiplied by. All vectors of a set have equally
   // many panels.
   struct Vector {
@@ -66,7 +66,7 @@ struct Stage {
   Tensors inputs;
   std::vector<Panel> panels;
   // How many of the stage's panels belong to each ProductSet.
-  std::vector<int> panels_by_bank;
+  std::vector<int> panels_by_set;
   // The values that the stage keeps in registers for stages of later phases.
   Tensors kept;
   std::vector<Store> stores;
@@ -98,7 +98,7 @@ class Stages {
   const std::vector<Stage>& all() const { return stages_; }
   int phases() const { return stages_.empty() ? 0 : stages_.back().phase + 1; }
   const std::vector<SharedArray>& arrays() const { return arrays_; }
-  const std::vector<Bank>& banks() const { return banks_; }
+  const std::vector<ProductSet>& product_sets() const { return product_sets_; }
 
   Access access(const Tensor& value) const;
   // The shared array from which stages read the node, if there is one.
@@ -122,7 +122,7 @@ class Stages {
   Stage& stage_at(int phase, std::int64_t width);
   void follow(Stage& stage, const Tensor& value, graph::NodeSet& seen);
   void follow_node(Stage& stage, const Tensor& node, graph::NodeSet& seen);
-  void make_banks();
+  void make_product_sets();
 
   const RowBody& body_;
   const Tensors nodes_;
@@ -137,7 +137,7 @@ class Stages {
   std::map<std::pair<int, std::int64_t>, Stage> by_phase_;
   std::vector<Stage> stages_;
   std::vector<SharedArray> arrays_;
-  std::vector<Bank> banks_;
+  std::vector<ProductSet> product_sets_;
 };
 
 }  // namespace steppe::gpu

@@ -43,10 +43,10 @@ class Search {
       }
       registers_.push_back({registers_of(state), registers_of(stage.inputs)});
     }
-    for (const Bank& bank : stages.banks()) {
-      t_.banks.push_back({.uses_tensor_cores =
-                              is_half(bank.operands) &&
-                              traits.architecture >= (bank.operands == DType::Float16 ? 75 : 80)});
+    for (const ProductSet& set : stages.product_sets()) {
+      t_.product_sets.push_back(
+          {.uses_tensor_cores = is_half(set.operands) &&
+                                traits.architecture >= (set.operands == DType::Float16 ? 75 : 80)});
     }
   }
 
@@ -75,15 +75,16 @@ class Search {
 
   // Tries the fewest rows for each team that finish the batch in one round, then in two, and so on.
   void try_rows() {
-    std::int64_t most = t_.banks.empty() ? traits_.most_threads : kMostProductRows;
-    for (const BankTiling& bank : t_.banks) most = bank.uses_tensor_cores ? most : kMostPasses;
+    std::int64_t most = t_.product_sets.empty() ? traits_.most_threads : kMostProductRows;
+    for (const ProductSetTiling& set : t_.product_sets)
+      most = set.uses_tensor_cores ? most : kMostPasses;
     const std::int64_t each = ceil_div(body_.rows, traits_.multiprocessors / t_.members);
     for (std::int64_t rows = std::min(each, most); rows > 0;
-         rows = t_.banks.empty() ? t_.rows / 2 : t_.rows * 3 / 4) {
+         rows = t_.product_sets.empty() ? t_.rows / 2 : t_.rows * 3 / 4) {
       // Without products, spare rows cost little, and a power of two lets other batch sizes reuse
       // the kernel.
-      t_.rows = static_cast<int>(t_.banks.empty() ? std::bit_ceil<std::uint64_t>(rows)
-                                                  : ceil_div(each, ceil_div(each, rows)));
+      t_.rows = static_cast<int>(t_.product_sets.empty() ? std::bit_ceil<std::uint64_t>(rows)
+                                                         : ceil_div(each, ceil_div(each, rows)));
       try_threads();
     }
   }
@@ -96,10 +97,10 @@ class Search {
         return t_.items(stage.width) > kMostItems;
       };
       if (std::ranges::any_of(stages_.all(), has_too_many)) continue;
-      if (t_.banks.empty()) try_prefetching();
-      for (int across = 1; across <= kMostAcross && !t_.banks.empty(); ++across) {
+      if (t_.product_sets.empty()) try_prefetching();
+      for (int across = 1; across <= kMostAcross && !t_.product_sets.empty(); ++across) {
         for (const int share : {1, 2}) {
-          if (lay_out_banks(across, threads / share)) try_prefetching();
+          if (lay_out_product_sets(across, threads / share)) try_prefetching();
         }
       }
     }
@@ -121,16 +122,16 @@ class Search {
     }
   }
 
-  bool lay_out_banks(int across, int threads) {
-    for (std::size_t i = 0; i < t_.banks.size(); ++i) {
-      const Bank& bank = stages_.banks()[i];
-      BankTiling& own = t_.banks[i];
+  bool lay_out_product_sets(int across, int threads) {
+    for (std::size_t i = 0; i < t_.product_sets.size(); ++i) {
+      const ProductSet& set = stages_.product_sets()[i];
+      ProductSetTiling& own = t_.product_sets[i];
       const std::int64_t tiles =
-          ceil_div(std::ssize(bank.vectors[0].panels) * t_.units(bank.width), own.tile_width());
+          ceil_div(std::ssize(set.vectors[0].panels) * t_.units(set.width), own.tile_width());
       const std::int64_t lanes = ceil_div(tiles, across);
-      const std::int64_t of_a_split = lanes * std::ssize(bank.vectors) * own.worker_threads();
+      const std::int64_t of_a_split = lanes * std::ssize(set.vectors) * own.worker_threads();
       if (of_a_split > t_.threads) return false;
-      const std::int64_t depth = ceil_div(bank.depth, own.tile_depth());
+      const std::int64_t depth = ceil_div(set.depth, own.tile_depth());
       own.across = static_cast<int>(ceil_div(tiles, lanes));
       own.deep = static_cast<int>(ceil_div(depth, std::max<std::int64_t>(1, threads / of_a_split)));
       own.lanes = static_cast<int>(lanes);
@@ -157,13 +158,13 @@ class Search {
           kStageRegisters + static_cast<int>(std::min(stage.instructions / 32, 64.0));
       passing = std::max(passing, formulas + (t_.prefetches ? 0 : inputs));
     }
-    for (std::size_t i = 0; i < t_.banks.size(); ++i) {
+    for (std::size_t i = 0; i < t_.product_sets.size(); ++i) {
       // One layer of tiles is loaded while the previous one is multiplied.
-      const int tiles = all_in_registers ? 0 : 2 * kQuad * t_.banks[i].across;
+      const int tiles = all_in_registers ? 0 : 2 * kQuad * t_.product_sets[i].across;
       // With many rows, ptxas loads more of the vectors' quads ahead.
-      const int quads = 2 * std::max(0, t_.banks[i].passes(t_.rows) - 5);
-      const int values = t_.banks[i].sums(t_.rows) + tiles + quads + kProductRegisters;
-      passing = std::max(passing, values * gpu::registers_of(stages_.banks()[i].dtype));
+      const int quads = 2 * std::max(0, t_.product_sets[i].passes(t_.rows) - 5);
+      const int values = t_.product_sets[i].sums(t_.rows) + tiles + quads + kProductRegisters;
+      passing = std::max(passing, values * gpu::registers_of(stages_.product_sets()[i].dtype));
       held += 2;
     }
     return held + passing;
@@ -176,8 +177,9 @@ class Search {
       bytes += t_.copies(array) * t_.rows * t_.stride(stages_, array) *
                size_of(widened(array.value.dtype()));
     }
-    for (std::size_t i = 0; i < t_.banks.size(); ++i)
-      bytes += t_.banks[i].all_sums() * size_of(stages_.banks()[i].dtype) + kAlignment;
+    for (std::size_t i = 0; i < t_.product_sets.size(); ++i)
+      bytes +=
+          t_.product_sets[i].all_sums() * size_of(stages_.product_sets()[i].dtype) + kAlignment;
     return bytes;
   }
 
@@ -194,9 +196,10 @@ class Search {
     if (shared > traits_.shared_bytes) return 0;
     // OpenCL does not report its registers, so no weights are kept in them there.
     const int most = traits_.dialect == Dialect::Cuda ? limit : registers;
-    for (std::size_t i = 0; i < t_.banks.size(); ++i) {
-      BankTiling& own = t_.banks[i];
-      const int layer_registers = kQuad * own.across * gpu::registers_of(stages_.banks()[i].dtype);
+    for (std::size_t i = 0; i < t_.product_sets.size(); ++i) {
+      ProductSetTiling& own = t_.product_sets[i];
+      const int layer_registers =
+          kQuad * own.across * gpu::registers_of(stages_.product_sets()[i].dtype);
       const std::int64_t layer_bytes = std::int64_t{4} * layer_registers * own.threads;
       own.in_registers = std::min(own.deep, (most - registers) / layer_registers);
       if (all_in_registers && own.in_registers < own.deep) return 0;
@@ -228,12 +231,12 @@ std::int64_t LoopTiling::stride(const Stages& stages, const SharedArray& array) 
   const std::int64_t unit =
       std::max<std::int64_t>(kQuad, 16 / size_of(widened(array.value.dtype())));
   std::int64_t length = padded_to(array.value.size(), 0, unit);
-  for (std::size_t i = 0; array.feeds_products && i < banks.size(); ++i) {
-    if (stages.banks()[i].depth != array.value.size()) continue;
-    length =
-        std::max<std::int64_t>(length, banks[i].tile_depth() * banks[i].deep * banks[i].splits);
+  for (std::size_t i = 0; array.feeds_products && i < product_sets.size(); ++i) {
+    if (stages.product_sets()[i].depth != array.value.size()) continue;
+    length = std::max<std::int64_t>(
+        length, product_sets[i].tile_depth() * product_sets[i].deep * product_sets[i].splits);
     // This avoids a bank conflict between two rows that a tensor core reads together.
-    if (banks[i].uses_tensor_cores) length = padded_to(length, kSquare, kWarpThreads);
+    if (product_sets[i].uses_tensor_cores) length = padded_to(length, kSquare, kWarpThreads);
   }
   return length;
 }

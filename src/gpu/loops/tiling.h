@@ -21,7 +21,7 @@ inline int registers_of(DType dtype) { return size_of(dtype) == 8 ? 2 : 1; }
 // A ProductSet's weights are cut into tiles, each of which one worker multiplies at once. A worker
 // is a thread, whose tile is a quad of one column, or with tensor cores a warp, whose tile is a
 // square. Either way, a tile takes four registers in each thread.
-struct BankTiling {
+struct ProductSetTiling {
   bool uses_tensor_cores = false;
   // A worker holds `across` tiles side by side, in `deep` layers along the depth.
   int across = 1, deep = 1;
@@ -53,7 +53,7 @@ struct LoopTiling {
   // Whether a stage's inputs are loaded a whole step ahead and wait in registers. If not, they are
   // loaded just before the barrier that precedes the stage.
   bool prefetches = false;
-  std::vector<BankTiling> banks;
+  std::vector<ProductSetTiling> product_sets;
   // The estimate for one step of all rows.
   double cycles = 0;
 

@@ -23,9 +23,10 @@ using graph::Op;
 
 constexpr std::int64_t kMultiple = 8;
 
-class Arranging {
+class OperandArranger {
  public:
-  Arranging(const graph::Graph& graph, const Traits& traits) : rewriter_(graph), traits_(traits) {}
+  OperandArranger(const graph::Graph& graph, const Traits& traits)
+      : rewriter_(graph), traits_(traits) {}
 
   graph::Graph run() {
     const auto in_body = [&](const graph::Graph& body) { return arrange_operands(body, traits_); };
@@ -104,7 +105,7 @@ class Arranging {
 }  // namespace
 
 graph::Graph arrange_operands(const graph::Graph& graph, const Traits& traits) {
-  return Arranging(graph, traits).run();
+  return OperandArranger(graph, traits).run();
 }
 
 }  // namespace steppe::gpu

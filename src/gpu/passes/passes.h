@@ -34,6 +34,6 @@ graph::Graph expand(const graph::Graph& graph, const Traits& traits);
 
 // Moves additions, and rounding to 16 bits where that is enough, into the epilogues of products. It
 // runs last, because no other pass expects either.
-graph::Graph finish_products(const graph::Graph& graph, const Traits& traits);
+graph::Graph fuse_epilogues(const graph::Graph& graph, const Traits& traits);
 
 }  // namespace steppe::gpu

@@ -6,8 +6,8 @@
 #include "compile/passes.h"
 #include "gpu/passes/passes.h"
 #include "gpu/regions.h"
-#include "gpu/sweeps/division.h"
 #include "gpu/sweeps/draws.h"
+#include "gpu/sweeps/grouping.h"
 #include "gpu/sweeps/hidden_tiles.h"
 #include "graph/context.h"
 #include "graph/prim.h"
@@ -105,21 +105,21 @@ class Pass {
     Tensors own = scores->sources;
     for (const Scores::Total& total : scores->totals) own.push_back(total.original);
     if (std::ranges::any_of(own, [&](const Tensor& x) { return taken_.contains(key(x)); })) return;
-    Division division(*scores, replacements_, traits_);
-    if (!division.divide()) return;
+    Grouping grouping(*scores, replacements_, traits_);
+    if (!grouping.form_groups()) return;
     for (const Tensor& node : own) taken_.insert(key(node));
     for (const Tensor& source : scores->sources)
       std::ranges::for_each(source->inputs, [&](auto& x) { keep_rounding(x); });
 
     Tensors results(scores->totals.size());
     kept_draws_.clear();
-    for (const Division::Part& part : division.parts()) {
-      const Tensors swept = record(*scores, division, part);
-      for (std::size_t i = 0; i < swept.size(); ++i) results[part.totals[i]] = swept[i];
+    for (const Grouping::Group& group : grouping.groups()) {
+      const Tensors swept = record(*scores, grouping, group);
+      for (std::size_t i = 0; i < swept.size(); ++i) results[group.totals[i]] = swept[i];
     }
     for (std::size_t i = 0; i < results.size(); ++i) {
       const graph::LabelScope label(scores->totals[i].original->label);
-      if (const auto found = division.shortcuts().find(i); found != division.shortcuts().end())
+      if (const auto found = grouping.shortcuts().find(i); found != grouping.shortcuts().end())
         results[i] = found->second.value(results[found->second.product]);
       replace(scores->totals[i].original, scores->totals[i].restore(results[i]));
     }
@@ -151,21 +151,21 @@ class Pass {
   }
 
   // Records the sweep of one group, and returns the values of its totals.
-  Tensors record(const Scores& scores, const Division& division, Division::Part part) {
-    const graph::LabelScope label(scores.totals[part.totals.back()].original->label);
+  Tensors record(const Scores& scores, const Grouping& grouping, Grouping::Group group) {
+    const graph::LabelScope label(scores.totals[group.totals.back()].original->label);
     // Products are stored with their axes in the memory order of the own side's operand, which is
     // mostly what their users want. In attention's result, as in its query, the heads then follow
     // the positions.
-    const Tensor own = scores.stored.at(key(division.sweep_of(part).own_operands[0]));
+    const Tensor own = scores.stored.at(key(grouping.sweep_of(group).own_operands[0]));
     const std::vector<int> order = order_in_memory(own, own.rank() - 1);
     const auto arranged = [&](const Tensor& x, std::size_t i, const std::vector<int>& axes) {
-      return scores.totals[part.totals[i]].value->op == Op::Dot ? prim::transpose(x, axes) : x;
+      return scores.totals[group.totals[i]].value->op == Op::Dot ? prim::transpose(x, axes) : x;
     };
-    for (std::size_t i = 0; i < part.totals.size(); ++i) {
-      const DType dtype = dtype_to_store(scores.totals[part.totals[i]]);
-      part.results[i] = arranged(prim::cast(part.results[i], dtype), i, order);
+    for (std::size_t i = 0; i < group.totals.size(); ++i) {
+      const DType dtype = dtype_to_store(scores.totals[group.totals[i]]);
+      group.results[i] = arranged(prim::cast(group.results[i], dtype), i, order);
     }
-    const Sweep sweep = division.sweep_of(part);
+    const Sweep sweep = grouping.sweep_of(group);
     Tensors operands;
     for (const Tensor& parameter : sweep.parameters)
       operands.push_back(scores.stored.at(key(parameter)));
@@ -174,9 +174,9 @@ class Pass {
     const Tiling tiling = tiling_for(sweep, traits_).value();
     if (const std::optional<Mask> mask = mask_of(sweep, tiling))
       aids.kinds = kinds_of_tiles(*mask, sweep.axes, tiling, scores.stored);
-    const Tensor draws = division.parts().size() > 1 ? draws_in(sweep) : Tensor();
+    const Tensor draws = grouping.groups().size() > 1 ? draws_in(sweep) : Tensor();
     if (const auto origin = scores.origins.find(key(draws)); origin != scores.origins.end()) {
-      const int side = scores.totals[part.totals[0]].side;
+      const int side = scores.totals[group.totals[0]].side;
       auto& [bits, packed_side] = kept_draws_[key(origin->second)];
       if (!bits) {
         bits = packed(draws, sweep.axes, scores.stored);

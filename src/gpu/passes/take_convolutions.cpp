@@ -56,9 +56,9 @@ Tensor unpadded(const Tensor& x, Shape& padding) {
   return unpadded(inner, padding);
 }
 
-class Taking {
+class ConvolutionRewriter {
  public:
-  Taking(const graph::Graph& graph, const Traits& traits)
+  ConvolutionRewriter(const graph::Graph& graph, const Traits& traits)
       : rewriter_(graph), traits_(traits), kept_(kept_unrounded(graph)) {
     for (const Tensor& node : rewriter_.nodes()) {
       for (const Tensor& input : node->inputs) users_[key(input)].push_back(node);
@@ -191,7 +191,7 @@ class Taking {
 }  // namespace
 
 graph::Graph take_convolutions(const graph::Graph& graph, const Traits& traits) {
-  return Taking(graph, traits).run();
+  return ConvolutionRewriter(graph, traits).run();
 }
 
 }  // namespace steppe::gpu

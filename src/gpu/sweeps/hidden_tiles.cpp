@@ -59,7 +59,7 @@ std::optional<Mask> mask_of(const Sweep& sweep, const Tiling& tiling) {
   Tensors terms;
   // An online sweep's maximum needs no proof: a score whose exponential is 0 lies below the running
   // maximum.
-  for (const Sweep::Total& total : graph::part_of(sweep.totals, sweep.is_running() ? 1 : 0)) {
+  for (const Sweep::Total& total : graph::part_of(sweep.totals, sweep.is_online() ? 1 : 0)) {
     if (total.fold() != Op::Add) return {};
     terms.push_back(total.term());
   }

@@ -147,12 +147,12 @@ class SweepWriter {
     s_.line("if (", round, " == 1 || !", has_skipped, ") break;");
 
     const Code matters = s_.let("u32", 0);
-    c_.for_rows([&](const Code& i) { hear_witnesses(matters, /*of_columns=*/false, i, "0"); });
+    c_.for_rows([&](const Code& i) { check_witnesses(matters, /*of_columns=*/false, i, "0"); });
     check_limits(matters, kOwn, first_row_);
     const Code tile = s_.open_loop(first, end);
     s_.open("if (", is_hidden(tile), ")");
-    hear_witnesses(matters, /*of_columns=*/true, "0",
-                   c_.clamped(kOther, message(start_of(tile), " + THREAD % ", tiling_.columns)));
+    check_witnesses(matters, /*of_columns=*/true, "0",
+                    c_.clamped(kOther, message(start_of(tile), " + THREAD % ", tiling_.columns)));
     check_limits(matters, kOther, start_of(tile));
     s_.close();
     s_.close();
@@ -160,9 +160,9 @@ class SweepWriter {
     s_.close();
   }
 
-  void hear_witnesses(const Code& matters, bool of_columns, const Code& i, const Code& position) {
+  void check_witnesses(const Code& matters, bool of_columns, const Code& i, const Code& position) {
     Known known;
-    if (sweep_.is_running()) known[key(sweep_.totals[0].node)] = at(totals_.maxima(), i, "0");
+    if (sweep_.is_online()) known[key(sweep_.totals[0].node)] = at(totals_.maxima(), i, "0");
     for (const Tensor& witness : mask_->proof.witnesses) {
       if ((sweep_.axes.sides_of(witness) == kOther) == of_columns)
         s_.line(matters, " |= ", values_.value_of(witness, known, i, position), " != 0;");
@@ -195,7 +195,7 @@ class SweepWriter {
     }
     std::vector<Sweep::Total> totals = sweep_.totals;
     Codes terms;
-    if (sweep_.is_running()) {
+    if (sweep_.is_online()) {
       terms = terms_of({totals[0]}, arrays, first, is_visible);
       totals_.shift(arrays[key(sweep_.shifted)] = terms[0]);
       totals.erase(totals.begin());

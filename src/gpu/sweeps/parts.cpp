@@ -38,7 +38,7 @@ graph::Graph join_of_parts(const Sweep& sweep, std::int64_t parts) {
       const Tensor top = prim::broadcast(maximum, all.shape());
       const Tensor factor = prim::add(prim::sub(top, top), prim::full_like(top, 1));
       all = prim::mul_or_zero(all, factor);
-    } else if (sweep.is_running()) {
+    } else if (sweep.is_online()) {
       maximum = all;
       const Tensor top = prim::broadcast(maximum, each.shape());
       scales = prim::select(prim::equal(each, top), prim::full_like(top, 1),

@@ -63,7 +63,7 @@ class Search {
         all = joined(all, own);
       }
     }
-    if (!survey({product, all}) || frame(0).size() > kMostFactors) return {};
+    if (!trace_back({product, all}) || frame(0).size() > kMostFactors) return {};
     // All factors have now been split, so the sweeps' shapes are known.
     for (const int side : {0, 1}) {
       const int first_own = static_cast<int>(f_.finest(batch_).size());
@@ -150,10 +150,10 @@ class Search {
 
   // Walks back through the values that this one is computed from, and at each source calls `follow`
   // to walk forward through its users. Returns false if the scores cannot be swept.
-  bool survey(const Value& given) {
+  bool trace_back(const Value& given) {
     const Value value = under_views(given);
-    if (!surveyed_.insert(key_of(value)).second) return true;
-    if (surveyed_.size() > kMostValues) return false;
+    if (!traced_.insert(key_of(value)).second) return true;
+    if (traced_.size() > kMostValues) return false;
     if (operands_of(value)) {
       scores_.sources.push_back(value.node);
       return follow(value);
@@ -163,7 +163,7 @@ class Search {
              value.node.spec().bytes() <= kMostStoredBytes;
     }
     return std::ranges::all_of(value.node->inputs, [&](const Tensor& input) {
-      return survey({input, value.factors});
+      return trace_back({input, value.factors});
     });
   }
 
@@ -191,7 +191,7 @@ class Search {
 
   bool add(const Use& use) {
     uses_.push_back(use);
-    return uses_.size() <= Scores::kMostTotals && survey(use.term);
+    return uses_.size() <= Scores::kMostTotals && trace_back(use.term);
   }
 
   // Adds a use that stores the scores, such as the gradient of a bias with a batch of one, or
@@ -338,7 +338,7 @@ class Search {
   Factoring f_;
   Factors batch_;
   std::array<Factors, 2> sides_;
-  std::set<Key> surveyed_;
+  std::set<Key> traced_;
   graph::NodeMap<Factors> members_;
   graph::NodeMap<Tensor> counts_;
   std::vector<Use> uses_;

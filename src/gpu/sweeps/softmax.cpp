@@ -116,9 +116,9 @@ std::vector<Softmax> softmaxes_in(const Scores& scores) {
   return found;
 }
 
-std::optional<Tensors> running_results(const Scores& scores, const Softmax& softmax,
-                                       const std::vector<std::size_t>& products,
-                                       const std::function<bool(const Tensor&)>& is_free) {
+std::optional<Tensors> online_results(const Scores& scores, const Softmax& softmax,
+                                      const std::vector<std::size_t>& products,
+                                      const std::function<bool(const Tensor&)>& is_free) {
   const Scores::Total& sum = scores.totals[softmax.sum];
   const Tensor& maximum = scores.totals[softmax.maximum].value;
   Tensors values{maximum, sum.value};

@@ -16,9 +16,9 @@ std::vector<Softmax> softmaxes_in(const Scores& scores);
 // The results of an online sweep: the maximum, the sum and the `products`. Returns nothing unless
 // the products are linear in the exponential. `is_free` says whether a Parameter is available
 // before the maximum is.
-std::optional<Tensors> running_results(const Scores& scores, const Softmax& softmax,
-                                       const std::vector<std::size_t>& products,
-                                       const std::function<bool(const Tensor&)>& is_free);
+std::optional<Tensors> online_results(const Scores& scores, const Softmax& softmax,
+                                      const std::vector<std::size_t>& products,
+                                      const std::function<bool(const Tensor&)>& is_free);
 
 // A total that follows from another without a sweep. The sum over a row of w * (a . b) equals a .
 // (w b), and w b may be another of the totals. So the row sums of a softmax's gradient follow from

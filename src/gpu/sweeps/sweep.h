@@ -69,7 +69,7 @@ struct Sweep {
   // Whether the sweep is an online softmax. Its first total is then a maximum, and its second the
   // sum of exp(`shifted`). All totals but the first are linear in that exponential, so they can be
   // rescaled whenever the running maximum rises.
-  bool is_running() const { return static_cast<bool>(shifted); }
+  bool is_online() const { return static_cast<bool>(shifted); }
   // Whether the sweep's only total is a Reduce along batch axes or along none, such as the gradient
   // of a bias.
   bool folds_batch() const;

@@ -98,7 +98,7 @@ void Totals::shift(const Code& scores) {
 
 void Totals::take(const Codes& terms, const Code& turn) {
   std::vector<TileProducts::Addition> additions;
-  for (std::size_t n = c_.sweep.is_running() ? 1 : 0; n < arrays_.size(); ++n) {
+  for (std::size_t n = c_.sweep.is_online() ? 1 : 0; n < arrays_.size(); ++n) {
     const Sweep::Total& total = c_.sweep.totals[n];
     const auto fold_into = [&](const Code& sum, const Code& term) {
       s_.line(sum, " = ", folded(total.fold(), DType::Float32, sum, term), ";");
@@ -142,7 +142,7 @@ void Totals::store(const Places& places, const Code& batch, const Code& first_ro
   const std::vector<Sweep::Total>& totals = c_.sweep.totals;
   Codes folds;
   std::vector<Op> ops;
-  for (std::size_t n = c_.sweep.is_running() ? 1 : 0; n < totals.size(); ++n) {
+  for (std::size_t n = c_.sweep.is_online() ? 1 : 0; n < totals.size(); ++n) {
     if (totals[n].is_product() || c_.sweep.folds_batch()) continue;
     folds.push_back(arrays_[n]);
     ops.push_back(totals[n].fold());
@@ -150,7 +150,7 @@ void Totals::store(const Places& places, const Code& batch, const Code& first_ro
   fold_lanes(folds, [&](std::size_t n, const Code& a, const Code& b) {
     return folded(ops[n], DType::Float32, a, b);
   });
-  if (c_.sweep.is_running()) mark_undefined_rows(part.empty());
+  if (c_.sweep.is_online()) mark_undefined_rows(part.empty());
 
   for (std::size_t n = 0; n < totals.size(); ++n) {
     const Place& place = places[n];

@@ -23,9 +23,9 @@ bool only_rearranges(const Tensor& node) {
 
 // A float32 node may be rewritten as a 16-bit one. Each user then widens it separately, so that no
 // float32 copy waits in memory for a later user.
-class Finishing {
+class EpilogueFusion {
  public:
-  Finishing(const graph::Graph& graph, const Traits& traits)
+  EpilogueFusion(const graph::Graph& graph, const Traits& traits)
       : rewriter_(graph), traits_(traits), kept_(kept_unrounded(graph)) {
     const Tensors& nodes = rewriter_.nodes();
     for (const Tensor& node : nodes) {
@@ -40,7 +40,7 @@ class Finishing {
       if (graph::has_several_results(node->op)) {
         const bool is_whole = node->op == Op::Scan && is_one_kernel(*key(node), traits_);
         return rewriter_.copy(node, [&](const graph::Graph& body) {
-          return is_whole ? body : finish_products(body, traits_);
+          return is_whole ? body : fuse_epilogues(body, traits_);
         });
       }
       if (Tensor finished = finish(node)) return finished;
@@ -140,8 +140,8 @@ class Finishing {
 
 }  // namespace
 
-graph::Graph finish_products(const graph::Graph& graph, const Traits& traits) {
-  return Finishing(graph, traits).run();
+graph::Graph fuse_epilogues(const graph::Graph& graph, const Traits& traits) {
+  return EpilogueFusion(graph, traits).run();
 }
 
 }  // namespace steppe::gpu

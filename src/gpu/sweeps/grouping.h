@@ -9,22 +9,22 @@
 
 namespace steppe::gpu {
 
-class Division {
+class Grouping {
  public:
-  struct Part {
+  struct Group {
     std::vector<std::size_t> totals;
     Tensors results;
   };
 
   // `graph` is the graph that contains the scores. All three arguments must outlive this object.
-  Division(const Scores& scores, const Replacements& graph, const Traits& traits);
+  Grouping(const Scores& scores, const Replacements& graph, const Traits& traits);
 
   // Forms the groups. Returns false if some total fits no sweep.
-  bool divide();
-  const std::vector<Part>& parts() const { return parts_; }
+  bool form_groups();
+  const std::vector<Group>& groups() const { return groups_; }
   // The totals that need no sweep, and so are in no group.
   const std::map<std::size_t, Shortcut>& shortcuts() const { return shortcuts_; }
-  Sweep sweep_of(const Part& part) const;
+  Sweep sweep_of(const Group& group) const;
 
  private:
   // A set of totals, by their indices.
@@ -35,9 +35,9 @@ class Division {
   // Adds all the totals that must be computed before or with these. A sweep computes all totals of
   // its group together.
   Set closure_of(Set set) const;
-  bool fits(const Part& part) const;
-  void add_running(const Softmax& softmax);
-  bool try_to_join(Part& part, std::size_t total) const;
+  bool fits(const Group& group) const;
+  void add_online(const Softmax& softmax);
+  bool try_to_join(Group& group, std::size_t total) const;
 
   const Scores& scores_;
   const Replacements& graph_;
@@ -46,7 +46,7 @@ class Division {
   graph::NodeMap<Set> reached_;
   std::vector<Set> needs_;
   Set placed_;
-  std::vector<Part> parts_;
+  std::vector<Group> groups_;
   std::map<std::size_t, Shortcut> shortcuts_;
 };
 

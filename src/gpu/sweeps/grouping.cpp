@@ -1,4 +1,4 @@
-#include "gpu/sweeps/division.h"
+#include "gpu/sweeps/grouping.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 
 namespace steppe::gpu {
 
-Division::Division(const Scores& scores, const Replacements& graph, const Traits& traits)
+Grouping::Grouping(const Scores& scores, const Replacements& graph, const Traits& traits)
     : scores_(scores), graph_(graph), traits_(traits), softmaxes_(softmaxes_in(scores)) {
   for (std::size_t i = 0; i < scores.totals.size(); ++i) {
     needs_.push_back(reached_from(scores.totals[i].original).reset(i));
@@ -18,23 +18,23 @@ Division::Division(const Scores& scores, const Replacements& graph, const Traits
   }
 }
 
-bool Division::divide() {
-  for (const Softmax& softmax : softmaxes_) add_running(softmax);
+bool Grouping::form_groups() {
+  for (const Softmax& softmax : softmaxes_) add_online(softmax);
   for (std::size_t i = 0; i < scores_.totals.size(); ++i) {
-    const auto takes_it = [&](Part& part) { return try_to_join(part, i); };
-    if (placed_[i] || std::ranges::any_of(parts_, takes_it)) continue;
-    parts_.push_back({{i}, {scores_.totals[i].value}});
-    if (!fits(parts_.back())) return false;
+    const auto takes_it = [&](Group& group) { return try_to_join(group, i); };
+    if (placed_[i] || std::ranges::any_of(groups_, takes_it)) continue;
+    groups_.push_back({{i}, {scores_.totals[i].value}});
+    if (!fits(groups_.back())) return false;
   }
   return true;
 }
 
-Sweep Division::sweep_of(const Part& part) const {
-  return {scores_.axes[scores_.totals[part.totals[0]].side],
-          with_reciprocals(part.results, scores_, softmaxes_)};
+Sweep Grouping::sweep_of(const Group& group) const {
+  return {scores_.axes[scores_.totals[group.totals[0]].side],
+          with_reciprocals(group.results, scores_, softmaxes_)};
 }
 
-Division::Set Division::reached_from(const Tensor& value) {
+Grouping::Set Grouping::reached_from(const Tensor& value) {
   return graph_.walk(value, reached_, [&](const Tensor& node, const std::vector<Set>& inputs) {
     Set found;
     for (const Set& input : inputs) found |= input;
@@ -44,38 +44,38 @@ Division::Set Division::reached_from(const Tensor& value) {
   });
 }
 
-Division::Set Division::set_of(const std::vector<std::size_t>& totals) {
+Grouping::Set Grouping::set_of(const std::vector<std::size_t>& totals) {
   Set set;
   for (const std::size_t i : totals) set.set(i);
   return set;
 }
 
-Division::Set Division::closure_of(Set set) const {
+Grouping::Set Grouping::closure_of(Set set) const {
   for (Set before; before != set;) {
     before = set;
     for (std::size_t i = 0; i < needs_.size(); ++i) set |= before[i] ? needs_[i] : Set();
-    for (const Part& part : parts_)
-      set |= (set & set_of(part.totals)).any() ? set_of(part.totals) : Set();
+    for (const Group& group : groups_)
+      set |= (set & set_of(group.totals)).any() ? set_of(group.totals) : Set();
   }
   return set;
 }
 
-bool Division::fits(const Part& part) const {
-  return tiling_for(sweep_of(part), traits_).has_value();
+bool Grouping::fits(const Group& group) const {
+  return tiling_for(sweep_of(group), traits_).has_value();
 }
 
-void Division::add_running(const Softmax& softmax) {
+void Grouping::add_online(const Softmax& softmax) {
   const auto is_free = [&](const Tensor& parameter) {
     return !closure_of(reached_from(scores_.stored.at(key(parameter))))[softmax.maximum];
   };
-  std::optional<Part> best;
+  std::optional<Group> best;
   std::vector<std::size_t> products;
   const auto try_with = [&](const std::vector<std::size_t>& more) {
-    const std::optional<Tensors> results = running_results(scores_, softmax, more, is_free);
+    const std::optional<Tensors> results = online_results(scores_, softmax, more, is_free);
     if (!results) return;
-    const Part part{graph::joined(std::vector{softmax.maximum, softmax.sum}, more), *results};
-    if (!fits(part)) return;
-    best = part;
+    const Group group{graph::joined(std::vector{softmax.maximum, softmax.sum}, more), *results};
+    if (!fits(group)) return;
+    best = group;
     products = more;
   };
   try_with({});
@@ -84,25 +84,25 @@ void Division::add_running(const Softmax& softmax) {
   }
   if (!best) return;
   placed_ |= set_of(best->totals);
-  parts_.push_back(*best);
+  groups_.push_back(*best);
 }
 
 // Adds total `i` to the group if they share a source, which is what makes joining them pay.
-bool Division::try_to_join(Part& part, std::size_t i) const {
+bool Grouping::try_to_join(Group& group, std::size_t i) const {
   const Scores::Total& total = scores_.totals[i];
-  const Set members = set_of(part.totals);
-  if (scores_.totals[part.totals[0]].side != total.side || closure_of(members)[i] ||
+  const Set members = set_of(group.totals);
+  if (scores_.totals[group.totals[0]].side != total.side || closure_of(members)[i] ||
       (closure_of(Set().set(i)) & members).any()) {
     return false;
   }
-  const Part both{graph::joined(part.totals, std::vector{i}),
-                  graph::joined(part.results, Tensors{total.value})};
-  const Sweep old = sweep_of(part), alone = sweep_of({{i}, {total.value}});
-  if (old.is_running() || old.folds_batch() || alone.folds_batch() || !fits(both) ||
+  const Group both{graph::joined(group.totals, std::vector{i}),
+                   graph::joined(group.results, Tensors{total.value})};
+  const Sweep old = sweep_of(group), alone = sweep_of({{i}, {total.value}});
+  if (old.is_online() || old.folds_batch() || alone.folds_batch() || !fits(both) ||
       sweep_of(both).sources.size() == old.sources.size() + alone.sources.size()) {
     return false;
   }
-  part = both;
+  group = both;
   return true;
 }
 

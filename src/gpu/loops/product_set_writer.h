@@ -8,13 +8,13 @@
 
 namespace steppe::gpu {
 
-class BankWriter {
+class ProductSetWriter {
  public:
   // Launches a kernel that packs the weights in the order in which the loop's threads read them.
-  BankWriter(Builder& builder, const RowBody& body, const Places& operands, const Bank& bank,
-             const LoopTiling& tiling, int number);
+  ProductSetWriter(Builder& builder, const RowBody& body, const Places& operands,
+                   const ProductSet& set, const LoopTiling& tiling, int number);
 
-  int phase() const { return bank_.phase; }
+  int phase() const { return set_.phase; }
   // Call it at the kernel's start. Each thread loads its weights into registers and shared memory.
   void hold_weights(Source& source);
   void multiply(Source& source, const LoopArrays& arrays) const;
@@ -32,9 +32,9 @@ class BankWriter {
   void multiply_squares(Source& source, std::int64_t stride) const;
   void store_sums(Source& source) const;
 
-  const Bank& bank_;
+  const ProductSet& set_;
   const LoopTiling& tiling_;
-  const BankTiling& own_;
+  const ProductSetTiling& own_;
   // Names in the kernel: the types of four elements of a vector and of a thread's share of a tile,
   // and the array of tiles in registers.
   const Code quad_, tile_, held_;

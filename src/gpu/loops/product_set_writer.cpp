@@ -1,4 +1,4 @@
-#include "gpu/loops/bank_writer.h"
+#include "gpu/loops/product_set_writer.h"
 
 #include <algorithm>
 
@@ -16,15 +16,15 @@ void open_unrolled(Source& s, const char* counter, std::int64_t count) {
 
 }  // namespace
 
-BankWriter::BankWriter(Builder& builder, const RowBody& body, const Places& operands,
-                       const Bank& bank, const LoopTiling& tiling, int number)
-    : bank_(bank),
+ProductSetWriter::ProductSetWriter(Builder& builder, const RowBody& body, const Places& operands,
+                                   const ProductSet& set, const LoopTiling& tiling, int number)
+    : set_(set),
       tiling_(tiling),
-      own_(tiling.banks[number]),
+      own_(tiling.product_sets[number]),
       quad_(message("Quad", number)),
       tile_(message("Tile", number)),
       held_(message("held", number)),
-      packed_(builder.allocate({own_.uses_tensor_cores ? bank.operands : bank.dtype,
+      packed_(builder.allocate({own_.uses_tensor_cores ? set.operands : set.dtype,
                                 {tiling.members, own_.deep, own_.across, own_.threads,
                                  own_.uses_tensor_cores ? 2 * kQuad : kQuad}})) {
   builder.launch({"pack a loop's weights -> " + to_string(packed_)}, [&](Source& s) {
@@ -33,9 +33,9 @@ BankWriter::BankWriter(Builder& builder, const RowBody& body, const Places& oper
   });
 }
 
-void BankWriter::write_packing(Builder& builder, Source& s, const RowBody& body,
-                               const Places& operands, const Code& index) const {
-  const std::int64_t units = tiling_.units(bank_.width), each = packed_.shape().back();
+void ProductSetWriter::write_packing(Builder& builder, Source& s, const RowBody& body,
+                                     const Places& operands, const Code& index) const {
+  const std::int64_t units = tiling_.units(set_.width), each = packed_.shape().back();
   const Code element = s.index(index, " % ", each);
   const Code thread = s.index(index, " / ", each, " % ", own_.threads);
   const Code tile = s.index(index, " / ", each * own_.threads);
@@ -55,11 +55,11 @@ void BankWriter::write_packing(Builder& builder, Source& s, const RowBody& body,
                               " % ", own_.lanes, ") * ", own_.tile_width(), " + ", column_in_tile);
   const Code unit =
       s.index(tile, " / ", own_.across * own_.deep, " * ", units, " + ", column, " % ", units);
-  const Code weight = s.let(type_of(bank_.dtype), 0);
-  s.open("if (", depth, " < ", bank_.depth, " && ", unit, " < ", bank_.width, ")");
-  for (std::size_t v = 0; v < bank_.vectors.size(); ++v) {
-    for (std::size_t p = 0; p < bank_.vectors[v].panels.size(); ++p) {
-      const Panel& panel = bank_.vectors[v].panels[p];
+  const Code weight = s.let(type_of(set_.dtype), 0);
+  s.open("if (", depth, " < ", set_.depth, " && ", unit, " < ", set_.width, ")");
+  for (std::size_t v = 0; v < set_.vectors.size(); ++v) {
+    for (std::size_t p = 0; p < set_.vectors[v].panels.size(); ++p) {
+      const Panel& panel = set_.vectors[v].panels[p];
       s.open("if (", part, " / ", own_.splits, " == ", v, " && ", column, " / ", units, " == ", p,
              ")");
       const Code at =
@@ -73,23 +73,23 @@ void BankWriter::write_packing(Builder& builder, Source& s, const RowBody& body,
   s.store(packed_, index, weight);
 }
 
-Code BankWriter::packed_tile(Source& s, const Code& number) const {
+Code ProductSetWriter::packed_tile(Source& s, const Code& number) const {
   return message("((GLOBAL const ", tile_, "*)", s.pointer(packed_), ")[(member * ",
                  own_.deep * own_.across, " + ", number, ") * ", own_.threads, " + thread]");
 }
 
-void BankWriter::hold_weights(Source& s) {
+void ProductSetWriter::hold_weights(Source& s) {
   const auto define = [&](const Code& name, const char* type) {
     s.line("typedef struct ALIGNED(16) { ", type, " at[", kQuad, "]; } ", name, ";");
   };
-  define(quad_, type_of(bank_.dtype));
-  define(tile_, own_.uses_tensor_cores ? "u32" : type_of(bank_.dtype));
-  sums_ = s.shared(bank_.dtype, own_.all_sums());
+  define(quad_, type_of(set_.dtype));
+  define(tile_, own_.uses_tensor_cores ? "u32" : type_of(set_.dtype));
+  sums_ = s.shared(set_.dtype, own_.all_sums());
   const int in_registers = own_.in_registers * own_.across,
             in_shared = own_.in_shared * own_.across;
   if (in_shared > 0) {
     shared_ = message("((LOCAL ", tile_, "*)",
-                      s.shared(bank_.dtype, in_shared * own_.threads * kQuad), ")");
+                      s.shared(set_.dtype, in_shared * own_.threads * kQuad), ")");
     s.line("#pragma unroll 8");
     s.open("for (int i = 0, thread = THREAD; i < ", in_shared, "; ++i)");
     s.line("if (thread < ", own_.threads, ") ", shared_, "[i * ", own_.threads,
@@ -104,19 +104,19 @@ void BankWriter::hold_weights(Source& s) {
   s.close();
 }
 
-void BankWriter::multiply(Source& s, const LoopArrays& arrays) const {
+void ProductSetWriter::multiply(Source& s, const LoopArrays& arrays) const {
   s.open(own_.threads < tiling_.threads ? message("if (THREAD < ", own_.threads, ")") : "");
   s.line("const int thread = THREAD, lane = THREAD / ", own_.worker_threads(), " % ", own_.lanes,
          ", part = THREAD / ", own_.worker_threads() * own_.lanes, ";");
   Code start;
-  for (std::size_t v = 0; v + 1 < bank_.vectors.size(); ++v)
-    start += message("part < ", (v + 1) * own_.splits, " ? ", arrays.start(bank_.vectors[v].array),
+  for (std::size_t v = 0; v + 1 < set_.vectors.size(); ++v)
+    start += message("part < ", (v + 1) * own_.splits, " ? ", arrays.start(set_.vectors[v].array),
                      " : ");
   s.line("LOCAL const ", quad_, "* const vector = (LOCAL const ", quad_, "*)(", start,
-         arrays.start(bank_.vectors.back().array), ") + part % ", own_.splits,
+         arrays.start(set_.vectors.back().array), ") + part % ", own_.splits,
          own_.uses_tensor_cores ? " * 4 + THREAD % 4;" : ";");
-  s.line(type_of(bank_.dtype), " sums[", own_.sums(tiling_.rows), "] = {0};");
-  const std::int64_t stride = arrays.stride(bank_.vectors[0].array) / kQuad;
+  s.line(type_of(set_.dtype), " sums[", own_.sums(tiling_.rows), "] = {0};");
+  const std::int64_t stride = arrays.stride(set_.vectors[0].array) / kQuad;
   const int on_chip = own_.in_registers + own_.in_shared;
   const Code number = message("layer * ", own_.across, " + c");
   multiply_layers(s, 0, own_.in_registers, message(held_, "[", number, "]"), stride);
@@ -131,8 +131,8 @@ void BankWriter::multiply(Source& s, const LoopArrays& arrays) const {
 
 // Multiplies the layers [first, end). `tile` is the expression for tile `c` of `layer`. `stride` is
 // the distance between the vector's rows, in quads.
-void BankWriter::multiply_layers(Source& s, int first, int end, const Code& tile,
-                                 std::int64_t stride) const {
+void ProductSetWriter::multiply_layers(Source& s, int first, int end, const Code& tile,
+                                       std::int64_t stride) const {
   if (first == end) return;
   s.line("#pragma unroll", end <= own_.in_registers ? "" : " 2");
   s.open("for (int layer = ", first, "; layer < ", end, "; ++layer)");
@@ -146,7 +146,7 @@ void BankWriter::multiply_layers(Source& s, int first, int end, const Code& tile
   s.close();
 }
 
-void BankWriter::multiply_columns(Source& s, std::int64_t stride) const {
+void ProductSetWriter::multiply_columns(Source& s, std::int64_t stride) const {
   s.line("const ", quad_, " x = vector[r * ", stride, " + layer * ", own_.splits, "];");
   open_unrolled(s, "k", kQuad);
   open_unrolled(s, "c", own_.across);
@@ -158,8 +158,8 @@ void BankWriter::multiply_columns(Source& s, std::int64_t stride) const {
 
 // On tensor cores, the weights' columns are the rows of the matrix instruction. If the team has too
 // few rows to fill its other operand, the last row is repeated.
-void BankWriter::multiply_squares(Source& s, std::int64_t stride) const {
-  const char* const kind = bank_.operands == DType::Float16 ? "_f16(" : "_bf16(";
+void ProductSetWriter::multiply_squares(Source& s, std::int64_t stride) const {
+  const char* const kind = set_.operands == DType::Float16 ? "_f16(" : "_bf16(";
   s.line("const ", quad_, " x = vector[min(r * 8 + thread % 32 / 4, ", tiling_.rows - 1, ") * ",
          stride, " + layer * ", 4 * own_.splits, "];");
   s.line("const u32 pairs[] = {two_rounded", kind, "x.at[0], x.at[1]), two_rounded", kind,
@@ -170,7 +170,7 @@ void BankWriter::multiply_squares(Source& s, std::int64_t stride) const {
   s.close();
 }
 
-void BankWriter::store_sums(Source& s) const {
+void ProductSetWriter::store_sums(Source& s) const {
   open_unrolled(s, "i", own_.sums(tiling_.rows));
   if (own_.uses_tensor_cores) {
     s.line("const int r = i / ", 4 * own_.across, " * 8 + thread % 4 * 2 + i % 2;");
@@ -185,15 +185,14 @@ void BankWriter::store_sums(Source& s) const {
   s.close();
 }
 
-Code BankWriter::sum(Source& s, const Panel& panel) const {
-  for (std::int64_t v = 0; v < std::ssize(bank_.vectors); ++v) {
-    const std::vector<Panel>& panels = bank_.vectors[v].panels;
+Code ProductSetWriter::sum(Source& s, const Panel& panel) const {
+  for (std::int64_t v = 0; v < std::ssize(set_.vectors); ++v) {
+    const std::vector<Panel>& panels = set_.vectors[v].panels;
     const std::int64_t p = std::ranges::find(panels, panel) - panels.begin();
     if (p == std::ssize(panels)) continue;
-    const Code first =
-        message("slot * ", own_.row_stride, " + own + ",
-                v * own_.splits * own_.split_stride + p * tiling_.units(bank_.width));
-    Code total = s.let(type_of(bank_.dtype), sums_, "[", first, "]");
+    const Code first = message("slot * ", own_.row_stride, " + own + ",
+                               v * own_.splits * own_.split_stride + p * tiling_.units(set_.width));
+    Code total = s.let(type_of(set_.dtype), sums_, "[", first, "]");
     s.line("#pragma unroll 16");
     s.line("for (int part = 1; part < ", own_.splits, "; ++part) ", total, " += ", sums_, "[",
            first, " + part * ", own_.split_stride, "];");
