@@ -24,7 +24,7 @@ void emit_scan(Builder& builder, lowering::Control& control) {
   Sinks& sinks = control.sinks;
   for (int i = 0; i < sinks.size(); ++i) {
     cursors.follow(builder, sinks[i].place);
-    if (sinks[i].accumulates() && LongSum::is_one(node, i, scan.length))
+    if (sinks[i].accumulates() && LongSum::is_needed(node, i, scan.length))
       long_sums.emplace_back(builder, node, i, sinks[i].place);
   }
   for (Place& parameter : control.parameters) cursors.follow(builder, parameter);

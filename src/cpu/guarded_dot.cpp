@@ -16,10 +16,10 @@ using graph::joined;
 using graph::part_of;
 
 template <class T>
-class MendStep final : public Step {
+class RecomputeNanStep final : public Step {
  public:
-  MendStep(Builder& builder, const graph::Node& node, const Place& a, const Place& b,
-           const Place& out)
+  RecomputeNanStep(Builder& builder, const graph::Node& node, const Place& a, const Place& b,
+                   const Place& out)
       : a_(builder.use(a, 0)),
         b_(builder.use(b, 0)),
         out_(builder.use(out)),
@@ -78,9 +78,9 @@ Place emit_guarded_dot(Builder& builder, const graph::Node& node, const Places& 
   Place out = emit_dot(builder, node, {a, b}, nullptr);
   std::unique_ptr<Step> step;
   if (out.dtype == DType::Float32) {
-    step = std::make_unique<MendStep<float>>(builder, node, a, b, out);
+    step = std::make_unique<RecomputeNanStep<float>>(builder, node, a, b, out);
   } else {
-    step = std::make_unique<MendStep<double>>(builder, node, a, b, out);
+    step = std::make_unique<RecomputeNanStep<double>>(builder, node, a, b, out);
   }
   builder.emit(std::move(step), graph::message("mend NaN in ", to_string(out)));
   if (inputs.size() == 3) emit_add(builder, inputs[2], out);

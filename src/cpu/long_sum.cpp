@@ -32,7 +32,7 @@ std::int64_t additions_of_loop(const graph::Node& loop, std::size_t index) {
   const bool has_steps = loop.op == Op::Scan || loop.op == Op::While;
   const bool is_sum = loop.op == Op::RowBlocks ? a.blocks.split.results[index] < 0
                                                : has_steps && index >= a.scan.first_sum();
-  if (!is_sum || (has_steps && LongSum::is_one(loop, index, a.scan.length))) return 1;
+  if (!is_sum || (has_steps && LongSum::is_needed(loop, index, a.scan.length))) return 1;
   const std::int64_t rounds = has_steps ? a.scan.length : a.blocks.blocks;
   return std::min(rounds, kMostAdditions) * additions_in_a_round(loop, index);
 }
@@ -72,7 +72,7 @@ std::int64_t additions_to_spill(const graph::Node& loop, std::size_t index) {
 
 }  // namespace
 
-bool LongSum::is_one(const graph::Node& loop, std::size_t index, std::int64_t rounds) {
+bool LongSum::is_needed(const graph::Node& loop, std::size_t index, std::int64_t rounds) {
   return loop.results[index].dtype == DType::Float32 &&
          rounds > kMostAdditions / additions_to_spill(loop, index);
 }

@@ -12,7 +12,7 @@ class LongSum {
  public:
   // Whether result `index` of a loop or RowBlocks needs a LongSum, if one thread runs `rounds`
   // iterations. If so, the result needs its own memory, in C order and starting as zeros.
-  static bool is_one(const graph::Node& loop, std::size_t index, std::int64_t rounds);
+  static bool is_needed(const graph::Node& loop, std::size_t index, std::int64_t rounds);
 
   // Construct it inside the loop's scope.
   LongSum(Builder& builder, const graph::Node& loop, std::size_t index, const Place& running);

@@ -166,11 +166,11 @@ class CpuWalk final : public lowering::Walk {
     if (node.op == Op::RowBlocks && a.blocks.split.results[index] < 0) {
       return sink.place.layout.is_c_order() &&
              !(sink.accumulates() &&
-               LongSum::is_one(node, index, blocks_of_a_strand(builder_, node)));
+               LongSum::is_needed(node, index, blocks_of_a_strand(builder_, node)));
     }
     const bool is_sum =
         (node.op == Op::Scan || node.op == Op::While) && index >= a.scan.first_sum();
-    if (is_sum && LongSum::is_one(node, index, a.scan.length)) return false;
+    if (is_sum && LongSum::is_needed(node, index, a.scan.length)) return false;
     if (sink.accumulates()) return is_sum;
     const Shape& shape = sink.place.shape();
     return shape.empty() || shape.back() == 1 || sink.place.strides().back() == 1;

@@ -82,7 +82,7 @@ class RowBlocksStep final : public Step {
       cursors_.follow(builder, place);
       if (!sinks[i].accumulates()) continue;
       place = add_sum(builder, control.results[i]);
-      if (LongSum::is_one(control.node, i, rounds))
+      if (LongSum::is_needed(control.node, i, rounds))
         long_sums_.emplace_back(builder, control.node, i, place);
     }
     clearing_threads_ = Shares::threads_for(builder, builder.depth(), sum_bytes_);
@@ -139,7 +139,7 @@ class RowBlocksStep final : public Step {
   void run_alone(const Frame& frame) const {
     const Range all{0, layout_.blocks};
     Cursors::Walk walk(cursors_, frame);
-    take_up(frame, 0, all, 0);
+    enter_strand(frame, 0, all, 0);
     for (std::int64_t block = 0; block < all.end; ++block) run_block(frame, walk, all, block);
   }
 
@@ -157,12 +157,13 @@ class RowBlocksStep final : public Step {
     runtime::parallel_in_teams(teams_.count, teams_.size, [&](int team) {
       const Frame own = frame.fork(team * teams_.size, outer_slots_);
       memory_.teams.enter(own, team);
-      lead(own, strands, team, failure);
+      run_team(own, strands, team, failure);
     });
     failure.rethrow();
   }
 
-  void lead(const Frame& frame, const Strands& strands, int first, EarliestFailure& failure) const {
+  void run_team(const Frame& frame, const Strands& strands, int first,
+                EarliestFailure& failure) const {
     Cursors::Walk walk(cursors_, frame);
     for (Strands::Runner runner(strands, first); runner.advance();) {
       const int strand = runner.strand();
@@ -172,7 +173,7 @@ class RowBlocksStep final : public Step {
       }
       try {
         const Range blocks = strands.blocks_of(strand);
-        if (runner.has_switched()) take_up(frame, strand, blocks, runner.block());
+        if (runner.has_switched()) enter_strand(frame, strand, blocks, runner.block());
         run_block(frame, walk, blocks, runner.block());
       } catch (...) {
         failure.note(strand);
@@ -191,7 +192,7 @@ class RowBlocksStep final : public Step {
 
   // Points a team's slots at a strand whose next block is `next`. At the strand's start, it also
   // clears the strand's sums.
-  void take_up(const Frame& frame, int strand, Range blocks, std::int64_t next) const {
+  void enter_strand(const Frame& frame, int strand, Range blocks, std::int64_t next) const {
     memory_.strands.enter(frame, strand);
     for (const Sum& sum : sums_) frame.slot(sum.slot).address = sum.shares.of(frame, strand);
     for (std::size_t body = 0; body < counters_.size(); ++body) {

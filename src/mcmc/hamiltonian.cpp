@@ -5,8 +5,9 @@
 
 namespace steppe::mcmc {
 
-Phase Hamiltonian::launch(const Point& point, Random& random) const {
-  Phase phase{point, density_.new_vector(), metric_.is_diagonal() ? Vector() : force_at(point)};
+PhasePoint Hamiltonian::launch(const Point& point, Random& random) const {
+  PhasePoint phase{point, density_.new_vector(),
+                   metric_.is_diagonal() ? Vector() : force_at(point)};
   double* const momentum = phase.momentum.data();
   random.fill_normal(momentum, density_.size());
   double squares = 0;
@@ -15,10 +16,10 @@ Phase Hamiltonian::launch(const Point& point, Random& random) const {
   return phase;
 }
 
-Phase Hamiltonian::integrate(const Phase& from, double step) const {
+PhasePoint Hamiltonian::integrate(const PhasePoint& from, double step) const {
   const bool is_leapfrog = integrator_ == Integrator::Leapfrog;
   const double outer_kick = rules::outer_kick(!is_leapfrog) * step;
-  Phase to{.momentum = density_.new_vector()};
+  PhasePoint to{.momentum = density_.new_vector()};
   kick_and_drift(from, outer_kick, is_leapfrog ? step : step / 2, to);
   if (!is_leapfrog) {
     // Outside the support the gradient means nothing, and the model may fail if it is run further.
@@ -35,7 +36,8 @@ Phase Hamiltonian::integrate(const Phase& from, double step) const {
   return to;
 }
 
-void Hamiltonian::kick_and_drift(const Phase& from, double kick, double time, Phase& to) const {
+void Hamiltonian::kick_and_drift(const PhasePoint& from, double kick, double time,
+                                 PhasePoint& to) const {
   const cpu::SamplingKernels& kernels = density_.kernels();
   const std::int64_t n = density_.size();
   if (metric_.is_diagonal()) {

@@ -9,7 +9,7 @@ namespace steppe::mcmc {
 
 // A point in phase space. The momentum is in the metric's standardised coordinates, where it equals
 // the velocity.
-struct Phase {
+struct PhasePoint {
   Point point;
   Vector momentum;
   // The gradient in the standardised coordinates. Empty under a diagonal metric, whose kernels
@@ -26,15 +26,15 @@ class Hamiltonian {
   Density& density() const { return density_; }
 
   // Starts a trajectory at the point, with a fresh momentum.
-  Phase launch(const Point& point, Random& random) const;
+  PhasePoint launch(const Point& point, Random& random) const;
   // Takes one step of the integrator. A negative step goes back in time.
-  Phase integrate(const Phase& from, double step) const;
+  PhasePoint integrate(const PhasePoint& from, double step) const;
   // The point that a standardised velocity leads to in the time `step`.
   Point drift(const Point& from, const Vector& velocity, double step) const;
 
  private:
   // `to` must have a vector for its momentum. It may be the same object as `from`.
-  void kick_and_drift(const Phase& from, double kick, double time, Phase& to) const;
+  void kick_and_drift(const PhasePoint& from, double kick, double time, PhasePoint& to) const;
   Vector force_at(const Point& point) const;
 
   Density& density_;

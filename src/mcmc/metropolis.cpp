@@ -16,7 +16,7 @@ Statistics random_walk(const Hamiltonian& system, Point& point, double step, Ran
 
 Statistics hmc(const Hamiltonian& system, Point& point, double step, std::int64_t steps,
                Random& random) {
-  Phase phase = system.launch(point, random);
+  PhasePoint phase = system.launch(point, random);
   Statistics statistics{.energy = phase.energy};
   while (statistics.steps < steps) {
     phase = system.integrate(phase, step);
@@ -35,7 +35,7 @@ Statistics hmc(const Hamiltonian& system, Point& point, double step, std::int64_
 
 double search_step_size(const Hamiltonian& system, const Point& point, double step,
                         Random& random) {
-  const Phase start = system.launch(point, random);
+  const PhasePoint start = system.launch(point, random);
   rules::Search search{.size = step, .trial = step};
   while (!search.is_over)
     search = after_trial(search, system.integrate(start, search.trial).energy - start.energy);

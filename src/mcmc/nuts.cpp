@@ -58,14 +58,14 @@ class Trajectory {
   }
 
  private:
-  Subtree leaf(const Phase& at) const {
+  Subtree leaf(const PhasePoint& at) const {
     return {at.momentum, at.momentum, at.momentum, at.point, at.energy, start_energy_ - at.energy};
   }
 
   // Moves the front by one step, in as many parts as that takes.
   rules::Halving advance(double step) {
     rules::Halving halving = rules::halving_from(front_.energy);
-    Phase anchor = std::move(front_);
+    PhasePoint anchor = std::move(front_);
     while (halving.order < rules::kEndsHere) {
       if (halving.order == rules::kAnchorHere) anchor = std::move(front_);
       front_ = system_.integrate(halving.order == rules::kNextPart ? front_ : anchor,
@@ -120,7 +120,7 @@ class Trajectory {
   Random& random_;
   int max_halvings_;
   // `front_` is the end of the trajectory that grew last.
-  Phase front_, back_;
+  PhasePoint front_, back_;
   double direction_ = 1;
   double start_energy_;
   Subtree whole_;

@@ -28,11 +28,11 @@ class Scheduler {
         chains_(chains),
         table_(table),
         progress_(progress),
-        lanes_(chains.size()),
+        statuses_(chains.size()),
         workers_(std::min(workers_for(target, chain_count()), runtime::pool_cores())) {
     for (int i = 0; i < chain_count(); ++i) {
-      lanes_[i].left = chains[i].iterations_for(table.missing(i));
-      planned_ += lanes_[i].left;
+      statuses_[i].left = chains[i].iterations_for(table.missing(i));
+      planned_ += statuses_[i].left;
     }
   }
 
@@ -57,7 +57,7 @@ class Scheduler {
 
  private:
   // A chain's progress, which all threads may read. It has cache lines to itself.
-  struct alignas(128) Lane {
+  struct alignas(128) ChainStatus {
     std::atomic<std::int64_t> left = 0;
     std::atomic<std::int64_t> divergences = 0;
     // Guarded by the mutex.
@@ -88,13 +88,14 @@ class Scheduler {
   // Releases the chain `held`, and takes the free chain with the most iterations left.
   int trade(int held) {
     const std::lock_guard lock(mutex_);
-    if (held != kNone) lanes_[held].taken = false;
+    if (held != kNone) statuses_[held].taken = false;
     int best = kNone;
     for (int i = 0; i < chain_count(); ++i) {
-      if (!lanes_[i].taken && lanes_[i].left > (best == kNone ? 0 : lanes_[best].left.load()))
+      if (!statuses_[i].taken &&
+          statuses_[i].left > (best == kNone ? 0 : statuses_[best].left.load()))
         best = i;
     }
-    if (best != kNone) lanes_[best].taken = true;
+    if (best != kNone) statuses_[best].taken = true;
     changed_.notify_all();
     return best;
   }
@@ -118,18 +119,18 @@ class Scheduler {
 
   void take_turn(Worker& worker, int index, Point& point) {
     Chain& chain = chains_[index];
-    Lane& lane = lanes_[index];
+    ChainStatus& status = statuses_[index];
     const Clock::time_point began = Clock::now();
-    for (std::int64_t count = 1; lane.left > 0; ++count) {
+    for (std::int64_t count = 1; status.left > 0; ++count) {
       Statistics statistics = chain.advance(worker.density, point);
       if (const std::int64_t sampled = chain.iterations() - options_.warmup; sampled > 0) {
-        if (statistics.diverged) ++lane.divergences;
-        statistics.diverged = lane.diverged |= statistics.diverged != 0;
+        if (statistics.diverged) ++status.divergences;
+        statistics.diverged = status.diverged |= statistics.diverged != 0;
         if (sampled % options_.thin == 0) record(table_, worker, index, point, statistics);
       } else if (table_.warmup) {
         record(*table_.warmup, worker, index, point, statistics);
       }
-      --lane.left;
+      --status.left;
       const Clock::time_point now = Clock::now();
       if (worker.is_caller) report(now);
       if (workers_ < chain_count() && count >= kFewestInTurn && now - began > kShortestTurn) return;
@@ -142,7 +143,7 @@ class Scheduler {
       table.locate_row(index, worker.row);
       worker.keep(point.position.data(), worker.row);
       table.finish_row(index, statistics);
-      lanes_[index].diverged = false;
+      statuses_[index].diverged = false;
     };
     try {
       write();
@@ -158,10 +159,10 @@ class Scheduler {
     if (!progress_ || now - last_report_ < kReportPeriod) return;
     last_report_ = now;
     Progress totals{.iterations = planned_, .planned_iterations = planned_};
-    for (const Lane& lane : lanes_) {
-      totals.iterations -= lane.left;
-      totals.divergences += lane.divergences;
-      totals.warming_up |= lane.left > table_.draws() * options_.thin;
+    for (const ChainStatus& status : statuses_) {
+      totals.iterations -= status.left;
+      totals.divergences += status.divergences;
+      totals.warming_up |= status.left > table_.draws() * options_.thin;
     }
     progress_(totals);
   }
@@ -169,7 +170,9 @@ class Scheduler {
   // Only the calling thread can report progress and be interrupted, so it keeps doing both while
   // other threads finish their chains.
   void await_others() {
-    const auto is_over = [this] { return stop_ || std::ranges::none_of(lanes_, &Lane::taken); };
+    const auto is_over = [this] {
+      return stop_ || std::ranges::none_of(statuses_, &ChainStatus::taken);
+    };
     for (;;) {
       if (std::unique_lock lock(mutex_); changed_.wait_for(lock, kShortestTurn, is_over)) return;
       graph::check_interrupt();
@@ -182,7 +185,7 @@ class Scheduler {
   std::deque<Chain>& chains_;
   DrawTable& table_;
   const ProgressFunction& progress_;
-  std::vector<Lane> lanes_;
+  std::vector<ChainStatus> statuses_;
   int workers_;
   std::int64_t planned_ = 0;
   Clock::time_point last_report_ = Clock::now();

@@ -6,7 +6,7 @@
 
 #include "cpu/loops.h"
 #include "cpu/sharing.h"
-#include "cpu/steps/chain_sweeps.h"
+#include "cpu/steps/chain_passes.h"
 #include "cpu/steps/scalar_step.h"
 #include "cpu/steps/tile_sum.h"
 #include "cpu/steps/tiling.h"
@@ -41,7 +41,7 @@ class ChainStep final : public Step {
       : tiling_(shape, std::ranges::any_of(values, is_transposed), inner),
         tiles_per_flush_(tiling_.tiles),
         value_count_(std::ssize(values)),
-        scratch_bytes_(rounded_up(2 * value_count_ * sizeof(std::byte*), kCacheLine) * kCacheLine) {
+        scratch_bytes_(ceil_div(2 * value_count_ * sizeof(std::byte*), kCacheLine) * kCacheLine) {
     const double work = static_cast<double>(element_count(shape) * (instructions.size() + 1));
     sharing_ = {builder, work / system::rates().cheap_elements, tiling_.tiles};
     // Each partial sum is written and read once more. If that is not negligible beside the terms,
@@ -56,11 +56,11 @@ class ChainStep final : public Step {
     for (int i = 0; i < values.size(); ++i) {
       if (values[i].place) add_place(builder, values[i], i);
     }
-    const std::vector<Sweep> sweeps = sweeps_of(values, in_tile(), instructions);
-    place_temporaries(values, sweeps);
+    const std::vector<TilePass> passes = tile_passes_of(values, in_tile(), instructions);
+    place_temporaries(values, passes);
     builder.need_scratch(scratch_bytes_);
-    calls_.reserve(sweeps.size());
-    for (const Sweep& sweep : sweeps) add_call(values, sweep);
+    calls_.reserve(passes.size());
+    for (const TilePass& pass : passes) add_call(values, pass);
     if (element_count(shape) >= kElementsToPrefetch && calls_.size() > 1) plan_prefetches(values);
     streams_.shrink_to_fit();
     byte_strides_.shrink_to_fit();
@@ -123,7 +123,7 @@ class ChainStep final : public Step {
 
   std::int64_t room_for_a_tile(DType dtype) {
     const std::int64_t lines =
-        rounded_up(tiling_.tile_rows * tiling_.tile_columns * size_of(dtype), kCacheLine);
+        ceil_div(tiling_.tile_rows * tiling_.tile_columns * size_of(dtype), kCacheLine);
     return std::exchange(scratch_bytes_, scratch_bytes_ + (lines + 1) * kCacheLine);
   }
 
@@ -149,7 +149,7 @@ class ChainStep final : public Step {
     const TileSum& sum = sums_.emplace_back(builder, value, sharing_.tiles, scratch_bytes_);
     const std::int64_t in_a_tile =
         (seen.row != 0 ? tiling_.tile_rows : 1) * (seen.column != 0 ? tiling_.tile_columns : 1);
-    const std::int64_t tiles_across = rounded_up(sum.elements(), in_a_tile);
+    const std::int64_t tiles_across = ceil_div(sum.elements(), in_a_tile);
     // For a very long sum, the running sum and the total should take equally many additions.
     const auto even = static_cast<std::int64_t>(std::sqrt(tiling_.tiles / tiles_across));
     tiles_per_flush_ = std::min(tiles_per_flush_, std::max(kTilesPerFlush, even) * tiles_across);
@@ -167,23 +167,23 @@ class ChainStep final : public Step {
     return found;
   }
 
-  void place_temporaries(const ChainValues& values, const std::vector<Sweep>& sweeps) {
+  void place_temporaries(const ChainValues& values, const std::vector<TilePass>& passes) {
     std::vector<std::size_t> last_use(values.size());
-    for (std::size_t i = 0; i < sweeps.size(); ++i) {
-      for (const int input : sweeps[i].inputs) last_use[input] = i;
+    for (std::size_t i = 0; i < passes.size(); ++i) {
+      for (const int input : passes[i].inputs) last_use[input] = i;
     }
     Shape offsets(values.size(), -1);
     std::map<DType, Shape> unused;
-    for (std::size_t i = 0; i < sweeps.size(); ++i) {
+    for (std::size_t i = 0; i < passes.size(); ++i) {
       const auto release_inputs = [&] {
-        for (const int input : sweeps[i].inputs) {
+        for (const int input : passes[i].inputs) {
           if (last_use[input] != i || offsets[input] < 0) continue;
           unused[values[input].dtype].push_back(std::exchange(offsets[input], -1));
         }
       };
       // A generated loop may read an input again after it has written an output.
-      if (sweeps[i].fused == nullptr) release_inputs();
-      for (const int out : sweeps[i].outputs) {
+      if (passes[i].fused == nullptr) release_inputs();
+      for (const int out : passes[i].outputs) {
         if (values[out].place) continue;
         Shape& spare = unused[values[out].dtype];
         if (spare.empty()) spare.push_back(room_for_a_tile(values[out].dtype));
@@ -195,16 +195,16 @@ class ChainStep final : public Step {
     }
   }
 
-  void add_call(const ChainValues& values, const Sweep& sweep) {
-    Call call{.loop = sweep.loop, .fused = sweep.fused, .flat = true};
-    for (const int value : graph::joined(sweep.inputs, sweep.outputs)) {
+  void add_call(const ChainValues& values, const TilePass& pass) {
+    Call call{.loop = pass.loop, .fused = pass.fused, .flat = true};
+    for (const int value : graph::joined(pass.inputs, pass.outputs)) {
       call.flat = call.flat && is_flat(value);
       if (call.fused != nullptr)
         call.operands.push_back({value, pitches_[value].row * size_of(values[value].dtype)});
     }
     if (call.fused == nullptr) {
-      call.out = sweep.outputs[0];
-      std::ranges::copy(sweep.inputs, call.in);
+      call.out = pass.outputs[0];
+      std::ranges::copy(pass.inputs, call.in);
       // Streams are in the order of their values.
       const auto stream = std::ranges::lower_bound(streams_, call.out, {}, &Stream::value);
       if (stream != streams_.end() && stream->value == call.out) call.sum = stream->sum;

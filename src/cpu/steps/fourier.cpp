@@ -39,7 +39,7 @@ class FourierStep final : public Step {
         blocks_(
             builder, element_count(in[0].shape()) / in[0].shape().back(), widest(),
             2.0 * static_cast<double>(length_) + FourierPlan::cycles(*kernels_, complex_length())),
-        plane_bytes_((rounded_up((rows_ + 1) * blocks_.width() * size_, kCacheLine) + 3) *
+        plane_bytes_((ceil_div((rows_ + 1) * blocks_.width() * size_, kCacheLine) + 3) *
                      kCacheLine) {
     const int batch_axes = static_cast<int>(in[0].shape().size()) - 1;
     for (const Place& part : in) in_.emplace_back(builder, part, batch_axes);

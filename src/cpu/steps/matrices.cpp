@@ -81,7 +81,7 @@ class SmallMatricesStep final : public Step {
     Operand in, out;
   };
 
-  std::int64_t padded(std::int64_t count) const { return rounded_up(count, lanes_) * lanes_; }
+  std::int64_t padded(std::int64_t count) const { return ceil_div(count, lanes_) * lanes_; }
 
   SmallMatrixKernel kernel_;
   std::int64_t lanes_;
@@ -112,9 +112,9 @@ class PanelsStep final : public Step {
         b_(builder, inputs.back()),
         out_(builder.use(out)),
         count_(std::ssize(a_.starts)) {
-    const std::int64_t panels = rounded_up(columns_of(out), triangles_.panel_columns());
+    const std::int64_t panels = ceil_div(columns_of(out), triangles_.panel_columns());
     if (op != graph::Op::Cholesky)
-      shares_ = std::min(rounded_up(builder.parts_for(cycles), count_), panels);
+      shares_ = std::min(ceil_div(builder.parts_for(cycles), count_), panels);
     sharing_ = Sharing(builder, cycles, count_ * shares_);
     builder.need_scratch(triangles_.scratch_bytes());
   }

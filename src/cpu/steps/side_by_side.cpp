@@ -42,7 +42,7 @@ SideBySide::SideBySide(Builder& builder, const Place& place, int batch_axes)
 }
 
 std::int64_t SideBySide::bytes(std::int64_t width) const {
-  return rounded_up(elements_ * width * element_bytes_, kCacheLine) * kCacheLine;
+  return ceil_div(elements_ * width * element_bytes_, kCacheLine) * kCacheLine;
 }
 
 // Calls move(offset in memory, element's number, first lane, lanes) for each line of each run of
@@ -100,6 +100,6 @@ Blocks::Blocks(const Builder& builder, std::int64_t count, std::int64_t width, d
     : count_(count),
       width_(std::clamp<std::int64_t>(count, 1, width)),
       grain_(std::min<std::int64_t>(width_, kernels().fold32.lanes)),
-      sharing_(builder, cycles_each * static_cast<double>(count), rounded_up(count, grain_)) {}
+      sharing_(builder, cycles_each * static_cast<double>(count), ceil_div(count, grain_)) {}
 
 }  // namespace steppe::cpu

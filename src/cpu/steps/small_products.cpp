@@ -25,8 +25,7 @@ struct ProductSizes {
            static_cast<double>(lanes);
   }
   double cycles_alone() const {
-    return 150 +
-           static_cast<double>(n == 1 ? m * k / lanes : (m + 4) * k * rounded_up(n, lanes) / 2);
+    return 150 + static_cast<double>(n == 1 ? m * k / lanes : (m + 4) * k * ceil_div(n, lanes) / 2);
   }
 
   int batch_axes;
@@ -90,7 +89,7 @@ void emit_integer_products(Builder& builder, const Place& a, const Place& b, con
   const ProductSizes sizes(a, b);
   const std::int64_t m = sizes.m, k = sizes.k, n = sizes.n, size = size_of(a.dtype),
                      rows = sizes.count * m;
-  const int parts = builder.parts_for(static_cast<double>(rows * k * rounded_up(n, sizes.lanes)));
+  const int parts = builder.parts_for(static_cast<double>(rows * k * ceil_div(n, sizes.lanes)));
   const std::string text = describe_products(builder, a, b, out);
   builder.emit(make_step([=, sum_products = kernels().sum_products(a.dtype), left = builder.use(a),
                           right = builder.use(b), to = builder.use(out)](const Frame& frame) {

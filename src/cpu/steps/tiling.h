@@ -10,7 +10,7 @@ namespace steppe::cpu {
 
 using system::kCacheLine;
 
-inline std::int64_t rounded_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 struct Tiling {
   // If a tile `transposes` an operand, it gets enough rows to use whole cache lines of that
@@ -25,9 +25,9 @@ struct Tiling {
         tile_rows(transposes ? std::min(rows, std::max(kTileElements / tile_columns / kSide,
                                                        std::int64_t{1}) *
                                                   kSide)
-                             : rounded_up(rows, rounded_up(rows, kTileElements / tile_columns))),
-        column_tiles(rounded_up(columns, tile_columns)),
-        row_tiles(rounded_up(rows, tile_rows)),
+                             : ceil_div(rows, ceil_div(rows, kTileElements / tile_columns))),
+        column_tiles(ceil_div(columns, tile_columns)),
+        row_tiles(ceil_div(rows, tile_rows)),
         tiles(element_count(outer) * row_tiles * column_tiles) {}
 
   // The side of the squares that are transposed in registers.

@@ -7,7 +7,7 @@
 #include "cpu/control.h"
 #include "cpu/jit/routine/routine_code.h"
 #include "cpu/steps/kernel.h"
-#include "cpu/unrolled/survey.h"
+#include "cpu/unrolled/body_summary.h"
 #include "cpu/unrolled/unroller.h"
 #include "graph/message.h"
 #include "runtime/plan_overrides.h"
@@ -16,15 +16,15 @@ namespace steppe::cpu {
 namespace unrolled {
 namespace {
 
-std::optional<UnrolledLoop> fastest(const lowering::Control& control, const Survey& survey) {
+std::optional<UnrolledLoop> fastest(const lowering::Control& control, const BodySummary& summary) {
   // Estimates. A longer routine would not stay in the instruction cache. A long body spills
   // registers, and takes about kCyclesEach for an instruction, while a short one always beats the
   // steps.
   constexpr double kMostInstructions = 6000, kCyclesEach = 0.7, kFewInstructions = 400;
-  const double most_in_loop = std::max(kFewInstructions, survey.cycles_of_steps() / kCyclesEach);
+  const double most_in_loop = std::max(kFewInstructions, summary.cycles_of_steps() / kCyclesEach);
   std::optional<UnrolledLoop> best;
   double least = INFINITY;
-  for (const int fewest_packed : survey.packings()) {
+  for (const int fewest_packed : summary.packings()) {
     try {
       UnrolledLoop loop = unroll(control, jit::vector_bytes(), fewest_packed);
       const jit::Routine& routine = loop.lanes.routine();
@@ -155,15 +155,15 @@ bool emit_unrolled_loop(Builder& builder, const lowering::Control& control) {
   if (jit::vector_bytes() == 0 ||
       (runtime::plan_overrides() && runtime::plan_overrides()->unplanned))
     return false;
-  const Survey survey(control.node, jit::vector_bytes());
-  std::optional<UnrolledLoop> loop = survey.is_small() ? fastest(control, survey) : std::nullopt;
+  const BodySummary summary(control.node, jit::vector_bytes());
+  std::optional<UnrolledLoop> loop = summary.is_small() ? fastest(control, summary) : std::nullopt;
   if (!loop) return false;
   const jit::Routine& routine = loop->lanes.routine();
   auto step = std::make_unique<UnrolledStep>(routine);
   if (!step->code.is_ready()) return false;
   emit(builder, control, *loop, std::move(step),
        graph::message(control.title(), ", unrolled to ", routine.length(), " instructions ",
-                      survey.ops()));
+                      summary.ops()));
   return true;
 }
 

@@ -1,4 +1,4 @@
-#include "cpu/unrolled/survey.h"
+#include "cpu/unrolled/body_summary.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,20 +11,20 @@ namespace steppe::cpu::unrolled {
 
 using graph::Op;
 
-Survey::Survey(const graph::Node& loop, int vector_bytes) : vector_bytes_(vector_bytes) {
+BodySummary::BodySummary(const graph::Node& loop, int vector_bytes) : vector_bytes_(vector_bytes) {
   visit(loop);
 }
 
 // On larger values, ordinary steps are as fast, and can use several threads. The bounds are
 // estimates.
-bool Survey::is_small() const {
+bool BodySummary::is_small() const {
   constexpr std::int64_t kMostInAValue = 512;
   constexpr double kMostElements = 8192, kMostFlops = 1 << 16;
   return is_possible_ && (sizes_.empty() || *sizes_.rbegin() <= kMostInAValue) &&
          cost_.elements <= kMostElements && cost_.flops <= kMostFlops;
 }
 
-std::vector<int> Survey::packings() const {
+std::vector<int> BodySummary::packings() const {
   constexpr double kMostScalars = 1024;
   std::vector<int> found{2};
   if (cost_.elements + cost_.flops / 2 > kMostScalars) return found;
@@ -35,12 +35,12 @@ std::vector<int> Survey::packings() const {
   return found;
 }
 
-void Survey::note(const TensorSpec& spec) {
+void BodySummary::note(const TensorSpec& spec) {
   is_possible_ = is_possible_ && jit::fits_lanes(spec.dtype);
   sizes_.insert(element_count(spec.shape));
 }
 
-void Survey::visit(const graph::Node& control) {
+void BodySummary::visit(const graph::Node& control) {
   is_possible_ = is_possible_ && (control.op == Op::Cond || control.attributes.scan.length > 0);
   for (const auto& body : control.attributes.bodies) {
     for (const Tensor& x : graph::joined(body->parameters, body->results))
@@ -53,7 +53,7 @@ void Survey::visit(const graph::Node& control) {
   }
 }
 
-void Survey::visit_in_body(const graph::Node& node) {
+void BodySummary::visit_in_body(const graph::Node& node) {
   const Op op = node.op;
   const bool has_bodies = op == Op::Scan || op == Op::While || op == Op::Cond;
   is_possible_ = has_bodies || (!graph::has_several_results(op) && op != Op::AllReduce &&
@@ -71,7 +71,7 @@ void Survey::visit_in_body(const graph::Node& node) {
 
 // As timed on Zen 5, in recurrent cells and HMMs. Element-wise ops share the start of one chain,
 // and are slow to gather short rows.
-double Survey::cycles_of_step(const graph::Node& node) const {
+double BodySummary::cycles_of_step(const graph::Node& node) const {
   constexpr double kStart = 200, kSharedStart = 20;
   const double lanes = vector_bytes_ / (size_of(node.spec.dtype) == 8 ? 8.0 : 4.0);
   const double elements = graph::cost_of(node).elements;

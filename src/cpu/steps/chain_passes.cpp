@@ -1,4 +1,4 @@
-#include "cpu/steps/chain_sweeps.h"
+#include "cpu/steps/chain_passes.h"
 
 #include <algorithm>
 #include <map>
@@ -9,16 +9,16 @@
 namespace steppe::cpu {
 namespace {
 
-Sweep sweep_of(const Chain::Instruction& instruction) {
+TilePass pass_of(const Chain::Instruction& instruction) {
   return {instruction.loop, nullptr, instruction.inputs, {instruction.out}};
 }
 
 // Collects cheap instructions into a run, which becomes one generated loop. Any other instruction
 // goes before the run if its dependencies allow, and otherwise waits until after it.
-class SweepPlanner {
+class TilePassPlanner {
  public:
-  SweepPlanner(const std::vector<Chain::Value>& values, const std::vector<InTile>& in_tile,
-               const std::vector<Chain::Instruction>& instructions)
+  TilePassPlanner(const std::vector<Chain::Value>& values, const std::vector<InTile>& in_tile,
+                  const std::vector<Chain::Instruction>& instructions)
       : values_(values),
         in_tile_(in_tile),
         uses_left_(values.size()),
@@ -30,7 +30,7 @@ class SweepPlanner {
     close();
   }
 
-  std::vector<Sweep> sweeps;
+  std::vector<TilePass> passes;
 
  private:
   struct Group {
@@ -58,7 +58,7 @@ class SweepPlanner {
     } else if (must_follow(instruction, run_) || must_follow(instruction, waiting_)) {
       join(instruction, waiting_);
     } else {
-      sweeps.push_back(sweep_of(instruction));
+      passes.push_back(pass_of(instruction));
     }
   }
 
@@ -121,7 +121,7 @@ class SweepPlanner {
     const bool is_fused = run_.members.size() > 1 && kind_.lane_bytes > 0 && fuse();
     for (Group* group : {&run_, &waiting_}) {
       for (const Chain::Instruction* instruction : std::exchange(*group, {}).members) {
-        if (group == &waiting_ || !is_fused) sweeps.push_back(sweep_of(*instruction));
+        if (group == &waiting_ || !is_fused) passes.push_back(pass_of(*instruction));
         made_in_[instruction->out] = nullptr;
       }
     }
@@ -130,7 +130,7 @@ class SweepPlanner {
   }
 
   bool fuse() {
-    Sweep sweep;
+    TilePass pass;
     jit::Formula formula;
     std::map<int, int> numbers;
     const auto number_of = [&](int value) {
@@ -138,9 +138,9 @@ class SweepPlanner {
       if (!is_new) return found->second;
       formula.values.push_back({values_[value].dtype, -1, in_tile_[value].column_stride == 0});
       if (made_in_[value] != &run_) {
-        sweep.inputs.push_back(value);
+        pass.inputs.push_back(value);
       } else if (values_[value].place || uses_left_[value] > 0) {
-        sweep.outputs.push_back(value);
+        pass.outputs.push_back(value);
       }
       return found->second;
     };
@@ -151,12 +151,12 @@ class SweepPlanner {
       formula.operations.push_back(operation);
     }
     int operand = 0;
-    for (const std::vector<int>* part : {&sweep.inputs, &sweep.outputs}) {
+    for (const std::vector<int>* part : {&pass.inputs, &pass.outputs}) {
       for (const int value : *part) formula.values[numbers.at(value)].operand = operand++;
     }
-    sweep.fused = jit::fused_loop(formula);
-    if (sweep.fused == nullptr) return false;
-    sweeps.push_back(std::move(sweep));
+    pass.fused = jit::fused_loop(formula);
+    if (pass.fused == nullptr) return false;
+    passes.push_back(std::move(pass));
     return true;
   }
 
@@ -176,14 +176,14 @@ class SweepPlanner {
 
 }  // namespace
 
-std::vector<Sweep> sweeps_of(const std::vector<Chain::Value>& values,
-                             const std::vector<InTile>& in_tile,
-                             const std::vector<Chain::Instruction>& instructions) {
-  if (jit::vector_bytes() > 0) return SweepPlanner(values, in_tile, instructions).sweeps;
-  std::vector<Sweep> sweeps;
+std::vector<TilePass> tile_passes_of(const std::vector<Chain::Value>& values,
+                                     const std::vector<InTile>& in_tile,
+                                     const std::vector<Chain::Instruction>& instructions) {
+  if (jit::vector_bytes() > 0) return TilePassPlanner(values, in_tile, instructions).passes;
+  std::vector<TilePass> passes;
   for (const Chain::Instruction& each : pair_up(values, instructions))
-    sweeps.push_back(sweep_of(each));
-  return sweeps;
+    passes.push_back(pass_of(each));
+  return passes;
 }
 
 }  // namespace steppe::cpu

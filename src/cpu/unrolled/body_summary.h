@@ -9,9 +9,9 @@
 
 namespace steppe::cpu::unrolled {
 
-class Survey {
+class BodySummary {
  public:
-  Survey(const graph::Node& loop, int vector_bytes);
+  BodySummary(const graph::Node& loop, int vector_bytes);
 
   // Whether the loop can be unrolled. If not, the other methods mean nothing.
   bool is_small() const;

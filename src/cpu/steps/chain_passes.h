@@ -8,7 +8,7 @@ namespace steppe::cpu {
 
 // One pass over a tile: a precompiled `loop`, a `fused` one that was generated, or, if both are
 // null, a sum.
-struct Sweep {
+struct TilePass {
   graph::TileLoop loop = nullptr;
   std::shared_ptr<const jit::FusedLoop> fused;
   // Numbers of values. A generated loop takes its operands in this order.
@@ -22,8 +22,8 @@ struct InTile {
   bool has_short_rows = false;
 };
 
-std::vector<Sweep> sweeps_of(const std::vector<Chain::Value>& values,
-                             const std::vector<InTile>& in_tile,
-                             const std::vector<Chain::Instruction>& instructions);
+std::vector<TilePass> tile_passes_of(const std::vector<Chain::Value>& values,
+                                     const std::vector<InTile>& in_tile,
+                                     const std::vector<Chain::Instruction>& instructions);
 
 }  // namespace steppe::cpu
