@@ -27,13 +27,16 @@ bool is_pad(const Tensor& cotangent) {
   return cotangent->op == Op::Pad;
 }
 
+// What each custom gradient has returned, by the id of its node.
+using CustomResults = std::unordered_map<std::uint64_t, Tensors>;
+
 // One backward pass over a list of recorded ops. With `narrows`, an op of whose result only a slice
 // was used is differentiated on that slice alone: see graph/narrowing.h.
 class Backpropagation {
  public:
   Backpropagation(const std::vector<Recorded>& ops, const std::vector<Source>& sources,
-                  bool is_recorded, bool narrows)
-      : is_recorded_(is_recorded), narrows_(narrows) {
+                  bool is_recorded, bool narrows, CustomResults& custom_results)
+      : is_recorded_(is_recorded), narrows_(narrows), custom_results_(custom_results) {
     std::unordered_set<std::uint64_t> alone;
     for (const Source& source : sources) {
       active_.insert(source.begin(), source.end());
@@ -173,21 +176,31 @@ class Backpropagation {
     for (const Tensors& terms : found->second) cotangents.push_back(sum_cotangents(terms));
     std::vector<bool> wanted;
     for (const Tensor& input : op.inputs) wanted.push_back(is_active(input));
-    const auto gradient = op.op == Op::Scan    ? scan_gradient
-                          : op.op == Op::While ? while_gradient
-                          : op.op == Op::Cond  ? cond_gradient
-                          : op.op == Op::Call  ? call_gradient
-                                               : call_custom_gradient;
     Tensors inputs = op.inputs;
     const std::optional<graph::PartOfControl> part = narrow_to_use(op, inputs, cotangents);
-    const Tensors results = gradient({part ? part->attributes : op.node->attributes, inputs,
-                                      cotangents, wanted, op.early.get()});
+    const Tensors results = control_gradient(op, {part ? part->attributes : op.node->attributes,
+                                                  inputs, cotangents, wanted, op.early.get()});
     for (std::size_t i = 0; i < results.size(); ++i) {
       has_left_out_ |= part && wanted[i] && !results[i];
       add(op.inputs[i], part && results[i]
                             ? part->operands[i].placed(results[i], op.inputs[i].shape())
                             : results[i]);
     }
+  }
+
+  Tensors control_gradient(const Recorded& op, const ControlBackward& backward) {
+    switch (op.op) {
+      case Op::Scan: return scan_gradient(backward);
+      case Op::While: return while_gradient(backward);
+      case Op::Cond: return cond_gradient(backward);
+      case Op::Call: return call_gradient(backward);
+      default: break;
+    }
+    // A custom gradient is the user's code, and may have side effects. A second pass asks only
+    // which operands get a cotangent, so it takes what the first was given.
+    const auto found = custom_results_.find(op.node->id);
+    if (found != custom_results_.end()) return found->second;
+    return custom_results_[op.node->id] = call_custom_gradient(backward);
   }
 
   // The same as pass_through_part, for a loop or a branch. If that can be narrowed, this slices
@@ -220,6 +233,7 @@ class Backpropagation {
   // Nodes with smaller ids were recorded before this pass, by the caller.
   const std::uint64_t first_own_id_ = graph::next_node_id();
   bool is_recorded_, narrows_, has_left_out_ = false;
+  CustomResults& custom_results_;
   std::unordered_set<std::uint64_t> sources_;
   // The nodes that depend on a source.
   std::unordered_set<std::uint64_t> active_;
@@ -238,13 +252,16 @@ bool carries_gradient(const Tensor& node) {
 
 Tensors backpropagate(const std::vector<Recorded>& ops, const Tensors& targets,
                       const Tensors& seeds, const std::vector<Source>& sources, bool is_recorded) {
-  Backpropagation pass(ops, sources, is_recorded, /*narrows=*/true);
+  CustomResults custom_results;
+  Backpropagation pass(ops, sources, is_recorded, /*narrows=*/true, custom_results);
   Tensors cotangents = pass.run(ops, targets, seeds, sources);
   const auto is_missing = [](const Tensor& cotangent) { return !cotangent; };
   if (!pass.has_left_out() || std::ranges::none_of(cotangents, is_missing)) return cotangents;
-  // A source that only a slice has cut off gets zeros. The nodes that show this are never computed.
-  const Tensors whole = Backpropagation(ops, sources, is_recorded, /*narrows=*/false)
-                            .run(ops, targets, seeds, sources);
+  // A source that only narrowing has cut off must get zeros, and not nothing. A second pass without
+  // narrowing finds such sources. Its nodes are never computed.
+  const Tensors whole =
+      Backpropagation(ops, sources, is_recorded, /*narrows=*/false, custom_results)
+          .run(ops, targets, seeds, sources);
   for (std::size_t i = 0; i < whole.size(); ++i) {
     if (whole[i] && !cotangents[i]) cotangents[i] = prim::full_like(whole[i], 0);
   }

@@ -60,6 +60,26 @@ TEST(Tape, ASourceThatALoopIgnoresIsUnconnected) {
   EXPECT_FALSE(gradients[1]);
 }
 
+TEST(Tape, ACustomGradientRunsOnceThoughASliceCutsAnotherSourceOff) {
+  const Tensor used = ones({16}, DType::Float32), unused = ones({16}, DType::Float32);
+  int calls = 0;
+  GradientTape tape;
+  tape.watch(used);
+  tape.watch(unused);
+  tape.start();
+  const Tensors custom = custom_gradient({used}, {used}, [&](const Tensors& cotangents) {
+    ++calls;
+    return Tensors{3 * cotangents[0]};
+  });
+  const Tensor loss = sum(slice(concatenate({custom[0], unused}), {0}, {16}));
+  tape.stop();
+
+  const Tensors gradients = tape.gradient({loss}, {used, unused});
+  EXPECT_EQ(calls, 1);
+  EXPECT_EQ(gradients[0].to_vector<float>(), Floats(16, 3));
+  EXPECT_EQ(gradients[1].to_vector<float>(), Floats(16, 0));
+}
+
 TEST(Tape, ALoopRunsOnceForItsValueAndAllItsGradients) {
   Random random(1);
   const Variable w(random_tensor(random, {DType::Float32, {8, 8}}));
