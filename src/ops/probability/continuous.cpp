@@ -35,7 +35,8 @@ Tensor normal(const Operand& x, const Operand& loc, const Operand& scale) {
 
 Tensor student_t(const Operand& x, const Operand& df, const Operand& loc, const Operand& scale) {
   const OpName name("student_t");
-  const auto [value, degrees, centre, width] = density_operands(x, df, loc, scale);
+  const auto [value, given, centre, width] = density_operands(x, df, loc, scale);
+  const Tensor degrees = finite_shape(given);
   const Tensor half = 0.5 * degrees;
   const Tensor peak = log_gamma_ratio(half, Tensor::scalar(0.5)) - (log(width) + kHalfLogTwoPi);
   const Tensor distance = divide_repeated(centre - value, width * sqrt(degrees));

@@ -173,7 +173,7 @@ Tensor poisson_log_rate(const Operand& x, const Operand& log_rate) {
 Tensor negative_binomial(const Operand& x, const Operand& concentration, const Operand& mean) {
   const OpName name("negative_binomial");
   const Tensor centre = mean.as(density_dtype({x, concentration, mean}));
-  const Tensor shape = concentration.as(centre.dtype());
+  const Tensor shape = finite_shape(concentration.as(centre.dtype()));
   const Counts counts(x, centre.dtype());
   return negative_binomial_from(counts, shape, log_power(centre, counts.values, equal(centre, 0)),
                                 log1p(divide_repeated(centre, shape)));
@@ -183,7 +183,7 @@ Tensor negative_binomial_log_mean(const Operand& x, const Operand& concentration
                                   const Operand& log_mean) {
   const OpName name("negative_binomial");
   const Tensor logs = log_mean.as(density_dtype({x, concentration, log_mean}));
-  const Tensor shape = concentration.as(logs.dtype());
+  const Tensor shape = finite_shape(concentration.as(logs.dtype()));
   const Counts counts(x, logs.dtype());
   return negative_binomial_from(counts, shape, times_count(counts.values, logs),
                                 nn::softplus(logs - log(shape)));

@@ -65,7 +65,9 @@ Tensor bernoulli_of(const Noise& noise, const Tensor& p) {
 }
 
 // A Poisson count whose rate is a gamma draw.
-Tensor negative_binomial_of(const Noise& noise, const Tensor& shape, const Tensor& log_mean) {
+Tensor negative_binomial_of(const Noise& noise, const Tensor& concentration,
+                            const Tensor& log_mean) {
+  const Tensor shape = finite_shape(concentration);
   return noise.other(0).poisson(exp(noise.other(1).log_gamma(shape) + (log_mean - log(shape))));
 }
 
@@ -105,7 +107,8 @@ Tensor normal(const Request& request, const Operand& loc, const Operand& scale) 
 Tensor student_t(const Request& request, const Operand& df, const Operand& loc,
                  const Operand& scale) {
   const auto formula = [](const Noise& noise, Given degrees, Given centre, Given width) {
-    const Tensor log_precision = noise.other(0).log_gamma(0.5 * degrees) - log(0.5 * degrees);
+    const Tensor half = 0.5 * finite_shape(degrees);
+    const Tensor log_precision = noise.other(0).log_gamma(half) - log(half);
     return centre + if_positive(width) * noise.other(1).normal() * exp(-0.5 * log_precision);
   };
   return draws_by("student_t", request, formula, df, loc, scale);

@@ -88,7 +88,9 @@ LogTails poisson_tails(const Tensor& x, const Tensor& rate, const Tensor& log_ra
                  mirrored(gamma_tails(floor(x) + 1, rate, log_rate)));
 }
 
-LogTails negative_binomial_tails(const Tensor& x, const Tensor& shape, const Tensor& log_mean) {
+LogTails negative_binomial_tails(const Tensor& x, const Tensor& concentration,
+                                 const Tensor& log_mean) {
+  const Tensor shape = finite_shape(concentration);
   return bounded(greater(shape, 0) & ~isnan(log_mean), less(x, 0), isposinf(x),
                  beta_tails(shape, floor(x) + 1, Share::of_logit(log(shape) - log_mean)));
 }
@@ -112,7 +114,8 @@ LogTails normal(const Operand& x, const Operand& loc, const Operand& scale) {
 }
 
 LogTails student_t(const Operand& x, const Operand& df, const Operand& loc, const Operand& scale) {
-  const auto formula = [](Wide v, Wide degrees, Wide centre, Wide width) {
+  const auto formula = [](Wide v, Wide given, Wide centre, Wide width) {
+    const Tensor degrees = finite_shape(given);
     return symmetric(greater(degrees, 0), v, centre, width, [&](Wide t) {
       const Share share = Share::of_logit(log(degrees) - 2 * log(t));
       const Tensor tail = beta_tails(0.5 * degrees, in_float64(0.5), share).lower - ln2;

@@ -31,6 +31,13 @@ Tensor only_if(const Tensor& valid, const Tensor& value) {
   return value + where(valid, prim::full({value.dtype(), {}}, 0), kNotANumber);
 }
 
+Tensor finite_shape(const Tensor& parameter) {
+  // The distance from the limit falls as 1 / parameter. A larger value would make the quotients by
+  // it underflow in float32.
+  const double huge = parameter.dtype() == DType::Float64 ? 1e40 : 1e20;
+  return where(equal(parameter, kInfinity), huge, parameter);
+}
+
 Tensor log_power(const Tensor& x, const Tensor& power, const Tensor& at_zero) {
   return where(at_zero, log_power_limit(power), power * log(where(at_zero, 1, x)));
 }

@@ -26,6 +26,10 @@ Tensor divide_repeated(const Tensor& x, const Tensor& divisor);
 // `value`, or NaN where a parameter is not `valid`. It costs the gradient nothing.
 Tensor only_if(const Tensor& valid, const Tensor& value);
 
+// For a shape parameter at whose infinity the distribution has a limit: Student's t is the normal
+// there, and the negative binomial is Poisson's. Replaces +inf by a finite value at which the usual
+// formulas give that limit to rounding. The gradient in the parameter is 0 there.
+Tensor finite_shape(const Tensor& parameter);
 // log(x^power), with the limit at x = 0 wherever `at_zero` holds.
 Tensor log_power(const Tensor& x, const Tensor& power, const Tensor& at_zero);
 // log((1 - x)^power), likewise.
