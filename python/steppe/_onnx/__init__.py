@@ -1,5 +1,11 @@
 """Writes a traced function as an ONNX model. docs/export.md tells what it covers.
 
-`trials` traces the function at many sizes, `alignment` joins those `graph`s into one whose lengths
-are `sizes`, `translation` turns that into a `builder`'s values, and `model` writes them.
+The engine's shapes are static, and an ONNX model's need not be. So `trials` traces the function at
+many input sizes, and `alignment` joins the `graph`s of those traces into one. Each length that
+varies becomes a `sizes.Size`, for which `sizes.Formulas` fits a formula of the inputs' sizes.
+`translation` turns the joined graph into ONNX `values`, and `model` writes them.
+
+A *rule* (`arranging`, `control`, `elementwise`, `reducing`, `special`, `windows`) translates one
+primitive. A *fusion* (`fused_*`) finds a subgraph that is one ONNX operator, and returns None if it
+does not match. Both get the `builder.Builder` as `g`.
 """

@@ -11,14 +11,16 @@ from steppe._onnx.sizes import Dim, dim_of, is_static, least
 
 Nodes = tuple[Node, ...]
 
-# The engine records none of these where it would change nothing, as it may at one size only.
+# The engine omits these ops where they would change nothing, which may be so at only some sizes.
 _VIEWS = ("broadcast", "reshape", "slice", "pad")
+# The fields of a node that may differ between the traces.
 _SIZED_FIELDS = ("start", "step", "length", "count", "index", "lengths", "strides")
+# An array of more arithmetic progressions than this is taken for arbitrary data.
 _MOST_RUNS = 16
 
 
 class Mismatch(Exception):
-    """No one graph serves all the traces. Without the `odd` ones, if there are any, one might."""
+    """No single graph serves all the traces. `odd` has the indices of the outliers, if any."""
 
     def __init__(self, node: Node, difference: str, odd: Iterable[int] = ()) -> None:
         super().__init__(f"{node.title} {difference}")
@@ -30,6 +32,8 @@ def align(graphs: Sequence[Body[Node]]) -> Body[Node]:
 
 
 class _Aligner:
+    """Walks the graphs in step. Each tuple of corresponding nodes becomes one joined node."""
+
     def __init__(self) -> None:
         self._joined: dict[Nodes, Node] = {}
 
@@ -105,7 +109,7 @@ def _views_in_a_row(node: Node) -> int:
 
 
 def _made_alike(nodes: Nodes) -> Nodes:
-    """Gives those that lack the others' view one that changes nothing."""
+    """Where only some traces have a view op, inserts one that changes nothing into the others."""
     kinds = list(map(_kind_of, nodes))
     if kinds.count(kinds[0]) == len(kinds):
         return nodes
@@ -129,7 +133,7 @@ def _join_field(name: str, nodes: Nodes) -> Any:
     found = [node[name] for node in nodes]
     first = nodes[0]
     if first.op in ("slice", "pad") and name in ("start", "step"):
-        # A step means nothing with one element, and a start nothing with none.
+        # A step is arbitrary along an axis of one element, and a start along an empty axis.
         counts: list[Any] = [(x if x.op == "slice" else x.inputs[0]).shape for x in nodes]
         dims = []
         for axis, values in enumerate(zip(*found, strict=True)):
@@ -154,7 +158,11 @@ def _join_numbers(joined: Node, numbers: Sequence[Any]) -> None:
 
 
 def _join_arrays(joined: Node, nodes: Nodes) -> None:
-    """An array that Python makes anew for each size must be a fill, or a few runs of numbers."""
+    """Joins a NumPy array that may differ between the traces.
+
+    If it does, it must be filled with one number, or consist of a few arithmetic progressions
+    (*runs*).
+    """
     if len({node["identity"] for node in nodes}) == 1:
         return
     arrays = [node.compute() for node in nodes if node.compute]
@@ -191,7 +199,7 @@ def _bits_in(array: Any) -> Any:
 
 
 def _runs_in(numbers: Any) -> list[tuple[int, int, int]] | None:
-    """Whole numbers as a few (first, step, count)."""
+    """Splits integers into a few runs (first, step, count), or gives None if that fails."""
     if numbers.size == 0 or not (np.abs(numbers.astype("float64")) < 2**53).all():
         return None
     rest = numbers.astype("int64")

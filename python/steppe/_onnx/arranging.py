@@ -13,6 +13,7 @@ _BEYOND_ANY_LENGTH = 2**31 - 1
 
 
 def _runs(g: Builder, node: Node) -> Value:
+    """An array of arithmetic progressions, which `alignment` has found."""
     runs = [
         g("Add", g("Mul", g.range(count), step), g.scalar(first))
         for first, step, count in node["runs"]
@@ -43,7 +44,7 @@ def _pad(g: Builder, node: Node, x: Value) -> Value:
 
 
 def _indices(g: Builder, indices: Value, wraps: bool) -> Value:
-    """ONNX counts all negative ones from the end. Those that must not are sent out of range."""
+    """ONNX wraps all negative indices. Unless the op does too, they are sent out of range."""
     indices = unexpanded(indices)
     if wraps:
         return indices
@@ -51,7 +52,7 @@ def _indices(g: Builder, indices: Value, wraps: bool) -> Value:
 
 
 def take(g: Builder, table: Value, indices: Value, batch: int, shape: Shape) -> Value:
-    """(B..., n, R...) at indices that broadcast to `shape`, which is (B..., I...)."""
+    """Gathers from a table (B..., n, R...) at indices that broadcast to `shape`, (B..., I...)."""
     own = (1,) * (len(shape) - indices.rank) + indices.shape
     if all(dim == 1 for dim in own[:batch]):
         return g.gather(table, g.expand(g.reshape(indices, own[batch:]), shape[batch:]), batch)
@@ -65,7 +66,7 @@ def _gather(g: Builder, node: Node, table: Value, indices: Value) -> Value:
 
 
 def put(g: Builder, fold: str, base: Value, indices: Value, updates: Value, axis: int) -> Value:
-    """All three have one rank. ONNX Runtime's ScatterElements goes through repeats in order."""
+    """Scatters with operands of equal rank. ONNX Runtime applies repeated indices in order."""
     indices, dtype = g.expand(indices, updates.shape), base.dtype
     if dtype == "float16":
         base, updates = g.cast(base, "float32"), g.cast(updates, "float32")
@@ -86,7 +87,7 @@ def _scatter(g: Builder, node: Node, base: Value, indices: Value, updates: Value
 
 
 def _check_index(g: Builder, node: Node, indices: Value) -> Value:
-    """A look-up among all valid positions fails for any other."""
+    """ONNX has no assertion, so this gathers from the valid positions, which fails for others."""
     (extent,) = node["step"]
     positions = g.range(node["count"] - extent + 1)
     wanted = _indices(g, indices, node["wraps"] and extent == 1)
@@ -94,6 +95,7 @@ def _check_index(g: Builder, node: Node, indices: Value) -> Value:
 
 
 def _corner(g: Builder, node: Node, offsets: Sequence[Value]) -> list[Value]:
+    """The start of a dynamic slice along each axis, as vectors of one element."""
     starts = [g.dims([start]) for start in node["start"]]
     for axis, offset in zip(node["axes"], offsets, strict=True):
         starts[axis] = g.reshape(offset, (1,))
@@ -112,7 +114,7 @@ def _slice_at(g: Builder, node: Node, x: Value, *offsets: Value) -> Value:
 
 
 def _update_slice(g: Builder, node: Node, base: Value, block: Value, *offsets: Value) -> Value:
-    """Along each axis in turn, what lies before and after the block is joined to it."""
+    """Along each axis in turn, concatenates the block with what lies before and after it."""
     starts = _corner(g, node, offsets)
 
     def updated(x: Value, axis: int) -> Value:
@@ -122,7 +124,7 @@ def _update_slice(g: Builder, node: Node, base: Value, block: Value, *offsets: V
         if count == length and axis not in node["axes"]:
             return updated(x, axis + 1)
         start, end = starts[axis], g("Add", starts[axis], g.dims([count]))
-        # Only the sum of the two outer lengths is known.
+        # The two outer lengths are dynamic. The declared ones are placeholders with the right sum.
         before = _between(g, x, axis, g.dims([0]), start, 0)
         after = _between(g, x, axis, end, g.dims([length]), length - count)
         inside = updated(_between(g, x, axis, start, end, count), axis + 1)

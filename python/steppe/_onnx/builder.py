@@ -13,7 +13,8 @@ from steppe._onnx.graph import Node, Refusal
 from steppe._onnx.sizes import Dim, Formulas, Shape, Size, is_static, least
 from steppe._onnx.values import ARRAY, FAULT, OUTPUT, Value, unexpanded
 
-# The dtype in which an operator computes, unless it is listed below as taking the narrower one.
+# Runtimes lack most kernels for these dtypes, so an operator computes in a wider *carrier* dtype,
+# unless it is listed below as taking the narrow one.
 _CARRIERS = {
     **dict.fromkeys(("bool", "int8", "uint8", "int16", "uint16"), "int32"),
     **dict.fromkeys(("uint32", "uint64"), "int64"),
@@ -35,13 +36,14 @@ _ARITHMETIC = {
     min: "Min",
     max: "Max",
 }
-# A view of a larger array is left to the runtime, as the array itself may be needed too.
+# Views and casts of arrays up to this size are computed at export. For a larger array, that might
+# store it twice. The limit is an estimate.
 _MOST_FOLDED = 4096
 
 
 @functools.cache
 def _first_opset(op: str, attributes: tuple[str, ...], opset: int) -> int:
-    """From `opset` on, the first that has the operator with these attributes."""
+    """The first version from `opset` on that has the operator with these attributes."""
     for version in range(opset, newest := onnx.defs.onnx_opset_version() + 1):
         schema = onnx.defs.has(op, version) and onnx.defs.get_schema(op, version)
         if schema and set(attributes) <= schema.attributes.keys():
@@ -68,9 +70,9 @@ def replaced(shape: Shape, axis: int, *dims: Dim) -> Shape:
 
 class Builder:
     def __init__(self, formulas: Formulas, sizes: Sequence[tuple[Value, int]], opset: int) -> None:
-        """`sizes` has an input and its axis for each of the formulas' own sizes."""
+        """`sizes` has, for each size of a `Point`, an input and the axis that has that size."""
         self.formulas, self.opset, self._given = formulas, opset, sizes
-        # The node that is being translated, and the values of those before it.
+        # The node that is being translated, and the values of the nodes translated so far.
         self.node = Node("", (), "", ())
         self.values: dict[Node, Value] = {}
         self.depth = 0
@@ -85,7 +87,10 @@ class Builder:
     def __call__(
         self, op: str, *inputs: Any, dtype: str = "", shape: Shape | None = None, **attributes: Any
     ) -> Value:
-        """By default element-wise. Numbers among the inputs take the dtype of the others."""
+        """Makes an operator's value. Python numbers among the inputs take the others' dtype.
+
+        The result's dtype and shape default to those of an element-wise operator.
+        """
         typed = inputs[1:] if op == "Where" else inputs
         own = next((x.dtype for x in typed if isinstance(x, Value)), dtype)
         values = [x if x is None or isinstance(x, Value) else self.array(x, own) for x in inputs]
@@ -110,10 +115,11 @@ class Builder:
         return self.cast(wide, dtype)
 
     def output(self, several: Value, index: int, dtype: str, shape: Shape) -> Value:
+        """One output of an operator that has several."""
         return Value(OUTPUT, [several], dtype, shape, {"index": index}, depth=several.depth)
 
     def fault(self, error: Callable[[], Exception], dtype: str, shape: Shape) -> Value:
-        """It is raised only if an output needs the value."""
+        """A value that cannot be written. Its error is raised only if an output needs the value."""
         return Value(FAULT, [], dtype, shape, {"error": error})
 
     def refusal(self, reason: str, dtype: str, shape: Shape) -> Value:
@@ -124,11 +130,11 @@ class Builder:
         return Value(ARRAY, [], array.dtype.name, array.shape, {"array": array})
 
     def known(self, node: Node) -> Value:
-        """A node's value, computed now if it can be."""
+        """A node's value, as an initialiser if it does not depend on the inputs."""
         return self.array(node.compute()) if node.compute else self[node]
 
     def dims(self, dims: Iterable[Dim]) -> Value:
-        """An int64 vector."""
+        """The lengths as an int64 vector, computed from the inputs' shapes where they vary."""
         dims = tuple(dims)
         if is_static(*dims):
             return self.array(dims, "int64")
@@ -161,11 +167,11 @@ class Builder:
         if not isinstance(found, Size):
             x, axis = self._given[found]
             return vector("Gather", Value("Shape", [x], "int64", (x.rank,)), self.dims([axis]))
-        assert found.recipe is not None
-        a, b = (self.dims([operand]) for operand in found.recipe[1:])
-        if found.recipe[0] is operator.floordiv:
+        assert found.formula is not None
+        a, b = (self.dims([operand]) for operand in found.formula[1:])
+        if found.formula[0] is operator.floordiv:
             return vector("Div", vector("Sub", a, vector("Mod", a, b)), b)
-        return vector(_ARITHMETIC[found.recipe[0]], a, b)
+        return vector(_ARITHMETIC[found.formula[0]], a, b)
 
     def range(self, count: Dim) -> Value:
         if isinstance(count, int) and count <= _MOST_FOLDED:
@@ -231,7 +237,8 @@ class Builder:
             length = x.shape[axis]
             if (start, step, count) == (0, 1, length):
                 continue
-            # Going down, an end before the first element can only be given from the back.
+            # With a negative step, an end before the first element can only be counted from the
+            # back.
             end = start + count * step - (length if least(step) < 0 else 0)
             cuts.append((start, end, axis, step))
         if not cuts:
@@ -271,7 +278,7 @@ def _is_small_array(x: Value) -> bool:
 
 
 def _inserted_ones(shorter: Shape, longer: Shape) -> list[int]:
-    """The axes of length 1 that make the one shape of the other, if there are such."""
+    """The axes of length 1 that turn `shorter` into `longer`. Empty if there are no such axes."""
     axes: list[int] = []
     for axis, dim in enumerate(longer):
         if shorter[axis - len(axes) : axis - len(axes) + 1] != (dim,):

@@ -23,7 +23,7 @@ def cond(g: Builder, node: Node, walk: Walk) -> list[Value]:
 
 
 def loop(g: Builder, node: Node, walk: Walk) -> list[Value]:
-    """A scan or a while_loop, as graph/node.h lays them out. Its sums become further carries."""
+    """A scan or a while_loop, laid out as in src/graph/node.h. Its sums become further carries."""
     (body,), carries, length = node.bodies, node["carries"], node["length"]
     first_sum = carries + node["ys"]
     initial = [g[x] for x in node.inputs[:carries]]
@@ -63,13 +63,17 @@ def loop(g: Builder, node: Node, walk: Walk) -> list[Value]:
             bounds = [g.dims([bound]) for bound in (-1, -_UNBOUNDED, 0, -1)]
             stack = g("Slice", stack, *bounds, shape=shape)
         if node.op == "while_loop" or least(length) == 0:
-            stack = _filled_up(g, stack)
+            stack = _zero_padded(g, stack)
         stacks.append(stack)
     return [*final[:carries], *stacks, *final[carries:]]
 
 
-def _filled_up(g: Builder, stack: Value) -> Value:
-    """With zeros for the steps not taken. After no step at all, a runtime knows no shape for it."""
+def _zero_padded(g: Builder, stack: Value) -> Value:
+    """Pads a loop's stacked outputs with zeros for the steps that were not taken.
+
+    It works on the flat array, since after no step at all a runtime does not know the stack's
+    shape.
+    """
     flat = g("Reshape", stack, g.dims([-1]), shape=(0,))
     zeros = g.expand(g.array(0, stack.dtype), stack.shape)
     size = g("ReduceProd", g.dims(stack.shape), shape=(1,))

@@ -22,7 +22,7 @@ def _bits_of(x: Value) -> int:
 
 
 def _in_float32(g: Builder, op: str, x: Value) -> Value:
-    """ONNX Runtime has these for no wider dtype."""
+    """For the operators that ONNX Runtime has in no wider dtype than float32."""
     return g.cast(g(op, g.cast(x, "float32")), x.dtype)
 
 
@@ -52,19 +52,19 @@ def _expm1(g: Builder, x: Value) -> Value:
 
 
 def _log1p(g: Builder, x: Value) -> Value:
-    """Near 0, it puts back what the sum has lost."""
+    """Near 0, adds a correction for what rounding `1 + x` has lost."""
     total = g("Add", x, 1)
     lost = g("Div", g("Sub", x, g("Sub", total, 1)), total)
     return g("Add", g("Log", total), g("Where", g("Less", g("Abs", x), 0.5), lost, 0))
 
 
 def _sign_bit(g: Builder, x: Value) -> Value:
-    """The reciprocal shows the sign of a zero. That of a NaN is lost."""
+    """Uses the reciprocal to see the sign of a zero. The sign of a NaN is lost."""
     return g("Less", g("Add", x, g("Div", 1, x)), 0)
 
 
 def _less(g: Builder, a: Value, b: Value) -> Value:
-    """`signbit` is recorded as a comparison of the bits, which older opsets cannot see."""
+    """`signbit` is recorded as a comparison of the bits, but older opsets have no BitCast."""
     found = match(g.node, ("less", ("bits:bitcast", "x"), 0))
     if found and is_float(found["x"].dtype) and found["bits"].dtype.startswith("int"):
         return _sign_bit(g, g[found["x"]])
@@ -97,7 +97,8 @@ def _divided(g: Builder, a: Value, b: Value) -> tuple[Value, Value]:
         quotient = g("Div", a, b)
         rest = g("Sub", a, g("Mul", quotient, b))
     else:
-        # A processor traps at a divisor of 0, and may at -1.
+        # Integer division traps on a divisor of 0, and may on -1. Those and 1 are multiplied
+        # instead.
         traps = g("Equal", b, g("Sign", b))
         quotient = g("Where", traps, g("Mul", a, b), g("Div", a, g("Where", traps, 1, b)))
         rest = g("Where", traps, 0, g("Sub", a, g("Mul", quotient, b)))
@@ -110,7 +111,7 @@ def _divided(g: Builder, a: Value, b: Value) -> tuple[Value, Value]:
 def _power(g: Builder, base: Value, exponent: Value) -> Value:
     if is_float(base.dtype):
         return g("Pow", base, exponent)
-    # A runtime's own goes through floats, and so loses digits.
+    # Square and multiply, since a runtime's integer Pow goes through floats and loses digits.
     is_known = exponent.op == ARRAY and (exponent.attributes["array"] >= 0).all()
     highest = int(exponent.attributes["array"].max(initial=1)) if is_known else 0
     result, square, rest = g.array(1, base.dtype), base, g("Abs", exponent)
@@ -123,7 +124,7 @@ def _power(g: Builder, base: Value, exponent: Value) -> Value:
 
 def _shift(direction: str) -> Rule:
     def rule(g: Builder, x: Value, count: Value) -> Value:
-        """BitShift takes no sign, and no count beyond the width."""
+        """BitShift takes only unsigned integers, and only counts below their width."""
         bits, word = _bits_of(x), f"uint{max(_bits_of(x), 32)}"
         extends = direction == "RIGHT" and not x.dtype.startswith("u")
         signs = g.cast(g("Neg", g.cast(g("Less", x, 0), "int32")), x.dtype)
@@ -138,7 +139,7 @@ def _shift(direction: str) -> Rule:
 
 
 def _random_bits(g: Builder, first: Value, second: Value, counter: Value) -> Value:
-    """The hash of graph/threefry.h, so that equal keys give equal draws."""
+    """The Threefry hash of src/graph/threefry.h, so that equal keys give equal draws."""
     keys = [first, second, g("BitwiseXor", g("BitwiseXor", first, second), 0x1BD11BDA)]
     x, y = g("Add", counter, first), second
     for turn in range(20):

@@ -19,7 +19,7 @@ from steppe.typing import Array
 
 # An affine function: a matrix for each node that it multiplies, and under None a row to add.
 Terms = dict[Node | None, Array]
-# The operator, its attributes, its gates' terms in its order, and the states that it takes.
+# The ONNX operator, its attributes, its gates' terms in ONNX's order, and its state nodes.
 Cell = tuple[str, dict[str, Any], list[Terms], list[Node]]
 # The outputs of all steps, and the last states.
 Run = tuple[Value, list[Value]]
@@ -27,11 +27,12 @@ Run = tuple[Value, list[Value]]
 _ACTIVATIONS = {"Sigmoid": ("sigmoid", "x"), "Tanh": ("tanh", "x"), "Relu": RELU}
 _LSTM_MEMORY = ("add", ("multiply", "forget", "c"), ("multiply", "input", "new"))
 _GRU = ("add", ("multiply", "update", "h"), ("multiply", ("subtract", 1, "update"), "new"))
-# The key of a bias that a GRU's reset gate multiplies.
+# In `Terms`, the key of the recurrent bias that a GRU's reset gate multiplies.
 _INNER = Node("", (), "", ())
 
 
 def _terms(node: Node, sources: Sequence[Node]) -> Terms | None:
+    """The node as an affine function of the sources, or None if it is not one."""
     width: Any = node.shape[-1]
     if (fixed := unbroadcast(node)).compute:
         row = fixed.compute()
@@ -69,7 +70,7 @@ def _activated(node: Node) -> tuple[str, Node]:
 
 
 def _gate(node: Node, like: Node, sources: Sequence[Node]) -> tuple[str, Terms]:
-    """Its activation and its terms, which are empty if it is no gate."""
+    """A gate's activation and affine terms. The terms are empty if the node is not a gate."""
     name, x = _activated(node)
     return name, (name and node.shape == like.shape and _terms(x, sources)) or {}
 
@@ -121,7 +122,7 @@ def _cells(x: Node, states: Sequence[Node], results: Sequence[Node]) -> Iterator
 
 
 def _unmasked(result: Node, mask: Node, otherwise: Any, known: Found) -> Node:
-    """What it is in the rows that the mask lets through, if it is `otherwise` in the rest."""
+    """For `where(mask, new, otherwise)` gives `new`, and for any other node the node itself."""
     pattern = ("where", ("column:reshape", "mask"), "new", otherwise)
     for found in matches(result, pattern, known | {"mask": mask}):
         if found["column"].shape == (*mask.shape, 1) and found["new"].shape == result.shape:
@@ -150,7 +151,7 @@ def _run(
 
 
 def _run_masked(g: Builder, cell: Cell, scan: Node, initial: list[Value]) -> Run:
-    """ONNX masks only the ends of rows, so each row's steps are moved to its front, and back."""
+    """ONNX masks only the ends of rows, so unmasked steps move to each row's front and back."""
     x, mask = (g.flip(g[each], 0) if scan["reverse"] else g[each] for each in scan.inputs[-2:])
     steps, rows = mask.shape
 
@@ -169,6 +170,7 @@ def _run_masked(g: Builder, cell: Cell, scan: Node, initial: list[Value]) -> Run
 
 
 def recurrent(g: Builder, node: Node) -> list[Value] | None:
+    """A scan's results as one recurrent operator, or None if its body is no known cell."""
     (body,), carries = node.bodies, node["carries"]
     if not carries or node["xs"] not in (1, 2) or len(body.results) != carries + node["ys"]:
         return None
@@ -198,12 +200,11 @@ def recurrent(g: Builder, node: Node) -> list[Value] | None:
     for y in body.results[carries:]:
         if y is kept[order[0]]:
             results.append(stack)
-        elif (
-            masks and y is not (shown := _unmasked(y, masks[0], 0, {})) and shown is news[order[0]]
-        ):
-            results.append(
-                g("Where", g.reshape(g[node.inputs[-1]], (*stack.shape[:2], 1)), stack, 0)
-            )
-        else:
+            continue
+        # With `zero_output_for_mask`, the output is the new state, or zero at a masked step.
+        shown = _unmasked(y, masks[0], 0, {}) if masks else y
+        if shown is y or shown is not news[order[0]]:
             return None
+        is_unmasked = g.reshape(g[node.inputs[-1]], (*stack.shape[:2], 1))
+        results.append(g("Where", is_unmasked, stack, 0))
     return results

@@ -1,4 +1,4 @@
-"""Finds the products of quantised layers."""
+"""Finds the products of quantised layers, which become MatMulInteger or MatMulNBits."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,8 +21,9 @@ _DEQUANTISED = [
 ]
 _BLOCK_SIZES = (256, 128, 64, 32, 16)
 
-# ONNX Runtime would make MatMulNBits of the standard DequantizeLinear and MatMul too, but one that
-# rounds its input to 8 bits. For other runtimes the model holds this definition of it.
+# MatMulNBits is ONNX Runtime's own operator. That runtime would also fuse the standard
+# DequantizeLinear and MatMul into it, but then rounds the input to 8 bits. For other runtimes, the
+# model holds this definition as a function.
 FOUR_BIT_DOMAIN = "com.microsoft"
 FOUR_BIT_DEFINITION = """
 MatMulNBits <K, N, bits, block_size, accuracy_level> (x, codes, scales, zeros) => (y) {
@@ -65,7 +66,7 @@ MatMulNBits <K, N, bits, block_size, accuracy_level> (x, codes, scales, zeros) =
 
 
 def _widened_bytes(node: Node) -> list[Node] | None:
-    """The casts and views that make it of 8-bit integers, the last first."""
+    """The chain of exact casts and views from `node` back to 8-bit integers, or None."""
     steps = []
     while node.dtype not in _BYTES:
         is_exact = node.op == "cast" and node.dtype in ("int32", "int64", "float32", "float64")
@@ -77,7 +78,10 @@ def _widened_bytes(node: Node) -> list[Node] | None:
 
 
 def _unrounded(codes: Node) -> Node | None:
-    """The floats that Keras's quantiser has made these of. Their NaN shows in the row's scale."""
+    """The floats that Keras's activation quantiser has rounded to these codes, or None.
+
+    QuantizeLinear may give another code for a NaN, but that row's scale is NaN too.
+    """
     clipped = ("minimum", ("maximum", ("round", "x"), -127), 127)
     found = match(codes, ("cast", clipped)) if codes.dtype == "int8" else None
     is_plain = found and (found["x"].dtype, found["x"].shape) == ("float32", codes.shape)
@@ -85,7 +89,7 @@ def _unrounded(codes: Node) -> Node | None:
 
 
 def _unsigned(g: Builder, steps: list[Node]) -> tuple[Value, Value]:
-    """As uint8, with a zero point. Only that product is both fast and exact on every x86."""
+    """An operand as uint8 and a zero point. Only uint8 products are fast and exact on all x86."""
     source = steps[-1]
     zero = 128 if source.dtype == "int8" else 0
     if source.compute:
@@ -149,7 +153,7 @@ def _quantised_parts(weights: Node, depth: int) -> list[Array] | None:
 
 
 def _packed(nibbles: Array, multiple: int) -> Array:
-    """Each row filled up to a multiple, and then two to a byte, the first in the low bits."""
+    """Pads each row to a multiple, and packs two nibbles to a byte, the first in the low bits."""
     filled = np.pad(nibbles.astype("uint8"), [(0, 0), (0, -nibbles.shape[1] % multiple)])
     return np.asarray(filled[:, ::2] | filled[:, 1::2] << 4)
 

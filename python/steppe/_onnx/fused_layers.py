@@ -73,7 +73,7 @@ _BATCH_NORM = ("add", ("multiply", ("subtract", "x", "mean"), "factor"), "offset
 
 
 def _find(node: Node, pattern: Any) -> Found | None:
-    """Only where "x" is not itself broadcast, in a dtype that runtimes have the kernels for."""
+    """Matches only if "x" has the node's shape, and a dtype that runtimes have kernels for."""
     if node.dtype not in ("float16", "float32"):
         return None
     return next((m for m in matches(node, pattern, {}) if m["x"].shape == node.shape), None)
@@ -107,7 +107,7 @@ def _softmax(g: Builder, node: Node) -> Value | None:
 
 
 def _norm_in(node: Node, patterns: list[Any]) -> Found | None:
-    """Only with a constant epsilon, and with sums that are divided by their number of terms."""
+    """Matches a normalisation whose epsilon is constant, and whose sums are true means."""
     found = next(filter(None, (_find(node, pattern) for pattern in patterns)), None)
     if not found or number_in(found["epsilon"]) is None:
         return None
@@ -124,7 +124,7 @@ def _counts_terms(count: Node, total: Node) -> bool:
 
 
 def _weights_of(g: Builder, found: Found, shape: Shape) -> list[Value] | None:
-    """The scale and any offset, unless they differ along more than these last axes."""
+    """The scale and any offset in the shape of the last axes, or None if they vary along others."""
     weights = [g[found["scale"]] if "scale" in found else g.array(1, found["x"].dtype)]
     weights += [g[found["offset"]]] if "offset" in found else []
     if not is_static(*shape) or any(product(w.shape[: -len(shape)]) != 1 for w in weights):
@@ -146,7 +146,7 @@ def _layer_norm(g: Builder, node: Node) -> Value | None:
 
 
 def _group_norm(g: Builder, found: Found) -> Value | None:
-    """Of (batch, positions..., groups, channels of a group). Each group is one instance."""
+    """For (batch, positions..., groups, channels of a group). Each group is one instance."""
     x, axes = g[found["x"]], found["sum"]["axes"]
     weights = _weights_of(g, found, x.shape[-2:])
     if x.rank < 3 or axes != (*range(1, x.rank - 2), x.rank - 1) or not weights:
@@ -164,7 +164,7 @@ def _group_norm(g: Builder, found: Found) -> Value | None:
 
 
 def _rms_norm(g: Builder, node: Node) -> Value | None:
-    """Before opset 23, in the spelling that ONNX Runtime makes one kernel of."""
+    """Before opset 23, uses the sequence of operators that ONNX Runtime fuses into one kernel."""
     found = _norm_in(node, _RMS_NORMS)
     if not found or found["sum"]["axes"] != (len(node.shape) - 1,):
         return None
@@ -176,7 +176,7 @@ def _rms_norm(g: Builder, node: Node) -> Value | None:
 
 
 def _batch_norm(g: Builder, node: Node) -> Value | None:
-    """With the factor as its scale, and a variance that makes the divisor 1."""
+    """Writes `(x - mean) * factor + offset`, with a variance that makes ONNX's divisor 1."""
     found = _find(node, _BATCH_NORM)
     if not found or len(node.shape) < 2:
         return None

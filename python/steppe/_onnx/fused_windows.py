@@ -1,4 +1,4 @@
-"""Finds the convolutions and poolings of ops/, which ONNX has with the channels first."""
+"""Finds the convolutions and poolings of src/ops/. ONNX has them with the channels first."""
 
 import math
 import operator
@@ -28,7 +28,10 @@ def _options(node: Node) -> dict[str, Any]:
 
 
 def _unpadded(node: Node, source: Node, fill: float) -> tuple[Node, dict[str, Any]]:
-    """What the windows' source pads, and the attributes that say how. Else the source itself."""
+    """The operand before its padding, with ONNX's attributes for that padding.
+
+    If they cannot express it, gives the padded source and no attributes.
+    """
     if source.op != "pad" or source["fill"] != fill or set(source["step"]) != {1}:
         return source, {}
     x, first = source.inputs[0], node["axis"]
@@ -39,10 +42,10 @@ def _unpadded(node: Node, source: Node, fill: float) -> tuple[Node, dict[str, An
     widths = [*before, *(total - length - start for total, length, start in axes)]
     reach: list[Any] = spans(node)
     if is_static(*widths):
-        # A pooling must have an element of its own in every window.
+        # ONNX wants every window of a pooling to hold an element that is not padding.
         fits = all(width < span for width, span in zip(widths, reach * 2, strict=True))
         return (x, {"pads": widths}) if fits else (source, {})
-    # Otherwise ONNX Runtime would crop, or refuse.
+    # With dilations or gaps between windows, ONNX Runtime would crop or refuse `auto_pad`.
     is_plain = max(node["dilations"]) == 1 and all(map(operator.ge, reach, node["strides"]))
     is_same = is_plain and same_padding(node, x.shape) == (source["start"], source.shape)
     return (x, {"auto_pad": "SAME_UPPER"}) if is_same else (source, {})
@@ -86,7 +89,7 @@ def _conv(g: Builder, node: Node) -> Value | None:
 
 
 def _pointwise_conv(g: Builder, node: Node) -> Value | None:
-    """It is recorded as a product, which would have the channels moved there and back."""
+    """A 1x1 convolution is recorded as a product. As a Conv, it needs no transposes around it."""
     x, kernel = node.inputs
     if (node["batch"], node["contracted"]) != (0, 1) or node.dtype not in ("float16", "float32"):
         return None
@@ -173,7 +176,7 @@ def _sums_each(node: Node, windows: Node) -> bool:
 
 
 def _unrepeated(source: Node) -> Node:
-    """Where each channel has several filters, they get a copy each."""
+    """Undoes the copying of channels for a depthwise convolution with several filters for each."""
     if source.op != "reshape" or (copies := source.inputs[0]).op != "broadcast":
         return source
     if (single := copies.inputs[0]).op != "reshape":
@@ -184,7 +187,7 @@ def _unrepeated(source: Node) -> Node:
 
 
 def _counts_padding(windows: Node, weights: Node, x: Node) -> int | None:
-    """1 or 0 if the weights are one over the count of each window's elements, or of those in x."""
+    """AveragePool's `count_include_pad`, or None if the weights are not those of an average."""
     if max(windows["dilations"]) > 1 or not (found := match(weights, ("divide", 1, "counts"))):
         return None
     counts, source = found["counts"], windows.inputs[0]

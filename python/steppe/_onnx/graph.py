@@ -26,7 +26,7 @@ T = TypeVar("T", bound=_Linked)
 
 @dataclass(frozen=True)
 class Body(Generic[T]):
-    """It refers to outer values directly, as an ONNX subgraph does."""
+    """A graph or subgraph. It refers to outer values directly, as an ONNX subgraph does."""
 
     parameters: Sequence[T]
     results: Sequence[T]
@@ -42,7 +42,7 @@ class Node:
     label: str = ""
     depth: int = 0
     bodies: tuple["Body[Node]", ...] = ()
-    # Has the engine compute it, if it is the same for all inputs.
+    # Computes the node's value. None if the value depends on the function's inputs.
     compute: Callable[[], Array] | None = None
 
     def __getitem__(self, name: str) -> Any:
@@ -62,7 +62,7 @@ class Refusal(ValueError):
 
 
 def in_order(results: Iterable[T], depth: int = 0) -> list[T]:
-    """What the results need from this depth on, each after its own needs."""
+    """All that the results need at this depth or deeper, in topological order."""
     ordered: list[T] = []
     seen: set[T] = set()
     stack = [(result, False) for result in reversed(list(results))]
@@ -84,12 +84,13 @@ def unbroadcast(node: Node) -> Node:
 
 
 def number_in(node: Node) -> Any:
-    """The one number that fills it, or None."""
+    """The constant that fills the node, or None."""
     node = unbroadcast(node)
     return node["value"].item() if node.op == "constant" else None
 
 
 def read(traced: _engine.TracedGraph) -> Body[Node]:
+    """Converts the engine's description of a trace. Refuses a function that has state."""
     nodes, results = traced.describe()
     operands, assigned = traced.operands, traced.assigned()
     count = sum(op == "parameter" for op, *_ in nodes) - len(operands)
@@ -138,7 +139,7 @@ def _read_nodes(
             node.compute = functools.partial(_value_at, traced, len(nodes))
         elif op in _MOVES and all(x.compute for x in node.inputs):
             node.compute = functools.partial(_moved, node)
-        nodes.append(_plainer(node))
+        nodes.append(_simplified(node))
     return [nodes[i] for i in results]
 
 
@@ -153,7 +154,8 @@ def _gathered(node: Node, table: Array, indices: Array) -> Array:
     return picked.reshape(indices.shape + table.shape[batch + 1 :])
 
 
-# A look-up may fail, and so stays in a loop that may take no step, as those of int4 scales do.
+# The ops that are folded inside a body. The engine leaves a gather, such as that of int4 scales, in
+# a loop, because it may fail and the loop may take no step.
 _MOVES: dict[str, Callable[..., Array]] = {
     "gather": _gathered,
     "cast": lambda node, x: x.astype(node.dtype),
@@ -168,7 +170,7 @@ def _moved(node: Node) -> Array:
 
 
 def _read_bodies(node: Node, bodies: Any, traced: _engine.TracedGraph) -> None:
-    """Operands that a body only reads become the outer nodes themselves."""
+    """Reads a loop's or branch's bodies. Operands that they only read become the outer nodes."""
     own = 0 if node.op == "cond" else node["carries"] + node["xs"]
     kept = 1 if node.op == "cond" else own
     depth = node.depth + 1
@@ -179,8 +181,8 @@ def _read_bodies(node: Node, bodies: Any, traced: _engine.TracedGraph) -> None:
     node.inputs = node.inputs[:kept]
 
 
-def _plainer(node: Node) -> Node:
-    """Drops what matters only to gradients, and makes one node of padding with a number."""
+def _simplified(node: Node) -> Node:
+    """Drops the nodes that matter only to gradients, and merges a padding with its fill value."""
     first = node.inputs[0] if node.inputs else node
     if node.op == "identity" or (node.op == "reshape" and node.shape == first.shape):
         return first

@@ -26,6 +26,7 @@ _OLDEST_OPSET = 13
 _FIRST_IR_WITH_FUNCTIONS = 8
 # A protocol buffer holds under 2 GiB. Weights beyond this go into a second file.
 MOST_INLINE_BYTES = 2**31 - 2**26
+# A page. Smaller arrays always stay in the model's own file.
 _LEAST_EXTERNAL_BYTES = 1 << 12
 
 
@@ -54,7 +55,7 @@ def write(
     graph = writer.main_graph(program)
     imports = [helper.make_opsetid("", opset)]
     model = helper.make_model(graph, opset_imports=imports, producer_name="steppe")
-    # The oldest that has the opset, so that older runtimes load it.
+    # The oldest IR version that has the opset, so that older runtimes load the model.
     model.ir_version = helper.find_min_ir_version_for(imports)
     if FOUR_BIT_DOMAIN in writer.domains:
         header = f'<domain: "{FOUR_BIT_DOMAIN}", opset_import: ["": {opset}]>'
@@ -89,17 +90,17 @@ class _Writer:
     def _program(
         self, program: Program, outputs: Sequence[str], sizes: Mapping[Size, str]
     ) -> onnx.GraphProto:
-        """An If chooses between each exception and the rest."""
+        """An If chooses between the graph of each special size and the general graph."""
         general = program.graph
         self._names |= {x: [name] for x, name in zip(general.parameters, self._inputs, strict=True)}
-        if not program.exceptions:
+        if not program.special_sizes:
             return self._graph(Body([], general.results), 0, outputs, sizes)
-        ((position, size), own), *rest = program.exceptions.items()
+        ((position, size), own), *rest = program.special_sizes.items()
         if [x.dtype for x in own.graph.results] != [x.dtype for x in general.results]:
             name = self._trials.name_of(position)
             raise ValueError(f"export: the function has other outputs where {name} is {size}")
         index, axis = self._trials.groups[position][0]
-        shape, length, is_own = map(self._fresh, ("shape", "length", "is_exception"))
+        shape, length, is_own = map(self._fresh, ("shape", "length", "is_special_size"))
         first, second = (
             self._program(each, [self._fresh("result") for _ in outputs], {})
             for each in (own, Program(general, program.formulas, dict(rest)))
@@ -149,7 +150,7 @@ class _Writer:
         return helper.make_node(value.op, inputs, outputs, self._fresh(label), **attributes)
 
     def _array(self, array: Array) -> str:
-        """Equal arrays are stored once."""
+        """The name of an initialiser with this content. Equal arrays are stored once."""
         key = array.dtype, array.shape, hashlib.sha256(_bytes_of(array)).digest()
         if key not in self._by_content:
             self._by_content[key] = name = self._fresh("array")

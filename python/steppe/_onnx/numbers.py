@@ -1,4 +1,4 @@
-"""Numbers that Python makes of sizes, such as the count that a mean divides by."""
+"""Scalars that Python computes from sizes, such as the count that a mean divides by."""
 
 import itertools
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from steppe._onnx.graph import Node
 from steppe._onnx.sizes import Size, dim_of
 from steppe._onnx.values import Value
 
-# 0 stands for the logarithm.
+# The powers of a size that are tried. 0 stands for its logarithm.
 _POWERS = (1, -1, 0.5, -0.5, 0)
 _LARGEST_DENOMINATOR = 2000
 
@@ -54,7 +54,7 @@ def _candidates(g: Builder, values: Any) -> Iterator[tuple[Size, float]]:
 
 
 def _lines(terms: Any, values: Any) -> Iterator[tuple[float, float]]:
-    """Factors and shifts to try. Plain fractions come first, as they give the very same bits."""
+    """Factors and shifts to try. Simple fractions come first, as they reproduce Python's bits."""
 
     def plain(number: float) -> float:
         is_finite = np.isfinite(number)

@@ -20,7 +20,7 @@ def reduce(g: Builder, kind: str, x: Value, axes: Sequence[int]) -> Value:
 
 
 def _reduce(g: Builder, node: Node, x: Value) -> Value:
-    # A mean's divisor.
+    # A mean's divisor will need a formula for this count.
     g.formulas.explain(product(x.shape[axis] for axis in node["axes"]))
     kind = _FOLDS[node["fold"]]
     if x.dtype == "bool":
@@ -28,7 +28,7 @@ def _reduce(g: Builder, node: Node, x: Value) -> Value:
     folded = reduce(g, kind, x, node["axes"])
     if kind in ("Sum", "Prod") or not is_float(x.dtype):
         return folded
-    # A runtime's maximum may pass over a NaN.
+    # A runtime's maximum or minimum may ignore a NaN.
     has_nan = g("IsNaN", reduce(g, "Sum", x if x.op == "Abs" else g("Abs", x), node["axes"]))
     return g("Where", has_nan, np.nan, folded)
 
@@ -44,7 +44,7 @@ def argmax(g: Builder, x: Value, axis: int, is_largest: bool = True) -> Value:
 
 
 def ranked(g: Builder, x: Value, axis: int, count: Dim, is_largest: bool) -> Value:
-    """TopK keeps equal elements in their order."""
+    """The indices of the `count` largest or smallest elements. TopK keeps equal ones in order."""
     keys, shape = _with_nan_as(g, x, np.inf), replaced(x.shape, axis, count)
     options = {"axis": axis, "largest": int(is_largest), "outputs": 2}
     both = g("TopK", keys, g.dims([count]), dtype="int64", shape=shape, **options)
@@ -80,7 +80,7 @@ def _fourier(g: Builder, node: Node, *parts: Value) -> Value:
     x = g.concat(columns[::-1] if is_transposed else columns, 2)
     if is_transposed:
         x = g.pad(x, (0, 0, 0), (count, length := node.shape[-1], 2))
-    # For other lengths ONNX Runtime's float32 transform loses two digits.
+    # ONNX Runtime's float32 transform loses two digits unless the length is a power of two.
     if not isinstance(length, int) or length & (length - 1):
         x = g.cast(x, "float64")
     y = g("DFT", x, shape=(count, node.shape[-1], 2), onesided=int(node.op == "rfft"))

@@ -8,11 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-# The sizes of one trace.
+# The input sizes of one trace, one for each group of axes that vary together.
 Point: TypeAlias = tuple[int, ...]
 
-# Up to here, a size may need a graph of its own just for being small.
+# Sizes up to this one often get a graph of their own, as when an axis of 1 is broadcast.
 SMALL = 4
+# Bounds on the searches for a quotient's divisor and for its steps. They are estimates, meant to
+# lie beyond the strides and block sizes of real models.
 _MOST_DIVISORS = 256
 _FURTHEST_STEP = 1 << 15
 
@@ -22,14 +24,14 @@ def _method(function: Callable[[int, int], int], is_reflected: bool = False) -> 
 
 
 class Size:
-    """A whole number that differs between the traces. Two are equal if they are so in each."""
+    """An integer that differs between the traces. Two are equal if they agree in every trace."""
 
-    __slots__ = ("recipe", "values")
+    __slots__ = ("formula", "values")
 
-    def __init__(self, values: Iterable[int], recipe: tuple[Any, ...] | None = None) -> None:
+    def __init__(self, values: Iterable[int], formula: tuple[Any, ...] | None = None) -> None:
         self.values = tuple(values)
-        # A function and its two operands, if it was computed.
-        self.recipe = recipe
+        # (function, a, b), if the Size was computed from other lengths.
+        self.formula = formula
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Size) and self.values == other.values
@@ -47,8 +49,8 @@ Dim: TypeAlias = int | Size
 Shape: TypeAlias = tuple[Dim, ...]
 
 
-def dim_of(values: Sequence[int], recipe: tuple[Any, ...] | None = None) -> Dim:
-    return values[0] if values.count(values[0]) == len(values) else Size(values, recipe)
+def dim_of(values: Sequence[int], formula: tuple[Any, ...] | None = None) -> Dim:
+    return values[0] if values.count(values[0]) == len(values) else Size(values, formula)
 
 
 def _each(dim: Dim) -> Iterable[int]:
@@ -74,38 +76,42 @@ def is_static(*dims: Dim) -> bool:
 
 
 class Formulas:
-    """Finds a recipe for each Size, from the inputs' sizes and those explained before it.
+    """Finds a formula for each Size, from the inputs' sizes and the Sizes explained before it.
 
-    A recipe must give the number in every trace, and there are many more traces than it has terms.
+    A formula must give the right number in every trace, and there are many more traces than it has
+    coefficients.
     """
 
     def __init__(self, points: Sequence[Point]) -> None:
         self.points = points
-        # Each Size that has a recipe, with that. An input's size has its position instead.
+        # Maps each explained Size to an equal one with a formula. An input's size maps to its
+        # position in a Point.
         self.known: dict[Size, Size | int] = {}
-        # Further traces that would confirm the roundings which were found.
-        self.doubts: set[Point] = set()
+        # The points at which further traces would confirm the rounding of the quotients that were
+        # fitted.
+        self.to_confirm: set[Point] = set()
         self._failed: set[Size] = set()
         for position, values in enumerate(zip(*points, strict=True)):
             if isinstance(size := dim_of(values), Size):
                 self.known.setdefault(size, position)
 
     def explain(self, dim: Dim) -> bool:
+        """Finds a formula for the length, unless it has one. Returns whether it now has one."""
         if isinstance(dim, int) or dim in self.known:
             return True
-        if dim.recipe is not None and all(map(self.explain, dim.recipe[1:])):
+        if dim.formula is not None and all(map(self.explain, dim.formula[1:])):
             self.known.setdefault(dim, dim)
             return True
         if dim in self._failed:
             return False
         for fitted in self._fits(dim, np.arange(len(self.points))):
-            self._doubt(fitted)
+            self._ask_to_confirm(fitted)
             return self.explain(fitted)
         self._failed.add(dim)
         return False
 
     def outliers(self, size: Size) -> set[int]:
-        """A few traces without which it would have a recipe, if there are such."""
+        """The indices of a few traces without which the size would have a formula, if any."""
         points = np.array(self.points)
         subsets = [(points > small).all(1) for small in range(1, SMALL + 1)]
         subsets += [column != value for column in points.T for value in np.unique(column)]
@@ -119,7 +125,7 @@ class Formulas:
         return set()
 
     def _fits(self, size: Size, rows: Any) -> Iterator[Dim]:
-        """Recipes that hold in those traces, the simplest first."""
+        """The formulas that give the size in the traces `rows`, simplest first."""
         wanted = np.array(size.values)[rows]
         if np.ptp(wanted) == 0:
             yield int(wanted[0])
@@ -146,22 +152,22 @@ class Formulas:
                     fitted = combined(clamp, term * line[0] + line[1], bound)
                     if isinstance(fitted, Size) and (np.array(fitted.values)[rows] == wanted).all():
                         yield fitted
-        # The later terms are the smaller ones, and a small divisor is sooner settled.
+        # The later terms are the smaller ones, which need smaller divisors and so fewer traces.
         for (term, x), slope in itertools.product(reversed(terms), (0, 1, -1)):
-            if stairs := _stairs(x, wanted - slope * x):
-                offset, divisor, factor, rest = stairs
+            if quotient := _quotient(x, wanted - slope * x):
+                offset, divisor, factor, rest = quotient
                 yield (term + offset) // divisor * factor + rest + term * slope
 
-    def _doubt(self, fitted: Dim) -> None:
-        """Asks for traces on both sides of the first steps of each quotient in a recipe."""
-        if isinstance(fitted, int) or fitted.recipe is None:
+    def _ask_to_confirm(self, fitted: Dim) -> None:
+        """Asks for traces on both sides of the first three steps of each quotient in a formula."""
+        if isinstance(fitted, int) or fitted.formula is None:
             return
-        if fitted.recipe[0] is not operator.floordiv:
-            for operand in fitted.recipe[1:]:
+        if fitted.formula[0] is not operator.floordiv:
+            for operand in fitted.formula[1:]:
                 if operand not in self.known:
-                    self._doubt(operand)
+                    self._ask_to_confirm(operand)
             return
-        if fitted.recipe[2] == 2:  # The traces have odd and even sizes enough.
+        if fitted.formula[2] == 2:  # The traces already have enough odd and even sizes.
             return
         base = self.points[0]
         along = np.arange(1, _FURTHEST_STEP)
@@ -170,26 +176,28 @@ class Formulas:
             values = np.broadcast_to(self._at(fitted, sizes), along.shape)
             steps = along[1:][np.diff(values) != 0]
             for step in steps[steps >= base[position]][:3].tolist():
-                self.doubts |= {moved(base, position, size) for size in (step - 1, step)}
+                self.to_confirm |= {moved(base, position, size) for size in (step - 1, step)}
 
     def _at(self, dim: Dim, sizes: Sequence[Any]) -> Any:
+        """Evaluates a length's formula at input sizes, which may be arrays."""
         if isinstance(dim, int):
             return dim
         found = self.known.get(dim, dim)
         if isinstance(found, int):
             return sizes[found]
-        assert found.recipe is not None
-        function, a, b = found.recipe
+        assert found.formula is not None
+        function, a, b = found.formula
         function = {min: np.minimum, max: np.maximum}.get(function, function)
         return function(self._at(a, sizes), self._at(b, sizes))
 
 
 def moved(point: Point, position: int, size: int) -> Point:
+    """The point with another size at one position."""
     return (*point[:position], size, *point[position + 1 :])
 
 
 def _line(x: Any, y: Any) -> tuple[int, int] | None:
-    """Whole a and b with y = a x + b."""
+    """Integers a and b with y = a x + b, if there are such."""
     if len(x) == 0 or (low := x.argmin()) == (high := x.argmax()):
         return None
     slope = int(y[high] - y[low]) // int(x[high] - x[low])
@@ -197,8 +205,8 @@ def _line(x: Any, y: Any) -> tuple[int, int] | None:
     return (slope, offset) if slope and np.array_equal(x * slope + offset, y) else None
 
 
-def _stairs(x: Any, y: Any) -> tuple[int, int, int, int] | None:
-    """c, d, a and b with y = (x + c) // d * a + b."""
+def _quotient(x: Any, y: Any) -> tuple[int, int, int, int] | None:
+    """Integers c, d, a and b with y = (x + c) // d * a + b, if there are such."""
     low, high = x.argmin(), x.argmax()
     if y[high] == y[low] or len(set(y.tolist())) < 3:
         return None
@@ -213,7 +221,7 @@ def _stairs(x: Any, y: Any) -> tuple[int, int, int, int] | None:
             found.append((divisor, offsets))
     if not found:
         return None
-    # Code mostly rounds plainly down or up.
+    # Several divisors and offsets may fit. Those of a plain floor or ceiling are the likeliest.
     plain = [(c, d) for d, offsets in found for c in offsets if c % d in (0, d - 1)]
     divisor, offsets = found[len(found) // 2]
     offset, divisor = plain[0] if plain else (offsets[len(offsets) // 2], divisor)

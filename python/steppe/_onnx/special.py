@@ -13,14 +13,15 @@ from steppe._onnx.values import Value
 
 # sqrt(-log(1 - x * x)) stays below this for every float64 under 1.
 _FURTHEST = 6.1
+# The degree of the Chebyshev series for erfinv.
 _DEGREE = 32
-# Stirling's series is taken this much further on.
+# lgamma's argument is raised by this much, to where Stirling's series is accurate.
 _SHIFT = 8
 
 
 @functools.cache
 def _erfinv_series() -> Any:
-    """erfinv(x) / x, in Chebyshev polynomials of the root above."""
+    """erfinv(x) / x, as a Chebyshev series in sqrt(-log(1 - x * x))."""
 
     def ratio(root: float) -> float:
         x = math.sqrt(-math.expm1(-root * root))

@@ -22,19 +22,10 @@ from steppe._onnx.values import FAULT, INPUT, Value, unexpanded
 _ELEMENTWISE = elementwise.RULES | special.RULES
 _RULES = arranging.RULES | reducing.RULES | windows.RULES
 _FUSIONS = (fused_integers.FUSIONS, fused_windows.FUSIONS, fused_layers.FUSIONS)
+_WITHOUT_OPERATOR = ("parameter", "result", "identity", "custom_gradient")
 
-# The last four need no operator.
-TRANSLATED = frozenset(
-    [
-        *_RULES,
-        *_ELEMENTWISE,
-        *control.RULES,
-        "parameter",
-        "result",
-        "identity",
-        "custom_gradient",
-    ]
-)
+# Every primitive is in one of these two, which a test checks.
+TRANSLATED = frozenset([*_RULES, *_ELEMENTWISE, *control.RULES, *_WITHOUT_OPERATOR])
 REFUSED = {
     name: reason
     for names, reason in {
@@ -53,7 +44,7 @@ REFUSED = {
 def translate(
     graph: Body[Node], formulas: Formulas, groups: Sequence[Sequence[tuple[int, int]]], opset: int
 ) -> Body[Value]:
-    """`groups` has the (input, axis) of each size. Raises Refusal or Mismatch."""
+    """`groups` lists, for each size, the (input, axis) that have it. Raises Refusal or Mismatch."""
     inputs = [Value(INPUT, [], x.dtype, x.shape) for x in graph.parameters]
     g = Builder(formulas, [(inputs[group[0][0]], group[0][1]) for group in groups], opset)
     g.values.update(zip(graph.parameters, inputs, strict=True))
@@ -78,7 +69,7 @@ def _walk(g: Builder, results: Sequence[Node]) -> list[Value]:
             several[node.inputs[0]][node["index"]] if node.op == "result" else _value_of(g, node)
         )
         g.values[node] = value
-        # Later lengths are made of these.
+        # Explained now, so that the formulas of later lengths can use these.
         for dim in (*value.shape, *node.shape):
             g.formulas.explain(dim)
     return [g[result] for result in results]

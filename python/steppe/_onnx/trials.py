@@ -1,7 +1,8 @@
 """Traces a function at enough sizes to write it for all of them.
 
-One graph must serve every trace. A size at which the function does something else, as it may with
-one row, gets a graph of its own. If there are more than a few such sizes, the export is refused.
+One graph must serve every trace. A *special size*, at which the function does something else, as it
+may with one row, gets a graph of its own. If there are more than a few of them, the export is
+refused.
 """
 
 import functools
@@ -22,17 +23,22 @@ from steppe._onnx.translation import translate
 from steppe._onnx.values import Value
 from steppe._traces import lengths, origins
 
-# The first that the function takes. A prime equals few of a model's own lengths.
+# The base size is the first of these that the function accepts. 23 leads because a prime equals few
+# of a model's own lengths. The rest suit models that need a multiple, or a long input.
 _FIRST_SIZES = (23, 24, 96, 6, 256, 224, 4, 1024, 3, 2, 4096, 16384, 48000)
-# They have many different remainders, and reach far, since tracing computes nothing.
+# The sizes at which each axis is traced. They have many different remainders, and can be large
+# since tracing computes nothing.
 _SIZES = (1, 2, 3, 4, 5, 8, 14, 37, 64, 131, 250, 720, 1031)
-# For functions with no NumPy array that grows. Loops of under 2^16 steps are recorded alike.
+# Further sizes, for functions that make no NumPy array that grows with them. They stay under 2^16,
+# as the engine records longer loops differently.
 _FAR_SIZES = (5003, 60013)
+# The limits below are estimates. They give a formula several times as many traces as it has
+# coefficients, and keep an export to a few dozen traces for each axis.
 _LEAST_TRACES = 10
 _MIXED_TRACES = 6
 _MOST_AXES_TO_COMBINE = 6
 _FURTHEST_SIZE = 1 << 20
-_MOST_EXCEPTIONS = 4
+_MOST_SPECIAL_SIZES = 4
 _MOST_ROUNDS = 24
 _COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.ge, operator.gt)
 _DIVISIONS = (operator.floordiv, operator.mod)
@@ -40,23 +46,25 @@ _DIVISIONS = (operator.floordiv, operator.mod)
 
 @dataclass
 class Program:
-    """`graph`, except where the size at some position has one of a few values."""
+    """A general graph, and a program for each special size, by its (position, size)."""
 
     graph: Body[Value]
     formulas: Formulas
-    exceptions: dict[tuple[int, int], "Program"] = field(default_factory=dict)
+    special_sizes: dict[tuple[int, int], "Program"] = field(default_factory=dict)
 
 
 class Trials:
+    """Traces a function on demand, and works out which of its unknown axes vary together."""
+
     def __init__(self, fn: Callable[[list[Tensor]], list[Tensor]], ports: Sequence[Port]) -> None:
         self._fn, self._ports = fn, ports
         self._axes = [(i, a) for i, p in enumerate(ports) for a, n in enumerate(p.shape) if n < 0]
         self._traces: dict[Point, Body[Node] | Exception] = {}
-        # For each size, the (input, axis) that have it.
+        # For each size of a Point, the (input, axis) pairs that have it.
         self.groups = [self._axes] if self._axes else []
         self._base = self._first_point()
         if self._axes:
-            self._part_sizes(self._second_point()[0])
+            self._group_axes(self._second_point()[0])
 
     def program(self, opset: int) -> Program:
         return self._program(self._base, range(len(self._base)), opset)
@@ -114,7 +122,7 @@ class Trials:
     def _second_point(self) -> Point:
         (size,) = self._base
         for point in filter(self._takes, [(2 * size,), (size + 1,), (size - 1,), (size // 2,)]):
-            # This spares larger traces of a loop that Python unrolls.
+            # Failing here spares the larger traces, which are slow if Python unrolls a loop.
             try:
                 align(self._graphs([self._base, point]))
             except Mismatch as mismatch:
@@ -122,8 +130,11 @@ class Trials:
             return point
         raise ValueError(f"export: the function takes no length but {size} for None. {_ADVICE}")
 
-    def _part_sizes(self, other: int) -> None:
-        """Axes share a size unless the function takes some of them at another than the rest."""
+    def _group_axes(self, other: int) -> None:
+        """Splits the axes into groups.
+
+        Axes share a size unless the function accepts different ones.
+        """
         (size,) = self._base
         rest, groups = list(self._axes), []
         for subset in self._subsets(rest):
@@ -136,7 +147,7 @@ class Trials:
         self._base = (size,) * len(self.groups)
 
     def _subsets(self, rest: list[tuple[int, int]]) -> Iterator[list[tuple[int, int]]]:
-        """Axes of one number, the fewest first, and then any of those that are still left."""
+        """Candidate groups: axes of one index, the fewest first, and then any that are left."""
         for count in range(1, len(self._ports) + 1):
             for number in sorted({axis for _, axis in self._axes}):
                 alike = [each for each in self._axes if each[1] == number]
@@ -146,13 +157,13 @@ class Trials:
             yield from map(list, itertools.combinations(rest, count))
 
     def _points(self, base: Point, free: Sequence[int]) -> list[Point]:
-        """Each size is varied alone, and then all of them together."""
+        """The points to trace: each free size varied alone, and then all of them together."""
         points, taken = [base], {}
         is_light = not any(self._has_growing_array(base, position) for position in free)
         far = _FAR_SIZES if is_light else ()
         for position in free:
             size = base[position]
-            sizes = [*_SIZES, *far, *self._turning_sizes(base, position)]
+            sizes = [*_SIZES, *far, *self._threshold_sizes(base, position)]
             taken[position] = [n for n in sizes if self._takes(moved(base, position, n))]
             further = [size * factor for factor in (2, 3, 5, 8, 11)]
             further += [size + step for step in (1, -1, 2, -2, 4, -4, 7, 8, -8, 16, 32, 101)]
@@ -179,8 +190,8 @@ class Trials:
         arrays = [[x.shape for x in in_order(each.results) if x.op == "array"] for each in graphs]
         return any(each != arrays[0] for each in arrays)
 
-    def _turning_sizes(self, base: Point, position: int) -> list[int]:
-        """Those around which a comparison that the code makes of a length has another outcome."""
+    def _threshold_sizes(self, base: Point, position: int) -> list[int]:
+        """Sizes around those at which a comparison or division of a length changes its outcome."""
         size = base[position]
         others = [moved(base, position, n) for n in (size + 240, 2 * size, size - 1, size // 2)]
         other = next(filter(self._takes, others), None)
@@ -215,38 +226,40 @@ class Trials:
 
     def _program(self, base: Point, free: Sequence[int], opset: int) -> Program:
         points = dict.fromkeys(self._points(base, free))
-        exceptions: list[tuple[int, int]] = []
+        special_sizes: list[tuple[int, int]] = []
         for _ in range(_MOST_ROUNDS):
-            usual = [p for p in points if self._takes(p) and not _is_among(p, exceptions)]
+            usual = [p for p in points if self._takes(p) and not _is_among(p, special_sizes)]
             formulas = Formulas(usual)
             try:
                 graph = translate(align(self._graphs(usual)), formulas, self.groups, opset)
             except Mismatch as mismatch:
                 odd = [usual[i] for i in sorted(mismatch.odd)]
-                found = self._exceptions_for(odd, base, free)
-                exceptions += found
-                if not found or len(exceptions) > _MOST_EXCEPTIONS:
+                found = self._special_sizes_for(odd, base, free)
+                special_sizes += found
+                if not found or len(special_sizes) > _MOST_SPECIAL_SIZES:
                     raise self._refusal(mismatch, odd) from None
                 for position, size in found:
                     near = (size - 1, size + 1, 2 * size)
                     points |= dict.fromkeys(moved(base, position, n) for n in near)
                 continue
-            doubts = {p for p in formulas.doubts if _varies_only(p, base, free)} - points.keys()
-            points |= dict.fromkeys(sorted(doubts))
-            if any(map(self._takes, doubts)):
+            to_confirm = {
+                p for p in formulas.to_confirm if _varies_only(p, base, free)
+            } - points.keys()
+            points |= dict.fromkeys(sorted(to_confirm))
+            if any(map(self._takes, to_confirm)):
                 continue
             program = Program(graph, formulas)
-            for position, size in exceptions:
+            for position, size in special_sizes:
                 others = [each for each in free if each != position]
                 own = self._program(moved(base, position, size), others, opset)
-                program.exceptions[position, size] = own
+                program.special_sizes[position, size] = own
             return program
         raise ValueError(f"export: no formula for the function's lengths holds. {_ADVICE}")
 
-    def _exceptions_for(
+    def _special_sizes_for(
         self, odd: Sequence[Point], base: Point, free: Sequence[int]
     ) -> list[tuple[int, int]]:
-        """The single sizes to which these points owe their own graphs. Empty if there are none."""
+        """The special sizes that account for the outliers `odd`. Empty if there are none."""
         found: list[tuple[int, int]] = []
         for point in sorted(odd, key=lambda p: sum(map(operator.ne, p, base))):
             changed = [i for i in free if point[i] != base[i]]
@@ -255,7 +268,7 @@ class Trials:
             if not changed or (len(changed) > 1 and point[changed[0]] > 1):
                 return []
             found.append((changed[0], point[changed[0]]))
-            # It must not come from how this size compares with another.
+            # The size is not special if the difference comes from comparing it with another size.
             for other in free if point[changed[0]] > SMALL else ():
                 shifted = moved(point, other, 2 * base[other])
                 if other != changed[0] and self._aligns([base, shifted]):
@@ -281,8 +294,8 @@ class Trials:
 _ADVICE = "Give that axis a length in place of None, for a Keras model in `input_signature`."
 
 
-def _is_among(point: Point, exceptions: Sequence[tuple[int, int]]) -> bool:
-    return any(point[position] == size for position, size in exceptions)
+def _is_among(point: Point, special_sizes: Sequence[tuple[int, int]]) -> bool:
+    return any(point[position] == size for position, size in special_sizes)
 
 
 def _varies_only(point: Point, base: Point, free: Sequence[int]) -> bool:

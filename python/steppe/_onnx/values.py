@@ -7,10 +7,10 @@ from typing import Any
 from steppe._onnx.graph import Body
 from steppe._onnx.sizes import Shape
 
-# Kinds of value that are no operator's.
-INPUT = "input"  # Of the graph or of a body.
+# The values of `op` that are not ONNX operators.
+INPUT = "input"  # An input of the graph or of a body.
 ARRAY = "array"  # An initialiser, in the attribute "array".
-OUTPUT = "output"  # The one at "index" of an operator that has "outputs" many.
+OUTPUT = "output"  # The output at "index" of an operator that has several.
 FAULT = "fault"  # What cannot be written. The attribute "error" makes the exception.
 
 
@@ -40,7 +40,7 @@ class Value:
 
 
 def unexpanded(x: Value) -> Value:
-    """What it repeats. ONNX's element-wise operators broadcast by themselves."""
+    """The value before any Expand. ONNX's element-wise operators broadcast by themselves."""
     while x.op == "Expand":
         x = x.first
     return x

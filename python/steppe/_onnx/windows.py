@@ -1,4 +1,4 @@
-"""The primitives over sliding windows, for where they make no convolution or pooling."""
+"""The primitives over sliding windows, where they are not part of a convolution or pooling."""
 
 from collections.abc import Callable, Iterator
 
@@ -11,13 +11,14 @@ from steppe._onnx.values import Value
 
 
 def spans(node: Node) -> list[Dim]:
+    """The extent of a window along each axis, with its dilation."""
     return [
         (n - 1) * apart + 1 for n, apart in zip(node["lengths"], node["dilations"], strict=True)
     ]
 
 
 def same_padding(node: Node, shape: Shape) -> tuple[Shape, Shape]:
-    """Where padding="same" puts an operand of that shape, and the shape that it gives it."""
+    """The starts and the padded shape that padding="same" gives to an operand of this shape."""
     starts: list[Dim] = [0] * len(shape)
     padded = list(shape)
     for axis, (span, stride) in enumerate(
@@ -29,7 +30,7 @@ def same_padding(node: Node, shape: Shape) -> tuple[Shape, Shape]:
 
 
 def explain_padding(g: Builder, node: Node) -> None:
-    """Translates the operand again if it is such padding, whose widths are hard to guess."""
+    """Translates a "same" padding again with exact formulas, since its widths are hard to fit."""
     pad = node.inputs[0]
     if pad.op == "pad" and set(pad["step"]) == {1} and is_static(*node["strides"]):
         starts, shape = same_padding(node, pad.inputs[0].shape)
@@ -39,7 +40,7 @@ def explain_padding(g: Builder, node: Node) -> None:
 
 
 def window_counts(g: Builder, node: Node, source: Shape) -> list[Dim]:
-    """Along each sliding axis. The formulas learn them, as they could hardly guess them."""
+    """The number of windows along each sliding axis. `g.formulas` learns these exact formulas."""
     axes = zip(source[node["axis"] :], spans(node), node["strides"], strict=False)
     counts = [(length - span) // stride + 1 for length, span, stride in axes]
     for count in counts:
