@@ -3,6 +3,9 @@
 `_steppe_keras_hook` applies `PATCHES` as Keras is imported, and fails if a target has gone. This
 module is read before Keras is, so it names each change and imports none. `TF_PATCHES` lists what
 `steppe.tf` changes besides, for programs that are written for TensorFlow.
+
+Each reason says what Keras does without the patch. Overrides in the backend's own base classes,
+`BackendLayer`, `Trainer` and `Variable`, are Keras's intended way in, and are not listed.
 """
 
 from typing import NamedTuple
@@ -42,6 +45,7 @@ _WITH_LORA = (
 _SLOW = "Slows `import keras` for a feature that few programs use."
 _ASKS = "Imports TensorFlow only to see that a value is not its own."
 _DROPS_MASK = "Drops its mask, so that later layers count the padding."
+_BACKWARDS = "`go_backwards` reverses the outputs, but not their mask."
 _CARRIED = "Has no adapter for a quantised layer without LoRA that loads one."
 _FLOAT8 = "Casts to float8, and steppe has no such tensors."
 _FLOAT64 = "Normalises float64 in float32."
@@ -154,7 +158,8 @@ PATCHES = (
     # Losses and metrics
     Patch(MODULE, "keras.src.losses.loss",
           "Loss.__call__ Loss.__init_subclass__ reduce_weighted_values", "losses.amend", BOTH,
-          "Masks are lost or don't fit, gradients can be cut, and eager calls are slow."),
+          "Masks are lost or don't fit, another library can cut the gradient of any loss's "
+          "`call`, and eager calls are slow."),
     Patch(METHOD, "keras.src.losses.losses", "LossFunctionWrapper.call",
           "losses.with_overlap_of_unmasked_steps", BOTH, "Dice and Tversky count the padding."),
     Patch(MODULE, "keras.src.metrics.metric", "Metric.__init_subclass__", "metrics.amend", BOTH,
@@ -190,7 +195,7 @@ PATCHES = (
           "inputs.with_dtype_of_readers", BOTH, "Rounds ids and float64 data."),
     Patch(METHOD, "keras.src.models.functional", "Functional._convert_inputs_to_tensors",
           "inputs.without_needless_rounding", BOTH, "Rounds ids and float64 data."),
-    Patch(METHOD, f"{_LAYERS}.core.embedding", "Embedding.call", "layers.with_unsigned_ids_whole",
+    Patch(METHOD, f"{_LAYERS}.core.embedding", "Embedding.call", "inputs.with_unsigned_ids_whole",
           BOTH, "Wraps large unsigned ids."),
 
     # Every layer
@@ -206,40 +211,41 @@ PATCHES = (
           "Another library can cut the gradient."),
 
     # Masks
-    Patch(METHOD, f"{_LAYERS}.rnn.rnn", "RNN.__init__", "layers.passing_masks_on", NEW,
+    Patch(METHOD, f"{_LAYERS}.rnn.rnn", "RNN.__init__", "padding.passing_masks_on", NEW,
           _DROPS_MASK),
     Patch(METHOD, f"{_LAYERS}.rnn.bidirectional", "Bidirectional.__init__",
-          "layers.passing_masks_on", NEW, _DROPS_MASK),
+          "padding.passing_masks_on", NEW, _DROPS_MASK),
     Patch(METHOD, f"{_LAYERS}.rnn.time_distributed", "TimeDistributed.__init__",
-          "layers.passing_masks_on", NEW, _DROPS_MASK),
-    Patch(METHOD, f"{_LAYERS}.rnn.rnn", "RNN.compute_mask", "layers.in_order_of_outputs", BOTH,
-          "`go_backwards` reverses the outputs, but not their mask."),
-    Patch(METHOD, f"{_LAYERS}.rnn.conv_lstm", "ConvLSTM.compute_mask", "layers.in_order_of_outputs",
-          BOTH, "`go_backwards` reverses the outputs, but not their mask."),
+          "padding.passing_masks_on", NEW, _DROPS_MASK),
+    Patch(METHOD, f"{_LAYERS}.rnn.rnn", "RNN.compute_mask", "padding.in_order_of_outputs", BOTH,
+          _BACKWARDS),
+    Patch(METHOD, f"{_LAYERS}.rnn.conv_lstm", "ConvLSTM.compute_mask",
+          "padding.in_order_of_outputs", BOTH, _BACKWARDS),
     Patch(METHOD, f"{_LAYERS}.rnn.bidirectional", "Bidirectional.compute_mask",
-          "layers.for_both_directions", BOTH, "Fails for a stateful layer that returns states."),
+          "padding.for_both_directions", BOTH, "Fails for a stateful layer that returns states."),
     Patch(METHOD, f"{_LAYERS}.attention.multi_head_attention", "MultiHeadAttention.call",
-          "layers.leaving_masks_on_inputs", BOTH, "Deletes the masks of its inputs."),
+          "padding.leaving_masks_on_inputs", BOTH, "Deletes the masks of its inputs."),
     Patch(METHOD, f"{_LAYERS}.normalization.batch_normalization", "BatchNormalization.call",
-          "layers.unmoved_by_padding_alone", BOTH, "A batch of padding moves the averages."),
+          "padding.unmoved_by_padding_alone", BOTH, "A batch of padding moves the averages."),
     Patch(METHOD, f"{_LAYERS}.normalization.group_normalization", "GroupNormalization.call",
-          "layers.with_moments_of_unmasked_steps", BOTH, "Counts the padding."),
+          "padding.with_moments_of_unmasked_steps", BOTH, "Counts the padding."),
 
     # Layers that would refuse the backend, not be traced, or be slow
     Patch(METHOD, f"{_LAYERS}.normalization.batch_normalization", "BatchNormalization.__init__",
-          "layers.accepting_synchronized", BOTH, "Allows `synchronized` on TensorFlow alone."),
+          "normalization.accepting_synchronized", BOTH, "Refuses `synchronized=True`."),
     Patch(METHOD, f"{_LAYERS}.rnn.time_distributed", "TimeDistributed.call",
-          "layers.for_all_steps_at_once", BOTH, "Makes a small product for each step."),
-    Patch(METHOD, f"{_IMAGES}.aug_mix", "AugMix._is_tracing", "layers.always_true", NEW,
+          "time_distributed.for_all_steps_at_once", BOTH, "Makes a small product for each step."),
+    Patch(METHOD, f"{_IMAGES}.aug_mix", "AugMix._is_tracing", "image_layers.always_tracing", NEW,
           "Reads its random choice."),
     Patch(METHOD, f"{_IMAGES}.equalization", "Equalization._custom_histogram_fixed_width",
-          "layers.with_static_histogram", BOTH, "Reads the values, or scans them for each bin."),
+          "image_layers.with_static_histogram", BOTH,
+          "Reads the values, or scans them for each bin."),
     Patch(METHOD, f"{_IMAGES}.equalization", "Equalization._apply_equalization",
-          "layers.with_traceable_branch", OLD, "Reads the histogram on an unknown backend."),
+          "image_layers.with_traceable_branch", OLD, "Reads the histogram on an unknown backend."),
     Patch(METHOD, f"{_IMAGES}.random_crop", "RandomCrop.transform_images",
-          "layers.with_traceable_crop", BOTH, "Reads its random start."),
-    Patch(METHOD, f"{_IMAGES}.random_crop", "RandomCrop._random_crop", "layers.with_traceable_crop",
-          NEW, "Reads its random start."),
+          "image_layers.with_traceable_crop", BOTH, "Reads its random start."),
+    Patch(METHOD, f"{_IMAGES}.random_crop", "RandomCrop._random_crop",
+          "image_layers.with_traceable_crop", NEW, "Reads its random start."),
 
     # Layers that compute with TensorFlow
     Patch(METHOD, f"{_LAYERS}.preprocessing.feature_space", "FeatureSpace.__call__",
@@ -252,7 +258,7 @@ PATCHES = (
           BOTH, "Gives arrays to a function that is written for TensorFlow."),
     Patch(METHOD, "keras.src.models.functional",
           "Functional._adjust_input_rank Functional._convert_inputs_to_tensors",
-          "lookups.keeping_origins", BOTH, "Hides which input such a layer reads."),
+          "lookups.keeping_origins", BOTH, "Its casts hide which input a host layer reads."),
 
     # keras-hub 0.32, which imports on Keras 3.15 only. Later ones will need these on 3.16 too.
     Patch(MODULE, "keras_hub.src.utils.preset_utils",

@@ -1,7 +1,7 @@
-"""Keeps an `Input` of a narrow float dtype from rounding what its readers would take exactly.
+"""Keeps a model from rounding inputs that its layers would take exactly.
 
-That dtype is mostly a default which nobody chose. It would round the ids of an `Embedding` above
-2**24, or above 256 under `mixed_bfloat16`, and the data of a float64 layer.
+The float dtype of an `Input` is mostly a default which nobody chose. It would round the ids of an
+`Embedding` above 2**24, or above 256 under `mixed_bfloat16`, and the data of a float64 layer.
 """
 
 import functools
@@ -33,7 +33,7 @@ def without_needless_rounding(convert: Method) -> Method:
 
 
 def with_dtype_of_readers(input_dtype: Any) -> Any:
-    """A Sequential model casts its argument to this, before its Functional one sees it."""
+    """Widens `Sequential.input_dtype`, to which the model casts its argument first of all."""
 
     def widened(self: Any) -> Any:
         declared, first = input_dtype.fget(self), next(iter(self.layers), None)
@@ -45,13 +45,25 @@ def with_dtype_of_readers(input_dtype: Any) -> Any:
 
 
 def with_dtype_of_sublayers(input_dtype: Any) -> Any:
-    """A layer or model of the default dtype would round what it hands to float64 sublayers."""
+    """Widens `Layer.input_dtype` to float64 if all of the layer's sublayers take that."""
 
     def widened(self: Any) -> Any:
         inner = self._layers
         return "float64" if inner and all(map(_takes_float64, inner)) else input_dtype.fget(self)
 
     return property(widened)
+
+
+def with_unsigned_ids_whole(original: Method) -> Method:
+    """`Embedding` casts unsigned ids to int32, in which a large one would wrap around."""
+
+    @functools.wraps(original)
+    def call(self: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(inputs, Tensor) and inputs.dtype in ("uint32", "uint64"):
+            inputs = convert_to_tensor(inputs, "int64")
+        return original(self, inputs, *args, **kwargs)
+
+    return call
 
 
 def _readers(model: Any, tensor: Any) -> list[Any]:
