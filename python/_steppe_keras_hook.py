@@ -1,11 +1,12 @@
-"""Lets `import keras` find the steppe backend.
+"""Lets `import keras` find the steppe backend, and applies the patches of Keras.
 
 `steppe_keras.pth` imports this module in every interpreter, so it loads nothing at the top level
 that Python has not loaded already. It changes Keras only if the chosen backend is steppe.
 
-Keras 3.16 loads the backends on its list from `keras_<name>` packages: steppe joins that list.
-Keras 3.15 ends each chain of backend names in `else: raise`: an import replaces that statement,
-in memory only. These and all other patches are listed in `_steppe_keras_patches`.
+Keras 3.16 loads each backend on its list from a package `keras_<name>`, and steppe joins that list.
+Keras 3.15 chooses its backend in `if` chains that end in `else: raise`, and an import of steppe's
+code replaces that statement, in memory only. These and all other patches are listed in
+`_steppe_keras_patches`.
 """
 
 import os
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 _NAME = "steppe"
 _PACKAGES = ("keras", "keras_hub")
-# The patches by the module with whose loading they are applied. It is filled on first use.
+# The patches, by the module whose import applies them. It is filled on first use.
 _by_module: "dict[str, list[Patch]]" = {}
 # Each patch that has been applied, with each of its targets.
 _applied: "set[tuple[Patch, str]]" = set()
@@ -44,7 +45,7 @@ class _KerasFinder:
             return _checked(name, path) if _chosen_backend() == _NAME else None
         from _steppe_keras_patches import CLASS, METHOD
 
-        # Those of classes come through `amend_class`.
+        # Patches of classes are applied by `amend_class`.
         patches = [patch for patch in _listed_for(name) if patch.kind not in (CLASS, METHOD)]
         if not patches or _chosen_backend() != _NAME:
             return None
@@ -53,7 +54,7 @@ class _KerasFinder:
 
 
 def amend_class(cls: type) -> None:
-    """Is called for each class of layer, loss or metric as it is defined, before any subclass."""
+    """Patches a layer, loss or metric class as it is defined, before any subclass is."""
     from _steppe_keras_patches import CLASS, METHOD
 
     for patch in _needed(_listed_for(cls.__module__)):
@@ -103,7 +104,7 @@ def _listed_for(module: str) -> "list[Patch]":
 
 
 def _needed(patches: "Sequence[Patch]") -> "list[Patch]":
-    """Those for the installed release of Keras."""
+    """Selects the patches for the installed release of Keras."""
     release = tuple(int(part) for part in _keras_version().split(".")[:2])
     if not (3, 15) <= release < (4, 0):
         raise _unknown_keras("it needs Keras 3.15 or a later 3.x")
@@ -141,7 +142,7 @@ def _unknown_keras(reason: str) -> ImportError:
 
 
 def _checked(package: str, path: "Sequence[str] | None") -> "ModuleSpec | None":
-    """Has the package's import fail if it ends without having met each target of each patch."""
+    """Makes the package's import fail if, by its end, some patch has not found its target."""
     from importlib.machinery import PathFinder, SourceFileLoader
 
     spec = PathFinder.find_spec(package, path)
@@ -163,6 +164,7 @@ def _checked(package: str, path: "Sequence[str] | None") -> "ModuleSpec | None":
 
 
 def _amended(name: str, path: "Sequence[str] | None", patches: "list[Patch]") -> "ModuleSpec":
+    """A spec whose loader applies the patches to the module `name`."""
     from importlib.machinery import PathFinder, SourceFileLoader
 
     from _steppe_keras_patches import BRANCH, DEFER
@@ -197,6 +199,7 @@ def _amended(name: str, path: "Sequence[str] | None", patches: "list[Patch]") ->
 
 
 def _with_last_branch(source: bytes, filename: str, statement: str) -> "CodeType":
+    """Compiles a module with `statement` in place of the `raise` for an unknown backend."""
     import ast
 
     module = ast.parse(source, filename)
@@ -246,7 +249,7 @@ def _list_backend(config: "ModuleType") -> None:
 
 
 def _extend_dynamic_backend(module: "ModuleType") -> None:
-    """Preprocessing layers reach their backend by name, through this class."""
+    """Adds steppe to `DynamicBackend`, through which preprocessing layers find their backend."""
     dynamic = module.DynamicBackend
     select_known, look_up_known = dynamic.set_backend, dynamic.__getattr__
 

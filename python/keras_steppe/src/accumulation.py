@@ -1,7 +1,7 @@
-"""Gradient accumulation that visits only the rows of a table that were looked up.
+"""Gradient accumulation that visits only the rows of an embedding table that were looked up.
 
-Keras adds gradients up in a variable of the table's size. Beside each large one, a log says which
-rows may be other than zero. Where the log is incomplete, the update takes all rows.
+Keras adds gradients up in an accumulator of the table's size. Each large accumulator gets a log of
+the rows that may be non-zero. If the log is incomplete, the update visits all rows.
 """
 
 import functools
@@ -17,41 +17,47 @@ from keras_steppe.src import ranks
 from keras_steppe.src.variable import Variable
 from steppe import Tensor, _engine
 
-# The compiler takes a table whole unless it has this many rows for each that is looked up.
+# The compiler updates a whole table unless it has this many rows for each one that is looked up:
+# see `kLeastRowsPerIndex` in src/compile/sparse/.
 _ROWS_PER_ENTRY = 4
-# A pass over fewer rows costs no more than keeping a log.
+# A pass over fewer rows is estimated to cost no more than the few kernels that keep a log.
 _LEAST_ROWS = 4096
-# Ids repeat, and shapes are static. So an update has branches for these fractions of its entries.
+# Ids repeat, so fewer rows are distinct than are logged. Shapes are static, so the update has a
+# branch for a sixteenth, a quarter and all of the logged count, and takes the smallest that fits.
 _DIVISORS = (16, 4, 1)
 
 
 class RowLog:
+    """The rows that the gradients in one accumulator have touched, with repeats."""
+
     def __init__(self, length: int) -> None:
         self.room = length // _ROWS_PER_ENTRY
         with steppe.init_scope():
             dtype = "int32" if length < 2**31 else "int64"
             self.rows = steppe.Variable(xp.zeros(self.room, dtype), trainable=False)
-            # How many entries are in use. More than there is room for means any row.
+            # How many entries are in use. A count above `room` means that any row may be non-zero.
             self.count = steppe.Variable(xp.zeros((), "int64"), trainable=False)
 
     def forget(self) -> None:
+        """Marks the log as incomplete, until the next update."""
         self.count.assign(self.room + 1)
 
 
 class _Table(NamedTuple):
-    # Among the optimizer's gradients.
+    # The index of the table's gradient among those that the optimizer is given.
     position: int
+    # The accumulator.
     total: Variable
     log: RowLog
-    # The rows of this step, and how many entries the log has with them.
+    # The rows that this step looks up, and the log's count once they are added.
     rows: Tensor
     entries: Tensor
-    # How many entries an update reads: those of its steps, if they were all like this one.
+    # How many entries an update reads: as many as its steps log if they are all like this one.
     span: int
 
 
 def start_logs(optimizer: Any) -> None:
-    """For an optimizer that has just made its accumulators."""
+    """Gives logs to the large accumulators of an optimizer that has just been built."""
     for total in getattr(optimizer, "_accumulated_gradients", ()):
         if isinstance(total, Variable) and total.ndim > 1 and total.shape[0] >= _LEAST_ROWS:
             total._row_log = RowLog(total.shape[0])
@@ -106,7 +112,7 @@ def apply_gradients(
 
 
 def _outweigh_the_rest(tables: list[_Table], variables: Sequence[Any]) -> bool:
-    """Whether the logged rows are most of an update, and so worth compiling it several times."""
+    """Whether the logged rows are most of an update's work, so that several branches pay off."""
     logged = sum(table.span * math.prod(table.total.shape[1:]) for table in tables)
     whole = sum(math.prod(table.total.shape) for table in tables)
     rest = sum(math.prod(variable.shape) for variable in variables) - whole
@@ -117,7 +123,7 @@ def _logged_tables(
     optimizer: Any, gradients: Sequence[Any], variables: Sequence[Any]
 ) -> list[_Table]:
     steps = optimizer.gradient_accumulation_steps
-    # Neither a stateless scope nor a user's broadcast of the variables would take the logs along.
+    # The logs are not Keras variables, so a stateless scope or a user's broadcast would miss them.
     if not steps or in_stateless_scope() or ranks.work_apart():
         return []
     tables = []

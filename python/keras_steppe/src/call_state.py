@@ -1,6 +1,6 @@
-"""What Keras keeps of a call between its layers: losses, dropout masks and context arguments.
+"""The state that Keras keeps during a layer's call: losses, dropout masks, context arguments.
 
-Guards leave these alone, so a replay of a call must change them as the call would.
+A trace's guards do not cover this state, so a replay of the call must change it as the call would.
 """
 
 import functools
@@ -26,7 +26,7 @@ _thread = _Thread()
 
 
 def of_thread() -> dict[str, Any]:
-    """Keras's scopes and seed generator. `clear_session` replaces the object that holds them."""
+    """Keras's state for this thread. It is looked up each time, as `clear_session` replaces it."""
     state: dict[str, Any] = vars(global_state.GLOBAL_STATE_TRACKER)
     return state
 
@@ -36,7 +36,7 @@ def _context() -> Any:
 
 
 def context_arguments() -> dict[str, Any] | None:
-    """Such as `training`, which a layer hands down. None outside any layer's call."""
+    """The arguments, such as `training`, that a layer hands down. None outside any layer's call."""
     if (context := _context()) is None:
         return None
     return {name: value for name, value in vars(context).items() if name != "entry_layer"}
@@ -44,14 +44,17 @@ def context_arguments() -> dict[str, Any] | None:
 
 @dataclass(frozen=True, slots=True)
 class _Outcome:
+    """What a replay must do to the call state."""
+
+    # The layers whose earlier losses the call drops.
     cleared: list[weakref.ref[Any]]
-    # The layer of each loss.
+    # For each loss, the layer that adds it.
     adders: list[weakref.ref[Any]]
     arguments: dict[str, Any] | None
 
 
 class Changes:
-    """Notes them while a call is traced, and takes the traced losses out of their layers again."""
+    """Notes how a traced call changes the call state, and undoes those changes at its end."""
 
     def __enter__(self) -> Self:
         self.cleared: dict[int, Any] = {}
@@ -72,7 +75,8 @@ class Changes:
         if self._arguments is not None:
             entry = {"entry_layer": self._context.entry_layer}
             self._context.__dict__ = self._arguments | entry
-        # A cell keeps its masks if it is called by itself, or if its layer's call is cut short.
+        # A recurrent cell still holds its dropout masks if it was called without its layer, or if
+        # the layer's call raised. A replay could not leave them there.
         masks = _dropout_masks(self.called.values(), traced=True)
         for cell, name in masks:
             vars(cell)[name] = None
@@ -91,6 +95,7 @@ class Changes:
 
 
 def redo(outcome: _Outcome, losses: list[Tensor]) -> None:
+    """Makes the changes of a traced call, with the losses that its replay has computed."""
     for reference in outcome.cleared:
         if (layer := reference()) is not None and layer._losses:
             layer._losses[:] = []
@@ -102,13 +107,14 @@ def redo(outcome: _Outcome, losses: list[Tensor]) -> None:
 
 
 def noting_calls(get_call_context: Method) -> Method:
-    """An outermost call drops the losses of all its layers."""
+    """Wraps `Layer._get_call_context`, to note the layers that are called or lose their losses."""
 
     @functools.wraps(get_call_context)
     def noting(self: Any) -> Any:
         if (changes := _thread.changes) is not None:
             changes.called[id(self)] = self
-            # A recurrent layer uses up the masks that its cell has kept, so no guard sees them.
+            # A recurrent layer would use the dropout masks that its cell has kept from an earlier
+            # call, and no guard covers those.
             if "cell" in vars(self) and _dropout_masks([self], traced=False):
                 refuse_for_eager_code()
             if _context() is None:
@@ -124,7 +130,7 @@ def note_losses(layer: Any, losses: Iterable[Tensor]) -> None:
 
 
 def refusing_old_losses(get_own_losses: Method) -> Method:
-    """No guard covers the losses that earlier calls have left."""
+    """Abandons an automatic trace that reads the losses of earlier calls, which no guard covers."""
 
     @functools.wraps(get_own_losses)
     def refusing(self: Any) -> Any:
@@ -136,7 +142,7 @@ def refusing_old_losses(get_own_losses: Method) -> Method:
 
 
 def _dropout_masks(layers: Iterable[Any], *, traced: bool) -> list[tuple[Any, str]]:
-    """The cells in or among the layers that hold such masks, and the attributes' names."""
+    """The (cell, attribute) of each dropout mask that is traced, or that is not."""
     return [
         (cell, name)
         for layer in layers
@@ -148,7 +154,7 @@ def _dropout_masks(layers: Iterable[Any], *, traced: bool) -> list[tuple[Any, st
 
 
 def drop_dropout_masks(layers: Iterable[Any]) -> None:
-    """A recurrent cell keeps its masks until the end of the layer's call, which has not come."""
+    """Resets the recurrent cells' dropout masks after a call that has raised before it could."""
     for layer in layers:
         if hasattr(type(layer), "reset_recurrent_dropout_mask"):
             layer.reset_dropout_mask()

@@ -83,7 +83,7 @@ def convert_to_tensor(
 
 
 def _strings(x: Any, dtype: str | None) -> Any:
-    """Only a layer that runs on the host can take them."""
+    """Wraps strings, which only a layer that runs on the host can take."""
     if dtype not in (None, "string"):
         raise TypeError(
             f"Strings cannot become {dtype}. Give them to a layer such as TextVectorization or "
@@ -93,7 +93,7 @@ def _strings(x: Any, dtype: str | None) -> Any:
 
 
 def convert_wrapping(x: Any, dtype: Any) -> Tensor:
-    """The same, but an integer of an array or a tensor that `dtype` cannot hold wraps."""
+    """As `convert_to_tensor`, but an array's integers wrap around if `dtype` cannot hold them."""
     if isinstance(x, StringTensor):
         return convert_to_tensor(x, dtype)
     if dtype is None or not hasattr(x, "dtype") or "int" not in (name := standardize_dtype(dtype)):
@@ -114,7 +114,7 @@ def to_float(x: Any) -> Tensor:
 
 
 def to_labels(x: Any) -> Tensor:
-    """Integers keep their dtype, so that a large one does not pass for another class."""
+    """Converts to class indices. Integers keep their dtype, so that large ones don't wrap."""
     tensor = convert_to_tensor(x)
     return tensor if tensor.dtype.kind in "iu" else xp.astype(tensor, "int32")
 
@@ -133,7 +133,7 @@ def promote(*operands: Any, at_least: type = bool) -> list[Tensor]:
     """The operands in their common dtype, which can hold a number of the type `at_least`."""
     converted = [_operand(x) for x in operands]
     dtype = common_dtype(converted, at_least)
-    # Host data would otherwise reach float64 by way of float32.
+    # For float64 the originals are converted, since `converted` has narrowed host data to float32.
     return [convert_to_tensor(x, dtype) for x in (operands if dtype == "float64" else converted)]
 
 
@@ -160,7 +160,7 @@ def _result_dtype(kinds: frozenset[Kind], default_float: str) -> str:
     dtypes = {kind.name for kind in kinds if isinstance(kind, np.dtype)}
     numbers = [kind for kind in kinds if isinstance(kind, type)]
     result = str(result_type(*dtypes, *numbers))
-    # Keras narrows every result to 32 bits.
+    # Keras's `result_type` narrows to 32 bits, so 64-bit operands are put back here.
     if any("float" in name for name in dtypes):
         return "float64" if "float64" in dtypes else result
     if float in numbers:

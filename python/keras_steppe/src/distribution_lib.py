@@ -20,7 +20,7 @@ def get_device_count(device_type: str | None = None) -> int:
 
 
 def initialize(job_addresses: Any, processes: int | None, process: int | None) -> None:
-    """The launcher has connected the ranks already, so this only checks what it is told."""
+    """Only checks its arguments, since the MPI launcher has connected the ranks already."""
     if processes not in (None, distributed.size()) or process not in (None, distributed.rank()):
         raise ValueError(
             f"This is rank {distributed.rank()} of {distributed.size()}, not {process} of "
@@ -29,5 +29,5 @@ def initialize(job_addresses: Any, processes: int | None, process: int | None) -
 
 
 def distribute_tensor(tensor: Any, layout: Any) -> Any:
-    """The compiler decides where a step's values lie."""
+    """Returns the tensor as it is: the compiler shards a step's values."""
     return tensor

@@ -31,6 +31,6 @@ from keras_steppe.src.rnn import bidirectional_gru, bidirectional_lstm, cudnn_ok
 BackendVariable = Variable
 random_seed_dtype = random.seed_dtype
 
-# This release compares an op's signature with its own, which has no `is_stable` yet.
+# Keras 3.15 wants an op's signature to equal its own, in which `top_k` has no `is_stable`.
 _top_k = math.top_k
 math.top_k = lambda x, k, sorted=True: _top_k(x, k, sorted)  # type: ignore[misc, assignment]

@@ -1,4 +1,4 @@
-"""Where `steppe.tf` takes part in what the backend does."""
+"""Lists of callbacks through which `steppe.tf` takes part in what the backend does."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -8,7 +8,7 @@ from typing import Any
 after_initializing: list[Callable[[Any], None]] = []
 # Each gets the seed of `keras.utils.set_random_seed`.
 after_seeding: list[Callable[[int], None]] = []
-# For a step that was meant to be traced, but cannot be.
+# Each gives a context manager to enter around a step that could not be traced.
 around_untraced_step: list[Callable[[], AbstractContextManager[None]]] = []
-# If one gives True, every model runs as with `run_eagerly=True`.
+# If any of these returns True, every model runs as with `run_eagerly=True`.
 forcing_eager_steps: list[Callable[[], bool]] = []

@@ -1,8 +1,9 @@
 """Takes the layers that compute with TensorFlow out of a step, so that the rest can be compiled.
 
-While a step's Python code runs, each value that comes straight from the batch has an origin: a
-recipe for it that the host can follow. A host layer whose inputs all have one is not called. Its
-result becomes one more input of the step, which `training/host_stage.py` computes beforehand.
+These *host layers*, such as `TextVectorization`, run outside the engine. While a step's Python code
+runs, each value that comes straight from the batch has an *origin*, which says how to compute it
+without the engine. A host layer whose inputs all have origins is not called. Its result becomes one
+more input of the step, which `training/host_stage.py` computes beforehand.
 """
 
 import contextlib
@@ -17,19 +18,19 @@ from steppe._traces.strictness import refuse_for_eager_code
 _HOST_LAYERS = frozenset(
     "FeatureSpace HashedCrossing Hashing IndexLookup TextVectorization".split()
 )
-# These run on steppe, but the host can repeat them for a layer of its own that reads their result.
+# These run on steppe, but TensorFlow can also compute them if a host layer reads their result.
 _ON_EITHER = frozenset(["Discretization"])
 
 
 class Leaf(NamedTuple):
-    """A part of the batch, by its place."""
+    """An array of the batch, by its index in the flattened batch."""
 
     index_in_batch: int
     dtype: str
 
 
 class Fitted(NamedTuple):
-    """What a Functional model makes of an input: it casts, and adds or drops a last axis of 1."""
+    """An input after a Functional model has cast it, and added or dropped a last axis of 1."""
 
     source: "Origin"
     dtype: str
@@ -37,6 +38,8 @@ class Fitted(NamedTuple):
 
 
 class Call(NamedTuple):
+    """A call of a layer whose arguments all have origins."""
+
     layer: Any
     structure: _tree.Structure
     arguments: tuple["Origin", ...]
@@ -44,7 +47,7 @@ class Call(NamedTuple):
 
 
 class Result(NamedTuple):
-    """One of a call's results, by its place."""
+    """One of a call's results, by its index among the flattened results."""
 
     call: Call
     index_in_results: int
@@ -54,12 +57,12 @@ Origin = Leaf | Fitted | Result
 
 
 class Origins:
-    """Those of one run of a step's Python code."""
+    """The origins of values in one run of a step's Python code."""
 
     def __init__(self, results_of: Callable[[Call], Any]) -> None:
         """`results_of` gives None for a call that the host cannot make."""
         self.results_of = results_of
-        # By identity. Each value is kept, so that no other can take its place.
+        # By the value's id. The value itself is kept, so that no other object gets that id.
         self._known: dict[int, tuple[Any, Origin]] = {}
 
     def note(self, value: Any, origin: Origin) -> None:
@@ -89,6 +92,7 @@ _thread = _Thread()
 
 @contextlib.contextmanager
 def following(origins: Origins | None) -> Iterator[None]:
+    """Within this block, layers note and use these origins. None switches that off."""
     outer, _thread.origins = _thread.origins, origins
     try:
         yield
@@ -97,7 +101,7 @@ def following(origins: Origins | None) -> Iterator[None]:
 
 
 def kind_of(layer_class: type) -> str | None:
-    """Gives "host", "either" or None."""
+    """Where the layer runs: "host", "either", or None if only on steppe."""
     names = {c.__name__ for c in layer_class.__mro__ if c.__module__.startswith("keras.src.")}
     return "host" if names & _HOST_LAYERS else "either" if names & _ON_EITHER else None
 
@@ -111,7 +115,7 @@ def is_following() -> bool:
 
 
 def called(layer: Any, plainly: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """The results of `plainly(*args, **kwargs)`, which the host may have computed already."""
+    """Gives the results of the layer's call `plainly`, from the host stage if it has them."""
     origins, kind = _thread.origins, layer._where_it_runs
     leaves = _tree.flatten(args)[0]
     if kind is None and any(isinstance(x, StringTensor) for x in leaves) and _is_weightless(layer):
@@ -132,12 +136,13 @@ def called(layer: Any, plainly: Callable[..., Any], /, *args: Any, **kwargs: Any
 
 
 def _is_weightless(layer: Any) -> bool:
-    """Such as a Lambda. A layer that holds others of steppe's is entered."""
+    """Whether a layer, such as a Lambda, has no weights and no sublayers that run on steppe."""
     is_plain = not hasattr(layer, "fit") and not layer.weights
     return is_plain and all(inner._where_it_runs == "host" for inner in layer._layers)
 
 
 def _call(layer: Any, args: Any, kwargs: dict[str, Any], origins: Origins) -> Call | None:
+    """Describes the call for the host, or gives None if an argument has no origin."""
     leaves, structure = _tree.flatten(args)
     arguments = tuple(filter(None, map(origins.of, leaves)))
     options = tuple((name, x) for name, x in kwargs.items() if _tree.flatten(x)[0])
@@ -148,6 +153,7 @@ def _call(layer: Any, args: Any, kwargs: dict[str, Any], origins: Origins) -> Ca
 
 
 def note_fitted(given: list[Any], fitted: list[Any]) -> None:
+    """Gives origins to the inputs that a Functional model has cast or reshaped."""
     if (origins := _thread.origins) is not None:
         for old, new in zip(given, fitted, strict=False):
             if (source := origins.of(old)) is not None and origins.of(new) is None:

@@ -16,13 +16,15 @@ from steppe._foreign import keeping_gradients
 
 
 class BackendLayer:
+    """The base class that Keras takes from the backend for `Layer`."""
+
     _regularizer_of_outputs: Any
     _set_mask_metadata: Callable[..., None]
     _where_it_runs: str | None
     supports_masking: bool
 
     def __init__(self) -> None:
-        scopes.note_making(self)
+        scopes.note_source_line(self)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -37,7 +39,8 @@ class BackendLayer:
             call = functools.partial(host_layers.called, self, call)
         if self._regularizer_of_outputs is None or not self.supports_masking:
             return call(*args, **kwargs)
-        # Keras itself attaches the masks only after it has called the regulariser.
+        # The activity regulariser needs the outputs' masks, which Keras attaches only after calling
+        # it.
         first = args[0] if args else next(iter(kwargs.values()), None)
         if (mask := kwargs.get("mask")) is None:
             mask = tree.map_structure(get_keras_mask, first)
@@ -48,7 +51,7 @@ class BackendLayer:
 
     @property
     def activity_regularizer(self) -> Any:
-        """What was set. Only Keras's `Layer.__call__` gets one that is blind to padding."""
+        """The regulariser that was set. Keras's `Layer.__call__` gets it with padding zeroed."""
         regularizer = self._regularizer_of_outputs
         if regularizer is None or not _is_keras_call(sys._getframe(1)):
             return regularizer
@@ -62,7 +65,8 @@ class BackendLayer:
         if name == "build":
             value = _outside_traces(value)
         elif name == "use_cudnn" and value is True:
-            # Without a special kernel, Keras refuses to run if this `is True`. 1 only equals it.
+            # Keras raises if `use_cudnn is True` and the backend has no fused kernel. The number 1
+            # still equals True, but passes that test.
             value = 1
         return name, value
 
@@ -73,7 +77,7 @@ def _is_keras_call(frame: FrameType) -> bool:
 
 
 def _outside_traces(build: Callable[..., Any]) -> Callable[..., Any]:
-    """What `build` computes or assigns must outlive the trace that first calls the layer."""
+    """Runs `build` outside any trace: what it assigns must outlive the layer's first call."""
 
     @functools.wraps(build)
     def build_once(*args: Any, **kwargs: Any) -> Any:

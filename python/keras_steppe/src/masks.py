@@ -1,4 +1,4 @@
-"""Applies the mask of a sequence where Keras drops it, or cannot make it fit."""
+"""Applies a sequence's mask where Keras would drop it, or fail on its shape."""
 
 from typing import Any
 
@@ -26,14 +26,17 @@ def fitted(mask: Any, shape: tuple[int, ...]) -> Any:
 
 
 def zeroed(x: Any, mask: Any) -> Any:
-    """With zeros at the steps that the mask hides."""
+    """Gives `x` with zeros at the masked steps."""
     if mask is None or tuple(mask.shape) != tuple(x.shape[: len(mask.shape)]):
         return x
     return xp.where(fitted(convert_to_tensor(mask, "bool"), tuple(x.shape)), x, 0)
 
 
 def without_masked_steps(x: Any, lengths: Tensor) -> tuple[Any, Tensor]:
-    """Moves the steps that count, of each row's first `lengths`, to its front, and counts them."""
+    """Moves each row's unmasked steps to its front. Returns the rows and their new lengths.
+
+    Only the first `lengths` steps of each row count.
+    """
     mask = get_keras_mask(x)
     if mask is None or tuple(mask.shape) != tuple(x.shape[:2]):
         return x, lengths

@@ -12,9 +12,10 @@ from steppe import Tensor, _engine
 
 
 class keras_promotion(contextlib.ContextDecorator):
-    """Holds for this thread. The functions of `steppe.numpy` keep NumPy's rules.
+    """Switches this thread's operators to Keras's rules. `steppe.numpy` keeps NumPy's.
 
-    It is no generator: one that Ctrl-C had left open would put its old rule back when collected.
+    It is a class because a generator-based context manager that Ctrl-C has left open would restore
+    its old rule at some later time, when it is garbage collected.
     """
 
     def _recreate_cm(self) -> Self:

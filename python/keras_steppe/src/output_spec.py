@@ -14,9 +14,9 @@ import steppe.numpy as xp
 from steppe import Tensor, TraceError, _engine
 from steppe._strings import StringTensor
 
-# Shapes are static, so an unknown length is tried at two sizes, and a result's axis is unknown if
-# it follows. They are far enough apart to stay different after striding, and small because some
-# layers loop over an axis in Python.
+# Shapes are static, so an unknown length is tried at two sizes, and an axis of a result is unknown
+# if it differs between them. The sizes are far enough apart to stay different after striding, and
+# small because some layers loop over an axis in Python.
 _TRIAL_LENGTHS = (48, 96)
 
 
@@ -27,7 +27,7 @@ def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> An
         try:
             trials = [_record(fn, args, kwargs, n, _engine.placeholder) for n in lengths]
         except TraceError:
-            # Python code needs a value. Only what it reads is computed.
+            # The code reads a value, so it runs on ones. Only what it reads is computed.
             with steppe.init_scope():
                 trials = [_record(fn, args, kwargs, n, xp.ones) for n in lengths]
         return tree.map_structure(_describe, trials[0], trials[-1])

@@ -1,7 +1,8 @@
-"""Has keras-hub's language models fill their cache only as far as the prompt goes.
+"""Has keras-hub's language models prefill their key-value cache only as far as the prompt goes.
 
-They would run on all `max_length` positions first, though they read no entry after the prompt
-before they have written it again. A loop over chunks keeps one program for every prompt.
+keras-hub runs them on all `max_length` positions first, although decoding overwrites each entry
+after the prompt before it reads it. Here a loop runs over chunks of the prompt, so that one program
+serves every prompt length.
 """
 
 import functools
@@ -16,17 +17,18 @@ from steppe import Tensor
 
 Method = Callable[..., Any]
 
-# Those whose `call_with_cache` gives the same in pieces. GPT-NeoX's and Phi-3's do not.
+# The models whose `call_with_cache` gives the same results in chunks. GPT-NeoX and Phi-3 do not.
 MODELS = frozenset(
     f"{name}CausalLM"
     for name in """
     Bloom Falcon Gemma GPT2 GptOss Llama Mistral Mixtral OPT Qwen Qwen3 Qwen3Moe QwenMoe
     """.split()
 )
-# A long prompt then takes a seventh longer than in one piece, and with 32 half as long again.
+# Tokens in a chunk. Measured on a long prompt, chunks of 64 took a seventh longer than one pass,
+# and chunks of 32 half as long again.
 CHUNK = 64
 
-# Of the shortest prompt, while `generate_step` runs.
+# The length of the batch's shortest prompt, while `generate_step` runs.
 _prompt_length: ContextVar[Tensor | None] = ContextVar("prompt_length", default=None)
 
 

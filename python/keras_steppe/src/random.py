@@ -23,7 +23,7 @@ def _key(seed: Any) -> Tensor:
 
 
 def _draw(sampler: Any, shape: Any, *parameters: Any, dtype: Any, seed: Any) -> Tensor:
-    """Parameters keep their precision: the sampler converts them to the dtype that it works in."""
+    """The parameters keep their precision, as the sampler converts them to its working dtype."""
     sample: Tensor = sampler(_key(seed), shape, *parameters, standardize_dtype(dtype))
     return sample
 

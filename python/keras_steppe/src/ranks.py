@@ -1,6 +1,7 @@
 """Keras's DataParallel over the ranks of an MPI job.
 
-A step is traced for the whole batch, as in one process, and the engine gives each rank its part.
+A step is traced for the whole batch, as in one process, and the engine gives each rank its shard.
+Rank 0 is the *leader*, and the others are *followers*.
 """
 
 import contextlib
@@ -20,7 +21,7 @@ _sees_whole_batch = ContextVar("sees_whole_batch", default=False)
 
 
 class Share(NamedTuple):
-    """This rank's rows of a batch."""
+    """This rank's shard of a batch of `total` rows: `rows` rows from `first` on."""
 
     total: int
     first: int
@@ -39,12 +40,12 @@ def is_follower() -> bool:
 
 
 def have_own_data() -> bool:
-    """Whether each brings its own rows, and does not take its share of the same batches."""
+    """Whether each rank reads different data, as with `auto_shard_dataset=False`."""
     return are_joined() and not global_state.get_global_attribute(_SETTING).auto_shard_dataset
 
 
 def share_data() -> bool:
-    """Whether each takes its share of the same batches."""
+    """Whether all ranks read the same batches, and each takes its shard of them."""
     return are_joined() and not have_own_data()
 
 
@@ -61,7 +62,7 @@ def check_distribution() -> None:
 
 
 def share_of(rows: int) -> Share:
-    """For a batch that has so many rows on this rank."""
+    """This rank's shard, given the rows of the batch that it has read."""
     if not have_own_data():
         return Share(rows, *distributed.share_of(rows))
     own = [rows * (rank == distributed.rank()) for rank in range(distributed.size())]
@@ -70,12 +71,13 @@ def share_of(rows: int) -> Share:
 
 
 def on_any(question: str, answer: bool) -> bool:
+    """Whether `answer` is true on any rank. `question` names this point, for errors."""
     return bool(distributed.largest(question, [answer])[0]) if are_joined() else answer
 
 
 @contextlib.contextmanager
 def sharing_random_generators() -> Iterator[None]:
-    """Within it, ranks that share data draw from Python's and NumPy's what rank 0 does."""
+    """Gives ranks that share data the leader's Python and NumPy random state, for this block."""
     if not share_data():
         yield
         return
@@ -94,14 +96,14 @@ def _set_generators(python: Any, numpy: Any) -> None:
 
 
 def work_apart() -> bool:
-    """Whether each computes on its own, as in a loop of the user's, and not a share of one step."""
+    """Whether each rank computes on its own, as in a user's loop, and not a shard of one step."""
     return are_joined() and not _sees_whole_batch.get()
 
 
 def random_stream() -> int:
-    """What sets this rank's draws apart in a loop of the user's own.
+    """A number to fold into random keys, so that ranks that work apart draw different values.
 
-    In a step on the whole batch the rows' positions do that.
+    In a sharded step it is 0, since the rows' positions in the whole batch set the draws apart.
     """
     return distributed.rank() if work_apart() else 0
 
@@ -117,7 +119,7 @@ def seeing_whole_batch() -> Iterator[None]:
 
 @contextlib.contextmanager
 def as_if_alone() -> Iterator[None]:
-    """Within it nothing is sharded, by Keras's adapters either, and no other rank is waited for."""
+    """Hides the distribution, so that nothing is sharded and no other rank is waited for."""
     distribution: Any = global_state.get_global_attribute(_SETTING)
     global_state.set_global_attribute(_SETTING, None)
     try:

@@ -1,4 +1,8 @@
-"""Replays the calls of layers, losses, metrics and optimizers that are made outside any trace."""
+"""Replays the calls of layers, losses, metrics and optimizers that are made outside any trace.
+
+An eager call spends most of its time in Keras's Python code. `steppe._traces.shortcuts` traces
+calls that recur, and this module tells it which calls are alike.
+"""
 
 import contextlib
 import functools
@@ -18,19 +22,19 @@ from steppe._traces.shortcuts import Shortcuts
 from steppe._traces.strictness import Refusal
 
 Method = Callable[..., Any]
-# From an object and the dtype of a NumPy array, to that of the tensor which its method would make.
-# None if the method might use the array itself.
+# Gets a method's object and the dtype of a NumPy argument. Returns the dtype of the tensor that the
+# method would make of it, or None if the method might use the array itself.
 Conversion = Callable[[Any, np.dtype[Any]], str | None]
 
 _NUMBER_CODES = "?efd" + np.typecodes["AllInteger"]
 _ATOMS = frozenset([type(None), bool, int, str])
-# Under these, Keras does not compute with its variables, or not with this backend.
+# In these scopes Keras does not compute with its variables or this backend, so nothing is replayed.
 _OTHER_MODES = ("stateless_scope", "symbolic_scope", "in_tf_graph_scope")
-# A subclass's own properties are slower.
+# Tensor's own getters, since those of its subclasses are slower.
 _shape_of, _dtype_of = (vars(Tensor)[name].fget for name in ("shape", "dtype"))
 
-# By the identity of an object that is alive. They are kept apart from it, since Keras saves and
-# copies all attributes.
+# The shortcuts of each live object, by its id. They are not stored on the object, because Keras
+# saves and copies all its attributes.
 _shortcuts: dict[int, dict[Method, Shortcuts]] = {}
 
 
@@ -43,7 +47,7 @@ _thread = _Thread()
 
 @contextlib.contextmanager
 def switched_off() -> Iterator[None]:
-    """All Python code runs in this block."""
+    """Nothing is replayed in this block, so all Python code runs."""
     was_off, _thread.is_off = _thread.is_off, True
     try:
         yield
@@ -52,7 +56,11 @@ def switched_off() -> Iterator[None]:
 
 
 def replayed(method: Method, convert: Conversion, *, may_run: bool = False) -> Method:
-    """A replay records the method's ops in a few nodes, or with `may_run` may also run them."""
+    """Wraps a method so that its recurring calls are replayed from traces.
+
+    A replay records the trace as a few nodes of the graph. With `may_run`, it may run the trace at
+    once.
+    """
     launch = traces.run_or_record if may_run else traces.record
 
     @functools.wraps(method)
@@ -70,7 +78,8 @@ def replayed(method: Method, convert: Conversion, *, may_run: bool = False) -> M
     def serve(self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             call = _Call(method, self, (args, kwargs), convert)
-        except (_Unsuited, AttributeError):  # Keras explains an object that is not initialised.
+        # An object without `super().__init__()` lacks attributes, and Keras's own error says so.
+        except (_Unsuited, AttributeError):
             call = None
         if call is None or not (
             replay := _shortcuts_of(self, method).replay_for(call, call.tensors)
@@ -85,7 +94,7 @@ def replayed(method: Method, convert: Conversion, *, may_run: bool = False) -> M
 
 
 def in_own_dtype(owner: Any, dtype: np.dtype[Any]) -> str | None:
-    """For a loss or a metric, which converts its arguments to its dtype or to the default one."""
+    """The `Conversion` of a loss or metric, which casts arrays to its own or the default dtype."""
     return None if dtype.char == "d" and owner.dtype == "float64" else host_dtype(dtype)
 
 
@@ -104,7 +113,7 @@ class _Unsuited(Exception):
 
 
 class _Call:
-    """What the shortcuts need to know of a method's call. Numbers are part of its kind."""
+    """A method's call as a `recording.Request`. Its Python numbers are part of its kind."""
 
     is_part_of_step = False
     numbers: list[Any] = []  # noqa: RUF012 (It is never changed.)
@@ -115,10 +124,11 @@ class _Call:
             raise _Unsuited
         self._given, self._convert = given, convert
         self.roots: list[Any] = [method, owner]
-        # Its tensors and arrays, and by their places the dtypes of the arrays yet to be copied.
+        # The tensors and arrays among the arguments. `_uncopied` has the dtypes for the arrays that
+        # have not been made tensors yet, by their positions in `_values`.
         self._values: list[Any] = []
         self._uncopied: dict[int, str] = {}
-        # By the identity of each tensor or array, its place among them.
+        # The position in `_values` of each tensor or array, by its id.
         self._positions: dict[int, int] = {}
         arguments = self._describe(given)
         context = call_state.context_arguments()
@@ -134,7 +144,7 @@ class _Call:
 
     @staticmethod
     def companions(tensor: Tensor) -> dict[str, Any]:
-        """Such as its mask, and the logits that a cross-entropy would use."""
+        """The attributes that go with a tensor, such as its mask and a softmax's logits."""
         return dict(vars(tensor))
 
     def _describe(self, value: Any) -> Hashable:
@@ -170,7 +180,7 @@ class _Call:
         self._values.append(value)
 
     def tensors(self) -> list[Tensor]:
-        """Arrays are copied only now, as a call that is not replayed copies them itself."""
+        """Copies the arrays only now, because a call that is not replayed copies them itself."""
         while self._uncopied:
             position, dtype = self._uncopied.popitem()
             self._values[position] = _engine.copy_argument(self._values[position], dtype)
@@ -208,7 +218,7 @@ class _Call:
 
 
 def _contents(value: Any) -> list[Any]:
-    """All that a call could change in its arguments."""
+    """Every object in a nest of arguments, to find out whether a call has changed the nest."""
     parts = vars(value) if isinstance(value, Tensor) else value
     if isinstance(parts, dict):
         parts = [*parts, *parts.values()]

@@ -62,14 +62,14 @@ def rnn(
     options = (bool(go_backwards), bool(zero_output_for_mask), bool(return_all_outputs))
     try:
         last_outputs, outputs, states = _engine.rnn(flat_step, sequences, start, mask, *options)
-        # The loop carries only states, and not what a stateless scope keeps of assignments.
+        # The loop cannot carry assignments out to a stateless scope, so such a cell is unrolled.
         is_in_loop = not bodies.have_assigned or in_symbolic_scope()
     except TraceError:  # The cell needs a value.
         if _engine.is_tracing():
             raise
         is_in_loop = False
     if not is_in_loop:
-        # The engine's loop then only masks and collects the results.
+        # The cell runs unrolled, and the engine's loop only masks and collects its results.
         results = _step_by_step(flat_step, sequences, start, mask, bool(go_backwards))
         count = len(results) - len(start)
         last_outputs, outputs, states = _engine.rnn(
@@ -95,7 +95,7 @@ def _step_by_step(
         outputs, following = step([x[:, time] for x in sequences], states)
         results[time] = [*outputs, *following]
         if mask is not None:
-            # Transposed, a state has its rows last, where the mask broadcasts.
+            # The transposes put the batch axis last, so that the mask broadcasts.
             pairs = zip(following, states, strict=True)
             following = [xp.where(mask[:, time], new.T, old.T).T for new, old in pairs]
         states = following
@@ -108,7 +108,7 @@ def cudnn_ok(*args: Any, **kwargs: Any) -> bool:
 
 
 def _no_special_kernel(*args: Any, **kwargs: Any) -> NoReturn:
-    """Keras catches this, and calls `rnn` with the layer's cell."""
+    """Keras catches this error, and falls back to `rnn` with the layer's cell."""
     raise NotImplementedError("The steppe backend runs every recurrent layer through `rnn`.")
 
 

@@ -15,16 +15,16 @@ from keras_steppe.src.operators import promote_operands
 from steppe import _engine
 from steppe._sources import line_of, users_frame
 
-# By a layer's id, for those that were made while a profile ran.
+# By a layer's id, the source line that made it. Only layers made during a profile are listed.
 _made_at: dict[int, str] = {}
 
 
-def note_making(layer: Any) -> None:
-    """A profile puts the ops of a library's layer at the line of the script that made it."""
+def note_source_line(layer: Any) -> None:
+    """Notes the script's line that makes a layer, to which a profile assigns the layer's ops."""
     if not _engine.profiler.is_profiling():
         return
     frame: FrameType | None = sys._getframe(1)
-    # The user's own `__init__` is no place of making.
+    # Skips the `__init__` methods of the user's own subclass.
     while (frame := users_frame(frame)) and frame.f_locals.get("self") is layer:
         frame = frame.f_back
     if frame is not None:
@@ -39,7 +39,7 @@ class name_scope(keras_name_scope):  # type: ignore[misc]
     operators of tensors under Keras's dtype rules.
     """
 
-    # The engine's scope and the promotion rule around it, while it is open.
+    # While the scope is open: the engine's scope, and the promotion rule to restore.
     _entered: tuple[Any, Any] | None = None
 
     def __enter__(self) -> Self:
@@ -65,13 +65,13 @@ class name_scope(keras_name_scope):  # type: ignore[misc]
 
 
 def open_scopes() -> Sequence[Any]:
-    """This thread's, from the outermost on."""
+    """This thread's open name scopes, outermost first."""
     scopes: Sequence[Any] = global_state.get_global_attribute("name_scope_stack", ())
     return scopes
 
 
 def close_scopes_beyond(count: int) -> None:
-    """Ctrl-C may strike while a scope opens or closes, which would leave it open for good."""
+    """Closes the scopes that Ctrl-C has left open, by striking while one opened or closed."""
     stack = global_state.get_global_attribute("name_scope_stack", [])
     while len(stack) > count:
         if isinstance(scope := stack.pop(), name_scope):

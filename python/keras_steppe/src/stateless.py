@@ -1,7 +1,7 @@
-"""Brings the assignments of a loop's or a branch's body out to a stateless scope.
+"""Brings the assignments made in a loop's or a branch's body out to a stateless scope.
 
-Such a scope keeps assigned values in a dict that the engine does not see, and a value made in a
-body means nothing outside it. So these values have to become results of the body.
+Such a scope keeps assigned values in a dict that the engine does not see, and a tensor made in a
+body is not valid outside it. So the assigned values have to become results of the body.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,7 +25,7 @@ class Bodies:
         return bool(self._assigned)
 
     def values(self) -> list[Tensor]:
-        """Those of the carried variables, at this point."""
+        """The current values of the carried variables."""
         current = [get_stateless_scope().get_current_value(v) for v in self._carried]
         return [v._value if x is None else x for v, x in zip(self._carried, current, strict=True)]
 
@@ -38,7 +38,7 @@ class Bodies:
             return body(), self.values()
 
     def record(self, control_flow: Callable[[], tuple[Any, Sequence[Tensor]]]) -> Any:
-        """Records it a second time if the first shows that there are variables to carry."""
+        """Records the loop or branch, and does so again with carries if its body assigns."""
         result, values = control_flow()
         if self._assigned:
             self._carried = list(self._assigned.values())
@@ -49,6 +49,8 @@ class Bodies:
 
 
 class _NotingScope(StatelessScope):  # type: ignore[misc]
+    """A copy of the outer scope for one body, which notes the variables that are assigned."""
+
     def __init__(self, outer: StatelessScope, assigned: dict[int, Any]) -> None:
         super().__init__(collect_losses=outer.collect_losses)
         self.state_mapping = dict(outer.state_mapping)

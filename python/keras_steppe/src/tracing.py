@@ -9,7 +9,7 @@ from keras_steppe.src import call_state
 from steppe import _call, _effects
 from steppe._traces import origins
 
-# Keras and the Trainer change these as a matter of course, and no result depends on them.
+# Attributes that Keras and the Trainer change all the time, and on which no result depends.
 _BOOKKEEPING = """
     _call_signature _called _host_stage _inbound_nodes _keras_history _loss_ids _losses
     _outbound_nodes _parent_path _path _tracker _untraced_reporter _validation_feed history
@@ -29,12 +29,12 @@ def describe_keras() -> None:
 
 
 def _seed_generator(_: object) -> object:
-    """`set_random_seed` replaces it."""
+    """The global seed generator, which a guard must watch since `set_random_seed` replaces it."""
     return call_state.of_thread().get(seed_generator.GLOBAL_SEED_GENERATOR)
 
 
 def _scopes() -> Hashable:
-    """What the layers in a function take from the Keras code that calls it."""
+    """The part of a `function`'s cache key that comes from the Keras code that calls it."""
     state = call_state.of_thread()
     if state.get("stateless_scope") is not None:
         return _call.INLINE

@@ -35,13 +35,14 @@ from steppe import _engine, _tree
 from steppe._untraced import Reporter
 
 Logs = dict[str, Any]
-# Of several ranks, only the first runs these.
+# Callbacks that write logs. Of several ranks, only the first runs them.
 _WRITERS = (CSVLogger, RemoteMonitor, TensorBoard)
 
-# From so many on, to replay their resetting is quicker than Keras's walk over them.
+# From this many logs on, `reset_metrics` is replayed. With a loss for each of many heads, Keras's
+# walk over the metrics took a tenth of `train_on_batch`. The threshold itself is an estimate.
 _MANY_METRICS = 8
 
-# Keras 3.16 renamed it.
+# Keras 3.16 renamed `Trainer` to `BaseTrainer`.
 _Base: Any = getattr(keras_trainer, "BaseTrainer", None) or keras_trainer.Trainer
 
 
@@ -86,13 +87,13 @@ class Trainer(_Base):
         return self._forward(unpack_x_y_sample_weight(data)[0], training=False)
 
     def make_train_function(self, force: bool = False) -> StepFunction:
-        return self._readied("train_function", self.train_step, force)
+        return self._step_function("train_function", self.train_step, force)
 
     def make_test_function(self, force: bool = False) -> StepFunction:
-        return self._readied("test_function", self.test_step, force)
+        return self._step_function("test_function", self.test_step, force)
 
     def make_predict_function(self, force: bool = False) -> StepFunction:
-        return self._readied("predict_function", self.predict_step, force)
+        return self._step_function("predict_function", self.predict_step, force)
 
     @filter_traceback
     def fit(
@@ -139,7 +140,7 @@ class Trainer(_Base):
         for epoch in range(self._initial_epoch or initial_epoch, epochs):
             self.reset_metrics()
             callbacks.on_epoch_begin(epoch)
-            # Asked for anew, as a callback may have compiled again.
+            # Fetched in each epoch, since a callback may have called `compile` again.
             step = self.make_train_function()
             try:
                 last = _run_epoch(feed, step, BatchHooks(self, callbacks, "train"))
@@ -261,7 +262,10 @@ class Trainer(_Base):
         return tree.map_structure(lambda y: None if y is None else convert_to_numpy(y), result)
 
     def _resolve_auto_jit_compile(self) -> bool:
-        """It changes nothing here, but is saved, and True starts another backend's compiler."""
+        """`jit_compile` changes nothing here.
+
+        It is saved, though, and True would affect other backends.
+        """
         return False
 
     def _forward(self, x: Any, training: bool) -> Any:
@@ -273,7 +277,7 @@ class Trainer(_Base):
         self._loss_tracker.update_state(loss, sample_weight=rows)
         return loss
 
-    def _readied(self, name: str, step: Callable[[Any], Any], force: bool) -> StepFunction:
+    def _step_function(self, name: str, step: Callable[[Any], Any], force: bool) -> StepFunction:
         function: StepFunction | None = getattr(self, name)
         if function is None or force:
             function = StepFunction(self, step, self._untraced_reporter)
@@ -303,7 +307,7 @@ class Trainer(_Base):
 
     def _final_logs(self, last_step_logs: Logs) -> Logs:
         logs = self._get_metrics_result_or_logs(last_step_logs)
-        # In one program, or a GPU would be waited for with each metric.
+        # Computes all logs in one program, so that a GPU is waited for only once.
         _engine.evaluate([x for x in _tree.flatten(logs)[0] if isinstance(x, steppe.Tensor)])
         return _as_numbers(logs)
 
@@ -317,10 +321,11 @@ class Trainer(_Base):
         else:
             self.reset_metrics()
         logs = _as_numbers(_run_once(step, leaders_batch(pack_x_y_sample_weight(*data))))
-        if isinstance(step, StepFunction):
-            step.log_count = len(logs)
-        if return_dict or not isinstance(step, StepFunction):
+        if not isinstance(step, StepFunction):  # A subclass has made a function of its own.
             return logs if return_dict else self._flatten_metrics_in_order(logs)
+        step.log_count = len(logs)
+        if return_dict:
+            return logs
         if (order := step.log_orders.get(names := tuple(logs))) is None:
             order = step.log_orders[names] = self._flatten_metrics_in_order({x: x for x in names})
         return [logs[name] for name in order] if isinstance(order, list) else logs[order]
@@ -330,21 +335,21 @@ _reset_metrics = replayed(lambda model: model.reset_metrics(), lambda *_: None, 
 
 
 def _as_numbers(logs: Logs) -> Logs:
-    """As Keras's `pythonify_logs`, which takes each scalar through NumPy."""
+    """A quicker `pythonify_logs`, which avoids NumPy for scalar tensors."""
     if logs and all(type(x) is steppe.Tensor and x.ndim == 0 for x in logs.values()):
         return {name: float(logs[name]) for name in sorted(logs)}
     return pythonify_logs(logs)
 
 
 def _run_once(step: Callable[[Any], Any], batch: Any) -> Any:
-    """A subclass may make a function of its own."""
+    """Runs one step. A subclass's `make_train_function` may give any callable."""
     return step.run_borrowing(batch) if isinstance(step, StepFunction) else step(batch)
 
 
 def _run_epoch(
     feed: Feed, step: StepFunction, hooks: BatchHooks, predictions: Predictions | None = None
 ) -> Any:
-    """Its results are plain numbers, so it is outside any tape that the caller has open."""
+    """Runs outside any tape that the caller has open, since the results are plain numbers."""
     if _engine.is_tracing():
         raise steppe.TraceError("`fit`, `evaluate` and `predict` cannot be part of a trace.")
     step.ranks_agree = False

@@ -31,7 +31,11 @@ _undrawn: ContextVar[list["Variable"] | None] = ContextVar("undrawn", default=No
 
 @contextlib.contextmanager
 def loading_weights() -> Iterator[None]:
-    """New variables draw their first values when read, or at the end, unless assigned before."""
+    """Puts off the random initialisation of new variables, since most are about to be loaded.
+
+    A variable that has not been assigned is initialised when it is read, or at the end of the
+    block.
+    """
     token = _undrawn.set(made := list[Variable]())
     try:
         yield
@@ -42,16 +46,17 @@ def loading_weights() -> Iterator[None]:
 
 
 def _gives_the_same_later(initializer: Any) -> bool:
-    is_kerass = type(initializer).__module__ == "keras.src.initializers.random_initializers"
-    return is_kerass and type(initializer.seed) is int
+    """Whether the initialiser's values depend only on its seed, and not on when it is called."""
+    is_builtin = type(initializer).__module__ == "keras.src.initializers.random_initializers"
+    return is_builtin and type(initializer.seed) is int
 
 
 class Variable(KerasVariable):  # type: ignore[misc]
-    # None until initialised, which a stateless scope and `loading_weights` put off.
+    # None until the variable is initialised, which a stateless scope and `loading_weights` put off.
     _state: steppe.Variable | None = None
-    # What gives the first value, while `loading_weights` puts that off.
+    # The initialiser's call, while `loading_weights` puts it off.
     _first_value: Callable[[], Tensor] | None = None
-    # For an accumulator of gradients, the `accumulation.RowLog` that any assignment outdates.
+    # The `accumulation.RowLog` of a gradient accumulator. Any plain assignment invalidates it.
     _row_log: Any = None
 
     @property
@@ -59,7 +64,7 @@ class Variable(KerasVariable):  # type: ignore[misc]
         if self._state is None:
             if self._first_value is None:
                 return None
-            if in_symbolic_scope():  # Only recorded, to find shapes.
+            if in_symbolic_scope():  # Keras only wants shapes, so nothing is computed.
                 return self._first_value()
         return self.__steppe_variable__().value()
 
@@ -104,7 +109,7 @@ class Variable(KerasVariable):  # type: ignore[misc]
                 self._initialize(self._first_value())
 
     def assign(self, value: Any) -> Any:
-        """`train_on_batch` sets each metric to 0, which needs none of Keras's checks."""
+        """Has a quick path for `assign(0)`, with which `train_on_batch` resets each metric."""
         is_reset = (
             type(value) is int and value == 0 and not self._shape and not _engine.is_tracing()
         )

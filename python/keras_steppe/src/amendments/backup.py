@@ -23,9 +23,9 @@ from keras_steppe.src.amendments import files, staging
 from steppe._leader import from_leader
 
 _RANDOM_STATE = "random_state.json"
-# A whole backup whose files have not all been moved to their places.
+# A folder with a complete backup whose files have not all been moved to their places yet.
 _NEWEST = ".newest"
-# Says that the files beside it were being deleted.
+# A marker that the backup was being deleted, so that what is left of it is not restored.
 _DISCARDED = ".discarded"
 _PATHS = ("_weights_path", "_training_metadata_path")
 _SECOND_PATHS = ("_prev_weights_path", "_prev_training_metadata_path")
@@ -39,9 +39,9 @@ def amend(module: Any) -> None:
         if not staging.is_local(self.backup_dir):
             return begin(self, logs)
         if not ranks.are_joined():
-            _finish_what_was_cut_short(self)
+            _finish_interrupted_work(self)
             return restore(self, Path(self.backup_dir), logs)
-        # The other ranks need not see the first one's disk.
+        # The leader sends its backup, since the other ranks may not see its disk.
         with tempfile.TemporaryDirectory() as folder:
             for name, content in from_leader(lambda: _read_backup(self)).items():
                 Path(folder, name).write_bytes(content)
@@ -51,9 +51,9 @@ def amend(module: Any) -> None:
     def restore(self: Any, folder: Path, logs: Any) -> None:
         begin(self, logs)
         if Path(self._training_metadata_path).exists():
-            # Keras would count from 0 again in a backup made before this epoch's end.
+            # Otherwise a backup made before the end of this epoch would be labelled as epoch 0.
             self._current_epoch = self.model._initial_epoch
-        # Ranks that bring their own data go on shuffling it in their own ways.
+        # A follower with its own data keeps its own Python and NumPy random state, for shuffling.
         with contextlib.suppress(FileNotFoundError):
             saved = json.loads((folder / _RANDOM_STATE).read_text())
             _restore_random_state(self.model, saved, ranks.is_follower() and ranks.have_own_data())
@@ -65,7 +65,7 @@ def amend(module: Any) -> None:
             return save(self)
         home = Path(self.backup_dir)
         home.mkdir(parents=True, exist_ok=True)
-        _finish_what_was_cut_short(self)
+        _finish_interrupted_work(self)
         with staging.staging_folder(home) as outer:
             folder = outer / _NEWEST
             folder.mkdir()
@@ -77,7 +77,7 @@ def amend(module: Any) -> None:
             (folder / _RANDOM_STATE).write_text(json.dumps(_random_state(self.model)))
             files.flush(folder)
             files.move(folder, home / _NEWEST)
-        _finish_what_was_cut_short(self)
+        _finish_interrupted_work(self)
         return None
 
     def on_train_end(self: Any, logs: Any = None) -> None:
@@ -86,14 +86,15 @@ def amend(module: Any) -> None:
         home = self.backup_dir
         if self.delete_checkpoint and staging.is_local(home) and Path(home).exists():
             Path(home, _DISCARDED).touch()
-            _finish_what_was_cut_short(self)
+            _finish_interrupted_work(self)
         end(self, logs)
 
     callback.on_train_begin, callback.on_train_end = on_train_begin, on_train_end
     callback._save_model = _save_model
 
 
-def _finish_what_was_cut_short(callback: Any) -> None:
+def _finish_interrupted_work(callback: Any) -> None:
+    """Completes the moving or the deleting of a backup, which a kill may have interrupted."""
     home = Path(callback.backup_dir)
     if (home / _NEWEST).exists():
         files.move(home / _NEWEST, home)
@@ -109,12 +110,13 @@ def _files(callback: Any) -> list[Path]:
 
 
 def _read_backup(callback: Any) -> dict[str, bytes]:
-    _finish_what_was_cut_short(callback)
+    _finish_interrupted_work(callback)
     return {path.name: path.read_bytes() for path in _files(callback) if path.exists()}
 
 
 @contextlib.contextmanager
 def _redirected(callback: Any, folder: Path, names: tuple[str, ...]) -> Iterator[None]:
+    """Points the named paths of the callback into `folder`, for this block."""
     own = {name: getattr(callback, name) for name in names}
     vars(callback).update({name: str(folder / Path(path).name) for name, path in own.items()})
     try:

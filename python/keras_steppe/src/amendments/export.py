@@ -1,4 +1,4 @@
-"""Gives `Model.export` the formats "steppe" and "onnx", and names the way to the others."""
+"""Gives `Model.export` the formats "steppe" and "onnx", and clear errors for the others."""
 
 import functools
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ import steppe
 from steppe import _tree
 from steppe._export import FORMATS, format_of
 
-# The one on which Keras writes each of its other formats.
+# For each of Keras's other formats, a backend that can write it.
 _BACKENDS = {
     "tf_saved_model": "tensorflow",
     "litert": "tensorflow",
@@ -97,7 +97,7 @@ def _export(
 
 
 def _as_on_other_backends(signature: Any) -> Any:
-    """A tensor stands for any batch size, and inputs with no name or key are numbered."""
+    """As in Keras's ONNX export, a tensor means any batch size, and unnamed inputs get numbers."""
     leaves, structure = _tree.flatten(signature)
     has_keys = any(isinstance(each, dict) for each in signature)
     specs = [
@@ -112,7 +112,7 @@ def _as_on_other_backends(signature: Any) -> Any:
 
 
 def signature_of(model: Any) -> list[Any]:
-    """Keras's own answer forgets a fixed batch size, which a model's code may need."""
+    """The model's input specs. Keras's own function drops a fixed batch size, which may matter."""
     from keras.src.export.export_utils import get_input_signature
 
     functional = getattr(model, "_functional", None) or model
@@ -131,13 +131,13 @@ def signature_of(model: Any) -> list[Any]:
 
 
 def _unnamed(nest: Any) -> Any:
-    """So that a dict's keys name its inputs."""
+    """Drops the inputs' own names, so that a dict's keys name them."""
     leaves, structure = _tree.flatten(nest)
     return _tree.unflatten(structure, [steppe.TensorSpec(x.shape, x.dtype) for x in leaves])
 
 
 def _output_names(model: Any) -> list[str] | None:
-    """Several outputs take their layers' names, unless keys name them."""
+    """The layers' names for a flat list of several outputs, and else None for default names."""
     outputs = getattr(model, "_outputs_struct", None)
     names = list(getattr(model, "output_names", ()))
     is_flat = isinstance(outputs, list | tuple) and len(outputs) == len(set(names)) == len(names)

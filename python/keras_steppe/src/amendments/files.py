@@ -1,4 +1,4 @@
-"""Steps on files that a kill cannot leave half done."""
+"""File operations that a kill cannot leave half done."""
 
 import contextlib
 import errno
@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def flush(folder: Path) -> None:
-    """Waits until its files are on the disk, which may only now turn out to be full."""
+    """Waits until the folder's files are on the disk, which may only now turn out to be full."""
     for path in folder.rglob("*"):
         if path.is_file():
             with opened(path) as handle:
@@ -32,14 +32,14 @@ def move(source: Path, target: Path) -> None:
     except OSError as error:
         if error.errno not in (errno.EBUSY, errno.EXDEV):
             raise
-        shutil.copyfile(source, target)  # A file that is mounted by itself cannot be replaced.
+        shutil.copyfile(source, target)  # A bind-mounted file cannot be replaced.
     with contextlib.suppress(OSError), opened(target.parent) as handle:
         os.fsync(handle)
 
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Waits for other processes that hold it, on file systems that have locks."""
+    """Holds an exclusive lock on the folder, on file systems that have locks."""
     with opened(folder) as handle:
         with contextlib.suppress(OSError):
             fcntl.flock(handle, fcntl.LOCK_EX)

@@ -1,7 +1,7 @@
 """Writing HDF5 files to a disk that may fill up.
 
-The library crashes after a failed write, and h5py swallows some of its errors. So it never learns
-of one: the failure is raised once the file is closed.
+The HDF5 library crashes after a failed write, and h5py swallows some of its errors. So the library
+is never told of a failure, which is raised once the file is closed.
 """
 
 import contextlib
@@ -12,7 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 
-class _PatientFile(io.FileIO):
+class _ErrorHoldingFile(io.FileIO):
+    """A file that pretends that every write succeeds, and keeps the error for later."""
+
     failure: OSError | None = None
 
     def write(self, data: Any) -> int:
@@ -38,7 +40,7 @@ def _file_type() -> Callable[..., Any]:
 
     class File(h5py.File):  # type: ignore[misc]
         def __init__(self, path: str, mode: str) -> None:
-            self._file = _PatientFile(path, "w+" if mode == "w" else "r+")
+            self._file = _ErrorHoldingFile(path, "w+" if mode == "w" else "r+")
             super().__init__(self._file, mode)
 
         @property

@@ -1,4 +1,4 @@
-"""Gives keras-hub's models what that package has only for the backends that it names."""
+"""Gives keras-hub's models compiled generation, chunked prefill and quick loading of presets."""
 
 import functools
 from collections.abc import Callable
@@ -28,12 +28,12 @@ def amend(layer_class: type) -> None:
     for name in changes.keys() & own.keys():
         setattr(layer_class, name, changes[name](own[name]))
     if layer_class.__name__ == "PreprocessingLayer":
-        # It has no weights, but `quantize` would refuse a model whose tokenizer has not run yet.
+        # Otherwise `quantize` would refuse a model whose tokenizer has not been built.
         layer_class._check_quantize_args = lambda *args: None  # type: ignore[attr-defined]
 
 
 class _Generator(steppe.Function[..., Any]):
-    """As under `fit`, Python's side effects that change no result happen only in tracing."""
+    """A function whose side effects, such as `print`, happen only while tracing, as under `fit`."""
 
     _repeats_effects = False
 

@@ -8,12 +8,17 @@ from steppe import _tensorflow
 
 
 class _AnyDataset(type):
+    """Makes `isinstance(x, tf.data.Dataset)` true for steppe.tf's data sets."""
+
     def __instancecheck__(cls, value: Any) -> bool:
         return hasattr(value, "__steppe_batches__") and hasattr(value, "element_spec")
 
 
 class _Unloaded:
-    """TensorFlow once it is imported. Until then no value is its own."""
+    """Stands for the module `tf`.
+
+    Until TensorFlow is imported, it says that no value is TensorFlow's.
+    """
 
     def __init__(self) -> None:
         self._answers = {

@@ -1,7 +1,7 @@
-"""Writes a legacy `.h5` file whole or not at all, and restores the optimizer's state from it.
+"""Writes a legacy `.h5` file atomically, and restores the optimizer's state from it.
 
-Keras writes that state, but builds the loaded optimizer without the weights of the model's layers.
-So it is lost, and the model cannot be trained without a new `compile`.
+Keras writes that state, but on loading builds the optimizer without the weights of the model's
+layers. So the state is lost, and the model cannot be trained without a new `compile`.
 """
 
 import contextlib
@@ -45,7 +45,8 @@ def amend(module: Any) -> None:
         is_open = isinstance(filepath, module.h5py.File)
         with contextlib.nullcontext(filepath) if is_open else module.h5py.File(filepath) as file:
             saved = module.load_optimizer_weights_from_hdf5_group(file)
-            # Keras 2 wrote other variables. Keras warns of those, and the optimizer starts anew.
+            # Keras 2's optimizers had other variables. Keras has warned, and the optimizer starts
+            # anew.
             if [x.shape for x in saved] == [tuple(v.shape) for v in optimizer.variables]:
                 optimizer.set_weights([x[()] for x in saved])
         model.optimizer = optimizer

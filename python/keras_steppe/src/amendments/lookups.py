@@ -17,7 +17,7 @@ Method = Callable[..., Any]
 
 
 def with_plain_vocabulary(method: Method) -> Method:
-    """Keras knows only TensorFlow's tensors, arrays and lists."""
+    """Converts a vocabulary in steppe's tensors, since Keras knows only TensorFlow's and arrays."""
 
     def plain(value: Any) -> Any:
         is_ours = isinstance(value, Tensor | StringTensor)
@@ -33,9 +33,10 @@ def with_plain_vocabulary(method: Method) -> Method:
 
 
 def standardizing_as_written(on_arrays: Method) -> Method:
-    """On other backends than TensorFlow, Keras gives `standardize` NumPy's arrays, always.
+    """Gives TensorFlow's tensors to a `standardize` function that is written for TensorFlow.
 
-    A function that is written for TensorFlow gets its tensors, so that it can be part of a graph.
+    On its other backends, Keras always passes NumPy arrays. With tensors, the function can be part
+    of a TensorFlow graph.
     """
 
     def standardize(self: Any, inputs: Any) -> Any:
@@ -52,7 +53,7 @@ def standardizing_as_written(on_arrays: Method) -> Method:
 
 
 def _names_tensorflow(fn: Any, depth: int = 3) -> bool:
-    """Whether it is TensorFlow's, or its code names that, directly or through its helpers."""
+    """Whether `fn` is TensorFlow's, or refers to TensorFlow within `depth` levels of helpers."""
     home = fn.__name__ if isinstance(fn, types.ModuleType) else getattr(fn, "__module__", "")
     if f"{home}.".startswith(("tensorflow.", "steppe.tf.")):
         return True
@@ -67,7 +68,7 @@ def _names_tensorflow(fn: Any, depth: int = 3) -> bool:
 
 
 def as_one_host_layer(call: Method) -> Method:
-    """A FeatureSpace has a `__call__` of its own."""
+    """Makes `FeatureSpace` a host layer. Its own `__call__` bypasses that of `BackendLayer`."""
 
     @functools.wraps(call)
     def calling(self: Any, data: Any) -> Any:
@@ -77,7 +78,7 @@ def as_one_host_layer(call: Method) -> Method:
 
 
 def keeping_origins(fit: Method) -> Method:
-    """For the methods in which a Functional model fits its inputs to what it has declared."""
+    """Keeps the `host_layers` origins of the inputs that a Functional model casts or reshapes."""
 
     @functools.wraps(fit)
     def fitting(self: Any, flat_inputs: list[Any]) -> Any:

@@ -1,4 +1,4 @@
-"""Keeps padding out of losses of any shape, and other libraries from cutting their gradients."""
+"""Keeps padding out of losses of any shape, and refuses gradients that another library has cut."""
 
 import functools
 from typing import Any

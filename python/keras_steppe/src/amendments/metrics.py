@@ -1,4 +1,4 @@
-"""Keeps padding out of the built-in metrics, and their counts from wrapping."""
+"""Keeps padding out of the built-in metrics, widens their counts, and replays their updates."""
 
 import functools
 import types
@@ -28,7 +28,7 @@ def amend(module: Any) -> None:
 
 
 def _weights(mask: Any, sample_weight: Any, dtype: str) -> Any:
-    """The product of the two, in which the one with fewer axes is repeated along the last ones."""
+    """The mask times the sample weights. The one of lower rank is broadcast along the last axes."""
     if mask is None:
         return sample_weight
     if sample_weight is None:
@@ -39,7 +39,7 @@ def _weights(mask: Any, sample_weight: Any, dtype: str) -> Any:
 
 
 def fit_mask(cls: Any) -> None:
-    """Keras fails on a function that gives one value for a whole sequence."""
+    """`MeanMetricWrapper` fails on a mask if its function gives one value for a whole sequence."""
     original = cls.update_state
 
     @functools.wraps(original)
@@ -66,7 +66,7 @@ def _weighing_by_mask(original: Method, shape_of_weights: Callable[[Any, Any], A
 
 
 def counting_in_64_bits(init: Method) -> Method:
-    """A confusion matrix of int32 wraps after 8,192 images of 512 by 512 pixels."""
+    """A confusion matrix in int32 would wrap after 8,192 images of 512 by 512 pixels."""
 
     @functools.wraps(init)
     def counting(

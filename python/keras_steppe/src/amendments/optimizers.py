@@ -1,4 +1,4 @@
-"""An optimizer's update is applied whole or not at all, also outside a traced step."""
+"""Makes an optimizer's update atomic, replays it outside traces, and logs accumulated rows."""
 
 import functools
 from collections.abc import Callable
@@ -52,7 +52,7 @@ def _whole(method: Method) -> Method:
 
 
 def _lasting(method: Method) -> Method:
-    """An optimizer stays built if its first update fails, so what `build` assigns must stand."""
+    """Keeps `build` out of the atomic update, as an optimizer stays built if an update fails."""
 
     def build(*args: Any, **kwargs: Any) -> Any:
         if _engine.is_tracing():

@@ -1,4 +1,4 @@
-"""Converts a layer's float input straight to its dtype. Keras goes by way of float32."""
+"""Converts a float64 layer's input straight to float64. Keras would round it to float32 first."""
 
 import functools
 from typing import Any

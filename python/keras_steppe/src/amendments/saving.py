@@ -1,4 +1,4 @@
-"""Keeps the earlier file until the new one is whole. Keras writes straight over it."""
+"""Makes saving atomic, and has only one rank write a file. Keras writes over the earlier file."""
 
 import contextlib
 import functools
@@ -41,7 +41,7 @@ def _whole(save: Callable[..., None]) -> Callable[..., None]:
                 files.callback(_open_files.reset, _open_files.set(files))
                 save(model, path, *args, **kwargs)
 
-        # A file that all ranks ask for is written by the first. Any other is its rank's own.
+        # If all ranks save to one path, the leader writes the file. Otherwise each writes its own.
         is_common = (
             ranks.are_joined()
             and isinstance(filepath, str | os.PathLike)

@@ -1,7 +1,8 @@
-"""Replaces a set of weight shards so that their index names a whole set at every moment.
+"""Replaces a set of weight shards so that their index names a complete set at every moment.
 
-The new shards take the names of the old ones, so the index first moves to a second set of names
-for them, and back once they are in their places. Any backend reads either state.
+The new shards take the names of the old ones. So the index first points to *spares*, which are
+links to the new shards under other names, and points back once the shards are in their places. Any
+backend reads either state.
 """
 
 import contextlib
@@ -16,7 +17,7 @@ from keras_steppe.src.amendments import files
 
 
 def put_in_place(index: Path, target: Path) -> None:
-    """Moves `index` to `target`, and the shards that lie beside it to that one's side."""
+    """Moves `index` to `target`, and the shards in its folder to the folder of `target`."""
     shards = sorted(set(index.parent.iterdir()) - {index})
     prefix = f".{target.name}.spare-"
     with files.locked(target.parent):
@@ -55,7 +56,7 @@ def _duplicate(source: Path, target: Path) -> None:
 
 
 def _remove_spares(index: Path, prefix: str) -> None:
-    """All but those that the index names, as it does after a save that was cut short."""
+    """Keeps only the spares that the index names, as it does after an interrupted save."""
     spares = [path for path in index.parent.iterdir() if path.name.startswith(prefix)]
     text = ""
     with contextlib.suppress(FileNotFoundError):

@@ -24,21 +24,22 @@ def is_local(path: Any) -> bool:
 
 
 def write_whole(path: Any, write: Callable[[Any], Any]) -> Any:
-    """Has `write(path)` make its file, folder or files elsewhere, and then moves them here."""
+    """Calls `write` with a temporary path, and then moves the file, folder or shards to `path`."""
     if not is_local(path):
         return write(path)
     given, path = path, Path(path)
     home = path if path.is_dir() else path.resolve().parent
     is_special = path.exists() and not (path.is_file() or path.is_dir())
     is_protected = path.exists() and not os.access(path, os.W_OK)
-    # These get what they get on other backends, which is mostly an error.
+    # Such paths are written directly, with the same outcome as on other backends: mostly an error.
     if is_special or is_protected or not os.access(home, os.W_OK):
         return write(given)
     with staging_folder(home) as folder:
         staged = folder / (path.name or "model")
         try:
             write(str(staged))
-        except ValueError as error:  # Keras's complaints about a name quote it.
+        # Keras's errors about a file's name must quote the user's path.
+        except ValueError as error:
             error.args = tuple(str(part).replace(str(staged), str(given)) for part in error.args)
             raise
         files.flush(folder)
@@ -53,13 +54,13 @@ def write_whole(path: Any, write: Callable[[Any], Any]) -> Any:
 
 @contextlib.contextmanager
 def staging_folder(home: Path) -> Iterator[Path]:
-    """An empty folder in `home`. Those that killed processes left there are removed."""
+    """An empty folder in `home`, locked while in use. Unlocked ones, left by kills, are removed."""
     for other in home.glob(_PREFIX + "*"):
         with contextlib.suppress(OSError), files.opened(other) as handle:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
             shutil.rmtree(other)
     with contextlib.ExitStack() as held:
-        while True:  # Another process may remove it in that way before it is locked.
+        while True:  # Another process may remove the folder before it is locked.
             folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=home))
             with contextlib.suppress(FileNotFoundError):
                 held.enter_context(files.locked(folder))

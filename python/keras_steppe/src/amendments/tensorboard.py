@@ -52,7 +52,7 @@ class Profiler:
 
 
 def amend(module: Any) -> None:
-    """The callback refuses `profile_batch` on the backends that it does not know by name."""
+    """Sets `profile_batch` after the constructor, which refuses it on an unknown backend."""
     construct = module.TensorBoard.__init__
     signature = inspect.signature(construct)
 

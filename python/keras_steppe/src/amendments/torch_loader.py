@@ -1,6 +1,7 @@
 """Keeps the nesting of a PyTorch `DataLoader`'s batches.
 
-Keras 3.15 makes a tuple of each. That of a bare tensor holds its rows, and that of a dict its keys.
+Keras 3.15 calls `tuple` on each batch, which gives the rows of a bare tensor and the keys of a
+dict.
 """
 
 from collections.abc import Iterator

@@ -122,7 +122,7 @@ def fori_loop(lower: Any, upper: Any, body_fun: Function, init_val: Any) -> Any:
 
 
 def _carry_of(nested: Any) -> Any:
-    """Python numbers stay, to take the dtypes that the body gives them."""
+    """Converts a loop's first state. Python numbers stay, so that the body sets their dtypes."""
     return tree.map_structure(lambda x: x if type(x) in (int, float) else tensors_of(x), nested)
 
 

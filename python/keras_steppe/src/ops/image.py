@@ -19,7 +19,7 @@ Op = Callable[..., Tensor]
 
 
 def _with_keras_errors(op: Op) -> Op:
-    """Input that Keras refuses when it builds a model gets that same error from the op."""
+    """On bad input, raises the error that Keras would give for it when building a model."""
 
     @functools.wraps(op)
     def call(images: Any, *args: Any, **kwargs: Any) -> Tensor:

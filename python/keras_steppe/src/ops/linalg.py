@@ -108,5 +108,6 @@ def _solved(solver: Callable[..., Tensor], a: Any, b: Any, *options: Any) -> Ten
 
 
 def _shows_nan(x: Tensor) -> bool:
+    """Whether an eager result has a NaN. An automatic replay would skip this, so none is made."""
     refuse_for_eager_code()
     return not x.is_symbolic and bool(xp.any(xp.isnan(x)))

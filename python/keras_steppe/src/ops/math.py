@@ -46,7 +46,7 @@ def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 
 def logdet(x: Any) -> Tensor:
-    """The logarithm of the determinant's size, as on JAX."""
+    """The logarithm of the determinant's absolute value, as on JAX."""
     return xp.linalg.slogdet(to_float(x))[1]
 
 
@@ -131,12 +131,12 @@ def istft(
 
 
 def _parts(x: Any) -> Any:
-    """Leaves it to the engine to refuse anything but a pair."""
+    """Promotes a (real, imaginary) pair. Anything else is left for the engine to refuse."""
     return promote(*x, at_least=float) if isinstance(x, tuple | list) else x
 
 
 def _window(op: str, window: Any, length: int, fft_length: int) -> Tensor | None:
-    """The errors begin as those of the other backends do."""
+    """The window's weights. The errors are worded as Keras's tests expect."""
     if fft_length < length:
         raise ValueError(
             f"{op}: `fft_length` must equal or exceed `sequence_length`, "

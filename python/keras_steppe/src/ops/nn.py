@@ -198,7 +198,7 @@ def dot_product_attention(
 
 
 def _prefer(logits: Tensor | None, output: Any, from_logits: bool) -> tuple[Tensor, bool]:
-    """Takes the logits behind a softmax or a sigmoid, as TensorFlow does: they never saturate."""
+    """Uses the logits behind a softmax or sigmoid, as TensorFlow does: they don't saturate."""
     if logits is None:
         return to_float(output), bool(from_logits)
     if from_logits:

@@ -12,7 +12,7 @@ Op = Callable[..., Tensor]
 
 
 def drop_annotations(*modules: ModuleType) -> None:
-    """Keras wants a backend's op to have the very signature of its own, which has none."""
+    """Keras wants a backend's op to have the same signature as its own, without annotations."""
     for module in modules:
         for value in vars(module).values():
             if isinstance(value, FunctionType) and value.__module__.startswith("keras_steppe."):

@@ -8,7 +8,7 @@ from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 
 from keras_steppe.src import ranks
 from keras_steppe.src.conversion import convert_to_tensor
-from keras_steppe.src.training.arrays import Array, Data, with_whole_rows
+from keras_steppe.src.training.arrays import Array, Data, row_major
 from keras_steppe.src.training.batch_hooks import BatchHooks
 from keras_steppe.src.training.pace import Pace
 from keras_steppe.src.training.predictions import Predictions
@@ -19,7 +19,7 @@ from steppe._engine import distributed
 
 class ArrayFeed:
     def __init__(self, data: Data, batch_size: int | None, pace: Pace, shuffle: bool | str) -> None:
-        # It checks the arrays, and matches the weights to the targets.
+        # Keras's adapter checks the arrays, and matches the sample weights to the targets.
         adapter = ArrayDataAdapter(*data, batch_size=batch_size, steps=pace.steps)
         self._arrays, self._structure = _tree.flatten(adapter._inputs)
         self._dtypes: list[str] = []
@@ -33,6 +33,7 @@ class ArrayFeed:
         self._shuffle = shuffle
         self._pace = pace
         self.steps: int = pace.steps or adapter.num_batches
+        # This pass's permutation of the rows, or None without shuffling.
         self._order: Array | None = None
         # An epoch of fewer steps than the data has leaves the rest to the next one.
         self._next_row = self._rows
@@ -46,7 +47,7 @@ class ArrayFeed:
         """Returns the last step's result."""
         self._dtypes = [step.precision.of_rows(array) for array in self._arrays]
         if self._shuffle:
-            self._arrays = list(map(with_whole_rows, self._arrays, self._dtypes))
+            self._arrays = list(map(row_major, self._arrays, self._dtypes))
         if self._next_row == self._rows:
             self._order, self._next_row = self._new_order(), 0
         batches_left = math.ceil((self._rows - self._next_row) / self._batch_size)
@@ -58,7 +59,7 @@ class ArrayFeed:
             # The first execution is always reported: the progress bar times the others from it.
             exact = hooks.need_every_batch or done == 0
             length, seconds = (
-                (self._pace.steps_per_execution, math.inf) if exact else hooks.stretch()
+                (self._pace.steps_per_execution, math.inf) if exact else hooks.longest_gap()
             )
             last = done + length
             while done < (goal := int(min(last, steps))):
@@ -95,7 +96,8 @@ class ArrayFeed:
             return 1, self._run_eagerly(step, size, predictions)
         recording, specs_out = traced.recording, traced.trace.results
         stored = specs_out[recording.result_count :]
-        # Each step would need room for what it stores in attributes, next to its predictions.
+        # A step that also stores tensors in attributes runs singly under `predict`, since the sinks
+        # have room for only one step's stored values.
         is_single = not recording.is_reusable or (stored and predictions is not None)
         steps = 1 if is_single else min(steps, rows_left // size)
         first, ran = self._next_row + (share.first if share else 0), 0

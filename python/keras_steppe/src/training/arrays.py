@@ -24,17 +24,19 @@ Array = np.ndarray[Any, Any]
 Data = tuple[Any, Any, Any]
 
 _NUMBER_DTYPES = frozenset(map(np.dtype, "?efd" + np.typecodes["AllInteger"]))
+# From this size on, several threads copy a batch. An estimate: a smaller copy takes about as long
+# as waking them.
 _LARGE_BYTES = 256 << 10
 
 
 def as_arrays(x: Any, y: Any = None, sample_weight: Any = None) -> Data:
-    """Gives every dense array, of any library, as NumPy's. Anything else stays as it is."""
+    """Converts the dense arrays of any library to NumPy's. Anything else stays as it is."""
     weights = None if sample_weight is None else _as_weights(sample_weight)
     return _as_nest(x), _as_nest(y), weights
 
 
 def as_dense(leaf: Any) -> Any:
-    """One part of a batch as NumPy's array, if it is any library's."""
+    """Converts one part of a batch to a dense NumPy array, if it is an array of any library."""
     return _as_array(leaf.toarray() if is_scipy_sparse(leaf) else leaf, series_as_column=False)
 
 
@@ -54,15 +56,15 @@ def all_arrays(data: Data) -> bool:
 
 
 def is_large_table(leaves: list[Any]) -> bool:
-    """Whether they are NumPy arrays of numbers with the same rows, worth sharing among threads."""
+    """Whether all are NumPy arrays with equal row counts, large enough to copy in parallel."""
     if sum([x.nbytes for x in leaves if type(x) is np.ndarray]) < _LARGE_BYTES:
         return False
     rows = {x.shape[:1] if _is_ready(x) else () for x in leaves}
     return len(rows) == 1 and () not in rows
 
 
-def with_whole_rows(array: Array, dtype: str) -> Array:
-    """Copies an array that is stored by columns, if it fits in memory, to take rows at random."""
+def row_major(array: Array, dtype: str) -> Array:
+    """Copies a column-major array to row-major order for shuffling, if memory allows."""
     by_columns = any(
         length > 1 and abs(stride) > abs(array.strides[0]) > 0
         for length, stride in zip(array.shape[1:], array.strides[1:], strict=True)
@@ -108,7 +110,7 @@ def split_off_validation(data: Data, share: float) -> tuple[Data, Data]:
 
 
 def _is_ready(x: Any) -> bool:
-    """Whether it is a plain array of numbers, as nearly all are."""
+    """Whether `x` is a plain NumPy array of numbers, which needs no conversion."""
     return type(x) is np.ndarray and x.dtype in _NUMBER_DTYPES
 
 
@@ -144,9 +146,7 @@ def _as_array(x: Any, series_as_column: bool = True) -> Any:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(x, pandas.Series | pandas.DataFrame):
         array = x.to_numpy()
-        if array.dtype == object and not holds_strings(
-            array
-        ):  # Columns of mixed or nullable types.
+        if array.dtype == object and not holds_strings(array):  # Mixed or nullable columns.
             array = _from_objects(x.to_numpy(object, na_value=np.nan))
         x = array[:, None] if array.ndim == 1 and series_as_column else array
     if not isinstance(x, np.ndarray) and is_torch_tensor(x):
@@ -165,7 +165,7 @@ def _as_array(x: Any, series_as_column: bool = True) -> Any:
 
 
 def _from_objects(array: Array) -> Array:
-    """Integers stay exact."""
+    """Converts to int64 if all items are integers, and else to float64."""
     are_integers = array.size and all(isinstance(item, numbers.Integral) for item in array.flat)
     return array.astype(np.int64 if are_integers else np.float64)
 

@@ -14,9 +14,9 @@ from steppe._engine import distributed
 
 Phase = Literal["train", "test", "predict"]
 
-# How long steps follow each other unreported if no callback needs every batch. The progress bar is
-# drawn, and a stop flag that another thread has set is seen, this often.
-_SLICE_SECONDS = 0.1
+# How long steps run without their hooks if no callback needs every batch. It sets how often the
+# progress bar is drawn and a stop flag is seen, so it is chosen to look immediate to a person.
+_GAP_SECONDS = 0.1
 
 _STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}
 _PROGRESS_HOOKS = [getattr(ProgbarLogger, f"on_{phase}_batch_end") for phase in _STOP_FLAGS]
@@ -36,31 +36,32 @@ class BatchHooks:
         active = [hook for hook in hooks if _needs_every_batch(*hook)]
         own_list = type(callbacks) is not CallbackList
         self.need_every_batch = ranks.on_any("the start of an epoch", own_list or bool(active))
-        # Such code may change the data, or draw the random numbers that making a batch would.
+        # A user's hook may change the data or draw random numbers, so no batch is fetched ahead of
+        # it.
         self.run_user_code = own_list or any(_is_user_code(*hook) for hook in active)
-        # Keras reads the logs even if no hook wants them, which would wait for a GPU.
+        # Keras reads the logs even if no hook wants them, and that read would wait for a GPU.
         has_bar = any(isinstance(callback, ProgbarLogger) for callback, _ in hooks)
-        self._is_heard = own_list or bool(active) or has_bar
+        self._has_listeners = own_list or bool(active) or has_bar
         self._agreed_steps = 1
         self._last_batch, self._last_time = -1, time.perf_counter()
 
-    def stretch(self) -> tuple[float, float]:
+    def longest_gap(self) -> tuple[float, float]:
         """For how many steps, and for how many seconds, the hooks may go uncalled."""
-        return (self._agreed_steps, math.inf) if ranks.are_joined() else (math.inf, _SLICE_SECONDS)
+        return (self._agreed_steps, math.inf) if ranks.are_joined() else (math.inf, _GAP_SECONDS)
 
     def end(self, batch: int, result: Any) -> bool:
         """Returns whether a callback, on any rank, has asked to stop."""
-        if self._is_heard:
+        if self._has_listeners:
             self._end(batch, {"outputs": result} if self._phase == "predict" else result)
         flag = _STOP_FLAGS[self._phase]
         if ranks.are_joined():
-            # Their clocks differ, so ranks count in steps.
+            # The ranks' clocks differ, so they agree on a number of steps in place of a time.
             now = time.perf_counter()
             pace = (now - self._last_time) / (batch - self._last_batch)
             self._last_batch, self._last_time = batch, now
             own = [bool(getattr(self._model, flag)), pace]
             stops, pace = distributed.largest(f"the end of batch {batch}", own)
-            self._agreed_steps = math.ceil(_SLICE_SECONDS / pace)
+            self._agreed_steps = math.ceil(_GAP_SECONDS / pace)
             setattr(self._model, flag, bool(stops))
         return bool(getattr(self._model, flag))
 

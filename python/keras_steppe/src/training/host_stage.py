@@ -1,4 +1,4 @@
-"""Computes, before a step, the results of its layers that run on the host."""
+"""Computes the results of a step's host layers before the step. See `host_layers`."""
 
 import contextlib
 import functools
@@ -26,17 +26,20 @@ class _Staged(NamedTuple):
 
 
 class _Strings(NamedTuple):
-    """Stands for strings with an array of their shape."""
+    """Stands for strings in a trace, by an array of their shape."""
 
     stand_in: Any
 
 
 class _Incomplete(BaseException):
-    """A trace has met calls for which it had no input. It passes the user's handlers."""
+    """A trace has met new host calls, and must start again with their results as inputs.
+
+    It is no `Exception`, so that the user's handlers let it through.
+    """
 
 
 class _Current(threading.local):
-    # Of the step that is under way: its plan, and its actual batch and results.
+    # The plan of the step that is under way, and its actual batch and results.
     step: "tuple[_Plan, _Staged] | None" = None
 
 
@@ -45,22 +48,26 @@ def has_strings(nest: Any) -> bool:
 
 
 def _is_text(leaf: Any) -> bool:
-    """A plain `str` is an option, and no data."""
+    """Whether the leaf is an array of strings. A plain `str` counts as an option, not as data."""
     return not isinstance(leaf, str | bytes) and holds_strings(leaf)
 
 
 def refuse_strings(results: Any) -> Any:
-    """In a trace they are only stand-ins."""
+    """Raises if a traced step returns strings, since a trace has only blank stand-ins for them."""
     if _engine.is_tracing() and has_strings(results):
         raise steppe.TraceError("A compiled step cannot give strings.")
     return results
 
 
 class HostStage:
-    """The calls are found by running the step's code, and are kept for each nesting of a batch."""
+    """Runs a step's host layers ahead of it.
+
+    Their calls are found by running the step's code, and are kept as a plan for each nesting of a
+    batch.
+    """
 
     def __init__(self, has_layers: bool) -> None:
-        """Without them, it serves only the batches that hold strings."""
+        """If the model has no host layers, the stage serves only batches that hold strings."""
         self._has_layers = has_layers
         self._plans: dict[_tree.Structure, _Plan] = {}
         self._current = _Current()
@@ -80,7 +87,7 @@ class HostStage:
         return is_needed
 
     def look_ahead(self, batch: Any) -> None:
-        """For the next step's batch. An error comes again in that step's turn."""
+        """Computes the next batch's results early. An error is dropped, and recurs in that step."""
         leaves, structure = _tree.flatten(batch)
         if (plan := self._plans.get(structure)) is not None:
             with contextlib.suppress(Exception):
@@ -105,7 +112,7 @@ class HostStage:
 
     @contextlib.contextmanager
     def entered(self, given: Any, convert: Callable[[Any], Any] = lambda x: x) -> Iterator[Any]:
-        """Goes around the step's own code, and gives its batch."""
+        """Goes around the step's own code. Gives the batch, with origins noted for its arrays."""
         if not isinstance(given, _Staged) or self._current.step is None:
             yield given
             return
@@ -137,11 +144,12 @@ class HostStage:
 
 
 class _Plan:
-    """Calls of host layers, which TensorFlow runs as one graph."""
+    """The host calls of one step, which TensorFlow runs as one graph."""
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self._refused: set[Call] = set()
+        # The indices of the batch's leaves that the calls read.
         self._places: list[int] = []
         self._layers: list[Any] = []
         self._tables: list[Any] = []
@@ -155,7 +163,11 @@ class _Plan:
             self._graphs.clear()
 
     def admits(self, call: Call, leaves: list[Any]) -> bool:
-        """A layer of the user's must be TensorFlow's alone, or it might need a gradient."""
+        """Whether the host can make the call.
+
+        A user's layer must consist of TensorFlow's ops alone, since any other op might need a
+        gradient.
+        """
         if not call.layer._where_it_runs and call not in self._refused:
             _tensorflow.load("A layer on strings")
             inputs = {place: _in_tensorflow(leaves[place]) for place in _places_in(call)}
@@ -171,7 +183,7 @@ class _Plan:
         return len(results) == len(self.calls) and self._graphs_are_current()
 
     def _graphs_are_current(self) -> bool:
-        """A graph holds the table that a layer had then, and `adapt` makes a new one."""
+        """Drops the graphs and gives False if `adapt` has replaced a layer's lookup table."""
         tables = [vars(layer).get("lookup_table") for layer in self._layers]
         if len(tables) == len(self._tables) and all(map(is_, tables, self._tables)):
             return True
@@ -184,11 +196,12 @@ class _Plan:
             return []
         self._graphs_are_current()
         inputs = [_in_tensorflow(leaves[place]) for place in self._places]
-        # An axis of 1 means something to these layers, so other lengths alone may vary.
+        # These layers treat an axis of length 1 specially, so only other lengths share a graph.
         kind = tuple((x.dtype, *(i and n == 1 for i, n in enumerate(x.shape))) for x in inputs)
         if kind not in self._graphs:
             self._graphs[kind] = compute = _computing(self.calls, self._places)
-            # Otherwise it runs op by op, as when a `standardize` has branches.
+            # If no graph can be made, as when a `standardize` has Python branches, the calls run
+            # eagerly.
             with contextlib.suppress(Exception):
                 self._graphs[kind] = _graph(compute, inputs)
         results: list[Any] = _each_leaf(_from_tensorflow, self._graphs[kind](*inputs))
@@ -215,7 +228,7 @@ def _graph(compute: Callable[..., Any], inputs: Iterable[Any]) -> Any:
 
 
 def _evaluator(leaves: Any) -> Callable[[Call], Any]:
-    """Gives a call's results as TensorFlow's tensors, from the leaves of a batch by place."""
+    """A function from a call to its results, as TensorFlow's tensors, for the batch `leaves`."""
     tf = _tensorflow.load("A layer on strings")
 
     def value(origin: Origin) -> Any:
@@ -229,7 +242,7 @@ def _evaluator(leaves: Any) -> Callable[[Call], Any]:
 
     @functools.cache
     def results(call: Call) -> Any:
-        # Keras would hand the arguments of any other layer to steppe.
+        # Any other layer's `__call__` would convert its arguments to steppe's tensors.
         method = call.layer if call.layer._where_it_runs else call.layer.call
         arguments = _tree.unflatten(call.structure, map(value, call.arguments))
         return method(*arguments, **dict(call.options))
@@ -252,7 +265,8 @@ def _in_tensorflow(leaf: Any) -> Any:
     try:
         return _tensorflow.loaded().constant(array)
     except ValueError:
-        return _tensorflow.loaded().constant(as_bytes(array))  # It names the odd element.
+        # Its error names the element at fault.
+        return _tensorflow.loaded().constant(as_bytes(array))
 
 
 def _from_tensorflow(result: Any) -> Any:

@@ -1,6 +1,6 @@
-"""Gives all ranks the batches of rank 0's source, since each may shuffle its own in its own way.
+"""Gives all ranks the batches of rank 0's source, since each rank may shuffle differently.
 
-Every rank reads its source, and they compare checksums. Only a batch that differs is sent.
+Every rank reads its own source, and the ranks compare checksums. Only a batch that differs is sent.
 """
 
 import math
@@ -18,13 +18,14 @@ from steppe import _tree
 from steppe._engine import distributed
 from steppe._leader import from_leader
 
-# Of a larger array only evenly spaced rows are compared, which is enough to show a shuffle.
+# Of a larger array, only evenly spaced rows are compared, which is enough to show a shuffle. Both
+# limits are estimates that keep the comparison brief.
 _COMPARED_BYTES = 64 << 20
 _SAMPLED_ROWS = 256
 
 
 def arrays_differ(data: Data) -> bool:
-    """Whether the ranks, which should share these, hold other rows or another order of them."""
+    """Whether ranks that should hold the same arrays hold different rows, or another order."""
     if not ranks.share_data():
         return False
     arrays = _tree.flatten(data)[0]
@@ -34,7 +35,7 @@ def arrays_differ(data: Data) -> bool:
 
 
 def leaders_batch(batch: Any) -> Any:
-    """For a batch that is not part of a pass."""
+    """Gives rank 0's batch on every rank, for `train_on_batch` and `test_on_batch`."""
     if not ranks.share_data():
         return batch
     leaves, structure = _tree.flatten(batch)
@@ -45,7 +46,7 @@ def leaders_batch(batch: Any) -> Any:
 
 
 class LeaderPass(Pass):
-    """One that has rank 0's batches, and ends with them."""
+    """A pass that gives rank 0's batches on every rank, and ends when they do."""
 
     def __init__(self, iterator: Iterator[Any], waiting: Callable[[], Span]) -> None:
         super().__init__(iterator, waiting)
@@ -73,7 +74,7 @@ class LeaderPass(Pass):
         return _tree.unflatten(self._structure, from_leader(lambda: arrays))
 
     def finish(self) -> None:
-        """Refuses sources that are shards, as the rows of all but one would never be met."""
+        """Refuses sources that are shards of the data, as only rank 0's would be trained on."""
         rows = self._rows
         if rows is None or not rows.parts:
             return
@@ -87,12 +88,13 @@ class LeaderPass(Pass):
 
 
 class _RowSummary:
-    """What a pass has met, whatever the order, in a size that does not grow."""
+    """A summary of the rows of a pass, of fixed size and independent of their order."""
 
     def __init__(self) -> None:
-        # The lowest checksums of whole rows, which are a sample that all ranks choose alike.
+        # The lowest checksums of whole rows: a MinHash sample, which all ranks choose alike.
         self.sample: set[int] = set()
-        # For each part of a batch, the sum of its rows' checksums, and two of them that differ.
+        # For each array of a batch, the sum of its rows' checksums, and up to two distinct
+        # checksums.
         self.parts: dict[int, tuple[int, set[int]]] = {}
 
     def add(self, arrays: list[Array]) -> None:
@@ -104,7 +106,7 @@ class _RowSummary:
             self.parts[index] = total + sum(column), set(list(kinds.union(column))[:2])
 
     def resembles(self, other: "_RowSummary") -> bool:
-        """Images that are altered at random have no row in common, but still the same labels."""
+        """Whether they share a row, or else one whole array, as the labels of augmented images."""
         return bool(self.sample & other.sample) or any(
             len(kinds) > 1 and other.parts.get(index, (None,))[0] == total
             for index, (total, kinds) in self.parts.items()
@@ -117,7 +119,7 @@ def _as_array(leaf: Any) -> Array:
 
 
 def _bytes_of(array: Array) -> Array:
-    """A row of them for each of the array's."""
+    """The array's bytes, as a matrix with one row for each of its rows."""
     whole = np.ascontiguousarray(array)
     return whole.reshape(len(whole), math.prod(whole.shape[1:])).view(np.uint8)
 

@@ -9,13 +9,13 @@ from keras.src.backend.config import floatx
 
 from keras_steppe.src.conversion import host_dtype, is_float, name_of
 
-# Those with values that float32 cannot hold.
+# The integer dtypes with values that float32 cannot hold.
 _WIDE_INTEGERS = ("int32", "uint32", "int64", "uint64")
 _GIVEN_METRICS = ("_user_metrics", "_user_weighted_metrics")
 
 
 class Precision:
-    """Integers stay as they are, and so does float64 that the model needs unrounded."""
+    """Chooses a batch's dtypes. It keeps integers, and float64 that the model needs unrounded."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -27,7 +27,10 @@ class Precision:
         return "float64" if is_kept else host_dtype(array.dtype)
 
     def of_rows(self, array: np.ndarray[Any, Any]) -> str:
-        """For an array that `fit` cuts into batches, where Keras also widens small floats."""
+        """The dtype for an array that `fit` cuts into batches.
+
+        As in Keras, 16-bit floats are widened.
+        """
         dtype = self.of_batch(array)
         return str(floatx()) if is_float(array.dtype) and dtype != "float64" else dtype
 

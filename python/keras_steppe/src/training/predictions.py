@@ -21,7 +21,7 @@ class Predictions:
     def sinks(
         self, structure: _tree.Structure, specs: Sequence[tuple[Any, Any]], steps: int
     ) -> list[Array]:
-        """Room for that many steps' results. Call `commit` with the number that were written."""
+        """Arrays for the results of `steps` steps. Tell `commit` how many were written."""
         if self._structure is None:
             self._structure, self._outputs = structure, [_Output() for _ in specs]
         return [
@@ -53,7 +53,7 @@ def _dtype_of(tensor: Any) -> Any:
 
 
 class _Output:
-    """One array of the result. It is in one piece, unless the steps' size or number surprises."""
+    """One array of the result. It is allocated once, unless the steps' shape or number changes."""
 
     def __init__(self) -> None:
         self._full_pieces: list[Array] = []

@@ -49,7 +49,7 @@ class _TimedCallback:
 
 
 def time_callbacks(callback_list: Any) -> None:
-    """For a list that `fit` has made itself, and that no one else looks into."""
+    """Wraps each callback in timers. Only for a list that `fit` has made, which no user sees."""
     if profiler.is_profiling():
         callback_list.callbacks = [_TimedCallback(each) for each in callback_list.callbacks]
 
@@ -60,7 +60,7 @@ def untimed(callback: Any) -> Any:
 
 def _timed(callback: Any, name: str, hook: Any) -> Any:
     if is_default(hook):
-        # The default of a training batch's hook calls its older name.
+        # By default `on_train_batch_end` calls `on_batch_end`, and likewise for the beginning.
         name = name.replace("_train_batch_", "_batch_")
         if is_default(getattr(callback, name, hook)):
             return hook

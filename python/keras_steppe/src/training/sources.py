@@ -1,4 +1,4 @@
-"""Where batches that are made in Python come from, and fetching them ahead of their turn."""
+"""Passes over sources of batches that are made in Python, which can fetch one batch ahead."""
 
 import contextlib
 import time
@@ -15,8 +15,8 @@ from steppe import _tree
 from steppe._engine import distributed
 
 _END = object()
-# What an iterator gave that no step has used yet: a batch, or an exception. It outlives a call of
-# `fit` that stops early, so that the next call on the same generator starts with it.
+# For each iterator, the batch or exception that was fetched but not used. It outlives a `fit` that
+# stops early, so that the next `fit` on the same generator starts with it.
 _unused: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
@@ -32,7 +32,7 @@ class Pass:
         self.last_fetch_seconds = 0.0
 
     def fetch(self) -> None:
-        """Gets the next batch ready. An exception waits for that batch's turn."""
+        """Fetches the next batch. An exception is kept, and raised when that batch is wanted."""
         if self._ready:
             return
         began = time.perf_counter()
@@ -52,7 +52,7 @@ class Pass:
         return bool(self._ready)
 
     def peek(self) -> Any:
-        """What `fetch` has got, which need not be a batch."""
+        """What `fetch` has got: a batch, an exception or the end marker."""
         return self._ready[0]
 
     def take(self) -> Any:
@@ -64,7 +64,7 @@ class Pass:
 
 
 class JointPass(Pass):
-    """One over a rank's own batches, which go on with no rows while other ranks have some."""
+    """A pass over a rank's own batches, and then empty ones while other ranks still have rows."""
 
     _has_own = False
     _no_rows: Any = None
@@ -87,7 +87,7 @@ class JointPass(Pass):
 
 
 class IterableAdapter:
-    """Serves an iterator, or an object with `__steppe_batches__`, as Keras's adapters do the rest.
+    """A data adapter, like Keras's, for an iterator or an object with `__steppe_batches__`.
 
     Keras's own adapter for generators reads two batches in advance, and repeats them on each pass.
     """
@@ -107,7 +107,7 @@ class IterableAdapter:
 
     @staticmethod
     def serves(x: Any) -> bool:
-        # What `ImageDataGenerator` makes is both, and as an iterator it never ends.
+        # `ImageDataGenerator` makes PyDatasets that are also iterators, and as such never end.
         is_iterator = isinstance(x, Iterator) and not isinstance(x, PyDataset)
         return is_iterator or hasattr(x, "__steppe_batches__")
 

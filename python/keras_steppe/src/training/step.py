@@ -29,12 +29,12 @@ Spec = tuple[tuple[int, ...], str]
 
 # Enough for every length of the usual text models' batches. The least recently used goes first.
 _MAX_TRACES = 512
-# One at a time: Keras keeps a call's losses and dropout masks in its layers.
+# Steps are traced one at a time, since Keras keeps a call's losses and dropout masks in its layers.
 _tracing = _locks.fork_safe_lock()
 
 
 class _Batch:
-    """What the trace cache needs to know of a step on one kind of batch."""
+    """A step on one kind of batch, as a `recording.CacheRequest`."""
 
     is_part_of_step = False
     companions = None
@@ -46,13 +46,9 @@ class _Batch:
         specs: Sequence[Spec],
         share: Share | None,
     ) -> None:
-        """With a share, `specs` are those of the whole batch, and the trace takes that share."""
-        self._function, self._structure, self._specs, self._share = (
-            function,
-            structure,
-            specs,
-            share,
-        )
+        """With a share, `specs` describe the whole batch, and the trace takes only that shard."""
+        self._function, self._structure = function, structure
+        self._specs, self._share = specs, share
         self.kind: Hashable = structure, tuple(specs), share
         self.family: Hashable = structure if share is None else None
         self.roots: list[Any] = [function.step]
@@ -83,9 +79,10 @@ class StepFunction:
         self.name: str = getattr(step, "__name__", "the step")
         # As on Keras's other compiling backends, a step's `print` shows that it is being traced.
         self._trace_cache = TraceCache(self.name, _MAX_TRACES, reporter, repeats_effects=False)
-        # Cleared to give all ranks the first one's variables before the next step.
+        # Set to False to have rank 0's variables broadcast before the next step.
         self.ranks_agree = False
-        # For the names in its logs, their order. Keras walks over all layers to find that.
+        # The order of the logs, by their names. It is cached since Keras walks all layers to find
+        # it.
         self.log_orders: dict[tuple[str, ...], list[str] | str] = {}
         # How many logs its last call on one batch gave.
         self.log_count = 0
@@ -125,7 +122,7 @@ class StepFunction:
         return traced.run(lambda: _engine.run_step_while(traced.trace, tensors, meanwhile))
 
     def run_borrowing(self, batch: Any) -> Any:
-        """As a call, but all threads share the copying of a large batch."""
+        """Like `__call__`, but the engine's threads copy a large batch in parallel."""
         leaves, structure = _tree.flatten(batch)
         if not is_large_table(leaves) or ranks.are_joined() or not _engine.is_top_level():
             return self(batch)
@@ -147,7 +144,7 @@ class StepFunction:
     def traced(
         self, batch: _tree.Structure, specs: Sequence[Spec], share: Share | None = None
     ) -> Replay | None:
-        """None if the step must run as plain Python. A share gives the batch's rows."""
+        """The step's replay, or None if it must run as plain Python."""
         if share is not None:
             return self._traced_for_ranks(batch, specs, share)
         if self._model.run_eagerly:
@@ -207,8 +204,8 @@ def _specs_of(tensors: Sequence[Tensor]) -> list[Spec]:
 def _interrupt_deferred() -> Iterator[None]:
     """Holds one Ctrl-C back until the block ends. A second one takes effect at once.
 
-    Keras builds layers, metrics and optimizers during a trace, and cannot resume a build. A step
-    that runs as plain Python would be applied in part.
+    Keras builds layers, metrics and optimizers during a trace, and cannot resume an interrupted
+    build. And a step that runs as plain Python would be left half applied.
     """
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):

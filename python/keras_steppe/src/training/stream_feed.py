@@ -19,8 +19,15 @@ from keras_steppe.src.training.sources import IterableAdapter, JointPass, Pass
 from keras_steppe.src.training.step import StepFunction
 from steppe._engine import distributed
 
-# A quicker fetch is not worth starting a thread for the step.
+# A quicker fetch is not overlapped with the step. An estimate of what it costs to hand the step to
+# another thread and back.
 _SLOW_FETCH_SECONDS = 3e-4
+
+
+def _kind_of_pass() -> type[Pass]:
+    if ranks.have_own_data():
+        return JointPass
+    return LeaderPass if ranks.are_joined() else Pass
 
 
 class StreamFeed:
@@ -49,7 +56,10 @@ class StreamFeed:
         self._batches_left = math.inf
 
     def _batch_count(self) -> int | None:
-        """Ranks that bring their own data go on until the last of them has run out."""
+        """The batches in a pass, if known.
+
+        With their own data, ranks go on until the last runs out.
+        """
         count = self._adapter.num_batches or math.inf
         if ranks.have_own_data():
             (count,) = distributed.largest("the number of batches", [count])
@@ -68,13 +78,7 @@ class StreamFeed:
             self._adapter.on_epoch_begin()
         try:
             if self._pass is None or not self._pace.steps:
-                kind = (
-                    JointPass
-                    if ranks.have_own_data()
-                    else LeaderPass
-                    if ranks.are_joined()
-                    else Pass
-                )
+                kind = _kind_of_pass()
                 self._pass = kind(iter(self._adapter.get_numpy_iterator()), self._waiting)
                 self._batches_left = self._batch_count() or math.inf
             return self._run(self._pass, step, hooks, predictions)
@@ -99,12 +103,12 @@ class StreamFeed:
             hooks.begin(done)
             # The first execution is always reported: the progress bar times the others from it.
             exact = hooks.need_every_batch or done == 0
-            length, seconds = (group, math.inf) if exact else hooks.stretch()
+            length, seconds = (group, math.inf) if exact else hooks.longest_gap()
             goal, deadline = done + length, time.perf_counter() + seconds
             while True:
                 done += 1
                 self._batches_left -= 1
-                # The user's own hooks keep their place between two fetches.
+                # No batch is fetched ahead of a user's hook, which may change the data.
                 may_fetch = done < steps and (done < goal or not hooks.run_user_code)
                 slow = batches.last_fetch_seconds >= _SLOW_FETCH_SECONDS or step.host.is_used
                 batch = self._take(batches)

@@ -19,7 +19,7 @@ flipud = unary(xp.flipud)
 
 
 def _reshaped(name: str, x: Any, argument: Any) -> Tensor:
-    """These ops fit a model's inputs, which may be strings, to their declared ranks."""
+    """Also takes strings, since Keras uses these ops to fit a model's inputs to their ranks."""
     tensor: Any = convert_to_tensor(x)
     if isinstance(tensor, StringTensor):
         return tensor.reshaped(getattr(np, name), argument)  # type: ignore[return-value]

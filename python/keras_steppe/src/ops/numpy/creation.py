@@ -16,7 +16,7 @@ def array(x: Any, dtype: Any = None) -> Tensor:
 
 
 def copy(x: Any) -> Tensor:
-    """The same value without its mask, and a point of its own on a tape."""
+    """The same value without its mask, which a tape can watch apart from the original."""
     return xp.copy(convert_to_tensor(x))
 
 
@@ -65,7 +65,7 @@ def _exact(dtype: Any) -> Any:
 
 
 def _placed(samples: Tensor, start: Any, stop: Any, dtype: Any, axis: int) -> Tensor:
-    """Gives a progression its axis, and by default the dtype of its bounds."""
+    """Moves the samples to `axis`, and casts them to `dtype` or else to the dtype of the bounds."""
     natural = promote(start, stop, at_least=float)[0].dtype
     return convert_to_tensor(xp.moveaxis(samples, 0, axis), natural if dtype is None else dtype)
 
@@ -109,7 +109,7 @@ def geomspace(
 
 
 def _diagonal_numbers(rows: int, columns: int | None) -> Tensor:
-    """To compare with a `k` that may be traced."""
+    """The diagonal that each element lies on, to compare with a `k` that may be traced."""
     return xp.arange(rows if columns is None else columns) - xp.arange(rows)[:, None]
 
 

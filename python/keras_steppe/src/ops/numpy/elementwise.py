@@ -87,7 +87,7 @@ nextafter = binary(xp.nextafter, at_least=float)
 
 def _comparison(op: Op) -> Op:
     def call(x1: Any, x2: Any) -> Tensor:
-        # An integer counts by its value, even if the other's dtype cannot hold it.
+        # A Python integer is compared exactly, even if the other operand's dtype cannot hold it.
         if type(x2) is int:
             return op(convert_to_tensor(x1), x2)
         if type(x1) is int:
@@ -139,7 +139,7 @@ def round(x: Any, decimals: int = 0) -> Tensor:
 
 def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
     given = [bound for bound in (x_min, x_max) if bound is not None]
-    # An integer beyond the dtype's range is no bound, so the engine gets it as it is.
+    # A Python integer may lie beyond the dtype's range, so the engine gets it unconverted.
     x, *_ = promote(x, *(0 if type(bound) is int else bound for bound in given), at_least=int)
     low, high = (
         bound if bound is None or type(bound) is int else convert_to_tensor(bound, x.dtype)
