@@ -1,6 +1,6 @@
 """Fine-tunes a pretrained BERT to tell praise from complaint, on any Keras backend.
 
-    pip install '.[bert]'
+    pip install 'steppe[bert]'
     python examples/bert.py [--model NAME_OR_FOLDER]
 
 The reviews are made from templates. Those held out use adjectives that training never shows, so
@@ -117,7 +117,7 @@ def load_encoder(folder: Path, length: int, dropout: float) -> keras.Model:
 
 
 def classifier(encoder: keras.Model) -> keras.Model:
-    # A head of zeros starts from the same place on every backend.
+    # A head of zeros gives the same start on every backend, whatever its random numbers.
     logits = layers.Dense(2, kernel_initializer="zeros")(encoder.output["pooled"])
     model = keras.Model(encoder.input, logits)
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)

@@ -1,6 +1,6 @@
 """Fine-tunes DistilBERT with LoRA, quantises it, and serves it from ONNX Runtime and from C++.
 
-    pip install '.[hub,onnx]' onnxruntime
+    pip install 'steppe[hub,onnx]' onnxruntime
     python examples/lora_to_serving.py FOLDER [--server PATH]
 
 FOLDER gets the exported files. PATH is the program that examples/cpp/serve.cpp builds. The reviews
@@ -37,7 +37,7 @@ def fine_tuned(preset: str, folder: Path) -> keras.Model:
     texts, labels = reviews(TRAINING_ADJECTIVES, 160)
     model.fit(texts, labels, batch_size=8, epochs=2, verbose=2)
 
-    # Saving adds each LoRA update to its kernel, so the model that loads them has no further work.
+    # A float model without LoRA loads each adapter merged into its kernel, which is quicker to run.
     model.save_weights(folder / "tuned.weights.h5")
     merged = load(preset)
     merged.load_weights(folder / "tuned.weights.h5")
@@ -77,7 +77,7 @@ def main() -> None:
     ids = np.asarray(model.preprocessor(texts)["token_ids"])
     answers = {"float32": on_token_ids(model).predict_on_batch(ids)}
 
-    with warnings.catch_warnings(action="ignore"):  # Of each layer that has nothing to quantise.
+    with warnings.catch_warnings(action="ignore"):  # Keras warns of each layer that it skips.
         model.quantize("int8")
     served = on_token_ids(model)
     answers["int8"] = served.predict_on_batch(ids)

@@ -55,7 +55,7 @@ POPULATION = {
 
 
 def personal_lines(p):
-    """A baseline and a slope for each person. Sampling standard scores avoids a funnel."""
+    """A baseline and a slope for each person, in the non-centred form that avoids a funnel."""
     return p["mean"] + p["spread"] * (p["scores"] @ p["factor"].T)
 
 

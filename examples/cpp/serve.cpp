@@ -33,7 +33,7 @@ std::vector<float> predict(const ExportedFunction& model, const std::string& lin
   }
   shape[0] = count / per_row;
 
-  // The model converts its input, but never from floats to integers.
+  // The model casts its input to the port's dtype, but refuses to cast floats to integers.
   std::vector<std::int64_t> integers;
   ArrayView input{numbers.data(), DType::Float64, shape};
   if (!is_float(port.dtype)) {

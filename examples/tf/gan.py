@@ -26,7 +26,7 @@ def adam(steps):
 
 
 def frechet_distance(a, b):
-    """Between two Gaussians that are fitted to the pixels. It sees a lack of variety too."""
+    """The distance between Gaussians fitted to two sets of images. Too little variety raises it."""
     cov_a, cov_b = (np.cov(x.T) + 1e-6 * np.eye(64) for x in (a, b))
     shared = np.sqrt(scipy.linalg.eigvals(cov_a @ cov_b)).real.sum()
     return np.sum((a.mean(0) - b.mean(0)) ** 2) + np.trace(cov_a + cov_b) - 2 * shared
