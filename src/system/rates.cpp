@@ -1,4 +1,4 @@
-// The rates of each instruction set. `python bench/scaling.py --rates` measures a row.
+// The rates of each instruction set. `python -m bench rates` measures a row.
 #include <string>
 
 #include "steppe/error.h"

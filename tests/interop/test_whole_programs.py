@@ -1,4 +1,4 @@
-"""Some of programs/, on TensorFlow and under `steppe run`. bench/tf_programs.py runs them all."""
+"""Some of programs/, on TensorFlow and under `steppe run`. check_all_programs.py runs them all."""
 
 import pytest
 from tf_programs import FOLDER, differences, run

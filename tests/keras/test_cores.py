@@ -7,13 +7,13 @@ import sys
 from dataclasses import replace
 
 import pytest
-from cores.cases import cases_named, plan_for
-from cores.kernels import work_of
-from cores.machines import avx2, hybrid
-from cores.program import Program
-from cores.simulator import rounds_of, simulate
 
 import steppe
+from bench.cores.cases import cases_named, plan_for
+from bench.cores.kernels import work_of
+from bench.cores.machines import avx2, hybrid
+from bench.cores.program import Program
+from bench.cores.simulator import rounds_of, simulate
 
 
 def printed_by(script, **settings):

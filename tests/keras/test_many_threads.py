@@ -5,9 +5,10 @@ from functools import cache
 import keras
 import numpy as np
 import pytest
-from cores.cases import Case, cases_named, plan_for
-from cores.machines import avx2
 from keras import layers
+
+from bench.cores.cases import Case, cases_named, plan_for
+from bench.cores.machines import avx2
 
 # These need under 1 MiB a thread, which a plan may always take.
 TINY = ["convnet", "mlp"]

@@ -6,12 +6,12 @@ from functools import partial
 import keras
 import numpy as np
 import pytest
-import survey_models
 from keras import layers, ops
 from onnx.inliner import inline_local_functions
 from onnx.reference import ReferenceEvaluator
-from twins.rows import recurrent
 
+from bench.twins.rows import recurrent
+from bench.workloads import survey
 from onnx_runs import OnnxFile, normal
 
 
@@ -49,10 +49,10 @@ OWN_BATCH = ("graph", "physics_informed")
 ANY_LENGTH = ("recurrent", "attention", "audio", "state_space", "one_sequence")
 
 
-@pytest.mark.parametrize("seed", range(3 * len(survey_models.FAMILIES)))
+@pytest.mark.parametrize("seed", range(3 * len(survey.FAMILIES)))
 def test_the_survey(export, seed):
-    family = survey_models.FAMILIES[seed % len(survey_models.FAMILIES)]
-    name, drawn = family.__name__, [survey_models.draw(seed)]
+    family = survey.FAMILIES[seed % len(survey.FAMILIES)]
+    name, drawn = family.__name__, [survey.draw(seed)]
     if name in FIXED_BATCH:
         drawn.append(family(random.Random(seed), 35, 16))
     for each in drawn:

@@ -1,6 +1,6 @@
 """Records nutpie's posteriors of the benchmark's models, for test_gallery.py. It needs nutpie.
 
-PYTHONPATH=bench python tests/pymc_models/reference.py [MODEL ...]
+PYTHONPATH=. python tests/pymc_models/reference.py [MODEL ...]
 """
 
 import json
@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pymc as pm
-from pymc_peers.models import MODELS, build
 
+from bench.workloads.pymc_models import MODELS, build
 from steppe import mcmc
 
 FILE = Path(__file__).with_name("reference.json")

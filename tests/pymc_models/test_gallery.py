@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 from comparing import assert_same_density, points_of
-from pymc_peers.models import MODELS, build
 from reference import FILE, moments
 
+from bench.workloads.pymc_models import MODELS, build
 from steppe.pymc import sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")

@@ -261,7 +261,7 @@ def test_neither_a_compiler_nor_numba_is_used(tmp_path):
     compiler.chmod(0o755)
     script = """if True:
         import sys
-        from pymc_peers.models import build
+        from bench.workloads.pymc_models import build
         from steppe.pymc import sample
         for name in ("lkj", "garch", "gaussian_process"):
             sample(5, tune=5, model=build(name), idata_kwargs={"log_likelihood": True})

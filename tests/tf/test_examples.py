@@ -28,7 +28,7 @@ def test_weighted_mlp():
     assert history["val_balanced"] != history["val_accuracy"]
 
 
-# The mean and the standard deviation of `python bench/tf_examples.py tensorflow`, and which way
+# The mean and the standard deviation of `record_examples.py tensorflow`, and which way
 # is better. Other random values make another sample, so it may be worse by three deviations.
 ON_TENSORFLOW = {
     "gan": (0.247, 0.017, -1),

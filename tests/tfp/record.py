@@ -1,6 +1,6 @@
 """Records what the programs print on the real TensorFlow Probability.
 
-Run it with a Python that has it. `bench/peers.sh --samplers` makes such an environment.
+Run it with a Python that has it. `python -m bench sampling --install` makes such an environment.
 Arguments name the programs to record.
 """
 
