@@ -85,6 +85,13 @@ class Trial final : public compile::Observer {
     }
   }
 
+  std::string plan() {
+    setup_.is_traced = true;
+    setup_.apply();
+    prepare(0);
+    return trace_.value().dump();
+  }
+
   void after_pass(std::string_view name, const graph::Graph& graph) override {
     graph::Encoding encoding = encoded(graph);
     if (encoding == last_encoding_) return;
@@ -281,5 +288,7 @@ std::optional<std::string> run_trial(std::uint64_t seed, Tally& tally, std::ostr
   tally.coverage.end_program();
   return fault;
 }
+
+std::string plan_of(std::uint64_t seed, Tally& tally) { return Trial(seed, tally, nullptr).plan(); }
 
 }  // namespace steppe::testing

@@ -25,4 +25,8 @@ struct Tally {
 // With a `log`, it checks each pass's result too, and writes the program there.
 std::optional<std::string> run_trial(std::uint64_t seed, Tally& tally, std::ostream* log = nullptr);
 
+// The dump of the seed's program, compiled as run_trial would compile it under a trace. Nothing
+// runs.
+std::string plan_of(std::uint64_t seed, Tally& tally);
+
 }  // namespace steppe::testing
