@@ -62,7 +62,7 @@ std::optional<Graph> apply_best(const Graph& graph, const std::vector<RowPlan>& 
         cycles > 0 ? std::min(kMostGrowth, plan.cycles_saved / cycles) : kMostGrowth;
     const std::int64_t allowed =
         peak + static_cast<std::int64_t>(growth * static_cast<double>(peak)) + machine.cache_bytes;
-    Graph fused = wrap_regions(plan.division, plan.regions);
+    Graph fused = wrap_regions(plan.sharding, plan.regions);
     if (machine.fuse_everything) return fused;
     const std::int64_t own = peak_bytes(fused);
     if (own > (best ? best_peak / 2 : allowed)) continue;

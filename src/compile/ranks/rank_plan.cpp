@@ -13,9 +13,9 @@ RankPlan::RankPlan(const graph::Graph& graph, std::size_t arguments, std::int64_
     : rows_(rows) {
   const Tensors nodes = graph::sorted_nodes(graph.results);
   uses_ = graph::count_uses(nodes, graph.results);
-  const Member& by_rows = own_divisions_.emplace_back(Member{{{}, {0}}});
-  for (std::size_t i = 0; i < arguments; ++i) divisions_[key(graph.parameters[i])] = &by_rows;
-  for (const Tensor& node : nodes) choose_division(node);
+  const Member& by_rows = own_shardings_.emplace_back(Member{{{}, {0}}});
+  for (std::size_t i = 0; i < arguments; ++i) shardings_[key(graph.parameters[i])] = &by_rows;
+  for (const Tensor& node : nodes) choose_sharding(node);
 
   for (const Tensor& result : graph.results) results_.push_back(need(result, kWhole));
   for (std::size_t i = 0; i < tasks_.size(); ++i) find_inputs(tasks_[i]);
@@ -31,24 +31,24 @@ RankPlan::RankPlan(const graph::Graph& graph, std::size_t arguments, std::int64_
   }
 }
 
-const Member* RankPlan::division_of(const Tensor& node) const {
-  const auto found = divisions_.find(key(node->op == Op::Result ? node->inputs[0] : node));
-  return found == divisions_.end() ? nullptr : found->second;
+const Member* RankPlan::sharding_of(const Tensor& node) const {
+  const auto found = shardings_.find(key(node->op == Op::Result ? node->inputs[0] : node));
+  return found == shardings_.end() ? nullptr : found->second;
 }
 
 int RankPlan::place_of(const Tensor& node) const {
-  const Member* how = division_of(node);
+  const Member* how = sharding_of(node);
   if (how == nullptr) return kWhole;
   return how->split.results[node->op == Op::Result ? node->attributes.index : 0];
 }
 
-void RankPlan::choose_division(const Tensor& node) {
+void RankPlan::choose_sharding(const Tensor& node) {
   if (node->op == Op::Result || node->inputs.empty()) return;
   if (passes_shares_on(node)) {
     const std::vector<int> shares(node->inputs.size(), kPartial);
-    divisions_[key(node)] = &own_divisions_.emplace_back(Member{{shares, {kPartial}}});
+    shardings_[key(node)] = &own_shardings_.emplace_back(Member{{shares, {kPartial}}});
   } else if (const Member* how = best_split(node)) {
-    divisions_[key(node)] = how;
+    shardings_[key(node)] = how;
   }
 }
 
@@ -64,8 +64,8 @@ bool RankPlan::passes_shares_on(const Tensor& node) const {
 
 // The one that leaves most of the operands where they are, or null.
 const Member* RankPlan::best_split(const Tensor& node) {
-  const auto is_cut = [&](const Tensor& input) { return place_of(input) >= 0; };
-  if (std::ranges::none_of(node->inputs, is_cut)) return nullptr;
+  const auto is_sharded = [&](const Tensor& input) { return place_of(input) >= 0; };
+  if (std::ranges::none_of(node->inputs, is_sharded)) return nullptr;
   const Member* best = nullptr;
   std::int64_t most_bytes = -1;
   for (const Member& how : finder_(node, rows_)) {
@@ -77,7 +77,7 @@ const Member* RankPlan::best_split(const Tensor& node) {
     std::int64_t bytes = -1;
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
       const Tensor& input = node->inputs[i];
-      if (is_cut(input) && how.split.operands[i] == place_of(input))
+      if (is_sharded(input) && how.split.operands[i] == place_of(input))
         bytes += input.spec().bytes() + 1;
     }
     if (bytes > most_bytes) std::tie(best, most_bytes) = std::pair(&how, bytes);
@@ -87,7 +87,7 @@ const Member* RankPlan::best_split(const Tensor& node) {
 
 const Member* RankPlan::split_that_gives(const Tensor& node, int place) {
   const bool is_result = node->op == Op::Result;
-  if (node->op == Op::Parameter || division_of(node) != nullptr) return nullptr;
+  if (node->op == Op::Parameter || sharding_of(node) != nullptr) return nullptr;
   for (const Member& how : finder_(is_result ? node->inputs[0] : node, rows_)) {
     if (how.split.results[is_result ? node->attributes.index : 0] == place) return &how;
   }
@@ -95,7 +95,7 @@ const Member* RankPlan::split_that_gives(const Tensor& node, int place) {
 }
 
 const RankTask* RankPlan::need(const Tensor& node, int place) {
-  if (place == place_of(node)) return task(Kind::Compute, node, place, division_of(node));
+  if (place == place_of(node)) return task(Kind::Compute, node, place, sharding_of(node));
   if (place == kWhole) return task(Kind::Exchange, node, place);
   if (place == kPartial) return task(graph::is_zeros(node) ? Kind::Fill : Kind::Share, node, place);
   if (graph::known_fill(node)) return task(Kind::Fill, node, place);

@@ -4,7 +4,7 @@
 #include <deque>
 #include <map>
 
-#include "compile/rows/division.h"
+#include "compile/rows/sharding.h"
 
 namespace steppe::compile {
 
@@ -46,11 +46,11 @@ class RankPlan {
  private:
   using Kind = RankTask::Kind;
 
-  void choose_division(const Tensor& node);
+  void choose_sharding(const Tensor& node);
   const Member* best_split(const Tensor& node);
   bool passes_shares_on(const Tensor& node) const;
   int place_of(const Tensor& node) const;
-  const Member* division_of(const Tensor& node) const;
+  const Member* sharding_of(const Tensor& node) const;
   const Member* split_that_gives(const Tensor& node, int place);
 
   const RankTask* need(const Tensor& node, int place);
@@ -60,8 +60,8 @@ class RankPlan {
   std::int64_t rows_;
   graph::NodeMap<int> uses_;
   SplitFinder finder_;
-  std::deque<Member> own_divisions_;
-  graph::NodeMap<const Member*> divisions_;
+  std::deque<Member> own_shardings_;
+  graph::NodeMap<const Member*> shardings_;
   std::deque<RankTask> tasks_;
   std::map<std::tuple<std::uint64_t, Kind, int, const Member*>, RankTask*> known_;
   std::vector<RankTask*> ordered_;

@@ -5,7 +5,7 @@
 namespace steppe::compile {
 namespace {
 
-graph::Graph resized_body(const Division& body, const graph::ScanLayout& scan,
+graph::Graph resized_body(const Sharding& body, const graph::ScanLayout& scan,
                           const graph::Split& split, std::int64_t count) {
   const graph::Graph& whole = body.graph().graph;
   Block block(body, count, nullptr);
@@ -48,13 +48,13 @@ Tensor resized(const Tensor& node, Tensors inputs, const Member* how, std::int64
 }
 
 void Block::build(const Tensor& node) {
-  const Member* member = division_.member(node);
+  const Member* member = sharding_.member(node);
   Tensors inputs;
   for (std::size_t i = 0; i < node->inputs.size(); ++i) {
     inputs.push_back(
         get(node->inputs[i], member != nullptr ? member->split.operands[i] : graph::kWhole));
   }
-  built_.bind(node, resized(node, std::move(inputs), member, division_.rows(), rows_));
+  built_.bind(node, resized(node, std::move(inputs), member, sharding_.rows(), rows_));
 }
 
 Tensor Block::get(const Tensor& value, int place) {
@@ -63,27 +63,27 @@ Tensor Block::get(const Tensor& value, int place) {
   return known;
 }
 
-Tensor Block::result(const Cut& cut) {
-  const Tensor& node = built_(cut.node);
+Tensor Block::result(const ShardedValue& sharded) {
+  const Tensor& node = built_(sharded.node);
   if (!graph::has_several_results(node->op)) return node;
-  Tensor& known = results_[{node->id, cut.result}];
-  if (!known) known = graph::result_of(node, cut.result);
+  Tensor& known = results_[{node->id, sharded.result}];
+  if (!known) known = graph::result_of(node, sharded.result);
   return known;
 }
 
 Tensor Block::make(const Tensor& value, int place) {
   if (graph::known_fill(value)) return refill(value, part_of(value.spec(), place).shape);
-  const Cut origin = origin_of(value);
-  if (!built_.has(origin.node) && division_.is_generated(origin.node) &&
-      division_.yields(value, place))
+  const ShardedValue origin = origin_of(value);
+  if (!built_.has(origin.node) && sharding_.is_generated(origin.node) &&
+      sharding_.yields(value, place))
     build(origin.node);
   // A node that was made whole in here cannot serve a use that wants a part of it.
-  const bool is_inside = built_.has(origin.node) && division_.yields(value, place);
+  const bool is_inside = built_.has(origin.node) && sharding_.yields(value, place);
   if (!graph::is_view(value->op)) return is_inside ? result(origin) : import_(value, place);
-  const std::optional<int> inner = division_.place_of_operand(value, place);
+  const std::optional<int> inner = sharding_.place_of_operand(value, place);
   if (!is_inside && (place < 0 || !inner)) return import_(value, place);
   const Member view{{{inner.value()}, {place}}};
-  return resized(value, {get(value->inputs[0], *inner)}, &view, division_.rows(), rows_);
+  return resized(value, {get(value->inputs[0], *inner)}, &view, sharding_.rows(), rows_);
 }
 
 }  // namespace steppe::compile

@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "compile/rows/division.h"
+#include "compile/rows/sharding.h"
 
 namespace steppe::compile {
 
@@ -14,27 +14,27 @@ TensorSpec resized(TensorSpec spec, int place, std::int64_t rows, std::int64_t c
 Tensor resized(const Tensor& node, Tensors inputs, const Member* how, std::int64_t rows,
                std::int64_t count);
 
-// Records a division's nodes again for a block of some of its rows.
+// Records a sharding's nodes again for a block of some of its rows.
 class Block {
  public:
   // Gives the block's part of a value that is made outside it.
   using Import = std::function<Tensor(const Tensor& value, int place)>;
 
-  Block(const Division& division, std::int64_t rows, Import import)
-      : division_(division), rows_(rows), import_(std::move(import)) {}
+  Block(const Sharding& sharding, std::int64_t rows, Import import)
+      : sharding_(sharding), rows_(rows), import_(std::move(import)) {}
 
   TensorSpec part_of(TensorSpec spec, int place) const {
-    return resized(std::move(spec), place, division_.rows(), rows_);
+    return resized(std::move(spec), place, sharding_.rows(), rows_);
   }
   void bind(const Tensor& node, const Tensor& copy) { built_.bind(node, copy); }
   void build(const Tensor& node);
   Tensor get(const Tensor& value, int place);
-  Tensor result(const Cut& cut);
+  Tensor result(const ShardedValue& sharded);
 
  private:
   Tensor make(const Tensor& value, int place);
 
-  const Division& division_;
+  const Sharding& sharding_;
   std::int64_t rows_;
   Import import_;
   graph::Substitution built_;

@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "compile/rows/survey.h"
+#include "compile/rows/region_costs.h"
 
 namespace steppe::compile {
 
@@ -19,12 +19,12 @@ struct Blocking {
 };
 
 // The fastest of those whose bytes_in_blocks are at most `most_bytes`. Two teams may take more.
-Blocking choose_blocking(const Survey& survey,
+Blocking choose_blocking(const RegionCosts& costs,
                          double most_bytes = std::numeric_limits<double>::infinity());
 
 // To compare with the survey's `unfused`.
-double cycles_in_blocks(const Survey& survey, const Blocking& blocking);
+double cycles_in_blocks(const RegionCosts& costs, const Blocking& blocking);
 // What all teams hold at once: their blocks' values and their shares of the sums.
-double bytes_in_blocks(const Survey& survey, const Blocking& blocking);
+double bytes_in_blocks(const RegionCosts& costs, const Blocking& blocking);
 
 }  // namespace steppe::compile

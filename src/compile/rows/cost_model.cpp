@@ -13,13 +13,13 @@ namespace {
 using graph::key;
 using graph::Op;
 
-double exported_bytes(const Cut& cut) { return bytes_of(spec_of(cut)); }
+double exported_bytes(const ShardedValue& sharded) { return bytes_of(spec_of(sharded)); }
 
 // Windows that leave a region to be added up are stored whole, which band_windows would avoid.
-bool exports_windows(const Region& region, const Division& division) {
-  for (const Cut& cut : region.exports) {
-    if (cut.node->op != Op::Dot) continue;
-    for (const Tensor& user : division.graph().users.at(key(cut.node))) {
+bool exports_windows(const Region& region, const Sharding& sharding) {
+  for (const ShardedValue& sharded : region.exports) {
+    if (sharded.node->op != Op::Dot) continue;
+    for (const Tensor& user : sharding.graph().users.at(key(sharded.node))) {
       if (user->op == Op::AddWindows) return true;
     }
   }
@@ -48,41 +48,42 @@ bool gains_nothing(const Region& region) {
     members.insert(key(node));
   }
   // Other sums are better shared out by their terms than their kernels would share them.
-  return std::ranges::all_of(
-      region.exports, [](const Cut& cut) { return cut.place >= 0 || cut.node->op == Op::Scatter; });
+  return std::ranges::all_of(region.exports, [](const ShardedValue& sharded) {
+    return sharded.place >= 0 || sharded.node->op == Op::Scatter;
+  });
 }
 
-double cycles_saved(const Region& region, const Survey& survey, const Blocking& blocking) {
+double cycles_saved(const Region& region, const RegionCosts& costs, const Blocking& blocking) {
   if (blocking.blocks == 1) return 0;
-  double bytes_saved = survey.most_waiting * (1 - 1 / blocking.rounds());
+  double bytes_saved = costs.most_waiting * (1 - 1 / blocking.rounds());
   // A weight's gradient brings a share for each further team, and two packed copies.
-  for (const Cut& cut : region.exports)
-    bytes_saved -= (cut.place >= 0 ? 1 : blocking.teams.count + 1) * exported_bytes(cut);
+  for (const ShardedValue& sharded : region.exports)
+    bytes_saved -= (sharded.place >= 0 ? 1 : blocking.teams.count + 1) * exported_bytes(sharded);
   // Memory settles a tie with no blocks, so that similar programs get similar plans. It counts for
   // less against other cuts, whose blocks may yet be cut again.
-  const double tie = bytes_saved < tile_bytes(survey.machine().cache_bytes)
+  const double tie = bytes_saved < tile_bytes(costs.machine().cache_bytes)
                          ? 0
-                         : kTie * survey.work / survey.machine().threads;
-  const double gain = survey.unfused - cycles_in_blocks(survey, blocking);
+                         : kTie * costs.work / costs.machine().threads;
+  const double gain = costs.unfused - cycles_in_blocks(costs, blocking);
   return gain + tie <= 0 ? gain + tie : std::max(gain, 0.0) + (tie + std::min(gain, 0.0)) / 8;
 }
 
 // A plan for many threads keeps the regions of that for a few, and with them its barriers: what
 // the further threads gain only settles ties. Up to eight times the threads may take twice the
 // memory, and from there on it grows with their root.
-void estimate_for_time(Region& region, const Division& division, const Machine& machine) {
+void estimate_for_time(Region& region, const Sharding& sharding, const Machine& machine) {
   Machine few = machine;
   few.threads = std::min(machine.threads, machine.depth == 0 ? 2 : 1);
-  const Survey narrow(region, division, few);
-  Blocking blocking = choose_blocking(narrow);
-  region.cycles_saved = cycles_saved(region, narrow, blocking);
+  const RegionCosts on_few(region, sharding, few);
+  Blocking blocking = choose_blocking(on_few);
+  region.cycles_saved = cycles_saved(region, on_few, blocking);
   if (machine.threads > few.threads) {
     const double ratio = static_cast<double>(machine.threads) / few.threads;
     const double growth = 2 * std::sqrt(std::max(ratio / 8, 1.0));
-    const Survey wide(region, division, machine);
-    blocking = choose_blocking(wide, growth * bytes_in_blocks(narrow, blocking));
-    const double tie = kTie * wide.work / machine.threads;
-    const double gain = cycles_saved(region, wide, blocking);
+    const RegionCosts on_all(region, sharding, machine);
+    blocking = choose_blocking(on_all, growth * bytes_in_blocks(on_few, blocking));
+    const double tie = kTie * on_all.work / machine.threads;
+    const double gain = cycles_saved(region, on_all, blocking);
     const bool is_clear = gain > tie + system::machine().barrier_cycles(machine.threads);
     if (region.cycles_saved > 0 || is_clear)
       region.cycles_saved = std::max(region.cycles_saved, 0.0) / ratio + std::clamp(gain, 0.0, tie);
@@ -97,9 +98,9 @@ void estimate_for_memory(Region& region, std::int64_t rows, const Machine& machi
   for (const Tensor& node : region.members) {
     if (node->op == Op::Dot) largest = std::max(largest, bytes_of(node->spec));
   }
-  for (const Cut& cut : region.exports) {
-    largest_export = std::max(largest_export, exported_bytes(cut));
-    if (cut.place < 0) shares += exported_bytes(cut);
+  for (const ShardedValue& sharded : region.exports) {
+    largest_export = std::max(largest_export, exported_bytes(sharded));
+    if (sharded.place < 0) shares += exported_bytes(sharded);
   }
   const double least = std::ceil(2 * largest / static_cast<double>(machine.cache_bytes));
   region.blocks = std::clamp<std::int64_t>(static_cast<std::int64_t>(least), 1, rows);
@@ -132,18 +133,18 @@ double cycles_of(const Tensor& node) {
   return step * expected_runs(node);
 }
 
-bool is_mostly_shared(const Tensor& node, const Member& member, const Machine& machine) {
+bool is_mostly_replicated(const Tensor& node, const Member& member, const Machine& machine) {
   if (node->op != Op::Dot && node->op != Op::Scatter) return false;
   const Bytes bytes = bytes_touched(node, member.split);
   // However many threads there are, two teams can hold them all.
-  return bytes.shared * std::min(machine.threads, 2) > bytes.cut &&
-         bytes.shared > static_cast<double>(machine.cache_bytes) / 16;
+  return bytes.replicated * std::min(machine.threads, 2) > bytes.sharded &&
+         bytes.replicated > static_cast<double>(machine.cache_bytes) / 16;
 }
 
-void estimate(Region& region, const Division& division, const Machine& machine) {
-  if (machine.only_bounds_memory) return estimate_for_memory(region, division.rows(), machine);
-  estimate_for_time(region, division, machine);
-  if (gains_nothing(region) || exports_windows(region, division)) region.cycles_saved = 0;
+void estimate(Region& region, const Sharding& sharding, const Machine& machine) {
+  if (machine.only_bounds_memory) return estimate_for_memory(region, sharding.rows(), machine);
+  estimate_for_time(region, sharding, machine);
+  if (gains_nothing(region) || exports_windows(region, sharding)) region.cycles_saved = 0;
 }
 
 }  // namespace steppe::compile

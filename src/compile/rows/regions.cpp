@@ -15,10 +15,10 @@ using graph::Op;
 // positions in the graph.
 class Stages {
  public:
-  explicit Stages(const Division& division)
-      : graph_(division.graph()), count_(static_cast<int>(graph_.nodes.size())), stages_(count_) {
-    for (const Tensor& node : graph_.nodes) members_.push_back(division.member(node));
-    find_gaps(division);
+  explicit Stages(const Sharding& sharding)
+      : graph_(sharding.graph()), count_(static_cast<int>(graph_.nodes.size())), stages_(count_) {
+    for (const Tensor& node : graph_.nodes) members_.push_back(sharding.member(node));
+    find_gaps(sharding);
     place_early();
     place_late();
     place_weight_gradients_early();
@@ -35,14 +35,14 @@ class Stages {
            std::ranges::equal(members_[node]->split.results, std::array{kPartial});
   }
 
-  void find_gaps(const Division& division) {
+  void find_gaps(const Sharding& sharding) {
     for (int node = 0; node < count_; ++node) {
       for (int edge = graph_.first_edges[node], i = 0; edge < graph_.first_edges[node + 1];
            ++edge, ++i) {
         if (is_member(node) != is_member(graph_.origins[edge])) {
           gaps_.push_back(1);
         } else {
-          const bool flows = !is_member(node) || division.yields(graph_.nodes[node]->inputs[i],
+          const bool flows = !is_member(node) || sharding.yields(graph_.nodes[node]->inputs[i],
                                                                  members_[node]->split.operands[i]);
           gaps_.push_back(flows ? 0 : 2);
         }
@@ -116,8 +116,8 @@ class Stages {
 };
 
 // A share of a sum exists only inside the region that made it.
-bool drop_stray_partials(Division& division, const Stages& stages) {
-  const RowGraph& graph = division.graph();
+bool drop_stray_partials(Sharding& sharding, const Stages& stages) {
+  const RowGraph& graph = sharding.graph();
   bool dropped = false;
   for (int node = 0; node < graph.nodes.size(); ++node) {
     const Member* member = stages.member(node);
@@ -126,9 +126,9 @@ bool drop_stray_partials(Division& division, const Stages& stages) {
       const Tensor& input = graph.nodes[node]->inputs[i];
       const int origin = graph.origins[graph.first_edges[node] + i];
       if (graph::is_zeros(input) ||
-          (division.yields(input, kPartial) && stages(origin) == stages(node)))
+          (sharding.yields(input, kPartial) && stages(origin) == stages(node)))
         continue;
-      division.remove(graph.nodes[node]);
+      sharding.remove(graph.nodes[node]);
       member = nullptr;
       dropped = true;
     }
@@ -138,18 +138,19 @@ bool drop_stray_partials(Division& division, const Stages& stages) {
 
 }  // namespace
 
-std::vector<Region> find_regions(Division& division) {
-  const Stages stages(division);
-  if (drop_stray_partials(division, stages)) return find_regions(division);
+std::vector<Region> find_regions(Sharding& sharding) {
+  const Stages stages(sharding);
+  if (drop_stray_partials(sharding, stages)) return find_regions(sharding);
 
-  const RowGraph& graph = division.graph();
+  const RowGraph& graph = sharding.graph();
   std::map<int, Region> regions;
   std::set<std::pair<int, int>> exported;
   const auto leave = [&](const Tensor& value, int origin) {
-    Cut cut = origin_of(value);
-    if (division.is_generated(cut.node) || !exported.emplace(origin, cut.result).second) return;
-    cut.place = stages.member(origin)->split.results[cut.result];
-    regions[stages(origin)].exports.push_back(cut);
+    ShardedValue sharded = origin_of(value);
+    if (sharding.is_generated(sharded.node) || !exported.emplace(origin, sharded.result).second)
+      return;
+    sharded.place = stages.member(origin)->split.results[sharded.result];
+    regions[stages(origin)].exports.push_back(sharded);
   };
   for (int node = 0; node < graph.nodes.size(); ++node) {
     if (stages.member(node) != nullptr) regions[stages(node)].members.push_back(graph.nodes[node]);

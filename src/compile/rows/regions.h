@@ -1,11 +1,11 @@
-// Sorts a division's members into regions, each of which runs block by block with no barrier.
+// Sorts a sharding's members into regions, each of which runs block by block with no barrier.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
 #include "compile/passes.h"
-#include "compile/rows/division.h"
+#include "compile/rows/sharding.h"
 #include "compile/teams.h"
 
 namespace steppe::compile {
@@ -14,7 +14,7 @@ struct Region {
   // In order.
   Tensors members;
   // The members' results that are needed outside, each with its cut.
-  std::vector<Cut> exports;
+  std::vector<ShardedValue> exports;
   // Set by the cost model.
   std::int64_t blocks = 0;
   Teams teams;
@@ -22,14 +22,14 @@ struct Region {
 };
 
 // A region ends wherever a node needs all rows of a value. Regions come in the order they run in.
-std::vector<Region> find_regions(Division& division);
+std::vector<Region> find_regions(Sharding& sharding);
 
 // Chooses the blocks and the teams, and estimates the gain over running the members one at a time.
-void estimate(Region& region, const Division& division, const Machine& machine);
+void estimate(Region& region, const Sharding& sharding, const Machine& machine);
 
 // Whether the member's operands and results that are not cut, which every thread would go
 // through, outweigh those that are.
-bool is_mostly_shared(const Tensor& node, const Member& member, const Machine& machine);
+bool is_mostly_replicated(const Tensor& node, const Member& member, const Machine& machine);
 
 // For an op that changes a part of its first operand, the operand that goes there.
 std::optional<std::size_t> part_of_update(const Tensor& node);
@@ -38,6 +38,6 @@ std::optional<std::size_t> part_of_update(const Tensor& node);
 double cycles_of(const Tensor& node);
 
 // The graph with each region replaced by a RowBlocks.
-graph::Graph wrap_regions(const Division& division, const std::vector<Region>& regions);
+graph::Graph wrap_regions(const Sharding& sharding, const std::vector<Region>& regions);
 
 }  // namespace steppe::compile

@@ -132,8 +132,8 @@ class Search {
       if ((is_for_memory || families[i].cycles < kMinSeedCycles) && !machine_.fuse_everything)
         break;
       const Tensors& seeds = families[i].nodes;
-      for_each_cut(seeds[0],
-                   [&](const Member& how, std::int64_t rows) { try_whole(seeds, how, rows); });
+      for_each_split(seeds[0],
+                     [&](const Member& how, std::int64_t rows) { try_whole(seeds, how, rows); });
     }
 
     std::int64_t largest = 0;
@@ -146,7 +146,7 @@ class Search {
     std::stable_sort(families.begin(), families.end(),
                      [](auto& a, auto& b) { return a.nodes[0].size() > b.nodes[0].size(); });
     for (std::size_t i = 0; i < std::min(families.size(), kBulkySeeds); ++i) {
-      for_each_cut(families[i].nodes[0], [&](const Member& how, std::int64_t rows) {
+      for_each_split(families[i].nodes[0], [&](const Member& how, std::int64_t rows) {
         if (how.split.results[0] >= 0) try_around(families[i].nodes, how, rows);
       });
     }
@@ -157,7 +157,7 @@ class Search {
 
  private:
   template <class Fn>
-  void for_each_cut(const Tensor& seed, const Fn& fn) {
+  void for_each_split(const Tensor& seed, const Fn& fn) {
     for (const std::int64_t rows : row_counts(seed)) {
       for (const Member& how : finder_(seed, rows)) {
         if (counts_indices(seed, how.split, rows)) fn(how, rows);
@@ -176,23 +176,23 @@ class Search {
   // Follows the cut as far as it goes. It starts from all seeds, so that layers between which it
   // does not pass, as one along a graph's edges does not, need no round each.
   void try_whole(const Tensors& seeds, const Member& how, std::int64_t rows) {
-    for (const Division& earlier : tried_) {
+    for (const Sharding& earlier : tried_) {
       const Member* member = earlier.member(seeds[0]);
       if (earlier.rows() == rows && member != nullptr && member->split == how.split) return;
     }
-    Division division(graph_, rows, /*is_body=*/false);
+    Sharding sharding(graph_, rows, /*is_body=*/false);
     for (const Tensor& seed : seeds) {
-      if (division.member(seed) != nullptr) continue;
+      if (sharding.member(seed) != nullptr) continue;
       const std::vector<Member>& ways = finder_(seed, rows);
       const auto same = std::ranges::find(ways, how.split, &Member::split);
-      if (same != ways.end()) division.grow(seed, *same, finder_, excluded_);
+      if (same != ways.end()) sharding.grow(seed, *same, finder_, excluded_);
     }
-    tried_.push_back(division);
+    tried_.push_back(sharding);
     // A table's gradient is best left sparse, and a product that is mostly weights may do better
     // outside, split by columns.
-    remove_mostly_shared(division, Op::Scatter);
-    consider(division);
-    if (remove_mostly_shared(division, Op::Dot)) consider(division);
+    remove_mostly_replicated(sharding, Op::Scatter);
+    consider(sharding);
+    if (remove_mostly_replicated(sharding, Op::Dot)) consider(sharding);
   }
 
   // Follows it only through the products that make or use values as large as the seeds' results.
@@ -211,49 +211,49 @@ class Search {
     }
     // The large values are cut first, so that a small one that is both a query and a key cannot
     // cut them the other way.
-    Division division(graph_, rows, /*is_body=*/false);
+    Sharding sharding(graph_, rows, /*is_body=*/false);
     for (const Tensor& seed : seeds) {
-      if (division.member(seed) == nullptr) division.grow(seed, how, finder_, small);
+      if (sharding.member(seed) == nullptr) sharding.grow(seed, how, finder_, small);
     }
-    division.grow_further(finder_, heavy_and_small);
-    remove_mostly_shared(division, Op::Scatter);
-    consider(std::move(division));
+    sharding.grow_further(finder_, heavy_and_small);
+    remove_mostly_replicated(sharding, Op::Scatter);
+    consider(std::move(sharding));
   }
 
-  bool remove_mostly_shared(Division& division, Op op) const {
+  bool remove_mostly_replicated(Sharding& sharding, Op op) const {
     bool changed = false;
     for (const Tensor& node : graph_->nodes_of({op})) {
-      const Member* member = division.member(node);
-      if (member == nullptr || !is_mostly_shared(node, *member, machine_)) continue;
-      division.remove(node);
+      const Member* member = sharding.member(node);
+      if (member == nullptr || !is_mostly_replicated(node, *member, machine_)) continue;
+      sharding.remove(node);
       changed = true;
     }
     return changed;
   }
 
   // A product that stays outside does better to start from what is added to it: see fuse_addends.
-  void leave_addends_outside(Division& division) const {
+  void leave_addends_outside(Sharding& sharding) const {
     NodeSet products;
     for (const Tensor& node : graph_->nodes_of({Op::Add, Op::Dot})) {
       const auto is_product = [&](const Tensor& term) { return products.contains(key(term)); };
       const auto is_member = [&](const Tensor& term) {
-        return division.member(origin_of(term).node) != nullptr;
+        return sharding.member(origin_of(term).node) != nullptr;
       };
       const bool absorbed = node->op == Op::Add && std::ranges::any_of(node->inputs, is_product) &&
                             std::ranges::none_of(node->inputs, is_member);
-      if (absorbed) division.remove(node);
-      if ((absorbed || node->op == Op::Dot) && division.member(node) == nullptr &&
+      if (absorbed) sharding.remove(node);
+      if ((absorbed || node->op == Op::Dot) && sharding.member(node) == nullptr &&
           graph_->users.at(key(node)).size() == 1)
         products.insert(key(node));
     }
   }
 
-  void consider(Division division) {
-    leave_addends_outside(division);
-    division.add_partial_sums();
-    RowPlan plan{std::move(division)};
-    for (Region& region : find_regions(plan.division)) {
-      estimate(region, plan.division, machine_);
+  void consider(Sharding sharding) {
+    leave_addends_outside(sharding);
+    sharding.add_partial_sums();
+    RowPlan plan{std::move(sharding)};
+    for (Region& region : find_regions(plan.sharding)) {
+      estimate(region, plan.sharding, machine_);
       if (machine_.fuse_everything)
         region.cycles_saved = static_cast<double>(region.members.size());
       if (region.cycles_saved <= 0) continue;
@@ -267,7 +267,7 @@ class Search {
   NodeSet excluded_;
   const Machine& machine_;
   SplitFinder finder_;
-  std::vector<Division> tried_;
+  std::vector<Sharding> tried_;
   std::vector<RowPlan> plans_;
 };
 

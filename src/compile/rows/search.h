@@ -8,7 +8,7 @@
 namespace steppe::compile {
 
 struct RowPlan {
-  Division division;
+  Sharding sharding;
   std::vector<Region> regions;
   double cycles_saved = 0;
 };

@@ -3,7 +3,7 @@
 // decides on the steps or the branch is a scalar, which every part has whole.
 #include <algorithm>
 
-#include "compile/rows/division.h"
+#include "compile/rows/sharding.h"
 #include "graph/primitives/collectives.h"
 
 namespace steppe::compile {
@@ -11,41 +11,41 @@ namespace {
 
 using graph::kWhole;
 using graph::Op;
-using Bodies = std::vector<std::shared_ptr<Division>>;
+using Bodies = std::vector<std::shared_ptr<Sharding>>;
 
-const Tensor& parameter_of(const Division& body, std::size_t i) {
+const Tensor& parameter_of(const Sharding& body, std::size_t i) {
   return body.graph().graph.parameters[i];
 }
 
-const Tensor& result_of(const Division& body, std::size_t i) {
+const Tensor& result_of(const Sharding& body, std::size_t i) {
   return body.graph().graph.results[i];
 }
 
-int place_of_parameter(const Division& body, std::size_t i) {
+int place_of_parameter(const Sharding& body, std::size_t i) {
   const Member* member = body.member(parameter_of(body, i));
   return member != nullptr ? member->split.results[0] : kWhole;
 }
 
-// Whether the division has grown, from a value that it did not cut yet.
-bool cut_at(Division& body, const Tensor& value, int place, SplitFinder& finder) {
-  const std::optional<Cut> cut = body.trace(value, place);
-  if (!cut || cut->place < 0 || body.member(cut->node) != nullptr) return false;
-  for (const Member& how : finder(cut->node, body.rows())) {
-    if (how.split.results[cut->result] != cut->place) continue;
-    body.grow(cut->node, how, finder);
+// Whether the sharding has grown, from a value that it did not cut yet.
+bool shard_at(Sharding& body, const Tensor& value, int place, SplitFinder& finder) {
+  const std::optional<ShardedValue> sharded = body.trace(value, place);
+  if (!sharded || sharded->place < 0 || body.member(sharded->node) != nullptr) return false;
+  for (const Member& how : finder(sharded->node, body.rows())) {
+    if (how.split.results[sharded->result] != sharded->place) continue;
+    body.grow(sharded->node, how, finder);
     return true;
   }
   return false;
 }
 
-// Extends the divisions over the ties between values that must be cut alike.
+// Extends the shardings over the ties between values that must be cut alike.
 void close_ties(const Bodies& bodies, int carries, SplitFinder& finder) {
-  Division& first = *bodies.front();
-  Division& last = *bodies.back();
+  Sharding& first = *bodies.front();
+  Sharding& last = *bodies.back();
   bool grew = true;
   const auto tie = [&](const Tensor& of_first, const Tensor& of_last) {
-    grew = cut_at(last, of_last, first.place_of(of_first).value_or(kWhole), finder) || grew;
-    grew = cut_at(first, of_first, last.place_of(of_last).value_or(kWhole), finder) || grew;
+    grew = shard_at(last, of_last, first.place_of(of_first).value_or(kWhole), finder) || grew;
+    grew = shard_at(first, of_first, last.place_of(of_last).value_or(kWhole), finder) || grew;
   };
   while (std::exchange(grew, false)) {
     for (int i = 0; i < carries; ++i) tie(parameter_of(first, i), result_of(first, i));
@@ -59,7 +59,7 @@ void close_ties(const Bodies& bodies, int carries, SplitFinder& finder) {
 }
 
 // Whether no node needs rows other than its own.
-bool is_closed(const Division& body) {
+bool is_closed(const Sharding& body) {
   for (const Tensor& node : body.graph().nodes) {
     const Member* member = body.member(node);
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
@@ -84,7 +84,7 @@ std::optional<graph::Split> split_of(const Tensor& node, const Bodies& bodies) {
   const auto stacked = [&](int place, int i, int end) {
     return place >= 0 && i >= scan.carries && i < end ? place + 1 : place;
   };
-  const Division& first = *bodies.front();
+  const Sharding& first = *bodies.front();
   if (!is_closed(first) || (bodies.size() > 1 && !is_closed(*bodies.back()))) return std::nullopt;
   graph::Split split;
   if (node->op == Op::Cond) split.operands.push_back(kWhole);
@@ -131,13 +131,13 @@ std::vector<Member> SplitFinder::splits_of_bodies(const Tensor& node, std::int64
   Bodies tried;
   for (std::size_t i = 0; i < seeds.size(); ++i) {
     for (const Member& seed : (*this)(seeds[i], rows)) {
-      const auto has_seed = [&](const std::shared_ptr<Division>& earlier) {
+      const auto has_seed = [&](const std::shared_ptr<Sharding>& earlier) {
         return place_of_parameter(*earlier, i) == seed.split.results[0];
       };
       if (std::ranges::any_of(tried, has_seed)) continue;
       Bodies bodies;
       for (const auto& graph : graphs)
-        bodies.push_back(std::make_shared<Division>(graph, rows, /*is_body=*/true));
+        bodies.push_back(std::make_shared<Sharding>(graph, rows, /*is_body=*/true));
       bodies[0]->grow(seeds[i], seed, *this);
       close_ties(bodies, node->attributes.scan.carries, *this);
       for (const auto& body : bodies) body->add_partial_sums();

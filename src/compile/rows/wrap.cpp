@@ -15,9 +15,9 @@ using graph::Op;
 
 class Wrapping {
  public:
-  Wrapping(const Division& division, const std::vector<Region>& regions)
-      : division_(division),
-        graph_(division.graph().graph),
+  Wrapping(const Sharding& sharding, const std::vector<Region>& regions)
+      : sharding_(sharding),
+        graph_(sharding.graph().graph),
         outside_(graph_.parameters, graph_.parameters) {
     const Tensors nodes = graph::sorted_nodes(graph_.results);
     for (const Tensor& node : nodes) {
@@ -46,8 +46,8 @@ class Wrapping {
       for (const Tensor& member : region.members) turns[graph::key(member)] = regions.size();
     }
     for (std::size_t turn = 0; turn < regions.size(); ++turn) {
-      for (const Cut& cut : regions[turn].exports) {
-        for (const Tensor& node : stand_ins(cut)) turns[graph::key(node)] = turn + 1;
+      for (const ShardedValue& sharded : regions[turn].exports) {
+        for (const Tensor& node : stand_ins(sharded)) turns[graph::key(node)] = turn + 1;
       }
     }
     std::vector<Tensors> before(regions.size());
@@ -64,9 +64,10 @@ class Wrapping {
   }
 
   // The nodes that give an exported value.
-  Tensors stand_ins(const Cut& cut) {
-    return graph::has_several_results(cut.node->op) ? result_nodes_[{cut.node->id, cut.result}]
-                                                    : Tensors{cut.node};
+  Tensors stand_ins(const ShardedValue& sharded) {
+    return graph::has_several_results(sharded.node->op)
+               ? result_nodes_[{sharded.node->id, sharded.result}]
+               : Tensors{sharded.node};
   }
 
   Graph body_of(const Region& region, std::int64_t rows, Tensors& imports,
@@ -74,15 +75,15 @@ class Wrapping {
     Graph body;
     imports.clear();
     places.clear();
-    Block block(division_, rows, [&](const Tensor& value, int place) {
+    Block block(sharding_, rows, [&](const Tensor& value, int place) {
       imports.push_back(value);
       places.push_back(place);
       return body.parameters.emplace_back(graph::parameter(block.part_of(value.spec(), place)));
     });
     for (const Tensor& member : region.members) block.build(member);
-    for (const Cut& cut : region.exports) {
-      Tensor value = block.result(cut);
-      if (cut.place == kWhole) {
+    for (const ShardedValue& sharded : region.exports) {
+      Tensor value = block.result(sharded);
+      if (sharded.place == kWhole) {
         // Every block has the same value, so the first one's is the only share.
         const Tensor row = prim::slice_axis(block.get(row_numbers_, 0), 0, 0, 1);
         const Tensor is_first = prim::reshape(prim::equal(row, prim::full_like(row, 0)), {});
@@ -95,17 +96,17 @@ class Wrapping {
   }
 
   void wrap(const Region& region) {
-    graph::Attributes attributes{.blocks = {division_.rows(), region.blocks}};
+    graph::Attributes attributes{.blocks = {sharding_.rows(), region.blocks}};
     set_teams(attributes, region.teams);
     graph::Split& split = attributes.blocks.split;
     Tensors imports;
-    const std::int64_t rows = division_.rows() / region.blocks;
+    const std::int64_t rows = sharding_.rows() / region.blocks;
     attributes.bodies.push_back(graph::share(body_of(region, rows, imports, split.operands)));
-    if (division_.rows() % region.blocks != 0) {
+    if (sharding_.rows() % region.blocks != 0) {
       attributes.bodies.push_back(graph::share(body_of(region, rows + 1, imports, split.operands)));
     }
-    for (const Cut& cut : region.exports)
-      split.results.push_back(cut.place >= 0 ? cut.place : kPartial);
+    for (const ShardedValue& sharded : region.exports)
+      split.results.push_back(sharded.place >= 0 ? sharded.place : kPartial);
 
     const Tensors results =
         graph::record_results(Op::RowBlocks, outside_.rebuild_all(imports), std::move(attributes));
@@ -114,17 +115,17 @@ class Wrapping {
     }
   }
 
-  const Division& division_;
+  const Sharding& sharding_;
   const Graph& graph_;
-  const Tensor row_numbers_ = prim::iota(DType::Int64, division_.rows());
+  const Tensor row_numbers_ = prim::iota(DType::Int64, sharding_.rows());
   graph::Substitution outside_;
   std::map<std::pair<std::uint64_t, int>, Tensors> result_nodes_;
 };
 
 }  // namespace
 
-Graph wrap_regions(const Division& division, const std::vector<Region>& regions) {
-  return Wrapping(division, regions).finish();
+Graph wrap_regions(const Sharding& sharding, const std::vector<Region>& regions) {
+  return Wrapping(sharding, regions).finish();
 }
 
 }  // namespace steppe::compile

@@ -12,7 +12,7 @@
 
 namespace steppe::compile {
 
-// A graph with the edges that a division follows. Views and Result nodes are not divided in their
+// A graph with the edges that a sharding follows. Views and Result nodes are not divided in their
 // own right: edges pass through them.
 struct RowGraph {
   explicit RowGraph(const graph::Graph& source);
@@ -39,23 +39,23 @@ struct RowGraph {
 };
 
 // One result of a node, and where it is cut: along an axis, kWhole or kPartial.
-struct Cut {
+struct ShardedValue {
   Tensor node;
   int result = 0;
   int place = graph::kWhole;
 };
 
-const TensorSpec& spec_of(const Cut& cut);
+const TensorSpec& spec_of(const ShardedValue& sharded);
 // The result of a computing node that `value` is, or is a view of.
-Cut origin_of(const Tensor& viewed);
+ShardedValue origin_of(const Tensor& viewed);
 
-class Division;
+class Sharding;
 
 // How one node is divided.
 struct Member {
   graph::Split split;
   // For a loop or a Cond, how each of its bodies is.
-  std::vector<std::shared_ptr<const Division>> bodies;
+  std::vector<std::shared_ptr<const Sharding>> bodies;
 };
 
 // Whether the op is a loop or a Cond, whose splits are found from its bodies.
@@ -79,10 +79,10 @@ class SplitFinder {
   std::map<std::int64_t, graph::NodeMap<std::vector<Member>>> found_;
 };
 
-class Division {
+class Sharding {
  public:
   // In a loop's body, parameters are members too, since there the cut is decided inside.
-  Division(std::shared_ptr<const RowGraph> graph, std::int64_t rows, bool is_body)
+  Sharding(std::shared_ptr<const RowGraph> graph, std::int64_t rows, bool is_body)
       : graph_(std::move(graph)), rows_(rows), is_body_(is_body) {}
 
   // Adds the seed, and every node but the `excluded` that the cut reaches from it.
@@ -102,13 +102,13 @@ class Division {
   std::optional<int> place_of_operand(const Tensor& view, int place) const;
   // Where the origin of `value` must be cut for the value to be cut at `place`. Null if a view
   // between them mixes the rows.
-  std::optional<Cut> trace(const Tensor& value, int place) const;
+  std::optional<ShardedValue> trace(const Tensor& value, int place) const;
   // Whether `value` comes out cut at `place` when its origin runs divided. One that is no member
   // runs whole.
   bool yields(const Tensor& value, int place) const;
   // The place for which that holds, if any.
   std::optional<int> place_of(const Tensor& value) const;
-  // Whether the node makes a large value from small ones outside the division, as a causal mask is
+  // Whether the node makes a large value from small ones outside the sharding, as a causal mask is
   // made from positions. Each block that needs it makes it itself.
   bool is_generated(const Tensor& node) const;
 

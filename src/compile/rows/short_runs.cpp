@@ -1,4 +1,4 @@
-#include "compile/rows/narrowing.h"
+#include "compile/rows/short_runs.h"
 
 #include <algorithm>
 #include <cmath>
@@ -27,7 +27,7 @@ double time_per_column(double columns) {
 
 }  // namespace
 
-void Narrowing::add_kernel(const Tensor& node, const graph::Split& split, double repeats) {
+void ShortRuns::add_kernel(const Tensor& node, const graph::Split& split, double repeats) {
   if (node->op == Op::Dot) {
     const graph::DotAxes axes(*graph::key(node));
     if (split.results[0] >= axes.batch_axes + axes.m_axes && axes.n > 0)
@@ -46,17 +46,17 @@ void Narrowing::add_kernel(const Tensor& node, const graph::Split& split, double
            repeats * share * kCyclesToStartRun);
 }
 
-void Narrowing::add_strided(const TensorSpec& spec, int axis, double bytes_per_cycle) {
+void ShortRuns::add_strided(const TensorSpec& spec, int axis, double bytes_per_cycle) {
   add_runs(spec.shape, axis, kCyclesToStartRun / 2 + kLineBytes / bytes_per_cycle);
 }
 
-void Narrowing::add_runs(const Shape& shape, int axis, double cycles_each) {
+void ShortRuns::add_runs(const Shape& shape, int axis, double cycles_each) {
   const auto runs = static_cast<double>(axis < 0 ? 0 : graph::product_of(shape, 0, axis));
   if (runs > 1)
     runs_.push_back({runs * cycles_each, static_cast<double>(element_count(shape)) / runs / rows_});
 }
 
-double Narrowing::cycles(std::int64_t blocks) const {
+double ShortRuns::cycles(std::int64_t blocks) const {
   const double block_rows = std::ceil(rows_ / static_cast<double>(blocks));
   double lost = 0;
   for (const auto& [cycles_to_start, elements_per_row] : runs_) {
@@ -71,7 +71,7 @@ double Narrowing::cycles(std::int64_t blocks) const {
   return lost;
 }
 
-double Narrowing::cycles_of_small_tiles(std::int64_t blocks) const {
+double ShortRuns::cycles_of_small_tiles(std::int64_t blocks) const {
   // Tried on all regions, these changed the plans of 55 of 900 random programs, and saved them 5%.
   constexpr double kElementsOfATile = 1024, kStartsOfASmallTile = 3;
   const double block_rows = std::ceil(rows_ / static_cast<double>(blocks));

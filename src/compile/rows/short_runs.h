@@ -4,13 +4,13 @@
 
 #include <vector>
 
-#include "compile/rows/division.h"
+#include "compile/rows/sharding.h"
 
 namespace steppe::compile {
 
-class Narrowing {
+class ShortRuns {
  public:
-  explicit Narrowing(std::int64_t rows) : rows_(static_cast<double>(rows)) {}
+  explicit ShortRuns(std::int64_t rows) : rows_(static_cast<double>(rows)) {}
 
   void add_kernel(const Tensor& node, const graph::Split& split, double repeats);
   // A value in C order outside the blocks, of which each reads or writes its part along `axis`.

@@ -1,4 +1,4 @@
-#include "compile/rows/division.h"
+#include "compile/rows/sharding.h"
 
 #include <algorithm>
 
@@ -26,11 +26,11 @@ bool divides(const Tensor& node, const Split& split, std::int64_t rows) {
 
 }  // namespace
 
-const TensorSpec& spec_of(const Cut& cut) {
-  return cut.node->results.empty() ? cut.node->spec : cut.node->results[cut.result];
+const TensorSpec& spec_of(const ShardedValue& sharded) {
+  return sharded.node->results.empty() ? sharded.node->spec : sharded.node->results[sharded.result];
 }
 
-Cut origin_of(const Tensor& viewed) {
+ShardedValue origin_of(const Tensor& viewed) {
   const Tensor* under = &viewed;
   while (graph::is_view((*under)->op)) under = (*under)->inputs.data();
   const Tensor& value = *under;
@@ -85,12 +85,12 @@ const std::vector<Member>& SplitFinder::operator()(const Tensor& node, std::int6
   return entry->second;
 }
 
-const Member* Division::member(const Tensor& node) const {
+const Member* Sharding::member(const Tensor& node) const {
   const auto found = members_.find(key(node));
   return found == members_.end() ? nullptr : &found->second;
 }
 
-std::optional<int> Division::place_of_operand(const Tensor& view, int place) const {
+std::optional<int> Sharding::place_of_operand(const Tensor& view, int place) const {
   // Views are linear, so the view of a share is a share of the view.
   if (place < 0) return place;
   for (const Split& split : graph_->view_splits.at(key(view))) {
@@ -99,28 +99,28 @@ std::optional<int> Division::place_of_operand(const Tensor& view, int place) con
   return std::nullopt;
 }
 
-std::optional<Cut> Division::trace(const Tensor& value, int place) const {
+std::optional<ShardedValue> Sharding::trace(const Tensor& value, int place) const {
   const Tensor* view = &value;
   for (; graph::is_view((*view)->op); view = (*view)->inputs.data()) {
     const std::optional<int> inner = place_of_operand(*view, place);
     if (!inner) return std::nullopt;
     place = *inner;
   }
-  Cut cut = origin_of(*view);
-  cut.place = place;
-  return cut;
+  ShardedValue sharded = origin_of(*view);
+  sharded.place = place;
+  return sharded;
 }
 
-bool Division::yields(const Tensor& value, int place) const {
+bool Sharding::yields(const Tensor& value, int place) const {
   if (place == kPartial && graph::is_zeros(value)) return true;
   if (!divides(value.shape(), place, rows_)) return false;
-  const std::optional<Cut> cut = trace(value, place);
-  if (!cut) return false;
-  const Member* source = member(cut->node);
-  return cut->place == (source != nullptr ? source->split.results[cut->result] : kWhole);
+  const std::optional<ShardedValue> sharded = trace(value, place);
+  if (!sharded) return false;
+  const Member* source = member(sharded->node);
+  return sharded->place == (source != nullptr ? source->split.results[sharded->result] : kWhole);
 }
 
-std::optional<int> Division::place_of(const Tensor& value) const {
+std::optional<int> Sharding::place_of(const Tensor& value) const {
   for (const int place : {kWhole, kPartial}) {
     if (yields(value, place)) return place;
   }
@@ -130,7 +130,7 @@ std::optional<int> Division::place_of(const Tensor& value) const {
   return std::nullopt;
 }
 
-bool Division::is_generated(const Tensor& node) const {
+bool Sharding::is_generated(const Tensor& node) const {
   constexpr std::int64_t kGrowth = 64;
   const auto is_small = [&](const Tensor& input) {
     const Tensor source = origin_of(input).node;
@@ -141,25 +141,25 @@ bool Division::is_generated(const Tensor& node) const {
          std::all_of(node->inputs.begin(), node->inputs.end(), is_small);
 }
 
-void Division::add(const Tensor& node, const Member& how) {
+void Sharding::add(const Tensor& node, const Member& how) {
   members_.emplace(key(node), how);
   unvisited_.push_back(node);
 }
 
-void Division::grow(const Tensor& seed, const Member& how, SplitFinder& finder,
+void Sharding::grow(const Tensor& seed, const Member& how, SplitFinder& finder,
                     const graph::NodeSet& excluded) {
   add(seed, how);
   spread(finder, excluded);
 }
 
-void Division::grow_further(SplitFinder& finder, const graph::NodeSet& excluded) {
+void Sharding::grow_further(SplitFinder& finder, const graph::NodeSet& excluded) {
   for (const Tensor& node : graph_->nodes) {
     if (member(node) != nullptr) unvisited_.push_back(node);
   }
   spread(finder, excluded);
 }
 
-void Division::spread(SplitFinder& finder, const graph::NodeSet& excluded) {
+void Sharding::spread(SplitFinder& finder, const graph::NodeSet& excluded) {
   // Breadth first, so that where two cuts meet, the one nearer the seed wins.
   for (std::size_t i = 0; i < unvisited_.size(); ++i) {
     const Tensor node = unvisited_[i];
@@ -169,46 +169,48 @@ void Division::spread(SplitFinder& finder, const graph::NodeSet& excluded) {
   unvisited_.clear();
 }
 
-void Division::pull_in_producers(const Tensor& node, SplitFinder& finder,
+void Sharding::pull_in_producers(const Tensor& node, SplitFinder& finder,
                                  const graph::NodeSet& excluded) {
   const Split& split = member(node)->split;
   for (std::size_t i = 0; i < node->inputs.size(); ++i) {
-    const std::optional<Cut> cut = trace(node->inputs[i], split.operands[i]);
-    if (!cut || cut->place < 0 || member(cut->node) != nullptr ||
-        excluded.contains(key(cut->node)) || (cut->node->op == Op::Parameter && !is_body_)) {
+    const std::optional<ShardedValue> sharded = trace(node->inputs[i], split.operands[i]);
+    if (!sharded || sharded->place < 0 || member(sharded->node) != nullptr ||
+        excluded.contains(key(sharded->node)) ||
+        (sharded->node->op == Op::Parameter && !is_body_)) {
       continue;
     }
-    for (const Member& how : finder(cut->node, rows_)) {
-      if (how.split.results[cut->result] != cut->place) continue;
-      add(cut->node, how);
+    for (const Member& how : finder(sharded->node, rows_)) {
+      if (how.split.results[sharded->result] != sharded->place) continue;
+      add(sharded->node, how);
       break;
     }
   }
 }
 
-void Division::pull_in_users(const Tensor& node, SplitFinder& finder,
+void Sharding::pull_in_users(const Tensor& node, SplitFinder& finder,
                              const graph::NodeSet& excluded) {
   const Tensors& users = graph_->users.at(key(node));
   for (std::size_t first = 0, end = 0; first < users.size(); first = end) {
     const Tensor& user = users[first];
     while (end < users.size() && users[end].is(user)) ++end;
     if (member(user) != nullptr || excluded.contains(key(user))) continue;
-    const auto takes_the_cut = [&](const Member& how) {
+    const auto follows_the_node = [&](const Member& how) {
       for (std::size_t use = first; use < end; ++use) {
         const int i = graph_->operands.at(key(node))[use];
-        const std::optional<Cut> cut = trace(user->inputs[i], how.split.operands[i]);
-        if (cut && cut->place >= 0 && cut->place == member(node)->split.results[cut->result])
+        const std::optional<ShardedValue> sharded = trace(user->inputs[i], how.split.operands[i]);
+        if (sharded && sharded->place >= 0 &&
+            sharded->place == member(node)->split.results[sharded->result])
           return true;
       }
       return false;
     };
     const std::vector<Member>& ways = finder(user, rows_);
-    const auto way = std::find_if(ways.begin(), ways.end(), takes_the_cut);
+    const auto way = std::find_if(ways.begin(), ways.end(), follows_the_node);
     if (way != ways.end()) add(user, *way);
   }
 }
 
-void Division::add_partial_sums() {
+void Sharding::add_partial_sums() {
   for (const Tensor& node : graph_->nodes_of({Op::Add, Op::Concat})) {
     if (member(node) != nullptr) continue;
     // Every block would go through a Scatter's whole table to add it.

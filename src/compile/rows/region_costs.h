@@ -4,28 +4,30 @@
 #include <map>
 #include <tuple>
 
-#include "compile/rows/narrowing.h"
 #include "compile/rows/regions.h"
+#include "compile/rows/short_runs.h"
 
 namespace steppe::compile {
 
 inline double bytes_of(const TensorSpec& spec) { return static_cast<double>(spec.bytes()); }
 
 struct Bytes {
-  double cut = 0;
-  double shared = 0;
+  double sharded = 0;
+  double replicated = 0;
 
-  void add(const TensorSpec& spec, int place) { (place >= 0 ? cut : shared) += bytes_of(spec); }
+  void add(const TensorSpec& spec, int place) {
+    (place >= 0 ? sharded : replicated) += bytes_of(spec);
+  }
 };
 
 Bytes bytes_touched(const Tensor& node, const graph::Split& split);
 
 // Sums over a region's members and, step by step, over the bodies of its loops.
-class Survey {
+class RegionCosts {
  public:
   // One with an operand or a result that is not cut: its weights, or their gradient.
   struct Product {
-    double cycles, weight_bytes, cut_bytes;
+    double cycles, weight_bytes, sharded_bytes;
     // Of the side that is cut, which for a sum is the depth.
     double length;
     // What is not cut: the right operand, the left one, or the result.
@@ -33,7 +35,7 @@ class Survey {
     bool is_in_loop;
 
     auto fields() const {
-      return std::tie(cycles, weight_bytes, cut_bytes, length, whole, is_in_loop);
+      return std::tie(cycles, weight_bytes, sharded_bytes, length, whole, is_in_loop);
     }
     bool operator<(const Product& other) const { return fields() < other.fields(); }
   };
@@ -42,7 +44,7 @@ class Survey {
     double each = 0, first = 0;
   };
 
-  Survey(const Region& region, const Division& division, const Machine& machine);
+  RegionCosts(const Region& region, const Sharding& sharding, const Machine& machine);
 
   const Machine& machine() const { return machine_; }
   std::int64_t rows() const { return static_cast<std::int64_t>(rows_); }
@@ -72,10 +74,10 @@ class Survey {
   // The sums over rows, and the operands that loops collect for them.
   double sum_bytes = 0;
   double collected_bytes = 0;
-  double largest_shared = 0;
+  double largest_replicated = 0;
   double most_waiting = 0;
   double product_rows_per_row = 0;
-  Narrowing narrowing;
+  ShortRuns short_runs;
 
  private:
   double threads() const { return machine_.threads; }
@@ -88,16 +90,16 @@ class Survey {
   void add_bodies(const Tensor& node, const Member& member, double repeats);
   // A value from outside that several products read comes from memory once, if a block of it stays
   // in cache between them: the data of a regression, for its value and its gradient.
-  void add_rereads(const Region& region, const Division& division);
+  void add_rereads(const Region& region, const Sharding& sharding);
   // A chain does store what a product takes from it, and only blocks keep that in cache.
-  void add_stored_operands(const Tensor& dot, const Division& division);
+  void add_stored_operands(const Tensor& dot, const Sharding& sharding);
   // A loop packs its weights once, but not a part of them that moves from block to block.
-  void add_repacking(const Tensor& dot, const Division& division);
+  void add_repacking(const Tensor& dot, const Sharding& sharding);
   // Values that each fit in the cache still leave it if many wait at once, as the residuals of a
   // loop that was written out step by step do.
-  void add_waiting_values(const Region& region, const Division& division);
+  void add_waiting_values(const Region& region, const Sharding& sharding);
   // What comes in and goes out may lie in short runs, or have to be copied.
-  void add_borders(const Region& region, const Division& division);
+  void add_borders(const Region& region, const Sharding& sharding);
 
   Machine machine_;
   double rows_;

@@ -1,4 +1,4 @@
-#include "compile/rows/survey.h"
+#include "compile/rows/region_costs.h"
 
 #include <algorithm>
 #include <cmath>
@@ -43,29 +43,29 @@ Bytes bytes_touched(const Tensor& node, const graph::Split& split) {
   return bytes;
 }
 
-Survey::Survey(const Region& region, const Division& division, const Machine& machine)
-    : narrowing(division.rows()), machine_(machine), rows_(static_cast<double>(division.rows())) {
+RegionCosts::RegionCosts(const Region& region, const Sharding& sharding, const Machine& machine)
+    : short_runs(sharding.rows()), machine_(machine), rows_(static_cast<double>(sharding.rows())) {
   for (const Tensor& node : region.members) {
-    add(node, *division.member(node), 1);
+    add(node, *sharding.member(node), 1);
     if (node->op != Op::Dot) continue;
-    add_stored_operands(node, division);
-    add_repacking(node, division);
+    add_stored_operands(node, sharding);
+    add_repacking(node, sharding);
   }
   for (const auto& [product, count] : product_counts) {
     if (product.is_in_loop) unfused += count * waits_of(product, 1, machine_.threads).each;
   }
-  add_rereads(region, division);
-  add_waiting_values(region, division);
-  add_borders(region, division);
+  add_rereads(region, sharding);
+  add_waiting_values(region, sharding);
+  add_borders(region, sharding);
 }
 
-double Survey::cycles_unfused(double cycles, double weight) const {
+double RegionCosts::cycles_unfused(double cycles, double weight) const {
   const int used =
       std::max(threads_for(cycles / weight, machine_.threads), std::min(machine_.threads, 2));
   return std::min(cycles, cycles / used + weight * system::machine().barrier_cycles(used));
 }
 
-void Survey::add(const Tensor& node, const Member& member, double repeats) {
+void RegionCosts::add(const Tensor& node, const Member& member, double repeats) {
   if (node->op == Op::Parameter) return;
   if (has_row_bodies(node->op)) return add_bodies(node, member, repeats);
   const double cycles = cycles_of(node);
@@ -74,7 +74,7 @@ void Survey::add(const Tensor& node, const Member& member, double repeats) {
   const Tensor& changed =
       is_in_place && node->inputs[*part].size() < node.size() ? node->inputs[*part] : node;
   const double written = member.split.results[0] >= 0 ? bytes_of(changed.spec()) : 0;
-  narrowing.add_kernel(node, member.split, repeats);
+  short_runs.add_kernel(node, member.split, repeats);
   // Chains of element-wise ops are fused anyway, and store only some of their values.
   const double weight = graph::is_elementwise(node->op) ? 0.25 : 1;
   work += repeats * cycles;
@@ -91,11 +91,11 @@ void Survey::add(const Tensor& node, const Member& member, double repeats) {
   if (node->op == Op::Dot) add_product(node, member.split, repeats);
 }
 
-void Survey::add_product(const Tensor& dot, const graph::Split& split, double repeats) {
+void RegionCosts::add_product(const Tensor& dot, const graph::Split& split, double repeats) {
   if (repeats == 1) bytes_per_row += bytes_copied(dot, split) / rows_;
   const double cycles = cycles_of(dot);
-  const auto [cut, shared] = bytes_touched(dot, split);
-  if (shared == 0) return;
+  const auto [sharded, replicated] = bytes_touched(dot, split);
+  if (replicated == 0) return;
   const graph::DotAxes axes(*key(dot));
   using Whole = Product::Whole;
   const bool is_sum = split.results[0] == graph::kPartial;
@@ -103,16 +103,16 @@ void Survey::add_product(const Tensor& dot, const graph::Split& split, double re
   const auto length = static_cast<double>(is_sum                  ? axes.k
                                           : whole == Whole::Right ? axes.m
                                                                   : axes.n);
-  const Product product{cycles, shared, cut, length, whole, repeats > 1};
+  const Product product{cycles, replicated, sharded, length, whole, repeats > 1};
   product_counts[product] += repeats;
-  if (product.is_in_loop) weights_in_loops_ += shared;
-  const double each_thread = shared / threads();
+  if (product.is_in_loop) weights_in_loops_ += replicated;
+  const double each_thread = replicated / threads();
   if (!product.is_in_loop)
     unfused += each_thread / (is_near(each_thread) ? near_rate() : far_rate());
   // Without blocks, one thread would run it and keep its weights.
   if (!is_sum && machine_.threads > 1 && threads_for(cycles, 2) == 1)
-    border_cycles += shared / 2 / system::rates().passed_bytes;
-  largest_shared = std::max(largest_shared, shared);
+    border_cycles += replicated / 2 / system::rates().passed_bytes;
+  largest_replicated = std::max(largest_replicated, replicated);
   if (is_sum && repeats > 1)
     collected_bytes +=
         static_cast<double>(kDepthToCollect * (axes.m + axes.n) * size_of(dot.dtype()));
@@ -122,12 +122,12 @@ void Survey::add_product(const Tensor& dot, const graph::Split& split, double re
   }
 }
 
-void Survey::add_rereads(const Region& region, const Division& division) {
+void RegionCosts::add_rereads(const Region& region, const Sharding& sharding) {
   graph::NodeMap<int> reads;
   for (const Tensor& node : region.members) {
     for (std::size_t i = 0; node->op == Op::Dot && i < 2; ++i) {
       const Tensor source = origin_of(node->inputs[i]).node;
-      if (division.member(node)->split.operands[i] < 0 || division.member(source) != nullptr ||
+      if (sharding.member(node)->split.operands[i] < 0 || sharding.member(source) != nullptr ||
           graph::shows_windows(node->inputs[i]))
         continue;
       const double bytes = bytes_of(node->inputs[i].spec());
@@ -140,25 +140,25 @@ void Survey::add_rereads(const Region& region, const Division& division) {
   }
 }
 
-void Survey::add_stored_operands(const Tensor& dot, const Division& division) {
+void RegionCosts::add_stored_operands(const Tensor& dot, const Sharding& sharding) {
   for (std::size_t i = 0; i < 2; ++i) {
     const Tensor source = origin_of(dot->inputs[i]).node;
-    if (!graph::is_elementwise(source->op) || division.member(source) == nullptr) continue;
+    if (!graph::is_elementwise(source->op) || sharding.member(source) == nullptr) continue;
     const double bytes = bytes_of(source.spec());
     unfused += transfer(bytes) - bytes / threads() / near_rate();
   }
 }
 
-void Survey::add_repacking(const Tensor& dot, const Division& division) {
+void RegionCosts::add_repacking(const Tensor& dot, const Sharding& sharding) {
   const Tensor source = origin_of(dot->inputs[1]).node;
-  if (division.member(dot)->split.operands[1] < 0 || source->op != Op::Parameter) return;
-  const RowGraph& graph = division.graph();
+  if (sharding.member(dot)->split.operands[1] < 0 || source->op != Op::Parameter) return;
+  const RowGraph& graph = sharding.graph();
   if (graph.positions.at(key(source)) < std::ssize(graph.graph.parameters) - machine_.invariants)
     return;
   border_cycles += 2 * transfer(bytes_of(dot->inputs[1].spec()));
 }
 
-void Survey::add_waiting_values(const Region& region, const Division& division) {
+void RegionCosts::add_waiting_values(const Region& region, const Sharding& sharding) {
   graph::NodeSet waiting;
   double small = 0;
   double large = 0;
@@ -168,7 +168,7 @@ void Survey::add_waiting_values(const Region& region, const Division& division) 
       (fits(bytes_of(node->spec())) ? small : large) -= bytes_of(node->spec());
     for (const Tensor& input : (*node)->inputs) {
       const Tensor source = origin_of(input).node;
-      const Member* member = division.member(source);
+      const Member* member = sharding.member(source);
       if (member == nullptr || has_row_bodies(source->op) || member->split.results[0] < 0) continue;
       const double own = bytes_of(source.spec());
       if (waiting.insert(key(source)).second) (fits(own) ? small : large) += own;
@@ -180,12 +180,12 @@ void Survey::add_waiting_values(const Region& region, const Division& division) 
   unfused += transfer(most_small) - most_small / threads() / near_rate();
 }
 
-void Survey::add_borders(const Region& region, const Division& division) {
+void RegionCosts::add_borders(const Region& region, const Sharding& sharding) {
   graph::NodeSet inside, counted;
   for (const Tensor& node : region.members) inside.insert(key(node));
-  const auto add_strided = [&](const Cut& cut) {
-    const TensorSpec& spec = spec_of(cut);
-    narrowing.add_strided(spec, cut.place, fits(bytes_of(spec)) ? near_rate() : far_rate());
+  const auto add_strided = [&](const ShardedValue& sharded) {
+    const TensorSpec& spec = spec_of(sharded);
+    short_runs.add_strided(spec, sharded.place, fits(bytes_of(spec)) ? near_rate() : far_rate());
   };
   // Other kernels share a value out by its first axes. So where it is cut across those, half of
   // what is in a core's cache has to be passed to another. A loop never shares out its steps.
@@ -193,75 +193,78 @@ void Survey::add_borders(const Region& region, const Division& division) {
     return (node->op == Op::Scan || node->op == Op::While) && !inside.contains(key(node));
   };
   graph::NodeSet passed;
-  const auto add_passing = [&](const Cut& cut) {
+  const auto add_passing = [&](const ShardedValue& sharded) {
     // With fewer rows before it, an inner axis may be the only one that can be shared out.
     constexpr std::int64_t kEnoughRows = 8;
-    const TensorSpec& spec = spec_of(cut);
-    if (machine_.threads == 1 || machine_.memory_pressure > 0 || cut.node->op == Op::Parameter ||
-        passed.contains(key(cut.node)))
+    const TensorSpec& spec = spec_of(sharded);
+    if (machine_.threads == 1 || machine_.memory_pressure > 0 ||
+        sharded.node->op == Op::Parameter || passed.contains(key(sharded.node)))
       return;
-    const Tensors& users = division.graph().users.at(key(cut.node));
+    const Tensors& users = sharding.graph().users.at(key(sharded.node));
     const bool meets_loop =
-        is_loop_outside(cut.node) ||
-        (inside.contains(key(cut.node)) && std::ranges::any_of(users, is_loop_outside));
-    const bool is_across = graph::product_of(spec.shape, 0, cut.place) >= kEnoughRows;
-    if (users.empty() || !(is_across || (meets_loop && cut.place == 0))) return;
-    passed.insert(key(cut.node));
+        is_loop_outside(sharded.node) ||
+        (inside.contains(key(sharded.node)) && std::ranges::any_of(users, is_loop_outside));
+    const bool is_across = graph::product_of(spec.shape, 0, sharded.place) >= kEnoughRows;
+    if (users.empty() || !(is_across || (meets_loop && sharded.place == 0))) return;
+    passed.insert(key(sharded.node));
     const double each_thread = std::min(bytes_of(spec) / threads(), machine_.cache_bytes / 2.0);
     border_cycles += each_thread / 2 / system::rates().passed_bytes;
   };
   for (const Tensor& node : region.members) {
-    const graph::Split& split = division.member(node)->split;
+    const graph::Split& split = sharding.member(node)->split;
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
       // Windows that are cut within each image no longer lie in runs, so a product copies them.
       if (node->op == Op::Dot && graph::shows_windows(node->inputs[i]) &&
           is_inner(node->inputs[i].shape(), split.operands[i]))
         border_cycles +=
             bytes_of(node->inputs[i].spec()) / threads() / system::rates().copied_bytes();
-      const std::optional<Cut> cut = division.trace(node->inputs[i], split.operands[i]);
-      if (!cut || cut->place < 0 || inside.contains(key(cut->node))) continue;
-      add_passing(*cut);
+      const std::optional<ShardedValue> sharded =
+          sharding.trace(node->inputs[i], split.operands[i]);
+      if (!sharded || sharded->place < 0 || inside.contains(key(sharded->node))) continue;
+      add_passing(*sharded);
       // A product streams weights from memory more slowly if it takes only a part of each row.
-      const double bytes = bytes_of(spec_of(*cut));
-      if (node->op == Op::Dot && !fits(bytes) && cut->place + 1 == std::ssize(spec_of(*cut).shape))
+      const double bytes = bytes_of(spec_of(*sharded));
+      if (node->op == Op::Dot && !fits(bytes) &&
+          sharded->place + 1 == std::ssize(spec_of(*sharded).shape))
         border_cycles += transfer(bytes) / 8;
       // Else it packs its operands, whatever their strides, and a loop's are read step by step.
       if (node->op == Op::Dot || has_row_bodies(node->op)) continue;
-      if (counted.insert(key(cut->node)).second) add_strided(*cut);
+      if (counted.insert(key(sharded->node)).second) add_strided(*sharded);
       if (i == 0 && part_of_update(node)) border_cycles += 2 * transfer(bytes_of(node.spec()));
     }
   }
-  for (const Cut& cut : region.exports) {
-    if (cut.node->op != Op::Dot && !has_row_bodies(cut.node->op)) add_strided(cut);
-    if (cut.place >= 0) {
-      add_passing(cut);
-      border_cycles += transfer(bytes_of(spec_of(cut)));
+  for (const ShardedValue& sharded : region.exports) {
+    if (sharded.node->op != Op::Dot && !has_row_bodies(sharded.node->op)) add_strided(sharded);
+    if (sharded.place >= 0) {
+      add_passing(sharded);
+      border_cycles += transfer(bytes_of(spec_of(sharded)));
     } else {
-      sum_bytes += bytes_of(spec_of(cut));
+      sum_bytes += bytes_of(spec_of(sharded));
     }
   }
 }
 
-double Survey::overflow(std::int64_t blocks) const {
+double RegionCosts::overflow(std::int64_t blocks) const {
   const double bytes = bytes_per_row * rows_;
   const double in_cache = static_cast<double>(blocks * machine_.cache_bytes) / 2;
   return std::max(bytes - in_cache, 0.0) / far_rate();
 }
 
-bool Survey::fits(double bytes) const {
+bool RegionCosts::fits(double bytes) const {
   return 2 * bytes <= threads() * static_cast<double>(machine_.cache_bytes);
 }
 
-double Survey::transfer(double bytes) const {
+double RegionCosts::transfer(double bytes) const {
   if (fits(bytes)) return bytes / threads() / near_rate();
   return std::ldexp(bytes / threads() / far_rate(), 2 * machine_.memory_pressure);
 }
 
-bool Survey::is_near(double weight_bytes) const {
+bool RegionCosts::is_near(double weight_bytes) const {
   return 2 * weight_bytes <= static_cast<double>(machine_.cache_bytes);
 }
 
-Survey::Waits Survey::waits_of(const Product& product, double share, int team_size) const {
+RegionCosts::Waits RegionCosts::waits_of(const Product& product, double share,
+                                         int team_size) const {
   // With fewer rows, a product takes as long as with these, as it waits for its own sums.
   constexpr double kLeastRows = 4;
   // The last cache holds a weight, its transpose and its gradient, among other things.
@@ -288,13 +291,13 @@ Survey::Waits Survey::waits_of(const Product& product, double share, int team_si
     lost *= std::min(share * product.length / kDepthToCollect, 1.0);
   }
   // Threads that share out its weights pass each other its rows, which other kernels share out.
-  const double rows_bytes = share * product.cut_bytes;
+  const double rows_bytes = share * product.sharded_bytes;
   const bool passes = threads > 1 && rows_bytes <= 2 * product.weight_bytes;
   return {lost + (passes ? rows_bytes / threads / machine.rates.passed_bytes : 0),
           product.is_in_loop ? 0 : first_reading - lost};
 }
 
-void Survey::add_bodies(const Tensor& node, const Member& member, double repeats) {
+void RegionCosts::add_bodies(const Tensor& node, const Member& member, double repeats) {
   const graph::ScanLayout& scan = node->attributes.scan;
   const double runs = expected_runs(node);
   for (int i = 0; i < node->results.size(); ++i) {
