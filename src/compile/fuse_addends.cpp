@@ -51,4 +51,8 @@ class AddendFusion {
 
 graph::Graph fuse_addends(const graph::Graph& graph) { return AddendFusion(graph).run(); }
 
+bool is_product_epilogue(const Tensor& node) {
+  return node->op == Op::Add && node->inputs[0]->op == Op::Dot;
+}
+
 }  // namespace steppe::compile

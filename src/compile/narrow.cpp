@@ -17,8 +17,7 @@ using graph::Window;
 bool fuses_if_narrowed(const Tensor& node, const Window& part) {
   constexpr std::int64_t kLeastRun = 128;
   if (node->op == Op::Pad || node->op == Op::Concat) return true;
-  // A bias is added in its product's kernel.
-  if (node->op == Op::Add && node->inputs[0]->op == Op::Dot) return false;
+  if (is_product_epilogue(node)) return false;
   std::int64_t run = 1;
   for (int axis = node.rank(); axis-- > 0 && part.step[axis] == 1;) {
     run *= part.shape[axis];

@@ -69,6 +69,9 @@ graph::Graph recompute(const graph::Graph& graph, const Machine& machine);
 graph::Graph fuse_rows(const Program& program, const Machine& machine);
 // Lets a product add what is added to it.
 graph::Graph fuse_addends(const graph::Graph& graph);
+// Whether the node adds a bias, or another term, to a product. Earlier passes count on
+// fuse_addends to move such an Add into the product's kernel.
+bool is_product_epilogue(const Tensor& node);
 // Lets a Gather or a Scatter skip the rows that a Select blanks. It must come last.
 graph::Graph fuse_masks(const graph::Graph& graph);
 

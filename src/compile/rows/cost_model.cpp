@@ -41,8 +41,8 @@ bool gains_nothing(const Region& region) {
     const auto is_member = [&](const Tensor& x) {
       return members.contains(key(origin_of(x).node));
     };
-    const bool adds_bias = node->op == Op::Add && node->inputs[0]->op == Op::Dot &&
-                           node->inputs[1]->op == Op::Broadcast && !is_member(node->inputs[1]);
+    const bool adds_bias = is_product_epilogue(node) && node->inputs[1]->op == Op::Broadcast &&
+                           !is_member(node->inputs[1]);
     if (has_row_bodies(node->op) || (!adds_bias && std::ranges::any_of(node->inputs, is_member)))
       return false;
     members.insert(key(node));
