@@ -181,67 +181,78 @@ void RegionCosts::add_waiting_values(const Region& region, const Sharding& shard
 }
 
 void RegionCosts::add_borders(const Region& region, const Sharding& sharding) {
-  graph::NodeSet inside, counted;
-  for (const Tensor& node : region.members) inside.insert(key(node));
-  const auto add_strided = [&](const ShardedValue& sharded) {
-    const TensorSpec& spec = spec_of(sharded);
-    short_runs.add_strided(spec, sharded.place, fits(bytes_of(spec)) ? near_rate() : far_rate());
-  };
-  // Other kernels share a value out by its first axes. So where it is cut across those, half of
-  // what is in a core's cache has to be passed to another. A loop never shares out its steps.
-  const auto is_loop_outside = [&](const Tensor& node) {
-    return (node->op == Op::Scan || node->op == Op::While) && !inside.contains(key(node));
-  };
-  graph::NodeSet passed;
-  const auto add_passing = [&](const ShardedValue& sharded) {
-    // With fewer rows before it, an inner axis may be the only one that can be shared out.
-    constexpr std::int64_t kEnoughRows = 8;
-    const TensorSpec& spec = spec_of(sharded);
-    if (machine_.threads == 1 || machine_.memory_pressure > 0 ||
-        sharded.node->op == Op::Parameter || passed.contains(key(sharded.node)))
-      return;
-    const Tensors& users = sharding.graph().users.at(key(sharded.node));
-    const bool meets_loop =
-        is_loop_outside(sharded.node) ||
-        (inside.contains(key(sharded.node)) && std::ranges::any_of(users, is_loop_outside));
-    const bool is_across = graph::product_of(spec.shape, 0, sharded.place) >= kEnoughRows;
-    if (users.empty() || !(is_across || (meets_loop && sharded.place == 0))) return;
-    passed.insert(key(sharded.node));
-    const double each_thread = std::min(bytes_of(spec) / threads(), machine_.cache_bytes / 2.0);
-    border_cycles += each_thread / 2 / system::rates().passed_bytes;
-  };
+  Border border{sharding.graph()};
+  for (const Tensor& node : region.members) border.inside.insert(key(node));
   for (const Tensor& node : region.members) {
     const graph::Split& split = sharding.member(node)->split;
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
-      // Windows that are cut within each image no longer lie in runs, so a product copies them.
-      if (node->op == Op::Dot && graph::shows_windows(node->inputs[i]) &&
-          is_inner(node->inputs[i].shape(), split.operands[i]))
-        border_cycles +=
-            bytes_of(node->inputs[i].spec()) / threads() / system::rates().copied_bytes();
-      const std::optional<ShardedValue> sharded =
-          sharding.trace(node->inputs[i], split.operands[i]);
-      if (!sharded || sharded->place < 0 || inside.contains(key(sharded->node))) continue;
-      add_passing(*sharded);
-      // A product streams weights from memory more slowly if it takes only a part of each row.
-      const double bytes = bytes_of(spec_of(*sharded));
-      if (node->op == Op::Dot && !fits(bytes) &&
-          sharded->place + 1 == std::ssize(spec_of(*sharded).shape))
-        border_cycles += transfer(bytes) / 8;
-      // Else it packs its operands, whatever their strides, and a loop's are read step by step.
-      if (node->op == Op::Dot || has_row_bodies(node->op)) continue;
-      if (counted.insert(key(sharded->node)).second) add_strided(*sharded);
-      if (i == 0 && part_of_update(node)) border_cycles += 2 * transfer(bytes_of(node.spec()));
+      if (node->op == Op::Dot) add_window_copy(node->inputs[i], split.operands[i]);
+      const std::optional<ShardedValue> source = sharding.trace(node->inputs[i], split.operands[i]);
+      if (source && source->place >= 0 && !border.inside.contains(key(source->node)))
+        add_import(node, i, *source, border);
     }
   }
-  for (const ShardedValue& sharded : region.exports) {
-    if (sharded.node->op != Op::Dot && !has_row_bodies(sharded.node->op)) add_strided(sharded);
-    if (sharded.place >= 0) {
-      add_passing(sharded);
-      border_cycles += transfer(bytes_of(spec_of(sharded)));
-    } else {
-      sum_bytes += bytes_of(spec_of(sharded));
-    }
+  for (const ShardedValue& value : region.exports) add_export(value, border);
+}
+
+void RegionCosts::add_window_copy(const Tensor& operand, int place) {
+  if (graph::shows_windows(operand) && is_inner(operand.shape(), place))
+    border_cycles += bytes_of(operand.spec()) / threads() / system::rates().copied_bytes();
+}
+
+void RegionCosts::add_import(const Tensor& user, std::size_t operand, const ShardedValue& value,
+                             Border& border) {
+  add_passing(value, border);
+  // A product packs its operands whatever their strides, but it streams weights from memory more
+  // slowly if it takes only a part of each row.
+  if (user->op == Op::Dot) {
+    const TensorSpec& spec = spec_of(value);
+    if (!fits(bytes_of(spec)) && value.place + 1 == std::ssize(spec.shape))
+      border_cycles += transfer(bytes_of(spec)) / 8;
+    return;
   }
+  // A loop reads its operands step by step, with or without blocks.
+  if (has_row_bodies(user->op)) return;
+  if (border.strided.insert(key(value.node)).second) add_strided(value);
+  // An update that could have been made in place must now read and write all of its base.
+  if (operand == 0 && part_of_update(user)) border_cycles += 2 * transfer(bytes_of(user.spec()));
+}
+
+void RegionCosts::add_export(const ShardedValue& value, Border& border) {
+  if (value.node->op != Op::Dot && !has_row_bodies(value.node->op)) add_strided(value);
+  if (value.place < 0) {
+    sum_bytes += bytes_of(spec_of(value));
+    return;
+  }
+  add_passing(value, border);
+  border_cycles += transfer(bytes_of(spec_of(value)));
+}
+
+void RegionCosts::add_strided(const ShardedValue& value) {
+  const TensorSpec& spec = spec_of(value);
+  short_runs.add_strided(spec, value.place, fits(bytes_of(spec)) ? near_rate() : far_rate());
+}
+
+void RegionCosts::add_passing(const ShardedValue& value, Border& border) {
+  // With fewer rows before an inner axis, other kernels may well divide that axis too.
+  constexpr std::int64_t kEnoughRows = 8;
+  const Tensor& node = value.node;
+  if (machine_.threads == 1 || machine_.memory_pressure > 0 || node->op == Op::Parameter ||
+      border.passed.contains(key(node)))
+    return;
+  // The first axis of a loop's stack is its steps, which a loop never divides among threads.
+  const auto is_loop_outside = [&](const Tensor& x) {
+    return (x->op == Op::Scan || x->op == Op::While) && !border.inside.contains(key(x));
+  };
+  const Tensors& users = border.graph.users.at(key(node));
+  const bool meets_loop = is_loop_outside(node) || (border.inside.contains(key(node)) &&
+                                                    std::ranges::any_of(users, is_loop_outside));
+  const TensorSpec& spec = spec_of(value);
+  const bool is_across = graph::product_of(spec.shape, 0, value.place) >= kEnoughRows;
+  if (users.empty() || !(is_across || (meets_loop && value.place == 0))) return;
+  border.passed.insert(key(node));
+  const double each_thread = std::min(bytes_of(spec) / threads(), machine_.cache_bytes / 2.0);
+  border_cycles += each_thread / 2 / system::rates().passed_bytes;
 }
 
 double RegionCosts::overflow(std::int64_t blocks) const {

@@ -80,6 +80,12 @@ class RegionCosts {
   ShortRuns short_runs;
 
  private:
+  // The region's members, and the values at its border whose costs have been counted already.
+  struct Border {
+    const RowGraph& graph;
+    graph::NodeSet inside, strided, passed;
+  };
+
   double threads() const { return machine_.threads; }
   bool is_near(double weight_bytes) const;
   // For a kernel of which a chain has 1 / `weight`, as the threads share it or not.
@@ -100,6 +106,17 @@ class RegionCosts {
   void add_waiting_values(const Region& region, const Sharding& sharding);
   // What comes in and goes out may lie in short runs, or have to be copied.
   void add_borders(const Region& region, const Sharding& sharding);
+  // Windows that are sharded within each image no longer lie in runs, so a product copies them.
+  void add_window_copy(const Tensor& operand, int place);
+  // A sharded value from outside, which the member `user` takes as its operand of that number.
+  void add_import(const Tensor& user, std::size_t operand, const ShardedValue& value,
+                  Border& border);
+  void add_export(const ShardedValue& value, Border& border);
+  // A value outside the blocks lies in C order, so a block's part of it may be many short runs.
+  void add_strided(const ShardedValue& value);
+  // Kernels outside the region divide a value among threads by its first axes. If the blocks divide
+  // it by another, about half of what one core has in its cache is next needed by another core.
+  void add_passing(const ShardedValue& value, Border& border);
 
   Machine machine_;
   double rows_;

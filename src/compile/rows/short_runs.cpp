@@ -56,13 +56,17 @@ void ShortRuns::add_runs(const Shape& shape, int axis, double cycles_each) {
     runs_.push_back({runs * cycles_each, static_cast<double>(element_count(shape)) / runs / rows_});
 }
 
-double ShortRuns::cycles(std::int64_t blocks) const {
+double ShortRuns::cycles_of_restarts(std::int64_t blocks, double full_run) const {
   const double block_rows = std::ceil(rows_ / static_cast<double>(blocks));
   double lost = 0;
-  for (const auto& [cycles_to_start, elements_per_row] : runs_) {
-    const double shortness = std::max(1 - elements_per_row * block_rows / kLongRun, 0.0);
-    lost += static_cast<double>(blocks - 1) * cycles_to_start * shortness;
-  }
+  for (const auto& [cycles_to_start, elements_per_row] : runs_)
+    lost += cycles_to_start * std::max(1 - elements_per_row * block_rows / full_run, 0.0);
+  return static_cast<double>(blocks - 1) * lost;
+}
+
+double ShortRuns::cycles(std::int64_t blocks) const {
+  const double block_rows = std::ceil(rows_ / static_cast<double>(blocks));
+  double lost = cycles_of_restarts(blocks, kLongRun);
   for (const auto& [whole, columns_per_row] : products_) {
     const double slowdown =
         time_per_column(columns_per_row * block_rows) / time_per_column(columns_per_row * rows_);
@@ -74,11 +78,7 @@ double ShortRuns::cycles(std::int64_t blocks) const {
 double ShortRuns::cycles_of_small_tiles(std::int64_t blocks) const {
   // Tried on all regions, these changed the plans of 55 of 900 random programs, and saved them 5%.
   constexpr double kElementsOfATile = 1024, kStartsOfASmallTile = 3;
-  const double block_rows = std::ceil(rows_ / static_cast<double>(blocks));
-  double lost = 0;
-  for (const auto& [cycles_to_start, elements_per_row] : runs_)
-    lost += cycles_to_start * std::max(1 - elements_per_row * block_rows / kElementsOfATile, 0.0);
-  return kStartsOfASmallTile * static_cast<double>(blocks - 1) * lost;
+  return kStartsOfASmallTile * cycles_of_restarts(blocks, kElementsOfATile);
 }
 
 }  // namespace steppe::compile

@@ -35,6 +35,9 @@ class ShortRuns {
   };
 
   void add_runs(const Shape& shape, int axis, double cycles_each);
+  // Every block after the first starts each run again. That costs less the longer the run is, and
+  // nothing from `full_run` elements on.
+  double cycles_of_restarts(std::int64_t blocks, double full_run) const;
 
   double rows_;
   std::vector<Runs> runs_;
