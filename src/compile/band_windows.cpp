@@ -1,14 +1,13 @@
 #include "compile/band_windows.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "compile/forms/arranging.h"
 #include "compile/rewrite.h"
 #include "compile/teams.h"
 #include "compile/tiling.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
-#include "graph/primitives/views.h"
 #include "graph/primitives/windows.h"
 
 namespace steppe::compile {
@@ -17,20 +16,12 @@ namespace {
 using graph::key;
 using graph::Op;
 
-// The axes of `rank`, with `axis` first.
-std::vector<int> moved_to_front(int axis, int rank) {
-  std::vector<int> order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
-  return order;
-}
-
 // `count` equal parts of an axis, stacked.
 Tensor bands_of(const Tensor& x, int axis, std::int64_t count) {
   Shape shape = x.shape();
   shape[axis] /= count;
   shape.insert(shape.begin() + axis, count);
-  return prim::transpose(prim::reshape(x, shape), moved_to_front(axis, x.rank() + 1));
+  return with_axes_moved(prim::reshape(x, shape), axis, 0);
 }
 
 Tensor parameter_for_a_step(const Tensor& stack) {
@@ -63,15 +54,80 @@ Tensor as_convolution(const graph::Node& add_windows, const Tensors& inputs) {
     direction[i + 1] = -1;
   }
   const Tensor reversed =
-      prim::transpose(prim::slice(kernel, last, direction, kernel.shape()),
-                      graph::inverse_order(moved_to_front(sliding.rank(), kernel.rank())));
-  // Flattening puts it in order once, which every band would otherwise do.
-  const Tensor in_order =
-      prim::reshape(prim::reshape(reversed, {reversed.size()}), reversed.shape());
+      with_axes_moved(prim::slice(kernel, last, direction, kernel.shape()), 0, sliding.rank());
+  // Every band would otherwise copy the reversed kernel.
+  const Tensor in_order = flattened_and_restored(reversed);
   const Tensor windows = prim::windows(prim::pad(x, border, Shape(x.rank(), 1), padded), sliding);
   graph::Attributes attributes = dot->attributes;
   attributes.contracted = sliding.rank() + 1;
   return graph::record_like(dot, {windows, in_order}, attributes);
+}
+
+// Bands are equal, so a length with few divisors leaves a choice: slivers, which each start a
+// product and go over the `revisited` bytes, or bands that overflow the cache.
+std::int64_t band_count(std::int64_t length, std::int64_t bytes, std::int64_t revisited,
+                        std::int64_t cache_bytes) {
+  constexpr std::int64_t kBytesOfAStart = 32 << 10;
+  std::int64_t more =
+      std::clamp<std::int64_t>(bytes / std::max(cache_bytes / 4, revisited), 2, length);
+  std::int64_t fewer = more;
+  while (length % more != 0) ++more;
+  while (length % fewer != 0) --fewer;
+  const auto cost = [&](std::int64_t count) {
+    return count * (revisited + std::min(kBytesOfAStart, cache_bytes / 16)) +
+           std::max<std::int64_t>(bytes - count * (cache_bytes / 2), 0);
+  };
+  return cost(fewer) < cost(more) ? fewer : more;
+}
+
+// A loop over bands of the left operand's longer side, or the product itself if that is small.
+Tensor banded(const Tensor& dot, std::int64_t cache_bytes) {
+  const graph::DotAxes axes(*key(dot));
+  const Tensor& a = dot->inputs[0];
+  const Tensor& b = dot->inputs[1];
+  if (a.spec().bytes() <= cache_bytes) return dot;
+  const bool cuts_rows = axes.m >= axes.k;
+  // Every band goes over all of this, so a band may as well be as large.
+  const std::int64_t revisited = (cuts_rows ? b : dot).spec().bytes();
+  if (a.spec().bytes() <= 2 * std::max(b.spec().bytes(), dot.spec().bytes())) return dot;
+
+  int axis = axes.batch_axes + (cuts_rows ? 0 : axes.m_axes);
+  while (a.shape()[axis] == 1) ++axis;
+  const std::int64_t length = a.shape()[axis];
+  const std::int64_t count = band_count(length, a.spec().bytes(), revisited, cache_bytes);
+  if (count == 1) return dot;
+
+  Tensors operands{bands_of(a, axis, count),
+                   cuts_rows ? b : bands_of(b, axis - axes.m_axes, count)};
+  Tensors parts{parameter_for_a_step(operands[0]),
+                cuts_rows ? graph::parameter(b.spec()) : parameter_for_a_step(operands[1])};
+  const bool has_addend = dot->inputs.size() == 3;
+  if (cuts_rows && has_addend) {
+    operands.push_back(bands_of(dot->inputs[2], axis, count));
+    parts.push_back(parameter_for_a_step(operands[2]));
+  }
+  const Tensor band = banded(graph::record_like(dot, parts), cache_bytes);
+  // The stacks come before the invariant.
+  for (Tensors* list : {&operands, &parts}) std::swap((*list)[1], list->back());
+  const graph::Attributes loop{
+      .scan = {.length = count, .xs = cuts_rows && !has_addend ? 1 : 2, .ys = cuts_rows ? 1 : 0},
+      .bodies = {graph::share({parts, {band}})}};
+  Tensor result = graph::record_results(Op::Scan, operands, loop)[0];
+  if (!cuts_rows) return has_addend ? prim::add(result, dot->inputs[2]) : result;
+  return prim::reshape(with_axes_moved(result, 0, axis), dot.shape());
+}
+
+// For windows that would not fit in the cache.
+Tensor gathered_instead(const graph::Node& node, const Tensors& inputs, std::int64_t cache_bytes) {
+  const int positions = node.attributes.sliding.axis + node.attributes.sliding.rank();
+  // The border is extra work, which only a large image hides.
+  if (inputs[0].spec().bytes() <= 2 * cache_bytes ||
+      4 * graph::product_of(node.spec.shape, 0, positions) >
+          5 * graph::product_of(inputs[0].shape(), 0, positions)) {
+    return {};
+  }
+  const Tensor convolution = as_convolution(node, inputs);
+  return convolution ? banded(convolution, cache_bytes) : Tensor();
 }
 
 class Banding {
@@ -81,15 +137,15 @@ class Banding {
   graph::Graph run(const graph::Graph& graph, int threads) {
     // With more, the workspace would grow with the threads.
     constexpr int kMostCaches = 4;
+    const std::int64_t cache_bytes = own_cache_bytes_ * std::min(threads, kMostCaches);
     Rewriter rewriter(graph);
     return rewriter.run([&](const Tensor& node) {
       note_windows_passed_on(node);
-      cache_bytes_ = own_cache_bytes_ * std::min(threads, kMostCaches);
       Tensor made;
       if (node->op == Op::AddWindows) {
-        made = gathered_instead(*key(node), rewriter(node->inputs));
+        made = gathered_instead(*key(node), rewriter(node->inputs), cache_bytes);
       } else if (node->op == Op::Dot && is_windows(node->inputs[0])) {
-        made = banded(rewriter.copy(node, nullptr));
+        made = banded(rewriter.copy(node), cache_bytes);
       }
       if (made) return made;
       const int inside =
@@ -113,76 +169,7 @@ class Banding {
     }
   }
 
-  // Bands are equal, so a length with few divisors leaves a choice: slivers, which each start a
-  // product and go over the `revisited` bytes, or bands that overflow the cache.
-  std::int64_t band_count(std::int64_t length, std::int64_t bytes, std::int64_t revisited) const {
-    constexpr std::int64_t kBytesOfAStart = 32 << 10;
-    std::int64_t more =
-        std::clamp<std::int64_t>(bytes / std::max(cache_bytes_ / 4, revisited), 2, length);
-    std::int64_t fewer = more;
-    while (length % more != 0) ++more;
-    while (length % fewer != 0) --fewer;
-    const auto cost = [&](std::int64_t count) {
-      return count * (revisited + std::min(kBytesOfAStart, cache_bytes_ / 16)) +
-             std::max<std::int64_t>(bytes - count * (cache_bytes_ / 2), 0);
-    };
-    return cost(fewer) < cost(more) ? fewer : more;
-  }
-
-  // A loop over bands of the left operand's longer side, or the product itself if that is small.
-  Tensor banded(const Tensor& dot) const {
-    const graph::DotAxes axes(*key(dot));
-    const Tensor& a = dot->inputs[0];
-    const Tensor& b = dot->inputs[1];
-    if (a.spec().bytes() <= cache_bytes_) return dot;
-    const bool cuts_rows = axes.m >= axes.k;
-    // Every band goes over all of this, so a band may as well be as large.
-    const std::int64_t revisited = (cuts_rows ? b : dot).spec().bytes();
-    if (a.spec().bytes() <= 2 * std::max(b.spec().bytes(), dot.spec().bytes())) return dot;
-
-    int axis = axes.batch_axes + (cuts_rows ? 0 : axes.m_axes);
-    while (a.shape()[axis] == 1) ++axis;
-    const std::int64_t length = a.shape()[axis];
-    const std::int64_t count = band_count(length, a.spec().bytes(), revisited);
-    if (count == 1) return dot;
-
-    Tensors operands{bands_of(a, axis, count),
-                     cuts_rows ? b : bands_of(b, axis - axes.m_axes, count)};
-    Tensors parts{parameter_for_a_step(operands[0]),
-                  cuts_rows ? graph::parameter(b.spec()) : parameter_for_a_step(operands[1])};
-    const bool has_addend = dot->inputs.size() == 3;
-    if (cuts_rows && has_addend) {
-      operands.push_back(bands_of(dot->inputs[2], axis, count));
-      parts.push_back(parameter_for_a_step(operands[2]));
-    }
-    const Tensor band = banded(graph::record_like(dot, parts));
-    // The stacks come before the invariant.
-    for (Tensors* list : {&operands, &parts}) std::swap((*list)[1], list->back());
-    const graph::Attributes loop{
-        .scan = {.length = count, .xs = cuts_rows && !has_addend ? 1 : 2, .ys = cuts_rows ? 1 : 0},
-        .bodies = {graph::share({parts, {band}})}};
-    Tensor result = graph::record_results(Op::Scan, operands, loop)[0];
-    if (!cuts_rows) return has_addend ? prim::add(result, dot->inputs[2]) : result;
-    const std::vector<int> back = graph::inverse_order(moved_to_front(axis, result.rank()));
-    return prim::reshape(prim::transpose(result, back), dot.shape());
-  }
-
-  // For windows that would not fit in the cache.
-  Tensor gathered_instead(const graph::Node& node, const Tensors& inputs) const {
-    const int positions = node.attributes.sliding.axis + node.attributes.sliding.rank();
-    // The border is extra work, which only a large image hides.
-    if (inputs[0].spec().bytes() <= 2 * cache_bytes_ ||
-        4 * graph::product_of(node.spec.shape, 0, positions) >
-            5 * graph::product_of(inputs[0].shape(), 0, positions)) {
-      return {};
-    }
-    const Tensor convolution = as_convolution(node, inputs);
-    return convolution ? banded(convolution) : Tensor();
-  }
-
   const std::int64_t own_cache_bytes_;
-  // That of the threads that run the node at hand.
-  std::int64_t cache_bytes_ = 0;
   graph::NodeSet window_parameters_;
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "compile/forms/progression.h"
 #include "compile/passes.h"
 #include "compile/rewrite.h"
 #include "graph/prim.h"
@@ -155,13 +156,8 @@ class PartialSorts {
     } else if (node->op == Op::Slice && a.shape[order.axis] == from[order.axis]) {
       order.mirrored = order.mirrored != (a.step[order.axis] < 0);
     } else if (node->op == Op::Reshape) {
-      const std::int64_t before = graph::product_of(from, 0, order.axis);
-      int axis = 0;
-      while (axis < node.rank() &&
-             (a.shape[axis] != from[order.axis] || graph::product_of(a.shape, 0, axis) != before))
-        ++axis;
-      if (axis == node.rank()) return {};
-      order.axis = axis;
+      order.axis = axis_after_reshape(from, a.shape, order.axis);
+      if (order.axis < 0) return {};
     } else {
       return {};
     }

@@ -89,6 +89,10 @@ Shape with_one_at(Shape shape, int axis) {
   return shape;
 }
 
+Tensor flattened_and_restored(const Tensor& x) {
+  return prim::reshape(prim::reshape(x, {x.size()}), x.shape());
+}
+
 std::int64_t place_in_source(const Tensor& value) {
   const Tensor& slice = under_reshapes(value);
   if (slice->op != Op::Slice) return -1;

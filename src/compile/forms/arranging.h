@@ -17,6 +17,9 @@ const Tensor& under_reshapes(const Tensor& x);
 // `x` with `count` axes from `from` on moved, so that they start at `to`.
 Tensor with_axes_moved(const Tensor& x, int from, int to, int count = 1);
 Shape with_one_at(Shape shape, int axis);
+// The same value, which lowering will copy into C order at this point unless it lies so already.
+// `simplify` would undo it.
+Tensor flattened_and_restored(const Tensor& x);
 
 // Where a slice starts in what it is cut from, or -1 for any other value.
 std::int64_t place_in_source(const Tensor& value);

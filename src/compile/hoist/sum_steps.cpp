@@ -1,8 +1,8 @@
 #include "compile/hoist/sum_steps.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "compile/forms/arranging.h"
 #include "graph/context.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
@@ -17,12 +17,7 @@ using graph::part_of;
 constexpr int kDeepest = 12;
 
 // `x` with its first axis moved behind the next `count`.
-Tensor with_steps_after(const Tensor& x, int count) {
-  std::vector<int> order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin(), order.begin() + 1, order.begin() + 1 + count);
-  return prim::transpose(x, order);
-}
+Tensor with_steps_after(const Tensor& x, int count) { return with_axes_moved(x, 0, count); }
 
 Tensor deeper_product(const Tensor& dot) {
   const graph::DotAxes axes(*dot.node());
