@@ -5,8 +5,8 @@
 
 #include "compile/passes.h"
 #include "compile/rewrite.h"
+#include "compile/rows/preparation.h"
 #include "compile/rows/search.h"
-#include "graph/prim.h"
 #include "graph/primitive.h"
 #include "graph/structure.h"
 
@@ -73,61 +73,6 @@ std::optional<Graph> apply_best(const Graph& graph, const std::vector<RowPlan>& 
   return best;
 }
 
-// Blocks can share out a Scatter's updates only if it starts from zeros. So one that has several
-// for each row has its base added afterwards. Null if there is none.
-std::optional<Graph> with_bases_apart(const Graph& graph) {
-  const auto is_dense = [](const Tensor& node) {
-    return node->op == Op::Scatter && node->attributes.fold == Op::Add &&
-           !graph::is_zeros(node->inputs[0]) && node->inputs[2].size() >= 2 * node.size();
-  };
-  Rewriter rewriter(graph);
-  if (std::ranges::none_of(rewriter.nodes(), is_dense)) return std::nullopt;
-  return rewriter.run([&](const Tensor& node) {
-    Tensors inputs = rewriter(node->inputs);
-    if (!is_dense(node)) return graph::record_like(node, std::move(inputs));
-    const Tensor base = std::exchange(inputs[0], prim::full_like(node, 0));
-    return prim::add(base, graph::record_like(node, std::move(inputs)));
-  });
-}
-
-// The reverse, for those that blocks have not taken. With very many updates a row it saves nothing.
-Graph with_bases_joined(const Graph& graph) {
-  constexpr std::int64_t kMostUpdatesARow = 16;
-  Rewriter rewriter(graph);
-  return rewriter.run([&](const Tensor& node) {
-    const Tensor& sum = node->op == Op::Add ? node->inputs[1] : node;
-    const bool joins = node->op == Op::Add && sum->op == Op::Scatter && rewriter.uses(sum) == 1 &&
-                       sum->attributes.fold == Op::Add && graph::is_zeros(sum->inputs[0]) &&
-                       sum->inputs[2].size() <= kMostUpdatesARow * sum.size();
-    if (!joins) return rewriter.copy(node);
-    return graph::record_like(sum,
-                              rewriter(Tensors{node->inputs[0], sum->inputs[1], sum->inputs[2]}));
-  });
-}
-
-// A product copies an operand whose axes a transpose has mixed, as an einsum's weights may be. So
-// that not every block does, the smaller operand is put in order beforehand, by flattening it.
-Graph with_weights_in_order(const Graph& graph) {
-  const auto is_mixed = [](const Tensor& dot) {
-    const Tensor& weights = dot->inputs[1];
-    if (weights->op != Op::Transpose || weights.size() > dot->inputs[0].size() + dot.size())
-      return false;
-    const int depth_axes = dot->attributes.contracted;
-    const std::vector<int>& order = weights->attributes.axes;
-    for (int axis = 1; dot->attributes.batch == 0 && axis < weights.rank(); ++axis) {
-      if (axis != depth_axes && order[axis] != order[axis - 1] + 1) return true;
-    }
-    return false;
-  };
-  Rewriter rewriter(graph);
-  return rewriter.run([&](const Tensor& node) {
-    if (node->op != Op::Dot || !is_mixed(node)) return rewriter.copy(node);
-    Tensors inputs = rewriter(node->inputs);
-    inputs[1] = prim::reshape(prim::reshape(inputs[1], {inputs[1].size()}), inputs[1].shape());
-    return graph::record_like(node, std::move(inputs));
-  });
-}
-
 // The elements of the largest operand that a branch scatters into, its own branches included.
 std::int64_t largest_table(const Graph& branch) {
   std::int64_t table = 0;
@@ -153,9 +98,8 @@ bool writes_little_of_a_table(const Graph& branch) {
   return work < static_cast<double>(largest_table(branch));
 }
 
-}  // namespace
-
-Graph fuse_rows(const Program& program, const Machine& machine) {
+// Wraps the regions of the graph itself, in rounds. Each round applies one sharding.
+Graph fuse_outermost(const Program& program, const Machine& machine) {
   Graph graph = machine.only_bounds_memory ? program.graph : with_weights_in_order(program.graph);
   const std::optional<Graph> apart =
       machine.only_bounds_memory ? std::nullopt : with_bases_apart(graph);
@@ -172,9 +116,12 @@ Graph fuse_rows(const Program& program, const Machine& machine) {
     }
     graph = std::move(*fused);
   }
-  if (apart && round > 0) graph = with_bases_joined(graph);
-  // Bodies may hold regions of their own. A block that is still too large is cut along another
-  // axis, on its one thread, as attention is by heads and then by queries.
+  return apart && round > 0 ? with_bases_joined(graph) : graph;
+}
+
+// Bodies may hold regions of their own. A block that is still too large is sharded along another
+// axis, as attention is by heads and then by queries.
+Graph fuse_in_bodies(const Graph& graph, const Machine& machine) {
   std::unordered_map<graph::Encoding, Graph, graph::EncodingHash> fused_bodies;
   Rewriter rewriter(graph);
   return rewriter.run([&](const Tensor& node) {
@@ -199,6 +146,12 @@ Graph fuse_rows(const Program& program, const Machine& machine) {
       return found->second;
     });
   });
+}
+
+}  // namespace
+
+Graph fuse_rows(const Program& program, const Machine& machine) {
+  return fuse_in_bodies(fuse_outermost(program, machine), machine);
 }
 
 }  // namespace steppe::compile
