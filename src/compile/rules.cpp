@@ -9,7 +9,6 @@
 #include "compile/forms/forms.h"
 #include "compile/forms/progression.h"
 #include "compile/observer.h"
-#include "compile/window_rules.h"
 #include "graph/interpreter.h"
 #include "graph/narrowing.h"
 #include "graph/prim.h"
@@ -242,11 +241,17 @@ constexpr Rule kRules[] = {
     {"unflatten_indices", is_one_of<Op::Gather, Op::Scatter>, unflatten_indices},
     {"fold_at_repeated_indices", is_one_of<Op::Scatter>, fold_at_repeated_indices},
     {"compare_counts_with_zero", is_one_of<Op::Less, Op::Max>, compare_counts_with_zero},
-    {"simplify_slices", is_one_of<Op::CheckIndex, Op::SliceAt, Op::UpdateSlice, Op::Add>,
-     simplify_slices},
+    {"drop_passed_check", is_one_of<Op::CheckIndex>, drop_passed_check},
+    {"use_known_offsets", is_one_of<Op::SliceAt, Op::UpdateSlice>, use_known_offsets},
+    {"add_to_cleared_block", is_one_of<Op::UpdateSlice>, add_to_cleared_block},
+    {"restack_updated_part", is_one_of<Op::UpdateSlice>, restack_updated_part},
+    {"add_blocks_in_place", is_one_of<Op::Add>, add_blocks_in_place},
     {"pool_before_rectifying", is_one_of<Op::PickAtMax>, pool_before_rectifying},
     {"mask_before_spreading", is_one_of<Op::Select, Op::Mul, Op::MulOrZero>, mask_before_spreading},
-    {"simplify_windows", is_one_of<Op::Cast, Op::Reduce, Op::AddWindows>, simplify_windows},
+    {"cast_before_windows", is_one_of<Op::Cast>, cast_before_windows},
+    {"sum_while_multiplying", is_one_of<Op::Reduce>, sum_while_multiplying},
+    {"sum_before_spreading", is_one_of<Op::Reduce>, sum_before_spreading},
+    {"add_while_multiplying", is_one_of<Op::AddWindows>, add_while_multiplying},
     {"sum_halves_in_float32",
      is_one_of<Op::Cast, Op::Dot, Op::Reduce, Op::Scatter, Op::Add, Op::Slice>,
      sum_halves_in_float32},

@@ -1,6 +1,5 @@
 // Rules that keep the work on a block of a large value in proportion to the block.
 #include <algorithm>
-#include <cstring>
 
 #include "compile/rules.h"
 #include "graph/primitive.h"
@@ -19,57 +18,11 @@ std::optional<std::int64_t> known_index(const Tensor& x) {
                                    : static_cast<std::int64_t>(bits);
 }
 
-// One that is out of range is left to fail when it runs.
-Tensor drop_passed_check(const Tensor& x) {
-  const graph::IndexRange range = graph::primitive(x->op).index_range(*x.node());
-  std::optional<std::int64_t> index = known_index(x->inputs[0]);
-  if (index && *index < 0 && x->attributes.wrap_negative) *index += range.length;
-  if (!index || *index < 0 || *index > range.length - range.extent) return {};
-  return graph::record(Op::Constant, {},
-                       {.dtype = DType::Int64, .bits = static_cast<std::uint64_t>(*index)});
-}
-
-Tensor use_known_offsets(const Tensor& x) {
-  const prim::Corner given = graph::corner_of(x->attributes, x->inputs);
-  const Shape& block = graph::block_shape(*x.node());
-  prim::Corner corner{given.start};
-  for (std::size_t i = 0; i < given.axes.size(); ++i) {
-    const int axis = given.axes[i];
-    if (const std::optional<std::int64_t> offset = known_index(given.offsets[i])) {
-      corner.start[axis] =
-          std::clamp<std::int64_t>(*offset, 0, x->inputs[0].shape()[axis] - block[axis]);
-    } else {
-      corner.axes.push_back(axis);
-      corner.offsets.push_back(given.offsets[i]);
-    }
-  }
-  if (corner.axes == given.axes) return {};
-  return x->op == Op::SliceAt
-             ? prim::slice_at(x->inputs[0], corner, block)
-             : prim::update_slice(x->attributes.fold, x->inputs[0], x->inputs[1], corner);
-}
-
 Tensor under_reshape(const Tensor& x) {
   return x->op == Op::Reshape && !x->attributes.barrier ? x->inputs[0] : x;
 }
 
 bool is_updater(const Tensor& x) { return graph::primitive(under_reshape(x)->op).updates_in_place; }
-
-// The gradient of a block that is read and then replaced clears it, and adds to it again.
-Tensor add_to_cleared_block(const Tensor& x) {
-  const Tensor& cleared = x->inputs[0];
-  if (x->attributes.fold != Op::Add || cleared->op != Op::UpdateSlice ||
-      cleared->attributes.fold != Op::Identity || !graph::is_zeros(cleared->inputs[1]) ||
-      cleared->inputs[1].shape() != x->inputs[1].shape()) {
-    return {};
-  }
-  const prim::Corner own = graph::corner_of(x->attributes, x->inputs),
-                     other = graph::corner_of(cleared->attributes, cleared->inputs);
-  const bool is_same = own.start == other.start && own.axes == other.axes &&
-                       std::ranges::equal(own.offsets, other.offsets, {}, graph::key, graph::key);
-  return is_same ? prim::update_slice(Op::Identity, cleared->inputs[0], x->inputs[1], own)
-                 : Tensor();
-}
 
 // What it was cut from before any updates and stacking.
 const graph::Node* first_version(const graph::Node* node) {
@@ -77,29 +30,6 @@ const graph::Node* first_version(const graph::Node* node) {
          graph::primitive(node->op).updates_in_place)
     node = graph::key(node->op == Op::Concat ? node->inputs.back() : node->inputs[0]);
   return node;
-}
-
-// A part that is cut out, updated and put back is stacked with the rest instead. Then the whole is
-// not read again, and so the part can be updated where it is.
-Tensor restack_updated_part(const Tensor& x) {
-  const Tensor &whole = x->inputs[0], &part = x->inputs[1];
-  const Op made_by = under_reshape(part)->op;
-  if (x->attributes.fold != Op::Identity || !x->attributes.axes.empty() || part.size() == 0)
-    return {};
-  if (!is_updater(part) &&
-      (made_by != Op::Concat || std::ranges::none_of(under_reshape(part)->inputs, is_updater)))
-    return {};
-  const auto axis =
-      static_cast<int>(std::ranges::mismatch(part.shape(), x.shape()).in1 - part.shape().begin());
-  if (axis == x.rank() ||
-      graph::part_of(part.shape(), axis + 1) != graph::part_of(x.shape(), axis + 1) ||
-      first_version(graph::key(part)) != first_version(graph::key(whole))) {
-    return {};
-  }
-  const std::int64_t start = x->attributes.start[axis], end = start + part.shape()[axis];
-  return prim::concat({prim::slice_axis(whole, axis, 0, start), part,
-                       prim::slice_axis(whole, axis, end, x.shape()[axis] - end)},
-                      axis);
 }
 
 // Whether it is a few blocks added into zeros, as the gradient of so many reads is.
@@ -158,21 +88,78 @@ Tensor add_in_place(const Tensor& total, const Tensor& given) {
 
 }  // namespace
 
-Tensor simplify_slices(const Tensor& x) {
-  switch (x->op) {
-    case Op::CheckIndex: return drop_passed_check(x);
-    case Op::SliceAt: return use_known_offsets(x);
-    case Op::UpdateSlice:
-      for (const auto rule : {use_known_offsets, add_to_cleared_block, restack_updated_part}) {
-        if (Tensor simpler = rule(x)) return simpler;
-      }
-      return {};
-    case Op::Add: {
-      const Tensor sum = add_in_place(x->inputs[0], x->inputs[1]);
-      return sum ? sum : add_in_place(x->inputs[1], x->inputs[0]);
+// One that is out of range is left to fail when it runs.
+Tensor drop_passed_check(const Tensor& x) {
+  const graph::IndexRange range = graph::primitive(x->op).index_range(*x.node());
+  std::optional<std::int64_t> index = known_index(x->inputs[0]);
+  if (index && *index < 0 && x->attributes.wrap_negative) *index += range.length;
+  if (!index || *index < 0 || *index > range.length - range.extent) return {};
+  return graph::record(Op::Constant, {},
+                       {.dtype = DType::Int64, .bits = static_cast<std::uint64_t>(*index)});
+}
+
+Tensor use_known_offsets(const Tensor& x) {
+  const prim::Corner given = graph::corner_of(x->attributes, x->inputs);
+  const Shape& block = graph::block_shape(*x.node());
+  prim::Corner corner{given.start};
+  for (std::size_t i = 0; i < given.axes.size(); ++i) {
+    const int axis = given.axes[i];
+    if (const std::optional<std::int64_t> offset = known_index(given.offsets[i])) {
+      corner.start[axis] =
+          std::clamp<std::int64_t>(*offset, 0, x->inputs[0].shape()[axis] - block[axis]);
+    } else {
+      corner.axes.push_back(axis);
+      corner.offsets.push_back(given.offsets[i]);
     }
-    default: return {};
   }
+  if (corner.axes == given.axes) return {};
+  return x->op == Op::SliceAt
+             ? prim::slice_at(x->inputs[0], corner, block)
+             : prim::update_slice(x->attributes.fold, x->inputs[0], x->inputs[1], corner);
+}
+
+// The gradient of a block that is read and then replaced clears it, and adds to it again.
+Tensor add_to_cleared_block(const Tensor& x) {
+  const Tensor& cleared = x->inputs[0];
+  if (x->attributes.fold != Op::Add || cleared->op != Op::UpdateSlice ||
+      cleared->attributes.fold != Op::Identity || !graph::is_zeros(cleared->inputs[1]) ||
+      cleared->inputs[1].shape() != x->inputs[1].shape()) {
+    return {};
+  }
+  const prim::Corner own = graph::corner_of(x->attributes, x->inputs),
+                     other = graph::corner_of(cleared->attributes, cleared->inputs);
+  const bool is_same = own.start == other.start && own.axes == other.axes &&
+                       std::ranges::equal(own.offsets, other.offsets, {}, graph::key, graph::key);
+  return is_same ? prim::update_slice(Op::Identity, cleared->inputs[0], x->inputs[1], own)
+                 : Tensor();
+}
+
+// A part that is cut out, updated and put back is stacked with the rest instead. Then the whole is
+// not read again, and so the part can be updated where it is.
+Tensor restack_updated_part(const Tensor& x) {
+  const Tensor &whole = x->inputs[0], &part = x->inputs[1];
+  const Op made_by = under_reshape(part)->op;
+  if (x->attributes.fold != Op::Identity || !x->attributes.axes.empty() || part.size() == 0)
+    return {};
+  if (!is_updater(part) &&
+      (made_by != Op::Concat || std::ranges::none_of(under_reshape(part)->inputs, is_updater)))
+    return {};
+  const auto axis =
+      static_cast<int>(std::ranges::mismatch(part.shape(), x.shape()).in1 - part.shape().begin());
+  if (axis == x.rank() ||
+      graph::part_of(part.shape(), axis + 1) != graph::part_of(x.shape(), axis + 1) ||
+      first_version(graph::key(part)) != first_version(graph::key(whole))) {
+    return {};
+  }
+  const std::int64_t start = x->attributes.start[axis], end = start + part.shape()[axis];
+  return prim::concat({prim::slice_axis(whole, axis, 0, start), part,
+                       prim::slice_axis(whole, axis, end, x.shape()[axis] - end)},
+                      axis);
+}
+
+Tensor add_blocks_in_place(const Tensor& x) {
+  const Tensor sum = add_in_place(x->inputs[0], x->inputs[1]);
+  return sum ? sum : add_in_place(x->inputs[1], x->inputs[0]);
 }
 
 }  // namespace steppe::compile

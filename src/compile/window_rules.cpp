@@ -1,17 +1,16 @@
-#include "compile/window_rules.h"
-
+// Rules that keep windows from being stored, since they are many times their source's size.
 #include <algorithm>
 
+#include "compile/rules.h"
 #include "graph/prim.h"
 #include "graph/primitives/windows.h"
 
 namespace steppe::compile {
-namespace {
 
 using graph::Op;
 using graph::shows_windows;
 
-Tensor cast_the_source(const Tensor& x) {
+Tensor cast_before_windows(const Tensor& x) {
   const Tensor& view = x->inputs[0];
   if (!shows_windows(view)) return {};
   return graph::record_like(view, {prim::cast(view->inputs[0], x.dtype())});
@@ -42,18 +41,6 @@ Tensor sum_before_spreading(const Tensor& sum) {
     if (std::ranges::count(sum->attributes.axes, axis) == 0) return {};
   }
   return graph::record_like(sum, {spread->inputs[1]});
-}
-
-}  // namespace
-
-Tensor simplify_windows(const Tensor& x) {
-  switch (x->op) {
-    case Op::Cast: return cast_the_source(x);
-    case Op::Reduce:
-      return (x->inputs[0]->op == Op::Mul ? sum_while_multiplying : sum_before_spreading)(x);
-    case Op::AddWindows: return add_while_multiplying(x);
-    default: return {};
-  }
 }
 
 }  // namespace steppe::compile
