@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "compile/listing.h"
 #include "compile/program.h"
 
 namespace steppe::compile {
@@ -40,9 +41,6 @@ graph::Graph regroup_products(const graph::Graph& graph);
 
 // Takes the real Fourier transform where the imaginary part is zeros.
 graph::Graph halve_transforms(const graph::Graph& graph);
-// `pass`, and then `simplify` and `prune` if that has changed anything.
-graph::Graph tidied_after(const std::function<graph::Graph(const graph::Graph&)>& pass,
-                          const graph::Graph& graph);
 
 inline constexpr int kMaxMemoryPressure = 4;
 
@@ -74,6 +72,20 @@ graph::Graph fuse_addends(const graph::Graph& graph);
 bool is_product_epilogue(const Tensor& node);
 // Lets a Gather or a Scatter skip the rows that a Select blanks. It must come last.
 graph::Graph fuse_masks(const graph::Graph& graph);
+
+// For tables of passes: `pass(graph, arguments...)` as a Pass runs it.
+template <class Function, class... Arguments>
+auto on_graph(Function pass, Arguments... arguments) {
+  return [=](const Program& program) { return pass(program.graph, arguments...); };
+}
+// `pass`, followed by `simplify` and `prune` if it has changed anything.
+template <class Function, class... Arguments>
+auto tidied(Function pass, Arguments... arguments) {
+  return [=](const Program& program) {
+    const graph::Graph changed = pass(program.graph, arguments...);
+    return is_same(changed, program.graph) ? changed : prune(simplify(changed));
+  };
+}
 
 // The node's attributes with `pass` applied to each of its bodies.
 graph::Attributes with_bodies(const Tensor& node,

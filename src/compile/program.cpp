@@ -11,15 +11,17 @@
 namespace steppe::compile {
 
 std::vector<Pass> common_passes() {
-  return {{"order_collectives", [](const Program& p) { return order_collectives(p.graph); }},
-          {"merge_loops", [](const Program& p) { return merge_loops(p.graph); }},
-          {"simplify", [](const Program& p) { return simplify(p.graph); }},
-          {"prune", [](const Program& p) { return prune(p.graph); }},
-          {"narrow", [](const Program& p) { return tidied_after(narrow, p.graph); }},
-          {"merge_products", [](const Program& p) { return merge_products(p.graph); }},
-          {"expand_thin_products", [](const Program& p) { return expand_thin_products(p.graph); }},
-          {"keep_rows_sparse", [](const Program& p) { return keep_rows_sparse(p.graph); }},
-          {"simplify", [](const Program& p) { return simplify(p.graph); }}};
+  return {
+      {"order_collectives", on_graph(order_collectives)},
+      {"merge_loops", on_graph(merge_loops)},
+      {"simplify", on_graph(simplify)},
+      {"prune", on_graph(prune)},
+      {"narrow", tidied(narrow)},
+      {"merge_products", on_graph(merge_products)},
+      {"expand_thin_products", on_graph(expand_thin_products)},
+      {"keep_rows_sparse", on_graph(keep_rows_sparse)},
+      {"simplify", on_graph(simplify)},
+  };
 }
 
 Program run_passes(Program program, const std::vector<Pass>& passes) {
@@ -38,12 +40,6 @@ Program run_passes(Program program, const std::vector<Pass>& passes) {
   }
   verify(program.graph, signature);
   return program;
-}
-
-graph::Graph tidied_after(const std::function<graph::Graph(const graph::Graph&)>& pass,
-                          const graph::Graph& graph) {
-  const graph::Graph changed = pass(graph);
-  return is_same(changed, graph) ? graph : prune(simplify(changed));
 }
 
 graph::Attributes with_bodies(const Tensor& node,

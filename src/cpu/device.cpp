@@ -143,71 +143,51 @@ class CpuExecutable final : public runtime::Executable {
   std::int64_t scratch_offset_, area_bytes_;
 };
 
+// The CPU's own passes, in order. compile/passes.h and the other headers say what each one does.
+std::vector<compile::Pass> passes_for(const compile::Machine& machine) {
+  using namespace compile;
+  const std::int64_t cache = machine.cache_bytes;
+  // Under memory pressure, the passes that gain time by storing more hold back.
+  const bool saves_memory = machine.memory_pressure > 0;
+  HoistingCosts hoisting = HoistingCosts::of_cpu(system::rates());
+  if (saves_memory) hoisting.enough_rows = 0;
+
+  std::vector<Pass> passes{
+      {"vectorize_maps", tidied(vectorize_maps, tile_bytes(cache))},
+      {"find_slices", tidied(find_slices)},
+      {"sort_partially", tidied(sort_partially)},
+      {"halve_transforms", tidied(halve_transforms)},
+      {"regroup_products", tidied(regroup_products)},
+      {"skip_unfilled", tidied(skip_unfilled)},
+      {"pack_alike", tidied(pack_alike)},
+      {"read_as_stored", on_graph(read_as_stored)},
+      {"choose_layouts", on_graph(choose_layouts)},
+      {"recompute", on_graph(recompute, machine)},
+      {"fuse_rows", [machine](const Program& program) { return fuse_rows(program, machine); }},
+      {"keep_in_blocks", on_graph(keep_in_blocks, saves_memory ? 0 : cache)},
+      {"hoist", on_graph(hoist, hoisting)},
+      {"prune", on_graph(prune)},
+      {"fuse_addends", on_graph(fuse_addends)},
+      {"band_windows", on_graph(band_windows, cache, machine.threads)},
+      {"fuse_masks", on_graph(fuse_masks)},
+  };
+  std::erase_if(passes, [&](const Pass& pass) {
+    return (pass.name == "vectorize_maps" && saves_memory) ||
+           (pass.name == "hoist" && machine.memory_pressure >= kMaxMemoryPressure);
+  });
+  return passes;
+}
+
 class Cpu final : public runtime::Device {
  public:
   // With 0, as many threads as the pool has at the time.
   explicit Cpu(int threads) : threads_(threads) {}
 
   std::vector<compile::Pass> passes(int memory_pressure) const override {
-    const compile::Pass fuse_addends{
-        "fuse_addends", [](const Program& p) { return compile::fuse_addends(p.graph); }};
-    const compile::Pass fuse_masks{"fuse_masks",
-                                   [](const Program& p) { return compile::fuse_masks(p.graph); }};
-    if (runtime::plan_overrides() && runtime::plan_overrides()->unplanned)
-      return {fuse_addends, fuse_masks};
     compile::Machine machine{threads(), system::machine().cache_bytes, memory_pressure};
     machine.fuse_everything =
         runtime::plan_overrides() && runtime::plan_overrides()->fuse_everything;
-    return {
-        {"vectorize_maps",
-         [machine](const Program& p) {
-           // A loop needs less memory.
-           if (machine.memory_pressure > 0) return p.graph;
-           const double most_bytes = compile::tile_bytes(machine.cache_bytes);
-           return compile::tidied_after(
-               [&](const graph::Graph& g) { return compile::vectorize_maps(g, most_bytes); },
-               p.graph);
-         }},
-        {"find_slices",
-         [](const Program& p) { return compile::tidied_after(compile::find_slices, p.graph); }},
-        {"sort_partially",
-         [](const Program& p) { return compile::tidied_after(compile::sort_partially, p.graph); }},
-        {"halve_transforms",
-         [](const Program& p) {
-           return compile::tidied_after(compile::halve_transforms, p.graph);
-         }},
-        {"regroup_products",
-         [](const Program& p) {
-           return compile::tidied_after(compile::regroup_products, p.graph);
-         }},
-        {"skip_unfilled",
-         [](const Program& p) { return compile::tidied_after(compile::skip_unfilled, p.graph); }},
-        {"pack_alike",
-         [](const Program& p) { return compile::tidied_after(compile::pack_alike, p.graph); }},
-        {"read_as_stored", [](const Program& p) { return compile::read_as_stored(p.graph); }},
-        {"choose_layouts", [](const Program& p) { return compile::choose_layouts(p.graph); }},
-        {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
-        {"fuse_rows", [machine](const Program& p) { return compile::fuse_rows(p, machine); }},
-        {"keep_in_blocks",
-         [machine](const Program& p) {
-           return compile::keep_in_blocks(p.graph,
-                                          machine.memory_pressure == 0 ? machine.cache_bytes : 0);
-         }},
-        {"hoist",
-         [memory_pressure](const Program& p) {
-           // Its stacks take memory, those of products most.
-           auto costs = compile::HoistingCosts::of_cpu(system::rates());
-           if (memory_pressure > 0) costs.enough_rows = 0;
-           return memory_pressure < compile::kMaxMemoryPressure ? compile::hoist(p.graph, costs)
-                                                                : p.graph;
-         }},
-        {"prune", [](const Program& p) { return compile::prune(p.graph); }},
-        fuse_addends,
-        {"band_windows",
-         [machine](const Program& p) {
-           return compile::band_windows(p.graph, machine.cache_bytes, machine.threads);
-         }},
-        fuse_masks};
+    return runtime::with_overrides(passes_for(machine));
   }
 
   std::shared_ptr<const runtime::Executable> load(const Program& program) const override {

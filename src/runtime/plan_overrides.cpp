@@ -37,6 +37,15 @@ void set_plan_overrides(const std::optional<PlanOverrides>& overrides) {
 
 const std::optional<PlanOverrides>& plan_overrides() { return current_plan_overrides; }
 
+std::vector<compile::Pass> with_overrides(std::vector<compile::Pass> passes) {
+  if (current_plan_overrides && current_plan_overrides->unplanned) {
+    std::erase_if(passes, [](const compile::Pass& pass) {
+      return pass.name != "fuse_addends" && pass.name != "fuse_masks";
+    });
+  }
+  return passes;
+}
+
 void note_planned_peak(std::int64_t bytes) {
   if (!current_plan_overrides) return;
   const std::lock_guard lock(planned_peak_mutex);

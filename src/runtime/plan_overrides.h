@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
+#include "compile/program.h"
 #include "system/machine.h"
 
 namespace steppe::runtime {
@@ -32,6 +34,9 @@ struct PlanOverrides {
 // Applies to programs compiled from now on. Call it only while no other thread uses the engine.
 void set_plan_overrides(const std::optional<PlanOverrides>& overrides);
 const std::optional<PlanOverrides>& plan_overrides();
+
+// Of the CPU's passes, those that the overrides leave. Without overrides, all of them.
+std::vector<compile::Pass> with_overrides(std::vector<compile::Pass> passes);
 
 void note_planned_peak(std::int64_t bytes);
 // The most memory that one of the programs compiled since the last call needs.
