@@ -1,4 +1,5 @@
-// For the project's own tests and benchmarks.
+// Binds the plan overrides and the model of the machine, for the project's own tests and
+// benchmarks.
 #include "runtime/plan_overrides.h"
 
 #include <nanobind/stl/string.h>

@@ -28,8 +28,9 @@ Tensor parameter_for_a_step(const Tensor& stack) {
   return graph::parameter({stack.dtype(), graph::part_of(stack.shape(), 1)});
 }
 
-// Adding up the windows that a product gives would store them first. With strides of 1, the same
-// comes of a product of the padded operand's windows with the reversed kernel. Else it is empty.
+// An AddWindows of a product (col2im, as in a convolution's input gradient) has to store all
+// windows first. With strides of 1, the same result is a convolution of the padded operand with the
+// reversed kernel, which can be banded. Empty for other strides or operands.
 Tensor as_convolution(const graph::Node& add_windows, const Tensors& inputs) {
   const graph::Sliding& sliding = add_windows.attributes.sliding;
   const Tensor& dot = inputs[0];
@@ -63,8 +64,9 @@ Tensor as_convolution(const graph::Node& add_windows, const Tensors& inputs) {
   return graph::record_like(dot, {windows, in_order}, attributes);
 }
 
-// Bands are equal, so a length with few divisors leaves a choice: slivers, which each start a
-// product and go over the `revisited` bytes, or bands that overflow the cache.
+// How many bands to make of `bytes` of windows. The count must divide `length`, so a length with
+// few divisors leaves a choice between bands that overflow the cache and thin ones, each of which
+// starts a product and goes over the `revisited` bytes.
 std::int64_t band_count(std::int64_t length, std::int64_t bytes, std::int64_t revisited,
                         std::int64_t cache_bytes) {
   constexpr std::int64_t kBytesOfAStart = 32 << 10;
@@ -87,7 +89,7 @@ Tensor banded(const Tensor& dot, std::int64_t cache_bytes) {
   const Tensor& b = dot->inputs[1];
   if (a.spec().bytes() <= cache_bytes) return dot;
   const bool cuts_rows = axes.m >= axes.k;
-  // Every band goes over all of this, so a band may as well be as large.
+  // Every band reads or writes all of these bytes, so a smaller band would gain nothing.
   const std::int64_t revisited = (cuts_rows ? b : dot).spec().bytes();
   if (a.spec().bytes() <= 2 * std::max(b.spec().bytes(), dot.spec().bytes())) return dot;
 
@@ -117,7 +119,8 @@ Tensor banded(const Tensor& dot, std::int64_t cache_bytes) {
   return prim::reshape(with_axes_moved(result, 0, axis), dot.shape());
 }
 
-// For windows that would not fit in the cache.
+// Replaces an AddWindows by a banded convolution if its windows would not fit in the cache.
+// Otherwise empty.
 Tensor gathered_instead(const graph::Node& node, const Tensors& inputs, std::int64_t cache_bytes) {
   const int positions = node.attributes.sliding.axis + node.attributes.sliding.rank();
   // The border is extra work, which only a large image hides.
@@ -135,7 +138,8 @@ class Banding {
   explicit Banding(std::int64_t own_cache_bytes) : own_cache_bytes_(own_cache_bytes) {}
 
   graph::Graph run(const graph::Graph& graph, int threads) {
-    // With more, the workspace would grow with the threads.
+    // Bands are sized for at most this many threads' caches, so that the workspace does not grow
+    // with the threads.
     constexpr int kMostCaches = 4;
     const std::int64_t cache_bytes = own_cache_bytes_ * std::min(threads, kMostCaches);
     Rewriter rewriter(graph);

@@ -1,5 +1,6 @@
-// The axes of a set's members carry labels, which follow them from operand to user. A layout is an
-// order of those labels. A choice only moves Transposes, so any choice gives the same values.
+// The *members* of a set are its ops. Their axes carry labels, which follow them from operand to
+// user. A layout is an order of those labels. Choosing one only moves Transposes, so every choice
+// gives the same values.
 #include "compile/choose_layouts.h"
 
 #include <algorithm>
@@ -23,11 +24,12 @@ using graph::key;
 using graph::Op;
 using AxisOrder = std::vector<int>;
 
-// Costs count the elements that are transposed. Moving whole rows about is far cheaper, and so is
-// transposing an argument as it is first read, which sets the order of nothing else.
+// Costs count the elements that are transposed. Moving whole rows is far cheaper. Transposing an
+// argument is a little cheaper, since it is done as the argument is first read and binds no other
+// op to an order.
 constexpr double kCostOfMovingRows = 0.125, kCostOfArgument = 0.75;
-// A fold or a repeated operand with fewer columns than this wastes most of each vector, and any
-// other a part of each row's last one.
+// A fold, or a chain with a broadcast operand, wastes most of each vector if it has fewer columns
+// than this. With more, it wastes only a part of each row's last vector.
 constexpr std::int64_t kFewColumns = 8;
 constexpr double kCostOfFewColumns = 0.5, kLanes = 16;
 constexpr std::int64_t kLeastElementsToArrange = 2048;
@@ -55,10 +57,11 @@ AxisOrder labels_of_operand(const Tensor& node, const AxisOrder& own) {
 
 // A kernel reads a value, perhaps through views.
 struct LayoutRead {
-  // The labels as the value is stored, and as the reader has its axes. Each may be a member's.
+  // The order of the labels as the value is stored, and as the reader wants them. Either follows
+  // the chosen layout if that side is a member.
   AxisOrder stored, wanted;
   bool is_from_member, is_by_member;
-  // By label.
+  // The length of each label's axis.
   Shape lengths;
   double elements;
   // For a product: where its operand's rows start, and where its columns do.
@@ -70,7 +73,7 @@ struct LayoutRead {
     return kept;
   }
 
-  // With the members in that order, or with null in their own.
+  // The cost with the members in the `chosen` order. With null, each keeps its own.
   double cost(const AxisOrder* chosen) const {
     const AxisOrder from = long_among(chosen != nullptr && is_from_member ? *chosen : stored);
     const AxisOrder to = long_among(chosen != nullptr && is_by_member ? *chosen : wanted);
@@ -138,7 +141,7 @@ class LayoutChooser {
     return members;
   }
 
-  // The reader has these labels for the value's axes.
+  // `wanted` has the reader's labels for the axes of `value`.
   LayoutRead read_of(Tensor value, const AxisOrder& wanted, bool is_by_member) const {
     LayoutRead read{wanted, wanted, false, is_by_member, Shape(wanted.size(), kLongest)};
     for (;; value = value->inputs[0]) {
@@ -217,7 +220,7 @@ class LayoutChooser {
     for (const Tensor& node : members) orders_[key(node)] = order_of(node, *best);
   }
 
-  // One view for all who ask, and none where two Transposes cancel.
+  // `x` transposed. Equal requests share one node, and two Transposes in a row become one or none.
   Tensor viewed(const Tensor& x, const AxisOrder& order) {
     if (std::ranges::is_sorted(order)) return x;
     if (x->op == Op::Transpose && !x->attributes.barrier)
@@ -251,7 +254,8 @@ class LayoutChooser {
   static constexpr std::int64_t kLongest = std::numeric_limits<std::int64_t>::max();
 
   Rewriter rewriter_;
-  // With the operand's number. A result has an empty user.
+  // Each node's users, and which operand of the user it is. A result of the graph has an empty
+  // user.
   graph::NodeMap<std::vector<std::pair<Tensor, int>>> users_;
   graph::NodeMap<AxisOrder> labels_, orders_;
   std::map<std::pair<std::uint64_t, AxisOrder>, Tensor> views_;

@@ -4,8 +4,9 @@
 
 namespace steppe::compile {
 
-// Gives each connected set of ops that work in any order of their axes the one order in which
-// least has to be transposed, at its borders and within it. `simplify` would undo some of that.
+// Layout assignment. Many ops work with their axes in any order. Each connected set of such ops
+// gets the one order in which the fewest elements have to be transposed, at its borders and within
+// it. `simplify` would undo some of that, so it must not run afterwards.
 graph::Graph choose_layouts(const graph::Graph& graph);
 
 }  // namespace steppe::compile

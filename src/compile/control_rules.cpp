@@ -17,8 +17,9 @@ using graph::key;
 using graph::Op;
 using graph::part_of;
 
-// Uses what is known of the operands from `first` to `last` inside the body: fills, and
-// operands that are given twice. Pruning drops the parameters left unused.
+// Sets the body's `arguments` from `first` to `last` by what is known of the operands. A fill
+// becomes a constant, and an operand that is given twice uses one parameter. `prune` later drops
+// the parameters that are left unused.
 void inline_known(const Tensors& operands, std::size_t first, std::size_t last, const Graph& body,
                   Tensors& arguments) {
   graph::NodeMap<Tensor> seen;
@@ -30,8 +31,8 @@ void inline_known(const Tensors& operands, std::size_t first, std::size_t last, 
   }
 }
 
-// A Cond's result is an operand or an earlier result if each branch gives the same for both, or
-// leaves it unspecified.
+// Replaces a Cond's result by an operand, or by an earlier result, if both branches give that same
+// value for it. A branch that leaves the result unspecified agrees with anything.
 void share_results(const Graph& first, const Graph& second, const Tensors& given,
                    Tensors& results) {
   std::map<std::pair<const graph::Node*, const graph::Node*>, Tensor> known;
@@ -55,7 +56,7 @@ Tensors simplify_cond(const Tensor& node, const Tensors& operands) {
   if (const auto predicate = graph::known_fill(operands[0])) {
     return graph::inline_graph(simplify(*node->attributes.bodies[*predicate != 0 ? 0 : 1]), whole);
   }
-  // Values are repeated inside the branches, where the work on them can be done once.
+  // Broadcasts move inside the branches, where the work on a repeated value can be done once.
   Tensors given = whole;
   for (Tensor& operand : given)
     operand = operand->op == Op::Broadcast ? Tensor(operand->inputs[0]) : operand;

@@ -1,4 +1,5 @@
-// Finds ops that pass over a whole axis for the sake of one position on it, and has them go there.
+// Finds ops that pass over a whole axis for the sake of one position on it, and replaces them by
+// ops on that position alone.
 #include <algorithm>
 #include <optional>
 
@@ -12,7 +13,7 @@ namespace {
 
 using graph::Op;
 
-// Along a shorter axis, a few more steps cost more than a pass over it.
+// On a shorter axis or a smaller value, the further kernels cost more than the pass that they save.
 constexpr std::int64_t kLongAxis = 16;
 constexpr std::int64_t kLargeValue = 2048;
 
@@ -21,7 +22,8 @@ Tensor under_repeats(Tensor x) {
   return x;
 }
 
-// Whether it counts 0, 1, 2, ... in C order. A body knows that of its parameters from `counts`.
+// Whether `x` counts 0, 1, 2, ... in C order. `counts` has the parameters of a body that are known
+// to do so.
 bool is_count(Tensor x, const graph::NodeSet& counts) {
   for (; x.dtype() == DType::Int32 || x.dtype() == DType::Int64; x = x->inputs[0]) {
     if (x->op != Op::Cast && x->op != Op::Reshape &&
@@ -31,7 +33,8 @@ bool is_count(Tensor x, const graph::NodeSet& counts) {
   return false;
 }
 
-// Where a view's elements lie in what it repeats.
+// The layout of `x` within the value that it broadcasts and reshapes. Null if no layout describes
+// it.
 std::optional<graph::Layout> layout_of_repeats(const Tensor& x) {
   if (x->op != Op::Broadcast && x->op != Op::Reshape) return graph::Layout::c_order(x.shape());
   const std::optional<graph::Layout> inner = layout_of_repeats(x->inputs[0]);
@@ -41,7 +44,7 @@ std::optional<graph::Layout> layout_of_repeats(const Tensor& x) {
 // A mask that is set at one position of an axis, or nowhere if that is out of range.
 class OnePosition {
  public:
-  // It knows `arange(n) == i`, repeated along the other axes.
+  // Recognises `arange(n) == i`, broadcast along the other axes.
   static std::optional<OnePosition> of(const Tensor& mask, const graph::NodeSet& counts) {
     const Tensor test = under_repeats(mask);
     if (test->op != Op::Equal || test.size() < kLongAxis || mask.size() < kLargeValue) return {};
@@ -80,7 +83,7 @@ class OnePosition {
     return layout && layout->strides[axis_] == 0;
   }
 
-  // Kernels clamp it.
+  // The position as the corner of a slice. Kernels clamp a corner that is out of range.
   prim::Corner corner() const {
     return {Shape(shape_.size(), 0), {axis_}, {prim::cast(index_, DType::Int64)}};
   }
@@ -105,7 +108,7 @@ Tensor select_as_update(const Tensor& mask, const Tensor& row, const Tensor& buf
   return prim::update_slice(Op::Identity, buffer, at->chosen(row, buffer), at->corner());
 }
 
-// The gradient of that row.
+// `sum(where(arange(n) == i, x, 0))`, which is the gradient of the row in select_as_update.
 Tensor sum_as_slice(const Tensor& sum, const Tensor& terms, const graph::NodeSet& counts) {
   if (sum->attributes.fold != Op::Add || terms->op != Op::Select ||
       !graph::is_zeros(terms->inputs[2]))
@@ -115,7 +118,7 @@ Tensor sum_as_slice(const Tensor& sum, const Tensor& terms, const graph::NodeSet
   return graph::record_like(sum, {at->chosen(terms->inputs[1], terms->inputs[2])});
 }
 
-// Looking a few indices up among the positions themselves only checks them.
+// A Gather of a few indices from `arange(n)` gives the indices themselves, once they are checked.
 Tensor gather_as_check(const Tensor& gather, const Tensor& table, const Tensor& indices,
                        const graph::NodeSet& counts) {
   if (table.rank() != 1 || !is_count(table, counts) ||
@@ -145,7 +148,7 @@ graph::Graph with_slices_found(const graph::Graph& graph, const graph::NodeSet& 
       found = gather_as_check(node, inputs[0], inputs[1], counts);
     if (found) return found;
     return rewriter.copy(node, [&](const graph::Graph& body) {
-      // The last operands of a loop or branch are those that its body sees as they are.
+      // A loop's invariants and a branch's operands reach the body unchanged.
       const std::size_t skipped = inputs.size() - body.parameters.size();
       graph::NodeSet inner;
       for (std::size_t i = node->attributes.scan.first_invariant(); i < body.parameters.size();

@@ -1,4 +1,5 @@
-// A product starts its sums from what would be added to it afterwards: a bias, or another product.
+// A product's epilogue. Its accumulators start from the *addend*, the term that would be added to
+// it afterwards: a bias, or another product.
 #include "compile/passes.h"
 #include "compile/rewrite.h"
 #include "graph/primitives/quantised_dot.h"
@@ -9,7 +10,8 @@ namespace {
 using graph::key;
 using graph::Op;
 
-// A longer chain stays where it is, since moving it would keep all its operands alive.
+// The most products in a series, each the addend of the next, that a term is moved through. Moving
+// it through more would keep all their operands alive.
 constexpr int kMaxChain = 3;
 
 class AddendFusion {
@@ -36,7 +38,8 @@ class AddendFusion {
     return {};
   }
 
-  // `dot` plus `term`, with the term at the start of a chain of at most `chain` products.
+  // `dot` plus `term`. If `dot` has an addend already, the term goes to the start of its series of
+  // at most `chain` products. Empty if it cannot.
   Tensor absorb(const Tensor& dot, const Tensor& term, int chain) const {
     if (chain == 0 || !used_once_.contains(key(dot))) return {};
     const Tensor addend = dot->inputs.size() == 2 ? term : absorb(dot->inputs[2], term, chain - 1);

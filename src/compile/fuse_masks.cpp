@@ -1,5 +1,5 @@
-// A Gather or a Scatter takes over a Select that blanks whole rows, as for the padding of a graph's
-// edges, and then skips those rows.
+// Fuses a Select that blanks whole rows, such as the padding of a graph's edges, into a Gather or a
+// Scatter, which then skips those rows.
 #include <limits>
 
 #include "compile/passes.h"

@@ -1,4 +1,4 @@
-// Row-block fusion: applies the cuts that save most, one after another and one inside another.
+// Row-block fusion: applies the shardings that save most, one after another and one inside another.
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
@@ -22,7 +22,8 @@ using graph::Op;
 constexpr int kMaxRounds = 8;
 constexpr int kMaxNesting = 3;
 
-// The most bytes that exist at once if the nodes run in order, those inside bodies aside.
+// The most bytes that are alive at once if the nodes run in order. Values inside bodies are not
+// counted.
 std::int64_t peak_bytes(const Graph& graph) {
   const Tensors nodes = graph::sorted_nodes(graph.results);
   NodeSet alive;
@@ -43,15 +44,17 @@ std::int64_t peak_bytes(const Graph& graph) {
   return peak;
 }
 
-// A region gathers its members in one place. One that so keeps much more alive is passed over.
-// Given the graph's `cycles`, it may add no larger a share of memory than it saves of those.
+// Applies the best plan that memory allows. A region moves its members together, which may keep
+// other values alive for longer, so a plan that raises the peak by much is passed over. If the
+// graph's `cycles` are given, the peak may grow by no larger a share than the time shrinks.
 std::optional<Graph> apply_best(const Graph& graph, const std::vector<RowPlan>& plans,
                                 const Machine& machine, double cycles) {
   if (plans.empty()) return std::nullopt;
   constexpr double kMostGrowth = 1.0 / 8;
   const std::int64_t peak = peak_bytes(graph);
   // A plan that leaves large values whole, such as attention's scores, gives way to one that needs
-  // under half the memory and saves at least half the time. Later cuts cannot reach those values.
+  // under half the memory and saves at least half as much time. Later rounds could not shard those
+  // values.
   const std::int64_t large = 16 * machine.cache_bytes;
   std::optional<Graph> best;
   std::int64_t best_peak = 0;
@@ -86,8 +89,8 @@ std::int64_t largest_table(const Graph& branch) {
   return table;
 }
 
-// Row blocks can be interrupted, so a table that a branch has written before them would have to be
-// a copy. Whether that would take longer than all of the branch's own work.
+// Whether copying the table that a branch updates would take longer than all of the branch's own
+// work. Row blocks can be interrupted, so a branch that has any can no longer update it in place.
 bool writes_little_of_a_table(const Graph& branch) {
   double work = 0;
   for (const Tensor& node : graph::sorted_nodes(branch.results)) {
@@ -110,7 +113,8 @@ Graph fuse_outermost(const Program& program, const Machine& machine) {
     std::optional<Graph> fused =
         apply_best(ready, find_row_plans(ready, program.updates, machine), machine, cycles);
     if (!fused) break;
-    // What the first round leaves is strewn over all layers, and gathering it gains little.
+    // The nodes that the first round leaves are spread over all layers, and gain little from
+    // blocks. So later rounds must pay for their memory.
     if (round == 0 && !machine.only_bounds_memory) {
       for (const Tensor& node : graph::sorted_nodes(ready.results)) cycles += cycles_of(node);
     }
@@ -138,7 +142,7 @@ Graph fuse_in_bodies(const Graph& graph, const Machine& machine) {
         return body;
       graph::Encoding encoding{inner.threads, inner.depth, inner.invariants};
       graph::encode_graph(body, encoding);
-      // Like bodies of different layers must each keep their own labels.
+      // Equal bodies of different layers must each keep their own labels.
       for (const Tensor& inside : graph::sorted_nodes(body.results))
         encoding.push_back(reinterpret_cast<std::intptr_t>(inside->label));
       const auto [found, is_new] = fused_bodies.try_emplace(std::move(encoding));

@@ -1,4 +1,5 @@
-// Copies a graph in which groups of nodes, none of which needs another, become one node each.
+// Copies a graph, and makes one node of each group of nodes. No member of a group may depend on
+// another.
 #pragma once
 
 #include <algorithm>
@@ -16,11 +17,12 @@ class GroupRewriter {
   // The nodes that are made together with this one, itself included, or null.
   virtual const Tensors* group_of(const Tensor& node) const = 0;
   virtual const Tensors& inputs_of(const Tensor& node) const { return node->inputs; }
-  // These bind the counterparts, once all inputs have theirs.
+  // These record the copies and bind them in `copies_`. All inputs have been copied by then.
   virtual void make_group(const Tensors& members) = 0;
   virtual void make_alone(const Tensor& node) { copies_.rebuild(node); }
 
-  // A group needs the inputs of its later members too. All else keeps its order.
+  // Copies `wanted` and all that it needs. That includes the inputs of every member of its group,
+  // which so move ahead. Other nodes keep their order.
   void bring_in(const Tensor& wanted) {
     for (open_ = {wanted}; !open_.empty();) {
       const Tensor node = open_.back();

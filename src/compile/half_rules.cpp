@@ -9,7 +9,8 @@ namespace {
 
 using graph::Op;
 
-// So few are added where the table lies, each with a rounding of its own.
+// A Scatter of so few rows adds them to the 16-bit table itself, and rounds after each. Widening
+// the whole table would cost more.
 constexpr std::int64_t kFewUpdates = 4;
 
 bool is_provisional(const Tensor& x) { return x->op == Op::Cast && x->attributes.provisional; }
@@ -18,7 +19,8 @@ Tensor widened(const Tensor& x) { return prim::cast(x, DType::Float32); }
 
 Tensor unrounded_sum(const Tensor& x, int depth = 0);
 
-// As in the gradient of a weight whose parts were used apart.
+// A Pad, Concat or Add of unrounded sums, as in the gradient of a weight whose parts were used
+// separately.
 Tensor unrounded_parts(const Tensor& x, int depth) {
   Tensors parts;
   for (const Tensor& part : x->inputs) {

@@ -12,7 +12,7 @@ using graph::Op;
 
 namespace {
 
-// By a bad index, by ranks that disagree, or by being interrupted.
+// A node may throw for a bad index, for ranks that disagree, or because it is interrupted.
 bool may_throw(const Tensor& node) {
   if (node->op != Op::Cond) {
     return graph::can_fail(*key(node)) || node->op == Op::AllReduce ||
@@ -31,7 +31,8 @@ const graph::Node* source_of(const Tensor& value) {
   return node;
 }
 
-// Whether it changes little of a value that exists anyway, and can run later without raising later.
+// Whether the node changes little of a value that exists anyway. With `atomic`, a node that may
+// throw is not delayed.
 bool is_worth_delaying(const Tensor& node, bool atomic) {
   return graph::primitive(node->op).updates_in_place && !graph::known_fill(node->inputs[0]) &&
          !(atomic && may_throw(node)) &&

@@ -8,13 +8,15 @@
 
 namespace steppe::compile {
 
-// The entry from which on a parameter may be overwritten. With `atomic`, no step that can fail may
-// be still to come. The indices of the `checked_early` scatters are checked as soon as they exist.
+// The first entry of the schedule that may overwrite a parameter. With `atomic`, no entry that can
+// fail may come after that. The indices of the `checked_early` Scatters are checked as soon as they
+// exist, so the entry that makes them counts as the one that can fail.
 std::size_t first_safe_entry(const std::vector<Tensors>& schedule, bool atomic,
                              const Tensors& checked_early);
 
-// Puts each small update of a large value after the other reads of that value, and with `atomic`
-// after all that can fail, unless its result is needed sooner.
+// Moves each small update of a large value behind the other reads of that value, so that it can be
+// made in place. With `atomic` it also moves behind all that can fail. An update whose result is
+// needed sooner moves only that far.
 std::vector<Tensors> delay_updates(std::vector<Tensors> schedule, bool atomic);
 
 class InPlace {
@@ -24,6 +26,7 @@ class InPlace {
   InPlace(const std::vector<Tensors>& schedule, const Tensors& late_reads,
           std::size_t first_safe_entry, bool stores_last = false);
 
+  // Whether the kernel that computes `value` may write it over `parameter`.
   bool allows(const Tensor& value, const Tensor& parameter) const;
 
  private:
@@ -31,8 +34,8 @@ class InPlace {
   using Position = std::pair<std::size_t, std::size_t>;
   struct Read {
     Position position;
-    // Whether it reads each element only while making that same element of its own result, or
-    // is a Cond, whose branches see to that themselves.
+    // Whether the reader takes each element only while it makes the same element of its own result.
+    // A Cond counts as such, since lowering its branches takes care of the order.
     bool element_by_element;
   };
 

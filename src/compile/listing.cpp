@@ -30,7 +30,7 @@ std::shared_ptr<const Listing> listing_of(const graph::Graph& graph) {
   if (kept_listing == nullptr) return std::make_shared<Listing>(graph);
   std::shared_ptr<const Listing>& kept = *kept_listing;
   if (kept && is_same(kept->graph(), graph)) return kept;
-  // A pass is still at work on that one, so this is one of its bodies.
+  // A pass is still using the cached listing, so `graph` is one of that graph's bodies.
   if (kept.use_count() > 1) return std::make_shared<Listing>(graph);
   return kept = std::make_shared<Listing>(graph);
 }

@@ -1,4 +1,5 @@
-// A graph's nodes in order. Most passes change nothing, so each hands its listing on to the next.
+// A graph's nodes in order, with their numbers of uses. Most passes change nothing, so one listing
+// is cached from pass to pass.
 #pragma once
 
 #include <memory>
@@ -29,7 +30,7 @@ class Listing {
 
 std::shared_ptr<const Listing> listing_of(const graph::Graph& graph);
 
-// While it lives, this thread keeps the latest listing of an outermost graph.
+// While this lives, listing_of caches the latest listing of an outermost graph on this thread.
 class KeptListing {
  public:
   KeptListing();

@@ -15,7 +15,7 @@ namespace {
 using system::kCacheLine;
 
 constexpr std::int64_t kPage = 4096;
-// Up to here, comparing each with all others takes under a millisecond.
+// Up to this many buffers, comparing each with all others takes under a millisecond.
 constexpr std::size_t kManyBuffers = 1000;
 
 // Buffers of whole pages get a few more lines: at equal offsets within a page, streams that run
@@ -25,7 +25,7 @@ std::int64_t padded(std::int64_t bytes) {
   return lines > 0 && lines % kPage == 0 ? lines + 5 * kCacheLine : lines;
 }
 
-// Each in the lowest gap that is free all its life.
+// Places the buffers in `order`, each in the lowest gap that is free for all its life.
 MemoryPlan place_in_order(const std::vector<Lifetime>& buffers,
                           const std::vector<std::size_t>& order, std::int64_t piece_bytes) {
   struct Placed {
@@ -55,8 +55,9 @@ MemoryPlan place_in_order(const std::vector<Lifetime>& buffers,
   return plan;
 }
 
-// Goes through time, and puts each in the smallest gap that is free when its life begins. That may
-// waste more than the other way, whose time grows with the square of the buffers.
+// Goes through the steps, and puts each buffer in the smallest gap that is free when its life
+// begins. That may waste more than place_in_order, but its time does not grow with the square of
+// the buffers.
 MemoryPlan place_in_time(const std::vector<Lifetime>& buffers) {
   std::vector<std::tuple<std::int64_t, bool, std::size_t>> events;
   for (std::size_t i = 0; i < buffers.size(); ++i) {
@@ -108,8 +109,8 @@ std::int64_t bytes_in(const MemoryPlan& plan) {
 
 }  // namespace
 
-// The largest come first. If that wastes much, those of one size are tried in the order of their
-// lives, in which each can take over from one that has ended.
+// Places the largest buffers first. If that wastes much, it tries again with buffers of one size in
+// the order of their lives, so that each can take the place of one that has ended.
 MemoryPlan plan_memory(const std::vector<Lifetime>& buffers, std::int64_t piece_bytes) {
   std::int64_t least = 0;
   for (const std::size_t i : alive_when_fullest(buffers)) least += padded(buffers[i].bytes);

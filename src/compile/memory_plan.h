@@ -17,7 +17,8 @@ struct Lifetime {
 struct MemoryPlan {
   // Each is a multiple of a cache line. Buffers that are in use together do not overlap.
   std::vector<std::int64_t> offsets;
-  // The bytes in use of each piece. There is at least one.
+  // The bytes in use in each piece. A *piece* is one allocation of a device that limits their size.
+  // There is at least one.
   std::vector<std::int64_t> pieces{0};
 };
 
@@ -27,7 +28,7 @@ inline constexpr std::int64_t kOnePiece = std::numeric_limits<std::int64_t>::max
 // of a cache line.
 MemoryPlan plan_memory(const std::vector<Lifetime>& buffers, std::int64_t piece_bytes = kOnePiece);
 
-// The positions of those that are in use when the most bytes are.
+// The positions in `buffers` of those that are in use at the step where the most bytes are.
 std::vector<std::size_t> alive_when_fullest(const std::vector<Lifetime>& buffers);
 
 }  // namespace steppe::compile

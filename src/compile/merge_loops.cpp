@@ -30,7 +30,7 @@ class ValueNumbers {
   }
 
   std::int64_t operator()(const Tensor& node) const { return numbers_.at(key(node)); }
-  // The same for loops that differ only in their lengths.
+  // A number that is equal also for loops that differ only in their lengths.
   std::int64_t of_any_length(const Tensor& loop) const { return courses_.at(key(loop)); }
 
  private:
@@ -70,8 +70,8 @@ class ValueNumbers {
   std::unordered_map<Encoding, std::int64_t, graph::EncodingHash> known_;
 };
 
-// A While's gradient may stack only its first steps. The original then goes on from where a copy of
-// that shorter loop ends.
+// A While's gradient may record a shorter copy of the loop, to stack only its first steps. The
+// original is then split into that shorter loop and the rest, so that the copies can be merged.
 Graph resume_from_shorter(const Graph& graph) {
   Rewriter rewriter(graph);
   const auto is_plain = [](const Tensor& node) {
@@ -102,7 +102,8 @@ Graph resume_from_shorter(const Graph& graph) {
   });
 }
 
-// A Cond's results count as sums here: they follow its carries and ys, of which it has none.
+// Replaces the copies by one node. A Cond has no carries or ys, so all its results are handled as
+// sums.
 void merge(const Tensors& copies, Rewriter& rewriter) {
   graph::Attributes merged = copies[0]->attributes;
   const int carries = merged.scan.carries;

@@ -1,6 +1,6 @@
-// A product with few columns or rows reads its other operand for little, and one with little depth
-// writes its result for little. Siblings, such as a model's heads and their gradients, are cheaper
-// as one product of their joined operands.
+// A product with few columns or rows does little work for reading its other operand, and one with
+// little depth does little for writing its result. Such siblings, as a model's heads and their
+// gradients are, cost less as one product of their concatenated operands.
 #include <map>
 #include <tuple>
 
@@ -18,11 +18,11 @@ using graph::key;
 using graph::Op;
 
 constexpr std::int64_t kNarrowColumns = 32;
-// From here on a product runs near the peak.
+// From this many rows on, a product runs near the peak.
 constexpr std::int64_t kManyRows = 12;
 // With a shorter shared side, joining the others costs more than it saves.
 constexpr std::int64_t kLeastShared = 8;
-// A sum's terms wait for each other up to this depth, at which its result no longer weighs.
+// Terms of a sum are merged up to this depth, beyond which writing the result no longer matters.
 constexpr std::int64_t kEnoughDepth = 96;
 
 bool is_plain_product(const Tensor& node) {
@@ -39,8 +39,9 @@ int narrow_operand(const Tensor& node) {
 
 // The products on the way to a value.
 struct Lineage {
-  // The most on one path. Products that have equally many cannot need each other.
+  // The most products on one path. Products of equal depth cannot depend on each other.
   std::int64_t depth = 0;
+  // The id of the latest product.
   std::uint64_t latest = 0;
 };
 
@@ -57,8 +58,9 @@ graph::NodeMap<Lineage> lineages_of(const Tensors& nodes) {
   return lineages;
 }
 
-// Gradients are recorded backwards. In the order of the products that they follow from, they and
-// their weights are joined as in the forward pass.
+// Gradients are recorded in reverse. Sorting by the forward products that the operands follow from
+// restores the order, so that the gradients and their weights are concatenated as in the forward
+// pass.
 void sort_by_operand(Tensors& products, int side, const graph::NodeMap<Lineage>& lineages) {
   std::ranges::stable_sort(products, {}, [&](const Tensor& product) {
     const Tensor& operand = product->inputs[side];
@@ -75,7 +77,7 @@ Tensor as_rows(const Tensors& columns) {
   return stacked(rows);
 }
 
-// Products that share an operand.
+// Merges narrow products that share an operand.
 class SiblingMerger final : GroupRewriter {
  public:
   SiblingMerger(const graph::Graph& graph, const Tensors& nodes) : graph_(graph), nodes_(nodes) {}
@@ -126,8 +128,8 @@ class SiblingMerger final : GroupRewriter {
     for (const Tensor& sibling : siblings) narrow.push_back(copies_(sibling->inputs[side]));
     Tensors operands = copies_(first->inputs);
     const int last = narrow[0].rank() - 1;
-    // Single columns are joined as rows, so that each is one run of memory. So are the gradients
-    // of such weights made.
+    // Single columns are stacked as rows, so that each is one run of memory. The gradients of such
+    // weights are computed as rows for the same reason.
     const bool are_columns = side == 1 && std::ranges::all_of(narrow, is_column);
     const bool gives_rows =
         are_columns && last == 1 && first.rank() == 2 && first.size() < narrow[0].size();
@@ -154,14 +156,15 @@ class SiblingMerger final : GroupRewriter {
   graph::NodeMap<const Tensors*> siblings_;
 };
 
-// Whether copying its operands takes less than a pass over its result.
+// Whether the node is a product whose operands take less time to copy than a pass over its result
+// does.
 bool is_shallow(const Tensor& node) {
   if (!is_plain_product(node) || node->attributes.contracted != 1) return false;
   const graph::DotAxes axes(*key(node));
   return axes.k <= kNarrowColumns && 2 * axes.k * (axes.m + axes.n) <= axes.m * axes.n;
 }
 
-// Shallow products that are only added up.
+// Merges shallow products whose results are only added together.
 class TermMerger {
  public:
   explicit TermMerger(Rewriter& rewriter) : rewriter_(rewriter) {
@@ -196,7 +199,7 @@ class TermMerger {
  private:
   struct Sum {
     Tensor total;
-    // Those of the old graph that are still to be added to it.
+    // The products of the old graph that are still to be added to `total`.
     Tensors products;
     std::int64_t depth = 0;
   };

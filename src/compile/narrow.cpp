@@ -12,8 +12,8 @@ using graph::key;
 using graph::Op;
 using graph::Window;
 
-// Without the slice in between, these are made in their user's kernel or in its place. A chain pays
-// for each run of adjacent elements, though.
+// Whether the node would fuse with its user if no slice lay between them: a Pad or Concat is built
+// in place, and an element-wise op joins the user's chain. A chain is slow on short runs, though.
 bool fuses_if_narrowed(const Tensor& node, const Window& part) {
   constexpr std::int64_t kLeastRun = 128;
   if (node->op == Op::Pad || node->op == Op::Concat) return true;
@@ -132,7 +132,8 @@ class Narrower {
 graph::Graph narrow(const graph::Graph& graph) {
   Narrower narrower(graph);
   const graph::Graph narrowed = narrower.run();
-  // Only now is a loop the same as the copy that its gradient has narrowed.
+  // A narrowed loop now equals the copy that its gradient has narrowed already, so the two can be
+  // merged.
   return narrower.narrows_control() ? merge_loops(prune(simplify(narrowed))) : narrowed;
 }
 

@@ -9,7 +9,8 @@
 
 namespace steppe::compile {
 
-// The encodings lie end to end, since a pass numbers every node.
+// A hash table with open addressing that stores all encodings in one vector. A pass numbers every
+// node, and std::unordered_map would allocate for each.
 class Numbering {
  public:
   // A new encoding gets the number `size()`.

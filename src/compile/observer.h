@@ -1,4 +1,5 @@
-// Lets a test see what the compiler does on its thread.
+// Reports what the compiler does on this thread. The runtime uses it to tell whether a plan holds
+// at other sizes, and the random programs to count what they reach.
 #pragma once
 
 #include <string_view>
@@ -12,7 +13,7 @@ class Observer {
   virtual ~Observer() = default;
   virtual void before_passes(const graph::Graph& graph) = 0;
   virtual void after_pass(std::string_view name, const graph::Graph& graph) = 0;
-  // Only where the rule applied.
+  // Called only where the rule has changed a node.
   virtual void after_rule(std::string_view name) = 0;
 };
 

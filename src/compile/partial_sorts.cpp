@@ -1,5 +1,5 @@
-// A sort of which only one end is used becomes a TopK. All that carries its order to those uses,
-// such as casts and the gather of the sorted values, is cut down with it.
+// A sort of which only one end is used becomes a TopK. The ops between the sort and those uses,
+// such as casts and the Gather of the sorted values, shrink with it.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -28,13 +28,13 @@ struct Stretch {
   }
 };
 
-// Those that a Slice takes, or a Pad fills with `count` elements.
+// The positions that a Slice takes, or that a Pad fills, given their `count`.
 Stretch stretch_of_window(const graph::Attributes& window, int axis, std::int64_t count) {
   const std::int64_t first = window.start[axis], last = first + (count - 1) * window.step[axis];
   return {std::min(first, last), std::max(first, last) + 1};
 }
 
-// Outside it, `x` is known to be zero.
+// The stretch of the axis outside which `x` is known to be zero.
 Stretch support_of(const Tensor& x, int axis, int depth = 0) {
   constexpr int kDeepest = 16;
   const graph::Attributes& a = x->attributes;
@@ -177,7 +177,8 @@ class PartialSorts {
     return support_of(node->inputs[2], order_of(node->inputs[1])->axis);
   }
 
-  // The part of a value in order that is left, if its sort is cut down.
+  // For a value in a sort's order, the stretch that is still computed. Null unless its sort becomes
+  // a TopK.
   std::optional<Stretch> kept_of(const Tensor& value) const {
     const InOrder* const order = order_of(value);
     if (order == nullptr || !used_.contains(order->sort)) return {};
@@ -235,7 +236,7 @@ class PartialSorts {
 
   Rewriter rewriter_;
   graph::NodeMap<InOrder> in_order_;
-  // For each sort.
+  // The positions of each sort that are used.
   graph::NodeMap<Stretch> used_;
 };
 

@@ -31,7 +31,7 @@ Program run_passes(Program program, const std::vector<Pass>& passes) {
   if (observer != nullptr) observer->before_passes(program.graph);
   graph::Graph simplest;
   for (const Pass& pass : passes) {
-    // It has nothing to do unless a pass since has changed the graph.
+    // `simplify` has nothing to do unless some pass has changed the graph since it last ran.
     const bool simplifies = pass.name == "simplify";
     if (!simplifies || !is_same(program.graph, simplest)) program.graph = pass.run(program);
     if (simplifies) simplest = program.graph;

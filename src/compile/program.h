@@ -25,7 +25,7 @@ struct Pass {
   std::function<graph::Graph(const Program&)> run;
 };
 
-// Those that every device shares.
+// The passes that run first, on every device.
 std::vector<Pass> common_passes();
 
 // Runs the passes in order and verifies the result.

@@ -1,3 +1,4 @@
+// Dead-code elimination across the boundaries of loops and branches.
 #include <algorithm>
 
 #include "compile/passes.h"

@@ -1,10 +1,11 @@
-// A value that waits long for its next use, as a forward value does for the backward pass, takes
-// memory all that time. Where it comes cheaply from values that wait anyway, it is dropped and
-// made again: an activation from its input, a dropout mask from its key, attention's scores from
-// the queries and keys.
+// Rematerialisation. A value that waits long for its next use, as a forward value does for the
+// backward pass, takes memory all that time. Where it comes cheaply from values that wait anyway,
+// it is dropped and computed again: an activation from its input, a dropout mask from its key,
+// attention's scores from the queries and keys.
 //
-// Time alone would keep the scores of a model that is mostly attention, since all else is short
-// beside them. So the waits of what is too large to keep are first measured in layers.
+// Waits are measured in cycles. That alone would keep the scores of a model that is mostly
+// attention, since everything else is short beside them. So a first round measures in layers the
+// waits of values that are too large to keep.
 #include <algorithm>
 
 #include "compile/passes.h"
@@ -20,37 +21,44 @@ using graph::Op;
 
 // A wait is long if it takes this many times what making the value again would.
 constexpr double kLongWait = 2;
-// A value that no product made must also wait for this share of the program: few can wait less.
+// A value that comes from no cheap product must also wait for this share of the program's time. Few
+// values can be in shorter waits at once, so those take little memory.
 constexpr double kLongShare = 0.02;
 constexpr double kCyclesPerElement = 2.5;
-// A value this many times smaller, such as a row's sum, is worth keeping in another's place.
+// An operand that is this many times smaller than the dropped value, such as a row's sum, is kept
+// for it.
 constexpr std::int64_t kMuchSmaller = 8;
+// The most ops that are run again for one value.
 constexpr int kMaxOps = 32;
 // The deepest product that is cheap, unless memory is short.
 constexpr std::int64_t kMaxDepth = 256;
 // A product with shared weights is cheap only if it widens its rows this much, as logits do.
 constexpr std::int64_t kLeastWidening = 16;
-// Reading more large values than this costs more than having kept one: a chain of residual sums.
+// Recomputing from more large values than this costs more than keeping the result. Without the
+// limit, a long series of residual sums would be added up again.
 constexpr std::size_t kMaxLargeReads = 2;
 
-// The most that is kept of a cheap product: for each matrix, or where blocks only bound memory, in
-// all.
+// The largest result of a cheap product that is kept, in caches: for each matrix of its batch, or
+// in all where row blocks only bound memory.
 constexpr std::int64_t kMostCachesAMatrix = 2;
 constexpr std::int64_t kMostCachesToKeep = 64;
 
-// Layers count the products on the way to a node, but not the cheap ones or their results' users.
-// A wait of more than one has been through a further layer and back.
+// The unit in which waits are measured. Layers counts the loops and products on the longest path to
+// a node, except cheap products and the products that use their results. A value that waits for
+// more than one layer has waited through a further layer and its gradient.
 enum class Clock : std::uint8_t { Cycles, Layers };
 
+// When a value is computed and used, by the clock.
 struct Life {
   // When the node starts, by the clock.
   double start = 0;
   double last_use = 0;
-  // When its last long wait ends, or 0.
+  // When the value's last long wait ends, or 0 if it has none.
   double last_return = 0;
   double long_wait = 0;
   double cycles_per_element = kCyclesPerElement;
-  // Equality is exact, and a value made again may differ in its last bits.
+  // Whether an Equal or the caller takes the value. It is then kept, since a recomputed value may
+  // differ in its last bits.
   bool is_compared = false;
   bool is_dropped = false;
   // While rewriting: the newest copy, and when that was last used.
@@ -70,7 +78,8 @@ bool is_cheap(const Tensor& node, const Machine& machine) {
   return axes.k <= kMaxDepth && axes.expands() && (widens || is_pressed(machine));
 }
 
-// Blocks of examples keep a batch of smaller matrices near the core from one pass to the other.
+// The limit is for each matrix, since row blocks keep a batch of smaller matrices in the cache from
+// the forward pass to the backward one.
 bool is_too_large_product(const Tensor& node, const Machine& machine) {
   if (node->op != Op::Dot || !is_cheap(node, machine)) return false;
   const std::int64_t caches = machine.only_bounds_memory
@@ -79,7 +88,7 @@ bool is_too_large_product(const Tensor& node, const Machine& machine) {
   return node.spec().bytes() > caches * (machine.cache_bytes >> machine.memory_pressure);
 }
 
-// What fits in the caches costs nothing to keep.
+// The pass changes nothing unless it saves this many bytes. Less would have stayed in the caches.
 std::int64_t least_saving(const Machine& machine) {
   return 8 * (machine.cache_bytes >> machine.memory_pressure);
 }
@@ -99,7 +108,7 @@ class Recomputation {
   Recomputation(const graph::Graph& graph, const Machine& machine, Clock clock)
       : graph_(graph), machine_(machine), clock_(clock), rewriter_(graph) {}
 
-  // Drops only values of at least so many elements.
+  // Drops only values of at least `least_size` elements.
   graph::Graph run(std::int64_t least_size) {
     measure_lives();
     std::int64_t saved = 0;
@@ -195,7 +204,8 @@ class Recomputation {
     for (std::size_t i = 0; i < ops.size(); ++i) {
       for (const Tensor& input : key(ops[i])->inputs) {
         const Tensor source = under_views(input);
-        // A function of a weight, such as its 16-bit copy, is shared by all rows and all uses.
+        // A function of a weight, such as its 16-bit copy, is kept, since all rows and all uses
+        // share it.
         if (source->op == Op::Parameter && source.spec().bytes() >= value.spec().bytes() &&
             ops[i]->op != Op::Dot)
           return 0;
@@ -274,7 +284,8 @@ graph::Graph recompute(const graph::Graph& graph, const Machine& machine) {
     if (is_worth_dropping(node, machine)) bytes += static_cast<double>(node.spec().bytes());
   }
   if (bytes < static_cast<double>(least_saving(machine))) return only_in_bodies(rewriter, machine);
-  // Coming second, this would not share the copies that the other has made.
+  // The round by layers comes first. Coming second, it would not share the copies that the round by
+  // cycles has made.
   const graph::Graph bounded =
       sizes.empty() ? graph
                     : Recomputation(graph, machine, Clock::Layers).run(std::ranges::min(sizes));

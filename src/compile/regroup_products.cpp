@@ -1,5 +1,6 @@
-// The forms of products that only the CPU wants. A GPU has no product that keeps a zero cotangent
-// zero, and its attention kernels need the heads as a batch, even where those share their keys.
+// Rewrites of products that suit only the CPU. A GPU has no guarded product, in which a zero
+// cotangent stays zero beside NaN, and its attention kernels need the heads as a batch even where
+// they share their keys.
 #include "compile/forms/forms.h"
 #include "compile/passes.h"
 #include "compile/reorder_products.h"

@@ -15,7 +15,8 @@ Tensors Rewriter::operator()(const Tensors& nodes) const {
   return counterparts;
 }
 
-// After a change even an untouched node is recorded again, which keeps the order.
+// Nodes are ordered by id. So after the first change even an untouched node is recorded again, to
+// keep its place in the order.
 Tensor Rewriter::copy(const Tensor& node,
                       const std::function<graph::Graph(const graph::Graph&)>& pass) const {
   if (pass && !node->attributes.bodies.empty()) {

@@ -1,4 +1,4 @@
-// The frame that passes share.
+// The loop over a graph's nodes that most passes are built on.
 #pragma once
 
 #include <functional>
@@ -9,7 +9,8 @@
 
 namespace steppe::compile {
 
-// Copies a graph node by node, in order. Up to the first change, each node is its own copy.
+// Copies a graph node by node, in order. A node's *counterpart* is the value that stands for it in
+// the new graph. Up to the first change, each node is its own counterpart.
 class Rewriter {
  public:
   explicit Rewriter(const graph::Graph& graph) : listing_(listing_of(graph)) {}

@@ -23,6 +23,7 @@ using graph::is_zeros;
 using graph::known_fill;
 using graph::Op;
 
+// An op on no elements, or with none in its result.
 Tensor fold_empty(const Tensor& x) {
   if (x.size() == 0 && x->op != Op::Broadcast) return prim::full_like(x, 0);
   if (x.size() == 0) return known_fill(x) ? Tensor() : prim::full_like(x, 0);
@@ -34,7 +35,7 @@ Tensor fold_empty(const Tensor& x) {
   return prim::full_like(x, x->attributes.fold == Op::Mul ? 1 : 0);
 }
 
-// Whether it is a sum, a product or a quotient of its operands, apart from float32's rounding.
+// Whether `x` is a sum, a product or a quotient of its operands, apart from float32's rounding.
 bool is_plain_arithmetic(const Tensor& x) {
   const Op op = x->op;
   const bool keeps_value =
@@ -47,7 +48,8 @@ bool is_plain_arithmetic(const Tensor& x) {
 Tensor fold_constants(const Tensor& x) {
   const auto is_constant = [](const Tensor& input) { return input->op == Op::Constant; };
   if (!std::ranges::all_of(x->inputs, is_constant)) return {};
-  // An operand may be a length, as the sum of so many ones is.
+  // A constant may come from a length, as the sum of that many ones does. A plan for many sizes can
+  // follow it only through plain arithmetic. See graph/size_log.h.
   for (const Tensor& input : x->inputs) {
     if (!is_plain_arithmetic(x))
       graph::depend_on_value(static_cast<std::int64_t>(input->attributes.bits));
@@ -131,7 +133,8 @@ Tensor use_identities(const Tensor& x) {
   }
 }
 
-// A constant operand settles whether a zero can meet an infinity or NaN.
+// A guarded multiplication or division becomes a plain one where a constant operand shows that no
+// zero can meet an infinity or NaN.
 Tensor drop_zero_guards(const Tensor& x) {
   const Tensor& a = x->inputs[0];
   const Tensor& b = x->inputs[1];

@@ -12,8 +12,9 @@ namespace {
 using graph::key;
 using graph::Op;
 
-// Whether it is a Cond that cannot fail and may leave an operand as it is, as one that may skip an
-// optimizer's step. It can write variables in place only after all that can fail.
+// Whether the node is a Cond that cannot fail and may return an operand unchanged, like one that
+// may skip an optimizer's step. Such a Cond can write variables in place only after all that can
+// fail.
 bool is_update(const Tensor& node) {
   const auto keeps_operand = [](const auto& branch) {
     return std::ranges::any_of(branch->results,
@@ -99,7 +100,8 @@ class Scheduler {
     return !elementwise_.empty() || !others_.empty();
   }
 
-  // Views wait meanwhile, so a group never reads its own values through one.
+  // Views are not placed until the group is complete, so a chain never reads its own values through
+  // a view.
   void place_group(Groups::iterator ready) {
     Tensors group;
     while (!ready->second.empty()) {
@@ -111,10 +113,11 @@ class Scheduler {
     order_.push_back(std::move(group));
   }
 
-  // Moves the indices that are sources to the start, and views of a value to just after it.
+  // Moves the Scatters' indices ahead, so that they can be checked early. Nodes without inputs go
+  // to the start, and views to just after the value that they show.
   void advance_indices(const Tensors& scatters) {
     graph::NodeSet moved;
-    // The sources are under null.
+    // The nodes to place just after each value. Those for the start are under null.
     graph::NodeMap<Tensors> followers;
     for (const Tensor& scatter : scatters) {
       for (Tensor value = scatter->inputs[1];

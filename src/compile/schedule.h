@@ -7,10 +7,10 @@
 
 namespace steppe::compile {
 
-// Each entry is one node, or element-wise nodes of one shape that run as one kernel, in order.
-// Element-wise work runs as late as it can, next to what uses it. With `updates_last`, all of it
-// that feeds only the results comes after every other kernel, so that it can write in place.
-// So does a Scatter that nothing uses, and its indices are ready as early as they can be.
+// Each *entry* of a schedule is one node, or a chain: element-wise nodes of one shape that run as
+// one kernel. Element-wise work runs as late as it can, next to its users. With `updates_last`, the
+// chains that feed only the results come after every other kernel, so that they can write in place.
+// So does a Scatter that only is a result, and its indices are computed as early as possible.
 std::vector<Tensors> schedule(const graph::Graph& graph, bool updates_last);
 
 }  // namespace steppe::compile

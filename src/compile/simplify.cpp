@@ -1,3 +1,5 @@
+// Applies the rules of rules.h until none applies, and merges equal nodes (common subexpression
+// elimination).
 #include "compile/numbering.h"
 #include "compile/passes.h"
 #include "compile/rewrite.h"
@@ -13,7 +15,7 @@ using graph::Op;
 // Keeps one simplest node for each value.
 class Canon {
  public:
-  // Brings in `value` and whatever new nodes it is made of.
+  // The simplest node for `value`, which may be made of nodes that a rule has just recorded.
   Tensor operator()(const Tensor& value) {
     if (canonical_.has(value)) return canonical_(value);
     const auto is_done = [&](const Tensor& node) { return canonical_.has(node); };
@@ -25,7 +27,7 @@ class Canon {
     return canonical_(value);
   }
 
-  // For a node of the old graph, on canonical inputs.
+  // The simplest node for the op of `like` on inputs that are already the simplest.
   Tensor add(const Tensor& like, Tensors inputs) {
     encoding_.clear();
     graph::encode_op(like->op, like->attributes, encoding_);

@@ -20,7 +20,7 @@ using graph::Op;
 using graph::part_of;
 using graph::Split;
 
-// Of a key-value cache, enough to repay the start of a product.
+// The positions in a tile. This many of a key-value cache repay the start of a product.
 constexpr std::int64_t kTile = 64;
 
 std::optional<Split> split_along(const Tensor& node, int operand, int axis) {
@@ -35,7 +35,8 @@ bool keeps_elements_apart(Op op) {
   return graph::is_elementwise(op) || (graph::is_view(op) && op != Op::Windows);
 }
 
-// Where an operand's axis lies in the result of such an op, or -1 if it does not stay as it is.
+// Where an operand's axis lies in the result of a view or an element-wise op, or -1 if it is
+// resized or merged with another.
 int axis_after(const Tensor& node, int operand, int axis) {
   const std::optional<Split> split = split_along(node, operand, axis);
   const bool stays = split && split->results[0] >= 0 &&
@@ -43,7 +44,7 @@ int axis_after(const Tensor& node, int operand, int axis) {
   return stays ? split->results[0] : -1;
 }
 
-// The long axis along which it is written piece by piece, or -1.
+// The long axis along which `x` is written piece by piece, or -1.
 int filled_axis(const Tensor& x) {
   if (x->op == Op::UpdateSlice && x->attributes.axes.size() == 1) {
     const int axis = x->attributes.axes[0];
@@ -97,8 +98,8 @@ Tensor tiles_reached(const Tensor& flags, int axis) {
       prim::reduce(Op::Max, prim::select(is_set, ends, prim::full_like(ends, 0)), {0}), {});
 }
 
-// The product of the head and the first `count` tiles. Along a result's axis, the rest is
-// unspecified.
+// The product over the head and the first `count` tiles. If the tiled axis is one of the result's,
+// the rest of the result is unspecified.
 Tensor product_of_tiles(const Tensor& dot, const Split& split, const Tensor& count) {
   const graph::LabelScope label(dot->label);
   const int axis = split.results[0];
@@ -129,7 +130,8 @@ Tensor product_of_tiles(const Tensor& dot, const Split& split, const Tensor& cou
   return prim::concat({head, prim::reshape(with_axes_moved(tiles, 0, axis), shape)}, axis);
 }
 
-// A sum over the buffer ends with the last weight that is not zero.
+// Where a product sums over the buffer's axis, it can stop after the last nonzero weight of its
+// other operand.
 Tensor sum_to_last_weight(const Tensor& dot) {
   const std::optional<FilledProduct> product = as_filled_product(dot);
   if (!product || product->split.results[0] != graph::kPartial) return {};
@@ -139,7 +141,8 @@ Tensor sum_to_last_weight(const Tensor& dot) {
                           tiles_reached(counts, product->split.operands[1 - product->side]));
 }
 
-// A product that only a Select uses ends with the last position at which that takes it.
+// Where only a Select uses a product, the product can stop after the last position at which the
+// Select takes it.
 class MaskedProduct {
  public:
   MaskedProduct(const Rewriter& rewriter, const Tensor& select)
@@ -164,7 +167,8 @@ class MaskedProduct {
   }
 
  private:
-  // Scores are scaled, capped and biased on the way, and no more.
+  // The most ops between the product and the Select. Attention only scales, caps and biases its
+  // scores there.
   static constexpr int kLongestWay = 8;
 
   // The buffer's axis in `x`, or -1.
@@ -191,7 +195,8 @@ class MaskedProduct {
   const Tensor& select_;
   Tensor dot_;
   Split split_;
-  // From the product on, each node and which of its operands the one before it is.
+  // The path from the product to the Select: each node, and which of its operands the node before
+  // it is.
   std::vector<std::pair<Tensor, int>> way_;
 };
 

@@ -24,7 +24,7 @@ Tensor under_reshape(const Tensor& x) {
 
 bool is_updater(const Tensor& x) { return graph::primitive(under_reshape(x)->op).updates_in_place; }
 
-// What it was cut from before any updates and stacking.
+// The value that `node` comes from by slicing, updating and concatenating.
 const graph::Node* first_version(const graph::Node* node) {
   while (node->op == Op::Slice || node->op == Op::Reshape || node->op == Op::Concat ||
          graph::primitive(node->op).updates_in_place)
@@ -32,7 +32,7 @@ const graph::Node* first_version(const graph::Node* node) {
   return node;
 }
 
-// Whether it is a few blocks added into zeros, as the gradient of so many reads is.
+// Whether `x` is a few blocks added into zeros, as the gradient of a few slices is.
 bool is_blocks_in_zeros(Tensor x) {
   constexpr int kFewBlocks = 8;
   for (int i = 0; i < kFewBlocks && x->op == Op::UpdateSlice && x->attributes.fold == Op::Add;
@@ -60,7 +60,7 @@ Tensor with_parts_added(Tensor total, const Tensor& term) {
   return total;
 }
 
-// Whether it is an update, a stack of those, or comes from a loop or branch that makes one.
+// Whether `x` is an update, a Concat with one, or an update that a loop or branch returns.
 bool is_updated(Tensor x) {
   while (x->op == Op::Reshape || x->op == Op::Transpose) x = x->inputs[0];
   if (x->op == Op::Concat) return std::ranges::any_of(x->inputs, is_updater);
@@ -70,8 +70,9 @@ bool is_updated(Tensor x) {
   });
 }
 
-// Known places are added to in place only in a value that is updated anyway. Elsewhere a plain sum
-// is better, since it joins the ops around it.
+// `total` plus a term that is mostly zeros, as updates of `total`. Otherwise empty. Blocks at
+// constant offsets are added so only if `total` is updated in place anyway: elsewhere a plain Add
+// is better, since it joins the chain around it.
 Tensor add_in_place(const Tensor& total, const Tensor& given) {
   const Tensor term = under_reshape(given);
   const auto like_term = [&] { return prim::reshape(total, term.shape()); };
@@ -88,7 +89,8 @@ Tensor add_in_place(const Tensor& total, const Tensor& given) {
 
 }  // namespace
 
-// One that is out of range is left to fail when it runs.
+// Drops the check of a constant index that is in range. One that is out of range is left to fail
+// when the program runs.
 Tensor drop_passed_check(const Tensor& x) {
   const graph::IndexRange range = graph::primitive(x->op).index_range(*x.node());
   std::optional<std::int64_t> index = known_index(x->inputs[0]);
@@ -118,7 +120,8 @@ Tensor use_known_offsets(const Tensor& x) {
              : prim::update_slice(x->attributes.fold, x->inputs[0], x->inputs[1], corner);
 }
 
-// The gradient of a block that is read and then replaced clears it, and adds to it again.
+// The gradient of a block that is read and then replaced clears the block and adds to it again.
+// That is one write.
 Tensor add_to_cleared_block(const Tensor& x) {
   const Tensor& cleared = x->inputs[0];
   if (x->attributes.fold != Op::Add || cleared->op != Op::UpdateSlice ||
@@ -134,8 +137,8 @@ Tensor add_to_cleared_block(const Tensor& x) {
                  : Tensor();
 }
 
-// A part that is cut out, updated and put back is stacked with the rest instead. Then the whole is
-// not read again, and so the part can be updated where it is.
+// Where a part is sliced out, updated and put back, it is concatenated with the rest instead. The
+// whole is then not read again, and so the part can be updated in place.
 Tensor restack_updated_part(const Tensor& x) {
   const Tensor &whole = x->inputs[0], &part = x->inputs[1];
   const Op made_by = under_reshape(part)->op;

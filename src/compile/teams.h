@@ -1,4 +1,5 @@
-// How the threads of a scope are grouped to run row blocks.
+// How threads are grouped to run row blocks. A *team* is a group of threads that runs one block at
+// a time, and divides each of the block's kernels among its threads.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 
 namespace steppe::compile {
 
-// `count` blocks run at once, each on `size` consecutive threads that share out its steps.
+// `count` teams run at once. Each has `size` consecutive threads.
 struct Teams {
   int count = 1;
   int size = 1;
@@ -21,7 +22,8 @@ inline void set_teams(graph::Attributes& row_blocks, Teams teams) {
   row_blocks.index = teams.size;
 }
 
-// Those that were set, as far as `threads` reach. Where none were, as many as can have a block.
+// The teams that were set, reduced to fit in `threads`. If none were set, there are as many teams
+// as can have a block each.
 inline Teams teams_of(const graph::Attributes& row_blocks, int threads) {
   const auto at_most = [](int wanted, int most) {
     return wanted > 0 ? std::min(wanted, most) : most;

@@ -1,5 +1,5 @@
-// A product with nothing to sum, or with one row and one column, gains nothing from tiles. It
-// becomes element-wise ops once no other pass can make it part of a deeper one.
+// An outer or an inner product gains nothing from register tiles. It becomes element-wise ops, once
+// merge_products has had the chance to make it part of a deeper product.
 #include <algorithm>
 
 #include "compile/passes.h"
@@ -39,7 +39,8 @@ Tensor expanded(const Tensor& dot, const Tensor& a, const Tensor& b) {
   return prim::mul(spread(a, left), spread(b, right));
 }
 
-// The outer products that only end in the results from `first_sum` on.
+// The products that are only added into the body's results from `first_sum` on. Lowering collects
+// their operands over several steps, so they stay products.
 graph::NodeSet collected(const graph::Graph& body, std::size_t first_sum,
                          const Rewriter& rewriter) {
   graph::NodeSet products;

@@ -7,13 +7,15 @@
 namespace steppe::compile {
 namespace {
 
-// With this many times the result's shorter side for each further thread, the depth is worth
-// sharing.
+// Threads divide the depth only if it is this many times the result's shorter side for each further
+// thread, and leaves each thread at least kLeastSharedDepth. Otherwise adding up their partial
+// results costs too much.
 constexpr std::int64_t kDepthToShare = 8;
 constexpr std::int64_t kLeastSharedDepth = 32;
 // A thread with this many rows hardly notices packing the right operand.
 constexpr std::int64_t kRowsToRepayPacking = 48;
-// With fewer rows, a kernel waits for its own sums.
+// With fewer rows, a kernel has too few independent accumulators to hide the latency of a
+// multiply-add.
 constexpr std::int64_t kRowsInRegisters = 4;
 
 std::int64_t largest_part(std::int64_t count, int parts) { return (count + parts - 1) / parts; }
@@ -29,9 +31,10 @@ int largest_prime_factor(int number) {
   return number;
 }
 
-// Cuts a cell in `parts`, unless it is too small. They share out the largest of its three matrices,
-// along the outer axis if they can, as other kernels do. So each part of a weight stays in one
-// core's cache from the forward pass to the optimizer, and from one step of a loop to the next.
+// Divides a cell into `parts`, unless it is too small. The largest of its three matrices is
+// divided, along its outer axis if possible, as other kernels would divide it. Each part of a
+// weight so stays in one core's cache from the forward pass to the optimizer, and from one step of
+// a loop to the next.
 void cut_cell(ProductShape& cell, int parts, Grid& grid) {
   const auto shares_evenly = [&](std::int64_t count) {
     return count % parts == 0 || count >= std::int64_t{8} * parts;
@@ -64,9 +67,11 @@ void cut_cell(ProductShape& cell, int parts, Grid& grid) {
   }
 }
 
-// Up to `wanted`, along an axis where that makes no operand be packed or fetched much more often.
+// Divides a cell into at most `wanted` tiles, along an axis where no operand has to be packed or
+// fetched much more often as a result.
 Grid tiles_of_cell(const ProductShape& cell, int wanted) {
-  // What a kernel goes through at once in any case, and the rows that hide a further packing.
+  // A kernel takes this many columns at a time anyway, and needs this many rows to hide packing the
+  // right operand once more.
   constexpr std::int64_t kColumnsAtOnce = 256, kRowsToHidePacking = 384;
   const auto up_to = [&](std::int64_t most) {
     return static_cast<int>(std::clamp<std::int64_t>(most, 1, wanted));
@@ -103,7 +108,8 @@ int tiles_a_thread(double cycles, int threads) {
 
 bool spare_strands_pay(double cycles, int threads, double bytes) {
   constexpr double kMostBytes = 8 << 20;
-  // A dense network with 50 cycles for each byte was timed, and lost nothing by its spare copy.
+  // A dense network with 50 cycles of work for each byte of its sums was timed, and lost nothing by
+  // its spare copy.
   constexpr double kLeastCyclesAByte = 40;
   return tiles_a_thread(cycles, threads) > 1 && bytes <= kMostBytes &&
          cycles >= kLeastCyclesAByte * bytes;

@@ -1,28 +1,32 @@
-// How work is cut: into tiles that fit a cache, and among threads. Passes price their plans by the
-// same rules that steps are later built with. Times are in cycles.
+// How work is divided: into tiles that fit a cache, and among threads. Passes price their plans by
+// the same rules that lowering later builds steps with. Times are in cycles.
 #pragma once
 
 #include <cstdint>
 
 namespace steppe::compile {
 
-// What one block, band or tile should make and use, so that its weights stay in the cache beside
-// it.
+// The bytes that one block, band or tile should read and write, so that the weights stay in the
+// cache beside them.
 constexpr double tile_bytes(std::int64_t cache_bytes) {
   return static_cast<double>(cache_bytes) / 4;
 }
 
-// How many of `threads` are worth sharing a step that takes so long on one.
+// How many of `threads` are worth using for a step that takes `cycles` on one thread.
 int threads_for(double cycles, int threads);
-// How long the step then takes, with its barrier.
+// How long that step takes on those threads, including its barrier.
 double cycles_when_shared(double cycles, int threads);
-// Into how many tiles each of its threads' shares is cut, for faster threads to take some over.
+// How many tiles each thread's part of that step is divided into, so that faster threads can take
+// over tiles from slower ones.
 int tiles_a_thread(double cycles, int threads);
 
-// Each team of row blocks has a strand. Spare ones even out the teams' speeds, but take a further
-// copy of every sum, and move rows away from the core that has them in its cache.
+// A *strand* is a sequence of row blocks with its own copy of every sum over rows. One team runs it
+// at a time, so the order of additions does not depend on timing. Each team has one. Spare strands
+// let fast teams relieve slow ones, but need further copies of the sums, and move rows away from
+// the core that has them in its cache.
 constexpr int spare_strands(int teams) { return teams == 1 ? 0 : (teams < 8 ? 1 : teams / 4); }
-// For blocks that take so long on one thread, and whose spare copies would have so many bytes.
+// `cycles` is the time of all blocks on one thread, and `bytes` the size of the spare strands'
+// sums.
 bool spare_strands_pay(double cycles, int threads, double bytes);
 
 // A product that adds to a loop's sum reads and writes all of that sum. With less depth than this,
@@ -36,7 +40,8 @@ struct ProductShape {
   std::int64_t lanes, panel_vectors;
   // Whether the right operand is packed before the step.
   bool packs_ahead;
-  // Whether a part of the depth is a run of memory, in each operand. If neither, it is not shared.
+  // Whether a part of the depth is contiguous in memory, for each operand. Threads divide the depth
+  // only if it is so in the larger one.
   bool a_lies_by_depth, b_lies_by_depth;
 
   std::int64_t vectors() const { return (columns + lanes - 1) / lanes; }
@@ -50,7 +55,7 @@ struct Grid {
   int size() const { return batch * depth * rows * columns; }
 };
 
-// Each thread has a cell of `threads`, and each cell is cut into `tiles`.
+// `threads` divides the product into one cell for each thread, and `tiles` divides each cell.
 struct ProductTiling {
   Grid threads, tiles;
 };

@@ -63,13 +63,15 @@ Tensor gather_in_stored_order(const Tensor& x) {
   return reordered(picked, 0, graph::inverse_order(order));
 }
 
-// Only the largest of a product's operands and result keeps its order, so this comes to an end.
+// Reorders a product's axes to suit how its larger operand lies in memory. Only the largest of the
+// operands and the result decides, so that the rewriting ends.
 Tensor multiply_in_stored_order(const Tensor& x) {
   const graph::DotAxes axes(*x.node());
   const Tensor& a = x->inputs[0];
   const Tensor& b = x->inputs[1];
   if (x->inputs.size() != 2) return {};
-  // A result's rows can lie in any order, though, where an operand's would have to be copied.
+  // The order of the left operand's rows always decides, though. The result can take its rows in
+  // any order, while the operand would have to be copied.
   const bool moves_rows = axes.batch_axes == 0 && axes.k_axes == 1 && is_transposed(a) &&
                           a->attributes.axes.back() == a.rank() - 1;
   const bool a_leads = moves_rows || a.size() > b.size();
@@ -90,8 +92,9 @@ Tensor multiply_in_stored_order(const Tensor& x) {
                    a_leads ? batch : after_m, graph::inverse_order(order));
 }
 
-// A chain reads whole rows in any order at no cost, but a product's bias must stay next to it. A
-// matrix's transposition is best left to the product that made it.
+// Moves a Transpose behind an element-wise op. That is needless if the last axis stays last, since
+// a chain reads whole rows in any order at no cost, except to keep a bias next to its product. The
+// transposition of a matrix is best left to the product that made it.
 Tensor compute_in_stored_order(const Tensor& x) {
   const auto first = std::find_if(x->inputs.begin(), x->inputs.end(), is_transposed);
   const auto is_of_product = [](const Tensor& input) {

@@ -16,7 +16,7 @@ struct Signature {
   std::vector<TensorSpec> parameters, results;
 };
 
-// It must also have that signature.
+// Also throws unless the graph has that signature.
 void verify(const graph::Graph& graph, const Signature& signature);
 
 }  // namespace steppe::compile

@@ -32,7 +32,8 @@ Tensor add_while_multiplying(const Tensor& x) {
   return graph::record_like(x, terms->inputs);
 }
 
-// The gradient of a bias before a pooling.
+// A sum over all positions of a max-pooling's gradient, as for a bias, needs only the pooled
+// values.
 Tensor sum_before_spreading(const Tensor& sum) {
   const Tensor& spread = sum->inputs[0];
   if (sum->attributes.fold != Op::Add || spread->op != Op::AddAtMax) return {};

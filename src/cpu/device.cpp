@@ -30,6 +30,8 @@ namespace {
 using compile::Program;
 using graph::message;
 
+// Rounds up to a pair of cache lines, which processors prefetch together, so that threads' areas
+// share none.
 std::int64_t whole_lines(std::int64_t bytes) { return (bytes + 127) / 128 * 128; }
 
 Plan build(const Program& program, int threads) {

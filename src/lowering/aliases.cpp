@@ -229,7 +229,8 @@ bool Aliases::rejoin(const Tensor& concat) {
   Alias all = of(concat->inputs[0]);
   if (!all.in_order) return false;
   const int axis = concat->attributes.axis;
-  // The owner's axis is the one along which the second part lies elsewhere.
+  // The parts lie side by side along the first axis of the owner in which the second part's start
+  // differs.
   int along = -1;
   for (const Tensor& value : graph::part_of(concat->inputs, 1)) {
     const Alias next = of(value);

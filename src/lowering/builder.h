@@ -1,5 +1,7 @@
-// Keeps the books of a program that is being built: its buffers and how long each lives, its nested
-// bodies, its work and its dump. Each device adds the steps themselves.
+// Keeps track of a program that is being built: its buffers and how long each lives, its nested
+// bodies, its work and its dump. Each device adds the *steps* themselves, which are its kernels,
+// copies, loops and branches. A *scope* is the program or a body within it, and its *depth* counts
+// the bodies around it.
 #pragma once
 
 #include <array>
@@ -51,24 +53,24 @@ class Builder {
 
   // Emits steps that compute the graph from `parameters`, and deliver each result to its sink.
   virtual void lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) = 0;
-  // Copies or adds.
+  // A *delivery* copies a value to its sink, or adds it there.
   virtual void emit_delivery(const Place& from, const Sink& to) = 0;
-  // Several, one after another.
+  // Emits several deliveries in order.
   virtual void emit_deliveries(const std::vector<std::pair<Place, Sink>>& deliveries) {
     for (const auto& [from, to] : deliveries) emit_delivery(from, to);
   }
-  // One element with these bits.
+  // The place of one element with these bits.
   virtual Place constant(DType dtype, std::uint64_t bits) = 0;
 
-  // Uninitialised, in C order, and living as long as steps use it. One that is made for an outer
-  // scope keeps its contents through all the iterations of the scopes inside that.
+  // A new buffer, uninitialised and in C order, that lives as long as steps use it. A buffer of an
+  // outer scope keeps its contents through all iterations of the scopes inside that one.
   Place allocate(const TensorSpec& spec) { return allocate_at(depth(), spec); }
   virtual Place allocate_at(int depth, const TensorSpec& spec);
 
   void enter(Scope scope) { levels_.push_back({std::move(scope), {}, now_}); }
   // The steps emitted in the innermost scope so far.
   Block take_block() { return std::exchange(levels_.back().block, {}); }
-  // Gives those that have not been taken.
+  // Ends the innermost scope, and returns its steps that have not been taken.
   Block leave();
   int depth() const { return static_cast<int>(levels_.size()) - 1; }
   Scope& scope(int depth) { return levels_[depth].scope; }
@@ -79,7 +81,7 @@ class Builder {
 
   // Counts a body of the step just emitted, and puts it below that in the dump and in profiles.
   void add_body(const std::string& title, const Block& body, std::int64_t times);
-  // The same for a Cond's two, which count as much as the larger.
+  // Like add_body, for a Cond's two branches. Their work counts as that of the larger.
   void add_branches(const std::array<Block, 2>& branches);
   // The program's next step is the first that may write a variable.
   void begin_writes();
@@ -90,7 +92,7 @@ class Builder {
 
  protected:
   struct Buffer {
-    // One that has no bytes here is not the program's own.
+    // A buffer with no bytes is memory that the program is given, and is not planned.
     compile::Lifetime life{.first = -1};
     int depth = 0;
     Location location;
@@ -110,11 +112,11 @@ class Builder {
   // the body that is being built there. The text starts with the kernel's name.
   int record(int depth, const std::string& text);
 
-  // Lays out the buffers of a slot in pieces of at most `piece_bytes`, and gives their sizes. Those
-  // after the first piece move to the slots from `further_slots` on.
+  // Lays out the buffers of a slot in pieces of at most `piece_bytes`, and returns the pieces'
+  // sizes. Buffers beyond the first piece move to the slots from `further_slots` on.
   std::vector<std::int64_t> assign_offsets(int slot, std::int64_t piece_bytes = compile::kOnePiece,
                                            int further_slots = 0);
-  // Once all have offsets. Gives the outermost steps.
+  // Call it once all buffers have offsets. Returns the outermost steps.
   Block finish(Outline& outline);
 
   runtime::StepInfo next_;
@@ -124,7 +126,7 @@ class Builder {
     Scope scope;
     Block block;
     std::int64_t start = 0;
-    // Those of the enclosing scope that this one uses.
+    // The buffers of the enclosing scope that this one uses.
     std::vector<int> outer_buffers;
   };
 
@@ -137,7 +139,7 @@ class Builder {
   // The number of steps so far, which is the clock of the lifetimes.
   std::int64_t now_ = 0;
   const std::string* label_ = nullptr;
-  // Those of the next step. See runtime::PlanOverrides::lists_uses.
+  // The buffers that the next step uses, as text. See runtime::PlanOverrides::lists_uses.
   std::string uses_;
 };
 

@@ -68,7 +68,8 @@ void Walk::lower_control(const Tensor& node) {
     settle(result, control.results[result->attributes.index].place);
 }
 
-// The part of an operand that the result takes over, unless its strides do not allow that.
+// The sink in an operand's memory that the result takes over. Null if it has none, or if the
+// operand's strides do not allow it.
 std::optional<Sink> Walk::donated_sink(const Tensor& node, int index) {
   const Donations::Grants* const grants = destinations_.donations().of(node);
   if (grants == nullptr) return {};
@@ -97,7 +98,8 @@ Sink Walk::sink_of_result(const Tensor& node, int index) {
   }
   Sink sink = *wanted;
   if (sink.overwrites()) {
-    // Only a Cond's results do. Its branches have the operands after the predicate.
+    // Only a Cond's results overwrite a parameter. Its branches have the operands after the
+    // predicate.
     builder_.begin_writes();
     for (int i = 1; i < node->inputs.size(); ++i) {
       if (node->inputs[i].is(graph_.parameters[sink.parameter]))
@@ -109,7 +111,8 @@ Sink Walk::sink_of_result(const Tensor& node, int index) {
                                                : Sink{builder_.allocate(node->results[index])};
 }
 
-// A constant is the same wherever it starts.
+// The place `part` as it moves by `stride` with each iteration of the next scope. A constant needs
+// no move.
 Place Walk::moving(Place part, std::int64_t stride) const {
   part.varies_at = builder_.depth() + 1;
   if (part.kind == Place::Kind::Memory) part.moves.push_back({builder_.depth() + 1, stride});

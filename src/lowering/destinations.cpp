@@ -41,14 +41,16 @@ std::int64_t adjacent_elements(const graph::Layout& layout) {
   return run;
 }
 
-// It is its own inverse. Only chains and loops are offered a place that runs backwards.
+// Whether the view only reverses axes of a chain's or a loop's result. It is then its own inverse.
+// Other kernels are not offered a place that runs backwards.
 bool is_reversal(const Tensor& view) {
   const Op op = under_views(view)->op;
   return view->op == Op::Slice && view.shape() == view->inputs[0].shape() &&
          (graph::is_elementwise(op) || op == Op::Result);
 }
 
-// Such parts are better written together, a vector at a time.
+// Whether a part of a join consists of many short runs. Such parts are better written together, a
+// vector at a time.
 bool is_in_slivers(const Sink& part) {
   constexpr std::int64_t kLeastRun = 8, kManyRuns = 32;
   const std::int64_t run = adjacent_elements(part.place.layout);
@@ -99,7 +101,7 @@ Destinations::Destinations(Builder& builder, const graph::Graph& graph,
   if (abilities.takes_donations)
     donations_ = Donations(graph, schedule, sinks, first_safe, /*can_undo=*/builder.depth() == 0);
   claim_overwrites(graph, schedule, sinks, is_atomic, first_safe);
-  // A value would rather lie in its own order than in that of a view.
+  // Results that are no views claim first, since a kernel writes its own order best.
   for (const bool views : {false, true}) {
     for (std::size_t i = 0; i < sinks.size(); ++i) {
       if (!sinks[i].overwrites() && graph::is_view(graph.results[i]->op) == views)
@@ -123,7 +125,7 @@ const Destinations::Wishes& Destinations::of(const Tensor& node) const {
   return found == wishes_.end() ? none : found->second;
 }
 
-// Whether the kernel that makes `value` takes the sink.
+// Offers the sink to the kernel that makes `value`, through any views. Returns whether it is taken.
 bool Destinations::offer(Tensor value, Sink sink, bool is_overwritten) {
   for (;; value = value->inputs[0]) {
     // A value that is accumulated, or overwritten later, exists nowhere for anything else to use.
@@ -179,7 +181,7 @@ void Destinations::claim(const Tensor& result, const Sink& sink) {
   if (graph::is_view(result->op) && uses_.at(key(result)) == 1) only_delivered_.insert(key(result));
   if (graph::is_unspecified(result) || offer(result, sink)) return;
   const Tensor source = under_views(result);
-  // What is updated in place is best begun where it has to end up.
+  // A value that is updated in place should start out in the sink, so its owner is offered that.
   if (donations_.aliases().is_guest(source) && donations_.is_newest(source) &&
       !sink.accumulates() && sink.place.layout.is_c_order()) {
     const Alias alias = donations_.aliases().of(result);

@@ -1,5 +1,6 @@
-// Hands a graph's sinks back from its results towards the kernels, so that each value is computed
-// where it is wanted: in a result, or in its part of a Concat or a Pad.
+// Decides where each value is computed, so that few have to be copied. It hands a graph's sinks
+// back from its results to the kernels that make them. A *join* is a Concat or a Pad, and hands a
+// part of its own sink to each operand.
 #pragma once
 
 #include <functional>
@@ -15,14 +16,14 @@ struct Abilities {
   // A kernel stores a value in several places and in any layout at no further cost, and reads all
   // of an element's operands before it stores any.
   bool stores_anywhere = false;
-  // Its updates, loops and branches can work in an operand's memory, whatever its layout, and it
-  // can undo an update.
+  // The device's updates, loops and branches can work in an operand's memory, whatever its layout,
+  // and it can undo an update.
   bool takes_donations = false;
-  // A product may overwrite a variable, since it does not run after a failed check.
+  // A product may overwrite a variable, since the device does not run it after a failed check.
   bool can_skip_products = true;
   // The Scatters that cannot fail, since their indices are checked as soon as they exist.
   Tensors checked_scatters;
-  // Memory that is filled with zeros once, before all loops, if the device has such.
+  // If set, allocates memory that is filled with zeros once, before all loops.
   std::function<Place(const TensorSpec&)> allocate_zeros;
 };
 
@@ -35,16 +36,18 @@ using Deliveries = std::vector<Delivery>;
 
 class Destinations {
  public:
+  // Where one node's value is wanted.
   struct Wishes {
-    // Where the node's own kernel should put it, the first above all.
+    // Where the node's own kernel should store it. The first sink matters most.
     Sinks sinks;
-    // For a Concat or a Pad: how many of those its parts fill, and the parts that are not computed
-    // there.
+    // For a join: how many of those sinks its operands fill directly, and the deliveries of the
+    // operands that are not computed there.
     std::size_t filled = 0;
     Deliveries parts;
-    // Whether a Dot's addend, or what an update adds to, is accumulated into the sink by itself.
+    // Whether a Dot's addend, or the base that an update adds to, is accumulated into the sink by
+    // its own kernel. The node then leaves it out.
     bool drops_addend = false;
-    // The node or views of it, due as soon as it exists.
+    // The deliveries of the node or of views of it, which are due as soon as it exists.
     Deliveries after;
   };
 
@@ -53,13 +56,13 @@ class Destinations {
 
   const Wishes& of(const Tensor& node) const;
   const Donations& donations() const { return donations_; }
-  // Whether a view is a result and nothing else, and so needs no place at its turn.
+  // Whether a view is used only as a result, and so needs no place until it is delivered.
   bool is_only_delivered(const Tensor& view) const {
     return only_delivered_.contains(graph::key(view));
   }
-  // Those that are due before the first step.
+  // The deliveries that are due before the first step.
   const Deliveries& early() const { return early_; }
-  // Those that wait until all else has run, since what they overwrite is read until then.
+  // The deliveries that wait until all else has run, since what they overwrite is read until then.
   const Deliveries& late() const { return late_; }
 
  private:

@@ -45,8 +45,8 @@ class Donations::Search {
 
   void note_read(const Read& read) { reads_[key(under_views(read.value))].push_back(read); }
 
-  // A value that is wanted in a result or a join may be computed there, and must then stay. That
-  // goes for no guest, and no part of a value: those are copied.
+  // Pins a value that is wanted in a result or a join: it may be computed there, and must then not
+  // be overwritten. A guest, or a part of a value, is copied there instead and needs no pin.
   void note_delivery(Tensor value) {
     while (value->op == Op::Reshape || value->op == Op::Transpose ||
            (value->op == Op::Slice && value.shape() == value->inputs[0].shape()))
@@ -84,7 +84,7 @@ class Donations::Search {
     }
   }
 
-  // Empty unless exactly one node picks it.
+  // The Result node for that result of a loop or branch. Empty unless there is exactly one.
   Tensor only_result(const Tensor& control, int index) {
     const Tensors& all = results_[key(control)];
     const auto picks = [&](const Tensor& result) { return result->attributes.index == index; };

@@ -1,5 +1,5 @@
-// Decides which updates, loops and branches work in the memory of an operand. One does if that
-// memory may be written, and nothing that is still to come reads what it overwrites.
+// Buffer donation: decides which updates, loops and branches work in the memory of an operand. A
+// node does so if that memory may be written, and no later step reads what it overwrites.
 #pragma once
 
 #include "lowering/aliases.h"
@@ -12,11 +12,11 @@ class Donations {
     std::vector<Takeover> takeovers;
     // Small views of what is overwritten that are still to be read. They are copied first.
     Tensors saved;
-    // Whether it writes to a variable while a step that can fail is still to come.
+    // Whether the node writes to a variable while a step that can fail is still to come.
     bool needs_undo = false;
   };
 
-  // None.
+  // No donations at all.
   Donations() = default;
   // The parameters that the sinks overwrite may be written from `first_safe_entry` on, or with
   // `can_undo` by any UpdateSlice.
@@ -24,11 +24,11 @@ class Donations {
             std::size_t first_safe_entry, bool can_undo);
 
   const Aliases& aliases() const { return aliases_; }
-  // Null if the node has none.
+  // Null if nothing is donated to the node.
   const Grants* of(const Tensor& node) const;
-  // Whether the memory of a parameter or other value is written after it has been made.
+  // Whether a guest is later computed in the memory of this parameter or other value.
   bool is_donor(const Tensor& owner) const { return newest_.contains(graph::key(owner)); }
-  // Whether nothing is written in a guest's memory after it.
+  // Whether the guest is the last value that is written in its owner's memory.
   bool is_newest(const Tensor& guest) const;
 
  private:

@@ -1,4 +1,5 @@
-// Where a value's elements are, and where they are wanted, while a program is being built.
+// Where a value's elements are (Place), and where they are wanted (Sink), while a program is being
+// built.
 #pragma once
 
 #include <cstdint>
@@ -17,6 +18,8 @@ struct Move {
   bool operator==(const Move&) const = default;
 };
 
+// A strided view of a buffer, as a kernel will address it. It holds no address: buffers get their
+// offsets when the program is complete.
 struct Place {
   // An Iota's elements are their own offsets. Neither it nor a Constant takes memory.
   enum class Kind : std::uint8_t { Memory, Constant, Iota };
@@ -27,8 +30,9 @@ struct Place {
   int buffer = -1;
   std::uint64_t bits = 0;
   std::vector<Move> moves;
-  // These two describe the contents: the depth of the innermost scope in which they change, and a
-  // number that tells apart the values that one buffer holds in turn.
+  // These two describe the contents, so that copies can be shared and hoisted. `varies_at` is the
+  // depth of the innermost scope in which they change. `value` tells apart the values that one
+  // buffer holds in turn.
   int varies_at = 0;
   std::uint64_t value = 0;
 
@@ -58,7 +62,7 @@ struct Box {
   bool operator==(const Box&) const = default;
 };
 
-// Where a value must end up.
+// A place where a value must end up, and how it gets there (destination-passing style).
 struct Sink {
   enum class Mode : std::uint8_t {
     Write,
@@ -71,7 +75,7 @@ struct Sink {
   Place place;
   Mode mode = Mode::Write;
   int parameter = 0;
-  // Set where the place is known to be this part of the parameter's own.
+  // Set where the place is known to be this part of the parameter's own memory.
   std::optional<Box> part;
 
   bool accumulates() const { return mode == Mode::Accumulate; }
@@ -80,7 +84,7 @@ struct Sink {
 
 using Sinks = std::vector<Sink>;
 
-// A run has a table of addresses, of which the first is that of its workspace.
+// A running program has a table of base addresses, its *slots*. The first is that of its workspace.
 inline constexpr int kWorkspaceSlot = 0;
 
 // Where a buffer starts.

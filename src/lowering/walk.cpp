@@ -80,7 +80,8 @@ void Walk::accept_donations(const Tensor& node) {
   }
 }
 
-// The parts are there already, but for one that had to be reshaped by copying.
+// Lowers a Concat of updated parts that already lie side by side. Only a part that was reshaped by
+// copying has to be copied back.
 void Walk::rejoin(const Tensor& concat) {
   const Alias alias = destinations_.donations().aliases().of(concat);
   const Place whole = part_of_place(locate(alias.owner), alias.box, concat.shape()).value();

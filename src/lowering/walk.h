@@ -1,20 +1,23 @@
-// Lowers one graph, entry by entry of its schedule. It sees to views, joins, the sinks of results,
-// and the operands of loops and branches. A device derives from it, and adds fusion and kernels.
+// Lowers one graph, entry by entry of its schedule. Walk handles views, joins, the sinks of
+// results, and the operands of loops and branches. Each device derives from it, and adds fusion and
+// kernels.
 #pragma once
 
 #include "lowering/destinations.h"
 
 namespace steppe::lowering {
 
-// A Scan, While, Cond or RowBlocks, whose carries and sums hold their first values, except for the
-// sums of RowBlocks.
+// A Scan, While, Cond or RowBlocks that is being lowered. Once it is wired, its carries and sums
+// hold their first values. Only the sums of RowBlocks are left for the device to clear.
 struct Control {
   const graph::Node& node;
   Places inputs;
-  // In the sinks of the node's results, where those suit.
+  // Where the node's results are built: in their own sinks where those suit, and otherwise in new
+  // memory.
   Sinks results;
-  // What a body is lowered with, one scope deeper. The parts of stacks and the blocks of rows have
-  // a move for that scope. A block has the size of the first body's, and its move is that of a row.
+  // The parameters and sinks that a body is lowered with, one scope deeper. One step of a stack and
+  // one block of rows have a Move for that scope. A block has the size of the first body's, and its
+  // Move is that of one row.
   Places parameters;
   Sinks sinks;
 
@@ -24,14 +27,14 @@ struct Control {
   void fit_to(const graph::Graph& body);
   // Lowers a body in the current scope, as it is wired.
   void lower_body(Builder& builder, int body) const;
-  // A Cond's, in a scope of their own.
+  // Lowers both branches of a Cond, in a scope of their own.
   std::array<Block, 2> lower_branches(Builder& builder) const;
 };
 
 class Walk {
  public:
-  // Each entry of the schedule is a group that shares a kernel, or one node. It may leave out those
-  // that compute nothing. All arguments must outlive the walk.
+  // Each entry of the schedule is a group of nodes that share a kernel, or one node. The schedule
+  // may leave out nodes that compute nothing. All arguments must outlive the walk.
   Walk(Builder& builder, const graph::Graph& graph, const std::vector<Tensors>& schedule,
        const Sinks& sinks, Abilities abilities);
   virtual ~Walk() = default;
@@ -41,8 +44,9 @@ class Walk {
  protected:
   // Emits an entry that is no view, join or control, and settles what it stores.
   virtual void emit_entry(const Tensors& entry) = 0;
-  // Whether it has emitted the whole node, bodies and all, before anything was wired. Only the
-  // inputs and results are set. It may put other places in those of the results.
+  // Lets the device emit the node and its bodies in one piece, and returns whether it did. Nothing
+  // is wired yet: only `inputs` and `results` are set. The device may replace the places of the
+  // results.
   virtual bool emit_whole(Control& /*control*/) { return false; }
   virtual void emit_control(Control& control) = 0;
   // Whether a control node's bodies can build its result number `index` in the sink.
@@ -54,7 +58,8 @@ class Walk {
   virtual bool should_gather(const Tensor& /*view*/, const Place& /*operand*/) const {
     return false;
   }
-  // From a variable's value to the place of its next one, which may be the same memory at run time.
+  // Copies a variable's value to the place of its next value. The two may be the same memory at run
+  // time.
   virtual void emit_copy_unless_same(const Place& from, const Place& to) {
     builder_.emit_delivery(from, {to});
   }
@@ -64,9 +69,9 @@ class Walk {
 
   const Place& place_of(const Tensor& value);
   const Destinations::Wishes& wishes_of(const Tensor& node) const { return destinations_.of(node); }
-  // The first one, or null.
+  // The node's first sink, or null.
   const Sink* sink_of(const Tensor& node) const;
-  // The same, or else the place of the operand that an update takes over.
+  // The node's first sink, or else the place of the operand that an update takes over.
   std::optional<Sink> sink_or_donation_of(const Tensor& node);
   int uses_of(const Tensor& node) const { return uses_.at(graph::key(node)); }
   const Abilities& abilities() const { return abilities_; }

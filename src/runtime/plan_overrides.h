@@ -1,5 +1,6 @@
-// Plans programs for a stated machine. Tests so hold full-size models to a budget anywhere, and
-// quickly, and have small programs divided as large ones would be.
+// For tests and benchmarks: plans programs for a described machine instead of this one. Tests can
+// so hold full-size models to a budget on any machine without running them, and have small programs
+// divided as large ones would be.
 #pragma once
 
 #include <cstdint>
@@ -12,22 +13,24 @@
 namespace steppe::runtime {
 
 struct PlanOverrides {
-  // Unless 0, programs are planned for a cache of this size. Without a `machine`, all else is then
-  // as on a usual one with AVX-512, whatever this one has.
+  // Unless 0, programs are planned for a cache of this size. Without a `machine`, everything else
+  // is then as on a typical machine with AVX-512.
   std::int64_t cache_bytes = 0;
   // Whether `launch` counts a program without running it. Its new results are then zeros.
   bool skips_runs = false;
-  // In place of the least work that is worth a thread, unless 0. Barriers are priced to match.
+  // Unless 0, the least work that is worth a thread. Barriers are priced to match.
   double cycles_per_part = 0;
   // See compile::Machine.
   bool fuse_everything = false;
-  // The CPU leaves out the passes that weigh costs, so that a plan can be timed against none.
+  // The CPU leaves out the passes that weigh costs, so that a plan can be timed against the plain
+  // program.
   bool unplanned = false;
-  // Each step in a dump is followed by "  @" and what it uses, for the simulator in bench/cores/.
-  // "3:64" is 64 bytes of b3. "7<3/1" says that a loop at depth 1 moves b7 through b3. An "s"
-  // follows either if its elements lie with gaps.
+  // Each step in a dump is followed by "  @" and the buffers that it uses, for the simulator of
+  // many cores. "3:64" is 64 bytes of b3. "7<3/1" says that a loop at depth 1 moves b7 through b3.
+  // An "s" follows either if its elements are not adjacent.
   bool lists_uses = false;
-  // Stands in for this one. The number of threads and the kernels are set apart from it.
+  // Stands in for this machine. The number of threads and the instruction set are still those of
+  // steppe::config.
   std::optional<system::Machine> machine;
 };
 

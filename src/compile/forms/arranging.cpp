@@ -20,7 +20,7 @@ struct Spacing {
   bool operator==(const Spacing&) const = default;
 };
 
-// It has no axis unless both together are one slice.
+// The axis is -1 unless the two parts together are one slice of their source.
 Spacing spacing_of(const Tensor& part, const Tensor& next_part) {
   const Tensor& slice = under_reshapes(part);
   const Tensor& next = under_reshapes(next_part);

@@ -1,4 +1,4 @@
-// Views that the rules and the passes share.
+// Helpers for views and stacks, which the rules and the passes share.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +11,8 @@ namespace steppe::compile {
 // An op on more elements than this repays its own start, so it is not packed with others.
 inline constexpr std::int64_t kMostPackedElements = 1024;
 
-// A Broadcast with length 1 along the axes that it repeats. Any other value is itself.
+// For a Broadcast, its source at the same rank, with length 1 along the axes that are repeated. Any
+// other value is returned as it is.
 Tensor unrepeated(const Tensor& x);
 const Tensor& under_reshapes(const Tensor& x);
 // `x` with `count` axes from `from` on moved, so that they start at `to`.
@@ -21,12 +22,12 @@ Shape with_one_at(Shape shape, int axis);
 // `simplify` would undo it.
 Tensor flattened_and_restored(const Tensor& x);
 
-// Where a slice starts in what it is cut from, or -1 for any other value.
+// The position in C order at which a slice starts in its source, or -1 for any other value.
 std::int64_t place_in_source(const Tensor& value);
-// How many of the parts from `first` on are evenly spaced slices of one value, reshapes aside.
+// How many of the parts from `first` on are evenly spaced slices of one value, ignoring reshapes.
 // At least 1.
 std::size_t run_length(const Tensors& parts, std::size_t first);
-// Parts of one spec along a new first axis. Each run among them is one view.
+// Stacks parts of one spec along a new first axis. Evenly spaced slices among them become one view.
 Tensor stacked(const Tensors& parts);
 
 }  // namespace steppe::compile

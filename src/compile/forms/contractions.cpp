@@ -33,8 +33,9 @@ Tensor only_axes(const Tensor& x, const Axes& axes) {
   return prim::transpose(prim::reshape(x, shape), order);
 }
 
-// The sum of `multiply(a, b)`, where both have length 1 along the axes that they repeat. Empty
-// unless each repeats along an axis of the other's, since else a chain is as quick as a Dot.
+// The sum of `multiply(a, b)` as a Dot. Both operands have length 1 along the axes that they
+// repeat. Empty unless each repeats along an axis of the other's, since otherwise a chain is as
+// quick.
 Tensor contracted(const Tensor& sum, Op multiply, const Tensor& a, const Tensor& b) {
   Shape shape = sum->inputs[0].shape();
   Axes batch, rows, columns, depth;
@@ -62,7 +63,7 @@ Tensor contracted(const Tensor& sum, Op multiply, const Tensor& a, const Tensor&
   return graph::record_like(sum, {prim::reshape(prim::transpose(dot, order), shape)});
 }
 
-// What a sum of wide floats adds up, before any widening. Null for another fold.
+// The terms of a float32 or float64 sum, before any cast from 16 bits. Null for any other fold.
 const Tensor* terms_of(const Tensor& sum) {
   if (sum->attributes.fold != Op::Add || !is_float(sum.dtype()) || is_half(sum.dtype()))
     return nullptr;
@@ -87,7 +88,8 @@ bool collect_factors(const Tensor& x, Tensors& factors, std::size_t depth = 0) {
          collect_factors(prim::full_like(x, 1 / divisor), factors, depth + 1);
 }
 
-// Of the factors whose bits are set in `chosen`, without what all of them repeat.
+// The product of the factors whose bits are set in `chosen`, with length 1 along the axes that all
+// of them repeat.
 Tensor product_among(const Tensors& factors, unsigned chosen) {
   Tensor product;
   for (std::size_t i = 0; i < factors.size(); ++i) {
@@ -111,7 +113,7 @@ Tensor contract_broadcasts(const Tensor& sum) {
   // Three factors in another order might overflow. A known number may go with either of two.
   const auto is_unknown = [](const Tensor& x) { return !graph::known_fill(x); };
   if (std::ranges::count_if(factors, is_unknown) > 2) return {};
-  // The two operands that are smallest together.
+  // Of all ways to group the factors into two operands, the one with the fewest elements.
   Tensor best;
   std::int64_t least = 0;
   for (unsigned left = 1; left < 1U << (factors.size() - 1); ++left) {
@@ -134,7 +136,8 @@ Tensor contract_guarded(const Tensor& sum) {
   return contracted(sum, (*terms)->op, unrepeated(factors[0]), unrepeated(factors[1]));
 }
 
-// As in the gradient of weights that were tiled along a batch.
+// A sum over a product's batch becomes part of its depth, as in the gradient of weights that were
+// tiled along a batch.
 Tensor contract_batch(const Tensor& sum) {
   const Tensor& dot = sum->inputs[0];
   if (sum->attributes.fold != Op::Add || dot->op != Op::Dot || dot->inputs.size() != 2) return {};
@@ -149,7 +152,7 @@ Tensor contract_batch(const Tensor& sum) {
   return graph::record_like(sum, {prim::reshape(total, joined(Shape(batch, 1), total.shape()))});
 }
 
-// With a vector of ones.
+// A product with a vector of ones is a sum.
 Tensor sum_instead_of_ones(const Tensor& dot) {
   for (int side = 0; side < 2 && dot->inputs.size() == 2; ++side) {
     if (graph::known_fill(dot->inputs[side]) != 1.0) continue;

@@ -100,7 +100,8 @@ Tensor fold_at_repeated_indices(const Tensor& scatter) {
                              prim::reduce(fold, scatter->inputs[2], repeating)});
 }
 
-// Segment ops leave out negative ids in these two ways.
+// Settles `ids < 0` and `maximum(ids, 0)` for ids that count upwards from 0 or more. Segment ops
+// use both to leave out negative ids.
 Tensor compare_counts_with_zero(const Tensor& comparison) {
   const Tensor& x = comparison->inputs[0];
   if (is_float(x.dtype()) || !graph::is_zeros(comparison->inputs[1])) return {};

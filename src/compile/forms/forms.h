@@ -17,29 +17,32 @@ Tensor contract_broadcasts(const Tensor& sum);
 Tensor multiply_only_diagonal(const Tensor& slice);
 Tensor sum_instead_of_ones(const Tensor& dot);
 
-// These four are for regroup_products, and not in the table.
-// As contract_broadcasts, for the products that gradients are made of. Their op is the Dot's
-// `fold`.
+// These four are for regroup_products, and are not in the table.
+//
+// Like contract_broadcasts, for the guarded multiplications that gradients are made of. The
+// multiplication becomes the Dot's `fold`.
 Tensor contract_guarded(const Tensor& sum);
-// With an operand that the whole batch shares, and for that operand's gradient.
+// For a product with an operand that the whole batch shares, and for that operand's gradient.
 Tensor multiply_without_batch(const Tensor& dot);
 Tensor contract_batch(const Tensor& sum);
-// With a large operand that groups of the batch share, as heads do a cache of keys.
+// For a product with a large operand that groups of the batch share, as heads share a cache of keys
+// in grouped-query attention.
 Tensor multiply_by_groups(const Tensor& dot);
 
 // lookups.cpp: a product with a one-hot matrix is a lookup.
 Tensor look_up_one_hot(const Tensor& dot);
 
-// even_steps.cpp: a lookup at even steps is a slice, and its transpose a Pad.
+// even_steps.cpp: a Gather at evenly spaced indices is a Slice, and such a Scatter is a Pad.
 Tensor slice_at_even_steps(const Tensor& gather);
 Tensor pick_known_number(const Tensor& slice);
 Tensor pad_at_even_steps(const Tensor& scatter);
-// The same for indices that repeat, as `repeat(arange(n), k)` does: a broadcast, and a fold.
+// Indices that repeat, as `repeat(arange(n), k)` does, make a Gather a Broadcast and a Scatter a
+// fold.
 Tensor unflatten_indices(const Tensor& lookup);
 Tensor fold_at_repeated_indices(const Tensor& scatter);
 Tensor compare_counts_with_zero(const Tensor& comparison);
 
-// round_trips.cpp: what is cut and joined again, or joined and then taken apart.
+// round_trips.cpp: values that are sliced and joined again, or joined and then sliced.
 Tensor rejoin_slices(const Tensor& concat);
 Tensor join_in_stored_order(const Tensor& concat);
 Tensor undo_join(const Tensor& slice);
@@ -58,10 +61,10 @@ Tensor multiply_parts_apart(const Tensor& dot);
 Tensor multiply_windows(const Tensor& dot);
 Tensor add_product_as_windows(const Tensor& add_windows);
 
-// powers.cpp
+// powers.cpp: a power with a known exponent or base needs no Pow.
 Tensor multiply_out_power(const Tensor& power);
 
-// rectifiers.cpp: a rectifier beside a pooling works on the pooled values, however it is spelt.
+// rectifiers.cpp: a ReLU before a max-pooling, however it is spelt, works on the pooled values.
 Tensor pool_before_rectifying(const Tensor& pooled);
 Tensor mask_before_spreading(const Tensor& masked);
 Tensor compare_without_extremum(const Tensor& equal);

@@ -5,7 +5,7 @@
 
 namespace steppe::compile {
 
-// Another rule then multiplies each repeated part once.
+// multiply_unrepeated then multiplies each repeated part only once.
 Tensor multiply_parts_apart(const Tensor& dot) {
   constexpr std::int64_t kLeastRepeats = 4;
   const Tensor& joined = dot->inputs[0];
@@ -20,7 +20,8 @@ Tensor multiply_parts_apart(const Tensor& dot) {
         kLeastRepeats * distinct.size() <= part.size())
       spared += part.shape().back();
   }
-  // Each further product takes a pass over the result, which weighs as this much depth.
+  // Each further product takes a pass over the result, which costs about as much as this much
+  // depth.
   constexpr std::int64_t kDepthOfAPass = 8;
   if (spared < kDepthOfAPass * (std::ssize(joined->inputs) - 1)) return {};
 

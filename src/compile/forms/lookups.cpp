@@ -1,4 +1,5 @@
-// The zeros of a one-hot matrix count as absent: a NaN in a row that is not picked stays there.
+// Turns products with a one-hot matrix into Gathers and Scatters. The matrix's zeros count as
+// absent, so a NaN in a row that is not picked does not reach the result.
 #include <algorithm>
 
 #include "compile/forms/arranging.h"
@@ -15,21 +16,22 @@ namespace {
 using graph::joined;
 using graph::Op;
 
-// A lookup along the last axis moves one element at a time, in which a product does about this
-// many multiplications.
+// A lookup along the last axis moves one element at a time. A product does about this many
+// multiplications in the time of one such move.
 constexpr std::int64_t kLeastClassesForElements = 64;
 
-// Then the lookup is a view.
+// Whether the ids are evenly spaced and all in range, so that the lookup is a view.
 bool are_even_steps_within(const Tensor& ids, std::int64_t classes) {
   const auto numbers = progression_of(ids);
   return numbers && std::min(numbers->first, numbers->last(ids)) >= 0 &&
          std::max(numbers->first, numbers->last(ids)) < classes;
 }
 
-// A one-hot operand as indices that are in range, and what is left to do to the rows.
+// A one-hot operand as indices that are clamped into range. Rows whose ids were out of range are
+// then zeroed, and the others scaled.
 class HotIndices {
  public:
-  // Gives the ids this shape, of the same size.
+  // The ids are reshaped to `shape`.
   HotIndices(const OneHot& hot, std::int64_t classes, const Shape& shape)
       : scale_(hot.scale ? prim::reshape(hot.scale, shape) : Tensor()) {
     const Tensor ids = prim::reshape(hot.ids, shape);
@@ -81,7 +83,8 @@ Shape without_axis(Shape shape, int axis) {
   return shape;
 }
 
-// For the one-hot operand on this side, with its classes along this axis.
+// The product as a lookup, if operand number `side` is one-hot with its classes along `axis`.
+// Otherwise empty.
 Tensor looked_up(const Tensor& dot, const graph::DotAxes& axes, int side, int axis) {
   const Tensor& operand = dot->inputs[side];
   const Tensor& other = dot->inputs[1 - side];
@@ -117,7 +120,8 @@ Tensor looked_up_along_any_axis(const Tensor& dot) {
   return found;
 }
 
-// What an operand is a reshape of. Its first `front` axes may have been swapped with the rest.
+// The value that an operand is a reshape of. The operand's first `front` axes may also have been
+// swapped with the rest.
 struct Unshaped {
   Unshaped(const Tensor& operand, int front) {
     const std::vector<int>& order = operand->attributes.axes;
@@ -131,7 +135,7 @@ struct Unshaped {
   bool is_swapped;
 };
 
-// With a right operand that is a matrix cut into more axes, as `eye` is for extracting patches.
+// For a right operand that is a matrix reshaped to more axes, as `eye` is for extracting patches.
 Tensor looked_up_in_matrix(const Tensor& dot, const graph::DotAxes& axes) {
   const auto [matrix, is_swapped] = Unshaped(dot->inputs[1], axes.k_axes);
   if (dot->inputs[1].rank() == 2 || matrix.rank() != 2 ||
@@ -147,9 +151,10 @@ Tensor looked_up_in_matrix(const Tensor& dot, const graph::DotAxes& axes) {
   return found ? prim::reshape(found, dot.shape()) : found;
 }
 
-// With a left operand that counts ids, as a bag of words does. Its one-hot terms are multiplied.
+// For a left operand that is a sum of one-hot vectors, as a bag of words is. The product is taken
+// before that sum, so that it becomes a lookup.
 Tensor looked_up_for_bags(const Tensor& dot, const graph::DotAxes& axes) {
-  // A lookup moves a row in the time that a product takes for this many.
+  // A lookup moves one row in the time that a product takes for this many rows.
   constexpr std::int64_t kLeastClassesForEachId = 8;
   const auto [counts, is_swapped] = Unshaped(dot->inputs[0], axes.m_axes);
   if (counts->op != Op::Reduce || counts->attributes.fold != Op::Add) return {};

@@ -23,7 +23,7 @@ Tensor repeated_along(const Tensor& x, int axis) {
   return prim::broadcast(distinct, with_one_at(x.shape(), axis));
 }
 
-// Of `ids == arange(n)`, or of `column - row == k`, as `eye` is recorded.
+// The ids in `ids == arange(n)`, or in `column - row == k`, as `eye` is recorded. Otherwise empty.
 Tensor ids_compared(const Tensor& equal, int axis) {
   for (const int side : {0, 1}) {
     if (counts_along(equal->inputs[side], axis))

@@ -17,7 +17,7 @@ struct OneHot {
   }
 };
 
-// Its ids are empty unless `x` is one.
+// The result's ids are empty unless `x` is one-hot along the axis.
 OneHot one_hot_along(const Tensor& x, int axis);
 
 }  // namespace steppe::compile

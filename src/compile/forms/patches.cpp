@@ -12,7 +12,8 @@ using graph::joined;
 using graph::Op;
 using graph::part_of;
 
-// The lengths of the last axes of `apart`, if `flat` only has those as one. Else it is empty.
+// If `flat` is `apart` with its last axes merged into one, the lengths of those axes. Otherwise
+// empty.
 Shape flattened_axes(const Shape& apart, const Shape& flat) {
   const std::size_t kept = flat.size() - 1;
   if (flat.empty() || apart.size() <= flat.size() ||

@@ -28,10 +28,11 @@ Tensor with_known_exponent(const Tensor& base, double exponent) {
   const bool is_whole = size == std::floor(size);
   if (size > kLargestExponent || 2 * size != std::floor(2 * size)) return {};
   if (!is_float(base.dtype()) && exponent < 0) return {};
-  // As their reciprocals, large numbers would pass the end of float16's range on the way.
+  // The power is taken before its reciprocal, and could overflow float16 on the way.
   Tensor wide = exponent < 0 && is_half(base.dtype()) ? prim::cast(base, DType::Float32) : base;
   if (!is_whole && size > 1) {
-    // Minus infinity has the powers of infinity, but no root.
+    // A fractional power of minus infinity equals that of infinity, but its square root would be
+    // NaN.
     const Tensor infinity = prim::full_like(wide, HUGE_VAL);
     wide = prim::select(prim::equal(wide, prim::neg(infinity)), infinity, wide);
   }

@@ -18,7 +18,7 @@ struct Progression {
   std::int64_t last(const Tensor& x) const { return first + (count(x) - 1) * step; }
 };
 
-// Null unless that is known from the structure of `x`.
+// Null unless the ops that make `x` show it to be a progression.
 std::optional<Progression> progression_of(const Tensor& x);
 
 // The axis of `to` that an axis of `from` becomes in a reshape, or -1.

@@ -1,4 +1,8 @@
-// The spellings of a rectifier differ at NaN, and their gradients at 0. Each keeps its own.
+// Moves a rectifier (ReLU) behind a max-pooling, in both passes. Its spellings differ at NaN, and
+// their gradients differ at 0. The rules keep each spelling's own results.
+//
+// The pooling's gradient is an AddAtMax, here called the *spread*. Its *keys* are the values whose
+// maxima decide where the cotangents go.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -54,7 +58,7 @@ std::optional<Gate> gate_in(const Tensor& y) {
 struct Rectifier {
   // Empty if the value is no rectifier.
   Tensor x;
-  // Whether it is NaN just where `x` is. Only then has a window of `x` the same maximum.
+  // Whether the rectifier is NaN exactly where `x` is. Only then can the maxima be taken of `x`.
   bool keeps_nan = false;
 };
 
@@ -67,7 +71,7 @@ Rectifier rectifier_in(const Tensor& y) {
   return {gate->passed, y->op == Op::Select && !gate->test.holds_above};
 }
 
-// The AddAtMax that `value` is, after masks and finite factors. Else it is empty.
+// The AddAtMax that `value` is made of by masks and finite factors alone. Otherwise empty.
 Tensor spread_under(const Tensor& value, int depth = kDeepestMask) {
   if (value->op == Op::AddAtMax) return value;
   if (depth == 0 || (value->op != Op::Select && !multiplies(value->op))) return {};
@@ -91,7 +95,7 @@ class PooledWork {
   PooledWork(const Tensor& spread, Rectifier rectifier)
       : spread_(spread), rectifier_(std::move(rectifier)) {}
 
-  // Empty if it takes anything else.
+  // The pooled counterpart of `value`. Empty if it depends on anything else.
   Tensor operator()(const Tensor& value, int depth = kDeepestMask + 2) const {
     if (value.is(spread_)) return values();
     if (value.is(rectifier_.x)) return picked();
@@ -147,14 +151,16 @@ Tensor mask_before_spreading(const Tensor& masked) {
   if (!gate || !spread) return {};
   Rectifier rectifier = rectifier_in(spread->inputs[0]);
   if (!rectifier.x.is(gate->test.x)) return {};
-  // Other keys move what a window without a positive element gives, which must be a true zero.
+  // With `x` as the keys, a window with no positive element sends its cotangent to another
+  // position. That is harmless only if a Select makes it exactly zero.
   rectifier.keeps_nan = rectifier.keeps_nan && masked->op == Op::Select;
   const PooledWork pooled(spread, rectifier);
   const Tensor values = pooled(masked);
   return values ? graph::record_like(spread, {pooled.keys(), values}) : Tensor();
 }
 
-// The gradient of a maximum asks this. Its answer needs no result kept.
+// `x == maximum(x, y)` is `y <= x`. The gradient of a maximum makes that test, and in this form the
+// maximum need not be kept for it.
 Tensor compare_without_extremum(const Tensor& equal) {
   const Tensor& x = equal->inputs[0];
   const Tensor& extremum = equal->inputs[1];

@@ -11,7 +11,8 @@ namespace {
 using graph::Op;
 using graph::part_of;
 
-// The operand of a product that is the same for its whole batch, without that. Else it is empty.
+// If a product's operand is the same for its whole batch, that operand without the batch axes.
+// Otherwise empty.
 Tensor shared_by_batch(const Tensor& operand, int batch) {
   const Tensor distinct = unrepeated(operand);
   if (distinct.is(operand) || distinct.size() == 1 ||
@@ -21,8 +22,8 @@ Tensor shared_by_batch(const Tensor& operand, int batch) {
                          part_of(operand.shape(), batch));
 }
 
-// `x` with one of each run of equal neighbours along the axis, as `repeat` makes them. Else it is
-// empty.
+// If `x` repeats each element along the axis, as `repeat` does, `x` without the repetitions.
+// Otherwise empty.
 Tensor one_of_each_run(const Tensor& x, int axis) {
   if (x->op == Op::Transpose) {
     const Tensor inner = one_of_each_run(x->inputs[0], x->attributes.axes[axis]);
@@ -91,7 +92,7 @@ Tensor fold_unrepeated(const Tensor& fold) {
                          fold.shape());
 }
 
-// The batch joins the other operand's own axes.
+// The batch axes become rows or columns of the operand that is not shared.
 Tensor multiply_without_batch(const Tensor& dot) {
   if (dot->inputs.size() != 2 || dot->attributes.batch == 0) return {};
   const graph::DotAxes axes(*graph::key(dot));
@@ -111,7 +112,7 @@ Tensor multiply_without_batch(const Tensor& dot) {
   return with_axes_moved(product, axes.m_axes, 0, batch);
 }
 
-// The members of a group join the other operand's own axes.
+// The members of each group become rows or columns of the smaller operand.
 Tensor multiply_by_groups(const Tensor& dot) {
   if (dot->inputs.size() != 2 || dot.size() == 0) return {};
   const graph::DotAxes axes(*graph::key(dot));

@@ -101,12 +101,12 @@ Tensor undo_join(const Tensor& slice) {
   return unpads ? join->inputs[0] : Tensor();
 }
 
-// As the gradients of `flip` and of a slice of a slice.
+// Simplifies the Pads that are the gradients of `flip` and of a slice of a slice.
 Tensor join_pads(const Tensor& pad) {
   const Tensor& inner = pad->inputs[0];
   Shape start = pad->attributes.start;
   Shape step = pad->attributes.step;
-  // With no room for zeros it can only reverse axes, which is its own inverse.
+  // A Pad with no room for zeros can only reverse axes, which a Slice does too.
   if (pad.shape() == inner.shape()) return prim::slice(inner, start, step, pad.shape());
   if (inner->op != Op::Pad) return {};
   const Tensor& source = inner->inputs[0];

@@ -9,22 +9,23 @@ namespace {
 
 using graph::Op;
 
-// A chain reads all the parts side by side.
+// The limit for the operands of the one chain that reads all the parts.
 constexpr std::int64_t kMostStackedParts = 64;
-// Work on a stack is done again for each part, which only a few repay.
+// Element-wise work on a stack is recorded again for each part, which pays only for a few parts.
 constexpr std::int64_t kMostPartsWithWork = 8;
 constexpr int kDeepestWorkOnStack = 3;
 constexpr int kNoStack = -2;
 constexpr int kOnlyRepeats = -1;
 
-// Smaller parts are better packed.
+// Whether `x` stacks a few large parts. Smaller parts are left to pack_alike.
 bool is_stack(const Tensor& x) {
   return x->op == Op::Concat && !is_half(x.dtype()) &&
          x.shape()[x->attributes.axis] == std::ssize(x->inputs) &&
          std::ssize(x->inputs) <= kMostStackedParts && x->inputs[0].size() > kMostPackedElements;
 }
 
-// The axis of the stacks from which, with broadcasts, a few element-wise ops make `x`.
+// If a few element-wise ops make `x` from stacks and broadcasts, the axis of those stacks.
+// Otherwise kNoStack, or kOnlyRepeats if there are only broadcasts.
 int axis_of_stacks(const Tensor& x, int depth = kDeepestWorkOnStack) {
   if (x->op == Op::Broadcast) return kOnlyRepeats;
   if (is_stack(x)) return x->attributes.axis;
@@ -38,7 +39,8 @@ int axis_of_stacks(const Tensor& x, int depth = kDeepestWorkOnStack) {
   return axis;
 }
 
-// Without the axis, as the parts were made, so that one chain makes and uses them.
+// Part `index` of `x`. It has no stack axis, like the parts before they were stacked, so that one
+// chain can make and use it.
 Tensor part_at(const Tensor& x, int axis, std::int64_t index) {
   if (!graph::is_elementwise(x->op)) {
     Shape shape = x.shape();
@@ -80,7 +82,8 @@ Tensor fold_without_stacking(const Tensor& fold) {
 
 // A maximum or a product of a few terms, as in pooling by a reshape, joins the chains around it.
 Tensor fold_few_terms(const Tensor& fold) {
-  // A product of more has a wider running total, which must not overflow.
+  // A Reduce multiplies more terms in a wider running total, and element-wise ops could overflow
+  // where it does not.
   const std::int64_t most_terms = fold->attributes.fold == Op::Mul ? 2 : 4;
   const Tensor& terms = fold->inputs[0];
   const std::vector<int>& axes = fold->attributes.axes;
@@ -101,7 +104,7 @@ Tensor fold_few_terms(const Tensor& fold) {
   return total;
 }
 
-// As in the gradient of a weighted stack.
+// One column of a product of two broadcasts, as in the gradient of a weighted stack.
 Tensor multiply_only_column(const Tensor& slice) {
   const Tensor& product = slice->inputs[0];
   const auto is_repeated = [](const Tensor& x) { return x->op == Op::Broadcast; };

@@ -25,7 +25,8 @@ Graph closed_over(const Tensors& boundary, const Tensors& results) {
   return {parameters, graph::Substitution(boundary, parameters).rebuild_all(results)};
 }
 
-// Stacks of the body's `values`, given stacks of some others.
+// Computes the body's `values` for all steps at once. `stacks` holds the `known` values of every
+// step.
 Tensors for_all_steps(const ScanParts& scan, const Tensors& values, const Tensors& known,
                       const Tensors& stacks) {
   if (values.empty()) return {};
@@ -35,7 +36,8 @@ Tensors for_all_steps(const ScanParts& scan, const Tensors& values, const Tensor
       joined(stacks, part_of(scan.operands, carries)), known.size() + scan.layout.xs);
 }
 
-// Gives the results of the loop as it was.
+// Records the work before the loop, the loop that is left, and the work after it. Returns the
+// counterparts of the original loop's results.
 Tensors record_placed(const ScanParts& scan, const Placement& placement) {
   const graph::ScanLayout& layout = scan.layout;
   const Tensors &parameters = scan.body.parameters, &results = scan.body.results;
@@ -69,7 +71,8 @@ Tensors record_placed(const ScanParts& scan, const Placement& placement) {
   return found;
 }
 
-// Whether no value since `first_id` is far larger than a stack of the loop's own would be.
+// Whether no node from `first_id` on is far larger than the stack of one of the loop's own carries,
+// xs or ys would be.
 bool stays_small(const Tensors& results, const ScanParts& scan, std::uint64_t first_id) {
   constexpr double kAlwaysSmall = 64 << 20, kMostTimes = 16;
   const auto bytes_of = [](const Tensor& x) { return static_cast<double>(x.spec().bytes()); };
@@ -133,7 +136,8 @@ Graph vectorize_maps(const Graph& graph, double most_bytes) {
 Graph hoist(const Graph& graph, const HoistingCosts& costs) {
   Rewriter rewriter(graph);
   return rewriter.run([&](const Tensor& node) -> Tensor {
-    // Many teams take small blocks to bound their memory, to which stacks of products would add.
+    // With many teams, blocks are kept small to bound the memory, which hoisted products would add
+    // to.
     HoistingCosts inner = costs;
     constexpr int kFewTeams = 2;
     if (node->op == Op::RowBlocks && teams_of(node->attributes, kFewTeams + 1).count > kFewTeams)

@@ -1,6 +1,6 @@
-// Moves work out of loops. What needs no carry can be done beforehand for all steps at once, and
-// what no carry needs, afterwards. That saves starting it in every step, and costs stacks of the
-// values that then enter or leave the loop.
+// Moves work out of loops. Ops that need no carry can run before the loop for all steps at once,
+// and ops that no carry needs can run after it. That saves starting them in every step. It costs
+// *stacks*, which hold a value of every step, for what then enters or leaves the loop.
 #pragma once
 
 #include <cstdint>
@@ -13,20 +13,20 @@ struct Rates;
 
 namespace steppe::compile {
 
-// All that the pass knows of a device. Time is counted in the elements that it could stack instead.
+// All that the pass knows of a device. The unit of time is that of stacking one element.
 struct HoistingCosts {
   static HoistingCosts of_cpu(const system::Rates& rates);
   static HoistingCosts of_gpu();
 
-  // Of an op in one step.
+  // The time to start one op in one step.
   double start;
   // Whether element-wise ops of one shape share a start.
   bool shares_starts;
-  // A shorter loop saves too few starts to pay for those outside it.
+  // In a shorter loop, the starts that are saved do not pay for those that are added outside it.
   std::int64_t fewest_steps;
   // A product with fewer rows takes about as long as it does to read its weights.
   double enough_rows;
-  // How many times the loop's own stacks the further ones may take, to save starts.
+  // The new stacks may take this many times the bytes of the loop's own.
   double most_growth;
 };
 

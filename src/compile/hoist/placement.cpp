@@ -21,7 +21,8 @@ using graph::Source;
 
 bool can_be_stacked(const Tensor& x) { return x.size() > 0 && x.rank() < kMaxRank; }
 
-// As a table's gradient is. Its sum over the steps is one Scatter, and not a stack of tables.
+// Whether `x` is rows scattered into zeros, as a table's gradient is. Its sum over the steps is
+// then one Scatter, and needs no stack of tables.
 bool is_sum_of_rows(Tensor x) {
   while (x->op == Op::Scatter && x->attributes.fold == Op::Add) x = x->inputs[0];
   return graph::is_zeros(x);
@@ -33,7 +34,7 @@ double total_bytes(const Tensors& values) {
   return total;
 }
 
-// The invariant operand of a product whose other one has few rows, or empty.
+// For a product with few rows, its invariant operand. Otherwise empty.
 Tensor weights_of(const Tensor& node, const graph::LoopDependence& dependence,
                   const HoistingCosts& costs) {
   if (node->op != Op::Dot || node->inputs.size() != 2) return {};
@@ -103,7 +104,8 @@ class Placer {
     return has_one;
   }
 
-  // It takes along all that it is made from, and so must make up for any loss there.
+  // The gain of running the node before the loop. Its inputs must move with it, so their losses
+  // count too.
   double gain_beforehand(const Tensor& node) const {
     if (dependence_.source_of(node) == Source::Invariants || node->op == Op::Parameter) return 0;
     double gain =
@@ -112,7 +114,8 @@ class Placer {
     return gain;
   }
 
-  // A value leaves only with its users, so it hands its gain on to the only one.
+  // The gain of running the node after the loop. An input can move only with all its users, so it
+  // adds its gain to the node's if the node is its only user.
   double gain_afterwards(const Tensor& node) const {
     if (node->op == Op::Parameter || must_stay_in_loop(node, dependence_) ||
         dependence_.leads_to_carry(node))
@@ -129,7 +132,8 @@ class Placer {
     return gain - stacked;
   }
 
-  // To stack a small value is no slower than to add it up, and one stack serves all its uses.
+  // Decides where a y or a sum is completed. Stacking a small value is no slower than adding it up,
+  // and one stack serves all its uses.
   void note_output(const Tensor& output) {
     const bool is_free_to_leave =
         can_be_stacked(output) && dependence_.source_of(output) != Source::Invariants;
@@ -194,12 +198,13 @@ class Placer {
   const HoistingCosts& costs_;
   const graph::LoopDependence dependence_;
   const graph::NodeMap<int> uses_;
-  // What a step gains if the node leaves. Negative where it had better stay, or must.
+  // What a step gains if the node leaves the loop. Negative where the node had better stay, or
+  // must.
   graph::NodeMap<double> gains_;
   NodeSet in_loop_, wanted_late_, late_, summed_at_once_;
   std::set<Shape> kernel_shapes_;
   bool moves_work_ = false;
-  // Of the weights that a step no longer reads.
+  // The bytes of the weights that a step no longer reads.
   double unread_bytes_ = 0;
   Placement placement_;
 };
@@ -207,10 +212,11 @@ class Placer {
 }  // namespace
 
 HoistingCosts HoistingCosts::of_cpu(const system::Rates& rates) {
-  // An op outside has two operands and a result in float32, each written to memory and read.
+  // An op outside the loop has two operands and a result in float32, each of which is written to
+  // memory and read back.
   constexpr double kBytesOfAnElement = 3 * 2 * 4;
-  // A product runs near its peak once its arithmetic takes so many times as long as reading its
-  // weights from the second cache. That is from 12 rows on with AVX-512, where it was timed.
+  // A product runs near its peak once its arithmetic takes this many times as long as reading its
+  // weights from the second-level cache. With AVX-512, where it was timed, that is from 12 rows on.
   constexpr double kArithmeticOverReading = 4.5;
   return {.start = rates.kernel_start * rates.memory_bytes / kBytesOfAnElement,
           .shares_starts = false,

@@ -10,7 +10,7 @@ namespace steppe::compile {
 
 // Whether one node can do its work for all steps.
 bool can_leave_loop(const Tensor& node);
-// Unless it can, in this loop.
+// Whether the node cannot leave this particular loop.
 bool must_stay_in_loop(const Tensor& node, const graph::LoopDependence& dependence);
 
 // The time that each step saves if the node leaves, before the cost of any stack.
@@ -18,15 +18,16 @@ double saving_of(const Tensor& node, const graph::LoopDependence& dependence,
                  const HoistingCosts& costs);
 
 struct Placement {
-  // Values of the body that are made beforehand, and that are stacked for the work afterwards.
+  // The body's values that are computed before the loop, and those that the loop stacks for the
+  // work after it.
   Tensors new_xs, new_ys;
-  // The ys and sums that are made outside, if only from a stack of themselves.
+  // The ys and sums that are completed outside the loop, even if only by adding up their stack.
   graph::NodeSet leaving;
   // Whether a product or a scatter is done afterwards, which a sum over the steps can join.
   bool has_late_sums = false;
 };
 
-// None unless it pays.
+// Null unless hoisting pays.
 std::optional<Placement> place_nodes(const graph::ScanParts& scan, const HoistingCosts& costs);
 
 }  // namespace steppe::compile

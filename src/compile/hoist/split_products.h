@@ -1,5 +1,6 @@
-// A cell may join its input to its state, and multiply both by one matrix. Only the state's share
-// has to wait for the step before. The same goes for its gradient.
+// A recurrent cell may concatenate its input and its state, and multiply them by one matrix. Only
+// the state's part of that product has to wait for the step before. The same holds for its
+// gradient.
 #pragma once
 
 #include "compile/hoist/hoist.h"
@@ -7,7 +8,7 @@
 
 namespace steppe::compile {
 
-// The body, with each product cut in two of which a part would be worth moving out of the loop.
+// The loop's body, with each product split of which a part is worth moving out of the loop.
 graph::Graph split_products(const graph::ScanParts& scan, const HoistingCosts& costs);
 
 }  // namespace steppe::compile

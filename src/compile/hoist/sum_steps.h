@@ -7,8 +7,9 @@
 
 namespace steppe::compile {
 
-// The sum of `stack` along its first axis. Its nodes from number `first_id` on are not computed for
-// each step where a sum can pass through them: many products become one that is deeper.
+// The sum of `stack` along its first axis. The sum is pushed down through the linear nodes from id
+// `first_id` on, so that those are not computed for each step: a stack of products becomes one
+// deeper product.
 Tensor sum_steps(const Tensor& stack, std::uint64_t first_id);
 
 }  // namespace steppe::compile

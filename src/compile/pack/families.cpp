@@ -14,12 +14,12 @@ namespace {
 using graph::key;
 using graph::Op;
 
-// A Gather moves its elements one by one, which only so few repay.
+// A Gather moves elements one by one, which pays only for values up to this size.
 constexpr std::int64_t kMostGatheredElements = 256;
 // Columns this narrow leave most of a vector empty, however long they are.
 constexpr std::int64_t kNarrowestFullRow = 8;
 constexpr std::int64_t kMostNarrowElements = 1 << 16;
-// Of terms for a long sum, and of parts for a Concat.
+// The fewest terms of a long sum, and the fewest parts of a Concat, that are worth packing.
 constexpr std::size_t kFewestTerms = 8;
 
 bool only_relabels(const Tensor& node) { return !under_reshapes(node).is(node); }
@@ -111,8 +111,9 @@ bool Families::can_be_packed(const Tensor& node) const {
                                        !joins_many_parts(node) && graph::takes_leading_axis(node));
 }
 
-// A sampler takes any tree. Other programs keep their brackets and their
-// differences, which may cancel exactly, and take only a running total.
+// Notes the long sum that ends in `root`, if there is one. With tables, as for a sampler, it may be
+// any tree of additions and subtractions. Other programs keep their brackets and their differences,
+// which may cancel exactly, so there it must be a running total.
 void Families::find_long_sum(const Tensor& root) {
   const auto adds = [&](const Tensor& node) {
     return node->op == Op::Add || (node->op == Op::Sub && stacking_.by_tables);
@@ -140,8 +141,8 @@ void Families::find_long_sum(const Tensor& root) {
   sums_[key(root)] = {graph::joined(added, subtracted), added.size()};
 }
 
-// Late nodes count their height afresh: the updates of all variables are alike, although each
-// gradient comes from another depth. Gives the nodes that can be packed.
+// Sets each node's height, and returns the nodes that can be packed. Late nodes count from 0 again,
+// since the updates of all variables are alike although each gradient comes from another depth.
 Tensors Families::measure_heights(const Tensors& nodes) {
   Tensors candidates;
   for (const Tensor& node : nodes) {
@@ -222,7 +223,8 @@ void Families::order_members() {
   });
   for (const Tensors& members : unordered) {
     std::vector<Tensors> turns = lanes.in_turns(members);
-    // A lane's two ops mostly have operands of their own, which would have to be stacked.
+    // Two members in one lane mostly have different operands, which would have to be stacked. So
+    // each turn becomes a family, if the turns are large enough.
     if (stacking_.by_tables || turns.back().size() < stacking_.fewest_members()) {
       for (std::size_t i = 1; i < turns.size(); ++i)
         turns[0].insert(turns[0].end(), turns[i].begin(), turns[i].end());

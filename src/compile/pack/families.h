@@ -11,8 +11,9 @@ namespace steppe::compile {
 
 // How the members of a family get their operands side by side.
 struct Stacking {
-  // Through a table of indices, in any order at one cost. Else by views where they lie evenly, and
-  // by a copy each where they do not.
+  // If set, by a Gather through a table of indices, whose cost does not depend on their order.
+  // Otherwise by a view where the operands are evenly spaced, and by a copy of each where they are
+  // not.
   bool by_tables = false;
   // For a loop's body, the operand of each parameter. These are stacked once, before the loop.
   graph::NodeMap<Tensor> loop_operands;
@@ -27,8 +28,9 @@ struct LongSum {
   std::size_t added = 0;
 };
 
-// A family's members have the same op at the same height, so that none depends on another, and
-// their inputs come from the same families in turn. It has enough members to pack, or long sums.
+// A *family* is a set of nodes that could become one pack. They have the same op and the same
+// height in the graph, so that none depends on another, and corresponding inputs come from the same
+// family. A family has enough members to pack, unless they are long sums.
 class Families {
  public:
   static constexpr int kNone = -1;
@@ -42,7 +44,7 @@ class Families {
   std::int64_t position_in_family(const Tensor& node) const {
     return facts_.at(graph::key(node)).position;
   }
-  // Whether only small ops follow from it, up to the results.
+  // Whether only small ops lie between the node and the results, as in an optimizer's updates.
   bool is_late(const Tensor& node) const { return facts_.at(graph::key(node)).is_late; }
   bool is_inside_sum(const Tensor& node) const { return facts_.at(graph::key(node)).is_inside_sum; }
 

@@ -33,7 +33,8 @@ void Lanes::rank(const std::function<Rank(const Tensor&)>& rank_of) {
   for (std::size_t i = 0; i < nodes_.size(); ++i) {
     const Rank own = rank_of(nodes_[i]);
     Rank& best = ranks_[sets_.find(i)];
-    // Of several slices the first met counts, which is of the same value in every lane.
+    // Among several slices the first one counts, since that is a slice of the same value in every
+    // lane.
     if (own.first == kByAge ? own < best : own.first < best.first) best = own;
   }
 }

@@ -1,5 +1,6 @@
-// A lane is the nodes of different families that feed each other. With the members of all families
-// in the order of their lanes, one pack is the operand of the next as it is.
+// A *lane* is a set of nodes from different families that feed each other, such as the ops that
+// update one variable. If all families list their members in the order of their lanes, each pack is
+// the operand of the next without reordering.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +13,7 @@
 
 namespace steppe::compile {
 
-// Sets that merge. Each is named by its least member.
+// Union-find. Each set is named by its least member.
 class DisjointSets {
  public:
   std::size_t add() { return parents_.emplace_back(parents_.size()); }
@@ -32,15 +33,17 @@ class DisjointSets {
 
 class Lanes {
  public:
-  // A kind of evidence, of which the least counts, and the place that it gives.
+  // What a lane is sorted by: the kind of evidence for its position, where the lowest kind is the
+  // best, and that position. The weakest kind is the age of the lane's oldest node.
   using Rank = std::pair<int, std::uint64_t>;
   static constexpr int kByAge = 2;
 
   // Puts each member in the lane of its operand, unless many share one.
   void link(const Tensors& members, const Tensors& operands);
-  // Once all are linked.
+  // Gives each lane the best rank among its nodes. Call it after all links.
   void rank(const std::function<Rank(const Tensor&)>& rank_of);
-  // The first member of each lane in order, then the second of each, and so on.
+  // Sorts the members into *turns*: the first member of each lane in the lanes' order, then the
+  // second of each, and so on.
   std::vector<Tensors> in_turns(const Tensors& members);
 
  private:

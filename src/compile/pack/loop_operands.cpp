@@ -79,7 +79,8 @@ class OperandPacker {
                                                : Role::Invariant;
   }
 
-  // Every operand is in one, perhaps alone. They keep the order of the operands.
+  // Groups the operands' positions into packs. Every operand is in exactly one, perhaps alone, and
+  // the packs keep the order of the operands.
   std::vector<Positions> find_packs() const {
     const Tensors& parameters = old_.body.parameters;
     graph::NodeMap<std::size_t> unpacked;
@@ -136,7 +137,8 @@ class OperandPacker {
       arguments[pack[i]] = member_of(new_.body.parameters.back(), i);
   }
 
-  // For each value, the body's result that is it, or that it is a slice of.
+  // Adds results to the new body. Returns for each value the position of the result that is the
+  // value, or of which it is a slice.
   Positions add_results(const Tensors& values) {
     graph::NodeMap<std::int64_t> sliced_elements;
     for (const Tensor& value : values) {

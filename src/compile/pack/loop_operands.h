@@ -5,8 +5,9 @@
 
 namespace steppe::compile {
 
-// Records the loop with one carry, x or invariant in place of those that its body stacks, and one
-// y or sum in place of the slices of one value. Gives the results of the loop as it was.
+// Records the loop so that packs cross its boundary whole. Carries, xs or invariants that the body
+// stacks become one operand, and ys or sums that are slices of one value become one result. Returns
+// the counterparts of the original loop's results.
 Tensors record_with_packed_operands(const graph::ScanParts& scan);
 
 }  // namespace steppe::compile

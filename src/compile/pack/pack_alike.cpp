@@ -33,7 +33,8 @@ class Packer final : GroupRewriter {
     if (std::ranges::count(is_packed_, true) == 0 &&
         !(by_tables_ && std::ranges::any_of(nodes_, joins_many_parts)))
       return results_;
-    // A pack of late nodes would else pull all the work that it needs ahead of the rest.
+    // Late nodes are copied last. Otherwise a pack of them would pull all the work that it needs
+    // ahead of the rest.
     const auto waits = [&](const Tensor& node) { return families_.is_late(node); };
     for (const bool late : {false, true}) {
       for (const Tensor& node : nodes_) {
@@ -53,7 +54,8 @@ class Packer final : GroupRewriter {
     return group_of(node) != nullptr ? families_.inputs_of(node) : node->inputs;
   }
 
-  // A member, and a reshape of one, has its whole pack bound to it. Few are ever wanted alone.
+  // In `copies_`, a member and any reshape of it are bound to the whole pack. The member's own
+  // slice is made only here, since few are ever wanted alone.
   Tensors counterparts(const Tensors& nodes) const {
     Tensors found = copies_(nodes);
     for (std::size_t i = 0; i < nodes.size(); ++i) {

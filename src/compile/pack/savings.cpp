@@ -17,7 +17,7 @@ using graph::Op;
 constexpr double kScalarOpStart = 5;
 constexpr double kVectorOpStart = 25;
 constexpr double kCopyStart = 15;
-// Less than this is not worth the compiler's time.
+// Saving less than this share of the program's time is not worth the longer compilation.
 constexpr double kLeastShareSaved = 0.001;
 constexpr std::int64_t kLeastVectorElements = 8;
 
@@ -80,7 +80,7 @@ class Estimate {
     return saving;
   }
 
-  // As run_length, for what will be slices of a pack.
+  // Like run_length, for parts that will be slices of a pack.
   std::size_t packed_run_length(const Tensors& parts, std::size_t first) const {
     const auto family_at = [&](std::size_t i) { return families_.of(under_reshapes(parts[i])); };
     const auto step_to = [&](std::size_t i) {
@@ -94,8 +94,9 @@ class Estimate {
     return end - first;
   }
 
-  // Relates the family to those of the parts. It is negative where the parts are narrow columns
-  // of one value, which are read one element at a time unless they are taken together.
+  // The time to stack the parts. Also notes that the family must be judged together with the parts'
+  // families. The time is negative where the parts are narrow columns of one value, which are read
+  // one element at a time unless they are taken together.
   double cost_of_stacking(std::size_t family, const Tensors& parts) {
     if (std::ranges::all_of(parts, [&](const Tensor& part) { return part.is(parts[0]); })) return 0;
     double cost = 0;

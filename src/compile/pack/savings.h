@@ -11,8 +11,8 @@ namespace steppe::compile {
 std::vector<bool> worth_packing(const Families& families, const Tensors& nodes,
                                 const Tensors& results, const Stacking& stacking);
 
-// The operands of long sums from `first` to `last`, in the order in which they are stacked: along
-// the members or along the terms, whichever are more.
+// The terms from `first` to `last` of each of the long sums, in the order in which they are
+// stacked. The inner axis is that of the terms or that of the sums, whichever is longer.
 Tensors terms_in_a_row(const Families& families, const Tensors& sums, std::size_t first,
                        std::size_t last);
 

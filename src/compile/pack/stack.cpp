@@ -67,8 +67,8 @@ void tabulate_constants(std::vector<Origin>& origins) {
   }
 }
 
-// Makes one vector the source of all, and returns it. Several sources are copied into it, but of
-// one that is mostly unused, only the parts.
+// Makes one vector the source of all origins, and returns it. Several sources are concatenated into
+// it. Of a source that is mostly unused, only the parts are copied.
 Tensor join_sources(const Tensors& parts, std::vector<Origin>& origins) {
   constexpr std::int64_t kMostWaste = 8;
   graph::NodeMap<std::int64_t> used, starts;

@@ -91,7 +91,7 @@ class RankRecorder {
 
   const RankRows& own_;
   const RankPlan plan_;
-  // The same on ranks that have the same model.
+  // A hash of the whole graph, by which ranks notice that their models differ.
   std::uint64_t tag_;
   graph::Graph part_;
   graph::Substitution parameters_;

@@ -13,7 +13,7 @@ struct RankRows {
   std::int64_t rows = 0;
   std::int64_t first = 0;
   std::int64_t count = 0;
-  // Set on exactly one rank, whose share of a sum includes what all ranks have whole.
+  // Set on exactly one rank. Only its partial sums include the terms that all ranks have whole.
   bool is_leader = false;
 };
 

@@ -52,7 +52,8 @@ void RankPlan::choose_sharding(const Tensor& node) {
   }
 }
 
-// So the gradients for the many uses of one weight are added up before they travel.
+// Whether the node is linear in partial sums, and so gives a partial sum. The gradients for the
+// many uses of one weight are thereby added up before they are exchanged.
 bool RankPlan::passes_shares_on(const Tensor& node) const {
   constexpr Op kLinear[] = {Op::Add, Op::Sub, Op::Neg, Op::Concat, Op::Reshape, Op::Transpose};
   const bool is_linear = std::ranges::count(kLinear, node->op) > 0 ||
@@ -62,7 +63,8 @@ bool RankPlan::passes_shares_on(const Tensor& node) const {
          });
 }
 
-// The one that leaves most of the operands where they are, or null.
+// The split that agrees with the places of the most bytes of operands. Null if none agrees with
+// any.
 const Member* RankPlan::best_split(const Tensor& node) {
   const auto is_sharded = [&](const Tensor& input) { return place_of(input) >= 0; };
   if (std::ranges::none_of(node->inputs, is_sharded)) return nullptr;
@@ -99,7 +101,8 @@ const RankTask* RankPlan::need(const Tensor& node, int place) {
   if (place == kWhole) return task(Kind::Exchange, node, place);
   if (place == kPartial) return task(graph::is_zeros(node) ? Kind::Fill : Kind::Share, node, place);
   if (graph::known_fill(node)) return task(Kind::Fill, node, place);
-  // What could be had whole, such as a dropout mask, is still made only for the rank's own rows.
+  // A value that could be computed whole, such as a dropout mask, is still computed only for the
+  // rank's own rows.
   const Member* how = split_that_gives(node, place);
   return task(how != nullptr ? Kind::Compute : Kind::Take, node, place, how);
 }

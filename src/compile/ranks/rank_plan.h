@@ -8,18 +8,20 @@
 
 namespace steppe::compile {
 
-// One value that a rank makes: a node's, whole, as a share of a sum, or cut along an axis.
+// One value that a rank computes: a node's result whole, as a partial sum, or sharded along an
+// axis.
 struct RankTask {
   enum class Kind : std::uint8_t {
-    // The node's own op, divided as `how` says, or whole if that is null.
+    // The node's own op, sharded as `how` says, or whole if that is null.
     Compute,
     // One number throughout.
     Fill,
     // The rank's rows of the whole value.
     Take,
-    // A share of a sum, from the rank's rows or from the whole value.
+    // A partial sum that stands for the value: the rank's rows padded with zeros, or the whole
+    // value on the leader and zeros elsewhere.
     Share,
-    // The whole value, from all ranks' shares.
+    // The whole value, by an all-reduce of the ranks' partial sums.
     Exchange,
   };
   Kind kind;
@@ -31,8 +33,8 @@ struct RankTask {
   int exchanges_ahead = 0;
 };
 
-// The rows spread from the arguments through the primitives' splits. An op that has no split for
-// them gets its operands whole, and runs on every rank.
+// The sharding spreads from the arguments through the primitives' splits. An op that has no split
+// for it gets its operands whole, and runs on every rank.
 class RankPlan {
  public:
   // The first `arguments` parameters have `rows` rows along their first axis.
@@ -40,7 +42,7 @@ class RankPlan {
 
   // Each comes after its inputs.
   const std::vector<RankTask*>& tasks() const { return ordered_; }
-  // These are whole.
+  // The tasks that give the graph's results, each whole.
   const std::vector<const RankTask*>& results() const { return results_; }
 
  private:

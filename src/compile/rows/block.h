@@ -1,4 +1,4 @@
-// Recording nodes again for some of their rows.
+// Records nodes again for one block of their rows.
 #pragma once
 
 #include <functional>
@@ -8,16 +8,17 @@
 
 namespace steppe::compile {
 
-// That of `count` of the `rows` rows, which lie along `place` if that is an axis.
+// The spec of `count` of a value's `rows` rows. They lie along `place`, if that is an axis.
 TensorSpec resized(TensorSpec spec, int place, std::int64_t rows, std::int64_t count);
-// The node on operands that hold `count` of the rows, divided as `how` says. Null means whole.
+// Records the node on operands that hold `count` of the rows, sharded as `how` says. With a null
+// `how`, the node runs whole.
 Tensor resized(const Tensor& node, Tensors inputs, const Member* how, std::int64_t rows,
                std::int64_t count);
 
 // Records a sharding's nodes again for a block of some of its rows.
 class Block {
  public:
-  // Gives the block's part of a value that is made outside it.
+  // Gives the block's part of a value that is computed outside the region.
   using Import = std::function<Tensor(const Tensor& value, int place)>;
 
   Block(const Sharding& sharding, std::int64_t rows, Import import)
@@ -27,7 +28,9 @@ class Block {
     return resized(std::move(spec), place, sharding_.rows(), rows_);
   }
   void bind(const Tensor& node, const Tensor& copy) { built_.bind(node, copy); }
+  // Records a member on the block's parts of its operands.
   void build(const Tensor& node);
+  // The block's part of any value, which is imported unless it is computed inside.
   Tensor get(const Tensor& value, int place);
   Tensor result(const ShardedValue& sharded);
 

@@ -11,23 +11,25 @@
 namespace steppe::compile {
 namespace {
 
-// The rows that a product needs to hide the reading of its weights from cache, or from beyond it.
+// The rows that a product needs to hide the reading of its weights, from the core's cache and from
+// beyond it.
 constexpr double kRowsForCachedWeights = 32;
 constexpr double kRowsForLargeWeights = 128;
 // Blocks within blocks are there to save memory, so rows as wide as a vocabulary come in fewer.
 constexpr double kWideRowBytes = 128 << 10;
 constexpr double kWideRowsForLargeWeights = 96;
-// What a further block costs each kernel, in starts. From 1 to 8, the cliff finder's programs whose
-// plans it changed took 2% to 5% less time. With 3, convnet's workspace grew by half.
+// What a further block costs each kernel, as a multiple of the time to start one. With values from
+// 1 to 8, the cliff finder's programs whose plans this changed took 2% to 5% less time. With 3, the
+// workspace of the convnet benchmark grew by half.
 constexpr double kStartsAKernel = 1.5;
-// A team may always have this much, which is about what its caches hold.
+// A team may always take this many bytes, which is about what its caches hold.
 constexpr double kFreeBytesATeam = 768 << 10;
 
 std::int64_t rounded_up(std::int64_t count, std::int64_t divisor) {
   return (count - 1) / divisor + 1;
 }
 
-// For a team to run the kernels on this share of the rows.
+// The time for one team to run the region's kernels on `share` of the rows.
 double cycles_of_block(const RegionCosts& costs, double share, int team_size) {
   if (team_size == 1) return share * costs.work;
   // About half of what a kernel stores is next used by another thread of the team.
@@ -47,13 +49,13 @@ RegionCosts::Waits waits_of_block(const RegionCosts& costs, double share, int te
   return all;
 }
 
-// Of the rows, for the team that has most.
+// The share of the rows that the busiest team gets.
 double largest_share(const RegionCosts& costs, const Blocking& blocking) {
   const auto rows = static_cast<double>(costs.rows());
   return std::ceil(rows * blocking.rounds() / static_cast<double>(blocking.blocks)) / rows;
 }
 
-// All but the first reading of the weights, which is the same without blocks.
+// The time of all blocks, apart from the border's costs and the first reading of the weights.
 double cycles_of_rounds(const RegionCosts& costs, const Blocking& blocking) {
   const system::Rates& rates = system::rates();
   const auto [count, size] = blocking.teams;
@@ -65,12 +67,12 @@ double cycles_of_rounds(const RegionCosts& costs, const Blocking& blocking) {
   if (costs.short_runs.cycles(costs.rows()) > kTie * costs.work &&
       costs.machine().memory_pressure == 0)
     lost += costs.overflow(blocking.blocks * size);
-  // This is too slight to count where blocks are there to save memory.
+  // Small tiles cost too little to count where blocks are there to save memory.
   if (costs.machine().depth == 0 && costs.machine().memory_pressure == 0 &&
       costs.fits(costs.most_waiting / 4))
     lost += costs.short_runs.cycles_of_small_tiles(blocking.blocks);
-  // Each team clears its share of a sum, and all threads then add the shares up.
-  // What is still in a team's own caches has to be passed to the thread that adds it.
+  // Each team clears its partial sums, and all threads then add them up. Whatever is still in a
+  // team's own caches has to move to the core that adds it.
   const double passed = std::min(costs.sum_bytes, 4.0 * size * costs.machine().cache_bytes);
   const double sums =
       (1.0 / size + (count > 1 ? 1.0 * count / costs.machine().threads : 0)) *
@@ -80,7 +82,8 @@ double cycles_of_rounds(const RegionCosts& costs, const Blocking& blocking) {
          (costs.sum_bytes > 0 ? 2 : 1) * system::machine().barrier_cycles(count * size);
 }
 
-// Blocks fill part of their team's caches, unless products need more rows.
+// The rows of a block that fills tile_bytes of its team's caches, or more if products need them to
+// hide the reading of their weights.
 double natural_rows(const RegionCosts& costs, int team_size) {
   const Machine& machine = costs.machine();
   const std::int64_t cache = machine.cache_bytes * team_size;
@@ -91,8 +94,8 @@ double natural_rows(const RegionCosts& costs, int team_size) {
     const double few = kRowsForCachedWeights / costs.product_rows_per_row;
     const double many =
         (is_wide ? kWideRowsForLargeWeights : kRowsForLargeWeights) / costs.product_rows_per_row;
-    // Each block also reads and writes its sums, unless a loop collects their terms. It is not
-    // made larger than that traffic for their sake.
+    // Each block also reads and writes the partial sums, unless a loop collects their terms. To
+    // hide that, a block may grow until it touches twice as many bytes of its own.
     const double revisited =
         costs.largest_replicated + (costs.collected_bytes > 0 ? 0 : costs.sum_bytes);
     const double for_sums =
@@ -112,14 +115,14 @@ double rows_within(const RegionCosts& costs, Teams teams, double most_bytes) {
   return std::floor(for_rows / teams.count / std::max(costs.held_bytes_per_row, 1.0));
 }
 
-// Teams get equal numbers of blocks, and larger ones than are natural where runs would get too
-// short or a team would spend its time at barriers or in starting kernels.
+// Gives the teams equal numbers of blocks. Blocks start from natural_rows, and grow where runs
+// would be too short, or where a team would spend its time at barriers or in starting kernels.
 Blocking blocks_for(const RegionCosts& costs, Teams teams, double most_rows) {
   const std::int64_t rows = costs.rows();
   const auto rounds_of = [&](double block_rows) {
     const auto rounds =
         static_cast<std::int64_t>(std::ceil(static_cast<double>(rows) / teams.count / block_rows));
-    // More blocks of the same greatest size would only be more uneven.
+    // The fewest rounds whose largest block is no larger. More would only be more uneven.
     return rounded_up(rows, teams.count * rounded_up(rows, rounds * teams.count));
   };
   const std::int64_t fewest = rounds_of(std::min(most_rows, static_cast<double>(rows)));
@@ -141,7 +144,7 @@ Blocking blocks_for(const RegionCosts& costs, Teams teams, double most_rows) {
   double least = lost();
   while (rounds > fewest && costs.machine().memory_pressure == 0 && least > kTie * costs.work) {
     rounds = std::max(rounds / 2, fewest);
-    // A smaller gain is not worth their memory, which for attention's scores is all that counts.
+    // A smaller gain is not worth the memory of larger blocks.
     if (lost() < least - kTie / 4 * costs.work) std::tie(best, least) = std::pair(blocks(), lost());
   }
   return {best, teams};
@@ -158,7 +161,8 @@ Blocking choose_blocking(const RegionCosts& costs, double most_bytes) {
   Blocking best = blocks_for(costs, pair, static_cast<double>(costs.rows()));
   if (threads <= 2) return best;
 
-  // Further threads must gain more than a tie, and so must barriers.
+  // Each doubling of the threads must gain more than a tie, and so must teams of several threads,
+  // which need barriers.
   const auto price = [&](const Blocking& blocking) {
     const Teams teams = blocking.teams;
     return cycles_of_rounds(costs, blocking) *

@@ -7,24 +7,25 @@
 
 namespace steppe::compile {
 
-// Estimates that differ by less than this share of the work cannot be told apart.
+// Estimated times that differ by less than this share of the work count as a tie.
 inline constexpr double kTie = 0.04;
 
 struct Blocking {
   std::int64_t blocks = 1;
   Teams teams;
 
-  // The most blocks that a team runs.
+  // The most blocks that any one team runs.
   double rounds() const;
 };
 
-// The fastest of those whose bytes_in_blocks are at most `most_bytes`. Two teams may take more.
+// The fastest blocking whose bytes_in_blocks are at most `most_bytes`. Two teams are always
+// allowed, whatever they take.
 Blocking choose_blocking(const RegionCosts& costs,
                          double most_bytes = std::numeric_limits<double>::infinity());
 
-// To compare with the survey's `unfused`.
+// The region's time with that blocking, to compare with `costs.unfused`.
 double cycles_in_blocks(const RegionCosts& costs, const Blocking& blocking);
-// What all teams hold at once: their blocks' values and their shares of the sums.
+// The bytes that all teams hold at once: their blocks' values and their partial sums.
 double bytes_in_blocks(const RegionCosts& costs, const Blocking& blocking);
 
 }  // namespace steppe::compile

@@ -15,7 +15,8 @@ using graph::Op;
 
 double exported_bytes(const ShardedValue& sharded) { return bytes_of(spec_of(sharded)); }
 
-// Windows that leave a region to be added up are stored whole, which band_windows would avoid.
+// Whether a product's result leaves the region for an AddWindows (col2im). It would then be stored
+// whole, which band_windows avoids for a product outside regions.
 bool exports_windows(const Region& region, const Sharding& sharding) {
   for (const ShardedValue& sharded : region.exports) {
     if (sharded.node->op != Op::Dot) continue;
@@ -26,9 +27,9 @@ bool exports_windows(const Region& region, const Sharding& sharding) {
   return false;
 }
 
-// Whether its kernels would do as well by themselves, a piece at a time on all threads: they are
-// one chain, or none of them takes a value from another. Padding and a product's bias are no
-// kernels of their own.
+// Whether the region's kernels would do as well without blocks, each divided among all threads.
+// That is so if they are one chain, or if none of them uses another's result. A Pad at the end and
+// a product's bias do not count as kernels.
 bool gains_nothing(const Region& region) {
   const Tensor& first = region.members[0];
   const auto is_in_chain = [&](const Tensor& node) {
@@ -47,7 +48,8 @@ bool gains_nothing(const Region& region) {
       return false;
     members.insert(key(node));
   }
-  // Other sums are better shared out by their terms than their kernels would share them.
+  // Except for a Scatter, a sum over the rows is still better divided by blocks than by its own
+  // kernel.
   return std::ranges::all_of(region.exports, [](const ShardedValue& sharded) {
     return sharded.place >= 0 || sharded.node->op == Op::Scatter;
   });
@@ -56,11 +58,12 @@ bool gains_nothing(const Region& region) {
 double cycles_saved(const Region& region, const RegionCosts& costs, const Blocking& blocking) {
   if (blocking.blocks == 1) return 0;
   double bytes_saved = costs.most_waiting * (1 - 1 / blocking.rounds());
-  // A weight's gradient brings a share for each further team, and two packed copies.
+  // A weight's gradient needs a partial sum for each further team, and two packed copies.
   for (const ShardedValue& sharded : region.exports)
     bytes_saved -= (sharded.place >= 0 ? 1 : blocking.teams.count + 1) * exported_bytes(sharded);
-  // Memory settles a tie with no blocks, so that similar programs get similar plans. It counts for
-  // less against other cuts, whose blocks may yet be cut again.
+  // If blocks and no blocks tie in time, the memory saved decides, so that similar programs get
+  // similar plans. Against other shardings it counts only an eighth, since their blocks may be
+  // sharded again.
   const double tie = bytes_saved < tile_bytes(costs.machine().cache_bytes)
                          ? 0
                          : kTie * costs.work / costs.machine().threads;
@@ -68,9 +71,10 @@ double cycles_saved(const Region& region, const RegionCosts& costs, const Blocki
   return gain + tie <= 0 ? gain + tie : std::max(gain, 0.0) + (tie + std::min(gain, 0.0)) / 8;
 }
 
-// A plan for many threads keeps the regions of that for a few, and with them its barriers: what
-// the further threads gain only settles ties. Up to eight times the threads may take twice the
-// memory, and from there on it grows with their root.
+// Regions are chosen as for two threads, or one inside a block, so that plans for many threads keep
+// the same regions and barriers. What further threads gain only settles ties. Up to eight times the
+// threads may take twice the memory, and beyond that the memory grows with the square root of their
+// number.
 void estimate_for_time(Region& region, const Sharding& sharding, const Machine& machine) {
   Machine few = machine;
   few.threads = std::min(machine.threads, machine.depth == 0 ? 2 : 1);

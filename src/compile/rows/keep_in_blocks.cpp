@@ -10,7 +10,7 @@ namespace {
 
 using graph::key;
 
-// For each element-wise op or view that repeats an earlier one, that earlier one.
+// Maps each element-wise op or view that repeats an earlier node to that node.
 graph::NodeMap<Tensor> originals_of_repeats(const Tensors& nodes) {
   std::unordered_map<graph::Encoding, Tensor, graph::EncodingHash> firsts;
   graph::NodeMap<Tensor> originals;
@@ -29,7 +29,8 @@ graph::NodeMap<Tensor> originals_of_repeats(const Tensors& nodes) {
   return originals;
 }
 
-// From the last back, so that it keeps what a repeated chain leads to, and not its steps.
+// Chooses the repeats that are replaced by their originals, within `room` bytes. It goes backwards,
+// so that the end of a repeated chain is kept and not the steps on the way.
 graph::NodeMap<Tensor> repeats_to_spare(const graph::Graph& body, const Tensors& nodes,
                                         std::int64_t room) {
   const graph::NodeMap<Tensor> originals = originals_of_repeats(nodes);

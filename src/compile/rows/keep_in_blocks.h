@@ -8,7 +8,7 @@
 
 namespace steppe::compile {
 
-// A block keeps at most `most_bytes` more than it did.
+// The values that each block keeps grow by at most `most_bytes`.
 graph::Graph keep_in_blocks(const graph::Graph& graph, std::int64_t most_bytes);
 
 }  // namespace steppe::compile

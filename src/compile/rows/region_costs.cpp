@@ -21,8 +21,8 @@ bool is_inner(const Shape& shape, int axis) {
   return axis > 0 && graph::product_of(shape, 0, axis) > 1;
 }
 
-// A product may copy the windows that it takes. Blocks need room for that, but save nothing on it,
-// as band_windows keeps the copy small without them.
+// The bytes of windows that a product may copy (im2col). Blocks need room for the copy. They save
+// nothing on it, since band_windows keeps it small without them.
 double bytes_copied(const Tensor& node, const graph::Split& split) {
   double bytes = 0;
   for (int i = 0; i < 2; ++i) {
@@ -81,8 +81,9 @@ void RegionCosts::add(const Tensor& node, const Member& member, double repeats) 
   kernels += repeats * weight;
   if (machine_.threads > 2) kernel_counts[cycles / weight] += repeats * weight;
   unfused += repeats * (cycles_unfused(cycles, weight) + weight * transfer(written));
-  // Some kernels run on one thread, and others share their rows in another way. With this share of
-  // their results passed between cores, 450 of the cliff finder's programs got their best plans.
+  // Without blocks, some results move between cores, since successive kernels divide their rows
+  // differently or run on one thread. With this share, 450 of the cliff finder's programs got their
+  // best plans.
   constexpr double kPassedShare = 1.0 / 14;
   if (machine_.threads > 1)
     unfused += repeats * weight * written * kPassedShare / threads() / system::rates().passed_bytes;
@@ -109,7 +110,8 @@ void RegionCosts::add_product(const Tensor& dot, const graph::Split& split, doub
   const double each_thread = replicated / threads();
   if (!product.is_in_loop)
     unfused += each_thread / (is_near(each_thread) ? near_rate() : far_rate());
-  // Without blocks, one thread would run it and keep its weights.
+  // Without blocks, one thread would run so small a product, and its weights would stay in that
+  // core's cache.
   if (!is_sum && machine_.threads > 1 && threads_for(cycles, 2) == 1)
     border_cycles += replicated / 2 / system::rates().passed_bytes;
   largest_replicated = std::max(largest_replicated, replicated);
@@ -276,7 +278,8 @@ bool RegionCosts::is_near(double weight_bytes) const {
 
 RegionCosts::Waits RegionCosts::waits_of(const Product& product, double share,
                                          int team_size) const {
-  // With fewer rows, a product takes as long as with these, as it waits for its own sums.
+  // With fewer rows a product takes as long as with this many, since it has too few independent
+  // accumulators to hide the latency of a multiply-add.
   constexpr double kLeastRows = 4;
   // The last cache holds a weight, its transpose and its gradient, among other things.
   constexpr double kCopiesOfAWeight = 4;
@@ -290,8 +293,9 @@ RegionCosts::Waits RegionCosts::waits_of(const Product& product, double share,
                                   : stays_shared ? machine.rates.shared_bytes
                                                  : far_rate());
   const double first_reading = bytes / (is_near(bytes) ? near_rate() : far_rate());
-  // It reads while it multiplies, so only part of that time is lost: more from memory, which all
-  // teams wait for at once. But every block has to copy a left operand that is not near.
+  // A product reads while it multiplies, so only part of the reading time is lost. More is lost on
+  // memory, which all teams wait for at once. A left operand beyond the core's cache is copied by
+  // every block, and all of that time is lost.
   double lost = reading / (stays_shared ? 4 : 2);
   if (product.whole != Product::Whole::Sum) {
     const double least = std::max(reading, cycles * std::min(kLeastRows / product.length, 1.0));
@@ -301,7 +305,8 @@ RegionCosts::Waits RegionCosts::waits_of(const Product& product, double share,
   } else if (product.is_in_loop) {
     lost *= std::min(share * product.length / kDepthToCollect, 1.0);
   }
-  // Threads that share out its weights pass each other its rows, which other kernels share out.
+  // If threads divide the product by its weights, its rows move between their cores, since other
+  // kernels divide by rows.
   const double rows_bytes = share * product.sharded_bytes;
   const bool passes = threads > 1 && rows_bytes <= 2 * product.weight_bytes;
   return {lost + (passes ? rows_bytes / threads / machine.rates.passed_bytes : 0),

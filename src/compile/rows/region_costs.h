@@ -22,15 +22,15 @@ struct Bytes {
 
 Bytes bytes_touched(const Tensor& node, const graph::Split& split);
 
-// Sums over a region's members and, step by step, over the bodies of its loops.
+// Totals over a region's members, and over the bodies of its loops once for each step.
 class RegionCosts {
  public:
-  // One with an operand or a result that is not cut: its weights, or their gradient.
+  // A product with a replicated operand or a partial result: weights, or their gradient.
   struct Product {
     double cycles, weight_bytes, sharded_bytes;
-    // Of the side that is cut, which for a sum is the depth.
+    // The length of the side that is sharded. For a weight's gradient, that is the depth.
     double length;
-    // What is not cut: the right operand, the left one, or the result.
+    // Which matrix is not sharded: the right operand, the left one, or the result.
     enum class Whole : std::uint8_t { Right, Left, Sum } whole;
     bool is_in_loop;
 
@@ -39,7 +39,7 @@ class RegionCosts {
     }
     bool operator<(const Product& other) const { return fields() < other.fields(); }
   };
-  // What a product waits for: in every block, and beyond that in the first.
+  // The time that a product waits for memory: in every block, and in addition in the first.
   struct Waits {
     double each = 0, first = 0;
   };
@@ -48,34 +48,42 @@ class RegionCosts {
 
   const Machine& machine() const { return machine_; }
   std::int64_t rows() const { return static_cast<std::int64_t>(rows_); }
-  // What is lost where a block's values are too large for the cache after all.
+  // The time lost where a block's values do not fit in the cache after all.
   double overflow(std::int64_t blocks) const;
+  // Whether the bytes fit in half of all threads' caches.
   bool fits(double bytes) const;
-  // For bytes that all threads share out, as they go to or come from wherever they fit.
+  // The time for all threads together to read or write the bytes, in the cache if they fit there.
   double transfer(double bytes) const;
-  // On this share of the rows, for a team of so many threads.
+  // The waits of a product on `share` of the rows, run by a team of `team_size` threads.
   Waits waits_of(const Product& product, double share, int team_size) const;
 
+  // The time of all sharded nodes on one core.
   double work = 0;
-  // That of the nodes in loops' bodies that are not cut.
+  // The time of the nodes in loops' bodies that are not sharded, and so run again in every block.
   double work_in_every_block = 0;
+  // How many kernels are started. An element-wise op counts as a quarter, since chains fuse them.
   double kernels = 0;
-  // How often each runs, the kernels by their cycles. A chain of element-wise ops counts as one.
+  // How often kernels of each duration run, and how often each product does.
   std::map<double, double> kernel_counts;
   std::map<Product, double> product_counts;
+  // The region's time without blocks, on all threads.
   double unfused = 0;
-  // What blocks add: weights that are packed anew, copies in place of updates, and exports.
+  // The time that blocks add: weights that are packed again, copies instead of updates in place,
+  // and the traffic of imports and exports.
   double border_cycles = 0;
-  // What kernels store for each other.
+  // The bytes that the region's kernels store.
   double inner_bytes = 0;
-  // All that a row makes, and the most of that which exists at once.
+  // The bytes that are stored for one row in all, and the most of them that are alive at once.
   double bytes_per_row = 0;
   double held_bytes_per_row = 0;
-  // The sums over rows, and the operands that loops collect for them.
+  // The bytes of the sums over rows, and of the operands that loops collect for those sums.
   double sum_bytes = 0;
   double collected_bytes = 0;
+  // The bytes of the largest weights that a product takes whole.
   double largest_replicated = 0;
+  // The most bytes of the members' results that are alive at once without blocks.
   double most_waiting = 0;
+  // How many rows the costliest product has for each row of the sharding, such as pixels an image.
   double product_rows_per_row = 0;
   ShortRuns short_runs;
 
@@ -88,23 +96,26 @@ class RegionCosts {
 
   double threads() const { return machine_.threads; }
   bool is_near(double weight_bytes) const;
-  // For a kernel of which a chain has 1 / `weight`, as the threads share it or not.
+  // The time of one op without blocks. `weight` is the share of a kernel that the op is, and so of
+  // that kernel's barrier.
   double cycles_unfused(double cycles, double weight) const;
 
   void add(const Tensor& node, const Member& member, double repeats);
   void add_product(const Tensor& dot, const graph::Split& split, double repeats);
   void add_bodies(const Tensor& node, const Member& member, double repeats);
-  // A value from outside that several products read comes from memory once, if a block of it stays
-  // in cache between them: the data of a regression, for its value and its gradient.
+  // If several products read one value from outside, blocks fetch it from memory only once. An
+  // example is the data of a regression, which its value and its gradient both read.
   void add_rereads(const Region& region, const Sharding& sharding);
-  // A chain does store what a product takes from it, and only blocks keep that in cache.
+  // A chain must store the values that a product takes from it, and only blocks keep those in the
+  // cache.
   void add_stored_operands(const Tensor& dot, const Sharding& sharding);
-  // A loop packs its weights once, but not a part of them that moves from block to block.
+  // A loop packs its weights once, before its first step. Weights that are sharded inside the loop
+  // are packed again by every block.
   void add_repacking(const Tensor& dot, const Sharding& sharding);
   // Values that each fit in the cache still leave it if many wait at once, as the residuals of a
   // loop that was written out step by step do.
   void add_waiting_values(const Region& region, const Sharding& sharding);
-  // What comes in and goes out may lie in short runs, or have to be copied.
+  // Adds the costs of the values that enter and leave the region.
   void add_borders(const Region& region, const Sharding& sharding);
   // Windows that are sharded within each image no longer lie in runs, so a product copies them.
   void add_window_copy(const Tensor& operand, int place);
@@ -121,7 +132,7 @@ class RegionCosts {
   Machine machine_;
   double rows_;
   double heaviest_ = 0;
-  // They push each other out of the cache from step to step.
+  // The bytes of all weights in loops, which push each other out of the cache from step to step.
   double weights_in_loops_ = 0;
 };
 

@@ -11,8 +11,8 @@ namespace {
 using graph::kPartial;
 using graph::Op;
 
-// Members run in even stages, and the other nodes in odd ones, between them. Nodes go by their
-// positions in the graph.
+// Assigns each node to a stage. Members run in even stages, each of which is a region, and the
+// other nodes in the odd stages between them. Nodes are named by their positions in the RowGraph.
 class Stages {
  public:
   explicit Stages(const Sharding& sharding)
@@ -57,7 +57,8 @@ class Stages {
     return stage;
   }
 
-  // Each node gets the stage that it wants, or the last that its users allow.
+  // Gives each node the stage `wanted(node)`, or the last one that its users allow if that is
+  // earlier.
   template <class Wanted>
   void place_up_to(const Wanted& wanted) {
     std::vector<int> deadlines(count_, std::numeric_limits<int>::max());
@@ -85,8 +86,9 @@ class Stages {
         [&](int node) { return std::max(stages_[node], main_stage_ + (is_member(node) ? 0 : 1)); });
   }
 
-  // Such a product takes along the element-wise ops that make its operands. Otherwise an activation
-  // that is made again for it would come last, and every layer's cotangent would wait for that.
+  // Moves each product that sums over the rows, such as a weight's gradient, to its earliest stage,
+  // together with the element-wise ops that make its operands. Otherwise an activation that is
+  // recomputed for it would come last, and every layer's cotangent would stay alive until then.
   void place_weight_gradients_early() {
     const std::vector<int> late = stages_;
     for (int node = 0; node < count_; ++node) {
@@ -109,13 +111,15 @@ class Stages {
   const RowGraph& graph_;
   int count_;
   std::vector<const Member*> members_;
-  // For each edge, the least distance in stages from the operand's origin to its user.
+  // For each edge, the least number of stages from the operand's origin to its user: 1 between a
+  // member and another node, and 2 between members whose places disagree.
   std::vector<std::uint8_t> gaps_;
   std::vector<int> stages_;
   int main_stage_ = 0;
 };
 
-// A share of a sum exists only inside the region that made it.
+// A partial sum exists only inside the region that made it, so members that take one from another
+// region are removed. Returns whether there were any.
 bool drop_stray_partials(Sharding& sharding, const Stages& stages) {
   const RowGraph& graph = sharding.graph();
   bool dropped = false;

@@ -1,4 +1,5 @@
-// Sorts a sharding's members into regions, each of which runs block by block with no barrier.
+// Sorts a sharding's members into regions. A *region* is a set of members that can run block by
+// block, with no barrier between them.
 #pragma once
 
 #include <cstdint>
@@ -11,9 +12,9 @@
 namespace steppe::compile {
 
 struct Region {
-  // In order.
+  // In the graph's order.
   Tensors members;
-  // The members' results that are needed outside, each with its cut.
+  // The members' results that are needed outside the region, with their places.
   std::vector<ShardedValue> exports;
   // Set by the cost model.
   std::int64_t blocks = 0;
@@ -27,11 +28,12 @@ std::vector<Region> find_regions(Sharding& sharding);
 // Chooses the blocks and the teams, and estimates the gain over running the members one at a time.
 void estimate(Region& region, const Sharding& sharding, const Machine& machine);
 
-// Whether the member's operands and results that are not cut, which every thread would go
-// through, outweigh those that are.
+// Whether a product's or a Scatter's replicated operands and results, which every team would go
+// through, outweigh its sharded ones.
 bool is_mostly_replicated(const Tensor& node, const Member& member, const Machine& machine);
 
-// For an op that changes a part of its first operand, the operand that goes there.
+// For an op that overwrites or adds to a part of its first operand, the number of the operand that
+// holds the new part.
 std::optional<std::size_t> part_of_update(const Tensor& node);
 
 // The time that a node takes on one core, roughly.

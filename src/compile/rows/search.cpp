@@ -14,13 +14,15 @@ using graph::key;
 using graph::NodeSet;
 using graph::Op;
 
-// These bound the time spent searching.
+// These bound the time spent searching: how many families of nodes are tried as seeds for their
+// time and for their size.
 constexpr std::size_t kHeavySeeds = 4;
 constexpr std::size_t kBulkySeeds = 3;
 constexpr double kMinSeedCycles = 500;
 
-// The element-wise ops that end in variables stay outside, where they can write in place. So
-// does a Cond that gives mostly such values, as one around an optimizer does.
+// The nodes that must stay outside regions so that they can write variables in place: the
+// element-wise ops that end in a variable's next value, and a Cond whose results are mostly such
+// values, as one around an optimizer.
 NodeSet update_chains(const RowGraph& graph, const std::vector<int>& updates) {
   NodeSet chains;
   graph::NodeMap<std::int64_t> updated_bytes;
@@ -48,8 +50,8 @@ NodeSet update_chains(const RowGraph& graph, const std::vector<int>& updates) {
   return chains;
 }
 
-// So do the ops that change a small part of a variable, a carry or an argument, which a block would
-// have to copy, and the joins that put such values together again.
+// Also excludes the ops that change a small part of a variable, a carry or an argument, since
+// blocks would have to copy all of it, and the Concats that join their results.
 void add_small_updates(const RowGraph& graph, NodeSet& excluded) {
   NodeSet updates;
   const auto is_update = [&](const Tensor& value) {
@@ -81,7 +83,7 @@ Shape row_counts(const Tensor& node) {
   return counts;
 }
 
-// Whether each row is one index along an axis that the split cuts.
+// Whether the split shards some operand along an axis that has exactly `rows` elements.
 bool counts_indices(const Tensor& node, const graph::Split& split, std::int64_t rows) {
   for (std::size_t i = 0; i < node->inputs.size(); ++i) {
     const int axis = split.operands[i];
@@ -127,7 +129,7 @@ class Search {
   std::vector<RowPlan> plans() {
     std::vector<Family> families = families_by_cost(*graph_, excluded_);
     for (std::size_t i = 0; i < std::min(families.size(), kHeavySeeds); ++i) {
-      // Inside a block, only the values that are still too large are worth another cut.
+      // Inside a block, only the values that are still too large are worth sharding again.
       const bool is_for_memory = machine_.depth > 0 || machine_.only_bounds_memory;
       if ((is_for_memory || families[i].cycles < kMinSeedCycles) && !machine_.fuse_everything)
         break;
@@ -165,16 +167,17 @@ class Search {
     }
   }
 
-  // A product whose result is larger than its operands and than the cache: scores, or logits.
-  // A block was made to fit the caches of its whole team.
+  // Whether the node is a product whose result is larger than its operands and than half the cache,
+  // as attention's scores and logits are. Inside a block, the caches of the whole team count.
   bool is_bulky(const Tensor& node) const {
     const std::int64_t cache = machine_.cache_bytes * (machine_.depth > 0 ? machine_.threads : 1);
     return node->op == Op::Dot && 2 * node.spec().bytes() > cache &&
            graph::DotAxes(*key(node)).expands();
   }
 
-  // Follows the cut as far as it goes. It starts from all seeds, so that layers between which it
-  // does not pass, as one along a graph's edges does not, need no round each.
+  // Lets the sharding spread as far as it can. It starts from all seeds, so that layers between
+  // which it cannot spread, such as those of a graph network sharded by edges, do not need a round
+  // of fuse_rows each.
   void try_whole(const Tensors& seeds, const Member& how, std::int64_t rows) {
     for (const Sharding& earlier : tried_) {
       const Member* member = earlier.member(seeds[0]);
@@ -195,7 +198,8 @@ class Search {
     if (remove_mostly_replicated(sharding, Op::Dot)) consider(sharding);
   }
 
-  // Follows it only through the products that make or use values as large as the seeds' results.
+  // Lets the sharding spread only through the products that make or use values about as large as
+  // the seeds' results.
   void try_around(const Tensors& seeds, const Member& how, std::int64_t rows) {
     const auto is_large = [&](const Tensor& value) {
       return 5 * value.size() > 3 * seeds[0].size() && origin_of(value).node->op != Op::Parameter;
@@ -209,8 +213,8 @@ class Search {
       small.insert(key(node));
       if (node->op == Op::Dot || has_row_bodies(node->op)) heavy_and_small.insert(key(node));
     }
-    // The large values are cut first, so that a small one that is both a query and a key cannot
-    // cut them the other way.
+    // The large values are sharded first. A small one that is both a query and a key could
+    // otherwise shard them along the wrong axis.
     Sharding sharding(graph_, rows, /*is_body=*/false);
     for (const Tensor& seed : seeds) {
       if (sharding.member(seed) == nullptr) sharding.grow(seed, how, finder_, small);
@@ -231,7 +235,8 @@ class Search {
     return changed;
   }
 
-  // A product that stays outside does better to start from what is added to it: see fuse_addends.
+  // An Add that can be the epilogue of a product outside the regions stays outside with it. See
+  // fuse_addends.
   void leave_addends_outside(Sharding& sharding) const {
     NodeSet products;
     for (const Tensor& node : graph_->nodes_of({Op::Add, Op::Dot})) {

@@ -1,4 +1,4 @@
-// Looks for the ways to cut a graph in row blocks.
+// Looks for the ways to run a graph in row blocks.
 #pragma once
 
 #include <vector>
@@ -13,8 +13,8 @@ struct RowPlan {
   double cycles_saved = 0;
 };
 
-// Tries the cuts of the heaviest nodes and of the largest values. Returns those that save
-// anything, best first.
+// Tries the shardings that spread from the costliest nodes and from the largest values. Returns the
+// plans that save any time, best first.
 std::vector<RowPlan> find_row_plans(const graph::Graph& graph, const std::vector<int>& updates,
                                     const Machine& machine);
 

@@ -91,7 +91,8 @@ const Member* Sharding::member(const Tensor& node) const {
 }
 
 std::optional<int> Sharding::place_of_operand(const Tensor& view, int place) const {
-  // Views are linear, so the view of a share is a share of the view.
+  // A view of a whole value is whole. Views are linear, so a view of a partial sum is a partial
+  // sum.
   if (place < 0) return place;
   for (const Split& split : graph_->view_splits.at(key(view))) {
     if (split.results[0] == place && divides(view, split, rows_)) return split.operands[0];
@@ -160,7 +161,7 @@ void Sharding::grow_further(SplitFinder& finder, const graph::NodeSet& excluded)
 }
 
 void Sharding::spread(SplitFinder& finder, const graph::NodeSet& excluded) {
-  // Breadth first, so that where two cuts meet, the one nearer the seed wins.
+  // Breadth first, so that where two ways to shard a node conflict, the one nearer the seed wins.
   for (std::size_t i = 0; i < unvisited_.size(); ++i) {
     const Tensor node = unvisited_[i];
     pull_in_producers(node, finder, excluded);
@@ -213,7 +214,7 @@ void Sharding::pull_in_users(const Tensor& node, SplitFinder& finder,
 void Sharding::add_partial_sums() {
   for (const Tensor& node : graph_->nodes_of({Op::Add, Op::Concat})) {
     if (member(node) != nullptr) continue;
-    // Every block would go through a Scatter's whole table to add it.
+    // A Scatter's result is left out, since every block would have to add its whole table.
     const auto is_partial = [&](const Tensor& input) {
       return yields(input, kPartial) && (is_body_ || origin_of(input).node->op != Op::Scatter);
     };

@@ -11,7 +11,7 @@ namespace {
 
 using graph::Op;
 
-// To set up a vector loop and to finish its last, partly filled vector.
+// The time to set up a vector loop and to finish its last, partly filled vector.
 constexpr double kCyclesToStartRun = 8;
 // A run seldom starts or ends with a cache line, so it brings about one more than it needs.
 constexpr double kLineBytes = 64;
@@ -19,7 +19,8 @@ constexpr double kLineBytes = 64;
 // From this many elements on, starting a run is hidden behind the work on the one before.
 constexpr double kLongRun = 64;
 
-// A product takes whole vectors of columns, and with only one it waits for its other operand.
+// The time for a column, relative to a wide product's. A product works on whole vectors of columns,
+// and with only one vector it is bound by reading its other operand.
 double time_per_column(double columns) {
   constexpr double kLanes = 8, kLeastColumns = 12;
   return std::max(std::ceil(columns / kLanes) * kLanes, kLeastColumns) / columns;
@@ -34,7 +35,8 @@ void ShortRuns::add_kernel(const Tensor& node, const graph::Split& split, double
       products_.push_back({repeats * cycles_of(node), static_cast<double>(axes.n) / rows_});
     return;
   }
-  // The value that it goes through: an update's part, a fold's terms, or else its result.
+  // The operand that the kernel iterates over: an update's part or a fold's terms. With none, it
+  // iterates over its result.
   std::optional<std::size_t> operand = part_of_update(node);
   const bool picks = node->op == Op::Gather || node->op == Op::SliceAt;
   if (!operand && !picks && !node->inputs.empty() && node->inputs[0].size() > node.size())
@@ -76,7 +78,8 @@ double ShortRuns::cycles(std::int64_t blocks) const {
 }
 
 double ShortRuns::cycles_of_small_tiles(std::int64_t blocks) const {
-  // Tried on all regions, these changed the plans of 55 of 900 random programs, and saved them 5%.
+  // When applied to all regions, these two numbers changed the plans of 55 of 900 random programs,
+  // and saved those 5% of their time.
   constexpr double kElementsOfATile = 1024, kStartsOfASmallTile = 3;
   return kStartsOfASmallTile * cycles_of_restarts(blocks, kElementsOfATile);
 }

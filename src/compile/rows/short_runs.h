@@ -1,5 +1,5 @@
-// What kernels lose when blocks cut an axis other than the outermost: their runs of adjacent
-// elements get short, and every block starts all of them again.
+// What kernels lose when blocks shard an axis other than the outermost: their runs of adjacent
+// elements get short, and every block has to start each run again.
 #pragma once
 
 #include <vector>
@@ -13,22 +13,24 @@ class ShortRuns {
   explicit ShortRuns(std::int64_t rows) : rows_(static_cast<double>(rows)) {}
 
   void add_kernel(const Tensor& node, const graph::Split& split, double repeats);
-  // A value in C order outside the blocks, of which each reads or writes its part along `axis`.
+  // Adds a value in C order outside the blocks, of which each block reads or writes its part along
+  // `axis`.
   void add_strided(const TensorSpec& spec, int axis, double bytes_per_cycle);
 
-  // For all blocks together, beyond what the kernels take on whole values.
+  // The time that all blocks together lose, compared with the same kernels on whole values.
   double cycles(std::int64_t blocks) const;
-  // What it loses besides where a run does not fill a chain's tile, whose loops start more often.
+  // The further time lost where runs do not fill a chain's tile, so that its loops start more
+  // often.
   double cycles_of_small_tiles(std::int64_t blocks) const;
 
  private:
-  // One whose columns are cut.
+  // A product whose columns are sharded.
   struct Product {
     double cycles;
     double columns_per_row;
   };
 
-  // A kernel's runs, or a value's.
+  // All the runs of one kernel or value. `cycles_to_start` is for starting each of them once.
   struct Runs {
     double cycles_to_start;
     double elements_per_row;

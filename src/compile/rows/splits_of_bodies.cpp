@@ -1,6 +1,7 @@
-// A loop or a Cond can be divided if its bodies can, each as a whole. A carry must be cut the same
-// before and after a step, and the operands and results of a Cond the same in both branches. What
-// decides on the steps or the branch is a scalar, which every part has whole.
+// A loop or a Cond can be sharded if no node in its bodies needs the rows of another shard. A carry
+// must have the same place before and after a step, and a Cond's operands and results the same
+// places in both branches. A loop's condition and a Cond's predicate are scalars, and so
+// replicated.
 #include <algorithm>
 
 #include "compile/rows/sharding.h"
@@ -26,7 +27,8 @@ int place_of_parameter(const Sharding& body, std::size_t i) {
   return member != nullptr ? member->split.results[0] : kWhole;
 }
 
-// Whether the sharding has grown, from a value that it did not cut yet.
+// Seeds the sharding at `value`, unless that is a member already or cannot have `place`. Returns
+// whether the sharding has grown.
 bool shard_at(Sharding& body, const Tensor& value, int place, SplitFinder& finder) {
   const std::optional<ShardedValue> sharded = body.trace(value, place);
   if (!sharded || sharded->place < 0 || body.member(sharded->node) != nullptr) return false;
@@ -38,7 +40,8 @@ bool shard_at(Sharding& body, const Tensor& value, int place, SplitFinder& finde
   return false;
 }
 
-// Extends the shardings over the ties between values that must be cut alike.
+// Extends the shardings until values that must have the same place do: a carry before and after a
+// step, and the parameters and results of two branches.
 void close_ties(const Bodies& bodies, int carries, SplitFinder& finder) {
   Sharding& first = *bodies.front();
   Sharding& last = *bodies.back();
@@ -70,7 +73,8 @@ bool is_closed(const Sharding& body) {
   return true;
 }
 
-// Where some body cuts a result. One that gives a fill goes along with the other.
+// The place of result `i` in the first body that shards it. A body that gives a fill there can take
+// any place.
 int place_of_result(const Bodies& bodies, std::size_t i) {
   for (const auto& body : bodies) {
     const int place = body->place_of(result_of(*body, i)).value_or(kWhole);

@@ -37,10 +37,11 @@ class Wrapping {
   Graph finish() { return {graph_.parameters, outside_.rebuild_all(graph_.results)}; }
 
  private:
-  // For each region, the other nodes to make just before it. They keep their order, since one that
-  // ran late would keep its operands alive.
+  // For each region, the nodes outside regions that are to be recorded just before it. They keep
+  // their order, since a node that ran late would keep its operands alive.
   std::vector<Tensors> nodes_before(const std::vector<Region>& regions, const Tensors& nodes) {
-    // The first turn at which each value exists outside. Some members never do.
+    // A turn is a region's number. This holds the first turn at which each value exists outside the
+    // regions. A member that is not exported never does.
     graph::NodeMap<std::size_t> turns;
     for (const Region& region : regions) {
       for (const Tensor& member : region.members) turns[graph::key(member)] = regions.size();
@@ -84,7 +85,8 @@ class Wrapping {
     for (const ShardedValue& sharded : region.exports) {
       Tensor value = block.result(sharded);
       if (sharded.place == kWhole) {
-        // Every block has the same value, so the first one's is the only share.
+        // Every block computes the same value, and the blocks' results are summed. So all but the
+        // first block give zeros.
         const Tensor row = prim::slice_axis(block.get(row_numbers_, 0), 0, 0, 1);
         const Tensor is_first = prim::reshape(prim::equal(row, prim::full_like(row, 0)), {});
         value = prim::select(prim::broadcast(is_first, value.shape()), value,

@@ -49,7 +49,7 @@ bool has_sparse_rows(const Graph& graph) {
   });
 }
 
-// A stack of a While with a count, with zeros at the positions that it did not take.
+// Zeroes the positions of a stack that a While with a count did not reach.
 Tensor cleared_from(const Tensor& count, const Tensor& stack) {
   Shape column(stack.rank(), 1);
   column[0] = stack.shape()[0];
@@ -84,7 +84,7 @@ void align(std::vector<Term>& first, std::vector<Term>& second) {
   second = joined(matched, second);
 }
 
-// Values of different bodies are different nodes, so one account serves them all.
+// Values of different bodies are different nodes, so one SparseValues serves all bodies.
 class SparsePass {
  public:
   // Records the graph's ops on `arguments`.
@@ -104,7 +104,8 @@ class SparsePass {
         copies.bind(node, look_up_first(node, in_rows, copies));
       } else if (node->op == Op::Scatter && node.rank() == 1 && uses.at(key(node)) > 1 &&
                  node->inputs[2].size() > node.size()) {
-        // Each use would add all the elements again, and they are more than the vector's.
+        // The Scatter stays dense. Each use would otherwise add all its updates again, and they
+        // outnumber its elements.
         copies.rebuild(node);
       } else if (node->op != Op::Parameter) {
         const auto is_own = [&](const Tensor& input) {
@@ -233,7 +234,7 @@ class SparsePass {
     Tensors stacked;
     for (int i = 0; i < body.results.size(); ++i)
       append(stacked, leaving.emplace_back(terms_to_stack(loop, i)));
-    // What they replace is left unused, for `prune` to drop.
+    // The results that the stacks replace are left unused, for `prune` to drop.
     body.results = joined(part_of(body.results, 0, layout.first_sum()), stacked,
                           part_of(body.results, layout.first_sum()));
     loop.layout.ys += static_cast<int>(stacked.size());

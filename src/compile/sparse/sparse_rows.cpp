@@ -49,14 +49,15 @@ bool are_gradients(const std::vector<Term>& terms) {
   return std::ranges::all_of(terms, &Term::is_gradient);
 }
 
-// Whether it has an optimizer's guard against dividing by zero: sqrt(x + epsilon), or the like.
+// Whether the divisor has an optimizer's guard against zero, such as sqrt(x + epsilon).
 bool is_guarded(const Tensor& divisor) {
   const Tensor& sum = divisor->op == Op::Sqrt ? divisor->inputs[0] : divisor;
   return (sum->op == Op::Add || sum->op == Op::Max) &&
          (graph::known_fill(sum->inputs[0]) > 0 || graph::known_fill(sum->inputs[1]) > 0);
 }
 
-// A gradient's other rows count as absent: they stay zero whatever number scales them.
+// Whether the op gives zero in the rows where its operand number `zero` is zero. A gradient's other
+// rows count as absent, so they stay zero whatever number scales them.
 bool keeps_zero(const Tensor& node, int zero, const Tensor& other_rest, bool is_of_gradient) {
   const Op op = node->op;
   if (op == Op::MulAbsorbing || (zero == 0 && (op == Op::MulOrZero || op == Op::DivOrZero)))
@@ -72,8 +73,8 @@ bool keeps_zero(const Tensor& node, int zero, const Tensor& other_rest, bool is_
 }  // namespace
 
 bool are_few(double indices, const TensorSpec& table) {
-  // With fewer rows for each index, or fewer elements than a few kernels take to start, passes over
-  // the whole table are as quick.
+  // With fewer table rows for each index, a pass over the whole table is as quick. So it is for a
+  // table whose pass takes less time than starting a few kernels.
   constexpr double kLeastRowsPerIndex = 4;
   constexpr std::int64_t kLeastElements = 4096;
   return indices > 0 && element_count(table.shape) >= kLeastElements &&

@@ -1,5 +1,6 @@
-// The two forms of a table that differs from something simple only in a few rows, as the gradient
-// of a lookup does. Linear ops keep the first. Others need each row's total, which the second has.
+// Two ways to describe a table that differs from a simple one in only a few rows, as the gradient
+// of a lookup does. Linear ops keep a RowSum a RowSum. Other ops need each row's total, which a
+// RowPatch has.
 #pragma once
 
 #include <memory>
@@ -31,22 +32,25 @@ struct RowSum {
   Tensor dense(const TensorSpec& table) const;
 };
 
-// Whether so many indices along the first axis are that few.
+// Whether so many indices along the first axis are few enough that work on their rows beats a pass
+// over the table.
 bool are_few(double indices, const TensorSpec& table);
 
 // The term with indices that have been checked, so that nothing made from it can fail.
 Term checked(Term term, std::int64_t length);
 
-// Terms cross a body's boundary as their indices and rows. These list them,
+// Terms cross a body's boundary as their indices and rows. This appends those to `values`.
 void append(Tensors& values, const std::vector<Term>& terms);
-// and give the same terms on the other side, where they start at `next`.
+// The same terms on the other side of the boundary, where their values start at `next`, which is
+// advanced.
 std::vector<Term> moved(std::vector<Term> terms, const Tensors& values, std::size_t& next);
 
-// The indices of some terms, checked and in one vector. The last of equal ones leads them.
+// The indices of some terms, checked and in one vector. Among equal indices, the last one is their
+// *leader*.
 struct Lookup {
   Lookup(const std::vector<Term>& terms, std::int64_t length);
 
-  // The shape of the rows of a value with the table's elements, even if its axes are others.
+  // The shape of the looked-up rows of a value that is the table or a reshape of it.
   Shape rows_of(const Shape& value) const;
   Tensor take(const Tensor& table) const;
   // The terms' sum for each leader, and zeros for the rest.
@@ -63,11 +67,11 @@ struct Lookup {
   bool is_of_gradient;
 };
 
-// A table's values at a lookup.
+// A table, as its rows at the indices of a lookup and its rest.
 struct RowPatch {
   std::shared_ptr<const Lookup> lookup;
-  // A leader has the value of its row, and any other index what the row would have if it had not
-  // been looked up. Element-wise ops keep that so.
+  // One row for each index. A leader has the table's row. Any other index has what that row would
+  // hold if it had not been looked up. Element-wise ops preserve this.
   Tensor rows;
   // The rows that were not looked up: a scalar for all, a table that has them, or empty if unknown.
   Tensor rest;

@@ -28,11 +28,13 @@ Tensor SparseValues::add(const Tensor& base, std::vector<Term> terms, const Tens
                          bool owns_base) {
   RowSum sum;
   if (base && !is_zeros(base)) {
-    // A base that is needed anyway may be overwritten, unless a later sum goes back behind it.
+    // The terms join those of a base that is itself a RowSum, unless the base has a base of its own
+    // and other users. Going back to that older table would keep it from being overwritten.
     const std::optional<RowSum> earlier = owns_base ? sum_of(base) : rows_of(base);
     sum = earlier.value_or(RowSum{base});
   }
-  // Each op records all terms again, so a long list is joined, or else put behind it.
+  // Each op records all terms again, so a long list is merged into one term, or else becomes the
+  // base.
   constexpr std::size_t kMostTerms = 8;
   if (sum.terms.size() >= kMostTerms)
     sum = sum.is_few_in(table) ? RowSum{sum.base, {sum.as_one_term(table.shape)}} : RowSum{base};
@@ -91,10 +93,11 @@ std::shared_ptr<const Lookup> SparseValues::lookup_of(const std::vector<Term>& t
 }
 
 Tensor SparseValues::scatter(const Tensor& node, bool owns_base) {
-  // Very many terms for each row, as in a histogram, would be lost if each were added to a total.
+  // With very many terms for each row, as in a histogram, adding each to a large total would round
+  // them away. Such a Scatter stays as it is.
   constexpr std::int64_t kMostTermsPerRow = 16;
   const Tensor& base = node->inputs[0];
-  // Indices that are in range already are those of an accumulator's log.
+  // Indices that are already checked come from the logged rows of a gradient accumulator.
   const bool is_gradient =
       graph::parts_of_label(node->label).is_backward || node->attributes.in_range;
   const RowSum own{{}, {{node->inputs[1], node->inputs[2], node->attributes, is_gradient}}};
@@ -221,7 +224,7 @@ Tensor SparseValues::reduce(const Tensor& node) {
   if (patch == nullptr || !patch->has_uniform_rest() || node->attributes.axes.empty()) return node;
   const Op fold = node->attributes.fold;
   const Tensor& rest = patch->rest;
-  // Whether any number of the other rows fold to what one of them is.
+  // Whether folding any number of the other rows gives the same as one of them.
   const bool repeats_freely = fold == Op::Max || fold == Op::Min || node.dtype() == DType::Bool ||
                               is_zeros(rest) || (fold == Op::Mul && graph::known_fill(rest) == 1.0);
   const bool has_rows = table.shape()[0] == patch->lookup->length;

@@ -11,16 +11,16 @@ namespace steppe::compile {
 // Each value is also recorded in full. That is computed only if something is left that needs it.
 class SparseValues {
  public:
-  // The value of a node without bodies on other inputs. With `owns_base`, nothing else uses a table
-  // that it adds rows to.
+  // Records a node that has no bodies on other inputs. `owns_base` says that nothing else uses a
+  // table that the node adds rows to.
   Tensor record(const Tensor& node, const Tensors& inputs, bool owns_base);
-  // The same for `base`, which may be empty, plus the terms.
+  // Records `base` plus the terms. An empty base stands for zeros.
   Tensor add(const Tensor& base, std::vector<Term> terms, const TensorSpec& table,
              bool owns_base = false);
 
   // The value as rows that are added to a base, if it has that form.
   std::optional<RowSum> sum_of(const Tensor& value) const;
-  // The same where the base is zeros.
+  // Like sum_of, but only if the base is zeros.
   std::optional<RowSum> rows_of(const Tensor& value) const;
 
  private:
@@ -45,7 +45,8 @@ class SparseValues {
   Tensor reduce(const Tensor& node);
   void reshape(const Tensor& node);
 
-  // Off for the branch that is taken where the bound says nothing.
+  // Whether tests of finiteness first try cannot_overflow. False inside the branch that runs where
+  // that bound fails.
   bool uses_bounds_ = true;
   graph::NodeMap<Forms> forms_;
   std::map<std::vector<std::uint64_t>, std::shared_ptr<const Lookup>> lookups_;

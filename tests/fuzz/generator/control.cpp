@@ -43,7 +43,7 @@ Tensors next_carry(Generator& body, const Tensors& carry) {
   return next;
 }
 
-// Puts all but one of them in the pool.
+// Drops some of the values, returns the first that is left, and puts the others in the pool.
 Tensor offer(Generator& g, const Tensors& values) {
   Tensors kept;
   for (const Tensor& value : values) {
@@ -63,7 +63,7 @@ Tensor predicate(Generator& g) {
 
 Tensor loop(Generator& g, const Tensor& x) {
   if (g.depth >= kMaxDepth) return {};
-  // Tiny values leave a loop of eight steps or more.
+  // `hoist` moves work on tiny values only out of loops of eight steps or more.
   const bool is_long = g.depth == 0 && x.size() <= 64 && g.one_in(3);
   const std::int64_t length = is_long ? 8 : g.number(g.theme.has_empty_shapes ? 0 : 1, 4);
   Tensors xs;

@@ -15,14 +15,15 @@
 namespace steppe::testing {
 
 class Generator;
-// Makes a new value from `x` and others, or an empty Tensor if `x` does not suit it.
+// A *move* is one random step in building a program. It makes a new value from `x` and others, or
+// returns an empty Tensor if `x` does not suit it.
 using Move = Tensor (*)(Generator&, const Tensor& x);
 
 // What all parts of one program share. Programs differ widely in it, since a fault often needs
 // much of one thing and none of another.
 struct Theme {
   std::vector<Move> moves;
-  // Of layers, and of most other floats. Weights may be wider.
+  // The dtype of layers and of most other floats. Weights may be wider.
   DType real = DType::Float32;
   DType weights = DType::Float32;
   std::int64_t rows = 1;
@@ -52,9 +53,11 @@ class Generator {
   Generator(const Theme& theme, Variables& variables, std::uint64_t seed, Tensors pool)
       : theme(theme), pool(std::move(pool)), variables_(variables), random_(seed) {}
 
-  // For a body: it sees `given` and a few of this one's values.
+  // A generator for the body of a loop or branch. Its pool has `given` and a few values of this
+  // one's.
   Generator inner(std::uint64_t seed, const Tensors& given) const;
-  // Adds to the pool.
+  // Makes that many moves, and adds their values to the *pool*, from which later moves draw
+  // operands.
   void grow(std::int64_t moves);
 
   std::uint64_t new_seed() { return random_(); }
@@ -72,13 +75,13 @@ class Generator {
   Tensor any() { return pool[number(0, std::ssize(pool) - 1)]; }
   Tensor recent() { return one_in(4) ? any() : pool.back(); }
   Variable variable(const TensorSpec& spec);
-  // A layer's, which another layer of that shape may share.
+  // A layer's weight, which another layer of that shape may share.
   Tensor weight(const Shape& shape);
-  // Some of the elements of `x`, through views, a cast and padding.
+  // Brings `x` to the spec by views, a cast and padding.
   Tensor fit(Tensor x, const TensorSpec& spec);
-  // From the pool, a new variable, or a smaller one repeated.
+  // A value of that spec: one from the pool, a new variable, or a broadcast of a smaller value.
   Tensor operand(const TensorSpec& spec);
-  // Into an axis of `length`, which may be 0 only if they are empty.
+  // Random indices into an axis of `length`, which may be 0 only if there are no indices.
   Tensor indices(const Shape& shape, std::int64_t length);
 
   const Theme& theme;

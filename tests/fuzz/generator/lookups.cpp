@@ -7,7 +7,7 @@ namespace {
 // The gradient of a few lookups in `table`, some of them inside a loop or a branch.
 Tensor table_gradient(Generator& g, const Tensor& table) {
   const std::int64_t count = g.number(1, 6), steps = g.number(1, 3);
-  // So few different ones that they repeat.
+  // Sometimes the indices take so few values that they repeat.
   const std::int64_t spread = g.one_of({std::int64_t{3}, table.shape()[0]});
   const Tensor weights = bounded(g.fit(g.recent(), {table.dtype(), {count, table.shape()[1]}}));
   GradientTape tape;

@@ -12,7 +12,7 @@ class RandomProgram {
   const Theme& theme() const { return theme_; }
   const std::vector<TensorSpec>& arguments() const { return arguments_; }
 
-  // Leaves out its last moves. False if there is only one.
+  // Leaves out the later half of the moves. False if there is only one.
   bool shorten();
 
   // Records the same ops on every call. Most programs take gradients and update their weights, at

@@ -10,7 +10,7 @@ namespace {
 
 using graph::Op;
 
-// Draws the shape of a block too.
+// Draws the corner of a block of `x`, and sets `block` to its shape.
 prim::Corner some_corner(Generator& g, const Tensor& x, Shape& block) {
   prim::Corner corner{Shape(x.rank(), 0)};
   block = x.shape();
@@ -37,7 +37,7 @@ Tensor some_block(Generator& g, const Tensor& x) {
   return prim::slice_at(x, corner, block);
 }
 
-// Puts in something that follows from `from`.
+// `x` with a block or some rows changed to values made from `from`.
 Tensor with_block(Generator& g, const Tensor& x, const Tensor& from) {
   if (g.one_in(5)) {
     const Shape rows = graph::joined(Shape{2}, graph::part_of(x.shape(), 1));
@@ -53,7 +53,7 @@ Tensor with_block(Generator& g, const Tensor& x, const Tensor& from) {
 
 Tensor revised(Generator& g, const Tensor& x, int depth);
 
-// As a decoder does with its stack of caches.
+// Splits `x`, revises the parts and joins them again, as a decoder does with its stack of caches.
 Tensor revised_in_parts(Generator& g, const Tensor& x, int depth) {
   const int axis = g.axis_of(x);
   const std::int64_t length = x.shape()[axis];

@@ -92,7 +92,7 @@ class Sequence {
     expected_.variables = found;
   }
 
-  // What a loop has in its later rounds, it had in its earlier ones too.
+  // Checks that a loop holds no more memory or nodes in its last rounds than in its first.
   void run_loop(int bad_percent) {
     constexpr int kRounds = 48;
     std::vector<Statement> body;

@@ -35,7 +35,7 @@ struct Statement {
   Expected run(EngineState& state) const;
   // Sets `read` for a Read. Unless the outcome is Done, the variables stay as they were.
   Outcome expect(ExpectedState& state, Expected& read) const;
-  // Whether it always runs a program that pending values are computed in or before.
+  // Whether the statement always makes a cut, so that pending values cannot pile up.
   bool always_cuts() const;
   std::string text() const;
 

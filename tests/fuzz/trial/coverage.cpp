@@ -65,7 +65,7 @@ std::string kernel_group(const WatchedKernel& kernel) { return "kernels of " + k
 Coverage::Coverage() {
   for (const auto& pass :
        graph::joined(compile::common_passes(), runtime::cpu_device().passes(0))) {
-    // It takes only longer axes than these programs have.
+    // skip_unfilled needs longer axes than these programs have.
     if (pass.name != "skip_unfilled") expect("passes", pass.name);
   }
   expect("passes", "pack_with_tables");

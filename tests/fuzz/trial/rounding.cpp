@@ -29,8 +29,8 @@ using graph::part_of;
 // In units of epsilon. The vector functions err by up to 3, and the plain ones by 1.
 constexpr double kWideUlps = 4;
 constexpr double kHalfUlps = 1;
-// Adding equal terms in turn errs the same way each time, by up to a half. That is what this comes
-// to for the strongest noise, once the oracle has doubled it.
+// Adding equal terms in turn errs the same way each time, by up to half a unit. The strongest noise
+// is 1.5 times this number and the oracle doubles it, which gives that half.
 constexpr double kUlpsPerTerm = 1.0 / 6;
 
 struct Format {
@@ -49,7 +49,7 @@ Format format_of(DType dtype) {
   }
 }
 
-// For a result onto which so many terms may have been added one by one.
+// The error allowed in a result to which `terms` terms may have been added one by one.
 double ulps_of(DType dtype, double terms = 0) {
   return is_half(dtype) ? kHalfUlps : kWideUlps + kUlpsPerTerm * terms;
 }
@@ -153,8 +153,8 @@ Array changed(const Array& values, Change change) {
   return out;
 }
 
-// The operands of a Dot, one of them one-hot, without the NaNs and infinities of the other. That is
-// right for all elements of the result but those that pick one, which keep what `dense` has.
+// A Dot with a one-hot operand, computed as a lookup: the other operand's NaNs and infinities reach
+// only the elements that pick them. Those elements keep their values from `dense`.
 Array looked_up(const graph::Node& dot, Arrays inputs, int one_hot, const Array& dense) {
   const Array table = inputs[1 - one_hot];
   inputs[1 - one_hot] = changed(table, [](double x, auto) { return std::isfinite(x) ? x : 0.0; });

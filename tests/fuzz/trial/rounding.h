@@ -25,15 +25,16 @@ class NoisyInterpreter {
     std::vector<std::size_t> inputs;
     // For a sum, the same op in float64. On magnitudes it gives the size of the sum's terms.
     Tensor wide_twin;
-    // Of a sum, and of an Add from which a sum may start.
+    // How many terms a sum has, or the sum that an Add may be fused into.
     double terms = 0;
-    // How many rows were added into zeros to make it, or to make its element-wise operands.
+    // How many rows were scattered into zeros to make the value, or to make its element-wise
+    // operands.
     double indices = 0;
-    // Whether those rows are a gradient's, and the operand of that kind which it scales, or -1.
+    // Whether those rows are a gradient's, and which operand with such rows the op scales, or -1.
     bool is_gradient = false;
     int scaled_rows = -1;
-    // Whether it is made of an Iota, and of a comparison with such a value, as a one-hot matrix is.
-    // In a Dot, the operand that is one, or -1.
+    // Whether the value is made from an Iota, and whether from a comparison with such a value, as a
+    // one-hot matrix is. For a Dot, which operand is one-hot, or -1.
     bool counts = false, is_one_hot = false;
     int one_hot_operand = -1;
   };

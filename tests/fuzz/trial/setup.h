@@ -15,14 +15,14 @@ struct Setup {
 
   // Takes effect for the whole process.
   void apply() const;
-  // Each names one of its choices.
+  // The names of this setup's choices, for the count of what the programs have reached.
   std::vector<std::string> traits() const;
   static std::vector<std::string> all_traits();
 
   // A position in config::available_isas().
   std::size_t isa;
   int threads;
-  // Mostly a tiny one, on which small programs are compiled as large ones would be.
+  // Mostly a tiny machine, on which small programs are compiled as large ones would be.
   runtime::PlanOverrides machine{.cache_bytes = 1 << 20};
   int steps;
   bool is_traced;
@@ -31,7 +31,8 @@ struct Setup {
   bool checks_each_pass;
   // Compiling takes most of the time, so most programs are kept small.
   std::int64_t max_nodes;
-  // By the gradient of a While, which takes any further ones from checkpoints.
+  // How many steps the gradient of a While stacks. It recomputes any further steps from
+  // checkpoints.
   std::int64_t stacked_steps;
 };
 

@@ -107,7 +107,7 @@ WatchedSet::WatchedSet(const cpu::InstructionSet& plain)
   kernels.cast = [](DType from, DType to) {
     return in_use.load()->casts[static_cast<int>(from)][static_cast<int>(to)];
   };
-  // Generated loops take their place there.
+  // With AVX2 and AVX-512, generated loops replace the kernels for pairs of ops.
   if (!std::string_view(set.name).starts_with("avx")) {
     watch_pairs(DType::Float32);
     watch_pairs(DType::Float64);
@@ -168,7 +168,7 @@ void WatchedSet::watch_axes(DType dtype) {
 }
 
 void WatchedSet::watch_products(cpu::ProductKernels& products, DType dtype) {
-  // Generated code takes its place there.
+  // With AVX2 and AVX-512, generated code replaces this kernel.
   if (!std::string_view(set.name).starts_with("avx"))
     watch(products.multiply_panel, message("multiply_panel ", dtype));
   watch(products.pack, message("pack ", dtype));

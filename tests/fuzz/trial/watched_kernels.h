@@ -13,7 +13,7 @@ struct WatchedKernel {
   std::atomic<bool> was_called = false;
 };
 
-// All that programs can call, of each instruction set that this machine has.
+// All kernels that programs can call, for each instruction set that this machine has.
 std::deque<WatchedKernel>& watched_kernels();
 
 // Like config::set_isa, for the one at this position in config::available_isas().
