@@ -10,11 +10,11 @@
 // `make replay-plans` shows which plans depend on one.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 
 #include "compile/listing.h"
 #include "compile/program.h"
+#include "compile/target.h"
 
 namespace steppe::compile {
 
@@ -52,32 +52,12 @@ graph::Graph regroup_products(const graph::Graph& graph);
 
 // Takes the real Fourier transform where the imaginary part is zeros.
 graph::Graph halve_transforms(const graph::Graph& graph);
-
-inline constexpr int kMaxMemoryPressure = 4;
-
-// What the cost model knows of the device.
-struct Machine {
-  int threads = 1;
-  // Of the cache that each thread has to itself.
-  std::int64_t cache_bytes = 0;
-  // From 0 to kMaxMemoryPressure: how much time to give up for memory.
-  int memory_pressure = 0;
-  // How many levels of row blocks enclose the graph.
-  int depth = 0;
-  // In a loop's body, how many of the last parameters are the same in every step.
-  std::int64_t invariants = 0;
-  // Row blocks gain no time, as on a GPU. They only keep products' results within half the cache.
-  bool only_bounds_memory = false;
-  // For tests: every region that is possible counts as a gain.
-  bool fuse_everything = false;
-};
-
 // Rematerialisation: drops values that wait long for their next use, where they are cheap to
 // compute again.
-graph::Graph recompute(const graph::Graph& graph, const Machine& machine);
+graph::Graph recompute(const graph::Graph& graph, const Target& target);
 // Wraps regions that treat rows independently in RowBlocks, where that pays. rows/sharding.h
 // explains the terms.
-graph::Graph fuse_rows(const Program& program, const Machine& machine);
+graph::Graph fuse_rows(const Program& program, const Target& target);
 // Epilogue fusion: moves a bias or other term that is added to a product into the product's kernel,
 // as the third operand of the Dot.
 graph::Graph fuse_addends(const graph::Graph& graph);

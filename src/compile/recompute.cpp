@@ -66,47 +66,47 @@ struct Life {
   double copy_used = 0;
 };
 
-bool is_pressed(const Machine& machine) {
-  return machine.memory_pressure > 0 || machine.fuse_everything;
+bool is_pressed(const Target& target) {
+  return target.memory_pressure > 0 || target.fuse_everything;
 }
 
-bool is_cheap(const Tensor& node, const Machine& machine) {
+bool is_cheap(const Tensor& node, const Target& target) {
   if (node->op != Op::Dot) return graph::is_elementwise(node->op);
   const graph::DotAxes axes(*key(node));
-  if (machine.memory_pressure > 1) return 2 * axes.k <= axes.n;
+  if (target.memory_pressure > 1) return 2 * axes.k <= axes.n;
   const bool widens = axes.batch_axes > 0 || axes.n >= kLeastWidening * axes.k;
-  return axes.k <= kMaxDepth && axes.expands() && (widens || is_pressed(machine));
+  return axes.k <= kMaxDepth && axes.expands() && (widens || is_pressed(target));
 }
 
 // The limit is for each matrix, since row blocks keep a batch of smaller matrices in the cache from
 // the forward pass to the backward one.
-bool is_too_large_product(const Tensor& node, const Machine& machine) {
-  if (node->op != Op::Dot || !is_cheap(node, machine)) return false;
-  const std::int64_t caches = machine.only_bounds_memory
+bool is_too_large_product(const Tensor& node, const Target& target) {
+  if (node->op != Op::Dot || !is_cheap(node, target)) return false;
+  const std::int64_t caches = target.only_bounds_memory
                                   ? kMostCachesToKeep
                                   : kMostCachesAMatrix * graph::DotAxes(*key(node)).batch;
-  return node.spec().bytes() > caches * (machine.cache_bytes >> machine.memory_pressure);
+  return node.spec().bytes() > caches * (target.cache_bytes >> target.memory_pressure);
 }
 
 // The pass changes nothing unless it saves this many bytes. Less would have stayed in the caches.
-std::int64_t least_saving(const Machine& machine) {
-  return 8 * (machine.cache_bytes >> machine.memory_pressure);
+std::int64_t least_saving(const Target& target) {
+  return 8 * (target.cache_bytes >> target.memory_pressure);
 }
 
 // Making small values again saves nothing.
-bool is_worth_dropping(const Tensor& node, const Machine& machine) {
-  return is_cheap(node, machine) && node.spec().bytes() >= machine.cache_bytes / 16;
+bool is_worth_dropping(const Tensor& node, const Target& target) {
+  return is_cheap(node, target) && node.spec().bytes() >= target.cache_bytes / 16;
 }
 
-graph::Graph only_in_bodies(Rewriter& rewriter, const Machine& machine) {
-  const auto in_body = [&](const graph::Graph& body) { return recompute(body, machine); };
+graph::Graph only_in_bodies(Rewriter& rewriter, const Target& target) {
+  const auto in_body = [&](const graph::Graph& body) { return recompute(body, target); };
   return rewriter.run([&](const Tensor& node) { return rewriter.copy(node, in_body); });
 }
 
 class Recomputation {
  public:
-  Recomputation(const graph::Graph& graph, const Machine& machine, Clock clock)
-      : graph_(graph), machine_(machine), clock_(clock), rewriter_(graph) {}
+  Recomputation(const graph::Graph& graph, const Target& target, Clock clock)
+      : graph_(graph), target_(target), clock_(clock), rewriter_(graph) {}
 
   // Drops only values of at least `least_size` elements.
   graph::Graph run(std::int64_t least_size) {
@@ -115,8 +115,8 @@ class Recomputation {
     for (const Tensor& node : rewriter_.nodes()) {
       if (element_count(node->spec.shape) >= least_size) saved += try_to_drop(node);
     }
-    if (saved < least_saving(machine_))
-      return clock_ == Clock::Cycles ? only_in_bodies(rewriter_, machine_) : graph_;
+    if (saved < least_saving(target_))
+      return clock_ == Clock::Cycles ? only_in_bodies(rewriter_, target_) : graph_;
     return rewriter_.run([&](const Tensor& node) {
       Life& life = lives_[key(node)];
       Tensors inputs = rewriter_(node->inputs);
@@ -124,7 +124,7 @@ class Recomputation {
         for (std::size_t i = 0; i < inputs.size(); ++i)
           inputs[i] = fetch(node->inputs[i], life.start);
       }
-      const auto in_body = [&](const graph::Graph& body) { return recompute(body, machine_); };
+      const auto in_body = [&](const graph::Graph& body) { return recompute(body, target_); };
       life.copy_used = life.start + duration_of(node);
       const bool enters = clock_ == Clock::Cycles && !node->attributes.bodies.empty();
       return life.copy =
@@ -139,7 +139,7 @@ class Recomputation {
     return value;
   }
 
-  bool is_cheap(const Tensor& node) const { return compile::is_cheap(node, machine_); }
+  bool is_cheap(const Tensor& node) const { return compile::is_cheap(node, target_); }
 
   double duration_of(const Tensor& node) {
     if (clock_ == Clock::Cycles) return cycles_of(node);
@@ -197,7 +197,7 @@ class Recomputation {
   // Returns the bytes that no longer wait.
   std::int64_t try_to_drop(const Tensor& value) {
     const Life& life = lives_[key(value)];
-    if (life.last_return == 0 || life.is_compared || !is_worth_dropping(value, machine_)) return 0;
+    if (life.last_return == 0 || life.is_compared || !is_worth_dropping(value, target_)) return 0;
     Tensors ops{value};
     std::int64_t newly_kept = 0;
     graph::NodeSet large_reads;
@@ -229,8 +229,7 @@ class Recomputation {
       }
     }
     if (newly_kept >= value.spec().bytes()) return 0;
-    if (large_reads.size() > kMaxLargeReads && !is_pressed(machine_))
-      return keep_narrow_form(value);
+    if (large_reads.size() > kMaxLargeReads && !is_pressed(target_)) return keep_narrow_form(value);
     for (const Tensor& op : ops) lives_[key(op)].is_dropped = true;
     for (const Tensor& op : ops) {
       for (const Tensor& input : op->inputs) {
@@ -267,7 +266,7 @@ class Recomputation {
   }
 
   const graph::Graph& graph_;
-  const Machine& machine_;
+  const Target& target_;
   Clock clock_;
   Rewriter rewriter_;
   graph::NodeMap<Life> lives_;
@@ -275,21 +274,21 @@ class Recomputation {
 
 }  // namespace
 
-graph::Graph recompute(const graph::Graph& graph, const Machine& machine) {
+graph::Graph recompute(const graph::Graph& graph, const Target& target) {
   Shape sizes;
   Rewriter rewriter(graph);
   double bytes = 0;
   for (const Tensor& node : rewriter.nodes()) {
-    if (is_too_large_product(node, machine)) sizes.push_back(node.size());
-    if (is_worth_dropping(node, machine)) bytes += static_cast<double>(node.spec().bytes());
+    if (is_too_large_product(node, target)) sizes.push_back(node.size());
+    if (is_worth_dropping(node, target)) bytes += static_cast<double>(node.spec().bytes());
   }
-  if (bytes < static_cast<double>(least_saving(machine))) return only_in_bodies(rewriter, machine);
+  if (bytes < static_cast<double>(least_saving(target))) return only_in_bodies(rewriter, target);
   // The round by layers comes first. Coming second, it would not share the copies that the round by
   // cycles has made.
   const graph::Graph bounded =
       sizes.empty() ? graph
-                    : Recomputation(graph, machine, Clock::Layers).run(std::ranges::min(sizes));
-  return Recomputation(bounded, machine, Clock::Cycles).run(0);
+                    : Recomputation(graph, target, Clock::Layers).run(std::ranges::min(sizes));
+  return Recomputation(bounded, target, Clock::Cycles).run(0);
 }
 
 }  // namespace steppe::compile

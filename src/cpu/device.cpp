@@ -146,11 +146,11 @@ class CpuExecutable final : public runtime::Executable {
 };
 
 // The CPU's own passes, in order. compile/passes.h and the other headers say what each one does.
-std::vector<compile::Pass> passes_for(const compile::Machine& machine) {
+std::vector<compile::Pass> passes_for(const compile::Target& target) {
   using namespace compile;
-  const std::int64_t cache = machine.cache_bytes;
+  const std::int64_t cache = target.cache_bytes;
   // Under memory pressure, the passes that gain time by storing more hold back.
-  const bool saves_memory = machine.memory_pressure > 0;
+  const bool saves_memory = target.memory_pressure > 0;
   HoistingCosts hoisting = HoistingCosts::of_cpu(system::rates());
   if (saves_memory) hoisting.enough_rows = 0;
 
@@ -164,18 +164,18 @@ std::vector<compile::Pass> passes_for(const compile::Machine& machine) {
       {"pack_alike", tidied(pack_alike)},
       {"read_as_stored", on_graph(read_as_stored)},
       {"choose_layouts", on_graph(choose_layouts)},
-      {"recompute", on_graph(recompute, machine)},
-      {"fuse_rows", [machine](const Program& program) { return fuse_rows(program, machine); }},
+      {"recompute", on_graph(recompute, target)},
+      {"fuse_rows", [target](const Program& program) { return fuse_rows(program, target); }},
       {"keep_in_blocks", on_graph(keep_in_blocks, saves_memory ? 0 : cache)},
       {"hoist", on_graph(hoist, hoisting)},
       {"prune", on_graph(prune)},
       {"fuse_addends", on_graph(fuse_addends)},
-      {"band_windows", on_graph(band_windows, cache, machine.threads)},
+      {"band_windows", on_graph(band_windows, cache, target.threads)},
       {"fuse_masks", on_graph(fuse_masks)},
   };
   std::erase_if(passes, [&](const Pass& pass) {
     return (pass.name == "vectorize_maps" && saves_memory) ||
-           (pass.name == "hoist" && machine.memory_pressure >= kMaxMemoryPressure);
+           (pass.name == "hoist" && target.memory_pressure >= kMaxMemoryPressure);
   });
   return passes;
 }
@@ -186,10 +186,10 @@ class Cpu final : public runtime::Device {
   explicit Cpu(int threads) : threads_(threads) {}
 
   std::vector<compile::Pass> passes(int memory_pressure) const override {
-    compile::Machine machine{threads(), system::machine().cache_bytes, memory_pressure};
-    machine.fuse_everything =
+    compile::Target target{threads(), system::machine().cache_bytes, memory_pressure};
+    target.fuse_everything =
         runtime::plan_overrides() && runtime::plan_overrides()->fuse_everything;
-    return runtime::with_overrides(passes_for(machine));
+    return runtime::with_overrides(passes_for(target));
   }
 
   std::shared_ptr<const runtime::Executable> load(const Program& program) const override {

@@ -28,7 +28,7 @@ std::int64_t megabyte() {
 
 // The machine for which `fuse_rows` plans. By data sheets, a product with a result of 256 MB takes
 // far longer than the launches of its row block.
-compile::Machine machine_for_blocks(int memory_pressure) {
+compile::Target machine_for_blocks(int memory_pressure) {
   if (runtime::plan_overrides() && runtime::plan_overrides()->fuse_everything)
     return {.cache_bytes = megabyte(), .fuse_everything = true};
   const std::int64_t largest_product = 256 * megabyte() >> memory_pressure;
@@ -60,9 +60,9 @@ class Gpu final : public runtime::Device {
   }
 
   std::vector<compile::Pass> passes(int memory_pressure) const override {
-    const compile::Machine machine{.cache_bytes = 4 * megabyte(),
-                                   .memory_pressure = memory_pressure,
-                                   .only_bounds_memory = true};
+    const compile::Target machine{.cache_bytes = 4 * megabyte(),
+                                  .memory_pressure = memory_pressure,
+                                  .only_bounds_memory = true};
     const auto on_graph = [](graph::Graph (*pass)(const graph::Graph&)) {
       return [pass](const Program& p) { return pass(p.graph); };
     };

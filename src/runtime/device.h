@@ -126,7 +126,7 @@ class Device {
   // Whether a loop's residuals exist for all rows at once anyway. See autodiff/early_residuals.h.
   virtual bool stores_residuals() const { return false; }
 
-  // Its own passes, which follow the common ones. See compile::Machine for `memory_pressure`.
+  // Its own passes, which follow the common ones. See compile::Target for `memory_pressure`.
   virtual std::vector<compile::Pass> passes(int memory_pressure) const = 0;
   // `program` has been through the common passes and this device's own.
   virtual std::shared_ptr<const Executable> load(const compile::Program& program) const = 0;

@@ -20,7 +20,7 @@ struct PlanOverrides {
   bool skips_runs = false;
   // Unless 0, the least work that is worth a thread. Barriers are priced to match.
   double cycles_per_part = 0;
-  // See compile::Machine.
+  // See compile::Target.
   bool fuse_everything = false;
   // The CPU leaves out the passes that weigh costs, so that a plan can be timed against the plain
   // program.

@@ -65,17 +65,17 @@ double cycles_of_rounds(const RegionCosts& costs, const Blocking& blocking) {
                             waits_of_block(costs, share / rounds, size).each;
   double lost = costs.short_runs.cycles(blocking.blocks);
   if (costs.short_runs.cycles(costs.rows()) > kTie * costs.work &&
-      costs.machine().memory_pressure == 0)
+      costs.target().memory_pressure == 0)
     lost += costs.overflow(blocking.blocks * size);
   // Small tiles cost too little to count where blocks are there to save memory.
-  if (costs.machine().depth == 0 && costs.machine().memory_pressure == 0 &&
+  if (costs.target().depth == 0 && costs.target().memory_pressure == 0 &&
       costs.fits(costs.most_waiting / 4))
     lost += costs.short_runs.cycles_of_small_tiles(blocking.blocks);
   // Each team clears its partial sums, and all threads then add them up. Whatever is still in a
   // team's own caches has to move to the core that adds it.
-  const double passed = std::min(costs.sum_bytes, 4.0 * size * costs.machine().cache_bytes);
+  const double passed = std::min(costs.sum_bytes, 4.0 * size * costs.target().cache_bytes);
   const double sums =
-      (1.0 / size + (count > 1 ? 1.0 * count / costs.machine().threads : 0)) *
+      (1.0 / size + (count > 1 ? 1.0 * count / costs.target().threads : 0)) *
       (costs.sum_bytes / rates.far_bytes() + passed * (1 - 1.0 / count) / 2 / rates.passed_bytes);
   return rounds * each_round + (rounds - 1) * costs.kernels * rates.kernel_start +
          share * lost / size + costs.inner_bytes / (count * size) / rates.near_bytes() + sums +
@@ -85,12 +85,12 @@ double cycles_of_rounds(const RegionCosts& costs, const Blocking& blocking) {
 // The rows of a block that fills tile_bytes of its team's caches, or more if products need them to
 // hide the reading of their weights.
 double natural_rows(const RegionCosts& costs, int team_size) {
-  const Machine& machine = costs.machine();
-  const std::int64_t cache = machine.cache_bytes * team_size;
+  const Target& target = costs.target();
+  const std::int64_t cache = target.cache_bytes * team_size;
   double rows = std::max(1.0, tile_bytes(cache) / std::max(costs.bytes_per_row, 1.0));
   if (costs.product_rows_per_row > 0) {
     const bool is_wide =
-        machine.depth > 0 && costs.bytes_per_row > kWideRowBytes * costs.product_rows_per_row;
+        target.depth > 0 && costs.bytes_per_row > kWideRowBytes * costs.product_rows_per_row;
     const double few = kRowsForCachedWeights / costs.product_rows_per_row;
     const double many =
         (is_wide ? kWideRowsForLargeWeights : kRowsForLargeWeights) / costs.product_rows_per_row;
@@ -105,7 +105,7 @@ double natural_rows(const RegionCosts& costs, int team_size) {
                           : revisited > room              ? for_sums
                                                           : few);
   }
-  return std::max(1.0, std::ldexp(rows, -machine.memory_pressure));
+  return std::max(1.0, std::ldexp(rows, -target.memory_pressure));
 }
 
 // The most rows that each team's block may have. Under 1 if the sums alone take too much.
@@ -130,7 +130,7 @@ Blocking blocks_for(const RegionCosts& costs, Teams teams, double most_rows) {
   const auto blocks = [&] { return std::min(rows, rounds * teams.count); };
   // Short kernels are better started fewer times, but only while a block stays in the cache.
   const double starts = costs.kernels * kStartsAKernel * system::rates().kernel_start;
-  while (rounds > fewest && costs.machine().memory_pressure == 0 &&
+  while (rounds > fewest && costs.target().memory_pressure == 0 &&
          costs.overflow((rounds - 1) * teams.threads()) == 0 &&
          static_cast<double>(blocks()) * starts > kTie * costs.work)
     --rounds;
@@ -142,7 +142,7 @@ Blocking blocks_for(const RegionCosts& costs, Teams teams, double most_rows) {
   };
   std::int64_t best = blocks();
   double least = lost();
-  while (rounds > fewest && costs.machine().memory_pressure == 0 && least > kTie * costs.work) {
+  while (rounds > fewest && costs.target().memory_pressure == 0 && least > kTie * costs.work) {
     rounds = std::max(rounds / 2, fewest);
     // A smaller gain is not worth the memory of larger blocks.
     if (lost() < least - kTie / 4 * costs.work) std::tie(best, least) = std::pair(blocks(), lost());
@@ -155,7 +155,7 @@ Blocking blocks_for(const RegionCosts& costs, Teams teams, double most_rows) {
 double Blocking::rounds() const { return static_cast<double>(rounded_up(blocks, teams.count)); }
 
 Blocking choose_blocking(const RegionCosts& costs, double most_bytes) {
-  const int threads = costs.machine().threads;
+  const int threads = costs.target().threads;
   const auto most_teams = static_cast<int>(std::min<std::int64_t>(threads, costs.rows()));
   const Teams pair{std::min(most_teams, 2), 1};
   Blocking best = blocks_for(costs, pair, static_cast<double>(costs.rows()));

@@ -64,9 +64,9 @@ double cycles_saved(const Region& region, const RegionCosts& costs, const Blocki
   // If blocks and no blocks tie in time, the memory saved decides, so that similar programs get
   // similar plans. Against other shardings it counts only an eighth, since their blocks may be
   // sharded again.
-  const double tie = bytes_saved < tile_bytes(costs.machine().cache_bytes)
+  const double tie = bytes_saved < tile_bytes(costs.target().cache_bytes)
                          ? 0
-                         : kTie * costs.work / costs.machine().threads;
+                         : kTie * costs.work / costs.target().threads;
   const double gain = costs.unfused - cycles_in_blocks(costs, blocking);
   return gain + tie <= 0 ? gain + tie : std::max(gain, 0.0) + (tie + std::min(gain, 0.0)) / 8;
 }
@@ -75,20 +75,20 @@ double cycles_saved(const Region& region, const RegionCosts& costs, const Blocki
 // the same regions and barriers. What further threads gain only settles ties. Up to eight times the
 // threads may take twice the memory, and beyond that the memory grows with the square root of their
 // number.
-void estimate_for_time(Region& region, const Sharding& sharding, const Machine& machine) {
-  Machine few = machine;
-  few.threads = std::min(machine.threads, machine.depth == 0 ? 2 : 1);
+void estimate_for_time(Region& region, const Sharding& sharding, const Target& target) {
+  Target few = target;
+  few.threads = std::min(target.threads, target.depth == 0 ? 2 : 1);
   const RegionCosts on_few(region, sharding, few);
   Blocking blocking = choose_blocking(on_few);
   region.cycles_saved = cycles_saved(region, on_few, blocking);
-  if (machine.threads > few.threads) {
-    const double ratio = static_cast<double>(machine.threads) / few.threads;
+  if (target.threads > few.threads) {
+    const double ratio = static_cast<double>(target.threads) / few.threads;
     const double growth = 2 * std::sqrt(std::max(ratio / 8, 1.0));
-    const RegionCosts on_all(region, sharding, machine);
+    const RegionCosts on_all(region, sharding, target);
     blocking = choose_blocking(on_all, growth * bytes_in_blocks(on_few, blocking));
-    const double tie = kTie * on_all.work / machine.threads;
+    const double tie = kTie * on_all.work / target.threads;
     const double gain = cycles_saved(region, on_all, blocking);
-    const bool is_clear = gain > tie + system::machine().barrier_cycles(machine.threads);
+    const bool is_clear = gain > tie + system::machine().barrier_cycles(target.threads);
     if (region.cycles_saved > 0 || is_clear)
       region.cycles_saved = std::max(region.cycles_saved, 0.0) / ratio + std::clamp(gain, 0.0, tie);
   }
@@ -97,7 +97,7 @@ void estimate_for_time(Region& region, const Sharding& sharding, const Machine& 
 }
 
 // The gain is the memory that the largest product's result no longer takes.
-void estimate_for_memory(Region& region, std::int64_t rows, const Machine& machine) {
+void estimate_for_memory(Region& region, std::int64_t rows, const Target& target) {
   double largest = 0, largest_export = 0, shares = 0;
   for (const Tensor& node : region.members) {
     if (node->op == Op::Dot) largest = std::max(largest, bytes_of(node->spec));
@@ -106,7 +106,7 @@ void estimate_for_memory(Region& region, std::int64_t rows, const Machine& machi
     largest_export = std::max(largest_export, exported_bytes(sharded));
     if (sharded.place < 0) shares += exported_bytes(sharded);
   }
-  const double least = std::ceil(2 * largest / static_cast<double>(machine.cache_bytes));
+  const double least = std::ceil(2 * largest / static_cast<double>(target.cache_bytes));
   region.blocks = std::clamp<std::int64_t>(static_cast<std::int64_t>(least), 1, rows);
   // Blocks of one size need only one body.
   for (std::int64_t blocks = region.blocks; blocks < 2 * region.blocks; ++blocks) {
@@ -137,17 +137,17 @@ double cycles_of(const Tensor& node) {
   return step * expected_runs(node);
 }
 
-bool is_mostly_replicated(const Tensor& node, const Member& member, const Machine& machine) {
+bool is_mostly_replicated(const Tensor& node, const Member& member, const Target& target) {
   if (node->op != Op::Dot && node->op != Op::Scatter) return false;
   const Bytes bytes = bytes_touched(node, member.split);
   // However many threads there are, two teams can hold them all.
-  return bytes.replicated * std::min(machine.threads, 2) > bytes.sharded &&
-         bytes.replicated > static_cast<double>(machine.cache_bytes) / 16;
+  return bytes.replicated * std::min(target.threads, 2) > bytes.sharded &&
+         bytes.replicated > static_cast<double>(target.cache_bytes) / 16;
 }
 
-void estimate(Region& region, const Sharding& sharding, const Machine& machine) {
-  if (machine.only_bounds_memory) return estimate_for_memory(region, sharding.rows(), machine);
-  estimate_for_time(region, sharding, machine);
+void estimate(Region& region, const Sharding& sharding, const Target& target) {
+  if (target.only_bounds_memory) return estimate_for_memory(region, sharding.rows(), target);
+  estimate_for_time(region, sharding, target);
   if (gains_nothing(region) || exports_windows(region, sharding)) region.cycles_saved = 0;
 }
 

@@ -43,8 +43,8 @@ Bytes bytes_touched(const Tensor& node, const graph::Split& split) {
   return bytes;
 }
 
-RegionCosts::RegionCosts(const Region& region, const Sharding& sharding, const Machine& machine)
-    : short_runs(sharding.rows()), machine_(machine), rows_(static_cast<double>(sharding.rows())) {
+RegionCosts::RegionCosts(const Region& region, const Sharding& sharding, const Target& target)
+    : short_runs(sharding.rows()), target_(target), rows_(static_cast<double>(sharding.rows())) {
   for (const Tensor& node : region.members) {
     add(node, *sharding.member(node), 1);
     if (node->op != Op::Dot) continue;
@@ -52,7 +52,7 @@ RegionCosts::RegionCosts(const Region& region, const Sharding& sharding, const M
     add_repacking(node, sharding);
   }
   for (const auto& [product, count] : product_counts) {
-    if (product.is_in_loop) unfused += count * waits_of(product, 1, machine_.threads).each;
+    if (product.is_in_loop) unfused += count * waits_of(product, 1, target_.threads).each;
   }
   add_rereads(region, sharding);
   add_waiting_values(region, sharding);
@@ -61,7 +61,7 @@ RegionCosts::RegionCosts(const Region& region, const Sharding& sharding, const M
 
 double RegionCosts::cycles_unfused(double cycles, double weight) const {
   const int used =
-      std::max(threads_for(cycles / weight, machine_.threads), std::min(machine_.threads, 2));
+      std::max(threads_for(cycles / weight, target_.threads), std::min(target_.threads, 2));
   return std::min(cycles, cycles / used + weight * system::machine().barrier_cycles(used));
 }
 
@@ -79,13 +79,13 @@ void RegionCosts::add(const Tensor& node, const Member& member, double repeats) 
   const double weight = graph::is_elementwise(node->op) ? 0.25 : 1;
   work += repeats * cycles;
   kernels += repeats * weight;
-  if (machine_.threads > 2) kernel_counts[cycles / weight] += repeats * weight;
+  if (target_.threads > 2) kernel_counts[cycles / weight] += repeats * weight;
   unfused += repeats * (cycles_unfused(cycles, weight) + weight * transfer(written));
   // Without blocks, some results move between cores, since successive kernels divide their rows
   // differently or run on one thread. With this share, 450 of the cliff finder's programs got their
   // best plans.
   constexpr double kPassedShare = 1.0 / 14;
-  if (machine_.threads > 1)
+  if (target_.threads > 1)
     unfused += repeats * weight * written * kPassedShare / threads() / system::rates().passed_bytes;
   inner_bytes += repeats * weight * written;
   if (repeats == 1 && written > 0) bytes_per_row += weight * bytes_of(node.spec()) / rows_;
@@ -112,7 +112,7 @@ void RegionCosts::add_product(const Tensor& dot, const graph::Split& split, doub
     unfused += each_thread / (is_near(each_thread) ? near_rate() : far_rate());
   // Without blocks, one thread would run so small a product, and its weights would stay in that
   // core's cache.
-  if (!is_sum && machine_.threads > 1 && threads_for(cycles, 2) == 1)
+  if (!is_sum && target_.threads > 1 && threads_for(cycles, 2) == 1)
     border_cycles += replicated / 2 / system::rates().passed_bytes;
   largest_replicated = std::max(largest_replicated, replicated);
   if (is_sum && repeats > 1)
@@ -155,7 +155,7 @@ void RegionCosts::add_repacking(const Tensor& dot, const Sharding& sharding) {
   const Tensor source = origin_of(dot->inputs[1]).node;
   if (sharding.member(dot)->split.operands[1] < 0 || source->op != Op::Parameter) return;
   const RowGraph& graph = sharding.graph();
-  if (graph.positions.at(key(source)) < std::ssize(graph.graph.parameters) - machine_.invariants)
+  if (graph.positions.at(key(source)) < std::ssize(graph.graph.parameters) - target_.invariants)
     return;
   border_cycles += 2 * transfer(bytes_of(dot->inputs[1].spec()));
 }
@@ -239,7 +239,7 @@ void RegionCosts::add_passing(const ShardedValue& value, Border& border) {
   // With fewer rows before an inner axis, other kernels may well divide that axis too.
   constexpr std::int64_t kEnoughRows = 8;
   const Tensor& node = value.node;
-  if (machine_.threads == 1 || machine_.memory_pressure > 0 || node->op == Op::Parameter ||
+  if (target_.threads == 1 || target_.memory_pressure > 0 || node->op == Op::Parameter ||
       border.passed.contains(key(node)))
     return;
   // The first axis of a loop's stack is its steps, which a loop never divides among threads.
@@ -253,27 +253,27 @@ void RegionCosts::add_passing(const ShardedValue& value, Border& border) {
   const bool is_across = graph::product_of(spec.shape, 0, value.place) >= kEnoughRows;
   if (users.empty() || !(is_across || (meets_loop && value.place == 0))) return;
   border.passed.insert(key(node));
-  const double each_thread = std::min(bytes_of(spec) / threads(), machine_.cache_bytes / 2.0);
+  const double each_thread = std::min(bytes_of(spec) / threads(), target_.cache_bytes / 2.0);
   border_cycles += each_thread / 2 / system::rates().passed_bytes;
 }
 
 double RegionCosts::overflow(std::int64_t blocks) const {
   const double bytes = bytes_per_row * rows_;
-  const double in_cache = static_cast<double>(blocks * machine_.cache_bytes) / 2;
+  const double in_cache = static_cast<double>(blocks * target_.cache_bytes) / 2;
   return std::max(bytes - in_cache, 0.0) / far_rate();
 }
 
 bool RegionCosts::fits(double bytes) const {
-  return 2 * bytes <= threads() * static_cast<double>(machine_.cache_bytes);
+  return 2 * bytes <= threads() * static_cast<double>(target_.cache_bytes);
 }
 
 double RegionCosts::transfer(double bytes) const {
   if (fits(bytes)) return bytes / threads() / near_rate();
-  return std::ldexp(bytes / threads() / far_rate(), 2 * machine_.memory_pressure);
+  return std::ldexp(bytes / threads() / far_rate(), 2 * target_.memory_pressure);
 }
 
 bool RegionCosts::is_near(double weight_bytes) const {
-  return 2 * weight_bytes <= static_cast<double>(machine_.cache_bytes);
+  return 2 * weight_bytes <= static_cast<double>(target_.cache_bytes);
 }
 
 RegionCosts::Waits RegionCosts::waits_of(const Product& product, double share,
@@ -288,7 +288,7 @@ RegionCosts::Waits RegionCosts::waits_of(const Product& product, double share,
   const double bytes = product.weight_bytes / threads, cycles = product.cycles / threads;
   const bool stays_shared = std::max(kCopiesOfAWeight * product.weight_bytes,
                                      product.is_in_loop ? weights_in_loops_ : 0) <=
-                            static_cast<double>(machine.shared_cache_bytes(machine_.threads));
+                            static_cast<double>(machine.shared_cache_bytes(target_.threads));
   const double reading = bytes / (is_near(bytes) ? near_rate()
                                   : stays_shared ? machine.rates.shared_bytes
                                                  : far_rate());

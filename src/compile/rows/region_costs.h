@@ -44,9 +44,9 @@ class RegionCosts {
     double each = 0, first = 0;
   };
 
-  RegionCosts(const Region& region, const Sharding& sharding, const Machine& machine);
+  RegionCosts(const Region& region, const Sharding& sharding, const Target& target);
 
-  const Machine& machine() const { return machine_; }
+  const Target& target() const { return target_; }
   std::int64_t rows() const { return static_cast<std::int64_t>(rows_); }
   // The time lost where a block's values do not fit in the cache after all.
   double overflow(std::int64_t blocks) const;
@@ -94,7 +94,7 @@ class RegionCosts {
     graph::NodeSet inside, strided, passed;
   };
 
-  double threads() const { return machine_.threads; }
+  double threads() const { return target_.threads; }
   bool is_near(double weight_bytes) const;
   // The time of one op without blocks. `weight` is the share of a kernel that the op is, and so of
   // that kernel's barrier.
@@ -129,7 +129,7 @@ class RegionCosts {
   // it by another, about half of what one core has in its cache is next needed by another core.
   void add_passing(const ShardedValue& value, Border& border);
 
-  Machine machine_;
+  Target target_;
   double rows_;
   double heaviest_ = 0;
   // The bytes of all weights in loops, which push each other out of the cache from step to step.

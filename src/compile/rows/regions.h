@@ -26,11 +26,11 @@ struct Region {
 std::vector<Region> find_regions(Sharding& sharding);
 
 // Chooses the blocks and the teams, and estimates the gain over running the members one at a time.
-void estimate(Region& region, const Sharding& sharding, const Machine& machine);
+void estimate(Region& region, const Sharding& sharding, const Target& target);
 
 // Whether a product's or a Scatter's replicated operands and results, which every team would go
 // through, outweigh its sharded ones.
-bool is_mostly_replicated(const Tensor& node, const Member& member, const Machine& machine);
+bool is_mostly_replicated(const Tensor& node, const Member& member, const Target& target);
 
 // For an op that overwrites or adds to a part of its first operand, the number of the operand that
 // holds the new part.

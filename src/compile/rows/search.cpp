@@ -119,20 +119,19 @@ std::vector<Family> families_by_cost(const RowGraph& graph, const NodeSet& exclu
 
 class Search {
  public:
-  Search(const Graph& graph, const std::vector<int>& updates, const Machine& machine)
+  Search(const Graph& graph, const std::vector<int>& updates, const Target& target)
       : graph_(std::make_shared<const RowGraph>(graph)),
         excluded_(update_chains(*graph_, updates)),
-        machine_(machine) {
-    if (!machine.fuse_everything) add_small_updates(*graph_, excluded_);
+        target_(target) {
+    if (!target.fuse_everything) add_small_updates(*graph_, excluded_);
   }
 
   std::vector<RowPlan> plans() {
     std::vector<Family> families = families_by_cost(*graph_, excluded_);
     for (std::size_t i = 0; i < std::min(families.size(), kHeavySeeds); ++i) {
       // Inside a block, only the values that are still too large are worth sharding again.
-      const bool is_for_memory = machine_.depth > 0 || machine_.only_bounds_memory;
-      if ((is_for_memory || families[i].cycles < kMinSeedCycles) && !machine_.fuse_everything)
-        break;
+      const bool is_for_memory = target_.depth > 0 || target_.only_bounds_memory;
+      if ((is_for_memory || families[i].cycles < kMinSeedCycles) && !target_.fuse_everything) break;
       const Tensors& seeds = families[i].nodes;
       for_each_split(seeds[0],
                      [&](const Member& how, std::int64_t rows) { try_whole(seeds, how, rows); });
@@ -170,7 +169,7 @@ class Search {
   // Whether the node is a product whose result is larger than its operands and than half the cache,
   // as attention's scores and logits are. Inside a block, the caches of the whole team count.
   bool is_bulky(const Tensor& node) const {
-    const std::int64_t cache = machine_.cache_bytes * (machine_.depth > 0 ? machine_.threads : 1);
+    const std::int64_t cache = target_.cache_bytes * (target_.depth > 0 ? target_.threads : 1);
     return node->op == Op::Dot && 2 * node.spec().bytes() > cache &&
            graph::DotAxes(*key(node)).expands();
   }
@@ -228,7 +227,7 @@ class Search {
     bool changed = false;
     for (const Tensor& node : graph_->nodes_of({op})) {
       const Member* member = sharding.member(node);
-      if (member == nullptr || !is_mostly_replicated(node, *member, machine_)) continue;
+      if (member == nullptr || !is_mostly_replicated(node, *member, target_)) continue;
       sharding.remove(node);
       changed = true;
     }
@@ -258,9 +257,8 @@ class Search {
     sharding.add_partial_sums();
     RowPlan plan{std::move(sharding)};
     for (Region& region : find_regions(plan.sharding)) {
-      estimate(region, plan.sharding, machine_);
-      if (machine_.fuse_everything)
-        region.cycles_saved = static_cast<double>(region.members.size());
+      estimate(region, plan.sharding, target_);
+      if (target_.fuse_everything) region.cycles_saved = static_cast<double>(region.members.size());
       if (region.cycles_saved <= 0) continue;
       plan.cycles_saved += region.cycles_saved;
       plan.regions.push_back(std::move(region));
@@ -270,7 +268,7 @@ class Search {
 
   std::shared_ptr<const RowGraph> graph_;
   NodeSet excluded_;
-  const Machine& machine_;
+  const Target& target_;
   SplitFinder finder_;
   std::vector<Sharding> tried_;
   std::vector<RowPlan> plans_;
@@ -279,8 +277,8 @@ class Search {
 }  // namespace
 
 std::vector<RowPlan> find_row_plans(const Graph& graph, const std::vector<int>& updates,
-                                    const Machine& machine) {
-  return Search(graph, updates, machine).plans();
+                                    const Target& target) {
+  return Search(graph, updates, target).plans();
 }
 
 }  // namespace steppe::compile

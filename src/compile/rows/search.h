@@ -16,6 +16,6 @@ struct RowPlan {
 // Tries the shardings that spread from the costliest nodes and from the largest values. Returns the
 // plans that save any time, best first.
 std::vector<RowPlan> find_row_plans(const graph::Graph& graph, const std::vector<int>& updates,
-                                    const Machine& machine);
+                                    const Target& target);
 
 }  // namespace steppe::compile
