@@ -1,48 +1,23 @@
 // Row-block fusion: applies the shardings that save most, one after another and one inside another.
 #include <algorithm>
-#include <cmath>
 #include <unordered_map>
 
 #include "compile/passes.h"
 #include "compile/rewrite.h"
+#include "compile/rows/cost_model.h"
 #include "compile/rows/preparation.h"
 #include "compile/rows/search.h"
-#include "graph/primitive.h"
 #include "graph/structure.h"
 
 namespace steppe::compile {
 namespace {
 
 using graph::Graph;
-using graph::key;
-using graph::NodeSet;
 using graph::Op;
 
 // Independent parts of a program take a round each.
 constexpr int kMaxRounds = 8;
 constexpr int kMaxNesting = 3;
-
-// The most bytes that are alive at once if the nodes run in order. Values inside bodies are not
-// counted.
-std::int64_t peak_bytes(const Graph& graph) {
-  const Tensors nodes = graph::sorted_nodes(graph.results);
-  NodeSet alive;
-  std::int64_t bytes = 0;
-  std::int64_t peak = 0;
-  const auto use = [&](Tensor value) {
-    while (graph::is_view(value->op)) value = value->inputs[0];
-    const bool takes_memory = !value->inputs.empty() && !graph::has_several_results(value->op);
-    if (takes_memory && alive.insert(key(value)).second) bytes += value.spec().bytes();
-  };
-  for (const Tensor& result : graph.results) use(result);
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (graph::is_view((*node)->op)) continue;
-    for (const Tensor& input : (*node)->inputs) use(input);
-    peak = std::max(peak, bytes);
-    if (alive.contains(key(*node))) bytes -= node->spec().bytes();
-  }
-  return peak;
-}
 
 // Applies the best plan that memory allows. A region moves its members together, which may keep
 // other values alive for longer, so a plan that raises the peak by much is passed over. If the
@@ -51,7 +26,7 @@ std::optional<Graph> apply_best(const Graph& graph, const std::vector<RowPlan>& 
                                 const Target& target, double cycles) {
   if (plans.empty()) return std::nullopt;
   constexpr double kMostGrowth = 1.0 / 8;
-  const std::int64_t peak = peak_bytes(graph);
+  const std::int64_t peak = target.cost_model->peak_bytes(graph);
   // A plan that leaves large values whole, such as attention's scores, gives way to one that needs
   // under half the memory and saves at least half as much time. Later rounds could not shard those
   // values.
@@ -66,39 +41,13 @@ std::optional<Graph> apply_best(const Graph& graph, const std::vector<RowPlan>& 
     const std::int64_t allowed =
         peak + static_cast<std::int64_t>(growth * static_cast<double>(peak)) + target.cache_bytes;
     Graph fused = wrap_regions(plan.sharding, plan.regions);
-    if (target.fuse_everything) return fused;
-    const std::int64_t own = peak_bytes(fused);
+    const std::int64_t own = target.cost_model->peak_bytes(fused);
     if (own > (best ? best_peak / 2 : allowed)) continue;
     if (!best) least_saved = plan.cycles_saved / 2;
     best = std::move(fused);
     best_peak = own;
   }
   return best;
-}
-
-// The elements of the largest operand that a branch scatters into, its own branches included.
-std::int64_t largest_table(const Graph& branch) {
-  std::int64_t table = 0;
-  for (const Tensor& node : graph::sorted_nodes(branch.results)) {
-    if (node->op == Op::Scatter && node->inputs[0]->op == Op::Parameter)
-      table = std::max(table, node.size());
-    if (node->op != Op::Cond) continue;
-    for (const auto& inner : node->attributes.bodies)
-      table = std::max(table, largest_table(*inner));
-  }
-  return table;
-}
-
-// Whether copying the table that a branch updates would take longer than all of the branch's own
-// work. Row blocks can be interrupted, so a branch that has any can no longer update it in place.
-bool writes_little_of_a_table(const Graph& branch) {
-  double work = 0;
-  for (const Tensor& node : graph::sorted_nodes(branch.results)) {
-    const graph::Cost cost = graph::cost_of(*key(node));
-    work += node->attributes.bodies.empty() || node->op == Op::Cond ? cost.elements + cost.flops
-                                                                    : INFINITY;
-  }
-  return work < static_cast<double>(largest_table(branch));
 }
 
 // Wraps the regions of the graph itself, in rounds. Each round applies one sharding.
@@ -138,8 +87,7 @@ Graph fuse_in_bodies(const Graph& graph, const Target& target) {
       if (++inner.depth == kMaxNesting) return graph::record_like(node, rewriter(node->inputs));
     }
     return rewriter.copy(node, [&](const Graph& body) {
-      if (node->op == Op::Cond && !target.fuse_everything && writes_little_of_a_table(body))
-        return body;
+      if (node->op == Op::Cond && target.cost_model->writes_little_of_a_table(body)) return body;
       graph::Encoding encoding{inner.threads, inner.depth, inner.invariants};
       graph::encode_graph(body, encoding);
       // Equal bodies of different layers must each keep their own labels.

@@ -10,7 +10,7 @@
 
 #include "compile/passes.h"
 #include "compile/rewrite.h"
-#include "compile/rows/regions.h"
+#include "compile/rows/cost_model.h"
 #include "graph/primitives/dot.h"
 
 namespace steppe::compile {
@@ -66,9 +66,7 @@ struct Life {
   double copy_used = 0;
 };
 
-bool is_pressed(const Target& target) {
-  return target.memory_pressure > 0 || target.fuse_everything;
-}
+bool is_pressed(const Target& target) { return target.cost_model->is_short_of_memory(target); }
 
 bool is_cheap(const Tensor& node, const Target& target) {
   if (node->op != Op::Dot) return graph::is_elementwise(node->op);

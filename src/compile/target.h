@@ -7,6 +7,10 @@ namespace steppe::compile {
 
 inline constexpr int kMaxMemoryPressure = 4;
 
+// See rows/cost_model.h.
+class CostModel;
+const CostModel& default_cost_model();
+
 struct Target {
   int threads = 1;
   // The size of the cache that each thread has to itself.
@@ -19,8 +23,8 @@ struct Target {
   std::int64_t invariants = 0;
   // Row blocks gain no time, as on a GPU. They only keep products' results within half the cache.
   bool only_bounds_memory = false;
-  // For tests: every region that is possible counts as a gain.
-  bool fuse_everything = false;
+  // Never null. It must outlive the passes.
+  const CostModel* cost_model = &default_cost_model();
 };
 
 }  // namespace steppe::compile

@@ -186,10 +186,8 @@ class Cpu final : public runtime::Device {
   explicit Cpu(int threads) : threads_(threads) {}
 
   std::vector<compile::Pass> passes(int memory_pressure) const override {
-    compile::Target target{threads(), system::machine().cache_bytes, memory_pressure};
-    target.fuse_everything =
-        runtime::plan_overrides() && runtime::plan_overrides()->fuse_everything;
-    return runtime::with_overrides(passes_for(target));
+    const compile::Target target{threads(), system::machine().cache_bytes, memory_pressure};
+    return runtime::with_overrides(passes_for(runtime::with_overrides(target)));
   }
 
   std::shared_ptr<const runtime::Executable> load(const Program& program) const override {

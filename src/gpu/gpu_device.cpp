@@ -29,8 +29,8 @@ std::int64_t megabyte() {
 // The machine for which `fuse_rows` plans. By data sheets, a product with a result of 256 MB takes
 // far longer than the launches of its row block.
 compile::Target machine_for_blocks(int memory_pressure) {
-  if (runtime::plan_overrides() && runtime::plan_overrides()->fuse_everything)
-    return {.cache_bytes = megabyte(), .fuse_everything = true};
+  if (runtime::plan_overrides() && runtime::plan_overrides()->cost_model != nullptr)
+    return {.cache_bytes = megabyte(), .cost_model = runtime::plan_overrides()->cost_model};
   const std::int64_t largest_product = 256 * megabyte() >> memory_pressure;
   return {.cache_bytes = 2 * largest_product, .only_bounds_memory = true};
 }

@@ -37,6 +37,12 @@ void set_plan_overrides(const std::optional<PlanOverrides>& overrides) {
 
 const std::optional<PlanOverrides>& plan_overrides() { return current_plan_overrides; }
 
+compile::Target with_overrides(compile::Target target) {
+  if (current_plan_overrides && current_plan_overrides->cost_model != nullptr)
+    target.cost_model = current_plan_overrides->cost_model;
+  return target;
+}
+
 std::vector<compile::Pass> with_overrides(std::vector<compile::Pass> passes) {
   if (current_plan_overrides && current_plan_overrides->unplanned) {
     std::erase_if(passes, [](const compile::Pass& pass) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compile/program.h"
+#include "compile/target.h"
 #include "system/machine.h"
 
 namespace steppe::runtime {
@@ -20,8 +21,8 @@ struct PlanOverrides {
   bool skips_runs = false;
   // Unless 0, the least work that is worth a thread. Barriers are priced to match.
   double cycles_per_part = 0;
-  // See compile::Target.
-  bool fuse_everything = false;
+  // Unless null, this decides what pays in place of the default model. It must outlive its use.
+  const compile::CostModel* cost_model = nullptr;
   // The CPU leaves out the passes that weigh costs, so that a plan can be timed against the plain
   // program.
   bool unplanned = false;
@@ -38,6 +39,8 @@ struct PlanOverrides {
 void set_plan_overrides(const std::optional<PlanOverrides>& overrides);
 const std::optional<PlanOverrides>& plan_overrides();
 
+// The target, with the overrides' cost model if they have one.
+compile::Target with_overrides(compile::Target target);
 // Of the CPU's passes, those that the overrides leave. Without overrides, all of them.
 std::vector<compile::Pass> with_overrides(std::vector<compile::Pass> passes);
 

@@ -1,4 +1,6 @@
-// Whether a region gains from running in blocks. Only large differences decide anything.
+// Only large differences between estimates decide anything here.
+#include "compile/rows/cost_model.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -118,6 +120,19 @@ void estimate_for_memory(Region& region, std::int64_t rows, const Target& target
   region.cycles_saved = largest_export < largest ? saved / system::rates().far_bytes() : 0;
 }
 
+// The elements of the largest operand that a branch scatters into, its own branches included.
+std::int64_t largest_table(const graph::Graph& branch) {
+  std::int64_t table = 0;
+  for (const Tensor& node : graph::sorted_nodes(branch.results)) {
+    if (node->op == Op::Scatter && node->inputs[0]->op == Op::Parameter)
+      table = std::max(table, node.size());
+    if (node->op != Op::Cond) continue;
+    for (const auto& inner : node->attributes.bodies)
+      table = std::max(table, largest_table(*inner));
+  }
+  return table;
+}
+
 }  // namespace
 
 std::optional<std::size_t> part_of_update(const Tensor& node) {
@@ -145,10 +160,58 @@ bool is_mostly_replicated(const Tensor& node, const Member& member, const Target
          bytes.replicated > static_cast<double>(target.cache_bytes) / 16;
 }
 
-void estimate(Region& region, const Sharding& sharding, const Target& target) {
+const CostModel& default_cost_model() {
+  static const auto* const model = new CostModel;
+  return *model;
+}
+
+bool CostModel::is_worth_seeding(double cycles, const Target& target) const {
+  // Less work than this takes about as long as starting a few kernels.
+  constexpr double kMinSeedCycles = 500;
+  // Inside a block, only the values that are still too large are worth sharding again.
+  const bool is_for_memory = target.depth > 0 || target.only_bounds_memory;
+  return !is_for_memory && cycles >= kMinSeedCycles;
+}
+
+void CostModel::estimate(Region& region, const Sharding& sharding, const Target& target) const {
   if (target.only_bounds_memory) return estimate_for_memory(region, sharding.rows(), target);
   estimate_for_time(region, sharding, target);
   if (gains_nothing(region) || exports_windows(region, sharding)) region.cycles_saved = 0;
+}
+
+std::int64_t CostModel::peak_bytes(const graph::Graph& graph) const {
+  const Tensors nodes = graph::sorted_nodes(graph.results);
+  graph::NodeSet alive;
+  std::int64_t bytes = 0;
+  std::int64_t peak = 0;
+  const auto use = [&](Tensor value) {
+    while (graph::is_view(value->op)) value = value->inputs[0];
+    const bool takes_memory = !value->inputs.empty() && !graph::has_several_results(value->op);
+    if (takes_memory && alive.insert(key(value)).second) bytes += value.spec().bytes();
+  };
+  for (const Tensor& result : graph.results) use(result);
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (graph::is_view((*node)->op)) continue;
+    for (const Tensor& input : (*node)->inputs) use(input);
+    peak = std::max(peak, bytes);
+    if (alive.contains(key(*node))) bytes -= node->spec().bytes();
+  }
+  return peak;
+}
+
+bool CostModel::is_small_update(const Tensor& node) const {
+  const std::optional<std::size_t> part = part_of_update(node);
+  return part && 2 * node->inputs[*part].size() <= node.size();
+}
+
+bool CostModel::writes_little_of_a_table(const graph::Graph& branch) const {
+  double work = 0;
+  for (const Tensor& node : graph::sorted_nodes(branch.results)) {
+    const graph::Cost cost = graph::cost_of(*key(node));
+    work += node->attributes.bodies.empty() || node->op == Op::Cond ? cost.elements + cost.flops
+                                                                    : INFINITY;
+  }
+  return work < static_cast<double>(largest_table(branch));
 }
 
 }  // namespace steppe::compile

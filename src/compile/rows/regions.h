@@ -25,9 +25,6 @@ struct Region {
 // A region ends wherever a node needs all rows of a value. Regions come in the order they run in.
 std::vector<Region> find_regions(Sharding& sharding);
 
-// Chooses the blocks and the teams, and estimates the gain over running the members one at a time.
-void estimate(Region& region, const Sharding& sharding, const Target& target);
-
 // Whether a product's or a Scatter's replicated operands and results, which every team would go
 // through, outweigh its sharded ones.
 bool is_mostly_replicated(const Tensor& node, const Member& member, const Target& target);

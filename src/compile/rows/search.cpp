@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compile/rows/cost_model.h"
 #include "graph/primitives/dot.h"
 #include "graph/structure.h"
 
@@ -18,7 +19,6 @@ using graph::Op;
 // time and for their size.
 constexpr std::size_t kHeavySeeds = 4;
 constexpr std::size_t kBulkySeeds = 3;
-constexpr double kMinSeedCycles = 500;
 
 // The nodes that must stay outside regions so that they can write variables in place: the
 // element-wise ops that end in a variable's next value, and a Cond whose results are mostly such
@@ -52,15 +52,13 @@ NodeSet update_chains(const RowGraph& graph, const std::vector<int>& updates) {
 
 // Also excludes the ops that change a small part of a variable, a carry or an argument, since
 // blocks would have to copy all of it, and the Concats that join their results.
-void add_small_updates(const RowGraph& graph, NodeSet& excluded) {
+void add_small_updates(const RowGraph& graph, const CostModel& model, NodeSet& excluded) {
   NodeSet updates;
   const auto is_update = [&](const Tensor& value) {
     return updates.contains(key(origin_of(value).node));
   };
   for (const Tensor& node : graph.nodes) {
-    const std::optional<std::size_t> part = part_of_update(node);
-    const bool is_small = part && 2 * node->inputs[*part].size() <= node.size();
-    if (is_small
+    if (model.is_small_update(node)
             ? origin_of(node->inputs[0]).node->op == Op::Parameter || is_update(node->inputs[0])
             : node->op == Op::Concat && std::ranges::any_of(node->inputs, is_update))
       updates.insert(key(node));
@@ -123,15 +121,13 @@ class Search {
       : graph_(std::make_shared<const RowGraph>(graph)),
         excluded_(update_chains(*graph_, updates)),
         target_(target) {
-    if (!target.fuse_everything) add_small_updates(*graph_, excluded_);
+    add_small_updates(*graph_, *target.cost_model, excluded_);
   }
 
   std::vector<RowPlan> plans() {
     std::vector<Family> families = families_by_cost(*graph_, excluded_);
     for (std::size_t i = 0; i < std::min(families.size(), kHeavySeeds); ++i) {
-      // Inside a block, only the values that are still too large are worth sharding again.
-      const bool is_for_memory = target_.depth > 0 || target_.only_bounds_memory;
-      if ((is_for_memory || families[i].cycles < kMinSeedCycles) && !target_.fuse_everything) break;
+      if (!target_.cost_model->is_worth_seeding(families[i].cycles, target_)) break;
       const Tensors& seeds = families[i].nodes;
       for_each_split(seeds[0],
                      [&](const Member& how, std::int64_t rows) { try_whole(seeds, how, rows); });
@@ -257,8 +253,7 @@ class Search {
     sharding.add_partial_sums();
     RowPlan plan{std::move(sharding)};
     for (Region& region : find_regions(plan.sharding)) {
-      estimate(region, plan.sharding, target_);
-      if (target_.fuse_everything) region.cycles_saved = static_cast<double>(region.members.size());
+      target_.cost_model->estimate(region, plan.sharding, target_);
       if (region.cycles_saved <= 0) continue;
       plan.cycles_saved += region.cycles_saved;
       plan.regions.push_back(std::move(region));

@@ -6,6 +6,7 @@
 #include "runtime/plan_overrides.h"
 #include "steppe/steppe.h"
 #include "support/arrays.h"
+#include "support/eager_cost_model.h"
 
 namespace steppe::testing {
 namespace {
@@ -69,8 +70,8 @@ TEST_P(ManyThreads, ShareAProductAlongSeveralAxes) {
 }
 
 TEST_P(ManyThreads, TeamsTakeFewRowsThroughALoop) {
-  runtime::set_plan_overrides(
-      runtime::PlanOverrides{.cache_bytes = 4096, .cycles_per_part = 16, .fuse_everything = true});
+  runtime::set_plan_overrides(runtime::PlanOverrides{
+      .cache_bytes = 4096, .cycles_per_part = 16, .cost_model = &kEagerCostModel});
   const auto loss = [](const Tensors& x) {
     const auto step = [&](const Tensors& state, const Tensors& input) {
       return ScanResult{{tanh(matmul(state[0], x[0]) + input[0])}, {}};

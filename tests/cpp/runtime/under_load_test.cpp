@@ -8,6 +8,7 @@
 #include "runtime/thread_pool.h"
 #include "steppe/steppe.h"
 #include "support/arrays.h"
+#include "support/eager_cost_model.h"
 
 namespace steppe::testing {
 namespace {
@@ -42,7 +43,7 @@ class UnderLoad : public ::testing::TestWithParam<int> {
                                bool in_blocks) {
     runtime::set_plan_overrides({{.cache_bytes = in_blocks ? 2048 : 1 << 20,
                                   .cycles_per_part = 16,
-                                  .fuse_everything = in_blocks,
+                                  .cost_model = in_blocks ? &kEagerCostModel : nullptr,
                                   .unplanned = !in_blocks}});
     EXPECT_TRUE(matches_reference(fn, arguments, 1e-4));
     const compile::Program program = compile::run_passes(

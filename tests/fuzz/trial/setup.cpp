@@ -5,6 +5,7 @@
 #include "autodiff/loop_gradient.h"
 #include "graph/message.h"
 #include "runtime/thread_pool.h"
+#include "support/eager_cost_model.h"
 #include "trial/watched_kernels.h"
 
 namespace steppe::testing {
@@ -31,7 +32,7 @@ Setup::Setup(Random& random)
   if (kind == 0) return;
   machine.cache_bytes = std::int64_t{32} << draw(random, 0, 7);
   machine.cycles_per_part = static_cast<double>(1 << draw(random, 0, 7));
-  machine.fuse_everything = kind > 2;
+  if (kind > 2) machine.cost_model = &kEagerCostModel;
 }
 
 void Setup::apply() const {
@@ -46,9 +47,9 @@ void Setup::apply() const {
 
 std::vector<std::string> Setup::traits() const {
   return {config::available_isas()[isa], threads_trait(threads),
-          machine.cycles_per_part == 0 ? "full-size machine"
-          : machine.fuse_everything    ? "forced row blocks"
-                                       : "tiny machine",
+          machine.cycles_per_part == 0    ? "full-size machine"
+          : machine.cost_model != nullptr ? "forced row blocks"
+                                          : "tiny machine",
           steps == 1 ? "one step" : "several steps", is_traced ? "traced" : "untraced"};
 }
 
