@@ -108,11 +108,12 @@ int tiles_a_thread(double cycles, int threads) {
 
 bool spare_strands_pay(double cycles, int threads, double bytes) {
   constexpr double kMostBytes = 8 << 20;
-  // A dense network with 50 cycles of work for each byte of its sums was timed, and lost nothing by
+  // This comes to 40, and follows what it costs a described machine's threads to work together. A
+  // dense network with 50 cycles of work for each byte of its sums was timed, and lost nothing by
   // its spare copy.
-  constexpr double kLeastCyclesAByte = 40;
+  const double least_cycles_a_byte = system::machine().least_cycles_a_thread() / 100;
   return tiles_a_thread(cycles, threads) > 1 && bytes <= kMostBytes &&
-         cycles >= kLeastCyclesAByte * bytes;
+         cycles >= least_cycles_a_byte * bytes;
 }
 
 double ProductShape::cycles() const {
