@@ -22,9 +22,7 @@ class Passes : public ::testing::Test {
     graph::Arrays arguments;
     for (const Shape& shape : shapes)
       arguments.push_back(graph::Array::uninitialised({DType::Float32, shape}));
-    return compile::run_passes(
-        program_of(fn, arguments),
-        graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)));
+    return compiled_for_cpu(program_of(fn, arguments));
   }
 
   static std::int64_t workspace_bytes(const compile::Program& program) {

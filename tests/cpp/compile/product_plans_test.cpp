@@ -16,9 +16,7 @@ class ProductPlans : public OnEveryIsa {
     graph::Arrays arguments;
     for (const Shape& shape : shapes) arguments.push_back(random_array(random_, {dtype, shape}));
     EXPECT_TRUE(matches_reference(fn, arguments, is_half(dtype) ? 1e-2 : 1e-5));
-    const compile::Program program = compile::run_passes(
-        program_of(fn, arguments),
-        graph::joined(compile::common_passes(), runtime::cpu_device().passes(memory_pressure)));
+    const compile::Program program = compiled_for_cpu(program_of(fn, arguments), memory_pressure);
     return runtime::cpu_device().load(program)->dump();
   }
 };

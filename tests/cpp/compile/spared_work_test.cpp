@@ -1,13 +1,12 @@
 // Work that the passes spare on a table's untouched rows, and on transposed values.
 #include "graph/context.h"
+#include "graph/interpreter.h"
 #include "graph/labels.h"
 #include "graph/prim.h"
 #include "graph/traverse.h"
 #include "runtime/device.h"
 #include "steppe/steppe.h"
 #include "support/arrays.h"
-
-#include "graph/interpreter.h"
 
 namespace steppe::testing {
 namespace {
@@ -23,8 +22,7 @@ class SparedWork : public ::testing::Test {
                                        const std::vector<int>& updates = {}) {
     compile::Program program = program_of(fn, arguments);
     if (!updates.empty()) program.updates = updates;
-    const compile::Program compiled = compile::run_passes(
-        program, graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)));
+    const compile::Program compiled = compiled_for_cpu(program);
     const graph::Arrays expected = graph::interpret(program.graph, arguments);
     EXPECT_TRUE(are_close(run_on_cpu(compiled, arguments), expected, 1e-5));
     return runtime::cpu_device().load(compiled)->work().elements;

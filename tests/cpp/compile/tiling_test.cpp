@@ -52,9 +52,7 @@ class ManyThreads : public OnEveryIsa {
     for (const Shape& shape : shapes)
       arguments.push_back(random_array(random_, {DType::Float64, shape}));
     EXPECT_TRUE(matches_reference(fn, arguments, 1e-10)) << threads;
-    const compile::Program program = compile::run_passes(
-        program_of(fn, arguments),
-        graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)));
+    const compile::Program program = compiled_for_cpu(program_of(fn, arguments));
     return runtime::cpu_device().load(program)->dump();
   }
 };

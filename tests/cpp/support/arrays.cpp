@@ -79,6 +79,12 @@ compile::Program program_of(const TensorFunction& fn, const Arrays& arguments) {
   return {body.graph, std::vector<int>(body.result_count, compile::kNoParameter)};
 }
 
+compile::Program compiled_for_cpu(compile::Program program, int memory_pressure) {
+  return compile::run_passes(
+      std::move(program),
+      graph::joined(compile::common_passes(), runtime::cpu_device().passes(memory_pressure)));
+}
+
 Arrays run_on_cpu(const compile::Program& program, const Arrays& arguments) {
   std::vector<std::shared_ptr<Guarded>> inputs;
   std::vector<std::shared_ptr<Guarded>> outputs;
@@ -110,8 +116,7 @@ Arrays run_on_cpu(const compile::Program& program, const Arrays& arguments) {
 ::testing::AssertionResult matches_reference(const TensorFunction& fn, const Arrays& arguments,
                                              double tolerance) {
   const compile::Program program = program_of(fn, arguments);
-  const compile::Program compiled = compile::run_passes(
-      program, graph::joined(compile::common_passes(), runtime::cpu_device().passes(0)));
+  const compile::Program compiled = compiled_for_cpu(program);
   return are_close(run_on_cpu(compiled, arguments), graph::interpret(program.graph, arguments),
                    tolerance);
 }

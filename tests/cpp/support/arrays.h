@@ -17,6 +17,9 @@ namespace steppe::testing {
 // Traces `fn` on arguments like these. It may not use variables or outer tensors.
 compile::Program program_of(const TensorFunction& fn, const graph::Arrays& arguments);
 
+// The program after the common passes and the CPU's.
+compile::Program compiled_for_cpu(compile::Program program, int memory_pressure = 0);
+
 // Runs a program that has been through its passes on the CPU, with updates in place. Fails the
 // test if it writes outside its results.
 graph::Arrays run_on_cpu(const compile::Program& program, const graph::Arrays& arguments);
