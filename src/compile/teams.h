@@ -16,13 +16,7 @@ struct Teams {
   int threads() const { return count * size; }
 };
 
-// A RowBlocks keeps them in two attributes for which it has no other use.
-inline void set_teams(graph::Attributes& row_blocks, Teams teams) {
-  row_blocks.batch = teams.count;
-  row_blocks.index = teams.size;
-}
-
-// The teams that were set, reduced to fit in `threads`. If none were set, there are as many teams
+// The teams of a RowBlocks, reduced to fit in `threads`. If it names none, there are as many teams
 // as can have a block each.
 inline Teams teams_of(const graph::Attributes& row_blocks, int threads) {
   const auto at_most = [](int wanted, int most) {
@@ -30,8 +24,8 @@ inline Teams teams_of(const graph::Attributes& row_blocks, int threads) {
   };
   const auto busy =
       static_cast<int>(std::clamp<std::int64_t>(row_blocks.blocks.blocks, 1, threads));
-  const int count = at_most(row_blocks.batch, busy);
-  return {count, at_most(row_blocks.index, threads / count)};
+  const int count = at_most(row_blocks.blocks.teams, busy);
+  return {count, at_most(row_blocks.blocks.team_size, threads / count)};
 }
 
 }  // namespace steppe::compile

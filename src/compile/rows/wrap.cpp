@@ -98,8 +98,10 @@ class Wrapping {
   }
 
   void wrap(const Region& region) {
-    graph::Attributes attributes{.blocks = {sharding_.rows(), region.blocks}};
-    set_teams(attributes, region.teams);
+    graph::Attributes attributes{.blocks = {.rows = sharding_.rows(),
+                                            .blocks = region.blocks,
+                                            .teams = region.teams.count,
+                                            .team_size = region.teams.size}};
     graph::Split& split = attributes.blocks.split;
     Tensors imports;
     const std::int64_t rows = sharding_.rows() / region.blocks;
