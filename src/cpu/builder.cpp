@@ -147,7 +147,7 @@ void Builder::note_holders(const Places& results, int threads) {
   for (const Place& place : results) holders_[place.buffer] = threads;
 }
 
-int Builder::parts_for(double cycles) const {
+int Builder::parts_for(double cycles) {
   int threads = parts_at(depth(), cycles);
   if (threads == 1 && entry_.holders > 1) {
     // A single thread would have to fetch at least half of the bytes that are spread over several

@@ -104,7 +104,8 @@ class Builder final : public lowering::Builder {
   // Chooses how many threads share a step that takes `cycles` on one. It chooses more if the
   // operands lie in several threads' caches, and gathering them would cost more than a barrier. The
   // choice is noted, so that `end_entry` knows which caches hold the results.
-  int parts_for(double cycles) const;
+  int parts_for(double cycles);
+  // The choice from `cycles` alone, for the scope at `depth`. It is not noted.
   int parts_at(int depth, double cycles) const;
 
   // These enclose the steps of one node or fused group, and give the places that it reads and
@@ -157,7 +158,7 @@ class Builder final : public lowering::Builder {
     int holders = 1;
     int threads = 1;
   };
-  mutable Entry entry_;
+  Entry entry_;
 };
 
 }  // namespace steppe::cpu

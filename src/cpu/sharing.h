@@ -18,8 +18,7 @@ struct Sharing {
 
   Sharing() = default;
   // For a step that takes `cycles` on one thread, and can be cut into at most `pieces`.
-  Sharing(const Builder& builder, double cycles,
-          std::int64_t pieces = std::numeric_limits<int>::max())
+  Sharing(Builder& builder, double cycles, std::int64_t pieces = std::numeric_limits<int>::max())
       : threads(static_cast<int>(std::clamp<std::int64_t>(pieces, 1, builder.parts_for(cycles)))) {
     tiles = threads * static_cast<int>(std::clamp<std::int64_t>(
                           pieces / threads, 1, compile::tiles_a_thread(cycles, threads)));

@@ -64,7 +64,7 @@ struct Round {
 class ScatterParts {
  public:
   // The step may run up to `rounds` times onto the same table.
-  ScatterParts(const Builder& builder, const graph::Node& node, std::int64_t rounds)
+  ScatterParts(Builder& builder, const graph::Node& node, std::int64_t rounds)
       : rows_(node),
         size_(size_of(node.spec.dtype)),
         rounds_(rounds),

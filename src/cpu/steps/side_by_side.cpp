@@ -96,7 +96,7 @@ std::int64_t block_width(std::int64_t item_bytes) {
   return ((std::max<std::int64_t>(block_bytes / item_bytes / kLine, 1) - 1) | 1) * kLine;
 }
 
-Blocks::Blocks(const Builder& builder, std::int64_t count, std::int64_t width, double cycles_each)
+Blocks::Blocks(Builder& builder, std::int64_t count, std::int64_t width, double cycles_each)
     : count_(count),
       width_(std::clamp<std::int64_t>(count, 1, width)),
       grain_(std::min<std::int64_t>(width_, kernels().fold32.lanes)),

@@ -51,7 +51,7 @@ std::int64_t block_width(std::int64_t item_bytes);
 // Divides a batch among threads, and each thread's share into blocks.
 class Blocks {
  public:
-  Blocks(const Builder& builder, std::int64_t count, std::int64_t width, double cycles_each);
+  Blocks(Builder& builder, std::int64_t count, std::int64_t width, double cycles_each);
 
   int parts() const { return sharing_.threads; }
   std::int64_t width() const { return width_; }
