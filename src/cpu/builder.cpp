@@ -26,7 +26,8 @@ std::string teams_note(Teams teams) {
                  " threads");
 }
 
-Builder::Builder(int threads) : crews_{{0, {1, threads}, kSharedSlot, 1}} {
+Builder::Builder(int threads, bool unrolls_loops)
+    : unrolls_loops_(unrolls_loops), crews_{{0, {1, threads}, kSharedSlot, 1}} {
   plan_.threads = threads;
 }
 

@@ -63,7 +63,9 @@ struct BlockMemory {
 
 class Builder final : public lowering::Builder {
  public:
-  explicit Builder(int threads);
+  Builder(int threads, bool unrolls_loops);
+  // Whether small loops may become machine code. See unrolled/unrolled_loop.h.
+  bool unrolls_loops() const { return unrolls_loops_; }
 
   void lower(const graph::Graph& graph, const Places& parameters, const Sinks& sinks) override;
   void emit_delivery(const Place& from, const Sink& to) override;
@@ -144,6 +146,7 @@ class Builder final : public lowering::Builder {
   TeamMemory lay_out(int slot, int count);
   bool stays_cached(int buffer, std::int64_t bytes) const;
 
+  bool unrolls_loops_;
   Plan plan_;
   Steps steps_;
   std::vector<Crew> crews_;

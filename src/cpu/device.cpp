@@ -35,7 +35,8 @@ using graph::message;
 std::int64_t whole_lines(std::int64_t bytes) { return (bytes + 127) / 128 * 128; }
 
 Plan build(const Program& program, int threads) {
-  Builder builder(threads);
+  const auto& overrides = runtime::plan_overrides();
+  Builder builder(threads, /*unrolls_loops=*/!(overrides && overrides->unplanned));
   const auto argument = [&](const Tensor& value) {
     return builder.at_slot(builder.new_slot(), value.dtype(),
                            graph::Layout::c_order(value.shape()));

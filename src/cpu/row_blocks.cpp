@@ -10,7 +10,6 @@
 #include "cpu/shares.h"
 #include "graph/message.h"
 #include "graph/traverse.h"
-#include "runtime/plan_overrides.h"
 #include "runtime/pool/strands.h"
 #include "runtime/pool/waiting.h"
 #include "runtime/thread_pool.h"
@@ -27,9 +26,6 @@ int strands_for(const graph::Node& node, Teams teams) {
   const graph::BlockLayout& layout = node.attributes.blocks;
   if (teams.count == 1 || layout.blocks < kLeastBlocksATeam * teams.count) return teams.count;
   const int spare = compile::spare_strands(teams.count);
-  // A stated tiny machine takes every path.
-  if (runtime::plan_overrides() && runtime::plan_overrides()->cycles_per_part > 0)
-    return teams.count + spare;
   double cycles = 0, bytes = 0;
   for (const Tensor& inner : graph::sorted_nodes(node.attributes.bodies[0]->results))
     cycles += compile::cycles_of(inner) * static_cast<double>(layout.blocks);

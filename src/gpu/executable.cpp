@@ -8,7 +8,6 @@
 #include "graph/message.h"
 #include "graph/state_lock.h"
 #include "runtime/memory_limit.h"
-#include "runtime/plan_overrides.h"
 
 namespace steppe::gpu {
 namespace {
@@ -24,7 +23,7 @@ class GpuExecutable final : public runtime::Executable {
         results_(graph::specs_of(graph.results)),
         in_place_(std::move(in_place)),
         plan_(std::move(plan)) {
-    if (runtime::plan_overrides() && runtime::plan_overrides()->skips_runs) return;
+    if (plan_.sources.empty()) return;
     graph::run_unlocked([&] {
       const DeviceContext::Lock lock(context_);
       kernels_ = context_.kernels_for(std::exchange(plan_.sources, {}));

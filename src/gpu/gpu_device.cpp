@@ -26,6 +26,10 @@ std::int64_t megabyte() {
   return overrides && overrides->cache_bytes > 0 ? overrides->cache_bytes : std::int64_t{1} << 20;
 }
 
+// Whether programs are only planned and counted. They then need no compiled kernels, and are held
+// to the GPU's whole memory.
+bool only_plans() { return runtime::plan_overrides() && runtime::plan_overrides()->skips_runs; }
+
 // The machine for which `fuse_rows` plans. By data sheets, a product with a result of 256 MB takes
 // far longer than the launches of its row block.
 compile::Target machine_for_blocks(int memory_pressure) {
@@ -46,7 +50,7 @@ class Gpu final : public runtime::Device {
   // available.
   std::int64_t memory_bytes() const override {
     std::int64_t bytes = context_.traits().memory_bytes;
-    if (runtime::plan_overrides() && runtime::plan_overrides()->skips_runs) return bytes;
+    if (only_plans()) return bytes;
     graph::run_unlocked([&] {
       const DeviceContext::Lock lock(context_);
       bytes = context_.pool().capacity();
@@ -113,7 +117,9 @@ class Gpu final : public runtime::Device {
                           : Sink{builder.argument(program.graph.results[i].spec(), false)});
     }
     builder.lower(program.graph, parameters, sinks);
-    return make_executable(context_, program.graph, std::move(in_place), builder.finish());
+    Plan plan = builder.finish();
+    if (only_plans()) plan.sources.clear();
+    return make_executable(context_, program.graph, std::move(in_place), std::move(plan));
   }
 
  private:

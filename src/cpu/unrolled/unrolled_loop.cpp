@@ -10,7 +10,6 @@
 #include "cpu/unrolled/body_summary.h"
 #include "cpu/unrolled/unroller.h"
 #include "graph/message.h"
-#include "runtime/plan_overrides.h"
 
 namespace steppe::cpu {
 namespace unrolled {
@@ -152,9 +151,7 @@ void emit(Builder& builder, const lowering::Control& control, UnrolledLoop& loop
 
 bool emit_unrolled_loop(Builder& builder, const lowering::Control& control) {
   using namespace unrolled;
-  if (jit::vector_bytes() == 0 ||
-      (runtime::plan_overrides() && runtime::plan_overrides()->unplanned))
-    return false;
+  if (!builder.unrolls_loops() || jit::vector_bytes() == 0) return false;
   const BodySummary summary(control.node, jit::vector_bytes());
   std::optional<UnrolledLoop> loop = summary.is_small() ? fastest(control, summary) : std::nullopt;
   if (!loop) return false;
