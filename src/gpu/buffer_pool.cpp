@@ -19,7 +19,7 @@ constexpr std::int64_t kMostSpareBytes = std::int64_t{256} << 20;
 std::int64_t size_class(std::int64_t bytes) {
   const auto unit = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(bytes) / 16);
   const std::int64_t step = std::clamp<std::int64_t>(unit, 256, 2 << 20);
-  return std::max(step, (bytes + step - 1) / step * step);
+  return std::max(step, ceil_div(bytes, step) * step);
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ void write_cumsum_by_groups(Source& s, const Place& in, int axis, const Place& o
   const Lanes all = Lanes::along(in.spec(), axis, axis);
   s.set_groups(all.outer * all.inner);
   const Lane lane(s, "(I)GROUP", in, axis);
-  const std::int64_t terms = (all.length + kGroupThreads - 1) / kGroupThreads;
+  const std::int64_t terms = ceil_div(all.length, kGroupThreads);
   const Code stretch = s.word(terms);
   const Code first = s.index("(I)THREAD * ", stretch);
   const Code end = s.index("min(", first, " + ", stretch, ", ", lane.length, ")");

@@ -42,8 +42,8 @@ void emit_own_product(Builder& builder, Product p, const std::string& name) {
   const bool on_tensor_cores =
       !is_thin && has_tensor_kernel(p.dtype(), traits) && suits_tensor_cores(p);
   const ProductTiling tiling = on_tensor_cores ? tensor_tiling(p) : plain_tiling(p, traits);
-  const std::int64_t tiles = axes.batch * ((axes.m + tiling.rows - 1) / tiling.rows) *
-                             ((axes.n + tiling.columns - 1) / tiling.columns);
+  const std::int64_t tiles =
+      axes.batch * ceil_div(axes.m, tiling.rows) * ceil_div(axes.n, tiling.columns);
   p.parts =
       is_thin ? parts_for(p, axes.batch * axes.m * axes.n, 4 * kEnoughThreads, builder.is_in_loop())
               : parts_for(p, tiles * kGroupThreads, kEnoughThreads, builder.is_in_loop());

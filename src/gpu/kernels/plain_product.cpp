@@ -156,8 +156,7 @@ ProductTiling plain_tiling(const Product& product, const Traits& traits) {
   double least = 0;
   for (int rows = 2 * kSide; rows <= longest; rows *= 2) {
     for (int columns = 2 * kSide; columns <= longest; columns *= 2) {
-      const std::int64_t tiles =
-          axes.batch * ((axes.m + rows - 1) / rows) * ((axes.n + columns - 1) / columns);
+      const std::int64_t tiles = axes.batch * ceil_div(axes.m, rows) * ceil_div(axes.n, columns);
       const double cost =
           std::max(static_cast<double>(tiles) * parts, 1.0 * traits.multiprocessors) *
           (rows * columns + kLoadCost * (rows + columns));

@@ -67,8 +67,8 @@ DType Product::sum_dtype() const {
 
 ProductTile::ProductTile(Source& source, const Product& product, const ProductTiling& tiling)
     : s_(source), p_(product), tiling_(tiling) {
-  const Shape grid{p_.axes.batch, p_.parts, (p_.axes.m + tiling.rows - 1) / tiling.rows,
-                   (p_.axes.n + tiling.columns - 1) / tiling.columns};
+  const Shape grid{p_.axes.batch, p_.parts, ceil_div(p_.axes.m, tiling.rows),
+                   ceil_div(p_.axes.n, tiling.columns)};
   s_.set_groups(element_count(grid));
   const Codes at =
       s_.offsets("(I)GROUP", grid, {{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}});

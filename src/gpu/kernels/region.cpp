@@ -51,7 +51,7 @@ class RegionWriter {
     if (work_.lanes == 1 && work_.parts == 1)
       return s_.for_each(rows_.rows(), [&](const Code& row) { write_row(row); });
     const int side_by_side = kGroupThreads / work_.lanes;
-    const std::int64_t groups = (rows_.rows() + side_by_side - 1) / side_by_side;
+    const std::int64_t groups = ceil_div(rows_.rows(), side_by_side);
     s_.set_groups(groups * work_.parts);
     const Code thread = s_.index("(I)THREAD");
     lane_ = s_.index(

@@ -118,7 +118,7 @@ Code Source::shared(DType dtype, std::int64_t count) {
 }
 
 void Source::for_each(std::int64_t count, const std::function<void(const Code&)>& body) {
-  set_groups((count + kernel_.grid.threads - 1) / kernel_.grid.threads);
+  set_groups(ceil_div(count, kernel_.grid.threads));
   const Code own = index("(I)GROUP * THREADS + (I)THREAD");
   open("if (", own, " < ", word(count), ")");
   body(own);

@@ -68,7 +68,7 @@ Code Strip::open_unrolled() {
 
 void Strip::for_all(const std::function<void()>& body) {
   const std::int64_t count = element_count(shape_), each = std::int64_t{kGroupThreads} * width_;
-  s_.set_groups((count + each - 1) / each);
+  s_.set_groups(ceil_div(count, each));
   write(
       message("(I)GROUP * ", each), "(I)THREAD", kGroupThreads, s_.word(count),
       [](const Place*) { return true; }, body);

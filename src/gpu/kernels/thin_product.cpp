@@ -34,7 +34,7 @@ Code sum_of_lines(Source& s, const Product& p, const Code& part, std::array<Posi
   const auto [first, end] = p.depth_axes(0);
   Shape depth = graph::part_of(p.factors[0].place.shape(), first, end);
   while (depth.size() > 1 && depth.back() == 1) depth.pop_back();
-  const std::int64_t length = depth.back(), lines = (length + kLongestLine - 1) / kLongestLine;
+  const std::int64_t length = depth.back(), lines = ceil_div(length, kLongestLine);
   depth.back() = lines;
   Shape line_starts(depth.size(), 0);
   line_starts.back() = kLongestLine;

@@ -57,7 +57,7 @@ class OperandArranger {
     const bool rounds =
         dtype == DType::Float32 && traits_.architecture >= 80 && config::allow_tf32();
     const std::int64_t unit = is_half(dtype) || rounds ? kMultiple : 1;
-    const auto rounded_up = [&](std::int64_t length) { return (length + unit - 1) / unit * unit; };
+    const auto rounded_up = [&](std::int64_t length) { return ceil_div(length, unit) * unit; };
     const graph::DotAxes axes(*node.node());
     const auto [a, b] = Matrices::of(axes, inputs);
     // Only a length along which an operand is contiguous affects the alignment of its rows.

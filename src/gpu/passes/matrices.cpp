@@ -21,8 +21,7 @@ std::int64_t depth_of_a_piece(const graph::DotAxes& axes, std::int64_t deepest, 
   // With a remainder, the pieces of several matrices are not evenly spaced, and so must be copied.
   const double with_a_rest = axes.batch > 1 ? 4 : 1.25;
   constexpr std::int64_t kTile = 128;
-  const std::int64_t tiles =
-      axes.batch * ((axes.m + kTile - 1) / kTile) * ((axes.n + kTile - 1) / kTile);
+  const std::int64_t tiles = axes.batch * ceil_div(axes.m, kTile) * ceil_div(axes.n, kTile);
   const std::int64_t slots = 2 * std::int64_t{multiprocessors};
   const auto cost_of = [&](std::int64_t depth) {
     const std::int64_t pieces = axes.k / depth, rest = axes.k % depth;
