@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstdlib>
 
 #include "graph/message.h"
 #include "graph/primitives/elementwise.h"
+#include "graph/state_lock.h"
 #include "runtime/launch.h"
-#include "runtime/profiler/limits.h"
-#include "runtime/thread_pool.h"
 #include "steppe/config.h"
 #include "system/machine.h"
 
@@ -19,7 +17,18 @@ namespace {
 
 std::atomic<const InstructionSet*> chosen = nullptr;
 
-const InstructionSet* named(std::string_view name, std::string_view setting) {
+const InstructionSet& instruction_set() {
+  if (chosen == nullptr) {
+    const char* setting = std::getenv("STEPPE_ISA");
+    chosen = setting != nullptr && *setting != 0 ? instruction_set_named(setting, "STEPPE_ISA")
+                                                 : supported_instruction_sets();
+  }
+  return *chosen;
+}
+
+}  // namespace
+
+const InstructionSet* instruction_set_named(std::string_view name, std::string_view setting) {
   std::string names;
   for (const InstructionSet* set = supported_instruction_sets(); set->name != nullptr; ++set) {
     if (name == set->name) return set;
@@ -27,15 +36,6 @@ const InstructionSet* named(std::string_view name, std::string_view setting) {
   }
   throw ValueError(graph::message(setting, ": \"", name,
                                   "\" is not among this machine's instruction sets: ", names));
-}
-
-const InstructionSet& instruction_set() {
-  if (chosen == nullptr) {
-    const char* setting = std::getenv("STEPPE_ISA");
-    chosen = setting != nullptr && *setting != 0 ? named(setting, "STEPPE_ISA")
-                                                 : supported_instruction_sets();
-  }
-  return *chosen;
 }
 
 const ProductKernels* product_kernels_of(const Kernels& all, DType dtype) {
@@ -47,8 +47,6 @@ const ProductKernels* product_kernels_of(const Kernels& all, DType dtype) {
     default: return nullptr;
   }
 }
-
-}  // namespace
 
 const Kernels& kernels() { return *instruction_set().kernels; }
 
@@ -97,36 +95,7 @@ std::vector<std::string> config::available_isas() {
 }
 
 void config::set_isa(const std::string& name) {
-  cpu::use_instruction_set(*cpu::named(name, "set_isa"));
-}
-
-double runtime::profiler::multiply_add_rate(const std::string& isa, DType dtype,
-                                            std::int64_t rounds) {
-  const cpu::ProductKernels& kernels =
-      *cpu::product_kernels_of(*cpu::named(isa, "profile")->kernels, dtype);
-  const auto start = std::chrono::steady_clock::now();
-  const double flops = 2 * kernels.depth_per_lane * kernels.spin_multiply_adds(rounds);
-  return flops / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-double config::measure_peak_flops(DType dtype) {
-  using Clock = std::chrono::steady_clock;
-  constexpr int kTrials = 25;
-  constexpr std::int64_t kRounds = 2'000'000;
-  if (!is_float(dtype))
-    throw DTypeError(graph::message("measure_peak_flops: ", dtype, " is not a float"));
-  const cpu::ProductKernels& kernels = *cpu::product_kernels(dtype);
-  std::vector<double> flops(threads());
-  std::vector<double> rates;
-  for (int trial = 0; trial < kTrials; ++trial) {
-    const Clock::time_point start = Clock::now();
-    runtime::parallel(threads(), [&](int part) {
-      flops[part] = 2 * kernels.depth_per_lane * kernels.spin_multiply_adds(kRounds);
-    });
-    const std::chrono::duration<double> elapsed = Clock::now() - start;
-    rates.push_back(flops[0] * threads() / elapsed.count());
-  }
-  return *std::max_element(rates.begin(), rates.end());
+  cpu::use_instruction_set(*cpu::instruction_set_named(name, "set_isa"));
 }
 
 }  // namespace steppe
