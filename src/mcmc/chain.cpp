@@ -92,6 +92,11 @@ Statistics Chain::advance(Density& density, Point& point) {
   Statistics statistics = transition(density, point, random);
   statistics.log_density = point.log_density;
   statistics.step_size = step_size_;
+  // A gradient that overflows far out on a divergent trajectory is an effect, and not a cause.
+  if (const auto seen = density.take_non_finite();
+      seen && !warmup_ && !rules::diverges(point.log_density - seen->log_density)) {
+    non_finite_coordinate = seen->coordinate;
+  }
   ++iterations_;
   if (Warmup* const own = warmup()) {
     own->tuning = tuned(own->tuning, own->regime(), iterations_, statistics);

@@ -31,6 +31,9 @@ class Chain {
   // Keeps the point for the next `load`.
   void store(const Point& point) { reach(iterations_, point.position.data()); }
 
+  // A coordinate whose gradient was not finite in this run, after the warm-up.
+  std::optional<std::int64_t> non_finite_coordinate;
+
   // The methods from here to `refuse_position` serve a GPU, which makes the iterations itself.
   bool has_started() const { return !position_.empty(); }
   // Finds the starting point. The warm-up's first search for a step size continues with the same

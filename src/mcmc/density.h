@@ -1,10 +1,11 @@
 // Evaluates the target's log density and gradient. Each thread has its own Density.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <cstdint>
+#include <optional>
+#include <utility>
 
 #include "cpu/loops.h"
 #include "graph/state_lock.h"
@@ -18,6 +19,12 @@ struct Point {
   Vector position;
   Vector gradient;
   double log_density = 0;
+};
+
+// A point at which the log density was finite, but one coordinate of its gradient was not.
+struct NonFiniteGradient {
+  std::int64_t coordinate;
+  double log_density;
 };
 
 // Thrown to leave an iteration once the run has been told to stop.
@@ -47,9 +54,12 @@ class Density {
         reinterpret_cast<std::byte*>(&point.log_density),
         has_gradient_ ? reinterpret_cast<std::byte*>(point.gradient.data()) : nullptr};
     runner_(point.position.data(), {results, has_gradient_ ? 2U : 1U});
-    if (has_gradient_) mend(point.gradient.data());
+    if (has_gradient_) zero_non_finite(point.gradient.data(), point.log_density);
     return point;
   }
+
+  // The one with the highest log density since the last call, if there was any.
+  std::optional<NonFiniteGradient> take_non_finite() { return std::exchange(non_finite_, {}); }
 
  private:
   // Whether an evaluation is so short that checking for interrupts, which reads the clock, would
@@ -60,12 +70,16 @@ class Density {
 
   // Replaces the elements that are not finite by 0. Any force that depends only on the position
   // keeps a chain exact, so a bad gradient need not cut off a region where the density is finite.
-  void mend(double* gradient) const {
+  void zero_non_finite(double* gradient, double log_density) {
     double squares = 0;
     kernels_.project(size_, 1, gradient, gradient, &squares);
     if (std::isfinite(squares)) return;
-    std::replace_if(
-        gradient, gradient + size_, [](double x) { return !std::isfinite(x); }, 0);
+    for (std::int64_t i = 0; i < size_; ++i) {
+      if (std::isfinite(gradient[i])) continue;
+      gradient[i] = 0;
+      if (std::isfinite(log_density) && (!non_finite_ || log_density > non_finite_->log_density))
+        non_finite_ = {i, log_density};
+    }
   }
 
   std::int64_t size_;
@@ -75,6 +89,7 @@ class Density {
   runtime::RepeatedProgram::Runner runner_;
   VectorPool pool_;
   std::uint32_t check_period_, evaluations_ = 0;
+  std::optional<NonFiniteGradient> non_finite_;
 };
 
 }  // namespace steppe::mcmc

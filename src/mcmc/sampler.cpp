@@ -77,6 +77,19 @@ distributed::Share own_chains(const Options& options) {
   return {options.chains, 0, options.chains};
 }
 
+// For Run::non_finite_gradient. If the ranks share the run, they all give the same name.
+std::string non_finite_gradient_in(const std::deque<Chain>& chains, const Target& target,
+                                   bool is_shared) {
+  std::int64_t first = target.size();
+  for (const Chain& chain : chains)
+    first = std::min(first, chain.non_finite_coordinate.value_or(first));
+  if (is_shared) {
+    for (const Tensors& theirs : distributed::all_gather({Tensor::scalar(first)}))
+      first = std::min(first, theirs[0].item<std::int64_t>());
+  }
+  return first < target.size() ? target.parameter_at(first) : "";
+}
+
 }  // namespace
 
 Sampler::Sampler(const Model& model, const Options& options) : options_(options) {
@@ -154,6 +167,7 @@ Run Sampler::run(std::int64_t draws, const std::vector<ChainState>& from,
   result.interruption = interruption;
   result.warmup_draws = warmup.draws;
   result.warmup_statistics = warmup.statistics;
+  result.non_finite_gradient = non_finite_gradient_in(chains, *target_, is_shared);
   return result;
 }
 

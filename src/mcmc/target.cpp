@@ -147,6 +147,9 @@ Target::Target(const Model& model, bool with_gradient, int threads)
     for (const Tensor& part : parts) start = joined(std::move(start), part.to_vector<double>());
   }
   if (size() == 0) throw ValueError("sample: the model has no parameters");
+  std::int64_t end = 0;
+  for (std::size_t i = 0; i < free[0].size(); ++i)
+    names_.emplace(end += free[0][i].size(), name_of(model, i));
 
   const graph::TracedBody body = trace_model(model, with_gradient, free[0]);
   Tensors fixed;
@@ -174,6 +177,10 @@ Target::Target(const Model& model, bool with_gradient, int threads)
     check_gradient(model, free[chain], found.data() + 1, place);
   }
   check_all_are_used(model, body.graph);
+}
+
+const std::string& Target::parameter_at(std::int64_t coordinate) const {
+  return names_.upper_bound(coordinate)->second;
 }
 
 }  // namespace steppe::mcmc

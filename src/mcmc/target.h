@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "runtime/repeated_program.h"
@@ -24,6 +26,9 @@ class Target {
     return starts_[starts_.size() > 1 ? chain : 0];
   }
 
+  // The name of the parameter that a free coordinate belongs to, as in messages.
+  const std::string& parameter_at(std::int64_t coordinate) const;
+
   // Both programs run on the CPU. This one gives the log density, and then its gradient if the
   // target has one.
   const runtime::RepeatedProgram& density() const { return *density_; }
@@ -35,6 +40,8 @@ class Target {
   bool has_gradient_;
   int threads_;
   std::vector<std::vector<double>> starts_;
+  // Each parameter's name, keyed by the end of its coordinates.
+  std::map<std::int64_t, std::string> names_;
   std::vector<TensorSpec> kept_;
   std::unique_ptr<const runtime::RepeatedProgram> density_, keep_;
 };

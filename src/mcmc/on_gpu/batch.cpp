@@ -117,4 +117,20 @@ void Batch::fetch() {
   download(kLog, log_);
 }
 
+std::vector<std::optional<std::int64_t>> Batch::non_finite_coordinates() {
+  std::vector<std::optional<std::int64_t>> found(courses.size());
+  if (results_.size() == 1) return found;
+  const auto* const log_densities = reinterpret_cast<const double*>(results_[0]->data());
+  const auto* const gradients = reinterpret_cast<const double*>(results_[1]->data());
+  for (std::int64_t seat = 0; seat < std::ssize(courses); ++seat) {
+    // As in Chain::advance, a point far out on a divergent trajectory does not count.
+    const rules::Course& course = courses[seat];
+    if (course.ticks == 0 || rules::diverges(-log_densities[seat] - course.start_energy)) continue;
+    for (std::int64_t i = 0; i < size_ && !found[seat]; ++i) {
+      if (!std::isfinite(gradients[seat * size_ + i])) found[seat] = i;
+    }
+  }
+  return found;
+}
+
 }  // namespace steppe::mcmc

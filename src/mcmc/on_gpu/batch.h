@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -40,6 +41,9 @@ class Batch {
   const double* logged(std::int64_t seat, std::int64_t row) const {
     return &log_[(row * std::ssize(courses) + seat) * leg_.row_length];
   }
+  // For each seat, a coordinate whose gradient was not finite in the last tick, although the log
+  // density was. The kernels zero such gradients without noting it, so only this tick can be seen.
+  std::vector<std::optional<std::int64_t>> non_finite_coordinates();
 
  private:
   // Makes the buffer at least that large. Its contents may be lost.

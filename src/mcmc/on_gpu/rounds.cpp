@@ -213,11 +213,19 @@ class Rounds {
       if (!leg.tunes) totals_.divergences += course.divergences;
     }
     totals_.iterations = counted_;
+    if (!leg.tunes) note_non_finite_gradients(batch);
     share_seats([&] {
       return [&, keep = Runner(target_.keep())](int seat) mutable {
         leg.tunes ? take_points(batch, seat, keep) : take_draws(batch, seat, keep);
       };
     });
+  }
+
+  void note_non_finite_gradients(Batch& batch) const {
+    const std::vector<std::optional<std::int64_t>> found = batch.non_finite_coordinates();
+    for (int seat = 0; seat < count_; ++seat) {
+      if (found[seat]) chain(seat).non_finite_coordinate = found[seat];
+    }
   }
 
   void take_points(const Batch& batch, int seat, Runner& keep) const {

@@ -42,6 +42,26 @@ TEST(Sampler, ChainsStartApartAndFindBothModes) {
   EXPECT_GE(with_both, 8);
 }
 
+TEST(Sampler, NamesAParameterWhoseGradientWasNotFinite) {
+  const mcmc::Model model{
+      .log_density =
+          [](const Tensors& p) {
+            // Above 1, the slope of the angle is NaN.
+            const Tensor side = (1 - p[2]) * less(p[2], 1);
+            return 1e-9 * sum(arctan2(side, side)) -
+                   0.5 * (sum(square(p[0])) + sum(p[1]) + sum(square(p[2])) + square(p[3]));
+          },
+      .parameters = {{"before", zeros({3}, DType::Float64)},
+                     {"empty", zeros({0}, DType::Float64)},
+                     {"bent", zeros({1}, DType::Float64)},
+                     {"after", Tensor::scalar(0.0)}}};
+  const mcmc::Sampler sampler(model, {.warmup = 50, .max_tree_depth = 4});
+  const mcmc::Run warm = sampler.run(0);
+  EXPECT_EQ(warm.non_finite_gradient, "");
+  EXPECT_EQ(sampler.run(200, warm.state).non_finite_gradient, "'bent'");
+  EXPECT_EQ(mcmc::sample(gamma_and_normals(), 200).non_finite_gradient, "");
+}
+
 // Without halving, since the first step that needs it takes a few more vectors, however late.
 TEST(Sampler, IterationsAllocateNothing) {
   using enum mcmc::Kernel;
