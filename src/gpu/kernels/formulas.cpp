@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "cpu/simd/coefficients.h"
+#include "graph/primitive.h"
 
 namespace steppe::gpu {
 namespace {
@@ -96,7 +97,8 @@ const char* function_for(Op op) {
     case Op::Round: return "rint";
     case Op::Pow: return "pow";
     case Op::Atan2: return "atan2";
-    default: return "threefry";
+    case Op::RandomBits: return "threefry";
+    default: throw Error(message("a GPU has no formula for ", graph::primitive(op).name));
   }
 }
 
