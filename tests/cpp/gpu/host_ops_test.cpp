@@ -1,4 +1,4 @@
-// Which primitives make a GPU wait for the host. It only lowers them, and so needs no card.
+// Which primitives make a GPU wait for the host. It only lowers them, and so needs no GPU.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -104,7 +104,7 @@ TEST(OnAGpu, OnlyTheseOpsNeedTheHost) {
 }
 
 TEST(OnAGpu, EveryOpOfTheTableIsTried) {
-  // The first three are gone before a program is lowered. Passes make the others, only for a card.
+  // The first three are gone before a program is lowered. Passes make the others, only for a GPU.
   // A Print gives a new number each time, and has a test of its own.
   std::set<Op> tried{Op::Data,     Op::Call,      Op::CustomGradient,
                      Op::Convolve, Op::RowBlocks, Op::Print};
