@@ -22,6 +22,7 @@ using runtime::Range;
 using runtime::Strands;
 
 int strands_for(const graph::Node& node, Teams teams) {
+  // An estimate. With fewer blocks, a team would seldom have time to take over a strand.
   constexpr std::int64_t kLeastBlocksATeam = 3;
   const graph::BlockLayout& layout = node.attributes.blocks;
   if (teams.count == 1 || layout.blocks < kLeastBlocksATeam * teams.count) return teams.count;

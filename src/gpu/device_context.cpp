@@ -16,6 +16,7 @@ namespace {
 
 using runtime::gpu_account;
 
+// Estimates: a transfer that dwarfs its own latency, and a copy that is worth waking a thread for.
 constexpr std::int64_t kSegmentBytes = std::int64_t{8} << 20;
 constexpr std::int64_t kBytesPerThread = std::int64_t{256} << 10;
 

@@ -69,6 +69,7 @@ class DeviceContext {
 
  private:
   class Copy;
+  // Estimates: enough queued runs and staging segments that neither the host nor the GPU waits.
   static constexpr int kRunsAhead = 4;
   static constexpr int kSegments = 8;
   static_assert(2 * kRunsAhead + kSegments <= kEventCount);

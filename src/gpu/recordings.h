@@ -46,6 +46,7 @@ class Recordings {
   }
 
  private:
+  // An estimate of the sets of addresses that a loop cycles through, with a wide margin.
   static constexpr std::size_t kMost = 80;
   // Most recently used first.
   std::list<std::shared_ptr<Recording>> entries_;

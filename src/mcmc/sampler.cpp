@@ -55,6 +55,7 @@ void check(const Options& options) {
 MetricKind metric_for(const Options& options, const Target& target) {
   // A fixed step size is given in the parameters' own units, so nothing may rescale them.
   if (options.adapt_step == StepAdaptation::Fixed) return MetricKind::Identity;
+  // An estimate. Fitting directions takes time cubic in the coordinates.
   constexpr std::int64_t kMostForLowRank = 256;
   return target.size() <= kMostForLowRank ? MetricKind::LowRank : MetricKind::Diagonal;
 }
@@ -68,6 +69,7 @@ Integrator integrator_for(const Options& options, const Target& target) {
   // A step size or a number of steps that the user gives refers to the leapfrog.
   if (options.kernel != Kernel::Nuts || options.adapt_step == StepAdaptation::Fixed)
     return Integrator::Leapfrog;
+  // An estimate. The two-stage integrator's smaller error matters more as the coordinates grow.
   constexpr std::int64_t kMostForLeapfrog = 50;
   return target.size() <= kMostForLeapfrog ? Integrator::Leapfrog : Integrator::TwoStage;
 }

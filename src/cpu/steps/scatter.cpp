@@ -37,6 +37,7 @@ Share choose_share(const IndexedRows& rows, Op fold, DType dtype, bool is_narrow
   // By estimate, clearing another table and folding it in takes as long as this many updates to
   // each row.
   constexpr std::int64_t kUpdatesForATable = 4;
+  // A thread's columns should span several cache lines, so that few lines are shared.
   constexpr std::int64_t kLeastBytesOfColumns = 256;
   if (parts == 1) return Share::All;
   if (rows.batch % parts == 0 || rows.batch >= 4 * parts) return Share::Batches;

@@ -53,6 +53,7 @@ class Scatterer {
   }
 
  private:
+  // An estimate that trades the launches of more levels against a thread's serial work.
   static constexpr std::int64_t kFan = 64;
 
   std::string text() const {

@@ -107,6 +107,7 @@ void write_merge(Source& s, const Code& i, const Place& in, int axis, const Plac
 
 Place emit_cumsum(Builder& builder, const graph::Node& node, const Places& inputs,
                   const Place* wanted) {
+  // Estimates. Only few, long lanes leave the GPU so idle that a group should share each.
   constexpr std::int64_t kManyLanes = 4096, kShortLane = 512;
   const Place& in = inputs[0];
   const int axis = node.attributes.axis;
@@ -125,6 +126,7 @@ Place emit_cumsum(Builder& builder, const graph::Node& node, const Places& input
 
 Place emit_sort(Builder& builder, const graph::Node& node, const Places& inputs,
                 const Place* wanted) {
+  // Estimates that trade the launches of more passes against the searches of each element.
   constexpr std::int64_t kFirstFan = 256, kFan = 16;
   const Place& in = inputs[0];
   const int axis = node.attributes.axis;

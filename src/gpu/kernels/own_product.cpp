@@ -26,6 +26,7 @@ std::int64_t parts_for(const Product& p, std::int64_t threads, std::int64_t enou
 }  // namespace
 
 bool has_tensor_kernel(DType dtype, const Traits& traits) {
+  // Enough for the stages of the largest tile in tensor_product.cpp.
   constexpr std::int64_t kSharedBytes = 60 << 10;
   return traits.architecture >= 80 && traits.shared_bytes >= kSharedBytes &&
          (is_half(dtype) || (dtype == DType::Float32 && config::allow_tf32()));

@@ -11,6 +11,7 @@ namespace {
 
 using graph::message;
 
+// An estimate: long enough to amortise a line's divisions, and short enough for a plain sum.
 constexpr std::int64_t kLongestLine = 64;
 
 // A view of the starts of the lines into which `axis` is cut.

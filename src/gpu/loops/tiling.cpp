@@ -19,6 +19,7 @@ constexpr int kFixedRegisters = 14, kItemRegisters = 4, kStageRegisters = 28,
               kProductRegisters = 16;
 // Further registers for the addresses and counters of a team of several members.
 constexpr int kExchangeRegisters = 28;
+// These bound the search and the unrolled code. They are estimates.
 constexpr int kMostAcross = 8, kMostItems = 16, kMostPasses = 16, kMostProductRows = 64;
 
 int registers_of(const Tensors& values) {

@@ -220,6 +220,7 @@ class Expansion {
   // A Gather from an iota checks the Scatter's indices, and wraps the negative ones. Many indices
   // are also sorted.
   Tensor checked_and_sorted(const Tensor& node, const Tensors& inputs) {
+    // By estimate, one thread applies this many updates faster than they could be sorted.
     constexpr std::int64_t kFewUpdates = 32;
     const graph::IndexedRows rows(*node.node());
     const graph::Attributes& a = node->attributes;

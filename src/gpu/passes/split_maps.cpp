@@ -38,6 +38,7 @@ graph::NodeSet only_sliced(const compile::Rewriter& rewriter) {
 }  // namespace
 
 graph::Graph split_maps(const graph::Graph& graph) {
+  // Bounds the recursion. A cell's gates are only a few ops deep.
   constexpr int kMostDepth = 8;
   compile::Rewriter rewriter(graph);
   const graph::NodeSet split = only_sliced(rewriter);

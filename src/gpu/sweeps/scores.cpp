@@ -16,6 +16,7 @@ using graph::joined;
 using graph::key;
 using graph::Op;
 
+// A deeper product's tiles and sums would not fit in shared memory and registers.
 constexpr std::int64_t kMostDepth = 256;
 // These bound a kernel's text, and the search's recursion.
 constexpr std::size_t kMostValues = 300;

@@ -279,6 +279,7 @@ TickKernel kernel_of(int threads, std::int64_t chains, std::int64_t parts, bool 
 
 // A long chain is split only while the GPU has room for more groups.
 std::int64_t parts_of_a_chain(std::int64_t size, std::int64_t chains, const gpu::Traits& traits) {
+  // Estimates: two coordinates for each thread, and the groups that a multiprocessor holds.
   constexpr std::int64_t kShortestPart = 512, kGroupsOnEach = 8, kMostParts = 128;
   const std::int64_t room = kGroupsOnEach * traits.multiprocessors / chains;
   return size <= kShortChain
