@@ -39,6 +39,7 @@ class Comparison:
         self._before, self._after = before, after
         self._programs = ProgramComparison(before, after)
         self._pairs, self._scale = self._programs.pairs, self._programs.scale
+        # The earlier run's time without what it paid only once.
         self._recurring = max(
             before["seconds"] - sum(self._part(before, p) for p in ("startup", "tracing")), 1e-6
         )
@@ -98,6 +99,7 @@ class Comparison:
 
     @staticmethod
     def _part(run: Document, part: str) -> float:
+        """The part's seconds. Programs that are set-up count as start-up, not as compute."""
         phases = _PARTS[part][0] if part in _PARTS else [part]
         moved = {"startup": 1, "compute": -1}.get(part, 0) * setup_compute(run)
         return max(float(sum(run["phases"].get(phase, 0.0) for phase in phases)) + moved, 0.0)
@@ -117,9 +119,11 @@ class Comparison:
         return next((finding for finding in run["findings"] if finding["kind"] in kinds), None)
 
     def _part_change(self, part: str) -> Change | None:
+        """None if the part changed by no more than its noise."""
         old, new = self._part(self._before, part), self._scaled_part(part)
         less, more = sorted([old, new])
-        # Python's speed varies more than a kernel's, and start-up's with what the disk has cached.
+        # Python's speed varies more than a kernel's, and start-up varies with what the disk has
+        # cached. The ratios are estimates, which tests/profiler/check_findings.py tests on noise.
         ratio = 1.5 + 2 * _noise.machine_noise(self._before, self._after)
         least = max(0.03 * self._recurring, 0.05)
         if part == "startup":
@@ -150,7 +154,7 @@ class Comparison:
         )
 
     def _with_memory(self, changes: list[Change]) -> tuple[float, list[Change]]:
-        """The share by which memory really grew, and the changes with that among them."""
+        """Returns the share by which memory really grew, and `changes` with that change added."""
         old, new = self._before["memory"], self._after["memory"]
         engine = new["engine_peak"] - old["engine_peak"]
         resident = new["resident_peak"] - old["resident_peak"]
@@ -173,7 +177,7 @@ class Comparison:
         kept = self._finding(self._after, ["kept_outputs"])
         if kept is None or growth < 0:
             return growth, [*changes, Change("memory", 0.0, text + _most_grown(old, new, growth))]
-        # Fresh memory slows whatever touches it first.
+        # Page faults slow whatever touches fresh memory first, so the leak explains those changes.
         paging = [
             change for change in changes if change.kind in ("step", "python") and change.seconds > 0
         ]

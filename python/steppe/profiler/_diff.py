@@ -33,12 +33,12 @@ class Diff:
 
     @property
     def work_growth(self) -> float:
-        """The same for the work of its programs, which is counted and so has no noise."""
+        """0.25 if its programs do a quarter more work. Work is counted, so it has no noise."""
         return float(self.data["work_growth"])
 
     @property
     def memory_growth(self) -> float:
-        """The same for the peak of the process or of the engine, whichever grew more."""
+        """0.25 if the peak grew by a quarter: the process's or the engine's, whichever is more."""
         return float(self.data["memory_growth"])
 
     @property

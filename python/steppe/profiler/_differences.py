@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from steppe.profiler._format import Document
 
-# Steps are counted in only some runs, which the odd last batch may or may not be among.
+# Work is counted in only the timed runs and then scaled. A short last batch may or may not be among
+# them, so a smaller change in work means nothing.
 _LEAST_CHANGE = 0.1
 
 
@@ -43,20 +44,20 @@ def steady_compute(run: Document) -> float:
     return max(float(run["phases"].get("compute", 0.0)) - setup_compute(run), 0.0)
 
 
-def own_functions(run: Document) -> list[Document]:
-    """Those whose time is the steady state's compute, the costliest first."""
+def steady_functions(run: Document) -> list[Document]:
+    """The functions that make up the steady state's compute, the costliest first."""
     own = [f for f in run["functions"] if _computes(f) and f["runs"] > 0 and f.get("steady", True)]
     return sorted(own, key=lambda function: -function["seconds"])
 
 
-def own_kernels(run: Document) -> list[Document]:
-    others = {f["name"] for f in run["functions"]} - {f["name"] for f in own_functions(run)}
+def steady_kernels(run: Document) -> list[Document]:
+    others = {f["name"] for f in run["functions"]} - {f["name"] for f in steady_functions(run)}
     return [kernel for kernel in run["kernels"] if kernel["function"] not in others]
 
 
 def layer_costs(run: Document, scale: float) -> dict[str, LayerCost]:
     layers: dict[str, LayerCost] = defaultdict(LayerCost)
-    for kernel in own_kernels(run):
+    for kernel in steady_kernels(run):
         layer = layers[kernel["layer"] or "(no name)"]
         layer.backward += scale * kernel["seconds"] * kernel["backward"]
         layer.forward += scale * kernel["seconds"] * (not kernel["backward"])
@@ -66,7 +67,7 @@ def layer_costs(run: Document, scale: float) -> dict[str, LayerCost]:
 
 
 def work_ratio(old: LayerCost, new: LayerCost) -> float:
-    """By products if those changed, as fusion moves the other ops between neighbouring layers."""
+    """By FLOPs if they changed, since fusion moves the other ops between neighbouring layers."""
     ratios = [
         after / before if before else float("inf") if after else 1.0
         for before, after in ((old.flops, new.flops), (old.elements, new.elements))
@@ -80,7 +81,7 @@ def differs(ratio: float) -> bool:
 
 def main_precision(run: Document) -> str:
     flops: Counter[str] = Counter()
-    for kernel in own_kernels(run):
+    for kernel in steady_kernels(run):
         flops[kernel["precision"]] += kernel["flops"]
     return max(flops, key=lambda name: flops[name], default="")
 

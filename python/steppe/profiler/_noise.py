@@ -8,6 +8,7 @@ from steppe.profiler._format import Document
 
 # Even on a quiet machine, two processes get different memory and so different cache conflicts.
 _LEAST = 0.05
+# The noise that is assumed for a function with too few samples to judge. Both are estimates.
 _UNKNOWN = 0.5
 _STRETCHES = 5
 # Disturbance only ever slows a step, so the quicker steps say most about the program.
@@ -45,7 +46,8 @@ def machine_noise(before: Document, after: Document) -> float:
     )
     if not same_core or not all(speeds):
         return float(waits)
-    # The quicker steps, which are compared, ran in the faster moments.
+    # The quicker steps are the ones compared, and they ran while the cores were fast. So the upper
+    # quartile of the speeds counts, as well as their mean.
     levels = np.maximum([[np.mean(own), np.quantile(own, 1 - _QUANTILE)] for own in speeds], 1.0)
     return float(waits + np.max(levels.max(0) / levels.min(0)) - 1)
 
@@ -55,7 +57,10 @@ def waiting_share(run: Document) -> float:
 
 
 def _drift(function: Document) -> float:
-    """Neighbouring steps are disturbed together, so the run is judged by stretches of them."""
+    """The spread of the step time between stretches of the run.
+
+    Neighbouring steps are disturbed together, so the spread of single steps would understate it.
+    """
     steps = usual_steps(function)
     if len(steps) < _STRETCHES:
         return _UNKNOWN

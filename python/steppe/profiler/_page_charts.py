@@ -5,7 +5,7 @@ A name from a profile is always a value here, never a key, as JavaScript gives s
 
 from typing import NamedTuple
 
-from steppe.profiler._differences import own_functions
+from steppe.profiler._differences import steady_functions
 from steppe.profiler._format import Document
 from steppe.profiler._noise import usual_steps
 from steppe.profiler._totals import layer_of, pass_of, products, ratio, totals_by
@@ -103,11 +103,11 @@ def steps(run: Document) -> Document:
 
 
 def paired_steps(diff: Document, before: Document, after: Document) -> Document:
-    old, new = ({f["name"]: f for f in own_functions(run)} for run in (before, after))
+    old, new = ({f["name"]: f for f in steady_functions(run)} for run in (before, after))
     functions = []
     for index, step in enumerate(diff["steps"]):
         # The main steps are paired even if their names differ.
-        first = old[step["name"]] if index else own_functions(before)[0]
+        first = old[step["name"]] if index else steady_functions(before)[0]
         runs = [
             _samples("before", first, step["before"]),
             _samples("after", new[step["name"]], step["after"]),

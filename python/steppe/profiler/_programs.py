@@ -9,16 +9,16 @@ from steppe.profiler._differences import (
     differs,
     layer_costs,
     main_precision,
-    own_functions,
     setting_differences,
     steady_compute,
+    steady_functions,
     work_ratio,
 )
 from steppe.profiler._format import Document
 from steppe.profiler._output import time_text
 from steppe.profiler._work import compare_work
 
-# With more noise than this, a change in work is priced by its count, and not by the clock.
+# With more noise than this, the seconds of a change come from the counted work, not from the clock.
 _STEADY_CLOCK = 0.15
 
 # The settings that bear on a kernel's speed, by the kind of change that they make.
@@ -71,7 +71,7 @@ class ProgramComparison:
         # With a cause in hand, the times need only agree with it. Without one they must stand out.
         if causes and abs(new - old) > 0.03 * old:
             return causes
-        # Another precision or setting is worth knowing of, and may be why the memory differs.
+        # A changed precision or setting is listed even at no cost: it may explain the memory.
         changes = [Change(cause.kind, 0.0, cause.text) for cause in causes]
         for first, second in self.pairs:
             ratio = _noise.step_time(second) / max(_noise.step_time(first), 1e-12)
@@ -86,12 +86,12 @@ class ProgramComparison:
         return changes
 
     def _goes_by_work(self, old: float, new: float) -> bool:
-        """Whether the change in work says more than the clock, which took `old` and then `new`."""
+        """Whether to trust the counted work over the measured times, `old` and `new`."""
         if not differs(self.work.ratio) or self._setting_causes():
             return False
         noise = _noise.step_noise(self._before, self._after, *self.pairs[0])
         counted = old * self.work.ratio
-        # The clock stands wherever it shows, beyond its noise, what the count does not.
+        # The clock is trusted if, beyond its noise, it shows a change that the work does not.
         if new > max(old, counted) * (1 + noise) or new * (1 + noise) < min(old, counted):
             return False
         return noise > _STEADY_CLOCK or (counted > old and new <= 1.03 * old)
@@ -142,7 +142,7 @@ class ProgramComparison:
         return [change for change in changes if change.seconds != 0]
 
     def changed_layers(self) -> list[str]:
-        """Those whose work changed, if the total did: a line that only moved is no change."""
+        """The layers whose work changed. None if the total is the same, as when a line moved."""
         if not differs(self.work.ratio):
             return []
         same_precision = main_precision(self._before) == main_precision(self._after)
@@ -185,7 +185,7 @@ class ProgramComparison:
 
 def _pair_functions(before: Document, after: Document) -> list[tuple[Document, Document]]:
     """The two runs' main steps, and then the other functions that both have."""
-    old, new = own_functions(before), own_functions(after)
+    old, new = steady_functions(before), steady_functions(after)
     if not old or not new:
         return []
     named = {function["name"]: function for function in new}
@@ -198,7 +198,10 @@ def _pair_functions(before: Document, after: Document) -> list[tuple[Document, D
 
 
 def _scale(old: Document, new: Document) -> float:
-    """More epochs are no slowdown. A sampler that needs more gradients is one."""
+    """The ratio of the two runs' rows, so that more epochs are no slowdown.
+
+    A sampler is not scaled, since needing more gradients for its draws is a slowdown.
+    """
     if old["repeated"] or old["runs"] == new["runs"]:
         return 1.0
     unit = "rows" if old["rows"] and new["rows"] else "runs"

@@ -86,7 +86,7 @@ def _restorer(number: int, handler: object) -> Callable[[], None]:
 
 
 def _process_age() -> float:
-    """The interpreter's own start is part of the script's start-up."""
+    """The seconds since the process began, which count as the script's start-up."""
     try:
         with open("/proc/self/stat") as file:
             ticks = int(file.read().rpartition(")")[2].split()[19])

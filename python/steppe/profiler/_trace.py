@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from steppe.profiler._differences import own_functions
+from steppe.profiler._differences import steady_functions
 from steppe.profiler._format import Document
 from steppe.profiler._output import printable
 from steppe.profiler._totals import Total, layer_of, pass_of, totals_by
@@ -27,7 +27,7 @@ class _Span:
 
 
 class _Lane:
-    """Spans of which any two are apart, or one within the other. They come in order of start."""
+    """Spans that are disjoint or nested, as one track needs. They are added in order of start."""
 
     def __init__(self) -> None:
         self.spans: list[_Span] = []
@@ -35,7 +35,10 @@ class _Lane:
         self._earliest = 0
 
     def take(self, span: _Span, must: bool) -> bool:
-        """Mends an overlap that comes from rounding. It refuses a real one, unless it `must`."""
+        """Adds the span, clipping an overlap that comes from rounding.
+
+        Returns False for a span that really crosses another, unless it `must` be clipped too.
+        """
         slack = 2 + span.end * _STORED_PRECISION
         ends = self._ends
         while ends and (ends[-1] <= span.start or ends[-1] <= min(span.start + slack, span.end)):
@@ -65,7 +68,7 @@ def _events(run: Document, name: str, number: int) -> Iterator[Document]:
     yield {"ph": "M", "name": "process_sort_index", "args": {"sort_index": number}}
     # Perfetto takes a thread's number to be the same in all processes.
     base = 100 * number
-    if function := next(iter(own_functions(run)), None):
+    if function := next(iter(steady_functions(run)), None):
         title = f"Mean run of {function['name']} (not a timeline)"
         yield from _track(base + _MEAN_TRACK, title, _mean_step(run, function))
     for index, lane in enumerate(_lanes(run)):
@@ -94,7 +97,7 @@ def _lanes(run: Document) -> list[_Lane]:
     for phase, name, start, seconds in reversed(run["events"]):
         title = f"{phase}: {name}" if name and name != phase else phase
         spans.append(_Span(phase, title, _nanoseconds(start), _nanoseconds(start + seconds)))
-    # Start-up is found to be over during the first step, whose time is already the step's own.
+    # The profiler ends start-up only during the first step, so it is cut back to that step's start.
     if startup := next((span for span in spans if span.name == "startup"), None):
         across = [
             span.start for span in spans if startup.start < span.start < startup.end < span.end
@@ -135,7 +138,7 @@ def _mean_step(run: Document, function: Document) -> list[_Span]:
 
 
 def _counters(run: Document) -> Iterator[Document]:
-    """They cover the whole run, even where its short events were dropped."""
+    """The counters cover the whole run, even where its short events were dropped."""
     timeline = run["timeline"]
     phases = {printable(name): own for name, own in timeline["phases"].items() if any(own)}
     for i, resident in enumerate(timeline["resident_bytes"]):

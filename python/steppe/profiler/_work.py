@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from steppe.profiler._differences import own_kernels
+from steppe.profiler._differences import steady_kernels
 from steppe.profiler._format import Document
 
 
@@ -11,7 +11,7 @@ from steppe.profiler._format import Document
 class WorkChange:
     # 1.5 if the later run's work would have taken the earlier run half as long again.
     ratio: float = 1.0
-    # What brings the later run's times to the speed that the machine had in the earlier one.
+    # The factor that brings the later run's times to the machine's speed in the earlier run.
     to_earlier_speed: float = 1.0
 
 
@@ -22,8 +22,10 @@ class _Kind:
 
 
 def compare_work(before: Document, after: Document, scale: float) -> WorkChange:
-    """FLOPs, sorted elements and copied bytes do not add up, so each kind of kernel is priced at
-    what it cost in the earlier run. Only a new kind has to be priced by the later run's clock.
+    """Weighs each kind of kernel by the seconds that a unit of its work took in the earlier run.
+
+    FLOPs, sorted elements and copied bytes could not be added up otherwise. Only a kind that is new
+    has to be weighed by the later run's clock.
     """
     old, new = _kinds(before, 1.0), _kinds(after, scale)
     shared = old.keys() & new.keys()
@@ -42,7 +44,7 @@ def compare_work(before: Document, after: Document, scale: float) -> WorkChange:
 def _kinds(run: Document, scale: float) -> dict[tuple[str, str], _Kind]:
     """Across all layers, so that work which only moved to another line is no change."""
     kinds: dict[tuple[str, str], _Kind] = defaultdict(_Kind)
-    for kernel in own_kernels(run):
+    for kernel in steady_kernels(run):
         unit = next((unit for unit in ("flops", "elements") if kernel[unit]), "bytes")
         kind = kinds[kernel["kernel"], unit]
         kind.seconds += scale * kernel["seconds"]

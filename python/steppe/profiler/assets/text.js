@@ -15,7 +15,7 @@ function svg(tag, attributes = {}, ...children) {
   return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-// The policy forbids style attributes, but not this.
+// The page's content security policy forbids style attributes, but allows the `style` property.
 function styled(node, style) {
   Object.assign(node.style, style);
   return node;
