@@ -15,11 +15,9 @@ namespace steppe::graph {
 namespace {
 
 struct LabelSites {
-  struct Largest {
-    double size = -1;
-    std::string line;
-  };
-  std::map<Op, Largest> ops;
+  // The elements that each op has visited at each line. An op that has no line of its own, because
+  // a library's layer recorded it, is under the empty line.
+  std::map<std::pair<Op, std::string>, double> elements;
   std::string made_at, called_at;
 };
 
@@ -45,14 +43,6 @@ SiteTable& site_table() {
   return *table;
 }
 
-// These cost about ten times as much as plain arithmetic.
-bool is_costly_function(std::string_view op) {
-  constexpr std::string_view kOps[] = {"exp",     "expm1", "log",          "log1p",      "tanh",
-                                       "sigmoid", "erf",   "sin",          "cos",        "power",
-                                       "arctan2", "mod",   "floor_divide", "random_bits"};
-  return std::ranges::find(kOps, op) != std::end(kOps);
-}
-
 }  // namespace
 
 void want_op_sites(int change) { reasons_for_sites += change; }
@@ -63,16 +53,14 @@ void note_op_site(const Node& node) {
     return;
   const auto size = static_cast<double>(
       std::max(element_count(node.spec.shape), element_count(node.inputs[0]->spec.shape)));
-  SiteTable& table = site_table();
-  {
-    const std::lock_guard lock(table.mutex);
-    LabelSites* const sites = table.of(*node.label);
-    if (sites == nullptr || size <= sites->ops[node.op].size) return;
-  }
-  // The host may run code of its own for this, so no lock is held.
+  // The host may run code of its own for this, so no lock is held yet.
   std::string line = source_line();
+  SiteTable& table = site_table();
   const std::lock_guard lock(table.mutex);
-  table.labels[*node.label].ops[node.op] = {size, std::move(line)};
+  LabelSites* const sites = table.of(*node.label);
+  if (sites == nullptr) return;
+  if (line == sites->called_at) line.clear();
+  sites->elements[{node.op, std::move(line)}] += size;
 }
 
 void note_layer_site(const std::string& made_at) {
@@ -82,38 +70,27 @@ void note_layer_site(const std::string& made_at) {
   const std::lock_guard lock(table.mutex);
   LabelSites* const sites = table.of(*current_label());
   if (sites == nullptr) return;
-  if (sites->made_at != made_at) sites->ops.clear();
-  // Ops that were put at the line of the layer's previous call move to the line of this call.
-  for (auto& [op, largest] : sites->ops) {
-    if (largest.line == sites->called_at) largest.line = called_at;
-  }
+  if (sites->made_at != made_at) sites->elements.clear();
   sites->made_at = made_at;
   sites->called_at = called_at;
 }
 
-OpSite site_of_kernel(std::string_view label, std::string_view kernel) {
+std::string site_of_op(std::string_view label, std::string_view op_name) {
   SiteTable& table = site_table();
   const std::lock_guard lock(table.mutex);
   const auto found = table.labels.find(label);
-  if (found == table.labels.end()) return {};
+  if (found == table.labels.end()) return "";
   const LabelSites& sites = found->second;
-  // Prefers an op that matches the kernel, and among those the costliest. If none matches, the line
-  // is that of the costliest op.
-  std::pair<bool, double> best{false, -1};
-  OpSite site;
-  for (const auto& [op, largest] : sites.ops) {
-    const std::string_view name = primitive(op).name;
-    const bool matches =
-        kernel == "map" ? is_elementwise(op) : name == (kernel == "product" ? "dot" : kernel);
-    const bool is_costly = !is_elementwise(op) || is_costly_function(name);
-    const std::pair rank{matches, largest.size * (is_costly ? 10 : 1)};
-    if (rank <= best) continue;
-    best = rank;
-    site = {matches && is_costly ? name : "", largest.line};
+  // For each line, the elements of that op and those of all ops.
+  std::map<std::string_view, std::pair<double, double>> lines;
+  for (const auto& [site, elements] : sites.elements) {
+    auto& [of_op, of_all] = lines[site.second];
+    if (primitive(site.first).name == op_name) of_op += elements;
+    of_all += elements;
   }
-  if (!sites.made_at.empty() && (site.line.empty() || site.line == sites.called_at))
-    site.line = sites.made_at;
-  return site;
+  const auto best =
+      std::ranges::max_element(lines, {}, [](const auto& line) { return line.second; });
+  return best == lines.end() || best->first.empty() ? sites.made_at : std::string(best->first);
 }
 
 }  // namespace steppe::graph

@@ -15,12 +15,9 @@ void note_op_site(const Node& node);
 // library's layer, are put at `made_at`.
 void note_layer_site(const std::string& made_at);
 
-struct OpSite {
-  std::string_view op;
-  std::string line;
-};
-// The op under that label which a kernel of that name most likely runs. Empty where unknown.
-OpSite site_of_kernel(std::string_view label, std::string_view kernel);
+// The line at which the primitive of that name did most of its work under that label. If it did
+// none, the line at which all ops did most. Empty where unknown.
+std::string site_of_op(std::string_view label, std::string_view op_name);
 
 // While one exists, this thread's programs compute a variable's first value.
 class InitialiserScope {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/profiler/needs.h"
+
 namespace steppe::lowering {
 
 using graph::key;
@@ -37,7 +39,7 @@ void Walk::run(const Places& parameters) {
   }
   deliver(destinations_.early());
   for (const Tensors& entry : schedule_) {
-    builder_.set_label(entry.back()->label);
+    builder_.set_label(runtime::profiler::label_of_fused(entry));
     lower_entry(entry);
     after_entry(entry);
   }

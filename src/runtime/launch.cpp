@@ -16,6 +16,7 @@
 #include "runtime/numerics_check.h"
 #include "runtime/plan_overrides.h"
 #include "runtime/profiler/hooks.h"
+#include "runtime/profiler/needs.h"
 #include "steppe/config.h"
 #include "system/library.h"
 
@@ -98,7 +99,7 @@ std::shared_ptr<const Executable> compile_to_fit(const ProgramMaker& make, const
     std::shared_ptr<const Executable> executable;
     try {
       program = compile::run_passes(std::move(program), device.passes(memory_pressure));
-      executable = device.load(program);
+      executable = profiler::with_needs(device.load(program), program.graph);
     } catch (const MemoryError&) {
       // A tensor is too large for one of the device's buffers, but its smaller blocks may not be.
       if (memory_pressure == compile::kMaxMemoryPressure && !leanest) throw;
@@ -133,7 +134,8 @@ std::shared_ptr<const Executable> load_planned(
   const ProfileSpan span(Phase::Compiling, profiler::current_subject().name);
   const std::optional<compile::Program> program = plan();
   if (!program) return nullptr;
-  std::shared_ptr<const Executable> executable = device.load(*program);
+  std::shared_ptr<const Executable> executable =
+      profiler::with_needs(device.load(*program), program->graph);
   const std::int64_t need = memory_need(*program, *executable);
   if (need > memory_limit_on(device)) return nullptr;
   note_planned_peak(need);

@@ -1,5 +1,6 @@
 """What a profile records. No test here depends on how long anything takes."""
 
+import importlib.util
 import signal
 import sys
 import threading
@@ -13,6 +14,7 @@ import pytest
 import steppe
 import steppe.numpy as xp
 from steppe import profiler
+from steppe.profiler import _lines
 
 X = np.random.default_rng(0).normal(size=(64, 8)).astype("float32")
 
@@ -157,6 +159,62 @@ def test_one_call_that_holds_the_loop_is_the_steady_state():
     assert not function_named(p, "the initialisers")["steady"]
 
 
+def test_programs_that_run_once_around_a_loop_are_set_up_however_costly():
+    prepare = steppe.function(xp.argsort)
+
+    @steppe.function
+    def step(x):
+        return x + 1
+
+    with steppe.profile() as p:
+        prepare(np.tile(X, (16, 16)))
+        for _ in range(3):
+            step(X)
+        np.asarray(xp.sort(xp.asarray(X)))
+    assert [f["name"] for f in p.data["functions"] if f["runs"] and f["steady"]] == ["step"]
+
+
+def test_a_fused_kernel_names_its_costliest_op_and_that_line_in_both_passes():
+    class Waves(keras.layers.Layer):
+        def call(self, x):
+            x = keras.ops.sin(keras.ops.exp(x))
+            for _ in range(5):
+                x = keras.ops.sin(x)
+            return x
+
+    with steppe.profile() as p:
+        layers = [keras.layers.Dense(64, "relu"), Waves(name="waves"), keras.layers.Dense(8)]
+        model = keras.Sequential([keras.Input((8,)), *layers], name="m")
+        model.compile("sgd", "mse")
+        model.train_on_batch(X, X)
+    site = f"test_accounts.py:{Waves.call.__code__.co_firstlineno + 3}"
+    fused = [k for k in p.data["kernels"] if (k["layer"], k["kernel"]) == ("m/waves", "map")]
+    assert {(k["backward"], k["op"], k["site"]) for k in fused} == {
+        (False, "sin", site),
+        (True, "sin", site),
+    }
+
+
+def test_the_needs_of_a_while_loop_follow_the_iterations_that_ran():
+    weights = steppe.Variable(np.eye(256, dtype="float32"))
+
+    @steppe.function
+    def repeat(x, count):
+        def body(state):
+            with steppe.name_scope("cell"):
+                return state[0] + 1, state[1] @ weights
+
+        return steppe.while_loop(lambda s: s[0] < count + s[1][0, 0], body, (xp.asarray(0), x))[1]
+
+    def needed_bytes(count):
+        with steppe.profile() as p:
+            repeat(np.zeros((8, 256), "float32"), xp.asarray(count))
+        return sum(k["needed_bytes"] for k in p.data["kernels"] if k["flops"])
+
+    assert needed_bytes(10) == pytest.approx(10 * 256 * 256 * 4, rel=0.15)
+    assert needed_bytes(30) == pytest.approx(3 * needed_bytes(10))
+
+
 class Options:
     pass
 
@@ -225,6 +283,11 @@ def test_a_wait_between_steps_is_seen_at_its_line():
     site = f"test_accounts.py:{pause.__code__.co_firstlineno + 1}"
     assert ("python", site, "own") in [(x["phase"], x["site"], x["kind"]) for x in p.data["lines"]]
     assert signal.getsignal(signal.SIGURG) == signal.SIG_DFL
+
+
+def test_the_modules_that_tell_the_kinds_of_line_exist():
+    for name in (*_lines._RECORDING, *_lines._CALLING, *_lines._WRAPPERS):
+        assert importlib.util.find_spec(name.rstrip(".")), name
 
 
 def test_a_generator_in_a_loop_of_ones_own_is_named():

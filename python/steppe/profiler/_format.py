@@ -41,7 +41,8 @@ _SCHEMA: Document = {
         dict.fromkeys(["function", "layer", "kernel", "precision"], str)
         | dict.fromkeys(["backward", "plain"], bool)
         | dict.fromkeys(["seconds", "flops", "elements", "bytes", "memory_bytes"], float)
-        | {"site": str, "floor_seconds": float, "calls": float}
+        | {"op": str, "site": str}
+        | dict.fromkeys(["floor_seconds", "calls", "needed_bytes"], float)
     ],
     "lines": [
         dict.fromkeys(["phase", "site", "callee", "kind"], str) | {"seconds": float, "visits": int}
@@ -65,11 +66,11 @@ _SCHEMA: Document = {
     ],
     "gpu": {str: float},
 }
-# A profile may lack these fields of its own, and of the rows of two lists.
+# Fields that were added within version 1, which a profile may lack: at the top, and in two lists.
 _ADDED = {
     "": ("ranks", "gpu"),
     "functions": ("steady",),
-    "kernels": ("site", "floor_seconds", "calls"),
+    "kernels": ("op", "site", "floor_seconds", "calls", "needed_bytes"),
 }
 _KINDS = {str: "text", bool: "true or false", int: "a count", float: "a number from 0 up"}
 

@@ -23,14 +23,20 @@ _RECORDING = (
     "steppe.tf._tape",
 )
 _RECORDING_FUNCTIONS = frozenset(["_run_eagerly", "run_untraced"])
+# Code in these modules is the overhead around a call of a traced function.
 _CALLING = (
     "steppe._function",
     "steppe.tf._function",
     "keras_steppe.src.replays",
     "keras_steppe.src.trainer",
 )
-# They say nothing about what was called.
-_WRAPPERS = ("keras.src.utils.traceback_utils", "contextlib", "importlib.")
+# These modules wrap other code, so their frames say nothing about what was called.
+_WRAPPERS = (
+    "keras.src.utils.traceback_utils",
+    "keras_steppe.src.amendments.",
+    "contextlib",
+    "importlib.",
+)
 
 
 class LineSampler:
@@ -54,6 +60,7 @@ class LineSampler:
 
 
 def _on_tick(_: int, frame: FrameType | None) -> None:
+    """Reports the innermost line of the user's code, and the library function that it called."""
     ticks = profiler.take_ticks()
     innermost, callee, module, is_recording = frame, "", "", False
     while frame is not None and file_names[frame.f_code.co_filename] is None:
@@ -74,6 +81,8 @@ def _on_tick(_: int, frame: FrameType | None) -> None:
     elif module.startswith(_CALLING):
         kind = profiler.LineKind.CALLING
     package = module.partition(".")[0].removesuffix("_steppe")
+    if "<locals>" in callee:  # The name of a library's wrapper would only confuse.
+        callee = ""
     called = f"import {package}" if callee == "<module>" else callee and f"{package}: {callee}"
     if kind == profiler.LineKind.OWN and (source := _source_of_batches(innermost)):
         kind, called = profiler.LineKind.GENERATING, source

@@ -1,5 +1,6 @@
-// Turns a profile's accounts into findings: time in the steady state that is far above its floor.
-// A kernel's floor follows from its work. That of the time between programs is zero.
+// Turns a profile's measurements into findings: time in the steady state that is far above its
+// floor. A kernel's floor follows from its layer's needs. The floor of the time between programs is
+// zero.
 #pragma once
 
 #include <algorithm>
@@ -13,26 +14,25 @@ namespace steppe::runtime::profiler {
 struct Diagnosis {
   explicit Diagnosis(const Report& given);
 
-  // Keeps a finding that has lost at least `least_share` of the working time.
-  void add(double least_share, Finding finding);
+  // Keeps the finding, and returns true, if it has lost at least `least_share` of the steady state.
+  bool add(double least_share, Finding finding);
   // Such as "61% of the steady state".
   std::string share(double seconds) const;
-  // Empty if the report does not have it.
+  // Empty if the report does not have that setting.
   std::string setting(const std::string& name) const;
   // The steady state's time in programs, whatever its phase.
   double computing() const;
 
   const Report& report;
-  // The steady state: the run's time less what it pays once, which must not hide what each step
-  // pays.
-  double working;
-  // The time that getting fresh memory has cost, which shows in other accounts too.
-  double paging = 0;
+  // The run's time without what it pays only once, which must not hide what each step pays.
+  double steady_seconds;
+  // What page faults on fresh memory cost. It is also part of the time of whatever touched the
+  // memory, so a later finding subtracts it.
+  double paging_seconds = 0;
+  // The gains of the findings about floors. A setting can gain only on the time that is left.
+  double above_floor_seconds = 0;
   std::vector<Finding> findings;
 };
-
-// The part of a kernel's floor that its bytes to and from memory account for.
-double floor_of_bytes(const Kernel& kernel, const Machine& machine);
 
 void find_kept_memory(Diagnosis& d);
 void find_time_outside_programs(Diagnosis& d);
@@ -49,7 +49,7 @@ double seconds_where(const Items& items, const Test& test) {
   return seconds;
 }
 
-// Lists have the costliest first.
+// The first item that passes the test, or null. A report's lists have the costliest first.
 template <class Items, class Test>
 const typename Items::value_type* costliest(const Items& items, const Test& test) {
   const auto found = std::find_if(items.begin(), items.end(), test);

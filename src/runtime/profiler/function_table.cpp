@@ -3,6 +3,7 @@
 #include "graph/labels.h"
 #include "graph/message.h"
 #include "graph/where_recorded.h"
+#include "runtime/profiler/needs.h"
 
 namespace steppe::runtime::profiler {
 namespace {
@@ -11,7 +12,8 @@ constexpr std::size_t kMostFunctions = 200;
 constexpr std::size_t kMostPrograms = 64;
 constexpr std::size_t kMostKernels = 20'000;
 constexpr std::size_t kMostExplanations = 20;
-// One that makes variables, one for whole batches, and one for the last batch.
+// A healthy step is traced once to make its variables, once for whole batches, and once for the
+// short last batch.
 constexpr std::int64_t kUsualTraces = 3;
 
 template <class Explanations>
@@ -29,6 +31,40 @@ std::string list_of(std::span<const TensorSpec> specs) {
   return text;
 }
 
+bool is_named(const StepInfo* step, std::string_view kernel) {
+  return step != nullptr && step->kernel != nullptr && *step->kernel == kernel;
+}
+
+bool is_loop(const StepInfo* step) { return is_named(step, "scan") || is_named(step, "while"); }
+
+// The name of the op whose source line is the kernel's.
+std::string_view op_to_locate(const Kernel& kernel) {
+  if (!kernel.op.empty()) return kernel.op;
+  if (kernel.name == "product") return "dot";
+  if (kernel.name == "while") return "while_loop";
+  if (kernel.name == "scatter" && kernel.is_backward) return "gather";
+  return kernel.name;
+}
+
+// Lists the part of the compute phase that no program took as kernels, so that the kernels add up
+// to the phase: a sampler's own work, and the batch loop's few microseconds around each step.
+void add_time_between_programs(Report& report) {
+  double sampler = 0;
+  for (const Activity& activity : report.activities) {
+    if (activity.phase == Phase::Compute && activity.name == kSampler) sampler += activity.seconds;
+  }
+  for (const Function& function : report.functions)
+    sampler -= function.is_repeated ? function.seconds : 0;
+  if (sampler > 0)
+    report.kernels.push_back(
+        {.function = kSampler, .layer = kSampler, .name = kSampler, .seconds = sampler});
+  double loop = report.phases[Phase::Compute] - std::max(sampler, 0.0);
+  for (const Function& function : report.functions)
+    loop -= function.phase == Phase::Compute || function.is_repeated ? function.seconds : 0;
+  if (loop > 0 && std::ranges::count(report.activities, kGathering, &Activity::name) > 0)
+    report.kernels.push_back({.layer = "(between steps)", .name = "loop", .seconds = loop});
+}
+
 }  // namespace
 
 FunctionTable::Named& FunctionTable::named(std::string_view name) {
@@ -44,11 +80,12 @@ FunctionTable::Program& FunctionTable::program(const Runs& runs) {
     const auto oldest = std::min_element(programs_.begin(), programs_.end(), [](auto& a, auto& b) {
       return a.second.last_use < b.second.last_use;
     });
-    share_out(oldest->second, earlier_);
+    add_kernels(oldest->second, earlier_);
     programs_.erase(oldest);
   }
   Program& added = programs_[runs.executable.get()] = {runs.executable, &named(runs.subject.name)};
   added.steps.resize(runs.executable->steps().size());
+  for (const StepInfo& info : runs.executable->steps()) added.named->has_loop |= is_loop(&info);
   return added;
 }
 
@@ -57,7 +94,7 @@ std::int64_t FunctionTable::add(const Runs& runs, Phase phase, StepSample sample
   own.named->last_use = own.last_use = ++clock_;
   own.runs += runs.count;
   own.seconds += runs.seconds;
-  own.thread_seconds += runs.seconds * runs.side_by_side;
+  own.thread_seconds += runs.seconds * runs.concurrency;
   if (!runs.times.empty()) ++own.timed_runs;
   for (std::size_t first = 0; first < runs.times.size(); first += own.steps.size()) {
     for (std::size_t i = 0; i < own.steps.size(); ++i) {
@@ -81,7 +118,8 @@ std::int64_t FunctionTable::add(const Runs& runs, Phase phase, StepSample sample
   sample.rows = has_rows ? subject.arguments[0].shape[0] : 0;
   function.rows += sample.rows * runs.count;
   if (sample.seconds > 0) own.named->samples.add(sample);
-  // By work, so that two runs agree. The margin keeps the text from being made on every run.
+  // The costliest program is chosen by work, not time, so that two profiles choose the same. The
+  // margin keeps `arguments` from being formatted again on every run.
   const Work work = runs.executable->work();
   const double cost =
       static_cast<double>(own.runs) * static_cast<double>(work.product_flops + work.elements + 1);
@@ -119,114 +157,138 @@ void FunctionTable::note(Note what, std::string_view name, std::string_view caus
 
 // A program's time is shared among its steps, and a loop's among those of its body, in proportion
 // to what they took when timed. So waiting for other threads is spread over the work waited for.
-void FunctionTable::share_out(const Program& program, Kernels& kernels) {
+std::vector<FunctionTable::StepShare> FunctionTable::shares_of(const Program& program) {
   const std::span<const StepInfo> infos = program.executable->steps();
-  const auto row = [&](const std::string* label, const StepInfo& info) -> Kernel& {
-    if (kernels.size() >= kMostKernels) label = graph::intern(kOthers);
-    Kernel& kernel = kernels[{program.named, label, info.kernel, info.dtype}];
-    if (!kernel.name.empty()) return kernel;
-    const graph::LabelParts parts = graph::parts_of_label(label);
-    return kernel = {program.named->function.name,
-                     std::string(parts.place),
-                     parts.is_backward,
-                     info.kernel != nullptr ? *info.kernel : "program",
-                     info.work.product_flops > 0 ? std::string(name_of(info.dtype)) : "",
-                     info.is_plain};
-  };
-  if (program.timed_runs == 0) {
-    row(nullptr, {}).seconds += program.seconds;
-    return;
-  }
-  // These are indexed by step number plus one, and the program itself comes first.
-  struct Share {
-    double seconds = 0;
-    std::int64_t inner_nanoseconds = 0;
-    const std::string* label = nullptr;
-    // The calls of the outermost row blocks that it is, or lies in.
-    std::int64_t block_calls = 0;
-  };
-  std::vector<Share> shares(infos.size() + 1);
+  const double runs_per_timed =
+      static_cast<double>(program.runs) / static_cast<double>(program.timed_runs);
+  // Indexed by step number plus one. The program itself comes first.
+  std::vector<StepShare> shares(infos.size() + 1);
   shares[0].seconds = program.seconds;
   for (std::size_t i = 0; i < infos.size(); ++i)
     shares[infos[i].parent + 1].inner_nanoseconds += program.steps[i].nanoseconds;
-  const double runs_per_timed =
-      static_cast<double>(program.runs) / static_cast<double>(program.timed_runs);
+  // A loop comes after its body, so this order visits it first.
   for (std::size_t i = infos.size(); i-- > 0;) {
     const StepInfo& info = infos[i];
-    const Share& outer = shares[info.parent + 1];
-    Share& own = shares[i + 1];
+    const StepShare& outer = shares[info.parent + 1];
+    StepShare& own = shares[i + 1];
+    own.info = &info;
     own.label = info.label != nullptr ? info.label : outer.label;
-    own.block_calls = outer.block_calls == 0 && info.kernel != nullptr && *info.kernel == "row"
-                          ? program.steps[i].calls
-                          : outer.block_calls;
+    own.calls = static_cast<double>(program.steps[i].calls) * runs_per_timed;
+    own.row_block_calls =
+        outer.row_block_calls == 0 && is_named(&info, "row") ? own.calls : outer.row_block_calls;
+    own.while_iterations = is_named(outer.info, "while") ? own.calls : outer.while_iterations;
+    own.is_in_loop = outer.is_in_loop || is_loop(outer.info);
     if (program.steps[i].nanoseconds == 0) continue;
     own.seconds = outer.seconds * static_cast<double>(program.steps[i].nanoseconds) /
                   static_cast<double>(outer.inner_nanoseconds);
-    if (own.inner_nanoseconds > 0) continue;
-    Kernel& kernel = row(own.label, info);
-    const double calls = static_cast<double>(program.steps[i].calls) * runs_per_timed;
-    kernel.is_on_host = info.is_on_host;
-    kernel.is_recursion = kernel.name == "scan" || kernel.name == "while";
-    kernel.side_by_side = program.seconds > 0 ? program.thread_seconds / program.seconds : 1;
-    kernel.calls += calls;
-    kernel.meetings +=
-        own.block_calls > 0 ? static_cast<double>(own.block_calls) * runs_per_timed : calls;
-    kernel.seconds += own.seconds;
-    kernel.flops += calls * static_cast<double>(info.work.product_flops);
-    kernel.elements += calls * static_cast<double>(info.work.elements);
-    kernel.bytes += calls * static_cast<double>(info.work.bytes);
-    kernel.memory_bytes += calls * static_cast<double>(info.work.memory_bytes);
+  }
+  std::erase_if(shares, [](const StepShare& share) {
+    return share.info == nullptr || share.seconds == 0 || share.inner_nanoseconds > 0;
+  });
+  return shares;
+}
+
+Kernel& FunctionTable::row(Kernels& kernels, const Named& named, const std::string* label,
+                           const StepInfo& info) {
+  if (kernels.size() >= kMostKernels) label = graph::intern(kOthers);
+  Kernel& kernel = kernels[{&named, label, info.kernel, info.dtype}];
+  if (!kernel.name.empty()) return kernel;
+  const graph::LabelParts parts = graph::parts_of_label(label);
+  return kernel = {named.function.name,
+                   std::string(parts.place),
+                   parts.is_backward,
+                   info.kernel != nullptr ? *info.kernel : "program",
+                   info.work.product_flops > 0 ? std::string(name_of(info.dtype)) : "",
+                   info.is_plain};
+}
+
+// A layer's needs are divided among its products by their time. All its other kernels together get
+// the same needs again, since they have to read and write the same values.
+void FunctionTable::add_kernels(const Program& program, Kernels& kernels) {
+  if (program.timed_runs == 0) {
+    row(kernels, *program.named, nullptr, {}).seconds += program.seconds;
+    return;
+  }
+  struct LayerTotals {
+    double product_seconds = 0, other_seconds = 0, while_iterations = 0;
+  };
+  std::map<std::string_view, LayerTotals> layers;
+  const std::vector<StepShare> shares = shares_of(program);
+  for (const StepShare& share : shares) {
+    LayerTotals& layer = layers[graph::parts_of_label(share.label).place];
+    (share.info->work.product_flops > 0 ? layer.product_seconds : layer.other_seconds) +=
+        share.seconds;
+    layer.while_iterations = std::max(layer.while_iterations, share.while_iterations);
+  }
+  const Needs* const needs = needs_of(program.executable);
+  for (const StepShare& share : shares) {
+    const Work& work = share.info->work;
+    Kernel& kernel = row(kernels, *program.named, share.label, *share.info);
+    kernel.is_on_host = share.info->is_on_host;
+    kernel.is_whole_loop = is_loop(share.info);
+    kernel.is_in_loop |= share.is_in_loop;
+    kernel.concurrency = program.thread_seconds / program.seconds;
+    kernel.calls += share.calls;
+    kernel.barriers += share.row_block_calls > 0 ? share.row_block_calls : share.calls;
+    kernel.seconds += share.seconds;
+    kernel.flops += share.calls * static_cast<double>(work.product_flops);
+    kernel.elements += share.calls * static_cast<double>(work.elements);
+    kernel.bytes += share.calls * static_cast<double>(work.bytes);
+    kernel.memory_bytes += share.calls * static_cast<double>(work.memory_bytes);
+
+    const std::string_view place = graph::parts_of_label(share.label).place;
+    // Copies that the compiler adds belong to no layer, and are taken to be needed.
+    if (needs == nullptr || place.empty() || !needs->contains(place)) {
+      kernel.need.add({static_cast<double>(work.bytes), 0, static_cast<double>(work.elements)},
+                      share.calls);
+      continue;
+    }
+    const LayerNeeds& own = needs->at(place);
+    const LayerTotals& layer = layers.at(place);
+    const double part =
+        share.seconds / (work.product_flops > 0 ? layer.product_seconds : layer.other_seconds);
+    kernel.need.add(own.per_run, part * static_cast<double>(program.runs));
+    kernel.need.add(own.per_iteration, part * layer.while_iterations);
+    if (kernel.name == "map") kernel.op = own.main_op;
   }
 }
 
-bool FunctionTable::is_steady(const Named& own, const Named* main) {
+// A function that ran only once or twice is set-up if a loop follows it. If it is neither traced
+// nor has a loop inside, then any loop makes it set-up, as with the analysis of a run's results.
+bool FunctionTable::is_steady(const Named& own) const {
+  // A function with a loop inside, such as one that generates text, stays the steady state unless
+  // the later loop took this share of its time.
+  constexpr double kLeastShare = 0.05;
   if (own.function.name == graph::InitialiserScope::kName) return false;
-  return main == nullptr || own.function.runs >= kRunsOfALoop || own.last_use >= main->first_use;
+  if (own.function.runs >= kRunsOfALoop) return true;
+  return std::ranges::none_of(functions_, [&](const auto& entry) {
+    const auto& [name, other] = entry;
+    if (name == graph::InitialiserScope::kName ||
+        !(other.has_loop || other.function.runs >= kRunsOfALoop))
+      return false;
+    const bool follows = other.first_use > own.last_use;
+    return own.has_loop ? follows && other.function.seconds > kLeastShare * own.function.seconds
+                        : follows || !own.function.is_traced;
+  });
 }
 
 void FunctionTable::write(Report& report) const {
-  // The main loop is the costliest function that recurs, or that may hold the loop in its trace.
-  const Named* main = nullptr;
-  for (const auto& [name, own] : functions_) {
-    const Function& function = own.function;
-    if (is_steady(own, nullptr) && (function.is_traced || function.runs >= kRunsOfALoop) &&
-        (main == nullptr || function.seconds > main->function.seconds))
-      main = &own;
-  }
+  std::map<const Named*, bool> steady;
   for (const auto& [name, own] : functions_) {
     Function& function = report.functions.emplace_back(own.function);
-    function.is_steady = is_steady(own, main);
+    function.is_steady = steady[&own] = is_steady(own);
     function.samples = own.samples.values();
     function.retraced = most_frequent(own.retraced);
     function.untraced = most_frequent(own.untraced);
   }
   Kernels kernels = earlier_;
-  for (const auto& [executable, own] : programs_) share_out(own, kernels);
+  for (const auto& [executable, own] : programs_) add_kernels(own, kernels);
   for (auto& [key, kernel] : kernels) {
-    kernel.is_steady = is_steady(*std::get<const Named*>(key), main);
-    graph::OpSite site = graph::site_of_kernel(kernel.layer, kernel.name);
-    kernel.op = site.op;
-    kernel.site = std::move(site.line);
+    kernel.is_steady = steady.at(std::get<const Named*>(key));
+    kernel.site = graph::site_of_op(kernel.layer, op_to_locate(kernel));
     report.kernels.push_back(std::move(kernel));
   }
-
-  // A sampler's own work is what its span took besides its programs.
-  double rest = 0;
-  for (const Activity& activity : report.activities) {
-    if (activity.phase == Phase::Compute && activity.name == kSampler) rest += activity.seconds;
-  }
-  for (const Function& function : report.functions)
-    rest -= function.is_repeated ? function.seconds : 0;
-  if (rest > 0)
-    report.kernels.push_back(
-        {.function = kSampler, .layer = kSampler, .name = kSampler, .seconds = rest});
-  // A batch loop also takes a few microseconds around each step, which count if steps are tiny.
-  double between = report.phases[Phase::Compute] - std::max(rest, 0.0);
-  for (const Function& function : report.functions)
-    between -= function.phase == Phase::Compute || function.is_repeated ? function.seconds : 0;
-  const auto gathers = [](const Activity& activity) { return activity.name == kGathering; };
-  if (between > 0 && std::any_of(report.activities.begin(), report.activities.end(), gathers))
-    report.kernels.push_back({.layer = "(between steps)", .name = "loop", .seconds = between});
+  add_time_between_programs(report);
   sort_costliest_first(report.functions);
   sort_costliest_first(report.kernels);
 }

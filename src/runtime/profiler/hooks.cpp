@@ -14,15 +14,18 @@ namespace steppe {
 namespace runtime::profiler {
 namespace {
 
-// Timing steps may take this share of a program's time, at about this much for each.
+// The share of a program's time that timing its steps may take.
 constexpr double kTimingBudget = 0.01;
+// Estimates of what timing costs: two readings of the clock on a CPU, a wait for the card on a GPU,
+// and a lock with a few look-ups to tell the recorders.
 constexpr double kSecondsToTimeAStep = 60e-9;
-// A GPU has to be waited for.
 constexpr double kSecondsToTimeALaunch = 20e-6;
 constexpr double kSecondsToReport = 1e-6;
+// A probe of the cores' speed takes 60 us, and so about 0.1% of the time.
 constexpr double kSecondsBetweenProbes = 0.05;
 
-struct Hub {
+// The running recorders, and what they share.
+struct Registry {
   std::mutex mutex;
   std::vector<Recorder*> recorders;
   ResultLedger ledger;
@@ -33,6 +36,7 @@ struct Hub {
 std::atomic<int> recorder_count = 0;
 // Open spans of Compute and Compiling, on all threads.
 std::atomic<int> engine_spans = 0;
+// The threads that have a LoopMeter, and how many this one has.
 std::atomic<int> threads_in_loops = 0;
 thread_local int loop_meters = 0;
 
@@ -41,13 +45,13 @@ void want_lines(int change) {
   graph::want_op_sites(change);
 }
 
-Hub& hub() {
-  static Hub* instance = [] {
+Registry& registry() {
+  static Registry* instance = [] {
     pthread_atfork(nullptr, nullptr, [] {
-      instance = new Hub;
+      instance = new Registry;
       want_lines(-recorder_count.exchange(0));
     });
-    return new Hub;
+    return new Registry;
   }();
   return *instance;
 }
@@ -55,9 +59,9 @@ Hub& hub() {
 // The clock is read under the lock, so that no recorder sees time go back.
 template <class Tell>
 void tell_recorders(const Tell& tell) {
-  const std::lock_guard lock(hub().mutex);
+  const std::lock_guard lock(registry().mutex);
   const double time = now();
-  for (Recorder* recorder : hub().recorders) tell(*recorder, time);
+  for (Recorder* recorder : registry().recorders) tell(*recorder, time);
 }
 
 double cost_of_timing(StepTimes times, bool is_on_host = true) {
@@ -68,9 +72,9 @@ double cost_of_timing(StepTimes times, bool is_on_host = true) {
 
 void probe_if_due(double time) {
   {
-    const std::lock_guard lock(hub().mutex);
-    if (time - hub().last_probe < kSecondsBetweenProbes) return;
-    hub().last_probe = time;
+    const std::lock_guard lock(registry().mutex);
+    if (time - registry().last_probe < kSecondsBetweenProbes) return;
+    registry().last_probe = time;
   }
   const double speed = probe_core_speed();
   tell_recorders([&](Recorder& recorder, double) { recorder.add_core_speed(speed); });
@@ -79,27 +83,28 @@ void probe_if_due(double time) {
 }  // namespace
 
 std::unique_ptr<Recorder> start_recorder(const ProfileOptions& options) {
-  const std::lock_guard lock(hub().mutex);
-  auto recorder = std::make_unique<Recorder>(options, hub().ledger);
-  hub().recorders.push_back(recorder.get());
+  const std::lock_guard lock(registry().mutex);
+  auto recorder = std::make_unique<Recorder>(options, registry().ledger);
+  registry().recorders.push_back(recorder.get());
   ++recorder_count;
   want_lines(1);
   return recorder;
 }
 
 void stop_recorder(const Recorder& recorder) {
-  const std::lock_guard lock(hub().mutex);
-  if (std::erase(hub().recorders, &recorder) == 0) return;
+  const std::lock_guard lock(registry().mutex);
+  if (std::erase(registry().recorders, &recorder) == 0) return;
   --recorder_count;
   want_lines(-1);
 }
 
 void exclusively(const std::function<void()>& use) {
-  const std::lock_guard lock(hub().mutex);
+  const std::lock_guard lock(registry().mutex);
   use();
 }
 
 void measure_run(const std::shared_ptr<const Executable>& executable, const TimedRun& run) {
+  // What is left of the budget. Steps are timed again once it is no longer overdrawn.
   thread_local double spare_seconds = 0;
   const Subject subject = current_subject();
   bool times_steps = spare_seconds >= 0;
@@ -124,9 +129,9 @@ void measure_run(const std::shared_ptr<const Executable>& executable, const Time
 }
 
 void charge_result(graph::Storage& result, const std::string* label, const TensorSpec& spec) {
-  const std::lock_guard lock(hub().mutex);
-  if (const auto* page = hub().ledger.charge(result, current_subject().name, label, spec)) {
-    for (Recorder* recorder : hub().recorders) recorder->memory().after_charge(*page);
+  const std::lock_guard lock(registry().mutex);
+  if (const auto* entry = registry().ledger.charge(result, current_subject().name, label, spec)) {
+    for (Recorder* recorder : registry().recorders) recorder->memory().after_charge(*entry);
   }
 }
 
@@ -142,7 +147,8 @@ LoopMeter::~LoopMeter() {
   if (--loop_meters == 0) --threads_in_loops;
 }
 
-// Timing its steps slows a short run, so whole runs are timed in turn with their steps.
+// Timing the steps slows a short run, so the measurements alternate: one times a whole run, and the
+// next times its steps.
 void LoopMeter::measure(const TimedRun& run) {
   if (measured_++ % 2 == 0) {
     const double start = now();
@@ -160,10 +166,10 @@ void LoopMeter::measure(const TimedRun& run) {
 void LoopMeter::report(StepTimes times, double sample_seconds) {
   const std::int64_t count = std::exchange(uncounted_, 0);
   // Threads that run side by side share the time on the clock.
-  const int side_by_side = std::max(1, threads_in_loops.load());
-  const double seconds = run_seconds_ * static_cast<double>(count) / side_by_side;
+  const int concurrency = std::max(1, threads_in_loops.load());
+  const double seconds = run_seconds_ * static_cast<double>(count) / concurrency;
   tell_recorders([&](Recorder& recorder, double time) {
-    recorder.add_runs({executable_, subject_, count, seconds, times, side_by_side}, sample_seconds,
+    recorder.add_runs({executable_, subject_, count, seconds, times, concurrency}, sample_seconds,
                       time);
   });
 }
@@ -177,7 +183,7 @@ bool is_profiling() { return profiler::recorder_count.load(std::memory_order_rel
 ProfileSpan::ProfileSpan(Phase phase, std::string_view name) {
   if (!is_profiling()) return;
   profiler::tell_recorders([&](profiler::Recorder& recorder, double time) {
-    if (id_ == 0) id_ = ++profiler::hub().spans;
+    if (id_ == 0) id_ = ++profiler::registry().spans;
     recorder.open(id_, phase, name, time);
   });
   is_engine_ = phase == Phase::Compute || phase == Phase::Compiling;

@@ -1,4 +1,5 @@
-// Findings about the time in which no program runs.
+// Findings about the time in which no program runs. The least shares are judgements: each lies
+// above what the healthy scripts of tests/profiler/check_findings.py lose in that way.
 #include "runtime/profiler/diagnosis.h"
 #include "runtime/profiler/subject.h"
 
@@ -19,7 +20,7 @@ void waiting(Diagnosis& d, Phase phase, const char* kind, const char* verb, cons
   const Line* line = costliest(d.report.lines, [&](const Line& l) { return l.phase == phase; });
   const bool has_line =
       line != nullptr && line->kind == LineKind::Own && line->seconds > 0.3 * worst->seconds;
-  // Taking rows from arrays is the least that any input can cost, unless they are on a disk.
+  // No input is cheaper than rows from arrays, unless those are on a disk, so its share is higher.
   const bool is_gathering = worst->name == kGathering;
   d.add(is_gathering ? 0.5 : 0.2,
         {kind, seconds,
@@ -37,14 +38,14 @@ void validation(Diagnosis& d) {
   const double seconds = d.report.phases[Phase::Validation];
   const Activity* passes = costliest(
       d.report.activities, [](const Activity& a) { return a.phase == Phase::Validation; });
-  if (passes == nullptr || seconds < 0.3 * d.working) return;
+  if (passes == nullptr || seconds < 0.3 * d.steady_seconds) return;
   const std::int64_t count = std::max<std::int64_t>(passes->count, 1);
   const Function* step = costliest(d.report.functions, [](const Function& f) {
     return f.phase == Phase::Validation && f.rows > 0;
   });
   // A tenth of the rest is what validation usually takes.
   d.add(0.15,
-        {"validation", seconds - 0.1 * std::max(0.0, d.working - seconds),
+        {"validation", seconds - 0.1 * std::max(0.0, d.steady_seconds - seconds),
          message(d.share(seconds), " goes to validation: ", count_text(count),
                  count == 1 ? " pass" : " passes",
                  step == nullptr ? ""
@@ -55,7 +56,40 @@ void validation(Diagnosis& d) {
          "batches (validation_batch_size)."});
 }
 
-void untraced(Diagnosis& d, const Line& line, double seconds) {
+// The sampled lines of the caller's own code that recur between programs.
+bool is_between_steps(const Line& line) { return line.phase == Phase::Host && line.is_in_loop(); }
+
+bool has_untraced_step(const Report& report) {
+  return std::ranges::any_of(report.functions, [](const Function& f) {
+    return !f.is_traced && f.is_steady && f.runs >= kRunsOfALoop;
+  });
+}
+
+struct Lines {
+  // Null if there are none.
+  const Line* costliest;
+  double seconds;
+};
+
+// Ops that are recorded in a run with no untraced step count as the caller's own code.
+Lines lines_between_steps(const Report& report, LineKind kind) {
+  const LineKind of_recording = has_untraced_step(report) ? LineKind::Recording : LineKind::Own;
+  const auto is_chosen = [&](const Line& line) {
+    return is_between_steps(line) &&
+           (line.kind == LineKind::Recording ? of_recording : line.kind) == kind;
+  };
+  return {costliest(report.lines, is_chosen), seconds_where(report.lines, is_chosen)};
+}
+
+// A function that is traced too often gives up, and runs untraced from then on.
+const Function* function_that_gave_up(const Report& report) {
+  return costliest(report.functions,
+                   [](const Function& f) { return f.retraced.count > 1 && f.untraced.count > 0; });
+}
+
+void untraced(Diagnosis& d) {
+  const auto [line, seconds] = lines_between_steps(d.report, LineKind::Recording);
+  if (line == nullptr || function_that_gave_up(d.report) != nullptr) return;
   const Function* noted =
       costliest(d.report.functions, [](const Function& f) { return f.untraced.count > 0; });
   const std::string cost = message(d.share(seconds), " goes to recording its ops again and again");
@@ -64,73 +98,57 @@ void untraced(Diagnosis& d, const Line& line, double seconds) {
       {"untraced", seconds,
        noted != nullptr
            ? message(noted->name, " runs untraced because ", noted->untraced.cause, ": ", cost, ".")
-           : message("The step is untraced: ", cost, ", mostly at ", line.site, "."),
+           : message("The step is untraced: ", cost, ", mostly at ", line->site, "."),
        noted != nullptr
            ? noted->untraced.remedy
            : "Put the step in a function, and decorate it with @steppe.function or @tf.function."});
 }
 
-void host_code(Diagnosis& d) {
-  const Function* lazy = costliest(d.report.functions, [](const Function& f) {
-    return !f.is_traced && f.is_steady && f.runs >= kRunsOfALoop;
-  });
-  const auto is_recording = [&](const Line& line) {
-    return lazy != nullptr && line.kind == LineKind::Recording && line.phase == Phase::Host &&
-           line.is_in_loop();
-  };
-  if (const Line* line = costliest(d.report.lines, is_recording))
-    untraced(d, *line, seconds_where(d.report.lines, is_recording));
+void input_of_own_loop(Diagnosis& d) {
+  const auto [line, seconds] = lines_between_steps(d.report, LineKind::Generating);
+  if (line == nullptr) return;
+  d.add(0.2, {"input", seconds,
+              message(d.share(seconds), " is spent waiting for ", line->callee, ", most at ",
+                      line->site, "."),
+              "Prepare the batches ahead: before the loop, or in another thread or process."});
+}
 
-  const auto is_in_loop = [&](const Line& line) {
-    return line.phase == Phase::Host && line.is_in_loop() && !is_recording(line);
-  };
-  const auto is_generating = [&](const Line& line) {
-    return is_in_loop(line) && line.kind == LineKind::Generating;
-  };
-  if (const Line* line = costliest(d.report.lines, is_generating)) {
-    const double seconds = seconds_where(d.report.lines, is_generating);
-    d.add(0.2, {"input", seconds,
-                message(d.share(seconds), " is spent waiting for ", line->callee, ", most at ",
-                        line->site, "."),
-                "Prepare the batches ahead: before the loop, or in another thread or process."});
-  }
-  const auto is_own = [&](const Line& line) {
-    return is_in_loop(line) && line.kind != LineKind::Calling && !is_generating(line);
-  };
-  if (const Line* line = costliest(d.report.lines, is_own)) {
-    const double seconds = seconds_where(d.report.lines, is_own);
-    d.add(0.25,
-          {"python", seconds - d.paging,
-           message(d.share(seconds), " goes to ", d.report.language, " code between the steps, ",
-                   share_text(line->seconds, seconds), " of that at ", place_of(*line), "."),
-           "Move that work out of the loop or into the traced step, or do it less often."});
-  }
-  const auto is_calling = [&](const Line& line) {
-    return is_in_loop(line) && line.kind == LineKind::Calling;
-  };
-  if (const Line* line = costliest(d.report.lines, is_calling)) {
-    const double seconds = seconds_where(d.report.lines, is_calling);
-    d.add(0.5, {"small_calls", seconds,
-                message(d.share(seconds), " goes to the fixed cost of many small calls, at ",
-                        place_of(*line), "."),
-                "Do more in each call: pass many rows at once, or run longer epochs."});
-  }
-  if (d.report.lines.empty() && d.report.functions[0].runs >= 10) {
-    const double seconds = d.report.phases[Phase::Host];
-    d.add(0.5, {"host", seconds, message(d.share(seconds), " is spent outside the engine."),
-                lazy != nullptr ? "Wrap the step in `function`, so that its ops are recorded once."
-                                : "Mark the loop's own parts with spans, to see which one it is."});
-  }
+void own_code(Diagnosis& d) {
+  const auto [line, seconds] = lines_between_steps(d.report, LineKind::Own);
+  if (line == nullptr) return;
+  d.add(0.25,
+        {"python", seconds - d.paging_seconds,
+         message(d.share(seconds), " goes to ", d.report.language, " code between the steps, ",
+                 share_text(line->seconds, seconds), " of that at ", place_of(*line), "."),
+         "Move that work out of the loop or into the traced step, or do it less often."});
+}
+
+void small_calls(Diagnosis& d) {
+  const auto [line, seconds] = lines_between_steps(d.report, LineKind::Calling);
+  if (line == nullptr) return;
+  d.add(0.5, {"small_calls", seconds,
+              message(d.share(seconds), " goes to the fixed cost of many small calls, at ",
+                      place_of(*line), "."),
+              "Do more in each call: pass many rows at once, or run longer epochs."});
+}
+
+// Where no lines are sampled, as in C++, only the total is known.
+void unsampled_host(Diagnosis& d) {
+  if (!d.report.lines.empty() || d.report.functions[0].runs < 10) return;
+  const double seconds = d.report.phases[Phase::Host];
+  d.add(0.5, {"host", seconds, message(d.share(seconds), " is spent outside the engine."),
+              has_untraced_step(d.report)
+                  ? "Wrap the step in `function`, so that its ops are recorded once."
+                  : "Mark the loop's own parts with spans, to see which one it is."});
 }
 
 void tracing(Diagnosis& d, const Function& function) {
   const bool is_explained = function.retraced.count > 1;
-  // A function that is traced too often goes on untraced, and its ops are then compiled anew.
-  const Function* const gave_up = costliest(d.report.functions, [](const Function& f) {
-    return f.retraced.count > 1 && f.untraced.count > 0;
-  });
+  // The recording and compiling of untraced ops are charged to the function that gave up.
+  const Function* const gave_up = function_that_gave_up(d.report);
   if (gave_up != nullptr && !function.is_traced && gave_up != &function) return;
   double lost = function.repeated_setup_seconds;
+  if (gave_up == &function) lost += lines_between_steps(d.report, LineKind::Recording).seconds;
   for (const Function& other : d.report.functions) {
     if (gave_up == &function && !other.is_traced && &other != &function)
       lost += other.repeated_setup_seconds;
@@ -188,7 +206,11 @@ void find_time_outside_programs(Diagnosis& d) {
   waiting(d, Phase::Callbacks, "callback", "in ",
           "Do that work less often, such as once an epoch, or outside the training loop.");
   validation(d);
-  host_code(d);
+  untraced(d);
+  input_of_own_loop(d);
+  own_code(d);
+  small_calls(d);
+  unsampled_host(d);
   for (const Function& function : d.report.functions) tracing(d, function);
 }
 

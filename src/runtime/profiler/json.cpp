@@ -115,6 +115,7 @@ Json json_of(const Kernel& k) {
                  {"precision", k.precision},
                  {"plain", k.is_plain},
                  {"on_host", k.is_on_host},
+                 {"op", k.op},
                  {"site", k.site},
                  {"seconds", k.seconds},
                  {"floor_seconds", k.floor},
@@ -122,7 +123,8 @@ Json json_of(const Kernel& k) {
                  {"flops", k.flops},
                  {"elements", k.elements},
                  {"bytes", k.bytes},
-                 {"memory_bytes", k.memory_bytes}});
+                 {"memory_bytes", k.memory_bytes},
+                 {"needed_bytes", k.need.bytes}});
 }
 
 Json json_of(const Line& line, const Report& report) {

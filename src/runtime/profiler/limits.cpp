@@ -7,6 +7,7 @@
 
 #include "graph/storage.h"
 #include "runtime/profiler/hooks.h"
+#include "runtime/profiler/report.h"
 #include "runtime/thread_pool.h"
 #include "steppe/config.h"
 #include "system/machine.h"
@@ -21,8 +22,8 @@ double mean_rate(int threads, const std::string& isa, DType dtype, std::int64_t 
   return std::accumulate(rates.begin(), rates.end(), 0.0) / threads;
 }
 
-// These fill all of a core's issue slots, and so slow down whenever its other hardware thread is
-// busy, as kernels do. Multiply-adds alone would leave that thread room, and hardly notice it.
+// Independent additions fill all of a core's issue slots. So, like kernels, they slow down when the
+// core's other hardware thread is busy. A multiply-add loop leaves slots free, and would not.
 double addition_rate() {
   constexpr std::uint64_t kRounds = 60'000;
   std::uint64_t a = 0, b = 0, c = 0, d = 0, e = 0, f = 0, g = 0, h = 0;
@@ -42,7 +43,7 @@ double peak_rate(int threads, const std::string& isa, DType dtype) {
   return best * threads;
 }
 
-// Copies a block too large for the caches. It is left unmeasured where memory is short.
+// Measures the bandwidth by copying a block too large for the caches, unless memory is short.
 void measure_memory(Machine& machine, int threads) {
   constexpr std::int64_t kLeast = std::int64_t{64} << 20;
   const std::int64_t bytes =

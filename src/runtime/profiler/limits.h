@@ -1,17 +1,20 @@
 // Quick measurements of what this machine can do.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
-#include "runtime/profiler/report.h"
+#include "steppe/dtype.h"
 
 namespace steppe::runtime::profiler {
 
-// The calling thread's rate in products, in FLOP/s, over `rounds` rounds of about 3 ns. Defined in
-// cpu/.
+struct Report;
+
+// The calling thread's peak in FLOP/s, from a multiply-add loop of `rounds` rounds of about 3 ns
+// each. It is defined in cpu/.
 double multiply_add_rate(const std::string& isa, DType dtype, std::int64_t rounds);
 
-// Additions a second on the slowest of the pool's threads, for which a step waits. It takes 60 us.
+// Additions a second on the pool's slowest thread, which sets the pace of a step. It takes 60 us.
 double probe_core_speed();
 
 // Fills in the machine's rates, for the setting and the precisions that the report has.

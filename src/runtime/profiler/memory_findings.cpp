@@ -7,7 +7,8 @@ namespace {
 
 using graph::message;
 
-// Steady growth over the last three quarters of a function's runs, extended to all of them.
+// The growth over the last three quarters of a function's runs, extrapolated to all of them. It is
+// 0 unless memory grew in each of those quarters, since caches that fill up are no leak.
 double growth(const Function& function, std::int64_t StepSample::*bytes) {
   const std::vector<StepSample>& samples = function.samples;
   if (samples.size() < 16) return 0;
@@ -24,14 +25,15 @@ double growth(const Function& function, std::int64_t StepSample::*bytes) {
 
 }  // namespace
 
-// It is reported however little time it has cost, as it ends with the memory running out.
+// A leak is reported however little time it has cost, since memory will run out in the end.
 void find_kept_memory(Diagnosis& d) {
+  // Estimates of what is beyond doubt. The process's memory also varies with its allocator.
   constexpr double kLeastKept = 8e6, kLeastGrowth = 24e6;
   const auto found = [&](double bytes, std::string cause) {
     const double rate = d.report.machine.fresh_bytes_per_second;
-    d.paging = std::max(bytes / (rate > 0 ? rate : 1e9),
-                        std::min(d.report.machine.system_seconds, d.working));
-    d.findings.push_back({"kept_outputs", d.paging, std::move(cause),
+    d.paging_seconds = std::max(bytes / (rate > 0 ? rate : 1e9),
+                                std::min(d.report.machine.system_seconds, d.steady_seconds));
+    d.findings.push_back({"kept_outputs", d.paging_seconds, std::move(cause),
                           "Keep only what you need of each step, such as float(loss) or a running "
                           "sum, or write the rest to disk."});
   };

@@ -8,23 +8,23 @@
 namespace steppe::runtime::profiler {
 namespace {
 
-constexpr std::size_t kMostPages = 1024;
+constexpr std::size_t kMostEntries = 1024;
 constexpr std::size_t kMostHoldings = 30;
 constexpr double kPollSeconds = 0.01;
-// Fewer than this of one result are a step's own, or a short history.
+// Fewer live copies of one result are taken for a short history, and not for a leak.
 constexpr std::int64_t kLeastKept = 20;
 
 }  // namespace
 
-const ResultLedger::Page* ResultLedger::charge(graph::Storage& result, std::string_view function,
-                                               const std::string* label, const TensorSpec& spec) {
+const ResultLedger::Entry* ResultLedger::charge(graph::Storage& result, std::string_view function,
+                                                const std::string* label, const TensorSpec& spec) {
   auto found = index_.find(std::tie(function, label, spec.dtype, spec.shape));
   if (found == index_.end()) {
-    if (pages_.size() < kMostPages) vacant_.push_back(&pages_.emplace_back());
+    if (entries_.size() < kMostEntries) vacant_.push_back(&entries_.emplace_back());
     if (vacant_.empty()) {
-      std::erase_if(index_, [&](const auto& entry) {
-        if (entry.second->account.count == 0) vacant_.push_back(entry.second);
-        return entry.second->account.count == 0;
+      std::erase_if(index_, [&](const auto& indexed) {
+        if (indexed.second->account.count == 0) vacant_.push_back(indexed.second);
+        return indexed.second->account.count == 0;
       });
       if (vacant_.empty()) return nullptr;
     }
@@ -72,21 +72,21 @@ void MemoryWatch::after_run(double time, const Executable& executable) {
   memory_.alive = alive_with(executable);
 }
 
-void MemoryWatch::after_charge(const ResultLedger::Page& page) {
-  // Each tensor has a node too, which outweighs a small one.
+void MemoryWatch::after_charge(const ResultLedger::Entry& entry) {
+  // Each tensor also has a node, which is larger than a small tensor's elements.
   const auto weight = [](std::int64_t count, std::int64_t bytes) {
     return bytes + count * graph::kDataNodeBytes;
   };
   const Holding& most = memory_.most_kept;
-  if (page.account.count >= kLeastKept &&
-      weight(page.account.count, page.account.bytes) > weight(most.count, most.bytes))
-    memory_.most_kept = page.holding();
+  if (entry.account.count >= kLeastKept &&
+      weight(entry.account.count, entry.account.bytes) > weight(most.count, most.bytes))
+    memory_.most_kept = entry.holding();
 }
 
 std::vector<Holding> MemoryWatch::alive_with(const Executable& executable) const {
   std::vector<Holding> alive{{"variables", "weights and other variables", "",
                               graph::all_variables.count, graph::all_variables.bytes}};
-  for (const ResultLedger::Page& page : ledger_.pages()) alive.push_back(page.holding());
+  for (const ResultLedger::Entry& entry : ledger_.entries()) alive.push_back(entry.holding());
   Holding other{"other", "inputs, constants and earlier values of variables", "",
                 graph::all_storage.count, graph::all_storage.bytes};
   for (const Holding& known : alive) {
@@ -124,7 +124,8 @@ std::vector<Holding> MemoryWatch::alive_with(const Executable& executable) const
 
 void MemoryWatch::write(Report& report) const {
   report.memory = memory_;
-  // The system's own mark catches a peak between two looks, unless an earlier one was higher.
+  // The system's high-water mark catches a peak between two polls, unless it was set before the
+  // profile began.
   if (const std::int64_t mark = highest_resident_bytes(); mark > earlier_high_mark_)
     report.memory.resident_peak = std::max(memory_.resident_peak, mark);
 }

@@ -1,4 +1,5 @@
-// The memory of the process and of the engine, and what the engine's holds.
+// Watches the memory of the process and of the engine, and lists what is alive at the engine's
+// peak.
 #pragma once
 
 #include <algorithm>
@@ -12,11 +13,11 @@
 
 namespace steppe::runtime::profiler {
 
-// Counts the results that still exist, by where they came from. It is never destroyed, as they
-// may outlive any profile.
+// Counts the results that still exist, by function, label and spec. The ledger is never destroyed,
+// since results may outlive any profile.
 class ResultLedger {
  public:
-  struct Page {
+  struct Entry {
     Holding about;
     graph::Account account;
 
@@ -25,13 +26,13 @@ class ResultLedger {
     }
   };
 
-  // Null if there is no room for another kind.
-  const Page* charge(graph::Storage& result, std::string_view function, const std::string* label,
-                     const TensorSpec& spec);
-  const std::deque<Page>& pages() const { return pages_; }
+  // Counts `result` until it is freed. Returns null if the ledger is full.
+  const Entry* charge(graph::Storage& result, std::string_view function, const std::string* label,
+                      const TensorSpec& spec);
+  const std::deque<Entry>& entries() const { return entries_; }
 
  private:
-  std::deque<Page> pages_;
+  std::deque<Entry> entries_;
   // Clang 14 cannot apply <=> to a vector inside a tuple, so the shape is compared by itself.
   struct KeyOrder {
     using is_transparent = void;
@@ -45,18 +46,18 @@ class ResultLedger {
     }
   };
 
-  std::map<std::tuple<std::string, const std::string*, DType, Shape>, Page*, KeyOrder> index_;
-  std::vector<Page*> vacant_;
+  std::map<std::tuple<std::string, const std::string*, DType, Shape>, Entry*, KeyOrder> index_;
+  std::vector<Entry*> vacant_;
 };
 
 class MemoryWatch {
  public:
   MemoryWatch(Timeline& timeline, const ResultLedger& ledger);
 
-  // Looks at the process, unless it has just done so.
+  // Reads the process's resident memory, unless the last reading is recent.
   void poll(double time);
   void after_run(double time, const Executable& executable);
-  void after_charge(const ResultLedger::Page& page);
+  void after_charge(const ResultLedger::Entry& entry);
 
   std::int64_t resident_bytes() const { return resident_; }
   void write(Report& report) const;

@@ -10,8 +10,9 @@ namespace {
 constexpr std::size_t kMostActivities = 200;
 constexpr std::size_t kMostLines = 2000;
 
-// A callback that predicts has cost all of that time, and validation all but its own waiting.
-bool takes_over(Phase outer, Phase inner) {
+// Whether an inner span's time is charged to the span around it. A callback that calls `predict` is
+// charged for that too. Validation is charged for everything but its input and its callbacks.
+bool absorbs(Phase outer, Phase inner) {
   if (inner == Phase::Tracing || inner == Phase::Compiling) return false;
   if (outer == Phase::Validation) return inner != Phase::Input && inner != Phase::Callbacks;
   return outer == Phase::Tracing || outer == Phase::Input || outer == Phase::Callbacks;
@@ -37,7 +38,8 @@ void PhaseClock::charge(Activity& to, double start, double end) {
 }
 
 void PhaseClock::advance(Moment now) {
-  // Making a batch costs nothing while another thread runs the step, and neither does waiting.
+  // While another thread runs the step, this thread's time counts as compute, whether it makes a
+  // batch or waits.
   const double hidden =
       std::clamp(now.others_computed - last_.others_computed, 0.0, now.time - last_.time);
   if (hidden > 0 && charged().phase != Phase::Compute) {
@@ -56,7 +58,7 @@ void PhaseClock::open(std::uint64_t id, Phase phase, std::string_view name, Mome
   advance(now);
   Activity& own = activity(phase, name);
   Activity& outer = charged();
-  open_.push_back({id, &own, takes_over(outer.phase, phase) ? &outer : &own, now.time});
+  open_.push_back({id, &own, absorbs(outer.phase, phase) ? &outer : &own, now.time});
 }
 
 void PhaseClock::close(std::uint64_t id, Moment now) {
@@ -85,18 +87,19 @@ Phase PhaseClock::host_phase() const {
 }
 
 void PhaseClock::sample_line(std::string_view site, std::string_view callee, LineKind kind,
-                             int ticks, std::int64_t gap, std::int64_t variables) {
+                             int ticks, std::int64_t runs, std::int64_t variables) {
   decltype(lines_)::key_type key{host_phase(), site, callee, kind};
   if (lines_.size() >= kMostLines && !lines_.contains(key)) key = {host_phase(), kOthers, "", kind};
   Seen& seen = lines_[key];
-  // Building a model also runs programs again and again, but it leaves ever more variables.
+  // A line that builds a model also runs programs again and again. It is told from a loop by the
+  // number of variables, which keeps growing.
   if (variables > seen.most_variables) {
     seen.most_variables = variables;
     seen.makes_variables = seen.ticks > 0;
     seen.visits = 0;
   }
   seen.ticks += ticks;
-  if (std::exchange(seen.last_gap, gap) != gap) ++seen.visits;
+  if (std::exchange(seen.runs_when_last_seen, runs) != runs) ++seen.visits;
 }
 
 void PhaseClock::write(Report& report) const {

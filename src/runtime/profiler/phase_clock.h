@@ -25,12 +25,12 @@ class PhaseClock {
   void advance(Moment now);
 
   bool is_starting_up() const { return base_->phase == Phase::Startup; }
-  // That which the thread's time goes to, leaving aside the engine's own spans.
+  // The phase of the innermost span that is neither Compute nor Compiling.
   Phase host_phase() const;
 
-  // `gap` changes whenever a program runs. `variables` is how many exist.
+  // `runs` counts the runs of programs so far, and `variables` the variables that exist.
   void sample_line(std::string_view site, std::string_view callee, LineKind kind, int ticks,
-                   std::int64_t gap, std::int64_t variables);
+                   std::int64_t runs, std::int64_t variables);
 
   void write(Report& report) const;
 
@@ -38,12 +38,12 @@ class PhaseClock {
   struct Open {
     std::uint64_t id;
     Activity* own;
-    // Its own activity, or that of a span around it which takes all that happens inside.
+    // Its own activity, or that of a span around it that absorbs it.
     Activity* charged;
     double start;
   };
   struct Seen {
-    std::int64_t ticks = 0, visits = 0, last_gap = -1, most_variables = 0;
+    std::int64_t ticks = 0, visits = 0, runs_when_last_seen = -1, most_variables = 0;
     bool makes_variables = false;
   };
 
@@ -54,6 +54,7 @@ class PhaseClock {
   Timeline& timeline_;
   Moment last_;
   std::array<std::map<std::string, Activity, std::less<>>, kPhaseCount> activities_;
+  // What is charged while no span is open: Startup, and then Host.
   Activity* base_;
   std::vector<Open> open_;
   std::map<std::tuple<Phase, std::string, std::string, LineKind>, Seen> lines_;

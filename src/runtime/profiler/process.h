@@ -1,4 +1,4 @@
-// What the operating system says about this process and its machine. What it does not say is 0.
+// What the operating system says about this process and its machine. Unknown values are 0.
 #pragma once
 
 #include <sys/types.h>
@@ -12,12 +12,13 @@ std::int64_t highest_resident_bytes();
 
 // Totals, of which only differences mean anything.
 struct CpuSeconds {
-  // Of the CPUs that the process may use, whoever had them.
+  // The time in which the CPUs that the process may use ran any process.
   double busy = 0;
-  // With its finished children.
+  // The process's time, with that of its finished children.
   double own = 0;
+  // The part of the process's own time that it spent in the kernel.
   double system = 0;
-  // In which the thread was ready, but not running.
+  // The time in which the thread was ready to run, but had no CPU.
   double waited = 0;
 };
 CpuSeconds cpu_seconds(pid_t thread);

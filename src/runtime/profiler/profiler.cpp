@@ -43,9 +43,10 @@ struct Profiler::Session {
     return profile;
   }
 
-  // So that a process which is killed still leaves a profile.
+  // Saves periodically, so that a process which is killed still leaves a profile.
   void keep_saving() {
-    constexpr double kPeriodsPerSave = 200;
+    // Saving may take 0.5% of the time.
+    constexpr double kPeriodOverSave = 200;
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, nullptr);
@@ -55,9 +56,9 @@ struct Profiler::Session {
       try {
         const double start = runtime::profiler::now();
         conclude(report()).save(output);
-        period = std::clamp(kPeriodsPerSave * (runtime::profiler::now() - start), 1.0, 30.0);
+        period = std::clamp(kPeriodOverSave * (runtime::profiler::now() - start), 1.0, 30.0);
       } catch (const std::exception&) {
-        period = 10;  // The last save is the one that reports a full disk.
+        period = 10;  // The final save will report the error, such as a full disk.
       }
     }
   }
@@ -94,7 +95,7 @@ Profiler::Profiler(const ProfileOptions& options) : session_(std::make_unique<Se
   session.recorder = runtime::profiler::start_recorder(options);
   if (session.output.empty()) return;
   try {
-    // A pipe or a terminal takes the last one only.
+    // A pipe or a terminal gets only the final profile.
     if (std::filesystem::is_other(session.output)) return;
     // A file that cannot be written is reported now, and not after the run.
     Session::conclude(session.report()).save(session.output);

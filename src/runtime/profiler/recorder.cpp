@@ -13,12 +13,12 @@ namespace steppe::runtime::profiler {
 Recorder::Recorder(const ProfileOptions& options, const ResultLedger& ledger)
     : options_(options),
       owner_(std::this_thread::get_id()),
-      owner_number_(gettid()),
+      owner_tid_(gettid()),
       origin_(now() - options.earlier_seconds),
       started_at_(std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch())
                       .count() -
                   options.earlier_seconds),
-      cpu_at_start_(cpu_seconds(owner_number_)),
+      cpu_at_start_(cpu_seconds(owner_tid_)),
       clock_(timeline_, {options.earlier_seconds}),
       memory_(timeline_, ledger) {}
 
@@ -52,13 +52,13 @@ void Recorder::close(std::uint64_t id, double time) {
 void Recorder::end_startup(double time) {
   if (!clock_.is_starting_up()) return;
   clock_.end_startup(moment(time));
-  system_at_first_step_ = cpu_seconds(owner_number_).system;
+  system_at_first_step_ = cpu_seconds(owner_tid_).system;
   ranks_at_first_step_ = system::rank_accounts();
   gpu_at_first_step_ = gpu_account.since({});
 }
 
 void Recorder::add_runs(const Runs& runs, double sample_seconds, double time) {
-  ++gap_;
+  ++runs_reported_;
   if (setting_version_ != settings_version() || was_on_host_ != runs.executable->is_on_host())
     read_setting();
   was_on_host_ = runs.executable->is_on_host();
@@ -74,7 +74,8 @@ void Recorder::add_runs(const Runs& runs, double sample_seconds, double time) {
 
 void Recorder::sample_line(std::string_view site, std::string_view callee, LineKind kind, int ticks,
                            double time) {
-  if (is_owner()) clock_.sample_line(site, callee, kind, ticks, gap_, graph::all_variables.count);
+  if (is_owner())
+    clock_.sample_line(site, callee, kind, ticks, runs_reported_, graph::all_variables.count);
   memory_.poll(time - origin_);
 }
 
@@ -100,7 +101,7 @@ Report Recorder::report(double time) {
     machine.usable_cores = std::stoi(setting_.at("usable_cores"));
   }
   machine.core_speeds = core_speeds_.values();
-  const CpuSeconds cpu = cpu_seconds(owner_number_);
+  const CpuSeconds cpu = cpu_seconds(owner_tid_);
   const double others = (cpu.busy - cpu_at_start_.busy) - (cpu.own - cpu_at_start_.own);
   // The system counts in hundredths of a second, which says nothing about a very short run.
   machine.other_load =

@@ -23,14 +23,15 @@ class Recorder {
                    double time);
   void add_core_speed(double speed) { core_speeds_.add(speed); }
   void describe(const std::string& name, const std::string& value) { setting_[name] = value; }
-  // Reading the settings fixes them, so it waits until the profiled code has had its say.
+  // Reading the engine's settings fixes their defaults. So this is first called after a program has
+  // run, by which time the profiled code has chosen its own.
   void read_setting();
   bool has_setting() const { return setting_version_.has_value(); }
 
   FunctionTable& functions() { return functions_; }
   MemoryWatch& memory() { return memory_; }
 
-  // All but the machine's limits and the findings.
+  // Everything but the machine's limits, the floors and the findings.
   Report report(double time);
 
  private:
@@ -46,7 +47,7 @@ class Recorder {
 
   ProfileOptions options_;
   std::thread::id owner_;
-  pid_t owner_number_;
+  pid_t owner_tid_;
   double origin_, started_at_;
   CpuSeconds cpu_at_start_;
   double system_at_first_step_ = 0;
@@ -60,7 +61,7 @@ class Recorder {
   FunctionTable functions_;
   MemoryWatch memory_;
   Samples<double> core_speeds_;
-  std::int64_t gap_ = 0;
+  std::int64_t runs_reported_ = 0;
   bool was_on_host_ = true;
 
   // The open spans of tracing and compiling, on any thread.

@@ -10,6 +10,7 @@
 
 #include "runtime/gpu_account.h"
 #include "runtime/profiler/host.h"
+#include "runtime/profiler/need.h"
 #include "steppe/dtype.h"
 #include "steppe/profile.h"
 #include "system/world.h"
@@ -51,16 +52,17 @@ struct StepSample {
 // All the programs that ran under one name.
 struct Function {
   std::string name;
-  // Those of its costliest program.
+  // The arguments' specs in its costliest program.
   std::string arguments;
-  // That of its first run.
+  // The phase of its first run.
   Phase phase = Phase::Compute;
   bool is_traced = false;
   bool assigns = false;
+  // Whether its results are meant to pile up, as those of `predict` are.
   bool collects = false;
   // Whether a sampler runs it, on several threads at once.
   bool is_repeated = false;
-  // False for set-up: the initialisers, and what ran once or twice before the main loop.
+  // False for the initialisers, and for what ran only once or twice outside the main loop.
   bool is_steady = true;
   std::int64_t runs = 0;
   // The lengths of its first argument, added up.
@@ -68,46 +70,55 @@ struct Function {
   double seconds = 0;
   std::int64_t traces = 0;
   std::int64_t compilations = 0;
-  // Tracing and compiling: the first few times, which any function needs, and then the rest.
+  // The time of the first few traces and compilations, which any function needs, and of the rest.
   double setup_seconds = 0;
   double repeated_setup_seconds = 0;
-  // The most frequent of each.
+  // The most frequent reason for tracing it again, and for running it untraced.
   Explanation retraced, untraced;
   // Evenly spaced over its runs.
   std::vector<StepSample> samples;
 };
 
-// One kind of kernel, in one pass over one layer or line.
+// All calls of one kind of kernel in one function, for one pass of one layer or line.
 struct Kernel {
   std::string function;
   std::string layer;
   bool is_backward = false;
   std::string name;
-  // For a product.
+  // The dtype of a product's operands. Empty for other kernels.
   std::string precision;
+  // Whether some of it runs one element at a time.
   bool is_plain = false;
   double seconds = 0;
+  // The work that it did, as runtime::Work counts it.
   double flops = 0;
   double elements = 0;
   double bytes = 0;
   double memory_bytes = 0;
+  // Its share of its layer's needs.
+  Need need;
   // Whether a program for a GPU left it to the host.
   bool is_on_host = false;
-  // That of its function.
+  // Whether its function belongs to the steady state.
   bool is_steady = true;
-  // Whether it is a whole loop, whose steps are too small to be kernels.
-  bool is_recursion = false;
-  // The op that it most likely runs, and that op's source line. Either may be empty.
-  std::string op, site;
+  // Whether it is a whole `scan` or `while`, compiled as one kernel.
+  bool is_whole_loop = false;
+  // Whether it is part of the body of a `scan` or `while`.
+  bool is_in_loop = false;
+  // For a fused element-wise kernel, the layer's costliest op. It may be empty.
+  std::string op;
+  // The source line that recorded its op, or that made its layer. It may be empty.
+  std::string site;
   double calls = 0;
-  // How often the threads had to meet for it: for each call, or once for all its row blocks.
-  double meetings = 0;
+  // How often the threads waited for each other: after each call, or once for all its row blocks.
+  double barriers = 0;
   // How many copies of its program ran at once, as a sampler's chains do.
-  double side_by_side = 1;
+  double concurrency = 1;
   // The least time that its work needs here, under the run's load. 0 where that is unknown.
   double floor = 0;
 };
 
+// A line of the caller's code at which the sampling timer found the thread.
 struct Line {
   Phase phase;
   std::string site;
@@ -121,6 +132,7 @@ struct Line {
   bool is_in_loop() const { return visits >= kRunsOfALoop; }
 };
 
+// Tensors of one origin and spec that were alive together.
 struct Holding {
   // "variables", "results", "workspace" or "other".
   std::string kind;
@@ -137,7 +149,7 @@ struct Memory {
   std::int64_t engine_peak = 0;
   double peak_time = 0;
   std::vector<Holding> alive;
-  // The result of which most existed at once.
+  // The kind of result whose live copies took the most memory.
   Holding most_kept;
 };
 
@@ -163,7 +175,7 @@ struct Machine {
   // The best instruction set's rate over that of the one in use.
   double best_isa_gain = 1;
   double bytes_per_second = 0;
-  // For memory that is touched for the first time.
+  // The bandwidth for memory that is touched for the first time.
   double fresh_bytes_per_second = 0;
   // Taken between steps, by probe_core_speed. They tell a slow minute from a slow step.
   std::vector<double> core_speeds;
@@ -172,9 +184,10 @@ struct Machine {
   // How long the profiled thread was ready to run, but had no CPU.
   double waited_seconds = 0;
   double system_seconds = 0;
-  // These follow from the float32 peak. The first two are for all threads together.
+  // The float32 peak, scaled by the ratios in system/rates.cpp. For all threads together.
   double elements_per_second = 0;
   double cached_bytes_per_second = 0;
+  // Of float32, in a vector.
   int lanes = 1;
 
   double peak(const std::string& precision) const {

@@ -7,8 +7,8 @@
 
 namespace steppe::runtime::profiler {
 
-// Keeps every n-th value, and doubles n when it is full. Each is drawn from a different place
-// among its n, so that a loop with a period of its own is still seen whole.
+// Keeps one value of every n, and doubles n when it is full. The one is chosen at random, so that
+// the samples cannot fall in step with a period of the loop.
 template <class T>
 class Samples {
  public:

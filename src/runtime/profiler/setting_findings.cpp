@@ -18,13 +18,16 @@ void threads(Diagnosis& d) {
       return f.is_steady && (f.is_repeated || f.seconds > kLongRun * static_cast<double>(f.runs));
     });
     d.add(0.15,
-          {"threads", shareable * (1 - static_cast<double>(machine.threads) / machine.usable_cores),
+          {"threads",
+           (shareable - d.above_floor_seconds) *
+               (1 - static_cast<double>(machine.threads) / machine.usable_cores),
            message("Only ", machine.threads, machine.threads == 1 ? " thread runs" : " threads run",
                    ", though the process may use ", machine.usable_cores, " CPUs."),
            kAdvice});
   }
-  // The wait is that of the whole run, so its share of the working time is taken.
-  const double waited = machine.waited_seconds * d.working / d.report.seconds;
+  // The wait was measured over the whole run, so only the steady state's share of it is taken.
+  const double waited = machine.waited_seconds * d.steady_seconds / d.report.seconds;
+  const double waited_elsewhere = waited * (1 - d.above_floor_seconds / d.steady_seconds);
   if (machine.threads > machine.usable_cpus) {
     d.add(0.15, {"threads", waited,
                  message(machine.threads, " threads wait for each other on ", machine.usable_cpus,
@@ -32,8 +35,8 @@ void threads(Diagnosis& d) {
                  kAdvice});
   } else {
     d.add(0.25,
-          {"load", waited,
-           message("The run waited for a CPU during ", share_text(waited, d.working),
+          {"load", waited_elsewhere,
+           message("The run waited for a CPU during ", share_text(waited, d.steady_seconds),
                    " of its time, while other processes used ", share_text(machine.other_load, 1),
                    " of one."),
            "Stop the other work, raise the CPU quota, or give each process CPUs of its own."});
@@ -43,7 +46,7 @@ void threads(Diagnosis& d) {
 void instruction_set(Diagnosis& d) {
   const double gain = d.report.machine.best_isa_gain;
   if (gain < 1.2) return;
-  // Kernels other than products wait on memory for about half of their time.
+  // As an estimate, kernels other than products gain half as much, since they also wait for memory.
   const double products =
       seconds_where(d.report.kernels, [](const Kernel& k) { return k.is_steady && k.flops > 0; });
   d.add(0.1,
@@ -80,17 +83,16 @@ void reference_mode(Diagnosis& d) {
   }
 }
 
-// Only where the rows are known not to depend on each other, as those of generated text do.
+// Only for training and for the batch loop, whose rows are independent. A loop that generates text
+// also runs on few rows, but cannot do otherwise.
 void small_batches(Diagnosis& d) {
   constexpr std::int64_t kFewRows = 8, kManyRuns = 200;
   const Function* const main =
       costliest(d.report.functions, [](const Function& f) { return f.is_steady; });
   if (main == nullptr) return;
   const Function& step = *main;
-  const auto peak = d.report.machine.peak_flops.find("float32");
-  if (step.rows == 0 || step.rows > kFewRows * step.runs || step.runs < kManyRuns ||
-      peak == d.report.machine.peak_flops.end())
-    return;
+  const double peak = d.report.machine.peak("float32");
+  if (step.rows == 0 || step.rows > kFewRows * step.runs || step.runs < kManyRuns) return;
   double flops = 0;
   bool has_batches = std::ranges::count(d.report.activities, kGathering, &Activity::name) > 0;
   for (const Kernel& kernel : d.report.kernels) {
@@ -98,13 +100,15 @@ void small_batches(Diagnosis& d) {
     flops += kernel.flops;
     has_batches |= kernel.is_backward;
   }
-  if (!has_batches || flops == 0 || flops > 0.1 * peak->second * step.seconds) return;
+  if (!has_batches || flops == 0 || flops > 0.1 * peak * step.seconds) return;
   const std::int64_t rows = (step.rows + step.runs / 2) / step.runs;
-  d.add(0.3, {"small_batches", step.seconds * (1 - static_cast<double>(rows) / (4 * kFewRows)),
-              message(step.name, " runs on batches of ", rows, ", at ",
-                      share_text(flops, peak->second * step.seconds),
-                      " of the machine's peak: each weight is read for only that many rows."),
-              "Use batches of 32 rows or more."});
+  d.add(0.3,
+        {"small_batches",
+         (step.seconds - d.above_floor_seconds) * (1 - static_cast<double>(rows) / (4 * kFewRows)),
+         message(step.name, " runs on batches of ", rows, ", at ",
+                 share_text(flops, peak * step.seconds),
+                 " of the machine's peak: each weight is read for only that many rows."),
+         "Use batches of 32 rows or more."});
 }
 
 }  // namespace

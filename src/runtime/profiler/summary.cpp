@@ -20,7 +20,7 @@ constexpr std::size_t kLongestName = 44;
 
 using Row = std::vector<std::string>;
 
-// The end of a layer's path says most.
+// Keeps the end of a layer's path, which says most, and does not cut a UTF-8 character.
 std::string shortened(const std::string& name) {
   if (name.size() <= kLongestName) return name;
   std::size_t start = name.size() - kLongestName + 3;
@@ -28,7 +28,7 @@ std::string shortened(const std::string& name) {
   return "..." + name.substr(start);
 }
 
-// The first column is set to the left, and the others to the right.
+// The first column is aligned left, and the others right.
 std::string table(std::vector<Row> rows) {
   std::vector<std::size_t> widths(rows[0].size());
   for (Row& row : rows) {
@@ -45,6 +45,7 @@ std::string table(std::vector<Row> rows) {
   return text;
 }
 
+// Wraps `words` after the prefix `line`, with a hanging indent.
 std::string paragraph(std::string line, const std::string& words) {
   const std::string indent(line.size(), ' ');
   const std::string safe = printable(words);
@@ -113,9 +114,8 @@ struct Total {
     floor += kernel.floor;
     flops += kernel.flops;
     memory_bytes += kernel.memory_bytes;
-    if (const auto peak = machine.peak_flops.find(kernel.precision);
-        peak != machine.peak_flops.end())
-      at_peak += kernel.flops / peak->second;
+    if (const double peak = machine.peak(kernel.precision); peak > 0)
+      at_peak += kernel.flops / peak;
   }
 };
 
@@ -156,7 +156,7 @@ std::string layers_text(const Report& report) {
   return rows.size() > 1 ? table(rows) : "";
 }
 
-// Those that waited least come first: the others were waiting for them.
+// The ranks that waited least come first, since the others were waiting for them.
 std::string ranks_text(const Report& report) {
   std::vector<int> order(report.ranks.size());
   std::iota(order.begin(), order.end(), 0);

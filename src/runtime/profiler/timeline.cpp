@@ -59,7 +59,7 @@ void Timeline::write(Report& report) const {
   report.interval_seconds = interval_seconds_;
   report.events = events_;
   report.timeline = intervals_;
-  // Memory that was not looked at is taken to have stayed as it was.
+  // An interval without a reading of the memory repeats the last reading.
   Interval known{{}, report.memory.resident_start};
   for (Interval& interval : report.timeline) {
     if (interval.resident_bytes > 0) known = interval;

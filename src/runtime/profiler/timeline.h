@@ -9,7 +9,7 @@ class Timeline {
  public:
   void add_time(Phase phase, double start, double end);
   void add_memory(double time, std::int64_t resident_bytes, std::int64_t engine_bytes);
-  // The first ones are all kept, and of the later ones the longest.
+  // The first events are all kept. Of the later ones, only the longest are.
   void add_event(Phase phase, std::string_view name, double start, double seconds);
 
   void write(Report& report) const;

@@ -43,7 +43,7 @@ std::string printable(std::string_view text) {
   std::string safe;
   for (std::size_t i = 0; i < text.size(); ++i) {
     const auto byte = static_cast<unsigned char>(text[i]);
-    // The second range of control characters takes two bytes.
+    // The C1 control characters, U+0080 to U+009F, take two bytes in UTF-8.
     const bool is_wide_control =
         byte == 0xC2 && i + 1 < text.size() && static_cast<unsigned char>(text[i + 1]) < 0xA0;
     if (is_wide_control) ++i;

@@ -65,6 +65,59 @@ TEST(Profiler, WorkIsCountedByLayerAndPassThroughLoopsAndRowBlocks) {
               report.seconds, 1e-9);
 }
 
+// The bytes that one layer needs in one call of `body` on a float32 matrix, in such matrices.
+double needed_matrices(const std::string& layer, const std::function<Tensor(const Tensor&)>& body) {
+  const Tensor x = full({512, 256}, 1, DType::Float32);
+  evaluate({x});
+  const TensorFunction step =
+      function([&](const Tensors& xs) { return Tensors{body(xs[0])}; }, "step");
+  step({x});  // A program that was compiled before the profile began has its needs too.
+  double bytes = 0;
+  for (const prof::Kernel& kernel : report_of([&] { step({x}); }).kernels)
+    bytes += kernel.layer == layer ? kernel.need.bytes : 0;
+  return bytes / static_cast<double>(x.spec().bytes());
+}
+
+Tensor sines(Tensor x) {
+  const NameScope scope("sines");
+  for (int i = 0; i < 10; ++i) x = sin(x);
+  return x;
+}
+
+TEST(Needs, ALayerNeedsItsInputAndOutputWhateverLiesBetween) {
+  EXPECT_NEAR(needed_matrices("sines", sines), 2, 0.01);
+  const auto pairs = [](const Tensor& x) {
+    const NameScope scope("pairs");
+    return sum(tanh(reshape(x, {512, 256, 1}) - reshape(x, {512, 1, 256})), {2});
+  };
+  EXPECT_NEAR(needed_matrices("pairs", pairs), 2, 0.01);
+}
+
+TEST(Needs, AFusedKernelGoesByTheLayerWithMostOfItsWork) {
+  const auto then_scaled = [](const Tensor& x) {
+    const Tensor y = sines(x);
+    const NameScope scope("scale");
+    return y * 3;
+  };
+  EXPECT_NEAR(needed_matrices("sines", then_scaled), 2, 0.01);
+  EXPECT_EQ(needed_matrices("scale", then_scaled), 0);
+}
+
+TEST(Needs, OnlyARecurrentNetworkNeedsItsStateInEveryIteration) {
+  const auto iterated = [](const std::function<Tensor(const Tensor&)>& next) {
+    return needed_matrices("loop", [&](const Tensor& x) {
+      const NameScope scope("loop");
+      const auto body = [&](const Tensors& h, const Tensors&) {
+        return ScanResult{{next(h[0])}, {}};
+      };
+      return scan(body, {x}, {zeros({20}, DType::Float32)}).carry[0];
+    });
+  };
+  EXPECT_LT(iterated([](const Tensor& h) { return sin(h); }), 4);
+  const Variable weights(full({256, 256}, 0.01, DType::Float32));
+  EXPECT_GT(iterated([&](const Tensor& h) { return sin(matmul(h, weights.value())); }), 40);
+}
+
 TEST(Profiler, ThreadsMayRunProgramsWhileProfilersComeAndGo) {
   const TensorFunction twice =
       function([](const Tensors& x) { return Tensors{x[0] * 2}; }, "twice");
@@ -152,7 +205,7 @@ prof::Report healthy_report() {
                      .seconds = 10,
                      .flops = 500e9,
                      .calls = 1000,
-                     .meetings = 1000}};
+                     .barriers = 1000}};
   return report;
 }
 
@@ -205,7 +258,7 @@ TEST(Findings, EachSettingThatSlowsProgramsIsNamed) {
   EXPECT_EQ(kinds_after([](prof::Report& r) {
               r.functions[0].rows = 1000;
               r.kernels[0].flops = 10e9;
-              r.kernels[0].memory_bytes = 100e9;
+              r.kernels[0].need.bytes = 100e9;
               r.kernels[0].is_backward = true;
             }),
             "small_batches");
@@ -221,10 +274,10 @@ void add_kernel(prof::Report& report, const std::string& layer, const std::strin
                             .layer = layer,
                             .name = name,
                             .seconds = seconds,
-                            .elements = 1.5e9,
+                            .need = {.bytes = 2e9},
                             .site = "net.py:7",
                             .calls = 1000,
-                            .meetings = 1000});
+                            .barriers = 1000});
 }
 
 TEST(Floors, AnyOpFarAboveItsFloorIsNamedWithItsLayerLineAndGain) {
@@ -237,14 +290,14 @@ TEST(Floors, AnyOpFarAboveItsFloorIsNamedWithItsLayerLineAndGain) {
   EXPECT_NEAR(findings[0].seconds, 29.9, 1e-3);
   EXPECT_EQ(findings[0].cause,
             "75% of the steady state goes to `unheard_of` in model/mixer, at net.py:7: 30.0 s, "
-            "where the FLOPs and bytes need 100 ms.");
+            "where the floor is 100 ms.");
 }
 
 TEST(Floors, SmallLossesAddUpOverOneOpOrOneLayer) {
   const auto spread = [](bool same_layer, bool same_op) {
     return kinds_after([=](prof::Report& r) {
       for (const std::string own : {"a", "b", "c", "d", "e"})
-        add_kernel(r, same_layer ? "layer" : own, same_op ? "op" : own, 2);
+        add_kernel(r, same_layer ? "layer" : "layer_" + own, same_op ? "op" : own, 2);
     });
   };
   EXPECT_EQ(spread(true, false), "above_floor");
@@ -260,23 +313,65 @@ TEST(Floors, SlowProductsAreAFindingUnlessBytesOrLoadOrTheirSizeExplainThem) {
     });
   };
   EXPECT_EQ(slow_and([](prof::Report&) {}), "above_floor");
-  EXPECT_EQ(slow_and([](prof::Report& r) { r.kernels[0].memory_bytes = 150e9; }), "");
+  EXPECT_EQ(slow_and([](prof::Report& r) { r.kernels[0].need.bytes = 150e9; }), "");
   EXPECT_EQ(slow_and([](prof::Report& r) { r.machine.waited_seconds = 8; }), "load");
   // No product of 3 us is worth two threads.
-  EXPECT_EQ(slow_and([](prof::Report& r) { r.kernels[0].calls = r.kernels[0].meetings = 1e6; }),
+  EXPECT_EQ(slow_and([](prof::Report& r) { r.kernels[0].calls = r.kernels[0].barriers = 1e6; }),
             "");
 }
 
-TEST(Floors, ALayerWithoutProductsIsHeldToItsBytes) {
-  const auto at_its_own_floor = [](double memory_bytes) {
-    return kinds_after([=](prof::Report& r) {
-      add_kernel(r, "features", "map", 20);
-      r.kernels[1].elements = 300e9;
-      r.kernels[1].memory_bytes = memory_bytes;
+TEST(Floors, LayersOfOneClassAddUpAndSoDoLinesOfOneFile) {
+  const auto spread = [](const std::string& before, const std::string& after) {
+    return kinds_after([&](prof::Report& r) {
+      for (const std::string own : {"1", "2", "3", "4", "5"})
+        add_kernel(r, before + own + after, "op_" + own, 2);
     });
   };
-  EXPECT_EQ(at_its_own_floor(10e9), "above_floor");
-  EXPECT_EQ(at_its_own_floor(300e9), "");
+  EXPECT_EQ(spread("model/mixer_", ""), "above_floor");
+  EXPECT_EQ(spread("model/block_", "/mixer"), "above_floor");
+  EXPECT_EQ(spread("net.py:", ""), "above_floor");
+}
+
+TEST(Floors, WhatAKernelDoesOrAPlanMovesBeyondTheNeedsIsNoExcuse) {
+  EXPECT_EQ(kinds_after([](prof::Report& r) {
+              add_kernel(r, "features", "map", 10);
+              r.kernels[1].elements = r.kernels[1].need.arithmetic = 150e9;
+            }),
+            "above_floor");
+  EXPECT_EQ(kinds_after([](prof::Report& r) {
+              r.kernels[0].flops = 180e9;
+              r.kernels[0].bytes = r.kernels[0].memory_bytes = 200e9;
+            }),
+            "above_floor");
+}
+
+TEST(Floors, ArithmeticIsTheWorkOfASimulationAndWithinReasonOfADensity) {
+  const auto without_products = [](bool is_sampler, double bytes) {
+    return kinds_after([=](prof::Report& r) {
+      r.functions[0].is_repeated = is_sampler;
+      r.kernels[0].flops = 0;
+      r.kernels[0].need = {.bytes = bytes, .arithmetic = 75e9};
+    });
+  };
+  EXPECT_EQ(without_products(false, 1e6), "");
+  EXPECT_EQ(without_products(true, 6e9), "");
+  EXPECT_EQ(without_products(true, 1e6), "above_floor");
+}
+
+TEST(Floors, ThereAreFloorsWhereMemoryIsTooShortToMeasureItsBandwidth) {
+  EXPECT_EQ(kinds_after([](prof::Report& r) {
+              add_kernel(r, "ranks", "sort", 10);
+              r.machine.bytes_per_second = 0;
+            }),
+            "above_floor");
+}
+
+TEST(Floors, ASlowOpComesBeforeTheSettingsThatItMagnifies) {
+  EXPECT_EQ(kinds_after([](prof::Report& r) {
+              add_kernel(r, "ranks", "sort", 8);
+              r.machine.threads = 1;
+            }),
+            "above_floor threads");
 }
 
 TEST(Floors, SetUpIsNoFindingAndHidesNone) {
@@ -289,10 +384,10 @@ TEST(Floors, SetUpIsNoFindingAndHidesNone) {
       r.kernels.push_back({.function = "init",
                            .name = "erf_inv",
                            .seconds = 100,
-                           .elements = 1e6,
+                           .need = {.bytes = 1e6},
                            .is_steady = false,
                            .calls = 80,
-                           .meetings = 80});
+                           .barriers = 80});
     });
   };
   EXPECT_EQ(after_setup(1), "");
@@ -312,7 +407,7 @@ TEST(PhaseClock, ALineThatKeepsMakingVariablesIsNoLoop) {
   EXPECT_TRUE(report.lines.at(1).is_in_loop());
 }
 
-TEST(Findings, CompilingAfterATraceGaveUpCountsAsItsRetracing) {
+TEST(Findings, RecordingAndCompilingAfterATraceGaveUpCountAsItsRetracing) {
   EXPECT_EQ(kinds_after([](prof::Report& r) {
               r.functions[0].traces = 11;
               r.functions[0].retraced = {"argument `n` changes", "", 10};
@@ -320,6 +415,8 @@ TEST(Findings, CompilingAfterATraceGaveUpCountsAsItsRetracing) {
               r.functions.push_back(
                   {.name = "ops", .runs = 90, .compilations = 90, .repeated_setup_seconds = 5});
               add_activity(r, Phase::Compiling, "ops", 5);
+              add_activity(r, Phase::Host, "", 8);
+              r.lines = {{Phase::Host, "train.py:9", "", prof::LineKind::Recording, 8, 90}};
             }),
             "retracing");
 }
