@@ -154,3 +154,16 @@ def test_a_layer_that_nested_models_share(make, part, tmp_path):
         loaded = saved_and_loaded(loaded, tmp_path / "model.keras")
         assert len(loaded.weights) == len(model.weights)
         np.testing.assert_allclose(loaded(X), expected, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*quantize")
+def test_lora_in_a_subclass_inside_a_subclass(tmp_path):
+    """Keras 3.16 builds the inner model only after it has made the outer one."""
+    model = Holder(Subclassed())
+    model(X)
+    model.quantize("int4")
+    (dense := model.inner.blocks[0]).enable_lora(2, 6)
+    dense.lora_kernel_b.assign(np.full((2, 4), 0.1))
+    loaded = saved_and_loaded(model, tmp_path / "model.keras")
+    assert trainability(loaded) == trainability(model)
+    np.testing.assert_allclose(loaded(X), model(X), atol=1e-6)

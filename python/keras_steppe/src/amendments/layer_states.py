@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from keras.src.backend.common import global_state
+from keras.src.version import __version__ as keras_version
 
 from keras_steppe.src.amendments import lora, quantised_layers
 
@@ -55,6 +56,8 @@ def restoring(deserialize: Callable[..., Any]) -> Callable[..., Any]:
             restore(model, config)
             if compile_config:
                 model.compile_from_config(compile_config)
+                if keras_version.startswith("3.15."):  # As that release does, whatever the outcome.
+                    model.compiled = True
         return model
 
     return deserialize_with_states
