@@ -30,9 +30,9 @@ std::int64_t megabyte() {
 // to the GPU's whole memory.
 bool only_plans() { return runtime::plan_overrides() && runtime::plan_overrides()->skips_runs; }
 
-// The machine for which `fuse_rows` plans. By data sheets, a product with a result of 256 MB takes
+// The target for which `fuse_rows` plans. By data sheets, a product with a result of 256 MB takes
 // far longer than the launches of its row block.
-compile::Target machine_for_blocks(int memory_pressure) {
+compile::Target target_for_blocks(int memory_pressure) {
   if (runtime::plan_overrides() && runtime::plan_overrides()->cost_model != nullptr)
     return {.cache_bytes = megabyte(), .cost_model = runtime::plan_overrides()->cost_model};
   const std::int64_t largest_product = 256 * megabyte() >> memory_pressure;
@@ -64,39 +64,30 @@ class Gpu final : public runtime::Device {
   }
 
   std::vector<compile::Pass> passes(int memory_pressure) const override {
-    const compile::Target machine{.cache_bytes = 4 * megabyte(),
-                                  .memory_pressure = memory_pressure,
-                                  .only_bounds_memory = true};
-    const auto on_graph = [](graph::Graph (*pass)(const graph::Graph&)) {
-      return [pass](const Program& p) { return pass(p.graph); };
-    };
+    const compile::Target target{.cache_bytes = 4 * megabyte(),
+                                 .memory_pressure = memory_pressure,
+                                 .only_bounds_memory = true};
+    using compile::on_graph;
+    const Traits& traits = context_.traits();
     std::vector<compile::Pass> passes{
+        {"decompose", on_graph(decompose)},
+        {"hoist", on_graph(compile::hoist, compile::HoistingCosts::of_gpu())},
         {"simplify", on_graph(compile::simplify)},
         {"prune", on_graph(compile::prune)},
-        {"sweep_scores",
-         [this](const Program& p) { return sweep_scores(p.graph, context_.traits()); }},
+        {"sweep_scores", on_graph(sweep_scores, traits)},
         {"stack_loop_products", on_graph(stack_loop_products)},
-        {"take_convolutions",
-         [this](const Program& p) { return take_convolutions(p.graph, context_.traits()); }},
-        {"recompute", [machine](const Program& p) { return compile::recompute(p.graph, machine); }},
+        {"take_convolutions", on_graph(take_convolutions, traits)},
+        {"recompute", on_graph(compile::recompute, target)},
         {"fuse_rows",
          [memory_pressure](const Program& p) {
-           return compile::fuse_rows(p, machine_for_blocks(memory_pressure));
+           return compile::fuse_rows(p, target_for_blocks(memory_pressure));
          }},
         {"split_maps", on_graph(split_maps)},
-        {"arrange_operands",
-         [this](const Program& p) { return arrange_operands(p.graph, context_.traits()); }},
-        {"expand", [this](const Program& p) { return expand(p.graph, context_.traits()); }},
-        {"fuse_epilogues",
-         [this](const Program& p) { return fuse_epilogues(p.graph, context_.traits()); }}};
+        {"arrange_operands", on_graph(arrange_operands, traits)},
+        {"expand", on_graph(expand, traits)},
+        {"fuse_epilogues", on_graph(fuse_epilogues, traits)}};
     // Hoisting stacks values for all steps of a loop, which takes memory.
-    if (memory_pressure < compile::kMaxMemoryPressure) {
-      passes.insert(passes.begin(), {"hoist", [](const Program& p) {
-                                       return compile::hoist(p.graph,
-                                                             compile::HoistingCosts::of_gpu());
-                                     }});
-    }
-    passes.insert(passes.begin(), {"decompose", on_graph(decompose)});
+    if (memory_pressure >= compile::kMaxMemoryPressure) passes.erase(passes.begin() + 1);
     return passes;
   }
 
