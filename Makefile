@@ -162,6 +162,7 @@ build/pymc/.has-pymc: pyproject.toml | .venv/bin/python
 # ---- Sanitizers and fuzzers -----------------------------------------------------------------------
 
 .PHONY: sanitize sanitize-address sanitize-thread fuzz fuzz-programs fuzz-statements fuzz-loader
+.PHONY: save-plans replay-plans
 
 CLANG ?= clang++
 # Each seed names a million programs of its own.
@@ -181,6 +182,14 @@ sanitize-address sanitize-thread: sanitize-%: build/%/build.ninja
 fuzz-programs: with-tests
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target random_programs
 	build/tests/fuzz/random_programs --first $(FUZZ_SEED)000000 --count $(FUZZ_PROGRAMS)
+
+# Save the plans before a change to the compiler. Replaying them then shows which it has altered.
+save-plans replay-plans: %-plans: with-tests
+	$(LOCKED) cmake --build build --parallel $(JOBS) --target random_programs
+	rm -rf build/plans/$*
+	build/tests/fuzz/random_programs --first $(FUZZ_SEED)000000 --count $(FUZZ_PROGRAMS) \
+	  --plans build/plans/$*
+	$(if $(filter replay,$*),git --no-pager diff --no-index --stat --patch build/plans/save build/plans/replay)
 
 fuzz-statements: with-tests
 	$(LOCKED) cmake --build build --parallel $(JOBS) --target random_statements
