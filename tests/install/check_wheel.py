@@ -85,4 +85,5 @@ def test_the_manual_runs_on_it(page, interpreter, tmp_path):
 @pytest.mark.parametrize(("processor", "isa"), [("Nehalem", "baseline"), ("Haswell", "avx2")])
 def test_it_runs_on_older_processors(processor, isa, python):
     """NumPy's own wheels need SSE4.2, so Nehalem is the oldest that can be tried from Python."""
-    assert python(SERVE, "qemu-x86_64", "-cpu", processor) == isa
+    # OPENBLAS_CORETYPE, if it is set, would make NumPy use this machine's instructions.
+    assert python(SERVE, "qemu-x86_64", "-U", "OPENBLAS_CORETYPE", "-cpu", processor) == isa
