@@ -1,7 +1,7 @@
 // The Tensor class, and the ways in which it and Variable behave as arrays.
 #include <nanobind/stl/string.h>
 
-#include "autodiff/cut_gradient.h"
+#include "autodiff/invalidate_gradients.h"
 #include "interpreter.h"
 #include "module.h"
 #include "ndarray.h"
@@ -310,7 +310,7 @@ void bind_tensor(nb::module_& m) {
       "`hook(x, by_dlpack)` runs before a float is read that is symbolic or needs a gradient.");
   m.def("set_import_hook", &set_import_hook, "`hook(x)` runs before a foreign array is copied.");
   m.def("needs_gradient", &autodiff::needs_gradient, "Whether a recording tape follows it.");
-  m.def("cut_gradient", &autodiff::cut_gradient,
+  m.def("invalidate_gradients", &autodiff::invalidate_gradients,
         "Makes the tapes that follow a tensor raise this message in place of any gradient.");
   m.def("exact_cast", &ops::exact_cast,
         "As `astype`, but an integer that does not fit raises IndexError when it is read.");

@@ -103,7 +103,7 @@ def refuse_crossing(x: Tensor, op: str) -> None:
             "`keras.ops`. If no gradient is wanted, pass `tf.stop_gradient(x)`; to supply one, use "
             "`tf.custom_gradient`."
         )
-        _engine.cut_gradient(x, message)
+        _engine.invalidate_gradients(x, message)
         raise RuntimeError(message)
 
 
@@ -187,7 +187,7 @@ def refusal(cause: str) -> str:
 def _refuse(x: Tensor, cause: str) -> None:
     """Raises, and marks `x` so that tapes raise again if this error is caught."""
     message = refusal(cause)
-    _engine.cut_gradient(x, message)
+    _engine.invalidate_gradients(x, message)
     raise RuntimeError(message)
 
 

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "autodiff/backprop.h"
-#include "autodiff/cut_gradient.h"
+#include "autodiff/invalidate_gradients.h"
 #include "graph/context.h"
 #include "graph/message.h"
 #include "graph/no_backstop.h"
@@ -213,7 +213,7 @@ class Tape {
 
 bool needs_gradient(const Tensor& x) { return !Tape::following(x).empty(); }
 
-void cut_gradient(const Tensor& x, const std::string& reason) {
+void invalidate_gradients(const Tensor& x, const std::string& reason) {
   for (Tape* tape : Tape::following(x)) tape->invalidate(reason);
 }
 

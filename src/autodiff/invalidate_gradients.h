@@ -11,6 +11,6 @@ namespace steppe::autodiff {
 bool needs_gradient(const Tensor& x);
 // Makes every tape that follows `x` throw Error(reason) in place of any gradient, until it is
 // reset.
-void cut_gradient(const Tensor& x, const std::string& reason);
+void invalidate_gradients(const Tensor& x, const std::string& reason);
 
 }  // namespace steppe::autodiff
