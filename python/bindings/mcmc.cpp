@@ -134,7 +134,8 @@ Results results_of(const mcmc::Run& run) {
   nb::list reached;
   for (const mcmc::ChainState& state : run.state) reached.append(arrays_of(state));
   return nb::make_tuple(columns_of(run.draws, run.statistics),
-                        columns_of(run.warmup_draws, run.warmup_statistics), reached, interrupted);
+                        columns_of(run.warmup_draws, run.warmup_statistics), reached, interrupted,
+                        run.non_finite_gradient);
 }
 
 Results run_sampler(const mcmc::Sampler& sampler, std::int64_t draws, const Objects& states,

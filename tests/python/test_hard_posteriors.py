@@ -194,3 +194,22 @@ def test_no_gradient_cuts_off_a_finite_density():
     run = mcmc.sample(density, 0.0, chains=40, draws=500, seed=6, **options)
     assert not run.stats["diverging"].any()
     assert_follow(run.draws[..., None], np.random.default_rng(6).standard_normal((30_000, 1)))
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_warnings_name_a_gradient_that_was_not_finite(streamed, tmp_path):
+    def messages(weight):
+        def density(p):
+            """Above 0, the slope of the angle is NaN."""
+            angle = xp.arctan2(*[-p["bent"] * (p["bent"] < 0)] * 2) if weight else 0
+            return logp.normal(p["plain"]) + logp.normal(p["bent"]) + weight * angle
+
+        options = {"adapt_step": "fixed", "step_size": 0.3, "max_tree_depth": 1, "warmup": 0}
+        directory = tmp_path / str(weight) if streamed else None
+        with pytest.warns(mcmc.SamplingWarning) as caught:
+            init = {"plain": 0.0, "bent": -1.0}
+            mcmc.sample(density, init, draws=200, seed=0, directory=directory, **options)
+        return [str(warning.message) for warning in caught]
+
+    assert all("the gradient for 'bent' was NaN or infinite" in text for text in messages(1e-9))
+    assert not any("gradient" in text for text in messages(0))

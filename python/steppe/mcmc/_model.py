@@ -26,6 +26,8 @@ class Segment:
     interrupted: bool = False
     warmup_draws: Any = None
     warmup_stats: dict[str, Array] | None = None
+    # A parameter whose gradient was not finite although the log density was, or "".
+    non_finite_gradient: str = ""
 
     def __len__(self) -> int:
         return int(self.stats["lp"].shape[1])
@@ -102,11 +104,13 @@ class Model:
         device = {"on_gpu": True} if self._sampler.on_gpu else {}
         return {"integrator": self._sampler.integrator} | device
 
-    def _segment(self, drawn: Any, warmup: Any, states: ChainStates, interrupted: bool) -> Segment:
+    def _segment(
+        self, drawn: Any, warmup: Any, states: ChainStates, interrupted: bool, non_finite: str
+    ) -> Segment:
         def nested(kept: list[Array], stats: dict[str, Array]) -> tuple[Any, Any]:
             return (_tree.unflatten(self._kept, kept), stats) if stats else (None, None)
 
-        return Segment(*nested(*drawn), states, interrupted, *nested(*warmup))
+        return Segment(*nested(*drawn), states, interrupted, *nested(*warmup), non_finite)
 
     def _flat_density(self, log_density: Callable[..., Any], values: list[Tensor]) -> Any:
         value = log_density(_tree.unflatten(self._parameters, values), *self._data)

@@ -14,7 +14,7 @@ from steppe.mcmc import _checkpoint, _diagnostics
 from steppe.mcmc._model import ChainStates, Model, Segment
 from steppe.mcmc._progress import Choice, Progress
 from steppe.mcmc._store import Store
-from steppe.mcmc._warnings import SamplingWarning, concerns
+from steppe.mcmc._warnings import SamplingWarning, concerns, with_cause
 from steppe.typing import Array
 
 # A streamed run is written in segments. Their size bounds its memory, and their time bounds the
@@ -130,9 +130,12 @@ def run_chains(
     """Runs the chains for `sample` or `resume`. Warnings point at the caller of those."""
     draws = operator.index(draws)
     progress = Progress(shown if model.leads else False, _iterations(options, states, draws))
+    non_finite_gradient = ""
 
     def advance(count: int, start: ChainStates) -> Segment:
+        nonlocal non_finite_gradient
         segment = model.run(count, start, progress.reporter())
+        non_finite_gradient = non_finite_gradient or segment.non_finite_gradient
         try:
             if not segment.interrupted:
                 divergences = int(np.sum(segment.stats.get("diverging", 0)))
@@ -159,6 +162,7 @@ def run_chains(
         try:
             parts = [segment] if store is None else store.read_in_parts(stored)
             messages = list(concerns(parts, len(segment), options))
+            messages = with_cause(messages, non_finite_gradient)
         except KeyboardInterrupt:
             messages = ["The checks of the draws were interrupted. See `run.summary()`."]
     for message in messages:

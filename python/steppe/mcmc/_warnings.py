@@ -90,6 +90,18 @@ def concerns(parts: Iterable[Segment], count: int, options: dict[str, Any]) -> I
         yield from _poor_mixing(excerpt, total)
 
 
+def with_cause(messages: list[str], non_finite_gradient: str) -> list[str]:
+    """Adds to each concern that the gradient of the named parameter, if any, was not finite."""
+    if not non_finite_gradient:
+        return messages
+    cause = (
+        f"A likely cause: the gradient for {non_finite_gradient} was NaN or infinite at points "
+        "where the log density is finite, and counted as 0 there. Look first for an op that has no "
+        "finite slope at those points."
+    )
+    return [f"{message} {cause}" for message in messages]
+
+
 def _advice(options: dict[str, Any]) -> str:
     remedies = (
         "give bounded parameters a constraint, or write hierarchical effects in non-centred form."
