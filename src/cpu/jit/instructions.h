@@ -25,10 +25,20 @@ inline constexpr Vex kAddInt{1, 1, 0xFE}, kSubInt{1, 1, 0xFA}, kMulInt{1, 2, 0x4
 inline constexpr Vex kBytesToInts{1, 2, 0x31}, kSignedBytesToInts{1, 2, 0x21},
     kBytesToLongs{1, 2, 0x32}, kHalvesToInts{1, 2, 0x33}, kFromHalves{1, 2, 0x13},
     kToHalves{1, 3, 0x1D}, kPackSigned{1, 1, 0x6B}, kPackUnsigned{1, 2, 0x2B},
-    kPackBytes{1, 1, 0x63};
+    kPackBytes{1, 1, 0x63}, kPackUnsignedBytes{1, 1, 0x67}, kTruncateToInts{2, 1, 0x5B};
+// These take a Rounding.
+inline constexpr Vex kRoundFloats{1, 3, 0x08}, kRoundDoubles{1, 3, 0x09, true};
+enum Rounding : std::uint8_t { kToNearestEven = 8, kDownwards = 9 };
 // AVX-512 only. The narrowing instructions have their target and source swapped.
 inline constexpr Vex kFromMask{2, 2, 0x38}, kTernary{1, 3, 0x25}, kIntsToBytes{2, 2, 0x31},
     kLongsToBytes{2, 2, 0x32}, kIntsToHalves{2, 2, 0x33};
-enum Predicate : std::uint8_t { kEq = 0, kUnordered = 3, kNe = 4, kLt = 0x11, kLe = 0x12 };
+enum Predicate : std::uint8_t {
+  kEq = 0,
+  kUnordered = 3,
+  kNe = 4,
+  kOrdered = 7,
+  kLt = 0x11,
+  kLe = 0x12
+};
 
 }  // namespace steppe::cpu::jit

@@ -25,17 +25,22 @@ enum Constant : std::uint8_t {
   kUnderHalf,
   kQuiet,
   kHighHalf,
+  kLeastInt8,
+  kMostInt8,
+  kMostUInt8,
 };
 using ConstantVector = std::array<std::uint64_t, 8>;
 constexpr ConstantVector of_longs(std::uint64_t bits) {
   return {bits, bits, bits, bits, bits, bits, bits, bits};
 }
 constexpr ConstantVector of_ints(std::uint64_t bits) { return of_longs(bits << 32 | bits); }
+constexpr ConstantVector of_float(float x) { return of_ints(std::bit_cast<std::uint32_t>(x)); }
 alignas(64) constexpr ConstantVector kConstants[] = {
     of_ints(0),           of_ints(0xFFFFFFFF), of_ints(0x80000000),
     of_longs(1ULL << 63), of_ints(0x3F800000), of_longs(0x3FF0000000000000),
     of_ints(1),           of_ints(0x01010101), of_ints(0x7FFF),
-    of_ints(0x400000),    of_ints(0xFFFF0000)};
+    of_ints(0x400000),    of_ints(0xFFFF0000), of_float(-128),
+    of_float(127),        of_float(255)};
 
 // The function's arguments are the operands, the rows and the columns. Operands that get none of
 // kPointers are loaded into kRax at each use.
@@ -49,7 +54,7 @@ static_assert(kMostLive + graph::kMaxTileInputs == kSpare);
 
 Address constant(Constant which) { return {kConstantTable, which * int{sizeof(ConstantVector)}}; }
 
-// Bytes are only ever read and cast.
+// Bytes are only ever cast, from or to float32. A lane holds one as an int32.
 bool is_byte(DType dtype) { return dtype == DType::UInt8 || dtype == DType::Int8; }
 
 class LoopWriter {
@@ -256,6 +261,12 @@ class LoopWriter {
       }
       code_.vex(kPackBytes, packed, packed, packed, Width::Xmm);
       code_.vex(kAnd, packed, packed, constant(kLowBitOfBytes), Width::Xmm);
+    } else if (is_byte(value.dtype) && width_ == Width::Zmm) {
+      emit(kIntsToBytes, from, 0, packed);
+    } else if (is_byte(value.dtype)) {
+      narrow(kPackSigned, from);
+      code_.vex(value.dtype == DType::Int8 ? kPackBytes : kPackUnsignedBytes, packed, packed,
+                packed, Width::Xmm);
     } else if (value.dtype == DType::BFloat16) {
       shift(packed, from, kRight, 16);
       width_ == Width::Zmm ? emit(kIntsToHalves, packed, 0, packed) : narrow(kPackUnsigned, packed);
@@ -274,6 +285,13 @@ class LoopWriter {
       emit(kAnd, out, x, constant(!is_float(to) ? kLowBit : is_double_ ? kOne64 : kOne32));
     } else if ((from == DType::Int32 || is_byte(from)) && to == DType::Float32) {
       emit(kFromInt, out, 0, x);
+    } else if (from == DType::Float32 && is_byte(to)) {
+      // NaN gives 0, and other numbers saturate.
+      compare(out, x, x, kOrdered);
+      emit(kAnd, out, out, x);
+      emit(kMax, out, out, constant(to == DType::Int8 ? kLeastInt8 : kZeros));
+      emit(kMin, out, out, constant(to == DType::Int8 ? kMostInt8 : kMostUInt8));
+      emit(kTruncateToInts, out, 0, out);
     } else if (from == DType::Float32 && to == DType::Float16) {
       with_byte(kToHalves, x, 0, out, 0);
       emit(kFromHalves, out, 0, out);
@@ -303,6 +321,10 @@ class LoopWriter {
       case Op::Neg: return emit(kXor, out, a, sign);
       case Op::Abs: emit(kAnd, out, a, sign); return emit(kXor, out, out, a);
       case Op::Sqrt: return emit(of_floats(kSqrt), out, 0, a);
+      case Op::Round:
+      case Op::Floor:
+        return with_byte(is_double_ ? kRoundDoubles : kRoundFloats, out, 0, a,
+                         op == Op::Round ? kToNearestEven : kDownwards);
       case Op::Add: return emit(of_floats(kAdd), out, a, b);
       case Op::Sub: return emit(of_floats(kSub), out, a, b);
       case Op::Equal: return compare(out, a, b, kEq);
@@ -402,9 +424,9 @@ class LoopWriter {
 
 std::span<const Op> fusable_ops(DType dtype) {
   using enum Op;
-  static constexpr Op kOnFloats[] = {Add,       Mul,          MulOrZero, Sub,  Select,   Div,
-                                     DivOrZero, MulAbsorbing, Neg,       Abs,  Sqrt,     Max,
-                                     Min,       Equal,        NotEqual,  Less, LessEqual};
+  static constexpr Op kOnFloats[] = {Add,          Mul,  MulOrZero, Sub,   Select, Div, DivOrZero,
+                                     MulAbsorbing, Neg,  Abs,       Sqrt,  Max,    Min, Equal,
+                                     NotEqual,     Less, LessEqual, Round, Floor};
   static constexpr Op kOnIntegers[] = {Add, Sub,    Mul,   And,      Or,   Xor,      Max,
                                        Min, Select, Equal, NotEqual, Less, LessEqual};
   static constexpr Op kOnBools[] = {Not, And, Or, Xor, Select};
@@ -421,7 +443,7 @@ std::span<const Op> fusable_ops(DType dtype) {
 bool is_fusable_cast(DType from, DType to) {
   if (from == to || from == DType::Bool) return !fusable_ops(to).empty();
   return to == DType::Float32 ? from == DType::Int32 || is_byte(from) || is_half(from)
-                              : from == DType::Float32 && is_half(to);
+                              : from == DType::Float32 && (is_half(to) || is_byte(to));
 }
 
 std::vector<std::uint8_t> write_loop(const Formula& formula, int vector_bytes) {

@@ -63,7 +63,8 @@ class FormulaTrial {
   int add_input(DType dtype) {
     const int value = add_value(dtype, rng_() % 4 == 0);
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    const double special[] = {0, -0.0, 1, -1, kInfinity, -kInfinity, std::nan(""), 1.00390625, 7e4};
+    const double special[] = {0,          -0.0, 1,   -1,   kInfinity, -kInfinity, std::nan(""),
+                              1.00390625, 7e4,  2.5, -0.5, -128.5,    200.5};
     std::vector<std::byte>& bytes = expected_[value].bytes;
     for (std::size_t at = 0; at < bytes.size(); at += size_of(dtype)) {
       const double number = rng_() % 3 == 0 ? special[rng_() % std::size(special)]

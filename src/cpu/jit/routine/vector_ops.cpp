@@ -10,8 +10,7 @@ namespace {
 
 using graph::Op;
 
-constexpr Vex kAndNot{0, 1, 0x55}, kRoundFloats{1, 3, 0x08}, kRoundDoubles{1, 3, 0x09, true},
-    kAddProduct{1, 2, 0xB8};
+constexpr Vex kAndNot{0, 1, 0x55}, kAddProduct{1, 2, 0xB8};
 constexpr Vex kAddLong{1, 1, 0xD4, true}, kSubLong{1, 1, 0xFB, true}, kEqualLong{1, 2, 0x29, true},
     kMulLowHalves{1, 1, 0xF4, true};
 constexpr Vex kFloatsToDoubles{0, 1, 0x5A}, kDoublesToFloats{1, 1, 0x5A, true},
