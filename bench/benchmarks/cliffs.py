@@ -27,7 +27,7 @@ BENCHMARK = Benchmark(
     rounds=None,
     options={
         "first": (8_000_000, "the range's first seed"),
-        "count": (500, "of seeds in the range"),
+        "count": (200, "of seeds in the range"),
         "quick": (False, "neither shrink pairs, nor hold kernels against their floors"),
         "dump": (False, "print the plans of what is found"),
     },

@@ -26,8 +26,10 @@ NOISE_MB = 10
 def costs(name: str, arguments: dict[str, int]) -> dict[str, float]:
     import keras
 
+    import steppe
     from bench.workloads.keras_models import WORKLOADS, first_batches
 
+    steppe.config.set_threads(1)  # Waiting threads would add CPU time.
     keras.utils.set_random_seed(0)
     model, data = WORKLOADS[name](**arguments)
     batch = tuple(first_batches(data, 1)[part] for part in "xy")

@@ -2,6 +2,8 @@
 
 import importlib
 import logging
+import os
+import platform
 import re
 import shutil
 import sys
@@ -67,6 +69,8 @@ def with_cmdstan(name, draws, seed):
     import cmdstanpy
 
     cmdstanpy.set_cmdstan_path(f"{sys.prefix}/bin/cmdstan")
+    # The system's compiler may be too old for conda-forge's libraries.
+    os.environ["CXX"] = f"{platform.machine()}-conda-linux-gnu-g++"
     model = build(name)
     data = find_constants(model) | find_observations(model)
     data |= {f"{key}_{axis}": n for key, x in data.items() for axis, n in enumerate(np.shape(x))}
@@ -115,4 +119,4 @@ def measure(name, engine, draws, seed):
     """The seconds of the call, and the effective samples for each second of sampling."""
     arrays, total, sampling = ENGINES[engine](name, draws, seed)
     ess = np.nanmin(np.concatenate([np.ravel(mcmc.ess_bulk(x)) for x in arrays.values()]))
-    return total, float(ess / sampling)
+    return total, float(ess / sampling if sampling > 0 else np.nan)  # Too short a run to tell.
