@@ -49,7 +49,7 @@ def provenance(records: list[Record]) -> str:
     packages = [(TITLES.get(n, n), x) for each in records for n, x in each["versions"].items()]
     return (
         f"Machine: {listed([record['machine'] for record in records])}. "
-        f"Versions: {listed([' '.join(each) for each in sorted(packages)])}.\n\n"
+        f"Versions: {listed(sorted(map(' '.join, packages), key=str.lower))}.\n\n"
     ) + table(["Date", "Commit", "Benchmarks"], ([*run, listed(x)] for run, x in runs.items()))
 
 
@@ -58,10 +58,10 @@ def blocks(records: list[Record], benchmarks: dict[str, Benchmark]) -> dict[str,
     for name, benchmark in benchmarks.items():
         parts = []
         for isa, rows in rows_by_isa(records, name, benchmark).items():
-            parts += [f"And{_under(isa)}:"] * bool(isa) + [benchmark.report(rows)]
             if benchmark.headline:
                 subject, lead = benchmark.headline(rows)
-                headlines.append([f"The same{_under(isa)}" if parts[1:] and isa else subject, lead])
+                headlines.append([("The same" if parts else subject) + _under(isa), lead])
+            parts += [f"Measured{_under(isa)}:"] * bool(isa) + [benchmark.report(rows)]
         found[name] = "\n\n".join(parts) or "Not measured."
     return found | {"headlines": table(["", "steppe's lead"], headlines)}
 
