@@ -30,7 +30,7 @@ enum class Phase : std::uint8_t {
 struct Finding {
   // A fixed word, such as "input" or "retracing".
   std::string kind;
-  // Those lost: measured, or estimated where the remedy has not run.
+  // The time that the remedy would gain. It is measured where possible, and otherwise estimated.
   double seconds = 0;
   std::string cause;
   std::string remedy;
@@ -59,7 +59,7 @@ struct ProfileOptions {
   // "run.json" is rank 0's, and rank 3 has "run.rank3.json".
   std::filesystem::path output;
   std::vector<std::string> command;
-  // It names the Host phase.
+  // The caller's language. With "Python", the Host phase is called "python".
   std::string language = "C++";
   // Start-up that came before the Profiler was made.
   double earlier_seconds = 0;

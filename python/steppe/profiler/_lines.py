@@ -64,8 +64,9 @@ def _on_tick(_: int, frame: FrameType | None) -> None:
     ticks = profiler.take_ticks()
     innermost, callee, module, is_recording = frame, "", "", False
     while frame is not None and file_names[frame.f_code.co_filename] is None:
-        if not (name := str(frame.f_globals.get("__name__"))).startswith(_WRAPPERS):
-            callee, module = frame.f_code.co_qualname, name
+        name, function = str(frame.f_globals.get("__name__")), frame.f_code.co_qualname
+        if not _is_wrapper(name, function):
+            callee, module = function, name
             is_recording |= (
                 module.startswith(_RECORDING) or frame.f_code.co_name in _RECORDING_FUNCTIONS
             )
@@ -87,6 +88,13 @@ def _on_tick(_: int, frame: FrameType | None) -> None:
     if kind == profiler.LineKind.OWN and (source := _source_of_batches(innermost)):
         kind, called = profiler.LineKind.GENERATING, source
     profiler.sample_line(site, called, kind, ticks)
+
+
+def _is_wrapper(module: str, function: str) -> bool:
+    """A library's nested function is taken for a decorator's, unless its module tells a kind."""
+    return module.startswith(_WRAPPERS) or (
+        "<locals>" in function and not module.startswith(_RECORDING + _CALLING)
+    )
 
 
 def _source_of_batches(frame: FrameType | None) -> str:

@@ -8,16 +8,10 @@ namespace {
 
 using graph::message;
 
-// How many times its floor a part must take, and what share of the steady state there must be to
-// gain.
-struct Threshold {
-  double times, share;
-};
-// Set from the scripts in tests/profiler/scripts, on Zen 5. In the healthy ones, the parts at 5
-// times their floors lost at most 12% of a step. Those at 3 times lost under 10%, but for a
-// convolution with a single filter, which comes close to the threshold. The planted ops take 7 to
-// 70 times their floors.
-constexpr Threshold kThresholds[] = {{5, 0.3}, {3, 0.5}};
+// A finding is a group of parts that each take this many times their floors, and that together lose
+// this share of the steady state. On Zen 5, such parts lost at most 28% of the compute time in 55
+// healthy scripts, among them those in tests/profiler/scripts, and in most under 10%.
+constexpr double kTimesTheFloor = 3, kLeastShareLost = 1.0 / 3;
 
 // One kind of kernel in one layer, over both passes and all functions.
 struct Part {
@@ -138,21 +132,17 @@ Finding finding_for(const Diagnosis& d, const Parts& group, const Part& total) {
 }  // namespace
 
 void find_work_above_floor(Diagnosis& d) {
-  Parts unreported = steady_parts(d.report);
-  for (const Threshold& threshold : kThresholds) {
-    while (true) {
-      Parts far_above = unreported;
-      std::erase_if(far_above,
-                    [&](const Part& part) { return part.seconds < threshold.times * part.floor; });
-      const Parts group = worst_group(far_above);
-      Part total;
-      for (const Part& part : group) total.add(part);
-      if (group.empty() || !d.add(threshold.share, finding_for(d, group, total))) break;
-      d.above_floor_seconds += total.excess();
-      std::erase_if(unreported, [&](const Part& part) {
-        return std::ranges::count(group, part.kernel, &Part::kernel) > 0;
-      });
-    }
+  Parts parts = steady_parts(d.report);
+  std::erase_if(parts, [](const Part& part) { return part.seconds < kTimesTheFloor * part.floor; });
+  while (true) {
+    const Parts group = worst_group(parts);
+    Part total;
+    for (const Part& part : group) total.add(part);
+    if (group.empty() || !d.add(kLeastShareLost, finding_for(d, group, total))) return;
+    d.above_floor_seconds += total.excess();
+    std::erase_if(parts, [&](const Part& part) {
+      return std::ranges::count(group, part.kernel, &Part::kernel) > 0;
+    });
   }
 }
 

@@ -14,14 +14,15 @@ constexpr double kSecondsWorthAThread = 10e-6;
 // A layer may start this many kernels of a kind in each run, at about this cost. Further starts are
 // a loss. Both are estimates: a start takes 135 cycles (system/rates.cpp), and timing it as many.
 constexpr double kStartsNeeded = 64, kSecondsToStart = 100e-9;
-// A sampler's density may do this much arithmetic for each byte that it has to read. That is 100
-// additions or 10 logarithms for each float64, an estimate that leaves room for a mixture model.
-constexpr double kArithmeticPerByte = 12.5;
+// A sampler's density may do this much arithmetic for each byte that it has to read. That is about
+// 50 additions or 5 logarithms for each float64, an estimate that leaves room for a mixture model.
+constexpr double kArithmeticPerByte = 6;
 
 struct FunctionFacts {
   const Function* function = nullptr;
   double slowing_by_load = 1;
-  double needed_bytes = 0;
+  // That of all its kernels.
+  Need need;
   // Whether its element-wise ops count as work that has to be done.
   bool needs_arithmetic = false;
 };
@@ -53,18 +54,19 @@ double arithmetic_of(const Kernel& kernel, const FunctionFacts& facts, const Mac
   if (kernel.is_whole_loop && (facts.needs_arithmetic || kernel.flops > 0))
     return kernel.elements * machine.lanes;
   if (!facts.needs_arithmetic || kernel.flops > 0) return 0;
-  const double allowed = facts.function->is_repeated ? kArithmeticPerByte * facts.needed_bytes
-                                                     : kernel.need.arithmetic;
+  const double allowed = kArithmeticPerByte * facts.need.bytes;
+  const double share_needed = facts.function->is_repeated && facts.need.arithmetic > allowed
+                                  ? allowed / facts.need.arithmetic
+                                  : 1;
   // Such programs mostly compute in float64, which has half the lanes, and on operands in the
   // second-level cache, which halves the rate again.
-  return 4 * std::min(kernel.need.arithmetic, allowed);
+  return 4 * share_needed * kernel.need.arithmetic;
 }
 
-// Cores read memory at about a fifth of the rate of their own caches: see system/rates.cpp. The
-// measured copy may be faster, if it stays in a large shared cache. Where memory is short, it is
-// not measured at all.
+// The measured copy may be faster than memory, if it stays in a large shared cache. Where memory is
+// short, it is not measured at all.
 double bandwidth_of(const Machine& machine) {
-  const double usual = machine.cached_bytes_per_second / 5;
+  const double usual = machine.cached_bytes_per_second / kCacheOverMemory;
   return machine.bytes_per_second > 0 ? std::min(machine.bytes_per_second, usual) : usual;
 }
 
@@ -105,7 +107,7 @@ void set_floors(Report& report) {
   }
   for (const Kernel& kernel : report.kernels) {
     if (const auto found = functions.find(kernel.function); found != functions.end())
-      found->second.needed_bytes += kernel.need.bytes;
+      found->second.need.add(kernel.need, 1);
   }
   for (Kernel& kernel : report.kernels) {
     const auto found = functions.find(kernel.function);

@@ -37,6 +37,10 @@ bool is_named(const StepInfo* step, std::string_view kernel) {
 
 bool is_loop(const StepInfo* step) { return is_named(step, "scan") || is_named(step, "while"); }
 
+bool serves_a_product(const StepInfo& step) {
+  return step.work.product_flops > 0 || is_named(&step, "pack") || is_named(&step, "collect");
+}
+
 // The name of the op whose source line is the kernel's.
 std::string_view op_to_locate(const Kernel& kernel) {
   if (!kernel.op.empty()) return kernel.op;
@@ -202,8 +206,9 @@ Kernel& FunctionTable::row(Kernels& kernels, const Named& named, const std::stri
                    info.is_plain};
 }
 
-// A layer's needs are divided among its products by their time. All its other kernels together get
-// the same needs again, since they have to read and write the same values.
+// A layer's needs are divided among its kernels by their time: once among its products, and once
+// among the others. Each side gets some of the other's needs too, since a product's kernel may also
+// apply the ops after it, and another kernel may copy a product's operands in the cache.
 void FunctionTable::add_kernels(const Program& program, Kernels& kernels) {
   if (program.timed_runs == 0) {
     row(kernels, *program.named, nullptr, {}).seconds += program.seconds;
@@ -216,8 +221,7 @@ void FunctionTable::add_kernels(const Program& program, Kernels& kernels) {
   const std::vector<StepShare> shares = shares_of(program);
   for (const StepShare& share : shares) {
     LayerTotals& layer = layers[graph::parts_of_label(share.label).place];
-    (share.info->work.product_flops > 0 ? layer.product_seconds : layer.other_seconds) +=
-        share.seconds;
+    (serves_a_product(*share.info) ? layer.product_seconds : layer.other_seconds) += share.seconds;
     layer.while_iterations = std::max(layer.while_iterations, share.while_iterations);
   }
   const Needs* const needs = needs_of(program.executable);
@@ -245,10 +249,14 @@ void FunctionTable::add_kernels(const Program& program, Kernels& kernels) {
     }
     const LayerNeeds& own = needs->at(place);
     const LayerTotals& layer = layers.at(place);
-    const double part =
-        share.seconds / (work.product_flops > 0 ? layer.product_seconds : layer.other_seconds);
-    kernel.need.add(own.per_run, part * static_cast<double>(program.runs));
-    kernel.need.add(own.per_iteration, part * layer.while_iterations);
+    const auto add = [&](const RepeatedNeed& need, double part) {
+      kernel.need.add(need.per_run, part * static_cast<double>(program.runs));
+      kernel.need.add(need.per_iteration, part * layer.while_iterations);
+    };
+    const bool is_product = serves_a_product(*share.info);
+    const double part = share.seconds / (is_product ? layer.product_seconds : layer.other_seconds);
+    add(own.of_other_ops, part);
+    add(own.of_matrix_products, is_product ? part : part / kCacheOverMemory);
     if (kernel.name == "map") kernel.op = own.main_op;
   }
 }

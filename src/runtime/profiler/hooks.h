@@ -15,7 +15,7 @@ namespace steppe::runtime::profiler {
 
 class Recorder;
 
-// In seconds.
+// A monotonic time, in seconds.
 inline double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
@@ -34,7 +34,7 @@ void measure_run(const std::shared_ptr<const Executable>& executable, const Time
 // Counts the storage as a result of the current subject for as long as it exists.
 void charge_result(graph::Storage& result, const std::string* label, const TensorSpec& spec);
 
-// For a program that one thread runs so often that only a few of the runs can be timed.
+// Measures a program that one thread runs so often that only a few of the runs can be timed.
 class LoopMeter {
  public:
   LoopMeter(std::shared_ptr<const Executable> executable, std::string_view name);

@@ -20,16 +20,18 @@ void note(Note what, std::string_view function, std::string_view cause, std::str
 bool is_host_working();
 
 enum class LineKind : std::uint8_t {
+  // The caller's own code, or a library that it calls.
   Own,
-  // Ops, with no trace.
+  // Recording ops outside a trace.
   Recording,
-  // The engine, with the work that a binding does around each call.
+  // The binding's overhead around a call of a traced function.
   Calling,
-  // The next item of a loop. Then the callee names the generator or the data set.
+  // Making a loop's next item. The callee then names the generator or the data set.
   Generating,
 };
+// The period of the timer that samples lines.
 inline constexpr double kTickSeconds = 0.0031;
-// The line that a timer of that period found this thread at, `ticks` times.
+// Reports that the timer found this thread at the line `site`, `ticks` times.
 void sample_line(std::string_view site, std::string_view callee, LineKind kind, int ticks);
 
 }  // namespace steppe::runtime::profiler

@@ -19,7 +19,7 @@ void waiting(Diagnosis& d, Phase phase, const char* kind, const char* verb, cons
   const double seconds = d.report.phases[phase];
   const Line* line = costliest(d.report.lines, [&](const Line& l) { return l.phase == phase; });
   const bool has_line =
-      line != nullptr && line->kind == LineKind::Own && line->seconds > 0.3 * worst->seconds;
+      line != nullptr && line->kind != LineKind::Calling && line->seconds > 0.3 * worst->seconds;
   // No input is cheaper than rows from arrays, unless those are on a disk, so its share is higher.
   const bool is_gathering = worst->name == kGathering;
   d.add(is_gathering ? 0.5 : 0.2,
@@ -71,12 +71,34 @@ struct Lines {
   double seconds;
 };
 
-// Ops that are recorded in a run with no untraced step count as the caller's own code.
+// The kind that the lines of a kind count as. In a run with no untraced step, recording counts as
+// the caller's own code. An untraced step also calls replays of its layers and its optimizer, which
+// a trace would save too. So calls count as recording where most compute is untraced, unless there
+// is little recording beside them.
+LineKind counted_kind(const Report& report, LineKind kind) {
+  if (!has_untraced_step(report)) return kind == LineKind::Recording ? LineKind::Own : kind;
+  const auto seconds_of = [&](LineKind wanted) {
+    return seconds_where(report.lines, [&](const Line& line) {
+      return is_between_steps(line) && line.kind == wanted;
+    });
+  };
+  const double untraced = seconds_where(
+      report.functions, [](const Function& f) { return f.is_steady && !f.is_traced; });
+  const double traced =
+      seconds_where(report.functions, [](const Function& f) { return f.is_steady && f.is_traced; });
+  return kind == LineKind::Calling && untraced > traced &&
+                 4 * seconds_of(LineKind::Recording) > seconds_of(kind)
+             ? LineKind::Recording
+             : kind;
+}
+
 Lines lines_between_steps(const Report& report, LineKind kind) {
-  const LineKind of_recording = has_untraced_step(report) ? LineKind::Recording : LineKind::Own;
+  std::map<LineKind, LineKind> counted;
+  for (const Line& line : report.lines) {
+    if (!counted.contains(line.kind)) counted[line.kind] = counted_kind(report, line.kind);
+  }
   const auto is_chosen = [&](const Line& line) {
-    return is_between_steps(line) &&
-           (line.kind == LineKind::Recording ? of_recording : line.kind) == kind;
+    return is_between_steps(line) && counted.at(line.kind) == kind;
   };
   return {costliest(report.lines, is_chosen), seconds_where(report.lines, is_chosen)};
 }

@@ -3,6 +3,9 @@
 
 namespace steppe::runtime::profiler {
 
+// How many times as fast a core reads its second-level cache as memory: see system/rates.cpp.
+inline constexpr double kCacheOverMemory = 5;
+
 struct Need {
   // A layer's inputs, weights and outputs, and the operands and results of its products. Its other
   // intermediate values do not count.

@@ -17,10 +17,6 @@ using graph::Op;
 // that a kernel takes to start: `kernel_start` times `memory_bytes` in system/rates.cpp.
 constexpr double kBytesPerStart = 1000;
 
-// A convolution's windows (im2col) are written and read in the cache, which is five times as fast
-// as memory. So a byte of them counts as two fifths.
-constexpr double kWeightOfWindows = 0.4;
-
 // The cost of an element, in additions. These are estimates, from the length of the polynomials.
 double weight_of(Op op) {
   constexpr Op kElementary[] = {Op::Exp,  Op::Expm1,    Op::Log, Op::Log1p,
@@ -76,6 +72,14 @@ bool is_product(const Tensor& node) {
   return node->op == Op::Dot || node->op == Op::Convolve || uncounted_flops(node) > 0;
 }
 
+// A convolution's windows are read in the cache. But a matrix product needs them copied (im2col),
+// in short runs. On Zen 5 that takes longer than reading them from memory, so there they count
+// fully.
+double bytes_of_windows(const Tensor& product, const Tensor& windows) {
+  return static_cast<double>(windows.spec().bytes()) /
+         (product->op == Op::Dot ? 1 : kCacheOverMemory);
+}
+
 bool holds_a_product(const graph::Graph& body) {
   return std::ranges::any_of(graph::sorted_nodes(body.results), [](const Tensor& node) {
     return is_product(node) || std::ranges::any_of(node->attributes.bodies, [](const auto& inner) {
@@ -96,7 +100,7 @@ class NeedsCounter {
     }
     const Body body{.layer = &layer_of(nullptr)};
     for (const Value& result : count(graph, parameters, body))
-      add(result.writer, result.elements * result.element_bytes, body);
+      add(need_of_writer(result, body), result.elements * result.element_bytes, body);
   }
 
   Needs needs() const {
@@ -105,8 +109,8 @@ class NeedsCounter {
       LayerNeeds& own = needs[place] = layer.needs;
       // A layer may draw a random number for each value, which takes about as long as moving it.
       if (layer.work_by_op.contains(Op::RandomBits)) {
-        own.per_run.bytes *= 2;
-        own.per_iteration.bytes *= 2;
+        own.of_other_ops.per_run.bytes *= 2;
+        own.of_other_ops.per_iteration.bytes *= 2;
       }
       const auto main = std::ranges::max_element(layer.work_by_op, {},
                                                  [](const auto& entry) { return entry.second; });
@@ -137,6 +141,7 @@ class NeedsCounter {
     double element_bytes = 0;
     // Whether it is a view of a convolution's windows.
     bool is_windows = false;
+    bool is_matrix_product = false;
 
     Value times(double factor) const {
       Value scaled = *this;
@@ -156,11 +161,11 @@ class NeedsCounter {
     double bytes_per_start = kBytesPerStart;
   };
 
-  // The values of one body, and how much of each base has been counted for each layer.
+  // The values of one body, and how much of each base has been counted in each need.
   struct Values {
     graph::NodeMap<Value> by_node;
     graph::NodeMap<std::vector<Value>> results_of_control;
-    std::map<std::pair<const graph::Node*, const Layer*>, double> counted;
+    std::map<std::pair<const graph::Node*, const Need*>, double> counted;
   };
 
   Layer& layer_of(const std::string* label) {
@@ -173,13 +178,19 @@ class NeedsCounter {
     return *known;
   }
 
-  static Need& need_of(Layer& layer, const Body& body) {
-    return body.is_in_while ? layer.needs.per_iteration : layer.needs.per_run;
+  // Null for a value that no layer wrote.
+  static Need* need_of(Layer* layer, bool of_matrix_product, const Body& body) {
+    if (layer == nullptr) return nullptr;
+    RepeatedNeed& need =
+        of_matrix_product ? layer->needs.of_matrix_products : layer->needs.of_other_ops;
+    return body.is_in_while ? &need.per_iteration : &need.per_run;
+  }
+  static Need* need_of_writer(const Value& value, const Body& body) {
+    return need_of(value.writer, value.is_matrix_product, body);
   }
 
-  static void add(Layer* layer, double bytes, const Body& body) {
-    if (layer != nullptr && bytes > 0)
-      need_of(*layer, body).bytes += body.runs * (bytes + body.bytes_per_start);
+  static void add(Need* need, double bytes, const Body& body) {
+    if (need != nullptr && bytes > 0) need->bytes += body.runs * (bytes + body.bytes_per_start);
   }
 
   // Counts one operand of `node`, and returns how many distinct elements it gives the node.
@@ -198,33 +209,38 @@ class NeedsCounter {
     const double most = values.by_node.at(value.base).elements;
     // Kernels other than products widen narrow numbers to float32.
     const double bytes = std::max(value.element_bytes, is_product(node) ? 0.0 : 4.0);
-    for (Layer* layer : {&reader, value.writer}) {
-      double& counted = values.counted[{value.base, layer}];
+    for (Need* need : {need_of(&reader, node->op == Op::Dot, body), need_of_writer(value, body)}) {
+      double& counted = values.counted[{value.base, need}];
       const double more = std::min(elements, most - counted);
       counted += more;
-      add(layer, more * bytes, body);
+      add(need, more * bytes, body);
     }
     return elements;
   }
 
   static Value count_op(const Tensor& node, Layer& layer, Values& values, const Body& body) {
     const auto size = static_cast<double>(node.size());
+    Need& of_other_ops = *need_of(&layer, false, body);
     double distinct = 0;
     for (int i = 0; i < node->inputs.size(); ++i) {
       const double given = read(node, i, layer, values, body);
       if (const Tensor& input = node->inputs[i];
           is_product(node) && values.by_node.at(key(input)).is_windows)
-        add(&layer, kWeightOfWindows * static_cast<double>(input.spec().bytes()), body);
+        add(&of_other_ops, bytes_of_windows(node, input), body);
       distinct = node->op == Op::Concat ? distinct + given : std::max(distinct, given);
     }
-    need_of(layer, body).add({0, uncounted_flops(node), arithmetic_of(node)}, body.runs);
+    of_other_ops.add({0, uncounted_flops(node), arithmetic_of(node)}, body.runs);
     if (graph::is_elementwise(node->op) && !graph::parts_of_label(node->label).is_backward)
       layer.work_by_op[node->op] += body.runs * arithmetic_of(node);
     // A table's rows may be looked up more often than it has rows.
     const bool looks_up =
         node->op == Op::Gather && values.by_node.at(key(node->inputs[0])).writer == nullptr;
     const bool is_new = is_product(node) || looks_up || node->op == Op::RandomBits;
-    return {size, is_new ? size : std::min(size, distinct), is_product(node), &layer};
+    return {.elements = size,
+            .distinct = is_new ? size : std::min(size, distinct),
+            .is_stored = is_product(node),
+            .writer = &layer,
+            .is_matrix_product = node->op == Op::Dot};
   }
 
   // Returns the graph's results.
@@ -321,7 +337,7 @@ class NeedsCounter {
       const bool is_stacked = i >= layout.carries && i < layout.first_sum();
       const double distinct = is_stacked ? std::min(size, results[i].distinct * length) : size;
       if (is_stacked && results[i].writer != outer.layer)
-        add(results[i].writer, results[i].distinct * results[i].element_bytes, body);
+        add(need_of_writer(results[i], body), results[i].distinct * results[i].element_bytes, body);
       results[i] = {size, distinct, false, outer.layer};
     }
     return results;

@@ -12,11 +12,15 @@
 
 namespace steppe::runtime::profiler {
 
-// Of one layer or source line, over both passes.
-struct LayerNeeds {
+struct RepeatedNeed {
   Need per_run;
   // For one iteration of the innermost `while` loop, whose length is known only when it runs.
   Need per_iteration;
+};
+
+// Of one layer or source line, over both passes.
+struct LayerNeeds {
+  RepeatedNeed of_matrix_products, of_other_ops;
   // The element-wise op of the forward pass that has the most work. Empty if there is none.
   std::string_view main_op;
 };

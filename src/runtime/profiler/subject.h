@@ -1,4 +1,4 @@
-// Whose program a thread is compiling or running, for profiles and errors.
+// The *subject*: the function whose program a thread compiles or runs, for profiles and errors.
 #pragma once
 
 #include <span>
@@ -11,7 +11,7 @@ namespace steppe::runtime::profiler {
 
 // The name of the span in which a sampler runs its programs.
 inline constexpr const char* kSampler = "sampler";
-// And that in which the batch loop takes its rows.
+// The name of the span in which the batch loop gathers its rows.
 inline constexpr const char* kGathering = "rows from the arrays";
 
 struct Subject {
@@ -19,6 +19,7 @@ struct Subject {
   std::span<const TensorSpec> arguments;
   bool is_traced = false;
   bool assigns = false;
+  // Whether a sampler runs it.
   bool is_repeated = false;
 };
 

@@ -354,7 +354,7 @@ TEST(Floors, ArithmeticIsTheWorkOfASimulationAndWithinReasonOfADensity) {
     });
   };
   EXPECT_EQ(without_products(false, 1e6), "");
-  EXPECT_EQ(without_products(true, 6e9), "");
+  EXPECT_EQ(without_products(true, 12e9), "");
   EXPECT_EQ(without_products(true, 1e6), "above_floor");
 }
 
@@ -419,6 +419,19 @@ TEST(Findings, RecordingAndCompilingAfterATraceGaveUpCountAsItsRetracing) {
               r.lines = {{Phase::Host, "train.py:9", "", prof::LineKind::Recording, 8, 90}};
             }),
             "retracing");
+}
+
+TEST(Findings, CallsOfReplaysArePartOfAnUntracedStepThatRecordsOpsToo) {
+  const auto with_recording = [](double seconds) {
+    return kinds_after([=](prof::Report& r) {
+      r.functions[0].is_traced = false;
+      add_activity(r, Phase::Host, "", 30 + seconds);
+      r.lines = {{Phase::Host, "train.py:9", "", prof::LineKind::Calling, 30, 90},
+                 {Phase::Host, "train.py:8", "", prof::LineKind::Recording, seconds, 90}};
+    });
+  };
+  EXPECT_EQ(with_recording(15), "untraced");
+  EXPECT_EQ(with_recording(1), "small_calls");
 }
 
 TEST(Findings, OnlySteadyGrowthIsALeak) {

@@ -144,8 +144,8 @@ def waiting_for_batches():
 
 def predicting_in_a_callback():
     class Monitor(keras.callbacks.Callback):
-        def on_train_batch_end(self, batch, logs=None):
-            self.model.predict(x, batch_size=256, verbose=0)  # slow: Monitor.on_train_batch_end
+        def on_train_batch_end(self, batch, logs=None):  # slow: Monitor.on_train_batch_end
+            self.model.predict(x, batch_size=256, verbose=0)
 
     x = normal(2048, 256)
     classify(x, [layers.Dense(256, "relu")], callbacks=[Monitor()])
