@@ -23,7 +23,7 @@ _RECORDING = (
     "steppe.tf._tape",
 )
 _RECORDING_FUNCTIONS = frozenset(["_run_eagerly", "run_untraced"])
-# Code in these modules is the overhead around a call of a traced function.
+# Code in these modules, and what it calls, is the overhead around a call of a traced function.
 _CALLING = (
     "steppe._function",
     "steppe.tf._function",
@@ -62,11 +62,13 @@ class LineSampler:
 def _on_tick(_: int, frame: FrameType | None) -> None:
     """Reports the innermost line of the user's code, and the library function that it called."""
     ticks = profiler.take_ticks()
-    innermost, callee, module, is_recording = frame, "", "", False
+    innermost, callee, module = frame, "", ""
+    is_recording = is_calling = False
     while frame is not None and file_names[frame.f_code.co_filename] is None:
         name, function = str(frame.f_globals.get("__name__")), frame.f_code.co_qualname
         if not _is_wrapper(name, function):
             callee, module = function, name
+            is_calling |= module.startswith(_CALLING)
             is_recording |= (
                 module.startswith(_RECORDING) or frame.f_code.co_name in _RECORDING_FUNCTIONS
             )
@@ -75,11 +77,11 @@ def _on_tick(_: int, frame: FrameType | None) -> None:
         return
     site = line_of(frame)
     if not module or module.startswith("steppe."):
-        is_recording |= profiler.has_recorded_ops(site) and not module.startswith(_CALLING)
+        is_recording |= profiler.has_recorded_ops(site) and not is_calling
     kind = profiler.LineKind.OWN
     if is_recording and not _engine.is_tracing():
         kind = profiler.LineKind.RECORDING
-    elif module.startswith(_CALLING):
+    elif is_calling:
         kind = profiler.LineKind.CALLING
     package = module.partition(".")[0].removesuffix("_steppe")
     if "<locals>" in callee:  # The name of a library's wrapper would only confuse.
