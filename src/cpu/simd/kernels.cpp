@@ -58,6 +58,8 @@ const Kernels STEPPE_SET::kKernels = {elementwise_loop,
                                       kSampling,
                                       order_rows,
                                       shuffle_pass,
-&kTriangleKernels, &kStoredKernels, &kByteKernels};
+                                      &kTriangleKernels,
+                                      &kStoredKernels,
+                                      &kByteKernels};
 
 }  // namespace steppe::cpu

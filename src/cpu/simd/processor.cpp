@@ -37,7 +37,8 @@ namespace {
 #if defined(__x86_64__)
 Kernels avx512_kernels() {
   Kernels kernels = avx512::kKernels;
-  if (__builtin_cpu_supports("avx512vnni")) kernels.bytes_by_dot_product = &avx512vnni::kByteKernels;
+  if (__builtin_cpu_supports("avx512vnni"))
+    kernels.bytes_by_dot_product = &avx512vnni::kByteKernels;
   // Zen converts nibbles in units that the multiply-adds leave idle, if the tiles are tall enough.
   if (__builtin_cpu_is("amd")) kernels.most_rows_for_nibble_tiles = 64;
   return kernels;
@@ -60,7 +61,8 @@ Kernels avx2_kernels() {
 Kernels neon_kernels() {
   Kernels kernels = neon::kKernels;
 #if defined(__linux__)
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) kernels.bytes_by_dot_product = &neondot::kByteKernels;
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
+    kernels.bytes_by_dot_product = &neondot::kByteKernels;
 #elif defined(__ARM_FEATURE_DOTPROD)
   kernels.bytes_by_dot_product = &neondot::kByteKernels;
 #endif
