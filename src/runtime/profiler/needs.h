@@ -1,5 +1,6 @@
 // The *needs* of each layer of a program: the work that any implementation of it would have to do.
-// They are read off the graph, so they do not depend on the plan or on the speed of any kernel.
+// They are read off the planned graph, so they include what the plan recomputes. They do not depend
+// on its row blocks or on the speed of any kernel.
 #pragma once
 
 #include <map>
