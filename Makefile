@@ -318,10 +318,10 @@ budgets: build
 	PYTHONPATH=.:$$PYTHONPATH $(BIN)/python tests/counts/budgets.py
 
 # Needs Debian's dataset-fashion-mnist, 10 GB of memory, and micromamba.
-long-check: build .venv/.has-test keras-env
+long-check: build .venv/.has-test
 	$(BIN)/pytest tests/long/check_*.py
-	@$(LOCKED) $(KERAS_PYTHON) python/develop.py link build/python/steppe
-	$(KERAS_PYTHON) -m pytest tests/interop/check_all_programs.py
+	$(BIN)/python -m bench tf_programs --install
+	$${STEPPE_PEERS:-build/peers}/frameworks/bin/pytest tests/interop/check_all_programs.py
 
 # ---- The build folder and the virtual environment -------------------------------------------------
 

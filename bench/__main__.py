@@ -13,7 +13,7 @@ from bench.runner.workers import Failed
 
 
 def execute(name: str, run: Run) -> bool:
-    """False if a row has a fault."""
+    """False if a row has a fault or passes a limit."""
     machine, settings = results.machine(), arguments.unusual_settings(run)
     path, reason = results.destination(machine, settings)
     origin = {"date": str(datetime.date.today()), "commit": results.commit(), "machine": machine}
@@ -31,7 +31,11 @@ def execute(name: str, run: Run) -> bool:
             manual.update(BENCHMARKS)
     if rows:
         print(f"\n{run.benchmark.report(rows)}\n", flush=True)
-    return not any(figures.get("fault") for figures in rows.values())
+    faults = [f"{row}: {figures['fault']}" for row, figures in rows.items() if figures.get("fault")]
+    faults += run.benchmark.misses(rows) if run.device == "cpu" else []
+    for fault in faults:
+        print(f"FAILED: {name}: {fault}", flush=True)
+    return not faults
 
 
 def main(words: list[str]) -> int:

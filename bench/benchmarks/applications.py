@@ -3,7 +3,7 @@
 from functools import partial
 
 from bench.runner import tables
-from bench.runner.benchmark import Benchmark, Run
+from bench.runner.benchmark import Benchmark, Run, short_leads
 from bench.runner.timing import race, turn_of
 from bench.runner.workers import Actions, ask_all
 
@@ -39,4 +39,5 @@ BENCHMARK = Benchmark(
     peers=["tensorflow"],
     other_peers=["jax", "torch"],
     options={"batch": (16, "images"), "size": (224, "pixels a side")},
+    misses=short_leads,
 )

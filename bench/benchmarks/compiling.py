@@ -7,6 +7,7 @@ from bench.runner.benchmark import Benchmark, Rows, Run
 
 MODELS = "dense differing_widths residual convolutions attention unrolled recurrent outputs".split()
 COUNTS = 20, 200
+MOST_GROWTH = 12
 
 
 def measure(run: Run):
@@ -25,4 +26,10 @@ def report(rows: Rows) -> str:
     return tables.by_row("Model", rows, columns)
 
 
-BENCHMARK = Benchmark(measure, report, cases=MODELS)
+def misses(rows: Rows) -> list[str]:
+    few, many = map(str, COUNTS)
+    slow = [name for name, row in rows.items() if row[many] > MOST_GROWTH * row[few]]
+    return [f"`{name}` should grow {MOST_GROWTH}x at most" for name in slow]
+
+
+BENCHMARK = Benchmark(measure, report, cases=MODELS, misses=misses)

@@ -14,6 +14,7 @@ from bench.runner.workers import Failed
 MANY_THREADS = 16
 # A busy loop on one of two cores leaves a core and a half.
 FAIR_SHARE = 0.75
+LEAST_KEPT, MOST_COST = 0.85, 1.2
 
 
 def beside_busy_loop(turn: Turn, core: int) -> float:
@@ -49,4 +50,13 @@ def report(rows: Rows) -> str:
     return tables.by_column(rows, lines)
 
 
-BENCHMARK = Benchmark(measure, report, cases=list(training.GFLOP))
+def misses(rows: Rows) -> list[str]:
+    """`small` is exempt from the first limit."""
+    starved = [name for name, row in rows.items() if row["kept"] < LEAST_KEPT and name != "small"]
+    slowed = [name for name, row in rows.items() if row["many threads"] > MOST_COST]
+    return [f"`{name}` should keep {LEAST_KEPT:.0%}" for name in starved] + [
+        f"many threads should cost `{name}` {MOST_COST}x at most" for name in slowed
+    ]
+
+
+BENCHMARK = Benchmark(measure, report, cases=list(training.GFLOP), misses=misses)

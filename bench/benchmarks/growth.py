@@ -21,6 +21,8 @@ CASES = {
 SECONDS_TO_TIME = 0.5
 # Below this, resident memory says more about Python than about the step.
 NOISE_MB = 10
+# A larger step may compute some values twice, to save their memory.
+LIMITS = {"CPU time": 15, "Memory": 11}
 
 
 def costs(name: str, arguments: dict[str, int]) -> dict[str, float]:
@@ -52,8 +54,18 @@ def measure(run: Run):
 
 
 def report(rows: Rows) -> str:
-    columns = {key: lambda row, key=key: f"{row[key]:.1f}x" for key in ("CPU time", "Memory")}
+    columns = {key: lambda row, key=key: f"{row[key]:.1f}x" for key in LIMITS}
     return tables.by_row("Ten times", rows, columns)
 
 
-BENCHMARK = Benchmark(measure, report, cases=list(CASES), rounds=None)
+def misses(rows: Rows) -> list[str]:
+    """Attention's time is quadratic in the length."""
+    return [
+        f"`{case}`: {key} should grow {limit}x at most"
+        for case, row in rows.items()
+        for key, limit in LIMITS.items()
+        if row[key] > limit and (case, key) != ("albert:length", "CPU time")
+    ]
+
+
+BENCHMARK = Benchmark(measure, report, cases=list(CASES), rounds=None, misses=misses)

@@ -12,6 +12,7 @@ from bench.runner.timing import durations
 
 # Seconds from the call to Ctrl-C. The earliest falls into the first trace.
 DELAYS = (0.01, 0.3, 0.47, 0.71, 1.03)
+MOST_MS_TO_STOP = 1000
 # Another process sends the signal: a thread of this one would have to wait for the GIL.
 SENDER = """
 import os, signal, sys, time
@@ -60,10 +61,16 @@ def report(rows: Rows) -> str:
     return tables.by_column(rows, {title: lambda row, key=title: row[key] for title in WAITS})
 
 
+def misses(rows: Rows) -> list[str]:
+    slow = [name for name, row in rows.items() if row["Ctrl-C, ms"] > MOST_MS_TO_STOP]
+    return [f"`{name}` should stop within {MOST_MS_TO_STOP} ms" for name in slow]
+
+
 BENCHMARK = Benchmark(
     measure,
     report,
     cases=["lstm", "forecast", "mlp", "small"],
     other_cases="convnet|albert",
     rounds=None,
+    misses=misses,
 )

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from bench.runner import tables
-from bench.runner.benchmark import Benchmark, Rows, Run
+from bench.runner.benchmark import Benchmark, Rows, Run, short_leads
 from bench.runner.timing import race
 from bench.workloads.recursions import MODELS
 
@@ -35,4 +35,6 @@ def report(rows: Rows) -> str:
     return tables.raced("Model", in_microseconds)
 
 
-BENCHMARK = Benchmark(measure, report, cases=list(MODELS), peers=["jax"], rounds=5)
+BENCHMARK = Benchmark(
+    measure, report, cases=list(MODELS), peers=["jax"], rounds=5, misses=short_leads
+)

@@ -5,12 +5,13 @@ from statistics import median
 import numpy as np
 
 from bench.runner import tables
-from bench.runner.benchmark import Benchmark, Rows, Run
+from bench.runner.benchmark import Benchmark, Rows, Run, short_leads
 from bench.runner.workers import TimedOut
 from bench.workloads.posteriors import WORKLOADS
 
 # All draws are kept, and their spectra take several times as much memory.
 MOST_NUMBERS = 2e8
+LEAST_LEADS = {"schools": 10, "regression": 2, "softmax": 3, "choice": 3}
 
 
 def rate(run: Run, engine: str, name: str, chains: int, seed: int) -> float | None:
@@ -58,7 +59,8 @@ def report(rows: Rows) -> str:
 
 def headline(rows: Rows) -> tuple[str, str]:
     _, least, most = tables.spread(tables.leads(rows))
-    return "NUTS, beside the faster of NumPyro and nutpie", f"{least} to {most}"
+    subject = "NUTS, beside the faster of NumPyro and nutpie, compiling included"
+    return subject, f"{least} to {most}"
 
 
 BENCHMARK = Benchmark(
@@ -74,4 +76,5 @@ BENCHMARK = Benchmark(
         "time_limit": (40.0, "seconds for each run"),
     },
     headline=headline,
+    misses=lambda rows: short_leads(rows, LEAST_LEADS),
 )

@@ -1,11 +1,14 @@
 """Seeded random models of 14 kinds, beside Keras's other backends."""
 
+from statistics import geometric_mean
+
 from bench.runner import tables
-from bench.runner.benchmark import Benchmark, Rows, Run
+from bench.runner.benchmark import Benchmark, Rows, Run, short_leads
 from bench.runner.timing import race
 from bench.runner.workers import ask_all
 
 PHASES = {"train": "Training", "predict": "Prediction"}
+LEAST_MEAN_LEADS = {"train": 2.5, "predict": 2}
 
 
 def measure(run: Run):
@@ -33,6 +36,14 @@ def headline(rows: Rows) -> tuple[str, str]:
     return subject, f"{train} in training and {predict} in prediction, as geometric means"
 
 
+def misses(rows: Rows) -> list[str]:
+    return short_leads(rows) + [
+        f"the mean lead in `{phase}` should be {least}x"
+        for phase, least in LEAST_MEAN_LEADS.items()
+        if geometric_mean(leads_in(phase, rows) or [least]) < least
+    ]
+
+
 BENCHMARK = Benchmark(
     measure,
     report,
@@ -41,4 +52,5 @@ BENCHMARK = Benchmark(
     peers=["tensorflow", "jax"],
     other_peers=["torch"],
     headline=headline,
+    misses=misses,
 )

@@ -17,10 +17,7 @@ from bench.runner.workers import Failed
 
 FOLDER = ROOT / "tests/interop/programs"
 COMMANDS = {"tensorflow": [], "steppe": ["-m", "steppe", "run"]}
-# The peers' environment has no tensorflow_datasets.
-PROGRAMS = [
-    x.stem for x in sorted(FOLDER.glob("*.py")) if "tensorflow_datasets" not in x.read_text()
-]
+PROGRAMS = sorted(file.stem for file in FOLDER.glob("*.py"))
 
 
 @dataclass

@@ -1,12 +1,13 @@
 """A step of six reference models through `fit`, and its memory, beside the three frameworks."""
 
 from bench.runner import tables
-from bench.runner.benchmark import Benchmark, Rows, Run
+from bench.runner.benchmark import Benchmark, Rows, Run, short_leads
 from bench.runner.timing import race
 from bench.runner.workers import Failed, Worker, ask_all
 
 # The matrix products of one step's forward and backward passes.
 GFLOP = {"lstm": 36.5, "forecast": 55, "mlp": 1.03, "small": 0.013, "convnet": 1.83, "albert": 605}
+LEAST_LEADS = {"lstm": 1.5, "forecast": 1.5, "mlp": 1.5, "small": 1.5, "convnet": 2, "albert": 1}
 TURN_GFLOP, MOST_STEPS = 25, 1000
 
 
@@ -63,4 +64,5 @@ BENCHMARK = Benchmark(
     peers=["tensorflow", "jax", "torch"],
     options={"threads": ([], "counts to time in turn"), "steps": (0, "the most in a turn")},
     headline=headline,
+    misses=lambda rows: short_leads(rows, LEAST_LEADS),
 )

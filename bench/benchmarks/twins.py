@@ -86,8 +86,7 @@ def report(rows: Rows) -> str:
 BENCHMARK = Benchmark(
     measure,
     report,
-    cases=[str(row) for row in range(1, 49)],
-    other_cases=r"\+",
+    cases=[*map(str, range(1, 49)), "+"],
     other_peers=["tensorflow", "jax", "torch"],
     rounds=None,
     options={

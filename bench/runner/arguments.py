@@ -10,7 +10,8 @@ from bench.runner.benchmark import Benchmark, Run
 
 ISAS = ["avx512bf16", "avx512", "avx2", "neon", "baseline"]
 # These change what is measured.
-VARIABLES = ["STEPPE_THREADS", "OMP_NUM_THREADS", "RANDOM_IMAGES"]
+VARIABLES = """STEPPE_THREADS STEPPE_MEMORY_LIMIT STEPPE_CHECK_NUMERICS OMP_NUM_THREADS XLA_FLAGS
+    RANDOM_IMAGES""".split()
 USAGE = "python -m bench NAME [CASE...] [NAME [CASE...]]... [options]"
 
 
@@ -94,6 +95,7 @@ def unusual_settings(run: Run) -> dict[str, Any]:
     """Those that differ from the benchmark's defaults, on which the manual's method rests."""
     benchmark = run.benchmark
     pairs = {
+        "cases": ([case for case in run.cases if case not in benchmark.cases], []),
         "peers": (run.peers, list(benchmark.peers)),
         "rounds": (run.rounds, benchmark.rounds),
         "device": (run.device, "cpu"),

@@ -38,6 +38,18 @@ class Benchmark:
     needs: Sequence[str] = ()
     # What the README says of these rows: a subject, and steppe's lead.
     headline: Callable[[Rows], tuple[str, str]] | None = None
+    # Names each limit that these rows pass. The limits are for CPUs, and count as faults there.
+    misses: Callable[[Rows], list[str]] = lambda rows: []
+
+
+def short_leads(rows: Rows, least: dict[str, float] | None = None) -> list[str]:
+    """The rows under their least lead. Without `least`, that is 1 for every row."""
+    least = dict.fromkeys(rows, 1) if least is None else least
+    return [
+        f"`{name}` should lead by {least[name]}x"
+        for name, row in rows.items()
+        if name in least and row.get("lead", least[name]) < least[name]
+    ]
 
 
 @dataclass

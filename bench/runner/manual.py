@@ -30,13 +30,34 @@ def _under(isa: str | None) -> str:
     return f" with {isa.upper()} alone" if isa else ""
 
 
-def losses(records: list[Record]) -> str:
+def unmeasured(rows: Rows, benchmark: Benchmark) -> list[str]:
+    """The default cases that have no row. A row's name begins with its case."""
+    measured = {name.split()[0] for name in rows}
+    return [case for case in benchmark.cases if case not in measured]
+
+
+def section(rows: Rows, benchmark: Benchmark) -> list[str]:
+    notes = {
+        "Misses its limits": "; ".join(benchmark.misses(rows)),
+        "Not measured": ", ".join(f"`{case}`" for case in unmeasured(rows, benchmark)),
+    }
+    return [benchmark.report(rows), *(f"{title}: {x}." for title, x in notes.items() if x)]
+
+
+def losses(records: list[Record], benchmarks: dict[str, Benchmark]) -> str:
     found = defaultdict(list)
     for record in records:
         if any(key.endswith("lead") and x and x < 1 for key, x in record["figures"].items()):
             where = record["benchmark"] + _under(record["isa"]), TITLES[record["figures"]["peer"]]
             found[where].append(f"`{record['row']}`")
-    return table(["Benchmark", "To", "On"], ([*key, ", ".join(x)] for key, x in found.items()))
+    text = table(["Benchmark", "To", "On"], ([*key, ", ".join(x)] for key, x in found.items()))
+    gaps = [
+        f"`{name}`{_under(isa)}"
+        for name, benchmark in benchmarks.items()
+        for isa, rows in ({None: {}} | rows_by_isa(records, name, benchmark)).items()
+        if benchmark.peers and unmeasured(rows, benchmark)
+    ]
+    return text + f"\n\nNot measured in full, so there may be more: {', '.join(gaps)}." * bool(gaps)
 
 
 def provenance(records: list[Record]) -> str:
@@ -54,14 +75,17 @@ def provenance(records: list[Record]) -> str:
 
 
 def blocks(records: list[Record], benchmarks: dict[str, Benchmark]) -> dict[str, str]:
-    found, headlines = {"losses": losses(records), "provenance": provenance(records)}, []
+    found = {"losses": losses(records, benchmarks), "provenance": provenance(records)}
+    headlines = []
     for name, benchmark in benchmarks.items():
         parts = []
         for isa, rows in rows_by_isa(records, name, benchmark).items():
             if benchmark.headline:
                 subject, lead = benchmark.headline(rows)
+                if gaps := unmeasured(rows, benchmark):
+                    lead += f". Not measured: {len(gaps)} of {len(benchmark.cases)} cases"
                 headlines.append([("The same" if parts else subject) + _under(isa), lead])
-            parts += [f"Measured{_under(isa)}:"] * bool(isa) + [benchmark.report(rows)]
+            parts += [f"Measured{_under(isa)}:"] * bool(isa) + section(rows, benchmark)
         found[name] = "\n\n".join(parts) or "Not measured."
     return found | {"headlines": table(["", "steppe's lead"], headlines)}
 

@@ -72,7 +72,7 @@ FRAMEWORKS = Environment(
     "pytorch=*=cpu_* llama.cpp=*=cpu_*",
     """keras<3.16 tensorflow-cpu tensorboard jax numpyro nutpie pandas pillow scikit-learn pytest
     onnx onnx-ir onnxruntime transformers peft gguf grain kagglehub regex sentencepiece tokenizers<1
-    cloudpickle decorator dm-tree""",
+    cloudpickle decorator dm-tree tensorflow-datasets importlib_resources""",
     "keras-hub<0.33 tensorflow-probability tf-keras",
 )
 PYMC = Environment("pymc", "cmdstan", "pymc<7 nutpie cmdstanpy>=2 ml_dtypes")

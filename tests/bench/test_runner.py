@@ -15,7 +15,7 @@ import bench.benchmarks
 from bench import __main__ as runner
 from bench.benchmarks import BENCHMARKS
 from bench.runner import arguments, manual, results, tables
-from bench.runner.benchmark import Benchmark
+from bench.runner.benchmark import Benchmark, short_leads
 from bench.runner.peers import ROOT
 from bench.runner.timing import race
 from bench.runner.workers import Failed, TimedOut
@@ -62,7 +62,8 @@ def test_cases_follow_their_benchmark_and_options_stand_anywhere():
         ["float32", "float64", "bfloat16"],
     ]
     assert [run.peers for run in runs.values()] == [["jax"], ["jax"], []]
-    assert arguments.unusual_settings(runs["survey"]) == {"peers": ["jax"], "rounds": 5}
+    unusual = {"cases": ["77"], "peers": ["jax"], "rounds": 5}
+    assert arguments.unusual_settings(runs["survey"]) == unusual
     assert parsed("twins 4 + --peers all")["twins"].peers == ["tensorflow", "jax", "torch"]
     assert parsed("sampling --chains 4 64")["sampling"].options.chains == [4, 64]
 
@@ -134,7 +135,9 @@ def toy(tmp_path, monkeypatch):
                 raise lead
             yield case, {"ms": {"steppe": 1.0, "jax": lead}, "peer": "jax", "lead": lead}
 
-    benchmark = Benchmark(measure, lambda rows: tables.raced("Case", rows), cases=["a", "b"])
+    benchmark = Benchmark(
+        measure, lambda rows: tables.raced("Case", rows), cases=["a", "b"], misses=short_leads
+    )
     monkeypatch.setattr(runner, "BENCHMARKS", {"toy": benchmark})
     monkeypatch.setattr(results, "PUBLISHED", tmp_path / "published.jsonl")
     monkeypatch.setattr(results, "LOCAL", tmp_path / "local.jsonl")
@@ -154,12 +157,36 @@ def leads_in(path):
 
 
 def test_a_run_fills_the_manual_and_says_where_it_loses(toy):
-    assert toy("toy", 2.0, 0.5) == 0
+    assert toy("toy", 2.0, 0.5) == 1
     page = manual.PAGES[0].read_text()
-    assert "| `a` | 1 | 2 | 2.00x |\n| `b` | 1 | 0.5 | 0.50x |\n<!-- end -->\nProse." in page
+    assert "| `a` | 1 | 2 | 2.00x |\n| `b` | 1 | 0.5 | 0.50x |\n" in page
+    assert "Misses its limits: `b` should lead by 1x.\n<!-- end -->\nProse." in page
     assert "| toy | JAX | `b` |" in page
     record = results.load(results.PUBLISHED)[0]
     assert record["machine"] == results.machine() and "keras" in record["versions"]
+
+
+def test_the_manual_names_what_was_not_measured(toy):
+    assert toy("toy a", 2.0) == 0
+    assert "Not measured: `b`." in manual.PAGES[0].read_text()
+    blocks = manual.blocks([], BENCHMARKS)
+    assert blocks["training"] == "Not measured." and "more: `training`, " in blocks["losses"]
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "within", "beyond"),
+    [
+        ("training", "convnet", {"lead": 2.1}, {"lead": 1.9}),
+        ("survey", "3 train", {"lead": 2.6}, {"lead": 2.4}),
+        ("sampling", "schools", {"lead": 11}, {"lead": 9}),
+        ("compiling", "dense", {"20": 1, "200": 11}, {"20": 1, "200": 13}),
+        ("latency", "lstm", {"Ctrl-C, ms": 900}, {"Ctrl-C, ms": 1100}),
+        ("crowding", "mlp", {"kept": 0.9, "many threads": 1}, {"kept": 0.8, "many threads": 1}),
+        ("growth", "albert:length", {"CPU time": 30, "Memory": 4}, {"CPU time": 9, "Memory": 12}),
+    ],
+)
+def test_a_limit_is_held(name, row, within, beyond):
+    assert [len(BENCHMARKS[name].misses({row: each})) for each in (within, beyond)] == [0, 1]
 
 
 def test_partial_interrupted_and_failed_runs_lose_nothing(toy):
