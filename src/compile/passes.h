@@ -48,6 +48,7 @@ graph::Graph merge_products(const graph::Graph& graph);
 graph::Graph expand_thin_products(const graph::Graph& graph);
 // Makes one product of a batch of products that share an operand. Also turns the sums in the
 // gradient of a broadcast multiplication into products, whose `fold` is the guarded multiplication.
+// It begins with `reorder_products`.
 graph::Graph regroup_products(const graph::Graph& graph);
 
 // Takes the real Fourier transform where the imaginary part is zeros.

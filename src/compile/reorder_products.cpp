@@ -6,6 +6,7 @@
 #include <set>
 
 #include "compile/rewrite.h"
+#include "graph/labels.h"
 #include "graph/prim.h"
 #include "graph/primitives/dot.h"
 #include "ops/contraction.h"
@@ -24,15 +25,19 @@ using ops::Labels;
 constexpr std::int64_t kLeastFlops = 1 << 20;
 constexpr double kLeastSaving = 4;
 
-bool is_plain_dot(const Tensor& x) {
-  return x->op == Op::Dot && x->inputs.size() == 2 && x->attributes.fold == Op::Identity &&
+// A forward pass keeps the order that its author wrote, since another could overflow.
+bool may_reorder(const Tensor& x) {
+  return x->op == Op::Dot && graph::parts_of_label(x->label).is_backward && x->inputs.size() == 2 &&
+         x->attributes.fold == Op::Identity &&
          (x.dtype() == DType::Float32 || x.dtype() == DType::Float64) && x.size() > 0 &&
          x->inputs[0].dtype() == x.dtype();
 }
 
 // If `x` is a product with one repeated number, the position of that operand.
 std::optional<int> scalar_factor_of(const Tensor& x) {
-  for (int i = 0; x->op == Op::Mul && i < 2; ++i) {
+  if (x->op != Op::Mul && x->op != Op::MulOrZero) return std::nullopt;
+  // The first operand of MulOrZero is the cotangent.
+  for (int i = x->op == Op::Mul ? 0 : 1; i < 2; ++i) {
     const Tensor& factor = x->inputs[i];
     if (factor->op == Op::Broadcast && factor->inputs[0].size() == 1) return i;
   }
@@ -53,7 +58,7 @@ class Chain {
     Chain chain;
     chain.path_ = {outer, outer->inputs[operand]};
     while (const Tensor next = passed_on_by(chain.path_.back())) chain.path_.push_back(next);
-    if (!is_plain_dot(chain.inner()) || DotAxes(*key(chain.inner())).flops() < kLeastFlops)
+    if (!may_reorder(chain.inner()) || DotAxes(*key(chain.inner())).flops() < kLeastFlops)
       return {};
     return chain.label_axes(operand) ? std::optional(std::move(chain)) : std::nullopt;
   }
@@ -87,7 +92,7 @@ class Chain {
       const auto factor = scalar_factor_of(node);
       if (!factor) continue;
       const Tensor number = prim::reshape(rewriter(node->inputs[*factor]->inputs[0]), {});
-      result = prim::mul(result, prim::broadcast(number, result.shape()));
+      result = prim::apply(node->op, {result, prim::broadcast(number, result.shape())});
     }
     return result;
   }
@@ -213,7 +218,7 @@ graph::Graph reorder_once(const graph::Graph& graph) {
   Rewriter rewriter(graph);
   graph::NodeMap<Chains> by_inner;
   for (const Tensor& node : rewriter.nodes()) {
-    for (int operand = 0; operand < 2 && is_plain_dot(node); ++operand) {
+    for (int operand = 0; operand < 2 && may_reorder(node); ++operand) {
       if (auto chain = Chain::through(node, operand))
         by_inner[key(chain->inner())].push_back(*chain);
     }

@@ -1,4 +1,4 @@
-"""A chain of products is multiplied in a cheap order, however it was written."""
+"""A gradient's chain of products is multiplied in a cheap order. The user's order is kept."""
 
 import numpy as np
 import pytest
@@ -23,57 +23,57 @@ def flops_of(fn, *shapes):
     return steppe.config.counters().product_flops - before
 
 
-SQUARE, THIN = (96, 96), (96, 2)
-FULL = 2 * 96**3
+ROWS, SIDE = 300, 128
+FORWARD = 2 * ROWS * SIDE * SIDE
+TALL, WIDE = (SIDE, 2), (2, SIDE)
 
-CHAINS = {
-    "left": (lambda a, b, v: [a @ b @ v], SQUARE, SQUARE, THIN),
-    "right": (lambda a, b, v: [v.T @ (a @ b)], SQUARE, SQUARE, THIN),
-    "vector": (lambda a, b, v: [a @ b @ v], SQUARE, SQUARE, (96,)),
-    "transposed": (lambda a, b, v: [(a @ b).T @ v], SQUARE, SQUARE, THIN),
-    "scaled": (lambda a, b, v, c: [(c * (a @ b) * 3) @ v], SQUARE, SQUARE, THIN, ()),
-    "four": (lambda a, b, v: [a @ b @ a.T @ v], SQUARE, SQUARE, THIN),
-    "both sides": (lambda a, b, v: [(p := a @ b) @ v, v.T @ p], SQUARE, SQUARE, THIN),
-    "joined axes": (
-        lambda a, b, v: [xp.tensordot(a, b, 1).reshape(96 * 2, 48) @ v],
-        *(SQUARE, (96, 2, 48), (48, 2)),
-    ),
-    "linear attention": (
-        lambda q, k, v: [xp.einsum("bhqk,bkhd->bqhd", xp.einsum("bqhd,bkhd->bhqk", q, k), v)],
-        *[(2, 200, 3, 4)] * 3,
-    ),
+
+def flops_of_step(merge, shapes, trained=None):
+    """Of a layer whose weights `merge` makes, with the gradients of its first operands."""
+
+    def step(x, *parts):
+        def loss(*parts):
+            return xp.sum(xp.sin(xp.tensordot(x, merge(*parts), 1)))
+
+        return steppe.grad(loss, tuple(range(trained or len(parts))))(*parts)
+
+    return flops_of(step, (ROWS, SIDE), *shapes)
+
+
+MERGES = {
+    "plain": (lambda a, b, w: w + a @ b, TALL, WIDE, (SIDE, SIDE)),
+    "scaled": (lambda a, b, w, c: w + c * (a @ b) * 0.5, TALL, WIDE, (SIDE, SIDE), ()),
+    "transposed": (lambda a, b: (a @ b).T, TALL, WIDE),
+    "three factors": (lambda a, b, c: a @ c @ b, TALL, WIDE, (2, 2)),
+    "heads": (lambda a, b: a @ b, (SIDE, 2, 2), (2, SIDE // 2)),
+    "joined heads": (lambda a, b: a.reshape(-1, 2) @ b, (SIDE, 1, 2), WIDE),
+    "rank 1": (lambda a, b: a @ b, (SIDE, 1), (1, SIDE)),
 }
 
 
-@pytest.mark.parametrize("name", CHAINS)
-def test_the_large_product_is_never_formed(name):
-    assert flops_of(*CHAINS[name]) < FULL / 4
+@pytest.mark.parametrize("name", MERGES)
+def test_factors_train_without_the_gradient_of_the_merged_weights(name):
+    merge, *shapes = MERGES[name]
+    assert flops_of_step(merge, shapes, trained=2) < 1.25 * FORWARD
 
 
 @pytest.mark.parametrize(
-    "fn",
+    ("merge", "shapes"),
     [
-        lambda a, b, v: [p := a @ b, p @ v],
-        lambda a, b, v: [xp.sin(p := a @ b), p @ v],
-        lambda a, b, v: [(p := a @ b) @ p.T @ xp.sin(p)],
-        lambda a, b, v: [(a @ b).reshape(64, 144).T @ v[:64]],
+        (lambda a, b, w: w + a @ b, [TALL, WIDE, (SIDE, SIDE)]),
+        (lambda a, b: xp.tanh(a @ b), [TALL, WIDE]),
+        (lambda a, b: (a @ b).reshape(SIDE, SIDE), [(SIDE // 2, 2), (2, 2 * SIDE)]),
     ],
+    ids=["trained too", "through a function", "across axes"],
 )
-def test_a_product_that_is_needed_keeps_its_values(fn):
-    assert flops_of(fn, SQUARE, SQUARE, THIN) >= FULL
+def test_a_gradient_that_is_needed_keeps_its_values(merge, shapes):
+    assert flops_of_step(merge, shapes) >= 2 * FORWARD
 
 
-@pytest.mark.parametrize("heads", [(), (2,)])
-@pytest.mark.parametrize("scale", [1.0, 0.5])
-def test_adapters_train_without_the_gradient_of_the_merged_weights(heads, scale):
-    rows, depth, width = 300, 128, 128
-
-    def step(x, w, a, b):
-        def loss(a, b):
-            return xp.sum(xp.sin(xp.tensordot(x, w + scale * (a @ b), 1)))
-
-        return steppe.grad(loss, (0, 1))(a, b)
-
-    forward = 2 * rows * depth * width * int(np.prod(heads))
-    shapes = (rows, depth), (depth, *heads, width), (depth, *heads, 2), (2, width)
-    assert flops_of(step, *shapes) < 1.2 * forward
+def test_a_forward_pass_keeps_its_order():
+    """Here the other order would overflow."""
+    a, b, v = (
+        np.full((SIDE, n), x, "float32") for n, x in [(SIDE, 1e-20), (SIDE, 1e20), (2, 1e20)]
+    )
+    found = steppe.function(lambda a, b, v: a @ b @ v)(a, b, v)
+    np.testing.assert_allclose(found, np.full(TALL, SIDE * SIDE * 1e20), rtol=1e-4)
