@@ -280,10 +280,7 @@ void MatrixProduct::run_block(const Addresses& at, const Block& block, std::byte
       p.b = packed_panel(at.b, i, block.k);
       run.b_stride *= in_lanes(depth);
       run.next_b = is_last ? block.next_b : packed_panel(at.b, end, block.k);
-    } else if (is_in_place) {
-      p.b = source;
-      p.b_stride = b.row;
-    } else if (packs_on_the_way) {
+    } else if (is_in_place || packs_on_the_way) {
       p.b = source;
       p.b_stride = b.row;
     } else if (packs) {
