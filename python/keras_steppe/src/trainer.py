@@ -20,7 +20,7 @@ from keras.src.utils.python_utils import pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
 import steppe
-from keras_steppe.src import ranks
+from keras_steppe.src import loaded_optimizers, ranks
 from keras_steppe.src.conversion import convert_to_numpy
 from keras_steppe.src.hooks import forcing_eager_steps
 from keras_steppe.src.replays import replayed
@@ -62,6 +62,10 @@ class Trainer(_Base):
         self._validation_feed: Feed | None = None
         self._untraced_reporter = Reporter("The model's")
 
+    def compile_from_config(self, config: Any) -> None:
+        super().compile_from_config(config)
+        loaded_optimizers.mark(self)
+
     def train_step(self, data: Any) -> Logs:
         x, y, sample_weight = unpack_x_y_sample_weight(data)
         with steppe.GradientTape() as tape:
@@ -87,6 +91,7 @@ class Trainer(_Base):
         return self._forward(unpack_x_y_sample_weight(data)[0], training=False)
 
     def make_train_function(self, force: bool = False) -> StepFunction:
+        loaded_optimizers.renew_if_outdated(self)
         return self._step_function("train_function", self.train_step, force)
 
     def make_test_function(self, force: bool = False) -> StepFunction:
@@ -116,6 +121,7 @@ class Trainer(_Base):
         validation_freq: int | list[int] = 1,
     ) -> Any:
         self._assert_compile_called("fit")
+        loaded_optimizers.renew_if_outdated(self)  # Before a callback restores its state.
         if (limit := config.max_epochs()) and limit < epochs:
             warnings.warn(f"Limiting epochs to {limit}, as Keras's max_epochs asks.", stacklevel=2)
             epochs = limit

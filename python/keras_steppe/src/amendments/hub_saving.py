@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from keras_steppe.src import loaded_optimizers
+
 Method = Callable[..., Any]
 
 # An entry of a task's compile configuration. Other backends don't read that configuration at all.
@@ -78,6 +80,7 @@ def amend_task(module: Any) -> None:
         self.compile(**arguments, **state["arguments"])
         if state["optimizer_is_built"]:
             self.optimizer.build(self.trainable_variables)
+            loaded_optimizers.mark(self)
 
     task.get_compile_config, task.compile_from_config = get_compile_config, compile_from_config
 
