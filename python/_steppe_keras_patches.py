@@ -46,7 +46,7 @@ _SLOW = "Slows `import keras` for a feature that few programs use."
 _ASKS = "Imports TensorFlow only to see that a value is not its own."
 _DROPS_MASK = "Drops its mask, so that later layers count the padding."
 _BACKWARDS = "`go_backwards` reverses the outputs, but not their mask."
-_CARRIED = "Has no adapter for a quantised layer without LoRA that loads one."
+_CARRIED = "Has no place for an adapter that a quantised layer loads but has no room for."
 _FLOAT8 = "Casts to float8, and steppe has no such tensors."
 _FLOAT64 = "Normalises float64 in float32."
 
@@ -126,6 +126,8 @@ PATCHES = (
     *(Patch(METHOD, module, f"{name}.enable_lora", "lora.continuing_from_files", BOTH,
             "Refuses a layer whose adapter came from a file.") for module, name in _WITH_LORA),
     Patch(METHOD, f"{_LAYERS}.layer", "Layer.quantized_call", "lora.with_carried_adapter", BOTH,
+          _CARRIED),
+    Patch(METHOD, f"{_LAYERS}.layer", "Layer.set_weights", "lora.taking_carried_factors", BOTH,
           _CARRIED),
     *(Patch(METHOD, module, f"{name}.save_own_variables", "lora.with_carried_adapter", BOTH,
             _CARRIED) for module, name in _WITH_LORA[:3]),

@@ -190,3 +190,72 @@ def test_checkpoints_and_backups(mode, tmp_path):
         fit(first, keras.callbacks.BackupAndRestore(tmp_path / "backup"), stop)
     fit(second, keras.callbacks.BackupAndRestore(tmp_path / "backup"))
     assert_same_outputs(second, whole)
+
+
+@pytest.mark.parametrize("rank", [None, 1])
+@pytest.mark.parametrize("mode", ["int8", "int4"])
+def test_weights_copy_from_and_to_layers_that_carry_adapters(mode, rank, tmp_path):
+    model, carrier, other = tuned(mode), make(mode, rank), make(mode, rank)
+    model.save_weights(tmp_path / "m.weights.h5")
+    carrier.load_weights(tmp_path / "m.weights.h5")
+    plain, plain_outputs = other.get_weights(), other.predict_on_batch(IDS)
+    other.set_weights(carrier.get_weights())
+    np.testing.assert_allclose(other.predict_on_batch(IDS), model(IDS), atol=2e-6)
+    with pytest.raises(ValueError, match="weight list of length"):
+        other.set_weights(plain[:-1])
+    assert_same_outputs(other, model)
+    other.set_weights(plain)
+    np.testing.assert_allclose(other.predict_on_batch(IDS), plain_outputs, atol=2e-6)
+
+
+def test_a_clone_takes_the_weights_of_a_model_in_which_one_layer_carries(tmp_path):
+    """The float kernels have the shapes of two factors."""
+    model, other = (
+        keras.Sequential([keras.Input((5,)), *(layers.Dense(5, use_bias=False) for _ in range(4))])
+        for _ in range(2)
+    )
+    for layer in (*model.layers[::3], *other.layers[::3]):
+        layer.quantize("int8")
+    model.layers[3].enable_lora(5, 2, b_initializer="random_normal")
+    model.save_weights(tmp_path / "m.weights.h5")
+    other.load_weights(tmp_path / "m.weights.h5")
+    (clone := keras.models.clone_model(other)).set_weights(other.get_weights())
+    np.testing.assert_allclose(clone(IDS), model(IDS), atol=1e-5)
+
+
+def test_training_goes_on_after_loading_a_higher_rank(tmp_path):
+    model, other = tuned("int4", rank=3), compiled(make("int4", 2))
+    model.save_weights(tmp_path / "m.weights.h5")
+    other.train_on_batch(IDS, IDS)
+    other.load_weights(tmp_path / "m.weights.h5")
+    assert_same_outputs(other, model)
+    other.save(tmp_path / "m.keras")
+    loaded = keras.saving.load_model(tmp_path / "m.keras")
+    before = [factor.numpy() for factor in second_factors(other)]
+    for each in (other, loaded):
+        each.train_on_batch(IDS, IDS)
+        assert {layer.lora_rank for layer in adaptable(each)} == {2}
+    assert not any(map(np.array_equal, before, second_factors(other)))
+    np.testing.assert_allclose(loaded(IDS), other(IDS), atol=1e-5)
+
+
+def test_a_subclass_with_a_weight_that_it_does_not_save(tmp_path):
+    class WithGain(layers.Dense):
+        def build(self, shape):
+            super().build(shape)
+            self.gain = self.add_weight((), "ones")
+
+    model, other, quantised = (
+        keras.Sequential([keras.Input((5,)), kind(3)])
+        for kind in (WithGain, WithGain, layers.Dense)
+    )
+    for each in (model, other):
+        each.layers[0].enable_lora(2, b_initializer="random_normal")
+    model.save_weights(tmp_path / "m.weights.h5")
+    other.load_weights(tmp_path / "m.weights.h5")
+    assert_same_outputs(other, model)
+
+    quantised.quantize("int8")
+    quantised.layers[0].save_own_variables(store := {})
+    with pytest.raises(ValueError, match="is not quantised, but its saved weights are"):
+        other.layers[0].load_own_variables({key: np.asarray(x) for key, x in store.items()})

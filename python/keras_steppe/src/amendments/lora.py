@@ -6,11 +6,13 @@ Keras zeroes both factors of an adapter, so that neither ever gets a gradient ag
 The weights file keeps Keras's merged values, which other backends read. A group under each adapted
 layer, which they ignore, holds the unmerged weight and the two factors.
 
-A quantised layer without LoRA can only give the saved outputs by *carrying* the adapter: it applies
-the factors, which are not trainable, while `lora_enabled` stays False as Keras promises.
+A quantised layer without LoRA, or with a lower rank, can only give the saved outputs by *carrying*
+the components that it has no room for. It applies them as two more factors, which are not
+trainable. Its `lora_enabled`, its rank and its own variables stay as they were, as Keras promises.
 """
 
 import functools
+import math
 import posixpath
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -22,8 +24,8 @@ import steppe.numpy as xp
 Method = Callable[..., Any]
 
 _GROUP = "unmerged_lora"
-# The attribute with the scale of a carried adapter.
-_CARRIED = "_carried_lora_scale"
+# The attributes with the carried factors. The second includes the scale.
+_CARRIED = "_carried_lora_a", "_carried_lora_b"
 # Set on a layer whose LoRA was enabled by loading. Keras loads most such layers without LoRA, so a
 # program may call `enable_lora` next.
 _FROM_FILE = "_lora_is_from_file"
@@ -81,23 +83,25 @@ def keeping_first_factor(load: Method) -> Method:
     """Loads merged weights as into a plain layer, and then zeroes only the second factor.
 
     Keras then also checks the number of variables. With LoRA it skips that check, and would take
-    int8 codes for a float kernel.
+    int8 codes for a float kernel. A subclass may count on that, so only its kernel is checked.
     """
 
     @functools.wraps(load)
     def load_own_variables(self: Any, store: Any) -> None:
-        if (adapter := _adapter_of(self)) is None:
+        own, carried = _enabled_adapter(self), _carried_adapter(self)
+        if not (own or carried):
             load(self, store)
             return
+        factors = {id(factor) for each in (own, carried) if each for factor in each[:2]}
         plain = _view_of(self, lora_enabled=False)
         for name in ("_trainable_variables", "_non_trainable_variables"):
-            variables = getattr(self, name)
-            vars(plain)[name] = [v for v in variables if v is not adapter.a and v is not adapter.b]
+            vars(plain)[name] = [v for v in getattr(self, name) if id(v) not in factors]
+        if own and not type(self).__module__.startswith("keras.src."):
+            vars(plain)["_check_load_own_variables"] = lambda store: _refuse_codes(self, store)
         load(plain, store)
-        if self.lora_enabled:
-            adapter.b.assign(xp.zeros(adapter.b.shape, adapter.b.dtype))
-        else:
-            _remove_adapter(self)
+        if own:
+            own.b.assign(xp.zeros(own.b.shape, own.b.dtype))
+        _drop_carried(self)
 
     return load_own_variables
 
@@ -107,12 +111,33 @@ def with_carried_adapter(method: Method) -> Method:
 
     @functools.wraps(method)
     def as_if_enabled(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if hasattr(self, _CARRIED) and (adapter := _adapter_of(self)):
-            rank, alpha = adapter.rank, adapter.scale * adapter.rank
-            self = _view_of(self, lora_enabled=True, lora_rank=rank, lora_alpha=alpha)
+        if _carried_adapter(self) and (whole := _adapter_of(self)):
+            factors = dict(zip(_factor_names(self), whole[:2], strict=True))
+            rank, alpha = whole.rank, whole.scale * whole.rank
+            self = _view_of(self, lora_enabled=True, lora_rank=rank, lora_alpha=alpha, **factors)
         return method(self, *args, **kwargs)
 
     return as_if_enabled
+
+
+def taking_carried_factors(assign: Method) -> Method:
+    """Lets `set_weights` copy between models that differ only in what their layers carry."""
+
+    @functools.wraps(assign)
+    def set_weights(self: Any, weights: Any) -> None:
+        shapes = [tuple(v.shape) for v in self.weights]
+        fits = shapes == [tuple(getattr(value, "shape", ())) for value in weights]
+        if fits or (split := _split_off_carried(self, list(weights))) is None:
+            assign(self, weights)
+            return
+        plain, carried = split
+        for layer in self._flatten_layers():
+            _drop_carried(layer)
+        assign(self, plain)
+        for layer, a, b in carried:
+            _carry(layer, a, b)
+
+    return set_weights
 
 
 def continuing_from_files(enable: Method) -> Method:
@@ -126,16 +151,17 @@ def continuing_from_files(enable: Method) -> Method:
     def enable_lora(
         self: Any, rank: int, lora_alpha: Any = None, *args: Any, **kwargs: Any
     ) -> None:
-        is_from_file = vars(self).pop(_FROM_FILE, False) or hasattr(self, _CARRIED)
+        is_from_file = vars(self).pop(_FROM_FILE, False) or not self.lora_enabled
         if not is_from_file or (own := _adapter_of(self)) is None:
             enable(self, rank, lora_alpha, *args, **kwargs)
             return
-        old = _Adapter(own.a.numpy(), own.b.numpy(), own.scale)
+        old = _Adapter(np.array(own.a), np.array(own.b), own.scale)
         weight = _base_of(self)["weight"]
         alpha = rank if lora_alpha is None else lora_alpha
         if self.quantization_mode and old.rank > rank:
             rank, alpha = old.rank, alpha * old.rank / rank
-        if self.lora_enabled and rank == old.rank:  # An optimizer may know these variables.
+        if self.lora_enabled and rank == old.rank == self.lora_rank:
+            # The variables stay, since an optimizer may know them.
             self.lora_alpha = alpha
             own.a.trainable = own.b.trainable = self.trainable
             weight.trainable = False
@@ -170,26 +196,21 @@ def enabling_last(build: Method) -> Method:
 
 
 def state_of(layer: Any) -> dict[str, Any] | None:
-    if (adapter := _adapter_of(layer)) is None:
-        return None
-    if layer.lora_enabled:
-        return {"rank": layer.lora_rank, "alpha": layer.lora_alpha}
-    return {
-        "carried_shapes": [list(adapter.a.shape), list(adapter.b.shape)],
-        "scale": adapter.scale,
-    }
+    state = {"rank": layer.lora_rank, "alpha": layer.lora_alpha} if _enabled_adapter(layer) else {}
+    if carried := _carried_adapter(layer):
+        state["carried_shapes"] = [list(carried.a.shape), list(carried.b.shape)]
+    return state or None
 
 
 def restore(layer: Any, state: dict[str, Any]) -> None:
     """Gives a new layer the variables of its adapter, whose values are still to be loaded."""
+    if "rank" in state:
+        if not layer.lora_enabled:
+            layer.enable_lora(state["rank"])
+        layer.lora_alpha = state["alpha"]  # Keras 3.15 ignores the one in a layer's configuration.
+        setattr(layer, _FROM_FILE, True)
     if "carried_shapes" in state:
-        a, b = (np.zeros(shape, "float32") for shape in state["carried_shapes"])
-        _carry(layer, _Adapter(a, b, state["scale"]))
-        return
-    if not layer.lora_enabled:
-        layer.enable_lora(state["rank"])
-    layer.lora_alpha = state["alpha"]  # Keras 3.15 ignores the one in a layer's configuration.
-    setattr(layer, _FROM_FILE, True)
+        _carry(layer, *(np.zeros(shape, "float32") for shape in state["carried_shapes"]))
 
 
 # A layer's adapter.
@@ -214,65 +235,121 @@ def _factor_names(layer: Any) -> list[str]:
     return [f"lora_{_weight_name(layer)}_{factor}" for factor in "ab"]
 
 
-def _adapter_of(layer: Any) -> _Adapter | None:
-    """The enabled or carried one, with the layer's own variables."""
-    if not _weight_name(layer) or not (layer.lora_enabled or hasattr(layer, _CARRIED)):
+def _enabled_adapter(layer: Any) -> _Adapter | None:
+    if not _weight_name(layer) or not layer.lora_enabled:
         return None
     a, b = (getattr(layer, name) for name in _factor_names(layer))
-    scale = layer.lora_alpha / layer.lora_rank if layer.lora_enabled else getattr(layer, _CARRIED)
-    return _Adapter(a, b, scale)
+    return _Adapter(a, b, layer.lora_alpha / layer.lora_rank)
+
+
+def _carried_adapter(layer: Any) -> _Adapter | None:
+    """Spells the attributes out, since a trace is guarded only on those that its code names."""
+    if getattr(layer, _CARRIED[0], None) is None:
+        return None
+    return _Adapter(layer._carried_lora_a, layer._carried_lora_b, 1.0)
+
+
+def _adapter_of(layer: Any) -> _Adapter | None:
+    """All that the layer adds to its weight: the enabled components, then the carried ones."""
+    own, carried = _enabled_adapter(layer), _carried_adapter(layer)
+    if not (own and carried):
+        return own or carried
+    a = xp.concatenate([own.a.value, carried.a.value], axis=-1)
+    return _Adapter(a, xp.concatenate([own.b.value * own.scale, carried.b.value]), 1.0)
 
 
 def _view_of(layer: Any, **attributes: Any) -> Any:
-    """A shallow copy with other attributes. Changing the layer itself would race with its calls."""
+    """A shallow copy that carries nothing. Changing the layer itself would race with its calls."""
     view = object.__new__(type(layer))
-    vars(view).update(vars(layer), **attributes)
+    vars(view).update(vars(layer), **dict.fromkeys(_CARRIED), **attributes)
     return view
 
 
+def _refuse_codes(layer: Any, store: Any) -> None:
+    if not layer.quantization_mode and store["0"].dtype.kind in "iu":
+        raise ValueError(f"Layer '{layer.name}' is not quantised, but its saved weights are.")
+
+
 def _remove_adapter(layer: Any) -> None:
-    for name in _factor_names(layer):
-        layer._untrack_variable(vars(layer).pop(name))
-    vars(layer).pop(_CARRIED, None)
-    layer.lora_enabled = False
+    _drop_carried(layer)
+    if layer.lora_enabled:
+        for name in _factor_names(layer):
+            layer._untrack_variable(vars(layer).pop(name))
+        layer.lora_enabled = False
 
 
-def _carry(layer: Any, adapter: _Adapter) -> None:
-    if _adapter_of(layer):
-        _remove_adapter(layer)
+def _drop_carried(layer: Any) -> None:
+    if _carried_adapter(layer):
+        for name in _CARRIED:
+            layer._untrack_variable(getattr(layer, name))
+            setattr(layer, name, None)
+
+
+def _carry(layer: Any, a: Any, b: Any) -> None:
+    _drop_carried(layer)
     layer._tracker.unlock()
-    for name, value in zip(_factor_names(layer), adapter[:2], strict=True):
+    for name, value in zip(_CARRIED, (a, b), strict=True):
         options = {"initializer": "zeros", "dtype": "float32", "trainable": False}
-        setattr(layer, name, variable := layer.add_weight(name=name, shape=value.shape, **options))
+        variable = layer.add_weight(name=name.lstrip("_"), shape=value.shape, **options)
         variable.assign(value)
+        setattr(layer, name, variable)
     layer._tracker.lock()
-    setattr(layer, _CARRIED, adapter.scale)
 
 
 def _assign_adapter(layer: Any, given: _Adapter) -> None:
-    """The layer keeps its own scale. If its rank is higher, the extra components add nothing."""
-    own = _adapter_of(layer)
-    assert own is not None
-    a, b = np.array(own.a), np.zeros(own.b.shape, own.b.dtype)
-    a[..., : given.rank] = given.a
-    b[: given.rank] = given.b * (given.scale / own.scale) if own.scale else given.b
-    own.a.assign(a)
-    own.b.assign(b)
+    """The layer keeps its own rank and scale, and carries the components beyond that rank."""
+    given_a, given_b, taken = np.asarray(given.a), np.asarray(given.b), 0
+    if own := _enabled_adapter(layer):
+        taken = min(own.rank, given.rank)
+        a, b = np.array(own.a), np.zeros(own.b.shape, own.b.dtype)
+        a[..., :taken] = given_a[..., :taken]
+        b[:taken] = given_b[:taken] * (given.scale / own.scale if own.scale else 1)
+        own.a.assign(a)
+        own.b.assign(b)
+    if taken < given.rank:
+        _carry(layer, given_a[..., taken:], given_b[taken:] * given.scale)
 
 
 def _load_unmerged(layer: Any, group: Any) -> None:
     """Replaces the merged values, which the layer has just loaded."""
     saved = _Adapter(group["a"], group["b"], float(group["scale"]))
-    if layer.lora_enabled and layer.lora_rank >= saved.rank:
+    has_room = layer.lora_enabled and layer.lora_rank >= saved.rank
+    if has_room or layer.quantization_mode:  # Otherwise merging into floats has lost nothing.
         _assign_adapter(layer, saved)
-    elif not layer.quantization_mode:
-        return  # Merging into floats has lost nothing.
-    elif layer.lora_enabled:
-        vars(layer).pop(_FROM_FILE, None)
-        _remove_adapter(layer)
-        layer.enable_lora(saved.rank, saved.scale * saved.rank)
-        _assign_adapter(layer, saved)
-    else:
-        _carry(layer, saved)
-    for name, variable in _base_of(layer).items():
-        variable.assign(group[name])
+        for name, variable in _base_of(layer).items():
+            variable.assign(group[name])
+
+
+def _split_off_carried(model: Any, values: list[Any]) -> tuple[list[Any], list[Any]] | None:
+    """The values for the model's usual weights, and each (layer, a, b) among the others.
+
+    Carried factors follow the other weights of their layer. A layer has them if the next integer
+    codes, or the end of the list, come that much later. None means that the values don't fit.
+    """
+    layers = [x for x in model._flatten_layers() if _weight_name(x) and x.quantization_mode]
+    if not layers or not all(hasattr(value, "dtype") for value in values):
+        return None
+    factors = {id(getattr(layer, name, None)) for layer in layers for name in _CARRIED}
+    usual = [v for v in model.weights if id(v) not in factors]
+    last_of = {id([v for v in x.weights if id(v) not in factors][-1]): x for x in layers}
+
+    def until_codes(items: list[Any]) -> int:
+        return next((i for i, x in enumerate(items) if "int8" in str(x.dtype)), len(items))
+
+    plain, carried = list(values), []
+    for end, variable in enumerate(usual, 1):
+        layer = last_of.get(id(variable))
+        if layer is not None and until_codes(plain[end:]) == until_codes(usual[end:]) + 2:
+            a, b = plain.pop(end), plain.pop(end)
+            if not _are_factors_for(layer, a, b):
+                return None
+            carried.append((layer, a, b))
+    fits = [tuple(x.shape) for x in plain] == [tuple(v.shape) for v in usual]
+    return (plain, carried) if fits else None
+
+
+def _are_factors_for(layer: Any, a: Any, b: Any) -> bool:
+    weight = getattr(_view_of(layer, lora_enabled=False), str(_weight_name(layer)))
+    if len(b.shape) != 2 or a.shape[-1:] != b.shape[:1]:
+        return False
+    return bool(math.prod(a.shape[:-1]) * b.shape[1] == math.prod(weight.shape))
