@@ -119,3 +119,35 @@ def test_a_preset_that_was_saved_in_mixed_precision(tmp_path):
     model = tiny("GPT2CausalLM", {"num_layers": 1, "dtype": "mixed_bfloat16"}, preprocessor=None)
     for found, saved in zip(from_a_preset(model, tmp_path).weights, model.weights, strict=True):
         np.testing.assert_array_equal(found, saved)
+
+
+@pytest.mark.parametrize("part", [lambda task: task, lambda task: task.backbone])
+def test_a_frozen_preset_can_be_unfrozen_as_it_is_loaded(part, tmp_path):
+    model = part(tiny("GPT2CausalLM", {"num_layers": 1}, preprocessor=None))
+    model.trainable = False
+    model.save_to_preset(tmp_path)
+    assert not type(model).from_preset(str(tmp_path)).trainable_weights
+    loaded = type(model).from_preset(str(tmp_path), trainable=True)
+    assert len(loaded.trainable_weights) == len(model.weights)
+
+
+def test_a_preset_with_more_blocks_has_the_same_layer_frozen(tmp_path):
+    backbone = tiny("GPT2CausalLM", {"num_layers": 1}, preprocessor=None).backbone
+    backbone.layer_norm.trainable = False
+    backbone.save_to_preset(tmp_path)
+    loaded = type(backbone).from_preset(str(tmp_path), load_weights=False, num_layers=2)
+    assert [x for x in loaded._flatten_layers() if not x.trainable] == [loaded.layer_norm]
+
+
+def test_a_loaded_task_trains_new_adapters_without_being_compiled(tmp_path):
+    model, x = tiny("GPT2CausalLM", {"num_layers": 1}, preprocessor=None), texts(4, 6, total=6)
+    model.compile(keras.optimizers.SGD(0.5, momentum=0.9))
+    model.train_on_batch(x, x["token_ids"])
+    loaded = from_a_file(model, tmp_path)
+    for each in (model, loaded):
+        each.backbone.enable_lora(2)
+    loaded.set_weights(model.get_weights())
+    model.compile(keras.optimizers.SGD(0.5, momentum=0.9))
+    for each in (model, loaded):
+        each.fit(x, x["token_ids"], epochs=2, shuffle=False, verbose=0)
+    np.testing.assert_allclose(loaded(x), model(x), atol=1e-5)

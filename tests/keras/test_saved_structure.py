@@ -1,5 +1,7 @@
 """A loaded model has the frozen layers and the shared layers of the one that was saved."""
 
+import json
+
 import keras
 import numpy as np
 import pytest
@@ -166,4 +168,68 @@ def test_lora_in_a_subclass_inside_a_subclass(tmp_path):
     dense.lora_kernel_b.assign(np.full((2, 4), 0.1))
     loaded = saved_and_loaded(model, tmp_path / "model.keras")
     assert trainability(loaded) == trainability(model)
+    np.testing.assert_allclose(loaded(X), model(X), atol=1e-6)
+
+
+def edited(model, edit):
+    config = json.loads(model.to_json())
+    edit(config["config"])
+    return keras.models.model_from_json(json.dumps(config))
+
+
+@pytest.mark.filterwarnings("ignore:.*quantize")
+def test_states_follow_their_layers_when_a_configuration_is_edited():
+    def edit(config):
+        config["layers"][2]["config"]["name"] = "renamed"
+        new = layers.Dense(4, name="new", lora_rank=3)
+        config["layers"].insert(1, keras.saving.serialize_keras_object(new))
+
+    stack = [layers.Dense(4), layers.Dense(4), layers.Bidirectional(layers.LSTM(2))]
+    model = keras.Sequential([keras.Input((5, 4)), *stack])
+    stack[0].quantize("int8")
+    stack[0].enable_lora(2)
+    stack[1].trainable = stack[2].forward_layer.cell.trainable = False
+    new, *others = edited(model, edit).layers
+    assert [trainability(x) for x in others] == [trainability(x) for x in stack]
+    assert [x.quantization_mode for x in (new, *others)] == [None, "int8", None, None]
+    assert [v.name for v in new.trainable_weights] == ["bias", "lora_kernel_a", "lora_kernel_b"]
+
+
+@pytest.mark.parametrize("trainable", [True, False])
+@pytest.mark.parametrize("wrap", [functional, lambda x: keras.Sequential([keras.Input((5, 4)), x])])
+def test_an_edited_trainable_setting_decides(wrap, trainable):
+    def edit(config):
+        wrapper = config["layers"][1]["config"]
+        wrapper["trainable"] = wrapper["layer"]["config"]["trainable"] = trainable
+
+    model = wrap(layers.TimeDistributed(layers.Dense(4)))
+    model.layers[-1].trainable = not trainable
+    assert set(trainability(edited(model, edit).layers[-1])) == {trainable}
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.h5"])
+def test_a_kernel_with_lora_that_was_unfrozen(name, tmp_path):
+    model = nested()
+    model.layers[-1].query_dense.enable_lora(2)
+    model.layers[1].layers[1].enable_lora(2)
+    unfreeze(model)
+    assert trainability(saved_and_loaded(model, tmp_path / name)) == trainability(model)
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, keras.optimizers.LossScaleOptimizer])
+def test_inner_layers_can_be_unfrozen_after_loading(wrap, tmp_path):
+    class Rate(keras.optimizers.schedules.ExponentialDecay):
+        pass
+
+    model = nested()
+    model.layers[-1].query_dense.trainable = False
+    model.compile(wrap(keras.optimizers.Adam(Rate(0.1, 1, 0.5))), "mse")
+    model.train_on_batch(X, X)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras", {"Rate": Rate})
+    for each in (model, loaded):
+        unfreeze(each)
+    model.compile(wrap(keras.optimizers.Adam(Rate(0.1, 1, 0.5))), "mse")
+    for each in (model, loaded):
+        each.train_on_batch(X, X)
     np.testing.assert_allclose(loaded(X), model(X), atol=1e-6)

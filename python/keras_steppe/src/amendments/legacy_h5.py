@@ -62,14 +62,15 @@ def with_layer_states(module: Any) -> None:
     @functools.wraps(describe)
     def model_metadata(model: Any, *args: Any, **kwargs: Any) -> Any:
         metadata = describe(model, *args, **kwargs)
-        metadata["model_config"].update(layer_states.states_of(model))
+        layer_states.record(model, metadata["model_config"])
         return metadata
 
     @functools.wraps(make)
     def model_from_config(config: Any, *args: Any, **kwargs: Any) -> Any:
-        model = make(config, *args, **kwargs)
-        if layer_states.are_in(config):
-            layer_states.restore(model, config)
+        if not layer_states.are_in(config):
+            return make(config, *args, **kwargs)
+        model = make(layer_states.as_edited(config), *args, **kwargs)
+        layer_states.restore(model, layer_states.as_edited(config))
         return model
 
     module.model_metadata, module.model_from_config = model_metadata, model_from_config
