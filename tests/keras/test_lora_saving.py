@@ -195,7 +195,8 @@ def test_checkpoints_and_backups(mode, tmp_path):
 @pytest.mark.parametrize("rank", [None, 1])
 @pytest.mark.parametrize("mode", ["int8", "int4"])
 def test_weights_copy_from_and_to_layers_that_carry_adapters(mode, rank, tmp_path):
-    model, carrier, other = tuned(mode), make(mode, rank), make(mode, rank)
+    # Scales that are powers of 2 round nothing, so no int8 activation can change its code.
+    model, carrier, other = tuned(mode, alpha=4), make(mode, rank, 4), make(mode, rank, 4)
     model.save_weights(tmp_path / "m.weights.h5")
     carrier.load_weights(tmp_path / "m.weights.h5")
     plain, plain_outputs = other.get_weights(), other.predict_on_batch(IDS)
@@ -216,7 +217,7 @@ def test_a_clone_takes_the_weights_of_a_model_in_which_one_layer_carries(tmp_pat
     )
     for layer in (*model.layers[::3], *other.layers[::3]):
         layer.quantize("int8")
-    model.layers[3].enable_lora(5, 2, b_initializer="random_normal")
+    model.layers[3].enable_lora(5, 10, b_initializer="random_normal")
     model.save_weights(tmp_path / "m.weights.h5")
     other.load_weights(tmp_path / "m.weights.h5")
     (clone := keras.models.clone_model(other)).set_weights(other.get_weights())
@@ -224,7 +225,7 @@ def test_a_clone_takes_the_weights_of_a_model_in_which_one_layer_carries(tmp_pat
 
 
 def test_training_goes_on_after_loading_a_higher_rank(tmp_path):
-    model, other = tuned("int4", rank=3), compiled(make("int4", 2))
+    model, other = tuned("int4", rank=3), compiled(make("int4", 2, 4))
     model.save_weights(tmp_path / "m.weights.h5")
     other.train_on_batch(IDS, IDS)
     other.load_weights(tmp_path / "m.weights.h5")
