@@ -324,7 +324,7 @@ TEST(Floors, LayersOfOneClassAddUpAndSoDoLinesOfOneFile) {
   const auto spread = [](const std::string& before, const std::string& after) {
     return kinds_after([&](prof::Report& r) {
       for (const std::string own : {"1", "2", "3", "4", "5"})
-        add_kernel(r, before + own + after, "op_" + own, 2);
+        add_kernel(r, std::string(before).append(own).append(after), "op_" + own, 2);
     });
   };
   EXPECT_EQ(spread("model/mixer_", ""), "above_floor");
