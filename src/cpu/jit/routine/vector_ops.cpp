@@ -117,10 +117,8 @@ Value VectorOps::on_floats(Op op, DType dtype, Value a, Value b) {
     case Op::Sqrt: return emit(of_floats(kSqrt, dtype), kNoValue, a, 20);
     case Op::Floor:
     case Op::Round:
-      // The immediate's low bits give the rounding direction, and 8 suppresses the inexact
-      // exception.
       return emit(is_long(dtype) ? kRoundDoubles : kRoundFloats, kNoValue, a, 3,
-                  op == Op::Floor ? 9 : 8);
+                  op == Op::Floor ? kDownwards : kToNearestEven);
     case Op::Add: return either_way(of_floats(kAdd, dtype), a, b);
     case Op::Sub: return emit(of_floats(kSub, dtype), a, b);
     case Op::Mul: return either_way(of_floats(kMul, dtype), a, b, 3);
