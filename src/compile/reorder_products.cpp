@@ -72,9 +72,7 @@ class Chain {
   double reordered_flops() const {
     const auto starting_with = [&](const Labels& first, const Labels& last) {
       const Labels both = united(first, terms_[kW].labels), wanted = united(last, output_);
-      Labels kept = both;
-      std::erase_if(kept, [&](int label) { return std::ranges::count(wanted, label) == 0; });
-      return 2 * (elements(both) + elements(united(kept, last)));
+      return 2 * (elements(both) + elements(united(ops::among(both, wanted), last)));
     };
     return std::min(starting_with(terms_[kU].labels, terms_[kV].labels),
                     starting_with(terms_[kV].labels, terms_[kU].labels));
@@ -100,11 +98,8 @@ class Chain {
  private:
   enum Term : std::uint8_t { kU, kV, kW };
 
-  static Labels united(Labels labels, const Labels& more) {
-    for (const int label : more) {
-      if (std::ranges::count(labels, label) == 0) labels.push_back(label);
-    }
-    return labels;
+  static Labels united(const Labels& labels, const Labels& more) {
+    return joined(labels, ops::without(more, labels));
   }
 
   double elements(const Labels& labels) const {

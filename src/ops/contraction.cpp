@@ -22,16 +22,6 @@ bool has(const Labels& labels, int label) {
   return position_of(labels, label) < std::ssize(labels);
 }
 
-Labels among(Labels labels, const Labels& others) {
-  std::erase_if(labels, [&](int label) { return !has(others, label); });
-  return labels;
-}
-
-Labels without(Labels labels, const Labels& others) {
-  std::erase_if(labels, [&](int label) { return has(others, label); });
-  return labels;
-}
-
 std::vector<int> axes_of(const Labelled& term, const Labels& labels) {
   std::vector<int> axes;
   for (const int label : labels) axes.push_back(position_of(term.labels, label));
@@ -128,6 +118,16 @@ double largest_magnitude(Tensor x) {
 }
 
 }  // namespace
+
+Labels among(Labels labels, const Labels& others) {
+  std::erase_if(labels, [&](int label) { return !has(others, label); });
+  return labels;
+}
+
+Labels without(Labels labels, const Labels& others) {
+  std::erase_if(labels, [&](int label) { return has(others, label); });
+  return labels;
+}
 
 Tensor fastest_dot(const Tensor& a, const Tensor& b, int batch, int contracted) {
   const DType dtype = a.dtype();

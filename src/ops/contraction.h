@@ -9,6 +9,10 @@ namespace steppe::ops {
 
 using Labels = std::vector<int>;
 
+// The `labels` that are, or are not, in `others`. They keep their order.
+Labels among(Labels labels, const Labels& others);
+Labels without(Labels labels, const Labels& others);
+
 // One label for each axis, and none twice.
 struct Labelled {
   Tensor tensor;
